@@ -1,0 +1,8 @@
+// The subset of Ascend C that ascgen emits, for the CPU. Names and signatures are those of CANN 8.1 and 9.x.
+#pragma once
+
+#include "ascgen_cpu/copy.h"
+#include "ascgen_cpu/sync.h"
+#include "ascgen_cpu/tensor.h"
+#include "ascgen_cpu/types.h"
+#include "ascgen_cpu/vector.h"

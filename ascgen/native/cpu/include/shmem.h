@@ -1,0 +1,90 @@
+// The subset of SHMEM that ascgen emits, for the CPU. Ranks are processes of one user on one machine.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define ACLSHMEM_MAX_IP_PORT_LEN 64
+#define ACLSHMEM_MAX_LOCAL_SIZE (40UL * 1024 * 1024 * 1024)
+
+constexpr int DEFAULT_TIMEOUT = 120;
+constexpr uint16_t ACLSHMEM_UNIQUE_ID_INNER_LEN = 124;
+
+enum aclshmem_error_code_t : int {
+    ACLSHMEM_SUCCESS = 0,
+    ACLSHMEM_INVALID_PARAM = -1,
+    ACLSHMEM_INVALID_VALUE = -2,
+    ACLSHMEM_INNER_ERROR = -4,
+    ACLSHMEM_NOT_INITED = -5,
+    ACLSHMEM_NOT_SUPPORTED = -100,
+};
+
+enum aclshmemx_bootstrap_t : unsigned int {
+    ACLSHMEMX_INIT_WITH_DEFAULT = 1,
+    ACLSHMEMX_INIT_WITH_MPI = 2,
+    ACLSHMEMX_INIT_WITH_UNIQUEID = 8,
+};
+
+enum aclshmemx_init_status_t {
+    ACLSHMEM_STATUS_NOT_INITIALIZED,
+    ACLSHMEM_STATUS_SHM_CREATED,
+    ACLSHMEM_STATUS_IS_INITIALIZED,
+};
+
+enum data_op_engine_type_t {
+    ACLSHMEM_DATA_OP_MTE = 1,
+    ACLSHMEM_DATA_OP_SDMA = 2,
+    ACLSHMEM_DATA_OP_ROCE = 4,
+    ACLSHMEM_DATA_OP_UDMA = 8,
+};
+
+struct aclshmem_init_optional_attr_t {
+    int version;
+    data_op_engine_type_t data_op_engine_type;
+    uint32_t shm_init_timeout; // seconds to wait for the other ranks; ASCGEN_CPU_INIT_TIMEOUT overrides it
+    uint32_t shm_create_timeout;
+    uint32_t control_operation_timeout;
+    int32_t sockFd;
+};
+
+struct aclshmemx_init_attr_t {
+    int my_pe;
+    int n_pes;
+    char ip_port[ACLSHMEM_MAX_IP_PORT_LEN] = {};
+    uint64_t local_mem_size;
+    aclshmem_init_optional_attr_t option_attr = {(1 << 16) + sizeof(aclshmem_init_optional_attr_t),
+        ACLSHMEM_DATA_OP_MTE, DEFAULT_TIMEOUT, DEFAULT_TIMEOUT, DEFAULT_TIMEOUT, 0};
+    void *comm_args = nullptr;
+    uint64_t instance_id = 0;
+};
+
+struct aclshmemx_uniqueid_t {
+    int32_t version;
+    int my_pe;
+    int n_pes;
+    char internal[ACLSHMEM_UNIQUE_ID_INNER_LEN];
+};
+
+extern "C" {
+
+// Host. Ranks that name the same port in ip_port meet; no TCP port is opened.
+int aclshmemx_init_attr(aclshmemx_bootstrap_t bootstrap_flags, aclshmemx_init_attr_t *attributes);
+int aclshmemx_init_status();
+int aclshmem_finalize();
+void *aclshmem_malloc(size_t size);
+void *aclshmem_calloc(size_t nmemb, size_t size);
+void *aclshmem_align(size_t alignment, size_t size);
+void aclshmem_free(void *ptr);
+void aclshmem_barrier_all();
+void aclshmem_getmem(void *dst, void *src, size_t elem_size, int32_t pe);
+uint64_t util_get_ffts_config();
+
+// Host and device. Where the host gets null or -1, a kernel is refused.
+int aclshmem_my_pe();
+int aclshmem_n_pes();
+void *aclshmem_ptr(void *ptr, int pe);
+
+// Device.
+void util_set_ffts_config(uint64_t config);
+
+} // extern "C"
