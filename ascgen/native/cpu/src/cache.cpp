@@ -1,0 +1,68 @@
+// Flushes of the scalar cache, and the polls that they betray.
+//
+// A core that keeps flushing the same lines, while none of them changes and it does no other work, is polling. A wrong
+// guess costs only time: the pipes run earlier than they had to, and the core takes a short sleep.
+#include "ascgen_cpu/sync.h"
+#include "core.h"
+#include "failure.h"
+#include "memory.h"
+#include "world.h"
+
+namespace ascgen_cpu {
+namespace {
+
+constexpr uintptr_t LINE_BYTES = 64;
+
+// Enough that a few flushes in a row leave the pipes as late as they were.
+constexpr uint32_t REPEATS_PER_PAUSE = 64;
+
+// Allocations lie in whole pages, so all of a line can be read if any of it can.
+uint64_t Digest(uintptr_t line)
+{
+    uint64_t digest = 0;
+    for (uintptr_t word = line; word < line + LINE_BYTES; word += sizeof(uint64_t)) {
+        digest = (digest ^ __atomic_load_n(reinterpret_cast<uint64_t *>(word), __ATOMIC_RELAXED)) * 0x9E3779B97F4A7C15;
+        digest ^= digest >> 32;
+    }
+    return digest;
+}
+
+// A null address stands for the whole cache.
+void Flush(Core &core, const void *address)
+{
+    std::atomic_thread_fence(std::memory_order_acq_rel);
+    core.Step();
+    Flushes &flushes = core.flushes;
+    const uintptr_t start = reinterpret_cast<uintptr_t>(address) / LINE_BYTES * LINE_BYTES;
+    const uint64_t digest = address ? Digest(start) : 0;
+    const auto [entry, fresh] = flushes.lines.try_emplace(start);
+    Flushes::Line &line = entry->second;
+    if (fresh || line.digest != digest) {
+        core.Progress();
+    } else if (line.turn == flushes.turn && ++flushes.repeats == REPEATS_PER_PAUSE) {
+        // What it waits for may be the answer to a flag that is still in its own queue.
+        core.pipes.RunAll();
+        if (core.actor.Pause(REPEATS_PER_PAUSE)) {
+            world.Hang(address ? "polls " + DescribeGm(address) : "polls, flushing the whole cache");
+        }
+        ++flushes.turn;
+        flushes.repeats = 0;
+    }
+    line = {digest, flushes.turn};
+}
+
+} // namespace
+
+void FlushLine(const void *address)
+{
+    // Signals and polls go through raw pointers, so this is the only check that their addresses get.
+    RequireGm("DataCacheCleanAndInvalid", "the line", address, 1);
+    Flush(Core::Current(), address);
+}
+
+void FlushCache()
+{
+    Flush(Core::Current(), nullptr);
+}
+
+} // namespace ascgen_cpu

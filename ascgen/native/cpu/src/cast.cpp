@@ -1,0 +1,109 @@
+// Cast and its scale.
+#include <algorithm>
+#include <cmath>
+
+#include "ascgen_cpu/vector.h"
+#include "core.h"
+#include "failure.h"
+#include "numbers.h"
+
+namespace ascgen_cpu {
+namespace {
+
+using AscendC::RoundMode;
+
+constexpr const char *MODE_NAMES[] = {"NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD"};
+
+float Integral(float value, RoundMode mode)
+{
+    switch (mode) {
+    case RoundMode::CAST_FLOOR:
+        return std::floor(value);
+    case RoundMode::CAST_CEIL:
+        return std::ceil(value);
+    case RoundMode::CAST_ROUND:
+        return std::round(value);
+    case RoundMode::CAST_TRUNC:
+        return std::trunc(value);
+    default:
+        return std::nearbyint(value);
+    }
+}
+
+int64_t ToInt64(float integral)
+{
+    if (std::isnan(integral)) {
+        return 0;
+    }
+    if (std::fabs(integral) >= 0x1p63f) {
+        return integral > 0 ? INT64_MAX : INT64_MIN;
+    }
+    return static_cast<int64_t>(integral);
+}
+
+int64_t Saturate(int64_t value, DType type)
+{
+    if (type == DType::U8) {
+        return std::clamp<int64_t>(value, 0, UINT8_MAX);
+    }
+    const int64_t largest = INT64_MAX >> (64 - 8 * SizeOf(type));
+    return std::clamp(value, -largest - 1, largest);
+}
+
+// The destination's bits.
+int64_t ConvertReal(float value, DType from, DType to, RoundMode mode)
+{
+    if (!IsReal(to)) {
+        return Saturate(ToInt64(Integral(value, mode)), to);
+    }
+    // From float to float rounds to an integral value, and gives no -0.
+    return RoundReal(from == to ? Integral(value, mode) + 0.0f : value, to, mode);
+}
+
+int64_t ConvertWhole(const Core &core, int64_t value, DType from, DType to, RoundMode mode)
+{
+    if (from == DType::I32 && to == DType::F16) {
+        if (!core.deqScale) {
+            Refuse("Cast: int32_t to half needs SetDeqScale, and then PipeBarrier<PIPE_V>, before it");
+        }
+        // The product has at most 42 bits, so it is exact and is rounded once.
+        return RoundReal(static_cast<double>(value) * *core.deqScale, to, RoundMode::CAST_RINT);
+    }
+    return IsReal(to) ? RoundWhole(value, to, mode) : Saturate(value, to);
+}
+
+} // namespace
+
+void Convert(DType to, UbSpan dst, DType from, UbSpan src, RoundMode mode, uint32_t count)
+{
+    Core &core = Core::Current();
+    const auto number = static_cast<unsigned>(mode);
+    const bool named = mode <= RoundMode::CAST_ODD;
+    if (!named || (CastModes(to, from) >> number & 1) == 0) {
+        Refuse("Cast: %s to %s does not take CAST_%s", NameOf(from), NameOf(to), named ? MODE_NAMES[number] : "?");
+    }
+    if (count == 0) {
+        return;
+    }
+    const size_t dstSize = SizeOf(to);
+    const size_t srcSize = SizeOf(from);
+    uint8_t *out = core.Operand("Cast", "dst", PIPE_V, dst, count * dstSize);
+    const uint8_t *in = core.Operand("Cast", "src", PIPE_V, src, count * srcSize);
+    Core::RequireNoShift("Cast", dst, dstSize, src, srcSize, count);
+    core.Issue(PIPE_V, [=, &core] {
+        for (size_t i = 0; i < count; ++i) {
+            const uint8_t *element = in + i * srcSize;
+            const int64_t bits = IsReal(from) ? ConvertReal(LoadReal(from, element), from, to, mode)
+                                              : ConvertWhole(core, LoadWhole(from, element), from, to, mode);
+            StoreWhole(to, out + i * dstSize, bits);
+        }
+    });
+}
+
+} // namespace ascgen_cpu
+
+void AscendC::SetDeqScale(half scale)
+{
+    ascgen_cpu::Core &core = ascgen_cpu::Core::Current();
+    core.Issue(PIPE_V, [scale, &core] { core.deqScale = static_cast<float>(scale); });
+}

@@ -1,0 +1,117 @@
+// Runs the blocks of a kernel on the chip's cores, one thread each.
+#include <algorithm>
+#include <cinttypes>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "ascgen_cpu/sync.h"
+#include "core.h"
+#include "failure.h"
+#include "tikicpulib.h"
+#include "world.h"
+
+namespace ascgen_cpu {
+namespace {
+
+constexpr int64_t MAX_BLOCKS = 65535;
+
+constexpr Chip CHIPS[] = {
+    {"Ascend910B1", 48},
+    {"Ascend910B2", 48},
+    {"Ascend910B2C", 48},
+    {"Ascend910B3", 40},
+    {"Ascend910B4", 40},
+    {"Ascend910B4-1", 40},
+    {"Ascend910_9362", 40},
+    {"Ascend910_9372", 40},
+    {"Ascend910_9381", 48},
+    {"Ascend910_9382", 48},
+    {"Ascend910_9391", 48},
+    {"Ascend910_9392", 48},
+};
+
+const Chip &ChipNamed(const char *name)
+{
+    if (name == nullptr || *name == '\0') {
+        return CHIPS[0];
+    }
+    std::string known;
+    for (const Chip &chip : CHIPS) {
+        if (std::strcmp(chip.name, name) == 0) {
+            return chip;
+        }
+        known += Format(" %s", chip.name);
+    }
+    Fail(Status::SETUP, Format("ASCGEN_CPU_SOC is %s, which is none of%s", name, known.c_str()));
+}
+
+} // namespace
+
+const Chip &ThisChip()
+{
+    static const Chip &chip = ChipNamed(std::getenv("ASCGEN_CPU_SOC"));
+    return chip;
+}
+
+void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *context)
+{
+    static std::atomic<bool> launching{false};
+    if (launching.exchange(true)) {
+        Refuse("%s was launched while another kernel runs; the CPU build runs one at a time", name);
+    }
+    if (blocks < 1 || blocks > MAX_BLOCKS) {
+        Refuse("%s was launched with %" PRId64 " blocks, outside 1 to %" PRId64, name, blocks, MAX_BLOCKS);
+    }
+    Grid grid{name, static_cast<uint32_t>(blocks), {}};
+    // As on the device, a block beyond the chip's cores starts only when another has ended.
+    const uint32_t cores = std::min(grid.blocks, ThisChip().cores);
+    std::atomic<uint32_t> nextBlock{cores};
+    std::atomic<uint32_t> running{cores};
+    const auto work = [&](uint32_t block) {
+        for (; block < grid.blocks; block = nextBlock++) {
+            const auto core = std::make_unique<Core>(grid, block);
+            body(context);
+            EndBlock(*core);
+        }
+        if (--running != 0) {
+            world.activity->Remove();
+        }
+    };
+
+    // The host lends its place among the actors to the cores, and the last of them hands it back.
+    world.activity->Add(cores - 1);
+    std::vector<std::thread> threads;
+    try {
+        for (uint32_t core = 0; core < cores; ++core) {
+            threads.emplace_back(work, core);
+        }
+    } catch (const std::system_error &error) {
+        Fail(Status::SETUP, Format("cannot start %u threads for %s: %s", cores, name, error.what()));
+    }
+    for (std::thread &thread : threads) {
+        thread.join();
+    }
+    launching = false;
+}
+
+} // namespace ascgen_cpu
+
+int64_t AscendC::GetBlockIdx()
+{
+    return ascgen_cpu::Core::Current().index;
+}
+
+int64_t AscendC::GetBlockNum()
+{
+    return ascgen_cpu::Core::Current().grid.blocks;
+}
+
+int64_t AscendC::GetSystemCycle()
+{
+    using Ticks = std::chrono::duration<int64_t, std::ratio<1, 50'000'000>>;
+    return std::chrono::duration_cast<Ticks>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}

@@ -1,0 +1,177 @@
+#include "memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstring>
+#include <map>
+
+#include "failure.h"
+#include "world.h"
+
+namespace ascgen_cpu {
+namespace {
+
+// Poisoning more would make a large, sparsely used allocation resident.
+constexpr uint64_t POISONED_BYTES = 4 << 20;
+
+// Unowned room after each device allocation, so that an overrun does not land in the next one.
+constexpr uint64_t GAP_BYTES = 1 << 20;
+
+using Allocations = std::map<uint64_t, uint64_t>; // start to size
+Allocations deviceAllocations;                    // by address
+Allocations heapAllocations;                      // by offset
+uint64_t heapEnd = 0;
+
+struct Place {
+    int owner;      // the rank whose heap holds the address, or -1
+    uint64_t key;   // the address, or its offset in that heap
+    uint64_t start; // of the last allocation that does not start after it
+    uint64_t size;  // zero if there is none
+};
+
+Place FindPlace(const void *address)
+{
+    Place place{-1, reinterpret_cast<uintptr_t>(address), 0, 0};
+    const uint64_t offset = HeapOffset(address, 0);
+    if (world.Joined() && offset < world.ranks * world.heapPitch) {
+        place.owner = static_cast<int>(offset / world.heapPitch);
+        place.key = offset % world.heapPitch;
+    }
+    const Allocations &allocations = place.owner < 0 ? deviceAllocations : heapAllocations;
+    auto next = allocations.upper_bound(place.key);
+    if (next != allocations.begin()) {
+        --next;
+        place.start = next->first;
+        place.size = next->second;
+    }
+    return place;
+}
+
+template <typename Word> bool CopyAs(void *dst, const void *src, uint64_t bytes)
+{
+    if ((reinterpret_cast<uintptr_t>(dst) | reinterpret_cast<uintptr_t>(src) | bytes) % sizeof(Word) != 0) {
+        return false;
+    }
+    for (uint64_t i = 0; i < bytes / sizeof(Word); ++i) {
+        const Word word = __atomic_load_n(static_cast<const Word *>(src) + i, __ATOMIC_RELAXED);
+        __atomic_store_n(static_cast<Word *>(dst) + i, word, __ATOMIC_RELAXED);
+    }
+    return true;
+}
+
+} // namespace
+
+void *AllocateDevice(uint64_t bytes)
+{
+    if (bytes > UINT64_MAX - GAP_BYTES) {
+        return nullptr;
+    }
+    constexpr int FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *address = mmap(nullptr, bytes + GAP_BYTES, PROT_READ | PROT_WRITE, FLAGS, -1, 0);
+    if (address == MAP_FAILED) {
+        return nullptr;
+    }
+    std::memset(address, POISON, std::min(bytes, POISONED_BYTES));
+    deviceAllocations[reinterpret_cast<uintptr_t>(address)] = bytes;
+    return address;
+}
+
+bool FreeDevice(void *address)
+{
+    const auto found = deviceAllocations.find(reinterpret_cast<uintptr_t>(address));
+    if (found == deviceAllocations.end()) {
+        return false;
+    }
+    munmap(address, found->second + GAP_BYTES);
+    deviceAllocations.erase(found);
+    return true;
+}
+
+void ResetHeap(uint64_t bytes)
+{
+    heapAllocations.clear();
+    heapEnd = HEAP_START + bytes;
+}
+
+void *AllocateHeap(uint64_t bytes, uint64_t alignment, bool zeroed)
+{
+    if (bytes == 0 || bytes > heapEnd || alignment > heapEnd) {
+        return nullptr;
+    }
+    uint64_t offset = RoundUp(HEAP_START, alignment);
+    for (const auto &[start, size] : heapAllocations) {
+        if (offset + bytes <= start) {
+            break;
+        }
+        offset = RoundUp(start + size, alignment);
+    }
+    if (offset + bytes > heapEnd) {
+        return nullptr;
+    }
+    heapAllocations[offset] = bytes;
+    uint8_t *address = world.heaps + world.rank * world.heapPitch + offset;
+    FillGm(address, zeroed ? 0 : POISON, zeroed ? bytes : std::min(bytes, POISONED_BYTES));
+    return address;
+}
+
+bool FreeHeap(void *address)
+{
+    const auto found = heapAllocations.find(HeapOffset(address, world.rank));
+    if (found == heapAllocations.end()) {
+        return false;
+    }
+    world.Discard(static_cast<uint8_t *>(address), found->second);
+    heapAllocations.erase(found);
+    return true;
+}
+
+uint64_t HeapOffset(const void *address, int rank)
+{
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(world.heaps) - rank * world.heapPitch;
+}
+
+bool InOneAllocation(const void *address, uint64_t bytes)
+{
+    const Place place = FindPlace(address);
+    const uint64_t offset = place.key - place.start;
+    return offset < place.size && bytes <= place.size - offset;
+}
+
+void RequireGm(const char *name, const char *role, const void *address, uint64_t bytes)
+{
+    if (!InOneAllocation(address, bytes)) {
+        Refuse("%s: %s is out of range in GM: %" PRIu64 " bytes at %s", name, role, bytes, DescribeGm(address).c_str());
+    }
+}
+
+std::string DescribeGm(const void *address)
+{
+    const Place place = FindPlace(address);
+    const uint64_t offset = place.key - place.start;
+    if (place.size == 0 || offset >= place.size + GAP_BYTES) {
+        return Format("%p, which is in no allocation", address);
+    }
+    const std::string home = place.owner < 0 ? "from aclrtMalloc" : Format("in the heap of rank %d", place.owner);
+    return Format("byte %" PRIu64 " of %" PRIu64 " %s", offset, place.size, home.c_str());
+}
+
+void CopyWords(void *dst, const void *src, uint64_t bytes)
+{
+    constexpr uint64_t SHORT = 512;
+    if (bytes > SHORT || !(CopyAs<uint64_t>(dst, src, bytes) || CopyAs<uint32_t>(dst, src, bytes))) {
+        std::memcpy(dst, src, bytes);
+    }
+}
+
+void FillGm(void *address, int value, uint64_t bytes)
+{
+    if (value == 0 && FindPlace(address).owner >= 0) {
+        world.Discard(static_cast<uint8_t *>(address), bytes);
+    } else {
+        std::memset(address, value, bytes);
+    }
+}
+
+} // namespace ascgen_cpu

@@ -1,0 +1,45 @@
+// Which bytes of GM exist: those from aclrtMalloc, and every rank's copy of each heap allocation.
+//
+// Only the host changes this, and it does nothing else while a kernel runs, so there is no lock.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace ascgen_cpu {
+
+// Fills what is undefined. It reads as NaN in half and as a huge positive number in the other wide types, so an
+// unzeroed flag lets a wait through and shows.
+constexpr uint8_t POISON = 0x7F;
+
+// SHMEM promises 16-byte alignment. Starting here keeps callers from getting more by luck.
+constexpr uint64_t HEAP_START = 16;
+
+constexpr uint64_t RoundUp(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+void *AllocateDevice(uint64_t bytes);
+bool FreeDevice(void *address);
+
+// These give the same offsets on all ranks, as long as all make the same calls.
+void ResetHeap(uint64_t bytes);
+void *AllocateHeap(uint64_t bytes, uint64_t alignment, bool zeroed);
+bool FreeHeap(void *address);
+
+// The offset of an address in the heap of `rank`. It is at least world.heapPitch if the address is elsewhere.
+uint64_t HeapOffset(const void *address, int rank);
+
+bool InOneAllocation(const void *address, uint64_t bytes);
+void RequireGm(const char *name, const char *role, const void *address, uint64_t bytes);
+std::string DescribeGm(const void *address);
+
+// A memcpy that moves each aligned word of a short range once and whole. Such a range may be a flag that another core
+// is polling, and memcpy is free to store a byte twice.
+void CopyWords(void *dst, const void *src, uint64_t bytes);
+
+// A memset that leaves a heap sparse when it zeroes.
+void FillGm(void *address, int value, uint64_t bytes);
+
+} // namespace ascgen_cpu

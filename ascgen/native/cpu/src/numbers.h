@@ -1,0 +1,30 @@
+// Elements in memory, and rounding between their types.
+#pragma once
+
+#include "ascgen_cpu/types.h"
+
+namespace ascgen_cpu {
+
+size_t SizeOf(DType type);
+const char *NameOf(DType type);
+
+inline bool IsReal(DType type)
+{
+    return type == DType::F16 || type == DType::BF16 || type == DType::F32;
+}
+
+float LoadReal(DType type, const void *element);
+int64_t LoadWhole(DType type, const void *element);
+
+// Rounds to even.
+void StoreReal(DType type, void *element, float value);
+
+// Keeps the low bits, so it wraps.
+void StoreWhole(DType type, void *element, int64_t value);
+
+// The bits, in a real type, of a value rounded once. Subnormals are kept. The exponent has no upper bound while
+// rounding, and what then exceeds the largest finite value is infinite, whatever the mode.
+uint32_t RoundReal(double value, DType to, AscendC::RoundMode mode);
+uint32_t RoundWhole(int64_t value, DType to, AscendC::RoundMode mode);
+
+} // namespace ascgen_cpu

@@ -1,0 +1,142 @@
+// Events and barriers.
+#include "ascgen_cpu/sync.h"
+
+#include "core.h"
+#include "failure.h"
+#include "world.h"
+
+namespace ascgen_cpu {
+namespace {
+
+using AscendC::HardEvent;
+
+// Id 6 is reserved, and 7 belongs to the vendor compiler's own synchronisation.
+constexpr int USABLE_IDS = 6;
+
+pipe_t Source(HardEvent event)
+{
+    return static_cast<pipe_t>(static_cast<int>(event) >> 4);
+}
+
+pipe_t Destination(HardEvent event)
+{
+    return static_cast<pipe_t>(static_cast<int>(event) & 0xF);
+}
+
+Events &EventsOf(HardEvent event)
+{
+    return Core::Current().events[Source(event)][Destination(event)];
+}
+
+[[noreturn]] void RefuseEvent(const char *name, HardEvent event, int32_t id, const char *cause)
+{
+    Refuse("%s<%s_%s>(%d): %s", name, PIPE_NAMES[Source(event)], PIPE_NAMES[Destination(event)], id, cause);
+}
+
+std::optional<Clock> &Flag(const char *name, HardEvent event, int32_t id)
+{
+    if (id < 0 || id >= USABLE_IDS) {
+        RefuseEvent(name, event, id, "only the ids 0 to 5 may be used");
+    }
+    return EventsOf(event).pending[id];
+}
+
+} // namespace
+
+void SetEvent(HardEvent event, int32_t id)
+{
+    std::optional<Clock> &flag = Flag("SetFlag", event, id);
+    if (flag) {
+        RefuseEvent("SetFlag", event, id, "set twice with no wait between");
+    }
+    flag = Core::Current().pipes.Mark(Source(event));
+}
+
+void WaitEvent(HardEvent event, int32_t id)
+{
+    std::optional<Clock> &flag = Flag("WaitFlag", event, id);
+    if (!flag) {
+        RefuseEvent("WaitFlag", event, id, "a wait with no set before it");
+    }
+    Core::Current().pipes.Follow(Destination(event), *flag);
+    flag.reset();
+}
+
+AscendC::TEventID FetchEvent(HardEvent event)
+{
+    const Events &events = EventsOf(event);
+    for (AscendC::TEventID id = 0; id < EVENT_IDS; ++id) {
+        if (!events.held[id]) {
+            return id;
+        }
+    }
+    Refuse("all %d ids of %s_%s are allocated", EVENT_IDS, PIPE_NAMES[Source(event)], PIPE_NAMES[Destination(event)]);
+}
+
+AscendC::TEventID HoldEvent(HardEvent event)
+{
+    const AscendC::TEventID id = FetchEvent(event);
+    EventsOf(event).held[id] = true;
+    return id;
+}
+
+void ReleaseEvent(HardEvent event, int32_t id)
+{
+    if (id < 0 || id >= EVENT_IDS || !EventsOf(event).held[id]) {
+        RefuseEvent("ReleaseEventID", event, id, "that id is not allocated");
+    }
+    EventsOf(event).held[id] = false;
+}
+
+void OrderPipe(pipe_t pipe)
+{
+    Pipes &pipes = Core::Current().pipes;
+    if (pipe == PIPE_ALL) {
+        pipes.RunAll();
+        pipes.Follow(PIPE_S, pipes.Mark(PIPE_S));
+    } else {
+        pipes.Follow(pipe, pipes.Mark(pipe));
+    }
+}
+
+void SyncCores()
+{
+    Core &core = Core::Current();
+    Grid &grid = core.grid;
+    if (core.ffts != FFTS_ADDRESS) {
+        Refuse("SyncAll: no ffts address; pass util_get_ffts_config(), taken after init, to util_set_ffts_config");
+    }
+    if (grid.blocks > ThisChip().cores) {
+        Refuse("SyncAll: %u cores were launched, but %s has %u", grid.blocks, ThisChip().name, ThisChip().cores);
+    }
+    OrderPipe(PIPE_ALL);
+    core.Progress();
+    if (!core.actor.Meet(grid.barrier, grid.blocks, Wait::CORES, [&] { return grid.firstEnded.load() >= 0; })) {
+        if (const int ended = static_cast<int>(grid.firstEnded.load()); ended >= 0) {
+            Fail(Status::HANG, Format("hang: waits in SyncAll, and core %d has ended", ended));
+        }
+        world.Hang("waits in SyncAll");
+    }
+}
+
+void EndBlock(Core &core)
+{
+    core.Progress();
+    core.pipes.RunAll();
+    for (int from = 0; from < PIPES; ++from) {
+        for (int to = 0; to < PIPES; ++to) {
+            for (int id = 0; id < EVENT_IDS; ++id) {
+                if (core.events[from][to].pending[id]) {
+                    Refuse("event %s_%s(%d) is still set at exit", PIPE_NAMES[from], PIPE_NAMES[to], id);
+                }
+            }
+        }
+    }
+    if (core.atomicAdd) {
+        Refuse("the atomic mode is still on at exit");
+    }
+    int64_t none = -1;
+    core.grid.firstEnded.compare_exchange_strong(none, core.index);
+}
+
+} // namespace ascgen_cpu

@@ -1,0 +1,148 @@
+#include "waiting.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <thread>
+
+#include "world.h"
+
+namespace ascgen_cpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t EPOCH = 1ULL << 32;
+
+// Everyone is often stalled for a moment, while the receiver of a signal sleeps. That is not worth a vote.
+constexpr auto CALM_BEFORE_VOTE = 100ms;
+
+// A long loop that flushes an unchanging line looks like a poll. Before a poller votes it runs at full speed for its
+// share of this many turns, so that such a loop ends instead.
+constexpr uint32_t LOOKS_IN_ALL = 1 << 22;
+constexpr uint32_t FEWEST_LOOKS = 1 << 14;
+
+uint32_t Low(uint64_t word)
+{
+    return static_cast<uint32_t>(word);
+}
+
+// Updates an epoch's value, which starts as `initial`, unless the epoch `calm` is over.
+template <typename Update>
+void Record(Activity &activity, std::atomic<uint64_t> &word, uint64_t calm, uint32_t initial, Update update)
+{
+    uint64_t old = word.load();
+    while (activity.busy.load() == calm) {
+        const uint32_t value = old - Low(old) == calm ? Low(old) : initial;
+        if (word.compare_exchange_weak(old, calm + update(value))) {
+            return;
+        }
+    }
+}
+
+} // namespace
+
+void Activity::Add(uint32_t count)
+{
+    actors += count;
+    busy += EPOCH + count;
+}
+
+void Activity::Remove()
+{
+    actors -= 1;
+    busy += EPOCH - 1;
+}
+
+void Actor::Resume()
+{
+    if (stalled_) {
+        stalled_ = false;
+        pause_ = SHORTEST_PAUSE;
+        world.activity->busy += EPOCH + 1;
+    }
+}
+
+Actor::Verdict Actor::Stall(Wait kind, uint32_t looks, uint32_t quota)
+{
+    Activity &activity = *world.activity;
+    if (!stalled_) {
+        stalled_ = true;
+        activity.busy += EPOCH - 1;
+    }
+    const uint64_t state = activity.busy.load();
+    const auto now = std::chrono::steady_clock::now();
+    if (Low(state) != 0 || state != seen_) {
+        seen_ = state;
+        seenAt_ = now;
+        looks_ = 0;
+        voted_ = false;
+        return Verdict::SLEEP;
+    }
+    if (now - seenAt_ < CALM_BEFORE_VOTE) {
+        return Verdict::SLEEP;
+    }
+    const uint32_t precedence = static_cast<uint32_t>(kind) << 30 | static_cast<uint32_t>(world.rank) << 16 | core_;
+    if (!voted_) {
+        looks_ += looks;
+        if (looks_ < quota) {
+            return Verdict::LOOK_AGAIN;
+        }
+        voted_ = true;
+        Record(activity, activity.speaker, state, ~0U, [=](uint32_t lowest) { return std::min(lowest, precedence); });
+        Record(activity, activity.votes, state, 0, [](uint32_t votes) { return votes + 1; });
+    }
+    const bool unanimous = activity.votes.load() == state + activity.actors.load();
+    const bool chosen = unanimous && activity.speaker.load() == state + precedence;
+    return chosen && activity.busy.load() == state ? Verdict::HANG : Verdict::SLEEP;
+}
+
+bool Actor::Pause(uint32_t looks)
+{
+    const uint32_t actors = world.activity->actors.load();
+    const Verdict verdict = Stall(Wait::POLL, looks, std::max(FEWEST_LOOKS, LOOKS_IN_ALL / actors));
+    if (verdict == Verdict::SLEEP) {
+        std::this_thread::sleep_for(pause_);
+        // The longest pause grows with the crowd, so that waking it takes a small and constant part of one CPU.
+        const auto longest = std::clamp<std::chrono::microseconds>(actors * 40us, 1ms, 40ms);
+        pause_ = std::min(pause_ * 3 / 2, longest);
+    }
+    return verdict == Verdict::HANG;
+}
+
+bool Actor::Meet(Barrier &barrier, uint32_t parties, Wait kind, const std::function<bool()> &hopeless)
+{
+    Resume();
+    const uint32_t round = barrier.round.load();
+    if (++barrier.arrived == parties) {
+        barrier.arrived = 0;
+        barrier.round += 1;
+        WakeAll(barrier.round);
+        return true;
+    }
+    while (barrier.round.load() == round) {
+        // The round is read again because a party may pass the barrier and leave between the two tests.
+        if ((hopeless() || Stall(kind, 1, 1) == Verdict::HANG) && barrier.round.load() == round) {
+            return false;
+        }
+        SleepOn(barrier.round, round, 50ms);
+    }
+    Resume();
+    return true;
+}
+
+void SleepOn(std::atomic<uint32_t> &word, uint32_t value, std::chrono::milliseconds limit)
+{
+    const timespec timeout{limit.count() / 1000, limit.count() % 1000 * 1000000};
+    syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout, nullptr, 0);
+}
+
+void WakeAll(std::atomic<uint32_t> &word)
+{
+    syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+} // namespace ascgen_cpu

@@ -1,0 +1,65 @@
+// The ranks: how they join, act together and notice each other's end.
+//
+// They share one anonymous file, which holds a control block and then each rank's heap. The kernel frees it with the
+// last process, however that ends.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "waiting.h"
+
+namespace ascgen_cpu {
+
+constexpr int MAX_RANKS = 1024;
+constexpr size_t MESSAGE_BYTES = 512;
+
+enum class Collective : uint8_t { BARRIER, MALLOC, CALLOC, ALIGN, FREE, FINALIZE };
+
+// Before Join and after Leave, a process is alone and has no heap.
+class World {
+public:
+    World();
+
+    // Returns once all ranks are here.
+    void Join(int myRank, int rankCount, int port, uint64_t heapBytes, double timeoutSeconds);
+    void Leave();
+    bool Joined() const { return heaps != nullptr; }
+
+    // A barrier that also requires all ranks to make the same call with the same arguments.
+    void Together(Collective call, uint64_t first = 0, uint64_t second = 0);
+
+    // Makes every other rank stop with this message, unless an earlier one stands.
+    void Announce(const std::string &message);
+
+    // Ends the process with a hang's status, and names a rank that has finished if there is one.
+    [[noreturn]] void Hang(const std::string &what) const;
+
+    // Zeroes part of the heaps and gives their pages back.
+    void Discard(uint8_t *address, uint64_t bytes);
+
+    int rank = 0;
+    int ranks = 1;
+    uint8_t *heaps = nullptr;
+    uint64_t heapPitch = 0;
+    Activity *activity;
+
+private:
+    struct Control;
+    struct Watch;
+
+    void Create(uint64_t heapBytes);
+    void Enter(uint64_t heapBytes);
+    void CheckPeers() const;
+    uint64_t FileBytes() const;
+
+    int file_ = -1;
+    Control *control_ = nullptr;
+    Watch *watch_ = nullptr;
+    Activity alone_{1};
+};
+
+extern World world;
+
+} // namespace ascgen_cpu
