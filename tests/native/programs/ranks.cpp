@@ -1,0 +1,159 @@
+// ranks SCENARIO RANK RANKS CORES IP_PORT
+// One rank of a scenario. Where one rank misbehaves, it is rank 1.
+#include <signal.h>
+#include <unistd.h>
+
+#include "harness.h"
+
+namespace {
+
+constexpr int64_t LINE = 64;
+constexpr int64_t MAX_CORES = 48;
+constexpr int64_t LAUNCHES = 3;
+
+// The window has four parts, each with a line for every core.
+enum Part { INBOX, ARRIVED, TAKEN, TOTAL, PARTS };
+
+uint8_t *Slot(GM_ADDR window, Part part, int64_t core, int rank)
+{
+    return static_cast<uint8_t *>(aclshmem_ptr(window + (part * MAX_CORES + core) * LINE, rank));
+}
+
+// Each core passes a row to its like on the next rank, and adds what it gets to rank 0's total, many times over.
+void Ring(GM_ADDR window, int64_t epoch)
+{
+    const int rank = aclshmem_my_pe(), ranks = aclshmem_n_pes();
+    const int right = (rank + 1) % ranks, left = (rank + ranks - 1) % ranks;
+    const int64_t core = GetBlockIdx();
+    Ub ub;
+    const LocalTensor<int32_t> row = ub.Third<int32_t>(0);
+    const LocalTensor<int64_t> flag = ub.Third<int64_t>(1);
+
+    Duplicate(row, static_cast<int32_t>(epoch * (rank + core)), 8);
+    Sync<HardEvent::V_MTE3>();
+    WaitUntil(Slot(window, TAKEN, core, rank), epoch - 1);
+    DataCopy(Global<int32_t>(Slot(window, INBOX, core, right)), row, 8);
+    // Nothing waits for this flag's store, so it leaves only because the core starts to poll.
+    flag.SetValue(0, epoch);
+    Sync<HardEvent::S_MTE3>();
+    PipeBarrier<PIPE_MTE3>();
+    DataCopyPad(Global<int64_t>(Slot(window, ARRIVED, core, right)), flag, {1, 8, 0, 0, 0});
+    WaitUntil(Slot(window, ARRIVED, core, rank), epoch);
+
+    Sync<HardEvent::MTE3_MTE2>();
+    DataCopy(row, Global<int32_t>(Slot(window, INBOX, core, rank)), 8);
+    Sync<HardEvent::MTE2_S>();
+    Signal(Slot(window, TAKEN, core, left), epoch);
+    SetAtomicAdd<int32_t>();
+    for (int i = 0; i < 20; ++i) {
+        DataCopy(Global<int32_t>(Slot(window, TOTAL, 0, 0)), row, 8);
+    }
+    SetAtomicNone();
+    SyncAll();
+    EXPECT(Poll(Slot(window, ARRIVED, (core + 1) % GetBlockNum(), rank)) >= epoch);
+}
+
+// Core 0 of every rank waits for either of two flags from rank 1, and the other cores wait for core 0.
+void AwaitRankOne(GM_ADDR window)
+{
+    const int rank = aclshmem_my_pe();
+    if (GetBlockIdx() == 0) {
+        if (rank == 1 && Is("slow_core")) {
+            usleep(700000);
+        } else if (rank == 1 && Is("refusal")) {
+            Global<int32_t>(Slot(window, PARTS, 0, 0)).GetValue(1024);
+        } else if (rank == 1 && Is("bad_peer")) {
+            Slot(window, INBOX, 0, aclshmem_n_pes());
+        } else if (rank == 1 && Is("killed")) {
+            raise(SIGKILL);
+        }
+        for (int peer = 0; rank == 1 && !Is("deadlock") && peer < aclshmem_n_pes(); ++peer) {
+            Signal(Slot(window, TAKEN, 0, peer), 1);
+        }
+        while (Poll(Slot(window, ARRIVED, 0, rank)) + Poll(Slot(window, TAKEN, 0, rank)) == 0) {
+        }
+        if (rank == 1 && Is("skipped_sync")) {
+            return;
+        }
+    }
+    SyncAll();
+}
+
+void kernel(uint64_t ffts, GM_ADDR window, int64_t epoch)
+{
+    util_set_ffts_config(ffts);
+    Is("ring") ? Ring(window, epoch) : AwaitRankOne(window);
+}
+
+size_t ResidentBytes()
+{
+    size_t pages = 0;
+    FILE *file = std::fopen("/proc/self/statm", "r");
+    EXPECT(file && std::fscanf(file, "%*s %zu", &pages) == 1);
+    std::fclose(file);
+    return pages * getpagesize();
+}
+
+void UseHeap(int rank, int ranks)
+{
+    constexpr size_t GIB = 1 << 30;
+    auto *first = static_cast<uint8_t *>(aclshmem_malloc(5));
+    auto *aligned = static_cast<uint8_t *>(aclshmem_align(4096, 8));
+    EXPECT(reinterpret_cast<uintptr_t>(first) % 32 == 16 && reinterpret_cast<uintptr_t>(aligned) % 4096 == 0);
+    EXPECT(HostValue<uint8_t>(first) != 0 && !aclshmem_malloc(0) && !aclshmem_malloc(2 * GIB));
+    EXPECT(aclshmem_ptr(first, rank) == first && !aclshmem_ptr(first, ranks) && !aclshmem_ptr(&rank, 0));
+
+    EXPECT(aclrtMemset(first, 5, 10 + rank, 5) == ACL_SUCCESS);
+    aclshmem_barrier_all();
+    aclshmem_getmem(aligned, first, 5, (rank + 1) % ranks);
+    EXPECT(HostValue<uint8_t>(aligned, 4) == 10 + (rank + 1) % ranks);
+    aclshmem_free(first);
+    aclshmem_free(aligned);
+
+    auto *all = static_cast<uint8_t *>(aclshmem_calloc(2, GIB));
+    EXPECT(all == first && HostValue<uint8_t>(all) == 0 && HostValue<uint8_t>(all, 2 * GIB - 1) == 0);
+    EXPECT(aclrtMemset(all, 2 * GIB, 0, 2 * GIB) == ACL_SUCCESS);
+    EXPECT(ResidentBytes() < GIB);
+    aclshmem_free(all);
+}
+
+} // namespace
+
+int main(int, char **argv)
+{
+    Start(argv);
+    const int rank = std::atoi(argv[2]), ranks = std::atoi(argv[3]), cores = std::atoi(argv[4]);
+    aclshmemx_init_attr_t attributes;
+    attributes.my_pe = rank;
+    attributes.n_pes = ranks;
+    attributes.local_mem_size = rank == 1 && Is("other_heap") ? 1 << 20 : 2UL << 30;
+    std::snprintf(attributes.ip_port, sizeof(attributes.ip_port), "%s", argv[5]);
+    if (aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes) != ACLSHMEM_SUCCESS) {
+        return 2;
+    }
+    EXPECT(aclshmemx_init_status() == ACLSHMEM_STATUS_IS_INITIALIZED);
+    if (Is("heap")) {
+        EXPECT(aclshmem_finalize() == ACLSHMEM_SUCCESS && aclshmemx_init_status() == ACLSHMEM_STATUS_NOT_INITIALIZED);
+        EXPECT(aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes) == ACLSHMEM_SUCCESS);
+        UseHeap(rank, ranks);
+    }
+
+    const size_t lines = PARTS * MAX_CORES + (rank == 1 && Is("other_size") ? 2 : 1);
+    auto *window = static_cast<uint8_t *>(aclshmem_calloc(lines, LINE));
+    if (rank == 1 && Is("slow_host")) {
+        usleep(700000);
+    } else if (rank == 1 && Is("returned")) {
+        return 0;
+    } else if (rank == 1 && Is("finalized")) {
+        return aclshmem_finalize();
+    } else if (rank == 0 && Is("killed_root")) {
+        raise(SIGKILL);
+    }
+    for (int64_t epoch = 1; cores > 0 && epoch <= (Is("ring") ? LAUNCHES : 1); ++epoch) {
+        ICPU_RUN_KF(kernel, cores, util_get_ffts_config(), window, epoch);
+    }
+    aclshmem_barrier_all();
+    std::printf("%s %d", aclrtGetSocName(), HostValue<int32_t>(Slot(window, TOTAL, 0, 0), 7));
+    aclshmem_free(window);
+    return aclshmem_finalize();
+}
