@@ -1,0 +1,32 @@
+"""ascgen: communication kernels for Ascend NPUs, written in Python.
+
+Use it as `import ascgen as asc`. Names load on first use, so commands start quickly.
+"""
+
+from __future__ import annotations
+
+import importlib
+import typing
+
+__version__ = "0.1.0"
+
+_RUNNERS = ("simulate", "Simulator")
+
+
+def _public() -> dict[str, object]:
+    names: dict[str, object] = importlib.import_module("ascgen.frontend.names").PUBLIC
+    return names
+
+
+def __getattr__(name: str) -> typing.Any:
+    if name in _RUNNERS:
+        return getattr(importlib.import_module("ascgen.driver.simulator"), name)
+    if name == "__all__":
+        return __dir__()
+    if name.startswith("__") or name not in _public():
+        raise AttributeError(f"ascgen has no name {name!r}", name=name)
+    return _public()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*_public(), *_RUNNERS])

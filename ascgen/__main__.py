@@ -1,0 +1,5 @@
+import sys
+
+from ascgen.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,145 @@
+"""Runs a command, and prints what it found."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ascgen.cli.arguments import parser
+from ascgen.driver import commands
+from ascgen.driver.commands import Outcome, UsageError, counted, listing
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    top = parser()
+    args = top.parse_args(argv)
+    if not (args.command or args.cpu_dir):
+        top.error("a command is needed: build, check, test or ir")
+    try:
+        if args.cpu_dir:
+            print(commands.cpu_dir())
+            return 0
+        return _COMMANDS[args.command](args)
+    except UsageError as error:
+        print(f"ascgen: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("ascgen: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as in `ascgen ir kernel.py | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _report(outcome: Outcome) -> bool:
+    """Prints the diagnostics, and tells whether there were any."""
+    for diagnostic in outcome.diagnostics:
+        print(diagnostic, end="\n\n", file=sys.stderr)
+    return bool(outcome.diagnostics)
+
+
+def _summary(outcome: Outcome) -> str:
+    parts = []
+    if outcome.failed:
+        parts.append(
+            f"{outcome.failed} of {counted(outcome.failed + outcome.passed, 'case')} failed"
+        )
+    elif outcome.diagnostics:
+        parts.append(counted(len(outcome.diagnostics), "error"))
+    elif outcome.passed:
+        under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
+        parts.append(f"{counted(outcome.passed, 'case')} passed{under}")
+    if outcome.not_run and not outcome.failed:
+        parts.append(f"not run, for lack of a case: {listing(outcome.not_run)}")
+    return f"{outcome.path}: {'; '.join(parts)}"
+
+
+def _ir(args: argparse.Namespace) -> int:
+    with contextlib.redirect_stdout(sys.stderr):  # the kernel file may print
+        outcome = commands.ir(args.file)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(outcome.ir, end="", flush=True)
+    return int(_report(outcome))
+
+
+def _check(args: argparse.Namespace) -> int:
+    if args.json:
+        with contextlib.redirect_stdout(sys.stderr):
+            found = [
+                d
+                for each in commands.check(args.files, args.soc)
+                for d in each.diagnostics
+            ]
+        print(json.dumps({"diagnostics": [each.as_json() for each in found]}, indent=2))
+        return int(bool(found))
+    failed = False
+    for outcome in commands.check(args.files, args.soc):
+        failed |= _report(outcome)
+        print(_summary(outcome), flush=True)
+    if not failed:
+        print(
+            "Types, UB capacity and event ids hold for all sizes. "
+            "Races, bounds and deadlocks were checked on those cases only."
+        )
+    return int(failed)
+
+
+def _test(args: argparse.Namespace) -> int:
+    failed, ran = False, 0
+    for outcome in commands.test(args.files, args.soc):
+        failed |= _report(outcome)
+        ran += outcome.passed
+        print(_summary(outcome), flush=True)
+    if not (failed or ran):
+        raise UsageError("there is no case to run; add one with @kernel.case(...)")
+    return int(failed)
+
+
+def _build(args: argparse.Namespace) -> int:
+    from ascgen.driver import output
+
+    outcomes = commands.build(args.files, args.folder, args.soc, args.static)
+    if any([_report(outcome) for outcome in outcomes]):
+        print("ascgen: nothing was written", file=sys.stderr)
+        return 1
+    files = {path: text for outcome in outcomes for path, text in outcome.files.items()}
+    if args.check:
+        stale = output.differing(files)
+        for path in stale:
+            print(
+                f"{path} is {'stale' if path.exists() else 'missing'}", file=sys.stderr
+            )
+        print(
+            "run ascgen build without --check"
+            if stale
+            else "the generated files are current"
+        )
+        return int(bool(stale))
+    changed = set(output.write(files))
+    for outcome in outcomes:
+        folder = Path(args.folder, Path(outcome.path).stem)
+        done = (
+            f"wrote {folder}"
+            if changed & set(outcome.files)
+            else f"{folder} is current"
+        )
+        unrun = (
+            f" (not run, for lack of a case: {listing(outcome.not_run)})"
+            if outcome.not_run
+            else ""
+        )
+        print(f"{outcome.path}: {done}{unrun}")
+    return 0
+
+
+_COMMANDS = {"build": _build, "check": _check, "test": _test, "ir": _ir}

@@ -1,0 +1,1 @@
+"""Loads a file, and runs the stages and the cases."""

@@ -1,0 +1,122 @@
+"""What the commands do, apart from their arguments and their printing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ascgen.driver.compiler import Compiled
+from ascgen.driver.loader import UsageError, load
+from ascgen.ir.diagnostics import Diagnostic, HazardError, counted, distinct, listing
+from ascgen.ops.chips import CHIPS, Chip, find_chip
+
+__all__ = ["Outcome", "UsageError", "counted", "listing"]
+
+
+@dataclass
+class Outcome:
+    """What a command found in one file."""
+
+    path: str
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    passed: int = 0
+    failed: int = 0
+    schedules: int = 1
+    not_run: list[str] = field(default_factory=list)  # kernels that no case launches
+    files: dict[Path, str] = field(default_factory=dict)
+    ir: str = ""
+
+
+def chip_named(name: str) -> Chip:
+    if chip := find_chip(name):
+        return chip
+    raise UsageError(f"unknown --soc {name}; the chips are {listing(sorted(CHIPS))}")
+
+
+def _each_file(
+    paths: Sequence[str], work: Callable[[Compiled, Outcome], None]
+) -> Iterator[Outcome]:
+    for path in dict.fromkeys(paths):
+        outcome = Outcome(path)
+        try:
+            with load(path) as compiled:
+                work(compiled, outcome)
+        except HazardError as error:
+            outcome.diagnostics += error.diagnostics
+        outcome.diagnostics = distinct(outcome.diagnostics)
+        yield outcome
+
+
+def _run_cases(
+    compiled: Compiled,
+    outcome: Outcome,
+    chip: Chip,
+    first_only: bool = False,
+    thorough: bool = False,
+) -> None:
+    from ascgen.driver import cases  # a static build never needs the interpreter
+    from ascgen.sim.schedules import SCHEDULES
+
+    schedules = SCHEDULES if thorough else SCHEDULES[:1]
+    outcome.schedules, launched = len(schedules), set[str]()
+    for kernel in compiled.kernels:
+        for maker in kernel.cases[: 1 if first_only else None]:
+            found = cases.run_case(compiled, kernel, maker, chip, schedules, launched)
+            outcome.diagnostics += found
+            outcome.failed += bool(found)
+            outcome.passed += not found
+    names = dict.fromkeys(kernel.name for kernel in compiled.module.kernels)
+    outcome.not_run = [name for name in names if name not in launched]
+
+
+def ir(path: str) -> Outcome:
+    def work(compiled: Compiled, outcome: Outcome) -> None:
+        outcome.ir = compiled.text
+
+    return next(_each_file([path], work))
+
+
+def check(paths: Sequence[str], soc: str) -> Iterator[Outcome]:
+    chip = chip_named(soc)
+    return _each_file(
+        paths,
+        lambda compiled, outcome: _run_cases(compiled, outcome, chip, thorough=True),
+    )
+
+
+def test(paths: Sequence[str], soc: str) -> Iterator[Outcome]:
+    chip = chip_named(soc)
+    return _each_file(
+        paths, lambda compiled, outcome: _run_cases(compiled, outcome, chip)
+    )
+
+
+def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Outcome]:
+    """The outcomes hold the files. Nothing is written yet."""
+    from ascgen.emit.files import emit
+
+    chip, stems = chip_named(soc), [Path(path).stem for path in dict.fromkeys(paths)]
+    for stem in stems:
+        if stems.count(stem) > 1:
+            raise UsageError(f"two files would both be built into {Path(folder, stem)}")
+        if not re.fullmatch(r"\w[\w .+-]*", stem):
+            raise UsageError(
+                f"{stem!r} cannot name C++ files; use letters, digits, spaces and _.+-"
+            )
+
+    def work(compiled: Compiled, outcome: Outcome) -> None:
+        if not static:
+            _run_cases(compiled, outcome, chip, first_only=True)
+        stem = Path(outcome.path).stem
+        with compiled.locating():
+            files = emit(compiled.module, stem, chip)
+        outcome.files = {Path(folder, stem, name): text for name, text in files.items()}
+
+    return list(_each_file(paths, work))
+
+
+def cpu_dir() -> Path:
+    """The C++ sources of the CPU build."""
+    return Path(__file__).resolve().parent.parent / "native" / "cpu"

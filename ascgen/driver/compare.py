@@ -1,0 +1,55 @@
+"""Holds one output against the value that a case expects."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir.diagnostics import Invalid, listing
+
+
+def compare(
+    name: str,
+    outputs: Mapping[str, Any],
+    expected: Any,
+    rtol: float,
+    atol: float,
+    where: str,
+) -> None:
+    """Raises Invalid unless `outputs[name]` is `expected`. NaN equals NaN."""
+    if name not in outputs:
+        hint = f"its outputs are {listing(list(outputs))}" if outputs else ""
+        raise Invalid(
+            f"the case expects {name}, which is not an output of the kernel", hint
+        )
+    actual = outputs[name]
+    try:
+        wanted = np.asarray(expected)
+        if wanted.shape != actual.shape:
+            shapes = f"{list(actual.shape)}{where}, but the case expects {list(wanted.shape)}"
+            raise Invalid(f"{name} has shape {shapes}", code="wrong-value")
+        good = _close(actual, wanted, rtol, atol)
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"the case's {name} cannot be compared: {error}") from None
+    if not good.all():
+        index = tuple(np.argwhere(~good)[0])
+        raise Invalid(
+            f"{name}[{', '.join(map(str, index))}] is {actual[index]}{where}, "
+            f"but the case expects {wanted[index]} ({np.sum(~good)} of {good.size} elements differ)",
+            (
+                ""
+                if actual.dtype == wanted.dtype
+                else f"the expected array is {wanted.dtype}, not {actual.dtype}"
+            ),
+            "wrong-value",
+        )
+
+
+def _close(actual: Any, wanted: Any, rtol: float, atol: float) -> np.ndarray[Any, Any]:
+    if actual.dtype.kind in "iu" and wanted.dtype.kind in "iub" and not (rtol or atol):
+        return np.asarray(actual == wanted)
+    with np.errstate(all="ignore"):
+        a, b = actual.astype(np.float64), wanted.astype(np.float64)
+        return np.asarray(np.isclose(a, b, rtol, atol, equal_nan=True))

@@ -1,0 +1,97 @@
+"""The road that every kernel takes: to IR text, back through the parser, and through the passes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ascgen.frontend.functions import Kernel
+from ascgen.frontend.lower import lower
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc
+from ascgen.ir.parser import parse
+from ascgen.ir.printer import print_module
+from ascgen.ir.walk import rewrite
+from ascgen.ops.table import check_op
+from ascgen.passes.allocate import allocate
+from ascgen.passes.scalar_loads import order_scalar_loads
+
+if TYPE_CHECKING:
+    from ascgen.sim.pycode import KernelCode, Program
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A module that is ready to run or emit.
+
+    The IR names files without this machine's folders, and `paths` says where they are.
+    """
+
+    module: n.Module
+    paths: Mapping[str, str]
+    kernels: Sequence[Kernel] = field(default=())
+
+    @property
+    def text(self) -> str:
+        return print_module(self.module)
+
+    @functools.cached_property
+    def program(self) -> Program:
+        from ascgen.sim.pycode import Program  # a static build never needs it
+
+        return Program(self.module)
+
+    def variants(self, name: str) -> list[KernelCode]:
+        return [code for code in self.program.kernels if code.kernel.name == name]
+
+    def locate(self, diagnostic: Diagnostic) -> Diagnostic:
+        return diagnostic.with_paths(lambda file: self.paths.get(file, file))
+
+    @contextlib.contextmanager
+    def locating(self) -> Iterator[None]:
+        try:
+            yield
+        except HazardError as error:
+            raise HazardError(map(self.locate, error.diagnostics)) from None
+
+
+def compile_kernels(kernels: Sequence[Kernel], path: str, doc: str = "") -> Compiled:
+    names = {path: os.path.basename(path)}
+
+    def shorten(node: Any) -> Any:
+        if not isinstance(loc := getattr(node, "loc", None), Loc):
+            return node
+        if loc.file not in names:
+            names[loc.file] = _short_name(loc.file, path, set(names.values()))
+        return replace(node, loc=Loc(names[loc.file], loc.line))
+
+    module = rewrite(lower(kernels, names[path], doc), shorten)
+    parsed = parse(print_module(module), f"the IR of {names[path]}", check_op)
+    return _finish(
+        Compiled(parsed, {short: full for full, short in names.items()}, kernels)
+    )
+
+
+def compile_ir(text: str, path: str) -> Compiled:
+    name = os.path.basename(path)
+    with Compiled(n.Module(name), {name: path}).locating():
+        return _finish(Compiled(parse(text, name, check_op), {name: path}))
+
+
+def _finish(compiled: Compiled) -> Compiled:
+    with compiled.locating():
+        return replace(compiled, module=order_scalar_loads(allocate(compiled.module)))
+
+
+def _short_name(file: str, main: str, taken: set[str]) -> str:
+    """`file` from the main file's folder, or else the end of its path."""
+    path, folder = Path(file).resolve(), Path(main).resolve().parent
+    options = [Path(*path.parts[-count:]) for count in range(2, len(path.parts))]
+    if path.is_relative_to(folder) and "site-packages" not in path.parts:
+        options.insert(0, path.relative_to(folder))
+    return next((o.as_posix() for o in options if o.as_posix() not in taken), file)

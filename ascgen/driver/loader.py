@@ -1,0 +1,114 @@
+"""Reads a kernel file, which is Python and is run, or an IR file, which is only parsed."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import os
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from pathlib import Path
+
+from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
+from ascgen.frontend.functions import Kernel
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
+
+_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+
+
+class UsageError(Exception):
+    """The command is wrong, or this machine cannot carry it out. The kernel may be fine."""
+
+
+@contextlib.contextmanager
+def load(path: str) -> Iterator[Compiled]:
+    """Compiles `path`. Inside the block, its cases can import the files beside it."""
+    if Path(path).suffix not in (".py", ".ir"):
+        raise UsageError(f"{path}: expected a .py or .ir file")
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    linecache.checkcache()
+    if path.endswith(".ir"):
+        yield compile_ir(_decoded(data, path), path)
+        return
+    with _importing_beside(path):
+        module = _run(data, path)
+        found = {id(v): v for v in vars(module).values() if isinstance(v, Kernel)}
+        if not found:
+            raise Invalid(
+                "this file has no kernel", "mark a function with @asc.kernel"
+            ).at(Loc(path, 1))
+        yield compile_kernels(
+            list(found.values()), path, (module.__doc__ or "").strip()
+        )
+
+
+def _decoded(data: bytes, path: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start]
+        loc = Loc(path, before.count(b"\n") + 1, error.start - before.rfind(b"\n"))
+        raise Invalid("an IR file must be UTF-8", code="syntax").at(loc) from None
+
+
+@contextlib.contextmanager
+def _importing_beside(path: str) -> Iterator[None]:
+    """Afterwards, the neighbours are forgotten: the next file's may have the same names."""
+    folder = Path(path).resolve().parent
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        sys.path_importer_cache.pop(str(folder), None)
+        for name in set(sys.modules) - before:
+            file = getattr(sys.modules[name], "__file__", None) or ""
+            home = str(folder / name.split(".")[0])
+            if file == path or file == f"{home}.py" or file.startswith(home + os.sep):
+                if not file.startswith(_PACKAGE):
+                    del sys.modules[name]
+
+
+def _run(data: bytes, path: str) -> types.ModuleType:
+    module = types.ModuleType("__ascgen_file__")
+    module.__file__ = path
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    with users_code(Loc(path, 1)):
+        exec(compile(data, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def users_code(start: Loc) -> Iterator[None]:
+    """Turns an exception in the user's Python into a diagnostic on the user's line."""
+    try:
+        yield
+    except HazardError:
+        raise
+    except SyntaxError as error:
+        loc = Loc(
+            error.filename or start.file,
+            max(error.lineno or 1, 1),
+            max(error.offset or 0, 0),
+        )
+        raise Invalid(error.msg, code="syntax").at(loc) from None
+    except (Exception, SystemExit) as error:
+        folder = Path(start.file).resolve().parent
+        places = [
+            Loc(frame.filename, frame.lineno or 1)
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == start.file
+            or Path(frame.filename).resolve().parent == folder
+            and os.path.isfile(frame.filename)
+        ]
+        hint = ""
+        if isinstance(error, AttributeError) and error.name and error.obj is not None:
+            hint = suggestion(error.name, dir(error.obj))
+        message = f"{type(error).__name__}: {error}"
+        raise Invalid(message, hint).at(places[-1] if places else start) from None

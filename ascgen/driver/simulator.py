@@ -1,0 +1,117 @@
+"""Runs kernels from Python: `asc.simulate` and `asc.Simulator`."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ascgen.driver.compiler import Compiled, compile_kernels
+from ascgen.frontend.functions import Kernel, PerRank
+from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, counted, distinct
+from ascgen.sim.launch import Arrays, Binder, Request
+from ascgen.sim.machine import Machine
+
+MAX_RANKS = 16384  # SHMEM's limit
+
+_COMPILED: weakref.WeakKeyDictionary[Kernel, Compiled] = weakref.WeakKeyDictionary()
+
+
+def per_rank(what: str, values: Any, ranks: int) -> Sequence[Mapping[str, Any]]:
+    """`values` as a dict for each rank. A single dict serves them all."""
+    if isinstance(values, Mapping):
+        return [values] * ranks
+    if not isinstance(values, Sequence) or not all(
+        isinstance(v, Mapping) for v in values
+    ):
+        raise Invalid(
+            f"{what} must be a dict by name, or a list with a dict for each rank"
+        )
+    if len(values) != ranks or not values:
+        raise Invalid(
+            f"{what} has {counted(len(values), 'value')} for {counted(ranks, 'rank')}"
+        )
+    return values
+
+
+def rank_count(inputs: Any) -> int:
+    return max(len(inputs), 1) if isinstance(inputs, Sequence) else 1
+
+
+def _compiled(kernel: Kernel) -> Compiled:
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"expected a function marked @asc.kernel, not {kernel!r}")
+    if kernel not in _COMPILED:
+        _COMPILED[kernel] = replace(
+            compile_kernels([kernel], kernel.source.file), kernels=()
+        )
+    return _COMPILED[kernel]
+
+
+class Simulator:
+    """Ranks that keep their windows and shared tensors from one launch to the next."""
+
+    def __init__(self, ranks: int = 1) -> None:
+        if not 1 <= ranks <= MAX_RANKS:
+            raise ValueError(f"ranks must be from 1 to {MAX_RANKS}, not {ranks}")
+        self.ranks = ranks
+        self._binder, self._machine = Binder(ranks), Machine(ranks, open_ended=True)
+        self._last: list[Diagnostic] = []
+
+    def launch(self, kernel: Kernel, inputs: PerRank, **dims_and_scalars: Any) -> Any:
+        """Runs `kernel` on every rank, and returns its outputs in the form of `inputs`.
+
+        A launch adds no order between ranks. A dim or a scalar may be a list, with a value for
+        each rank. `cores=` overrides the kernel's default. Raises HazardError on any report.
+        """
+        compiled = _compiled(kernel)
+        if self._machine.halted:
+            note = "that launch never ended, so this Simulator cannot run another"
+            raise HazardError(replace(d, notes=(*d.notes, note)) for d in self._last)
+        outputs: list[Arrays] = [{} for _ in range(self.ranks)]
+
+        def collect(launch: int, rank: int, arrays: Arrays) -> None:
+            outputs[rank] = {name: array.copy() for name, array in arrays.items()}
+
+        with compiled.locating():
+            launches = self._binder.bind(
+                [self._request(compiled, inputs, dims_and_scalars)]
+            )
+        found = self._machine.run(launches, collect)
+        self._last = distinct(
+            replace(compiled.locate(diagnostic), case=f"{kernel.name}, launch {launch}")
+            for diagnostic, launch in found
+        )
+        if self._last:
+            raise HazardError(self._last)
+        return (
+            outputs[0] if isinstance(inputs, Mapping) and self.ranks == 1 else outputs
+        )
+
+    def _request(
+        self, compiled: Compiled, inputs: PerRank, named: dict[str, Any]
+    ) -> Request:
+        variants = compiled.program.kernels
+        cores = named.pop("cores", None)
+        try:
+            values = [dict(each) for each in per_rank("inputs", inputs, self.ranks)]
+            for name, given in named.items():
+                listed = (
+                    given if isinstance(given, (list, tuple)) else [given] * self.ranks
+                )
+                own = per_rank(name, [{name: value} for value in listed], self.ranks)
+                for rank, each in enumerate(own):
+                    values[rank].update(each)
+        except Invalid as error:
+            raise error.at(variants[0].kernel.loc) from None
+        return Request(variants, values, cores)
+
+
+def simulate(kernel: Kernel, inputs: PerRank, **dims_and_scalars: Any) -> Any:
+    """Runs one launch on fresh windows. `inputs` is a dict, or a list with one for each rank.
+
+    Returns the outputs in the same form, and raises HazardError on any report. Dims and
+    dtypes are inferred from the arrays where they can be. The arrays are not changed.
+    """
+    return Simulator(rank_count(inputs)).launch(kernel, inputs, **dims_and_scalars)

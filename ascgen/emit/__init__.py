@@ -1,0 +1,1 @@
+"""IR to Ascend C, host code and CMake, through the templates."""

@@ -1,0 +1,139 @@
+"""What the kernel file holds: a struct with the methods, and an entry for each kernel."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ascgen.emit.function import Method, Pair, Shared, hard_event
+from ascgen.emit.names import SCALAR_TYPES, element_type
+from ascgen.emit.plan import Argument, Entry, Plan
+from ascgen.emit.values import Values, epoch_name, tensor_type
+from ascgen.ir import nodes as n
+from ascgen.ir.bounds import Bounds
+from ascgen.ir.scalars import BUILTINS, RANK, RANKS, RANKS_PER_SERVER, SERVER, type_of
+from ascgen.ir.types import BF16, F16, Pipe
+from ascgen.ir.usage import size_names
+from ascgen.ir.walk import contains, find, statements
+
+
+def device_context(plan: Plan) -> dict[str, Any]:
+    module = plan.module
+    values = Values(plan.names, Bounds(module.dims, module.constraints))
+    epochs = [
+        epoch_name(plan.names, e) for entry in plan.entries for e in entry.counters
+    ]
+    shared = Shared(plan, _tracked(module), {})
+    methods = [
+        Method(shared, h, plan.helper_name(h.name)).lines() for h in module.helpers
+    ]
+    methods += [
+        Method(shared, entry.kernel, entry.name).lines() for entry in plan.entries
+    ]
+    constants, members = [], [
+        f"int64_t {plan.names.of(dim.name)} = 0" for dim in plan.dims
+    ]
+    for named in module.constants:
+        declared = f"{SCALAR_TYPES[type_of(named)]} {plan.names.of(named.name)}"
+        if size_names(named):
+            members.append(f"{declared} = 0")
+        else:
+            constants.append(f"{declared} = {values.text(named.value)}")
+    members += [f"int64_t {name} = 0" for name in dict.fromkeys(epochs)]
+    members += [
+        f"{tensor_type(w.ref.type)} {plan.names.of(w.ref.name)}" for w in module.windows
+    ]
+    workspaces = (
+        a
+        for e in plan.entries
+        for a in e.arguments
+        if isinstance(a.source, n.Workspace)
+    )
+    members += dict.fromkeys(f"GM_ADDR {each.name} = nullptr" for each in workspaces)
+    return {
+        "constants": constants,
+        "members": members,
+        "methods": methods,
+        "tracked": [hard_event(*pair) for pair in sorted(shared.tracked)],
+        "setups": {
+            entry.name: list(_setup(plan, entry, values)) for entry in plan.entries
+        },
+    }
+
+
+def _tracked(module: n.Module) -> set[Pair]:
+    """The pairs of the events that are declared when some `require` runs."""
+    pairs: set[Pair] = set()
+    may_fail: set[str] = set()
+    for function in (*module.helpers, *module.kernels):
+        declared: set[Pair] = set()
+        for stmt in statements(function.body):
+            if isinstance(stmt, n.Event):
+                declared.add((stmt.type.src, stmt.type.dst))
+            elif isinstance(stmt, n.Require) or (
+                isinstance(stmt, n.Call) and stmt.name in may_fail
+            ):
+                pairs |= declared
+                may_fail |= {function.name} if isinstance(function, n.Helper) else set()
+    return pairs
+
+
+def _setup(plan: Plan, entry: Entry, values: Values) -> Iterator[str]:
+    """The statements of a kernel's entry, after it has made the program."""
+    used, servers = entry.usage, entry.kernel.ranks_per_server
+    needed = {BUILTINS[each.name] for each in find(used.functions, n.Builtin)}
+    if needed & {RANK, RANKS, SERVER, RANKS_PER_SERVER} or contains(
+        used.functions, n.At
+    ):
+        yield f"program.JoinRanks({servers or ''});"
+    for argument in entry.arguments:
+        if not isinstance(argument.source, (n.TensorParam, n.ScalarParam)):
+            yield f"program.{argument.name} = {_converted(argument)};"
+    derived = set(find(used.functions, n.Named))
+    for named in plan.module.constants:
+        if named in derived and size_names(named):
+            yield f"program.{plan.names.of(named.name)} = {_Members(values).text(named.value)};"
+    for epoch, counter in entry.counters.items():
+        yield f"program.{epoch_name(plan.names, epoch)} = program.CountLaunch({counter});"
+    for pair, count in sorted(_event_ids(entry).items()):
+        verb = "ReserveScalarEvents" if Pipe.S in pair else "ReserveEvents"
+        yield f"program.{verb}<{hard_event(*pair)}>({count});"
+    params = entry.arguments[: len(entry.kernel.params)]
+    yield f"program.{entry.name}({', '.join(map(_converted, params))});"
+
+
+class _Members(Values):
+    """Sizes as the entry sees them: as members of the program."""
+
+    def __init__(self, values: Values) -> None:
+        super().__init__(values.names, values.bounds)
+
+    def leaf(self, expr: n.Expr) -> Any:
+        code = super().leaf(expr)
+        return code._replace(text=f"program.{code.text}")
+
+
+def _converted(argument: Argument) -> str:
+    source = argument.source
+    if isinstance(source, (n.TensorParam, n.Window)):
+        return f"Tensor<{element_type(source.ref.type.dtype)}>({argument.name})"
+    if isinstance(source, n.ScalarParam) and source.dtype in (F16, BF16):
+        narrow = "RoundToBfloat16" if source.dtype == BF16 else "static_cast<half>"
+        return f"Widen({narrow}({argument.name}))"
+    return argument.name
+
+
+def _event_ids(entry: Entry) -> Counter[Pair]:
+    """How many ids of each pair, from 0, the kernel may use."""
+    counts: Counter[Pair] = Counter()
+    for stmt in entry.usage.statements:
+        if isinstance(stmt, n.Event):
+            counts |= Counter(
+                {(stmt.type.src, stmt.type.dst): (stmt.id or 0) + stmt.type.slots}
+            )
+        elif isinstance(stmt, n.Sync) and (
+            stmt.id or Pipe.S not in (stmt.src, stmt.dst)
+        ):
+            counts |= Counter({(stmt.src, stmt.dst): (stmt.id or 0) + 1})
+    return counts

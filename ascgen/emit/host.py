@@ -1,0 +1,234 @@
+"""What the host files hold: each launch's parameters and checks, and the windows' layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ascgen.emit.expressions import Code, Expressions
+from ascgen.emit.plan import Entry, Plan
+from ascgen.emit.text import string
+from ascgen.ir import nodes as n
+from ascgen.ir.bounds import Bounds
+from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.rules import MAX_BLOCKS
+from ascgen.ir.scalars import BUILTINS, RANKS_PER_SERVER, type_of
+from ascgen.ir.spell import spell, spell_shape
+from ascgen.ir.types import DTYPES, U64, Scalar
+from ascgen.ir.usage import size_names
+from ascgen.ir.views import byte_size
+from ascgen.ops.table import needs_real_cores
+
+_SHOWN = {Scalar.INT: "{}", Scalar.FLOAT: "AsFloat({})", Scalar.BOOL: "AsBool({})"}
+
+
+class _Sizes(Expressions):
+    """Sizes in the host's `Size`, whose arithmetic notices overflow and division by zero."""
+
+    def leaf(self, expr: n.Expr) -> Code:
+        if isinstance(expr, n.Named):
+            return self.code(expr.value)
+        assert isinstance(expr, (n.Dim, n.Builtin))
+        return Code(self.name(expr.name), narrow=True)
+
+    def name(self, size: str) -> str:
+        return size if size in BUILTINS else self.names.of(size)
+
+    def widened(self, code: Code) -> Code:
+        return Code(f"Size({code.text})")
+
+    def needs_function(self, expr: n.Apply) -> bool:
+        return True
+
+    def operation(self, expr: n.Apply, args: list[Code]) -> Code:
+        if expr.op in ("if", "int"):
+            texts = ", ".join(arg.text for arg in args)
+            return Code(f"{'Choose' if expr.op == 'if' else 'Size'}({texts})")
+        return super().operation(expr, args)
+
+
+class Host:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.module, self.of = plan, plan.module, plan.names.of
+        self.bounds = Bounds(self.module.dims, self.module.constraints)
+        self.sizes = _Sizes(plan.names, self.bounds)
+        self.fixed_dims = [dim for dim in plan.dims if dim.name in plan.fixed]
+        self.variables = dict.fromkeys(
+            w.variable for w in self.module.windows if w.variable
+        )
+
+    def context(self) -> dict[str, Any]:
+        fields = [(self.of(dim.name), _bounds_of(dim)) for dim in self.fixed_dims]
+        if "cores" in self.plan.fixed:
+            fields.append(("cores", "of every launch"))
+        return {
+            "fields": fields,
+            "dtype_fields": [self.of(name) for name in self.variables],
+            "dtypes": [name.upper() for name in DTYPES],
+            "servers": self._servers(),
+            "create_checks": list(self._create_checks()),
+            "windows": [self._window(window) for window in self.module.windows],
+            "launches": [self._launch(entry) for entry in self.plan.entries],
+            "messages": [(i, self._message(r)) for r, i in self.plan.messages.items()],
+            "has_workspace": any(e.usage.has(n.Workspace) for e in self.plan.entries),
+        }
+
+    def _servers(self) -> int | None:
+        """The ranks per server, if all kernels agree on a number."""
+        numbers = {kernel.ranks_per_server for kernel in self.module.kernels}
+        if len(numbers) > 1 and RANKS_PER_SERVER.name in self.plan.fixed:
+            raise Invalid(
+                "asc.RANKS_PER_SERVER sizes a window, but the kernels give it different values"
+            ).at(self.module.kernels[-1].loc)
+        return numbers.pop() if len(numbers) == 1 else None
+
+    def _window(self, window: n.Window) -> dict[str, str]:
+        size = self.sizes.text(byte_size(window.ref.type))
+        if window.variable:
+            dtype = window.ref.type.dtype.name.upper()
+            size = (
+                f"Choose(sizes.{self.of(window.variable)} == DType::{dtype}, {size}, 0)"
+            )
+        return {
+            "name": self.of(window.ref.name),
+            "label": string(window.ref.name),
+            "bytes": size,
+        }
+
+    def _dim_checks(self, dims: Iterable[n.DimDecl], known: set[str]) -> Iterator[str]:
+        for dim in dims:
+            name = self.of(dim.name)
+            if dim.default and size_names(dim.default) <= known:
+                yield f"{name} = {name} == DEFAULT ? ValueOf({self.sizes.text(dim.default)}) : {name};"
+            top = "INT64_MAX" if dim.max is None else dim.max
+            yield f"check.Dim({string(dim.name)}, {name}, {dim.min}, {top}, {dim.multiple_of});"
+
+    def _constraint_checks(self, constraints: Iterable[n.Constraint]) -> Iterator[str]:
+        for each in constraints:
+            shown = [string(f"{spell(each.condition)} does not hold, with")]
+            for index, name in enumerate(sorted(size_names(each))):
+                shown += string(f"{',' * bool(index)} {name} = "), self.sizes.name(name)
+            yield f"check.That({self.sizes.text(each.condition)}, {', '.join(shown)});"
+
+    def _shape_checks(self, refs: Iterable[n.Ref]) -> Iterator[str]:
+        for ref in refs:
+            for size in ref.type.shape:
+                if self.bounds.of(size)[0] < 0:
+                    message = string(
+                        f"the size {spell(size)} of {ref.name} is negative or undefined"
+                    )
+                    yield f"check.That({self.sizes.text(n.Apply('>=', (size, n.Const(0))))}, {message});"
+
+    def _create_checks(self) -> Iterator[str]:
+        known = self.plan.fixed
+        yield from self._dim_checks(
+            [d for d in self.module.dims if d.name in known], known
+        )
+        everyone = [c for c in self.module.constraints if size_names(c) <= known]
+        yield from self._constraint_checks(everyone)
+        yield from self._shape_checks(window.ref for window in self.module.windows)
+
+    def _launch(self, entry: Entry) -> dict[str, Any]:
+        kernel, used, fixed = entry.kernel, entry.usage, self.plan.fixed
+        params, docs, passed = ["aclrtStream stream"], [], []
+        for argument in entry.arguments:
+            source, name = argument.source, argument.name
+            if isinstance(source, n.TensorParam):
+                const = source.role is n.Role.IN
+                params.append(f"{'const ' * const}void *{name}")
+                kind = source.ref.type
+                heap = ", from aclshmem_malloc" * (source.role is n.Role.SHARED)
+                docs.append(
+                    f"{name}: {source.role.value} {kind.dtype}{_plain(kind.shape)}{heap}"
+                )
+                name = f"Address({name})"
+            elif isinstance(source, n.Window):
+                name = f"windows_[{self.module.windows.index(source)}]"
+            elif isinstance(source, n.Workspace):
+                name = f"workspace_ + {name}"
+            elif isinstance(source, n.ScalarParam) or source.name not in fixed:
+                params.append(f"{argument.scalar_type} {name}")
+                if isinstance(source, n.DimDecl):
+                    docs.append(f"{name}: {_bounds_of(source)}")
+            passed.append(name)
+        if entry.has_control:
+            passed.insert(0, "control_")
+        default = f"{kernel.cores}" if "cores" not in fixed else "DEFAULT"
+        return {
+            "entry": entry,
+            "params": params,
+            "default_cores": default,
+            "docs": docs,
+            "locals": [
+                self.of(dim.name) for dim in self.fixed_dims if dim in used.dims
+            ],
+            "checks": list(dict.fromkeys(self._launch_checks(entry))),
+            "workspaces": [
+                (
+                    a.name,
+                    string(a.source.ref.name),
+                    self.sizes.text(byte_size(a.source.ref.type)),
+                )
+                for a in entry.arguments
+                if isinstance(a.source, n.Workspace)
+            ],
+            "passed": passed,
+        }
+
+    def _launch_checks(self, entry: Entry) -> Iterator[str]:
+        kernel, used, fixed = entry.kernel, entry.usage, self.plan.fixed
+        if "cores" in fixed:
+            yield "cores = cores == DEFAULT ? sizes_.cores : cores;"
+            yield 'check.That(cores == sizes_.cores, "cores must be ", sizes_.cores, ", as at Create");'
+        yield f'check.Dim("cores", cores, 1, {"chip_cores_" if needs_real_cores(used) else MAX_BLOCKS}, 1);'
+        if kernel.ranks_per_server:
+            yield 'check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);'
+        for window in used.windows:
+            if window.variable:
+                dtype, field = window.ref.type.dtype, self.of(window.variable)
+                message = string(
+                    f"the windows were not created with {window.variable} = {dtype}"
+                )
+                yield f"check.That(sizes_.{field} == DType::{dtype.name.upper()}, {message});"
+        known = {dim.name for dim in used.dims} | set(BUILTINS)
+        yield from self._dim_checks(
+            [dim for dim in used.dims if dim.name not in fixed], known
+        )
+        yield from self._constraint_checks(
+            c for c in used.constraints if not size_names(c) <= fixed
+        )
+        windows = [window.ref for window in used.windows]
+        yield from self._shape_checks(
+            ref for ref, _ in used.tensors if ref not in windows
+        )
+        for param in kernel.params:
+            name, label = self.of(param.name), string(param.name)
+            if isinstance(param, n.TensorParam):
+                kind = param.ref.type
+                method = "SharedTensor" if kind.symmetric else "Tensor"
+                yield f"check.{method}({label}, {name}, {self.sizes.text(byte_size(kind))}, {kind.dtype.itemsize});"
+            elif param.dtype == U64:
+                yield f'check.That({name} <= INT64_MAX, {label}, " does not fit a signed 64-bit scalar");'
+
+    def _message(self, require: n.Require) -> str:
+        """The arguments that spell a failed requirement from its record's `values`."""
+        parts, index = [], 0
+        for part in require.message:
+            if isinstance(part, str):
+                parts.append(string(part))
+            else:
+                parts.append(_SHOWN[type_of(part)].format(f"values[{index}]"))
+                index += 1
+        return ", ".join(parts or ['""'])
+
+
+def _plain(shape: Sequence[n.Expr]) -> str:
+    return spell_shape(shape).replace("()", "").replace("`", "")
+
+
+def _bounds_of(dim: n.DimDecl) -> str:
+    text = f"{dim.min} or more" if dim.max is None else f"{dim.min} to {dim.max}"
+    text += f", a multiple of {dim.multiple_of}" * (dim.multiple_of > 1)
+    return text + (
+        f"; DEFAULT stands for {_plain([dim.default])[1:-1]}" if dim.default else ""
+    )

@@ -1,0 +1,53 @@
+"""One use of an op-table entry as C++, with loops over the rows that it cannot take at once."""
+
+from __future__ import annotations
+
+from ascgen.emit.expressions import SHIFT
+from ascgen.emit.text import indented
+from ascgen.emit.values import Values
+from ascgen.ir import algebra, views
+from ascgen.ir import nodes as n
+from ascgen.ir.scalars import INT, ZERO
+from ascgen.ir.types import Pipe
+from ascgen.ops.rows import rows
+from ascgen.ops.spec import Kind
+from ascgen.ops.table import OPS, form_of, view_operands
+
+
+def operation(values: Values, op: n.Op) -> list[str]:
+    spec, form, operands = OPS[op.name], form_of(op), view_operands(op)
+    fields = {"mode": spec.modes.get(op.mode or "", "")}
+    offsets: list[n.Expr] = [ZERO] * len(operands)
+    loops = []
+    if spec.kind is not Kind.WORD:
+        cut = rows(operands)
+        axes, length = list(cut.axes), values.text(cut.length)
+        fields["count"] = f"static_cast<int32_t>({length})"
+        fields["unsigned_count"] = f"static_cast<uint32_t>({length})"
+        fields["extent"] = length
+        if axes and form.pipe is not Pipe.V:  # a DMA takes one strided axis itself
+            inner = axes.pop()
+            fields["extent"] = ", ".join(
+                [length, *map(values.text, (inner.count, *inner.strides))]
+            )
+        for depth, axis in enumerate(axes):
+            row = values.invent("row", INT, depth)
+            name = values.text(row)
+            loops.append(
+                f"for (int64_t {name} = 0; {name} < {values.code(axis.count).above(SHIFT)}; ++{name}) {{"
+            )
+            steps = (algebra.mul(row, stride) for stride in axis.strides)
+            offsets = list(map(algebra.add, offsets, steps))
+    further = iter(offsets)
+    for operand, arg in zip(spec.operands, op.args, strict=False):
+        if isinstance(arg, n.View):
+            fields[operand.name] = values.view(arg, next(further))
+        else:
+            dtype = views.view_type(operands[0]).dtype
+            fields[operand.name] = values.cast(arg, dtype)
+            fields[f"minus_{operand.name}"] = values.cast(n.Apply("neg", (arg,)), dtype)
+            fields[f"plain_{operand.name}"] = values.text(arg)
+    lines = [form.cpp.format_map(fields) + ";"]
+    for loop in reversed(loops):
+        lines = [loop, *indented(lines), "}"]
+    return lines

@@ -1,0 +1,114 @@
+"""What the device code and the host code of a file must agree on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from ascgen.emit.names import Names, element_type, identifier, safe
+from ascgen.ir import nodes as n
+from ascgen.ir.types import CACHE_LINE
+from ascgen.ir.usage import Usage, fixed_sizes, usage
+from ascgen.ir.walk import find, statements
+from ascgen.ops.chips import MAX_CORES, Chip
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One argument of a kernel's entry. `source` is what it stands for."""
+
+    name: str
+    scalar_type: str | None  # None for an address in GM
+    source: n.TensorParam | n.ScalarParam | n.Window | n.Workspace | n.DimDecl
+
+
+@dataclass(frozen=True)
+class Entry:
+    kernel: n.Kernel
+    usage: Usage
+    name: str  # of its method, on the host and on the device
+    symbol: str
+    arguments: list[Argument]
+    counters: dict[n.Epoch, int]  # those that a launch advances
+
+    @property
+    def has_control(self) -> bool:
+        return bool(self.counters) or self.usage.has(n.Require)
+
+
+class Plan:
+    """The control area holds one table of failed requirements, and then one for each epoch
+    counter. A table has a cache line for each core."""
+
+    def __init__(self, module: n.Module, stem: str, chip: Chip) -> None:
+        self.module, self.stem, self.chip = module, stem, chip
+        self.namespace = safe(stem)
+        self.source = PurePosixPath(module.source).name
+        self.dims = sorted(module.dims, key=lambda d: (d.loc.file, d.loc.line, d.name))
+        self.fixed = fixed_sizes(module)
+        self.names = Names(
+            [each.name for each in (*module.dims, *module.constants)]
+            + [window.ref.name for window in module.windows]
+            + [param.name for kernel in module.kernels for param in kernel.params]
+        )
+        functions: list[n.Function] = [*module.helpers, *module.kernels]
+        requires = (
+            s for f in functions for s in statements(f.body) if isinstance(s, n.Require)
+        )
+        self.messages = {m: i for i, m in enumerate(dict.fromkeys(requires), 1)}
+        self._counters: dict[object, int] = {}
+        self.entries = [self._entry(kernel) for kernel in module.kernels]
+        for helper in module.helpers:
+            self.helper_name(helper.name)
+        tables = len(self._counters) + any(entry.has_control for entry in self.entries)
+        self.control_bytes = tables * MAX_CORES * CACHE_LINE
+
+    def helper_name(self, name: str) -> str:
+        return self.names.of(name, ("helper", name))
+
+    def _entry(self, kernel: n.Kernel) -> Entry:
+        used, of = usage(self.module, kernel), self.names.of
+        arguments = []
+        for param in kernel.params:
+            scalar = None
+            if isinstance(param, n.ScalarParam):
+                scalar = "float" if param.dtype.is_float else element_type(param.dtype)
+            arguments.append(Argument(of(param.name), scalar, param))
+        arguments += [Argument(of(each.ref.name), None, each) for each in used.windows]
+        for stmt in used.statements:
+            if isinstance(stmt, n.Workspace):
+                arguments.append(Argument(self.workspace_name(stmt), None, stmt))
+        arguments += [
+            Argument(of(dim.name), "int64_t", dim)
+            for dim in self.dims
+            if dim in used.dims
+        ]
+
+        read = set(find(self.module, n.Epoch))
+        epochs = [
+            n.Epoch(w.ref.name) for w in used.windows if n.Epoch(w.ref.name) in read
+        ]
+        forms = [k for k in self.module.kernels if k.name == kernel.name]
+        if any(
+            n.Epoch() in find(usage(self.module, k).functions, n.Epoch) for k in forms
+        ):
+            epochs.insert(0, n.Epoch())
+        counters = {
+            epoch: self._counters.setdefault(
+                epoch if epoch.window else kernel.name, len(self._counters)
+            )
+            for epoch in epochs
+        }
+        name = of(kernel.symbol, ("kernel", kernel.symbol))
+        return Entry(
+            kernel,
+            used,
+            name,
+            f"{identifier(self.stem)}_{name}_kernel",
+            arguments,
+            counters,
+        )
+
+    def workspace_name(self, workspace: n.Workspace) -> str:
+        key = "workspace", workspace.ref.name, workspace.loc
+        return self.names.of(f"{workspace.ref.name}_memory", key)

@@ -1,0 +1,94 @@
+"""The layout of C++ text: comments and strings that stay in their place, and 120 columns."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+
+WIDTH = 120
+INDENT = "    "
+
+_BREAKS = (", ", " || ", " && ", " ? ", " : ", " = ", " + ", " - ", " * ", '" "')
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [INDENT + line if line else "" for line in lines]
+
+
+def comment(text: str, mark: str = "//") -> list[str]:
+    lines = []
+    for line in text.split("\n"):
+        line = (
+            "".join(c if c.isprintable() else " " for c in line)
+            .replace("??/", "?? /")
+            .rstrip()
+        )
+        # A backslash at the end would pull the next line into the comment.
+        lines.append(f"{mark} {line}{'.' * line.endswith(chr(92))}".rstrip())
+    return lines
+
+
+def string(text: str) -> str:
+    """A literal, in adjacent pieces if it is long, so that `wrap` can break it."""
+    escaped = [
+        (
+            f"\\{chr(byte)}"
+            if byte in b'"\\?'
+            else chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"
+        )
+        for byte in text.encode("utf-8", "replace")
+    ]
+    pieces = [""]
+    for each in escaped:
+        if (
+            len(pieces[-1]) > (60 if pieces[-1].endswith(" ") else 90)
+            and len(escaped) > 90
+        ):
+            pieces.append("")
+        pieces[-1] += each
+    return " ".join(f'"{piece}"' for piece in pieces)
+
+
+def wrap(text: str) -> str:
+    return "".join(
+        f"{piece}\n" for line in text.split("\n")[:-1] for piece in _wrapped(line)
+    )
+
+
+def _wrapped(line: str) -> Iterator[str]:
+    body = line.lstrip()
+    margin = line[: len(line) - len(body)]
+    if len(line) > WIDTH and body.startswith("//"):
+        for piece in textwrap.wrap(
+            body[3:], max(WIDTH - len(margin) - 4, 20), break_long_words=False
+        ):
+            yield margin + comment(piece)[0]
+        return
+    breaks, start, lead = list(_breaks(line)), 0, ""
+    while len(lead) + len(line) - start > WIDTH and not body.startswith("#"):
+        reach = start + WIDTH - len(lead)
+        options = [
+            each for each in breaks if start + len(margin) + 8 < each[2] <= reach
+        ]
+        if not options:
+            break
+        # The outermost and loosest operator, and as late as possible; never a stub of a line.
+        late = [each for each in options if each[2] > reach - 70] or options
+        at = min(late, key=lambda each: (each[0], each[1], -each[2]))[2]
+        yield lead + line[start:at].rstrip()
+        start, lead = at, margin + INDENT
+    yield lead + line[start:]
+
+
+def _breaks(line: str) -> Iterator[tuple[int, int, int]]:
+    """The depth, the tightness and the position of each place where `line` may break."""
+    bare = re.sub(r'"(\\.|[^"\\])*"', lambda m: f'"{"_" * (len(m[0]) - 2)}"', line)
+    depth = 0
+    for at, char in enumerate(bare):
+        depth += (char in "([{") - (char in ")]}")
+        if char == "(" and bare[at + 1 : at + 2] != ")":
+            yield depth, len(_BREAKS), at + 1
+        for rank, mark in enumerate(_BREAKS):
+            if bare.startswith(mark, at):
+                yield depth, rank, at + len(mark) - mark.endswith('"')

@@ -1,0 +1,1 @@
+"""The names of the DSL, and the lowering of Python functions to IR."""

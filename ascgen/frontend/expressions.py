@@ -1,0 +1,426 @@
+"""Lowers Python expressions, apart from calls."""
+
+from __future__ import annotations
+
+import ast
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ascgen.frontend.frame import Frame, Local, Unusable
+from ascgen.frontend.sizes import Size
+from ascgen.frontend.tensors import DTypeVar, Window
+from ascgen.frontend.unit import resolve
+from ascgen.frontend.values import (
+    Static,
+    Value,
+    common_type,
+    convert,
+    describe,
+    known,
+    operate,
+    select,
+    unsupported,
+)
+from ascgen.ir import algebra, rules, scalars, views
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid, suggestion
+from ascgen.ir.scalars import BOOL, constant, negation, type_of
+from ascgen.ir.spell import unused_name
+from ascgen.ir.types import Pipe
+from ascgen.ir.walk import contains
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.USub: "neg",
+    ast.Invert: "~",
+}
+COMPARISONS: dict[type[ast.AST], str] = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+}
+_VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+
+
+class Expressions(Frame):
+    def call(self, node: ast.Call) -> Value:
+        raise NotImplementedError
+
+    def value(self, node: ast.expr) -> Value:
+        with self.at(node):
+            match node:
+                case ast.Constant(value):
+                    return self.imported(value)
+                case ast.Name(name):
+                    return self._name(name)
+                case ast.Attribute(base, name):
+                    return self.attribute(self.value(base), name)
+                case ast.Subscript():
+                    return self._subscript(node)
+                case ast.Tuple(items):
+                    return tuple(self.operands(items))
+                case ast.BinOp(a, op, b):
+                    return self.arithmetic(op, *self.operands([a, b]))
+                case ast.UnaryOp(ast.Not(), operand):
+                    return negation(self.condition(operand))
+                case ast.UnaryOp(ast.UAdd(), operand):
+                    return self.scalar(operand)
+                case ast.UnaryOp(op, operand):
+                    return operate(_OPERATORS[type(op)], self.scalar(operand))
+                case ast.BoolOp(op, items):
+                    return self._either(op, items, self.value)
+                case ast.Compare(first, ops, rest):
+                    return self._chain(first, None, ops, rest)
+                case ast.IfExp():
+                    return self._choice(node)
+                case ast.Call():
+                    return self.call(node)
+            raise unsupported(node)
+
+    def operands(
+        self, nodes: Sequence[ast.expr], places: Sequence[ast.expr] = ()
+    ) -> list[Value]:
+        """The values of `nodes`, from left to right. Those in `places` are not loaded."""
+        values: list[Value] = []
+        for node in nodes:
+            start = len(self.out)
+            if isinstance(node, ast.Starred):
+                if not isinstance(new := self.value(node.value), tuple):
+                    raise unsupported(node)
+            elif isinstance(value := self.value(node), n.Load) and node in places:
+                new = (value.view,)
+            else:
+                new = (value,)
+            if effects := self.out[
+                start:
+            ]:  # a call may change what was loaded before it
+                del self.out[start:]
+                values = list(map(self.settled, values))
+                self.out += effects
+            values += new
+        return values
+
+    def settled(self, value: Value) -> Value:
+        if isinstance(value, tuple):
+            return tuple(map(self.settled, value))
+        if not contains(value, n.Load):
+            return value
+        if isinstance(value, n.View):
+            return self.name_view(unused_name("part", self.source.stores), value)
+        if isinstance(value, n.EventRef) and value.slot:
+            return n.EventRef(value.name, value.type, self.hold("slot", value.slot))
+        return self.hold("loaded", self.as_scalar(value))
+
+    def as_scalar(self, value: Value) -> n.Expr:
+        if isinstance(value, n.Expr):
+            return value
+        hint = "index it down to one element" if isinstance(value, n.View) else ""
+        raise Invalid(f"expected a scalar, not {describe(value)}", hint)
+
+    def as_view(self, value: Value) -> n.View:
+        if isinstance(value, n.Load):
+            return value.view
+        if isinstance(value, n.View):
+            return value
+        hint = "an element that is named or passed on is loaded; take a slice, t[i : i + 1]"
+        raise Invalid(
+            f"expected a view, not {describe(value)}",
+            hint if isinstance(value, n.Var) else "",
+        )
+
+    def scalar(self, node: ast.expr) -> n.Expr:
+        with self.at(node):
+            return self.as_scalar(self.value(node))
+
+    def condition(self, node: ast.expr) -> n.Expr:
+        with self.at(node):
+            if isinstance(node, ast.BoolOp):
+                return self._truth(self._either(node.op, node.values, self.condition))
+            return self._truth(self.value(node))
+
+    def _truth(self, value: Value) -> n.Expr:
+        if fixed := known(value):
+            return n.Const(bool(self._python(bool, fixed.value)))
+        return convert(self.as_scalar(value), BOOL)
+
+    def imported(self, value: Any, name: str = "") -> Value:
+        """A Python object from outside the kernel, where it is called `name`."""
+        if isinstance(value, Size):
+            expr = self.unit.size(value)
+            compound = name and isinstance(expr, n.Apply)
+            return self.unit.constant(name, expr) if compound else expr
+        if isinstance(value, (bool, np.bool_)):
+            return n.Const(bool(value))
+        if isinstance(value, numbers.Real) and not isinstance(value, Pipe):
+            integral = isinstance(value, numbers.Integral)
+            const = n.Const(int(value) if integral else float(value))
+            fits = not integral or abs(const.value) < 1 << 63
+            return self.unit.constant(name, const) if name and fits else const
+        if isinstance(value, Window):
+            return self.unit.window(value, name or "WINDOW", self.dtypes)
+        if isinstance(value, DTypeVar):
+            return Static(resolve(value, self.dtypes))
+        return (
+            tuple(map(self.imported, value)) if type(value) is tuple else Static(value)
+        )
+
+    def _python(self, function: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return function(*args)
+        except Exception as error:
+            raise Invalid(f"{type(error).__name__}: {error}") from None
+
+    def _name(self, name: str) -> Value:
+        if name in self.names:
+            found = self.names[name]
+            if isinstance(found, Unusable):
+                raise Invalid(found.why, found.help)
+            return found.var if isinstance(found, Local) else found
+        if name in self.source.stores:
+            raise Invalid(
+                f"{name} may not have a value yet",
+                "assign it before this line, on every path",
+            )
+        if name not in self.outside:
+            hint = suggestion(name, [*self.names, *self.outside])
+            raise Invalid(f"{name} is not defined", hint)
+        return self.imported(self.outside[name], name)
+
+    def attribute(self, base: Value, name: str) -> Value:
+        if isinstance(base, Static):
+            try:
+                return self.imported(getattr(base.value, name), name)
+            except AttributeError as error:
+                hint = suggestion(name, dir(base.value))
+                raise Invalid(str(error), hint) from None
+        if isinstance(base, n.View) and name in ("shape", "dtype"):
+            kind = views.view_type(base)
+            return kind.shape if name == "shape" else Static(kind.dtype)
+        hint = "a view has .shape, .dtype, .reshape(...), .view(dtype) and .at(rank)"
+        if isinstance(base, n.EventRef):
+            hint = "call .set() or .wait()"
+        raise Invalid(
+            f"{describe(base)} has no attribute {name}",
+            hint if isinstance(base, (n.View, n.EventRef)) else "",
+        )
+
+    def _subscript(self, node: ast.Subscript) -> Value:
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        parts = [
+            (
+                [item.lower, item.upper, item.step]
+                if isinstance(item, ast.Slice)
+                else [item]
+            )
+            for item in items
+        ]
+        for item in items:
+            if isinstance(item, ast.Starred):
+                raise unsupported(item)
+        given = [part for each in parts for part in each if part]
+        base, *values = self.operands([node.value, *given])
+        found = dict(zip(given, values, strict=True))
+        keys = [[part and found[part] for part in each] for each in parts]
+        if isinstance(base, n.View):
+            view = self._index(base, keys)
+            return view if views.view_type(view).shape else n.Load(view)
+        if (
+            isinstance(base, n.EventRef)
+            and len(values) == len(keys) == len(keys[0]) == 1
+        ):
+            return rules.event_slot(base, self._integer(values[0]))
+        if not isinstance(base, (tuple, Static)):
+            raise Invalid(f"{describe(base)} cannot be indexed like this")
+        key = [self._static_key(each) for each in keys]
+        if isinstance(base, tuple):
+            item: Value = self._python(
+                operator.getitem, base, key[0] if len(key) == 1 else key
+            )
+            return item
+        whole = key[0] if len(key) == 1 else tuple(key)
+        return self.imported(self._python(operator.getitem, base.value, whole))
+
+    def _static_key(self, parts: list[Value | None]) -> Any:
+        fixed = known(tuple(Static(None) if part is None else part for part in parts))
+        if not fixed:
+            raise Invalid(
+                "a Python object needs an index that is a constant",
+                "keep values that are chosen at run time in a tensor or an asc.buffer",
+            )
+        return fixed.value[0] if len(parts) == 1 else slice(*fixed.value)
+
+    def _integer(self, value: Value) -> n.Expr:
+        expr = self.as_scalar(value)
+        return convert(expr, scalars.INT) if type_of(expr) is BOOL else expr
+
+    def _index(self, base: n.View, keys: list[list[Value | None]]) -> n.View:
+        shape = views.view_type(base).shape
+        if [Static(...)] in keys:
+            at = keys.index([Static(...)])
+            keys[at : at + 1] = [[None, None, None]] * (len(shape) - len(keys) + 1)
+
+        def position(value: Value | None, axis: int) -> n.Expr | None:
+            if value is None:
+                return None
+            expr = self._integer(value)
+            back = -(constant(expr) or 0)
+            if back > 0 and axis < len(shape):
+                return algebra.sub(shape[axis], n.Const(back))
+            return expr
+
+        items: list[n.Expr | n.Slice] = []
+        for axis, key in enumerate(keys):
+            ends = [position(part, axis) for part in key[:2]]
+            if len(key) == 1:
+                items += filter(None, ends)
+            else:
+                step = 1 if key[2] is None else constant(self.as_scalar(key[2]))
+                items.append(n.Slice(ends[0], ends[1], step or 0))
+        return n.Index(base, tuple(items))
+
+    def arithmetic(self, op: ast.operator, a: Value, b: Value) -> Value:
+        if isinstance(op, ast.Pow):
+            x, y = known(self.as_scalar(a)), known(self.as_scalar(b))
+            if not (x and y) or abs(y.value) > 1024:
+                raise Invalid(
+                    "** needs small constants", "multiply, or shift with <<", "syntax"
+                )
+            return self.imported(self._python(pow, x.value, y.value))
+        if type(op) not in _OPERATORS:
+            raise unsupported(op)
+        symbol = _OPERATORS[type(op)]
+        if isinstance(a, n.View) or isinstance(b, n.View):
+            name = _VECTOR_OPS.get(symbol)
+            raise Invalid(
+                f"`{symbol}` works on scalars, not on views",
+                f"write asc.{name}(dst, a, b)" if name else "loop over the elements",
+            )
+        return operate(symbol, self.as_scalar(a), self.as_scalar(b))
+
+    def _either(
+        self, op: ast.boolop, items: list[ast.expr], lower: Callable[[ast.expr], Value]
+    ) -> Value:
+        first = lower(items[0])
+        if len(items) == 1:
+            return first
+        return self._short_circuit(
+            isinstance(op, ast.And), first, lambda: self._either(op, items[1:], lower)
+        )
+
+    def _short_circuit(
+        self, both: bool, first: Value, rest: Callable[[], Value]
+    ) -> Value:
+        if known(first):
+            return rest() if self._truth(first) == n.Const(both) else first
+        a = self.as_scalar(first)
+        with self.block() as effects:
+            b = self.as_scalar(rest())
+        if effects:
+            var = self.hold("outcome", convert(a, common_type(a, b)))
+            effects.append(
+                n.Assign(n.Target(var, False), convert(b, var.type), self.loc)
+            )
+            test = convert(var, BOOL)
+            self.emit(
+                n.If(test if both else negation(test), tuple(effects), (), self.loc)
+            )
+            return var
+        if common_type(a, b) is not BOOL:
+            return select(convert(a, BOOL), *((b, a) if both else (a, b)))
+        if isinstance(b, n.Const):
+            return a if b.value == both else b
+        symbol = "and" if both else "or"
+
+        # Python's `a and b and c` is one flat list, which reads best from the left.
+        def attach(left: n.Expr, right: n.Expr) -> n.Expr:
+            if isinstance(right, n.Apply) and right.op == symbol:
+                return n.Apply(symbol, (attach(left, right.args[0]), right.args[1]))
+            return n.Apply(symbol, (left, right))
+
+        return attach(a, b)
+
+    def _chain(
+        self,
+        node: ast.expr,
+        left: Value | None,
+        ops: list[ast.cmpop],
+        rest: list[ast.expr],
+    ) -> Value:
+        if left is None:
+            left, right = self.operands([node, rest[0]])
+        else:
+            right = self.value(rest[0])
+        if len(ops) == 1:
+            return self._compare(ops[0], left, right)
+        if any(isinstance(each, ast.Call) for each in ast.walk(rest[1])):
+            right = self.settled(right)
+        return self._short_circuit(
+            True,
+            self._compare(ops[0], left, right),
+            lambda: self._chain(rest[0], right, ops[1:], rest[1:]),
+        )
+
+    def _compare(self, op: ast.cmpop, a: Value, b: Value) -> n.Expr:
+        if isinstance(op, (ast.IsNot, ast.NotIn)):
+            positive = ast.Is() if isinstance(op, ast.IsNot) else ast.In()
+            return negation(self._compare(positive, a, b))
+        if isinstance(a, n.Expr) and isinstance(b, n.Expr) and type(op) in COMPARISONS:
+            return operate(COMPARISONS[type(op)], a, b)
+        x, y = known(a), known(b)
+        if x and y and isinstance(op, ast.In):
+            return n.Const(bool(self._python(operator.contains, y.value, x.value)))
+        if x and y:
+            meaning = scalars.OPERATORS[COMPARISONS.get(type(op), "==")].meaning
+            return self._truth(Static(self._python(meaning, x.value, y.value)))
+        if isinstance(op, ast.Is) and Static(None) in (a, b):
+            return n.Const(False)
+        if isinstance(op, ast.In) and isinstance(b, tuple) and b:
+            found = self._compare(ast.Eq(), a, b[0])
+            for item in b[1:]:
+                found = operate("or", found, self._compare(ast.Eq(), a, item))
+            return found
+        raise Invalid(
+            f"cannot compare {describe(a)} with {describe(b)} like this",
+            "compare scalars, with ==, < and the like",
+        )
+
+    def _choice(self, node: ast.IfExp) -> Value:
+        test = self.condition(node.test)
+        if isinstance(test, n.Const):
+            return self.value(node.body if test.value else node.orelse)
+        blocks, results = [], []
+        for branch in node.body, node.orelse:
+            with self.block() as effects, self.at(branch):
+                if isinstance(value := self.value(branch), n.View):
+                    raise Invalid(
+                        "a view cannot be chosen at run time",
+                        "choose its index instead, or call a helper from an if and its else",
+                    )
+                blocks.append(effects)
+                results.append(self.as_scalar(value))
+        if not any(blocks):
+            return select(test, *results)
+        var = self.hold("chosen", convert(scalars.ZERO, common_type(*results)))
+        for effects, result in zip(blocks, results, strict=True):
+            effects.append(
+                n.Assign(n.Target(var, False), convert(result, var.type), self.loc)
+            )
+        self.emit(n.If(test, tuple(blocks[0]), tuple(blocks[1]), self.loc))
+        return var

@@ -1,0 +1,157 @@
+"""The decorators for kernels and helpers, and a kernel's cases."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, TypeVar, overload
+
+from ascgen.frontend.origin import blame_user, user_line
+from ascgen.frontend.sizes import whole_number
+from ascgen.frontend.source import Source
+from ascgen.ir import rules
+from ascgen.ir.diagnostics import Invalid, Loc
+
+F = TypeVar("F", bound=Callable[..., Any])
+PerRank = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One launch, and what it should give.
+
+    `inputs`, `expect` and `dims` are dicts by name, or lists of them, one for each rank.
+    `error` is a diagnostic code that must be reported, or text of an `asc.require` that
+    must fail. `kernel` launches another kernel of the file, and `cores` overrides its default.
+    """
+
+    inputs: PerRank
+    expect: PerRank = field(default_factory=dict)
+    dims: PerRank | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
+    error: str | None = None
+    kernel: Kernel | None = None
+    cores: int | None = None
+
+
+@dataclass(frozen=True)
+class CaseMaker:
+    """A case function, with one combination of its parameters."""
+
+    function: Callable[..., Any]
+    params: dict[str, Any]
+    loc: Loc
+
+    @property
+    def label(self) -> str:
+        params = (
+            f"{k}={getattr(v, '__name__', None) or repr(v)}"
+            for k, v in self.params.items()
+        )
+        return f"{self.function.__name__}({', '.join(params)})"
+
+
+class Kernel:
+    """What `@asc.kernel` makes of a function."""
+
+    def __init__(
+        self, source: Source, cores: int, ranks_per_server: int | None
+    ) -> None:
+        self.source, self.name, self.__doc__ = (
+            source,
+            source.name,
+            source.function.__doc__,
+        )
+        self.cores, self.ranks_per_server = cores, ranks_per_server
+        self.cases: list[CaseMaker] = []
+
+    @overload
+    def case(self, function: F, /) -> F: ...
+
+    @overload
+    def case(self, /, **params: Any) -> Callable[[F], F]: ...
+
+    def case(self, function: Any = None, /, **params: Any) -> Any:
+        """Registers a function of `rng` and each combination of `params` that returns a Case."""
+        loc = user_line()
+        choices = [
+            list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
+            for v in params.values()
+        ]
+        if not all(choices):
+            raise Invalid("each parameter of a case needs at least one value").at(loc)
+
+        def register(maker: F) -> F:
+            if not callable(maker):
+                raise Invalid("give a case's parameters by name, as in n=[1, 2]").at(
+                    loc
+                )
+            for values in itertools.product(*choices):
+                self.cases.append(
+                    CaseMaker(maker, dict(zip(params, values, strict=True)), loc)
+                )
+            return maker
+
+        return register if function is None else register(function)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise Invalid(
+            f"the kernel {self.name} cannot be called from Python",
+            f"run it with asc.simulate({self.name}, inputs)",
+        ).at(user_line())
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> Kernel: ...
+
+
+@overload
+def kernel(
+    *, cores: int = 8, sync: str = "manual", ranks_per_server: int | None = None
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+
+
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    cores: int = 8,
+    sync: str = "manual",
+    ranks_per_server: int | None = None,
+) -> Any:
+    """Makes a function a kernel. `cores` is a default, which a launch can override."""
+    with blame_user():
+        if sync != "manual":
+            raise Invalid(
+                f"sync={sync!r} is not available",
+                'use sync="manual", and order the pipes with asc.event and asc.sync',
+            )
+        if ranks_per_server is not None:
+            ranks_per_server = whole_number(ranks_per_server, "ranks_per_server")
+        rules.check_launch(cores := whole_number(cores, "cores"), ranks_per_server)
+
+    def decorate(function: object) -> Kernel:
+        return Kernel(Source(function, "asc.kernel"), cores, ranks_per_server)
+
+    return decorate if function is None else decorate(function)
+
+
+class Helper:
+    """What `@asc.func` makes of a function."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.__doc__ = source, source.function.__doc__
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        message = f"the helper {self.source.name} can only be called from a kernel"
+        raise Invalid(message).at(user_line())
+
+
+def func(function: Callable[..., Any]) -> Helper:
+    """Makes a function a helper: it takes views, events and scalars, and returns scalars."""
+    return Helper(Source(function, "asc.func"))

@@ -1,0 +1,72 @@
+"""The functions that exist only inside a kernel. Operations come from the op table."""
+
+from __future__ import annotations
+
+from inspect import Parameter, Signature, signature
+from typing import Any
+
+from ascgen.frontend.origin import user_line
+from ascgen.ir.diagnostics import Invalid
+from ascgen.ops.spec import OpSpec
+from ascgen.ops.table import OPS
+
+
+class Intrinsic:
+    def __init__(self, name: str, parameters: Signature, doc: str) -> None:
+        self.__name__, self.__signature__, self.__doc__ = name, parameters, doc
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        raise Invalid(
+            f"asc.{self.__name__} only works inside a kernel",
+            "mark this function with @asc.kernel or @asc.func",
+        ).at(user_line())
+
+    def __repr__(self) -> str:
+        return f"asc.{self.__name__}"
+
+
+def _from_table(spec: OpSpec) -> Intrinsic:
+    def parameter(name: str, optional: bool) -> Parameter:
+        default = None if optional else Parameter.empty
+        return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default)
+
+    parameters = [parameter(each.name, each.optional) for each in spec.operands]
+    if spec.mode == "comparison":
+        parameters = [parameter("condition", False)]
+    elif spec.mode:
+        parameters.append(parameter(spec.mode, True))
+    return Intrinsic(spec.name, Signature(parameters), spec.doc)
+
+
+_OWN = {
+    "buffer": (lambda dtype, *shape: None, "Memory in this core's UB."),
+    "workspace": (
+        lambda dtype, *shape: None,
+        "GM for this rank's cores, undefined at launch.",
+    ),
+    "event": (
+        lambda src, dst, slots=1: None,
+        "Orders pipe dst after pipe src: .set(), .wait().",
+    ),
+    "sync": (lambda src, dst: None, "An event that is set and waited for at once."),
+    "barrier": (
+        lambda pipe=None: None,
+        "Orders one pipe's own work, or that of all pipes.",
+    ),
+    "core": (lambda: None, "This core's number, from 0 to asc.CORES - 1."),
+    "rank": (lambda: None, "This rank's number, from 0 to asc.RANKS - 1."),
+    "server": (lambda: None, "The number of this rank's server."),
+    "epoch": (
+        lambda window=None: None,
+        "Counts this kernel's launches from 1, or those of all kernels that use window.",
+    ),
+    "require": (
+        lambda condition, message=None: None,
+        "Unless condition holds, ends this core; the host then reports message.",
+    ),
+}
+
+INTRINSICS = {name: _from_table(spec) for name, spec in OPS.items()} | {
+    name: Intrinsic(name, signature(shape), doc)  # type: ignore[arg-type]
+    for name, (shape, doc) in _OWN.items()
+}

@@ -1,0 +1,194 @@
+"""Lowers whole kernels and helpers, and gathers them into a module."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ascgen.frontend.frame import Local
+from ascgen.frontend.functions import Helper, Kernel
+from ascgen.frontend.naming import final_names
+from ascgen.frontend.sizes import FILE_CONSTRAINTS
+from ascgen.frontend.statements import Statements
+from ascgen.frontend.tensors import DTypeVar, Parameter
+from ascgen.frontend.unit import Unit, resolve
+from ascgen.frontend.values import Static, Value, common_type, convert
+from ascgen.ir import nodes as n
+from ascgen.ir import views
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted, distinct
+from ascgen.ir.spell import MARK
+from ascgen.ir.types import DType
+from ascgen.ir.walk import falls_through, find, rewrite
+
+_MAX_CALL_DEPTH = 32
+
+
+class _Function(Statements):
+    def _lowered(self, params: Mapping[str, Value]) -> n.Block:
+        for name, value in params.items():
+            if isinstance(value, (n.Var, n.Ref, n.EventRef)):
+                self.new_name(
+                    name, value.type if isinstance(value, n.Var) else "parameter"
+                )
+            self.names[name] = Local(value, 0) if isinstance(value, n.Var) else value
+        self.body(self.source.node.body)
+        return tuple(self.out)
+
+    def kernel(self, kernel: Kernel) -> n.Kernel:
+        loc = self.loc
+        params = [self._parameter(arg) for arg in self.source.parameters]
+        values = {
+            p.name: (
+                p.ref if isinstance(p, n.TensorParam) else n.Var(p.name, p.dtype.scalar)
+            )
+            for p in params
+        }
+        return n.Kernel(
+            kernel.name,
+            tuple(self.dtypes.items()),
+            tuple(params),
+            self._lowered(values),
+            loc,
+            kernel.cores,
+            kernel.ranks_per_server,
+            self.source.doc,
+        )
+
+    def _parameter(self, arg: ast.arg) -> n.TensorParam | n.ScalarParam:
+        declared = self.source.annotation(arg)
+        with self.at(arg):
+            if isinstance(declared, (DType, DTypeVar)):
+                return n.ScalarParam(arg.arg, resolve(declared, self.dtypes))
+            if not isinstance(declared, Parameter):
+                raise Invalid(
+                    f"the parameter {arg.arg} needs a type",
+                    "annotate a tensor as asc.In[asc.f16, N] or asc.Out[...], and a scalar as asc.i32",
+                )
+            dtype = resolve(declared.tensor.dtype, self.dtypes)
+            shape = tuple(map(self.unit.size, declared.tensor.shape))
+            kind = views.gm_type(dtype, shape, declared.role)
+            return n.TensorParam(n.Ref(arg.arg, kind), declared.role)
+
+    def specialise(self, helper: Helper, params: dict[str, Value]) -> n.Helper:
+        unit = self.unit
+        if helper in unit.calling or len(unit.calling) >= _MAX_CALL_DEPTH:
+            raise Invalid(
+                f"{helper.source.name} calls itself, or helpers nest over {_MAX_CALL_DEPTH} deep",
+                "the device has no recursion: write a loop",
+                "syntax",
+            )
+        key = helper, _hashable(tuple(params.values())), tuple(self.dtypes.items())
+        if key not in unit.helpers:
+            unit.calling.append(helper)
+            try:
+                made = _Function(unit, helper.source, self.dtypes)._helper_of(params)
+            except HazardError as error:
+                note = f"{helper.source.name} is called from line {self.loc.line}"
+                found = (replace(d, notes=(*d.notes, note)) for d in error.diagnostics)
+                raise HazardError(found) from None
+            finally:
+                unit.calling.pop()
+            # Arguments that make no difference to the code share one function.
+            twins = (
+                h for h in unit.helpers.values() if replace(h, name=made.name) == made
+            )
+            marked = replace(made, name=f"{made.name}{MARK}{len(unit.helpers)}")
+            unit.helpers[key] = next(twins, marked)
+        return unit.helpers[key]
+
+    def _helper_of(self, params: dict[str, Value]) -> n.Helper:
+        loc, name = self.loc, self.source.name
+        body = self._lowered(params)
+        returns = list(find(body, n.Return))
+        count = max((len(each.values) for each in returns), default=0)
+        short = [each.loc for each in returns if len(each.values) != count]
+        if short or (count and falls_through(body)):
+            raise Invalid(
+                f"{name} returns {counted(count, 'value')} on one path, but not on all"
+            ).at(short[0] if short else loc)
+        results = tuple(
+            common_type(*(r.values[i] for r in returns)) for i in range(count)
+        )
+
+        def promote(node: Any) -> Any:
+            if not isinstance(node, n.Return):
+                return node
+            return replace(node, values=tuple(map(convert, node.values, results)))
+
+        signature = [
+            p for p in params.values() if isinstance(p, (n.Var, n.Ref, n.EventRef))
+        ]
+        body = rewrite(body, promote)
+        return n.Helper(name, tuple(signature), results, body, loc, self.source.doc)
+
+
+def _hashable(value: Value) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_hashable, value))
+    plain = not isinstance(value, Static) or isinstance(value.value, (str, DType))
+    return value if plain else id(value.value)  # type: ignore[union-attr]
+
+
+def _variants(kernel: Kernel) -> list[dict[str, DType]]:
+    """Each choice of the dtype variables in `kernel`'s parameters."""
+    source = kernel.source
+    signature = inspect.signature(source.function).parameters.values()
+    if any(
+        p.default is not p.empty or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        for p in signature
+    ):
+        raise Invalid(
+            "a kernel's parameters cannot have defaults, * or **",
+            "name each one; a size can have a default, with asc.dim(..., default=)",
+            "syntax",
+        ).at(Loc(source.file, source.node.lineno))
+    declared = [source.annotation(arg) for arg in source.parameters]
+    dtypes = [
+        each.tensor.dtype if isinstance(each, Parameter) else each for each in declared
+    ]
+    variables = {
+        each.name: each.choices for each in dtypes if isinstance(each, DTypeVar)
+    }
+    choices = itertools.product(*variables.values())
+    return [dict(zip(variables, choice, strict=True)) for choice in choices]
+
+
+def lower(kernels: Sequence[Kernel], file: str, doc: str = "") -> n.Module:
+    """The module of `kernels`. Its places name files as Python does."""
+    assumed: list[n.Constraint] = []
+    module = _lower(kernels, Unit(assumed), file, doc)
+    # An assumption made for one buffer may tighten the layout of an earlier one.
+    return _lower(kernels, Unit(assumed), file, doc) if assumed else module
+
+
+def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Module:
+    lowered, errors = [], []
+    for kernel in kernels:
+        source = kernel.source
+        unit.consider(source.function.__globals__.get(FILE_CONSTRAINTS, ()))
+        try:
+            for dtypes in _variants(kernel):
+                lowered.append(_Function(unit, source, dtypes).kernel(kernel))
+        except HazardError as error:
+            errors += error.diagnostics
+        except RecursionError:
+            deep = Invalid("this kernel is nested too deeply", "split it up", "syntax")
+            errors += deep.at(Loc(source.file, source.node.lineno)).diagnostics
+    if errors:
+        raise HazardError(distinct(errors))
+    return final_names(
+        n.Module(
+            file,
+            doc,
+            tuple(unit.dims.values()),
+            tuple(unit.constants.values()),
+            tuple(unit.constraints),
+            tuple(sorted(unit.windows.values(), key=lambda each: each.loc.line)),
+            tuple({helper.name: helper for helper in unit.helpers.values()}.values()),
+            tuple(lowered),
+        )
+    )

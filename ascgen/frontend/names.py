@@ -1,0 +1,35 @@
+"""Every public name of the DSL."""
+
+from __future__ import annotations
+
+from ascgen.frontend import functions, sizes, tensors
+from ascgen.frontend.intrinsics import INTRINSICS
+from ascgen.ir.diagnostics import HazardError
+from ascgen.ir.types import DTYPES, Pipe
+
+PUBLIC: dict[str, object] = {
+    **DTYPES,
+    **Pipe.__members__,
+    **INTRINSICS,
+    "dim": sizes.dim,
+    "constrain": sizes.constrain,
+    "RANKS": sizes.RANKS,
+    "CORES": sizes.CORES,
+    "RANKS_PER_SERVER": sizes.RANKS_PER_SERVER,
+    "min": sizes.smallest,
+    "max": sizes.largest,
+    "cdiv": sizes.cdiv,
+    "align_up": sizes.align_up,
+    "dtype_var": tensors.dtype_var,
+    "In": tensors.In,
+    "Out": tensors.Out,
+    "InOut": tensors.InOut,
+    "Shared": tensors.Shared,
+    "Const": tensors.Const,
+    "window": tensors.window,
+    "flags": tensors.flags,
+    "kernel": functions.kernel,
+    "func": functions.func,
+    "Case": functions.Case,
+    "HazardError": HazardError,
+}

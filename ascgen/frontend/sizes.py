@@ -1,0 +1,161 @@
+"""Sizes that are known only at launch: dims, arithmetic on them, and constraints."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from ascgen.frontend.origin import blame_user, user_frame, user_line
+from ascgen.ir import nodes as n
+from ascgen.ir import rules, scalars
+from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.spell import spell
+from ascgen.ir.walk import contains
+
+# The global of a user's module that holds its constraints on RANKS and CORES.
+FILE_CONSTRAINTS = "__ascgen_constraints__"
+
+
+@dataclass(eq=False)
+class DeclaredDim:
+    decl: n.DimDecl
+    needs: tuple[DeclaredDim, ...]  # the dims of its default
+    constraints: list[DeclaredConstraint] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class DeclaredConstraint:
+    condition: Size
+    loc: Loc
+
+
+def _operator(op: str, swap: bool = False) -> Callable[[Size, Size | int], Size]:
+    return lambda a, b: _combine(op, b, a) if swap else _combine(op, a, b)
+
+
+class Size:
+    """A dim, arithmetic on dims, or a comparison of them."""
+
+    def __init__(self, expr: n.Expr, dims: tuple[DeclaredDim, ...] = ()) -> None:
+        self.expr, self.dims = expr, dims
+
+    __add__, __radd__ = _operator("+"), _operator("+", True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", True)
+    __lshift__, __rshift__ = _operator("<<"), _operator(">>")
+    __lt__, __le__ = _operator("<"), _operator("<=")
+    __gt__, __ge__ = _operator(">"), _operator(">=")
+    __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
+    __and__, __or__ = _operator("and"), _operator("or")
+    __hash__ = object.__hash__
+    __array_ufunc__ = None  # a NumPy integer on the left leaves the work to us
+
+    def __neg__(self) -> Size:
+        return 0 - self
+
+    def __truediv__(self, other: object) -> NoReturn:
+        raise Invalid("sizes are whole numbers", "write // or asc.cdiv").at(user_line())
+
+    def __bool__(self) -> NoReturn:
+        raise Invalid(
+            f"{self} is not known until the launch",
+            "use asc.min and asc.max, and give asc.constrain one comparison an argument",
+        ).at(user_line())
+
+    def __repr__(self) -> str:
+        return spell(self.expr)
+
+
+def as_size(value: object) -> Size:
+    if isinstance(value, Size):
+        return value
+    return Size(scalars.literal(whole_number(value, "a size", " or a dim")))
+
+
+def whole_number(value: object, what: str, alternative: str = "") -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise Invalid(f"{what} must be an integer{alternative}, not {value!r}")
+    return int(value)
+
+
+def _combine(op: str, a: object, b: object) -> Size:
+    with blame_user():
+        x, y = as_size(a), as_size(b)
+        dims = tuple(dict.fromkeys(x.dims + y.dims))
+        return Size(scalars.apply(op, x.expr, y.expr), dims)
+
+
+RANKS = Size(scalars.RANKS)
+CORES = Size(scalars.CORES)
+RANKS_PER_SERVER = Size(scalars.RANKS_PER_SERVER)
+
+
+def dim(
+    name: str,
+    min: int = 0,
+    max: int | None = None,
+    multiple_of: int = 1,
+    default: Size | int | None = None,
+) -> Size:
+    """A size that each launch supplies. The host refuses values outside its bounds."""
+    with blame_user():
+        if not isinstance(name, str):
+            raise Invalid("a dim needs a name", 'write asc.dim("n")')
+        low, step = whole_number(min, "min"), whole_number(multiple_of, "multiple_of")
+        high = None if max is None else whole_number(max, "max")
+        rules.check_dim(name, low, high, step)
+        fallback = None if default is None else as_size(default)
+    expr, needs = (None, ()) if fallback is None else (fallback.expr, fallback.dims)
+    decl = n.DimDecl(name, user_line(), low, high, step, expr)
+    return Size(n.Dim(name), (DeclaredDim(decl, needs),))
+
+
+def constrain(*conditions: Size | bool) -> None:
+    """Conditions on sizes, which the compiler assumes and the host enforces."""
+    for condition in conditions:
+        if condition is True:
+            continue
+        if not isinstance(condition, Size) or (
+            scalars.type_of(condition.expr) is not scalars.BOOL
+        ):
+            raise Invalid(
+                f"asc.constrain takes comparisons of sizes that can hold, not {condition!r}"
+            ).at(user_line())
+        constraint = DeclaredConstraint(condition, user_line())
+        for declared in condition.dims:
+            declared.constraints.append(constraint)
+        if contains(condition.expr, n.Builtin):
+            user_frame().f_globals.setdefault(FILE_CONSTRAINTS, []).append(constraint)
+
+
+def _fold(op: str, first: Any, *rest: Any) -> Any:
+    for value in rest:
+        if isinstance(first, Size) or isinstance(value, Size):
+            first = _combine(op, first, value)
+        else:
+            first = scalars.OPERATORS[op].meaning(first, value)
+    return first
+
+
+def smallest(a: Any, b: Any, *more: Any) -> Any:
+    """The smallest of sizes or scalars."""
+    return _fold("min", a, b, *more)
+
+
+def largest(a: Any, b: Any, *more: Any) -> Any:
+    """The largest of sizes or scalars."""
+    return _fold("max", a, b, *more)
+
+
+def cdiv(a: Any, b: Any) -> Any:
+    """`a / b`, rounded up."""
+    return _fold("cdiv", a, b)
+
+
+def align_up(a: Any, b: Any) -> Any:
+    """`a`, rounded up to a multiple of `b`."""
+    return _fold("align_up", a, b)

@@ -1,0 +1,140 @@
+"""A Python function as the front end needs it: its AST, its comments and what it can see."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import io
+import linecache
+import re
+import tokenize
+from collections import ChainMap, Counter
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any
+
+from ascgen.frontend.origin import user_frame, user_line
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc
+
+_FOR_TOOLS = re.compile(r"\s*(noqa|type:|fmt:|pyright:|pylint:|ruff:)")
+
+
+@functools.lru_cache(maxsize=16)
+def _read(text: str) -> tuple[ast.Module, dict[int, str]]:
+    comments = {}
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        if token.type == tokenize.COMMENT and not _FOR_TOOLS.match(token.string[1:]):
+            comments[token.start[0]] = token.string[1:].strip()
+    return ast.parse(text), comments
+
+
+class Source:
+    """Made when the function is decorated, so later edits to the file do not matter."""
+
+    def __init__(self, function: object, decorator: str) -> None:
+        if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
+            raise Invalid(
+                f"@{decorator} goes on a function made with def",
+                "give its options by name, as in @asc.kernel(cores=8)",
+            ).at(user_line())
+        self.function, self.name = function, function.__name__
+        self.file = function.__code__.co_filename
+        linecache.checkcache(self.file)
+        self.lines = linecache.getlines(self.file, function.__globals__)
+        frame = user_frame()
+        # Annotations that are strings may name locals which the body does not capture.
+        self._around = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+
+    @functools.cached_property
+    def node(self) -> ast.FunctionDef:
+        first = self.function.__code__.co_firstlineno
+        for node in ast.walk(_read("".join(self.lines))[0]):
+            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+                lines = [node.lineno, *(each.lineno for each in node.decorator_list)]
+                if node.name != self.name or first not in lines:
+                    continue
+                if isinstance(node, ast.FunctionDef):
+                    return node
+                wrong = Invalid("a kernel cannot be async", "write def", "syntax")
+                raise wrong.at(Loc(self.file, node.lineno))
+        raise Invalid(
+            f"the source of {self.name} cannot be read",
+            "put the kernel in a file",
+            "syntax",
+        ).at(Loc(self.file, first))
+
+    @property
+    def parameters(self) -> list[ast.arg]:
+        args = self.node.args
+        return [*args.posonlyargs, *args.args, *args.kwonlyargs]
+
+    @functools.cached_property
+    def comments(self) -> Mapping[int, str]:
+        return _read("".join(self.lines))[1]
+
+    @property
+    def doc(self) -> str:
+        return ast.get_docstring(self.node) or ""
+
+    @functools.cached_property
+    def stores(self) -> Counter[str]:
+        """How often each local name is given a value."""
+        names = stored_names(*self.node.body)
+        names.update(inspect.signature(self.function).parameters.keys())
+        return names
+
+    @property
+    def outside(self) -> Mapping[str, Any]:
+        cells = zip(
+            self.function.__code__.co_freevars,
+            self.function.__closure__ or (),
+            strict=True,
+        )
+        captured = {}
+        for name, cell in cells:
+            try:
+                captured[name] = cell.cell_contents
+            except ValueError:  # not assigned yet
+                continue
+        return ChainMap(captured, self.function.__globals__, vars(builtins))
+
+    def annotation(self, arg: ast.arg) -> object:
+        value = self.function.__annotations__.get(arg.arg)
+        if not isinstance(value, str):
+            return value
+        try:
+            return eval(value, self.function.__globals__, self._around)
+        except HazardError as error:
+            first = error.diagnostics[0]
+            raise Invalid(first.message, first.help).at(self.place(arg)) from None
+        except Exception as error:
+            wrong = Invalid(f"the annotation of {arg.arg} fails: {error}")
+            raise wrong.at(self.place(arg)) from None
+
+    def place(self, node: ast.expr | ast.stmt | ast.arg) -> Loc:
+        line = self.lines[node.lineno - 1].encode()  # the AST's columns count bytes
+        end = node.end_col_offset if node.end_lineno == node.lineno else None
+        before, text = line[: node.col_offset], line[node.col_offset : end].rstrip()
+        return Loc(self.file, node.lineno, len(before.decode()) + 1, len(text.decode()))
+
+    def is_read_after(self, name: str, stmt: ast.stmt) -> bool:
+        def reads(node: ast.AST) -> bool:
+            if isinstance(node, ast.AugAssign):
+                node = node.target
+            elif not isinstance(getattr(node, "ctx", None), ast.Load):
+                return False
+            last = stmt.end_lineno or stmt.lineno
+            return isinstance(node, ast.Name) and node.id == name and node.lineno > last
+
+        return any(map(reads, ast.walk(self.node)))
+
+
+def stored_names(*nodes: ast.AST) -> Counter[str]:
+    return Counter(
+        each.id
+        for node in nodes
+        for each in ast.walk(node)
+        if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+    )

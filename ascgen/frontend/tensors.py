@@ -1,0 +1,117 @@
+"""What a file declares about memory: parameter types, dtype variables and windows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ascgen.frontend.origin import blame_user, user_frame, user_line
+from ascgen.frontend.sizes import Size, as_size
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.types import I64, DType
+
+
+@dataclass(frozen=True)
+class DTypeVar:
+    name: str
+    choices: tuple[DType, ...]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def dtype_var(name: str, *choices: DType) -> DTypeVar:
+    """A dtype that each launch picks from `choices`. The kernel is built for all of them."""
+    named = isinstance(name, str) and name.isidentifier()
+    if not (named and choices and all(isinstance(each, DType) for each in choices)):
+        raise Invalid(
+            "asc.dtype_var takes a name and the dtypes to choose from",
+            'write asc.dtype_var("T", asc.f16, asc.f32)',
+        ).at(user_line())
+    return DTypeVar(name, tuple(dict.fromkeys(choices)))
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    dtype: DType | DTypeVar
+    shape: tuple[Size, ...]
+
+
+def _tensor(dtype: object, shape: tuple[object, ...]) -> Tensor:
+    with blame_user():
+        if not isinstance(dtype, (DType, DTypeVar)):
+            raise Invalid(
+                f"expected a dtype before the shape, not {dtype!r}",
+                "use one such as asc.f16 or asc.i32",
+            )
+        if len(shape) == 1 and isinstance(shape[0], tuple):
+            shape = shape[0]
+        return Tensor(dtype, tuple(map(as_size, shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    role: n.Role
+    tensor: Tensor
+
+
+class _Annotation:
+    role: n.Role
+
+    def __class_getitem__(cls, items: Any) -> Parameter:
+        dtype, *shape = items if isinstance(items, tuple) and items else (items,)
+        return Parameter(cls.role, _tensor(dtype, tuple(shape)))
+
+
+class In(_Annotation):
+    """`In[dtype, *shape]`: a tensor in GM that the kernel only reads."""
+
+    role = n.Role.IN
+
+
+class Out(_Annotation):
+    """`Out[dtype, *shape]`: a tensor in GM that the kernel writes."""
+
+    role = n.Role.OUT
+
+
+class InOut(_Annotation):
+    """`InOut[dtype, *shape]`: a tensor in GM that the kernel reads and writes."""
+
+    role = n.Role.INOUT
+
+
+class Shared(_Annotation):
+    """`Shared[dtype, *shape]`: like InOut, and peers can reach it with `.at(rank)`."""
+
+    role = n.Role.SHARED
+
+
+class Const:
+    """Marks a helper's parameter whose argument is known when the kernel is compiled."""
+
+    def __class_getitem__(cls, item: object) -> type[Const]:
+        return cls
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    tensor: Tensor
+    flags: bool
+    loc: Loc
+    home: dict[str, Any]  # the globals of the module that declared it
+
+    def name(self, used_as: str) -> str:
+        """Its name at home, so that every kernel calls it the same."""
+        return next((k for k, v in self.home.items() if v is self), used_as)
+
+
+def window(dtype: DType | DTypeVar, *shape: Size | int) -> Window:
+    """GM that peers can reach: zeroed once, kept across launches, shared by the file's kernels."""
+    return Window(_tensor(dtype, shape), False, user_line(), user_frame().f_globals)
+
+
+def flags(*shape: Size | int) -> Window:
+    """A window of i64, each on a cache line of its own."""
+    return Window(_tensor(I64, shape), True, user_line(), user_frame().f_globals)

@@ -1,0 +1,116 @@
+"""The tables of one compilation: the dims, constants, windows and helpers met so far."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ascgen.frontend.sizes import DeclaredConstraint, DeclaredDim, Size
+from ascgen.frontend.tensors import DTypeVar, Window
+from ascgen.ir import nodes as n
+from ascgen.ir import scalars, views
+from ascgen.ir.bounds import Bounds, upper_limits
+from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.spell import MARK
+from ascgen.ir.types import DType
+from ascgen.ir.usage import size_names, with_limits
+from ascgen.ops.chips import MAX_CORES
+
+# What a buffer assumes of a built-in size that no constraint bounds.
+_ASSUMED = {scalars.RANKS: 128, scalars.RANKS_PER_SERVER: 128, scalars.CORES: MAX_CORES}
+
+
+def resolve(dtype: DType | DTypeVar, dtypes: Mapping[str, DType]) -> DType:
+    if isinstance(dtype, DType):
+        return dtype
+    if dtypes.get(dtype.name) not in dtype.choices:
+        raise Invalid(
+            f"no parameter of this kernel has the dtype {dtype.name}",
+            "a launch picks a dtype variable through the kernel's tensors",
+        )
+    return dtypes[dtype.name]
+
+
+class Unit:
+    def __init__(self, assumed: list[n.Constraint]) -> None:
+        self.assumed = assumed
+        self.dims: dict[str, n.DimDecl] = {}
+        self.constants: dict[tuple[str, n.Expr], n.Named] = {}
+        self.windows: dict[tuple[Window, DType], n.Window] = {}
+        self.helpers: dict[object, n.Helper] = {}
+        self.calling: list[object] = []
+        self._seen: set[DeclaredDim] = set()
+        self._constraints: dict[DeclaredConstraint, None] = {}
+
+    def size(self, size: Size) -> n.Expr:
+        for declared in size.dims:
+            self._declare(declared)
+        return size.expr
+
+    def _declare(self, declared: DeclaredDim) -> None:
+        if declared in self._seen:
+            return
+        self._seen.add(declared)
+        for other in declared.needs:
+            self._declare(other)
+        decl = declared.decl
+        first = self.dims.setdefault(decl.name, decl)
+        if replace(decl, loc=first.loc) != first:
+            raise Invalid(
+                f"the dim {decl.name!r} is declared on line {first.loc.line} too, with other bounds",
+                "give one of them another name",
+            ).at(decl.loc)
+        self.consider(declared.constraints)
+
+    def consider(self, constraints: Iterable[DeclaredConstraint]) -> None:
+        """Takes note of constraints, and of the dims that they bound known sizes by."""
+        for constraint in constraints:
+            self._constraints[constraint] = None
+            for size, _, _ in upper_limits(constraint.condition.expr):
+                if isinstance(size, n.Builtin) or size_names(size) <= set(self.dims):
+                    self.size(constraint.condition)
+
+    @property
+    def constraints(self) -> list[n.Constraint]:
+        applicable = [
+            n.Constraint(each.condition.expr, each.loc)
+            for each in self._constraints
+            if self._seen.issuperset(each.condition.dims)
+        ]
+        return sorted(applicable, key=lambda each: each.loc.line) + self.assumed
+
+    def bounds(self, shape: views.Shape, loc: Loc) -> Bounds:
+        """The bounds for a buffer of `shape`, which may rest on a new assumption."""
+        needed = with_limits(size_names(shape), self.constraints)
+        for size, top in _ASSUMED.items():
+            bounds = Bounds(self.dims.values(), self.constraints)
+            if size.name in needed and math.isinf(bounds.of(size)[1]):
+                self.assumed.append(
+                    n.Constraint(n.Apply("<=", (size, n.Const(top))), loc)
+                )
+        return Bounds(self.dims.values(), self.constraints)
+
+    def constant(self, name: str, value: n.Expr) -> n.Named:
+        marked = f"{name}{MARK}c{len(self.constants)}"
+        return self.constants.setdefault((name, value), n.Named(marked, value))
+
+    def window(
+        self, window: Window, used_as: str, dtypes: Mapping[str, DType]
+    ) -> n.Ref:
+        declared = window.tensor.dtype
+        dtype = resolve(declared, dtypes)
+        if (window, dtype) not in self.windows:
+            shape = tuple(map(self.size, window.tensor.shape))
+            try:
+                kind = views.gm_type(dtype, shape, n.Role.SHARED)
+            except Invalid as error:
+                raise error.at(window.loc) from None
+            variable = declared.name if isinstance(declared, DTypeVar) else None
+            name = window.name(used_as) + (f"_{dtype}" if variable else "")
+            marked = f"{name}{MARK}w{len(self.windows)}"
+            ref = n.Ref(marked, views.flags_type(shape) if window.flags else kind)
+            self.windows[window, dtype] = n.Window(
+                ref, window.flags, window.loc, variable
+            )
+        return self.windows[window, dtype].ref

@@ -1,0 +1,96 @@
+"""The range of an integer expression, from the dims' bounds and the constraints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+
+from ascgen.ir import nodes as n
+from ascgen.ir.scalars import BUILTIN_SIZES, MIRRORED
+
+Range = tuple[float, float]  # both ends are integers or infinite
+_ANY: Range = (-math.inf, math.inf)
+
+
+def upper_limits(condition: n.Expr) -> Iterator[tuple[n.Expr, n.Expr, int]]:
+    """Each `(size, limit, gap)` for which `condition` says `size <= limit - gap`."""
+    if isinstance(condition, n.Apply) and condition.op in MIRRORED:
+        a, b = condition.args
+        for size, op, limit in (a, condition.op, b), (b, MIRRORED[condition.op], a):
+            if op in ("<", "<=", "==") and isinstance(size, (n.Dim, n.Builtin)):
+                yield size, limit, int(op == "<")
+
+
+class Bounds:
+    """Interval arithmetic. `known` holds the range of each name that has one."""
+
+    def __init__(
+        self, dims: Iterable[n.DimDecl], constraints: Iterable[n.Constraint]
+    ) -> None:
+        self.known: dict[n.Expr, Range] = {b: (1, math.inf) for b in BUILTIN_SIZES}
+        for dim in dims:
+            top = math.inf if dim.max is None else dim.max
+            self.known[n.Dim(dim.name)] = dim.min, top
+        limits = [limit for c in constraints for limit in upper_limits(c.condition)]
+        for _ in limits:  # enough rounds for a chain of them, in any order
+            for size, limit, gap in limits:
+                low, high = self.of(size)
+                self.known[size] = low, min(high, self.of(limit)[1] - gap)
+
+    def of(self, expr: n.Expr) -> Range:
+        if expr in self.known:
+            return self.known[expr]
+        match expr:
+            case n.Const(value):
+                return value, value
+            case n.Named(_, value):
+                return self.of(value)
+            case n.Builtin() | n.Measure():
+                return 0, math.inf
+            case n.Epoch():
+                return 1, math.inf
+            case n.Apply("int", _):
+                return _ANY
+            case n.Apply("if", (_, a, b)):
+                (p, q), (r, s) = self.of(a), self.of(b)
+                return min(p, r), max(q, s)
+            case n.Apply(op, (a,)):
+                low, high = self.of(a)
+                if op == "abs":
+                    return 0, max(-low, high)
+                return (-high, -low) if op == "neg" else _ANY
+            case n.Apply(op, (a, b)):
+                return _binary(op, self.of(a), self.of(b))
+        return _ANY
+
+
+def _binary(op: str, a: Range, b: Range) -> Range:
+    (p, q), (r, s) = a, b
+    if op == "+":
+        return p + r, q + s
+    if op == "-":
+        return p - s, q - r
+    if op == "*":
+        corners = [x * y if x and y else 0 for x in a for y in b]
+        return min(corners), max(corners)
+    if op in ("min", "max"):
+        pick = min if op == "min" else max
+        return pick(p, r), pick(q, s)
+    if op == "%" and r >= 0:
+        return 0, s - 1
+    if op == "&" and max(p, r) >= 0:
+        return 0, q if p >= 0 else s
+    if min(p, r) < 0:
+        return _ANY
+    r = max(r, 1) if op in ("//", "cdiv", "align_up") else r  # 0 is an error there
+    if op == "//":
+        return (0 if math.isinf(s) else p // max(s, 1)), q if math.isinf(q) else q // r
+    if op == "cdiv":
+        return min(p, 1), q if math.isinf(q) else -(-q // r)
+    if op == "align_up":
+        return p, -(-q // r) * r if r == s and not math.isinf(q) else q + s - 1
+    if op == "<<":
+        return p, q * 2**s if s < 64 else math.inf
+    if op == ">>":
+        return 0, q if math.isinf(q) else q // 2 ** min(r, 64)
+    return (0, q + s) if op in ("|", "^") else _ANY

@@ -1,0 +1,195 @@
+"""What ascgen tells the user about a kernel, and how that is printed."""
+
+from __future__ import annotations
+
+import difflib
+import linecache
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+CODES = (
+    "pipe-race",
+    "core-race",
+    "rank-race",
+    "deadlock",
+    "lost-signal",
+    "event-misuse",
+    "stale-cache",
+    "false-sharing",
+    "uninitialized",
+    "out-of-bounds",
+    "misaligned",
+    "ub-overflow",
+    "int-overflow",
+    "unreachable-peer",
+    "requirement",
+    "wrong-value",
+    "type",
+    "syntax",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Loc:
+    """A place in a file. Columns count characters from 1; 0 means the whole line."""
+
+    file: str
+    line: int
+    column: int = field(default=0, compare=False)
+    width: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    loc: Loc
+    message: str = ""
+
+    @property
+    def file(self) -> str:
+        return self.loc.file
+
+    @property
+    def line(self) -> int:
+        return self.loc.line
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One finding. `loc` is the main place, and `related` holds the others."""
+
+    code: str
+    message: str
+    loc: Loc
+    label: str = ""
+    related: tuple[Label, ...] = ()
+    notes: tuple[str, ...] = ()
+    help: str = ""
+    case: str = ""
+    severity: str = "error"
+
+    @property
+    def file(self) -> str:
+        return self.loc.file
+
+    @property
+    def line(self) -> int:
+        return self.loc.line
+
+    @property
+    def key(self) -> tuple[str, frozenset[Loc]]:
+        """Findings with one key are one report: the same code and pair of lines."""
+        places = [self.loc, *(label.loc for label in self.related[:1])]
+        return self.code, frozenset(places)
+
+    def with_paths(self, path_of: Callable[[str], str]) -> Diagnostic:
+        def move(loc: Loc) -> Loc:
+            return replace(loc, file=path_of(loc.file))
+
+        related = tuple(Label(move(each.loc), each.message) for each in self.related)
+        return replace(self, loc=move(self.loc), related=related)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "code": self.code,
+            "severity": self.severity,
+            "message": self.message,
+            "file": self.file,
+            "line": self.line,
+            "related": [
+                {"file": each.file, "line": each.line, "message": each.message}
+                for each in self.related
+            ],
+        }
+
+    def __str__(self) -> str:
+        labels = [Label(self.loc, self.label), *self.related]
+        margin = max(len(str(label.line)) for label in labels)
+        lines = [f"{self.severity}[{self.code}]: {self.message}"]
+        file = None
+        for label in labels:
+            source = linecache.getline(label.file, label.line).rstrip()
+            if label.file != file or not source:
+                file = label.file
+                column = f":{label.loc.column}" if label.loc.column else ""
+                tail = f": {label.message}" if label.message and not source else ""
+                lines.append(f"{' ' * margin}--> {file}:{label.line}{column}{tail}")
+            if source:
+                lines += _excerpt(source, label, margin)
+        lines += [f"note: {note}" for note in self.notes]
+        if self.help:
+            lines.append(f"help: {self.help}")
+        if self.case:
+            lines.append(f"case: {self.case}")
+        return "\n".join(lines)
+
+
+def _excerpt(source: str, label: Label, margin: int) -> list[str]:
+    source = source.replace("\t", " ")
+    if label.loc.column:
+        start = label.loc.column - 1
+        marked = source[start : start + max(label.loc.width, 1)]
+    else:
+        start = len(source) - len(source.lstrip())
+        marked = source[start:].split("  #")[0].rstrip()
+    carets = " " * _cells(source[:start]) + "^" * max(_cells(marked), 1)
+    return [
+        f"{label.line:>{margin}} | {source}",
+        f"{'':>{margin}} | {carets} {label.message}".rstrip(),
+    ]
+
+
+def _cells(text: str) -> int:
+    """How wide a terminal draws `text`."""
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+class HazardError(Exception):
+    """Something is wrong with a kernel or its inputs. `diagnostics` says what."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+class Invalid(Exception):
+    """A broken rule, raised by code that does not know where in the source it is."""
+
+    def __init__(self, message: str, help: str = "", code: str = "type") -> None:
+        super().__init__(message)
+        self.message, self.help, self.code = message, help, code
+
+    def at(self, loc: Loc) -> HazardError:
+        return HazardError([Diagnostic(self.code, self.message, loc, help=self.help)])
+
+
+def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    first: dict[object, Diagnostic] = {}
+    for diagnostic in diagnostics:
+        first.setdefault(diagnostic.key, diagnostic)
+    return list(first.values())
+
+
+def listing(items: Sequence[object], last: str = "and") -> str:
+    """`a, b and c`."""
+    words = [str(item) for item in items]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {last} {words[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    if count == 1:
+        return f"1 {noun}"
+    if noun.endswith("is"):
+        return f"{count} {noun[:-2]}es"
+    return f"{count} {noun}{'es' if noun.endswith(('ch', 'x')) else 's'}"
+
+
+def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f"did you mean {prefix}{close[0]}?" if close else ""

@@ -1,0 +1,82 @@
+"""IR text to a module, with the line and column of whatever is wrong."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from importlib import resources
+
+import lark
+
+from ascgen.ir import nodes as n
+from ascgen.ir.cache import cache_dir
+from ascgen.ir.diagnostics import Invalid, Loc, listing
+from ascgen.ir.read_module import ModuleReader
+from ascgen.ir.types import Scalar
+
+_TERMINALS = {
+    "$END": "the end of the file",
+    "_NL": "the end of the line",
+    "COMMENT": "a comment",
+    "FLOAT": "a number",
+    "INT": "a number",
+    "NAME": "a name",
+    "OP": "an operation",
+    "STRING": "a string",
+}
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    grammar = resources.files("ascgen.ir").joinpath("grammar.lark").read_text("utf-8")
+    folder = cache_dir()
+    # Lark checks that the cached tables belong to this grammar and this version.
+    cache = str(folder / "grammar.lark.cache") if folder else False
+    return lark.Lark(grammar, parser="lalr", cache=cache, propagate_positions=True)
+
+
+def parse(text: str, file: str, check_op: Callable[[n.Op], Scalar | None]) -> n.Module:
+    """The module in `text`, with its names resolved and its types checked.
+
+    `check_op` refuses an operation or gives the type of its result.
+    """
+    header = re.match(r"(\s*)ascgen ir ([0-9]{1,9})\b", text)
+    if header and int(header[2]) != n.VERSION:
+        raise Invalid(
+            f"this is IR version {header[2]}, and this ascgen reads version {n.VERSION}",
+            "use the ascgen release that wrote the file, or a later one",
+            "syntax",
+        ).at(Loc(file, header[1].count("\n") + 1, len("ascgen ir ") + 1))
+    try:
+        tree = _parser().parse(text + "\n")
+        return ModuleReader(file, check_op).module(tree)
+    except lark.UnexpectedInput as error:
+        raise _syntax_error(error).at(_place(error, text, file)) from None
+    except RecursionError:
+        too_deep = Invalid("the IR is nested too deeply", code="syntax")
+        raise too_deep.at(Loc(file, 1, 1)) from None
+
+
+def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
+    if error.line > 0:
+        return Loc(file, error.line, error.column)
+    return Loc(file, text.count("\n") + 1, 1)
+
+
+def _syntax_error(error: lark.UnexpectedInput) -> Invalid:
+    if isinstance(error, lark.UnexpectedCharacters):
+        return Invalid(f"unexpected character {error.char!r}", code="syntax")
+    assert isinstance(error, lark.UnexpectedToken)
+    token = error.token
+    ends = token.type in ("$END", "_NL")
+    found = _TERMINALS[token.type].removeprefix("the ") if ends else f"`{token}`"
+    expected = sorted({_describe(name) for name in error.accepts or error.expected})
+    hint = f"expected {listing(expected, 'or')}" if len(expected) <= 8 else ""
+    return Invalid(f"unexpected {found}", hint, "syntax")
+
+
+def _describe(terminal: str) -> str:
+    if terminal in _TERMINALS:
+        return _TERMINALS[terminal]
+    return f"`{_parser().get_terminal(terminal).pattern.value}`"

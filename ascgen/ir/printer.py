@@ -1,0 +1,173 @@
+"""A module as IR text. `parser.parse` is its inverse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.spell import quoted, spell, spell_all, spell_shape, string
+from ascgen.ir.views import dense_strides
+
+_INDENT = "    "
+
+
+def print_module(module: n.Module) -> str:
+    file = module.source
+    sections = [
+        [f"ascgen ir {n.VERSION}", f"source {string(file)}", *_doc(module.doc)],
+        [_dim(dim) + _at(dim.loc, file) for dim in module.dims]
+        + [f"const {quoted(c.name)} = {spell(c.value)}" for c in module.constants]
+        + [
+            f"constrain {spell(each.condition)}{_at(each.loc, file)}"
+            for each in module.constraints
+        ]
+        + [_window(window) + _at(window.loc, file) for window in module.windows],
+    ]
+    for function in (*module.helpers, *module.kernels):
+        body = [*_doc(function.doc), *_block(function.body, function.loc.file)]
+        head = f"{_signature(function)} {{{_at(function.loc, file)}"
+        sections.append([head, *_indented(body), "}"])
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _at(loc: Loc, file: str) -> str:
+    return f"  @{loc.line}" if loc.file == file else f"  @{string(loc.file)}:{loc.line}"
+
+
+def _doc(text: str) -> list[str]:
+    return [f"doc {string(line)}" for line in text.split("\n")] if text else []
+
+
+def _indented(lines: Iterator[str] | Sequence[str]) -> list[str]:
+    return [_INDENT + line for line in lines]
+
+
+def _dim(dim: n.DimDecl) -> str:
+    text = f"dim {quoted(dim.name)}"
+    text += f" min {dim.min}" if dim.min else ""
+    text += f" max {dim.max}" if dim.max is not None else ""
+    text += f" multiple_of {dim.multiple_of}" if dim.multiple_of != 1 else ""
+    return text + (f" default {spell(dim.default)}" if dim.default else "")
+
+
+def _tensor(kind: n.ViewType) -> str:
+    return f"{kind.dtype}{spell_shape(kind.shape)}"
+
+
+def _window(window: n.Window) -> str:
+    name, kind = quoted(window.ref.name), window.ref.type
+    if window.flags:
+        return f"flags {name}{spell_shape(kind.shape)}"
+    condition = f" for {quoted(window.variable)}" if window.variable else ""
+    return f"window {name}: {_tensor(kind)}{condition}"
+
+
+def _event(kind: n.EventType) -> str:
+    slots = f" [{kind.slots}]" if kind.slots != 1 else ""
+    return f"{kind.src} -> {kind.dst}{slots}"
+
+
+def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) -> str:
+    match param:
+        case n.TensorParam(ref, role):
+            text = f"{role.value} {_tensor(ref.type)}"
+        case n.ScalarParam(_, dtype):
+            text = dtype.name
+        case n.Var(_, scalar):
+            text = scalar.value
+        case n.EventRef(_, event):
+            text = f"event {_event(event)}"
+        case n.Ref(_, kind):
+            text = f"{kind.space.value} {_tensor(kind)}"
+            if kind.strides != dense_strides(kind.shape):
+                text += f" strides {spell_shape(kind.strides)}"
+            text += "" if kind.writable else " readonly"
+            text += " symmetric" if kind.symmetric else ""
+    return f"{quoted(param.name)}: {text}"
+
+
+def _signature(function: n.Function) -> str:
+    name, params = quoted(function.name), ", ".join(map(_param, function.params))
+    if isinstance(function, n.Helper):
+        results = ", ".join(kind.value for kind in function.results)
+        return f"func {name}({params})" + (f" -> {results}" if results else "")
+    if function.dtypes:
+        name += f"[{', '.join(f'{quoted(v)} = {t}' for v, t in function.dtypes)}]"
+    servers = function.ranks_per_server
+    tail = f" ranks_per_server {servers}" if servers else ""
+    return f"kernel {name}({params}) cores {function.cores}{tail}"
+
+
+def _block(block: n.Block, file: str) -> Iterator[str]:
+    for stmt in block:
+        match stmt:
+            case n.Comment(text):
+                yield f"# {text}" if text else "#"
+            case n.If(condition, then, otherwise, loc):
+                yield f"if {spell(condition)} {{{_at(loc, file)}"
+                yield from _indented(_block(then, file))
+                if otherwise:
+                    yield "} else {"
+                    yield from _indented(_block(otherwise, file))
+                yield "}"
+            case n.For() | n.While():
+                yield f"{_loop(stmt)} {{{_at(stmt.loc, file)}"
+                yield from _indented(_block(stmt.body, file))
+                yield "}"
+            case _:
+                yield _simple(stmt) + _at(stmt.loc, file)
+
+
+def _loop(loop: n.For | n.While) -> str:
+    if isinstance(loop, n.While):
+        return f"while {spell(loop.condition)}"
+    bounds = spell_all([loop.start, loop.stop, loop.step])
+    return f"for {spell(loop.var)} in range({bounds})"
+
+
+def _targets(targets: Sequence[n.Target]) -> str:
+    names = [("let " if target.new else "") + spell(target.var) for target in targets]
+    return f"{', '.join(names)} = " if names else ""
+
+
+def _optional(word: str, value: int | None) -> str:
+    return "" if value is None else f" {word} {value}"
+
+
+def _simple(stmt: n.Stmt) -> str:
+    match stmt:
+        case n.Assign(target, value):
+            return _targets([target]) + spell(value)
+        case n.Store(view, value):
+            return f"store {spell(view)} = {spell(value)}"
+        case n.NameView(ref, view):
+            return f"view {spell(ref)} = {spell(view)}"
+        case n.Buffer(ref, _, _, offset):
+            return f"buffer {spell(ref)}: {_tensor(ref.type)}{_optional('at', offset)}"
+        case n.Workspace(ref):
+            return f"workspace {spell(ref)}: {_tensor(ref.type)}"
+        case n.Event(name, kind, _, number):
+            return f"event {quoted(name)}: {_event(kind)}{_optional('id', number)}"
+        case n.SetEvent(event):
+            return f"set {spell(event)}"
+        case n.WaitEvent(event):
+            return f"wait {spell(event)}"
+        case n.Sync(src, dst, _, number, why):
+            reason = f" because {string(why)}" if why else ""
+            return f"sync {src} -> {dst}{_optional('id', number)}{reason}"
+        case n.Barrier(pipe):
+            return "barrier" if pipe is None else f"barrier {pipe}"
+        case n.Op(name, args, _, mode, target):
+            call = f"asc.{name}({spell_all(args)})" + (
+                f" {string(mode)}" if mode else ""
+            )
+            return _targets([target] if target else []) + call
+        case n.Call(name, args, targets):
+            return f"{_targets(targets)}call {quoted(name)}({spell_all(args)})"
+        case n.Require(condition, message):
+            parts = [string(p) if isinstance(p, str) else spell(p) for p in message]
+            return f"require {', '.join([spell(condition), *parts])}"
+        case n.Return(values):
+            return f"return {spell_all(values)}".rstrip()
+    return "break" if isinstance(stmt, n.Break) else "continue"

@@ -1,0 +1,190 @@
+"""Parse trees to expressions, views and events, in a scope of names."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections import ChainMap
+from collections.abc import Iterator
+from typing import Any
+
+from lark import Token, Tree
+
+from ascgen.ir import nodes as n
+from ascgen.ir import rules, scalars, views
+from ascgen.ir.diagnostics import Invalid, Loc, suggestion
+from ascgen.ir.spell import spell
+from ascgen.ir.types import DTYPES, DType, Pipe, Scalar
+
+Node = Tree[Any]
+
+
+def name_of(token: Token) -> str:
+    return token.strip("`")
+
+
+def number(token: Token | None) -> int | None:
+    return None if token is None else int(scalars.literal(int(token)).value)
+
+
+def text_of(token: Token) -> str:
+    try:
+        text: str = json.loads(token)
+    except ValueError:
+        raise Invalid("this string has an invalid escape", code="syntax") from None
+    return text
+
+
+class ValueReader:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.names: ChainMap[str, n.Arg] = ChainMap()
+        self.windows: list[n.Window] = []
+        self.parameter: str | None = None  # whose type is being read
+
+    def place(self, node: Node | Token) -> Loc:
+        span: Any = node if isinstance(node, Token) else node.meta
+        width = span.end_column - span.column if span.end_line == span.line else 1
+        return Loc(self.file, span.line, span.column, width)
+
+    @contextlib.contextmanager
+    def at(self, node: Node | Token) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as error:
+            raise error.at(self.place(node)) from None
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        self.names = self.names.new_child()
+        yield
+        self.names = self.names.parents
+
+    def declare(self, token: Token, value: n.Arg) -> None:
+        if name_of(token) in self.names:
+            raise Invalid(f"{token} is already defined").at(self.place(token))
+        self.names[name_of(token)] = value
+
+    def lookup(self, token: Token) -> n.Arg:
+        if name_of(token) not in self.names:
+            unknown = Invalid(f"{token} is not defined", suggestion(token, self.names))
+            raise unknown.at(self.place(token))
+        return self.names[name_of(token)]
+
+    def choice(self, token: Token, choices: dict[str, Any], what: str) -> Any:
+        if token not in choices:
+            unknown = Invalid(f"{token} is not {what}", f"use {', '.join(choices)}")
+            raise unknown.at(self.place(token))
+        return choices[token]
+
+    def dtype(self, token: Token) -> DType:
+        dtype: DType = self.choice(token, DTYPES, "a dtype")
+        return dtype
+
+    def pipe(self, token: Token) -> Pipe:
+        return Pipe(self.choice(token, dict(Pipe.__members__), "a pipe"))
+
+    def scalar_type(self, token: Token) -> Scalar:
+        return Scalar(self.choice(token, {s.value: s for s in Scalar}, "a scalar type"))
+
+    def event_type(self, node: Node) -> n.EventType:
+        src, dst, slots = node.children
+        count = 1 if slots is None else int(slots)
+        return rules.event_type(self.pipe(src), self.pipe(dst), count)
+
+    def shape(self, node: Node) -> tuple[n.Expr, ...]:
+        return tuple(map(self.expr, node.children[0].children))
+
+    def expr(self, node: Node, kind: Scalar | None = None) -> n.Expr:
+        value = self.value(node)
+        with self.at(node):
+            if not isinstance(value, n.Expr):
+                raise Invalid(f"{spell(value)} is not a scalar")
+            if kind:
+                rules.need_type(value, kind)
+        return value
+
+    def view(self, node: Node) -> n.View:
+        value = self.value(node)
+        if not isinstance(value, n.View):
+            raise Invalid(f"{spell(value)} is not a view").at(self.place(node))
+        return value
+
+    def value(self, node: Node) -> n.Arg:
+        with self.at(node):
+            value = self._value(node)
+            if isinstance(value, n.View):
+                views.layout(value)
+            return value
+
+    def _value(self, node: Node) -> n.Arg:
+        match node.data, node.children:
+            case "name", [token]:
+                return self.lookup(token)
+            case "literal", [token]:
+                return scalars.literal(_literal(token))
+            case "unary", [op, operand]:
+                symbol = str(op.children[0])
+                if symbol == "-" and operand.data == "literal":
+                    if not isinstance(value := _literal(operand.children[0]), bool):
+                        return scalars.literal(-value)
+                symbol = "neg" if symbol == "-" else symbol
+                return scalars.apply(symbol, self.expr(operand))
+            case "binary", [a, op, b]:
+                return scalars.apply(str(op.children[0]), self.expr(a), self.expr(b))
+            case "select", [a, condition, b]:
+                return scalars.apply("if", *map(self.expr, (condition, a, b)))
+            case "function", [token, args]:
+                return self._function(str(token), args.children)
+            case "method", [base, token, args]:
+                return self._method(self.view(base), str(token), args.children)
+        base, items = node.children
+        value = self.value(base)
+        indices = tuple(map(self._item, items.children))
+        if isinstance(value, n.EventRef) and len(indices) == 1:
+            return rules.event_slot(value, self.expr(items.children[0]))
+        return n.Index(self.view(base), indices)
+
+    def _item(self, node: Node) -> n.Expr | n.Slice:
+        if node.data != "slice":
+            return self.expr(node)
+        start, stop = (end and self.expr(end) for end in node.children[:2])
+        step = number(node.children[2])
+        return n.Slice(start, stop, 1 if step is None else step)
+
+    def _function(self, name: str, args: list[Node]) -> n.Expr:
+        names = [name_of(arg.children[0]) for arg in args if arg.data == "name"]
+        if name in scalars.BUILTINS and not args:
+            return scalars.BUILTINS[name]
+        if name == "epoch" and len(args) == len(names) < 2:
+            if names and names[0] not in [w.ref.name for w in self.windows]:
+                raise Invalid(f"{names[0]} is not a window")
+            return n.Epoch(*names)
+        if name == "load" and len(args) == 1:
+            views.element(view := self.view(args[0]))
+            return n.Load(view)
+        if name in ("shape", "stride") and len(args) == 2 and args[0].data == "name":
+            axis = scalars.constant(self.expr(args[1]))
+            measure = n.Measure(names[0], name, -1 if axis is None else axis)
+            if names[0] != self.parameter:
+                if measure not in views.measures(views.root(self.view(args[0]))):
+                    raise Invalid(f"{names[0]} has no run-time {name} on that axis")
+            return measure
+        if name in scalars.OPERATORS:
+            return scalars.apply(name, *map(self.expr, args))
+        raise Invalid(f"there is no function {name} with these arguments")
+
+    def _method(self, base: n.View, name: str, args: list[Node]) -> n.View:
+        if name == "reshape":
+            return n.Reshape(base, tuple(map(self.expr, args)))
+        if name == "at" and len(args) == 1:
+            return n.At(base, self.expr(args[0]))
+        if name == "view" and len(args) == 1 and args[0].data == "name":
+            return n.Reinterpret(base, self.dtype(args[0].children[0]))
+        raise Invalid(f"a view has no method {name} with these arguments")
+
+
+def _literal(token: Token) -> int | float | bool:
+    if token.type in ("TRUE", "FALSE"):
+        return token.type == "TRUE"
+    return int(token) if token.type == "INT" else float(token)

@@ -1,0 +1,107 @@
+"""Rules that hold for all IR, whether the front end made it or a file held it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ascgen.ir import nodes as n
+from ascgen.ir import views
+from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.scalars import BUILTINS, INT, constant, type_of
+from ascgen.ir.spell import spell
+from ascgen.ir.types import INT_MAX, DType, Pipe, Scalar
+
+MAX_BLOCKS = 65535  # of one launch
+MAX_MESSAGE_VALUES = 7  # a failed require fills one cache line: its number and these
+
+
+def need_type(expr: n.Expr, kind: Scalar) -> None:
+    if type_of(expr) is not kind:
+        raise Invalid(f"{spell(expr)} has type {type_of(expr).value}, not {kind.value}")
+
+
+def need_fit(value: n.Expr, dtype: DType) -> None:
+    """`value` may be written to an element of `dtype`."""
+    need_type(value, dtype.scalar)
+    number = constant(value)
+    if number is not None and not dtype.limits[0] <= number <= dtype.limits[1]:
+        raise Invalid(f"{number} does not fit {dtype}", code="int-overflow")
+
+
+def check_store(view: n.View, value: n.Expr) -> None:
+    views.need_writable(view)
+    need_fit(value, views.element(view).dtype)
+
+
+def check_dim(name: str, low: int, high: int | None, multiple: int) -> None:
+    if not name.isidentifier() or name in BUILTINS:
+        raise Invalid(
+            f"a dim cannot be called {name!r}",
+            f"use an identifier other than {', '.join(BUILTINS)}",
+        )
+    top = INT_MAX if high is None else high
+    if low < 0 or top > INT_MAX or multiple < 1 or top // multiple * multiple < low:
+        raise Invalid(
+            f"no size fits min={low}, max={high} and multiple_of={multiple}",
+            "a dim is a 64-bit number that is not negative",
+        )
+
+
+def check_launch(cores: int, ranks_per_server: int | None) -> None:
+    if not 1 <= cores <= MAX_BLOCKS:
+        raise Invalid(f"cores must be from 1 to {MAX_BLOCKS}, not {cores}")
+    if ranks_per_server is not None and not 1 <= ranks_per_server <= INT_MAX:
+        raise Invalid(f"ranks_per_server must be 1 or more, not {ranks_per_server}")
+
+
+def check_message(message: tuple[str | n.Expr, ...]) -> None:
+    if sum(not isinstance(part, str) for part in message) > MAX_MESSAGE_VALUES:
+        raise Invalid(f"a message can hold at most {MAX_MESSAGE_VALUES} values")
+
+
+def check_barrier(pipe: Pipe | None) -> None:
+    if pipe is Pipe.S:
+        raise Invalid(
+            "the hardware has no barrier on S, which runs in order anyway",
+            "remove it; to make another pipe wait for S, write asc.sync(asc.S, pipe)",
+        )
+
+
+def event_type(src: Pipe, dst: Pipe, slots: int = 1) -> n.EventType:
+    if src is dst:
+        raise Invalid(
+            f"an event joins two pipes, but both are {src}",
+            "S runs in order" if src is Pipe.S else f"write asc.barrier(asc.{src})",
+        )
+    if slots < 1:
+        raise Invalid(f"an event needs 1 slot or more, not {slots}")
+    return n.EventType(src, dst, slots)
+
+
+def event_slot(event: n.EventRef, slot: n.Expr) -> n.EventRef:
+    need_type(slot, INT)
+    if event.slot:
+        raise Invalid(f"{spell(event)} is a single slot already")
+    if not 0 <= (constant(slot) or 0) < event.type.slots:
+        raise Invalid(
+            f"{event.name} has no slot {spell(slot)}: it has {event.type.slots}",
+            code="out-of-bounds",
+        )
+    return replace(event, slot=slot)
+
+
+def need_one_slot(event: n.EventRef) -> None:
+    if event.type.slots > 1 and not event.slot:
+        raise Invalid(
+            f"{event.name} has {event.type.slots} slots",
+            f"pick one, as in {event.name}[0]",
+        )
+
+
+def parameter(name: str, arg: n.Arg) -> n.Var | n.Ref | n.EventRef:
+    """The parameter called `name` that a helper needs in order to take `arg`."""
+    if isinstance(arg, n.EventRef):
+        return n.EventRef(name, replace(arg.type, slots=1) if arg.slot else arg.type)
+    if isinstance(arg, n.View):
+        return n.Ref(name, views.named_type(name, views.view_type(arg)))
+    return n.Var(name, type_of(arg))

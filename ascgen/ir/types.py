@@ -1,0 +1,103 @@
+"""Element types, scalar types, memory spaces and pipes."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+BLOCK = 32  # UB is addressed in blocks of this many bytes
+CACHE_LINE = 64  # of the scalar data cache
+GM_ALIGN = 512
+INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
+
+
+class Scalar(enum.Enum):
+    """The types of run-time values: 64-bit integers, f32 and truth values."""
+
+    INT = "int"
+    FLOAT = "float"
+    BOOL = "bool"
+
+
+class Space(enum.Enum):
+    UB = "ub"
+    GM = "gm"
+
+
+class Pipe(enum.IntEnum):
+    S = 0
+    V = 1
+    MTE2 = 2
+    MTE3 = 3
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __format__(self, spec: str) -> str:
+        return format(self.name, spec)
+
+    def __repr__(self) -> str:
+        return f"asc.{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class DType:
+    """The type of a tensor's elements."""
+
+    name: str
+    itemsize: int
+    numpy_name: str
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.numpy_name
+
+    @property
+    def scalar(self) -> Scalar:
+        """What a scalar load of one element gives."""
+        return Scalar.FLOAT if self.is_float else Scalar.INT
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The values of an integer type that a scalar can hold too."""
+        bits = 8 * self.itemsize
+        if self.name.startswith("u"):
+            return 0, min((1 << bits) - 1, INT_MAX)
+        return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return _numpy_dtype(self.numpy_name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"asc.{self.name}"
+
+
+@functools.cache
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # slow to import, and most kernels never need it
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+I8, U8 = DType("i8", 1, "int8"), DType("u8", 1, "uint8")
+I16, U16 = DType("i16", 2, "int16"), DType("u16", 2, "uint16")
+I32, U32 = DType("i32", 4, "int32"), DType("u32", 4, "uint32")
+I64, U64 = DType("i64", 8, "int64"), DType("u64", 8, "uint64")
+F16, BF16 = DType("f16", 2, "float16"), DType("bf16", 2, "bfloat16")
+F32 = DType("f32", 4, "float32")
+
+DTYPES = {t.name: t for t in (I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32)}
+
+
+def align_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

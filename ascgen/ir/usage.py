@@ -1,0 +1,99 @@
+"""What a kernel uses, through all its helpers: the facts that a launch depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ascgen.ir import nodes as n
+from ascgen.ir.bounds import upper_limits
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.scalars import BUILTIN_SIZES, RANKS
+from ascgen.ir.walk import find, statements, walk
+
+
+def size_names(root: object) -> set[str]:
+    """The dims and built-in sizes in `root`."""
+    return {
+        node.name
+        for node in walk(root)
+        if isinstance(node, n.Dim)
+        or (isinstance(node, n.Builtin) and node in BUILTIN_SIZES)
+    }
+
+
+def fixed_sizes(module: n.Module) -> set[str]:
+    """The sizes of windows and shared tensors: the same on all ranks and launches."""
+    shared = [p for p in find(module.kernels, n.TensorParam) if p.role is n.Role.SHARED]
+    return size_names([module.windows, shared]) | {RANKS.name}
+
+
+def reachable(module: n.Module, function: n.Function) -> list[n.Function]:
+    """`function` and the helpers that it can call."""
+    found: list[n.Function] = [function]
+    names: set[str] = set()
+    for caller in found:
+        for stmt in statements(caller.body):
+            if isinstance(stmt, n.Call) and stmt.name not in names:
+                names.add(stmt.name)
+                found.append(module.helper(stmt.name))
+    return found
+
+
+@dataclass(frozen=True)
+class Usage:
+    """`dims` are those that a launch needs, and `constraints` what it must check."""
+
+    functions: list[n.Function]
+    statements: list[n.Stmt]
+    windows: list[n.Window]
+    dims: list[n.DimDecl]
+    constraints: list[n.Constraint]
+
+    def has(self, kind: type) -> bool:
+        return any(isinstance(stmt, kind) for stmt in self.statements)
+
+    @property
+    def tensors(self) -> list[tuple[n.Ref, Loc]]:
+        """Everything that is declared with a shape, and where."""
+        kernel = self.functions[0]
+        found = [
+            (param.ref, kernel.loc) for param in find(kernel.params, n.TensorParam)
+        ]
+        declared = (
+            s for s in self.statements if isinstance(s, (n.Buffer, n.Workspace))
+        )
+        return found + [(each.ref, each.loc) for each in (*self.windows, *declared)]
+
+    @property
+    def ops(self) -> list[n.Op]:
+        return [stmt for stmt in self.statements if isinstance(stmt, n.Op)]
+
+
+def usage(module: n.Module, kernel: n.Kernel) -> Usage:
+    functions = reachable(module, kernel)
+    names = {ref.name for ref in find(functions, n.Ref)}
+    names |= {epoch.window or "" for epoch in find(functions, n.Epoch)}
+    windows = [window for window in module.windows if window.ref.name in names]
+    sizes = size_names([functions, windows])
+    sizes = with_limits(sizes, module.constraints)
+    sizes |= {size.name for size in BUILTIN_SIZES}
+    return Usage(
+        functions,
+        [stmt for function in functions for stmt in statements(function.body)],
+        windows,
+        [dim for dim in module.dims if dim.name in sizes],
+        [each for each in module.constraints if size_names(each) <= sizes],
+    )
+
+
+def with_limits(sizes: set[str], constraints: Iterable[n.Constraint]) -> set[str]:
+    """`sizes` and those that bound them: a buffer's layout may rest on such a bound."""
+    limits = [
+        (size_names(size), size_names(limit))
+        for each in constraints
+        for size, limit, _ in upper_limits(each.condition)
+    ]
+    for _ in limits:
+        sizes = sizes.union(*(more for size, more in limits if size <= sizes))
+    return sizes

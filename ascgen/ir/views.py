@@ -1,0 +1,273 @@
+"""Where the elements of a view lie. Every stage takes its addresses from here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ascgen.ir import algebra
+from ascgen.ir import nodes as n
+from ascgen.ir.bounds import Bounds
+from ascgen.ir.diagnostics import Invalid, counted
+from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, type_of
+from ascgen.ir.spell import spell, spell_shape
+from ascgen.ir.types import BLOCK, CACHE_LINE, I64, DType, Space, align_up
+
+Shape = tuple[n.Expr, ...]
+
+
+@dataclass(frozen=True)
+class InRange:
+    """`start` is an index of `view` on `axis`; or, with a `stop`, a slice is within it."""
+
+    view: n.View
+    axis: int
+    extent: n.Expr
+    start: n.Expr
+    stop: n.Expr | None = None
+
+
+@dataclass(frozen=True)
+class SameCount:
+    """A reshape of `view` keeps the number of elements."""
+
+    view: n.View
+    count: n.Expr
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A view starts `offset` elements into `anchor`, provided that its guards hold."""
+
+    anchor: n.Ref | n.At | n.Reinterpret
+    offset: n.Expr
+    type: n.ViewType
+    guards: tuple[InRange | SameCount, ...] = ()
+
+
+def layout(view: n.View) -> Layout:
+    if isinstance(view, n.Ref):
+        return Layout(view, ZERO, view.type)
+    base = layout(view.base)
+    match view:
+        case n.Index():
+            return _index(base, view)
+        case n.Reshape():
+            return _reshape(base, view)
+        case n.Reinterpret():
+            return Layout(view, ZERO, _reinterpreted(base.type, view))
+    _need_integers([view.rank], "a rank")
+    if not base.type.symmetric:
+        raise Invalid(
+            f"{spell(view.base)} has no copy on other ranks",
+            "take .at() once, of an asc.window, asc.flags or asc.Shared tensor",
+        )
+    return Layout(view, ZERO, replace(base.type, symmetric=False))
+
+
+def view_type(view: n.View) -> n.ViewType:
+    return layout(view).type
+
+
+def root(view: n.View) -> n.Ref:
+    while not isinstance(view, n.Ref):
+        view = view.base
+    return view
+
+
+def element(view: n.View) -> n.ViewType:
+    """The type of `view`, which has to be a single element."""
+    kind = view_type(view)
+    if kind.shape:
+        raise Invalid(
+            f"{spell(view)} has shape {spell_shape(kind.shape)}, where one element is needed",
+            f"give it {counted(len(kind.shape), 'more index')}",
+        )
+    return kind
+
+
+def need_writable(view: n.View) -> None:
+    if not view_type(view).writable:
+        raise Invalid(
+            f"{spell(view)} is an input, which cannot be written",
+            "declare the parameter asc.InOut",
+        )
+
+
+def dense_strides(shape: Shape, last: n.Expr = ONE) -> Shape:
+    return tuple(
+        algebra.product([*shape[axis + 1 :], last]) for axis in range(len(shape))
+    )
+
+
+def is_dense(kind: n.ViewType) -> bool:
+    axes = zip(kind.shape, kind.strides, dense_strides(kind.shape), strict=True)
+    return all(size == ONE or algebra.same(a, b) for size, a, b in axes)
+
+
+def byte_size(kind: n.ViewType) -> n.Expr:
+    """The size of a whole tensor in GM."""
+    count = algebra.mul(kind.shape[0], kind.strides[0]) if kind.shape else ONE
+    return algebra.mul(count, n.Const(kind.dtype.itemsize))
+
+
+def gm_type(dtype: DType, shape: Shape, role: n.Role = n.Role.INOUT) -> n.ViewType:
+    _need_sizes(shape)
+    writable, symmetric = role is not n.Role.IN, role is n.Role.SHARED
+    return n.ViewType(Space.GM, dtype, shape, dense_strides(shape), writable, symmetric)
+
+
+def flags_type(shape: Shape) -> n.ViewType:
+    strides = dense_strides(shape, n.Const(CACHE_LINE // I64.itemsize))
+    return replace(gm_type(I64, shape, n.Role.SHARED), strides=strides)
+
+
+def buffer_type(dtype: DType, shape: Shape, bounds: Bounds) -> tuple[n.ViewType, int]:
+    """The type of a UB buffer and its bytes: at the upper bounds, with padded rows."""
+    _need_sizes(shape)
+    if not shape:
+        raise Invalid("a buffer needs a shape", "write asc.buffer(dtype, 1)")
+    tops = [bounds.of(size)[1] for size in shape]
+    for size, top in zip(shape, tops, strict=True):
+        if math.isinf(top):
+            raise Invalid(
+                f"{spell(size)} has no upper bound, so this buffer may not fit in UB",
+                "give the dim a max=, or work on it in tiles of a fixed size",
+                "ub-overflow",
+            )
+    room = [max(int(top), 1) for top in tops]
+    room[-1] = align_up(room[-1], BLOCK // dtype.itemsize)
+    # A size that is a named constant keeps its name in the strides.
+    spelled = tuple(
+        size if constant(size) == top else n.Const(top)
+        for size, top in zip(shape, room, strict=True)
+    )
+    kind = n.ViewType(Space.UB, dtype, shape, dense_strides(spelled))
+    return kind, math.prod(room) * dtype.itemsize
+
+
+def named_type(name: str, kind: n.ViewType) -> n.ViewType:
+    """`kind` for a view called `name`: what only the device knows becomes a Measure."""
+    shape = tuple(
+        size if is_size(size) else n.Measure(name, "shape", axis)
+        for axis, size in enumerate(kind.shape)
+    )
+    strides = list(kind.strides)
+    for axis in reversed(range(len(shape))):
+        if is_size(strides[axis]):
+            continue
+        strides[axis] = n.Measure(name, "stride", axis)
+        inner = slice(axis + 1, axis + 2)
+        span = algebra.product(kind.shape[inner] + kind.strides[inner])
+        if algebra.same(kind.strides[axis], span):
+            strides[axis] = algebra.product([*shape[inner], *strides[inner]])
+    return replace(kind, shape=shape, strides=tuple(strides))
+
+
+def measures(ref: n.Ref, source: n.ViewType | None = None) -> dict[n.Measure, n.Expr]:
+    """The Measures that `ref` binds, with their values if it is bound to `source`."""
+    kind, source = ref.type, source or ref.type
+    found = {}
+    for what, own, given in (
+        ("shape", kind.shape, source.shape),
+        ("stride", kind.strides, source.strides),
+    ):
+        for axis, entry in enumerate(own):
+            if entry == (measure := n.Measure(ref.name, what, axis)):
+                found[measure] = given[axis]
+    return found
+
+
+def _need_integers(exprs: Sequence[n.Expr | None], what: str) -> None:
+    for expr in exprs:
+        if expr is not None and type_of(expr) is not INT:
+            raise Invalid(f"{what} must be an integer, but {spell(expr)} is not")
+
+
+def _need_sizes(shape: Shape) -> None:
+    _need_integers(shape, "a size")
+    for size in shape:
+        if not is_size(size):
+            raise Invalid(
+                f"{spell(size)} is not known before the launch",
+                "make a shape of constants and dims, and slice it at run time",
+            )
+        if (constant(size) or 0) < 0:
+            raise Invalid(f"the size {spell(size)} is negative")
+
+
+def _index(base: Layout, view: n.Index) -> Layout:
+    kind = base.type
+    if len(view.items) > len(kind.shape):
+        raise Invalid(
+            f"{spell(view.base)} has {counted(len(kind.shape), 'axis')}, "
+            f"but is given {counted(len(view.items), 'index')}"
+        )
+    offset, guards = base.offset, list(base.guards)
+    shape, strides = [], []
+    for axis, item in enumerate(view.items):
+        extent, stride = kind.shape[axis], kind.strides[axis]
+        if isinstance(item, n.Slice):
+            _need_integers([item.start, item.stop], "a slice bound")
+            if item.step < 1:
+                raise Invalid("the step of a slice must be a positive constant")
+            start, stop, step = item.start or ZERO, item.stop or extent, item.step
+            length = algebra.add(algebra.sub(stop, start), n.Const(step - 1))
+            shape.append(algebra.div(length, n.Const(step)))
+            strides.append(algebra.mul(stride, n.Const(step)))
+            if item.start or item.stop:
+                guards.append(InRange(view.base, axis, extent, start, stop))
+        else:
+            _need_integers([item], "an index")
+            start = item
+            guards.append(InRange(view.base, axis, extent, start))
+        offset = algebra.add(offset, algebra.mul(start, stride))
+    rest = slice(len(view.items), None)
+    shape += kind.shape[rest]
+    strides += kind.strides[rest]
+    kind = replace(kind, shape=tuple(shape), strides=tuple(strides))
+    return Layout(base.anchor, offset, kind, tuple(guards))
+
+
+def _reshape(base: Layout, view: n.Reshape) -> Layout:
+    kind = base.type
+    _need_integers(view.shape, "a size")
+    if not is_dense(kind):
+        raise Invalid(
+            f"{spell(view.base)} has gaps between its elements, so it cannot be reshaped",
+            "reshape one row at a time; the rows of a buffer are padded to 32 bytes",
+        )
+    count = algebra.product(kind.shape)
+    if algebra.difference(count, algebra.product(view.shape)):
+        raise Invalid(
+            f"cannot reshape {spell_shape(kind.shape)} to {spell_shape(view.shape)}"
+        )
+    kind = replace(kind, shape=view.shape, strides=dense_strides(view.shape))
+    guard = SameCount(view.base, count, view.shape)
+    return Layout(base.anchor, base.offset, kind, (*base.guards, guard))
+
+
+def _reinterpreted(kind: n.ViewType, view: n.Reinterpret) -> n.ViewType:
+    old, new = kind.dtype.itemsize, view.dtype.itemsize
+    if old == new:
+        return replace(kind, dtype=view.dtype)
+    if not kind.shape or constant(kind.strides[-1]) != 1:
+        raise Invalid(
+            f"{spell(view.base)} needs a last axis without gaps to be viewed as {view.dtype}"
+        )
+
+    def scaled(count: n.Expr) -> n.Expr:
+        if old > new:
+            return algebra.mul(count, n.Const(old // new))
+        if algebra.residue(count, new // old):
+            raise Invalid(
+                f"the rows of {spell(view.base)} are not a whole number of {view.dtype}",
+                code="misaligned",
+            )
+        return algebra.div(count, n.Const(new // old))
+
+    shape = (*kind.shape[:-1], scaled(kind.shape[-1]))
+    strides = (*map(scaled, kind.strides[:-1]), ONE)
+    return replace(kind, dtype=view.dtype, shape=shape, strides=strides)

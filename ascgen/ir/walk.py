@@ -1,0 +1,105 @@
+"""Generic traversal and rewriting of IR nodes."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from ascgen.ir import nodes as n
+
+T = TypeVar("T")
+
+
+@functools.cache
+def _fields(kind: type) -> tuple[str, ...]:
+    if kind.__module__ != n.__name__ or not dataclasses.is_dataclass(kind):
+        return ()
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+def walk(root: object) -> Iterator[Any]:
+    """Every node in `root`, parents first, in source order."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, (tuple, list)):
+            stack.extend(reversed(node))
+        elif fields := _fields(type(node)):
+            yield node
+            stack.extend(getattr(node, name) for name in reversed(fields))
+
+
+def find(root: object, kind: type[T]) -> Iterator[T]:
+    return (node for node in walk(root) if isinstance(node, kind))
+
+
+def contains(root: object, *kinds: type) -> bool:
+    return any(isinstance(node, kinds) for node in walk(root))
+
+
+def rewrite(root: T, change: Callable[[Any], Any]) -> T:
+    """A copy of `root` with `change` applied to each node, children first."""
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, tuple):
+            return tuple(map(visit, node))
+        if fields := _fields(type(node)):
+            return change(type(node)(*(visit(getattr(node, name)) for name in fields)))
+        return node
+
+    result: T = visit(root)
+    return result
+
+
+def statements(block: n.Block) -> Iterator[n.Stmt]:
+    """Every statement in `block`, nested ones too, in source order."""
+    for stmt in block:
+        yield stmt
+        if isinstance(stmt, n.If):
+            yield from statements(stmt.then + stmt.otherwise)
+        elif isinstance(stmt, (n.For, n.While)):
+            yield from statements(stmt.body)
+
+
+def expand(block: n.Block, change: Callable[[n.Stmt], Iterable[n.Stmt]]) -> n.Block:
+    """`block` with each simple statement replaced by what `change` gives for it."""
+    result: list[n.Stmt] = []
+    for stmt in block:
+        if isinstance(stmt, n.If):
+            then, otherwise = expand(stmt.then, change), expand(stmt.otherwise, change)
+            result.append(dataclasses.replace(stmt, then=then, otherwise=otherwise))
+        elif isinstance(stmt, (n.For, n.While)):
+            result.append(dataclasses.replace(stmt, body=expand(stmt.body, change)))
+        else:
+            result.extend(change(stmt))
+    return tuple(result)
+
+
+def assigned(block: n.Block) -> set[str]:
+    """The variables that `block` gives a second value."""
+    return {target.var.name for target in find(block, n.Target) if not target.new}
+
+
+def falls_through(block: n.Block) -> bool:
+    """Whether control can reach the end of `block`."""
+    for stmt in block:
+        match stmt:
+            case n.Return() | n.Break() | n.Continue():
+                return False
+            case n.If() if not (
+                falls_through(stmt.then) or falls_through(stmt.otherwise)
+            ):
+                return False
+            case n.While(n.Const(True)) if not _breaks(stmt.body):
+                return False
+    return True
+
+
+def _breaks(block: n.Block) -> bool:
+    return any(
+        isinstance(stmt, n.Break)
+        or (isinstance(stmt, n.If) and _breaks(stmt.then + stmt.otherwise))
+        for stmt in block
+    )

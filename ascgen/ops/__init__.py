@@ -1,0 +1,1 @@
+"""Every operation, defined once, and the chips that run them."""

@@ -1,0 +1,153 @@
+"""asc.cast: the conversions that the hardware has, and how each one rounds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid, listing
+from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, DType, Pipe
+from ascgen.ir.views import view_type
+from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use
+
+Array = np.ndarray[Any, Any]
+
+_MODES = {
+    "even": "CAST_RINT",
+    "away": "CAST_ROUND",
+    "floor": "CAST_FLOOR",
+    "ceil": "CAST_CEIL",
+    "trunc": "CAST_TRUNC",
+    "odd": "CAST_ODD",
+}
+_ROUNDED = ("even", "away", "floor", "ceil", "trunc")
+
+# The modes of each (source, destination). None is the vendor's CAST_NONE.
+CASTS: dict[tuple[DType, DType], tuple[str | None, ...]] = {
+    (F32, F16): (None, *_ROUNDED, "odd"),
+    **{(F32, dst): _ROUNDED for dst in (BF16, F32, I16, I32, I64)},
+    (F16, F32): (None,),
+    **{(F16, dst): (None, *_ROUNDED) for dst in (I8, U8)},
+    **{(F16, dst): _ROUNDED for dst in (I16, I32)},
+    (BF16, F32): (None,),
+    (BF16, I32): _ROUNDED,
+    (I8, F16): (None,),
+    (U8, F16): (None,),
+    (I16, F16): (None, *_ROUNDED),
+    (I16, F32): (None,),
+    (I32, F16): (None,),
+    (I32, F32): (None, *_ROUNDED),
+    (I32, I16): (None,),
+    (I32, I64): (None,),
+    (I64, I32): (None,),
+    (I64, F32): _ROUNDED,
+}
+
+
+def _form(op: n.Op) -> Form:
+    dst, src = (view_type(arg).dtype for arg in op.args if isinstance(arg, n.View))
+    modes = CASTS.get((src, dst))
+    if modes is None:
+        raise Invalid(
+            f"the hardware has no cast from {src} to {dst}", _detour(src, dst)
+        )
+    if src == dst and op.mode is None:
+        raise Invalid(
+            "a cast from f32 to f32 rounds to whole numbers, so it needs round=",
+            "to move the values unchanged, use asc.copy",
+        )
+    if op.mode is not None and op.mode not in modes:
+        legal = listing([f'"{mode}"' for mode in modes if mode], "or")
+        raise Invalid(
+            f'the cast from {src} to {dst} has no round mode "{op.mode}"',
+            f"use {legal}" if legal else "leave out round=",
+        )
+    if (src, dst) == (I32, F16):  # the one cast that reads the dequantisation scale
+        return Form(Pipe.V, "CastToHalf({dst}, {src}, {count})")
+    mode = _MODES[op.mode or "even"] if op.mode or None not in modes else "CAST_NONE"
+    return Form(
+        Pipe.V, f"Cast({{dst}}, {{src}}, RoundMode::{mode}, {{unsigned_count}})"
+    )
+
+
+def _detour(src: DType, dst: DType) -> str:
+    """The shortest chain of casts from `src` to `dst`, by the widest types."""
+    if src == dst:
+        return "use asc.copy"
+    paths = [[src]]
+    for path in paths:
+        steps = [b for a, b in CASTS if a == path[-1] and b not in path]
+        if dst in steps:
+            return "cast in steps: " + " to ".join(map(str, [*path, dst]))
+        steps.sort(key=lambda step: (not step.is_float, -step.itemsize))
+        paths += [[*path, step] for step in steps]
+    return "u16, u32 and u64 have no casts; .view() them as a signed type"
+
+
+def _away(x: Array) -> Array:
+    whole = np.trunc(x)
+    result: Array = np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+    return result
+
+
+def _odd(x: Array) -> Array:
+    whole = np.trunc(x)
+    result: Array = np.where((whole != x) & (whole % 2 == 0), whole + np.sign(x), whole)
+    return result
+
+
+_TO_WHOLE: dict[str, Callable[[Array], Array]] = {
+    "even": np.rint,
+    "away": _away,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "odd": _odd,
+}
+# Bits of precision, and the exponent of the smallest subnormal.
+_FORMATS = {F16: (11, -24), BF16: (8, -133), F32: (24, -149)}
+
+
+def _widened(src: Array) -> Array:
+    """`src` as f64. What an i64 loses stays as an odd last bit, which rounds alike."""
+    if src.dtype == np.int64:
+        sticky = (src & ~0x7FF) | np.where(src & 0x7FF, 0x800, 0)
+        src = np.where((src > 1 << 52) | (src < -(1 << 52)), sticky, src)
+    return src.astype(np.float64)
+
+
+def _convert(src: Array, dst: DType, mode: str | None) -> Array:
+    whole = _TO_WHOLE[mode or "even"]
+    if dst.is_float:
+        x = _widened(src)
+        if src.dtype == dst.numpy:
+            return np.where(x == 0, 0, whole(x))  # this cast turns -0 into +0
+        precision, tiniest = _FORMATS[dst]
+        exponent = np.maximum(np.frexp(x)[1] - precision, tiniest)
+        rounded: Array = np.ldexp(whole(np.ldexp(x, -exponent)), exponent)
+        return rounded.astype(np.float32)
+    low, high = dst.limits
+    if src.dtype.kind in "iu":
+        return np.minimum(np.maximum(src.astype(np.int64), low), high)  # type: ignore[no-any-return]
+    # A cast to an integer saturates, and NaN becomes 0.
+    x = whole(src.astype(np.float64))
+    inside = np.where((x > low) & (x < high), x, 0).astype(np.int64)
+    return np.where(x >= high, high, np.where(x <= low, low, inside))
+
+
+OPS = (
+    OpSpec(
+        "cast",
+        Kind.ELEMENTWISE,
+        (Operand("dst", Use.WRITE), Operand("src", Use.READ)),
+        "One hardware conversion. Without round=, ties go to even.",
+        _form,
+        meaning=_convert,
+        converts=True,
+        mode="round",
+        modes=_MODES,
+    ),
+)

@@ -1,0 +1,142 @@
+"""The operations of the vector pipe. Legal dtypes are those of the A2/A3 API reference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir import nodes as n
+from ascgen.ir.types import BF16, F16, F32, I16, I32, U16, U32, DType, Pipe
+from ascgen.ops.chips import VECTOR_SCRATCH
+from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use, always
+
+Array = np.ndarray[Any, Any]
+
+_FLOATS = (F16, F32)
+_ARITHMETIC = (F16, F32, I16, I32)
+_DST, _SRC = Operand("dst", Use.WRITE), Operand("src", Use.READ)
+
+
+def _binary(
+    name: str,
+    doc: str,
+    meaning: Callable[[Array, Array], Array],
+    cpp: str,
+    scalar_cpp: str = "",
+    dtypes: tuple[DType, ...] = _ARITHMETIC,
+    scalar_scratch: int = 0,
+) -> OpSpec:
+    def form(op: n.Op) -> Form:
+        if isinstance(op.args[2], n.View):
+            return Form(Pipe.V, cpp + "({dst}, {a}, {b}, {count})")
+        spelling = scalar_cpp or cpp + "s({dst}, {a}, {b}, {count})"
+        return Form(Pipe.V, spelling, scalar_scratch)
+
+    operands = _DST, Operand("a", Use.READ), Operand("b", Use.READ_OR_SCALAR)
+    return OpSpec(name, Kind.ELEMENTWISE, operands, doc, form, dtypes, meaning)
+
+
+def _unary(
+    name: str,
+    doc: str,
+    meaning: Callable[[Array], Array],
+    cpp: str,
+    dtypes: tuple[DType, ...] = _FLOATS,
+) -> OpSpec:
+    form = always(Pipe.V, cpp + "({dst}, {src}, {count})")
+    return OpSpec(name, Kind.ELEMENTWISE, (_DST, _SRC), doc, form, dtypes, meaning)
+
+
+def _reduce(name: str, doc: str, meaning: Callable[[Array], Any], cpp: str) -> OpSpec:
+    form = always(Pipe.V, cpp + "({src}, {extent})", VECTOR_SCRATCH)
+    return OpSpec(name, Kind.REDUCE, (_SRC,), doc, form, _FLOATS, meaning, returns=True)
+
+
+# NumPy leaves open which zero wins a tie. On the hardware, Max(0, -0) is 0.
+def _maximum(a: Array, b: Array) -> Array:
+    return np.where((a == 0) & (b == 0), a + b, np.maximum(a, b))
+
+
+def _minimum(a: Array, b: Array) -> Array:
+    return np.where((a == 0) & (b == 0), -(-a - b), np.minimum(a, b))
+
+
+def _tree(src: Array, combine: Callable[[Array, Array], Array], empty: float) -> Any:
+    """A pairwise tree inside each 256 bytes, and then those results in sequence."""
+    width = 256 // src.itemsize
+    rows = np.full((max(-(-src.size // width), 1), width), empty, src.dtype)
+    rows.reshape(-1)[: src.size] = src
+    while rows.shape[1] > 1:
+        rows = combine(rows[:, ::2], rows[:, 1::2])
+    total = rows[0]
+    for row in rows[1:]:
+        total = combine(total, row)
+    return total[0]
+
+
+def _exp(src: Array) -> Array:
+    # Through f64, so that the result does not depend on the CPU's SIMD routines.
+    return np.exp(src.astype(np.float64)).astype(np.float32)
+
+
+OPS = (
+    OpSpec(
+        "fill",
+        Kind.ELEMENTWISE,
+        (_DST, Operand("value", Use.SCALAR)),
+        "Sets every element of dst to value.",
+        always(Pipe.V, "Duplicate({dst}, {value}, {count})"),
+        (F16, BF16, F32, I16, U16, I32, U32),
+        lambda value: value,
+    ),
+    _binary("add", "dst = a + b. Integers wrap.", np.add, "Add"),
+    _binary(
+        "sub",
+        "dst = a - b. Integers wrap.",
+        np.subtract,
+        "Sub",
+        "Adds({dst}, {a}, {minus_b}, {count})",
+    ),
+    _binary("mul", "dst = a * b. Integers wrap.", np.multiply, "Mul"),
+    _binary(
+        "div",
+        "dst = a / b. A scalar b is a true division too.",
+        np.divide,
+        "Div",
+        "DivByScalar({dst}, {a}, {b}, {extent})",
+        _FLOATS,
+        VECTOR_SCRATCH,
+    ),
+    _binary("maximum", "The larger of a and b, or NaN if either is.", _maximum, "Max"),
+    _binary("minimum", "The smaller of a and b, or NaN if either is.", _minimum, "Min"),
+    _unary("abs", "The absolute value.", np.abs, "Abs"),
+    _unary("exp", "e to the power of src.", _exp, "Exp"),
+    _unary("sqrt", "The square root.", np.sqrt, "Sqrt"),
+    _unary(
+        "relu",
+        "The larger of src and 0.",
+        lambda src: _maximum(src, np.zeros_like(src)),
+        "Relu",
+        (F16, F32, I32),
+    ),
+    _reduce(
+        "reduce_sum",
+        "The sum, rounded to the dtype at each step; 0 if src is empty.",
+        lambda src: _tree(src, np.add, 0),
+        "SumOf",
+    ),
+    _reduce(
+        "reduce_max",
+        "The largest element; -inf if src is empty.",
+        lambda src: _tree(src, _maximum, -np.inf),
+        "MaxOf",
+    ),
+    _reduce(
+        "reduce_min",
+        "The smallest element; inf if src is empty.",
+        lambda src: _tree(src, _minimum, np.inf),
+        "MinOf",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Rewrites between the IR that the user wrote and the IR that runs."""

@@ -1,0 +1,211 @@
+"""Adds the events that follow a scalar load.
+
+The vendor's manual asks for an event from S before an operation takes a value that S loaded,
+or overwrites bytes that S read. The DSL leaves those out, and this pass puts them in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ascgen.ir import nodes as n
+from ascgen.ir.scalars import type_of
+from ascgen.ir.spell import unused_name
+from ascgen.ir.types import Pipe
+from ascgen.ir.views import named_type, root, view_type
+from ascgen.ir.walk import contains, expand, find, walk
+from ascgen.ops.spec import Kind
+from ascgen.ops.table import OPS, form_of, written
+
+# A range of UB, or the name of a tensor in GM.
+_Place = range | str
+# What S did that a pipe has not been told of: it read a place, or loaded a variable,
+# which is named with its depth in the call stack.
+_Facts = frozenset[tuple[Pipe, _Place | tuple[int, str]]]
+_PIPES = (Pipe.V, Pipe.MTE2, Pipe.MTE3)
+
+
+@dataclass
+class _Frame:
+    depth: int
+    places: dict[str, _Place]
+    returned: _Facts = frozenset()
+    left_loop: _Facts = frozenset()
+    continued: _Facts = frozenset()
+
+    def place(self, view: n.View) -> _Place:
+        name = root(view).name
+        return self.places.get(name, name)
+
+
+def order_scalar_loads(module: n.Module) -> n.Module:
+    """`module`, whose buffers are placed already, with the missing events from S."""
+    flow = _Flow(module)
+    for kernel in module.kernels:
+        flow.block(kernel.body, frozenset(), _Frame(0, {}))
+
+    taken = (
+        {getattr(node, "name", "") for node in walk(module)} if flow.needed else set()
+    )
+
+    def fresh(hint: str) -> str:
+        taken.add(name := unused_name(hint, taken))
+        return name
+
+    def insert(stmt: n.Stmt) -> Iterator[n.Stmt]:
+        if not isinstance(stmt, n.Op) or id(stmt) not in flow.needed:
+            yield stmt
+            return
+        # The event has to follow the loads in the operation's own operands too.
+        args = list(stmt.args)
+        for index, arg in enumerate(args):
+            if contains(arg, n.Load) and isinstance(arg, n.View):
+                name = fresh("operand")
+                args[index] = ref = n.Ref(name, named_type(name, view_type(arg)))
+                yield n.NameView(ref, arg, stmt.loc)
+            elif contains(arg, n.Load) and isinstance(arg, n.Expr):
+                args[index] = var = n.Var(fresh("operand"), type_of(arg))
+                yield n.Assign(n.Target(var, True), arg, stmt.loc)
+        yield n.Sync(Pipe.S, form_of(stmt).pipe, stmt.loc, 0, flow.needed[id(stmt)])
+        yield replace(stmt, args=tuple(args))
+
+    return replace(
+        module,
+        helpers=tuple(replace(h, body=expand(h.body, insert)) for h in module.helpers),
+        kernels=tuple(replace(k, body=expand(k.body, insert)) for k in module.kernels),
+    )
+
+
+class _Flow:
+    """Follows the facts through every path, into the helpers too."""
+
+    def __init__(self, module: n.Module) -> None:
+        self.module = module
+        self.needed: dict[int, str] = {}
+
+    def block(self, block: n.Block, facts: _Facts, frame: _Frame) -> _Facts:
+        for stmt in block:
+            facts = self._statement(stmt, facts, frame)
+        return facts
+
+    def _statement(self, stmt: n.Stmt, facts: _Facts, frame: _Frame) -> _Facts:
+        if isinstance(stmt, n.If):
+            facts |= _reads(stmt.condition, frame)
+            then = self.block(stmt.then, facts, frame)
+            return then | self.block(stmt.otherwise, facts, frame)
+        if isinstance(stmt, (n.For, n.While)):
+            return self._loop(stmt, facts, frame)
+        facts |= _reads(stmt, frame)
+        match stmt:
+            case n.Buffer(ref, size, _, offset):
+                frame.places[ref.name] = range(offset or 0, (offset or 0) + size)
+            case n.Workspace(ref):
+                frame.places[ref.name] = ref.name
+            case n.NameView(ref, view):
+                frame.places[ref.name] = frame.place(view)
+            case n.Assign(target, value):
+                return _assign(
+                    facts, frame, target.var.name, _loaded(value, facts, frame)
+                )
+            case n.Sync(Pipe.S, pipe):
+                return _told(facts, pipe)
+            case n.Barrier(None) | n.Op("sync_cores"):
+                return frozenset()
+            case n.Op():
+                return self._op(stmt, facts, frame)
+            case n.Call():
+                return self._call(stmt, facts, frame)
+            case n.Return(values):
+                for index, value in enumerate(values):
+                    facts = _assign(
+                        facts, frame, str(index), _loaded(value, facts, frame)
+                    )
+                frame.returned |= facts
+                return frozenset()
+            case n.Break():
+                frame.left_loop |= facts
+                return frozenset()
+            case n.Continue():
+                frame.continued |= facts
+                return frozenset()
+        return facts
+
+    def _loop(self, loop: n.For | n.While, facts: _Facts, frame: _Frame) -> _Facts:
+        outer = frame.left_loop, frame.continued
+        frame.left_loop = frame.continued = frozenset()
+        each_time = _reads(loop.condition if isinstance(loop, n.While) else (), frame)
+        facts |= _reads(replace(loop, body=()), frame)
+        while True:
+            more = self.block(loop.body, facts, frame) | frame.continued | each_time
+            if more <= facts:
+                break
+            facts |= more
+        facts |= frame.left_loop
+        frame.left_loop, frame.continued = outer
+        return facts
+
+    def _op(self, op: n.Op, facts: _Facts, frame: _Frame) -> _Facts:
+        pipe = form_of(op).pipe
+        values = [arg for arg in op.args if isinstance(arg, n.Expr)]
+        if OPS[op.name].kind is Kind.WORD:  # asc.store has an event from S of its own
+            seen = op.target and _assign(facts, frame, op.target.var.name, set(_PIPES))
+            return seen or facts
+        if any(pipe in _loaded(value, facts, frame) for value in values):
+            self.needed[id(op)] = f"asc.{op.name} takes a value that S loaded"
+        for view in written(op):
+            if any(
+                p is pipe and _overlap(read, frame.place(view)) for p, read in facts
+            ):
+                self.needed[id(op)] = (
+                    f"asc.{op.name} overwrites what S read of {root(view).name}"
+                )
+        if id(op) in self.needed:
+            facts = _told(facts, pipe)
+        # A reduction ends with its own event from S to V.
+        return _assign(facts, frame, op.target.var.name, set()) if op.target else facts
+
+    def _call(self, call: n.Call, facts: _Facts, frame: _Frame) -> _Facts:
+        helper, inner = self.module.helper(call.name), _Frame(frame.depth + 1, {})
+        for param, arg in zip(helper.params, call.args, strict=True):
+            if isinstance(arg, n.View):
+                inner.places[param.name] = frame.place(arg)
+            elif isinstance(arg, n.Expr):
+                facts = _assign(facts, inner, param.name, _loaded(arg, facts, frame))
+        facts = self.block(helper.body, facts, inner) | inner.returned
+        for index, target in enumerate(call.targets):
+            pipes = {p for p, what in facts if what == (inner.depth, str(index))}
+            facts = _assign(facts, frame, target.var.name, pipes)
+        return frozenset(
+            (pipe, what)
+            for pipe, what in facts
+            if not (isinstance(what, tuple) and what[0] == inner.depth)
+        )
+
+
+def _reads(node: object, frame: _Frame) -> _Facts:
+    places = [frame.place(load.view) for load in find(node, n.Load)]
+    return frozenset((pipe, place) for pipe in _PIPES for place in places)
+
+
+def _loaded(value: n.Expr, facts: _Facts, frame: _Frame) -> set[Pipe]:
+    """The pipes that have not been told of a load that `value` comes from."""
+    places: list[object] = [frame.place(load.view) for load in find(value, n.Load)]
+    places += [(frame.depth, var.name) for var in find(value, n.Var)]
+    return {pipe for pipe, what in facts if what in places}
+
+
+def _assign(facts: _Facts, frame: _Frame, name: str, pipes: set[Pipe]) -> _Facts:
+    variable = frame.depth, name
+    kept = {fact for fact in facts if fact[1] != variable}
+    return frozenset(kept | {(pipe, variable) for pipe in pipes})
+
+
+def _told(facts: _Facts, pipe: Pipe) -> _Facts:
+    return frozenset(fact for fact in facts if fact[0] is not pipe)
+
+
+def _overlap(a: object, b: _Place) -> bool:
+    if isinstance(a, range) and isinstance(b, range):
+        return a.start < b.stop and b.start < a.stop
+    return a == b

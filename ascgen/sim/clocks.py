@@ -1,0 +1,88 @@
+"""Vector clocks.
+
+Each core, and each rank's host, is an agent that numbers what it issues with ticks. It has
+five lanes: its four pipes, and its scalar loads, which are complete as soon as they are issued.
+A clock holds, for each lane, the tick up to which that lane's work is known to be complete.
+
+A core's knowledge of its own lanes changes all the time, and is a short list for each pipe.
+Its knowledge of others changes only when S waits. That is one array, which is never modified,
+so cores and publications share it.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.types import Pipe
+
+LANES = 5
+LOAD = 4
+ALWAYS = 2**31 - 1
+HOST = -1
+
+Clock = np.ndarray[Any, np.dtype[np.int32]]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Site:
+    """A statement, as reports and the running code need it. The host has no pipe."""
+
+    loc: Loc
+    pipe: Pipe | None = None
+    stmt: n.Stmt | None = None
+    detail: Any = None
+
+
+# (lane among all agents', tick, site, memory, launch number)
+Access = tuple[int, int, Site, Any, int]
+
+
+@dataclass(eq=False)
+class Agent:
+    """What outlives a launch of a core. The histories serve reports, and are bounded."""
+
+    rank: int
+    core: int
+    base: int  # its first lane
+    tick: int = 0
+    published: deque[tuple[int, Site]] = field(
+        default_factory=lambda: deque(maxlen=256)
+    )
+    accesses: deque[Access] = field(default_factory=lambda: deque(maxlen=1024))
+
+
+class Publication(NamedTuple):
+    """What is ordered before a write: whoever sees that write gains it."""
+
+    others: Clock
+    base: int
+    own: Sequence[int]
+
+    def clock(self, size: int) -> Clock:
+        whole = resized(self.others, size).copy()
+        lanes = whole[self.base : self.base + LANES]
+        np.maximum(lanes, self.own, out=lanes)
+        return whole
+
+
+def resized(clock: Clock, size: int) -> Clock:
+    """`clock` with room for agents that joined after it was made."""
+    return clock if len(clock) == size else np.pad(clock, (0, size - len(clock)))
+
+
+def joined(clocks: Sequence[Clock], agents: Sequence[Agent]) -> Clock:
+    """A new clock: all of `clocks`, and everything that `agents` have issued."""
+    first, *rest = {id(clock): clock for clock in clocks}.values()
+    whole = first.copy()
+    for clock in rest:
+        np.maximum(whole, clock, out=whole)
+    for agent in agents:
+        whole[agent.base : agent.base + LANES] = agent.tick
+    return whole

@@ -1,0 +1,75 @@
+"""The checks that compiled kernels call when a value is out of range."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.types import INT_MAX, INT_MIN
+
+
+def outside(
+    view: str, axis: int, extent: int, start: int, stop: int | None = None
+) -> NoReturn:
+    what = f"index {start}" if stop is None else f"slice {start}:{stop}"
+    where = f"axis {axis} of {view}" if axis else view
+    hint = ""
+    if start < 0:
+        hint = "only a constant index can count from the end"
+    elif stop is not None and stop > extent:
+        hint = "a slice is not clipped; limit it with min(...)"
+    raise Invalid(
+        f"{what} is outside {where}, which has length {extent}", hint, "out-of-bounds"
+    )
+
+
+def reshaped(view: str, count: int, shape: Sequence[int]) -> NoReturn:
+    message = f"{view} has {count} elements, so it cannot take the shape {list(shape)}"
+    raise Invalid(message, code="out-of-bounds")
+
+
+def unequal(a: int, b: int) -> NoReturn:
+    raise Invalid(
+        f"the operands' shapes differ: one has length {a} where another has {b}",
+        "slice them to the same length",
+        "out-of-bounds",
+    )
+
+
+def reinterpreted(view: str, size: int, start: int, *spans: int) -> int:
+    """`start`, if it and the byte counts in `spans` are whole elements of `size` bytes."""
+    if any(count % size for count in (start, *spans)):
+        message = f"{view} does not start and end on multiples of {size} bytes"
+        raise Invalid(message, code="misaligned")
+    return start
+
+
+def overflow(value: int) -> NoReturn:
+    raise Invalid(f"{value} does not fit a 64-bit integer", code="int-overflow")
+
+
+def shift(count: int) -> int:
+    if not 0 <= count < 64:
+        raise Invalid(f"a shift by {count} is outside 0 to 63", code="int-overflow")
+    return count
+
+
+def step(size: int) -> int:
+    if size == 0:
+        raise Invalid(
+            "the step of this range is 0, so the loop never ends", code="deadlock"
+        )
+    return size
+
+
+def to_int(value: Any) -> int:
+    if not INT_MIN <= float(value) <= INT_MAX:
+        raise Invalid(f"{value} does not fit a 64-bit integer", code="int-overflow")
+    return int(value)
+
+
+def to_float(value: int) -> Any:
+    return np.int64(value).astype(np.float32)  # through f64, it would round twice

@@ -1,0 +1,323 @@
+"""From a caller's arrays to a launch: the dtypes and dims, checked as the host code checks them."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid, listing, suggestion
+from ascgen.ir.scalars import evaluate
+from ascgen.ir.types import DType
+from ascgen.ir.usage import fixed_sizes, size_names
+from ascgen.ops.chips import DEFAULT_CHIP, Chip
+from ascgen.sim.limits import check_sizes, refused
+from ascgen.sim.memory import codec
+from ascgen.sim.pycode import KernelCode
+
+Arrays = dict[str, Any]
+
+
+@dataclass
+class Request:
+    """One launch as a caller states it. Each list has an entry for each rank.
+
+    `values` holds arrays, scalars, dims and dtypes by name. `hints` holds arrays with the
+    outputs' shapes, which are used if nothing else gives a dim.
+    """
+
+    variants: Sequence[KernelCode]
+    values: Sequence[Mapping[str, Any]]
+    cores: int | None = None
+    hints: Sequence[Mapping[str, Any]] = ()
+
+
+@dataclass
+class Launch:
+    code: KernelCode
+    cores: int
+    sizes: list[dict[str, int]]
+    inputs: list[Arrays]
+
+
+@dataclass
+class Binder:
+    """Remembers what the first launch fixes: the sizes of windows and shared tensors."""
+
+    ranks: int
+    chip: Chip = DEFAULT_CHIP
+    fixed: dict[str, Any] = field(default_factory=dict)
+    filled: set[object] = field(
+        default_factory=set
+    )  # shared tensors that have contents
+
+    def bind(self, requests: Sequence[Request]) -> list[Launch]:
+        """Raises HazardError, and changes nothing, if the host code would refuse a launch."""
+        fixed, filled = dict(self.fixed), set(self.filled)
+        launches = [self._start(request) for request in requests]
+        names = {dim.name: None for each in launches for dim in each.code.usage.dims}
+        for name in names:
+            _default(name, launches, fixed)
+        for request, launch in zip(requests, launches, strict=True):
+            kernel = launch.code.kernel
+            for rank, sizes in enumerate(launch.sizes):
+                hints = request.hints[rank] if request.hints else {}
+                _infer(kernel, {**hints, **launch.inputs[rank]}, sizes)
+                where = f" on rank {rank}" if self.ranks > 1 else ""
+                check_sizes(launch.code, sizes, self.chip, where)
+                try:
+                    _check_shapes(kernel, launch.inputs[rank], sizes, filled, rank)
+                except Invalid as error:
+                    raise Invalid(error.message + where, error.help).at(
+                        kernel.loc
+                    ) from None
+                _keep_fixed(launch.code, sizes, fixed, where)
+        self.fixed, self.filled = fixed, filled
+        return launches
+
+    def _start(self, request: Request) -> Launch:
+        kernel = request.variants[0].kernel
+        try:
+            code = _variant(request)
+            cores = (
+                code.kernel.cores
+                if request.cores is None
+                else _whole("cores", request.cores)
+            )
+            servers = code.kernel.ranks_per_server or self.ranks
+            launch = Launch(code, cores, [], [])
+            for values in request.values:
+                sizes = {
+                    "ranks": self.ranks,
+                    "cores": cores,
+                    "ranks_per_server": servers,
+                }
+                launch.inputs.append(_sort(code, values, sizes))
+                _infer(code.kernel, launch.inputs[-1], sizes)
+                launch.sizes.append(sizes)
+        except Invalid as error:
+            raise error.at(kernel.loc) from None
+        return launch
+
+
+def _tensors(kernel: n.Kernel) -> Iterator[n.TensorParam]:
+    return (param for param in kernel.params if isinstance(param, n.TensorParam))
+
+
+def _whole(name: str, value: Any) -> int:
+    if isinstance(value, np.ndarray) and value.shape == ():
+        value = value.item()
+    if not isinstance(value, (numbers.Integral, np.bool_)):
+        raise Invalid(f"{name} must be an integer, not {value!r}")
+    return int(value)
+
+
+def _dtype_name(value: Any) -> str:
+    """What NumPy calls the dtype of an array, or a dtype."""
+    if isinstance(value, DType):
+        return value.numpy_name
+    try:
+        return str(
+            (value.dtype if isinstance(value, np.ndarray) else np.dtype(value)).name
+        )
+    except TypeError:
+        raise Invalid(f"{value!r} is not a dtype") from None
+
+
+def _variant(request: Request) -> KernelCode:
+    """The form of the kernel whose dtypes the arrays have."""
+    variants = list(request.variants)
+    for values in (*request.values, *request.hints):
+        for name, value in values.items():
+            options = []
+            for code in variants:
+                tensors = {p.name: p.ref.type.dtype for p in _tensors(code.kernel)}
+                own = (
+                    tensors
+                    if isinstance(value, np.ndarray)
+                    else dict(code.kernel.dtypes)
+                )
+                options.append(own[name].numpy_name if name in own else None)
+            if options[0] is None:
+                continue
+            given = _dtype_name(value)
+            matching = [
+                c
+                for c, option in zip(variants, options, strict=True)
+                if option == given
+            ]
+            if not matching and not any(values is hints for hints in request.hints):
+                wanted = listing(list(dict.fromkeys(options)), "or")
+                raise Invalid(
+                    f"{name} must have dtype {wanted}, not {given}",
+                    "convert it with .astype(...)",
+                )
+            variants = matching or variants
+    if len(variants) > 1:
+        name, dtype = variants[0].kernel.dtypes[0]
+        raise Invalid(
+            f"no array tells the dtype {name}", f"give it as {name}={dtype!r}"
+        )
+    return variants[0]
+
+
+def _sort(code: KernelCode, values: Mapping[str, Any], sizes: dict[str, int]) -> Arrays:
+    """The arrays and scalars among `values`. The dims go into `sizes`."""
+    params = {param.name: param for param in code.kernel.params}
+    dims = [dim.name for dim in code.program.module.dims]
+    inputs: Arrays = {}
+    for name, value in values.items():
+        param = params.get(name)
+        if isinstance(param, n.TensorParam):
+            inputs[name] = _array(name, value, param.ref.type.dtype)
+        elif isinstance(param, n.ScalarParam):
+            inputs[name] = _scalar(name, value, param.dtype)
+        elif name in dims:
+            sizes[name] = _whole(name, value)
+        elif name not in dict(code.kernel.dtypes):
+            known = [*params, *dims]
+            raise Invalid(
+                f"{code.kernel.name} has no parameter or dim called {name}",
+                suggestion(str(name), known) or f"it has {listing(known) or 'none'}",
+            )
+    return inputs
+
+
+def _array(name: str, value: Any, dtype: DType) -> np.ndarray[Any, Any]:
+    try:
+        array = np.asarray(value, dtype.numpy, order="C")
+        if (
+            isinstance(value, np.ndarray)
+            or dtype.is_float
+            or np.array_equal(array, value)
+        ):
+            return array
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise Invalid(f"{name} must be a NumPy array of {dtype.numpy_name}")
+
+
+def _scalar(name: str, value: Any, dtype: DType) -> Any:
+    if not dtype.is_float:
+        value = _whole(name, value)
+    elif isinstance(value, str) or np.ndim(value) or not hasattr(value, "__float__"):
+        raise Invalid(f"{name} must be a number, not {value!r}")
+    try:
+        with np.errstate(all="ignore"):
+            return codec(dtype).read(codec(dtype).pack(value), 0)
+    except Invalid as error:
+        raise Invalid(f"{name}: {error.message}", code=error.code) from None
+
+
+def _infer(kernel: n.Kernel, arrays: Mapping[str, Any], sizes: dict[str, int]) -> None:
+    """Solves each size of an array that has one unknown dim, and is linear in it."""
+    equations = [
+        (size, length)
+        for param in _tensors(kernel)
+        if param.name in arrays
+        and np.ndim(arrays[param.name]) == len(param.ref.type.shape)
+        for size, length in zip(
+            param.ref.type.shape, np.shape(arrays[param.name]), strict=True
+        )
+    ]
+    equations.sort(key=lambda equation: not isinstance(equation[0], n.Dim))
+    for _ in equations:
+        before = len(sizes)
+        for size, length in equations:
+            unknown = size_names(size) - set(sizes)
+            if (
+                len(unknown) == 1
+                and (value := _solve(size, length, *unknown, sizes)) is not None
+            ):
+                sizes[unknown.pop()] = value
+        if len(sizes) == before:
+            break
+
+
+def _solve(
+    size: n.Expr, length: int, name: str, sizes: Mapping[str, int]
+) -> int | None:
+    def at(value: int) -> int:
+        return int(evaluate(size, {**sizes, name: value}))
+
+    try:
+        value = (length - at(0)) // (at(1) - at(0))
+        return (
+            value if at(value) == length not in (at(value - 1), at(value + 1)) else None
+        )
+    except (ArithmeticError, ValueError):
+        return None
+
+
+def _default(name: str, launches: Sequence[Launch], fixed: Mapping[str, Any]) -> None:
+    """Fills in the dim `name` where it is missing. A fixed dim takes the largest default."""
+    users = [
+        (launch, dim, rank)
+        for launch in launches
+        for dim in launch.code.usage.dims
+        if dim.name == name
+        for rank in range(len(launch.sizes))
+    ]
+    defaults: list[int | None] = []
+    for launch, dim, rank in users:
+        try:
+            defaults.append(dim.default and evaluate(dim.default, launch.sizes[rank]))
+        except (KeyError, ArithmeticError, ValueError):
+            defaults.append(None)
+    if name in fixed or name in fixed_sizes(users[0][0].code.program.module):
+        given = [
+            launch.sizes[rank][name]
+            for launch, _, rank in users
+            if name in launch.sizes[rank]
+        ]
+        largest = max((each for each in defaults if each is not None), default=None)
+        defaults = [fixed.get(name, given[0] if given else largest)] * len(users)
+    for (launch, _, rank), default in zip(users, defaults, strict=True):
+        if default is not None and name not in launch.sizes[rank]:
+            launch.sizes[rank][name] = default
+            _infer(launch.code.kernel, launch.inputs[rank], launch.sizes[rank])
+
+
+def _check_shapes(
+    kernel: n.Kernel,
+    inputs: Arrays,
+    sizes: Mapping[str, int],
+    filled: set[object],
+    rank: int,
+) -> None:
+    for param in kernel.params:
+        role = param.role if isinstance(param, n.TensorParam) else None
+        key = (rank, param) if role is n.Role.SHARED else None
+        if param.name not in inputs:
+            if role is not n.Role.OUT and key not in filled:
+                raise Invalid(f"the input {param.name} is missing")
+        elif isinstance(param, n.TensorParam):
+            shape = [evaluate(size, sizes) for size in param.ref.type.shape]
+            if (given := list(inputs[param.name].shape)) != shape:
+                raise Invalid(f"{param.name} must have shape {shape}, not {given}")
+            filled |= {key} - {None}
+
+
+def _keep_fixed(
+    code: KernelCode, sizes: Mapping[str, int], fixed: dict[str, Any], where: str
+) -> None:
+    module = code.program.module
+    lasting = fixed_sizes(module) | set(fixed)
+    values: dict[str, Any] = {
+        name: size for name, size in sizes.items() if name in lasting
+    }
+    values |= {w.variable: w.ref.type.dtype for w in code.usage.windows if w.variable}
+    for name, value in values.items():
+        if fixed.setdefault(name, value) != value:
+            loc = next(
+                (dim.loc for dim in module.dims if dim.name == name), code.kernel.loc
+            )
+            raise refused(
+                f"{name} is {value}{where}, but {fixed[name]} on another rank or in another launch",
+                loc,
+                "it shapes a window or a shared tensor, so it is fixed when they are created",
+            )

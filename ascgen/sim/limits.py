@@ -1,0 +1,74 @@
+"""The sizes that a launch may have. The generated host code refuses the same ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc
+from ascgen.ir.rules import MAX_BLOCKS
+from ascgen.ir.scalars import evaluate
+from ascgen.ir.spell import spell, spell_shape
+from ascgen.ir.types import INT_MAX
+from ascgen.ir.usage import size_names
+from ascgen.ops.chips import Chip
+from ascgen.ops.table import needs_real_cores
+from ascgen.sim.pycode import KernelCode
+
+
+def refused(message: str, loc: Loc, advice: str = "") -> HazardError:
+    return Invalid(message, advice, "requirement").at(loc)
+
+
+def check_sizes(
+    code: KernelCode, sizes: Mapping[str, int], chip: Chip, where: str
+) -> None:
+    kernel, used = code.kernel, code.usage
+    most = chip.cores if needs_real_cores(used) else MAX_BLOCKS
+    if not 1 <= sizes["cores"] <= most:
+        message = f"{kernel.name} can have 1 to {most} cores on {chip.name}, not {sizes['cores']}"
+        raise refused(message, kernel.loc)
+    if sizes["ranks"] % sizes["ranks_per_server"]:
+        message = (
+            f"{sizes['ranks']} ranks do not fill servers of {kernel.ranks_per_server}"
+        )
+        raise refused(message, kernel.loc)
+    for dim in used.dims:
+        if dim.name not in sizes:
+            advice = f"give it as {dim.name}=..., or in a case's dims"
+            raise Invalid(f"no input tells the dim {dim.name}", advice).at(dim.loc)
+        if broken := _broken_bound(dim, sizes[dim.name]):
+            raise refused(
+                f"{dim.name} is {sizes[dim.name]}{where}, but must be {broken}", dim.loc
+            )
+    for constraint in used.constraints:
+        if not _value(constraint.condition, sizes):
+            values = ", ".join(
+                f"{k} = {sizes[k]}" for k in sorted(size_names(constraint))
+            )
+            message = (
+                f"{spell(constraint.condition)} does not hold{where}, with {values}"
+            )
+            raise refused(message, constraint.loc)
+    for ref, loc in used.tensors:
+        lengths = [_value(size, sizes) for size in ref.type.shape]
+        if any(length is None or length < 0 for length in lengths):
+            shape = spell_shape(ref.type.shape)
+            raise refused(
+                f"the shape {shape} of {ref.name} is negative or undefined{where}", loc
+            )
+
+
+def _broken_bound(dim: n.DimDecl, value: int) -> str:
+    if value < dim.min:
+        return f"at least {dim.min}"
+    if value > (top := INT_MAX if dim.max is None else dim.max):
+        return f"at most {top}"
+    return f"a multiple of {dim.multiple_of}" if value % dim.multiple_of else ""
+
+
+def _value(expr: n.Expr, sizes: Mapping[str, int]) -> int | None:
+    try:
+        return int(evaluate(expr, sizes))
+    except (ArithmeticError, ValueError):
+        return None

@@ -1,0 +1,173 @@
+"""The ranks of one simulation: their lasting memory, and the loop that runs their cores."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, Invalid
+from ascgen.ir.scalars import evaluate
+from ascgen.ir.views import byte_size
+from ascgen.sim.clocks import LANES, Agent
+from ascgen.sim.core import Core
+from ascgen.sim.host import Collect, Host
+from ascgen.sim.launch import Launch
+from ascgen.sim.memory import Memory, zeroed
+from ascgen.sim.ordering import Pipes, Stop
+from ascgen.sim.reports import Reports
+from ascgen.sim.schedules import IN_STEP, Schedule
+from ascgen.sim.shadow import Shadow
+from ascgen.sim.words import Watch
+
+
+class Machine:
+    """If `open_ended`, later runs may bring kernels that wait on any window of integers."""
+
+    def __init__(
+        self, ranks: int, schedule: Schedule = IN_STEP, open_ended: bool = False
+    ) -> None:
+        self.agents: list[Agent] = []
+        self.reports = Reports(self.agents)
+        self.has_counters = False
+        self.halted = False  # by a fault or a deadlock, in the middle of a launch
+        self._open_ended, self._waits_on_peers = open_ended, False
+        self._agents: dict[tuple[int, int], Agent] = {}
+        self._symmetric: dict[object, list[Memory]] = {}
+        self._awaited: set[str] = set()
+        self._priority = schedule.start()
+        self._ready: list[tuple[float, int, Pipes]] = []
+        self._tasks: dict[Pipes, Iterator[None]] = {}
+        self._turn = itertools.count()
+        self.hosts = [Host(self, rank) for rank in range(ranks)]
+
+    @property
+    def lanes(self) -> int:
+        return len(self.agents) * LANES
+
+    def agent(self, rank: int, core: int) -> Agent:
+        if (rank, core) not in self._agents:
+            self._agents[rank, core] = Agent(rank, core, self.lanes)
+            self.agents.append(self._agents[rank, core])
+        return self._agents[rank, core]
+
+    # Memory
+
+    def allocate(
+        self, ref: n.Ref, launch: Launch, rank: int, make: Callable[[int], memoryview]
+    ) -> Memory:
+        kind, sizes = ref.type, launch.sizes[rank]
+        shape = [evaluate(size, sizes) for size in kind.shape]
+        strides = [evaluate(stride, sizes) for stride in kind.strides]
+        data, shadow = make(evaluate(byte_size(kind), sizes)), (
+            Shadow() if kind.writable else None
+        )
+        memory = Memory(ref.name, kind.dtype, shape, strides, rank, data, shadow)
+        if ref.name in self._awaited:
+            memory.watch = Watch(memory)
+        return memory
+
+    def symmetric(self, ref: n.Ref, launch: Launch) -> list[Memory]:
+        """A window or a shared tensor on every rank. It is zeroed before anyone uses it."""
+        kind = ref.type
+        shape = tuple(
+            evaluate(size, launch.sizes[0]) for size in kind.shape + kind.strides
+        )
+        key = ref.name, kind.dtype, shape
+        peers = self._symmetric.setdefault(key, [])
+        if not peers:
+            peers += [
+                self.allocate(ref, launch, host.rank, zeroed) for host in self.hosts
+            ]
+        for memory in peers:
+            memory.peers = peers
+            if ref.name in self._awaited:
+                memory.watch = memory.watch or Watch(memory)
+        return peers
+
+    def forget(self, host: Host) -> None:
+        """Keeps the logs of `host`'s windows from growing with the launches."""
+        floor = host.clock
+        if self._waits_on_peers:
+            floor = np.minimum.reduce([each.clock for each in self.hosts])
+        for peers in self._symmetric.values():
+            if watch := peers[host.rank].watch:
+                watch.forget(floor)
+
+    # Scheduling
+
+    def start(self, task: Pipes, steps: Iterator[None]) -> None:
+        self._tasks[task] = steps
+        self.wake(task)
+
+    def wake(self, task: Pipes, last: bool = False) -> None:
+        agent = task.agent
+        priority = (
+            math.inf if last else self._priority(agent.rank, agent.core, task.launch)
+        )
+        heapq.heappush(self._ready, (priority, next(self._turn), task))
+
+    def run(
+        self, launches: Sequence[Launch], collect: Collect
+    ) -> list[tuple[Diagnostic, int]]:
+        """Runs `launches` on every rank, with no barrier between them.
+
+        Gives the reports, each with the number of its launch on this machine.
+        """
+        for launch in launches:
+            self._prepare(launch)
+        for host in self.hosts:
+            host.make_room()
+            self.start(host, host.run(launches, collect))
+        with np.errstate(all="ignore"):
+            self.halted = not self._run_tasks()
+        self._tasks.clear()
+        return self.reports.take()
+
+    def _prepare(self, launch: Launch) -> None:
+        code = launch.code
+        for host, core in itertools.product(self.hosts, range(launch.cores)):
+            self.agent(host.rank, core)
+        self._awaited |= code.awaited
+        self._waits_on_peers |= code.program.waits_on_peers
+        if self._open_ended:
+            windows = (window.ref for window in code.usage.windows)
+            self._awaited |= {
+                ref.name for ref in windows if not ref.type.dtype.is_float
+            }
+        self.has_counters |= any(op.mode == "add" for op in code.usage.ops)
+
+    def _run_tasks(self) -> bool:
+        """Whether everything ran to its end."""
+        ready, tasks = self._ready, self._tasks
+        while ready:
+            task = heapq.heappop(ready)[2]
+            try:
+                next(tasks[task])
+            except StopIteration:
+                del tasks[task]
+            except Stop:
+                return False
+            except (Invalid, ZeroDivisionError) as error:
+                self._fault(task, error)
+                return False
+        if tasks:
+            cores = [core for host in self.hosts for core in host.cores]
+            ended: list[Pipes] = [host for host in self.hosts if host not in tasks]
+            ended += [core for core in cores if core not in tasks]
+            stuck = [core for core in cores if core in tasks]
+            self.reports.deadlock(stuck, [each.agent for each in ended])
+        return not tasks
+
+    def _fault(self, task: Pipes, error: Exception) -> None:
+        code = self.hosts[task.agent.rank].code
+        loc = code.kernel.loc
+        if isinstance(task, Core):
+            loc = code.program.place_of(error.__traceback__)
+        if not isinstance(error, Invalid):
+            error = Invalid("this divides an integer by zero", code="int-overflow")
+        self.reports.fault(task, error, loc)

@@ -1,0 +1,246 @@
+"""One core's four pipes: what each of them is ordered after, and the accesses that they make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ascgen.ir.types import Pipe
+from ascgen.sim.clocks import (
+    ALWAYS,
+    LANES,
+    LOAD,
+    Access,
+    Agent,
+    Clock,
+    Publication,
+    Site,
+)
+from ascgen.sim.memory import Codec, Memory
+from ascgen.sim.shadow import ADD, READ, WRITE
+from ascgen.sim.words import Change, Knows, Wait, Word, Write
+
+if TYPE_CHECKING:
+    from ascgen.sim.machine import Machine
+
+S = int(Pipe.S)
+
+
+class Stop(Exception):
+    """Ends the run. The reason has been reported."""
+
+
+def event_key(src: Pipe, dst: Pipe, number: int) -> int:
+    return (src * 4 + dst) * 8 + number
+
+
+class Pipes:
+    """`own[p]` is pipe p's clock of this core's lanes, and `others` is everyone else's."""
+
+    def __init__(
+        self, machine: Machine, agent: Agent, launch: int, clock: Clock
+    ) -> None:
+        self.machine, self.reports = machine, machine.reports
+        self.agent, self.base, self.launch = agent, agent.base, launch
+        self.tick = agent.tick
+        self.clock, self.others = clock, clock.data
+        self.own: list[list[int]] = []
+        self.pending: dict[int, tuple[list[int], Site]] = {}
+        self.waiting: tuple[Site, Word | None, Wait | None] | None = None
+        self.drain()
+
+    def knows(self, pipe: int) -> Knows:
+        base, own, others = self.base, self.own[pipe], self.others
+
+        def knows(access: Access) -> bool:
+            lane = access[0] - base
+            return bool(
+                access[1] <= (own[lane] if 0 <= lane < LANES else others[access[0]])
+            )
+
+        return knows
+
+    # Order within the core
+
+    def drain(self) -> None:
+        tick = self.tick
+        self.own = [[tick, tick, tick, tick, ALWAYS] for _ in Pipe]
+        self.own[S][S] = ALWAYS
+
+    def barrier(self, pipe: int) -> None:
+        self.own[pipe][pipe] = self.tick
+
+    def _done(self, pipe: int) -> list[int]:
+        """What is complete once `pipe` has finished its work so far."""
+        clock = self.own[pipe][:]
+        clock[pipe] = self.tick
+        return clock
+
+    def _learn(self, pipe: int, clock: Sequence[int]) -> None:
+        # What S has waited for holds for everything that it issues afterwards.
+        for own in self.own if pipe == S else (self.own[pipe],):
+            for lane in 0, 1, 2, 3:
+                if own[lane] < clock[lane]:
+                    own[lane] = clock[lane]
+
+    def order(self, src: int, dst: int) -> None:
+        self._learn(dst, self._done(src))
+
+    def set_event(self, site: Site, key: int) -> None:
+        if key in self.pending:
+            self.reports.set_twice(self, site, self.pending[key][1])
+        self.pending[key] = self._done(key >> 5), site
+
+    def wait_event(self, site: Site, key: int) -> None:
+        if key not in self.pending:
+            self.reports.never_set(self, site)
+            raise Stop
+        self._learn(key >> 3 & 3, self.pending.pop(key)[0])
+
+    def sync(self, site: Site, key: int) -> None:
+        if key in self.pending:
+            self.reports.set_twice(self, site, self.pending[key][1])
+        self._learn(key >> 3 & 3, self._done(key >> 5))
+
+    def release(self, keys: Sequence[int], owner: str) -> None:
+        """`owner` has ended, so none of its events may still be set."""
+        for key in keys:
+            if key in self.pending:
+                self.reports.left_set(self, self.pending.pop(key)[1], owner)
+
+    # Accesses
+
+    def touch(
+        self, memory: Memory, start: int, stop: int, kind: int, site: Site, pipe: int
+    ) -> Access:
+        """Checks and records an access by the operation with the current tick."""
+        scalar_load = pipe == S and kind == READ
+        access = (
+            self.base + (LOAD if scalar_load else pipe),
+            self.tick,
+            site,
+            memory,
+            self.launch,
+        )
+        if memory.shadow is None:
+            return access
+        # Nothing can race with a finished load from this core's own UB.
+        record = None if scalar_load and memory.in_ub else access
+        conflicts = memory.shadow.access(
+            start, stop, kind, record, self.base, self.own[pipe], self.others
+        )
+        if self.machine.has_counters and kind != ADD and not memory.in_ub:
+            self.agent.accesses.append(access)
+        for conflict in conflicts or ():
+            earlier, _, low, high = conflict
+            if not (
+                memory.watch
+                and memory.watch.was_seen(earlier, low, high, self.knows(pipe))
+            ):
+                self.reports.race(self, access, kind, conflict)
+        return access
+
+    def write(
+        self,
+        memory: Memory,
+        start: int,
+        data: Any,
+        site: Site,
+        pipe: int,
+        add: bool = False,
+    ) -> None:
+        """Puts `data` in `memory`. For an atomic add, it is the sum."""
+        stop = start + len(data)
+        access = self.touch(memory, start, stop, ADD if add else WRITE, site, pipe)
+        watch = memory.watch
+        if watch is None:
+            memory.data[start:stop] = data
+            return
+        own = self._done(S) if pipe == S else self.own[pipe][:]
+        own[LOAD] = self.tick
+        self.agent.published.append((self.tick, site))
+        publication = Publication(self.clock, self.base, own)
+        write = Write(
+            start, stop, bytes(memory.data[start:stop]), access, publication, add
+        )
+        words = [(word, word.value) for word in watch.overlapping(start, stop)]
+        memory.data[start:stop] = data
+        watch.log(write)
+        for word, before in words:
+            self._changed(word, Change(write, before, word.value), self.knows(pipe))
+
+    # Order between cores
+
+    def gain(self, clock: Clock) -> None:
+        """S now knows `clock`, which covers all that it knew before."""
+        self.clock, self.others = clock, clock.data
+        self._learn(S, self.others[self.base : self.base + LANES])
+
+    def _see(self, publication: Publication) -> None:
+        clock, base = self.clock, publication.base
+        news = self.others[base + LOAD] < publication.own[LOAD]
+        if news or any(self.others[base + i] < publication.own[i] for i in range(LOAD)):
+            seen = publication.clock(len(clock))
+            self.gain(np.maximum(clock, seen, out=seen))
+
+    def wait_until(
+        self, site: Site, memory: Memory, at: int, codec: Codec, op: str, bound: int
+    ) -> Iterator[None]:
+        assert memory.watch
+        word = memory.watch.word(at, codec)
+        self.tick += 1
+        wait = Wait(op, bound, (self.base + LOAD, self.tick, site, memory, self.launch))
+        while (outcome := word.settle(wait, self.knows(S))) is None:
+            self.waiting = site, word, wait
+            word.parked.append((wait, self))
+            yield
+        source, later = outcome
+        if memory.rank != self.agent.rank and memory.watch.forgotten is not None:
+            self._see(
+                Publication(memory.watch.forgotten, self.base, [0] * LOAD + [self.tick])
+            )
+        if source:
+            self._see(source.write.publication)
+        if wait.adds:
+            wait.known_before, wait.credit = self.clock, wait.counted(len(self.clock))
+            self.gain(np.maximum(self.clock, wait.credit))
+        for change in filter(
+            None, [source, *(wait.indispensable() if wait.adds else ())]
+        ):
+            change.seen_by.setdefault(wait.access[0], wait.access)
+        for change in later:
+            if not wait.accepts(change.after):
+                self.reports.lost_signal(word, wait, change)
+        word.remember(wait)
+        return wait.value  # type: ignore[return-value]
+
+    def _changed(self, word: Word, change: Change, knows: Knows) -> None:
+        word.changes.append(change)
+        for wait in word.ended_waits(knows):
+            if not wait.accepts(change.after):
+                self.reports.lost_signal(word, wait, change)
+            elif change.write.is_add and wait.adds:
+                self._recount(word, wait, change)
+        parked, word.parked = word.parked, []
+        for wait, core in parked:
+            if wait.accepts(change.after):
+                self.machine.wake(core)
+            else:
+                word.parked.append((wait, core))
+
+    def _recount(self, word: Word, wait: Wait, late: Change) -> None:
+        """A late add could have ended `wait` too. Reports what the wait then fails to order."""
+        assert wait.credit is not None and wait.known_before is not None
+        lanes, credited = len(wait.credit), wait.credit
+        wait.adds.append(late)
+        wait.credit = wait.counted(len(self.clock))[:lanes]
+        left = np.maximum(wait.credit, wait.known_before)
+        for lane in np.flatnonzero(left < credited):
+            if lane // LANES == wait.access[0] // LANES:
+                continue
+            for access in self.machine.agents[lane // LANES].accesses:
+                if access[0] == lane and left[lane] < access[1] <= credited[lane]:
+                    self.reports.late_add(word, wait, late, access)
+                    return

@@ -1,0 +1,269 @@
+"""Compiles a module to Python functions, once. Those that can wait are generators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import TracebackType
+
+from ascgen.ir import nodes as n
+from ascgen.ir import views
+from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.scalars import constant
+from ascgen.ir.types import Pipe
+from ascgen.ir.usage import Usage, usage
+from ascgen.ir.walk import contains, statements
+from ascgen.ops.rows import rows
+from ascgen.ops.spec import Kind
+from ascgen.ops.table import OPS, form_of, view_operands
+from ascgen.sim.clocks import Site
+from ascgen.sim.memory import codec
+from ascgen.sim.ordering import event_key
+from ascgen.sim.pyexpr import PythonExpressions
+
+_FILE = "<ascgen kernel>"
+
+
+@dataclass(frozen=True, eq=False)
+class KernelCode:
+    """`function` takes the core, then a scalar, or a memory and a start, for each parameter."""
+
+    program: Program
+    kernel: n.Kernel
+    usage: Usage
+    function: Callable[..., Iterator[None] | None]
+    ub_bytes: int
+    awaited: set[str]  # the tensors with a word that it waits on
+
+
+class Program(PythonExpressions):
+    def __init__(self, module: n.Module) -> None:
+        super().__init__()
+        self.module = module
+        self._lines: list[tuple[str, Loc]] = []
+        self._generators: set[str] = set()
+        self._awaited: dict[str, set[str]] = {}
+        self.waits_on_peers = False
+        for helper in module.helpers:
+            self._function(helper, self.name("helper", helper.name))
+        for kernel in module.kernels:
+            self._function(kernel, self.name("kernel", kernel.symbol))
+        try:
+            exec(
+                compile("\n".join(t for t, _ in self._lines), _FILE, "exec"),
+                self.namespace,
+            )
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            loc = self._lines[(getattr(error, "lineno", 1) or 1) - 1][1]
+            raise Invalid("this is nested too deeply", "split it up", "syntax").at(
+                loc
+            ) from None
+        self.kernels = [self._code(kernel) for kernel in module.kernels]
+
+    def _code(self, kernel: n.Kernel) -> KernelCode:
+        name, used = self.name("kernel", kernel.symbol), usage(self.module, kernel)
+        buffers = [stmt for stmt in used.statements if isinstance(stmt, n.Buffer)]
+        top = max(((each.offset or 0) + each.size for each in buffers), default=0)
+        return KernelCode(
+            self, kernel, used, self.namespace[name], top, self._awaited[name]
+        )
+
+    def place_of(self, traceback: TracebackType | None) -> Loc:
+        """The kernel's line on which an exception was raised."""
+        line = 1
+        while traceback:
+            if traceback.tb_frame.f_code.co_filename == _FILE:
+                line = traceback.tb_lineno
+            traceback = traceback.tb_next
+        return self._lines[line - 1][1]
+
+    def _function(self, function: n.Function, name: str) -> None:
+        self.preamble, self.local_views = {}, set()
+        params = ["c"]
+        for param in function.params:
+            if isinstance(param, (n.Ref, n.TensorParam)):
+                params += self._view_names(
+                    param if isinstance(param, n.Ref) else param.ref
+                )
+            else:
+                params.append(self.name("scalar", param.name))
+        self._current = name
+        self._awaited[name] = set()
+        self._roots: dict[str, n.View] = {}
+        body = list(self._block(function.body, 1))
+        head = [f"def {name}({', '.join(params)}):"]
+        head += [f" {local} = {source}" for source, local in self.preamble.items()]
+        self._lines += [(line, function.loc) for line in head] + body
+
+    def _view_names(self, ref: n.Ref) -> list[str]:
+        self.local_views.add(ref.name)
+        names = [self.name("memory", ref.name), self.name("start", ref.name)]
+        return names + [self.name(measure) for measure in views.measures(ref)]
+
+    def _view_values(self, ref: n.Ref, view: n.View) -> str:
+        measures = views.measures(ref, views.view_type(view)).values()
+        return ", ".join(
+            [self.place(view), *(self.expr(m, checked=False) for m in measures)]
+        )
+
+    def _block(self, block: n.Block, depth: int) -> Iterator[tuple[str, Loc]]:
+        indent = " " * depth
+        yield f"{indent}pass", self.loc
+        for stmt in block:
+            if isinstance(stmt, n.Comment):
+                continue
+            self.loc = loc = stmt.loc
+            if isinstance(stmt, n.If):
+                yield f"{indent}if {self.expr(stmt.condition)}:", loc
+                yield from self._block(stmt.then, depth + 1)
+                yield f"{indent}else:", loc
+                yield from self._block(stmt.otherwise, depth + 1)
+            elif isinstance(stmt, (n.For, n.While)):
+                yield from ((indent + line, loc) for line in self._loop(stmt, depth))
+                yield from self._block(stmt.body, depth + 1)
+            else:
+                yield from ((indent + line, loc) for line in self._simple(stmt))
+
+    def _loop(self, loop: n.For | n.While, depth: int) -> Iterator[str]:
+        if isinstance(loop, n.For):
+            start, stop, step = map(self.expr, (loop.start, loop.stop, loop.step))
+            step = step if constant(loop.step) else f"faults.step({step})"
+            yield f"for {self.expr(loop.var)} in range({start}, {stop}, {step}):"
+            return
+        self._generators.add(self._current)
+        yield f"laps{depth} = 0"
+        yield f"while {self.expr(loop.condition)}:"
+        yield f" laps{depth} += 1"
+        yield f" if not laps{depth} & 1023: yield from c.lap(laps{depth})"
+
+    def _site(
+        self, stmt: n.Stmt, pipe: Pipe | None = None, detail: object = None
+    ) -> str:
+        return self.constant(Site(self.loc, pipe, stmt, detail))
+
+    def _event(self, event: n.EventRef) -> str:
+        key = self.name("scalar", event.name)
+        if event.slot is None:
+            return key
+        slot, slots = self.expr(event.slot), event.type.slots
+        fault = f"faults.outside({event.name!r}, 0, {slots}, {slot})"
+        return f"({key} + {slot} if 0 <= {slot} < {slots} else {fault})"
+
+    def _simple(self, stmt: n.Stmt) -> Iterator[str]:
+        match stmt:
+            case n.Assign(target, value):
+                yield f"{self.expr(target.var)} = {self.expr(value)}"
+            case n.Store(view, value):
+                element = f"{self.place(view)}, {self.constant(codec(views.view_type(view).dtype))}"
+                yield f"c.scalar_store({self._site(stmt, Pipe.S)}, {element}, {self.expr(value)})"
+            case n.NameView(ref, view):
+                values = self._view_values(ref, view)
+                self._roots[ref.name] = view
+                yield f"{', '.join(self._view_names(ref))} = {values}"
+            case n.Buffer(ref, _, _, offset):
+                self._roots.pop(ref.name, None)
+                yield f"{', '.join(self._view_names(ref))} = c.buffer({self._site(stmt)}), {offset}"
+            case n.Workspace(ref):
+                self._roots.pop(ref.name, None)
+                yield f"{', '.join(self._view_names(ref))} = c.tensors[{self.constant(stmt)}], 0"
+            case n.Event(name, kind, _, number):
+                yield f"{self.name('scalar', name)} = {event_key(kind.src, kind.dst, number or 0)}"
+            case n.SetEvent(event):
+                yield f"c.set_event({self._site(stmt)}, {self._event(event)})"
+            case n.WaitEvent(event):
+                yield f"c.wait_event({self._site(stmt)}, {self._event(event)})"
+            case n.Sync(src, dst, _, number):
+                yield f"c.sync({self._site(stmt)}, {event_key(src, dst, number or 0)})"
+            case n.Barrier(pipe):
+                yield "c.drain()" if pipe is None else f"c.barrier({int(pipe)})"
+            case n.Op():
+                yield from self._op(stmt)
+            case n.Call():
+                yield from self._call(stmt)
+            case n.Require(condition, message):
+                values = ", ".join(
+                    repr(p) if isinstance(p, str) else self.expr(p) for p in message
+                )
+                yield f"if not {self.expr(condition)}: c.fail({self._site(stmt)}, [{values}])"
+            case n.Return(results):
+                yield "return " + "".join(
+                    f"{self.expr(result)}, " for result in results
+                )
+            case _:
+                yield "break" if isinstance(stmt, n.Break) else "continue"
+
+    def _await(self, view: n.View) -> None:
+        self.waits_on_peers |= contains(view, n.At)
+        name = views.root(view).name
+        if name in self._roots:
+            self._await(self._roots[name])
+        else:
+            self._awaited[self._current].add(name)
+
+    def _op(self, op: n.Op) -> Iterator[str]:
+        spec, operands = OPS[op.name], view_operands(op)
+        dtypes = [views.view_type(view).dtype for view in operands]
+        args = [self._site(op, form_of(op).pipe, dtypes)]
+        scalars = [self.expr(arg) for arg in op.args if isinstance(arg, n.Expr)]
+        element = self.constant(codec(dtypes[0])) if dtypes else ""
+        if spec.kind is Kind.WORD:
+            args += [f"{self.place(view)}, {element}" for view in operands]
+            if spec.mode == "comparison":
+                self._await(operands[0])
+                args.append(repr(op.mode))
+            call = f"c.{op.name}({', '.join(args + scalars)})"
+        else:
+            # Addresses come first, as their guards give the clearer message.
+            for index, view in enumerate(operands):
+                yield f"p{index} = {self.place(view)}"
+            cut, places = rows(operands), [f"p{i}" for i in range(len(operands))]
+            for pair in cut.equal:
+                a, b = (self.expr(size, checked=False) for size in pair)
+                yield f"if {a} != {b}: faults.unequal({a}, {b})"
+            count, axes = self.expr(cut.length, checked=False), ""
+            for axis in cut.axes:
+                strides = zip(axis.strides, dtypes, strict=True)
+                steps = "".join(
+                    f"{self.expr(s, False)} * {t.itemsize}, " for s, t in strides
+                )
+                axes += f"({self.expr(axis.count, False)}, ({steps})), "
+            if spec.kind is Kind.COPY:
+                call = f"c.copy({args[0]}, {count} * {dtypes[0].itemsize}, ({axes}), *p0, *p1)"
+            elif spec.kind is Kind.REDUCE:
+                call = f"c.reduce({args[0]}, {count}, *p0)"
+            else:
+                packed = ", ".join(f"{element}.pack({each})" for each in scalars)
+                call = f"c.elementwise({args[0]}, {count}, ({axes}), [{', '.join(places)}], [{packed}])"
+        if spec.blocks:
+            self._generators.add(self._current)
+            call = f"yield from {call}"
+        yield f"{self.expr(op.target.var)} = {call}" if op.target else call
+
+    def _call(self, call: n.Call) -> Iterator[str]:
+        helper, name = self.module.helper(call.name), self.name("helper", call.name)
+        args, awaited = ["c"], set(self._awaited[name])
+        for param, arg in zip(helper.params, call.args, strict=True):
+            if isinstance(arg, n.EventRef):
+                args.append(self._event(arg))
+            elif isinstance(arg, n.Expr):
+                args.append(self.expr(arg))
+            elif isinstance(param, n.Ref):
+                args.append(self._view_values(param, arg))
+                if param.name in self._awaited[name]:
+                    awaited.remove(param.name)
+                    self._await(arg)
+        self._awaited[self._current] |= awaited
+        text = f"{name}({', '.join(args)})"
+        if name in self._generators:
+            self._generators.add(self._current)
+            text = f"yield from {text}"
+        targets = "".join(f"{self.expr(target.var)}, " for target in call.targets)
+        yield f"{targets}= {text}" if targets else text
+        events = [stmt for stmt in statements(helper.body) if isinstance(stmt, n.Event)]
+        keys = [
+            event_key(event.type.src, event.type.dst, (event.id or 0) + slot)
+            for event in events
+            for slot in range(event.type.slots)
+        ]
+        if keys:
+            yield f"c.release({keys}, {helper.name!r})"

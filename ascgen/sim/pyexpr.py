@@ -1,0 +1,137 @@
+"""Expressions and views as Python source, with their checks written in line."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir import nodes as n
+from ascgen.ir import views
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.scalars import BUILTIN_SIZES, FLOAT, INT, cdiv, constant, type_of
+from ascgen.ir.spell import spell
+from ascgen.ir.types import INT_MAX, INT_MIN, U64, Pipe, align_up
+from ascgen.sim import faults
+from ascgen.sim.clocks import Site
+from ascgen.sim.memory import codec
+
+_CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
+
+
+class PythonExpressions:
+    """In the source, `c` is the running core, and `namespace` holds the globals."""
+
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = {
+            "faults": faults,
+            "cdiv": cdiv,
+            "align_up": align_up,
+        }
+        self.loc = Loc("", 0)
+        self.preamble: dict[str, str] = {}  # what the current function fetches on entry
+        self.local_views: set[str] = set()
+        self._names: dict[object, str] = {}
+
+    def name(self, *key: object) -> str:
+        return self._names.setdefault(key, f"v{len(self._names)}")
+
+    def constant(self, value: object) -> str:
+        self.namespace[name := f"k{len(self.namespace)}"] = value
+        return name
+
+    def _fetched(self, source: str) -> str:
+        return self.preamble.setdefault(source, self.name(source))
+
+    def expr(self, expr: n.Expr, checked: bool = True) -> str:
+        """Unless `checked`, the value is bounded by a guard, and cannot overflow."""
+        if (number := constant(expr)) is not None and INT_MIN <= number <= INT_MAX:
+            return f"({number})"
+        match expr:
+            case n.Const(value) if type_of(expr) is FLOAT:
+                with np.errstate(all="ignore"):
+                    return self.constant(np.float32(value))
+            case n.Const(value):
+                return repr(value)
+            case n.Named(_, value):
+                return self.expr(value, checked)
+            case n.Var(name):
+                return self.name("scalar", name)
+            case n.Measure():
+                return self.name(expr)
+            case n.Builtin(name) if expr not in BUILTIN_SIZES:
+                return self._fetched(f"c.{name}")
+            case n.Dim(name) | n.Builtin(name):
+                return self._fetched(f"c.sizes[{name!r}]")
+            case n.Epoch(window):
+                return self._fetched(f"c.epochs[{window!r}]")
+            case n.Load(view):
+                dtype, site = views.view_type(view).dtype, Site(self.loc, Pipe.S)
+                method = "load_u64" if dtype == U64 else "load"
+                operands = f"{self.place(view)}, {self.constant(codec(dtype))}"
+                return f"c.{method}({self.constant(site)}, {operands})"
+        text = _operation(expr, [self.expr(arg, checked) for arg in expr.args])
+        if checked and expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
+            return f"(t if {INT_MIN} <= (t := {text}) <= {INT_MAX} else faults.overflow(t))"
+        return text
+
+    def place(self, view: n.View) -> str:
+        """The memory of `view` and its first byte, as two arguments."""
+        return ", ".join(self.address(view))
+
+    def address(self, view: n.View) -> tuple[str, str]:
+        layout = views.layout(view)
+        memory, start = self._anchor(layout.anchor)
+        if constant(layout.offset) != 0:
+            offset = self.expr(layout.offset, checked=False)
+            start = f"{start} + {offset} * {layout.type.dtype.itemsize}"
+        for guard in reversed(layout.guards):
+            start = self.guarded(start, guard)
+        return memory, start
+
+    def _anchor(self, anchor: n.Ref | n.At | n.Reinterpret) -> tuple[str, str]:
+        if isinstance(anchor, n.Ref):
+            if anchor.name in self.local_views:
+                return self.name("memory", anchor.name), self.name("start", anchor.name)
+            return self._fetched(f"c.tensors[{anchor.name!r}]"), "0"
+        memory, start = self.address(anchor.base)
+        if isinstance(anchor, n.At):
+            return f"c.peer({memory}, {self.expr(anchor.rank)})", start
+        old = views.view_type(anchor.base)
+        if anchor.dtype.itemsize > old.dtype.itemsize:
+            spans = (*old.strides[:-1], old.shape[-1])
+            sizes = ", ".join(
+                f"{self.expr(each)} * {old.dtype.itemsize}" for each in spans
+            )
+            what = f"{spell(anchor.base)!r}, {anchor.dtype.itemsize}"
+            start = f"faults.reinterpreted({what}, {start}, {sizes})"
+        return memory, start
+
+    def guarded(self, value: str, guard: views.InRange | views.SameCount) -> str:
+        if isinstance(guard, views.SameCount):
+            count = self.expr(guard.count, checked=False)
+            sizes = [self.expr(size) for size in guard.shape]
+            test = f"{count} == {' * '.join(['1', *sizes])}"
+            test += "".join(f" and {size} >= 0" for size in sizes)
+            fault = f"reshaped({spell(guard.view)!r}, {count}, [{', '.join(sizes)}])"
+        else:
+            extent = self.expr(guard.extent, checked=False)
+            ends = [self.expr(end) for end in (guard.start, guard.stop) if end]
+            test = f"0 <= {' <= '.join(ends)} {'<=' if guard.stop else '<'} {extent}"
+            fault = f"outside({spell(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
+        return f"({value} if {test} else faults.{fault})"
+
+
+def _operation(expr: n.Apply, args: list[str]) -> str:
+    match expr.op, args:
+        case "if", [condition, a, b]:
+            return f"({a} if {condition} else {b})"
+        case "<<" | ">>", [a, b]:
+            return f"({a} {expr.op} faults.shift({b}))"
+        case "int" | "float", [a]:
+            return f"faults.to_{expr.op}({a})"
+        case "neg" | "not" | "~", [a]:
+            return f"({'-' if expr.op == 'neg' else expr.op} {a})"
+        case op, [a, b] if not op.isidentifier() or op in ("and", "or"):
+            return f"({a} {op} {b})"
+    return f"{expr.op}({', '.join(args)})"

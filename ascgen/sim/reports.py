@@ -1,0 +1,341 @@
+"""Turns what the interpreter finds into diagnostics, in the user's names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, Invalid, Label, Loc, listing
+from ascgen.ir.spell import spell
+from ascgen.ir.types import Pipe
+from ascgen.sim.clocks import HOST, LANES, LOAD, Access, Agent, Site
+from ascgen.sim.shadow import READ, Conflict
+from ascgen.sim.words import Change, Wait, Word
+
+if TYPE_CHECKING:
+    from ascgen.sim.ordering import Pipes
+
+_VERB = ("read", "write", "add to")
+_DOING = ("reading", "writing", "adding to")
+_DONE = ("read", "written", "added to")
+
+
+class Reports:
+    """Keeps one report for each code, pair of lines and launch."""
+
+    def __init__(self, agents: Sequence[Agent]) -> None:
+        self._agents = agents
+        self._raced: set[object] = set()
+        self._failed: dict[object, dict[int, str]] = {}
+        self._by_launch: dict[int, dict[object, Diagnostic]] = {}
+
+    def take(self) -> list[tuple[Diagnostic, int]]:
+        """The reports since the last call, each with its launch."""
+        found = [
+            (self._with_ranks(diagnostic, launch), launch)
+            for launch, diagnostics in sorted(self._by_launch.items())
+            for diagnostic in diagnostics.values()
+        ]
+        self._by_launch, self._raced, self._failed = {}, set(), {}
+        return found
+
+    def _with_ranks(self, diagnostic: Diagnostic, launch: int) -> Diagnostic:
+        messages = self._failed.get((diagnostic.key, launch))
+        if not messages:
+            return diagnostic
+        ranks = sorted(messages)
+        same = [rank for rank in ranks if messages[rank] == messages[ranks[0]]]
+        notes = [f"it fails on rank{'s' * (len(same) > 1)} {listing(same)}"]
+        notes += [
+            f"on rank {rank}: {messages[rank]}" for rank in ranks if rank not in same
+        ]
+        return replace(diagnostic, message=messages[ranks[0]], notes=tuple(notes[:8]))
+
+    def add(self, diagnostic: Diagnostic, launch: int) -> None:
+        self._by_launch.setdefault(launch, {}).setdefault(diagnostic.key, diagnostic)
+
+    def _agent(self, access: Access) -> Agent:
+        return self._agents[access[0] // LANES]
+
+    def _who(self, agent: Agent) -> str:
+        if agent.core == HOST:
+            return f"the host of rank {agent.rank}"
+        ranks = any(each.rank for each in self._agents)
+        if not ranks:
+            return f"core {agent.core}"
+        cores = any(each.core > 0 for each in self._agents)
+        return (
+            f"core {agent.core} of rank {agent.rank}" if cores else f"rank {agent.rank}"
+        )
+
+    def fault(self, core: Pipes, error: Invalid, loc: Loc) -> None:
+        notes = (f"on {self._who(core.agent)}",)
+        self.add(
+            Diagnostic(error.code, error.message, loc, notes=notes, help=error.help),
+            core.launch,
+        )
+
+    def requirement(self, core: Pipes, site: Site, parts: Sequence[Any]) -> None:
+        message = "".join(
+            f"{float(p):g}" if hasattr(p, "dtype") and p.dtype.kind == "f" else str(p)
+            for p in parts
+        )
+        diagnostic = Diagnostic("requirement", message, site.loc)
+        self.add(diagnostic, core.launch)
+        failed = self._failed.setdefault((diagnostic.key, core.launch), {})
+        failed.setdefault(core.agent.rank, message)
+
+    # Races
+
+    def race(
+        self, core: Pipes, late: Access, late_kind: int, conflict: Conflict
+    ) -> None:
+        early, early_kind, start, stop = conflict
+        first, second = self._agent(early), core.agent
+        key = early[2], late[2], late[4], first is second, first.rank == second.rank
+        if key in self._raced:
+            return
+        self._raced.add(key)
+        what = late[3].describe(start, stop)
+        if first is second:
+            code, actors = "pipe-race", [str(early[2].pipe), str(late[2].pipe)]
+            notes, advice = _within_core(early, late)
+        else:
+            code = "core-race" if first.rank == second.rank else "rank-race"
+            actors = [self._who(first), self._who(second)]
+            notes, advice = self._between_cores(core, early, late)
+            if late[3].rank not in (first.rank, second.rank):
+                what += f" of rank {late[3].rank}"
+        if early[4] != late[4]:
+            notes.insert(
+                0,
+                f"{actors[0]} is in launch {early[4]}, and {actors[1]} in launch {late[4]}",
+            )
+        message = (
+            f"{actors[1]} may {_VERB[late_kind]} {what} "
+            f"while {actors[0]} is still {_DOING[early_kind]} it"
+        )
+        if early[:2] == late[:2]:
+            message = f"this operation writes {what}, which it also reads"
+            advice = "let the result replace an operand exactly, or lie apart from it"
+        labels = [_label(early, early_kind), _label(late, late_kind)]
+        if first.core == HOST:
+            labels.reverse()
+        main, other = labels
+        self.add(
+            Diagnostic(
+                code, message, main.loc, main.message, (other,), tuple(notes), advice
+            ),
+            max(early[4], late[4]),
+        )
+
+    def _between_cores(
+        self, core: Pipes, early: Access, late: Access
+    ) -> tuple[list[str], str]:
+        first, pipe = self._agent(early), early[2].pipe
+        heard = core.others[first.base + LOAD]
+        sent = [site for tick, site in first.published if early[1] < tick <= heard]
+        if sent and pipe is not None:
+            flag = sent[-1]
+            how = "signal" if flag.pipe is Pipe.S else "write of the flag"
+            note = (
+                f"the {how} on {_line(flag.loc, early[2].loc)} does not wait for {pipe}"
+            )
+            return [
+                note
+            ], f"add {_fix(pipe, flag.pipe)} before {_line(flag.loc, early[2].loc)}"
+        if heard == early[1]:
+            note = "a wait gains the word that it waits on, but not the other bytes of that write"
+            return [
+                note
+            ], "write the data first, then asc.barrier(asc.MTE3), then the flag"
+        if HOST in (first.core, core.agent.core):
+            return (
+                [
+                    "a host writes the inputs just before its launch, and reads the outputs just after it"
+                ],
+                "let the owner signal once its kernel has started, and wait until its peers are done",
+            )
+        lines = _line(early[2].loc, early[2].loc), _line(late[2].loc, early[2].loc)
+        note = "no signal that follows the one access is waited for before the other"
+        if first.rank == core.agent.rank:
+            return (
+                [note],
+                "give each core its own bytes, or put asc.sync_cores() between the two",
+            )
+        return [note], (
+            f"signal after whichever of {lines[0]} and {lines[1]} comes first, and wait for that "
+            "before the other; use asc.epoch() as the value, so that no earlier launch's will do"
+        )
+
+    def lost_signal(self, word: Word, wait: Wait, change: Change) -> None:
+        write = change.write.access
+        self.add(
+            Diagnostic(
+                "lost-signal",
+                f"{self._who(self._agent(wait.access))} waits for {word} {wait.op} {wait.bound}, "
+                f"but {self._who(self._agent(write))} may make it {change.after} before that is seen",
+                wait.access[2].loc,
+                "waited for here",
+                (Label(write[2].loc, "overwritten here"),),
+                help="let the value only grow and wait with >=, or have the waiter answer first",
+            ),
+            max(wait.access[4], write[4]),
+        )
+
+    def late_add(self, word: Word, wait: Wait, add: Change, lost: Access) -> None:
+        waiter, owner = self._agent(wait.access), self._agent(lost)
+        self.add(
+            Diagnostic(
+                "core-race" if waiter.rank == owner.rank else "rank-race",
+                f"{self._who(waiter)} may see {word} {wait.op} {wait.bound} "
+                f"while {self._who(owner)} is still using {lost[3].name}",
+                lost[2].loc,
+                f"used here, by {lost[2].pipe}",
+                (
+                    Label(wait.access[2].loc, "this wait does not have to follow that"),
+                    Label(
+                        add.write.access[2].loc,
+                        "because this add can count in its place",
+                    ),
+                ),
+                (
+                    f"the add is by {self._who(self._agent(add.write.access))}, in launch {add.write.access[4]}",
+                ),
+                "give each writer a flag of its own, or each round a counter of its own",
+            ),
+            max(wait.access[4], add.write.access[4]),
+        )
+
+    # Events
+
+    def _misuse(
+        self,
+        core: Pipes,
+        message: str,
+        site: Site,
+        label: str,
+        advice: str,
+        *related: Label,
+    ) -> None:
+        notes = (f"on {self._who(core.agent)}",)
+        self.add(
+            Diagnostic(
+                "event-misuse", message, site.loc, label, related, notes, advice
+            ),
+            core.launch,
+        )
+
+    def set_twice(self, core: Pipes, site: Site, before: Site) -> None:
+        message = f"{_event(site)} is set again before anything has waited for it"
+        advice = "an event is one bit: wait for it between the two, or use another slot"
+        self._misuse(
+            core,
+            message,
+            site,
+            "set again here",
+            advice,
+            Label(before.loc, "first set here"),
+        )
+
+    def never_set(self, core: Pipes, site: Site) -> None:
+        message = f"{_event(site)} is waited for, but it is not set"
+        advice = "set it earlier on this path; a slot that starts out free needs a set before the loop"
+        self._misuse(core, message, site, "this would hang", advice)
+
+    def left_set(self, core: Pipes, site: Site, owner: str) -> None:
+        message = f"{_event(site)} is still set when {owner} ends"
+        advice = (
+            "wait for it before the end, or the next user of its id passes too early"
+        )
+        self._misuse(core, message, site, "set here", advice)
+
+    # Deadlock
+
+    def deadlock(self, stuck: Sequence[Pipes], ended: Sequence[Agent]) -> None:
+        lines: dict[Loc, list[tuple[Pipes, str]]] = {}
+        # A core that waits for a word is nearer the cause than one that waits for that core.
+        for core in sorted(
+            stuck, key=lambda each: not (each.waiting and each.waiting[1])
+        ):
+            assert core.waiting
+            site, word, wait = core.waiting
+            wanted = "the other cores"
+            if word and wait:
+                where = f" of rank {word.memory.rank}" * (
+                    word.memory.rank != core.agent.rank
+                )
+                wanted = f"{word}{where} {wait.op} {wait.bound}, but it is {word.value}"
+            lines.setdefault(site.loc, []).append(
+                (core, f"{self._who(core.agent)} waits for {wanted}")
+            )
+        labels = [
+            Label(
+                loc,
+                each[0][1]
+                + (f" ({len(each) - 1} more wait here)" if len(each) > 1 else ""),
+            )
+            for loc, each in lines.items()
+        ]
+        core, message = next(iter(lines.values()))[0]
+        names = [self._who(agent).removeprefix("the host of ") for agent in ended[:4]]
+        names += [f"{len(ended) - 4} more"] * (len(ended) > 4)
+        notes = (
+            (f"{listing(names)} {'has' if len(ended) == 1 else 'have'} ended",)
+            if ended
+            else ()
+        )
+        advice = "every core has to call asc.sync_cores() equally often"
+        if core.waiting and core.waiting[1]:
+            advice = "make sure that some core signals this word, on every path, before it waits or ends"
+        diagnostic = Diagnostic(
+            "deadlock",
+            f"no core can move: {message}",
+            labels[0].loc,
+            labels[0].message,
+            tuple(labels[1:]),
+            notes,
+            advice,
+        )
+        self.add(diagnostic, core.launch)
+
+
+def _label(access: Access, kind: int) -> Label:
+    site = access[2]
+    if site.pipe is None:
+        when = "after" if kind == READ else "before"
+        return Label(
+            site.loc, f"{access[3].name} is {_DONE[kind]} by the host {when} the launch"
+        )
+    return Label(site.loc, f"{_DONE[kind]} here, by {site.pipe}")
+
+
+def _line(loc: Loc, home: Loc) -> str:
+    return f"line {loc.line}" + (f" of {loc.file}" if loc.file != home.file else "")
+
+
+def _fix(src: Pipe | None, dst: Pipe | None) -> str:
+    return f"asc.barrier({src!r})" if src is dst else f"asc.sync({src!r}, {dst!r})"
+
+
+def _within_core(early: Access, late: Access) -> tuple[list[str], str]:
+    src, dst = early[2].pipe, late[2].pipe
+    notes = []
+    if src is dst and early[1] != late[1]:
+        notes.append(
+            f"{src} starts its operations in order, but does not finish them in order"
+        )
+    if early[3].name != late[3].name and late[3].in_ub:
+        notes.append(
+            f"{late[3].name} reuses the UB of {early[3].name}: "
+            "a helper has to finish its work on its buffers before it returns"
+        )
+    return notes, f"add {_fix(src, dst)} before {_line(late[2].loc, early[2].loc)}"
+
+
+def _event(site: Site) -> str:
+    if isinstance(site.stmt, (n.SetEvent, n.WaitEvent)):
+        return spell(site.stmt.event)
+    return "the event of this sync"

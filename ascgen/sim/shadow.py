@@ -1,0 +1,88 @@
+"""The last accesses to each interval of a memory, and which of them a new access races with."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+from ascgen.sim.clocks import LANES, Access
+
+READ, WRITE, ADD = 0, 1, 2
+
+# (the earlier access, its kind, the first byte that both touch, the end of those bytes)
+Conflict = tuple[Access, int, int, int]
+
+
+class Shadow:
+    """Each cell is [reads, write, adds]: the last write, and what came after it.
+
+    A clock that covers an access covers the earlier ones of that lane too, so one read and
+    one atomic add for each lane are enough.
+    """
+
+    __slots__ = ("starts", "cells")
+
+    def __init__(self) -> None:
+        self.starts = [0]
+        self.cells: list[list[Any]] = [[None, None, None]]
+
+    def _cut(self, at: int, low: int) -> int:
+        """The index of the cell that starts `at`, which is split off if need be."""
+        index = bisect_right(self.starts, at, low)
+        if self.starts[index - 1] == at:
+            return index - 1
+        reads, write, adds = self.cells[index - 1]
+        self.starts.insert(index, at)
+        self.cells.insert(index, [reads and reads.copy(), write, adds and adds.copy()])
+        return index
+
+    def access(
+        self,
+        start: int,
+        stop: int,
+        kind: int,
+        access: Access | None,
+        base: int,
+        own: Sequence[int],
+        others: Any,
+    ) -> list[Conflict] | None:
+        """Checks bytes `start` to `stop` against the clocks, and records `access` if given.
+
+        `own` is the clock of the five lanes from `base`, and `others` that of the rest.
+        """
+        starts, cells = self.starts, self.cells
+        if access is None:
+            first = bisect_right(starts, start) - 1
+            last = bisect_right(starts, stop - 1, first)
+        else:
+            first = self._cut(start, 0)
+            last = self._cut(stop, first)
+        conflicts = None
+        for index in range(first, last):
+            cell = cells[index]
+            reads, write, adds = cell
+            rivals = [write] if write else []
+            if reads and kind != READ:
+                rivals += reads.values()
+            if adds and kind != ADD:
+                rivals += adds.values()
+            for rival in rivals:
+                lane = rival[0] - base
+                if rival[1] > (own[lane] if 0 <= lane < LANES else others[rival[0]]):
+                    was_read = reads and reads.get(rival[0]) is rival
+                    was = WRITE if rival is write else READ if was_read else ADD
+                    end = starts[index + 1] if index + 1 < len(starts) else stop
+                    conflicts = conflicts or []
+                    conflicts.append(
+                        (rival, was, max(starts[index], start), min(end, stop))
+                    )
+            if access and kind != WRITE:
+                if cell[kind]:
+                    cell[kind][access[0]] = access
+                else:
+                    cell[kind] = {access[0]: access}
+        if kind == WRITE:
+            cells[first:last] = [[None, access, None]]
+            del starts[first + 1 : last]
+        return conflicts

@@ -1,0 +1,231 @@
+"""The history of the words that cores wait on, and what a wait gains from it.
+
+A wait is credited with the earliest write that could have ended it, not with the one that
+happened to. So a flag that is stale, or too weak, shows under every schedule.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir.scalars import OPERATORS
+from ascgen.sim.clocks import Access, Clock, Publication
+from ascgen.sim.memory import Codec, Memory
+
+Knows = Callable[[Access], bool]
+_PAGE = 2048
+
+
+@dataclass(eq=False, slots=True)
+class Write:
+    start: int
+    stop: int
+    old: bytes  # what it overwrote; empty for zeros
+    access: Access
+    publication: Publication
+    is_add: bool
+
+
+@dataclass(eq=False, slots=True)
+class Change:
+    """One write to one word. Whoever knows of a wait in `seen_by` knows of it too."""
+
+    write: Write
+    before: int
+    after: int
+    seen_by: dict[int, Access] = field(default_factory=dict)
+
+    def is_known(self, knows: Knows) -> bool:
+        return knows(self.write.access) or any(map(knows, self.seen_by.values()))
+
+
+@dataclass(eq=False, slots=True)
+class Wait:
+    """A wait for `word <op> bound`. The rest is filled in when it ends."""
+
+    op: str
+    bound: int
+    access: Access
+    value: int = 0
+    start: int = 0  # a counter's value without the adds in `adds`
+    adds: list[Change] = field(default_factory=list)
+    credit: Clock | None = None  # what it gained from those adds
+    known_before: Clock | None = None
+
+    def accepts(self, value: int) -> bool:
+        return bool(OPERATORS[self.op].meaning(value, self.bound))
+
+    def _steps(self) -> tuple[list[Change], Any, int]:
+        """The adds that bring the counter nearer, their sizes, and the distance to go."""
+        if self.op == "!=":
+            return self.adds, np.ones(len(self.adds), np.int64), 1
+        sign = 1 if self.op in (">", ">=") or self.bound > self.start else -1
+        useful = [add for add in self.adds if (add.after - add.before) * sign > 0]
+        sizes = np.array([abs(add.after - add.before) for add in useful], np.int64)
+        return useful, sizes, abs(self.bound - self.start) + (self.op in ("<", ">"))
+
+    def indispensable(self) -> list[Change]:
+        useful, sizes, distance = self._steps()
+        spare = sizes.sum() - distance
+        return [add for add, size in zip(useful, sizes, strict=True) if size > spare]
+
+    def counted(self, lanes: int) -> Clock:
+        """What is ordered before every set of adds that would end this wait."""
+        useful, sizes, distance = self._steps()
+        if not useful:  # the counter wrapped around
+            return np.zeros(lanes, np.int32)
+        clocks = np.stack([add.write.publication.clock(lanes) for add in useful])
+        if sizes.sum() - sizes.min() < distance:
+            return np.asarray(clocks.max(axis=0))
+        # In each lane, take the adds that know least first, until they are enough.
+        order = np.argsort(clocks, axis=0, kind="stable")
+        enough = np.argmax(np.cumsum(sizes[order], axis=0) >= distance, axis=0)
+        return np.asarray(clocks[order[enough, np.arange(lanes)], np.arange(lanes)])
+
+
+class Word:
+    def __init__(self, memory: Memory, at: int, codec: Codec) -> None:
+        self.memory, self.at, self.codec = memory, at, codec
+        self.changes: list[Change] = []
+        self.waits: dict[int, deque[Wait]] = (
+            {}
+        )  # the last few that ended, for each core
+        self.parked: list[tuple[Wait, Any]] = []
+
+    @property
+    def value(self) -> int:
+        return int(self.codec.read(self.memory.data, self.at))
+
+    def __str__(self) -> str:
+        return self.memory.describe(self.at, self.at + self.codec.size, element=True)
+
+    def settle(
+        self, wait: Wait, knows: Knows
+    ) -> tuple[Change | None, list[Change]] | None:
+        """The plain write that `wait` is credited with, and the changes that follow it.
+
+        None if nothing satisfies the wait yet. For a counter, this fills in `wait.adds`.
+        """
+        changes = self.changes
+        first = len(changes)
+        while first and (
+            changes[first - 1].write.is_add or not changes[first - 1].is_known(knows)
+        ):
+            first -= 1
+        source = changes[first - 1] if first else None
+        value = changes[first].before if first < len(changes) else self.value
+        pending = []
+        for change in changes[first:]:
+            if change.write.is_add and change.is_known(knows):
+                value += change.after - change.before
+            else:
+                pending.append(change)
+        wait.start, taken, counted_from = value, 0, 0
+        while not wait.accepts(value):
+            if taken == len(pending):
+                return None
+            change = pending[taken]
+            taken += 1
+            if change.write.is_add:
+                value += change.after - change.before
+            else:
+                source, counted_from = change, taken
+                value = wait.start = change.after
+        wait.value, wait.adds = value, []
+        if taken > counted_from:
+            for change in pending[counted_from:]:
+                if not change.write.is_add:
+                    break
+                wait.adds.append(change)
+        return source, pending[taken:]
+
+    def ended_waits(self, knows: Knows) -> Iterator[Wait]:
+        """The waits that have ended, but are not ordered before a write by `knows`."""
+        for waits in self.waits.values():
+            for wait in reversed(waits):
+                if knows(wait.access):
+                    break
+                yield wait
+
+    def remember(self, wait: Wait) -> None:
+        self.waits.setdefault(wait.access[0], deque(maxlen=4)).append(wait)
+
+
+class Watch:
+    """Logs the writes to a memory that is waited on. A word's history is made on demand."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self.words: dict[tuple[int, Codec], Word] = {}
+        self.forgotten: Clock | None = None  # covers every write that has left the log
+        self._index: list[tuple[int, int, Word]] = []
+        self._pages: dict[int, list[Write]] = {}
+
+    def word(self, at: int, codec: Codec) -> Word:
+        if word := self.words.get((at, codec)):
+            return word
+        word = self.words[at, codec] = Word(self.memory, at, codec)
+        insort(self._index, (at, len(self.words), word))
+        state = bytearray(self.memory.data[at : at + codec.size])
+        for write in reversed(self._pages.get(at // _PAGE, [])):
+            start, stop = max(write.start, at), min(write.stop, at + codec.size)
+            if start < stop:
+                after = codec.read(state, 0)
+                old = write.old[start - write.start : stop - write.start]
+                state[start - at : stop - at] = old or bytes(stop - start)
+                word.changes.append(Change(write, codec.read(state, 0), after))
+        word.changes.reverse()
+        return word
+
+    def overlapping(self, start: int, stop: int) -> Iterator[Word]:
+        index = self._index
+        for position in range(
+            bisect_left(index, (start - 7,)), bisect_left(index, (stop,))
+        ):
+            word = index[position][2]
+            if word.at + word.codec.size > start:
+                yield word
+
+    def log(self, write: Write) -> None:
+        if write.old.count(0) == len(write.old):
+            write.old = b""
+        for page in range(write.start // _PAGE, (write.stop - 1) // _PAGE + 1):
+            self._pages.setdefault(page, []).append(write)
+
+    def was_seen(self, access: Access, start: int, stop: int, knows: Knows) -> bool:
+        """Whether, for all these bytes, a wait that `knows` knows of has seen `access`."""
+        for word in self.overlapping(start, stop):
+            changes = (c for c in word.changes if c.write.access is access)
+            if word.at <= start and any(change.is_known(knows) for change in changes):
+                start = word.at + word.codec.size
+        return start >= stop
+
+    def forget(self, floor: Clock) -> None:
+        """Drops the writes that every wait from now on is ordered after."""
+        self.forgotten, known = floor, floor.data
+
+        def covered(write: Write) -> bool:
+            return bool(write.access[1] <= known[write.access[0]])
+
+        for page, writes in list(self._pages.items()):
+            kept: list[Write] = []
+            for write in writes:
+                # The history is rebuilt backwards, so it must have no holes.
+                if not covered(write) or any(
+                    other.start < write.stop and write.start < other.stop
+                    for other in kept
+                ):
+                    kept.append(write)
+            if kept:
+                self._pages[page] = kept
+            else:
+                del self._pages[page]
+        for word in self.words.values():
+            unknown = (i for i, c in enumerate(word.changes) if not covered(c.write))
+            del word.changes[: next(unknown, len(word.changes))]
