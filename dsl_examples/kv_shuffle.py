@@ -99,10 +99,12 @@ def judge_tables(src_table, dst_table, verdicts):
     found = asc.buffer(asc.i64, asc.CORES)
     asc.copy(found, verdicts)
     asc.sync(asc.MTE2, asc.S)
+    verdict = 0
     for core in range(asc.CORES):
-        if found[core]:
-            return found[core]
-    return 0
+        if not verdict:
+            verdict = found[core]
+    asc.barrier()
+    return verdict
 
 
 @asc.func

@@ -66,7 +66,7 @@ def _tracked(module: n.Module) -> set[Pair]:
     """The pairs of the events that are declared when some `require` runs."""
     pairs: set[Pair] = set()
     may_fail: set[str] = set()
-    for function in (*module.helpers, *module.kernels):
+    for function in module.functions:
         declared: set[Pair] = set()
         for stmt in statements(function.body):
             if isinstance(stmt, n.Event):

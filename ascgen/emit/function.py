@@ -16,9 +16,10 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.scalars import FLOAT, INT, ONE, constant, negation, type_of
+from ascgen.ir.spell import spell
 from ascgen.ir.types import Pipe, Scalar
 from ascgen.ir.usage import reachable
-from ascgen.ir.walk import assigned, contains, find
+from ascgen.ir.walk import assigned, contains, find, walk
 
 Pair = tuple[Pipe, Pipe]
 
@@ -39,10 +40,11 @@ class Shared:
 class Method(Values):
     def __init__(self, shared: Shared, function: n.Function, name: str) -> None:
         module = shared.plan.module
-        own = [node.name for kind in (n.Var, n.Ref) for node in find(function, kind)]
-        super().__init__(
-            Names(own, shared.plan.names), Bounds(module.dims, module.constraints)
-        )
+        own = [node.name for node in walk(function) if isinstance(node, (n.Var, n.Ref))]
+        members = {builtin.name for builtin in find(function, n.Builtin)}
+        members |= {"epoch"} if contains(function, n.Epoch) else set()
+        names = Names(own, shared.plan.names, members)
+        super().__init__(names, Bounds(module.dims, module.constraints))
         self.shared, self.function, self.name = shared, function, name
         self.results = function.results if isinstance(function, n.Helper) else ()
         self.outs = [
@@ -264,7 +266,7 @@ class Method(Values):
                 text = self.text(part)
                 values.append(f"BitsOf({text})" if type_of(part) is FLOAT else text)
         shown = "".join(
-            p if isinstance(p, str) else f"{{{self.text(p)}}}" for p in require.message
+            p if isinstance(p, str) else f"{{{spell(p)}}}" for p in require.message
         )
         yield f"if ({self.text(negation(require.condition))}) {{"
         yield from indented(

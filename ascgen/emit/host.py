@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ascgen.emit.expressions import Code, Expressions
@@ -13,7 +13,7 @@ from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.rules import MAX_BLOCKS
 from ascgen.ir.scalars import BUILTINS, RANKS_PER_SERVER, type_of
-from ascgen.ir.spell import spell, spell_shape
+from ascgen.ir.spell import readable
 from ascgen.ir.types import DTYPES, U64, Scalar
 from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
@@ -105,7 +105,7 @@ class Host:
 
     def _constraint_checks(self, constraints: Iterable[n.Constraint]) -> Iterator[str]:
         for each in constraints:
-            shown = [string(f"{spell(each.condition)} does not hold, with")]
+            shown = [string(f"{readable(each.condition)} does not hold, with")]
             for index, name in enumerate(sorted(size_names(each))):
                 shown += string(f"{',' * bool(index)} {name} = "), self.sizes.name(name)
             yield f"check.That({self.sizes.text(each.condition)}, {', '.join(shown)});"
@@ -115,7 +115,7 @@ class Host:
             for size in ref.type.shape:
                 if self.bounds.of(size)[0] < 0:
                     message = string(
-                        f"the size {spell(size)} of {ref.name} is negative or undefined"
+                        f"the size {readable(size)} of {ref.name} is negative or undefined"
                     )
                     yield f"check.That({self.sizes.text(n.Apply('>=', (size, n.Const(0))))}, {message});"
 
@@ -139,7 +139,7 @@ class Host:
                 kind = source.ref.type
                 heap = ", from aclshmem_malloc" * (source.role is n.Role.SHARED)
                 docs.append(
-                    f"{name}: {source.role.value} {kind.dtype}{_plain(kind.shape)}{heap}"
+                    f"{name}: {source.role.value} {kind.dtype}[{', '.join(map(readable, kind.shape))}]{heap}"
                 )
                 name = f"Address({name})"
             elif isinstance(source, n.Window):
@@ -222,13 +222,9 @@ class Host:
         return ", ".join(parts or ['""'])
 
 
-def _plain(shape: Sequence[n.Expr]) -> str:
-    return spell_shape(shape).replace("()", "").replace("`", "")
-
-
 def _bounds_of(dim: n.DimDecl) -> str:
     text = f"{dim.min} or more" if dim.max is None else f"{dim.min} to {dim.max}"
     text += f", a multiple of {dim.multiple_of}" * (dim.multiple_of > 1)
     return text + (
-        f"; DEFAULT stands for {_plain([dim.default])[1:-1]}" if dim.default else ""
+        f"; DEFAULT stands for {readable(dim.default)}" if dim.default else ""
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType, Scalar
@@ -22,9 +22,11 @@ MAX_MSG_COUNT MSG_POS NAN NDEBUG NULL NZERO PRELOAD SYNC_ARRAY_SIZE SYNC_POOL_SI
 WORD_BIT assert block_idx block_num errno l2_in_main l2_vaddr_base likely linux major minor
 offsetof stderr stdin stdout unix unlikely"""
 # What the generated code declares, or spells without a qualifier.
-_OURS = """ascgen ascgen_device ascgen_host base bytes check control core cores epoch ffts half
-layout program rank ranks ranks_per_server server sizes std stream ub DEFAULT"""
-_OWNED = frozenset(f"{_KEYWORDS} {_MACROS} {_OURS}".split())
+OURS = frozenset(
+    """ascgen ascgen_device ascgen_host base bytes check control core cores epoch
+ffts layout program rank ranks ranks_per_server server sizes std stream DEFAULT""".split()
+)
+_OWNED = frozenset(f"{_KEYWORDS} {_MACROS} half ub".split())
 _PATTERN = re.compile(
     r"[A-Z][^_]*[a-z].*"  # CamelCase, as in all of Ascend C's API and ours
     r"|.*_t|.*_|_[A-Z].*|.*__.*"
@@ -52,26 +54,36 @@ def identifier(name: str) -> str:
     return text if re.match(r"[A-Za-z_]", text) else f"n{text}"
 
 
-def safe(name: str) -> str:
+def safe(name: str, ours: Container[str] = OURS) -> str:
     text = identifier(name)
-    if text in _OWNED or _PATTERN.fullmatch(text):
+    if text in _OWNED or text in ours or _PATTERN.fullmatch(text):
         return "my_" + re.sub("_+", "_", text).strip("_").removesuffix("_t")
     return text
 
 
 class Names:
-    """Gives each key an identifier of its own. Names that need no change come first."""
+    """Gives each key an identifier of its own. Names that need no change come first.
 
-    def __init__(self, users: Iterable[str], outer: Names | None = None) -> None:
+    `ours` are the generated code's own names that this scope needs to see.
+    """
+
+    def __init__(
+        self,
+        users: Iterable[str],
+        outer: Names | None = None,
+        ours: Container[str] = OURS,
+    ) -> None:
         self._given: dict[object, str] = dict(outer._given) if outer else {}
-        self._taken = set(self._given.values())
-        for name in sorted(set(users), key=lambda name: (safe(name) != name, name)):
+        self._taken, self._ours = set(self._given.values()), ours
+        for name in sorted(
+            set(users), key=lambda name: (safe(name, ours) != name, name)
+        ):
             self.of(name)
 
     def of(self, name: str, key: object = None) -> str:
         """`key` tells apart what the compiler names after something of the user's."""
         key = name if key is None else key
         if key not in self._given:
-            self._given[key] = unused_name(safe(name), self._taken)
+            self._given[key] = unused_name(safe(name, self._ours), self._taken)
             self._taken.add(self._given[key])
         return self._given[key]

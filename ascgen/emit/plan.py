@@ -47,13 +47,16 @@ class Plan:
         self.dims = sorted(module.dims, key=lambda d: (d.loc.file, d.loc.line, d.name))
         self.fixed = fixed_sizes(module)
         self.names = Names(
-            [each.name for each in (*module.dims, *module.constants)]
+            [dim.name for dim in module.dims]
+            + [each.name for each in module.constants]
             + [window.ref.name for window in module.windows]
             + [param.name for kernel in module.kernels for param in kernel.params]
         )
-        functions: list[n.Function] = [*module.helpers, *module.kernels]
         requires = (
-            s for f in functions for s in statements(f.body) if isinstance(s, n.Require)
+            s
+            for f in module.functions
+            for s in statements(f.body)
+            if isinstance(s, n.Require)
         )
         self.messages = {m: i for i, m in enumerate(dict.fromkeys(requires), 1)}
         self._counters: dict[object, int] = {}
@@ -100,11 +103,13 @@ class Plan:
             for epoch in epochs
         }
         name = of(kernel.symbol, ("kernel", kernel.symbol))
+        prefix = f"{identifier(self.stem)}_"
+        symbol = prefix + f"{name}_kernel".removeprefix(prefix)
         return Entry(
             kernel,
             used,
             name,
-            f"{identifier(self.stem)}_{name}_kernel",
+            self.names.of(symbol, ("entry", name)),
             arguments,
             counters,
         )

@@ -349,7 +349,7 @@ class Calls(Expressions):
             if isinstance(value, (Static, tuple)) or source.annotation(arg) is Const:
                 params[arg.arg] = self._compile_time(arg.arg, value)
             else:
-                params[arg.arg] = rules.parameter(arg.arg, value)
+                params[arg.arg] = self.unit.parameter(helper, arg.arg, value)
                 args.append(value)
         made = self.specialise(helper, params)
         results = [

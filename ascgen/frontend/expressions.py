@@ -56,7 +56,14 @@ COMPARISONS: dict[type[ast.AST], str] = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
+_PURE = ("min", "max", "abs", "len", "int", "float")
 _VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+
+
+def may_act(node: ast.AST) -> bool:
+    """Whether `node` may have a call that changes memory."""
+    calls = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+    return any(getattr(callee, "id", "") not in _PURE for callee in calls)
 
 
 class Expressions(Frame):
@@ -369,7 +376,7 @@ class Expressions(Frame):
             right = self.value(rest[0])
         if len(ops) == 1:
             return self._compare(ops[0], left, right)
-        if any(isinstance(each, ast.Call) for each in ast.walk(rest[1])):
+        if may_act(rest[1]):
             right = self.settled(right)
         return self._short_circuit(
             True,

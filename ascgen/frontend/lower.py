@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import inspect
 import itertools
 from collections.abc import Mapping, Sequence
@@ -159,10 +160,16 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
 
 def lower(kernels: Sequence[Kernel], file: str, doc: str = "") -> n.Module:
     """The module of `kernels`. Its places name files as Python does."""
-    assumed: list[n.Constraint] = []
-    module = _lower(kernels, Unit(assumed), file, doc)
+    first = Unit([], {})
+    module = _lower(kernels, first, file, doc)
+    if first.differing:
+        # One function can serve views of several shapes, unless it sizes a buffer by them.
+        with contextlib.suppress(HazardError):
+            return _lower(kernels, Unit(first.assumed, first.differing), file, doc)
     # An assumption made for one buffer may tighten the layout of an earlier one.
-    return _lower(kernels, Unit(assumed), file, doc) if assumed else module
+    return (
+        _lower(kernels, Unit(first.assumed, {}), file, doc) if first.assumed else module
+    )
 
 
 def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Module:

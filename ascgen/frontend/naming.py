@@ -84,7 +84,7 @@ def _renamed(root: T, names: Mapping[str, str], kinds: tuple[type, ...]) -> T:
             return replace(node, name=names[node.name])  # type: ignore[type-var, attr-defined]
         if isinstance(node, n.Measure) and node.view in names:
             return replace(node, view=names[node.view])
-        if isinstance(node, n.Epoch) and node.window in names:
+        if isinstance(node, n.Epoch) and node.window and node.window in names:
             return n.Epoch(names[node.window])
         return node
 

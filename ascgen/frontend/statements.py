@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ascgen.frontend.calls import Calls
+from ascgen.frontend.expressions import may_act
 from ascgen.frontend.frame import Local, Names, Unusable
 from ascgen.frontend.source import stored_names
 from ascgen.frontend.values import (
@@ -119,9 +120,8 @@ class Statements(Calls):
         if len(self.out) > start and self._take_results(pairs):
             return
         # Every value is computed before any target changes.
-        calls = any(isinstance(each, ast.Call) for t in targets for each in ast.walk(t))
         changed: set[n.Var] = set()
-        stored = calls
+        stored = any(map(may_act, targets))
         for index, (target, each) in enumerate(pairs):
             stale = changed & set(find(each, n.Var)) or (
                 stored and contains(each, n.Load)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ascgen.frontend.sizes import DeclaredConstraint, DeclaredDim, Size
 from ascgen.frontend.tensors import DTypeVar, Window
 from ascgen.ir import nodes as n
-from ascgen.ir import scalars, views
+from ascgen.ir import rules, scalars, views
 from ascgen.ir.bounds import Bounds, upper_limits
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.spell import MARK
@@ -32,9 +32,17 @@ def resolve(dtype: DType | DTypeVar, dtypes: Mapping[str, DType]) -> DType:
     return dtypes[dtype.name]
 
 
+# The sizes and strides of a helper's view that differ between its calls.
+Varying = dict[object, set[n.Measure]]
+
+
 class Unit:
-    def __init__(self, assumed: list[n.Constraint]) -> None:
-        self.assumed = assumed
+    """`assumed` and `varying` are what an earlier round over the same kernels found."""
+
+    def __init__(self, assumed: list[n.Constraint], varying: Varying) -> None:
+        self.assumed, self._varying = assumed, varying
+        self.differing: Varying = {}
+        self._first_views: dict[object, n.ViewType] = {}
         self.dims: dict[str, n.DimDecl] = {}
         self.constants: dict[tuple[str, n.Expr], n.Named] = {}
         self.windows: dict[tuple[Window, DType], n.Window] = {}
@@ -90,6 +98,32 @@ class Unit:
                     n.Constraint(n.Apply("<=", (size, n.Const(top))), loc)
                 )
         return Bounds(self.dims.values(), self.constraints)
+
+    def parameter(
+        self, helper: object, name: str, arg: n.Arg
+    ) -> n.Var | n.Ref | n.EventRef:
+        """The parameter for `arg`. A size that all calls share stays in the helper by name."""
+        if not isinstance(arg, n.View):
+            return rules.parameter(name, arg)
+        kind = views.view_type(arg)
+        unit_axes = tuple(size == scalars.ONE for size in kind.shape)
+        key = (
+            helper,
+            name,
+            replace(kind, shape=(), strides=kind.strides[-1:]),
+            unit_axes,
+        )
+        first = self._first_views.setdefault(key, kind)
+        found = [("shape", first.shape, kind.shape)]
+        if not (views.is_dense(first) and views.is_dense(kind)):
+            found.append(("stride", first.strides, kind.strides))
+        for what, old, new in found:
+            for axis, (a, b) in enumerate(zip(old, new, strict=True)):
+                if a != b:
+                    self.differing.setdefault(key, set()).add(
+                        n.Measure(name, what, axis)
+                    )
+        return rules.parameter(name, arg, self._varying.get(key, ()))
 
     def constant(self, name: str, value: n.Expr) -> n.Named:
         marked = f"{name}{MARK}c{len(self.constants)}"

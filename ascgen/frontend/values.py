@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import Any, Union
+from typing import Any
 
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars
@@ -20,7 +20,7 @@ class Static:
     value: Any
 
 
-Value = Union[n.Expr, n.View, n.EventRef, Static, tuple["Value", ...]]
+Value = n.Expr | n.View | n.EventRef | Static | tuple["Value", ...]
 NONE = Static(None)
 
 _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {

@@ -444,5 +444,9 @@ class Module:
     helpers: tuple[Helper, ...] = ()
     kernels: tuple[Kernel, ...] = ()
 
+    @property
+    def functions(self) -> tuple[Function, ...]:
+        return self.helpers + self.kernels
+
     def helper(self, name: str) -> Helper:
         return next(helper for helper in self.helpers if helper.name == name)

@@ -24,7 +24,7 @@ def print_module(module: n.Module) -> str:
         ]
         + [_window(window) + _at(window.loc, file) for window in module.windows],
     ]
-    for function in (*module.helpers, *module.kernels):
+    for function in module.functions:
         body = [*_doc(function.doc), *_block(function.body, function.loc.file)]
         head = f"{_signature(function)} {{{_at(function.loc, file)}"
         sections.append([head, *_indented(body), "}"])

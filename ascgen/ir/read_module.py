@@ -135,7 +135,7 @@ class ModuleReader(ValueReader):
             param = n.Ref(
                 name, n.ViewType(where, self.dtype(dtype), sizes, steps, *access)
             )
-            if len(steps) != len(sizes) or rules.parameter(name, param) != param:
+            if len(steps) != len(sizes) or not rules.accepts(param, param):
                 wrong = Invalid(
                     f"the shape and strides of {token} do not describe a view"
                 )
@@ -319,7 +319,7 @@ class ModuleReader(ValueReader):
             raise Invalid(f"{token} takes {counted(len(helper.params), 'argument')}")
         args = tuple(map(self.value, nodes))
         for node, arg, param in zip(nodes, args, helper.params, strict=True):
-            if rules.parameter(param.name, arg) != param:
+            if not rules.accepts(param, arg):
                 wrong = Invalid(f"{spell(arg)} does not have the type of {param.name}")
                 raise wrong.at(self.place(node))
         return n.Call(helper.name, args, self._targets(targets, helper.results), loc)

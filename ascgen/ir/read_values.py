@@ -6,9 +6,9 @@ import contextlib
 import json
 from collections import ChainMap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
-from lark import Token, Tree
+from lark import Token
 
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
@@ -16,7 +16,15 @@ from ascgen.ir.diagnostics import Invalid, Loc, suggestion
 from ascgen.ir.spell import spell
 from ascgen.ir.types import DTYPES, DType, Pipe, Scalar
 
-Node = Tree[Any]
+
+class Node(Protocol):
+    """A Lark tree. The grammar says which of its children are tokens, trees or None."""
+
+    data: str
+    children: list[Any]
+
+    @property
+    def meta(self) -> Any: ...
 
 
 def name_of(token: Token) -> str:
@@ -126,8 +134,8 @@ class ValueReader:
             case "unary", [op, operand]:
                 symbol = str(op.children[0])
                 if symbol == "-" and operand.data == "literal":
-                    if not isinstance(value := _literal(operand.children[0]), bool):
-                        return scalars.literal(-value)
+                    if not isinstance(size := _literal(operand.children[0]), bool):
+                        return scalars.literal(-size)
                 symbol = "neg" if symbol == "-" else symbol
                 return scalars.apply(symbol, self.expr(operand))
             case "binary", [a, op, b]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import replace
 
 from ascgen.ir import nodes as n
@@ -98,10 +99,17 @@ def need_one_slot(event: n.EventRef) -> None:
         )
 
 
-def parameter(name: str, arg: n.Arg) -> n.Var | n.Ref | n.EventRef:
+def parameter(
+    name: str, arg: n.Arg, varying: Container[n.Measure] = ()
+) -> n.Var | n.Ref | n.EventRef:
     """The parameter called `name` that a helper needs in order to take `arg`."""
     if isinstance(arg, n.EventRef):
         return n.EventRef(name, replace(arg.type, slots=1) if arg.slot else arg.type)
     if isinstance(arg, n.View):
-        return n.Ref(name, views.named_type(name, views.view_type(arg)))
+        return n.Ref(name, views.named_type(name, views.view_type(arg), varying))
     return n.Var(name, type_of(arg))
+
+
+def accepts(param: n.Var | n.Ref | n.EventRef, arg: n.Arg) -> bool:
+    varying = views.measures(param) if isinstance(param, n.Ref) else {}
+    return parameter(param.name, arg, varying) == param

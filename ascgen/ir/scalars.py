@@ -19,7 +19,8 @@ SERVER, RANKS_PER_SERVER = n.Builtin("server"), n.Builtin("ranks_per_server")
 BUILTINS = {b.name: b for b in (CORE, CORES, RANK, RANKS, SERVER, RANKS_PER_SERVER)}
 BUILTIN_SIZES = (CORES, RANKS, RANKS_PER_SERVER)
 
-ZERO, ONE = n.Const(0), n.Const(1)
+ZERO: n.Expr = n.Const(0)
+ONE: n.Expr = n.Const(1)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,11 @@ def string(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.replace("\n", "").isprintable())
 
 
+def readable(size: n.Expr) -> str:
+    """A size or a constraint for a message, without the IR's own punctuation."""
+    return spell(size).replace("()", "").replace("`", "")
+
+
 def spell_all(nodes: Iterable[n.Arg | n.Slice]) -> str:
     return ", ".join(map(spell, nodes))
 

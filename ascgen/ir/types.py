@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,9 +84,8 @@ class DType:
 @functools.cache
 def _numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
-        import ml_dtypes  # slow to import, and most kernels never need it
-
-        return np.dtype(ml_dtypes.bfloat16)
+        # It is slow to import, and most kernels never need it. It registers its names with NumPy.
+        importlib.import_module("ml_dtypes")
     return np.dtype(name)
 
 

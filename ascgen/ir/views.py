@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from ascgen.ir import algebra
@@ -148,21 +148,28 @@ def buffer_type(dtype: DType, shape: Shape, bounds: Bounds) -> tuple[n.ViewType,
     return kind, math.prod(room) * dtype.itemsize
 
 
-def named_type(name: str, kind: n.ViewType) -> n.ViewType:
-    """`kind` for a view called `name`: what only the device knows becomes a Measure."""
-    shape = tuple(
-        size if is_size(size) else n.Measure(name, "shape", axis)
-        for axis, size in enumerate(kind.shape)
-    )
-    strides = list(kind.strides)
-    for axis in reversed(range(len(shape))):
-        if is_size(strides[axis]):
+def named_type(
+    name: str, kind: n.ViewType, varying: Container[n.Measure] = ()
+) -> n.ViewType:
+    """`kind` for a view called `name`.
+
+    What only the device knows becomes a Measure, and so does all that is in `varying`.
+    """
+
+    def entry(what: str, axis: int, value: n.Expr) -> n.Expr:
+        measure = n.Measure(name, what, axis)
+        return value if is_size(value) and measure not in varying else measure
+
+    shape = tuple(entry("shape", *each) for each in enumerate(kind.shape))
+    strides = [entry("stride", *each) for each in enumerate(kind.strides)]
+    for axis in reversed(range(len(shape) - 1)):
+        inner = axis + 1
+        span = algebra.mul(shape[inner], strides[inner])
+        dense = algebra.mul(kind.shape[inner], kind.strides[inner])
+        if n.Measure(name, "stride", axis) in varying:
             continue
-        strides[axis] = n.Measure(name, "stride", axis)
-        inner = slice(axis + 1, axis + 2)
-        span = algebra.product(kind.shape[inner] + kind.strides[inner])
-        if algebra.same(kind.strides[axis], span):
-            strides[axis] = algebra.product([*shape[inner], *strides[inner]])
+        if not is_size(span) and algebra.same(kind.strides[axis], dense):
+            strides[axis] = span
     return replace(kind, shape=shape, strides=tuple(strides))
 
 

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from ascgen.ir import nodes as n
 
 T = TypeVar("T")
-
-
-@functools.cache
-def _fields(kind: type) -> tuple[str, ...]:
-    if kind.__module__ != n.__name__ or not dataclasses.is_dataclass(kind):
-        return ()
-    return tuple(field.name for field in dataclasses.fields(kind))
+_FIELDS: dict[type, tuple[str, ...]] = {
+    kind: tuple(field.name for field in dataclasses.fields(kind))
+    for kind in vars(n).values()
+    if isinstance(kind, type)
+    and kind.__module__ == n.__name__
+    and dataclasses.is_dataclass(kind)
+}
 
 
 def walk(root: object) -> Iterator[Any]:
@@ -26,7 +25,7 @@ def walk(root: object) -> Iterator[Any]:
         node = stack.pop()
         if isinstance(node, (tuple, list)):
             stack.extend(reversed(node))
-        elif fields := _fields(type(node)):
+        elif fields := _FIELDS.get(type(node)):
             yield node
             stack.extend(getattr(node, name) for name in reversed(fields))
 
@@ -45,7 +44,7 @@ def rewrite(root: T, change: Callable[[Any], Any]) -> T:
     def visit(node: Any) -> Any:
         if isinstance(node, tuple):
             return tuple(map(visit, node))
-        if fields := _fields(type(node)):
+        if fields := _FIELDS.get(type(node)):
             return change(type(node)(*(visit(getattr(node, name)) for name in fields)))
         return node
 

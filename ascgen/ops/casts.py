@@ -131,7 +131,7 @@ def _convert(src: Array, dst: DType, mode: str | None) -> Array:
         return rounded.astype(np.float32)
     low, high = dst.limits
     if src.dtype.kind in "iu":
-        return np.minimum(np.maximum(src.astype(np.int64), low), high)  # type: ignore[no-any-return]
+        return np.minimum(np.maximum(src.astype(np.int64), low), high)
     # A cast to an integer saturates, and NaN becomes 0.
     x = whole(src.astype(np.float64))
     inside = np.where((x > low) & (x < high), x, 0).astype(np.int64)

@@ -8,7 +8,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc
 from ascgen.ir.rules import MAX_BLOCKS
 from ascgen.ir.scalars import evaluate
-from ascgen.ir.spell import spell, spell_shape
+from ascgen.ir.spell import readable, spell_shape
 from ascgen.ir.types import INT_MAX
 from ascgen.ir.usage import size_names
 from ascgen.ops.chips import Chip
@@ -47,7 +47,7 @@ def check_sizes(
                 f"{k} = {sizes[k]}" for k in sorted(size_names(constraint))
             )
             message = (
-                f"{spell(constraint.condition)} does not hold{where}, with {values}"
+                f"{readable(constraint.condition)} does not hold{where}, with {values}"
             )
             raise refused(message, constraint.loc)
     for ref, loc in used.tensors:

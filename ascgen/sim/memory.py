@@ -97,7 +97,7 @@ def codec(dtype: DType) -> Codec:
             return np.float32(np.frombuffer(data, dtype.numpy, 1, at)[0])
 
         def pack_float(value: Any) -> bytes:
-            return np.float32(value).astype(dtype.numpy).tobytes()
+            return bytes(np.float32(value).astype(dtype.numpy).tobytes())
 
         return Codec(dtype, dtype.itemsize, read_float, pack_float)
 

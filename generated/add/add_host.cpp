@@ -149,8 +149,8 @@ Status Context::add(aclrtStream stream, const void *x, const void *y, void *z, i
     if (!check.error.empty()) {
         return Refused("add: " + check.error);
     }
-    add_add_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), Address(x), Address(y),
-        Address(z), n);
+    add_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), Address(x), Address(y), Address(z),
+        n);
     return {};
 }
 

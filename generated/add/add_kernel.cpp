@@ -49,7 +49,7 @@ struct Program : Core {
 } // namespace ascgen_device
 } // namespace
 
-extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void add_add_kernel(uint64_t ffts, GM_ADDR x, GM_ADDR y,
+extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void add_kernel(uint64_t ffts, GM_ADDR x, GM_ADDR y,
     GM_ADDR z, int64_t n)
 {
     using namespace ascgen_device;
@@ -62,12 +62,12 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void add_add_kern
     program.add(Tensor<half>(x), Tensor<half>(y), Tensor<half>(z));
 }
 
-void add_add_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y, uint8_t *z, int64_t n)
+void add_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y, uint8_t *z, int64_t n)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(add_add_kernel, cores, ffts, x, y, z, n);
+    ICPU_RUN_KF(add_kernel, cores, ffts, x, y, z, n);
 #else
-    add_add_kernel<<<cores, nullptr, stream>>>(ffts, x, y, z, n);
+    add_kernel<<<cores, nullptr, stream>>>(ffts, x, y, z, n);
 #endif
 }

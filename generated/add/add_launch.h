@@ -5,4 +5,4 @@
 
 #include <cstdint>
 
-void add_add_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y, uint8_t *z, int64_t n);
+void add_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y, uint8_t *z, int64_t n);

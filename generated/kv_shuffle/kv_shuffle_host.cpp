@@ -190,7 +190,7 @@ Status Context::kv_shuffle_i8(aclrtStream stream, void *k_cache, void *v_cache, 
     Checks check;
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("moves", moves, 0, INT64_MAX, 1);
-    check.That(cores <= 48, "cores() <= 48 does not hold, with", " cores = ", cores);
+    check.That(cores <= 48, "cores <= 48 does not hold, with", " cores = ", cores);
     check.SharedTensor("k_cache", k_cache, Size(blocks) * heads * page * head_dim, 1);
     check.SharedTensor("v_cache", v_cache, Size(blocks) * heads * page * head_dim, 1);
     check.Tensor("pair_list", pair_list, Size(ranks) * 2 * 8, 8);
@@ -206,7 +206,7 @@ Status Context::kv_shuffle_i8(aclrtStream stream, void *k_cache, void *v_cache, 
             return grown_;
         }
     }
-    kv_shuffle_kv_shuffle_i8_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
+    kv_shuffle_i8_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
         Address(k_cache), Address(v_cache), Address(pair_list), Address(src_block_table), Address(dst_block_table),
         windows_[0], windows_[1], windows_[2], workspace_ + verdicts_memory, blocks, heads, page, head_dim, moves);
     return {};
@@ -227,7 +227,7 @@ Status Context::kv_shuffle_f16(aclrtStream stream, void *k_cache, void *v_cache,
     Checks check;
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("moves", moves, 0, INT64_MAX, 1);
-    check.That(cores <= 48, "cores() <= 48 does not hold, with", " cores = ", cores);
+    check.That(cores <= 48, "cores <= 48 does not hold, with", " cores = ", cores);
     check.SharedTensor("k_cache", k_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.SharedTensor("v_cache", v_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.Tensor("pair_list", pair_list, Size(ranks) * 2 * 8, 8);
@@ -243,7 +243,7 @@ Status Context::kv_shuffle_f16(aclrtStream stream, void *k_cache, void *v_cache,
             return grown_;
         }
     }
-    kv_shuffle_kv_shuffle_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
+    kv_shuffle_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
         Address(k_cache), Address(v_cache), Address(pair_list), Address(src_block_table), Address(dst_block_table),
         windows_[0], windows_[1], windows_[2], workspace_ + verdicts_memory, blocks, heads, page, head_dim, moves);
     return {};
@@ -264,7 +264,7 @@ Status Context::kv_shuffle_bf16(aclrtStream stream, void *k_cache, void *v_cache
     Checks check;
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("moves", moves, 0, INT64_MAX, 1);
-    check.That(cores <= 48, "cores() <= 48 does not hold, with", " cores = ", cores);
+    check.That(cores <= 48, "cores <= 48 does not hold, with", " cores = ", cores);
     check.SharedTensor("k_cache", k_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.SharedTensor("v_cache", v_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.Tensor("pair_list", pair_list, Size(ranks) * 2 * 8, 8);
@@ -280,7 +280,7 @@ Status Context::kv_shuffle_bf16(aclrtStream stream, void *k_cache, void *v_cache
             return grown_;
         }
     }
-    kv_shuffle_kv_shuffle_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
+    kv_shuffle_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
         Address(k_cache), Address(v_cache), Address(pair_list), Address(src_block_table), Address(dst_block_table),
         windows_[0], windows_[1], windows_[2], workspace_ + verdicts_memory, blocks, heads, page, head_dim, moves);
     return {};

@@ -39,28 +39,28 @@ struct Program : Core {
     // Every rank checks the whole list, so all of them stop, and none is left waiting.
     __aicore__ inline void check_pairing(const GlobalTensor<int64_t> &pair_list)
     {
-        for (int64_t my_rank = 0; my_rank < ranks; ++my_rank) {
-            const int64_t partner = Get(pair_list, my_rank * 2);
-            const int64_t role = Get(pair_list, my_rank * 2 + 1);
+        for (int64_t rank = 0; rank < ranks; ++rank) {
+            const int64_t partner = Get(pair_list, rank * 2);
+            const int64_t role = Get(pair_list, rank * 2 + 1);
             if (!(0 <= partner && partner < ranks)) {
-                // rank {my_rank} is paired with rank {partner}, which does not exist
-                Fail(1, my_rank, partner);
+                // rank {rank} is paired with rank {partner}, which does not exist
+                Fail(1, rank, partner);
                 return;
             }
             if (!(role == SEND || role == RECEIVE)) {
-                // rank {my_rank} has role {role}, which is neither 0 (send) nor 1 (receive)
-                Fail(2, my_rank, role);
+                // rank {rank} has role {role}, which is neither 0 (send) nor 1 (receive)
+                Fail(2, rank, role);
                 return;
             }
-            if (Get(pair_list, partner * 2) != my_rank) {
-                // the pairing is not mutual: rank {my_rank} names rank {partner}, which names rank {Get(pair_list,
-                // partner * 2)}
-                Fail(3, my_rank, partner, Get(pair_list, partner * 2));
+            if (Get(pair_list, partner * 2) != rank) {
+                // the pairing is not mutual: rank {rank} names rank {partner}, which names rank
+                // {load(pair_list[partner, 0])}
+                Fail(3, rank, partner, Get(pair_list, partner * 2));
                 return;
             }
             if (!(role == RECEIVE || Get(pair_list, partner * 2 + 1) != SEND)) {
-                // rank {my_rank} and its partner, rank {partner}, are both senders
-                Fail(4, my_rank, partner);
+                // rank {rank} and its partner, rank {partner}, are both senders
+                Fail(4, rank, partner);
                 return;
             }
         }
@@ -89,8 +89,7 @@ struct Program : Core {
             SetAndWait<HardEvent::V_S>(0);
             int64_t repeat = 0;
             for (int64_t entry = 0; entry < moves; ++entry) {
-                const int64_t loaded = Get(table, entry);
-                if (low <= loaded && loaded < Min(low + MARKS, blocks)) {
+                if (low <= Get(table, entry) && Get(table, entry) < Min(low + MARKS, blocks)) {
                     if (Get(seen, Get(table, entry) - low) != 0) {
                         repeat = entry * FAULTS + REPEATED;
                         break;
@@ -123,33 +122,35 @@ struct Program : Core {
         const LocalTensor<int64_t> found = ub.GetWithOffset<int64_t>(48, 0);
         CopyIn(found, verdicts, cores);
         SetAndWait<HardEvent::MTE2_S>(0);
+        verdict = 0;
         for (int64_t my_core = 0; my_core < cores; ++my_core) {
-            if (Get(found, my_core) != 0) {
-                return Get(found, my_core);
+            if (verdict == 0) {
+                verdict = Get(found, my_core);
             }
         }
-        return 0;
+        PipeBarrier<PIPE_ALL>();
+        return verdict;
     }
 
-    // kv_shuffle.py:157
-    __aicore__ inline void send_tile(const GlobalTensor<uint8_t> &cache, int64_t src, int64_t dst, int64_t start,
-        int64_t partner, const LocalTensor<uint8_t> &staged, int64_t staged_length, int32_t loaded, int32_t stored)
+    // kv_shuffle.py:159
+    __aicore__ inline void send_tile(const GlobalTensor<uint8_t> &cache, int64_t cache_length1, int64_t src,
+        int64_t dst, int64_t start, int64_t partner, const LocalTensor<uint8_t> &staged, int64_t staged_length,
+        int32_t loaded, int32_t stored)
     {
         const int64_t stop = start + staged_length;
         WaitFlag<HardEvent::MTE3_MTE2>(stored);
-        // Added because asc.copy overwrites what S read of staged.
-        SetAndWait<HardEvent::S_MTE2>(0);
-        CopyIn(staged, cache[src * heads * page * head_dim + start], stop - start);
+        CopyIn(staged, cache[src * cache_length1 + start], stop - start);
         SetFlag<HardEvent::MTE2_MTE3>(loaded);
         WaitFlag<HardEvent::MTE2_MTE3>(loaded);
-        CopyOut(At(cache, partner)[dst * heads * page * head_dim + start], staged, stop - start);
+        CopyOut(At(cache, partner)[dst * cache_length1 + start], staged, stop - start);
         SetFlag<HardEvent::MTE3_MTE2>(stored);
     }
 
-    // kv_shuffle.py:109
+    // kv_shuffle.py:111
     // Cuts the blocks into tiles, which the cores take in turn. Later tiles load while one stores.
-    __aicore__ inline void send_blocks(const GlobalTensor<uint8_t> &k, const GlobalTensor<uint8_t> &v,
-        const GlobalTensor<int64_t> &src_table, const GlobalTensor<int64_t> &dst_table, int64_t partner)
+    __aicore__ inline void send_blocks(const GlobalTensor<uint8_t> &k, int64_t k_length1,
+        const GlobalTensor<uint8_t> &v, int64_t v_length1, const GlobalTensor<int64_t> &src_table,
+        const GlobalTensor<int64_t> &dst_table, int64_t partner)
     {
         const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(131072, 0);
         constexpr int32_t LOADED = 0;
@@ -159,7 +160,7 @@ struct Program : Core {
         }
 
         // A few large blocks still give every core its part, though no tile is cut below 512 bytes.
-        const int64_t block_bytes = heads * page * head_dim;
+        const int64_t block_bytes = k_length1;
         const int64_t fair_share = CeilDiv(2 * moves * block_bytes, cores);
         const int64_t tile = Min(TILE, RoundUp(Max(fair_share, 1), 512));
         const int64_t tiles = CeilDiv(block_bytes, tile);
@@ -171,9 +172,11 @@ struct Program : Core {
             const int64_t start = job % tiles * tile;
             const int64_t size = Min(tile, block_bytes - start);
             if (job % (2 * tiles) < tiles) {
-                send_tile(k, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot, STORED + slot);
+                send_tile(k, k_length1, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot,
+                    STORED + slot);
             } else {
-                send_tile(v, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot, STORED + slot);
+                send_tile(v, v_length1, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot,
+                    STORED + slot);
             }
             slot = FloorMod(slot + 1, SLOTS);
         }
@@ -182,9 +185,9 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:168
-    __aicore__ inline int64_t send(const GlobalTensor<uint8_t> &k, const GlobalTensor<uint8_t> &v,
-        const GlobalTensor<int64_t> &src_table, const GlobalTensor<int64_t> &dst_table,
+    // kv_shuffle.py:170
+    __aicore__ inline int64_t send(const GlobalTensor<uint8_t> &k, int64_t k_length1, const GlobalTensor<uint8_t> &v,
+        int64_t v_length1, const GlobalTensor<int64_t> &src_table, const GlobalTensor<int64_t> &dst_table,
         const GlobalTensor<int64_t> &verdicts, int64_t partner)
     {
         const int64_t verdict = judge_tables(src_table, dst_table, verdicts);
@@ -192,7 +195,7 @@ struct Program : Core {
         // The partner's host is done with its caches, and it has read the last verdict.
         WaitUntil<Is::GE>(READY[partner * 8], epoch);
         if (verdict == 0) {
-            send_blocks(k, v, src_table, dst_table, partner);
+            send_blocks(k, k_length1, v, v_length1, src_table, dst_table, partner);
         }
 
         // This drains every core's stores, so "done" cannot overtake the data.
@@ -204,7 +207,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // kv_shuffle.py:192
+    // kv_shuffle.py:194
     __aicore__ inline void report(int64_t verdict, int64_t sender)
     {
         const int64_t entry = FloorDiv(verdict, FAULTS);
@@ -226,7 +229,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:184
+    // kv_shuffle.py:186
     __aicore__ inline int64_t receive(int64_t partner)
     {
         Signal(At(READY, partner)[rank * 8], epoch);
@@ -235,80 +238,7 @@ struct Program : Core {
         return Get(VERDICT, partner * 8);
     }
 
-    // kv_shuffle.py:157
-    __aicore__ inline void send_tile_2(const GlobalTensor<uint8_t> &cache, int64_t src, int64_t dst, int64_t start,
-        int64_t partner, const LocalTensor<uint8_t> &staged, int64_t staged_length, int32_t loaded, int32_t stored)
-    {
-        const int64_t stop = start + staged_length;
-        WaitFlag<HardEvent::MTE3_MTE2>(stored);
-        // Added because asc.copy overwrites what S read of staged.
-        SetAndWait<HardEvent::S_MTE2>(0);
-        CopyIn(staged, cache[src * heads * page * head_dim * 2 + start], stop - start);
-        SetFlag<HardEvent::MTE2_MTE3>(loaded);
-        WaitFlag<HardEvent::MTE2_MTE3>(loaded);
-        CopyOut(At(cache, partner)[dst * heads * page * head_dim * 2 + start], staged, stop - start);
-        SetFlag<HardEvent::MTE3_MTE2>(stored);
-    }
-
-    // kv_shuffle.py:109
-    // Cuts the blocks into tiles, which the cores take in turn. Later tiles load while one stores.
-    __aicore__ inline void send_blocks_2(const GlobalTensor<uint8_t> &k, const GlobalTensor<uint8_t> &v,
-        const GlobalTensor<int64_t> &src_table, const GlobalTensor<int64_t> &dst_table, int64_t partner)
-    {
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(131072, 0);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-
-        // A few large blocks still give every core its part, though no tile is cut below 512 bytes.
-        const int64_t block_bytes = heads * page * head_dim * 2;
-        const int64_t fair_share = CeilDiv(2 * moves * block_bytes, cores);
-        const int64_t tile = Min(TILE, RoundUp(Max(fair_share, 1), 512));
-        const int64_t tiles = CeilDiv(block_bytes, tile);
-        int64_t slot = 0;
-        for (int64_t job = core; job < moves * 2 * tiles; job += cores) {
-            const int64_t entry = job / (2 * tiles);
-            const int64_t src = Get(src_table, entry);
-            const int64_t dst = Get(dst_table, entry);
-            const int64_t start = job % tiles * tile;
-            const int64_t size = Min(tile, block_bytes - start);
-            if (job % (2 * tiles) < tiles) {
-                send_tile_2(k, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot, STORED + slot);
-            } else {
-                send_tile_2(v, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot, STORED + slot);
-            }
-            slot = FloorMod(slot + 1, SLOTS);
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-    }
-
-    // kv_shuffle.py:168
-    __aicore__ inline int64_t send_2(const GlobalTensor<uint8_t> &k, const GlobalTensor<uint8_t> &v,
-        const GlobalTensor<int64_t> &src_table, const GlobalTensor<int64_t> &dst_table,
-        const GlobalTensor<int64_t> &verdicts, int64_t partner)
-    {
-        const int64_t verdict = judge_tables(src_table, dst_table, verdicts);
-
-        // The partner's host is done with its caches, and it has read the last verdict.
-        WaitUntil<Is::GE>(READY[partner * 8], epoch);
-        if (verdict == 0) {
-            send_blocks_2(k, v, src_table, dst_table, partner);
-        }
-
-        // This drains every core's stores, so "done" cannot overtake the data.
-        SyncAll();
-        if (core == 0) {
-            Signal(At(VERDICT, partner)[rank * 8], verdict);
-            Signal(At(DONE, partner)[rank * 8], epoch);
-        }
-        return verdict;
-    }
-
-    // kv_shuffle.py:209
+    // kv_shuffle.py:211
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_i8(const GlobalTensor<int8_t> &k_cache, const GlobalTensor<int8_t> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -323,7 +253,8 @@ struct Program : Core {
         }
         const int64_t partner = Get(pair_list, rank * 2);
         if (Get(pair_list, rank * 2 + 1) == SEND) {
-            const int64_t verdict = send(k, v, src_block_table, dst_block_table, verdicts, partner);
+            const int64_t verdict = send(k, heads * page * head_dim, v, heads * page * head_dim, src_block_table,
+                dst_block_table, verdicts, partner);
             report(verdict, rank);
             if (HasFailed()) {
                 return;
@@ -337,7 +268,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:209
+    // kv_shuffle.py:211
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_f16(const GlobalTensor<half> &k_cache, const GlobalTensor<half> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -352,7 +283,8 @@ struct Program : Core {
         }
         const int64_t partner = Get(pair_list, rank * 2);
         if (Get(pair_list, rank * 2 + 1) == SEND) {
-            const int64_t verdict = send_2(k, v, src_block_table, dst_block_table, verdicts, partner);
+            const int64_t verdict = send(k, heads * page * head_dim * 2, v, heads * page * head_dim * 2,
+                src_block_table, dst_block_table, verdicts, partner);
             report(verdict, rank);
             if (HasFailed()) {
                 return;
@@ -366,7 +298,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:209
+    // kv_shuffle.py:211
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_bf16(const GlobalTensor<bfloat16_t> &k_cache,
         const GlobalTensor<bfloat16_t> &v_cache, const GlobalTensor<int64_t> &pair_list,
@@ -381,7 +313,8 @@ struct Program : Core {
         }
         const int64_t partner = Get(pair_list, rank * 2);
         if (Get(pair_list, rank * 2 + 1) == SEND) {
-            const int64_t verdict = send_2(k, v, src_block_table, dst_block_table, verdicts, partner);
+            const int64_t verdict = send(k, heads * page * head_dim * 2, v, heads * page * head_dim * 2,
+                src_block_table, dst_block_table, verdicts, partner);
             report(verdict, rank);
             if (HasFailed()) {
                 return;
@@ -399,7 +332,7 @@ struct Program : Core {
 } // namespace ascgen_device
 } // namespace
 
-extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_kv_shuffle_i8_kernel(uint64_t ffts,
+extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_i8_kernel(uint64_t ffts,
     GM_ADDR control, GM_ADDR k_cache, GM_ADDR v_cache, GM_ADDR pair_list, GM_ADDR src_block_table,
     GM_ADDR dst_block_table, GM_ADDR READY, GM_ADDR DONE, GM_ADDR VERDICT, GM_ADDR verdicts_memory, int64_t blocks,
     int64_t heads, int64_t page, int64_t head_dim, int64_t moves)
@@ -424,23 +357,22 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_k
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
 }
 
-void kv_shuffle_kv_shuffle_i8_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *k_cache, uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table,
-    uint8_t *READY, uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads,
-    int64_t page, int64_t head_dim, int64_t moves)
+void kv_shuffle_i8_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
+    uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table, uint8_t *READY,
+    uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads, int64_t page,
+    int64_t head_dim, int64_t moves)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(kv_shuffle_kv_shuffle_i8_kernel, cores, ffts, control, k_cache, v_cache, pair_list, src_block_table,
+    ICPU_RUN_KF(kv_shuffle_i8_kernel, cores, ffts, control, k_cache, v_cache, pair_list, src_block_table,
         dst_block_table, READY, DONE, VERDICT, verdicts_memory, blocks, heads, page, head_dim, moves);
 #else
-    kv_shuffle_kv_shuffle_i8_kernel<<<cores, nullptr,
-        stream>>>(ffts, control, k_cache, v_cache, pair_list, src_block_table, dst_block_table, READY, DONE, VERDICT,
-        verdicts_memory, blocks, heads, page, head_dim, moves);
+    kv_shuffle_i8_kernel<<<cores, nullptr, stream>>>(ffts, control, k_cache, v_cache, pair_list, src_block_table,
+        dst_block_table, READY, DONE, VERDICT, verdicts_memory, blocks, heads, page, head_dim, moves);
 #endif
 }
 
-extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_kv_shuffle_f16_kernel(uint64_t ffts,
+extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_f16_kernel(uint64_t ffts,
     GM_ADDR control, GM_ADDR k_cache, GM_ADDR v_cache, GM_ADDR pair_list, GM_ADDR src_block_table,
     GM_ADDR dst_block_table, GM_ADDR READY, GM_ADDR DONE, GM_ADDR VERDICT, GM_ADDR verdicts_memory, int64_t blocks,
     int64_t heads, int64_t page, int64_t head_dim, int64_t moves)
@@ -465,23 +397,22 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_k
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
 }
 
-void kv_shuffle_kv_shuffle_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *k_cache, uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table,
-    uint8_t *READY, uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads,
-    int64_t page, int64_t head_dim, int64_t moves)
+void kv_shuffle_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
+    uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table, uint8_t *READY,
+    uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads, int64_t page,
+    int64_t head_dim, int64_t moves)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(kv_shuffle_kv_shuffle_f16_kernel, cores, ffts, control, k_cache, v_cache, pair_list, src_block_table,
+    ICPU_RUN_KF(kv_shuffle_f16_kernel, cores, ffts, control, k_cache, v_cache, pair_list, src_block_table,
         dst_block_table, READY, DONE, VERDICT, verdicts_memory, blocks, heads, page, head_dim, moves);
 #else
-    kv_shuffle_kv_shuffle_f16_kernel<<<cores, nullptr,
-        stream>>>(ffts, control, k_cache, v_cache, pair_list, src_block_table, dst_block_table, READY, DONE, VERDICT,
-        verdicts_memory, blocks, heads, page, head_dim, moves);
+    kv_shuffle_f16_kernel<<<cores, nullptr, stream>>>(ffts, control, k_cache, v_cache, pair_list, src_block_table,
+        dst_block_table, READY, DONE, VERDICT, verdicts_memory, blocks, heads, page, head_dim, moves);
 #endif
 }
 
-extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_kv_shuffle_bf16_kernel(uint64_t ffts,
+extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_bf16_kernel(uint64_t ffts,
     GM_ADDR control, GM_ADDR k_cache, GM_ADDR v_cache, GM_ADDR pair_list, GM_ADDR src_block_table,
     GM_ADDR dst_block_table, GM_ADDR READY, GM_ADDR DONE, GM_ADDR VERDICT, GM_ADDR verdicts_memory, int64_t blocks,
     int64_t heads, int64_t page, int64_t head_dim, int64_t moves)
@@ -506,18 +437,17 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_k
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
 }
 
-void kv_shuffle_kv_shuffle_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *k_cache, uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table,
-    uint8_t *READY, uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads,
-    int64_t page, int64_t head_dim, int64_t moves)
+void kv_shuffle_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
+    uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table, uint8_t *READY,
+    uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads, int64_t page,
+    int64_t head_dim, int64_t moves)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(kv_shuffle_kv_shuffle_bf16_kernel, cores, ffts, control, k_cache, v_cache, pair_list, src_block_table,
+    ICPU_RUN_KF(kv_shuffle_bf16_kernel, cores, ffts, control, k_cache, v_cache, pair_list, src_block_table,
         dst_block_table, READY, DONE, VERDICT, verdicts_memory, blocks, heads, page, head_dim, moves);
 #else
-    kv_shuffle_kv_shuffle_bf16_kernel<<<cores, nullptr,
-        stream>>>(ffts, control, k_cache, v_cache, pair_list, src_block_table, dst_block_table, READY, DONE, VERDICT,
-        verdicts_memory, blocks, heads, page, head_dim, moves);
+    kv_shuffle_bf16_kernel<<<cores, nullptr, stream>>>(ffts, control, k_cache, v_cache, pair_list, src_block_table,
+        dst_block_table, READY, DONE, VERDICT, verdicts_memory, blocks, heads, page, head_dim, moves);
 #endif
 }

@@ -5,17 +5,17 @@
 
 #include <cstdint>
 
-void kv_shuffle_kv_shuffle_i8_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *k_cache, uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table,
-    uint8_t *READY, uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads,
-    int64_t page, int64_t head_dim, int64_t moves);
+void kv_shuffle_i8_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
+    uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table, uint8_t *READY,
+    uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads, int64_t page,
+    int64_t head_dim, int64_t moves);
 
-void kv_shuffle_kv_shuffle_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *k_cache, uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table,
-    uint8_t *READY, uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads,
-    int64_t page, int64_t head_dim, int64_t moves);
+void kv_shuffle_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
+    uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table, uint8_t *READY,
+    uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads, int64_t page,
+    int64_t head_dim, int64_t moves);
 
-void kv_shuffle_kv_shuffle_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *k_cache, uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table,
-    uint8_t *READY, uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads,
-    int64_t page, int64_t head_dim, int64_t moves);
+void kv_shuffle_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
+    uint8_t *v_cache, uint8_t *pair_list, uint8_t *src_block_table, uint8_t *dst_block_table, uint8_t *READY,
+    uint8_t *DONE, uint8_t *VERDICT, uint8_t *verdicts_memory, int64_t blocks, int64_t heads, int64_t page,
+    int64_t head_dim, int64_t moves);
