@@ -176,9 +176,11 @@ class Expressions(Frame):
         if isinstance(value, (bool, np.bool_)):
             return n.Const(bool(value))
         if isinstance(value, numbers.Real) and not isinstance(value, Pipe):
-            integral = isinstance(value, numbers.Integral)
-            const = n.Const(int(value) if integral else float(value))
-            fits = not integral or abs(const.value) < 1 << 63
+            number = int(value) if isinstance(value, numbers.Integral) else float(value)
+            const, fits = (
+                n.Const(number),
+                isinstance(number, float) or abs(number) < 1 << 63,
+            )
             return self.unit.constant(name, const) if name and fits else const
         if isinstance(value, Window):
             return self.unit.window(value, name or "WINDOW", self.dtypes)
@@ -244,7 +246,7 @@ class Expressions(Frame):
         given = [part for each in parts for part in each if part]
         base, *values = self.operands([node.value, *given])
         found = dict(zip(given, values, strict=True))
-        keys = [[part and found[part] for part in each] for each in parts]
+        keys = [[found[part] if part else None for part in each] for each in parts]
         if isinstance(base, n.View):
             view = self._index(base, keys)
             return view if views.view_type(view).shape else n.Load(view)
@@ -255,14 +257,12 @@ class Expressions(Frame):
             return rules.event_slot(base, self._integer(values[0]))
         if not isinstance(base, (tuple, Static)):
             raise Invalid(f"{describe(base)} cannot be indexed like this")
-        key = [self._static_key(each) for each in keys]
-        if isinstance(base, tuple):
-            item: Value = self._python(
-                operator.getitem, base, key[0] if len(key) == 1 else key
-            )
-            return item
-        whole = key[0] if len(key) == 1 else tuple(key)
-        return self.imported(self._python(operator.getitem, base.value, whole))
+        key = tuple(map(self._static_key, keys))
+        whole = key[0] if len(key) == 1 else key
+        if isinstance(base, Static):
+            return self.imported(self._python(operator.getitem, base.value, whole))
+        entry: Value = self._python(operator.getitem, base, whole)
+        return entry
 
     def _static_key(self, parts: list[Value | None]) -> Any:
         fixed = known(tuple(Static(None) if part is None else part for part in parts))

@@ -229,11 +229,10 @@ def _infer(kernel: n.Kernel, arrays: Mapping[str, Any], sizes: dict[str, int]) -
         before = len(sizes)
         for size, length in equations:
             unknown = size_names(size) - set(sizes)
-            if (
-                len(unknown) == 1
-                and (value := _solve(size, length, *unknown, sizes)) is not None
-            ):
-                sizes[unknown.pop()] = value
+            if len(unknown) == 1:
+                name = unknown.pop()
+                if (value := _solve(size, length, name, sizes)) is not None:
+                    sizes[name] = value
         if len(sizes) == before:
             break
 
@@ -265,7 +264,9 @@ def _default(name: str, launches: Sequence[Launch], fixed: Mapping[str, Any]) ->
     defaults: list[int | None] = []
     for launch, dim, rank in users:
         try:
-            defaults.append(dim.default and evaluate(dim.default, launch.sizes[rank]))
+            defaults.append(
+                evaluate(dim.default, launch.sizes[rank]) if dim.default else None
+            )
         except (KeyError, ArithmeticError, ValueError):
             defaults.append(None)
     if name in fixed or name in fixed_sizes(users[0][0].code.program.module):
