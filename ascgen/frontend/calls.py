@@ -11,7 +11,7 @@ from typing import Any
 from ascgen.frontend import sizes
 from ascgen.frontend.expressions import COMPARISONS, Expressions
 from ascgen.frontend.functions import Helper, Kernel
-from ascgen.frontend.intrinsics import Intrinsic
+from ascgen.frontend.intrinsics import INTRINSICS, Intrinsic
 from ascgen.frontend.tensors import Const
 from ascgen.frontend.values import (
     NONE,
@@ -176,6 +176,10 @@ class Calls(Expressions):
             return scalars.BUILTINS[name]
         if name == "epoch":
             return self._epoch(args["window"])
+        if name == "profile":
+            raise Invalid(
+                "asc.profile times a block", 'write with asc.profile("name"):', "syntax"
+            )
         if name == "barrier":
             pipe = None if args["pipe"] == NONE else _pipe(args["pipe"])
             rules.check_barrier(pipe)
@@ -188,6 +192,13 @@ class Calls(Expressions):
                 f"this {name} needs a name", f"write name = asc.{name}(...)", "syntax"
             )
         return NONE
+
+    def region(self, node: ast.expr) -> str | None:
+        """The name in `node`, if that is a call of asc.profile."""
+        profile = INTRINSICS["profile"]
+        if not isinstance(node, ast.Call) or self.value(node.func) != Static(profile):
+            return None
+        return str(_static(self._arguments(profile, node)["name"], str, "a string"))
 
     def _nodes(self, function: Intrinsic, node: ast.Call) -> dict[str, Any]:
         keywords = {keyword.arg or "": keyword.value for keyword in node.keywords}

@@ -60,6 +60,10 @@ _OWN = {
         lambda window=None: None,
         "Counts this kernel's launches from 1, or those of all kernels that use window.",
     ),
+    "profile": (
+        lambda name: None,
+        "Times the block of a with statement, when the host asks for it.",
+    ),
     "require": (
         lambda condition, message=None: None,
         "Unless condition holds, ends this core; the host then reports message.",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import Any
 
 from ascgen.frontend.calls import Calls
 from ascgen.frontend.expressions import may_act
@@ -28,7 +27,12 @@ from ascgen.ir.walk import contains, falls_through, find, rewrite
 
 
 class Statements(Calls):
-    breaks: list[Names]  # the names at each break of the innermost loop
+    def __init__(self, unit: Unit, source: Source, dtypes: Mapping[str, DType]) -> None:
+        super().__init__(unit, source, dtypes)
+        self._loops: list[list[Names]] = []  # for each, the names at each of its breaks
+        self._regions: list[tuple[str, int]] = (
+            []
+        )  # each with the number of loops around it
 
     def body(self, nodes: list[ast.stmt]) -> None:
         for node in nodes:
@@ -71,14 +75,38 @@ class Statements(Calls):
                     "a loop cannot have an else", "set a flag before break", "syntax"
                 )
             case ast.Break():
-                self.breaks.append(dict(self.names))
-                self.emit(n.Break(self.loc))
+                self._loops[-1].append(dict(self.names))
+                self._leave(n.Break(self.loc), len(self._loops))
             case ast.Continue():
-                self.emit(n.Continue(self.loc))
+                self._leave(n.Continue(self.loc), len(self._loops))
+            case ast.With([ast.withitem(call, None)], body) if (
+                name := self.region(call)
+            ) is not None:
+                self._profile(name, body)
             case ast.Return(value):
                 self._return(self.value(value) if value else NONE)
             case _:
                 raise unsupported(node)
+
+    def _profile(self, name: str, body: list[ast.stmt]) -> None:
+        if any(name == other for other, _ in self._regions):
+            raise Invalid(
+                f"the region {name!r} is inside itself", "give this one another name"
+            )
+        loc, start = self.loc, len(self.out)
+        self.emit(n.Profile(name, True, loc))
+        self._regions.append((name, len(self._loops)))
+        self.body(body)
+        self._regions.pop()
+        if falls_through(tuple(self.out[start:])):
+            self.emit(n.Profile(name, False, loc))
+
+    def _leave(self, jump: n.Stmt, loops: int) -> None:
+        """Emits `jump`, and first ends the regions that lie inside that many loops."""
+        for name, depth in reversed(self._regions):
+            if depth >= loops:
+                self.emit(n.Profile(name, False, self.loc))
+        self.emit(jump)
 
     def _call_alone(self, node: ast.Call) -> None:
         start = len(self.out)
@@ -107,7 +135,7 @@ class Statements(Calls):
                     f"a helper returns scalars, not {describe(each)}",
                     "pass it the view to work on, or return an index",
                 )
-        self.emit(n.Return(tuple(map(self.as_scalar, values)), self.loc))
+        self._leave(n.Return(tuple(map(self.as_scalar, values)), self.loc), 0)
 
     def _assignment(self, targets: list[ast.expr], node: ast.expr) -> None:
         match targets:
@@ -280,7 +308,7 @@ class Statements(Calls):
         ]
         self.join(n.If(test, blocks[0], blocks[1], self.loc), node, ends, inside)
 
-    def _enter_loop(self, node: ast.For | ast.While) -> Any:
+    def _enter_loop(self, node: ast.For | ast.While) -> None:
         for name in stored_names(node):
             if not isinstance(self.names.get(name), (Local, Unusable, type(None))):
                 self.names[name] = Unusable(
@@ -288,8 +316,7 @@ class Statements(Calls):
                     "and only a scalar can change from one turn to the next",
                     "keep an index in a scalar, and take the view from it",
                 )
-        outer, self.breaks = getattr(self, "breaks", []), []
-        return outer
+        self._loops.append([])
 
     def _range(self, node: ast.expr) -> list[n.Expr]:
         callee = isinstance(node, ast.Call) and self.value(node.func)
@@ -315,7 +342,8 @@ class Statements(Calls):
             start, stop, step = self._range(node.iter)
         if not isinstance(node.target, ast.Name):
             raise Invalid("a for loop counts with one name", code="syntax")
-        name, outer = node.target.id, self._enter_loop(node)
+        name = node.target.id
+        self._enter_loop(node)
         # Python lets the variable outlive the loop and change inside it; a counter does not.
         copied = isinstance(self.names.get(name), Local) or name in stored_names(
             *node.body
@@ -328,16 +356,16 @@ class Statements(Calls):
                 self.names[name] = Local(var, self.depth)
             self.body(node.body)
             inside = self.names
-        self.breaks = outer
+        self._loops.pop()
         loop = n.For(var, start, stop, step, tuple(out), self.loc)
         self.join(loop, node, [self.names], [inside])
 
     def _while(self, node: ast.While) -> None:
-        outer = self._enter_loop(node)
+        self._enter_loop(node)
         with self.block() as out:
             test = self.condition(node.test)
             if out:  # the condition has calls, which have to run on every turn
-                self.breaks.append(dict(self.names))
+                self._loops[-1].append(dict(self.names))
                 self.emit(n.If(negation(test), (n.Break(self.loc),), (), self.loc))
                 test = n.Const(True)
             self.body(node.body if test != n.Const(False) else [])

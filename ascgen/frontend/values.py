@@ -27,7 +27,7 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.Assert: ("assert", 'write asc.require(condition, "message")'),
     ast.Raise: ("raise", 'write asc.require(condition, "message")'),
     ast.Try: ("try", "test the condition with if, or with asc.require"),
-    ast.With: ("with", "write the statements without it"),
+    ast.With: ("with", "only asc.profile can stand in one"),
     ast.Delete: (
         "del",
         "leave it out; a helper's buffers are released when it returns",

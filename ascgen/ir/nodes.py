@@ -282,6 +282,15 @@ class Require:
 
 
 @dataclass(frozen=True, slots=True)
+class Profile:
+    """The start or the end of a timed region. It orders nothing."""
+
+    name: str
+    starts: bool
+    loc: Loc
+
+
+@dataclass(frozen=True, slots=True)
 class If:
     condition: Expr
     then: Block
@@ -339,6 +348,7 @@ Stmt = (
     | Op
     | Call
     | Require
+    | Profile
     | If
     | For
     | While

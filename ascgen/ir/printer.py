@@ -168,6 +168,8 @@ def _simple(stmt: n.Stmt) -> str:
         case n.Require(condition, message):
             parts = [string(p) if isinstance(p, str) else spell(p) for p in message]
             return f"require {', '.join([spell(condition), *parts])}"
+        case n.Profile(name, starts):
+            return f"profile {'start' if starts else 'stop'} {string(name)}"
         case n.Return(values):
             return f"return {spell_all(values)}".rstrip()
     return "break" if isinstance(stmt, n.Break) else "continue"

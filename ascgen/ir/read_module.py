@@ -290,6 +290,11 @@ class ModuleReader(ValueReader):
                 )
                 rules.check_message(message)
                 return n.Require(self.expr(condition, BOOL), message, loc)
+            case "profile", [end, name]:
+                starts = self.choice(
+                    end, {"start": True, "stop": False}, "an end of a region"
+                )
+                return n.Profile(text_of(name), starts, loc)
             case "leave", [values]:
                 if len(values.children) != len(self.results):
                     raise Invalid(

@@ -34,10 +34,14 @@ def needs_real_cores(used: Usage) -> bool:
     """Whether a launch may not have more cores than the chip.
 
     Surplus cores start only when others end. That hangs a kernel that waits, and the
-    records of epochs and requirements have one line for each real core.
+    records of epochs, requirements and profiles have one line for each real core.
     """
     waits = any(OPS[op.name].blocks for op in used.ops)
-    return waits or contains(used.functions, n.Require, n.Epoch) or bool(used.windows)
+    return (
+        waits
+        or contains(used.functions, n.Require, n.Epoch, n.Profile)
+        or bool(used.windows)
+    )
 
 
 def check_op(op: n.Op) -> Scalar | None:

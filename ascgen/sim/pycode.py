@@ -185,6 +185,8 @@ class Program(PythonExpressions):
                     repr(p) if isinstance(p, str) else self.expr(p) for p in message
                 )
                 yield f"if not {self.expr(condition)}: c.fail({self._site(stmt)}, [{values}])"
+            case n.Profile():
+                pass
             case n.Return(results):
                 yield "return " + "".join(
                     f"{self.expr(result)}, " for result in results
