@@ -146,6 +146,10 @@ class Method(Values):
                 yield from self._call(stmt)
             case n.Require():
                 yield from self._require(stmt)
+            case n.Profile(name, starts):
+                table = self.shared.plan.regions[name]
+                yield from comment(name) if starts else ()
+                yield f"{'Start' if starts else 'Stop'}Timer({table});"
             case n.If():
                 yield from self._if(stmt, "if")
             case n.For():

@@ -33,12 +33,16 @@ class Entry:
 
     @property
     def has_control(self) -> bool:
-        return bool(self.counters) or self.usage.has(n.Require)
+        return (
+            bool(self.counters)
+            or self.usage.has(n.Require)
+            or self.usage.has(n.Profile)
+        )
 
 
 class Plan:
-    """The control area holds one table of failed requirements, and then one for each epoch
-    counter. A table has a cache line for each core."""
+    """The control area holds one table of failed requirements, then one for each epoch counter,
+    and one for each timed region. A table has a cache line for each core."""
 
     def __init__(self, module: n.Module, stem: str, chip: Chip) -> None:
         self.module, self.stem, self.chip = module, stem, chip
@@ -63,7 +67,12 @@ class Plan:
         self.entries = [self._entry(kernel) for kernel in module.kernels]
         for helper in module.helpers:
             self.helper_name(helper.name)
-        tables = len(self._counters) + any(entry.has_control for entry in self.entries)
+        regions = dict.fromkeys(mark.name for mark in find(module, n.Profile))
+        self.regions = {
+            name: i for i, name in enumerate(regions, 1 + len(self._counters))
+        }
+        tables = len(self._counters) + len(regions)
+        tables += any(entry.has_control for entry in self.entries)
         self.control_bytes = tables * MAX_CORES * CACHE_LINE
 
     def helper_name(self, name: str) -> str:

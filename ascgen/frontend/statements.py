@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ascgen.frontend.calls import Calls
 from ascgen.frontend.expressions import may_act
 from ascgen.frontend.frame import Local, Names, Unusable
-from ascgen.frontend.source import stored_names
+from ascgen.frontend.source import Source, stored_names
+from ascgen.frontend.unit import Unit
 from ascgen.frontend.values import (
     NONE,
     Static,
@@ -23,6 +25,7 @@ from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc, counted
 from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, negation, type_of
 from ascgen.ir.spell import unused_name
+from ascgen.ir.types import DType
 from ascgen.ir.walk import contains, falls_through, find, rewrite
 
 
@@ -370,7 +373,6 @@ class Statements(Calls):
                 test = n.Const(True)
             self.body(node.body if test != n.Const(False) else [])
             inside = self.names
-        ends, self.breaks = (
-            self.breaks if test == n.Const(True) else [self.names]
-        ), outer
+        breaks = self._loops.pop()
+        ends = breaks if test == n.Const(True) else [self.names]
         self.join(n.While(test, tuple(out), self.loc), node, ends, [inside])
