@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from ascgen.frontend.functions import Kernel
 from ascgen.frontend.lower import lower
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc
+from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import print_module
+from ascgen.ir.programs import HostProgram
 from ascgen.ir.walk import rewrite
 from ascgen.ops.table import check_op
 from ascgen.passes.allocate import allocate
@@ -60,7 +61,9 @@ class Compiled:
             raise HazardError(map(self.locate, error.diagnostics)) from None
 
 
-def compile_kernels(kernels: Sequence[Kernel], path: str, doc: str = "") -> Compiled:
+def compile_kernels(
+    kernels: Sequence[Kernel], path: str, doc: str = "", whole_file: bool = False
+) -> Compiled:
     names = {path: os.path.basename(path)}
 
     def shorten(node: Any) -> Any:
@@ -70,7 +73,15 @@ def compile_kernels(kernels: Sequence[Kernel], path: str, doc: str = "") -> Comp
             names[loc.file] = _short_name(loc.file, path, set(names.values()))
         return replace(node, loc=Loc(names[loc.file], loc.line))
 
-    module = rewrite(lower(kernels, names[path], doc), shorten)
+    module = lower(kernels, names[path], doc)
+    if not whole_file:  # a program may name the dims of the file's other kernels
+        module = replace(module, programs=())
+    for program in module.programs:
+        try:
+            HostProgram(module, program)
+        except Invalid as error:
+            raise error.at(program.loc) from None
+    module = rewrite(module, shorten)
     parsed = parse(print_module(module), f"the IR of {names[path]}", check_op)
     return _finish(
         Compiled(parsed, {short: full for full, short in names.items()}, kernels)

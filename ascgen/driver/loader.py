@@ -43,7 +43,7 @@ def load(path: str) -> Iterator[Compiled]:
                 "this file has no kernel", "mark a function with @asc.kernel"
             ).at(Loc(path, 1))
         yield compile_kernels(
-            list(found.values()), path, (module.__doc__ or "").strip()
+            list(found.values()), path, (module.__doc__ or "").strip(), whole_file=True
         )
 
 

@@ -9,22 +9,15 @@ from dataclasses import replace
 from typing import Any
 
 from ascgen.frontend import sizes
-from ascgen.frontend.expressions import COMPARISONS, Expressions
+from ascgen.frontend.expressions import Expressions
 from ascgen.frontend.functions import Helper, Kernel
 from ascgen.frontend.intrinsics import INTRINSICS, Intrinsic
 from ascgen.frontend.tensors import Const
-from ascgen.frontend.values import (
-    NONE,
-    Static,
-    Value,
-    convert,
-    describe,
-    known,
-    operate,
-)
+from ascgen.frontend.values import NONE, Static, Value, describe, known
 from ascgen.ir import algebra, rules, scalars, views
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.promotion import COMPARISONS, convert, operate
 from ascgen.ir.scalars import BOOL, FLOAT, INT, constant, type_of
 from ascgen.ir.spell import spell
 from ascgen.ir.types import DType, Pipe

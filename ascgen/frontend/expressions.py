@@ -14,48 +14,23 @@ from ascgen.frontend.frame import Frame, Local, Unusable
 from ascgen.frontend.sizes import Size
 from ascgen.frontend.tensors import DTypeVar, Window
 from ascgen.frontend.unit import resolve
-from ascgen.frontend.values import (
-    Static,
-    Value,
-    common_type,
-    convert,
-    describe,
-    known,
-    operate,
-    select,
-    unsupported,
-)
+from ascgen.frontend.values import Static, Value, describe, known, unsupported
 from ascgen.ir import algebra, rules, scalars, views
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, suggestion
+from ascgen.ir.promotion import (
+    ARITHMETIC,
+    COMPARISONS,
+    common_type,
+    convert,
+    operate,
+    select,
+)
 from ascgen.ir.scalars import BOOL, constant, negation, type_of
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import Pipe
 from ascgen.ir.walk import contains
 
-_OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-    ast.LShift: "<<",
-    ast.RShift: ">>",
-    ast.BitAnd: "&",
-    ast.BitOr: "|",
-    ast.BitXor: "^",
-    ast.USub: "neg",
-    ast.Invert: "~",
-}
-COMPARISONS: dict[type[ast.AST], str] = {
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-}
 _PURE = ("min", "max", "abs", "len", "int", "float")
 _VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
 
@@ -90,7 +65,7 @@ class Expressions(Frame):
                 case ast.UnaryOp(ast.UAdd(), operand):
                     return self.scalar(operand)
                 case ast.UnaryOp(op, operand):
-                    return operate(_OPERATORS[type(op)], self.scalar(operand))
+                    return operate(ARITHMETIC[type(op)], self.scalar(operand))
                 case ast.BoolOp(op, items):
                     return self._either(op, items, self.value)
                 case ast.Compare(first, ops, rest):
@@ -310,9 +285,9 @@ class Expressions(Frame):
                     "** needs small constants", "multiply, or shift with <<", "syntax"
                 )
             return self.imported(self._python(pow, x.value, y.value))
-        if type(op) not in _OPERATORS:
+        if type(op) not in ARITHMETIC:
             raise unsupported(op)
-        symbol = _OPERATORS[type(op)]
+        symbol = ARITHMETIC[type(op)]
         if isinstance(a, n.View) or isinstance(b, n.View):
             name = _VECTOR_OPS.get(symbol)
             raise Invalid(

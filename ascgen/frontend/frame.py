@@ -15,10 +15,11 @@ from typing import Any
 
 from ascgen.frontend.source import Source
 from ascgen.frontend.unit import Unit
-from ascgen.frontend.values import Value, convert
+from ascgen.frontend.values import Value
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
 from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.promotion import convert
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType, Scalar
 from ascgen.ir.walk import find, rewrite

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar, overload
 
 from ascgen.frontend.origin import blame_user, user_line
+from ascgen.frontend.programs import Arg, Perf, settings
 from ascgen.frontend.sizes import whole_number
 from ascgen.frontend.source import Source
+from ascgen.ir import nodes as n
 from ascgen.ir import rules
 from ascgen.ir.diagnostics import Invalid, Loc
 
@@ -66,6 +68,33 @@ class Kernel:
         )
         self.cores, self.ranks_per_server = cores, ranks_per_server
         self.cases: list[CaseMaker] = []
+        self.declared_program: n.Program | None = None
+
+    def program(
+        self,
+        args: Sequence[str | Arg],
+        *,
+        device: str = "rank",
+        read: Mapping[str, str] | None = None,
+        write: Mapping[str, str] | None = None,
+        compare: Mapping[str, str] | None = None,
+        atol: float = 0.0,
+        launches: int | str = 1,
+        perf: Perf | None = None,
+        success: Sequence[str] = (),
+    ) -> None:
+        """Declares the command-line program that the build makes around this kernel.
+
+        `read`, `write` and `compare` give a file for each name. Paths and the lines of
+        `success` hold formulas in braces, and `device` and `launches` are formulas.
+        """
+        with blame_user():
+            if self.declared_program:
+                raise Invalid(f"{self.name} has a program already")
+            files = {"read": read or {}, "write": write or {}, "compare": compare or {}}
+            plain = {"device": device, "atol": atol, "launches": launches}
+            found = tuple(settings(args, files, plain, perf, success))
+        self.declared_program = n.Program(self.name, found, user_line())
 
     @overload
     def case(self, function: F, /) -> F: ...

@@ -17,10 +17,11 @@ from ascgen.frontend.sizes import FILE_CONSTRAINTS
 from ascgen.frontend.statements import Statements
 from ascgen.frontend.tensors import DTypeVar, Parameter
 from ascgen.frontend.unit import Unit, resolve
-from ascgen.frontend.values import Static, Value, common_type, convert
+from ascgen.frontend.values import Static, Value
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted, distinct
+from ascgen.ir.promotion import common_type, convert
 from ascgen.ir.spell import MARK
 from ascgen.ir.types import DType
 from ascgen.ir.walk import falls_through, find, rewrite
@@ -187,7 +188,7 @@ def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Modu
             errors += deep.at(Loc(source.file, source.node.lineno)).diagnostics
     if errors:
         raise HazardError(distinct(errors))
-    return final_names(
+    module = final_names(
         n.Module(
             file,
             doc,
@@ -199,3 +200,5 @@ def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Modu
             tuple(lowered),
         )
     )
+    programs = tuple(filter(None, (kernel.declared_program for kernel in kernels)))
+    return replace(module, programs=programs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ascgen.frontend import functions, sizes, tensors
+from ascgen.frontend import functions, programs, sizes, tensors
 from ascgen.frontend.intrinsics import INTRINSICS
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES, Pipe
@@ -31,5 +31,7 @@ PUBLIC: dict[str, object] = {
     "kernel": functions.kernel,
     "func": functions.func,
     "Case": functions.Case,
+    "Arg": programs.Arg,
+    "Perf": programs.Perf,
     "HazardError": HazardError,
 }

@@ -51,6 +51,15 @@ def _check_kernels(module: n.Module) -> None:
             )
         symbols.add(kernel.symbol)
         for param in kernel.params:
+            if isinstance(param, n.ScalarParam) and param.name in (
+                "rank",
+                "ranks",
+                "cores",
+            ):
+                raise Invalid(
+                    f"a scalar cannot be called {param.name}: every launch has that already",
+                    "use asc.rank(), asc.RANKS or asc.CORES, or another name",
+                ).at(kernel.loc)
             if param.name in outer:
                 raise Invalid(
                     f"the parameter {param.name} has the name of a {outer[param.name]}",

@@ -11,18 +11,11 @@ from ascgen.frontend.expressions import may_act
 from ascgen.frontend.frame import Local, Names, Unusable
 from ascgen.frontend.source import Source, stored_names
 from ascgen.frontend.unit import Unit
-from ascgen.frontend.values import (
-    NONE,
-    Static,
-    Value,
-    common_type,
-    convert,
-    describe,
-    unsupported,
-)
+from ascgen.frontend.values import NONE, Static, Value, describe, unsupported
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc, counted
+from ascgen.ir.promotion import common_type, convert
 from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, negation, type_of
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType

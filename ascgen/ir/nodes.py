@@ -442,6 +442,21 @@ class Window:
 
 
 @dataclass(frozen=True, slots=True)
+class Setting:
+    key: str
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """A host program around one kernel. `programs.HostProgram` says what the settings mean."""
+
+    kernel: str
+    settings: tuple[Setting, ...]
+    loc: Loc
+
+
+@dataclass(frozen=True, slots=True)
 class Module:
     """One source file. A helper stands before the functions that call it."""
 
@@ -453,6 +468,7 @@ class Module:
     windows: tuple[Window, ...] = ()
     helpers: tuple[Helper, ...] = ()
     kernels: tuple[Kernel, ...] = ()
+    programs: tuple[Program, ...] = ()
 
     @property
     def functions(self) -> tuple[Function, ...]:

@@ -11,6 +11,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import rules, views
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, Loc, counted, suggestion
+from ascgen.ir.programs import HostProgram
 from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size, type_of
 from ascgen.ir.spell import spell
@@ -33,7 +34,7 @@ class ModuleReader(ValueReader):
         self.loops: list[n.Var | None] = []
 
     def module(self, tree: Node) -> n.Module:
-        _, source, docs, declarations, functions = tree.children
+        _, source, docs, declarations, functions, programs = tree.children
         with self.at(source):
             self.source = file = text_of(source)
         for node in declarations.children:
@@ -44,7 +45,8 @@ class ModuleReader(ValueReader):
             self.source, self.in_kernel = file, node.data == "kernel"
             with self.at(node), self.scope():
                 (self._kernel if self.in_kernel else self._helper)(node)
-        return n.Module(
+        self.source = file
+        module = n.Module(
             file,
             self._doc(docs),
             tuple(self.dims),
@@ -54,6 +56,24 @@ class ModuleReader(ValueReader):
             tuple(self.helpers.values()),
             tuple(self.kernels.values()),
         )
+        for node in programs.children:
+            with self.at(node):
+                module = replace(
+                    module, programs=(*module.programs, self._program(module, node))
+                )
+        return module
+
+    def _program(self, module: n.Module, node: Node) -> n.Program:
+        token, mark, *lines = node.children
+        settings = tuple(
+            n.Setting(str(line.children[0]), tuple(map(text_of, line.children[1:])))
+            for line in lines
+        )
+        program = n.Program(name_of(token), settings, self._loc(mark, node))
+        if any(other.kernel == program.kernel for other in module.programs):
+            raise Invalid(f"{token} has a program already")
+        HostProgram(module, program)
+        return program
 
     def _doc(self, node: Node) -> str:
         with self.at(node):

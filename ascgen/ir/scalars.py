@@ -134,12 +134,17 @@ def evaluate(expr: n.Expr, sizes: Mapping[str, int]) -> Any:
     raise KeyError(expr)
 
 
-def constant(expr: n.Expr) -> int | None:
-    """The value of an integer expression, if it has only one."""
+def fixed_value(expr: n.Expr) -> Any:
+    """The value of `expr` if it has only one, or else None."""
     try:
-        value = evaluate(expr, {})
+        return evaluate(expr, {})
     except (KeyError, ArithmeticError, ValueError):
         return None
+
+
+def constant(expr: n.Expr) -> int | None:
+    """The value of an integer expression, if it has only one."""
+    value = fixed_value(expr)
     return value if type(value) is int else None
 
 

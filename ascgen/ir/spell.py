@@ -12,7 +12,7 @@ from ascgen.ir import nodes as n
 KEYWORDS = frozenset(
     """and ascgen at barrier because break buffer call const constrain continue cores
     default dim doc else event false flags for func gm id if in inf inout ir kernel let
-    max min multiple_of nan not or out profile range ranks_per_server readonly require return
+    max min multiple_of nan not or out profile program range ranks_per_server readonly require return
     set shared source store strides symmetric sync true ub view wait while window workspace
     """.split()
 )

@@ -1,0 +1,106 @@
+"""The formulas of host programs: Python arithmetic in a string, alone or in braces in a text."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import string
+from dataclasses import dataclass
+
+from ascgen.ir import nodes as n
+from ascgen.ir import scalars
+from ascgen.ir.diagnostics import Invalid, listing, suggestion
+from ascgen.ir.promotion import ARITHMETIC, COMPARISONS, convert, operate, select
+from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
+from ascgen.ir.types import Scalar
+from ascgen.ir.walk import find
+
+_FUNCTIONS = ("min", "max", "abs", "cdiv", "align_up")
+
+
+@dataclass(frozen=True)
+class Word:
+    """A name whose value is a text."""
+
+    name: str
+
+
+Text = tuple[str | Word | n.Expr, ...]
+
+
+class Formulas:
+    """`names` holds the type of each name that has a value so far; None for a text."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, Scalar | None] = {}
+
+    def number(self, source: str, kind: Scalar = INT) -> n.Expr:
+        expr = self._parse(source)
+        if kind is INT and type_of(expr) is FLOAT:
+            raise Invalid(f"the formula {source!r} must give an integer")
+        return convert(expr, kind)
+
+    def text(self, source: str) -> Text:
+        parts: list[str | Word | n.Expr] = []
+        try:
+            pieces = list(string.Formatter().parse(source))
+        except ValueError as error:
+            raise Invalid(
+                f"the text {source!r} is malformed: {error}", code="syntax"
+            ) from None
+        for literal, field, spec, conversion in pieces:
+            parts += [literal] if literal else []
+            if spec or conversion:
+                raise Invalid(
+                    f"the text {source!r} cannot have format specs", code="syntax"
+                )
+            if field is not None:
+                is_word = self.names.get(field, INT) is None
+                parts.append(Word(field) if is_word else self._parse(field))
+        return tuple(parts)
+
+    def _parse(self, source: str) -> n.Expr:
+        try:
+            expr = self._expr(ast.parse(source.strip(), mode="eval").body)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise Invalid(f"{source!r} is not a formula", code="syntax") from None
+        for const in find(expr, n.Const):
+            scalars.literal(const.value)
+        return expr
+
+    def _expr(self, node: ast.expr) -> n.Expr:
+        match node:
+            case ast.Constant(int() | float() as value):
+                return n.Const(value)
+            case ast.Name() | ast.Attribute():
+                return self._name(ast.unparse(node))
+            case ast.BinOp(a, op, b) if type(op) in ARITHMETIC:
+                return operate(ARITHMETIC[type(op)], self._expr(a), self._expr(b))
+            case ast.UnaryOp(op, a) if type(op) in ARITHMETIC:
+                return operate(ARITHMETIC[type(op)], self._expr(a))
+            case ast.Compare(a, [op], [b]) if type(op) in COMPARISONS:
+                return operate(COMPARISONS[type(op)], self._expr(a), self._expr(b))
+            case ast.IfExp(test, a, b):
+                return select(
+                    convert(self._expr(test), BOOL), self._expr(a), self._expr(b)
+                )
+            case ast.Call(ast.Name(name), [first, *rest], []) if name in _FUNCTIONS:
+                combine = functools.partial(operate, name)
+                if not rest:
+                    return combine(self._expr(first))
+                return functools.reduce(combine, map(self._expr, [first, *rest]))
+        raise Invalid(
+            f"a formula cannot hold {ast.unparse(node)}",
+            f"use arithmetic, comparisons, a if c else b, {listing(_FUNCTIONS)}",
+            "syntax",
+        )
+
+    def _name(self, name: str) -> n.Var:
+        if name not in self.names:
+            hint = (
+                suggestion(name, self.names) or f"there are {listing(list(self.names))}"
+            )
+            raise Invalid(f"{name} has no value at this point of the program", hint)
+        if (kind := self.names[name]) is None:
+            raise Invalid(f"{name} is a text, so a formula cannot compute with it")
+        return n.Var(name, kind)
