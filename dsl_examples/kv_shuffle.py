@@ -230,6 +230,37 @@ def kv_shuffle(
         report(verdict, partner)
 
 
+# The command line and the files of the SHMEM project's kv_shuffle example.
+FOLDER = "../../examples/kv_shuffle/scripts/output/"
+kv_shuffle.program(
+    args=[
+        "ranks",
+        "rank",
+        "address",
+        asc.Arg("blocks", default=80),
+        asc.Arg("heads", default=8),
+        asc.Arg("page", default=128),
+        asc.Arg("head_dim", default=128),
+        asc.Arg("T", default="i8"),
+    ],
+    device="rank % 8",
+    read={
+        "moves": FOLDER + "block_num_pe_{rank}.bin",
+        "k_cache": FOLDER + "k_cache_input_pe_{rank}.bin",
+        "v_cache": FOLDER + "v_cache_input_pe_{rank}.bin",
+        "pair_list": FOLDER + "pair_list.bin",
+        "src_block_table": FOLDER + "src_block_table_pe_{rank}.bin",
+        "dst_block_table": FOLDER + "dst_block_table_pe_{rank}.bin",
+    },
+    write={
+        "k_cache": FOLDER + "k_cache_output_pe_{rank}.bin",
+        "v_cache": FOLDER + "v_cache_output_pe_{rank}.bin",
+    },
+    launches=10,
+    success=["[SUCCESS] demo run success in pe {rank}"],
+)
+
+
 def random_launch(rng, ranks, shape, dtype):
     """Random pairs, roles and tables. With an odd count, one rank is paired with itself."""
     pair_list = np.array([[rank, RECEIVE] for rank in range(ranks)])

@@ -1,6 +1,7 @@
 """What the tests share."""
 
 import os
+import shutil
 import textwrap
 from pathlib import Path
 
@@ -43,3 +44,14 @@ def source_line(place):
         .splitlines()[place.line - 1]
         .strip()
     )
+
+
+# The suite compiles all emitted C++ with these flags.
+CXXFLAGS = (
+    "-Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
+)
+
+needs_compiler = pytest.mark.skipif(
+    not (shutil.which("cmake") and shutil.which("c++")),
+    reason="needs CMake and a C++ compiler",
+)

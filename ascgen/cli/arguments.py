@@ -36,12 +36,17 @@ def parser() -> argparse.ArgumentParser:
         "file", metavar="FILE", help="a .py or .ir file"
     )
 
+    run = command(
+        "run", "launch a kernel once on .npy or .bin files, and write its outputs"
+    )
+
     for each in build, check, test:
         each.add_argument("files", nargs="+", metavar="FILE", help="a .py or .ir file")
+    for each in build, check, test, run:
         each.add_argument(
             "--soc", default="Ascend910B1", help="the chip (default: %(default)s)"
         )
-    for each in build, test:
+    for each in build, test, run:
         each.add_argument(
             "--transport",
             choices=["shmem"],
@@ -64,7 +69,33 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--json", action="store_true", help="print the diagnostics as JSON"
     )
-    test.add_argument(
-        "--on", choices=["sim"], default="sim", help="where the cases run"
+    for each in test, run:
+        each.add_argument(
+            "--on",
+            choices=["sim", "cpu", "npu"],
+            default="sim",
+            help="the interpreter, or the emitted C++ (default: %(default)s)",
+        )
+    run.add_argument("file", metavar="FILE", help="a .py or .ir file")
+    run.add_argument(
+        "values",
+        nargs="*",
+        metavar="NAME=VALUE",
+        help="a tensor's file, in which {rank} stands for the rank; a dim, a scalar, a dtype, or cores",
+    )
+    run.add_argument("--kernel", help="which kernel, if the file has several")
+    run.add_argument("--ranks", type=int, default=1, help="default: %(default)s")
+    run.add_argument(
+        "--format",
+        choices=["npy", "bin"],
+        default="npy",
+        help="of the outputs (default: %(default)s)",
+    )
+    run.add_argument(
+        "-o",
+        dest="folder",
+        metavar="DIR",
+        default="output",
+        help="default: %(default)s",
     )
     return top

@@ -21,12 +21,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     top = parser()
-    args = top.parse_args(argv)
+    args, more = top.parse_known_args(argv)
+    # argparse takes positional arguments only up to the first option.
+    words = getattr(args, "files", getattr(args, "values", None))
+    if more and (words is None or any(word.startswith("-") for word in more)):
+        top.error(f"unrecognized arguments: {' '.join(more)}")
+    if words is not None:
+        words += more
     if not (args.command or args.cpu_dir):
-        top.error("a command is needed: build, check, test or ir")
+        top.error("a command is needed: build, check, test, run or ir")
     try:
         if args.cpu_dir:
-            print(commands.cpu_dir())
+            print(commands.CPU_SOURCES)
             return 0
         return _COMMANDS[args.command](args)
     except UsageError as error:
@@ -58,6 +64,10 @@ def _summary(outcome: Outcome) -> str:
     elif outcome.passed:
         under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
         parts.append(f"{counted(outcome.passed, 'case')} passed{under}")
+    if outcome.skipped:
+        parts.append(
+            f"{outcome.skipped} skipped, as only the interpreter finds their hazards"
+        )
     if outcome.not_run and not outcome.failed:
         parts.append(f"not run, for lack of a case: {listing(outcome.not_run)}")
     return f"{outcome.path}: {'; '.join(parts)}"
@@ -96,7 +106,7 @@ def _check(args: argparse.Namespace) -> int:
 
 def _test(args: argparse.Namespace) -> int:
     failed, ran = False, 0
-    for outcome in commands.test(args.files, args.soc):
+    for outcome in commands.test(args.files, args.on, args.soc):
         failed |= _report(outcome)
         ran += outcome.passed
         print(_summary(outcome), flush=True)
@@ -125,7 +135,7 @@ def _build(args: argparse.Namespace) -> int:
             else "the generated files are current"
         )
         return int(bool(stale))
-    changed = set(output.write(files))
+    changed = set(output.write_generated(files))
     for outcome in outcomes:
         folder = Path(args.folder, Path(outcome.path).stem)
         done = (
@@ -142,4 +152,26 @@ def _build(args: argparse.Namespace) -> int:
     return 0
 
 
-_COMMANDS = {"build": _build, "check": _check, "test": _test, "ir": _ir}
+def _run(args: argparse.Namespace) -> int:
+    from ascgen.driver import output
+
+    outcome = commands.run(
+        args.file,
+        args.on,
+        args.soc,
+        args.kernel,
+        args.ranks,
+        args.values,
+        args.folder,
+        args.format,
+    )
+    if _report(outcome):
+        return 1
+    output.write(outcome.files)
+    print(
+        f"{outcome.path}: wrote {counted(len(outcome.files), 'file')} to {args.folder}"
+    )
+    return 0
+
+
+_COMMANDS = {"build": _build, "check": _check, "test": _test, "run": _run, "ir": _ir}

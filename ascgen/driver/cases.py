@@ -13,6 +13,7 @@ from ascgen.driver.compare import compare
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
 from ascgen.driver.simulator import per_rank, rank_count
+from ascgen.driver.targets import Found, Target
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir.diagnostics import (
     CODES,
@@ -24,14 +25,10 @@ from ascgen.ir.diagnostics import (
 )
 from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Arrays, Binder, Launch, Request
-from ascgen.sim.machine import Machine
-from ascgen.sim.schedules import IN_STEP, Schedule
 
 ROUNDS = (
     3  # a flag or a row that is left over shows only if the next launch has other data
 )
-
-Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,11 @@ class Trial:
     @property
     def ranks(self) -> int:
         return len(self.requests[0].values)
+
+    @property
+    def hazards(self) -> set[str]:
+        """The codes that the cases expect, apart from a failed requirement."""
+        return {case.error or "" for case in self.cases} & set(CODES) - {"requirement"}
 
     def wrong_values(self, index: int, rank: int, outputs: Arrays) -> Found:
         case, expected = self.cases[index], self.requests[index].hints[rank]
@@ -78,7 +80,8 @@ class Trial:
                 found = rest
         return found
 
-    def labelled(self, found: Found, suffix: str = "") -> list[Diagnostic]:
+    def labelled(self, found: Found, label: str) -> list[Diagnostic]:
+        suffix = f", {label}" if label else ""
         return distinct(
             replace(
                 self.compiled.locate(d),
@@ -98,25 +101,26 @@ def run_case(
     compiled: Compiled,
     kernel: Kernel,
     maker: CaseMaker,
-    chip: Chip,
-    schedules: Sequence[Schedule],
+    targets: Sequence[Target],
     launched: set[str],
-) -> list[Diagnostic]:
-    """The reports of one case, under the first of `schedules` that gives any.
+) -> list[Diagnostic] | None:
+    """The reports of one case, on the first of `targets` that gives any.
 
-    The names of the kernels that it launches are added to `launched`.
+    None if the case expects a hazard, and they cannot find one. The names of the kernels
+    that it launches are added to `launched`.
     """
     try:
         trial = prepare(compiled, kernel, maker)
         launched.update(request.variants[0].kernel.name for request in trial.requests)
-        launches = bind(trial, chip)
+        launches = bind(trial, targets[0].chip)
     except HazardError as error:
         return [
             replace(compiled.locate(d), case=maker.label) for d in error.diagnostics
         ]
-    for schedule in schedules if launches else ():
-        suffix = "" if schedule is IN_STEP else f", schedule: {schedule.name}"
-        if found := trial.labelled(_interpret(trial, launches, schedule), suffix):
+    for target in targets if launches else ():
+        if trial.hazards and not target.finds_hazards:
+            return None
+        if found := trial.labelled(_run(trial, launches, target), target.label):
             return found
     return []
 
@@ -181,23 +185,16 @@ def bind(trial: Trial, chip: Chip) -> list[Launch]:
         raise
 
 
-def _interpret(trial: Trial, launches: Sequence[Launch], schedule: Schedule) -> Found:
+def _run(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
     wrong: Found = []
 
     def collect(index: int, rank: int, outputs: Arrays) -> None:
         wrong.extend(trial.wrong_values(index, rank, outputs))
 
-    machine = Machine(trial.ranks, schedule)
-    found = machine.run(launches, collect)
-    ran = max(number for _, number in found) if machine.halted else len(launches)
-    errors = [case.error for case in trial.cases]
-    # A race shows in whichever launch first meets it, so a case that expects one takes any.
-    raced = [
-        each
-        for each in found
-        if each[0].code != "requirement" and each[0].code in errors
-    ]
-    if raced:
-        return [each for each in found if each not in raced]
+    found, halted = target.run(launches, collect)
+    # A hazard shows in whichever launch first meets it, so a case that expects one takes any.
+    if trial.hazards & {diagnostic.code for diagnostic, _ in found}:
+        return [each for each in found if each[0].code not in trial.hazards]
+    ran = max(number for _, number in found) if halted else len(launches)
     # After a hazard, wrong values are only its symptom.
     return trial.unexpected(found, ran) or wrong

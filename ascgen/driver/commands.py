@@ -10,9 +10,10 @@ from pathlib import Path
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import UsageError, load
 from ascgen.ir.diagnostics import Diagnostic, HazardError, counted, distinct, listing
+from ascgen.native import CPU_SOURCES, NativeError
 from ascgen.ops.chips import CHIPS, Chip, find_chip
 
-__all__ = ["Outcome", "UsageError", "counted", "listing"]
+__all__ = ["CPU_SOURCES", "Outcome", "UsageError", "counted", "listing"]
 
 
 @dataclass
@@ -23,9 +24,10 @@ class Outcome:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     passed: int = 0
     failed: int = 0
+    skipped: int = 0  # cases that expect a hazard, where none can be found
     schedules: int = 1
     not_run: list[str] = field(default_factory=list)  # kernels that no case launches
-    files: dict[Path, str] = field(default_factory=dict)
+    files: dict[Path, bytes] = field(default_factory=dict)
     ir: str = ""
 
 
@@ -45,28 +47,32 @@ def _each_file(
                 work(compiled, outcome)
         except HazardError as error:
             outcome.diagnostics += error.diagnostics
+        except NativeError as error:
+            raise UsageError(str(error)) from None
         outcome.diagnostics = distinct(outcome.diagnostics)
         yield outcome
 
 
 def _run_cases(
-    compiled: Compiled,
-    outcome: Outcome,
-    chip: Chip,
-    first_only: bool = False,
-    thorough: bool = False,
+    compiled: Compiled, outcome: Outcome, on: str, chip: Chip, first_only: bool = False
 ) -> None:
-    from ascgen.driver import cases  # a static build never needs the interpreter
-    from ascgen.sim.schedules import SCHEDULES
+    """`on` is sim, cpu or npu, or empty for the interpreter under every schedule."""
+    from ascgen.driver import (  # a static build never needs the interpreter
+        cases,
+        targets,
+    )
 
-    schedules = SCHEDULES if thorough else SCHEDULES[:1]
-    outcome.schedules, launched = len(schedules), set[str]()
+    chosen = (
+        [targets.target(compiled, on, chip)] if on else targets.every_schedule(chip)
+    )
+    outcome.schedules, launched = len(chosen), set[str]()
     for kernel in compiled.kernels:
         for maker in kernel.cases[: 1 if first_only else None]:
-            found = cases.run_case(compiled, kernel, maker, chip, schedules, launched)
-            outcome.diagnostics += found
+            found = cases.run_case(compiled, kernel, maker, chosen, launched)
+            outcome.diagnostics += found or []
+            outcome.skipped += found is None
             outcome.failed += bool(found)
-            outcome.passed += not found
+            outcome.passed += found == []
     names = dict.fromkeys(kernel.name for kernel in compiled.module.kernels)
     outcome.not_run = [name for name in names if name not in launched]
 
@@ -82,14 +88,14 @@ def check(paths: Sequence[str], soc: str) -> Iterator[Outcome]:
     chip = chip_named(soc)
     return _each_file(
         paths,
-        lambda compiled, outcome: _run_cases(compiled, outcome, chip, thorough=True),
+        lambda compiled, outcome: _run_cases(compiled, outcome, "", chip),
     )
 
 
-def test(paths: Sequence[str], soc: str) -> Iterator[Outcome]:
+def test(paths: Sequence[str], on: str, soc: str) -> Iterator[Outcome]:
     chip = chip_named(soc)
     return _each_file(
-        paths, lambda compiled, outcome: _run_cases(compiled, outcome, chip)
+        paths, lambda compiled, outcome: _run_cases(compiled, outcome, on, chip)
     )
 
 
@@ -108,15 +114,38 @@ def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Out
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         if not static:
-            _run_cases(compiled, outcome, chip, first_only=True)
+            _run_cases(compiled, outcome, "sim", chip, first_only=True)
         stem = Path(outcome.path).stem
         with compiled.locating():
             files = emit(compiled.module, stem, chip)
-        outcome.files = {Path(folder, stem, name): text for name, text in files.items()}
+        outcome.files = {
+            Path(folder, stem, name): text.encode() for name, text in files.items()
+        }
 
     return list(_each_file(paths, work))
 
 
-def cpu_dir() -> Path:
-    """The C++ sources of the CPU build."""
-    return Path(__file__).resolve().parent.parent / "native" / "cpu"
+def run(
+    path: str,
+    on: str,
+    soc: str,
+    kernel: str | None,
+    ranks: int,
+    assignments: Sequence[str],
+    folder: str,
+    suffix: str,
+) -> Outcome:
+    from ascgen.driver import run_files, simulator, targets
+
+    chip = chip_named(soc)
+    if not 1 <= ranks <= simulator.MAX_RANKS:
+        raise UsageError(f"--ranks must be from 1 to {simulator.MAX_RANKS}")
+
+    def work(compiled: Compiled, outcome: Outcome) -> None:
+        target = targets.target(compiled, on, chip)
+        files = run_files.run_files(
+            compiled, target, kernel, ranks, assignments, suffix
+        )
+        outcome.files = {Path(folder, name): data for name, data in files.items()}
+
+    return next(_each_file([path], work))

@@ -1,4 +1,4 @@
-"""Puts generated files on disk, all of them or none."""
+"""Puts files on disk, all of them or none."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from ascgen.driver.loader import UsageError
 from ascgen.emit.files import SIGNATURE
 
-Files = Mapping[Path, str]
+Files = Mapping[Path, bytes]
 
 
 def _is_ours(path: Path) -> bool:
@@ -34,26 +34,31 @@ def differing(files: Files) -> list[Path]:
     try:
         return [
             path
-            for path, text in files.items()
-            if not path.is_file()
-            or path.read_bytes().replace(b"\r\n", b"\n") != text.encode()
+            for path, data in files.items()
+            if not path.is_file() or path.read_bytes().replace(b"\r\n", b"\n") != data
         ]
     except OSError as error:
         raise UsageError(f"{error.filename}: {error.strerror}") from None
 
 
-def write(files: Files) -> list[Path]:
-    """Replaces the files that differ, and gives their paths. On a failure, all stay as they were."""
+def write_generated(files: Files) -> list[Path]:
+    """Replaces the files that differ, and gives their paths. It replaces only ascgen's own."""
     changed = differing(files)
+    for path in changed:
+        if os.path.lexists(path) and not _is_ours(path):
+            raise UsageError(
+                f"{path} was not written by ascgen; move it, or use another -o"
+            )
+    write({path: files[path] for path in changed})
+    return changed
+
+
+def write(files: Files) -> None:
+    """On a failure, all the files stay as they were."""
     try:
-        for path in changed:
-            if path.exists() and not _is_ours(path):
-                raise UsageError(
-                    f"{path} was not written by ascgen; move it, or use another -o"
-                )
         with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as undo:
-            staged = [_stage(path, files[path], cleanup, undo) for path in changed]
-            for path, new in zip(changed, staged, strict=True):
+            staged = [_stage(path, files[path], cleanup, undo) for path in files]
+            for path, new in zip(files, staged, strict=True):
                 if path.exists():
                     undo.callback(
                         os.replace, shutil.copy2(path, new.with_name("old")), path
@@ -66,18 +71,17 @@ def write(files: Files) -> list[Path]:
         raise UsageError(
             f"cannot write {error.filename2 or error.filename or 'the output'}: {error.strerror}"
         ) from None
-    return changed
 
 
 def _stage(
-    path: Path, text: str, cleanup: contextlib.ExitStack, undo: contextlib.ExitStack
+    path: Path, data: bytes, cleanup: contextlib.ExitStack, undo: contextlib.ExitStack
 ) -> Path:
-    """Writes `text` beside `path`, on the same file system, so that a rename can put it there."""
+    """Writes `data` beside `path`, on the same file system, so that a rename can put it there."""
     for folder in reversed(path.parents):
         if not folder.is_dir():
             folder.mkdir()
             undo.callback(shutil.rmtree, folder, ignore_errors=True)
     scratch = Path(tempfile.mkdtemp(prefix=".ascgen-", dir=path.parent))
     cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-    (scratch / "new").write_bytes(text.encode())
+    (scratch / "new").write_bytes(data)
     return scratch / "new"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -11,8 +12,10 @@ from ascgen.emit import text
 from ascgen.emit.device import device_context
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
+from ascgen.emit.programs import ProgramCode
 from ascgen.ir import nodes as n
 from ascgen.ir.printer import print_module
+from ascgen.ir.programs import programs_of
 from ascgen.ops import chips
 
 # Every generated file has this in its first lines, which is how a build knows its own.
@@ -25,6 +28,8 @@ _TEMPLATES = {
     "{}_host.cpp": "shmem/host.cpp.j2",
     "ascgen_device.h": "device.h.j2",
     "ascgen_checks.h": "checks.h.j2",
+    "ascgen_program.h": "program/support.h.j2",
+    "main.cpp": "program/main.cpp.j2",
     "CMakeLists.txt": "CMakeLists.txt.j2",
 }
 
@@ -50,17 +55,43 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def emit(module: n.Module, stem: str, chip: chips.Chip) -> dict[str, str]:
-    """The sources for the shmem transport. The same module always gives the same bytes."""
+def _context(module: n.Module, stem: str, chip: chips.Chip) -> dict[str, Any]:
     plan = Plan(module, stem, chip)
     option = "" if chip == chips.DEFAULT_CHIP else f" --soc {chip.name}"
     banner = f"{SIGNATURE} from {plan.source}: `ascgen build {plan.source}{option}`. Do not edit."
-    context = {"plan": plan, "stem": stem, "banner": banner, "chips": chips}
-    context |= device_context(plan) | Host(plan).context()
-    files = {f"{stem}.ir": print_module(module)}
-    for pattern, template in _TEMPLATES.items():
-        rendered = _environment().get_template(template).render(context)
-        files[pattern.format(stem)] = (
-            rendered if pattern.endswith(".txt") else text.wrap(rendered)
-        )
-    return files
+    host = Host(plan)
+    context = {
+        "plan": plan,
+        "host": host,
+        "stem": stem,
+        "banner": banner,
+        "chips": chips,
+    }
+    context |= device_context(plan) | host.context()
+    context["programs"] = [
+        ProgramCode(host, each).context() for each in programs_of(module)
+    ]
+    return context
+
+
+def _render(template: str, context: dict[str, Any]) -> str:
+    rendered = _environment().get_template(template).render(context)
+    return rendered if template.endswith(".txt.j2") else text.wrap(rendered)
+
+
+def emit(module: n.Module, stem: str, chip: chips.Chip) -> dict[str, str]:
+    """The sources for the shmem transport. The same module always gives the same bytes."""
+    context = _context(module, stem, chip)
+    files = {
+        name.format(stem): _render(each, context) for name, each in _TEMPLATES.items()
+    }
+    return files | {f"{stem}.ir": print_module(module)}
+
+
+def emit_runner(module: n.Module, stem: str, chip: chips.Chip) -> dict[str, str]:
+    """A CMake project around `emit`'s files, in generated/, that makes any launches it is told to."""
+    context = _context(module, stem, chip)
+    return {
+        name: _render(f"runner/{name}.j2", context)
+        for name in ("runner.cpp", "CMakeLists.txt")
+    }

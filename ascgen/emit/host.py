@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ascgen.emit.expressions import Code, Expressions
-from ascgen.emit.plan import Entry, Plan
+from ascgen.emit.plan import Argument, Entry, Plan
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
@@ -22,7 +22,7 @@ from ascgen.ops.table import needs_real_cores
 _SHOWN = {Scalar.INT: "{}", Scalar.FLOAT: "AsFloat({})", Scalar.BOOL: "AsBool({})"}
 
 
-class _Sizes(Expressions):
+class Sizes(Expressions):
     """Sizes in the host's `Size`, whose arithmetic notices overflow and division by zero."""
 
     def leaf(self, expr: n.Expr) -> Code:
@@ -51,20 +51,44 @@ class Host:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.module, self.of = plan, plan.module, plan.names.of
         self.bounds = Bounds(self.module.dims, self.module.constraints)
-        self.sizes = _Sizes(plan.names, self.bounds)
+        self.sizes = Sizes(plan.names, self.bounds)
         self.fixed_dims = [dim for dim in plan.dims if dim.name in plan.fixed]
         self.variables = dict.fromkeys(
             w.variable for w in self.module.windows if w.variable
         )
+        self.fields = [(self.of(dim.name), _bounds_of(dim)) for dim in self.fixed_dims]
+        if "cores" in plan.fixed:
+            self.fields.append(("cores", "of every launch"))
+
+    def given(self, entry: Entry) -> list[Argument]:
+        """The arguments that the caller of a launch supplies."""
+        return [
+            each
+            for each in entry.arguments
+            if isinstance(each.source, (n.TensorParam, n.ScalarParam))
+            or (
+                isinstance(each.source, n.DimDecl)
+                and each.source.name not in self.plan.fixed
+            )
+        ]
+
+    def size_checks(self, entry: Entry) -> list[str]:
+        """What must hold between the sizes of a launch."""
+        used, windows = entry.usage, [window.ref for window in entry.usage.windows]
+        own = (
+            each for each in used.constraints if not size_names(each) <= self.plan.fixed
+        )
+        shapes = self._shape_checks(
+            ref for ref, _ in used.tensors if ref not in windows
+        )
+        return list(dict.fromkeys([*self._constraint_checks(own), *shapes]))
 
     def context(self) -> dict[str, Any]:
-        fields = [(self.of(dim.name), _bounds_of(dim)) for dim in self.fixed_dims]
-        if "cores" in self.plan.fixed:
-            fields.append(("cores", "of every launch"))
         return {
-            "fields": fields,
+            "fields": self.fields,
             "dtype_fields": [self.of(name) for name in self.variables],
             "dtypes": [name.upper() for name in DTYPES],
+            "itemsizes": [dtype.itemsize for dtype in DTYPES.values()],
             "servers": self._servers(),
             "create_checks": list(self._create_checks()),
             "windows": [self._window(window) for window in self.module.windows],
@@ -95,7 +119,7 @@ class Host:
             "bytes": size,
         }
 
-    def _dim_checks(self, dims: Iterable[n.DimDecl], known: set[str]) -> Iterator[str]:
+    def dim_checks(self, dims: Iterable[n.DimDecl], known: set[str]) -> Iterator[str]:
         for dim in dims:
             name = self.of(dim.name)
             if dim.default and size_names(dim.default) <= known:
@@ -105,10 +129,13 @@ class Host:
 
     def _constraint_checks(self, constraints: Iterable[n.Constraint]) -> Iterator[str]:
         for each in constraints:
-            shown = [string(f"{readable(each.condition)} does not hold, with")]
-            for index, name in enumerate(sorted(size_names(each))):
-                shown += string(f"{',' * bool(index)} {name} = "), self.sizes.name(name)
-            yield f"check.That({self.sizes.text(each.condition)}, {', '.join(shown)});"
+            lead, shown = f"{readable(each.condition)} does not hold", []
+            for name in sorted(size_names(each)):
+                shown += string(
+                    f"{lead}, {'with ' * (not shown)}{name} = "
+                ), self.sizes.name(name)
+                lead = ""
+            yield f"check.That({self.sizes.text(each.condition)}, {', '.join(shown or [string(lead)])});"
 
     def _shape_checks(self, refs: Iterable[n.Ref]) -> Iterator[str]:
         for ref in refs:
@@ -121,7 +148,7 @@ class Host:
 
     def _create_checks(self) -> Iterator[str]:
         known = self.plan.fixed
-        yield from self._dim_checks(
+        yield from self.dim_checks(
             [d for d in self.module.dims if d.name in known], known
         )
         everyone = [c for c in self.module.constraints if size_names(c) <= known]
@@ -146,7 +173,7 @@ class Host:
                 name = f"windows_[{self.module.windows.index(source)}]"
             elif isinstance(source, n.Workspace):
                 name = f"workspace_ + {name}"
-            elif isinstance(source, n.ScalarParam) or source.name not in fixed:
+            elif argument in self.given(entry):
                 params.append(f"{argument.scalar_type} {name}")
                 if isinstance(source, n.DimDecl):
                     docs.append(f"{name}: {_bounds_of(source)}")
@@ -191,16 +218,10 @@ class Host:
                 )
                 yield f"check.That(sizes_.{field} == DType::{dtype.name.upper()}, {message});"
         known = {dim.name for dim in used.dims} | set(BUILTINS)
-        yield from self._dim_checks(
+        yield from self.dim_checks(
             [dim for dim in used.dims if dim.name not in fixed], known
         )
-        yield from self._constraint_checks(
-            c for c in used.constraints if not size_names(c) <= fixed
-        )
-        windows = [window.ref for window in used.windows]
-        yield from self._shape_checks(
-            ref for ref, _ in used.tensors if ref not in windows
-        )
+        yield from self.size_checks(entry)
         for param in kernel.params:
             name, label = self.of(param.name), string(param.name)
             if isinstance(param, n.TensorParam):

@@ -146,7 +146,7 @@ class HostProgram:
         if not name.isidentifier() or name in formulas.names or name in self.tensors:
             raise Invalid(f"{name!r} cannot name an argument", "use a new identifier")
         options = {
-            key: dict(v[:2] for v in self._all(key)).get(name)
+            key: {v[0]: v[1] for v in self._all(key)}.get(name)
             for key in ("default", "min", "env")
         }
         argument = Argument(name, INT, env=options["env"])

@@ -34,9 +34,8 @@ struct Layout {
 };
 
 // Also fills in the defaults of `sizes`.
-Layout LayOut([[maybe_unused]] Sizes &sizes, Checks &check)
+Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Checks &check)
 {
-    [[maybe_unused]] const int64_t ranks = aclshmem_n_pes();
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
     Layout layout;
     check.Place("the control area", 0, layout.bytes);
@@ -79,14 +78,12 @@ Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
 
 } // namespace
 
-Status Context::WindowBytes(Sizes sizes, size_t *bytes)
+Status Context::WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes)
 {
     Checks check;
     check.That(bytes != nullptr, "bytes is null");
-    if (!check.That(aclshmemx_init_status() == ACLSHMEM_STATUS_IS_INITIALIZED, "SHMEM is not initialised")) {
-        return Refused(check.error);
-    }
-    const Layout layout = LayOut(sizes, check);
+    check.Dim("ranks", ranks, 1, INT32_MAX, 1);
+    const Layout layout = LayOut(sizes, ranks, check);
     if (!check.error.empty()) {
         return Refused(check.error);
     }
@@ -101,7 +98,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
     }
     Checks check;
     check.That(!created_, "the context has been created already");
-    const Layout layout = LayOut(sizes, check);
+    const Layout layout = LayOut(sizes, aclshmem_n_pes(), check);
     const size_t needed = static_cast<size_t>(layout.bytes);
     if (needed == 0) {
         base = nullptr;
@@ -113,8 +110,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
     if (status.ok() && base != nullptr) {
         status = Called("aclrtMemset", aclrtMemset(base, needed, 0, needed));
     }
-    // Agree has a barrier, and so has calloc after it zeroes. No peer can signal into a window that is yet to be
-    // zeroed.
+    // A barrier follows the zeroing, in Agree or in calloc, so no peer's first signal can be wiped.
     status = Agree(status, sizes, base);
     if (!status.ok()) {
         return status;

@@ -41,8 +41,8 @@ public:
     Context(const Context &) = delete;
     Context &operator=(const Context &) = delete;
 
-    // The bytes of symmetric heap that Create needs at a `base` of the caller's.
-    static Status WindowBytes(Sizes sizes, size_t *bytes);
+    // The bytes of symmetric heap that the windows take. It needs no SHMEM yet, so it can size the heap.
+    static Status WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes);
 
     // Collective: it fails on all ranks if one has bad or different sizes. Without a `base`, it allocates the windows.
     // A `base` lies on 512 bytes, at the same place of every rank's heap. Either way, it zeroes them.

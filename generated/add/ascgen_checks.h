@@ -3,7 +3,6 @@
 // What the host file checks its arguments with.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <sstream>

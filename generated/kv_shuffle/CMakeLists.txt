@@ -89,3 +89,10 @@ elseif(ASCGEN_TARGET STREQUAL "npu")
 else()
     message(FATAL_ERROR "ASCGEN_TARGET must be npu or cpu, not ${ASCGEN_TARGET}")
 endif()
+
+# A program around each kernel, unless this folder is part of a larger project.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    add_executable(ascgen_run_kv_shuffle main.cpp)
+    set_target_properties(ascgen_run_kv_shuffle PROPERTIES OUTPUT_NAME "kv_shuffle")
+    target_link_libraries(ascgen_run_kv_shuffle PRIVATE ascgen::kv_shuffle)
+endif()

@@ -37,9 +37,8 @@ struct Layout {
 };
 
 // Also fills in the defaults of `sizes`.
-Layout LayOut([[maybe_unused]] Sizes &sizes, Checks &check)
+Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Checks &check)
 {
-    [[maybe_unused]] const int64_t ranks = aclshmem_n_pes();
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
     int64_t &blocks = sizes.blocks;
     int64_t &heads = sizes.heads;
@@ -118,14 +117,12 @@ std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
 
 } // namespace
 
-Status Context::WindowBytes(Sizes sizes, size_t *bytes)
+Status Context::WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes)
 {
     Checks check;
     check.That(bytes != nullptr, "bytes is null");
-    if (!check.That(aclshmemx_init_status() == ACLSHMEM_STATUS_IS_INITIALIZED, "SHMEM is not initialised")) {
-        return Refused(check.error);
-    }
-    const Layout layout = LayOut(sizes, check);
+    check.Dim("ranks", ranks, 1, INT32_MAX, 1);
+    const Layout layout = LayOut(sizes, ranks, check);
     if (!check.error.empty()) {
         return Refused(check.error);
     }
@@ -140,7 +137,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
     }
     Checks check;
     check.That(!created_, "the context has been created already");
-    const Layout layout = LayOut(sizes, check);
+    const Layout layout = LayOut(sizes, aclshmem_n_pes(), check);
     const size_t needed = static_cast<size_t>(layout.bytes);
     if (needed == 0) {
         base = nullptr;
@@ -152,8 +149,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
     if (status.ok() && base != nullptr) {
         status = Called("aclrtMemset", aclrtMemset(base, needed, 0, needed));
     }
-    // Agree has a barrier, and so has calloc after it zeroes. No peer can signal into a window that is yet to be
-    // zeroed.
+    // A barrier follows the zeroing, in Agree or in calloc, so no peer's first signal can be wiped.
     status = Agree(status, sizes, base);
     if (!status.ok()) {
         return status;
@@ -190,7 +186,7 @@ Status Context::kv_shuffle_i8(aclrtStream stream, void *k_cache, void *v_cache, 
     Checks check;
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("moves", moves, 0, INT64_MAX, 1);
-    check.That(cores <= 48, "cores <= 48 does not hold, with", " cores = ", cores);
+    check.That(cores <= 48, "cores <= 48 does not hold, with cores = ", cores);
     check.SharedTensor("k_cache", k_cache, Size(blocks) * heads * page * head_dim, 1);
     check.SharedTensor("v_cache", v_cache, Size(blocks) * heads * page * head_dim, 1);
     check.Tensor("pair_list", pair_list, Size(ranks) * 2 * 8, 8);
@@ -227,7 +223,7 @@ Status Context::kv_shuffle_f16(aclrtStream stream, void *k_cache, void *v_cache,
     Checks check;
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("moves", moves, 0, INT64_MAX, 1);
-    check.That(cores <= 48, "cores <= 48 does not hold, with", " cores = ", cores);
+    check.That(cores <= 48, "cores <= 48 does not hold, with cores = ", cores);
     check.SharedTensor("k_cache", k_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.SharedTensor("v_cache", v_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.Tensor("pair_list", pair_list, Size(ranks) * 2 * 8, 8);
@@ -264,7 +260,7 @@ Status Context::kv_shuffle_bf16(aclrtStream stream, void *k_cache, void *v_cache
     Checks check;
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("moves", moves, 0, INT64_MAX, 1);
-    check.That(cores <= 48, "cores <= 48 does not hold, with", " cores = ", cores);
+    check.That(cores <= 48, "cores <= 48 does not hold, with cores = ", cores);
     check.SharedTensor("k_cache", k_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.SharedTensor("v_cache", v_cache, Size(blocks) * heads * page * head_dim * 2, 2);
     check.Tensor("pair_list", pair_list, Size(ranks) * 2 * 8, 8);

@@ -1,0 +1,197 @@
+"""Makes launches with the emitted C++, and gives the same results as the interpreter does."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import struct
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ascgen.driver.compiler import Compiled
+from ascgen.emit.files import emit, emit_runner
+from ascgen.emit.host import Host
+from ascgen.emit.plan import Plan
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic
+from ascgen.ir.scalars import evaluate
+from ascgen.ir.types import DTYPES, align_up
+from ascgen.native import NativeError, ranks
+from ascgen.native.toolchain import build_runner
+from ascgen.ops.chips import Chip
+from ascgen.sim.host import Collect
+from ascgen.sim.launch import Launch
+
+_STEM = "kernels"
+# The code for a refusal of the CPU build, by the words in it.
+_REFUSALS = {
+    "misaligned": "misaligned",
+    "out of range|no rank": "out-of-bounds",
+    "SetFlag|WaitFlag|still set": "event-misuse",
+    "holds a scalar store|dst at UB": "pipe-race",
+    "SIGFPE": "int-overflow",
+}
+
+
+def _words(*numbers: int) -> bytes:
+    return struct.pack(f"<{len(numbers)}q", *numbers)
+
+
+def _tensors(
+    launch: Launch, rank: int
+) -> Iterator[tuple[n.TensorParam, tuple[int, ...], int]]:
+    """Each tensor parameter, with its shape and its bytes."""
+    for param in launch.code.kernel.params:
+        if isinstance(param, n.TensorParam):
+            kind = param.ref.type
+            shape = tuple(evaluate(size, launch.sizes[rank]) for size in kind.shape)
+            yield param, shape, math.prod(shape) * kind.dtype.itemsize
+
+
+class Native:
+    """The kernels of one file, built for `target` when they are first launched."""
+
+    def __init__(self, compiled: Compiled, target: str, chip: Chip) -> None:
+        self.module, self.target, self.chip = compiled.module, target, chip
+        self.label, self.finds_hazards = f"on the {target.upper()}", False
+        self._host = Host(Plan(self.module, _STEM, chip))
+
+    def sources(self) -> dict[str, str]:
+        files = emit(self.module, _STEM, self.chip)
+        generated = {f"generated/{name}": text for name, text in files.items()}
+        return generated | emit_runner(self.module, _STEM, self.chip)
+
+    @functools.cached_property
+    def _runner(self) -> Path:
+        return build_runner(self.sources(), self.target)
+
+    def run(
+        self, launches: Sequence[Launch], collect: Collect
+    ) -> tuple[list[tuple[Diagnostic, int]], bool]:
+        """The reports, each with the number of its launch, and whether the run was cut short."""
+        count, found, complete = len(launches[0].sizes), [], len(launches)
+        runner = self._runner
+        try:
+            with tempfile.TemporaryDirectory(prefix="ascgen-") as name:
+                folder = Path(name)
+                for rank in range(count):
+                    with open(folder / f"{rank}.in", "wb") as file:
+                        file.writelines(self._script(launches, rank))
+                    (folder / f"{rank}.out").touch()
+                failure = ranks.run_ranks(
+                    runner, folder, count, self.target, self.chip.name
+                )
+                for rank in range(count):
+                    with open(folder / f"{rank}.out", "rb") as results:
+                        messages = list(_results(results, launches, rank, collect))
+                    complete = min(complete, len(messages))
+                    found += [
+                        (_requirement(launches[index], message), index + 1)
+                        for index, message in enumerate(messages)
+                        if message
+                    ]
+        except OSError as error:
+            raise NativeError(f"cannot pass the data to the ranks: {error}") from None
+        if failure:
+            index = min(complete, len(launches) - 1)
+            found.append((_failure(launches[index], failure), index + 1))
+        return found, bool(failure)
+
+    def _script(self, launches: Sequence[Launch], rank: int) -> Iterator[bytes]:
+        """What runner.cpp reads."""
+        yield _words(*self._creation(launches))
+        shared = {
+            (param.name, param.ref.type.dtype, shape): size
+            for launch in launches
+            for param, shape, size in _tensors(launch, rank)
+            if param.role is n.Role.SHARED
+        }
+        yield _words(len(shared), *shared.values(), len(launches))
+        for launch in launches:
+            index = self.module.kernels.index(launch.code.kernel)
+            tensors, inputs = list(_tensors(launch, rank)), launch.inputs[rank]
+            yield _words(index, launch.cores, len(tensors))
+            for param, shape, size in tensors:
+                key = param.name, param.ref.type.dtype, shape
+                slot = list(shared).index(key) if param.role is n.Role.SHARED else -1
+                data = inputs[param.name].tobytes() if param.name in inputs else b""
+                yield _words(slot, size, param.role is not n.Role.IN, len(data))
+                yield data
+            values = {**launch.sizes[rank], **inputs}
+            for argument in self._host.given(self._host.plan.entries[index]):
+                if isinstance(argument.source, (n.ScalarParam, n.DimDecl)):
+                    layout = "<d" if argument.scalar_type == "float" else "<q"
+                    yield struct.pack(layout, values[argument.source.name])
+
+    def _creation(self, launches: Sequence[Launch]) -> Iterator[int]:
+        """The fields of Sizes. Those that no launch uses take their smallest value."""
+        sizes = {
+            name: size for launch in launches for name, size in launch.sizes[0].items()
+        }
+        for dim in self._host.fixed_dims:
+            yield sizes.get(dim.name, align_up(dim.min, dim.multiple_of))
+        if "cores" in self._host.plan.fixed:
+            yield sizes["cores"]
+        used = [window for launch in launches for window in launch.code.usage.windows]
+        for variable in self._host.variables:
+            window = next(
+                w for w in (*used, *self.module.windows) if w.variable == variable
+            )
+            yield 1 + list(DTYPES.values()).index(window.ref.type.dtype)
+
+
+def _results(
+    file: BinaryIO, launches: Sequence[Launch], rank: int, collect: Collect
+) -> Iterator[str]:
+    """Collects each launch that `rank` finished, and gives its failed requirement, if any."""
+    for index, launch in enumerate(launches):
+        if len(head := file.read(8)) < 8:
+            return
+        message = file.read(struct.unpack("<q", head)[0]).decode(errors="replace")
+        outputs = {}
+        for param, shape, size in _tensors(launch, rank):
+            if param.role is not n.Role.IN:
+                if len(data := file.read(size)) < size:
+                    return
+                outputs[param.name] = np.frombuffer(
+                    data, param.ref.type.dtype.numpy
+                ).reshape(shape)
+        collect(index, rank, outputs)
+        yield message
+
+
+def _requirement(launch: Launch, message: str) -> Diagnostic:
+    where, _, text = message.partition(": ")
+    loc = launch.code.kernel.loc
+    for stmt in launch.code.usage.statements:
+        if isinstance(stmt, n.Require):
+            parts = (
+                re.escape(p) if isinstance(p, str) else r"[-+.\w]+"
+                for p in stmt.message
+            )
+            if re.fullmatch("".join(parts), text):
+                loc = stmt.loc
+                break
+    return Diagnostic("requirement", text, loc, notes=(f"on {where}",))
+
+
+def _failure(launch: Launch, failure: ranks.Failure) -> Diagnostic:
+    first, *rest = failure.message.removeprefix("ascgen-cpu: ").split("\n")
+    if failure.status == ranks.NO_SETUP:
+        raise NativeError(first)
+    code = next(
+        (c for words, c in _REFUSALS.items() if re.search(words, first)), "wrong-value"
+    )
+    if failure.status in (None, ranks.HANG):
+        code = "deadlock"
+    advice = (
+        "ascgen check runs the same case in the interpreter, which can name the line"
+    )
+    return Diagnostic(
+        code, first, launch.code.kernel.loc, notes=tuple(rest[:12]), help=advice
+    )

@@ -1,0 +1,223 @@
+"""`ascgen run`: one launch on arrays that come from files, and go to files."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ascgen.driver.compiler import Compiled
+from ascgen.driver.loader import UsageError
+from ascgen.driver.targets import Target
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
+from ascgen.ir.scalars import evaluate
+from ascgen.ir.spell import readable
+from ascgen.ir.types import BF16, DTYPES, DType
+from ascgen.sim.launch import Arrays, Binder, Request
+from ascgen.sim.pycode import KernelCode
+
+
+def _variants(compiled: Compiled, name: str | None) -> list[KernelCode]:
+    names = list(dict.fromkeys(kernel.name for kernel in compiled.module.kernels))
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name not in names:
+        raise UsageError(
+            f"--kernel must name {listing(names, 'or') or 'a kernel, and the file has none'}"
+        )
+    return compiled.variants(name)
+
+
+def _pairs(assignments: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals or name not in known:
+            hint = suggestion(name, known) if equals else ""
+            raise UsageError(
+                f"{assignment}: expected NAME=VALUE for {listing(known, 'or')}; {hint}".rstrip(
+                    "; "
+                )
+            )
+        if pairs.setdefault(name, value) != value:
+            raise UsageError(f"{name} is given twice")
+    return pairs
+
+
+def _number(name: str, text: str, rank: int, ranks: int) -> int | float:
+    """`text` holds one number, or one for each rank."""
+    words = text.split(",")
+    if len(words) in (1, ranks):
+        for kind in int, float:
+            with contextlib.suppress(ValueError):
+                return kind(words[rank % len(words)])
+    raise UsageError(
+        f"{name}={text}: expected a number, or one for each rank with commas between"
+    )
+
+
+def _load(path: str) -> np.ndarray[Any, Any] | bytes:
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    if not (path.lower().endswith(".npy") or data.startswith(b"\x93NUMPY")):
+        return data
+    try:
+        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # NumPy's header parser raises all sorts
+        raise UsageError(
+            f"{path} is not a whole .npy file of numbers: {error}"
+        ) from None
+    # NumPy saves bfloat16 as two raw bytes.
+    return array.view(BF16.numpy) if array.dtype == np.dtype("V2") else array
+
+
+def _shaped(data: bytes, kind: n.ViewType, sizes: Mapping[str, Any], path: str) -> Any:
+    """`data` as an array, or None while more than one of its sizes is unknown."""
+    shape = []
+    for size in kind.shape:
+        try:
+            shape.append(evaluate(size, sizes))
+        except (KeyError, ArithmeticError, ValueError):
+            shape.append(None)
+    row = math.prod(size for size in shape if size is not None) * kind.dtype.itemsize
+    if shape.count(None) > 1 or (None in shape and not row and not data):
+        return None
+    whole = [len(data) // max(row, 1) if size is None else size for size in shape]
+    if min(whole, default=0) < 0 or math.prod(whole) * kind.dtype.itemsize != len(data):
+        sizes_text = ", ".join(
+            readable(s) if k is None else str(k)
+            for s, k in zip(kind.shape, shape, strict=True)
+        )
+        needed = f"a multiple of {row}" if None in shape else str(row)
+        raise UsageError(
+            f"{path} has {len(data)} bytes, but {kind.dtype}[{sizes_text}] takes {needed}"
+        )
+    return np.frombuffer(data, kind.dtype.numpy).reshape(whole)
+
+
+def _rank_values(
+    variants: Sequence[KernelCode], pairs: Mapping[str, str], rank: int, ranks: int
+) -> Arrays:
+    kernel = variants[0].kernel
+    tensors = [p.name for p in kernel.params if isinstance(p, n.TensorParam)]
+    paths = {
+        name: pairs[name].replace("{rank}", str(rank))
+        for name in tensors
+        if name in pairs
+    }
+    values: Arrays = {}
+    for name, text in pairs.items():
+        if name in paths:
+            values[name] = _load(paths[name])
+        elif name not in dict(kernel.dtypes):
+            values[name] = _number(name, text, rank, ranks)
+        elif text in (
+            options := {dict(code.kernel.dtypes)[name].name for code in variants}
+        ):
+            values[name] = DTYPES[text]
+        else:
+            raise UsageError(
+                f"{name}={text}: expected {listing(sorted(options), 'or')}"
+            )
+    sizes = {"ranks": ranks, "cores": kernel.cores, **values}
+    for _ in range(2 * len(paths)):  # one array's shape may tell another's
+        for name in paths:
+            kind = _type(variants, name, values)
+            if isinstance(values[name], bytes):
+                array = _shaped(values[name], kind, sizes, paths[name])
+                values[name] = values[name] if array is None else array
+            for size, length in zip(
+                kind.shape, getattr(values[name], "shape", ()), strict=False
+            ):
+                if isinstance(size, n.Dim):
+                    sizes.setdefault(size.name, length)
+    for name in paths:
+        if isinstance(values[name], bytes):
+            dims = listing(
+                [readable(size) for size in _type(variants, name, values).shape]
+            )
+            raise UsageError(
+                f"{paths[name]} has no shape of its own; give all but one of {dims} as NAME=VALUE"
+            )
+    return values
+
+
+def _type(variants: Sequence[KernelCode], name: str, values: Arrays) -> n.ViewType:
+    """The type of the tensor `name`. Raw bytes need the dtypes to be settled."""
+
+    def fits(kernel: n.Kernel) -> bool:
+        own: dict[str, DType] = {
+            p.name: p.ref.type.dtype
+            for p in kernel.params
+            if isinstance(p, n.TensorParam)
+        }
+        arrays = (k for k in own if isinstance(values.get(k), np.ndarray))
+        named = all(
+            values.get(variable, dtype) == dtype for variable, dtype in kernel.dtypes
+        )
+        return named and all(values[k].dtype.name == own[k].numpy_name for k in arrays)
+
+    kernels = [code.kernel for code in variants if fits(code.kernel)] or [
+        variants[0].kernel
+    ]
+    types = [
+        p.ref.type
+        for k in kernels
+        for p in k.params
+        if isinstance(p, n.TensorParam) and p.name == name
+    ]
+    if len(set(types)) > 1 and isinstance(values[name], bytes):
+        variable, dtype = kernels[0].dtypes[0]
+        raise UsageError(
+            f"the file of {name} has no dtype of its own; give one, as in {variable}={dtype}"
+        )
+    return types[0]
+
+
+def run_files(
+    compiled: Compiled,
+    target: Target,
+    name: str | None,
+    ranks: int,
+    assignments: Sequence[str],
+    suffix: str,
+) -> dict[str, bytes]:
+    """The output files by name. Raises HazardError on any report."""
+    variants = _variants(compiled, name)
+    kernel, dims = variants[0].kernel, [dim.name for dim in compiled.module.dims]
+    pairs = _pairs(
+        assignments,
+        [*(p.name for p in kernel.params), *dict(kernel.dtypes), *dims, "cores"],
+    )
+    values = [_rank_values(variants, pairs, rank, ranks) for rank in range(ranks)]
+    cores = {each.pop("cores", None) for each in values}
+    if len(cores) > 1:
+        raise UsageError("cores must be the same on all ranks")
+    try:
+        launches = Binder(ranks, target.chip).bind(
+            [Request(variants, values, cores.pop())]
+        )
+    except HazardError as error:
+        raise UsageError(error.diagnostics[0].message) from None
+    files = {}
+
+    def collect(launch: int, rank: int, outputs: Arrays) -> None:
+        for output, array in outputs.items():
+            data = io.BytesIO()
+            if suffix == "npy":
+                np.save(data, array)
+            else:
+                data.write(array.tobytes())
+            files[f"{output}{f'_{rank}' * (ranks > 1)}.{suffix}"] = data.getvalue()
+
+    if found := target.run(launches, collect)[0]:
+        raise HazardError(distinct(compiled.locate(d) for d, _ in found))
+    return files

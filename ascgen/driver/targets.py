@@ -1,0 +1,53 @@
+"""Where launches run: in the interpreter under some schedule, or as compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ascgen.driver.compiler import Compiled
+from ascgen.ir.diagnostics import Diagnostic
+from ascgen.ops.chips import Chip
+from ascgen.sim.host import Collect
+from ascgen.sim.launch import Launch
+from ascgen.sim.machine import Machine
+from ascgen.sim.schedules import IN_STEP, SCHEDULES, Schedule
+
+Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
+
+
+class Target(Protocol):
+    chip: Chip
+    label: str  # for the reports; empty for the usual one
+    finds_hazards: bool
+
+    def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
+        """The reports, and whether the run was cut short."""
+
+
+@dataclass
+class Interpreter:
+    chip: Chip
+    schedule: Schedule
+    label: str = ""
+    finds_hazards: bool = True
+
+    def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
+        machine = Machine(len(launches[0].sizes), self.schedule)
+        return machine.run(launches, collect), machine.halted
+
+
+def target(compiled: Compiled, on: str, chip: Chip) -> Target:
+    if on == "sim":
+        return Interpreter(chip, IN_STEP)
+    from ascgen.driver.native_run import Native
+
+    return Native(compiled, on, chip)
+
+
+def every_schedule(chip: Chip) -> list[Target]:
+    return [
+        Interpreter(chip, each, "" if each is IN_STEP else f"schedule: {each.name}")
+        for each in SCHEDULES
+    ]

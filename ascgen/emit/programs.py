@@ -1,0 +1,245 @@
+"""What main.cpp holds: a function for each kernel's program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ascgen.emit.expressions import UNARY, Code, Expressions
+from ascgen.emit.host import Host, Sizes
+from ascgen.emit.names import Names
+from ascgen.emit.plan import Entry
+from ascgen.emit.text import string
+from ascgen.ir import algebra
+from ascgen.ir import nodes as n
+from ascgen.ir.formulas import Text, Word
+from ascgen.ir.programs import Argument, HostProgram
+from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
+from ascgen.ir.types import DType
+
+
+class _Formulas(Sizes):
+    """Integers are checked, as sizes are, and floats are doubles."""
+
+    def __init__(self, host: Host, program: HostProgram) -> None:
+        super().__init__(Names([], host.plan.names), host.bounds)
+        self._kernels = {*program.dims, *program.scalars, *program.tensors}
+        self._arguments = {argument.name for argument in program.arguments}
+
+    def name(self, size: str) -> str:
+        if size in ("ranks", "rank", "cores", "ranks_per_server"):
+            return size
+        if size in self._kernels:
+            return self.names.of(size)
+        if size in self._arguments:
+            return self.names.of(size, ("argument", size))
+        return f"row_.{size}"
+
+    def leaf(self, expr: n.Expr) -> Code:
+        if not isinstance(expr, n.Var):
+            return super().leaf(expr)
+        name, _, attribute = expr.name.partition(".")
+        return Code(
+            self.name(name) + (f".{attribute}" if attribute else ""),
+            narrow=expr.type is INT,
+        )
+
+    def code(self, expr: n.Expr) -> Code:
+        code = super().code(expr)
+        if isinstance(expr, n.Const) and code.text.endswith("f"):
+            return code._replace(text=repr(expr.value))
+        return code
+
+    def operation(self, expr: n.Apply, args: list[Code]) -> Code:
+        if expr.op == "float":
+            return Code(f"static_cast<double>({self.value(expr.args[0])})")
+        if type_of(expr.args[-1]) is not FLOAT:
+            return super().operation(expr, args)
+        if expr.op in ("min", "max", "abs"):
+            return Code(f"std::{expr.op}({', '.join(arg.text for arg in args)})")
+        if expr.op == "if":
+            args[0] = Code(self.value(expr.args[0]), UNARY)
+        return Expressions.operation(self, expr, args)
+
+    def value(self, expr: n.Expr) -> str:
+        """`expr` as a plain number. The program stops if it has none."""
+        code = self.code(expr)
+        return (
+            code.text
+            if code.narrow or type_of(expr) is FLOAT
+            else f"Exact({code.text})"
+        )
+
+    def joined(self, text: Text) -> str:
+        parts = []
+        for part in text:
+            if isinstance(part, str):
+                parts.append(string(part))
+            elif isinstance(part, Word):
+                parts.append(self.name(part.name))
+            else:
+                shape = {FLOAT: "Decimals({})", BOOL: "AsBool({})", INT: "{}"}[
+                    type_of(part)
+                ]
+                parts.append(shape.format(self.value(part)))
+        plain = len(text) == 1 and isinstance(text[0], str)
+        return parts[0] if plain else f"Join({', '.join(parts or [string('')])})"
+
+
+class ProgramCode:
+    def __init__(self, host: Host, program: HostProgram) -> None:
+        self.host, self.program = host, program
+        self.entries = [e for e in host.plan.entries if e.kernel.name == program.name]
+        self.formulas = formulas = _Formulas(host, program)
+        self.name, self.value, self.joined = (
+            formulas.name,
+            formulas.value,
+            formulas.joined,
+        )
+
+    def context(self) -> dict[str, Any]:
+        program, kernel = self.program, self.entries[0].kernel
+        return {
+            "program": program,
+            "code": self,
+            "function": self.host.of(f"run_{program.name}", ("program", program.name)),
+            "usage": string(" ".join([program.name, *self._usage()])),
+            "servers": kernel.ranks_per_server or "ranks",
+            "arguments": list(self._arguments()),
+            "sizes": list(self._sizes()),
+            "checks": self.host.size_checks(self.entries[0]),
+            "tensors": list(self._tensors()),
+            "launches": [(self._chosen(e), self._call(e)) for e in self.entries],
+            "ub_bytes": self._by_variant(
+                [str(_ub_bytes(entry)) for entry in self.entries]
+            ),
+        }
+
+    def _usage(self) -> Iterator[str]:
+        positional = [each for each in self.program.arguments if each.env is None]
+        for index, argument in enumerate(positional):
+            word = "|".join(argument.choices) or argument.name
+            optional = all(map(self.program.is_optional, positional[index:]))
+            yield f"[{word}]" if optional else word
+
+    def _arguments(self) -> Iterator[str]:
+        program = self.program
+        for argument in program.arguments:
+            yield self._argument(argument)
+        yield "args_.End();"
+        if all(argument.name != "cores" for argument in program.arguments):
+            yield f"const int64_t cores = {self.entries[0].kernel.cores};"
+
+    def _argument(self, argument: Argument) -> str:
+        label, default = string(argument.name), argument.default
+        word = f"args_.Next({label})"
+        if argument.env is not None:
+            word = f"args_.Environment({string(argument.env)})"
+        if default is not None:
+            (only,) = default if argument.kind else (None,)
+            word += f".Or({self.value(only) if isinstance(only, n.Expr) else self.joined(default)})"
+        elif self.program.is_optional(argument):
+            word += ".Or(DEFAULT)"
+        name = self.name(argument.name)
+        if argument.choices:
+            table = ", ".join(
+                f"{{{string(k)}, {_element(v)}}}" for k, v in argument.choices.items()
+            )
+            return f"const Choice {name} = {word}.OneOf({{{table}}});"
+        if argument.kind is not INT:
+            kind, method = (
+                ("double", "Real") if argument.kind else ("std::string", "Text")
+            )
+            return f"[[maybe_unused]] const {kind} {name} = {word}.{method}();"
+        scalar = self.program.scalars.get(argument.name)
+        limits = [*scalar.dtype.limits] if scalar else []
+        if argument.min is not None:
+            limits[:1] = [max([argument.min, *limits[:1]])]
+        bounds = ", ".join(self.formulas.text(n.Const(limit)) for limit in limits)
+        mark = "" if argument.name in self.program.dims else "[[maybe_unused]] const "
+        return f"{mark}int64_t {name} = {word}.Integer({bounds});"
+
+    def _sizes(self) -> Iterator[str]:
+        """Gives every dim its value, and fills in the sizes that the windows are created with."""
+        program, host = self.program, self.host
+        given = {argument.name for argument in program.arguments}
+        for name, path in program.read_dims.items():
+            yield f"int64_t {self.name(name)} = ReadNumber({self.joined(path)}, {string(name)});"
+        for name in program.dims:
+            if name not in given and name not in program.read_dims:
+                yield f"int64_t {self.name(name)} = DEFAULT;"
+        yield from host.dim_checks(
+            program.dims.values(), {*program.dims, "ranks", "cores", "ranks_per_server"}
+        )
+        for name, _ in host.fields:
+            yield f"sizes.{name} = {name};"
+        for variable in host.variables:
+            own = variable in dict(self.entries[0].kernel.dtypes)
+            first = next(
+                w.ref.type.dtype for w in host.module.windows if w.variable == variable
+            )
+            element = f"{self.name(variable)}.element" if own else _element(first)
+            yield f"sizes.{host.of(variable)} = static_cast<DType>({element});"
+
+    def _chosen(self, entry: Entry) -> str:
+        """Whether the arguments have chosen `entry`'s dtypes."""
+        dtypes = entry.kernel.dtypes
+        return " && ".join(
+            f"{self.name(v)}.element == {_element(t)}" for v, t in dtypes
+        )
+
+    def _by_variant(self, texts: list[str]) -> str:
+        """The one of `texts` that belongs to the dtypes that were chosen."""
+        if len(set(texts)) == 1:
+            return texts[0]
+        for index, (variable, _) in enumerate(self.entries[0].kernel.dtypes):
+            if texts == [_element(e.kernel.dtypes[index][1]) for e in self.entries]:
+                return f"{self.name(variable)}.element"
+        pairs = zip(map(self._chosen, self.entries), texts[:-1], strict=False)
+        return "".join(f"{test} ? {text} : " for test, text in pairs) + texts[-1]
+
+    def _tensors(self) -> Iterator[dict[str, Any]]:
+        program = self.program
+        for index, (name, param) in enumerate(program.tensors.items()):
+            forms = [
+                [p for p in k.params if isinstance(p, n.TensorParam)][index]
+                for k in program.variants
+            ]
+            count = algebra.product(param.ref.type.shape)
+            paths = {
+                key: getattr(program, key).get(name)
+                for key in ("read", "write", "compare")
+            }
+            yield {
+                "name": self.name(name),
+                "label": string(name),
+                "element": self._by_variant(
+                    [_element(form.ref.type.dtype) for form in forms]
+                ),
+                "count": self.formulas.text(count),
+                "shared": param.role is n.Role.SHARED,
+                **{
+                    key: None if path is None else self.joined(path)
+                    for key, path in paths.items()
+                },
+            }
+
+    def _call(self, entry: Entry) -> str:
+        args = ["session_.Stream()"]
+        for argument in self.host.given(entry):
+            name = self.name(getattr(argument.source, "name", ""))
+            if isinstance(argument.source, n.TensorParam):
+                name += ".device"
+            elif isinstance(argument.source, n.ScalarParam):
+                name = f"static_cast<{argument.scalar_type}>({name})"
+            args.append(name)
+        return f"context_.{entry.name}({', '.join([*args, 'cores'])})"
+
+
+def _element(dtype: DType) -> str:
+    return f"Element::{dtype.name.upper()}"
+
+
+def _ub_bytes(entry: Entry) -> int:
+    buffers = (stmt for stmt in entry.usage.statements if isinstance(stmt, n.Buffer))
+    return max(((each.offset or 0) + each.size for each in buffers), default=0)

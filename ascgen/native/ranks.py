@@ -1,0 +1,101 @@
+"""Starts a process for each rank, and sees to it that none outlives the run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ascgen.native import NativeError
+
+# The statuses with which the CPU build ends a rank.
+REFUSED, HANG, STOPPED_BY_PEER, NO_SETUP = 70, 71, 72, 73
+_GRACE = 2.0  # seconds for the other ranks to say why they stop
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a run ended early. A `status` of None means that it ran out of time."""
+
+    status: int | None
+    message: str
+
+
+def _patience() -> float:
+    text = os.environ.get("ASCGEN_TIMEOUT", "600")
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise NativeError(f"ASCGEN_TIMEOUT is {text!r}, not a positive number of seconds")
+
+
+def run_ranks(
+    runner: Path, folder: Path, ranks: int, target: str, soc: str
+) -> Failure | None:
+    """Rank r reads `folder/r.in`, and writes `folder/r.out`."""
+    patience, env = _patience(), {"ASCGEN_CPU_SOC": soc, **os.environ}
+    with contextlib.ExitStack() as stack:
+        port = stack.enter_context(socket.socket())
+        port.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{port.getsockname()[1]}"
+        if (
+            target == "npu"
+        ):  # SHMEM listens there; the CPU build only needs the number kept
+            port.close()
+        processes = []
+        for rank in range(ranks):
+            command = [
+                str(runner),
+                str(ranks),
+                str(rank),
+                address,
+                str(folder / f"{rank}.out"),
+            ]
+            with (
+                open(folder / f"{rank}.in", "rb") as stdin,
+                open(folder / f"{rank}.log", "wb") as log,
+            ):
+                try:
+                    process = subprocess.Popen(
+                        command, stdin=stdin, stdout=log, stderr=log, env=env
+                    )
+                except OSError as error:
+                    raise NativeError(
+                        f"cannot start rank {rank}: {error.strerror}"
+                    ) from None
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            processes.append(process)
+        statuses = _wait(processes, patience)
+    failed = [(status, rank) for rank, status in enumerate(statuses) if status]
+    if not failed:
+        timeout = Failure(
+            None, f"the ranks did not end within {patience:g} s (ASCGEN_TIMEOUT)"
+        )
+        return timeout if None in statuses else None
+    status, rank = min(failed, key=lambda each: each[0] == STOPPED_BY_PEER)
+    message = (folder / f"{rank}.log").read_text(errors="replace").strip()
+    if status < 0:
+        message = (
+            f"rank {rank} died of {signal.Signals(-status).name}\n{message}".strip()
+        )
+    return Failure(status, message or f"rank {rank} ended with status {status}")
+
+
+def _wait(
+    processes: Sequence[subprocess.Popen[bytes]], patience: float
+) -> list[int | None]:
+    deadline = time.monotonic() + patience
+    while True:
+        statuses = [process.poll() for process in processes]
+        if None not in statuses or time.monotonic() > deadline:
+            return statuses
+        if any(statuses):
+            deadline = min(deadline, time.monotonic() + _GRACE)
+        time.sleep(0.005)
