@@ -1,0 +1,225 @@
+"""What MoE dispatch and combine share: sizes, counting, the exchange of notes, and test data.
+
+Expert g lives on rank g // experts_per_rank. A route is one entry of expert_ids, and is
+numbered token * topk + k.
+"""
+
+import numpy as np
+
+import ascgen as asc
+
+MAX_EXPERTS = 1024  # on one rank
+MAX_RANKS = 1024  # UB holds a note for each
+
+T = asc.dtype_var("T", asc.i32, asc.f16, asc.bf16)
+BS = asc.dim("bs")
+H = asc.dim("h", min=1)
+TOPK = asc.dim("topk", min=1)
+EXPERTS = asc.dim("experts_per_rank", min=1, max=MAX_EXPERTS)
+MAX_BS = asc.dim("max_bs", default=BS)
+MAX_ROWS = asc.RANKS * MAX_BS * TOPK
+# The outputs count rows in i32.
+asc.constrain(BS <= MAX_BS, MAX_ROWS < 2**31)
+
+TILE = 8192  # elements of a row in one copy
+SLOTS = 3
+COLUMNS = 256  # of a table of counts, summed at a time
+
+# The note that one rank sends another: its verdict, its routes to that rank, and its bs.
+VERDICT, COUNT, TOKENS = 0, 1, 2
+NOTE = 3
+
+# A verdict is 0, or one of these with the rank and the entry at fault.
+BAD_EXPERT, BAD_COUNT, BAD_TOTAL, BAD_ROUTE, MISPLACED, REPEATED = 1, 2, 3, 4, 5, 6
+FAULTS = 8
+
+
+@asc.func
+def blame(fault, entry):
+    return (entry * asc.RANKS + asc.rank()) * FAULTS + fault
+
+
+@asc.func
+def explain(verdict):
+    """The fault, the rank and the entry that a verdict names."""
+    place = verdict // FAULTS
+    return verdict % FAULTS, place % asc.RANKS, place // asc.RANKS
+
+
+@asc.func
+def require_good_ids(verdict):
+    fault, culprit, route = explain(verdict)
+    asc.require(
+        fault != BAD_EXPERT,
+        f"expert id out of range: expert_ids[{route // TOPK}, {route % TOPK}] of rank "
+        f"{culprit} must be from 0 to {asc.RANKS * EXPERTS - 1}",
+    )
+
+
+@asc.func
+def share_of(count):
+    """This core's part of range(count)."""
+    return count * asc.core() // asc.CORES, count * (asc.core() + 1) // asc.CORES
+
+
+@asc.func
+def sum_over_cores(counts, table, earlier, total):
+    """Adds up the cores' counts: those of the cores before this one, and those of all."""
+    rows = asc.buffer(asc.i32, asc.CORES, COLUMNS)
+    asc.sync(asc.S, asc.MTE3)
+    asc.copy(table[asc.core()], counts)
+    asc.sync_cores()
+    for start in range(0, len(counts), COLUMNS):
+        width = min(COLUMNS, len(counts) - start)
+        running = total[start : start + width]
+        asc.copy(rows[:, :width], table[:, start : start + width])
+        asc.fill(running, 0)
+        asc.barrier()
+        for other in range(asc.CORES):
+            if earlier is not None and other == asc.core():
+                asc.add(earlier[start : start + width], running, 0)
+                asc.barrier(asc.V)
+            asc.add(running, running, rows[other, :width])
+            asc.barrier(asc.V)
+        asc.barrier()
+
+
+@asc.func
+def count_routes(ids, table, earlier, total):
+    """Counts the routes to each rank, and gives the verdict on this core's share of them."""
+    counts = asc.buffer(asc.i32, asc.RANKS)
+    asc.fill(counts, 0)
+    asc.sync(asc.V, asc.S)
+    verdict = 0
+    first, last = share_of(len(ids))
+    for route in range(first, last):
+        if not 0 <= ids[route] < asc.RANKS * EXPERTS:
+            verdict = blame(BAD_EXPERT, route)
+            break
+        peer = ids[route] // EXPERTS
+        counts[peer] += 1
+    sum_over_cores(counts, table, earlier, total)
+    return verdict
+
+
+@asc.func
+def first_verdict(verdicts):
+    found = asc.buffer(asc.i64, asc.CORES)
+    asc.copy(found, verdicts)
+    asc.sync(asc.MTE2, asc.S)
+    for other in range(asc.CORES):
+        if found[other]:
+            return found[other]
+    return 0
+
+
+@asc.func
+def exchange(turn, verdict, counts, notes, verdicts, mailbox, arrived):
+    """Swaps notes with every rank, and gives all cores of all ranks the same verdict.
+
+    What any rank stored before this call has arrived after it. No rank can get two turns
+    ahead of another, so two mailboxes are enough.
+    """
+    asc.store(verdicts[asc.core()], verdict)
+    # This drains every core's stores, so no signal can overtake the data.
+    asc.sync_cores()
+    if asc.core() < asc.RANKS:
+        verdict = first_verdict(verdicts)
+        for peer in range(asc.core(), asc.RANKS, asc.CORES):
+            notes[peer, VERDICT] = verdict
+            notes[peer, COUNT] = counts[peer]
+            notes[peer, TOKENS] = BS
+            asc.sync(asc.S, asc.MTE3)
+            asc.copy(mailbox.at(peer)[turn % 2, asc.rank()], notes[peer])
+        asc.sync(asc.MTE3, asc.S)
+        for peer in range(asc.core(), asc.RANKS, asc.CORES):
+            asc.signal(arrived.at(peer)[asc.rank()], turn)
+        for peer in range(asc.core(), asc.RANKS, asc.CORES):
+            asc.wait_until(arrived[peer] >= turn)
+    asc.sync_cores()
+
+    asc.copy(notes, mailbox[turn % 2])
+    asc.sync(asc.MTE2, asc.S)
+    for peer in range(asc.RANKS):
+        if notes[peer, VERDICT]:
+            return notes[peer, VERDICT]
+    return 0
+
+
+@asc.func
+def rows_received(notes):
+    total = 0
+    for source in range(asc.RANKS):
+        total += notes[source, COUNT]
+    return total
+
+
+@asc.func
+def move_row(dst, src, staged, loaded, stored, slot):
+    """Queues a row's tiles, so that later ones load while one stores. Gives the next slot."""
+    for start in range(0, H, TILE):
+        size = min(TILE, H - start)
+        stored[slot].wait()
+        asc.copy(staged[slot, :size], src[start : start + size])
+        loaded[slot].set()
+        loaded[slot].wait()
+        asc.copy(dst[start : start + size], staged[slot, :size])
+        stored[slot].set()
+        slot = (slot + 1) % SLOTS
+    return slot
+
+
+def random_rows(rng, count, h, dtype):
+    if dtype == asc.i32:
+        return rng.integers(-(10**6), 10**6, (count, h), dtype=np.int32)
+    return rng.standard_normal((count, h)).astype(dtype.numpy)
+
+
+def random_ids(rng, sizes, topk, choices):
+    """expert_ids for each rank, whose bs is in `sizes`. A token may name an expert twice."""
+    return [rng.choice(choices, (bs, topk)).astype(np.int32) for bs in sizes]
+
+
+def routing(ids, experts, max_bs=None):
+    """For each rank: assist_info, ep_recv_count and expert_token_nums, by their definition."""
+    ranks, topk = len(ids), ids[0].shape[1]
+    capacity = ranks * (max_bs or max(map(len, ids))) * topk
+    routes = [[] for _ in ids]
+    for source, table in enumerate(ids):
+        for (token, k), expert in np.ndenumerate(table):
+            routes[expert // experts].append((expert % experts, source, token, k))
+    tables = []
+    for arrivals in routes:
+        assist_info = np.zeros((capacity, 3), np.int32)
+        counts = np.zeros((experts, ranks), np.int32)
+        for row, (expert, source, token, k) in enumerate(sorted(arrivals)):
+            assist_info[row] = source, token, k
+            counts[expert, source] += 1
+        tables.append(
+            {
+                "assist_info": assist_info,
+                "ep_recv_count": counts.cumsum(dtype=np.int32),
+                "expert_token_nums": counts.sum(axis=1, dtype=np.int32),
+            }
+        )
+    return tables
+
+
+# Each rank's bs, and the experts that its tokens choose from, of two on each rank.
+TRAFFIC = {
+    "a rank with no tokens": ([4, 0, 3], range(6)),
+    "no tokens at all": ([0, 0, 0], range(6)),
+    "a rank with no arrivals": ([4, 4, 4], [0, 1, 4, 5]),
+    "all to one expert": ([4, 4, 4], [3]),
+    "one rank": ([5], range(2)),
+}
+
+# Each rank's bs, h, topk, experts per rank, cores.
+SHAPES = {
+    "one core": ([5, 2, 3], 37, 3, 3, 1),
+    "more cores than rows": ([3, 2], 1, 1, 5, 9),
+    "more ranks than cores": ([2, 1, 0, 2, 1], 17, 5, 1, 2),
+    "long rows": ([2, 3], 2 * TILE + 5, 2, 2, 2),
+    "many experts": ([5, 3], 8, 4, COLUMNS + 3, 2),
+    "many routes": ([33], 3, 4, 2, 1),
+}
