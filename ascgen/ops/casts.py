@@ -124,7 +124,7 @@ def _convert(src: Array, dst: DType, mode: str | None) -> Array:
     if dst.is_float:
         x = _widened(src)
         if src.dtype == dst.numpy:
-            return np.where(x == 0, 0, whole(x))  # this cast turns -0 into +0
+            return whole(x) + 0.0  # this cast turns -0 into +0
         precision, tiniest = _FORMATS[dst]
         exponent = np.maximum(np.frexp(x)[1] - precision, tiniest)
         rounded: Array = np.ldexp(whole(np.ldexp(x, -exponent)), exponent)
