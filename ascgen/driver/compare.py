@@ -30,13 +30,16 @@ def compare(
         if wanted.shape != actual.shape:
             shapes = f"{list(actual.shape)}{where}, but the case expects {list(wanted.shape)}"
             raise Invalid(f"{name} has shape {shapes}", code="wrong-value")
+        if wanted.dtype.kind in "OSUc":
+            raise TypeError("it is not an array of real numbers")
         good = _close(actual, wanted, rtol, atol)
     except (TypeError, ValueError) as error:
         raise Invalid(f"the case's {name} cannot be compared: {error}") from None
     if not good.all():
         index = tuple(np.argwhere(~good)[0])
+        element = f"{name}[{', '.join(map(str, index))}]" if index else name
         raise Invalid(
-            f"{name}[{', '.join(map(str, index))}] is {actual[index]}{where}, "
+            f"{element} is {actual[index]}{where}, "
             f"but the case expects {wanted[index]} ({np.sum(~good)} of {good.size} elements differ)",
             (
                 ""
@@ -48,8 +51,13 @@ def compare(
 
 
 def _close(actual: Any, wanted: Any, rtol: float, atol: float) -> np.ndarray[Any, Any]:
-    if actual.dtype.kind in "iu" and wanted.dtype.kind in "iub" and not (rtol or atol):
-        return np.asarray(actual == wanted)
+    if actual.dtype.kind in "iu" and wanted.dtype.kind in "iub":
+        same = np.asarray(actual == wanted)
+        if same.all() or not (rtol or atol):
+            return same
+        # As Python's integers: f64 cannot tell large neighbours apart.
+        a, b = actual.astype(object), wanted.astype(object)
+        return np.asarray(abs(a - b) <= atol + rtol * abs(b), bool)
     with np.errstate(all="ignore"):
         a, b = actual.astype(np.float64), wanted.astype(np.float64)
         return np.asarray(np.isclose(a, b, rtol, atol, equal_nan=True))

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ascgen.driver.compiler import Compiled, compile_kernels
 from ascgen.frontend.functions import Kernel, PerRank
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, counted, distinct
@@ -36,7 +38,9 @@ def per_rank(what: str, values: Any, ranks: int) -> Sequence[Mapping[str, Any]]:
 
 
 def rank_count(inputs: Any) -> int:
-    return max(len(inputs), 1) if isinstance(inputs, Sequence) else 1
+    if isinstance(inputs, Sequence) and all(isinstance(v, Mapping) for v in inputs):
+        return max(len(inputs), 1)
+    return 1
 
 
 def _compiled(kernel: Kernel) -> Compiled:
@@ -53,10 +57,13 @@ class Simulator:
     """Ranks that keep their windows and shared tensors from one launch to the next."""
 
     def __init__(self, ranks: int = 1) -> None:
-        if not 1 <= ranks <= MAX_RANKS:
-            raise ValueError(f"ranks must be from 1 to {MAX_RANKS}, not {ranks}")
-        self.ranks = ranks
-        self._binder, self._machine = Binder(ranks), Machine(ranks, open_ended=True)
+        if not isinstance(ranks, (int, np.integer)) or not 1 <= ranks <= MAX_RANKS:
+            raise ValueError(
+                f"ranks must be an integer from 1 to {MAX_RANKS}, not {ranks!r}"
+            )
+        self.ranks = int(ranks)
+        self._machine = Machine(self.ranks, open_ended=True)
+        self._binders: dict[str, Binder] = {}  # each file has windows of its own
         self._last: list[Diagnostic] = []
 
     def launch(self, kernel: Kernel, inputs: PerRank, **dims_and_scalars: Any) -> Any:
@@ -66,6 +73,10 @@ class Simulator:
         each rank. `cores=` overrides the kernel's default. Raises HazardError on any report.
         """
         compiled = _compiled(kernel)
+        if self._machine.halted and not self._last:
+            raise RuntimeError(
+                "a launch was interrupted, so this Simulator cannot go on"
+            )
         if self._machine.halted:
             note = "that launch never ended, so this Simulator cannot run another"
             raise HazardError(replace(d, notes=(*d.notes, note)) for d in self._last)
@@ -74,10 +85,11 @@ class Simulator:
         def collect(launch: int, rank: int, arrays: Arrays) -> None:
             outputs[rank] = {name: array.copy() for name, array in arrays.items()}
 
+        file = kernel.source.file
+        binder = self._binders.setdefault(file, Binder(self.ranks, file=file))
         with compiled.locating():
-            launches = self._binder.bind(
-                [self._request(compiled, inputs, dims_and_scalars)]
-            )
+            launches = binder.bind([self._request(compiled, inputs, dims_and_scalars)])
+        self._last = []
         found = self._machine.run(launches, collect)
         self._last = distinct(
             replace(compiled.locate(diagnostic), case=f"{kernel.name}, launch {launch}")
@@ -114,4 +126,6 @@ def simulate(kernel: Kernel, inputs: PerRank, **dims_and_scalars: Any) -> Any:
     Returns the outputs in the same form, and raises HazardError on any report. Dims and
     dtypes are inferred from the arrays where they can be. The arrays are not changed.
     """
-    return Simulator(rank_count(inputs)).launch(kernel, inputs, **dims_and_scalars)
+    simulator = Simulator(rank_count(inputs))
+    simulator._machine.open_ended = False  # so writes that nobody waits on go unlogged
+    return simulator.launch(kernel, inputs, **dims_and_scalars)

@@ -32,16 +32,26 @@ Clock = np.ndarray[Any, np.dtype[np.int32]]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Site:
-    """A statement, as reports and the running code need it. The host has no pipe."""
+    """A statement, as reports and the running code need it. The host has no pipe.
+
+    A load has a second site, `padding`, for the bytes that it writes after each row.
+    """
 
     loc: Loc
     pipe: Pipe | None = None
     stmt: n.Stmt | None = None
     detail: Any = None
+    padding: Site | None = None
+
+    @property
+    def is_padding(self) -> bool:
+        return self.pipe is Pipe.MTE2 and self.padding is None
 
 
 # (lane among all agents', tick, site, memory, launch number)
 Access = tuple[int, int, Site, Any, int]
+# The same with the memory's name, so that a history keeps no tensor alive.
+Use = tuple[int, int, Site, str]
 
 
 @dataclass(eq=False)
@@ -55,7 +65,17 @@ class Agent:
     published: deque[tuple[int, Site]] = field(
         default_factory=lambda: deque(maxlen=256)
     )
-    accesses: deque[Access] = field(default_factory=lambda: deque(maxlen=1024))
+    uses: list[deque[Use]] = field(
+        default_factory=lambda: [deque(maxlen=256) for _ in range(LANES)]
+    )
+
+    def last_uses(self, clock: Sequence[int]) -> list[Use]:
+        """Each lane's last use of GM that `clock` covers."""
+        found = (
+            next((use for use in reversed(uses) if use[1] <= tick), None)
+            for uses, tick in zip(self.uses, clock, strict=True)
+        )
+        return [use for use in found if use]
 
 
 class Publication(NamedTuple):
@@ -64,6 +84,12 @@ class Publication(NamedTuple):
     others: Clock
     base: int
     own: Sequence[int]
+
+    def covers(self, access: Access) -> bool:
+        lane, tick = access[:2]
+        if 0 <= lane - self.base < LANES:
+            return tick <= self.own[lane - self.base]
+        return lane < len(self.others) and bool(tick <= self.others[lane])
 
     def clock(self, size: int) -> Clock:
         whole = resized(self.others, size).copy()

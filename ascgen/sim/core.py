@@ -10,8 +10,9 @@ import numpy as np
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import evaluate
-from ascgen.ir.types import BLOCK, INT_MAX, DType, Pipe
+from ascgen.ir.types import BLOCK, DType, Pipe
 from ascgen.ops.table import OPS
+from ascgen.sim import faults
 from ascgen.sim.clocks import Agent, Site
 from ascgen.sim.memory import POISON, Codec, Memory, poisoned
 from ascgen.sim.ordering import Pipes
@@ -25,9 +26,8 @@ MAX_LAPS = 1 << 21  # of one while loop
 _PADDING = bytes([POISON]) * BLOCK
 
 Place = tuple[Memory, int]
-Axes = Sequence[
-    tuple[int, Sequence[int]]
-]  # a count, and each operand's stride in bytes
+# For each axis, a count and each operand's stride in bytes.
+Axes = Sequence[tuple[int, Sequence[int]]]
 
 
 class Ended(Exception):
@@ -54,6 +54,7 @@ class Core(Pipes):
         self.core, self.rank = agent.core, agent.rank
         self.server = self.rank // self.sizes["ranks_per_server"]
         self._buffers: dict[Site, Memory] = {}
+        self._moves_seen = -1
 
     def run(self) -> Iterator[None]:
         code = self.host.code
@@ -110,13 +111,7 @@ class Core(Pipes):
         return codec.read(memory.data, at)
 
     def load_u64(self, site: Site, memory: Memory, at: int, codec: Codec) -> int:
-        if (value := int(self.load(site, memory, at, codec))) > INT_MAX:
-            raise Invalid(
-                f"{value} does not fit a scalar, which is a signed 64-bit integer",
-                "read it through .view(asc.i64)",
-                "int-overflow",
-            )
-        return value
+        return faults.signed(self.load(site, memory, at, codec))
 
     def scalar_store(
         self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
@@ -147,7 +142,9 @@ class Core(Pipes):
                 "to wait for another core, use asc.wait_until: a plain load may never see its write",
                 "deadlock",
             )
-        if count <= 1024:
+        # Give way only while others get somewhere, or a thousand endless loops would take turns.
+        if self._moves_seen != self.machine.moves:
+            self._moves_seen = self.machine.moves
             self.machine.wake(self, last=True)
             yield
 
@@ -204,10 +201,12 @@ class Core(Pipes):
         for to, at in rows:
             if pipe == MTE2:
                 self._aligned(dst, to)
-                padded = size + -size % BLOCK
                 self.touch(src, at, at + size, READ, site, MTE2)
-                self.touch(dst, to, to + padded, WRITE, site, MTE2)
-                dst.data[to + size : to + padded] = _PADDING[: padded - size]
+                self.touch(dst, to, to + size, WRITE, site, MTE2)
+                if rest := -size % BLOCK:
+                    end = to + size
+                    self.touch(dst, end, end + rest, WRITE, site.padding or site, MTE2)
+                    dst.data[end : end + rest] = _PADDING[:rest]
             elif pipe == MTE3:
                 self._aligned(src, at)
                 self.touch(src, at, at + size, READ, site, MTE3)

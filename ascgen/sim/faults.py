@@ -16,8 +16,14 @@ def outside(
 ) -> NoReturn:
     what = f"index {start}" if stop is None else f"slice {start}:{stop}"
     where = f"axis {axis} of {view}" if axis else view
+    if stop is not None and 0 <= stop < start <= extent:
+        raise Invalid(
+            f"{what} of {where} ends before it starts",
+            "a slice is not clipped; limit its end with max(...)",
+            "out-of-bounds",
+        )
     hint = ""
-    if start < 0:
+    if min(start, stop or 0) < 0:
         hint = "only a constant index can count from the end"
     elif stop is not None and stop > extent:
         hint = "a slice is not clipped; limit it with min(...)"
@@ -49,6 +55,17 @@ def reinterpreted(view: str, size: int, start: int, *spans: int) -> int:
 
 def overflow(value: int) -> NoReturn:
     raise Invalid(f"{value} does not fit a 64-bit integer", code="int-overflow")
+
+
+def signed(value: int) -> int:
+    """An element of u64, as a scalar."""
+    if value > INT_MAX:
+        raise Invalid(
+            f"{value} does not fit a scalar, which is a signed 64-bit integer",
+            "read it through .view(asc.i64)",
+            "int-overflow",
+        )
+    return value
 
 
 def shift(count: int) -> int:

@@ -36,7 +36,7 @@ class Host(Pipes):
         self.tensors: dict[object, Memory] = {}
         self.epochs: dict[str | None, int] = {}
         self.arguments: list[Any] = []
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._counts: Counter[tuple[str, ...]] = Counter()
         self._arrived: list[Core] = []
         self._running = 0
 
@@ -83,12 +83,10 @@ class Host(Pipes):
         self.code, self.sizes = code, launch.sizes[self.rank]
         self._site = Site(code.kernel.loc)
         self.tensors, self.arguments, outputs = {}, [], []
-        self._counts["kernel", code.kernel.name] += 1
-        self.epochs = {None: self._counts["kernel", code.kernel.name]}
+        self.epochs = {None: self._count(launch.file, "kernel", code.kernel.name)}
         for window in code.usage.windows:
             name = window.ref.name
-            self._counts["window", name] += 1
-            self.epochs[name] = self._counts["window", name]
+            self.epochs[name] = self._count(launch.file, "window", name)
             self.tensors[name] = machine.symmetric(window.ref, launch)[self.rank]
         for stmt in code.usage.statements:
             if isinstance(stmt, n.Workspace):
@@ -105,6 +103,10 @@ class Host(Pipes):
             if param.role is not n.Role.IN:
                 outputs.append(memory)
         return outputs
+
+    def _count(self, *key: str) -> int:
+        self._counts[key] += 1
+        return self._counts[key]
 
     def _tensor(self, param: n.TensorParam, launch: Launch, given: Any) -> Memory:
         data = b"" if given is None else given.reshape(-1).view(np.uint8).data

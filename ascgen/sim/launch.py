@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, listing, suggestion
+from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
 from ascgen.ir.scalars import evaluate
-from ascgen.ir.types import DType
+from ascgen.ir.spell import spell_shape
+from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.usage import fixed_sizes, size_names
 from ascgen.ops.chips import DEFAULT_CHIP, Chip
 from ascgen.sim.limits import check_sizes, refused
@@ -20,6 +21,7 @@ from ascgen.sim.memory import codec
 from ascgen.sim.pycode import KernelCode
 
 Arrays = dict[str, Any]
+Filled = set[tuple[int, n.TensorParam]]  # the shared tensors with contents, by rank
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Launch:
     cores: int
     sizes: list[dict[str, int]]
     inputs: list[Arrays]
+    file: str = ""  # only the kernels of one file share windows
 
 
 @dataclass
@@ -51,14 +54,14 @@ class Binder:
     ranks: int
     chip: Chip = DEFAULT_CHIP
     fixed: dict[str, Any] = field(default_factory=dict)
-    filled: set[object] = field(
-        default_factory=set
-    )  # shared tensors that have contents
+    filled: Filled = field(default_factory=set)
+    file: str = ""
 
     def bind(self, requests: Sequence[Request]) -> list[Launch]:
         """Raises HazardError, and changes nothing, if the host code would refuse a launch."""
         fixed, filled = dict(self.fixed), set(self.filled)
-        launches = [self._start(request) for request in requests]
+        kept = {param for _, param in filled}
+        launches = [self._start(request, kept) for request in requests]
         names = {dim.name: None for each in launches for dim in each.code.usage.dims}
         for name in names:
             _default(name, launches, fixed)
@@ -68,9 +71,10 @@ class Binder:
                 hints = request.hints[rank] if request.hints else {}
                 _infer(kernel, {**hints, **launch.inputs[rank]}, sizes)
                 where = f" on rank {rank}" if self.ranks > 1 else ""
-                check_sizes(launch.code, sizes, self.chip, where)
                 try:
-                    _check_shapes(kernel, launch.inputs[rank], sizes, filled, rank)
+                    _check_given(kernel, launch.inputs[rank], filled, rank)
+                    check_sizes(launch.code, sizes, self.chip, where)
+                    _check_shapes(kernel, launch.inputs[rank], sizes)
                 except Invalid as error:
                     raise Invalid(error.message + where, error.help).at(
                         kernel.loc
@@ -79,17 +83,19 @@ class Binder:
         self.fixed, self.filled = fixed, filled
         return launches
 
-    def _start(self, request: Request) -> Launch:
+    def _start(self, request: Request, kept: set[n.TensorParam]) -> Launch:
+        """`kept` holds the shared tensors of earlier launches, and gains this one's."""
         kernel = request.variants[0].kernel
         try:
-            code = _variant(request)
+            code = _variant(request, kept)
+            kept |= _shared(code.kernel)
             cores = (
                 code.kernel.cores
                 if request.cores is None
                 else _whole("cores", request.cores)
             )
             servers = code.kernel.ranks_per_server or self.ranks
-            launch = Launch(code, cores, [], [])
+            launch = Launch(code, cores, [], [], self.file)
             for values in request.values:
                 sizes = {
                     "ranks": self.ranks,
@@ -108,6 +114,10 @@ def _tensors(kernel: n.Kernel) -> Iterator[n.TensorParam]:
     return (param for param in kernel.params if isinstance(param, n.TensorParam))
 
 
+def _shared(kernel: n.Kernel) -> set[n.TensorParam]:
+    return {param for param in _tensors(kernel) if param.role is n.Role.SHARED}
+
+
 def _whole(name: str, value: Any) -> int:
     if isinstance(value, np.ndarray) and value.shape == ():
         value = value.item()
@@ -118,29 +128,27 @@ def _whole(name: str, value: Any) -> int:
 
 def _dtype_name(value: Any) -> str:
     """What NumPy calls the dtype of an array, or a dtype."""
+    if isinstance(value, str):
+        value = DTYPES.get(value, value)  # to NumPy, "i8" has eight bytes
     if isinstance(value, DType):
         return value.numpy_name
     try:
-        return str(
-            (value.dtype if isinstance(value, np.ndarray) else np.dtype(value)).name
-        )
-    except TypeError:
+        is_array = isinstance(value, (np.ndarray, np.generic))
+        return str((value.dtype if is_array else np.dtype(value)).name)
+    except (TypeError, ValueError, SyntaxError):
         raise Invalid(f"{value!r} is not a dtype") from None
 
 
-def _variant(request: Request) -> KernelCode:
-    """The form of the kernel whose dtypes the arrays have."""
+def _variant(request: Request, kept: set[n.TensorParam]) -> KernelCode:
+    """The form of the kernel whose dtypes the arrays have, or else its kept tensors."""
     variants = list(request.variants)
     for values in (*request.values, *request.hints):
         for name, value in values.items():
             options = []
             for code in variants:
-                tensors = {p.name: p.ref.type.dtype for p in _tensors(code.kernel)}
-                own = (
-                    tensors
-                    if isinstance(value, np.ndarray)
-                    else dict(code.kernel.dtypes)
-                )
+                own = dict(code.kernel.dtypes)
+                if isinstance(value, (np.ndarray, np.generic)):
+                    own |= {p.name: p.ref.type.dtype for p in _tensors(code.kernel)}
                 options.append(own[name].numpy_name if name in own else None)
             if options[0] is None:
                 continue
@@ -152,13 +160,17 @@ def _variant(request: Request) -> KernelCode:
             ]
             if not matching and not any(values is hints for hints in request.hints):
                 wanted = listing(list(dict.fromkeys(options)), "or")
+                if name in dict(variants[0].kernel.dtypes):
+                    raise Invalid(f"{name} must be {wanted} here, not {given}")
                 raise Invalid(
                     f"{name} must have dtype {wanted}, not {given}",
                     "convert it with .astype(...)",
                 )
             variants = matching or variants
+    variants = [code for code in variants if _shared(code.kernel) <= kept] or variants
     if len(variants) > 1:
-        name, dtype = variants[0].kernel.dtypes[0]
+        choices = zip(variants[0].kernel.dtypes, variants[1].kernel.dtypes, strict=True)
+        name, dtype = next(a for a, b in choices if a != b)
         raise Invalid(
             f"no array tells the dtype {name}", f"give it as {name}={dtype!r}"
         )
@@ -180,6 +192,9 @@ def _sort(code: KernelCode, values: Mapping[str, Any], sizes: dict[str, int]) ->
             sizes[name] = _whole(name, value)
         elif name not in dict(code.kernel.dtypes):
             known = [*params, *dims]
+            if name == "ranks":
+                advice = "give a list of inputs, or use asc.Simulator(ranks=...)"
+                raise Invalid("a launch cannot set the number of ranks", advice)
             raise Invalid(
                 f"{code.kernel.name} has no parameter or dim called {name}",
                 suggestion(str(name), known) or f"it has {listing(known) or 'none'}",
@@ -188,12 +203,15 @@ def _sort(code: KernelCode, values: Mapping[str, Any], sizes: dict[str, int]) ->
 
 
 def _array(name: str, value: Any, dtype: DType) -> np.ndarray[Any, Any]:
+    """`value` in C order and native byte order. An array's dtype has been checked."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        return np.asarray(value, dtype.numpy, order="C")
     try:
-        array = np.asarray(value, dtype.numpy, order="C")
-        if (
-            isinstance(value, np.ndarray)
-            or dtype.is_float
-            or np.array_equal(array, value)
+        given = np.asarray(value)
+        with np.errstate(all="ignore"):
+            array = np.asarray(value, dtype.numpy, order="C")
+        if given.dtype.kind not in "OSUc" and (
+            dtype.is_float or np.array_equal(array, given)
         ):
             return array
     except (TypeError, ValueError, OverflowError):
@@ -204,13 +222,21 @@ def _array(name: str, value: Any, dtype: DType) -> np.ndarray[Any, Any]:
 def _scalar(name: str, value: Any, dtype: DType) -> Any:
     if not dtype.is_float:
         value = _whole(name, value)
-    elif isinstance(value, str) or np.ndim(value) or not hasattr(value, "__float__"):
+    elif not _is_real(value):
         raise Invalid(f"{name} must be a number, not {value!r}")
     try:
         with np.errstate(all="ignore"):
             return codec(dtype).read(codec(dtype).pack(value), 0)
     except Invalid as error:
         raise Invalid(f"{name}: {error.message}", code=error.code) from None
+    except OverflowError:
+        raise Invalid(f"{name} is too large for a float") from None
+
+
+def _is_real(value: Any) -> bool:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return not value.shape and bool(np.can_cast(value.dtype, np.float64))
+    return isinstance(value, numbers.Real)
 
 
 def _infer(kernel: n.Kernel, arrays: Mapping[str, Any], sizes: dict[str, int]) -> None:
@@ -283,24 +309,30 @@ def _default(name: str, launches: Sequence[Launch], fixed: Mapping[str, Any]) ->
             _infer(launch.code.kernel, launch.inputs[rank], launch.sizes[rank])
 
 
-def _check_shapes(
-    kernel: n.Kernel,
-    inputs: Arrays,
-    sizes: Mapping[str, int],
-    filled: set[object],
-    rank: int,
-) -> None:
+def _check_given(kernel: n.Kernel, inputs: Arrays, filled: Filled, rank: int) -> None:
+    """What needs no dim comes first, as it may be why a dim is unknown."""
     for param in kernel.params:
         role = param.role if isinstance(param, n.TensorParam) else None
-        key = (rank, param) if role is n.Role.SHARED else None
         if param.name not in inputs:
-            if role is not n.Role.OUT and key not in filled:
+            if role is not n.Role.OUT and (rank, param) not in filled:
                 raise Invalid(f"the input {param.name} is missing")
         elif isinstance(param, n.TensorParam):
+            shape, given = param.ref.type.shape, list(inputs[param.name].shape)
+            if len(given) != len(shape):
+                raise Invalid(
+                    f"{param.name} must have {counted(len(shape), 'axis')}, "
+                    f"{spell_shape(shape)}, but has shape {given}"
+                )
+            if role is n.Role.SHARED:
+                filled.add((rank, param))
+
+
+def _check_shapes(kernel: n.Kernel, inputs: Arrays, sizes: Mapping[str, int]) -> None:
+    for param in _tensors(kernel):
+        if param.name in inputs:
             shape = [evaluate(size, sizes) for size in param.ref.type.shape]
             if (given := list(inputs[param.name].shape)) != shape:
                 raise Invalid(f"{param.name} must have shape {shape}, not {given}")
-            filled |= {key} - {None}
 
 
 def _keep_fixed(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from ascgen.ir import nodes as n
@@ -57,6 +58,12 @@ def check_sizes(
             raise refused(
                 f"the shape {shape} of {ref.name} is negative or undefined{where}", loc
             )
+        # An empty tensor counts too: its strides are computed all the same.
+        if math.prod(filter(None, lengths)) * ref.type.dtype.itemsize > INT_MAX:
+            message = (
+                f"the shape {lengths} of {ref.name} is too large to address{where}"
+            )
+            raise refused(message, loc)
 
 
 def _broken_bound(dim: n.DimDecl, value: int) -> str:

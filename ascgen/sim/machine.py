@@ -26,7 +26,7 @@ from ascgen.sim.words import Watch
 
 
 class Machine:
-    """If `open_ended`, later runs may bring kernels that wait on any window of integers."""
+    """If `open_ended`, later runs may wait on any symmetric tensor of integers."""
 
     def __init__(
         self, ranks: int, schedule: Schedule = IN_STEP, open_ended: bool = False
@@ -34,8 +34,9 @@ class Machine:
         self.agents: list[Agent] = []
         self.reports = Reports(self.agents)
         self.has_counters = False
-        self.halted = False  # by a fault or a deadlock, in the middle of a launch
-        self._open_ended, self._waits_on_peers = open_ended, False
+        self.halted = False  # in the middle of a launch, as by a fault or a deadlock
+        self.moves = 0  # how often a task has been woken, or has ended
+        self.open_ended, self._waits_on_peers = open_ended, False
         self._agents: dict[tuple[int, int], Agent] = {}
         self._symmetric: dict[object, list[Memory]] = {}
         self._awaited: set[str] = set()
@@ -77,7 +78,7 @@ class Machine:
         shape = tuple(
             evaluate(size, launch.sizes[0]) for size in kind.shape + kind.strides
         )
-        key = ref.name, kind.dtype, shape
+        key = launch.file, ref.name, kind.dtype, shape
         peers = self._symmetric.setdefault(key, [])
         if not peers:
             peers += [
@@ -85,7 +86,9 @@ class Machine:
             ]
         for memory in peers:
             memory.peers = peers
-            if ref.name in self._awaited:
+            if ref.name in self._awaited or (
+                self.open_ended and not kind.dtype.is_float
+            ):
                 memory.watch = memory.watch or Watch(memory)
         return peers
 
@@ -106,6 +109,7 @@ class Machine:
 
     def wake(self, task: Pipes, last: bool = False) -> None:
         agent = task.agent
+        self.moves += not last
         priority = (
             math.inf if last else self._priority(agent.rank, agent.core, task.launch)
         )
@@ -123,6 +127,7 @@ class Machine:
         for host in self.hosts:
             host.make_room()
             self.start(host, host.run(launches, collect))
+        self.halted = True  # it stays so if the run is interrupted
         with np.errstate(all="ignore"):
             self.halted = not self._run_tasks()
         self._tasks.clear()
@@ -134,11 +139,6 @@ class Machine:
             self.agent(host.rank, core)
         self._awaited |= code.awaited
         self._waits_on_peers |= code.program.waits_on_peers
-        if self._open_ended:
-            windows = (window.ref for window in code.usage.windows)
-            self._awaited |= {
-                ref.name for ref in windows if not ref.type.dtype.is_float
-            }
         self.has_counters |= any(op.mode == "add" for op in code.usage.ops)
 
     def _run_tasks(self) -> bool:
@@ -150,6 +150,7 @@ class Machine:
                 next(tasks[task])
             except StopIteration:
                 del tasks[task]
+                self.moves += 1
             except Stop:
                 return False
             except (Invalid, ZeroDivisionError) as error:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ascgen.ir.types import Pipe
+from ascgen.sim import faults
 from ascgen.sim.clocks import (
     ALWAYS,
     LANES,
@@ -132,7 +133,8 @@ class Pipes:
             start, stop, kind, record, self.base, self.own[pipe], self.others
         )
         if self.machine.has_counters and kind != ADD and not memory.in_ub:
-            self.agent.accesses.append(access)
+            uses = self.agent.uses[access[0] - self.base]
+            uses.append((access[0], self.tick, site, memory.name))
         for conflict in conflicts or ():
             earlier, _, low, high = conflict
             if not (
@@ -162,9 +164,9 @@ class Pipes:
         own[LOAD] = self.tick
         self.agent.published.append((self.tick, site))
         publication = Publication(self.clock, self.base, own)
-        write = Write(
-            start, stop, bytes(memory.data[start:stop]), access, publication, add
-        )
+        old = bytes(memory.data[start:stop])
+        uses = self.agent.last_uses(own) if add else ()
+        write = Write(start, stop, old, access, publication, add, uses)
         words = [(word, word.value) for word in watch.overlapping(start, stop)]
         memory.data[start:stop] = data
         watch.log(write)
@@ -187,7 +189,7 @@ class Pipes:
 
     def wait_until(
         self, site: Site, memory: Memory, at: int, codec: Codec, op: str, bound: int
-    ) -> Iterator[None]:
+    ) -> Generator[None, None, int]:
         assert memory.watch
         word = memory.watch.word(at, codec)
         self.tick += 1
@@ -212,15 +214,17 @@ class Pipes:
             change.seen_by.setdefault(wait.access[0], wait.access)
         for change in later:
             if not wait.accepts(change.after):
-                self.reports.lost_signal(word, wait, change)
+                self.reports.lost_signal(word, wait, change, change.after)
+        for change, value in wait.setbacks():
+            self.reports.lost_signal(word, wait, change, value)
         word.remember(wait)
-        return wait.value  # type: ignore[return-value]
+        return faults.signed(wait.value)
 
     def _changed(self, word: Word, change: Change, knows: Knows) -> None:
-        word.changes.append(change)
+        word.append(change)
         for wait in word.ended_waits(knows):
             if not wait.accepts(change.after):
-                self.reports.lost_signal(word, wait, change)
+                self.reports.lost_signal(word, wait, change, change.after)
             elif change.write.is_add and wait.adds:
                 self._recount(word, wait, change)
         parked, word.parked = word.parked, []
@@ -235,12 +239,16 @@ class Pipes:
         assert wait.credit is not None and wait.known_before is not None
         lanes, credited = len(wait.credit), wait.credit
         wait.adds.append(late)
+        for change, value in wait.setbacks():
+            self.reports.lost_signal(word, wait, change, value)
         wait.credit = wait.counted(len(self.clock))[:lanes]
         left = np.maximum(wait.credit, wait.known_before)
         for lane in np.flatnonzero(left < credited):
             if lane // LANES == wait.access[0] // LANES:
                 continue
-            for access in self.machine.agents[lane // LANES].accesses:
-                if access[0] == lane and left[lane] < access[1] <= credited[lane]:
-                    self.reports.late_add(word, wait, late, access)
+            recent = self.machine.agents[lane // LANES].uses[lane % LANES]
+            published = (use for add in wait.adds for use in add.write.uses)
+            for use in (*published, *recent):
+                if use[0] == lane and left[lane] < use[1] <= credited[lane]:
+                    self.reports.late_add(word, wait, late, use)
                     return

@@ -139,7 +139,8 @@ class Program(PythonExpressions):
     def _site(
         self, stmt: n.Stmt, pipe: Pipe | None = None, detail: object = None
     ) -> str:
-        return self.constant(Site(self.loc, pipe, stmt, detail))
+        padding = Site(self.loc, pipe, stmt) if pipe is Pipe.MTE2 else None
+        return self.constant(Site(self.loc, pipe, stmt, detail, padding))
 
     def _event(self, event: n.EventRef) -> str:
         key = self.name("scalar", event.name)

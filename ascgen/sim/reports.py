@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, Invalid, Label, Loc, listing
+from ascgen.ir.diagnostics import Diagnostic, Invalid, Label, Loc, counted, listing
 from ascgen.ir.spell import spell
 from ascgen.ir.types import Pipe
-from ascgen.sim.clocks import HOST, LANES, LOAD, Access, Agent, Site
-from ascgen.sim.shadow import READ, Conflict
+from ascgen.sim.clocks import HOST, LANES, LOAD, Access, Agent, Site, Use
+from ascgen.sim.shadow import READ, WRITE, Conflict
 from ascgen.sim.words import Change, Wait, Word
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Reports:
     def __init__(self, agents: Sequence[Agent]) -> None:
         self._agents = agents
         self._raced: set[object] = set()
-        self._failed: dict[object, dict[int, str]] = {}
+        self._failed: dict[tuple[object, int], dict[int, tuple[int, str]]] = {}
         self._by_launch: dict[int, dict[object, Diagnostic]] = {}
 
     def take(self) -> list[tuple[Diagnostic, int]]:
@@ -42,21 +42,24 @@ class Reports:
         return found
 
     def _with_ranks(self, diagnostic: Diagnostic, launch: int) -> Diagnostic:
-        messages = self._failed.get((diagnostic.key, launch))
-        if not messages:
+        failed = self._failed.get((diagnostic.key, launch))
+        if not failed:
             return diagnostic
+        messages = {rank: message for rank, (_, message) in failed.items()}
         ranks = sorted(messages)
         same = [rank for rank in ranks if messages[rank] == messages[ranks[0]]]
         notes = [f"it fails on rank{'s' * (len(same) > 1)} {listing(same)}"]
         notes += [
             f"on rank {rank}: {messages[rank]}" for rank in ranks if rank not in same
         ]
-        return replace(diagnostic, message=messages[ranks[0]], notes=tuple(notes[:8]))
+        if len(notes) > 9:
+            notes[8:] = [f"and on {len(notes) - 8} more ranks"]
+        return replace(diagnostic, message=messages[ranks[0]], notes=tuple(notes))
 
     def add(self, diagnostic: Diagnostic, launch: int) -> None:
         self._by_launch.setdefault(launch, {}).setdefault(diagnostic.key, diagnostic)
 
-    def _agent(self, access: Access) -> Agent:
+    def _agent(self, access: Access | Use) -> Agent:
         return self._agents[access[0] // LANES]
 
     def _who(self, agent: Agent) -> str:
@@ -85,7 +88,9 @@ class Reports:
         diagnostic = Diagnostic("requirement", message, site.loc)
         self.add(diagnostic, core.launch)
         failed = self._failed.setdefault((diagnostic.key, core.launch), {})
-        failed.setdefault(core.agent.rank, message)
+        # The lowest core speaks for its rank, whichever ran first.
+        own = core.agent.core, message
+        failed[core.agent.rank] = min(own, failed.get(core.agent.rank, own))
 
     # Races
 
@@ -159,41 +164,51 @@ class Reports:
                 "let the owner signal once its kernel has started, and wait until its peers are done",
             )
         lines = _line(early[2].loc, early[2].loc), _line(late[2].loc, early[2].loc)
-        note = "no signal that follows the one access is waited for before the other"
+        note = (
+            "neither of them waits for a signal that the other sends after its access"
+        )
         if first.rank == core.agent.rank:
             return (
                 [note],
                 "give each core its own bytes, or put asc.sync_cores() between the two",
             )
+        if early[2].loc == late[2].loc:
+            return [note], (
+                f"give each rank its own bytes, or take turns: signal after {lines[0]}, "
+                "and let the next rank wait for that before it"
+            )
         return [note], (
-            f"signal after whichever of {lines[0]} and {lines[1]} comes first, and wait for that "
-            "before the other; use asc.epoch() as the value, so that no earlier launch's will do"
+            f"signal after {lines[0]} and wait for that before {lines[1]}, or the other way "
+            "round; signal asc.epoch(), so that an earlier launch's flag cannot end the wait"
         )
 
-    def lost_signal(self, word: Word, wait: Wait, change: Change) -> None:
+    def lost_signal(self, word: Word, wait: Wait, change: Change, value: int) -> None:
         write = change.write.access
+        how = "added to here" if change.write.is_add else "overwritten here"
+        if write[2].pipe is None:
+            how = _label(write, WRITE).message
         self.add(
             Diagnostic(
                 "lost-signal",
                 f"{self._who(self._agent(wait.access))} waits for {word} {wait.op} {wait.bound}, "
-                f"but {self._who(self._agent(write))} may make it {change.after} before that is seen",
+                f"but {self._who(self._agent(write))} may make it {value} before that is seen",
                 wait.access[2].loc,
                 "waited for here",
-                (Label(write[2].loc, "overwritten here"),),
+                (Label(write[2].loc, how),),
                 help="let the value only grow and wait with >=, or have the waiter answer first",
             ),
             max(wait.access[4], write[4]),
         )
 
-    def late_add(self, word: Word, wait: Wait, add: Change, lost: Access) -> None:
+    def late_add(self, word: Word, wait: Wait, add: Change, lost: Use) -> None:
         waiter, owner = self._agent(wait.access), self._agent(lost)
         self.add(
             Diagnostic(
                 "core-race" if waiter.rank == owner.rank else "rank-race",
                 f"{self._who(waiter)} may see {word} {wait.op} {wait.bound} "
-                f"while {self._who(owner)} is still using {lost[3].name}",
+                f"while {self._who(owner)} is still using {lost[3]}",
                 lost[2].loc,
-                f"used here, by {lost[2].pipe}",
+                f"used here, by {'the host' if lost[2].pipe is None else lost[2].pipe}",
                 (
                     Label(wait.access[2].loc, "this wait does not have to follow that"),
                     Label(
@@ -271,14 +286,10 @@ class Reports:
             lines.setdefault(site.loc, []).append(
                 (core, f"{self._who(core.agent)} waits for {wanted}")
             )
-        labels = [
-            Label(
-                loc,
-                each[0][1]
-                + (f" ({len(each) - 1} more wait here)" if len(each) > 1 else ""),
-            )
-            for loc, each in lines.items()
-        ]
+        labels = []
+        for loc, ((_, text), *rest) in lines.items():
+            more = f" ({counted(len(rest), 'other core')} stuck here too)"
+            labels.append(Label(loc, text + more * bool(rest)))
         core, message = next(iter(lines.values()))[0]
         names = [self._who(agent).removeprefix("the host of ") for agent in ended[:4]]
         names += [f"{len(ended) - 4} more"] * (len(ended) > 4)
@@ -288,7 +299,12 @@ class Reports:
             else ()
         )
         advice = "every core has to call asc.sync_cores() equally often"
-        if core.waiting and core.waiting[1]:
+        if any(launch == core.launch for _, launch in self._failed):
+            advice = (
+                "a failed asc.require ends its core alone: "
+                "carry the verdict through the protocol, and require last"
+            )
+        elif core.waiting and core.waiting[1]:
             advice = "make sure that some core signals this word, on every path, before it waits or ends"
         diagnostic = Diagnostic(
             "deadlock",
@@ -309,6 +325,8 @@ def _label(access: Access, kind: int) -> Label:
         return Label(
             site.loc, f"{access[3].name} is {_DONE[kind]} by the host {when} the launch"
         )
+    if site.is_padding:
+        return Label(site.loc, f"written here as padding, by {site.pipe}")
     return Label(site.loc, f"{_DONE[kind]} here, by {site.pipe}")
 
 
@@ -327,6 +345,8 @@ def _within_core(early: Access, late: Access) -> tuple[list[str], str]:
         notes.append(
             f"{src} starts its operations in order, but does not finish them in order"
         )
+    if early[2].is_padding or late[2].is_padding:
+        notes.append("a load also overwrites the rest of each row's last 32 bytes")
     if early[3].name != late[3].name and late[3].in_ub:
         notes.append(
             f"{late[3].name} reuses the UB of {early[3].name}: "

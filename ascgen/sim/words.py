@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ascgen.ir.scalars import OPERATORS
-from ascgen.sim.clocks import Access, Clock, Publication
+from ascgen.sim.clocks import Access, Clock, Publication, Site, Use
 from ascgen.sim.memory import Codec, Memory
 
 Knows = Callable[[Access], bool]
@@ -30,6 +30,7 @@ class Write:
     access: Access
     publication: Publication
     is_add: bool
+    uses: Sequence[Use] = ()  # for an add, the writer's last uses that it publishes
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +41,10 @@ class Change:
     before: int
     after: int
     seen_by: dict[int, Access] = field(default_factory=dict)
+
+    @property
+    def step(self) -> int:
+        return self.after - self.before
 
     def is_known(self, knows: Knows) -> bool:
         return knows(self.write.access) or any(map(knows, self.seen_by.values()))
@@ -64,11 +69,29 @@ class Wait:
     def _steps(self) -> tuple[list[Change], Any, int]:
         """The adds that bring the counter nearer, their sizes, and the distance to go."""
         if self.op == "!=":
-            return self.adds, np.ones(len(self.adds), np.int64), 1
-        sign = 1 if self.op in (">", ">=") or self.bound > self.start else -1
-        useful = [add for add in self.adds if (add.after - add.before) * sign > 0]
-        sizes = np.array([abs(add.after - add.before) for add in useful], np.int64)
+            useful = [add for add in self.adds if add.step]
+            return useful, np.ones(len(useful), np.int64), 1
+        useful = [add for add in self.adds if self._nears(add)]
+        sizes = np.array([abs(add.step) for add in useful], np.int64)
         return useful, sizes, abs(self.bound - self.start) + (self.op in ("<", ">"))
+
+    def _nears(self, add: Change) -> bool:
+        rising = self.op in (">", ">=") or self.bound > self.start
+        return add.step > 0 if rising else add.step < 0
+
+    def setbacks(self) -> Iterator[tuple[Change, int]]:
+        """Each add that could undo the condition just after it holds, and the value then."""
+        for back in self.adds:
+            if self.op == "!=" or self._nears(back):
+                continue
+            value = self.start
+            for add in filter(self._nears, self.adds):
+                if not add.write.publication.covers(back.write.access):
+                    value += add.step
+                    if self.accepts(value):
+                        if not self.accepts(value + back.step):
+                            yield back, value + back.step
+                        break
 
     def indispensable(self) -> list[Change]:
         useful, sizes, distance = self._steps()
@@ -93,9 +116,10 @@ class Word:
     def __init__(self, memory: Memory, at: int, codec: Codec) -> None:
         self.memory, self.at, self.codec = memory, at, codec
         self.changes: list[Change] = []
-        self.waits: dict[int, deque[Wait]] = (
-            {}
-        )  # the last few that ended, for each core
+        # The last few waits that ended, for each core and line.
+        self.waits: dict[tuple[int, Site], deque[Wait]] = {}
+        # Each lane's last store and last add. They outlive `changes`, as the shadow does.
+        self.latest: dict[tuple[int, bool], Change] = {}
         self.parked: list[tuple[Wait, Any]] = []
 
     @property
@@ -104,6 +128,16 @@ class Word:
 
     def __str__(self) -> str:
         return self.memory.describe(self.at, self.at + self.codec.size, element=True)
+
+    def append(self, change: Change) -> None:
+        self.changes.append(change)
+        self.latest[change.write.access[0], change.write.is_add] = change
+
+    def was_seen(self, access: Access, knows: Knows) -> bool:
+        return any(
+            change and change.write.access is access and change.is_known(knows)
+            for change in (self.latest.get((access[0], add)) for add in (False, True))
+        )
 
     def settle(
         self, wait: Wait, knows: Knows
@@ -123,7 +157,7 @@ class Word:
         pending = []
         for change in changes[first:]:
             if change.write.is_add and change.is_known(knows):
-                value += change.after - change.before
+                value += change.step
             else:
                 pending.append(change)
         wait.start, taken, counted_from = value, 0, 0
@@ -133,7 +167,7 @@ class Word:
             change = pending[taken]
             taken += 1
             if change.write.is_add:
-                value += change.after - change.before
+                value += change.step
             else:
                 source, counted_from = change, taken
                 value = wait.start = change.after
@@ -154,7 +188,8 @@ class Word:
                 yield wait
 
     def remember(self, wait: Wait) -> None:
-        self.waits.setdefault(wait.access[0], deque(maxlen=4)).append(wait)
+        key = wait.access[0], wait.access[2]
+        self.waits.setdefault(key, deque(maxlen=4)).append(wait)
 
 
 class Watch:
@@ -173,14 +208,16 @@ class Watch:
         word = self.words[at, codec] = Word(self.memory, at, codec)
         insort(self._index, (at, len(self.words), word))
         state = bytearray(self.memory.data[at : at + codec.size])
+        history = []
         for write in reversed(self._pages.get(at // _PAGE, [])):
             start, stop = max(write.start, at), min(write.stop, at + codec.size)
             if start < stop:
                 after = codec.read(state, 0)
                 old = write.old[start - write.start : stop - write.start]
                 state[start - at : stop - at] = old or bytes(stop - start)
-                word.changes.append(Change(write, codec.read(state, 0), after))
-        word.changes.reverse()
+                history.append(Change(write, codec.read(state, 0), after))
+        for change in reversed(history):
+            word.append(change)
         return word
 
     def overlapping(self, start: int, stop: int) -> Iterator[Word]:
@@ -201,9 +238,8 @@ class Watch:
     def was_seen(self, access: Access, start: int, stop: int, knows: Knows) -> bool:
         """Whether, for all these bytes, a wait that `knows` knows of has seen `access`."""
         for word in self.overlapping(start, stop):
-            changes = (c for c in word.changes if c.write.access is access)
-            if word.at <= start and any(change.is_known(knows) for change in changes):
-                start = word.at + word.codec.size
+            if word.at <= start and word.was_seen(access, knows):
+                start = max(start, word.at + word.codec.size)
         return start >= stop
 
     def forget(self, floor: Clock) -> None:
