@@ -10,11 +10,15 @@ from ascgen.ir.scalars import BUILTIN_SIZES, MIRRORED
 
 Range = tuple[float, float]  # both ends are integers or infinite
 _ANY: Range = (-math.inf, math.inf)
+_FAR = 1 << 256  # a larger end is widened, so that it can still meet an infinite one
 
 
 def upper_limits(condition: n.Expr) -> Iterator[tuple[n.Expr, n.Expr, int]]:
     """Each `(size, limit, gap)` for which `condition` says `size <= limit - gap`."""
-    if isinstance(condition, n.Apply) and condition.op in MIRRORED:
+    if isinstance(condition, n.Apply) and condition.op == "and":
+        for part in condition.args:
+            yield from upper_limits(part)
+    elif isinstance(condition, n.Apply) and condition.op in MIRRORED:
         a, b = condition.args
         for size, op, limit in (a, condition.op, b), (b, MIRRORED[condition.op], a):
             if op in ("<", "<=", "==") and isinstance(size, (n.Dim, n.Builtin)):
@@ -60,7 +64,11 @@ class Bounds:
                     return 0, max(-low, high)
                 return (-high, -low) if op == "neg" else _ANY
             case n.Apply(op, (a, b)):
-                return _binary(op, self.of(a), self.of(b))
+                low, high = _binary(op, self.of(a), self.of(b))
+                return (
+                    -math.inf if low < -_FAR else min(low, _FAR),
+                    math.inf if high > _FAR else max(high, -_FAR),
+                )
         return _ANY
 
 

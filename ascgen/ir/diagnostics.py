@@ -109,7 +109,9 @@ class Diagnostic:
         lines = [f"{self.severity}[{self.code}]: {self.message}"]
         file = None
         for label in labels:
-            source = linecache.getline(label.file, label.line).rstrip()
+            source = "".join(
+                source_lines(label.file)[label.line - 1 : label.line]
+            ).rstrip()
             if label.file != file or not source:
                 file = label.file
                 column = f":{label.loc.column}" if label.loc.column else ""
@@ -123,6 +125,14 @@ class Diagnostic:
         if self.case:
             lines.append(f"case: {self.case}")
         return "\n".join(lines)
+
+
+def source_lines(file: str, home: dict[str, Any] | None = None) -> list[str]:
+    """The lines of `file`, or none if it is not text. `home` is its module's globals."""
+    try:
+        return linecache.getlines(file, home)
+    except (SyntaxError, ValueError, LookupError):
+        return []
 
 
 def _excerpt(source: str, label: Label, margin: int) -> list[str]:

@@ -53,15 +53,14 @@ def parse(text: str, file: str, check_op: Callable[[n.Op], Scalar | None]) -> n.
         return ModuleReader(file, check_op).module(tree)
     except lark.UnexpectedInput as error:
         raise _syntax_error(error).at(_place(error, text, file)) from None
-    except RecursionError:
-        too_deep = Invalid("the IR is nested too deeply", code="syntax")
-        raise too_deep.at(Loc(file, 1, 1)) from None
 
 
 def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
-    if error.line > 0:
+    token = getattr(error, "token", None)
+    if error.line > 0 and getattr(token, "type", "") != "$END":
         return Loc(file, error.line, error.column)
-    return Loc(file, text.count("\n") + 1, 1)
+    lines = text.rstrip().split("\n")
+    return Loc(file, len(lines), len(lines[-1]) + 1)
 
 
 def _syntax_error(error: lark.UnexpectedInput) -> Invalid:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.spell import quoted, spell, spell_all, spell_shape, string
+from ascgen.ir.spell import EXACT, quoted, string
 from ascgen.ir.views import dense_strides
 
 _INDENT = "    "
+_MARK = re.compile(r'  @(?:("(?:[^"\\]|\\.)*"):)?([0-9]+)$')
 
 
 def print_module(module: n.Module) -> str:
@@ -17,9 +20,9 @@ def print_module(module: n.Module) -> str:
     sections = [
         [f"ascgen ir {n.VERSION}", f"source {string(file)}", *_doc(module.doc)],
         [_dim(dim) + _at(dim.loc, file) for dim in module.dims]
-        + [f"const {quoted(c.name)} = {spell(c.value)}" for c in module.constants]
+        + [f"const {quoted(c.name)} = {EXACT.one(c.value)}" for c in module.constants]
         + [
-            f"constrain {spell(each.condition)}{_at(each.loc, file)}"
+            f"constrain {EXACT.one(each.condition)}{_at(each.loc, file)}"
             for each in module.constraints
         ]
         + [_window(window) + _at(window.loc, file) for window in module.windows],
@@ -33,6 +36,18 @@ def print_module(module: n.Module) -> str:
         body = [" ".join([s.key, *map(string, s.values)]) for s in program.settings]
         sections.append([head, *_indented(body), "}"])
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def origin_of(module: n.Module, line: int) -> Loc:
+    """The source line of that line of the module's text, or of the nearest one above."""
+    loc = home = Loc(module.source, 1)
+    for text in print_module(module).split("\n")[:line]:
+        if not text.lstrip().startswith("#") and (mark := _MARK.search(text)):
+            inner = text.startswith(_INDENT)
+            default = home.file if inner else module.source
+            loc = Loc(json.loads(mark[1]) if mark[1] else default, int(mark[2]))
+            home = home if inner else loc
+    return loc
 
 
 def _at(loc: Loc, file: str) -> str:
@@ -52,17 +67,17 @@ def _dim(dim: n.DimDecl) -> str:
     text += f" min {dim.min}" if dim.min else ""
     text += f" max {dim.max}" if dim.max is not None else ""
     text += f" multiple_of {dim.multiple_of}" if dim.multiple_of != 1 else ""
-    return text + (f" default {spell(dim.default)}" if dim.default else "")
+    return text + (f" default {EXACT.one(dim.default)}" if dim.default else "")
 
 
 def _tensor(kind: n.ViewType) -> str:
-    return f"{kind.dtype}{spell_shape(kind.shape)}"
+    return f"{kind.dtype}{EXACT.shape(kind.shape)}"
 
 
 def _window(window: n.Window) -> str:
     name, kind = quoted(window.ref.name), window.ref.type
     if window.flags:
-        return f"flags {name}{spell_shape(kind.shape)}"
+        return f"flags {name}{EXACT.shape(kind.shape)}"
     condition = f" for {quoted(window.variable)}" if window.variable else ""
     return f"window {name}: {_tensor(kind)}{condition}"
 
@@ -85,7 +100,7 @@ def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) ->
         case n.Ref(_, kind):
             text = f"{kind.space.value} {_tensor(kind)}"
             if kind.strides != dense_strides(kind.shape):
-                text += f" strides {spell_shape(kind.strides)}"
+                text += f" strides {EXACT.shape(kind.strides)}"
             text += "" if kind.writable else " readonly"
             text += " symmetric" if kind.symmetric else ""
     return f"{quoted(param.name)}: {text}"
@@ -109,7 +124,7 @@ def _block(block: n.Block, file: str) -> Iterator[str]:
             case n.Comment(text):
                 yield f"# {text}" if text else "#"
             case n.If(condition, then, otherwise, loc):
-                yield f"if {spell(condition)} {{{_at(loc, file)}"
+                yield f"if {EXACT.one(condition)} {{{_at(loc, file)}"
                 yield from _indented(_block(then, file))
                 if otherwise:
                     yield "} else {"
@@ -125,13 +140,15 @@ def _block(block: n.Block, file: str) -> Iterator[str]:
 
 def _loop(loop: n.For | n.While) -> str:
     if isinstance(loop, n.While):
-        return f"while {spell(loop.condition)}"
-    bounds = spell_all([loop.start, loop.stop, loop.step])
-    return f"for {spell(loop.var)} in range({bounds})"
+        return f"while {EXACT.one(loop.condition)}"
+    bounds = EXACT.all([loop.start, loop.stop, loop.step])
+    return f"for {EXACT.one(loop.var)} in range({bounds})"
 
 
 def _targets(targets: Sequence[n.Target]) -> str:
-    names = [("let " if target.new else "") + spell(target.var) for target in targets]
+    names = [
+        ("let " if target.new else "") + EXACT.one(target.var) for target in targets
+    ]
     return f"{', '.join(names)} = " if names else ""
 
 
@@ -142,38 +159,40 @@ def _optional(word: str, value: int | None) -> str:
 def _simple(stmt: n.Stmt) -> str:
     match stmt:
         case n.Assign(target, value):
-            return _targets([target]) + spell(value)
+            return _targets([target]) + EXACT.one(value)
         case n.Store(view, value):
-            return f"store {spell(view)} = {spell(value)}"
+            return f"store {EXACT.one(view)} = {EXACT.one(value)}"
         case n.NameView(ref, view):
-            return f"view {spell(ref)} = {spell(view)}"
+            return f"view {EXACT.one(ref)} = {EXACT.one(view)}"
         case n.Buffer(ref, _, _, offset):
-            return f"buffer {spell(ref)}: {_tensor(ref.type)}{_optional('at', offset)}"
+            return (
+                f"buffer {EXACT.one(ref)}: {_tensor(ref.type)}{_optional('at', offset)}"
+            )
         case n.Workspace(ref):
-            return f"workspace {spell(ref)}: {_tensor(ref.type)}"
+            return f"workspace {EXACT.one(ref)}: {_tensor(ref.type)}"
         case n.Event(name, kind, _, number):
             return f"event {quoted(name)}: {_event(kind)}{_optional('id', number)}"
         case n.SetEvent(event):
-            return f"set {spell(event)}"
+            return f"set {EXACT.one(event)}"
         case n.WaitEvent(event):
-            return f"wait {spell(event)}"
+            return f"wait {EXACT.one(event)}"
         case n.Sync(src, dst, _, number, why):
             reason = f" because {string(why)}" if why else ""
             return f"sync {src} -> {dst}{_optional('id', number)}{reason}"
         case n.Barrier(pipe):
             return "barrier" if pipe is None else f"barrier {pipe}"
         case n.Op(name, args, _, mode, target):
-            call = f"asc.{name}({spell_all(args)})" + (
+            call = f"asc.{name}({EXACT.all(args)})" + (
                 f" {string(mode)}" if mode else ""
             )
             return _targets([target] if target else []) + call
         case n.Call(name, args, targets):
-            return f"{_targets(targets)}call {quoted(name)}({spell_all(args)})"
+            return f"{_targets(targets)}call {quoted(name)}({EXACT.all(args)})"
         case n.Require(condition, message):
-            parts = [string(p) if isinstance(p, str) else spell(p) for p in message]
-            return f"require {', '.join([spell(condition), *parts])}"
+            parts = [string(p) if isinstance(p, str) else EXACT.one(p) for p in message]
+            return f"require {', '.join([EXACT.one(condition), *parts])}"
         case n.Profile(name, starts):
             return f"profile {'start' if starts else 'stop'} {string(name)}"
         case n.Return(values):
-            return f"return {spell_all(values)}".rstrip()
+            return f"return {EXACT.all(values)}".rstrip()
     return "break" if isinstance(stmt, n.Break) else "continue"

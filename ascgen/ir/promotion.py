@@ -70,6 +70,12 @@ def select(condition: n.Expr, a: n.Expr, b: n.Expr) -> n.Expr:
     return scalars.apply("if", condition, convert(a, kind), convert(b, kind))
 
 
+def foldable(value: int | float | bool) -> n.Const:
+    """A constant, which may pass 64 bits on the way to one that fits, but not by far."""
+    far = isinstance(value, int) and value.bit_length() > 1024
+    return scalars.literal(value) if far else n.Const(value)
+
+
 def _folded(expr: n.Apply) -> n.Expr:
     args = list(map(fixed_value, expr.args))
     if None in args:
@@ -83,4 +89,4 @@ def _folded(expr: n.Apply) -> n.Expr:
     # Integer arithmetic on named constants keeps the names.
     named = not all(isinstance(arg, n.Const) for arg in expr.args)
     plain = all(type(each) is int and abs(each) < 1 << 63 for each in (value, *args))
-    return expr if named and plain else n.Const(value)
+    return expr if named and plain else foldable(value)

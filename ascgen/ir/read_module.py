@@ -42,6 +42,8 @@ class ModuleReader(ValueReader):
                 with self.at(node):
                     self._declaration(node)
         for node in functions.children:
+            if isinstance(node, Token):  # a comment
+                continue
             self.source, self.in_kernel = file, node.data == "kernel"
             with self.at(node), self.scope():
                 (self._kernel if self.in_kernel else self._helper)(node)
@@ -105,6 +107,8 @@ class ModuleReader(ValueReader):
                 name, limits = name_of(token), (number(low) or 0, number(high), step)
                 rules.check_dim(name, *limits)
                 default = default and self._size(default, INT)
+                if default:
+                    rules.check_default(default, *limits)
                 self.dims.append(n.DimDecl(name, loc, *limits, default))
                 self.declare(token, n.Dim(name))
             case "constraint", [condition, _]:
@@ -206,7 +210,7 @@ class ModuleReader(ValueReader):
         return body
 
     def _statement(self, node: Node) -> n.Stmt:
-        with self.at(node):
+        with self.nested(node):
             match node.data, node.children:
                 case "comment", [token]:
                     return n.Comment(token[1:].strip())
@@ -219,6 +223,7 @@ class ModuleReader(ValueReader):
                     return n.While(test, self._loop_body(block, None), loc)
                 case "for_loop", [token, *bounds, mark, block]:
                     start, stop, step = (self.expr(bound, INT) for bound in bounds)
+                    rules.check_step(step)
                     with self.scope():
                         self.declare(token, var := n.Var(name_of(token), INT))
                         body = self._loop_body(block, var)
@@ -240,7 +245,9 @@ class ModuleReader(ValueReader):
             var = n.Var(name_of(token), kind)
             if new:
                 self.declare(token, var)
-            elif self.lookup(token) != var or var in self.loops:
+            elif var in self.loops:
+                raise Invalid(f"{token} counts a loop, so it cannot be assigned")
+            elif self.lookup(token) != var:
                 raise Invalid(
                     f"{token} cannot be assigned a value of type {kind.value}"
                 )

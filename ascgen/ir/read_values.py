@@ -13,6 +13,7 @@ from lark import Token
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
+from ascgen.ir.rules import MAX_NESTING, too_deep
 from ascgen.ir.spell import spell
 from ascgen.ir.types import DTYPES, DType, Pipe, Scalar
 
@@ -37,7 +38,8 @@ def number(token: Token | None) -> int | None:
 
 def text_of(token: Token) -> str:
     try:
-        text: str = json.loads(token)
+        text: str = json.loads(token, strict=False)
+        text.encode()  # half of a surrogate pair
     except ValueError:
         raise Invalid("this string has an invalid escape", code="syntax") from None
     return text
@@ -49,6 +51,7 @@ class ValueReader:
         self.names: ChainMap[str, n.Arg] = ChainMap()
         self.windows: list[n.Window] = []
         self.parameter: str | None = None  # whose type is being read
+        self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
         span: Any = node if isinstance(node, Token) else node.meta
@@ -61,6 +64,15 @@ class ValueReader:
             yield
         except Invalid as error:
             raise error.at(self.place(node)) from None
+
+    @contextlib.contextmanager
+    def nested(self, node: Node) -> Iterator[None]:
+        with self.at(node):
+            if self._depth >= MAX_NESTING:
+                raise too_deep()
+            self._depth += 1
+            yield
+            self._depth -= 1
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
@@ -119,7 +131,7 @@ class ValueReader:
         return value
 
     def value(self, node: Node) -> n.Arg:
-        with self.at(node):
+        with self.nested(node):
             value = self._value(node)
             if isinstance(value, n.View):
                 views.layout(value)
@@ -149,9 +161,12 @@ class ValueReader:
         base, items = node.children
         value = self.value(base)
         indices = tuple(map(self._item, items.children))
-        if isinstance(value, n.EventRef) and len(indices) == 1:
-            return rules.event_slot(value, self.expr(items.children[0]))
-        return n.Index(self.view(base), indices)
+        match value, indices:
+            case n.EventRef(), [slot] if isinstance(slot, n.Expr):
+                return rules.event_slot(value, slot)
+        if not isinstance(value, n.View):
+            raise Invalid(f"{spell(value)} cannot be indexed like this")
+        return n.Index(value, indices)
 
     def _item(self, node: Node) -> n.Expr | n.Slice:
         if node.data != "slice":

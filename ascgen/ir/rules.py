@@ -14,6 +14,15 @@ from ascgen.ir.types import INT_MAX, DType, Pipe, Scalar
 
 MAX_BLOCKS = 65535  # of one launch
 MAX_MESSAGE_VALUES = 7  # a failed require fills one cache line: its number and these
+MAX_NESTING = 100  # of blocks and operators together; every stage recurses through them
+
+
+def too_deep() -> Invalid:
+    return Invalid(
+        f"blocks and operators are nested over {MAX_NESTING} deep",
+        "name parts of a long expression, or move inner blocks to a helper",
+        "syntax",
+    )
 
 
 def need_type(expr: n.Expr, kind: Scalar) -> None:
@@ -41,11 +50,26 @@ def check_dim(name: str, low: int, high: int | None, multiple: int) -> None:
             f"use an identifier other than {', '.join(BUILTINS)}",
         )
     top = INT_MAX if high is None else high
-    if low < 0 or top > INT_MAX or multiple < 1 or top // multiple * multiple < low:
+    legal = low >= 0 and top <= INT_MAX and 1 <= multiple <= INT_MAX
+    if not legal or top // multiple * multiple < low:
         raise Invalid(
             f"no size fits min={low}, max={high} and multiple_of={multiple}",
             "a dim is a 64-bit number that is not negative",
         )
+
+
+def check_default(default: n.Expr, low: int, high: int | None, multiple: int) -> None:
+    need_type(default, INT)
+    size, top = constant(default), INT_MAX if high is None else high
+    if size is not None and (not low <= size <= top or size % multiple):
+        raise Invalid(
+            f"the default {size} does not fit min={low}, max={high} and multiple_of={multiple}"
+        )
+
+
+def check_step(step: n.Expr) -> None:
+    if constant(step) == 0:
+        raise Invalid("the step of a range cannot be 0")
 
 
 def check_launch(cores: int, ranks_per_server: int | None) -> None:

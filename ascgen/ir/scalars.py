@@ -129,6 +129,11 @@ def evaluate(expr: n.Expr, sizes: Mapping[str, int]) -> Any:
             return evaluate(value, sizes)
         case n.Dim(name) | n.Builtin(name):
             return sizes[name]
+        case n.Apply("if", (condition, a, b)):
+            return evaluate(a if evaluate(condition, sizes) else b, sizes)
+        case n.Apply("and" | "or" as op, (a, b)):
+            first = evaluate(a, sizes)
+            return evaluate(b, sizes) if first == (op == "and") else first
         case n.Apply(op, args):
             return OPERATORS[op].meaning(*(evaluate(arg, sizes) for arg in args))
     raise KeyError(expr)

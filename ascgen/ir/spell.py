@@ -38,64 +38,76 @@ def string(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.replace("\n", "").isprintable())
 
 
+class _Notation:
+    """How the user wrote it, or with `exact` how the IR file does."""
+
+    def __init__(self, exact: bool) -> None:
+        self.exact = exact
+
+    def all(self, nodes: Iterable[n.Arg | n.Slice]) -> str:
+        return ", ".join(map(self.one, nodes))
+
+    def shape(self, shape: Iterable[n.Expr]) -> str:
+        return f"[{self.all(shape)}]"
+
+    def one(self, node: n.Arg | n.Slice, context: int = 0) -> str:
+        """`node` with no more parentheses than an operand at level `context` needs."""
+        match node:
+            case n.Const(value):
+                return repr(value).lower() if self.exact else repr(value)
+            case n.EventRef(name, _, slot):
+                return self._name(name) + (f"[{self.one(slot)}]" if slot else "")
+            case n.Named() | n.Var() | n.Dim() | n.Ref():
+                return self._name(node.name)
+            case n.Builtin(name):
+                return f"{name}()"
+            case n.Epoch(window):
+                return f"epoch({self._name(window or '')})"
+            case n.Measure(view, what, axis) if self.exact or what != "shape":
+                return f"{what}({self._name(view)}, {axis})"
+            case n.Measure(view, _, axis):
+                return f"{self._name(view)}.shape[{axis}]"
+            case n.Load(view):
+                return f"load({self.one(view)})" if self.exact else self.one(view)
+            case n.Slice(start, stop, step):
+                ends = ":".join(self.one(end) if end else "" for end in (start, stop))
+                return ends if step == 1 else f"{ends}:{step}"
+            case n.Index(base, items):
+                return f"{self.one(base)}[{self.all(items)}]"
+            case n.Reshape(base, shape):
+                return f"{self.one(base)}.reshape({self.all(shape)})"
+            case n.Reinterpret(base, dtype):
+                return f"{self.one(base)}.view({dtype})"
+            case n.At(base, rank):
+                return f"{self.one(base)}.at({self.one(rank)})"
+        if node.op not in _PRECEDENCE:
+            return f"{node.op}({self.all(node.args)})"
+        level = _PRECEDENCE[node.op]
+        text = self._operation(node, level)
+        return f"({text})" if level < context else text
+
+    def _name(self, name: str) -> str:
+        return quoted(name) if self.exact else name.partition(MARK)[0]
+
+    def _operation(self, node: n.Apply, level: int) -> str:
+        match node:
+            case n.Apply("if", (test, a, b)):
+                return f"{self.one(a, 1)} if {self.one(test, 1)} else {self.one(b)}"
+            case n.Apply("not", (a,)):
+                return f"not {self.one(a, level)}"
+            case n.Apply("neg", (n.Const() as a,)) if self.exact:
+                return f"neg({self.one(a)})"  # -1 is a literal
+            case n.Apply(op, (a,)):
+                return ("-" if op == "neg" else op) + self.one(a, _UNARY)
+        a, b = node.args
+        left = level + 1 if level == _COMPARISON else level
+        return f"{self.one(a, left)} {node.op} {self.one(b, level + 1)}"
+
+
+EXACT, _PLAIN = _Notation(exact=True), _Notation(exact=False)
+spell, spell_all, spell_shape = _PLAIN.one, _PLAIN.all, _PLAIN.shape
+
+
 def readable(size: n.Expr) -> str:
-    """A size or a constraint for a message, without the IR's own punctuation."""
-    return spell(size).replace("()", "").replace("`", "")
-
-
-def spell_all(nodes: Iterable[n.Arg | n.Slice]) -> str:
-    return ", ".join(map(spell, nodes))
-
-
-def spell_shape(shape: Iterable[n.Expr]) -> str:
-    return f"[{spell_all(shape)}]"
-
-
-def spell(node: n.Arg | n.Slice, context: int = 0) -> str:
-    """`node` with no more parentheses than an operand at level `context` needs."""
-    match node:
-        case n.Const(value):
-            return repr(value).lower()
-        case n.EventRef(name, _, slot):
-            return quoted(name) + (f"[{spell(slot)}]" if slot else "")
-        case n.Named() | n.Var() | n.Dim() | n.Ref():
-            return quoted(node.name)
-        case n.Builtin(name):
-            return f"{name}()"
-        case n.Epoch(window):
-            return f"epoch({quoted(window or '')})"
-        case n.Measure(view, what, axis):
-            return f"{what}({quoted(view)}, {axis})"
-        case n.Load(view):
-            return f"load({spell(view)})"
-        case n.Slice(start, stop, step):
-            ends = ":".join(spell(end) if end else "" for end in (start, stop))
-            return ends if step == 1 else f"{ends}:{step}"
-        case n.Index(base, items):
-            return f"{spell(base)}[{spell_all(items)}]"
-        case n.Reshape(base, shape):
-            return f"{spell(base)}.reshape({spell_all(shape)})"
-        case n.Reinterpret(base, dtype):
-            return f"{spell(base)}.view({dtype})"
-        case n.At(base, rank):
-            return f"{spell(base)}.at({spell(rank)})"
-    if node.op not in _PRECEDENCE:
-        return f"{node.op}({spell_all(node.args)})"
-    level = _PRECEDENCE[node.op]
-    text = _operation(node, level)
-    return f"({text})" if level < context else text
-
-
-def _operation(node: n.Apply, level: int) -> str:
-    match node:
-        case n.Apply("if", (condition, a, b)):
-            return f"{spell(a, 1)} if {spell(condition, 1)} else {spell(b)}"
-        case n.Apply("not", (a,)):
-            return f"not {spell(a, level)}"
-        case n.Apply("neg", (n.Const() as a,)):
-            return f"neg({spell(a)})"  # -1 is a literal
-        case n.Apply(op, (a,)):
-            return ("-" if op == "neg" else op) + spell(a, _UNARY)
-    a, b = node.args
-    left = level + 1 if level == _COMPARISON else level
-    return f"{spell(a, left)} {node.op} {spell(b, level + 1)}"
+    """A size or a constraint for a message, with the names that a launch gives."""
+    return spell(size).replace("()", "")

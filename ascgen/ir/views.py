@@ -12,7 +12,7 @@ from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, type_of
 from ascgen.ir.spell import spell, spell_shape
-from ascgen.ir.types import BLOCK, CACHE_LINE, I64, DType, Space, align_up
+from ascgen.ir.types import BLOCK, CACHE_LINE, I64, INT_MAX, DType, Space, align_up
 
 Shape = tuple[n.Expr, ...]
 
@@ -201,8 +201,16 @@ def _need_sizes(shape: Shape) -> None:
                 f"{spell(size)} is not known before the launch",
                 "make a shape of constants and dims, and slice it at run time",
             )
+    _need_countable(shape)
+
+
+def _need_countable(shape: Shape) -> None:
+    for size in shape:
         if (constant(size) or 0) < 0:
             raise Invalid(f"the size {spell(size)} is negative")
+    # A flag takes most room, and offsets in bytes are 64-bit too.
+    if math.prod(constant(size) or 1 for size in shape) * CACHE_LINE > INT_MAX:
+        raise Invalid("this shape has too many elements", code="int-overflow")
 
 
 def _index(base: Layout, view: n.Index) -> Layout:
@@ -218,7 +226,7 @@ def _index(base: Layout, view: n.Index) -> Layout:
         extent, stride = kind.shape[axis], kind.strides[axis]
         if isinstance(item, n.Slice):
             _need_integers([item.start, item.stop], "a slice bound")
-            if item.step < 1:
+            if not 1 <= item.step <= INT_MAX:
                 raise Invalid("the step of a slice must be a positive constant")
             start, stop, step = item.start or ZERO, item.stop or extent, item.step
             length = algebra.add(algebra.sub(stop, start), n.Const(step - 1))
@@ -241,6 +249,7 @@ def _index(base: Layout, view: n.Index) -> Layout:
 def _reshape(base: Layout, view: n.Reshape) -> Layout:
     kind = base.type
     _need_integers(view.shape, "a size")
+    _need_countable(view.shape)
     if not is_dense(kind):
         raise Invalid(
             f"{spell(view.base)} has gaps between its elements, so it cannot be reshaped",

@@ -27,7 +27,7 @@ def walk(root: object) -> Iterator[Any]:
             stack.extend(reversed(node))
         elif fields := _FIELDS.get(type(node)):
             yield node
-            stack.extend(getattr(node, name) for name in reversed(fields))
+            stack.extend([getattr(node, name) for name in reversed(fields)])
 
 
 def find(root: object, kind: type[T]) -> Iterator[T]:
@@ -45,7 +45,7 @@ def rewrite(root: T, change: Callable[[Any], Any]) -> T:
         if isinstance(node, tuple):
             return tuple(map(visit, node))
         if fields := _FIELDS.get(type(node)):
-            return change(type(node)(*(visit(getattr(node, name)) for name in fields)))
+            return change(type(node)(*[visit(getattr(node, name)) for name in fields]))
         return node
 
     result: T = visit(root)
@@ -60,6 +60,15 @@ def statements(block: n.Block) -> Iterator[n.Stmt]:
             yield from statements(stmt.then + stmt.otherwise)
         elif isinstance(stmt, (n.For, n.While)):
             yield from statements(stmt.body)
+
+
+def head(stmt: n.Stmt) -> n.Stmt:
+    """`stmt` without the statements inside it."""
+    if isinstance(stmt, n.If):
+        return dataclasses.replace(stmt, then=(), otherwise=())
+    if isinstance(stmt, (n.For, n.While)):
+        return dataclasses.replace(stmt, body=())
+    return stmt
 
 
 def expand(block: n.Block, change: Callable[[n.Stmt], Iterable[n.Stmt]]) -> n.Block:

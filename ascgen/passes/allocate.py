@@ -14,7 +14,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
 from ascgen.ir.spell import spell_shape
 from ascgen.ir.types import BLOCK, Pipe
-from ascgen.ir.usage import usage
+from ascgen.ir.usage import reachable
 from ascgen.ir.walk import expand, statements
 from ascgen.ops.chips import EVENT_IDS, UB_BYTES
 from ascgen.ops.table import form_of
@@ -49,9 +49,11 @@ def allocate(module: n.Module) -> n.Module:
 
     kernels = []
     for kernel in module.kernels:
-        scratch = max(
-            (form_of(op).scratch for op in usage(module, kernel).ops), default=0
+        inside = (
+            s for each in reachable(module, kernel) for s in statements(each.body)
         )
+        needs = (form_of(op).scratch for op in inside if isinstance(op, n.Op))
+        scratch = max(needs, default=0)
         kernels.append(
             replace(kernel, body=place(kernel, _Stack(), UB_BYTES - scratch))
         )
@@ -96,7 +98,13 @@ def _number_sync(stmt: n.Stmt, stack: _Stack) -> Iterator[n.Stmt]:
 
 
 def _check_ids(pair: tuple[Pipe, Pipe], ids: range, lowest: int, loc: Loc) -> None:
-    if ids.start < lowest or ids.stop > EVENT_IDS:
+    if ids.start < lowest:
+        raise Invalid(
+            f"id 0 from {pair[0]} to {pair[1]} cannot be left pending",
+            f"give the event an id from 1 to {EVENT_IDS - 1}, or none",
+            "event-misuse",
+        ).at(loc)
+    if ids.stop > EVENT_IDS:
         raise Invalid(
             f"no event id from {pair[0]} to {pair[1]} is left: this needs id "
             f"{ids[-1]}, and events may use ids {lowest} to {EVENT_IDS - 1}",

@@ -14,9 +14,9 @@ from ascgen.ir.scalars import type_of
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import Pipe
 from ascgen.ir.views import named_type, root, view_type
-from ascgen.ir.walk import contains, expand, find, walk
+from ascgen.ir.walk import contains, expand, find, head, walk
 from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, written
+from ascgen.ops.table import OPS, form_of, view_operands, written
 
 # A range of UB, or the name of a tensor in GM.
 _Place = range | str
@@ -135,13 +135,17 @@ class _Flow:
         outer = frame.left_loop, frame.continued
         frame.left_loop = frame.continued = frozenset()
         each_time = _reads(loop.condition if isinstance(loop, n.While) else (), frame)
-        facts |= _reads(replace(loop, body=()), frame)
+        facts |= _reads(head(loop), frame)
+        if isinstance(loop, n.For):
+            pipes = _loaded(loop.start, facts, frame) | _loaded(loop.step, facts, frame)
+            facts = _assign(facts, frame, loop.var.name, pipes)
         while True:
             more = self.block(loop.body, facts, frame) | frame.continued | each_time
             if more <= facts:
                 break
             facts |= more
-        facts |= frame.left_loop
+        endless = isinstance(loop, n.While) and loop.condition == n.Const(True)
+        facts = frame.left_loop if endless else facts | frame.left_loop
         frame.left_loop, frame.continued = outer
         return facts
 
@@ -149,8 +153,11 @@ class _Flow:
         pipe = form_of(op).pipe
         values = [arg for arg in op.args if isinstance(arg, n.Expr)]
         if OPS[op.name].kind is Kind.WORD:  # asc.store has an event from S of its own
-            seen = op.target and _assign(facts, frame, op.target.var.name, set(_PIPES))
-            return seen or facts
+            if OPS[op.name].returns:  # S reads the word
+                facts |= _reads([n.Load(view) for view in view_operands(op)], frame)
+            if op.target:
+                facts = _assign(facts, frame, op.target.var.name, set(_PIPES))
+            return facts
         if any(pipe in _loaded(value, facts, frame) for value in values):
             self.needed[id(op)] = f"asc.{op.name} takes a value that S loaded"
         for view in written(op):
