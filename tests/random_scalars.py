@@ -5,6 +5,7 @@ before it reads it, for any `x` within +-LIMIT. Its floats are exact in f32. Its
 to `out`, so a wrong order of evaluation shows.
 """
 
+import contextlib
 import random
 from types import SimpleNamespace
 
@@ -56,7 +57,9 @@ def in_cpython(source, name, x):
         align_up=lambda a, b: a + -a % b,
         In=Annotation,
         Out=Annotation,
+        Const=None,
         i64=None,
+        profile=contextlib.nullcontext,
     )
     names, out = {"asc": asc}, [0] * 16
     exec(source, names)

@@ -15,8 +15,9 @@ from ascgen.frontend.lower import lower
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
 from ascgen.ir.parser import parse
-from ascgen.ir.printer import print_module
+from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.programs import HostProgram
+from ascgen.ir.rules import too_deep
 from ascgen.ir.walk import rewrite
 from ascgen.ops.table import check_op
 from ascgen.passes.allocate import allocate
@@ -64,6 +65,16 @@ class Compiled:
 def compile_kernels(
     kernels: Sequence[Kernel], path: str, doc: str = "", whole_file: bool = False
 ) -> Compiled:
+    try:
+        return _compile_kernels(kernels, path, doc, whole_file)
+    except RecursionError:
+        source = kernels[0].source
+        raise too_deep().at(Loc(source.file, source.node.lineno)) from None
+
+
+def _compile_kernels(
+    kernels: Sequence[Kernel], path: str, doc: str, whole_file: bool
+) -> Compiled:
     names = {path: os.path.basename(path)}
 
     def shorten(node: Any) -> Any:
@@ -82,16 +93,31 @@ def compile_kernels(
         except Invalid as error:
             raise error.at(program.loc) from None
     module = rewrite(module, shorten)
-    parsed = parse(print_module(module), f"the IR of {names[path]}", check_op)
-    return _finish(
-        Compiled(parsed, {short: full for full, short in names.items()}, kernels)
-    )
+    lowered = Compiled(module, {short: full for full, short in names.items()}, kernels)
+    with lowered.locating():
+        parsed = _read_back(module)
+    return _finish(replace(lowered, module=parsed))
+
+
+def _read_back(module: n.Module) -> n.Module:
+    """`module` through its text. What only the parser refuses is put on the user's line."""
+    try:
+        return parse(print_module(module), module.source, check_op)
+    except HazardError as error:
+        [found] = error.diagnostics
+        loc = origin_of(module, found.line)
+        raise HazardError([replace(found, loc=loc)]) from None
 
 
 def compile_ir(text: str, path: str) -> Compiled:
     name = os.path.basename(path)
     with Compiled(n.Module(name), {name: path}).locating():
-        return _finish(Compiled(parse(text, name, check_op), {name: path}))
+        module = parse(text, name, check_op)
+        if not module.kernels:
+            lines = text.rstrip().split("\n")
+            empty = Invalid("this file has no kernel", "was it cut short?", "syntax")
+            raise empty.at(Loc(name, len(lines), len(lines[-1]) + 1))
+        return _finish(Compiled(module, {name: path}))
 
 
 def _finish(compiled: Compiled) -> Compiled:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import linecache
 import os
+import re
 import sys
+import tokenize
 import traceback
 import types
 from collections.abc import Iterator
@@ -16,6 +19,7 @@ from ascgen.frontend.functions import Kernel
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
+_STANDARD = Path(os.__file__).resolve().parent
 
 
 class UsageError(Exception):
@@ -33,8 +37,10 @@ def load(path: str) -> Iterator[Compiled]:
         raise UsageError(f"{path}: {error.strerror}") from None
     linecache.checkcache()
     if path.endswith(".ir"):
-        yield compile_ir(_decoded(data, path), path)
+        hint = "save the file as UTF-8"
+        yield compile_ir(_decoded(data, path, "utf-8-sig", hint), path)
         return
+    _check_encoding(data, path)
     with _importing_beside(path):
         module = _run(data, path)
         found = {id(v): v for v in vars(module).values() if isinstance(v, Kernel)}
@@ -47,13 +53,29 @@ def load(path: str) -> Iterator[Compiled]:
         )
 
 
-def _decoded(data: bytes, path: str) -> str:
+def _decoded(data: bytes, path: str, encoding: str, hint: str) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data:
+        wrong = Invalid("this file is UTF-16, or it is not text", hint, "syntax")
+        raise wrong.at(Loc(path, 1, 1))
     try:
-        return data.decode("utf-8-sig")
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
-        before = error.object[: error.start]
-        loc = Loc(path, before.count(b"\n") + 1, error.start - before.rfind(b"\n"))
-        raise Invalid("an IR file must be UTF-8", code="syntax").at(loc) from None
+        lines = error.object[: error.start].decode(encoding).split("\n")
+        name = encoding.removesuffix("-sig").upper()
+        wrong = Invalid(f"this line is not {name}", hint, "syntax")
+        raise wrong.at(Loc(path, len(lines), len(lines[-1]) + 1)) from None
+
+
+def _check_encoding(data: bytes, path: str) -> None:
+    """Some Pythons run a file with undecodable comments, but none can read its source."""
+    lines = iter(re.sub(rb"[\x80-\xff]", b"", data).splitlines(keepends=True))
+    try:
+        encoding = tokenize.detect_encoding(lambda: next(lines, b""))[0]
+        b" ".decode(encoding, "ignore")
+    except (SyntaxError, LookupError) as error:
+        raise Invalid(str(error), code="syntax").at(Loc(path, 1)) from None
+    hint = "save the file as UTF-8, or name its encoding on line 1, as in # coding: gbk"
+    _decoded(data, path, encoding, hint)
 
 
 @contextlib.contextmanager
@@ -65,7 +87,8 @@ def _importing_beside(path: str) -> Iterator[None]:
     try:
         yield
     finally:
-        sys.path.remove(str(folder))
+        with contextlib.suppress(ValueError):  # the file may have changed sys.path
+            sys.path.remove(str(folder))
         sys.path_importer_cache.pop(str(folder), None)
         for name in set(sys.modules) - before:
             file = getattr(sys.modules[name], "__file__", None) or ""
@@ -84,6 +107,14 @@ def _run(data: bytes, path: str) -> types.ModuleType:
     return module
 
 
+def _is_neighbour(file: str, folder: Path) -> bool:
+    """Whether `file` is the user's: in `folder` or below, and not installed there."""
+    path = Path(file).resolve()
+    installed = "site-packages" in path.parts or file.startswith(_PACKAGE)
+    below = path.is_relative_to(folder) and not path.is_relative_to(_STANDARD)
+    return os.path.isfile(file) and (path.parent == folder or below and not installed)
+
+
 @contextlib.contextmanager
 def users_code(start: Loc) -> Iterator[None]:
     """Turns an exception in the user's Python into a diagnostic on the user's line."""
@@ -97,18 +128,22 @@ def users_code(start: Loc) -> Iterator[None]:
             max(error.lineno or 1, 1),
             max(error.offset or 0, 0),
         )
-        raise Invalid(error.msg, code="syntax").at(loc) from None
+        raise Invalid(error.msg or "invalid syntax", code="syntax").at(loc) from None
     except (Exception, SystemExit) as error:
         folder = Path(start.file).resolve().parent
         places = [
             Loc(frame.filename, frame.lineno or 1)
             for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == start.file
-            or Path(frame.filename).resolve().parent == folder
-            and os.path.isfile(frame.filename)
+            if frame.filename == start.file or _is_neighbour(frame.filename, folder)
         ]
         hint = ""
         if isinstance(error, AttributeError) and error.name and error.obj is not None:
             hint = suggestion(error.name, dir(error.obj))
         message = f"{type(error).__name__}: {error}"
+        if missing := re.search(r"cannot import name '(\w+)' from 'ascgen'", message):
+            try:  # Python drops what the package said about the name
+                getattr(sys.modules["ascgen"], missing[1])
+            except AttributeError as reason:
+                message = str(reason)
+                hint = suggestion(missing[1], dir(sys.modules["ascgen"]))
         raise Invalid(message, hint).at(places[-1] if places else start) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.promotion import COMPARISONS, convert, operate
 from ascgen.ir.scalars import BOOL, FLOAT, INT, constant, type_of
 from ascgen.ir.spell import spell
-from ascgen.ir.types import DType, Pipe
+from ascgen.ir.types import DType, Pipe, Space
 from ascgen.ops.spec import OpSpec, Use
 from ascgen.ops.table import OPS, check_op
 
@@ -31,6 +32,9 @@ _ADVICE = {
     "print": "write the value to an asc.Out tensor, or into the message of asc.require",
     "range": "use it in a for loop",
     "sum": "use asc.reduce_sum, or a loop",
+    "divmod": "write a // b, a % b",
+    "round": "write int(x + 0.5), or round a view with asc.cast",
+    "pow": "multiply, or shift with <<",
     "window": "declare it outside the kernel",
     "flags": "declare them outside the kernel",
     "dim": "declare it outside the kernel",
@@ -111,12 +115,16 @@ class Calls(Expressions):
         args = self.operands(node.args)
         if node.keywords:
             raise Invalid(f"{name} takes no keyword arguments in a kernel")
+        if function in (min, max) and len(args) == 1 and isinstance(args[0], tuple):
+            if len(args[0]) == 1:
+                return args[0][0]
+            args = list(args[0]) or args
         if function in _FOLDS and len(args) > 1:
             combine = functools.partial(operate, _FOLDS[function])
             return functools.reduce(combine, map(self.as_scalar, args))
         if function in _PLAIN:
             return operate(_PLAIN[function], *map(self.as_scalar, args))
-        if fixed := known(tuple(args)):
+        if fixed := known(tuple(args)) or (mathematical and self.fixed(tuple(args))):
             return self.imported(self._python(function, *fixed.value))
         match args:
             case [value] if function in _CONVERSIONS:
@@ -247,11 +255,10 @@ class Calls(Expressions):
     def _epoch(self, window: Value) -> n.Epoch:
         if window == NONE:
             return n.Epoch()
-        if not any(window == each.ref for each in self.unit.windows.values()):
-            raise Invalid(
-                "asc.epoch takes a window, by the name that it was declared with"
-            )
-        return n.Epoch(self.as_view(window).name)  # type: ignore[union-attr]
+        for each in self.unit.windows.values():
+            if window == each.ref:
+                return n.Epoch(each.ref.name)
+        raise Invalid("asc.epoch takes a window, by the name that it was declared with")
 
     def _require(self, condition: ast.expr, message: ast.expr | None = None) -> Value:
         test = self.condition(condition)
@@ -259,7 +266,9 @@ class Calls(Expressions):
         pieces = message.values if isinstance(message, ast.JoinedStr) else [message]
         with self.block() as effects:
             for piece in pieces:
+                show: Callable[[object], str] = str
                 if isinstance(piece, ast.FormattedValue):
+                    show = {ord("r"): repr, ord("a"): ascii}.get(piece.conversion, str)
                     if piece.format_spec:
                         raise Invalid(
                             "a message cannot have format specs",
@@ -267,13 +276,11 @@ class Calls(Expressions):
                             "syntax",
                         )
                     piece = piece.value
-                value = (
-                    self.value(piece)
-                    if piece
-                    else Static(f"{ast.unparse(condition)} is false")
-                )
+                value = self.value(piece) if piece else NONE
+                if value == NONE and not isinstance(message, ast.JoinedStr):
+                    value = Static(f"{ast.unparse(condition)} is false")
                 fixed = known(value)
-                part = str(fixed.value) if fixed else self.as_scalar(value)
+                part = show(fixed.value) if fixed else self.as_scalar(value)
                 if isinstance(part, str) and parts and isinstance(parts[-1], str):
                     parts[-1] += part
                 else:
@@ -328,10 +335,14 @@ class Calls(Expressions):
         match node:
             case ast.Compare(a, [op], [b]) if type(op) in COMPARISONS:
                 symbol = COMPARISONS[type(op)]
-                if not isinstance(a, ast.Subscript):
-                    a, b, symbol = b, a, scalars.MIRRORED[symbol]
-                if isinstance(a, ast.Subscript):
-                    return symbol, self.operands([a, b], [a])
+                sides = self.operands([a, b], [a, b])
+                if len(sides) == 2 and max(map(_waitable, sides)):
+                    word, bound = sides
+                    if _waitable(bound) > _waitable(word):
+                        word, bound, symbol = bound, word, scalars.MIRRORED[symbol]
+                    if isinstance(bound, n.View) and not views.view_type(bound).shape:
+                        bound = n.Load(bound)
+                    return symbol, [word, bound]
         raise Invalid(
             "asc.wait_until takes one comparison of one element",
             "write asc.wait_until(flags[i] >= n), once for each flag",
@@ -378,6 +389,14 @@ class Calls(Expressions):
         )
 
 
+def _waitable(value: Value) -> int:
+    """How fit a side of a comparison is to be the word that someone else writes."""
+    if not isinstance(value, n.View):
+        return 0
+    kind = views.root(value).type
+    return 1 + (kind.space is Space.GM) * (1 + kind.writable)
+
+
 def _is(value: Value, kind: type) -> bool:
     return isinstance(value, Static) and isinstance(value.value, kind)
 
@@ -396,6 +415,18 @@ def _reshape(view: n.View, shape: views.Shape) -> n.Reshape:
     rest = [size for size in shape if constant(size) != -1]
     if len(rest) < len(shape) - 1 or any((constant(size) or 0) < 0 for size in rest):
         raise Invalid("only one size of a reshape can be negative, and it must be -1")
-    count = algebra.product(views.view_type(view).shape)
-    missing = algebra.div(count, algebra.product(rest))
+    if len(rest) == len(shape):
+        return n.Reshape(view, shape)
+    if 0 in map(constant, rest):
+        raise Invalid(
+            "a reshape cannot work out -1 beside a size of 0", "give each size"
+        )
+    # A size on both sides cancels, so the result holds where that size is 0 too.
+    own, divisors = list(views.view_type(view).shape), []
+    for size in rest:
+        if size in own:
+            own.remove(size)
+        else:
+            divisors.append(size)
+    missing = algebra.div(algebra.product(own), algebra.product(divisors))
     return n.Reshape(view, tuple(s if s in rest else missing for s in shape))

@@ -14,15 +14,16 @@ from ascgen.frontend.frame import Frame, Local, Unusable
 from ascgen.frontend.sizes import Size
 from ascgen.frontend.tensors import DTypeVar, Window
 from ascgen.frontend.unit import resolve
-from ascgen.frontend.values import Static, Value, describe, known, unsupported
+from ascgen.frontend.values import NONE, Static, Value, describe, known, unsupported
 from ascgen.ir import algebra, rules, scalars, views
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, suggestion
+from ascgen.ir.diagnostics import HazardError, Invalid, suggestion
 from ascgen.ir.promotion import (
     ARITHMETIC,
     COMPARISONS,
     common_type,
     convert,
+    foldable,
     operate,
     select,
 )
@@ -31,19 +32,23 @@ from ascgen.ir.spell import unused_name
 from ascgen.ir.types import Pipe
 from ascgen.ir.walk import contains
 
-_PURE = ("min", "max", "abs", "len", "int", "float")
+_PURE = (min, max, abs, len, int, float)
 _VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
-
-
-def may_act(node: ast.AST) -> bool:
-    """Whether `node` may have a call that changes memory."""
-    calls = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
-    return any(getattr(callee, "id", "") not in _PURE for callee in calls)
 
 
 class Expressions(Frame):
     def call(self, node: ast.Call) -> Value:
         raise NotImplementedError
+
+    def may_act(self, node: ast.AST) -> bool:
+        """Whether `node` may have a call that changes memory."""
+        calls = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+        return not all(
+            isinstance(callee, ast.Name)
+            and callee.id not in self.source.stores
+            and any(self.outside.get(callee.id) is each for each in _PURE)
+            for callee in calls
+        )
 
     def value(self, node: ast.expr) -> Value:
         with self.at(node):
@@ -63,7 +68,7 @@ class Expressions(Frame):
                 case ast.UnaryOp(ast.Not(), operand):
                     return negation(self.condition(operand))
                 case ast.UnaryOp(ast.UAdd(), operand):
-                    return self.scalar(operand)
+                    return self._integer(self.scalar(operand))
                 case ast.UnaryOp(op, operand):
                     return operate(ARITHMETIC[type(op)], self.scalar(operand))
                 case ast.BoolOp(op, items):
@@ -90,9 +95,8 @@ class Expressions(Frame):
                 new = (value.view,)
             else:
                 new = (value,)
-            if effects := self.out[
-                start:
-            ]:  # a call may change what was loaded before it
+            # A call may change what was loaded before it.
+            if effects := self.out[start:]:
                 del self.out[start:]
                 values = list(map(self.settled, values))
                 self.out += effects
@@ -152,10 +156,8 @@ class Expressions(Frame):
             return n.Const(bool(value))
         if isinstance(value, numbers.Real) and not isinstance(value, Pipe):
             number = int(value) if isinstance(value, numbers.Integral) else float(value)
-            const, fits = (
-                n.Const(number),
-                isinstance(number, float) or abs(number) < 1 << 63,
-            )
+            const = foldable(number)
+            fits = isinstance(number, float) or abs(number) < 1 << 63
             return self.unit.constant(name, const) if name and fits else const
         if isinstance(value, Window):
             return self.unit.window(value, name or "WINDOW", self.dtypes)
@@ -168,6 +170,9 @@ class Expressions(Frame):
     def _python(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
             return function(*args)
+        except HazardError as error:
+            first = error.diagnostics[0]
+            raise Invalid(first.message, first.help) from None
         except Exception as error:
             raise Invalid(f"{type(error).__name__}: {error}") from None
 
@@ -190,10 +195,12 @@ class Expressions(Frame):
     def attribute(self, base: Value, name: str) -> Value:
         if isinstance(base, Static):
             try:
-                return self.imported(getattr(base.value, name), name)
+                found = getattr(base.value, name)
             except AttributeError as error:
-                hint = suggestion(name, dir(base.value))
-                raise Invalid(str(error), hint) from None
+                raise Invalid(str(error), suggestion(name, dir(base.value))) from None
+            except Exception as error:  # from a property
+                raise Invalid(f"{type(error).__name__}: {error}") from None
+            return self.imported(found, name)
         if isinstance(base, n.View) and name in ("shape", "dtype"):
             kind = views.view_type(base)
             return kind.shape if name == "shape" else Static(kind.dtype)
@@ -231,7 +238,8 @@ class Expressions(Frame):
         ):
             return rules.event_slot(base, self._integer(values[0]))
         if not isinstance(base, (tuple, Static)):
-            raise Invalid(f"{describe(base)} cannot be indexed like this")
+            hint = "pick one slot, as in e[i]" if isinstance(base, n.EventRef) else ""
+            raise Invalid(f"{describe(base)} cannot be indexed like this", hint)
         key = tuple(map(self._static_key, keys))
         whole = key[0] if len(key) == 1 else key
         if isinstance(base, Static):
@@ -239,8 +247,12 @@ class Expressions(Frame):
         entry: Value = self._python(operator.getitem, base, whole)
         return entry
 
+    def fixed(self, value: Value) -> Static | None:
+        """Like `known`, and it sees through the variables that only name a constant."""
+        return known(self.as_size(value))
+
     def _static_key(self, parts: list[Value | None]) -> Any:
-        fixed = known(tuple(Static(None) if part is None else part for part in parts))
+        fixed = self.fixed(tuple(NONE if part is None else part for part in parts))
         if not fixed:
             raise Invalid(
                 "a Python object needs an index that is a constant",
@@ -262,24 +274,26 @@ class Expressions(Frame):
             if value is None:
                 return None
             expr = self._integer(value)
-            back = -(constant(expr) or 0)
+            back = -(constant(self.as_size(expr)) or 0)
             if back > 0 and axis < len(shape):
                 return algebra.sub(shape[axis], n.Const(back))
             return expr
 
         items: list[n.Expr | n.Slice] = []
         for axis, key in enumerate(keys):
-            ends = [position(part, axis) for part in key[:2]]
             if len(key) == 1:
-                items += filter(None, ends)
-            else:
-                step = 1 if key[2] is None else constant(self.as_scalar(key[2]))
-                items.append(n.Slice(ends[0], ends[1], step or 0))
+                items += filter(None, [position(key[0], axis)])
+                continue
+            start, stop, given = (None if part == NONE else part for part in key)
+            step = 1 if given is None else constant(self.as_size(self._integer(given)))
+            items.append(
+                n.Slice(position(start, axis), position(stop, axis), step or 0)
+            )
         return n.Index(base, tuple(items))
 
     def arithmetic(self, op: ast.operator, a: Value, b: Value) -> Value:
         if isinstance(op, ast.Pow):
-            x, y = known(self.as_scalar(a)), known(self.as_scalar(b))
+            x, y = self.fixed(self.as_scalar(a)), self.fixed(self.as_scalar(b))
             if not (x and y) or abs(y.value) > 1024:
                 raise Invalid(
                     "** needs small constants", "multiply, or shift with <<", "syntax"
@@ -351,7 +365,7 @@ class Expressions(Frame):
             right = self.value(rest[0])
         if len(ops) == 1:
             return self._compare(ops[0], left, right)
-        if may_act(rest[1]):
+        if self.may_act(rest[1]):
             right = self.settled(right)
         return self._short_circuit(
             True,
@@ -368,19 +382,23 @@ class Expressions(Frame):
         x, y = known(a), known(b)
         if x and y and isinstance(op, ast.In):
             return n.Const(bool(self._python(operator.contains, y.value, x.value)))
+        if x and y and isinstance(op, ast.Is):
+            return n.Const(a == b or x == y)
         if x and y:
-            meaning = scalars.OPERATORS[COMPARISONS.get(type(op), "==")].meaning
+            meaning = scalars.OPERATORS[COMPARISONS[type(op)]].meaning
             return self._truth(Static(self._python(meaning, x.value, y.value)))
-        if isinstance(op, ast.Is) and Static(None) in (a, b):
-            return n.Const(False)
-        if isinstance(op, ast.In) and isinstance(b, tuple) and b:
+        if isinstance(op, (ast.Is, ast.Eq, ast.NotEq)) and NONE in (a, b):
+            return n.Const(isinstance(op, ast.NotEq))
+        if isinstance(op, ast.In) and isinstance(b, tuple):
+            if not b:
+                return n.Const(False)
             found = self._compare(ast.Eq(), a, b[0])
             for item in b[1:]:
                 found = operate("or", found, self._compare(ast.Eq(), a, item))
             return found
         raise Invalid(
             f"cannot compare {describe(a)} with {describe(b)} like this",
-            "compare scalars, with ==, < and the like",
+            "compare scalars, with ==, < and the like, or write `in` with a tuple",
         )
 
     def _choice(self, node: ast.IfExp) -> Value:

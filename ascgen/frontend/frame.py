@@ -11,18 +11,20 @@ import ast
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ascgen.frontend.source import Source
 from ascgen.frontend.unit import Unit
 from ascgen.frontend.values import Value
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
-from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.diagnostics import Invalid, Loc, listing
 from ascgen.ir.promotion import convert
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType, Scalar
-from ascgen.ir.walk import find, rewrite
+from ascgen.ir.walk import find, head, rewrite
+
+V = TypeVar("V", bound=Value)
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class Frame:
             raise error.at(self.source.place(node)) from None
 
     def emit(self, stmt: n.Stmt) -> None:
-        for const in find(stmt, n.Const):  # folding may pass through larger numbers
-            scalars.literal(const.value)
+        for const in find(head(stmt), n.Const):
+            scalars.literal(const.value)  # folding may pass through larger numbers
         self.out.append(stmt)
 
     def keep_comments(self, through: int) -> None:
@@ -113,7 +115,7 @@ class Frame:
         self.emit(n.NameView(ref, view, self.loc))
         return ref
 
-    def as_size(self, expr: n.Expr) -> n.Expr:
+    def as_size(self, expr: V) -> V:
         """`expr`, with the variables that merely name a size replaced by that size."""
         sizes = {
             each.var: each.size
@@ -129,7 +131,8 @@ class Frame:
         what = "the if" if isinstance(stmt, n.If) else "the loop"
         for name in dict.fromkeys(name for names in inside + ends for name in names):
             before = self.names.get(name)
-            if all(names.get(name) is before for names in ends or inside) and before:
+            kept = all(names.get(name) is before for names in ends or inside)
+            if kept and before is not None:
                 continue
             found = [names.get(name) for names in ends]
             variables = [each.var for each in found if isinstance(each, Local)]
@@ -147,15 +150,17 @@ class Frame:
 
     def _hoist(self, name: str, stmt: n.Stmt, variables: list[n.Var]) -> n.Stmt:
         var = variables[0]
-        if len(variables) > 1:
-            types = " and ".join(each.type.value for each in variables)
+        types = list(dict.fromkeys(each.type.value for each in variables))
+        if len(types) > 1:
             self.names[name] = Unusable(
-                f"{name} has the types {types} on different paths",
+                f"{name} has the types {listing(types)} on different paths",
                 "give it one type, with int(...) or float(...)",
             )
             return stmt
 
         def assign(node: Any) -> Any:
+            if isinstance(node, n.Var) and node in variables:
+                return var  # a path that changed the type and back has spelled it anew
             return replace(node, new=False) if node == n.Target(var, True) else node
 
         zero = convert(scalars.ZERO, var.type)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from typing import Any
 
@@ -38,7 +39,7 @@ def _from_table(spec: OpSpec) -> Intrinsic:
     return Intrinsic(spec.name, Signature(parameters), spec.doc)
 
 
-_OWN = {
+_OWN: dict[str, tuple[Callable[..., None], str]] = {
     "buffer": (lambda dtype, *shape: None, "Memory in this core's UB."),
     "workspace": (
         lambda dtype, *shape: None,
@@ -71,6 +72,5 @@ _OWN = {
 }
 
 INTRINSICS = {name: _from_table(spec) for name, spec in OPS.items()} | {
-    name: Intrinsic(name, signature(shape), doc)  # type: ignore[arg-type]
-    for name, (shape, doc) in _OWN.items()
+    name: Intrinsic(name, signature(shape), doc) for name, (shape, doc) in _OWN.items()
 }

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import inspect
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,15 +14,17 @@ from typing import Any
 from ascgen.frontend.frame import Local
 from ascgen.frontend.functions import Helper, Kernel
 from ascgen.frontend.naming import final_names
-from ascgen.frontend.sizes import FILE_CONSTRAINTS
+from ascgen.frontend.sizes import FILE_CONSTRAINTS, DeclaredConstraint
+from ascgen.frontend.source import Source
 from ascgen.frontend.statements import Statements
 from ascgen.frontend.tensors import DTypeVar, Parameter
 from ascgen.frontend.unit import Unit, resolve
-from ascgen.frontend.values import Static, Value
+from ascgen.frontend.values import Value
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted, distinct
 from ascgen.ir.promotion import common_type, convert
+from ascgen.ir.rules import too_deep
 from ascgen.ir.spell import MARK
 from ascgen.ir.types import DType
 from ascgen.ir.walk import falls_through, find, rewrite
@@ -83,13 +86,16 @@ class _Function(Statements):
                 "the device has no recursion: write a loop",
                 "syntax",
             )
-        key = helper, _hashable(tuple(params.values())), tuple(self.dtypes.items())
+        key = helper, tuple(params.values()), tuple(self.dtypes.items())
         if key not in unit.helpers:
+            unit.consider(_constraints_of(helper.source))
             unit.calling.append(helper)
             try:
                 made = _Function(unit, helper.source, self.dtypes)._helper_of(params)
             except HazardError as error:
                 note = f"{helper.source.name} is called from line {self.loc.line}"
+                if helper.source.file != self.source.file:
+                    note += f" of {os.path.basename(self.source.file)}"
                 found = (replace(d, notes=(*d.notes, note)) for d in error.diagnostics)
                 raise HazardError(found) from None
             finally:
@@ -110,7 +116,8 @@ class _Function(Statements):
         short = [each.loc for each in returns if len(each.values) != count]
         if short or (count and falls_through(body)):
             raise Invalid(
-                f"{name} returns {counted(count, 'value')} on one path, but not on all"
+                f"{name} returns {counted(count, 'value')} on one path, but not on all",
+                "end every path with a return of as many values",
             ).at(short[0] if short else loc)
         results = tuple(
             common_type(*(r.values[i] for r in returns)) for i in range(count)
@@ -128,11 +135,8 @@ class _Function(Statements):
         return n.Helper(name, tuple(signature), results, body, loc, self.source.doc)
 
 
-def _hashable(value: Value) -> object:
-    if isinstance(value, tuple):
-        return tuple(map(_hashable, value))
-    plain = not isinstance(value, Static) or isinstance(value.value, (str, DType))
-    return value if plain else id(value.value)  # type: ignore[union-attr]
+def _constraints_of(source: Source) -> list[DeclaredConstraint]:
+    return list(source.function.__globals__.get(FILE_CONSTRAINTS, ()))
 
 
 def _variants(kernel: Kernel) -> list[dict[str, DType]]:
@@ -152,40 +156,52 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
     dtypes = [
         each.tensor.dtype if isinstance(each, Parameter) else each for each in declared
     ]
-    variables = {
-        each.name: each.choices for each in dtypes if isinstance(each, DTypeVar)
-    }
+    variables: dict[str, tuple[DType, ...]] = {}
+    for arg, each in zip(source.parameters, dtypes, strict=True):
+        if isinstance(each, DTypeVar):
+            if variables.setdefault(each.name, each.choices) != each.choices:
+                raise Invalid(
+                    f"two different dtype variables are called {each.name}",
+                    "give one of them another name",
+                ).at(source.place(arg))
     choices = itertools.product(*variables.values())
     return [dict(zip(variables, choice, strict=True)) for choice in choices]
 
 
 def lower(kernels: Sequence[Kernel], file: str, doc: str = "") -> n.Module:
     """The module of `kernels`. Its places name files as Python does."""
-    first = Unit([], {})
+    _check_distinct(kernels)
+    first = Unit()
     module = _lower(kernels, first, file, doc)
     if first.differing:
         # One function can serve views of several shapes, unless it sizes a buffer by them.
         with contextlib.suppress(HazardError):
-            return _lower(kernels, Unit(first.assumed, first.differing), file, doc)
-    # An assumption made for one buffer may tighten the layout of an earlier one.
-    return (
-        _lower(kernels, Unit(first.assumed, {}), file, doc) if first.assumed else module
-    )
+            return _lower(kernels, Unit(first, shared=True), file, doc)
+    return _lower(kernels, Unit(first), file, doc) if first.tightened else module
+
+
+def _check_distinct(kernels: Sequence[Kernel]) -> None:
+    named: dict[str, Kernel] = {}
+    for kernel in kernels:
+        if named.setdefault(kernel.name, kernel) is not kernel:
+            raise Invalid(
+                f"there are two kernels called {kernel.name}",
+                "give each function its own name, or each kernel its own file",
+            ).at(Loc(kernel.source.file, kernel.source.node.lineno))
 
 
 def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Module:
     lowered, errors = [], []
     for kernel in kernels:
         source = kernel.source
-        unit.consider(source.function.__globals__.get(FILE_CONSTRAINTS, ()))
+        unit.consider(_constraints_of(source))
         try:
             for dtypes in _variants(kernel):
                 lowered.append(_Function(unit, source, dtypes).kernel(kernel))
         except HazardError as error:
             errors += error.diagnostics
         except RecursionError:
-            deep = Invalid("this kernel is nested too deeply", "split it up", "syntax")
-            errors += deep.at(Loc(source.file, source.node.lineno)).diagnostics
+            errors += too_deep().at(Loc(source.file, source.node.lineno)).diagnostics
     if errors:
         raise HazardError(distinct(errors))
     module = final_names(

@@ -89,8 +89,8 @@ def _helper_names(module: n.Module) -> dict[str, str]:
 
 def _renamed(root: T, names: Mapping[str, str], kinds: tuple[type, ...]) -> T:
     def rename(node: Any) -> Any:
-        if isinstance(node, kinds) and node.name in names:  # type: ignore[attr-defined]
-            return replace(node, name=names[node.name])  # type: ignore[type-var, attr-defined]
+        if type(node) in kinds and node.name in names:
+            return replace(node, name=names[node.name])
         if isinstance(node, n.Measure) and node.view in names:
             return replace(node, view=names[node.view])
         if isinstance(node, n.Epoch) and node.window and node.window in names:

@@ -11,7 +11,7 @@ from ascgen.frontend.origin import blame_user, user_frame, user_line
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc
-from ascgen.ir.spell import spell
+from ascgen.ir.spell import readable
 from ascgen.ir.walk import contains
 
 # The global of a user's module that holds its constraints on RANKS and CORES.
@@ -50,7 +50,9 @@ class Size:
     __lt__, __le__ = _operator("<"), _operator("<=")
     __gt__, __ge__ = _operator(">"), _operator(">=")
     __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
-    __and__, __or__ = _operator("and"), _operator("or")
+    __rlshift__, __rrshift__ = _operator("<<", True), _operator(">>", True)
+    __and__, __rand__ = _operator("&"), _operator("&", True)
+    __or__, __ror__ = _operator("|"), _operator("|", True)
     __hash__ = object.__hash__
     __array_ufunc__ = None  # a NumPy integer on the left leaves the work to us
 
@@ -60,6 +62,14 @@ class Size:
     def __truediv__(self, other: object) -> NoReturn:
         raise Invalid("sizes are whole numbers", "write // or asc.cdiv").at(user_line())
 
+    __rtruediv__ = __truediv__
+
+    def __index__(self) -> NoReturn:
+        raise Invalid(
+            f"{self} is not known until the launch",
+            "use it in shapes and inside kernels; a case picks a number for it",
+        ).at(user_line())
+
     def __bool__(self) -> NoReturn:
         raise Invalid(
             f"{self} is not known until the launch",
@@ -67,7 +77,7 @@ class Size:
         ).at(user_line())
 
     def __repr__(self) -> str:
-        return spell(self.expr)
+        return readable(self.expr)
 
 
 def as_size(value: object) -> Size:
@@ -85,6 +95,10 @@ def whole_number(value: object, what: str, alternative: str = "") -> int:
 def _combine(op: str, a: object, b: object) -> Size:
     with blame_user():
         x, y = as_size(a), as_size(b)
+        if op in ("&", "|") and scalars.type_of(x.expr) is scalars.BOOL:
+            op = "and" if op == "&" else "or"
+        if op in ("//", "%", "cdiv", "align_up") and scalars.constant(y.expr) == 0:
+            raise Invalid("this divides by zero", code="int-overflow")
         dims = tuple(dict.fromkeys(x.dims + y.dims))
         return Size(scalars.apply(op, x.expr, y.expr), dims)
 
@@ -109,6 +123,8 @@ def dim(
         high = None if max is None else whole_number(max, "max")
         rules.check_dim(name, low, high, step)
         fallback = None if default is None else as_size(default)
+        if fallback is not None:
+            rules.check_default(fallback.expr, low, high, step)
     expr, needs = (None, ()) if fallback is None else (fallback.expr, fallback.dims)
     decl = n.DimDecl(name, user_line(), low, high, step, expr)
     return Size(n.Dim(name), (DeclaredDim(decl, needs),))

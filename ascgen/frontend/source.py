@@ -10,24 +10,31 @@ import io
 import linecache
 import re
 import tokenize
+import warnings
 from collections import ChainMap, Counter
 from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
 from ascgen.frontend.origin import user_frame, user_line
-from ascgen.ir.diagnostics import HazardError, Invalid, Loc
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc, source_lines
 
 _FOR_TOOLS = re.compile(r"\s*(noqa|type:|fmt:|pyright:|pylint:|ruff:)")
 
 
 @functools.lru_cache(maxsize=16)
 def _read(text: str) -> tuple[ast.Module, dict[int, str]]:
+    with warnings.catch_warnings():  # Python has shown them already
+        warnings.simplefilter("ignore")
+        try:
+            tree = ast.parse(text)
+        except (SyntaxError, ValueError):  # the file changed after it was imported
+            return ast.Module([], []), {}
     comments = {}
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
         if token.type == tokenize.COMMENT and not _FOR_TOOLS.match(token.string[1:]):
             comments[token.start[0]] = token.string[1:].strip()
-    return ast.parse(text), comments
+    return tree, comments
 
 
 class Source:
@@ -42,10 +49,15 @@ class Source:
         self.function, self.name = function, function.__name__
         self.file = function.__code__.co_filename
         linecache.checkcache(self.file)
-        self.lines = linecache.getlines(self.file, function.__globals__)
+        self.lines = source_lines(self.file, function.__globals__)
         frame = user_frame()
         # Annotations that are strings may name locals which the body does not capture.
-        self._around = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+        around = {} if frame.f_locals is frame.f_globals else frame.f_locals
+        # Like other annotations, they mean what their names meant at the def.
+        texts = [a for a in function.__annotations__.values() if isinstance(a, str)]
+        seen = ChainMap(dict(around), function.__globals__)
+        words = re.findall(r"\w+", " ".join(texts))
+        self._around = {word: seen[word] for word in words if word in seen}
 
     @functools.cached_property
     def node(self) -> ast.FunctionDef:
@@ -61,7 +73,7 @@ class Source:
                 raise wrong.at(Loc(self.file, node.lineno))
         raise Invalid(
             f"the source of {self.name} cannot be read",
-            "put the kernel in a file",
+            "put it in a file that is UTF-8, with no decorator between it and ascgen's",
             "syntax",
         ).at(Loc(self.file, first))
 
@@ -117,7 +129,9 @@ class Source:
         line = self.lines[node.lineno - 1].encode()  # the AST's columns count bytes
         end = node.end_col_offset if node.end_lineno == node.lineno else None
         before, text = line[: node.col_offset], line[node.col_offset : end].rstrip()
-        return Loc(self.file, node.lineno, len(before.decode()) + 1, len(text.decode()))
+        # Before Python 3.12, a column inside an f-string may fall within a character.
+        column, width = (len(each.decode(errors="ignore")) for each in (before, text))
+        return Loc(self.file, node.lineno, column + 1, width)
 
     def is_read_after(self, name: str, stmt: ast.stmt) -> bool:
         def reads(node: ast.AST) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ascgen.frontend.calls import Calls
-from ascgen.frontend.expressions import may_act
 from ascgen.frontend.frame import Local, Names, Unusable
 from ascgen.frontend.source import Source, stored_names
 from ascgen.frontend.unit import Unit
@@ -16,7 +15,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc, counted
 from ascgen.ir.promotion import common_type, convert
-from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, negation, type_of
+from ascgen.ir.scalars import INT, ONE, ZERO, is_size, negation, type_of
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType
 from ascgen.ir.walk import contains, falls_through, find, rewrite
@@ -26,9 +25,8 @@ class Statements(Calls):
     def __init__(self, unit: Unit, source: Source, dtypes: Mapping[str, DType]) -> None:
         super().__init__(unit, source, dtypes)
         self._loops: list[list[Names]] = []  # for each, the names at each of its breaks
-        self._regions: list[tuple[str, int]] = (
-            []
-        )  # each with the number of loops around it
+        # The open regions, each with the number of loops around it.
+        self._regions: list[tuple[str, int]] = []
 
     def body(self, nodes: list[ast.stmt]) -> None:
         for node in nodes:
@@ -85,15 +83,17 @@ class Statements(Calls):
                 raise unsupported(node)
 
     def _profile(self, name: str, body: list[ast.stmt]) -> None:
-        if any(name == other for other, _ in self._regions):
-            raise Invalid(
-                f"the region {name!r} is inside itself", "give this one another name"
-            )
         loc, start = self.loc, len(self.out)
         self.emit(n.Profile(name, True, loc))
         self._regions.append((name, len(self._loops)))
         self.body(body)
         self._regions.pop()
+        for inner in self.unit.regions(self.out[start + 1 :]):
+            if inner.name == name and inner.starts:
+                raise Invalid(
+                    f"the region {name!r} is inside itself",
+                    "give this one another name",
+                ).at(inner.loc)
         if falls_through(tuple(self.out[start:])):
             self.emit(n.Profile(name, False, loc))
 
@@ -118,6 +118,11 @@ class Statements(Calls):
             self.out[-1] = replace(last, targets=())
 
     def _return(self, value: Value) -> None:
+        if isinstance(value, tuple) and len(value) < 2:
+            raise Invalid(
+                f"a helper cannot return a tuple of {counted(len(value), 'value')}",
+                "leave out the comma or the parentheses",
+            )
         values = (
             () if value == NONE else value if isinstance(value, tuple) else (value,)
         )
@@ -145,7 +150,7 @@ class Statements(Calls):
             return
         # Every value is computed before any target changes.
         changed: set[n.Var] = set()
-        stored = any(map(may_act, targets))
+        stored = any(map(self.may_act, targets))
         for index, (target, each) in enumerate(pairs):
             stale = changed & set(find(each, n.Var)) or (
                 stored and contains(each, n.Load)
@@ -160,6 +165,8 @@ class Statements(Calls):
                 self._assign(target, each)
 
     def _held(self, value: Value) -> Value:
+        if isinstance(value, tuple):
+            return self._frozen(value)
         if isinstance(value, n.View):
             return self.name_view(unused_name("part", self.source.stores), value)
         if isinstance(value, n.EventRef) and value.slot:
@@ -210,7 +217,11 @@ class Statements(Calls):
         elif isinstance(target, ast.Starred):
             raise unsupported(target)
         else:
-            raise Invalid("only names and elements can be assigned", code="syntax")
+            raise Invalid(
+                "only names and elements can be assigned",
+                "keep the value in a local name",
+                "syntax",
+            )
 
     def _store(self, place: Value, value: Value) -> None:
         if isinstance(place, n.View):
@@ -221,7 +232,10 @@ class Statements(Calls):
             )
             raise Invalid("an assignment stores one element", f"write {how}")
         if not isinstance(place, n.Load):
-            raise Invalid("only the elements of a view can be assigned")
+            raise Invalid(
+                "only the elements of a view can be assigned",
+                "keep values that change in an asc.buffer",
+            )
         expr = self.element(value, place.view)
         rules.check_store(place.view, expr)
         self.emit(n.Store(place.view, expr, self.loc))
@@ -273,10 +287,10 @@ class Statements(Calls):
             local.var.type is kind or local.depth < self.depth
         ):
             if common_type(local.var, value) is not local.var.type:
-                own = local.var.type.value
+                own, zero = local.var.type.value, 0.0 if kind is scalars.FLOAT else 0
                 raise Invalid(
                     f"{name} has type {own} outside this block, and this value has type {kind.value}",
-                    f"start it as {convert(ZERO, kind).value!r}, or convert with {own}(...)",  # type: ignore[union-attr]
+                    f"start it as {zero}, or convert with {own}(...)",
                 )
             return n.Target(local.var, False)
         size = self.as_size(value)
@@ -329,15 +343,16 @@ class Statements(Calls):
             raise Invalid("range takes one to three integers")
         bounds = [convert(bound, INT) for bound in bounds]
         bounds = ([ZERO] if len(bounds) == 1 else []) + bounds + [ONE]
-        if constant(bounds[2]) == 0:
-            raise Invalid("the step of a range cannot be 0")
+        rules.check_step(bounds[2])
         return bounds[:3]
 
     def _for(self, node: ast.For) -> None:
         with self.at(node.iter):
             start, stop, step = self._range(node.iter)
         if not isinstance(node.target, ast.Name):
-            raise Invalid("a for loop counts with one name", code="syntax")
+            raise Invalid(
+                "a for loop counts with one name", "write for i in range(...)", "syntax"
+            )
         name = node.target.id
         self._enter_loop(node)
         # Python lets the variable outlive the loop and change inside it; a counter does not.

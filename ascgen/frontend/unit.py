@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ascgen.frontend.sizes import DeclaredConstraint, DeclaredDim, Size
@@ -15,6 +15,7 @@ from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.spell import MARK
 from ascgen.ir.types import DType
 from ascgen.ir.usage import size_names, with_limits
+from ascgen.ir.walk import statements
 from ascgen.ops.chips import MAX_CORES
 
 # What a buffer assumes of a built-in size that no constraint bounds.
@@ -32,15 +33,23 @@ def resolve(dtype: DType | DTypeVar, dtypes: Mapping[str, DType]) -> DType:
     return dtypes[dtype.name]
 
 
+def _tops(shape: views.Shape, bounds: Bounds) -> list[float]:
+    return [bounds.of(size)[1] for size in shape]
+
+
 # The sizes and strides of a helper's view that differ between its calls.
 Varying = dict[object, set[n.Measure]]
 
 
 class Unit:
-    """`assumed` and `varying` are what an earlier round over the same kernels found."""
+    """An `earlier` round over the same kernels knows all constraints from the start.
 
-    def __init__(self, assumed: list[n.Constraint], varying: Varying) -> None:
-        self.assumed, self._varying = assumed, varying
+    With `shared`, one function serves the views that differed between a helper's calls.
+    """
+
+    def __init__(self, earlier: Unit | None = None, shared: bool = False) -> None:
+        self.assumed: list[n.Constraint] = list(earlier.assumed) if earlier else []
+        self._varying = earlier.differing if earlier and shared else {}
         self.differing: Varying = {}
         self._first_views: dict[object, n.ViewType] = {}
         self.dims: dict[str, n.DimDecl] = {}
@@ -50,6 +59,26 @@ class Unit:
         self.calling: list[object] = []
         self._seen: set[DeclaredDim] = set()
         self._constraints: dict[DeclaredConstraint, None] = {}
+        self._laid_out: list[tuple[views.Shape, list[float]]] = []
+        if earlier:
+            self.consider(earlier._constraints)
+
+    @property
+    def tightened(self) -> bool:
+        """Whether a constraint came too late for the layout of a buffer."""
+        bounds = Bounds(self.dims.values(), self.constraints)
+        return any(_tops(shape, bounds) != tops for shape, tops in self._laid_out)
+
+    def regions(self, block: Iterable[n.Stmt]) -> Iterator[n.Profile]:
+        """The ends of regions in `block` and in the helpers that it calls."""
+        pending = {helper.name: helper.body for helper in self.helpers.values()}
+        blocks = [tuple(block)]
+        for each in blocks:
+            for stmt in statements(each):
+                if isinstance(stmt, n.Call):
+                    blocks.append(pending.pop(stmt.name, ()))
+                elif isinstance(stmt, n.Profile):
+                    yield stmt
 
     def size(self, size: Size) -> n.Expr:
         for declared in size.dims:
@@ -97,7 +126,9 @@ class Unit:
                 self.assumed.append(
                     n.Constraint(n.Apply("<=", (size, n.Const(top))), loc)
                 )
-        return Bounds(self.dims.values(), self.constraints)
+        bounds = Bounds(self.dims.values(), self.constraints)
+        self._laid_out.append((shape, _tops(shape, bounds)))
+        return bounds
 
     def parameter(
         self, helper: object, name: str, arg: n.Arg

@@ -10,13 +10,24 @@ from ascgen.ir import nodes as n
 from ascgen.ir import scalars
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import type_of
+from ascgen.ir.types import DType, Pipe
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Static:
     """A Python object that exists only while the kernel is compiled."""
 
     value: Any
+
+    # The object's own == may give an array, and it may have no hash.
+    def _key(self) -> object:
+        return self.value if isinstance(self.value, (str, DType)) else id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
 
 
 Value = n.Expr | n.View | n.EventRef | Static | tuple["Value", ...]
@@ -26,7 +37,7 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.Assert: ("assert", 'write asc.require(condition, "message")'),
     ast.Raise: ("raise", 'write asc.require(condition, "message")'),
     ast.Try: ("try", "test the condition with if, or with asc.require"),
-    ast.With: ("with", "only asc.profile can stand in one"),
+    ast.With: ("with", 'a with statement holds one asc.profile("name"), and no as'),
     ast.Delete: (
         "del",
         "leave it out; a helper's buffers are released when it returns",
@@ -34,6 +45,7 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.Match: ("match", "write if and elif"),
     ast.NamedExpr: (":=", "assign on a line of its own"),
     ast.JoinedStr: ("an f-string", "only the message of asc.require can be one"),
+    ast.Slice: ("a slice here", "slice a view, as in t[start:stop]"),
     ast.Starred: ("*", "name each value"),
     ast.MatMult: ("@", "multiply with asc.mul and add up with asc.reduce_sum"),
     (ast.Global, ast.Nonlocal): ("a variable outside", "keep state in an asc.window"),
@@ -62,7 +74,7 @@ def unsupported(node: ast.AST) -> Invalid:
 
 def describe(value: Value) -> str:
     if isinstance(value, Static):
-        plain = value.value is None or isinstance(value.value, str)
+        plain = value.value is None or isinstance(value.value, (str, DType, Pipe))
         return repr(value.value) if plain else f"a Python {type(value.value).__name__}"
     if isinstance(value, tuple):
         return "a tuple"
