@@ -11,7 +11,7 @@ ranks.
 """
 
 import numpy as np
-from _moe import (
+from common.moe import (
     BAD_COUNT,
     BAD_ROUTE,
     BAD_TOTAL,
@@ -23,12 +23,10 @@ from _moe import (
     MISPLACED,
     NOTE,
     REPEATED,
-    SHAPES,
     SLOTS,
     TILE,
     TOKENS,
     TOPK,
-    TRAFFIC,
     H,
     T,
     blame,
@@ -36,13 +34,12 @@ from _moe import (
     exchange,
     explain,
     move_row,
-    random_ids,
-    random_rows,
     require_good_ids,
-    routing,
     rows_received,
     share_of,
 )
+from common.moe_cases import SHAPES, TRAFFIC, random_ids, random_rows, routing
+from common.moe_program import declare_program
 
 import ascgen as asc
 
@@ -278,6 +275,13 @@ def combine(
             sum_rows(expert_scales, x_out)
     if asc.core() == 0:
         report(verdict)
+
+
+declare_program(
+    combine,
+    ["expand_x", "assist_info", "ep_recv_count", "expert_ids", "expert_scales"],
+    ["x_out"],
+)
 
 
 def reference(inputs):

@@ -10,7 +10,7 @@ bs may differ by rank, and launches need no barrier between ranks.
 """
 
 import numpy as np
-from _moe import (
+from common.moe import (
     BS,
     COUNT,
     EXPERTS,
@@ -19,24 +19,21 @@ from _moe import (
     MAX_RANKS,
     MAX_ROWS,
     NOTE,
-    SHAPES,
     SLOTS,
     TILE,
     TOPK,
-    TRAFFIC,
     H,
     T,
     count_routes,
     exchange,
     move_row,
-    random_ids,
-    random_rows,
     require_good_ids,
-    routing,
     rows_received,
     share_of,
     sum_over_cores,
 )
+from common.moe_cases import SHAPES, TRAFFIC, random_ids, random_rows, routing
+from common.moe_program import declare_program
 
 import ascgen as asc
 
@@ -229,6 +226,13 @@ def dispatch(
             place_arrivals(notes, side, next_row, expand_x, assist_info, segment_ends)
     if asc.core() == 0:
         require_good_ids(verdict)
+
+
+declare_program(
+    dispatch,
+    ["x", "expert_ids"],
+    ["expand_x", "assist_info", "ep_recv_count", "expert_token_nums"],
+)
 
 
 def reference(inputs, experts, max_bs=None):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ascgen.emit.expressions import ATOM, SHIFT
 from ascgen.emit.names import SCALAR_TYPES, Names, element_type
@@ -16,7 +17,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.scalars import FLOAT, INT, ONE, constant, negation, type_of
-from ascgen.ir.spell import spell
+from ascgen.ir.spell import readable
 from ascgen.ir.types import Pipe, Scalar
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import assigned, contains, find, walk
@@ -59,6 +60,8 @@ class Method(Values):
         while True:
             signature = self._signature()
             body = self._block(self.function.body)
+            if body[-1:] == indented(["return;"]):
+                body.pop()
             if self.used <= self._needed:
                 break
             self._needed |= self.used
@@ -103,7 +106,10 @@ class Method(Values):
 
     def _block(self, block: n.Block) -> list[str]:
         lines: list[str] = []
-        for stmt in block:
+        for stmt, following in itertools.zip_longest(block, block[1:]):
+            if isinstance(stmt, n.Call) and self._is_returned(stmt, following):
+                lines.append(f"return {''.join(self._call(replace(stmt, targets=())))}")
+                break
             after_code = lines and not lines[-1].startswith("//")
             if isinstance(stmt, n.Comment):
                 lines += [""] * bool(after_code) + comment(stmt.text)
@@ -228,6 +234,17 @@ class Method(Values):
             v.name in variables for v in find(expr, n.Var)
         )
 
+    def _may_fail(self, call: n.Call) -> bool:
+        module = self.shared.plan.module
+        return contains(reachable(module, module.helper(call.name)), n.Require)
+
+    def _is_returned(self, call: n.Call, following: n.Stmt | None) -> bool:
+        """Whether `following` does nothing but return the one result of `call`."""
+        match call.targets, following:
+            case [n.Target(var, True)], n.Return([value]):
+                return value == var and not self._may_fail(call)
+        return False
+
     def _leave(self) -> str:
         return "return {};" if len(self.results) == 1 else "return;"
 
@@ -256,7 +273,7 @@ class Method(Values):
                     yield f"{self._target(target, call, const=False)}{{}};"
                 args.append(self.local(target.var.name))
         yield f"{lead}{plan.helper_name(call.name)}({', '.join(args)});"
-        if contains(reachable(plan.module, helper), n.Require):
+        if self._may_fail(call):
             yield from ("if (HasFailed()) {", *indented([self._leave()]), "}")
 
     def _discarded(self, call: n.Call, results: Sequence[Scalar]) -> Iterator[n.Target]:
@@ -270,7 +287,7 @@ class Method(Values):
                 text = self.text(part)
                 values.append(f"BitsOf({text})" if type_of(part) is FLOAT else text)
         shown = "".join(
-            p if isinstance(p, str) else f"{{{spell(p)}}}" for p in require.message
+            p if isinstance(p, str) else f"{{{readable(p)}}}" for p in require.message
         )
         yield f"if ({self.text(negation(require.condition))}) {{"
         yield from indented(

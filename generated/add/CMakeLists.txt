@@ -17,25 +17,41 @@ if(ASCGEN_TARGET STREQUAL "cpu")
     if(NOT TARGET ascgen_cpu)
         set(ASCGEN_CPU_DIR "" CACHE PATH "The sources of ascgen's CPU build")
         if(NOT ASCGEN_CPU_DIR)
-            execute_process(COMMAND ascgen --cpu-dir OUTPUT_VARIABLE ASCGEN_CPU_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
+            # PATH comes first, then a virtual environment of the project that this folder is in.
+            set(places "$ENV{VIRTUAL_ENV}/bin")
+            foreach(root "${CMAKE_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}/.." "${CMAKE_CURRENT_SOURCE_DIR}/../..")
+                list(APPEND places "${root}/.venv/bin" "${root}/venv/bin")
+            endforeach()
+            find_program(ASCGEN_COMMAND ascgen PATHS ${places})
+            execute_process(COMMAND "${ASCGEN_COMMAND}" --cpu-dir OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE)
+            unset(ASCGEN_COMMAND CACHE)
+            # A later `cmake --build` may have another PATH.
+            set(ASCGEN_CPU_DIR "${found}" CACHE PATH "The sources of ascgen's CPU build" FORCE)
         endif()
         if(NOT EXISTS "${ASCGEN_CPU_DIR}/CMakeLists.txt")
-            message(FATAL_ERROR "Put ascgen on PATH, or set ASCGEN_CPU_DIR to what `ascgen --cpu-dir` prints")
+            message(FATAL_ERROR "Put ascgen on PATH, or set -DASCGEN_CPU_DIR to what `ascgen --cpu-dir` prints")
         endif()
         add_subdirectory("${ASCGEN_CPU_DIR}" ascgen_cpu)
     endif()
     target_sources(ascgen_add_library PRIVATE "${kernel_source}")
     target_link_libraries(ascgen_add_library PUBLIC ascgen_cpu)
 elseif(ASCGEN_TARGET STREQUAL "npu")
-    set(ASCEND_HOME_PATH "$ENV{ASCEND_HOME_PATH}" CACHE PATH "The CANN toolkit")
-    set(SHMEM_HOME_PATH "$ENV{SHMEM_HOME_PATH}" CACHE PATH "The installed SHMEM package")
+    # An empty one is looked up again, since a first attempt may have come before set_env.sh.
+    foreach(variable ASCEND_HOME_PATH SHMEM_HOME_PATH)
+        if(NOT ${variable})
+            set(${variable} "$ENV{${variable}}" CACHE PATH "Where the package is installed" FORCE)
+        endif()
+    endforeach()
     set(cann "${ASCEND_HOME_PATH}")
     set(cann_arch "${cann}/${CMAKE_SYSTEM_PROCESSOR}-linux")
     set(shmem "${SHMEM_HOME_PATH}/shmem")
-    find_program(ASCGEN_BISHENG bisheng
-        HINTS "${cann}/bin" "${cann}/compiler/ccec_compiler/bin" "${cann_arch}/ccec_compiler/bin")
+    if(ASCEND_HOME_PATH)
+        find_program(ASCGEN_BISHENG bisheng
+            HINTS "${cann}/bin" "${cann}/compiler/ccec_compiler/bin" "${cann_arch}/ccec_compiler/bin")
+    endif()
     if(NOT ASCEND_HOME_PATH OR NOT ASCGEN_BISHENG)
-        message(FATAL_ERROR "No bisheng compiler: source CANN's set_env.sh, or set -DASCEND_HOME_PATH")
+        message(FATAL_ERROR "No bisheng compiler: source CANN's set_env.sh, or set -DASCEND_HOME_PATH. "
+            "Without an NPU, use -DASCGEN_TARGET=cpu")
     endif()
     if(NOT EXISTS "${shmem}/include/shmem.h")
         message(FATAL_ERROR "No SHMEM: source its set_env.sh, or set -DSHMEM_HOME_PATH")
@@ -74,7 +90,7 @@ elseif(ASCGEN_TARGET STREQUAL "npu")
         COMMAND "${ASCGEN_BISHENG}" ${compile_flags} ${device_includes} -c "${kernel_source}" -o kernel.o
         COMMAND "${ASCGEN_BISHENG}" -shared -fPIC ${link_flags} kernel.o -o "${kernel_library}"
             -Wl,-soname,libadd_kernel.so "-L${cann}/lib64" -lruntime -lascendcl -lstdc++
-        DEPENDS "${kernel_source}" ascgen_device.h "add_launch.h"
+        DEPENDS "${kernel_source}" ascgen_device.h "add_launch.h" "${ASCGEN_BISHENG}"
         VERBATIM)
     add_custom_target(ascgen_add_kernel DEPENDS "${kernel_library}")
     add_dependencies(ascgen_add_library ascgen_add_kernel)

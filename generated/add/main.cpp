@@ -12,18 +12,19 @@ namespace ascgen::add {
 
 using namespace ascgen_host;
 
-[[maybe_unused]] static void run_add(int count_, char **words_, Session &session_)
+[[maybe_unused]] static int run_add(int count_, char **words_, Session &session_)
 {
     Arguments args_{count_, words_, "add ranks rank address folder n"};
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
     [[maybe_unused]] const std::string address = args_.Next("address").Text();
+    session_.Plan(ranks, rank, address);
     [[maybe_unused]] const std::string folder = args_.Next("folder").Text();
     int64_t n = args_.Next("n").Integer();
     args_.End();
     const int64_t cores = 8;
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
-    session_.Plan(ranks, rank, address, rank);
+    session_.UseDevice(rank);
 
     Checks check;
     Sizes sizes;
@@ -56,15 +57,19 @@ using namespace ascgen_host;
         }
     };
     launch_(launches_);
-    const Status status_ = context_.Destroy(session_.Stream());
+    const bool sound_ = Report(context_.Synchronize(session_.Stream()));
+    Must(context_.Destroy(session_.Stream()));
     z.Download();
     for (Tensor *tensor_ : tensors_) {
         tensor_->Free();
     }
     session_.End();
-    Must(status_);
+    if (!sound_) {
+        return 1;
+    }
 
     WriteFile(Join(folder, "/z_out_", rank, ".bin"), z.host);
+    return 0;
 }
 
 } // namespace ascgen::add

@@ -53,8 +53,7 @@ struct Program : Core {
                 return;
             }
             if (Get(pair_list, partner * 2) != rank) {
-                // the pairing is not mutual: rank {rank} names rank {partner}, which names rank
-                // {load(pair_list[partner, 0])}
+                // the pairing is not mutual: rank {rank} names rank {partner}, which names rank {pair_list[partner, 0]}
                 Fail(3, rank, partner, Get(pair_list, partner * 2));
                 return;
             }

@@ -12,12 +12,13 @@ namespace ascgen::kv_shuffle {
 
 using namespace ascgen_host;
 
-[[maybe_unused]] static void run_kv_shuffle(int count_, char **words_, Session &session_)
+[[maybe_unused]] static int run_kv_shuffle(int count_, char **words_, Session &session_)
 {
     Arguments args_{count_, words_, "kv_shuffle ranks rank address [blocks] [heads] [page] [head_dim] [i8|f16|bf16]"};
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
     [[maybe_unused]] const std::string address = args_.Next("address").Text();
+    session_.Plan(ranks, rank, address);
     int64_t blocks = args_.Next("blocks").Or(80).Integer();
     int64_t heads = args_.Next("heads").Or(8).Integer();
     int64_t page = args_.Next("page").Or(128).Integer();
@@ -27,7 +28,7 @@ using namespace ascgen_host;
     args_.End();
     const int64_t cores = 16;
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
-    session_.Plan(ranks, rank, address, Exact(FloorMod(rank, 8)));
+    session_.UseDevice(Exact(FloorMod(rank, 8)));
 
     Checks check;
     Sizes sizes;
@@ -88,18 +89,22 @@ using namespace ascgen_host;
         }
     };
     launch_(launches_);
-    const Status status_ = context_.Destroy(session_.Stream());
+    const bool sound_ = Report(context_.Synchronize(session_.Stream()));
+    Must(context_.Destroy(session_.Stream()));
     k_cache.Download();
     v_cache.Download();
     for (Tensor *tensor_ : tensors_) {
         tensor_->Free();
     }
     session_.End();
-    Must(status_);
+    if (!sound_) {
+        return 1;
+    }
 
     WriteFile(Join("../../examples/kv_shuffle/scripts/output/k_cache_output_pe_", rank, ".bin"), k_cache.host);
     WriteFile(Join("../../examples/kv_shuffle/scripts/output/v_cache_output_pe_", rank, ".bin"), v_cache.host);
     std::puts(Join("[SUCCESS] demo run success in pe ", rank).c_str());
+    return 0;
 }
 
 } // namespace ascgen::kv_shuffle

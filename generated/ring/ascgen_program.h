@@ -34,6 +34,16 @@ void Must(const Status &status)
     }
 }
 
+// Prints a failure at once: a rank that is left waiting would keep this one from ever ending.
+template <typename Status>
+bool Report(const Status &status)
+{
+    if (!status.ok()) {
+        std::fprintf(stderr, "[ERROR] %s\n", status.message.c_str());
+    }
+    return status.ok();
+}
+
 inline void Call(const char *name, int error)
 {
     if (error != 0) {
@@ -106,6 +116,15 @@ inline long double NumberAt(const uint8_t *bytes, Element element)
     }
 }
 
+// With enough digits to tell it from its neighbours.
+inline std::string Spelled(long double number, Element element)
+{
+    std::ostringstream text;
+    text.precision(element >= Element::F16 ? 9 : 20);
+    text << number;
+    return text.str();
+}
+
 struct Choice {
     const char *word;
     Element element;
@@ -143,7 +162,7 @@ struct Word {
         char *end = nullptr;
         errno = 0;
         const int64_t number = std::strtoll(digits.c_str(), &end, 10);
-        if (*end != '\0' || errno != 0) {
+        if (digits.empty() || *end != '\0' || errno != 0) {
             Stop(name, " must be a whole number", errno == ERANGE ? " of 64 bits" : "", ", not '", text, "'");
         }
         if (number < least || number > most) {
@@ -153,13 +172,16 @@ struct Word {
         return number;
     }
 
-    double Real() const
+    double Real(double least = -INFINITY) const
     {
         const std::string digits = Text();
         char *end = nullptr;
         const double number = std::strtod(digits.c_str(), &end);
-        if (*end != '\0') {
+        if (digits.empty() || *end != '\0') {
             Stop(name, " must be a number, not '", text, "'");
+        }
+        if (number < least) {
+            Stop(name, " is ", text, ", but must be at least ", least);
         }
         return number;
     }
@@ -268,11 +290,23 @@ struct Row {
     }
 };
 
-inline void AppendCsv(const std::string &path, const char *heading, const std::string &row)
+inline std::string CsvCell(const std::string &text)
+{
+    std::string quoted;
+    for (char each : text) {
+        quoted.append(each == '"' ? 2 : 1, each);
+    }
+    return text.find_first_of(",\"\r\n") == std::string::npos ? text : Join('"', quoted, '"');
+}
+
+inline void AppendCsv(const std::string &path, const char *heading, const std::vector<std::string> &cells)
 {
     struct stat facts = {};
     const bool fresh = stat(path.c_str(), &facts) != 0 || facts.st_size == 0;
-    const std::string text = (fresh ? Join(heading, "\n") : "") + row + "\n";
+    std::string text = fresh ? Join(heading, "\n") : "";
+    for (const std::string &cell : cells) {
+        text += cell + (&cell == &cells.back() ? "\n" : ",");
+    }
     if (!Save(path, "ab", text.data(), text.size())) {
         Stop("cannot write ", path, ": ", std::strerror(errno));
     }
@@ -346,8 +380,8 @@ struct Tensor {
                 const long double actual = NumberAt(&host[at], element);
                 const long double wanted = NumberAt(&expected[at], element);
                 if (!(std::abs(actual - wanted) <= allowed) && !(std::isnan(actual) && std::isnan(wanted))) {
-                    Stop(name, " mismatch at element ", at / size, ": it is ", Decimals(actual), ", but ", path,
-                        " has ", Decimals(wanted));
+                    Stop(name, " mismatch at element ", at / size, ": it is ", Spelled(actual, element), ", but ",
+                        path, " has ", Spelled(wanted, element));
                 }
             }
         }
@@ -357,12 +391,11 @@ struct Tensor {
 // ACL and SHMEM on one rank, from start to end.
 class Session {
 public:
-    void Plan(int64_t ranks, int64_t rank, const std::string &address, int64_t device)
+    void Plan(int64_t ranks, int64_t rank, const std::string &address)
     {
         Checks check;
         check.Dim("ranks", ranks, 1, 16384, 1);
         check.Dim("rank", rank, 0, ranks - 1, 1);
-        check.Dim("the device", device, 0, INT32_MAX, 1);
         const bool usable = address.rfind("tcp", 0) == 0 && address.size() < sizeof(attributes_.ip_port);
         if (!check.That(usable, "the address is '", address, "', but must be like tcp://127.0.0.1:8766")) {
             Stop(check.error);
@@ -372,9 +405,18 @@ public:
         attributes_.option_attr.version = (1 << 16) + sizeof(aclshmemx_init_attr_t);
         attributes_.comm_args = &id_;
         address.copy(attributes_.ip_port, address.size());
-        device_ = static_cast<int32_t>(device);
+        device_ = static_cast<int32_t>(rank);
         Reserve(0);
         expected_ = ranks > 1;
+    }
+
+    // Without this, a rank takes the device of its own number.
+    void UseDevice(int64_t device)
+    {
+        if (device < 0 || device > INT32_MAX) {
+            Stop("there is no device ", device);
+        }
+        device_ = static_cast<int32_t>(device);
     }
 
     // Makes room in the heap, which is whole GiB.
@@ -398,7 +440,9 @@ public:
         const pid_t child = expected_ ? fork() : -1;
         if (child == 0) {
             alarm(3);
-            close(STDERR_FILENO);
+            if (std::freopen("/dev/null", "w", stderr) == nullptr) {
+                _exit(1);
+            }
             try {
                 Meet(false);
             } catch (const std::exception &) {
@@ -458,12 +502,11 @@ private:
 };
 
 // Any failure is one message and status 1.
-inline int Main(void (*program)(int, char **, Session &), int count, char **words)
+inline int Main(int (*program)(int, char **, Session &), int count, char **words)
 {
     Session session;
     try {
-        program(count, words, session);
-        return 0;
+        return program(count, words, session);
     } catch (const std::exception &error) {
         std::fprintf(stderr, "[ERROR] %s\n", error.what());
     }

@@ -12,18 +12,19 @@ namespace ascgen::ring {
 
 using namespace ascgen_host;
 
-[[maybe_unused]] static void run_shift(int count_, char **words_, Session &session_)
+[[maybe_unused]] static int run_shift(int count_, char **words_, Session &session_)
 {
     Arguments args_{count_, words_, "shift ranks rank address folder n"};
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
     [[maybe_unused]] const std::string address = args_.Next("address").Text();
+    session_.Plan(ranks, rank, address);
     [[maybe_unused]] const std::string folder = args_.Next("folder").Text();
     int64_t n = args_.Next("n").Integer();
     args_.End();
     const int64_t cores = 1;
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
-    session_.Plan(ranks, rank, address, rank);
+    session_.UseDevice(rank);
 
     Checks check;
     Sizes sizes;
@@ -55,15 +56,19 @@ using namespace ascgen_host;
         }
     };
     launch_(launches_);
-    const Status status_ = context_.Destroy(session_.Stream());
+    const bool sound_ = Report(context_.Synchronize(session_.Stream()));
+    Must(context_.Destroy(session_.Stream()));
     y.Download();
     for (Tensor *tensor_ : tensors_) {
         tensor_->Free();
     }
     session_.End();
-    Must(status_);
+    if (!sound_) {
+        return 1;
+    }
 
     WriteFile(Join(folder, "/y_out_", rank, ".bin"), y.host);
+    return 0;
 }
 
 } // namespace ascgen::ring

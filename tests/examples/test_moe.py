@@ -24,7 +24,7 @@ def example(name):
         sys.path.remove(str(EXAMPLES))
 
 
-moe, dispatch, combine = map(example, ["_moe", "dispatch", "combine"])
+moe, dispatch, combine = map(example, ["common.moe_cases", "dispatch", "combine"])
 
 
 class Golden:

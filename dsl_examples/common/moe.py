@@ -1,10 +1,8 @@
-"""What MoE dispatch and combine share: sizes, counting, the exchange of notes, and test data.
+"""What MoE dispatch and combine share: sizes, counting, and the exchange of notes.
 
 Expert g lives on rank g // experts_per_rank. A route is one entry of expert_ids, and is
 numbered token * topk + k.
 """
-
-import numpy as np
 
 import ascgen as asc
 
@@ -167,59 +165,3 @@ def move_row(dst, src, staged, loaded, stored, slot):
         stored[slot].set()
         slot = (slot + 1) % SLOTS
     return slot
-
-
-def random_rows(rng, count, h, dtype):
-    if dtype == asc.i32:
-        return rng.integers(-(10**6), 10**6, (count, h), dtype=np.int32)
-    return rng.standard_normal((count, h)).astype(dtype.numpy)
-
-
-def random_ids(rng, sizes, topk, choices):
-    """expert_ids for each rank, whose bs is in `sizes`. A token may name an expert twice."""
-    return [rng.choice(choices, (bs, topk)).astype(np.int32) for bs in sizes]
-
-
-def routing(ids, experts, max_bs=None):
-    """For each rank: assist_info, ep_recv_count and expert_token_nums, by their definition."""
-    ranks, topk = len(ids), ids[0].shape[1]
-    capacity = ranks * (max_bs or max(map(len, ids))) * topk
-    routes = [[] for _ in ids]
-    for source, table in enumerate(ids):
-        for (token, k), expert in np.ndenumerate(table):
-            routes[expert // experts].append((expert % experts, source, token, k))
-    tables = []
-    for arrivals in routes:
-        assist_info = np.zeros((capacity, 3), np.int32)
-        counts = np.zeros((experts, ranks), np.int32)
-        for row, (expert, source, token, k) in enumerate(sorted(arrivals)):
-            assist_info[row] = source, token, k
-            counts[expert, source] += 1
-        tables.append(
-            {
-                "assist_info": assist_info,
-                "ep_recv_count": counts.cumsum(dtype=np.int32),
-                "expert_token_nums": counts.sum(axis=1, dtype=np.int32),
-            }
-        )
-    return tables
-
-
-# Each rank's bs, and the experts that its tokens choose from, of two on each rank.
-TRAFFIC = {
-    "a rank with no tokens": ([4, 0, 3], range(6)),
-    "no tokens at all": ([0, 0, 0], range(6)),
-    "a rank with no arrivals": ([4, 4, 4], [0, 1, 4, 5]),
-    "all to one expert": ([4, 4, 4], [3]),
-    "one rank": ([5], range(2)),
-}
-
-# Each rank's bs, h, topk, experts per rank, cores.
-SHAPES = {
-    "one core": ([5, 2, 3], 37, 3, 3, 1),
-    "more cores than rows": ([3, 2], 1, 1, 5, 9),
-    "more ranks than cores": ([2, 1, 0, 2, 1], 17, 5, 1, 2),
-    "long rows": ([2, 3], 2 * TILE + 5, 2, 2, 2),
-    "many experts": ([5, 3], 8, 4, COLUMNS + 3, 2),
-    "many routes": ([33], 3, 4, 2, 1),
-}

@@ -1,0 +1,1 @@
+"""What several examples share. It holds no kernel."""

@@ -1,0 +1,28 @@
+"""Runs the kernels of a file in the interpreter and in the CPU build."""
+
+import numpy as np
+
+from ascgen.driver.targets import target
+from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.sim.launch import Binder, Request
+
+
+def launch_all(compiled, on, calls):
+    """The outputs of each (kernel name, values), launched in turn on one rank."""
+    requests = [Request(compiled.variants(name), [values]) for name, values in calls]
+    outputs = [None] * len(calls)
+
+    def collect(index, rank, arrays):
+        outputs[index] = {name: np.array(array) for name, array in arrays.items()}
+
+    launches = Binder(1).bind(requests)
+    found, _ = target(compiled, on, DEFAULT_CHIP).run(launches, collect)
+    assert not found, "\n".join(str(compiled.locate(each)) for each, _ in found)
+    return outputs
+
+
+def same_bits(a, b):
+    """Whether each element has the same bits. All NaNs count as one."""
+    bits = f"u{a.itemsize}"
+    with np.errstate(all="ignore"):
+        return (a.view(bits) == b.view(bits)) | ((a != a) & (b != b))

@@ -1,0 +1,16 @@
+"""The emitted code keeps a kernel's meaning where C++ would have its own."""
+
+from pathlib import Path
+
+import pytest
+from support import needs_compiler
+
+from ascgen.cli.main import main
+
+CORNERS = str(Path(__file__).parent / "kernels" / "corners.py")
+
+
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+def test_every_case_holds(on, capsys):
+    assert main(["test", "--on", on, CORNERS]) == 0, capsys.readouterr().err
+    assert capsys.readouterr().out.endswith(": 11 cases passed\n")

@@ -1,0 +1,98 @@
+"""The generated Context, linked into a project of the user's and run as two ranks."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from projects import cmake_build, run_ranks
+from support import needs_compiler
+
+from ascgen.cli.main import main
+
+pytestmark = [needs_compiler, pytest.mark.xdist_group("host_api")]
+
+OK, BAD_ARGUMENT, RUNTIME_FAILED, REQUIREMENT_FAILED = "0123"
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    """For each rank, the status and the message of each step."""
+    source = tmp_path_factory.mktemp("host_api") / "project"
+    shutil.copytree(Path(__file__).parent / "host_api", source)
+    assert (
+        main(["build", str(source / "limits.py"), "-o", str(source / "generated")]) == 0
+    )
+    program = cmake_build(source, source / "build") / "host_api"
+    steps = []
+    for status, out, err in run_ranks(program, 2, ASCGEN_CPU_SOC="Ascend910B3"):
+        assert status == 0, out + err
+        lines = (line.split(": ", 1) for line in out.splitlines())
+        steps.append({step: (rest[0], rest[2:]) for step, rest in lines})
+    return steps
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("before init", "SHMEM is not initialised"),
+        ("overflow", "the size of INBOX is undefined or too large"),
+        ("before create", "the context has not been created"),
+        ("unset", "rows is -1, but must be at least 2"),
+        ("too large", "rows is 66, but must be at most 64"),
+        ("short base", "the windows need 7168 bytes, but base has 512"),
+        ("misaligned base", "base is misaligned"),
+        ("base off the heap", "base must lie on the symmetric heap"),
+        ("base elsewhere", "the place of base is"),
+        ("twice", "the context has been created already"),
+        ("negative", "greet: used is -2, but must be at least 0"),
+        ("constraint", "greet: used <= rows does not hold, with rows = 4, used = 5"),
+        ("division by zero", "greet: the size of x is undefined or too large"),
+        ("no cores", "greet: cores is 0, but must be at least 1"),
+        ("too many cores", "greet: cores is 41, but must be at most 40"),
+        ("null", "greet: out is null"),
+        ("not shared", "greet: pool must lie on the symmetric heap"),
+    ],
+)
+def test_every_rank_refuses(ranks, step, message):
+    for steps in ranks:
+        assert steps[step][0] == BAD_ARGUMENT
+        assert steps[step][1].startswith(message)
+
+
+def test_the_right_calls_succeed(ranks):
+    names = "bytes, create, launch, synchronize, failing, sound, reported once, destroy"
+    for steps in ranks:
+        for name in [
+            *names.split(", "),
+            "many cores, no waits",
+            "launch again",
+            "destroy again",
+        ]:
+            assert steps[name] == (OK, ""), name
+
+
+def test_windows_are_laid_out_on_512_bytes(ranks):
+    control, inbox, flags = 2 * 48 * 64, 2048, 512
+    assert ranks[0]["window bytes"] == (OK, str(control + inbox + flags))
+
+
+def test_a_given_base_is_zeroed_and_defaults_apply(ranks):
+    assert [steps["seen"] for steps in ranks] == [(OK, "0 4")] * 2
+
+
+def test_creation_fails_on_all_ranks_if_one_is_wrong(ranks):
+    assert [steps["odd on one rank"] for steps in ranks] == [
+        (BAD_ARGUMENT, "rank 1 could not create its context"),
+        (BAD_ARGUMENT, "rows is 5, but must be a multiple of 2"),
+    ]
+    assert ranks[0]["different"] == (BAD_ARGUMENT, "width is 8 here, but 9 on rank 1")
+    assert ranks[1]["different"] == (BAD_ARGUMENT, "width is 9 here, but 8 on rank 0")
+    assert {steps["no room"][0] for steps in ranks} == {RUNTIME_FAILED}
+
+
+def test_a_failed_requirement_is_reported_after_later_launches(ranks):
+    assert ranks[0]["requirement"] == (OK, "")
+    assert ranks[1]["requirement"] == (
+        REQUIREMENT_FAILED,
+        "rank 1, core 0: rank 1 is not below 1",
+    )

@@ -1,0 +1,23 @@
+"""Every case of every example holds, under all schedules and as compiled code."""
+
+import pytest
+from support import EXAMPLES, needs_compiler
+
+from ascgen.cli.main import main
+
+pytestmark = pytest.mark.parametrize(
+    "path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem
+)
+
+
+def test_it_is_clean_in_the_interpreter(path, capsys):
+    assert main(["check", str(path)]) == 0, capsys.readouterr().err
+    assert "cases passed under 4 schedules\n" in capsys.readouterr().out
+
+
+@needs_compiler
+def test_it_passes_in_the_cpu_build_with_warnings_as_errors_and_sanitizers(
+    path, capsys
+):
+    assert main(["test", "--on", "cpu", str(path)]) == 0, capsys.readouterr().err
+    assert capsys.readouterr().out.endswith(" cases passed\n")

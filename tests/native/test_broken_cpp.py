@@ -1,0 +1,78 @@
+"""The CPU build notices what the emitter could get wrong."""
+
+import re
+
+import pytest
+from support import EXAMPLES, needs_compiler
+
+from ascgen.cli.main import main
+from ascgen.driver.native_run import Native
+
+pytestmark = needs_compiler
+
+ADD = EXAMPLES / "add.py"
+
+
+def run_edited(monkeypatch, capsys, path, pattern, replacement):
+    """What `ascgen test --on cpu` reports once the C++ has been edited."""
+    intact = Native.sources
+
+    def edited(self):
+        before = intact(self)
+        after = {
+            name: re.sub(pattern, replacement, text) for name, text in before.items()
+        }
+        assert after != before
+        return after
+
+    monkeypatch.setattr(Native, "sources", edited)
+    assert main(["test", "--on", "cpu", str(path)]) == 1
+    return capsys.readouterr().err
+
+
+def test_a_dropped_wait_fails(monkeypatch, capsys):
+    report = run_edited(
+        monkeypatch, capsys, ADD, r"WaitFlag<HardEvent::MTE2_V>\(.*", ""
+    )
+    assert "error[event-misuse]" in report and "MTE2_V" in report
+
+
+def test_a_dropped_event_gives_wrong_values(monkeypatch, capsys):
+    """Sets and waits still balance, so only running the pipes late can show it."""
+    pattern = r"\w+Flag<HardEvent::V_MTE3>\((.*)\);"
+    report = run_edited(monkeypatch, capsys, ADD, pattern, r"static_cast<void>(\1);")
+    assert "error[wrong-value]: z[0] is" in report
+
+
+STRIDED = """
+import numpy as np
+import ascgen as asc
+
+@asc.kernel(cores=1)
+def corner(x: asc.In[asc.i16, 4, 100], y: asc.Out[asc.i16, 4, 20]):
+    rows = asc.buffer(asc.i16, 4, 64)
+    asc.copy(rows[:, :20], x[:, :20])
+    asc.sync(asc.MTE2, asc.MTE3)
+    asc.copy(y, rows[:, :20])
+
+@corner.case()
+def any_values(rng):
+    x = rng.integers(999, size=(4, 100), dtype=np.int16)
+    return asc.Case({"x": x}, {"y": x[:, :20]})
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        (r"\(ubStride - length\) \* size / 32", "(ubStride - length) * size"),
+        (r"\? \(gmStride - length\) \* size :", "? (gmStride - length) * size / 32 :"),
+    ],
+    ids=["UB gap in bytes", "GM gap in blocks"],
+)
+def test_a_stride_in_the_wrong_unit_fails(tmp_path, monkeypatch, capsys, right, wrong):
+    path = tmp_path / "strided.py"
+    path.write_text(STRIDED)
+    assert main(["test", str(path)]) == 0
+    report = run_edited(monkeypatch, capsys, path, right, wrong)
+    assert re.search(r"error\[(wrong-value|out-of-bounds)\]", report)

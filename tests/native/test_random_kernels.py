@@ -1,0 +1,55 @@
+"""Seeded random kernels give the same results in the CPU build as in the interpreter."""
+
+import os
+
+import numpy as np
+import pytest
+import random_moves
+import random_scalars
+from both_ways import launch_all, same_bits
+from support import needs_compiler, write_kernel
+
+from ascgen.driver.loader import load
+from ascgen.ir.types import DTYPES
+
+pytestmark = needs_compiler
+
+SEED = int(os.environ.get("ASCGEN_SEED", 0))
+
+
+def test_scalar_code_means_what_it_does_in_python(tmp_path, monkeypatch):
+    # Random code compares a value with itself, and the like.
+    monkeypatch.setenv("CXXFLAGS", os.environ["CXXFLAGS"] + " -Wno-error")
+    rng = np.random.default_rng(SEED)
+    sources = {
+        f"scalars{i}": random_scalars.program(rng, f"scalars{i}") for i in range(12)
+    }
+    limit = random_scalars.LIMIT
+    calls = [
+        (name, {"x": rng.integers(-top, top, 8)})
+        for name in sources
+        for top in (3, 9, limit)
+    ]
+    with load(str(write_kernel(tmp_path, "\n\n".join(sources.values())))) as compiled:
+        sim, cpu = (launch_all(compiled, on, calls) for on in ("sim", "cpu"))
+    for (name, inputs), a, b in zip(calls, sim, cpu, strict=True):
+        expected = random_scalars.in_cpython(sources[name], name, inputs["x"])
+        assert a["out"].tolist() == b["out"].tolist() == expected, sources[name]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_copies_and_vector_operations_on_random_views(tmp_path):
+    rng, sources, calls = np.random.default_rng(SEED), {}, []
+    for index, dtype in enumerate(["f16", "f32", "i16", "i32"] * 6):
+        name = f"moves{index}"
+        sources[name] = random_moves.program(rng, name, dtype)
+        for cut in 0, 1, 3:
+            x, y = rng.normal(0, 4, (2, *random_moves.GM_SHAPE)).astype(
+                DTYPES[dtype].numpy
+            )
+            calls.append((name, {"x": x, "y": y, "cut": cut}))
+    with load(str(write_kernel(tmp_path, "\n\n".join(sources.values())))) as compiled:
+        sim, cpu = (launch_all(compiled, on, calls) for on in ("sim", "cpu"))
+    for (name, inputs), a, b in zip(calls, sim, cpu, strict=True):
+        assert same_bits(a["y"], b["y"]).all(), sources[name]
+        assert not same_bits(a["y"], inputs["y"]).all()

@@ -1,0 +1,48 @@
+"""Builds CMake projects on generated folders, and starts their programs as ranks."""
+
+import os
+import socket
+import subprocess
+
+from ascgen.native import CPU_SOURCES
+
+
+def cmake_build(source, build):
+    steps = (
+        [
+            "-S",
+            source,
+            "-B",
+            build,
+            "-DASCGEN_TARGET=cpu",
+            f"-DASCGEN_CPU_DIR={CPU_SOURCES}",
+        ],
+        ["--build", build, "--parallel", "2"],
+    )
+    for step in steps:
+        done = subprocess.run(["cmake", *step], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    return build
+
+
+def run_ranks(program, ranks, *args, cwd=None, **env):
+    """The status, stdout and stderr of `program ranks rank address args...`, for each rank."""
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{port.getsockname()[1]}"
+        options = dict(cwd=cwd, env=os.environ | env, text=True)
+        options |= dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        processes = [
+            subprocess.Popen(
+                list(map(str, [program, ranks, rank, address, *args])), **options
+            )
+            for rank in range(ranks)
+        ]
+        try:
+            outputs = [process.communicate(timeout=300) for process in processes]
+        finally:
+            for process in processes:
+                process.kill()
+    return [
+        (p.returncode, *output) for p, output in zip(processes, outputs, strict=True)
+    ]
