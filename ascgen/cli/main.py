@@ -7,8 +7,10 @@ import contextlib
 import io
 import json
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ascgen.cli.arguments import parser
@@ -34,7 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.cpu_dir:
             print(commands.CPU_SOURCES)
             return 0
-        return _COMMANDS[args.command](args)
+        with _ending_tidily():
+            status = _COMMANDS[args.command](args)
+        sys.stdout.flush()
+        return status
     except UsageError as error:
         print(f"ascgen: {error}", file=sys.stderr)
         return 2
@@ -44,6 +49,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `ascgen ir kernel.py | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except (MemoryError, OSError) as error:
+        cause = "out of memory" if isinstance(error, MemoryError) else error
+        print(f"ascgen: {cause}", file=sys.stderr)
+        return 2
+
+
+@contextlib.contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """SIGTERM acts as Ctrl-C does, so it leaves no rank, temporary folder or half an output."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
+
+
+@contextlib.contextmanager
+def _stdout_kept_clean() -> Iterator[None]:
+    """What a kernel file prints goes to stderr, even from a C library or a child process."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _report(outcome: Outcome) -> bool:
@@ -70,11 +104,11 @@ def _summary(outcome: Outcome) -> str:
         )
     if outcome.not_run and not outcome.failed:
         parts.append(f"not run, for lack of a case: {listing(outcome.not_run)}")
-    return f"{outcome.path}: {'; '.join(parts)}"
+    return f"{outcome.path}: {'; '.join(parts) or 'no kernels'}"
 
 
 def _ir(args: argparse.Namespace) -> int:
-    with contextlib.redirect_stdout(sys.stderr):  # the kernel file may print
+    with _stdout_kept_clean():
         outcome = commands.ir(args.file)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
@@ -84,7 +118,7 @@ def _ir(args: argparse.Namespace) -> int:
 
 def _check(args: argparse.Namespace) -> int:
     if args.json:
-        with contextlib.redirect_stdout(sys.stderr):
+        with _stdout_kept_clean():
             found = [
                 d
                 for each in commands.check(args.files, args.soc)
@@ -105,13 +139,15 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _test(args: argparse.Namespace) -> int:
-    failed, ran = False, 0
+    failed, ran, skipped = False, 0, 0
     for outcome in commands.test(args.files, args.on, args.soc):
         failed |= _report(outcome)
         ran += outcome.passed
+        skipped += outcome.skipped
         print(_summary(outcome), flush=True)
     if not (failed or ran):
-        raise UsageError("there is no case to run; add one with @kernel.case(...)")
+        advice = "use --on sim" if skipped else "add one with @kernel.case(...)"
+        raise UsageError(f"there is no case to run; {advice}")
     return int(failed)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -37,10 +38,19 @@ def chip_named(name: str) -> Chip:
     raise UsageError(f"unknown --soc {name}; the chips are {listing(sorted(CHIPS))}")
 
 
+def _once_each(paths: Sequence[str]) -> list[str]:
+    """Without other spellings of a path that came before."""
+    first: dict[str, str] = {}
+    for path in paths:
+        folder, name = os.path.split(path)
+        first.setdefault(os.path.join(os.path.realpath(folder), name), path)
+    return list(first.values())
+
+
 def _each_file(
     paths: Sequence[str], work: Callable[[Compiled, Outcome], None]
 ) -> Iterator[Outcome]:
-    for path in dict.fromkeys(paths):
+    for path in _once_each(paths):
         outcome = Outcome(path)
         try:
             with load(path) as compiled:
@@ -57,10 +67,8 @@ def _run_cases(
     compiled: Compiled, outcome: Outcome, on: str, chip: Chip, first_only: bool = False
 ) -> None:
     """`on` is sim, cpu or npu, or empty for the interpreter under every schedule."""
-    from ascgen.driver import (  # a static build never needs the interpreter
-        cases,
-        targets,
-    )
+    # A static build never needs the interpreter.
+    from ascgen.driver import cases, targets
 
     chosen = (
         [targets.target(compiled, on, chip)] if on else targets.every_schedule(chip)
@@ -103,7 +111,7 @@ def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Out
     """The outcomes hold the files. Nothing is written yet."""
     from ascgen.emit.files import emit
 
-    chip, stems = chip_named(soc), [Path(path).stem for path in dict.fromkeys(paths)]
+    chip, stems = chip_named(soc), [Path(path).stem for path in _once_each(paths)]
     for stem in stems:
         if stems.count(stem) > 1:
             raise UsageError(f"two files would both be built into {Path(folder, stem)}")
@@ -121,6 +129,10 @@ def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Out
         outcome.files = {
             Path(folder, stem, name): text.encode() for name, text in files.items()
         }
+        # An IR file may lie where its own copy would go. It is the source, so it stays as it is.
+        copy = Path(folder, stem, f"{stem}.ir")
+        if os.path.realpath(copy) == os.path.realpath(outcome.path):
+            del outcome.files[copy]
 
     return list(_each_file(paths, work))
 

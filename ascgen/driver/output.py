@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
@@ -19,14 +20,14 @@ def _is_ours(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        head = file.read(4096).lstrip(b"\xef\xbb\xbf")
-    if (
-        path.suffix == ".ir"
-    ):  # its own text has no banner, so it goes by its neighbour's
-        return head.startswith(b"ascgen ir ") and _is_ours(
-            path.with_name("CMakeLists.txt")
-        )
-    return SIGNATURE.encode() in head.split(b"\n")[0]
+        head = file.read(4096).removeprefix(b"\xef\xbb\xbf")
+    if path.suffix != ".ir":
+        return SIGNATURE.encode() in head.split(b"\n")[0]
+    # The IR has no banner, so it goes by those of its neighbours.
+    neighbours = "CMakeLists.txt", f"{path.stem}_kernel.cpp"
+    return head.startswith(b"ascgen ir ") and any(
+        _is_ours(path.with_name(name)) for name in neighbours
+    )
 
 
 def differing(files: Files) -> list[Path]:
@@ -56,32 +57,55 @@ def write_generated(files: Files) -> list[Path]:
 def write(files: Files) -> None:
     """On a failure, all the files stay as they were."""
     try:
-        with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as undo:
-            staged = [_stage(path, files[path], cleanup, undo) for path in files]
-            for path, new in zip(files, staged, strict=True):
-                if path.exists():
-                    undo.callback(
-                        os.replace, shutil.copy2(path, new.with_name("old")), path
-                    )
-                else:
-                    undo.callback(path.unlink, missing_ok=True)
-                os.replace(new, path)
-            undo.pop_all()
+        with contextlib.ExitStack() as folders:
+            with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as undo:
+                staged = {}
+                for path, data in files.items():
+                    _make_folders(path, folders)
+                    staged[path] = _stage(path, data, cleanup)
+                for path, scratch in staged.items():
+                    undo.callback(_restore, path, scratch)
+                    os.replace(scratch / "new", path)
+                undo.pop_all()
+            folders.pop_all()
     except OSError as error:
-        raise UsageError(
-            f"cannot write {error.filename2 or error.filename or 'the output'}: {error.strerror}"
-        ) from None
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _stage(
-    path: Path, data: bytes, cleanup: contextlib.ExitStack, undo: contextlib.ExitStack
-) -> Path:
-    """Writes `data` beside `path`, on the same file system, so that a rename can put it there."""
+def _make_folders(path: Path, undo: contextlib.ExitStack) -> None:
+    """Another build may be making the same folders, and putting its own files there."""
     for folder in reversed(path.parents):
         if not folder.is_dir():
-            folder.mkdir()
-            undo.callback(shutil.rmtree, folder, ignore_errors=True)
+            if folder.is_file():
+                raise OSError(errno.ENOTDIR, f"{folder} is not a folder")
+            folder.mkdir(exist_ok=True)
+            undo.callback(_remove_if_empty, folder)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _stage(path: Path, data: bytes, cleanup: contextlib.ExitStack) -> Path:
+    """A folder with the new file and the old one. It is beside `path`, so a rename reaches there."""
     scratch = Path(tempfile.mkdtemp(prefix=".ascgen-", dir=path.parent))
     cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
     (scratch / "new").write_bytes(data)
-    return scratch / "new"
+    if os.path.lexists(path):
+        shutil.copy2(path, scratch / "old", follow_symlinks=False)
+    return scratch
+
+
+def _restore(path: Path, scratch: Path) -> None:
+    if (scratch / "new").exists():  # it was never put in place
+        return
+    try:
+        if os.path.lexists(scratch / "old"):
+            os.replace(scratch / "old", path)
+        else:
+            path.unlink()
+    except OSError as error:
+        raise UsageError(
+            f"a write failed, and {path} could not be put back: {error.strerror}"
+        ) from None

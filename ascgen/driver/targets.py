@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from ascgen.driver.compiler import Compiled
+from ascgen.driver.loader import UsageError
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
@@ -41,6 +43,8 @@ class Interpreter:
 def target(compiled: Compiled, on: str, chip: Chip) -> Target:
     if on == "sim":
         return Interpreter(chip, IN_STEP)
+    if not sys.platform.startswith("linux"):
+        raise UsageError(f"--on {on} needs Linux")
     from ascgen.driver.native_run import Native
 
     return Native(compiled, on, chip)

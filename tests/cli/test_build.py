@@ -1,0 +1,188 @@
+"""`ascgen build`: which files it writes, and when it leaves them alone."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from cli.calling import BUMP, COMMAND, MISTYPED, RACY, ascgen, succeed, tree
+from support import ROOT, write_kernel
+
+FILES = """CMakeLists.txt ascgen_checks.h ascgen_device.h ascgen_program.h kernel.ir
+kernel_host.cpp kernel_host.h kernel_kernel.cpp kernel_launch.h main.cpp""".split()
+CHANGED = BUMP.replace("max=64", "max=128")
+
+
+@pytest.fixture
+def built():
+    assert ascgen("build", write_kernel(".", BUMP)).status == 0
+    return tree("generated")
+
+
+def test_the_files(built):
+    assert sorted(built) == ["kernel", *(f"kernel/{name}" for name in FILES)]
+
+
+def test_a_second_build_touches_nothing(built):
+    for path in Path("generated/kernel").iterdir():
+        os.utime(path, (5, 5))
+    assert (
+        ascgen("build", "kernel.py").out == "kernel.py: generated/kernel is current\n"
+    )
+    assert {path.stat().st_mtime for path in Path("generated/kernel").iterdir()} == {5}
+
+
+def test_only_the_first_case_runs_and_static_runs_none():
+    write_kernel(".", BUMP.replace("x + 1", "x + (1 if n == 3 else 2)"))
+    assert ascgen("build", "kernel.py").status == 0
+    write_kernel(".", RACY)
+    assert ascgen("build", "kernel.py").status == 1
+    assert ascgen("build", "kernel.py", "--static").status == 0
+    write_kernel(".", MISTYPED)
+    assert ascgen("build", "kernel.py", "--static").status == 1
+
+
+def test_check_of_no_folder_makes_none():
+    status, _, err = ascgen("build", "--check", write_kernel(".", BUMP))
+    assert (status, err.count(" is missing\n")) == (1, len(FILES))
+    assert os.listdir() == ["kernel.py"]
+
+
+def test_check_names_what_is_stale_or_missing_and_writes_nothing(built):
+    assert ascgen("build", "--check", "kernel.py").status == 0
+    os.remove("generated/kernel/main.cpp")
+    Path("generated/kernel/kernel_host.h").write_text("// edited\n")
+    before = tree(".")
+    status, _, err = ascgen("build", "--check", "kernel.py")
+    assert status == 1
+    assert sorted(err.splitlines()) == [
+        "generated/kernel/kernel_host.h is stale",
+        "generated/kernel/main.cpp is missing",
+    ]
+    assert tree(".") == before
+
+
+def test_a_checkout_with_crlf_is_current(built):
+    for path in [Path("kernel.py"), *Path("generated/kernel").iterdir()]:
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert ascgen("build", "--check", "kernel.py").status == 0
+
+
+def test_the_chip_limits_the_cores_and_is_in_the_banner():
+    text = BUMP.replace("cores=1", "cores=48").replace(
+        "    row =",
+        "    asc.sync_cores()\n    if asc.core():\n        return\n    row =",
+    )
+    status, _, err = ascgen("build", write_kernel(".", text), "--soc", "910b4")
+    assert status == 1 and "48" in err and "40" in err
+    assert ascgen("build", "kernel.py", "--soc", "910b2").status == 0
+    first = Path("generated/kernel/main.cpp").read_text().splitlines()[0]
+    assert "`ascgen build kernel.py --soc Ascend910B2`" in first
+    assert ascgen("build", "--check", "kernel.py").status == 1
+
+
+HELPED = "from parts import bumped\n" + BUMP.replace(
+    "asc.add(row, row, 1)", "bumped(row)"
+)
+PARTS = "@asc.func\ndef bumped(row):\n    asc.add(row, row, 1)\n"
+
+
+def test_the_bytes_depend_on_no_path_or_hash_seed(tmp_path, monkeypatch):
+    home = tmp_path / "我的 算子"
+    (home / "deep").mkdir(parents=True)
+    write_kernel(home, HELPED)
+    write_kernel(home, PARTS, "parts.py")
+    os.symlink(home, "link")
+    shutil.copytree(home, "copy")
+    calls = [
+        (home, "kernel.py"),
+        (home / "deep", "./../kernel.py"),
+        (tmp_path, home / "kernel.py"),
+        (tmp_path, "link//kernel.py"),
+        (tmp_path, "copy/kernel.py"),
+    ]
+    for index, (folder, path) in enumerate(calls):
+        monkeypatch.chdir(folder)
+        assert ascgen("build", path, "-o", tmp_path / f"输出 {index}").status == 0
+    env = {**os.environ, "PYTHONHASHSEED": "7"}
+    succeed(*COMMAND, "build", "copy/kernel.py", "-o", "输出 5", env=env)
+    first, *others = (tree(f"输出 {index}") for index in range(6))
+    assert others == [first] * 5
+    text = b"".join(filter(None, first.values())).decode()
+    assert "parts.py" in text
+    assert not any(each in text for each in (tmp_path.name, home.name, str(ROOT)))
+
+
+@pytest.mark.parametrize("stem", ["ring", "kv_shuffle"])
+def test_the_emitted_ir_builds_to_the_same_files(stem):
+    source = ROOT / "dsl_examples" / f"{stem}.py"
+    assert ascgen("build", "--static", source, "-o", "first").status == 0
+    assert ascgen("build", f"first/{stem}/{stem}.ir", "-o", "second").status == 0
+    assert tree("second") == tree("first")
+
+
+def test_an_ir_file_is_not_replaced_by_its_own_copy(built):
+    source = Path("generated/kernel/kernel.ir")
+    edited = source.read_text().replace("max 64", "max     128")
+    source.write_text(edited)
+    assert ascgen("build", source).status == 0
+    assert source.read_text() == edited
+    assert "0 to 128" in Path("generated/kernel/kernel_host.h").read_text()
+
+
+@pytest.mark.parametrize("text", [RACY, MISTYPED], ids=["race", "type"])
+def test_one_bad_file_stops_them_all(built, text):
+    write_kernel(".", CHANGED)
+    files = (
+        "kernel.py",
+        write_kernel(".", text, "bad.py"),
+        write_kernel(".", BUMP, "z.py"),
+    )
+    status, out, err = ascgen("build", *files)
+    assert (status, out) == (1, "")
+    assert err.endswith("ascgen: nothing was written\n")
+    assert tree("generated") == built
+
+
+def test_a_missing_file_stops_them_all(built):
+    assert ascgen("build", write_kernel(".", CHANGED), "none.py").status == 2
+    assert tree("generated") == built
+
+
+@pytest.mark.parametrize("name", ["main.cpp", "CMakeLists.txt", "kernel.ir"])
+def test_a_foreign_file_is_never_replaced(built, name):
+    Path("generated/kernel", name).write_text("mine\n")
+    before = tree("generated")
+    status, _, err = ascgen("build", write_kernel(".", CHANGED))
+    assert status == 2
+    assert err.startswith(f"ascgen: generated/kernel/{name} was not written by ascgen")
+    assert tree("generated") == before
+
+
+def test_other_files_stay_and_a_deleted_one_comes_back(built):
+    Path("generated/kernel/notes.txt").write_text("mine")
+    os.remove("generated/kernel/CMakeLists.txt")
+    assert ascgen("build", write_kernel(".", CHANGED)).status == 0
+    assert sorted(os.listdir("generated/kernel")) == sorted([*FILES, "notes.txt"])
+    assert "max 128" in Path("generated/kernel/kernel.ir").read_text()
+
+
+def test_a_file_in_place_of_the_folder():
+    Path("generated").write_text("mine")
+    status, _, err = ascgen("build", write_kernel(".", BUMP))
+    assert status == 2 and err.endswith(": generated is not a folder\n")
+    assert Path("generated").read_text() == "mine"
+
+
+def test_two_files_with_one_stem_are_refused_but_not_two_spellings():
+    os.mkdir("other")
+    files = write_kernel(".", BUMP), write_kernel("other", BUMP)
+    status, _, err = ascgen("build", *files)
+    assert status == 2 and "would both be built into generated/kernel" in err
+    assert ascgen("build", "kernel.py", "other/../kernel.py").status == 0
+
+
+@pytest.mark.parametrize("name", ['a"b.py', "a;b.py", "a${b}.py"])
+def test_a_stem_that_cmake_would_misread(name):
+    status, _, err = ascgen("build", write_kernel(".", BUMP, name))
+    assert status == 2 and "cannot name C++ files" in err
