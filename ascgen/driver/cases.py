@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+import math
+import numbers
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +28,8 @@ from ascgen.ir.diagnostics import (
 from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Arrays, Binder, Launch, Request
 
-ROUNDS = (
-    3  # a flag or a row that is left over shows only if the next launch has other data
-)
+# A flag or a row that is left over shows only if the next launch has other data.
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Trial:
     maker: CaseMaker
     cases: list[Case]
     requests: list[Request]
+    numbers: list[int]  # of each launch, counting those that the host refused
 
     @property
     def ranks(self) -> int:
@@ -46,8 +48,14 @@ class Trial:
 
     @property
     def hazards(self) -> set[str]:
-        """The codes that the cases expect, apart from a failed requirement."""
-        return {case.error or "" for case in self.cases} & set(CODES) - {"requirement"}
+        """The codes that the cases expect, apart from those that any target can give."""
+        expected = {case.error or "" for case in self.cases}
+        return expected & set(CODES) - {"requirement", "wrong-value"}
+
+    def without(self, index: int) -> Trial:
+        cases, requests, numbers = self.cases[:], self.requests[:], self.numbers[:]
+        del cases[index], requests[index], numbers[index]
+        return replace(self, cases=cases, requests=requests, numbers=numbers)
 
     def wrong_values(self, index: int, rank: int, outputs: Arrays) -> Found:
         case, expected = self.cases[index], self.requests[index].hints[rank]
@@ -65,10 +73,10 @@ class Trial:
                 found.append((diagnostic, index + 1))
         return found
 
-    def unexpected(self, found: Found, ran: int) -> Found:
+    def unexpected(self, found: Found, ran: int, met: set[str]) -> Found:
         """`found` without the errors that the first `ran` cases expect, plus those they miss."""
         for number, case in enumerate(self.cases[:ran], 1):
-            if case.error is not None:
+            if case.error is not None and case.error not in met:
                 rest = [
                     (d, at) for d, at in found if at != number or not _is(d, case.error)
                 ]
@@ -85,7 +93,7 @@ class Trial:
         return distinct(
             replace(
                 self.compiled.locate(d),
-                case=f"{self.maker.label}, launch {number}{suffix}",
+                case=f"{self.maker.label}, launch {self.numbers[number - 1]}{suffix}",
             )
             for d, number in sorted(found, key=lambda each: each[1])
         )
@@ -112,7 +120,7 @@ def run_case(
     try:
         trial = prepare(compiled, kernel, maker)
         launched.update(request.variants[0].kernel.name for request in trial.requests)
-        launches = bind(trial, targets[0].chip)
+        trial, launches = bind(trial, targets[0].chip)
     except HazardError as error:
         return [
             replace(compiled.locate(d), case=maker.label) for d in error.diagnostics
@@ -131,25 +139,32 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     with users_code(maker.loc):
         for _ in range(ROUNDS):
             made = maker.function(rng, **maker.params)
-            cases += (
-                made
-                if isinstance(made, Iterable) and not isinstance(made, dict)
-                else [made]
-            )
+            several = isinstance(made, Iterable) and not isinstance(made, dict)
+            cases += map(_snapshot, made if several else [made])
     try:
         if not cases or not all(isinstance(case, Case) for case in cases):
             raise Invalid(
                 f"{maker.function.__name__} must return an asc.Case, or a list of them"
             )
-        ranks = max(rank_count(case.inputs) for case in cases)
-        return Trial(
-            compiled,
-            maker,
-            cases,
-            [_request(compiled, kernel, c, ranks) for c in cases],
+        ranks = max(
+            rank_count(each) for c in cases for each in (c.inputs, c.expect, c.dims)
         )
+        requests = [_request(compiled, kernel, case, ranks) for case in cases]
     except Invalid as error:
         raise error.at(maker.loc) from None
+    return Trial(compiled, maker, cases, requests, list(range(1, len(cases) + 1)))
+
+
+def _snapshot(value: Any) -> Any:
+    """`value` as it is now. Nothing runs until the last call, which may refill the same arrays."""
+    if isinstance(value, Case):
+        inputs, expect, dims = map(_snapshot, (value.inputs, value.expect, value.dims))
+        return replace(value, inputs=inputs, expect=expect, dims=dims)
+    if isinstance(value, Mapping):
+        return {name: _snapshot(each) for name, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_snapshot(each) for each in value]
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _seed(maker: CaseMaker) -> str:
@@ -159,30 +174,52 @@ def _seed(maker: CaseMaker) -> str:
 
 
 def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Request:
-    kernel = case.kernel or kernel
-    if kernel not in compiled.kernels:
+    kernel = kernel if case.kernel is None else case.kernel
+    if not any(kernel is each for each in compiled.kernels):
         raise Invalid(f"{kernel!r} is not a kernel of this file")
+    for name, bound in ("rtol", case.rtol), ("atol", case.atol):
+        if not (isinstance(bound, numbers.Real) and 0 <= float(bound) < math.inf):
+            raise Invalid(
+                f"{name} must be a number that is not negative, not {bound!r}"
+            )
     if case.error is not None and not (isinstance(case.error, str) and case.error):
         raise Invalid(
             "error= takes a diagnostic code, or text from the message of an asc.require"
         )
-    inputs, dims = per_rank("inputs", case.inputs, ranks), per_rank(
-        "dims", case.dims or {}, ranks
-    )
+    inputs = per_rank("inputs", case.inputs, ranks)
+    dims = per_rank("dims", {} if case.dims is None else case.dims, ranks)
     values = [{**a, **b} for a, b in zip(inputs, dims, strict=True)]
     expect = per_rank("expect", case.expect, ranks)
+    for name, wanted in (item for each in expect for item in each.items()):
+        try:
+            np.shape(wanted)
+        except (TypeError, ValueError):
+            raise Invalid(f"the case's {name} is not an array") from None
     return Request(compiled.variants(kernel.name), values, case.cores, expect)
 
 
-def bind(trial: Trial, chip: Chip) -> list[Launch]:
-    """The launches of `trial`; none if the host refuses them, and a case expects that."""
-    try:
-        return Binder(trial.ranks, chip).bind(trial.requests)
-    except HazardError as error:
-        wanted = (case.error for case in trial.cases if case.error)
-        if any(itertools.starmap(_is, itertools.product(error.diagnostics, wanted))):
-            return []
-        raise
+def bind(trial: Trial, chip: Chip) -> tuple[Trial, list[Launch]]:
+    """The launches of `trial`. One that the host refuses, as its case expects, is left out."""
+    while trial.requests:
+        try:
+            return trial, Binder(trial.ranks, chip).bind(trial.requests)
+        except HazardError as error:
+            index = _first_refused(trial, chip, error)
+            wanted = trial.cases[index].error
+            if not (wanted and _is(error.diagnostics[0], wanted)):
+                raise
+            trial = trial.without(index)
+    return trial, []
+
+
+def _first_refused(trial: Trial, chip: Chip, error: HazardError) -> int:
+    for count in range(1, len(trial.requests)):
+        try:
+            Binder(trial.ranks, chip).bind(trial.requests[:count])
+        except HazardError as again:
+            if again.diagnostics == error.diagnostics:
+                return count - 1
+    return len(trial.requests) - 1
 
 
 def _run(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
@@ -192,9 +229,11 @@ def _run(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
         wrong.extend(trial.wrong_values(index, rank, outputs))
 
     found, halted = target.run(launches, collect)
-    # A hazard shows in whichever launch first meets it, so a case that expects one takes any.
-    if trial.hazards & {diagnostic.code for diagnostic, _ in found}:
-        return [each for each in found if each[0].code not in trial.hazards]
     ran = max(number for _, number in found) if halted else len(launches)
+    # A hazard shows in whichever launch first meets it, so a case that expects one takes any.
+    met = trial.hazards & {diagnostic.code for diagnostic, _ in found}
+    found = [each for each in found if each[0].code not in met]
+    wanted = [each for each in wrong if trial.cases[each[1] - 1].error == "wrong-value"]
     # After a hazard, wrong values are only its symptom.
-    return trial.unexpected(found, ran) or wrong
+    others = [] if met else [each for each in wrong if each not in wanted]
+    return trial.unexpected(found + wanted, ran, met) or others

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.spell import readable
 from ascgen.ir.types import BF16, DTYPES, DType
+from ascgen.ir.usage import size_names
 from ascgen.sim.launch import Arrays, Binder, Request
 from ascgen.sim.pycode import KernelCode
 
@@ -50,16 +52,14 @@ def _pairs(assignments: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     return pairs
 
 
-def _number(name: str, text: str, rank: int, ranks: int) -> int | float:
+def _number(name: str, text: str, rank: int, ranks: int, whole: bool) -> int | float:
     """`text` holds one number, or one for each rank."""
     words = text.split(",")
     if len(words) in (1, ranks):
-        for kind in int, float:
-            with contextlib.suppress(ValueError):
-                return kind(words[rank % len(words)])
-    raise UsageError(
-        f"{name}={text}: expected a number, or one for each rank with commas between"
-    )
+        with contextlib.suppress(ValueError):
+            return (int if whole else float)(words[rank % len(words)])
+    each = ", or one for each rank with commas between" * (ranks > 1)
+    raise UsageError(f"{name}={text}: expected a {'whole ' * whole}number{each}")
 
 
 def _load(path: str) -> np.ndarray[Any, Any] | bytes:
@@ -68,6 +68,11 @@ def _load(path: str) -> np.ndarray[Any, Any] | bytes:
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     if not (path.lower().endswith(".npy") or data.startswith(b"\x93NUMPY")):
+        # Any bytes pass for numbers, so those of a .csv, .npz or .pt file must not get that far.
+        if not path.lower().endswith(".bin"):
+            raise UsageError(
+                f"{path}: expected a .npy file, or raw bytes in a .bin file"
+            )
         return data
     try:
         array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
@@ -118,7 +123,16 @@ def _rank_values(
         if name in paths:
             values[name] = _load(paths[name])
         elif name not in dict(kernel.dtypes):
-            values[name] = _number(name, text, rank, ranks)
+            # Where the dtype is still open, the spelling decides.
+            kinds = {
+                p.dtype.is_float
+                for code in variants
+                for p in code.kernel.params
+                if isinstance(p, n.ScalarParam) and p.name == name
+            }
+            digits = re.fullmatch(r"[-+\d, ]+", text) is not None
+            whole = True not in kinds or (False in kinds and digits)
+            values[name] = _number(name, text, rank, ranks, whole)
         elif text in (
             options := {dict(code.kernel.dtypes)[name].name for code in variants}
         ):
@@ -127,7 +141,10 @@ def _rank_values(
             raise UsageError(
                 f"{name}={text}: expected {listing(sorted(options), 'or')}"
             )
-    sizes = {"ranks": ranks, "cores": kernel.cores, **values}
+    servers = kernel.ranks_per_server or ranks
+    sizes = {"ranks": ranks, "cores": kernel.cores, "ranks_per_server": servers}
+    own = [param.name for param in kernel.params]
+    sizes |= {name: value for name, value in values.items() if name not in own}
     for _ in range(2 * len(paths)):  # one array's shape may tell another's
         for name in paths:
             kind = _type(variants, name, values)
@@ -141,11 +158,11 @@ def _rank_values(
                     sizes.setdefault(size.name, length)
     for name in paths:
         if isinstance(values[name], bytes):
-            dims = listing(
-                [readable(size) for size in _type(variants, name, values).shape]
-            )
+            unknown = size_names(_type(variants, name, values).shape) - set(sizes)
+            some = "all but one of " * (len(unknown) > 1)
             raise UsageError(
-                f"{paths[name]} has no shape of its own; give all but one of {dims} as NAME=VALUE"
+                f"{paths[name]} has no shape of its own; "
+                f"give {some}{listing(sorted(unknown))} as NAME=VALUE"
             )
     return values
 
@@ -175,7 +192,11 @@ def _type(variants: Sequence[KernelCode], name: str, values: Arrays) -> n.ViewTy
         if isinstance(p, n.TensorParam) and p.name == name
     ]
     if len(set(types)) > 1 and isinstance(values[name], bytes):
-        variable, dtype = kernels[0].dtypes[0]
+        variable, dtype = next(
+            each
+            for each in kernels[0].dtypes
+            if any(each not in kernel.dtypes for kernel in kernels)
+        )
         raise UsageError(
             f"the file of {name} has no dtype of its own; give one, as in {variable}={dtype}"
         )
@@ -197,8 +218,14 @@ def run_files(
         assignments,
         [*(p.name for p in kernel.params), *dict(kernel.dtypes), *dims, "cores"],
     )
+    params = {param.name: param for param in kernel.params}
+    for each in pairs:
+        if getattr(params.get(each), "role", None) is n.Role.OUT:
+            raise UsageError(
+                f"{each} is an output; -o names the folder that it goes to"
+            )
     values = [_rank_values(variants, pairs, rank, ranks) for rank in range(ranks)]
-    cores = {each.pop("cores", None) for each in values}
+    cores = {None if "cores" in params else each.pop("cores", None) for each in values}
     if len(cores) > 1:
         raise UsageError("cores must be the same on all ranks")
     try:
