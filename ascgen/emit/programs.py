@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ascgen.emit.expressions import UNARY, Code, Expressions
@@ -14,8 +14,11 @@ from ascgen.ir import algebra
 from ascgen.ir import nodes as n
 from ascgen.ir.formulas import Text, Word
 from ascgen.ir.programs import Argument, HostProgram
+from ascgen.ir.rules import MAX_BLOCKS
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import DType
+from ascgen.ir.walk import find
+from ascgen.ops.table import needs_real_cores
 
 
 class _Formulas(Sizes):
@@ -23,26 +26,25 @@ class _Formulas(Sizes):
 
     def __init__(self, host: Host, program: HostProgram) -> None:
         super().__init__(Names([], host.plan.names), host.bounds)
-        self._kernels = {*program.dims, *program.scalars, *program.tensors}
+        self._kernels = {*program.dims, *program.scalars}
         self._arguments = {argument.name for argument in program.arguments}
+        self._ours = {program.own[name]: name for name in ("ranks", "rank", "cores")}
 
-    def name(self, size: str) -> str:
-        if size in ("ranks", "rank", "cores", "ranks_per_server"):
-            return size
-        if size in self._kernels:
-            return self.names.of(size)
-        if size in self._arguments:
-            return self.names.of(size, ("argument", size))
-        return f"row_.{size}"
+    def variable(self, name: str) -> str:
+        """What holds the value that a formula calls `name`."""
+        if name in self._ours:
+            return self._ours[name]
+        if name in self._kernels:
+            return self.names.of(name)
+        if name in self._arguments:
+            return self.names.of(name, ("argument", name))
+        return f"row_.{name}"
 
     def leaf(self, expr: n.Expr) -> Code:
         if not isinstance(expr, n.Var):
             return super().leaf(expr)
-        name, _, attribute = expr.name.partition(".")
-        return Code(
-            self.name(name) + (f".{attribute}" if attribute else ""),
-            narrow=expr.type is INT,
-        )
+        name, dot, attribute = expr.name.partition(".")
+        return Code(self.variable(name) + dot + attribute, narrow=expr.type is INT)
 
     def code(self, expr: n.Expr) -> Code:
         code = super().code(expr)
@@ -76,7 +78,7 @@ class _Formulas(Sizes):
             if isinstance(part, str):
                 parts.append(string(part))
             elif isinstance(part, Word):
-                parts.append(self.name(part.name))
+                parts.append(self.variable(part.name))
             else:
                 shape = {FLOAT: "Decimals({})", BOOL: "AsBool({})", INT: "{}"}[
                     type_of(part)
@@ -91,14 +93,12 @@ class ProgramCode:
         self.host, self.program = host, program
         self.entries = [e for e in host.plan.entries if e.kernel.name == program.name]
         self.formulas = formulas = _Formulas(host, program)
-        self.name, self.value, self.joined = (
-            formulas.name,
-            formulas.value,
-            formulas.joined,
-        )
+        self.name = formulas.variable
+        self.value, self.joined = formulas.value, formulas.joined
 
     def context(self) -> dict[str, Any]:
         program, kernel = self.program, self.entries[0].kernel
+        columns = program.timing.columns if program.timing else {}
         return {
             "program": program,
             "code": self,
@@ -107,7 +107,9 @@ class ProgramCode:
             "servers": kernel.ranks_per_server or "ranks",
             "arguments": list(self._arguments()),
             "sizes": list(self._sizes()),
-            "checks": self.host.size_checks(self.entries[0]),
+            "checks": list(self._checks()),
+            "heading": string(",".join(map(_csv_cell, columns))),
+            "cells": list(map(self._cell, columns.values())),
             "tensors": list(self._tensors()),
             "launches": [(self._chosen(e), self._call(e)) for e in self.entries],
             "ub_bytes": self._by_variant(
@@ -119,16 +121,59 @@ class ProgramCode:
         positional = [each for each in self.program.arguments if each.env is None]
         for index, argument in enumerate(positional):
             word = "|".join(argument.choices) or argument.name
-            optional = all(map(self.program.is_optional, positional[index:]))
+            optional = all(each.optional for each in positional[index:])
             yield f"[{word}]" if optional else word
 
     def _arguments(self) -> Iterator[str]:
         program = self.program
-        for argument in program.arguments:
+        # Once this rank knows where the others meet, it can tell them of a bad argument.
+        meeting = [program.own[name] for name in ("ranks", "rank", "address")]
+        names = [argument.name for argument in program.arguments]
+        for index, argument in enumerate(program.arguments):
             yield self._argument(argument)
+            if index == max(map(names.index, meeting)):
+                yield f"session_.Plan({', '.join(map(self.name, meeting))});"
         yield "args_.End();"
-        if all(argument.name != "cores" for argument in program.arguments):
+        if program.own["cores"] not in names:
             yield f"const int64_t cores = {self.entries[0].kernel.cores};"
+
+    def _checks(self) -> Iterator[str]:
+        """What a launch would refuse. No rank must find that out while others wait for it."""
+        entry, program = self.entries[0], self.program
+        if any(each.name == program.own["cores"] for each in program.arguments):
+            real = needs_real_cores(entry.usage)
+            yield f'check.Dim("cores", cores, 1, {self.host.plan.chip.cores if real else MAX_BLOCKS}, 1);'
+        if entry.kernel.ranks_per_server:
+            yield 'check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);'
+        yield from self.host.size_checks(entry)
+        for name in program.generic:
+            for each in self.entries:
+                yield f"if ({self._chosen(each)}) {{"
+                yield f"    {self._generic(each, name)};"
+                yield "}"
+
+    def _generic(self, entry: Entry, name: str) -> str:
+        """A scalar of a dtype variable stays a text until the dtype is known."""
+        scalars = find(entry.kernel.params, n.ScalarParam)
+        dtype = next(each.dtype for each in scalars if each.name == name)
+        word = f"Word{{{string(name)}, {self.name(name)}, args_.usage}}"
+        if dtype.is_float:
+            return f"{word}.Real()"
+        return f"{word}.Integer({self._bounds(dtype.limits)})"
+
+    def _bounds(self, limits: Sequence[int]) -> str:
+        return ", ".join(self.formulas.text(n.Const(limit)) for limit in limits)
+
+    def _cell(self, cell: Text) -> str:
+        """The times of the cores take a column each, and all else takes one."""
+        spreads = Word("core_us") in cell
+        texts = any(
+            isinstance(part, Word)
+            or (isinstance(part, str) and _csv_cell(part) != part)
+            for part in cell
+        )
+        joined = self.joined(cell)
+        return f"CsvCell({joined})" if texts and not spreads else joined
 
     def _argument(self, argument: Argument) -> str:
         label, default = string(argument.name), argument.default
@@ -138,26 +183,27 @@ class ProgramCode:
         if default is not None:
             (only,) = default if argument.kind else (None,)
             word += f".Or({self.value(only) if isinstance(only, n.Expr) else self.joined(default)})"
-        elif self.program.is_optional(argument):
+        elif argument.late:
             word += ".Or(DEFAULT)"
+        elif argument.optional and (size := self.program.dims[argument.name].default):
+            word += f".Or(ValueOf({self.formulas.text(size)}))"
         name = self.name(argument.name)
         if argument.choices:
             table = ", ".join(
                 f"{{{string(k)}, {_element(v)}}}" for k, v in argument.choices.items()
             )
             return f"const Choice {name} = {word}.OneOf({{{table}}});"
-        if argument.kind is not INT:
-            kind, method = (
-                ("double", "Real") if argument.kind else ("std::string", "Text")
-            )
-            return f"[[maybe_unused]] const {kind} {name} = {word}.{method}();"
+        if argument.kind is None:
+            return f"[[maybe_unused]] const std::string {name} = {word}.Text();"
+        if argument.kind is FLOAT:
+            least = "" if argument.min is None else argument.min
+            return f"[[maybe_unused]] const double {name} = {word}.Real({least});"
         scalar = self.program.scalars.get(argument.name)
         limits = [*scalar.dtype.limits] if scalar else []
         if argument.min is not None:
             limits[:1] = [max([argument.min, *limits[:1]])]
-        bounds = ", ".join(self.formulas.text(n.Const(limit)) for limit in limits)
         mark = "" if argument.name in self.program.dims else "[[maybe_unused]] const "
-        return f"{mark}int64_t {name} = {word}.Integer({bounds});"
+        return f"{mark}int64_t {name} = {word}.Integer({self._bounds(limits)});"
 
     def _sizes(self) -> Iterator[str]:
         """Gives every dim its value, and fills in the sizes that the windows are created with."""
@@ -205,18 +251,23 @@ class ProgramCode:
                 [p for p in k.params if isinstance(p, n.TensorParam)][index]
                 for k in program.variants
             ]
-            count = algebra.product(param.ref.type.shape)
+            counts = [
+                self.formulas.text(algebra.product(form.ref.type.shape))
+                for form in forms
+            ]
+            if len(set(counts)) > 1:
+                counts = [f"Size({count})" for count in counts]
             paths = {
                 key: getattr(program, key).get(name)
                 for key in ("read", "write", "compare")
             }
             yield {
-                "name": self.name(name),
+                "name": self.host.of(name),
                 "label": string(name),
                 "element": self._by_variant(
                     [_element(form.ref.type.dtype) for form in forms]
                 ),
-                "count": self.formulas.text(count),
+                "count": self._by_variant(counts),
                 "shared": param.role is n.Role.SHARED,
                 **{
                     key: None if path is None else self.joined(path)
@@ -227,13 +278,20 @@ class ProgramCode:
     def _call(self, entry: Entry) -> str:
         args = ["session_.Stream()"]
         for argument in self.host.given(entry):
-            name = self.name(getattr(argument.source, "name", ""))
-            if isinstance(argument.source, n.TensorParam):
+            name, source = argument.name, argument.source
+            if isinstance(source, n.TensorParam):
                 name += ".device"
-            elif isinstance(argument.source, n.ScalarParam):
+            elif isinstance(source, n.ScalarParam):
+                if source.name in self.program.generic:
+                    name = self._generic(entry, source.name)
                 name = f"static_cast<{argument.scalar_type}>({name})"
             args.append(name)
         return f"context_.{entry.name}({', '.join([*args, 'cores'])})"
+
+
+def _csv_cell(text: str) -> str:
+    plain = not set(text) & set(',"\r\n')
+    return text if plain else '"' + text.replace('"', '""') + '"'
 
 
 def _element(dtype: DType) -> str:

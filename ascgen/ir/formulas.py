@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import ast
 import functools
-import string
+import math
+import re
 from dataclasses import dataclass
 
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars
-from ascgen.ir.diagnostics import Invalid, listing, suggestion
+from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
 from ascgen.ir.promotion import ARITHMETIC, COMPARISONS, convert, operate, select
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import Scalar
 from ascgen.ir.walk import find
 
-_FUNCTIONS = ("min", "max", "abs", "cdiv", "align_up")
+# With the fewest and the most operands of each.
+_FUNCTIONS = {
+    "min": (2, math.inf),
+    "max": (2, math.inf),
+    "abs": (1, 1),
+    "cdiv": (2, 2),
+    "align_up": (2, 2),
+}
 
 
 @dataclass(frozen=True)
@@ -42,21 +50,24 @@ class Formulas:
 
     def text(self, source: str) -> Text:
         parts: list[str | Word | n.Expr] = []
-        try:
-            pieces = list(string.Formatter().parse(source))
-        except ValueError as error:
-            raise Invalid(
-                f"the text {source!r} is malformed: {error}", code="syntax"
-            ) from None
-        for literal, field, spec, conversion in pieces:
-            parts += [literal] if literal else []
-            if spec or conversion:
+        for piece in re.findall(r"(?:[^{}]|{{|}})+|{[^{}]*}|.", source):
+            field = piece[1:-1].strip()
+            if piece in ("{", "}"):
+                raise Invalid(
+                    f"the text {source!r} has a single {piece}",
+                    f"write {piece * 2} for the brace itself",
+                    "syntax",
+                )
+            if not re.fullmatch("{[^{}]*}", piece):
+                parts.append(piece.replace("{{", "{").replace("}}", "}"))
+            elif re.search(":|!(?!=)", field):
                 raise Invalid(
                     f"the text {source!r} cannot have format specs", code="syntax"
                 )
-            if field is not None:
-                is_word = self.names.get(field, INT) is None
-                parts.append(Word(field) if is_word else self._parse(field))
+            elif self.names.get(field, INT) is None:
+                parts.append(Word(field))
+            else:
+                parts.append(self._parse(field))
         return tuple(parts)
 
     def _parse(self, source: str) -> n.Expr:
@@ -80,18 +91,29 @@ class Formulas:
                 return operate(ARITHMETIC[type(op)], self._expr(a))
             case ast.Compare(a, [op], [b]) if type(op) in COMPARISONS:
                 return operate(COMPARISONS[type(op)], self._expr(a), self._expr(b))
+            case ast.UnaryOp(ast.Not(), a):
+                return operate("not", convert(self._expr(a), BOOL))
+            case ast.BoolOp(op, operands):
+                *tests, result = map(self._expr, operands)
+                for test in reversed(tests):
+                    arms = (result, test) if isinstance(op, ast.And) else (test, result)
+                    result = select(convert(test, BOOL), *arms)
+                return result
             case ast.IfExp(test, a, b):
                 return select(
                     convert(self._expr(test), BOOL), self._expr(a), self._expr(b)
                 )
             case ast.Call(ast.Name(name), [first, *rest], []) if name in _FUNCTIONS:
+                fewest, most = _FUNCTIONS[name]
+                if not fewest <= 1 + len(rest) <= most:
+                    raise Invalid(f"{name} takes {counted(fewest, 'number')}")
                 combine = functools.partial(operate, name)
                 if not rest:
                     return combine(self._expr(first))
                 return functools.reduce(combine, map(self._expr, [first, *rest]))
         raise Invalid(
             f"a formula cannot hold {ast.unparse(node)}",
-            f"use arithmetic, comparisons, a if c else b, {listing(_FUNCTIONS)}",
+            f"use arithmetic, comparisons, a if c else b, {listing(list(_FUNCTIONS))}",
             "syntax",
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ascgen.ir import nodes as n
@@ -32,6 +33,8 @@ class Argument:
     min: int | None = None
     env: str | None = None
     choices: dict[str, DType] = field(default_factory=dict)
+    optional: bool = False
+    late: bool = False  # a dim whose default needs values that come after it
 
 
 @dataclass
@@ -51,39 +54,44 @@ def needed_dims(module: n.Module, kernel: n.Kernel) -> list[n.DimDecl]:
     return [dim for dim in module.dims if dim in used or dim.name in fixed]
 
 
+def _own_names(module: n.Module, variants: list[n.Kernel]) -> dict[str, str]:
+    """What a program calls its own values. They give way to the kernel's numbers and dtypes."""
+    taken = [dim.name for each in variants for dim in needed_dims(module, each)]
+    taken += [param.name for param in find(variants[0].params, n.ScalarParam)]
+    taken += dict(variants[0].dtypes)
+    ours = "ranks", "rank", "cores", "address", "folder"
+    return {name: unused_name(name, taken) for name in ours}
+
+
+def _has_default(dim: n.DimDecl, known: Iterable[str]) -> bool:
+    sizes = {"ranks", "cores", "ranks_per_server", *known}
+    return dim.default is not None and size_names(dim.default) <= sizes
+
+
 def default_program(module: n.Module, name: str) -> n.Program:
     """`ranks rank address folder`, the dtypes, dims and scalars, and then dims with a default."""
     variants = [kernel for kernel in module.kernels if kernel.name == name]
-    kernel = variants[0]
+    kernel, own = variants[0], _own_names(module, variants)
     found = {dim.name: dim for each in variants for dim in needed_dims(module, each)}
     dims = sorted(
         found.values(), key=lambda dim: (dim.loc.file, dim.loc.line, dim.name)
     )
-    optional = [
-        dim
-        for dim in dims
-        if dim.default and size_names(dim.default) <= {"ranks", *found}
-    ]
-    names = [variable for variable, _ in kernel.dtypes] + [
-        d.name for d in dims if d not in optional
-    ]
+    names = [variable for variable, _ in kernel.dtypes]
+    names += [dim.name for dim in dims if not _has_default(dim, found)]
     names += [param.name for param in kernel.params if isinstance(param, n.ScalarParam)]
-    names += [dim.name for dim in module.dims if dim in optional]
-    address, folder = (
-        unused_name(each, [*names, *(p.name for p in kernel.params)])
-        for each in ("address", "folder")
-    )
-    lines = [("arg", "ranks"), ("arg", "rank"), ("arg", address), ("text", folder)]
-    settings = [
-        n.Setting(key, (value,))
-        for key, value in lines + [("arg", each) for each in names]
-    ]
+    names += [dim.name for dim in dims if _has_default(dim, found)]
+    folder, rank = own["folder"], own["rank"]
+    settings = [n.Setting("arg", (own[each],)) for each in ("ranks", "rank", "address")]
+    settings.append(n.Setting("text", (folder,)))
+    settings += [n.Setting("arg", (each,)) for each in names]
     for param in find(kernel.params, n.TensorParam):
         stem = f"{{{folder}}}/{param.name}"
         if param.role is not n.Role.OUT:
-            settings.append(n.Setting("read", (param.name, stem + "_{rank}.bin")))
+            settings.append(n.Setting("read", (param.name, f"{stem}_{{{rank}}}.bin")))
         if param.role is not n.Role.IN:
-            settings.append(n.Setting("write", (param.name, stem + "_out_{rank}.bin")))
+            settings.append(
+                n.Setting("write", (param.name, f"{stem}_out_{{{rank}}}.bin"))
+            )
     return n.Program(name, tuple(settings), kernel.loc)
 
 
@@ -115,11 +123,19 @@ class HostProgram:
             dim.name for each in self.variants for dim in needed_dims(module, each)
         }
         self.dims = {dim.name: dim for dim in module.dims if dim.name in needed}
-        self.arguments = [
-            self._argument(s) for s in self._settings if s.key in ("arg", "text")
+        self.own = _own_names(module, self.variants)
+        # The scalars whose type is a dtype variable.
+        self.generic = [
+            name
+            for name, param in self.scalars.items()
+            if any(param not in each.params for each in self.variants)
         ]
+        self.arguments: list[Argument] = []
+        for setting in self._settings:
+            if setting.key in ("arg", "text"):
+                self.arguments.append(self._argument(setting))
         self._check_arguments()
-        self.device = self._formulas.number(self._last("device", "rank"))
+        self.device = self._formulas.number(self._last("device", self.own["rank"]))
         self.read_dims = self._read_dims()
         self._check_values()
         self.read, self.write, self.compare = map(
@@ -143,39 +159,53 @@ class HostProgram:
 
     def _argument(self, setting: n.Setting) -> Argument:
         name, formulas = setting.values[0], self._formulas
-        if not name.isidentifier() or name in formulas.names or name in self.tensors:
+        if not name.isidentifier() or name in (each.name for each in self.arguments):
             raise Invalid(f"{name!r} cannot name an argument", "use a new identifier")
         options = {
             key: {v[0]: v[1] for v in self._all(key)}.get(name)
-            for key in ("default", "min", "env")
+            for key in ("default", "min", "env", "choice")
         }
-        argument = Argument(name, INT, env=options["env"])
+        argument = Argument(name, self._kind(name, setting.key), env=options["env"])
         dtypes = [dict(kernel.dtypes).get(name) for kernel in self.variants]
         if dtypes[0]:
-            argument.kind, argument.choices = None, self._choices(
-                name, list(filter(None, dtypes))
-            )
-            formulas.names[f"{name}.itemsize"] = INT
-        elif name in self.scalars:
-            argument.kind = self.scalars[name].dtype.scalar
-        elif name not in (*self.dims, "ranks", "rank", "cores") and (
-            setting.key == "text" or name == self.address
-        ):
-            argument.kind = None
+            argument.choices = self._choices(name, list(filter(None, dtypes)))
+        elif options["choice"] is not None:
+            raise Invalid(f"{name} is no dtype variable, so it cannot have choices")
         if (default := options["default"]) is not None:
-            kind = argument.kind
-            argument.default = (
-                (formulas.number(default, kind),) if kind else formulas.text(default)
-            )
+            argument.default = self._default(argument, default)
+            argument.optional = True
+        elif name in self.dims and _has_default(dim := self.dims[name], self.dims):
+            needs = {self.own.get(each, each) for each in size_names(dim.default)}
+            argument.optional, argument.late = True, not needs <= set(formulas.names)
         if options["min"] is not None:
+            if argument.kind is None:
+                raise Invalid(f"{name} is a text, so it cannot have a min")
             argument.min = constant(Formulas().number(options["min"]))
-        formulas.names[name] = argument.kind
+        if argument.choices:
+            formulas.names[f"{name}.itemsize"] = INT
+        if not argument.late:
+            formulas.names[name] = argument.kind
         return argument
 
-    @property
-    def address(self) -> str:
-        """The argument that holds `tcp://host:port`."""
-        return unused_name("address", [*self.dims, *self.tensors, *self.scalars])
+    def _kind(self, name: str, key: str) -> Scalar | None:
+        if name in (self.own["address"], *self.generic, *dict(self.variants[0].dtypes)):
+            return None
+        counts = [self.own[each] for each in ("ranks", "rank", "cores")]
+        if key == "text" and name in (*self.scalars, *self.dims, *counts):
+            raise Invalid(f"{name} is a number, so it cannot be a text")
+        if name in self.scalars:
+            return self.scalars[name].dtype.scalar
+        return None if key == "text" else INT
+
+    def _default(self, argument: Argument, source: str) -> Text:
+        if argument.kind:
+            return (self._formulas.number(source, argument.kind),)
+        if argument.choices and "{" not in source and source not in argument.choices:
+            raise Invalid(
+                f"the default of {argument.name} must be "
+                f"{listing(list(argument.choices), 'or')}, not {source!r}"
+            )
+        return self._formulas.text(source)
 
     def _choices(self, name: str, dtypes: list[DType]) -> dict[str, DType]:
         choices = {}
@@ -183,49 +213,40 @@ class HostProgram:
             if owner == name:
                 if DTYPES.get(dtype) not in dtypes:
                     raise Invalid(
-                        f"{name} can be {listing(dtypes, 'or')}, but not {dtype}"
+                        f"{name} can be {listing(list(dict.fromkeys(dtypes)), 'or')}, but not {dtype}"
                     )
                 choices[word] = DTYPES[dtype]
         return choices or {dtype.name: dtype for dtype in dtypes}
 
-    def is_optional(self, argument: Argument) -> bool:
-        dim = self.dims.get(argument.name)
-        return argument.default is not None or bool(dim and dim.default)
-
     def _check_arguments(self) -> None:
         names = [argument.name for argument in self.arguments]
-        needed = [
-            "ranks",
-            "rank",
-            self.address,
-            *self.scalars,
-            *dict(self.variants[0].dtypes),
-        ]
+        for key in "default", "min", "env", "choice":
+            for name, *_ in self._all(key):
+                if name not in names:
+                    raise Invalid(f"there is no argument {name} for this {key}")
+        needed = [self.own[each] for each in ("ranks", "rank", "address")]
+        needed += [*self.scalars, *dict(self.variants[0].dtypes)]
         if missing := [name for name in needed if name not in names]:
             raise Invalid(
                 f"the program has no argument for {listing(missing)}", "add it to args="
             )
         last_optional = ""
         for argument in (each for each in self.arguments if each.env is None):
-            if (
-                argument.default is None
-                and last_optional
-                and not self.is_optional(argument)
-            ):
+            if last_optional and not argument.optional:
                 raise Invalid(
                     f"{argument.name} needs a default, since {last_optional} before it has one"
                 )
             last_optional = (
                 argument.name if argument.default is not None else last_optional
             )
-        self._formulas.names["cores"] = INT
+        self._formulas.names[self.own["cores"]] = INT
 
     def _read_dims(self) -> dict[str, Text]:
         """The dims that stand in a file, as one int64."""
         found = {}
         for name, path in self._all("read"):
             if name in self.dims:
-                if name in self._formulas.names:
+                if name in (each.name for each in self.arguments):
                     raise Invalid(f"{name} is both an argument and read from a file")
                 found[name] = self._formulas.text(path)
                 self._formulas.names[name] = INT
@@ -234,9 +255,7 @@ class HostProgram:
     def _check_values(self) -> None:
         known = self._formulas.names
         for name, dim in self.dims.items():
-            if name not in known and not (
-                dim.default and size_names(dim.default) <= set(known)
-            ):
+            if name not in known and not _has_default(dim, self.dims):
                 raise Invalid(
                     f"the program has no value for the dim {name}",
                     "add it to args= or read=",
@@ -269,6 +288,8 @@ class HostProgram:
         if not self._all("perf"):
             return None
         when, warmup, loops, csv, rank = self._all("perf")[-1]
+        if not self._all("column"):
+            raise Invalid("perf= needs at least one column")
         marks = {
             m.name
             for k in self.variants

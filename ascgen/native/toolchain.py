@@ -16,7 +16,9 @@ from pathlib import Path
 from ascgen.ir.cache import cache_dir
 from ascgen.native import CPU_SOURCES, NativeError
 
-_KEPT_RUNNERS = 200
+_KEPT = {"runners": 200, "runtime": 20}
+# A new release in the same folder changes some of these.
+_VENDOR_FILES = "bin/bisheng", "*/ccec_compiler/bin/bisheng", "shmem/lib/*"
 _RUNTIME_PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(ascgen_runtime LANGUAGES CXX)
 add_subdirectory(cpu)
@@ -24,21 +26,30 @@ export(TARGETS ascgen_cpu FILE ascgen_cpu.cmake)
 """
 
 
-def _compiler() -> str:
-    wanted = os.environ.get("CXX", "").split()[:1]
-    found = next(
-        filter(None, map(shutil.which, wanted or ["g++", "c++", "clang++"])), None
-    )
-    if not found:
-        raise NativeError(
-            f"no C++ compiler: install {wanted[0] if wanted else 'g++'}, or set CXX"
-        )
-    return found
+def _compiler() -> tuple[str, ...]:
+    """Its command. CXX may hold a launcher or options as well."""
+    first, *rest = os.environ.get("CXX", "").split() or [""]
+    for name in [first] if first else ["g++", "c++", "clang++"]:
+        if found := shutil.which(name):
+            return found, *rest
+    raise NativeError(f"no C++ compiler: install {first or 'g++'}, or set CXX")
 
 
-def _vendor_paths() -> list[str]:
-    """The CMake options that name CANN and SHMEM."""
-    options = []
+def _tools() -> list[str]:
+    """The CMake options that name the compiler and the build tool."""
+    compiler = _compiler()[0]
+    options = [] if os.environ.get("CXX") else [f"-DCMAKE_CXX_COMPILER={compiler}"]
+    if not shutil.which("cmake"):
+        raise NativeError("no cmake: install CMake 3.16 or later")
+    for tool, generator in ("make", "Unix Makefiles"), ("ninja", "Ninja"):
+        if shutil.which(tool):
+            return [*options, f"-G{generator}"]
+    raise NativeError("no build tool: install make or ninja")
+
+
+def _vendor_folders() -> dict[str, Path]:
+    """CANN and SHMEM, by their variables."""
+    folders = {}
     for variable, package in ("ASCEND_HOME_PATH", "CANN"), ("SHMEM_HOME_PATH", "SHMEM"):
         folder = os.environ.get(variable)
         if not folder or not os.path.isdir(folder):
@@ -46,23 +57,21 @@ def _vendor_paths() -> list[str]:
             raise NativeError(
                 f"--on npu needs {package}, but {variable} {problem}; source its set_env.sh"
             )
-        options.append(f"-D{variable}={os.path.realpath(folder)}")
-    return options
+        folders[variable] = Path(folder).resolve()
+    return folders
 
 
-@functools.cache
-def _version(compiler: str) -> str:
-    return subprocess.run(
-        [compiler, "--version"], capture_output=True, text=True, errors="replace"
-    ).stdout
+def _release(folder: Path) -> list[tuple[int, int]]:
+    paths = sorted(path for each in _VENDOR_FILES for path in folder.glob(each))
+    facts = [path.stat() for path in paths if path.exists()]
+    return [(each.st_mtime_ns, each.st_size) for each in facts]
 
 
 def _key(*parts: object) -> str:
     """Names a build by all that goes into it."""
     settings = [os.environ.get(name) for name in ("CXX", "CXXFLAGS", "LDFLAGS")]
-    return hashlib.sha256(
-        repr([parts, settings, _version(_compiler())]).encode()
-    ).hexdigest()[:24]
+    version = subprocess.run([*_compiler(), "--version"], capture_output=True).stdout
+    return hashlib.sha256(repr([parts, settings, version]).encode()).hexdigest()[:24]
 
 
 def _cmake(*args: object) -> None:
@@ -90,11 +99,14 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _built(folder: Path, files: Mapping[str, str], options: Sequence[str]) -> Path:
-    """The build folder of the project `files`. It counts as built only once it is whole."""
+def _built(
+    folder: Path, files: Mapping[str, str], options: Sequence[str], product: str
+) -> Path:
+    """The file `product` of the project `files`. It counts as built only once it is whole."""
     source, build, stamp = folder / "source", folder / "build", folder / "done"
     with _locked(folder):
-        if not stamp.exists():
+        if not (stamp.exists() and (build / product).exists()):
+            stamp.unlink(missing_ok=True)
             shutil.rmtree(build, ignore_errors=True)
             for name, text in files.items():
                 (source / name).parent.mkdir(parents=True, exist_ok=True)
@@ -102,7 +114,8 @@ def _built(folder: Path, files: Mapping[str, str], options: Sequence[str]) -> Pa
             _cmake("-S", source, "-B", build, *options)
             _cmake("--build", build, "--parallel", min(os.cpu_count() or 1, 4))
         stamp.touch()
-    return build
+    _prune(folder.parent)
+    return build / product
 
 
 @functools.cache
@@ -110,38 +123,45 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="ascgen-")
 
 
-def _prune(runners: Path) -> None:
+def _prune(builds: Path) -> None:
+    """Keeps those that were used last."""
     stamps = []
-    for stamp in runners.glob("*/lock"):
+    for stamp in builds.glob("*/lock"):
         with contextlib.suppress(FileNotFoundError):  # another process is pruning too
             stamps.append((stamp.stat().st_mtime, stamp.parent))
-    for _, folder in sorted(stamps)[:-_KEPT_RUNNERS]:
+    for _, folder in sorted(stamps)[: -_KEPT[builds.name]]:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _cache() -> Iterator[Path]:
+    cache = (cache_dir() or Path(_scratch().name)).resolve()
+    try:
+        yield cache
+    except OSError as error:
+        raise NativeError(f"cannot build in {cache}: {error}") from None
+
+
+def build_runtime() -> Path:
+    """The CMake file that imports the CPU build's library as `ascgen_cpu`."""
+    tools, files = _tools(), {"CMakeLists.txt": _RUNTIME_PROJECT}
+    with _cache() as cache:
+        for path in sorted(filter(Path.is_file, CPU_SOURCES.rglob("*"))):
+            if path.suffix in (".h", ".cpp", ".txt"):
+                files[f"cpu/{path.relative_to(CPU_SOURCES)}"] = path.read_text("utf-8")
+        # That file has absolute paths, so it is of no use in a cache that has moved.
+        folder = cache / "runtime" / _key(files, str(cache))
+        _built(folder, files, tools, "cpu/libascgen_cpu.a")
+    return folder / "build" / "ascgen_cpu.cmake"
 
 
 def build_runner(files: Mapping[str, str], target: str) -> Path:
     """The program `runner` of the CMake project `files`, for `target`, which is cpu or npu."""
-    options = [
-        f"-DASCGEN_TARGET={target}",
-        *(_vendor_paths() if target == "npu" else []),
-    ]
-    compiler = [] if os.environ.get("CXX") else [f"-DCMAKE_CXX_COMPILER={_compiler()}"]
-    if not (_compiler() and shutil.which("cmake")):
-        raise NativeError("no cmake: install CMake 3.16 or later")
-    cache = cache_dir() or Path(_scratch().name)
-    try:
-        if target == "cpu":
-            paths = sorted(path for path in CPU_SOURCES.rglob("*") if path.is_file())
-            runtime = {
-                f"cpu/{p.relative_to(CPU_SOURCES)}": p.read_text("utf-8") for p in paths
-            }
-            runtime["CMakeLists.txt"] = _RUNTIME_PROJECT
-            library = _built(cache / "runtime" / _key(runtime), runtime, compiler)
-            options.append(f"-DASCGEN_CPU_EXPORT={library / 'ascgen_cpu.cmake'}")
-        build = _built(
-            cache / "runners" / _key(files, options), files, options + compiler
-        )
-        _prune(cache / "runners")
-    except OSError as error:
-        raise NativeError(f"cannot build in {cache}: {error}") from None
-    return build / "runner"
+    paths = (
+        {"ASCGEN_CPU_EXPORT": build_runtime()} if target == "cpu" else _vendor_folders()
+    )
+    options = [f"-D{k}={v}" for k, v in {"ASCGEN_TARGET": target, **paths}.items()]
+    options += _tools()
+    with _cache() as cache:
+        key = _key(files, options, [_release(path) for path in paths.values()])
+        return _built(cache / "runners" / key, files, options, "runner")
