@@ -19,6 +19,7 @@ from ascgen.frontend.functions import Kernel
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
+_AS_UTF8 = "save the file as UTF-8"
 _STANDARD = Path(os.__file__).resolve().parent
 
 
@@ -29,16 +30,17 @@ class UsageError(Exception):
 @contextlib.contextmanager
 def load(path: str) -> Iterator[Compiled]:
     """Compiles `path`. Inside the block, its cases can import the files beside it."""
-    if Path(path).suffix not in (".py", ".ir"):
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".py", ".ir"):
         raise UsageError(f"{path}: expected a .py or .ir file")
     try:
         data = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     linecache.checkcache()
-    if path.endswith(".ir"):
-        hint = "save the file as UTF-8"
-        yield compile_ir(_decoded(data, path, "utf-8-sig", hint), path)
+    if suffix == ".ir":
+        data = re.sub(rb"\r\n?", b"\n", data)
+        yield compile_ir(_decoded(data, path, "utf-8-sig", _AS_UTF8), path)
         return
     _check_encoding(data, path)
     with _importing_beside(path):
@@ -54,9 +56,16 @@ def load(path: str) -> Iterator[Compiled]:
 
 
 def _decoded(data: bytes, path: str, encoding: str, hint: str) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data:
-        wrong = Invalid("this file is UTF-16, or it is not text", hint, "syntax")
-        raise wrong.at(Loc(path, 1, 1))
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Invalid("this file is UTF-16", _AS_UTF8, "syntax").at(Loc(path, 1, 1))
+    if b"\0" in data:
+        above = data[: data.index(b"\0")].split(b"\n")
+        wrong = Invalid(
+            "this line has a NUL byte", f"remove it, or {_AS_UTF8}", "syntax"
+        )
+        raise wrong.at(
+            Loc(path, len(above), len(above[-1].decode(errors="replace")) + 1)
+        )
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -74,7 +83,7 @@ def _check_encoding(data: bytes, path: str) -> None:
         b" ".decode(encoding, "ignore")
     except (SyntaxError, LookupError) as error:
         raise Invalid(str(error), code="syntax").at(Loc(path, 1)) from None
-    hint = "save the file as UTF-8, or name its encoding on line 1, as in # coding: gbk"
+    hint = f"{_AS_UTF8}, or name its encoding on line 1, as in # coding: gbk"
     _decoded(data, path, encoding, hint)
 
 

@@ -1,4 +1,4 @@
-"""Lowers Python expressions, apart from calls."""
+"""Lowers Python expressions, apart from calls and logic."""
 
 from __future__ import annotations
 
@@ -20,12 +20,9 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, suggestion
 from ascgen.ir.promotion import (
     ARITHMETIC,
-    COMPARISONS,
-    common_type,
     convert,
     foldable,
     operate,
-    select,
 )
 from ascgen.ir.scalars import BOOL, constant, negation, type_of
 from ascgen.ir.spell import unused_name
@@ -38,6 +35,13 @@ _VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
 
 class Expressions(Frame):
     def call(self, node: ast.Call) -> Value:
+        raise NotImplementedError
+
+    def logic(
+        self,
+        node: ast.BoolOp | ast.Compare | ast.IfExp,
+        lower: Callable[[ast.expr], Value],
+    ) -> Value:
         raise NotImplementedError
 
     def may_act(self, node: ast.AST) -> bool:
@@ -71,12 +75,8 @@ class Expressions(Frame):
                     return self._integer(self.scalar(operand))
                 case ast.UnaryOp(op, operand):
                     return operate(ARITHMETIC[type(op)], self.scalar(operand))
-                case ast.BoolOp(op, items):
-                    return self._either(op, items, self.value)
-                case ast.Compare(first, ops, rest):
-                    return self._chain(first, None, ops, rest)
-                case ast.IfExp():
-                    return self._choice(node)
+                case ast.BoolOp() | ast.Compare() | ast.IfExp():
+                    return self.logic(node, self.value)
                 case ast.Call():
                     return self.call(node)
             raise unsupported(node)
@@ -138,12 +138,12 @@ class Expressions(Frame):
     def condition(self, node: ast.expr) -> n.Expr:
         with self.at(node):
             if isinstance(node, ast.BoolOp):
-                return self._truth(self._either(node.op, node.values, self.condition))
-            return self._truth(self.value(node))
+                return self.truth(self.logic(node, self.condition))
+            return self.truth(self.value(node))
 
-    def _truth(self, value: Value) -> n.Expr:
+    def truth(self, value: Value) -> n.Expr:
         if fixed := known(value):
-            return n.Const(bool(self._python(bool, fixed.value)))
+            return n.Const(bool(self.python(bool, fixed.value)))
         return convert(self.as_scalar(value), BOOL)
 
     def imported(self, value: Any, name: str = "") -> Value:
@@ -167,7 +167,7 @@ class Expressions(Frame):
             tuple(map(self.imported, value)) if type(value) is tuple else Static(value)
         )
 
-    def _python(self, function: Callable[..., Any], *args: Any) -> Any:
+    def python(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
             return function(*args)
         except HazardError as error:
@@ -243,8 +243,8 @@ class Expressions(Frame):
         key = tuple(map(self._static_key, keys))
         whole = key[0] if len(key) == 1 else key
         if isinstance(base, Static):
-            return self.imported(self._python(operator.getitem, base.value, whole))
-        entry: Value = self._python(operator.getitem, base, whole)
+            return self.imported(self.python(operator.getitem, base.value, whole))
+        entry: Value = self.python(operator.getitem, base, whole)
         return entry
 
     def fixed(self, value: Value) -> Static | None:
@@ -298,7 +298,7 @@ class Expressions(Frame):
                 raise Invalid(
                     "** needs small constants", "multiply, or shift with <<", "syntax"
                 )
-            return self.imported(self._python(pow, x.value, y.value))
+            return self.imported(self.python(pow, x.value, y.value))
         if type(op) not in ARITHMETIC:
             raise unsupported(op)
         symbol = ARITHMETIC[type(op)]
@@ -309,118 +309,3 @@ class Expressions(Frame):
                 f"write asc.{name}(dst, a, b)" if name else "loop over the elements",
             )
         return operate(symbol, self.as_scalar(a), self.as_scalar(b))
-
-    def _either(
-        self, op: ast.boolop, items: list[ast.expr], lower: Callable[[ast.expr], Value]
-    ) -> Value:
-        first = lower(items[0])
-        if len(items) == 1:
-            return first
-        return self._short_circuit(
-            isinstance(op, ast.And), first, lambda: self._either(op, items[1:], lower)
-        )
-
-    def _short_circuit(
-        self, both: bool, first: Value, rest: Callable[[], Value]
-    ) -> Value:
-        if known(first):
-            return rest() if self._truth(first) == n.Const(both) else first
-        a = self.as_scalar(first)
-        with self.block() as effects:
-            b = self.as_scalar(rest())
-        if effects:
-            var = self.hold("outcome", convert(a, common_type(a, b)))
-            effects.append(
-                n.Assign(n.Target(var, False), convert(b, var.type), self.loc)
-            )
-            test = convert(var, BOOL)
-            self.emit(
-                n.If(test if both else negation(test), tuple(effects), (), self.loc)
-            )
-            return var
-        if common_type(a, b) is not BOOL:
-            return select(convert(a, BOOL), *((b, a) if both else (a, b)))
-        if isinstance(b, n.Const):
-            return a if b.value == both else b
-        symbol = "and" if both else "or"
-
-        # Python's `a and b and c` is one flat list, which reads best from the left.
-        def attach(left: n.Expr, right: n.Expr) -> n.Expr:
-            if isinstance(right, n.Apply) and right.op == symbol:
-                return n.Apply(symbol, (attach(left, right.args[0]), right.args[1]))
-            return n.Apply(symbol, (left, right))
-
-        return attach(a, b)
-
-    def _chain(
-        self,
-        node: ast.expr,
-        left: Value | None,
-        ops: list[ast.cmpop],
-        rest: list[ast.expr],
-    ) -> Value:
-        if left is None:
-            left, right = self.operands([node, rest[0]])
-        else:
-            right = self.value(rest[0])
-        if len(ops) == 1:
-            return self._compare(ops[0], left, right)
-        if self.may_act(rest[1]):
-            right = self.settled(right)
-        return self._short_circuit(
-            True,
-            self._compare(ops[0], left, right),
-            lambda: self._chain(rest[0], right, ops[1:], rest[1:]),
-        )
-
-    def _compare(self, op: ast.cmpop, a: Value, b: Value) -> n.Expr:
-        if isinstance(op, (ast.IsNot, ast.NotIn)):
-            positive = ast.Is() if isinstance(op, ast.IsNot) else ast.In()
-            return negation(self._compare(positive, a, b))
-        if isinstance(a, n.Expr) and isinstance(b, n.Expr) and type(op) in COMPARISONS:
-            return operate(COMPARISONS[type(op)], a, b)
-        x, y = known(a), known(b)
-        if x and y and isinstance(op, ast.In):
-            return n.Const(bool(self._python(operator.contains, y.value, x.value)))
-        if x and y and isinstance(op, ast.Is):
-            return n.Const(a == b or x == y)
-        if x and y:
-            meaning = scalars.OPERATORS[COMPARISONS[type(op)]].meaning
-            return self._truth(Static(self._python(meaning, x.value, y.value)))
-        if isinstance(op, (ast.Is, ast.Eq, ast.NotEq)) and NONE in (a, b):
-            return n.Const(isinstance(op, ast.NotEq))
-        if isinstance(op, ast.In) and isinstance(b, tuple):
-            if not b:
-                return n.Const(False)
-            found = self._compare(ast.Eq(), a, b[0])
-            for item in b[1:]:
-                found = operate("or", found, self._compare(ast.Eq(), a, item))
-            return found
-        raise Invalid(
-            f"cannot compare {describe(a)} with {describe(b)} like this",
-            "compare scalars, with ==, < and the like, or write `in` with a tuple",
-        )
-
-    def _choice(self, node: ast.IfExp) -> Value:
-        test = self.condition(node.test)
-        if isinstance(test, n.Const):
-            return self.value(node.body if test.value else node.orelse)
-        blocks, results = [], []
-        for branch in node.body, node.orelse:
-            with self.block() as effects, self.at(branch):
-                if isinstance(value := self.value(branch), n.View):
-                    raise Invalid(
-                        "a view cannot be chosen at run time",
-                        "choose its index instead, or call a helper from an if and its else",
-                    )
-                blocks.append(effects)
-                results.append(self.as_scalar(value))
-        if not any(blocks):
-            return select(test, *results)
-        var = self.hold("chosen", convert(scalars.ZERO, common_type(*results)))
-        for effects, result in zip(blocks, results, strict=True):
-            effects.append(
-                n.Assign(n.Target(var, False), convert(result, var.type), self.loc)
-            )
-        self.emit(n.If(test, tuple(blocks[0]), tuple(blocks[1]), self.loc))
-        return var

@@ -83,6 +83,7 @@ def test_saved_form(tmp_path, capsys, form):
         (SOURCE.encode("gbk"), 1, "# coding: gbk"),
         ("import ascgen\n\n# 注释\n".encode("gbk"), 3, "# coding: gbk"),
         (SOURCE.encode("utf-16"), 1, "UTF-16"),
+        (b"a = 1\nb = 2\0\n", 2, "NUL byte"),
         (b"# coding: klingon\n", 1, "klingon"),
         (b"# coding: hex\n", 1, "hex"),
         ("a = 1\nprint（a）\n".encode(), 2, "invalid character"),
@@ -140,10 +141,11 @@ def test_future_annotations_see_the_names_as_they_were(tmp_path):
             assert signature in compiled.text
 
 
-def test_ir_file_with_a_bom_and_crlf(tmp_path):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_ir_file_as_other_systems_save_it(tmp_path, newline):
     text = 'ascgen ir 1\nsource "k.py"\n\nkernel k() cores 1 {  @2\n    # 注释\n}\n'
-    (path := tmp_path / "k.ir").write_bytes(
-        text.replace("\n", "\r\n").encode("utf-8-sig")
+    (path := tmp_path / "K.IR").write_bytes(
+        text.replace("\n", newline).encode("utf-8-sig")
     )
     with load(str(path)) as compiled:
         assert compiled.text == text

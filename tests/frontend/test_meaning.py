@@ -67,6 +67,8 @@ FORMS = {
     "chain loads once": "out[0] = -1 < out[15] < note(out, 1)",
     "and": "out[0] = note(out, x[0]) and note(out, x[2]) and note(out, 4)",
     "or": "out[0] = note(out, x[2]) or note(out, x[1]) or note(out, 4)",
+    "nested or": "out[0] = " + "(" * 30 + "x[2]" + " or x[2])" * 29 + " or x[1])",
+    "in a long tuple": f"out[0], out[1] = (x[5] in {(*range(150),)}), x[1] in (0, 1)",
     "guards": "out[0] = x[2] != 0 and 5 // x[2] > 0\nout[1] = x[x[5]] if x[5] < 8 else 4",
     "choice": "out[0] = note(out, 1) if note(out, x[2]) else note(out, 2)",
     "in": "out[0], out[1], out[2] = x[0] in SIZES, x[1] not in SIZES, x[0] in ()",

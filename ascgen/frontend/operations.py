@@ -1,0 +1,261 @@
+"""Lowers calls of the DSL's own functions."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ascgen.frontend.intrinsics import INTRINSICS, Intrinsic
+from ascgen.frontend.logic import Logic
+from ascgen.frontend.values import NONE, Static, Value, describe, known
+from ascgen.ir import nodes as n
+from ascgen.ir import rules, scalars, views
+from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.promotion import COMPARISONS, convert
+from ascgen.ir.scalars import FLOAT, constant, type_of
+from ascgen.ir.spell import spell
+from ascgen.ir.types import DType, Pipe, Space
+from ascgen.ops.spec import OpSpec, Use
+from ascgen.ops.table import OPS, check_op
+
+
+class Operations(Logic):
+    def arguments(
+        self, function: Any, node: ast.Call, places: tuple[str, ...] = ()
+    ) -> dict[str, Any]:
+        """The values by parameter name. Those of `places` are not loaded."""
+        signature = inspect.signature(function)
+        keywords = {keyword.arg or "": keyword.value for keyword in node.keywords}
+        by_name = dict(zip(signature.parameters, node.args, strict=False)) | keywords
+        kept = [by_name[name] for name in places if name in by_name]
+        values = self.operands([*node.args, *keywords.values()], kept)
+        split = len(values) - len(keywords)
+        named = dict(zip(keywords, values[split:], strict=True))
+        bound = self._bind(signature, node, values[:split], named)
+        return {
+            name: bound[name] if name in bound else self.imported(parameter.default)
+            for name, parameter in signature.parameters.items()
+            if name in bound or parameter.kind is not parameter.VAR_POSITIONAL
+        }
+
+    def _bind(
+        self,
+        signature: inspect.Signature,
+        node: ast.Call,
+        args: Any,
+        named: dict[str, Any],
+    ) -> dict[str, Any]:
+        try:
+            return dict(signature.bind(*args, **named).arguments)
+        except TypeError as error:
+            name, params = ast.unparse(node.func), ", ".join(signature.parameters)
+            raise Invalid(f"{name}: {error}", f"it is {name}({params})") from None
+
+    def shape(self, values: tuple[Value, ...]) -> views.Shape:
+        if len(values) == 1 and isinstance(values[0], tuple):
+            values = values[0]
+        return tuple(self.as_size(self.as_scalar(value)) for value in values)
+
+    def intrinsic(self, function: Intrinsic, node: ast.Call) -> Value:
+        name = function.__name__
+        if name == "require":
+            return self._require(**self._nodes(function, node))
+        if name in OPS:
+            return self._operation(OPS[name], function, node)
+        args = self.arguments(function, node)
+        if name in scalars.BUILTINS:
+            return scalars.BUILTINS[name]
+        if name == "epoch":
+            return self._epoch(args["window"])
+        if name == "profile":
+            raise Invalid(
+                "asc.profile times a block", 'write with asc.profile("name"):', "syntax"
+            )
+        if name == "barrier":
+            pipe = None if args["pipe"] == NONE else _pipe(args["pipe"])
+            rules.check_barrier(pipe)
+            self.emit(n.Barrier(pipe, self.loc))
+        elif name == "sync":
+            pair = rules.event_type(_pipe(args["src"]), _pipe(args["dst"]))
+            self.emit(n.Sync(pair.src, pair.dst, self.loc))
+        else:
+            raise Invalid(
+                f"this {name} needs a name", f"write name = asc.{name}(...)", "syntax"
+            )
+        return NONE
+
+    def region(self, node: ast.expr) -> str | None:
+        """The name in `node`, if that is a call of asc.profile."""
+        profile = INTRINSICS["profile"]
+        if not isinstance(node, ast.Call) or self.value(node.func) != Static(profile):
+            return None
+        return str(static_value(self.arguments(profile, node)["name"], str, "a string"))
+
+    def _nodes(self, function: Intrinsic, node: ast.Call) -> dict[str, Any]:
+        keywords = {keyword.arg or "": keyword.value for keyword in node.keywords}
+        return self._bind(function.__signature__, node, node.args, keywords)
+
+    def declaration(self, name: str, node: ast.expr) -> n.Ref | n.EventRef | None:
+        """Declares the buffer, workspace or event that `node` makes, if it makes one."""
+        if not isinstance(node, ast.Call):
+            return None
+        path = node.func
+        while isinstance(path, ast.Attribute):
+            path = path.value
+        if not isinstance(path, ast.Name) or path.id in self.source.stores:
+            return None
+        if isinstance(node.func, ast.Attribute) and not known(
+            self.value(node.func.value)
+        ):
+            return None
+        callee = self.value(node.func)
+        function = callee.value if isinstance(callee, Static) else None
+        what = function.__name__ if isinstance(function, Intrinsic) else ""
+        if what not in ("buffer", "workspace", "event"):
+            return None
+        with self.at(node):
+            args = self.arguments(function, node)
+            name = self.new_name(name, what)
+            if what == "event":
+                slots = constant(self.as_size(self.as_scalar(args["slots"])))
+                if slots is None:
+                    raise Invalid("the number of slots must be a constant")
+                event = rules.event_type(_pipe(args["src"]), _pipe(args["dst"]), slots)
+                self.emit(n.Event(name, event, self.loc))
+                return n.EventRef(name, event)
+            dtype = static_value(args["dtype"], DType, "a dtype")
+            return self._memory(what, name, dtype, self.shape(args.get("shape", ())))
+
+    def _memory(self, what: str, name: str, dtype: DType, shape: views.Shape) -> n.Ref:
+        if what == "buffer":
+            kind, size = views.buffer_type(
+                dtype, shape, self.unit.bounds(shape, self.loc)
+            )
+            self.emit(n.Buffer(ref := n.Ref(name, kind), size, self.loc))
+        elif self.unit.calling:
+            raise Invalid(
+                "only a kernel can declare a workspace", "pass it to this helper"
+            )
+        else:
+            self.emit(
+                n.Workspace(ref := n.Ref(name, views.gm_type(dtype, shape)), self.loc)
+            )
+        return ref
+
+    def _epoch(self, window: Value) -> n.Epoch:
+        if window == NONE:
+            return n.Epoch()
+        for each in self.unit.windows.values():
+            if window == each.ref:
+                return n.Epoch(each.ref.name)
+        raise Invalid("asc.epoch takes a window, by the name that it was declared with")
+
+    def _require(self, condition: ast.expr, message: ast.expr | None = None) -> Value:
+        test = self.condition(condition)
+        parts: list[str | n.Expr] = []
+        pieces = message.values if isinstance(message, ast.JoinedStr) else [message]
+        with self.block() as effects:
+            for piece in pieces:
+                show: Callable[[object], str] = str
+                if isinstance(piece, ast.FormattedValue):
+                    show = {ord("r"): repr, ord("a"): ascii}.get(piece.conversion, str)
+                    if piece.format_spec:
+                        raise Invalid(
+                            "a message cannot have format specs",
+                            "write {value}",
+                            "syntax",
+                        )
+                    piece = piece.value
+                value = self.value(piece) if piece else NONE
+                if value == NONE and not isinstance(message, ast.JoinedStr):
+                    value = Static(f"{ast.unparse(condition)} is false")
+                fixed = known(value)
+                part = show(fixed.value) if fixed else self.as_scalar(value)
+                if isinstance(part, str) and parts and isinstance(parts[-1], str):
+                    parts[-1] += part
+                else:
+                    parts.append(part)
+        if effects:
+            raise Invalid(
+                "a message cannot call anything", "compute the value on a line before"
+            )
+        rules.check_message(tuple(parts))
+        self.emit(n.Require(test, tuple(parts), self.loc))
+        return NONE
+
+    def _operation(self, spec: OpSpec, function: Intrinsic, node: ast.Call) -> Value:
+        mode = None
+        if spec.mode == "comparison":
+            mode, values = self._comparison(self._nodes(function, node)["condition"])
+        else:
+            places = [
+                each.name for each in spec.operands if each.use in (Use.READ, Use.WRITE)
+            ]
+            given = self.arguments(function, node, tuple(places))
+            if spec.mode and (chosen := given.pop(spec.mode)) != NONE:
+                mode = static_value(chosen, str, "a string") or repr("")
+            values = list(given.values())
+        args: list[n.Expr | n.View] = []
+        for operand, value in zip(spec.operands, values, strict=True):
+            if operand.optional and value == NONE:
+                continue
+            if operand.use in (Use.READ, Use.WRITE) or isinstance(value, n.View):
+                args.append(self.as_view(value))
+            else:
+                args.append(self.element(value, self.as_view(args[0])))
+        op = n.Op(spec.name, tuple(args), self.loc, mode)
+        result = check_op(op)
+        var = result and self.temporary(
+            spec.name.removeprefix("reduce_") + "_value", result
+        )
+        self.emit(replace(op, target=n.Target(var, True)) if var else op)
+        return var or NONE
+
+    def element(self, value: Value, view: n.View) -> n.Expr:
+        """`value` as a scalar for the elements of `view`."""
+        expr, dtype = self.as_scalar(value), views.view_type(view).dtype
+        if type_of(expr) is FLOAT and not dtype.is_float:
+            raise Invalid(
+                f"{spell(view)} holds {dtype}, but this value is a float",
+                "convert it with int(...), or divide with //",
+            )
+        return convert(expr, dtype.scalar)
+
+    def _comparison(self, node: ast.expr) -> tuple[str, list[Value]]:
+        match node:
+            case ast.Compare(a, [op], [b]) if type(op) in COMPARISONS:
+                symbol = COMPARISONS[type(op)]
+                sides = self.operands([a, b], [a, b])
+                if len(sides) == 2 and max(map(_waitable, sides)):
+                    word, bound = sides
+                    if _waitable(bound) > _waitable(word):
+                        word, bound, symbol = bound, word, scalars.MIRRORED[symbol]
+                    if isinstance(bound, n.View) and not views.view_type(bound).shape:
+                        bound = n.Load(bound)
+                    return symbol, [word, bound]
+        raise Invalid(
+            "asc.wait_until takes one comparison of one element",
+            "write asc.wait_until(flags[i] >= n), once for each flag",
+            "syntax",
+        )
+
+
+def _waitable(value: Value) -> int:
+    """How fit a side of a comparison is to be the word that someone else writes."""
+    if not isinstance(value, n.View):
+        return 0
+    kind = views.root(value).type
+    return 1 + (kind.space is Space.GM) * (1 + kind.writable)
+
+
+def static_value(value: Value, kind: type, what: str) -> Any:
+    if isinstance(value, Static) and isinstance(value.value, kind):
+        return value.value
+    raise Invalid(f"expected {what}, not {describe(value)}")
+
+
+def _pipe(value: Value) -> Pipe:
+    return Pipe(static_value(value, Pipe, "a pipe: asc.S, asc.V, asc.MTE2 or asc.MTE3"))
