@@ -147,6 +147,10 @@ class ProgramCode:
             yield 'check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);'
         yield from self.host.size_checks(entry)
         for name in program.generic:
+            parsed = {self._generic(each, name) for each in self.entries}
+            if len(parsed) == 1:
+                yield f"{parsed.pop()};"
+                continue
             for each in self.entries:
                 yield f"if ({self._chosen(each)}) {{"
                 yield f"    {self._generic(each, name)};"

@@ -220,6 +220,12 @@ def test_a_bad_place_among_the_ranks(build, words, message):
     assert (done.returncode, done.stdout, done.stderr) == failed(message)
 
 
+def test_a_rank_without_memory_for_a_tensor_ends_the_others(run):
+    other, own = run("plain", ". i32 2 5 0", f". i32 2 5 0 {2**58}")
+    assert other == failed("rank 1 could not start")
+    assert own.status == 1 and "[ERROR] aclrtMalloc failed" in own.err
+
+
 def test_ranks_that_disagree_on_a_window_all_say_so(run):
     assert run("plain", ". i32 2 5 0 3 4", ". i32 2 5 0 3 6") == [
         failed("width is 4 here, but 6 on rank 1"),
