@@ -181,8 +181,10 @@ def _requirement(launch: Launch, message: str) -> Diagnostic:
 
 
 def _failure(launch: Launch, failure: ranks.Failure) -> Diagnostic:
-    first, *rest = failure.message.removeprefix("ascgen-cpu: ").split("\n")
-    if failure.status == ranks.NO_SETUP:
+    message = failure.message.removeprefix("ascgen-cpu: ").removeprefix("[ERROR] ")
+    # A sanitizer's report starts with a rule.
+    first, *rest = re.sub(r"\A=+\n", "", message).split("\n")
+    if failure.status in (ranks.NO_SETUP, ranks.NOT_LOADED):
         raise NativeError(first)
     code = next(
         (c for words, c in _REFUSALS.items() if re.search(words, first)), "wrong-value"

@@ -16,6 +16,7 @@ from ascgen.native import NativeError
 
 # The statuses with which the CPU build ends a rank.
 REFUSED, HANG, STOPPED_BY_PEER, NO_SETUP = 70, 71, 72, 73
+NOT_LOADED = 127  # a shared library is missing
 _GRACE = 2.0  # seconds for the other ranks to say why they stop
 
 
@@ -39,14 +40,13 @@ def run_ranks(
     runner: Path, folder: Path, ranks: int, target: str, soc: str
 ) -> Failure | None:
     """Rank r reads `folder/r.in`, and writes `folder/r.out`."""
-    patience, env = _patience(), {"ASCGEN_CPU_SOC": soc, **os.environ}
+    patience, env = _patience(), {**os.environ, "ASCGEN_CPU_SOC": soc}
     with contextlib.ExitStack() as stack:
         port = stack.enter_context(socket.socket())
         port.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{port.getsockname()[1]}"
-        if (
-            target == "npu"
-        ):  # SHMEM listens there; the CPU build only needs the number kept
+        # SHMEM listens there. The CPU build only needs the number kept.
+        if target == "npu":
             port.close()
         processes = []
         for rank in range(ranks):
@@ -82,9 +82,9 @@ def run_ranks(
     status, rank = min(failed, key=lambda each: each[0] == STOPPED_BY_PEER)
     message = (folder / f"{rank}.log").read_text(errors="replace").strip()
     if status < 0:
-        message = (
-            f"rank {rank} died of {signal.Signals(-status).name}\n{message}".strip()
-        )
+        names = {-each.value: each.name for each in signal.Signals}
+        cause = names.get(status, f"signal {-status}")
+        message = f"rank {rank} died of {cause}\n{message}".strip()
     return Failure(status, message or f"rank {rank} ended with status {status}")
 
 
