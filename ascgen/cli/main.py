@@ -19,6 +19,9 @@ from ascgen.driver.commands import Outcome, UsageError, counted, listing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Python gives None for one that is closed, as by `>&-`.
+    sys.stdout = sys.stdout or open(os.devnull, "w")
+    sys.stderr = sys.stderr or open(os.devnull, "w")
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -205,7 +208,7 @@ def _run(args: argparse.Namespace) -> int:
         return 1
     output.write(outcome.files)
     print(
-        f"{outcome.path}: wrote {counted(len(outcome.files), 'file')} to {args.folder}"
+        f"{outcome.path}: wrote {counted(len(outcome.files), 'file')} to {Path(args.folder)}"
     )
     return 0
 

@@ -199,6 +199,11 @@ def test_a_closed_pipe_is_no_traceback():
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+def test_a_closed_stdout_keeps_the_status():
+    words = "check", "--json", write_kernel(".", BUMP)
+    assert spawn("sh", "-c", '"$@" >&-', "sh", *COMMAND, *words) == (0, "", "")
+
+
 def test_ctrl_c_in_a_case_is_one_line():
     text = BUMP.replace("    x = np", "    raise KeyboardInterrupt\n    x = np")
     assert ascgen("test", write_kernel(".", text)) == (130, "", "ascgen: interrupted\n")
