@@ -12,7 +12,6 @@ __version__ = "0.1.0"
 
 _RUNNERS = ("simulate", "Simulator")
 _NOT_AVAILABLE = {
-    "poll": "wait for one flag at a time, with asc.wait_until",
     "rdma_put": "within a server, use asc.copy(dst.at(rank), src)",
     "rdma_signal": "within a server, use asc.signal(flag.at(rank)[i], value)",
 }

@@ -97,6 +97,16 @@ OPS = (
         blocks=True,
     ),
     OpSpec(
+        "poll",
+        Kind.WORD,
+        (Operand("word", Use.READ),),
+        "Reads word afresh, without waiting, and gains what came before the write that it sees.",
+        always(Pipe.S, "Poll({word})"),
+        _INTEGERS,
+        returns=True,
+        blocks=True,
+    ),
+    OpSpec(
         "sync_cores",
         Kind.WORD,
         (),

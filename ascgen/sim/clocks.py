@@ -12,7 +12,7 @@ so cores and publications share it.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Site:
     stmt: n.Stmt | None = None
     detail: Any = None
     padding: Site | None = None
+    view: n.View | None = None  # the element, for an access by S
 
     @property
     def is_padding(self) -> bool:
@@ -50,7 +51,9 @@ class Site:
 
 # (lane among all agents', tick, site, memory, launch number)
 Access = tuple[int, int, Site, Any, int]
-# The same with the memory's name, so that a history keeps no tensor alive.
+# Whether an access is ordered before some moment.
+Knows = Callable[[Access], bool]
+# An access with the memory's name, so that a history keeps no tensor alive.
 Use = tuple[int, int, Site, str]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,20 +12,22 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.types import BLOCK, DType, Pipe
 from ascgen.ops.table import OPS
-from ascgen.sim import faults
+from ascgen.sim import faults, memory_reports
 from ascgen.sim.clocks import Agent, Site
-from ascgen.sim.memory import POISON, Codec, Memory, poisoned
-from ascgen.sim.ordering import Pipes
+from ascgen.sim.intervals import Intervals
+from ascgen.sim.memory import POISON, Codec, Memory, codec, poisoned
 from ascgen.sim.shadow import READ, WRITE, Shadow
+from ascgen.sim.undefined import Origin, Source, Undefined, decided
+from ascgen.sim.waiting import Waiter
 
 if TYPE_CHECKING:
     from ascgen.sim.host import Host
 
 S, V, MTE2, MTE3 = map(int, Pipe)
-MAX_LAPS = 1 << 21  # of one while loop
 _PADDING = bytes([POISON]) * BLOCK
 
 Place = tuple[Memory, int]
+Holes = Sequence[tuple[int, int, Origin]]  # undefined bytes
 # For each axis, a count and each operand's stride in bytes.
 Axes = Sequence[tuple[int, Sequence[int]]]
 
@@ -46,7 +48,11 @@ def _starts(first: Sequence[int], axes: Axes) -> list[Sequence[int]]:
     return rows
 
 
-class Core(Pipes):
+def _adds(site: Site) -> bool:
+    return isinstance(site.stmt, n.Op) and site.stmt.mode == "add"
+
+
+class Core(Waiter):
     def __init__(self, host: Host, agent: Agent) -> None:
         super().__init__(host.machine, agent, host.launch, host.clock)
         self.host, self.sizes = host, host.sizes
@@ -54,7 +60,7 @@ class Core(Pipes):
         self.core, self.rank = agent.core, agent.rank
         self.server = self.rank // self.sizes["ranks_per_server"]
         self._buffers: dict[Site, Memory] = {}
-        self._moves_seen = -1
+        self._undefined: Intervals[Origin] = Intervals()  # in UB
 
     def run(self) -> Iterator[None]:
         code = self.host.code
@@ -64,19 +70,23 @@ class Core(Pipes):
             self.release(list(self.pending), "the kernel")
         except Ended:
             pass
+        self.cache.pause()
+        self.flush(Site(code.kernel.loc, Pipe.S))
         del self._ub, self._shadow, self._buffers
         self.agent.tick = self.tick
         self.host.core_ended()
 
     def buffer(self, site: Site) -> Memory:
+        assert isinstance(site.stmt, n.Buffer)
+        start = site.stmt.offset or 0
+        origin = Origin(Source.BUFFER, site.loc)
+        self._undefined.put(start, start + site.stmt.size, origin)
         if site not in self._buffers:
-            assert isinstance(site.stmt, n.Buffer)
             kind = site.stmt.ref.type
             shape = [evaluate(size, self.sizes) for size in kind.shape]
             strides = [evaluate(stride, self.sizes) for stride in kind.strides]
-            name, start = site.stmt.ref.name, site.stmt.offset or 0
             self._buffers[site] = Memory(
-                name,
+                site.stmt.ref.name,
                 kind.dtype,
                 shape,
                 strides,
@@ -85,6 +95,7 @@ class Core(Pipes):
                 self._shadow,
                 start,
                 True,
+                self._undefined,
             )
         return self._buffers[site]
 
@@ -102,12 +113,68 @@ class Core(Pipes):
             )
         return memory.peers[rank]
 
+    # Undefined bytes
+
+    def _taken(self, site: Site, memory: Memory, holes: Holes) -> Holes:
+        """The holes that a read passes on. Those of an unwritten output end here."""
+        taken = []
+        for start, stop, origin in holes:
+            origin = origin.read(memory, start, stop, site.loc)
+            if origin.source is Source.OUTPUT:
+                message = "this reads the output {}, which nothing has written"
+                label = f"read here, by {site.pipe}"
+                memory_reports.uninitialized(
+                    self, origin, site.loc, message, label, self.launch
+                )
+            else:
+                taken.append((start, stop, origin))
+        return taken
+
+    def _adding(self, site: Site, memory: Memory, start: int, stop: int) -> None:
+        """A sum is undefined where the old value was."""
+        for low, high, origin in memory.undefined.get(start, stop):
+            origin = origin.read(memory, low, high, site.loc)
+            if origin.source is Source.OUTPUT:
+                message = "this adds to the output {}, which nothing has written"
+                memory_reports.uninitialized(
+                    self, origin, site.loc, message, "added to here", self.launch
+                )
+                memory.undefined.clear(low, high)
+            else:
+                memory.undefined.put(low, high, origin)
+
+    def _pack(
+        self,
+        site: Site,
+        memory: Memory,
+        at: int,
+        codec: Codec,
+        value: Any,
+        add: bool = False,
+    ) -> bytes:
+        """The bytes of an element that is about to be written, whose definedness is noted."""
+        stop = at + codec.size
+        if add:
+            self._adding(site, memory, at, stop)
+        else:
+            memory.undefined.clear(at, stop)
+        if type(value) is not Undefined:
+            return codec.pack(value)
+        memory.undefined.put(at, stop, value.origin._replace(last_moved=site.loc))
+        return _PADDING[: codec.size]
+
     # Pipe S
 
     def load(self, site: Site, memory: Memory, at: int, codec: Codec) -> Any:
         if memory.shadow:
             self.tick += 1
-            self.touch(memory, at, at + codec.size, READ, site, S)
+            stop = at + codec.size
+            access = self.touch(memory, at, stop, READ, site, S)
+            if not memory.in_ub:
+                self.cache.load(access, at, stop)
+            holes = memory.undefined.get(at, stop)
+            if holes and (holes := self._taken(site, memory, holes)):
+                return Undefined(holes[0][2])
         return codec.read(memory.data, at)
 
     def load_u64(self, site: Site, memory: Memory, at: int, codec: Codec) -> int:
@@ -117,14 +184,32 @@ class Core(Pipes):
         self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
     ) -> None:
         self.tick += 1
-        self.write(memory, at, codec.pack(value), site, S)
+        data = self._pack(site, memory, at, codec, value)
+        if memory.in_ub:
+            self.touch(memory, at, at + codec.size, WRITE, site, S)
+            memory.data[at : at + codec.size] = data
+        else:
+            self.write(memory, at, data, site, S, cache=self.cache)
 
-    signal = scalar_store
+    def signal(
+        self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
+    ) -> None:
+        self.scalar_store(site, memory, at, codec, decided(value, "this signal"))
+        # With the tick of the store, so that whoever sees the one knows of the other.
+        self.cache.flush(site, memory, at)
 
-    def flush(self, site: Site, *element: object) -> None:
-        """The scalar cache is not modelled, so a scalar store is in GM at once."""
+    def flush(
+        self, site: Site, memory: Memory | None = None, at: int = 0, _: object = None
+    ) -> None:
+        self.tick += 1
+        if memory:
+            self.cache.flush(site, memory, at)
+        else:
+            self.cache.flush_all(site)
 
     def sync_cores(self, site: Site) -> Iterator[None]:
+        self.cache.pause()
+        self.progress += 1
         self.agent.tick = self.tick
         self.waiting = site, None, None
         self.host.arrive(self)
@@ -134,36 +219,22 @@ class Core(Pipes):
         self.reports.requirement(self, site, values)
         raise Ended
 
-    def lap(self, count: int) -> Generator[None]:
-        """Called every so often by a while loop, so that an endless one is reported."""
-        if count >= MAX_LAPS:
-            raise Invalid(
-                f"this loop has run {count} times, and is taken to be endless",
-                "to wait for another core, use asc.wait_until: a plain load may never see its write",
-                "deadlock",
-            )
-        # Give way only while others get somewhere, or a thousand endless loops would take turns.
-        if self._moves_seen != self.machine.moves:
-            self._moves_seen = self.machine.moves
-            self.machine.wake(self, last=True)
-            yield
-
     # Pipes MTE2 and MTE3
 
     def store(
         self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
     ) -> None:
         self.tick += 1
-        self._write_out(site, memory, at, codec.pack(value), codec.dtype)
+        data = self._pack(site, memory, at, codec, value, _adds(site))
+        self._write_out(site, memory, at, data, codec.dtype)
 
     def _write_out(
         self, site: Site, memory: Memory, at: int, data: Any, dtype: DType
     ) -> None:
-        assert isinstance(site.stmt, n.Op)
-        if site.stmt.mode:
+        if add := _adds(site):
             old = np.frombuffer(memory.data[at : at + len(data)], dtype.numpy)
             data = (old + np.frombuffer(data, dtype.numpy)).tobytes()
-        self.write(memory, at, data, site, MTE3, bool(site.stmt.mode))
+        self.write(memory, at, data, site, MTE3, add)
 
     def _aligned(self, memory: Memory, at: int) -> None:
         if at % BLOCK:
@@ -198,7 +269,15 @@ class Core(Pipes):
                     "misaligned",
                 )
             self._vector_accesses(site, rows, [dst, src], [size, size])
+        add = _adds(site)
         for to, at in rows:
+            holes = src.undefined.get(at, at + size)
+            if add:
+                self._adding(site, dst, to, to + size)
+            else:
+                dst.undefined.clear(to, to + size)
+            for low, high, origin in holes and self._taken(site, src, holes):
+                dst.undefined.put(low + to - at, high + to - at, origin)
             if pipe == MTE2:
                 self._aligned(dst, to)
                 self.touch(src, at, at + size, READ, site, MTE2)
@@ -207,6 +286,7 @@ class Core(Pipes):
                     end = to + size
                     self.touch(dst, end, end + rest, WRITE, site.padding or site, MTE2)
                     dst.data[end : end + rest] = _PADDING[:rest]
+                    dst.undefined.put(end, end + rest, Origin(Source.PADDING, site.loc))
             elif pipe == MTE3:
                 self._aligned(src, at)
                 self.touch(src, at, at + size, READ, site, MTE3)
@@ -238,9 +318,12 @@ class Core(Pipes):
         count: int,
         axes: Axes,
         places: Sequence[Place],
-        scalars: Sequence[bytes],
+        scalars: Sequence[Any],
     ) -> None:
         self.tick += 1
+        pack = codec(site.detail[0]).pack
+        unknown = [each.origin for each in scalars if type(each) is Undefined]
+        packed = [pack(0 if unknown else each) for each in scalars]
         if not count:
             return
         op, dtypes = site.stmt, site.detail
@@ -252,7 +335,7 @@ class Core(Pipes):
         self._vector_accesses(
             site, rows, memories, [count * t.itemsize for t in dtypes]
         )
-        extra: list[Any] = [np.frombuffer(data, dtypes[0].numpy) for data in scalars]
+        extra: list[Any] = [np.frombuffer(data, dtypes[0].numpy) for data in packed]
         if spec.converts:
             extra += dtypes[0], op.mode
         for row in rows:
@@ -261,6 +344,30 @@ class Core(Pipes):
                 for dtype, at in zip(dtypes, row, strict=True)
             )
             dst[:] = spec.meaning(*sources, *extra)
+            self._spread(site, count, memories, row, unknown)
+
+    def _spread(
+        self,
+        site: Site,
+        count: int,
+        memories: Sequence[Memory],
+        row: Sequence[int],
+        scalars: Sequence[Origin],
+    ) -> None:
+        """An element of the result is undefined if any byte of one of its operands is."""
+        undefined, dtypes = self._undefined, site.detail
+        spans = [(0, count, each._replace(last_moved=site.loc)) for each in scalars]
+        for index in range(1, len(row)):
+            at, size = row[index], dtypes[index].itemsize
+            if holes := undefined.get(at, at + count * size):
+                spans += [
+                    ((low - at) // size, -((at - high) // size), origin)
+                    for low, high, origin in self._taken(site, memories[index], holes)
+                ]
+        to, size = row[0], dtypes[0].itemsize
+        undefined.clear(to, to + count * size)
+        for first, last, origin in spans:
+            undefined.put(to + first * size, to + last * size, origin)
 
     def reduce(self, site: Site, count: int, memory: Memory, at: int) -> Any:
         assert isinstance(site.stmt, n.Op)
@@ -271,4 +378,6 @@ class Core(Pipes):
             self._aligned(memory, at)
             self.touch(memory, at, at + count * dtype.itemsize, READ, site, V)
         self.order(V, S)
+        if holes := count and self._undefined.get(at, at + count * dtype.itemsize):
+            return Undefined(self._taken(site, memory, holes)[0][2])
         return np.float32(meaning(np.frombuffer(self._ub, dtype.numpy, count, at)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import INT_MAX, INT_MIN
+from ascgen.sim.undefined import Undefined
 
 
 def outside(
@@ -53,13 +54,16 @@ def reinterpreted(view: str, size: int, start: int, *spans: int) -> int:
     return start
 
 
-def overflow(value: int) -> NoReturn:
+def overflow(value: int) -> int:
+    """For a value of 64 bits or more, of which only the most negative one fits."""
+    if value == INT_MIN:
+        return value
     raise Invalid(f"{value} does not fit a 64-bit integer", code="int-overflow")
 
 
 def signed(value: int) -> int:
     """An element of u64, as a scalar."""
-    if value > INT_MAX:
+    if type(value) is int and value > INT_MAX:
         raise Invalid(
             f"{value} does not fit a scalar, which is a signed 64-bit integer",
             "read it through .view(asc.i64)",
@@ -69,7 +73,7 @@ def signed(value: int) -> int:
 
 
 def shift(count: int) -> int:
-    if not 0 <= count < 64:
+    if type(count) is int and not 0 <= count < 64:
         raise Invalid(f"a shift by {count} is outside 0 to 63", code="int-overflow")
     return count
 
@@ -82,11 +86,15 @@ def step(size: int) -> int:
     return size
 
 
-def to_int(value: Any) -> int:
+def to_int(value: Any) -> Any:
+    if type(value) is Undefined:
+        return value
     if not INT_MIN <= float(value) <= INT_MAX:
         raise Invalid(f"{value} does not fit a 64-bit integer", code="int-overflow")
     return int(value)
 
 
-def to_float(value: int) -> Any:
+def to_float(value: Any) -> Any:
+    if type(value) is Undefined:
+        return value
     return np.int64(value).astype(np.float32)  # through f64, it would round twice

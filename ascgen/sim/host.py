@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ascgen.ir import nodes as n
+from ascgen.sim import memory_reports
 from ascgen.sim.clocks import HOST, Site, joined, resized
 from ascgen.sim.core import Core
 from ascgen.sim.launch import Arrays, Launch
@@ -16,6 +17,7 @@ from ascgen.sim.memory import Memory, poisoned, zeroed
 from ascgen.sim.ordering import Pipes, S
 from ascgen.sim.pycode import KernelCode
 from ascgen.sim.shadow import READ
+from ascgen.sim.undefined import Origin, Source
 
 if TYPE_CHECKING:
     from ascgen.sim.machine import Machine
@@ -65,9 +67,20 @@ class Host(Pipes):
             for memory in outputs:
                 if memory.peers and memory.data:
                     self.touch(memory, 0, len(memory.data), READ, self._site, S)
+                self._check_defined(memory)
             collect(
                 index, self.rank, {memory.name: memory.array() for memory in outputs}
             )
+
+    def _check_defined(self, output: Memory) -> None:
+        """Bytes that nothing wrote are no fault. Undefined ones that were put there are."""
+        for start, stop, origin in output.undefined.get(0, len(output.data)):
+            if loc := origin.last_moved:
+                what = output.describe(start, stop, element=True)
+                message = f"the output {what} comes from {{}}, which is undefined"
+                memory_reports.uninitialized(
+                    self, origin, loc, message, "written here", self.launch
+                )
 
     def _join(self) -> None:
         """The host and its cores learn all that any of them knows."""
@@ -90,9 +103,9 @@ class Host(Pipes):
             self.tensors[name] = machine.symmetric(window.ref, launch)[self.rank]
         for stmt in code.usage.statements:
             if isinstance(stmt, n.Workspace):
-                self.tensors[stmt] = machine.allocate(
-                    stmt.ref, launch, self.rank, poisoned
-                )
+                memory = machine.allocate(stmt.ref, launch, self.rank, poisoned)
+                memory.start_undefined(Origin(Source.WORKSPACE, stmt.loc))
+                self.tensors[stmt] = memory
         for param in code.kernel.params:
             given = launch.inputs[self.rank].get(param.name)
             if isinstance(param, n.ScalarParam):
@@ -115,6 +128,7 @@ class Host(Pipes):
             if data:
                 self.tick += 1
                 self.write(memory, 0, data, self._site, S)
+                memory.undefined.clear(0, len(data))
             return memory
         # Only this rank reaches the others, and its launches are ordered, so each launch
         # can have new ones. An input is never written, so it needs no copy.
@@ -124,6 +138,8 @@ class Host(Pipes):
             )
         memory = self.machine.allocate(param.ref, launch, self.rank, zeroed)
         memory.data[: len(data)] = data
+        if given is None:
+            memory.start_undefined(Origin(Source.OUTPUT, self._site.loc))
         return memory
 
     def arrive(self, core: Core) -> None:

@@ -13,6 +13,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Invalid
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.views import byte_size
+from ascgen.sim import memory_reports
 from ascgen.sim.clocks import LANES, Agent
 from ascgen.sim.core import Core
 from ascgen.sim.host import Collect, Host
@@ -22,6 +23,7 @@ from ascgen.sim.ordering import Pipes, Stop
 from ascgen.sim.reports import Reports
 from ascgen.sim.schedules import IN_STEP, Schedule
 from ascgen.sim.shadow import Shadow
+from ascgen.sim.undefined import Undecided
 from ascgen.sim.words import Watch
 
 
@@ -36,6 +38,10 @@ class Machine:
         self.has_counters = False
         self.halted = False  # in the middle of a launch, as by a fault or a deadlock
         self.moves = 0  # how often a task has been woken, or has ended
+        self.writes = 0  # to GM
+        # The cores in a loop that changes nothing, each with the writes that it has allowed for.
+        self.idle: dict[Pipes, int] = {}
+        self.schedule, self.deliver = schedule, schedule.delivery()
         self.open_ended, self._waits_on_peers = open_ended, False
         self._agents: dict[tuple[int, int], Agent] = {}
         self._symmetric: dict[object, list[Memory]] = {}
@@ -115,6 +121,17 @@ class Machine:
         )
         heapq.heappush(self._ready, (priority, next(self._turn), task))
 
+    def rouse(self, core: Pipes) -> None:
+        if self.idle.pop(core, None) is not None:
+            self.wake(core)
+
+    def _rouse_idle(self) -> bool:
+        """A loop may also read GM by other means than polls, so any write can end it."""
+        for core, writes in list(self.idle.items()):
+            if writes != self.writes:
+                self.rouse(core)
+        return bool(self._ready)
+
     def run(
         self, launches: Sequence[Launch], collect: Collect
     ) -> list[tuple[Diagnostic, int]]:
@@ -144,7 +161,8 @@ class Machine:
     def _run_tasks(self) -> bool:
         """Whether everything ran to its end."""
         ready, tasks = self._ready, self._tasks
-        while ready:
+        undecided = False
+        while ready or self._rouse_idle():
             task = heapq.heappop(ready)[2]
             try:
                 next(tasks[task])
@@ -153,16 +171,28 @@ class Machine:
                 self.moves += 1
             except Stop:
                 return False
+            except Undecided as error:
+                # The others go on: a late writer would show that this is really a race.
+                undecided = True
+                self._undecided(task, error)
             except (Invalid, ZeroDivisionError) as error:
                 self._fault(task, error)
                 return False
-        if tasks:
+        if tasks and not undecided:
             cores = [core for host in self.hosts for core in host.cores]
             ended: list[Pipes] = [host for host in self.hosts if host not in tasks]
             ended += [core for core in cores if core not in tasks]
             stuck = [core for core in cores if core in tasks]
             self.reports.deadlock(stuck, [each.agent for each in ended])
         return not tasks
+
+    def _undecided(self, core: Pipes, error: Undecided) -> None:
+        loc = self.hosts[core.agent.rank].code.program.place_of(error.__traceback__)
+        message = f"{error.what} depends on {{}}, which is undefined"
+        label = f"used here, on {self.reports.who(core.agent)}"
+        memory_reports.uninitialized(
+            core, error.origin, loc, message, label, core.launch
+        )
 
     def _fault(self, task: Pipes, error: Exception) -> None:
         code = self.hosts[task.agent.rank].code

@@ -6,16 +6,19 @@ import functools
 import mmap
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DType
+from ascgen.sim.intervals import Intervals
 from ascgen.sim.shadow import Shadow
+from ascgen.sim.undefined import Origin
 
 if TYPE_CHECKING:
+    from ascgen.sim.cache import Stores
     from ascgen.sim.words import Watch
 
 # What undefined bytes hold: NaN as a float and -1 as an integer, so that using them shows.
@@ -24,7 +27,7 @@ POISON = 0xFF
 
 @dataclass(eq=False, slots=True)
 class Memory:
-    """`data` holds the tensor from byte `start`. In UB, all buffers share data and shadow."""
+    """`data` holds the tensor from byte `start`. In UB, buffers share all their state."""
 
     name: str
     dtype: DType
@@ -35,8 +38,15 @@ class Memory:
     shadow: Shadow | None  # None if nothing ever writes it
     start: int = 0
     in_ub: bool = False
+    undefined: Intervals[Origin] = field(default_factory=Intervals)
+    origin: Origin | None = None  # for a tensor in GM that starts undefined
+    stores: Stores | None = None
     peers: Sequence[Memory] = ()
     watch: Watch | None = None
+
+    def start_undefined(self, origin: Origin) -> None:
+        self.origin = origin
+        self.undefined.put(0, len(self.data), origin)
 
     def array(self) -> np.ndarray[Any, Any]:
         return np.frombuffer(self.data, self.dtype.numpy).reshape(self.shape)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ascgen.ir.types import Pipe
-from ascgen.sim import faults
 from ascgen.sim.clocks import (
     ALWAYS,
     LANES,
@@ -16,14 +15,16 @@ from ascgen.sim.clocks import (
     Access,
     Agent,
     Clock,
+    Knows,
     Publication,
     Site,
 )
-from ascgen.sim.memory import Codec, Memory
+from ascgen.sim.memory import Memory
 from ascgen.sim.shadow import ADD, READ, WRITE
-from ascgen.sim.words import Change, Knows, Wait, Word, Write
+from ascgen.sim.words import Change, Wait, Word, Write
 
 if TYPE_CHECKING:
+    from ascgen.sim.cache import Cache
     from ascgen.sim.machine import Machine
 
 S = int(Pipe.S)
@@ -50,10 +51,20 @@ class Pipes:
         self.own: list[list[int]] = []
         self.pending: dict[int, tuple[list[int], Site]] = {}
         self.waiting: tuple[Site, Word | None, Wait | None] | None = None
+        self.spinning: list[Word] | None = None  # what it polls, while its loop is idle
+        self.progress = 0  # grows with whatever a loop's variables and UB do not show
+        self.looping = False
         self.drain()
 
     def knows(self, pipe: int) -> Knows:
-        base, own, others = self.base, self.own[pipe], self.others
+        return self._knows(self.own[pipe])
+
+    def knows_now(self) -> Knows:
+        """What S knows, unaffected by what it learns later."""
+        return self._knows([*self.own[S][:LOAD], self.tick])
+
+    def _knows(self, own: Sequence[int]) -> Knows:
+        base, others = self.base, self.others
 
         def knows(access: Access) -> bool:
             lane = access[0] - base
@@ -142,6 +153,9 @@ class Pipes:
                 and memory.watch.was_seen(earlier, low, high, self.knows(pipe))
             ):
                 self.reports.race(self, access, kind, conflict)
+        if memory.stores:
+            check = memory.stores.read if kind == READ else memory.stores.write
+            check(self, access, start, stop, pipe)
         return access
 
     def write(
@@ -152,10 +166,16 @@ class Pipes:
         site: Site,
         pipe: int,
         add: bool = False,
+        cache: Cache | None = None,
     ) -> None:
         """Puts `data` in `memory`. For an atomic add, it is the sum."""
         stop = start + len(data)
         access = self.touch(memory, start, stop, ADD if add else WRITE, site, pipe)
+        store = cache.store(access, start, stop) if cache else None
+        # Only a loop that may be idle needs to know whether the bytes really change.
+        if not self.looping or bytes(memory.data[start:stop]) != bytes(data):
+            self.progress += 1
+            self.machine.writes += 1
         watch = memory.watch
         if watch is None:
             memory.data[start:stop] = data
@@ -166,7 +186,7 @@ class Pipes:
         publication = Publication(self.clock, self.base, own)
         old = bytes(memory.data[start:stop])
         uses = self.agent.last_uses(own) if add else ()
-        write = Write(start, stop, old, access, publication, add, uses)
+        write = Write(start, stop, old, access, publication, add, uses, store)
         words = [(word, word.value) for word in watch.overlapping(start, stop)]
         memory.data[start:stop] = data
         watch.log(write)
@@ -180,46 +200,6 @@ class Pipes:
         self.clock, self.others = clock, clock.data
         self._learn(S, self.others[self.base : self.base + LANES])
 
-    def _see(self, publication: Publication) -> None:
-        clock, base = self.clock, publication.base
-        news = self.others[base + LOAD] < publication.own[LOAD]
-        if news or any(self.others[base + i] < publication.own[i] for i in range(LOAD)):
-            seen = publication.clock(len(clock))
-            self.gain(np.maximum(clock, seen, out=seen))
-
-    def wait_until(
-        self, site: Site, memory: Memory, at: int, codec: Codec, op: str, bound: int
-    ) -> Generator[None, None, int]:
-        assert memory.watch
-        word = memory.watch.word(at, codec)
-        self.tick += 1
-        wait = Wait(op, bound, (self.base + LOAD, self.tick, site, memory, self.launch))
-        while (outcome := word.settle(wait, self.knows(S))) is None:
-            self.waiting = site, word, wait
-            word.parked.append((wait, self))
-            yield
-        source, later = outcome
-        if memory.rank != self.agent.rank and memory.watch.forgotten is not None:
-            self._see(
-                Publication(memory.watch.forgotten, self.base, [0] * LOAD + [self.tick])
-            )
-        if source:
-            self._see(source.write.publication)
-        if wait.adds:
-            wait.known_before, wait.credit = self.clock, wait.counted(len(self.clock))
-            self.gain(np.maximum(self.clock, wait.credit))
-        for change in filter(
-            None, [source, *(wait.indispensable() if wait.adds else ())]
-        ):
-            change.seen_by.setdefault(wait.access[0], wait.access)
-        for change in later:
-            if not wait.accepts(change.after):
-                self.reports.lost_signal(word, wait, change, change.after)
-        for change, value in wait.setbacks():
-            self.reports.lost_signal(word, wait, change, value)
-        word.remember(wait)
-        return faults.signed(wait.value)
-
     def _changed(self, word: Word, change: Change, knows: Knows) -> None:
         word.append(change)
         for wait in word.ended_waits(knows):
@@ -227,6 +207,10 @@ class Pipes:
                 self.reports.lost_signal(word, wait, change, change.after)
             elif change.write.is_add and wait.adds:
                 self._recount(word, wait, change)
+        if word.pollers and change.step:
+            for poller in word.pollers:
+                self.machine.rouse(poller)
+            word.pollers.clear()
         parked, word.parked = word.parked, []
         for wait, core in parked:
             if wait.accepts(change.after):

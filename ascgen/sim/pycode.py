@@ -16,10 +16,13 @@ from ascgen.ir.walk import contains, statements
 from ascgen.ops.rows import rows
 from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS, form_of, view_operands
+from ascgen.sim import loops
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
 from ascgen.sim.ordering import event_key
 from ascgen.sim.pyexpr import PythonExpressions
+from ascgen.sim.schedules import poll_lines
+from ascgen.sim.waiting import LAPS_PER_TURN
 
 _FILE = "<ascgen kernel>"
 
@@ -44,6 +47,11 @@ class Program(PythonExpressions):
         self._generators: set[str] = set()
         self._awaited: dict[str, set[str]] = {}
         self.waits_on_peers = False
+        self._poll_lines = poll_lines(module)
+        # Runs of statements that are entered only at the top, and whether each has been.
+        self._runs: list[list[Loc]] = []
+        self._ran: list[bool] = []
+        self.namespace["ran"] = self._ran
         for helper in module.helpers:
             self._function(helper, self.name("helper", helper.name))
         for kernel in module.kernels:
@@ -67,6 +75,14 @@ class Program(PythonExpressions):
         return KernelCode(
             self, kernel, used, self.namespace[name], top, self._awaited[name]
         )
+
+    def unreached(self) -> list[Loc]:
+        """The lines that no run so far has reached, in any form of their function."""
+        missed: set[Loc] = set()
+        reached: set[Loc] = set()
+        for lines, ran in zip(self._runs, self._ran, strict=True):
+            (reached if ran else missed).update(lines)
+        return sorted(missed - reached, key=lambda loc: (loc.file, loc.line))
 
     def place_of(self, traceback: TracebackType | None) -> Loc:
         """The kernel's line on which an exception was raised."""
@@ -109,10 +125,18 @@ class Program(PythonExpressions):
     def _block(self, block: n.Block, depth: int) -> Iterator[tuple[str, Loc]]:
         indent = " " * depth
         yield f"{indent}pass", self.loc
+        run: list[Loc] = []
         for stmt in block:
             if isinstance(stmt, n.Comment):
                 continue
             self.loc = loc = stmt.loc
+            if not run:
+                yield f"{indent}ran[{len(self._runs)}] = True", loc
+                self._runs.append(run)
+                self._ran.append(False)
+            run.append(loc)
+            if _may_not_finish(stmt):
+                run = []
             if isinstance(stmt, n.If):
                 yield f"{indent}if {self.expr(stmt.condition)}:", loc
                 yield from self._block(stmt.then, depth + 1)
@@ -131,16 +155,27 @@ class Program(PythonExpressions):
             yield f"for {self.expr(loop.var)} in range({start}, {stop}, {step}):"
             return
         self._generators.add(self._current)
-        yield f"laps{depth} = 0"
+        laps, states = f"laps{depth}", f"states{depth}"
+        site = self._site(loop, detail=loops.writes_ub(self.module, loop))
+        names = "".join(f"{self.name('scalar', v)}, " for v in loops.steering(loop))
+        lap = f"yield from c.lap({site}, {laps}, {states}, ({names}))"
+        yield f"{laps}, {states} = 0, {{}}"
         yield f"while {self.expr(loop.condition)}:"
-        yield f" laps{depth} += 1"
-        yield f" if not laps{depth} & 1023: yield from c.lap(laps{depth})"
+        yield f" {laps} += 1"
+        if loops.polls(self.module, loop):
+            yield f" {lap}"
+        else:
+            yield f" if not {laps} % {LAPS_PER_TURN}: {lap}"
 
     def _site(
-        self, stmt: n.Stmt, pipe: Pipe | None = None, detail: object = None
+        self,
+        stmt: n.Stmt,
+        pipe: Pipe | None = None,
+        detail: object = None,
+        view: n.View | None = None,
     ) -> str:
         padding = Site(self.loc, pipe, stmt) if pipe is Pipe.MTE2 else None
-        return self.constant(Site(self.loc, pipe, stmt, detail, padding))
+        return self.constant(Site(self.loc, pipe, stmt, detail, padding, view))
 
     def _event(self, event: n.EventRef) -> str:
         key = self.name("scalar", event.name)
@@ -156,7 +191,7 @@ class Program(PythonExpressions):
                 yield f"{self.expr(target.var)} = {self.expr(value)}"
             case n.Store(view, value):
                 element = f"{self.place(view)}, {self.constant(codec(views.view_type(view).dtype))}"
-                yield f"c.scalar_store({self._site(stmt, Pipe.S)}, {element}, {self.expr(value)})"
+                yield f"c.scalar_store({self._site(stmt, Pipe.S, view=view)}, {element}, {self.expr(value)})"
             case n.NameView(ref, view):
                 values = self._view_values(ref, view)
                 self._roots[ref.name] = view
@@ -185,7 +220,8 @@ class Program(PythonExpressions):
                 values = ", ".join(
                     repr(p) if isinstance(p, str) else self.expr(p) for p in message
                 )
-                yield f"if not {self.expr(condition)}: c.fail({self._site(stmt)}, [{values}])"
+                holds = f"decided({self.expr(condition)}, 'this requirement')"
+                yield f"if not {holds}: c.fail({self._site(stmt)}, [{values}])"
             case n.Profile():
                 pass
             case n.Return(results):
@@ -206,13 +242,15 @@ class Program(PythonExpressions):
     def _op(self, op: n.Op) -> Iterator[str]:
         spec, operands = OPS[op.name], view_operands(op)
         dtypes = [views.view_type(view).dtype for view in operands]
-        args = [self._site(op, form_of(op).pipe, dtypes)]
+        detail = self._poll_lines[op.loc] if loops.is_poll(op) else dtypes
+        args = [self._site(op, form_of(op).pipe, detail, *operands[:1])]
         scalars = [self.expr(arg) for arg in op.args if isinstance(arg, n.Expr)]
         element = self.constant(codec(dtypes[0])) if dtypes else ""
         if spec.kind is Kind.WORD:
             args += [f"{self.place(view)}, {element}" for view in operands]
-            if spec.mode == "comparison":
+            if spec.blocks and operands:
                 self._await(operands[0])
+            if spec.mode == "comparison":
                 args.append(repr(op.mode))
             call = f"c.{op.name}({', '.join(args + scalars)})"
         else:
@@ -235,8 +273,7 @@ class Program(PythonExpressions):
             elif spec.kind is Kind.REDUCE:
                 call = f"c.reduce({args[0]}, {count}, *p0)"
             else:
-                packed = ", ".join(f"{element}.pack({each})" for each in scalars)
-                call = f"c.elementwise({args[0]}, {count}, ({axes}), [{', '.join(places)}], [{packed}])"
+                call = f"c.elementwise({args[0]}, {count}, ({axes}), [{', '.join(places)}], [{', '.join(scalars)}])"
         if spec.blocks:
             self._generators.add(self._current)
             call = f"yield from {call}"
@@ -270,3 +307,9 @@ class Program(PythonExpressions):
         ]
         if keys:
             yield f"c.release({keys}, {helper.name!r})"
+
+
+def _may_not_finish(stmt: n.Stmt) -> bool:
+    if isinstance(stmt, n.Op):
+        return OPS[stmt.name].blocks
+    return isinstance(stmt, (n.If, n.For, n.While, n.Call, n.Require))

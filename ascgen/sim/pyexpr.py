@@ -12,7 +12,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import BUILTIN_SIZES, FLOAT, INT, cdiv, constant, type_of
 from ascgen.ir.spell import spell
 from ascgen.ir.types import INT_MAX, INT_MIN, U64, Pipe, align_up
-from ascgen.sim import faults
+from ascgen.sim import faults, undefined
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
 
@@ -25,6 +25,10 @@ class PythonExpressions:
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {
             "faults": faults,
+            "decided": undefined.decided,
+            "negated": undefined.negated,
+            "min": undefined.smaller,
+            "max": undefined.larger,
             "cdiv": cdiv,
             "align_up": align_up,
         }
@@ -66,13 +70,14 @@ class PythonExpressions:
             case n.Epoch(window):
                 return self._fetched(f"c.epochs[{window!r}]")
             case n.Load(view):
-                dtype, site = views.view_type(view).dtype, Site(self.loc, Pipe.S)
+                dtype = views.view_type(view).dtype
+                site = Site(self.loc, Pipe.S, view=view)
                 method = "load_u64" if dtype == U64 else "load"
                 operands = f"{self.place(view)}, {self.constant(codec(dtype))}"
                 return f"c.{method}({self.constant(site)}, {operands})"
         text = _operation(expr, [self.expr(arg, checked) for arg in expr.args])
         if checked and expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
-            return f"(t if {INT_MIN} <= (t := {text}) <= {INT_MAX} else faults.overflow(t))"
+            return f"(t if (t := {text}).bit_length() < 64 else faults.overflow(t))"
         return text
 
     def place(self, view: n.View) -> str:
@@ -130,7 +135,9 @@ def _operation(expr: n.Apply, args: list[str]) -> str:
             return f"({a} {expr.op} faults.shift({b}))"
         case "int" | "float", [a]:
             return f"faults.to_{expr.op}({a})"
-        case "neg" | "not" | "~", [a]:
+        case "not", [a]:
+            return f"negated({a})"
+        case "neg" | "~", [a]:
             return f"({'-' if expr.op == 'neg' else expr.op} {a})"
         case op, [a, b] if not op.isidentifier() or op in ("and", "or"):
             return f"({a} {op} {b})"

@@ -15,6 +15,7 @@ from ascgen.sim.shadow import READ, WRITE, Conflict
 from ascgen.sim.words import Change, Wait, Word
 
 if TYPE_CHECKING:
+    from ascgen.sim.memory import Memory
     from ascgen.sim.ordering import Pipes
 
 _VERB = ("read", "write", "add to")
@@ -27,19 +28,38 @@ class Reports:
 
     def __init__(self, agents: Sequence[Agent]) -> None:
         self._agents = agents
-        self._raced: set[object] = set()
+        self._met: set[object] = set()
+        self._raced: set[Memory] = set()
+        self._undefined: list[tuple[Diagnostic, int, Memory]] = []
         self._failed: dict[tuple[object, int], dict[int, tuple[int, str]]] = {}
         self._by_launch: dict[int, dict[object, Diagnostic]] = {}
 
     def take(self) -> list[tuple[Diagnostic, int]]:
         """The reports since the last call, each with its launch."""
+        # What follows from a race depends on the schedule, so only the race is reported.
+        for diagnostic, launch, memory in self._undefined:
+            if memory not in self._raced:
+                self.add(diagnostic, launch)
+        keys = {each.key for one in self._by_launch.values() for each in one.values()}
+        races = {lines for code, lines in keys if code.endswith("-race")}
         found = [
             (self._with_ranks(diagnostic, launch), launch)
             for launch, diagnostics in sorted(self._by_launch.items())
             for diagnostic in diagnostics.values()
+            if diagnostic.code != "false-sharing" or diagnostic.key[1] not in races
         ]
-        self._by_launch, self._raced, self._failed = {}, set(), {}
+        self._by_launch, self._failed, self._undefined = {}, {}, []
+        self._met, self._raced = set(), set()
         return found
+
+    def is_new(self, *key: object) -> bool:
+        """True once for each key, so that a finding in a loop is worded only once."""
+        new = key not in self._met
+        self._met.add(key)
+        return new
+
+    def add_unless_raced(self, found: Diagnostic, launch: int, memory: Memory) -> None:
+        self._undefined.append((found, launch, memory))
 
     def _with_ranks(self, diagnostic: Diagnostic, launch: int) -> Diagnostic:
         failed = self._failed.get((diagnostic.key, launch))
@@ -59,10 +79,10 @@ class Reports:
     def add(self, diagnostic: Diagnostic, launch: int) -> None:
         self._by_launch.setdefault(launch, {}).setdefault(diagnostic.key, diagnostic)
 
-    def _agent(self, access: Access | Use) -> Agent:
+    def agent_of(self, access: Access | Use) -> Agent:
         return self._agents[access[0] // LANES]
 
-    def _who(self, agent: Agent) -> str:
+    def who(self, agent: Agent) -> str:
         if agent.core == HOST:
             return f"the host of rank {agent.rank}"
         ranks = any(each.rank for each in self._agents)
@@ -74,7 +94,7 @@ class Reports:
         )
 
     def fault(self, core: Pipes, error: Invalid, loc: Loc) -> None:
-        notes = (f"on {self._who(core.agent)}",)
+        notes = (f"on {self.who(core.agent)}",)
         self.add(
             Diagnostic(error.code, error.message, loc, notes=notes, help=error.help),
             core.launch,
@@ -98,18 +118,19 @@ class Reports:
         self, core: Pipes, late: Access, late_kind: int, conflict: Conflict
     ) -> None:
         early, early_kind, start, stop = conflict
-        first, second = self._agent(early), core.agent
+        first, second = self.agent_of(early), core.agent
         key = early[2], late[2], late[4], first is second, first.rank == second.rank
-        if key in self._raced:
+        if first is not second:
+            self._raced.add(late[3])
+        if not self.is_new(key):
             return
-        self._raced.add(key)
         what = late[3].describe(start, stop)
         if first is second:
             code, actors = "pipe-race", [str(early[2].pipe), str(late[2].pipe)]
             notes, advice = _within_core(early, late)
         else:
             code = "core-race" if first.rank == second.rank else "rank-race"
-            actors = [self._who(first), self._who(second)]
+            actors = [self.who(first), self.who(second)]
             notes, advice = self._between_cores(core, early, late)
             if late[3].rank not in (first.rank, second.rank):
                 what += f" of rank {late[3].rank}"
@@ -125,7 +146,7 @@ class Reports:
         if early[:2] == late[:2]:
             message = f"this operation writes {what}, which it also reads"
             advice = "let the result replace an operand exactly, or lie apart from it"
-        labels = [_label(early, early_kind), _label(late, late_kind)]
+        labels = [access_label(early, early_kind), access_label(late, late_kind)]
         if first.core == HOST:
             labels.reverse()
         main, other = labels
@@ -139,18 +160,17 @@ class Reports:
     def _between_cores(
         self, core: Pipes, early: Access, late: Access
     ) -> tuple[list[str], str]:
-        first, pipe = self._agent(early), early[2].pipe
+        first, pipe = self.agent_of(early), early[2].pipe
         heard = core.others[first.base + LOAD]
         sent = [site for tick, site in first.published if early[1] < tick <= heard]
         if sent and pipe is not None:
             flag = sent[-1]
             how = "signal" if flag.pipe is Pipe.S else "write of the flag"
-            note = (
-                f"the {how} on {_line(flag.loc, early[2].loc)} does not wait for {pipe}"
+            note = f"the {how} on {line_of(flag.loc, early[2].loc)} does not wait for {pipe}"
+            return (
+                [note],
+                f"add {_fix(pipe, flag.pipe)} before {line_of(flag.loc, early[2].loc)}",
             )
-            return [
-                note
-            ], f"add {_fix(pipe, flag.pipe)} before {_line(flag.loc, early[2].loc)}"
         if heard == early[1]:
             note = "a wait gains the word that it waits on, but not the other bytes of that write"
             return [
@@ -163,7 +183,7 @@ class Reports:
                 ],
                 "let the owner signal once its kernel has started, and wait until its peers are done",
             )
-        lines = _line(early[2].loc, early[2].loc), _line(late[2].loc, early[2].loc)
+        lines = line_of(early[2].loc, early[2].loc), line_of(late[2].loc, early[2].loc)
         note = (
             "neither of them waits for a signal that the other sends after its access"
         )
@@ -186,12 +206,12 @@ class Reports:
         write = change.write.access
         how = "added to here" if change.write.is_add else "overwritten here"
         if write[2].pipe is None:
-            how = _label(write, WRITE).message
+            how = access_label(write, WRITE).message
         self.add(
             Diagnostic(
                 "lost-signal",
-                f"{self._who(self._agent(wait.access))} waits for {word} {wait.op} {wait.bound}, "
-                f"but {self._who(self._agent(write))} may make it {value} before that is seen",
+                f"{self.who(self.agent_of(wait.access))} waits for {word} {wait.op} {wait.bound}, "
+                f"but {self.who(self.agent_of(write))} may make it {value} before that is seen",
                 wait.access[2].loc,
                 "waited for here",
                 (Label(write[2].loc, how),),
@@ -201,12 +221,12 @@ class Reports:
         )
 
     def late_add(self, word: Word, wait: Wait, add: Change, lost: Use) -> None:
-        waiter, owner = self._agent(wait.access), self._agent(lost)
+        waiter, owner = self.agent_of(wait.access), self.agent_of(lost)
         self.add(
             Diagnostic(
                 "core-race" if waiter.rank == owner.rank else "rank-race",
-                f"{self._who(waiter)} may see {word} {wait.op} {wait.bound} "
-                f"while {self._who(owner)} is still using {lost[3]}",
+                f"{self.who(waiter)} may see {word} {wait.op} {wait.bound} "
+                f"while {self.who(owner)} is still using {lost[3]}",
                 lost[2].loc,
                 f"used here, by {'the host' if lost[2].pipe is None else lost[2].pipe}",
                 (
@@ -217,7 +237,7 @@ class Reports:
                     ),
                 ),
                 (
-                    f"the add is by {self._who(self._agent(add.write.access))}, in launch {add.write.access[4]}",
+                    f"the add is by {self.who(self.agent_of(add.write.access))}, in launch {add.write.access[4]}",
                 ),
                 "give each writer a flag of its own, or each round a counter of its own",
             ),
@@ -235,7 +255,7 @@ class Reports:
         advice: str,
         *related: Label,
     ) -> None:
-        notes = (f"on {self._who(core.agent)}",)
+        notes = (f"on {self.who(core.agent)}",)
         self.add(
             Diagnostic(
                 "event-misuse", message, site.loc, label, related, notes, advice
@@ -272,9 +292,7 @@ class Reports:
     def deadlock(self, stuck: Sequence[Pipes], ended: Sequence[Agent]) -> None:
         lines: dict[Loc, list[tuple[Pipes, str]]] = {}
         # A core that waits for a word is nearer the cause than one that waits for that core.
-        for core in sorted(
-            stuck, key=lambda each: not (each.waiting and each.waiting[1])
-        ):
+        for core in sorted(stuck, key=_nearness):
             assert core.waiting
             site, word, wait = core.waiting
             wanted = "the other cores"
@@ -283,15 +301,18 @@ class Reports:
                     word.memory.rank != core.agent.rank
                 )
                 wanted = f"{word}{where} {wait.op} {wait.bound}, but it is {word.value}"
+            text = f"waits for {wanted}"
+            if core.spinning is not None:
+                text = _spinning(core.spinning, core.agent.rank)
             lines.setdefault(site.loc, []).append(
-                (core, f"{self._who(core.agent)} waits for {wanted}")
+                (core, f"{self.who(core.agent)} {text}")
             )
         labels = []
         for loc, ((_, text), *rest) in lines.items():
             more = f" ({counted(len(rest), 'other core')} stuck here too)"
             labels.append(Label(loc, text + more * bool(rest)))
         core, message = next(iter(lines.values()))[0]
-        names = [self._who(agent).removeprefix("the host of ") for agent in ended[:4]]
+        names = [self.who(agent).removeprefix("the host of ") for agent in ended[:4]]
         names += [f"{len(ended) - 4} more"] * (len(ended) > 4)
         notes = (
             (f"{listing(names)} {'has' if len(ended) == 1 else 'have'} ended",)
@@ -304,7 +325,9 @@ class Reports:
                 "a failed asc.require ends its core alone: "
                 "carry the verdict through the protocol, and require last"
             )
-        elif core.waiting and core.waiting[1]:
+        elif core.spinning == []:
+            advice = "let the loop change its condition; to wait for another core, use asc.wait_until"
+        elif core.spinning or (core.waiting and core.waiting[1]):
             advice = "make sure that some core signals this word, on every path, before it waits or ends"
         diagnostic = Diagnostic(
             "deadlock",
@@ -318,7 +341,24 @@ class Reports:
         self.add(diagnostic, core.launch)
 
 
-def _label(access: Access, kind: int) -> Label:
+def _nearness(core: Pipes) -> int:
+    if core.spinning == []:
+        return 0
+    return 1 if core.spinning or (core.waiting and core.waiting[1]) else 2
+
+
+def _spinning(words: Sequence[Word], rank: int) -> str:
+    if not words:
+        return "repeats this loop, which changes nothing"
+    names = [
+        f"{word}{f' of rank {word.memory.rank}' * (word.memory.rank != rank)} (which is {word.value})"
+        for word in words[:4]
+    ]
+    names += [f"{len(words) - 4} more"] * (len(words) > 4)
+    return f"keeps polling {listing(names)}"
+
+
+def access_label(access: Access, kind: int) -> Label:
     site = access[2]
     if site.pipe is None:
         when = "after" if kind == READ else "before"
@@ -330,7 +370,7 @@ def _label(access: Access, kind: int) -> Label:
     return Label(site.loc, f"{_DONE[kind]} here, by {site.pipe}")
 
 
-def _line(loc: Loc, home: Loc) -> str:
+def line_of(loc: Loc, home: Loc) -> str:
     return f"line {loc.line}" + (f" of {loc.file}" if loc.file != home.file else "")
 
 
@@ -352,7 +392,7 @@ def _within_core(early: Access, late: Access) -> tuple[list[str], str]:
             f"{late[3].name} reuses the UB of {early[3].name}: "
             "a helper has to finish its work on its buffers before it returns"
         )
-    return notes, f"add {_fix(src, dst)} before {_line(late[2].loc, early[2].loc)}"
+    return notes, f"add {_fix(src, dst)} before {line_of(late[2].loc, early[2].loc)}"
 
 
 def _event(site: Site) -> str:

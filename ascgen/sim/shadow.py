@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ascgen.sim.clocks import LANES, Access
@@ -36,6 +36,17 @@ class Shadow:
         self.starts.insert(index, at)
         self.cells.insert(index, [reads and reads.copy(), write, adds and adds.copy()])
         return index
+
+    def writers(self, start: int, stop: int) -> Iterator[tuple[Access, int, int]]:
+        """The writes and adds that these bytes now hold, each with its part of them."""
+        starts = self.starts
+        for index in range(bisect_right(starts, start) - 1, len(starts)):
+            if starts[index] >= stop:
+                return
+            _, write, adds = self.cells[index]
+            end = starts[index + 1] if index + 1 < len(starts) else stop
+            for each in filter(None, (write, *(adds or {}).values())):
+                yield each, max(starts[index], start), min(end, stop)
 
     def access(
         self,

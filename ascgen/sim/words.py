@@ -8,17 +8,20 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ascgen.ir.scalars import OPERATORS
-from ascgen.sim.clocks import Access, Clock, Publication, Site, Use
+from ascgen.sim.clocks import Access, Clock, Knows, Publication, Site, Use
 from ascgen.sim.memory import Codec, Memory
 
-Knows = Callable[[Access], bool]
+if TYPE_CHECKING:
+    from ascgen.sim.cache import Store
+    from ascgen.sim.ordering import Pipes
+
 _PAGE = 2048
 
 
@@ -31,6 +34,7 @@ class Write:
     publication: Publication
     is_add: bool
     uses: Sequence[Use] = ()  # for an add, the writer's last uses that it publishes
+    store: Store | None = None  # if it went through the scalar cache
 
 
 @dataclass(eq=False, slots=True)
@@ -121,6 +125,7 @@ class Word:
         # Each lane's last store and last add. They outlive `changes`, as the shadow does.
         self.latest: dict[tuple[int, bool], Change] = {}
         self.parked: list[tuple[Wait, Any]] = []
+        self.pollers: dict[Pipes, None] = {}  # in a loop that only a write can end
 
     @property
     def value(self) -> int:
@@ -139,13 +144,8 @@ class Word:
             for change in (self.latest.get((access[0], add)) for add in (False, True))
         )
 
-    def settle(
-        self, wait: Wait, knows: Knows
-    ) -> tuple[Change | None, list[Change]] | None:
-        """The plain write that `wait` is credited with, and the changes that follow it.
-
-        None if nothing satisfies the wait yet. For a counter, this fills in `wait.adds`.
-        """
+    def split(self, knows: Knows) -> tuple[Change | None, int, list[Change]]:
+        """The last plain write that `knows` covers, the value it must see, and the rest."""
         changes = self.changes
         first = len(changes)
         while first and (
@@ -160,6 +160,16 @@ class Word:
                 value += change.step
             else:
                 pending.append(change)
+        return source, value, pending
+
+    def settle(
+        self, wait: Wait, knows: Knows
+    ) -> tuple[Change | None, list[Change]] | None:
+        """The plain write that `wait` is credited with, and the changes that follow it.
+
+        None if nothing satisfies the wait yet. For a counter, this fills in `wait.adds`.
+        """
+        source, value, pending = self.split(knows)
         wait.start, taken, counted_from = value, 0, 0
         while not wait.accepts(value):
             if taken == len(pending):

@@ -68,7 +68,6 @@ BODIES = [
     ("asc.require(i, f'{i:3}')", "syntax", "{value}"),
     ("asc.require(i, f'{twice(i)[0]}')", "type", "line before"),
     ("asc.require(i, f'" + "{i}" * 8 + "')", "type", "at most 7"),
-    ("j = asc.poll(F[0])", "type", "asc.poll is not available"),
     ("asc.rdma_put(W.at(0), W)", "type", "asc.rdma_put is not available"),
     ("asc.rdma_signal(F.at(0)[0], 1)", "type", "asc.rdma_signal is not available"),
     ("asc.coppy(b, W)", "type", "did you mean copy?"),
@@ -160,7 +159,6 @@ KERNEL = "@asc.kernel\ndef k({}): {}  # here\n"
 CALLER = "\n@asc.kernel\ndef k(x: asc.In[asc.i32, 4]):\n    f(x)\n"
 FILES = [
     ("asc.kernel(sync='auto')", "sync='auto' is not available"),
-    ("from ascgen import poll", "asc.poll is not available"),
     ("from ascgen import kernal", "did you mean kernel?"),
     ("asc.rdma_put", "asc.rdma_put is not available"),
     ("asc.kernel(cores=0)", "from 1 to"),

@@ -113,6 +113,8 @@ def steps(spec, dtype):
                 f"    if x[0, i] {op} s:",
                 f"        d[i] = {call}(x[0, i] {op} s)",
             ]
+    elif spec.name == "poll":
+        yield dtype, ["for i in range(min(N, 40)):", f"    d[i] = {call}(x[0, i])"]
     else:
         assert spec.name == "sync_cores", f"add a step for {call}"
         yield dtype, ["asc.copy(d, b)", f"{call}()"]

@@ -8,7 +8,7 @@ from ascgen.driver.compiler import compile_kernels
 from ascgen.ir.diagnostics import distinct
 from ascgen.sim.launch import Binder, Request
 from ascgen.sim.machine import Machine
-from ascgen.sim.schedules import SCHEDULES
+from ascgen.sim.schedules import schedule, seeds
 
 In8, Out8 = asc.In[asc.i32, 8], asc.Out[asc.i32, 8]
 X = np.arange(1, 9, dtype=np.int32)
@@ -37,20 +37,20 @@ def runs(kernel, launches, cores=None):
         for inputs, count in zip(launches, counts, strict=True)
     ]
     bound = Binder(len(launches[0])).bind(requests)
-    for schedule in SCHEDULES:
+    for seed in seeds(compiled.module):
         outputs = [[None] * len(inputs) for inputs in launches]
 
         def collect(launch, rank, arrays, outputs=outputs):
             outputs[launch][rank] = {k: v.tolist() for k, v in arrays.items()}
 
-        found = Machine(len(launches[0]), schedule).run(bound, collect)
+        found = Machine(len(launches[0]), schedule(seed)).run(bound, collect)
         yield distinct(compiled.locate(each) for each, _ in found), outputs
 
 
-def summary(diagnostic):
+def summary(diagnostic, places=None):
     """The code, and the text of each line that it points at, in the file's order."""
-    places = {place.line: place for place in (diagnostic, *diagnostic.related)}
-    return diagnostic.code, *(source_line(places[line]) for line in sorted(places))
+    lines = {each.line: each for each in (diagnostic, *diagnostic.related)[:places]}
+    return diagnostic.code, *(source_line(lines[line]) for line in sorted(lines))
 
 
 def clean(kernel, launches, name="y", cores=None):
@@ -63,9 +63,9 @@ def clean(kernel, launches, name="y", cores=None):
     return values[0][0] if isinstance(launches, dict) else values
 
 
-def trips(kernel, launches, *expected):
+def trips(kernel, launches, *expected, places=None):
     """Asserts the summaries of all the reports, and gives the first report."""
     results = [found for found, _ in runs(kernel, launches)]
     for found in results:
-        assert sorted(map(summary, found)) == sorted(expected)
+        assert sorted(summary(each, places) for each in found) == sorted(expected)
     return results[0][0]

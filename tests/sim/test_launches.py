@@ -165,9 +165,12 @@ def test_outputs_and_workspaces_do_not_carry_over():
         if asc.epoch() == 1:
             spare[0] = 9
             y[0] = 9
-        y[1] = int(spare[0] == 9)
+        if asc.epoch() != 2:
+            y[1] = spare[0]
 
-    assert clean(kernel, [[{}]] * 2) == [[[9, 1]], [[0, 0]]]
+    assert clean(kernel, [[{}]] * 2) == [[[9, 9]], [[0, 0]]]
+    lines = "spare = asc.workspace(asc.i32, 1)", "y[1] = spare[0]"
+    trips(kernel, [[{}]] * 3, ("uninitialized", *lines))
 
 
 def _history():

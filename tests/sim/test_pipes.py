@@ -200,7 +200,7 @@ def test_the_padding_of_a_load_is_a_write(index):
     assert "the rest of each row's last 32 bytes" in report.notes[0]
 
 
-def test_padding_destroys_values_but_a_store_has_none():
+def test_a_store_has_no_padding():
     @asc.kernel(cores=1)
     def kernel(x: In8, y: asc.InOut[asc.i32, 2, 8]):
         a = asc.buffer(asc.i32, 8)
@@ -209,11 +209,11 @@ def test_padding_destroys_values_but_a_store_has_none():
         asc.copy(a[:3], x[:3])
         asc.barrier()
         asc.copy(y[0, :2], a[:2])
-        asc.copy(y[1], a)
+        asc.copy(y[1, :3], a[:3])
 
     first, second = clean(kernel, {"x": X, "y": np.full((2, 8), 9, np.int32)})
     assert first == [1, 2, 9, 9, 9, 9, 9, 9]
-    assert second[:3] == [1, 2, 3] and 77 not in second
+    assert second == [1, 2, 3, 9, 9, 9, 9, 9]
 
 
 @pytest.mark.parametrize("to, at", [(0, 0), (16, 0), (0, 8), (8, 0)])

@@ -1,0 +1,56 @@
+"""A sparse map from ranges of bytes to values."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Intervals(Generic[T]):
+    __slots__ = ("starts", "stops", "values")
+
+    def __init__(self) -> None:
+        self.starts: list[int] = []
+        self.stops: list[int] = []
+        self.values: list[T] = []
+
+    def get(self, start: int, stop: int) -> Sequence[tuple[int, int, T]]:
+        """The parts of `start` to `stop` that have a value."""
+        starts, stops = self.starts, self.stops
+        first = bisect_right(stops, start)
+        if first == len(starts) or starts[first] >= stop:
+            return ()
+        return [
+            (max(starts[i], start), min(stops[i], stop), self.values[i])
+            for i in range(first, bisect_left(starts, stop, first))
+        ]
+
+    def clear(self, start: int, stop: int) -> int:
+        """Gives the index at which the range would now be inserted."""
+        starts, stops, values = self.starts, self.stops, self.values
+        first = bisect_right(stops, start)
+        if first == len(starts) or starts[first] >= stop:
+            return first
+        if starts[first] < start:
+            end, stops[first] = stops[first], start
+            first += 1
+            if end > stop:
+                starts.insert(first, stop)
+                stops.insert(first, end)
+                values.insert(first, values[first - 1])
+                return first
+        last = bisect_right(stops, stop, first)
+        del starts[first:last], stops[first:last], values[first:last]
+        if first < len(starts) and starts[first] < stop:
+            starts[first] = stop
+        return first
+
+    def put(self, start: int, stop: int, value: T) -> None:
+        if start < stop:
+            index = self.clear(start, stop)
+            self.starts.insert(index, start)
+            self.stops.insert(index, stop)
+            self.values.insert(index, value)

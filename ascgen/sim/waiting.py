@@ -1,0 +1,203 @@
+"""A core's waits and polls, and the loops in which it gets nowhere."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ascgen.ir.diagnostics import Invalid
+from ascgen.sim import faults, memory_reports
+from ascgen.sim.cache import Cache
+from ascgen.sim.clocks import LOAD, Access, Agent, Clock, Publication, Site
+from ascgen.sim.memory import Codec, Memory
+from ascgen.sim.ordering import Pipes, S
+from ascgen.sim.undefined import Undecided, decided
+from ascgen.sim.words import Change, Wait, Word
+
+if TYPE_CHECKING:
+    from ascgen.sim.machine import Machine
+
+MAX_LAPS = 1 << 21  # of one while loop
+LAPS_PER_TURN = 1 << 10
+POLLS_PER_TURN = 64
+PATIENCE = 8  # how many polls in a row a schedule may keep from seeing a write
+_MAX_STATES = 1 << 14
+
+# The states that one run of a loop has been in, each with the tick and the machine's writes.
+States = dict[object, tuple[int, int]]
+
+
+class Waiter(Pipes):
+    _ub: memoryview
+
+    def __init__(
+        self, machine: Machine, agent: Agent, launch: int, clock: Clock
+    ) -> None:
+        super().__init__(machine, agent, launch, clock)
+        self.cache = Cache(self)
+        self._polls = 0
+        self._polled: dict[Word, tuple[int, Site]] = {}  # when and where, last
+        self._withheld: dict[Word, int] = {}
+        self._moves_seen = -1
+
+    def _look(
+        self, site: Site, memory: Memory, at: int, codec: Codec
+    ) -> tuple[Word, Access]:
+        """What a wait and a poll start with. Both flush the line, so as to read fresh."""
+        assert memory.watch
+        self.tick += 1
+        self.cache.flush(site, memory, at)
+        self.cache.pause()
+        word = memory.watch.word(at, codec)
+        access = self.base + LOAD, self.tick, site, memory, self.launch
+        # Only a write that is ordered before it keeps it from seeing the first contents.
+        if memory.origin and not word.split(self.knows(S))[0]:
+            origin = memory.origin.read(memory, at, at + codec.size, site.loc)
+            message = "this may see {} before anything has written it"
+            memory_reports.uninitialized(
+                self, origin, site.loc, message, "read here, by S", self.launch
+            )
+        return word, access
+
+    def _saw(self, word: Word, access: Access, changes: Sequence[Change]) -> None:
+        """What they end with, once S has gained what came before `changes`."""
+        memory, start, stop = word.memory, word.at, word.at + word.codec.size
+        for change in changes:
+            if store := change.write.store:
+                store.awaited(self, access, self.knows(S))
+            change.seen_by.setdefault(access[0], access)
+        if memory.shadow:
+            self.cache.fetch(access, start)
+        for _, _, origin in memory.undefined.get(start, stop):
+            if origin.first_read:
+                raise Undecided(origin, "what this core waits for")
+
+    def _see(self, publication: Publication) -> None:
+        clock, base = self.clock, publication.base
+        news = self.others[base + LOAD] < publication.own[LOAD]
+        if news or any(self.others[base + i] < publication.own[i] for i in range(LOAD)):
+            seen = publication.clock(len(clock))
+            self.gain(np.maximum(clock, seen, out=seen))
+
+    def _see_forgotten(self, memory: Memory) -> None:
+        assert memory.watch
+        if memory.rank != self.agent.rank and memory.watch.forgotten is not None:
+            own = [0] * LOAD + [self.tick]
+            self._see(Publication(memory.watch.forgotten, self.base, own))
+
+    def wait_until(
+        self, site: Site, memory: Memory, at: int, codec: Codec, op: str, bound: int
+    ) -> Generator[None, None, int]:
+        word, access = self._look(site, memory, at, codec)
+        wait = Wait(op, decided(bound, "what this core waits for"), access)
+        while (outcome := word.settle(wait, self.knows(S))) is None:
+            self.waiting = site, word, wait
+            word.parked.append((wait, self))
+            yield
+        source, later = outcome
+        seen = [source] if source else []
+        self._see_forgotten(memory)
+        if source:
+            self._see(source.write.publication)
+        if wait.adds:
+            wait.known_before, wait.credit = self.clock, wait.counted(len(self.clock))
+            self.gain(np.maximum(self.clock, wait.credit))
+            seen += wait.indispensable()
+        self._saw(word, access, seen)
+        for change in later:
+            if not wait.accepts(change.after):
+                self.reports.lost_signal(word, wait, change, change.after)
+        for change, value in wait.setbacks():
+            self.reports.lost_signal(word, wait, change, value)
+        word.remember(wait)
+        return faults.signed(wait.value)
+
+    def poll(
+        self, site: Site, memory: Memory, at: int, codec: Codec
+    ) -> Generator[None, None, int]:
+        """The schedule picks how many of the writes that it need not see have arrived."""
+        word, access = self._look(site, memory, at, codec)
+        machine = self.machine
+        self._polls += 1
+        self._polled[word] = self.tick, site
+        last = machine.schedule.polls_last or not self._polls % POLLS_PER_TURN
+        machine.wake(self, last)
+        yield
+        source, value, pending = word.split(self.knows(S))
+        count = (
+            machine.deliver(self._polls, site.detail, len(pending)) if pending else 0
+        )
+        if news := _until_news(value, pending):
+            self._withheld[word] = self._withheld.get(word, 0) + 1
+            if count >= news or self._withheld[word] > PATIENCE:
+                count = max(count, news)
+                del self._withheld[word]
+                self.progress += 1
+        seen = [source] if source else []
+        for change in pending[:count]:
+            if change.write.is_add:
+                value += change.step
+                seen.append(change)
+            else:
+                value, seen = change.after, [change]
+        self._see_forgotten(memory)
+        for change in seen:
+            self._see(change.write.publication)
+        self._saw(word, access, seen)
+        return faults.signed(value)
+
+    def lap(
+        self, site: Site, count: int, states: States, variables: tuple[Any, ...]
+    ) -> Generator[None]:
+        """Called by a while loop: on each lap if it polls, and else every so often.
+
+        `variables` are those that the loop both changes and depends on.
+        """
+        if count >= MAX_LAPS:
+            raise Invalid(
+                f"this loop has run {count} times, and is taken to be endless",
+                "to wait for another core, use asc.wait_until: a plain load may never see its write",
+                "deadlock",
+            )
+        machine, self.looping = self.machine, True
+        if len(states) > _MAX_STATES:
+            states.clear()
+        state: object = self.progress, repr(variables), tuple(self.pending)
+        if site.detail and state in states:  # it writes UB, which is dear to compare
+            state = state, hash(bytes(self._ub))
+        if state in states:
+            since = states[state]
+            states.clear()
+            yield from self._idle(site, *since)
+            return
+        states[state] = self.tick, machine.writes
+        # Give way only while others get somewhere, or a thousand endless loops would take turns.
+        if not count % LAPS_PER_TURN and self._moves_seen != machine.moves:
+            self._moves_seen = machine.moves
+            machine.wake(self, last=True)
+            yield
+
+    def _idle(self, loop: Site, tick: int, writes: int) -> Generator[None]:
+        """The loop is back where it was at `tick`, so only another's write can end it."""
+        words = [word for word, (last, _) in self._polled.items() if last > tick]
+        for word in reversed(words):
+            if _until_news(*word.split(self.knows(S))[1:]):
+                self._withheld[word] = PATIENCE
+                return
+        for word in words:
+            word.pollers[self] = None
+        self.waiting = self._polled[words[0]][1] if words else loop, None, None
+        self.spinning = words
+        self.machine.idle[self] = writes
+        yield
+        self.spinning = None
+
+
+def _until_news(value: int, pending: Sequence[Change]) -> int:
+    """How many of `pending` it takes to change `value`; 0 if none does."""
+    for count, change in enumerate(pending, 1):
+        if change.step if change.write.is_add else change.after != value:
+            return count
+    return 0
