@@ -1,0 +1,69 @@
+"""Finds races by trying every order in which a tiny program's instructions can complete.
+
+It has no clocks, and uses nothing of ascgen. S issues each actor's instructions in turn, to
+queues that start their work in order and finish it in any order. Two accesses race if some
+state has both in flight.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Step:
+    """`kind` is work, set, wait, barrier or drain. A wait is for the step that `gives`."""
+
+    text: str
+    kind: str
+    pipe: str = "S"
+    reads: frozenset = frozenset()
+    writes: frozenset = frozenset()
+    gives: object = None
+    needs: object = None
+    holds_s: bool = False  # S issues nothing more until this is complete
+
+
+def _can_run(actors, done, actor, index):
+    step, steps = actors[actor][index], actors[actor]
+    before = [steps[i] for i in range(index) if (actor, i) not in done]
+    if any(each.holds_s for each in before):
+        return False
+    queue = [each for each in before if each.pipe == step.pipe]
+    if any(each.kind in ("wait", "barrier") for each in queue):
+        return False
+    if step.kind in ("set", "barrier"):
+        return not queue
+    if step.kind == "drain":
+        return not before
+    if step.kind == "wait":
+        given = {actors[a][i].gives for a, i in done}
+        return step.needs in given
+    return True
+
+
+def _conflict(a, b, same_actor):
+    if same_actor and a.pipe == b.pipe == "S":
+        return False
+    return bool(a.writes & (b.reads | b.writes) or b.writes & a.reads)
+
+
+def races(actors):
+    """Each pair of (actor, index) that races."""
+    everything = [(a, i) for a, steps in enumerate(actors) for i in range(len(steps))]
+    found, seen, stack = set(), set(), [frozenset()]
+    while stack:
+        done = stack.pop()
+        running = [
+            each
+            for each in everything
+            if each not in done and _can_run(actors, done, *each)
+        ]
+        assert running or len(done) == len(everything), "the program hangs"
+        for (a, i), (b, j) in itertools.combinations(running, 2):
+            if _conflict(actors[a][i], actors[b][j], a == b):
+                found.add(frozenset([(a, i), (b, j)]))
+        for each in running:
+            if (state := done | {each}) not in seen:
+                seen.add(state)
+                stack.append(state)
+    return found

@@ -1,0 +1,144 @@
+"""The race detector against a search over all orders of completion, on random tiny kernels."""
+
+import random
+
+import pytest
+from sim.every_order import Step, races
+from support import write_kernel
+
+from ascgen.driver.loader import load
+from ascgen.sim.launch import Binder, Request
+from ascgen.sim.machine import Machine
+from ascgen.sim.schedules import SCHEDULES
+
+PIPES = ["S", "V", "MTE2", "MTE3"]
+KERNELS = 60  # of each layout
+
+
+class Maker:
+    """Writes the actors' steps in one possible order of issue, so nothing hangs."""
+
+    def __init__(self, rng, layout):
+        self.rng, self.layout = rng, layout
+        self.actors = [[] for _ in range(1 if layout == "one core" else 2)]
+        self.events = []
+        self.names = iter(range(100))
+        # Lowering adds events after a scalar load, which would order the stores too.
+        self.scalar_loads = rng.random() < 0.5
+
+    def add(self, actor, *args, **named):
+        self.actors[actor].append(Step(*args, **named))
+
+    def access(self, actor, pipe):
+        row, cell = (int(self.rng.random() < 0.2) for _ in range(2))
+        ub, gm = frozenset([(actor, row)]), frozenset([cell])
+        if pipe == "MTE2":
+            self.add(
+                actor, f"asc.copy(a[{row}], G.at(0)[{cell}])", "work", pipe, gm, ub
+            )
+        elif pipe == "MTE3":
+            self.add(
+                actor, f"asc.copy(G.at(0)[{cell}], a[{row}])", "work", pipe, ub, gm
+            )
+        elif pipe == "V":
+            self.add(actor, f"asc.fill(a[{row}], 1)", "work", pipe, writes=ub)
+        elif self.scalar_loads:
+            self.add(actor, f"v = a[{row}, 0]", "work", reads=ub, holds_s=True)
+        else:
+            self.add(actor, f"a[{row}, 0] = 1", "work", writes=ub)
+
+    def order(self, actor, src, dst):
+        """Orders `dst` after `src`, or now and then the wrong pipes."""
+        rng, name = self.rng, next(self.names)
+        if rng.random() < 0.45:
+            src, dst = rng.choice([(rng.choice(PIPES), dst), (src, rng.choice(PIPES))])
+        wait = {"needs": name, "holds_s": dst == "S"}
+        if rng.random() < 0.1:
+            self.add(actor, "asc.barrier()", "drain", holds_s=True)
+        elif src == dst != "S":
+            self.add(actor, f"asc.barrier(asc.{src})", "barrier", src)
+        elif src != dst and rng.random() < 0.5:
+            self.add(actor, f"asc.sync(asc.{src}, asc.{dst})", "set", src, gives=name)
+            self.add(actor, "", "wait", dst, **wait)
+        elif src != dst:
+            self.events.append(f"e{name} = asc.event(asc.{src}, asc.{dst})")
+            self.add(actor, f"e{name}.set()", "set", src, gives=name)
+            if rng.random() < 0.2:
+                self.access(actor, rng.choice([src, dst]))
+            self.add(actor, f"e{name}.wait()", "wait", dst, **wait)
+
+    def hand_over(self, actor, pipe):
+        rng, name, other = self.rng, next(self.names), 1 - actor
+        if self.layout == "two cores" and rng.random() < 0.25:
+            for each in 0, 1:
+                arrive = {"gives": (name, each), "holds_s": True}
+                self.add(each, "asc.sync_cores()", "drain", **arrive)
+                self.add(each, "", "wait", needs=(name, 1 - each), holds_s=True)
+            return
+        flag, sender = f"F.at(0)[{name}]", rng.choice(["S", "S", "MTE3"])
+        if rng.random() < 0.8:
+            self.order(actor, pipe, sender)
+        if sender == "S":
+            self.add(actor, f"asc.signal({flag}, 1)", "set", gives=name, holds_s=True)
+        else:
+            self.add(actor, f"asc.store({flag}, 1)", "work", sender, gives=name)
+        wait = f"asc.wait_until({flag} == 1)"
+        self.add(other, wait, "wait", needs=name, holds_s=True)
+
+    def make(self):
+        rng = self.rng
+        pipes = PIPES + ["MTE2", "MTE3"] * 2 * (len(self.actors) - 1)
+        actor, pipe = rng.randrange(len(self.actors)), rng.choice(pipes)
+        self.access(actor, pipe)
+        for _ in range(rng.randint(1, 3)):
+            following = rng.choice(pipes)
+            if len(self.actors) > 1 and rng.random() < 0.7:
+                self.hand_over(actor, pipe)
+                actor = 1 - actor
+            elif rng.random() < 0.3:
+                self.order(actor, pipe, between := rng.choice(PIPES))
+                self.order(actor, between, following)
+            else:
+                self.order(actor, pipe, following)
+            self.access(actor, pipe := following)
+        return self
+
+
+def source(makers, layout):
+    """The file, and the line of each step of each kernel."""
+    lines, places = ["G = asc.window(asc.i32, 2, 8)", "F = asc.flags(100)"], {}
+    who = "asc.rank()" if layout == "two ranks" else "asc.core()"
+    for number, maker in enumerate(makers):
+        lines += [f"@asc.kernel(cores={1 + (layout == 'two cores')})"]
+        lines += [f"def k{number}():", "    a = asc.buffer(asc.i32, 2, 8)"]
+        lines += [f"    {event}" for event in maker.events]
+        for actor, steps in enumerate(maker.actors):
+            lines += [f"    if {who} == {actor}:", "        pass"]
+            for index, step in enumerate(steps):
+                lines.append(f"        {step.text}")
+                places[number, actor, index] = len(lines) + 2
+    return "\n".join(lines), places
+
+
+@pytest.mark.parametrize("layout", ["one core", "two cores", "two ranks"])
+def test_the_detector_agrees_with_the_search(layout, tmp_path):
+    rng, ranks = random.Random(layout), 1 + (layout == "two ranks")
+    makers = [Maker(rng, layout).make() for _ in range(KERNELS)]
+    text, places = source(makers, layout)
+    racy = 0
+    with load(str(write_kernel(tmp_path, text))) as compiled:
+        for number, maker in enumerate(makers):
+            real = {
+                frozenset(places[number, actor, index] for actor, index in pair)
+                for pair in races(maker.actors)
+            }
+            racy += bool(real)
+            request = Request(compiled.variants(f"k{number}"), [{}] * ranks)
+            launches = Binder(ranks).bind([request])
+            for schedule in SCHEDULES:
+                found = Machine(ranks, schedule).run(launches, lambda *_: None)
+                assert all(each.code.endswith("-race") for each, _ in found)
+                pairs = {frozenset(loc.line for loc in d.key[1]) for d, _ in found}
+                # A write hides the accesses before it, so not every pair is reported.
+                assert pairs <= real and bool(pairs) == bool(real), f"k{number}"
+    assert KERNELS // 6 < racy < KERNELS * 5 // 6
