@@ -129,7 +129,8 @@ class Host:
 
     def _constraint_checks(self, constraints: Iterable[n.Constraint]) -> Iterator[str]:
         for each in constraints:
-            lead, shown = f"{readable(each.condition)} does not hold", []
+            lead = f"{readable(each.condition)} does not hold"
+            shown: list[str] = []
             for name in sorted(size_names(each)):
                 shown += string(
                     f"{lead}, {'with ' * (not shown)}{name} = "

@@ -33,6 +33,7 @@ _PATTERN = re.compile(
     r"|(acl|ascendc_|shmemx?_|util_).*"
     r"|(ACL|ASC|ATOMIC_|CLOCK_|CPU_|DT_|EVENT_ID|EXIT_|FFTS_|FORMAT_|FP_|GM_|HCCL|KERNEL_"
     r"|L2_|PIPE_|PRI[a-zX]|RT_|SEEK_|SHMEM|TILING_|TRACE_).*"
+    r"|(S_I|SA_|F_|O_|st_|sa_|si_).*|[RWXF]_OK|SIG[A-Z]{2,6}(?<!NAL)|WNOHANG|WUNTRACED"
     r"|M_(PI|E|LN|LOG|SQRT|[12]_).*"
     r"|(U?INT\w*|U?L?LONG|U?SHRT|[SUW]?CHAR|S?SIZE|L?DBL|FLT|LINE|NAME|PATH|RAND|BOOL)"
     r"_(MAX|MIN|WIDTH|BIT|EPSILON)"

@@ -90,10 +90,14 @@ using namespace ascgen_host;
     session_.Start();
     const std::vector<Tensor *> tensors_ = {&expand_x, &assist_info, &ep_recv_count, &expert_ids, &expert_scales,
         &x_out};
-    for (Tensor *tensor_ : tensors_) {
-        tensor_->Allocate();
-        tensor_->Upload();
-    }
+    session_.Together([&] {
+        for (Tensor *tensor_ : tensors_) {
+            if (!tensor_->shared) {
+                tensor_->Allocate();
+            }
+            tensor_->Upload();
+        }
+    });
     Context context_;
     Must(context_.Create(sizes));
     const auto launch_ = [&](int64_t times_) {

@@ -428,23 +428,40 @@ public:
 
     void Start()
     {
-        if (const int rank = Meet(true); rank >= 0) {
-            Stop("rank ", rank, " could not start");
-        }
+        Meet();
+        Vote(true);
         Call("aclrtCreateStream", aclrtCreateStream(&stream_));
     }
 
-    // Tells the ranks that are waiting for this one that it will not come. They get three seconds to show up.
+    // Collective. If `work` fails on one rank, all of them stop.
+    template <typename Work>
+    void Together(const Work &work)
+    {
+        try {
+            work();
+        } catch (const std::exception &) {
+            Vote(false);
+            throw;
+        }
+        Vote(true);
+    }
+
+    // Tells the ranks that are waiting for this one that it will not come. They get a few seconds to show up.
     void GiveUp()
     {
         const pid_t child = expected_ ? fork() : -1;
         if (child == 0) {
+#ifdef ASCENDC_CPU_DEBUG
             alarm(3);
+#else
+            alarm(20); // starting a device takes time too
+#endif
             if (std::freopen("/dev/null", "w", stderr) == nullptr) {
                 _exit(1);
             }
             try {
-                Meet(false);
+                Meet();
+                Vote(false);
             } catch (const std::exception &) {
                 _exit(1);
             }
@@ -473,13 +490,17 @@ private:
     bool expected_ = false;
     aclrtStream stream_ = nullptr;
 
-    // Gives a rank that is not ready, or -1.
-    int Meet(bool ready)
+    void Meet()
     {
         expected_ = false;
         Call("aclInit", aclInit(nullptr));
         Call("aclrtSetDevice", aclrtSetDevice(device_));
         Call("aclshmemx_init_attr", aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes_));
+    }
+
+    // Collective. A rank that is ready stops if another is not.
+    void Vote(bool ready)
+    {
         int64_t vote = ready ? 1 : 0;
         void *slot = aclshmem_malloc(sizeof(vote));
         Call("aclshmem_malloc", slot == nullptr ? -1 : 0);
@@ -497,7 +518,9 @@ private:
         if (missing >= 0) {
             Call("aclshmem_finalize", aclshmem_finalize());
         }
-        return missing;
+        if (missing >= 0 && ready) {
+            Stop("rank ", missing, " could not start");
+        }
     }
 };
 

@@ -66,10 +66,16 @@ using namespace ascgen_host;
 
     session_.Start();
     const std::vector<Tensor *> tensors_ = {&k_cache, &v_cache, &pair_list, &src_block_table, &dst_block_table};
-    for (Tensor *tensor_ : tensors_) {
-        tensor_->Allocate();
-        tensor_->Upload();
-    }
+    k_cache.Allocate();
+    v_cache.Allocate();
+    session_.Together([&] {
+        for (Tensor *tensor_ : tensors_) {
+            if (!tensor_->shared) {
+                tensor_->Allocate();
+            }
+            tensor_->Upload();
+        }
+    });
     Context context_;
     Must(context_.Create(sizes));
     const auto launch_ = [&](int64_t times_) {

@@ -44,10 +44,14 @@ using namespace ascgen_host;
 
     session_.Start();
     const std::vector<Tensor *> tensors_ = {&x, &y};
-    for (Tensor *tensor_ : tensors_) {
-        tensor_->Allocate();
-        tensor_->Upload();
-    }
+    session_.Together([&] {
+        for (Tensor *tensor_ : tensors_) {
+            if (!tensor_->shared) {
+                tensor_->Allocate();
+            }
+            tensor_->Upload();
+        }
+    });
     Context context_;
     Must(context_.Create(sizes));
     const auto launch_ = [&](int64_t times_) {
