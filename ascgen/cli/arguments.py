@@ -35,6 +35,9 @@ def parser() -> argparse.ArgumentParser:
     command("ir", "print the IR").add_argument(
         "file", metavar="FILE", help="a .py or .ir file"
     )
+    command(
+        "explain", "print a code's rule, a failing kernel and its fix"
+    ).add_argument("code", metavar="CODE", help="as in error[pipe-race]")
 
     run = command(
         "run", "launch a kernel once on .npy or .bin files, and write its outputs"

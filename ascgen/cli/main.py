@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words is not None:
         words += more
     if not (args.command or args.cpu_dir):
-        top.error("a command is needed: build, check, test, run or ir")
+        top.error("a command is needed: build, check, test, run, ir or explain")
     try:
         if args.cpu_dir:
             print(commands.CPU_SOURCES)
@@ -117,6 +117,13 @@ def _ir(args: argparse.Namespace) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     print(outcome.ir, end="", flush=True)
     return int(_report(outcome))
+
+
+def _explain(args: argparse.Namespace) -> int:
+    from ascgen.driver.explain import explain
+
+    print(explain(args.code), end="")
+    return 0
 
 
 def _check(args: argparse.Namespace) -> int:
@@ -213,4 +220,11 @@ def _run(args: argparse.Namespace) -> int:
     return 0
 
 
-_COMMANDS = {"build": _build, "check": _check, "test": _test, "run": _run, "ir": _ir}
+_COMMANDS = {
+    "build": _build,
+    "check": _check,
+    "test": _test,
+    "run": _run,
+    "ir": _ir,
+    "explain": _explain,
+}

@@ -1,0 +1,55 @@
+"""What each diagnostic code means: its rule, a kernel that breaks it, and one that does not."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from dataclasses import dataclass
+from importlib import resources
+
+from ascgen.driver.loader import UsageError
+from ascgen.ir.diagnostics import CODES, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Explanation:
+    summary: str
+    rule: str
+    failing: str  # a whole kernel file
+    fix: str
+    twin: str  # the same file after the fix
+
+
+def explanation(code: str) -> Explanation:
+    """Reads `explanations/<code>.txt`.
+
+    Lines of `---` part the summary, the rule, the fix and a kernel file. Each line of that
+    starts with a mark, as in a diff: `-` for the failing kernel only, `+` for its twin only.
+    """
+    if code not in CODES:
+        advice = suggestion(code.lower(), CODES) or f"the codes are {listing(CODES)}"
+        raise UsageError(f"unknown code {code!r}; {advice}")
+    file = resources.files("ascgen.driver") / "explanations" / f"{code}.txt"
+    summary, rule, fix, both = re.split(r"\n---\n", file.read_text(encoding="utf-8"))
+
+    def without(mark: str) -> str:
+        return "".join(
+            f"{line[1:]}\n" for line in both.splitlines() if line[:1] != mark
+        )
+
+    return Explanation(summary, rule, without("+"), fix, without("-"))
+
+
+def explain(code: str) -> str:
+    """The text that `ascgen explain` prints."""
+    found = explanation(code)
+    return "\n".join(
+        [
+            f"{code}: {found.summary}\n",
+            f"{found.rule}\n",
+            "This kernel breaks the rule:\n",
+            textwrap.indent(found.failing, "    "),
+            f"{found.fix}\n",
+            textwrap.indent(found.twin, "    "),
+        ]
+    )
