@@ -17,6 +17,7 @@ from ascgen.sim.clocks import Agent, Site
 from ascgen.sim.intervals import Intervals
 from ascgen.sim.memory import POISON, Codec, Memory, codec, poisoned
 from ascgen.sim.shadow import READ, WRITE, Shadow
+from ascgen.sim.strided import copy_rows
 from ascgen.sim.undefined import Origin, Source, Undefined, decided
 from ascgen.sim.waiting import Waiter
 
@@ -260,6 +261,10 @@ class Core(Waiter):
         pipe = int(site.pipe or 0)
         if not size:
             return
+        add = _adds(site)
+        if len(axes) == 1 and pipe != V and not add:
+            if copy_rows(self, site, size, axes[0], dst, to, src, at):
+                return
         rows = _starts((to, at), axes) if axes else ((to, at),)
         if pipe == V:
             if size % 2:
@@ -269,7 +274,6 @@ class Core(Waiter):
                     "misaligned",
                 )
             self._vector_accesses(site, rows, [dst, src], [size, size])
-        add = _adds(site)
         for to, at in rows:
             holes = src.undefined.get(at, at + size)
             if add:

@@ -54,3 +54,27 @@ class Intervals(Generic[T]):
             self.starts.insert(index, start)
             self.stops.insert(index, stop)
             self.values.insert(index, value)
+
+    def overlay(self, spans: Sequence[tuple[int, int, T | None]]) -> None:
+        """Puts each of `spans`, or clears it for None. They ascend, and do not overlap."""
+        start, stop = spans[0][0], spans[-1][1]
+        old, at = self.get(start, stop), start
+        new: list[tuple[int, int, T]] = []
+        index = 0
+        for low, high, value in spans:
+            while at < low and index < len(old) and old[index][0] < low:
+                a, b, kept = old[index]
+                if b > at:
+                    new.append((max(a, at), min(b, low), kept))
+                if b > low:
+                    break
+                index += 1
+            if value is not None:
+                new.append((low, high, value))
+            at = high
+        index = self.clear(start, stop)
+        if new:
+            columns = zip(*new, strict=True)
+            self.starts[index:index] = next(columns)
+            self.stops[index:index] = next(columns)
+            self.values[index:index] = next(columns)

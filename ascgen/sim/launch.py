@@ -14,7 +14,7 @@ from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.spell import spell_shape
 from ascgen.ir.types import DTYPES, DType
-from ascgen.ir.usage import fixed_sizes, size_names
+from ascgen.ir.usage import size_names
 from ascgen.ops.chips import DEFAULT_CHIP, Chip
 from ascgen.sim.limits import check_sizes, refused
 from ascgen.sim.memory import codec
@@ -295,7 +295,7 @@ def _default(name: str, launches: Sequence[Launch], fixed: Mapping[str, Any]) ->
             )
         except (KeyError, ArithmeticError, ValueError):
             defaults.append(None)
-    if name in fixed or name in fixed_sizes(users[0][0].code.program.module):
+    if name in fixed or name in users[0][0].code.program.fixed_sizes:
         given = [
             launch.sizes[rank][name]
             for launch, _, rank in users
@@ -339,7 +339,7 @@ def _keep_fixed(
     code: KernelCode, sizes: Mapping[str, int], fixed: dict[str, Any], where: str
 ) -> None:
     module = code.program.module
-    lasting = fixed_sizes(module) | set(fixed)
+    lasting = code.program.fixed_sizes | set(fixed)
     values: dict[str, Any] = {
         name: size for name, size in sizes.items() if name in lasting
     }

@@ -13,7 +13,6 @@ from ascgen.ir.spell import readable, spell_shape
 from ascgen.ir.types import INT_MAX
 from ascgen.ir.usage import size_names
 from ascgen.ops.chips import Chip
-from ascgen.ops.table import needs_real_cores
 from ascgen.sim.pycode import KernelCode
 
 
@@ -25,7 +24,7 @@ def check_sizes(
     code: KernelCode, sizes: Mapping[str, int], chip: Chip, where: str
 ) -> None:
     kernel, used = code.kernel, code.usage
-    most = chip.cores if needs_real_cores(used) else MAX_BLOCKS
+    most = chip.cores if code.needs_real_cores else MAX_BLOCKS
     if not 1 <= sizes["cores"] <= most:
         message = f"{kernel.name} can have 1 to {most} cores on {chip.name}, not {sizes['cores']}"
         raise refused(message, kernel.loc)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import TracebackType
@@ -11,11 +12,11 @@ from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.scalars import constant
 from ascgen.ir.types import Pipe
-from ascgen.ir.usage import Usage, usage
+from ascgen.ir.usage import Usage, fixed_sizes, usage
 from ascgen.ir.walk import contains, statements
 from ascgen.ops.rows import rows
 from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, view_operands
+from ascgen.ops.table import OPS, form_of, needs_real_cores, view_operands
 from ascgen.sim import loops
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
@@ -38,6 +39,10 @@ class KernelCode:
     ub_bytes: int
     awaited: set[str]  # the tensors with a word that it waits on
 
+    @functools.cached_property
+    def needs_real_cores(self) -> bool:
+        return needs_real_cores(self.usage)
+
 
 class Program(PythonExpressions):
     def __init__(self, module: n.Module) -> None:
@@ -47,6 +52,7 @@ class Program(PythonExpressions):
         self._generators: set[str] = set()
         self._awaited: dict[str, set[str]] = {}
         self.waits_on_peers = False
+        self.fixed_sizes = fixed_sizes(module)
         self._poll_lines = poll_lines(module)
         # Runs of statements that are entered only at the top, and whether each has been.
         self._runs: list[list[Loc]] = []

@@ -48,6 +48,34 @@ class Shadow:
             for each in filter(None, (write, *(adds or {}).values())):
                 yield each, max(starts[index], start), min(end, stop)
 
+    def cells_in(self, start: int, stop: int) -> int:
+        return bisect_right(self.starts, stop) - bisect_right(self.starts, start) + 1
+
+    def record(self, spans: Sequence[tuple[int, int, Access]], kind: int) -> None:
+        """Records reads or writes without a check. They ascend, and do not overlap."""
+        first = self._cut(spans[0][0], 0)
+        last = self._cut(spans[-1][1], first)
+        edges, old = self.starts[first : last + 1], self.cells[first:last]
+        cuts = sorted({*edges, *(s[0] for s in spans), *(s[1] for s in spans)})
+        starts, cells = [], []
+        cell = span = 0
+        for at in cuts[:-1]:
+            cell += edges[cell + 1] <= at
+            span += spans[span][1] <= at
+            start, _, access = spans[span]
+            reads, write, adds = old[cell]
+            if at < start:
+                cells.append([reads and reads.copy(), write, adds and adds.copy()])
+            elif kind == READ:
+                reads = {**(reads or {}), access[0]: access}
+                cells.append([reads, write, adds and adds.copy()])
+            elif at == start:
+                cells.append([None, access, None])
+            else:
+                continue
+            starts.append(at)
+        self.starts[first:last], self.cells[first:last] = starts, cells
+
     def access(
         self,
         start: int,
@@ -93,7 +121,7 @@ class Shadow:
                     cell[kind][access[0]] = access
                 else:
                     cell[kind] = {access[0]: access}
-        if kind == WRITE:
+        if access and kind == WRITE:
             cells[first:last] = [[None, access, None]]
             del starts[first + 1 : last]
         return conflicts

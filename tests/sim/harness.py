@@ -1,5 +1,7 @@
 """Runs launches back to back under every schedule, which must all give one answer."""
 
+import functools
+
 import numpy as np
 from support import source_line
 
@@ -24,13 +26,18 @@ def rows(ranks, launches=1):
     ]
 
 
+@functools.lru_cache(maxsize=1)
+def _compiled(kernel):
+    return compile_kernels([kernel], kernel.source.file)
+
+
 def runs(kernel, launches, cores=None):
     """For each schedule, the reports and the outputs by launch and rank.
 
     A launch is a list with each rank's inputs. A lone dict is one launch on one rank.
     """
     launches = [[launches]] if isinstance(launches, dict) else launches
-    compiled = compile_kernels([kernel], kernel.source.file)
+    compiled = _compiled(kernel)
     counts = cores or [None] * len(launches)
     requests = [
         Request(compiled.program.kernels, inputs, count)
