@@ -126,14 +126,20 @@ __aicore__ inline void FlushCache()
     DataSyncBarrier<MemDsbT::DDR>();
 }
 
+template <typename T>
+__aicore__ inline int64_t Poll(const GlobalTensor<T> &word)
+{
+    CleanAndInvalidate<CacheLine::SINGLE_CACHE_LINE>(AddressOf(word));
+    return static_cast<int64_t>(*reinterpret_cast<volatile __gm__ T *>(AddressOf(word)));
+}
+
 enum class Is { LT, LE, GT, GE, EQ, NE };
 
 template <Is is, typename T>
 __aicore__ inline int64_t WaitUntil(const GlobalTensor<T> &word, int64_t bound)
 {
     while (true) {
-        CleanAndInvalidate<CacheLine::SINGLE_CACHE_LINE>(AddressOf(word));
-        const int64_t seen = static_cast<int64_t>(*reinterpret_cast<volatile __gm__ T *>(AddressOf(word)));
+        const int64_t seen = Poll(word);
         const bool below = is == Is::LT || is == Is::LE || is == Is::NE;
         const bool equal = is == Is::LE || is == Is::GE || is == Is::EQ;
         const bool above = is == Is::GT || is == Is::GE || is == Is::NE;
