@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from ascgen.driver.explain import explanation
 from ascgen.frontend.intrinsics import INTRINSICS
+from ascgen.ir.diagnostics import CODES
 from ascgen.ir.types import DTYPES
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
@@ -66,7 +68,37 @@ inexact result. A cast to an integer saturates, and turns NaN into 0. A cast to 
 """
 
 
-PAGES = {"operations.md": operations}
+def _code(code):
+    found = explanation(code)
+    return f"""## {code}
+
+{found.rule}
+
+```python
+{found.failing}```
+
+{found.fix}
+
+```diff
+{found.change}```
+"""
+
+
+def diagnostics():
+    rows = [[f"[`{code}`](#{code})", explanation(code).summary] for code in CODES]
+    sections = "\n".join(map(_code, CODES))
+    return f"""{BANNER}
+# Diagnostics
+
+There is one report for each code and pair of lines, however many cores, ranks and iterations meet it.
+`ascgen explain CODE` prints a section of this page. Each kernel below is a whole file, and `ascgen check` gives its code.
+
+{_table(["Code", "Meaning"], rows)}
+
+{sections}"""
+
+
+PAGES = {"operations.md": operations, "diagnostics.md": diagnostics}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():

@@ -18,6 +18,7 @@ class Explanation:
     failing: str  # a whole kernel file
     fix: str
     twin: str  # the same file after the fix
+    change: str  # the lines that differ, as a diff
 
 
 def explanation(code: str) -> Explanation:
@@ -37,7 +38,11 @@ def explanation(code: str) -> Explanation:
             f"{line[1:]}\n" for line in both.splitlines() if line[:1] != mark
         )
 
-    return Explanation(summary, rule, without("+"), fix, without("-"))
+    lines = both.splitlines()
+    marked = [at for at, line in enumerate(lines) if line.startswith(("+", "-"))]
+    near = lines[max(marked[0] - 1, 0) : marked[-1] + 2]
+    change = "".join(f"{line}\n" for line in near if line)
+    return Explanation(summary, rule, without("+"), fix, without("-"), change)
 
 
 def explain(code: str) -> str:
