@@ -112,7 +112,6 @@ def claim_routes(assist_info, rows, notes, claims):
 @asc.func
 def check_row(row, owner, token, k, ep_recv_count, claims):
     """A row must be alone in naming its route, and lie among the rows of that route's expert."""
-    asc.flush(PEER_IDS[owner, token, k])
     expert = PEER_IDS[owner, token, k] - asc.rank() * EXPERTS
     if not 0 <= expert < EXPERTS:
         return blame(MISPLACED, row)
@@ -120,7 +119,6 @@ def check_row(row, owner, token, k, ep_recv_count, claims):
     start = ep_recv_count[segment - 1] if segment else 0
     if not start <= row < ep_recv_count[segment]:
         return blame(MISPLACED, row)
-    asc.flush(claims[owner, token, k])
     if claims[owner, token, k] != 1:
         return blame(REPEATED, row)
     return 0

@@ -186,7 +186,6 @@ def send(k, v, src_table, dst_table, verdicts, partner):
 def receive(partner):
     asc.signal(READY.at(partner)[asc.rank()], asc.epoch())
     asc.wait_until(DONE[partner] >= asc.epoch())
-    asc.flush(VERDICT[partner])
     return VERDICT[partner]
 
 
@@ -309,6 +308,16 @@ def changing_roles(rng, ranks, dtype):
 def odd_sizes(rng, cores, shape):
     inputs = random_launch(rng, 2, shape, asc.i8)
     return asc.Case(inputs, reference(inputs, senders_of(inputs)), cores=cores)
+
+
+@kv_shuffle.case()
+def more_blocks_than_marks(rng):
+    """One core looks for repeats in two rounds, and the first round's marks must not count."""
+    inputs = random_launch(rng, 2, (MARKS + 3, 1, 1, 2), asc.i8)
+    for each in inputs:
+        each["src_block_table"] = np.array([0, MARKS + 2, 7])
+        each["dst_block_table"] = np.array([1, MARKS + 1, 2])
+    return asc.Case(inputs, reference(inputs, senders_of(inputs)), cores=1)
 
 
 BAD_TABLES = {
