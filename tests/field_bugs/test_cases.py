@@ -3,6 +3,7 @@
 import pytest
 from field_bugs.scenarios import NAMES, errors, failing, marked, pointed_at, shown, twin
 
+from ascgen.cli.main import main
 from ascgen.driver import commands
 
 SOC = "Ascend910B1"
@@ -17,7 +18,8 @@ def test_the_bug_is_reported_on_its_lines(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_twin_is_clean_and_right(tmp_path, name):
-    [outcome] = commands.check([str(twin(tmp_path, name))], SOC)
-    assert not outcome.diagnostics, shown(outcome.diagnostics)
-    assert outcome.passed and not outcome.not_run
+def test_the_twin_is_clean_and_right(tmp_path, capsys, name):
+    status = main(["check", str(twin(tmp_path, name))])
+    out, err = capsys.readouterr()
+    assert (status, err) == (0, ""), err
+    assert " passed" in out and "not run" not in out
