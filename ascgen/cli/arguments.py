@@ -69,6 +69,7 @@ def parser() -> argparse.ArgumentParser:
         help="write nothing, and fail if the files differ",
     )
     build.add_argument("--static", action="store_true", help="do not run any case")
+    check.add_argument("--seed", type=int, help="run the cases under this one schedule")
     check.add_argument(
         "--json", action="store_true", help="print the diagnostics as JSON"
     )

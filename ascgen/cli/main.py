@@ -84,10 +84,10 @@ def _stdout_kept_clean() -> Iterator[None]:
 
 
 def _report(outcome: Outcome) -> bool:
-    """Prints the diagnostics, and tells whether there were any."""
+    """Prints the diagnostics, and tells whether any is an error."""
     for diagnostic in outcome.diagnostics:
         print(diagnostic, end="\n\n", file=sys.stderr)
-    return bool(outcome.diagnostics)
+    return outcome.has_errors
 
 
 def _summary(outcome: Outcome) -> str:
@@ -96,11 +96,14 @@ def _summary(outcome: Outcome) -> str:
         parts.append(
             f"{outcome.failed} of {counted(outcome.failed + outcome.passed, 'case')} failed"
         )
-    elif outcome.diagnostics:
-        parts.append(counted(len(outcome.diagnostics), "error"))
+    elif outcome.has_errors:
+        errors = [each for each in outcome.diagnostics if each.severity == "error"]
+        parts.append(counted(len(errors), "error"))
     elif outcome.passed:
         under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
         parts.append(f"{counted(outcome.passed, 'case')} passed{under}")
+    if outcome.edges and not outcome.has_errors:
+        parts.append(f"no report at {counted(outcome.edges, 'boundary size')}")
     if outcome.skipped:
         parts.append(
             f"{outcome.skipped} skipped, as only the interpreter finds their hazards"
@@ -129,23 +132,25 @@ def _explain(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     if args.json:
         with _stdout_kept_clean():
-            found = [
-                d
-                for each in commands.check(args.files, args.soc)
-                for d in each.diagnostics
-            ]
-        print(json.dumps({"diagnostics": [each.as_json() for each in found]}, indent=2))
-        return int(bool(found))
+            outcomes = list(commands.check(args.files, args.soc, args.seed))
+        found = [each.as_json() for outcome in outcomes for each in outcome.diagnostics]
+        print(json.dumps({"diagnostics": found}, indent=2))
+        return int(any(outcome.has_errors for outcome in outcomes))
     failed = False
-    for outcome in commands.check(args.files, args.soc):
+    for outcome in commands.check(args.files, args.soc, args.seed):
         failed |= _report(outcome)
         print(_summary(outcome), flush=True)
+        _remark(outcome)
     if not failed:
         print(
-            "Types, UB capacity and event ids hold for all sizes. "
-            "Races, bounds and deadlocks were checked on those cases only."
+            "Bounds, and the order between cores and ranks, were checked on those launches only."
         )
     return int(failed)
+
+
+def _remark(outcome: Outcome) -> None:
+    for remark in () if outcome.has_errors else outcome.remarks:
+        print(f"  {remark}", flush=True)
 
 
 def _test(args: argparse.Namespace) -> int:
@@ -195,6 +200,7 @@ def _build(args: argparse.Namespace) -> int:
             else ""
         )
         print(f"{outcome.path}: {done}{unrun}")
+        _remark(outcome)
     return 0
 
 

@@ -110,16 +110,17 @@ def run_case(
     kernel: Kernel,
     maker: CaseMaker,
     targets: Sequence[Target],
-    launched: set[str],
+    launched: set[tuple[str, int]],
 ) -> list[Diagnostic] | None:
     """The reports of one case, on the first of `targets` that gives any.
 
     None if the case expects a hazard, and they cannot find one. The names of the kernels
-    that it launches are added to `launched`.
+    that it launches are added to `launched`, with its number of ranks.
     """
     try:
         trial = prepare(compiled, kernel, maker)
-        launched.update(request.variants[0].kernel.name for request in trial.requests)
+        for request in trial.requests:
+            launched.add((request.variants[0].kernel.name, trial.ranks))
         trial, launches = bind(trial, targets[0].chip)
     except HazardError as error:
         return [

@@ -7,12 +7,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ascgen.driver import static as static_checks
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import UsageError, load
 from ascgen.ir.diagnostics import Diagnostic, HazardError, counted, distinct, listing
 from ascgen.native import CPU_SOURCES, NativeError
 from ascgen.ops.chips import CHIPS, Chip, find_chip
+
+if TYPE_CHECKING:
+    from ascgen.driver.targets import Target
 
 __all__ = ["CPU_SOURCES", "Outcome", "UsageError", "counted", "listing"]
 
@@ -30,6 +35,14 @@ class Outcome:
     not_run: list[str] = field(default_factory=list)  # kernels that no case launches
     files: dict[Path, bytes] = field(default_factory=dict)
     ir: str = ""
+    edges: int = 0  # launches at sizes that ascgen chose
+    remarks: list[str] = field(
+        default_factory=list
+    )  # what was proved, and what never ran
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.severity == "error" for each in self.diagnostics)
 
 
 def chip_named(name: str) -> Chip:
@@ -59,21 +72,21 @@ def _each_file(
             outcome.diagnostics += error.diagnostics
         except NativeError as error:
             raise UsageError(str(error)) from None
-        outcome.diagnostics = distinct(outcome.diagnostics)
+        errors_first = sorted(outcome.diagnostics, key=lambda each: each.severity)
+        outcome.diagnostics = distinct(errors_first)
         yield outcome
 
 
 def _run_cases(
-    compiled: Compiled, outcome: Outcome, on: str, chip: Chip, first_only: bool = False
-) -> None:
-    """`on` is sim, cpu or npu, or empty for the interpreter under every schedule."""
-    # A static build never needs the interpreter.
-    from ascgen.driver import cases, targets
+    compiled: Compiled,
+    outcome: Outcome,
+    chosen: Sequence[Target],
+    first_only: bool = False,
+) -> dict[str, int]:
+    """Gives the most ranks that each kernel was launched on."""
+    from ascgen.driver import cases
 
-    chosen = (
-        [targets.target(compiled, on, chip)] if on else targets.every_schedule(chip)
-    )
-    outcome.schedules, launched = len(chosen), set[str]()
+    outcome.schedules, launched = len(chosen), set[tuple[str, int]]()
     for kernel in compiled.kernels:
         for maker in kernel.cases[: 1 if first_only else None]:
             found = cases.run_case(compiled, kernel, maker, chosen, launched)
@@ -82,7 +95,15 @@ def _run_cases(
             outcome.failed += bool(found)
             outcome.passed += found == []
     names = dict.fromkeys(kernel.name for kernel in compiled.module.kernels)
-    outcome.not_run = [name for name in names if name not in launched]
+    ranks = dict(sorted(launched))
+    outcome.not_run = [name for name in names if name not in ranks]
+    return ranks
+
+
+def _target(compiled: Compiled, on: str, chip: Chip) -> list[Target]:
+    from ascgen.driver import targets  # a static build may never need the interpreter
+
+    return [targets.target(compiled, on, chip)]
 
 
 def ir(path: str) -> Outcome:
@@ -92,19 +113,45 @@ def ir(path: str) -> Outcome:
     return next(_each_file([path], work))
 
 
-def check(paths: Sequence[str], soc: str) -> Iterator[Outcome]:
+def check(paths: Sequence[str], soc: str, seed: int | None) -> Iterator[Outcome]:
+    from ascgen.driver import targets
+
     chip = chip_named(soc)
-    return _each_file(
-        paths,
-        lambda compiled, outcome: _run_cases(compiled, outcome, "", chip),
-    )
+
+    def work(compiled: Compiled, outcome: Outcome) -> None:
+        ranks = _run_cases(compiled, outcome, targets.scheduled(compiled, chip, seed))
+        verdicts, found = static_checks.check_statically(compiled, chip)
+        outcome.diagnostics += found
+        for name, verdict in verdicts.items():
+            if outcome.has_errors:
+                return
+            outcome.remarks.append(static_checks.statement(compiled, name, verdict))
+            if not verdict.steered:
+                found, ran = static_checks.check_edges(
+                    compiled, name, chip, ranks.get(name)
+                )
+                outcome.diagnostics += found
+                outcome.edges += ran
+                if ran and name in outcome.not_run:
+                    outcome.not_run.remove(name)
+        if not (outcome.not_run or outcome.has_errors):
+            places = compiled.program.unreached()
+            lines = [
+                f"{compiled.paths.get(each.file, each.file)}:{each.line}"
+                for each in places
+            ]
+            outcome.remarks += [f"no launch reached {listing(lines)}"] * bool(lines)
+
+    return _each_file(paths, work)
 
 
 def test(paths: Sequence[str], on: str, soc: str) -> Iterator[Outcome]:
     chip = chip_named(soc)
-    return _each_file(
-        paths, lambda compiled, outcome: _run_cases(compiled, outcome, on, chip)
-    )
+
+    def work(compiled: Compiled, outcome: Outcome) -> None:
+        _run_cases(compiled, outcome, _target(compiled, on, chip))
+
+    return _each_file(paths, work)
 
 
 def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Outcome]:
@@ -122,7 +169,15 @@ def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Out
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         if not static:
-            _run_cases(compiled, outcome, "sim", chip, first_only=True)
+            _run_cases(
+                compiled, outcome, _target(compiled, "sim", chip), first_only=True
+            )
+        verdicts, found = static_checks.check_statically(compiled, chip)
+        outcome.diagnostics += found
+        if static:
+            outcome.remarks += [
+                static_checks.statement(compiled, *each) for each in verdicts.items()
+            ]
         stem = Path(outcome.path).stem
         with compiled.locating():
             files = emit(compiled.module, stem, chip)

@@ -21,6 +21,7 @@ from ascgen.ir.rules import too_deep
 from ascgen.ir.walk import rewrite
 from ascgen.ops.table import check_op
 from ascgen.passes.allocate import allocate
+from ascgen.passes.auto_sync import insert_sync, separate_helpers
 from ascgen.passes.scalar_loads import order_scalar_loads
 
 if TYPE_CHECKING:
@@ -122,7 +123,10 @@ def compile_ir(text: str, path: str) -> Compiled:
 
 def _finish(compiled: Compiled) -> Compiled:
     with compiled.locating():
-        return replace(compiled, module=order_scalar_loads(allocate(compiled.module)))
+        module = compiled.module
+        if any(kernel.auto_sync for kernel in module.kernels):
+            module = insert_sync(allocate(separate_helpers(module), events=False))
+        return replace(compiled, module=order_scalar_loads(allocate(module)))
 
 
 def _short_name(file: str, main: str, taken: set[str]) -> str:

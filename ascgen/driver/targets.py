@@ -14,7 +14,7 @@ from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
-from ascgen.sim.schedules import IN_STEP, SCHEDULES, Schedule
+from ascgen.sim.schedules import IN_STEP, Schedule, schedule, seeds
 
 Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
 
@@ -50,8 +50,17 @@ def target(compiled: Compiled, on: str, chip: Chip) -> Target:
     return Native(compiled, on, chip)
 
 
-def every_schedule(chip: Chip) -> list[Target]:
+def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:
+    """The interpreter under the schedule `seed`, or else under all that suit the file."""
+    if seed is not None and seed < 0:
+        raise UsageError("--seed must be 0 or more")
+    chosen = map(schedule, seeds(compiled.module) if seed is None else [seed])
     return [
-        Interpreter(chip, each, "" if each is IN_STEP else f"schedule: {each.name}")
-        for each in SCHEDULES
+        Interpreter(
+            chip,
+            each,
+            f"schedule: {each.name}; replay with ascgen check --seed {each.seed}"
+            * bool(each.seed),
+        )
+        for each in chosen
     ]

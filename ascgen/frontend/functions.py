@@ -59,7 +59,7 @@ class Kernel:
     """What `@asc.kernel` makes of a function."""
 
     def __init__(
-        self, source: Source, cores: int, ranks_per_server: int | None
+        self, source: Source, cores: int, ranks_per_server: int | None, auto_sync: bool
     ) -> None:
         self.source, self.name, self.__doc__ = (
             source,
@@ -67,6 +67,7 @@ class Kernel:
             source.function.__doc__,
         )
         self.cores, self.ranks_per_server = cores, ranks_per_server
+        self.auto_sync = auto_sync
         self.cases: list[CaseMaker] = []
         self.declared_program: n.Program | None = None
 
@@ -155,17 +156,16 @@ def kernel(
 ) -> Any:
     """Makes a function a kernel. `cores` is a default, which a launch can override."""
     with blame_user():
-        if sync != "manual":
-            raise Invalid(
-                f"sync={sync!r} is not available",
-                'use sync="manual", and order the pipes with asc.event and asc.sync',
-            )
+        if not isinstance(sync, str) or sync not in ("manual", "auto"):
+            raise Invalid(f"there is no sync={sync!r}", 'use "manual" or "auto"')
         if ranks_per_server is not None:
             ranks_per_server = whole_number(ranks_per_server, "ranks_per_server")
         rules.check_launch(cores := whole_number(cores, "cores"), ranks_per_server)
 
     def decorate(function: object) -> Kernel:
-        return Kernel(Source(function, "asc.kernel"), cores, ranks_per_server)
+        return Kernel(
+            Source(function, "asc.kernel"), cores, ranks_per_server, sync == "auto"
+        )
 
     return decorate if function is None else decorate(function)
 

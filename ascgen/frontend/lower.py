@@ -61,6 +61,7 @@ class _Function(Statements):
             kernel.cores,
             kernel.ranks_per_server,
             self.source.doc,
+            kernel.auto_sync,
         )
 
     def _parameter(self, arg: ast.arg) -> n.TensorParam | n.ScalarParam:

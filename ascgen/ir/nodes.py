@@ -396,6 +396,7 @@ class Kernel:
     cores: int
     ranks_per_server: int | None = None
     doc: str = ""
+    auto_sync: bool = False
 
     @property
     def symbol(self) -> str:

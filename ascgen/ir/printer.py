@@ -115,6 +115,7 @@ def _signature(function: n.Function) -> str:
         name += f"[{', '.join(f'{quoted(v)} = {t}' for v, t in function.dtypes)}]"
     servers = function.ranks_per_server
     tail = f" ranks_per_server {servers}" if servers else ""
+    tail += " sync auto" if function.auto_sync else ""
     return f"kernel {name}({params}) cores {function.cores}{tail}"
 
 

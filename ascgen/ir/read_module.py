@@ -168,7 +168,7 @@ class ModuleReader(ValueReader):
         return param
 
     def _kernel(self, node: Node) -> None:
-        token, bindings, params, cores, servers, mark, docs, block = node.children
+        token, bindings, params, cores, servers, sync, mark, docs, block = node.children
         loc = self._loc(mark, node)
         self.source, self.results = loc.file, ()
         rules.check_launch(int(cores), number(servers))
@@ -182,6 +182,8 @@ class ModuleReader(ValueReader):
             int(cores),
             number(servers),
             self._doc(docs),
+            bool(sync)
+            and self.choice(sync, {"auto": True, "manual": False}, "a sync mode"),
         )
         if kernel.symbol in self.kernels:
             raise Invalid(f"{kernel.symbol} is already defined")

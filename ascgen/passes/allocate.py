@@ -30,14 +30,16 @@ class _Stack:
         return max(((b.offset or 0) + b.size for b in self.buffers), default=0)
 
 
-def allocate(module: n.Module) -> n.Module:
-    """Fills in each offset and id that is not given, and checks that all of them fit."""
+def allocate(module: n.Module, events: bool = True) -> n.Module:
+    """Fills in each offset, and with `events` each id, that is not given. Checks that all fit."""
     stacks = {helper.name: _Stack() for helper in module.helpers}
     room = {helper.name: UB_BYTES for helper in module.helpers}
 
     def place(function: n.Function, stack: _Stack, limit: int) -> n.Block:
-        body = expand(function.body, lambda stmt: _declare(stmt, stack, limit))
-        body = expand(body, lambda stmt: _number_sync(stmt, stack))
+        body = expand(function.body, lambda stmt: _place_buffer(stmt, stack, limit))
+        if events:
+            body = expand(body, lambda stmt: _number_event(stmt, stack))
+            body = expand(body, lambda stmt: _number_sync(stmt, stack))
         for call in statements(body):
             if isinstance(call, n.Call):
                 callee = stacks[call.name]
@@ -64,7 +66,7 @@ def allocate(module: n.Module) -> n.Module:
     return replace(module, kernels=tuple(kernels), helpers=tuple(reversed(helpers)))
 
 
-def _declare(stmt: n.Stmt, stack: _Stack, limit: int) -> Iterator[n.Stmt]:
+def _place_buffer(stmt: n.Stmt, stack: _Stack, limit: int) -> Iterator[n.Stmt]:
     if isinstance(stmt, n.Buffer):
         offset = stack.top if stmt.offset is None else stmt.offset
         if offset % BLOCK:
@@ -76,7 +78,11 @@ def _declare(stmt: n.Stmt, stack: _Stack, limit: int) -> Iterator[n.Stmt]:
         stack.buffers.append(stmt)
         if stack.top > limit:
             raise HazardError([_overflow(stack, limit)])
-    elif isinstance(stmt, n.Event):
+    yield stmt
+
+
+def _number_event(stmt: n.Stmt, stack: _Stack) -> Iterator[n.Stmt]:
+    if isinstance(stmt, n.Event):
         pair = stmt.type.src, stmt.type.dst
         # Vendor routines and the vendor's auto-sync use id 0 of the pairs with S.
         lowest = int(Pipe.S in pair)

@@ -262,7 +262,6 @@ struct Program : Core {
     __aicore__ inline int64_t check_row(int64_t row, int64_t owner, int64_t token, int64_t k,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &claims)
     {
-        FlushLine(PEER_IDS[owner * max_bs * topk + token * topk + k]);
         const int64_t expert = Get(PEER_IDS, owner * max_bs * topk + token * topk + k) - rank * experts_per_rank;
         if (!(0 <= expert && expert < experts_per_rank)) {
             return blame(MISPLACED, row);
@@ -272,7 +271,6 @@ struct Program : Core {
         if (!(start <= row && row < Get(ep_recv_count, segment))) {
             return blame(MISPLACED, row);
         }
-        FlushLine(claims[owner * max_bs * topk + token * topk + k]);
         if (Get(claims, owner * max_bs * topk + token * topk + k) != 1) {
             return blame(REPEATED, row);
         }
@@ -297,7 +295,7 @@ struct Program : Core {
         return slot;
     }
 
-    // combine.py:130
+    // combine.py:128
     // Sends this core's share of the rows home. S checks one while earlier ones move.
     __aicore__ inline int64_t return_rows_i32(const GlobalTensor<int32_t> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
@@ -332,7 +330,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // combine.py:155
+    // combine.py:153
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
     __aicore__ inline void sum_rows_i32(const GlobalTensor<float> &expert_scales, const GlobalTensor<int32_t> &x_out)
     {
@@ -413,7 +411,7 @@ struct Program : Core {
         }
     }
 
-    // combine.py:207
+    // combine.py:205
     __aicore__ inline void report(int64_t verdict)
     {
         require_good_ids(verdict);
@@ -469,7 +467,7 @@ struct Program : Core {
         return slot;
     }
 
-    // combine.py:130
+    // combine.py:128
     // Sends this core's share of the rows home. S checks one while earlier ones move.
     __aicore__ inline int64_t return_rows_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
@@ -504,7 +502,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // combine.py:155
+    // combine.py:153
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
     __aicore__ inline void sum_rows_f16(const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &x_out)
     {
@@ -578,7 +576,7 @@ struct Program : Core {
         return slot;
     }
 
-    // combine.py:130
+    // combine.py:128
     // Sends this core's share of the rows home. S checks one while earlier ones move.
     __aicore__ inline int64_t return_rows_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
@@ -613,7 +611,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // combine.py:155
+    // combine.py:153
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
     __aicore__ inline void sum_rows_bf16(const GlobalTensor<float> &expert_scales,
         const GlobalTensor<bfloat16_t> &x_out)
@@ -670,7 +668,7 @@ struct Program : Core {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // combine.py:235
+    // combine.py:233
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     __aicore__ inline void combine_i32(const GlobalTensor<int32_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_ids,
@@ -718,7 +716,7 @@ struct Program : Core {
         }
     }
 
-    // combine.py:235
+    // combine.py:233
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     __aicore__ inline void combine_f16(const GlobalTensor<half> &expand_x, const GlobalTensor<int32_t> &assist_info,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_ids,
@@ -766,7 +764,7 @@ struct Program : Core {
         }
     }
 
-    // combine.py:235
+    // combine.py:233
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     __aicore__ inline void combine_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count,

@@ -206,7 +206,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // kv_shuffle.py:194
+    // kv_shuffle.py:193
     __aicore__ inline void report(int64_t verdict, int64_t sender)
     {
         const int64_t entry = FloorDiv(verdict, FAULTS);
@@ -233,11 +233,10 @@ struct Program : Core {
     {
         Signal(At(READY, partner)[rank * 8], epoch);
         WaitUntil<Is::GE>(DONE[partner * 8], epoch);
-        FlushLine(VERDICT[partner * 8]);
         return Get(VERDICT, partner * 8);
     }
 
-    // kv_shuffle.py:211
+    // kv_shuffle.py:210
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_i8(const GlobalTensor<int8_t> &k_cache, const GlobalTensor<int8_t> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -267,7 +266,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:211
+    // kv_shuffle.py:210
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_f16(const GlobalTensor<half> &k_cache, const GlobalTensor<half> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -297,7 +296,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:211
+    // kv_shuffle.py:210
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_bf16(const GlobalTensor<bfloat16_t> &k_cache,
         const GlobalTensor<bfloat16_t> &v_cache, const GlobalTensor<int64_t> &pair_list,

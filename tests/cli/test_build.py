@@ -35,11 +35,12 @@ def test_a_second_build_touches_nothing(built):
 def test_only_the_first_case_runs_and_static_runs_none():
     write_kernel(".", BUMP.replace("x + 1", "x + (1 if n == 3 else 2)"))
     assert ascgen("build", "kernel.py").status == 0
-    write_kernel(".", RACY)
+    write_kernel(".", BUMP.replace("x + 1", "x + 2"))
     assert ascgen("build", "kernel.py").status == 1
     assert ascgen("build", "kernel.py", "--static").status == 0
-    write_kernel(".", MISTYPED)
-    assert ascgen("build", "kernel.py", "--static").status == 1
+    for source in RACY, MISTYPED:
+        write_kernel(".", source)
+        assert ascgen("build", "kernel.py", "--static").status == 1
 
 
 def test_check_of_no_folder_makes_none():

@@ -125,10 +125,35 @@ def test_every_file_is_summed_up_once_wherever_the_options_stand():
     )
 
 
-def test_check_says_which_kernels_never_ran():
+def test_check_runs_an_ir_file_at_boundary_sizes():
     status, out, _ = ascgen("check", ir_file(BUMP))
     assert status == 0
-    assert out.startswith("kernel.ir: not run, for lack of a case: bump\n")
+    assert out.startswith("kernel.ir: no report at ") and "bump: proved" in out
+
+
+IMPATIENT = """
+FLAG = asc.flags(1)
+
+@asc.kernel(cores=1)
+def peek(out: asc.Out[asc.i64, 1]):
+    asc.signal(FLAG.at(1 - asc.rank())[0], 1)
+    asc.wait_until(FLAG.at(1 - asc.rank())[0] >= 1)
+    out[0] = asc.poll(FLAG[0]) if asc.rank() else 1
+
+@peek.case()
+def both(rng):
+    return asc.Case([{}, {}], {"out": np.ones(1, np.int64)})
+"""
+
+
+def test_a_report_names_the_seed_that_replays_it():
+    file = write_kernel(".", IMPATIENT)
+    assert ascgen("check", file, "--seed", "0").status == 0
+    status, _, report = ascgen("check", file)
+    seed = report.split("replay with ascgen check --seed ")[1].split()[0]
+    replayed = ascgen("check", file, "--seed", seed)
+    assert (status, replayed.status, replayed.err) == (1, 1, report)
+    assert ascgen("check", file, "--seed", "-1").status == 2
 
 
 def test_the_ir_of_ir_is_itself():

@@ -1,0 +1,200 @@
+"""What each simple statement does to a state, and what may be wrong with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ascgen.analysis.regions import Region, apart, chosen_by_data
+from ascgen.analysis.state import ADD, READ, WRITE, Access, EventSlots, State
+from ascgen.analysis.symbols import Made, Trail
+from ascgen.analysis.terms import term
+from ascgen.analysis.values import Values
+from ascgen.ir import nodes as n
+from ascgen.ir.types import BLOCK, Pipe
+from ascgen.ops.rows import rows
+from ascgen.ops.spec import Kind, Use
+from ascgen.ops.table import OPS, form_of, view_operands
+
+_LOAD_AND_SCALAR = (Pipe.MTE2, Pipe.S), (Pipe.S, Pipe.MTE2)
+
+
+@dataclass
+class Findings:
+    """What the analysis could not rule out. All else cannot happen, for any sizes."""
+
+    suspects: dict[tuple[str, Trail, Trail], None] = field(
+        default_factory=dict
+    )  # code, places
+    syncs: dict[int, bool] = field(
+        default_factory=dict
+    )  # whether each one orders anything
+    assumes_rows: bool = (
+        False  # that rows of GM which different data chose are disjoint
+    )
+
+
+class Effects(Values):
+    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
+        super().__init__(module, kernel)
+        self.findings = Findings()
+        self._meets: dict[tuple[Region, Region, bool], bool] = {}
+
+    def suspect(self, code: str, other: Trail = ()) -> None:
+        self.findings.suspects[code, other or self.trail, self.trail] = None
+
+    def conflicts(self, state: State, later: Access) -> list[Access]:
+        return [
+            earlier
+            for earlier in state.unordered(later.pipe)
+            if (earlier.kind != later.kind or later.kind == WRITE)
+            and self._may_meet(earlier, later)
+        ]
+
+    def _may_meet(self, a: Access, b: Access) -> bool:
+        x, y = a.region.root, b.region.root
+        if x != y and (x.ub is None or y.ub is None):
+            return False
+        # Every operand but S's starts on a block, so only S can meet a load's padding alone.
+        key = a.region, b.region, (a.pipe, b.pipe) in _LOAD_AND_SCALAR
+        if key not in self._meets:
+            meets = not apart(self.symbols, *key)
+            assumed = meets and chosen_by_data(a.region, b.region)
+            self.findings.assumes_rows |= assumed
+            self._meets[key] = meets and not assumed
+        return self._meets[key]
+
+    def check(self, state: State, access: Access) -> None:
+        for earlier in self.conflicts(state, access):
+            self.suspect("pipe-race", earlier.trail)
+
+    def touch(self, state: State, *accesses: Access) -> None:
+        """The accesses of one operation, which do not race with each other."""
+        tracked = [access for access in accesses if access.region.root.writable]
+        for access in tracked:
+            self.check(state, access)
+        for access in tracked:
+            if (access.pipe, access.kind) != (
+                Pipe.S,
+                READ,
+            ):  # a scalar load is complete at once
+                state.issue(access)
+
+    def before_signal(self, state: State) -> None:
+        """For auto sync to drain the pipes in."""
+
+    def _useful(self, stmt: object, news: bool) -> None:
+        self.findings.syncs[id(stmt)] = self.findings.syncs.get(id(stmt), False) or news
+
+    def effect(self, stmt: n.Stmt, state: State) -> None:
+        match stmt:
+            case n.Store(view, value):
+                self.scalar(value, state)
+                self.touch(
+                    state, Access(self.region(view, state), WRITE, Pipe.S, self.trail)
+                )
+            case n.NameView(ref, view):
+                state.names[ref.name] = self.region(view, state)
+            case n.Buffer(ref, size, _, offset):
+                state.names[ref.name] = self.tensor(
+                    ref, state, range(offset or 0, (offset or 0) + size)
+                )
+            case n.Workspace(ref):
+                state.names[ref.name] = self.tensor(ref, state)
+            case n.Event(name, kind, _, first):
+                key = id(stmt) if first is None else None
+                state.names[name] = EventSlots(
+                    kind.src, kind.dst, key, first or 0, kind.slots
+                )
+            case n.SetEvent(ref):
+                event = self.event(ref, state)
+                if (bit := self.bit(event)) in state.pending:
+                    self.suspect("event-misuse", state.pending[bit])
+                state.set(event.src, bit, self.trail)
+            case n.WaitEvent(ref):
+                event = self.event(ref, state)
+                if (bit := self.bit(event)) not in state.pending:
+                    self.suspect("event-misuse")
+                state.wait(event.dst, bit)
+            case n.Sync(src, dst, _, number):
+                if (
+                    number is not None
+                    and self.bit(EventSlots(src, dst, None, number, 1)) in state.pending
+                ):
+                    self.suspect("event-misuse")
+                self._useful(stmt, state.order(src, dst))
+            case n.Barrier(pipe):
+                self._useful(
+                    stmt, state.drain() if pipe is None else state.order(pipe, pipe)
+                )
+            case n.Op():
+                self._op(stmt, state)
+
+    def left_set(self, state: State, bits: set[int] | None = None) -> None:
+        """A function ends, so none of its events, which are `bits` or else all, may be set."""
+        for bit in [bit for bit in state.pending if bits is None or bit in bits]:
+            trail = state.pending.pop(bit)
+            self.findings.suspects["event-misuse", trail, trail] = None
+
+    def _op(self, op: n.Op, state: State) -> None:
+        spec, pipe = OPS[op.name], self.once(form_of, op).pipe
+        accesses = []
+        for operand, arg in zip(spec.operands, op.args, strict=False):
+            if isinstance(arg, n.View):
+                kind = (
+                    READ
+                    if operand.use is not Use.WRITE
+                    else ADD if op.mode == "add" else WRITE
+                )
+                accesses.append(Access(self.region(arg, state), kind, pipe, self.trail))
+            else:
+                self.scalar(arg, state)
+        if op.name == "sync_cores":
+            if state.diverged:
+                self.suspect("deadlock")
+            state.drain()
+        elif op.name == "signal":
+            self.before_signal(state)
+        if spec.kind is Kind.WORD:  # a wait, a poll and a flush never race
+            accesses = [access for access in accesses if access.kind != READ]
+        else:
+            self._check_operands(op, [access.region for access in accesses], pipe)
+        self.touch(state, *accesses)
+        if spec.kind is Kind.REDUCE:
+            state.order(Pipe.V, Pipe.S)
+        if op.target:
+            state.names[op.target.var.name] = self.symbols.unknown(
+                Made(self.trail, "result"), True, True
+            )
+
+    def _check_operands(self, op: n.Op, regions: list[Region], pipe: Pipe) -> None:
+        in_ub = [region for region in regions if region.root.ub is not None]
+        strided = self.once(_is_strided, op)
+        for region in in_ub:
+            outer = [
+                a.stride for a in region.axes[:-1] if strided and a.length != term(1)
+            ]
+            if any(step.multiple % BLOCK for step in (region.offset, *outer)):
+                self.suspect("misaligned")
+        if pipe is Pipe.V and len(regions) > 1:
+            dst = regions[0]
+            if OPS[op.name].kind is Kind.COPY and dst.itemsize == 1:
+                if not dst.axes or dst.axes[-1].length.multiple % 2:
+                    self.suspect("misaligned")
+            for src in regions[1:]:
+                if _place(src) != _place(dst) and not apart(
+                    self.symbols, dst, src, False
+                ):
+                    self.suspect("pipe-race")
+
+
+def _is_strided(op: n.Op) -> bool:
+    return bool(rows(view_operands(op)).axes)
+
+
+def _place(region: Region) -> object:
+    return (
+        region.root,
+        region.offset,
+        region.itemsize,
+        [axis.stride for axis in region.axes],
+    )

@@ -1,0 +1,215 @@
+"""Makes the atoms: sizes, operators, loop counters, and values that only the run knows.
+
+A *trail* says where something happened: the statements around it, from the kernel down. When a
+loop turns, the symbols that were made inside it *age*, so that they differ from the new turn's.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from ascgen.analysis.terms import ANY, Atom, Prover, Range, Term, term
+from ascgen.ir.scalars import OPERATORS
+
+Trail = tuple[int, ...]
+FIRST, LATER, EARLIER, GONE = "first", "later", "earlier", "gone"
+MAX_CHOICES = 8  # the most values that are followed one by one
+
+
+class Made(NamedTuple):
+    """The tag of a symbol. A counter is of the FIRST or a LATER turn, and then ages."""
+
+    trail: Trail
+    what: Hashable
+    age: str = FIRST
+
+
+class Symbols(Prover):
+    def __init__(self) -> None:
+        super().__init__()
+        self._atoms: dict[object, Atom] = {}
+        self._aged: dict[object, Term] = {}
+
+    def atom(
+        self, kind: str, args: tuple[Term, ...] = (), tag: object = None, **facts: Any
+    ) -> Term:
+        key = kind, args, tag
+        if key not in self._atoms:
+            facts["origins"] = frozenset(facts.get("origins", ())).union(
+                *(a.origins for a in args)
+            )
+            facts["varying"] = facts.get("varying", False) or any(
+                a.varying for a in args
+            )
+            self._atoms[key] = Atom(kind, args, tag, **facts)
+        return term(self._atoms[key])
+
+    def unknown(
+        self, made: Made, data: bool, varying: bool, limits: Range = ANY
+    ) -> Term:
+        origins = [made] if data else []
+        tag = made._replace(what=(made.what, data, varying, limits))
+        return self.atom(
+            "unknown", (), tag, origins=origins, varying=varying, range=limits
+        )
+
+    def loaded(self, made: Made, offset: Term, varying: bool, limits: Range) -> Term:
+        """An element of the tensor `made.what`. An input's has no trail, as it never changes."""
+        origin = made.what, offset, made.age
+        return self.atom(
+            "load", (offset,), made, origins=[origin], varying=varying, range=limits
+        )
+
+    def counter(self, made: Made, start: Term, stop: Term, step: Term) -> Term:
+        if known := self._atoms.get(("counter", (start, stop, step), made)):
+            return term(known)
+        up, down = self.not_negative(step), self.not_negative(step * -1)
+        near, far = [[start + step if made.age == LATER else start]], [
+            [stop - (1 if up else -1)]
+        ]
+        if made.age == FIRST:
+            far.insert(0, [start])
+        elif made.age == EARLIER:
+            far.insert(
+                0, [self.counter(made._replace(age=LATER), start, stop, step) - step]
+            )
+        lows, highs = (near, far) if up else (far, near) if down else ([], [])
+        low = max((each[0].range[0] for each in lows), default=-math.inf)
+        high = min((each[0].range[1] for each in highs), default=math.inf)
+        multiple = math.gcd(start.multiple, step.multiple) or 1
+        limits = low, max(low, high)
+        return self.atom(
+            "counter",
+            (start, stop, step),
+            made,
+            lows=lows,
+            highs=highs,
+            range=limits,
+            multiple=multiple,
+        )
+
+    def apply(self, op: str, *args: Term) -> Term:
+        """An integer operator. Where it has no value the kernel stops, so anything will do."""
+        values = [arg.constant for arg in args]
+        if None not in values:
+            try:
+                return term(int(OPERATORS[op].meaning(*values)))
+            except (ArithmeticError, ValueError):
+                return self.atom(op, args)
+        if len(args) == 1:
+            (a,) = args
+            negated = a * -1
+            return (
+                self.apply("max", a, negated) if op == "abs" else negated - (op == "~")
+            )
+        a, b = args
+        number = values[1]
+        if op in ("+", "-", "*"):
+            result: Term = OPERATORS[op].meaning(a, b)
+            return (
+                result
+                if len(result.parts) <= 32
+                else self.atom(op, args, range=result.range)
+            )
+        if op in ("<<", ">>") and number is not None and 0 <= number < 63:
+            return self.apply("*" if op == "<<" else "//", a, term(1 << number))
+        if op == "&" and number and number > 0 and not number & (number + 1):
+            return self.apply("%", a, b + 1)
+        if op == "align_up":
+            return self.apply("cdiv", a, b) * b
+        if op in ("min", "max"):
+            return self._extreme(op, a, b)
+        if op in ("//", "cdiv", "%") and self.not_negative(b):
+            return self._remainder(a, b) if op == "%" else self._quotient(op, a, b)
+        return self.atom(op, args)
+
+    def _extreme(self, op: str, a: Term, b: Term) -> Term:
+        for small, large in (a, b), (b, a):
+            if self.at_most(small, large):
+                return small if op == "min" else large
+        one_of, both = [[a, b]], [[a], [b]]
+        low, high = map(OPERATORS[op].meaning, a.range, b.range)
+        lows, highs = (one_of, both) if op == "min" else (both, one_of)
+        multiple = math.gcd(a.multiple, b.multiple) or 1
+        return self.atom(
+            op, (a, b), lows=lows, highs=highs, range=(low, high), multiple=multiple
+        )
+
+    def _quotient(self, op: str, a: Term, b: Term) -> Term:
+        if number := b.constant:
+            whole = Term(
+                {p: c // number for p, c in a.parts.items() if c % number == 0}
+            )
+            if whole.parts:
+                return whole + self.apply(op, a - whole * number, b)
+        if not self.not_negative(a):
+            return self.atom(op, (a, b))
+        least = int(op == "cdiv" and self.not_negative(a - 1))
+        top, divisor = a.range[1], max(b.range[0], 1)
+        most = top if math.isinf(top) else OPERATORS[op].meaning(int(top), int(divisor))
+        return self.atom(op, (a, b), highs=[[a]], range=(least, max(most, least)))
+
+    def _remainder(self, a: Term, b: Term) -> Term:
+        if number := b.constant:
+            a = Term({p: c % number for p, c in a.parts.items()})
+            if a.constant is not None:
+                return a
+        multiple = math.gcd(a.multiple, b.multiple) or 1
+        return self.atom(
+            "%",
+            (a, b),
+            highs=[[b - 1]],
+            range=(0, max(b.range[1] - 1, 0)),
+            multiple=multiple,
+        )
+
+    def rebuilt(
+        self, atom: Atom, args: tuple[Term, ...], made: Made | None = None
+    ) -> Term:
+        """`atom` with other arguments, and perhaps another tag."""
+        tag: Any = made or atom.tag
+        if args == atom.args and tag == atom.tag:
+            return term(atom)
+        if atom.kind == "counter":
+            return self.counter(tag, *args)
+        if atom.kind == "load":
+            return self.loaded(tag, args[0], atom.varying, atom.range)
+        if atom.kind == "unknown":
+            return self.unknown(tag, bool(atom.origins), atom.varying, atom.range)
+        if atom.kind == "opaque":
+            return self.atom(
+                atom.kind, args, tag, range=atom.range, multiple=atom.multiple
+            )
+        return self.apply(atom.kind, *args)
+
+    def aged(self, value: Term, loop: Trail, leaving: bool) -> Term:
+        """`value` as seen from `loop`'s next turn, or from after the loop."""
+
+        def age(atom: Atom) -> Term:
+            key = atom, loop, leaving
+            if key not in self._aged:
+                made = atom.tag if isinstance(atom.tag, Made) else None
+                if made and made.trail[: len(loop)] == loop:
+                    own = (
+                        atom.kind == "counter"
+                        and made.trail == loop
+                        and made.age != GONE
+                    )
+                    made = made._replace(age=EARLIER if own and not leaving else GONE)
+                args = tuple(self.aged(arg, loop, leaving) for arg in atom.args)
+                self._aged[key] = self.rebuilt(atom, args, made)
+            return self._aged[key]
+
+        return value.replaced(age)
+
+    def substituted(self, value: Term, old: Term, new: Term) -> Term:
+        def change(atom: Atom) -> Term:
+            if term(atom) == old:
+                return new
+            return self.rebuilt(
+                atom, tuple(self.substituted(a, old, new) for a in atom.args)
+            )
+
+        return value.replaced(change)

@@ -1,0 +1,1 @@
+"""The static checker: what is proved of one core, for all sizes."""

@@ -1,0 +1,107 @@
+"""Turns the analysis of a module into proofs, suspects and warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ascgen.analysis.loops import Flow
+from ascgen.analysis.paths import TooComplex
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.ir.types import Pipe
+from ascgen.ir.usage import reachable
+from ascgen.ir.walk import contains, find, statements
+
+CODES = ("pipe-race", "event-misuse", "misaligned", "deadlock")
+
+
+@dataclass
+class Verdict:
+    """What holds of one kernel, over all its dtypes.
+
+    With no suspects, no size within the dims' bounds gives a race within a core, a misused event, a
+    misaligned operand, or a `sync_cores` that only some cores reach. A suspect is a code with its
+    lines. It may be a weakness of the analysis, so it is no error until a run shows it.
+    """
+
+    suspects: dict[tuple[str, frozenset[Loc]], None] = field(default_factory=dict)
+    gave_up: bool = False
+    assumes_rows: bool = False
+    steered: bool = (
+        False  # an address or a branch depends on values that the kernel is given
+    )
+
+    @property
+    def proved(self) -> bool:
+        return not (self.suspects or self.gave_up)
+
+    def foresees(self, diagnostic: Diagnostic) -> bool:
+        if self.gave_up:
+            return diagnostic.code in CODES and diagnostic.code != "deadlock"
+        if diagnostic.code == "pipe-race":
+            return diagnostic.key in self.suspects
+        return any(
+            code == diagnostic.code and diagnostic.loc in locs
+            for code, locs in self.suspects
+        )
+
+
+def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]]:
+    """The verdict on each kernel by name, and the warnings."""
+    verdicts: dict[str, Verdict] = {}
+    useful: dict[int, bool] = {}
+    for kernel in module.kernels:
+        verdict, flow = verdicts.setdefault(kernel.name, Verdict()), Flow(
+            module, kernel
+        )
+        try:
+            flow.run()
+        except TooComplex:
+            verdict.gave_up = verdict.steered = True
+        for code, *trails in flow.findings.suspects:
+            places = (flow.place(trail) for trail in trails)
+            verdict.suspects[code, frozenset(places)] = None
+        verdict.assumes_rows |= flow.findings.assumes_rows
+        verdict.steered |= flow.steered
+        functions = reachable(module, kernel)
+        # The compiler would put back a sync from S that follows a load, so that one has its use.
+        waits = (op.target for op in find(functions, n.Op))
+        loads = contains(functions, n.Load) or any(waits)
+        for stmt in (s for function in functions for s in statements(function.body)):
+            known = flow.findings.syncs.get(id(stmt))
+            spared = (
+                kernel.auto_sync or not verdict.proved or (loads and _follows_s(stmt))
+            )
+            if known is not None or spared:
+                useful[id(stmt)] = useful.get(id(stmt), False) or spared or bool(known)
+    return verdicts, list(_idle_syncs(module, useful))
+
+
+def _follows_s(stmt: n.Stmt) -> bool:
+    return (isinstance(stmt, n.Sync) and stmt.src is Pipe.S) or (
+        isinstance(stmt, n.Barrier) and stmt.pipe is None
+    )
+
+
+def _idle_syncs(module: n.Module, useful: dict[int, bool]) -> Iterator[Diagnostic]:
+    """A line may stand for several statements, one for each dtype. All have to be idle."""
+    lines: dict[Loc, list[n.Sync | n.Barrier]] = {}
+    for function in module.functions:
+        for stmt in statements(function.body):
+            if isinstance(stmt, (n.Sync, n.Barrier)) and id(stmt) in useful:
+                lines.setdefault(stmt.loc, []).append(stmt)
+    for loc, found in lines.items():
+        if not any(useful[id(stmt)] for stmt in found):
+            first = found[0]
+            pipe = first.src if isinstance(first, n.Sync) else first.pipe
+            yield Diagnostic(
+                "event-misuse",
+                f"this {'sync' if isinstance(first, n.Sync) else 'barrier'} orders nothing",
+                loc,
+                notes=(
+                    f"on every path, all earlier work{'' if pipe is None else f' of {pipe}'} is ordered already",
+                ),
+                help="remove it, or check that it names the pipes that you mean",
+                severity="warning",
+            )

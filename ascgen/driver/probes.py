@@ -1,0 +1,161 @@
+"""Launches that nobody wrote: sizes at the edges of a kernel's bounds and constants, on plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ascgen.driver.compiler import Compiled
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, HazardError
+from ascgen.ir.scalars import RANK, RANKS, SERVER, evaluate, fixed_value
+from ascgen.ir.types import Space, align_up
+from ascgen.ir.views import byte_size
+from ascgen.ir.walk import contains, find
+from ascgen.ops.chips import Chip
+from ascgen.sim.launch import Binder, Launch, Request
+from ascgen.sim.machine import Machine
+from ascgen.sim.pycode import KernelCode
+
+_MAX_SIZE = 1 << 20
+_MAX_BYTES = 32 << 20  # of one rank's tensors
+_MAX_LAUNCHES = 60
+_MAX_OPERATIONS = 30_000  # after these, no further launch starts
+
+Sizes = dict[str, int]
+
+
+def _limits(code: KernelCode) -> dict[str, tuple[int, int, int]]:
+    """The least and the most of each dim and integer scalar, and what it is a multiple of."""
+    limits = {
+        dim.name: (dim.min, _MAX_SIZE if dim.max is None else dim.max, dim.multiple_of)
+        for dim in code.usage.dims
+    }
+    for param in code.kernel.params:
+        if isinstance(param, n.ScalarParam) and not param.dtype.is_float:
+            limits[param.name] = 0, param.dtype.limits[1], 1
+    return limits
+
+
+def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
+    """Sizes, each with the number that fills the inputs. Small ones come first."""
+    limits, cores = _limits(code), code.kernel.cores
+
+    def fitted(name: str, value: int) -> int:
+        low, high, multiple = limits[name]
+        return min(align_up(max(value, low), multiple), high // multiple * multiple)
+
+    for value in 2, 1, 0, 3, 7, 8:
+        yield {name: fitted(name, value) for name in limits}, value
+    values = map(fixed_value, find(code.usage.functions, n.Const))
+    steps = sorted(
+        {v for v in values if type(v) is int and 2 < v <= _MAX_SIZE}, reverse=True
+    )
+    edges = [edge for step in steps for edge in (step + 1, 3 * step * cores + 1)]
+    edges += [edge for step in steps for edge in (step, step - 1, 2 * step)]
+    for edge in [*edges, None]:
+        for name in limits:
+            sizes = {other: fitted(other, 2) for other in limits}
+            yield sizes | {
+                name: fitted(name, limits[name][1] if edge is None else edge)
+            }, 1
+        if edge and not limits:
+            yield {}, edge
+
+
+def _launches(
+    code: KernelCode, chip: Chip, ranks: int, sizes: Sizes, fill: int
+) -> list[Launch]:
+    """None, if the host would refuse them or they are too large."""
+    kernel, values = code.kernel, dict[str, object](sizes)
+    known = {
+        "ranks": ranks,
+        "cores": kernel.cores,
+        "ranks_per_server": kernel.ranks_per_server or ranks,
+        **sizes,
+    }
+    try:
+        in_gm = (ref for ref, _ in code.usage.tensors if ref.type.space is Space.GM)
+        if sum(abs(evaluate(byte_size(ref.type), known)) for ref in in_gm) > _MAX_BYTES:
+            return []
+        for param in kernel.params:
+            if isinstance(param, n.ScalarParam):
+                values.setdefault(param.name, 1.0)
+            elif param.role is not n.Role.OUT:
+                dtype, shape = param.ref.type.dtype, [
+                    evaluate(s, known) for s in param.ref.type.shape
+                ]
+                values[param.name] = np.full(
+                    shape,
+                    1 if dtype.is_float else min(fill, dtype.limits[1]),
+                    dtype.numpy,
+                )
+        rounds = (
+            3 if code.usage.windows or contains(code.usage.functions, n.Epoch) else 1
+        )
+        return Binder(ranks, chip).bind([Request([code], [values] * ranks)] * rounds)
+    except (HazardError, ArithmeticError, ValueError):
+        return []
+
+
+def rank_counts(code: KernelCode) -> list[int]:
+    """The counts to try, in order, until the kernel's constraints take one."""
+    builtins = set(find([code.usage.functions, code.usage.windows], n.Builtin))
+    if not (builtins & {RANK, RANKS, SERVER} or contains(code.usage.functions, n.At)):
+        return [1]
+    return [count * (code.kernel.ranks_per_server or 1) for count in (2, 1, 3, 4, 8)]
+
+
+def probe(
+    compiled: Compiled,
+    code: KernelCode,
+    chip: Chip,
+    ranks: list[int],
+    wanted: Callable[[Diagnostic], bool],
+    vary_data: bool,
+) -> tuple[list[Diagnostic], int]:
+    """The first `wanted` reports, and how many launches ran. One whose requirement fails says nothing."""
+    seen: set[object] = set()
+    operations, ran = 0, 0
+    for sizes, fill in _scenarios(code):
+        fill = fill if vary_data else 1
+        if (key := (frozenset(sizes.items()), fill)) in seen:
+            continue
+        seen.add(key)
+        attempts = (_launches(code, chip, count, sizes, fill) for count in ranks)
+        if not (launches := next(filter(None, attempts), [])):
+            continue
+        count = len(launches[0].sizes)
+        machine = Machine(count)
+        found = [
+            diagnostic for diagnostic, _ in machine.run(launches, lambda *outputs: None)
+        ]
+        if any(diagnostic.code == "requirement" for diagnostic in found):
+            found = [
+                d
+                for d in found
+                if d.code in ("pipe-race", "event-misuse", "misaligned")
+            ]
+        if found := list(filter(wanted, found)):
+            case = _label(code, sizes, count, fill if vary_data else None)
+            return [replace(compiled.locate(d), case=case) for d in found], ran + 1
+        ran += 1
+        operations += sum(agent.tick for agent in machine.agents)
+        if ran == _MAX_LAUNCHES or operations > _MAX_OPERATIONS:
+            break
+    return [], ran
+
+
+def _label(
+    code: KernelCode, sizes: Mapping[str, int], ranks: int, fill: int | None
+) -> str:
+    named = {
+        **dict(code.kernel.dtypes),
+        **({"ranks": ranks} if ranks > 1 else {}),
+        **sizes,
+    }
+    given = ", ".join(f"{name}={value}" for name, value in named.items())
+    data = "" if fill is None else f", with {fill} in every integer input"
+    return f"{code.kernel.name}({given}), made up by ascgen{data}"

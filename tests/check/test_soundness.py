@@ -1,0 +1,59 @@
+"""On seeded random kernels, the static checker and auto sync are held against real runs."""
+
+import os
+
+import numpy as np
+import pytest
+import random_pipelines as pipelines
+from both_ways import launch_all
+from support import needs_compiler, write_kernel
+
+from ascgen.check.static import check_module
+from ascgen.driver.loader import load
+from ascgen.driver.targets import target
+from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.sim.launch import Binder, Request
+
+SEED = int(os.environ.get("ASCGEN_SEED", 0))
+
+
+def inputs(rng):
+    for n in range(pipelines.ROWS):
+        x, y = rng.integers(-9, 9, (2, pipelines.ROWS, pipelines.WIDTH), dtype=np.int32)
+        yield {"x": x, "y": y, "n": n}
+
+
+def test_every_race_of_a_run_was_suspected(tmp_path):
+    rng = np.random.default_rng(SEED)
+    sources = {f"k{i}": pipelines.program(rng, f"k{i}", 0.97) for i in range(30)}
+    path = write_kernel(tmp_path, pipelines.header(True) + "\n".join(sources.values()))
+    proved = raced = 0
+    with load(str(path)) as compiled:
+        verdicts, _ = check_module(compiled.module)
+        for name, verdict in verdicts.items():
+            found = []
+            for values in inputs(rng):
+                launches = Binder(1).bind([Request(compiled.variants(name), [values])])
+                found += target(compiled, "sim", DEFAULT_CHIP).run(
+                    launches, lambda *_: None
+                )[0]
+            for diagnostic, _ in found:
+                assert verdict.foresees(diagnostic), f"{diagnostic}\n{sources[name]}"
+            proved, raced = proved + verdict.proved, raced + bool(found)
+    assert proved >= 5 and raced >= 5
+
+
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+def test_auto_sync_gives_a_kernel_that_is_clean_and_right(tmp_path, on):
+    rng, head = np.random.default_rng([SEED, on == "cpu"]), pipelines.header(False)
+    sources = {f"k{i}": pipelines.program(rng, f"k{i}") for i in range(8)}
+    calls = [(name, values) for name in sources for values in inputs(rng)]
+    with load(
+        str(write_kernel(tmp_path, head + "\n".join(sources.values())))
+    ) as compiled:
+        verdicts, warnings = check_module(compiled.module)
+        assert not warnings and all(verdict.proved for verdict in verdicts.values())
+        outputs = launch_all(compiled, on, calls)
+    for (name, values), output in zip(calls, outputs, strict=True):
+        expected = pipelines.in_numpy(head + sources[name], name, **values)
+        assert np.array_equal(output["y"], expected), sources[name]
