@@ -1,0 +1,229 @@
+"""Breaks each sync statement of the examples, and checks that the interpreter notices."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import multiprocessing
+import random
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mutant_order import keeps_order
+from mutants import Edit, applied, as_written, mutants
+
+from ascgen.driver import cases, targets
+from ascgen.driver.compiler import Compiled
+from ascgen.driver.loader import UsageError, load
+from ascgen.frontend.functions import CaseMaker, Kernel
+from ascgen.ir.diagnostics import HazardError, Loc, source_lines
+from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.passes.allocate import allocate
+from ascgen.passes.scalar_loads import order_scalar_loads
+from ascgen.sim.host import Collect
+from ascgen.sim.launch import Launch
+from ascgen.sim.schedules import IN_STEP
+
+EXAMPLES = Path(__file__).resolve().parent.parent / "dsl_examples"
+REASONS = Path(__file__).with_name("mutant_reasons.txt")
+VERDICTS = REPORTED, DIFFERS, PROVED, LISTED, UNEXPLAINED = (
+    "reported",
+    "differs",
+    "proved",
+    "listed",
+    "unexplained",
+)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """`users` are the kernel files that have this line, which may be in a module they share."""
+
+    file: str
+    line: int
+    kind: str
+    change: str
+    site: (
+        str  # its name in the table of reasons, which outlives a change of line numbers
+    )
+    users: tuple[tuple[str, Loc], ...] = ()
+
+
+class Witness(targets.Interpreter):
+    """Keeps the errors that a case expects, since a case cannot say which ranks must fail."""
+
+    def __init__(self) -> None:
+        super().__init__(DEFAULT_CHIP, IN_STEP)
+        self.expected: list[object] = []
+
+    def run(
+        self, launches: Sequence[Launch], collect: Collect
+    ) -> tuple[targets.Found, bool]:
+        found, halted = super().run(launches, collect)
+        self.expected = [(each.message, each.notes, launch) for each, launch in found]
+        return found, halted
+
+
+class Subject:
+    """A kernel file, its mutants, and its cases with the cheapest first."""
+
+    def __init__(self, path: str) -> None:
+        self._errors: dict[int, list[object]] = {}
+        with load(path) as self.compiled:
+            self.module = as_written(self.compiled.module)
+            self.edits = mutants(self.module)
+            self.cases = [
+                (k, maker) for k in self.compiled.kernels for maker in k.cases
+            ]
+
+    @functools.cached_property
+    def by_cost(self) -> list[tuple[Kernel, CaseMaker]]:
+        def cost(case: tuple[Kernel, CaseMaker]) -> int:
+            trial = cases.prepare(self.compiled, *case)
+            launches = cases.bind(trial, DEFAULT_CHIP)[1]
+            values = (
+                v for r in trial.requests for own in r.values for v in own.values()
+            )
+            size = sum(getattr(value, "size", 1) for value in values)
+            return size + 100 * trial.ranks * sum(each.cores for each in launches)
+
+        return sorted(self.cases, key=cost)
+
+    def run(self, edits: list[Edit], thorough: bool) -> tuple[str, str] | None:
+        """The first sign that something is wrong, as a verdict and its detail.
+
+        Unless `thorough`, only the first case of each case function runs.
+        """
+        try:
+            module = order_scalar_loads(allocate(applied(self.module, edits)))
+        except HazardError as error:
+            return REPORTED, error.diagnostics[0].code
+        mutant = Compiled(module, self.compiled.paths, self.compiled.kernels)
+        first = {maker.function: maker for _, maker in reversed(self.cases)}
+        for index, (kernel, maker) in enumerate(self.by_cost):
+            if not (thorough or first[maker.function] is maker):
+                continue
+            witness = Witness()
+            if found := cases.run_case(mutant, kernel, maker, [witness], set()):
+                return REPORTED, found[0].code
+            if witness.expected and witness.expected != self._expected(index):
+                return DIFFERS, f"{maker.label} fails otherwise"
+        return None
+
+    def _expected(self, index: int) -> list[object]:
+        if index not in self._errors:
+            witness, (kernel, maker) = Witness(), self.by_cost[index]
+            cases.run_case(self.compiled, kernel, maker, [witness], set())
+            self._errors[index] = witness.expected
+        return self._errors[index]
+
+
+subject = functools.cache(Subject)
+
+
+def _site(file: str, line: int, kind: str) -> str:
+    """`function: statement`, and which one if the function has it twice."""
+    lines = [text.strip() for text in source_lines(file)[:line]]
+    start = max(at for at, text in enumerate(lines) if text.startswith("def "))
+    count = lines[start:].count(lines[-1])
+    which = f" #{count}" if count > 1 else ""
+    if f".{kind}(" not in lines[-1]:  # as when the compiler added it
+        which += f" [{kind}]"
+    return f"{Path(file).name} {lines[start][4:].split('(')[0]}: {lines[-1]}{which}"
+
+
+def every_mutant(paths: Sequence[str]) -> list[Mutant]:
+    users: dict[Mutant, list[tuple[str, Loc]]] = {}
+    for path in paths:
+        for loc, kind, change in subject(path).edits:
+            file = str(Path(subject(path).compiled.paths[loc.file]).resolve())
+            mutant = Mutant(file, loc.line, kind, change, _site(file, loc.line, kind))
+            users.setdefault(mutant, []).append((path, loc))
+    found = [replace(mutant, users=tuple(each)) for mutant, each in users.items()]
+    return sorted(found, key=lambda mutant: (mutant.file, mutant.line))
+
+
+@functools.cache
+def reasons() -> dict[tuple[str, str], str]:
+    """By site and change."""
+    table, site = {}, ""
+    for line in REASONS.read_text(encoding="utf-8").splitlines():
+        if line.startswith(" "):
+            changes, reason = line.strip().split(": ", 1)
+            table.update({(site, change): reason for change in changes.split(", ")})
+        elif not line.startswith("#"):
+            site = line
+    return table
+
+
+def judge(mutant: Mutant) -> tuple[str, str]:
+    """The verdict, and the code or the reason."""
+    work = [
+        (subject(path), subject(path).edits[loc, mutant.kind, mutant.change])
+        for path, loc in mutant.users
+    ]
+    proved = all(keeps_order(each.module, e) for each, edits in work for e in edits)
+    for each, edits in work:
+        if noticed := each.run(edits, thorough=not proved):
+            return noticed
+    if proved:
+        return PROVED, "all that was ordered still is"
+    if reason := reasons().get((mutant.site, mutant.change)):
+        return LISTED, reason
+    return UNEXPLAINED, mutant.site
+
+
+def _judge_all(chosen: Sequence[Mutant], jobs: int) -> Iterator[tuple[str, str]]:
+    if jobs == 1:
+        yield from map(judge, chosen)
+        return
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        yield from pool.map(judge, chosen)
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="default: the examples"
+    )
+    parser.add_argument("--sample", type=_positive, metavar="N", help="only N mutants")
+    parser.add_argument("--seed", type=int, default=0, help="of the sample")
+    parser.add_argument("--jobs", type=_positive, default=1, help="processes")
+    args = parser.parse_args(argv)
+    paths = args.files or [str(path) for path in sorted(EXAMPLES.glob("*.py"))]
+    try:
+        chosen = every_mutant(paths)
+        for path in paths:
+            # Otherwise every mutant would count as reported. A sample checks fewer cases.
+            if noticed := subject(path).run([], thorough=not args.sample):
+                raise UsageError(f"{path} fails before any mutation: {noticed[1]}")
+    except (UsageError, HazardError) as error:
+        print(error, file=sys.stderr)
+        return 2
+    if args.sample:
+        draw = random.Random(args.seed).random
+        chosen = sorted(chosen, key=lambda _: draw())[: args.sample]
+
+    counts = Counter[str]()
+    for mutant, (verdict, why) in zip(
+        chosen, _judge_all(chosen, args.jobs), strict=True
+    ):
+        counts[verdict] += 1
+        place = f"{Path(mutant.file).name}:{mutant.line}"
+        print(f"{place}: {mutant.kind}, {mutant.change}: {verdict} ({why})", flush=True)
+    print(f"{len(chosen)} mutants:", ", ".join(f"{counts[v]} {v}" for v in VERDICTS))
+    return int(counts[UNEXPLAINED] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
