@@ -94,7 +94,8 @@ def _compile_kernels(
         except Invalid as error:
             raise error.at(program.loc) from None
     module = rewrite(module, shorten)
-    lowered = Compiled(module, {short: full for full, short in names.items()}, kernels)
+    paths = {short: _as_given(full, short, path) for full, short in names.items()}
+    lowered = Compiled(module, paths, kernels)
     with lowered.locating():
         parsed = _read_back(module)
     return _finish(replace(lowered, module=parsed))
@@ -127,6 +128,16 @@ def _finish(compiled: Compiled) -> Compiled:
         if any(kernel.auto_sync for kernel in module.kernels):
             module = insert_sync(allocate(separate_helpers(module), events=False))
         return replace(compiled, module=order_scalar_loads(allocate(module)))
+
+
+def _as_given(file: str, short: str, main: str) -> str:
+    """A file beside the main one, spelled as the main one was."""
+    beside = os.path.join(os.path.dirname(main), short)
+    return (
+        beside
+        if file != main and os.path.realpath(beside) == os.path.realpath(file)
+        else file
+    )
 
 
 def _short_name(file: str, main: str, taken: set[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -39,7 +40,9 @@ def device_context(plan: Plan) -> dict[str, Any]:
         if size_names(named):
             members.append(f"{declared} = 0")
         else:
-            constants.append(f"{declared} = {values.text(named.value)}")
+            constants.append(
+                (plan.names.of(named.name), f"{declared} = {values.text(named.value)}")
+            )
     members += [f"int64_t {name} = 0" for name in dict.fromkeys(epochs)]
     members += [
         f"{tensor_type(w.ref.type)} {plan.names.of(w.ref.name)}" for w in module.windows
@@ -51,15 +54,25 @@ def device_context(plan: Plan) -> dict[str, Any]:
         if isinstance(a.source, n.Workspace)
     )
     members += dict.fromkeys(f"GM_ADDR {each.name} = nullptr" for each in workspaces)
+    setups = {entry.name: list(_setup(plan, entry, values)) for entry in plan.entries}
     return {
-        "constants": constants,
+        "constants": _mentioned(constants, [*methods, *setups.values()]),
         "members": members,
         "methods": methods,
         "tracked": [hard_event(*pair) for pair in sorted(shared.tracked)],
-        "setups": {
-            entry.name: list(_setup(plan, entry, values)) for entry in plan.entries
-        },
+        "setups": setups,
     }
+
+
+def _mentioned(constants: list[tuple[str, str]], code: list[list[str]]) -> list[str]:
+    """The declarations that `code` needs. One that only sizes a buffer would get a warning."""
+    text = " ".join(line.split("//")[0] for lines in code for line in lines)
+    words, kept = set(re.findall(r"\w+", text)), list[str]()
+    for name, declaration in reversed(constants):
+        if name in words:
+            words.update(re.findall(r"\w+", declaration))
+            kept.insert(0, declaration)
+    return kept
 
 
 def _tracked(module: n.Module) -> set[Pair]:

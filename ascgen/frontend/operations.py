@@ -98,8 +98,8 @@ class Operations(Logic):
         keywords = {keyword.arg or "": keyword.value for keyword in node.keywords}
         return self._bind(function.__signature__, node, node.args, keywords)
 
-    def declaration(self, name: str, node: ast.expr) -> n.Ref | n.EventRef | None:
-        """Declares the buffer, workspace or event that `node` makes, if it makes one."""
+    def declarer(self, node: ast.expr) -> Intrinsic | None:
+        """asc.buffer, asc.workspace or asc.event, if `node` calls one of them."""
         if not isinstance(node, ast.Call):
             return None
         path = node.func
@@ -114,8 +114,13 @@ class Operations(Logic):
         callee = self.value(node.func)
         function = callee.value if isinstance(callee, Static) else None
         what = function.__name__ if isinstance(function, Intrinsic) else ""
-        if what not in ("buffer", "workspace", "event"):
+        return function if what in ("buffer", "workspace", "event") else None
+
+    def declaration(self, name: str, node: ast.expr) -> n.Ref | n.EventRef | None:
+        """Declares the buffer, workspace or event that `node` makes, if it makes one."""
+        if not (isinstance(node, ast.Call) and (function := self.declarer(node))):
             return None
+        what = function.__name__
         with self.at(node):
             args = self.arguments(function, node)
             name = self.new_name(name, what)

@@ -138,10 +138,24 @@ class Statements(Calls):
                 )
         self._leave(n.Return(tuple(map(self.as_scalar, values)), self.loc), 0)
 
+    def _declares_each(self, names: list[ast.expr], node: ast.expr) -> bool:
+        """As in `a, b = asc.buffer(...), asc.buffer(...)`, where neither needs the other."""
+        if not isinstance(node, ast.Tuple) or len(node.elts) != len(names):
+            return False
+        read = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        return not read & set(stored_names(*names)) and all(
+            map(self.declarer, node.elts)
+        )
+
     def _assignment(self, targets: list[ast.expr], node: ast.expr) -> None:
         match targets:
             case [ast.Name(name)] if made := self.declaration(name, node):
                 self._rebind(name, made)
+                return
+            case [ast.Tuple(names)] if self._declares_each(names, node):
+                assert isinstance(node, ast.Tuple)
+                for one, call in zip(names, node.elts, strict=True):
+                    self._assignment([one], call)
                 return
         start = len(self.out)
         value = self.value(node)

@@ -17,7 +17,6 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Core {
-    static constexpr int64_t NOTE = 3;
     static constexpr int64_t TILE = 8192;
     static constexpr int64_t BAD_EXPERT = 1;
     static constexpr int64_t FAULTS = 8;

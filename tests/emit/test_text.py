@@ -146,3 +146,18 @@ def test_wrapping_never_breaks_inside_a_string():
     literal = '"' + "a, (b " * 12 + '"'
     wrapped = text.wrap(f"    Call({literal}, {literal}, {literal});\n")
     assert wrapped.count(literal) == 3 and wrapped.count("\n") == 3
+
+
+def test_a_constant_that_only_sizes_a_buffer_is_left_out(tmp_path):
+    cpp = kernel_cpp(
+        tmp_path,
+        """
+        ROWS, WIDTH = 3, 64
+
+        @asc.kernel
+        def k():
+            rows = asc.buffer(asc.f32, ROWS, WIDTH)
+            asc.fill(rows[1], 0)
+        """,
+    )
+    assert "int64_t WIDTH = 64;" in cpp and "ROWS" not in cpp

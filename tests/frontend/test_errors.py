@@ -158,7 +158,7 @@ def test_statement(tmp_path, body, code, advice):
 KERNEL = "@asc.kernel\ndef k({}): {}  # here\n"
 CALLER = "\n@asc.kernel\ndef k(x: asc.In[asc.i32, 4]):\n    f(x)\n"
 FILES = [
-    ("asc.kernel(sync='auto')", "sync='auto' is not available"),
+    ("asc.kernel(sync='none')", "there is no sync='none'"),
     ("from ascgen import kernal", "did you mean kernel?"),
     ("asc.rdma_put", "asc.rdma_put is not available"),
     ("asc.kernel(cores=0)", "from 1 to"),

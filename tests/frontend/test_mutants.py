@@ -27,6 +27,9 @@ def mutant(source, rng):
         if any("asc." in ast.unparse(d) for d in getattr(node, "decorator_list", ()))
     ]
     nodes = [node for function in functions for node in ast.walk(function)]
+    # The pieces of an f-string are no expressions of their own.
+    pieces = [v for n in nodes if isinstance(n, ast.JoinedStr) for v in n.values]
+    nodes = [node for node in nodes if node not in pieces]
     target = rng.choice([n for n in nodes if isinstance(n, (ast.expr, ast.stmt))])
     if isinstance(target, ast.stmt):
         new = rng.choice([n for n in nodes if isinstance(n, ast.stmt)])

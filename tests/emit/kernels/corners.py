@@ -174,8 +174,7 @@ def everyone_arrives(rng, ranks):
 @asc.kernel(cores=1, ranks_per_server=2)
 def typed(x: asc.In[T, 8], y: asc.Out[T, 8], place: asc.Out[asc.i64, 2]):
     """A window of the launch's dtype, and two workspaces."""
-    first = asc.workspace(T, N)
-    second = asc.workspace(T, 8)
+    first, second = asc.workspace(T, N), asc.workspace(T, 8)
     row = asc.buffer(T, 8)
     asc.copy(row, x)
     asc.barrier()
