@@ -113,7 +113,7 @@ class ProgramCode:
             "tensors": list(self._tensors()),
             "launches": [(self._chosen(e), self._call(e)) for e in self.entries],
             "ub_bytes": self._by_variant(
-                [str(_ub_bytes(entry)) for entry in self.entries]
+                [str(entry.usage.ub_bytes) for entry in self.entries]
             ),
         }
 
@@ -300,8 +300,3 @@ def _csv_cell(text: str) -> str:
 
 def _element(dtype: DType) -> str:
     return f"Element::{dtype.name.upper()}"
-
-
-def _ub_bytes(entry: Entry) -> int:
-    buffers = (stmt for stmt in entry.usage.statements if isinstance(stmt, n.Buffer))
-    return max(((each.offset or 0) + each.size for each in buffers), default=0)

@@ -66,6 +66,12 @@ class Usage:
         return found + [(each.ref, each.loc) for each in (*self.windows, *declared)]
 
     @property
+    def ub_bytes(self) -> int:
+        """Where the last buffer ends."""
+        buffers = (stmt for stmt in self.statements if isinstance(stmt, n.Buffer))
+        return max(((each.offset or 0) + each.size for each in buffers), default=0)
+
+    @property
     def ops(self) -> list[n.Op]:
         return [stmt for stmt in self.statements if isinstance(stmt, n.Op)]
 

@@ -54,7 +54,7 @@ class Program(PythonExpressions):
         self.waits_on_peers = False
         self.fixed_sizes = fixed_sizes(module)
         self._poll_lines = poll_lines(module)
-        # Runs of statements that are entered only at the top, and whether each has been.
+        # Runs of statements that are entered only at the used.ub_bytes, and whether each has been.
         self._runs: list[list[Loc]] = []
         self._ran: list[bool] = []
         self.namespace["ran"] = self._ran
@@ -76,10 +76,8 @@ class Program(PythonExpressions):
 
     def _code(self, kernel: n.Kernel) -> KernelCode:
         name, used = self.name("kernel", kernel.symbol), usage(self.module, kernel)
-        buffers = [stmt for stmt in used.statements if isinstance(stmt, n.Buffer)]
-        top = max(((each.offset or 0) + each.size for each in buffers), default=0)
         return KernelCode(
-            self, kernel, used, self.namespace[name], top, self._awaited[name]
+            self, kernel, used, self.namespace[name], used.ub_bytes, self._awaited[name]
         )
 
     def unreached(self) -> list[Loc]:
