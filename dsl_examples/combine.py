@@ -374,6 +374,6 @@ def bad_tables(rng, damage):
     name, index, value, error = DAMAGE[damage]
     bad[1][name][index] = value
     return [
-        asc.Case(bad, untouched, cores=2, error=error),
+        asc.Case(bad, untouched, cores=2, error=error, error_ranks=range(2)),
         asc.Case(good, reference(good), cores=2),
     ]

@@ -293,6 +293,13 @@ def bad_ids(rng, expert):
     bad[1]["expert_ids"][2, 1] = expert
     error = "expert id out of range: expert_ids[2, 1] of rank 1 must be from 0 to 5"
     return [
-        asc.Case(bad, untouched, dims={"experts_per_rank": 2}, cores=3, error=error),
+        asc.Case(
+            bad,
+            untouched,
+            dims={"experts_per_rank": 2},
+            cores=3,
+            error=error,
+            error_ranks=range(3),
+        ),
         sound_case(good, 2, cores=3),
     ]

@@ -334,8 +334,9 @@ def bad_tables(rng, fault):
     faulty, *others = senders_of(bad)
     src, dst, error = BAD_TABLES[fault]
     bad[faulty].update(src_block_table=np.array(src), dst_block_table=np.array(dst))
+    partners = [faulty, bad[0]["pair_list"][faulty, 0]]
     return [
-        asc.Case(bad, reference(bad, others), error=error),
+        asc.Case(bad, reference(bad, others), error=error, error_ranks=partners),
         asc.Case(good, reference(good, senders_of(good))),
     ]
 
@@ -353,4 +354,4 @@ def bad_pairs(rng, error):
     inputs = random_launch(rng, 3, (12, 1, 2, 32), asc.i8)
     for each in inputs:
         each["pair_list"] = np.array(BAD_PAIRS[error])
-    return asc.Case(inputs, reference(inputs, []), error=error)
+    return asc.Case(inputs, reference(inputs, []), error=error, error_ranks=range(3))

@@ -80,8 +80,9 @@ class Trial:
                 rest = [
                     (d, at) for d, at in found if at != number or not _is(d, case.error)
                 ]
-                if len(rest) == len(found):
-                    message = f"this case expects the error {case.error!r}, which did not come"
+                came = [each[0] for each in found if each not in rest]
+                if fault := _missed(case, came):
+                    message = f"this case expects the error {case.error!r}{fault}"
                     rest.append(
                         (Diagnostic("wrong-value", message, self.maker.loc), number)
                     )
@@ -97,6 +98,18 @@ class Trial:
             )
             for d, number in sorted(found, key=lambda each: each[1])
         )
+
+
+def _missed(case: Case, came: Sequence[Diagnostic]) -> str:
+    """How the errors that came fall short of the one that `case` expects."""
+    if not came:
+        return ", which did not come"
+    ranks = sorted({rank for each in came for rank in each.ranks})
+    if case.error_ranks is None or ranks == (
+        wanted := sorted(set(map(int, case.error_ranks)))
+    ):
+        return ""
+    return f" on ranks {wanted}, but it came on ranks {ranks}"
 
 
 def _is(diagnostic: Diagnostic, error: str) -> bool:
@@ -187,6 +200,17 @@ def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Requ
         raise Invalid(
             "error= takes a diagnostic code, or text from the message of an asc.require"
         )
+    if case.error_ranks is not None:
+        listed = isinstance(case.error_ranks, (Sequence, np.ndarray))
+        required = case.error and (
+            case.error == "requirement" or case.error not in CODES
+        )
+        if not (
+            required and listed and all(r in range(ranks) for r in case.error_ranks)
+        ):
+            raise Invalid(
+                "error_ranks= takes a list of the ranks on which the asc.require of error= fails"
+            )
     inputs = per_rank("inputs", case.inputs, ranks)
     dims = per_rank("dims", {} if case.dims is None else case.dims, ranks)
     values = [{**a, **b} for a, b in zip(inputs, dims, strict=True)]

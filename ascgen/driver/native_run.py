@@ -91,7 +91,7 @@ class Native:
                         messages = list(_results(results, launches, rank, collect))
                     complete = min(complete, len(messages))
                     found += [
-                        (_requirement(launches[index], message), index + 1)
+                        (_requirement(launches[index], rank, message), index + 1)
                         for index, message in enumerate(messages)
                         if message
                     ]
@@ -165,7 +165,7 @@ def _results(
         yield message
 
 
-def _requirement(launch: Launch, message: str) -> Diagnostic:
+def _requirement(launch: Launch, rank: int, message: str) -> Diagnostic:
     where, _, text = message.partition(": ")
     loc = launch.code.kernel.loc
     for stmt in launch.code.usage.statements:
@@ -177,7 +177,7 @@ def _requirement(launch: Launch, message: str) -> Diagnostic:
             if re.fullmatch("".join(parts), text):
                 loc = stmt.loc
                 break
-    return Diagnostic("requirement", text, loc, notes=(f"on {where}",))
+    return Diagnostic("requirement", text, loc, notes=(f"on {where}",), ranks=(rank,))
 
 
 def _failure(launch: Launch, failure: ranks.Failure) -> Diagnostic:

@@ -25,7 +25,8 @@ class Case:
 
     `inputs`, `expect` and `dims` are dicts by name, or lists of them, one for each rank.
     `error` is a diagnostic code that must be reported, or text of an `asc.require` that
-    must fail. `kernel` launches another kernel of the file, and `cores` overrides its default.
+    must fail, on exactly `error_ranks` if those are given.
+    `kernel` launches another kernel of the file, and `cores` overrides its default.
     """
 
     inputs: PerRank
@@ -36,6 +37,7 @@ class Case:
     error: str | None = None
     kernel: Kernel | None = None
     cores: int | None = None
+    error_ranks: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class Diagnostic:
     help: str = ""
     case: str = ""
     severity: str = "error"
+    ranks: tuple[int, ...] = ()  # on which a requirement failed
 
     @property
     def file(self) -> str:

@@ -54,7 +54,7 @@ class Program(PythonExpressions):
         self.waits_on_peers = False
         self.fixed_sizes = fixed_sizes(module)
         self._poll_lines = poll_lines(module)
-        # Runs of statements that are entered only at the used.ub_bytes, and whether each has been.
+        # Runs of statements that are entered only at the top, and whether each has been.
         self._runs: list[list[Loc]] = []
         self._ran: list[bool] = []
         self.namespace["ran"] = self._ran

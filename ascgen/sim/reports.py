@@ -74,7 +74,12 @@ class Reports:
         ]
         if len(notes) > 9:
             notes[8:] = [f"and on {len(notes) - 8} more ranks"]
-        return replace(diagnostic, message=messages[ranks[0]], notes=tuple(notes))
+        return replace(
+            diagnostic,
+            message=messages[ranks[0]],
+            notes=tuple(notes),
+            ranks=tuple(ranks),
+        )
 
     def add(self, diagnostic: Diagnostic, launch: int) -> None:
         self._by_launch.setdefault(launch, {}).setdefault(diagnostic.key, diagnostic)
