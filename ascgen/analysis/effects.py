@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ascgen.analysis.regions import Region, apart, chosen_by_data
 from ascgen.analysis.state import ADD, READ, WRITE, Access, EventSlots, State
-from ascgen.analysis.symbols import Made, Trail
+from ascgen.analysis.symbols import DATA, Made, Trail
 from ascgen.analysis.terms import term
 from ascgen.analysis.values import Values
 from ascgen.ir import nodes as n
@@ -37,7 +37,7 @@ class Effects(Values):
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
         super().__init__(module, kernel)
         self.findings = Findings()
-        self._meets: dict[tuple[Region, Region, bool], bool] = {}
+        self._meets: dict[tuple[Region, Region, bool, bool], bool] = {}
 
     def suspect(self, code: str, other: Trail = ()) -> None:
         self.findings.suspects[code, other or self.trail, self.trail] = None
@@ -55,10 +55,13 @@ class Effects(Values):
         if x != y and (x.ub is None or y.ub is None):
             return False
         # Every operand but S's starts on a block, so only S can meet a load's padding alone.
-        key = a.region, b.region, (a.pipe, b.pipe) in _LOAD_AND_SCALAR
+        padded, scatter = (a.pipe, b.pipe) in _LOAD_AND_SCALAR, a.kind == b.kind
+        key = a.region, b.region, padded, scatter
         if key not in self._meets:
-            meets = not apart(self.symbols, *key)
-            assumed = meets and chosen_by_data(a.region, b.region)
+            meets = not apart(self.symbols, a.region, b.region, padded)
+            assumed = meets and chosen_by_data(
+                self.symbols, a.region, b.region, scatter
+            )
             self.findings.assumes_rows |= assumed
             self._meets[key] = meets and not assumed
         return self._meets[key]
@@ -163,7 +166,7 @@ class Effects(Values):
             state.order(Pipe.V, Pipe.S)
         if op.target:
             state.names[op.target.var.name] = self.symbols.unknown(
-                Made(self.trail, "result"), True, True
+                Made(self.trail, "result"), DATA, True
             )
 
     def _check_operands(self, op: n.Op, regions: list[Region], pipe: Pipe) -> None:

@@ -5,7 +5,17 @@ from __future__ import annotations
 from ascgen.analysis.paths import Exits, Paths, TooComplex
 from ascgen.analysis.regions import Region
 from ascgen.analysis.state import Access, State, weakest
-from ascgen.analysis.symbols import FIRST, LATER, MAX_CHOICES, Made, Trail
+from ascgen.analysis.symbols import (
+    ARGUMENTS,
+    DATA,
+    FIRST,
+    LATER,
+    MAX_CHOICES,
+    SIZES,
+    Made,
+    Trail,
+    beside,
+)
 from ascgen.analysis.terms import Term, term
 from ascgen.analysis.values import Choice
 from ascgen.ir import nodes as n
@@ -17,9 +27,10 @@ class Flow(Paths):
 
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
         super().__init__(module, kernel)
-        # For each variable that a loop forgets: whether data went into it, and whether it varies.
-        self._forgotten: dict[tuple[int, str], tuple[bool, bool]] = {}
+        # For each variable that a loop forgets: its source, and whether it varies.
+        self._forgotten: dict[tuple[int, str], tuple[int, bool]] = {}
         self._older: dict[object, Region] = {}
+        self._flights: dict[object, frozenset[tuple[Access, int]]] = {}
 
     def unrolls(self, loop: n.For) -> bool:
         """Whether to follow each turn of `loop` by itself, if it has only a few."""
@@ -28,11 +39,16 @@ class Flow(Paths):
     def _loop(self, loop: n.For | n.While, state: State, exits: Exits) -> list[State]:
         trail, bounds = self.trail, []
         ends: list[State] = []
+        inside = state.copy()
         if isinstance(loop, n.For):
             bounds = [
                 self.steering(each, state)
                 for each in (loop.start, loop.stop, loop.step)
             ]
+            inside = state.copy()  # with what the bounds have chosen and ordered
+            inside.diverged |= any(
+                self._uneven(each, state) for each in (loop.start, loop.stop, loop.step)
+            )
             start, stop, step = (each.constant for each in bounds)
             if start is not None and stop is not None and step and self.unrolls(loop):
                 if (
@@ -40,9 +56,9 @@ class Flow(Paths):
                     <= MAX_CHOICES
                 ):
                     return self._together(
-                        loop, state, self._unrolled(loop, turns, state, exits)
+                        loop, state, self._unrolled(loop, turns, inside, exits)
                     )
-        while (found := self._turns(loop, trail, bounds, state, exits)) is None:
+        while (found := self._turns(loop, trail, bounds, inside, exits)) is None:
             pass
         for end in found:
             self._age(end, trail, leaving=True)
@@ -52,11 +68,11 @@ class Flow(Paths):
                     isinstance(value, Term)
                     and self.symbols.aged(value, trail, True) != value
                 ):
-                    made = Made((*trail[:-1], -trail[-1]), (name, "after"))
+                    made = Made(beside(trail), (name, "after"))
                     end.names[name] = self._either([value], [end], made)
             ends.append(end)
         return self._together(
-            loop, state, self._joined(ends, (*trail[:-1], -trail[-1]), state.names)
+            loop, state, self._joined(ends, beside(trail), state.names)
         )
 
     def _unrolled(
@@ -123,6 +139,8 @@ class Flow(Paths):
         """The state in which a turn starts, if one can. A state that skips it joins `left`."""
         self.trail, head, counter = trail, head.copy(), None
         if isinstance(loop, n.While):
+            self.trail = *trail, trail[-1]  # what it loads is of this turn
+            head.diverged |= self._uneven(loop.condition, head)
             try:
                 test = self.steering(loop.condition, head)
             except Choice:
@@ -133,7 +151,7 @@ class Flow(Paths):
             head.diverged |= counter.varying
             first = start if age == FIRST else start + step
             test = self.symbols.unknown(
-                Made(trail, "enters", age), False, False, (0, 1)
+                Made(trail, "enters", age), SIZES, False, (0, 1)
             )
             if self.symbols.not_negative(step):
                 test = self.compare("<", first, stop)
@@ -169,9 +187,14 @@ class Flow(Paths):
                 or value.constant is None
                 or len(seen[name]) > MAX_CHOICES
             ):
-                data, varying = old or (False, False)
+                source, varying = old or (SIZES, False)
+                # What was read before the loop is the same data on every turn.
+                if self.symbols.aged(value, trail, False).data != value.data:
+                    source = DATA
+                elif value.origins:
+                    source = max(source, ARGUMENTS)
                 self._forgotten[key] = (
-                    data or bool(value.origins),
+                    source,
                     varying or value.varying or end.diverged,
                 )
                 # Only a head that has not been made yet can do without starting again.
@@ -220,8 +243,12 @@ class Flow(Paths):
                 if leaving and region.root.ub is not None and region != access.region:
                     region = region.bounded()
                 self._older[key] = self.shared(region)
-            return access._replace(region=self._older[key], carried=carried)
+            return Access(
+                self._older[key], access.kind, access.pipe, access.trail, carried
+            )
 
-        state.flight = weakest((older(access), mask) for access, mask in state.flight)
+        if (whole := (state.flight, trail, leaving)) not in self._flights:
+            self._flights[whole] = weakest((older(a), mask) for a, mask in state.flight)
+        state.flight = self._flights[whole]
         state.truths = {k: v for k, v in state.truths.items() if aged(k) == k}
         state.choices = {k: v for k, v in state.choices.items() if aged(k[0]) == k[0]}

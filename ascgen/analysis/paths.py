@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from ascgen.analysis.effects import Effects
 from ascgen.analysis.selectors import selectors
 from ascgen.analysis.state import EventSlots, State
-from ascgen.analysis.symbols import Made, Trail
+from ascgen.analysis.symbols import ARGUMENTS, Made, Trail
 from ascgen.analysis.terms import ANY, Term
 from ascgen.analysis.values import Choice
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.walk import statements
+from ascgen.ir.scalars import CORE
+from ascgen.ir.walk import statements, walk
 
 _STEPS = 200_000  # statements, counted once for each state
 
@@ -52,7 +53,7 @@ class Paths(Effects):
             else:
                 limits = ANY if param.dtype.is_float else param.dtype.limits
                 state.names[param.name] = self.symbols.unknown(
-                    Made((), param.name), True, False, limits
+                    Made((), param.name), ARGUMENTS, False, limits
                 )
         try:
             ends = self._block(self.kernel.body, [state], (), exits)
@@ -109,15 +110,12 @@ class Paths(Effects):
         terms = [value for value in values if isinstance(value, Term)]
         if len(terms) < len(values):  # a view or an event that differs between paths
             raise TooComplex
-        limits = min(each.range[0] for each in terms), max(
-            each.range[1] for each in terms
-        )
-        varying = any(each.varying for each in terms) or any(
-            each.diverged for each in states
-        )
-        return self.symbols.unknown(
-            made, any(each.origins for each in terms), varying, limits
-        )
+        return self.symbols.one_of(made, terms, any(each.diverged for each in states))
+
+    def _uneven(self, code: object, state: State) -> bool:
+        """Whether `code` may have another value on another core, though its term does not say so."""
+        names, core = self.once(_inputs, code)
+        return core or not names.isdisjoint(state.uneven)
 
     # Statements
 
@@ -148,7 +146,13 @@ class Paths(Effects):
     def _statement(self, stmt: n.Stmt, state: State, exits: Exits) -> list[State]:
         match stmt:
             case n.Assign(target, value):
-                self._assign(state, target, self.scalar(value, state))
+                result = self.scalar(value, state)
+                uneven = result.varying or self._uneven(value, state)
+                state.mark(target.var.name, uneven)
+                self._assign(state, target, result)
+            case n.NameView(ref, view):
+                state.mark(ref.name, self._uneven(view, state))
+                self.effect(stmt, state)
             case n.If():
                 return self._if(stmt, state, exits)
             case n.For() | n.While():
@@ -160,9 +164,12 @@ class Paths(Effects):
                 for part in message:
                     if not isinstance(part, str):
                         self.scalar(part, state)
+                state.diverged |= self._uneven(condition, state)
                 held = self._assuming(state, test, True)
                 return [held] if held else []
             case n.Return(values):
+                for index, value in enumerate(values):
+                    state.mark(f"result {index}", self._uneven(value, state))
                 exits.returns.append(
                     (state, [self.scalar(value, state) for value in values])
                 )
@@ -198,6 +205,7 @@ class Paths(Effects):
         trail, test, ends = self.trail, self.steering(stmt.condition, state), []
         for truth, block in (True, stmt.then), (False, stmt.otherwise):
             if start := self._assuming(state, test, truth):
+                start.diverged |= self._uneven(stmt.condition, state)
                 ends += self._block(block, [start], trail, exits)
         return self._together(stmt, state, self._joined(ends, trail, state.names))
 
@@ -224,13 +232,16 @@ class Paths(Effects):
     def _call(self, call: n.Call, state: State) -> list[State]:
         helper, trail, inner = self.module.helper(call.name), self.trail, state.copy()
         picks, inner.names = self._selectors[id(helper)], {}
+        inner.uneven = frozenset()
         for param, arg in zip(helper.params, call.args, strict=True):
+            inner.mark(param.name, self._uneven(arg, state))
             if isinstance(arg, n.EventRef):
                 inner.names[param.name] = self.event(arg, state)
             elif isinstance(arg, n.View):
                 inner.names[param.name] = self.region(arg, state)
             else:
                 value = self.scalar(arg, state)
+                inner.mark(param.name, value.varying or param.name in inner.uneven)
                 inner.names[param.name] = (
                     self.chosen(value, state) if param.name in picks else value
                 )
@@ -256,8 +267,11 @@ class Paths(Effects):
         }
         for end, results in exits.returns:
             self.left_set(end, own)
-            end.names = dict(state.names)
-            for target, value in zip(call.targets, results, strict=False):
+            uneven, end.uneven, end.names = end.uneven, state.uneven, dict(state.names)
+            for i, (target, value) in enumerate(
+                zip(call.targets, results, strict=False)
+            ):
+                end.mark(target.var.name, value.varying or f"result {i}" in uneven)
                 self._assign(end, target, value, insist=False)
         ends = [end for end, _ in exits.returns]
         names = [*state.names, *(target.var.name for target in call.targets)]
@@ -265,6 +279,14 @@ class Paths(Effects):
 
     def _loop(self, loop: n.For | n.While, state: State, exits: Exits) -> list[State]:
         raise NotImplementedError
+
+
+def _inputs(code: object) -> tuple[frozenset[str], bool]:
+    """The names that `code` uses, and whether it asks which core it is on."""
+    nodes = list(walk(code))
+    names = {each.name for each in nodes if isinstance(each, (n.Var, n.Ref))}
+    names |= {each.view for each in nodes if isinstance(each, n.Measure)}
+    return frozenset(names), CORE in nodes
 
 
 def _without_twins(states: list[State], key: Callable[[State], object]) -> list[State]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ascgen.analysis.symbols import Symbols
+from ascgen.analysis.symbols import Element, Symbols, moves_on
 from ascgen.analysis.terms import Range, Term, term, total
 from ascgen.ir.types import BLOCK
 
@@ -197,8 +197,30 @@ def _comparable(
     return spans
 
 
-def chosen_by_data(a: Region, b: Region) -> bool:
-    """Whether different data chose the rows of `a` and `b` in GM."""
+def chosen_by_data(symbols: Symbols, a: Region, b: Region, scatter: bool) -> bool:
+    """Whether different data chose the rows of `a` and `b` in GM.
+
+    Two loads that may be of one element are the same data. But a `scatter`, which writes both
+    rows, is taken to have refilled the buffer of its indices, or to have moved on with its loop.
+    """
+
+    def differ(p: object, q: object) -> bool:
+        if not (isinstance(p, Element) and isinstance(q, Element)):
+            return p != q
+        if p.tensor != q.tensor:
+            return True
+        if (
+            scatter
+            and p != q
+            and (p.changes or moves_on(p.offset) or moves_on(q.offset))
+        ):
+            return True
+        gap = p.offset - q.offset
+        return symbols.not_negative(gap - 1) or symbols.not_negative(gap * -1 - 1)
+
+    def has_own(x: frozenset[object], y: frozenset[object]) -> bool:
+        return any(all(differ(p, q) for q in y) for p in x)
+
     starts = [(a.rank, b.rank), *((x[0], y[0]) for x, y in _comparable(a, b))]
-    origins = ((x.origins, y.origins) for x, y in starts)
-    return a.root.ub is None and any(x and y and x != y for x, y in origins)
+    data = ((x.data, y.data) for x, y in starts)
+    return a.root.ub is None and any(has_own(x, y) and has_own(y, x) for x, y in data)

@@ -37,8 +37,11 @@ class EventSlots(NamedTuple):
 
 def weakest(flight: Iterable[tuple[Access, int]]) -> frozenset[tuple[Access, int]]:
     """Without an entry that has the same access as another, but more order."""
+    entries = frozenset(flight)
+    if len(dict(entries)) == len(entries):
+        return entries
     masks: dict[Access, set[int]] = {}
-    for access, mask in flight:
+    for access, mask in entries:
         masks.setdefault(access, set()).add(mask)
     return frozenset(
         (access, mask)
@@ -66,6 +69,8 @@ class State:
     )  # term % m; m = 0: itself
     truths: dict[Term, bool] = field(default_factory=dict)
     diverged: bool = False  # the cores of a rank may not all be here
+    # The names whose value may differ between the cores, even if it is a constant on these paths.
+    uneven: frozenset[str] = frozenset()
 
     def copy(self) -> State:
         return State(
@@ -75,7 +80,14 @@ class State:
             dict(self.choices),
             dict(self.truths),
             self.diverged,
+            self.uneven,
         )
+
+    def mark(self, name: str, uneven: bool) -> None:
+        if uneven or self.diverged:
+            self.uneven |= {name}
+        elif name in self.uneven:
+            self.uneven -= {name}
 
     def unordered(self, pipe: Pipe) -> Iterator[Access]:
         return (access for access, mask in self.flight if not mask & 1 << pipe)
@@ -122,4 +134,5 @@ class State:
             flight=weakest(self.flight | other.flight),
             truths=truths,
             diverged=diverged,
+            uneven=self.uneven | other.uneven,
         )

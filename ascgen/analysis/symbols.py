@@ -7,14 +7,16 @@ loop turns, the symbols that were made inside it *age*, so that they differ from
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ascgen.analysis.terms import ANY, Atom, Prover, Range, Term, term
+from ascgen.analysis.terms import ANY, GIVEN, Atom, Prover, Range, Term, term
 from ascgen.ir.scalars import OPERATORS
 
 Trail = tuple[int, ...]
 FIRST, LATER, EARLIER, GONE = "first", "later", "earlier", "gone"
+# What an unknown comes from. Only with DATA is it taken to pick a row of its own.
+SIZES, ARGUMENTS, DATA = range(3)
 MAX_CHOICES = 8  # the most values that are followed one by one
 
 
@@ -24,6 +26,38 @@ class Made(NamedTuple):
     trail: Trail
     what: Hashable
     age: str = FIRST
+
+
+class Element(NamedTuple):
+    """The origin of a loaded value. If `changes`, the kernel may write the tensor."""
+
+    tensor: Hashable
+    offset: Term
+    age: str
+    changes: bool
+
+
+def beside(trail: Trail) -> Trail:
+    """A trail that ages with the loops around a statement, but not with the statement itself."""
+    return *trail[:-1], -trail[-1]
+
+
+def moves_on(value: Term) -> bool:
+    """Whether `value` depends on the counter of an earlier turn of a loop that is still running."""
+    return any(
+        (
+            atom.kind == "counter"
+            and isinstance(atom.tag, Made)
+            and atom.tag.age == EARLIER
+        )
+        or any(map(moves_on, _sources(atom.kind, atom.args)))
+        for atom in value.atoms
+    )
+
+
+def _sources(kind: str, args: tuple[Term, ...]) -> tuple[Term, ...]:
+    """Where a loop stops has no part in the rows that its counter picks."""
+    return args[::2] if kind == "counter" else args
 
 
 class Symbols(Prover):
@@ -38,7 +72,7 @@ class Symbols(Prover):
         key = kind, args, tag
         if key not in self._atoms:
             facts["origins"] = frozenset(facts.get("origins", ())).union(
-                *(a.origins for a in args)
+                *(a.origins for a in _sources(kind, args))
             )
             facts["varying"] = facts.get("varying", False) or any(
                 a.varying for a in args
@@ -47,17 +81,31 @@ class Symbols(Prover):
         return term(self._atoms[key])
 
     def unknown(
-        self, made: Made, data: bool, varying: bool, limits: Range = ANY
+        self, made: Made, source: int, varying: bool, limits: Range = ANY
     ) -> Term:
-        origins = [made] if data else []
-        tag = made._replace(what=(made.what, data, varying, limits))
+        origins = [made] if source == DATA else [GIVEN] * (source == ARGUMENTS)
+        tag = made._replace(what=(made.what, source, varying, limits))
         return self.atom(
             "unknown", (), tag, origins=origins, varying=varying, range=limits
         )
 
+    def one_of(self, made: Made, values: Sequence[Term], varying: bool) -> Term:
+        """A value that comes from the same data as `values` do."""
+        limits = min(v.range[0] for v in values), max(v.range[1] for v in values)
+        multiple = math.gcd(*(v.multiple for v in values)) or 1
+        varying = varying or any(v.varying for v in values)
+        return self.atom(
+            "opaque",
+            tuple(dict.fromkeys(v for v in values if v.origins)),
+            made._replace(what=(made.what, varying, limits, multiple)),
+            range=limits,
+            multiple=multiple,
+            varying=varying,
+        )
+
     def loaded(self, made: Made, offset: Term, varying: bool, limits: Range) -> Term:
         """An element of the tensor `made.what`. An input's has no trail, as it never changes."""
-        origin = made.what, offset, made.age
+        origin = Element(made.what, offset, made.age, bool(made.trail))
         return self.atom(
             "load", (offset,), made, origins=[origin], varying=varying, range=limits
         )
@@ -177,10 +225,15 @@ class Symbols(Prover):
         if atom.kind == "load":
             return self.loaded(tag, args[0], atom.varying, atom.range)
         if atom.kind == "unknown":
-            return self.unknown(tag, bool(atom.origins), atom.varying, atom.range)
+            return self.unknown(tag, tag.what[1], atom.varying, atom.range)
         if atom.kind == "opaque":
             return self.atom(
-                atom.kind, args, tag, range=atom.range, multiple=atom.multiple
+                atom.kind,
+                args,
+                tag,
+                range=atom.range,
+                multiple=atom.multiple,
+                varying=atom.varying,
             )
         return self.apply(atom.kind, *args)
 
@@ -202,7 +255,9 @@ class Symbols(Prover):
                 self._aged[key] = self.rebuilt(atom, args, made)
             return self._aged[key]
 
-        return value.replaced(age)
+        if (whole := (value, loop, leaving)) not in self._aged:
+            self._aged[whole] = value.replaced(age)
+        return self._aged[whole]
 
     def substituted(self, value: Term, old: Term, new: Term) -> Term:
         def change(atom: Atom) -> Term:

@@ -12,6 +12,9 @@ ANY: Range = (-math.inf, math.inf)
 # Each alternative is a set of terms, one of which is a bound, though it is not known which.
 Alternatives = Sequence[Sequence["Term"]]
 
+# The origin of a value that the kernel is given, but that says nothing about which rows are distinct.
+GIVEN = "given"
+
 _ORDER = itertools.count()
 _DEPTH = 8
 
@@ -35,11 +38,12 @@ class Atom:
 class Term:
     """A sum of products of atoms. Each product has a coefficient, and the empty one is 1."""
 
-    __slots__ = ("parts", "_hash")
+    __slots__ = ("parts", "_hash", "_range")
 
     def __init__(self, parts: dict[tuple[Atom, ...], int]) -> None:
         self.parts = {product: c for product, c in parts.items() if c}
         self._hash = hash(frozenset(self.parts.items()))
+        self._range: Range | None = None
 
     def __hash__(self) -> int:
         return self._hash
@@ -61,9 +65,11 @@ class Term:
         return self + other * -1
 
     def __mul__(self, other: Term | int) -> Term:
+        if isinstance(other, int):
+            return Term({product: c * other for product, c in self.parts.items()})
         parts: dict[tuple[Atom, ...], int] = {}
         for (p, x), (q, y) in itertools.product(
-            self.parts.items(), term(other).parts.items()
+            self.parts.items(), other.parts.items()
         ):
             product = tuple(sorted(p + q, key=lambda atom: atom.order))
             parts[product] = parts.get(product, 0) + x * y
@@ -82,6 +88,10 @@ class Term:
         return frozenset().union(*(atom.origins for atom in self.atoms))
 
     @property
+    def data(self) -> frozenset[object]:
+        return self.origins - {GIVEN}
+
+    @property
     def varying(self) -> bool:
         return any(atom.varying for atom in self.atoms)
 
@@ -93,6 +103,11 @@ class Term:
 
     @property
     def range(self) -> Range:
+        if self._range is None:
+            self._range = self._ends()
+        return self._range
+
+    def _ends(self) -> Range:
         low, high = 0.0, 0.0
         for product, c in self.parts.items():
             ends: Range = (c, c)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ascgen.analysis.regions import Region, Root, whole
 from ascgen.analysis.selectors import part_of_buffer
 from ascgen.analysis.state import READ, Access, EventSlots, State
-from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, Symbols, Trail
+from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, Symbols, Trail, beside
 from ascgen.analysis.terms import ANY, Atom, Term, term
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
@@ -134,7 +134,9 @@ class Values:
         region, dtype = self.region(view, state), self.once(view_type, view).dtype
         self.touch(state, Access(region, READ, Pipe.S, self.trail))
         changes = region.root.writable
-        made = Made(self.trail if changes else (), (region.root, region.rank, dtype))
+        made = Made(
+            beside(self.trail) if changes else (), (region.root, region.rank, dtype)
+        )
         return self.symbols.loaded(
             made, region.offset, changes, ANY if dtype.is_float else dtype.limits
         )

@@ -14,7 +14,7 @@ from typing import Any
 from ascgen.analysis.paths import TooComplex
 from ascgen.analysis.state import Access
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import INT, ONE, ZERO, negation
 from ascgen.ir.spell import unused_name
 from ascgen.ir.usage import reachable
@@ -55,15 +55,34 @@ def insert_sync(module: n.Module) -> n.Module:
     """`module`, whose buffers are placed already, with no race within a core in its auto kernels."""
     for index, kernel in enumerate(module.kernels):
         if kernel.auto_sync:
+            module = _with_plain_conditions(module, module.kernels[index])
             try:
-                module = _complete(_with_plain_conditions(module, kernel), index)
+                module = _complete(module, index)
             except TooComplex:
-                raise Invalid(
-                    f'{kernel.name} has too many paths for sync="auto"',
-                    "simplify how it picks slots and parts of buffers, or write its sync by hand",
-                    "event-misuse",
-                ).at(kernel.loc) from None
+                module = _serial(module, module.kernels[index])
     return module
+
+
+def _serial(module: n.Module, kernel: n.Kernel) -> n.Module:
+    """Drains the pipes before every access, which needs no analysis to be right."""
+
+    def accesses(stmt: n.Stmt) -> bool:
+        if isinstance(stmt, n.If):
+            return contains(stmt.condition, n.Load)
+        if isinstance(stmt, n.For):
+            return contains([stmt.start, stmt.stop, stmt.step], n.Load)
+        if isinstance(stmt, (n.Op, n.Store)):
+            return True
+        return not isinstance(stmt, n.While) and contains(stmt, n.Load)
+
+    why = f"Added because {kernel.name} has too many paths to find what it needs."
+    before: Insertions = {
+        id(stmt): [n.Comment(why), n.Barrier(None, stmt.loc)]
+        for function in reachable(module, kernel)
+        for stmt in statements(function.body)
+        if not isinstance(stmt, n.Comment) and accesses(stmt)
+    }
+    return _inserted(module, before, {})
 
 
 def _names(module: n.Module) -> set[str]:

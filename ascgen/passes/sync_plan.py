@@ -12,7 +12,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.types import Pipe
 from ascgen.ir.usage import reachable
-from ascgen.ir.walk import find
+from ascgen.ir.walk import find, statements
 from ascgen.ops.chips import EVENT_IDS
 
 Pair = tuple[Pipe, Pipe]
@@ -42,6 +42,10 @@ def is_carried(earlier: Access, later: Access) -> bool:
     return 0 < depth < len(later.trail) and later.trail[:depth] == earlier.carried
 
 
+def _picks_slots(loop: n.For) -> bool:
+    return loop.var in find(list(find(loop, n.EventRef)), n.Var)
+
+
 class Planner(Flow):
     """`fixes` holds, for the id of a statement, each sync to put before it, with the reason.
 
@@ -56,9 +60,11 @@ class Planner(Flow):
         self.fixes: dict[int, dict[Pair, str]] = {}
         self.carried: dict[Lines, tuple[Access, Access]] = {}
         self._plain = plain
+        code = statements(sum((f.body for f in module.functions), ()))
+        self._positions = {id(stmt): index for index, stmt in enumerate(code)}
 
     def unrolls(self, loop: n.For) -> bool:
-        return loop.var in find(list(find(loop, n.EventRef)), n.Var)
+        return self.once(_picks_slots, loop)
 
     def enter(self, stmt: n.Stmt, state: State) -> None:
         for pair in self.fixes.get(id(stmt), ()):
@@ -74,6 +80,11 @@ class Planner(Flow):
             f"{later.pipe} {does} {later.region.root.name}, "
             f"which {earlier.pipe} {did} on line {there.line}{file}{turn}"
         )
+
+    def _rank(self, access: Access) -> tuple[int, list[int], str, str]:
+        """Breaks ties in the same way on every run, which ids and the order of a set do not."""
+        path = [self._positions.get(step, step) for step in access.trail]
+        return -len(access.carried), path, access.kind, access.region.root.name
 
     def _can_wait(self, earlier: Access, later: Access) -> bool:
         if not is_carried(earlier, later):
@@ -94,10 +105,15 @@ class Planner(Flow):
 
         while found := urgent(state):
             earlier = min(
-                found, key=lambda each: (*left_after(each), self.reason(each, access))
+                found,
+                key=lambda each: (
+                    *left_after(each),
+                    self.reason(each, access),
+                    self._rank(each),
+                ),
             )
             self._fix(state, earlier, access.pipe, self.reason(earlier, access))
-        for earlier in self.conflicts(state, access):
+        for earlier in sorted(self.conflicts(state, access), key=self._rank):
             lines = self.place(earlier.trail), self.place(access.trail)
             self.carried.setdefault(lines, (earlier, access))
 
@@ -110,7 +126,12 @@ class Planner(Flow):
             ]
             if found:
                 last = max(
-                    found, key=lambda a: (self.place(a.trail).line, a.region.root.name)
+                    found,
+                    key=lambda a: (
+                        self.place(a.trail).line,
+                        a.region.root.name,
+                        self._rank(a),
+                    ),
                 )
                 why = f"the signal must not overtake {pipe}, which uses {last.region.root.name}"
                 self._fix(state, last, Pipe.S, why)

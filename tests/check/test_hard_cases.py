@@ -1,0 +1,153 @@
+"""Kernels whose fault is easy to prove away: the analysis must suspect what a run shows."""
+
+import textwrap
+
+import numpy as np
+import pytest
+from support import write_kernel
+
+from ascgen.analysis import paths
+from ascgen.check.static import check_module
+from ascgen.driver.loader import load
+from ascgen.driver.targets import target
+from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.sim.launch import Binder, Request
+
+HEAD = """
+@asc.func
+def parity():
+    if asc.core() % 2:
+        return 1
+    return 0
+
+@asc.func
+def meet(row, slot):
+    asc.fill(row[slot], 1)
+    if slot:
+        asc.sync_cores()
+
+@asc.kernel(cores=2, sync="SYNC")
+def k(pick: asc.In[asc.i32, 8], y: asc.InOut[asc.i32, 2, 16, 8], p: asc.i32, q: asc.i32):
+    a = asc.buffer(asc.i32, 2, 8)
+    b = asc.buffer(asc.i32, 2, 8)
+    own = y[asc.core()]
+    asc.copy(a[0], pick)
+    asc.copy(a[1], pick)
+    asc.barrier()
+"""
+PICK = np.arange(2, 10, dtype=np.int32)
+
+RACES = {
+    "scalar parameters": """
+        asc.copy(own[p], a[0])
+        asc.copy(b[0], own[q])
+        """,
+    "loops that data ends": """
+        for i in range(pick[0]):
+            asc.copy(own[i], a[0])
+        for j in range(pick[1]):
+            asc.copy(own[j], a[1])
+        """,
+    "a row that a branch may change": """
+        row = pick[0]
+        asc.copy(own[row], a[0])
+        if p > 5:
+            row = pick[1]
+        asc.copy(b[0], own[row])
+        """,
+    "a row that is counted up from data": """
+        row = pick[0]
+        for i in range(p):
+            asc.copy(own[row : row + 2], a)
+            row += 1
+        """,
+    "indices that are used twice": """
+        for j in range(q):
+            for i in range(p):
+                asc.copy(own[pick[i]], a[0])
+        """,
+    "a gather of what was scattered": """
+        for i in range(p):
+            asc.copy(own[a[0, i]], a[1])
+        for j in range(min(p, 2)):
+            asc.copy(b[j], own[a[0, j]])
+        """,
+    "a loop that waits on UB": """
+        while a[0, 0] < 4:
+            asc.add(a[0], a[0], 1)
+        """,
+}
+DEADLOCKS = {
+    "a slot that the core picks": """
+        slot = asc.core() % 2
+        asc.fill(b[slot], 1)
+        if slot == 1:
+            asc.sync_cores()
+        """,
+    "a slot that a branch picks": """
+        slot = 0
+        if asc.core() == 0:
+            slot = 1
+        asc.fill(b[slot], 1)
+        for i in range(slot):
+            asc.sync_cores()
+        """,
+    "a slot that a helper returns": """
+        slot = parity()
+        asc.fill(b[slot], 1)
+        if slot:
+            asc.sync_cores()
+        """,
+    "a slot that a helper takes": "meet(b, asc.core() % 2)\n",
+}
+
+
+@pytest.fixture
+def examine(tmp_path):
+    """The verdict on a body, and what a run of it reports."""
+
+    def examine(body, sync="manual"):
+        body = textwrap.indent(textwrap.dedent(body).lstrip("\n"), "    ")
+        path = write_kernel(tmp_path, HEAD.replace("SYNC", sync) + body)
+        values = {"pick": PICK, "y": np.zeros((2, 16, 8), np.int32), "p": 3, "q": 3}
+        with load(str(path)) as compiled:
+            launches = Binder(1).bind([Request(compiled.variants("k"), [values])])
+            run = target(compiled, "sim", DEFAULT_CHIP).run(launches, lambda *_: None)
+            return check_module(compiled.module)[0]["k"], [d for d, _ in run[0]]
+
+    return examine
+
+
+@pytest.mark.parametrize("name", [*RACES, *DEADLOCKS])
+def test_the_fault_is_suspected(examine, name):
+    verdict, found = examine((RACES | DEADLOCKS)[name])
+    code = "pipe-race" if name in RACES else "deadlock"
+    assert code in {d.code for d in found} & {each for each, _ in verdict.suspects}
+
+
+@pytest.mark.parametrize("name", RACES)
+def test_auto_sync_mends_the_race(examine, name):
+    verdict, found = examine(RACES[name], "auto")
+    assert verdict.proved and not found
+
+
+@pytest.mark.parametrize("name", RACES)
+def test_auto_sync_is_right_even_if_the_analysis_gives_up(examine, monkeypatch, name):
+    monkeypatch.setattr(paths, "_STEPS", 3)
+    verdict, found = examine(RACES[name], "auto")
+    assert verdict.gave_up and not found
+
+
+def test_the_rows_of_a_loop_that_data_ends_need_no_assumption(examine):
+    verdict, _ = examine("for i in range(a[0, 0]):\n    asc.copy(own[i], a[1])\n")
+    assert verdict.proved and verdict.steered and not verdict.assumes_rows
+
+
+def test_a_slot_of_each_core_leaves_them_together(examine):
+    verdict, _ = examine("""
+        slot = asc.core() % 2
+        asc.fill(b[slot], 1)
+        if p > 1:
+            asc.sync_cores()
+        """)
+    assert verdict.proved
