@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from ascgen.check.static import Verdict, check_module
 from ascgen.driver.compiler import Compiled
+from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
+from ascgen.ir.walk import contains
 from ascgen.ops.chips import Chip
 
 _UNPROVED = {
@@ -42,6 +44,21 @@ def check_statically(
     return verdicts, found
 
 
+def _sizes_alone(kernel: n.Kernel, functions: object) -> bool:
+    """Whether no made-up value goes into the kernel's scalar arithmetic."""
+    given = any(isinstance(param, n.ScalarParam) for param in kernel.params)
+    return not (given or contains(functions, n.Load))
+
+
+def _whatever(diagnostic: Diagnostic) -> bool:
+    return True
+
+
+def _not_of_values(diagnostic: Diagnostic) -> bool:
+    """A kernel can bound its dims, but not its scalars and inputs: a made-up one may be to blame."""
+    return diagnostic.code != "int-overflow"
+
+
 def check_edges(
     compiled: Compiled, name: str, chip: Chip, ranks: int | None
 ) -> tuple[list[Diagnostic], int]:
@@ -65,7 +82,11 @@ def check_edges(
             code,
             chip,
             [ranks] if ranks else rank_counts(code),
-            lambda diagnostic: True,
+            (
+                _whatever
+                if _sizes_alone(code.kernel, code.usage.functions)
+                else _not_of_values
+            ),
             False,
         )
         total += ran

@@ -196,6 +196,19 @@ def test_check_tries_boundary_sizes_where_no_data_steers(run):
     assert status == 1 and "error[out-of-bounds]" in err and "case: k(n=0)" in err
 
 
+@pytest.mark.parametrize(
+    "scalar, value, status",
+    [("by: asc.i64", "by", 0), ("", "9 // (x[1] - x[0])", 0), ("", "9 // N", 1)],
+)
+def test_only_a_size_is_blamed_for_an_overflow(run, scalar, value, status):
+    head = (
+        'N = asc.dim("n", max=9)\n@asc.kernel(cores=1)\n'
+        f"def k(x: asc.In[asc.i32, 2], {scalar}):\n"
+    )
+    body = f"a = asc.buffer(asc.i32, 8)\nasc.fill(a, {value})\n"
+    assert run(body, "check", head=head)[0] == status
+
+
 def test_a_kernel_that_data_steers_needs_a_case(run):
     status, out, _ = run("asc.copy(a[0], x[pick[0]])\n", "check")
     assert status == 0 and "not run, for lack of a case: k" in out
