@@ -117,7 +117,7 @@ class Effects(Values):
                 event = self.event(ref, state)
                 if (bit := self.bit(event)) not in state.pending:
                     self.suspect("event-misuse")
-                state.wait(event.dst, bit)
+                self._useful(stmt, state.wait(event.dst, bit))
             case n.Sync(src, dst, _, number):
                 if (
                     number is not None

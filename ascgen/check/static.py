@@ -71,37 +71,57 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
         for stmt in (s for function in functions for s in statements(function.body)):
             known = flow.findings.syncs.get(id(stmt))
             spared = (
-                kernel.auto_sync or not verdict.proved or (loads and _follows_s(stmt))
+                kernel.auto_sync
+                or not verdict.proved
+                or (loads and _source(stmt) in (None, Pipe.S))
             )
             if known is not None or spared:
                 useful[id(stmt)] = useful.get(id(stmt), False) or spared or bool(known)
     return verdicts, list(_idle_syncs(module, useful))
 
 
-def _follows_s(stmt: n.Stmt) -> bool:
-    return (isinstance(stmt, n.Sync) and stmt.src is Pipe.S) or (
-        isinstance(stmt, n.Barrier) and stmt.pipe is None
-    )
+def _source(stmt: n.Stmt) -> Pipe | None:
+    """The pipe whose work `stmt` waits for. None for all of them, or if it is no sync."""
+    if isinstance(stmt, n.WaitEvent):
+        return stmt.event.type.src
+    if isinstance(stmt, n.Sync):
+        return stmt.src
+    return stmt.pipe if isinstance(stmt, n.Barrier) else None
+
+
+def _syncs(function: n.Function) -> Iterator[tuple[str, Loc, n.Stmt]]:
+    """Each sync, barrier and wait, with what to call it and where to point.
+
+    A wait stands for its event, since one that only clears a slot at the end orders nothing
+    and is needed all the same. An event that helpers get is left alone.
+    """
+    passed = {ref.name for ref in find(list(find(function, n.Call)), n.EventRef)}
+    events: dict[str, Loc] = {}
+    for stmt in statements(function.body):
+        if isinstance(stmt, n.Event) and stmt.name not in passed:
+            events[stmt.name] = stmt.loc
+        elif isinstance(stmt, n.WaitEvent) and stmt.event.name in events:
+            yield "event", events[stmt.event.name], stmt
+        elif isinstance(stmt, (n.Sync, n.Barrier)):
+            yield "sync" if isinstance(stmt, n.Sync) else "barrier", stmt.loc, stmt
 
 
 def _idle_syncs(module: n.Module, useful: dict[int, bool]) -> Iterator[Diagnostic]:
     """A line may stand for several statements, one for each dtype. All have to be idle."""
-    lines: dict[Loc, list[n.Sync | n.Barrier]] = {}
+    lines: dict[tuple[str, Loc], list[n.Stmt]] = {}
     for function in module.functions:
-        for stmt in statements(function.body):
-            if isinstance(stmt, (n.Sync, n.Barrier)) and id(stmt) in useful:
-                lines.setdefault(stmt.loc, []).append(stmt)
-    for loc, found in lines.items():
+        for what, loc, stmt in _syncs(function):
+            if id(stmt) in useful:
+                lines.setdefault((what, loc), []).append(stmt)
+    for (what, loc), found in lines.items():
         if not any(useful[id(stmt)] for stmt in found):
-            first = found[0]
-            pipe = first.src if isinstance(first, n.Sync) else first.pipe
+            pipe = _source(found[0])
+            work = "all earlier work" + ("" if pipe is None else f" of {pipe}")
             yield Diagnostic(
                 "event-misuse",
-                f"this {'sync' if isinstance(first, n.Sync) else 'barrier'} orders nothing",
+                f"this {what} orders nothing",
                 loc,
-                notes=(
-                    f"on every path, all earlier work{'' if pipe is None else f' of {pipe}'} is ordered already",
-                ),
+                notes=(f"on every path, {work} is ordered already",),
                 help="remove it, or check that it names the pipes that you mean",
                 severity="warning",
             )

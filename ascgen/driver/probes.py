@@ -9,7 +9,7 @@ import numpy as np
 
 from ascgen.driver.compiler import Compiled
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, HazardError
+from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 from ascgen.ir.scalars import RANK, RANKS, SERVER, evaluate, fixed_value
 from ascgen.ir.types import Space, align_up
 from ascgen.ir.views import byte_size
@@ -19,6 +19,7 @@ from ascgen.sim.launch import Binder, Launch, Request
 from ascgen.sim.machine import Machine
 from ascgen.sim.pycode import KernelCode
 
+_SMALL = 2, 1, 0, 3, 7, 8
 _MAX_SIZE = 1 << 20
 _MAX_BYTES = 32 << 20  # of one rank's tensors
 _MAX_LAUNCHES = 60
@@ -47,7 +48,7 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
         low, high, multiple = limits[name]
         return min(align_up(max(value, low), multiple), high // multiple * multiple)
 
-    for value in 2, 1, 0, 3, 7, 8:
+    for value in _SMALL:
         yield {name: fitted(name, value) for name in limits}, value
     values = map(fixed_value, find(code.usage.functions, n.Const))
     steps = sorted(
@@ -116,8 +117,9 @@ def probe(
     wanted: Callable[[Diagnostic], bool],
     vary_data: bool,
 ) -> tuple[list[Diagnostic], int]:
-    """The first `wanted` reports, and how many launches ran. One whose requirement fails says nothing."""
+    """The `wanted` reports, and how many launches ran. One whose requirement fails says nothing."""
     seen: set[object] = set()
+    shown: list[Diagnostic] = []
     operations, ran = 0, 0
     for sizes, fill in _scenarios(code):
         fill = fill if vary_data else 1
@@ -138,14 +140,15 @@ def probe(
                 for d in found
                 if d.code in ("pipe-race", "event-misuse", "misaligned")
             ]
-        if found := list(filter(wanted, found)):
-            case = _label(code, sizes, count, fill if vary_data else None)
-            return [replace(compiled.locate(d), case=case) for d in found], ran + 1
+        case = _label(code, sizes, count, fill if vary_data else None)
+        shown += [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
         ran += 1
         operations += sum(agent.tick for agent in machine.agents)
-        if ran == _MAX_LAUNCHES or operations > _MAX_OPERATIONS:
+        # A fault ends its launch and may hide another, so all the small sizes get their turn.
+        enough = len(_SMALL) if shown else _MAX_LAUNCHES
+        if ran >= enough or operations > _MAX_OPERATIONS:
             break
-    return [], ran
+    return distinct(shown), ran
 
 
 def _label(

@@ -24,24 +24,23 @@ def check_statically(
     found = list(map(compiled.locate, warnings))
     for name, verdict in verdicts.items():
         if not verdict.proved:
-            from ascgen.driver.probes import (
-                probe,
-                rank_counts,
-            )  # a proof needs no interpreter
-
-            for code in compiled.variants(name):
-                shown, _ = probe(
-                    compiled,
-                    code,
-                    chip,
-                    rank_counts(code),
-                    verdict.foresees,
-                    verdict.steered,
-                )
-                found += shown
-                if shown:
-                    break
+            found += _shown(compiled, name, verdict, chip)
     return verdicts, found
+
+
+def _shown(
+    compiled: Compiled, name: str, verdict: Verdict, chip: Chip
+) -> list[Diagnostic]:
+    # A kernel that is proved needs no interpreter.
+    from ascgen.driver.probes import probe, rank_counts
+
+    for code in compiled.variants(name):
+        found, _ = probe(
+            compiled, code, chip, rank_counts(code), verdict.foresees, verdict.steered
+        )
+        if found:
+            return found
+    return []
 
 
 def _sizes_alone(kernel: n.Kernel, functions: object) -> bool:

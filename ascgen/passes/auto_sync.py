@@ -150,7 +150,7 @@ def _inserted(
     def block(old: n.Block) -> n.Block:
         new: list[n.Stmt] = []
         for stmt in old:
-            if id(stmt) in without:
+            if id(stmt) in without and isinstance(stmt, (n.Sync, n.Barrier)):
                 if isinstance(stmt, n.Barrier):
                     new.pop()  # its reason
                 continue

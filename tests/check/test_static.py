@@ -95,6 +95,8 @@ BUGS = {
     ),
     "a wait in one branch": (
         """
+        asc.fill(a, 1)
+        asc.sync(asc.V, asc.MTE3)
         e[0].set()  # here
         if N != 7:
             e[0].wait()
@@ -189,6 +191,14 @@ def test_a_sync_that_orders_nothing_is_a_warning(run):
         ("warning", "asc.sync(asc.MTE2, asc.V)"),
         ("warning", "asc.barrier(asc.V)"),
     ]
+
+
+def test_an_event_that_orders_nothing_is_a_warning_on_its_declaration(run):
+    status, _, err = run("e[0].set()\nasc.fill(a, 1)\ne[0].wait()\n")
+    assert status == 0 and err.startswith(
+        "warning[event-misuse]: this event orders nothing"
+    )
+    assert "|     e = asc.event(" in err
 
 
 def test_check_tries_boundary_sizes_where_no_data_steers(run):

@@ -20,9 +20,7 @@ def build(path):
 def test_a_static_build_reports_the_bug(tmp_path, name):
     path = failing(tmp_path, name, cases=False)
     found, wanted = errors(build(path)), marked(path)
-    assert found and pointed_at(found) <= wanted, shown(found)
-    # F05 hangs on one line for an odd trip count, and on another for an even one. One will do.
-    assert len(wanted - pointed_at(found)) <= (name == "F05"), shown(found)
+    assert found and pointed_at(found) == wanted, shown(found)
     assert main(["build", "--static", str(path), "-o", str(tmp_path / "out")]) == 1
     assert not (tmp_path / "out").exists()
 
