@@ -11,8 +11,10 @@ pytestmark = pytest.mark.parametrize(
 
 
 def test_it_is_clean_in_the_interpreter(path, capsys):
-    assert main(["check", str(path)]) == 0, capsys.readouterr().err
-    assert "cases passed under 4 schedules\n" in capsys.readouterr().out
+    status = main(["check", str(path)])
+    out, reports = capsys.readouterr()
+    assert (status, reports) == (0, "")
+    assert "cases passed under 4 schedules" in out
 
 
 @needs_compiler
