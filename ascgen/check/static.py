@@ -13,7 +13,8 @@ from ascgen.ir.types import Pipe
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import contains, find, statements
 
-CODES = ("pipe-race", "event-misuse", "misaligned", "deadlock")
+# The faults that one core has by itself, whatever the others do.
+WITHIN_A_CORE = ("pipe-race", "event-misuse", "misaligned")
 
 
 @dataclass
@@ -28,9 +29,8 @@ class Verdict:
     suspects: dict[tuple[str, frozenset[Loc]], None] = field(default_factory=dict)
     gave_up: bool = False
     assumes_rows: bool = False
-    steered: bool = (
-        False  # an address or a branch depends on values that the kernel is given
-    )
+    # Whether an address or a branch depends on values that the kernel is given.
+    steered: bool = False
 
     @property
     def proved(self) -> bool:
@@ -38,7 +38,7 @@ class Verdict:
 
     def foresees(self, diagnostic: Diagnostic) -> bool:
         if self.gave_up:
-            return diagnostic.code in CODES and diagnostic.code != "deadlock"
+            return diagnostic.code in WITHIN_A_CORE
         if diagnostic.code == "pipe-race":
             return diagnostic.key in self.suspects
         return any(

@@ -36,9 +36,8 @@ class Outcome:
     files: dict[Path, bytes] = field(default_factory=dict)
     ir: str = ""
     edges: int = 0  # launches at sizes that ascgen chose
-    remarks: list[str] = field(
-        default_factory=list
-    )  # what was proved, and what never ran
+    # What was proved, and what never ran.
+    remarks: list[str] = field(default_factory=list)
 
     @property
     def has_errors(self) -> bool:
@@ -135,11 +134,7 @@ def check(paths: Sequence[str], soc: str, seed: int | None) -> Iterator[Outcome]
                 if ran and name in outcome.not_run:
                     outcome.not_run.remove(name)
         if not (outcome.not_run or outcome.has_errors):
-            places = compiled.program.unreached()
-            lines = [
-                f"{compiled.paths.get(each.file, each.file)}:{each.line}"
-                for each in places
-            ]
+            lines = list(map(compiled.place, compiled.program.unreached()))
             outcome.remarks += [f"no launch reached {listing(lines)}"] * bool(lines)
 
     return _each_file(paths, work)

@@ -52,6 +52,9 @@ class Compiled:
     def variants(self, name: str) -> list[KernelCode]:
         return [code for code in self.program.kernels if code.kernel.name == name]
 
+    def place(self, loc: Loc) -> str:
+        return f"{self.paths.get(loc.file, loc.file)}:{loc.line}"
+
     def locate(self, diagnostic: Diagnostic) -> Diagnostic:
         return diagnostic.with_paths(lambda file: self.paths.get(file, file))
 

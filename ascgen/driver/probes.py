@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ascgen.check.static import WITHIN_A_CORE
 from ascgen.driver.compiler import Compiled
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
@@ -135,11 +136,7 @@ def probe(
             diagnostic for diagnostic, _ in machine.run(launches, lambda *outputs: None)
         ]
         if any(diagnostic.code == "requirement" for diagnostic in found):
-            found = [
-                d
-                for d in found
-                if d.code in ("pipe-race", "event-misuse", "misaligned")
-            ]
+            found = [d for d in found if d.code in WITHIN_A_CORE]
         case = _label(code, sizes, count, fill if vary_data else None)
         shown += [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
         ran += 1

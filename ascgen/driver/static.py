@@ -103,7 +103,7 @@ def statement(compiled: Compiled, name: str, verdict: Verdict) -> str:
         return f"{name}: proved for all sizes: no race within a core, events pair up, operands are aligned{rows}"
     doubts = []
     for code, places in verdict.suspects:
-        lines = sorted(f"{compiled.paths.get(p.file, p.file)}:{p.line}" for p in places)
+        lines = sorted(map(compiled.place, places))
         doubts.append(f"{_UNPROVED[code]} at {' and '.join(lines)}")
     more = f"; and {len(doubts) - 4} more" * (len(doubts) > 4)
     return f"{name}: neither shown nor ruled out: {'; '.join(sorted(doubts)[:4])}{more}"

@@ -105,7 +105,7 @@ class _Notation:
 
 
 EXACT, _PLAIN = _Notation(exact=True), _Notation(exact=False)
-spell, spell_all, spell_shape = _PLAIN.one, _PLAIN.all, _PLAIN.shape
+spell, spell_shape = _PLAIN.one, _PLAIN.shape
 
 
 def readable(size: n.Expr) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 
 BLOCK = 32  # UB is addressed in blocks of this many bytes
 CACHE_LINE = 64  # of the scalar data cache
-GM_ALIGN = 512
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from ascgen.native import NativeError
 
 # The statuses with which the CPU build ends a rank.
-REFUSED, HANG, STOPPED_BY_PEER, NO_SETUP = 70, 71, 72, 73
+HANG, STOPPED_BY_PEER, NO_SETUP = 71, 72, 73
 NOT_LOADED = 127  # a shared library is missing
 _GRACE = 2.0  # seconds for the other ranks to say why they stop
 
