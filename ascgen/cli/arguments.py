@@ -1,14 +1,23 @@
-"""The command line."""
+"""The command line.
+
+An argument with the name of a field of `Options` sets that field, and has no default here.
+"""
 
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 
 from ascgen import __version__
+from ascgen.driver.options import CHOICES, Options
+
+Parser = argparse.ArgumentParser
+
+_FILE = "a .py or .ir file"
 
 
-def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+def parser() -> Parser:
+    top = Parser(
         prog="ascgen",
         description="Checks Ascend NPU kernels that are written in Python, and emits Ascend C.",
         epilog="Exit status: 0 clean, 1 something is wrong with the kernel, 2 the call is wrong.",
@@ -19,87 +28,110 @@ def parser() -> argparse.ArgumentParser:
         "--cpu-dir", action="store_true", help="print where the CPU build's C++ is"
     )
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=summary, description=summary, allow_abbrev=False
+    for name, (summary, declare) in _COMMANDS.items():
+        declare(
+            commands.add_parser(
+                name, help=summary, description=summary, allow_abbrev=False
+            )
         )
+    return top
 
-    build = command(
-        "build", "check each kernel on its first case, then write DIR/<stem>/"
-    )
-    check = command(
-        "check", "run every case under the race detector and several schedules"
-    )
-    test = command("test", "run every case once, and compare the values")
-    command("ir", "print the IR").add_argument(
-        "file", metavar="FILE", help="a .py or .ir file"
-    )
-    command(
-        "explain", "print a code's rule, a failing kernel and its fix"
-    ).add_argument("code", metavar="CODE", help="as in error[pipe-race]")
 
-    run = command(
-        "run", "launch a kernel once on .npy or .bin files, and write its outputs"
+def _option(command: Parser, name: str, meaning: str) -> None:
+    """--name, for a field of `Options` that holds a word."""
+    command.add_argument(
+        f"--{name}",
+        choices=CHOICES.get(name),
+        help=f"{meaning} (default: {getattr(Options, name)})",
     )
 
-    for each in build, check, test:
-        each.add_argument("files", nargs="+", metavar="FILE", help="a .py or .ir file")
-    for each in build, check, test, run:
-        each.add_argument(
-            "--soc", default="Ascend910B1", help="the chip (default: %(default)s)"
-        )
-    for each in build, test, run:
-        each.add_argument(
-            "--transport",
-            choices=["shmem"],
-            default="shmem",
-            help="how ranks reach each other",
-        )
-    build.add_argument(
-        "-o",
-        dest="folder",
-        metavar="DIR",
-        default="generated",
-        help="default: %(default)s",
+
+def _files(command: Parser) -> None:
+    command.add_argument("files", nargs="+", metavar="FILE", help=_FILE)
+    _option(command, "soc", "the chip")
+
+
+def _emitting(command: Parser) -> None:
+    """What changes the emitted code, for every command that may emit some."""
+    _option(command, "transport", "how ranks reach each other")
+
+
+def _running(command: Parser) -> None:
+    _emitting(command)
+    _option(command, "on", "the interpreter, or the emitted C++")
+
+
+def _build(command: Parser) -> None:
+    _files(command)
+    _emitting(command)
+    command.add_argument(
+        "-o", dest="folder", metavar="DIR", help=f"default: {Options.folder}"
     )
-    build.add_argument(
+    command.add_argument(
         "--check",
         action="store_true",
         help="write nothing, and fail if the files differ",
     )
-    build.add_argument("--static", action="store_true", help="do not run any case")
-    check.add_argument("--seed", type=int, help="run the cases under this one schedule")
-    check.add_argument(
+    command.add_argument(
+        "--static", action="store_true", default=None, help="do not run any case"
+    )
+
+
+def _check(command: Parser) -> None:
+    _files(command)
+    command.add_argument(
+        "--seed", type=int, help="run the cases under this one schedule"
+    )
+    command.add_argument(
         "--json", action="store_true", help="print the diagnostics as JSON"
     )
-    for each in test, run:
-        each.add_argument(
-            "--on",
-            choices=["sim", "cpu", "npu"],
-            default="sim",
-            help="the interpreter, or the emitted C++ (default: %(default)s)",
-        )
-    run.add_argument("file", metavar="FILE", help="a .py or .ir file")
-    run.add_argument(
+
+
+def _test(command: Parser) -> None:
+    _files(command)
+    _running(command)
+
+
+def _run(command: Parser) -> None:
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument(
         "values",
         nargs="*",
         metavar="NAME=VALUE",
         help="a tensor's file, in which {rank} stands for the rank; a dim, a scalar, a dtype, or cores",
     )
-    run.add_argument("--kernel", help="which kernel, if the file has several")
-    run.add_argument("--ranks", type=int, default=1, help="default: %(default)s")
-    run.add_argument(
+    _option(command, "soc", "the chip")
+    _running(command)
+    command.add_argument("--kernel", help="which kernel, if the file has several")
+    command.add_argument("--ranks", type=int, default=1, help="default: %(default)s")
+    command.add_argument(
         "--format",
         choices=["npy", "bin"],
         default="npy",
         help="of the outputs (default: %(default)s)",
     )
-    run.add_argument(
+    command.add_argument(
         "-o",
         dest="folder",
         metavar="DIR",
         default="output",
         help="default: %(default)s",
     )
-    return top
+
+
+def _ir(command: Parser) -> None:
+    command.add_argument("file", metavar="FILE", help=_FILE)
+
+
+def _explain(command: Parser) -> None:
+    command.add_argument("code", metavar="CODE", help="as in error[pipe-race]")
+
+
+_COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
+    "build": ("check each kernel on its first case, then write DIR/<stem>/", _build),
+    "check": ("run every case under the race detector and several schedules", _check),
+    "test": ("run every case once, and compare the values", _test),
+    "run": ("launch a kernel once on .npy or .bin files, and write its outputs", _run),
+    "ir": ("print the IR", _ir),
+    "explain": ("print a code's rule, a failing kernel and its fix", _explain),
+}

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from ascgen.driver import static as static_checks
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import UsageError, load
+from ascgen.driver.options import Options
 from ascgen.ir.diagnostics import Diagnostic, HazardError, counted, distinct, listing
 from ascgen.native import CPU_SOURCES, NativeError
-from ascgen.ops.chips import CHIPS, Chip, find_chip
 
 if TYPE_CHECKING:
     from ascgen.driver.targets import Target
@@ -42,12 +42,6 @@ class Outcome:
     @property
     def has_errors(self) -> bool:
         return any(each.severity == "error" for each in self.diagnostics)
-
-
-def chip_named(name: str) -> Chip:
-    if chip := find_chip(name):
-        return chip
-    raise UsageError(f"unknown --soc {name}; the chips are {listing(sorted(CHIPS))}")
 
 
 def _once_each(paths: Sequence[str]) -> list[str]:
@@ -99,10 +93,10 @@ def _run_cases(
     return ranks
 
 
-def _target(compiled: Compiled, on: str, chip: Chip) -> list[Target]:
+def _target(compiled: Compiled, options: Options) -> Target:
     from ascgen.driver import targets  # a static build may never need the interpreter
 
-    return [targets.target(compiled, on, chip)]
+    return targets.target(compiled, options.on, options.chip)
 
 
 def ir(path: str) -> Outcome:
@@ -112,13 +106,15 @@ def ir(path: str) -> Outcome:
     return next(_each_file([path], work))
 
 
-def check(paths: Sequence[str], soc: str, seed: int | None) -> Iterator[Outcome]:
+def check(paths: Sequence[str], options: Options) -> Iterator[Outcome]:
     from ascgen.driver import targets
 
-    chip = chip_named(soc)
+    chip = options.chip
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        ranks = _run_cases(compiled, outcome, targets.scheduled(compiled, chip, seed))
+        ranks = _run_cases(
+            compiled, outcome, targets.scheduled(compiled, chip, options.seed)
+        )
         verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
         for name, verdict in verdicts.items():
@@ -140,20 +136,19 @@ def check(paths: Sequence[str], soc: str, seed: int | None) -> Iterator[Outcome]
     return _each_file(paths, work)
 
 
-def test(paths: Sequence[str], on: str, soc: str) -> Iterator[Outcome]:
-    chip = chip_named(soc)
-
+def test(paths: Sequence[str], options: Options) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        _run_cases(compiled, outcome, _target(compiled, on, chip))
+        _run_cases(compiled, outcome, [_target(compiled, options)])
 
     return _each_file(paths, work)
 
 
-def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Outcome]:
+def build(paths: Sequence[str], options: Options) -> list[Outcome]:
     """The outcomes hold the files. Nothing is written yet."""
     from ascgen.emit.files import emit
 
-    chip, stems = chip_named(soc), [Path(path).stem for path in _once_each(paths)]
+    chip, folder, static = options.chip, options.folder, options.static
+    stems = [Path(path).stem for path in _once_each(paths)]
     for stem in stems:
         if stems.count(stem) > 1:
             raise UsageError(f"two files would both be built into {Path(folder, stem)}")
@@ -164,9 +159,7 @@ def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Out
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         if not static:
-            _run_cases(
-                compiled, outcome, _target(compiled, "sim", chip), first_only=True
-            )
+            _run_cases(compiled, outcome, [_target(compiled, options)], first_only=True)
         verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
         if static:
@@ -189,25 +182,24 @@ def build(paths: Sequence[str], folder: str, soc: str, static: bool) -> list[Out
 
 def run(
     path: str,
-    on: str,
-    soc: str,
+    options: Options,
     kernel: str | None,
     ranks: int,
     assignments: Sequence[str],
-    folder: str,
     suffix: str,
 ) -> Outcome:
-    from ascgen.driver import run_files, simulator, targets
+    from ascgen.driver import run_files, simulator
 
-    chip = chip_named(soc)
     if not 1 <= ranks <= simulator.MAX_RANKS:
         raise UsageError(f"--ranks must be from 1 to {simulator.MAX_RANKS}")
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        target = targets.target(compiled, on, chip)
+        target = _target(compiled, options)
         files = run_files.run_files(
             compiled, target, kernel, ranks, assignments, suffix
         )
-        outcome.files = {Path(folder, name): data for name, data in files.items()}
+        outcome.files = {
+            Path(options.folder, name): data for name, data in files.items()
+        }
 
     return next(_each_file([path], work))

@@ -57,9 +57,12 @@ def wrap(text: str) -> str:
 
 
 def _wrapped(line: str) -> Iterator[str]:
+    if len(line) <= WIDTH:
+        yield line
+        return
     body = line.lstrip()
     margin = line[: len(line) - len(body)]
-    if len(line) > WIDTH and body.startswith("//"):
+    if body.startswith("//"):
         for piece in textwrap.wrap(
             body[3:], max(WIDTH - len(margin) - 4, 20), break_long_words=False
         ):

@@ -1,0 +1,60 @@
+"""What a command found, as words on the terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+from ascgen.driver.commands import Outcome, counted, listing
+
+
+@contextlib.contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """What a kernel file prints goes to stderr, even from a C library or a child process."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def report(outcome: Outcome) -> bool:
+    """Prints the diagnostics, and tells whether any is an error."""
+    for diagnostic in outcome.diagnostics:
+        print(diagnostic, end="\n\n", file=sys.stderr)
+    return outcome.has_errors
+
+
+def summary(outcome: Outcome) -> str:
+    parts = []
+    if outcome.failed:
+        parts.append(
+            f"{outcome.failed} of {counted(outcome.failed + outcome.passed, 'case')} failed"
+        )
+    elif outcome.has_errors:
+        errors = [each for each in outcome.diagnostics if each.severity == "error"]
+        parts.append(counted(len(errors), "error"))
+    elif outcome.passed:
+        under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
+        parts.append(f"{counted(outcome.passed, 'case')} passed{under}")
+    if outcome.edges and not outcome.has_errors:
+        parts.append(f"no report at {counted(outcome.edges, 'boundary size')}")
+    if outcome.skipped:
+        parts.append(
+            f"{outcome.skipped} skipped, as only the interpreter finds their hazards"
+        )
+    if outcome.not_run and not outcome.failed:
+        parts.append(f"not run, for lack of a case: {listing(outcome.not_run)}")
+    return f"{outcome.path}: {'; '.join(parts) or 'no kernels'}"
+
+
+def remarks(outcome: Outcome) -> None:
+    for remark in () if outcome.has_errors else outcome.remarks:
+        print(f"  {remark}", flush=True)
