@@ -17,6 +17,7 @@ from ascgen.driver.compiler import Compiled
 from ascgen.emit.files import emit, emit_runner
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
+from ascgen.emit.transports import PLAIN, Flavor
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ir.scalars import evaluate
@@ -56,15 +57,24 @@ def _tensors(
 class Native:
     """The kernels of one file, built for `target` when they are first launched."""
 
-    def __init__(self, compiled: Compiled, target: str, chip: Chip) -> None:
+    def __init__(
+        self,
+        compiled: Compiled,
+        target: str,
+        chip: Chip,
+        flavor: Flavor = PLAIN,
+        threads: bool = False,
+    ) -> None:
         self.module, self.target, self.chip = compiled.module, target, chip
         self.label, self.finds_hazards = f"on the {target.upper()}", False
-        self._host = Host(Plan(self.module, _STEM, chip))
+        self.flavor, self.threads = flavor, threads
+        with compiled.locating():
+            self._host = Host(Plan(self.module, _STEM, chip, flavor))
 
     def sources(self) -> dict[str, str]:
-        files = emit(self.module, _STEM, self.chip)
+        files = emit(self.module, _STEM, self.chip, self.flavor)
         generated = {f"generated/{name}": text for name, text in files.items()}
-        return generated | emit_runner(self.module, _STEM, self.chip)
+        return generated | emit_runner(self._host.plan)
 
     @functools.cached_property
     def _runner(self) -> Path:

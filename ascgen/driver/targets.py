@@ -9,6 +9,7 @@ from typing import Protocol
 
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import UsageError
+from ascgen.emit.transports import PLAIN, Flavor
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
@@ -40,14 +41,20 @@ class Interpreter:
         return machine.run(launches, collect), machine.halted
 
 
-def target(compiled: Compiled, on: str, chip: Chip) -> Target:
+def target(
+    compiled: Compiled,
+    on: str,
+    chip: Chip,
+    flavor: Flavor = PLAIN,
+    threads: bool = False,
+) -> Target:
     if on == "sim":
         return Interpreter(chip, IN_STEP)
     if not sys.platform.startswith("linux"):
         raise UsageError(f"--on {on} needs Linux")
     from ascgen.driver.native_run import Native
 
-    return Native(compiled, on, chip)
+    return Native(compiled, on, chip, flavor, threads)
 
 
 def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:

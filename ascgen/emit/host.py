@@ -227,8 +227,8 @@ class Host:
             name, label = self.of(param.name), string(param.name)
             if isinstance(param, n.TensorParam):
                 kind = param.ref.type
-                method = "SharedTensor" if kind.symmetric else "Tensor"
-                yield f"check.{method}({label}, {name}, {self.sizes.text(byte_size(kind))}, {kind.dtype.itemsize});"
+                call = "CheckShared(check, " if kind.symmetric else "check.Tensor("
+                yield f"{call}{label}, {name}, {self.sizes.text(byte_size(kind))}, {kind.dtype.itemsize});"
             elif param.dtype == U64:
                 yield f'check.That({name} <= INT64_MAX, {label}, " does not fit a signed 64-bit scalar");'
 

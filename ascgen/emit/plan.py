@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ascgen.emit.names import Names, element_type, identifier, safe
+from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
 from ascgen.ir import nodes as n
 from ascgen.ir.types import CACHE_LINE
 from ascgen.ir.usage import Usage, fixed_sizes, usage
@@ -44,8 +45,11 @@ class Plan:
     """The control area holds one table of failed requirements, then one for each epoch counter,
     and one for each timed region. A table has a cache line for each core."""
 
-    def __init__(self, module: n.Module, stem: str, chip: Chip) -> None:
+    def __init__(
+        self, module: n.Module, stem: str, chip: Chip, flavor: Flavor = PLAIN
+    ) -> None:
         self.module, self.stem, self.chip = module, stem, chip
+        self.transport, self.watchdog = TRANSPORTS[flavor.transport], flavor.watchdog
         self.namespace = safe(stem)
         self.source = PurePosixPath(module.source).name
         self.dims = sorted(module.dims, key=lambda d: (d.loc.file, d.loc.line, d.name))
@@ -77,6 +81,12 @@ class Plan:
 
     def helper_name(self, name: str) -> str:
         return self.names.of(name, ("helper", name))
+
+    def signature(self, entry: Entry) -> list[tuple[str, str | None]]:
+        """The names and scalar types of the arguments of an entry that <<<>>> launches."""
+        control = [("control", None)] * entry.has_control
+        own = [(each.name, each.scalar_type) for each in entry.arguments]
+        return [*self.transport.leading, *control, *own]
 
     def _entry(self, kernel: n.Kernel) -> Entry:
         used, of = usage(self.module, kernel), self.names.of

@@ -1,0 +1,46 @@
+"""How ranks reach each other: what each transport emits, and what it cannot do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Transport:
+    """Its templates, in the folder of its name, extend the common ones."""
+
+    name: str
+    library: str  # what a program has to initialise
+    files: Mapping[str, str]  # each template by its output, in which {} is the stem
+    # The first arguments of an entry, each with its scalar type, or None for an address.
+    leading: tuple[tuple[str, str | None], ...] = ()
+
+
+def _files(folder: str) -> dict[str, str]:
+    return {
+        "{}_kernel.cpp": f"{folder}/kernel.cpp.j2",
+        "{}_launch.h": "launch.h.j2",
+        "{}_host.h": f"{folder}/host.h.j2",
+        "{}_host.cpp": f"{folder}/host.cpp.j2",
+        "ascgen_device.h": f"{folder}/device.h.j2",
+        "ascgen_checks.h": "host/checks.h.j2",
+        "ascgen_program.h": f"{folder}/support.h.j2",
+        "main.cpp": "program/main.cpp.j2",
+        "CMakeLists.txt": "CMakeLists.txt.j2",
+    }
+
+
+SHMEM = Transport("shmem", "SHMEM", _files("shmem"), (("ffts", "uint64_t"),))
+TRANSPORTS = {each.name: each for each in (SHMEM,)}
+
+
+@dataclass(frozen=True)
+class Flavor:
+    """The options of a build, beside the chip. `watchdog` is in seconds."""
+
+    transport: str = SHMEM.name
+    watchdog: float | None = None
+
+
+PLAIN = Flavor()
