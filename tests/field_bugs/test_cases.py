@@ -5,14 +5,13 @@ from field_bugs.scenarios import NAMES, errors, failing, marked, pointed_at, sho
 
 from ascgen.cli.main import main
 from ascgen.driver import commands
-
-SOC = "Ascend910B1"
+from ascgen.driver.options import Options
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_bug_is_reported_on_its_lines(tmp_path, name):
     path = failing(tmp_path, name)
-    [outcome] = commands.test([str(path)], "sim", SOC)
+    [outcome] = commands.test([str(path)], Options())
     found = errors(outcome)
     assert found and pointed_at(found) == marked(path), shown(found)
 

@@ -5,14 +5,14 @@ from field_bugs.scenarios import errors, failing, marked, pointed_at, shown, twi
 
 from ascgen.cli.main import main
 from ascgen.driver import commands
+from ascgen.driver.options import Options
 
 STATIC = ["F01", "F02", "F03", "F04", "F05", "F07", "F15", "F16"]
 
 
 def build(path):
-    [outcome] = commands.build(
-        [str(path)], str(path.parent / "out"), "Ascend910B1", static=True
-    )
+    options = Options(folder=str(path.parent / "out"), static=True)
+    [outcome] = commands.build([str(path)], options)
     return outcome
 
 
