@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ascgen.frontend.functions import Kernel
 from ascgen.frontend.lower import lower
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
+from ascgen.ir.diagnostics import LIBRARY, Diagnostic, HazardError, Invalid, Loc
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.programs import HostProgram
@@ -84,6 +84,8 @@ def _compile_kernels(
     def shorten(node: Any) -> Any:
         if not isinstance(loc := getattr(node, "loc", None), Loc):
             return node
+        if loc.file.startswith(LIBRARY):
+            return replace(node, loc=Loc(loc.file, loc.line))
         if loc.file not in names:
             names[loc.file] = _short_name(loc.file, path, set(names.values()))
         return replace(node, loc=Loc(names[loc.file], loc.line))

@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any
 
 from ascgen.frontend.origin import user_frame, user_line
-from ascgen.ir.diagnostics import HazardError, Invalid, Loc, source_lines
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc, shown_name, source_lines
 
 _FOR_TOOLS = re.compile(r"\s*(noqa|type:|fmt:|pyright:|pylint:|ruff:)")
 
@@ -47,7 +47,7 @@ class Source:
                 "give its options by name, as in @asc.kernel(cores=8)",
             ).at(user_line())
         self.function, self.name = function, function.__name__
-        self.file = function.__code__.co_filename
+        self.file = shown_name(function.__code__.co_filename)
         linecache.checkcache(self.file)
         self.lines = source_lines(self.file, function.__globals__)
         frame = user_frame()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import linecache
+import os
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,9 @@ CODES = (
     "type",
     "syntax",
 )
+
+LIBRARY = "ascgen/lib/"
+_LIBRARY_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "lib")
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,8 +132,16 @@ class Diagnostic:
         return "\n".join(lines)
 
 
+def shown_name(file: str) -> str:
+    """`file`, or for one of the library, a name that is the same wherever ascgen is installed."""
+    folder, name = os.path.split(file)
+    return LIBRARY + name if folder == _LIBRARY_FOLDER else file
+
+
 def source_lines(file: str, home: dict[str, Any] | None = None) -> list[str]:
     """The lines of `file`, or none if it is not text. `home` is its module's globals."""
+    if file.startswith(LIBRARY):
+        file = os.path.join(_LIBRARY_FOLDER, file.removeprefix(LIBRARY))
     try:
         return linecache.getlines(file, home)
     except (SyntaxError, ValueError, LookupError):
