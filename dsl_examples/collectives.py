@@ -17,6 +17,7 @@ SLOT_BYTES = asc.dim("slot_bytes", min=32, multiple_of=32, default=512 * 1024)
 GRAIN = 512  # bytes: GM serves one core at a time within this many
 
 STAGE = asc.window(asc.u8, 2, asc.RANKS, SLOT_BYTES)
+SUMS = asc.window(asc.u8, SLOT_BYTES)
 MET = asc.flags(asc.RANKS)
 
 
@@ -134,7 +135,7 @@ def reduce_scatter(
 @asc.kernel(cores=8)
 def all_reduce(x: asc.In[T, N], y: asc.Out[T, N], deterministic: asc.i32):
     """y is the sum of every rank's x. Each rank sums one piece, so all get the same bits."""
-    halves = STAGE.reshape(2, -1).view(T)
+    halves, sums = STAGE.reshape(2, -1).view(T), SUMS.view(T)
     half = free_half()
     for start in range(0, N, halves.shape[1]):
         size = min(halves.shape[1], N - start)
@@ -142,13 +143,13 @@ def all_reduce(x: asc.In[T, N], y: asc.Out[T, N], deterministic: asc.i32):
         spread(staged, x[start : start + size])
         half = meet()
 
-        sums = halves[half, :size]
+        # Whoever read the last sums has come to that meeting since.
         low, high = piece(size, asc.rank())
-        reduce(sums[low:high], staged[low:high], deterministic)
+        reduce(sums[: high - low], staged[low:high], deterministic)
         half = meet()
         for peer in range(asc.RANKS):
             low, high = piece(size, peer)
-            spread(result[low:high], sums.at(peer)[low:high], peer, asc.RANKS)
+            spread(result[low:high], sums.at(peer)[: high - low], peer, asc.RANKS)
 
 
 @asc.func
