@@ -40,7 +40,7 @@ def parser() -> Parser:
 def _option(command: Parser, name: str, meaning: str) -> None:
     """--name, for a field of `Options` that holds a word."""
     command.add_argument(
-        f"--{name}",
+        f"--{name.replace('_', '-')}",
         choices=CHOICES.get(name),
         help=f"{meaning} (default: {getattr(Options, name)})",
     )
@@ -54,11 +54,18 @@ def _files(command: Parser) -> None:
 def _emitting(command: Parser) -> None:
     """What changes the emitted code, for every command that may emit some."""
     _option(command, "transport", "how ranks reach each other")
+    command.add_argument(
+        "--watchdog",
+        type=float,
+        metavar="SECONDS",
+        help="end a wait on the device after this long, and name its line",
+    )
 
 
 def _running(command: Parser) -> None:
     _emitting(command)
     _option(command, "on", "the interpreter, or the emitted C++")
+    _option(command, "ipc_mode", "whether the ranks of ipc are processes or threads")
 
 
 def _build(command: Parser) -> None:

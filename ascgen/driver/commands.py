@@ -96,7 +96,9 @@ def _run_cases(
 def _target(compiled: Compiled, options: Options) -> Target:
     from ascgen.driver import targets  # a static build may never need the interpreter
 
-    return targets.target(compiled, options.on, options.chip)
+    return targets.target(
+        compiled, options.on, options.chip, options.flavor, options.ipc_mode == "thread"
+    )
 
 
 def ir(path: str) -> Outcome:
@@ -168,7 +170,7 @@ def build(paths: Sequence[str], options: Options) -> list[Outcome]:
             ]
         stem = Path(outcome.path).stem
         with compiled.locating():
-            files = emit(compiled.module, stem, chip)
+            files = emit(compiled.module, stem, chip, options.flavor)
         outcome.files = {
             Path(folder, stem, name): text.encode() for name, text in files.items()
         }

@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ascgen.driver.loader import UsageError
+from ascgen.emit.transports import TRANSPORTS, Flavor
 from ascgen.ir.diagnostics import listing
 from ascgen.ops.chips import CHIPS, DEFAULT_CHIP, Chip, find_chip
 
 # The words that a field may hold, where they are few.
 CHOICES = {
     "on": ("sim", "cpu", "npu"),
-    "transport": ("shmem",),
+    "transport": tuple(TRANSPORTS),
+    "ipc_mode": ("process", "thread"),
 }
 
 
@@ -21,6 +23,8 @@ class Options:
 
     soc: str = DEFAULT_CHIP.name
     transport: str = "shmem"
+    watchdog: float | None = None
+    ipc_mode: str = "process"
     on: str = "sim"
     folder: str = "generated"
     static: bool = False
@@ -30,6 +34,14 @@ class Options:
         if not find_chip(self.soc):
             chips = listing(sorted(CHIPS))
             raise UsageError(f"unknown --soc {self.soc}; the chips are {chips}")
+        if self.watchdog is not None and not 0.001 <= self.watchdog <= 86400:
+            raise UsageError("--watchdog must be from 0.001 to 86400 seconds")
+        if self.ipc_mode == "thread" and self.transport != "ipc":
+            raise UsageError("--ipc-mode thread needs --transport ipc")
+
+    @property
+    def flavor(self) -> Flavor:
+        return Flavor(self.transport, self.watchdog)
 
     @property
     def chip(self) -> Chip:
