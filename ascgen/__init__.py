@@ -11,10 +11,6 @@ import typing
 __version__ = "0.1.0"
 
 _RUNNERS = ("simulate", "Simulator")
-_NOT_AVAILABLE = {
-    "rdma_put": "within a server, use asc.copy(dst.at(rank), src)",
-    "rdma_signal": "within a server, use asc.signal(flag.at(rank)[i], value)",
-}
 
 
 def _public() -> dict[str, object]:
@@ -27,8 +23,6 @@ def __getattr__(name: str) -> typing.Any:
         return getattr(importlib.import_module("ascgen.driver.simulator"), name)
     if name == "__all__":
         return __dir__()
-    if name in _NOT_AVAILABLE:
-        raise AttributeError(f"asc.{name} is not available; {_NOT_AVAILABLE[name]}")
     if name.startswith("__") or name not in _public():
         raise AttributeError(f"ascgen has no name {name!r}")
     return _public()[name]

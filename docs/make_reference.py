@@ -45,7 +45,7 @@ def operations():
 
 ## Moves and flags
 
-{_ops(Kind.COPY, Kind.WORD)}
+{_ops(Kind.COPY, Kind.WORD, Kind.POST)}
 
 A copy takes strided views, and any length; the compiler picks the instructions. Within UB it moves an even number of bytes, and there is none from
 GM to GM. `atomic="add"` adds to GM, for {_words(ATOMIC_DTYPES)}.

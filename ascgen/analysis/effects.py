@@ -155,9 +155,11 @@ class Effects(Values):
             if state.diverged:
                 self.suspect("deadlock")
             state.drain()
-        elif op.name == "signal":
+        elif op.name == "signal" or spec.kind is Kind.POST:
             self.before_signal(state)
-        if spec.kind is Kind.WORD:  # a wait, a poll and a flush never race
+        if spec.kind is Kind.POST:  # the rest is between ranks
+            accesses = accesses[1:]
+        elif spec.kind is Kind.WORD:  # a wait, a poll and a flush never race
             accesses = [access for access in accesses if access.kind != READ]
         else:
             self._check_operands(op, [access.region for access in accesses], pipe)

@@ -75,7 +75,7 @@ class Values:
         root = Root(ref.name, (ref.name, self.trail[-1:]), kind.writable, ub)
         return whole(root, self._size(RANK), extents, strides, size)
 
-    def _size(self, expr: n.Dim | n.Builtin | n.Epoch) -> Term:
+    def _size(self, expr: n.Dim | n.Builtin | n.Epoch | n.Given) -> Term:
         if expr in self._facts:
             return term(self._facts[expr])
         above = (
@@ -115,7 +115,7 @@ class Values:
                 found = state.names[name]
                 assert isinstance(found, Term)
                 return found
-            case n.Dim() | n.Builtin() | n.Epoch():
+            case n.Dim() | n.Builtin() | n.Epoch() | n.Given():
                 return self._size(expr)
             case n.Measure(view, what, index):
                 region = state.names[view]

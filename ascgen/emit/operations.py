@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ascgen.emit.expressions import SHIFT
 from ascgen.emit.text import indented
 from ascgen.emit.values import Values
@@ -17,6 +19,10 @@ from ascgen.ops.table import OPS, form_of, view_operands
 def operation(values: Values, op: n.Op) -> list[str]:
     spec, form, operands = OPS[op.name], form_of(op), view_operands(op)
     fields = {"mode": spec.modes.get(op.mode or "", "")}
+    if spec.kind is Kind.POST:
+        local, peer = views.split_peer(operands[0])
+        assert peer
+        op, fields["peer"] = replace(op, args=(local, *op.args[1:])), values.text(peer)
     offsets: list[n.Expr] = [ZERO] * len(operands)
     loops = []
     if spec.kind is not Kind.WORD:

@@ -53,6 +53,8 @@ class Values(Expressions):
                 return Code(name)
             case n.Epoch():
                 return Code(epoch_name(self.names, expr))
+            case n.Given(name):
+                return Code(f"IsGiven({self.local(name)})")
             case n.Measure():
                 self.used.add(self.declared[expr])
                 return Code(self.measure_name(expr))

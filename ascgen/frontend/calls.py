@@ -10,13 +10,16 @@ from ascgen.frontend import sizes
 from ascgen.frontend.functions import Helper, Kernel
 from ascgen.frontend.intrinsics import Intrinsic
 from ascgen.frontend.operations import Operations, static_value
+from ascgen.frontend.records import Record
 from ascgen.frontend.tensors import Const
 from ascgen.frontend.values import NONE, Static, Value, known
+from ascgen.frontend.wrappers import Maybe, Records, carved, unwrapped
 from ascgen.ir import algebra, rules, scalars, views
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.promotion import convert, operate
 from ascgen.ir.scalars import BOOL, FLOAT, INT, constant
+from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType
 
 _FOLDS = {min: "min", max: "max", sizes.smallest: "min", sizes.largest: "max"}
@@ -94,6 +97,8 @@ class Calls(Operations):
                 return convert(self.as_scalar(value), _CONVERSIONS[function])
             case [tuple(items)] if function is len:
                 return n.Const(len(items))
+            case [Records() as records] if function is len and records.shape:
+                return records.shape[0]
             case [view] if function is len and isinstance(view, n.View):
                 return (views.view_type(view).shape or (scalars.ONE,))[0]
         hint = "on views, use operations such as asc.sqrt and asc.reduce_max"
@@ -105,20 +110,25 @@ class Calls(Operations):
             rules.need_one_slot(base)
             self.emit((n.SetEvent if name == "set" else n.WaitEvent)(base, self.loc))
             return NONE
-        if not isinstance(base, (n.View, n.Load)) or name not in (
-            "at",
-            "view",
-            "reshape",
-        ):
+        methods = (
+            ("at", "view") if isinstance(base, Records) else ("at", "view", "reshape")
+        )
+        if not isinstance(base, (n.View, n.Load, Records)) or name not in methods:
             self.attribute(base, name)
             raise Invalid(f".{name} is not a method", "leave out the parentheses")
         view: n.View = self.as_view(base)
         if name == "at":
             rank = self.arguments(lambda rank: None, node)["rank"]
             view = n.At(view, self.as_scalar(rank))
+            if isinstance(base, Records):
+                views.layout(view)
+                return Records(view, base.record)
         elif name == "view":
-            dtype = self.arguments(lambda dtype: None, node)["dtype"]
-            view = n.Reinterpret(view, static_value(dtype, DType, "a dtype"))
+            given = self.arguments(lambda dtype: None, node)["dtype"]
+            dtype = static_value(given, (DType, Record), "a dtype")
+            if isinstance(dtype, Record):
+                return carved(view, dtype, self.unit.record_size(dtype))
+            view = n.Reinterpret(view, dtype)
         else:
             shape = self.arguments(lambda *shape: None, node).get("shape", ())
             view = _reshape(view, self.shape(shape))
@@ -139,8 +149,8 @@ class Calls(Operations):
             if isinstance(value, (Static, tuple)) or source.annotation(arg) is Const:
                 params[arg.arg] = self._compile_time(arg.arg, value)
             else:
-                params[arg.arg] = self.unit.parameter(helper, arg.arg, value)
-                args.append(value)
+                params[arg.arg] = self._parameter_for(helper, arg.arg, value)
+                args += unwrapped(value)
         made = self.specialise(helper, params)
         results = [
             self.temporary(f"{source.name}_value", kind) for kind in made.results
@@ -148,6 +158,14 @@ class Calls(Operations):
         targets = tuple(n.Target(var, True) for var in results)
         self.emit(n.Call(made.name, tuple(args), targets, self.loc))
         return tuple(results) if len(results) > 1 else results[0] if results else NONE
+
+    def _parameter_for(self, helper: Helper, name: str, value: Any) -> Any:
+        if isinstance(value, Maybe):
+            given = n.Var(unused_name(f"has_{name}", helper.source.stores), BOOL)
+            return Maybe(self._parameter_for(helper, name, value.value), given)
+        if isinstance(value, Records):
+            return Records(self._parameter_for(helper, name, value.view), value.record)
+        return self.unit.parameter(helper, name, value)
 
     def _compile_time(self, name: str, value: Value) -> Value:
         if isinstance(value, tuple):

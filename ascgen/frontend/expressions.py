@@ -6,18 +6,21 @@ import ast
 import numbers
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ascgen.frontend.dtypes import DTypeVar
 from ascgen.frontend.frame import Frame, Local, Unusable
 from ascgen.frontend.sizes import Size
-from ascgen.frontend.tensors import DTypeVar, Window
+from ascgen.frontend.tensors import Window
 from ascgen.frontend.unit import resolve
 from ascgen.frontend.values import NONE, Static, Value, describe, known, unsupported
+from ascgen.frontend.wrappers import Maybe, Records
 from ascgen.ir import algebra, rules, scalars, views
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import HazardError, Invalid, suggestion
+from ascgen.ir.diagnostics import HazardError, Invalid, counted, listing, suggestion
 from ascgen.ir.promotion import (
     ARITHMETIC,
     convert,
@@ -25,12 +28,21 @@ from ascgen.ir.promotion import (
     operate,
 )
 from ascgen.ir.scalars import BOOL, constant, negation, type_of
-from ascgen.ir.spell import unused_name
+from ascgen.ir.spell import spell, unused_name
 from ascgen.ir.types import Pipe
 from ascgen.ir.walk import contains
 
 _PURE = (min, max, abs, len, int, float)
 _VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+
+
+def _need_given(value: Value) -> None:
+    if isinstance(value, Maybe):
+        tensor = value.value
+        name = spell(tensor.view if isinstance(tensor, Records) else tensor)
+        raise Invalid(
+            f"{name} may be None here", f"use it under `if {name} is not None:`"
+        )
 
 
 class Expressions(Frame):
@@ -106,6 +118,8 @@ class Expressions(Frame):
     def settled(self, value: Value) -> Value:
         if isinstance(value, tuple):
             return tuple(map(self.settled, value))
+        if isinstance(value, Records):
+            return replace(value, view=self.as_view(self.settled(value.view)))
         if not contains(value, n.Load):
             return value
         if isinstance(value, n.View):
@@ -121,8 +135,9 @@ class Expressions(Frame):
         raise Invalid(f"expected a scalar, not {describe(value)}", hint)
 
     def as_view(self, value: Value) -> n.View:
-        if isinstance(value, n.Load):
+        if isinstance(value, (n.Load, Records)):
             return value.view
+        _need_given(value)
         if isinstance(value, n.View):
             return value
         hint = "an element that is named or passed on is loaded; take a slice, t[i : i + 1]"
@@ -160,7 +175,8 @@ class Expressions(Frame):
             fits = isinstance(number, float) or abs(number) < 1 << 63
             return self.unit.constant(name, const) if name and fits else const
         if isinstance(value, Window):
-            return self.unit.window(value, name or "WINDOW", self.dtypes)
+            ref = self.unit.window(value, name or "WINDOW", self.dtypes)
+            return Records(ref, value.tensor.record) if value.tensor.record else ref
         if isinstance(value, DTypeVar):
             return Static(resolve(value, self.dtypes))
         return (
@@ -181,6 +197,8 @@ class Expressions(Frame):
             found = self.names[name]
             if isinstance(found, Unusable):
                 raise Invalid(found.why, found.help)
+            if isinstance(found, Maybe) and found.given in self.facts:
+                return found.value
             return found.var if isinstance(found, Local) else found
         if name in self.source.stores:
             raise Invalid(
@@ -201,6 +219,9 @@ class Expressions(Frame):
             except Exception as error:  # from a property
                 raise Invalid(f"{type(error).__name__}: {error}") from None
             return self.imported(found, name)
+        if isinstance(base, Records):
+            return base.shape if name == "shape" else self._field(base, name)
+        _need_given(base)
         if isinstance(base, n.View) and name in ("shape", "dtype"):
             kind = views.view_type(base)
             return kind.shape if name == "shape" else Static(kind.dtype)
@@ -211,6 +232,22 @@ class Expressions(Frame):
             f"{describe(base)} has no attribute {name}",
             hint if isinstance(base, (n.View, n.EventRef)) else "",
         )
+
+    def _field(self, base: Records, name: str) -> Value:
+        record = base.record
+        if name not in record.fields:
+            raise Invalid(
+                f"{record.name} has no field {name}",
+                suggestion(name, record.fields)
+                or f"it has {listing(list(record.fields))}",
+            )
+        field = record.fields[name]
+        view = base.field(
+            self.unit.named_size(f"{record.name}_{name.upper()}", field.offset),
+            resolve(field.dtype, self.dtypes),
+            tuple(map(self.unit.size, field.shape)),
+        )
+        return view if views.view_type(view).shape else n.Load(view)
 
     def _subscript(self, node: ast.Subscript) -> Value:
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
@@ -229,6 +266,19 @@ class Expressions(Frame):
         base, *values = self.operands([node.value, *given])
         found = dict(zip(given, values, strict=True))
         keys = [[found[part] if part else None for part in each] for each in parts]
+        _need_given(base)
+        if isinstance(base, Records):
+            if len(keys) - ([Static(...)] in keys) > len(base.shape):
+                raise Invalid(
+                    f"this view of {base.record.name} has {counted(len(base.shape), 'axis')}, "
+                    f"but is given {counted(len(keys), 'index')}",
+                    f"take a field by its name, as in .{next(iter(base.record.fields))}",
+                )
+            whole_record: list[Value | None] = [None, None, None]
+            keys += [whole_record] * ([Static(...)] in keys)
+            view = self._index(base.view, keys)
+            views.layout(view)
+            return replace(base, view=view)
         if isinstance(base, n.View):
             view = self._index(base, keys)
             return view if views.view_type(view).shape else n.Load(view)

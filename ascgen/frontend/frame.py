@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from ascgen.frontend.source import Source
 from ascgen.frontend.unit import Unit
 from ascgen.frontend.values import Value
+from ascgen.frontend.wrappers import facts
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
 from ascgen.ir.diagnostics import Invalid, Loc, listing
@@ -52,6 +53,7 @@ class Frame:
         self.names: Names = {}
         self.out: list[n.Stmt] = []
         self.depth = 0
+        self.facts: frozenset[n.Expr] = frozenset()  # they tell what is not None
         self.loc = Loc(source.file, source.node.lineno)
         self._visible: set[str] = set()
         self._spellings: dict[tuple[str, object], list[str]] = {}
@@ -79,14 +81,16 @@ class Frame:
         self._commented = max(self._commented, through)
 
     @contextlib.contextmanager
-    def block(self) -> Iterator[list[n.Stmt]]:
-        """A nested block. The names that it binds are gone when it ends."""
-        saved = self.names, self.out, self._visible, self.loc
+    def block(self, condition: n.Expr | None = None) -> Iterator[list[n.Stmt]]:
+        """A nested block, entered if `condition`. The names that it binds end with it."""
+        saved = self.names, self.out, self._visible, self.loc, self.facts
+        if condition:
+            self.facts |= facts(condition)
         self.names, self.out, self._visible = dict(self.names), [], set(self._visible)
         self.depth += 1
         yield self.out
         self.depth -= 1
-        self.names, self.out, self._visible, self.loc = saved
+        self.names, self.out, self._visible, self.loc, self.facts = saved
 
     def new_name(self, name: str, kind: object) -> str:
         """An IR name for Python's `name`. One spelling has one `kind` in a function."""

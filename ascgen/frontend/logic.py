@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from ascgen.frontend.expressions import Expressions
 from ascgen.frontend.values import NONE, Static, Value, describe, known
+from ascgen.frontend.wrappers import Maybe, Records
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars
 from ascgen.ir.diagnostics import Invalid
@@ -53,7 +54,8 @@ class Logic(Expressions):
         if known(first):
             return rest() if self.truth(first) == n.Const(both) else first
         a = self.as_scalar(first)
-        with self.block() as effects:
+        true = convert(a, BOOL)
+        with self.block(true if both else negation(true)) as effects:
             b = self.as_scalar(rest())
         if effects:
             var = self.hold("outcome", convert(a, common_type(a, b)))
@@ -121,6 +123,10 @@ class Logic(Expressions):
             meaning = scalars.OPERATORS[COMPARISONS[type(op)]].meaning
             return self.truth(Static(self.python(meaning, x.value, y.value)))
         if isinstance(op, (ast.Is, ast.Eq, ast.NotEq)) and NONE in (a, b):
+            if isinstance(other := b if a == NONE else a, Maybe):
+                return (
+                    other.given if isinstance(op, ast.NotEq) else negation(other.given)
+                )
             return n.Const(isinstance(op, ast.NotEq))
         if isinstance(op, ast.In) and isinstance(b, tuple):
             if not b:
@@ -142,9 +148,9 @@ class Logic(Expressions):
         if isinstance(test, n.Const):
             return self.value(node.body if test.value else node.orelse)
         blocks, results = [], []
-        for branch in node.body, node.orelse:
-            with self.block() as effects, self.at(branch):
-                if isinstance(value := self.value(branch), n.View):
+        for branch, holds in (node.body, test), (node.orelse, negation(test)):
+            with self.block(holds) as effects, self.at(branch):
+                if isinstance(value := self.value(branch), n.View | Records):
                     raise Invalid(
                         "a view cannot be chosen at run time",
                         "choose its index instead, or call a helper from an if and its else",

@@ -7,24 +7,25 @@ import contextlib
 import inspect
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ascgen.frontend.dtypes import DTypeVar
 from ascgen.frontend.frame import Local
 from ascgen.frontend.functions import Helper, Kernel
 from ascgen.frontend.naming import final_names
 from ascgen.frontend.sizes import FILE_CONSTRAINTS, DeclaredConstraint
 from ascgen.frontend.source import Source
 from ascgen.frontend.statements import Statements
-from ascgen.frontend.tensors import DTypeVar, Parameter
+from ascgen.frontend.tensors import Parameter
 from ascgen.frontend.unit import Unit, resolve
 from ascgen.frontend.values import Value
+from ascgen.frontend.wrappers import Maybe, Records, unwrapped
 from ascgen.ir import nodes as n
-from ascgen.ir import views
+from ascgen.ir import rules, views
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted, distinct
 from ascgen.ir.promotion import common_type, convert
-from ascgen.ir.rules import too_deep
 from ascgen.ir.spell import MARK
 from ascgen.ir.types import DType
 from ascgen.ir.walk import falls_through, find, rewrite
@@ -35,23 +36,18 @@ _MAX_CALL_DEPTH = 32
 class _Function(Statements):
     def _lowered(self, params: Mapping[str, Value]) -> n.Block:
         for name, value in params.items():
-            if isinstance(value, (n.Var, n.Ref, n.EventRef)):
-                self.new_name(
-                    name, value.type if isinstance(value, n.Var) else "parameter"
-                )
+            for param in _signature([value]):
+                kind = param.type if isinstance(param, n.Var) else "parameter"
+                self.new_name(param.name, kind)
             self.names[name] = Local(value, 0) if isinstance(value, n.Var) else value
         self.body(self.source.node.body)
         return tuple(self.out)
 
     def kernel(self, kernel: Kernel) -> n.Kernel:
         loc = self.loc
-        params = [self._parameter(arg) for arg in self.source.parameters]
-        values = {
-            p.name: (
-                p.ref if isinstance(p, n.TensorParam) else n.Var(p.name, p.dtype.scalar)
-            )
-            for p in params
-        }
+        found = [self._parameter(arg) for arg in self.source.parameters]
+        params = [param for param, _ in found]
+        values = {param.name: value for param, value in found}
         return n.Kernel(
             kernel.name,
             tuple(self.dtypes.items()),
@@ -64,20 +60,26 @@ class _Function(Statements):
             kernel.auto_sync,
         )
 
-    def _parameter(self, arg: ast.arg) -> n.TensorParam | n.ScalarParam:
+    def _parameter(self, arg: ast.arg) -> tuple[n.TensorParam | n.ScalarParam, Value]:
         declared = self.source.annotation(arg)
         with self.at(arg):
             if isinstance(declared, (DType, DTypeVar)):
-                return n.ScalarParam(arg.arg, resolve(declared, self.dtypes))
+                dtype = resolve(declared, self.dtypes)
+                return n.ScalarParam(arg.arg, dtype), n.Var(arg.arg, dtype.scalar)
             if not isinstance(declared, Parameter):
                 raise Invalid(
                     f"the parameter {arg.arg} needs a type",
                     "annotate a tensor as asc.In[asc.f16, N] or asc.Out[...], and a scalar as asc.i32",
                 )
             dtype = resolve(declared.tensor.dtype, self.dtypes)
-            shape = tuple(map(self.unit.size, declared.tensor.shape))
-            kind = views.gm_type(dtype, shape, declared.role)
-            return n.TensorParam(n.Ref(arg.arg, kind), declared.role)
+            shape, record = self.unit.shape(declared.tensor), declared.tensor.record
+            ref = n.Ref(arg.arg, views.gm_type(dtype, shape, declared.role))
+            param = n.TensorParam(ref, declared.role, declared.optional)
+            tensor = Records(ref, record) if record else ref
+            if not declared.optional:
+                return param, tensor
+            rules.check_optional(declared.role)
+            return param, Maybe(tensor, n.Given(arg.arg))
 
     def specialise(self, helper: Helper, params: dict[str, Value]) -> n.Helper:
         unit = self.unit
@@ -129,11 +131,14 @@ class _Function(Statements):
                 return node
             return replace(node, values=tuple(map(convert, node.values, results)))
 
-        signature = [
-            p for p in params.values() if isinstance(p, (n.Var, n.Ref, n.EventRef))
-        ]
+        signature = _signature(params.values())
         body = rewrite(body, promote)
         return n.Helper(name, tuple(signature), results, body, loc, self.source.doc)
+
+
+def _signature(params: Iterable[Value]) -> list[n.Var | n.Ref | n.EventRef]:
+    parts = (part for param in params for part in unwrapped(param))
+    return [part for part in parts if isinstance(part, (n.Var, n.Ref, n.EventRef))]
 
 
 def _constraints_of(source: Source) -> list[DeclaredConstraint]:
@@ -144,16 +149,24 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
     """Each choice of the dtype variables in `kernel`'s parameters."""
     source = kernel.source
     signature = inspect.signature(source.function).parameters.values()
+    declared = [source.annotation(arg) for arg in source.parameters]
+    optional = {
+        arg.arg
+        for arg, each in zip(source.parameters, declared, strict=True)
+        if isinstance(each, Parameter) and each.optional
+    }
     if any(
-        p.default is not p.empty or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        p.default is not (None if p.name in optional else p.empty)
+        and p.default is not p.empty
+        or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         for p in signature
     ):
         raise Invalid(
             "a kernel's parameters cannot have defaults, * or **",
-            "name each one; a size can have a default, with asc.dim(..., default=)",
+            "name each one; a size can have a default, with asc.dim(..., default=), "
+            "and a tensor can be optional, as in t: asc.In[...] | None",
             "syntax",
         ).at(Loc(source.file, source.node.lineno))
-    declared = [source.annotation(arg) for arg in source.parameters]
     dtypes = [
         each.tensor.dtype if isinstance(each, Parameter) else each for each in declared
     ]
@@ -202,7 +215,9 @@ def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Modu
         except HazardError as error:
             errors += error.diagnostics
         except RecursionError:
-            errors += too_deep().at(Loc(source.file, source.node.lineno)).diagnostics
+            errors += (
+                rules.too_deep().at(Loc(source.file, source.node.lineno)).diagnostics
+            )
     if errors:
         raise HazardError(distinct(errors))
     module = final_names(

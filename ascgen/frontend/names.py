@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ascgen.frontend import functions, programs, sizes, tensors
+from ascgen.frontend import dtypes, functions, programs, records, sizes, tensors
 from ascgen.frontend.intrinsics import INTRINSICS
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES, Pipe
@@ -20,7 +20,9 @@ PUBLIC: dict[str, object] = {
     "max": sizes.largest,
     "cdiv": sizes.cdiv,
     "align_up": sizes.align_up,
-    "dtype_var": tensors.dtype_var,
+    "dtype_var": dtypes.dtype_var,
+    "record": records.record,
+    "packed": records.packed,
     "In": tensors.In,
     "Out": tensors.Out,
     "InOut": tensors.InOut,

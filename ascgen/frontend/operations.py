@@ -10,14 +10,16 @@ from typing import Any
 
 from ascgen.frontend.intrinsics import INTRINSICS, Intrinsic
 from ascgen.frontend.logic import Logic
+from ascgen.frontend.records import Record
 from ascgen.frontend.values import NONE, Static, Value, describe, known
+from ascgen.frontend.wrappers import Records, facts
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
-from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.promotion import COMPARISONS, convert
 from ascgen.ir.scalars import FLOAT, constant, type_of
 from ascgen.ir.spell import spell
-from ascgen.ir.types import DType, Pipe, Space
+from ascgen.ir.types import U8, DType, Pipe, Space
 from ascgen.ops.spec import OpSpec, Use
 from ascgen.ops.table import OPS, check_op
 
@@ -116,7 +118,7 @@ class Operations(Logic):
         what = function.__name__ if isinstance(function, Intrinsic) else ""
         return function if what in ("buffer", "workspace", "event") else None
 
-    def declaration(self, name: str, node: ast.expr) -> n.Ref | n.EventRef | None:
+    def declaration(self, name: str, node: ast.expr) -> Value | None:
         """Declares the buffer, workspace or event that `node` makes, if it makes one."""
         if not (isinstance(node, ast.Call) and (function := self.declarer(node))):
             return None
@@ -131,8 +133,12 @@ class Operations(Logic):
                 event = rules.event_type(_pipe(args["src"]), _pipe(args["dst"]), slots)
                 self.emit(n.Event(name, event, self.loc))
                 return n.EventRef(name, event)
-            dtype = static_value(args["dtype"], DType, "a dtype")
-            return self._memory(what, name, dtype, self.shape(args.get("shape", ())))
+            dtype = static_value(args["dtype"], (DType, Record), "a dtype")
+            shape = self.shape(args.get("shape", ()))
+            if isinstance(dtype, Record):
+                shape += (self.unit.record_size(dtype),)
+                return Records(self._memory(what, name, U8, shape), dtype)
+            return self._memory(what, name, dtype, shape)
 
     def _memory(self, what: str, name: str, dtype: DType, shape: views.Shape) -> n.Ref:
         if what == "buffer":
@@ -154,7 +160,7 @@ class Operations(Logic):
         if window == NONE:
             return n.Epoch()
         for each in self.unit.windows.values():
-            if window == each.ref:
+            if each.ref == (window.view if isinstance(window, Records) else window):
                 return n.Epoch(each.ref.name)
         raise Invalid("asc.epoch takes a window, by the name that it was declared with")
 
@@ -189,6 +195,7 @@ class Operations(Logic):
             )
         rules.check_message(tuple(parts))
         self.emit(n.Require(test, tuple(parts), self.loc))
+        self.facts |= facts(test)
         return NONE
 
     def _operation(self, spec: OpSpec, function: Intrinsic, node: ast.Call) -> Value:
@@ -211,6 +218,12 @@ class Operations(Logic):
                 args.append(self.as_view(value))
             else:
                 args.append(self.element(value, self.as_view(args[0])))
+        records = {each.record for each in values if isinstance(each, Records)}
+        if len(records) > 1:
+            raise Invalid(
+                f"{listing(sorted(each.name for each in records))} are different records",
+                "move one field at a time, or convert with .view(record)",
+            )
         op = n.Op(spec.name, tuple(args), self.loc, mode)
         result = check_op(op)
         var = result and self.temporary(
@@ -256,7 +269,7 @@ def _waitable(value: Value) -> int:
     return 1 + (kind.space is Space.GM) * (1 + kind.writable)
 
 
-def static_value(value: Value, kind: type, what: str) -> Any:
+def static_value(value: Value, kind: type | tuple[type, ...], what: str) -> Any:
     if isinstance(value, Static) and isinstance(value.value, kind):
         return value.value
     raise Invalid(f"expected {what}, not {describe(value)}")

@@ -11,6 +11,7 @@ from ascgen.frontend.frame import Local, Names, Unusable
 from ascgen.frontend.source import Source, stored_names
 from ascgen.frontend.unit import Unit
 from ascgen.frontend.values import NONE, Static, Value, describe, unsupported
+from ascgen.frontend.wrappers import Records, facts
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc, counted
@@ -19,6 +20,13 @@ from ascgen.ir.scalars import INT, ONE, ZERO, is_size, negation, type_of
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType
 from ascgen.ir.walk import contains, falls_through, find, rewrite
+
+
+def _parts(value: Value) -> object:
+    """`value` in a form in which the IR's nodes can be found."""
+    if isinstance(value, tuple):
+        return tuple(map(_parts, value))
+    return value.view if isinstance(value, Records) else value
 
 
 class Statements(Calls):
@@ -166,12 +174,13 @@ class Statements(Calls):
         changed: set[n.Var] = set()
         stored = any(map(self.may_act, targets))
         for index, (target, each) in enumerate(pairs):
-            stale = changed & set(find(each, n.Var)) or (
-                stored and contains(each, n.Load)
+            parts = _parts(each)
+            stale = changed & set(find(parts, n.Var)) or (
+                stored and contains(parts, n.Load)
             )
             if stale:
                 pairs[index] = target, self._held(each)
-            stored |= isinstance(target, ast.Subscript)
+            stored |= not isinstance(target, ast.Name)
             if isinstance(local := self.names.get(getattr(target, "id", "")), Local):
                 changed.add(local.var)
         for target, each in pairs:
@@ -181,6 +190,8 @@ class Statements(Calls):
     def _held(self, value: Value) -> Value:
         if isinstance(value, tuple):
             return self._frozen(value)
+        if isinstance(value, Records):
+            return replace(value, view=self.as_view(self._held(value.view)))
         if isinstance(value, n.View):
             return self.name_view(unused_name("part", self.source.stores), value)
         if isinstance(value, n.EventRef) and value.slot:
@@ -228,6 +239,10 @@ class Statements(Calls):
             self._bind_name(target.id, value)
         elif isinstance(target, ast.Subscript):
             self._store(self.value(target), value)
+        elif isinstance(target, ast.Attribute) and isinstance(
+            base := self.value(target.value), Records
+        ):
+            self._store(self.attribute(base, target.attr), value)
         elif isinstance(target, ast.Starred):
             raise unsupported(target)
         else:
@@ -238,10 +253,10 @@ class Statements(Calls):
             )
 
     def _store(self, place: Value, value: Value) -> None:
-        if isinstance(place, n.View):
+        if isinstance(place, n.View | Records):
             how = (
                 "asc.copy(dst, src)"
-                if isinstance(value, n.View)
+                if isinstance(value, n.View | Records)
                 else "asc.fill(dst, value)"
             )
             raise Invalid("an assignment stores one element", f"write {how}")
@@ -265,7 +280,7 @@ class Statements(Calls):
             old = self.settled(place)
             self.out += effects
         result = self.arithmetic(op, old, value)
-        if isinstance(target, ast.Subscript):
+        if isinstance(target, ast.Subscript) or isinstance(place, n.Load):
             self._store(place, result)
         else:
             self._assign(target, result)
@@ -278,6 +293,8 @@ class Statements(Calls):
             self.emit(n.Assign(target, convert(value, target.var.type), self.loc))
         elif isinstance(value, n.View):
             self._rebind(name, self.name_view(name, value))
+        elif isinstance(value, Records):
+            self._rebind(name, replace(value, view=self.name_view(name, value.view)))
         else:
             self._rebind(name, self._frozen(value))
 
@@ -285,7 +302,7 @@ class Statements(Calls):
         """`value`, safe from later changes to the variables and elements in it."""
         if isinstance(value, tuple):
             return tuple(map(self._frozen, value))
-        return self._held(value) if contains(value, n.Var, n.Load) else value
+        return self._held(value) if contains(_parts(value), n.Var, n.Load) else value
 
     def _rebind(self, name: str, value: Value) -> None:
         local = self.names.get(name)
@@ -322,8 +339,9 @@ class Statements(Calls):
             self.skip_comments(node.end_lineno or 0)
             return
         blocks, inside = [], []
-        for branch in node.body, node.orelse:
-            with self.block() as out:
+        holds = test, negation(test)
+        for branch, condition in zip((node.body, node.orelse), holds, strict=True):
+            with self.block(condition) as out:
                 self.body(branch)
                 inside.append(self.names)
             blocks.append(tuple(out))
@@ -331,6 +349,8 @@ class Statements(Calls):
             names for names, b in zip(inside, blocks, strict=True) if falls_through(b)
         ]
         self.join(n.If(test, blocks[0], blocks[1], self.loc), node, ends, inside)
+        if len(ends) == 1:
+            self.facts |= facts(holds[ends[0] is inside[1]])
 
     def _enter_loop(self, node: ast.For | ast.While) -> None:
         for name in stored_names(node):

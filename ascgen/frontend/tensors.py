@@ -2,58 +2,54 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ascgen.frontend.dtypes import DTypeVar
 from ascgen.frontend.origin import blame_user, user_frame, user_line
+from ascgen.frontend.records import Record
 from ascgen.frontend.sizes import Size, as_size
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, Loc
-from ascgen.ir.types import I64, DType
-
-
-@dataclass(frozen=True)
-class DTypeVar:
-    name: str
-    choices: tuple[DType, ...]
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-def dtype_var(name: str, *choices: DType) -> DTypeVar:
-    """A dtype that each launch picks from `choices`. The kernel is built for all of them."""
-    named = isinstance(name, str) and name.isidentifier()
-    if not (named and choices and all(isinstance(each, DType) for each in choices)):
-        raise Invalid(
-            "asc.dtype_var takes a name and the dtypes to choose from",
-            'write asc.dtype_var("T", asc.f16, asc.f32)',
-        ).at(user_line())
-    return DTypeVar(name, tuple(dict.fromkeys(choices)))
+from ascgen.ir.types import I64, U8, DType
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
     dtype: DType | DTypeVar
     shape: tuple[Size, ...]
+    record: Record | None = None  # if it holds records, their bytes are the last axis
 
 
 def _tensor(dtype: object, shape: tuple[object, ...]) -> Tensor:
     with blame_user():
-        if not isinstance(dtype, (DType, DTypeVar)):
+        if not isinstance(dtype, (DType, DTypeVar, Record)):
             raise Invalid(
                 f"expected a dtype before the shape, not {dtype!r}",
                 "use one such as asc.f16 or asc.i32",
             )
         if len(shape) == 1 and isinstance(shape[0], tuple):
             shape = shape[0]
-        return Tensor(dtype, tuple(map(as_size, shape)))
+        sizes = tuple(map(as_size, shape))
+        if isinstance(dtype, Record):
+            return Tensor(U8, (*sizes, dtype.size), dtype)
+        return Tensor(dtype, sizes)
 
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
     role: n.Role
     tensor: Tensor
+    optional: bool = False
+
+    def __or__(self, other: object) -> Parameter:
+        if other is not None:
+            raise Invalid("a parameter has one type", "only | None can follow it").at(
+                user_line()
+            )
+        return replace(self, optional=True)
+
+    __ror__ = __or__
 
 
 class _Annotation:
@@ -107,7 +103,7 @@ class Window:
         return next((k for k, v in self.home.items() if v is self), used_as)
 
 
-def window(dtype: DType | DTypeVar, *shape: Size | int) -> Window:
+def window(dtype: DType | DTypeVar | Record, *shape: Size | int) -> Window:
     """GM that peers can reach: zeroed once, kept across launches, shared by the file's kernels."""
     return Window(_tensor(dtype, shape), False, user_line(), user_frame().f_globals)
 

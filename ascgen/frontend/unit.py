@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from ascgen.frontend.dtypes import DTypeVar
+from ascgen.frontend.records import Record
 from ascgen.frontend.sizes import DeclaredConstraint, DeclaredDim, Size
-from ascgen.frontend.tensors import DTypeVar, Window
+from ascgen.frontend.tensors import Tensor, Window
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
 from ascgen.ir.bounds import Bounds, upper_limits
@@ -84,6 +86,19 @@ class Unit:
         for declared in size.dims:
             self._declare(declared)
         return size.expr
+
+    def named_size(self, name: str, size: Size) -> n.Expr:
+        expr = self.size(size)
+        return self.constant(name, expr) if isinstance(expr, n.Apply) else expr
+
+    def record_size(self, record: Record) -> n.Expr:
+        return self.named_size(f"{record.name}_BYTES", record.size)
+
+    def shape(self, tensor: Tensor) -> views.Shape:
+        shape = tuple(map(self.size, tensor.shape))
+        return (
+            (*shape[:-1], self.record_size(tensor.record)) if tensor.record else shape
+        )
 
     def _declare(self, declared: DeclaredDim) -> None:
         if declared in self._seen:
@@ -166,7 +181,7 @@ class Unit:
         declared = window.tensor.dtype
         dtype = resolve(declared, dtypes)
         if (window, dtype) not in self.windows:
-            shape = tuple(map(self.size, window.tensor.shape))
+            shape = self.shape(window.tensor)
             try:
                 kind = views.gm_type(dtype, shape, n.Role.SHARED)
             except Invalid as error:

@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
+from ascgen.frontend.wrappers import Maybe, Records
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars
 from ascgen.ir.diagnostics import Invalid
@@ -30,7 +31,7 @@ class Static:
         return hash(self._key())
 
 
-Value = n.Expr | n.View | n.EventRef | Static | tuple["Value", ...]
+Value = n.Expr | n.View | n.EventRef | Records | Maybe | Static | tuple["Value", ...]
 NONE = Static(None)
 
 _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
@@ -80,6 +81,10 @@ def describe(value: Value) -> str:
         return "a tuple"
     if isinstance(value, n.EventRef):
         return "an event"
+    if isinstance(value, Records):
+        return f"a view of {value.record.name}"
+    if isinstance(value, Maybe):
+        return "a tensor that may be None"
     return "a view" if isinstance(value, n.View) else f"a scalar {type_of(value).value}"
 
 

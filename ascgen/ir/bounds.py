@@ -51,6 +51,8 @@ class Bounds:
                 return self.of(value)
             case n.Builtin() | n.Measure():
                 return 0, math.inf
+            case n.Given():
+                return 0, 1
             case n.Epoch():
                 return 1, math.inf
             case n.Apply("int", _):

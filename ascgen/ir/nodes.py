@@ -63,6 +63,13 @@ class Epoch:
 
 
 @dataclass(frozen=True, slots=True)
+class Given:
+    """Whether this launch has the kernel's optional tensor `name`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Apply:
     """An operator or a function from `scalars.OPERATORS`."""
 
@@ -86,7 +93,7 @@ class Measure:
     axis: int
 
 
-Expr = Const | Named | Var | Dim | Builtin | Epoch | Apply | Load | Measure
+Expr = Const | Named | Var | Dim | Builtin | Epoch | Given | Apply | Load | Measure
 
 # Views
 
@@ -372,6 +379,7 @@ class Role(enum.Enum):
 class TensorParam:
     ref: Ref
     role: Role
+    optional: bool = False
 
     @property
     def name(self) -> str:

@@ -89,8 +89,8 @@ def _event(kind: n.EventType) -> str:
 
 def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) -> str:
     match param:
-        case n.TensorParam(ref, role):
-            text = f"{role.value} {_tensor(ref.type)}"
+        case n.TensorParam(ref, role, optional):
+            text = f"{role.value} {_tensor(ref.type)}{'?' * optional}"
         case n.ScalarParam(_, dtype):
             text = dtype.name
         case n.Var(_, scalar):

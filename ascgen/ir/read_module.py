@@ -188,6 +188,7 @@ class ModuleReader(ValueReader):
         if kernel.symbol in self.kernels:
             raise Invalid(f"{kernel.symbol} is already defined")
         self.kernels[kernel.symbol] = kernel
+        self.optional.clear()
 
     def _kernel_param(self, node: Node) -> n.TensorParam | n.ScalarParam:
         token, *rest = node.children
@@ -198,8 +199,11 @@ class ModuleReader(ValueReader):
         role = n.Role(str(rest[0].children[0]))
         with self.at(node):
             kind = views.gm_type(self.dtype(rest[1]), self.shape(rest[2]), role)
+            if rest[3]:
+                rules.check_optional(role)
+                self.optional.add(name_of(token))
         self.declare(token, ref := n.Ref(name_of(token), kind))
-        return n.TensorParam(ref, role)
+        return n.TensorParam(ref, role, bool(rest[3]))
 
     def _block(self, node: Node) -> n.Block:
         with self.scope():

@@ -51,6 +51,7 @@ class ValueReader:
         self.names: ChainMap[str, n.Arg] = ChainMap()
         self.windows: list[n.Window] = []
         self.parameter: str | None = None  # whose type is being read
+        self.optional: set[str] = set()  # tensors of the kernel that is being read
         self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
@@ -183,6 +184,10 @@ class ValueReader:
             if names and names[0] not in [w.ref.name for w in self.windows]:
                 raise Invalid(f"{names[0]} is not a window")
             return n.Epoch(*names)
+        if name == "given" and len(args) == len(names) == 1:
+            if names[0] not in self.optional:
+                raise Invalid(f"{names[0]} is not an optional tensor of this kernel")
+            return n.Given(names[0])
         if name == "load" and len(args) == 1:
             views.element(view := self.view(args[0]))
             return n.Load(view)

@@ -79,6 +79,14 @@ def check_launch(cores: int, ranks_per_server: int | None) -> None:
         raise Invalid(f"ranks_per_server must be 1 or more, not {ranks_per_server}")
 
 
+def check_optional(role: n.Role) -> None:
+    if role is n.Role.SHARED:
+        raise Invalid(
+            "a shared tensor cannot be optional, since peers count on it",
+            "use asc.In, asc.Out or asc.InOut",
+        )
+
+
 def check_message(message: tuple[str | n.Expr, ...]) -> None:
     if sum(not isinstance(part, str) for part in message) > MAX_MESSAGE_VALUES:
         raise Invalid(f"a message can hold at most {MAX_MESSAGE_VALUES} values")

@@ -63,6 +63,9 @@ class _Notation:
                 return f"{name}()"
             case n.Epoch(window):
                 return f"epoch({self._name(window or '')})"
+            case n.Given(name):
+                own = self._name(name)
+                return f"given({own})" if self.exact else f"({own} is not None)"
             case n.Measure(view, what, axis) if self.exact or what != "shape":
                 return f"{what}({self._name(view)}, {axis})"
             case n.Measure(view, _, axis):

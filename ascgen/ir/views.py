@@ -77,6 +77,16 @@ def root(view: n.View) -> n.Ref:
     return view
 
 
+def split_peer(view: n.View) -> tuple[n.View, n.Expr | None]:
+    """`view` without its .at(rank), and that rank."""
+    if isinstance(view, n.Ref):
+        return view, None
+    if isinstance(view, n.At):
+        return view.base, view.rank
+    base, rank = split_peer(view.base)
+    return replace(view, base=base), rank
+
+
 def element(view: n.View) -> n.ViewType:
     """The type of `view`, which has to be a single element."""
     kind = view_type(view)

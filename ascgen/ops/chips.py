@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 UB_BYTES = 192 * 1024
 EVENT_IDS = 6  # for each pair of pipes; 6 is reserved and 7 is the vendor compiler's
+FIRST_FRAGMENT = 8  # bytes of an RDMA write that are taken to land in order
+CYCLES_PER_MICROSECOND = 50  # of the system counter
 
 # Scratch that operations use inside lies at the top of UB. From the top down: the slots
 # that asc.store sends its values from, then room for reductions and scalar divisors.

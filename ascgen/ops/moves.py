@@ -5,9 +5,11 @@ from __future__ import annotations
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.scalars import COMPARISONS
+from ascgen.ir.spell import spell
 from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32, Pipe, Space
-from ascgen.ir.views import view_type
+from ascgen.ir.views import element, split_peer, view_type
 from ascgen.ops.chips import STORE_SCRATCH
+from ascgen.ops.rows import rows
 from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use, always
 
 ATOMIC_DTYPES = (I8, I16, I32, F16, BF16, F32)
@@ -48,6 +50,38 @@ def _store(op: n.Op) -> Form:
     _check_atomic(op)
     name = "AddElement" if op.mode else "StoreElement"
     return Form(Pipe.MTE3, name + "({dst}, {value})", STORE_SCRATCH)
+
+
+def _need_peer(op: n.Op) -> n.View:
+    dst = op.args[0]
+    assert isinstance(dst, n.View)
+    if split_peer(dst)[1] is None:
+        raise Invalid(
+            f"asc.{op.name} writes to a peer, but {spell(dst)} names none",
+            "write .at(rank) in the call itself, on a window or a view of one",
+        )
+    return dst
+
+
+def _rdma_put(op: n.Op) -> Form:
+    dst, src = _need_peer(op), op.args[1]
+    assert isinstance(src, n.View)
+    if not view_type(src).symmetric:
+        raise Invalid(
+            f"the NIC cannot read {spell(src)}, which is not in this rank's windows",
+            "copy it to an asc.window first, and call asc.sync(asc.MTE3, asc.S)",
+        )
+    if rows([dst, src]).axes:
+        raise Invalid(
+            "an RDMA write moves one run of bytes, and these views have gaps",
+            "put one row at a time",
+        )
+    return Form(Pipe.S, "RdmaPut({dst}, {src}, {extent}, {peer})")
+
+
+def _rdma_signal(op: n.Op) -> Form:
+    element(_need_peer(op))
+    return Form(Pipe.S, "RdmaSignal({dst}, {value}, {peer})")
 
 
 OPS = (
@@ -113,5 +147,28 @@ OPS = (
         "Drains every pipe and waits for all cores of this rank.",
         always(Pipe.S, "SyncAll()"),
         blocks=True,
+    ),
+    OpSpec(
+        "rdma_put",
+        Kind.POST,
+        (_DST, Operand("src", Use.READ)),
+        "Has the NIC copy src, in a window, to dst on any other rank. It waits for no pipe, and src is read later.",
+        _rdma_put,
+    ),
+    OpSpec(
+        "rdma_signal",
+        Kind.POST,
+        (_DST, _VALUE),
+        "Has the NIC write value to dst on any other rank, after the earlier writes to that rank.",
+        _rdma_signal,
+        _INTEGERS,
+    ),
+    OpSpec(
+        "cycles",
+        Kind.WORD,
+        (),
+        "Reads the system counter, which counts 50 times in a microsecond. It orders nothing.",
+        always(Pipe.S, "GetSystemCycle()"),
+        returns=True,
     ),
 )

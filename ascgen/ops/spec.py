@@ -18,6 +18,7 @@ class Kind(enum.Enum):
     REDUCE = enum.auto()  # a view to a scalar, on V; S waits for the result
     COPY = enum.auto()
     WORD = enum.auto()  # at most one element of GM
+    POST = enum.auto()  # S hands a write to the NIC, which does it later
 
 
 class Use(enum.Enum):
@@ -41,6 +42,7 @@ class Form:
     `cpp` is a format string over the operands' names and `mode`. A scalar operand `b` is cast
     to the element type; `minus_b` is its negation, and `plain_b` is not cast. A row's length is
     `count` or `unsigned_count` in the vendor's types, or `extent` for routines of our own.
+    In a post, `dst` is this rank's copy of the place, and `peer` is the rank.
     """
 
     pipe: Pipe

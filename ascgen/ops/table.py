@@ -64,7 +64,7 @@ def check_op(op: n.Op) -> Scalar | None:
         )
     spec.form(op)
     if not operands:
-        return None
+        return INT if spec.returns else None
     dtype = views.view_type(operands[0]).dtype
     for arg in op.args:
         if isinstance(arg, n.Expr) and spec.mode == "comparison":
@@ -101,7 +101,7 @@ def _check_view(spec: OpSpec, view: n.View, first: n.View) -> None:
         views.element(view)
         if kind.space is not Space.GM:
             raise Invalid(f"asc.{spec.name} works on GM, but {spell(view)} is in UB")
-    elif spec.kind is not Kind.COPY and kind.space is not Space.UB:
+    elif spec.kind not in (Kind.COPY, Kind.POST) and kind.space is not Space.UB:
         raise Invalid(
             f"asc.{spec.name} works in UB, but {spell(view)} is in GM",
             "move it through an asc.buffer with asc.copy",

@@ -152,7 +152,8 @@ class _Flow:
     def _op(self, op: n.Op, facts: _Facts, frame: _Frame) -> _Facts:
         pipe = form_of(op).pipe
         values = [arg for arg in op.args if isinstance(arg, n.Expr)]
-        if OPS[op.name].kind is Kind.WORD:  # asc.store has an event from S of its own
+        # asc.store and a post each have an event from S of their own.
+        if OPS[op.name].kind in (Kind.WORD, Kind.POST):
             if OPS[op.name].returns:  # S reads the word
                 facts |= _reads([n.Load(view) for view in view_operands(op)], frame)
             if op.target:

@@ -21,11 +21,13 @@ import numpy as np
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.types import Pipe
+from ascgen.ops.spec import Kind
+from ascgen.ops.table import OPS
 
 LANES = 5
 LOAD = 4
 ALWAYS = 2**31 - 1
-HOST = -1
+HOST, NIC = -1, -2  # in place of a core's number
 
 Clock = np.ndarray[Any, np.dtype[np.int32]]
 
@@ -48,6 +50,13 @@ class Site:
     def is_padding(self) -> bool:
         return self.pipe is Pipe.MTE2 and self.padding is None
 
+    @property
+    def actor(self) -> str:
+        """What makes its accesses."""
+        if isinstance(self.stmt, n.Op) and OPS[self.stmt.name].kind is Kind.POST:
+            return "the NIC"
+        return "the host" if self.pipe is None else str(self.pipe)
+
 
 # (lane among all agents', tick, site, memory, launch number)
 Access = tuple[int, int, Site, Any, int]
@@ -65,6 +74,7 @@ class Agent:
     core: int
     base: int  # its first lane
     tick: int = 0
+    poster: Agent | None = None  # for a queue pair, the core that last used it
     published: deque[tuple[int, Site]] = field(
         default_factory=lambda: deque(maxlen=256)
     )

@@ -11,9 +11,11 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.types import BLOCK, DType, Pipe
+from ascgen.ops.chips import CYCLES_PER_MICROSECOND
 from ascgen.ops.table import OPS
 from ascgen.sim import faults, memory_reports
 from ascgen.sim.clocks import Agent, Site
+from ascgen.sim.fabric import QueuePair
 from ascgen.sim.intervals import Intervals
 from ascgen.sim.memory import POISON, Codec, Memory, codec, poisoned
 from ascgen.sim.shadow import READ, WRITE, Shadow
@@ -101,18 +103,14 @@ class Core(Waiter):
         return self._buffers[site]
 
     def peer(self, memory: Memory, rank: int) -> Memory:
-        if not 0 <= rank < len(memory.peers):
-            raise Invalid(
-                f"there is no rank {rank}: the ranks are 0 to {len(memory.peers) - 1}",
-                code="out-of-bounds",
-            )
+        theirs = memory.on(rank)
         if rank // self.sizes["ranks_per_server"] != self.server:
             raise Invalid(
                 f"rank {self.rank} cannot reach {memory.name} of rank {rank}, on another server",
-                "only the ranks of one server can address each other's memory",
+                "only the ranks of one server can address each other's memory; use asc.rdma_put",
                 "unreachable-peer",
             )
-        return memory.peers[rank]
+        return theirs
 
     # Undefined bytes
 
@@ -143,6 +141,24 @@ class Core(Waiter):
                 memory.undefined.clear(low, high)
             else:
                 memory.undefined.put(low, high, origin)
+
+    def _carry_undefined(
+        self,
+        site: Site,
+        dst: Memory,
+        to: int,
+        src: Memory,
+        at: int,
+        size: int,
+        add: bool = False,
+    ) -> None:
+        holes = src.undefined.get(at, at + size)
+        if add:
+            self._adding(site, dst, to, to + size)
+        else:
+            dst.undefined.clear(to, to + size)
+        for low, high, origin in holes and self._taken(site, src, holes):
+            dst.undefined.put(low + to - at, high + to - at, origin)
 
     def _pack(
         self,
@@ -220,6 +236,48 @@ class Core(Waiter):
         self.reports.requirement(self, site, values)
         raise Ended
 
+    def cycles(self, site: Site) -> int:
+        """No time passes here: the counter gains a microsecond with each operation."""
+        self.tick += 1
+        self.progress += 1
+        return self.tick * CYCLES_PER_MICROSECOND
+
+    # The NIC
+
+    def _queue(self, memory: Memory, rank: int) -> tuple[QueuePair, Memory]:
+        theirs = memory.on(rank)
+        if rank == self.rank:
+            raise Invalid(
+                f"rank {rank} has no queue pair to itself",
+                "copy to this rank's own window through an asc.buffer",
+                "unreachable-peer",
+            )
+        self.tick += 1
+        self.progress += 1
+        return self.machine.queue(self.rank, rank), theirs
+
+    def rdma_put(
+        self,
+        site: Site,
+        rank: int,
+        dst: Memory,
+        to: int,
+        src: Memory,
+        at: int,
+        size: int,
+    ) -> None:
+        queue, dst = self._queue(dst, rank)
+        if size:
+            self._carry_undefined(site, dst, to, src, at, size)
+            queue.post(self, site, dst, to, src.data[at : at + size], (src, at))
+
+    def rdma_signal(
+        self, site: Site, rank: int, dst: Memory, to: int, codec: Codec, value: Any
+    ) -> None:
+        queue, dst = self._queue(dst, rank)
+        data = self._pack(site, dst, to, codec, decided(value, "this signal"))
+        queue.post(self, site, dst, to, data)
+
     # Pipes MTE2 and MTE3
 
     def store(
@@ -275,13 +333,7 @@ class Core(Waiter):
                 )
             self._vector_accesses(site, rows, [dst, src], [size, size])
         for to, at in rows:
-            holes = src.undefined.get(at, at + size)
-            if add:
-                self._adding(site, dst, to, to + size)
-            else:
-                dst.undefined.clear(to, to + size)
-            for low, high, origin in holes and self._taken(site, src, holes):
-                dst.undefined.put(low + to - at, high + to - at, origin)
+            self._carry_undefined(site, dst, to, src, at, size, add)
             if pipe == MTE2:
                 self._aligned(dst, to)
                 self.touch(src, at, at + size, READ, site, MTE2)

@@ -10,10 +10,10 @@ import numpy as np
 
 from ascgen.ir import nodes as n
 from ascgen.sim import memory_reports
-from ascgen.sim.clocks import HOST, Site, joined, resized
+from ascgen.sim.clocks import HOST, Site, joined
 from ascgen.sim.core import Core
 from ascgen.sim.launch import Arrays, Launch
-from ascgen.sim.memory import Memory, poisoned, zeroed
+from ascgen.sim.memory import Absent, Memory, poisoned, zeroed
 from ascgen.sim.ordering import Pipes, S
 from ascgen.sim.pycode import KernelCode
 from ascgen.sim.shadow import READ
@@ -41,9 +41,6 @@ class Host(Pipes):
         self._counts: Counter[tuple[str, ...]] = Counter()
         self._arrived: list[Core] = []
         self._running = 0
-
-    def make_room(self) -> None:
-        self.gain(resized(self.clock, self.machine.lanes))
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> Iterator[None]:
         for index, launch in enumerate(launches):
@@ -94,6 +91,7 @@ class Host(Pipes):
         """Sets up one launch, and gives the tensors that it writes."""
         code, machine = launch.code, self.machine
         self.code, self.sizes = code, launch.sizes[self.rank]
+        self.given = launch.inputs[self.rank].keys()
         self._site = Site(code.kernel.loc)
         self.tensors, self.arguments, outputs = {}, [], []
         self.epochs = {None: self._count(launch.file, "kernel", code.kernel.name)}
@@ -110,6 +108,9 @@ class Host(Pipes):
             given = launch.inputs[self.rank].get(param.name)
             if isinstance(param, n.ScalarParam):
                 self.arguments.append(given)
+                continue
+            if param.optional and given is None:
+                self.arguments += Absent(param.name), 0
                 continue
             memory = self._tensor(param, launch, given)
             self.arguments += memory, 0

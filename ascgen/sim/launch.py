@@ -185,7 +185,8 @@ def _sort(code: KernelCode, values: Mapping[str, Any], sizes: dict[str, int]) ->
     for name, value in values.items():
         param = params.get(name)
         if isinstance(param, n.TensorParam):
-            inputs[name] = _array(name, value, param.ref.type.dtype)
+            if value is not None or not param.optional:
+                inputs[name] = _array(name, value, param.ref.type.dtype)
         elif isinstance(param, n.ScalarParam):
             inputs[name] = _scalar(name, value, param.dtype)
         elif name in dims:
@@ -314,7 +315,8 @@ def _check_given(kernel: n.Kernel, inputs: Arrays, filled: Filled, rank: int) ->
     for param in kernel.params:
         role = param.role if isinstance(param, n.TensorParam) else None
         if param.name not in inputs:
-            if role is not n.Role.OUT and (rank, param) not in filled:
+            needed = role is not n.Role.OUT and not getattr(param, "optional", False)
+            if needed and (rank, param) not in filled:
                 raise Invalid(f"the input {param.name} is missing")
         elif isinstance(param, n.TensorParam):
             shape, given = param.ref.type.shape, list(inputs[param.name].shape)

@@ -14,8 +14,9 @@ from ascgen.ir.diagnostics import Diagnostic, Invalid
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.views import byte_size
 from ascgen.sim import memory_reports
-from ascgen.sim.clocks import LANES, Agent
+from ascgen.sim.clocks import LANES, NIC, Agent, Clock, resized
 from ascgen.sim.core import Core
+from ascgen.sim.fabric import QueuePair
 from ascgen.sim.host import Collect, Host
 from ascgen.sim.launch import Launch
 from ascgen.sim.memory import Memory, zeroed
@@ -44,6 +45,8 @@ class Machine:
         self.schedule, self.deliver = schedule, schedule.delivery()
         self.open_ended, self._waits_on_peers = open_ended, False
         self._agents: dict[tuple[int, int], Agent] = {}
+        self._queues: dict[tuple[int, int], QueuePair] = {}
+        self.lanes = 0  # of a clock; there may be room for more agents
         self._symmetric: dict[object, list[Memory]] = {}
         self._awaited: set[str] = set()
         self._priority = schedule.start()
@@ -52,15 +55,34 @@ class Machine:
         self._turn = itertools.count()
         self.hosts = [Host(self, rank) for rank in range(ranks)]
 
-    @property
-    def lanes(self) -> int:
-        return len(self.agents) * LANES
-
     def agent(self, rank: int, core: int) -> Agent:
         if (rank, core) not in self._agents:
-            self._agents[rank, core] = Agent(rank, core, self.lanes)
-            self.agents.append(self._agents[rank, core])
+            self._agents[rank, core] = self._new_agent(rank, core)
         return self._agents[rank, core]
+
+    def _new_agent(self, rank: int, core: int) -> Agent:
+        self.agents.append(Agent(rank, core, len(self.agents) * LANES))
+        self.lanes = max(self.lanes, len(self.agents) * LANES)
+        return self.agents[-1]
+
+    def queue(self, rank: int, peer: int) -> QueuePair:
+        """Made on first use: most pairs of ranks never talk, and lanes cost in every clock."""
+        if (rank, peer) not in self._queues:
+            if self.lanes == len(self.agents) * LANES:
+                self.lanes += max(len(self.hosts), len(self._queues) // 4) * LANES
+                self._make_room()
+            self._queues[rank, peer] = QueuePair(self, self._new_agent(rank, NIC))
+        return self._queues[rank, peer]
+
+    def _make_room(self) -> None:
+        """Lengthens every clock in use. Those that were shared stay so."""
+        users: list[Pipes] = [*self.hosts, *self._queues.values()]
+        users += [core for host in self.hosts for core in host.cores]
+        clocks: dict[int, Clock] = {id(user.clock): user.clock for user in users}
+        longer = {key: resized(clock, self.lanes) for key, clock in clocks.items()}
+        for user in users:
+            user.clock = longer[id(user.clock)]
+            user.others = user.clock.data
 
     # Memory
 
@@ -141,8 +163,8 @@ class Machine:
         """
         for launch in launches:
             self._prepare(launch)
+        self._make_room()
         for host in self.hosts:
-            host.make_room()
             self.start(host, host.run(launches, collect))
         self.halted = True  # it stays so if the run is interrupted
         with np.errstate(all="ignore"):

@@ -7,7 +7,7 @@ import mmap
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -48,6 +48,14 @@ class Memory:
         self.origin = origin
         self.undefined.put(0, len(self.data), origin)
 
+    def on(self, rank: int) -> Memory:
+        if not 0 <= rank < len(self.peers):
+            raise Invalid(
+                f"there is no rank {rank}: the ranks are 0 to {len(self.peers) - 1}",
+                code="out-of-bounds",
+            )
+        return self.peers[rank]
+
     def array(self) -> np.ndarray[Any, Any]:
         return np.frombuffer(self.data, self.dtype.numpy).reshape(self.shape)
 
@@ -68,6 +76,19 @@ class Memory:
             position, rest = divmod(rest, stride or 1)
             index.append(position)
         return index
+
+
+class Absent:
+    """Stands for an optional tensor that a launch does not have."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __getattr__(self, _: str) -> NoReturn:
+        raise Invalid(
+            f"this uses {self.name}, which this launch does not have",
+            code="out-of-bounds",
+        )
 
 
 def zeroed(size: int) -> memoryview:

@@ -68,9 +68,10 @@ class Pipes:
 
         def knows(access: Access) -> bool:
             lane = access[0] - base
-            return bool(
-                access[1] <= (own[lane] if 0 <= lane < LANES else others[access[0]])
-            )
+            if 0 <= lane < LANES:
+                return access[1] <= own[lane]
+            # Agents may have joined since.
+            return access[0] < len(others) and access[1] <= others[access[0]]
 
         return knows
 
@@ -84,7 +85,7 @@ class Pipes:
     def barrier(self, pipe: int) -> None:
         self.own[pipe][pipe] = self.tick
 
-    def _done(self, pipe: int) -> list[int]:
+    def done(self, pipe: int) -> list[int]:
         """What is complete once `pipe` has finished its work so far."""
         clock = self.own[pipe][:]
         clock[pipe] = self.tick
@@ -98,12 +99,12 @@ class Pipes:
                     own[lane] = clock[lane]
 
     def order(self, src: int, dst: int) -> None:
-        self._learn(dst, self._done(src))
+        self._learn(dst, self.done(src))
 
     def set_event(self, site: Site, key: int) -> None:
         if key in self.pending:
             self.reports.set_twice(self, site, self.pending[key][1])
-        self.pending[key] = self._done(key >> 5), site
+        self.pending[key] = self.done(key >> 5), site
 
     def wait_event(self, site: Site, key: int) -> None:
         if key not in self.pending:
@@ -114,7 +115,7 @@ class Pipes:
     def sync(self, site: Site, key: int) -> None:
         if key in self.pending:
             self.reports.set_twice(self, site, self.pending[key][1])
-        self._learn(key >> 3 & 3, self._done(key >> 5))
+        self._learn(key >> 3 & 3, self.done(key >> 5))
 
     def release(self, keys: Sequence[int], owner: str) -> None:
         """`owner` has ended, so none of its events may still be set."""
@@ -180,7 +181,7 @@ class Pipes:
         if watch is None:
             memory.data[start:stop] = data
             return
-        own = self._done(S) if pipe == S else self.own[pipe][:]
+        own = self.done(S) if pipe == S else self.own[pipe][:]
         own[LOAD] = self.tick
         self.agent.published.append((self.tick, site))
         publication = Publication(self.clock, self.base, own)

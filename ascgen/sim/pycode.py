@@ -14,7 +14,7 @@ from ascgen.ir.scalars import constant
 from ascgen.ir.types import Pipe
 from ascgen.ir.usage import Usage, fixed_sizes, usage
 from ascgen.ir.walk import contains, statements
-from ascgen.ops.rows import rows
+from ascgen.ops.rows import Rows, rows
 from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS, form_of, needs_real_cores, view_operands
 from ascgen.sim import loops
@@ -257,14 +257,24 @@ class Program(PythonExpressions):
             if spec.mode == "comparison":
                 args.append(repr(op.mode))
             call = f"c.{op.name}({', '.join(args + scalars)})"
+        elif spec.kind is Kind.POST:
+            local, peer = views.split_peer(operands[0])
+            assert peer
+            args += self.expr(peer), self.place(local)
+            if scalars:
+                args += [element, *scalars]
+            else:
+                cut = rows(operands)
+                yield from self._same_shapes(cut)
+                size = f"{self.expr(cut.length, checked=False)} * {dtypes[0].itemsize}"
+                args += self.place(operands[1]), size
+            call = f"c.{op.name}({', '.join(args)})"
         else:
             # Addresses come first, as their guards give the clearer message.
             for index, view in enumerate(operands):
                 yield f"p{index} = {self.place(view)}"
             cut, places = rows(operands), [f"p{i}" for i in range(len(operands))]
-            for pair in cut.equal:
-                a, b = (self.expr(size, checked=False) for size in pair)
-                yield f"if {a} != {b}: faults.unequal({a}, {b})"
+            yield from self._same_shapes(cut)
             count, axes = self.expr(cut.length, checked=False), ""
             for axis in cut.axes:
                 strides = zip(axis.strides, dtypes, strict=True)
@@ -282,6 +292,11 @@ class Program(PythonExpressions):
             self._generators.add(self._current)
             call = f"yield from {call}"
         yield f"{self.expr(op.target.var)} = {call}" if op.target else call
+
+    def _same_shapes(self, cut: Rows) -> Iterator[str]:
+        for pair in cut.equal:
+            a, b = (self.expr(size, checked=False) for size in pair)
+            yield f"if {a} != {b}: faults.unequal({a}, {b})"
 
     def _call(self, call: n.Call) -> Iterator[str]:
         helper, name = self.module.helper(call.name), self.name("helper", call.name)

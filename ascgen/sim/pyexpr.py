@@ -69,6 +69,8 @@ class PythonExpressions:
                 return self._fetched(f"c.sizes[{name!r}]")
             case n.Epoch(window):
                 return self._fetched(f"c.epochs[{window!r}]")
+            case n.Given(name):
+                return self._fetched(f"{name!r} in c.host.given")
             case n.Load(view):
                 dtype = views.view_type(view).dtype
                 site = Site(self.loc, Pipe.S, view=view)

@@ -10,7 +10,8 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Invalid, Label, Loc, counted, listing
 from ascgen.ir.spell import spell
 from ascgen.ir.types import Pipe
-from ascgen.sim.clocks import HOST, LANES, LOAD, Access, Agent, Site, Use
+from ascgen.ops.chips import FIRST_FRAGMENT
+from ascgen.sim.clocks import HOST, LANES, LOAD, NIC, Access, Agent, Site, Use
 from ascgen.sim.shadow import READ, WRITE, Conflict
 from ascgen.sim.words import Change, Wait, Word
 
@@ -90,6 +91,8 @@ class Reports:
     def who(self, agent: Agent) -> str:
         if agent.core == HOST:
             return f"the host of rank {agent.rank}"
+        if agent.core == NIC:
+            return f"the NIC of rank {agent.rank}"
         ranks = any(each.rank for each in self._agents)
         if not ranks:
             return f"core {agent.core}"
@@ -125,14 +128,21 @@ class Reports:
         early, early_kind, start, stop = conflict
         first, second = self.agent_of(early), core.agent
         key = early[2], late[2], late[4], first is second, first.rank == second.rank
-        if first is not second:
+        if first is not second or first.core == NIC:
             self._raced.add(late[3])
         if not self.is_new(key):
             return
         what = late[3].describe(start, stop)
-        if first is second:
+        if first is second and first.core != NIC:
             code, actors = "pipe-race", [str(early[2].pipe), str(late[2].pipe)]
             notes, advice = _within_core(early, late)
+        elif first is second.poster and early[2].pipe is not Pipe.S:
+            code, actors = "pipe-race", [early[2].actor, late[2].actor]
+            notes = ["an RDMA write waits for no pipe"]
+            advice = f"add {_fix(early[2].pipe, Pipe.S)} before {line_of(late[2].loc, early[2].loc)}"
+        elif first.core == NIC:
+            code, actors = "rank-race", [self.who(first), self.who(second)]
+            notes, advice = _in_flight(early_kind, first is second)
         else:
             code = "core-race" if first.rank == second.rank else "rank-race"
             actors = [self.who(first), self.who(second)]
@@ -171,6 +181,7 @@ class Reports:
         if sent and pipe is not None:
             flag = sent[-1]
             how = "signal" if flag.pipe is Pipe.S else "write of the flag"
+            how = "RDMA write" if flag.actor == "the NIC" else how
             note = f"the {how} on {line_of(flag.loc, early[2].loc)} does not wait for {pipe}"
             return (
                 [note],
@@ -207,6 +218,20 @@ class Reports:
             "round; signal asc.epoch(), so that an earlier launch's flag cannot end the wait"
         )
 
+    def unordered_posts(self, early: Access, late: Access) -> None:
+        first, second = self.agent_of(early), self.agent_of(late)
+        diagnostic = Diagnostic(
+            "core-race",
+            f"{self.who(second)} may post to rank {late[3].rank} "
+            f"while {self.who(first)} is still posting to it",
+            early[2].loc,
+            "posted here",
+            (Label(late[2].loc, "and here"),),
+            ("a rank has one queue for each peer, and the queue has no lock",),
+            "let one core post to each peer, or put asc.sync_cores() between the two",
+        )
+        self.add(diagnostic, late[4])
+
     def lost_signal(self, word: Word, wait: Wait, change: Change, value: int) -> None:
         write = change.write.access
         how = "added to here" if change.write.is_add else "overwritten here"
@@ -233,7 +258,7 @@ class Reports:
                 f"{self.who(waiter)} may see {word} {wait.op} {wait.bound} "
                 f"while {self.who(owner)} is still using {lost[3]}",
                 lost[2].loc,
-                f"used here, by {'the host' if lost[2].pipe is None else lost[2].pipe}",
+                f"used here, by {lost[2].actor}",
                 (
                     Label(wait.access[2].loc, "this wait does not have to follow that"),
                     Label(
@@ -372,7 +397,7 @@ def access_label(access: Access, kind: int) -> Label:
         )
     if site.is_padding:
         return Label(site.loc, f"written here as padding, by {site.pipe}")
-    return Label(site.loc, f"{_DONE[kind]} here, by {site.pipe}")
+    return Label(site.loc, f"{_DONE[kind]} here, by {site.actor}")
 
 
 def line_of(loc: Loc, home: Loc) -> str:
@@ -398,6 +423,24 @@ def _within_core(early: Access, late: Access) -> tuple[list[str], str]:
             "a helper has to finish its work on its buffers before it returns"
         )
     return notes, f"add {_fix(src, dst)} before {line_of(late[2].loc, early[2].loc)}"
+
+
+def _in_flight(kind: int, same_queue: bool) -> tuple[list[str], str]:
+    """The note and the advice for a race with an earlier RDMA write."""
+    if kind == READ:
+        return (
+            ["the NIC reads its source at some later time, even after the kernel ends"],
+            "reuse the source once the peer has answered that a later write has arrived",
+        )
+    note = (
+        f"only the first {FIRST_FRAGMENT} bytes of a write land after the write before it, "
+        "and they say nothing about the rest of their own write"
+    )
+    if same_queue:
+        return [note], "write to other bytes, or wait until the peer has answered"
+    return [note], (
+        "first see the start of a later write from that rank, such as an asc.rdma_signal"
+    )
 
 
 def _event(site: Site) -> str:

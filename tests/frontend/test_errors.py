@@ -68,8 +68,6 @@ BODIES = [
     ("asc.require(i, f'{i:3}')", "syntax", "{value}"),
     ("asc.require(i, f'{twice(i)[0]}')", "type", "line before"),
     ("asc.require(i, f'" + "{i}" * 8 + "')", "type", "at most 7"),
-    ("asc.rdma_put(W.at(0), W)", "type", "asc.rdma_put is not available"),
-    ("asc.rdma_signal(F.at(0)[0], 1)", "type", "asc.rdma_signal is not available"),
     ("asc.coppy(b, W)", "type", "did you mean copy?"),
     ("j = TIL", "type", "did you mean TILE?"),
     ("j = j + 1", "type", "assign it before"),
@@ -160,7 +158,6 @@ CALLER = "\n@asc.kernel\ndef k(x: asc.In[asc.i32, 4]):\n    f(x)\n"
 FILES = [
     ("asc.kernel(sync='none')", "there is no sync='none'"),
     ("from ascgen import kernal", "did you mean kernel?"),
-    ("asc.rdma_put", "asc.rdma_put is not available"),
     ("asc.kernel(cores=0)", "from 1 to"),
     ("asc.kernel(cores=asc.CORES)", "must be an integer"),
     ("asc.kernel(4)", "cores=8"),
