@@ -68,6 +68,17 @@ def _running(command: Parser) -> None:
     _option(command, "ipc_mode", "whether the ranks of ipc are processes or threads")
 
 
+def _sweeping(command: Parser) -> None:
+    _files(command)
+    command.add_argument(
+        "-j",
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="how many processes run the cases; 0 is one per CPU (default: 1)",
+    )
+
+
 def _build(command: Parser) -> None:
     _files(command)
     _emitting(command)
@@ -85,7 +96,7 @@ def _build(command: Parser) -> None:
 
 
 def _check(command: Parser) -> None:
-    _files(command)
+    _sweeping(command)
     command.add_argument(
         "--seed", type=int, help="run the cases under this one schedule"
     )
@@ -95,7 +106,7 @@ def _check(command: Parser) -> None:
 
 
 def _test(command: Parser) -> None:
-    _files(command)
+    _sweeping(command)
     _running(command)
 
 

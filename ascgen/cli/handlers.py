@@ -7,11 +7,13 @@ import dataclasses
 import io
 import json
 import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ascgen.cli.printing import remarks, report, stdout_kept_clean, summary
+from ascgen.cli.progress import progress
 from ascgen.driver import commands
-from ascgen.driver.commands import UsageError, counted, listing
+from ascgen.driver.commands import Outcome, UsageError, counted, listing
 from ascgen.driver.options import Options
 
 
@@ -20,6 +22,14 @@ def _options(args: argparse.Namespace) -> Options:
     names = {each.name for each in dataclasses.fields(Options)}
     given = {k: v for k, v in vars(args).items() if k in names and v is not None}
     return Options(**given)
+
+
+def _outcomes(
+    command: Callable[..., Iterable[Outcome]], args: argparse.Namespace
+) -> Iterator[Outcome]:
+    """What `command` finds in each file. A terminal shows the progress in between."""
+    with progress() as show:
+        yield from command(args.files, _options(args), show)
 
 
 def _ir(args: argparse.Namespace) -> int:
@@ -41,12 +51,12 @@ def _explain(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     if args.json:
         with stdout_kept_clean():
-            outcomes = list(commands.check(args.files, _options(args)))
+            outcomes = list(_outcomes(commands.check, args))
         found = [each.as_json() for outcome in outcomes for each in outcome.diagnostics]
         print(json.dumps({"diagnostics": found}, indent=2))
         return int(any(outcome.has_errors for outcome in outcomes))
     failed = False
-    for outcome in commands.check(args.files, _options(args)):
+    for outcome in _outcomes(commands.check, args):
         failed |= report(outcome)
         print(summary(outcome), flush=True)
         remarks(outcome)
@@ -59,7 +69,7 @@ def _check(args: argparse.Namespace) -> int:
 
 def _test(args: argparse.Namespace) -> int:
     failed, ran, skipped = False, 0, 0
-    for outcome in commands.test(args.files, _options(args)):
+    for outcome in _outcomes(commands.test, args):
         failed |= report(outcome)
         ran += outcome.passed
         skipped += outcome.skipped
@@ -74,7 +84,7 @@ def _build(args: argparse.Namespace) -> int:
     from ascgen.driver import output
 
     options = _options(args)
-    outcomes = commands.build(args.files, options)
+    outcomes = list(_outcomes(commands.build, args))
     if any([report(outcome) for outcome in outcomes]):
         print("ascgen: nothing was written", file=sys.stderr)
         return 1

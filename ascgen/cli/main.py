@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from ascgen.cli.arguments import parser
 from ascgen.cli.handlers import COMMANDS
-from ascgen.driver.commands import CPU_SOURCES, UsageError
+from ascgen.cli.printing import interrupted
+from ascgen.driver.commands import CPU_SOURCES, Interrupted, UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,8 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         print(f"ascgen: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("ascgen: interrupted", file=sys.stderr)
+    except KeyboardInterrupt as stop:
+        interrupted(stop.outcome if isinstance(stop, Interrupted) else None)
         return 130
     except BrokenPipeError:  # as in `ascgen ir kernel.py | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -58,3 +58,15 @@ def summary(outcome: Outcome) -> str:
 def remarks(outcome: Outcome) -> None:
     for remark in () if outcome.has_errors else outcome.remarks:
         print(f"  {remark}", flush=True)
+
+
+def interrupted(outcome: Outcome | None) -> None:
+    """What Ctrl-C cut short is still worth reading."""
+    if outcome:
+        report(outcome)
+        done = outcome.passed + outcome.failed + outcome.skipped
+        failed = f", {outcome.failed} failed" * bool(outcome.failed)
+        count = f"stopped after {done} of {counted(outcome.cases, 'case')}{failed}"
+        if facts := [count] * bool(outcome.cases) + outcome.remarks:
+            print(f"{outcome.path}: {'; '.join(facts)}", file=sys.stderr)
+    print("ascgen: interrupted", file=sys.stderr)

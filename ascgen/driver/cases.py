@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.driver.compare import compare
+from ascgen.driver.compare import Mismatch, compare
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
 from ascgen.driver.simulator import per_rank, rank_count
-from ascgen.driver.targets import Found, Target
+from ascgen.driver.targets import Found, Interpreter, Target
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir.diagnostics import (
     CODES,
@@ -27,9 +27,35 @@ from ascgen.ir.diagnostics import (
 )
 from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Arrays, Binder, Launch, Request
+from ascgen.sim.schedules import IN_STEP
+from ascgen.sim.writers import Outputs
 
 # A flag or a row that is left over shows only if the next launch has other data.
 ROUNDS = 3
+
+
+@dataclass
+class Wrong:
+    """An output that is not as expected. `element` is the flat index of its first wrong value."""
+
+    diagnostic: Diagnostic
+    launch: int
+    rank: int
+    name: str
+    element: int | None
+
+    def blame(self, outputs: Outputs) -> None:
+        """Moves the report to the line that wrote the element."""
+        if self.element is None:
+            return
+        old = self.diagnostic
+        if writers := outputs.writers(self.name, self.element):
+            first, related = writers[0], (*old.related, *writers[1:])
+            self.diagnostic = replace(
+                old, loc=first.loc, label=first.message, related=related
+            )
+        else:
+            self.diagnostic = replace(old, label="no line of it wrote that element")
 
 
 @dataclass(frozen=True)
@@ -57,7 +83,7 @@ class Trial:
         del cases[index], requests[index], numbers[index]
         return replace(self, cases=cases, requests=requests, numbers=numbers)
 
-    def wrong_values(self, index: int, rank: int, outputs: Arrays) -> Found:
+    def wrong_values(self, index: int, rank: int, outputs: Arrays) -> list[Wrong]:
         case, expected = self.cases[index], self.requests[index].hints[rank]
         kernel = self.requests[index].variants[0].kernel
         where = f" on rank {rank}" if self.ranks > 1 else ""
@@ -70,7 +96,8 @@ class Trial:
                 diagnostic = Diagnostic(
                     error.code, error.message, kernel.loc, "", related, help=error.help
                 )
-                found.append((diagnostic, index + 1))
+                element = error.element if isinstance(error, Mismatch) else None
+                found.append(Wrong(diagnostic, index, rank, name, element))
         return found
 
     def unexpected(self, found: Found, ran: int, met: set[str]) -> Found:
@@ -248,12 +275,18 @@ def _first_refused(trial: Trial, chip: Chip, error: HazardError) -> int:
 
 
 def _run(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
-    wrong: Found = []
+    mismatches: list[Wrong] = []
 
     def collect(index: int, rank: int, outputs: Arrays) -> None:
-        wrong.extend(trial.wrong_values(index, rank, outputs))
+        for each in trial.wrong_values(index, rank, outputs):
+            if isinstance(outputs, Outputs):
+                each.blame(outputs)
+            mismatches.append(each)
 
     found, halted = target.run(launches, collect)
+    if mismatches and not (found or target.finds_hazards):
+        _ask_the_interpreter(trial, launches, target.chip, mismatches)
+    wrong = [(each.diagnostic, each.launch + 1) for each in mismatches]
     ran = max(number for _, number in found) if halted else len(launches)
     # A hazard shows in whichever launch first meets it, so a case that expects one takes any.
     met = trial.hazards & {diagnostic.code for diagnostic, _ in found}
@@ -262,3 +295,24 @@ def _run(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
     # After a hazard, wrong values are only its symptom.
     others = [] if met else [each for each in wrong if each not in wanted]
     return trial.unexpected(found + wanted, ran, met) or others
+
+
+def _ask_the_interpreter(
+    trial: Trial, launches: Sequence[Launch], chip: Chip, mismatches: list[Wrong]
+) -> None:
+    """Compiled code keeps no record of its writes, so the interpreter makes the same launches."""
+
+    def collect(index: int, rank: int, outputs: Arrays) -> None:
+        assert isinstance(outputs, Outputs)
+        also = {each.name for each in trial.wrong_values(index, rank, outputs)}
+        for each in mismatches:
+            if (each.launch, each.rank) == (index, rank):
+                each.blame(outputs)
+                if each.name not in also:
+                    note = f"in the interpreter, {each.name} is as expected"
+                    advice = "ascgen check looks for a race or an undefined value"
+                    each.diagnostic = replace(
+                        each.diagnostic, notes=(note,), help=advice
+                    )
+
+    Interpreter(chip, IN_STEP).run(launches, collect)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,15 +12,19 @@ from typing import TYPE_CHECKING
 
 from ascgen.driver import static as static_checks
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.loader import UsageError, load
+from ascgen.driver.loader import UsageError, load, users_line
 from ascgen.driver.options import Options
 from ascgen.ir.diagnostics import Diagnostic, HazardError, counted, distinct, listing
 from ascgen.native import CPU_SOURCES, NativeError
 
 if TYPE_CHECKING:
+    from ascgen.driver.sweep import Sweep
     from ascgen.driver.targets import Target
 
 __all__ = ["CPU_SOURCES", "Outcome", "UsageError", "counted", "listing"]
+
+# Takes a file, how many of its cases are done, exist and failed, and the one that starts.
+Progress = Callable[[str, int, int, int, str], None]
 
 
 @dataclass
@@ -28,6 +33,7 @@ class Outcome:
 
     path: str
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    cases: int = 0
     passed: int = 0
     failed: int = 0
     skipped: int = 0  # cases that expect a hazard, where none can be found
@@ -42,6 +48,13 @@ class Outcome:
     @property
     def has_errors(self) -> bool:
         return any(each.severity == "error" for each in self.diagnostics)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been found in the file by then."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 def _once_each(paths: Sequence[str]) -> list[str]:
@@ -65,6 +78,13 @@ def _each_file(
             outcome.diagnostics += error.diagnostics
         except NativeError as error:
             raise UsageError(str(error)) from None
+        except KeyboardInterrupt as stop:
+            outcome.diagnostics = distinct(outcome.diagnostics)
+            if place := users_line(stop, path):
+                outcome.remarks = [f"Python was at {place.file}:{place.line}"]
+            else:
+                outcome.remarks = []
+            raise Interrupted(outcome) from None
         errors_first = sorted(outcome.diagnostics, key=lambda each: each.severity)
         outcome.diagnostics = distinct(errors_first)
         yield outcome
@@ -74,23 +94,30 @@ def _run_cases(
     compiled: Compiled,
     outcome: Outcome,
     chosen: Sequence[Target],
+    jobs: int,
+    progress: Progress | None,
     first_only: bool = False,
-) -> dict[str, int]:
-    """Gives the most ranks that each kernel was launched on."""
-    from ascgen.driver import cases
+) -> Sweep:
+    from ascgen.driver.sweep import Sweep
 
-    outcome.schedules, launched = len(chosen), set[tuple[str, int]]()
-    for kernel in compiled.kernels:
-        for maker in kernel.cases[: 1 if first_only else None]:
-            found = cases.run_case(compiled, kernel, maker, chosen, launched)
+    cases = [
+        (kernel, maker)
+        for kernel in compiled.kernels
+        for maker in kernel.cases[: 1 if first_only else None]
+    ]
+    sweep = Sweep(compiled, cases, chosen, jobs)
+    outcome.schedules, outcome.cases = len(chosen), len(cases)
+    try:
+        sweep.run(progress and functools.partial(progress, outcome.path))
+    finally:
+        for _, found in sorted(sweep.verdicts.items()):
             outcome.diagnostics += found or []
             outcome.skipped += found is None
             outcome.failed += bool(found)
             outcome.passed += found == []
     names = dict.fromkeys(kernel.name for kernel in compiled.module.kernels)
-    ranks = dict(sorted(launched))
-    outcome.not_run = [name for name in names if name not in ranks]
-    return ranks
+    outcome.not_run = [name for name in names if name not in dict(sweep.launched)]
+    return sweep
 
 
 def _target(compiled: Compiled, options: Options) -> Target:
@@ -108,15 +135,17 @@ def ir(path: str) -> Outcome:
     return next(_each_file([path], work))
 
 
-def check(paths: Sequence[str], options: Options) -> Iterator[Outcome]:
+def check(
+    paths: Sequence[str], options: Options, progress: Progress | None = None
+) -> Iterator[Outcome]:
     from ascgen.driver import targets
 
     chip = options.chip
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        ranks = _run_cases(
-            compiled, outcome, targets.scheduled(compiled, chip, options.seed)
-        )
+        chosen = targets.scheduled(compiled, chip, options.seed)
+        sweep = _run_cases(compiled, outcome, chosen, options.processes, progress)
+        ranks = dict(sorted(sweep.launched))  # the most that each kernel had
         verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
         for name, verdict in verdicts.items():
@@ -132,20 +161,25 @@ def check(paths: Sequence[str], options: Options) -> Iterator[Outcome]:
                 if ran and name in outcome.not_run:
                     outcome.not_run.remove(name)
         if not (outcome.not_run or outcome.has_errors):
-            lines = list(map(compiled.place, compiled.program.unreached()))
+            lines = list(map(compiled.place, sweep.unreached()))
             outcome.remarks += [f"no launch reached {listing(lines)}"] * bool(lines)
 
     return _each_file(paths, work)
 
 
-def test(paths: Sequence[str], options: Options) -> Iterator[Outcome]:
+def test(
+    paths: Sequence[str], options: Options, progress: Progress | None = None
+) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        _run_cases(compiled, outcome, [_target(compiled, options)])
+        chosen = [_target(compiled, options)]
+        _run_cases(compiled, outcome, chosen, options.processes, progress)
 
     return _each_file(paths, work)
 
 
-def build(paths: Sequence[str], options: Options) -> list[Outcome]:
+def build(
+    paths: Sequence[str], options: Options, progress: Progress | None = None
+) -> list[Outcome]:
     """The outcomes hold the files. Nothing is written yet."""
     from ascgen.emit.files import emit
 
@@ -161,7 +195,8 @@ def build(paths: Sequence[str], options: Options) -> list[Outcome]:
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         if not static:
-            _run_cases(compiled, outcome, [_target(compiled, options)], first_only=True)
+            chosen = [_target(compiled, options)]
+            _run_cases(compiled, outcome, chosen, 1, progress, first_only=True)
         verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
         if static:

@@ -10,6 +10,14 @@ import numpy as np
 from ascgen.ir.diagnostics import Invalid, listing
 
 
+class Mismatch(Invalid):
+    """An output with wrong values. `element` is the flat index of the first."""
+
+    def __init__(self, message: str, help: str, element: int) -> None:
+        super().__init__(message, help, "wrong-value")
+        self.element = element
+
+
 def compare(
     name: str,
     outputs: Mapping[str, Any],
@@ -36,9 +44,10 @@ def compare(
     except (TypeError, ValueError) as error:
         raise Invalid(f"the case's {name} cannot be compared: {error}") from None
     if not good.all():
-        index = tuple(np.argwhere(~good)[0])
+        first = int(np.argmin(good))
+        index = np.unravel_index(first, good.shape)
         element = f"{name}[{', '.join(map(str, index))}]" if index else name
-        raise Invalid(
+        raise Mismatch(
             f"{element} is {actual[index]}{where}, "
             f"but the case expects {wanted[index]} ({np.sum(~good)} of {good.size} elements differ)",
             (
@@ -46,7 +55,7 @@ def compare(
                 if actual.dtype == wanted.dtype
                 else f"the expected array is {wanted.dtype}, not {actual.dtype}"
             ),
-            "wrong-value",
+            first,
         )
 
 

@@ -124,6 +124,15 @@ def _is_neighbour(file: str, folder: Path) -> bool:
     return os.path.isfile(file) and (path.parent == folder or below and not installed)
 
 
+def users_line(error: BaseException, file: str) -> Loc | None:
+    """The innermost line of `file`, or of a file beside it, that `error` came through."""
+    folder = Path(file).resolve().parent
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename == file or _is_neighbour(frame.filename, folder):
+            return Loc(frame.filename, frame.lineno or 1)
+    return None
+
+
 @contextlib.contextmanager
 def users_code(start: Loc) -> Iterator[None]:
     """Turns an exception in the user's Python into a diagnostic on the user's line."""
@@ -139,12 +148,6 @@ def users_code(start: Loc) -> Iterator[None]:
         )
         raise Invalid(error.msg or "invalid syntax", code="syntax").at(loc) from None
     except (Exception, SystemExit) as error:
-        folder = Path(start.file).resolve().parent
-        places = [
-            Loc(frame.filename, frame.lineno or 1)
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == start.file or _is_neighbour(frame.filename, folder)
-        ]
         hint = ""
         if isinstance(error, AttributeError) and error.name and error.obj is not None:
             hint = suggestion(error.name, dir(error.obj))
@@ -155,4 +158,6 @@ def users_code(start: Loc) -> Iterator[None]:
             except AttributeError as reason:
                 message = str(reason)
                 hint = suggestion(missing[1], dir(sys.modules["ascgen"]))
-        raise Invalid(message, hint).at(places[-1] if places else start) from None
+        raise Invalid(message, hint).at(
+            users_line(error, start.file) or start
+        ) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from ascgen.driver.loader import UsageError
@@ -29,6 +30,7 @@ class Options:
     folder: str = "generated"
     static: bool = False
     seed: int | None = None
+    jobs: int = 1
 
     def __post_init__(self) -> None:
         if not find_chip(self.soc):
@@ -38,10 +40,20 @@ class Options:
             raise UsageError("--watchdog must be from 0.001 to 86400 seconds")
         if self.ipc_mode == "thread" and self.transport != "ipc":
             raise UsageError("--ipc-mode thread needs --transport ipc")
+        if self.jobs < 0:
+            raise UsageError("--jobs must be 1 or more, or 0 for one per CPU")
 
     @property
     def flavor(self) -> Flavor:
         return Flavor(self.transport, self.watchdog)
+
+    @property
+    def processes(self) -> int:
+        if self.on == "npu":  # rank r of every case uses device r
+            return 1
+        if hasattr(os, "sched_getaffinity"):
+            return self.jobs or len(os.sched_getaffinity(0))
+        return self.jobs or os.cpu_count() or 1
 
     @property
     def chip(self) -> Chip:

@@ -16,6 +16,7 @@ from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
 from ascgen.sim.schedules import IN_STEP, Schedule, schedule, seeds
+from ascgen.sim.writers import with_writers
 
 Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
 
@@ -38,7 +39,7 @@ class Interpreter:
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(len(launches[0].sizes), self.schedule)
-        return machine.run(launches, collect), machine.halted
+        return machine.run(launches, with_writers(machine, collect)), machine.halted
 
 
 def target(

@@ -23,6 +23,7 @@ from ascgen.sim.memory import codec
 from ascgen.sim.ordering import event_key
 from ascgen.sim.pyexpr import PythonExpressions
 from ascgen.sim.schedules import poll_lines
+from ascgen.sim.steps import lap_by_lap, may_leave, whole
 from ascgen.sim.waiting import LAPS_PER_TURN
 
 _FILE = "<ascgen kernel>"
@@ -156,7 +157,8 @@ class Program(PythonExpressions):
         if isinstance(loop, n.For):
             start, stop, step = map(self.expr, (loop.start, loop.stop, loop.step))
             step = step if constant(loop.step) else f"faults.step({step})"
-            yield f"for {self.expr(loop.var)} in range({start}, {stop}, {step}):"
+            laps = self.constant(lap_by_lap if may_leave(loop) else whole)
+            yield f"for {self.expr(loop.var)} in {laps}(c, {start}, {stop}, {step}):"
             return
         self._generators.add(self._current)
         laps, states = f"laps{depth}", f"states{depth}"

@@ -31,6 +31,7 @@ States = dict[object, tuple[int, int]]
 
 class Waiter(Pipes):
     _ub: memoryview
+    steps = 0  # the laps of its for loops
 
     def __init__(
         self, machine: Machine, agent: Agent, launch: int, clock: Clock

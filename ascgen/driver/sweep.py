@@ -1,0 +1,105 @@
+"""Runs many cases on several targets, in one process or more, with the same results either way."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import NamedTuple
+
+from ascgen.driver.cases import run_case
+from ascgen.driver.compiler import Compiled
+from ascgen.driver.targets import Target
+from ascgen.frontend.functions import CaseMaker, Kernel
+from ascgen.ir.diagnostics import Diagnostic, Loc
+
+# Takes how many cases are done, how many there are, how many failed, and which one starts.
+Progress = Callable[[int, int, int, str], None]
+Task = tuple[int, int]  # a case, and a share of the targets
+
+
+class _Result(NamedTuple):
+    found: list[Diagnostic] | None
+    launched: set[tuple[str, int]]
+    unreached: list[Loc]
+
+
+class Sweep:
+    """What it holds is true at any moment, so an interrupted one can still be reported."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        cases: Sequence[tuple[Kernel, CaseMaker]],
+        targets: Sequence[Target],
+        jobs: int,
+    ) -> None:
+        self.compiled, self.cases = compiled, cases
+        self.jobs = min(jobs, len(cases) * len(targets))
+        # One process makes a case's data once, for all targets.
+        self._shares = [[each] for each in targets] if self.jobs > 1 else [targets]
+        # The reports of each finished case, or None if it was skipped.
+        self.verdicts: dict[int, list[Diagnostic] | None] = {}
+        self.launched: set[tuple[str, int]] = set()  # kernels, with their ranks
+        self._parts: dict[Task, list[Diagnostic] | None] = {}
+        self._failed = 0
+        self._unreached: set[Loc] | None = None
+
+    def run(self, progress: Progress | None) -> None:
+        def tasks() -> Iterator[Task]:
+            every = range(len(self.cases)), range(len(self._shares))
+            for task in itertools.product(*every):
+                if task[0] not in self.verdicts:
+                    if progress:
+                        counts = len(self.verdicts), len(self.cases), self._failed
+                        progress(*counts, self._name(task))
+                    yield task
+
+        with contextlib.closing(self._results(tasks())) as results:
+            for task, result in results:
+                self._note(task, result)
+
+    def unreached(self) -> list[Loc]:
+        """The lines that no launch has reached, here or in a worker."""
+        here, there = self.compiled.program.unreached(), self._unreached
+        return [loc for loc in here if there is None or loc in there]
+
+    def _results(self, tasks: Iterator[Task]) -> Generator[tuple[Task, _Result]]:
+        if self.jobs <= 1:
+            yield from ((task, self._work(task)) for task in tasks)
+            return
+        from ascgen.driver.processes import spread
+
+        # Compiled before the fork, so that the workers share it.
+        _ = self.compiled.program
+        work = functools.partial(self._work, elsewhere=True)
+        yield from spread(work, tasks, self.jobs, self._name)
+
+    def _name(self, task: Task) -> str:
+        return self.cases[task[0]][1].label
+
+    def _work(self, task: Task, elsewhere: bool = False) -> _Result:
+        launched: set[tuple[str, int]] = set()
+        case, targets = self.cases[task[0]], self._shares[task[1]]
+        found = run_case(self.compiled, *case, targets, launched)
+        unreached = self.compiled.program.unreached() if elsewhere else []
+        return _Result(found, launched, unreached)
+
+    def _note(self, task: Task, result: _Result) -> None:
+        """A case's verdict is that of its first target that has one, whichever ended first."""
+        self.launched |= result.launched
+        if self.jobs > 1:
+            missed = set(result.unreached)
+            known = missed if self._unreached is None else self._unreached
+            self._unreached = known & missed
+        case, self._parts[task] = task[0], result.found
+        if case in self.verdicts:
+            return
+        for share in range(len(self._shares)):
+            if (case, share) not in self._parts:
+                return
+            if (found := self._parts[case, share]) != []:
+                break
+        self.verdicts[case] = found
+        self._failed += bool(found)

@@ -1,0 +1,62 @@
+"""A budget for the laps of a core's for loops, so that no launch runs for ever."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.walk import contains
+
+MAX_STEPS = 1 << 24  # of one core in one launch
+_TRIED = 1 << 12
+
+
+class Stepper(Protocol):
+    steps: int
+
+
+def may_leave(loop: n.For) -> bool:
+    """Whether `loop` may end before its range does."""
+    return contains(loop.body, n.Break, n.Return)
+
+
+def whole(core: Stepper, start: int, stop: int, step: int) -> Iterable[int]:
+    """A range that is paid for in advance, so a huge one is refused early."""
+    if (laps := -((start - stop) // step)) > 0:
+        core.steps += laps
+        if core.steps > MAX_STEPS and core.steps > _limit():
+            return _refused(range(start, stop, step), core.steps)
+    return range(start, stop, step)
+
+
+def _refused(values: range, steps: int) -> Iterator[int]:
+    """The first laps run, since a fault in them says more than the limit does."""
+    yield from values[:_TRIED]
+    raise _too_many(steps)
+
+
+def lap_by_lap(core: Stepper, start: int, stop: int, step: int) -> Iterator[int]:
+    for value in range(start, stop, step):
+        core.steps += 1
+        if core.steps > MAX_STEPS and core.steps > _limit():
+            raise _too_many(core.steps)
+        yield value
+
+
+def _limit() -> int:
+    text = os.environ.get("ASCGEN_MAX_STEPS") or "0"
+    if not text.isdecimal():
+        raise Invalid(f"ASCGEN_MAX_STEPS is {text!r}, not a whole number")
+    return max(int(text), MAX_STEPS)
+
+
+def _too_many(steps: int) -> Invalid:
+    return Invalid(
+        f"with this loop, one core runs {steps} laps of for loops or more, "
+        f"and the interpreter's limit is {_limit()}",
+        "check the loop's bounds; if they are right, raise ASCGEN_MAX_STEPS",
+        "requirement",
+    )
