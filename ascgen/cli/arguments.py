@@ -47,7 +47,7 @@ def _option(command: Parser, name: str, meaning: str) -> None:
 
 
 def _files(command: Parser) -> None:
-    command.add_argument("files", nargs="+", metavar="FILE", help=_FILE)
+    command.add_argument("files", nargs="*", metavar="FILE", help=f"{_FILE} (default: those of [tool.ascgen])")
     _option(command, "soc", "the chip")
 
 
@@ -85,6 +85,7 @@ def _build(command: Parser) -> None:
     command.add_argument(
         "-o", dest="folder", metavar="DIR", help=f"default: {Options.folder}"
     )
+    command.set_defaults(license_header=None)
     command.add_argument(
         "--check",
         action="store_true",
@@ -145,6 +146,20 @@ def _explain(command: Parser) -> None:
     command.add_argument("code", metavar="CODE", help="as in error[pipe-race]")
 
 
+def _new(command: Parser) -> None:
+    command.add_argument("name", metavar="NAME", help="the kernel's, and its file's")
+
+
+def _doctor(command: Parser) -> None:
+    command.add_argument(
+        "--on",
+        dest="target",
+        choices=CHOICES["on"],
+        default="sim",
+        help="fail unless this target is ready (default: %(default)s)",
+    )
+
+
 _COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "build": ("check each kernel on its first case, then write DIR/<stem>/", _build),
     "check": ("run every case under the race detector and several schedules", _check),
@@ -152,4 +167,6 @@ _COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "run": ("launch a kernel once on .npy or .bin files, and write its outputs", _run),
     "ir": ("print the IR", _ir),
     "explain": ("print a code's rule, a failing kernel and its fix", _explain),
+    "new": ("write NAME.py, a small kernel with a case", _new),
+    "doctor": ("say which targets this machine can run, and what is missing", _doctor),
 }

@@ -6,6 +6,7 @@ import argparse
 import dataclasses
 import io
 import json
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,21 +16,27 @@ from ascgen.cli.progress import progress
 from ascgen.driver import commands
 from ascgen.driver.commands import Outcome, UsageError, counted, listing
 from ascgen.driver.options import Options
+from ascgen.driver.settings import settings_for
 
 
 def _options(args: argparse.Namespace) -> Options:
-    """An argument goes to the field of its own name."""
+    """An argument goes to the field of its own name. [tool.ascgen] stands in for missing ones."""
+    settings = settings_for(args.files if "files" in args else [args.file])
+    if "files" in args and not args.files:
+        args.files = settings.files()
+        if not args.files:
+            raise UsageError("name a FILE, or list files under [tool.ascgen]")
     names = {each.name for each in dataclasses.fields(Options)}
     given = {k: v for k, v in vars(args).items() if k in names and v is not None}
-    return Options(**given)
+    return Options(**{k: v for k, v in settings.values.items() if k in args} | given)
 
 
 def _outcomes(
-    command: Callable[..., Iterable[Outcome]], args: argparse.Namespace
+    command: Callable[..., Iterable[Outcome]], args: argparse.Namespace, options: Options
 ) -> Iterator[Outcome]:
     """What `command` finds in each file. A terminal shows the progress in between."""
     with progress() as show:
-        yield from command(args.files, _options(args), show)
+        yield from command(args.files, options, show)
 
 
 def _ir(args: argparse.Namespace) -> int:
@@ -51,12 +58,12 @@ def _explain(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     if args.json:
         with stdout_kept_clean():
-            outcomes = list(_outcomes(commands.check, args))
+            outcomes = list(_outcomes(commands.check, args, _options(args)))
         found = [each.as_json() for outcome in outcomes for each in outcome.diagnostics]
         print(json.dumps({"diagnostics": found}, indent=2))
         return int(any(outcome.has_errors for outcome in outcomes))
     failed = False
-    for outcome in _outcomes(commands.check, args):
+    for outcome in _outcomes(commands.check, args, _options(args)):
         failed |= report(outcome)
         print(summary(outcome), flush=True)
         remarks(outcome)
@@ -69,7 +76,7 @@ def _check(args: argparse.Namespace) -> int:
 
 def _test(args: argparse.Namespace) -> int:
     failed, ran, skipped = False, 0, 0
-    for outcome in _outcomes(commands.test, args):
+    for outcome in _outcomes(commands.test, args, _options(args)):
         failed |= report(outcome)
         ran += outcome.passed
         skipped += outcome.skipped
@@ -82,33 +89,36 @@ def _test(args: argparse.Namespace) -> int:
 
 def _build(args: argparse.Namespace) -> int:
     from ascgen.driver import output
+    from ascgen.driver.generated import Folder
 
     options = _options(args)
-    outcomes = list(_outcomes(commands.build, args))
+    outcomes = list(_outcomes(commands.build, args, options))
     if any([report(outcome) for outcome in outcomes]):
         print("ascgen: nothing was written", file=sys.stderr)
         return 1
-    files = {path: text for outcome in outcomes for path, text in outcome.files.items()}
+    folders = [
+        Folder(Path(options.folder, Path(each.path).stem), each.files, each.path)
+        for each in outcomes
+    ]
     if args.check:
-        stale = output.differing(files)
-        for path in stale:
-            print(
-                f"{path} is {'stale' if path.exists() else 'missing'}", file=sys.stderr
-            )
+        faults = [
+            f"{path} is {'stale' if path.exists() else 'missing'}"
+            for folder in folders
+            for path in folder.differing()
+        ]
+        faults += [f"{p} is left over" for folder in folders for p in folder.left_over()]
+        for fault in faults:
+            print(fault, file=sys.stderr)
         print(
             "run ascgen build without --check"
-            if stale
+            if faults
             else "the generated files are current"
         )
-        return int(bool(stale))
-    changed = set(output.write_generated(files))
-    for outcome in outcomes:
-        folder = Path(options.folder, Path(outcome.path).stem)
-        done = (
-            f"wrote {folder}"
-            if changed & set(outcome.files)
-            else f"{folder} is current"
-        )
+        return int(bool(faults))
+    changes = [folder.changes() for folder in folders]
+    output.write({path: data for each in changes for path, data in each.items()})
+    for outcome, folder, changed in zip(outcomes, folders, changes, strict=True):
+        done = f"wrote {folder.path}" if changed else f"{folder.path} is current"
         unrun = (
             f" (not run, for lack of a case: {listing(outcome.not_run)})"
             if outcome.not_run
@@ -134,6 +144,29 @@ def _run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _new(args: argparse.Namespace) -> int:
+    from ascgen.driver.new import write_starter
+
+    path = shlex.quote(str(write_starter(args.name)))
+    print(f"wrote {path}; next:")
+    print(f"  ascgen check {path}\n  ascgen test {path} --on cpu\n  ascgen build {path}")
+    return 0
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from ascgen.driver.doctor import examine, versions
+
+    print(versions(), flush=True)
+    status = 0
+    for finding in examine():
+        print(f"{finding.target}: {'not ' * bool(finding.missing)}ready")
+        for line in finding.found + [f"missing: {each}" for each in finding.missing]:
+            print(f"  {line}", flush=True)
+        if finding.missing and finding.target == args.target:
+            status = 2
+    return status
+
+
 COMMANDS = {
     "build": _build,
     "check": _check,
@@ -141,4 +174,6 @@ COMMANDS = {
     "run": _run,
     "ir": _ir,
     "explain": _explain,
+    "new": _new,
+    "doctor": _doctor,
 }

@@ -181,6 +181,7 @@ def build(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> list[Outcome]:
     """The outcomes hold the files. Nothing is written yet."""
+    from ascgen.driver.generated import licensed
     from ascgen.emit.files import emit
 
     chip, folder, static = options.chip, options.folder, options.static
@@ -207,7 +208,7 @@ def build(
         with compiled.locating():
             files = emit(compiled.module, stem, chip, options.flavor)
         outcome.files = {
-            Path(folder, stem, name): text.encode() for name, text in files.items()
+            Path(folder, stem, name): licensed(text, options.license_header).encode() for name, text in files.items()
         }
         # An IR file may lie where its own copy would go. It is the source, so it stays as it is.
         copy = Path(folder, stem, f"{stem}.ir")

@@ -31,6 +31,7 @@ class Options:
     static: bool = False
     seed: int | None = None
     jobs: int = 1
+    license_header: str = ""
 
     def __post_init__(self) -> None:
         if not find_chip(self.soc):

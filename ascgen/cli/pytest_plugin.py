@@ -1,0 +1,98 @@
+"""With `pytest --ascgen`, each case of a kernel file is a test.
+
+Every pytest run in the environment loads this module, so it imports the compiler only when asked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from ascgen.driver.collection import CaseFile
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("ascgen")
+    group.addoption(
+        "--ascgen", action="store_true", help="collect the cases of kernel files"
+    )
+    group.addoption(
+        "--ascgen-on",
+        choices=["sim", "cpu", "npu"],
+        help="the same, and where they run (default: sim, under every schedule)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "ascgen: a case of a kernel")
+    if config.getoption("ascgen") or config.getoption("ascgen_on"):
+        if config.getoption("ascgen_on") == "npu" and config.getoption("dist", "no") != "no":
+            if config.getoption("numprocesses", None):
+                raise pytest.UsageError(
+                    "with --ascgen-on npu, the workers of -n would share the devices"
+                )
+        config.pluginmanager.register(_Collecting())
+
+
+class _Collecting:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, Any, None]:
+        from ascgen.driver.collection import REFUSALS, looks_like_kernels
+
+        others = yield
+        try:
+            if file_path.suffix != ".py" or not looks_like_kernels(file_path):
+                return
+        except REFUSALS as error:
+            others.force_exception(pytest.Collector.CollectError(str(error)))
+            return
+        # pytest would import any file that it is given by name, and find no test in it.
+        patterns = parent.config.getini("python_files")
+        has_tests = any(file_path.match(pattern) for pattern in patterns)
+        kept = [
+            each
+            for each in others.get_result()
+            if has_tests or not isinstance(each, pytest.Module)
+        ]
+        others.force_result([*kept, KernelFile.from_parent(parent, path=file_path)])
+
+
+class KernelFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from ascgen.driver.collection import REFUSALS, CaseFile
+
+        try:
+            file = CaseFile(str(self.path), self.config.getoption("ascgen_on") or "sim")
+        except REFUSALS as error:
+            raise self.CollectError(str(error)) from None
+        for name in file.cases:
+            yield KernelCase.from_parent(self, name=name, file=file)
+
+
+class KernelCase(pytest.Item):
+    def __init__(self, *, file: CaseFile, **named: Any) -> None:
+        super().__init__(**named)
+        self._file = file
+        self.add_marker("ascgen")
+
+    def runtest(self) -> None:
+        from ascgen.driver.collection import REFUSALS
+
+        try:
+            found: Any = self._file.run(self.name)
+        except REFUSALS as error:
+            found = [error]
+        if found is None:
+            pytest.skip("only the interpreter finds the hazard that it expects")
+        if found:
+            pytest.fail("\n\n".join(map(str, found)), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        loc = self._file.cases[self.name][1].loc
+        return Path(loc.file), loc.line - 1, self.name

@@ -1,0 +1,57 @@
+"""A file's cases one by one, for a test runner that decides which to run, and where."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from ascgen.driver import targets
+from ascgen.driver.cases import run_case
+from ascgen.driver.commands import target_for
+from ascgen.driver.loader import UsageError, importing_beside, load
+from ascgen.driver.options import Options
+from ascgen.driver.settings import settings_for
+from ascgen.ir.diagnostics import Diagnostic, HazardError
+from ascgen.native import NativeError
+
+# What ends a run with a message for the user, and needs no traceback.
+REFUSALS = HazardError, NativeError, UsageError
+
+_DECORATOR = re.compile(rb"^[ \t]*@(\w+\.)?kernel\b", re.MULTILINE)
+
+
+def looks_like_kernels(path: Path) -> bool:
+    """Told without running it, since a project has other scripts too."""
+    if (settings := settings_for([str(path)])).patterns:
+        return path.resolve() in {Path(each).resolve() for each in settings.files()}
+    data = path.read_bytes()
+    return b"ascgen" in data and bool(_DECORATOR.search(data))
+
+
+class CaseFile:
+    """`cases` go by names that are the same in every process."""
+
+    def __init__(self, path: str, on: str) -> None:
+        values = settings_for([path]).values
+        self._path, options = path, Options(**values, on=on)
+        with load(path) as compiled:
+            self._compiled = compiled
+        if on == "sim":
+            self._targets = targets.scheduled(compiled, options.chip, None)
+        else:
+            self._targets = [target_for(compiled, options)]
+        self.cases, seen = {}, Counter[str]()
+        for kernel in compiled.kernels:
+            for maker in kernel.cases:
+                label = re.sub(r" at 0x[0-9a-fA-F]+", "", maker.label)
+                name = f"{kernel.name}.{' '.join(label.split())}"
+                name = name.replace("(", "[", 1).removesuffix(")") + "]"
+                name = name.removesuffix("[]").replace(", ", ",")
+                seen[name] += 1
+                self.cases[name + f"#{seen[name]}" * (seen[name] > 1)] = kernel, maker
+
+    def run(self, name: str) -> list[Diagnostic] | None:
+        """Its reports, or None if it expects a hazard that the target cannot find."""
+        with importing_beside(self._path):
+            return run_case(self._compiled, *self.cases[name], self._targets, set())
