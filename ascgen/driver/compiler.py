@@ -14,7 +14,7 @@ from ascgen.frontend.functions import Kernel
 from ascgen.frontend.lower import lower
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import LIBRARY, Diagnostic, HazardError, Invalid, Loc
-from ascgen.ir.parser import parse
+from ascgen.ir.parser import parse, parse_printed
 from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.programs import HostProgram
 from ascgen.ir.rules import too_deep
@@ -109,7 +109,7 @@ def _compile_kernels(
 def _read_back(module: n.Module) -> n.Module:
     """`module` through its text. What only the parser refuses is put on the user's line."""
     try:
-        return parse(print_module(module), module.source, check_op)
+        return parse_printed(print_module(module), module.source, check_op)
     except HazardError as error:
         [found] = error.diagnostics
         loc = origin_of(module, found.line)

@@ -7,9 +7,9 @@ name carries its type, so no stage needs a symbol table to understand an express
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
 
 from ascgen.ir.diagnostics import Loc
+from ascgen.ir.frozen import dataclass
 from ascgen.ir.types import DType, Pipe, Scalar, Space
 
 VERSION = 1

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable
-from importlib import resources
-
-import lark
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ascgen.ir import nodes as n
-from ascgen.ir.cache import cache_dir
-from ascgen.ir.diagnostics import Invalid, Loc, listing
+from ascgen.ir import tables
+from ascgen.ir.cache import cache_dir, cached
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing
 from ascgen.ir.read_module import ModuleReader
 from ascgen.ir.types import Scalar
+
+if TYPE_CHECKING:
+    import lark
+
+CheckOp = Callable[[n.Op], Scalar | None]
 
 _TERMINALS = {
     "$END": "the end of the file",
@@ -27,20 +33,41 @@ _TERMINALS = {
 }
 
 
+def _grammar() -> str:
+    return Path(__file__).with_name("grammar.lark").read_text("utf-8")
+
+
 @functools.cache
 def _parser() -> lark.Lark:
-    grammar = resources.files("ascgen.ir").joinpath("grammar.lark").read_text("utf-8")
+    import lark  # most builds need only its tables
+
     folder = cache_dir()
     # Lark checks that the cached tables belong to this grammar and this version.
     cache = str(folder / "grammar.lark.cache") if folder else False
-    return lark.Lark(grammar, parser="lalr", cache=cache, propagate_positions=True)
+    return lark.Lark(_grammar(), parser="lalr", cache=cache, propagate_positions=True)
 
 
-def parse(text: str, file: str, check_op: Callable[[n.Op], Scalar | None]) -> n.Module:
+@functools.cache
+def _tables() -> tables.Tables:
+    name, source = f"tables-{tables.VERSION}", _grammar()
+    stored: Any = cached(name, source, lambda: tuple(tables.tables_of(_parser())))
+    return tables.Tables(*stored)
+
+
+def parse_printed(text: str, file: str, check_op: CheckOp) -> n.Module:
+    """As `parse`, but quicker for a text that the printer made."""
+    with contextlib.suppress(tables.Unreadable, HazardError):
+        return ModuleReader(file, check_op).module(tables.read(_tables(), text + "\n"))
+    return parse(text, file, check_op)
+
+
+def parse(text: str, file: str, check_op: CheckOp) -> n.Module:
     """The module in `text`, with its names resolved and its types checked.
 
     `check_op` refuses an operation or gives the type of its result.
     """
+    import lark
+
     header = re.match(r"(\s*)ascgen ir ([0-9]{1,9})\b", text)
     if header and int(header[2]) != n.VERSION:
         raise Invalid(
@@ -64,6 +91,8 @@ def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
 
 
 def _syntax_error(error: lark.UnexpectedInput) -> Invalid:
+    import lark
+
     if isinstance(error, lark.UnexpectedCharacters):
         return Invalid(f"unexpected character {error.char!r}", code="syntax")
     assert isinstance(error, lark.UnexpectedToken)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-
-from lark import Token
+from typing import TYPE_CHECKING
 
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, views
@@ -17,6 +16,9 @@ from ascgen.ir.scalars import BOOL, INT, is_size, type_of
 from ascgen.ir.spell import spell
 from ascgen.ir.types import Scalar, Space
 from ascgen.ir.walk import falls_through
+
+if TYPE_CHECKING:
+    from lark import Token
 
 
 class ModuleReader(ValueReader):
@@ -38,11 +40,11 @@ class ModuleReader(ValueReader):
         with self.at(source):
             self.source = file = text_of(source)
         for node in declarations.children:
-            if not isinstance(node, Token):
+            if not isinstance(node, str):
                 with self.at(node):
                     self._declaration(node)
         for node in functions.children:
-            if isinstance(node, Token):  # a comment
+            if isinstance(node, str):  # a comment
                 continue
             self.source, self.in_kernel = file, node.data == "kernel"
             with self.at(node), self.scope():
@@ -319,7 +321,7 @@ class ModuleReader(ValueReader):
                 return n.Barrier(pipe, loc)
             case "require", [condition, *parts]:
                 message = tuple(
-                    text_of(p) if isinstance(p, Token) else self.expr(p) for p in parts
+                    text_of(p) if isinstance(p, str) else self.expr(p) for p in parts
                 )
                 rules.check_message(message)
                 return n.Require(self.expr(condition, BOOL), message, loc)

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections import ChainMap
 from collections.abc import Iterator
-from typing import Any, Protocol
-
-from lark import Token
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
@@ -16,6 +13,9 @@ from ascgen.ir.diagnostics import Invalid, Loc, suggestion
 from ascgen.ir.rules import MAX_NESTING, too_deep
 from ascgen.ir.spell import spell
 from ascgen.ir.types import DTYPES, DType, Pipe, Scalar
+
+if TYPE_CHECKING:
+    from lark import Token
 
 
 class Node(Protocol):
@@ -36,7 +36,7 @@ def number(token: Token | None) -> int | None:
     return None if token is None else int(scalars.literal(int(token)).value)
 
 
-def text_of(token: Token) -> str:
+def text_of(token: str) -> str:
     try:
         text: str = json.loads(token, strict=False)
         text.encode()  # half of a surrogate pair
@@ -48,14 +48,14 @@ def text_of(token: Token) -> str:
 class ValueReader:
     def __init__(self, file: str) -> None:
         self.file = file
-        self.names: ChainMap[str, n.Arg] = ChainMap()
+        self.names: dict[str, n.Arg] = {}
         self.windows: list[n.Window] = []
         self.parameter: str | None = None  # whose type is being read
         self.optional: set[str] = set()  # tensors of the kernel that is being read
         self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
-        span: Any = node if isinstance(node, Token) else node.meta
+        span: Any = node if isinstance(node, str) else node.meta
         width = span.end_column - span.column if span.end_line == span.line else 1
         return Loc(self.file, span.line, span.column, width)
 
@@ -77,9 +77,9 @@ class ValueReader:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
-        self.names = self.names.new_child()
+        outer, self.names = self.names, dict(self.names)
         yield
-        self.names = self.names.parents
+        self.names = outer
 
     def declare(self, token: Token, value: n.Arg) -> None:
         if name_of(token) in self.names:
@@ -118,10 +118,10 @@ class ValueReader:
 
     def expr(self, node: Node, kind: Scalar | None = None) -> n.Expr:
         value = self.value(node)
-        with self.at(node):
-            if not isinstance(value, n.Expr):
-                raise Invalid(f"{spell(value)} is not a scalar")
-            if kind:
+        if not isinstance(value, n.Expr):
+            raise Invalid(f"{spell(value)} is not a scalar").at(self.place(node))
+        if kind:
+            with self.at(node):
                 rules.need_type(value, kind)
         return value
 
@@ -132,11 +132,17 @@ class ValueReader:
         return value
 
     def value(self, node: Node) -> n.Arg:
-        with self.nested(node):
+        try:  # as `self.nested`, which would take most of the reading time here
+            if self._depth >= MAX_NESTING:
+                raise too_deep()
+            self._depth += 1
             value = self._value(node)
             if isinstance(value, n.View):
                 views.layout(value)
-            return value
+        except Invalid as error:
+            raise error.at(self.place(node)) from None
+        self._depth -= 1
+        return value
 
     def _value(self, node: Node) -> n.Arg:
         match node.data, node.children:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ascgen.ir import algebra
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, counted
+from ascgen.ir.frozen import dataclass, remembered
 from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, type_of
 from ascgen.ir.spell import spell, spell_shape
 from ascgen.ir.types import BLOCK, CACHE_LINE, I64, INT_MAX, DType, Space, align_up
@@ -47,6 +48,7 @@ class Layout:
     guards: tuple[InRange | SameCount, ...] = ()
 
 
+@remembered
 def layout(view: n.View) -> Layout:
     if isinstance(view, n.Ref):
         return Layout(view, ZERO, view.type)

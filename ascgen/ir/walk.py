@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from ascgen.ir import nodes as n
+from ascgen.ir.frozen import remembered
 
 T = TypeVar("T")
 _FIELDS: dict[type, tuple[str, ...]] = {
@@ -16,37 +17,61 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     and kind.__module__ == n.__name__
     and dataclasses.is_dataclass(kind)
 }
+_SHARED = {*get_args(n.Arg), n.ViewType, n.Slice}
+
+
+def _gather(root: object, found: list[Any]) -> list[Any]:
+    if type(root) in _FIELDS:
+        found.append(root)
+        found += _below(root)
+    elif isinstance(root, (tuple, list)):
+        for each in root:
+            _gather(each, found)
+    return found
+
+
+@remembered
+def _below(node: object) -> list[Any]:
+    found: list[Any] = []
+    for name in _FIELDS[type(node)]:
+        _gather(getattr(node, name), found)
+    return found
 
 
 def walk(root: object) -> Iterator[Any]:
     """Every node in `root`, parents first, in source order."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        if isinstance(node, (tuple, list)):
-            stack.extend(reversed(node))
-        elif fields := _FIELDS.get(type(node)):
-            yield node
-            stack.extend([getattr(node, name) for name in reversed(fields)])
+    return iter(_gather(root, []))
 
 
 def find(root: object, kind: type[T]) -> Iterator[T]:
-    return (node for node in walk(root) if isinstance(node, kind))
+    return iter([node for node in walk(root) if isinstance(node, kind)])
 
 
 def contains(root: object, *kinds: type) -> bool:
-    return any(isinstance(node, kinds) for node in walk(root))
+    return any(issubclass(kind, kinds) for kind in set(map(type, walk(root))))
 
 
 def rewrite(root: T, change: Callable[[Any], Any]) -> T:
-    """A copy of `root` with `change` applied to each node, children first."""
+    """A copy of `root` with `change` applied to each node, children first.
+
+    Statements are always new, since passes tell them apart by their ids. An expression or a view
+    that is used in many places is visited once, and stays the same object if it does not change.
+    """
+    done: dict[int, Any] = {}
 
     def visit(node: Any) -> Any:
         if isinstance(node, tuple):
             return tuple(map(visit, node))
-        if fields := _FIELDS.get(type(node)):
-            return change(type(node)(*[visit(getattr(node, name)) for name in fields]))
-        return node
+        if not (fields := _FIELDS.get(kind := type(node))):
+            return node
+        if id(node) in done:
+            return done[id(node)]
+        old = [getattr(node, name) for name in fields]
+        new = list(map(visit, old))
+        if kind not in _SHARED:
+            return change(kind(*new))
+        done[id(node)] = change(node if new == old else kind(*new))
+        return done[id(node)]
 
     result: T = visit(root)
     return result

@@ -1,0 +1,65 @@
+"""The quick reader gives Lark's trees, and the caches cannot change a result."""
+
+import pickle
+import random
+from dataclasses import FrozenInstanceError, replace
+from pathlib import Path
+
+import pytest
+from ir.random_modules import Modules
+
+from ascgen.ir import nodes as n
+from ascgen.ir import parser, tables
+from ascgen.ir.cache import cached
+from ascgen.ir.diagnostics import HazardError
+from ascgen.ir.printer import print_module
+from ascgen.ops.table import check_op
+
+VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
+
+
+def plain(node):
+    if node is None or isinstance(node, str):
+        return node and (node.type, "".join(node))
+    return str(node.data), [plain(child) for child in node.children]
+
+
+def test_the_trees_are_larks():
+    texts = [print_module(Modules(random.Random(seed)).module()) for seed in range(12)]
+    for text in VERSION_1, *texts:
+        quick = tables.read(parser._tables(), text)
+        assert plain(quick) == plain(parser._parser().parse(text))
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [("kernel ", "kernel kernel "), ("let ", "let $"), ("= ", "= nowhere + ")],
+)
+def test_an_error_is_explained_as_for_a_file(old, new):
+    reports = []
+    for read in parser.parse, parser.parse_printed:
+        with pytest.raises(HazardError) as caught:
+            read(VERSION_1.replace(old, new), "k.ir", check_op)
+        reports.append(caught.value.diagnostics)
+    assert reports[0] == reports[1]
+
+
+@pytest.mark.parametrize("kept", [0, 4, 9])
+def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch, kept):
+    monkeypatch.setenv("ASCGEN_CACHE", str(tmp_path))
+    assert cached("entry", "a", lambda: [1]) == [1]
+    assert cached("entry", "a", lambda: [2]) == [1]
+    [entry] = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:kept])
+    assert cached("entry", "a", lambda: [3]) == [3]
+    assert cached("entry", "b", lambda: [4]) == [4]
+
+
+def test_a_node_is_a_frozen_value():
+    node = n.Slice(stop=n.Dim("n"))
+    assert node == n.Slice(None, n.Dim("n"), 1) != replace(node, step=2)
+    assert n.Dim("core") != n.Builtin("core")
+    assert {node: 1}[pickle.loads(pickle.dumps(node))] == 1
+    assert repr(node) == "Slice(start=None, stop=Dim(name='n'), step=1)"
+    with pytest.raises(FrozenInstanceError):
+        node.step = 2
