@@ -38,17 +38,21 @@ class Effects(Values):
         super().__init__(module, kernel)
         self.findings = Findings()
         self._meets: dict[tuple[Region, Region, bool, bool], bool] = {}
+        # For an access, the earlier ones that it cannot conflict with.
+        self._harmless: dict[Access, set[Access]] = {}
 
     def suspect(self, code: str, other: Trail = ()) -> None:
         self.findings.suspects[code, other or self.trail, self.trail] = None
 
     def conflicts(self, state: State, later: Access) -> list[Access]:
-        return [
-            earlier
-            for earlier in state.unordered(later.pipe)
-            if (earlier.kind != later.kind or later.kind == WRITE)
-            and self._may_meet(earlier, later)
-        ]
+        harmless, found = self._harmless.setdefault(later, set()), []
+        for earlier in set(state.unordered(later.pipe)) - harmless:
+            clash = earlier.kind != later.kind or later.kind == WRITE
+            if clash and self._may_meet(earlier, later):
+                found.append(earlier)
+            else:
+                harmless.add(earlier)
+        return found
 
     def _may_meet(self, a: Access, b: Access) -> bool:
         x, y = a.region.root, b.region.root

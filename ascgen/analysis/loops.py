@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from ascgen.analysis.paths import Exits, Paths, TooComplex
-from ascgen.analysis.regions import Region
 from ascgen.analysis.state import Access, State, weakest
 from ascgen.analysis.symbols import (
     ARGUMENTS,
@@ -21,6 +23,16 @@ from ascgen.analysis.values import Choice
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import assigned
 
+T = TypeVar("T")
+
+
+class Memo(dict[T, T]):
+    def __init__(self, function: Callable[[T], T]) -> None:
+        self._function = function
+
+    def __missing__(self, key: T) -> T:
+        return self.setdefault(key, self._function(key))
+
 
 class Flow(Paths):
     """The whole analysis of one kernel."""
@@ -29,8 +41,7 @@ class Flow(Paths):
         super().__init__(module, kernel)
         # For each variable that a loop forgets: its source, and whether it varies.
         self._forgotten: dict[tuple[int, str], tuple[int, bool]] = {}
-        self._older: dict[object, Region] = {}
-        self._flights: dict[object, frozenset[tuple[Access, int]]] = {}
+        self._aging: dict[tuple[Trail, bool], tuple[Memo[Term], Memo[Access]]] = {}
 
     def unrolls(self, loop: n.For) -> bool:
         """Whether to follow each turn of `loop` by itself, if it has only a few."""
@@ -230,25 +241,23 @@ class Flow(Paths):
         return advanced
 
     def _age(self, state: State, trail: Trail, leaving: bool) -> None:
-        def aged(value: Term) -> Term:
-            return self.symbols.aged(value, trail, leaving)
+        if (trail, leaving) not in self._aging:
+            self._aging[trail, leaving] = self._agers(trail, leaving)
+        aged, older = self._aging[trail, leaving]
+        state.flight = weakest([(older[a], mask) for a, mask in state.flight])
+        state.truths = {k: v for k, v in state.truths.items() if aged[k] is k}
+        state.choices = {k: v for k, v in state.choices.items() if aged[k[0]] is k[0]}
 
+    def _agers(self, trail: Trail, leaving: bool) -> tuple[Memo[Term], Memo[Access]]:
         def older(access: Access) -> Access:
             if access.trail[: len(trail)] != trail:
                 return access
+            region = access.region.mapped(aged.__getitem__)
+            # After its loop, only the bounds of a part of a buffer are of any use.
+            if leaving and region.root.ub is not None and region != access.region:
+                region = region.bounded()
             carried = access.carried if leaving else trail
-            if (key := (access.region, trail, leaving)) not in self._older:
-                region = access.region.mapped(aged)
-                # After its loop, only the bounds of a part of a buffer are of any use.
-                if leaving and region.root.ub is not None and region != access.region:
-                    region = region.bounded()
-                self._older[key] = self.shared(region)
-            return Access(
-                self._older[key], access.kind, access.pipe, access.trail, carried
-            )
+            return Access(region, access.kind, access.pipe, access.trail, carried)
 
-        if (whole := (state.flight, trail, leaving)) not in self._flights:
-            self._flights[whole] = weakest((older(a), mask) for a, mask in state.flight)
-        state.flight = self._flights[whole]
-        state.truths = {k: v for k, v in state.truths.items() if aged(k) == k}
-        state.choices = {k: v for k, v in state.choices.items() if aged(k[0]) == k[0]}
+        aged = Memo[Term](lambda value: self.symbols.aged(value, trail, leaving))
+        return aged, Memo(older)

@@ -13,11 +13,10 @@ from ascgen.analysis.selectors import selectors
 from ascgen.analysis.state import EventSlots, State
 from ascgen.analysis.symbols import ARGUMENTS, Made, Trail
 from ascgen.analysis.terms import ANY, Term
-from ascgen.analysis.values import Choice
+from ascgen.analysis.values import Choice, inputs
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import CORE
-from ascgen.ir.walk import statements, walk
+from ascgen.ir.walk import statements
 
 _STEPS = 200_000  # statements, counted once for each state
 
@@ -114,7 +113,7 @@ class Paths(Effects):
 
     def _uneven(self, code: object, state: State) -> bool:
         """Whether `code` may have another value on another core, though its term does not say so."""
-        names, core = self.once(_inputs, code)
+        names, core = inputs(code)
         return core or not names.isdisjoint(state.uneven)
 
     # Statements
@@ -140,7 +139,8 @@ class Paths(Effects):
                     for value in range(choice.count):
                         waiting.append(before.copy())
                         waiting[-1].choices[choice.key] = value
-            states = _without_twins(states, self._key)
+            if len(states) > 1:
+                states = _without_twins(states, self._key)
         return states
 
     def _statement(self, stmt: n.Stmt, state: State, exits: Exits) -> list[State]:
@@ -281,18 +281,10 @@ class Paths(Effects):
         raise NotImplementedError
 
 
-def _inputs(code: object) -> tuple[frozenset[str], bool]:
-    """The names that `code` uses, and whether it asks which core it is on."""
-    nodes = list(walk(code))
-    names = {each.name for each in nodes if isinstance(each, (n.Var, n.Ref))}
-    names |= {each.view for each in nodes if isinstance(each, n.Measure)}
-    return frozenset(names), CORE in nodes
-
-
 def _without_twins(states: list[State], key: Callable[[State], object]) -> list[State]:
     """Joins the states that have the same key and the same names."""
     kept: dict[object, State] = {}
-    for state in states if len(states) > 1 else ():
+    for state in states:
         full = key(state), frozenset(state.names.items())
         kept[full] = kept[full].absorb(state) if full in kept else state
-    return list(kept.values()) or states
+    return list(kept.values())

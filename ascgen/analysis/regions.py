@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ascgen.analysis.symbols import Element, Symbols, moves_on
 from ascgen.analysis.terms import Range, Term, term, total
@@ -15,13 +14,12 @@ from ascgen.ir.types import BLOCK
 Box = tuple[tuple[Term, Term], ...]  # a start and a stop for each axis
 
 
-class Root(NamedTuple):
-    """A tensor in GM, or a buffer that takes the bytes `ub`."""
+class Root:
+    """A tensor in GM, or a buffer that takes the bytes `ub`. Equal roots are one object."""
 
-    name: str
-    key: object
-    writable: bool
-    ub: range | None = None
+    def __init__(self, name: str, writable: bool, ub: range | None) -> None:
+        self.name, self.writable, self.ub = name, writable, ub
+        self.regions: dict[object, Region] = {}
 
 
 class Axis(NamedTuple):
@@ -33,8 +31,7 @@ class Axis(NamedTuple):
     stride: Term  # in bytes
 
 
-@dataclass(frozen=True)
-class Level:
+class Level(NamedTuple):
     """A box within a frame: a whole tensor, or what a reshape or a change of dtype gave."""
 
     extents: tuple[Term, ...]
@@ -43,22 +40,33 @@ class Level:
     box: Box
 
 
-@dataclass(frozen=True)
 class Region:
-    """Accesses are in bounds, or the interpreter reports them. So a box lies in its frame."""
+    """Accesses are in bounds, or the interpreter reports them. So a box lies in its frame.
+
+    Equal regions are one object.
+    """
 
     root: Root
     rank: Term
     levels: tuple[Level, ...]
     axes: tuple[Axis, ...]
     offset: Term  # in bytes, from the root's start
+    accesses: dict[object, Any]
 
-    @functools.cached_property
-    def _hash(self) -> int:
-        return hash((self.root, self.rank, self.levels, self.offset))
-
-    def __hash__(self) -> int:
-        return self._hash
+    def __new__(
+        cls,
+        root: Root,
+        rank: Term,
+        levels: tuple[Level, ...],
+        axes: tuple[Axis, ...],
+        offset: Term,
+    ) -> Region:
+        if known := root.regions.get(key := (rank, levels, axes, offset)):
+            return known
+        self = root.regions[key] = super().__new__(cls)
+        self.root, self.accesses = root, {}
+        self.rank, self.levels, self.axes, self.offset = key
+        return self
 
     @property
     def itemsize(self) -> int:
@@ -85,7 +93,7 @@ class Region:
             Axis(i, 1, *each)
             for i, each in enumerate(zip(extents, strides, strict=True))
         )
-        return replace(self, levels=(*self.levels, level), axes=axes)
+        return Region(self.root, self.rank, (*self.levels, level), axes, self.offset)
 
     def indexed(
         self, symbols: Symbols, items: Sequence[tuple[Term, Term | None, int]]
@@ -99,7 +107,7 @@ class Region:
             if stop is not None:
                 length = symbols.apply("cdiv", stop - start, term(step))
                 axes.append(Axis(axis.of, axis.step * step, length, axis.stride * step))
-        levels = *self.levels[:-1], replace(self.levels[-1], box=tuple(box))
+        levels = *self.levels[:-1], self.levels[-1]._replace(box=tuple(box))
         return Region(
             self.root, self.rank, levels, (*axes, *self.axes[len(items) :]), offset
         )

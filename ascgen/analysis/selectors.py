@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from ascgen.analysis.symbols import MAX_CHOICES
 from ascgen.ir import nodes as n
+from ascgen.ir.frozen import remembered
 from ascgen.ir.scalars import constant
 from ascgen.ir.types import Space
 from ascgen.ir.views import view_type
@@ -31,6 +32,7 @@ def _sources(stmt: n.Assign | n.Call) -> set[str]:
     return {var.name for var in find(plain, n.Var)}
 
 
+@remembered
 def selectors(module: n.Module) -> dict[int, frozenset[str]]:
     """The names for each function, by its id."""
     found: dict[int, frozenset[str]] = {}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ascgen.analysis.regions import Region
@@ -15,14 +14,25 @@ READ, WRITE, ADD = "read", "write", "add"
 _PIPES = (1 << len(Pipe)) - 1
 
 
-class Access(NamedTuple):
-    """`carried` is the outermost loop around it that has turned since."""
+class Access:
+    """`carried` is the outermost loop around it that has turned since. Equal accesses are one object."""
 
+    __slots__ = ("region", "kind", "pipe", "trail", "carried")
     region: Region
     kind: str
     pipe: Pipe
     trail: Trail
-    carried: Trail = ()
+    carried: Trail
+
+    def __new__(
+        cls, region: Region, kind: str, pipe: Pipe, trail: Trail, carried: Trail = ()
+    ) -> Access:
+        self: Access | None = region.accesses.get(key := (kind, pipe, trail, carried))
+        if self is None:
+            self = region.accesses[key] = super().__new__(cls)
+            self.region = region
+            self.kind, self.pipe, self.trail, self.carried = key
+        return self
 
 
 class EventSlots(NamedTuple):
@@ -35,104 +45,114 @@ class EventSlots(NamedTuple):
     slots: int
 
 
-def weakest(flight: Iterable[tuple[Access, int]]) -> frozenset[tuple[Access, int]]:
+# Each access has a mask: the pipes that are ordered after it, and above those bits, the events that
+# would order their waiter after it. An access that every pipe is ordered after is dropped.
+Flight = frozenset[tuple[Access, int]]
+
+
+def weakest(flight: Iterable[tuple[Access, int]]) -> Flight:
     """Without an entry that has the same access as another, but more order."""
     entries = frozenset(flight)
-    if len(dict(entries)) == len(entries):
+    if len(one_each := dict(entries)) == len(entries):
         return entries
-    masks: dict[Access, set[int]] = {}
-    for access, mask in entries:
-        masks.setdefault(access, set()).add(mask)
-    return frozenset(
+    masks: dict[Access, list[int]] = {}
+    for access, mask in entries - one_each.items():
+        masks.setdefault(access, [one_each[access]]).append(mask)
+    return entries - {
         (access, mask)
         for access, found in masks.items()
         for mask in found
-        if len(found) == 1
-        or not any(other != mask and not other & ~mask for other in found)
+        for other in found
+        if other != mask and not other & ~mask
+    }
+
+
+class State:
+    """A hazard on any path is a hazard, so paths join by union."""
+
+    __slots__ = (
+        "names",
+        "flight",
+        "pending",
+        "choices",
+        "truths",
+        "diverged",
+        "uneven",
     )
 
+    def __init__(self) -> None:
+        self.names: dict[str, Term | Region | EventSlots] = {}
+        self.flight: Flight = frozenset()
+        self.pending: dict[int, Trail] = {}  # where each event's bit was set
+        self.choices: dict[tuple[Term, int], int] = {}  # term % m; m = 0: itself
+        self.truths: dict[Term, bool] = {}
+        self.diverged = False  # the cores of a rank may not all be here
+        # The names whose value may differ between the cores, even if it is a constant on these paths.
+        self.uneven: frozenset[str] = frozenset()
 
-@dataclass
-class State:
-    """Each access in `flight` has a mask: the pipes that are ordered after it, and above
-    those bits, the events that would order their waiter after it. An access that every pipe is
-    ordered after is dropped. A hazard on any path is a hazard, so paths join by union.
-    """
-
-    names: dict[str, Term | Region | EventSlots] = field(default_factory=dict)
-    flight: frozenset[tuple[Access, int]] = frozenset()
-    pending: dict[int, Trail] = field(
-        default_factory=dict
-    )  # where each event's bit was set
-    choices: dict[tuple[Term, int], int] = field(
-        default_factory=dict
-    )  # term % m; m = 0: itself
-    truths: dict[Term, bool] = field(default_factory=dict)
-    diverged: bool = False  # the cores of a rank may not all be here
-    # The names whose value may differ between the cores, even if it is a constant on these paths.
-    uneven: frozenset[str] = frozenset()
-
-    def copy(self) -> State:
-        return State(
-            dict(self.names),
-            self.flight,
-            dict(self.pending),
-            dict(self.choices),
-            dict(self.truths),
-            self.diverged,
-            self.uneven,
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and all(
+            getattr(self, s) == getattr(other, s) for s in self.__slots__
         )
 
-    def mark(self, name: str, uneven: bool) -> None:
-        if uneven or self.diverged:
-            self.uneven |= {name}
-        elif name in self.uneven:
-            self.uneven -= {name}
+    def copy(self) -> State:
+        new = State.__new__(State)
+        new.names, new.pending = self.names.copy(), self.pending.copy()
+        new.choices, new.truths = self.choices.copy(), self.truths.copy()
+        new.flight, new.diverged, new.uneven = self.flight, self.diverged, self.uneven
+        return new
 
-    def unordered(self, pipe: Pipe) -> Iterator[Access]:
-        return (access for access, mask in self.flight if not mask & 1 << pipe)
+    def mark(self, name: str, uneven: bool) -> None:
+        if (uneven or self.diverged) != (name in self.uneven):
+            self.uneven ^= {name}
+
+    def unordered(self, pipe: Pipe) -> list[Access]:
+        bit = 1 << pipe
+        return [access for access, mask in self.flight if not mask & bit]
 
     def issue(self, access: Access) -> None:
         # S runs in order, and no other pipe does.
         self.flight |= {(access, int(access.pipe is Pipe.S))}
 
-    def _learn(self, dst: Pipe | None, covers: Callable[[Access, int], object]) -> bool:
-        """Orders `dst` after what `covers` picks, and tells whether that is news."""
-        bits = _PIPES if dst in (None, Pipe.S) else 1 << int(dst or 0)
-        before = self.flight
-        marked = ((a, mask | bits if covers(a, mask) else mask) for a, mask in before)
-        self.flight = frozenset(each for each in marked if each[1] & _PIPES != _PIPES)
-        return self.flight != before
+    def _mark(self, src: Pipe | None, after: int, bits: int) -> bool:
+        """Adds `bits` to the accesses of `src` and those with a bit of `after`, and tells whether that is news."""
+        news = [
+            (access, mask)
+            for access, mask in self.flight
+            if (access.pipe is src or mask & after) and bits & ~mask
+        ]
+        if news:
+            marked = [(a, m | bits) for a, m in news if ~(m | bits) & _PIPES]
+            self.flight = self.flight.difference(news).union(marked)
+        return bool(news)
 
     def order(self, src: Pipe, dst: Pipe) -> bool:
-        return self._learn(
-            dst, lambda access, mask: access.pipe is src or mask & 1 << src
-        )
+        return self._mark(src, 1 << src, _bits(dst))
 
     def drain(self) -> bool:
-        return self._learn(None, lambda access, mask: True)
+        news, self.flight = bool(self.flight), frozenset()
+        return news
 
     def set(self, src: Pipe, bit: int, trail: Trail) -> None:
         self.pending[bit] = trail
-        self.flight = frozenset(
-            (access, mask | bit if access.pipe is src or mask & 1 << src else mask)
-            for access, mask in self.flight
-        )
+        self._mark(src, 1 << src, bit)
 
     def wait(self, dst: Pipe, bit: int) -> bool:
         self.pending.pop(bit, None)
-        news = self._learn(dst, lambda access, mask: mask & bit)
-        self.flight = frozenset((access, mask & ~bit) for access, mask in self.flight)
+        news = self._mark(None, bit, _bits(dst))
+        self.flight = frozenset([(access, mask & ~bit) for access, mask in self.flight])
         return news
 
     def absorb(self, other: State) -> State:
         """The paths of both, whose events and choices are the same. The names stay `self`'s."""
-        truths = {k: v for k, v in self.truths.items() if other.truths.get(k) is v}
-        diverged = self.diverged or other.diverged
-        return replace(
-            self.copy(),
-            flight=weakest(self.flight | other.flight),
-            truths=truths,
-            diverged=diverged,
-            uneven=self.uneven | other.uneven,
-        )
+        both = self.copy()
+        both.flight = weakest(self.flight | other.flight)
+        both.truths = {k: v for k, v in self.truths.items() if other.truths.get(k) is v}
+        both.diverged |= other.diverged
+        both.uneven |= other.uneven
+        return both
+
+
+def _bits(pipe: Pipe) -> int:
+    """What S has waited for holds for every pipe."""
+    return _PIPES if pipe is Pipe.S else 1 << pipe

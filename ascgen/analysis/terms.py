@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 Range = tuple[float, float]  # both ends are integers or infinite
 ANY: Range = (-math.inf, math.inf)
@@ -19,81 +20,102 @@ _ORDER = itertools.count()
 _DEPTH = 8
 
 
-@dataclass(eq=False)
-class Atom:
-    """An unknown integer. Equal atoms are one object, made after all that they refer to."""
+Product = tuple["Atom", ...]
 
-    kind: str
-    args: tuple[Term, ...] = ()
-    tag: object = None
-    range: Range = ANY
-    lows: Alternatives = ()
-    highs: Alternatives = ()
-    multiple: int = 1
-    origins: frozenset[object] = frozenset()  # the data that it depends on
-    varying: bool = False  # between the cores of a rank
-    order: int = field(default_factory=lambda: next(_ORDER))
+
+class Atom:
+    """An unknown integer. Equal atoms are one object, made after all that they refer to.
+
+    `origins` is the data that it depends on, and `varying` whether it differs between the cores of a rank.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        args: tuple[Term, ...] = (),
+        tag: object = None,
+        range: Range = ANY,
+        lows: Alternatives = (),
+        highs: Alternatives = (),
+        multiple: int = 1,
+        origins: frozenset[object] = frozenset(),
+        varying: bool = False,
+    ) -> None:
+        self.kind, self.args, self.tag = kind, args, tag
+        self.range, self.lows, self.highs = range, lows, highs
+        self.multiple, self.origins, self.varying = multiple, origins, varying
+        self.order = next(_ORDER)
+        self.terms: dict[object, Term] = {}  # those whose newest atom it is
+        self.term = Term({(self,): 1})
+
+
+_CONSTANTS: dict[int, Term] = {}
+_BY_ORDER = operator.attrgetter("order")
 
 
 class Term:
-    """A sum of products of atoms. Each product has a coefficient, and the empty one is 1."""
+    """A sum of products of atoms. Each product has a coefficient, and the empty one is 1.
 
-    __slots__ = ("parts", "_hash", "_range")
+    Equal terms are one object. A term and the results of its arithmetic are kept by the newest
+    atom that they involve, so they go when their analysis does.
+    """
 
-    def __init__(self, parts: dict[tuple[Atom, ...], int]) -> None:
-        self.parts = {product: c for product, c in parts.items() if c}
-        self._hash = hash(frozenset(self.parts.items()))
-        self._range: Range | None = None
+    parts: dict[Product, int]
+    atoms: tuple[Atom, ...]
+    constant: int | None
+    origins: frozenset[object]
+    varying: bool
+    _order: int
+    _range: Range | None
+    _results: dict[object, Term]
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Term)
-            and self._hash == other._hash
-            and self.parts == other.parts
-        )
+    def __new__(cls, parts: dict[Product, int]) -> Term:
+        parts = {product: c for product, c in parts.items() if c}
+        atoms = tuple(dict.fromkeys(itertools.chain.from_iterable(parts)))
+        newest = max(atoms, key=_BY_ORDER, default=None)
+        table: dict[Any, Term] = newest.terms if newest else _CONSTANTS
+        key = frozenset(parts.items()) if newest else parts.get((), 0)
+        if known := table.get(key):
+            return known
+        self = super().__new__(cls)
+        self.parts, self.atoms = parts, atoms
+        self.constant = None if newest else parts.get((), 0)
+        self.origins = frozenset().union(*[atom.origins for atom in atoms])
+        self.varying = any([atom.varying for atom in atoms])
+        self._order = newest.order if newest else -1
+        self._range, self._results = None, {}
+        return table.setdefault(key, self)
 
     def __add__(self, other: Term | int) -> Term:
-        parts = dict(self.parts)
-        for product, c in term(other).parts.items():
-            parts[product] = parts.get(product, 0) + c
-        return Term(parts)
+        return self._with(term(other), 1)
 
     def __sub__(self, other: Term | int) -> Term:
-        return self + other * -1
+        return self._with(term(other), -1)
 
     def __mul__(self, other: Term | int) -> Term:
-        if isinstance(other, int):
-            return Term({product: c * other for product, c in self.parts.items()})
-        parts: dict[tuple[Atom, ...], int] = {}
-        for (p, x), (q, y) in itertools.product(
-            self.parts.items(), other.parts.items()
-        ):
-            product = tuple(sorted(p + q, key=lambda atom: atom.order))
-            parts[product] = parts.get(product, 0) + x * y
-        return Term(parts)
+        return self._with(term(other), 0)
 
-    @property
-    def constant(self) -> int | None:
-        return None if any(self.parts) else self.parts.get((), 0)
-
-    @property
-    def atoms(self) -> Iterator[Atom]:
-        return itertools.chain.from_iterable(self.parts)
-
-    @property
-    def origins(self) -> frozenset[object]:
-        return frozenset().union(*(atom.origins for atom in self.atoms))
+    def _with(self, other: Term, sign: int) -> Term:
+        """`self + sign * other`; or the product, if `sign` is 0."""
+        if self.constant is not None and other.constant is not None:
+            a, b = self.constant, other.constant
+            return term(a + sign * b if sign else a * b)
+        results = self._results if self._order > other._order else other._results
+        if known := results.get(key := (self, other, sign)):
+            return known
+        parts = dict(self.parts) if sign else {}
+        for q, y in other.parts.items():
+            if sign:
+                parts[q] = parts.get(q, 0) + sign * y
+                continue
+            for p, x in self.parts.items():
+                product = tuple(sorted(p + q, key=_BY_ORDER))
+                parts[product] = parts.get(product, 0) + x * y
+        return results.setdefault(key, Term(parts))
 
     @property
     def data(self) -> frozenset[object]:
         return self.origins - {GIVEN}
-
-    @property
-    def varying(self) -> bool:
-        return any(atom.varying for atom in self.atoms)
 
     @property
     def multiple(self) -> int:
@@ -121,7 +143,7 @@ class Term:
 
     def replaced(self, change: Callable[[Atom], Term]) -> Term:
         changed = {atom: change(atom) for atom in self.atoms}
-        if all(new.parts == {(atom,): 1} for atom, new in changed.items()):
+        if all(new is atom.term for atom, new in changed.items()):
             return self
         products = (
             math.prod(map(changed.__getitem__, p), start=term(c))
@@ -143,7 +165,9 @@ def _exact_sum(a: float, b: float) -> float:
 def term(value: Term | Atom | int) -> Term:
     if isinstance(value, Term):
         return value
-    return Term({(value,): 1} if isinstance(value, Atom) else {(): value})
+    if isinstance(value, Atom):
+        return value.term
+    return _CONSTANTS.get(value) or Term({(): int(value)})
 
 
 def total(terms: Iterable[Term]) -> Term:
@@ -168,7 +192,7 @@ class Prover:
         return self._known[value]
 
     def _by_bounds(self, value: Term, depth: int) -> bool:
-        atom = max(value.atoms, key=lambda each: each.order)
+        atom = max(value.atoms, key=_BY_ORDER)
         if any(product.count(atom) > 1 for product in value.parts):
             return False
         factor = Term({p[:-1]: c for p, c in value.parts.items() if atom in p})

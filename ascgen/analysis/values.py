@@ -13,6 +13,7 @@ from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, Symbols, Trail, be
 from ascgen.analysis.terms import ANY, Atom, Term, term
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
+from ascgen.ir.frozen import remembered
 from ascgen.ir.scalars import (
     BOOL,
     COMPARISONS,
@@ -25,9 +26,19 @@ from ascgen.ir.scalars import (
 )
 from ascgen.ir.types import Pipe
 from ascgen.ir.views import view_type
+from ascgen.ir.walk import find, walk
 
 Node = TypeVar("Node")
 T = TypeVar("T")
+
+
+@remembered
+def inputs(code: object) -> tuple[frozenset[str], bool]:
+    """The names that `code` uses, and whether it asks which core it is on."""
+    nodes = list(walk(code))
+    names = {each.name for each in nodes if isinstance(each, (n.Var, n.Ref))}
+    names |= {each.view for each in nodes if isinstance(each, n.Measure)}
+    return frozenset(names), CORE in find(code, n.Builtin)
 
 
 class Choice(Exception):
@@ -35,6 +46,10 @@ class Choice(Exception):
 
     def __init__(self, value: Term, modulus: int, count: int) -> None:
         self.key, self.count = (value, modulus), count
+
+
+def _involves_floats(expr: n.Apply) -> bool:
+    return FLOAT in (type_of(expr), type_of(expr.args[0]))
 
 
 class Values:
@@ -48,7 +63,10 @@ class Values:
         self._multiples = {n.Dim(dim.name): dim.multiple_of for dim in module.dims}
         self._bits: dict[object, int] = {}
         self._facts: dict[object, Any] = {}
-        self._regions: dict[Region, Region] = {}
+        self._roots: dict[object, Root] = {}
+        self._values: dict[object, Any] = {}
+        # How often a value has depended on more of a state than its names.
+        self._consulted = 0
         self._indexed: dict[object, Region] = {}
         self._windows = {
             w.ref.name: self.tensor(w.ref, State()) for w in module.windows
@@ -61,9 +79,17 @@ class Values:
         found: T = self._facts[key]
         return found
 
-    def shared(self, region: Region) -> Region:
-        """The one object for `region`, so that comparing two is quick."""
-        return self._regions.setdefault(region, region)
+    def _recalled(
+        self, work: Callable[[Node, State], T], node: Node, state: State
+    ) -> T:
+        """`work(node, state)`, worked out once for each set of values that its names have."""
+        key = id(node), *map(state.names.get, inputs(node)[0])
+        found: T | None = self._values.get(key)
+        if found is None:
+            before, found = self._consulted, work(node, state)
+            if before == self._consulted:
+                self._values[key] = found
+        return found
 
     def touch(self, state: State, *accesses: Access) -> None:
         raise NotImplementedError
@@ -72,7 +98,8 @@ class Values:
         kind, size = ref.type, ref.type.dtype.itemsize
         extents = [self.scalar(each, state) for each in kind.shape]
         strides = [self.scalar(each, state) * size for each in kind.strides]
-        root = Root(ref.name, (ref.name, self.trail[-1:]), kind.writable, ub)
+        new = Root(ref.name, kind.writable, ub)
+        root = self._roots.setdefault((ref.name, self.trail[-1:]), new)
         return whole(root, self._size(RANK), extents, strides, size)
 
     def _size(self, expr: n.Dim | n.Builtin | n.Epoch | n.Given) -> Term:
@@ -104,6 +131,9 @@ class Values:
 
     def scalar(self, expr: n.Expr, state: State) -> Term:
         """A truth value is 0 or 1. Of a float, only what it depends on is kept."""
+        return self._recalled(self._scalar, expr, state)
+
+    def _scalar(self, expr: n.Expr, state: State) -> Term:
         match expr:
             case n.Const(float()):
                 return self.symbols.atom("opaque", (), expr)
@@ -131,7 +161,8 @@ class Values:
         return self._apply(expr, [self.scalar(arg, state) for arg in expr.args], state)
 
     def _load(self, view: n.View, state: State) -> Term:
-        region, dtype = self.region(view, state), self.once(view_type, view).dtype
+        region, dtype = self.region(view, state), view_type(view).dtype
+        self._consulted += 1
         self.touch(state, Access(region, READ, Pipe.S, self.trail))
         changes = region.root.writable
         made = Made(
@@ -156,7 +187,7 @@ class Values:
                 range=(min(p, r), max(q, s)),
                 multiple=multiple,
             )
-        if FLOAT in (type_of(expr), type_of(expr.args[0])):
+        if self.once(_involves_floats, expr):
             return symbols.atom(
                 "opaque",
                 tuple(args),
@@ -197,6 +228,7 @@ class Values:
     def truth(self, condition: Term, state: State) -> bool | None:
         if condition.constant is not None:
             return bool(condition.constant)
+        self._consulted += 1
         if (opposite := state.truths.get(term(1) - condition)) is not None:
             return not opposite
         if condition in state.truths:
@@ -220,6 +252,7 @@ class Values:
             modulus = atom.args[1].constant if atom.kind == "%" else None
             if not modulus or not 0 < modulus <= MAX_CHOICES:
                 return term(atom)
+            self._consulted += 1
             inner = self.chosen(atom.args[0], state, insist)
             shift = inner.parts.get((), 0)
             base = inner - shift
@@ -234,7 +267,7 @@ class Values:
                 state.choices[base, modulus] = known % modulus
             return term((state.choices[base, modulus] + shift) % modulus)
 
-        return value.replaced(fill)
+        return value.replaced(fill) if value.atoms else value
 
     def _on_first_turn(self, value: Term) -> int | None:
         def start(atom: Atom) -> Term:
@@ -251,6 +284,9 @@ class Values:
         return value.replaced(start).constant
 
     def region(self, view: n.View, state: State) -> Region:
+        return self._recalled(self._region, view, state)
+
+    def _region(self, view: n.View, state: State) -> Region:
         if isinstance(view, n.Ref):
             found = state.names.get(view.name) or self._windows[view.name]
             assert isinstance(found, Region)
@@ -284,9 +320,7 @@ class Values:
             case n.Index():
                 items = tuple(self._items(base, view, state))
                 if (base, items) not in self._indexed:
-                    self._indexed[base, items] = self.shared(
-                        base.indexed(symbols, items)
-                    )
+                    self._indexed[base, items] = base.indexed(symbols, items)
                 return self._indexed[base, items]
         return base
 

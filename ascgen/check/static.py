@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ascgen.analysis.loops import Flow
 from ascgen.analysis.paths import TooComplex
+from ascgen.analysis.twins import families
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc
 from ascgen.ir.types import Pipe
@@ -31,6 +32,8 @@ class Verdict:
     assumes_rows: bool = False
     # Whether an address or a branch depends on values that the kernel is given.
     steered: bool = False
+    # The symbols of the variants that order their work exactly as an earlier one does.
+    twins: set[str] = field(default_factory=set)
 
     @property
     def proved(self) -> bool:
@@ -51,10 +54,10 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
     """The verdict on each kernel by name, and the warnings."""
     verdicts: dict[str, Verdict] = {}
     useful: dict[int, bool] = {}
-    for kernel in module.kernels:
-        verdict, flow = verdicts.setdefault(kernel.name, Verdict()), Flow(
-            module, kernel
-        )
+    for kernel, *twins in families(module):
+        verdict = verdicts.setdefault(kernel.name, Verdict())
+        verdict.twins.update(twin.symbol for twin in twins)
+        flow = Flow(module, kernel)
         try:
             flow.run()
         except TooComplex:
@@ -68,7 +71,8 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
         # The compiler would put back a sync from S that follows a load, so that one has its use.
         waits = (op.target for op in find(functions, n.Op))
         loads = contains(functions, n.Load) or any(waits)
-        for stmt in (s for function in functions for s in statements(function.body)):
+        bodies = (_statements(module, each) for each in (kernel, *twins))
+        for stmt, *same in zip(*bodies, strict=True):
             known = flow.findings.syncs.get(id(stmt))
             spared = (
                 kernel.auto_sync
@@ -76,8 +80,13 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
                 or (loads and _source(stmt) in (None, Pipe.S))
             )
             if known is not None or spared:
-                useful[id(stmt)] = useful.get(id(stmt), False) or spared or bool(known)
+                for key in map(id, (stmt, *same)):
+                    useful[key] = useful.get(key, False) or spared or bool(known)
     return verdicts, list(_idle_syncs(module, useful))
+
+
+def _statements(module: n.Module, kernel: n.Kernel) -> list[n.Stmt]:
+    return [s for each in reachable(module, kernel) for s in statements(each.body)]
 
 
 def _source(stmt: n.Stmt) -> Pipe | None:

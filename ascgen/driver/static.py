@@ -35,6 +35,8 @@ def _shown(
     from ascgen.driver.probes import probe, rank_counts
 
     for code in compiled.variants(name):
+        if code.kernel.symbol in verdict.twins:
+            continue
         found, _ = probe(
             compiled, code, chip, rank_counts(code), verdict.foresees, verdict.steered
         )

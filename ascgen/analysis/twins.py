@@ -1,0 +1,62 @@
+"""Variants of a kernel that the analysis cannot tell apart, so that it need only see one.
+
+They differ in f16 and bf16, and in the round modes, helpers' names and windows' names that go with those.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ascgen.ir import nodes as n
+from ascgen.ir.types import BF16, F16
+from ascgen.ir.usage import reachable
+from ascgen.ir.walk import rewrite
+
+
+def families(module: n.Module) -> list[list[n.Kernel]]:
+    """The kernels of `module`, in order, each with its twins."""
+    alike: dict[object, list[n.Kernel]] = {}
+    for kernel in module.kernels:
+        sizes = tuple(F16 if dtype == BF16 else dtype for _, dtype in kernel.dtypes)
+        alike.setdefault((kernel.name, sizes), []).append(kernel)
+    found: list[list[n.Kernel]] = []
+    for kernels in alike.values():
+        twins: dict[object, list[n.Kernel]] = {}
+        for kernel in kernels:
+            outline = len(kernels) > 1 and _outline(module, kernel)
+            twins.setdefault(outline, []).append(kernel)
+        found += twins.values()
+    return found
+
+
+def _outline(module: n.Module, kernel: n.Kernel) -> object:
+    functions = tuple(reachable(module, kernel))
+    helpers = {each.name: str(index) for index, each in enumerate(functions[1:])}
+    windows = {window.ref.name for window in module.windows}
+    numbers: dict[str, str] = {}
+
+    def numbered(window: str) -> str:
+        return numbers.setdefault(window, str(len(numbers)))
+
+    def general(node: Any) -> Any:
+        match node:
+            case n.ViewType() | n.Reinterpret() | n.ScalarParam() if node.dtype == BF16:
+                return replace(node, dtype=F16)
+            case n.Ref(name) if name in windows:
+                return replace(node, name=numbered(name))
+            case n.Epoch(window) if window:
+                return n.Epoch(numbered(window))
+            case n.Call(name) | n.Helper(name):
+                return replace(node, name=helpers[name])
+            case n.Op("cast"):
+                return replace(node, mode=None)
+            case n.Kernel():
+                return replace(node, dtypes=())
+            case n.Comment():
+                return n.Comment("")
+            case n.Sync():
+                return replace(node, why="")
+        return node
+
+    return rewrite(functions, general)
