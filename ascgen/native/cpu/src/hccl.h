@@ -1,0 +1,16 @@
+// An HCCL group: the context that its operators get, and the send queues that it names.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace ascgen_cpu {
+
+// Around the launch of an operator on that group. The second refuses unless every core has finalised its client.
+void EnterHcclGroup(const std::string &name);
+void LeaveHcclGroup(uint32_t blocks);
+
+// Told of each DMA store once it has landed, because it may be to a doorbell.
+void NoticeStore(const uint8_t *address, uint64_t bytes);
+
+} // namespace ascgen_cpu

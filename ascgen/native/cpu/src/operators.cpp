@@ -1,0 +1,205 @@
+// The way from an operator's call to its kernel.
+#include "ascgen_cpu/operators.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ascgen_cpu/tiling.h"
+#include "core.h"
+#include "failure.h"
+#include "hccl.h"
+#include "memory.h"
+#include "tiling/platform/platform_ascendc.h"
+
+namespace ascgen_cpu {
+namespace {
+
+constexpr uint32_t SYSTEM_WORKSPACE = 16 << 20;
+
+const gert::TilingContext *launchTiling = nullptr;
+
+const gert::TilingContext &RequireTiling(const char *name)
+{
+    if (launchTiling == nullptr) {
+        Refuse("%s: this kernel was not launched as an operator", name);
+    }
+    return *launchTiling;
+}
+
+const OperatorTensor *TensorOf(const OperatorCall &call, const ops::OpParamDef &param)
+{
+    const auto found = call.tensors.find(param.name);
+    return found != call.tensors.end() ? &found->second : nullptr;
+}
+
+template <typename Definitions> bool Defines(const Definitions &all, const std::string &name)
+{
+    return std::any_of(all.begin(), all.end(), [&](const auto &each) { return each.name == name; });
+}
+
+// Fills in the inputs and the attributes. Gives what is wrong with them, if anything.
+std::string Bind(const ops::OpDef &prototype, const OperatorCall &call, gert::ExtendedKernelContext &node)
+{
+    for (const auto &[name, tensor] : call.tensors) {
+        if (!Defines(prototype.inputs, name) && !Defines(prototype.outputs, name)) {
+            return "there is no tensor " + name;
+        }
+    }
+    for (const auto &[name, value] : call.attrs) {
+        if (!Defines(prototype.attrs, name)) {
+            return "there is no attribute " + name;
+        }
+    }
+    for (const ops::OpParamDef &param : prototype.inputs) {
+        if (const OperatorTensor *tensor = TensorOf(call, param)) {
+            node.inputs.push_back(gert::StorageShape{tensor->dtype, {tensor->shape}});
+        } else if (param.option == ops::OPTIONAL) {
+            node.inputs.emplace_back();
+        } else {
+            return "the input " + param.name + " is missing";
+        }
+    }
+    for (const ops::OpAttrDef &attr : prototype.attrs) {
+        const auto found = call.attrs.find(attr.name);
+        const bool given = found != call.attrs.end();
+        if (given ? found->second.index() != attr.otherwise.index() : attr.option == ops::REQUIRED) {
+            return "the attribute " + attr.name + (given ? " has another type" : " is missing");
+        }
+        node.attrs.values.push_back(given ? found->second : attr.otherwise);
+    }
+    return "";
+}
+
+// Column i of the prototype's lists is one combination of dtypes.
+bool HasDtypes(const ops::OpDef &prototype, const OperatorCall &call)
+{
+    for (size_t column = 0;; ++column) {
+        bool fits = true;
+        for (const auto *params : {&prototype.inputs, &prototype.outputs}) {
+            for (const ops::OpParamDef &param : *params) {
+                if (column >= param.dtypes.size()) {
+                    return false;
+                }
+                const OperatorTensor *tensor = TensorOf(call, param);
+                fits = fits && (tensor == nullptr || tensor->dtype == param.dtypes[column]);
+            }
+        }
+        if (fits) {
+            return true;
+        }
+    }
+}
+
+void LaunchTiled(const ops::OpDef &prototype, const OperatorCall &call, const gert::TilingContext &tiling,
+    const OperatorLauncher &launch)
+{
+    std::vector<uint8_t *> arguments;
+    for (const auto *params : {&prototype.inputs, &prototype.outputs}) {
+        for (const ops::OpParamDef &param : *params) {
+            const OperatorTensor *tensor = TensorOf(call, param);
+            arguments.push_back(tensor ? static_cast<uint8_t *>(const_cast<void *>(tensor->address)) : nullptr);
+        }
+    }
+    if (tiling.workspaceBytes < SYSTEM_WORKSPACE) {
+        Refuse("%s: the tiling function leaves no room for the system's workspace", prototype.type.c_str());
+    }
+    // Only the user's part exists, which GetUserWorkspace finds.
+    auto *workspace = static_cast<uint8_t *>(AllocateDevice(tiling.workspaceBytes - SYSTEM_WORKSPACE));
+    auto *data = static_cast<uint8_t *>(AllocateDevice(tiling.data.size()));
+    if (workspace == nullptr || data == nullptr) {
+        Refuse("%s: cannot allocate a workspace of %zu bytes", prototype.type.c_str(), tiling.workspaceBytes);
+    }
+    std::copy(tiling.data.begin(), tiling.data.end(), data);
+    arguments.push_back(reinterpret_cast<uint8_t *>(reinterpret_cast<uintptr_t>(workspace) - SYSTEM_WORKSPACE));
+    arguments.push_back(data);
+
+    bool grouped = false;
+    for (size_t i = 0; i < prototype.attrs.size(); ++i) {
+        if (prototype.attrs[i].name == prototype.mc2.group && prototype.mc2.served && tiling.attrs.GetStr(i)) {
+            EnterHcclGroup(tiling.attrs.GetStr(i));
+            grouped = true;
+        }
+    }
+    launchTiling = &tiling;
+    launch(tiling.blocks, arguments.data());
+    launchTiling = nullptr;
+    if (grouped) {
+        LeaveHcclGroup(tiling.blocks);
+    }
+    FreeDevice(workspace);
+    FreeDevice(data);
+}
+
+} // namespace
+
+std::vector<gert::StorageShape> InferOutputs(const ops::OpDef &prototype, const OperatorCall &call)
+{
+    gert::InferShapeContext shapes;
+    shapes.outputs.assign(prototype.outputs.size(), {ge::DT_UNDEFINED, {}});
+    if (!Bind(prototype, call, shapes).empty() || prototype.shape(&shapes) != ge::GRAPH_SUCCESS) {
+        return {};
+    }
+    gert::InferDataTypeContext dtypes{shapes};
+    return prototype.dtype(&dtypes) == ge::GRAPH_SUCCESS ? dtypes.outputs : std::vector<gert::StorageShape>();
+}
+
+std::string RunOperator(const ops::OpDef &prototype, const OperatorCall &call, const OperatorLauncher &launch)
+{
+    gert::TilingContext tiling;
+    if (const std::string error = Bind(prototype, call, tiling); !error.empty()) {
+        return error;
+    }
+    for (const ops::OpParamDef &param : prototype.outputs) {
+        const OperatorTensor *tensor = TensorOf(call, param);
+        if (tensor == nullptr) {
+            return "the output " + param.name + " is missing";
+        }
+        tiling.outputs.push_back({tensor->dtype, {tensor->shape}});
+    }
+    if (!HasDtypes(prototype, call)) {
+        return "the prototype has no such combination of dtypes";
+    }
+    if (prototype.core.tile(&tiling) != ge::GRAPH_SUCCESS) {
+        return "the tiling function refused the call";
+    }
+    const std::vector<gert::StorageShape> inferred = InferOutputs(prototype, call);
+    for (size_t i = 0; i < tiling.outputs.size(); ++i) {
+        // An output that the chosen kernel lacks is inferred as empty, and may have any shape.
+        const bool same = i < inferred.size() && inferred[i].dtype == tiling.outputs[i].dtype &&
+            (inferred[i].shape.dims == tiling.outputs[i].shape.dims || inferred[i].shape.dims == std::vector<int64_t>{0});
+        if (!same) {
+            Refuse("%s: inference and tiling disagree on %s", prototype.type.c_str(), prototype.outputs[i].name.c_str());
+        }
+    }
+    LaunchTiled(prototype, call, tiling, launch);
+    return "";
+}
+
+uint64_t TilingKey()
+{
+    return RequireTiling("TILING_KEY_IS").key;
+}
+
+void ReadTilingData(void *data, const uint8_t *tiling, size_t bytes)
+{
+    RequireGm("GET_TILING_DATA_WITH_STRUCT", "the struct", tiling, bytes);
+    std::memcpy(data, tiling, bytes);
+}
+
+} // namespace ascgen_cpu
+
+uint8_t *AscendC::GetUserWorkspace(uint8_t *workspace)
+{
+    ascgen_cpu::RequireTiling("GetUserWorkspace");
+    return reinterpret_cast<uint8_t *>(reinterpret_cast<uintptr_t>(workspace) + ascgen_cpu::SYSTEM_WORKSPACE);
+}
+
+uint32_t platform_ascendc::PlatformAscendC::GetCoreNumAiv() const
+{
+    return ascgen_cpu::ThisChip().cores;
+}
+
+uint32_t platform_ascendc::PlatformAscendC::GetLibApiWorkSpaceSize() const
+{
+    return ascgen_cpu::SYSTEM_WORKSPACE;
+}
