@@ -1,0 +1,1 @@
+"""How fast ascgen is, as ratios from one run: `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""Kernels that exist only to be timed."""
