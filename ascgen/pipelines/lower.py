@@ -1,0 +1,56 @@
+"""From what a file built to IR: prepare and postprocess get what the kernel's tensors imply."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Loc
+from ascgen.pipelines import dsl
+from ascgen.pipelines.nodes import Pipeline, Step, Stream
+from ascgen.pipelines.rules import blaming
+from ascgen.pipelines.signature import Signature
+
+
+def lower(built: dsl.Pipeline, module: n.Module, place: Callable[[Loc], Loc]) -> Pipeline:
+    """`place` gives a line as the IR names it."""
+
+    def placed(steps: list[Step]) -> tuple[Step, ...]:
+        return tuple(replace(step, loc=place(step.loc)) for step in steps)
+
+    streams = (Stream(s.name, placed(s.tasks), place(s.loc)) for s in built.streams)
+    draft = Pipeline(
+        built.name, placed(built.declarations), tuple(streams), place(built.loc)
+    )
+    if not draft.executor:
+        return draft
+    with blaming(draft.executor.loc):
+        signature = Signature(module, draft.executor)
+    return replace(
+        draft,
+        streams=tuple(
+            replace(s, tasks=tuple(_completed(draft, t, signature) for t in s.tasks))
+            for s in draft.streams
+        ),
+    )
+
+
+def _completed(draft: Pipeline, task: Step, signature: Signature) -> Step:
+    if task.op not in ("prepare", "postprocess"):
+        return task
+    homes = [draft.homes[draft.origin(s)] for s in task.args.get("outputs", ())]
+    prepares = (each for each in (task, *homes, *draft.tasks) if each.op == "prepare")
+    version = next((each["version"] for each in prepares), None)
+    version = signature.version if version is None else version
+    args, ports = dict(task.args), signature.outputs
+    with blaming(task.loc):
+        if task.op == "prepare":
+            signature.check_count(task, "inputs")
+            args["flags"] = tuple(int(not port.static) for port in signature.inputs)
+            args["sizes"] = tuple(port.size(version) for port in ports)
+        else:
+            signature.check_count(task, "outputs")
+            args["flags"] = tuple(port.flag(version) for port in ports)
+            args["descriptors"] = tuple(port.static for port in ports if port.static)
+    return replace(task, args=args | {"version": version})

@@ -1,0 +1,125 @@
+"""The words for a pipeline's hazards, which the static check and the interpreter both use."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ascgen.ir.diagnostics import Diagnostic, Label, listing
+from ascgen.pipelines.nodes import Pipeline, Step, given_to, slots_used
+
+
+def _also(main: Step, other: Step, message: str) -> tuple[Label, ...]:
+    """The tasks of a standard chain all have one line, which is shown once."""
+    return () if other.loc == main.loc else (Label(other.loc, message),)
+
+
+def unfilled(pipeline: Pipeline, task: Step, slot: str) -> Diagnostic:
+    home = pipeline.homes[slot]
+    advice = f"have {task.stream} wait for a notify that {home.stream} records after its {home.op}"
+    if pipeline.homes[pipeline.origin(slot)].args.get("version") == 2:
+        advice += "; a dynamic output of version 2 is filled only by postprocess"
+    return Diagnostic(
+        "uninitialized",
+        f"{task} may read {slot} before it is filled",
+        task.loc,
+        "read here",
+        _also(task, home, "filled here"),
+        help=advice * (home.stream != task.stream),
+    )
+
+
+def undescribed(task: Step, slot: str) -> Diagnostic:
+    return Diagnostic(
+        "uninitialized",
+        f"{task} may send the output in {slot} before it has a descriptor",
+        task.loc,
+        help="postprocess it first",
+    )
+
+
+def overwritten(pipeline: Pipeline, task: Step, slot: str) -> Diagnostic:
+    """`task` stores to the only slot that holds some mbuf."""
+    users = (each for each in pipeline.tasks if slot in slots_used(each))
+    if reader := next((each for each in users if each.stream != task.stream), None):
+        advice = f"have {task.stream} wait for a notify that {reader.stream} records after its zero_copy"
+        if reader.op != "zero_copy":
+            advice = f"give {reader.stream} a zero_copy of the slot, and {advice}"
+        return Diagnostic(
+            "slot-race",
+            f"{task} may overwrite {slot} while {reader.stream} still needs it",
+            task.loc,
+            "overwritten here",
+            _also(task, reader, f"needed here, by {reader.op}"),
+            help=advice,
+        )
+    return Diagnostic(
+        "mbuf-leak",
+        f"{task} overwrites {slot}, whose mbuf has been neither enqueued nor freed",
+        task.loc,
+        help="enqueue it, or give it to postprocess as an input, which frees it",
+    )
+
+
+def left_at_end(pipeline: Pipeline, slot: str) -> Diagnostic:
+    return Diagnostic(
+        "mbuf-leak",
+        f"the streams end, but the mbuf in {slot} has been neither enqueued nor freed",
+        pipeline.homes[slot].loc,
+    )
+
+
+def gone(task: Step, verb: str, slot: str, by: Step) -> Diagnostic:
+    fate = "enqueued" if given_to(by) else "freed"
+    return Diagnostic(
+        "mbuf-misuse",
+        f"{task} may {verb} the mbuf in {slot} after {by} has {fate} it",
+        task.loc,
+        "used here",
+        _also(task, by, f"{fate} here"),
+        notes=("a slot keeps its stale handle until it is filled again",),
+    )
+
+
+def still_needed(task: Step, verb: str, slot: str) -> Diagnostic:
+    return Diagnostic(
+        "mbuf-misuse",
+        f"{task} may {verb} the mbuf in {slot} while the executor still needs it",
+        task.loc,
+        help="dequeue the response to its request first",
+    )
+
+
+def lost_notify(pipeline: Pipeline, task: Step) -> Diagnostic:
+    name = task["notify"]
+    wait = next(t for t in pipeline.tasks if t.op == "wait" and t["notify"] == name)
+    return Diagnostic(
+        "lost-signal",
+        f"{task.stream} may record {name} again before {wait.stream} has waited for it",
+        task.loc,
+        "recorded here",
+        _also(task, wait, "waited for here"),
+        notes=("a notify is one bit, so two records count as one",),
+        help=f"have {task.stream} wait for a second notify, which {wait.stream} records after its wait",
+    )
+
+
+def waits_for(task: Step, name: str) -> str:
+    if task.op == "wait":
+        return f"{task.stream} waits for the notify {name}"
+    return f"{task.stream} waits for {'room' if given_to(task) else 'an mbuf'} in {name}"
+
+
+def deadlock(pipeline: Pipeline, waits: Sequence[tuple[Step, str]]) -> Diagnostic:
+    """`waits` holds the task of each stream that is stuck, and its queue or notify."""
+    first = waits[0][0]
+    others = (_also(first, task, waits_for(task, name)) for task, name in waits[1:])
+    stuck = {task.stream for task, _ in waits}
+    ended = [s.name for s in pipeline.streams if not (s.repeats or s.name in stuck)]
+    return Diagnostic(
+        "deadlock",
+        f"{pipeline.name} is stuck: {listing([waits_for(*each) for each in waits])}",
+        first.loc,
+        waits_for(*waits[0]),
+        tuple(label for labels in others for label in labels),
+        notes=tuple(f"{name} has no repeat, so it ends" for name in ended),
+    )

@@ -1,0 +1,225 @@
+"""A kernel as the executor sees it: which tensors travel in a request, and in what shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ascgen.ir import nodes as n
+from ascgen.ir.bounds import Bounds
+from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.scalars import evaluate
+from ascgen.ir.spell import spell_shape
+from ascgen.ir.types import INT_MAX, DType
+from ascgen.ir.usage import fixed_sizes, size_names, usage
+from ascgen.pipelines.nodes import Step, TensorType
+from ascgen.pipelines.tasks import BOUNDED, GE_DTYPES, MAX_AXES, STATIC, UNBOUNDED
+
+
+@dataclass(frozen=True)
+class Port:
+    """A tensor parameter. It has a `static` type unless a request decides its shape."""
+
+    name: str
+    dtype: DType
+    shape: tuple[n.Expr, ...]
+    static: TensorType | None
+    most_bytes: int | None  # None without an upper bound
+
+    def size(self, version: int) -> int:
+        """The bytes that prepare allocates for this output."""
+        if version == 2 and not self.static:
+            return 0
+        if self.most_bytes is None:
+            raise Invalid(
+                f"the output {self.name}{spell_shape(self.shape)} has no largest size",
+                "give its dims a max, or use version=2",
+            )
+        return self.most_bytes
+
+    def flag(self, version: int) -> int:
+        """What postprocess does with this output."""
+        return STATIC if self.static else UNBOUNDED if version == 2 else BOUNDED
+
+
+class Signature:
+    """Raises Invalid if the kernel cannot serve as `executor` declares.
+
+    `sizes` holds the dims that are constant, and `cores`. `measured` gives, for each other
+    dim, the input and the axis that tell it.
+    """
+
+    def __init__(self, module: n.Module, executor: Step) -> None:
+        self.values: Mapping[str, Any] = executor["values"]
+        self.kernel = kernel = _variant(module, executor["kernel"], self.values)
+        self.dims = usage(module, kernel).dims
+        params = {param.name: param for param in kernel.params}
+        tensors = {k: v for k, v in params.items() if isinstance(v, n.TensorParam)}
+        for name in executor["local"]:
+            if name not in tensors:
+                hint = suggestion(name, tensors)
+                raise Invalid(f"{kernel.name} has no tensor {name}", hint)
+        for name, param in tensors.items():
+            _check_tensor(param)
+        self.scalars = {
+            name: self._scalar(param)
+            for name, param in params.items()
+            if isinstance(param, n.ScalarParam)
+        }
+        self.sizes = self._constants()
+        if fixed := sorted({dim.name for dim in self.dims} & fixed_sizes(module)):
+            raise Invalid(
+                f"{fixed[0]} sizes a window, which a served kernel cannot have",
+                "give the window a constant size",
+            )
+        queued = {k: v for k, v in tensors.items() if k not in executor["local"]}
+        self.measured = self._measure([p for p in queued.values() if _is_input(p)])
+        self._bounds = Bounds(module.dims, module.constraints)
+        for name, size in self.sizes.items():
+            key = n.Builtin(name) if name == "cores" else n.Dim(name)
+            self._bounds.known[key] = size, size
+        self.ports = {name: self._port(param) for name, param in tensors.items()}
+
+        def select(inputs: bool, on_queue: bool) -> list[Port]:
+            return [
+                self.ports[name]
+                for name, param in tensors.items()
+                if (_is_input(param), name in queued) == (inputs, on_queue)
+            ]
+
+        self.inputs, self.outputs = select(True, True), select(False, True)
+        self.residents, self.discarded = select(True, False), select(False, False)
+        if not self.inputs:
+            raise Invalid(f"{kernel.name} needs an input that comes from a queue")
+        for port in self.residents:
+            if not port.static:
+                raise Invalid(
+                    f"{port.name} is on no queue, so its shape must be constant",
+                    "give its dims in values",
+                )
+
+    @property
+    def version(self) -> int:
+        """The oldest version of prepare and postprocess that can serve the outputs."""
+        return 2 if any(port.most_bytes is None for port in self.outputs) else 1
+
+    def check_count(self, task: Step, which: str) -> None:
+        """`task` must have a slot for each of the `inputs` or `outputs`."""
+        names = [port.name for port in getattr(self, which)]
+        if len(task[which]) != len(names):
+            raise Invalid(
+                f"{task} has {counted(len(task[which]), which[:-1])}, but "
+                f"{self.kernel.name} has {len(names)} on queues",
+                f"give it the slots of {listing(names)}, in that order" * bool(names),
+            )
+
+    def _scalar(self, param: n.ScalarParam) -> int | float:
+        name, dtype = param.name, param.dtype
+        if name not in self.values:
+            advice = f'give it as values={{"{name}": ...}}'
+            raise Invalid(f"the scalar {name} has no value", advice)
+        value: int | float = self.values[name]
+        if not dtype.is_float:
+            return _whole(name, value, *dtype.limits)
+        if not isinstance(value, (int, float)) or not abs(value) < 3.4e38:
+            raise Invalid(f"{name} must be a finite number, not {value}")
+        return float(value)
+
+    def _constants(self) -> dict[str, int]:
+        known = [*self.scalars, *dict(self.kernel.dtypes), "cores"]
+        known += [dim.name for dim in self.dims]
+        for name in self.values:
+            if name not in known:
+                raise Invalid(
+                    f"{self.kernel.name} has no scalar, dim or dtype called {name}",
+                    suggestion(name, known) or f"it has {listing(known)}",
+                )
+        cores = self.values.get("cores", self.kernel.cores)
+        sizes = {"cores": _whole("cores", cores, 1, INT_MAX)}
+        for dim in self.dims:
+            if dim.name in self.values:
+                top = INT_MAX if dim.max is None else dim.max
+                sizes[dim.name] = _whole(dim.name, self.values[dim.name], dim.min, top)
+                if sizes[dim.name] % dim.multiple_of:
+                    raise Invalid(f"{dim.name} must be a multiple of {dim.multiple_of}")
+        return sizes
+
+    def _measure(self, inputs: list[n.TensorParam]) -> dict[str, tuple[str, int]]:
+        measured: dict[str, tuple[str, int]] = {}
+        for param in inputs:
+            for axis, size in enumerate(param.ref.type.shape):
+                if isinstance(size, n.Dim) and size.name not in self.sizes:
+                    measured.setdefault(size.name, (param.name, axis))
+        for dim in self.dims:
+            if dim.name in self.sizes or dim.name in measured:
+                continue
+            if not (dim.default and size_names(dim.default) <= set(self.sizes)):
+                raise Invalid(
+                    f"no axis of an input on a queue is the dim {dim.name}",
+                    f'give it as values={{"{dim.name}": ...}}',
+                )
+            self.sizes[dim.name] = self._size(dim.default, dim.name)
+        return measured
+
+    def _size(self, size: n.Expr, owner: str) -> int:
+        try:
+            if 0 <= (value := int(evaluate(size, self.sizes))) <= INT_MAX:
+                return value
+        except (ArithmeticError, ValueError):
+            pass
+        raise Invalid(f"the size of {owner} is negative, too large or undefined")
+
+    def _port(self, param: n.TensorParam) -> Port:
+        dtype, shape, static = param.ref.type.dtype, param.ref.type.shape, None
+        if size_names(shape) <= set(self.sizes):
+            static = TensorType(dtype, tuple(self._size(s, param.name) for s in shape))
+        tops = static.shape if static else [self._bounds.of(s)[1] for s in shape]
+        most = math.inf if math.inf in tops else math.prod(tops) * dtype.itemsize
+        if static and most > INT_MAX:
+            raise Invalid(f"{param.name} is too large to address")
+        most_bytes = max(int(most), 0) if most <= INT_MAX else None
+        return Port(param.name, dtype, shape, static, most_bytes)
+
+
+def _is_input(param: n.TensorParam) -> bool:
+    return param.role is n.Role.IN
+
+
+def _check_tensor(param: n.TensorParam) -> None:
+    name, shape = param.name, param.ref.type.shape
+    if param.role not in (n.Role.IN, n.Role.OUT):
+        raise Invalid(
+            f"{name} is {param.role.value}, but a served kernel has only asc.In and asc.Out",
+            "keep state between requests in an asc.window",
+        )
+    if param.ref.type.dtype.name not in GE_DTYPES:
+        raise Invalid(f"a descriptor has no number for the dtype of {name}")
+    if len(shape) > MAX_AXES:
+        raise Invalid(f"{name} has more axes than the {MAX_AXES} of a descriptor")
+    if size_names(shape) & {"ranks", "ranks_per_server"}:
+        raise Invalid(f"a pipeline cannot size {name} by the number of ranks")
+
+
+def _whole(name: str, value: Any, low: int, high: int) -> int:
+    if not (isinstance(value, int) and low <= value <= high):
+        raise Invalid(f"{name} must be an integer from {low} to {high}, not {value}")
+    return value
+
+
+def _variant(module: n.Module, name: str, values: Mapping[str, Any]) -> n.Kernel:
+    forms = [kernel for kernel in module.kernels if kernel.name == name]
+    if not forms:
+        hint = suggestion(name, [kernel.name for kernel in module.kernels])
+        raise Invalid(f"there is no kernel {name}", hint)
+    for variable, _ in forms[0].dtypes:
+        choices = list(dict.fromkeys(dict(k.dtypes)[variable].name for k in forms))
+        chosen = values.get(variable, choices[0] if len(choices) == 1 else None)
+        if chosen not in choices:
+            raise Invalid(
+                f"the dtype {variable} must be {listing(choices, 'or')}",
+                f'give it as values={{"{variable}": asc.{choices[0]}}}',
+            )
+        forms = [k for k in forms if dict(k.dtypes)[variable].name == chosen]
+    return forms[0]

@@ -1,0 +1,114 @@
+"""The host's side: it answers each request, and runs the kernel in the kernel interpreter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir.diagnostics import HazardError, Invalid
+from ascgen.ir.types import DTYPES
+from ascgen.ops.chips import Chip
+from ascgen.pipelines import reports
+from ascgen.pipelines.messages import Array, dtype_of
+from ascgen.pipelines.nodes import Step, TensorType, given_to
+from ascgen.pipelines.signature import Signature
+from ascgen.pipelines.sim.mbufs import Mbuf, Request
+from ascgen.sim.launch import Arrays, Binder
+from ascgen.sim.launch import Request as LaunchRequest
+from ascgen.sim.machine import Machine
+from ascgen.sim.pycode import Program
+from ascgen.sim.schedules import Schedule
+
+# The codes with which the emitted executor answers: 600000 and the host's Status.
+REFUSED, REQUIREMENT_FAILED = 600_001, 600_003
+
+
+class Executor:
+    def __init__(
+        self,
+        declared: Step,
+        signature: Signature,
+        program: Program,
+        chip: Chip,
+        schedule: Schedule,
+    ) -> None:
+        self.declared, self.signature = declared, signature
+        self.residents: dict[str, Array] = {}
+        self.refusals: list[str] = []
+        self._variants = [c for c in program.kernels if c.kernel is signature.kernel]
+        self._binder, self._machine = Binder(1, chip), Machine(1, schedule)
+
+    def answer(self, asked: Mbuf) -> Mbuf:
+        """The response. Raises HazardError if the kernel has a hazard."""
+        assert asked.request
+        for mbuf, slot in asked.request.slots.items():
+            if mbuf.gone:
+                verb = "enqueue" if given_to(mbuf.gone) else "free"
+                raise HazardError([reports.still_needed(mbuf.gone, verb, slot)])
+        response, ports = Mbuf(dict(asked.head)), self.signature.outputs
+        results: Arrays = {}
+        if not (asked.head["code"] or asked.head["null"]):
+            response.head["code"] = self._run(asked.request, results)
+        for port, output in zip(ports, asked.request.outputs, strict=True):
+            if not port.static:
+                empty = np.zeros(0, port.dtype.numpy)
+                response.tensors.append(results.get(port.name, empty))
+            elif output and port.name in results:
+                output.tensors = [results[port.name]]
+        return response
+
+    def _run(self, request: Request, results: Arrays) -> int:
+        signature, outputs = self.signature, dict[str, Array]()
+
+        def collect(launch: int, rank: int, arrays: Arrays) -> None:
+            outputs.update({name: array.copy() for name, array in arrays.items()})
+
+        tensors = self._inputs(request)
+        try:
+            values = self._values(request, tensors)
+            wanted = LaunchRequest(self._variants, [values], signature.sizes["cores"])
+            launches = self._binder.bind([wanted])
+        except (Invalid, HazardError) as error:
+            refusal = error if isinstance(error, Invalid) else error.diagnostics[0]
+            self.refusals.append(refusal.message)
+            return REFUSED
+        found = [each for each, _ in self._machine.run(launches, collect)]
+        if hazards := [each for each in found if each.code != "requirement"]:
+            note = f"the executor was running {signature.kernel.name}"
+            raise HazardError(replace(d, notes=(*d.notes, note)) for d in hazards)
+        if found:
+            self.refusals.append(found[0].message)
+            return REQUIREMENT_FAILED
+        results.update(outputs)
+        return 0
+
+    def _inputs(self, request: Request) -> Arrays:
+        tensors = {}
+        for port, (mbuf, at) in zip(self.signature.inputs, request.inputs, strict=True):
+            tensors[port.name] = array = mbuf.tensors[at]
+            given = TensorType(dtype_of(array), array.shape)
+            if port.static and given != port.static:
+                raise Invalid(
+                    f"{port.name} is {port.static}, but a message brings {given}",
+                    "the executor gets only the address of a static input, so it cannot refuse one",
+                    "out-of-bounds" if array.nbytes < (port.most_bytes or 0) else "type",
+                ).at(self.declared.loc)
+        return tensors
+
+    def _values(self, request: Request, tensors: Arrays) -> Mapping[str, Any]:
+        """Raises Invalid where the emitted executor refuses a request."""
+        signature = self.signature
+        for port, (mbuf, at) in zip(signature.inputs, request.inputs, strict=True):
+            array, before = mbuf.tensors[at], sum(t.nbytes for t in mbuf.tensors[:at])
+            if array.ndim != len(port.shape):
+                raise Invalid(f"{port.name} has the shape {list(array.shape)}")
+            if array.size and before % array.itemsize:
+                raise Invalid(f"{port.name} is misaligned within its fused mbuf")
+        values: dict[str, Any] = {**signature.scalars, **signature.sizes, **tensors}
+        values |= {k: tensors[t].shape[axis] for k, (t, axis) in signature.measured.items()}
+        values |= {name: DTYPES[dtype.name] for name, dtype in signature.kernel.dtypes}
+        del values["cores"]
+        return values | self.residents

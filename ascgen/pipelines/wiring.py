@@ -1,0 +1,227 @@
+"""The rules for how tasks, queues, notifies and the executor are connected."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ascgen.ir.diagnostics import (
+    Diagnostic,
+    HazardError,
+    Invalid,
+    Label,
+    counted,
+    listing,
+)
+from ascgen.pipelines.nodes import Pipeline, Step, given_to, slots_used, taken_from
+from ascgen.pipelines.signature import Signature
+from ascgen.pipelines.tasks import NOTIFY_LIMIT, UNBOUNDED
+from ascgen.pipelines.text import spell
+
+Found = Iterator[Diagnostic]
+
+
+def check(pipeline: Pipeline, signature: Signature | None) -> None:
+    """Raises HazardError. A later stage assumes that the earlier ones found nothing."""
+    stages = (
+        _streams(pipeline),
+        _queues(pipeline),
+        _shared_progress(pipeline),
+        _notifies(pipeline),
+        _contents(pipeline),
+        _served(pipeline, signature),
+        _driven(pipeline),
+    )
+    for stage in stages:
+        if found := list(stage):
+            raise HazardError(found)
+
+
+def _refused(message: str, step: Step, help: str = "") -> Diagnostic:
+    return Diagnostic("type", message, step.loc, help=help)
+
+
+def _two_streams(tasks: Sequence[Step], message: str, code: str = "type") -> Found:
+    for task in tasks:
+        if task.stream != tasks[0].stream:
+            both = f"{tasks[0].stream} and {task.stream} both {message}"
+            yield Diagnostic(code, both, task.loc, "", (Label(tasks[0].loc, "also"),))
+            return
+
+
+def _streams(pipeline: Pipeline) -> Found:
+    if not pipeline.streams:
+        advice = "call .serve(kernel, queues), or add a .stream(name)"
+        message = f"the pipeline {pipeline.name} has no stream"
+        yield Diagnostic("type", message, pipeline.loc, help=advice)
+    for stream in pipeline.streams:
+        if not stream.tasks:
+            yield Diagnostic("type", f"{stream.name} has no task", stream.loc)
+        for task, after in zip(stream.tasks, stream.tasks[1:], strict=False):
+            if task.op == "repeat":
+                yield _refused(f"{after} comes after its repeat, so never runs", after)
+
+
+def _queues(pipeline: Pipeline) -> Found:
+    for name, step in pipeline.queues.items():
+        if not (pipeline.readers(name) or pipeline.writers(name)):
+            yield _refused(f"no task uses the queue {name}", step)
+    if not (pipeline.inputs or pipeline.outputs):
+        message = f"{pipeline.name} has neither an input queue nor an output queue"
+        yield Diagnostic("type", message, pipeline.loc)
+    messages = pipeline.executor.results if pipeline.executor else ()
+    for name in (*pipeline.queues, *messages):
+        reason = "but a queue can wake only one"
+        yield from _two_streams(pipeline.readers(name), f"dequeue {name}, {reason}")
+        yield from _two_streams(pipeline.writers(name), f"enqueue to {name}, {reason}")
+    dequeued = [name for name in pipeline.queues if pipeline.readers(name)]
+    for task in pipeline.tasks:
+        queues = taken_from(task)
+        if pipeline.requests in queues:
+            yield _refused(f"only the executor dequeues {pipeline.requests}", task)
+        elif pipeline.responses in given_to(task):
+            yield _refused(f"only the executor enqueues to {pipeline.responses}", task)
+        elif task.op == "batch_dequeue" and len(queues) != len(dequeued):
+            yield _refused(
+                f"{task} takes {counted(len(queues), 'queue')}, but the AICPU needs as many "
+                f"as the pipeline dequeues, which are {listing(dequeued)}",
+                task,
+                "take them all in one batch, or each with a dequeue of its own",
+            )
+        elif task.op == "gather" or (queues and task.args.get("offsets")):
+            if inner := [name for name in queues if name not in pipeline.inputs]:
+                yield _refused(
+                    f"{task} takes as many mbufs as it needs, so it reads only input queues, "
+                    f"and {inner[0]} is none",
+                    task,
+                )
+
+
+def _shared_progress(pipeline: Pipeline) -> Found:
+    """A batch task keeps its progress in the model, not in its blob."""
+    for op in "batch_dequeue", "batch_enqueue":
+        tasks = [task for task in pipeline.tasks if task.op == op]
+        yield from _two_streams(tasks, f"have a {op}, but would share its progress")
+    for task in [task for task in pipeline.tasks if task.op == "gather"][1:]:
+        yield _refused("a model has one cache, so it can have only one gather", task)
+
+
+def _notifies(pipeline: Pipeline) -> Found:
+    code, ids = "event-misuse", set[int]()
+    ignored = "the AICPU ignores such an id: its record does nothing, and its wait does not block"
+    for count, (name, step) in enumerate(pipeline.notifies.items(), 1):
+        number = step.args.get("id")
+        if max(number or 0, count) >= NOTIFY_LIMIT:
+            message = f"{name} would have the id {max(number or 0, count)}, but the last is {NOTIFY_LIMIT - 1}"
+            yield Diagnostic(code, message, step.loc, notes=(ignored,))
+        if number in ids:
+            yield Diagnostic(code, f"another notify has the id {number}", step.loc)
+        ids |= set() if number is None else {number}
+        users = [task for task in pipeline.tasks if task.args.get("notify") == name]
+        waits = [task for task in users if task.op == "wait"]
+        if users and not waits:
+            message = f"{users[0].stream} records {name}, but no stream waits for it"
+            yield Diagnostic(code, message, users[0].loc)
+        elif users and users == waits:
+            message = f"{waits[0].stream} waits for {name}, but no stream records it"
+            yield Diagnostic(code, message, waits[0].loc)
+        yield from _two_streams(waits, f"wait for {name}, which wakes only one", code)
+
+
+def holds(pipeline: Pipeline, slot: str) -> str:
+    """`a request`, `a response`, `output 0` and so on, or `a message`."""
+    origin = pipeline.origin(slot)
+    home = pipeline.homes[origin]
+    index = home.results.index(origin)
+    if home.op == "prepare":
+        return "a request" if origin == home.results[-1] else f"output {index}"
+    answered = taken_from(home)[index] == pipeline.responses
+    return "a response" if answered else "a message"
+
+
+def _contents(pipeline: Pipeline) -> Found:
+    """Each slot is given only to tasks that understand what it holds."""
+    for task in pipeline.tasks:
+        wanted = [(slot, "") for slot in task.args.get("inputs", ())]
+        if task.op == "postprocess":
+            wanted.append((task["response"], "a response"))
+            wanted += [(s, f"output {i}") for i, s in enumerate(task["outputs"])]
+        for queue, slot in zip(given_to(task), slots_used(task), strict=False):
+            wanted.append((slot, "a request" * (queue == pipeline.requests)))
+        for slot, what in wanted:
+            held = holds(pipeline, slot)
+            if held != what if what else held in ("a request", "a response"):
+                needs = what or "a tensor"
+                yield _refused(f"{task} needs {needs}, but {slot} holds {held}", task)
+
+
+def _served(pipeline: Pipeline, signature: Signature | None) -> Found:
+    """Prepare and postprocess describe the tensors as the kernel has them."""
+    for task in pipeline.tasks:
+        try:
+            if task.op not in ("prepare", "postprocess"):
+                continue
+            if signature is None:
+                raise Invalid(f"{task.op} needs an executor")
+            if task.op == "prepare":
+                _check_prepare(task, signature)
+            else:
+                _check_postprocess(pipeline, task, signature)
+        except Invalid as error:
+            yield _refused(error.message, task, error.help)
+
+
+def _expect(task: Step, name: str, wanted: Sequence[object], why: str) -> None:
+    if list(task[name]) != list(wanted):
+        raise Invalid(
+            f"{task} has {name} {spell(task[name])}, but {why} needs {spell(wanted)}"
+        )
+
+
+def _check_prepare(task: Step, signature: Signature) -> None:
+    kernel, version = signature.kernel.name, task["version"]
+    signature.check_count(task, "inputs")
+    _expect(task, "flags", [int(not port.static) for port in signature.inputs], kernel)
+    _expect(task, "sizes", [port.size(version) for port in signature.outputs], kernel)
+    for port in signature.outputs:
+        if version == 2 and port.static and not port.most_bytes:
+            raise Invalid(f"version 2 gives the empty output {port.name} no buffer")
+
+
+def _check_postprocess(pipeline: Pipeline, task: Step, signature: Signature) -> None:
+    kernel, ports = signature.kernel.name, signature.outputs
+    signature.check_count(task, "outputs")
+    versions = [pipeline.homes[pipeline.origin(s)]["version"] for s in task["outputs"]]
+    flags = [port.flag(version) for port, version in zip(ports, versions, strict=True)]
+    why = f"{kernel} with a prepare of version {1 + (UNBOUNDED in flags)}"
+    _expect(task, "flags", flags, why)
+    _expect(task, "descriptors", [port.static for port in ports if port.static], kernel)
+
+
+def _driven(pipeline: Pipeline) -> Found:
+    """A stream that repeats must come to rest when no input arrives."""
+    resting = {stream.name for stream in pipeline.streams if not stream.repeats}
+
+    def runs_dry(task: Step) -> bool:
+        if task.op == "wait":
+            notify = task["notify"]
+            records = (t for t in pipeline.tasks if t.op == "record")
+            return all(t.stream in resting for t in records if t["notify"] == notify)
+        sources = (
+            pipeline.requests if queue == pipeline.responses else queue
+            for queue in taken_from(task)
+        )
+        return any(
+            all(writer.stream in resting for writer in pipeline.writers(queue or ""))
+            for queue in sources
+        )
+
+    for _ in pipeline.streams:
+        resting |= {task.stream for task in pipeline.tasks if runs_dry(task)}
+    for stream in pipeline.streams:
+        if stream.name not in resting:
+            yield Diagnostic(
+                "deadlock",
+                f"{stream.name} repeats, but no input queue drives it, so it spins or hangs",
+                stream.loc,
+                help="have it dequeue an input, or wait for a stream that does",
+            )
