@@ -126,6 +126,8 @@ class Calls(Operations):
         elif name == "view":
             given = self.arguments(lambda dtype: None, node)["dtype"]
             dtype = static_value(given, (DType, Record), "a dtype")
+            if isinstance(base, Records) and dtype is base.record:
+                return base
             if isinstance(dtype, Record):
                 return carved(view, dtype, self.unit.record_size(dtype))
             view = n.Reinterpret(view, dtype)

@@ -1,0 +1,88 @@
+"""The cases of the layered MoE kernels."""
+
+import numpy as np
+
+import ascgen as asc
+from common import layered_reference as reference
+
+
+def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
+    """Each rank's tokens, routed to experts out of `choices`."""
+    nums_type = int(rng.integers(2))
+    return [
+        {
+            "x": rng.standard_normal((bs, h)).astype(dtype.numpy),
+            "expert_ids": np.array(
+                [rng.choice(choices, topk, replace=False) for _ in range(bs)], np.int32
+            ).reshape(bs, topk),
+            "expert_scales": rng.random((bs, topk), np.float32),
+            "expert_token_nums_type": nums_type,
+        }
+        for bs in sizes
+    ]
+
+
+def scaled(expert, rows):
+    """A stand-in for the experts, which run between the two kernels."""
+    return (rows.astype(np.float32) * (expert + 1)).astype(rows.dtype)
+
+
+def dispatch_case(inputs, experts, max_bs, int8=False, **more):
+    expect = reference.dispatch(inputs, experts, max_bs, int8)
+    dims = {"experts_per_rank": experts, "max_bs": max_bs}
+    return asc.Case(inputs, expect, dims=dims, **more)
+
+
+def combine_case(inputs, experts, max_bs, **more):
+    """The way back, after a dispatch of `inputs`."""
+    topk = inputs[0]["expert_ids"].shape[1]
+    return asc.Case(
+        reference.run_experts(reference.dispatch(inputs, experts, max_bs), scaled),
+        reference.combine(inputs, experts, scaled),
+        dims={"experts_per_rank": experts, "max_bs": max_bs, "topk": topk},
+        **more,
+    )
+
+
+def add_cases(dispatch, dispatch_int8, combine):
+    @dispatch.case(dtype=[asc.f16, asc.bf16])
+    def there_and_back(rng, dtype):
+        inputs = random_inputs(rng, rng.integers(4, size=16), 32, dtype=dtype)
+        return [
+            dispatch_case(inputs, 2, 3, cores=int(rng.integers(1, 5))),
+            combine_case(inputs, 2, 3, cores=int(rng.integers(1, 5)), kernel=combine),
+        ]
+
+    @dispatch.case()
+    def one_busy_rank_of_three_servers(rng):
+        """Dispatches in a row, with full regions for one server and none for the others."""
+        inputs = random_inputs(rng, [2] * 24, [18, 19], topk=2)
+        for own in inputs:
+            own["performance_info"] = np.zeros(24, np.int64)
+        return dispatch_case(inputs, 2, 2, cores=2)
+
+    @dispatch.case()
+    def bad_ids(rng):
+        """The bad route is left out, and only its own rank reports it."""
+        cases = []
+        for expert, error in [
+            (16, "expert_ids[0, 1] is 16, but must be from 0 to 15"),
+            (5, "expert_ids[0, 1] repeats expert 5 of that token"),
+        ]:
+            inputs = random_inputs(rng, [1] * 16, 16, topk=2)
+            inputs[9]["expert_ids"][0] = 5, expert
+            cases += [
+                dispatch_case(inputs, 1, 1, cores=1, error=error, error_ranks=[9])
+            ]
+        return cases
+
+    @dispatch_int8.case(dtype=[asc.f16, asc.bf16])
+    def with_a_row_of_zeros(rng, dtype):
+        inputs = random_inputs(rng, [3] + [1] * 15, 16, topk=2, h=64, dtype=dtype)
+        inputs[0]["x"][1] = 0
+        return dispatch_case(inputs, 1, 3, int8=True, cores=2)
+
+    @combine.case()
+    def combines_in_a_row(rng):
+        inputs = random_inputs(rng, rng.integers(3, size=16), 32)
+        return combine_case(inputs, 2, 2, cores=2)

@@ -1,0 +1,122 @@
+"""Layered MoE in plain NumPy: what each rank must end up with, and nothing of how."""
+
+import numpy as np
+
+LANES = 8
+
+
+def quantised(x):
+    """Each row as int8, and its scale."""
+    wide = x.astype(np.float32)
+    largest = np.abs(wide).max(axis=1, initial=0)
+    with np.errstate(divide="ignore"):
+        factor = np.float32(127) / largest
+    rows = np.rint(wide * np.where(largest > 0, factor, 0)[:, None])
+    return rows.astype(np.int8), np.float32(1) / factor
+
+
+def routes_of(inputs, experts):
+    """(expert, source rank, token, k) of every route, sorted. Bad ids have none."""
+    return sorted(
+        (int(expert), source, t, k)
+        for source, own in enumerate(inputs)
+        for t, ids in enumerate(own["expert_ids"])
+        for k, expert in enumerate(ids)
+        if 0 <= expert < experts * len(inputs) and expert not in ids[:k]
+    )
+
+
+def tables(inputs, routes, rank, experts, max_bs):
+    """ep_recv_counts: the running totals, the inner tables and the outer tables."""
+    ranks, (bs, topk) = len(inputs), inputs[rank]["expert_ids"].shape
+    servers, global_bs, per_server = ranks // LANES, max_bs * ranks, experts * LANES
+    lengths = np.zeros((experts, ranks), np.int32)
+    inner_count = np.zeros((servers, global_bs), np.int16)
+    inner_offset = np.zeros((servers, global_bs, topk), np.int32)
+    for server in range(servers):
+        theirs = len(inputs[server * LANES + rank % LANES]["x"])
+        inner_count[server, 0], inner_offset[server, :theirs] = theirs, -1
+    earlier = np.zeros((ranks * experts, ranks), int)
+    reaches = np.zeros((bs, servers), bool)
+    for expert, source, t, _ in routes:
+        if expert // experts == rank:
+            lengths[expert % experts, source] += 1
+        if source == rank:
+            reaches[t, expert // per_server] = True
+        if (expert // per_server, source % LANES) == divmod(rank, LANES):
+            block = source // LANES
+            offset = expert % per_server * global_bs + earlier[expert, source]
+            inner_offset[block, t, inner_count[block, 1 + t]] = offset
+            inner_count[block, 1 + t] += 1
+            earlier[expert, source] += 1
+    outer_offset = np.full((bs, servers), -1, np.int32)
+    for t, reached in enumerate(reaches):
+        for j, server in enumerate(np.flatnonzero(reached)):
+            outer_offset[t, j] = server * bs + reaches[:t, server].sum()
+    ends, outer_count = lengths.cumsum(dtype="i4"), reaches.sum(axis=1, dtype="i4")
+    parts = ends, inner_count, inner_offset, outer_count, outer_offset
+    size = 4 * (ranks * experts + 2 * global_bs * topk * servers)
+    return np.frombuffer(b"".join(p.tobytes() for p in parts).ljust(size, b"\0"), "i4")
+
+
+def dispatch(inputs, experts, max_bs, int8=False):
+    """Each rank's outputs. What the kernel leaves untouched is zero."""
+    routes = routes_of(inputs, experts)
+    topk, h = inputs[0]["expert_ids"].shape[1], inputs[0]["x"].shape[1]
+    rows = max_bs * len(inputs) * min(experts, topk)
+    sent = [quantised(own["x"]) if int8 else (own["x"], None) for own in inputs]
+    outputs = []
+    for rank, own in enumerate(inputs):
+        nums = np.zeros(experts, np.int64)
+        found = {
+            "expand_x": np.zeros((rows, h), sent[0][0].dtype),
+            "expand_scales": np.zeros(rows, np.float32),
+            "ep_recv_counts": tables(inputs, routes, rank, experts, max_bs),
+        } | ({"dynamic_scales": np.zeros(rows, np.float32)} if int8 else {})
+        arrivals = (route for route in routes if route[0] // experts == rank)
+        for row, (expert, source, t, k) in enumerate(arrivals):
+            found["expand_x"][row] = sent[source][0][t]
+            found["expand_scales"][row] = inputs[source]["expert_scales"][t, k]
+            if int8:
+                found["dynamic_scales"][row] = sent[source][1][t]
+            nums[expert % experts] += 1
+        plain = own["expert_token_nums_type"]
+        outputs.append(found | {"expert_token_nums": nums if plain else nums.cumsum()})
+    return outputs
+
+
+def run_experts(dispatched, expert_function):
+    """Combine's inputs, if expert e turns its rows into expert_function(e, rows)."""
+    inputs = []
+    for rank, own in enumerate(dispatched):
+        experts, ranks = len(own["expert_token_nums"]), len(dispatched)
+        ends = own["ep_recv_counts"][ranks - 1 : experts * ranks : ranks]
+        rows = own["expand_x"].copy()
+        for local, (start, stop) in enumerate(zip([0, *ends], ends, strict=False)):
+            rows[start:stop] = expert_function(rank * experts + local, rows[start:stop])
+        inputs.append(
+            {
+                "expand_x": rows,
+                "ep_send_counts": own["ep_recv_counts"],
+                "expand_scales": own["expand_scales"],
+            }
+        )
+    return inputs
+
+
+def combine(inputs, experts, expert_function):
+    """Each rank's x after a round trip, from dispatch's inputs alone."""
+    outputs = []
+    for own in inputs:
+        x = own["x"]
+        sums = np.zeros((len(inputs) // LANES, *x.shape), np.float32)
+        for t, ids in enumerate(own["expert_ids"]):
+            for k in np.argsort(ids):
+                row = expert_function(int(ids[k]), x[t]).astype(x.dtype)
+                term = row.astype(np.float32) * own["expert_scales"][t, k]
+                sums[ids[k] // (experts * LANES), t] += term
+        total = np.zeros(x.shape, np.float32)
+        for partial in sums:
+            total += partial.astype(x.dtype).astype(np.float32)
+        outputs.append({"x": total.astype(x.dtype)})
+    return outputs
