@@ -47,7 +47,12 @@ def _option(command: Parser, name: str, meaning: str) -> None:
 
 
 def _files(command: Parser) -> None:
-    command.add_argument("files", nargs="*", metavar="FILE", help=f"{_FILE} (default: those of [tool.ascgen])")
+    command.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help=f"{_FILE} (default: those of [tool.ascgen])",
+    )
     _option(command, "soc", "the chip")
 
 

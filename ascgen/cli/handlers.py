@@ -32,7 +32,9 @@ def _options(args: argparse.Namespace) -> Options:
 
 
 def _outcomes(
-    command: Callable[..., Iterable[Outcome]], args: argparse.Namespace, options: Options
+    command: Callable[..., Iterable[Outcome]],
+    args: argparse.Namespace,
+    options: Options,
 ) -> Iterator[Outcome]:
     """What `command` finds in each file. A terminal shows the progress in between."""
     with progress() as show:
@@ -106,7 +108,9 @@ def _build(args: argparse.Namespace) -> int:
             for folder in folders
             for path in folder.differing()
         ]
-        faults += [f"{p} is left over" for folder in folders for p in folder.left_over()]
+        faults += [
+            f"{p} is left over" for folder in folders for p in folder.left_over()
+        ]
         for fault in faults:
             print(fault, file=sys.stderr)
         print(
@@ -149,7 +153,9 @@ def _new(args: argparse.Namespace) -> int:
 
     path = shlex.quote(str(write_starter(args.name)))
     print(f"wrote {path}; next:")
-    print(f"  ascgen check {path}\n  ascgen test {path} --on cpu\n  ascgen build {path}")
+    print(
+        f"  ascgen check {path}\n  ascgen test {path} --on cpu\n  ascgen build {path}"
+    )
     return 0
 
 

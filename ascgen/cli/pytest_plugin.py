@@ -13,6 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from ascgen.driver.collection import CaseFile
+    from ascgen.frontend.functions import CaseMaker, Kernel
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,11 +31,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "ascgen: a case of a kernel")
     if config.getoption("ascgen") or config.getoption("ascgen_on"):
-        if config.getoption("ascgen_on") == "npu" and config.getoption("dist", "no") != "no":
-            if config.getoption("numprocesses", None):
-                raise pytest.UsageError(
-                    "with --ascgen-on npu, the workers of -n would share the devices"
-                )
+        workers = config.getoption("numprocesses", None) or 1
+        if config.getoption("ascgen_on") == "npu" and workers != 1:
+            raise pytest.UsageError(
+                "with --ascgen-on npu, the workers of -n would share the devices"
+            )
         config.pluginmanager.register(_Collecting())
 
 
@@ -50,7 +51,7 @@ class _Collecting:
             if file_path.suffix != ".py" or not looks_like_kernels(file_path):
                 return
         except REFUSALS as error:
-            others.force_exception(pytest.Collector.CollectError(str(error)))
+            others.force_exception(pytest.UsageError(str(error)))
             return
         # pytest would import any file that it is given by name, and find no test in it.
         patterns = parent.config.getini("python_files")
@@ -64,28 +65,42 @@ class _Collecting:
 
 
 class KernelFile(pytest.File):
-    def collect(self) -> Iterator[pytest.Item]:
+    def collect(self) -> Iterator[pytest.Collector]:
         from ascgen.driver.collection import REFUSALS, CaseFile
 
         try:
             file = CaseFile(str(self.path), self.config.getoption("ascgen_on") or "sim")
         except REFUSALS as error:
             raise self.CollectError(str(error)) from None
-        for name in file.cases:
-            yield KernelCase.from_parent(self, name=name, file=file)
+        for kernel in file.kernels:
+            cases = KernelCases.from_parent(self, name=kernel.name)
+            cases.file, cases.kernel = file, kernel
+            yield cases
+
+
+class KernelCases(pytest.Collector):
+    file: CaseFile
+    kernel: Kernel
+
+    def collect(self) -> Iterator[pytest.Item]:
+        from ascgen.driver.collection import named_cases
+
+        for name, maker in named_cases(self.kernel):
+            case = KernelCase.from_parent(self, name=name)
+            case.cases, case.maker = self, maker
+            case.add_marker("ascgen")
+            yield case
 
 
 class KernelCase(pytest.Item):
-    def __init__(self, *, file: CaseFile, **named: Any) -> None:
-        super().__init__(**named)
-        self._file = file
-        self.add_marker("ascgen")
+    cases: KernelCases
+    maker: CaseMaker
 
     def runtest(self) -> None:
         from ascgen.driver.collection import REFUSALS
 
         try:
-            found: Any = self._file.run(self.name)
+            found: Any = self.cases.file.run(self.cases.kernel, self.maker)
         except REFUSALS as error:
             found = [error]
         if found is None:
@@ -94,5 +109,5 @@ class KernelCase(pytest.Item):
             pytest.fail("\n\n".join(map(str, found)), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        loc = self._file.cases[self.name][1].loc
-        return Path(loc.file), loc.line - 1, self.name
+        loc = self.maker.loc
+        return Path(loc.file), loc.line - 1, f"{self.cases.name}: {self.name}"

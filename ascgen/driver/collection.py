@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from ascgen.driver import targets
@@ -12,6 +13,7 @@ from ascgen.driver.commands import target_for
 from ascgen.driver.loader import UsageError, importing_beside, load
 from ascgen.driver.options import Options
 from ascgen.driver.settings import settings_for
+from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError
 from ascgen.native import NativeError
 
@@ -30,8 +32,6 @@ def looks_like_kernels(path: Path) -> bool:
 
 
 class CaseFile:
-    """`cases` go by names that are the same in every process."""
-
     def __init__(self, path: str, on: str) -> None:
         values = settings_for([path]).values
         self._path, options = path, Options(**values, on=on)
@@ -41,17 +41,20 @@ class CaseFile:
             self._targets = targets.scheduled(compiled, options.chip, None)
         else:
             self._targets = [target_for(compiled, options)]
-        self.cases, seen = {}, Counter[str]()
-        for kernel in compiled.kernels:
-            for maker in kernel.cases:
-                label = re.sub(r" at 0x[0-9a-fA-F]+", "", maker.label)
-                name = f"{kernel.name}.{' '.join(label.split())}"
-                name = name.replace("(", "[", 1).removesuffix(")") + "]"
-                name = name.removesuffix("[]").replace(", ", ",")
-                seen[name] += 1
-                self.cases[name + f"#{seen[name]}" * (seen[name] > 1)] = kernel, maker
+        self.kernels = compiled.kernels
 
-    def run(self, name: str) -> list[Diagnostic] | None:
+    def run(self, kernel: Kernel, maker: CaseMaker) -> list[Diagnostic] | None:
         """Its reports, or None if it expects a hazard that the target cannot find."""
         with importing_beside(self._path):
-            return run_case(self._compiled, *self.cases[name], self._targets, set())
+            return run_case(self._compiled, kernel, maker, self._targets, set())
+
+
+def named_cases(kernel: Kernel) -> Iterator[tuple[str, CaseMaker]]:
+    """The names differ from each other, and are the same in every process."""
+    seen = Counter[str]()
+    for maker in kernel.cases:
+        label = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", maker.label).split())
+        function, _, params = label[:-1].replace(", ", ",").partition("(")
+        seen[label] += 1
+        params += f"#{seen[label]}" * (seen[label] > 1)
+        yield function + f"[{params}]" * bool(params), maker

@@ -120,7 +120,7 @@ def _run_cases(
     return sweep
 
 
-def _target(compiled: Compiled, options: Options) -> Target:
+def target_for(compiled: Compiled, options: Options) -> Target:
     from ascgen.driver import targets  # a static build may never need the interpreter
 
     return targets.target(
@@ -171,7 +171,7 @@ def test(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        chosen = [_target(compiled, options)]
+        chosen = [target_for(compiled, options)]
         _run_cases(compiled, outcome, chosen, options.processes, progress)
 
     return _each_file(paths, work)
@@ -196,7 +196,7 @@ def build(
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         if not static:
-            chosen = [_target(compiled, options)]
+            chosen = [target_for(compiled, options)]
             _run_cases(compiled, outcome, chosen, 1, progress, first_only=True)
         verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
@@ -208,7 +208,8 @@ def build(
         with compiled.locating():
             files = emit(compiled.module, stem, chip, options.flavor)
         outcome.files = {
-            Path(folder, stem, name): licensed(text, options.license_header).encode() for name, text in files.items()
+            Path(folder, stem, name): licensed(text, options.license_header).encode()
+            for name, text in files.items()
         }
         # An IR file may lie where its own copy would go. It is the source, so it stays as it is.
         copy = Path(folder, stem, f"{stem}.ir")
@@ -232,7 +233,7 @@ def run(
         raise UsageError(f"--ranks must be from 1 to {simulator.MAX_RANKS}")
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        target = _target(compiled, options)
+        target = target_for(compiled, options)
         files = run_files.run_files(
             compiled, target, kernel, ranks, assignments, suffix
         )

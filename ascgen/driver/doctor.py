@@ -19,7 +19,9 @@ from ascgen.ir.cache import cache_dir
 from ascgen.native import NativeError
 
 _DEVICES = Path("/dev")
-_TRIAL = "#include <optional>\n#include <thread>\nint main() { return *std::optional(0); }\n"
+_TRIAL = (
+    "#include <optional>\n#include <thread>\nint main() { return *std::optional(0); }\n"
+)
 
 
 @dataclass

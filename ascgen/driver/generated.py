@@ -19,7 +19,7 @@ from ascgen.emit.text import comment
 
 LIST = ".ascgen-files"
 _VERSION = 1
-_BANNER = re.compile(rf"^(//|#) {SIGNATURE}", re.MULTILINE)
+_BANNER = re.compile(rf"^(//|#) {SIGNATURE} from ", re.MULTILINE)
 _COMMENTS = re.compile(r"((//|#).*\n|\n)*.*")  # and the line after them
 
 
@@ -65,7 +65,7 @@ class Folder:
 
     def left_over(self) -> list[Path]:
         """What an earlier build wrote, nobody has changed, and this one does not need."""
-        needed = {os.path.realpath(path) for path in (*self.files, self._source)}
+        needed = set(map(os.path.realpath, [*self.files, Path(self._source)]))
         return [
             path
             for path in self._written or ()
@@ -116,7 +116,9 @@ class Folder:
         data = _contents(path)
         if _has_banner(data) or self._is_as_written(path):
             return True
-        if path.suffix != ".ir" or not re.match(rb"(\xef\xbb\xbf)?ascgen ir ", data or b""):
+        if path.suffix != ".ir" or not re.match(
+            rb"(\xef\xbb\xbf)?ascgen ir ", data or b""
+        ):
             return False
         if self._written is not None:
             return path in self._written

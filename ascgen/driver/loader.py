@@ -43,7 +43,7 @@ def load(path: str) -> Iterator[Compiled]:
         yield compile_ir(_decoded(data, path, "utf-8-sig", _AS_UTF8), path)
         return
     _check_encoding(data, path)
-    with _importing_beside(path):
+    with importing_beside(path):
         module = _run(data, path)
         found = {id(v): v for v in vars(module).values() if isinstance(v, Kernel)}
         if not found:
@@ -88,7 +88,7 @@ def _check_encoding(data: bytes, path: str) -> None:
 
 
 @contextlib.contextmanager
-def _importing_beside(path: str) -> Iterator[None]:
+def importing_beside(path: str) -> Iterator[None]:
     """Afterwards, the neighbours are forgotten: the next file's may have the same names."""
     folder = Path(path).resolve().parent
     before = set(sys.modules)

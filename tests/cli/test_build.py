@@ -8,8 +8,11 @@ import pytest
 from cli.calling import BUMP, COMMAND, MISTYPED, RACY, ascgen, succeed, tree
 from support import ROOT, write_kernel
 
+from ascgen.emit import files
+
 FILES = """CMakeLists.txt ascgen_checks.h ascgen_device.h ascgen_program.h kernel.ir
 kernel_host.cpp kernel_host.h kernel_kernel.cpp kernel_launch.h main.cpp""".split()
+LIST = ".ascgen-files"
 CHANGED = BUMP.replace("max=64", "max=128")
 
 
@@ -20,7 +23,7 @@ def built():
 
 
 def test_the_files(built):
-    assert sorted(built) == ["kernel", *(f"kernel/{name}" for name in FILES)]
+    assert sorted(built) == ["kernel", *(f"kernel/{name}" for name in [LIST, *FILES])]
 
 
 def test_a_second_build_touches_nothing(built):
@@ -134,12 +137,12 @@ def test_an_ir_file_is_not_replaced_by_its_own_copy(built):
 @pytest.mark.parametrize("text", [RACY, MISTYPED], ids=["race", "type"])
 def test_one_bad_file_stops_them_all(built, text):
     write_kernel(".", CHANGED)
-    files = (
+    sources = (
         "kernel.py",
         write_kernel(".", text, "bad.py"),
         write_kernel(".", BUMP, "z.py"),
     )
-    status, out, err = ascgen("build", *files)
+    status, out, err = ascgen("build", *sources)
     assert (status, out) == (1, "")
     assert err.endswith("ascgen: nothing was written\n")
     assert tree("generated") == built
@@ -150,7 +153,7 @@ def test_a_missing_file_stops_them_all(built):
     assert tree("generated") == built
 
 
-@pytest.mark.parametrize("name", ["main.cpp", "CMakeLists.txt", "kernel.ir"])
+@pytest.mark.parametrize("name", ["main.cpp", "CMakeLists.txt", "kernel.ir", LIST])
 def test_a_foreign_file_is_never_replaced(built, name):
     Path("generated/kernel", name).write_text("mine\n")
     before = tree("generated")
@@ -164,8 +167,75 @@ def test_other_files_stay_and_a_deleted_one_comes_back(built):
     Path("generated/kernel/notes.txt").write_text("mine")
     os.remove("generated/kernel/CMakeLists.txt")
     assert ascgen("build", write_kernel(".", CHANGED)).status == 0
-    assert sorted(os.listdir("generated/kernel")) == sorted([*FILES, "notes.txt"])
+    assert sorted(os.listdir("generated/kernel")) == sorted([LIST, *FILES, "notes.txt"])
     assert "max 128" in Path("generated/kernel/kernel.ir").read_text()
+
+
+def test_output_without_a_list_is_current_and_can_be_rebuilt(built):
+    """Release 0.1 wrote none."""
+    os.remove(f"generated/kernel/{LIST}")
+    assert ascgen("build", "--check", "kernel.py").status == 0
+    assert ascgen("build", write_kernel(".", CHANGED)).status == 0
+    assert ascgen("build", write_kernel(".", BUMP)).status == 0
+    assert tree("generated") == built
+
+
+@pytest.fixture
+def with_extras(monkeypatch):
+    """A build that also wrote files with no banner, which the next one will not need."""
+    extras = {"deep/op.json": "{}\n", "edited.json": "[]\n", "linked.json": "1\n"}
+    real = files.emit
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "emit", lambda *args: real(*args) | extras)
+        assert ascgen("build", write_kernel(".", BUMP)).status == 0
+        extras["deep/op.json"] = "{ }\n"
+        assert ascgen("build", "kernel.py").status == 0
+        Path("generated/kernel/edited.json").write_text("[1]\n")
+        assert "edited.json was not written" in ascgen("build", "kernel.py").err
+
+
+def test_a_left_over_file_goes_only_if_it_is_as_written(with_extras):
+    os.rename("generated/kernel/linked.json", "mine.json")
+    os.symlink("../../mine.json", "generated/kernel/linked.json")
+    status, _, err = ascgen("build", "--check", "kernel.py")
+    assert (status, err) == (1, "generated/kernel/deep/op.json is left over\n")
+    assert ascgen("build", "kernel.py").status == 0
+    rest = set(os.listdir("generated/kernel")) - {LIST, *FILES}
+    assert rest == {"edited.json", "linked.json"}
+
+
+def test_the_list_cannot_name_a_file_outside_its_folder(built):
+    listed = Path("generated/kernel", LIST)
+    digest = listed.read_text().split(" main.cpp")[0][-16:]
+    shutil.copy("generated/kernel/main.cpp", "mine.cpp")
+    os.symlink("../..", "generated/kernel/up")
+    names = "../../mine.cpp", os.path.abspath("mine.cpp"), "up/mine.cpp"
+    with listed.open("a") as file:
+        file.writelines(["=======\n", *(f"{digest} {name}\n" for name in names)])
+    assert ascgen("build", "kernel.py").status == 0
+    assert os.path.exists("mine.cpp")
+
+
+def test_a_later_list_is_refused(built):
+    Path("generated/kernel", LIST).write_text("ascgen files 2\n")
+    status, _, err = ascgen("build", "kernel.py")
+    assert status == 2 and "written by a later ascgen" in err
+
+
+def test_an_ir_source_stays_foreign_beside_its_own_output():
+    os.makedirs("generated/kernel")
+    source = Path("generated/kernel/kernel.ir")
+    source.write_text(ascgen("ir", write_kernel(".", BUMP)).out)
+    assert ascgen("build", source).status == 0
+    assert ascgen("build", write_kernel(".", CHANGED)).status == 2
+    assert "max 64" in source.read_text()
+
+
+def test_a_link_is_not_replaced(built):
+    os.rename("generated/kernel/kernel_host.h", "shared.h")
+    os.symlink("../../shared.h", "generated/kernel/kernel_host.h")
+    assert ascgen("build", write_kernel(".", CHANGED)).status == 2
+    assert os.path.islink("generated/kernel/kernel_host.h")
 
 
 def test_a_file_in_place_of_the_folder():
@@ -177,8 +247,8 @@ def test_a_file_in_place_of_the_folder():
 
 def test_two_files_with_one_stem_are_refused_but_not_two_spellings():
     os.mkdir("other")
-    files = write_kernel(".", BUMP), write_kernel("other", BUMP)
-    status, _, err = ascgen("build", *files)
+    sources = write_kernel(".", BUMP), write_kernel("other", BUMP)
+    status, _, err = ascgen("build", *sources)
     assert status == 2 and "would both be built into generated/kernel" in err
     assert ascgen("build", "kernel.py", "other/../kernel.py").status == 0
 

@@ -229,9 +229,11 @@ def test_a_closed_stdout_keeps_the_status():
     assert spawn("sh", "-c", '"$@" >&-', "sh", *COMMAND, *words) == (0, "", "")
 
 
-def test_ctrl_c_in_a_case_is_one_line():
+def test_ctrl_c_in_a_case_says_where():
     text = BUMP.replace("    x = np", "    raise KeyboardInterrupt\n    x = np")
-    assert ascgen("test", write_kernel(".", text)) == (130, "", "ascgen: interrupted\n")
+    where = "kernel.py: stopped after 0 of 2 cases; Python was at kernel.py:16\n"
+    result = ascgen("test", write_kernel(".", text))
+    assert result == (130, "", f"{where}ascgen: interrupted\n")
 
 
 def test_the_cpu_build_is_refused_on_other_systems(monkeypatch):

@@ -83,6 +83,14 @@ def test_ctrl_c_half_way_changes_nothing(tmp_path, monkeypatch, files):
     assert tree(tmp_path) == before
 
 
+def test_a_deletion_is_undone_with_the_rest(tmp_path, monkeypatch, files):
+    before = tree(tmp_path)
+    fail(monkeypatch, os, "replace", [1], OSError(errno.EIO, "I/O error"))
+    with pytest.raises(UsageError):
+        write(files | {tmp_path / "old/a": None})
+    assert tree(tmp_path) == before
+
+
 def test_a_file_that_cannot_be_put_back_is_named(monkeypatch, files):
     fail(monkeypatch, os, "replace", [1, 2], OSError(errno.EIO, "I/O error"))
     with pytest.raises(UsageError, match="old/a could not be put back: I/O error"):

@@ -1,0 +1,108 @@
+"""`[tool.ascgen]`, the licence header, and the pre-commit hook."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from cli.calling import BUMP, ascgen, tree
+from support import ROOT, write_kernel
+
+
+def project(text, folder="."):
+    Path(folder, "kernels").mkdir(parents=True, exist_ok=True)
+    Path(folder, "pyproject.toml").write_text(f"[tool.ascgen]\n{text}\n", "utf-8")
+    return write_kernel(Path(folder, "kernels"), BUMP)
+
+
+def test_the_manuals_example(monkeypatch):
+    page = (ROOT / "docs/your-project.md").read_text("utf-8")
+    project(re.search(r"```toml\n.*?\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.chdir("kernels")
+    assert ascgen("build").out == "../kernels/kernel.py: wrote ../csrc/kernel\n"
+    text = Path("../csrc/kernel/kernel_host.h").read_text()
+    assert text.startswith("// Copyright (c) 2026 Example Ltd.\n// SPDX-License-")
+    assert "--soc Ascend910B4`" in text
+    assert Path("../csrc/kernel/CMakeLists.txt").read_text().startswith("# Copyright")
+    assert ascgen("check").status == ascgen("test").status == 0
+
+
+def test_a_flag_wins_and_run_keeps_its_own_folder():
+    path = project('soc = "910b4"\nout = "csrc"')
+    assert ascgen("build", path, "--soc", "910b2", "-o", "other").status == 0
+    assert "Ascend910B2" in Path("other/kernel/main.cpp").read_text()
+    Path("x.bin").write_bytes(bytes(4))
+    assert ascgen("run", path, "x=x.bin").out.endswith("to output\n")
+    assert not os.path.exists("csrc")
+
+
+def test_settings_follow_the_file_and_end_at_its_repository():
+    project('out = "outer"')
+    first, second = project('out = "a"', "one"), project("", "two")
+    Path("two/pyproject.toml").write_text("[tool.black]\n")
+    assert ascgen("build", first).out.endswith("wrote one/a/kernel\n")
+    assert ascgen("build", second).out.endswith("wrote outer/kernel\n")
+    status, _, err = ascgen("check", first, second)
+    assert status == 2 and "do not share a [tool.ascgen]" in err
+    os.mkdir("two/.git")
+    assert ascgen("build", second).out.endswith("wrote generated/kernel\n")
+
+
+def test_a_header_can_come_change_and_go():
+    assert ascgen("build", project("")).status == 0
+    plain = tree("generated")
+    for header, start in [
+        (
+            '"// 版权 \\\\\\r\\n//\\r\\n// */ b"',
+            "// 版权 \\.\n//\n// */ b\n\n// Generated",
+        ),
+        ('"""\n' + "long\n" * 1000 + '"""', "// long\n"),
+    ]:
+        path = project(f"license-header = {header}")
+        assert ascgen("build", "--check", path).status == 1
+        assert ascgen("build", path).status == 0
+        assert Path("generated/kernel/main.cpp").read_text("utf-8").startswith(start)
+        os.remove("generated/kernel/.ascgen-files")
+    assert ascgen("build", project("")).status == 0
+    assert tree("generated") == plain
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ('licence_header = "a"', "did you mean license-header?"),
+        ("jobs = true", "jobs must be a whole number, not True"),
+        ("jobs = -1", "jobs cannot be negative"),
+        ('files = "a.py"', "files must be a list"),
+        ("files = [1]", "files must be a list"),
+        ('files = ["none/*.py"]', "no file matches 'none/*.py'"),
+        ('transport = "tcp"', "transport must be shmem"),
+        ('soc = "310"', "soc must be Ascend"),
+        ("out = generated", "line 2"),
+    ],
+)
+def test_a_wrong_setting_is_named(text, cause):
+    project(text)
+    status, _, err = ascgen("build")
+    assert status == 2 and err.startswith("ascgen: pyproject.toml") and cause in err
+
+
+def test_as_windows_saves_it():
+    path, text = project(""), '# 设置\r\n[ tool . "ascgen" ]\r\nout = "输出"\r\n'
+    Path("pyproject.toml").write_bytes(text.encode("utf-8-sig"))
+    assert ascgen("build", path).out.endswith("wrote 输出/kernel\n")
+    Path("pyproject.toml").write_bytes(text.encode("gbk"))
+    assert (
+        "pyproject.toml:1: TOML has to be saved as UTF-8" in ascgen("build", path).err
+    )
+
+
+def test_the_hook_fails_until_the_output_is_current():
+    hooks = (ROOT / ".pre-commit-hooks.yaml").read_text()
+    command, *words = re.search(r"entry: (.*)", hooks)[1].split()
+    assert command == "ascgen" and "pass_filenames: false" in hooks
+    assert "list files under [tool.ascgen]" in ascgen(*words).err
+    path = project('files = ["kernels/**/*.py"]')
+    assert [ascgen(*each).status for each in (words, ["build"], words)] == [1, 0, 0]
+    path.write_text(path.read_text().replace("max=64", "max=32"))
+    assert ascgen(*words).status == 1
