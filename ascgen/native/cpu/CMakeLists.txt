@@ -11,9 +11,12 @@ add_library(ascgen_cpu STATIC
     src/copy.cpp
     src/core.cpp
     src/failure.cpp
+    src/hccl.cpp
     src/launch.cpp
     src/memory.cpp
+    src/nic.cpp
     src/numbers.cpp
+    src/operators.cpp
     src/pipes.cpp
     src/rendezvous.cpp
     src/shmem.cpp

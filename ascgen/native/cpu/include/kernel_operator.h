@@ -2,7 +2,9 @@
 #pragma once
 
 #include "ascgen_cpu/copy.h"
+#include "ascgen_cpu/hccl.h"
 #include "ascgen_cpu/sync.h"
 #include "ascgen_cpu/tensor.h"
+#include "ascgen_cpu/tiling.h"
 #include "ascgen_cpu/types.h"
 #include "ascgen_cpu/vector.h"

@@ -88,3 +88,33 @@ void *aclshmem_ptr(void *ptr, int pe);
 void util_set_ffts_config(uint64_t config);
 
 } // extern "C"
+
+namespace AscendC {
+template <typename T> class GlobalTensor;
+template <typename T> class LocalTensor;
+} // namespace AscendC
+
+namespace ascgen_cpu {
+void RocePut(void *dst, const void *src, const void *buf, uint64_t bytes, int pe, uint32_t syncId);
+void RoceQuiet(int pe, const void *buf, uint32_t syncId);
+} // namespace ascgen_cpu
+
+// Device. `dst` is this rank's address of the place on `pe`, and `elem_size` counts elements. `buf` is 128 bytes of UB.
+template <typename T>
+void aclshmemx_roce_put_nbi(T *dst, T *src, T *buf, uint32_t elem_size, int pe, uint32_t sync_id)
+{
+    ascgen_cpu::RocePut(dst, src, buf, uint64_t{elem_size} * sizeof(T), pe, sync_id);
+}
+
+template <typename T>
+void aclshmemx_roce_put_nbi(AscendC::GlobalTensor<T> dst, AscendC::GlobalTensor<T> src, AscendC::LocalTensor<T> buf,
+    uint32_t elem_size, int pe, uint32_t sync_id)
+{
+    T *scratch = reinterpret_cast<T *>(buf.GetPhyAddr());
+    aclshmemx_roce_put_nbi(dst.GetPhyAddr(0), src.GetPhyAddr(0), scratch, elem_size, pe, sync_id);
+}
+
+template <typename T> void aclshmemx_roce_quiet(uint32_t pe, T *buf, uint32_t sync_id)
+{
+    ascgen_cpu::RoceQuiet(static_cast<int>(pe), buf, sync_id);
+}

@@ -5,6 +5,7 @@
 
 #include "core.h"
 #include "failure.h"
+#include "hccl.h"
 #include "memory.h"
 #include "numbers.h"
 
@@ -138,6 +139,7 @@ void Store(const char *name, void *dst, UbSpan src, const Bursts &bursts)
             } else {
                 CopyWords(row, ub + burst * bursts.ubPitch, bursts.length);
             }
+            NoticeStore(row, bursts.length);
         }
     });
 }

@@ -6,9 +6,11 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "ascgen_cpu/sync.h"
 #include "core.h"
 #include "failure.h"
 #include "memory.h"
+#include "nic.h"
 #include "world.h"
 
 using namespace ascgen_cpu;
@@ -16,6 +18,9 @@ using namespace ascgen_cpu;
 namespace {
 
 constexpr uint64_t HEAP_ALIGNMENT = 16;
+constexpr uint64_t ROCE_SCRATCH_BYTES = 128;
+
+bool roceEnabled = false;
 
 // The port of tcp://host:port, or 0. The host is not used: all ranks are on this machine.
 int PortOf(const std::string &address)
@@ -92,6 +97,35 @@ void *RequirePeerCopy(const char *name, void *address, int pe)
     return copy;
 }
 
+void *RequireMappedCopy(const char *name, void *address, int pe)
+{
+    void *copy = RequirePeerCopy(name, address, pe);
+    if (!OnThisServer(pe)) {
+        Refuse("%s: rank %d is on another server, which only RoCE reaches", name, pe);
+    }
+    return copy;
+}
+
+// The library rings its doorbells through the scratch, with the events of that id between S and MTE3.
+void UseRoce(const char *name, int pe, const void *buf, uint32_t syncId)
+{
+    Core &core = Core::Current();
+    if (!Ready(name) || !roceEnabled) {
+        Refuse("%s: SHMEM was initialised without ACLSHMEM_DATA_OP_ROCE", name);
+    }
+    if (pe < 0 || pe >= world.ranks || pe == world.rank) {
+        Refuse("%s: there is no rank %d among the peers of %d", name, pe, world.rank);
+    }
+    const uint64_t begin = reinterpret_cast<uintptr_t>(buf) - reinterpret_cast<uintptr_t>(core.ub);
+    uint8_t *scratch = core.Locate(name, "buf", {begin, UB_BYTES}, ROCE_SCRATCH_BYTES, BLOCK_BYTES);
+    std::memset(scratch, POISON, ROCE_SCRATCH_BYTES);
+    for (const AscendC::HardEvent event : {AscendC::HardEvent::S_MTE3, AscendC::HardEvent::MTE3_S}) {
+        SetEvent(event, static_cast<int32_t>(syncId));
+        WaitEvent(event, static_cast<int32_t>(syncId));
+    }
+    core.Progress();
+}
+
 } // namespace
 
 int aclshmemx_init_attr(aclshmemx_bootstrap_t bootstrap_flags, aclshmemx_init_attr_t *attributes)
@@ -122,6 +156,7 @@ int aclshmemx_init_attr(aclshmemx_bootstrap_t bootstrap_flags, aclshmemx_init_at
     if (port == 0) {
         return RejectInit(ACLSHMEM_INVALID_PARAM, Format("ip_port is '%s', not tcp://HOST:PORT", address.c_str()));
     }
+    roceEnabled = (attributes->option_attr.data_op_engine_type & ACLSHMEM_DATA_OP_ROCE) != 0;
     ResetHeap(bytes);
     world.Join(rank, ranks, port, bytes, InitTimeout(*attributes));
     return ACLSHMEM_SUCCESS;
@@ -138,6 +173,7 @@ int aclshmem_finalize()
         return ACLSHMEM_NOT_INITED;
     }
     RequireHost(__func__);
+    AwaitRdmaWrites(ALL_PEERS);
     world.Together(Collective::FINALIZE);
     world.Leave();
     return ACLSHMEM_SUCCESS;
@@ -224,5 +260,25 @@ void *aclshmem_ptr(void *ptr, int pe)
     if (!Ready(__func__)) {
         return nullptr;
     }
-    return Core::Running() != nullptr ? RequirePeerCopy(__func__, ptr, pe) : PeerCopy(ptr, pe);
+    if (Core::Running() != nullptr) {
+        return RequireMappedCopy(__func__, ptr, pe);
+    }
+    return OnThisServer(pe) ? PeerCopy(ptr, pe) : nullptr;
+}
+
+void ascgen_cpu::RocePut(void *dst, const void *src, const void *buf, uint64_t bytes, int pe, uint32_t syncId)
+{
+    const char *name = "aclshmemx_roce_put_nbi";
+    UseRoce(name, pe, buf, syncId);
+    void *remote = RequirePeerCopy(name, dst, pe);
+    RequirePeerCopy(name, const_cast<void *>(src), world.rank);
+    RequireGm(name, "dst", remote, bytes);
+    RequireGm(name, "src", src, bytes);
+    PostRdmaWrite(pe, {static_cast<uint8_t *>(remote), static_cast<const uint8_t *>(src), bytes, nullptr});
+}
+
+void ascgen_cpu::RoceQuiet(int pe, const void *buf, uint32_t syncId)
+{
+    UseRoce("aclshmemx_roce_quiet", pe, buf, syncId);
+    AwaitRdmaWrites(pe);
 }
