@@ -14,6 +14,7 @@ from ascgen.frontend.functions import Kernel
 from ascgen.frontend.lower import lower
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import LIBRARY, Diagnostic, HazardError, Invalid, Loc
+from ascgen.ir.operators import operators_of
 from ascgen.ir.parser import parse, parse_printed
 from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.programs import HostProgram
@@ -92,12 +93,13 @@ def _compile_kernels(
 
     module = lower(kernels, names[path], doc)
     if not whole_file:  # a program may name the dims of the file's other kernels
-        module = replace(module, programs=())
+        module = replace(module, programs=(), operators=())
     for program in module.programs:
         try:
             HostProgram(module, program)
         except Invalid as error:
             raise error.at(program.loc) from None
+    operators_of(module, only_declared=True)
     module = rewrite(module, shorten)
     paths = {short: _as_given(full, short, path) for full, short in names.items()}
     lowered = Compiled(module, paths, kernels)

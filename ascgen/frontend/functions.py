@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar, overload
 
+from ascgen.frontend.operators import Attr, operator_settings
 from ascgen.frontend.origin import blame_user, user_line
 from ascgen.frontend.programs import Arg, Perf, settings
 from ascgen.frontend.sizes import whole_number
@@ -72,6 +73,7 @@ class Kernel:
         self.auto_sync = auto_sync
         self.cases: list[CaseMaker] = []
         self.declared_program: n.Program | None = None
+        self.declared_operator: n.Program | None = None
 
     def program(
         self,
@@ -98,6 +100,17 @@ class Kernel:
             plain = {"device": device, "atol": atol, "launches": launches}
             found = tuple(settings(args, files, plain, perf, success))
         self.declared_program = n.Program(self.name, found, user_line())
+
+    def operator(self, name: str, attrs: Sequence[str | Attr] = ()) -> None:
+        """Declares the custom operator that `--layout aclnn` makes of this kernel.
+
+        Kernels that give the same `name` become one operator.
+        """
+        with blame_user():
+            if self.declared_operator:
+                raise Invalid(f"{self.name} is an operator already")
+            found = tuple(operator_settings(name, attrs))
+        self.declared_operator = n.Program(self.name, found, user_line())
 
     @overload
     def case(self, function: F, /) -> F: ...

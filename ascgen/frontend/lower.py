@@ -233,4 +233,5 @@ def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Modu
         )
     )
     programs = tuple(filter(None, (kernel.declared_program for kernel in kernels)))
-    return replace(module, programs=programs)
+    operators = tuple(filter(None, (kernel.declared_operator for kernel in kernels)))
+    return replace(module, programs=programs, operators=operators)

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from ascgen.frontend import dtypes, functions, programs, records, sizes, tensors
+from ascgen.frontend import (
+    dtypes,
+    functions,
+    operators,
+    programs,
+    records,
+    sizes,
+    tensors,
+)
 from ascgen.frontend.intrinsics import INTRINSICS
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES, Pipe
@@ -35,5 +43,6 @@ PUBLIC: dict[str, object] = {
     "Case": functions.Case,
     "Arg": programs.Arg,
     "Perf": programs.Perf,
+    "Attr": operators.Attr,
     "HazardError": HazardError,
 }

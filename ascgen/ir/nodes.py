@@ -478,6 +478,7 @@ class Module:
     helpers: tuple[Helper, ...] = ()
     kernels: tuple[Kernel, ...] = ()
     programs: tuple[Program, ...] = ()
+    operators: tuple[Program, ...] = ()  # `operators.Operator` reads their settings
 
     @property
     def functions(self) -> tuple[Function, ...]:

@@ -31,8 +31,9 @@ def print_module(module: n.Module) -> str:
         body = [*_doc(function.doc), *_block(function.body, function.loc.file)]
         head = f"{_signature(function)} {{{_at(function.loc, file)}"
         sections.append([head, *_indented(body), "}"])
-    for program in module.programs:
-        head = f"program {quoted(program.kernel)} {{{_at(program.loc, file)}"
+    declared = [("program", each) for each in module.programs]
+    for word, program in declared + [("operator", each) for each in module.operators]:
+        head = f"{word} {quoted(program.kernel)} {{{_at(program.loc, file)}"
         body = [" ".join([s.key, *map(string, s.values)]) for s in program.settings]
         sections.append([head, *_indented(body), "}"])
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"

@@ -10,6 +10,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import rules, views
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, Loc, counted, suggestion
+from ascgen.ir.operators import operators_of
 from ascgen.ir.programs import HostProgram
 from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size, type_of
@@ -62,22 +63,24 @@ class ModuleReader(ValueReader):
         )
         for node in programs.children:
             with self.at(node):
-                module = replace(
-                    module, programs=(*module.programs, self._program(module, node))
-                )
+                module = self._with_program(module, node)
         return module
 
-    def _program(self, module: n.Module, node: Node) -> n.Program:
+    def _with_program(self, module: n.Module, node: Node) -> n.Module:
         token, mark, *lines = node.children
         settings = tuple(
             n.Setting(str(line.children[0]), tuple(map(text_of, line.children[1:])))
             for line in lines
         )
         program = n.Program(name_of(token), settings, self._loc(mark, node))
+        if node.data == "operator":
+            module = replace(module, operators=(*module.operators, program))
+            operators_of(module, only_declared=True)
+            return module
         if any(other.kernel == program.kernel for other in module.programs):
             raise Invalid(f"{token} has a program already")
         HostProgram(module, program)
-        return program
+        return replace(module, programs=(*module.programs, program))
 
     def _doc(self, node: Node) -> str:
         with self.at(node):

@@ -1,0 +1,377 @@
+"""What an operator's settings mean, and the operator that a kernel is by default.
+
+Each attribute is declared as a formula of the kernel's sizes, as each axis of an input is.
+Those are equations. An operator's host code solves them for the sizes, and then checks them all.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ascgen.ir import nodes as n
+from ascgen.ir.bounds import Bounds
+from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.equations import Equation, solve_one, unknowns
+from ascgen.ir.formulas import Formulas
+from ascgen.ir.programs import needed_dims
+from ascgen.ir.scalars import (
+    CORE,
+    CORES,
+    FLOAT,
+    INT,
+    RANK,
+    RANKS,
+    RANKS_PER_SERVER,
+    literal,
+)
+from ascgen.ir.spell import unused_name
+from ascgen.ir.types import DType, Scalar
+from ascgen.ir.walk import find, rewrite
+
+GROUP = "group"  # the value of the attribute that names the HCCL group
+DEFAULT_CORES = n.Var("default cores", INT)
+_VALUE_COUNTS = {"name": 1} | dict.fromkeys("attr default unset choice".split(), 2)
+# The vendor's tools turn this into the name of a file and of an entry, and agree on no other form.
+_NAME = re.compile(r"([A-Z][a-z0-9]+)+")
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: Scalar | None  # None for a text
+    default: int | float | str | None = None
+    choices: tuple[str, ...] = ()
+
+    @property
+    def given(self) -> n.Var:
+        """What the caller has passed. No name of the user's has a dot."""
+        return n.Var(f".{self.name}", self.kind or INT)
+
+
+def needs_group(module: n.Module) -> bool:
+    """Whether the file has peers, or state that outlives a launch. Both are in a group's windows."""
+    builtins = set(find(module, n.Builtin)) - {CORE, CORES}
+    servers = any(kernel.ranks_per_server for kernel in module.kernels)
+    return bool(module.windows or builtins or servers or any(find(module, n.Epoch)))
+
+
+def is_input(param: n.TensorParam) -> bool:
+    """Only an input can be left out, so an optional tensor is one even if it is written."""
+    return param.role is not n.Role.OUT or param.optional
+
+
+def is_output(param: n.TensorParam) -> bool:
+    return param.role is not n.Role.IN and not param.optional
+
+
+class Form:
+    """One kernel of an operator, with one choice of dtypes."""
+
+    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
+        self.kernel, self.dims = kernel, needed_dims(module, kernel)
+        self.tensors = {p.name: p for p in find(kernel.params, n.TensorParam)}
+        self.scalars = {
+            n.Var(p.name, p.dtype.scalar): p for p in find(kernel.params, n.ScalarParam)
+        }
+        self.values: dict[Attribute, Equation] = {}
+        self.dtypes: dict[Attribute, DType] = {}  # those that no input shows
+        self.steps: list[tuple[n.Expr, n.Expr]] = []  # each size, and how to find it
+
+    @property
+    def shown(self) -> list[n.TensorParam]:
+        """The inputs that every call has."""
+        return [p for p in self.tensors.values() if is_input(p) and not p.optional]
+
+    @property
+    def constants(self) -> dict[Attribute, int | float]:
+        """With the dtypes, these choose it among the forms of its operator."""
+        return {
+            attribute: each.formula.value
+            for attribute, each in self.values.items()
+            if isinstance(each.formula, n.Const)
+        }
+
+    def differs_from(self, other: Form) -> bool:
+        theirs = other.constants
+        return (
+            any(theirs.get(key, own) != own for key, own in self.constants.items())
+            or any(other.dtypes.get(key, t) != t for key, t in self.dtypes.items())
+            or [p.ref.type.dtype for p in self.shown]
+            != [p.ref.type.dtype for p in other.shown]
+        )
+
+
+class Operator:
+    """The kernels that have declared one name, or a kernel that has declared none."""
+
+    def __init__(self, module: n.Module, declared: list[n.Program]) -> None:
+        self.name, self._module = _name_of(declared[0]), module
+        self.attributes: list[Attribute] = []
+        self.group: Attribute | None = None
+        self.forms: list[Form] = []
+        self._grouped = needs_group(module)
+        self._added: dict[tuple[str, Scalar | None], Attribute] = {}
+        for each in declared:
+            with _blaming(each):
+                self._declare(each)
+        for each in declared:
+            with _blaming(each):
+                self._complete([f for f in self.forms if f.kernel.name == each.kernel])
+        first = self.forms[0]
+        self.inputs = [name for name, p in first.tensors.items() if is_input(p)]
+        self.outputs: list[str] = []
+        for form in self.forms:
+            place = 0
+            for name in (name for name, p in form.tensors.items() if is_output(p)):
+                if name not in self.outputs:
+                    self.outputs.insert(place, name)
+                place = self.outputs.index(name) + 1
+
+    def _declare(self, declared: n.Program) -> None:
+        kernels = [k for k in self._module.kernels if k.name == declared.kernel]
+        if not kernels:
+            raise Invalid(f"there is no kernel called {declared.kernel}")
+        for kernel in kernels:
+            form, attributes = Form(self._module, kernel), list[Attribute]()
+            for name, value in _all(declared, "attr"):
+                taken = [*form.tensors, *(each.name for each in attributes)]
+                if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in taken:
+                    raise Invalid(
+                        f"{name!r} cannot name an attribute", "use a new identifier"
+                    )
+                attributes.append(self._attribute(form, declared, name, value))
+            if self.forms:
+                self._check_alike(form, attributes)
+            self.attributes = attributes
+            self.forms.append(form)
+        names = [each.name for each in self.attributes]
+        for setting in declared.settings:
+            if setting.key != "name" and setting.values[0] not in names:
+                raise Invalid(f"there is no attribute {setting.values[0]}")
+
+    def _check_alike(self, form: Form, attributes: list[Attribute]) -> None:
+        first = self.forms[0]
+        lead = f"{first.kernel.name} and {form.kernel.name} are both {self.name}, so"
+        if attributes != self.attributes:
+            raise Invalid(f"{lead} their attributes need the same names and defaults")
+        own, theirs = (
+            [(p.name, p.role, p.optional) for p in f.tensors.values() if is_input(p)]
+            for f in (form, first)
+        )
+        if own != theirs:
+            raise Invalid(f"{lead} they need the same inputs")
+
+    def _attribute(
+        self, form: Form, declared: n.Program, name: str, value: str
+    ) -> Attribute:
+        default, unset = (
+            dict(_all(declared, key)).get(name) for key in ("default", "unset")
+        )
+        choices = tuple(word for of, word in _all(declared, "choice") if of == name)
+        sizes = self._sizes(form)
+        if unset is not None and default is None:
+            raise Invalid(f"{name} needs a default for its unset= to stand for")
+        if choices or (value == GROUP and GROUP not in sizes):
+            if unset is not None or (choices and value != name):
+                raise Invalid(f"{name} is a text, so it cannot have a formula")
+            if choices and default not in (None, *choices):
+                raise Invalid(f"the default of {name} is none of its choices")
+            attribute = Attribute(name, None, default, choices)
+            if not choices:
+                if self.group not in (None, attribute):
+                    raise Invalid("only one attribute can name the group")
+                self.group = attribute
+            return attribute
+        formula, kind = sizes.get(value), INT
+        if isinstance(formula, n.Var):
+            kind = formula.type
+        attribute = Attribute(name, kind, _number(default, kind, name))
+        form.values[attribute] = _equation(
+            attribute,
+            formula or _formula(value, sizes),
+            None if unset is None else _formula(unset, sizes),
+        )
+        if kind is FLOAT and unset is not None:
+            raise Invalid(f"{name} is a float, so it cannot have unset=")
+        return attribute
+
+    def _sizes(self, form: Form) -> dict[str, n.Expr]:
+        """What a formula can name."""
+        builtins = [RANKS, RANK, RANKS_PER_SERVER] * self._grouped + [CORES]
+        named: list[n.Builtin | n.Dim | n.Var] = [*builtins, *form.scalars]
+        named += [n.Dim(dim.name) for dim in form.dims]
+        return {each.name: each for each in named}
+
+    def _add(
+        self, name: str, kind: Scalar | None, default: int | None = None
+    ) -> Attribute:
+        """An attribute for what the declaration has left open."""
+        if (name, kind) not in self._added:
+            taken = [each.name for each in self.attributes]
+            taken += [tensor for form in self.forms for tensor in form.tensors]
+            self._added[name, kind] = Attribute(unused_name(name, taken), kind, default)
+            self.attributes.append(self._added[name, kind])
+        return self._added[name, kind]
+
+    def _complete(self, forms: list[Form]) -> None:
+        if self._grouped and self.group is None:
+            self.group = self._add(GROUP, None)
+        for index, (variable, _) in enumerate(forms[0].kernel.dtypes):
+            if not _is_shown(forms, index):
+                for form in forms:
+                    form.dtypes[self._add(variable, INT)] = form.kernel.dtypes[index][1]
+        for form in forms:
+            self._solve(form)
+            for other in self.forms[: self.forms.index(form)]:
+                if not form.differs_from(other):
+                    raise Invalid(
+                        f"{self.name} cannot tell {form.kernel.symbol} from {other.kernel.symbol}",
+                        'give an attribute a different constant in each: asc.Attr("mode", 1)',
+                    )
+
+    def _solve(self, form: Form) -> None:
+        bounds = Bounds(self._module.dims, self._module.constraints)
+        dims = sorted(form.dims, key=lambda dim: (dim.loc.file, dim.loc.line, dim.name))
+        defaults: dict[n.Expr, n.Expr | None] = {RANKS: None} if self._grouped else {}
+        defaults |= {n.Dim(dim.name): dim.default for dim in dims}
+        defaults |= dict.fromkeys(form.scalars) | {CORES: DEFAULT_CORES}
+        axes = [
+            Equation(n.Measure(param.name, "shape", axis), size)
+            for param in form.shown
+            for axis, size in enumerate(param.ref.type.shape)
+        ]
+        wanted = [*defaults, *unknowns([each.formula for each in form.values.values()])]
+        while missing := [each for each in wanted if each not in dict(form.steps)]:
+            equations = [*axes, *form.values.values()]
+            if step := solve_one(equations, set(missing), bounds):
+                form.steps.append(step)
+                continue
+            stated = [each.formula for each in form.values.values()]
+            free = [each for each in missing if each not in stated]
+            if not free:
+                names = listing([each.name for each in dict.fromkeys(missing)])  # type: ignore[union-attr]
+                raise Invalid(
+                    f"the attributes of {self.name} define {names} in a circle"
+                )
+            # One that no equation has comes first, for the others may follow from it.
+            size = min(
+                free,
+                key=lambda each: (
+                    each in unknowns(stated),
+                    each != RANKS and each in unknowns([e.formula for e in axes]),
+                ),
+            )
+            assert isinstance(size, (n.Dim, n.Builtin, n.Var))
+            unset = defaults.get(size)
+            if unset and not unknowns(unset) <= {*defaults, DEFAULT_CORES}:
+                unset = None
+            kind = size.type if isinstance(size, n.Var) else INT
+            attribute = self._add(size.name, kind, -1 if unset else None)
+            form.values[attribute] = _equation(attribute, size, unset)
+        # It is the least likely to be given.
+        if cores := self._added.get((CORES.name, INT)):
+            self.attributes.remove(cores)
+            self.attributes.append(cores)
+
+
+@contextlib.contextmanager
+def _blaming(declared: n.Program) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise error.at(declared.loc) from None
+
+
+def _all(declared: n.Program, key: str) -> list[tuple[str, str]]:
+    return [(s.values[0], s.values[1]) for s in declared.settings if s.key == key]
+
+
+def _name_of(declared: n.Program) -> str:
+    for setting in declared.settings:
+        if len(setting.values) != _VALUE_COUNTS.get(setting.key):
+            count = counted(len(setting.values), "value")
+            raise Invalid(
+                f"an operator has no setting {setting.key} with {count}", code="syntax"
+            ).at(declared.loc)
+    names = [s.values[0] for s in declared.settings if s.key == "name"]
+    if len(names) != 1 or not _NAME.fullmatch(names[0]):
+        raise Invalid(
+            f"{' '.join(names)!r} cannot name an operator",
+            "use CamelCase with no two capitals in a row, such as MoeDispatch",
+        ).at(declared.loc)
+    return names[0]
+
+
+def _default_name(kernel: str, taken: list[str]) -> str:
+    """It ends in Custom, as the vendor's samples do, so that it hides no built-in operator."""
+    letters = re.sub("[^a-z0-9_]", "", kernel.lower())
+    words = re.findall(r"[a-z]_*[a-z0-9]+(?:_+(?:\d[a-z0-9]*|[a-z]$))*", letters)
+    name = "".join(word.replace("_", "").capitalize() for word in words)
+    name = f"{name or 'Kernel'}Custom"
+    numbered = (f"{name}{i}" for i in range(2, len(taken) + 3))
+    return next(each for each in (name, *numbered) if each not in taken)
+
+
+def _formula(source: str, sizes: dict[str, n.Expr]) -> n.Expr:
+    if source.isidentifier() and source not in sizes:
+        hint = suggestion(source, sizes) or f"there are {listing(list(sizes))}"
+        raise Invalid(f"the kernel has no size or scalar called {source}", hint)
+    formulas = Formulas()
+    formulas.names = {
+        name: INT
+        for name, size in sizes.items()
+        if not (isinstance(size, n.Var) and size.type is FLOAT)
+    }
+    return rewrite(
+        formulas.number(source), lambda e: sizes[e.name] if type(e) is n.Var else e
+    )
+
+
+def _number(text: str | None, kind: Scalar, name: str) -> int | float | None:
+    try:
+        number = None if text is None else float(text) if kind is FLOAT else int(text)
+    except ValueError:
+        noun = "a number" if kind is FLOAT else "an integer"
+        raise Invalid(f"the default of {name} must be {noun}, not {text!r}") from None
+    if number is not None:
+        literal(number)
+    return number
+
+
+def _equation(attribute: Attribute, formula: n.Expr, unset: n.Expr | None) -> Equation:
+    given: n.Expr = attribute.given
+    if unset is not None:
+        assert isinstance(attribute.default, (int, float))
+        is_unset = n.Apply("==", (given, n.Const(attribute.default)))
+        given = n.Apply("if", (is_unset, unset, given))
+    return Equation(given, formula)
+
+
+def _is_shown(forms: list[Form], index: int) -> bool:
+    """Whether the dtypes of the inputs settle that dtype variable."""
+    settled: dict[tuple[DType, ...], DType] = {}
+    for form in forms:
+        own = form.kernel.dtypes[index][1]
+        if settled.setdefault(tuple(p.ref.type.dtype for p in form.shown), own) != own:
+            return False
+    return True
+
+
+def operators_of(module: n.Module, only_declared: bool = False) -> list[Operator]:
+    by_name: dict[str, list[n.Program]] = {}
+    done: set[str] = set()
+    for declared in module.operators:
+        if declared.kernel in done:
+            raise Invalid(f"{declared.kernel} is an operator already").at(declared.loc)
+        done.add(declared.kernel)
+        by_name.setdefault(_name_of(declared), []).append(declared)
+    for kernel in () if only_declared else module.kernels:
+        if kernel.name not in done:
+            done.add(kernel.name)
+            name = _default_name(kernel.name, list(by_name))
+            settings = (n.Setting("name", (name,)),)
+            by_name[name] = [n.Program(kernel.name, settings, kernel.loc)]
+    return [Operator(module, each) for each in by_name.values()]
