@@ -98,9 +98,12 @@ class Stores:
         self, core: Pipes, access: Access, start: int, stop: int, pipe: int
     ) -> None:
         """Checks a write against the write-backs that have run. Later ones look for it."""
-        starts, knows = self._starts, core.knows(pipe)
-        self.latest.clear(start, stop)
+        starts = self._starts
         first = bisect_left(starts, start - CACHE_LINE + 1)
+        if first == len(starts) or starts[first] >= stop:
+            return
+        knows = core.knows(pipe)
+        self.latest.clear(start, stop)
         for at in starts[first : bisect_left(starts, stop, first)]:
             for line in self._stays[at].values():
                 last = line.last
@@ -178,7 +181,7 @@ class Cache:
         line.flushed = core.base + LOAD, core.tick, site, memory, core.launch
         end = line.start + CACHE_LINE
         for write, low, high in memory.shadow.writers(line.start, end):
-            if not (
+            if write is not line.last.access and not (
                 _precedes(write, low, high, line.knew) or line.stores_in(low, high)
             ):
                 report.undone(core, line.last, write, low, high)

@@ -106,8 +106,10 @@ class Publication(NamedTuple):
 
     def clock(self, size: int) -> Clock:
         whole = resized(self.others, size).copy()
-        lanes = whole[self.base : self.base + LANES]
-        np.maximum(lanes, self.own, out=lanes)
+        lanes = whole.data
+        for lane, tick in enumerate(self.own, self.base):
+            if lanes[lane] < tick:
+                lanes[lane] = tick
         return whole
 
 

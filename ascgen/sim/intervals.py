@@ -20,8 +20,9 @@ class Intervals(Generic[T]):
     def get(self, start: int, stop: int) -> Sequence[tuple[int, int, T]]:
         """The parts of `start` to `stop` that have a value."""
         starts, stops = self.starts, self.stops
-        first = bisect_right(stops, start)
-        if first == len(starts) or starts[first] >= stop:
+        if not stops or stops[-1] <= start:
+            return ()
+        if starts[first := bisect_right(stops, start)] >= stop:
             return ()
         return [
             (max(starts[i], start), min(stops[i], stop), self.values[i])

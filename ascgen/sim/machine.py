@@ -11,6 +11,7 @@ import numpy as np
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Invalid
+from ascgen.ir.garbage import seldom_collected
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.views import byte_size
 from ascgen.sim import memory_reports
@@ -167,7 +168,7 @@ class Machine:
         for host in self.hosts:
             self.start(host, host.run(launches, collect))
         self.halted = True  # it stays so if the run is interrupted
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), seldom_collected():
             self.halted = not self._run_tasks()
         self._tasks.clear()
         return self.reports.take()

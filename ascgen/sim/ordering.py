@@ -93,10 +93,16 @@ class Pipes:
 
     def _learn(self, pipe: int, clock: Sequence[int]) -> None:
         # What S has waited for holds for everything that it issues afterwards.
+        s, v, mte2, mte3, _ = clock
         for own in self.own if pipe == S else (self.own[pipe],):
-            for lane in 0, 1, 2, 3:
-                if own[lane] < clock[lane]:
-                    own[lane] = clock[lane]
+            if own[0] < s:
+                own[0] = s
+            if own[1] < v:
+                own[1] = v
+            if own[2] < mte2:
+                own[2] = mte2
+            if own[3] < mte3:
+                own[3] = mte3
 
     def order(self, src: int, dst: int) -> None:
         self._learn(dst, self.done(src))

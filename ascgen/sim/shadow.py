@@ -44,9 +44,13 @@ class Shadow:
             if starts[index] >= stop:
                 return
             _, write, adds = self.cells[index]
-            end = starts[index + 1] if index + 1 < len(starts) else stop
-            for each in filter(None, (write, *(adds or {}).values())):
-                yield each, max(starts[index], start), min(end, stop)
+            if write or adds:
+                end = starts[index + 1] if index + 1 < len(starts) else stop
+                low, high = max(starts[index], start), min(end, stop)
+                if write:
+                    yield write, low, high
+                for each in adds.values() if adds else ():
+                    yield each, low, high
 
     def cells_in(self, start: int, stop: int) -> int:
         return bisect_right(self.starts, stop) - bisect_right(self.starts, start) + 1
@@ -91,21 +95,23 @@ class Shadow:
         `own` is the clock of the five lanes from `base`, and `others` that of the rest.
         """
         starts, cells = self.starts, self.cells
+        first = bisect_right(starts, start) - 1
         if access is None:
-            first = bisect_right(starts, start) - 1
             last = bisect_right(starts, stop - 1, first)
         else:
-            first = self._cut(start, 0)
-            last = self._cut(stop, first)
-        conflicts = None
+            if starts[first] != start:
+                first = self._cut(start, first)
+            last = first + 1
+            if last == len(starts) or starts[last] != stop:
+                last = self._cut(stop, first)
+        conflicts: list[Conflict] | None = None
         for index in range(first, last):
-            cell = cells[index]
-            reads, write, adds = cell
-            rivals = [write] if write else []
+            reads, write, adds = cell = cells[index]
+            rivals: tuple[Access, ...] = (write,) if write else ()
             if reads and kind != READ:
-                rivals += reads.values()
+                rivals += tuple(reads.values())
             if adds and kind != ADD:
-                rivals += adds.values()
+                rivals += tuple(adds.values())
             for rival in rivals:
                 lane = rival[0] - base
                 if rival[1] > (own[lane] if 0 <= lane < LANES else others[rival[0]]):
@@ -122,6 +128,9 @@ class Shadow:
                 else:
                     cell[kind] = {access[0]: access}
         if access and kind == WRITE:
-            cells[first:last] = [[None, access, None]]
-            del starts[first + 1 : last]
+            if last == first + 1:
+                cells[first] = [None, access, None]
+            else:
+                cells[first:last] = [[None, access, None]]
+                del starts[first + 1 : last]
         return conflicts

@@ -51,7 +51,9 @@ class Change:
         return self.after - self.before
 
     def is_known(self, knows: Knows) -> bool:
-        return knows(self.write.access) or any(map(knows, self.seen_by.values()))
+        if knows(self.write.access):
+            return True
+        return bool(self.seen_by) and any(map(knows, self.seen_by.values()))
 
 
 @dataclass(eq=False, slots=True)
@@ -218,10 +220,10 @@ class Watch:
         word = self.words[at, codec] = Word(self.memory, at, codec)
         insort(self._index, (at, len(self.words), word))
         state = bytearray(self.memory.data[at : at + codec.size])
-        history = []
-        for write in reversed(self._pages.get(at // _PAGE, [])):
-            start, stop = max(write.start, at), min(write.stop, at + codec.size)
-            if start < stop:
+        history, end = [], at + codec.size
+        for write in reversed(self._pages.get(at // _PAGE, ())):
+            if write.start < end and at < write.stop:
+                start, stop = max(write.start, at), min(write.stop, end)
                 after = codec.read(state, 0)
                 old = write.old[start - write.start : stop - write.start]
                 state[start - at : stop - at] = old or bytes(stop - start)
@@ -230,14 +232,13 @@ class Watch:
             word.append(change)
         return word
 
-    def overlapping(self, start: int, stop: int) -> Iterator[Word]:
+    def overlapping(self, start: int, stop: int) -> list[Word]:
         index = self._index
-        for position in range(
-            bisect_left(index, (start - 7,)), bisect_left(index, (stop,))
-        ):
-            word = index[position][2]
-            if word.at + word.codec.size > start:
-                yield word
+        near = (
+            index
+            and index[bisect_left(index, (start - 7,)) : bisect_left(index, (stop,))]
+        )
+        return [word for at, _, word in near if at + word.codec.size > start]
 
     def log(self, write: Write) -> None:
         if write.old.count(0) == len(write.old):

@@ -2,7 +2,7 @@
 
 import ascgen as asc
 
-ROWS = asc.dim("rows", min=1, max=256)
+ROWS = asc.dim("rows", min=1, max=64)
 WIDTH = 128  # 512 bytes
 INBOX = asc.window(asc.f32, asc.RANKS, ROWS, WIDTH)
 ARRIVED = asc.flags(asc.RANKS, ROWS)
