@@ -143,6 +143,35 @@ def _run(command: Parser) -> None:
     )
 
 
+def _trace(command: Parser) -> None:
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument(
+        "values",
+        nargs="*",
+        metavar="NAME=VALUE",
+        help="a parameter of the case, or cores; or else the inputs, as for ascgen run",
+    )
+    _option(command, "soc", "the chip")
+    command.add_argument("--kernel", help="which kernel, if the file has several")
+    command.add_argument("--case", help="which case function (default: the first)")
+    command.add_argument(
+        "--ranks", type=int, help="with inputs from files (default: 1)"
+    )
+    command.add_argument(
+        "--cost",
+        action="append",
+        default=[],
+        metavar="NAME=NUMBER",
+        help="a parameter of the cost model, as in link_gbps=25",
+    )
+    command.add_argument(
+        "-o",
+        dest="out",
+        metavar="OUT",
+        help="a .html page, or a .json file for Perfetto",
+    )
+
+
 def _ir(command: Parser) -> None:
     command.add_argument("file", metavar="FILE", help=_FILE)
 
@@ -170,6 +199,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "check": ("run every case under the race detector and several schedules", _check),
     "test": ("run every case once, and compare the values", _test),
     "run": ("launch a kernel once on .npy or .bin files, and write its outputs", _run),
+    "trace": ("estimate where a kernel's time goes, and draw its timeline", _trace),
     "ir": ("print the IR", _ir),
     "explain": ("print a code's rule, a failing kernel and its fix", _explain),
     "new": ("write NAME.py, a small kernel with a case", _new),

@@ -173,11 +173,24 @@ def _doctor(args: argparse.Namespace) -> int:
     return status
 
 
+def _trace(args: argparse.Namespace) -> int:
+    from ascgen.driver import output, tracing
+
+    inputs = tracing.Inputs(args.kernel, args.case, args.ranks, args.values)
+    outcome = tracing.trace(args.file, _options(args), inputs, args.cost, args.out)
+    if report(outcome):
+        return 1
+    output.write(outcome.files)
+    print(*outcome.remarks, *(f"Wrote {path}" for path in outcome.files), sep="\n")
+    return 0
+
+
 COMMANDS = {
     "build": _build,
     "check": _check,
     "test": _test,
     "run": _run,
+    "trace": _trace,
     "ir": _ir,
     "explain": _explain,
     "new": _new,

@@ -25,7 +25,7 @@ from ascgen.sim.launch import Arrays, Binder, Request
 from ascgen.sim.pycode import KernelCode
 
 
-def _variants(compiled: Compiled, name: str | None) -> list[KernelCode]:
+def variants_of(compiled: Compiled, name: str | None) -> list[KernelCode]:
     names = list(dict.fromkeys(kernel.name for kernel in compiled.module.kernels))
     if name is None and len(names) == 1:
         name = names[0]
@@ -36,7 +36,7 @@ def _variants(compiled: Compiled, name: str | None) -> list[KernelCode]:
     return compiled.variants(name)
 
 
-def _pairs(assignments: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+def pairs_of(assignments: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
@@ -212,9 +212,9 @@ def run_files(
     suffix: str,
 ) -> dict[str, bytes]:
     """The output files by name. Raises HazardError on any report."""
-    variants = _variants(compiled, name)
+    variants = variants_of(compiled, name)
     kernel, dims = variants[0].kernel, [dim.name for dim in compiled.module.dims]
-    pairs = _pairs(
+    pairs = pairs_of(
         assignments,
         [*(p.name for p in kernel.params), *dict(kernel.dtypes), *dims, "cores"],
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 UB_BYTES = 192 * 1024
+SCALAR_CACHE_BYTES = 32 * 1024
+GM_GRANULE = 512  # GM serves requests in aligned pieces of so many bytes
 EVENT_IDS = 6  # for each pair of pipes; 6 is reserved and 7 is the vendor compiler's
 FIRST_FRAGMENT = 8  # bytes of an RDMA write that are taken to land in order
 CYCLES_PER_MICROSECOND = 50  # of the system counter
@@ -21,19 +23,22 @@ VECTOR_SCRATCH = STORE_SCRATCH + 32 + UB_BYTES // 256 * 8
 class Chip:
     name: str
     cores: int  # vector cores
+    mhz: int
 
 
 _NAMES = {
-    48: "910B1 910B2 910B2C 910_9381 910_9382 910_9391 910_9392",
-    40: "910B3 910B4 910B4-1 910_9362 910_9372",
+    (48, 1850): "910B1 910_9391 910_9392",
+    (48, 1800): "910B2 910B2C 910_9381 910_9382",
+    (40, 1800): "910B3 910_9372",
+    (40, 1500): "910B4 910B4-1 910_9362",
 }
 CHIPS = {
-    f"Ascend{name}": Chip(f"Ascend{name}", cores)
-    for cores, names in _NAMES.items()
+    f"Ascend{name}": Chip(f"Ascend{name}", cores, mhz)
+    for (cores, mhz), names in _NAMES.items()
     for name in names.split()
 }
 DEFAULT_CHIP = CHIPS["Ascend910B1"]
-MAX_CORES = max(_NAMES)
+MAX_CORES = max(chip.cores for chip in CHIPS.values())
 
 
 def find_chip(name: str) -> Chip | None:

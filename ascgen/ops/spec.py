@@ -57,6 +57,7 @@ class OpSpec:
     `meaning` gives the result from the NumPy values of the operands that are read.
     `form` picks the instruction for one use, and raises Invalid if the hardware has none.
     `mode` names the keyword that fills `Op.mode`, and `modes` maps its values to C++.
+    `peak` is the vendor's figure for elements in a cycle of V, at 16 bits and at 32.
     """
 
     name: str
@@ -73,6 +74,13 @@ class OpSpec:
     modes: Mapping[str, str] = field(default_factory=dict)
     returns: bool = False
     blocks: bool = False  # it waits for another core, which therefore has to be running
+    peak: tuple[float, float] = 128, 64
+
+    def per_cycle(self, itemsize: int) -> float:
+        """The elements that V handles in a cycle, when the widest has `itemsize` bytes."""
+        return (
+            self.peak[0] * 2 / itemsize if itemsize < 4 else self.peak[1] * 4 / itemsize
+        )
 
 
 def always(pipe: Pipe, cpp: str, scratch: int = 0) -> Callable[[n.Op], Form]:

@@ -27,6 +27,7 @@ def _binary(
     scalar_cpp: str = "",
     dtypes: tuple[DType, ...] = _ARITHMETIC,
     scalar_scratch: int = 0,
+    peak: tuple[float, float] = OpSpec.peak,
 ) -> OpSpec:
     def form(op: n.Op) -> Form:
         if isinstance(op.args[2], n.View):
@@ -35,7 +36,9 @@ def _binary(
         return Form(Pipe.V, spelling, scalar_scratch)
 
     operands = _DST, Operand("a", Use.READ), Operand("b", Use.READ_OR_SCALAR)
-    return OpSpec(name, Kind.ELEMENTWISE, operands, doc, form, dtypes, meaning)
+    return OpSpec(
+        name, Kind.ELEMENTWISE, operands, doc, form, dtypes, meaning, peak=peak
+    )
 
 
 def _unary(
@@ -44,14 +47,27 @@ def _unary(
     meaning: Callable[[Array], Array],
     cpp: str,
     dtypes: tuple[DType, ...] = _FLOATS,
+    peak: tuple[float, float] = OpSpec.peak,
 ) -> OpSpec:
     form = always(Pipe.V, cpp + "({dst}, {src}, {count})")
-    return OpSpec(name, Kind.ELEMENTWISE, (_DST, _SRC), doc, form, dtypes, meaning)
+    return OpSpec(
+        name, Kind.ELEMENTWISE, (_DST, _SRC), doc, form, dtypes, meaning, peak=peak
+    )
 
 
 def _reduce(name: str, doc: str, meaning: Callable[[Array], Any], cpp: str) -> OpSpec:
     form = always(Pipe.V, cpp + "({src}, {extent})", VECTOR_SCRATCH)
-    return OpSpec(name, Kind.REDUCE, (_SRC,), doc, form, _FLOATS, meaning, returns=True)
+    return OpSpec(
+        name,
+        Kind.REDUCE,
+        (_SRC,),
+        doc,
+        form,
+        _FLOATS,
+        meaning,
+        returns=True,
+        peak=(128 / 7, 64 / 7),
+    )
 
 
 # NumPy leaves open which zero wins a tie. On the hardware, Max(0, -0) is 0.
@@ -108,12 +124,13 @@ OPS = (
         "DivByScalar({dst}, {a}, {b}, {extent})",
         _FLOATS,
         VECTOR_SCRATCH,
+        peak=(32, 32),
     ),
     _binary("maximum", "The larger of a and b, or NaN if either is.", _maximum, "Max"),
     _binary("minimum", "The smaller of a and b, or NaN if either is.", _minimum, "Min"),
     _unary("abs", "The absolute value.", np.abs, "Abs"),
-    _unary("exp", "e to the power of src.", _exp, "Exp"),
-    _unary("sqrt", "The square root.", np.sqrt, "Sqrt"),
+    _unary("exp", "e to the power of src.", _exp, "Exp", peak=(32, 32)),
+    _unary("sqrt", "The square root.", np.sqrt, "Sqrt", peak=(32, 32)),
     _unary(
         "relu",
         "The larger of src and 0.",

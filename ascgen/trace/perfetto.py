@@ -1,0 +1,111 @@
+"""A timeline in the Trace Event format, which Perfetto opens: a process for each rank."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ascgen.trace.recording import LaneKey
+from ascgen.trace.report import CAVEAT, Report
+from ascgen.trace.steps import Statement
+from ascgen.trace.timeline import lane_key
+
+VERSION = 1
+
+Event = dict[str, Any]
+
+
+class _Events:
+    def __init__(self, report: Report) -> None:
+        self._report, self._timeline = report, report.timeline
+        self._threads = {key: i for i, key in enumerate(self._timeline.lanes, 1)}
+        self._sources: dict[Statement, Event] = {}
+
+    def _source(self, statement: Statement) -> Event:
+        if statement not in self._sources:
+            loc = statement.loc
+            place, text = f"{loc.file}:{loc.line}", self._report.source(loc)
+            self._sources[statement] = {"line": place, "source": text}
+        return self._sources[statement]
+
+    def _slice(
+        self, key: LaneKey | None, name: str, start: float, end: float, **more: Any
+    ) -> Event:
+        # In whole nanoseconds, as Perfetto keeps them: it drops slices that overlap.
+        first, last = round(start), round(end)
+        pid, tid = (key[0] + 1, self._threads[key]) if key else (0, 0)
+        times = {"ts": first / 1000, "dur": (last - first) / 1000}
+        return {"ph": "X", "name": name, "pid": pid, "tid": tid, **times, **more}
+
+    def names(self) -> Iterator[Event]:
+        def named(what: str, name: str, order: int, **ids: int) -> Iterator[Event]:
+            yield {"ph": "M", "name": f"{what}_name", **ids, "args": {"name": name}}
+            args = {"sort_index": order}
+            yield {"ph": "M", "name": f"{what}_sort_index", **ids, "args": args}
+
+        yield from named("process", "estimated timeline", 0, pid=0)
+        yield from named("thread", "critical path", 0, pid=0, tid=0)
+        for rank in range(self._timeline.ranks):
+            name = f"rank {rank} (estimated)"
+            yield from named("process", name, rank + 1, pid=rank + 1)
+        for (rank, core, name), tid in self._threads.items():
+            name = name if core is None else f"core {core} {name}"
+            yield from named("thread", name, tid, pid=rank + 1, tid=tid)
+
+    def bars(self) -> Iterator[Event]:
+        for key, bars in self._timeline.lanes.items():
+            for bar in bars:
+                args = dict(self._source(bar.statement))
+                if bar.size:
+                    args["bytes"] = bar.size
+                if bar.peer is not None:
+                    args["peer"] = bar.peer
+                kind = "stall" if bar.stalls else "work"
+                yield self._slice(
+                    key, bar.name, bar.start, bar.end, cat=kind, args=args
+                )
+
+    def arrows(self) -> Iterator[Event]:
+        for number, (source, wait) in enumerate(self._timeline.arrows(), 1):
+            for step, time, end in (source, source.end, "out"), (
+                wait,
+                wait.start,
+                "in",
+            ):
+                statement = step.statement
+                flow = {"bind_id": number, f"flow_{end}": True}
+                event = self._slice(lane_key(step.lane), statement.name, time, time)
+                yield event | flow | {"cat": "order", "args": self._source(statement)}
+
+    def path(self) -> Iterator[Event]:
+        for step in self._timeline.path:
+            rank, core, pipe = lane_key(step.lane)
+            args = self._source(step.statement) | {"rank": rank, "core": core}
+            name = f"{pipe}: {step.statement.name}"
+            yield self._slice(None, name, step.start, step.end, cat="path", args=args)
+
+
+def perfetto(report: Report) -> bytes:
+    timeline, events = report.timeline, _Events(report)
+    about = {
+        "ascgen_trace_version": VERSION,
+        "title": f"{report.title}; {report.setting}",
+        "note": CAVEAT,
+        "estimated_us": timeline.time / 1000,
+        "costs": dataclasses.asdict(timeline.costs),
+        "traffic": [
+            {"from": src, "to": dst, "rdma": rdma, "bytes": size}
+            for (src, dst, rdma), size in sorted(timeline.traffic().items())
+        ],
+        "ub": [
+            {"function": function, "name": name, "offset": offset, "bytes": size}
+            for function, name, offset, size, _ in timeline.buffers()
+        ],
+    }
+    encode = json.JSONEncoder(separators=(",", ":")).encode
+    parts = events.names(), events.bars(), events.arrows(), events.path()
+    lines = ",\n".join(encode(event) for part in parts for event in part)
+    tail = f'"displayTimeUnit":"ns","otherData":{encode(about)}'
+    return f'{{"traceEvents":[\n{lines}\n],{tail}}}\n'.encode()

@@ -1,0 +1,108 @@
+"""A timeline with the words that describe it, and its summary for a terminal."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ascgen.ir.diagnostics import Loc, counted, source_lines
+from ascgen.trace.costs import Costs
+from ascgen.trace.timeline import Timeline
+
+CAVEAT = "Every time is an estimate of ascgen's cost model, and none was measured."
+_LINES = 8
+_WIDTH = 72  # of a source line
+
+
+def microseconds(ns: float) -> str:
+    return f"{ns / 1000:,.{2 if ns < 1e4 else 1}f} us"
+
+
+def _bytes(size: int) -> str:
+    for unit, factor in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
+        if size >= factor:
+            return f"{size / factor:.3g} {unit}"
+    return counted(size, "byte")
+
+
+def _printable(text: str) -> str:
+    """A file's name or text must not act on a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _table(rows: Sequence[Sequence[str]], numbers: int) -> list[str]:
+    """The first `numbers` columns are set to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            ["", *map(str.rjust, row[:numbers], widths)]
+            + list(map(str.ljust, row[numbers:], widths[numbers:]))
+        ).rstrip()
+        for row in rows
+    ]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    timeline: Timeline
+    paths: Mapping[str, str]  # from the IR's names of files
+
+    def source(self, loc: Loc) -> str:
+        lines = source_lines(self.paths.get(loc.file, loc.file))
+        return lines[loc.line - 1].strip() if 0 < loc.line <= len(lines) else ""
+
+    @property
+    def setting(self) -> str:
+        timeline = self.timeline
+        cores = max(launch.cores for launch in timeline.launches)
+        parts = [f"{counted(timeline.ranks, 'rank')} of {counted(cores, 'core')}"]
+        if len(timeline.launches) > 1:
+            parts.append(f"{len(timeline.launches)} launches")
+        changed = [
+            f"{name}={value:g}"
+            for name, value in dataclasses.asdict(timeline.costs).items()
+            if value != getattr(Costs, name)
+        ]
+        return ", ".join([*parts, timeline.chip.name, *changed])
+
+    @property
+    def bound(self) -> str:
+        if not (bound := self.timeline.bound()):
+            return "It moves no bytes."
+        return (
+            f"Its bytes alone take an estimated {microseconds(bound.time)}: "
+            f"{_bytes(bound.size)} through the {bound.port}."
+        )
+
+    def _line(self, loc: Loc) -> list[str]:
+        text = self.source(loc)
+        text = text if len(text) <= _WIDTH else text[: _WIDTH - 3] + "..."
+        return [_printable(f"{loc.file}:{loc.line}"), _printable(text)]
+
+    def summary(self) -> str:
+        timeline = self.timeline
+        busy = [
+            [f"{sum(shares) / len(shares):.0%}", f"{max(shares):.0%}", pipe]
+            for pipe, shares in timeline.busy().items()
+        ]
+        stalls = [
+            [microseconds(time), counted(cores, "core"), pipe, *self._line(loc)]
+            for loc, pipe, time, cores in timeline.stalls()[:_LINES]
+        ]
+        path = [
+            [microseconds(time), f"{time / timeline.time:.0%}", pipe, *self._line(loc)]
+            for loc, pipe, time in timeline.path_lines()[:_LINES]
+        ]
+        lines = [
+            _printable(f"{self.title}; {self.setting}"),
+            f"Estimated time: {microseconds(timeline.time)}. {self.bound}",
+        ]
+        for heading, rows in (
+            ("Pipes busy, on average and on the busiest core:", busy),
+            ("Lines that stall most, for each core that stalls there:", stalls),
+            ("Lines on the critical path:", path),
+        ):
+            lines += ["", heading, *_table(rows, 2)] if rows else []
+        return "\n".join([*lines, "", CAVEAT])

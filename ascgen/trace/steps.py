@@ -1,0 +1,143 @@
+"""A run as a graph of steps, each of which starts when those before it have ended."""
+
+from __future__ import annotations
+
+import enum
+import heapq
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ascgen.ir.diagnostics import Loc
+
+if TYPE_CHECKING:
+    from ascgen.trace.bandwidth import Channel
+
+
+class Kind(enum.IntEnum):
+    SCALAR = 0  # a stretch of scalar statements, named after the dearest
+    WORK = 1
+    LATENCY = 2  # of the work before it. The pipe goes on meanwhile
+    WAIT = 3
+    FULL = 4  # S waits for room in a pipe's queue
+    SET = 5
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Statement:
+    """`scalar_ns` is what S spends on it, apart from its accesses."""
+
+    loc: Loc
+    name: str
+    scalar_ns: float = 0
+
+
+@dataclass(eq=False, slots=True)
+class Lane:
+    """A pipe of a core; or, with no core, a rank's launches or one of its queue pairs."""
+
+    rank: int
+    core: int | None
+    name: str
+    steps: list[Step] = field(default_factory=list)
+
+
+class Step:
+    """It lasts `duration`, or if it has a `channel`, as long as that takes to move `load`."""
+
+    __slots__ = (
+        "lane statement kind duration channel load size missing followers opens "
+        "start end cause ready source"
+    ).split()
+
+    def __init__(
+        self,
+        lane: Lane,
+        statement: Statement,
+        kind: Kind,
+        before: Iterable[Step],
+        duration: float = 0,
+    ) -> None:
+        self.lane, self.statement, self.kind = lane, statement, kind
+        self.duration = duration
+        self.channel: Channel | None = None
+        self.load = self.size = 0  # bytes: as the channel counts them, and as named
+        self.followers: list[Step] = []
+        self.opens: tuple[Gate, ...] = ()
+        self.start = self.end = 0.0
+        self.cause: Step | None = None  # the step before it that ended last
+        # For a wait: the steps that bring its own lane to it, and what it waits for.
+        self.ready: Sequence[Step] = ()
+        self.source: Step | None = None
+        missing = 0
+        for step in before:
+            step.followers.append(self)
+            missing += 1
+        self.missing = missing
+        lane.steps.append(self)
+
+    def after(self, step: Step) -> None:
+        step.followers.append(self)
+        self.missing += 1
+
+
+class Gate:
+    """Lets a step start once so many of the steps that open it have ended, whichever they are."""
+
+    __slots__ = "count", "held"
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.held: dict[int, list[Step]] = {}
+
+    def hold(self, step: Step, count: int) -> None:
+        self.held.setdefault(count, []).append(step)
+        step.missing += 1
+
+    def opened_by(self, opener: Step) -> list[Step]:
+        self.count += 1
+        released = self.held.pop(self.count, [])
+        for step in released:
+            step.source = opener
+        return released
+
+
+class Agenda:
+    """What ends next: a step, or the first transfer of a channel."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._heap: list[tuple[float, int, Any]] = []
+        self._numbers = itertools.count()
+
+    def expect(self, time: float, channel: Channel) -> int:
+        """Gives a number, by which the channel tells this entry from its outdated ones."""
+        number = next(self._numbers)
+        heapq.heappush(self._heap, (time, number, channel))
+        return number
+
+    def run(self, first: Step) -> None:
+        """Gives every step that follows `first` its start, end and cause."""
+        heap, numbers = self._heap, self._numbers
+        heap.append((first.duration, next(numbers), first))
+        while heap:
+            now, number, step = heapq.heappop(heap)
+            if type(step) is not Step:
+                if number != step.expected:
+                    continue
+                self.now = now
+                step = step.finish()
+            self.now = step.end = now
+            followers, step.followers = step.followers, []
+            for gate in step.opens:
+                followers += gate.opened_by(step)
+            for follower in followers:
+                follower.missing -= 1
+                if not follower.missing:
+                    follower.start, follower.cause = now, step
+                    if follower.channel:
+                        follower.channel.start(follower)
+                    else:
+                        end = now + follower.duration
+                        heapq.heappush(heap, (end, next(numbers), follower))

@@ -1,0 +1,206 @@
+"""What the views show of a timed recording. Times are estimates, in nanoseconds."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.types import Pipe
+from ascgen.ir.walk import statements
+from ascgen.trace.recording import LaneKey, Recording
+from ascgen.trace.steps import Kind, Lane, Statement, Step
+
+_BRIEF = 50  # A shorter stretch of scalar work shares a bar with the next.
+_NOISE = 1e-3
+PIPES = [pipe.name for pipe in Pipe]
+
+
+@dataclass(slots=True)
+class Bar:
+    start: float
+    end: float
+    statement: Statement
+    kind: Kind
+    size: int = 0
+    peer: int | None = None
+
+    @property
+    def stalls(self) -> bool:
+        return self.kind in (Kind.WAIT, Kind.FULL)
+
+    @property
+    def name(self) -> str:
+        if self.kind is Kind.FULL:
+            return "queue full"
+        if self.stalls and self.statement.name.startswith("launch "):
+            return "end of the kernel"
+        return "scalar" if self.kind is Kind.SCALAR else self.statement.name
+
+
+class Buffer(NamedTuple):
+    function: str
+    name: str
+    offset: int
+    size: int
+    loc: Loc
+
+
+class Bound(NamedTuple):
+    """No order of the same transfers could take less than `time`, because of `port`."""
+
+    time: float
+    size: int
+    port: str
+
+
+class Stall(NamedTuple):
+    loc: Loc
+    pipe: str
+    time: float  # for each of `cores`, on average
+    cores: int
+
+
+def lane_key(lane: Lane) -> LaneKey:
+    return lane.rank, lane.core, lane.name
+
+
+def _bars(lane: Lane) -> list[Bar]:
+    """Work runs until it is complete or the next starts, and a stall only where none runs."""
+    bars: list[Bar] = []
+    for step in lane.steps:
+        kind, last = step.kind, bars[-1] if bars else None
+        if kind is Kind.LATENCY:
+            bars[-1].end = step.end
+        elif kind in (Kind.WAIT, Kind.FULL):
+            since = max([each.end for each in step.ready] + [last.end if last else 0])
+            if step.start - since > _NOISE:
+                bars.append(Bar(since, step.start, step.statement, kind))
+        elif kind is Kind.WORK or (kind is Kind.SCALAR and step.duration):
+            if last and last.kind is kind is Kind.SCALAR and last.end == step.start:
+                length = last.end - last.start
+                if length < _BRIEF or last.statement is step.statement:
+                    last.end = step.end
+                    if step.duration > length:
+                        last.statement = step.statement
+                    continue
+            if last:
+                last.end = min(last.end, step.start)
+            ranks = step.channel.ranks if step.channel else ()
+            peer = next((rank for rank in ranks if rank != lane.rank), None)
+            bars.append(
+                Bar(step.start, step.end, step.statement, kind, step.size, peer)
+            )
+    return bars
+
+
+def _lane_order(key: LaneKey) -> tuple[int, int, int, int, str]:
+    rank, core, name = key
+    position = PIPES.index(name) if name in PIPES else -1 - name.startswith("region")
+    return rank, -1 if core is None else core, position, len(name), name
+
+
+class Timeline:
+    def __init__(self, recording: Recording) -> None:
+        self.chip, self.costs = recording.chip, recording.costs
+        self.ranks, self.launches = recording.ranks, recording.launches
+        self._recording = recording
+        last = recording.estimate()
+        self.time = last.end
+        self.path = self._path(last)
+        lanes = {key: _bars(lane) for key, lane in recording.lanes.items()}
+        for key, statement, first, final in recording.spans:
+            bar = Bar(first.end, final.end, statement, Kind.WORK)
+            lanes.setdefault(key, []).append(bar)
+        self.lanes = {key: lanes[key] for key in sorted(lanes, key=_lane_order)}
+
+    @staticmethod
+    def _path(last: Step) -> list[Step]:
+        """The critical path: steps that follow each other with no gap, from start to end."""
+        path = []
+        step: Step | None = last
+        while step:
+            if step.end > step.start:
+                path.append(step)
+            step = step.cause
+        return path[::-1]
+
+    def _steps(self) -> Iterator[Step]:
+        lanes = self._recording.lanes.values()
+        return itertools.chain.from_iterable(lane.steps for lane in lanes)
+
+    def arrows(self) -> Iterator[tuple[Step, Step]]:
+        """From a set, a write or a post to the step that waits for it."""
+        return ((step.source, step) for step in self._steps() if step.source)
+
+    def busy(self) -> dict[str, list[float]]:
+        """For each pipe, the share of the time that it works on each core."""
+        shares: dict[str, list[float]] = {pipe: [] for pipe in PIPES}
+        for (_, _, name), bars in self.lanes.items():
+            if name in shares:
+                work = sum(bar.end - bar.start for bar in bars if not bar.stalls)
+                shares[name].append(work / self.time if work else 0)
+        return shares
+
+    def stalls(self) -> list[Stall]:
+        """The longest first, by their sum over all cores."""
+        times: dict[tuple[Loc, str], dict[LaneKey, float]] = defaultdict(dict)
+        for key, bars in self.lanes.items():
+            for bar in bars:
+                if bar.stalls:
+                    lanes = times[bar.statement.loc, key[2]]
+                    lanes[key] = lanes.get(key, 0) + bar.end - bar.start
+        found = [
+            Stall(loc, pipe, sum(lanes.values()) / len(lanes), len(lanes))
+            for (loc, pipe), lanes in times.items()
+        ]
+        return sorted(found, key=lambda stall: -stall.time * stall.cores)
+
+    def path_lines(self) -> list[tuple[Loc, str, float]]:
+        """The time that each line and pipe has on the critical path, the longest first."""
+        times: dict[tuple[Loc, str], float] = defaultdict(float)
+        for step in self.path:
+            times[step.statement.loc, step.lane.name.split()[0]] += (
+                step.end - step.start
+            )
+        found = [(loc, pipe, time) for (loc, pipe), time in times.items()]
+        return sorted(found, key=lambda each: -each[2])
+
+    def traffic(self) -> Counter[tuple[int, int, bool]]:
+        """The bytes that copies and RDMA move, by source, destination and whether by RDMA."""
+        sizes: Counter[tuple[int, int, bool]] = Counter()
+        for step in self._steps():
+            if step.channel:
+                sizes[(*step.channel.ranks, step.lane.core is None)] += step.size
+        return sizes
+
+    def bound(self) -> Bound | None:
+        sizes: Counter[tuple[str, float]] = Counter()
+        for lane in self._recording.lanes.values():
+            moves = [step for step in lane.steps if step.channel]
+            if lane.core is not None:
+                name = f"{lane.name} of core {lane.core} of rank {lane.rank}"
+                sizes[name, self._recording.core_rate] = sum(s.size for s in moves)
+            for step in moves:
+                assert step.channel
+                for port in (*step.channel.ports, *step.channel.ends):
+                    sizes[port.name, port.rate] += step.size
+        bounds = [
+            Bound(size / rate, size, name) for (name, rate), size in sizes.items()
+        ]
+        longest = max(bounds, key=lambda bound: bound.time)
+        return longest if longest.size else None
+
+    def buffers(self) -> list[Buffer]:
+        found = {
+            Buffer(function.name, s.ref.name, s.offset or 0, s.size, s.loc): None
+            for launch in self.launches
+            for function in launch.code.usage.functions
+            for s in statements(function.body)
+            if isinstance(s, n.Buffer)
+        }
+        return list(found)
