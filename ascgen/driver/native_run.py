@@ -14,10 +14,11 @@ from typing import BinaryIO
 import numpy as np
 
 from ascgen.driver.compiler import Compiled
-from ascgen.emit.files import emit, emit_runner
+from ascgen.emit.files import emit, emit_runner, support_files
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import PLAIN, Flavor
+from ascgen.emit.watchdog import Wait
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ir.scalars import evaluate
@@ -37,6 +38,7 @@ _REFUSALS = {
     "holds a scalar store|dst at UB": "pipe-race",
     "SIGFPE": "int-overflow",
 }
+_OVERDUE = re.compile(r"^(rank \d+, core [\w ]+): (.+):(\d+): (waited .*)\n?", re.M)
 
 
 def _words(*numbers: int) -> bytes:
@@ -78,7 +80,10 @@ class Native:
 
     @functools.cached_property
     def _runner(self) -> Path:
-        return build_runner(self.sources(), self.target)
+        transport = self._host.plan.transport
+        return build_runner(
+            self.sources(), self.target, transport.has_heap, support_files(transport)
+        )
 
     def run(
         self, launches: Sequence[Launch], collect: Collect
@@ -94,16 +99,22 @@ class Native:
                         file.writelines(self._script(launches, rank))
                     (folder / f"{rank}.out").touch()
                 failure = ranks.run_ranks(
-                    runner, folder, count, self.target, self.chip.name
+                    runner,
+                    folder,
+                    count,
+                    self.target,
+                    self.chip.name,
+                    self.threads,
+                    self._host.servers,
                 )
                 for rank in range(count):
                     with open(folder / f"{rank}.out", "rb") as results:
                         messages = list(_results(results, launches, rank, collect))
                     complete = min(complete, len(messages))
                     found += [
-                        (_requirement(launches[index], rank, message), index + 1)
+                        (diagnostic, index + 1)
                         for index, message in enumerate(messages)
-                        if message
+                        for diagnostic in _reports(launches[index], rank, message)
                     ]
         except OSError as error:
             raise NativeError(f"cannot pass the data to the ranks: {error}") from None
@@ -158,7 +169,7 @@ class Native:
 def _results(
     file: BinaryIO, launches: Sequence[Launch], rank: int, collect: Collect
 ) -> Iterator[str]:
-    """Collects each launch that `rank` finished, and gives its failed requirement, if any."""
+    """Collects each launch that `rank` finished, and gives its status's message."""
     for index, launch in enumerate(launches):
         if len(head := file.read(8)) < 8:
             return
@@ -173,6 +184,25 @@ def _results(
                 ).reshape(shape)
         collect(index, rank, outputs)
         yield message
+
+
+def _reports(launch: Launch, rank: int, message: str) -> Iterator[Diagnostic]:
+    """What `Context::Synchronize` said: a failed requirement, then the watchdog's lines."""
+    if failure := _OVERDUE.sub("", message).removesuffix("\n"):
+        yield _requirement(launch, rank, failure)
+    for where, file, line, text in _OVERDUE.findall(message):
+        places = (s.loc for s in launch.code.usage.statements if isinstance(s, Wait))
+        loc = next(
+            (each for each in places if (each.file, each.line) == (file, int(line))),
+            launch.code.kernel.loc,
+        )
+        yield Diagnostic(
+            "deadlock",
+            f"{where} {text}",
+            loc,
+            notes=("the watchdog ended this wait",),
+            ranks=(rank,),
+        )
 
 
 def _requirement(launch: Launch, rank: int, message: str) -> Diagnostic:
@@ -196,6 +226,11 @@ def _failure(launch: Launch, failure: ranks.Failure) -> Diagnostic:
     first, *rest = re.sub(r"\A=+\n", "", message).split("\n")
     if failure.status in (ranks.NO_SETUP, ranks.NOT_LOADED):
         raise NativeError(first)
+    if "have no link" in first:
+        advice = "use ranks that all reach each other, or another --soc"
+        return Diagnostic(
+            "unreachable-peer", first, launch.code.kernel.loc, help=advice
+        )
     code = next(
         (c for words, c in _REFUSALS.items() if re.search(words, first)), "wrong-value"
     )

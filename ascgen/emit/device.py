@@ -25,7 +25,7 @@ def device_context(plan: Plan) -> dict[str, Any]:
     epochs = [
         epoch_name(plan.names, e) for entry in plan.entries for e in entry.counters
     ]
-    shared = Shared(plan, _tracked(module), {})
+    shared = Shared(plan, _tracked(plan), {})
     methods = [
         Method(shared, h, plan.helper_name(h.name)).lines() for h in module.helpers
     ]
@@ -75,16 +75,16 @@ def _mentioned(constants: list[tuple[str, str]], code: list[list[str]]) -> list[
     return kept
 
 
-def _tracked(module: n.Module) -> set[Pair]:
-    """The pairs of the events that are declared when some `require` runs."""
+def _tracked(plan: Plan) -> set[Pair]:
+    """The pairs of the events that are declared where a core may be ended."""
     pairs: set[Pair] = set()
     may_fail: set[str] = set()
-    for function in module.functions:
+    for function in plan.module.functions:
         declared: set[Pair] = set()
         for stmt in statements(function.body):
             if isinstance(stmt, n.Event):
                 declared.add((stmt.type.src, stmt.type.dst))
-            elif isinstance(stmt, n.Require) or (
+            elif plan.may_stop(stmt) or (
                 isinstance(stmt, n.Call) and stmt.name in may_fail
             ):
                 pairs |= declared
@@ -109,6 +109,8 @@ def _setup(plan: Plan, entry: Entry, values: Values) -> Iterator[str]:
             yield f"program.{plan.names.of(named.name)} = {_Members(values).text(named.value)};"
     for epoch, counter in entry.counters.items():
         yield f"program.{epoch_name(plan.names, epoch)} = program.CountLaunch({counter});"
+    if entry.watched:
+        yield "program.StartWatchdog();"
     for pair, count in sorted(_event_ids(entry).items()):
         verb = "ReserveScalarEvents" if Pipe.S in pair else "ReserveEvents"
         yield f"program.{verb}<{hard_event(*pair)}>({count});"

@@ -14,7 +14,7 @@ from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.emit.programs import ProgramCode
 from ascgen.emit.template_cache import template_cache
-from ascgen.emit.transports import PLAIN, SHMEM, Flavor
+from ascgen.emit.transports import PLAIN, SHMEM, Flavor, Transport
 from ascgen.ir import nodes as n
 from ascgen.ir.printer import print_module
 from ascgen.ir.programs import programs_of
@@ -71,6 +71,18 @@ def render(template: str, context: dict[str, Any]) -> str:
     return rendered if template.endswith(".txt.j2") else text.wrap(rendered)
 
 
+def support_files(transport: Transport) -> dict[str, str]:
+    if transport.support is None:
+        return {}
+    parent, _, folder = transport.support.rpartition("/")
+    context = {"banner": f"{SIGNATURE} for --transport {transport.name}. Do not edit."}
+    return {
+        name.removeprefix(f"{parent}/").removesuffix(".j2"): render(name, context)
+        for name in _environment().list_templates()
+        if name.startswith(f"{parent}/{folder}/") and name.endswith(".j2")
+    }
+
+
 def emit(
     module: n.Module, stem: str, chip: chips.Chip, flavor: Flavor = PLAIN
 ) -> dict[str, str]:
@@ -80,7 +92,7 @@ def emit(
     files = {
         name.format(stem): render(each, context) for name, each in templates.items()
     }
-    return files | {f"{stem}.ir": print_module(module)}
+    return files | support_files(plan.transport) | {f"{stem}.ir": print_module(module)}
 
 
 def emit_runner(plan: Plan) -> dict[str, str]:

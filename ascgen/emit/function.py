@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ascgen.emit import watchdog
 from ascgen.emit.expressions import ATOM, SHIFT
 from ascgen.emit.names import SCALAR_TYPES, Names, element_type
 from ascgen.emit.operations import operation
@@ -20,7 +21,7 @@ from ascgen.ir.scalars import FLOAT, INT, ONE, constant, negation, type_of
 from ascgen.ir.spell import readable
 from ascgen.ir.types import Pipe, Scalar
 from ascgen.ir.usage import reachable
-from ascgen.ir.walk import assigned, contains, find, walk
+from ascgen.ir.walk import assigned, contains, find, statements, walk
 
 Pair = tuple[Pipe, Pipe]
 
@@ -143,11 +144,17 @@ class Method(Values):
             case n.Barrier(pipe):
                 yield f"PipeBarrier<PIPE_{'ALL' if pipe is None else pipe}>();"
             case n.Op(target=target):
+                watched = self.shared.plan.may_stop(stmt)
+                if watched:
+                    record = map(self.text, watchdog.indices(stmt))
+                    number = str(self.shared.plan.waits[stmt])
+                    yield f"Watch({', '.join([number, *record])});"
                 *loops, call = operation(self, stmt)
                 if target:
                     yield f"{self._target(target, stmt)} = {call}"
                 else:
                     yield from (*loops, call)
+                yield from self._leave_if("HasFailed()") if watched else ()
             case n.Call():
                 yield from self._call(stmt)
             case n.Require():
@@ -160,6 +167,8 @@ class Method(Values):
                 yield from self._if(stmt, "if")
             case n.For():
                 yield from self._for(stmt)
+            case n.While() if self.shared.plan.may_stop(stmt):
+                yield from self._watched_loop(stmt)
             case n.While(condition, body):
                 yield from (
                     f"while ({self.text(condition)}) {{",
@@ -235,8 +244,9 @@ class Method(Values):
         )
 
     def _may_fail(self, call: n.Call) -> bool:
-        module = self.shared.plan.module
-        return contains(reachable(module, module.helper(call.name)), n.Require)
+        plan = self.shared.plan
+        called = reachable(plan.module, plan.module.helper(call.name))
+        return any(plan.may_stop(s) for each in called for s in statements(each.body))
 
     def _is_returned(self, call: n.Call, following: n.Stmt | None) -> bool:
         """Whether `following` does nothing but return the one result of `call`."""
@@ -247,6 +257,17 @@ class Method(Values):
 
     def _leave(self) -> str:
         return "return {};" if len(self.results) == 1 else "return;"
+
+    def _leave_if(self, condition: str) -> list[str]:
+        return [f"if ({condition}) {{", *indented([self._leave()]), "}"]
+
+    def _watched_loop(self, loop: n.While) -> Iterator[str]:
+        number = self.shared.plan.waits[loop]
+        since = self.names.of("since", ("since", number))
+        yield f"for (const int64_t {since} = GetSystemCycle(); {self.text(loop.condition)};) {{"
+        yield from indented(self._leave_if(f"PollsTooLong({number}, {since})"))
+        yield from self._block(loop.body)
+        yield "}"
 
     def _call(self, call: n.Call) -> Iterator[str]:
         plan = self.shared.plan
@@ -274,7 +295,7 @@ class Method(Values):
                 args.append(self.local(target.var.name))
         yield f"{lead}{plan.helper_name(call.name)}({', '.join(args)});"
         if self._may_fail(call):
-            yield from ("if (HasFailed()) {", *indented([self._leave()]), "}")
+            yield from self._leave_if("HasFailed()")
 
     def _discarded(self, call: n.Call, results: Sequence[Scalar]) -> Iterator[n.Target]:
         for index, kind in enumerate(results):

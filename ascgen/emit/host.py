@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ascgen.emit import watchdog
 from ascgen.emit.expressions import Code, Expressions
+from ascgen.emit.peers import peer_ranks
 from ascgen.emit.plan import Argument, Entry, Plan
 from ascgen.emit.text import string
+from ascgen.ir import algebra
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid
@@ -17,6 +20,7 @@ from ascgen.ir.spell import readable
 from ascgen.ir.types import DTYPES, U64, Scalar
 from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
+from ascgen.ir.walk import find
 from ascgen.ops.table import needs_real_cores
 
 _SHOWN = {Scalar.INT: "{}", Scalar.FLOAT: "AsFloat({})", Scalar.BOOL: "AsBool({})"}
@@ -56,6 +60,7 @@ class Host:
         self.variables = dict.fromkeys(
             w.variable for w in self.module.windows if w.variable
         )
+        self.servers = self._servers()
         self.fields = [(self.of(dim.name), _bounds_of(dim)) for dim in self.fixed_dims]
         if "cores" in plan.fixed:
             self.fields.append(("cores", "of every launch"))
@@ -83,17 +88,31 @@ class Host:
         )
         return list(dict.fromkeys([*self._constraint_checks(own), *shapes]))
 
+    def peers(self, entry: Entry) -> list[str] | None:
+        """The ranks that `entry` touches, or None if they may be any on its server."""
+        found = peer_ranks(self.module, entry.kernel, self.plan.fixed)
+        return None if found is None else list(map(self.sizes.text, found))
+
+    def element_count(self, entry: Entry) -> str:
+        """That of the kernel's first tensor."""
+        shapes = (p.ref.type.shape for p in find(entry.kernel.params, n.TensorParam))
+        return self.sizes.text(algebra.product(next(shapes, (n.Const(0),))))
+
     def context(self) -> dict[str, Any]:
         return {
             "fields": self.fields,
             "dtype_fields": [self.of(name) for name in self.variables],
             "dtypes": [name.upper() for name in DTYPES],
             "itemsizes": [dtype.itemsize for dtype in DTYPES.values()],
-            "servers": self._servers(),
+            "servers": self.servers,
             "create_checks": list(self._create_checks()),
             "windows": [self._window(window) for window in self.module.windows],
             "launches": [self._launch(entry) for entry in self.plan.entries],
             "messages": [(i, self._message(r)) for r, i in self.plan.messages.items()],
+            "waits": [
+                (i, watchdog.description(wait, self.plan.watchdog or 0))
+                for wait, i in self.plan.waits.items()
+            ],
             "has_workspace": any(e.usage.has(n.Workspace) for e in self.plan.entries),
         }
 

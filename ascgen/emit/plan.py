@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from ascgen.emit import watchdog
 from ascgen.emit.names import Names, element_type, identifier, safe
+from ascgen.emit.refusals import refuse_what_is_missing
 from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
 from ascgen.ir import nodes as n
 from ascgen.ir.types import CACHE_LINE
@@ -31,11 +33,13 @@ class Entry:
     symbol: str
     arguments: list[Argument]
     counters: dict[n.Epoch, int]  # those that a launch advances
+    watched: bool  # it has a wait that the watchdog times
 
     @property
     def has_control(self) -> bool:
         return (
             bool(self.counters)
+            or self.watched
             or self.usage.has(n.Require)
             or self.usage.has(n.Profile)
         )
@@ -43,13 +47,15 @@ class Entry:
 
 class Plan:
     """The control area holds one table of failed requirements, then one for each epoch counter,
-    and one for each timed region. A table has a cache line for each core."""
+    one for each timed region, and the watchdog's. A table has a cache line for each core.
+    """
 
     def __init__(
         self, module: n.Module, stem: str, chip: Chip, flavor: Flavor = PLAIN
     ) -> None:
         self.module, self.stem, self.chip = module, stem, chip
         self.transport, self.watchdog = TRANSPORTS[flavor.transport], flavor.watchdog
+        refuse_what_is_missing(module, self.transport, chip)
         self.namespace = safe(stem)
         self.source = PurePosixPath(module.source).name
         self.dims = sorted(module.dims, key=lambda d: (d.loc.file, d.loc.line, d.name))
@@ -67,7 +73,10 @@ class Plan:
             if isinstance(s, n.Require)
         )
         self.messages = {m: i for i, m in enumerate(dict.fromkeys(requires), 1)}
-        self._counters: dict[object, int] = {}
+        timed = watchdog.waits(module) if self.watchdog else ()
+        self.waits = {wait: i for i, wait in enumerate(dict.fromkeys(timed), 1)}
+        # The watchdog counts launches too, with the first counter.
+        self._counters: dict[object, int] = {watchdog: 0} if self.waits else {}
         self.entries = [self._entry(kernel) for kernel in module.kernels]
         for helper in module.helpers:
             self.helper_name(helper.name)
@@ -77,7 +86,12 @@ class Plan:
         }
         tables = len(self._counters) + len(regions)
         tables += any(entry.has_control for entry in self.entries)
+        self.watch_table, tables = tables, tables + bool(self.waits)
         self.control_bytes = tables * MAX_CORES * CACHE_LINE
+
+    def may_stop(self, stmt: n.Stmt) -> bool:
+        """Whether `stmt` itself can end its core."""
+        return isinstance(stmt, n.Require) or (bool(self.waits) and stmt in self.waits)
 
     def helper_name(self, name: str) -> str:
         return self.names.of(name, ("helper", name))
@@ -131,6 +145,7 @@ class Plan:
             self.names.of(symbol, ("entry", name)),
             arguments,
             counters,
+            bool(self.waits) and any(each in self.waits for each in used.statements),
         )
 
     def workspace_name(self, workspace: n.Workspace) -> str:

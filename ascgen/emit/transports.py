@@ -15,6 +15,11 @@ class Transport:
     files: Mapping[str, str]  # each template by its output, in which {} is the stem
     # The first arguments of an entry, each with its scalar type, or None for an address.
     leading: tuple[tuple[str, str | None], ...] = ()
+    has_heap: bool = False  # any tensor can be opened to peers, and S can reach them
+    has_rdma: bool = True
+    on_a3: bool = True
+    # A folder of templates that is the same for all modules, and is emitted under its last name.
+    support: str | None = None
 
 
 def _files(folder: str) -> dict[str, str]:
@@ -31,8 +36,17 @@ def _files(folder: str) -> dict[str, str]:
     }
 
 
-SHMEM = Transport("shmem", "SHMEM", _files("shmem"), (("ffts", "uint64_t"),))
-TRANSPORTS = {each.name: each for each in (SHMEM,)}
+_FFTS = "ffts", "uint64_t"
+SHMEM = Transport("shmem", "SHMEM", _files("shmem"), (_FFTS,), has_heap=True)
+IPC = Transport(
+    "ipc",
+    "a communicator",
+    _files("ipc") | {"ascgen_region.h": "ipc/region.h.j2"},
+    (_FFTS, ("comm_", None), ("magic_", "int64_t"), ("count_", "int64_t")),
+    has_rdma=False,
+    support="ipc/comm",
+)
+TRANSPORTS = {each.name: each for each in (SHMEM, IPC)}
 
 
 @dataclass(frozen=True)

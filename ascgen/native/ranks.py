@@ -37,33 +37,36 @@ def _patience() -> float:
 
 
 def run_ranks(
-    runner: Path, folder: Path, ranks: int, target: str, soc: str
+    runner: Path,
+    folder: Path,
+    ranks: int,
+    target: str,
+    soc: str,
+    threads: bool = False,
+    per_server: int | None = None,
 ) -> Failure | None:
-    """Rank r reads `folder/r.in`, and writes `folder/r.out`."""
+    """Rank r reads `folder/r.in`, and writes `folder/r.out`. `threads` share one process."""
     patience, env = _patience(), {**os.environ, "ASCGEN_CPU_SOC": soc}
+    env["ASCGEN_CPU_RANKS_PER_SERVER"] = str(per_server or ranks)
     with contextlib.ExitStack() as stack:
+        # This keeps the number from others, and lets the communicator listen there.
         port = stack.enter_context(socket.socket())
         port.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{port.getsockname()[1]}"
-        # SHMEM listens there. The CPU build only needs the number kept.
+        port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        address = "threads" if threads else f"tcp://127.0.0.1:{port.getsockname()[1]}"
         if target == "npu":
             port.close()
         processes = []
-        for rank in range(ranks):
-            command = [
-                str(runner),
-                str(ranks),
-                str(rank),
-                address,
-                str(folder / f"{rank}.out"),
-            ]
-            with (
-                open(folder / f"{rank}.in", "rb") as stdin,
-                open(folder / f"{rank}.log", "wb") as log,
-            ):
+        for rank in range(1 if threads else ranks):
+            command = [str(runner), str(ranks), str(rank), address, str(folder)]
+            with open(folder / f"{rank}.log", "wb") as log:
                 try:
                     process = subprocess.Popen(
-                        command, stdin=stdin, stdout=log, stderr=log, env=env
+                        command,
+                        stdin=subprocess.DEVNULL,
+                        stdout=log,
+                        stderr=log,
+                        env=env,
                     )
                 except OSError as error:
                     raise NativeError(
@@ -81,11 +84,12 @@ def run_ranks(
         return timeout if None in statuses else None
     status, rank = min(failed, key=lambda each: each[0] == STOPPED_BY_PEER)
     message = (folder / f"{rank}.log").read_text(errors="replace").strip()
+    who = "the ranks' process" if threads else f"rank {rank}"
     if status < 0:
         names = {-each.value: each.name for each in signal.Signals}
         cause = names.get(status, f"signal {-status}")
-        message = f"rank {rank} died of {cause}\n{message}".strip()
-    return Failure(status, message or f"rank {rank} ended with status {status}")
+        message = f"{who} died of {cause}\n{message}".strip()
+    return Failure(status, message or f"{who} ended with status {status}")
 
 
 def _wait(

@@ -24,6 +24,13 @@ project(ascgen_runtime LANGUAGES CXX)
 add_subdirectory(cpu)
 export(TARGETS ascgen_cpu FILE ascgen_cpu.cmake)
 """
+_COMM_PROJECT = """cmake_minimum_required(VERSION 3.16)
+project(ascgen_communicator LANGUAGES CXX)
+find_package(Threads REQUIRED)
+include("${ASCGEN_CPU_EXPORT}")
+add_subdirectory(comm)
+export(TARGETS ascgen_comm FILE ascgen_comm.cmake)
+"""
 
 
 def _compiler() -> tuple[str, ...]:
@@ -47,10 +54,10 @@ def _tools() -> list[str]:
     raise NativeError("no build tool: install make or ninja")
 
 
-def _vendor_folders() -> dict[str, Path]:
+def _vendor_folders(shmem: bool) -> dict[str, Path]:
     """CANN and SHMEM, by their variables."""
-    folders = {}
-    for variable, package in ("ASCEND_HOME_PATH", "CANN"), ("SHMEM_HOME_PATH", "SHMEM"):
+    folders, needed = {}, [("ASCEND_HOME_PATH", "CANN")]
+    for variable, package in needed + [("SHMEM_HOME_PATH", "SHMEM")] * shmem:
         folder = os.environ.get(variable)
         if not folder or not os.path.isdir(folder):
             problem = f"is {folder}, which is no folder" if folder else "is not set"
@@ -155,11 +162,31 @@ def build_runtime() -> Path:
     return folder / "build" / "ascgen_cpu.cmake"
 
 
-def build_runner(files: Mapping[str, str], target: str) -> Path:
-    """The program `runner` of the CMake project `files`, for `target`, which is cpu or npu."""
-    paths = (
-        {"ASCGEN_CPU_EXPORT": build_runtime()} if target == "cpu" else _vendor_folders()
-    )
+def build_communicator(files: Mapping[str, str]) -> Path:
+    """The CMake file that imports `ascgen_comm`, built for the CPU from `files` in comm/."""
+    options = [f"-DASCGEN_CPU_EXPORT={build_runtime()}", *_tools()]
+    files = {**files, "CMakeLists.txt": _COMM_PROJECT}
+    with _cache() as cache:
+        folder = cache / "runtime" / _key(files, options)
+        _built(folder, files, options, "comm/libascgen_comm.a")
+    return folder / "build" / "ascgen_comm.cmake"
+
+
+def build_runner(
+    files: Mapping[str, str],
+    target: str,
+    shmem: bool = True,
+    comm: Mapping[str, str] | None = None,
+) -> Path:
+    """The program `runner` of the CMake project `files`, for `target`, which is cpu or npu.
+
+    All runners share one build of `comm`, the communicator's files.
+    """
+    if target == "cpu":
+        paths = {"ASCGEN_CPU_EXPORT": build_runtime()}
+        paths |= {"ASCGEN_SUPPORT_EXPORT": build_communicator(comm)} if comm else {}
+    else:
+        paths = _vendor_folders(shmem)
     options = [f"-D{k}={v}" for k, v in {"ASCGEN_TARGET": target, **paths}.items()]
     options += _tools()
     with _cache() as cache:

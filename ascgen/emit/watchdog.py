@@ -1,0 +1,54 @@
+"""The waits that a watchdog times, and how the host describes one that ran out of time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ascgen.emit.text import string
+from ascgen.ir import nodes as n
+from ascgen.ir.spell import readable
+from ascgen.ir.usage import reachable
+from ascgen.ir.walk import find, statements
+
+Wait = n.Op | n.While
+_MOST_INDICES = 3  # that fit in a core's record
+
+
+def waits(module: n.Module) -> Iterator[Wait]:
+    for function in module.functions:
+        for stmt in statements(function.body):
+            if isinstance(stmt, n.Op) and stmt.name in ("wait_until", "sync_cores"):
+                yield stmt
+            elif isinstance(stmt, n.While) and _polls(module, stmt):
+                yield stmt
+
+
+def _polls(module: n.Module, loop: n.While) -> bool:
+    called = [reachable(module, module.helper(c.name)) for c in find(loop, n.Call)]
+    return any(op.name == "poll" for op in find([loop, called], n.Op))
+
+
+def indices(wait: n.Op) -> list[n.Expr]:
+    """Those of the word that is awaited. They often say which peer is late."""
+    match wait.args:
+        case [n.Index(_, items), _] if len(items) <= _MOST_INDICES:
+            return [item for item in items if not isinstance(item, n.Slice)]
+    return []
+
+
+def description(wait: Wait, seconds: float) -> str:
+    """The arguments that spell `wait` from its record's `wanted`, `seen` and `index`."""
+    lead = f"{wait.loc.file}:{wait.loc.line}: waited {seconds:g} s "
+    if isinstance(wait, n.While):
+        return f'{string(lead + "in a loop of polls, and last saw ")}, seen'
+    if not wait.args:
+        return f'{string(lead + "in asc.sync_cores() for core ")}, wanted'
+    word, count = wait.args[0], len(indices(wait))
+    if count and isinstance(word, n.Index):
+        parts = ', ", ", '.join(f"index[{i}]" for i in range(count))
+        start = (
+            f'{string(f"{lead}for {readable(word.base)}[")}, {parts}, "] {wait.mode} "'
+        )
+    else:
+        start = string(f"{lead}for {readable(word)} {wait.mode} ")
+    return f'{start}, wanted, ", but saw ", seen'
