@@ -30,10 +30,12 @@ from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 
 _STEM = "kernels"
+_ABSENT = -1  # as the bytes of an optional tensor
 # The code for a refusal of the CPU build, by the words in it.
 _REFUSALS = {
     "misaligned": "misaligned",
     "out of range|no rank": "out-of-bounds",
+    "another server": "unreachable-peer",
     "SetFlag|WaitFlag|still set": "event-misuse",
     "holds a scalar store|dst at UB": "pipe-race",
     "SIGFPE": "int-overflow",
@@ -53,7 +55,9 @@ def _tensors(
         if isinstance(param, n.TensorParam):
             kind = param.ref.type
             shape = tuple(evaluate(size, launch.sizes[rank]) for size in kind.shape)
-            yield param, shape, math.prod(shape) * kind.dtype.itemsize
+            absent = param.optional and param.name not in launch.inputs[rank]
+            size = math.prod(shape) * kind.dtype.itemsize
+            yield param, shape, _ABSENT if absent else size
 
 
 class Native:
@@ -130,7 +134,7 @@ class Native:
             (param.name, param.ref.type.dtype, shape): size
             for launch in launches
             for param, shape, size in _tensors(launch, rank)
-            if param.role is n.Role.SHARED
+            if param.role is n.Role.SHARED and size != _ABSENT
         }
         yield _words(len(shared), *shared.values(), len(launches))
         for launch in launches:
@@ -138,6 +142,9 @@ class Native:
             tensors, inputs = list(_tensors(launch, rank)), launch.inputs[rank]
             yield _words(index, launch.cores, len(tensors))
             for param, shape, size in tensors:
+                if size == _ABSENT:
+                    yield _words(-1, size)
+                    continue
                 key = param.name, param.ref.type.dtype, shape
                 slot = list(shared).index(key) if param.role is n.Role.SHARED else -1
                 data = inputs[param.name].tobytes() if param.name in inputs else b""
@@ -176,7 +183,7 @@ def _results(
         message = file.read(struct.unpack("<q", head)[0]).decode(errors="replace")
         outputs = {}
         for param, shape, size in _tensors(launch, rank):
-            if param.role is not n.Role.IN:
+            if param.role is not n.Role.IN and size != _ABSENT:
                 if len(data := file.read(size)) < size:
                     return
                 outputs[param.name] = np.frombuffer(

@@ -220,7 +220,13 @@ def run_files(
     )
     params = {param.name: param for param in kernel.params}
     for each in pairs:
-        if getattr(params.get(each), "role", None) is n.Role.OUT:
+        param = params.get(each)
+        # An optional output is asked for with a file, which it starts as.
+        if (
+            isinstance(param, n.TensorParam)
+            and param.role is n.Role.OUT
+            and not param.optional
+        ):
             raise UsageError(
                 f"{each} is an output; -o names the folder that it goes to"
             )

@@ -185,6 +185,7 @@ class Host:
                 params.append(f"{'const ' * const}void *{name}")
                 kind = source.ref.type
                 heap = ", from aclshmem_malloc" * (source.role is n.Role.SHARED)
+                heap += ", or null" * source.optional
                 docs.append(
                     f"{name}: {source.role.value} {kind.dtype}[{', '.join(map(readable, kind.shape))}]{heap}"
                 )
@@ -247,7 +248,10 @@ class Host:
             if isinstance(param, n.TensorParam):
                 kind = param.ref.type
                 call = "CheckShared(check, " if kind.symmetric else "check.Tensor("
-                yield f"{call}{label}, {name}, {self.sizes.text(byte_size(kind))}, {kind.dtype.itemsize});"
+                size = self.sizes.text(byte_size(kind))
+                if param.optional:
+                    size = f"Choose({name} != nullptr, {size}, 0)"
+                yield f"{call}{label}, {name}, {size}, {kind.dtype.itemsize});"
             elif param.dtype == U64:
                 yield f'check.That({name} <= INT64_MAX, {label}, " does not fit a signed 64-bit scalar");'
 

@@ -9,7 +9,10 @@ from itertools import islice
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BUILTIN_SIZES, FLOAT, RANK, SERVER, type_of
 from ascgen.ir.walk import assigned, find, head, rewrite, statements, walk
+from ascgen.ops.spec import Kind
+from ascgen.ops.table import OPS, view_operands
 
+POSTS = [name for name, spec in OPS.items() if spec.kind is Kind.POST]
 _LONGEST = 100  # nodes in a formula; substitution can double it at each step
 
 
@@ -86,6 +89,17 @@ def steps(module: n.Module, kernel: n.Kernel) -> Iterator[Step]:
                     origins = origins | {ref.name: (ref.name, False)}
 
     return visit(kernel, {}, {})
+
+
+def posts(module: n.Module) -> Iterator[tuple[n.Op, str, str | None]]:
+    """Each RDMA write, with the tensor that it goes to, and the one that it reads, if any."""
+    if not any(op.name in POSTS for op in find(module.functions, n.Op)):
+        return
+    for kernel in module.kernels:
+        for step in steps(module, kernel):
+            if isinstance(op := step.stmt, n.Op) and op.name in POSTS:
+                dst, *src = (step.origin(view)[0] for view in view_operands(op))
+                yield op, dst, src[0] if src else None
 
 
 def peer_ranks(

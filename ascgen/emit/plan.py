@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from ascgen.emit import watchdog
 from ascgen.emit.names import Names, element_type, identifier, safe
+from ascgen.emit.peers import posts
 from ascgen.emit.refusals import refuse_what_is_missing
 from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
 from ascgen.ir import nodes as n
@@ -40,6 +41,7 @@ class Entry:
         return (
             bool(self.counters)
             or self.watched
+            or any(op.name == "rdma_signal" for op in self.usage.ops)
             or self.usage.has(n.Require)
             or self.usage.has(n.Profile)
         )
@@ -47,7 +49,8 @@ class Entry:
 
 class Plan:
     """The control area holds one table of failed requirements, then one for each epoch counter,
-    one for each timed region, and the watchdog's. A table has a cache line for each core.
+    one for each timed region, the watchdog's, and one that rdma_signal sends its values from.
+    A table has a cache line for each core.
     """
 
     def __init__(
@@ -56,6 +59,9 @@ class Plan:
         self.module, self.stem, self.chip = module, stem, chip
         self.transport, self.watchdog = TRANSPORTS[flavor.transport], flavor.watchdog
         refuse_what_is_missing(module, self.transport, chip)
+        writes = list(posts(module))
+        self.has_posts = bool(writes)
+        self.rdma_sources = {source for _, _, source in writes if source}
         self.namespace = safe(stem)
         self.source = PurePosixPath(module.source).name
         self.dims = sorted(module.dims, key=lambda d: (d.loc.file, d.loc.line, d.name))
@@ -87,6 +93,8 @@ class Plan:
         tables = len(self._counters) + len(regions)
         tables += any(entry.has_control for entry in self.entries)
         self.watch_table, tables = tables, tables + bool(self.waits)
+        self.has_rdma_signal = any(op.name == "rdma_signal" for op, _, _ in writes)
+        self.signal_table, tables = tables, tables + self.has_rdma_signal
         self.control_bytes = tables * MAX_CORES * CACHE_LINE
 
     def may_stop(self, stmt: n.Stmt) -> bool:

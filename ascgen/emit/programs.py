@@ -273,6 +273,7 @@ class ProgramCode:
                 ),
                 "count": self._by_variant(counts),
                 "shared": param.role is n.Role.SHARED,
+                "optional": param.optional,
                 **{
                     key: None if path is None else self.joined(path)
                     for key, path in paths.items()

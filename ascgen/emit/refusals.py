@@ -1,10 +1,10 @@
-"""What ipc and hccl cannot do. It is refused before any code is written."""
+"""What a transport cannot do. It is refused before any code is written."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ascgen.emit.peers import Step, steps
+from ascgen.emit.peers import POSTS, Step, posts, steps
 from ascgen.emit.transports import Transport
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
@@ -14,66 +14,86 @@ from ascgen.ir.walk import find
 from ascgen.ops.chips import STORE_SCRATCH, UB_BYTES, Chip
 
 _BY_SCALAR = ("wait_until", "poll", "flush")
-_POSTS = ("rdma_put", "rdma_signal")
+_A2 = "Ascend910B"
 
 
 def refuse_what_is_missing(module: n.Module, transport: Transport, chip: Chip) -> None:
-    if transport.has_heap:
-        return
-    found = [
-        each
-        for kernel in module.kernels
-        for each in _faults(module, kernel, transport, chip)
-    ]
+    found = list(_of_posts(module, transport))
+    for kernel in module.kernels:
+        found += _of_scratch(module, kernel, transport)
+        found += () if transport.has_heap else _of_peers(module, kernel, transport)
+    if transport.is_operator and module.windows and not chip.name.startswith(_A2):
+        message = (
+            f"--transport {transport.name} is for Atlas A2, and {chip.name} is an A3"
+        )
+        found.append(
+            Diagnostic(
+                "type",
+                message,
+                module.windows[0].loc,
+                help="use --transport shmem or ipc",
+            )
+        )
     if found:
         raise HazardError(distinct(found))
 
 
-def _faults(
-    module: n.Module, kernel: n.Kernel, transport: Transport, chip: Chip
+def _of_posts(module: n.Module, transport: Transport) -> Iterator[Diagnostic]:
+    writes = list(posts(module))
+    destinations = {dst: op.loc for op, dst, _ in writes}
+    for op, _, src in writes:
+        if not transport.has_rdma:
+            yield Diagnostic(
+                "unreachable-peer",
+                f"--transport {transport.name} has no RDMA, which asc.{op.name} needs",
+                op.loc,
+                help="use --transport shmem or hccl",
+            )
+        elif transport.is_operator and src in destinations:
+            yield Diagnostic(
+                "unreachable-peer",
+                f"with --transport {transport.name} RDMA cannot both read and write {src}",
+                op.loc,
+                notes=(f"it is written on line {destinations[src].line}",),
+                help="send from a window of its own",
+            )
+
+
+def _of_scratch(
+    module: n.Module, kernel: n.Kernel, transport: Transport
 ) -> Iterator[Diagnostic]:
-    lead = f"--transport {transport.name}"
-    if not (transport.on_a3 or chip.name.startswith("Ascend910B")):
-        yield Diagnostic(
-            "type",
-            f"{lead} is for Atlas A2, and {chip.name} is an A3",
-            kernel.loc,
-            help="use --transport shmem or ipc",
-        )
+    used = usage(module, kernel)
+    excess = used.ub_bytes - (UB_BYTES - STORE_SCRATCH)
+    for op in used.ops if excess > 0 else ():
+        if op.name in POSTS or (op.name == "signal" and not transport.has_heap):
+            yield Diagnostic(
+                "ub-overflow",
+                f"with --transport {transport.name} asc.{op.name} needs the last {STORE_SCRATCH} bytes of UB",
+                op.loc,
+                help=f"make the buffers {excess} bytes smaller",
+            )
+
+
+def _of_peers(
+    module: n.Module, kernel: n.Kernel, transport: Transport
+) -> Iterator[Diagnostic]:
+    lead = f"with --transport {transport.name}"
     for param in find(kernel.params, n.TensorParam):
         if param.role is n.Role.SHARED:
             yield Diagnostic(
                 "unreachable-peer",
-                f"with {lead} peers reach only windows, but {param.name} is asc.Shared",
+                f"{lead} peers reach only windows, but {param.name} is asc.Shared",
                 kernel.loc,
                 help="pass the data through an asc.window, or use --transport shmem",
             )
-    crowded = usage(module, kernel).ub_bytes - (UB_BYTES - STORE_SCRATCH)
     for step in steps(module, kernel):
-        stmt = step.stmt
-        if isinstance(stmt, n.Comment):
-            continue
         for view in _scalar_accesses(step):
+            assert not isinstance(step.stmt, n.Comment)
             yield Diagnostic(
                 "unreachable-peer",
-                f"with {lead} a peer is reached by DMA only, but S accesses {readable(view)}",
-                stmt.loc,
+                f"{lead} a peer is reached by DMA only, but S accesses {readable(view)}",
+                step.stmt.loc,
                 help="use asc.copy, asc.store or asc.signal, and wait on this rank's own flags",
-            )
-        name = stmt.name if isinstance(stmt, n.Op) else ""
-        if name in _POSTS and not transport.has_rdma:
-            yield Diagnostic(
-                "unreachable-peer",
-                f"{lead} has no RDMA, which asc.{name} needs",
-                stmt.loc,
-                help="use --transport shmem or hccl",
-            )
-        elif name in ("signal", *_POSTS) and crowded > 0:
-            yield Diagnostic(
-                "ub-overflow",
-                f"with {lead} asc.{name} needs the last {STORE_SCRATCH} bytes of UB",
-                stmt.loc,
-                help=f"make the buffers {crowded} bytes smaller",
             )
 
 

@@ -17,7 +17,8 @@ class Transport:
     leading: tuple[tuple[str, str | None], ...] = ()
     has_heap: bool = False  # any tensor can be opened to peers, and S can reach them
     has_rdma: bool = True
-    on_a3: bool = True
+    # Its windows are an operator's: on A2 only, and RDMA goes from one of two to the other.
+    is_operator: bool = False
     # A folder of templates that is the same for all modules, and is emitted under its last name.
     support: str | None = None
 
@@ -46,7 +47,8 @@ IPC = Transport(
     has_rdma=False,
     support="ipc/comm",
 )
-TRANSPORTS = {each.name: each for each in (SHMEM, IPC)}
+HCCL = Transport("hccl", "HCCL", {}, is_operator=True)
+TRANSPORTS = {each.name: each for each in (SHMEM, IPC, HCCL)}
 
 
 @dataclass(frozen=True)
