@@ -9,6 +9,7 @@ SCALAR_CACHE_BYTES = 32 * 1024
 GM_GRANULE = 512  # GM serves requests in aligned pieces of so many bytes
 EVENT_IDS = 6  # for each pair of pipes; 6 is reserved and 7 is the vendor compiler's
 FIRST_FRAGMENT = 8  # bytes of an RDMA write that are taken to land in order
+DETERMINISTIC = 1 << 3  # among a communicator's flag bits
 CYCLES_PER_MICROSECOND = 50  # of the system counter
 
 # Scratch that operations use inside lies at the top of UB. From the top down: the slots

@@ -171,4 +171,12 @@ OPS = (
         always(Pipe.S, "GetSystemCycle()"),
         returns=True,
     ),
+    OpSpec(
+        "comm_flags",
+        Kind.WORD,
+        (),
+        "Gives the communicator's flag bits, such as 8 for its deterministic switch.",
+        always(Pipe.S, "CommFlags()"),
+        returns=True,
+    ),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.types import BLOCK, DType, Pipe
-from ascgen.ops.chips import CYCLES_PER_MICROSECOND
+from ascgen.ops.chips import CYCLES_PER_MICROSECOND, DETERMINISTIC
 from ascgen.ops.table import OPS
 from ascgen.sim import faults, memory_reports
 from ascgen.sim.clocks import Agent, Site
@@ -241,6 +242,11 @@ class Core(Waiter):
         self.tick += 1
         self.progress += 1
         return self.tick * CYCLES_PER_MICROSECOND
+
+    def comm_flags(self, site: Site) -> int:
+        """The switch is on unless its variable turns it off, so both branches can be checked."""
+        on = os.environ.get("LCCL_DETERMINISTIC", "1") in ("1", "true")
+        return DETERMINISTIC * on
 
     # The NIC
 

@@ -115,7 +115,7 @@ def steps(spec, dtype):
             ]
     elif spec.name == "poll":
         yield dtype, ["for i in range(min(N, 40)):", f"    d[i] = {call}(x[0, i])"]
-    elif spec.kind is Kind.POST or spec.name == "cycles":
+    elif spec.kind is Kind.POST or spec.name in ("cycles", "comm_flags"):
         return  # one needs a peer, and the other gives no two runs the same value
     else:
         assert spec.name == "sync_cores", f"add a step for {call}"

@@ -140,3 +140,8 @@ void EndBlock(Core &core)
 }
 
 } // namespace ascgen_cpu
+
+void AscendC::SetSyncBaseAddr(uint64_t config)
+{
+    ascgen_cpu::Core::Current().ffts = config;
+}

@@ -19,6 +19,7 @@ namespace AscendC {
 int64_t GetBlockIdx();
 int64_t GetBlockNum();
 int64_t GetSystemCycle();
+void SetSyncBaseAddr(uint64_t config);
 
 template <HardEvent event> void SetFlag(int32_t eventID)
 {
