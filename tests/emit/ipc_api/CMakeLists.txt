@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.16)
+project(ipc_api LANGUAGES CXX)
+find_package(Threads REQUIRED)
+include("${ASCGEN_CPU_EXPORT}")
+add_subdirectory(generated/pairs)
+add_subdirectory(generated/ring)
+add_executable(runner main.cpp)
+target_link_libraries(runner PRIVATE ascgen::pairs ascgen::ring)
