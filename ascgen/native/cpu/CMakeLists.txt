@@ -1,30 +1,11 @@
-# The CPU build: the subset of Ascend C, ACL and SHMEM that ascgen emits, for Linux and an ordinary C++17 compiler.
+# The CPU build: the subset of Ascend C, ACL, the runtime and SHMEM that ascgen emits, for Linux and C++17.
 cmake_minimum_required(VERSION 3.16)
 project(ascgen_cpu LANGUAGES CXX)
 
 find_package(Threads REQUIRED)
 
-add_library(ascgen_cpu STATIC
-    src/acl.cpp
-    src/cache.cpp
-    src/cast.cpp
-    src/copy.cpp
-    src/core.cpp
-    src/failure.cpp
-    src/hccl.cpp
-    src/launch.cpp
-    src/memory.cpp
-    src/nic.cpp
-    src/numbers.cpp
-    src/operators.cpp
-    src/pipes.cpp
-    src/rendezvous.cpp
-    src/shmem.cpp
-    src/sync.cpp
-    src/vector.cpp
-    src/waiting.cpp
-    src/world.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(ascgen_cpu STATIC ${sources})
 target_include_directories(ascgen_cpu PUBLIC include)
 target_compile_features(ascgen_cpu PUBLIC cxx_std_17)
 target_compile_definitions(ascgen_cpu PUBLIC ASCENDC_CPU_DEBUG=1)

@@ -1,33 +1,35 @@
-// ACL. As in the vendor's library a bad call returns an error code; here it also says why on stderr.
+// ACL's start and end, streams and memory.
 #include "acl/acl.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <set>
 
+#include "ascgen_cpu/host.h"
+#include "calls.h"
 #include "core.h"
+#include "devices.h"
 #include "failure.h"
+#include "ipc.h"
 #include "memory.h"
+#include "queues.h"
 
 using namespace ascgen_cpu;
 
 namespace {
 
-bool aclStarted = false;
-bool deviceSet = false;
-std::set<uintptr_t> streams;
+std::atomic<bool> aclStarted{false};
+std::mutex aclMutex;
+std::map<aclrtStream, int> streams; // to their devices
 std::set<void *> hostAllocations;
-
-aclError Reject(const char *name, const std::string &cause, aclError code = ACL_ERROR_INVALID_PARAM)
-{
-    Warn(Format("%s: %s", name, cause.c_str()));
-    return code;
-}
 
 aclError CheckCreation(const char *name, const void *result, size_t size)
 {
-    if (!deviceSet) {
-        return Reject(name, "no device is set", ACL_ERROR_RT_CONTEXT_NULL);
+    if (const aclError error = RequireDevice(name)) {
+        return error;
     }
     if (result == nullptr || size == 0) {
         return Reject(name, size == 0 ? "the size is 0" : "the place for the result is null");
@@ -47,39 +49,48 @@ aclError CheckRange(const char *name, const char *role, const void *address, siz
     return ACL_SUCCESS;
 }
 
+aclError DrainStream(const char *name, aclrtStream stream)
+{
+    std::unique_lock lock(aclMutex);
+    const auto found = streams.find(stream);
+    if (found == streams.end()) {
+        return Reject(name, "there is no such stream");
+    }
+    const int device = found->second;
+    lock.unlock();
+    DrainQueue(device);
+    return ACL_SUCCESS;
+}
+
 } // namespace
+
+std::string ascgen_cpu::HeldResources()
+{
+    const std::lock_guard lock(aclMutex);
+    const std::pair<size_t, const char *> counts[] = {{CountAllocations(false), "allocations"},
+        {CountAllocations(true), "IPC mappings"}, {CountIpcNames(), "IPC names"}, {CountPeerAccesses(), "peer accesses"},
+        {hostAllocations.size(), "host allocations"}, {streams.size(), "streams"}, {CountDevicesInUse(), "devices"}};
+    std::string text;
+    for (const auto &[count, what] : counts) {
+        text += count == 0 ? "" : Format("%s%zu %s", text.empty() ? "" : ", ", count, what);
+    }
+    return text;
+}
 
 aclError aclInit(const char *)
 {
+    ASCGEN_ENTER();
     ThisChip();
-    if (aclStarted) {
+    if (aclStarted.exchange(true)) {
         return Reject(__func__, "called twice", ACL_ERROR_REPEAT_INITIALIZE);
     }
-    aclStarted = true;
     return ACL_SUCCESS;
 }
 
 aclError aclFinalize()
 {
+    ASCGEN_ENTER();
     aclStarted = false;
-    return ACL_SUCCESS;
-}
-
-aclError aclrtSetDevice(int32_t deviceId)
-{
-    if (deviceId < 0) {
-        return Reject(__func__, Format("there is no device %d", deviceId), ACL_ERROR_RT_INVALID_DEVICEID);
-    }
-    deviceSet = true;
-    return ACL_SUCCESS;
-}
-
-aclError aclrtResetDevice(int32_t deviceId)
-{
-    if (deviceId < 0) {
-        return Reject(__func__, Format("there is no device %d", deviceId), ACL_ERROR_RT_INVALID_DEVICEID);
-    }
-    deviceSet = false;
     return ACL_SUCCESS;
 }
 
@@ -90,30 +101,40 @@ const char *aclrtGetSocName()
 
 aclError aclrtCreateStream(aclrtStream *stream)
 {
+    ASCGEN_ENTER();
     static uintptr_t created = 0;
     if (const aclError error = CheckCreation(__func__, stream, 1)) {
         return error;
     }
-    streams.insert(++created);
-    *stream = reinterpret_cast<aclrtStream>(created);
+    const std::lock_guard lock(aclMutex);
+    *stream = reinterpret_cast<aclrtStream>(++created);
+    streams[*stream] = CurrentDevice();
     return ACL_SUCCESS;
 }
 
 aclError aclrtSynchronizeStream(aclrtStream stream)
 {
+    ASCGEN_ENTER();
     // Null is the default stream.
-    const bool known = stream == nullptr || streams.count(reinterpret_cast<uintptr_t>(stream)) != 0;
-    return known ? ACL_SUCCESS : Reject(__func__, "there is no such stream");
+    if (stream == nullptr) {
+        DrainQueue(CurrentDevice());
+        return ACL_SUCCESS;
+    }
+    return DrainStream(__func__, stream);
 }
 
 aclError aclrtDestroyStream(aclrtStream stream)
 {
-    const bool known = streams.erase(reinterpret_cast<uintptr_t>(stream)) != 0;
-    return known ? ACL_SUCCESS : Reject(__func__, "there is no such stream");
+    ASCGEN_ENTER();
+    const aclError error = DrainStream(__func__, stream);
+    const std::lock_guard lock(aclMutex);
+    streams.erase(stream);
+    return error;
 }
 
-aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy)
+aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy policy)
 {
+    ASCGEN_ENTER(Format("%zu, %d", size, policy));
     if (const aclError error = CheckCreation(__func__, devPtr, size)) {
         return error;
     }
@@ -126,11 +147,13 @@ aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy)
 
 aclError aclrtFree(void *devPtr)
 {
+    ASCGEN_ENTER();
     return FreeDevice(devPtr) ? ACL_SUCCESS : Reject(__func__, "the pointer is not from aclrtMalloc");
 }
 
 aclError aclrtMallocHost(void **hostPtr, size_t size)
 {
+    ASCGEN_ENTER();
     if (const aclError error = CheckCreation(__func__, hostPtr, size)) {
         return error;
     }
@@ -138,12 +161,15 @@ aclError aclrtMallocHost(void **hostPtr, size_t size)
     if (*hostPtr == nullptr) {
         return Reject(__func__, Format("no room for %zu bytes", size), ACL_ERROR_RT_MEMORY_ALLOCATION);
     }
+    const std::lock_guard lock(aclMutex);
     hostAllocations.insert(*hostPtr);
     return ACL_SUCCESS;
 }
 
 aclError aclrtFreeHost(void *hostPtr)
 {
+    ASCGEN_ENTER();
+    const std::lock_guard lock(aclMutex);
     if (hostAllocations.erase(hostPtr) == 0) {
         return Reject(__func__, "the pointer is not from aclrtMallocHost");
     }
@@ -153,6 +179,7 @@ aclError aclrtFreeHost(void *hostPtr)
 
 aclError aclrtMemcpy(void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind)
 {
+    ASCGEN_ENTER();
     if (count > destMax) {
         return Reject(__func__, Format("%zu bytes do not fit in %zu", count, destMax));
     }
@@ -170,6 +197,7 @@ aclError aclrtMemcpy(void *dst, size_t destMax, const void *src, size_t count, a
 
 aclError aclrtMemset(void *devPtr, size_t maxCount, int32_t value, size_t count)
 {
+    ASCGEN_ENTER();
     if (count > maxCount) {
         return Reject(__func__, Format("%zu bytes do not fit in %zu", count, maxCount));
     }

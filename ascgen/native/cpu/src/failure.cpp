@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "core.h"
+#include "group.h"
 #include "world.h"
 
 namespace ascgen_cpu {
@@ -23,7 +24,7 @@ std::string Locate(const std::string &cause)
 {
     const Core *core = Core::Running();
     const std::string place = core ? Format("core %u of %s", core->index, core->grid.name) : "host";
-    return Format("rank %d, %s: %s", world.rank, place.c_str(), cause.c_str());
+    return Format("rank %d, %s: %s", CurrentRank(), place.c_str(), cause.c_str());
 }
 
 void Print(const std::string &line)

@@ -10,7 +10,10 @@
 
 #include "ascgen_cpu/sync.h"
 #include "core.h"
+#include "devices.h"
 #include "failure.h"
+#include "group.h"
+#include "queues.h"
 #include "tikicpulib.h"
 #include "world.h"
 
@@ -49,29 +52,16 @@ const Chip &ChipNamed(const char *name)
     Fail(Status::SETUP, Format("ASCGEN_CPU_SOC is %s, which is none of%s", name, known.c_str()));
 }
 
-} // namespace
-
-const Chip &ThisChip()
+void RunGrid(const char *name, int64_t blocks, void (*body)(void *), void *context)
 {
-    static const Chip &chip = ChipNamed(std::getenv("ASCGEN_CPU_SOC"));
-    return chip;
-}
-
-void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *context)
-{
-    static std::atomic<bool> launching{false};
-    if (launching.exchange(true)) {
-        Refuse("%s was launched while another kernel runs; the CPU build runs one at a time", name);
-    }
-    if (blocks < 1 || blocks > MAX_BLOCKS) {
-        Refuse("%s was launched with %" PRId64 " blocks, outside 1 to %" PRId64, name, blocks, MAX_BLOCKS);
-    }
     Grid grid{name, static_cast<uint32_t>(blocks), {}};
     // As on the device, a block beyond the chip's cores starts only when another has ended.
     const uint32_t cores = std::min(grid.blocks, ThisChip().cores);
     std::atomic<uint32_t> nextBlock{cores};
     std::atomic<uint32_t> running{cores};
+    const int device = CurrentDevice();
     const auto work = [&](uint32_t block) {
+        AdoptDevice(device);
         for (; block < grid.blocks; block = nextBlock++) {
             const auto core = std::make_unique<Core>(grid, block);
             body(context);
@@ -95,6 +85,34 @@ void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *con
     for (std::thread &thread : threads) {
         thread.join();
     }
+}
+
+} // namespace
+
+const Chip &ThisChip()
+{
+    static const Chip &chip = ChipNamed(std::getenv("ASCGEN_CPU_SOC"));
+    return chip;
+}
+
+void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *context, void (*release)(void *))
+{
+    const std::shared_ptr<void> arguments(context, release);
+    if (blocks < 1 || blocks > MAX_BLOCKS) {
+        Refuse("%s was launched with %" PRId64 " blocks, outside 1 to %" PRId64, name, blocks, MAX_BLOCKS);
+    }
+    if (Core::Running() == nullptr && (HasSeveralRanks() || IsQueueBusy(CurrentDevice()))) {
+        if (CurrentDevice() < 0) {
+            Refuse("%s was launched by a thread that has set no device", name);
+        }
+        Enqueue(CurrentDevice(), [=] { RunGrid(name, blocks, body, arguments.get()); });
+        return;
+    }
+    static std::atomic<bool> launching{false};
+    if (launching.exchange(true)) {
+        Refuse("%s was launched while another kernel runs; the CPU build runs one at a time on a device", name);
+    }
+    RunGrid(name, blocks, body, context);
     launching = false;
 }
 

@@ -1,27 +1,18 @@
 #include "memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cinttypes>
 #include <cstring>
 #include <map>
 
+#include "devices.h"
 #include "failure.h"
 #include "world.h"
 
 namespace ascgen_cpu {
 namespace {
 
-// Poisoning more would make a large, sparsely used allocation resident.
-constexpr uint64_t POISONED_BYTES = 4 << 20;
-
-// Unowned room after each device allocation, so that an overrun does not land in the next one.
-constexpr uint64_t GAP_BYTES = 1 << 20;
-
-using Allocations = std::map<uint64_t, uint64_t>; // start to size
-Allocations deviceAllocations;                    // by address
-Allocations heapAllocations;                      // by offset
+std::map<uint64_t, uint64_t> heapAllocations; // offset to size
 uint64_t heapEnd = 0;
 
 struct Place {
@@ -29,6 +20,10 @@ struct Place {
     uint64_t key;   // the address, or its offset in that heap
     uint64_t start; // of the last allocation that does not start after it
     uint64_t size;  // zero if there is none
+    int device = -1;
+    Origin origin = Origin::OWN;
+
+    bool Holds(uint64_t bytes) const { return key - start < size && bytes <= size - (key - start); }
 };
 
 Place FindPlace(const void *address)
@@ -39,9 +34,12 @@ Place FindPlace(const void *address)
         place.owner = static_cast<int>(offset / world.heapPitch);
         place.key = offset % world.heapPitch;
     }
-    const Allocations &allocations = place.owner < 0 ? deviceAllocations : heapAllocations;
-    auto next = allocations.upper_bound(place.key);
-    if (next != allocations.begin()) {
+    if (place.owner < 0) {
+        const Allocation found = FindAllocation(address);
+        return {-1, place.key, found.start, found.size, found.device, found.origin};
+    }
+    auto next = heapAllocations.upper_bound(place.key);
+    if (next != heapAllocations.begin()) {
         --next;
         place.start = next->first;
         place.size = next->second;
@@ -62,32 +60,6 @@ template <typename Word> bool CopyAs(void *dst, const void *src, uint64_t bytes)
 }
 
 } // namespace
-
-void *AllocateDevice(uint64_t bytes)
-{
-    if (bytes > UINT64_MAX - GAP_BYTES) {
-        return nullptr;
-    }
-    constexpr int FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void *address = mmap(nullptr, bytes + GAP_BYTES, PROT_READ | PROT_WRITE, FLAGS, -1, 0);
-    if (address == MAP_FAILED) {
-        return nullptr;
-    }
-    std::memset(address, POISON, std::min(bytes, POISONED_BYTES));
-    deviceAllocations[reinterpret_cast<uintptr_t>(address)] = bytes;
-    return address;
-}
-
-bool FreeDevice(void *address)
-{
-    const auto found = deviceAllocations.find(reinterpret_cast<uintptr_t>(address));
-    if (found == deviceAllocations.end()) {
-        return false;
-    }
-    munmap(address, found->second + GAP_BYTES);
-    deviceAllocations.erase(found);
-    return true;
-}
 
 void ResetHeap(uint64_t bytes)
 {
@@ -134,15 +106,19 @@ uint64_t HeapOffset(const void *address, int rank)
 
 bool InOneAllocation(const void *address, uint64_t bytes)
 {
-    const Place place = FindPlace(address);
-    const uint64_t offset = place.key - place.start;
-    return offset < place.size && bytes <= place.size - offset;
+    return FindPlace(address).Holds(bytes);
 }
 
 void RequireGm(const char *name, const char *role, const void *address, uint64_t bytes)
 {
-    if (!InOneAllocation(address, bytes)) {
+    const Place place = FindPlace(address);
+    if (!place.Holds(bytes)) {
         Refuse("%s: %s is out of range in GM: %" PRIu64 " bytes at %s", name, role, bytes, DescribeGm(address).c_str());
+    }
+    const int device = CurrentDevice();
+    if (place.device >= 0 && device >= 0 && place.device != device && !HasPeerAccess(device, place.device)) {
+        Refuse("%s: %s is memory of device %d, to which device %d has not enabled peer access", name, role,
+            place.device, device);
     }
 }
 
@@ -153,7 +129,8 @@ std::string DescribeGm(const void *address)
     if (place.size == 0 || offset >= place.size + GAP_BYTES) {
         return Format("%p, which is in no allocation", address);
     }
-    const std::string home = place.owner < 0 ? "from aclrtMalloc" : Format("in the heap of rank %d", place.owner);
+    const char *source = place.origin == Origin::IMPORTED ? "from rtIpcOpenMemory" : "from aclrtMalloc";
+    const std::string home = place.owner < 0 ? source : Format("in the heap of rank %d", place.owner);
     return Format("byte %" PRIu64 " of %" PRIu64 " %s", offset, place.size, home.c_str());
 }
 
@@ -167,10 +144,12 @@ void CopyWords(void *dst, const void *src, uint64_t bytes)
 
 void FillGm(void *address, int value, uint64_t bytes)
 {
-    if (value == 0 && FindPlace(address).owner >= 0) {
+    if (value != 0) {
+        std::memset(address, value, bytes);
+    } else if (FindPlace(address).owner >= 0) {
         world.Discard(static_cast<uint8_t *>(address), bytes);
     } else {
-        std::memset(address, value, bytes);
+        ZeroAllocated(address, bytes);
     }
 }
 

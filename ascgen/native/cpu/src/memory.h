@@ -1,10 +1,12 @@
-// Which bytes of GM exist: those from aclrtMalloc, and every rank's copy of each heap allocation.
+// Which bytes of GM exist: this process's allocations, and every rank's copy of each heap allocation.
 //
-// Only the host changes this, and it does nothing else while a kernel runs, so there is no lock.
+// Only the host changes the heap, and it does nothing else while a kernel runs, so that has no lock.
 #pragma once
 
 #include <cstdint>
 #include <string>
+
+#include "allocations.h"
 
 namespace ascgen_cpu {
 
@@ -19,9 +21,6 @@ constexpr uint64_t RoundUp(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) / unit * unit;
 }
-
-void *AllocateDevice(uint64_t bytes);
-bool FreeDevice(void *address);
 
 // These give the same offsets on all ranks, as long as all make the same calls.
 void ResetHeap(uint64_t bytes);
@@ -39,7 +38,7 @@ std::string DescribeGm(const void *address);
 // is polling, and memcpy is free to store a byte twice.
 void CopyWords(void *dst, const void *src, uint64_t bytes);
 
-// A memset that leaves a heap sparse when it zeroes.
+// A memset that leaves memory sparse when it zeroes.
 void FillGm(void *address, int value, uint64_t bytes);
 
 } // namespace ascgen_cpu

@@ -8,6 +8,7 @@
 #include <climits>
 #include <thread>
 
+#include "group.h"
 #include "world.h"
 
 namespace ascgen_cpu {
@@ -30,12 +31,55 @@ uint32_t Low(uint64_t word)
     return static_cast<uint32_t>(word);
 }
 
+// All who have a vote: the actors of this world, and those of the living processes that a communicator has added.
+class Electorate {
+public:
+    Electorate() : members_(CurrentMembers()) { HeedNotices(members_); }
+
+    template <typename Visit> void ForEach(Visit visit) const
+    {
+        visit(*world.activity);
+        for (const auto &member : members_) {
+            if (!member->Ended()) {
+                visit(member->board->activity);
+            }
+        }
+    }
+
+    uint64_t Busy() const
+    {
+        uint64_t sum = 0;
+        ForEach([&](const Activity &each) { sum += each.busy.load(); });
+        return sum;
+    }
+
+    uint32_t Actors() const
+    {
+        uint32_t sum = 0;
+        ForEach([&](const Activity &each) { sum += each.actors.load(); });
+        return sum;
+    }
+
+    // Whether all have voted in the epoch `calm`, and none has a lower precedence.
+    bool HasChosen(uint64_t calm, uint32_t precedence) const
+    {
+        bool chosen = true;
+        ForEach([&](const Activity &each) {
+            chosen = chosen && each.votes.load() == calm + each.actors.load() && Low(each.speaker.load()) >= precedence;
+        });
+        return chosen && Busy() == calm;
+    }
+
+private:
+    const Members members_;
+};
+
 // Updates an epoch's value, which starts as `initial`, unless the epoch `calm` is over.
 template <typename Update>
-void Record(Activity &activity, std::atomic<uint64_t> &word, uint64_t calm, uint32_t initial, Update update)
+void Record(const Electorate &all, std::atomic<uint64_t> &word, uint64_t calm, uint32_t initial, Update update)
 {
     uint64_t old = word.load();
-    while (activity.busy.load() == calm) {
+    while (all.Busy() == calm) {
         const uint32_t value = old - Low(old) == calm ? Low(old) : initial;
         if (word.compare_exchange_weak(old, calm + update(value))) {
             return;
@@ -73,7 +117,8 @@ Actor::Verdict Actor::Stall(Wait kind, uint32_t looks, uint32_t quota)
         stalled_ = true;
         activity.busy += EPOCH - 1;
     }
-    const uint64_t state = activity.busy.load();
+    const Electorate all;
+    const uint64_t state = all.Busy();
     const auto now = std::chrono::steady_clock::now();
     if (Low(state) != 0 || state != seen_) {
         seen_ = state;
@@ -85,24 +130,22 @@ Actor::Verdict Actor::Stall(Wait kind, uint32_t looks, uint32_t quota)
     if (now - seenAt_ < CALM_BEFORE_VOTE) {
         return Verdict::SLEEP;
     }
-    const uint32_t precedence = static_cast<uint32_t>(kind) << 30 | static_cast<uint32_t>(world.rank) << 16 | core_;
+    const uint32_t precedence = static_cast<uint32_t>(kind) << 30 | static_cast<uint32_t>(CurrentRank()) << 16 | core_;
     if (!voted_) {
         looks_ += looks;
         if (looks_ < quota) {
             return Verdict::LOOK_AGAIN;
         }
         voted_ = true;
-        Record(activity, activity.speaker, state, ~0U, [=](uint32_t lowest) { return std::min(lowest, precedence); });
-        Record(activity, activity.votes, state, 0, [](uint32_t votes) { return votes + 1; });
+        Record(all, activity.speaker, state, ~0U, [=](uint32_t lowest) { return std::min(lowest, precedence); });
+        Record(all, activity.votes, state, 0, [](uint32_t votes) { return votes + 1; });
     }
-    const bool unanimous = activity.votes.load() == state + activity.actors.load();
-    const bool chosen = unanimous && activity.speaker.load() == state + precedence;
-    return chosen && activity.busy.load() == state ? Verdict::HANG : Verdict::SLEEP;
+    return all.HasChosen(state, precedence) ? Verdict::HANG : Verdict::SLEEP;
 }
 
 bool Actor::Pause(uint32_t looks)
 {
-    const uint32_t actors = world.activity->actors.load();
+    const uint32_t actors = Electorate().Actors();
     const Verdict verdict = Stall(Wait::POLL, looks, std::max(FEWEST_LOOKS, LOOKS_IN_ALL / actors));
     if (verdict == Verdict::SLEEP) {
         std::this_thread::sleep_for(pause_);

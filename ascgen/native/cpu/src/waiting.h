@@ -44,6 +44,9 @@ public:
     // Sleeps after `looks` polls that saw no change. True means that all ranks hang, and this actor is to say so.
     bool Pause(uint32_t looks);
 
+    // Stalls a host that has a timeout of its own, and so never has to speak.
+    void Idle() { Stall(Wait::RANKS, 1, 1); }
+
     // Waits for `parties` arrivals. False means the same as true above, or that `hopeless` said so.
     bool Meet(Barrier &barrier, uint32_t parties, Wait kind, const std::function<bool()> &hopeless);
 

@@ -14,13 +14,13 @@
 #include <thread>
 
 #include "failure.h"
+#include "group.h"
 #include "memory.h"
 #include "rendezvous.h"
 
 namespace ascgen_cpu {
 
 enum class Stage : uint8_t { ABSENT, RUNNING, FINALIZING, GONE };
-enum class Notice : uint8_t { NONE, WRITING, POSTED };
 
 struct Call {
     Collective kind;
@@ -53,16 +53,17 @@ std::string Describe(const Call &call)
     }
 }
 
-// Each rank locks its own byte of the file. The kernel drops the lock when the process ends, even by SIGKILL.
-struct flock LifeLock(int rank)
+struct flock LifeLock(int byte)
 {
     struct flock lock {};
     lock.l_type = F_WRLCK;
     lock.l_whence = SEEK_SET;
-    lock.l_start = rank;
+    lock.l_start = byte;
     lock.l_len = 1;
     return lock;
 }
+
+} // namespace
 
 void *MapFile(int file, uint64_t offset, uint64_t bytes)
 {
@@ -73,7 +74,33 @@ void *MapFile(int file, uint64_t offset, uint64_t bytes)
     return address;
 }
 
-} // namespace
+bool ShowLife(int file, int byte)
+{
+    struct flock lock = LifeLock(byte);
+    return fcntl(file, F_SETLK, &lock) == 0;
+}
+
+bool IsAlive(int file, int byte)
+{
+    struct flock lock = LifeLock(byte);
+    return fcntl(file, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+void NoticeBox::Post(const std::string &message)
+{
+    State empty = State::EMPTY;
+    if (state_.compare_exchange_strong(empty, State::WRITING)) {
+        std::snprintf(message_, sizeof(message_), "%s", message.c_str());
+        state_ = State::POSTED;
+    }
+}
+
+void NoticeBox::Heed() const
+{
+    if (state_.load() == State::POSTED) {
+        Fail(Status::PEER, message_);
+    }
+}
 
 struct World::Control {
     Control(int rankCount, uint64_t bytes) : ranks(rankCount), heapBytes(bytes), activity(rankCount) {}
@@ -95,8 +122,7 @@ struct World::Control {
     Barrier barrier;
     std::atomic<Stage> stages[MAX_RANKS] = {};
     Call calls[2][MAX_RANKS] = {}; // by the barrier's round: a rank is at most one round ahead of a reader
-    std::atomic<Notice> notice{Notice::NONE};
-    char message[MESSAGE_BYTES] = {};
+    NoticeBox notice;
 };
 
 // A thread of its own, so that a rank stops whatever it is doing.
@@ -130,9 +156,8 @@ void World::Enter(uint64_t heapBytes)
         Fail(Status::SETUP, Format("asks for %d ranks with %" PRIu64 " bytes of heap, but rank 0 for %d with %" PRIu64,
             ranks, heapBytes, control_->ranks, control_->heapBytes));
     }
-    struct flock lock = LifeLock(rank);
     Stage absent = Stage::ABSENT;
-    if (fcntl(file_, F_SETLK, &lock) != 0 || !control_->stages[rank].compare_exchange_strong(absent, Stage::RUNNING)) {
+    if (!ShowLife(file_, rank) || !control_->stages[rank].compare_exchange_strong(absent, Stage::RUNNING)) {
         Fail(Status::SETUP, "another process has joined as this rank");
     }
     heaps = static_cast<uint8_t *>(MapFile(file_, CONTROL_BYTES, ranks * heapPitch));
@@ -199,12 +224,18 @@ void World::Leave()
 
     control_->stages[rank] = Stage::GONE;
     activity->Remove();
-    activity = &alone_;
+    activity = own_;
     munmap(heaps, ranks * heapPitch);
     munmap(control_, CONTROL_BYTES);
     close(file_);
     heaps = nullptr;
     control_ = nullptr;
+}
+
+void World::SetOwnActivity(Activity *own)
+{
+    own_ = own;
+    activity = Joined() ? activity : own;
 }
 
 void World::CheckPeers() const
@@ -214,15 +245,12 @@ void World::CheckPeers() const
         if (peer == rank || control_->stages[peer].load() == Stage::ABSENT) {
             continue;
         }
-        struct flock lock = LifeLock(peer);
-        if (fcntl(file_, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK && control_->stages[peer] != Stage::GONE) {
+        if (!IsAlive(file_, peer) && control_->stages[peer] != Stage::GONE) {
             dead = peer;
         }
     }
     // Read second, because a rank that fails posts its notice before it dies.
-    if (control_->notice.load() == Notice::POSTED) {
-        Fail(Status::PEER, control_->message);
-    }
+    control_->notice.Heed();
     if (dead >= 0) {
         Fail(Status::PEER, Format("stopped because rank %d died", dead));
     }
@@ -230,11 +258,10 @@ void World::CheckPeers() const
 
 void World::Announce(const std::string &message)
 {
-    Notice none = Notice::NONE;
-    if (control_ != nullptr && control_->notice.compare_exchange_strong(none, Notice::WRITING)) {
-        std::snprintf(control_->message, sizeof(control_->message), "%s", message.c_str());
-        control_->notice = Notice::POSTED;
+    if (control_ != nullptr) {
+        control_->notice.Post(message);
     }
+    PostOnBoard(message);
 }
 
 void World::Hang(const std::string &what) const
@@ -243,6 +270,11 @@ void World::Hang(const std::string &what) const
         const int peer = Joined() ? control_->Find(stage) : -1;
         if (peer >= 0 && peer != rank) {
             Fail(Status::HANG, Format("hang: %s, and rank %d has finished", what.c_str(), peer));
+        }
+    }
+    for (const auto &member : CurrentMembers()) {
+        if (member->Ended()) {
+            Fail(Status::PEER, Format("stopped because rank %d died; this core %s", member->rank, what.c_str()));
         }
     }
     Fail(Status::HANG, Format("hang: %s, and nothing else can move", what.c_str()));

@@ -17,6 +17,26 @@ constexpr size_t MESSAGE_BYTES = 512;
 
 enum class Collective : uint8_t { BARRIER, MALLOC, CALLOC, ALIGN, FREE, FINALIZE };
 
+// Why a rank has failed, in memory that the others see. The first message stands.
+class NoticeBox {
+public:
+    void Post(const std::string &message);
+
+    // Ends this process with the message, if there is one.
+    void Heed() const;
+
+private:
+    enum class State : uint8_t { EMPTY, WRITING, POSTED };
+    std::atomic<State> state_{State::EMPTY};
+    char message_[MESSAGE_BYTES] = {};
+};
+
+void *MapFile(int file, uint64_t offset, uint64_t bytes);
+
+// A process locks a byte of a shared file. The kernel drops the lock when the process ends, even by SIGKILL.
+bool ShowLife(int file, int byte);
+bool IsAlive(int file, int byte);
+
 // Before Join and after Leave, a process is alone and has no heap.
 class World {
 public:
@@ -26,6 +46,9 @@ public:
     void Join(int myRank, int rankCount, int port, uint64_t heapBytes, double timeoutSeconds);
     void Leave();
     bool Joined() const { return heaps != nullptr; }
+
+    // Where the actors are counted while this process is not joined.
+    void SetOwnActivity(Activity *own);
 
     // A barrier that also requires all ranks to make the same call with the same arguments.
     void Together(Collective call, uint64_t first = 0, uint64_t second = 0);
@@ -58,6 +81,7 @@ private:
     Control *control_ = nullptr;
     Watch *watch_ = nullptr;
     Activity alone_{1};
+    Activity *own_ = &alone_;
 };
 
 extern World world;

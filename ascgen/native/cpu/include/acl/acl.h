@@ -1,4 +1,4 @@
-// The subset of ACL that ascgen's host code calls, for the CPU. One thread of each process may use it.
+// The subset of ACL that ascgen's host code calls, for the CPU. Each thread has a current device.
 #pragma once
 
 #include <stddef.h>
@@ -13,7 +13,9 @@ constexpr aclError ACL_ERROR_INVALID_PARAM = 100000;
 constexpr aclError ACL_ERROR_REPEAT_INITIALIZE = 100002;
 constexpr aclError ACL_ERROR_RT_INVALID_DEVICEID = 107001;
 constexpr aclError ACL_ERROR_RT_CONTEXT_NULL = 107002;
+constexpr aclError ACL_ERROR_RT_FEATURE_NOT_SUPPORT = 207000;
 constexpr aclError ACL_ERROR_RT_MEMORY_ALLOCATION = 207001;
+constexpr aclError ACL_ERROR_RT_INTERNAL_ERROR = 507000;
 
 enum aclrtMemcpyKind {
     ACL_MEMCPY_HOST_TO_HOST,
@@ -22,7 +24,12 @@ enum aclrtMemcpyKind {
     ACL_MEMCPY_DEVICE_TO_DEVICE,
 };
 
-enum aclrtMemMallocPolicy { ACL_MEM_MALLOC_HUGE_FIRST, ACL_MEM_MALLOC_HUGE_ONLY, ACL_MEM_MALLOC_NORMAL_ONLY };
+enum aclrtMemMallocPolicy {
+    ACL_MEM_MALLOC_HUGE_FIRST,
+    ACL_MEM_MALLOC_HUGE_ONLY,
+    ACL_MEM_MALLOC_NORMAL_ONLY,
+    ACL_MEM_MALLOC_HUGE_FIRST_P2P,
+};
 
 extern "C" {
 
@@ -30,11 +37,17 @@ aclError aclInit(const char *configPath);
 aclError aclFinalize();
 aclError aclrtSetDevice(int32_t deviceId);
 aclError aclrtResetDevice(int32_t deviceId);
+aclError aclrtGetDevice(int32_t *deviceId);
+
+// Without this, a kernel is refused the memory that another device of its process has allocated.
+aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags);
+aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId);
 
 // The value of ASCGEN_CPU_SOC, or Ascend910B1.
 const char *aclrtGetSocName();
 
-// A launch has ended by the time it returns, so a stream never holds work.
+// A launch has ended by the time it returns, unless the process has several ranks. Then it is queued on the calling
+// thread's device, and synchronising any stream of that device waits for it.
 aclError aclrtCreateStream(aclrtStream *stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtDestroyStream(aclrtStream stream);
