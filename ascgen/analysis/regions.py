@@ -185,10 +185,33 @@ def apart(symbols: Symbols, a: Region, b: Region, padded: bool) -> bool:
     elif a.root != b.root:
         return True
     spans = [((a.rank, a.rank + 1), (b.rank, b.rank + 1)), *_comparable(a, b)]
-    spans.append(((a.offset, a.end), (b.offset, b.end)))
-    return any(
-        symbols.at_most(x[1], y[0]) or symbols.at_most(y[1], x[0]) for x, y in spans
-    )
+    if any(
+        symbols.at_most(x[1], y[0]) or symbols.at_most(y[1], x[0])
+        for x, y in [*spans, ((a.offset, a.end), (b.offset, b.end))]
+    ):
+        return True
+    single = (x[0] - y[0] for x, y in spans if x[1] is x[0] + 1 and y[1] is y[0] + 1)
+    return _not_all_zero(symbols, list(single))
+
+
+def _not_all_zero(symbols: Symbols, gaps: list[Term]) -> bool:
+    """Two numbers with the same quotient and the same remainder are equal, as in t[i // n, i % n]."""
+    halves: dict[object, set[str]] = {}
+    for gap in gaps:
+        if len(gap.atoms) != 2:
+            continue
+        p, q = gap.atoms
+        alike = p.kind == q.kind in ("//", "%") and p.args[1] is q.args[1]
+        if not (alike and gap is (p.term - q.term) * gap.parts.get((p,), 0)):
+            continue
+        kinds = halves.setdefault((frozenset([p.args[0], q.args[0]]), p.args[1]), set())
+        if p.kind not in kinds:
+            kinds.add(p.kind)
+            if len(kinds) == 2:
+                gaps.append(whole := p.args[0] - q.args[0])
+                if symbols.not_zero(whole):
+                    return True
+    return False
 
 
 def _comparable(
@@ -223,8 +246,7 @@ def chosen_by_data(symbols: Symbols, a: Region, b: Region, scatter: bool) -> boo
             and (p.changes or moves_on(p.offset) or moves_on(q.offset))
         ):
             return True
-        gap = p.offset - q.offset
-        return symbols.not_negative(gap - 1) or symbols.not_negative(gap * -1 - 1)
+        return symbols.not_zero(p.offset - q.offset)
 
     def has_own(x: frozenset[object], y: frozenset[object]) -> bool:
         return any(all(differ(p, q) for q in y) for p in x)

@@ -183,6 +183,9 @@ class Prover:
     def at_most(self, a: Term, b: Term) -> bool:
         return self.not_negative(b - a)
 
+    def not_zero(self, value: Term) -> bool:
+        return self.not_negative(value - 1) or self.not_negative(value * -1 - 1)
+
     def not_negative(self, value: Term, depth: int = 0) -> bool:
         if value not in self._known:
             low, high = value.range
@@ -197,6 +200,8 @@ class Prover:
             return False
         factor = Term({p[:-1]: c for p, c in value.parts.items() if atom in p})
         rest = value - factor * term(atom)
+        if self._by_dividend(rest, factor, atom, depth):
+            return True
         for sign, bounds, end in (1, atom.lows, atom.range[0]), (
             -1,
             atom.highs,
@@ -212,3 +217,20 @@ class Prover:
                     for each in (*bounds, *plain)
                 )
         return False
+
+    def _by_dividend(self, rest: Term, factor: Term, atom: Atom, depth: int) -> bool:
+        """A quotient times its constant divisor is less than one divisor from the dividend."""
+        divisor = atom.args[1].constant if atom.kind in ("//", "cdiv") else None
+        if (
+            not divisor
+            or divisor < 0
+            or any(c % divisor for c in factor.parts.values())
+        ):
+            return False
+        times = Term({p: c // divisor for p, c in factor.parts.items()})
+        low = atom.args[0] - (divisor - 1) * (atom.kind == "//")
+        return any(
+            self.not_negative(times * sign, depth)
+            and self.not_negative(rest + times * bound, depth)
+            for sign, bound in ((1, low), (-1, low + (divisor - 1)))
+        )
