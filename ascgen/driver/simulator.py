@@ -12,7 +12,7 @@ import numpy as np
 from ascgen.driver.compiler import Compiled, compile_kernels
 from ascgen.frontend.functions import Kernel, PerRank
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, counted, distinct
-from ascgen.sim.launch import Arrays, Binder, Request
+from ascgen.sim.launch import Arrays, Binder, Request, shared_tensors
 from ascgen.sim.machine import Machine
 
 MAX_RANKS = 16384  # SHMEM's limit
@@ -83,7 +83,12 @@ class Simulator:
         outputs: list[Arrays] = [{} for _ in range(self.ranks)]
 
         def collect(launch: int, rank: int, arrays: Arrays) -> None:
-            outputs[rank] = {name: array.copy() for name, array in arrays.items()}
+            # The others are new in each launch, and may be mostly untouched pages.
+            kept = {p.name for p in shared_tensors(launches[0].code.kernel)}
+            outputs[rank] = {
+                name: array.copy() if name in kept else array
+                for name, array in arrays.items()
+            }
 
         file = kernel.source.file
         binder = self._binders.setdefault(file, Binder(self.ranks, file=file))

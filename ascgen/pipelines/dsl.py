@@ -185,10 +185,16 @@ class Pipeline:
         if cache and aligns:
             raise _refused("inputs are either aligned by time or gathered, not both")
         if not cache and (timeout_ms or drop_out):
-            raise _refused("timeout_ms and drop_out are for a gather, which needs a cache")
+            raise _refused(
+                "timeout_ms and drop_out are for a gather, which needs a cache"
+            )
         requests, responses = self.executor(kernel, local=local, values=values)
-        ready, taken = (self.notify(unused_name(k, self._names)) for k in ("ready", "taken"))
-        entry, after = (self.stream(unused_name(k, self._names)) for k in ("entry", "next"))
+        ready, taken = (
+            self.notify(unused_name(k, self._names)) for k in ("ready", "taken")
+        )
+        entry, after = (
+            self.stream(unused_name(k, self._names)) for k in ("entry", "next")
+        )
 
         if mark_step:
             entry.mark_step()
@@ -229,7 +235,9 @@ class Pipeline:
                 raise _refused(f"{name} has no queue", "give it one, or None")
             if (route := queues[name]) is None:
                 continue
-            fused = role is not n.Role.OUT and isinstance(route, tuple) and len(route) == 2
+            fused = (
+                role is not n.Role.OUT and isinstance(route, tuple) and len(route) == 2
+            )
             queue, offset = route if fused else (route, 0)
             self._own(Queue, queue)
             if role is n.Role.OUT:
@@ -353,7 +361,9 @@ class Stream(_Handle):
             "prepare",
             (f"{name}_slot" for name in (*self.pipeline._outputs, "request")),
             inputs=names,
-            offsets=_wholes("offsets", [0] * len(names) if offsets is None else offsets),
+            offsets=_wholes(
+                "offsets", [0] * len(names) if offsets is None else offsets
+            ),
             version=None if version is None else _whole("version", version),
         )
         return outputs, request
@@ -363,7 +373,9 @@ class Stream(_Handle):
     ) -> None:
         """Describes the outputs, and frees the response and the inputs. It has prepare's version."""
         if not self.pipeline.kernel:
-            raise _refused("postprocess needs an executor", "call .executor(kernel) first")
+            raise _refused(
+                "postprocess needs an executor", "call .executor(kernel) first"
+            )
         self._add(
             "postprocess",
             response=self.pipeline._own(Slot, response),

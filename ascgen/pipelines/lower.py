@@ -13,7 +13,9 @@ from ascgen.pipelines.rules import blaming
 from ascgen.pipelines.signature import Signature
 
 
-def lower(built: dsl.Pipeline, module: n.Module, place: Callable[[Loc], Loc]) -> Pipeline:
+def lower(
+    built: dsl.Pipeline, module: n.Module, place: Callable[[Loc], Loc]
+) -> Pipeline:
     """`place` gives a line as the IR names it."""
 
     def placed(steps: list[Step]) -> tuple[Step, ...]:

@@ -100,7 +100,9 @@ def as_tensor(what: str, value: Any) -> Array:
     if not isinstance(value, (np.ndarray, np.generic)):
         raise Invalid(f"{what} must be a NumPy array, not {type(value).__name__}")
     if value.dtype.name not in _BY_NUMPY_NAME:
-        advice = f"convert it with .astype(...) to {listing(list(_BY_NUMPY_NAME), 'or')}"
+        advice = (
+            f"convert it with .astype(...) to {listing(list(_BY_NUMPY_NAME), 'or')}"
+        )
         raise Invalid(f"{what} has the dtype {value.dtype.name}", advice)
     if value.ndim > MAX_AXES:
         raise Invalid(f"{what} has more axes than the {MAX_AXES} of a descriptor")
@@ -108,12 +110,17 @@ def as_tensor(what: str, value: Any) -> Array:
 
 
 def checked(
-    burst: Burst, inputs: Sequence[str], residents: Sequence[str], outputs: Sequence[str]
+    burst: Burst,
+    inputs: Sequence[str],
+    residents: Sequence[str],
+    outputs: Sequence[str],
 ) -> Burst:
     """A copy that shares no array with `burst`. Its inputs have no None left."""
     for name, bound in ("rtol", burst.rtol), ("atol", burst.atol):
         if not (isinstance(bound, numbers.Real) and 0 <= float(bound) < math.inf):
-            raise Invalid(f"{name} must be a number that is not negative, not {bound!r}")
+            raise Invalid(
+                f"{name} must be a number that is not negative, not {bound!r}"
+            )
     given = {}
     for name, value in _by_name("inputs", burst.inputs, [*inputs, *residents]).items():
         given[name] = (
@@ -164,7 +171,9 @@ def _messages(queue: str, given: Any) -> list[Message]:
 
 
 def _integer(what: str, value: Any, low: int, high: int) -> int:
-    if not (isinstance(value, (numbers.Integral, np.bool_)) and low <= int(value) <= high):
+    if not (
+        isinstance(value, (numbers.Integral, np.bool_)) and low <= int(value) <= high
+    ):
         raise Invalid(f"{what} must be an integer from {low} to {high}, not {value!r}")
     return int(value)
 

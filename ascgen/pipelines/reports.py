@@ -106,7 +106,9 @@ def lost_notify(pipeline: Pipeline, task: Step) -> Diagnostic:
 def waits_for(task: Step, name: str) -> str:
     if task.op == "wait":
         return f"{task.stream} waits for the notify {name}"
-    return f"{task.stream} waits for {'room' if given_to(task) else 'an mbuf'} in {name}"
+    return (
+        f"{task.stream} waits for {'room' if given_to(task) else 'an mbuf'} in {name}"
+    )
 
 
 def deadlock(pipeline: Pipeline, waits: Sequence[tuple[Step, str]]) -> Diagnostic:

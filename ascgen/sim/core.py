@@ -61,6 +61,7 @@ class Core(Waiter):
         super().__init__(host.machine, agent, host.launch, host.clock)
         self.host, self.sizes = host, host.sizes
         self.tensors, self.epochs = host.tensors, host.epochs
+        self.derived = host.derived
         self.core, self.rank = agent.core, agent.rank
         self.server = self.rank // self.sizes["ranks_per_server"]
         self._buffers: dict[Site, Memory] = {}

@@ -91,6 +91,7 @@ class Host(Pipes):
         """Sets up one launch, and gives the tensors that it writes."""
         code, machine = launch.code, self.machine
         self.code, self.sizes = code, launch.sizes[self.rank]
+        self.derived = code.program.derived(self.sizes)
         self.given = launch.inputs[self.rank].keys()
         self._site = Site(code.kernel.loc)
         self.tensors, self.arguments, outputs = {}, [], []

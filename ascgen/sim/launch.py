@@ -88,7 +88,7 @@ class Binder:
         kernel = request.variants[0].kernel
         try:
             code = _variant(request, kept)
-            kept |= _shared(code.kernel)
+            kept |= shared_tensors(code.kernel)
             cores = (
                 code.kernel.cores
                 if request.cores is None
@@ -114,7 +114,7 @@ def _tensors(kernel: n.Kernel) -> Iterator[n.TensorParam]:
     return (param for param in kernel.params if isinstance(param, n.TensorParam))
 
 
-def _shared(kernel: n.Kernel) -> set[n.TensorParam]:
+def shared_tensors(kernel: n.Kernel) -> set[n.TensorParam]:
     return {param for param in _tensors(kernel) if param.role is n.Role.SHARED}
 
 
@@ -167,7 +167,9 @@ def _variant(request: Request, kept: set[n.TensorParam]) -> KernelCode:
                     "convert it with .astype(...)",
                 )
             variants = matching or variants
-    variants = [code for code in variants if _shared(code.kernel) <= kept] or variants
+    variants = [
+        code for code in variants if shared_tensors(code.kernel) <= kept
+    ] or variants
     if len(variants) > 1:
         choices = zip(variants[0].kernel.dtypes, variants[1].kernel.dtypes, strict=True)
         name, dtype = next(a for a, b in choices if a != b)

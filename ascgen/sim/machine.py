@@ -50,6 +50,7 @@ class Machine:
         self.lanes = 0  # of a clock; there may be room for more agents
         self._symmetric: dict[object, list[Memory]] = {}
         self._awaited: set[str] = set()
+        self._added: set[str] = set()
         self._priority = schedule.start()
         self._ready: list[tuple[float, int, Pipes]] = []
         self._tasks: dict[Pipes, Iterator[None]] = {}
@@ -179,7 +180,10 @@ class Machine:
             self.agent(host.rank, core)
         self._awaited |= code.awaited
         self._waits_on_peers |= code.program.waits_on_peers
-        self.has_counters |= any(op.mode == "add" for op in code.usage.ops)
+        self._added |= code.added
+        self.has_counters = bool(
+            self._added if self.open_ended else self._added & self._awaited
+        )
 
     def _run_tasks(self) -> bool:
         """Whether everything ran to its end."""

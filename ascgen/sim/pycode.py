@@ -39,6 +39,7 @@ class KernelCode:
     function: Callable[..., Iterator[None] | None]
     ub_bytes: int
     awaited: set[str]  # the tensors with a word that it waits on
+    added: set[str]  # those that it adds to atomically
 
     @functools.cached_property
     def needs_real_cores(self) -> bool:
@@ -51,7 +52,8 @@ class Program(PythonExpressions):
         self.module = module
         self._lines: list[tuple[str, Loc]] = []
         self._generators: set[str] = set()
-        self._awaited: dict[str, set[str]] = {}
+        # For each function, how it uses which of its parameters and the file's tensors.
+        self._uses: dict[str, set[tuple[str, str]]] = {}
         self.waits_on_peers = False
         self.fixed_sizes = fixed_sizes(module)
         self._poll_lines = poll_lines(module)
@@ -77,9 +79,12 @@ class Program(PythonExpressions):
 
     def _code(self, kernel: n.Kernel) -> KernelCode:
         name, used = self.name("kernel", kernel.symbol), usage(self.module, kernel)
-        return KernelCode(
-            self, kernel, used, self.namespace[name], used.ub_bytes, self._awaited[name]
+        awaited, added = (
+            {tensor for use, tensor in self._uses[name] if use == wanted}
+            for wanted in ("wait", "add")
         )
+        function = self.namespace[name]
+        return KernelCode(self, kernel, used, function, used.ub_bytes, awaited, added)
 
     def unreached(self) -> list[Loc]:
         """The lines that no run so far has reached, in any form of their function."""
@@ -109,7 +114,7 @@ class Program(PythonExpressions):
             else:
                 params.append(self.name("scalar", param.name))
         self._current = name
-        self._awaited[name] = set()
+        self._uses[name] = set()
         self._roots: dict[str, n.View] = {}
         body = list(self._block(function.body, 1))
         head = [f"def {name}({', '.join(params)}):"]
@@ -237,13 +242,13 @@ class Program(PythonExpressions):
             case _:
                 yield "break" if isinstance(stmt, n.Break) else "continue"
 
-    def _await(self, view: n.View) -> None:
-        self.waits_on_peers |= contains(view, n.At)
+    def _note(self, use: str, view: n.View) -> None:
+        self.waits_on_peers |= use == "wait" and contains(view, n.At)
         name = views.root(view).name
         if name in self._roots:
-            self._await(self._roots[name])
+            self._note(use, self._roots[name])
         else:
-            self._awaited[self._current].add(name)
+            self._uses[self._current].add((use, name))
 
     def _op(self, op: n.Op) -> Iterator[str]:
         spec, operands = OPS[op.name], view_operands(op)
@@ -252,10 +257,12 @@ class Program(PythonExpressions):
         args = [self._site(op, form_of(op).pipe, detail, *operands[:1])]
         scalars = [self.expr(arg) for arg in op.args if isinstance(arg, n.Expr)]
         element = self.constant(codec(dtypes[0])) if dtypes else ""
+        if op.mode == "add":
+            self._note("add", operands[0])
         if spec.kind is Kind.WORD:
             args += [f"{self.place(view)}, {element}" for view in operands]
             if spec.blocks and operands:
-                self._await(operands[0])
+                self._note("wait", operands[0])
             if spec.mode == "comparison":
                 args.append(repr(op.mode))
             call = f"c.{op.name}({', '.join(args + scalars)})"
@@ -302,7 +309,7 @@ class Program(PythonExpressions):
 
     def _call(self, call: n.Call) -> Iterator[str]:
         helper, name = self.module.helper(call.name), self.name("helper", call.name)
-        args, awaited = ["c"], set(self._awaited[name])
+        args, uses = ["c"], set(self._uses[name])
         for param, arg in zip(helper.params, call.args, strict=True):
             if isinstance(arg, n.EventRef):
                 args.append(self._event(arg))
@@ -310,10 +317,10 @@ class Program(PythonExpressions):
                 args.append(self.expr(arg))
             elif isinstance(param, n.Ref):
                 args.append(self._view_values(param, arg))
-                if param.name in self._awaited[name]:
-                    awaited.remove(param.name)
-                    self._await(arg)
-        self._awaited[self._current] |= awaited
+                for use, _ in (own := {u for u in uses if u[1] == param.name}):
+                    self._note(use, arg)
+                uses -= own
+        self._uses[self._current] |= uses
         text = f"{name}({', '.join(args)})"
         if name in self._generators:
             self._generators.add(self._current)

@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ascgen.ir import nodes as n
 from ascgen.ir import views
+from ascgen.ir.algebra import add, product
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import BUILTIN_SIZES, FLOAT, INT, cdiv, constant, type_of
+from ascgen.ir.scalars import (
+    BUILTIN_SIZES,
+    FLOAT,
+    INT,
+    ONE,
+    OPERATORS,
+    ZERO,
+    cdiv,
+    constant,
+    evaluate,
+    is_size,
+    type_of,
+)
 from ascgen.ir.spell import spell
 from ascgen.ir.types import INT_MAX, INT_MIN, U64, Pipe, align_up
 from ascgen.sim import faults, undefined
@@ -17,6 +33,7 @@ from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
 
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
+_MAX_DERIVED = 256
 
 
 class PythonExpressions:
@@ -36,6 +53,9 @@ class PythonExpressions:
         self.preamble: dict[str, str] = {}  # what the current function fetches on entry
         self.local_views: set[str] = set()
         self._names: dict[object, str] = {}
+        self._sizes: dict[n.Expr, int] = {}
+        self._derived: dict[object, list[int | None]] = {}
+        self._in_line = False
 
     def name(self, *key: object) -> str:
         return self._names.setdefault(key, f"v{len(self._names)}")
@@ -47,10 +67,38 @@ class PythonExpressions:
     def _fetched(self, source: str) -> str:
         return self.preamble.setdefault(source, self.name(source))
 
+    def _once(self, size: n.Expr, checked: bool) -> str:
+        """A size is worked out before the launch. If that fails, its own line has the fault."""
+        known = self._known(size)
+        self._in_line = True
+        text = self.expr(size, checked)
+        self._in_line = False
+        return f"({text} if {known} is None else {known})"
+
+    def _known(self, size: n.Expr) -> str:
+        index = self._sizes.setdefault(size, len(self._sizes))
+        return self._fetched(f"c.derived[{index}]")
+
+    def _holds(self, *conditions: n.Expr) -> str | None:
+        """If the conditions are on sizes alone, whether they are known to hold."""
+        if not all(map(is_size, conditions)):
+            return None
+        return self._known(reduce(lambda a, b: n.Apply("and", (a, b)), conditions))
+
+    def derived(self, sizes: Mapping[str, int]) -> list[int | None]:
+        key = frozenset(sizes.items())
+        if key not in self._derived:
+            if len(self._derived) >= _MAX_DERIVED:
+                self._derived.clear()
+            self._derived[key] = [_faultless(size, sizes) for size in self._sizes]
+        return self._derived[key]
+
     def expr(self, expr: n.Expr, checked: bool = True) -> str:
         """Unless `checked`, the value is bounded by a guard, and cannot overflow."""
         if (number := constant(expr)) is not None and INT_MIN <= number <= INT_MAX:
             return f"({number})"
+        if isinstance(expr, n.Apply) and is_size(expr) and not self._in_line:
+            return self._once(expr, checked)
         match expr:
             case n.Const(value) if type_of(expr) is FLOAT:
                 with np.errstate(all="ignore"):
@@ -111,7 +159,13 @@ class PythonExpressions:
                 f"{self.expr(each)} * {old.dtype.itemsize}" for each in spans
             )
             what = f"{spell(anchor.base)!r}, {anchor.dtype.itemsize}"
-            start = f"faults.reinterpreted({what}, {start}, {sizes})"
+            ratio = n.Const(anchor.dtype.itemsize // old.dtype.itemsize)
+            rests = (n.Apply("%", (each, ratio)) for each in spans)
+            whole = self._holds(*(n.Apply("==", (rest, ZERO)) for rest in rests))
+            start = (
+                f"(u if not (u := {start}) % {anchor.dtype.itemsize} and {whole} "
+                f"else faults.reinterpreted({what}, u, {sizes}))"
+            )
         return memory, start
 
     def guarded(self, value: str, guard: views.InRange | views.SameCount) -> str:
@@ -121,12 +175,40 @@ class PythonExpressions:
             test = f"{count} == {' * '.join(['1', *sizes])}"
             test += "".join(f" and {size} >= 0" for size in sizes)
             fault = f"reshaped({spell(guard.view)!r}, {count}, [{', '.join(sizes)}])"
+            holds = self._holds(
+                n.Apply("==", (guard.count, product(guard.shape))),
+                *(n.Apply(">=", (size, ZERO)) for size in guard.shape),
+            )
         else:
             extent = self.expr(guard.extent, checked=False)
             ends = [self.expr(end) for end in (guard.start, guard.stop) if end]
             test = f"0 <= {' <= '.join(ends)} {'<=' if guard.stop else '<'} {extent}"
             fault = f"outside({spell(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
+            rising = (
+                ZERO,
+                guard.start,
+                guard.stop or add(guard.start, ONE),
+                guard.extent,
+            )
+            holds = self._holds(*(n.Apply("<=", pair) for pair in pairwise(rising)))
+        test = f"{holds} or {test}" if holds else test
         return f"({value} if {test} else faults.{fault})"
+
+
+def _faultless(size: n.Expr, sizes: Mapping[str, int]) -> Any:
+    """The value of `size`, or None if any part of it has none, or is out of range."""
+    if isinstance(size, n.Named):
+        return _faultless(size.value, sizes)
+    try:
+        if not isinstance(size, n.Apply):
+            return evaluate(size, sizes)
+        args = [_faultless(arg, sizes) for arg in size.args]
+        if None in args or (size.op == ">>" and args[1] > 63):
+            return None
+        value = OPERATORS[size.op].meaning(*args)
+    except (KeyError, ArithmeticError, ValueError):
+        return None
+    return value if INT_MIN <= value <= INT_MAX else None
 
 
 def _operation(expr: n.Apply, args: list[str]) -> str:

@@ -94,7 +94,11 @@ class Executor:
                 raise Invalid(
                     f"{port.name} is {port.static}, but a message brings {given}",
                     "the executor gets only the address of a static input, so it cannot refuse one",
-                    "out-of-bounds" if array.nbytes < (port.most_bytes or 0) else "type",
+                    (
+                        "out-of-bounds"
+                        if array.nbytes < (port.most_bytes or 0)
+                        else "type"
+                    ),
                 ).at(self.declared.loc)
         return tensors
 
@@ -108,7 +112,9 @@ class Executor:
             if array.size and before % array.itemsize:
                 raise Invalid(f"{port.name} is misaligned within its fused mbuf")
         values: dict[str, Any] = {**signature.scalars, **signature.sizes, **tensors}
-        values |= {k: tensors[t].shape[axis] for k, (t, axis) in signature.measured.items()}
+        values |= {
+            k: tensors[t].shape[axis] for k, (t, axis) in signature.measured.items()
+        }
         values |= {name: DTYPES[dtype.name] for name, dtype in signature.kernel.dtypes}
         del values["cores"]
         return values | self.residents

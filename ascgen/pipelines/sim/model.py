@@ -130,7 +130,9 @@ class Model:
                 why = f"a message in {queue} has two different times, {again}"
                 raise _Failed(BAD_PARAMETER, why)
             if time < offset:
-                why = f"the time {time} in {queue} is below its offset, {offset}, {again}"
+                why = (
+                    f"the time {time} in {queue} is below its offset, {offset}, {again}"
+                )
                 raise _Failed(BAD_PARAMETER, why)
             times.append(time)
             aligned.append(time - offset)
@@ -197,7 +199,9 @@ class Model:
                 output.tensors = [next(dynamic)]
             else:
                 kind = next(static)
-                output.tensors = output.tensors or [np.zeros(kind.shape, kind.dtype.numpy)]
+                output.tensors = output.tensors or [
+                    np.zeros(kind.shape, kind.dtype.numpy)
+                ]
         for mbuf in {response, *(self._held(task, s, "free") for s in task["inputs"])}:
             self._release(task, mbuf)
 

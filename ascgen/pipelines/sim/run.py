@@ -28,7 +28,9 @@ def schedule_name(seed: int) -> str:
 class Run:
     """One load of `pipeline`. `served` grows with each burst, so it outlives a hazard."""
 
-    def __init__(self, pipeline: Pipeline, executor: Executor | None, seed: int) -> None:
+    def __init__(
+        self, pipeline: Pipeline, executor: Executor | None, seed: int
+    ) -> None:
         depths = {name: step["depth"] for name, step in pipeline.queues.items()}
         if pipeline.executor:
             depths |= dict.fromkeys(pipeline.executor.results, MESSAGE_QUEUE_DEPTH)
@@ -105,7 +107,9 @@ class Run:
             if self._places[stream] == len(stream.tasks):
                 raise Suspended()
             self._model.run(task := stream.tasks[self._places[stream]])
-            self._places[stream] = 0 if task.op == "repeat" else self._places[stream] + 1
+            self._places[stream] = (
+                0 if task.op == "repeat" else self._places[stream] + 1
+            )
 
         return move
 
