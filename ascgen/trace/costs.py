@@ -17,10 +17,10 @@ class Costs:
     """Times are in nanoseconds, so a rate in GB/s is also one in bytes per unit of time."""
 
     hbm_gbps: float = _parameter(
-        1540, FITTED, "Reads and writes of one rank's GM, all together"
+        1538, FITTED, "Reads and writes of one rank's GM, all together"
     )
     dma_ns: float = _parameter(
-        114, FITTED, "Latency of a copy, and of a scalar cache miss or write-back"
+        106, FITTED, "Latency of a copy, and of a scalar cache miss or write-back"
     )
     core_bytes_per_cycle: float = _parameter(
         32, VENDOR, "The most that MTE2 or MTE3 of one core moves"
