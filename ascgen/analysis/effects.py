@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ascgen.analysis.regions import Region, apart, chosen_by_data
 from ascgen.analysis.state import ADD, READ, WRITE, Access, EventSlots, State
-from ascgen.analysis.symbols import DATA, Made, Trail
+from ascgen.analysis.symbols import ARGUMENTS, DATA, Made, Trail
 from ascgen.analysis.terms import term
 from ascgen.analysis.values import Values
 from ascgen.ir import nodes as n
@@ -161,7 +161,8 @@ class Effects(Values):
             state.drain()
         elif op.name == "signal" or spec.kind is Kind.POST:
             self.before_signal(state)
-        if spec.kind is Kind.POST:  # the rest is between ranks
+        # The source has to be complete now. When the NIC is done with it, only a peer can say.
+        if spec.kind is Kind.POST:
             accesses = accesses[1:]
         elif spec.kind is Kind.WORD:  # a wait, a poll and a flush never race
             accesses = [access for access in accesses if access.kind != READ]
@@ -171,8 +172,9 @@ class Effects(Values):
         if spec.kind is Kind.REDUCE:
             state.order(Pipe.V, Pipe.S)
         if op.target:
+            # Two readings of the clock may well pick the same row.
             state.names[op.target.var.name] = self.symbols.unknown(
-                Made(self.trail, "result"), DATA, True
+                Made(self.trail, "result"), DATA if op.args else ARGUMENTS, True
             )
 
     def _check_operands(self, op: n.Op, regions: list[Region], pipe: Pipe) -> None:

@@ -1,6 +1,6 @@
 """Variants of a kernel that the analysis cannot tell apart, so that it need only see one.
 
-They differ in f16 and bf16, and in the round modes, helpers' names and windows' names that go with those.
+They differ in f16 and bf16, and in the round modes and the names that go with those.
 """
 
 from __future__ import annotations
@@ -36,15 +36,19 @@ def _outline(module: n.Module, kernel: n.Kernel) -> object:
     windows = {window.ref.name for window in module.windows}
     numbers: dict[str, str] = {}
 
-    def numbered(window: str) -> str:
-        return numbers.setdefault(window, str(len(numbers)))
+    def numbered(name: str) -> str:
+        return numbers.setdefault(name, f"{len(numbers)} {name in windows}")
 
     def general(node: Any) -> Any:
         match node:
-            case n.ViewType() | n.Reinterpret() | n.ScalarParam() if node.dtype == BF16:
-                return replace(node, dtype=F16)
-            case n.Ref(name) if name in windows:
+            case n.Ref(name) | n.Var(name):
                 return replace(node, name=numbered(name))
+            case n.ViewType() | n.Reinterpret() if node.dtype == BF16:
+                return replace(node, dtype=F16)
+            case n.Measure(view):
+                return replace(node, view=numbered(view))
+            case n.ScalarParam(name, dtype):
+                return n.ScalarParam(numbered(name), F16 if dtype == BF16 else dtype)
             case n.Epoch(window) if window:
                 return n.Epoch(numbered(window))
             case n.Call(name) | n.Helper(name):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -67,8 +68,20 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
             yield {}, edge
 
 
+def _absences(kernel: n.Kernel) -> list[tuple[str, ...]]:
+    """Which optional tensors to leave out: none, all, each one, and all but each one."""
+    names = tuple(p.name for p in find(kernel.params, n.TensorParam) if p.optional)
+    others = [tuple(each for each in names if each != name) for name in names]
+    return list(dict.fromkeys([(), names, *((name,) for name in names), *others]))
+
+
 def _launches(
-    code: KernelCode, chip: Chip, ranks: int, sizes: Sizes, fill: int
+    code: KernelCode,
+    chip: Chip,
+    ranks: int,
+    sizes: Sizes,
+    fill: int,
+    absent: tuple[str, ...],
 ) -> list[Launch]:
     """None, if the host would refuse them or they are too large."""
     kernel, values = code.kernel, dict[str, object](sizes)
@@ -85,7 +98,9 @@ def _launches(
         for param in kernel.params:
             if isinstance(param, n.ScalarParam):
                 values.setdefault(param.name, 1.0)
-            elif param.role is not n.Role.OUT:
+            elif param.name in absent:
+                continue
+            elif param.optional or param.role is not n.Role.OUT:
                 dtype, shape = param.ref.type.dtype, [
                     evaluate(s, known) for s in param.ref.type.shape
                 ]
@@ -122,12 +137,15 @@ def probe(
     seen: set[object] = set()
     shown: list[Diagnostic] = []
     operations, ran = 0, 0
-    for sizes, fill in _scenarios(code):
+    absences = _absences(code.kernel)
+    for (sizes, fill), absent in itertools.product(_scenarios(code), absences):
         fill = fill if vary_data else 1
-        if (key := (frozenset(sizes.items()), fill)) in seen:
+        if (key := (frozenset(sizes.items()), fill, absent)) in seen:
             continue
         seen.add(key)
-        attempts = (_launches(code, chip, count, sizes, fill) for count in ranks)
+        attempts = (
+            _launches(code, chip, count, sizes, fill, absent) for count in ranks
+        )
         if not (launches := next(filter(None, attempts), [])):
             continue
         count = len(launches[0].sizes)
@@ -137,19 +155,21 @@ def probe(
         ]
         if any(diagnostic.code == "requirement" for diagnostic in found):
             found = [d for d in found if d.code in WITHIN_A_CORE]
-        case = _label(code, sizes, count, fill if vary_data else None)
+        case = _label(
+            code, sizes | dict.fromkeys(absent), count, fill if vary_data else None
+        )
         shown += [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
         ran += 1
         operations += sum(agent.tick for agent in machine.agents)
         # A fault ends its launch and may hide another, so all the small sizes get their turn.
         enough = len(_SMALL) if shown else _MAX_LAUNCHES
-        if ran >= enough or operations > _MAX_OPERATIONS:
+        if ran >= enough * len(absences) or operations > _MAX_OPERATIONS:
             break
     return distinct(shown), ran
 
 
 def _label(
-    code: KernelCode, sizes: Mapping[str, int], ranks: int, fill: int | None
+    code: KernelCode, sizes: Mapping[str, int | None], ranks: int, fill: int | None
 ) -> str:
     named = {
         **dict(code.kernel.dtypes),

@@ -88,10 +88,11 @@ def _breaks(line: str) -> Iterator[tuple[int, int, int]]:
     """The depth, the tightness and the position of each place where `line` may break."""
     bare = re.sub(r'"(\\.|[^"\\])*"', lambda m: f'"{"_" * (len(m[0]) - 2)}"', line)
     depth = 0
-    for at, char in enumerate(bare):
+    for found in re.finditer(r'[][(){}, "]', bare):
+        at, char = found.start(), found[0]
         depth += (char in "([{") - (char in ")]}")
         if char == "(" and bare[at + 1 : at + 2] != ")":
             yield depth, len(_BREAKS), at + 1
-        for rank, mark in enumerate(_BREAKS):
+        for rank, mark in enumerate(_BREAKS if bare.startswith(_BREAKS, at) else ()):
             if bare.startswith(mark, at):
                 yield depth, rank, at + len(mark) - mark.endswith('"')

@@ -146,9 +146,13 @@ class Source:
 
 
 def stored_names(*nodes: ast.AST) -> Counter[str]:
-    return Counter(
+    return Counter(name for node in nodes for name in _stores(node))
+
+
+@functools.lru_cache(maxsize=4096)
+def _stores(node: ast.AST) -> list[str]:
+    return [
         each.id
-        for node in nodes
         for each in ast.walk(node)
         if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
-    )
+    ]

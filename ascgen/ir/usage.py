@@ -9,17 +9,14 @@ from ascgen.ir import nodes as n
 from ascgen.ir.bounds import upper_limits
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import BUILTIN_SIZES, RANKS
-from ascgen.ir.walk import find, statements, walk
+from ascgen.ir.walk import find, statements
 
 
 def size_names(root: object) -> set[str]:
     """The dims and built-in sizes in `root`."""
-    return {
-        node.name
-        for node in walk(root)
-        if isinstance(node, n.Dim)
-        or (isinstance(node, n.Builtin) and node in BUILTIN_SIZES)
-    }
+    builtins = {node.name for node in find(root, n.Builtin)}
+    sizes = {size.name for size in BUILTIN_SIZES if size.name in builtins}
+    return sizes | {node.name for node in find(root, n.Dim)}
 
 
 def fixed_sizes(module: n.Module) -> set[str]:

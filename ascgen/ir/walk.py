@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, get_args
 
@@ -18,6 +19,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     and dataclasses.is_dataclass(kind)
 }
 _SHARED = {*get_args(n.Arg), n.ViewType, n.Slice}
+_INDEXED = n.Kernel, n.Helper, n.Module  # searched often, and for many kinds
 
 
 def _gather(root: object, found: list[Any]) -> list[Any]:
@@ -38,12 +40,24 @@ def _below(node: object) -> list[Any]:
     return found
 
 
+@remembered
+def _by_kind(root: object) -> dict[type, list[Any]]:
+    found = defaultdict(list)
+    for node in walk(root):
+        found[type(node)].append(node)
+    return found
+
+
 def walk(root: object) -> Iterator[Any]:
     """Every node in `root`, parents first, in source order."""
     return iter(_gather(root, []))
 
 
 def find(root: object, kind: type[T]) -> Iterator[T]:
+    if type(root) in _INDEXED and kind in _FIELDS:
+        return iter(_by_kind(root).get(kind, ()))
+    if isinstance(root, (tuple, list)):
+        return iter([node for each in root for node in find(each, kind)])
     return iter([node for node in walk(root) if isinstance(node, kind)])
 
 

@@ -157,7 +157,8 @@ class _Flow:
             if OPS[op.name].returns:  # S reads the word
                 facts |= _reads([n.Load(view) for view in view_operands(op)], frame)
             if op.target:
-                facts = _assign(facts, frame, op.target.var.name, set(_PIPES))
+                loaded = set(_PIPES if op.args else ())  # the clock is no memory
+                facts = _assign(facts, frame, op.target.var.name, loaded)
             return facts
         if any(pipe in _loaded(value, facts, frame) for value in values):
             self.needed[id(op)] = f"asc.{op.name} takes a value that S loaded"
