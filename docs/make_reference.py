@@ -57,7 +57,25 @@ A reduction takes a view without gaps, and S waits for its result.
 
 {_ops(Kind.ELEMENTWISE, Kind.REDUCE)}
 
-The vendor gives no error bounds for `exp`, `div` and `sqrt`, so an NPU may differ in the last bits. Give such cases a tolerance.
+The vendor gives no error bounds for `exp`, `ln`, `div` and `sqrt`, and does not say whether `axpy` rounds its product, as ascgen does. So an NPU may differ
+in the last bits. For `rsqrt` and `reciprocal` the vendor warns of errors above 1e-3 in f16 and 1e-4 in f32, which ascgen does not model. Give such cases a tolerance.
+
+## Masks and indices
+
+These run on V too, on views without gaps. `b` may be a scalar. Only `select` may work in place. S waits for the result of `gather_mask`.
+
+{_ops(Kind.PICK)}
+
+A mask is a view of u8 with a bit for each element, least significant first. It may be longer than needed. `compare` writes 8 bytes for each 64 elements of
+32 bits, and 16 for each 128 of f16, and clears the bits after the last element. What is not picked may be undefined.
+
+```python
+mask = asc.buffer(asc.u8, asc.align_up(N, 128) // 8)
+asc.compare(mask, scores >= 0.5)
+asc.barrier(asc.V)
+asc.select(kept, mask, scores, 0.0)
+count = asc.gather_mask(chosen, ids, mask)
+```
 
 ## Casts
 

@@ -13,7 +13,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.types import BLOCK, Pipe
 from ascgen.ops.rows import rows
 from ascgen.ops.spec import Kind, Use
-from ascgen.ops.table import OPS, form_of, view_operands
+from ascgen.ops.table import OPS, form_of, same_shaped
 
 _LOAD_AND_SCALAR = (Pipe.MTE2, Pipe.S), (Pipe.S, Pipe.MTE2)
 
@@ -169,7 +169,7 @@ class Effects(Values):
         else:
             self._check_operands(op, [access.region for access in accesses], pipe)
         self.touch(state, *accesses)
-        if spec.kind is Kind.REDUCE:
+        if spec.returns and pipe is Pipe.V:
             state.order(Pipe.V, Pipe.S)
         if op.target:
             # Two readings of the clock may well pick the same row.
@@ -192,14 +192,13 @@ class Effects(Values):
                 if not dst.axes or dst.axes[-1].length.multiple % 2:
                     self.suspect("misaligned")
             for src in regions[1:]:
-                if _place(src) != _place(dst) and not apart(
-                    self.symbols, dst, src, False
-                ):
+                in_place = OPS[op.name].in_place and _place(src) == _place(dst)
+                if not in_place and not apart(self.symbols, dst, src, False):
                     self.suspect("pipe-race")
 
 
 def _is_strided(op: n.Op) -> bool:
-    return bool(rows(view_operands(op)).axes)
+    return bool(rows(same_shaped(op)).axes)
 
 
 def _place(region: Region) -> object:

@@ -13,7 +13,7 @@ from ascgen.ir.scalars import INT, ZERO
 from ascgen.ir.types import Pipe
 from ascgen.ops.rows import rows
 from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, view_operands
+from ascgen.ops.table import OPS, data_operands, form_of, same_shaped, view_operands
 
 
 def operation(values: Values, op: n.Op) -> list[str]:
@@ -26,7 +26,7 @@ def operation(values: Values, op: n.Op) -> list[str]:
     offsets: list[n.Expr] = [ZERO] * len(operands)
     loops = []
     if spec.kind is not Kind.WORD:
-        cut = rows(operands)
+        cut = rows(same_shaped(op))
         axes, length = list(cut.axes), values.text(cut.length)
         fields["count"] = f"static_cast<int32_t>({length})"
         fields["unsigned_count"] = f"static_cast<uint32_t>({length})"
@@ -49,7 +49,7 @@ def operation(values: Values, op: n.Op) -> list[str]:
         if isinstance(arg, n.View):
             fields[operand.name] = values.view(arg, next(further))
         else:
-            dtype = views.view_type(operands[0]).dtype
+            dtype = views.view_type(data_operands(op)[-1]).dtype
             fields[operand.name] = values.cast(arg, dtype)
             fields[f"minus_{operand.name}"] = values.cast(n.Apply("neg", (arg,)), dtype)
             fields[f"plain_{operand.name}"] = values.text(arg)

@@ -33,7 +33,7 @@ def _from_table(spec: OpSpec) -> Intrinsic:
 
     parameters = [parameter(each.name, each.optional) for each in spec.operands]
     if spec.mode == "comparison":
-        parameters = [parameter("condition", False)]
+        parameters[-2:] = [parameter("condition", False)]
     elif spec.mode:
         parameters.append(parameter(spec.mode, True))
     return Intrinsic(spec.name, Signature(parameters), spec.doc)

@@ -200,8 +200,10 @@ class Operations(Logic):
 
     def _operation(self, spec: OpSpec, function: Intrinsic, node: ast.Call) -> Value:
         mode = None
-        if spec.mode == "comparison":
+        if spec.blocks and spec.mode == "comparison":
             mode, values = self._comparison(self._nodes(function, node)["condition"])
+        elif spec.mode == "comparison":
+            mode, values = self._relation(**self._nodes(function, node))
         else:
             places = [
                 each.name for each in spec.operands if each.use in (Use.READ, Use.WRITE)
@@ -217,7 +219,7 @@ class Operations(Logic):
             if operand.use in (Use.READ, Use.WRITE) or isinstance(value, n.View):
                 args.append(self.as_view(value))
             else:
-                args.append(self.element(value, self.as_view(args[0])))
+                args.append(self.element(value, self.as_view(args[-1])))
         records = {each.record for each in values if isinstance(each, Records)}
         if len(records) > 1:
             raise Invalid(
@@ -241,6 +243,21 @@ class Operations(Logic):
                 "convert it with int(...), or divide with //",
             )
         return convert(expr, dtype.scalar)
+
+    def _relation(self, mask: ast.expr, condition: ast.expr) -> tuple[str, list[Value]]:
+        match condition:
+            case ast.Compare(a, [op], [b]) if type(op) in COMPARISONS:
+                symbol = COMPARISONS[type(op)]
+                values = self.operands([mask, a, b], [mask])
+                if len(values) == 3:
+                    if not isinstance(values[1], n.View):
+                        return scalars.MIRRORED[symbol], [values[i] for i in (0, 2, 1)]
+                    return symbol, values
+        raise Invalid(
+            "asc.compare takes a mask and one comparison",
+            "write asc.compare(mask, a < b), where a or b is a view",
+            "syntax",
+        )
 
     def _comparison(self, node: ast.expr) -> tuple[str, list[Value]]:
         match node:

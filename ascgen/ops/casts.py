@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
-from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, DType, Pipe
+from ascgen.ir.types import (
+    BF16,
+    F16,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    DType,
+    Pipe,
+)
 from ascgen.ir.views import view_type
 from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use
 
@@ -24,6 +38,7 @@ _MODES = {
     "odd": "CAST_ODD",
 }
 _ROUNDED = ("even", "away", "floor", "ceil", "trunc")
+_SIGNED = {U16: I16, U32: I32, U64: I64}  # these have no casts of their own
 
 # The modes of each (source, destination). None is the vendor's CAST_NONE.
 CASTS: dict[tuple[DType, DType], tuple[str | None, ...]] = {
@@ -73,18 +88,58 @@ def _form(op: n.Op) -> Form:
     )
 
 
-def _detour(src: DType, dst: DType) -> str:
-    """The shortest chain of casts from `src` to `dst`, by the widest types."""
-    if src == dst:
-        return "use asc.copy"
-    paths = [[src]]
+def _route(src: DType, goals: Container[DType]) -> list[DType]:
+    """The best chain of casts from `src` to one of `goals`, or none.
+
+    It keeps a float a float if it can, and then is short, and goes by the widest types.
+    """
+    paths, found = [[src]], []
     for path in paths:
         steps = [b for a, b in CASTS if a == path[-1] and b not in path]
-        if dst in steps:
-            return "cast in steps: " + " to ".join(map(str, [*path, dst]))
         steps.sort(key=lambda step: (not step.is_float, -step.itemsize))
-        paths += [[*path, step] for step in steps]
+        found += [[*path, step] for step in steps if step in goals]
+        paths += [[*path, step] for step in steps if step not in goals]
+    return min(found, key=_losses, default=[])
+
+
+def _losses(path: list[DType]) -> tuple[bool, bool, int, bool]:
+    first, last = path[0], path[-1]
+    narrowest = min(first.itemsize, last.itemsize)
+    return (
+        first.is_float and last.is_float and not all(t.is_float for t in path),
+        any(step.itemsize < narrowest for step in path),
+        len(path),
+        first.is_float != last.is_float,
+    )
+
+
+def _spelled(path: list[DType]) -> str:
+    return " to ".join(map(str, path))
+
+
+def _detour(src: DType, dst: DType) -> str:
+    if src == dst:
+        return "use asc.copy"
+    if path := _route(src, [dst]):
+        return f"cast in steps: {_spelled(path)}"
     return "u16, u32 and u64 have no casts; .view() them as a signed type"
+
+
+def advice_to_take(dtype: DType, legal: Sequence[DType]) -> str:
+    """How to get elements of `dtype` into an operation that takes only `legal`."""
+    signed = _SIGNED.get(dtype, dtype)
+    steps = [f".view(asc.{signed}) it, if the values fit"] * (signed != dtype)
+    if signed not in legal:
+        steps.append(f"asc.cast from {_spelled(_route(signed, legal))} first")
+    return ", and ".join(steps)
+
+
+def advice_to_make(dtype: DType, legal: Sequence[DType]) -> str:
+    """How to get elements of `dtype` out of an operation that gives only `legal`."""
+    signed = _SIGNED.get(dtype, dtype)
+    path = min(filter(None, (_route(each, [signed]) for each in legal)), key=_losses)
+    view = f" in a .view(asc.{signed})" * (signed != dtype)
+    return f"use {path[0]}, and then asc.cast from {_spelled(path)}{view}"
 
 
 def _away(x: Array) -> Array:

@@ -16,6 +16,7 @@ class Kind(enum.Enum):
 
     ELEMENTWISE = enum.auto()  # views of one shape, on V
     REDUCE = enum.auto()  # a view to a scalar, on V; S waits for the result
+    PICK = enum.auto()  # one row on V, with a mask or indices; S waits for a result
     COPY = enum.auto()
     WORD = enum.auto()  # at most one element of GM
     POST = enum.auto()  # S hands a write to the NIC, which does it later
@@ -33,6 +34,8 @@ class Operand:
     name: str
     use: Use
     optional: bool = False
+    dtype: DType | None = None  # of a mask or of indices, whatever the elements have
+    own_length: bool = False  # it need not have the shape of the others
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ class OpSpec:
     )
     mode: str | None = None
     modes: Mapping[str, str] = field(default_factory=dict)
+    accumulates: bool = False  # dst is read too, and `form` judges its dtype
+    in_place: bool = True  # an operand may be the very same bytes as dst
     returns: bool = False
     blocks: bool = False  # it waits for another core, which therefore has to be running
     peak: tuple[float, float] = 128, 64

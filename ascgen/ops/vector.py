@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import BF16, F16, F32, I16, I32, U16, U32, DType, Pipe
+from ascgen.ir.views import view_type
 from ascgen.ops.chips import VECTOR_SCRATCH
 from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use, always
 
@@ -92,9 +94,19 @@ def _tree(src: Array, combine: Callable[[Array, Array], Array], empty: float) ->
     return total[0]
 
 
-def _exp(src: Array) -> Array:
-    # Through f64, so that the result does not depend on the CPU's SIMD routines.
-    return np.exp(src.astype(np.float64)).astype(np.float32)
+def _precise(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Through f64, so that the result does not depend on the CPU's SIMD routines."""
+    return lambda src: function(src.astype(np.float64)).astype(np.float32)
+
+
+def _axpy(op: n.Op) -> Form:
+    dst, src = (view_type(arg).dtype for arg in op.args if isinstance(arg, n.View))
+    if (dst, src) == (F16, F32):
+        raise Invalid(
+            "asc.axpy cannot add f32 to f16",
+            "keep the sum in f32, or asc.cast src from f32 to f16 first",
+        )
+    return Form(Pipe.V, "Axpy({dst}, {src}, {scale}, {count})")
 
 
 OPS = (
@@ -128,9 +140,32 @@ OPS = (
     ),
     _binary("maximum", "The larger of a and b, or NaN if either is.", _maximum, "Max"),
     _binary("minimum", "The smaller of a and b, or NaN if either is.", _minimum, "Min"),
+    OpSpec(
+        "axpy",
+        Kind.ELEMENTWISE,
+        (_DST, _SRC, Operand("scale", Use.SCALAR)),
+        "dst += scale * src. scale has the dtype of src, which may be f16 when dst is f32.",
+        _axpy,
+        _FLOATS,
+        lambda dst, src, scale: dst + src.astype(dst.dtype) * scale.astype(dst.dtype),
+        accumulates=True,
+    ),
     _unary("abs", "The absolute value.", np.abs, "Abs"),
-    _unary("exp", "e to the power of src.", _exp, "Exp", peak=(32, 32)),
+    _unary("exp", "e to the power of src.", _precise(np.exp), "Exp", peak=(32, 32)),
+    _unary("ln", "The natural logarithm.", _precise(np.log), "Ln", peak=(32, 32)),
     _unary("sqrt", "The square root.", np.sqrt, "Sqrt", peak=(32, 32)),
+    _unary(
+        "rsqrt",
+        "1 / sqrt(src). An NPU only approximates it; sqrt and div are more precise.",
+        _precise(lambda src: 1 / np.sqrt(src)),
+        "Rsqrt",
+    ),
+    _unary(
+        "reciprocal",
+        "1 / src. An NPU only approximates it; div is more precise.",
+        lambda src: 1 / src,
+        "Reciprocal",
+    ),
     _unary(
         "relu",
         "The larger of src and 0.",

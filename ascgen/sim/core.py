@@ -302,7 +302,7 @@ class Core(Waiter):
             data = (old + np.frombuffer(data, dtype.numpy)).tobytes()
         self.write(memory, at, data, site, MTE3, add)
 
-    def _aligned(self, memory: Memory, at: int) -> None:
+    def aligned(self, memory: Memory, at: int) -> None:
         if at % BLOCK:
             raise Invalid(
                 f"{memory.describe(at, at + 1, element=True)} lies {at % BLOCK} bytes into "
@@ -342,7 +342,7 @@ class Core(Waiter):
         for to, at in rows:
             self._carry_undefined(site, dst, to, src, at, size, add)
             if pipe == MTE2:
-                self._aligned(dst, to)
+                self.aligned(dst, to)
                 self.touch(src, at, at + size, READ, site, MTE2)
                 self.touch(dst, to, to + size, WRITE, site, MTE2)
                 if rest := -size % BLOCK:
@@ -351,7 +351,7 @@ class Core(Waiter):
                     dst.data[end : end + rest] = _PADDING[:rest]
                     dst.undefined.put(end, end + rest, Origin(Source.PADDING, site.loc))
             elif pipe == MTE3:
-                self._aligned(src, at)
+                self.aligned(src, at)
                 self.touch(src, at, at + size, READ, site, MTE3)
                 self._write_out(site, dst, to, src.data[at : at + size], site.detail[0])
                 continue
@@ -368,9 +368,9 @@ class Core(Waiter):
     ) -> None:
         """The first operand is written. Another must be the very same bytes, or apart."""
         for to, *sources in rows:
-            self._aligned(memories[0], to)
+            self.aligned(memories[0], to)
             for memory, at, size in zip(memories[1:], sources, sizes[1:], strict=True):
-                self._aligned(memory, at)
+                self.aligned(memory, at)
                 if (at, size) != (to, sizes[0]):
                     self.touch(memory, at, at + size, READ, site, V)
             self.touch(memories[0], to, to + sizes[0], WRITE, site, V)
@@ -384,7 +384,7 @@ class Core(Waiter):
         scalars: Sequence[Any],
     ) -> None:
         self.tick += 1
-        pack = codec(site.detail[0]).pack
+        pack = codec(site.detail[-1]).pack
         unknown = [each.origin for each in scalars if type(each) is Undefined]
         packed = [pack(0 if unknown else each) for each in scalars]
         if not count:
@@ -398,7 +398,7 @@ class Core(Waiter):
         self._vector_accesses(
             site, rows, memories, [count * t.itemsize for t in dtypes]
         )
-        extra: list[Any] = [np.frombuffer(data, dtypes[0].numpy) for data in packed]
+        extra: list[Any] = [np.frombuffer(data, dtypes[-1].numpy) for data in packed]
         if spec.converts:
             extra += dtypes[0], op.mode
         for row in rows:
@@ -406,8 +406,8 @@ class Core(Waiter):
                 np.frombuffer(ub, dtype.numpy, count, at)
                 for dtype, at in zip(dtypes, row, strict=True)
             )
-            dst[:] = spec.meaning(*sources, *extra)
-            self._spread(site, count, memories, row, unknown)
+            dst[:] = spec.meaning(*[dst] * spec.accumulates, *sources, *extra)
+            self._spread(site, count, memories, row, unknown, spec.accumulates)
 
     def _spread(
         self,
@@ -416,11 +416,12 @@ class Core(Waiter):
         memories: Sequence[Memory],
         row: Sequence[int],
         scalars: Sequence[Origin],
+        reads_dst: bool,
     ) -> None:
         """An element of the result is undefined if any byte of one of its operands is."""
         undefined, dtypes = self._undefined, site.detail
         spans = [(0, count, each._replace(last_moved=site.loc)) for each in scalars]
-        for index in range(1, len(row)):
+        for index in range(not reads_dst, len(row)):
             at, size = row[index], dtypes[index].itemsize
             if holes := undefined.get(at, at + count * size):
                 spans += [
@@ -438,7 +439,7 @@ class Core(Waiter):
         assert meaning
         self.tick += 1
         if count:
-            self._aligned(memory, at)
+            self.aligned(memory, at)
             self.touch(memory, at, at + count * dtype.itemsize, READ, site, V)
         self.order(V, S)
         if holes := count and self._undefined.get(at, at + count * dtype.itemsize):

@@ -163,6 +163,10 @@ def uninitialized(
             "this load leaves the rest of each row's last 32 bytes undefined",
             "use only the elements that were loaded, or write the others after the load",
         ),
+        Source.UNPICKED: (
+            "this leaves its destination undefined after the elements that it kept",
+            "slice the destination to the number that it returns",
+        ),
     }[origin.source]
     message = what.format(memory.describe(start, stop, element=True))
     found = Diagnostic(

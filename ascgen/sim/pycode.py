@@ -16,11 +16,12 @@ from ascgen.ir.usage import Usage, fixed_sizes, usage
 from ascgen.ir.walk import contains, statements
 from ascgen.ops.rows import Rows, rows
 from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, needs_real_cores, view_operands
+from ascgen.ops.table import OPS, form_of, needs_real_cores, same_shaped, view_operands
 from ascgen.sim import loops
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
 from ascgen.sim.ordering import event_key
+from ascgen.sim.picks import pick
 from ascgen.sim.pyexpr import PythonExpressions
 from ascgen.sim.schedules import poll_lines
 from ascgen.sim.steps import lap_by_lap, may_leave, whole
@@ -282,7 +283,7 @@ class Program(PythonExpressions):
             # Addresses come first, as their guards give the clearer message.
             for index, view in enumerate(operands):
                 yield f"p{index} = {self.place(view)}"
-            cut, places = rows(operands), [f"p{i}" for i in range(len(operands))]
+            cut, places = rows(same_shaped(op)), [f"p{i}" for i in range(len(operands))]
             yield from self._same_shapes(cut)
             count, axes = self.expr(cut.length, checked=False), ""
             for axis in cut.axes:
@@ -295,6 +296,10 @@ class Program(PythonExpressions):
                 call = f"c.copy({args[0]}, {count} * {dtypes[0].itemsize}, ({axes}), *p0, *p1)"
             elif spec.kind is Kind.REDUCE:
                 call = f"c.reduce({args[0]}, {count}, *p0)"
+            elif spec.kind is Kind.PICK:
+                lengths = (self.expr(rows([v]).length, False) for v in operands)
+                sized = "".join(f"(*p{i}, {size}), " for i, size in enumerate(lengths))
+                call = f"{self.constant(pick)}(c, {args[0]}, {count}, [{sized}], [{', '.join(scalars)}])"
             else:
                 call = f"c.elementwise({args[0]}, {count}, ({axes}), [{', '.join(places)}], [{', '.join(scalars)}])"
         if spec.blocks:

@@ -16,10 +16,11 @@ class Source(enum.Enum):
     WORKSPACE = enum.auto()
     OUTPUT = enum.auto()
     PADDING = enum.auto()
+    UNPICKED = enum.auto()
 
 
 class Origin(NamedTuple):
-    """`loc` is a declaration, or the load that left padding. The rest is filled in on the way."""
+    """`loc` is a declaration, or the operation that left a rest. The rest is filled in on the way."""
 
     source: Source
     loc: Loc

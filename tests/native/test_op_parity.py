@@ -8,7 +8,7 @@ from both_ways import launch_all, same_bits
 from support import needs_compiler, write_kernel
 
 from ascgen.driver.loader import load
-from ascgen.ir.types import DTYPES, F32
+from ascgen.ir.types import DTYPES, F32, U8
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.spec import Kind, Use
@@ -17,7 +17,7 @@ from ascgen.ops.table import OPS
 pytestmark = [needs_compiler, pytest.mark.xdist_group("op_parity")]
 
 MOST = 3200  # more than the scalar divisor's scratch holds
-LENGTHS = [MOST, 0, 2, 66, 130]
+LENGTHS = [MOST, 0, 2, 66, 130, 518]
 ROW = 8 * MOST + 64
 
 
@@ -87,6 +87,23 @@ def steps(spec, dtype):
         }
         for args in itertools.product(*(choices[use] for use in uses)):
             yield dtype, [f"{call}({', '.join(args)})"]
+        if spec.accumulates:
+            yield F32, ["asc.fill(d, 0.3)", "asc.barrier()", f"{call}(d, a, s)"]
+    elif spec.name == "compare":
+        for op in spec.modes if dtype.is_float else ["=="]:
+            for other in "bs":
+                yield U8, [f"{call}(whole, a {op} {other})"]
+    elif spec.name == "select":
+        for other in "bs":
+            yield dtype, [f"{call}(d, b.view(asc.u8), a, {other})"]
+    elif spec.name == "gather":
+        yield dtype, [f"{call}(d, a, indices)"]
+    elif spec.name == "gather_mask":
+        yield dtype, [
+            f"kept = {call}(d, a, b.view(asc.u8))",
+            "asc.barrier()",
+            "asc.copy(g[:kept], d[:kept])",
+        ]
     elif spec.kind is Kind.REDUCE:
         yield F32, [f"whole.view(asc.f32)[0] = {call}(a)"]
     elif spec.kind is Kind.COPY:
@@ -137,7 +154,9 @@ def kernel_for(dtype):
     lines = [
         f"rows = asc.buffer({dtype!r}, 2, N)",
         f"whole = asc.buffer(asc.u8, {ROW})",
+        "indices = asc.buffer(asc.i32, N)",
         "asc.copy(rows, x)",
+        "asc.copy(indices, order)",
         "a, b = rows[0], rows[1]",
     ]
     for index, (_, result, step) in enumerate(found):
@@ -150,7 +169,7 @@ def kernel_for(dtype):
         ]
         if not any("(g" in line or "g[i]" in line for line in step):
             lines += [f"asc.copy(out[{index}], whole)", "asc.barrier()"]
-    params = f"x: asc.In[{dtype!r}, 2, N], s: {dtype!r}, out: asc.Out[asc.u8, {len(found)}, {ROW}]"
+    params = f"x: asc.In[{dtype!r}, 2, N], order: asc.In[asc.i32, N], s: {dtype!r}, out: asc.Out[asc.u8, {len(found)}, {ROW}]"
     body = "".join(f"    {line}\n" for line in lines)
     return f"@asc.kernel(cores=1)\ndef on_{dtype}({params}):\n{body}\n"
 
@@ -161,9 +180,9 @@ def results(tmp_path_factory):
     for dtype in DTYPES.values():
         some = rng.permutation(edges(dtype))[:4].tolist()
         for length, scalar in [*((n, 3) for n in LENGTHS), *((MOST, s) for s in some)]:
-            calls.append(
-                (f"on_{dtype}", {"x": operands(rng, dtype, length), "s": scalar})
-            )
+            x = operands(rng, dtype, length)
+            order = rng.integers(0, length or 1, length, np.int32)
+            calls.append((f"on_{dtype}", {"x": x, "order": order, "s": scalar}))
     source = f'N = asc.dim("n", max={MOST})\n' + "".join(
         map(kernel_for, DTYPES.values())
     )

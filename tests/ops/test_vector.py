@@ -18,9 +18,16 @@ N = asc.dim("n", max=2048)
 FLOATS, ARITHMETIC = "f16 f32", "f16 f32 i16 i32"
 BINARY = dict.fromkeys(["add", "sub", "mul", "maximum", "minimum"], ARITHMETIC)
 BINARY["div"] = FLOATS
-UNARY = {"abs": FLOATS, "exp": FLOATS, "sqrt": FLOATS, "relu": "f16 f32 i32"}
+UNARY = dict.fromkeys(["abs", "exp", "ln", "sqrt", "rsqrt", "reciprocal"], FLOATS)
+UNARY["relu"] = "f16 f32 i32"
 REDUCE = dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min"], FLOATS)
-LEGAL = {**BINARY, **UNARY, **REDUCE, "fill": "f16 bf16 f32 i16 u16 i32 u32"}
+LEGAL = {
+    **BINARY,
+    **UNARY,
+    **REDUCE,
+    "axpy": FLOATS,
+    "fill": "f16 bf16 f32 i16 u16 i32 u32",
+}
 
 
 def legal(table):
@@ -44,6 +51,8 @@ def applier(name, dtype, scalar=False):
             op(a[0], a[0], a[1])
         elif unary:
             op(a[0], a[1])
+        elif name == "axpy":
+            op(a[0], a[1], s)
         elif reduces:
             r[()] = op(a[0])
         else:
@@ -83,8 +92,17 @@ def unary_reference(name, x, dtype):
     digits = Context(prec=50)
     if name == "exp":
         return rounded(Fraction(digits.exp(Decimal(min(max(x, -200), 200)))), dtype)
-    if x <= 0 or math.isinf(x):
-        return math.nan if x < 0 else x
+    if name == "reciprocal":
+        return binary_reference("div", 1.0, x, dtype)
+    if x < 0:
+        return math.nan
+    if x == 0 or math.isinf(x):
+        inverse = 0.0 if x else math.copysign(math.inf, x)
+        return {"sqrt": x, "rsqrt": inverse, "ln": x or -math.inf}[name]
+    if name == "ln":
+        return rounded(Fraction(digits.ln(Decimal(x))), dtype)
+    if name == "rsqrt":
+        return rounded(1 / Fraction(digits.sqrt(Decimal(x))), dtype)
     return rounded(Fraction(digits.sqrt(Decimal(x))), dtype)
 
 
@@ -121,6 +139,71 @@ def test_unary(name, dtype):
     x = samples(dtype)
     wanted = [unary_reference(name, each, dtype) for each in numbers(x)]
     assert_same(numbers(x), run(applier(name, dtype), x)["y"], wanted)
+
+
+def scaled_adder(to, source):
+    @asc.kernel(cores=1, sync="auto")
+    def kernel(x: asc.In[source, N], s: asc.f32, y: asc.InOut[to, N]):
+        a, total = asc.buffer(source, N), asc.buffer(to, N)
+        asc.copy(a, x)
+        asc.copy(total, y)
+        asc.axpy(total, a, s)
+        asc.copy(y, total)
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    "to, source", [(asc.f16, asc.f16), (asc.f32, asc.f32), (asc.f32, asc.f16)], ids=str
+)
+def test_axpy(to, source):
+    x, kernel = samples(source), scaled_adder(to, source)
+    y = np.resize(np.random.default_rng(0).permutation(samples(to)), len(x))
+    pairs = list(zip(numbers(x), numbers(y), strict=True))
+    for s in 0.1, -0.0, -3e4:
+        scale = rounded(s, source) if s else s
+        wanted = [
+            binary_reference("add", b, binary_reference("mul", a, scale, to), to)
+            for a, b in pairs
+        ]
+        assert_same(pairs, asc.simulate(kernel, {"x": x, "y": y}, s=s)["y"], wanted)
+
+
+def test_axpy_does_not_narrow():
+    (report,) = reports(scaled_adder(asc.f16, asc.f32), {})
+    assert report.code == "type" and "asc.cast src from f32 to f16" in report.help
+
+
+def test_axpy_reads_its_destination():
+    @asc.kernel(cores=1, sync="auto")
+    def kernel(y: asc.Out[asc.f32, 8]):
+        a, total = asc.buffer(asc.f32, 8), asc.buffer(asc.f32, 8)
+        asc.fill(a, 1)
+        asc.fill(total[:5], 0)
+        asc.axpy(total, a, 2)
+        asc.copy(y, total)
+
+    (report,) = reports(kernel, {})
+    assert report.code == "uninitialized" and "total[5" in report.message
+
+
+@pytest.mark.parametrize(
+    "name, dtype, advice",
+    [
+        ("ln", asc.bf16, "asc.cast from bf16 to f32 first"),
+        ("add", asc.bf16, "asc.cast from bf16 to f32 first"),
+        ("mul", asc.i8, "asc.cast from i8 to f16 first"),
+        ("add", asc.i64, "asc.cast from i64 to i32 first"),
+        ("rsqrt", asc.i16, "asc.cast from i16 to f32 first"),
+        ("add", asc.u32, ".view(asc.i32) it, if the values fit"),
+        ("abs", asc.u16, "fit, and asc.cast from i16 to f32 first"),
+        ("fill", asc.i8, "use f16, and then asc.cast from f16 to i8"),
+    ],
+    ids=str,
+)
+def test_a_refusal_names_the_cast_to_insert(name, dtype, advice):
+    (report,) = reports(applier(name, dtype), {})
+    assert report.help.endswith(advice)
 
 
 @pytest.mark.parametrize("name, dtype", legal({"fill": LEGAL["fill"]}), ids=str)

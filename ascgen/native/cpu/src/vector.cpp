@@ -111,7 +111,10 @@ const Formula Max{Larger, [](int64_t a, int64_t b) { return std::max(a, b); }};
 const Formula Min{Smaller, [](int64_t a, int64_t b) { return std::min(a, b); }};
 const Formula Abs{[](float a, float) { return std::fabs(a); }, nullptr};
 const Formula Exp{[](float a, float) { return static_cast<float>(std::exp(static_cast<double>(a))); }, nullptr};
+const Formula Ln{[](float a, float) { return static_cast<float>(std::log(static_cast<double>(a))); }, nullptr};
 const Formula Sqrt{[](float a, float) { return std::sqrt(a); }, nullptr};
+const Formula Rsqrt{[](float a, float) { return static_cast<float>(1 / std::sqrt(static_cast<double>(a))); }, nullptr};
+const Formula Reciprocal{[](float a, float) { return 1 / a; }, nullptr};
 const Formula Relu{[](float a, float) { return Larger(a, 0); }, [](int64_t a, int64_t) { return a > 0 ? a : 0; }};
 
 } // namespace formula
@@ -134,6 +137,25 @@ void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpa
         uint8_t *out = core.Operand(name, "dst", PIPE_V, dst, count * SizeOf(type));
         const uint8_t *first = VectorSource(core, name, "src", type, dst, a, count);
         core.Issue(PIPE_V, [=] { Apply(formula, type, out, first, b.bytes, 0, count); });
+    }
+}
+
+// The vendor does not say whether the product is rounded. Here it is, to the type of dst.
+void AddScaled(DType to, UbSpan dst, DType from, UbSpan src, Scalar scale, int32_t count)
+{
+    Core &core = Core::Current();
+    if (HasElements("Axpy", count)) {
+        uint8_t *out = core.Operand("Axpy", "dst", PIPE_V, dst, count * SizeOf(to));
+        const uint8_t *in = core.Operand("Axpy", "src", PIPE_V, src, count * SizeOf(from));
+        Core::RequireNoShift("Axpy", dst, SizeOf(to), src, SizeOf(from), count);
+        core.Issue(PIPE_V, [=] {
+            for (int32_t i = 0; i < count; ++i) {
+                Scalar product;
+                uint8_t *sum = out + i * SizeOf(to);
+                StoreReal(to, product.bytes, LoadReal(from, in + i * SizeOf(from)) * LoadReal(from, scale.bytes));
+                StoreReal(to, sum, LoadReal(to, sum) + LoadReal(to, product.bytes));
+            }
+        });
     }
 }
 

@@ -13,13 +13,14 @@ struct Formula {
 };
 
 namespace formula {
-extern const Formula Add, Sub, Mul, Div, Max, Min, Abs, Exp, Sqrt, Relu;
+extern const Formula Add, Sub, Mul, Div, Max, Min, Abs, Exp, Ln, Sqrt, Rsqrt, Reciprocal, Relu;
 }
 
 enum class Reduction { SUM, MAX, MIN };
 
 void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpan a, UbSpan b, int32_t count);
 void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpan a, Scalar b, int32_t count);
+void AddScaled(DType to, UbSpan dst, DType from, UbSpan src, Scalar scale, int32_t count);
 void Fill(DType type, UbSpan dst, Scalar value, int32_t count);
 void Convert(DType to, UbSpan dst, DType from, UbSpan src, AscendC::RoundMode mode, uint32_t count);
 void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int32_t count, bool withIndex);
@@ -109,8 +110,19 @@ ASCGEN_WITH_SCALAR(Maxs, Max, half, float, int16_t, int32_t)
 ASCGEN_WITH_SCALAR(Mins, Min, half, float, int16_t, int32_t)
 ASCGEN_UNARY(Abs, half, float)
 ASCGEN_UNARY(Exp, half, float)
+ASCGEN_UNARY(Ln, half, float)
 ASCGEN_UNARY(Sqrt, half, float)
+ASCGEN_UNARY(Rsqrt, half, float)
+ASCGEN_UNARY(Reciprocal, half, float)
 ASCGEN_UNARY(Relu, half, float, int32_t)
+
+template <typename T, typename U>
+void Axpy(const LocalTensor<T> &dst, const LocalTensor<U> &src, const U &scalarValue, const int32_t &count)
+{
+    using namespace ascgen_cpu;
+    static_assert(IS_ONE_OF<T, half, float> && IS_ONE_OF<U, half, T>, "Axpy adds half to either, or float to float");
+    AddScaled(DTYPE<T>, Access::Span(dst), DTYPE<U>, Access::Span(src), Erase(scalarValue), count);
+}
 
 template <typename T> void Duplicate(const LocalTensor<T> &dst, const T &scalarValue, const int32_t &count)
 {

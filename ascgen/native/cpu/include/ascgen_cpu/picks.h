@@ -1,0 +1,107 @@
+// Comparisons, and the vector operations in which a mask or offsets pick elements, in their count forms.
+#pragma once
+
+#include "tensor.h"
+
+namespace AscendC {
+
+enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
+enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
+
+struct GatherMaskParams {
+    GatherMaskParams(const uint8_t blockStride, const uint16_t repeats, const uint16_t repeatStride,
+        const uint8_t patternStride)
+        : src0BlockStride(blockStride), repeatTimes(repeats), src0RepeatStride(repeatStride),
+          src1RepeatStride(patternStride)
+    {}
+
+    uint8_t src0BlockStride;
+    uint16_t repeatTimes;
+    uint16_t src0RepeatStride;
+    uint8_t src1RepeatStride;
+};
+
+} // namespace AscendC
+
+namespace ascgen_cpu {
+
+// An operand that is a tensor, or else one value for all elements.
+struct SpanOrScalar {
+    bool isSpan;
+    UbSpan span;
+    Scalar scalar;
+};
+
+void MakeMask(DType type, UbSpan dst, UbSpan a, SpanOrScalar b, AscendC::CMPMODE mode, uint32_t count);
+void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, AscendC::SELMODE mode, uint32_t count);
+void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, uint32_t count);
+uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+    const AscendC::GatherMaskParams &params);
+
+template <typename T> constexpr bool IS_COMPARABLE = IS_ONE_OF<T, half, float, int32_t>;
+template <typename T>
+constexpr bool IS_GATHERABLE = IS_ONE_OF<T, half, bfloat16_t, float, int16_t, uint16_t, int32_t, uint32_t>;
+
+} // namespace ascgen_cpu
+
+namespace AscendC {
+
+template <typename T>
+void Compare(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, CMPMODE cmpMode,
+    uint32_t count)
+{
+    using namespace ascgen_cpu;
+    static_assert(IS_COMPARABLE<T>, "Compare takes half, float and int32_t");
+    MakeMask(DTYPE<T>, Access::Span(dst), Access::Span(src0), {true, Access::Span(src1), {}}, cmpMode, count);
+}
+
+template <typename T>
+void CompareScalar(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const T src1Scalar, CMPMODE cmpMode,
+    uint32_t count)
+{
+    using namespace ascgen_cpu;
+    static_assert(IS_COMPARABLE<T>, "CompareScalar takes half, float and int32_t");
+    MakeMask(DTYPE<T>, Access::Span(dst), Access::Span(src0), {false, {}, Erase(src1Scalar)}, cmpMode, count);
+}
+
+template <typename T>
+void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, const LocalTensor<T> &src0,
+    const LocalTensor<T> &src1, SELMODE selMode, uint32_t count)
+{
+    using namespace ascgen_cpu;
+    static_assert(IS_ONE_OF<T, half, float>, "Select takes half and float");
+    const SpanOrScalar other{true, Access::Span(src1), {}};
+    PickEither(DTYPE<T>, Access::Span(dst), Access::Span(selMask), Access::Span(src0), other, selMode, count);
+}
+
+template <typename T>
+void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, const LocalTensor<T> &src0, T src1,
+    SELMODE selMode, uint32_t count)
+{
+    using namespace ascgen_cpu;
+    static_assert(IS_ONE_OF<T, half, float>, "Select takes half and float");
+    const SpanOrScalar other{false, {}, Erase(src1)};
+    PickEither(DTYPE<T>, Access::Span(dst), Access::Span(selMask), Access::Span(src0), other, selMode, count);
+}
+
+template <typename T>
+void Gather(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<uint32_t> &srcOffset,
+    const uint32_t srcBaseAddr, const uint32_t count)
+{
+    using namespace ascgen_cpu;
+    static_assert(IS_GATHERABLE<T>, "Gather takes elements of 16 and 32 bits");
+    PickAt(sizeof(T), Access::Span(dst), Access::Span(src), Access::Span(srcOffset), srcBaseAddr, count);
+}
+
+template <typename T, typename U>
+void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<U> &src1Pattern,
+    const bool reduceMode, const uint32_t mask, const GatherMaskParams &gatherMaskParams, uint64_t &rsvdCnt)
+{
+    using namespace ascgen_cpu;
+    static_assert(IS_GATHERABLE<T> && IS_ONE_OF<U, uint16_t, uint32_t> && sizeof(T) == sizeof(U),
+        "GatherMask takes elements of 16 and 32 bits, and an unsigned pattern of the same width");
+    rsvdCnt = PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,
+        gatherMaskParams);
+}
+
+} // namespace AscendC

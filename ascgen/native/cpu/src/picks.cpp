@@ -1,0 +1,155 @@
+// Compare, Select, Gather and GatherMask.
+#include "ascgen_cpu/picks.h"
+
+#include <cinttypes>
+#include <cstring>
+
+#include "ascgen_cpu/sync.h"
+#include "core.h"
+#include "failure.h"
+#include "memory.h"
+#include "numbers.h"
+
+namespace ascgen_cpu {
+namespace {
+
+// Select keeps its second operand, or the address of its mask, in 32 words at the vendor's TMP_UB_OFFSET.
+constexpr uint64_t SELECT_TEMP_AT = 184 * 1024;
+constexpr uint64_t SELECT_TEMP_BYTES = 128;
+
+bool BitAt(const uint8_t *mask, size_t index)
+{
+    return (mask[index / 8] >> (index % 8) & 1) != 0;
+}
+
+void RequireApart(const char *name, UbSpan dst, uint64_t dstBytes, UbSpan src, uint64_t srcBytes)
+{
+    if (dst.begin < src.begin + srcBytes && src.begin < dst.begin + dstBytes) {
+        Refuse("%s: dst at UB offset %" PRIu64 " overlaps the operand at %" PRIu64, name, dst.begin, src.begin);
+    }
+}
+
+// An operand of V that may share no byte with dst.
+const uint8_t *Beside(const char *name, const char *role, UbSpan dst, uint64_t dstBytes, UbSpan src, uint64_t bytes)
+{
+    const uint8_t *address = Core::Current().Operand(name, role, PIPE_V, src, bytes);
+    RequireApart(name, dst, dstBytes, src, bytes);
+    return address;
+}
+
+// With a NaN the hardware's NE is false too.
+bool Holds(AscendC::CMPMODE mode, double a, double b)
+{
+    using AscendC::CMPMODE;
+    const bool below = mode == CMPMODE::LT || mode == CMPMODE::LE || mode == CMPMODE::NE;
+    const bool equal = mode == CMPMODE::EQ || mode == CMPMODE::LE || mode == CMPMODE::GE;
+    const bool above = mode == CMPMODE::GT || mode == CMPMODE::GE || mode == CMPMODE::NE;
+    return (below && a < b) || (equal && a == b) || (above && a > b);
+}
+
+double LoadNumber(DType type, const uint8_t *element)
+{
+    return IsReal(type) ? LoadReal(type, element) : static_cast<double>(LoadWhole(type, element));
+}
+
+} // namespace
+
+void MakeMask(DType type, UbSpan dst, UbSpan a, SpanOrScalar b, AscendC::CMPMODE mode, uint32_t count)
+{
+    Core &core = Core::Current();
+    const char *name = b.isSpan ? "Compare" : "CompareScalar";
+    const size_t size = SizeOf(type);
+    if (count * size % REPEAT_BYTES != 0) {
+        Refuse("%s: %" PRIu32 " elements are no multiple of 256 bytes, and the rest would be skipped", name, count);
+    }
+    if (!IsReal(type) && mode != AscendC::CMPMODE::EQ) {
+        Refuse("%s: int32_t has only CMPMODE::EQ", name);
+    }
+    uint8_t *out = core.Operand(name, "dst", PIPE_V, dst, count / 8);
+    const uint8_t *first = Beside(name, "src0", dst, count / 8, a, count * size);
+    const uint8_t *second = b.isSpan ? Beside(name, "src1", dst, count / 8, b.span, count * size) : nullptr;
+    core.Issue(PIPE_V, [=] {
+        std::memset(out, 0, count / 8);
+        for (size_t i = 0; i < count; ++i) {
+            const double other = LoadNumber(type, b.isSpan ? second + i * size : b.scalar.bytes);
+            out[i / 8] |= Holds(mode, LoadNumber(type, first + i * size), other) << (i % 8);
+        }
+    });
+}
+
+void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, AscendC::SELMODE mode, uint32_t count)
+{
+    using AscendC::SELMODE;
+    Core &core = Core::Current();
+    if (mode != (b.isSpan ? SELMODE::VSEL_TENSOR_TENSOR_MODE : SELMODE::VSEL_TENSOR_SCALAR_MODE)) {
+        Refuse("Select: the CPU build has only the mode that walks the mask and fits src1");
+    }
+    const size_t size = SizeOf(type);
+    const auto source = [&](const char *role, UbSpan span) {
+        Core::RequireNoShift("Select", dst, size, span, size, count);
+        return core.Operand("Select", role, PIPE_V, span, count * size);
+    };
+    uint8_t *out = core.Operand("Select", "dst", PIPE_V, dst, count * size);
+    const uint8_t *bits = Beside("Select", "selMask", dst, count * size, mask, RoundUp(count, 8) / 8);
+    const uint8_t *first = source("src0", a);
+    const uint8_t *second = b.isSpan ? source("src1", b.span) : nullptr;
+    uint8_t *temp = core.ub + SELECT_TEMP_AT;
+    core.Issue(PIPE_V, [=] {
+        std::memset(temp, POISON, SELECT_TEMP_BYTES);
+        for (size_t i = 0; i < count; ++i) {
+            const uint8_t *other = b.isSpan ? second + i * size : b.scalar.bytes;
+            std::memmove(out + i * size, BitAt(bits, i) ? first + i * size : other, size);
+        }
+    });
+}
+
+void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, uint32_t count)
+{
+    Core &core = Core::Current();
+    if (count * size / REPEAT_BYTES > UINT8_MAX) {
+        Refuse("Gather: %" PRIu32 " elements are more than 255 repeats, which the library would wrap", count);
+    }
+    uint8_t *out = core.Operand("Gather", "dst", PIPE_V, dst, count * size);
+    const uint8_t *table = core.Operand("Gather", "srcOffset", PIPE_V, offsets, count * sizeof(uint32_t));
+    const uint8_t *in = core.Operand("Gather", "src", PIPE_V, src, 0);
+    // What it reads is known only once V has made the offsets.
+    core.Issue(PIPE_V, [=] {
+        for (size_t i = 0; i < count; ++i) {
+            const uint64_t at = base + LoadWhole(DType::U32, table + i * sizeof(uint32_t));
+            if (at % size != 0 || src.begin + at + size > src.end) {
+                Refuse("Gather: offset %zu is %" PRIu64 ", which is not that of an element of src", i, at);
+            }
+            RequireApart("Gather", dst, count * size, {src.begin + at, src.end}, size);
+            std::memcpy(out + i * size, in + at, size);
+        }
+    });
+}
+
+uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+    const AscendC::GatherMaskParams &params)
+{
+    Core &core = Core::Current();
+    if (!counts || count == 0 || params.repeatTimes != 1 || params.src0BlockStride != 1) {
+        Refuse("GatherMask: the CPU build has only one dense repeat of 1 or more elements, in counter mode");
+    }
+    const uint64_t bytes = count * size;
+    uint8_t *out = core.Operand("GatherMask", "dst", PIPE_V, dst, bytes);
+    const uint8_t *in = Beside("GatherMask", "src0", dst, bytes, src, bytes);
+    const uint8_t *bits = Beside("GatherMask", "src1Pattern", dst, bytes, mask, RoundUp(count, 8) / 8);
+    uint64_t kept = 0;
+    core.Issue(PIPE_V, [=, &kept] {
+        std::memset(out, POISON, bytes);
+        for (size_t i = 0; i < count; ++i) {
+            if (BitAt(bits, i)) {
+                std::memcpy(out + size * kept++, in + size * i, size);
+            }
+        }
+    });
+    // The library reads the count from a register at once, so V has to run now.
+    const AscendC::TEventID id = GetTPipePtr()->FetchEventID(AscendC::HardEvent::V_S);
+    SetEvent(AscendC::HardEvent::V_S, id);
+    WaitEvent(AscendC::HardEvent::V_S, id);
+    return kept;
+}
+
+} // namespace ascgen_cpu
