@@ -130,7 +130,16 @@ def changes_operand(other: n.Stmt, stmt: n.Stmt) -> bool:
 
 
 def _is_inert(stmt: n.Stmt) -> bool:
-    plain = n.Comment, n.Assign, n.NameView, n.Buffer, n.Workspace, n.Event, n.Profile
+    plain = (
+        n.Comment,
+        n.Assign,
+        n.NameView,
+        n.Buffer,
+        n.Workspace,
+        n.Event,
+        n.Profile,
+        n.Print,
+    )
     return isinstance(stmt, plain) and not contains(stmt, n.Load)
 
 

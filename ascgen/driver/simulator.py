@@ -63,6 +63,7 @@ class Simulator:
             )
         self.ranks = int(ranks)
         self._machine = Machine(self.ranks, open_ended=True)
+        self._machine.prints = True
         self._binders: dict[str, Binder] = {}  # each file has windows of its own
         self._last: list[Diagnostic] = []
 

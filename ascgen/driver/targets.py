@@ -36,9 +36,11 @@ class Interpreter:
     schedule: Schedule
     label: str = ""
     finds_hazards: bool = True
+    prints: bool = True
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(len(launches[0].sizes), self.schedule)
+        machine.prints = self.prints
         return machine.run(launches, with_writers(machine, collect)), machine.halted
 
 
@@ -69,6 +71,7 @@ def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:
             each,
             f"schedule: {each.name}; replay with ascgen check --seed {each.seed}"
             * bool(each.seed),
+            prints=not index,
         )
-        for each in chosen
+        for index, each in enumerate(chosen)
     ]

@@ -17,6 +17,7 @@ from ascgen.ir.scalars import BUILTINS, RANK, RANKS, RANKS_PER_SERVER, SERVER, t
 from ascgen.ir.types import BF16, F16, Pipe
 from ascgen.ir.usage import size_names
 from ascgen.ir.walk import contains, find, statements
+from ascgen.ops import shown
 from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS
 
@@ -63,6 +64,7 @@ def device_context(plan: Plan) -> dict[str, Any]:
         "methods": methods,
         "tracked": [hard_event(*pair) for pair in sorted(shared.tracked)],
         "setups": setups,
+        "shown": shown if contains(module, n.Print) else None,
         "picks": any(OPS[op.name].kind is Kind.PICK for op in find(module, n.Op)),
     }
 

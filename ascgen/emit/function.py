@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from ascgen.emit import watchdog
 from ascgen.emit.expressions import ATOM, SHIFT
 from ascgen.emit.names import SCALAR_TYPES, Names, element_type
-from ascgen.emit.operations import operation
+from ascgen.emit.operations import operation, printed
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import comment, indented
 from ascgen.emit.values import Values, tensor_type
@@ -159,6 +159,8 @@ class Method(Values):
                 yield from self._call(stmt)
             case n.Require():
                 yield from self._require(stmt)
+            case n.Print():
+                yield printed(self, stmt)
             case n.Profile(name, starts):
                 table = self.shared.plan.regions[name]
                 yield from comment(name) if starts else ()

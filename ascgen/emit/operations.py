@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ascgen.emit.expressions import SHIFT
-from ascgen.emit.text import indented
+from ascgen.emit.text import indented, string
 from ascgen.emit.values import Values
 from ascgen.ir import algebra, views
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import INT, ZERO
+from ascgen.ir.scalars import BOOL, INT, ZERO, type_of
 from ascgen.ir.types import Pipe
 from ascgen.ops.rows import rows
 from ascgen.ops.spec import Kind
@@ -57,3 +57,17 @@ def operation(values: Values, op: n.Op) -> list[str]:
     for loop in reversed(loops):
         lines = [loop, *indented(lines), "}"]
     return lines
+
+
+def printed(values: Values, line: n.Print) -> str:
+    def argument(part: str | n.Expr | n.View) -> str:
+        if isinstance(part, str):
+            return string(part)
+        if isinstance(part, n.Expr):
+            text = values.text(part)
+            return f"static_cast<bool>({text})" if type_of(part) is BOOL else text
+        kind = views.view_type(part)
+        sizes = (s for axis in zip(kind.shape, kind.strides, strict=True) for s in axis)
+        return f"Elements({', '.join([values.view(part), *map(values.text, sizes)])})"
+
+    return f"ASCGEN_PRINT({', '.join(map(argument, line.parts or ['']))});"

@@ -26,7 +26,7 @@ _FOLDS = {min: "min", max: "max", sizes.smallest: "min", sizes.largest: "max"}
 _PLAIN = {abs: "abs", sizes.cdiv: "cdiv", sizes.align_up: "align_up"}
 _CONVERSIONS = {int: INT, float: FLOAT, bool: BOOL}
 _ADVICE = {
-    "print": "write the value to an asc.Out tensor, or into the message of asc.require",
+    "print": "write asc.print(...)",
     "range": "use it in a for loop, or compare as in 0 <= i < n",
     "sum": "use asc.reduce_sum, or a loop",
     "divmod": "write a // b, a % b",

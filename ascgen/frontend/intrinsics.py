@@ -65,6 +65,10 @@ _OWN: dict[str, tuple[Callable[..., None], str]] = {
         lambda name: None,
         "Times the block of a with statement, when the host asks for it.",
     ),
+    "print": (
+        lambda *values: None,
+        "Prints a line of texts, scalars and views, in the interpreter and the CPU build.",
+    ),
     "require": (
         lambda condition, message=None: None,
         "Unless condition holds, ends this core; the host then reports message.",

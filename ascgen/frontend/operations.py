@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from ascgen.frontend.intrinsics import INTRINSICS, Intrinsic
 from ascgen.frontend.logic import Logic
 from ascgen.frontend.records import Record
 from ascgen.frontend.values import NONE, Static, Value, describe, known
-from ascgen.frontend.wrappers import Records, facts
+from ascgen.frontend.wrappers import Records
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import Invalid, listing
@@ -65,6 +65,8 @@ class Operations(Logic):
         name = function.__name__
         if name == "require":
             return self._require(**self._nodes(function, node))
+        if name == "print":
+            return self._print(node)
         if name in OPS:
             return self._operation(OPS[name], function, node)
         args = self.arguments(function, node)
@@ -166,37 +168,61 @@ class Operations(Logic):
 
     def _require(self, condition: ast.expr, message: ast.expr | None = None) -> Value:
         test = self.condition(condition)
-        parts: list[str | n.Expr] = []
-        pieces = message.values if isinstance(message, ast.JoinedStr) else [message]
         with self.block() as effects:
-            for piece in pieces:
-                show: Callable[[object], str] = str
-                if isinstance(piece, ast.FormattedValue):
-                    show = {ord("r"): repr, ord("a"): ascii}.get(piece.conversion, str)
-                    if piece.format_spec:
-                        raise Invalid(
-                            "a message cannot have format specs",
-                            "write {value}",
-                            "syntax",
-                        )
-                    piece = piece.value
-                value = self.value(piece) if piece else NONE
-                if value == NONE and not isinstance(message, ast.JoinedStr):
-                    value = Static(f"{ast.unparse(condition)} is false")
-                fixed = known(value)
-                part = show(fixed.value) if fixed else self.as_scalar(value)
-                if isinstance(part, str) and parts and isinstance(parts[-1], str):
-                    parts[-1] += part
-                else:
-                    parts.append(part)
+            pieces = list(self._pieces(message or ast.Constant(None)))
         if effects:
             raise Invalid(
                 "a message cannot call anything", "compute the value on a line before"
             )
-        rules.check_message(tuple(parts))
-        self.emit(n.Require(test, tuple(parts), self.loc))
-        self.facts |= facts(test)
+        if pieces == ["None"] and not isinstance(message, ast.JoinedStr):
+            pieces = [f"{ast.unparse(condition)} is false"]
+        parts = rules.joined(
+            each if isinstance(each, str) else self.as_scalar(each) for each in pieces
+        )
+        rules.check_message(parts)
+        self.emit(n.Require(test, parts, self.loc))
         return NONE
+
+    def _pieces(self, text: ast.expr) -> Iterator[str | Value]:
+        """The parts of an f-string, or else the one value. What is constant becomes text."""
+        for piece in text.values if isinstance(text, ast.JoinedStr) else [text]:
+            show: Callable[[object], str] = str
+            if isinstance(piece, ast.FormattedValue):
+                show = {ord("r"): repr, ord("a"): ascii}.get(piece.conversion, str)
+                if piece.format_spec:
+                    raise Invalid(
+                        "a message cannot have format specs", "write {value}", "syntax"
+                    )
+                piece = piece.value
+            fixed = known(value := self.value(piece))
+            yield show(fixed.value) if fixed else value
+
+    def _print(self, node: ast.Call) -> Value:
+        if node.keywords:
+            raise Invalid("asc.print takes no keyword arguments", "use an f-string")
+        parts: list[str | n.Expr | n.View] = []
+        for index, arg in enumerate(node.args):
+            parts += " " * bool(index)
+            for piece in self._pieces(arg):
+                parts += self._shown(piece)
+        self.emit(n.Print(rules.joined(parts), self.loc))
+        return NONE
+
+    def _shown(self, value: str | Value) -> Iterator[str | n.Expr | n.View]:
+        if isinstance(value, str):
+            yield value
+        elif fixed := known(value):
+            yield repr(fixed.value)
+        elif isinstance(value, tuple):
+            yield "("
+            for index, item in enumerate(value):
+                yield ", " * bool(index)
+                yield from self._shown(item)
+            yield ",)" if len(value) == 1 else ")"
+        elif isinstance(value, n.Expr) and not isinstance(value, n.Load):
+            yield self.as_scalar(self.settled(value))
+        else:
+            yield self.as_view(self.settled(self.as_view(value)))
 
     def _operation(self, spec: OpSpec, function: Intrinsic, node: ast.Call) -> Value:
         mode = None

@@ -289,6 +289,14 @@ class Require:
 
 
 @dataclass(frozen=True, slots=True)
+class Print:
+    """One line of output. A view in it is looked at, which is no access."""
+
+    parts: tuple[str | Expr | View, ...]
+    loc: Loc
+
+
+@dataclass(frozen=True, slots=True)
 class Profile:
     """The start or the end of a timed region. It orders nothing."""
 
@@ -355,6 +363,7 @@ Stmt = (
     | Op
     | Call
     | Require
+    | Print
     | Profile
     | If
     | For

@@ -193,6 +193,13 @@ def _simple(stmt: n.Stmt) -> str:
         case n.Require(condition, message):
             parts = [string(p) if isinstance(p, str) else EXACT.one(p) for p in message]
             return f"require {', '.join([EXACT.one(condition), *parts])}"
+        case n.Print(pieces):
+            text = "".join(
+                p.replace("{", "{{").replace("}", "}}") if isinstance(p, str) else "{}"
+                for p in pieces
+            )
+            shown = [p for p in pieces if not isinstance(p, str)]
+            return f"asc.print({EXACT.all(shown)}) {string(text)}"
         case n.Profile(name, starts):
             return f"profile {'start' if starts else 'stop'} {string(name)}"
         case n.Return(values):

@@ -303,6 +303,11 @@ class ModuleReader(ValueReader):
             case "op", [targets, token, args, mode]:
                 operands = tuple(map(self._operand, args.children))
                 name = token.removeprefix("asc.")
+                if name == "print":
+                    self._targets(targets, [])
+                    return n.Print(
+                        rules.filled(text_of(mode) if mode else "", operands), loc
+                    )
                 op = n.Op(name, operands, loc, mode and text_of(mode))
                 result = self.check_op(op)
                 target = self._targets(targets, [result] if result else [])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+import re
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from ascgen.ir import nodes as n
 from ascgen.ir import views
@@ -11,6 +13,7 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import BUILTINS, INT, constant, type_of
 from ascgen.ir.spell import spell
 from ascgen.ir.types import INT_MAX, DType, Pipe, Scalar
+from ascgen.ir.walk import contains
 
 MAX_BLOCKS = 65535  # of one launch
 MAX_MESSAGE_VALUES = 7  # a failed require fills one cache line: its number and these
@@ -23,6 +26,9 @@ def too_deep() -> Invalid:
         "name parts of a long expression, or move inner blocks to a helper",
         "syntax",
     )
+
+
+P = TypeVar("P")
 
 
 def need_type(expr: n.Expr, kind: Scalar) -> None:
@@ -90,6 +96,33 @@ def check_optional(role: n.Role) -> None:
 def check_message(message: tuple[str | n.Expr, ...]) -> None:
     if sum(not isinstance(part, str) for part in message) > MAX_MESSAGE_VALUES:
         raise Invalid(f"a message can hold at most {MAX_MESSAGE_VALUES} values")
+
+
+def filled(
+    text: str, values: Sequence[n.Expr | n.View]
+) -> tuple[str | n.Expr | n.View, ...]:
+    """The parts of an asc.print: `text`, with one of `values` for each {} in it."""
+    tokens = re.findall(r"\{\{|\}\}|\{\}|.", text, re.DOTALL)
+    if tokens.count("{}") != len(values) or {"{", "}"} & set(tokens):
+        raise Invalid(
+            "the text of asc.print needs one {} for each operand",
+            "write a brace of its own twice",
+        )
+    if contains(values, n.Load):
+        raise Invalid("asc.print cannot load", "give the value a name first, with let")
+    rest = iter(values)
+    return joined(next(rest) if each == "{}" else each[0] for each in tokens)
+
+
+def joined(parts: Iterable[str | P]) -> tuple[str | P, ...]:
+    """`parts`, with no empty text and no two texts in a row."""
+    found: list[str | P] = []
+    for part in parts:
+        if isinstance(part, str) and found and isinstance(found[-1], str):
+            found[-1] += part
+        elif part != "":
+            found.append(part)
+    return tuple(found)
 
 
 def check_barrier(pipe: Pipe | None) -> None:

@@ -59,12 +59,15 @@ def run_ranks(
         processes = []
         for rank in range(1 if threads else ranks):
             command = [str(runner), str(ranks), str(rank), address, str(folder)]
-            with open(folder / f"{rank}.log", "wb") as log:
+            with (
+                open(folder / f"{rank}.log", "wb") as log,
+                open(folder / f"{rank}.printed", "wb") as printed,
+            ):
                 try:
                     process = subprocess.Popen(
                         command,
                         stdin=subprocess.DEVNULL,
-                        stdout=log,
+                        stdout=printed,
                         stderr=log,
                         env=env,
                     )
@@ -76,6 +79,8 @@ def run_ranks(
             stack.callback(process.kill)
             processes.append(process)
         statuses = _wait(processes, patience)
+    for rank in range(len(processes)):
+        _pass_on(folder / f"{rank}.printed", rank if len(processes) > 1 else None)
     failed = [(status, rank) for rank, status in enumerate(statuses) if status]
     if not failed:
         timeout = Failure(
@@ -90,6 +95,15 @@ def run_ranks(
         cause = names.get(status, f"signal {-status}")
         message = f"{who} died of {cause}\n{message}".strip()
     return Failure(status, message or f"{who} ended with status {status}")
+
+
+def _pass_on(printed: Path, rank: int | None) -> None:
+    """Prints what a process did. A kernel that has no use for its rank does not know it."""
+    with open(printed, encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            if rank is not None and line.startswith("[core "):
+                line = f"[rank {rank} {line[1:]}"
+            print(line, end="")
 
 
 def _wait(

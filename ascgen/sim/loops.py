@@ -13,7 +13,7 @@ from ascgen.ops.table import written
 
 def steering(loop: n.While) -> list[str]:
     """The variables that a lap hands to the next, without those that merely count along."""
-    body = list(statements(loop.body))
+    body = [s for s in statements(loop.body) if not isinstance(s, n.Print)]
     sums = [s for s in body if isinstance(s, n.Assign) and not contains(s, n.Load)]
     others = [head(s) for s in (loop, *body) if not any(s is each for each in sums)]
     needed = {var.name for var in find(others, n.Var)}

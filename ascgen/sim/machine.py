@@ -38,6 +38,7 @@ class Machine:
         self.agents: list[Agent] = []
         self.reports = Reports(self.agents)
         self.has_counters = False
+        self.prints = False  # whether asc.print does
         self.halted = False  # in the middle of a launch, as by a fault or a deadlock
         self.moves = 0  # how often a task has been woken, or has ended
         self.writes = 0  # to GM

@@ -22,6 +22,7 @@ from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
 from ascgen.sim.ordering import event_key
 from ascgen.sim.picks import pick
+from ascgen.sim.printing import Elements, print_line
 from ascgen.sim.pyexpr import PythonExpressions
 from ascgen.sim.schedules import poll_lines
 from ascgen.sim.steps import lap_by_lap, may_leave, whole
@@ -234,6 +235,8 @@ class Program(PythonExpressions):
                 )
                 holds = f"decided({self.expr(condition)}, 'this requirement')"
                 yield f"if not {holds}: c.fail({self._site(stmt)}, [{values}])"
+            case n.Print(parts):
+                yield f"{self.constant(print_line)}(c, [{', '.join(map(self._shown, parts))}])"
             case n.Profile():
                 pass
             case n.Return(results):
@@ -242,6 +245,16 @@ class Program(PythonExpressions):
                 )
             case _:
                 yield "break" if isinstance(stmt, n.Break) else "continue"
+
+    def _shown(self, part: str | n.Expr | n.View) -> str:
+        if not isinstance(part, n.View):
+            return repr(part) if isinstance(part, str) else self.expr(part)
+        kind = views.view_type(part)
+        axes = zip(kind.shape, kind.strides, strict=True)
+        pairs = "".join(
+            f"({self.expr(a, False)}, {self.expr(b, False)}), " for a, b in axes
+        )
+        return f"{self.constant(Elements)}({self.place(part)}, {self.constant(kind.dtype)}, [{pairs}])"
 
     def _note(self, use: str, view: n.View) -> None:
         self.waits_on_peers |= use == "wait" and contains(view, n.At)

@@ -54,7 +54,7 @@ BODIES = [
     ("for j, v in enumerate(x): pass", "syntax", "range(len(t))"),
     ("for j, v in range(2): pass", "syntax", "for i in range"),
     ("while i: pass  # here\nelse: pass", "syntax", "flag"),
-    ("print(i)", "syntax", "asc.Out"),
+    ("print(i)", "syntax", "asc.print"),
     ("j, r = divmod(i, 2)", "syntax", "a // b"),
     ("j = plain(i)", "syntax", "@asc.func"),
     ("j = asc.dim('m')", "syntax", "outside the kernel"),
