@@ -7,6 +7,7 @@ launches may follow in any order. docs/layered-moe.md walks through it.
 """
 
 from common.layered_cases import add_cases
+from common.layered_operator import add_operators
 
 import ascgen as asc
 
@@ -530,3 +531,4 @@ def layered_combine(
 
 
 add_cases(layered_dispatch, layered_dispatch_int8, layered_combine)
+add_operators(layered_dispatch, layered_dispatch_int8, layered_combine)

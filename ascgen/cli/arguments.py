@@ -60,6 +60,11 @@ def _emitting(command: Parser) -> None:
     """What changes the emitted code, for every command that may emit some."""
     _option(command, "transport", "how ranks reach each other")
     command.add_argument(
+        "--layout",
+        choices=CHOICES["layout"],
+        help="aclnn is a custom-operator project, and implies --transport hccl (default: library)",
+    )
+    command.add_argument(
         "--watchdog",
         type=float,
         metavar="SECONDS",

@@ -28,6 +28,8 @@ def _options(args: argparse.Namespace) -> Options:
             raise UsageError("name a FILE, or list files under [tool.ascgen]")
     names = {each.name for each in dataclasses.fields(Options)}
     given = {k: v for k, v in vars(args).items() if k in names and v is not None}
+    if given.get("layout") == "aclnn":
+        given.setdefault("transport", "hccl")
     return Options(**{k: v for k, v in settings.values.items() if k in args} | given)
 
 

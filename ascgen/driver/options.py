@@ -14,6 +14,7 @@ from ascgen.ops.chips import CHIPS, DEFAULT_CHIP, Chip, find_chip
 CHOICES = {
     "on": ("sim", "cpu", "npu"),
     "transport": tuple(TRANSPORTS),
+    "layout": ("library", "aclnn"),
     "ipc_mode": ("process", "thread"),
 }
 
@@ -24,6 +25,7 @@ class Options:
 
     soc: str = DEFAULT_CHIP.name
     transport: str = "shmem"
+    layout: str | None = None  # the transport's own
     watchdog: float | None = None
     ipc_mode: str = "process"
     on: str = "sim"
@@ -41,6 +43,12 @@ class Options:
             raise UsageError("--watchdog must be from 0.001 to 86400 seconds")
         if self.ipc_mode == "thread" and self.transport != "ipc":
             raise UsageError("--ipc-mode thread needs --transport ipc")
+        if self.layout and (self.layout == "aclnn") != (self.transport == "hccl"):
+            raise UsageError("--layout aclnn and --transport hccl go only together")
+        if self.transport == "hccl" and self.on == "npu":
+            raise UsageError(
+                "--on npu cannot install an operator: build it with --layout aclnn, or use --on cpu"
+            )
         if self.jobs < 0:
             raise UsageError("--jobs must be 1 or more, or 0 for one per CPU")
 

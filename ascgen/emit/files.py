@@ -92,6 +92,10 @@ def emit(
     files = {
         name.format(stem): render(each, context) for name, each in templates.items()
     }
+    if plan.transport.is_operator:
+        from ascgen.emit.operators import operator_files  # most builds never need it
+
+        files = {path: render(each, own) for path, each, own in operator_files(context)}
     return files | support_files(plan.transport) | {f"{stem}.ir": print_module(module)}
 
 

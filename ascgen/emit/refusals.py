@@ -8,6 +8,7 @@ from ascgen.emit.peers import POSTS, Step, posts, steps
 from ascgen.emit.transports import Transport
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
+from ascgen.ir.operators import needs_group
 from ascgen.ir.spell import readable
 from ascgen.ir.usage import usage
 from ascgen.ir.walk import find
@@ -22,7 +23,7 @@ def refuse_what_is_missing(module: n.Module, transport: Transport, chip: Chip) -
     for kernel in module.kernels:
         found += _of_scratch(module, kernel, transport)
         found += () if transport.has_heap else _of_peers(module, kernel, transport)
-    if transport.is_operator and module.windows and not chip.name.startswith(_A2):
+    if transport.is_operator and needs_group(module) and not chip.name.startswith(_A2):
         message = (
             f"--transport {transport.name} is for Atlas A2, and {chip.name} is an A3"
         )
@@ -30,7 +31,7 @@ def refuse_what_is_missing(module: n.Module, transport: Transport, chip: Chip) -
             Diagnostic(
                 "type",
                 message,
-                module.windows[0].loc,
+                (module.windows or module.kernels)[0].loc,
                 help="use --transport shmem or ipc",
             )
         )

@@ -7,6 +7,7 @@ Those are equations. An operator's host code solves them for the sizes, and then
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -234,6 +235,7 @@ class Operator:
 
     def _solve(self, form: Form) -> None:
         bounds = Bounds(self._module.dims, self._module.constraints)
+        bounds.known[RANKS] = form.kernel.ranks_per_server or 1, math.inf
         dims = sorted(form.dims, key=lambda dim: (dim.loc.file, dim.loc.line, dim.name))
         defaults: dict[n.Expr, n.Expr | None] = {RANKS: None} if self._grouped else {}
         defaults |= {n.Dim(dim.name): dim.default for dim in dims}

@@ -264,6 +264,11 @@ thread_local Client hcclClient = Client::ABSENT;
 
 } // namespace
 
+uint64_t HcclWindowBytes()
+{
+    return static_cast<uint64_t>(CountFromEnvironment("HCCL_BUFFSIZE", 200)) << 20;
+}
+
 void OpenHcclGroup(const std::string &name, void *windows, uint64_t windowBytes, int64_t ranksPerServer)
 {
     RequireGm("OpenHcclGroup", "the pair of windows", windows, 2 * windowBytes);

@@ -175,6 +175,23 @@ std::string RunOperator(const ops::OpDef &prototype, const OperatorCall &call, c
     return "";
 }
 
+void SetKernelType(KernelMetaType type)
+{
+    // Only such a kernel gets the address that SyncAll needs, and only in that mode do its cores start together.
+    if (type == KERNEL_TYPE_MIX_AIV_1_0 && RequireTiling("KERNEL_TASK_TYPE_DEFAULT").scheduleMode == 1) {
+        Core::Current().ffts = FFTS_ADDRESS;
+    }
+}
+
+void FailAssertion(const char *format, const int64_t *values, size_t count)
+{
+    std::string text = format;
+    for (size_t i = 0, at = 0; i < count && (at = text.find("%d", at)) != std::string::npos; ++i) {
+        text.replace(at, 2, std::to_string(values[i]));
+    }
+    Refuse("%s", text.substr(0, text.find('\n')).c_str());
+}
+
 uint64_t TilingKey()
 {
     return RequireTiling("TILING_KEY_IS").key;
@@ -192,6 +209,11 @@ uint8_t *AscendC::GetUserWorkspace(uint8_t *workspace)
 {
     ascgen_cpu::RequireTiling("GetUserWorkspace");
     return reinterpret_cast<uint8_t *>(reinterpret_cast<uintptr_t>(workspace) + ascgen_cpu::SYSTEM_WORKSPACE);
+}
+
+void AscendC::Trap()
+{
+    ascgen_cpu::Refuse("the kernel has called Trap");
 }
 
 uint32_t platform_ascendc::PlatformAscendC::GetCoreNumAiv() const

@@ -8,6 +8,9 @@
 
 namespace ascgen_cpu {
 
+// HCCL_BUFFSIZE, which counts MiB and is 200 unless it is set.
+uint64_t HcclWindowBytes();
+
 // `windows` is this rank's input window and then its output window: zeroed, and at the same place of each SHMEM heap.
 void OpenHcclGroup(const std::string &name, void *windows, uint64_t windowBytes, int64_t ranksPerServer);
 

@@ -1,9 +1,24 @@
-// What an operator's kernel gets from its tiling function.
+// What an operator's kernel gets from its tiling function, and how it fails.
 #pragma once
 
 #include "types.h"
 
+enum KernelMetaType : uint8_t { KERNEL_TYPE_AIV_ONLY, KERNEL_TYPE_MIX_AIV_1_0 };
+
 namespace ascgen_cpu {
+
+void SetKernelType(KernelMetaType type);
+
+// Each %d of the format takes one of the values.
+[[noreturn]] void FailAssertion(const char *format, const int64_t *values, size_t count);
+
+template <typename... Values> void Assert(bool condition, const char *format, Values... values)
+{
+    const int64_t numbers[] = {static_cast<int64_t>(values)..., 0};
+    if (!condition) {
+        FailAssertion(format, numbers, sizeof...(values));
+    }
+}
 
 uint64_t TilingKey();
 void ReadTilingData(void *data, const uint8_t *tiling, size_t bytes);
@@ -15,7 +30,12 @@ namespace AscendC {
 // The part of the workspace after the system's.
 GM_ADDR GetUserWorkspace(GM_ADDR workspace);
 
+void Trap();
+
 } // namespace AscendC
+
+#define ascendc_assert(...) ::ascgen_cpu::Assert(__VA_ARGS__)
+#define KERNEL_TASK_TYPE_DEFAULT(type) ::ascgen_cpu::SetKernelType(type)
 
 // The device's build compiles a kernel once for each key.
 #define TILING_KEY_IS(key) (::ascgen_cpu::TilingKey() == (key))
