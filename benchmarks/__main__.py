@@ -15,9 +15,11 @@ from benchmarks.measure import CPU_TIME, Figure, Unavailable
 # Each is a function that gives a list of figures.
 ROWS = {
     "all-to-all": "benchmarks.all_to_all:against_pallas",
+    "layered": "benchmarks.layered:production",
     "tokens": "benchmarks.scaling:tokens",
     "launches": "benchmarks.scaling:launches",
     "build-add": "benchmarks.builds:add",
+    "build-layered": "benchmarks.builds:layered",
 }
 
 

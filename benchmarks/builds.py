@@ -44,3 +44,7 @@ def _against_numpy(name: str, target: float, rounds: int) -> list[Figure]:
 
 def add() -> list[Figure]:
     return _against_numpy("add", 3, 15)
+
+
+def layered() -> list[Figure]:
+    return _against_numpy("layered_moe", 20, 5)

@@ -1,55 +1,40 @@
-"""How time and memory grow with the tokens and with the launches."""
+"""How the layered dispatch's time and memory grow with the tokens and with the launches."""
 
 from __future__ import annotations
 
 import gc
-from typing import Any
-
-import numpy as np
 
 import ascgen as asc
-from benchmarks.measure import Figure, best_of, example, peak_mib, timed
+from benchmarks.layered import Dispatch, Size
+from benchmarks.measure import Figure, best_of, peak_mib, timed
 
-RANKS, CORES, H, TOPK, EXPERTS = 8, 8, 1024, 8, 4
-
-
-def _inputs(bs: int) -> list[dict[str, Any]]:
-    rng = np.random.default_rng(0)
-    ids = rng.random((RANKS, bs, RANKS * EXPERTS)).argsort()[..., :TOPK]
-    x = rng.standard_normal((RANKS, bs, H)).astype(np.float16)
-    return [
-        {"x": rows, "expert_ids": chosen.astype(np.int32)}
-        for rows, chosen in zip(x, ids, strict=True)
-    ]
-
-
-def _launch(simulator: Any, inputs: list[dict[str, Any]]) -> None:
-    kernel = example("dispatch").dispatch
-    simulator.launch(kernel, inputs, experts_per_rank=EXPERTS, cores=CORES)
+# Few cores and experts, so that fixed costs do not hide what grows.
+SMALL = Size(cores=4, h=1024, topk=4, experts_per_rank=2)
 
 
 def tokens() -> list[Figure]:
     def seconds(bs: int, count: int) -> float:
-        inputs = _inputs(bs)
-        return best_of(count, lambda: _launch(asc.Simulator(RANKS), inputs))
+        work = Dispatch(SMALL._replace(bs=bs))
+        work.check(work.interpreted())
+        return best_of(count, work.interpreted)
 
-    few, many = seconds(32, 4), seconds(320, 2)
+    few, many = seconds(32, 5), seconds(320, 2)
     detail = f"{many:.2f} s for bs 320 against {few:.2f} s for bs 32"
     return [Figure("time of ten times the tokens", many / few, "x", detail, 12)]
 
 
 def launches() -> list[Figure]:
-    inputs = _inputs(4)
+    work = Dispatch(SMALL._replace(bs=2))
 
     def run(count: int) -> tuple[float, float]:
         gc.collect()
-        simulator = asc.Simulator(RANKS)
+        simulator = asc.Simulator(SMALL.ranks)
         seconds = sum(
-            timed(lambda: _launch(simulator, inputs))[0] for _ in range(count)
+            timed(lambda: work.interpreted(simulator))[0] for _ in range(count)
         )
         return seconds, peak_mib()
 
-    run(1)  # it compiles
+    work.check(work.interpreted())
     (few, small), (many, large) = run(10), run(100)
     times = f"{many:.2f} s for 100 launches against {few:.2f} s for 10"
     sizes = f"a peak of {large:.0f} MiB against {small:.0f} MiB"
