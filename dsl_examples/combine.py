@@ -318,6 +318,14 @@ def random_routes(rng, dtype):
     return asc.Case(inputs, reference(inputs), cores=4)
 
 
+@combine.case(ranks=2, bs=4, h=32, topk=2, experts=2)
+def even_load(rng, ranks, bs, h, topk, experts):
+    """For ascgen trace, which can set these sizes."""
+    ids = random_ids(rng, [bs] * ranks, topk, ranks * experts)
+    inputs = random_inputs(rng, ids, h, experts, asc.f16)
+    return asc.Case(inputs, reference(inputs))
+
+
 @combine.case(traffic=list(TRAFFIC))
 def uneven_traffic(rng, traffic):
     sizes, choices = TRAFFIC[traffic]

@@ -263,6 +263,13 @@ def random_routes(rng, dtype):
     return sound_case(random_inputs(rng, [5, 3, 4], 20, 3, 6, dtype), 2, cores=4)
 
 
+@dispatch.case(ranks=2, bs=4, h=32, topk=2, experts=2)
+def even_load(rng, ranks, bs, h, topk, experts):
+    """For ascgen trace, which can set these sizes."""
+    inputs = random_inputs(rng, [bs] * ranks, h, topk, ranks * experts, asc.f16)
+    return sound_case(inputs, experts, cores=40)
+
+
 @dispatch.case(traffic=list(TRAFFIC))
 def uneven_traffic(rng, traffic):
     sizes, choices = TRAFFIC[traffic]

@@ -310,6 +310,16 @@ def odd_sizes(rng, cores, shape):
     return asc.Case(inputs, reference(inputs, senders_of(inputs)), cores=cores)
 
 
+@kv_shuffle.case(moves=2, blocks=3, heads=1, page=4, head_dim=32)
+def one_pair(rng, moves, blocks, heads, page, head_dim):
+    """For ascgen trace, which can set these sizes."""
+    inputs = random_launch(rng, 2, (blocks, heads, page, head_dim), asc.i8)
+    for each in inputs:
+        each["src_block_table"] = rng.integers(blocks, size=moves)
+        each["dst_block_table"] = rng.choice(blocks, moves, replace=False)
+    return asc.Case(inputs, reference(inputs, senders_of(inputs)))
+
+
 @kv_shuffle.case()
 def more_blocks_than_marks(rng):
     """One core looks for repeats in two rounds, and the first round's marks must not count."""

@@ -23,6 +23,7 @@ from ascgen.driver.targets import Found, Interpreter
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, listing
+from ascgen.ir.garbage import seldom_collected
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
@@ -60,6 +61,7 @@ class Tracer:
     finds_hazards: bool = True
     timeline: Timeline | None = None
 
+    @seldom_collected()
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         recording = Recording(launches, self.chip, self.costs)
         program = RecordedProgram(launches[0].code.program.module, recording)
@@ -197,6 +199,7 @@ def trace(
             f"-o {out}: expected a .html file, or a .json one for Perfetto"
         )
 
+    @seldom_collected()
     def work(compiled: Compiled, outcome: Outcome) -> None:
         report = estimate(compiled, inputs, options.chip, costs)
         outcome.remarks.append(report.summary())

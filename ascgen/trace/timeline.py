@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -112,11 +113,14 @@ class Timeline:
         last = recording.estimate()
         self.time = last.end
         self.path = self._path(last)
-        lanes = {key: _bars(lane) for key, lane in recording.lanes.items()}
-        for key, statement, first, final in recording.spans:
+
+    @functools.cached_property
+    def lanes(self) -> dict[LaneKey, list[Bar]]:
+        lanes = {key: _bars(lane) for key, lane in self._recording.lanes.items()}
+        for key, statement, first, final in self._recording.spans:
             bar = Bar(first.end, final.end, statement, Kind.WORK)
             lanes.setdefault(key, []).append(bar)
-        self.lanes = {key: lanes[key] for key in sorted(lanes, key=_lane_order)}
+        return {key: lanes[key] for key in sorted(lanes, key=_lane_order)}
 
     @staticmethod
     def _path(last: Step) -> list[Step]:
