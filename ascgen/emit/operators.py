@@ -18,7 +18,6 @@ from ascgen.ir.operators import Operator, needs_group, operators_of
 from ascgen.ir.scalars import FLOAT, INT, type_of
 from ascgen.ir.spell import readable
 from ascgen.ir.types import DTYPES
-from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
 
 # The vendor's send queues seem to be this deep. With a slot for each request, no signal waits for one.
