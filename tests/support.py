@@ -1,7 +1,9 @@
 """What the tests share."""
 
+import importlib
 import os
 import shutil
+import sys
 import textwrap
 from pathlib import Path
 
@@ -20,6 +22,15 @@ def shared(*parts):
     if not path.exists():
         pytest.skip(f"needs {Path(*parts)} in the folder that ASCGEN_SHARED names")
     return path
+
+
+def example(name):
+    """A module of the examples' folder."""
+    sys.path.insert(0, str(EXAMPLES))
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.path.remove(str(EXAMPLES))
 
 
 def write_kernel(folder, text, name="kernel.py"):

@@ -10,7 +10,6 @@ import numpy as np
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.scalars import evaluate
 from ascgen.ir.types import BLOCK, DType, Pipe
 from ascgen.ops.chips import CYCLES_PER_MICROSECOND, DETERMINISTIC
 from ascgen.ops.table import OPS
@@ -87,12 +86,10 @@ class Core(Waiter):
         origin = Origin(Source.BUFFER, site.loc)
         self._undefined.put(start, start + site.stmt.size, origin)
         if site not in self._buffers:
-            kind = site.stmt.ref.type
-            shape = [evaluate(size, self.sizes) for size in kind.shape]
-            strides = [evaluate(stride, self.sizes) for stride in kind.strides]
+            shape, strides, _ = self.host.current.layout(site.stmt.ref, self.rank)
             self._buffers[site] = Memory(
                 site.stmt.ref.name,
-                kind.dtype,
+                site.stmt.ref.type.dtype,
                 shape,
                 strides,
                 self.rank,

@@ -28,6 +28,7 @@ Collect = Callable[[int, int, Arrays], None]
 
 class Host(Pipes):
     code: KernelCode
+    current: Launch
 
     def __init__(self, machine: Machine, rank: int) -> None:
         agent = machine.agent(rank, HOST)
@@ -91,6 +92,7 @@ class Host(Pipes):
         """Sets up one launch, and gives the tensors that it writes."""
         code, machine = launch.code, self.machine
         self.code, self.sizes = code, launch.sizes[self.rank]
+        self.current = launch
         self.derived = code.program.derived(self.sizes)
         self.given = launch.inputs[self.rank].keys()
         self._site = Site(code.kernel.loc)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ascgen.ir.scalars import evaluate
 from ascgen.ir.spell import spell_shape
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.usage import size_names
+from ascgen.ir.views import byte_size
 from ascgen.ops.chips import DEFAULT_CHIP, Chip
 from ascgen.sim.limits import check_sizes, refused
 from ascgen.sim.memory import codec
@@ -38,6 +39,12 @@ class Request:
     hints: Sequence[Mapping[str, Any]] = ()
 
 
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    size: int  # in bytes
+
+
 @dataclass
 class Launch:
     code: KernelCode
@@ -45,6 +52,18 @@ class Launch:
     sizes: list[dict[str, int]]
     inputs: list[Arrays]
     file: str = ""  # only the kernels of one file share windows
+    _layouts: dict[tuple[int, int], Layout] = field(default_factory=dict)
+
+    def layout(self, ref: n.Ref, rank: int) -> Layout:
+        """Remembered, since every core and every schedule asks again."""
+        if (key := (id(ref), rank)) not in self._layouts:
+            kind, sizes = ref.type, self.sizes[rank]
+            self._layouts[key] = Layout(
+                tuple(evaluate(size, sizes) for size in kind.shape),
+                tuple(evaluate(stride, sizes) for stride in kind.strides),
+                evaluate(byte_size(kind), sizes),
+            )
+        return self._layouts[key]
 
 
 @dataclass

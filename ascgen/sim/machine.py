@@ -12,8 +12,6 @@ import numpy as np
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Invalid
 from ascgen.ir.garbage import seldom_collected
-from ascgen.ir.scalars import evaluate
-from ascgen.ir.views import byte_size
 from ascgen.sim import memory_reports
 from ascgen.sim.clocks import LANES, NIC, Agent, Clock, resized
 from ascgen.sim.core import Core
@@ -92,12 +90,8 @@ class Machine:
     def allocate(
         self, ref: n.Ref, launch: Launch, rank: int, make: Callable[[int], memoryview]
     ) -> Memory:
-        kind, sizes = ref.type, launch.sizes[rank]
-        shape = [evaluate(size, sizes) for size in kind.shape]
-        strides = [evaluate(stride, sizes) for stride in kind.strides]
-        data, shadow = make(evaluate(byte_size(kind), sizes)), (
-            Shadow() if kind.writable else None
-        )
+        kind, (shape, strides, size) = ref.type, launch.layout(ref, rank)
+        data, shadow = make(size), Shadow() if kind.writable else None
         memory = Memory(ref.name, kind.dtype, shape, strides, rank, data, shadow)
         if ref.name in self._awaited:
             memory.watch = Watch(memory)
@@ -106,10 +100,7 @@ class Machine:
     def symmetric(self, ref: n.Ref, launch: Launch) -> list[Memory]:
         """A window or a shared tensor on every rank. It is zeroed before anyone uses it."""
         kind = ref.type
-        shape = tuple(
-            evaluate(size, launch.sizes[0]) for size in kind.shape + kind.strides
-        )
-        key = launch.file, ref.name, kind.dtype, shape
+        key = launch.file, ref.name, kind.dtype, launch.layout(ref, 0)
         peers = self._symmetric.setdefault(key, [])
         if not peers:
             peers += [

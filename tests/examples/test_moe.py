@@ -1,12 +1,10 @@
 """MoE dispatch and combine in the interpreter: upstream's data, round trips, errors and sizes."""
 
-import importlib
 import json
-import sys
 
 import numpy as np
 import pytest
-from support import EXAMPLES, shared
+from support import EXAMPLES, example, shared
 
 import ascgen as asc
 from ascgen.driver.loader import load
@@ -14,14 +12,6 @@ from ascgen.ir.scalars import evaluate
 from ascgen.ir.views import byte_size
 
 DTYPES = {"int32_t": asc.i32, "float16_t": asc.f16, "bfloat16_t": asc.bf16}
-
-
-def example(name):
-    sys.path.insert(0, str(EXAMPLES))
-    try:
-        return importlib.import_module(name)
-    finally:
-        sys.path.remove(str(EXAMPLES))
 
 
 moe, dispatch, combine = map(example, ["common.moe_cases", "dispatch", "combine"])

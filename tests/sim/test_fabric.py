@@ -219,3 +219,45 @@ def test_the_cycle_counter_moves_on_so_a_timed_loop_ends():
         asc.store(y[0], asc.cycles() - start)
 
     assert 5000 <= np.asarray(clean(pause, {}))[0] < 6000
+
+
+STREAM = asc.window(asc.i64, 4, 4)  # records that start with a header
+
+
+def streaming(marker_first):
+    """The receiver is not told how many records come, only that the last has been sent."""
+
+    @across
+    def stream(x: In8, y: Out8):
+        record = asc.buffer(asc.i32, 8)
+        if asc.rank() == 0:
+            move(OUT[0], x)
+            for i in range(2):
+                asc.rdma_put(STREAM.at(1)[i], OUT[0].view(asc.i64))
+            asc.rdma_signal(DONE.at(1)[0], 1)
+            return
+        count = 0
+        while True:
+            ended = asc.poll(DONE[0]) if marker_first else 0
+            this, following = asc.poll(STREAM[count, 0]), asc.poll(STREAM[count + 1, 0])
+            ended = ended if marker_first else asc.poll(DONE[0])
+            if following or (ended and this):
+                asc.copy(record, STREAM[count].view(asc.i32))
+                asc.barrier()
+                count += 1
+            elif ended:
+                break
+        asc.store(y[0], count)
+        asc.require(count == 2, f"only {count} records came")
+
+    return stream
+
+
+def test_an_end_marker_that_is_sampled_before_the_headers_misses_no_record():
+    assert clean(streaming(True), rows(2))[0][1][0] == 2
+
+
+def test_an_end_marker_that_is_sampled_after_the_headers_loses_records():
+    reports = [each for found, _ in runs(streaming(False), rows(2)) for each in found]
+    assert "only 0 records came" in {each.message for each in reports}
+    assert {each.code for each in reports} == {"requirement"}

@@ -1,0 +1,242 @@
+"""Layered MoE in the interpreter: a worked example, many sizes, and the bugs it must not have."""
+
+import numpy as np
+import pytest
+from support import EXAMPLES, example, source_line
+
+import ascgen as asc
+from ascgen.driver.loader import load
+from ascgen.ir.diagnostics import distinct
+from ascgen.sim.launch import Binder, Request
+from ascgen.sim.machine import Machine
+from ascgen.sim.schedules import schedule
+
+cases, reference = example("common.layered_cases"), example("common.layered_reference")
+SOURCE = EXAMPLES / "layered_moe.py"
+DISPATCH, INT8, COMBINE = "layered_dispatch", "layered_dispatch_int8", "layered_combine"
+
+
+@pytest.fixture(scope="module")
+def layered():
+    with load(str(SOURCE)) as compiled:
+        return compiled
+
+
+def run(compiled, launches, seed=0):
+    """The reports, and the outputs by launch and rank, of (kernel, case) back to back."""
+    ranks = len(launches[0][1].inputs)
+    requests = [
+        Request(
+            compiled.variants(kernel),
+            [own | case.dims for own in case.inputs],
+            case.cores,
+            case.expect or [],
+        )
+        for kernel, case in launches
+    ]
+    outputs = [[None] * ranks for _ in launches]
+
+    def collect(launch, rank, arrays):
+        outputs[launch][rank] = arrays
+
+    found = Machine(ranks, schedule(seed)).run(Binder(ranks).bind(requests), collect)
+    return distinct(compiled.locate(each) for each, _ in found), outputs
+
+
+def worked_inputs(nums_type):
+    routes = [([[30, 28, 26]], [[0.5, 0.25, 0.25]])] * 16
+    routes[0] = (
+        [[17, 2, 3], [3, 1, 2], [16, 19, 17]],
+        [[0.5, 0.25, 0.125], [1, 0.5, 0.25], [0.75, 0.5, 0.25]],
+    )
+    routes[9] = [[3, 17, 18], [2, 0, 3]], [[0.5, 1, 0.25], [0.125, 0.25, 0.75]]
+    return [
+        {
+            "x": np.float16([[10 * rank + t + 1] * 32 for t in range(len(ids))]),
+            "expert_ids": np.int32(ids),
+            "expert_scales": np.float32(weights),
+            "expert_token_nums_type": nums_type,
+        }
+        for rank, (ids, weights) in enumerate(routes)
+    ]
+
+
+# By rank: the rows' values, their scales, and the running totals as (value, repeats).
+WORKED_ROWS = {
+    0: ([92, 2], [0.25, 0.5], [(0, 9), (1, 7), (2, 16)]),
+    1: (
+        [1, 2, 92, 1, 2, 91, 92],
+        [0.25, 0.25, 0.125, 0.125, 1, 0.5, 0.75],
+        [(2, 9), (3, 7), (5, 9), (7, 7)],
+    ),
+    8: ([3, 1, 3, 91], [0.75, 0.5, 0.25, 1], [(1, 16), (3, 9), (4, 7)]),
+    9: ([91, 3], [0.25, 0.5], [(0, 9), (1, 7), (2, 16)]),
+}
+WORKED_NUMS = {0: [[1, 2], [3, 7], [1, 4], [1, 2]], 1: [[1, 1], [3, 4], [1, 3], [1, 1]]}
+# By rank: counts and offsets of inner block 0, of inner block 1, and of the outer tables.
+WORKED_TABLES = {
+    0: [
+        ([3, 2, 3, 0], [96, 144, -1, 48, 97, 145, -1, -1, -1]),
+        ([1, 0], [-1, -1, -1]),
+        ([2, 1, 1], [0, 3, 1, -1, 4, -1]),
+    ],
+    1: [([1, 0], [-1, -1, -1]), ([2, 1, 3], [144, -1, -1, 0, 96, 145]), ([1], [1, -1])],
+    8: [
+        ([3, 1, 0, 3], [48, -1, -1, -1, -1, -1, 0, 49, 144]),
+        ([1, 3], [480, 576, 672]),
+        ([1], [1, -1]),
+    ],
+    9: [
+        ([1, 3], [480, 576, 672]),
+        ([2, 2, 0], [48, 96, -1, -1, -1, -1]),
+        ([2, 1], [0, 2, 1, -1]),
+    ],
+}
+
+
+def worked_counts(rank):
+    """All bytes of ep_recv_counts, from offsets that are written out."""
+    data = bytearray(4 * (32 + 2 * 48 * 3 * 2))
+
+    def put(at, values, dtype):
+        values = np.array(values, dtype).tobytes()
+        data[at : at + len(values)] = values
+
+    put(0, np.repeat(*zip(*WORKED_ROWS[rank][2], strict=True)), "i4")
+    *inner, (counts, offsets) = WORKED_TABLES[rank]
+    for block, (inner_counts, inner_offsets) in enumerate(inner):
+        put(128 + 96 * block, inner_counts, "i2")
+        put(320 + 576 * block, inner_offsets, "i4")
+    put(1472, counts + offsets, "i4")
+    return data
+
+
+@pytest.mark.parametrize("nums_type", [0, 1])
+def test_the_worked_example(nums_type):
+    kernels, ranks = example("layered_moe"), asc.Simulator(16)
+    inputs = worked_inputs(nums_type)
+    got = ranks.launch(kernels.layered_dispatch, inputs, experts_per_rank=2, cores=5)
+    for outputs in got, reference.dispatch(inputs, 2, 3):
+        for rank, nums in zip(WORKED_ROWS, WORKED_NUMS[nums_type], strict=True):
+            own, (values, scales, _) = outputs[rank], WORKED_ROWS[rank]
+            untouched = [0] * (96 - len(values))
+            assert own["expand_x"].tolist() == [[v] * 32 for v in values + untouched]
+            assert own["expand_scales"].tolist() == scales + untouched
+            assert own["expert_token_nums"].tolist() == nums
+            assert own["ep_recv_counts"].tobytes() == worked_counts(rank)
+
+    results = reference.run_experts(got, cases.scaled)
+    sizes = [len(own["x"]) for own in inputs]
+    back = ranks.launch(kernels.layered_combine, results, bs=sizes, topk=3, cores=3)
+    for outputs in back, reference.combine(inputs, 2, cases.scaled):
+        assert outputs[0]["x"].tolist() == [[v] * 32 for v in (10.25, 11.5, 81.75)]
+        assert outputs[9]["x"].tolist() == [[v] * 32 for v in (2252, 333.5)]
+
+
+def test_the_worked_quantisation(layered):
+    row = [1, -2, 0.5, 3, -4, 0, 2.5, -0.25] * 4
+    inputs = cases.random_inputs(np.random.default_rng(0), [1] + [0] * 7, [3], topk=1)
+    inputs[0]["x"][0] = row
+    found, ((*_, own, _, _, _, _),) = run(
+        layered, [(INT8, cases.dispatch_case(inputs, 1, 1, int8=True, cores=1))]
+    )
+    assert not found
+    assert own["expand_x"][0].tolist() == [32, -64, 16, 95, -127, 0, 79, -8] * 4
+    assert own["dynamic_scales"].view(np.uint32)[0] == 0x3D010204
+
+
+# Seeds 0 to 3 are the kinds of schedule that a kernel without polls can tell apart.
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("ranks", [16, 24, 32, 40, 64])
+def test_rounds_of_random_and_skewed_routes_match_the_reference(layered, ranks, seed):
+    rng = np.random.default_rng([ranks, seed])
+    dtype, experts = (asc.f16, asc.bf16)[seed % 2], 2
+    launches = []
+    for choices in ranks * experts, rng.choice(ranks * experts, 4, replace=False):
+        sizes = rng.integers(3, size=ranks)
+        inputs = cases.random_inputs(rng, sizes, choices, dtype=dtype)
+        cores = int(rng.integers(1, 2 + 64 // ranks))
+        launches += [
+            (DISPATCH, cases.dispatch_case(inputs, experts, 2, cores=cores)),
+            (COMBINE, cases.combine_case(inputs, experts, 2, cores=cores)),
+        ]
+    launches.append((INT8, cases.dispatch_case(inputs, experts, 2, True, cores=1)))
+    found, outputs = run(layered, launches, seed)
+    assert not found, "\n".join(map(str, found))
+    for (_, case), got in zip(launches, outputs, strict=True):
+        for wanted, own in zip(case.expect, got, strict=True):
+            assert {name: array.tobytes() for name, array in own.items()} == {
+                name: array.tobytes() for name, array in wanted.items()
+            }
+
+
+def test_waits_are_added_for_the_lane_and_the_server_alone(layered):
+    inputs = cases.random_inputs(np.random.default_rng(0), [1] * 24, [0, 9], topk=2)
+    start = (7 << 32) + 100
+    for own in inputs:
+        own["performance_info"] = np.full(24, start)
+    case = cases.dispatch_case(inputs, 1, 1, cores=2)
+    found, (outputs,) = run(layered, [(DISPATCH, case)])
+    assert not found
+    # Every token goes to servers 0 and 1, so none comes to a relay on server 2.
+    for rank, waited_for in (3, {*range(8), 11, 19}), (19, {*range(16, 24)} - {19}):
+        info = outputs[rank]["performance_info"]
+        assert set(np.flatnonzero(info > start)) == waited_for
+        assert set(info >> 32) == {7}
+
+
+FORWARD = "asc.copy(SLOTS.at(peer)[side, source, t].view(layout), token)"
+PUT = "asc.rdma_put(arrivals.at(relay)[i].view(layout), token)"
+UNPACK = "asc.copy(token, SLOTS[side, source, route // TOPK].view(layout))"
+# What is changed, the launches that it takes to show, and the report's code and lines.
+MISTAKES = {
+    "trusting a record's own header": (
+        {"arrivals[i + 1].header": "arrivals[i].header"},
+        1,
+        ("rank-race", PUT, "asc.copy(token, arrivals[i].view(layout))"),
+    ),
+    "a dropped server barrier": (
+        {"meet_server(MET[0], asc.epoch(MET), performance_info)": "pass"},
+        1,
+        (
+            "rank-race",
+            "asc.store(LENGTHS.at(first + lane)[side, expert, source], length)",
+            "asc.copy(ends, LENGTHS[side].reshape(SEGMENTS))",
+        ),
+    ),
+    "single-buffered slots": (
+        {"SLOTS.at(peer)[side,": "SLOTS.at(peer)[0,", "SLOTS[side,": "SLOTS[0,"},
+        2,
+        ("rank-race", FORWARD.replace("side", "0"), UNPACK.replace("side", "0")),
+    ),
+    "a direct copy across servers": (
+        {"first + expert // EXPERTS": "server * LANES + expert // EXPERTS"},
+        1,
+        ("unreachable-peer", FORWARD),
+    ),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_the_checker_catches(mistake, tmp_path, monkeypatch):
+    changes, count, (code, *lines) = MISTAKES[mistake]
+    text = SOURCE.read_text().partition("# Combine\n")[0].replace(", asc.bf16", "")
+    for old, new in changes.items():
+        assert text.count(old) == 1
+        text = text.replace(old, new)
+    (path := tmp_path / "mistake.py").write_text(text)
+    monkeypatch.syspath_prepend(EXAMPLES)
+    inputs = cases.random_inputs(np.random.default_rng(0), [1] * 16, 16)
+    launch = DISPATCH, cases.dispatch_case(inputs, 1, 1, cores=2)
+    with load(str(path)) as compiled:
+        assert not (count > 1 and run(compiled, [launch] * (count - 1))[0])
+        for seed in range(4):
+            found = run(compiled, [launch] * count, seed)[0]
+            assert (code, {*lines}) in [
+                (each.code, set(map(source_line, (each, *each.related))))
+                for each in found
+            ]
+
+
+def test_dispatch_with_its_helpers_fits_in_400_lines():
+    assert 0 < SOURCE.read_text().splitlines().index("# Combine") <= 400
