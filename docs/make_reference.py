@@ -1,5 +1,6 @@
-"""Writes the pages that are made from the compiler's own tables: `python docs/make_reference.py`."""
+"""Writes the pages, and the stub for editors, that are made from the compiler's own tables: `python docs/make_reference.py`."""
 
+import runpy
 from pathlib import Path
 
 from ascgen.driver.explain import explanation
@@ -116,8 +117,17 @@ There is one report for each code and pair of lines, however many cores, ranks a
 {sections}"""
 
 
-PAGES = {"operations.md": operations, "diagnostics.md": diagnostics}
+def stub():
+    maker = Path(__file__).parent.parent / "tools" / "make_stub.py"
+    return runpy.run_path(str(maker))["stub"]()
+
+
+PAGES = {
+    "operations.md": operations,
+    "diagnostics.md": diagnostics,
+    "../ascgen/__init__.pyi": stub,
+}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():
-        Path(__file__).with_name(name).write_text(page(), encoding="utf-8")
+        (Path(__file__).parent / name).write_text(page(), encoding="utf-8")

@@ -152,13 +152,13 @@ class Kernel:
 
 
 @overload
-def kernel(function: Callable[..., Any], /) -> Kernel: ...
-
-
-@overload
 def kernel(
     *, cores: int = 8, sync: str = "manual", ranks_per_server: int | None = None
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> Kernel: ...
 
 
 def kernel(

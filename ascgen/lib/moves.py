@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import ascgen as asc
 
@@ -11,7 +11,7 @@ MOVE_SLOTS = 2
 
 
 @asc.func
-def move(dst: Any, src: Any, atomic: str | None = None) -> None:
+def move(dst: Any, src: Any, atomic: Literal["add"] | None = None) -> None:
     """Copies src to dst through UB, loading one tile while the one before it is stored.
 
     Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.

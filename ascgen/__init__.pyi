@@ -1,0 +1,357 @@
+# Made by docs/make_reference.py.
+"""ascgen: communication kernels for Ascend NPUs, written in Python.
+
+Use it as `import ascgen as asc`. Names load on first use, so commands start quickly.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Literal, TypeVar
+
+from ascgen.driver.simulator import Simulator as Simulator
+from ascgen.driver.simulator import simulate as simulate
+from ascgen.frontend.dtypes import dtype_var as dtype_var
+from ascgen.frontend.functions import Case as Case
+from ascgen.frontend.functions import kernel as kernel
+from ascgen.frontend.hints import AnyDType, Event, View
+from ascgen.frontend.operators import Attr as Attr
+from ascgen.frontend.programs import Arg as Arg
+from ascgen.frontend.programs import Perf as Perf
+from ascgen.frontend.records import packed as packed
+from ascgen.frontend.records import record as record
+from ascgen.frontend.sizes import align_up as align_up
+from ascgen.frontend.sizes import cdiv as cdiv
+from ascgen.ir.diagnostics import HazardError as HazardError
+from ascgen.ir.types import DType, Pipe
+
+__version__: str
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+CORES: int
+"""The cores of each rank in this launch."""
+
+Const: Any
+"""Marks a helper's parameter whose argument is known when the kernel is compiled."""
+
+class In(View):
+    """`In[dtype, *shape]`: a tensor in GM that the kernel only reads."""
+
+    def __class_getitem__(cls, items: Any) -> type[In]: ...
+
+class InOut(View):
+    """`InOut[dtype, *shape]`: a tensor in GM that the kernel reads and writes."""
+
+    def __class_getitem__(cls, items: Any) -> type[InOut]: ...
+
+MTE2: Pipe
+"""The pipe that loads UB from GM."""
+
+MTE3: Pipe
+"""The pipe that stores UB to GM."""
+
+class Out(View):
+    """`Out[dtype, *shape]`: a tensor in GM that the kernel writes."""
+
+    def __class_getitem__(cls, items: Any) -> type[Out]: ...
+
+RANKS: int
+"""The number of ranks."""
+
+RANKS_PER_SERVER: int
+"""The ranks that can address each other's memory."""
+
+S: Pipe
+"""The scalar pipe, which runs the kernel's own code and issues everything."""
+
+class Shared(View):
+    """`Shared[dtype, *shape]`: like InOut, and peers can reach it with `.at(rank)`."""
+
+    def __class_getitem__(cls, items: Any) -> type[Shared]: ...
+
+V: Pipe
+"""The vector pipe, which computes in UB."""
+
+def abs(dst: View, src: View) -> None:
+    """The absolute value.
+
+    It takes f16 and f32.
+    """
+
+def add(dst: View, a: View, b: View | float) -> None:
+    """dst = a + b. Integers wrap.
+
+    It takes f16, f32, i16 and i32.
+    """
+
+def axpy(dst: View, src: View, scale: float) -> None:
+    """dst += scale * src. scale has the dtype of src, which may be f16 when dst is f32.
+
+    It takes f16 and f32.
+    """
+
+def barrier(pipe: Pipe | None = None) -> None:
+    """Orders one pipe's own work, or that of all pipes."""
+
+bf16: DType
+"""The dtype that NumPy calls bfloat16."""
+
+def buffer(dtype: AnyDType, *shape: int | tuple[int, ...]) -> View:
+    """Memory in this core's UB."""
+
+def cast(
+    dst: View,
+    src: View,
+    round: Literal["even", "away", "floor", "ceil", "trunc", "odd"] | None = None,
+) -> None:
+    """One hardware conversion. Without round=, ties go to even."""
+
+def comm_flags() -> int:
+    """Gives the communicator's flag bits, such as 8 for its deterministic switch."""
+
+def compare(mask: View, condition: object) -> None:
+    """Sets a bit of mask for each element at which a comparison such as a < b holds. With a NaN none does,
+    not even !=. i32 has only ==.
+
+    It takes f16, f32 and i32.
+    """
+
+def constrain(*conditions: int | bool) -> None:
+    """Conditions on sizes, which the compiler assumes and the host enforces."""
+
+def copy(dst: View, src: View, atomic: Literal["add"] | None = None) -> None:
+    """Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB."""
+
+def core() -> int:
+    """This core's number, from 0 to asc.CORES - 1."""
+
+def cycles() -> int:
+    """Reads the system counter, which counts 50 times in a microsecond. It orders nothing."""
+
+def dim(
+    name: str,
+    min: int = 0,
+    max: int | None = None,
+    multiple_of: int = 1,
+    default: int | None = None,
+) -> int:
+    """A size that each launch supplies. The host refuses values outside its bounds."""
+
+def div(dst: View, a: View, b: View | float) -> None:
+    """dst = a / b. A scalar b is a true division too.
+
+    It takes f16 and f32.
+    """
+
+def epoch(window: View | None = None) -> int:
+    """Counts this kernel's launches from 1, or those of all kernels that use window."""
+
+def event(src: Pipe, dst: Pipe, slots: int = 1) -> Event:
+    """Orders pipe dst after pipe src: .set(), .wait()."""
+
+def exp(dst: View, src: View) -> None:
+    """e to the power of src.
+
+    It takes f16 and f32.
+    """
+
+f16: DType
+"""The dtype that NumPy calls float16."""
+
+f32: DType
+"""The dtype that NumPy calls float32."""
+
+def fill(dst: View, value: float) -> None:
+    """Sets every element of dst to value.
+
+    It takes f16, bf16, f32, i16, u16, i32 and u32.
+    """
+
+def flags(*shape: int) -> View:
+    """A window of i64, each on a cache line of its own."""
+
+def flush(element: View | None = None) -> None:
+    """Writes back and drops the scalar cache's line that holds element, or all lines."""
+
+def func(function: _F) -> _F:
+    """Makes a function a helper: it takes views, events and scalars, and returns scalars."""
+
+def gather(dst: View, src: View, indices: View) -> None:
+    """dst[i] = src[indices[i]]. The indices are i32, and none is negative.
+
+    It takes f16, bf16, f32, i16, u16, i32 and u32.
+    """
+
+def gather_mask(dst: View, src: View, mask: View) -> int:
+    """Packs the elements of src whose bit of mask is set into the start of dst, and gives their number.
+    The rest of dst is undefined.
+
+    It takes f16, bf16, f32, i16, u16, i32 and u32.
+    """
+
+i16: DType
+"""The dtype that NumPy calls int16."""
+
+i32: DType
+"""The dtype that NumPy calls int32."""
+
+i64: DType
+"""The dtype that NumPy calls int64."""
+
+i8: DType
+"""The dtype that NumPy calls int8."""
+
+def ln(dst: View, src: View) -> None:
+    """The natural logarithm.
+
+    It takes f16 and f32.
+    """
+
+def max(a: Any, b: Any, *more: Any) -> Any:
+    """The largest of sizes or scalars."""
+
+def maximum(dst: View, a: View, b: View | float) -> None:
+    """The larger of a and b, or NaN if either is.
+
+    It takes f16, f32, i16 and i32.
+    """
+
+def min(a: Any, b: Any, *more: Any) -> Any:
+    """The smallest of sizes or scalars."""
+
+def minimum(dst: View, a: View, b: View | float) -> None:
+    """The smaller of a and b, or NaN if either is.
+
+    It takes f16, f32, i16 and i32.
+    """
+
+def mul(dst: View, a: View, b: View | float) -> None:
+    """dst = a * b. Integers wrap.
+
+    It takes f16, f32, i16 and i32.
+    """
+
+def poll(word: View) -> int:
+    """Reads word afresh, without waiting, and gains what came before the write that it sees.
+
+    It takes i8, u8, i16, u16, i32, u32, i64 and u64.
+    """
+
+def print(*values: object) -> None:
+    """Prints a line of texts, scalars and views, in the interpreter and the CPU build."""
+
+def profile(name: str) -> AbstractContextManager[None]:
+    """Times the block of a with statement, when the host asks for it."""
+
+def rank() -> int:
+    """This rank's number, from 0 to asc.RANKS - 1."""
+
+def rdma_put(dst: View, src: View) -> None:
+    """Has the NIC copy src, in a window, to dst on any other rank. It waits for no pipe, and src is read
+    later.
+    """
+
+def rdma_signal(dst: View, value: float) -> None:
+    """Has the NIC write value to dst on any other rank, after the earlier writes to that rank.
+
+    It takes i8, u8, i16, u16, i32, u32, i64 and u64.
+    """
+
+def reciprocal(dst: View, src: View) -> None:
+    """1 / src. An NPU only approximates it; div is more precise.
+
+    It takes f16 and f32.
+    """
+
+def reduce_max(src: View) -> float:
+    """The largest element; -inf if src is empty.
+
+    It takes f16 and f32.
+    """
+
+def reduce_min(src: View) -> float:
+    """The smallest element; inf if src is empty.
+
+    It takes f16 and f32.
+    """
+
+def reduce_sum(src: View) -> float:
+    """The sum, rounded to the dtype at each step; 0 if src is empty.
+
+    It takes f16 and f32.
+    """
+
+def relu(dst: View, src: View) -> None:
+    """The larger of src and 0.
+
+    It takes f16, f32 and i32.
+    """
+
+def require(condition: object, message: str | None = None) -> None:
+    """Unless condition holds, ends this core; the host then reports message."""
+
+def rsqrt(dst: View, src: View) -> None:
+    """1 / sqrt(src). An NPU only approximates it; sqrt and div are more precise.
+
+    It takes f16 and f32.
+    """
+
+def select(dst: View, mask: View, a: View, b: View | float) -> None:
+    """dst = a where the bit of mask is set, and b elsewhere.
+
+    It takes f16 and f32.
+    """
+
+def server() -> int:
+    """The number of this rank's server."""
+
+def signal(dst: View, value: float) -> None:
+    """Stores value by S and flushes its line. It waits for no pipe.
+
+    It takes i8, u8, i16, u16, i32, u32, i64 and u64.
+    """
+
+def sqrt(dst: View, src: View) -> None:
+    """The square root.
+
+    It takes f16 and f32.
+    """
+
+def store(dst: View, value: float, atomic: Literal["add"] | None = None) -> None:
+    """Writes one element of GM by MTE3, past the scalar cache."""
+
+def sub(dst: View, a: View, b: View | float) -> None:
+    """dst = a - b. Integers wrap.
+
+    It takes f16, f32, i16 and i32.
+    """
+
+def sync(src: Pipe, dst: Pipe) -> None:
+    """An event that is set and waited for at once."""
+
+def sync_cores() -> None:
+    """Drains every pipe and waits for all cores of this rank."""
+
+u16: DType
+"""The dtype that NumPy calls uint16."""
+
+u32: DType
+"""The dtype that NumPy calls uint32."""
+
+u64: DType
+"""The dtype that NumPy calls uint64."""
+
+u8: DType
+"""The dtype that NumPy calls uint8."""
+
+def wait_until(condition: object) -> int:
+    """Holds S until a comparison such as flag[i] >= n is true, and gives the value seen.
+
+    It takes i8, u8, i16, u16, i32, u32, i64 and u64.
+    """
+
+def window(dtype: AnyDType, *shape: int) -> View:
+    """GM that peers can reach: zeroed once, kept across launches, shared by the file's kernels."""
+
+def workspace(dtype: AnyDType, *shape: int | tuple[int, ...]) -> View:
+    """GM for this rank's cores, undefined at launch."""
