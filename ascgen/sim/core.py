@@ -76,6 +76,8 @@ class Core(Waiter):
             pass
         self.cache.pause()
         self.flush(Site(code.kernel.loc, Pipe.S))
+        for memory in self._buffers.values():
+            memory.release()
         del self._ub, self._shadow, self._buffers
         self.agent.tick = self.tick
         self.host.core_ended()

@@ -69,6 +69,9 @@ class Host(Pipes):
             collect(
                 index, self.rank, {memory.name: memory.array() for memory in outputs}
             )
+            for memory in (*outputs, *self.tensors.values()):
+                if not memory.peers:
+                    memory.release()
 
     def _check_defined(self, output: Memory) -> None:
         """Bytes that nothing wrote are no fault. Undefined ones that were put there are."""

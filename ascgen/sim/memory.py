@@ -48,6 +48,11 @@ class Memory:
         self.origin = origin
         self.undefined.put(0, len(self.data), origin)
 
+    def release(self) -> None:
+        """Its launch has ended. Its accesses refer back to it, so only this frees its bytes at once."""
+        self.data = memoryview(b"")
+        self.shadow = self.stores = self.watch = None
+
     def on(self, rank: int) -> Memory:
         if not 0 <= rank < len(self.peers):
             raise Invalid(
