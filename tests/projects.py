@@ -29,6 +29,7 @@ def run_ranks(program, ranks, *args, cwd=None, **env):
     """The status, stdout and stderr of `program ranks rank address args...`, for each rank."""
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
+        port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         address = f"tcp://127.0.0.1:{port.getsockname()[1]}"
         options = dict(cwd=cwd, env=os.environ | env, text=True)
         options |= dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)

@@ -147,8 +147,8 @@ class Method(Values):
                 watched = self.shared.plan.may_stop(stmt)
                 if watched:
                     record = map(self.text, watchdog.indices(stmt))
-                    number = str(self.shared.plan.waits[stmt])
-                    yield f"Watch({', '.join([number, *record])});"
+                    wait = str(self.shared.plan.waits[stmt])
+                    yield f"Watch({', '.join([wait, *record])});"
                 *loops, call = operation(self, stmt)
                 if target:
                     yield f"{self._target(target, stmt)} = {call}"

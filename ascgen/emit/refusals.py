@@ -9,7 +9,7 @@ from ascgen.emit.transports import Transport
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 from ascgen.ir.operators import needs_group
-from ascgen.ir.spell import readable
+from ascgen.ir.spell import spell
 from ascgen.ir.usage import usage
 from ascgen.ir.walk import find
 from ascgen.ops.chips import STORE_SCRATCH, UB_BYTES, Chip
@@ -92,7 +92,7 @@ def _of_peers(
             assert not isinstance(step.stmt, n.Comment)
             yield Diagnostic(
                 "unreachable-peer",
-                f"{lead} a peer is reached by DMA only, but S accesses {readable(view)}",
+                f"{lead} a peer is reached by DMA only, but S accesses {spell(view)}",
                 step.stmt.loc,
                 help="use asc.copy, asc.store or asc.signal, and wait on this rank's own flags",
             )

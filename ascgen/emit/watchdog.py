@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
-from ascgen.ir.spell import readable
+from ascgen.ir.spell import spell
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import find, statements
 
@@ -46,9 +46,7 @@ def description(wait: Wait, seconds: float) -> str:
     word, count = wait.args[0], len(indices(wait))
     if count and isinstance(word, n.Index):
         parts = ', ", ", '.join(f"index[{i}]" for i in range(count))
-        start = (
-            f'{string(f"{lead}for {readable(word.base)}[")}, {parts}, "] {wait.mode} "'
-        )
+        start = f'{string(f"{lead}for {spell(word.base)}[")}, {parts}, "] {wait.mode} "'
     else:
-        start = string(f"{lead}for {readable(word)} {wait.mode} ")
+        start = string(f"{lead}for {spell(word)} {wait.mode} ")
     return f'{start}, wanted, ", but saw ", seen'

@@ -2,7 +2,9 @@
 
 import shutil
 
+import numpy as np
 import pytest
+from projects import cmake_build, run_ranks
 from support import EXAMPLES
 
 from ascgen.cli.main import main
@@ -40,3 +42,17 @@ def test_the_watchdog_leaves_a_sound_kernel_alone(way, capsys):
     options = ["--on", "cpu", "--watchdog", "60", *WAYS[way].split()]
     status = main(["test", str(EXAMPLES / "dispatch.py"), *options])
     assert status == 0, capsys.readouterr().err
+
+
+def test_a_program_on_ipc_builds_from_its_folder_alone(tmp_path):
+    options = ["--transport", "ipc", "-o", str(tmp_path)]
+    assert main(["build", str(EXAMPLES / "ring.py"), *options]) == 0
+    program = cmake_build(tmp_path / "ring", tmp_path / "build") / "shift"
+    for rank in range(3):
+        np.full(2, rank, np.float32).tofile(tmp_path / f"x_{rank}.bin")
+    assert [each[0] for each in run_ranks(program, 3, tmp_path, 2)] == [0] * 3
+    assert list(np.fromfile(tmp_path / "y_out_0.bin", np.float32)) == [2, 2]
+
+    # The fourth rank has no file, and tells the others.
+    for status, _, error in run_ranks(program, 4, tmp_path, 2)[:3]:
+        assert status == 1 and "[ERROR] rank 3 could not start" in error

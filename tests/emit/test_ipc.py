@@ -7,6 +7,8 @@ from projects import run_ranks
 from support import EXAMPLES, needs_compiler
 
 from ascgen.cli.main import main
+from ascgen.emit.files import support_files
+from ascgen.emit.transports import IPC
 from ascgen.native.toolchain import build_runner
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("ipc")]
@@ -33,7 +35,8 @@ def program(tmp_path_factory):
     assert main(["build", *kernels, *options]) == 0
     files = {str(p.relative_to(folder)): p for p in folder.rglob("*") if p.is_file()}
     files |= {name: PROJECT / name for name in ("CMakeLists.txt", "main.cpp")}
-    return build_runner({name: path.read_text() for name, path in files.items()}, "cpu")
+    files = {name: path.read_text() for name, path in files.items()}
+    return build_runner(files, "cpu", comm=support_files(IPC))
 
 
 def steps_of(program, ranks, **env):

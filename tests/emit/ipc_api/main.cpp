@@ -41,7 +41,7 @@ int main(int, char **argv)
 {
     const int ranks = std::atoi(argv[1]);
     const int rank = std::atoi(argv[2]);
-    AscgenCommConfig config = {sizeof(config), nullptr, argv[3], 0, 1, 120};
+    AscgenCommConfig config = {sizeof(config), nullptr, argv[3], 0, 1, 60};
     AscgenComm comm = nullptr;
     AscgenCommArgs *args = nullptr;
     uint8_t *record = nullptr;

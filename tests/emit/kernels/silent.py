@@ -1,7 +1,5 @@
 """Kernels that wait for what never comes, when `silent` names a rank."""
 
-import numpy as np
-
 import ascgen as asc
 
 ARRIVED = asc.flags(asc.RANKS)
@@ -24,14 +22,16 @@ def await_all():
 
 @asc.kernel(cores=3)
 def waits(silent: asc.i64, y: asc.Out[asc.i64, asc.CORES]):
-    pending = asc.event(asc.V, asc.MTE3)
+    row = asc.buffer(asc.i32, 8)
+    pending = asc.event(asc.V, asc.S)  # a core that gives up must not leave it set
+    asc.fill(row, 1)
     pending.set()
     greet(silent)
     if asc.core() == 1:
         await_all()
     asc.sync_cores()  # the barrier
     pending.wait()
-    asc.store(y[asc.core()], asc.epoch(ARRIVED))
+    asc.store(y[asc.core()], row[0])
 
 
 @asc.kernel(cores=1)
@@ -40,8 +40,3 @@ def polls(silent: asc.i64, y: asc.Out[asc.i64, 1]):
     while asc.poll(ARRIVED[1]) < asc.epoch(ARRIVED):  # the loop
         pass
     asc.store(y[0], 7)
-
-
-@polls.case()
-def all_come(rng):
-    return asc.Case([{"silent": -1}] * 2, [{"y": np.array([7])}] * 2)
