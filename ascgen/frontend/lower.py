@@ -18,7 +18,7 @@ from ascgen.frontend.naming import final_names
 from ascgen.frontend.sizes import FILE_CONSTRAINTS, DeclaredConstraint
 from ascgen.frontend.source import Source
 from ascgen.frontend.statements import Statements
-from ascgen.frontend.tensors import Parameter
+from ascgen.frontend.tensors import Parameter, declared_type
 from ascgen.frontend.unit import Unit, resolve
 from ascgen.frontend.values import Value
 from ascgen.frontend.wrappers import Maybe, Records, unwrapped
@@ -61,7 +61,7 @@ class _Function(Statements):
         )
 
     def _parameter(self, arg: ast.arg) -> tuple[n.TensorParam | n.ScalarParam, Value]:
-        declared = self.source.annotation(arg)
+        declared = declared_type(self.source.annotation(arg))
         with self.at(arg):
             if isinstance(declared, (DType, DTypeVar)):
                 dtype = resolve(declared, self.dtypes)
@@ -149,7 +149,7 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
     """Each choice of the dtype variables in `kernel`'s parameters."""
     source = kernel.source
     signature = inspect.signature(source.function).parameters.values()
-    declared = [source.annotation(arg) for arg in source.parameters]
+    declared = [declared_type(source.annotation(arg)) for arg in source.parameters]
     optional = {
         arg.arg
         for arg, each in zip(source.parameters, declared, strict=True)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import types
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 from ascgen.frontend.dtypes import DTypeVar
 from ascgen.frontend.origin import blame_user, user_frame, user_line
@@ -50,6 +51,14 @@ class Parameter:
         return replace(self, optional=True)
 
     __ror__ = __or__
+
+
+def declared_type(annotation: object) -> object:
+    """`annotation`, with typing.Optional read as `| None`."""
+    match get_args(annotation):
+        case (Parameter() as tensor, types.NoneType):
+            return tensor | None
+    return annotation
 
 
 class _Annotation:

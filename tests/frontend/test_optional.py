@@ -1,15 +1,21 @@
 """Tensors that a launch may leave out."""
 
+import sys
+
 import numpy as np
 import pytest
+from support import write_kernel
 
 import ascgen as asc
 from ascgen.driver.compiler import compile_kernels
+from ascgen.driver.loader import load
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import print_module
 from ascgen.ops.table import check_op
 
 One, Total = asc.In[asc.i32, 1], asc.Out[asc.i32, 4]
+# Before Python 3.11, Optional takes nothing but types.
+SPELLINGS = ["None | One", "typing.Optional[One]"][: 1 + (sys.version_info >= (3, 11))]
 
 
 @asc.func
@@ -59,6 +65,19 @@ def test_a_use_that_may_meet_none_is_refused(mistake):
 
     with pytest.raises(asc.HazardError, match="bias may be None here"):
         asc.simulate(careless, {})
+
+
+@pytest.mark.parametrize("spelled", SPELLINGS)
+def test_other_spellings(spelled, tmp_path):
+    text = f"""
+    import typing
+    One = asc.In[asc.i32, 1]
+
+    @asc.kernel(cores=1)
+    def spelled(bias: {spelled}): ...
+    """
+    with load(str(write_kernel(tmp_path, text))) as compiled:
+        assert "bias: in i32[1]?" in compiled.text
 
 
 def test_a_shared_tensor_cannot_be_optional():
