@@ -11,6 +11,7 @@ import typing
 __version__ = "0.1.0"
 
 _RUNNERS = ("simulate", "Simulator")
+_PIPELINES = {"Pipeline": "dsl", "Message": "messages", "Burst": "messages"}
 
 
 def _public() -> dict[str, object]:
@@ -21,6 +22,9 @@ def _public() -> dict[str, object]:
 def __getattr__(name: str) -> typing.Any:
     if name in _RUNNERS:
         return getattr(importlib.import_module("ascgen.driver.simulator"), name)
+    if name in _PIPELINES:
+        home = f"ascgen.pipelines.{_PIPELINES[name]}"
+        return getattr(importlib.import_module(home), name)
     if name == "__all__":
         return __dir__()
     if name.startswith("__") or name not in _public():
@@ -29,4 +33,4 @@ def __getattr__(name: str) -> typing.Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_public(), *_RUNNERS])
+    return sorted([*_public(), *_RUNNERS, *_PIPELINES])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,6 +27,8 @@ from ascgen.passes.auto_sync import insert_sync, separate_helpers
 from ascgen.passes.scalar_loads import order_scalar_loads
 
 if TYPE_CHECKING:
+    from ascgen.pipelines import dsl
+    from ascgen.pipelines.nodes import Pipeline
     from ascgen.sim.pycode import KernelCode, Program
 
 
@@ -39,10 +42,17 @@ class Compiled:
     module: n.Module
     paths: Mapping[str, str]
     kernels: Sequence[Kernel] = field(default=())
+    pipelines: Sequence[Pipeline] = ()
+    builders: Sequence[dsl.Pipeline] = ()  # of those pipelines, with their cases
 
     @property
     def text(self) -> str:
-        return print_module(self.module)
+        text = print_module(self.module)
+        if self.pipelines:
+            from ascgen.pipelines.text import print_pipelines
+
+            text += print_pipelines(self.pipelines, self.module.source)
+        return text
 
     @functools.cached_property
     def program(self) -> Program:
@@ -88,7 +98,7 @@ def _compile_kernels(
         if loc.file.startswith(LIBRARY):
             return replace(node, loc=Loc(loc.file, loc.line))
         if loc.file not in names:
-            names[loc.file] = _short_name(loc.file, path, set(names.values()))
+            names[loc.file] = short_name(loc.file, path, set(names.values()))
         return replace(node, loc=Loc(names[loc.file], loc.line))
 
     module = lower(kernels, names[path], doc)
@@ -101,7 +111,7 @@ def _compile_kernels(
             raise error.at(program.loc) from None
     operators_of(module, only_declared=True)
     module = rewrite(module, shorten)
-    paths = {short: _as_given(full, short, path) for full, short in names.items()}
+    paths = {short: as_given(full, short, path) for full, short in names.items()}
     lowered = Compiled(module, paths, kernels)
     with lowered.locating():
         parsed = _read_back(module)
@@ -119,10 +129,18 @@ def _read_back(module: n.Module) -> n.Module:
 
 
 def compile_ir(text: str, path: str) -> Compiled:
+    if first := re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE):
+        from ascgen.driver import pipelines
+
+        return pipelines.compile_ir(text, first.start(), path)
+    return compile_kernel_ir(text, path)
+
+
+def compile_kernel_ir(text: str, path: str, may_be_empty: bool = False) -> Compiled:
     name = os.path.basename(path)
     with Compiled(n.Module(name), {name: path}).locating():
         module = parse(text, name, check_op)
-        if not module.kernels:
+        if not (module.kernels or may_be_empty):
             lines = text.rstrip().split("\n")
             empty = Invalid("this file has no kernel", "was it cut short?", "syntax")
             raise empty.at(Loc(name, len(lines), len(lines[-1]) + 1))
@@ -137,7 +155,7 @@ def _finish(compiled: Compiled) -> Compiled:
         return replace(compiled, module=order_scalar_loads(allocate(module)))
 
 
-def _as_given(file: str, short: str, main: str) -> str:
+def as_given(file: str, short: str, main: str) -> str:
     """A file beside the main one, spelled as the main one was."""
     beside = os.path.join(os.path.dirname(main), short)
     return (
@@ -147,7 +165,7 @@ def _as_given(file: str, short: str, main: str) -> str:
     )
 
 
-def _short_name(file: str, main: str, taken: set[str]) -> str:
+def short_name(file: str, main: str, taken: set[str]) -> str:
     """`file` from the main file's folder, or else the end of its path."""
     path, folder = Path(file).resolve(), Path(main).resolve().parent
     options = [Path(*path.parts[-count:]) for count in range(2, len(path.parts))]

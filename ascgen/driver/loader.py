@@ -46,6 +46,15 @@ def load(path: str) -> Iterator[Compiled]:
     with importing_beside(path):
         module = _run(data, path)
         found = {id(v): v for v in vars(module).values() if isinstance(v, Kernel)}
+        # The package is loaded only if some file has asked for asc.Pipeline.
+        kind = getattr(sys.modules.get("ascgen.pipelines.dsl"), "Pipeline", ())
+        built = dict.fromkeys(v for v in vars(module).values() if isinstance(v, kind))
+        if built:
+            from ascgen.driver.pipelines import compile_file
+
+            doc = (module.__doc__ or "").strip()
+            yield compile_file(list(built), list(found.values()), path, doc)
+            return
         if not found:
             raise Invalid(
                 "this file has no kernel", "mark a function with @asc.kernel"

@@ -58,6 +58,31 @@ class CaseMaker:
         return f"{self.function.__name__}({', '.join(params)})"
 
 
+def register_cases(
+    cases: list[CaseMaker], params: Mapping[str, Any], loc: Loc
+) -> Callable[[F], F]:
+    """A decorator that adds its function to `cases`, once for each combination of `params`."""
+    choices = [
+        list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
+        for v in params.values()
+    ]
+    if not all(choices):
+        raise Invalid("each parameter of a case needs at least one value").at(loc)
+
+    def register(maker: F) -> F:
+        if not callable(maker):
+            raise Invalid("give a case's parameters by name, as in n=[1, 2]").at(
+                loc
+            )
+        for values in itertools.product(*choices):
+            cases.append(
+                CaseMaker(maker, dict(zip(params, values, strict=True)), loc)
+            )
+        return maker
+
+    return register
+
+
 class Kernel:
     """What `@asc.kernel` makes of a function."""
 
@@ -120,25 +145,7 @@ class Kernel:
 
     def case(self, function: Any = None, /, **params: Any) -> Any:
         """Registers a function of `rng` and each combination of `params` that returns a Case."""
-        loc = user_line()
-        choices = [
-            list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
-            for v in params.values()
-        ]
-        if not all(choices):
-            raise Invalid("each parameter of a case needs at least one value").at(loc)
-
-        def register(maker: F) -> F:
-            if not callable(maker):
-                raise Invalid("give a case's parameters by name, as in n=[1, 2]").at(
-                    loc
-                )
-            for values in itertools.product(*choices):
-                self.cases.append(
-                    CaseMaker(maker, dict(zip(params, values, strict=True)), loc)
-                )
-            return maker
-
+        register = register_cases(self.cases, params, user_line())
         return register if function is None else register(function)
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:

@@ -79,7 +79,13 @@ def parse(text: str, file: str, check_op: CheckOp) -> n.Module:
         tree = _parser().parse(text + "\n")
         return ModuleReader(file, check_op).module(tree)
     except lark.UnexpectedInput as error:
-        raise _syntax_error(error).at(_place(error, text, file)) from None
+        raise syntax_error(_parser(), error, text, file) from None
+
+
+def syntax_error(
+    parser: lark.Lark, error: lark.UnexpectedInput, text: str, file: str
+) -> HazardError:
+    return _unexpected(parser, error).at(_place(error, text, file))
 
 
 def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
@@ -90,7 +96,7 @@ def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
     return Loc(file, len(lines), len(lines[-1]) + 1)
 
 
-def _syntax_error(error: lark.UnexpectedInput) -> Invalid:
+def _unexpected(parser: lark.Lark, error: lark.UnexpectedInput) -> Invalid:
     import lark
 
     if isinstance(error, lark.UnexpectedCharacters):
@@ -99,12 +105,13 @@ def _syntax_error(error: lark.UnexpectedInput) -> Invalid:
     token = error.token
     ends = token.type in ("$END", "_NL")
     found = _TERMINALS[token.type].removeprefix("the ") if ends else f"`{token}`"
-    expected = sorted({_describe(name) for name in error.accepts or error.expected})
+    names = error.accepts or error.expected
+    expected = sorted({_describe(parser, name) for name in names})
     hint = f"expected {listing(expected, 'or')}" if len(expected) <= 8 else ""
     return Invalid(f"unexpected {found}", hint, "syntax")
 
 
-def _describe(terminal: str) -> str:
+def _describe(parser: lark.Lark, terminal: str) -> str:
     if terminal in _TERMINALS:
         return _TERMINALS[terminal]
-    return f"`{_parser().get_terminal(terminal).pattern.value}`"
+    return f"`{parser.get_terminal(terminal).pattern.value}`"

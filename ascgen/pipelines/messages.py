@@ -62,33 +62,28 @@ class Burst:
 
     Both are dicts by the queue's name, and a bare array stands for a Message. `inputs` also
     holds the arrays that are on no queue. The pipeline comes to rest before the next burst.
-    Time stands still, except that `after_ms` passes before this one.
+    Time stands still, except that `after_ms` passes before this one. `left` is how many
+    messages are still inside after it. Without it, that is any number, but none after the last.
     """
 
     inputs: Mapping[str, Any]
     expect: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     _: KW_ONLY
     after_ms: int = 0
+    left: int | None = None
     rtol: float = 0.0
     atol: float = 0.0
 
 
 @dataclass(frozen=True)
-class Census:
-    """The mbufs that exist when a run has come to rest."""
+class Rest:
+    """How a burst ends. Only the interpreter says what the streams wait for."""
 
-    waiting: int = 0  # not yet consumed, as for lack of a partner
-    displaced: int = 0  # by alignment, which frees none before the model is unloaded
-    lost: int = 0
-
-
-@dataclass
-class Served:
-    """What each output queue delivered in each burst. `stalls` says what the streams wait for."""
-
-    bursts: list[dict[str, list[Message]]] = field(default_factory=list)
-    census: Census = Census()
-    stalls: list[str] = field(default_factory=list)
+    delivered: dict[str, list[Message]]
+    left: int  # messages that are not consumed yet, as for lack of a partner
+    displaced: int  # by alignment so far, which frees none before the model is unloaded
+    refusals: Sequence[str] = ()  # why the executor answered with a code of its own
+    waits: Sequence[str] = ()
 
 
 def dtype_of(array: Array) -> DType:
@@ -135,7 +130,8 @@ def checked(
         for name, value in _by_name("expect", burst.expect, outputs).items()
     }
     after_ms = _integer("after_ms", burst.after_ms, *_U32)
-    return replace(burst, inputs=given, expect=expect, after_ms=after_ms)
+    left = None if burst.left is None else _integer("left", burst.left, *_U32)
+    return replace(burst, inputs=given, expect=expect, after_ms=after_ms, left=left)
 
 
 def _copied(data: Any) -> Any:

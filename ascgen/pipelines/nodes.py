@@ -97,6 +97,11 @@ class Pipeline:
         """The task whose blob holds each slot."""
         return {slot: task for task in self.tasks for slot in task.results}
 
+    @functools.cached_property
+    def wired(self) -> set[str]:
+        """The slots that some task is given."""
+        return {slot for task in self.tasks for slot in slots_used(task)}
+
     def readers(self, queue: str) -> list[Step]:
         return [task for task in self.tasks if queue in taken_from(task)]
 

@@ -27,6 +27,7 @@ class Port:
     shape: tuple[n.Expr, ...]
     static: TensorType | None
     most_bytes: int | None  # None without an upper bound
+    optional: bool
 
     def size(self, version: int) -> int:
         """The bytes that prepare allocates for this output."""
@@ -48,7 +49,8 @@ class Signature:
     """Raises Invalid if the kernel cannot serve as `executor` declares.
 
     `sizes` holds the dims that are constant, and `cores`. `measured` gives, for each other
-    dim, the input and the axis that tell it.
+    dim, the input and the axis that tell it. A tensor on no queue is one of the `residents`,
+    which the host gives, or is `discarded`; if it is optional, it is absent.
     """
 
     def __init__(self, module: n.Module, executor: Step) -> None:
@@ -87,6 +89,7 @@ class Signature:
                 self.ports[name]
                 for name, param in tensors.items()
                 if (_is_input(param), name in queued) == (inputs, on_queue)
+                and (on_queue or not param.optional)
             ]
 
         self.inputs, self.outputs = select(True, True), select(False, True)
@@ -180,7 +183,7 @@ class Signature:
         if static and most > INT_MAX:
             raise Invalid(f"{param.name} is too large to address")
         most_bytes = max(int(most), 0) if most <= INT_MAX else None
-        return Port(param.name, dtype, shape, static, most_bytes)
+        return Port(param.name, dtype, shape, static, most_bytes, param.optional)
 
 
 def _is_input(param: n.TensorParam) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import lark
 
+from ascgen.ir.cache import cache_dir
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
-from ascgen.ir.parser import parse_tree
-from ascgen.ir.printer import place_mark
+from ascgen.ir.parser import syntax_error
 from ascgen.ir.read_values import Node, text_of
 from ascgen.ir.spell import string
 from ascgen.ir.types import DTYPES
@@ -27,11 +29,11 @@ def print_pipelines(pipelines: Iterable[Pipeline], source: str) -> str:
 
 
 def _lines(pipeline: Pipeline, source: str) -> Iterator[str]:
-    yield f"pipeline {pipeline.name} {{{place_mark(pipeline.loc, source)}"
+    yield f"pipeline {pipeline.name} {{{_at(pipeline.loc, source)}"
     for step in pipeline.declarations:
         yield _INDENT + _step(step, source)
     for stream in pipeline.streams:
-        yield f"{_INDENT}{stream.name} = stream {{{place_mark(stream.loc, source)}"
+        yield f"{_INDENT}{stream.name} = stream {{{_at(stream.loc, source)}"
         yield from (2 * _INDENT + _step(task, source) for task in stream.tasks)
         yield _INDENT + "}"
     yield "}"
@@ -39,7 +41,11 @@ def _lines(pipeline: Pipeline, source: str) -> Iterator[str]:
 
 def _step(step: Step, source: str) -> str:
     results = f"{', '.join(step.results)} = " * bool(step.results)
-    return f"{results}{step.op}({_arguments(step.args)}){place_mark(step.loc, source)}"
+    return f"{results}{step.op}({_arguments(step.args)}){_at(step.loc, source)}"
+
+
+def _at(loc: Loc, source: str) -> str:
+    return f"  @{f'{string(loc.file)}:' * (loc.file != source)}{loc.line}"
 
 
 def _arguments(args: Mapping[str, Any]) -> str:
@@ -54,9 +60,21 @@ def spell(value: Any) -> str:
     return string(value) if type(value) is str else str(value)
 
 
+@functools.cache
+def _parser() -> lark.Lark:
+    grammar, folder = Path(__file__).with_name("grammar.lark"), cache_dir()
+    cache = str(folder / "pipelines.lark.cache") if folder else False
+    return lark.Lark(
+        grammar.read_text("utf-8"), parser="lalr", cache=cache, propagate_positions=True
+    )
+
+
 def parse_pipelines(text: str, file: str, source: str) -> tuple[Pipeline, ...]:
     """Only the syntax is checked. `file` holds the text, and a bare `@line` is in `source`."""
-    tree = parse_tree(text, file, "ascgen.pipelines")
+    try:
+        tree: Node = _parser().parse(text + "\n")
+    except lark.UnexpectedInput as error:
+        raise syntax_error(_parser(), error, text, file) from None
     return tuple(map(_Reader(file, source).pipeline, tree.children))
 
 

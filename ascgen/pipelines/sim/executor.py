@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.ir.diagnostics import HazardError, Invalid
+from ascgen.ir.scalars import evaluate
 from ascgen.ir.types import DTYPES
 from ascgen.ops.chips import Chip
 from ascgen.pipelines import reports
@@ -37,9 +38,13 @@ class Executor:
     ) -> None:
         self.declared, self.signature = declared, signature
         self.residents: dict[str, Array] = {}
-        self.refusals: list[str] = []
+        self._refusals: list[str] = []
         self._variants = [c for c in program.kernels if c.kernel is signature.kernel]
         self._binder, self._machine = Binder(1, chip), Machine(1, schedule)
+
+    def take_refusals(self) -> list[str]:
+        taken, self._refusals = self._refusals, []
+        return [f"the executor answered with a code: {why}" for why in taken]
 
     def answer(self, asked: Mbuf) -> Mbuf:
         """The response. Raises HazardError if the kernel has a hazard."""
@@ -73,14 +78,14 @@ class Executor:
             launches = self._binder.bind([wanted])
         except (Invalid, HazardError) as error:
             refusal = error if isinstance(error, Invalid) else error.diagnostics[0]
-            self.refusals.append(refusal.message)
+            self._refusals.append(refusal.message)
             return REFUSED
         found = [each for each, _ in self._machine.run(launches, collect)]
         if hazards := [each for each in found if each.code != "requirement"]:
             note = f"the executor was running {signature.kernel.name}"
             raise HazardError(replace(d, notes=(*d.notes, note)) for d in hazards)
         if found:
-            self.refusals.append(found[0].message)
+            self._refusals.append(found[0].message)
             return REQUIREMENT_FAILED
         results.update(outputs)
         return 0
@@ -116,5 +121,10 @@ class Executor:
             k: tensors[t].shape[axis] for k, (t, axis) in signature.measured.items()
         }
         values |= {name: DTYPES[dtype.name] for name, dtype in signature.kernel.dtypes}
+        sizes = {k: values[k] for k in (*signature.sizes, *signature.measured)}
+        for port in signature.outputs:
+            if port.optional:  # a launch has it only if it is given
+                shape = [evaluate(size, sizes) for size in port.shape]
+                values[port.name] = np.zeros(np.maximum(shape, 0), port.dtype.numpy)
         del values["cores"]
         return values | self.residents

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import random
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 from ascgen.ir.diagnostics import HazardError
 from ascgen.pipelines import reports
-from ascgen.pipelines.messages import HEAD, Burst, Census, Message, Served, delivered
+from ascgen.pipelines.messages import HEAD, Burst, Message, Rest, delivered
 from ascgen.pipelines.nodes import Pipeline, Step, Stream
 from ascgen.pipelines.sim.executor import Executor
 from ascgen.pipelines.sim.mbufs import Mbuf, Queues, Suspended
@@ -26,7 +26,7 @@ def schedule_name(seed: int) -> str:
 
 
 class Run:
-    """One load of `pipeline`. `served` grows with each burst, so it outlives a hazard."""
+    """One load of `pipeline`."""
 
     def __init__(
         self, pipeline: Pipeline, executor: Executor | None, seed: int
@@ -35,7 +35,7 @@ class Run:
         if pipeline.executor:
             depths |= dict.fromkeys(pipeline.executor.results, MESSAGE_QUEUE_DEPTH)
         self.pipeline, self.executor, self.seed = pipeline, executor, seed
-        self.served = Served()
+        self._delivered: dict[str, list[Message]] = {}
         self._queues = Queues(depths)
         self._model = Model(pipeline, self._queues)
         self._unsent = {name: deque[Message]() for name in pipeline.inputs}
@@ -50,24 +50,24 @@ class Run:
         ]
         self._draw = random.Random(seed).random
 
-    def feed(self, bursts: Iterable[Burst]) -> Served:
+    def feed(self, burst: Burst) -> Rest:
         """Raises HazardError at the first hazard."""
+        model = self._model
         try:
-            for burst in bursts:
-                self._burst(burst)
+            self._burst(burst)
+            waits = self._check_rest()
         except HazardError as error:
-            notes = tuple(self._model.failures.values())
+            notes = tuple(model.failures.values())
             raise HazardError(
                 replace(d, notes=(*notes, *d.notes)) for d in error.diagnostics
             ) from None
-        model = self._model
         queued = sum(map(len, (*self._queues.held.values(), *self._unsent.values())))
-        waiting = queued + len(model.owned - model.displaced)
-        self.served.census = Census(waiting, len(model.displaced))
-        return self.served
+        left = queued + len(model.owned) - len(model.displaced)
+        refusals = self.executor.take_refusals() if self.executor else []
+        return Rest(self._delivered, left, len(model.displaced), refusals, waits)
 
     def _burst(self, burst: Burst) -> None:
-        self.served.bursts.append({name: [] for name in self.pipeline.outputs})
+        self._delivered = {name: [] for name in self.pipeline.outputs}
         self._model.now += burst.after_ms
         for name, given in burst.inputs.items():
             if name in self._unsent:
@@ -82,14 +82,13 @@ class Run:
                     actor()
                 except Suspended as suspended:
                     asleep[actor] = suspended.names
-        self._check_rest()
 
     def _choose(self, awake: list[Actor]) -> list[Actor]:
         if self.seed < len(_SCHEDULES):
             return (awake, awake[:1], awake[-1:])[self.seed]
         return [awake[int(self._draw() * len(awake))]]
 
-    def _check_rest(self) -> None:
+    def _check_rest(self) -> list[str]:
         """Nothing can move. That is well if a stream is waiting for input, or all have ended."""
         waits: list[tuple[Step, str]] = []
         for actor, stream in self._streams.items():
@@ -100,7 +99,7 @@ class Run:
         for slot, mbuf in self._model.slots.items():
             if not waits and mbuf in self._model.owned:
                 raise HazardError([reports.left_at_end(self.pipeline, slot)])
-        self.served.stalls = [reports.waits_for(*each) for each in waits]
+        return [reports.waits_for(*each) for each in waits]
 
     def _stream(self, stream: Stream) -> Actor:
         def move() -> None:
@@ -126,7 +125,7 @@ class Run:
     def _consumer(self, name: str) -> Actor:
         def move() -> None:
             mbuf = self._queues.take(name)
-            self.served.bursts[-1][name].append(delivered(mbuf.tensors, mbuf.head))
+            self._delivered[name].append(delivered(mbuf.tensors, mbuf.head))
 
         return move
 

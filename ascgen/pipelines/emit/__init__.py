@@ -1,0 +1,1 @@
+"""From pipelines to host code, through `templates/pipelines/`."""

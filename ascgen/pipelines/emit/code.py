@@ -1,0 +1,186 @@
+"""What one pipeline's C++ holds: the lines that load it, and those that run its kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ascgen.emit.host import Host
+from ascgen.emit.names import Names
+from ascgen.emit.text import string
+from ascgen.ir import nodes as n
+from ascgen.ir.types import INT_MIN
+from ascgen.pipelines.emit.packers import packer_name
+from ascgen.pipelines.nodes import Pipeline, Step, TensorType
+from ascgen.pipelines.rules import building_order
+from ascgen.pipelines.signature import Port, Signature
+from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, TASKS, Parameter
+from ascgen.pipelines.wiring import holds
+
+# The names that Queues and Load declare or need, beside the user's.
+_OURS = "device prefix status queues options filled std ascgen_pipeline NO_QUEUE".split()
+
+
+def _braced(items: Iterable[object]) -> str:
+    return f"{{{', '.join(map(str, items))}}}"
+
+
+def _data_type(kind: TensorType | Port) -> str:
+    return f"DataType::{kind.dtype.name.upper()}"
+
+
+class PipelineCode:
+    def __init__(self, host: Host, pipeline: Pipeline, namespace: str) -> None:
+        self.host, self.pipeline = host, pipeline
+        self.name, self.namespace = pipeline.name, namespace
+        streams = (stream.name for stream in pipeline.streams)
+        users = [*pipeline.queues, *pipeline.notifies, *streams, *pipeline.homes]
+        self._of = Names(users, ours=_OURS).of
+        self.signature = None
+        if pipeline.executor:
+            self.signature = Signature(host.module, pipeline.executor)
+
+    @property
+    def queues(self) -> list[dict[str, Any]]:
+        pipeline = self.pipeline
+        roles = dict.fromkeys(pipeline.inputs, "an input")
+        roles |= dict.fromkeys(pipeline.outputs, "an output")
+        return [
+            {
+                "name": name,
+                "member": self._of(name),
+                "depth": step["depth"],
+                "role": roles.get(name, "within the model"),
+            }
+            for name, step in pipeline.queues.items()
+        ]
+
+    @property
+    def residents(self) -> list[tuple[str, TensorType | None]]:
+        ports = self.signature.residents if self.signature else []
+        return [(self._of(p.name, ("resident", p.name)), p.static) for p in ports]
+
+    # Loading
+
+    @property
+    def setup(self) -> Iterator[str]:
+        pipeline, of = self.pipeline, self._of
+        for stream in pipeline.streams:
+            yield f"Stream &{of(stream.name)} = model_.AddStream({len(stream.tasks)});"
+        used = {task.args.get("notify") for task in pipeline.tasks}
+        # Those with an id of their own come first, or another might take it.
+        for step in sorted(pipeline.notifies.values(), key=lambda s: "id" not in s.args):
+            if (name := step.results[0]) in used:
+                wanted = step.args.get("id", "")
+                yield f"const uint32_t {of(name)} = model_.AddNotify({wanted});"
+        for flag, users in ("INPUT", pipeline.readers), ("OUTPUT", pipeline.writers):
+            for name in filter(users, pipeline.queues):
+                yield f"model_.BindQueue({string(name)}, queues.{of(name)}, RT_MODEL_{flag}_QUEUE);"
+
+    @property
+    def tasks(self) -> Iterator[str]:
+        places = {t: i for s in self.pipeline.streams for i, t in enumerate(s.tasks)}
+        wired = self.pipeline.wired
+        yield from ["Slots filled;"] * bool(wired)
+        for task in building_order(self.pipeline):
+            layout = TASKS[task.op]
+            arguments = [f"{self._of(task.stream)}[{places[task]}]"]
+            arguments += [self._argument(task, each) for each in layout.parameters]
+            arguments += [str(task["version"])] if layout.versions else []
+            needed = [(i, s) for i, s in enumerate(task.results) if s in wired]
+            yield f"{'filled = ' * bool(needed)}Pack{packer_name(task.op)}({', '.join(arguments)});"
+            for index, slot in needed:
+                yield f"const uint64_t {self._of(slot)} = filled[{index}];"
+
+    def _argument(self, task: Step, parameter: Parameter) -> str:
+        what, count = parameter.element.what, len(task.results)
+        if not what:
+            return {
+                "model_id": "model_.id()",
+                "stream_id": f"{self._of(task.stream)}.id",
+                "step_address": "model_.StepAddress()",
+                "device_ids": _braced(["model_.device()"] * count),
+                "device_types": _braced([0] * count),  # NPU
+            }[parameter.name]
+        given = task[parameter.name]
+        if parameter.is_list:
+            return _braced(self._value(what, each) for each in given)
+        return self._value(what, given)
+
+    def _value(self, what: str, value: Any) -> str:
+        match what:
+            case "queue" if value in self.pipeline.queues:
+                return f"queues.{self._of(value)}"
+            case "queue":
+                asks = value == self.pipeline.requests
+                return "model_.requests()" if asks else "model_.responses()"
+            case "slot" | "notify":
+                return self._of(value)
+            case "tensor type":
+                return f"Describe({_data_type(value)}, {_braced(value.shape)})"
+        return string(value) if what == "text" else str(value)
+
+    # Executing
+
+    @property
+    def executor(self) -> dict[str, Any] | None:
+        if not (signature := self.signature):
+            return None
+        host, pipeline = self.host, self.pipeline
+        entry = next(e for e in host.plan.entries if e.kernel is signature.kernel)
+        outputs = signature.outputs + signature.discarded
+        holders = sum(holds(pipeline, slot) == "a response" for slot in pipeline.homes)
+        present = {port.name for port in (*signature.inputs, *outputs)}
+        constants = {k: _literal(value) for k, value in signature.scalars.items()}
+        constants |= {p.name: f"residents_[{i}]" for i, p in enumerate(signature.residents)}
+
+        def passed(source: Any, name: str) -> str:
+            if isinstance(source, n.DimDecl) or source.name in present:
+                return name
+            return constants.get(source.name, "nullptr")
+
+        arguments = [passed(each.source, each.name) for each in host.given(entry)]
+        return {
+            "kernel": signature.kernel.name,
+            "method": entry.name,
+            "inputs": _braced(map(_port, signature.inputs)),
+            "outputs": _braced(map(_port, outputs)),
+            "queued": len(signature.outputs),
+            # In slots, in the queue, and the one that is being made.
+            "unanswered": holders + MESSAGE_QUEUE_DEPTH + 1,
+            "lines": list(self._tensors(signature, outputs)),
+            "arguments": ["stream", *arguments, "cores"],
+        }
+
+    def _tensors(self, signature: Signature, outputs: list[Port]) -> Iterator[str]:
+        of, places = self.host.of, [port.name for port in signature.inputs]
+        for name, size in signature.sizes.items():
+            yield f"const int64_t {self.host.sizes.name(name)} = {size};"
+        for name, (tensor, axis) in signature.measured.items():
+            yield f"const int64_t {of(name)} = executor_.Extent({places.index(tensor)}, {axis});"
+        for index, port in enumerate(signature.inputs):
+            shape = "" if port.static else f", {self._shape(port)}"
+            yield f"const void *{of(port.name)} = executor_.Input({index}{shape});"
+        for index, port in enumerate(outputs):
+            yield f"void *{of(port.name)} = executor_.Output({index}, {self._shape(port)});"
+
+    def _shape(self, port: Port) -> str:
+        if port.static:
+            return _braced(port.static.shape)
+        text = self.host.sizes.text
+        plain = n.Dim, n.Const
+        return _braced(
+            text(size) if isinstance(size, plain) else f"ValueOf({text(size)})"
+            for size in port.shape
+        )
+
+
+def _port(port: Port) -> str:
+    dynamic = "false" if port.static else "true"
+    return _braced([string(port.name), _data_type(port), len(port.shape), dynamic])
+
+
+def _literal(value: int | float) -> str:
+    if isinstance(value, float):
+        return f"static_cast<float>({value!r})"
+    return "INT64_MIN" if value == INT_MIN else str(value)
