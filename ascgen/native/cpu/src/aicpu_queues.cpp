@@ -1,0 +1,141 @@
+// The host's calls on device queues.
+#include "aicpu.h"
+#include "calls.h"
+#include "failure.h"
+#include "runtime/rt_external.h"
+
+namespace ascgen_cpu::aicpu {
+namespace {
+
+std::set<int32_t> devicesWithQueues;
+
+// Waits until the queue has an mbuf, or has room for one, and then calls `use` under the lock.
+template <typename Use>
+rtError_t WhenReady(const char *name, int32_t device, uint32_t id, bool forRoom, int32_t timeout, const Use &use)
+{
+    Scheduler &all = TheScheduler();
+    std::unique_lock lock(all.mutex);
+    const auto exists = [&] { return all.fifos.count(id) != 0 && all.fifos.at(id).device == device; };
+    const auto decided = [&] {
+        return !exists() || all.fifos.at(id).mbufs.size() != (forRoom ? all.fifos.at(id).depth : 0);
+    };
+    if (timeout < 0) {
+        all.changed.wait(lock, decided);
+    } else if (!decided() && (timeout == 0 || !all.changed.wait_for(lock, std::chrono::milliseconds(timeout), decided))) {
+        return forRoom ? ACL_ERROR_RT_QUEUE_FULL : ACL_ERROR_RT_QUEUE_EMPTY;
+    }
+    return exists() ? use(all, all.fifos.at(id)) : Reject(name, Format("device %d has no queue %u", device, id));
+}
+
+bool IsOneBuffer(const rtMemQueueBuff_t *buffer)
+{
+    return buffer != nullptr && buffer->buffCount == 1 && buffer->buffInfo != nullptr &&
+        buffer->buffInfo->addr != nullptr && buffer->contextAddr != nullptr && buffer->contextLen <= sizeof(Mbuf::head);
+}
+
+} // namespace
+
+extern "C" rtError_t rtMemQueueInit(int32_t devId)
+{
+    ASCGEN_ENTER();
+    const std::lock_guard lock(TheScheduler().mutex);
+    return devicesWithQueues.insert(devId).second ? RT_ERROR_NONE : ACL_ERROR_RT_REPEATED_INIT;
+}
+
+extern "C" rtError_t rtMemQueueCreate(int32_t devId, const rtMemQueueAttr_t *queAttr, uint32_t *qid)
+{
+    if (queAttr == nullptr || qid == nullptr || std::memchr(queAttr->name, 0, sizeof(queAttr->name)) == nullptr) {
+        return Reject(__func__, "an argument is null, or the name has no end");
+    }
+    ASCGEN_ENTER(Format("%s, %u, %u", queAttr->name, queAttr->depth, queAttr->workMode));
+    static uint32_t created = 0;
+    Scheduler &all = TheScheduler();
+    const std::lock_guard lock(all.mutex);
+    if (devicesWithQueues.count(devId) == 0) {
+        return Reject(__func__, "rtMemQueueInit has not been called for this device");
+    }
+    if (queAttr->depth < RT_MQ_DEPTH_MIN || queAttr->flowCtrlFlag || queAttr->overWriteFlag) {
+        return Reject(__func__, "a queue needs a depth of 2 or more, no flow control and no overwriting");
+    }
+    for (const auto &[id, fifo] : all.fifos) {
+        if (fifo.device == devId && fifo.name == queAttr->name) {
+            return Reject(__func__, Format("there is a queue %s already", queAttr->name));
+        }
+    }
+    *qid = ++created;
+    all.fifos[*qid] = {devId, queAttr->name, queAttr->depth, {}};
+    return RT_ERROR_NONE;
+}
+
+extern "C" rtError_t rtMemQueueDestroy(int32_t devId, uint32_t qid)
+{
+    ASCGEN_ENTER();
+    Scheduler &all = TheScheduler();
+    const std::lock_guard lock(all.mutex);
+    const auto found = all.fifos.find(qid);
+    if (found == all.fifos.end() || found->second.device != devId) {
+        return Reject(__func__, Format("device %d has no queue %u", devId, qid));
+    }
+    for (const Handle handle : found->second.mbufs) {
+        all.Free(handle);
+    }
+    all.fifos.erase(found);
+    all.changed.notify_all();
+    return RT_ERROR_NONE;
+}
+
+extern "C" rtError_t rtMemQueueEnQueueBuff(int32_t devId, uint32_t qid, rtMemQueueBuff_t *inBuf, int32_t timeout)
+{
+    ASCGEN_ENTER();
+    if (!IsOneBuffer(inBuf)) {
+        return Reject(__func__, "it takes one buffer, and a head of at most 256 bytes");
+    }
+    return WhenReady(__func__, devId, qid, true, timeout, [&](Scheduler &all, Fifo &fifo) {
+        const Handle handle = all.Allocate(devId, inBuf->buffInfo->len);
+        if (handle == 0) {
+            return ACL_ERROR_RT_MEMORY_ALLOCATION;
+        }
+        Mbuf &mbuf = all.mbufs.at(handle);
+        std::memcpy(mbuf.head.data(), inBuf->contextAddr, inBuf->contextLen);
+        std::memcpy(reinterpret_cast<void *>(mbuf.data), inBuf->buffInfo->addr, mbuf.length);
+        fifo.mbufs.push_back(handle);
+        all.Wake(qid);
+        all.Settle();
+        return RT_ERROR_NONE;
+    });
+}
+
+extern "C" rtError_t rtMemQueuePeek(int32_t devId, uint32_t qid, size_t *bufLen, int32_t timeout)
+{
+    ASCGEN_ENTER();
+    if (bufLen == nullptr) {
+        return Reject(__func__, "the place for the result is null");
+    }
+    return WhenReady(__func__, devId, qid, false, timeout, [&](Scheduler &all, Fifo &fifo) {
+        *bufLen = all.mbufs.at(fifo.mbufs.front()).length;
+        return RT_ERROR_NONE;
+    });
+}
+
+extern "C" rtError_t rtMemQueueDeQueueBuff(int32_t devId, uint32_t qid, rtMemQueueBuff_t *outBuf, int32_t timeout)
+{
+    ASCGEN_ENTER();
+    if (!IsOneBuffer(outBuf)) {
+        return Reject(__func__, "it takes one buffer, and a head of at most 256 bytes");
+    }
+    return WhenReady(__func__, devId, qid, false, timeout, [&](Scheduler &all, Fifo &fifo) {
+        const Mbuf &mbuf = all.mbufs.at(fifo.mbufs.front());
+        if (mbuf.length > outBuf->buffInfo->len) {
+            return Reject("rtMemQueueDeQueueBuff", "the buffer is too small");
+        }
+        std::memcpy(outBuf->contextAddr, mbuf.head.data(), outBuf->contextLen);
+        std::memcpy(outBuf->buffInfo->addr, reinterpret_cast<const void *>(mbuf.data), mbuf.length);
+        all.Free(fifo.mbufs.front());
+        fifo.mbufs.pop_front();
+        all.Wake(qid);
+        all.Settle();
+        return RT_ERROR_NONE;
+    });
+}
+
+} // namespace ascgen_cpu::aicpu
