@@ -115,8 +115,11 @@ def serve(
 ) -> Iterator[Rest]:
     """How each burst ends. Raises HazardError in the one that meets a hazard."""
     if not isinstance(target, Interpreter):
+        from ascgen.driver.native_run import Native
         from ascgen.driver.pipeline_native import serve_natively
 
+        if not isinstance(target, Native):  # that of an operator
+            raise pipelines.needs_library(compiled)
         return serve_natively(compiled, pipeline, bursts, target)
     executor = None
     if declared := pipeline.executor:
@@ -145,7 +148,7 @@ def _compare(pipeline: Pipeline, maker: CaseMaker, burst: Burst, rest: Rest) -> 
             message = f"{name} delivers {counted(len(given), 'message')}, but the case expects {len(wanted)}"
             notes = rest.waits if len(given) < len(wanted) else ()
             raise wrong(queue, Invalid(message, code="wrong-value"), notes)
-    if burst.left is not None and rest.left != burst.left:
+    if burst.left is not None and rest.left is not None and rest.left != burst.left:
         message = f"{pipeline.name} is left with {counted(rest.left, 'message')}, but the case expects {burst.left}"
         advice = f"if that is meant, as for lack of a partner, give the burst left={rest.left}"
         raise wrong(pipeline, Invalid(message, advice, "mbuf-leak"), rest.waits)

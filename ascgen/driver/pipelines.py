@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,11 @@ from ascgen.driver.compiler import (
     compile_kernels,
     short_name,
 )
+from ascgen.emit.plan import Plan
+from ascgen.emit.transports import Flavor
 from ascgen.frontend.functions import Kernel
-from ascgen.ir.diagnostics import Loc, counted
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted
+from ascgen.ops.chips import Chip
 from ascgen.pipelines import dsl
 from ascgen.pipelines.lower import lower
 from ascgen.pipelines.nodes import Pipeline
@@ -65,6 +68,25 @@ def compile_ir(text: str, start: int, path: str) -> Compiled:
         pipelines = parse_pipelines(own, name, compiled.module.source)
         validate(compiled.module, pipelines)
     return replace(compiled, pipelines=pipelines)
+
+
+def needs_library(compiled: Compiled) -> HazardError:
+    return Invalid(
+        "a pipeline launches its kernel through a Context, which an operator does not have",
+        "use --transport shmem or ipc",
+    ).at(compiled.pipelines[0].loc)
+
+
+def added_to(
+    files: Mapping[str, str], compiled: Compiled, stem: str, chip: Chip, flavor: Flavor
+) -> dict[str, str]:
+    """`files`, which are those of the kernels, with those of the pipelines."""
+    from ascgen.pipelines.emit.files import with_pipelines
+
+    if flavor.transport == "hccl":
+        raise needs_library(compiled)
+    plan = Plan(compiled.module, stem, chip, flavor)
+    return with_pipelines(files, plan, compiled.pipelines)
 
 
 def check(compiled: Compiled, outcome: Outcome, remark: bool = True) -> None:

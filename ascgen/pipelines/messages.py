@@ -77,11 +77,13 @@ class Burst:
 
 @dataclass(frozen=True)
 class Rest:
-    """How a burst ends. Only the interpreter says what the streams wait for."""
+    """How a burst ends. An NPU gives no counts, and only the interpreter gives reasons."""
 
     delivered: dict[str, list[Message]]
-    left: int  # messages that are not consumed yet, as for lack of a partner
-    displaced: int  # by alignment so far, which frees none before the model is unloaded
+    # Messages that are not consumed yet, as for lack of a partner.
+    left: int | None
+    # Mbufs that alignment has skipped so far. It frees none before the model is unloaded.
+    displaced: int | None
     refusals: Sequence[str] = ()  # why the executor answered with a code of its own
     waits: Sequence[str] = ()
 
