@@ -11,6 +11,7 @@ from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS
+from ascgen.pipelines.tasks import manual_rows
 
 BANNER = "<!-- Made by make_reference.py. -->"
 
@@ -117,6 +118,18 @@ There is one report for each code and pair of lines, however many cores, ranks a
 {sections}"""
 
 
+def task_layouts():
+    columns = ["Task", "Kernel", "Header", "After the header", "Bytes"]
+    return f"""{BANNER}
+# Task layouts
+
+The argument blob of each task of a [pipeline](pipelines.md). `@8` is an offset, and `→16` a field that holds the device address of that offset, or 0 for an
+optional list that is empty. A letter is the length of a list. The header is naturally aligned, and nothing after it is padded.
+
+{_table(columns, list(manual_rows()))}
+"""
+
+
 def stub():
     maker = Path(__file__).parent.parent / "tools" / "make_stub.py"
     return runpy.run_path(str(maker))["stub"]()
@@ -125,6 +138,7 @@ def stub():
 PAGES = {
     "operations.md": operations,
     "diagnostics.md": diagnostics,
+    "task-layouts.md": task_layouts,
     "../ascgen/__init__.pyi": stub,
 }
 

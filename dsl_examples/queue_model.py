@@ -1,6 +1,6 @@
 """Two served models, which the AICPU feeds from device queues.
 
-`fuse` pairs the frames of two sensors by time, and gives a static output. `rank` pairs each query
+`fuse` pairs the frames of two sensors by time, and gives a static output. `search` pairs each query
 with its candidates by transaction id, and gives one score for each candidate.
 """
 
@@ -66,13 +66,13 @@ fuse.serve(
     offsets=[0, LIDAR_DELAY],
 )
 
-rank = asc.Pipeline("rank")
-rank.serve(
+search = asc.Pipeline("search")
+search.serve(
     score,
     {
-        "query": rank.queue("queries", depth=4),
-        "items": rank.queue("candidates", depth=4),
-        "scores": rank.queue("ranked"),
+        "query": search.queue("queries", depth=4),
+        "items": search.queue("candidates", depth=4),
+        "scores": search.queue("ranked"),
     },
     cache=CACHE,
     timeout_ms=TIMEOUT_MS,
@@ -131,7 +131,7 @@ def transaction(rng, number, **status):
     )
 
 
-@rank.case(requests=[20, 1000])
+@search.case(requests=[20, 1000])
 def shuffled_candidates(rng, requests):
     """The queries come in order, and the candidates in any order within each four."""
     made = [transaction(rng, number) for number in range(1, requests + 1)]
@@ -153,7 +153,7 @@ def shuffled_candidates(rng, requests):
         yield asc.Burst(inputs, {"ranked": [scores]})
 
 
-@rank.case()
+@search.case()
 def missing_partner(rng):
     """A query whose candidates never come is given up, but only when the next message wakes the gather."""
     orphan, _, _ = transaction(rng, 1)

@@ -175,7 +175,7 @@ def run_case(
 
 
 def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
-    rng = np.random.default_rng(zlib.crc32(_seed(maker).encode()))
+    rng = np.random.default_rng(zlib.crc32(seed_of(maker).encode()))
     cases: list[Case] = []
     with users_code(maker.loc):
         for _ in range(ROUNDS):
@@ -208,7 +208,7 @@ def _snapshot(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _seed(maker: CaseMaker) -> str:
+def seed_of(maker: CaseMaker) -> str:
     """The same in every run: no object's address is part of it."""
     plain = (v for v in maker.params.values() if isinstance(v, (int, float, str)))
     return repr([maker.function.__name__, *plain])

@@ -20,6 +20,8 @@ from ascgen.native import CPU_SOURCES, NativeError
 if TYPE_CHECKING:
     from ascgen.driver.sweep import Sweep
     from ascgen.driver.targets import Target
+    from ascgen.frontend.functions import Kernel
+    from ascgen.pipelines.dsl import Pipeline
 
 __all__ = ["CPU_SOURCES", "Outcome", "UsageError", "counted", "listing"]
 
@@ -100,10 +102,11 @@ def _run_cases(
 ) -> Sweep:
     from ascgen.driver.sweep import Sweep
 
+    owners: list[Kernel | Pipeline] = [*compiled.kernels, *compiled.builders]
     cases = [
-        (kernel, maker)
-        for kernel in compiled.kernels
-        for maker in kernel.cases[: 1 if first_only else None]
+        (owner, maker)
+        for owner in owners
+        for maker in owner.cases[: 1 if first_only else None]
     ]
     sweep = Sweep(compiled, cases, chosen, jobs)
     outcome.schedules, outcome.cases = len(chosen), len(cases)
@@ -116,6 +119,7 @@ def _run_cases(
             outcome.failed += bool(found)
             outcome.passed += found == []
     names = dict.fromkeys(kernel.name for kernel in compiled.module.kernels)
+    names |= dict.fromkeys(pipeline.name for pipeline in compiled.pipelines)
     outcome.not_run = [name for name in names if name not in dict(sweep.launched)]
     return sweep
 
@@ -148,6 +152,10 @@ def check(
         ranks = dict(sorted(sweep.launched))  # the most that each kernel had
         verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
+        if compiled.pipelines:
+            from ascgen.driver import pipelines
+
+            pipelines.check(compiled, outcome)
         for name, verdict in verdicts.items():
             if outcome.has_errors:
                 return
@@ -207,6 +215,11 @@ def build(
         stem = Path(outcome.path).stem
         with compiled.locating():
             files = emit(compiled.module, stem, chip, options.flavor)
+            if compiled.pipelines:
+                from ascgen.driver import pipelines
+
+                pipelines.check(compiled, outcome, remark=static)
+                files = pipelines.added_to(files, compiled, stem, chip, options.flavor)
         outcome.files = {
             Path(folder, stem, name): licensed(text, options.license_header).encode()
             for name, text in files.items()

@@ -76,7 +76,9 @@ def _label(target: Target) -> str:
     return f", schedule: {schedule_name(seed)}; replay with ascgen check --seed {seed}"
 
 
-def make_bursts(compiled: Compiled, pipeline: Pipeline, maker: CaseMaker) -> list[Burst]:
+def make_bursts(
+    compiled: Compiled, pipeline: Pipeline, maker: CaseMaker
+) -> list[Burst]:
     rng = np.random.default_rng(zlib.crc32(seed_of(maker).encode()))
 
     def made() -> Iterator[Any]:
@@ -91,17 +93,23 @@ def make_bursts(compiled: Compiled, pipeline: Pipeline, maker: CaseMaker) -> lis
     return [*bursts[:-1], replace(bursts[-1], left=bursts[-1].left or 0)]
 
 
-def _checked(compiled: Compiled, pipeline: Pipeline, made: Iterable[Any]) -> list[Burst]:
+def _checked(
+    compiled: Compiled, pipeline: Pipeline, made: Iterable[Any]
+) -> list[Burst]:
     executor, bursts = pipeline.executor, list[Burst]()
     ports = Signature(compiled.module, executor).residents if executor else []
     for given in made:
         if not isinstance(given, Burst):
             raise Invalid(f"expected an asc.Burst, not {type(given).__name__}")
-        burst = checked(given, pipeline.inputs, [p.name for p in ports], pipeline.outputs)
+        burst = checked(
+            given, pipeline.inputs, [p.name for p in ports], pipeline.outputs
+        )
         for port in ports:
             if (array := burst.inputs.get(port.name)) is None:
                 if not bursts:
-                    raise Invalid(f"{port.name} is on no queue, so the first burst must give it")
+                    raise Invalid(
+                        f"{port.name} is on no queue, so the first burst must give it"
+                    )
             elif (kind := TensorType(dtype_of(array), array.shape)) != port.static:
                 raise Invalid(f"{port.name} must be {port.static}, not {kind}")
         bursts.append(burst)
@@ -133,7 +141,9 @@ def serve(
 def _compare(pipeline: Pipeline, maker: CaseMaker, burst: Burst, rest: Rest) -> None:
     def wrong(step: Any, error: Invalid, notes: Sequence[str] = ()) -> HazardError:
         related = (Label(maker.loc, "expected by this case"),)
-        found = Diagnostic(error.code, error.message, step.loc, "", related, tuple(notes))
+        found = Diagnostic(
+            error.code, error.message, step.loc, "", related, tuple(notes)
+        )
         return HazardError([replace(found, help=error.help)])
 
     for name, wanted in burst.expect.items():
@@ -154,7 +164,9 @@ def _compare(pipeline: Pipeline, maker: CaseMaker, burst: Burst, rest: Rest) -> 
         raise wrong(pipeline, Invalid(message, advice, "mbuf-leak"), rest.waits)
 
 
-def _compare_head(pipeline: Pipeline, name: str, given: Message, wanted: Message) -> None:
+def _compare_head(
+    pipeline: Pipeline, name: str, given: Message, wanted: Message
+) -> None:
     for field in HEAD:
         value, expected = getattr(given, field), getattr(wanted, field)
         if expected is not None and value != expected:
@@ -172,7 +184,9 @@ def _compare_data(name: str, given: Message, wanted: Message, burst: Burst) -> N
         count = counted(len(given.tensors), "tensor")
         message = f"{name} has {count}, but the case expects {len(wanted.tensors)}"
         raise Invalid(message, code="wrong-value")
-    for index, (array, expected) in enumerate(zip(given.tensors, wanted.tensors, strict=True)):
+    for index, (array, expected) in enumerate(
+        zip(given.tensors, wanted.tensors, strict=True)
+    ):
         label = f"{name}.data" + f"[{index}]" * (len(given.tensors) > 1)
         compare(label, {label: array}, expected, burst.rtol, burst.atol, "")
 
@@ -196,7 +210,9 @@ def simulate(
     except Invalid as error:
         raise error.at(built.loc) from None
     with compiled.locating():
-        rests = list(serve(compiled, pipeline, bursts, Interpreter(DEFAULT_CHIP, IN_STEP)))
+        rests = list(
+            serve(compiled, pipeline, bursts, Interpreter(DEFAULT_CHIP, IN_STEP))
+        )
     return {
         name: [message for rest in rests for message in rest.delivered[name]]
         for name in pipeline.outputs

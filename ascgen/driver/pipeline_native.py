@@ -157,5 +157,7 @@ def _failure(pipeline: Pipeline, failure: ranks.Failure) -> Diagnostic:
         raise NativeError(first)
     code = next((c for words, c in _FAILURES.items() if words in first), "wrong-value")
     code = "deadlock" if failure.status in (None, ranks.HANG) else code
-    advice = "ascgen check runs the same case in the interpreter, which can name the task"
+    advice = (
+        "ascgen check runs the same case in the interpreter, which can name the task"
+    )
     return Diagnostic(code, first, pipeline.loc, notes=tuple(rest[:12]), help=advice)

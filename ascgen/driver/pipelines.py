@@ -110,5 +110,7 @@ def _statements(pipeline: Pipeline, verdict: Verdict) -> list[str]:
     if verdict.shares_status:
         lines.append(SHARED_STATUS)
     if any(t.op == "batch_dequeue" and t["offsets"] for t in pipeline.tasks):
-        lines.append("an mbuf that alignment skips stays allocated until the model is unloaded")
+        lines.append(
+            "an mbuf that alignment skips stays allocated until the model is unloaded"
+        )
     return [f"{pipeline.name}: {line}" for line in lines]

@@ -126,12 +126,17 @@ class Simulator:
         return Request(variants, values, cores)
 
 
-def simulate(kernel: Kernel, inputs: PerRank, **dims_and_scalars: Any) -> Any:
+def simulate(kernel: Any, inputs: Any, **dims_and_scalars: Any) -> Any:
     """Runs one launch on fresh windows. `inputs` is a dict, or a list with one for each rank.
 
     Returns the outputs in the same form, and raises HazardError on any report. Dims and
     dtypes are inferred from the arrays where they can be. The arrays are not changed.
+    For a pipeline, it takes the messages of each input queue, or a list of bursts.
     """
+    if type(kernel).__module__ == "ascgen.pipelines.dsl":
+        from ascgen.driver import pipeline_cases
+
+        return pipeline_cases.simulate(kernel, inputs, dims_and_scalars)
     simulator = Simulator(rank_count(inputs))
     simulator._machine.open_ended = False  # so writes that nobody waits on go unlogged
     return simulator.launch(kernel, inputs, **dims_and_scalars)

@@ -6,13 +6,16 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ascgen.driver.cases import run_case
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.targets import Target
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, Loc
+
+if TYPE_CHECKING:
+    from ascgen.pipelines.dsl import Pipeline
 
 # Takes how many cases are done, how many there are, how many failed, and which one starts.
 Progress = Callable[[int, int, int, str], None]
@@ -31,7 +34,7 @@ class Sweep:
     def __init__(
         self,
         compiled: Compiled,
-        cases: Sequence[tuple[Kernel, CaseMaker]],
+        cases: Sequence[tuple[Kernel | Pipeline, CaseMaker]],
         targets: Sequence[Target],
         jobs: int,
     ) -> None:
@@ -81,8 +84,15 @@ class Sweep:
 
     def _work(self, task: Task, elsewhere: bool = False) -> _Result:
         launched: set[tuple[str, int]] = set()
-        case, targets = self.cases[task[0]], self._shares[task[1]]
-        found = run_case(self.compiled, *case, targets, launched)
+        (owner, maker), targets = self.cases[task[0]], self._shares[task[1]]
+        if isinstance(owner, Kernel):
+            found = run_case(self.compiled, owner, maker, targets, launched)
+        else:
+            from ascgen.driver import pipeline_cases
+
+            found = pipeline_cases.run_case(
+                self.compiled, owner, maker, targets, launched
+            )
         unreached = self.compiled.program.unreached() if elsewhere else []
         return _Result(found, launched, unreached)
 

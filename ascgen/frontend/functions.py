@@ -71,13 +71,9 @@ def register_cases(
 
     def register(maker: F) -> F:
         if not callable(maker):
-            raise Invalid("give a case's parameters by name, as in n=[1, 2]").at(
-                loc
-            )
+            raise Invalid("give a case's parameters by name, as in n=[1, 2]").at(loc)
         for values in itertools.product(*choices):
-            cases.append(
-                CaseMaker(maker, dict(zip(params, values, strict=True)), loc)
-            )
+            cases.append(CaseMaker(maker, dict(zip(params, values, strict=True)), loc))
         return maker
 
     return register

@@ -63,7 +63,7 @@ class Signature:
             if name not in tensors:
                 hint = suggestion(name, tensors)
                 raise Invalid(f"{kernel.name} has no tensor {name}", hint)
-        for name, param in tensors.items():
+        for param in tensors.values():
             _check_tensor(param)
         self.scalars = {
             name: self._scalar(param)

@@ -18,7 +18,9 @@ from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, TASKS, Parameter
 from ascgen.pipelines.wiring import holds
 
 # The names that Queues and Load declare or need, beside the user's.
-_OURS = "device prefix status queues options filled std ascgen_pipeline NO_QUEUE".split()
+_OURS = (
+    "device prefix status queues options filled std ascgen_pipeline NO_QUEUE".split()
+)
 
 
 def _braced(items: Iterable[object]) -> str:
@@ -69,7 +71,9 @@ class PipelineCode:
             yield f"Stream &{of(stream.name)} = model_.AddStream({len(stream.tasks)});"
         used = {task.args.get("notify") for task in pipeline.tasks}
         # Those with an id of their own come first, or another might take it.
-        for step in sorted(pipeline.notifies.values(), key=lambda s: "id" not in s.args):
+        for step in sorted(
+            pipeline.notifies.values(), key=lambda s: "id" not in s.args
+        ):
             if (name := step.results[0]) in used:
                 wanted = step.args.get("id", "")
                 yield f"const uint32_t {of(name)} = model_.AddNotify({wanted});"
@@ -132,7 +136,9 @@ class PipelineCode:
         holders = sum(holds(pipeline, slot) == "a response" for slot in pipeline.homes)
         present = {port.name for port in (*signature.inputs, *outputs)}
         constants = {k: _literal(value) for k, value in signature.scalars.items()}
-        constants |= {p.name: f"residents_[{i}]" for i, p in enumerate(signature.residents)}
+        constants |= {
+            p.name: f"residents_[{i}]" for i, p in enumerate(signature.residents)
+        }
 
         def passed(source: Any, name: str) -> str:
             if isinstance(source, n.DimDecl) or source.name in present:

@@ -61,7 +61,8 @@ class Run:
             raise HazardError(
                 replace(d, notes=(*notes, *d.notes)) for d in error.diagnostics
             ) from None
-        queued = sum(map(len, (*self._queues.held.values(), *self._unsent.values())))
+        queued = sum(map(len, self._queues.held.values()))
+        queued += sum(map(len, self._unsent.values()))
         left = queued + len(model.owned) - len(model.displaced)
         refusals = self.executor.take_refusals() if self.executor else []
         return Rest(self._delivered, left, len(model.displaced), refusals, waits)

@@ -29,6 +29,7 @@ enum aclrtMemMallocPolicy {
     ACL_MEM_MALLOC_HUGE_ONLY,
     ACL_MEM_MALLOC_NORMAL_ONLY,
     ACL_MEM_MALLOC_HUGE_FIRST_P2P,
+    ACL_MEM_TYPE_HIGH_BAND_WIDTH = 0x1000,
 };
 
 extern "C" {
