@@ -10,7 +10,7 @@ from ascgen.ir.spell import spell
 from ascgen.ir.types import CACHE_LINE
 from ascgen.ir.walk import contains, rewrite
 from ascgen.sim.clocks import Access, Site
-from ascgen.sim.reports import access_label, line_of
+from ascgen.sim.findings import access_label, line_of
 from ascgen.sim.shadow import READ, WRITE
 from ascgen.sim.undefined import Origin, Source
 

@@ -6,7 +6,7 @@ import numpy as np
 from sim.harness import runs
 
 import ascgen as asc
-from ascgen.sim import core, strided
+from ascgen.sim import strided, transfers
 
 BOX = asc.window(asc.i32, 6, 20)
 
@@ -55,6 +55,6 @@ def test_reports_and_values_are_the_same(monkeypatch):
 
     one_by_one = list(results())
     monkeypatch.setattr(strided, "MANY_ROWS", 2)
-    monkeypatch.setattr(core, "copy_rows", spy)
+    monkeypatch.setattr(transfers, "copy_rows", spy)
     assert list(results()) == one_by_one
     assert sum(taken) > 100 and not all(taken)

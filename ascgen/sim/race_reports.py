@@ -1,0 +1,212 @@
+"""The reports about accesses and signals that nothing orders."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ascgen.ir.diagnostics import Diagnostic, Label
+from ascgen.ir.types import Pipe
+from ascgen.ops.chips import FIRST_FRAGMENT
+from ascgen.sim.clocks import HOST, LOAD, NIC, Access, Use
+from ascgen.sim.findings import Findings, access_label, line_of
+from ascgen.sim.shadow import READ, WRITE, Conflict
+from ascgen.sim.words import Change, Wait, Word
+
+if TYPE_CHECKING:
+    from ascgen.sim.ordering import Pipes
+
+_VERB = ("read", "write", "add to")
+_DOING = ("reading", "writing", "adding to")
+
+
+class RaceReports(Findings):
+    def race(
+        self, core: Pipes, late: Access, late_kind: int, conflict: Conflict
+    ) -> None:
+        early, early_kind, start, stop = conflict
+        first, second = self.agent_of(early), core.agent
+        key = early[2], late[2], late[4], first is second, first.rank == second.rank
+        if first is not second or first.core == NIC:
+            self._raced.add(late[3])
+        if not self.is_new(key):
+            return
+        what = late[3].describe(start, stop)
+        if first is second and first.core != NIC:
+            code, actors = "pipe-race", [str(early[2].pipe), str(late[2].pipe)]
+            notes, advice = _within_core(early, late)
+        elif first is second.poster and early[2].pipe is not Pipe.S:
+            code, actors = "pipe-race", [early[2].actor, late[2].actor]
+            notes = ["an RDMA write waits for no pipe"]
+            advice = f"add {_fix(early[2].pipe, Pipe.S)} before {line_of(late[2].loc, early[2].loc)}"
+        elif first.core == NIC:
+            code, actors = "rank-race", [self.who(first), self.who(second)]
+            notes, advice = _in_flight(early_kind, first is second)
+        else:
+            code = "core-race" if first.rank == second.rank else "rank-race"
+            actors = [self.who(first), self.who(second)]
+            notes, advice = self._between_cores(core, early, late)
+            if late[3].rank not in (first.rank, second.rank):
+                what += f" of rank {late[3].rank}"
+        if early[4] != late[4]:
+            notes.insert(
+                0,
+                f"{actors[0]} is in launch {early[4]}, and {actors[1]} in launch {late[4]}",
+            )
+        message = (
+            f"{actors[1]} may {_VERB[late_kind]} {what} "
+            f"while {actors[0]} is still {_DOING[early_kind]} it"
+        )
+        if early[:2] == late[:2]:
+            message = f"this operation writes {what}, which it also reads"
+            advice = "let the result replace an operand exactly, or lie apart from it"
+        labels = [access_label(early, early_kind), access_label(late, late_kind)]
+        if first.core == HOST:
+            labels.reverse()
+        main, other = labels
+        self.add(
+            Diagnostic(
+                code, message, main.loc, main.message, (other,), tuple(notes), advice
+            ),
+            max(early[4], late[4]),
+        )
+
+    def _between_cores(
+        self, core: Pipes, early: Access, late: Access
+    ) -> tuple[list[str], str]:
+        first, pipe = self.agent_of(early), early[2].pipe
+        heard = core.others[first.base + LOAD]
+        sent = [site for tick, site in first.published if early[1] < tick <= heard]
+        if sent and pipe is not None:
+            flag = sent[-1]
+            how = "signal" if flag.pipe is Pipe.S else "write of the flag"
+            how = "RDMA write" if flag.actor == "the NIC" else how
+            note = f"the {how} on {line_of(flag.loc, early[2].loc)} does not wait for {pipe}"
+            return (
+                [note],
+                f"add {_fix(pipe, flag.pipe)} before {line_of(flag.loc, early[2].loc)}",
+            )
+        if heard == early[1]:
+            note = "a wait gains the word that it waits on, but not the other bytes of that write"
+            return [
+                note
+            ], "write the data first, then asc.barrier(asc.MTE3), then the flag"
+        if HOST in (first.core, core.agent.core):
+            return (
+                [
+                    "a host writes the inputs just before its launch, and reads the outputs just after it"
+                ],
+                "let the owner signal once its kernel has started, and wait until its peers are done",
+            )
+        lines = line_of(early[2].loc, early[2].loc), line_of(late[2].loc, early[2].loc)
+        note = (
+            "neither of them waits for a signal that the other sends after its access"
+        )
+        if first.rank == core.agent.rank:
+            return (
+                [note],
+                "give each core its own bytes, or put asc.sync_cores() between the two",
+            )
+        if early[2].loc == late[2].loc:
+            return [note], (
+                f"give each rank its own bytes, or take turns: signal after {lines[0]}, "
+                "and let the next rank wait for that before it"
+            )
+        return [note], (
+            f"signal after {lines[0]} and wait for that before {lines[1]}, or the other way "
+            "round; signal asc.epoch(), so that an earlier launch's flag cannot end the wait"
+        )
+
+    def unordered_posts(self, early: Access, late: Access) -> None:
+        first, second = self.agent_of(early), self.agent_of(late)
+        diagnostic = Diagnostic(
+            "core-race",
+            f"{self.who(second)} may post to rank {late[3].rank} "
+            f"while {self.who(first)} is still posting to it",
+            early[2].loc,
+            "posted here",
+            (Label(late[2].loc, "and here"),),
+            ("a rank has one queue for each peer, and the queue has no lock",),
+            "let one core post to each peer, or put asc.sync_cores() between the two",
+        )
+        self.add(diagnostic, late[4])
+
+    def lost_signal(self, word: Word, wait: Wait, change: Change, value: int) -> None:
+        write = change.write.access
+        how = "added to here" if change.write.is_add else "overwritten here"
+        if write[2].pipe is None:
+            how = access_label(write, WRITE).message
+        self.add(
+            Diagnostic(
+                "lost-signal",
+                f"{self.who(self.agent_of(wait.access))} waits for {word} {wait.op} {wait.bound}, "
+                f"but {self.who(self.agent_of(write))} may make it {value} before that is seen",
+                wait.access[2].loc,
+                "waited for here",
+                (Label(write[2].loc, how),),
+                help="let the value only grow and wait with >=, or have the waiter answer first",
+            ),
+            max(wait.access[4], write[4]),
+        )
+
+    def late_add(self, word: Word, wait: Wait, add: Change, lost: Use) -> None:
+        waiter, owner = self.agent_of(wait.access), self.agent_of(lost)
+        self.add(
+            Diagnostic(
+                "core-race" if waiter.rank == owner.rank else "rank-race",
+                f"{self.who(waiter)} may see {word} {wait.op} {wait.bound} "
+                f"while {self.who(owner)} is still using {lost[3]}",
+                lost[2].loc,
+                f"used here, by {lost[2].actor}",
+                (
+                    Label(wait.access[2].loc, "this wait does not have to follow that"),
+                    Label(
+                        add.write.access[2].loc,
+                        "because this add can count in its place",
+                    ),
+                ),
+                (
+                    f"the add is by {self.who(self.agent_of(add.write.access))}, in launch {add.write.access[4]}",
+                ),
+                "give each writer a flag of its own, or each round a counter of its own",
+            ),
+            max(wait.access[4], add.write.access[4]),
+        )
+
+
+def _fix(src: Pipe | None, dst: Pipe | None) -> str:
+    return f"asc.barrier({src!r})" if src is dst else f"asc.sync({src!r}, {dst!r})"
+
+
+def _within_core(early: Access, late: Access) -> tuple[list[str], str]:
+    src, dst = early[2].pipe, late[2].pipe
+    notes = []
+    if src is dst and early[1] != late[1]:
+        notes.append(
+            f"{src} starts its operations in order, but does not finish them in order"
+        )
+    if early[2].is_padding or late[2].is_padding:
+        notes.append("a load also overwrites the rest of each row's last 32 bytes")
+    if early[3].name != late[3].name and late[3].in_ub:
+        notes.append(
+            f"{late[3].name} reuses the UB of {early[3].name}: "
+            "a helper has to finish its work on its buffers before it returns"
+        )
+    return notes, f"add {_fix(src, dst)} before {line_of(late[2].loc, early[2].loc)}"
+
+
+def _in_flight(kind: int, same_queue: bool) -> tuple[list[str], str]:
+    """The note and the advice for a race with an earlier RDMA write."""
+    if kind == READ:
+        return (
+            ["the NIC reads its source at some later time, even after the kernel ends"],
+            "reuse the source once the peer has answered that a later write has arrived",
+        )
+    note = (
+        f"only the first {FIRST_FRAGMENT} bytes of a write land after the write before it, "
+        "and they say nothing about the rest of their own write"
+    )
+    if same_queue:
+        return [note], "write to other bytes, or wait until the peer has answered"
+    return [note], (
+        "first see the start of a later write from that rank, such as an asc.rdma_signal"
+    )
