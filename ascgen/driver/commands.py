@@ -214,12 +214,13 @@ def build(
             ]
         stem = Path(outcome.path).stem
         with compiled.locating():
-            files = emit(compiled.module, stem, chip, options.flavor)
             if compiled.pipelines:
                 from ascgen.driver import pipelines
 
                 pipelines.check(compiled, outcome, remark=static)
-                files = pipelines.added_to(files, compiled, stem, chip, options.flavor)
+                files = pipelines.emit(compiled, stem, chip, options.flavor)
+            else:
+                files = emit(compiled.module, stem, chip, options.flavor)
         outcome.files = {
             Path(folder, stem, name): licensed(text, options.license_header).encode()
             for name, text in files.items()

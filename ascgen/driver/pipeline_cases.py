@@ -135,6 +135,7 @@ def serve(
         executor = Executor(
             declared, signature, compiled.program, target.chip, target.schedule
         )
+        executor.machine.prints = target.prints
     return map(Run(pipeline, executor, target.schedule.seed).feed, bursts)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from ascgen.driver import pipelines
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.native_run import Native
-from ascgen.emit.files import emit, support_files
+from ascgen.emit.files import support_files
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.ir.diagnostics import Diagnostic, HazardError
@@ -77,8 +77,7 @@ def serve_natively(
 
 
 def _build(compiled: Compiled, plan: Plan, native: Native) -> Path:
-    files = emit(compiled.module, _STEM, native.chip, native.flavor)
-    files = pipelines.added_to(files, compiled, _STEM, native.chip, native.flavor)
+    files = pipelines.emit(compiled, _STEM, native.chip, native.flavor)
     sources = {f"generated/{name}": text for name, text in files.items()}
     sources |= emit_runner(plan, compiled.pipelines)
     transport = plan.transport

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -77,15 +77,15 @@ def needs_library(compiled: Compiled) -> HazardError:
     ).at(compiled.pipelines[0].loc)
 
 
-def added_to(
-    files: Mapping[str, str], compiled: Compiled, stem: str, chip: Chip, flavor: Flavor
-) -> dict[str, str]:
-    """`files`, which are those of the kernels, with those of the pipelines."""
+def emit(compiled: Compiled, stem: str, chip: Chip, flavor: Flavor) -> dict[str, str]:
+    """The files of the kernels, with those of the pipelines."""
+    from ascgen.emit.files import emit as emit_kernels
     from ascgen.pipelines.emit.files import with_pipelines
 
     if flavor.transport == "hccl":
         raise needs_library(compiled)
     plan = Plan(compiled.module, stem, chip, flavor)
+    files = emit_kernels(compiled.module, stem, chip, flavor)
     return with_pipelines(files, plan, compiled.pipelines)
 
 

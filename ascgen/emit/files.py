@@ -89,6 +89,8 @@ def emit(
     """The sources. The same module and options always give the same bytes."""
     plan = Plan(module, stem, chip, flavor)
     context, templates = template_context(plan), plan.transport.files
+    if not module.kernels:  # it has only pipelines
+        templates = {k: v for k, v in templates.items() if k != "main.cpp"}
     files = {
         name.format(stem): render(each, context) for name, each in templates.items()
     }

@@ -40,7 +40,7 @@ class Executor:
         self.residents: dict[str, Array] = {}
         self._refusals: list[str] = []
         self._variants = [c for c in program.kernels if c.kernel is signature.kernel]
-        self._binder, self._machine = Binder(1, chip), Machine(1, schedule)
+        self._binder, self.machine = Binder(1, chip), Machine(1, schedule)
 
     def take_refusals(self) -> list[str]:
         taken, self._refusals = self._refusals, []
@@ -80,7 +80,7 @@ class Executor:
             refusal = error if isinstance(error, Invalid) else error.diagnostics[0]
             self._refusals.append(refusal.message)
             return REFUSED
-        found = [each for each, _ in self._machine.run(launches, collect)]
+        found = [each for each, _ in self.machine.run(launches, collect)]
         if hazards := [each for each in found if each.code != "requirement"]:
             note = f"the executor was running {signature.kernel.name}"
             raise HazardError(replace(d, notes=(*d.notes, note)) for d in hazards)
