@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
 import zlib
@@ -14,7 +15,7 @@ import numpy as np
 from ascgen.driver.compare import Mismatch, compare
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.simulator import per_rank, rank_count
+from ascgen.driver.simulator import MAX_RANKS, per_rank, rank_count
 from ascgen.driver.targets import Found, Interpreter, Target
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir.diagnostics import (
@@ -32,6 +33,7 @@ from ascgen.sim.writers import Outputs
 
 # A flag or a row that is left over shows only if the next launch has other data.
 ROUNDS = 3
+MAX_LAUNCHES = 10_000  # that one call of a case function gives
 
 
 @dataclass
@@ -181,7 +183,13 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
         for _ in range(ROUNDS):
             made = maker.function(rng, **maker.params)
             several = isinstance(made, Iterable) and not isinstance(made, dict)
-            cases += map(_snapshot, made if several else [made])
+            first = itertools.islice(made if several else [made], MAX_LAUNCHES + 1)
+            if len(new := list(map(_snapshot, first))) > MAX_LAUNCHES:
+                raise Invalid(
+                    f"{maker.function.__name__} gives over {MAX_LAUNCHES} launches",
+                    "does its loop end?",
+                ).at(maker.loc)
+            cases += new
     try:
         if not cases or not all(isinstance(case, Case) for case in cases):
             raise Invalid(
@@ -190,6 +198,8 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
         ranks = max(
             rank_count(each) for c in cases for each in (c.inputs, c.expect, c.dims)
         )
+        if ranks > MAX_RANKS:
+            raise Invalid(f"this case has {ranks} ranks, and the limit is {MAX_RANKS}")
         requests = [_request(compiled, kernel, case, ranks) for case in cases]
     except Invalid as error:
         raise error.at(maker.loc) from None

@@ -10,7 +10,8 @@ from pathlib import Path
 from ascgen.driver import targets
 from ascgen.driver.cases import run_case
 from ascgen.driver.commands import target_for
-from ascgen.driver.loader import UsageError, importing_beside, load
+from ascgen.driver.loader import UsageError, load
+from ascgen.driver.neighbours import importing_beside
 from ascgen.driver.options import Options
 from ascgen.driver.settings import settings_for
 from ascgen.frontend.functions import CaseMaker, Kernel

@@ -7,6 +7,7 @@ import contextlib
 import linecache
 import os
 import re
+import stat
 import sys
 import tokenize
 import traceback
@@ -15,12 +16,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
+from ascgen.driver.neighbours import importing_beside, is_neighbour, root_of
+from ascgen.driver.patience import patiently
 from ascgen.frontend.functions import Kernel
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
+from ascgen.ir.rules import too_deep
 
-_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+MAX_BYTES = {".py": 1 << 20, ".ir": 4 << 20}
 _AS_UTF8 = "save the file as UTF-8"
-_STANDARD = Path(os.__file__).resolve().parent
 
 
 class UsageError(Exception):
@@ -31,37 +34,54 @@ class UsageError(Exception):
 def load(path: str) -> Iterator[Compiled]:
     """Compiles `path`. Inside the block, its cases can import the files beside it."""
     suffix = Path(path).suffix.lower()
-    if suffix not in (".py", ".ir"):
+    if suffix not in MAX_BYTES:
         raise UsageError(f"{path}: expected a .py or .ir file")
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+    data = _read(path, MAX_BYTES[suffix])
     linecache.checkcache()
     if suffix == ".ir":
         data = re.sub(rb"\r\n?", b"\n", data)
-        yield compile_ir(_decoded(data, path, "utf-8-sig", _AS_UTF8), path)
+        with patiently(path):
+            compiled = compile_ir(_decoded(data, path, "utf-8-sig", _AS_UTF8), path)
+        yield compiled
         return
     _check_encoding(data, path)
-    with importing_beside(path):
-        module = _run(data, path)
-        found = {id(v): v for v in vars(module).values() if isinstance(v, Kernel)}
-        # The package is loaded only if some file has asked for asc.Pipeline.
-        kind = getattr(sys.modules.get("ascgen.pipelines.dsl"), "Pipeline", ())
-        built = dict.fromkeys(v for v in vars(module).values() if isinstance(v, kind))
-        if built:
-            from ascgen.driver.pipelines import compile_file
+    with importing_beside(path) as package:
+        module = _run(data, path, package)
+        with patiently(path):
+            compiled = _compile(module, path)
+        yield compiled
 
-            doc = (module.__doc__ or "").strip()
-            yield compile_file(list(built), list(found.values()), path, doc)
-            return
-        if not found:
-            raise Invalid(
-                "this file has no kernel", "mark a function with @asc.kernel"
-            ).at(Loc(path, 1))
-        yield compile_kernels(
-            list(found.values()), path, (module.__doc__ or "").strip(), whole_file=True
+
+def _compile(module: types.ModuleType, path: str) -> Compiled:
+    values = vars(module).values()
+    kernels = list({id(v): v for v in values if isinstance(v, Kernel)}.values())
+    doc = module.__doc__.strip() if isinstance(module.__doc__, str) else ""
+    # The package is loaded only if some file has asked for asc.Pipeline.
+    kind = getattr(sys.modules.get("ascgen.pipelines.dsl"), "Pipeline", ())
+    if built := list(dict.fromkeys(v for v in values if isinstance(v, kind))):
+        from ascgen.driver.pipelines import compile_file
+
+        return compile_file(built, kernels, path, doc)
+    if not kernels:
+        none = Invalid("this file has no kernel", "mark a function with @asc.kernel")
+        raise none.at(Loc(path, 1))
+    return compile_kernels(kernels, path, doc, whole_file=True)
+
+
+def _read(path: str, most: int) -> bytes:
+    try:
+        if stat.S_ISFIFO(os.stat(path).st_mode):  # reports read the lines again
+            raise UsageError(f"{path}: expected a file, not a pipe")
+        with open(path, "rb") as file:
+            data = file.read(most + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    if len(data) > most:
+        raise UsageError(
+            f"{path} is over the limit of {most >> 20} MiB; "
+            "split it, and keep data in files of its own"
         )
+    return data
 
 
 def _decoded(data: bytes, path: str, encoding: str, hint: str) -> str:
@@ -96,48 +116,27 @@ def _check_encoding(data: bytes, path: str) -> None:
     _decoded(data, path, encoding, hint)
 
 
-@contextlib.contextmanager
-def importing_beside(path: str) -> Iterator[None]:
-    """Afterwards, the neighbours are forgotten: the next file's may have the same names."""
-    folder = Path(path).resolve().parent
-    before = set(sys.modules)
-    sys.path.insert(0, str(folder))
-    try:
-        yield
-    finally:
-        with contextlib.suppress(ValueError):  # the file may have changed sys.path
-            sys.path.remove(str(folder))
-        sys.path_importer_cache.pop(str(folder), None)
-        for name in set(sys.modules) - before:
-            file = getattr(sys.modules[name], "__file__", None) or ""
-            home = str(folder / name.split(".")[0])
-            if file == path or file == f"{home}.py" or file.startswith(home + os.sep):
-                if not file.startswith(_PACKAGE):
-                    del sys.modules[name]
-
-
-def _run(data: bytes, path: str) -> types.ModuleType:
+def _run(data: bytes, path: str, package: str) -> types.ModuleType:
     module = types.ModuleType("__ascgen_file__")
-    module.__file__ = path
+    module.__file__, module.__package__ = path, package
     sys.modules[module.__name__] = module  # dataclasses look their module up
     with users_code(Loc(path, 1)):
-        exec(compile(data, path, "exec", dont_inherit=True), vars(module))
+        try:
+            code = compile(data, path, "exec", dont_inherit=True)
+        except (RecursionError, MemoryError):
+            # Python's parser says neither why nor where.
+            lengths = [len(line) for line in data.splitlines()]
+            longest = Loc(path, lengths.index(max(lengths)) + 1)
+            raise too_deep().at(longest) from None
+        exec(code, vars(module))
     return module
-
-
-def _is_neighbour(file: str, folder: Path) -> bool:
-    """Whether `file` is the user's: in `folder` or below, and not installed there."""
-    path = Path(file).resolve()
-    installed = "site-packages" in path.parts or file.startswith(_PACKAGE)
-    below = path.is_relative_to(folder) and not path.is_relative_to(_STANDARD)
-    return os.path.isfile(file) and (path.parent == folder or below and not installed)
 
 
 def users_line(error: BaseException, file: str) -> Loc | None:
     """The innermost line of `file`, or of a file beside it, that `error` came through."""
-    folder = Path(file).resolve().parent
+    folder = root_of(file)
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.filename == file or _is_neighbour(frame.filename, folder):
+        if frame.filename == file or is_neighbour(frame.filename, folder):
             return Loc(frame.filename, frame.lineno or 1)
     return None
 
@@ -160,7 +159,7 @@ def users_code(start: Loc) -> Iterator[None]:
         hint = ""
         if isinstance(error, AttributeError) and error.name and error.obj is not None:
             hint = suggestion(error.name, dir(error.obj))
-        message = f"{type(error).__name__}: {error}"
+        message = f"{type(error).__name__}: {error}".removesuffix(": ")
         if missing := re.search(r"cannot import name '(\w+)' from 'ascgen'", message):
             try:  # Python drops what the package said about the name
                 getattr(sys.modules["ascgen"], missing[1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar, overload
@@ -15,6 +16,8 @@ from ascgen.frontend.source import Source
 from ascgen.ir import nodes as n
 from ascgen.ir import rules
 from ascgen.ir.diagnostics import Invalid, Loc
+
+MAX_CASES = 100_000  # of one case function
 
 F = TypeVar("F", bound=Callable[..., Any])
 PerRank = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -63,11 +66,20 @@ def register_cases(
 ) -> Callable[[F], F]:
     """A decorator that adds its function to `cases`, once for each combination of `params`."""
     choices = [
-        list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
+        (
+            list(itertools.islice(v, MAX_CASES + 1))
+            if isinstance(v, Iterable) and not isinstance(v, str)
+            else [v]
+        )
         for v in params.values()
     ]
     if not all(choices):
         raise Invalid("each parameter of a case needs at least one value").at(loc)
+    if math.prod(map(len, choices)) > MAX_CASES:
+        raise Invalid(
+            f"these parameters have over {MAX_CASES} combinations",
+            "let the case function draw some of them from rng",
+        ).at(loc)
 
     def register(maker: F) -> F:
         if not callable(maker):

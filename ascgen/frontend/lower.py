@@ -6,6 +6,7 @@ import ast
 import contextlib
 import inspect
 import itertools
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -31,6 +32,8 @@ from ascgen.ir.types import DType
 from ascgen.ir.walk import falls_through, find, rewrite
 
 _MAX_CALL_DEPTH = 32
+
+MAX_FORMS = 256  # of one kernel; each is compiled and emitted
 
 
 class _Function(Statements):
@@ -178,6 +181,11 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
                     f"two different dtype variables are called {each.name}",
                     "give one of them another name",
                 ).at(source.place(arg))
+    if (forms := math.prod(map(len, variables.values()))) > MAX_FORMS:
+        raise Invalid(
+            f"the dtype variables give {forms} forms of this kernel, and the limit is {MAX_FORMS}",
+            "use one variable for tensors that have the same dtype",
+        ).at(Loc(source.file, source.node.lineno))
     choices = itertools.product(*variables.values())
     return [dict(zip(variables, choice, strict=True)) for choice in choices]
 

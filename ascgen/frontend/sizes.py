@@ -16,6 +16,7 @@ from ascgen.ir.walk import contains
 
 # The global of a user's module that holds its constraints on RANKS and CORES.
 FILE_CONSTRAINTS = "__ascgen_constraints__"
+MAX_OPERATORS = 10_000
 
 
 @dataclass(eq=False)
@@ -37,6 +38,8 @@ def _operator(op: str, swap: bool = False) -> Callable[[Size, Size | int], Size]
 
 class Size:
     """A dim, arithmetic on dims, or a comparison of them."""
+
+    operators = 0
 
     def __init__(self, expr: n.Expr, dims: tuple[DeclaredDim, ...] = ()) -> None:
         self.expr, self.dims = expr, dims
@@ -100,7 +103,15 @@ def _combine(op: str, a: object, b: object) -> Size:
         if op in ("//", "%", "cdiv", "align_up") and scalars.constant(y.expr) == 0:
             raise Invalid("this divides by zero", code="int-overflow")
         dims = tuple(dict.fromkeys(x.dims + y.dims))
-        return Size(scalars.apply(op, x.expr, y.expr), dims)
+        size = Size(scalars.apply(op, x.expr, y.expr), dims)
+        size.operators = x.operators + y.operators + 1
+        if size.operators > MAX_OPERATORS:
+            raise Invalid(
+                f"written out, this size has over {MAX_OPERATORS} operators",
+                "compute it in steps, in variables inside the kernel",
+                "syntax",
+            )
+        return size
 
 
 RANKS = Size(scalars.RANKS)

@@ -1,9 +1,13 @@
-"""The sizes that a launch may have. The generated host code refuses the same ones."""
+"""The sizes that a launch may have: what the host code takes, and what this machine can hold."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
+import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc
@@ -12,8 +16,12 @@ from ascgen.ir.scalars import evaluate
 from ascgen.ir.spell import readable, spell_shape
 from ascgen.ir.types import INT_MAX
 from ascgen.ir.usage import size_names
+from ascgen.ir.views import byte_size
 from ascgen.ops.chips import Chip
+from ascgen.sim.clocks import LANES
 from ascgen.sim.pycode import KernelCode
+
+MAX_CORES_IN_ALL = 1 << 16
 
 
 def refused(message: str, loc: Loc, advice: str = "") -> HazardError:
@@ -63,6 +71,41 @@ def check_sizes(
                 f"the shape {lengths} of {ref.name} is too large to address{where}"
             )
             raise refused(message, loc)
+    _check_room(code, sizes)
+
+
+def _check_room(code: KernelCode, sizes: Mapping[str, int]) -> None:
+    """Windows and outputs are left out: only the pages that are written take memory."""
+    ranks, cores, loc = sizes["ranks"], sizes["cores"], code.kernel.loc
+    if ranks * cores > MAX_CORES_IN_ALL:
+        message = f"{ranks} ranks of {cores} cores are over the limit of {MAX_CORES_IN_ALL} cores in all"
+        raise refused(message, loc, "use fewer ranks, or the case's cores=")
+    # Each host has a clock for all cores, and so has each core that learns of another.
+    agents = ranks * (cores + 1)
+    needed = (agents if code.needs_real_cores else ranks) * agents * LANES * 4
+    for stmt in code.usage.statements:
+        if isinstance(stmt, n.Workspace):
+            size = ranks * (_value(byte_size(stmt.ref.type), sizes) or 0)
+            needed, loc = needed + size, stmt.loc if size > needed else loc
+    if needed > physical_memory():
+        raise refused(
+            f"this launch needs {needed / 2**30:.1f} GiB for its workspaces and its race "
+            f"detector, and this machine has {physical_memory() / 2**30:.1f} GiB",
+            loc,
+            "use smaller sizes, or fewer ranks or cores",
+        )
+
+
+@functools.cache
+def physical_memory() -> float:
+    """In bytes. A container may have less than its machine."""
+    sizes = [math.inf]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for limit in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(ValueError, OSError):
+            sizes.append(int(Path("/sys/fs/cgroup", limit).read_text()))
+    return min(sizes)
 
 
 def _broken_bound(dim: n.DimDecl, value: int) -> str:

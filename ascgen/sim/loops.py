@@ -8,7 +8,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.types import Space
 from ascgen.ir.walk import assigned, contains, find, head, statements
-from ascgen.ops.table import written
+from ascgen.ops.table import OPS, written
 
 
 def steering(loop: n.While) -> list[str]:
@@ -40,6 +40,11 @@ def is_poll(stmt: n.Stmt) -> bool:
 
 def polls(module: n.Module, loop: n.While) -> bool:
     return any(map(is_poll, _reached(module, loop.body, set())))
+
+
+def waits(module: n.Module, loop: n.While) -> bool:
+    ops = (s for s in _reached(module, loop.body, set()) if isinstance(s, n.Op))
+    return any(OPS[op.name].blocks and not is_poll(op) for op in ops)
 
 
 def writes_ub(module: n.Module, loop: n.While) -> bool:

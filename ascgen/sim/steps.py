@@ -1,21 +1,25 @@
-"""A budget for the laps of a core's for loops, so that no launch runs for ever."""
+"""A budget for the laps of a core's loops, so that no launch runs for ever."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING, Any
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.walk import contains
+from ascgen.sim import loops
+from ascgen.sim.clocks import Site
+
+if TYPE_CHECKING:
+    from ascgen.sim.core import Core
 
 MAX_STEPS = 1 << 24  # of one core in one launch
+_WAITING = (
+    256  # a lap in which cores wait for each other takes about this many times as long
+)
 _TRIED = 1 << 12
-
-
-class Stepper(Protocol):
-    steps: int
 
 
 def may_leave(loop: n.For) -> bool:
@@ -23,7 +27,7 @@ def may_leave(loop: n.For) -> bool:
     return contains(loop.body, n.Break, n.Return)
 
 
-def whole(core: Stepper, start: int, stop: int, step: int) -> Iterable[int]:
+def whole(core: Core, start: int, stop: int, step: int) -> Iterable[int]:
     """A range that is paid for in advance, so a huge one is refused early."""
     if (laps := -((start - stop) // step)) > 0:
         core.steps += laps
@@ -38,12 +42,27 @@ def _refused(values: range, steps: int) -> Iterator[int]:
     raise _too_many(steps)
 
 
-def lap_by_lap(core: Stepper, start: int, stop: int, step: int) -> Iterator[int]:
+def lap_by_lap(core: Core, start: int, stop: int, step: int) -> Iterator[int]:
     for value in range(start, stop, step):
         core.steps += 1
         if core.steps > MAX_STEPS and core.steps > _limit():
             raise _too_many(core.steps)
         yield value
+
+
+def charge_while(core: Any, site: Site, count: int, laps: int) -> None:
+    """For the last `laps` of a while loop that has run `count` times."""
+    core.steps += laps
+    if core.steps > MAX_STEPS and core.steps > _limit():
+        raise _too_many(core.steps)
+    if count >= MAX_STEPS // _WAITING and count >= _limit() // _WAITING:
+        assert isinstance(site.stmt, n.While)
+        if loops.waits(core.host.code.program.module, site.stmt):
+            raise Invalid(
+                f"this loop has waited {count} times, and is taken to be endless",
+                "let the loop end; if it does, raise ASCGEN_MAX_STEPS",
+                "deadlock",
+            )
 
 
 def _limit() -> int:
@@ -55,7 +74,7 @@ def _limit() -> int:
 
 def _too_many(steps: int) -> Invalid:
     return Invalid(
-        f"with this loop, one core runs {steps} laps of for loops or more, "
+        f"with this loop, one core runs {steps} laps of loops or more, "
         f"and the interpreter's limit is {_limit()}",
         "check the loop's bounds; if they are right, raise ASCGEN_MAX_STEPS",
         "requirement",

@@ -13,6 +13,7 @@ from ascgen.sim.cache import Cache
 from ascgen.sim.clocks import LOAD, Access, Agent, Clock, Publication, Site
 from ascgen.sim.memory import Codec, Memory
 from ascgen.sim.ordering import Pipes, S
+from ascgen.sim.steps import charge_while
 from ascgen.sim.undefined import Undecided, decided
 from ascgen.sim.words import Change, Wait, Word
 
@@ -31,7 +32,7 @@ States = dict[object, tuple[int, int]]
 
 class Waiter(Pipes):
     _ub: memoryview
-    steps = 0  # the laps of its for loops
+    steps = 0  # the laps of its loops
 
     def __init__(
         self, machine: Machine, agent: Agent, launch: int, clock: Clock
@@ -162,6 +163,8 @@ class Waiter(Pipes):
                 "to wait for another core, use asc.wait_until: a plain load may never see its write",
                 "deadlock",
             )
+        if not count % LAPS_PER_TURN:
+            charge_while(self, site, count, LAPS_PER_TURN)
         machine, self.looping = self.machine, True
         if len(states) > _MAX_STATES:
             states.clear()

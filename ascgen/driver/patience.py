@@ -1,0 +1,47 @@
+"""The last of the limits: whatever a file holds, compiling it comes to an end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+
+from ascgen.ir.diagnostics import Invalid, Loc
+
+SECONDS = 30.0  # of CPU time, so a busy machine changes nothing
+
+
+class _TimeIsUp(BaseException):
+    """No Exception, since the front end turns those of the user's objects into reports."""
+
+
+def _ring(*_: object) -> None:
+    raise _TimeIsUp
+
+
+@contextlib.contextmanager
+def patiently(path: str) -> Iterator[None]:
+    main = threading.current_thread() is threading.main_thread()
+    if not (main and hasattr(signal, "setitimer")):
+        yield
+        return
+    seconds = SECONDS
+    with contextlib.suppress(ValueError):
+        seconds = min(max(seconds, float(os.environ.get("ASCGEN_TIMEOUT", 0))), 1e6)
+    before = signal.signal(signal.SIGVTALRM, _ring)
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    except _TimeIsUp:
+        raise Invalid(
+            f"compiling this file takes over {seconds:g} s of CPU time",
+            "use loops in place of repeated code, or split the file; ASCGEN_TIMEOUT allows more",
+            "syntax",
+        ).at(Loc(path, 1)) from None
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
