@@ -63,6 +63,8 @@ class Job:
                 [self.programs / program, mode, str(ranks), places, *steps],
                 env={k: str(v) for k, v in env.items() if v is not None},
                 text=True,
+                pipesize=1
+                << 20,  # the ranks are read in turn, and none may wait for that
                 **dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE),
             )
         )

@@ -83,9 +83,7 @@ def test_a_rank_is_killed_at_each_message_of_the_bootstrap(job, victim):
         ended = job.run(3, only={victim: {"TEST_DIE_AT_SEND": send}})
         assert ended.pop(victim).status == -signal.SIGKILL
         for each in ended:
-            # A rank may trip over the dead one's buffer before it hears of the death.
-            assert each.clean().said["init"] in (INTERNAL, RUNTIME)
-            assert re.search(f"rank {victim}( has gone|'s buffer)", each.said["error"])
+            each.refused(INTERNAL, f"rank {victim} has gone")
 
 
 @pytest.mark.parametrize(

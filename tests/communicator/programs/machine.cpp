@@ -18,13 +18,13 @@ int Number(const char *name)
     return text != nullptr ? std::atoi(text) : 0;
 }
 
-// With TEST_TRICKLE, every other call is interrupted, and the rest move that many bytes at most.
-bool Interrupted(int &calls, size_t &bytes)
+// With TEST_TRICKLE, half of the calls are interrupted, and the rest move that many bytes at most.
+bool Interrupted(size_t &bytes)
 {
     const size_t most = Number("TEST_TRICKLE");
     bytes = most != 0 ? std::min(bytes, most) : bytes;
-    errno = calls % 4 == 0 ? EINTR : EAGAIN;
-    return most != 0 && calls++ % 2 == 0;
+    errno = std::rand() % 2 == 0 ? EINTR : EAGAIN;
+    return most != 0 && std::rand() % 2 == 0;
 }
 
 } // namespace
@@ -46,14 +46,12 @@ ssize_t __wrap_send(int socket, const void *data, size_t bytes, int flags)
     while (sends == Number("TEST_FREEZE_AT_SEND")) {
         pause();
     }
-    static int calls = 0;
-    return Interrupted(calls, bytes) ? -1 : __real_send(socket, data, bytes, flags);
+    return Interrupted(bytes) ? -1 : __real_send(socket, data, bytes, flags);
 }
 
 ssize_t __wrap_recv(int socket, void *data, size_t bytes, int flags)
 {
-    static int calls = 0;
-    return Interrupted(calls, bytes) ? -1 : __real_recv(socket, data, bytes, flags);
+    return Interrupted(bytes) ? -1 : __real_recv(socket, data, bytes, flags);
 }
 
 FILE *__wrap_fopen(const char *path, const char *mode)
