@@ -15,6 +15,7 @@ T = asc.dtype_var("T", asc.f32, asc.f16, asc.bf16, asc.i32)
 N = asc.dim("n")
 SLOT_BYTES = asc.dim("slot_bytes", min=32, multiple_of=32, default=512 * 1024)
 GRAIN = 512  # bytes: GM serves one core at a time within this many
+SWITCH = 1 << 3  # the communicator's flag bit for LCCL_DETERMINISTIC
 
 STAGE = asc.window(asc.u8, 2, asc.RANKS, SLOT_BYTES)
 SUMS = asc.window(asc.u8, SLOT_BYTES)
@@ -42,12 +43,12 @@ def spread(dst, src, row=0, rows=1):
 
 
 @asc.func
-def reduce(dst, staged, in_order):
+def reduce(dst, staged, deterministic):
     """This core's part of the sum of every rank's `staged`."""
     start, stop = lib.share(len(dst), GRAIN // dst.dtype.itemsize)
     if start == stop:
         return
-    if in_order:
+    if deterministic > 0 or (deterministic < 0 and asc.comm_flags() & SWITCH):
         lib.sum_ranks(dst[start:stop], staged[start:stop])
         return
     # Each core starts at another peer, so the rounding depends on who adds an element.
@@ -168,7 +169,7 @@ def random_launch(rng, kernel, ranks, n, dtype, slot_bytes, in_order=1, cores=2)
     """One launch on random data, and what NumPy makes of it."""
     shape = (ranks, ranks, n) if kernel in (all_to_all, reduce_scatter) else (ranks, n)
     # Sums of small whole numbers are exact in any order. Those of the others are not.
-    x = 100 * rng.standard_normal(shape) if in_order else rng.integers(-8, 8, shape)
+    x = 100 * rng.standard_normal(shape) if in_order > 0 else rng.integers(-8, 8, shape)
     x = x.astype(dtype.numpy)
     output, scalars = "y", {}
     if kernel is all_gather:
@@ -209,7 +210,9 @@ def any_sequence(rng, dtype):
     """Kernel, size, cores and the order of the sums all change from launch to launch."""
     for kernel in rng.permutation([*KERNELS, reduce_scatter, all_reduce]):
         n, cores = rng.choice([0, 1, 700, 1700]), int(rng.integers(1, 5))
-        yield random_launch(rng, kernel, 3, n, dtype, 1024, int(rng.integers(2)), cores)
+        yield random_launch(
+            rng, kernel, 3, n, dtype, 1024, int(rng.integers(-1, 2)), cores
+        )
 
 
 @all_reduce.case()

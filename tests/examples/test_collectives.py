@@ -8,7 +8,9 @@ from support import EXAMPLES
 import ascgen as asc
 
 
-def test_only_a_deterministic_all_reduce_has_the_same_bits_on_any_cores_and_window():
+def test_only_a_deterministic_all_reduce_has_the_same_bits_on_any_cores_and_window(
+    monkeypatch,
+):
     all_reduce = runpy.run_path(str(EXAMPLES / "collectives.py"))["all_reduce"]
     x = np.random.default_rng(0).standard_normal((4, 2000)).astype(np.float32)
 
@@ -29,3 +31,6 @@ def test_only_a_deterministic_all_reduce_has_the_same_bits_on_any_cores_and_wind
 
     assert results(1) == {(x[0] + x[1] + x[2] + x[3]).tobytes()}
     assert len(results(0)) == 3
+    for switch, fixed in ("1", 1), ("0", 0):
+        monkeypatch.setenv("LCCL_DETERMINISTIC", switch)
+        assert results(-1) == results(fixed)
