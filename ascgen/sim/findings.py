@@ -94,10 +94,11 @@ class Findings:
             f"core {agent.core} of rank {agent.rank}" if cores else f"rank {agent.rank}"
         )
 
-    def fault(self, core: Pipes, error: Invalid, loc: Loc) -> None:
+    def fault(self, core: Pipes, error: Invalid, loc: Loc, caller: Loc) -> None:
         notes = (f"on {self.who(core.agent)}",)
+        related = (Label(caller, "called from here"),) * (caller != loc)
         self.add(
-            Diagnostic(error.code, error.message, loc, notes=notes, help=error.help),
+            Diagnostic(error.code, error.message, loc, "", related, notes, error.help),
             core.launch,
         )
 

@@ -215,9 +215,10 @@ class Machine:
 
     def _fault(self, task: Pipes, error: Exception) -> None:
         code = self.hosts[task.agent.rank].code
-        loc = code.kernel.loc
+        loc = caller = code.kernel.loc
         if isinstance(task, Core):
             loc = code.program.place_of(error.__traceback__)
+            caller = code.program.place_of(error.__traceback__, library=False)
         if not isinstance(error, Invalid):
             error = Invalid("this divides an integer by zero", code="int-overflow")
-        self.reports.fault(task, error, loc)
+        self.reports.fault(task, error, loc, caller)

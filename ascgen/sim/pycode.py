@@ -9,7 +9,7 @@ from types import TracebackType
 
 from ascgen.ir import nodes as n
 from ascgen.ir import views
-from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
 from ascgen.ir.scalars import constant
 from ascgen.ir.types import Pipe
 from ascgen.ir.usage import Usage, fixed_sizes, usage
@@ -96,12 +96,14 @@ class Program(PythonExpressions):
             (reached if ran else missed).update(lines)
         return sorted(missed - reached, key=lambda loc: (loc.file, loc.line))
 
-    def place_of(self, traceback: TracebackType | None) -> Loc:
-        """The kernel's line on which an exception was raised."""
+    def place_of(self, traceback: TracebackType | None, library: bool = True) -> Loc:
+        """The kernel's line on which an exception was raised, or which called the library."""
         line = 1
         while traceback:
             if traceback.tb_frame.f_code.co_filename == _FILE:
-                line = traceback.tb_lineno
+                file = self._lines[traceback.tb_lineno - 1][1].file
+                if library or not file.startswith(LIBRARY):
+                    line = traceback.tb_lineno
             traceback = traceback.tb_next
         return self._lines[line - 1][1]
 

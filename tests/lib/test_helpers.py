@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import reports, write_kernel
+from support import reports, source_line, write_kernel
 
 import ascgen as asc
 from ascgen import lib
@@ -57,10 +57,11 @@ def test_cores_may_add_to_the_same_elements():
 
 
 @pytest.mark.parametrize("m", [9, 11])
-def test_a_move_between_unequal_sizes_is_reported_in_the_library(m):
+def test_a_move_between_unequal_sizes_names_the_library_and_the_caller(m):
     (found,) = reports(moved, {"x": np.ones((2, 5), np.int32)}, m=m)
     assert (found.code, found.file) == ("out-of-bounds", "ascgen/lib/moves.py")
-    assert "asc.copy(" in str(found)
+    assert "asc.copy(" in str(found) and found.help
+    assert list(map(source_line, found.related)) == ["lib.move(y, x)"]
 
 
 @asc.kernel(cores=3)
