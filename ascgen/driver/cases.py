@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
-import numbers
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.driver.compare import Mismatch, compare
+from ascgen.driver.compare import Mismatch, check_tolerance, compare, tolerance
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
 from ascgen.driver.simulator import MAX_RANKS, per_rank, rank_count
@@ -92,7 +90,8 @@ class Trial:
         found = []
         for name, wanted in expected.items():
             try:
-                compare(name, outputs, wanted, case.rtol, case.atol, where)
+                rtol, atol = (tolerance(each, name) for each in (case.rtol, case.atol))
+                compare(name, outputs, wanted, rtol, atol, where)
             except Invalid as error:
                 related = (Label(self.maker.loc, "expected by this case"),)
                 diagnostic = Diagnostic(
@@ -228,11 +227,6 @@ def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Requ
     kernel = kernel if case.kernel is None else case.kernel
     if not any(kernel is each for each in compiled.kernels):
         raise Invalid(f"{kernel!r} is not a kernel of this file")
-    for name, bound in ("rtol", case.rtol), ("atol", case.atol):
-        if not (isinstance(bound, numbers.Real) and 0 <= float(bound) < math.inf):
-            raise Invalid(
-                f"{name} must be a number that is not negative, not {bound!r}"
-            )
     if case.error is not None and not (isinstance(case.error, str) and case.error):
         raise Invalid(
             "error= takes a diagnostic code, or text from the message of an asc.require"
@@ -252,6 +246,8 @@ def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Requ
     dims = per_rank("dims", {} if case.dims is None else case.dims, ranks)
     values = [{**a, **b} for a, b in zip(inputs, dims, strict=True)]
     expect = per_rank("expect", case.expect, ranks)
+    for name, bound in ("rtol", case.rtol), ("atol", case.atol):
+        check_tolerance(name, bound, {output for each in expect for output in each})
     for name, wanted in (item for each in expect for item in each.items()):
         try:
             np.shape(wanted)

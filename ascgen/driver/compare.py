@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+import numbers
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,21 @@ class Mismatch(Invalid):
     def __init__(self, message: str, help: str, element: int) -> None:
         super().__init__(message, help, "wrong-value")
         self.element = element
+
+
+def check_tolerance(what: str, given: object, expected: Collection[str]) -> None:
+    for bound in given.values() if isinstance(given, Mapping) else [given]:
+        if not (isinstance(bound, numbers.Real) and 0 <= float(bound) < math.inf):
+            raise Invalid(
+                f"{what} must be a number that is not negative, not {bound!r}"
+            )
+    for name in given if isinstance(given, Mapping) else ():
+        if name not in expected:
+            raise Invalid(f"{what} names {name!r}, which the case does not expect")
+
+
+def tolerance(given: float | Mapping[str, float], output: str) -> float:
+    return given.get(output, 0.0) if isinstance(given, Mapping) else given
 
 
 def compare(

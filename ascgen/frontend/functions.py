@@ -28,6 +28,7 @@ class Case:
     """One launch, and what it should give.
 
     `inputs`, `expect` and `dims` are dicts by name, or lists of them, one for each rank.
+    `rtol` and `atol` hold for all outputs, or are dicts by name.
     `error` is a diagnostic code that must be reported, or text of an `asc.require` that
     must fail, on exactly `error_ranks` if those are given.
     `kernel` launches another kernel of the file, and `cores` overrides its default.
@@ -36,8 +37,8 @@ class Case:
     inputs: PerRank
     expect: PerRank = field(default_factory=dict)
     dims: PerRank | None = None
-    rtol: float = 0.0
-    atol: float = 0.0
+    rtol: float | Mapping[str, float] = 0.0
+    atol: float | Mapping[str, float] = 0.0
     error: str | None = None
     kernel: Kernel | None = None
     cores: int | None = None

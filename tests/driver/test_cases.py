@@ -74,6 +74,7 @@ PASSING = {
     "empty": "return ones(0)",
     "atol": "return ones(3, 2.25, atol=0.25)",
     "rtol": "return ones(3, 2.5, rtol=0.21)",
+    "rtol by name": "return ones(3, 2.5, rtol={'y': 0.21})",
     "dims": "return asc.Case({}, {'out': [2, 0, 7]}, dims={'n': 7}, kernel=facts)",
     "cores": "return asc.Case({}, {'out': [5, 0, 7]}, {'n': 7}, kernel=facts, cores=5)",
     "ranks without inputs": """
@@ -110,6 +111,7 @@ FAILING = {
     "exact by default": ("return ones(3, 2.25)", f"{WRONG} 2.25 (3 of 3 elem", 1),
     "atol": ("return ones(3, 2.25, atol=0.24)", WRONG, 1),
     "rtol": ("return ones(3, 2.5, rtol=0.19)", WRONG, 1),
+    "no rtol by name": ("return ones(3, 2.5, rtol={})", WRONG, 1),
     "a later launch": ("return [ones(1), ones(2), ones(3, 9)]", WRONG, 3),
     "the last call": (
         "made.calls = getattr(made, 'calls', 0) + 1\nreturn ones(1, 2 + made.calls // 3)",
@@ -202,6 +204,14 @@ def test_a_hazard_is_skipped_on_the_cpu_and_that_is_no_pass(tmp_path):
         ("return ones(1, kernel=np.ones(2))", "is not a kernel of this file"),
         ("return ones(1, error=ValueError)", "error= takes a diagnostic code"),
         ("return ones(1, atol=-1)", "atol must be a number that is not negative"),
+        (
+            "return ones(1, atol={'y': -1})",
+            "atol must be a number that is not negative",
+        ),
+        (
+            "return ones(1, atol={'q': 1})",
+            "atol names 'q', which the case does not expect",
+        ),
         ("return ones(1, rtol='1e-3')", "rtol must be a number that is not negative"),
         ("return ones(1, cores=1.5)", "cores must be an integer"),
         ("return asc.Case({'x': np.ones(1)})", "x must have dtype float32"),
