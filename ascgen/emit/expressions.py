@@ -36,6 +36,7 @@ FUNCTIONS = {
     "min": "Min",
     "max": "Max",
     "abs": "Abs",
+    "sqrt": "Sqrt",
     "cdiv": "CeilDiv",
     "align_up": "RoundUp",
     "//": "FloorDiv",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import math
 from typing import Any
 
 from ascgen.frontend import sizes
@@ -95,6 +96,8 @@ class Calls(Operations):
         match args:
             case [value] if function in _CONVERSIONS:
                 return convert(self.as_scalar(value), _CONVERSIONS[function])
+            case [value] if function is math.sqrt and isinstance(value, n.Expr):
+                return operate("sqrt", value)
             case [tuple(items)] if function is len:
                 return n.Const(len(items))
             case [Records() as records] if function is len and records.shape:
@@ -102,6 +105,8 @@ class Calls(Operations):
             case [view] if function is len and isinstance(view, n.View):
                 return (views.view_type(view).shape or (scalars.ONE,))[0]
         hint = "on views, use operations such as asc.sqrt and asc.reduce_max"
+        if mathematical and all(isinstance(arg, n.Expr) for arg in args):
+            hint = "of the math functions only sqrt runs on a scalar; put it in an asc.buffer, for asc.exp and the like"
         raise Invalid(f"{name} cannot take these run-time arguments", hint)
 
     def _method(self, base: Value, name: str, node: ast.Call) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -68,6 +69,7 @@ OPERATORS = {
     "neg": Operator(1, _NUMBERS, operator.neg),
     "~": Operator(1, (INT,), operator.invert),
     "abs": Operator(1, _NUMBERS, abs),
+    "sqrt": Operator(1, (FLOAT,), lambda a: math.sqrt(a) if a >= 0 else math.nan),
     "min": Operator(2, _NUMBERS, min),
     "max": Operator(2, _NUMBERS, max),
     "cdiv": Operator(2, (INT,), cdiv),

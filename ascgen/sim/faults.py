@@ -94,6 +94,10 @@ def to_int(value: Any) -> Any:
     return int(value)
 
 
+def square_root(value: Any) -> Any:
+    return value if type(value) is Undefined else np.sqrt(np.float32(value))
+
+
 def to_float(value: Any) -> Any:
     if type(value) is Undefined:
         return value

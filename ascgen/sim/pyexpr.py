@@ -46,6 +46,7 @@ class PythonExpressions:
             "negated": undefined.negated,
             "min": undefined.smaller,
             "max": undefined.larger,
+            "sqrt": faults.square_root,
             "cdiv": cdiv,
             "align_up": align_up,
         }
