@@ -14,6 +14,7 @@ import pytest
 if TYPE_CHECKING:
     from ascgen.driver.collection import CaseFile
     from ascgen.frontend.functions import CaseMaker, Kernel
+    from ascgen.pipelines.dsl import Pipeline
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -80,7 +81,7 @@ class KernelFile(pytest.File):
 
 class KernelCases(pytest.Collector):
     file: CaseFile
-    kernel: Kernel
+    kernel: Kernel | Pipeline
 
     def collect(self) -> Iterator[pytest.Item]:
         from ascgen.driver.collection import named_cases

@@ -6,22 +6,28 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ascgen.driver import targets
-from ascgen.driver.cases import run_case
 from ascgen.driver.commands import target_for
 from ascgen.driver.loader import UsageError, load
 from ascgen.driver.neighbours import importing_beside
 from ascgen.driver.options import Options
 from ascgen.driver.settings import settings_for
+from ascgen.driver.sweep import run_either
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError
 from ascgen.native import NativeError
 
+if TYPE_CHECKING:
+    from ascgen.pipelines.dsl import Pipeline
+
 # What ends a run with a message for the user, and needs no traceback.
 REFUSALS = HazardError, NativeError, UsageError
 
-_DECORATOR = re.compile(rb"^[ \t]*@(\w+\.)?kernel\b", re.MULTILINE)
+_DECLARATION = re.compile(
+    rb"^[ \t]*@(\w+\.)?kernel\b|=\s*asc(gen)?\.Pipeline\(", re.MULTILINE
+)
 
 
 def looks_like_kernels(path: Path) -> bool:
@@ -29,7 +35,7 @@ def looks_like_kernels(path: Path) -> bool:
     if (settings := settings_for([str(path)])).patterns:
         return path.resolve() in {Path(each).resolve() for each in settings.files()}
     data = path.read_bytes()
-    return b"ascgen" in data and bool(_DECORATOR.search(data))
+    return b"ascgen" in data and bool(_DECLARATION.search(data))
 
 
 class CaseFile:
@@ -42,15 +48,17 @@ class CaseFile:
             self._targets = targets.scheduled(compiled, options.chip, None)
         else:
             self._targets = [target_for(compiled, options)]
-        self.kernels = compiled.kernels
+        self.kernels: list[Kernel | Pipeline] = [*compiled.kernels, *compiled.builders]
 
-    def run(self, kernel: Kernel, maker: CaseMaker) -> list[Diagnostic] | None:
+    def run(
+        self, kernel: Kernel | Pipeline, maker: CaseMaker
+    ) -> list[Diagnostic] | None:
         """Its reports, or None if it expects a hazard that the target cannot find."""
         with importing_beside(self._path):
-            return run_case(self._compiled, kernel, maker, self._targets, set())
+            return run_either(self._compiled, kernel, maker, self._targets, set())
 
 
-def named_cases(kernel: Kernel) -> Iterator[tuple[str, CaseMaker]]:
+def named_cases(kernel: Kernel | Pipeline) -> Iterator[tuple[str, CaseMaker]]:
     """The names differ from each other, and are the same in every process."""
     seen = Counter[str]()
     for maker in kernel.cases:

@@ -28,6 +28,21 @@ class _Result(NamedTuple):
     unreached: list[Loc]
 
 
+def run_either(
+    compiled: Compiled,
+    owner: Kernel | Pipeline,
+    maker: CaseMaker,
+    targets: Sequence[Target],
+    launched: set[tuple[str, int]],
+) -> list[Diagnostic] | None:
+    """As `run_case`, for a case of a kernel or of a pipeline."""
+    if isinstance(owner, Kernel):
+        return run_case(compiled, owner, maker, targets, launched)
+    from ascgen.driver import pipeline_cases
+
+    return pipeline_cases.run_case(compiled, owner, maker, targets, launched)
+
+
 class Sweep:
     """What it holds is true at any moment, so an interrupted one can still be reported."""
 
@@ -85,14 +100,7 @@ class Sweep:
     def _work(self, task: Task, elsewhere: bool = False) -> _Result:
         launched: set[tuple[str, int]] = set()
         (owner, maker), targets = self.cases[task[0]], self._shares[task[1]]
-        if isinstance(owner, Kernel):
-            found = run_case(self.compiled, owner, maker, targets, launched)
-        else:
-            from ascgen.driver import pipeline_cases
-
-            found = pipeline_cases.run_case(
-                self.compiled, owner, maker, targets, launched
-            )
+        found = run_either(self.compiled, owner, maker, targets, launched)
         unreached = self.compiled.program.unreached() if elsewhere else []
         return _Result(found, launched, unreached)
 
