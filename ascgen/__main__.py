@@ -1,5 +1,5 @@
 import sys
 
-from ascgen.cli.main import main
+from ascgen.cli.start import start
 
-sys.exit(main())
+sys.exit(start())

@@ -1,0 +1,13 @@
+"""The command as a process of its own, which need not tidy its objects up."""
+
+import gc
+
+
+def start() -> int:
+    gc.set_threshold(50_000)  # imports make many objects that last, and no garbage
+    from ascgen.cli.main import main
+
+    try:
+        return main()
+    finally:
+        gc.freeze()  # or Python would search them all for cycles as it exits
