@@ -1,7 +1,10 @@
+import gc
 import os
 
 import pytest
 from support import CXXFLAGS
+
+from ascgen.ir.garbage import seldom_collected
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -13,7 +16,13 @@ def own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ASCGEN_CACHE", os.environ.get("ASCGEN_CACHE", str(run / "cache")))
         patch.setenv("CXXFLAGS", CXXFLAGS)
-        yield
+        if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+            # Or every command that a test starts would compile ascgen anew.
+            patch.delenv("PYTHONDONTWRITEBYTECODE")
+            patch.setenv("PYTHONPYCACHEPREFIX", str(run / "bytecode"))
+        gc.freeze()  # the collected tests
+        with seldom_collected():
+            yield
 
 
 def pytest_addoption(parser):

@@ -5,9 +5,24 @@ import socket
 import subprocess
 
 from ascgen.native import CPU_SOURCES
+from ascgen.native.toolchain import build_runtime
+
+# Its headers are not the system's, so their warnings count.
+PREBUILT = """set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
+if(NOT TARGET ascgen_cpu)
+    find_package(Threads REQUIRED)
+    include("%s")
+endif()
+"""
 
 
-def cmake_build(source, build):
+def cmake_build(source, build, own_library=False):
+    """The whole run shares one build of the CPU library. A user's project makes its own."""
+    library = f"-DASCGEN_CPU_DIR={CPU_SOURCES}"
+    if not own_library:
+        build.mkdir(parents=True, exist_ok=True)
+        (build / "prebuilt.cmake").write_text(PREBUILT % build_runtime())
+        library = f"-DCMAKE_PROJECT_INCLUDE={build / 'prebuilt.cmake'}"
     steps = (
         [
             "-S",
@@ -15,7 +30,7 @@ def cmake_build(source, build):
             "-B",
             build,
             "-DASCGEN_TARGET=cpu",
-            f"-DASCGEN_CPU_DIR={CPU_SOURCES}",
+            library,
         ],
         ["--build", build, "--parallel", "2"],
     )

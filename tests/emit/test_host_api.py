@@ -22,7 +22,7 @@ def ranks(tmp_path_factory):
     assert (
         main(["build", str(source / "limits.py"), "-o", str(source / "generated")]) == 0
     )
-    program = cmake_build(source, source / "build") / "host_api"
+    program = cmake_build(source, source / "build", own_library=True) / "host_api"
     steps = []
     for status, out, err in run_ranks(program, 2, ASCGEN_CPU_SOC="Ascend910B3"):
         assert status == 0, out + err

@@ -14,6 +14,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from projects import cmake_build
 
 PROGRAMS = Path(__file__).parent / "programs"
 INCLUDE = Path(__file__).parents[2] / "ascgen/native/cpu/include"
@@ -32,11 +33,7 @@ pytestmark = [
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cpu_runtime")
-    for step in (["-S", PROGRAMS, "-B", folder], ["--build", folder, "-j", "2"]):
-        done = subprocess.run(["cmake", *step], capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-    return folder
+    return cmake_build(PROGRAMS, tmp_path_factory.mktemp("cpu_runtime"))
 
 
 def start(program, *args, **settings):

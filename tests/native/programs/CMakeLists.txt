@@ -4,7 +4,9 @@ project(cpu_runtime_tests LANGUAGES CXX)
 
 add_compile_options(-Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=address,undefined)
-add_subdirectory(../../../ascgen/native/cpu ascgen_cpu)
+if(NOT TARGET ascgen_cpu)
+    add_subdirectory(../../../ascgen/native/cpu ascgen_cpu)
+endif()
 
 foreach(program numbers one_rank ranks)
     add_executable(${program} ${program}.cpp)
