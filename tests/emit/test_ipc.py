@@ -14,7 +14,7 @@ from ascgen.native.toolchain import build_runner
 pytestmark = [needs_compiler, pytest.mark.xdist_group("ipc")]
 
 PROJECT = Path(__file__).parent / "ipc_api"
-OK, BAD_ARGUMENT, TIMED_OUT = "014"
+OK, BAD_ARGUMENT, REQUIREMENT_FAILED, TIMED_OUT = "0134"
 BUFFER = 5 << 20
 
 
@@ -39,10 +39,10 @@ def program(tmp_path_factory):
     return build_runner(files, "cpu", comm=support_files(IPC))
 
 
-def steps_of(program, ranks, **env):
+def steps_of(program, ranks, stride=1, **env):
     """For each rank, the status and the message of each step."""
     steps = []
-    for status, out, err in run_ranks(program, ranks, **env):
+    for status, out, err in run_ranks(program, ranks, stride, **env):
         assert status == 0, out + err
         lines = (line.split(": ", 1) for line in out.splitlines())
         steps.append({step: (rest[0], rest[2:]) for step, rest in lines})
@@ -73,7 +73,7 @@ def test_the_right_calls_succeed(two):
     "step, message",
     [
         ("no communicator", ""),
-        ("odd offset", "offset is 100, but must be a multiple of 512"),
+        ("different offset", "the offset is "),
         ("dirty", "the region at offset 4194304 is not zeroed"),
         ("no record", "commArgs is no record of a communicator"),
     ],
@@ -81,6 +81,20 @@ def test_the_right_calls_succeed(two):
 def test_every_rank_refuses(two, step, message):
     for steps in two:
         assert steps[step][0] == BAD_ARGUMENT and steps[step][1].startswith(message)
+
+
+def test_an_odd_offset_on_one_rank_stops_all(two):
+    assert [steps["odd offset"] for steps in two] == [
+        (BAD_ARGUMENT, "offset is 100, but must be a multiple of 512"),
+        (BAD_ARGUMENT, "rank 0 could not create its context"),
+    ]
+
+
+@pytest.mark.parametrize("step, offset", [("same region", 0), ("overlap", 512)])
+def test_two_contexts_cannot_share_a_region(two, step, offset):
+    for code, message in (steps[step] for steps in two):
+        assert code == BAD_ARGUMENT
+        assert f"from offset {offset} overlap another context's" in message
 
 
 def test_a_buffer_that_is_too_small_is_refused_with_the_size_needed(two):
@@ -93,12 +107,19 @@ def test_a_buffer_that_is_too_small_is_refused_with_the_size_needed(two):
 
 
 def test_creation_fails_even_on_ranks_with_no_link_to_the_culprit(sixteen):
-    for step in "bad on the last rank", "different":
+    for step in "bad on the last rank", "different", "attached different":
         assert {steps[step][0] for steps in sixteen} == {BAD_ARGUMENT}
     assert sixteen[1]["different"][1] == "width is 4 here, but 5 on rank 0"
     assert (
         sixteen[7]["bad on the last rank"][1] == "rank 15 could not create its context"
     )
+
+
+def test_ranks_agree_even_with_no_path_between_their_devices(program):
+    message = "with_partner: rank 1 needs rank 0, but their devices have no link"
+    for steps in steps_of(program, 2, stride=9, ASCGEN_CPU_SOC="Ascend910B2C"):
+        assert steps["different"][1].startswith("width is ")
+        assert steps["partner"] == (BAD_ARGUMENT, message)
 
 
 def test_a_rank_that_stays_away_is_named(two):
@@ -108,7 +129,8 @@ def test_a_rank_that_stays_away_is_named(two):
 
 def test_a_kernel_that_needs_a_missing_link_is_refused_on_all_ranks(sixteen):
     message = "round_the_ring: rank 15 needs rank 0, but their devices have no link"
-    assert {steps["ring"] for steps in sixteen} == {(BAD_ARGUMENT, message)}
+    for step in "ring", "attached ring":
+        assert {steps[step] for steps in sixteen} == {(BAD_ARGUMENT, message)}
 
 
 def test_a_kernel_that_keeps_to_its_links_runs_and_reads_the_flags(sixteen):
@@ -119,10 +141,13 @@ def test_a_kernel_that_keeps_to_its_links_runs_and_reads_the_flags(sixteen):
 
 def test_the_dfx_words_hold_the_magic_the_count_and_the_end(two):
     assert two[0]["dfx"] == (OK, f"1 2 {0xDEAD}")
+    assert two[0]["stopped"][0] == REQUIREMENT_FAILED
+    assert two[0]["dfx when stopped"] == (OK, f"3 0 {0xBEEF}")
 
 
 def test_profile_regions_fill_the_dump_area(two):
     assert two[1]["dump"] == (OK, f"{5 * 32} send send receive receive")
+    assert two[1]["full dump"] == (OK, "0 32")
 
 
 def test_a_foreign_record_is_read_no_further_than_its_peers(two):

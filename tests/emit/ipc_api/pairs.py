@@ -23,3 +23,8 @@ def with_partner(out: asc.Out[asc.i64, 2]):
 @asc.kernel(cores=1)
 def round_the_ring(out: asc.Out[asc.i64, 2]):
     pass_to((asc.rank() + 1) % asc.RANKS, out)
+
+
+@asc.kernel(cores=1)
+def stops():
+    asc.require(asc.rank() < 0, "no further")
