@@ -356,6 +356,8 @@ class Stream(_Handle):
         """
         if not self.pipeline.kernel:
             raise _refused("prepare needs an executor", "call .executor(kernel) first")
+        if version is not None and _whole("version", version) not in (1, 2):
+            raise _refused(f"version must be 1 or 2, not {version}")
         names = self.pipeline._all(Slot, inputs)
         *outputs, request = self._add(
             "prepare",
@@ -364,7 +366,7 @@ class Stream(_Handle):
             offsets=_wholes(
                 "offsets", [0] * len(names) if offsets is None else offsets
             ),
-            version=None if version is None else _whole("version", version),
+            version=None if version is None else int(version),
         )
         return outputs, request
 

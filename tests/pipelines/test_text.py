@@ -1,0 +1,105 @@
+"""Pipelines in IR files."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+from cli.calling import ascgen, tree
+from support import write_kernel
+
+import ascgen as asc
+from ascgen.driver import pipelines
+from ascgen.driver.compiler import compile_ir
+from ascgen.driver.explain import explanation
+from ascgen.emit.transports import PLAIN
+from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.pipelines.states import explore
+from ascgen.pipelines.tasks import TASKS
+
+HERE = Path(__file__).parent
+# As the first release with pipelines wrote it. Never regenerate it.
+STORED = (HERE / "version_1.ir").read_text(encoding="utf-8")
+
+
+def test_a_stored_file_with_every_task_opens_and_prints_the_same():
+    compiled = compile_ir(STORED, "stored.ir")
+    assert {task.op for p in compiled.pipelines for task in p.tasks} == set(TASKS)
+    assert STORED.startswith("ascgen ir 1\n") and compiled.text == STORED
+
+
+def test_a_later_version_is_refused():
+    with pytest.raises(asc.HazardError, match="this is IR version 2"):
+        compile_ir(STORED.replace("ascgen ir 1", "ascgen ir 2"), "later.ir")
+
+
+def test_building_from_the_ir_gives_the_same_files(tmp_path):
+    assert ascgen("build", "--static", HERE / "served.py", "-o", tmp_path / "a")[0] == 0
+    assert (
+        ascgen("build", tmp_path / "a/served/served.ir", "-o", tmp_path / "b")[0] == 0
+    )
+    assert tree(tmp_path / "a") == tree(tmp_path / "b")
+
+
+def test_a_file_needs_no_kernel(tmp_path):
+    path = write_kernel(tmp_path, explanation("slot-race").twin, "relay.py")
+    assert ascgen("build", path, "-o", tmp_path).status == 0
+    files = tree(tmp_path / "relay")
+    assert "relay_pipelines.cpp" in files and "main.cpp" not in files
+    assert files["relay.ir"].startswith(b"ascgen ir 1\n")
+    assert ascgen("ir", tmp_path / "relay/relay.ir").out.encode() == files["relay.ir"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("flags=[1, 1]", "flags=[1]", "prepare needs as many inputs as flags"),
+        ("flags=[0, 2]", "flags=[0]", "postprocess needs as many flags as outputs"),
+        (
+            "descriptors=[i32[1]]",
+            "descriptors=[]",
+            "1 static output, but 0 descriptors",
+        ),
+        ("flags=[0, 2]", "flags=[2, 2]", "0 static outputs, but 1 descriptor"),
+        ("flags=[0, 2]", "flags=[0, 3]", "a flag must be an integer from 0 to 2"),
+        ("descriptors=[i32[1]]", "descriptors=[i32[2]]", "but tally needs [i32[1]]"),
+        ("sizes=[64]", "sizes=[32]", "has sizes [32], but join needs [64]"),
+        ("both_copy = zero_copy", "both_slot = zero_copy", "a slot both_slot already"),
+        ("slots=[both_slot]", "slots=[both_copy]", "only be filled from themselves"),
+        ("notify=ready", "notify=redy", "did you mean ready?"),
+        ("repeat()", "repaet()", "did you mean repeat?"),
+        ("depth=2", "depth=2, depth=3", "depth is given twice"),
+        ("depth=2", "depth=", "error[syntax]"),
+    ],
+)
+def test_what_only_an_ir_file_can_get_wrong(old, new, words):
+    with pytest.raises(asc.HazardError, match=re.escape(words)):
+        compile_ir(STORED.replace(old, new, 1), "edited.ir")
+
+
+def test_a_damaged_pipeline_is_refused_or_built_and_never_crashes():
+    rng, start = random.Random(7), STORED.index("\npipeline ")
+    kernels, texts = STORED[:start], STORED[start:].split("\npipeline ")[1:]
+    outcomes = set()
+    for _ in range(100):
+        tokens = re.findall(r"\w+|\s+|.", "\npipeline " + rng.choice(texts))
+        words = [i for i, token in enumerate(tokens) if re.match(r"\w", token)]
+        others = [
+            tokens[rng.choice(words)],
+            "",
+            "-1",
+            "0.5",
+            "[]",
+            "{}",
+            '""',
+            "9" * 25,
+        ]
+        tokens[rng.choice(words)] = rng.choice(others)
+        try:
+            compiled = compile_ir(kernels + "".join(tokens), "damaged.ir")
+            explore(compiled.pipelines[0])
+            pipelines.emit(compiled, "damaged", DEFAULT_CHIP, PLAIN)
+            outcomes.add("built")
+        except asc.HazardError:
+            outcomes.add("refused")
+    assert outcomes == {"built", "refused"}
