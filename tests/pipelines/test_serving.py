@@ -1,5 +1,6 @@
 """Requests pass through pipelines alike in the interpreter and in the CPU build."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,13 @@ from ascgen.driver import targets
 from ascgen.driver.loader import load
 from ascgen.driver.pipeline_cases import make_bursts, serve
 from ascgen.ops.chips import DEFAULT_CHIP
-from ascgen.pipelines.messages import HEAD
+from ascgen.pipelines.messages import HEAD, checked
 from ascgen.pipelines.sim.mbufs import Queues, Suspended
 
 pytestmark = pytest.mark.xdist_group("serving")
 
 SERVED = Path(__file__).with_name("served.py")
+OUTPUTS_LAG = 1
 
 
 def test_the_corners_hold_under_every_schedule():
@@ -32,9 +34,16 @@ def test_the_corners_hold_in_the_cpu_build():
 
 
 @pytest.fixture(scope="module")
-def model():
-    with load(str(EXAMPLES / "queue_model.py")) as compiled:
+def corners():
+    with load(str(SERVED)) as compiled:
         return compiled
+
+
+def both_ways(compiled, pipeline, bursts, seed):
+    """What the interpreter gives under one schedule, and what the CPU build gives."""
+    [interpreter] = targets.scheduled(compiled, DEFAULT_CHIP, seed)
+    for target in interpreter, targets.target(compiled, "cpu", DEFAULT_CHIP):
+        yield serve(compiled, pipeline, bursts, target)
 
 
 def contents(message):
@@ -42,6 +51,59 @@ def contents(message):
     data = None if message.code or message.null else message.data.tobytes()
     head = [getattr(message, field) for field in HEAD]
     return head, message.data.dtype, message.data.shape, data
+
+
+def summary(rests):
+    return [
+        ([[*map(contents, each)] for each in r.delivered.values()], r.left, r.displaced)
+        for r in rests
+    ]
+
+
+def burst(a, b, **options):
+    return checked(asc.Burst({"a": a, "b": b}, **options), ["a", "b"], [], [])
+
+
+@needs_compiler
+@pytest.mark.parametrize("index", [0, 1], ids=["aligned", "keeping"])
+def test_random_traffic_gives_the_same_outputs_both_ways(corners, index):
+    rng = np.random.default_rng(int(os.environ.get("ASCGEN_SEED", 0)))
+
+    def messages(number, offset):
+        return [
+            asc.Message(
+                rng.integers(-1, 30, 1 + (rng.random() < 0.1), np.int32),
+                trans_id=number + rng.integers(3),
+                time=offset + rng.integers(7),
+                code=int(rng.random() < 0.1) * rng.integers(1, 9),
+                null=rng.random() < 0.1,
+                eos=rng.random() < 0.1,
+            )
+            for _ in range(rng.integers(6))
+        ]
+
+    bursts = [
+        burst(messages(i, 100), messages(i, 200), after_ms=rng.integers(40))
+        for i in range(60)
+    ]
+    pipeline = corners.pipelines[index]
+    interpreted, compiled = map(summary, both_ways(corners, pipeline, bursts, 3))
+    assert interpreted == compiled
+    assert sum(len(queues[0]) for queues, _, _ in compiled) > 20
+
+
+@needs_compiler
+def test_an_alignment_error_makes_the_model_use_freed_mbufs(corners):
+    early = [np.int32([1])]  # its time, 0, is below the offset of b
+    for rests in both_ways(corners, corners.pipelines[0], [burst(early, early)], 0):
+        with pytest.raises(asc.HazardError, match="mbuf-misuse"):
+            list(rests)
+
+
+@pytest.fixture(scope="module")
+def model():
+    with load(str(EXAMPLES / "queue_model.py")) as compiled:
+        return compiled
 
 
 @needs_compiler
@@ -61,20 +123,12 @@ def test_a_thousand_requests_give_the_same_outputs_both_ways(model, index, monke
     pipeline, cases = model.pipelines[index], model.builders[index].cases
     [maker] = [each for each in cases if each.params == {"requests": 1000}]
     bursts, [output] = make_bursts(model, pipeline, maker), pipeline.outputs
-    [outputs_lag] = targets.scheduled(model, DEFAULT_CHIP, 1)
-    interpreted, compiled = (
-        list(serve(model, pipeline, bursts, target))
-        for target in (outputs_lag, targets.target(model, "cpu", DEFAULT_CHIP))
-    )
+    interpreted, compiled = map(list, both_ways(model, pipeline, bursts, OUTPUTS_LAG))
+    assert summary(interpreted) == summary(compiled)
     assert output in full
-    sent = sum(len(bursts[0].inputs[name]) for name in pipeline.inputs)
-    for one, other in zip(interpreted, compiled, strict=True):
-        assert [*map(contents, one.delivered[output])] == [
-            *map(contents, other.delivered[output])
-        ]
-        # What alignment skips is freed at the unload, after which the runner counts again.
-        assert (one.left, one.displaced) == (0, sent - 2000)
-        assert (other.left, other.displaced) == (0, sent - 2000)
+    # What alignment skips is freed at the unload, after which the runner counts again.
+    skipped = sum(map(len, bursts[0].inputs.values())) - 2000
+    assert {(rest.left, rest.displaced) for rest in compiled} == {(0, skipped)}
     assert [len(rest.delivered[output]) for rest in compiled] == [1000, 1, 1, 1, 1]
     last = [rest.delivered[output][0] for rest in compiled[1:]]
     statuses = [(7, False), (0, True), (0, True), (0, False)]

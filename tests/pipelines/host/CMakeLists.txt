@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.16)
+project(pipeline_host LANGUAGES CXX)
+find_package(Threads REQUIRED)
+include("${ASCGEN_CPU_EXPORT}")
+add_subdirectory(generated)
+add_executable(runner main.cpp)
+target_link_libraries(runner PRIVATE ascgen::counts)
+target_link_options(runner PRIVATE -Wl,--wrap=rtCpuKernelLaunchWithFlag,--wrap=rtMemQueueCreate)
