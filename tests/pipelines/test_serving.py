@@ -1,15 +1,17 @@
 """Requests pass through pipelines alike in the interpreter and in the CPU build."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cli.calling import ascgen
-from support import EXAMPLES, example, needs_compiler
+from cli.calling import ascgen, spawn
+from support import EXAMPLES, example, needs_compiler, write_kernel
 
 import ascgen as asc
 from ascgen.driver import targets
+from ascgen.driver.explain import explanation
 from ascgen.driver.loader import load
 from ascgen.driver.pipeline_cases import make_bursts, serve
 from ascgen.ops.chips import DEFAULT_CHIP
@@ -133,6 +135,17 @@ def test_a_thousand_requests_give_the_same_outputs_both_ways(model, index, monke
     last = [rest.delivered[output][0] for rest in compiled[1:]]
     statuses = [(7, False), (0, True), (0, True), (0, False)]
     assert [(each.code, each.eos) for each in last] == statuses
+
+
+def test_pytest_collects_the_cases_of_a_pipeline(tmp_path):
+    text = explanation("mbuf-leak")
+    write_kernel(tmp_path, text.twin, "sound.py")
+    write_kernel(tmp_path, text.failing, "leaky.py")
+    plugin = "-p", "ascgen.cli.pytest_plugin", "--ascgen"
+    env = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    out = spawn(sys.executable, "-m", "pytest", *plugin, cwd=tmp_path, env=env).out
+    assert "FAILED leaky.py::merge::one_pair" in out and "1 failed, 1 passed" in out
 
 
 def test_simulate_gives_the_messages_of_each_output():
