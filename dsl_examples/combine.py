@@ -97,9 +97,8 @@ def check_counts(ep_recv_count, rows):
 
 @asc.func
 def claim_routes(assist_info, rows, notes, claims):
-    """Counts how many rows name each route."""
-    first, last = share_of(rows)
-    for row in range(first, last):
+    """Counts how many rows name each route. A core checks the rows that it will return."""
+    for row in range(asc.core(), rows, asc.CORES):
         owner, token, k = assist_info[row, 0], assist_info[row, 1], assist_info[row, 2]
         if not 0 <= owner < asc.RANKS:
             return blame(BAD_ROUTE, row)
@@ -134,8 +133,8 @@ def return_rows(expand_x, assist_info, ep_recv_count, rows, claims):
         stored[each].set()
 
     verdict, slot = 0, 0
-    first, last = share_of(rows)
-    for row in range(first, last):
+    # Rows for one rank lie together. Taken in turn, they give each core some of every link.
+    for row in range(asc.core(), rows, asc.CORES):
         owner, token, k = assist_info[row, 0], assist_info[row, 1], assist_info[row, 2]
         verdict = check_row(row, owner, token, k, ep_recv_count, claims)
         if verdict:

@@ -26,7 +26,6 @@ from common.moe import (
     T,
     count_routes,
     exchange,
-    move_row,
     require_good_ids,
     rows_received,
     share_of,
@@ -40,6 +39,7 @@ import ascgen as asc
 asc.constrain(asc.RANKS <= MAX_RANKS)
 
 BATCH = 128  # entries of a list in UB at a time
+PACK = 16  # entries that go to a rank in one copy
 
 # Launches use the two sides in turn, as a fast rank may send while a slow one still reads.
 # Within a side, each source has its own part.
@@ -51,14 +51,36 @@ DISPATCH_TURN = asc.flags(asc.RANKS)
 
 
 @asc.func
+def send_entries(entries, peer, next_entry, side):
+    start = next_entry[peer]
+    stop = start + len(entries)
+    next_entry[peer] = stop
+    asc.copy(LISTS.at(peer)[side, asc.rank(), start:stop], entries)
+
+
+@asc.func
 def send_routes(ids, next_entry, side):
     """Adds this core's share of the routes to the lists, after those of earlier cores."""
+    # GM serves 512 bytes at a time, so a pack of entries costs a link no more than one does.
+    packs = asc.buffer(asc.i64, asc.RANKS, PACK)
+    filled = asc.buffer(asc.i32, asc.RANKS)
+    asc.fill(filled, 0)
+    asc.sync(asc.V, asc.S)
     first, last = share_of(len(ids))
     for route in range(first, last):
         peer = ids[route] // EXPERTS
-        entry = route * MAX_EXPERTS + ids[route] % EXPERTS
-        asc.store(LISTS.at(peer)[side, asc.rank(), next_entry[peer]], entry)
-        next_entry[peer] += 1
+        count = filled[peer]
+        if count == PACK:
+            asc.sync(asc.S, asc.MTE3)
+            send_entries(packs[peer], peer, next_entry, side)
+            asc.sync(asc.MTE3, asc.S)
+            count = 0
+        packs[peer, count] = route * MAX_EXPERTS + ids[route] % EXPERTS
+        filled[peer] = count + 1
+    asc.sync(asc.S, asc.MTE3)
+    for peer in range(asc.RANKS):
+        send_entries(packs[peer, : filled[peer]], peer, next_entry, side)
+    asc.barrier()
 
 
 @asc.func
@@ -151,11 +173,28 @@ def write_column(column, values):
 
 
 @asc.func
+def spread_token(expand_x, rows, arrival, staged, loaded, stored, slot):
+    """Queues one load of each tile, and a store to each of `rows`. Gives the next slot."""
+    for start in range(0, H, TILE):
+        size = min(TILE, H - start)
+        stored[slot].wait()
+        asc.copy(staged[slot, :size], arrival[start : start + size])
+        loaded[slot].set()
+        loaded[slot].wait()
+        for index in range(len(rows)):
+            asc.copy(expand_x[rows[index], start : start + size], staged[slot, :size])
+        stored[slot].set()
+        slot = (slot + 1) % SLOTS
+    return slot
+
+
+@asc.func
 def place_arrivals(notes, side, next_row, expand_x, assist_info, segment_ends):
     """Moves the arrivals that this core counted to their rows."""
     staged = asc.buffer(T, SLOTS, TILE)
     entries = asc.buffer(asc.i64, BATCH)
     triples = asc.buffer(asc.i32, BATCH, 3)
+    rows = asc.buffer(asc.i32, BATCH)
     loaded = asc.event(asc.MTE2, asc.MTE3, slots=SLOTS)
     stored = asc.event(asc.MTE3, asc.MTE2, slots=SLOTS)
     for each in range(SLOTS):
@@ -168,18 +207,26 @@ def place_arrivals(notes, side, next_row, expand_x, assist_info, segment_ends):
         stop = min(last, length)
         for start in range(max(first, 0), stop, BATCH):
             count = load_entries(entries, side, source, start, stop)
+            placed = 0
             for index in range(count):
                 route = entries[index] // MAX_EXPERTS
                 expert = entries[index] % MAX_EXPERTS
                 token, row = route // TOPK, next_row[expert]
                 next_row[expert] = row + 1
-                arrival = INBOX[side, source, token]
-                slot = move_row(expand_x[row], arrival, staged, loaded, stored, slot)
+                rows[index] = row
                 triples[index, 0] = source
                 triples[index, 1] = token
                 triples[index, 2] = route % TOPK
                 asc.sync(asc.S, asc.MTE3)
                 asc.copy(assist_info[row], triples[index])
+                # A token's routes follow each other in the list, and share one load.
+                after = index + 1
+                if after == count or entries[after] // MAX_EXPERTS // TOPK != token:
+                    arrival, own = INBOX[side, source, token], rows[placed:after]
+                    slot = spread_token(
+                        expand_x, own, arrival, staged, loaded, stored, slot
+                    )
+                    placed = after
         # The core in whose share a list ends knows where all of that source's segments end.
         if length <= last and (first < length or asc.core() == 0):
             write_column(segment_ends[:, source : source + 1], next_row)

@@ -173,11 +173,13 @@ def send(k, v, src_table, dst_table, verdicts, partner):
     asc.wait_until(READY[partner] >= asc.epoch())
     if not verdict:
         send_blocks(k, v, src_table, dst_table, partner)
+    if asc.core() == 0:
+        # S has only queued the copies, so the verdict travels while they run.
+        asc.signal(VERDICT.at(partner)[asc.rank()], verdict)
 
     # This drains every core's stores, so "done" cannot overtake the data.
     asc.sync_cores()
     if asc.core() == 0:
-        asc.signal(VERDICT.at(partner)[asc.rank()], verdict)
         asc.signal(DONE.at(partner)[asc.rank()], asc.epoch())
     return verdict
 
