@@ -2,11 +2,20 @@
 
 import collections
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 
 PATIENCE = 120  # seconds; only a broken communicator gets near it
 RUNTIME, PARAMETER, INTERNAL, TIMEOUT = -2, -3, -4, -5
+
+
+def traced(log, device):
+    """Each runtime call on that device, as its name and its number among its namesakes."""
+    counts = collections.Counter()
+    for name in re.findall(rf"device {device} calls (\w+)", log):
+        counts[name] += 1
+        yield name, counts[name]
 
 
 @dataclass

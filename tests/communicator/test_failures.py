@@ -1,21 +1,12 @@
 """Whatever goes wrong, every surviving rank hears why, ends, and holds nothing."""
 
-import collections
 import re
 import signal
 
 import pytest
-from communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME, TIMEOUT
+from communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME, TIMEOUT, traced
 
 SHORT = 1.5  # seconds, for the waits that are meant to run out
-
-
-def traced(log, device):
-    """Each runtime call on that device, as its name and its number among its namesakes."""
-    counts = collections.Counter()
-    for name in re.findall(rf"device {device} calls (\w+)", log):
-        counts[name] += 1
-        yield name, counts[name]
 
 
 @pytest.mark.parametrize(
@@ -172,6 +163,17 @@ def test_the_teardown_names_a_late_rank(job, mode):
     ended = job.run(2, "dawdle", mode=mode, ASCGEN_COMM_TIMEOUT=SHORT)[0]
     assert ended.status == 0 and ended.ranks[0]["destroy"] == TIMEOUT
     assert "rank 1 did not reach the teardown" in ended.ranks[0]["error"]
+
+
+@pytest.mark.parametrize("mode, quitter", [("local", 0), ("local", 2), ("thread", 1)])
+def test_a_rank_that_aborts_is_named_and_holds_nothing(job, mode, quitter):
+    for ended in job.run(3, "gather", mode=mode, TEST_ABORT=quitter):
+        for rank, said in ended.clean().ranks.items():
+            if rank == quitter:
+                assert said["destroy"] == 0
+            else:
+                assert said["gather"] == INTERNAL
+                assert f"rank {quitter} has given up" in said["error"]
 
 
 def test_the_teardown_has_its_order(job):

@@ -158,7 +158,7 @@ void Step(Rank &self, const std::string &step)
         int64_t magic = 0;
         EXPECT(TileXRCommNextMagic(self.comm, &magic) == 0);
         self.Say("magic", magic);
-    } else if (step == "gather") {
+    } else if (step == "gather" && self.rank != Setting("TEST_ABORT", -1)) {
         const size_t bytes = Setting("TEST_GATHER", 3);
         std::string mine(bytes, static_cast<char>('a' + self.rank)), all(bytes * ranks, '?');
         self.Said("gather", AscgenCommAllGatherHost(self.comm, mine.data(), bytes, all.data()));
@@ -192,7 +192,7 @@ void Live(Rank self)
             Step(self, step);
         }
         std::fprintf(stderr, "rank %d destroys\n", self.rank);
-        self.Said("destroy", TileXRCommDestroy(self.comm));
+        self.Said("destroy", self.rank == Setting("TEST_ABORT", -1) ? AscgenCommAbort(self.comm) : TileXRCommDestroy(self.comm));
     }
     EXPECT(aclrtResetDevice(self.device) == ACL_SUCCESS);
 }
