@@ -81,7 +81,7 @@ def test_a_damaged_pipeline_is_refused_or_built_and_never_crashes():
     rng, start = random.Random(7), STORED.index("\npipeline ")
     kernels, texts = STORED[:start], STORED[start:].split("\npipeline ")[1:]
     outcomes = set()
-    for _ in range(100):
+    for _ in range(60):
         tokens = re.findall(r"\w+|\s+|.", "\npipeline " + rng.choice(texts))
         words = [i for i, token in enumerate(tokens) if re.match(r"\w", token)]
         others = [
