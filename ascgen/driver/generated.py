@@ -19,7 +19,7 @@ from ascgen.emit.text import comment
 
 LIST = ".ascgen-files"
 _VERSION = 1
-_BANNER = re.compile(rf"^(//|#) {SIGNATURE} from ", re.MULTILINE)
+_BANNER = re.compile(rf"^(//|#) {SIGNATURE} (from|for) ", re.MULTILINE)
 _COMMENTS = re.compile(r"((//|#).*\n|\n)*.*")  # and the line after them
 
 

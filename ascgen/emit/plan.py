@@ -9,6 +9,7 @@ from ascgen.emit import watchdog
 from ascgen.emit.names import Names, element_type, identifier, safe
 from ascgen.emit.peers import posts
 from ascgen.emit.refusals import refuse_what_is_missing
+from ascgen.emit.text import one_line
 from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
 from ascgen.ir import nodes as n
 from ascgen.ir.types import CACHE_LINE
@@ -63,7 +64,7 @@ class Plan:
         self.has_posts = bool(writes)
         self.rdma_sources = {source for _, _, source in writes if source}
         self.namespace = safe(stem)
-        self.source = PurePosixPath(module.source).name
+        self.source = one_line(PurePosixPath(module.source).name)
         self.dims = sorted(module.dims, key=lambda d: (d.loc.file, d.loc.line, d.name))
         self.fixed = fixed_sizes(module)
         self.names = Names(

@@ -16,14 +16,14 @@ def indented(lines: Iterable[str]) -> list[str]:
     return [INDENT + line if line else "" for line in lines]
 
 
+def one_line(text: str) -> str:
+    """`text`, fit for the middle of a comment."""
+    return "".join(c if c.isprintable() else " " for c in text).replace("??/", "?? /")
+
+
 def comment(text: str, mark: str = "//") -> list[str]:
     lines = []
-    for line in text.split("\n"):
-        line = (
-            "".join(c if c.isprintable() else " " for c in line)
-            .replace("??/", "?? /")
-            .rstrip()
-        )
+    for line in (one_line(each).rstrip() for each in text.split("\n")):
         # A backslash at the end would pull the next line into the comment.
         lines.append(f"{mark} {line}{'.' * line.endswith(chr(92))}".rstrip())
     return lines
@@ -87,7 +87,7 @@ def _wrapped(line: str) -> Iterator[str]:
 def _breaks(line: str) -> Iterator[tuple[int, int, int]]:
     """The depth, the tightness and the position of each place where `line` may break."""
     bare = re.sub(r'"(\\.|[^"\\])*"', lambda m: f'"{"_" * (len(m[0]) - 2)}"', line)
-    depth = 0
+    bare, depth = bare.partition("//")[0], 0  # the rest of a comment would be code
     for found in re.finditer(r'[][(){}, "]', bare):
         at, char = found.start(), found[0]
         depth += (char in "([{") - (char in ")]}")

@@ -35,6 +35,7 @@ CODES = (
 )
 
 LIBRARY = "ascgen/lib/"
+_MAX_SHOWN = 16 << 20  # bytes of a file that reports quote
 _LIBRARY_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "lib")
 
 
@@ -146,13 +147,18 @@ def source_lines(file: str, home: dict[str, Any] | None = None) -> list[str]:
     if file.startswith(LIBRARY):
         file = os.path.join(_LIBRARY_FOLDER, file.removeprefix(LIBRARY))
     try:
+        # An IR file can name any path as its source, and a pipe or a device may never end.
+        if os.path.exists(file) and not os.path.isfile(file):
+            return []
+        if os.path.isfile(file) and os.path.getsize(file) > _MAX_SHOWN:
+            return []
         return linecache.getlines(file, home)
     except (SyntaxError, ValueError, LookupError):
         return []
 
 
 def _excerpt(source: str, label: Label, margin: int) -> list[str]:
-    source = source.replace("\t", " ")
+    source = "".join(c if c.isprintable() or c == "\u3000" else " " for c in source)
     if label.loc.column:
         start = label.loc.column - 1
         marked = source[start : start + max(label.loc.width, 1)]
