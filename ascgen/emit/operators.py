@@ -62,7 +62,7 @@ class OperatorCode:
         self.fields = [f"{kind} {name}" for (kind, _), name in fields.items()]
         self.doc = operator.forms[0].kernel.doc
         self.group = operator.group and public.of(operator.group.name)
-        self.syncs = any(form.syncs for form in self.forms)
+        self.syncs = self.forms[0].syncs
         self.has_control = any(form.entry.has_control for form in self.forms)
         # A tensor that is both an input and an output is passed twice.
         self.arguments = [host.of(name) for name in operator.inputs] + [
@@ -202,6 +202,9 @@ def operator_files(
     kept = [name for name, _ in host.fields] + list(host.variables)
     context = context | {
         "operators": operators,
+        # The tiling functions lay out the workspaces, so the CPU build's context keeps none.
+        "launches": [each | {"workspaces": []} for each in context["launches"]],
+        "has_workspace": False,
         "grouped": needs_group(module),
         "compute_unit": "ascend910_93" if "_93" in plan.chip.name else "ascend910b",
         "data_types": {name: data_type(dtype) for name, dtype in DTYPES.items()},
@@ -219,6 +222,7 @@ def operator_files(
             form.entry.name: {
                 "name": op.name,
                 "symbol": op.symbol,
+                "has_control": op.has_control,
                 "lines": list(form.call()),
             }
             for op in operators

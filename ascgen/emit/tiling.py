@@ -93,8 +93,11 @@ class FormCode:
             e for e in self.plan.entries if e.kernel is form.kernel
         )
         self.grouped = needs_group(self.plan.module)
-        self.syncs = (
-            self.grouped or self.entry.watched or needs_real_cores(self.entry.usage)
+        # An operator has one kernel type and one prologue, so what one form needs binds them all.
+        self.syncs = self.grouped or any(
+            each.watched or needs_real_cores(each.usage)
+            for each in self.plan.entries
+            if any(each.kernel is other.kernel for other in operator.forms)
         )
         cores = str(form.kernel.cores)
         cores = f"Min({cores}, call_.ChipCores()).value" if self.syncs else cores
