@@ -6,11 +6,11 @@ import argparse
 import multiprocessing
 import os
 import pkgutil
-import platform
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.measure import CPU_TIME, Figure, Unavailable
+from benchmarks.report import PAGE, conditions, line, with_table
 
 # Each is a function that gives a list of figures.
 ROWS = {
@@ -20,22 +20,13 @@ ROWS = {
     "launches": "benchmarks.scaling:launches",
     "build-add": "benchmarks.builds:add",
     "build-layered": "benchmarks.builds:layered",
+    "published": "benchmarks.estimates:published",
+    "examples": "benchmarks.estimates:examples",
+    "auto-sync": "benchmarks.estimates:auto_sync",
 }
 
 
-def line(figure: Figure) -> str:
-    limits = ("at most", figure.at_most), ("at least", figure.at_least)
-    target = " and ".join(
-        f"{words} {limit:g}{figure.unit}"
-        for words, limit in limits
-        if limit is not None
-    )
-    verdict = target and f" ({target}: {'MISSED' if figure.missed else 'met'})"
-    detail = figure.detail and f"\n      {figure.detail}"
-    return f"  {figure.what}: {figure.value:.2f}{figure.unit}{verdict}{detail}"
-
-
-def main() -> int:
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description="Measures ascgen. The status is 1 if a target is missed.",
@@ -46,26 +37,42 @@ def main() -> int:
     parser.add_argument(
         "--cpu-time", action="store_true", help="count CPU time, for a busy machine"
     )
+    parser.add_argument(
+        "--page", action="store_true", help="put the figures in docs/benchmarks.md"
+    )
     args = parser.parse_args()
     if unknown := [name for name in args.rows if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]}; the rows are {', '.join(ROWS)}")
+    if args.page and args.rows:
+        parser.error("the page shows one run of every row, so --page takes no rows")
+    if args.page:
+        try:
+            with_table(PAGE.read_text("utf-8"), {})
+        except (OSError, ValueError) as error:
+            parser.error(f"cannot update {PAGE}: {error}")
+    return args
+
+
+def main() -> int:
+    args = _arguments()
     os.environ[CPU_TIME] = "1" * args.cpu_time
-    print(
-        f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores,",
-        "CPU time" if args.cpu_time else "wall time",
-    )
-    missed, fresh = False, multiprocessing.get_context("spawn")
+    print(conditions())
+    rows: dict[str, list[Figure]] = {}
     for name in args.rows or ROWS:
         print(name, flush=True)
         try:
-            with ProcessPoolExecutor(1, fresh) as process:
-                figures = process.submit(pkgutil.resolve_name(ROWS[name])).result()
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                rows[name] = fresh.submit(pkgutil.resolve_name(ROWS[name])).result()
         except Unavailable as reason:
             print(f"  not measured: {reason}")
-            continue
-        print(*map(line, figures), sep="\n", flush=True)
-        missed |= any(figure.missed for figure in figures)
-    return int(missed)
+            if args.page:
+                print("the page needs every row, and is unchanged", file=sys.stderr)
+                return 2
+        else:
+            print(*map(line, rows[name]), sep="\n", flush=True)
+    if args.page:
+        PAGE.write_text(with_table(PAGE.read_text("utf-8"), rows), "utf-8")
+    return int(any(figure.missed for row in rows.values() for figure in row))
 
 
 if __name__ == "__main__":

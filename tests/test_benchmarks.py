@@ -14,8 +14,9 @@ import ascgen as asc
 sys.path.append(str(ROOT))
 
 from benchmarks import all_to_all, layered  # noqa: E402
-from benchmarks.__main__ import line  # noqa: E402
+from benchmarks.__main__ import ROWS  # noqa: E402
 from benchmarks.measure import Figure  # noqa: E402
+from benchmarks.report import PAGE, line, with_table  # noqa: E402
 
 
 def test_numpy_makes_the_same_bytes_as_the_layered_dispatch():
@@ -63,7 +64,23 @@ def test_a_figure_is_held_to_its_target(value, verdict):
     assert Figure("speed", -value, "x", at_least=-3).missed == (verdict != "met")
 
 
-def test_an_unknown_row_is_refused():
-    command = sys.executable, "-m", "benchmarks", "fastest"
+def test_the_page_takes_a_new_table_and_keeps_its_prose():
+    page = PAGE.read_text("utf-8")
+    new = with_table(page, {"tokens": [Figure("time", 13.0, "x", "13 s", 12)]})
+    assert "| [tokens](#tokens) | time | 13.00x | at most 12x: MISSED | 13 s |" in new
+    assert new.count("| [tokens]") == 1 and "| [launches]" not in new
+    assert with_table(new, {}) == with_table(page, {})
+    for name in ROWS:
+        assert f"| [{name}](#{name}) |" in page and f"\n### {name}\n" in new
+    with pytest.raises(ValueError, match="needs the lines"):
+        with_table("# Benchmarks", {})
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [(["fastest"], "there is no row fastest"), (["--page", "tokens"], "takes no rows")],
+)
+def test_bad_arguments_are_refused(words, message):
+    command = sys.executable, "-m", "benchmarks", *words
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 2 and "there is no row fastest" in done.stderr
+    assert done.returncode == 2 and message in done.stderr
