@@ -96,7 +96,7 @@ class Simulator:
         with compiled.locating():
             launches = binder.bind([self._request(compiled, inputs, dims_and_scalars)])
         self._last = []
-        found = self._machine.run(launches, collect)
+        found = self._machine.run(launches, collect, not self._machine.open_ended)
         self._last = distinct(
             replace(compiled.locate(diagnostic), case=f"{kernel.name}, launch {launch}")
             for diagnostic, launch in found

@@ -41,7 +41,8 @@ class Interpreter:
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(len(launches[0].sizes), self.schedule)
         machine.prints = self.prints
-        return machine.run(launches, with_writers(machine, collect)), machine.halted
+        found = machine.run(launches, with_writers(machine, collect), last=True)
+        return found, machine.halted
 
 
 def target(

@@ -6,16 +6,15 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
-_YOUNG = (
-    50_000  # new objects between two collections; Python's own figure is 700 or 2,000
-)
-
 
 @contextlib.contextmanager
-def seldom_collected() -> Iterator[None]:
-    """For work that makes many objects which last, and few cycles."""
+def seldom_collected(objects: int = 50_000) -> Iterator[None]:
+    """For work that makes many objects which last, and few cycles.
+
+    It collects after so many new `objects`. Python's own figure is 700 or 2,000.
+    """
     young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, _YOUNG), *older)
+    gc.set_threshold(young and max(young, objects), *older)
     try:
         yield
     finally:

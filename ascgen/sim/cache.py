@@ -35,7 +35,7 @@ class Line:
     flushed: Access | None = None
     # For the advice: what its first store was ordered after, and the writes that follow one.
     knew_at_store: Knows | None = None
-    followers: set[Site] = field(default_factory=set)
+    followers: frozenset[Site] = frozenset()
 
     def stores_in(self, start: int, stop: int) -> list[Store]:
         return [s for (a, b), s in self.stores.items() if a < stop and start < b]
@@ -83,6 +83,13 @@ class Stores:
         line.last = line.stores[store.start, store.stop] = store
         self.latest.put(store.start, store.stop, store)
 
+    def release(self) -> None:
+        """A line and its stores refer to each other."""
+        for stays in self._stays.values():
+            for line in stays.values():
+                line.last = None
+                line.stores.clear()
+
     def read(
         self, core: Pipes, access: Access, start: int, stop: int, pipe: int
     ) -> None:
@@ -114,7 +121,7 @@ class Stores:
                 if not all(knows(store.access) for store in under):
                     continue  # a race
                 if knows(last.access):
-                    line.followers.add(access[2])
+                    line.followers |= {access[2]}
                 if under or line.flushed:
                     span = max(start, at), min(stop, at + CACHE_LINE)
                     report.undone(core, under[-1] if under else last, access, *span)

@@ -105,7 +105,13 @@ class Publication(NamedTuple):
         return lane < len(self.others) and bool(tick <= self.others[lane])
 
     def clock(self, size: int) -> Clock:
-        whole = resized(self.others, size).copy()
+        return self._with_own(resized(self.others, size).copy())
+
+    def joined(self, clock: Clock) -> Clock:
+        """A new clock, of this and `clock`."""
+        return self._with_own(np.maximum(resized(self.others, len(clock)), clock))
+
+    def _with_own(self, whole: Clock) -> Clock:
         lanes = whole.data
         for lane, tick in enumerate(self.own, self.base):
             if lanes[lane] < tick:

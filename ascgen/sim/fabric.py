@@ -65,5 +65,4 @@ class QueuePair(Pipes):
         core.agent.published.append((core.tick, site))
         own = core.done(S)
         own[LOAD] = core.tick
-        known = Publication(core.clock, core.base, own).clock(len(self.clock))
-        self.gain(np.maximum(known, self.clock, out=known))
+        self.gain(Publication(core.clock, core.base, own).joined(self.clock))

@@ -149,11 +149,12 @@ class Machine:
         return bool(self._ready)
 
     def run(
-        self, launches: Sequence[Launch], collect: Collect
+        self, launches: Sequence[Launch], collect: Collect, last: bool = False
     ) -> list[tuple[Diagnostic, int]]:
         """Runs `launches` on every rank, with no barrier between them.
 
         Gives the reports, each with the number of its launch on this machine.
+        The `last` run frees the windows, which would else wait for the cycle collector.
         """
         for launch in launches:
             self._prepare(launch)
@@ -161,9 +162,12 @@ class Machine:
         for host in self.hosts:
             self.start(host, host.run(launches, collect))
         self.halted = True  # it stays so if the run is interrupted
-        with np.errstate(all="ignore"), seldom_collected():
+        with np.errstate(all="ignore"), seldom_collected(500_000):
             self.halted = not self._run_tasks()
-        self._tasks.clear()
+            self._tasks.clear()
+            if last:
+                for memory in itertools.chain(*self._symmetric.values()):
+                    memory.release()
         return self.reports.take()
 
     def _prepare(self, launch: Launch) -> None:

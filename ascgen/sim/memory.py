@@ -51,6 +51,8 @@ class Memory:
     def release(self) -> None:
         """Its launch has ended. Its accesses refer back to it, so only this frees its bytes at once."""
         self.data = memoryview(b"")
+        if self.stores:
+            self.stores.release()
         self.shadow = self.stores = self.watch = None
 
     def on(self, rank: int) -> Memory:
@@ -110,12 +112,14 @@ def zeroed(size: int) -> memoryview:
 
 
 def poisoned(size: int) -> memoryview:
+    if size < 1 << 20:  # as UB is; fresh pages would cost more than filling them
+        return memoryview(bytearray([POISON]) * size)
     data = zeroed(size)
     np.frombuffer(data, np.uint8)[:] = POISON
     return data
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Codec:
     """Between an element's bytes and a scalar, which is an int or a NumPy f32."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,16 @@ def event_key(src: Pipe, dst: Pipe, number: int) -> int:
     return (src * 4 + dst) * 8 + number
 
 
+def _knows(clocks: tuple[int, Sequence[int], Any], access: Access) -> bool:
+    """Bound to its clocks as a method, which is fewer objects than a closure."""
+    base, own, others = clocks
+    lane = access[0] - base
+    if 0 <= lane < LANES:
+        return access[1] <= own[lane]
+    # Agents may have joined since.
+    return access[0] < len(others) and access[1] <= others[access[0]]
+
+
 class Pipes:
     """`own[p]` is pipe p's clock of this core's lanes, and `others` is everyone else's."""
 
@@ -57,30 +68,20 @@ class Pipes:
         self.drain()
 
     def knows(self, pipe: int) -> Knows:
-        return self._knows(self.own[pipe])
+        return MethodType(_knows, (self.base, self.own[pipe], self.others))
 
     def knows_now(self) -> Knows:
         """What S knows, unaffected by what it learns later."""
-        return self._knows([*self.own[S][:LOAD], self.tick])
-
-    def _knows(self, own: Sequence[int]) -> Knows:
-        base, others = self.base, self.others
-
-        def knows(access: Access) -> bool:
-            lane = access[0] - base
-            if 0 <= lane < LANES:
-                return access[1] <= own[lane]
-            # Agents may have joined since.
-            return access[0] < len(others) and access[1] <= others[access[0]]
-
-        return knows
+        own = self.own[S][:]
+        own[LOAD] = self.tick
+        return MethodType(_knows, (self.base, own, self.others))
 
     # Order within the core
 
     def drain(self) -> None:
         tick = self.tick
-        self.own = [[tick, tick, tick, tick, ALWAYS] for _ in Pipe]
-        self.own[S][S] = ALWAYS
+        own = [tick, tick, tick, tick, ALWAYS]
+        self.own = [[ALWAYS, *own[1:]], own, own[:], own[:]]
 
     def barrier(self, pipe: int) -> None:
         self.own[pipe][pipe] = self.tick
@@ -194,10 +195,11 @@ class Pipes:
         old = bytes(memory.data[start:stop])
         uses = self.agent.last_uses(own) if add else ()
         write = Write(start, stop, old, access, publication, add, uses, store)
-        words = [(word, word.value) for word in watch.overlapping(start, stop)]
+        words = watch.overlapping(start, stop)
+        values = [(word, word.value) for word in words] if words else ()
         memory.data[start:stop] = data
         watch.log(write)
-        for word, before in words:
+        for word, before in values:
             self._changed(word, Change(write, before, word.value), self.knows(pipe))
 
     # Order between cores
@@ -205,7 +207,7 @@ class Pipes:
     def gain(self, clock: Clock) -> None:
         """S now knows `clock`, which covers all that it knew before."""
         self.clock, self.others = clock, clock.data
-        self._learn(S, self.others[self.base : self.base + LANES])
+        self._learn(S, self.others[self.base : self.base + LANES].tolist())
 
     def _changed(self, word: Word, change: Change, knows: Knows) -> None:
         word.append(change)

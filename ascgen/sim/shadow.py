@@ -105,13 +105,14 @@ class Shadow:
             if last == len(starts) or starts[last] != stop:
                 last = self._cut(stop, first)
         conflicts: list[Conflict] | None = None
-        for index in range(first, last):
+        index = first - 1
+        while (index := index + 1) < last:  # most often once, which a range would slow
             reads, write, adds = cell = cells[index]
             rivals: tuple[Access, ...] = (write,) if write else ()
             if reads and kind != READ:
-                rivals += tuple(reads.values())
+                rivals = *rivals, *reads.values()
             if adds and kind != ADD:
-                rivals += tuple(adds.values())
+                rivals = *rivals, *adds.values()
             for rival in rivals:
                 lane = rival[0] - base
                 if rival[1] > (own[lane] if 0 <= lane < LANES else others[rival[0]]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from ascgen.ir.diagnostics import Invalid
 from ascgen.sim import faults, memory_reports
 from ascgen.sim.cache import Cache
-from ascgen.sim.clocks import LOAD, Access, Agent, Clock, Publication, Site
+from ascgen.sim.clocks import LANES, LOAD, Access, Agent, Clock, Publication, Site
 from ascgen.sim.memory import Codec, Memory
 from ascgen.sim.ordering import Pipes, S
 from ascgen.sim.steps import charge_while
@@ -77,11 +78,9 @@ class Waiter(Pipes):
                 raise Undecided(origin, "what this core waits for")
 
     def _see(self, publication: Publication) -> None:
-        clock, base = self.clock, publication.base
-        news = self.others[base + LOAD] < publication.own[LOAD]
-        if news or any(self.others[base + i] < publication.own[i] for i in range(LOAD)):
-            seen = publication.clock(len(clock))
-            self.gain(np.maximum(clock, seen, out=seen))
+        _, base, own = publication
+        if any(map(operator.lt, self.others[base : base + LANES], own)):
+            self.gain(publication.joined(self.clock))
 
     def _see_forgotten(self, memory: Memory) -> None:
         assert memory.watch
@@ -111,7 +110,7 @@ class Waiter(Pipes):
         for change in later:
             if not wait.accepts(change.after):
                 self.reports.lost_signal(word, wait, change, change.after)
-        for change, value in wait.setbacks():
+        for change, value in wait.setbacks() if wait.adds else ():
             self.reports.lost_signal(word, wait, change, value)
         word.remember(wait)
         return faults.signed(wait.value)

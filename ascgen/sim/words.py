@@ -7,7 +7,6 @@ happened to. So a flag that is stale, or too weak, shows under every schedule.
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -119,11 +118,22 @@ class Wait:
 
 
 class Word:
+    __slots__ = (
+        "memory",
+        "at",
+        "codec",
+        "changes",
+        "waits",
+        "latest",
+        "parked",
+        "pollers",
+    )
+
     def __init__(self, memory: Memory, at: int, codec: Codec) -> None:
         self.memory, self.at, self.codec = memory, at, codec
         self.changes: list[Change] = []
         # The last few waits that ended, for each core and line.
-        self.waits: dict[tuple[int, Site], deque[Wait]] = {}
+        self.waits: dict[tuple[int, Site], tuple[Wait, ...]] = {}
         # Each lane's last store and last add. They outlive `changes`, as the shadow does.
         self.latest: dict[tuple[int, bool], Change] = {}
         self.parked: list[tuple[Wait, Any]] = []
@@ -201,7 +211,7 @@ class Word:
 
     def remember(self, wait: Wait) -> None:
         key = wait.access[0], wait.access[2]
-        self.waits.setdefault(key, deque(maxlen=4)).append(wait)
+        self.waits[key] = *self.waits.get(key, ())[-3:], wait
 
 
 class Watch:
@@ -220,24 +230,23 @@ class Watch:
         word = self.words[at, codec] = Word(self.memory, at, codec)
         insort(self._index, (at, len(self.words), word))
         state = bytearray(self.memory.data[at : at + codec.size])
-        history, end = [], at + codec.size
+        history, end, before = [], at + codec.size, codec.read(state, 0)
         for write in reversed(self._pages.get(at // _PAGE, ())):
             if write.start < end and at < write.stop:
                 start, stop = max(write.start, at), min(write.stop, end)
-                after = codec.read(state, 0)
                 old = write.old[start - write.start : stop - write.start]
                 state[start - at : stop - at] = old or bytes(stop - start)
-                history.append(Change(write, codec.read(state, 0), after))
+                after, before = before, codec.read(state, 0)
+                history.append(Change(write, before, after))
         for change in reversed(history):
             word.append(change)
         return word
 
     def overlapping(self, start: int, stop: int) -> list[Word]:
         index = self._index
-        near = (
-            index
-            and index[bisect_left(index, (start - 7,)) : bisect_left(index, (stop,))]
-        )
+        if not index:
+            return []
+        near = index[bisect_left(index, (start - 7,)) : bisect_left(index, (stop,))]
         return [word for at, _, word in near if at + word.codec.size > start]
 
     def log(self, write: Write) -> None:
