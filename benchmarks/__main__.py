@@ -20,8 +20,8 @@ ROWS = {
     "launches": "benchmarks.scaling:launches",
     "build-add": "benchmarks.builds:add",
     "build-layered": "benchmarks.builds:layered",
-    "published": "benchmarks.estimates:published",
-    "examples": "benchmarks.estimates:examples",
+    "published-add": "benchmarks.estimates:published",
+    "estimates": "benchmarks.estimates:examples",
     "auto-sync": "benchmarks.estimates:auto_sync",
 }
 

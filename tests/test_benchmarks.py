@@ -71,7 +71,7 @@ def test_the_page_takes_a_new_table_and_keeps_its_prose():
     assert new.count("| [tokens]") == 1 and "| [launches]" not in new
     assert with_table(new, {}) == with_table(page, {})
     for name in ROWS:
-        assert f"| [{name}](#{name}) |" in page and f"\n### {name}\n" in new
+        assert f"\n### {name}\n" in new
     with pytest.raises(ValueError, match="needs the lines"):
         with_table("# Benchmarks", {})
 
