@@ -95,6 +95,9 @@ def _build(command: Parser) -> None:
     command.add_argument(
         "-o", dest="folder", metavar="DIR", help=f"default: {Options.folder}"
     )
+    command.add_argument(
+        "--emit", choices=CHOICES["emit"], help="also write PyTorch operators"
+    )
     command.set_defaults(license_header=None)
     command.add_argument(
         "--check",

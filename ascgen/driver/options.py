@@ -15,6 +15,7 @@ CHOICES = {
     "on": ("sim", "cpu", "npu"),
     "transport": tuple(TRANSPORTS),
     "layout": ("library", "aclnn"),
+    "emit": ("torch",),
     "ipc_mode": ("process", "thread"),
 }
 
@@ -27,6 +28,7 @@ class Options:
     transport: str = "shmem"
     layout: str | None = None  # the transport's own
     watchdog: float | None = None
+    emit: str | None = None
     ipc_mode: str = "process"
     on: str = "sim"
     folder: str = "generated"
@@ -49,12 +51,14 @@ class Options:
             raise UsageError(
                 "--on npu cannot install an operator: build it with --layout aclnn, or use --on cpu"
             )
+        if self.emit and self.transport == "hccl":
+            raise UsageError("--emit torch needs --transport shmem or ipc")
         if self.jobs < 0:
             raise UsageError("--jobs must be 1 or more, or 0 for one per CPU")
 
     @property
     def flavor(self) -> Flavor:
-        return Flavor(self.transport, self.watchdog)
+        return Flavor(self.transport, self.watchdog, self.emit == "torch")
 
     @property
     def processes(self) -> int:

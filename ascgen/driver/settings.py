@@ -23,6 +23,7 @@ _KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
     "out": ("folder", *_TEXT),
     "soc": ("soc", *_TEXT),
     "transport": ("transport", *_TEXT),
+    "emit": ("emit", *_TEXT),
     "watchdog": ("watchdog", (int, float), "a number of seconds"),
     "jobs": ("jobs", (int,), "a whole number"),
     "license-header": ("license_header", *_TEXT),

@@ -50,6 +50,7 @@ def template_context(plan: Plan) -> dict[str, Any]:
     options = [f"--soc {plan.chip.name}"] * (plan.chip != chips.DEFAULT_CHIP)
     options += [f"--transport {plan.transport.name}"] * (plan.transport != SHMEM)
     options += [f"--watchdog {plan.watchdog:g}"] if plan.watchdog else []
+    options += ["--emit torch"] * plan.torch
     command = " ".join(["ascgen build", plan.source, *options])
     host = Host(plan)
     context = {
@@ -68,7 +69,8 @@ def template_context(plan: Plan) -> dict[str, Any]:
 
 def render(template: str, context: dict[str, Any]) -> str:
     rendered = _environment().get_template(template).render(context)
-    return rendered if template.endswith(".txt.j2") else text.wrap(rendered)
+    is_cpp = not template.endswith((".txt.j2", ".py.j2"))
+    return text.wrap(rendered) if is_cpp else rendered
 
 
 def support_files(transport: Transport) -> dict[str, str]:
@@ -98,6 +100,10 @@ def emit(
         from ascgen.emit.operators import operator_files  # most builds never need it
 
         files = {path: render(each, own) for path, each, own in operator_files(context)}
+    if plan.torch:
+        from ascgen.emit.torch_package import torch_files  # black is slow to import
+
+        files |= torch_files(context, render)
     return files | support_files(plan.transport) | {f"{stem}.ir": print_module(module)}
 
 

@@ -59,6 +59,7 @@ class Plan:
     ) -> None:
         self.module, self.stem, self.chip = module, stem, chip
         self.transport, self.watchdog = TRANSPORTS[flavor.transport], flavor.watchdog
+        self.torch = flavor.torch and bool(module.kernels)
         refuse_what_is_missing(module, self.transport, chip)
         writes = list(posts(module))
         self.has_posts = bool(writes)

@@ -57,6 +57,7 @@ class Flavor:
 
     transport: str = SHMEM.name
     watchdog: float | None = None
+    torch: bool = False
 
 
 PLAIN = Flavor()
