@@ -85,6 +85,19 @@ def small(rng, *shape):
     return rng.integers(-8, 9, shape).astype(np.float32)
 
 
+@blend.case()
+def one_frame(rng):
+    image, depth = small(rng, 2, WIDTH)
+    inputs = {"image": image, "depth": depth, "weight": WEIGHT}
+    return asc.Case(inputs, {"mixed": image + WEIGHT * depth})
+
+
+@score.case(rows=[3, 0])
+def one_query(rng, rows):
+    query, items = small(rng, WIDTH), small(rng, rows, WIDTH)
+    return asc.Case({"query": query, "items": items}, {"scores": items @ query})
+
+
 # The two streams share one status, so a message that has one travels in a burst of its own.
 STATUSES = [{"code": 7}, {"eos": True}, {"eos": True, "null": True}, {}]
 
