@@ -14,6 +14,7 @@ from ascgen.driver import static as static_checks
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import UsageError, load, users_line
 from ascgen.driver.options import Options
+from ascgen.driver.patience import patiently
 from ascgen.ir.diagnostics import Diagnostic, HazardError, counted, distinct, listing
 from ascgen.native import CPU_SOURCES, NativeError
 
@@ -150,7 +151,8 @@ def check(
         chosen = targets.scheduled(compiled, chip, options.seed)
         sweep = _run_cases(compiled, outcome, chosen, options.processes, progress)
         ranks = dict(sorted(sweep.launched))  # the most that each kernel had
-        verdicts, found = static_checks.check_statically(compiled, chip)
+        with patiently(outcome.path):
+            verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
         if compiled.pipelines:
             from ascgen.driver import pipelines
@@ -206,14 +208,15 @@ def build(
         if not static:
             chosen = [target_for(compiled, options)]
             _run_cases(compiled, outcome, chosen, 1, progress, first_only=True)
-        verdicts, found = static_checks.check_statically(compiled, chip)
+        with patiently(outcome.path):
+            verdicts, found = static_checks.check_statically(compiled, chip)
         outcome.diagnostics += found
         if static:
             outcome.remarks += [
                 static_checks.statement(compiled, *each) for each in verdicts.items()
             ]
         stem = Path(outcome.path).stem
-        with compiled.locating():
+        with patiently(outcome.path), compiled.locating():
             if compiled.pipelines:
                 from ascgen.driver import pipelines
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 
 from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.rules import too_deep
 
 SECONDS = 30.0  # of CPU time, so a busy machine changes nothing
 
@@ -43,5 +44,7 @@ def patiently(path: str) -> Iterator[None]:
             "use loops in place of repeated code, or split the file; ASCGEN_TIMEOUT allows more",
             "syntax",
         ).at(Loc(path, 1)) from None
+    except RecursionError:
+        raise too_deep().at(Loc(path, 1)) from None
     finally:
         signal.signal(signal.SIGVTALRM, before)

@@ -12,7 +12,7 @@ from ascgen.ir.types import DType, Scalar
 # What the generated code declares, or spells without a qualifier.
 OURS = frozenset(
     """ascgen ascgen_device ascgen_host base bytes check control core cores epoch
-ffts layout program rank ranks ranks_per_server server sizes std stream DEFAULT""".split()
+ffts layout program rank ranks mc2CcTiling mc2InitTiling ranks_per_server server sizes std stream DEFAULT""".split()
 )
 
 SCALAR_TYPES = {Scalar.INT: "int64_t", Scalar.FLOAT: "float", Scalar.BOOL: "bool"}

@@ -26,6 +26,7 @@ from ascgen.ir.types import DType
 _FOLDS = {min: "min", max: "max", sizes.smallest: "min", sizes.largest: "max"}
 _PLAIN = {abs: "abs", sizes.cdiv: "cdiv", sizes.align_up: "align_up"}
 _CONVERSIONS = {int: INT, float: FLOAT, bool: BOOL}
+_COUNTING = math.factorial, math.comb, math.perm  # not even Ctrl-C ends these
 _ADVICE = {
     "print": "write asc.print(...)",
     "range": "use it in a for loop, or compare as in 0 <= i < n",
@@ -38,6 +39,10 @@ _ADVICE = {
     "dim": "declare it outside the kernel",
     "constrain": "call it outside the kernel, or use asc.require",
 }
+
+
+def _is_large(value: object) -> bool:
+    return isinstance(value, int) and value > 1 << 16
 
 
 class Calls(Operations):
@@ -92,6 +97,8 @@ class Calls(Operations):
         if function in _PLAIN:
             return operate(_PLAIN[function], *map(self.as_scalar, args))
         if fixed := known(tuple(args)) or (mathematical and self.fixed(tuple(args))):
+            if function in _COUNTING and any(map(_is_large, fixed.value)):
+                raise Invalid(f"{name} needs small constants", code="syntax")
             return self.imported(self.python(function, *fixed.value))
         match args:
             case [value] if function in _CONVERSIONS:

@@ -11,12 +11,12 @@ from ascgen.frontend.origin import blame_user, user_frame, user_line
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.extent import MAX_OPERATORS, too_many_operators
 from ascgen.ir.spell import readable
 from ascgen.ir.walk import contains
 
 # The global of a user's module that holds its constraints on RANKS and CORES.
 FILE_CONSTRAINTS = "__ascgen_constraints__"
-MAX_OPERATORS = 10_000
 
 
 @dataclass(eq=False)
@@ -106,11 +106,7 @@ def _combine(op: str, a: object, b: object) -> Size:
         size = Size(scalars.apply(op, x.expr, y.expr), dims)
         size.operators = x.operators + y.operators + 1
         if size.operators > MAX_OPERATORS:
-            raise Invalid(
-                f"written out, this size has over {MAX_OPERATORS} operators",
-                "compute it in steps, in variables inside the kernel",
-                "syntax",
-            )
+            raise too_many_operators()
         return size
 
 

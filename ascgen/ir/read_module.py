@@ -10,6 +10,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import rules, views
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, Loc, counted, suggestion
+from ascgen.ir.extent import Extents
 from ascgen.ir.operators import operators_of
 from ascgen.ir.programs import HostProgram
 from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
@@ -34,6 +35,7 @@ class ModuleReader(ValueReader):
         self.kernels: dict[str, n.Kernel] = {}
         self.results: tuple[Scalar, ...] = ()
         self.in_kernel = False
+        self.extents = Extents()
         self.loops: list[n.Var | None] = []
 
     def module(self, tree: Node) -> n.Module:
@@ -102,7 +104,9 @@ class ModuleReader(ValueReader):
     def _declaration(self, node: Node) -> None:
         if node.data == "constant":
             token, value = node.children
-            self.constants.append(n.Named(name_of(token), self._size(value)))
+            name, size = name_of(token), self._size(value)
+            self.extents.constant(name, size)
+            self.constants.append(n.Named(name, size))
             self.declare(token, self.constants[-1])
             return
         loc = self._loc(node.children[-1], node)
@@ -145,6 +149,7 @@ class ModuleReader(ValueReader):
             raise Invalid(f"{token} can end without returning a value")
         doc = self._doc(docs)
         self.helpers[name] = n.Helper(name, signature, self.results, body, loc, doc)
+        self.extents.function(self.helpers[name])
 
     def _helper_param(self, node: Node) -> n.Var | n.Ref | n.EventRef:
         token, *rest = node.children
@@ -192,6 +197,7 @@ class ModuleReader(ValueReader):
         )
         if kernel.symbol in self.kernels:
             raise Invalid(f"{kernel.symbol} is already defined")
+        self.extents.function(kernel)
         self.kernels[kernel.symbol] = kernel
         self.optional.clear()
 

@@ -47,6 +47,12 @@ def waits(module: n.Module, loop: n.While) -> bool:
     return any(OPS[op.name].blocks and not is_poll(op) for op in ops)
 
 
+def works(module: n.Module, loop: n.While) -> bool:
+    """Whether it runs an operation, and not only scalar code and polls."""
+    ops = (s for s in _reached(module, loop.body, set()) if isinstance(s, n.Op))
+    return not all(map(is_poll, ops))
+
+
 def writes_ub(module: n.Module, loop: n.While) -> bool:
     targets: list[n.View] = []
     for stmt in _reached(module, loop.body, set()):

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     from ascgen.sim.core import Core
 
 MAX_STEPS = 1 << 24  # of one core in one launch
-_WAITING = (
-    256  # a lap in which cores wait for each other takes about this many times as long
-)
+# The steps that a lap of a while loop counts as, in deciding that it is endless: about their cost.
+_WAITING, _WORKING, _COMPUTING = 256, 64, 8
 _TRIED = 1 << 12
 
 
@@ -55,14 +54,18 @@ def charge_while(core: Any, site: Site, count: int, laps: int) -> None:
     core.steps += laps
     if core.steps > MAX_STEPS and core.steps > _limit():
         raise _too_many(core.steps)
-    if count >= MAX_STEPS // _WAITING and count >= _limit() // _WAITING:
-        assert isinstance(site.stmt, n.While)
-        if loops.waits(core.host.code.program.module, site.stmt):
-            raise Invalid(
-                f"this loop has waited {count} times, and is taken to be endless",
-                "let the loop end; if it does, raise ASCGEN_MAX_STEPS",
-                "deadlock",
-            )
+    if count < MAX_STEPS // _WAITING:
+        return
+    module, loop = core.host.code.program.module, site.stmt
+    assert isinstance(loop, n.While)
+    weight = _WORKING if loops.works(module, loop) else _COMPUTING
+    if count * (_WAITING if loops.waits(module, loop) else weight) >= _limit():
+        raise Invalid(
+            f"this loop has run {count} times, and is taken to be endless",
+            "to wait for another core, use asc.wait_until: a plain load may never see its write; "
+            "if the loop does end, raise ASCGEN_MAX_STEPS",
+            "deadlock",
+        )
 
 
 def _limit() -> int:

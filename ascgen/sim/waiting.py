@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascgen.ir.diagnostics import Invalid
 from ascgen.sim import faults, memory_reports
 from ascgen.sim.cache import Cache
 from ascgen.sim.clocks import LANES, LOAD, Access, Agent, Clock, Publication, Site
@@ -21,7 +20,6 @@ from ascgen.sim.words import Change, Wait, Word
 if TYPE_CHECKING:
     from ascgen.sim.machine import Machine
 
-MAX_LAPS = 1 << 21  # of one while loop
 LAPS_PER_TURN = 1 << 10
 POLLS_PER_TURN = 64
 PATIENCE = 8  # how many polls in a row a schedule may keep from seeing a write
@@ -156,12 +154,6 @@ class Waiter(Pipes):
 
         `variables` are those that the loop both changes and depends on.
         """
-        if count >= MAX_LAPS:
-            raise Invalid(
-                f"this loop has run {count} times, and is taken to be endless",
-                "to wait for another core, use asc.wait_until: a plain load may never see its write",
-                "deadlock",
-            )
         if not count % LAPS_PER_TURN:
             charge_while(self, site, count, LAPS_PER_TURN)
         machine, self.looping = self.machine, True

@@ -5,7 +5,7 @@ import pytest
 from sim.harness import In8, Out8, X, both, clean, runs, summary, trips
 
 import ascgen as asc
-from ascgen.sim import waiting
+from ascgen.sim import steps
 
 FLAG = asc.flags(3)
 BOX = asc.window(asc.i32, 8)
@@ -68,7 +68,7 @@ def test_a_deadlock_starts_with_the_core_nearest_its_cause():
 
 @pytest.mark.parametrize("step", [0, 1])
 def test_an_endless_loop_is_reported(step, monkeypatch):
-    monkeypatch.setattr(waiting, "MAX_LAPS", 1 << 13)
+    monkeypatch.setattr(steps, "MAX_STEPS", 1 << 16)
 
     @asc.kernel(cores=1)
     def kernel(step: asc.i64, y: Out1):
@@ -84,7 +84,7 @@ def test_an_endless_loop_is_reported(step, monkeypatch):
 
 
 def test_a_chain_of_spins_on_plain_loads_races_but_ends(monkeypatch):
-    monkeypatch.setattr(waiting, "MAX_LAPS", 1 << 13)
+    monkeypatch.setattr(steps, "MAX_STEPS", 1 << 16)
 
     @asc.kernel(cores=4)
     def kernel(y: Out1):

@@ -1,0 +1,247 @@
+"""Past a limit, and on an endless loop, comes a refusal that names the place and the cause."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from cli.calling import BUMP, ascgen
+from support import ROOT, write_kernel
+
+from ascgen.driver import cases, loader, patience, simulator
+from ascgen.frontend import functions, lower
+from ascgen.ir import extent, rules
+from ascgen.sim import limits, steps
+
+
+def kernel(body, top="", cores=1, case="asc.Case({})"):
+    lines = "".join(f"    {line}\n" for line in body.split("\n"))
+    head = f"@asc.kernel(cores={cores})\ndef k(y: asc.Out[asc.i64, 1]):"
+    return f"{top}\n{head}\n{lines}@k.case\ndef only(rng):\n    return {case}\n"
+
+
+def ir(body, top=""):
+    return f'ascgen ir 1\nsource "k.py"\n{top}\nkernel k(y: out i64[1]) cores 1 {{\n{body}\n}}\n'
+
+
+def chain(first, link, count):
+    return first + "".join(link.format(old=i, new=i + 1) for i in range(count))
+
+
+def saved(text):
+    if text.startswith("ascgen ir"):
+        Path("k.ir").write_text(text)
+        return "k.ir"
+    return write_kernel(".", text).name
+
+
+def refusal(text, command="check"):
+    """The report, and the line that it points at."""
+    status, _, err = ascgen(command, path := saved(text))
+    assert status == 1, err
+    line = int(re.search(rf"--> {path}:(\d+)", err)[1])
+    return err, Path(path).read_text().split("\n")[line - 1].strip()
+
+
+TWICE = "@asc.func\ndef f{new}(a):\n    return f{old}(f{old}(a))\n"
+VARIABLES = "".join(
+    f"{v} = asc.dtype_var('{v}', asc.i8, asc.u8)\n" for v in "ABCDEFGHI"
+)
+TYPED = ", ".join(f"{v.lower()}: asc.In[{v}, 1]" for v in "ABCDEFGHI")
+# The text, what the report says, and how the line starts that it points at.
+TOO_MUCH = {
+    "operators": (
+        kernel("y[0] = " + "+".join(["y[0]"] * 20000)),
+        "nested over 100",
+        "y[0] =",
+    ),
+    "blocks": (ir("if true {\n" * 101 + "}\n" * 101), "nested over 100", "if true"),
+    "signs": (ir(f"store y[0] = {'~' * 3000}1"), "nested over 100", "store"),
+    "loops": (
+        ir(
+            chain("", "for i{new} in range(0, 1, 1) {{\n", 21)
+            + "barrier\n"
+            + "}\n" * 21
+        ),
+        "nested too deeply",
+        "for i21",
+    ),
+    "calls": (
+        ir("", chain("func f0() {\n}\n", "func f{new}() {{\ncall f{old}()\n}}\n", 200)),
+        "calls are nested over 100",
+        "func f100(",
+    ),
+    "doubled calls": (
+        kernel(
+            "y[0] = f30(1)",
+            chain("@asc.func\ndef f0(a):\n    return a + 1\n", TWICE, 30),
+        ),
+        "over 100000 statements",
+        "def f15(",
+    ),
+    "doubled size": (
+        kernel("pass", "S = asc.dim('n')\nfor _ in range(60):\n    S = S * S + S"),
+        "over 10000 operators",
+        "S = S * S",
+    ),
+    "doubled constant": (
+        ir("", chain("dim c0\n", "const c{new} = c{old} + c{old}\n", 60)),
+        "over 10000 operators",
+        "const c14 ",
+    ),
+    "chained constant": (
+        ir("", chain("dim c0\n", "const c{new} = c{old} + 1\n", 3000)),
+        "nested over 100",
+        "const c51 ",
+    ),
+    "power": (kernel("y[0] = 10**10**10"), "small constants", "y[0] ="),
+    "factorial": (
+        kernel("y[0] = math.factorial(10**9)", "import math"),
+        "small constants",
+        "y[0] =",
+    ),
+    "forms": (
+        f"{VARIABLES}@asc.kernel\ndef k({TYPED}):\n    pass\n",
+        "512 forms",
+        "def k(",
+    ),
+    "cases": (
+        BUMP.replace("[3, 9]", "range(10**12)"),
+        "over 100000 combinations",
+        "@bump.case",
+    ),
+    "launches": (
+        kernel("pass", case="iter(lambda: asc.Case({}), 0)"),
+        "over 10000 launches",
+        "@k.case",
+    ),
+    "ranks": (
+        kernel("pass", case="asc.Case([{}] * 16385)"),
+        "the limit is 16384",
+        "@k.case",
+    ),
+    "cores": (
+        kernel("pass", cores=40000, case="asc.Case([{}] * 2)"),
+        "65536 cores in all",
+        "def k(",
+    ),
+    "window": (
+        kernel("W[0] = 1", "W = asc.window(asc.i8, 1 << 50)"),
+        "this machine",
+        "",
+    ),
+    "workspace": (
+        kernel("w = asc.workspace(asc.i8, 1 << 50)"),
+        "this machine has",
+        "w = ",
+    ),
+    "range": (
+        kernel("for i in range(1 << 60):\n    y[0] = i"),
+        "limit is 16777216",
+        "for i",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TOO_MUCH)
+def test_too_much(name):
+    text, cause, place = TOO_MUCH[name]
+    report, line = refusal(text)
+    assert cause in report and line.startswith(place)
+
+
+def test_a_race_detector_that_would_not_fit(monkeypatch):
+    monkeypatch.setattr(limits, "physical_memory", lambda: 1 << 30)
+    text = kernel("asc.sync_cores()", cores=48, case="asc.Case([{}] * 256)")
+    assert "race detector, and this machine has 1.0 GiB" in refusal(text)[0]
+
+
+ENDLESS = {
+    "idle": ("pass", "changes nothing"),
+    "computing": ("i += 1", "has run 32768 times"),
+    "working": (
+        "i += 1\n    asc.barrier()\n    asc.store(y[0], i)",
+        "has run 4096 times",
+    ),
+    "waiting": ("i += 1\n    asc.sync_cores()", "has run 1024 times"),
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_an_endless_loop(name, monkeypatch):
+    monkeypatch.setattr(steps, "MAX_STEPS", steps.MAX_STEPS // 64)
+    body, cause = ENDLESS[name]
+    report, line = refusal(kernel(f"i = 0\nwhile i >= 0:\n    {body}"), "test")
+    assert "error[deadlock]" in report and cause in report and line == "while i >= 0:"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "i = 0\nwhile i < 5000:\n    i += 1",
+        "for i in range(150):\n    for j in range(150):\n        pass",
+        "for i in range(1 << 60):\n    if i == 20000:\n        break",
+    ],
+)
+def test_a_long_loop_that_ends_can_be_allowed(body, monkeypatch):
+    monkeypatch.setattr(steps, "MAX_STEPS", 1 << 14)
+    assert "raise ASCGEN_MAX_STEPS" in refusal(kernel(body), "test")[0]
+    monkeypatch.setenv("ASCGEN_MAX_STEPS", "100000")
+    assert ascgen("test", "kernel.py").status == 0
+
+
+def test_compiling_comes_to_an_end(monkeypatch):
+    monkeypatch.setattr(patience, "SECONDS", 0.3)
+    first = "@asc.func\ndef f0(c: asc.Const):\n    pass\n"
+    link = "@asc.func\ndef f{new}(c: asc.Const):\n    f{old}(2 * c)\n    f{old}(2 * c + 1)\n"
+    report, _ = refusal(kernel("f30(1)", chain(first, link, 30)))
+    assert "takes over 0.3 s of CPU time" in report
+
+
+@pytest.mark.parametrize("name, text, most", [("k.py", "", 1), ("k.ir", ir(""), 4)])
+def test_the_size_of_a_file(name, text, most):
+    start = (text or f"import ascgen as asc\n{kernel('pass')}") + "#"
+    Path(name).write_text(start.ljust(most << 20, "x"))
+    assert ascgen("ir", name).status == 0
+    Path(name).write_text(start.ljust((most << 20) + 1, "x"))
+    status, _, err = ascgen("ir", name)
+    assert status == 2 and f"{name} is over the limit of {most} MiB" in err
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_waited_for():
+    os.mkfifo("k.py")
+    assert ascgen("ir", "k.py") == (
+        2,
+        "",
+        "ascgen: k.py: expected a file, not a pipe\n",
+    )
+    status, _, err = ascgen("check", saved(ir('store y[0] = 1 // core()  @"k.py":7')))
+    assert status == 1 and "--> k.py:7" in err
+
+
+def test_a_kernel_file_is_run_and_an_ir_file_is_not():
+    write_kernel(".", f"open('ran', 'w').close()\n{BUMP}")
+    Path("k.ir").write_text(ascgen("ir", "kernel.py").out)
+    os.remove("ran")
+    assert ascgen("check", "k.ir").status == ascgen("build", "k.ir").status == 0
+    assert not os.path.exists("ran")
+
+
+def test_the_manual_has_the_real_limits():
+    page = (ROOT / "docs/limits.md").read_text("utf-8")
+    for row, value in {
+        "A `.py` file": loader.MAX_BYTES[".py"] >> 20,
+        "An `.ir` file": loader.MAX_BYTES[".ir"] >> 20,
+        "Blocks and operators": rules.MAX_NESTING,
+        "Statements": extent.MAX_STATEMENTS,
+        "Operators of a size": extent.MAX_OPERATORS,
+        "Forms": lower.MAX_FORMS,
+        "Compiling": int(patience.SECONDS),
+        "Combinations": functions.MAX_CASES,
+        "Launches": cases.MAX_LAUNCHES,
+        "Ranks": simulator.MAX_RANKS,
+        "Cores": limits.MAX_CORES_IN_ALL,
+        "Laps of all loops": steps.MAX_STEPS,
+    }.items():
+        assert re.search(rf"^\| {re.escape(row)}[^|]*\| {value:,}\b", page, re.M), row
