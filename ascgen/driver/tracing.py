@@ -176,9 +176,15 @@ def estimate(compiled: Compiled, inputs: Inputs, chip: Chip, costs: Costs) -> Re
         ranks = 1 if inputs.ranks is None else inputs.ranks
         if not 1 <= ranks <= MAX_RANKS:
             raise UsageError(f"--ranks must be from 1 to {MAX_RANKS}")
-        run_files.run_files(
-            compiled, tracer, inputs.kernel, ranks, inputs.values, "bin"
-        )
+        name = run_files.variants_of(compiled, inputs.kernel)[0].kernel.name
+        try:
+            run_files.run_files(compiled, tracer, name, ranks, inputs.values, "bin")
+        except UsageError as error:
+            if inputs.values:
+                raise
+            raise UsageError(
+                f"{name} has no case, so give its inputs as NAME=VALUE: {error}"
+            ) from None
     if not tracer.timeline:
         raise UsageError(f"the {origin} ends in the error that it expects; use --case")
     names = dict.fromkeys(each.code.kernel.name for each in tracer.timeline.launches)

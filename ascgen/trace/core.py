@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ascgen.ir.types import CACHE_LINE, Pipe
 from ascgen.ops.chips import GM_GRANULE, SCALAR_CACHE_BYTES, STORE_SLOTS
 from ascgen.sim.memory import Memory
-from ascgen.trace.steps import Kind, Statement, Step
+from ascgen.trace.steps import Kind, Lane, Statement, Step
 
 if TYPE_CHECKING:
     from ascgen.trace.recording import Recording
@@ -38,7 +38,7 @@ class Core:
     def __init__(self, recording: Recording, rank: int, core: int, start: Step) -> None:
         self._recording, self._rank, self._core = recording, rank, core
         self._costs, self._cycle = recording.costs, recording.cycle
-        self._lanes = [recording.lane(rank, core, pipe.name) for pipe in Pipe]
+        self._lanes = [Lane(rank, core, pipe.name) for pipe in Pipe]
         self.first = Step(self._lanes[S], start.statement, Kind.SCALAR, [start])
         self._last = [self.first] * len(Pipe)  # what a pipe's next step follows
         # A pipe's last work for each latency. All its other work ends earlier.
@@ -181,11 +181,15 @@ class Core:
         self._wait(S, (meeting,))
 
     def finish(self) -> Step:
+        """Ends the launch, and adds its steps to those of the earlier ones."""
         self._statement = self.first.statement
         while self._open:  # a failed requirement ends a core anywhere
             self.leave()
         self.flush()
-        return self.drain()
+        last = self.drain()
+        for lane in self._lanes:
+            self._recording.lane(lane.rank, lane.core, lane.name).steps += lane.steps
+        return last
 
     # Pipes V, MTE2 and MTE3
 

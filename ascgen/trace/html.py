@@ -49,7 +49,9 @@ def _data(report: Report) -> dict[str, Any]:
         arrows += numbers[lane_key(wait.lane)], round(wait.start, 1)
     path: list[float] = []
     for step in timeline.path:
-        path += round(step.start, 1), round(step.end, 1), numbers[lane_key(step.lane)]
+        what = label(step.statement.name, step.statement.loc)
+        lane = numbers[lane_key(step.lane)]
+        path += round(step.start, 1), round(step.end, 1), what, step.size, lane
     data = {
         "version": VERSION,
         "title": report.title,

@@ -16,7 +16,7 @@ from ascgen.ir.types import Pipe
 from ascgen.ir.walk import head, statements
 from ascgen.ops.rows import rows
 from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, view_operands
+from ascgen.ops.table import OPS, form_of, same_shaped, view_operands
 from ascgen.sim.pycode import Program
 from ascgen.trace.recording import Recording
 from ascgen.trace.steps import Statement
@@ -188,7 +188,7 @@ class RecordedProgram(Program):
         return f"{self.place(operands[index])}, {length}, ({axes})"
 
     def _vector(self, op: n.Op) -> str:
-        operands = view_operands(op)
+        operands = same_shaped(op)
         cut = rows(operands)
         count = " * ".join(["1", *(self.expr(axis.count) for axis in cut.axes)])
         widest = max(views.view_type(view).dtype.itemsize for view in operands)

@@ -16,7 +16,7 @@ _WIDTH = 72  # of a source line
 
 
 def microseconds(ns: float) -> str:
-    return f"{ns / 1000:,.{2 if ns < 1e4 else 1}f} us"
+    return f"{ns / 1000:,.{3 if ns < 1e3 else 2 if ns < 1e4 else 1}f} us"
 
 
 def _bytes(size: int) -> str:

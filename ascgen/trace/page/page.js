@@ -27,35 +27,36 @@ const percent = (share) => `${Math.round(100 * share)}%`;
 
 // The timeline
 
-// A bar is its start, end, label, bytes and peer. A piece of the path is its start, end and lane.
-const BAR = 5, PIECE = 3, ARROW = 4;
+// A bar is its start, end, label, bytes and peer. One of the critical path has its lane in place of a peer.
+const BAR = 5, ARROW = 4;
+const PATH_LANE = { rank: null, core: null, name: "critical path", bars: data.path };
 const GUTTER = 168, AXIS = 22, ROW = 17, HEADING = 20, MOST_ARROWS = 400, FEW = 3;
 const canvas = byId("canvas"), scroller = byId("scroller"), pen = canvas.getContext("2d");
 const view = { from: 0, span: 1, rows: [], tops: new Map(), line: null, hover: null, width: 0, height: 0 };
 
 const coreKey = (lane) => `${lane.rank} ${lane.core}`;
 const onPath = new Set();
-for (let i = 0; i < data.path.length; i += PIECE) onPath.add(coreKey(data.lanes[data.path[i + 2]]));
+for (let i = 0; i < data.path.length; i += BAR) onPath.add(coreKey(data.lanes[data.path[i + 4]]));
 
 const xOf = (time) => GUTTER + ((time - view.from) / view.span) * (view.width - GUTTER);
 const timeAt = (x) => view.from + ((x - GUTTER) / (view.width - GUTTER)) * view.span;
 
-// The first of the records, each `size` numbers and in order of time, that ends after `time`.
-function firstAfter(flat, size, time) {
-  let low = 0, high = flat.length / size;
+// The first of the bars, which are in order of time, that ends after `time`.
+function firstAfter(flat, time) {
+  let low = 0, high = flat.length / BAR;
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (flat[middle * size + 1] > time) high = middle;
+    if (flat[middle * BAR + 1] > time) high = middle;
     else low = middle + 1;
   }
-  return low * size;
+  return low * BAR;
 }
 
 function layOut() {
   const show = byId("show").value, rank = byId("rank").value;
   const few = rank === "" && data.ranks > 2 ? 1 : FEW;
-  let top = 0, group = null;
-  view.rows = [];
+  let top = ROW + 4, group = null;
+  view.rows = [{ top: 3, lane: PATH_LANE }];
   view.tops.clear();
   data.lanes.forEach((lane, number) => {
     const wanted = { all: true, path: onPath.has(coreKey(lane)), some: lane.core === null || lane.core < few };
@@ -81,10 +82,10 @@ function layOut() {
 }
 
 function drawBars(lane, y) {
-  const bars = lane.bars, until = view.from + view.span, colour = colourOf(lane);
+  const bars = lane.bars, until = view.from + view.span, colour = lane === PATH_LANE ? PATH : colourOf(lane);
   // Bars thinner than a pixel are summed, so a column's shade is the share of it that is work.
   const shade = new Float32Array(Math.ceil(view.width) + 1), chosen = new Set();
-  for (let i = firstAfter(bars, BAR, view.from); i < bars.length && bars[i] < until; i += BAR) {
+  for (let i = firstAfter(bars, view.from); i < bars.length && bars[i] < until; i += BAR) {
     const [name, line, stalls] = data.labels[bars[i + 2]];
     const left = Math.max(xOf(bars[i]), GUTTER), width = Math.min(xOf(bars[i + 1]), view.width) - left;
     if (width < 2) {
@@ -142,9 +143,9 @@ function drawArrows(yOf) {
 function drawPath(yOf) {
   const flat = data.path, until = view.from + view.span;
   pen.fillStyle = PATH;
-  for (let i = firstAfter(flat, PIECE, view.from); i < flat.length && flat[i] < until; i += PIECE) {
+  for (let i = firstAfter(flat, view.from); i < flat.length && flat[i] < until; i += BAR) {
     const left = Math.max(xOf(flat[i]), 0), right = Math.min(xOf(flat[i + 1]), view.width);
-    pen.fillRect(left, yOf(flat[i + 2]) + ROW / 2 - 3, Math.max(right - left, 0.5), 3);
+    pen.fillRect(left, yOf(flat[i + 4]) + ROW / 2 - 3, Math.max(right - left, 0.5), 3);
   }
 }
 
@@ -214,11 +215,12 @@ function barAt(x, y) {
   const top = y - AXIS + scroller.scrollTop, slack = timeAt(x + 2) - timeAt(x);
   const row = view.rows.find((each) => each.lane && each.top <= top && top < each.top + ROW);
   if (!row || x < GUTTER || y < AXIS) return null;
-  const bars = row.lane.bars, time = timeAt(x), i = firstAfter(bars, BAR, time);
+  const bars = row.lane.bars, time = timeAt(x), i = firstAfter(bars, time);
   if (!(bars[i] <= time + slack)) return null;
-  const [start, end, label, size, peer] = bars.slice(i, i + BAR);
+  const [start, end, label, size, last] = bars.slice(i, i + BAR);
+  const [lane, peer] = row.lane === PATH_LANE ? [data.lanes[last], -1] : [row.lane, last];
   const [name, line, stalls] = data.labels[label];
-  return { row, start, end, size, peer, name, line, stalls };
+  return { row, lane, start, end, size, peer, name, line, stalls };
 }
 
 function describe(bar) {
@@ -228,7 +230,7 @@ function describe(bar) {
     byId("detail").replaceChildren(element("span", "faint", help));
     return;
   }
-  const { rank, core, name } = bar.row.lane, [place, source] = data.lines[bar.line];
+  const { rank, core, name } = bar.lane, [place, source] = data.lines[bar.line];
   const facts = [
     `rank ${rank}${core === null ? "" : ` core ${core}`} ${name}`,
     `${bar.stalls ? "stalls" : "takes"} an estimated ${microseconds(bar.end - bar.start)} from ${microseconds(bar.start)}`,
