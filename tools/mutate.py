@@ -140,7 +140,9 @@ def every_mutant(paths: Sequence[str]) -> list[Mutant]:
     users: dict[Mutant, list[tuple[str, Loc]]] = {}
     for path in paths:
         for loc, kind, change in subject(path).edits:
-            file = str(Path(subject(path).compiled.paths[loc.file]).resolve())
+            file = loc.file  # as it stands, if it is one of the library
+            if file in (paths_of := subject(path).compiled.paths):
+                file = str(Path(paths_of[file]).resolve())
             mutant = Mutant(file, loc.line, kind, change, _site(file, loc.line, kind))
             users.setdefault(mutant, []).append((path, loc))
     found = [replace(mutant, users=tuple(each)) for mutant, each in users.items()]
