@@ -26,7 +26,8 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", page.read_text("utf-8"))
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
-        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+        text = target.read_text("utf-8", errors="replace")  # it may be a picture
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert anchor in ["", *(h.lower().replace(" ", "-") for h in headings)], (
             path,
             anchor,
