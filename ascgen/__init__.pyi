@@ -23,6 +23,9 @@ from ascgen.frontend.sizes import align_up as align_up
 from ascgen.frontend.sizes import cdiv as cdiv
 from ascgen.ir.diagnostics import HazardError as HazardError
 from ascgen.ir.types import DType, Pipe
+from ascgen.pipelines.dsl import Pipeline as Pipeline
+from ascgen.pipelines.messages import Burst as Burst
+from ascgen.pipelines.messages import Message as Message
 
 __version__: str
 
