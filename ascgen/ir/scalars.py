@@ -126,21 +126,24 @@ def literal(value: int | float | bool) -> n.Const:
 
 def evaluate(expr: n.Expr, sizes: Mapping[str, int]) -> Any:
     """The value of a size or a constraint. Raises KeyError if it needs anything else."""
-    match expr:
-        case n.Const(value):
-            return value
-        case n.Named(_, value):
-            return evaluate(value, sizes)
-        case n.Dim(name) | n.Builtin(name):
-            return sizes[name]
-        case n.Apply("if", (condition, a, b)):
-            return evaluate(a if evaluate(condition, sizes) else b, sizes)
-        case n.Apply("and" | "or" as op, (a, b)):
-            first = evaluate(a, sizes)
-            return evaluate(b, sizes) if first == (op == "and") else first
-        case n.Apply(op, args):
-            return OPERATORS[op].meaning(*(evaluate(arg, sizes) for arg in args))
-    raise KeyError(expr)
+    # Each launch comes here thousands of times, and a match statement is three times as slow.
+    while type(expr) is n.Named:
+        expr = expr.value
+    if type(expr) is n.Const:
+        return expr.value
+    if type(expr) is n.Dim or type(expr) is n.Builtin:
+        return sizes[expr.name]
+    if type(expr) is not n.Apply:
+        raise KeyError(expr)
+    op, args = expr.op, expr.args
+    first = evaluate(args[0], sizes)
+    if op == "if":
+        return evaluate(args[1 if first else 2], sizes)
+    if op in ("and", "or"):
+        return evaluate(args[1], sizes) if first == (op == "and") else first
+    if len(args) == 1:
+        return OPERATORS[op].meaning(first)
+    return OPERATORS[op].meaning(first, evaluate(args[1], sizes))
 
 
 def fixed_value(expr: n.Expr) -> Any:

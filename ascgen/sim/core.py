@@ -89,9 +89,10 @@ class Core(Transfers):
         if memory.shadow:
             self.tick += 1
             stop = at + codec.size
-            access = self.touch(memory, at, stop, READ, site, S)
             if not memory.in_ub:
-                self.cache.load(access, at, stop)
+                self.cache.load(self.touch(memory, at, stop, READ, site, S), at, stop)
+            elif not memory.shadow.is_settled(at, stop, self.base, self.own[S]):
+                self.touch(memory, at, stop, READ, site, S)
             holes = memory.undefined.get(at, stop)
             if holes and (holes := self._taken(site, memory, holes)):
                 return Undefined(holes[0][2])

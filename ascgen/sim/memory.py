@@ -100,7 +100,7 @@ class Absent:
 
 def zeroed(size: int) -> memoryview:
     """Zeroed bytes. Large ones are mapped, so that pages that nobody writes cost nothing."""
-    if size < 1 << 16:
+    if size < 1 << 17:  # where malloc starts to map, too
         return memoryview(bytearray(size))
     try:
         if hasattr(mmap, "MAP_PRIVATE"):

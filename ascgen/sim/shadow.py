@@ -55,6 +55,17 @@ class Shadow:
     def cells_in(self, start: int, stop: int) -> int:
         return bisect_right(self.starts, stop) - bisect_right(self.starts, start) + 1
 
+    def is_settled(self, start: int, stop: int, base: int, own: Sequence[int]) -> bool:
+        """For UB, which one core has and nothing adds to: whether `own` covers these bytes' write.
+
+        It is False, to be quick, for bytes of several cells.
+        """
+        after = bisect_right(self.starts, start)
+        if after < len(self.starts) and self.starts[after] < stop:
+            return False
+        write = self.cells[after - 1][WRITE]
+        return not write or write[1] <= own[write[0] - base]
+
     def record(self, spans: Sequence[tuple[int, int, Access]], kind: int) -> None:
         """Records reads or writes without a check. They ascend, and do not overlap."""
         first = self._cut(spans[0][0], 0)
