@@ -14,24 +14,24 @@ if(NOT TARGET ascgen_cpu)
     include("%s")
 endif()
 """
+# Optimising the library with sanitizers takes most of a build, and the shared one has both.
+QUICK = """string(APPEND CMAKE_CXX_FLAGS " -fno-sanitize=all")
+"""
 
 
 def cmake_build(source, build, own_library=False):
     """The whole run shares one build of the CPU library. A user's project makes its own."""
-    library = f"-DASCGEN_CPU_DIR={CPU_SOURCES}"
-    if not own_library:
-        build.mkdir(parents=True, exist_ok=True)
-        (build / "prebuilt.cmake").write_text(PREBUILT % build_runtime())
-        library = f"-DCMAKE_PROJECT_INCLUDE={build / 'prebuilt.cmake'}"
+    build.mkdir(parents=True, exist_ok=True)
+    hook = build / "library.cmake"
+    if own_library:
+        hook.write_text(QUICK)
+        options = [f"-DASCGEN_CPU_DIR={CPU_SOURCES}", "-DCMAKE_BUILD_TYPE=None"]
+        options.append(f"-DCMAKE_PROJECT_ascgen_cpu_INCLUDE={hook}")
+    else:
+        hook.write_text(PREBUILT % build_runtime())
+        options = [f"-DCMAKE_PROJECT_INCLUDE={hook}"]
     steps = (
-        [
-            "-S",
-            source,
-            "-B",
-            build,
-            "-DASCGEN_TARGET=cpu",
-            library,
-        ],
+        ["-S", source, "-B", build, "-DASCGEN_TARGET=cpu", *options],
         ["--build", build, "--parallel", "2"],
     )
     for step in steps:

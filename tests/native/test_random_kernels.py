@@ -11,6 +11,7 @@ from support import needs_compiler, write_kernel
 
 from ascgen.driver.loader import load
 from ascgen.ir.types import DTYPES
+from ascgen.native import toolchain
 
 pytestmark = needs_compiler
 
@@ -18,7 +19,9 @@ SEED = int(os.environ.get("ASCGEN_SEED", 0))
 
 
 def test_scalar_code_means_what_it_does_in_python(tmp_path, monkeypatch):
-    # Random code compares a value with itself, and the like.
+    # Random code compares a value with itself, and the like. The library keeps its flags.
+    library = toolchain.build_runtime()
+    monkeypatch.setattr(toolchain, "build_runtime", lambda: library)
     monkeypatch.setenv("CXXFLAGS", os.environ["CXXFLAGS"] + " -Wno-error")
     rng = np.random.default_rng(SEED)
     sources = {
