@@ -23,6 +23,7 @@ _KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
     "out": ("folder", *_TEXT),
     "soc": ("soc", *_TEXT),
     "transport": ("transport", *_TEXT),
+    "layout": ("layout", *_TEXT),
     "emit": ("emit", *_TEXT),
     "watchdog": ("watchdog", (int, float), "a number of seconds"),
     "jobs": ("jobs", (int,), "a whole number"),
@@ -112,6 +113,14 @@ def _checked(table: Any, path: str) -> Settings:
             raise UsageError(f"{path}: in [tool.ascgen], {fault}")
         values[_KEYS[key][0]] = _beside(path, value) if key == "out" else value
     patterns = values.pop("files", ())
+    if layout := values.pop("layout", None):  # it only stands for a transport
+        transport = values.setdefault(
+            "transport", "hccl" if layout == "aclnn" else "shmem"
+        )
+        if (layout == "aclnn") != (transport == "hccl"):
+            raise UsageError(
+                f"{path}: in [tool.ascgen], layout aclnn and transport hccl go only together"
+            )
     return Settings(path, values, patterns)
 
 

@@ -36,6 +36,18 @@ def test_a_flag_wins_and_run_keeps_its_own_folder():
     assert not os.path.exists("csrc")
 
 
+def test_the_layout_stands_for_its_transport_and_a_flag_still_wins():
+    path = project('layout = "aclnn"')
+    assert ascgen("build", "--static", path).status == 0
+    assert os.path.isdir("generated/kernel/op_host")
+    assert (
+        ascgen("build", "--static", path, "--transport", "ipc", "-o", "b").status == 0
+    )
+    assert os.path.isdir("b/kernel/comm")
+    status, _, err = ascgen("check", project('layout = "aclnn"\ntransport = "ipc"'))
+    assert status == 2 and "go only together" in err
+
+
 def test_settings_follow_the_file_and_end_at_its_repository():
     project('out = "outer"')
     first, second = project('out = "a"', "one"), project("", "two")
