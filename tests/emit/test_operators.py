@@ -19,7 +19,6 @@ pytestmark = [needs_compiler, pytest.mark.xdist_group("operators")]
 
 HERE = Path(__file__).parent
 LAYERED = str(EXAMPLES / "layered_moe.py")
-SERVERS = str(HERE / "kernels" / "servers.py")
 ON_CPU = ["test", "--on", "cpu", "--layout", "aclnn"]
 F32, F16, I8, I32, I64, BF16 = 0, 1, 2, 3, 9, 27  # as ge::DataType numbers them
 # Above 32 ranks, a context lists its windows in another table.
@@ -30,38 +29,55 @@ from common.layered_cases import dispatch_case, random_inputs
 def five_servers(rng):
     return dispatch_case(random_inputs(rng, [1] * 40, 40), 1, 1, cores=1)
 """
+LARGE_WINDOWS = """
+from common.layered_cases import dispatch_case, random_inputs
+
+for kernel in layered_dispatch, layered_dispatch_int8, layered_combine:
+    kernel.cases.clear()
+
+@layered_dispatch.case()
+def large_windows(rng):
+    return dispatch_case(random_inputs(rng, [1] * 8, 8, h=512), 1, 64, cores=1)
+"""
 
 
-def built(path, *programs):
-    """The folder of those programs. They are built with the runner, so the operators compile once."""
+class WithPrograms(Native):
+    """Builds the programs of operator_api/ beside the runner, so the operators compile once."""
 
-    class WithPrograms(Native):
-        def sources(self):
-            files = super().sources()
-            for name in programs:
-                source = HERE / "operator_api" / f"{name}.cpp"
-                files[source.name] = source.read_text()
-                files["CMakeLists.txt"] += (
-                    f"add_executable({name} {name}.cpp)\n"
-                    f"target_link_libraries({name} PRIVATE ascgen::kernels)\n"
-                )
-            return files
-
-    with load(path) as compiled, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(native_run, "Native", WithPrograms)
-        native = WithPrograms(compiled, "cpu", DEFAULT_CHIP, Flavor("hccl"))
-        yield native._runner.parent
+    def sources(self):
+        files = super().sources()
+        for source in sorted((HERE / "operator_api").glob("*.cpp")):
+            files[source.name] = source.read_text()
+            files["CMakeLists.txt"] += (
+                f"add_executable({source.stem} {source.name})\n"
+                f"target_link_libraries({source.stem} PRIVATE ascgen::kernels)\n"
+            )
+        return files
 
 
-@pytest.fixture(scope="class")
-def caller():
-    for folder in built(LAYERED, "caller"):
-        yield folder / "caller"
-
-
-@pytest.fixture(scope="class")
+@pytest.fixture(scope="module")
 def programs():
-    yield from built(SERVERS, "nic", "roce")
+    with load(LAYERED) as compiled:
+        native = WithPrograms(compiled, "cpu", DEFAULT_CHIP, Flavor("hccl"))
+        return native._runner.parent
+
+
+@pytest.fixture
+def caller(programs):
+    return programs / "caller"
+
+
+@pytest.fixture
+def run_cases(tmp_path, monkeypatch):
+    """Runs `ascgen test` on the layered kernels, with that text after them."""
+    monkeypatch.setattr(native_run, "Native", WithPrograms)
+
+    def run(text):
+        path = shutil.copytree(EXAMPLES, tmp_path / "examples") / "layered_moe.py"
+        path.write_text(path.read_text() + text)
+        return main([*ON_CPU, str(path)])
+
+    return run
 
 
 def words(arguments):
@@ -83,7 +99,6 @@ def test_kernels_without_peers_are_plain_operators(target, capsys):
     assert capsys.readouterr().out.endswith(": 10 cases passed\n")
 
 
-@pytest.mark.usefixtures("caller")
 class TestLayered:
     GROUP = dict(group_ep="ep", ep_world_size=16, ep_rank_id=3, moe_expert_num=32)
     DISPATCH = GROUP | dict(
@@ -98,13 +113,11 @@ class TestLayered:
         return outputs, error.splitlines()[0]
 
     def test_the_references_bytes_at_16_to_40_ranks(
-        self, tmp_path, monkeypatch, capsys
+        self, run_cases, monkeypatch, capsys
     ):
         """Each queue holds one request, so every second post has to wait."""
-        path = shutil.copytree(EXAMPLES, tmp_path / "examples") / "layered_moe.py"
-        path.write_text(path.read_text() + FIVE_SERVERS)
         monkeypatch.setenv("ASCGEN_CPU_QUEUE_DEPTH", "2")
-        assert main([*ON_CPU, str(path)]) == 0, capsys.readouterr().err
+        assert run_cases(FIVE_SERVERS) == 0, capsys.readouterr().err
         assert capsys.readouterr().out.endswith(": 8 cases passed\n")
 
     @pytest.mark.parametrize("global_bs, g", [(0, 48), (160, 160)])
@@ -170,6 +183,14 @@ class TestLayered:
         # Now the kernel starts, and it can see the group.
         assert enough.endswith("the attributes say 16 ranks, but the group has 1")
 
+    def test_the_command_reports_a_small_window(self, run_cases, monkeypatch, capsys):
+        monkeypatch.setenv("HCCL_BUFFSIZE", "1")
+        assert run_cases(LARGE_WINDOWS) == 1
+        report = capsys.readouterr().err
+        assert report.startswith("error[requirement]: LayeredDispatch: the windows")
+        sizes = re.search(r"need (\d+) bytes, .* is 1 MB: set it to (\d+) or", report)
+        assert int(sizes[2]) == -(-int(sizes[1]) // 2**20)
+
     SERVER = dict(group_ep="ep", ep_world_size=8, ep_rank_id=0, moe_expert_num=8)
     SERVER |= dict(x=(F16, 1, 32), expert_ids=(I32, 1, 1), expert_scales=(F32, 1, 1))
 
@@ -193,8 +214,12 @@ class TestLayered:
         else:
             assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
 
+    def test_a_group_that_sends_only_from_the_aicpu_is_refused(self, caller):
+        call = ["LayeredDispatch", *words(self.SERVER | dict(cores=1))]
+        ranks = run_ranks(caller, 8, *call, ASCGEN_CPU_HCCL_CAPABILITY="2")
+        assert any("does not let vector cores post RDMA" in text for *_, text in ranks)
 
-@pytest.mark.usefixtures("programs")
+
 class TestNic:
     @pytest.fixture
     def nic(self, programs):
@@ -202,16 +227,6 @@ class TestNic:
 
     def roce(self, programs, fault):
         return run_ranks(programs / "roce", 2, fault, ASCGEN_CPU_RANKS_PER_SERVER="1")
-
-    def test_every_case_holds(self, capsys):
-        assert main([*ON_CPU, SERVERS]) == 0, capsys.readouterr().err
-
-    def test_a_group_that_sends_only_from_the_aicpu_is_refused(
-        self, monkeypatch, capsys
-    ):
-        monkeypatch.setenv("ASCGEN_CPU_HCCL_CAPABILITY", "2")
-        assert main([*ON_CPU, SERVERS]) == 1
-        assert "does not let vector cores post RDMA" in capsys.readouterr().err
 
     def test_the_nic_is_late_and_keeps_only_the_first_fragments_in_order(self, nic):
         (sent, _, error), (seen, out, _) = run_ranks(nic, 2, "none")
@@ -263,5 +278,5 @@ class TestNic:
 
 def test_a_flag_or_a_layout_that_cannot_be_is_a_usage_error(capsys):
     for options in ["--transport", "shmem"], ["--on", "npu"]:
-        assert main(["test", SERVERS, "--layout", "aclnn", *options]) == 2
+        assert main(["test", LAYERED, "--layout", "aclnn", *options]) == 2
         assert "--layout aclnn" in capsys.readouterr().err

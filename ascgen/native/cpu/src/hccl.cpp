@@ -256,7 +256,8 @@ private:
     std::vector<uint32_t> rung_; // the head of each queue, as far as the NIC knows
 };
 
-std::map<std::string, HcclGroup *> hcclGroups;
+// Never destroyed: a rank that gives up leaves its group open, and the NIC may still be using it.
+auto &hcclGroups = *new std::map<std::string, HcclGroup *>;
 HcclGroup *launchGroup = nullptr;
 
 enum class Client { ABSENT, STARTED, CONFIGURED };
