@@ -238,6 +238,8 @@ def _failure(launch: Launch, failure: ranks.Failure) -> Diagnostic:
         return Diagnostic(
             "unreachable-peer", first, launch.code.kernel.loc, help=advice
         )
+    if "the tiling function refused the call" in message:
+        return Diagnostic("requirement", first, launch.code.kernel.loc)
     code = next(
         (c for words, c in _REFUSALS.items() if re.search(words, first)), "wrong-value"
     )

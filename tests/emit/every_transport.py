@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from support import EXAMPLES
+from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
 
@@ -51,3 +51,9 @@ def test_a_case_that_needs_a_missing_link_is_refused(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert out.endswith(": 1 of 8 cases failed\n")
     assert "error[unreachable-peer]: shift: rank 15 needs rank 0, but their" in err
+
+
+def test_short_rdma_signals_and_optional_tensors_by_work_request(capsys):
+    path = ROOT / "tests" / "emit" / "kernels" / "servers.py"
+    status = main(["test", str(path), "--on", "cpu", "--transport", "hccl"])
+    assert status == 0, capsys.readouterr().err
