@@ -32,19 +32,10 @@ def check(run):
 )
 def test_every_kernel_of_the_examples_has_a_sound_timeline(path):
     with load(str(path)) as compiled:
-        for kernel in compiled.kernels:
-            if kernel.cases:
-                inputs = tracing.Inputs(kernel.name)
-                check(
-                    tracing.estimate(compiled, inputs, DEFAULT_CHIP, Costs()).timeline
-                )
-        if path.stem == "queue_model":  # its cases belong to its pipelines
-            model = example("queue_model")
-            row = np.ones(model.WIDTH, np.float32)
-            check(timeline(model.blend, [{"image": row, "depth": row, "weight": 0.5}]))
-            check(timeline(model.score, [{"query": row, "items": np.stack([row] * 3)}]))
-        else:
-            assert any(kernel.cases for kernel in compiled.kernels)
+        names = [kernel.name for kernel in compiled.kernels if kernel.cases]
+        assert names
+        for inputs in map(tracing.Inputs, names):
+            check(tracing.estimate(compiled, inputs, DEFAULT_CHIP, Costs()).timeline)
 
 
 @pytest.fixture(scope="module")
