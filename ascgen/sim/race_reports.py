@@ -44,7 +44,9 @@ class RaceReports(Findings):
         else:
             code = "core-race" if first.rank == second.rank else "rank-race"
             actors = [self.who(first), self.who(second)]
-            notes, advice = self._between_cores(core, early, late)
+            notes, advice = self._between_cores(
+                core, early, late, (early_kind, late_kind)
+            )
             if late[3].rank not in (first.rank, second.rank):
                 what += f" of rank {late[3].rank}"
         if early[4] != late[4]:
@@ -71,7 +73,7 @@ class RaceReports(Findings):
         )
 
     def _between_cores(
-        self, core: Pipes, early: Access, late: Access
+        self, core: Pipes, early: Access, late: Access, kinds: tuple[int, int]
     ) -> tuple[list[str], str]:
         first, pipe = self.agent_of(early), early[2].pipe
         heard = core.others[first.base + LOAD]
@@ -110,6 +112,12 @@ class RaceReports(Findings):
             return [note], (
                 f"give each rank its own bytes, or take turns: signal after {lines[0]}, "
                 "and let the next rank wait for that before it"
+            )
+        older = int(late[4] < early[4])
+        if abs(late[4] - early[4]) == 1 and kinds[older] == READ:
+            return [note], (
+                f"signal asc.epoch() after {lines[older]}, and let the next launch wait for that before "
+                f"{lines[1 - older]}; or, if each launch waits for the reader, use two copies in turn"
             )
         return [note], (
             f"signal after {lines[0]} and wait for that before {lines[1]}, or the other way "

@@ -96,6 +96,36 @@ def test_launches_do_not_order_ranks():
     ]
 
 
+@pytest.mark.parametrize("cure", [None, "answer", "two copies"])
+def test_both_cures_for_overwriting_the_last_launch_s_data_work(cure):
+    @asc.kernel(cores=1)
+    def kernel(y: Out1):
+        peer, turn = 1 - asc.rank(), asc.epoch()
+        side = turn % 2 * 16 if cure == "two copies" else 0
+        if cure == "answer":
+            asc.wait_until(DONE[0] >= turn - 1)
+        asc.store(BOX.at(peer)[side], turn)
+        asc.barrier()
+        asc.signal(STARTED.at(peer)[0], turn)
+        asc.wait_until(STARTED[0] >= turn)
+        y[0] = BOX[side]
+        if cure == "answer":
+            asc.signal(DONE.at(peer)[0], turn)
+
+    launches = [[{}, {}]] * 3
+    if cure:
+        assert clean(kernel, launches) == [[[n], [n]] for n in (1, 2, 3)]
+        return
+    lines = "y[0] = BOX[side]", "asc.store(BOX.at(peer)[side], turn)"
+    for found, _ in runs(kernel, launches):
+        races = [each for each in found if set(summary(each)) == {"rank-race", *lines}]
+        assert races
+        for race in races:
+            read = max(race.line, race.related[0].line)
+            assert race.help.startswith(f"signal asc.epoch() after line {read}, ")
+            assert race.help.endswith("use two copies in turn")
+
+
 def test_a_peer_s_window_is_zero_before_its_first_launch():
     @asc.kernel(cores=1)
     def kernel(y: Out1):
