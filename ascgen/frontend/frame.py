@@ -148,7 +148,7 @@ class Frame:
                     f"{name} gets its value inside {what} on line {node.lineno}, "
                     "and cannot be used after it",
                     f"give a scalar its first value before {what}; "
-                    "use a view inside, or pass it to a helper there",
+                    "use a view inside, or choose only its index there and take the view afterwards",
                 )
         self.emit(stmt)
 

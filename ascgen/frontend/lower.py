@@ -70,8 +70,9 @@ class _Function(Statements):
                 dtype = resolve(declared, self.dtypes)
                 return n.ScalarParam(arg.arg, dtype), n.Var(arg.arg, dtype.scalar)
             if not isinstance(declared, Parameter):
+                given = arg.annotation and f", not {ast.unparse(arg.annotation)}"
                 raise Invalid(
-                    f"the parameter {arg.arg} needs a type",
+                    f"the parameter {arg.arg} needs one of ascgen's types{given or ''}",
                     "annotate a tensor as asc.In[asc.f16, N] or asc.Out[...], and a scalar as asc.i32",
                 )
             dtype = resolve(declared.tensor.dtype, self.dtypes)

@@ -223,5 +223,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
-    close = difflib.get_close_matches(word, list(choices), n=1)
+    names = list(choices)
+    # To difflib, `ranks` is near `rank` and has nothing in common with `RANKS`.
+    close = [name for name in names if name.lower() == word.lower()]
+    close = close or difflib.get_close_matches(word, names, n=1)
     return f"did you mean {prefix}{close[0]}?" if close else ""
