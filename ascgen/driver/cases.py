@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -179,6 +180,7 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     rng = np.random.default_rng(zlib.crc32(seed_of(maker).encode()))
     cases: list[Case] = []
     with users_code(maker.loc):
+        _check_parameters(maker)
         for _ in range(ROUNDS):
             made = maker.function(rng, **maker.params)
             several = isinstance(made, Iterable) and not isinstance(made, dict)
@@ -203,6 +205,22 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     except Invalid as error:
         raise error.at(maker.loc) from None
     return Trial(compiled, maker, cases, requests, list(range(1, len(cases) + 1)))
+
+
+def _check_parameters(maker: CaseMaker) -> None:
+    """Python's own words for a forgotten `rng` blame another parameter."""
+    function = maker.function
+    if not inspect.isfunction(function):
+        return
+    signature = inspect.signature(function, follow_wrapped=False)
+    try:
+        signature.bind(None, **maker.params)
+    except TypeError:
+        name, wanted = function.__name__, ", ".join(["rng", *maker.params])
+        raise Invalid(
+            f"{name}({', '.join(signature.parameters)}) does not fit its case",
+            f"write def {name}({wanted}): a NumPy generator comes first, then the case's parameters",
+        ).at(maker.loc) from None
 
 
 def _snapshot(value: Any) -> Any:

@@ -4,7 +4,7 @@ import json
 import textwrap
 
 import pytest
-from cli.calling import ascgen
+from cli.calling import BUMP, ascgen
 from support import needs_compiler, write_kernel
 
 KERNELS = """
@@ -183,6 +183,15 @@ def test_a_hazard_is_skipped_on_the_cpu_and_that_is_no_pass(tmp_path):
     status, out, err = ascgen("test", file, "--on", "cpu")
     assert (status, err) == (2, "ascgen: there is no case to run; use --on sim\n")
     assert "1 skipped" in out
+
+
+@pytest.mark.parametrize("parameters", ["n", "rng", "rng, n, m"])
+def test_a_case_function_with_other_parameters_is_told_the_right_ones(
+    tmp_path, parameters
+):
+    source = BUMP.replace("counting(rng, n)", f"counting({parameters})")
+    status, _, err = ascgen("test", write_kernel(tmp_path, source))
+    assert status == 1 and "help: write def counting(rng, n)" in err
 
 
 @pytest.mark.parametrize(
