@@ -115,11 +115,12 @@ def _build(args: argparse.Namespace) -> int:
         ]
         for fault in faults:
             print(fault, file=sys.stderr)
-        print(
-            "run ascgen build without --check"
-            if faults
-            else "the generated files are current"
-        )
+        advice = "run ascgen build without --check"
+        for folder in folders:
+            if differ := folder.commands():
+                print(f"{folder.path} was built by `{differ[0]}`, not `{differ[1]}`")
+                advice = "give the same options, here or in [tool.ascgen]; to change them, build without --check"
+        print(advice if faults else "the generated files are current")
         return int(bool(faults))
     changes = [folder.changes() for folder in folders]
     output.write({path: data for each in changes for path, data in each.items()})

@@ -20,6 +20,7 @@ from ascgen.emit.text import comment
 LIST = ".ascgen-files"
 _VERSION = 1
 _BANNER = re.compile(rf"^(//|#) {SIGNATURE} (from|for) ", re.MULTILINE)
+_COMMAND = re.compile(rf"{SIGNATURE} from .*: `(ascgen build .*)`\. ".encode())
 _COMMENTS = re.compile(r"((//|#).*\n|\n)*.*")  # and the line after them
 
 
@@ -62,6 +63,15 @@ class Folder:
     def differing(self) -> list[Path]:
         """The files that are missing or have other contents."""
         return [path for path, data in self.files.items() if _contents(path) != data]
+
+    def commands(self) -> tuple[str, str] | None:
+        """The commands that the banners name, on disk and in `files`, if they differ."""
+        for path in self.differing():
+            old = _COMMAND.search(_contents(path) or b"")
+            new = _COMMAND.search(self.files[path])
+            if old and new and old[1] != new[1]:
+                return old[1].decode(errors="replace"), new[1].decode(errors="replace")
+        return None
 
     def left_over(self) -> list[Path]:
         """What an earlier build wrote, nobody has changed, and this one does not need."""

@@ -66,6 +66,18 @@ def test_check_names_what_is_stale_or_missing_and_writes_nothing(built):
     assert tree(".") == before
 
 
+def test_check_says_when_the_folder_was_built_with_other_options():
+    assert ascgen("build", write_kernel(".", BUMP), "--transport", "ipc").status == 0
+    status, out, _ = ascgen("build", "--check", "kernel.py")
+    assert status == 1 and out.startswith(
+        "generated/kernel was built by `ascgen build kernel.py --transport ipc`, "
+        "not `ascgen build kernel.py`\ngive the same options"
+    )
+    write_kernel(".", CHANGED)
+    status, out, _ = ascgen("build", "--check", "kernel.py", "--transport", "ipc")
+    assert (status, out) == (1, "run ascgen build without --check\n")
+
+
 def test_a_checkout_with_crlf_is_current(built):
     for path in [Path("kernel.py"), *Path("generated/kernel").iterdir()]:
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
