@@ -6,6 +6,7 @@ An argument with the name of a field of `Options` sets that field, and has no de
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Callable
 
 from ascgen import __version__
@@ -35,6 +36,16 @@ def parser() -> Parser:
             )
         )
     return top
+
+
+def commands_with(flag: str) -> list[str]:
+    """The commands that take `flag`, such as `--transport`."""
+    found = []
+    for name, (_, declare) in _COMMANDS.items():
+        declare(command := Parser())
+        if flag in re.findall(r"\[(-[-\w]+)", command.format_usage()):
+            found.append(name)
+    return found
 
 
 def _option(command: Parser, name: str, meaning: str) -> None:
@@ -129,6 +140,7 @@ def _run(command: Parser) -> None:
     command.add_argument(
         "values",
         nargs="*",
+        default=[],
         metavar="NAME=VALUE",
         help="a tensor's file, in which {rank} stands for the rank; a dim, a scalar, a dtype, or cores",
     )
@@ -156,6 +168,7 @@ def _trace(command: Parser) -> None:
     command.add_argument(
         "values",
         nargs="*",
+        default=[],
         metavar="NAME=VALUE",
         help="a parameter of the case, or cores; or else the inputs, as for ascgen run",
     )

@@ -10,10 +10,11 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from ascgen.cli.arguments import parser
+from ascgen.cli.arguments import commands_with, parser
 from ascgen.cli.handlers import COMMANDS
 from ascgen.cli.printing import interrupted
 from ascgen.driver.commands import CPU_SOURCES, Interrupted, UsageError
+from ascgen.ir.diagnostics import listing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # argparse takes positional arguments only up to the first option.
     words = getattr(args, "files", getattr(args, "values", None))
     if more and (words is None or any(word.startswith("-") for word in more)):
-        top.error(f"unrecognized arguments: {' '.join(more)}")
+        message = f"unrecognized arguments: {' '.join(more)}"
+        for flag in (word.partition("=")[0] for word in more):
+            if others := commands_with(flag):
+                message += f"; {flag} is for {listing(others)}"
+        top.error(message)
     if words is not None:
         words += more
     if not (args.command or args.cpu_dir):

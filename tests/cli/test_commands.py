@@ -102,6 +102,8 @@ def test_a_file_that_cannot_be_read_gives_2(call, name, cause):
         ("compile kernel.py", "invalid choice"),
         ("build", "FILE"),
         ("build kernel.py --stat", "unrecognized arguments: --stat"),
+        ("check kernel.py --transport ipc", "--transport is for build, test and run"),
+        ("trace", "required: FILE\n"),
         ("ir kernel.py kernel.py", "unrecognized arguments: kernel.py"),
         ("test kernel.py --on gpu", "invalid choice"),
         ("check kernel.py --soc 310P", "unknown --soc 310P; the chips are Ascend910B1"),
