@@ -331,6 +331,7 @@ def test_host_mistakes_are_named(built):
 def test_a_hang_needs_no_shmem(built):
     status, _, err = one_rank(built, "lone_poll")
     assert status == HANG and "polls byte 8 of 256 from aclrtMalloc" in err
+    assert "--watchdog names the line" in err
 
 
 # Ranks

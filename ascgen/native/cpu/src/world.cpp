@@ -13,6 +13,7 @@
 #include <optional>
 #include <thread>
 
+#include "core.h"
 #include "failure.h"
 #include "group.h"
 #include "memory.h"
@@ -266,10 +267,11 @@ void World::Announce(const std::string &message)
 
 void World::Hang(const std::string &what) const
 {
+    const char *advice = Core::Running() != nullptr ? "; a build with --watchdog names the line that waits" : "";
     for (const Stage stage : {Stage::GONE, Stage::FINALIZING}) {
         const int peer = Joined() ? control_->Find(stage) : -1;
         if (peer >= 0 && peer != rank) {
-            Fail(Status::HANG, Format("hang: %s, and rank %d has finished", what.c_str(), peer));
+            Fail(Status::HANG, Format("hang: %s, and rank %d has finished%s", what.c_str(), peer, advice));
         }
     }
     for (const auto &member : CurrentMembers()) {
@@ -277,7 +279,7 @@ void World::Hang(const std::string &what) const
             Fail(Status::PEER, Format("stopped because rank %d died; this core %s", member->rank, what.c_str()));
         }
     }
-    Fail(Status::HANG, Format("hang: %s, and nothing else can move", what.c_str()));
+    Fail(Status::HANG, Format("hang: %s, and nothing else can move%s", what.c_str(), advice));
 }
 
 void World::Together(Collective kind, uint64_t first, uint64_t second)
