@@ -1,4 +1,4 @@
-"""What the state of a while loop consists of, so that a repeat of it can be recognised."""
+"""What a while loop does, and what its state consists of, so that an endless one can be recognised."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ascgen.ir import nodes as n
 from ascgen.ir import views
+from ascgen.ir.scalars import constant
 from ascgen.ir.types import Space
 from ascgen.ir.walk import assigned, contains, find, head, statements
 from ascgen.ops.table import OPS, written
@@ -32,6 +33,55 @@ def _reached(module: n.Module, block: n.Block, called: set[str]) -> Iterator[n.S
         if isinstance(stmt, n.Call) and stmt.name not in called:
             called.add(stmt.name)
             yield from _reached(module, module.helper(stmt.name).body, called)
+
+
+def _drift(expr: n.Expr, loop: n.While, surely: bool) -> int | None:
+    """1 if the laps only raise `expr`, -1 if they only lower it, and 0 if they leave it alone.
+
+    Unless `surely`, a step that is not constant is taken to be positive.
+    """
+    changed = assigned(loop.body)
+    if contains(expr, n.Load):
+        return None
+    if not any(var.name in changed for var in find(expr, n.Var)):
+        return 0
+    signs = set()
+    for stmt in map(head, statements(loop.body)):
+        match stmt:
+            case n.Assign(
+                target, n.Apply("+" | "-" as op, (old, step))
+            ) if target.var == old == expr and (constant(step) or not surely):
+                signs.add(1 if (op == "+") == ((constant(step) or 1) > 0) else -1)
+            case _ if any(target.var == expr for target in find(stmt, n.Target)):
+                return None
+    return signs.pop() if len(signs) == 1 else None
+
+
+def _heading(test: n.Expr, loop: n.While, surely: bool) -> int | None:
+    """1 if the laps bring `test` nearer to being false, -1 if further, and 0 if neither."""
+    match test:
+        case n.Apply("<" | "<=" | ">" | ">=" as op, (left, right)):
+            a, b = _drift(left, loop, surely), _drift(right, loop, surely)
+            if a is None or b is None or a and b:
+                return None
+            return a - b if op[0] == "<" else b - a
+    return 0 if _drift(test, loop, surely) == 0 else None
+
+
+def never_ends(module: n.Module, loop: n.While) -> bool:
+    """Whether nothing in it can end it, once it has begun."""
+    ends = any(isinstance(s, n.Require) for s in _reached(module, loop.body, set()))
+    if ends or contains(loop.body, n.Break, n.Return):
+        return False
+    return _heading(loop.condition, loop, surely=True) in (0, -1)
+
+
+def counts_to_a_bound(loop: n.While) -> bool:
+    tests = [loop.condition]
+    for test in tests:
+        if isinstance(test, n.Apply) and test.op == "and":
+            tests += test.args
+    return any(_heading(test, loop, surely=False) == 1 for test in tests)
 
 
 def is_poll(stmt: n.Stmt) -> bool:

@@ -54,18 +54,27 @@ def charge_while(core: Any, site: Site, count: int, laps: int) -> None:
     core.steps += laps
     if core.steps > MAX_STEPS and core.steps > _limit():
         raise _too_many(core.steps)
-    if count < MAX_STEPS // _WAITING:
-        return
     module, loop = core.host.code.program.module, site.stmt
     assert isinstance(loop, n.While)
-    weight = _WORKING if loops.works(module, loop) else _COMPUTING
-    if count * (_WAITING if loops.waits(module, loop) else weight) >= _limit():
+    if count == _TRIED and loops.never_ends(module, loop):
+        raise Invalid(
+            f"this loop has run {count} times, and nothing in it can end it",
+            "change a variable of its condition, towards its bound",
+            "deadlock",
+        )
+    if count >= MAX_STEPS // _WAITING and count * _weight(module, loop) >= _limit():
         raise Invalid(
             f"this loop has run {count} times, and is taken to be endless",
             "to wait for another core, use asc.wait_until: a plain load may never see its write; "
             "if the loop does end, raise ASCGEN_MAX_STEPS",
             "deadlock",
         )
+
+
+def _weight(module: n.Module, loop: n.While) -> int:
+    if loops.counts_to_a_bound(loop) or not loops.works(module, loop):
+        return _COMPUTING
+    return _WAITING if loops.waits(module, loop) else _WORKING
 
 
 def _limit() -> int:

@@ -171,8 +171,39 @@ ENDLESS = {
 def test_an_endless_loop(name, monkeypatch):
     monkeypatch.setattr(steps, "MAX_STEPS", steps.MAX_STEPS // 64)
     body, cause = ENDLESS[name]
-    report, line = refusal(kernel(f"i = 0\nwhile i >= 0:\n    {body}"), "test")
-    assert "error[deadlock]" in report and cause in report and line == "while i >= 0:"
+    report, line = refusal(kernel(f"i = 0\nwhile i != -1:\n    {body}"), "test")
+    assert "error[deadlock]" in report and cause in report and line == "while i != -1:"
+
+
+@pytest.mark.parametrize(
+    "test, step",
+    [("True", "i += 1"), ("i < 5", "pass"), ("i < 5", "i -= 1"), ("0 <= i", "i += 2")],
+)
+def test_a_loop_that_nothing_can_end_is_refused_early(test, step):
+    body = f"i = 0\nwhile {test}:\n    asc.store(y[0], i)\n    asc.sync_cores()\n    {step}"
+    report, line = refusal(kernel(body), "test")
+    assert "4096 times, and nothing in it" in report and line == f"while {test}:"
+
+
+@pytest.mark.parametrize(
+    "test, step",
+    [
+        ("i < 5000", "i += 1"),
+        ("i < 5000", "i += asc.CORES"),
+        ("i != 7 and -5000 < i", "i -= 1"),
+        ("i < 5000", "i -= 1\n    i += 2"),
+        ("i < 5000", "i -= -asc.CORES"),
+        ("i >= 0", "i += 1\n    if i == 5000:\n        i = -1"),
+        ("True", "i += 1\n    if i == 5000:\n        break"),
+    ],
+)
+def test_a_long_loop_with_waits_ends(test, step, monkeypatch):
+    if (
+        "\n" not in step and "-asc" not in step
+    ):  # it counts, so it gets the larger budget
+        monkeypatch.setattr(steps, "MAX_STEPS", steps.MAX_STEPS // 64)
+    text = kernel(f"i = 0\nwhile {test}:\n    asc.sync_cores()\n    {step}")
+    assert ascgen("test", saved(text)).status == 0
 
 
 @pytest.mark.parametrize(
