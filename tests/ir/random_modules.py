@@ -103,10 +103,14 @@ class Modules:
         scalar = n.ScalarParam(self.name(), self.pick(*DTYPES.values()))
         self.declare(n.Var(scalar.name, scalar.dtype.scalar))
         space = n.Ref(self.name(), views.gm_type(I32, (scalars.CORES, EIGHT)))
+        optional = role is not n.Role.SHARED and self.pick(True, False)
+        tensor = n.TensorParam(n.Ref(self.name(), kind), role, optional)
+        if optional:
+            self.declare(n.Given(tensor.ref.name))
         return n.Kernel(
             self.name(),
             self.pick((), (("T", I32), ("in", F32))),
-            (n.TensorParam(n.Ref(self.name(), kind), role), scalar),
+            (tensor, scalar),
             (n.Workspace(space, self.loc()), *self.block(10, 2)),
             self.loc(),
             self.pick(1, 48),
@@ -199,6 +203,7 @@ class Modules:
             yield n.Barrier(self.pick(None, Pipe.V, Pipe.MTE3), loc)
             parts = [self.pick(self.pick(*TEXTS), self.expr(INT)) for _ in range(3)]
             yield n.Require(self.expr(BOOL), tuple(parts[self.pick(0, 3) :]), loc)
+            yield n.Print((self.pick(*TEXTS), self.expr(INT), self.column()), loc)
             args = n.Index(self.flags, (scalars.RANK,)), self.expr(INT)
             yield n.Op("wait_until", args, loc, self.pick(*scalars.COMPARISONS))
         elif kind == 6 and self.helpers:

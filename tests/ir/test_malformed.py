@@ -31,7 +31,7 @@ STATEMENTS = [
     ("let a = 1\n^^a = true", "type bool"),
     ("let a = ^^x", "not a scalar"),
     ("let a = ^^load(x)", "one element is needed"),
-    ("let a = ^^sqrt(1)", "no function sqrt"),
+    ("let a = ^^tan(1)", "no function tan"),
     ("let a = ^^min(1)", "takes 2 operands"),
     ("let a = ^^shape(y, 0)", "no run-time shape"),
     ("let a = ^^epoch(x)", "not a window"),

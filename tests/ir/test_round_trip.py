@@ -24,6 +24,8 @@ from ascgen.sim.launch import Binder, Request
 from ascgen.sim.machine import Machine
 
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
+# A stored file is never edited, so syntax that came later has a file of its own.
+MORE = Path(__file__).with_name("version_1_more.ir").read_text(encoding="utf-8")
 KINDS = {k for union in (n.Stmt, n.Expr, n.View) for k in typing.get_args(union)}
 
 
@@ -48,9 +50,9 @@ def test_example_before_and_after_the_passes(name):
 
 
 def test_version_1_has_every_kind_of_node_and_prints_as_it_is():
-    module = read(VERSION_1)
-    assert KINDS <= {type(node) for node in walk(module)}
-    assert print_module(module) == VERSION_1
+    modules = [read(VERSION_1), read(MORE)]
+    assert KINDS <= {type(node) for node in walk(modules)}
+    assert list(map(print_module, modules)) == [VERSION_1, MORE]
 
 
 def test_version_1_keeps_its_meaning():
