@@ -328,6 +328,12 @@ def test_host_mistakes_are_named(built):
     assert status == REFUSED and "host: kernel was launched with 0 blocks" in err
 
 
+def test_asynchronous_calls_keep_their_streams_order(built):
+    status, _, err = one_rank(built, "behind_a_launch")
+    assert status == 0, err
+    assert "their streams have reached" in err and "no such event" in err
+
+
 def test_a_hang_needs_no_shmem(built):
     status, _, err = one_rank(built, "lone_poll")
     assert status == HANG and "polls byte 8 of 256 from aclrtMalloc" in err

@@ -1,5 +1,8 @@
 // one_rank SCENARIO [DROPPED]
 // Runs one scenario on x = 0, 1, 2, ... and a zeroed y, and prints y. DROPPED names a synchronisation to leave out.
+#include <future>
+
+#include "../../../ascgen/native/cpu/src/queues.h"
 #include "harness.h"
 
 namespace {
@@ -223,6 +226,32 @@ void MisuseAcl(uint8_t *device)
     EXPECT(aclrtDestroyStream(stream) == ACL_SUCCESS && aclrtSynchronizeStream(stream) != ACL_SUCCESS);
 }
 
+// Asynchronous calls take effect behind a launch that is still running, and in their own order.
+void BehindALaunch(uint8_t *device)
+{
+    aclrtStream stream = nullptr;
+    aclrtEvent start = nullptr, end = nullptr;
+    EXPECT(aclrtCreateStream(&stream) == 0 && aclrtCreateEvent(&start) == 0 && aclrtCreateEvent(&end) == 0);
+    EXPECT(aclrtRecordEvent(start, stream) == 0);
+    std::promise<void> release;
+    ascgen_cpu::Enqueue(0, [&] { release.get_future().wait(); });
+
+    const aclFloat16 sent = aclFloatToFloat16(1.5f);
+    aclFloat16 back[2] = {};
+    float ms = -1;
+    EXPECT(aclrtMemsetAsync(device, 4, 0xC0, 4, stream) == 0);
+    EXPECT(aclrtMemcpyAsync(device, 2, &sent, 2, ACL_MEMCPY_HOST_TO_DEVICE, stream) == 0);
+    EXPECT(aclrtMemcpyAsync(back, 4, device, 4, ACL_MEMCPY_DEVICE_TO_HOST, stream) == 0);
+    EXPECT(aclrtRecordEvent(end, stream) == 0);
+    EXPECT(HostValue<int32_t>(device) == 0 && aclrtEventElapsedTime(&ms, start, end) != 0);
+
+    release.set_value();
+    EXPECT(aclrtSynchronizeEvent(end) == 0 && aclrtEventElapsedTime(&ms, start, end) == 0 && ms >= 0);
+    EXPECT(back[0] == 0x3E00 && aclFloat16ToFloat(back[1]) == -2.375f);
+    EXPECT(aclrtDestroyEvent(start) == 0 && aclrtDestroyEvent(end) == 0 && aclrtDestroyEvent(end) != 0);
+    EXPECT(aclrtSynchronizeDevice() == 0 && aclrtDestroyStream(stream) == 0);
+}
+
 } // namespace
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kernel(GM_ADDR x, GM_ADDR y)
@@ -242,6 +271,9 @@ int main(int argc, char **argv)
     uint8_t *x = DeviceBytes(sizeof(values), values);
     if (Is("misuse_acl")) {
         MisuseAcl(y);
+    }
+    if (Is("behind_a_launch")) {
+        BehindALaunch(y);
     }
     ICPU_RUN_KF(kernel, Is("many_blocks") ? 100 : Is("no_blocks") ? 0 : 1, x, y);
     for (int32_t i = 0; i < COUNT; ++i) {

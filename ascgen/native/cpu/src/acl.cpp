@@ -1,10 +1,9 @@
-// ACL's start and end, streams and memory.
+// ACL's start and end, and its memory.
 #include "acl/acl.h"
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
-#include <map>
 #include <mutex>
 #include <set>
 
@@ -15,7 +14,8 @@
 #include "failure.h"
 #include "ipc.h"
 #include "memory.h"
-#include "queues.h"
+#include "numbers.h"
+#include "streams.h"
 
 using namespace ascgen_cpu;
 
@@ -23,7 +23,6 @@ namespace {
 
 std::atomic<bool> aclStarted{false};
 std::mutex aclMutex;
-std::map<aclrtStream, int> streams; // to their devices
 std::set<void *> hostAllocations;
 
 aclError CheckCreation(const char *name, const void *result, size_t size)
@@ -37,8 +36,14 @@ aclError CheckCreation(const char *name, const void *result, size_t size)
     return ACL_SUCCESS;
 }
 
-aclError CheckRange(const char *name, const char *role, const void *address, size_t bytes, bool onDevice)
+aclError CheckRange(const char *name, const char *role, const void *address, size_t bytes, size_t room, bool onDevice)
 {
+    if (bytes > room) {
+        return Reject(name, Format("%zu bytes do not fit in %zu", bytes, room));
+    }
+    if (bytes == 0) {
+        return ACL_SUCCESS;
+    }
     if (onDevice && !InOneAllocation(address, bytes)) {
         const std::string place = DescribeGm(address);
         return Reject(name, Format("%s is out of range in GM: %zu bytes at %s", role, bytes, place.c_str()));
@@ -49,17 +54,13 @@ aclError CheckRange(const char *name, const char *role, const void *address, siz
     return ACL_SUCCESS;
 }
 
-aclError DrainStream(const char *name, aclrtStream stream)
+aclError CheckHostCopy(const char *name, void *dst, size_t room, const void *src, size_t bytes, aclrtMemcpyKind kind)
 {
-    std::unique_lock lock(aclMutex);
-    const auto found = streams.find(stream);
-    if (found == streams.end()) {
-        return Reject(name, "there is no such stream");
+    const bool within = kind == ACL_MEMCPY_DEVICE_TO_DEVICE;
+    if (const aclError error = CheckRange(name, "dst", dst, bytes, room, within || kind == ACL_MEMCPY_HOST_TO_DEVICE)) {
+        return error;
     }
-    const int device = found->second;
-    lock.unlock();
-    DrainQueue(device);
-    return ACL_SUCCESS;
+    return CheckRange(name, "src", src, bytes, room, within || kind == ACL_MEMCPY_DEVICE_TO_HOST);
 }
 
 } // namespace
@@ -69,7 +70,8 @@ std::string ascgen_cpu::HeldResources()
     const std::lock_guard lock(aclMutex);
     const std::pair<size_t, const char *> counts[] = {{CountAllocations(false), "allocations"},
         {CountAllocations(true), "IPC mappings"}, {CountIpcNames(), "IPC names"}, {CountPeerAccesses(), "peer accesses"},
-        {hostAllocations.size(), "host allocations"}, {streams.size(), "streams"}, {CountDevicesInUse(), "devices"}};
+        {hostAllocations.size(), "host allocations"}, {CountStreams(), "streams"}, {CountEvents(), "events"},
+        {CountDevicesInUse(), "devices"}};
     std::string text;
     for (const auto &[count, what] : counts) {
         text += count == 0 ? "" : Format("%s%zu %s", text.empty() ? "" : ", ", count, what);
@@ -97,39 +99,6 @@ aclError aclFinalize()
 const char *aclrtGetSocName()
 {
     return ThisChip().name;
-}
-
-aclError aclrtCreateStream(aclrtStream *stream)
-{
-    ASCGEN_ENTER();
-    static uintptr_t created = 0;
-    if (const aclError error = CheckCreation(__func__, stream, 1)) {
-        return error;
-    }
-    const std::lock_guard lock(aclMutex);
-    *stream = reinterpret_cast<aclrtStream>(++created);
-    streams[*stream] = CurrentDevice();
-    return ACL_SUCCESS;
-}
-
-aclError aclrtSynchronizeStream(aclrtStream stream)
-{
-    ASCGEN_ENTER();
-    // Null is the default stream.
-    if (stream == nullptr) {
-        DrainQueue(CurrentDevice());
-        return ACL_SUCCESS;
-    }
-    return DrainStream(__func__, stream);
-}
-
-aclError aclrtDestroyStream(aclrtStream stream)
-{
-    ASCGEN_ENTER();
-    const aclError error = DrainStream(__func__, stream);
-    const std::lock_guard lock(aclMutex);
-    streams.erase(stream);
-    return error;
 }
 
 aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy policy)
@@ -180,33 +149,46 @@ aclError aclrtFreeHost(void *hostPtr)
 aclError aclrtMemcpy(void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind)
 {
     ASCGEN_ENTER();
-    if (count > destMax) {
-        return Reject(__func__, Format("%zu bytes do not fit in %zu", count, destMax));
+    const aclError error = CheckHostCopy(__func__, dst, destMax, src, count, kind);
+    if (error == ACL_SUCCESS && count != 0) {
+        std::memmove(dst, src, count);
     }
-    if (count == 0) {
-        return ACL_SUCCESS;
-    }
-    const bool within = kind == ACL_MEMCPY_DEVICE_TO_DEVICE;
-    if (CheckRange(__func__, "dst", dst, count, within || kind == ACL_MEMCPY_HOST_TO_DEVICE) != ACL_SUCCESS ||
-        CheckRange(__func__, "src", src, count, within || kind == ACL_MEMCPY_DEVICE_TO_HOST) != ACL_SUCCESS) {
-        return ACL_ERROR_INVALID_PARAM;
-    }
-    std::memmove(dst, src, count);
-    return ACL_SUCCESS;
+    return error;
+}
+
+aclError aclrtMemcpyAsync(
+    void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind, aclrtStream stream)
+{
+    ASCGEN_ENTER();
+    const aclError error = CheckHostCopy(__func__, dst, destMax, src, count, kind);
+    return error != ACL_SUCCESS || count == 0 ? error : InOrder(__func__, stream, [=] { std::memmove(dst, src, count); });
 }
 
 aclError aclrtMemset(void *devPtr, size_t maxCount, int32_t value, size_t count)
 {
     ASCGEN_ENTER();
-    if (count > maxCount) {
-        return Reject(__func__, Format("%zu bytes do not fit in %zu", count, maxCount));
+    const aclError error = CheckRange(__func__, "devPtr", devPtr, count, maxCount, true);
+    if (error == ACL_SUCCESS && count != 0) {
+        FillGm(devPtr, value, count);
     }
-    if (count == 0) {
-        return ACL_SUCCESS;
-    }
-    if (const aclError error = CheckRange(__func__, "devPtr", devPtr, count, true)) {
-        return error;
-    }
-    FillGm(devPtr, value, count);
-    return ACL_SUCCESS;
+    return error;
+}
+
+aclError aclrtMemsetAsync(void *devPtr, size_t maxCount, int32_t value, size_t count, aclrtStream stream)
+{
+    ASCGEN_ENTER();
+    const aclError error = CheckRange(__func__, "devPtr", devPtr, count, maxCount, true);
+    return error != ACL_SUCCESS || count == 0 ? error : InOrder(__func__, stream, [=] { FillGm(devPtr, value, count); });
+}
+
+float aclFloat16ToFloat(aclFloat16 value)
+{
+    return LoadReal(DType::F16, &value);
+}
+
+aclFloat16 aclFloatToFloat16(float value)
+{
+    aclFloat16 rounded = 0;
+    StoreReal(DType::F16, &rounded, value);
+    return rounded;
 }

@@ -1,4 +1,5 @@
-// The subset of ACL that ascgen's host code calls, for the CPU. Each thread has a current device.
+// The subset of ACL that ascgen's host code and a small program around it call, for the CPU.
+// Each thread has a current device.
 #pragma once
 
 #include <stddef.h>
@@ -6,6 +7,8 @@
 
 using aclError = int;
 using aclrtStream = void *;
+using aclrtEvent = void *;
+using aclFloat16 = uint16_t;
 
 constexpr aclError ACL_SUCCESS = 0;
 constexpr aclError ACL_ERROR_NONE = 0;
@@ -52,6 +55,14 @@ const char *aclrtGetSocName();
 aclError aclrtCreateStream(aclrtStream *stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtDestroyStream(aclrtStream stream);
+aclError aclrtSynchronizeDevice();
+
+// The times are this machine's, and say nothing about an NPU.
+aclError aclrtCreateEvent(aclrtEvent *event);
+aclError aclrtDestroyEvent(aclrtEvent event);
+aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
+aclError aclrtSynchronizeEvent(aclrtEvent event);
+aclError aclrtEventElapsedTime(float *ms, aclrtEvent startEvent, aclrtEvent endEvent);
 
 aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void *devPtr);
@@ -59,5 +70,11 @@ aclError aclrtMallocHost(void **hostPtr, size_t size);
 aclError aclrtFreeHost(void *hostPtr);
 aclError aclrtMemcpy(void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind);
 aclError aclrtMemset(void *devPtr, size_t maxCount, int32_t value, size_t count);
+aclError aclrtMemcpyAsync(
+    void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind, aclrtStream stream);
+aclError aclrtMemsetAsync(void *devPtr, size_t maxCount, int32_t value, size_t count, aclrtStream stream);
+
+float aclFloat16ToFloat(aclFloat16 value);
+aclFloat16 aclFloatToFloat16(float value);
 
 } // extern "C"
