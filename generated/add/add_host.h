@@ -22,6 +22,7 @@ struct [[nodiscard]] Status {
         BAD_ARGUMENT,       // nothing was launched or allocated
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
+        TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
     };
 
     Code code = OK;
@@ -65,8 +66,13 @@ private:
     bool created_ = false;
     Sizes sizes_;
     int64_t chip_cores_ = 0;
+    int64_t rank_ = 0;
+    int64_t ranks_ = 0;
     void *allocation_ = nullptr;
     uint8_t *control_ = nullptr;
+
+    // Ends Create, once the sizes are known to be good.
+    void Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base);
 };
 
 } // namespace ascgen::add

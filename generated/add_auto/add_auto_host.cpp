@@ -3,6 +3,7 @@
 
 #include "ascgen_checks.h"
 #include "add_auto_launch.h"
+#include "shmem.h"
 
 namespace ascgen::add_auto {
 namespace {
@@ -21,8 +22,8 @@ int64_t ChipCores()
 {
     const char *name = aclrtGetSocName();
     const std::string soc = name != nullptr ? name : "";
-    if (soc == "Ascend910B3" || soc == "Ascend910B4" || soc == "Ascend910B4-1" || soc == "Ascend910_9362" ||
-        soc == "Ascend910_9372") {
+    if (soc == "Ascend910B3" || soc == "Ascend910_9372" || soc == "Ascend910B4" || soc == "Ascend910B4-1" ||
+        soc == "Ascend910_9362") {
         return 40;
     }
     return 48;
@@ -31,6 +32,7 @@ int64_t ChipCores()
 // Offsets from the base. The kernels' records and launch counters come first.
 struct Layout {
     int64_t bytes = 0;
+    int64_t control = 0;
 };
 
 // Also fills in the defaults of `sizes`.
@@ -42,37 +44,66 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     return layout;
 }
 
+[[maybe_unused]] void CheckShared(Checks &check, const char *name, const void *pointer, Size bytes, uintptr_t element)
+{
+    check.Tensor(name, pointer, bytes, element);
+    if (check.error.empty() && bytes.value > 0) {
+        const int32_t rank = aclshmem_my_pe();
+        const bool inside = aclshmem_ptr(Address(pointer), rank) != nullptr &&
+            aclshmem_ptr(Address(pointer) + (bytes.value - 1), rank) != nullptr;
+        check.That(inside, name, " must lie on the symmetric heap: use aclshmem_malloc");
+    }
+}
+
+// Collective. Gives each rank's words, or none for a rank whose heap cannot be read from here, and says what went
+// wrong.
+// `heap` is an allocation with room for the words of one rank more than there are.
+inline std::string Gather(const std::vector<int64_t> &own, void *heap, std::vector<std::vector<int64_t>> &all)
+{
+    const size_t size = own.size() * sizeof(int64_t);
+    aclError error = aclrtMemcpy(heap, size, own.data(), size, ACL_MEMCPY_HOST_TO_DEVICE);
+    aclshmem_barrier_all();
+    std::vector<const void *> places;
+    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
+        places.push_back(aclshmem_ptr(heap, rank));
+    }
+    for (const void *place : places) {
+        all.emplace_back(place != nullptr ? own.size() : 0);
+        if (place != nullptr && error == ACL_SUCCESS) {
+            error = aclrtMemcpy(all.back().data(), size, place, size, ACL_MEMCPY_DEVICE_TO_HOST);
+        }
+    }
+    aclshmem_barrier_all();
+    return error == ACL_SUCCESS ? "" : Join("aclrtMemcpy failed with ", error);
+}
+
 // Each rank shows the others its verdict and its sizes, so that all go on or none does.
 Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
 {
     const char *names[] = {"the verdict", "the place of base"};
     constexpr size_t count = sizeof(names) / sizeof(names[0]);
-    constexpr size_t size = count * sizeof(int64_t);
-    void *slot = aclshmem_malloc(size);
+    void *slot = aclshmem_malloc(count * sizeof(int64_t) * static_cast<size_t>(aclshmem_n_pes() + 1));
     if (slot == nullptr) {
         return {Status::RUNTIME_FAILED, "the symmetric heap is full"};
     }
     const int64_t place = base == nullptr ? 0 : reinterpret_cast<intptr_t>(base) - reinterpret_cast<intptr_t>(slot);
-    const int64_t own[count] = {status.ok() ? 1 : 0, place};
-    const Status shown = Called("aclrtMemcpy", aclrtMemcpy(slot, size, own, size, ACL_MEMCPY_HOST_TO_DEVICE));
-    status = status.ok() ? shown : status;
-    aclshmem_barrier_all();
+    const std::vector<int64_t> own = {status.ok() ? 1 : 0, place};
+    std::vector<std::vector<int64_t>> all;
+    const std::string error = Gather(own, slot, all);
+    aclshmem_free(slot);
+    status = status.ok() && !error.empty() ? Status{Status::RUNTIME_FAILED, error} : status;
     for (int32_t rank = 0; rank < aclshmem_n_pes() && status.ok(); ++rank) {
-        const void *peer = aclshmem_ptr(slot, rank);
-        int64_t theirs[count] = {};
-        status = peer == nullptr ? Status{Status::RUNTIME_FAILED, Join("the heap of rank ", rank, " is not mapped")} :
-            Called("aclrtMemcpy", aclrtMemcpy(theirs, size, peer, size, ACL_MEMCPY_DEVICE_TO_HOST));
-        if (status.ok() && theirs[0] != 1) {
-            status = Refused(Join("rank ", rank, " could not create its context"));
+        const std::vector<int64_t> &theirs = all[static_cast<size_t>(rank)];
+        if (theirs.empty()) {
+            status = {Status::RUNTIME_FAILED, Join("the heap of rank ", rank, " is not mapped")};
         }
-        for (size_t i = 1; i < count && status.ok(); ++i) {
+        for (size_t i = 0; i < theirs.size() && status.ok(); ++i) {
             if (theirs[i] != own[i]) {
-                status = Refused(Join(names[i], " is ", own[i], " here, but ", theirs[i], " on rank ", rank));
+                status = Refused(i == 0 ? Join("rank ", rank, " could not create its context") :
+                    Join(names[i], " is ", own[i], " here, but ", theirs[i], " on rank ", rank));
             }
         }
     }
-    aclshmem_barrier_all();
-    aclshmem_free(slot);
     return status;
 }
 
@@ -91,6 +122,18 @@ Status Context::WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes)
     return {};
 }
 
+void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
+{
+    Checks check;
+    const Layout layout = LayOut(sizes, ranks, check);
+    control_ = base + layout.control;
+    sizes_ = sizes;
+    rank_ = rank;
+    ranks_ = ranks;
+    chip_cores_ = ChipCores();
+    created_ = true;
+}
+
 Status Context::Create(Sizes sizes, void *base, size_t bytes)
 {
     if (aclshmemx_init_status() != ACLSHMEM_STATUS_IS_INITIALIZED) {
@@ -104,7 +147,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
         base = nullptr;
     } else if (base != nullptr) {
         check.That(bytes >= needed, "the windows need ", needed, " bytes, but base has ", bytes);
-        check.SharedTensor("base", base, layout.bytes, 512);
+        CheckShared(check, "base", base, layout.bytes, 512);
     }
     Status status = check.error.empty() ? Status{} : Refused(check.error);
     if (status.ok() && base != nullptr) {
@@ -122,10 +165,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
         }
         base = Address(allocation_) + (512 - reinterpret_cast<uintptr_t>(allocation_) % 512) % 512;
     }
-    control_ = Address(base);
-    sizes_ = sizes;
-    chip_cores_ = ChipCores();
-    created_ = true;
+    Adopt(sizes, aclshmem_my_pe(), aclshmem_n_pes(), Address(base));
     return {};
 }
 
@@ -134,7 +174,7 @@ Status Context::add_auto(aclrtStream stream, const void *x, const void *y, void 
     if (!created_) {
         return Refused("the context has not been created");
     }
-    [[maybe_unused]] const int64_t ranks = aclshmem_n_pes();
+    [[maybe_unused]] const int64_t ranks = ranks_;
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
     Checks check;
     check.Dim("cores", cores, 1, 65535, 1);
@@ -155,7 +195,8 @@ Status Context::Synchronize(aclrtStream stream)
     if (!created_) {
         return Refused("the context has not been created");
     }
-    return Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
+    Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
+    return status;
 }
 
 Status Context::Destroy(aclrtStream stream)

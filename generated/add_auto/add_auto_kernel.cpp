@@ -7,12 +7,12 @@
 namespace {
 namespace ascgen_device {
 
-struct Program : Core {
+struct Program : Peers {
     static constexpr int64_t TILE = 8192;
 
     int64_t n = 0;
 
-    __aicore__ inline explicit Program(GM_ADDR control) : Core(control) {}
+    __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
     // add_auto.py:12
     __aicore__ inline void add_auto(const GlobalTensor<half> &x, const GlobalTensor<half> &y,

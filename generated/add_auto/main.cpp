@@ -54,7 +54,7 @@ using namespace ascgen_host;
         }
     });
     Context context_;
-    Must(context_.Create(sizes));
+    session_.Create(context_, sizes);
     const auto launch_ = [&](int64_t times_) {
         for (int64_t done_ = 0; done_ < times_; ++done_) {
             Must(context_.add_auto(session_.Stream(), x.device, y.device, z.device, n, cores));
@@ -72,7 +72,7 @@ using namespace ascgen_host;
         return 1;
     }
 
-    WriteFile(Join(folder, "/z_out_", rank, ".bin"), z.host);
+    z.Write(Join(folder, "/z_out_", rank, ".bin"));
     return 0;
 }
 

@@ -23,6 +23,17 @@ __aicore__ inline float MinFloat(float a, float b) { return b < a ? b : a; }
 __aicore__ inline float MaxFloat(float a, float b) { return b > a ? b : a; }
 __aicore__ inline float AbsFloat(float a) { return a <= 0.0f ? 0.0f - a : a; }
 
+// The device's compiler has sqrt built in, which is what the vendor's Std::sqrt calls.
+template <typename T>
+__aicore__ inline float SqrtFloat(T a)
+{
+#ifdef ASCENDC_CPU_DEBUG
+    return __builtin_sqrtf(a);
+#else
+    return ::sqrt(a);
+#endif
+}
+
 __aicore__ inline int64_t FloorDiv(int64_t a, int64_t b)
 {
     return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
@@ -90,6 +101,9 @@ __aicore__ inline GM_ADDR AddressOf(const GlobalTensor<T> &tensor)
     return reinterpret_cast<GM_ADDR>(const_cast<__gm__ T *>(tensor.GetPhyAddr()));
 }
 
+template <typename T>
+__aicore__ inline bool IsGiven(const GlobalTensor<T> &tensor) { return AddressOf(tensor) != nullptr; }
+
 template <typename U, typename T>
 __aicore__ inline GlobalTensor<U> ViewAs(const GlobalTensor<T> &tensor) { return Tensor<U>(AddressOf(tensor)); }
 
@@ -135,15 +149,21 @@ __aicore__ inline int64_t Poll(const GlobalTensor<T> &word)
 
 enum class Is { LT, LE, GT, GE, EQ, NE };
 
+template <Is is>
+__aicore__ inline bool Holds(int64_t seen, int64_t bound)
+{
+    const bool below = is == Is::LT || is == Is::LE || is == Is::NE;
+    const bool equal = is == Is::LE || is == Is::GE || is == Is::EQ;
+    const bool above = is == Is::GT || is == Is::GE || is == Is::NE;
+    return seen < bound ? below : seen == bound ? equal : above;
+}
+
 template <Is is, typename T>
 __aicore__ inline int64_t WaitUntil(const GlobalTensor<T> &word, int64_t bound)
 {
     while (true) {
         const int64_t seen = Poll(word);
-        const bool below = is == Is::LT || is == Is::LE || is == Is::NE;
-        const bool equal = is == Is::LE || is == Is::GE || is == Is::EQ;
-        const bool above = is == Is::GT || is == Is::GE || is == Is::NE;
-        if (seen < bound ? below : seen == bound ? equal : above) {
+        if (Holds<is>(seen, bound)) {
             return seen;
         }
     }
@@ -231,25 +251,6 @@ __aicore__ inline void CastToHalf(const LocalTensor<half> &dst, const LocalTenso
     Cast(dst, src, RoundMode::CAST_NONE, static_cast<uint32_t>(count));
 }
 
-// Peers, through the symmetric heap
-
-template <typename T>
-__aicore__ inline GlobalTensor<T> At(const GlobalTensor<T> &tensor, int64_t rank)
-{
-    return Tensor<T>(static_cast<GM_ADDR>(aclshmem_ptr(AddressOf(tensor), static_cast<int32_t>(rank))));
-}
-
-template <typename T>
-__aicore__ inline void Signal(const GlobalTensor<T> &word, T value)
-{
-    DataSyncBarrier<MemDsbT::DDR>();
-    *reinterpret_cast<volatile __gm__ T *>(AddressOf(word)) = value;
-    FlushLine(word);
-}
-
-__aicore__ inline int64_t OwnRank() { return aclshmem_my_pe(); }
-__aicore__ inline int64_t RankCount() { return aclshmem_n_pes(); }
-
 // One core in one launch: its place, its UB, and the routines that need scratch or state.
 class Core {
 public:
@@ -267,14 +268,6 @@ public:
         cores = GetBlockNum();
         control_ = Tensor<int64_t>(control);
         pipe_.InitBuffer(ub, UB_BYTES);
-    }
-
-    __aicore__ inline void JoinRanks(int64_t perServer = 0)
-    {
-        rank = OwnRank();
-        ranks = RankCount();
-        ranks_per_server = perServer > 0 ? perServer : ranks;
-        server = rank / ranks_per_server;
     }
 
     // A new TPipe hands out ids from 0, so this keeps the vendor's routines off those that the kernel names.
@@ -317,15 +310,18 @@ public:
             (Put(record, ++word, static_cast<int64_t>(values)), ...);
             FlushLine(record);
         }
-        failed_ = true;
+        Abandon();
     }
+
+    // With no communicator, no topology is known, and the deterministic switch is on.
+    __aicore__ inline int64_t CommFlags() { return 8; }
 
     __aicore__ inline bool HasFailed() const { return failed_; }
 
     // A region's line holds whether the host wants it timed, how often it ran, its ticks, and when it last began.
     __aicore__ inline void StartTimer(int64_t table)
     {
-        const GlobalTensor<int64_t> line = control_[(table * MOST_CORES + core) * LINE_WORDS];
+        const GlobalTensor<int64_t> line = LineOf(table);
         if (Get(line, 0) != 0) {
             PipeBarrier<PIPE_ALL>();
             Put(line, 3, static_cast<int64_t>(GetSystemCycle()));
@@ -334,7 +330,7 @@ public:
 
     __aicore__ inline void StopTimer(int64_t table)
     {
-        const GlobalTensor<int64_t> line = control_[(table * MOST_CORES + core) * LINE_WORDS];
+        const GlobalTensor<int64_t> line = LineOf(table);
         if (Get(line, 0) != 0) {
             PipeBarrier<PIPE_ALL>();
             Put(line, 2, Get(line, 2) + (static_cast<int64_t>(GetSystemCycle()) - Get(line, 3)));
@@ -393,6 +389,37 @@ public:
         return TakeResult<T>(count, __builtin_inff());
     }
 
+protected:
+    // A signal where S cannot reach a peer. It has landed on return, so it keeps its place among S's accesses.
+    template <typename T>
+    __aicore__ inline void SignalByDma(const GlobalTensor<T> &word, T value)
+    {
+        FlushLine(word);
+        StoreElement(word, value);
+        SetAndWait<HardEvent::MTE3_S>(0);
+        stores_ = 0;
+    }
+
+    // The slots of StoreElement, for another use that is over when it returns.
+    __aicore__ inline LocalTensor<uint8_t> Scratch()
+    {
+        SetAndWait<HardEvent::MTE3_S>(0);
+        stores_ = 0;
+        return ub.GetWithOffset<uint8_t>(32 * STORE_SLOTS, STORE_AT);
+    }
+
+    // This core's line in a table of the control area.
+    __aicore__ inline GlobalTensor<int64_t> LineOf(
+        int64_t table) { return control_[(table * MOST_CORES + core) * LINE_WORDS]; }
+
+    __aicore__ inline void SetRank(int64_t own, int64_t count, int64_t perServer)
+    {
+        rank = own;
+        ranks = count;
+        ranks_per_server = perServer > 0 ? perServer : ranks;
+        server = rank / ranks_per_server;
+    }
+
 private:
     static constexpr int64_t MOST_CORES = 48;
     static constexpr int64_t LINE_WORDS = 8;
@@ -408,6 +435,11 @@ private:
     GlobalTensor<int64_t> control_;
     uint32_t stores_ = 0;
     bool failed_ = false;
+
+    __aicore__ inline void Abandon()
+    {
+        failed_ = true;
+    }
 
     template <typename T>
     __aicore__ inline LocalTensor<T> Result() { return ub.GetWithOffset<T>(32 / sizeof(T), RESULT_AT); }
@@ -435,6 +467,28 @@ private:
         slot.SetValue(0, value);
         SetAndWait<HardEvent::S_MTE3>(0);
         return slot;
+    }
+};
+
+// A core that reaches its peers through the symmetric heap.
+class Peers : public Core {
+public:
+    __aicore__ inline explicit Peers(GM_ADDR control) : Core(control) {}
+
+    __aicore__ inline void JoinRanks(int64_t perServer = 0) { SetRank(aclshmem_my_pe(), aclshmem_n_pes(), perServer); }
+
+    template <typename T>
+    __aicore__ inline GlobalTensor<T> At(const GlobalTensor<T> &tensor, int64_t peer)
+    {
+        return Tensor<T>(static_cast<GM_ADDR>(aclshmem_ptr(AddressOf(tensor), static_cast<int32_t>(peer))));
+    }
+
+    template <typename T>
+    __aicore__ inline void Signal(const GlobalTensor<T> &word, T value)
+    {
+        DataSyncBarrier<MemDsbT::DDR>();
+        *reinterpret_cast<volatile __gm__ T *>(AddressOf(word)) = value;
+        FlushLine(word);
     }
 };
 

@@ -3,6 +3,7 @@
 
 #include "ascgen_checks.h"
 #include "combine_launch.h"
+#include "shmem.h"
 
 namespace ascgen::combine {
 namespace {
@@ -21,8 +22,8 @@ int64_t ChipCores()
 {
     const char *name = aclrtGetSocName();
     const std::string soc = name != nullptr ? name : "";
-    if (soc == "Ascend910B3" || soc == "Ascend910B4" || soc == "Ascend910B4-1" || soc == "Ascend910_9362" ||
-        soc == "Ascend910_9372") {
+    if (soc == "Ascend910B3" || soc == "Ascend910_9372" || soc == "Ascend910B4" || soc == "Ascend910B4-1" ||
+        soc == "Ascend910_9362") {
         return 40;
     }
     return 48;
@@ -31,6 +32,7 @@ int64_t ChipCores()
 // Offsets from the base. The kernels' records and launch counters come first.
 struct Layout {
     int64_t bytes = 0;
+    int64_t control = 0;
     int64_t RETURNED_i32 = 0;
     int64_t RETURNED_f16 = 0;
     int64_t RETURNED_bf16 = 0;
@@ -68,38 +70,83 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     return layout;
 }
 
+[[maybe_unused]] void CheckShared(Checks &check, const char *name, const void *pointer, Size bytes, uintptr_t element)
+{
+    check.Tensor(name, pointer, bytes, element);
+    if (check.error.empty() && bytes.value > 0) {
+        const int32_t rank = aclshmem_my_pe();
+        const bool inside = aclshmem_ptr(Address(pointer), rank) != nullptr &&
+            aclshmem_ptr(Address(pointer) + (bytes.value - 1), rank) != nullptr;
+        check.That(inside, name, " must lie on the symmetric heap: use aclshmem_malloc");
+    }
+}
+
+// Collective. Gives each rank's words, or none for a rank whose heap cannot be read from here, and says what went
+// wrong.
+// `heap` is an allocation with room for the words of one rank more than there are.
+inline std::string Gather(const std::vector<int64_t> &own, void *heap, std::vector<std::vector<int64_t>> &all)
+{
+    const size_t size = own.size() * sizeof(int64_t);
+    aclError error = aclrtMemcpy(heap, size, own.data(), size, ACL_MEMCPY_HOST_TO_DEVICE);
+    aclshmem_barrier_all();
+    std::vector<const void *> places;
+    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
+        places.push_back(aclshmem_ptr(heap, rank));
+    }
+    for (const void *place : places) {
+        all.emplace_back(place != nullptr ? own.size() : 0);
+        if (place != nullptr && error == ACL_SUCCESS) {
+            error = aclrtMemcpy(all.back().data(), size, place, size, ACL_MEMCPY_DEVICE_TO_HOST);
+        }
+    }
+    aclshmem_barrier_all();
+    return error == ACL_SUCCESS ? "" : Join("aclrtMemcpy failed with ", error);
+}
+
 // Each rank shows the others its verdict and its sizes, so that all go on or none does.
 Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
 {
     const char *names[] = {"the verdict", "the place of base", "h", "topk", "max_bs", "T"};
     constexpr size_t count = sizeof(names) / sizeof(names[0]);
-    constexpr size_t size = count * sizeof(int64_t);
-    void *slot = aclshmem_malloc(size);
+    void *slot = aclshmem_malloc(count * sizeof(int64_t) * static_cast<size_t>(aclshmem_n_pes() + 1));
     if (slot == nullptr) {
         return {Status::RUNTIME_FAILED, "the symmetric heap is full"};
     }
     const int64_t place = base == nullptr ? 0 : reinterpret_cast<intptr_t>(base) - reinterpret_cast<intptr_t>(slot);
-    const int64_t own[count] = {status.ok() ? 1 : 0, place, sizes.h, sizes.topk, sizes.max_bs,
+    const std::vector<int64_t> own = {status.ok() ? 1 : 0, place, sizes.h, sizes.topk, sizes.max_bs,
         static_cast<int64_t>(sizes.T)};
-    const Status shown = Called("aclrtMemcpy", aclrtMemcpy(slot, size, own, size, ACL_MEMCPY_HOST_TO_DEVICE));
-    status = status.ok() ? shown : status;
-    aclshmem_barrier_all();
+    std::vector<std::vector<int64_t>> all;
+    const std::string error = Gather(own, slot, all);
+    aclshmem_free(slot);
+    status = status.ok() && !error.empty() ? Status{Status::RUNTIME_FAILED, error} : status;
     for (int32_t rank = 0; rank < aclshmem_n_pes() && status.ok(); ++rank) {
-        const void *peer = aclshmem_ptr(slot, rank);
-        int64_t theirs[count] = {};
-        status = peer == nullptr ? Status{Status::RUNTIME_FAILED, Join("the heap of rank ", rank, " is not mapped")} :
-            Called("aclrtMemcpy", aclrtMemcpy(theirs, size, peer, size, ACL_MEMCPY_DEVICE_TO_HOST));
-        if (status.ok() && theirs[0] != 1) {
-            status = Refused(Join("rank ", rank, " could not create its context"));
+        const std::vector<int64_t> &theirs = all[static_cast<size_t>(rank)];
+        if (theirs.empty()) {
+            status = {Status::RUNTIME_FAILED, Join("the heap of rank ", rank, " is not mapped")};
         }
-        for (size_t i = 1; i < count && status.ok(); ++i) {
+        for (size_t i = 0; i < theirs.size() && status.ok(); ++i) {
             if (theirs[i] != own[i]) {
-                status = Refused(Join(names[i], " is ", own[i], " here, but ", theirs[i], " on rank ", rank));
+                status = Refused(i == 0 ? Join("rank ", rank, " could not create its context") :
+                    Join(names[i], " is ", own[i], " here, but ", theirs[i], " on rank ", rank));
             }
         }
     }
-    aclshmem_barrier_all();
-    aclshmem_free(slot);
+    return status;
+}
+
+// A table of the control area has a cache line for each core.
+using Table = int64_t[48][8];
+
+// Reads a table of records, and clears it if the first word of any line is set.
+Status TakeRecords(uint8_t *table, Table &records)
+{
+    constexpr size_t size = sizeof(Table);
+    const Status status = Called("aclrtMemcpy", aclrtMemcpy(records, size, table, size, ACL_MEMCPY_DEVICE_TO_HOST));
+    for (const auto &record : records) {
+        if (status.ok() && record[0] != 0) {
+            return Called("aclrtMemset", aclrtMemset(table, size, 0, size));
+        }
+    }
     return status;
 }
 
@@ -127,6 +174,21 @@ std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
     }
 }
 
+// A record holds the number of its message, and then the values in it.
+Status TakeFailure(uint8_t *control, int64_t rank)
+{
+    Table records = {};
+    const Status status = TakeRecords(control, records);
+    for (int core = 0; core < 48; ++core) {
+        if (records[core][0] != 0) {
+            const std::string message = Message(records[core][0], records[core] + 1);
+            return {status.ok() ? Status::REQUIREMENT_FAILED : status.code,
+                Join("rank ", rank, ", core ", core, ": ", message, status.ok() ? "" : "; ", status.message)};
+        }
+    }
+    return status;
+}
+
 } // namespace
 
 Status Context::WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes)
@@ -142,6 +204,24 @@ Status Context::WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes)
     return {};
 }
 
+void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
+{
+    Checks check;
+    const Layout layout = LayOut(sizes, ranks, check);
+    control_ = base + layout.control;
+    windows_[0] = base + layout.RETURNED_i32;
+    windows_[1] = base + layout.RETURNED_f16;
+    windows_[2] = base + layout.RETURNED_bf16;
+    windows_[3] = base + layout.PEER_IDS;
+    windows_[4] = base + layout.COMBINE_NOTES;
+    windows_[5] = base + layout.COMBINE_TURN;
+    sizes_ = sizes;
+    rank_ = rank;
+    ranks_ = ranks;
+    chip_cores_ = ChipCores();
+    created_ = true;
+}
+
 Status Context::Create(Sizes sizes, void *base, size_t bytes)
 {
     if (aclshmemx_init_status() != ACLSHMEM_STATUS_IS_INITIALIZED) {
@@ -155,7 +235,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
         base = nullptr;
     } else if (base != nullptr) {
         check.That(bytes >= needed, "the windows need ", needed, " bytes, but base has ", bytes);
-        check.SharedTensor("base", base, layout.bytes, 512);
+        CheckShared(check, "base", base, layout.bytes, 512);
     }
     Status status = check.error.empty() ? Status{} : Refused(check.error);
     if (status.ok() && base != nullptr) {
@@ -173,16 +253,7 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
         }
         base = Address(allocation_) + (512 - reinterpret_cast<uintptr_t>(allocation_) % 512) % 512;
     }
-    control_ = Address(base);
-    windows_[0] = control_ + layout.RETURNED_i32;
-    windows_[1] = control_ + layout.RETURNED_f16;
-    windows_[2] = control_ + layout.RETURNED_bf16;
-    windows_[3] = control_ + layout.PEER_IDS;
-    windows_[4] = control_ + layout.COMBINE_NOTES;
-    windows_[5] = control_ + layout.COMBINE_TURN;
-    sizes_ = sizes;
-    chip_cores_ = ChipCores();
-    created_ = true;
+    Adopt(sizes, aclshmem_my_pe(), aclshmem_n_pes(), Address(base));
     return {};
 }
 
@@ -193,7 +264,7 @@ Status Context::combine_i32(aclrtStream stream, const void *expand_x, const void
     if (!created_) {
         return Refused("the context has not been created");
     }
-    [[maybe_unused]] const int64_t ranks = aclshmem_n_pes();
+    [[maybe_unused]] const int64_t ranks = ranks_;
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
     const int64_t h = sizes_.h;
     const int64_t topk = sizes_.topk;
@@ -237,7 +308,7 @@ Status Context::combine_f16(aclrtStream stream, const void *expand_x, const void
     if (!created_) {
         return Refused("the context has not been created");
     }
-    [[maybe_unused]] const int64_t ranks = aclshmem_n_pes();
+    [[maybe_unused]] const int64_t ranks = ranks_;
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
     const int64_t h = sizes_.h;
     const int64_t topk = sizes_.topk;
@@ -281,7 +352,7 @@ Status Context::combine_bf16(aclrtStream stream, const void *expand_x, const voi
     if (!created_) {
         return Refused("the context has not been created");
     }
-    [[maybe_unused]] const int64_t ranks = aclshmem_n_pes();
+    [[maybe_unused]] const int64_t ranks = ranks_;
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
     const int64_t h = sizes_.h;
     const int64_t topk = sizes_.topk;
@@ -342,27 +413,11 @@ Status Context::Synchronize(aclrtStream stream)
         return Refused("the context has not been created");
     }
     Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
-    // Each core has one cache line: the number of its message, and then the values in it.
-    int64_t records[48][8] = {};
-    constexpr size_t size = sizeof(records);
-    if (status.ok()) {
-        status = Called("aclrtMemcpy", aclrtMemcpy(records, size, control_, size, ACL_MEMCPY_DEVICE_TO_HOST));
-    }
-    for (int core = 0; core < 48 && status.ok(); ++core) {
-        if (records[core][0] != 0) {
-            const std::string message = Message(records[core][0], records[core] + 1);
-            status = Called("aclrtMemset", aclrtMemset(control_, size, 0, size));
-            return {status.ok() ? Status::REQUIREMENT_FAILED : status.code,
-                Join("rank ", aclshmem_my_pe(), ", core ", core, ": ", message, status.ok() ? "" : "; ",
-                status.message)};
-        }
-    }
+    status = status.ok() ? TakeFailure(control_, rank_) : status;
     return status;
 }
 
 // In a region's table, a core's line holds whether it is timed, how often it ran, and its ticks.
-using Table = int64_t[48][8];
-
 Status Context::SetProfiling(aclrtStream stream, bool on)
 {
     if (!created_) {
@@ -422,13 +477,13 @@ Status Context::Destroy(aclrtStream stream)
     if (allocation_ != nullptr) {
         aclshmem_free(allocation_);
     }
+    allocation_ = nullptr;
     if (workspace_ != nullptr) {
         const Status freed = Called("aclrtFree", aclrtFree(workspace_));
         status = status.ok() ? freed : status;
     }
     workspace_ = nullptr;
     workspace_bytes_ = 0;
-    allocation_ = nullptr;
     created_ = false;
     return status;
 }

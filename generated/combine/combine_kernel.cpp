@@ -16,7 +16,7 @@
 namespace {
 namespace ascgen_device {
 
-struct Program : Core {
+struct Program : Peers {
     static constexpr int64_t TILE = 8192;
     static constexpr int64_t BAD_EXPERT = 1;
     static constexpr int64_t FAULTS = 8;
@@ -49,7 +49,7 @@ struct Program : Core {
     GM_ADDR by_rank_memory = nullptr;
     GM_ADDR claims_memory = nullptr;
 
-    __aicore__ inline explicit Program(GM_ADDR control) : Core(control) {}
+    __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
     // common/moe.py:58
     // This core's part of range(count).
@@ -234,14 +234,11 @@ struct Program : Core {
     }
 
     // combine.py:99
-    // Counts how many rows name each route.
+    // Counts how many rows name each route. A core checks the rows that it will return.
     __aicore__ inline int64_t claim_routes(const GlobalTensor<int32_t> &assist_info, int64_t rows,
         const LocalTensor<int64_t> &notes, const GlobalTensor<int32_t> &claims)
     {
-        int64_t first{};
-        int64_t last{};
-        share_of(rows, first, last);
-        for (int64_t row = first; row < last; ++row) {
+        for (int64_t row = core; row < rows; row += cores) {
             const int64_t owner = Get(assist_info, row * 3);
             const int64_t token = Get(assist_info, row * 3 + 1);
             const int64_t k = Get(assist_info, row * 3 + 2);
@@ -256,7 +253,7 @@ struct Program : Core {
         return 0;
     }
 
-    // combine.py:113
+    // combine.py:112
     // A row must be alone in naming its route, and lie among the rows of that route's expert.
     __aicore__ inline int64_t check_row(int64_t row, int64_t owner, int64_t token, int64_t k,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &claims)
@@ -294,7 +291,7 @@ struct Program : Core {
         return slot;
     }
 
-    // combine.py:128
+    // combine.py:127
     // Sends this core's share of the rows home. S checks one while earlier ones move.
     __aicore__ inline int64_t return_rows_i32(const GlobalTensor<int32_t> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
@@ -308,10 +305,9 @@ struct Program : Core {
         }
         int64_t verdict = 0;
         int64_t slot = 0;
-        int64_t first{};
-        int64_t last{};
-        share_of(rows, first, last);
-        for (int64_t row = first; row < last; ++row) {
+
+        // Rows for one rank lie together. Taken in turn, they give each core some of every link.
+        for (int64_t row = core; row < rows; row += cores) {
             const int64_t owner = Get(assist_info, row * 3);
             const int64_t token = Get(assist_info, row * 3 + 1);
             const int64_t k = Get(assist_info, row * 3 + 2);
@@ -329,7 +325,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // combine.py:153
+    // combine.py:152
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
     __aicore__ inline void sum_rows_i32(const GlobalTensor<float> &expert_scales, const GlobalTensor<int32_t> &x_out)
     {
@@ -410,7 +406,7 @@ struct Program : Core {
         }
     }
 
-    // combine.py:205
+    // combine.py:204
     __aicore__ inline void report(int64_t verdict)
     {
         require_good_ids(verdict);
@@ -466,7 +462,7 @@ struct Program : Core {
         return slot;
     }
 
-    // combine.py:128
+    // combine.py:127
     // Sends this core's share of the rows home. S checks one while earlier ones move.
     __aicore__ inline int64_t return_rows_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
@@ -480,10 +476,9 @@ struct Program : Core {
         }
         int64_t verdict = 0;
         int64_t slot = 0;
-        int64_t first{};
-        int64_t last{};
-        share_of(rows, first, last);
-        for (int64_t row = first; row < last; ++row) {
+
+        // Rows for one rank lie together. Taken in turn, they give each core some of every link.
+        for (int64_t row = core; row < rows; row += cores) {
             const int64_t owner = Get(assist_info, row * 3);
             const int64_t token = Get(assist_info, row * 3 + 1);
             const int64_t k = Get(assist_info, row * 3 + 2);
@@ -501,7 +496,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // combine.py:153
+    // combine.py:152
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
     __aicore__ inline void sum_rows_f16(const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &x_out)
     {
@@ -575,7 +570,7 @@ struct Program : Core {
         return slot;
     }
 
-    // combine.py:128
+    // combine.py:127
     // Sends this core's share of the rows home. S checks one while earlier ones move.
     __aicore__ inline int64_t return_rows_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
@@ -589,10 +584,9 @@ struct Program : Core {
         }
         int64_t verdict = 0;
         int64_t slot = 0;
-        int64_t first{};
-        int64_t last{};
-        share_of(rows, first, last);
-        for (int64_t row = first; row < last; ++row) {
+
+        // Rows for one rank lie together. Taken in turn, they give each core some of every link.
+        for (int64_t row = core; row < rows; row += cores) {
             const int64_t owner = Get(assist_info, row * 3);
             const int64_t token = Get(assist_info, row * 3 + 1);
             const int64_t k = Get(assist_info, row * 3 + 2);
@@ -610,7 +604,7 @@ struct Program : Core {
         return verdict;
     }
 
-    // combine.py:153
+    // combine.py:152
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
     __aicore__ inline void sum_rows_bf16(const GlobalTensor<float> &expert_scales,
         const GlobalTensor<bfloat16_t> &x_out)
@@ -667,7 +661,7 @@ struct Program : Core {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // combine.py:233
+    // combine.py:232
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     __aicore__ inline void combine_i32(const GlobalTensor<int32_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_ids,
@@ -715,7 +709,7 @@ struct Program : Core {
         }
     }
 
-    // combine.py:233
+    // combine.py:232
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     __aicore__ inline void combine_f16(const GlobalTensor<half> &expand_x, const GlobalTensor<int32_t> &assist_info,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_ids,
@@ -763,7 +757,7 @@ struct Program : Core {
         }
     }
 
-    // combine.py:233
+    // combine.py:232
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     __aicore__ inline void combine_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count,

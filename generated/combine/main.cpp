@@ -99,7 +99,7 @@ using namespace ascgen_host;
         }
     });
     Context context_;
-    Must(context_.Create(sizes));
+    session_.Create(context_, sizes);
     const auto launch_ = [&](int64_t times_) {
         for (int64_t done_ = 0; done_ < times_; ++done_) {
             if (T_2.element == Element::I32) {
@@ -139,7 +139,7 @@ using namespace ascgen_host;
         return 1;
     }
 
-    WriteFile(Join("output/x_out_", rank, ".bin"), x_out.host);
+    x_out.Write(Join("output/x_out_", rank, ".bin"));
     x_out.Compare(Join("golden/shape_", bs, "_", h, "_", topk, "_", Exact(Size(ranks) * experts_per_rank), "_", ranks,
         "/rank_", rank, "/golden_x_out.bin"), 0.01);
     const std::string csv_ = Join(csv_path);

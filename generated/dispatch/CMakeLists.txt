@@ -44,7 +44,6 @@ elseif(ASCGEN_TARGET STREQUAL "npu")
     endforeach()
     set(cann "${ASCEND_HOME_PATH}")
     set(cann_arch "${cann}/${CMAKE_SYSTEM_PROCESSOR}-linux")
-    set(shmem "${SHMEM_HOME_PATH}/shmem")
     if(ASCEND_HOME_PATH)
         find_program(ASCGEN_BISHENG bisheng
             HINTS "${cann}/bin" "${cann}/compiler/ccec_compiler/bin" "${cann_arch}/ccec_compiler/bin")
@@ -53,6 +52,7 @@ elseif(ASCGEN_TARGET STREQUAL "npu")
         message(FATAL_ERROR "No bisheng compiler: source CANN's set_env.sh, or set -DASCEND_HOME_PATH. "
             "Without an NPU, use -DASCGEN_TARGET=cpu")
     endif()
+    set(shmem "${SHMEM_HOME_PATH}/shmem")
     if(NOT EXISTS "${shmem}/include/shmem.h")
         message(FATAL_ERROR "No SHMEM: source its set_env.sh, or set -DSHMEM_HOME_PATH")
     endif()
@@ -75,10 +75,12 @@ elseif(ASCGEN_TARGET STREQUAL "npu")
     list(APPEND compile_flags --cce-auto-sync=off -ffp-contract=off -O2 -std=c++17 -fPIC
         -DL2_CACHE_HINT -DTILING_KEY_VAR -DFFTS_CONFIG=1 -Wno-macro-redefined -Wno-ignored-attributes)
 
-    set(includes "${shmem}/include" "${cann}/include" "${cann}/include/experiment/runtime"
+    set(includes "${cann}/include" "${cann}/include/experiment/runtime"
         "${cann}/include/experiment/msprof" "${cann_arch}/include" "${cann_arch}/pkg_inc" "${cann_arch}/pkg_inc/runtime"
         "${cann_arch}/pkg_inc/profiling")
-    set(device_includes ${includes} "${shmem}/src" "${shmem}/src/device" "${cann}/tools/mssanitizer/include")
+    set(device_includes ${includes} "${cann}/tools/mssanitizer/include")
+    list(PREPEND includes "${shmem}/include")
+    list(PREPEND device_includes "${shmem}/include" "${shmem}/src" "${shmem}/src/device")
     foreach(tikcpp "${cann}/compiler/tikcpp" "${cann_arch}/tikcpp")
         list(APPEND device_includes "${tikcpp}" "${tikcpp}/tikcfw" "${tikcpp}/tikcfw/impl" "${tikcpp}/tikcfw/interface")
     endforeach()

@@ -15,10 +15,11 @@
 namespace {
 namespace ascgen_device {
 
-struct Program : Core {
+struct Program : Peers {
     static constexpr int64_t BAD_EXPERT = 1;
     static constexpr int64_t FAULTS = 8;
     static constexpr int64_t COLUMNS = 256;
+    static constexpr int64_t PACK = 16;
     static constexpr int64_t MAX_EXPERTS = 1024;
     static constexpr int64_t SLOTS = 3;
     static constexpr int64_t TILE = 8192;
@@ -43,7 +44,7 @@ struct Program : Core {
     GM_ADDR by_rank_memory = nullptr;
     GM_ADDR by_expert_memory = nullptr;
 
-    __aicore__ inline explicit Program(GM_ADDR control) : Core(control) {}
+    __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
     // common/moe.py:58
     // This core's part of range(count).
@@ -112,23 +113,48 @@ struct Program : Core {
     }
 
     // dispatch.py:54
+    __aicore__ inline void send_entries(const LocalTensor<int64_t> &entries, int64_t entries_length, int64_t peer,
+        const LocalTensor<int32_t> &next_entry, int64_t side)
+    {
+        const int64_t start = Get(next_entry, peer);
+        const int64_t stop = start + entries_length;
+        Put(next_entry, peer, static_cast<int32_t>(stop));
+        CopyOut(At(LISTS, peer)[side * ranks * max_bs * topk + rank * max_bs * topk + start], entries, stop - start);
+    }
+
+    // dispatch.py:62
     // Adds this core's share of the routes to the lists, after those of earlier cores.
     __aicore__ inline void send_routes(const GlobalTensor<int32_t> &ids, const LocalTensor<int32_t> &next_entry,
         int64_t side)
     {
+        // GM serves 512 bytes at a time, so a pack of entries costs a link no more than one does.
+        const LocalTensor<int64_t> packs = ub.GetWithOffset<int64_t>(16384, 45056);
+        const LocalTensor<int32_t> filled = ub.GetWithOffset<int32_t>(1024, 176128);
+        Duplicate(filled, static_cast<int32_t>(0), static_cast<int32_t>(ranks));
+        SetAndWait<HardEvent::V_S>(0);
         int64_t first{};
         int64_t last{};
         share_of(bs * topk, first, last);
         for (int64_t route = first; route < last; ++route) {
             const int64_t peer = FloorDiv(Get(ids, route), experts_per_rank);
-            const int64_t entry = route * MAX_EXPERTS + FloorMod(Get(ids, route), experts_per_rank);
-            StoreElement(At(LISTS, peer)[side * ranks * max_bs * topk + rank * max_bs * topk + Get(next_entry, peer)],
-                entry);
-            Put(next_entry, peer, static_cast<int32_t>(Get(next_entry, peer) + 1));
+            int64_t count = Get(filled, peer);
+            if (count == PACK) {
+                SetAndWait<HardEvent::S_MTE3>(0);
+                send_entries(packs[peer * PACK], PACK, peer, next_entry, side);
+                SetAndWait<HardEvent::MTE3_S>(0);
+                count = 0;
+            }
+            Put(packs, peer * PACK + count, route * MAX_EXPERTS + FloorMod(Get(ids, route), experts_per_rank));
+            Put(filled, peer, static_cast<int32_t>(count + 1));
         }
+        SetAndWait<HardEvent::S_MTE3>(0);
+        for (int64_t peer_2 = 0; peer_2 < ranks; ++peer_2) {
+            send_entries(packs[peer_2 * PACK], Get(filled, peer_2), peer_2, next_entry, side);
+        }
+        PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:65
+    // dispatch.py:87
     // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
     __aicore__ inline void send_tokens_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &expert_ids,
         int64_t side)
@@ -236,7 +262,7 @@ struct Program : Core {
         return total;
     }
 
-    // dispatch.py:100
+    // dispatch.py:122
     // Loads as much of a list's [start:stop] as fits, once all earlier work is done.
     __aicore__ inline int64_t load_entries(const LocalTensor<int64_t> &entries, int64_t side, int64_t source,
         int64_t start, int64_t stop)
@@ -249,7 +275,7 @@ struct Program : Core {
         return count;
     }
 
-    // dispatch.py:109
+    // dispatch.py:131
     // Counts by expert this core's share of the lists, which it takes as laid end to end.
     __aicore__ inline void count_arrivals(const LocalTensor<int64_t> &notes, int64_t side,
         const LocalTensor<int32_t> &counts)
@@ -276,7 +302,7 @@ struct Program : Core {
         }
     }
 
-    // dispatch.py:127
+    // dispatch.py:149
     // Finds the row of expand_x for this core's first arrival at each expert.
     __aicore__ inline void find_rows(const LocalTensor<int64_t> &notes, int64_t side,
         const GlobalTensor<int32_t> &table, const LocalTensor<int32_t> &next_row,
@@ -297,29 +323,32 @@ struct Program : Core {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:156
-    // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
-    __aicore__ inline int64_t move_row_i32(const GlobalTensor<int32_t> &dst, const GlobalTensor<int32_t> &src,
-        const LocalTensor<int32_t> &staged, int32_t loaded, int32_t stored, int64_t slot)
+    // dispatch.py:176
+    // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
+    __aicore__ inline int64_t spread_token_i32(const GlobalTensor<int32_t> &expand_x, const LocalTensor<int32_t> &rows,
+        int64_t rows_length, const GlobalTensor<int32_t> &arrival, const LocalTensor<int32_t> &staged, int32_t loaded,
+        int32_t stored, int64_t slot)
     {
         for (int64_t start = 0; start < h; start += TILE) {
             const int64_t size = Min(TILE, h - start);
             WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            CopyIn(staged[slot * TILE], src[start], size);
+            CopyIn(staged[slot * TILE], arrival[start], size);
             SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            CopyOut(dst[start], staged[slot * TILE], size);
+            for (int64_t index = 0; index < rows_length; ++index) {
+                CopyOut(expand_x[Get(rows, index) * h + start], staged[slot * TILE], size);
+            }
             SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
             slot = FloorMod(slot + 1, SLOTS);
         }
         return slot;
     }
 
-    // dispatch.py:143
+    // dispatch.py:165
     __aicore__ inline void write_column(const GlobalTensor<int32_t> &column, const LocalTensor<int32_t> &values)
     {
         // A strided store takes each of its pieces from a block of its own.
-        const LocalTensor<int32_t> spread = ub.GetWithOffset<int32_t>(8192, 148480);
+        const LocalTensor<int32_t> spread = ub.GetWithOffset<int32_t>(8192, 148992);
         for (int64_t expert = 0; expert < experts_per_rank; ++expert) {
             Put(spread, expert * 8, static_cast<int32_t>(Get(values, expert)));
         }
@@ -328,7 +357,7 @@ struct Program : Core {
         SetAndWait<HardEvent::MTE3_S>(0);
     }
 
-    // dispatch.py:154
+    // dispatch.py:192
     // Moves the arrivals that this core counted to their rows.
     __aicore__ inline void place_arrivals_i32(const LocalTensor<int64_t> &notes, int64_t side,
         const LocalTensor<int32_t> &next_row, const GlobalTensor<int32_t> &expand_x,
@@ -337,6 +366,7 @@ struct Program : Core {
         const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(24576, 45056);
         const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 143360);
         const LocalTensor<int32_t> triples = ub.GetWithOffset<int32_t>(1024, 144384);
+        const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(128, 148480);
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < SLOTS; ++each) {
@@ -352,20 +382,30 @@ struct Program : Core {
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
+                int64_t placed = 0;
                 for (int64_t index = 0; index < count; ++index) {
                     const int64_t route = FloorDiv(Get(entries, index), MAX_EXPERTS);
                     const int64_t expert = FloorMod(Get(entries, index), MAX_EXPERTS);
                     const int64_t token = FloorDiv(route, topk);
                     const int64_t row = Get(next_row, expert);
                     Put(next_row, expert, static_cast<int32_t>(row + 1));
-                    const GlobalTensor<int32_t> arrival =
-                        INBOX_i32[side * ranks * max_bs * h + source * max_bs * h + token * h];
-                    slot = move_row_i32(expand_x[row * h], arrival, staged, LOADED, STORED, slot);
+                    Put(rows, index, static_cast<int32_t>(row));
                     Put(triples, index * 8, static_cast<int32_t>(source));
                     Put(triples, index * 8 + 1, static_cast<int32_t>(token));
                     Put(triples, index * 8 + 2, static_cast<int32_t>(FloorMod(route, topk)));
                     SetAndWait<HardEvent::S_MTE3>(0);
                     CopyOut(assist_info[row * 3], triples[index * 8], 3);
+
+                    // A token's routes follow each other in the list, and share one load.
+                    const int64_t after = index + 1;
+                    if (after == count || FloorDiv(FloorDiv(Get(entries, after), MAX_EXPERTS), topk) != token) {
+                        const GlobalTensor<int32_t> arrival =
+                            INBOX_i32[side * ranks * max_bs * h + source * max_bs * h + token * h];
+                        const LocalTensor<int32_t> own = rows[placed];
+                        const int64_t own_length = after - placed;
+                        slot = spread_token_i32(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
+                        placed = after;
+                    }
                 }
             }
 
@@ -407,7 +447,7 @@ struct Program : Core {
         }
     }
 
-    // dispatch.py:65
+    // dispatch.py:87
     // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
     __aicore__ inline void send_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         int64_t side)
@@ -450,25 +490,28 @@ struct Program : Core {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:156
-    // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
-    __aicore__ inline int64_t move_row_f16(const GlobalTensor<half> &dst, const GlobalTensor<half> &src,
-        const LocalTensor<half> &staged, int32_t loaded, int32_t stored, int64_t slot)
+    // dispatch.py:176
+    // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
+    __aicore__ inline int64_t spread_token_f16(const GlobalTensor<half> &expand_x, const LocalTensor<int32_t> &rows,
+        int64_t rows_length, const GlobalTensor<half> &arrival, const LocalTensor<half> &staged, int32_t loaded,
+        int32_t stored, int64_t slot)
     {
         for (int64_t start = 0; start < h; start += TILE) {
             const int64_t size = Min(TILE, h - start);
             WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            CopyIn(staged[slot * TILE], src[start], size);
+            CopyIn(staged[slot * TILE], arrival[start], size);
             SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            CopyOut(dst[start], staged[slot * TILE], size);
+            for (int64_t index = 0; index < rows_length; ++index) {
+                CopyOut(expand_x[Get(rows, index) * h + start], staged[slot * TILE], size);
+            }
             SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
             slot = FloorMod(slot + 1, SLOTS);
         }
         return slot;
     }
 
-    // dispatch.py:154
+    // dispatch.py:192
     // Moves the arrivals that this core counted to their rows.
     __aicore__ inline void place_arrivals_f16(const LocalTensor<int64_t> &notes, int64_t side,
         const LocalTensor<int32_t> &next_row, const GlobalTensor<half> &expand_x,
@@ -477,6 +520,7 @@ struct Program : Core {
         const LocalTensor<half> staged = ub.GetWithOffset<half>(24576, 45056);
         const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 94208);
         const LocalTensor<int32_t> triples = ub.GetWithOffset<int32_t>(1024, 95232);
+        const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(128, 99328);
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < SLOTS; ++each) {
@@ -492,20 +536,30 @@ struct Program : Core {
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
+                int64_t placed = 0;
                 for (int64_t index = 0; index < count; ++index) {
                     const int64_t route = FloorDiv(Get(entries, index), MAX_EXPERTS);
                     const int64_t expert = FloorMod(Get(entries, index), MAX_EXPERTS);
                     const int64_t token = FloorDiv(route, topk);
                     const int64_t row = Get(next_row, expert);
                     Put(next_row, expert, static_cast<int32_t>(row + 1));
-                    const GlobalTensor<half> arrival =
-                        INBOX_f16[side * ranks * max_bs * h + source * max_bs * h + token * h];
-                    slot = move_row_f16(expand_x[row * h], arrival, staged, LOADED, STORED, slot);
+                    Put(rows, index, static_cast<int32_t>(row));
                     Put(triples, index * 8, static_cast<int32_t>(source));
                     Put(triples, index * 8 + 1, static_cast<int32_t>(token));
                     Put(triples, index * 8 + 2, static_cast<int32_t>(FloorMod(route, topk)));
                     SetAndWait<HardEvent::S_MTE3>(0);
                     CopyOut(assist_info[row * 3], triples[index * 8], 3);
+
+                    // A token's routes follow each other in the list, and share one load.
+                    const int64_t after = index + 1;
+                    if (after == count || FloorDiv(FloorDiv(Get(entries, after), MAX_EXPERTS), topk) != token) {
+                        const GlobalTensor<half> arrival =
+                            INBOX_f16[side * ranks * max_bs * h + source * max_bs * h + token * h];
+                        const LocalTensor<int32_t> own = rows[placed];
+                        const int64_t own_length = after - placed;
+                        slot = spread_token_f16(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
+                        placed = after;
+                    }
                 }
             }
 
@@ -522,7 +576,7 @@ struct Program : Core {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:65
+    // dispatch.py:87
     // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
     __aicore__ inline void send_tokens_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<int32_t> &expert_ids,
         int64_t side)
@@ -565,25 +619,28 @@ struct Program : Core {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:156
-    // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
-    __aicore__ inline int64_t move_row_bf16(const GlobalTensor<bfloat16_t> &dst, const GlobalTensor<bfloat16_t> &src,
+    // dispatch.py:176
+    // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
+    __aicore__ inline int64_t spread_token_bf16(const GlobalTensor<bfloat16_t> &expand_x,
+        const LocalTensor<int32_t> &rows, int64_t rows_length, const GlobalTensor<bfloat16_t> &arrival,
         const LocalTensor<bfloat16_t> &staged, int32_t loaded, int32_t stored, int64_t slot)
     {
         for (int64_t start = 0; start < h; start += TILE) {
             const int64_t size = Min(TILE, h - start);
             WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            CopyIn(staged[slot * TILE], src[start], size);
+            CopyIn(staged[slot * TILE], arrival[start], size);
             SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            CopyOut(dst[start], staged[slot * TILE], size);
+            for (int64_t index = 0; index < rows_length; ++index) {
+                CopyOut(expand_x[Get(rows, index) * h + start], staged[slot * TILE], size);
+            }
             SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
             slot = FloorMod(slot + 1, SLOTS);
         }
         return slot;
     }
 
-    // dispatch.py:154
+    // dispatch.py:192
     // Moves the arrivals that this core counted to their rows.
     __aicore__ inline void place_arrivals_bf16(const LocalTensor<int64_t> &notes, int64_t side,
         const LocalTensor<int32_t> &next_row, const GlobalTensor<bfloat16_t> &expand_x,
@@ -592,6 +649,7 @@ struct Program : Core {
         const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(24576, 45056);
         const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 94208);
         const LocalTensor<int32_t> triples = ub.GetWithOffset<int32_t>(1024, 95232);
+        const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(128, 99328);
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < SLOTS; ++each) {
@@ -607,20 +665,30 @@ struct Program : Core {
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
+                int64_t placed = 0;
                 for (int64_t index = 0; index < count; ++index) {
                     const int64_t route = FloorDiv(Get(entries, index), MAX_EXPERTS);
                     const int64_t expert = FloorMod(Get(entries, index), MAX_EXPERTS);
                     const int64_t token = FloorDiv(route, topk);
                     const int64_t row = Get(next_row, expert);
                     Put(next_row, expert, static_cast<int32_t>(row + 1));
-                    const GlobalTensor<bfloat16_t> arrival =
-                        INBOX_bf16[side * ranks * max_bs * h + source * max_bs * h + token * h];
-                    slot = move_row_bf16(expand_x[row * h], arrival, staged, LOADED, STORED, slot);
+                    Put(rows, index, static_cast<int32_t>(row));
                     Put(triples, index * 8, static_cast<int32_t>(source));
                     Put(triples, index * 8 + 1, static_cast<int32_t>(token));
                     Put(triples, index * 8 + 2, static_cast<int32_t>(FloorMod(route, topk)));
                     SetAndWait<HardEvent::S_MTE3>(0);
                     CopyOut(assist_info[row * 3], triples[index * 8], 3);
+
+                    // A token's routes follow each other in the list, and share one load.
+                    const int64_t after = index + 1;
+                    if (after == count || FloorDiv(FloorDiv(Get(entries, after), MAX_EXPERTS), topk) != token) {
+                        const GlobalTensor<bfloat16_t> arrival =
+                            INBOX_bf16[side * ranks * max_bs * h + source * max_bs * h + token * h];
+                        const LocalTensor<int32_t> own = rows[placed];
+                        const int64_t own_length = after - placed;
+                        slot = spread_token_bf16(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
+                        placed = after;
+                    }
                 }
             }
 
@@ -637,7 +705,7 @@ struct Program : Core {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:194
+    // dispatch.py:241
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     __aicore__ inline void dispatch_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<int32_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
@@ -678,7 +746,7 @@ struct Program : Core {
         }
     }
 
-    // dispatch.py:194
+    // dispatch.py:241
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     __aicore__ inline void dispatch_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<half> &expand_x, const GlobalTensor<int32_t> &assist_info,
@@ -719,7 +787,7 @@ struct Program : Core {
         }
     }
 
-    // dispatch.py:194
+    // dispatch.py:241
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     __aicore__ inline void dispatch_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<int32_t> &assist_info,

@@ -93,7 +93,7 @@ using namespace ascgen_host;
         }
     });
     Context context_;
-    Must(context_.Create(sizes));
+    session_.Create(context_, sizes);
     const auto launch_ = [&](int64_t times_) {
         for (int64_t done_ = 0; done_ < times_; ++done_) {
             if (T_2.element == Element::I32) {
@@ -114,7 +114,7 @@ using namespace ascgen_host;
     Must(context_.SetProfiling(session_.Stream(), timed_));
     launch_(launches_);
     const bool sound_ = Report(context_.Synchronize(session_.Stream()));
-    std::vector<Row> rows_ = {{"full_op", 181248}, {"comm_only", 181248}};
+    std::vector<Row> rows_ = {{"full_op", 181760}, {"comm_only", 181760}};
     for (Row &row_ : rows_) {
         std::vector<double> times_;
         Must(context_.ReadProfile(session_.Stream(), row_.region, &times_));
@@ -133,10 +133,10 @@ using namespace ascgen_host;
         return 1;
     }
 
-    WriteFile(Join("output/expand_x_", rank, ".bin"), expand_x.host);
-    WriteFile(Join("output/assist_info_", rank, ".bin"), assist_info.host);
-    WriteFile(Join("output/ep_recv_count_", rank, ".bin"), ep_recv_count.host);
-    WriteFile(Join("output/expert_token_nums_", rank, ".bin"), expert_token_nums.host);
+    expand_x.Write(Join("output/expand_x_", rank, ".bin"));
+    assist_info.Write(Join("output/assist_info_", rank, ".bin"));
+    ep_recv_count.Write(Join("output/ep_recv_count_", rank, ".bin"));
+    expert_token_nums.Write(Join("output/expert_token_nums_", rank, ".bin"));
     expand_x.Compare(Join("golden/shape_", bs, "_", h, "_", topk, "_", Exact(Size(ranks) * experts_per_rank), "_",
         ranks, "/rank_", rank, "/golden_expand_x.bin"), 0.01);
     assist_info.Compare(Join("golden/shape_", bs, "_", h, "_", topk, "_", Exact(Size(ranks) * experts_per_rank), "_",

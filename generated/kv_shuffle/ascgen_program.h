@@ -15,10 +15,19 @@
 #include <stdexcept>
 #include <vector>
 
+#include "acl/acl.h"
 #include "ascgen_checks.h"
+#include "shmem.h"
 
 namespace {
 namespace ascgen_host {
+
+// How long a rank that cannot start waits to tell the others.
+#ifdef ASCENDC_CPU_DEBUG
+constexpr unsigned GRACE_SECONDS = 3;
+#else
+constexpr unsigned GRACE_SECONDS = 20; // starting a device takes time too
+#endif
 
 template <typename... Parts>
 [[noreturn]] void Stop(const Parts &...parts)
@@ -221,6 +230,8 @@ struct Arguments {
     }
 };
 
+inline bool Exists(const std::string &path) { return access(path.c_str(), F_OK) == 0 || errno != ENOENT; }
+
 // The file has to hold exactly `bytes`. One with nothing to hold need not exist.
 inline std::vector<uint8_t> ReadFile(const std::string &path, const char *what, int64_t bytes)
 {
@@ -312,12 +323,16 @@ inline void AppendCsv(const std::string &path, const char *heading, const std::v
     }
 }
 
+inline void *AllocateShared(size_t bytes) { return aclshmem_align(512, bytes); }
+inline void FreeShared(void *tensor) { aclshmem_free(tensor); }
+
 // A kernel's parameter. One that is read from no file starts as zeros.
 struct Tensor {
     const char *name;
     Element element;
     int64_t bytes;
     bool shared;
+    bool given = true; // an optional one that is not stays null, and has no files
     std::vector<uint8_t> host;
     void *device = nullptr;
 
@@ -329,15 +344,30 @@ struct Tensor {
         }
     }
 
-    void Read(const std::string &path) { host = ReadFile(path, name, bytes); }
+    void Read(const std::string &path)
+    {
+        if (given) {
+            host = ReadFile(path, name, bytes);
+        }
+    }
+
+    void Write(const std::string &path) const
+    {
+        if (given) {
+            WriteFile(path, host);
+        }
+    }
 
     // Collective, if the tensor is shared.
     void Allocate()
     {
         const size_t size = static_cast<size_t>(std::max<int64_t>(bytes, 1));
+        if (!given) {
+            return;
+        }
         if (!shared) {
             Call("aclrtMalloc", aclrtMalloc(&device, size, ACL_MEM_MALLOC_HUGE_FIRST));
-        } else if ((device = aclshmem_align(512, size)) == nullptr) {
+        } else if ((device = AllocateShared(size)) == nullptr) {
             Stop("the symmetric heap has no room for ", name);
         }
     }
@@ -347,14 +377,14 @@ struct Tensor {
         const size_t size = static_cast<size_t>(bytes);
         if (!host.empty()) {
             Call("aclrtMemcpy", aclrtMemcpy(device, size, host.data(), size, ACL_MEMCPY_HOST_TO_DEVICE));
-        } else if (size > 0) {
+        } else if (given && size > 0) {
             Call("aclrtMemset", aclrtMemset(device, size, 0, size));
         }
     }
 
     void Download()
     {
-        host.resize(static_cast<size_t>(bytes));
+        host.resize(given ? static_cast<size_t>(bytes) : 0);
         if (!host.empty()) {
             Call("aclrtMemcpy", aclrtMemcpy(host.data(), host.size(), device, host.size(), ACL_MEMCPY_DEVICE_TO_HOST));
         }
@@ -363,8 +393,8 @@ struct Tensor {
     void Free()
     {
         if (shared) {
-            aclshmem_free(device);
-        } else {
+            FreeShared(device);
+        } else if (given) {
             Call("aclrtFree", aclrtFree(device));
         }
     }
@@ -372,7 +402,7 @@ struct Tensor {
     // Integers have to be equal, and floats within `atol`.
     void Compare(const std::string &path, double atol) const
     {
-        const std::vector<uint8_t> expected = ReadFile(path, name, bytes);
+        const std::vector<uint8_t> expected = given ? ReadFile(path, name, bytes) : host;
         const size_t size = static_cast<size_t>(BytesOf(element));
         const double allowed = element >= Element::F16 ? atol : 0;
         for (size_t at = 0; at < host.size(); at += size) {
@@ -387,6 +417,28 @@ struct Tensor {
         }
     }
 };
+
+// Collective. Gives each rank's words, or none for a rank whose heap cannot be read from here, and says what went
+// wrong.
+// `heap` is an allocation with room for the words of one rank more than there are.
+inline std::string Gather(const std::vector<int64_t> &own, void *heap, std::vector<std::vector<int64_t>> &all)
+{
+    const size_t size = own.size() * sizeof(int64_t);
+    aclError error = aclrtMemcpy(heap, size, own.data(), size, ACL_MEMCPY_HOST_TO_DEVICE);
+    aclshmem_barrier_all();
+    std::vector<const void *> places;
+    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
+        places.push_back(aclshmem_ptr(heap, rank));
+    }
+    for (const void *place : places) {
+        all.emplace_back(place != nullptr ? own.size() : 0);
+        if (place != nullptr && error == ACL_SUCCESS) {
+            error = aclrtMemcpy(all.back().data(), size, place, size, ACL_MEMCPY_DEVICE_TO_HOST);
+        }
+    }
+    aclshmem_barrier_all();
+    return error == ACL_SUCCESS ? "" : Join("aclrtMemcpy failed with ", error);
+}
 
 // ACL and SHMEM on one rank, from start to end.
 class Session {
@@ -451,11 +503,7 @@ public:
     {
         const pid_t child = expected_ ? fork() : -1;
         if (child == 0) {
-#ifdef ASCENDC_CPU_DEBUG
-            alarm(3);
-#else
-            alarm(20); // starting a device takes time too
-#endif
+            alarm(GRACE_SECONDS);
             if (std::freopen("/dev/null", "w", stderr) == nullptr) {
                 _exit(1);
             }
@@ -471,6 +519,9 @@ public:
             waitpid(child, nullptr, 0);
         }
     }
+
+    template <typename Context, typename Sizes>
+    void Create(Context &context, const Sizes &sizes) { Must(context.Create(sizes)); }
 
     aclrtStream Stream() const { return stream_; }
 
@@ -501,20 +552,15 @@ private:
     // Collective. A rank that is ready stops if another is not.
     void Vote(bool ready)
     {
-        int64_t vote = ready ? 1 : 0;
-        void *slot = aclshmem_malloc(sizeof(vote));
+        void *slot = aclshmem_malloc(sizeof(int64_t) * static_cast<size_t>(attributes_.n_pes + 1));
         Call("aclshmem_malloc", slot == nullptr ? -1 : 0);
-        Call("aclrtMemcpy", aclrtMemcpy(slot, sizeof(vote), &vote, sizeof(vote), ACL_MEMCPY_HOST_TO_DEVICE));
-        aclshmem_barrier_all();
-        int missing = -1;
-        for (int rank = 0; rank < attributes_.n_pes && missing < 0; ++rank) {
-            if (const void *peer = aclshmem_ptr(slot, rank); peer != nullptr) {
-                Call("aclrtMemcpy", aclrtMemcpy(&vote, sizeof(vote), peer, sizeof(vote), ACL_MEMCPY_DEVICE_TO_HOST));
-                missing = vote == 1 ? -1 : rank;
-            }
+        std::vector<std::vector<int64_t>> votes;
+        if (const std::string error = Gather({ready ? 1 : 0}, slot, votes); !error.empty()) {
+            Stop(error);
         }
-        aclshmem_barrier_all();
         aclshmem_free(slot);
+        const auto against = std::find(votes.begin(), votes.end(), std::vector<int64_t>{0});
+        const int64_t missing = against != votes.end() ? against - votes.begin() : -1;
         if (missing >= 0) {
             Call("aclshmem_finalize", aclshmem_finalize());
         }

@@ -11,7 +11,7 @@
 namespace {
 namespace ascgen_device {
 
-struct Program : Core {
+struct Program : Peers {
     static constexpr int64_t SEND = 0;
     static constexpr int64_t RECEIVE = 1;
     static constexpr int64_t BAD_SOURCE = 1;
@@ -33,7 +33,7 @@ struct Program : Core {
     GlobalTensor<int64_t> VERDICT;
     GM_ADDR verdicts_memory = nullptr;
 
-    __aicore__ inline explicit Program(GM_ADDR control) : Core(control) {}
+    __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
     // kv_shuffle.py:35
     // Every rank checks the whole list, so all of them stop, and none is left waiting.
@@ -197,16 +197,20 @@ struct Program : Core {
             send_blocks(k, k_length1, v, v_length1, src_table, dst_table, partner);
         }
 
+        // S has only queued the copies, so the verdict travels while they run.
+        if (core == 0) {
+            Signal(At(VERDICT, partner)[rank * 8], verdict);
+        }
+
         // This drains every core's stores, so "done" cannot overtake the data.
         SyncAll();
         if (core == 0) {
-            Signal(At(VERDICT, partner)[rank * 8], verdict);
             Signal(At(DONE, partner)[rank * 8], epoch);
         }
         return verdict;
     }
 
-    // kv_shuffle.py:193
+    // kv_shuffle.py:195
     __aicore__ inline void report(int64_t verdict, int64_t sender)
     {
         const int64_t entry = FloorDiv(verdict, FAULTS);
@@ -228,7 +232,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:186
+    // kv_shuffle.py:188
     __aicore__ inline int64_t receive(int64_t partner)
     {
         Signal(At(READY, partner)[rank * 8], epoch);
@@ -236,7 +240,7 @@ struct Program : Core {
         return Get(VERDICT, partner * 8);
     }
 
-    // kv_shuffle.py:210
+    // kv_shuffle.py:212
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_i8(const GlobalTensor<int8_t> &k_cache, const GlobalTensor<int8_t> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -266,7 +270,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:210
+    // kv_shuffle.py:212
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_f16(const GlobalTensor<half> &k_cache, const GlobalTensor<half> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -296,7 +300,7 @@ struct Program : Core {
         }
     }
 
-    // kv_shuffle.py:210
+    // kv_shuffle.py:212
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_bf16(const GlobalTensor<bfloat16_t> &k_cache,
         const GlobalTensor<bfloat16_t> &v_cache, const GlobalTensor<int64_t> &pair_list,

@@ -77,7 +77,7 @@ using namespace ascgen_host;
         }
     });
     Context context_;
-    Must(context_.Create(sizes));
+    session_.Create(context_, sizes);
     const auto launch_ = [&](int64_t times_) {
         for (int64_t done_ = 0; done_ < times_; ++done_) {
             if (T.element == Element::I8) {
@@ -107,8 +107,8 @@ using namespace ascgen_host;
         return 1;
     }
 
-    WriteFile(Join("../../examples/kv_shuffle/scripts/output/k_cache_output_pe_", rank, ".bin"), k_cache.host);
-    WriteFile(Join("../../examples/kv_shuffle/scripts/output/v_cache_output_pe_", rank, ".bin"), v_cache.host);
+    k_cache.Write(Join("../../examples/kv_shuffle/scripts/output/k_cache_output_pe_", rank, ".bin"));
+    v_cache.Write(Join("../../examples/kv_shuffle/scripts/output/v_cache_output_pe_", rank, ".bin"));
     std::puts(Join("[SUCCESS] demo run success in pe ", rank).c_str());
     return 0;
 }

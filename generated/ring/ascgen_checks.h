@@ -8,9 +8,6 @@
 #include <sstream>
 #include <string>
 
-#include "acl/acl.h"
-#include "shmem.h"
-
 namespace {
 namespace ascgen_host {
 
@@ -79,13 +76,6 @@ inline int64_t ValueOf(Size a) { return a.valid ? a.value : -1; }
 
 inline uint8_t *Address(const void *pointer) { return static_cast<uint8_t *>(const_cast<void *>(pointer)); }
 
-inline bool IsOnHeap(const void *pointer, int64_t bytes)
-{
-    const int32_t rank = aclshmem_my_pe();
-    return aclshmem_ptr(Address(pointer), rank) != nullptr &&
-        aclshmem_ptr(Address(pointer) + (bytes - 1), rank) != nullptr;
-}
-
 // Keeps the first thing that is wrong.
 struct Checks {
     std::string error;
@@ -113,14 +103,6 @@ struct Checks {
         Bytes(name, bytes);
         That(bytes.value == 0 || pointer != nullptr, name, " is null");
         That(bytes.value == 0 || reinterpret_cast<uintptr_t>(pointer) % element == 0, name, " is misaligned");
-    }
-
-    void SharedTensor(const char *name, const void *pointer, Size bytes, uintptr_t element)
-    {
-        Tensor(name, pointer, bytes, element);
-        if (error.empty() && bytes.value > 0) {
-            That(IsOnHeap(pointer, bytes.value), name, " must lie on the symmetric heap: use aclshmem_malloc");
-        }
     }
 
     // Appends an area to a block of `total` bytes, on 512 bytes, and gives its offset.

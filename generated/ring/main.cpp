@@ -53,7 +53,7 @@ using namespace ascgen_host;
         }
     });
     Context context_;
-    Must(context_.Create(sizes));
+    session_.Create(context_, sizes);
     const auto launch_ = [&](int64_t times_) {
         for (int64_t done_ = 0; done_ < times_; ++done_) {
             Must(context_.shift(session_.Stream(), x.device, y.device, cores));
@@ -71,7 +71,7 @@ using namespace ascgen_host;
         return 1;
     }
 
-    WriteFile(Join(folder, "/y_out_", rank, ".bin"), y.host);
+    y.Write(Join(folder, "/y_out_", rank, ".bin"));
     return 0;
 }
 

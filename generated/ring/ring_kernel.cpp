@@ -7,14 +7,14 @@
 namespace {
 namespace ascgen_device {
 
-struct Program : Core {
+struct Program : Peers {
     int64_t n = 0;
     int64_t epoch = 0;
     GlobalTensor<float> INBOX;
     GlobalTensor<int64_t> ARRIVED;
     GlobalTensor<int64_t> TAKEN;
 
-    __aicore__ inline explicit Program(GM_ADDR control) : Core(control) {}
+    __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
     // ring.py:14
     __aicore__ inline void shift(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
