@@ -203,7 +203,7 @@ class Modules:
             yield n.Barrier(self.pick(None, Pipe.V, Pipe.MTE3), loc)
             parts = [self.pick(self.pick(*TEXTS), self.expr(INT)) for _ in range(3)]
             yield n.Require(self.expr(BOOL), tuple(parts[self.pick(0, 3) :]), loc)
-            yield n.Print((self.pick(*TEXTS), self.expr(INT), self.column()), loc)
+            yield n.Print((self.pick(*TEXTS), self.expr(INT, 0), self.column()), loc)
             args = n.Index(self.flags, (scalars.RANK,)), self.expr(INT)
             yield n.Op("wait_until", args, loc, self.pick(*scalars.COMPARISONS))
         elif kind == 6 and self.helpers:
