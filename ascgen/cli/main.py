@@ -13,8 +13,7 @@ from collections.abc import Iterator, Sequence
 from ascgen.cli.arguments import commands_with, parser
 from ascgen.cli.handlers import COMMANDS
 from ascgen.cli.printing import interrupted
-from ascgen.driver.commands import CPU_SOURCES, Interrupted, UsageError
-from ascgen.ir.diagnostics import listing
+from ascgen.driver.commands import CPU_SOURCES, Interrupted, UsageError, listing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
