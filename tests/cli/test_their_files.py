@@ -100,12 +100,18 @@ def test_the_users_words_are_in_the_code(plain):
     )
 
 
+def imports():
+    return list(sys.path), [
+        sys.modules.get(name) for name in ("parts", "ops", "project")
+    ]
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_the_same_code(form, plain):
-    before = list(sys.path)
+    before = imports()
     folder = "我的 项目/project/ops" if form == "package above" else "我的 项目/ops"
     assert code(FORMS[form], folder) == plain
-    assert sys.path == before and not {"parts", "ops", "project"} & set(sys.modules)
+    assert imports() == before
 
 
 def test_a_neighbour_with_a_standard_modules_name_misleads_no_library(

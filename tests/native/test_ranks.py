@@ -140,7 +140,7 @@ def mock_ranks(folder, body):
     "body, status, message",
     [
         ("exit 3", 3, "rank 1 ended with status 3"),
-        ("echo $ASCGEN_CPU_SOC $1; exit 70", 70, "Ascend910B4 2"),
+        ("echo $ASCGEN_CPU_SOC $1 >&2; exit 70", 70, "Ascend910B4 2"),
         ("kill -40 $$", -40, "rank 1 died of signal 40"),
     ],
 )
