@@ -63,7 +63,7 @@ FORMS = {
     "relative": beside("from .parts import plus"),
     "relative module": beside("from . import parts", call="parts.plus("),
     "folder": beside("from common.parts import plus", "common/parts.py"),
-    "own package": beside("from ops.parts import plus", **{"__init__.py": ""}),
+    "own package": beside("from my_ops.parts import plus", **{"__init__.py": ""}),
     "package above": beside(
         "from ..parts import plus",
         "../parts.py",
@@ -102,14 +102,16 @@ def test_the_users_words_are_in_the_code(plain):
 
 def imports():
     return list(sys.path), [
-        sys.modules.get(name) for name in ("parts", "ops", "project")
+        sys.modules.get(name) for name in ("parts", "my_ops", "project")
     ]
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_the_same_code(form, plain):
     before = imports()
-    folder = "我的 项目/project/ops" if form == "package above" else "我的 项目/ops"
+    folder = (
+        "我的 项目/project/my_ops" if form == "package above" else "我的 项目/my_ops"
+    )
     assert code(FORMS[form], folder) == plain
     assert imports() == before
 
