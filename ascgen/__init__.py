@@ -21,7 +21,7 @@ def _public() -> dict[str, object]:
 
 def __getattr__(name: str) -> typing.Any:
     if name in _RUNNERS:
-        return getattr(importlib.import_module("ascgen.driver.simulator"), name)
+        return getattr(importlib.import_module("ascgen.driver.running.simulator"), name)
     if name in _PIPELINES:
         home = f"ascgen.pipelines.{_PIPELINES[name]}"
         return getattr(importlib.import_module(home), name)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Literal, TypeVar
 
-from ascgen.driver.simulator import Simulator as Simulator
-from ascgen.driver.simulator import simulate as simulate
+from ascgen.driver.running.simulator import Simulator as Simulator
+from ascgen.driver.running.simulator import simulate as simulate
 from ascgen.frontend.dtypes import dtype_var as dtype_var
 from ascgen.frontend.functions import Case as Case
 from ascgen.frontend.functions import kernel as kernel

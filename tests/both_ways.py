@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ascgen.driver.targets import target
+from ascgen.driver.running.targets import target
 from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 

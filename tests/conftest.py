@@ -4,7 +4,7 @@ import os
 import pytest
 from support import CXXFLAGS
 
-from ascgen.ir.garbage import seldom_collected
+from ascgen.base.garbage import seldom_collected
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,9 +16,10 @@ from pathlib import Path
 from mutant_order import keeps_order
 from mutants import Edit, applied, as_written, mutants
 
-from ascgen.driver import cases, targets
+from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.loader import UsageError, load
+from ascgen.driver.loader import load
+from ascgen.driver.running import cases, targets
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import HazardError, Loc, source_lines
 from ascgen.ops.chips import DEFAULT_CHIP

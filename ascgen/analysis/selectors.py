@@ -6,8 +6,8 @@ The analysis follows their values one by one, so that it can tell the halves of 
 from __future__ import annotations
 
 from ascgen.analysis.symbols import MAX_CHOICES
+from ascgen.base.frozen import remembered
 from ascgen.ir import nodes as n
-from ascgen.ir.frozen import remembered
 from ascgen.ir.scalars import constant
 from ascgen.ir.types import Space
 from ascgen.ir.views import view_type

@@ -11,9 +11,9 @@ from ascgen.analysis.selectors import part_of_buffer
 from ascgen.analysis.state import READ, Access, EventSlots, State
 from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, Symbols, Trail, beside
 from ascgen.analysis.terms import ANY, Atom, Term, term
+from ascgen.base.frozen import remembered
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
-from ascgen.ir.frozen import remembered
 from ascgen.ir.scalars import (
     BOOL,
     COMPARISONS,

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from ascgen.cli.printing import remarks, report, stdout_kept_clean, summary
 from ascgen.cli.progress import progress
-from ascgen.driver import commands
-from ascgen.driver.commands import Outcome, UsageError, counted, listing
+from ascgen.driver import UsageError, commands
+from ascgen.driver.commands import counted, listing
 from ascgen.driver.options import Options
-from ascgen.driver.settings import settings_for
+from ascgen.driver.outcomes import Outcome
+from ascgen.driver.project.settings import settings_for
 
 
 def _options(args: argparse.Namespace) -> Options:
@@ -92,8 +93,8 @@ def _test(args: argparse.Namespace) -> int:
 
 
 def _build(args: argparse.Namespace) -> int:
-    from ascgen.driver import output
-    from ascgen.driver.generated import Folder
+    from ascgen.driver.project import output
+    from ascgen.driver.project.generated import Folder
 
     options = _options(args)
     outcomes = list(_outcomes(commands.build, args, options))
@@ -137,7 +138,7 @@ def _build(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from ascgen.driver import output
+    from ascgen.driver.project import output
 
     outcome = commands.run(
         args.file, _options(args), args.kernel, args.ranks, args.values, args.format
@@ -152,7 +153,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _new(args: argparse.Namespace) -> int:
-    from ascgen.driver.new import write_starter
+    from ascgen.driver.project.new import write_starter
 
     path = shlex.quote(str(write_starter(args.name)))
     print(f"wrote {path}; next:")
@@ -177,7 +178,8 @@ def _doctor(args: argparse.Namespace) -> int:
 
 
 def _trace(args: argparse.Namespace) -> int:
-    from ascgen.driver import output, tracing
+    from ascgen.driver import tracing
+    from ascgen.driver.project import output
 
     inputs = tracing.Inputs(args.kernel, args.case, args.ranks, args.values)
     outcome = tracing.trace(args.file, _options(args), inputs, args.cost, args.out)

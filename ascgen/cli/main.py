@@ -13,7 +13,9 @@ from collections.abc import Iterator, Sequence
 from ascgen.cli.arguments import commands_with, parser
 from ascgen.cli.handlers import COMMANDS
 from ascgen.cli.printing import interrupted
-from ascgen.driver.commands import CPU_SOURCES, Interrupted, UsageError, listing
+from ascgen.driver import UsageError
+from ascgen.driver.commands import CPU_SOURCES, listing
+from ascgen.driver.outcomes import Interrupted
 
 
 def main(argv: Sequence[str] | None = None) -> int:

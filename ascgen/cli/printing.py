@@ -7,7 +7,8 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ascgen.driver.commands import Outcome, counted, listing
+from ascgen.driver.commands import counted, listing
+from ascgen.driver.outcomes import Outcome
 
 
 @contextlib.contextmanager

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ascgen.driver import targets
+from ascgen.driver import UsageError
 from ascgen.driver.commands import target_for
-from ascgen.driver.loader import UsageError, load
+from ascgen.driver.loader import load
 from ascgen.driver.neighbours import importing_beside
 from ascgen.driver.options import Options
-from ascgen.driver.settings import settings_for
-from ascgen.driver.sweep import run_either
+from ascgen.driver.project.settings import settings_for
+from ascgen.driver.running import targets
+from ascgen.driver.running.sweep import run_either
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError
 from ascgen.native import NativeError

@@ -6,91 +6,29 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ascgen.driver import UsageError
 from ascgen.driver import static as static_checks
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.loader import UsageError, load, users_line
 from ascgen.driver.options import Options
+from ascgen.driver.outcomes import Outcome, each_file, once_each
 from ascgen.driver.patience import patiently
-from ascgen.ir.diagnostics import Diagnostic, HazardError, counted, distinct, listing
-from ascgen.native import CPU_SOURCES, NativeError
+from ascgen.ir.diagnostics import counted, listing
+from ascgen.native import CPU_SOURCES
 
 if TYPE_CHECKING:
-    from ascgen.driver.sweep import Sweep
-    from ascgen.driver.targets import Target
+    from ascgen.driver.running.sweep import Sweep
+    from ascgen.driver.running.targets import Target
     from ascgen.frontend.functions import Kernel
     from ascgen.pipelines.dsl import Pipeline
 
-__all__ = ["CPU_SOURCES", "Outcome", "UsageError", "counted", "listing"]
+# For the command line, which imports only the driver.
+__all__ = ["CPU_SOURCES", "counted", "listing"]
 
 # Takes a file, how many of its cases are done, exist and failed, and the one that starts.
 Progress = Callable[[str, int, int, int, str], None]
-
-
-@dataclass
-class Outcome:
-    """What a command found in one file."""
-
-    path: str
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    cases: int = 0
-    passed: int = 0
-    failed: int = 0
-    skipped: int = 0  # cases that expect a hazard, where none can be found
-    schedules: int = 1
-    not_run: list[str] = field(default_factory=list)  # kernels that no case launches
-    files: dict[Path, bytes] = field(default_factory=dict)
-    ir: str = ""
-    edges: int = 0  # launches at sizes that ascgen chose
-    # What was proved, and what never ran.
-    remarks: list[str] = field(default_factory=list)
-
-    @property
-    def has_errors(self) -> bool:
-        return any(each.severity == "error" for each in self.diagnostics)
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, with what had been found in the file by then."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
-
-
-def _once_each(paths: Sequence[str]) -> list[str]:
-    """Without other spellings of a path that came before."""
-    first: dict[str, str] = {}
-    for path in paths:
-        folder, name = os.path.split(path)
-        first.setdefault(os.path.join(os.path.realpath(folder), name), path)
-    return list(first.values())
-
-
-def _each_file(
-    paths: Sequence[str], work: Callable[[Compiled, Outcome], None]
-) -> Iterator[Outcome]:
-    for path in _once_each(paths):
-        outcome = Outcome(path)
-        try:
-            with load(path) as compiled:
-                work(compiled, outcome)
-        except HazardError as error:
-            outcome.diagnostics += error.diagnostics
-        except NativeError as error:
-            raise UsageError(str(error)) from None
-        except KeyboardInterrupt as stop:
-            outcome.diagnostics = distinct(outcome.diagnostics)
-            if place := users_line(stop, path):
-                outcome.remarks = [f"Python was at {place.file}:{place.line}"]
-            else:
-                outcome.remarks = []
-            raise Interrupted(outcome) from None
-        errors_first = sorted(outcome.diagnostics, key=lambda each: each.severity)
-        outcome.diagnostics = distinct(errors_first)
-        yield outcome
 
 
 def _run_cases(
@@ -101,7 +39,7 @@ def _run_cases(
     progress: Progress | None,
     first_only: bool = False,
 ) -> Sweep:
-    from ascgen.driver.sweep import Sweep
+    from ascgen.driver.running.sweep import Sweep
 
     owners: list[Kernel | Pipeline] = [*compiled.kernels, *compiled.builders]
     cases = [
@@ -126,7 +64,9 @@ def _run_cases(
 
 
 def target_for(compiled: Compiled, options: Options) -> Target:
-    from ascgen.driver import targets  # a static build may never need the interpreter
+    from ascgen.driver.running import (
+        targets,  # a static build may never need the interpreter
+    )
 
     return targets.target(
         compiled, options.on, options.chip, options.flavor, options.ipc_mode == "thread"
@@ -137,13 +77,13 @@ def ir(path: str) -> Outcome:
     def work(compiled: Compiled, outcome: Outcome) -> None:
         outcome.ir = compiled.text
 
-    return next(_each_file([path], work))
+    return next(each_file([path], work))
 
 
 def check(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Iterator[Outcome]:
-    from ascgen.driver import targets
+    from ascgen.driver.running import targets
 
     chip = options.chip
 
@@ -174,7 +114,7 @@ def check(
             lines = list(map(compiled.place, sweep.unreached()))
             outcome.remarks += [f"no launch reached {listing(lines)}"] * bool(lines)
 
-    return _each_file(paths, work)
+    return each_file(paths, work)
 
 
 def test(
@@ -184,18 +124,18 @@ def test(
         chosen = [target_for(compiled, options)]
         _run_cases(compiled, outcome, chosen, options.processes, progress)
 
-    return _each_file(paths, work)
+    return each_file(paths, work)
 
 
 def build(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> list[Outcome]:
     """The outcomes hold the files. Nothing is written yet."""
-    from ascgen.driver.generated import licensed
+    from ascgen.driver.project.generated import licensed
     from ascgen.emit.files import emit
 
     chip, folder, static = options.chip, options.folder, options.static
-    stems = [Path(path).stem for path in _once_each(paths)]
+    stems = [Path(path).stem for path in once_each(paths)]
     for stem in stems:
         if stems.count(stem) > 1:
             raise UsageError(f"two files would both be built into {Path(folder, stem)}")
@@ -233,7 +173,7 @@ def build(
         if os.path.realpath(copy) == os.path.realpath(outcome.path):
             del outcome.files[copy]
 
-    return list(_each_file(paths, work))
+    return list(each_file(paths, work))
 
 
 def run(
@@ -244,7 +184,7 @@ def run(
     assignments: Sequence[str],
     suffix: str,
 ) -> Outcome:
-    from ascgen.driver import run_files, simulator
+    from ascgen.driver.running import run_files, simulator
 
     if not 1 <= ranks <= simulator.MAX_RANKS:
         raise UsageError(f"--ranks must be from 1 to {simulator.MAX_RANKS}")
@@ -258,4 +198,4 @@ def run(
             Path(options.folder, name): data for name, data in files.items()
         }
 
-    return next(_each_file([path], work))
+    return next(each_file([path], work))

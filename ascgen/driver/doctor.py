@@ -15,7 +15,7 @@ from importlib import metadata
 from pathlib import Path
 
 from ascgen import __version__
-from ascgen.ir.cache import cache_dir
+from ascgen.base.cache import cache_dir
 from ascgen.native import NativeError
 
 _DEVICES = Path("/dev")

@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass
 from importlib import resources
 
-from ascgen.driver.loader import UsageError
+from ascgen.driver import UsageError
 from ascgen.ir.diagnostics import CODES, listing, suggestion
 
 

@@ -15,6 +15,7 @@ import types
 from collections.abc import Iterator
 from pathlib import Path
 
+from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
 from ascgen.driver.neighbours import importing_beside, is_neighbour, root_of
 from ascgen.driver.patience import patiently
@@ -24,10 +25,6 @@ from ascgen.ir.rules import too_deep
 
 MAX_BYTES = {".py": 1 << 20, ".ir": 4 << 20}
 _AS_UTF8 = "save the file as UTF-8"
-
-
-class UsageError(Exception):
-    """The command is wrong, or this machine cannot carry it out. The kernel may be fine."""
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from ascgen.driver.loader import UsageError
+from ascgen.driver import UsageError
 from ascgen.emit.transports import TRANSPORTS, Flavor
 from ascgen.ir.diagnostics import listing
 from ascgen.ops.chips import CHIPS, DEFAULT_CHIP, Chip, find_chip

@@ -27,7 +27,7 @@ from ascgen.pipelines.states import Verdict, explore
 from ascgen.pipelines.text import parse_pipelines, print_pipelines
 
 if TYPE_CHECKING:
-    from ascgen.driver.commands import Outcome
+    from ascgen.driver.outcomes import Outcome
 
 SHARED_STATUS = (
     "its streams share one status, so a code, a null or an eos can land on a neighbouring "

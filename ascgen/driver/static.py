@@ -32,7 +32,7 @@ def _shown(
     compiled: Compiled, name: str, verdict: Verdict, chip: Chip
 ) -> list[Diagnostic]:
     # A kernel that is proved needs no interpreter.
-    from ascgen.driver.probes import probe, rank_counts
+    from ascgen.driver.running.probes import probe, rank_counts
 
     for code in compiled.variants(name):
         if code.kernel.symbol in verdict.twins:
@@ -67,7 +67,7 @@ def check_edges(
 
     None runs if another kernel shares its windows: it may be only one step of a protocol.
     """
-    from ascgen.driver.probes import probe, rank_counts
+    from ascgen.driver.running.probes import probe, rank_counts
 
     others = [code for code in compiled.program.kernels if code.kernel.name != name]
     total = 0

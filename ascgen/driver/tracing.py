@@ -13,17 +13,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ascgen.driver import cases, commands, run_files
-from ascgen.driver.commands import Outcome
+from ascgen.base.garbage import seldom_collected
+from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.loader import UsageError
 from ascgen.driver.options import Options
-from ascgen.driver.simulator import MAX_RANKS
-from ascgen.driver.targets import Found, Interpreter
+from ascgen.driver.outcomes import Outcome, each_file
+from ascgen.driver.running import cases, run_files
+from ascgen.driver.running.simulator import MAX_RANKS
+from ascgen.driver.running.targets import Found, Interpreter
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, listing
-from ascgen.ir.garbage import seldom_collected
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
@@ -212,4 +212,4 @@ def trace(
         if out:
             outcome.files[Path(out)] = _FORMATS[suffix](report)
 
-    return next(commands._each_file([path], work))
+    return next(each_file([path], work))

@@ -8,7 +8,7 @@ import jinja2
 from jinja2.bccache import Bucket
 
 from ascgen import __version__
-from ascgen.ir.cache import cache_dir
+from ascgen.base.cache import cache_dir
 
 
 class _Forgiving(jinja2.FileSystemBytecodeCache):

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import enum
 
+from ascgen.base.frozen import dataclass
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.frozen import dataclass
 from ascgen.ir.types import DType, Pipe, Scalar, Space
 
 VERSION = 1

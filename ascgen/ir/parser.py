@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ascgen.base.cache import cache_dir, cached
 from ascgen.ir import nodes as n
 from ascgen.ir import tables
-from ascgen.ir.cache import cache_dir, cached
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing
 from ascgen.ir.read_module import ModuleReader
 from ascgen.ir.types import Scalar

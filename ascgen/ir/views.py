@@ -6,11 +6,11 @@ import math
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
+from ascgen.base.frozen import dataclass, remembered
 from ascgen.ir import algebra
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, counted
-from ascgen.ir.frozen import dataclass, remembered
 from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, type_of
 from ascgen.ir.spell import spell, spell_shape
 from ascgen.ir.types import BLOCK, CACHE_LINE, I64, INT_MAX, DType, Space, align_up

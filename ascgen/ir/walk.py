@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, get_args
 
+from ascgen.base.frozen import remembered
 from ascgen.ir import nodes as n
-from ascgen.ir.frozen import remembered
 
 T = TypeVar("T")
 _FIELDS: dict[type, tuple[str, ...]] = {

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ascgen.ir.cache import cache_dir
+from ascgen.base.cache import cache_dir
 from ascgen.native import CPU_SOURCES, NativeError
 
 _KEPT = {"runners": 200, "runtime": 20}

@@ -9,7 +9,7 @@ from typing import Any
 
 import lark
 
-from ascgen.ir.cache import cache_dir
+from ascgen.base.cache import cache_dir
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
 from ascgen.ir.parser import syntax_error
 from ascgen.ir.read_values import Node, text_of

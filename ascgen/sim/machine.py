@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from ascgen.base.garbage import seldom_collected
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Invalid
-from ascgen.ir.garbage import seldom_collected
 from ascgen.sim import memory_reports
 from ascgen.sim.clocks import LANES, NIC, Agent, Clock, resized
 from ascgen.sim.core import Core

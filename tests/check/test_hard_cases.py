@@ -9,7 +9,7 @@ from support import write_kernel
 from ascgen.analysis import paths
 from ascgen.check.static import check_module
 from ascgen.driver.loader import load
-from ascgen.driver.targets import target
+from ascgen.driver.running.targets import target
 from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 

@@ -8,7 +8,8 @@ import pytest
 from cli.calling import BUMP, ascgen
 from support import ROOT, write_kernel
 
-from ascgen.driver import cases, loader, patience, simulator
+from ascgen.driver import loader, patience
+from ascgen.driver.running import cases, simulator
 from ascgen.frontend import functions, lower
 from ascgen.ir import extent, rules
 from ascgen.sim import limits, steps

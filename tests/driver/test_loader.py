@@ -6,7 +6,8 @@ import pytest
 
 import ascgen as asc
 from ascgen.cli.main import main
-from ascgen.driver.loader import UsageError, load
+from ascgen.driver import UsageError
+from ascgen.driver.loader import load
 
 SOURCE = '''"""三倍。"""
 import numpy as np

@@ -9,9 +9,9 @@ from projects import run_ranks
 from support import EXAMPLES, needs_compiler
 
 from ascgen.cli.main import main
-from ascgen.driver import native_run
 from ascgen.driver.loader import load
-from ascgen.driver.native_run import Native
+from ascgen.driver.running import native_run
+from ascgen.driver.running.native_run import Native
 from ascgen.emit.transports import Flavor
 from ascgen.ops.chips import DEFAULT_CHIP
 

@@ -7,9 +7,9 @@ import pytest
 from field_bugs.scenarios import shown
 from support import needs_compiler
 
-from ascgen.driver.cases import run_case
 from ascgen.driver.loader import load
-from ascgen.driver.targets import target
+from ascgen.driver.running.cases import run_case
+from ascgen.driver.running.targets import target
 from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from ir.random_modules import Modules
 
+from ascgen.base.cache import cached
 from ascgen.ir import nodes as n
 from ascgen.ir import parser, tables
-from ascgen.ir.cache import cached
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.printer import print_module
 from ascgen.ops.table import check_op

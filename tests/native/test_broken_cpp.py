@@ -6,7 +6,7 @@ import pytest
 from support import EXAMPLES, needs_compiler
 
 from ascgen.cli.main import main
-from ascgen.driver.native_run import Native
+from ascgen.driver.running.native_run import Native
 
 pytestmark = needs_compiler
 

@@ -9,10 +9,11 @@ from cli.calling import ascgen
 from support import EXAMPLES, source_line, write_kernel
 
 import ascgen as asc
-from ascgen.driver import pipelines, targets
+from ascgen.driver import pipelines
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
-from ascgen.driver.pipeline_cases import make_bursts, serve
+from ascgen.driver.running import targets
+from ascgen.driver.running.pipeline_cases import make_bursts, serve
 from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.pipelines import states
 

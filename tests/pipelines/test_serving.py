@@ -10,10 +10,10 @@ from cli.calling import ascgen, spawn
 from support import EXAMPLES, example, needs_compiler, write_kernel
 
 import ascgen as asc
-from ascgen.driver import targets
 from ascgen.driver.explain import explanation
 from ascgen.driver.loader import load
-from ascgen.driver.pipeline_cases import make_bursts, serve
+from ascgen.driver.running import targets
+from ascgen.driver.running.pipeline_cases import make_bursts, serve
 from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.pipelines.messages import HEAD, checked
 from ascgen.pipelines.sim.mbufs import Queues, Suspended

@@ -7,7 +7,7 @@ import pytest
 from support import reports, source_line, write_kernel
 
 import ascgen as asc
-from ascgen.driver.compare import compare
+from ascgen.driver.running.compare import compare
 from ascgen.ir.diagnostics import Invalid
 from ascgen.sim.core import Core
 

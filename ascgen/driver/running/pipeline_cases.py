@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ascgen.driver import pipelines
-from ascgen.driver.cases import seed_of
-from ascgen.driver.compare import compare
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.targets import Interpreter, Target
+from ascgen.driver.running.cases import seed_of
+from ascgen.driver.running.compare import compare
+from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import CaseMaker
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Label, counted
 from ascgen.ops.chips import DEFAULT_CHIP
@@ -123,8 +123,8 @@ def serve(
 ) -> Iterator[Rest]:
     """How each burst ends. Raises HazardError in the one that meets a hazard."""
     if not isinstance(target, Interpreter):
-        from ascgen.driver.native_run import Native
-        from ascgen.driver.pipeline_native import serve_natively
+        from ascgen.driver.running.native_run import Native
+        from ascgen.driver.running.pipeline_native import serve_natively
 
         if not isinstance(target, Native):  # that of an operator
             raise pipelines.needs_library(compiled)

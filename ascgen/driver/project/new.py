@@ -8,8 +8,8 @@ import re
 import sys
 from pathlib import Path
 
-from ascgen.driver import output
-from ascgen.driver.loader import UsageError
+from ascgen.driver import UsageError
+from ascgen.driver.project import output
 
 _STARTER = '''\
 """y = factor * x. The cores take turns at the tiles."""

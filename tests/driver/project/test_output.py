@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from cli.calling import tree
 
-from ascgen.driver.loader import UsageError
-from ascgen.driver.output import write
+from ascgen.driver import UsageError
+from ascgen.driver.project.output import write
 
 NAMES = ["old/a", "new/deep/b", "old/link", "old/c"]
 

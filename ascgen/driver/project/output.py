@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from ascgen.driver.loader import UsageError
+from ascgen.driver import UsageError
 
 
 def write(files: Mapping[Path, bytes | None]) -> None:

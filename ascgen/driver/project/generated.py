@@ -13,7 +13,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from ascgen.driver.loader import UsageError
+from ascgen.driver import UsageError
 from ascgen.emit.files import SIGNATURE
 from ascgen.emit.text import comment
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ascgen.driver.loader import UsageError
+from ascgen.driver import UsageError
 from ascgen.driver.options import CHOICES
 from ascgen.ir.diagnostics import listing, suggestion
 from ascgen.ops.chips import CHIPS, find_chip

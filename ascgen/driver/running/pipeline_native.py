@@ -14,7 +14,7 @@ import numpy as np
 
 from ascgen.driver import pipelines
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.native_run import Native
+from ascgen.driver.running.native_run import Native
 from ascgen.emit.files import support_files
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan

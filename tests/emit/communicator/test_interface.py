@@ -5,7 +5,7 @@ import struct
 import subprocess
 
 import pytest
-from communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME
+from emit.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME
 
 MIB = 1 << 20
 

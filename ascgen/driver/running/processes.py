@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
-from ascgen.driver.loader import UsageError
+from ascgen.driver import UsageError
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,9 +8,9 @@ import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ascgen.driver.cases import run_case
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.targets import Target
+from ascgen.driver.running.cases import run_case
+from ascgen.driver.running.targets import Target
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, Loc
 
@@ -38,7 +38,7 @@ def run_either(
     """As `run_case`, for a case of a kernel or of a pipeline."""
     if isinstance(owner, Kernel):
         return run_case(compiled, owner, maker, targets, launched)
-    from ascgen.driver import pipeline_cases
+    from ascgen.driver.running import pipeline_cases
 
     return pipeline_cases.run_case(compiled, owner, maker, targets, launched)
 
@@ -87,7 +87,7 @@ class Sweep:
         if self.jobs <= 1:
             yield from ((task, self._work(task)) for task in tasks)
             return
-        from ascgen.driver.processes import spread
+        from ascgen.driver.running.processes import spread
 
         # Compiled before the fork, so that the workers share it.
         _ = self.compiled.program

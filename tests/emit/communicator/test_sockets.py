@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from communicator.comm_jobs import INTERNAL, PARAMETER, PATIENCE, TIMEOUT
+from emit.communicator.comm_jobs import INTERNAL, PARAMETER, PATIENCE, TIMEOUT
 
 
 def frame(kind, number, body, size=None):

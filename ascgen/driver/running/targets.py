@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.loader import UsageError
 from ascgen.emit.transports import PLAIN, Flavor
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ops.chips import Chip
@@ -56,7 +56,7 @@ def target(
         return Interpreter(chip, IN_STEP)
     if not sys.platform.startswith("linux"):
         raise UsageError(f"--on {on} needs Linux")
-    from ascgen.driver.native_run import Native
+    from ascgen.driver.running.native_run import Native
 
     return Native(compiled, on, chip, flavor, threads)
 

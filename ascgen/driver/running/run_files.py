@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.loader import UsageError
-from ascgen.driver.targets import Target
+from ascgen.driver.running.targets import Target
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
 from ascgen.ir.scalars import evaluate

@@ -3,7 +3,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from communicator.comm_jobs import Job
+from emit.communicator.comm_jobs import Job
 
 from ascgen.emit.files import support_files
 from ascgen.emit.transports import TRANSPORTS
@@ -24,7 +24,7 @@ def programs(sources):
     folder = HERE / "programs"
     paths = filter(Path.is_file, sorted(folder.rglob("*")))
     files = {str(path.relative_to(folder)): path.read_text() for path in paths}
-    files["harness.h"] = (HERE.parent / "native/programs/harness.h").read_text()
+    files["harness.h"] = (HERE.parent.parent / "native/programs/harness.h").read_text()
     return build_runner(files | sources, "cpu", comm=sources).parent
 
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.driver.compare import Mismatch, check_tolerance, compare, tolerance
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.simulator import MAX_RANKS, per_rank, rank_count
-from ascgen.driver.targets import Found, Interpreter, Target
+from ascgen.driver.running.compare import Mismatch, check_tolerance, compare, tolerance
+from ascgen.driver.running.simulator import MAX_RANKS, per_rank, rank_count
+from ascgen.driver.running.targets import Found, Interpreter, Target
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir.diagnostics import (
     CODES,

@@ -134,7 +134,7 @@ def simulate(kernel: Any, inputs: Any, **dims_and_scalars: Any) -> Any:
     For a pipeline, it takes the messages of each input queue, or a list of bursts.
     """
     if type(kernel).__module__ == "ascgen.pipelines.dsl":
-        from ascgen.driver import pipeline_cases
+        from ascgen.driver.running import pipeline_cases
 
         return pipeline_cases.simulate(kernel, inputs, dims_and_scalars)
     simulator = Simulator(rank_count(inputs))

@@ -1,0 +1,1 @@
+"""What knows nothing of kernels: the cache folder, quick dataclasses and the cycle collector."""

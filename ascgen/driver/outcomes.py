@@ -1,0 +1,77 @@
+"""What a command found in each of its files, whatever ended the work on one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ascgen.driver import UsageError
+from ascgen.driver.compiler import Compiled
+from ascgen.driver.loader import load, users_line
+from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
+from ascgen.native import NativeError
+
+
+@dataclass
+class Outcome:
+    """What a command found in one file."""
+
+    path: str
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    cases: int = 0
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0  # cases that expect a hazard, where none can be found
+    schedules: int = 1
+    not_run: list[str] = field(default_factory=list)  # kernels that no case launches
+    files: dict[Path, bytes] = field(default_factory=dict)
+    ir: str = ""
+    edges: int = 0  # launches at sizes that ascgen chose
+    # What was proved, and what never ran.
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.severity == "error" for each in self.diagnostics)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been found in the file by then."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+def once_each(paths: Sequence[str]) -> list[str]:
+    """Without other spellings of a path that came before."""
+    first: dict[str, str] = {}
+    for path in paths:
+        folder, name = os.path.split(path)
+        first.setdefault(os.path.join(os.path.realpath(folder), name), path)
+    return list(first.values())
+
+
+def each_file(
+    paths: Sequence[str], work: Callable[[Compiled, Outcome], None]
+) -> Iterator[Outcome]:
+    for path in once_each(paths):
+        outcome = Outcome(path)
+        try:
+            with load(path) as compiled:
+                work(compiled, outcome)
+        except HazardError as error:
+            outcome.diagnostics += error.diagnostics
+        except NativeError as error:
+            raise UsageError(str(error)) from None
+        except KeyboardInterrupt as stop:
+            outcome.diagnostics = distinct(outcome.diagnostics)
+            if place := users_line(stop, path):
+                outcome.remarks = [f"Python was at {place.file}:{place.line}"]
+            else:
+                outcome.remarks = []
+            raise Interrupted(outcome) from None
+        errors_first = sorted(outcome.diagnostics, key=lambda each: each.severity)
+        outcome.diagnostics = distinct(errors_first)
+        yield outcome

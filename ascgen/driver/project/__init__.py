@@ -1,0 +1,1 @@
+"""The files of a user's project: its settings, and what the commands write there."""

@@ -1,0 +1,1 @@
+"""Runs compiled kernels: their cases and launches, on any target."""
