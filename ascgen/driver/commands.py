@@ -184,10 +184,9 @@ def run(
     assignments: Sequence[str],
     suffix: str,
 ) -> Outcome:
-    from ascgen.driver.running import run_files, simulator
+    from ascgen.driver.running import run_files
 
-    if not 1 <= ranks <= simulator.MAX_RANKS:
-        raise UsageError(f"--ranks must be from 1 to {simulator.MAX_RANKS}")
+    run_files.check_ranks(ranks)
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         target = target_for(compiled, options)

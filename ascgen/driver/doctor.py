@@ -90,10 +90,10 @@ def _output(*command: str) -> str:
 
 
 def _compiler() -> str:
-    from ascgen.native.toolchain import _compiler as command_of_builds
+    from ascgen.native.toolchain import compiler_command
 
     try:
-        command = command_of_builds()
+        command = compiler_command()
     except NativeError as error:
         raise NativeError(str(error).replace("no ", "a ", 1)) from None
     flags = " ".join(os.environ.get(name, "") for name in ("CXXFLAGS", "LDFLAGS"))

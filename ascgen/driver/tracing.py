@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import inspect
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,6 @@ from ascgen.driver.compiler import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file
 from ascgen.driver.running import cases, run_files
-from ascgen.driver.running.simulator import MAX_RANKS
 from ascgen.driver.running.targets import Found, Interpreter
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir import nodes as n
@@ -122,14 +121,13 @@ def _one_round(maker: CaseMaker, assignments: Sequence[str]) -> CaseMaker:
     @functools.wraps(maker.function)
     def function(*args: Any, **params: Any) -> Any:
         made = maker.function(*args, **params) if next(rounds, False) else []
-        several = isinstance(made, Iterable) and not isinstance(made, dict)
         return (
             (
                 replace(case, cores=cores)
                 if cores is not None and isinstance(case, Case)
                 else case
             )
-            for case in (made if several else [made])
+            for case in cases.launches_in(made)
         )
 
     return replace(maker, function=function, params=maker.params | given)
@@ -174,8 +172,7 @@ def estimate(compiled: Compiled, inputs: Inputs, chip: Chip, costs: Costs) -> Re
         origin = f"case {maker.label}"
     else:
         ranks = 1 if inputs.ranks is None else inputs.ranks
-        if not 1 <= ranks <= MAX_RANKS:
-            raise UsageError(f"--ranks must be from 1 to {MAX_RANKS}")
+        run_files.check_ranks(ranks)
         name = run_files.variants_of(compiled, inputs.kernel)[0].kernel.name
         try:
             run_files.run_files(compiled, tracer, name, ranks, inputs.values, "bin")

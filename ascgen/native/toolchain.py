@@ -33,8 +33,8 @@ export(TARGETS ascgen_comm FILE ascgen_comm.cmake)
 """
 
 
-def _compiler() -> tuple[str, ...]:
-    """Its command. CXX may hold a launcher or options as well."""
+def compiler_command() -> tuple[str, ...]:
+    """CXX may hold a launcher or options as well."""
     first, *rest = os.environ.get("CXX", "").split() or [""]
     for name in [first] if first else ["g++", "c++", "clang++"]:
         if found := shutil.which(name):
@@ -44,7 +44,7 @@ def _compiler() -> tuple[str, ...]:
 
 def _tools() -> list[str]:
     """The CMake options that name the compiler and the build tool."""
-    compiler = _compiler()[0]
+    compiler = compiler_command()[0]
     options = [] if os.environ.get("CXX") else [f"-DCMAKE_CXX_COMPILER={compiler}"]
     if not shutil.which("cmake"):
         raise NativeError("no cmake: install CMake 3.16 or later")
@@ -77,7 +77,9 @@ def _release(folder: Path) -> list[tuple[int, int]]:
 def _key(*parts: object) -> str:
     """Names a build by all that goes into it."""
     settings = [os.environ.get(name) for name in ("CXX", "CXXFLAGS", "LDFLAGS")]
-    version = subprocess.run([*_compiler(), "--version"], capture_output=True).stdout
+    version = subprocess.run(
+        [*compiler_command(), "--version"], capture_output=True
+    ).stdout
     return hashlib.sha256(repr([parts, settings, version]).encode()).hexdigest()[:24]
 
 

@@ -132,7 +132,7 @@ class Folder:
             return False
         if self._written is not None:
             return path in self._written
-        # Release 0.1 wrote no list, and the IR has no banner, so it goes by its neighbours'.
+        # The IR has no banner, so in a folder without a list it goes by its neighbours'.
         neighbours = "CMakeLists.txt", f"{path.stem}_kernel.cpp"
         return any(_has_banner(_contents(path.with_name(n))) for n in neighbours)
 

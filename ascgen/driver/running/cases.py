@@ -177,14 +177,13 @@ def run_case(
 
 
 def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
-    rng = np.random.default_rng(zlib.crc32(seed_of(maker).encode()))
+    rng = rng_for(maker)
     cases: list[Case] = []
     with users_code(maker.loc):
         _check_parameters(maker)
         for _ in range(ROUNDS):
-            made = maker.function(rng, **maker.params)
-            several = isinstance(made, Iterable) and not isinstance(made, dict)
-            first = itertools.islice(made if several else [made], MAX_LAUNCHES + 1)
+            made = launches_in(maker.function(rng, **maker.params))
+            first = itertools.islice(made, MAX_LAUNCHES + 1)
             if len(new := list(map(_snapshot, first))) > MAX_LAUNCHES:
                 raise Invalid(
                     f"{maker.function.__name__} gives over {MAX_LAUNCHES} launches",
@@ -235,10 +234,16 @@ def _snapshot(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def seed_of(maker: CaseMaker) -> str:
-    """The same in every run: no object's address is part of it."""
+def rng_for(maker: CaseMaker) -> np.random.Generator:
+    """The same in every run: no object's address is part of its seed."""
     plain = (v for v in maker.params.values() if isinstance(v, (int, float, str)))
-    return repr([maker.function.__name__, *plain])
+    seed = repr([maker.function.__name__, *plain])
+    return np.random.default_rng(zlib.crc32(seed.encode()))
+
+
+def launches_in(made: Any) -> Iterable[Any]:
+    """What a case function gave, which is one launch or several."""
+    return made if isinstance(made, Iterable) and not isinstance(made, dict) else [made]
 
 
 def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Request:

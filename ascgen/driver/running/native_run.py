@@ -6,7 +6,6 @@ import functools
 import math
 import re
 import struct
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +13,8 @@ from typing import BinaryIO
 import numpy as np
 
 from ascgen.driver.compiler import Compiled
-from ascgen.emit.files import emit, emit_runner, support_files
+from ascgen.driver.running import runner
+from ascgen.emit.files import emit, emit_runner
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import PLAIN, Flavor
@@ -22,14 +22,12 @@ from ascgen.emit.watchdog import Wait
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ir.scalars import evaluate
-from ascgen.ir.types import DTYPES, align_up
-from ascgen.native import NativeError, ranks
-from ascgen.native.toolchain import build_runner
+from ascgen.ir.types import align_up
+from ascgen.native import ranks
 from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 
-_STEM = "kernels"
 _ABSENT = -1  # as the bytes of an optional tensor
 # The code for a refusal of the CPU build, by the words in it.
 _REFUSALS = {
@@ -41,10 +39,6 @@ _REFUSALS = {
     "SIGFPE": "int-overflow",
 }
 _OVERDUE = re.compile(r"^(rank \d+, core [\w ]+): (.+):(\d+): (waited .*)\n?", re.M)
-
-
-def _words(*numbers: int) -> bytes:
-    return struct.pack(f"<{len(numbers)}q", *numbers)
 
 
 def _tensors(
@@ -75,53 +69,42 @@ class Native:
         self.label, self.finds_hazards = f"on the {target.upper()}", False
         self.flavor, self.threads = flavor, threads
         with compiled.locating():
-            self._host = Host(Plan(self.module, _STEM, chip, flavor))
+            self._host = Host(Plan(self.module, runner.STEM, chip, flavor))
 
     def sources(self) -> dict[str, str]:
-        files = emit(self.module, _STEM, self.chip, self.flavor)
-        generated = {f"generated/{name}": text for name, text in files.items()}
-        return generated | emit_runner(self._host.plan)
+        files = emit(self.module, runner.STEM, self.chip, self.flavor)
+        return runner.project(files, emit_runner(self._host.plan))
 
     @functools.cached_property
     def _runner(self) -> Path:
-        transport = self._host.plan.transport
-        return build_runner(
-            self.sources(), self.target, transport.has_heap, support_files(transport)
-        )
+        return runner.build(self.sources(), self.target, self._host.plan.transport)
 
     def run(
         self, launches: Sequence[Launch], collect: Collect
     ) -> tuple[list[tuple[Diagnostic, int]], bool]:
         """The reports, each with the number of its launch, and whether the run was cut short."""
         count, found, complete = len(launches[0].sizes), [], len(launches)
-        runner = self._runner
-        try:
-            with tempfile.TemporaryDirectory(prefix="ascgen-") as name:
-                folder = Path(name)
-                for rank in range(count):
-                    with open(folder / f"{rank}.in", "wb") as file:
-                        file.writelines(self._script(launches, rank))
-                    (folder / f"{rank}.out").touch()
-                failure = ranks.run_ranks(
-                    runner,
-                    folder,
-                    count,
-                    self.target,
-                    self.chip.name,
-                    self.threads,
-                    self._host.servers,
-                )
-                for rank in range(count):
-                    with open(folder / f"{rank}.out", "rb") as results:
-                        messages = list(_results(results, launches, rank, collect))
-                    complete = min(complete, len(messages))
-                    found += [
-                        (diagnostic, index + 1)
-                        for index, message in enumerate(messages)
-                        for diagnostic in _reports(launches[index], rank, message)
-                    ]
-        except OSError as error:
-            raise NativeError(f"cannot pass the data to the ranks: {error}") from None
+        program = self._runner
+        scripts = (self._script(launches, rank) for rank in range(count))
+        with runner.exchange(scripts, "the ranks") as folder:
+            failure = ranks.run_ranks(
+                program,
+                folder,
+                count,
+                self.target,
+                self.chip.name,
+                self.threads,
+                self._host.servers,
+            )
+            for rank in range(count):
+                with open(folder / f"{rank}.out", "rb") as results:
+                    messages = list(_results(results, launches, rank, collect))
+                complete = min(complete, len(messages))
+                found += [
+                    (diagnostic, index + 1)
+                    for index, message in enumerate(messages)
+                    for diagnostic in _reports(launches[index], rank, message)
+                ]
         if failure:
             index = min(complete, len(launches) - 1)
             found.append((_failure(launches[index], failure), index + 1))
@@ -129,26 +112,26 @@ class Native:
 
     def _script(self, launches: Sequence[Launch], rank: int) -> Iterator[bytes]:
         """What runner.cpp reads."""
-        yield _words(*self._creation(launches))
+        yield runner.words(*self._creation(launches))
         shared = {
             (param.name, param.ref.type.dtype, shape): size
             for launch in launches
             for param, shape, size in _tensors(launch, rank)
             if param.role is n.Role.SHARED and size != _ABSENT
         }
-        yield _words(len(shared), *shared.values(), len(launches))
+        yield runner.words(len(shared), *shared.values(), len(launches))
         for launch in launches:
             index = self.module.kernels.index(launch.code.kernel)
             tensors, inputs = list(_tensors(launch, rank)), launch.inputs[rank]
-            yield _words(index, launch.cores, len(tensors))
+            yield runner.words(index, launch.cores, len(tensors))
             for param, shape, size in tensors:
                 if size == _ABSENT:
-                    yield _words(-1, size)
+                    yield runner.words(-1, size)
                     continue
                 key = param.name, param.ref.type.dtype, shape
                 slot = list(shared).index(key) if param.role is n.Role.SHARED else -1
                 data = inputs[param.name].tobytes() if param.name in inputs else b""
-                yield _words(slot, size, param.role is not n.Role.IN, len(data))
+                yield runner.words(slot, size, param.role is not n.Role.IN, len(data))
                 yield data
             values = {**launch.sizes[rank], **inputs}
             for argument in self._host.given(self._host.plan.entries[index]):
@@ -170,7 +153,7 @@ class Native:
             window = next(
                 w for w in (*used, *self.module.windows) if w.variable == variable
             )
-            yield 1 + list(DTYPES.values()).index(window.ref.type.dtype)
+            yield runner.dtype_word(window.ref.type.dtype)
 
 
 def _results(
@@ -228,26 +211,10 @@ def _requirement(launch: Launch, rank: int, message: str) -> Diagnostic:
 
 
 def _failure(launch: Launch, failure: ranks.Failure) -> Diagnostic:
-    message = failure.message.removeprefix("ascgen-cpu: ").removeprefix("[ERROR] ")
-    # A sanitizer's report starts with a rule.
-    first, *rest = re.sub(r"\A=+\n", "", message).split("\n")
-    if failure.status in (ranks.NO_SETUP, ranks.NOT_LOADED):
-        raise NativeError(first)
-    if "have no link" in first:
+    found = runner.explained(failure, _REFUSALS, launch.code.kernel.loc, "line")
+    if "have no link" in found.message:
         advice = "use ranks that all reach each other, or another --soc"
-        return Diagnostic(
-            "unreachable-peer", first, launch.code.kernel.loc, help=advice
-        )
-    if "the tiling function refused the call" in message:
-        return Diagnostic("requirement", first, launch.code.kernel.loc)
-    code = next(
-        (c for words, c in _REFUSALS.items() if re.search(words, first)), "wrong-value"
-    )
-    if failure.status in (None, ranks.HANG):
-        code = "deadlock"
-    advice = (
-        "ascgen check runs the same case in the interpreter, which can name the line"
-    )
-    return Diagnostic(
-        code, first, launch.code.kernel.loc, notes=tuple(rest[:12]), help=advice
-    )
+        return Diagnostic("unreachable-peer", found.message, found.loc, help=advice)
+    if "the tiling function refused the call" in failure.message:
+        return Diagnostic("requirement", found.message, found.loc)
+    return found

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import weakref
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ascgen.driver import pipelines
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.running.cases import seed_of
+from ascgen.driver.running.cases import rng_for
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import CaseMaker
@@ -79,7 +76,7 @@ def _label(target: Target) -> str:
 def make_bursts(
     compiled: Compiled, pipeline: Pipeline, maker: CaseMaker
 ) -> list[Burst]:
-    rng = np.random.default_rng(zlib.crc32(seed_of(maker).encode()))
+    rng = rng_for(maker)
 
     def made() -> Iterator[Any]:
         with users_code(maker.loc):

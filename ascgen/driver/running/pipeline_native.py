@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import io
-import re
 import struct
-import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,14 +12,13 @@ import numpy as np
 
 from ascgen.driver import pipelines
 from ascgen.driver.compiler import Compiled
+from ascgen.driver.running import runner
 from ascgen.driver.running.native_run import Native
-from ascgen.emit.files import support_files
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
-from ascgen.ir.diagnostics import Diagnostic, HazardError
+from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES, align_up
 from ascgen.native import NativeError, ranks
-from ascgen.native.toolchain import build_runner
 from ascgen.pipelines.emit.files import emit_runner
 from ascgen.pipelines.messages import (
     HEAD,
@@ -36,7 +33,6 @@ from ascgen.pipelines.nodes import Pipeline
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.tasks import GE_DTYPES
 
-_STEM = "kernels"
 _HEAD = struct.Struct("<QQQqqqqq")  # the fields of HEAD
 _DTYPES = {number: DTYPES[name] for name, number in GE_DTYPES.items()}
 # The code for a failure, by the words in it.
@@ -51,21 +47,15 @@ _RUNNERS: weakref.WeakKeyDictionary[Native, Path] = weakref.WeakKeyDictionary()
 def serve_natively(
     compiled: Compiled, pipeline: Pipeline, bursts: Sequence[Burst], native: Native
 ) -> Iterator[Rest]:
-    plan = Plan(compiled.module, _STEM, native.chip, native.flavor)
+    plan = Plan(compiled.module, runner.STEM, native.chip, native.flavor)
     if native not in _RUNNERS:
         _RUNNERS[native] = _build(compiled, plan, native)
     index = compiled.pipelines.index(pipeline)
-    try:
-        with tempfile.TemporaryDirectory(prefix="ascgen-") as name:
-            folder = Path(name)
-            with open(folder / "0.in", "wb") as file:
-                file.writelines(_script(plan, pipeline, index, bursts))
-            (folder / "0.out").touch()
-            runner, chip = _RUNNERS[native], native.chip.name
-            failure = ranks.run_ranks(runner, folder, 1, native.target, chip)
-            results = io.BytesIO((folder / "0.out").read_bytes())
-    except OSError as error:
-        raise NativeError(f"cannot pass the data to the runner: {error}") from None
+    script = _script(plan, pipeline, index, bursts)
+    with runner.exchange([script], "the runner") as folder:
+        program, chip = _RUNNERS[native], native.chip.name
+        failure = ranks.run_ranks(program, folder, 1, native.target, chip)
+        results = io.BytesIO((folder / "0.out").read_bytes())
     try:
         for burst in bursts:
             yield _rest(results, pipeline, burst)
@@ -73,26 +63,18 @@ def serve_natively(
         if not failure:
             raise NativeError("the runner's results end early") from None
     if failure:
-        raise HazardError([_failure(pipeline, failure)])
+        raise HazardError([runner.explained(failure, _FAILURES, pipeline.loc, "task")])
 
 
 def _build(compiled: Compiled, plan: Plan, native: Native) -> Path:
-    files = pipelines.emit(compiled, _STEM, native.chip, native.flavor)
-    sources = {f"generated/{name}": text for name, text in files.items()}
-    sources |= emit_runner(plan, compiled.pipelines)
-    transport = plan.transport
-    return build_runner(
-        sources, native.target, transport.has_heap, support_files(transport)
-    )
-
-
-def _word(*numbers: int) -> bytes:
-    return struct.pack(f"<{len(numbers)}q", *numbers)
+    files = pipelines.emit(compiled, runner.STEM, native.chip, native.flavor)
+    sources = runner.project(files, emit_runner(plan, compiled.pipelines))
+    return runner.build(sources, native.target, plan.transport)
 
 
 def _bytes(array: Array | None) -> bytes:
     data = b"" if array is None else array.tobytes()
-    return _word(len(data)) + data
+    return runner.words(len(data)) + data
 
 
 def _script(
@@ -101,19 +83,19 @@ def _script(
     """What runner.cpp reads."""
     executor = pipeline.executor
     signature = Signature(plan.module, executor) if executor else None
-    yield _word(*_creation(Host(plan), signature), index, len(bursts))
+    yield runner.words(*_creation(Host(plan), signature), index, len(bursts))
     for burst in bursts:
         for port in signature.residents if signature else ():
             yield _bytes(burst.inputs.get(port.name))
-        yield _word(burst.after_ms)
+        yield runner.words(burst.after_ms)
         for name in pipeline.inputs:
-            yield _word(len(messages := burst.inputs.get(name, ())))
+            yield runner.words(len(messages := burst.inputs.get(name, ())))
             for message in messages:
                 yield _HEAD.pack(*(getattr(message, field) for field in HEAD))
-                yield _word(len(message.tensors))
+                yield runner.words(len(message.tensors))
                 for array in message.tensors:
                     number = GE_DTYPES[dtype_of(array).name]
-                    yield _word(number, array.ndim, *array.shape) + _bytes(array)
+                    yield runner.words(number, array.ndim, *array.shape) + _bytes(array)
 
 
 def _creation(host: Host, signature: Signature | None) -> Iterator[int]:
@@ -124,7 +106,7 @@ def _creation(host: Host, signature: Signature | None) -> Iterator[int]:
     dtypes = {w.variable: w.ref.type.dtype for w in host.module.windows}
     dtypes.update(signature.kernel.dtypes if signature else ())
     for variable in host.variables:
-        yield 1 + list(DTYPES.values()).index(dtypes[variable])
+        yield runner.dtype_word(dtypes[variable])
 
 
 def _rest(results: io.BytesIO, pipeline: Pipeline, burst: Burst) -> Rest:
@@ -147,16 +129,3 @@ def _rest(results: io.BytesIO, pipeline: Pipeline, burst: Burst) -> Rest:
     # An NPU cannot count its mbufs.
     left, displaced = words() or (None, None)
     return Rest(queues, left, displaced)
-
-
-def _failure(pipeline: Pipeline, failure: ranks.Failure) -> Diagnostic:
-    message = re.sub(r"\A(ascgen-cpu: |\[ERROR\] |=+\n)", "", failure.message)
-    first, *rest = message.split("\n")
-    if failure.status in (ranks.NO_SETUP, ranks.NOT_LOADED):
-        raise NativeError(first)
-    code = next((c for words, c in _FAILURES.items() if words in first), "wrong-value")
-    code = "deadlock" if failure.status in (None, ranks.HANG) else code
-    advice = (
-        "ascgen check runs the same case in the interpreter, which can name the task"
-    )
-    return Diagnostic(code, first, pipeline.loc, notes=tuple(rest[:12]), help=advice)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
+from ascgen.driver.running.simulator import MAX_RANKS
 from ascgen.driver.running.targets import Target
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
@@ -23,6 +24,11 @@ from ascgen.ir.types import BF16, DTYPES, DType
 from ascgen.ir.usage import size_names
 from ascgen.sim.launch import Arrays, Binder, Request
 from ascgen.sim.pycode import KernelCode
+
+
+def check_ranks(ranks: int) -> None:
+    if not 1 <= ranks <= MAX_RANKS:
+        raise UsageError(f"--ranks must be from 1 to {MAX_RANKS}")
 
 
 def variants_of(compiled: Compiled, name: str | None) -> list[KernelCode]:
