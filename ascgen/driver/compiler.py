@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, Any
 from ascgen.frontend.functions import Kernel
 from ascgen.frontend.lower import lower
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import LIBRARY, Diagnostic, HazardError, Invalid, Loc
+from ascgen.ir.diagnostics import (
+    LIBRARY,
+    Diagnostic,
+    HazardError,
+    Invalid,
+    Loc,
+    blaming,
+)
 from ascgen.ir.operators import operators_of
 from ascgen.ir.parser import parse, parse_printed
 from ascgen.ir.printer import origin_of, print_module
@@ -105,10 +112,8 @@ def _compile_kernels(
     if not whole_file:  # a program may name the dims of the file's other kernels
         module = replace(module, programs=(), operators=())
     for program in module.programs:
-        try:
+        with blaming(program.loc):
             HostProgram(module, program)
-        except Invalid as error:
-            raise error.at(program.loc) from None
     operators_of(module, only_declared=True)
     module = rewrite(module, shorten)
     paths = {short: as_given(full, short, path) for full, short in names.items()}

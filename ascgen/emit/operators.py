@@ -132,8 +132,7 @@ def _placements(host: Host) -> Iterator[str]:
     plan, windows = host.plan, host.module.windows
 
     def place(window: n.Window, prefix: str) -> str:
-        ref = window.ref
-        side = "output_" if ref.name in plan.rdma_sources else "input_"
+        ref, side = window.ref, plan.side_of(window)
         size = host.sizes.text(byte_size(ref.type))
         return f"windows_.{host.of(ref.name)}_at = check.Place({string(ref.name)}, {size}, {prefix}{side});"
 

@@ -13,7 +13,7 @@ from ascgen.emit.text import one_line
 from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
 from ascgen.ir import nodes as n
 from ascgen.ir.types import CACHE_LINE
-from ascgen.ir.usage import Usage, fixed_sizes, usage
+from ascgen.ir.usage import Usage, as_declared, fixed_sizes, usage
 from ascgen.ir.walk import find, statements
 from ascgen.ops.chips import MAX_CORES, Chip
 
@@ -63,10 +63,10 @@ class Plan:
         refuse_what_is_missing(module, self.transport, chip)
         writes = list(posts(module))
         self.has_posts = bool(writes)
-        self.rdma_sources = {source for _, _, source in writes if source}
+        self._rdma_sources = {source for _, _, source in writes if source}
         self.namespace = safe(stem)
         self.source = one_line(PurePosixPath(module.source).name)
-        self.dims = sorted(module.dims, key=lambda d: (d.loc.file, d.loc.line, d.name))
+        self.dims = as_declared(module.dims)
         self.fixed = fixed_sizes(module)
         self.names = Names(
             [dim.name for dim in module.dims]
@@ -102,6 +102,10 @@ class Plan:
     def may_stop(self, stmt: n.Stmt) -> bool:
         """Whether `stmt` itself can end its core."""
         return isinstance(stmt, n.Require) or (bool(self.waits) and stmt in self.waits)
+
+    def side_of(self, window: n.Window) -> str:
+        """Which of an operator's two windows holds `window`. RDMA reads only the output one."""
+        return "output_" if window.ref.name in self._rdma_sources else "input_"
 
     def helper_name(self, name: str) -> str:
         return self.names.of(name, ("helper", name))

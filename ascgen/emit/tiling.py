@@ -14,7 +14,7 @@ from ascgen.ir.operators import DEFAULT_CORES, Form, Operator, is_input, needs_g
 from ascgen.ir.rules import MAX_BLOCKS
 from ascgen.ir.scalars import CORES, FLOAT, RANK, RANKS
 from ascgen.ir.spell import readable
-from ascgen.ir.types import INT_MAX, INT_MIN, DType
+from ascgen.ir.types import DType
 from ascgen.ir.views import byte_size
 from ascgen.ops.table import needs_real_cores
 
@@ -167,9 +167,7 @@ class FormCode:
 
     def _fits_type(self, name: str, param: n.ScalarParam) -> Iterator[str]:
         if not param.dtype.is_float and param.dtype.name != "i64":
-            bits, signed = 8 * param.dtype.itemsize, param.dtype.name[0] == "i"
-            low = max(-(1 << (bits - 1)) * signed, INT_MIN)
-            high = min((1 << (bits - signed)) - 1, INT_MAX)
+            low, high = param.dtype.limits
             yield f"check.Dim({string(param.name)}, {name}, {low}, {high}, 1);"
 
     def _checks(self) -> Iterator[str]:
@@ -230,9 +228,7 @@ class FormCode:
         for each in self.entry.arguments:
             name, source = each.name, each.source
             if isinstance(source, n.Window):
-                side = (
-                    "output_" if source.ref.name in self.plan.rdma_sources else "input_"
-                )
+                side = self.plan.side_of(source)
                 lines.append(
                     f"GM_ADDR {name} = program.{side} + data_.windows_.{name}_at;"
                 )

@@ -13,7 +13,7 @@ from ascgen.frontend.tensors import Tensor, Window
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
 from ascgen.ir.bounds import Bounds, upper_limits
-from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.diagnostics import Invalid, Loc, blaming
 from ascgen.ir.spell import MARK
 from ascgen.ir.types import DType
 from ascgen.ir.usage import size_names, with_limits
@@ -182,10 +182,8 @@ class Unit:
         dtype = resolve(declared, dtypes)
         if (window, dtype) not in self.windows:
             shape = self.shape(window.tensor)
-            try:
+            with blaming(window.loc):
                 kind = views.gm_type(dtype, shape, n.Role.SHARED)
-            except Invalid as error:
-                raise error.at(window.loc) from None
             variable = declared.name if isinstance(declared, DTypeVar) else None
             name = window.name(used_as) + (f"_{dtype}" if variable else "")
             marked = f"{name}{MARK}w{len(self.windows)}"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import linecache
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -197,6 +198,15 @@ class Invalid(Exception):
 
     def at(self, loc: Loc) -> HazardError:
         return HazardError([Diagnostic(self.code, self.message, loc, help=self.help)])
+
+
+@contextlib.contextmanager
+def blaming(loc: Loc) -> Iterator[None]:
+    """A rule that is broken inside the block is reported at `loc`."""
+    try:
+        yield
+    except Invalid as error:
+        raise error.at(loc) from None
 
 
 def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

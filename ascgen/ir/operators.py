@@ -6,15 +6,13 @@ Those are equations. An operator's host code solves them for the sizes, and then
 
 from __future__ import annotations
 
-import contextlib
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
-from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.ir.equations import Equation, solve_one, unknowns
 from ascgen.ir.formulas import Formulas
 from ascgen.ir.programs import needed_dims
@@ -30,6 +28,7 @@ from ascgen.ir.scalars import (
 )
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType, Scalar
+from ascgen.ir.usage import as_declared
 from ascgen.ir.walk import find, rewrite
 
 GROUP = "group"  # the value of the attribute that names the HCCL group
@@ -116,10 +115,10 @@ class Operator:
         self._grouped = needs_group(module)
         self._added: dict[tuple[str, Scalar | None], Attribute] = {}
         for each in declared:
-            with _blaming(each):
+            with blaming(each.loc):
                 self._declare(each)
         for each in declared:
-            with _blaming(each):
+            with blaming(each.loc):
                 self._complete([f for f in self.forms if f.kernel.name == each.kernel])
         first = self.forms[0]
         self.inputs = [name for name, p in first.tensors.items() if is_input(p)]
@@ -236,7 +235,7 @@ class Operator:
     def _solve(self, form: Form) -> None:
         bounds = Bounds(self._module.dims, self._module.constraints)
         bounds.known[RANKS] = form.kernel.ranks_per_server or 1, math.inf
-        dims = sorted(form.dims, key=lambda dim: (dim.loc.file, dim.loc.line, dim.name))
+        dims = as_declared(form.dims)
         defaults: dict[n.Expr, n.Expr | None] = {RANKS: None} if self._grouped else {}
         defaults |= {n.Dim(dim.name): dim.default for dim in dims}
         defaults |= dict.fromkeys(form.scalars) | {CORES: DEFAULT_CORES}
@@ -277,14 +276,6 @@ class Operator:
         if cores := self._added.get((CORES.name, INT)):
             self.attributes.remove(cores)
             self.attributes.append(cores)
-
-
-@contextlib.contextmanager
-def _blaming(declared: n.Program) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        raise error.at(declared.loc) from None
 
 
 def _all(declared: n.Program, key: str) -> list[tuple[str, str]]:

@@ -37,14 +37,19 @@ def _grammar() -> str:
     return Path(__file__).with_name("grammar.lark").read_text("utf-8")
 
 
-@functools.cache
-def _parser() -> lark.Lark:
+def lark_parser(grammar: str, name: str) -> lark.Lark:
+    """`name` is that of its tables in the cache."""
     import lark  # most builds need only its tables
 
     folder = cache_dir()
     # Lark checks that the cached tables belong to this grammar and this version.
-    cache = str(folder / "grammar.lark.cache") if folder else False
-    return lark.Lark(_grammar(), parser="lalr", cache=cache, propagate_positions=True)
+    cache = str(folder / f"{name}.lark.cache") if folder else False
+    return lark.Lark(grammar, parser="lalr", cache=cache, propagate_positions=True)
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark_parser(_grammar(), "grammar")
 
 
 @functools.cache

@@ -19,21 +19,21 @@ def print_module(module: n.Module) -> str:
     file = module.source
     sections = [
         [f"ascgen ir {n.VERSION}", f"source {string(file)}", *_doc(module.doc)],
-        [_dim(dim) + _at(dim.loc, file) for dim in module.dims]
+        [_dim(dim) + place_mark(dim.loc, file) for dim in module.dims]
         + [f"const {quoted(c.name)} = {EXACT.one(c.value)}" for c in module.constants]
         + [
-            f"constrain {EXACT.one(each.condition)}{_at(each.loc, file)}"
+            f"constrain {EXACT.one(each.condition)}{place_mark(each.loc, file)}"
             for each in module.constraints
         ]
-        + [_window(window) + _at(window.loc, file) for window in module.windows],
+        + [_window(window) + place_mark(window.loc, file) for window in module.windows],
     ]
     for function in module.functions:
         body = [*_doc(function.doc), *_block(function.body, function.loc.file)]
-        head = f"{_signature(function)} {{{_at(function.loc, file)}"
+        head = f"{_signature(function)} {{{place_mark(function.loc, file)}"
         sections.append([head, *_indented(body), "}"])
     declared = [("program", each) for each in module.programs]
     for word, program in declared + [("operator", each) for each in module.operators]:
-        head = f"{word} {quoted(program.kernel)} {{{_at(program.loc, file)}"
+        head = f"{word} {quoted(program.kernel)} {{{place_mark(program.loc, file)}"
         body = [" ".join([s.key, *map(string, s.values)]) for s in program.settings]
         sections.append([head, *_indented(body), "}"])
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
@@ -51,7 +51,8 @@ def origin_of(module: n.Module, line: int) -> Loc:
     return loc
 
 
-def _at(loc: Loc, file: str) -> str:
+def place_mark(loc: Loc, file: str) -> str:
+    """The end of a line that came from `loc`, where a bare number is a line of `file`."""
     return f"  @{loc.line}" if loc.file == file else f"  @{string(loc.file)}:{loc.line}"
 
 
@@ -126,18 +127,18 @@ def _block(block: n.Block, file: str) -> Iterator[str]:
             case n.Comment(text):
                 yield f"# {text}" if text else "#"
             case n.If(condition, then, otherwise, loc):
-                yield f"if {EXACT.one(condition)} {{{_at(loc, file)}"
+                yield f"if {EXACT.one(condition)} {{{place_mark(loc, file)}"
                 yield from _indented(_block(then, file))
                 if otherwise:
                     yield "} else {"
                     yield from _indented(_block(otherwise, file))
                 yield "}"
             case n.For() | n.While():
-                yield f"{_loop(stmt)} {{{_at(stmt.loc, file)}"
+                yield f"{_loop(stmt)} {{{place_mark(stmt.loc, file)}"
                 yield from _indented(_block(stmt.body, file))
                 yield "}"
             case _:
-                yield _simple(stmt) + _at(stmt.loc, file)
+                yield _simple(stmt) + place_mark(stmt.loc, file)
 
 
 def _loop(loop: n.For | n.While) -> str:

@@ -12,7 +12,7 @@ from ascgen.ir.formulas import Formulas, Text
 from ascgen.ir.scalars import BOOL, FLOAT, INT, constant
 from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DTYPES, DType, Scalar
-from ascgen.ir.usage import fixed_sizes, size_names, usage
+from ascgen.ir.usage import as_declared, fixed_sizes, size_names, usage
 from ascgen.ir.walk import find
 
 _VALUE_COUNTS = {
@@ -73,9 +73,7 @@ def default_program(module: n.Module, name: str) -> n.Program:
     variants = [kernel for kernel in module.kernels if kernel.name == name]
     kernel, own = variants[0], _own_names(module, variants)
     found = {dim.name: dim for each in variants for dim in needed_dims(module, each)}
-    dims = sorted(
-        found.values(), key=lambda dim: (dim.loc.file, dim.loc.line, dim.name)
-    )
+    dims = as_declared(found.values())
     names = [variable for variable, _ in kernel.dtypes]
     names += [dim.name for dim in dims if not _has_default(dim, found)]
     names += [param.name for param in kernel.params if isinstance(param, n.ScalarParam)]

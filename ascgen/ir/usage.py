@@ -19,6 +19,11 @@ def size_names(root: object) -> set[str]:
     return sizes | {node.name for node in find(root, n.Dim)}
 
 
+def as_declared(dims: Iterable[n.DimDecl]) -> list[n.DimDecl]:
+    """The order that dims have in every generated interface."""
+    return sorted(dims, key=lambda dim: (dim.loc.file, dim.loc.line, dim.name))
+
+
 def fixed_sizes(module: n.Module) -> set[str]:
     """The sizes of windows and shared tensors: the same on all ranks and launches."""
     shared = [p for p in find(module.kernels, n.TensorParam) if p.role is n.Role.SHARED]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
-from ascgen.ir.scalars import COMPARISONS
 from ascgen.ir.spell import spell
 from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32, Pipe, Space
 from ascgen.ir.views import element, split_peer, view_type
 from ascgen.ops.chips import STORE_SCRATCH
 from ascgen.ops.rows import rows
-from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use, always
+from ascgen.ops.spec import COMPARISON_MODES, Form, Kind, Operand, OpSpec, Use, always
 
 ATOMIC_DTYPES = (I8, I16, I32, F16, BF16, F32)
 _INTEGERS = tuple(dtype for dtype in DTYPES.values() if not dtype.is_float)
@@ -126,7 +125,7 @@ OPS = (
         always(Pipe.S, "WaitUntil<Is::{mode}>({word}, {plain_bound})"),
         _INTEGERS,
         mode="comparison",
-        modes=dict(zip(COMPARISONS, "LT LE GT GE EQ NE".split(), strict=True)),
+        modes=COMPARISON_MODES,
         returns=True,
         blocks=True,
     ),

@@ -12,7 +12,6 @@ import numpy as np
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted
-from ascgen.ir.scalars import COMPARISONS
 from ascgen.ir.types import (
     BF16,
     F16,
@@ -29,7 +28,7 @@ from ascgen.ir.types import (
 from ascgen.ir.views import view_type
 from ascgen.ops.casts import advice_to_take
 from ascgen.ops.chips import VECTOR_SCRATCH
-from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use, always
+from ascgen.ops.spec import COMPARISON_MODES, Form, Kind, Operand, OpSpec, Use, always
 
 Array = np.ndarray[Any, Any]
 
@@ -100,7 +99,7 @@ OPS = (
         (F16, F32, I32),
         lambda a, b, relation: _RELATIONS[relation](a, b),
         mode="comparison",
-        modes=dict(zip(COMPARISONS, "LT LE GT GE EQ NE".split(), strict=True)),
+        modes=COMPARISON_MODES,
         in_place=False,
     ),
     OpSpec(

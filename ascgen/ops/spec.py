@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ascgen.ir import nodes as n
+from ascgen.ir.scalars import COMPARISONS
 from ascgen.ir.types import DTYPES, DType, Pipe
+
+COMPARISON_MODES = dict(zip(COMPARISONS, "LT LE GT GE EQ NE".split(), strict=True))
 
 
 class Kind(enum.Enum):

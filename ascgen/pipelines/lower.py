@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Loc
+from ascgen.ir.diagnostics import Loc, blaming
 from ascgen.pipelines import dsl
 from ascgen.pipelines.nodes import Pipeline, Step, Stream
-from ascgen.pipelines.rules import blaming
 from ascgen.pipelines.signature import Signature
 
 

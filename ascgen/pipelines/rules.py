@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import graphlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, Loc, counted, listing, suggestion
+from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.pipelines import tasks, wiring
 from ascgen.pipelines.nodes import Name, Pipeline, Step, TensorType, slots_used
 from ascgen.pipelines.signature import Signature
@@ -16,14 +15,6 @@ from ascgen.pipelines.tasks import TASKS, Element, Layout
 from ascgen.pipelines.text import spell
 
 _KINDS = {"number": int, "text": str, "tensor type": TensorType}
-
-
-@contextlib.contextmanager
-def blaming(loc: Loc) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        raise error.at(loc) from None
 
 
 def validate(module: n.Module, pipelines: Sequence[Pipeline]) -> None:

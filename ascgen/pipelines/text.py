@@ -9,9 +9,9 @@ from typing import Any
 
 import lark
 
-from ascgen.base.cache import cache_dir
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
-from ascgen.ir.parser import syntax_error
+from ascgen.ir.parser import lark_parser, syntax_error
+from ascgen.ir.printer import place_mark
 from ascgen.ir.read_values import Node, text_of
 from ascgen.ir.spell import string
 from ascgen.ir.types import DTYPES
@@ -29,11 +29,11 @@ def print_pipelines(pipelines: Iterable[Pipeline], source: str) -> str:
 
 
 def _lines(pipeline: Pipeline, source: str) -> Iterator[str]:
-    yield f"pipeline {pipeline.name} {{{_at(pipeline.loc, source)}"
+    yield f"pipeline {pipeline.name} {{{place_mark(pipeline.loc, source)}"
     for step in pipeline.declarations:
         yield _INDENT + _step(step, source)
     for stream in pipeline.streams:
-        yield f"{_INDENT}{stream.name} = stream {{{_at(stream.loc, source)}"
+        yield f"{_INDENT}{stream.name} = stream {{{place_mark(stream.loc, source)}"
         yield from (2 * _INDENT + _step(task, source) for task in stream.tasks)
         yield _INDENT + "}"
     yield "}"
@@ -41,11 +41,7 @@ def _lines(pipeline: Pipeline, source: str) -> Iterator[str]:
 
 def _step(step: Step, source: str) -> str:
     results = f"{', '.join(step.results)} = " * bool(step.results)
-    return f"{results}{step.op}({_arguments(step.args)}){_at(step.loc, source)}"
-
-
-def _at(loc: Loc, source: str) -> str:
-    return f"  @{f'{string(loc.file)}:' * (loc.file != source)}{loc.line}"
+    return f"{results}{step.op}({_arguments(step.args)}){place_mark(step.loc, source)}"
 
 
 def _arguments(args: Mapping[str, Any]) -> str:
@@ -62,11 +58,8 @@ def spell(value: Any) -> str:
 
 @functools.cache
 def _parser() -> lark.Lark:
-    grammar, folder = Path(__file__).with_name("grammar.lark"), cache_dir()
-    cache = str(folder / "pipelines.lark.cache") if folder else False
-    return lark.Lark(
-        grammar.read_text("utf-8"), parser="lalr", cache=cache, propagate_positions=True
-    )
+    grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
+    return lark_parser(grammar, "pipelines")
 
 
 def parse_pipelines(text: str, file: str, source: str) -> tuple[Pipeline, ...]:

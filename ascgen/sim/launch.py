@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.spell import spell_shape
 from ascgen.ir.types import DTYPES, DType
@@ -105,7 +105,7 @@ class Binder:
     def _start(self, request: Request, kept: set[n.TensorParam]) -> Launch:
         """`kept` holds the shared tensors of earlier launches, and gains this one's."""
         kernel = request.variants[0].kernel
-        try:
+        with blaming(kernel.loc):
             code = _variant(request, kept)
             kept |= shared_tensors(code.kernel)
             cores = (
@@ -124,8 +124,6 @@ class Binder:
                 launch.inputs.append(_sort(code, values, sizes))
                 _infer(code.kernel, launch.inputs[-1], sizes)
                 launch.sizes.append(sizes)
-        except Invalid as error:
-            raise error.at(kernel.loc) from None
         return launch
 
 

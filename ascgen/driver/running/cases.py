@@ -23,6 +23,7 @@ from ascgen.ir.diagnostics import (
     HazardError,
     Invalid,
     Label,
+    blaming,
     distinct,
 )
 from ascgen.ops.chips import Chip
@@ -190,7 +191,7 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
                     "does its loop end?",
                 ).at(maker.loc)
             cases += new
-    try:
+    with blaming(maker.loc):
         if not cases or not all(isinstance(case, Case) for case in cases):
             raise Invalid(
                 f"{maker.function.__name__} must return an asc.Case, or a list of them"
@@ -201,8 +202,6 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
         if ranks > MAX_RANKS:
             raise Invalid(f"this case has {ranks} ranks, and the limit is {MAX_RANKS}")
         requests = [_request(compiled, kernel, case, ranks) for case in cases]
-    except Invalid as error:
-        raise error.at(maker.loc) from None
     return Trial(compiled, maker, cases, requests, list(range(1, len(cases) + 1)))
 
 

@@ -14,7 +14,14 @@ from ascgen.driver.running.cases import rng_for
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import CaseMaker
-from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Label, counted
+from ascgen.ir.diagnostics import (
+    Diagnostic,
+    HazardError,
+    Invalid,
+    Label,
+    blaming,
+    counted,
+)
 from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.pipelines import dsl
 from ascgen.pipelines.messages import (
@@ -83,10 +90,8 @@ def make_bursts(
             result = maker.function(rng, **maker.params)
             yield from result if isinstance(result, Iterable) else [result]
 
-    try:
+    with blaming(maker.loc):
         bursts = _checked(compiled, pipeline, made())
-    except Invalid as error:
-        raise error.at(maker.loc) from None
     return [*bursts[:-1], replace(bursts[-1], left=bursts[-1].left or 0)]
 
 
@@ -202,11 +207,9 @@ def simulate(
     compiled = _COMPILED[built][1]
     [pipeline] = compiled.pipelines
     made = inputs if isinstance(inputs, (list, tuple)) else [inputs]
-    try:
+    with blaming(built.loc):
         given = (Burst(each) if isinstance(each, Mapping) else each for each in made)
         bursts = _checked(compiled, pipeline, given)
-    except Invalid as error:
-        raise error.at(built.loc) from None
     with compiled.locating():
         rests = list(
             serve(compiled, pipeline, bursts, Interpreter(DEFAULT_CHIP, IN_STEP))

@@ -11,7 +11,14 @@ import numpy as np
 
 from ascgen.driver.compiler import Compiled, compile_kernels
 from ascgen.frontend.functions import Kernel, PerRank
-from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, counted, distinct
+from ascgen.ir.diagnostics import (
+    Diagnostic,
+    HazardError,
+    Invalid,
+    blaming,
+    counted,
+    distinct,
+)
 from ascgen.sim.launch import Arrays, Binder, Request, shared_tensors
 from ascgen.sim.machine import Machine
 
@@ -112,7 +119,7 @@ class Simulator:
     ) -> Request:
         variants = compiled.program.kernels
         cores = named.pop("cores", None)
-        try:
+        with blaming(variants[0].kernel.loc):
             values = [dict(each) for each in per_rank("inputs", inputs, self.ranks)]
             for name, given in named.items():
                 listed = (
@@ -121,8 +128,6 @@ class Simulator:
                 own = per_rank(name, [{name: value} for value in listed], self.ranks)
                 for rank, each in enumerate(own):
                     values[rank].update(each)
-        except Invalid as error:
-            raise error.at(variants[0].kernel.loc) from None
         return Request(variants, values, cores)
 
 
