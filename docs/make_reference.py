@@ -11,7 +11,7 @@ from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS
-from ascgen.pipelines.tasks import manual_rows
+from ascgen.pipelines.tasks import TASKS
 
 BANNER = "<!-- Made by make_reference.py. -->"
 
@@ -118,6 +118,50 @@ There is one report for each code and pair of lines, however many cores, ranks a
 {sections}"""
 
 
+def _blob_size(layout, parts):
+    """The bytes of the header and `parts`, as in `56+12i+8o`."""
+    terms = {"": layout.header_bytes}
+    for part in parts:
+        terms[part.count] = terms.get(part.count, 0) + part.element.size
+    return "+".join(f"{size}{count}" for count, size in terms.items())
+
+
+def _task_rows():
+    """For each task: its name, its kernel, its header, what trails it, and its bytes."""
+    for op, layout in TASKS.items():
+        starts = {
+            part.name: _blob_size(layout, layout.trailer[:index])
+            for index, part in enumerate(layout.trailer)
+        }
+        header = []
+        for field, offset in layout.offsets():
+            length = f"[{field.length}]" * (field.length > 1)
+            text = f"{field.element.short} {field.name}{length}@{offset}"
+            if field.points_to:
+                text += f" →{starts[field.points_to]}"
+            elif not field.argument:
+                text += f" = {field.count or 0}"
+            header.append(text)
+        trailer = []
+        for part in layout.trailer:
+            length = f"[{part.count}]" * bool(part.count)
+            text = f"{'optional ' * part.optional}{part.element.short} {part.name}"
+            if part.is_slots:
+                text = f"**{'slots' if part.count else 'slot'}**"
+            elif part.table_of:
+                text = "u64 addresses of its slots"
+            trailer.append(f"{text}{length}@{starts[part.name]}")
+        needed = tuple(part for part in layout.trailer if not part.optional)
+        sizes = dict.fromkeys(_blob_size(layout, p) for p in (needed, layout.trailer))
+        yield [
+            f"`{op}`",
+            f"`{layout.kernel}`" + ", or with `V2`" * layout.versions,
+            "; ".join(header),
+            "; ".join(trailer),
+            " or ".join(sizes),
+        ]
+
+
 def task_layouts():
     columns = ["Task", "Kernel", "Header", "After the header", "Bytes"]
     return f"""{BANNER}
@@ -126,7 +170,7 @@ def task_layouts():
 The argument blob of each task of a [pipeline](pipelines.md). `@8` is an offset, and `→16` a field that holds the device address of that offset, or 0 for an
 optional list that is empty. A letter is the length of a list. The header is naturally aligned, and nothing after it is padded.
 
-{_table(columns, list(manual_rows()))}
+{_table(columns, list(_task_rows()))}
 """
 
 

@@ -50,14 +50,13 @@ class Mutant:
     line: int
     kind: str
     change: str
-    site: (
-        str  # its name in the table of reasons, which outlives a change of line numbers
-    )
+    # Its name in the table of reasons, which outlives a change of line numbers.
+    site: str
     users: tuple[tuple[str, Loc], ...] = ()
 
 
 class Witness(targets.Interpreter):
-    """Keeps the errors that a case expects, since a case cannot say which ranks must fail."""
+    """Keeps the errors that a case expects, since a case need not say on which ranks, or with what values."""
 
     def __init__(self) -> None:
         super().__init__(DEFAULT_CHIP, IN_STEP)

@@ -22,15 +22,12 @@ _LOAD_AND_SCALAR = (Pipe.MTE2, Pipe.S), (Pipe.S, Pipe.MTE2)
 class Findings:
     """What the analysis could not rule out. All else cannot happen, for any sizes."""
 
-    suspects: dict[tuple[str, Trail, Trail], None] = field(
-        default_factory=dict
-    )  # code, places
-    syncs: dict[int, bool] = field(
-        default_factory=dict
-    )  # whether each one orders anything
-    assumes_rows: bool = (
-        False  # that rows of GM which different data chose are disjoint
-    )
+    # Each is a code and two places.
+    suspects: dict[tuple[str, Trail, Trail], None] = field(default_factory=dict)
+    # Whether each sync orders anything.
+    syncs: dict[int, bool] = field(default_factory=dict)
+    # That rows of GM which different data chose are disjoint.
+    assumes_rows: bool = False
 
 
 class Effects(Values):
@@ -80,10 +77,8 @@ class Effects(Values):
         for access in tracked:
             self.check(state, access)
         for access in tracked:
-            if (access.pipe, access.kind) != (
-                Pipe.S,
-                READ,
-            ):  # a scalar load is complete at once
+            # A scalar load is complete at once.
+            if (access.pipe, access.kind) != (Pipe.S, READ):
                 state.issue(access)
 
     def before_signal(self, state: State) -> None:

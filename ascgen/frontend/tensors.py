@@ -1,4 +1,4 @@
-"""What a file declares about memory: parameter types, dtype variables and windows."""
+"""What a file declares about memory: parameter types and windows."""
 
 from __future__ import annotations
 

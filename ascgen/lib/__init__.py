@@ -5,3 +5,8 @@ from ascgen.lib.ranks import sum_ranks, sync_ranks
 from ascgen.lib.work import share
 
 __all__ = ["move", "share", "sum_ranks", "sync_ranks"]
+
+
+def __dir__() -> list[str]:
+    """The modules here are not for users, and hints should not offer them."""
+    return __all__

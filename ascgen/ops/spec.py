@@ -73,9 +73,8 @@ class OpSpec:
     form: Callable[[n.Op], Form]
     dtypes: tuple[DType, ...] = tuple(DTYPES.values())
     meaning: Callable[..., Any] | None = None
-    converts: bool = (
-        False  # dst has a dtype of its own; `meaning` also takes it and the mode
-    )
+    # dst has a dtype of its own; `meaning` also takes it and the mode.
+    converts: bool = False
     mode: str | None = None
     modes: Mapping[str, str] = field(default_factory=dict)
     accumulates: bool = False  # dst is read too, and `form` judges its dtype
