@@ -30,8 +30,6 @@ from ascgen.sim.launch import Launch
 from ascgen.sim.schedules import IN_STEP
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "dsl_examples"
-# The examples whose survivors are all explained. docs/mutation.md has their counts.
-COVERED = "add add_auto combine dispatch kv_shuffle ring".split()
 REASONS = Path(__file__).with_name("mutant_reasons.txt")
 VERDICTS = REPORTED, DIFFERS, PROVED, LISTED, UNEXPLAINED = (
     "reported",
@@ -198,13 +196,13 @@ def _positive(text: str) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="default: the covered examples"
+        "files", nargs="*", metavar="FILE", help="default: the examples"
     )
     parser.add_argument("--sample", type=_positive, metavar="N", help="only N mutants")
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
     parser.add_argument("--jobs", type=_positive, default=1, help="processes")
     args = parser.parse_args(argv)
-    paths = args.files or [str(EXAMPLES / f"{name}.py") for name in COVERED]
+    paths = args.files or [str(path) for path in sorted(EXAMPLES.glob("*.py"))]
     try:
         chosen = every_mutant(paths)
         for path in paths:

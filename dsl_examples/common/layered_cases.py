@@ -84,5 +84,6 @@ def add_cases(dispatch, dispatch_int8, combine):
 
     @combine.case()
     def combines_in_a_row(rng):
+        """Two cores add up for each server, so one sends what another has written."""
         inputs = random_inputs(rng, rng.integers(3, size=16), 32)
-        return combine_case(inputs, 2, 2, cores=2)
+        return combine_case(inputs, 2, 2, cores=4)
