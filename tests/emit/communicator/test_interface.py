@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from emit.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME
 
+from ascgen.native import CPU_SOURCES
+
 MIB = 1 << 20
 
 
@@ -157,9 +159,10 @@ def test_misuse_gives_a_status(job):
 def test_the_headers_are_c_and_pin_the_layout(programs, sources, tmp_path):
     def compiles(record):
         (tmp_path / "ascgen_comm_args.h").write_text(record)
-        (tmp_path / "user.c").write_text(sources["comm/ascgen_comm.h"])
+        user = '#include "acl/acl.h"\n' + sources["comm/ascgen_comm.h"]
+        (tmp_path / "user.c").write_text(user)
         flags = "-xc -std=c11 -pedantic -Wall -Werror -fsyntax-only".split()
-        command = ["c++", *flags, tmp_path / "user.c"]
+        command = ["c++", *flags, "-I", CPU_SOURCES / "include", tmp_path / "user.c"]
         return subprocess.run(command, capture_output=True, text=True).stderr
 
     record = sources["comm/ascgen_comm_args.h"]
