@@ -138,6 +138,12 @@ def test_ranks_must_expect_as_many_ranks(job):
         ended.refused(PARAMETER, "rank 3 expects 4 ranks, but rank 0 expects 2")
 
 
+@pytest.mark.parametrize("mode", ["local", "thread"])
+def test_ranks_can_try_again_while_a_failed_meeting_awaits_latecomers(job, mode):
+    said = job.passes(2, mode=mode, TEST_FIRST_RANKS=3)
+    assert [each["first"] for each in said] == [PARAMETER] * 2
+
+
 @pytest.mark.parametrize(
     "setting, words",
     [

@@ -183,6 +183,11 @@ void Step(Rank &self, const std::string &step)
 void Live(Rank self)
 {
     EXPECT(aclrtSetDevice(self.device) == ACL_SUCCESS);
+    if (const int wrong = Setting("TEST_FIRST_RANKS"); wrong != 0) {
+        const int first = self.rank == 1 ? wrong : ranks;
+        self.Say("first", mode == "thread" ? TileXRCommInitThread(self.rank, first, "job", &self.comm)
+                                           : TileXRCommInitRankLocal(first, self.rank, &self.comm));
+    }
     const bool met = self.Said("init", Init(self));
     EXPECT(met == (self.comm != nullptr));
     if (met) {
