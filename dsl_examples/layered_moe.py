@@ -482,12 +482,20 @@ def send_sums(server, turn, tables):
 
 
 @asc.func
+def dispatched(tables):
+    """This rank's bs in the dispatch. The outer tables cannot be read with another."""
+    return tables.inner_count[asc.server(), 0]
+
+
+@asc.func
 def sum_servers(x, turn, tables):
     """The cores take this rank's tokens in turn, and add up what each server made of them."""
     partial, total = asc.buffer(PARTIAL), asc.buffer(asc.f32, H)
     for server in range(SERVERS):
         if server != asc.server():
             asc.wait_until(SUMMED[server] >= turn)
+    if dispatched(tables) != BS:
+        return
     side = turn % 2
     for t in range(asc.core(), BS, asc.CORES):
         asc.fill(total, 0)
@@ -528,6 +536,8 @@ def layered_combine(
     sum_servers(x, turn, tables)
     if asc.core() == 0:
         meet_server(MET[1], turn, None)
+        bs = dispatched(tables)
+        asc.require(bs == BS, f"bs is {BS}, but ep_send_counts is for {bs} tokens")
 
 
 add_cases(layered_dispatch, layered_dispatch_int8, layered_combine)

@@ -185,6 +185,19 @@ def test_waits_are_added_for_the_lane_and_the_server_alone(layered):
         assert set(info >> 32) == {7}
 
 
+def test_combine_refuses_another_bs_than_the_dispatch_had(layered):
+    inputs = cases.random_inputs(np.random.default_rng(0), [2] * 16, 16)
+    case = cases.combine_case(inputs, 1, 3, cores=1)
+    for rank, bs in (3, 1), (12, 3):
+        case.inputs[rank]["bs"] = bs
+        case.expect[rank]["x"] = np.zeros((bs, 32), np.float16)
+    (report,), (outputs,) = run(layered, [(COMBINE, case)])
+    assert report.message.endswith("but ep_send_counts is for 2 tokens")
+    assert set(report.ranks) == {3, 12}
+    for own, wanted in zip(outputs, case.expect, strict=True):
+        assert own["x"].tobytes() == wanted["x"].tobytes()
+
+
 FORWARD = "asc.copy(SLOTS.at(peer)[side, source, t].view(layout), token)"
 PUT = "asc.rdma_put(arrivals.at(relay)[i].view(layout), token)"
 UNPACK = "asc.copy(token, SLOTS[side, source, route // TOPK].view(layout))"
