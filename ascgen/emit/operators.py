@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -13,15 +14,18 @@ from ascgen.emit.names import Names, identifier
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import string
 from ascgen.emit.tiling import FormCode, data_type
+from ascgen.emit.watchdog import is_post
 from ascgen.ir import nodes as n
 from ascgen.ir.operators import Operator, needs_group, operators_of
 from ascgen.ir.scalars import FLOAT, INT, type_of
 from ascgen.ir.spell import readable
 from ascgen.ir.types import DTYPES
 from ascgen.ir.views import byte_size
+from ascgen.ir.walk import contains
 
 # The vendor's send queues seem to be this deep. With a slot for each request, no signal waits for one.
 _SIGNAL_SLOTS = 32768
+_LINKED_RANKS = 8  # the devices of an Atlas A2 that all reach each other
 _HEADER_BYTES = 512  # of the input window, before the control area
 # What the vendor's generated entries and scripts call their own arguments.
 _THEIRS = frozenset("executor workspace_size kernel_name impl_mode".split())
@@ -174,17 +178,25 @@ def _reports(plan: Plan) -> Iterator[tuple[int, str, list[tuple[int, str]]]]:
             )
         yield 0, "Get(record, 0)", cases
     if plan.waits:
-        rest = f"waited {plan.watchdog:g} s for %d, and last saw %d\n"
+        plain, full = "%d, and last saw %d", "room in the queue to rank %d, behind %d"
+        rest = f"waited {plan.watchdog:g} s for "
         yield plan.watch_table, "Get(record, 0) & 0xFFFFFFFF", [
             (
                 number,
                 string(
                     f"{lead}{wait.loc.file.replace('%', '%%')}:{wait.loc.line}: {rest}"
+                    f"{full if is_post(wait) else plain}\n"
                 )
                 + ", rank, core, Get(record, 1), Get(record, 2)",
             )
             for wait, number in plan.waits.items()
         ]
+
+
+def _linked_ranks(module: n.Module) -> int:
+    """How many consecutive ranks compare their sizes. Those that never talk need not."""
+    servers = (kernel.ranks_per_server or 0 for kernel in module.kernels)
+    return math.gcd(_LINKED_RANKS, *servers) if contains(module.functions, n.At) else 1
 
 
 def operator_files(
@@ -209,6 +221,7 @@ def operator_files(
         "data_types": {name: data_type(dtype) for name, dtype in DTYPES.items()},
         "header_bytes": _HEADER_BYTES,
         "signal_slots": _SIGNAL_SLOTS,
+        "linked_ranks": _linked_ranks(module),
         "windows_type": f"Ascgen{identifier(plan.stem).title().replace('_', '')}Windows",
         "window_checks": [
             c for c in context["create_checks"] if c.startswith("check.That")

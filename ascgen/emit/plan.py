@@ -81,7 +81,8 @@ class Plan:
             if isinstance(s, n.Require)
         )
         self.messages = {m: i for i, m in enumerate(dict.fromkeys(requires), 1)}
-        timed = watchdog.waits(module) if self.watchdog else ()
+        own_queues = self.transport.is_operator
+        timed = watchdog.waits(module, own_queues) if self.watchdog else ()
         self.waits = {wait: i for i, wait in enumerate(dict.fromkeys(timed), 1)}
         # The watchdog counts launches too, with the first counter.
         self._counters: dict[object, int] = {watchdog: 0} if self.waits else {}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TypeGuard
 
+from ascgen.emit.peers import POSTS
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.spell import spell
@@ -14,10 +16,17 @@ Wait = n.Op | n.While
 _MOST_INDICES = 3  # that fit in a core's record
 
 
-def waits(module: n.Module) -> Iterator[Wait]:
+def is_post(stmt: n.Stmt) -> TypeGuard[n.Op]:
+    return isinstance(stmt, n.Op) and stmt.name in POSTS
+
+
+def waits(module: n.Module, own_queues: bool) -> Iterator[Wait]:
+    """With `own_queues`, it is our code that waits for room before an RDMA write."""
     for function in module.functions:
         for stmt in statements(function.body):
             if isinstance(stmt, n.Op) and stmt.name in ("wait_until", "sync_cores"):
+                yield stmt
+            elif own_queues and is_post(stmt):
                 yield stmt
             elif isinstance(stmt, n.While) and _polls(module, stmt):
                 yield stmt
@@ -31,7 +40,9 @@ def _polls(module: n.Module, loop: n.While) -> bool:
 def indices(wait: n.Op) -> list[n.Expr]:
     """Those of the word that is awaited. They often say which peer is late."""
     match wait.args:
-        case [n.Index(_, items), _] if len(items) <= _MOST_INDICES:
+        case [n.Index(_, items), _] if len(items) <= _MOST_INDICES and not is_post(
+            wait
+        ):
             return [item for item in items if not isinstance(item, n.Slice)]
     return []
 
@@ -41,6 +52,9 @@ def description(wait: Wait, seconds: float) -> str:
     lead = f"{wait.loc.file}:{wait.loc.line}: waited {seconds:g} s "
     if isinstance(wait, n.While):
         return f'{string(lead + "in a loop of polls, and last saw ")}, seen'
+    if is_post(wait):
+        start = string(f"{lead}for room in the queue to rank ")
+        return f'{start}, wanted, ", behind ", seen'
     if not wait.args:
         return f'{string(lead + "in asc.sync_cores() for core ")}, wanted'
     word, count = wait.args[0], len(indices(wait))

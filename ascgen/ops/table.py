@@ -155,7 +155,7 @@ def _check_view(spec: OpSpec, operand: Operand, view: n.View, first: n.View) -> 
 
 
 def _remedy(spec: OpSpec, dtype: DType) -> str:
-    if spec.kind is Kind.WORD:
+    if spec.kind in (Kind.WORD, Kind.POST):
         return "keep the bits with .view(dtype)"
     if all(operand.use in (Use.WRITE, Use.SCALAR) for operand in spec.operands):
         return casts.advice_to_make(dtype, spec.dtypes)

@@ -214,6 +214,13 @@ class TestLayered:
         else:
             assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
 
+    def test_ranks_that_differ_in_bs_must_give_global_bs(self, caller):
+        more = dict(x=(F16, 2, 32), expert_ids=(I32, 2, 1), expert_scales=(F32, 2, 1))
+        call = ["LayeredDispatch", *words(self.SERVER | dict(cores=1))]
+        ranks = run_ranks(caller, 8, *call, *(f"5/{word}" for word in words(more)))
+        error = r"rank 5: rank \d uses|rank \d: rank 5 uses the group with other"
+        assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
+
     def test_a_group_that_sends_only_from_the_aicpu_is_refused(self, caller):
         call = ["LayeredDispatch", *words(self.SERVER | dict(cores=1))]
         ranks = run_ranks(caller, 8, *call, ASCGEN_CPU_HCCL_CAPABILITY="2")
@@ -247,7 +254,7 @@ class TestNic:
             ("past the end", 0, "in the peer's input window: 24 bytes at 65513"),
             ("from the input window", 0, "out of range in the output window"),
             ("old head", 0, "doorbell: the next request to rank 1 takes"),
-            ("direct", 1, "which is in no allocation"),
+            ("direct", 1, "is on another server, in a window of rank 0"),
         ],
     )
     def test_the_nic_refuses_a_bad_request(self, nic, fault, rank, error):

@@ -49,6 +49,19 @@ def test_a_missing_signal_names_the_line_that_waited(run):
     assert run("waits", silent=-1) == (0, [])
 
 
+@needs_compiler
+@pytest.mark.xdist_group("watchdog")
+def test_a_full_send_queue_names_the_post(tmp_path, monkeypatch, capsys):
+    """The NIC takes 4.5 ms or more for each write."""
+    monkeypatch.setenv("ASCGEN_CPU_QUEUE_DEPTH", "2")
+    options = "--on cpu --transport hccl --watchdog 0.001 --ranks 2".split()
+    flood = SILENT.with_name("flood.py")
+    assert main(["run", str(flood), *options, "-o", str(tmp_path)]) == 1
+    report = capsys.readouterr().err
+    assert "waited 0.001 s for room in the queue to rank 1, behind 1\n" in report
+    assert "# the post" in report
+
+
 def test_without_the_option_no_line_is_in_the_code(tmp_path):
     for folder, options in ("plain", []), ("watched", ["--watchdog", "2"]):
         main(["build", "--static", str(SILENT), "-o", str(tmp_path / folder), *options])

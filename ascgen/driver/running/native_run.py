@@ -33,7 +33,7 @@ _ABSENT = -1  # as the bytes of an optional tensor
 _REFUSALS = {
     "misaligned": "misaligned",
     "out of range|no rank": "out-of-bounds",
-    "another server": "unreachable-peer",
+    "another server|no RDMA queue": "unreachable-peer",
     "SetFlag|WaitFlag|still set": "event-misuse",
     "holds a scalar store|dst at UB": "pipe-race",
     "SIGFPE": "int-overflow",

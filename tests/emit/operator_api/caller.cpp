@@ -1,6 +1,7 @@
 // caller ranks rank address OPERATOR WORD... calls a layered operator, and prints the outputs that it infers.
 // A word is name=integer, name=text, or name:dtype:size,size for a tensor of zeros. Outputs that no word names are as
 // inferred. The word "then" starts another call, with the words after it changed. ep_rank_id counts from the own rank.
+// A word after a digit and a slash is for that rank alone.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -13,6 +14,9 @@ constexpr uint64_t WINDOW = 8 << 20;
 
 static void Parse(char *word, int rank, ascgen_cpu::OperatorCall &call)
 {
+    if (word[1] == '/') {
+        return word[0] - '0' == rank ? Parse(word + 2, rank, call) : void();
+    }
     char *rest = std::strpbrk(word, "=:");
     const std::string name(word, rest);
     char *end = nullptr;

@@ -149,7 +149,7 @@ private:
     {
         const uint64_t offset = output ? windowBytes_ : 0;
         uint8_t *memory = world.heaps + owner * world.heapPitch + HeapOffset(windows_, world.rank) + offset;
-        const uint64_t unmapped = (uint64_t{0x4000} + owner) << 48;
+        const uint64_t unmapped = (FAR_WINDOWS + owner) << FAR_SHIFT;
         const bool mapped = owner / perServer_ == world.rank / perServer_;
         return {mapped ? reinterpret_cast<uintptr_t>(memory) : unmapped + offset, memory, windowBytes_,
             static_cast<uint32_t>(peer << 16 | owner << 2 | (output ? 2 : 1))};

@@ -97,6 +97,7 @@ const Chip &ThisChip()
 
 void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *context, void (*release)(void *))
 {
+    name += std::strspn(name, ":");
     const std::shared_ptr<void> arguments(context, release);
     if (blocks < 1 || blocks > MAX_BLOCKS) {
         Refuse("%s was launched with %" PRId64 " blocks, outside 1 to %" PRId64, name, blocks, MAX_BLOCKS);

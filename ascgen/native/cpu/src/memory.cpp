@@ -113,6 +113,10 @@ void RequireGm(const char *name, const char *role, const void *address, uint64_t
 {
     const Place place = FindPlace(address);
     if (!place.Holds(bytes)) {
+        const uint64_t owner = (reinterpret_cast<uintptr_t>(address) >> FAR_SHIFT) - FAR_WINDOWS;
+        if (owner < static_cast<uint64_t>(world.ranks)) {
+            Refuse("%s: %s is on another server, in a window of rank %" PRIu64 " that only RDMA reaches", name, role, owner);
+        }
         Refuse("%s: %s is out of range in GM: %" PRIu64 " bytes at %s", name, role, bytes, DescribeGm(address).c_str());
     }
     const int device = CurrentDevice();

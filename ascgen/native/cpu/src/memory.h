@@ -17,6 +17,10 @@ constexpr uint8_t POISON = 0x7F;
 // SHMEM promises 16-byte alignment. Starting here keeps callers from getting more by luck.
 constexpr uint64_t HEAP_START = 16;
 
+// Nothing maps these addresses. An HCCL context gives them to the windows of other servers, with the rank added on top.
+constexpr uint64_t FAR_WINDOWS = 0x4000;
+constexpr int FAR_SHIFT = 48;
+
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) / unit * unit;
