@@ -67,6 +67,14 @@ def _files(command: Parser) -> None:
     _option(command, "soc", "the chip")
 
 
+def _file_and_values(command: Parser, meaning: str) -> None:
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument(
+        "values", nargs="*", default=[], metavar="NAME=VALUE", help=meaning
+    )
+    _option(command, "soc", "the chip")
+
+
 def _emitting(command: Parser) -> None:
     """What changes the emitted code, for every command that may emit some."""
     _option(command, "transport", "how ranks reach each other")
@@ -136,15 +144,10 @@ def _test(command: Parser) -> None:
 
 
 def _run(command: Parser) -> None:
-    command.add_argument("file", metavar="FILE", help=_FILE)
-    command.add_argument(
-        "values",
-        nargs="*",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a tensor's file, in which {rank} stands for the rank; a dim, a scalar, a dtype, or cores",
+    _file_and_values(
+        command,
+        "a tensor's file, in which {rank} stands for the rank; a dim, a scalar, a dtype, or cores",
     )
-    _option(command, "soc", "the chip")
     _running(command)
     command.add_argument("--kernel", help="which kernel, if the file has several")
     command.add_argument("--ranks", type=int, default=1, help="default: %(default)s")
@@ -164,15 +167,10 @@ def _run(command: Parser) -> None:
 
 
 def _trace(command: Parser) -> None:
-    command.add_argument("file", metavar="FILE", help=_FILE)
-    command.add_argument(
-        "values",
-        nargs="*",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a parameter of the case, or cores; or else the inputs, as for ascgen run",
+    _file_and_values(
+        command,
+        "a parameter of the case, or cores; or else the inputs, as for ascgen run",
     )
-    _option(command, "soc", "the chip")
     command.add_argument("--kernel", help="which kernel, if the file has several")
     command.add_argument("--case", help="which case function (default: the first)")
     command.add_argument(

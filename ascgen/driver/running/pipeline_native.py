@@ -57,8 +57,8 @@ def serve_natively(
         failure = ranks.run_ranks(program, folder, 1, native.target, chip)
         results = io.BytesIO((folder / "0.out").read_bytes())
     try:
-        for burst in bursts:
-            yield _rest(results, pipeline, burst)
+        for _ in bursts:
+            yield _rest(results, pipeline)
     except struct.error:
         if not failure:
             raise NativeError("the runner's results end early") from None
@@ -109,7 +109,7 @@ def _creation(host: Host, signature: Signature | None) -> Iterator[int]:
         yield runner.dtype_word(dtypes[variable])
 
 
-def _rest(results: io.BytesIO, pipeline: Pipeline, burst: Burst) -> Rest:
+def _rest(results: io.BytesIO, pipeline: Pipeline) -> Rest:
     def word() -> int:
         return int(struct.unpack("<q", results.read(8))[0])
 
