@@ -12,8 +12,9 @@ import sys
 import tokenize
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
@@ -55,7 +56,8 @@ def _compile(module: types.ModuleType, path: str) -> Compiled:
     doc = module.__doc__.strip() if isinstance(module.__doc__, str) else ""
     # The package is loaded only if some file has asked for asc.Pipeline.
     kind = getattr(sys.modules.get("ascgen.pipelines.dsl"), "Pipeline", ())
-    if built := list(dict.fromkeys(v for v in values if isinstance(v, kind))):
+    members = (each for value in values for each in _members(value)) if kind else ()
+    if built := list(dict.fromkeys(v for v in members if isinstance(v, kind))):
         from ascgen.driver.pipelines import compile_file
 
         return compile_file(built, kernels, path, doc)
@@ -63,6 +65,13 @@ def _compile(module: types.ModuleType, path: str) -> Compiled:
         none = Invalid("this file has no kernel", "mark a function with @asc.kernel")
         raise none.at(Loc(path, 1))
     return compile_kernels(kernels, path, doc, whole_file=True)
+
+
+def _members(value: object) -> Iterable[Any]:
+    """Pipelines have names of their own, so a loop may gather them in a list or a dict."""
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, (list, tuple)) else [value]
 
 
 def _read(path: str, most: int) -> bytes:

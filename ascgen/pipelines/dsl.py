@@ -148,7 +148,7 @@ class Pipeline:
         roles, names = _roles(kernel), tuple(map(_name, _listed("local", local)))
         if self.kernel:
             raise _refused(f"{self.name} has an executor already")
-        if not isinstance(values or {}, Mapping):
+        if not (values is None or isinstance(values, Mapping)):
             raise _refused(f"values must be a dict by name, not {values!r}")
         given = {_name(k): _constant(k, v) for k, v in (values or {}).items()}
         self.kernel = kernel
@@ -182,6 +182,9 @@ class Pipeline:
         inputs, outputs, local = self._routes(kernel, queues)
         sources = list(dict.fromkeys(queue for queue, _ in inputs))
         aligns = interval is not None or offsets is not None
+        for what, value in ("cache", cache), ("timeout_ms", timeout_ms):
+            if _whole(what, value) < 0:
+                raise _refused(f"{what} cannot be negative")
         if cache and aligns:
             raise _refused("inputs are either aligned by time or gathered, not both")
         if not cache and (timeout_ms or drop_out):
@@ -308,14 +311,15 @@ class Stream(_Handle):
     ) -> list[Slot]:
         """With either option, it skips mbufs until their times, less `offsets`, are within `interval`."""
         names = self.pipeline._all(Queue, queues)
-        if offsets is None:
-            offsets = [0] * len(names) * (interval is not None)
+        given = () if offsets is None else _wholes("offsets", offsets)
+        # The AICPU aligns only if it has offsets.
+        given = given or (0,) * len(names) * (interval is not None)
         return self._add(
             "batch_dequeue",
             (f"{name}_slot" for name in names),
             queues=names,
             interval=_whole("interval", interval or 0),
-            offsets=_wholes("offsets", offsets),
+            offsets=given,
         )
 
     def batch_enqueue(self, queues: Sequence[Queue], slots: Sequence[Slot]) -> None:

@@ -80,6 +80,34 @@ def gone(task: Step, verb: str, slot: str, by: Step) -> Diagnostic:
     )
 
 
+def shared_stand_in(gather: Step, task: Step) -> Diagnostic:
+    return Diagnostic(
+        "mbuf-misuse",
+        f"{task} may {'enqueue' if given_to(task) else 'free'} an mbuf that is gone already",
+        task.loc,
+        "used here",
+        _also(task, gather, "gathered here"),
+        notes=("a gather that gives up a group fills all its gaps with one mbuf",),
+        help="gather with drop_out=True, or give all its slots to one postprocess",
+    )
+
+
+def fused_stand_in(gather: Step, task: Step, slot: str) -> Diagnostic:
+    return Diagnostic(
+        "mbuf-misuse",
+        f"{task} may find no tensor at the fusion offset of {slot}, and then leaves its last request in place",
+        task.loc,
+        "read here",
+        _also(task, gather, "gathered here"),
+        notes=("a gather that gives up a group fills each gap with one empty tensor",),
+        help="gather with drop_out=True, or give each tensor a queue of its own",
+    )
+
+
+def ends(stream: str) -> str:
+    return f"{stream} has no repeat, so it ends"
+
+
 def still_needed(task: Step, verb: str, slot: str) -> Diagnostic:
     return Diagnostic(
         "mbuf-misuse",
@@ -123,5 +151,5 @@ def deadlock(pipeline: Pipeline, waits: Sequence[tuple[Step, str]]) -> Diagnosti
         first.loc,
         waits_for(*waits[0]),
         tuple(label for labels in others for label in labels),
-        notes=tuple(f"{name} has no repeat, so it ends" for name in ended),
+        notes=tuple(map(ends, ended)),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -198,7 +199,7 @@ def _check_limits(task: Step) -> None:
             _number("groups", task["groups"], 1, tasks.U32.limits[1])
             _number("index", task["index"], 0, task["groups"] - 1)
             room = TASKS[task.op].header[-1].length - 1
+            if re.search("[\0\ud800-\udfff]", task["dump_step"]):
+                raise Invalid("dump_step cannot hold a NUL or a lone surrogate")
             if (length := len(task["dump_step"].encode())) > room:
                 raise Invalid(f"dump_step has {length} bytes, but {room} fit")
-            if "\0" in task["dump_step"]:
-                raise Invalid("dump_step cannot hold a NUL")

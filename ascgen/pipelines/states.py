@@ -96,6 +96,8 @@ class _Explorer:
                 before.setdefault(after, []).append(state)
         if not (work or self.found):
             self._find_deadlock(before, can_move)
+        if not self.found:
+            self._check_stand_in()
         shared = any(sum(map(_uses_status, self._tasks(s))) > 1 for s in before)
         return Verdict(list(self.found.values()), len(before), not work, shared)
 
@@ -130,6 +132,23 @@ class _Explorer:
         """Breadth first, so the first of each code is the one with the shortest history."""
         self.found.setdefault(diagnostic.code, diagnostic)
 
+    def _check_stand_in(self) -> None:
+        """A gather fills all gaps of a group with one mbuf, which holds one empty tensor."""
+        pipeline, ends = self.pipeline, dict[str, tuple[Step, int]]()
+        for task in pipeline.tasks:
+            if task.op == "prepare":
+                for slot, offset in zip(task["inputs"], task["offsets"], strict=True):
+                    home = pipeline.homes[pipeline.origin(slot)]
+                    if offset and _gaps(home):
+                        self._report(reports.fused_stand_in(home, task, slot))
+            freed = task["inputs"] if task.op == "postprocess" else ()
+            for index, slot in enumerate(slots_used(task) if given_to(task) else freed):
+                if _gaps(pipeline.homes[origin := pipeline.origin(slot)]) > 1:
+                    ends[origin] = task, 0 if freed else index
+        if len(users := list(dict.fromkeys(ends.values()))) > 1:
+            gather = pipeline.homes[next(iter(ends))]
+            self._report(reports.shared_stand_in(gather, users[1][0]))
+
     def _find_deadlock(
         self, before: dict[_State, list[_State]], can_move: list[list[_State]]
     ) -> None:
@@ -151,6 +170,13 @@ class _Explorer:
                 names = taken_from(task) + given_to(task) or (task["notify"],)
                 waits.append((task, names[index]))
             self._report(reports.deadlock(self.pipeline, waits))
+
+
+def _gaps(task: Step) -> int:
+    """The most mbufs that a group can lack when `task` hands it on."""
+    if task.op != "gather" or task["drop_out"]:
+        return 0
+    return len(task.results) - 1 if task["cache"] or task["timeout_ms"] else 0
 
 
 def _uses_status(task: Step) -> bool:

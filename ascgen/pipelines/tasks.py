@@ -15,6 +15,7 @@ DESCRIPTOR_BYTES = 1024
 MAX_AXES = 32
 MESSAGE_QUEUE_DEPTH = 2
 MIN_DEPTH = 2  # RT_MQ_DEPTH_MIN
+MAX_NAME_BYTES = 127  # of a queue; RT_MQ_MAX_NAME_LEN counts the NUL
 NOTIFY_LIMIT = 1024  # the AICPU ignores ids from here up
 MAX_TIMEOUT_MS = (1 << 32) // 1000  # it keeps a gather's timeout as 32-bit microseconds
 

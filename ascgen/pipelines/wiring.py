@@ -14,7 +14,7 @@ from ascgen.ir.diagnostics import (
 )
 from ascgen.pipelines.nodes import Pipeline, Step, given_to, slots_used, taken_from
 from ascgen.pipelines.signature import Signature
-from ascgen.pipelines.tasks import NOTIFY_LIMIT, UNBOUNDED
+from ascgen.pipelines.tasks import MAX_NAME_BYTES, NOTIFY_LIMIT, UNBOUNDED
 from ascgen.pipelines.text import spell
 
 Found = Iterator[Diagnostic]
@@ -65,6 +65,9 @@ def _queues(pipeline: Pipeline) -> Found:
     for name, step in pipeline.queues.items():
         if not (pipeline.readers(name) or pipeline.writers(name)):
             yield _refused(f"no task uses the queue {name}", step)
+        if (size := len(f"{pipeline.name}.{name}".encode())) > MAX_NAME_BYTES:
+            message = f"with the pipeline's, this queue's name has {size} bytes, but {MAX_NAME_BYTES} fit"
+            yield _refused(message, step)
     if not (pipeline.inputs or pipeline.outputs):
         message = f"{pipeline.name} has neither an input queue nor an output queue"
         yield Diagnostic("type", message, pipeline.loc)

@@ -253,6 +253,34 @@ def test_a_deeper_queue_cures_the_deadlock():
     assert verdict.complete and not verdict.found
 
 
+@pytest.mark.parametrize(
+    ("count", "options", "faulty"),
+    [
+        (3, dict(cache=1), True),
+        (3, dict(timeout_ms=1), True),
+        (3, dict(cache=1, drop_out=True), False),
+        (3, {}, False),
+        (2, dict(cache=1), False),
+    ],
+)
+def test_the_gaps_of_a_group_share_one_mbuf(count, options, faulty):
+    c = Parts()
+    sources = [c.source, *(c.p.queue(f"more{i}") for i in range(1, count))]
+    c.s.batch_enqueue([c.sink] * count, c.s.gather(sources, **options))
+    c.s.repeat()
+    assert [each.code for each in explored(c)[1].found] == ["mbuf-misuse"] * faulty
+
+
+def test_an_interval_aligns_even_with_an_empty_list_of_offsets():
+    c = Parts()
+    slots = c.s.batch_dequeue([c.source, c.p.queue("other")], interval=1, offsets=[])
+    c.s.batch_enqueue([c.sink] * 2, slots)
+    early, late = (asc.Message(np.int32([1]), time=time) for time in (0, 9))
+    sent = asc.simulate(c.p, {"source": [late], "other": [late]})["sink"]
+    assert [each.time for each in sent] == [9, 9]
+    assert not asc.simulate(c.p, {"source": [early], "other": [late]})["sink"]
+
+
 def test_the_check_says_when_it_gives_up(monkeypatch, tmp_path):
     monkeypatch.setattr(states, "MOST_STATES", 50)
     out = ascgen("build", "--static", EXAMPLES / "queue_model.py", "-o", tmp_path).out
@@ -296,6 +324,19 @@ def case(rng):
 def test_a_case_that_does_not_hold_is_reported(tmp_path, burst, words):
     status, _, err = ascgen("check", write_kernel(tmp_path, CASES % burst))
     assert status == 1 and words in err and "kernel.py:" in err, err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("case(rng)", "case()", "write def case(rng)"),
+        ("return", "while True: yield", "case gives over 10000 bursts"),
+    ],
+)
+def test_a_case_function_that_is_wrong(tmp_path, old, new, words):
+    text = (CASES % "{}").replace(old, new)
+    status, _, err = ascgen("test", write_kernel(tmp_path, text))
+    assert status == 1 and words in err, err
 
 
 def test_a_hazard_of_the_kernel_is_reported_from_within_the_executor(tmp_path):

@@ -45,6 +45,7 @@ def refusal(tmp_path, text):
         ("s.postprocess(request, slots, [])", "has 0 outputs, but k has 1"),
         ("s.postprocess(request, slots, outputs)", "needs a response, but"),
         ("s.mark_step(dump_step='x' * 1024)", "dump_step has 1024 bytes, but 1023 fit"),
+        ("s.mark_step(dump_step=chr(0xD800))", "a NUL or a lone surrogate"),
         ("s.mark_step(groups=0)", "groups must be an integer from 1"),
         ("s.mark_step(groups=2, index=2)", "index must be an integer from 0 to 1"),
         ("s.gather([])", "gather needs a queue"),
@@ -60,6 +61,7 @@ def refusal(tmp_path, text):
         ("p.stream('t')", "t has no task"),
         ("p.queue('d')", "no task uses the queue d"),
         ("p.queue('d', depth=1)", "depth must be an integer from 2"),
+        ("s.enqueue(p.queue('q' * 126), request)", "has 128 bytes, but 127 fit"),
         ("p.queue('a')", "p has something called a already"),
         ("p.queue('a b')", "'a b' is not a name"),
         ("p.executor(k)", "p has an executor already"),
@@ -95,6 +97,9 @@ def test_the_largest_values_are_taken(tmp_path):
         ("k, ROUTES, values=F, cache=2, interval=1", "by time or gathered, not both"),
         ("k, ROUTES, values=F, drop_out=True", "a gather, which needs a cache"),
         ("k, ROUTES | {'a': None}, values=F", "no axis of an input on a queue is"),
+        ("k, ROUTES, values=np.ones(2)", "values must be a dict by name"),
+        ("k, ROUTES | {'b': a, 'c': c}, cache=-1", "cache cannot be negative"),
+        ("k, ROUTES | {'b': (b, 1)}, values=F, cache=2", "no tensor at the fusion"),
         ("k, ROUTES | {'d': a}", "k has no tensor d"),
         ("k, {'a': a}", "b has no queue"),
         ("k, dict.fromkeys('abc')", "k needs an input that comes from a queue"),
@@ -109,6 +114,12 @@ def test_a_bad_standard_chain(tmp_path, arguments, words):
 def test_a_model_with_neither_inputs_nor_outputs(tmp_path):
     text = "p = asc.Pipeline('p'); p.stream('s').mark_step()"
     assert "neither an input queue nor an output queue" in refusal(tmp_path, text)
+
+
+@pytest.mark.parametrize("holder", ["[made()]", "{1: made()}"])
+def test_a_pipeline_in_a_list_or_a_dict_is_checked_too(tmp_path, holder):
+    text = f"del p\nmade = lambda: asc.Pipeline('q')\nheld = {holder}"
+    assert "the pipeline q has no stream" in refusal(tmp_path, text)
 
 
 def test_an_operator_cannot_hold_a_pipeline(tmp_path):

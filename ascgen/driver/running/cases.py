@@ -181,7 +181,7 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     rng = rng_for(maker)
     cases: list[Case] = []
     with users_code(maker.loc):
-        _check_parameters(maker)
+        check_parameters(maker)
         for _ in range(ROUNDS):
             made = launches_in(maker.function(rng, **maker.params))
             first = itertools.islice(made, MAX_LAUNCHES + 1)
@@ -205,7 +205,7 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     return Trial(compiled, maker, cases, requests, list(range(1, len(cases) + 1)))
 
 
-def _check_parameters(maker: CaseMaker) -> None:
+def check_parameters(maker: CaseMaker) -> None:
     """Python's own words for a forgotten `rng` blame another parameter."""
     function = maker.function
     if not inspect.isfunction(function):

@@ -10,7 +10,7 @@ from typing import Any
 from ascgen.driver import pipelines
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.running.cases import rng_for
+from ascgen.driver.running.cases import MAX_LAUNCHES, check_parameters, rng_for
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import CaseMaker
@@ -87,8 +87,16 @@ def make_bursts(
 
     def made() -> Iterator[Any]:
         with users_code(maker.loc):
+            check_parameters(maker)
             result = maker.function(rng, **maker.params)
-            yield from result if isinstance(result, Iterable) else [result]
+            several = isinstance(result, Iterable) and not isinstance(result, Mapping)
+            for count, burst in enumerate(result if several else [result]):
+                if count == MAX_LAUNCHES:
+                    raise Invalid(
+                        f"{maker.function.__name__} gives over {MAX_LAUNCHES} bursts",
+                        "does its loop end?",
+                    ).at(maker.loc)
+                yield burst
 
     with blaming(maker.loc):
         bursts = _checked(compiled, pipeline, made())

@@ -35,6 +35,8 @@ def variants_of(compiled: Compiled, name: str | None) -> list[KernelCode]:
     names = list(dict.fromkeys(kernel.name for kernel in compiled.module.kernels))
     if name is None and len(names) == 1:
         name = names[0]
+    if name not in names and any(name == each.name for each in compiled.pipelines):
+        raise UsageError(f"{name} is a pipeline, and this command takes only kernels")
     if name not in names:
         raise UsageError(
             f"--kernel must name {listing(names, 'or') or 'a kernel, and the file has none'}"

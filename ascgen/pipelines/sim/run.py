@@ -100,7 +100,11 @@ class Run:
         for slot, mbuf in self._model.slots.items():
             if not waits and mbuf in self._model.owned:
                 raise HazardError([reports.left_at_end(self.pipeline, slot)])
-        return [reports.waits_for(*each) for each in waits]
+        ended = [s.name for s, at in self._places.items() if at == len(s.tasks)]
+        return [
+            *(reports.waits_for(*each) for each in waits),
+            *map(reports.ends, ended),
+        ]
 
     def _stream(self, stream: Stream) -> Actor:
         def move() -> None:
