@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ascgen.driver.commands import counted, listing
+from ascgen.driver.commands import by_cause, counted, listing
 from ascgen.driver.outcomes import Outcome
 
 
@@ -28,7 +28,7 @@ def stdout_kept_clean() -> Iterator[None]:
 
 def report(outcome: Outcome) -> bool:
     """Prints the diagnostics, and tells whether any is an error."""
-    for diagnostic in outcome.diagnostics:
+    for diagnostic in by_cause(outcome.diagnostics):
         print(diagnostic, end="\n\n", file=sys.stderr)
     return outcome.has_errors
 
@@ -40,7 +40,8 @@ def summary(outcome: Outcome) -> str:
             f"{outcome.failed} of {counted(outcome.failed + outcome.passed, 'case')} failed"
         )
     elif outcome.has_errors:
-        errors = [each for each in outcome.diagnostics if each.severity == "error"]
+        shown = by_cause(outcome.diagnostics)
+        errors = [each for each in shown if each.severity == "error"]
         parts.append(counted(len(errors), "error"))
     elif outcome.passed:
         under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""

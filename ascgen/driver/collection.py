@@ -17,7 +17,7 @@ from ascgen.driver.project.settings import settings_for
 from ascgen.driver.running import targets
 from ascgen.driver.running.sweep import run_either
 from ascgen.frontend.functions import CaseMaker, Kernel
-from ascgen.ir.diagnostics import Diagnostic, HazardError
+from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
 from ascgen.native import NativeError
 
 if TYPE_CHECKING:
@@ -56,7 +56,8 @@ class CaseFile:
     ) -> list[Diagnostic] | None:
         """Its reports, or None if it expects a hazard that the target cannot find."""
         with importing_beside(self._path):
-            return run_either(self._compiled, kernel, maker, self._targets, set())
+            found = run_either(self._compiled, kernel, maker, self._targets, set())
+        return found and by_cause(found)
 
 
 def named_cases(kernel: Kernel | Pipeline) -> Iterator[tuple[str, CaseMaker]]:

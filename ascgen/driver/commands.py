@@ -15,7 +15,7 @@ from ascgen.driver.compiler import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file, once_each
 from ascgen.driver.patience import patiently
-from ascgen.ir.diagnostics import counted, listing
+from ascgen.ir.diagnostics import by_cause, counted, listing
 from ascgen.native import CPU_SOURCES
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ascgen.pipelines.dsl import Pipeline
 
 # For the command line, which imports only the driver.
-__all__ = ["CPU_SOURCES", "counted", "listing"]
+__all__ = ["CPU_SOURCES", "by_cause", "counted", "listing"]
 
 # Takes a file, how many of its cases are done, exist and failed, and the one that starts.
 Progress = Callable[[str, int, int, int, str], None]

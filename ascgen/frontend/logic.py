@@ -138,9 +138,11 @@ class Logic(Expressions):
             for item in b[1:]:
                 found = operate("or", found, self._compare(ast.Eq(), a, item))
             return found
+        hint = "compare scalars, with ==, < and the like, or write `in` with a tuple"
+        if type(op) in COMPARISONS and any(isinstance(v, n.View) for v in (a, b)):
+            hint = "compare one element, or make a mask of u8 with asc.compare(mask, a < b)"
         raise Invalid(
-            f"cannot compare {describe(a)} with {describe(b)} like this",
-            "compare scalars, with ==, < and the like, or write `in` with a tuple",
+            f"cannot compare {describe(a)} with {describe(b)} like this", hint
         )
 
     def _choice(self, node: ast.IfExp) -> Value:

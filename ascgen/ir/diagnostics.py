@@ -9,7 +9,10 @@ import os
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ascgen.ir.types import Pipe
 
 CODES = (
     "pipe-race",
@@ -35,6 +38,16 @@ CODES = (
     "syntax",
 )
 
+# What NumPy or Ascend C calls some operations.
+_ELSEWHERE = {
+    "log": "ln",
+    "where": "select",
+    "take": "gather",
+    "compress": "gather_mask",
+    "Duplicate": "fill",
+    "DataCopy": "copy",
+}
+
 LIBRARY = "ascgen/lib/"
 _MAX_SHOWN = 16 << 20  # bytes of a file that reports quote
 _LIBRARY_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "lib")
@@ -52,8 +65,11 @@ class Loc:
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """An `aside` only may explain the finding, so it does not tell two findings apart."""
+
     loc: Loc
     message: str = ""
+    aside: bool = False
 
     @property
     def file(self) -> str:
@@ -62,6 +78,14 @@ class Label:
     @property
     def line(self) -> int:
         return self.loc.line
+
+
+class Cure(NamedTuple):
+    """A sync, or a barrier, that a kernel lacks before `loc`."""
+
+    loc: Loc
+    src: Pipe
+    dst: Pipe
 
 
 @dataclass(frozen=True)
@@ -78,6 +102,9 @@ class Diagnostic:
     case: str = ""
     severity: str = "error"
     ranks: tuple[int, ...] = ()  # on which a requirement failed
+    # For a race: the sync that `help` advises, and all that are known to end it.
+    _cure: Cure | None = field(default=None, repr=False, compare=False)
+    _cured_by: frozenset[Cure] = field(default=frozenset(), repr=False, compare=False)
 
     @property
     def file(self) -> str:
@@ -90,14 +117,14 @@ class Diagnostic:
     @property
     def key(self) -> tuple[str, frozenset[Loc]]:
         """Findings with one key are one report: the same code and pair of lines."""
-        places = [self.loc, *(label.loc for label in self.related[:1])]
+        places = [self.loc, *(each.loc for each in self.related[:1] if not each.aside)]
         return self.code, frozenset(places)
 
     def with_paths(self, path_of: Callable[[str], str]) -> Diagnostic:
         def move(loc: Loc) -> Loc:
             return replace(loc, file=path_of(loc.file))
 
-        related = tuple(Label(move(each.loc), each.message) for each in self.related)
+        related = tuple(replace(each, loc=move(each.loc)) for each in self.related)
         return replace(self, loc=move(self.loc), related=related)
 
     def as_json(self) -> dict[str, Any]:
@@ -186,7 +213,7 @@ class HazardError(Exception):
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        return "\n\n".join(map(str, self.diagnostics))
+        return "\n\n".join(map(str, by_cause(self.diagnostics)))
 
 
 class Invalid(Exception):
@@ -216,6 +243,39 @@ def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return list(first.values())
 
 
+def by_cause(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """For a reader: a race that the advice of another report ends too is only a note of that one."""
+    shown = dict(enumerate(diagnostics))
+    cured: dict[Cure | None, set[int]] = {}
+    for index, each in shown.items():
+        for cure in each._cured_by:
+            cured.setdefault(cure, set()).add(index)
+    left = set(shown)
+    while leaders := sorted(i for i in left if shown[i]._cure):
+        first = max(leaders, key=lambda index: len(cured[shown[index]._cure] & left))
+        leader = shown[first]
+        same = sorted(cured[leader._cure] & left - {first})
+        left -= {first, *same}
+        if pairs := [_pair(shown.pop(index), leader.file) for index in same]:
+            lines = "; ".join(dict.fromkeys(pairs))
+            note = f"the same cause gives {counted(len(pairs), 'more race')}, between {lines}"
+            shown[first] = replace(leader, notes=(*leader.notes, note))
+    return list(shown.values())
+
+
+def _pair(race: Diagnostic, home: str) -> str:
+    places = [race.loc, *(label.loc for label in race.related[:1])]
+    lines = [
+        f"{each.line}{f' of {each.file}' * (each.file != home)}"
+        for each in sorted(places, key=lambda loc: loc.line)
+    ]
+    return (
+        f"line {lines[0]} and itself"
+        if len(set(lines)) == 1
+        else f"lines {listing(lines)}"
+    )
+
+
 def listing(items: Sequence[object], last: str = "and") -> str:
     """`a, b and c`."""
     words = [str(item) for item in items]
@@ -236,5 +296,6 @@ def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
     names = list(choices)
     # To difflib, `ranks` is near `rank` and has nothing in common with `RANKS`.
     close = [name for name in names if name.lower() == word.lower()]
+    close = close or [name for name in names if name == _ELSEWHERE.get(word)]
     close = close or difflib.get_close_matches(word, names, n=1)
     return f"did you mean {prefix}{close[0]}?" if close else ""

@@ -206,7 +206,10 @@ class Machine:
             ended: list[Pipes] = [host for host in self.hosts if host not in tasks]
             ended += [core for core in cores if core not in tasks]
             stuck = [core for core in cores if core in tasks]
-            self.reports.deadlock(stuck, [each.agent for each in ended])
+            symmetric = list(itertools.chain(*self._symmetric.values()))
+            module = self.hosts[stuck[0].agent.rank].code.program.module
+            agents = [each.agent for each in ended]
+            self.reports.deadlock(stuck, agents, symmetric, module)
         return not tasks
 
     def _undecided(self, core: Pipes, error: Undecided) -> None:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ascgen.ir.diagnostics import Diagnostic, Label
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Cure, Diagnostic, Label
 from ascgen.ir.types import Pipe
 from ascgen.ops.chips import FIRST_FRAGMENT
-from ascgen.sim.clocks import HOST, LOAD, NIC, Access, Use
+from ascgen.ops.table import OPS
+from ascgen.sim.clocks import HOST, LOAD, NIC, Access, Agent, Site, Use
+from ascgen.sim.cures import Cures
 from ascgen.sim.findings import Findings, access_label, line_of
 from ascgen.sim.shadow import READ, WRITE, Conflict
 from ascgen.sim.words import Change, Wait, Word
@@ -20,6 +25,10 @@ _DOING = ("reading", "writing", "adding to")
 
 
 class RaceReports(Findings):
+    def __init__(self, agents: Sequence[Agent]) -> None:
+        super().__init__(agents)
+        self._cures = Cures()
+
     def race(
         self, core: Pipes, late: Access, late_kind: int, conflict: Conflict
     ) -> None:
@@ -28,25 +37,31 @@ class RaceReports(Findings):
         key = early[2], late[2], late[4], first is second, first.rank == second.rank
         if first is not second or first.core == NIC:
             self._raced.add(late[3])
+        elif early[:2] != late[:2]:
+            self._cures.note(core, early, late)
         if not self.is_new(key):
             return
-        what = late[3].describe(start, stop)
+        what, cure = late[3].describe(start, stop), None
         if first is second and first.core != NIC:
             code, actors = "pipe-race", [str(early[2].pipe), str(late[2].pipe)]
-            notes, advice = _within_core(early, late)
+            notes, advice = _within_core(early, late), ""
+            cure = _sync(early, late[2])
         elif first is second.poster and early[2].pipe is not Pipe.S:
             code, actors = "pipe-race", [early[2].actor, late[2].actor]
-            notes = ["an RDMA write waits for no pipe"]
-            advice = f"add {_fix(early[2].pipe, Pipe.S)} before {line_of(late[2].loc, early[2].loc)}"
+            notes, advice = ["an RDMA write waits for no pipe"], ""
+            cure = _sync(early, Site(late[2].loc, Pipe.S))
         elif first.core == NIC:
             code, actors = "rank-race", [self.who(first), self.who(second)]
             notes, advice = _in_flight(early_kind, first is second)
         else:
             code = "core-race" if first.rank == second.rank else "rank-race"
             actors = [self.who(first), self.who(second)]
-            notes, advice = self._between_cores(
-                core, early, late, (early_kind, late_kind)
-            )
+            if flag := _overtaking(first, early, core):
+                notes, advice = [_overtakes(flag, early)], ""
+                cure = _sync(early, flag)
+            else:
+                kinds = early_kind, late_kind
+                notes, advice = self._between_cores(core, early, late, kinds)
             if late[3].rank not in (first.rank, second.rank):
                 what += f" of rank {late[3].rank}"
         if early[4] != late[4]:
@@ -61,33 +76,28 @@ class RaceReports(Findings):
         if early[:2] == late[:2]:
             message = f"this operation writes {what}, which it also reads"
             advice = "let the result replace an operand exactly, or lie apart from it"
+            if isinstance(op := late[2].stmt, n.Op) and not OPS[op.name].in_place:
+                advice = f"asc.{op.name} cannot work in place: give the result a buffer of its own"
+            cure = None
+        cures = set(self._cures.of(first, early, core, late))
+        if cure:
+            advice = f"add {_spell(cure)} before {line_of(cure.loc, early[2].loc)}"
+            cures.add(cure)
         labels = [access_label(early, early_kind), access_label(late, late_kind)]
         if first.core == HOST:
             labels.reverse()
         main, other = labels
-        self.add(
-            Diagnostic(
-                code, message, main.loc, main.message, (other,), tuple(notes), advice
-            ),
-            max(early[4], late[4]),
+        found = Diagnostic(
+            code, message, main.loc, main.message, (other,), tuple(notes), advice
         )
+        found = replace(found, _cure=cure, _cured_by=frozenset(cures))
+        self.add(found, max(early[4], late[4]))
 
     def _between_cores(
         self, core: Pipes, early: Access, late: Access, kinds: tuple[int, int]
     ) -> tuple[list[str], str]:
-        first, pipe = self.agent_of(early), early[2].pipe
-        heard = core.others[first.base + LOAD]
-        sent = [site for tick, site in first.published if early[1] < tick <= heard]
-        if sent and pipe is not None:
-            flag = sent[-1]
-            how = "signal" if flag.pipe is Pipe.S else "write of the flag"
-            how = "RDMA write" if flag.actor == "the NIC" else how
-            note = f"the {how} on {line_of(flag.loc, early[2].loc)} does not wait for {pipe}"
-            return (
-                [note],
-                f"add {_fix(pipe, flag.pipe)} before {line_of(flag.loc, early[2].loc)}",
-            )
-        if heard == early[1]:
+        first = self.agent_of(early)
+        if core.others[first.base + LOAD] == early[1]:
             note = "a wait gains the word that it waits on, but not the other bytes of that write"
             return [
                 note
@@ -181,11 +191,30 @@ class RaceReports(Findings):
         )
 
 
-def _fix(src: Pipe | None, dst: Pipe | None) -> str:
+def _sync(early: Access, before: Site) -> Cure:
+    assert early[2].pipe is not None and before.pipe is not None
+    return Cure(before.loc, early[2].pipe, before.pipe)
+
+
+def _spell(cure: Cure) -> str:
+    _, src, dst = cure
     return f"asc.barrier({src!r})" if src is dst else f"asc.sync({src!r}, {dst!r})"
 
 
-def _within_core(early: Access, late: Access) -> tuple[list[str], str]:
+def _overtaking(first: Agent, early: Access, core: Pipes) -> Site | None:
+    """The last flag that `first` wrote after `early`, and that `core` has heard of."""
+    heard = core.others[first.base + LOAD]
+    sent = [site for tick, site in first.published if early[1] < tick <= heard]
+    return sent[-1] if sent and early[2].pipe is not None else None
+
+
+def _overtakes(flag: Site, early: Access) -> str:
+    how = "signal" if flag.pipe is Pipe.S else "write of the flag"
+    how = "RDMA write" if flag.actor == "the NIC" else how
+    return f"the {how} on {line_of(flag.loc, early[2].loc)} does not wait for {early[2].pipe}"
+
+
+def _within_core(early: Access, late: Access) -> list[str]:
     src, dst = early[2].pipe, late[2].pipe
     notes = []
     if src is dst and early[1] != late[1]:
@@ -199,7 +228,7 @@ def _within_core(early: Access, late: Access) -> tuple[list[str], str]:
             f"{late[3].name} reuses the UB of {early[3].name}: "
             "a helper has to finish its work on its buffers before it returns"
         )
-    return notes, f"add {_fix(src, dst)} before {line_of(late[2].loc, early[2].loc)}"
+    return notes
 
 
 def _in_flight(kind: int, same_queue: bool) -> tuple[list[str], str]:

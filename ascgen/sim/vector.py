@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.types import BLOCK, Pipe
 from ascgen.ops.table import OPS
 from ascgen.sim.clocks import Site
@@ -43,7 +43,7 @@ class VectorUnit(Definedness):
     def aligned(self, memory: Memory, at: int) -> None:
         if at % BLOCK:
             raise Invalid(
-                f"{memory.describe(at, at + 1, element=True)} lies {at % BLOCK} bytes into "
+                f"{memory.describe(at, at + 1, element=True)} lies {counted(at % BLOCK, 'byte')} into "
                 f"a {BLOCK}-byte block of UB, and an operand must start on one",
                 "slice at a multiple of 32 bytes, or give each piece a row of its own",
                 "misaligned",

@@ -69,6 +69,8 @@ BODIES = [
     ("asc.require(i, f'{twice(i)[0]}')", "type", "line before"),
     ("asc.require(i, f'" + "{i}" * 8 + "')", "type", "at most 7"),
     ("asc.coppy(b, W)", "type", "did you mean copy?"),
+    ("asc.log(b, b)", "type", "did you mean ln?"),
+    ("j = b > 0", "type", "asc.compare(mask, a < b)"),
     ("j = TIL", "type", "did you mean TILE?"),
     ("j = asc.ranks()", "type", "did you mean RANKS?"),
     ("j = asc.cores", "type", "did you mean CORES?"),
