@@ -126,7 +126,6 @@ def pack_tokens(layout, x, expert_scales, turn):
     for t in range(asc.core(), BS, asc.CORES):
         token.header = turn
         asc.copy(token.weights, expert_scales[t])
-        asc.barrier(asc.MTE2)
         if layout is TOKEN_INT8:
             asc.copy(row, x[t])
             asc.barrier()
@@ -417,7 +416,6 @@ def offer_results(expand_x, expand_scales, tables):
         first = tables.ends[segment - 1] if segment else 0
         starts = STARTS.at(asc.server() * LANES + source % LANES)
         asc.store(starts[source // LANES, expert], first)
-        asc.barrier(asc.MTE3)
         for row in range(first, tables.ends[segment]):
             asc.copy(result.row, expand_x[row])
             result.weight = expand_scales[row]
