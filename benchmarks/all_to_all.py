@@ -31,20 +31,20 @@ def check(x: Any, y: Any) -> None:
     np.testing.assert_array_equal(y[remote], x.swapaxes(0, 1)[remote])
 
 
-def _rate(x: Any, run: Callable[[], Any], runs: int) -> float:
+def _rate(x: Any, run: Callable[[], Any]) -> float:
     check(x, run())  # it compiles, too
-    return TRANSFERS / best_of(runs, run)
+    return TRANSFERS / best_of(5, run)
 
 
 def against_pallas() -> list[Figure]:
     if not importlib.util.find_spec("jax"):
         raise Unavailable("Pallas is missing; pip install -e '.[benchmarks]'")
     x = sent()
-    ours = _rate(x, lambda: interpreted(x), 20)
+    ours = _rate(x, lambda: interpreted(x))
     os.environ["JAX_PLATFORMS"], os.environ["JAX_NUM_CPU_DEVICES"] = "cpu", str(RANKS)
     from benchmarks.kernels.pallas_all_to_all import prepared
 
-    theirs = {mode: _rate(x, prepared(x, mode), 3) for mode in ("on_wait", "eager")}
+    theirs = {mode: _rate(x, prepared(x, mode)) for mode in ("on_wait", "eager")}
     rates = ", ".join(f"{rate:.0f} with {mode} DMA" for mode, rate in theirs.items())
     detail = f"transfers a second: ascgen {ours:.0f}; Pallas {rates}"
     ratio = ours / max(theirs.values())

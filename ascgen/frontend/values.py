@@ -45,7 +45,7 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ),
     ast.Match: ("match", "write if and elif"),
     ast.NamedExpr: (":=", "assign on a line of its own"),
-    ast.JoinedStr: ("an f-string", "only the message of asc.require can be one"),
+    ast.JoinedStr: ("an f-string", "only asc.require and asc.print take one"),
     ast.Slice: ("a slice here", "slice a view, as in t[start:stop]"),
     ast.Starred: ("*", "name each value"),
     ast.MatMult: ("@", "multiply with asc.mul and add up with asc.reduce_sum"),

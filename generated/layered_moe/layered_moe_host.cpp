@@ -182,6 +182,8 @@ std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
             return Join("expert_ids[", values[0], ", ", values[1], "] repeats expert ", values[2], " of that token");
         case 3:
             return Join("expert_token_nums_type must be 0 or 1, not ", values[0]);
+        case 4:
+            return Join("bs is ", values[0], ", but ep_send_counts is for ", values[1], " tokens");
         default:
             return "the record of a failed requirement was overwritten";
     }

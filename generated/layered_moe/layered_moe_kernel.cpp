@@ -70,7 +70,6 @@ struct Program : Peers {
         for (int64_t t = core; t < bs; t += cores) {
             Put(ViewAs<int64_t>(token), 0, turn);
             CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            PipeBarrier<PIPE_MTE2>();
             CopyIn(ViewAs<half>(token[TOKEN_ROW]), x[t * h], h);
             PipeBarrier<PIPE_ALL>();
             CopyOut(OUTBOX[FloorMod(turn, 2) * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], token, TOKEN_BYTES);
@@ -78,7 +77,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:142
+    // layered_moe.py:141
     // Phase 1: sorts the routes to one server. A repeated id counts once.
     __aicore__ inline void make_plan(int64_t server, const GlobalTensor<int32_t> &expert_ids, int64_t side)
     {
@@ -127,7 +126,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:177
+    // layered_moe.py:176
     // Phase 1: where each token's partial sums will be. Gives the first bad route, or -1.
     __aicore__ inline int64_t write_outer_tables(const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<uint8_t> &tables)
@@ -176,7 +175,7 @@ struct Program : Peers {
         return server * LANES + rank % LANES;
     }
 
-    // layered_moe.py:210
+    // layered_moe.py:209
     // Phase 2: the plan, a write for each token, and a last header as the end marker.
     __aicore__ inline void send_tokens(int64_t my_server, int64_t turn)
     {
@@ -208,7 +207,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:223
+    // layered_moe.py:222
     // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
     __aicore__ inline void forward_tokens(int64_t my_server, int64_t member, int64_t team, int64_t turn,
         const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -279,7 +278,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:306
+    // layered_moe.py:305
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
@@ -328,7 +327,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:269
+    // layered_moe.py:268
     // Phase 3: one core turns the lengths of the segments into their ends.
     __aicore__ inline void count_rows(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type)
@@ -351,7 +350,7 @@ struct Program : Peers {
         CopyOut(expert_token_nums, nums, experts_per_rank);
     }
 
-    // layered_moe.py:328
+    // layered_moe.py:327
     // Phase 3: once the whole server has forwarded, every segment is complete.
     __aicore__ inline void gather_counts(const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type,
@@ -364,7 +363,7 @@ struct Program : Peers {
         SyncAll();
     }
 
-    // layered_moe.py:287
+    // layered_moe.py:286
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_f16(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<half> &expand_x, const GlobalTensor<float> &expand_scales)
@@ -389,7 +388,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:337
+    // layered_moe.py:336
     // Comes last: a bad route was left out, so no other rank waits in vain.
     __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int64_t bad, int64_t nums_type)
     {
@@ -425,7 +424,6 @@ struct Program : Peers {
         for (int64_t t = core; t < bs; t += cores) {
             Put(ViewAs<int64_t>(token), 0, turn);
             CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            PipeBarrier<PIPE_MTE2>();
             CopyIn(ViewAs<bfloat16_t>(token[TOKEN_ROW]), x[t * h], h);
             PipeBarrier<PIPE_ALL>();
             CopyOut(OUTBOX[FloorMod(turn, 2) * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], token, TOKEN_BYTES);
@@ -433,7 +431,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:306
+    // layered_moe.py:305
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -464,7 +462,7 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:287
+    // layered_moe.py:286
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_bf16(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<float> &expand_scales)
@@ -525,7 +523,6 @@ struct Program : Peers {
         for (int64_t t = core; t < bs; t += cores) {
             Put(ViewAs<int64_t>(token), 0, turn);
             CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            PipeBarrier<PIPE_MTE2>();
             CopyIn(row, x[t * h], h);
             PipeBarrier<PIPE_ALL>();
             quantise_f16(token, row);
@@ -534,7 +531,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:210
+    // layered_moe.py:209
     // Phase 2: the plan, a write for each token, and a last header as the end marker.
     __aicore__ inline void send_tokens_2(int64_t my_server, int64_t turn)
     {
@@ -554,7 +551,7 @@ struct Program : Peers {
         RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
     }
 
-    // layered_moe.py:223
+    // layered_moe.py:222
     // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
     __aicore__ inline void forward_tokens_2(int64_t my_server, int64_t member, int64_t team, int64_t turn,
         const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -625,7 +622,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:306
+    // layered_moe.py:305
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_f16_2(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
@@ -656,7 +653,7 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:287
+    // layered_moe.py:286
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_i8(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
@@ -719,7 +716,6 @@ struct Program : Peers {
         for (int64_t t = core; t < bs; t += cores) {
             Put(ViewAs<int64_t>(token), 0, turn);
             CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            PipeBarrier<PIPE_MTE2>();
             CopyIn(row, x[t * h], h);
             PipeBarrier<PIPE_ALL>();
             quantise_bf16(token, row);
@@ -728,7 +724,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:306
+    // layered_moe.py:305
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_bf16_2(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -759,7 +755,7 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:411
+    // layered_moe.py:410
     // Puts the experts' rows where the relays can read them, and tells each where to look.
     __aicore__ inline void offer_results_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
@@ -771,7 +767,6 @@ struct Program : Peers {
             const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
             const GlobalTensor<int32_t> starts = At(STARTS, server * LANES + source % LANES);
             StoreElement(starts[source / LANES * experts_per_rank * 8 + expert], static_cast<int32_t>(first));
-            PipeBarrier<PIPE_MTE3>();
             for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
                 CopyIn(ViewAs<half>(result[32]), expand_x[row * h], h);
                 Put(ViewAs<float>(result), 0, Get(expand_scales, row));
@@ -805,7 +800,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:430
+    // layered_moe.py:428
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_f16(const LocalTensor<float> &total, const LocalTensor<half> &row, float weight)
     {
@@ -821,7 +816,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:444
+    // layered_moe.py:442
     __aicore__ inline void store_rounded_f16(const GlobalTensor<half> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61472);
@@ -832,7 +827,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:454
+    // layered_moe.py:452
     // A team of cores adds up this server's share of each token of one rank of its lane.
     __aicore__ inline void sum_experts(int64_t my_server, int64_t member, int64_t team, int64_t side,
         const GlobalTensor<uint8_t> &tables)
@@ -867,7 +862,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:474
+    // layered_moe.py:472
     __aicore__ inline void send_sums(int64_t my_server, int64_t turn, const GlobalTensor<uint8_t> &tables)
     {
         const int64_t same_lane_value = same_lane(my_server);
@@ -885,7 +880,14 @@ struct Program : Peers {
         RdmaSignal(SUMMED[server * 8], turn, owner);
     }
 
-    // layered_moe.py:430
+    // layered_moe.py:483
+    // This rank's bs in the dispatch. The outer tables cannot be read with another.
+    __aicore__ inline int64_t dispatched(const GlobalTensor<uint8_t> &tables)
+    {
+        return Get(ViewAs<int16_t>(tables[TABLES_INNER_COUNT]), server * max_bs * ranks);
+    }
+
+    // layered_moe.py:428
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_f16_2(const LocalTensor<float> &total, const LocalTensor<half> &row)
     {
@@ -897,7 +899,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:444
+    // layered_moe.py:442
     __aicore__ inline void store_rounded_f16_2(const GlobalTensor<half> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61440);
@@ -908,7 +910,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:485
+    // layered_moe.py:489
     // The cores take this rank's tokens in turn, and add up what each server made of them.
     __aicore__ inline void sum_servers_f16(const GlobalTensor<half> &x, int64_t turn,
         const GlobalTensor<uint8_t> &tables)
@@ -919,6 +921,10 @@ struct Program : Peers {
             if (my_server != server) {
                 WaitUntil<Is::GE>(SUMMED[my_server * 8], turn);
             }
+        }
+        const int64_t dispatched_value = dispatched(tables);
+        if (dispatched_value != bs) {
+            return;
         }
         const int64_t side = FloorMod(turn, 2);
         for (int64_t t = core; t < bs; t += cores) {
@@ -940,7 +946,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:411
+    // layered_moe.py:410
     // Puts the experts' rows where the relays can read them, and tells each where to look.
     __aicore__ inline void offer_results_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
@@ -952,7 +958,6 @@ struct Program : Peers {
             const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
             const GlobalTensor<int32_t> starts = At(STARTS, server * LANES + source % LANES);
             StoreElement(starts[source / LANES * experts_per_rank * 8 + expert], static_cast<int32_t>(first));
-            PipeBarrier<PIPE_MTE3>();
             for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
                 CopyIn(ViewAs<bfloat16_t>(result[32]), expand_x[row * h], h);
                 Put(ViewAs<float>(result), 0, Get(expand_scales, row));
@@ -963,7 +968,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:430
+    // layered_moe.py:428
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_bf16(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row,
         float weight)
@@ -980,7 +985,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:444
+    // layered_moe.py:442
     __aicore__ inline void store_rounded_bf16(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61472);
@@ -991,7 +996,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:454
+    // layered_moe.py:452
     // A team of cores adds up this server's share of each token of one rank of its lane.
     __aicore__ inline void sum_experts_2(int64_t my_server, int64_t member, int64_t team, int64_t side,
         const GlobalTensor<uint8_t> &tables)
@@ -1027,7 +1032,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:430
+    // layered_moe.py:428
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_bf16_2(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row)
     {
@@ -1039,7 +1044,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:444
+    // layered_moe.py:442
     __aicore__ inline void store_rounded_bf16_2(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61440);
@@ -1050,7 +1055,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:485
+    // layered_moe.py:489
     // The cores take this rank's tokens in turn, and add up what each server made of them.
     __aicore__ inline void sum_servers_bf16(const GlobalTensor<bfloat16_t> &x, int64_t turn,
         const GlobalTensor<uint8_t> &tables)
@@ -1061,6 +1066,10 @@ struct Program : Peers {
             if (my_server != server) {
                 WaitUntil<Is::GE>(SUMMED[my_server * 8], turn);
             }
+        }
+        const int64_t dispatched_value = dispatched(tables);
+        if (dispatched_value != bs) {
+            return;
         }
         const int64_t side = FloorMod(turn, 2);
         for (int64_t t = core; t < bs; t += cores) {
@@ -1082,7 +1091,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:355
+    // layered_moe.py:354
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     __aicore__ inline void layered_dispatch_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &expand_x,
@@ -1102,7 +1111,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:355
+    // layered_moe.py:354
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     __aicore__ inline void layered_dispatch_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1122,7 +1131,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:375
+    // layered_moe.py:374
     // Like layered_dispatch, with each token quantised once, by its sender.
     __aicore__ inline void layered_dispatch_int8_f16(const GlobalTensor<half> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1143,7 +1152,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:375
+    // layered_moe.py:374
     // Like layered_dispatch, with each token quantised once, by its sender.
     __aicore__ inline void layered_dispatch_int8_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1164,7 +1173,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:506
+    // layered_moe.py:512
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     __aicore__ inline void layered_combine_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
@@ -1191,10 +1200,16 @@ struct Program : Peers {
         sum_servers_f16(x, turn, tables);
         if (core == 0) {
             meet_server_2(MET[64], turn);
+            const int64_t bs_2 = dispatched(tables);
+            if (bs_2 != bs) {
+                // bs is {bs}, but ep_send_counts is for {bs_2} tokens
+                Fail(4, bs, bs_2);
+                return;
+            }
         }
     }
 
-    // layered_moe.py:506
+    // layered_moe.py:512
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     __aicore__ inline void layered_combine_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
@@ -1221,6 +1236,12 @@ struct Program : Peers {
         sum_servers_bf16(x, turn, tables);
         if (core == 0) {
             meet_server_2(MET[64], turn);
+            const int64_t bs_2 = dispatched(tables);
+            if (bs_2 != bs) {
+                // bs is {bs}, but ep_send_counts is for {bs_2} tokens
+                Fail(4, bs, bs_2);
+                return;
+            }
         }
     }
 };
