@@ -28,6 +28,12 @@ def k(x: asc.In[asc.f32, N]):
 PROJECT = jedi.Project(ROOT)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def own_cache(tmp_path_factory):
+    """Jedi does not lock its cache, and xdist's workers would share it."""
+    jedi.settings.cache_directory = str(tmp_path_factory.mktemp("jedi"))
+
+
 def typed(text):
     return jedi.Script(
         KERNEL + text, project=PROJECT, environment=jedi.InterpreterEnvironment()
