@@ -57,6 +57,7 @@ def importing_beside(path: str) -> Iterator[str]:
     """
     folder, root = Path(path).resolve().parent, root_of(path)
     folders = list(dict.fromkeys([folder, root]))
+    hidden = {name: sys.modules.pop(name) for name in _namesakes(folders)}
     before, finder = set(sys.modules), _StandardFirst(folders)
     sys.path[:0] = map(str, folders)
     sys.meta_path.insert(0, finder)
@@ -74,6 +75,30 @@ def importing_beside(path: str) -> Iterator[str]:
         for name in set(sys.modules) - before:
             if _came_from(name, path, folders):
                 del sys.modules[name]
+        sys.modules.update(hidden)
+
+
+def _namesakes(folders: Sequence[Path]) -> list[str]:
+    """The modules from the user's other folders that would be taken for neighbours."""
+    tops = set()
+    for folder in folders:
+        for name in sys.modules.keys() - sys.stdlib_module_names - {"__main__"}:
+            if "." in name or not any(
+                os.path.exists(os.path.join(folder, name + end)) for end in (".py", "/")
+            ):
+                continue
+            module = sys.modules[name]
+            file = getattr(module, "__file__", None)
+            places = [file] if file else list(getattr(module, "__path__", ()))
+            if places and all(_is_elsewhere(each, folders) for each in places):
+                tops.add(name)
+    return [name for name in sys.modules if name.partition(".")[0] in tops]
+
+
+def _is_elsewhere(place: str, folders: Sequence[Path]) -> bool:
+    path = Path(place).resolve()
+    installed = "site-packages" in path.parts or place.startswith(OURS)
+    return not (installed or any(map(path.is_relative_to, folders)))
 
 
 def _came_from(name: str, path: str, folders: Sequence[Path]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,15 @@ def test_the_same_code(form, plain):
     )
     assert code(FORMS[form], folder) == plain
     assert imports() == before
+
+
+@pytest.mark.parametrize("form, name", [("folder", "common"), ("sibling", "parts")])
+def test_a_module_of_the_same_name_from_elsewhere(form, name, plain, monkeypatch):
+    other = types.ModuleType(name)
+    other.__file__ = str(Path("elsewhere", name, "__init__.py").resolve())
+    monkeypatch.setitem(sys.modules, name, other)
+    assert code(FORMS[form], "here") == plain
+    assert sys.modules[name] is other
 
 
 def test_a_neighbour_with_a_standard_modules_name_misleads_no_library(
