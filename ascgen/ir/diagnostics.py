@@ -256,8 +256,10 @@ def by_cause(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         leader = shown[first]
         same = sorted(cured[leader._cure] & left - {first})
         left -= {first, *same}
-        if pairs := [_pair(shown.pop(index), leader.file) for index in same]:
-            lines = "; ".join(dict.fromkeys(pairs))
+        pairs = dict.fromkeys(_pair(shown.pop(index), leader.file) for index in same)
+        pairs.pop(_pair(leader, leader.file), None)
+        if pairs:
+            lines = "; ".join(pairs)
             note = f"the same cause gives {counted(len(pairs), 'more race')}, between {lines}"
             shown[first] = replace(leader, notes=(*leader.notes, note))
     return list(shown.values())

@@ -96,6 +96,7 @@ error[rank-race]: rank 1 may read INBOX[0:3] while rank 0 is still writing it
 29 |     asc.copy(row, INBOX)
    |     ^^^^^^^^^^^^^^^^^^^^ read here, by MTE2
 note: the signal on line 26 does not wait for MTE3
+note: the same cause gives 1 more race, between lines 19 and 29
 help: add asc.sync(asc.MTE3, asc.S) before line 26
 case: random_rows(ranks=2, n=3), launch 1""" in capsys.readouterr().err.split("\n\n")
 

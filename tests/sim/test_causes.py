@@ -1,5 +1,6 @@
 """Reports lead to the cause: the sync that is missing, or the signal that went astray."""
 
+import json
 import re
 
 import pytest
@@ -53,8 +54,10 @@ def test_each_missing_sync_is_one_report_that_advises_it(tmp_path, missing):
     path = write_kernel(tmp_path, "\n".join(lines))
     err = ascgen("check", path).err
     assert sorted(re.findall("help: (.*)", err)) == sorted(wanted), err
-    races = ascgen("check", path, "--json").out.count('-race"')
-    assert races == len(wanted) + sum(map(int, re.findall(r"(\d+) more race", err)))
+    races = json.loads(ascgen("check", path, "--json").out)["diagnostics"]
+    pairs = {frozenset([each["line"], each["related"][0]["line"]]) for each in races}
+    more = sum(map(int, re.findall(r"(\d+) more race", err)))
+    assert len(pairs) == len(wanted) + more
 
 
 def test_a_race_that_the_advice_would_leave_keeps_its_report():
