@@ -471,6 +471,19 @@ public:
         device_ = static_cast<int32_t>(device);
     }
 
+    // Collective. If `work` fails on one rank, all of them stop.
+    template <typename Work>
+    void Together(const Work &work)
+    {
+        try {
+            work();
+        } catch (const std::exception &) {
+            Vote(false);
+            throw;
+        }
+        Vote(true);
+    }
+
     // Makes room in the heap, which is whole GiB.
     void Reserve(int64_t bytes)
     {
@@ -483,19 +496,6 @@ public:
         Meet();
         Vote(true);
         Call("aclrtCreateStream", aclrtCreateStream(&stream_));
-    }
-
-    // Collective. If `work` fails on one rank, all of them stop.
-    template <typename Work>
-    void Together(const Work &work)
-    {
-        try {
-            work();
-        } catch (const std::exception &) {
-            Vote(false);
-            throw;
-        }
-        Vote(true);
     }
 
     // Tells the ranks that are waiting for this one that it will not come. They get a few seconds to show up.
