@@ -9,8 +9,8 @@ from ascgen.emit.peers import POSTS
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.spell import spell
-from ascgen.ir.usage import reachable
-from ascgen.ir.walk import find, statements
+from ascgen.ir.usage import polls
+from ascgen.ir.walk import statements
 
 Wait = n.Op | n.While
 _MOST_INDICES = 3  # that fit in a core's record
@@ -28,13 +28,8 @@ def waits(module: n.Module, own_queues: bool) -> Iterator[Wait]:
                 yield stmt
             elif own_queues and is_post(stmt):
                 yield stmt
-            elif isinstance(stmt, n.While) and _polls(module, stmt):
+            elif isinstance(stmt, n.While) and polls(module, stmt):
                 yield stmt
-
-
-def _polls(module: n.Module, loop: n.While) -> bool:
-    called = [reachable(module, module.helper(c.name)) for c in find(loop, n.Call)]
-    return any(op.name == "poll" for op in find([loop, called], n.Op))
 
 
 def indices(wait: n.Op) -> list[n.Expr]:

@@ -32,14 +32,32 @@ def fixed_sizes(module: n.Module) -> set[str]:
 
 def reachable(module: n.Module, function: n.Function) -> list[n.Function]:
     """`function` and the helpers that it can call."""
-    found: list[n.Function] = [function]
-    names: set[str] = set()
-    for caller in found:
-        for stmt in statements(caller.body):
-            if isinstance(stmt, n.Call) and stmt.name not in names:
-                names.add(stmt.name)
-                found.append(module.helper(stmt.name))
-    return found
+    return [function, *_called(module, function.body)]
+
+
+def _called(module: n.Module, block: n.Block) -> list[n.Helper]:
+    found: dict[str, n.Helper] = {}
+    bodies = [block]
+    for body in bodies:
+        for stmt in statements(body):
+            if isinstance(stmt, n.Call) and stmt.name not in found:
+                found[stmt.name] = module.helper(stmt.name)
+                bodies.append(found[stmt.name].body)
+    return list(found.values())
+
+
+def reached(module: n.Module, block: n.Block) -> list[n.Stmt]:
+    """The statements of `block`, and of the helpers that it can call."""
+    bodies = block, *(helper.body for helper in _called(module, block))
+    return [stmt for body in bodies for stmt in statements(body)]
+
+
+def is_poll(stmt: n.Stmt) -> bool:
+    return isinstance(stmt, n.Op) and stmt.name == "poll"
+
+
+def polls(module: n.Module, loop: n.While) -> bool:
+    return any(map(is_poll, reached(module, loop.body)))
 
 
 @dataclass(frozen=True)

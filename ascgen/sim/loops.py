@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.scalars import constant
 from ascgen.ir.types import Space
+from ascgen.ir.usage import is_poll, reached
 from ascgen.ir.walk import assigned, contains, find, head, statements
 from ascgen.ops.table import OPS, written
 
@@ -25,14 +24,6 @@ def steering(loop: n.While) -> list[str]:
         needed |= more
     inner = {target.var.name for target in find(loop.body, n.Target) if target.new}
     return sorted(needed & assigned(loop.body) - inner)
-
-
-def _reached(module: n.Module, block: n.Block, called: set[str]) -> Iterator[n.Stmt]:
-    for stmt in statements(block):
-        yield stmt
-        if isinstance(stmt, n.Call) and stmt.name not in called:
-            called.add(stmt.name)
-            yield from _reached(module, module.helper(stmt.name).body, called)
 
 
 def _drift(expr: n.Expr, loop: n.While, surely: bool) -> int | None:
@@ -70,7 +61,7 @@ def _heading(test: n.Expr, loop: n.While, surely: bool) -> int | None:
 
 def never_ends(module: n.Module, loop: n.While) -> bool:
     """Whether nothing in it can end it, once it has begun."""
-    ends = any(isinstance(s, n.Require) for s in _reached(module, loop.body, set()))
+    ends = any(isinstance(s, n.Require) for s in reached(module, loop.body))
     if ends or contains(loop.body, n.Break, n.Return):
         return False
     return _heading(loop.condition, loop, surely=True) in (0, -1)
@@ -84,28 +75,20 @@ def counts_to_a_bound(loop: n.While) -> bool:
     return any(_heading(test, loop, surely=False) == 1 for test in tests)
 
 
-def is_poll(stmt: n.Stmt) -> bool:
-    return isinstance(stmt, n.Op) and stmt.name == "poll"
-
-
-def polls(module: n.Module, loop: n.While) -> bool:
-    return any(map(is_poll, _reached(module, loop.body, set())))
-
-
 def waits(module: n.Module, loop: n.While) -> bool:
-    ops = (s for s in _reached(module, loop.body, set()) if isinstance(s, n.Op))
+    ops = (s for s in reached(module, loop.body) if isinstance(s, n.Op))
     return any(OPS[op.name].blocks and not is_poll(op) for op in ops)
 
 
 def works(module: n.Module, loop: n.While) -> bool:
     """Whether it runs an operation, and not only scalar code and polls."""
-    ops = (s for s in _reached(module, loop.body, set()) if isinstance(s, n.Op))
+    ops = (s for s in reached(module, loop.body) if isinstance(s, n.Op))
     return not all(map(is_poll, ops))
 
 
 def writes_ub(module: n.Module, loop: n.While) -> bool:
     targets: list[n.View] = []
-    for stmt in _reached(module, loop.body, set()):
+    for stmt in reached(module, loop.body):
         if isinstance(stmt, n.Store):
             targets.append(stmt.view)
         elif isinstance(stmt, n.Op):

@@ -12,7 +12,7 @@ from ascgen.ir import views
 from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
 from ascgen.ir.scalars import constant
 from ascgen.ir.types import Pipe
-from ascgen.ir.usage import Usage, fixed_sizes, usage
+from ascgen.ir.usage import Usage, fixed_sizes, is_poll, polls, usage
 from ascgen.ir.walk import contains, statements
 from ascgen.ops.rows import Rows, rows
 from ascgen.ops.spec import Kind
@@ -177,7 +177,7 @@ class Program(PythonExpressions):
         yield f"{laps}, {states} = 0, {{}}"
         yield f"while {self.expr(loop.condition)}:"
         yield f" {laps} += 1"
-        if loops.polls(self.module, loop):
+        if polls(self.module, loop):
             yield f" {lap}"
         else:
             yield f" if not {laps} % {LAPS_PER_TURN}: {lap}"
@@ -269,7 +269,7 @@ class Program(PythonExpressions):
     def _op(self, op: n.Op) -> Iterator[str]:
         spec, operands = OPS[op.name], view_operands(op)
         dtypes = [views.view_type(view).dtype for view in operands]
-        detail = self._poll_lines[op.loc] if loops.is_poll(op) else dtypes
+        detail = self._poll_lines[op.loc] if is_poll(op) else dtypes
         args = [self._site(op, form_of(op).pipe, detail, *operands[:1])]
         scalars = [self.expr(arg) for arg in op.args if isinstance(arg, n.Expr)]
         element = self.constant(codec(dtypes[0])) if dtypes else ""
