@@ -13,6 +13,8 @@ from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS, view_operands
 
 POSTS = [name for name, spec in OPS.items() if spec.kind is Kind.POST]
+# An RDMA write, the tensor that it goes to, and the one that it reads, if any.
+Post = tuple[n.Op, str, str | None]
 _LONGEST = 100  # nodes in a formula; substitution can double it at each step
 
 
@@ -91,8 +93,7 @@ def steps(module: n.Module, kernel: n.Kernel) -> Iterator[Step]:
     return visit(kernel, {}, {})
 
 
-def posts(module: n.Module) -> Iterator[tuple[n.Op, str, str | None]]:
-    """Each RDMA write, with the tensor that it goes to, and the one that it reads, if any."""
+def posts(module: n.Module) -> Iterator[Post]:
     if not any(op.name in POSTS for op in find(module.functions, n.Op)):
         return
     for kernel in module.kernels:

@@ -60,8 +60,8 @@ class Plan:
         self.module, self.stem, self.chip = module, stem, chip
         self.transport, self.watchdog = TRANSPORTS[flavor.transport], flavor.watchdog
         self.torch = flavor.torch and bool(module.kernels)
-        refuse_what_is_missing(module, self.transport, chip)
         writes = list(posts(module))
+        refuse_what_is_missing(module, writes, self.transport, chip)
         self.has_posts = bool(writes)
         self._rdma_sources = {source for _, _, source in writes if source}
         self.namespace = safe(stem)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ascgen.emit.peers import POSTS, Step, posts, steps
+from ascgen.emit.peers import POSTS, Post, Step, steps
 from ascgen.emit.transports import Transport
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
@@ -18,8 +18,10 @@ _BY_SCALAR = ("wait_until", "poll", "flush")
 _A2 = "Ascend910B"
 
 
-def refuse_what_is_missing(module: n.Module, transport: Transport, chip: Chip) -> None:
-    found = list(_of_posts(module, transport))
+def refuse_what_is_missing(
+    module: n.Module, writes: Sequence[Post], transport: Transport, chip: Chip
+) -> None:
+    found = list(_of_posts(writes, transport))
     for kernel in module.kernels:
         found += _of_scratch(module, kernel, transport)
         found += () if transport.has_heap else _of_peers(module, kernel, transport)
@@ -39,8 +41,7 @@ def refuse_what_is_missing(module: n.Module, transport: Transport, chip: Chip) -
         raise HazardError(distinct(found))
 
 
-def _of_posts(module: n.Module, transport: Transport) -> Iterator[Diagnostic]:
-    writes = list(posts(module))
+def _of_posts(writes: Sequence[Post], transport: Transport) -> Iterator[Diagnostic]:
     destinations = {dst: op.loc for op, dst, _ in writes}
     for op, _, src in writes:
         if not transport.has_rdma:

@@ -69,15 +69,15 @@ class Native:
         self.label, self.finds_hazards = f"on the {target.upper()}", False
         self.flavor, self.threads = flavor, threads
         with compiled.locating():
-            self._host = Host(Plan(self.module, runner.STEM, chip, flavor))
+            self.host = Host(Plan(self.module, runner.STEM, chip, flavor))
 
     def sources(self) -> dict[str, str]:
         files = emit(self.module, runner.STEM, self.chip, self.flavor)
-        return runner.project(files, emit_runner(self._host.plan))
+        return runner.project(files, emit_runner(self.host.plan))
 
     @functools.cached_property
     def _runner(self) -> Path:
-        return runner.build(self.sources(), self.target, self._host.plan.transport)
+        return runner.build(self.sources(), self.target, self.host.plan.transport)
 
     def run(
         self, launches: Sequence[Launch], collect: Collect
@@ -94,7 +94,7 @@ class Native:
                 self.target,
                 self.chip.name,
                 self.threads,
-                self._host.servers,
+                self.host.servers,
             )
             for rank in range(count):
                 with open(folder / f"{rank}.out", "rb") as results:
@@ -134,7 +134,7 @@ class Native:
                 yield runner.words(slot, size, param.role is not n.Role.IN, len(data))
                 yield data
             values = {**launch.sizes[rank], **inputs}
-            for argument in self._host.given(self._host.plan.entries[index]):
+            for argument in self.host.given(self.host.plan.entries[index]):
                 if isinstance(argument.source, (n.ScalarParam, n.DimDecl)):
                     layout = "<d" if argument.scalar_type == "float" else "<q"
                     yield struct.pack(layout, values[argument.source.name])
@@ -144,12 +144,12 @@ class Native:
         sizes = {
             name: size for launch in launches for name, size in launch.sizes[0].items()
         }
-        for dim in self._host.fixed_dims:
+        for dim in self.host.fixed_dims:
             yield sizes.get(dim.name, align_up(dim.min, dim.multiple_of))
-        if "cores" in self._host.plan.fixed:
+        if "cores" in self.host.plan.fixed:
             yield sizes["cores"]
         used = [window for launch in launches for window in launch.code.usage.windows]
-        for variable in self._host.variables:
+        for variable in self.host.variables:
             window = next(
                 w for w in (*used, *self.module.windows) if w.variable == variable
             )

@@ -47,11 +47,11 @@ _RUNNERS: weakref.WeakKeyDictionary[Native, Path] = weakref.WeakKeyDictionary()
 def serve_natively(
     compiled: Compiled, pipeline: Pipeline, bursts: Sequence[Burst], native: Native
 ) -> Iterator[Rest]:
-    plan = Plan(compiled.module, runner.STEM, native.chip, native.flavor)
+    plan = native.host.plan
     if native not in _RUNNERS:
         _RUNNERS[native] = _build(compiled, plan, native)
     index = compiled.pipelines.index(pipeline)
-    script = _script(plan, pipeline, index, bursts)
+    script = _script(native.host, pipeline, index, bursts)
     with runner.exchange([script], "the runner") as folder:
         program, chip = _RUNNERS[native], native.chip.name
         failure = ranks.run_ranks(program, folder, 1, native.target, chip)
@@ -78,12 +78,12 @@ def _bytes(array: Array | None) -> bytes:
 
 
 def _script(
-    plan: Plan, pipeline: Pipeline, index: int, bursts: Sequence[Burst]
+    host: Host, pipeline: Pipeline, index: int, bursts: Sequence[Burst]
 ) -> Iterator[bytes]:
     """What runner.cpp reads."""
     executor = pipeline.executor
-    signature = Signature(plan.module, executor) if executor else None
-    yield runner.words(*_creation(Host(plan), signature), index, len(bursts))
+    signature = Signature(host.module, executor) if executor else None
+    yield runner.words(*_creation(host, signature), index, len(bursts))
     for burst in bursts:
         for port in signature.residents if signature else ():
             yield _bytes(burst.inputs.get(port.name))
