@@ -64,9 +64,8 @@ def _run_cases(
 
 
 def target_for(compiled: Compiled, options: Options) -> Target:
-    from ascgen.driver.running import (
-        targets,  # a static build may never need the interpreter
-    )
+    # A static build may never need the interpreter.
+    from ascgen.driver.running import targets
 
     return targets.target(
         compiled, options.on, options.chip, options.flavor, options.ipc_mode == "thread"

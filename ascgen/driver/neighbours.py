@@ -18,9 +18,14 @@ _FOLDER = "__ascgen_folder__"  # the package of a file that is in none
 def is_neighbour(file: str, folder: Path) -> bool:
     """Whether `file` is the user's: in `folder` or below, and not installed there."""
     path = Path(file).resolve()
-    installed = "site-packages" in path.parts or file.startswith(OURS)
     below = path.is_relative_to(folder) and not path.is_relative_to(_STANDARD)
-    return os.path.isfile(file) and (path.parent == folder or below and not installed)
+    return os.path.isfile(file) and (
+        path.parent == folder or below and not _is_installed(file)
+    )
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in Path(file).resolve().parts or file.startswith(OURS)
 
 
 def root_of(file: str) -> Path:
@@ -96,9 +101,8 @@ def _namesakes(folders: Sequence[Path]) -> list[str]:
 
 
 def _is_elsewhere(place: str, folders: Sequence[Path]) -> bool:
-    path = Path(place).resolve()
-    installed = "site-packages" in path.parts or place.startswith(OURS)
-    return not (installed or any(map(path.is_relative_to, folders)))
+    inside = any(map(Path(place).resolve().is_relative_to, folders))
+    return not (inside or _is_installed(place))
 
 
 def _came_from(name: str, path: str, folders: Sequence[Path]) -> bool:

@@ -17,7 +17,7 @@ from ascgen.driver.compiler import (
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import Flavor
 from ascgen.frontend.functions import Kernel
-from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted
+from ascgen.ir.diagnostics import Invalid, Loc, counted
 from ascgen.ops.chips import Chip
 from ascgen.pipelines import dsl
 from ascgen.pipelines.lower import lower
@@ -70,20 +70,16 @@ def compile_ir(text: str, start: int, path: str) -> Compiled:
     return replace(compiled, pipelines=pipelines)
 
 
-def needs_library(compiled: Compiled) -> HazardError:
-    return Invalid(
-        "a pipeline launches its kernel through a Context, which an operator does not have",
-        "use --transport shmem or ipc",
-    ).at(compiled.pipelines[0].loc)
-
-
 def emit(compiled: Compiled, stem: str, chip: Chip, flavor: Flavor) -> dict[str, str]:
     """The files of the kernels, with those of the pipelines."""
     from ascgen.emit.files import emit as emit_kernels
     from ascgen.pipelines.emit.files import with_pipelines
 
     if flavor.transport == "hccl":
-        raise needs_library(compiled)
+        raise Invalid(
+            "a pipeline launches its kernel through a Context, which an operator does not have",
+            "use --transport shmem or ipc",
+        ).at(compiled.pipelines[0].loc)
     plan = Plan(compiled.module, stem, chip, flavor)
     files = emit_kernels(compiled.module, stem, chip, flavor)
     return with_pipelines(files, plan, compiled.pipelines)

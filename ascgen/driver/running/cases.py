@@ -242,7 +242,9 @@ def rng_for(maker: CaseMaker) -> np.random.Generator:
 
 def launches_in(made: Any) -> Iterable[Any]:
     """What a case function gave, which is one launch or several."""
-    return made if isinstance(made, Iterable) and not isinstance(made, dict) else [made]
+    return (
+        made if isinstance(made, Iterable) and not isinstance(made, Mapping) else [made]
+    )
 
 
 def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Request:

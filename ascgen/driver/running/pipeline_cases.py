@@ -10,7 +10,12 @@ from typing import Any
 from ascgen.driver import pipelines
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.running.cases import MAX_LAUNCHES, check_parameters, rng_for
+from ascgen.driver.running.cases import (
+    MAX_LAUNCHES,
+    check_parameters,
+    launches_in,
+    rng_for,
+)
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import CaseMaker
@@ -89,8 +94,7 @@ def make_bursts(
         with users_code(maker.loc):
             check_parameters(maker)
             result = maker.function(rng, **maker.params)
-            several = isinstance(result, Iterable) and not isinstance(result, Mapping)
-            for count, burst in enumerate(result if several else [result]):
+            for count, burst in enumerate(launches_in(result)):
                 if count == MAX_LAUNCHES:
                     raise Invalid(
                         f"{maker.function.__name__} gives over {MAX_LAUNCHES} bursts",
@@ -136,8 +140,7 @@ def serve(
         from ascgen.driver.running.native_run import Native
         from ascgen.driver.running.pipeline_native import serve_natively
 
-        if not isinstance(target, Native):  # that of an operator
-            raise pipelines.needs_library(compiled)
+        assert isinstance(target, Native)
         return serve_natively(compiled, pipeline, bursts, target)
     executor = None
     if declared := pipeline.executor:
