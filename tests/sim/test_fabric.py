@@ -124,6 +124,17 @@ def test_a_put_waits_for_no_pipe(sync):
         assert report.help.startswith("add asc.sync(asc.MTE3, asc.S) before line")
 
 
+def test_a_flush_shows_the_nic_a_scalar_store():
+    @across
+    def send(x: In8, y: Out8):
+        if asc.rank() == 0:
+            OUT[0, 3] = x[0]
+            asc.flush(OUT[0, 3])
+            asc.rdma_put(IN.at(1)[0], OUT[0])
+
+    clean(send, rows(2))
+
+
 def test_the_nic_does_not_see_the_scalar_cache():
     @across
     def send(x: In8, y: Out8):
