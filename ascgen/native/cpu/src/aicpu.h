@@ -153,6 +153,12 @@ template <typename T> T ReadGm(uint64_t address, uint64_t index = 0)
     return value;
 }
 
+// The handle in the slot whose address is entry `index` of `table`.
+inline Handle InSlot(uint64_t table, uint32_t index)
+{
+    return ReadGm<Handle>(ReadGm<uint64_t>(table, index));
+}
+
 template <typename T> void WriteGm(uint64_t address, T value)
 {
     RequireGm("the AICPU", "a task's result", reinterpret_cast<const void *>(address), sizeof(T));

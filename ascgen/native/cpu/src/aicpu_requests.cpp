@@ -4,12 +4,6 @@
 namespace ascgen_cpu::aicpu {
 namespace {
 
-// The handle in the slot whose address is entry `index` of `table`.
-Handle InSlot(uint64_t table, uint32_t index)
-{
-    return ReadGm<Handle>(ReadGm<uint64_t>(table, index));
-}
-
 void CopyGm(uint64_t dst, uint64_t src, uint64_t bytes)
 {
     if (bytes != 0) {

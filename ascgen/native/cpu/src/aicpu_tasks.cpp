@@ -79,7 +79,7 @@ Result Align(const Attempt &task, uint32_t count, uint32_t &behind)
     uint32_t highest = 0;
     uint64_t earliest = UINT64_MAX;
     for (uint32_t i = 0; i < count; ++i) {
-        const Mbuf &mbuf = task.Owned(ReadGm<Handle>(ReadGm<uint64_t>(task.U64(24), i)));
+        const Mbuf &mbuf = task.Owned(InSlot(task.U64(24), i));
         const uint64_t start = mbuf.Get<uint64_t>(START_TIME_AT);
         const uint32_t time = static_cast<uint32_t>(start);
         const uint32_t offset = ReadGm<uint32_t>(task.U64(8), i);
@@ -122,7 +122,7 @@ Result BatchDequeue(const Attempt &task)
             dequeued.clear();
             return DONE;
         }
-        task.model.displaced.insert(ReadGm<Handle>(ReadGm<uint64_t>(slots, behind)));
+        task.model.displaced.insert(InSlot(slots, behind));
         dequeued.erase(behind);
     }
 }
@@ -133,7 +133,7 @@ Result ZeroCopy(const Attempt &task)
         return INTERNAL_ERROR;
     }
     for (uint32_t i = 0; i < task.U32(0); ++i) {
-        task.Fill(ReadGm<uint64_t>(task.U64(16), i), ReadGm<Handle>(ReadGm<uint64_t>(task.U64(8), i)));
+        task.Fill(ReadGm<uint64_t>(task.U64(16), i), InSlot(task.U64(8), i));
     }
     return DONE;
 }

@@ -98,6 +98,9 @@ public:
     alignas(BLOCK_BYTES) uint8_t ub[UB_BYTES];
 };
 
+// The library takes whichever id is free in the TPipe, so it collides with one that is pending but was not allocated.
+void HiddenEvent(AscendC::HardEvent event);
+
 // Drains the pipes and refuses state that would leak into the next kernel.
 void EndBlock(Core &core);
 

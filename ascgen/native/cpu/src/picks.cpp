@@ -146,9 +146,7 @@ uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts
         }
     });
     // The library reads the count from a register at once, so V has to run now.
-    const AscendC::TEventID id = GetTPipePtr()->FetchEventID(AscendC::HardEvent::V_S);
-    SetEvent(AscendC::HardEvent::V_S, id);
-    WaitEvent(AscendC::HardEvent::V_S, id);
+    HiddenEvent(AscendC::HardEvent::V_S);
     return kept;
 }
 

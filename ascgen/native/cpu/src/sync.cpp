@@ -139,6 +139,13 @@ void EndBlock(Core &core)
     core.grid.firstEnded.compare_exchange_strong(none, core.index);
 }
 
+void HiddenEvent(AscendC::HardEvent event)
+{
+    const AscendC::TEventID id = GetTPipePtr()->FetchEventID(event);
+    SetEvent(event, id);
+    WaitEvent(event, id);
+}
+
 } // namespace ascgen_cpu
 
 void AscendC::SetSyncBaseAddr(uint64_t config)

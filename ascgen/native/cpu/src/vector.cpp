@@ -90,14 +90,6 @@ float Extreme(float (*pick)(float, float), DType type, const uint8_t *src, size_
     return best;
 }
 
-// The library takes whichever id is free in the TPipe, so it collides with one that is pending but was not allocated.
-void HiddenEvent(AscendC::HardEvent event)
-{
-    const AscendC::TEventID id = GetTPipePtr()->FetchEventID(event);
-    SetEvent(event, id);
-    WaitEvent(event, id);
-}
-
 } // namespace
 
 namespace formula {
