@@ -54,9 +54,14 @@ MTE3: Pipe
 """The pipe that stores UB to GM."""
 
 class Out(View):
-    """`Out[dtype, *shape]`: a tensor in GM that the kernel writes."""
+    """`Out[dtype, *shape]`: a tensor in GM of which the kernel writes every element."""
 
     def __class_getitem__(cls, items: Any) -> type[Out]: ...
+
+class PartialOut(View):
+    """`PartialOut[dtype, *shape]`: like Out, but the kernel may leave elements unwritten."""
+
+    def __class_getitem__(cls, items: Any) -> type[PartialOut]: ...
 
 RANKS: int
 """The number of ranks."""
@@ -137,8 +142,12 @@ def dim(
     max: int | None = None,
     multiple_of: int = 1,
     default: int | None = None,
+    uniform: bool = False,
 ) -> int:
-    """A size that each launch supplies. The host refuses values outside its bounds."""
+    """A size that each launch supplies. The host refuses values outside its bounds.
+
+    A `uniform` dim must be the same on all ranks of a launch.
+    """
 
 def div(dst: View, a: View, b: View | float) -> None:
     """dst = a / b. A scalar b is a true division too.

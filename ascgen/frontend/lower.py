@@ -78,7 +78,7 @@ class _Function(Statements):
             dtype = resolve(declared.tensor.dtype, self.dtypes)
             shape, record = self.unit.shape(declared.tensor), declared.tensor.record
             ref = n.Ref(arg.arg, views.gm_type(dtype, shape, declared.role))
-            param = n.TensorParam(ref, declared.role, declared.optional)
+            param = n.TensorParam(ref, declared.role, declared.optional, declared.whole)
             tensor = Records(ref, record) if record else ref
             if not declared.optional:
                 return param, tensor

@@ -33,6 +33,7 @@ PUBLIC: dict[str, object] = {
     "packed": records.packed,
     "In": tensors.In,
     "Out": tensors.Out,
+    "PartialOut": tensors.PartialOut,
     "InOut": tensors.InOut,
     "Shared": tensors.Shared,
     "Const": tensors.Const,

@@ -121,11 +121,17 @@ def dim(
     max: int | None = None,
     multiple_of: int = 1,
     default: Size | int | None = None,
+    uniform: bool = False,
 ) -> Size:
-    """A size that each launch supplies. The host refuses values outside its bounds."""
+    """A size that each launch supplies. The host refuses values outside its bounds.
+
+    A `uniform` dim must be the same on all ranks of a launch.
+    """
     with blame_user():
         if not isinstance(name, str):
             raise Invalid("a dim needs a name", 'write asc.dim("n")')
+        if not isinstance(uniform, bool):
+            raise Invalid(f"uniform must be True or False, not {uniform!r}")
         low, step = whole_number(min, "min"), whole_number(multiple_of, "multiple_of")
         high = None if max is None else whole_number(max, "max")
         rules.check_dim(name, low, high, step)
@@ -133,7 +139,7 @@ def dim(
         if fallback is not None:
             rules.check_default(fallback.expr, low, high, step)
     expr, needs = (None, ()) if fallback is None else (fallback.expr, fallback.dims)
-    decl = n.DimDecl(name, user_line(), low, high, step, expr)
+    decl = n.DimDecl(name, user_line(), low, high, step, expr, uniform)
     return Size(n.Dim(name), (DeclaredDim(decl, needs),))
 
 

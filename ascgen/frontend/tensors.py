@@ -42,6 +42,7 @@ class Parameter:
     role: n.Role
     tensor: Tensor
     optional: bool = False
+    whole: bool = False
 
     def __or__(self, other: object) -> Parameter:
         if other is not None:
@@ -63,10 +64,11 @@ def declared_type(annotation: object) -> object:
 
 class _Annotation:
     role: n.Role
+    whole = False
 
     def __class_getitem__(cls, items: Any) -> Parameter:
         dtype, *shape = items if isinstance(items, tuple) and items else (items,)
-        return Parameter(cls.role, _tensor(dtype, tuple(shape)))
+        return Parameter(cls.role, _tensor(dtype, tuple(shape)), whole=cls.whole)
 
 
 class In(_Annotation):
@@ -76,7 +78,14 @@ class In(_Annotation):
 
 
 class Out(_Annotation):
-    """`Out[dtype, *shape]`: a tensor in GM that the kernel writes."""
+    """`Out[dtype, *shape]`: a tensor in GM of which the kernel writes every element."""
+
+    role = n.Role.OUT
+    whole = True
+
+
+class PartialOut(_Annotation):
+    """`PartialOut[dtype, *shape]`: like Out, but the kernel may leave elements unwritten."""
 
     role = n.Role.OUT
 

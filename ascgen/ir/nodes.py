@@ -386,9 +386,12 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class TensorParam:
+    """A `whole` output has every element written by each launch that no requirement ends."""
+
     ref: Ref
     role: Role
     optional: bool = False
+    whole: bool = False
 
     @property
     def name(self) -> str:
@@ -435,12 +438,15 @@ Function = Kernel | Helper
 
 @dataclass(frozen=True, slots=True)
 class DimDecl:
+    """A `uniform` dim is the same on all ranks of a launch."""
+
     name: str
     loc: Loc
     min: int = 0
     max: int | None = None
     multiple_of: int = 1
     default: Expr | None = None
+    uniform: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,6 +69,7 @@ def _dim(dim: n.DimDecl) -> str:
     text += f" min {dim.min}" if dim.min else ""
     text += f" max {dim.max}" if dim.max is not None else ""
     text += f" multiple_of {dim.multiple_of}" if dim.multiple_of != 1 else ""
+    text += " uniform" if dim.uniform else ""
     return text + (f" default {EXACT.one(dim.default)}" if dim.default else "")
 
 
@@ -91,8 +92,9 @@ def _event(kind: n.EventType) -> str:
 
 def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) -> str:
     match param:
-        case n.TensorParam(ref, role, optional):
+        case n.TensorParam(ref, role, optional, whole):
             text = f"{role.value} {_tensor(ref.type)}{'?' * optional}"
+            text += " whole" if whole else ""
         case n.ScalarParam(_, dtype):
             text = dtype.name
         case n.Var(_, scalar):

@@ -111,14 +111,14 @@ class ModuleReader(ValueReader):
             return
         loc = self._loc(node.children[-1], node)
         match node.data, node.children:
-            case "dim", [token, low, high, multiple, default, _]:
+            case "dim", [token, low, high, multiple, uniform, default, _]:
                 step = 1 if multiple is None else int(multiple)
                 name, limits = name_of(token), (number(low) or 0, number(high), step)
                 rules.check_dim(name, *limits)
                 default = default and self._size(default, INT)
                 if default:
                     rules.check_default(default, *limits)
-                self.dims.append(n.DimDecl(name, loc, *limits, default))
+                self.dims.append(n.DimDecl(name, loc, *limits, default, bool(uniform)))
                 self.declare(token, n.Dim(name))
             case "constraint", [condition, _]:
                 self.constraints.append(n.Constraint(self._size(condition, BOOL), loc))
@@ -207,14 +207,19 @@ class ModuleReader(ValueReader):
             dtype = self.dtype(rest[0])
             self.declare(token, n.Var(name_of(token), dtype.scalar))
             return n.ScalarParam(name_of(token), dtype)
-        role = n.Role(str(rest[0].children[0]))
+        word, element, shape, optional, whole = rest
+        role = n.Role(str(word.children[0]))
         with self.at(node):
-            kind = views.gm_type(self.dtype(rest[1]), self.shape(rest[2]), role)
-            if rest[3]:
+            kind = views.gm_type(self.dtype(element), self.shape(shape), role)
+            if optional:
                 rules.check_optional(role)
                 self.optional.add(name_of(token))
+            if whole and role is not n.Role.OUT:
+                raise Invalid(
+                    f"only an out tensor can be whole, and {token} is {role.value}"
+                )
         self.declare(token, ref := n.Ref(name_of(token), kind))
-        return n.TensorParam(ref, role, bool(rest[3]))
+        return n.TensorParam(ref, role, bool(optional), bool(whole))
 
     def _block(self, node: Node) -> n.Block:
         with self.scope():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import upper_limits
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import BUILTIN_SIZES, RANKS
+from ascgen.ir.scalars import BUILTIN_SIZES, CORE, RANKS
 from ascgen.ir.walk import find, statements
 
 
@@ -72,6 +72,11 @@ class Usage:
 
     def has(self, kind: type) -> bool:
         return any(isinstance(stmt, kind) for stmt in self.statements)
+
+    @property
+    def asks_core(self) -> bool:
+        """Without asc.core(), all cores would do the same work, so a launch can have only one."""
+        return CORE in find(self.functions, n.Builtin)
 
     @property
     def tensors(self) -> list[tuple[n.Ref, Loc]]:

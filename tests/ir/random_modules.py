@@ -52,7 +52,11 @@ class Modules:
         dims = [n.DimDecl(self.name(), self.loc(), 8, 64, self.pick(1, 8))]
         self.size = self.declare(n.Dim(dims[0].name))
         default = self.pick(None, n.Apply("min", (self.size, scalars.RANKS)))
-        dims.append(n.DimDecl(self.name(), self.loc(), default=default))
+        dims.append(
+            n.DimDecl(
+                self.name(), self.loc(), default=default, uniform=self.pick(True, False)
+            )
+        )
         constants = [
             self.declare(n.Named(self.name(), n.Const(self.pick(*LITERALS[kind]))))
             for kind in (INT, FLOAT)
@@ -104,7 +108,8 @@ class Modules:
         self.declare(n.Var(scalar.name, scalar.dtype.scalar))
         space = n.Ref(self.name(), views.gm_type(I32, (scalars.CORES, EIGHT)))
         optional = role is not n.Role.SHARED and self.pick(True, False)
-        tensor = n.TensorParam(n.Ref(self.name(), kind), role, optional)
+        whole = role is n.Role.OUT and self.pick(True, False)
+        tensor = n.TensorParam(n.Ref(self.name(), kind), role, optional, whole)
         if optional:
             self.declare(n.Given(tensor.ref.name))
         return n.Kernel(
