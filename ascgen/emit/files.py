@@ -13,7 +13,7 @@ from ascgen.emit.device import device_context
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.emit.programs import ProgramCode
-from ascgen.emit.template_cache import template_cache
+from ascgen.emit.template_cache import CachingLoader
 from ascgen.emit.transports import PLAIN, SHMEM, Flavor, Transport
 from ascgen.ir import nodes as n
 from ascgen.ir.printer import print_module
@@ -30,10 +30,9 @@ def _environment() -> jinja2.Environment:
     # A wheel has the templates inside the package, and a checkout has them beside it.
     inside = package / "templates"
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(
+        loader=CachingLoader(
             inside if inside.is_dir() else package.parent / "templates"
         ),
-        bytecode_cache=template_cache(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

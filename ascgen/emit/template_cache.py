@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import zlib
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
 
 import jinja2
-from jinja2.bccache import Bucket
 
-from ascgen import __version__
-from ascgen.base.cache import cache_dir
+from ascgen.base.cache import cached
 
-
-class _Forgiving(jinja2.FileSystemBytecodeCache):
-    """A damaged entry or a full disk costs only time. Jinja checks an entry against its source."""
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        try:
-            super().load_bytecode(bucket)
-        except Exception:  # unpickling can raise anything
-            bucket.reset()
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError):
-            super().dump_bytecode(bucket)
+# Jinja's options shape the compiled code, and it applies filters to constants as it compiles.
+_SETUP = "files.py", "text.py"
 
 
-def template_cache() -> jinja2.BytecodeCache | None:
-    folder = cache_dir(f"templates-{__version__}-{jinja2.__version__}")
-    return _Forgiving(str(folder), "%s") if folder else None
+@functools.cache
+def _compiler() -> tuple[str, list[int]]:
+    sources = (Path(__file__).with_name(name).read_bytes() for name in _SETUP)
+    return jinja2.__version__, list(map(zlib.crc32, sources))
+
+
+class CachingLoader(jinja2.FileSystemLoader):
+    """Jinja's own cache runs an entry without checking that it is whole."""
+
+    def load(
+        self,
+        environment: jinja2.Environment,
+        name: str,
+        globals: MutableMapping[str, Any] | None = None,
+    ) -> jinja2.Template:
+        text, file, is_current = self.get_source(environment, name)
+        code = cached(
+            "template",
+            (_compiler(), name, file, text),
+            lambda: environment.compile(text, name, file),
+        )
+        globals = {} if globals is None else globals
+        return jinja2.Template.from_code(environment, code, globals, is_current)

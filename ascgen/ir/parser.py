@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ascgen.base.cache import cache_dir, cached
+from ascgen.base.cache import cached
 from ascgen.ir import nodes as n
 from ascgen.ir import tables
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing
@@ -41,10 +42,13 @@ def lark_parser(grammar: str, name: str) -> lark.Lark:
     """`name` is that of its tables in the cache."""
     import lark  # most builds need only its tables
 
-    folder = cache_dir()
-    # Lark checks that the cached tables belong to this grammar and this version.
-    cache = str(folder / f"{name}.lark.cache") if folder else False
-    return lark.Lark(grammar, parser="lalr", cache=cache, propagate_positions=True)
+    def saved() -> bytes:
+        data = io.BytesIO()
+        lark.Lark(grammar, parser="lalr", propagate_positions=True).save(data)
+        return data.getvalue()
+
+    # Lark's own cache unpickles an entry without checking that it is whole.
+    return lark.Lark.load(io.BytesIO(cached(name, (lark.__version__, grammar), saved)))
 
 
 @functools.cache

@@ -108,23 +108,42 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _built(
-    folder: Path, files: Mapping[str, str], options: Sequence[str], product: str
-) -> Path:
-    """The file `product` of the project `files`. It counts as built only once it is whole."""
+def _digest(*folders: Path) -> bytes:
+    """Of a build's products, and of its sources: other builds include their headers."""
+    digest = hashlib.sha256()
+    for top in folders:
+        for folder, inner, names in os.walk(top):
+            inner[:] = sorted(set(inner) - {"CMakeFiles"})  # used only while building
+            for path in (Path(folder, name) for name in sorted(names)):
+                facts = path.stat()
+                digest.update(ascii((str(path), facts.st_mode, facts.st_size)).encode())
+                digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def _is_whole(stamp: Path, *folders: Path) -> bool:
+    try:
+        return stamp.read_bytes() == _digest(*folders)
+    except OSError:
+        return False
+
+
+def _build(folder: Path, files: Mapping[str, str], options: Sequence[str]) -> Path:
+    """The build folder of the project `files`. One that is not as it was left is made again."""
     source, build, stamp = folder / "source", folder / "build", folder / "done"
     with _locked(folder):
-        if not (stamp.exists() and (build / product).exists()):
+        if not _is_whole(stamp, source, build):
             stamp.unlink(missing_ok=True)
-            shutil.rmtree(build, ignore_errors=True)
+            for each in source, build:
+                shutil.rmtree(each, ignore_errors=True)
             for name, text in files.items():
                 (source / name).parent.mkdir(parents=True, exist_ok=True)
                 (source / name).write_text(text, encoding="utf-8")
             _cmake("-S", source, "-B", build, *options)
             _cmake("--build", build, "--parallel", min(os.cpu_count() or 1, 4))
-        stamp.touch()
+            stamp.write_bytes(_digest(source, build))
     _prune(folder.parent)
-    return build / product
+    return build
 
 
 @functools.cache
@@ -160,8 +179,7 @@ def build_runtime() -> Path:
                 files[f"cpu/{path.relative_to(CPU_SOURCES)}"] = path.read_text("utf-8")
         # That file has absolute paths, so it is of no use in a cache that has moved.
         folder = cache / "runtime" / _key(files, str(cache))
-        _built(folder, files, tools, "cpu/libascgen_cpu.a")
-    return folder / "build" / "ascgen_cpu.cmake"
+        return _build(folder, files, tools) / "ascgen_cpu.cmake"
 
 
 def build_communicator(files: Mapping[str, str]) -> Path:
@@ -170,8 +188,7 @@ def build_communicator(files: Mapping[str, str]) -> Path:
     files = {**files, "CMakeLists.txt": _COMM_PROJECT}
     with _cache() as cache:
         folder = cache / "runtime" / _key(files, options)
-        _built(folder, files, options, "comm/libascgen_comm.a")
-    return folder / "build" / "ascgen_comm.cmake"
+        return _build(folder, files, options) / "ascgen_comm.cmake"
 
 
 def build_runner(
@@ -193,4 +210,4 @@ def build_runner(
     options += _tools()
     with _cache() as cache:
         key = _key(files, options, [_release(path) for path in paths.values()])
-        return _built(cache / "runners" / key, files, options, "runner")
+        return _build(cache / "runners" / key, files, options) / "runner"

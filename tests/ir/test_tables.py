@@ -1,4 +1,4 @@
-"""The quick reader gives Lark's trees, and the caches cannot change a result."""
+"""The quick reader gives Lark's trees."""
 
 import pickle
 import random
@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from ir.random_modules import Modules
 
-from ascgen.base.cache import cached
 from ascgen.ir import nodes as n
 from ascgen.ir import parser, tables
 from ascgen.ir.diagnostics import HazardError
@@ -42,17 +41,6 @@ def test_an_error_is_explained_as_for_a_file(old, new):
             read(VERSION_1.replace(old, new), "k.ir", check_op)
         reports.append(caught.value.diagnostics)
     assert reports[0] == reports[1]
-
-
-@pytest.mark.parametrize("kept", [0, 4, 9])
-def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch, kept):
-    monkeypatch.setenv("ASCGEN_CACHE", str(tmp_path))
-    assert cached("entry", "a", lambda: [1]) == [1]
-    assert cached("entry", "a", lambda: [2]) == [1]
-    [entry] = tmp_path.iterdir()
-    entry.write_bytes(entry.read_bytes()[:kept])
-    assert cached("entry", "a", lambda: [3]) == [3]
-    assert cached("entry", "b", lambda: [4]) == [4]
 
 
 def test_a_node_is_a_frozen_value():

@@ -29,7 +29,8 @@ MOCK_CMAKE = """#!/bin/sh
 [ "$1" = --build ] || exit 0
 echo "$2" >> builds
 mkdir -p "$2/cpu"
-touch "$2/runner" "$2/cpu/libascgen_cpu.a"
+echo code | tee "$2/runner" "$2/ascgen_cpu.cmake" > "$2/cpu/libascgen_cpu.a"
+chmod +x "$2/runner"
 [ ! -e fail ] || { echo noise; echo "a.cpp:1: error: no"; exit 1; }
 """
 
@@ -107,9 +108,40 @@ def test_a_failed_or_deleted_build_is_not_trusted(builds):
         builds("b")
     os.remove("fail")
     assert builds("b") == ["runners"]
-    for runner in Path("my cache").glob("runners/*/build/runner"):
+    for runner in Path("my cache").glob("*/runners/*/build/runner"):
         runner.unlink()
     assert builds("b") == ["runners"]
+
+
+DAMAGE = {
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:-1]),
+    "flipped": lambda path: path.write_bytes(
+        bytes([path.read_bytes()[0] ^ 1]) + path.read_bytes()[1:]
+    ),
+    "mode": lambda path: path.chmod(0o400),
+}
+
+
+@pytest.mark.parametrize(
+    "pattern, damage",
+    [
+        ("runners/*/build/runner", "cut"),
+        ("runners/*/build/runner", "flipped"),
+        ("runners/*/build/runner", "mode"),
+        ("runners/*/done", "cut"),
+        ("runtime/*/build/cpu/libascgen_cpu.a", "flipped"),
+        ("runtime/*/build/ascgen_cpu.cmake", "cut"),
+        ("runtime/*/source/cpu/include/shmem.h", "flipped"),
+    ],
+)
+def test_a_damaged_build_is_made_again(builds, pattern, damage):
+    builds()
+    [path] = Path("my cache").glob(f"*/{pattern}")
+    whole = path.read_bytes(), path.stat().st_mode
+    DAMAGE[damage](path)
+    assert builds() == [pattern.partition("/")[0]]
+    assert (path.read_bytes(), path.stat().st_mode) == whole
+    assert builds() == []
 
 
 def test_processes_that_want_the_same_build_make_it_once(builds):
@@ -126,7 +158,7 @@ def test_processes_that_want_the_same_build_make_it_once(builds):
 def test_the_builds_used_longest_ago_are_dropped(builds, monkeypatch):
     monkeypatch.setitem(toolchain._KEPT, "runners", 2)
     builds("a"), builds("b")
-    for lock in Path("my cache").glob("runners/*/lock"):
+    for lock in Path("my cache").glob("*/runners/*/lock"):
         os.utime(lock, (5, 5))
     builds("a"), builds("c")
     assert (builds("a"), builds("b")) == ([], ["runners"])
