@@ -1,0 +1,96 @@
+"""Which tensors hold flags: words that some kernel of the file waits on or polls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ascgen.ir import nodes as n
+from ascgen.ir.types import Space
+from ascgen.ir.views import root
+from ascgen.ir.walk import statements
+from ascgen.ops.table import OPS, view_operands, written
+
+_Tensors = Mapping[str, n.Ref]  # for the name of a view, the tensor that it is part of
+
+
+def awaited_words(stmt: n.Stmt) -> list[n.View]:
+    """The word that `stmt` waits on or polls, if any."""
+    if isinstance(stmt, n.Op) and OPS[stmt.name].blocks:
+        return view_operands(stmt)
+    return []
+
+
+def awaited_tensors(module: n.Module, kernel: n.Kernel) -> set[n.Ref]:
+    """The tensors in which `kernel` waits on a word, also through views and helpers."""
+    return {
+        _tensor(word, tensors)
+        for stmt, tensors in _resolved(module, kernel)
+        for word in awaited_words(stmt)
+    }
+
+
+def may_be_one(
+    module: n.Module, a: tuple[n.Kernel, n.Ref], b: tuple[n.Kernel, n.Ref]
+) -> bool:
+    """Whether two tensors, each with the kernel that names it, may be the same memory.
+
+    Another kernel meets this one only in a window, or in a shared tensor. The caller may pass one
+    shared tensor to both under different names.
+    """
+    (first, x), (second, y) = a, b
+    windows = [window.ref for window in module.windows]
+    if first.name == second.name or x in windows or y in windows:
+        return x.name == y.name
+    alike = x.name == y.name or x.type.dtype == y.type.dtype
+    return alike and x.type.symmetric and y.type.symmetric
+
+
+def flag_writes(module: n.Module) -> set[int]:
+    """The ids of the statements that write to a tensor that holds flags."""
+    awaited = [(k, ref) for k in module.kernels for ref in awaited_tensors(module, k)]
+    return {
+        id(stmt)
+        for kernel in (module.kernels if awaited else ())
+        for stmt, tensors in _resolved(module, kernel)
+        for view in _destinations(stmt)
+        for each in awaited
+        if may_be_one(module, (kernel, _tensor(view, tensors)), each)
+    }
+
+
+def _destinations(stmt: n.Stmt) -> list[n.View]:
+    views = written(stmt) if isinstance(stmt, n.Op) else []
+    views += [stmt.view] if isinstance(stmt, n.Store) else []
+    return [view for view in views if root(view).type.space is Space.GM]
+
+
+def _tensor(view: n.View, tensors: _Tensors) -> n.Ref:
+    return tensors.get(root(view).name, root(view))
+
+
+def _resolved(module: n.Module, kernel: n.Kernel) -> Iterator[tuple[n.Stmt, _Tensors]]:
+    """Each statement that `kernel` reaches. A helper's come once for each set of tensors."""
+    visited: set[object] = set()
+
+    def visit(
+        function: n.Function, tensors: _Tensors
+    ) -> Iterator[tuple[n.Stmt, _Tensors]]:
+        for stmt in statements(function.body):
+            yield stmt, tensors
+            match stmt:
+                case n.NameView(ref, view):
+                    tensors = {**tensors, ref.name: _tensor(view, tensors)}
+                case n.Buffer(ref) | n.Workspace(ref):
+                    tensors = {**tensors, ref.name: ref}
+                case n.Call(name, args):
+                    helper = module.helper(name)
+                    given = {
+                        param.name: _tensor(arg, tensors)
+                        for param, arg in zip(helper.params, args, strict=True)
+                        if isinstance(arg, n.View)
+                    }
+                    if (key := (name, *given.values())) not in visited:
+                        visited.add(key)
+                        yield from visit(helper, given)
+
+    return visit(kernel, {})
