@@ -217,7 +217,7 @@ def operator_files(
         "launches": [each | {"workspaces": []} for each in context["launches"]],
         "has_workspace": False,
         "grouped": needs_group(module),
-        "compute_unit": "ascend910_93" if "_93" in plan.chip.name else "ascend910b",
+        "compute_unit": plan.chip.family.lower(),
         "data_types": {name: data_type(dtype) for name, dtype in DTYPES.items()},
         "header_bytes": _HEADER_BYTES,
         "signal_slots": _SIGNAL_SLOTS,

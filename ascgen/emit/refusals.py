@@ -12,10 +12,9 @@ from ascgen.ir.operators import needs_group
 from ascgen.ir.spell import spell
 from ascgen.ir.usage import usage
 from ascgen.ir.walk import find
-from ascgen.ops.chips import STORE_SCRATCH, UB_BYTES, Chip
+from ascgen.ops.chips import A2, STORE_SCRATCH, UB_BYTES, Chip
 
 _BY_SCALAR = ("wait_until", "poll", "flush")
-_A2 = "Ascend910B"
 
 
 def refuse_what_is_missing(
@@ -25,7 +24,7 @@ def refuse_what_is_missing(
     for kernel in module.kernels:
         found += _of_scratch(module, kernel, transport)
         found += () if transport.has_heap else _of_peers(module, kernel, transport)
-    if transport.is_operator and needs_group(module) and not chip.name.startswith(_A2):
+    if transport.is_operator and needs_group(module) and chip.family != A2:
         message = (
             f"--transport {transport.name} is for Atlas A2, and {chip.name} is an A3"
         )

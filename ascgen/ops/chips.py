@@ -19,6 +19,8 @@ STORE_SCRATCH = 32 * STORE_SLOTS
 # One block for the result, and ReduceMax's two f32 for each 256 bytes of source.
 VECTOR_SCRATCH = STORE_SCRATCH + 32 + UB_BYTES // 256 * 8
 
+A2, A3 = "Ascend910B", "Ascend910_93"  # the families
+
 
 @dataclass(frozen=True)
 class Chip:
@@ -26,12 +28,17 @@ class Chip:
     cores: int  # vector cores
     mhz: int
 
+    @property
+    def family(self) -> str:
+        """CANN's Short_SoC_version, with which the name of each chip starts."""
+        return A3 if self.name.startswith(A3) else A2
+
 
 _NAMES = {
     (48, 1850): "910B1 910_9391 910_9392",
     (48, 1800): "910B2 910B2C 910_9381 910_9382",
     (40, 1800): "910B3 910_9372",
-    (40, 1500): "910B4 910B4-1 910_9362",
+    (40, 1500): "910B4 910B4-1 910_9362 910_9363",
 }
 CHIPS = {
     f"Ascend{name}": Chip(f"Ascend{name}", cores, mhz)

@@ -24,7 +24,7 @@ def ranks(tmp_path_factory):
     )
     program = cmake_build(source, source / "build", own_library=True) / "host_api"
     steps = []
-    for status, out, err in run_ranks(program, 2, ASCGEN_CPU_SOC="Ascend910B3"):
+    for status, out, err in run_ranks(program, 2, ASCGEN_CPU_SOC="Ascend910_9363"):
         assert status == 0, out + err
         lines = (line.split(": ", 1) for line in out.splitlines())
         steps.append({step: (rest[0], rest[2:]) for step, rest in lines})

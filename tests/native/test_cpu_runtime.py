@@ -16,6 +16,8 @@ import numpy as np
 import pytest
 from projects import cmake_build
 
+from ascgen.ops.chips import CHIPS
+
 PROGRAMS = Path(__file__).parent / "programs"
 INCLUDE = Path(__file__).parents[2] / "ascgen/native/cpu/include"
 REFUSED, HANG, PEER, SETUP = 70, 71, 72, 73
@@ -361,7 +363,7 @@ def job(built):
 @pytest.mark.parametrize("ranks, cores", [(1, 1), (3, 2), (8, 48)])
 def test_ring_of_flags_and_atomic_adds(job, ranks, cores):
     total = 20 * (1 + 2 + 3) * np.add.outer(range(ranks), range(cores)).sum()
-    expected = (0, f"Ascend910B1 {total}".encode(), "")
+    expected = (0, f"Ascend910B1 48 {total}".encode(), "")
     assert job("ring", ranks, cores) == [expected] * ranks
 
 
@@ -369,7 +371,14 @@ def test_ring_of_flags_and_atomic_adds(job, ranks, cores):
 def test_jobs_that_end_well(job, scenario):
     # With this many cores, a wrong verdict of a hang would come within the delay.
     results = job(scenario, 3, 40, soc="Ascend910B4")
-    assert results == [(0, b"Ascend910B4 0", "")] * 3
+    assert results == [(0, b"Ascend910B4 40 0", "")] * 3
+
+
+def test_the_cpu_build_has_every_chip_of_the_compiler(job):
+    for name, chip in CHIPS.items():
+        assert job("ring", 1, 0, soc=name) == [
+            (0, f"{name} {chip.cores} 0".encode(), "")
+        ]
 
 
 @pytest.mark.parametrize(

@@ -19,21 +19,23 @@ def calls(ended, name):
         ("910B1 910B2", MANY),
         ("910B3 910B4 910B4-1", 0),
         ("910B2C", B2C | MANY),
-        ("910_9391 910_9381 910_9392 910_9382", A3 | MANY),
-        ("910_9372 910_9361 910_9362", A3),
+        ("910_9391 910_9381 910_9392 910_9382 910_9399", A3 | MANY),
+        ("910_9372 910_9361 910_9362 910_9363", A3),
         ("310P3", 0),
     ],
 )
 def test_the_chip_sets_its_bits(job, names, flags):
-    like = "Ascend910_9391" if flags & A3 else None
+    """Not all of these are in the CPU build, so a chip with as many cores stands in."""
+    like = {0: "910B4", MANY: "910B1", A3: "910_9362", A3 | MANY: "910_9391"}
+    like = f"Ascend{like[flags & ~B2C]}"
     for name in names.split():
         [ended] = job.run(1, TEST_SOC=f"Ascend{name}", ASCGEN_CPU_SOC=like)
         assert ended.passed().said["flags"] == flags and "warning" not in ended.log
 
 
-def test_an_unknown_chip_gets_no_bit_and_no_super_pod(job):
+def test_an_unknown_chip_gets_no_topology_bit_and_no_super_pod(job):
     ended = job.run(2, TEST_SOC="Ascend999", ASCGEN_CPU_TRACE=1)[0]
-    assert ended.said["flags"] == 0 and "'Ascend999' is unknown" in ended.log
+    assert ended.said["flags"] == MANY and "'Ascend999' is unknown" in ended.log
     assert not calls(ended, "rtGetDeviceInfo") and calls(ended, "rtSetIpcMemPid")
 
 

@@ -153,7 +153,9 @@ int main(int, char **argv)
         ICPU_RUN_KF(kernel, cores, util_get_ffts_config(), window, epoch);
     }
     aclshmem_barrier_all();
-    std::printf("%s %d", aclrtGetSocName(), HostValue<int32_t>(Slot(window, TOTAL, 0, 0), 7));
+    int64_t chipCores = 0;
+    EXPECT(aclGetDeviceCapability(0, ACL_DEVICE_INFO_VECTOR_CORE_NUM, &chipCores) == ACL_SUCCESS);
+    std::printf("%s %ld %d", aclrtGetSocName(), chipCores, HostValue<int32_t>(Slot(window, TOTAL, 0, 0), 7));
     aclshmem_free(window);
     return aclshmem_finalize();
 }

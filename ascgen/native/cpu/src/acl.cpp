@@ -101,6 +101,16 @@ const char *aclrtGetSocName()
     return ThisChip().name;
 }
 
+aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo deviceInfo, int64_t *value)
+{
+    ASCGEN_ENTER(Format("%u", deviceId));
+    if (deviceId > INT32_MAX || deviceInfo != ACL_DEVICE_INFO_VECTOR_CORE_NUM || value == nullptr) {
+        return Reject(__func__, "it needs a device, ACL_DEVICE_INFO_VECTOR_CORE_NUM and a place for the result");
+    }
+    *value = ThisChip().cores;
+    return ACL_SUCCESS;
+}
+
 aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy policy)
 {
     ASCGEN_ENTER(Format("%zu, %d", size, policy));

@@ -50,7 +50,7 @@ aclError RequireDevice(const char *name)
 
 bool HasSuperPods()
 {
-    return std::strstr(ThisChip().name, "910_93") != nullptr;
+    return std::string(ThisChip().name).rfind("Ascend910_93", 0) == 0;
 }
 
 // The offsets keep a caller from passing the plain ids by mistake.

@@ -30,6 +30,7 @@ constexpr Chip CHIPS[] = {
     {"Ascend910B4", 40},
     {"Ascend910B4-1", 40},
     {"Ascend910_9362", 40},
+    {"Ascend910_9363", 40},
     {"Ascend910_9372", 40},
     {"Ascend910_9381", 48},
     {"Ascend910_9382", 48},

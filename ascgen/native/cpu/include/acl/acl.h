@@ -35,6 +35,10 @@ typedef enum aclrtMemMallocPolicy {
     ACL_MEM_TYPE_HIGH_BAND_WIDTH = 0x1000,
 } aclrtMemMallocPolicy;
 
+typedef enum aclDeviceInfo {
+    ACL_DEVICE_INFO_VECTOR_CORE_NUM = 1,
+} aclDeviceInfo;
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -51,6 +55,7 @@ aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId);
 
 // The value of ASCGEN_CPU_SOC, or Ascend910B1.
 const char *aclrtGetSocName(void);
+aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo deviceInfo, int64_t *value);
 
 // A launch has ended by the time it returns, unless the process has several ranks. Then it is queued on the calling
 // thread's device, and synchronising any stream of that device waits for it.
