@@ -3,7 +3,8 @@
 A message goes through the window in steps. In each step the ranks fill one half of their
 windows, meet, and read that half. The halves take turns from meeting to meeting, whichever kernel
 holds it. Whoever fills a half has therefore met all its last readers since, so the kernels can be
-launched in any sequence. All ranks must launch the same sequence, with the same n and root.
+launched in any sequence. All ranks must launch the same sequence, with the same n, dtype and
+root. They compare these when they meet, and all report a difference.
 """
 
 import numpy as np
@@ -12,14 +13,17 @@ import ascgen as asc
 from ascgen import lib
 
 T = asc.dtype_var("T", asc.f32, asc.f16, asc.bf16, asc.i32)
-N = asc.dim("n")
+N = asc.dim("n", max=1 << 40, uniform=True)
 SLOT_BYTES = asc.dim("slot_bytes", min=32, multiple_of=32, default=512 * 1024)
 GRAIN = 512  # bytes: GM serves one core at a time within this many
 SWITCH = 1 << 3  # the communicator's flag bit for LCCL_DETERMINISTIC
+ALL_GATHER, ALL_TO_ALL, BROADCAST, REDUCE_SCATTER, ALL_REDUCE = range(5)
+N_SHIFT = 20  # bits of a call that lie below n
 
 STAGE = asc.window(asc.u8, 2, asc.RANKS, SLOT_BYTES)
 SUMS = asc.window(asc.u8, SLOT_BYTES)
 MET = asc.flags(asc.RANKS)
+CALLS = asc.flags(2, asc.RANKS)  # what each rank was asked to do, for each half
 
 
 @asc.func
@@ -29,9 +33,38 @@ def free_half():
 
 
 @asc.func
-def meet():
-    """Afterwards, the half that was filled can be read. Gives the one to fill next."""
-    return lib.sync_ranks(MET) % 2
+def describe(collective, dtype, root=0):
+    """This launch as one word: n, and below it all else that the ranks must agree on."""
+    element = (
+        0
+        if dtype == asc.f32
+        else 1 if dtype == asc.f16 else 2 if dtype == asc.bf16 else 3
+    )
+    return N << N_SHIFT | root << 5 | element << 3 | collective
+
+
+@asc.func
+def meet(half, call):
+    """Afterwards, `half` can be read. Gives a rank's call that is not this one's, or else `call`.
+
+    If any two calls differ, every core of every rank learns it in the same meeting.
+    """
+    for peer in range(asc.core(), asc.RANKS, asc.CORES):
+        asc.signal(CALLS.at(peer)[half, asc.rank()], call)
+    lib.sync_ranks(MET)
+    for peer in range(asc.RANKS):
+        asc.flush(CALLS[half, peer])
+        if CALLS[half, peer] != call:
+            return CALLS[half, peer]
+    return call
+
+
+@asc.func
+def require_same(call, theirs):
+    """Comes last, when no rank waits any more."""
+    n = theirs >> N_SHIFT
+    asc.require(n == N, f"n is {N} on this rank, but {n} on another")
+    asc.require(theirs == call, "the ranks differ in their collective, dtype or root")
 
 
 @asc.func
@@ -59,98 +92,97 @@ def reduce(dst, staged, deterministic):
             lib.move(dst[start:stop], staged.at(peer)[start:stop], atomic="add")
 
 
+# Each of these gives what `meet` gave. An empty message takes a step too, to compare the calls.
+
+
 @asc.func
-def gather_bytes(x, y):
+def gather_bytes(x, y, call):
     half = free_half()
-    for start in range(0, len(x), asc.RANKS * SLOT_BYTES):
+    for start in range(0, max(len(x), 1), asc.RANKS * SLOT_BYTES):
         size = min(asc.RANKS * SLOT_BYTES, len(x) - start)
         staged = STAGE[half].reshape(-1)[:size]
         spread(staged, x[start : start + size])
-        half = meet()
+        theirs = meet(half, call)
+        if theirs != call:
+            return theirs
         for peer in range(asc.RANKS):
             spread(y[peer, start : start + size], staged.at(peer), peer, asc.RANKS)
+        half = 1 - half
+    return call
 
 
 @asc.func
-def exchange_bytes(x, y):
+def exchange_bytes(x, y, call):
     half = free_half()
-    for start in range(0, x.shape[1], SLOT_BYTES):
+    for start in range(0, max(x.shape[1], 1), SLOT_BYTES):
         size = min(SLOT_BYTES, x.shape[1] - start)
         staged = STAGE[half, :, :size]
         for peer in range(asc.RANKS):
             inbox = staged.at(peer)[asc.rank()]
             spread(inbox, x[peer, start : start + size], peer, asc.RANKS)
-        half = meet()
+        theirs = meet(half, call)
+        if theirs != call:
+            return theirs
         for peer in range(asc.RANKS):
             spread(y[peer, start : start + size], staged[peer], peer, asc.RANKS)
+        half = 1 - half
+    return call
 
 
 @asc.func
-def broadcast_bytes(x, root):
+def broadcast_bytes(x, root, call):
     half = free_half()
-    for start in range(0, len(x), asc.RANKS * SLOT_BYTES):
+    for start in range(0, max(len(x), 1), asc.RANKS * SLOT_BYTES):
         size = min(asc.RANKS * SLOT_BYTES, len(x) - start)
         staged = STAGE[half].reshape(-1)[:size]
         if asc.rank() == root:
             spread(staged, x[start : start + size])
-        half = meet()
+        theirs = meet(half, call)
+        if theirs != call or root == asc.RANKS:
+            return theirs
         if asc.rank() != root:
             spread(x[start : start + size], staged.at(root))
+        half = 1 - half
+    return call
 
 
-@asc.kernel(cores=8)
-def all_gather(x: asc.In[T, N], y: asc.Out[T, asc.RANKS, N]):
-    """Row r of y is rank r's x."""
-    gather_bytes(x.view(asc.u8), y.view(asc.u8))
-
-
-@asc.kernel(cores=8)
-def all_to_all(x: asc.In[T, asc.RANKS, N], y: asc.Out[T, asc.RANKS, N]):
-    """Row r of y is the row of rank r's x that has this rank's number."""
-    exchange_bytes(x.view(asc.u8), y.view(asc.u8))
-
-
-@asc.kernel(cores=8)
-def broadcast(x: asc.InOut[T, N], root: asc.i32):
-    """Every rank's x becomes that of the root."""
-    asc.require(0 <= root < asc.RANKS, f"the root is {root}, of {asc.RANKS} ranks")
-    broadcast_bytes(x.view(asc.u8), root)
-
-
-@asc.kernel(cores=8)
-def reduce_scatter(
-    x: asc.In[T, asc.RANKS, N], y: asc.Out[T, N], deterministic: asc.i32
-):
-    """y is the sum, over all ranks, of the row of x that has this rank's number."""
+@asc.func
+def scatter_sums(x, y, deterministic, call):
     slots = STAGE.view(T)
     half = free_half()
-    for start in range(0, N, slots.shape[2]):
+    for start in range(0, max(N, 1), slots.shape[2]):
         size = min(slots.shape[2], N - start)
         staged = slots[half, :, :size]
         for peer in range(asc.RANKS):
             spread(staged[peer], x[peer, start : start + size], peer, asc.RANKS)
-        half = meet()
+        theirs = meet(half, call)
+        if theirs != call:
+            return theirs
         reduce(y[start : start + size], staged[asc.rank()], deterministic)
+        half = 1 - half
+    return call
 
 
-@asc.kernel(cores=8)
-def all_reduce(x: asc.In[T, N], y: asc.Out[T, N], deterministic: asc.i32):
-    """y is the sum of every rank's x. Each rank sums one piece, so all get the same bits."""
+@asc.func
+def share_sums(x, y, deterministic, call):
     halves, sums = STAGE.reshape(2, -1).view(T), SUMS.view(T)
-    half = free_half()
-    for start in range(0, N, halves.shape[1]):
+    half = free_half()  # a step has two meetings, so each step fills this half
+    for start in range(0, max(N, 1), halves.shape[1]):
         size = min(halves.shape[1], N - start)
         staged, result = halves[half, :size], y[start : start + size]
         spread(staged, x[start : start + size])
-        half = meet()
+        theirs = meet(half, call)
+        if theirs != call:
+            return theirs
 
         # Whoever read the last sums has come to that meeting since.
         low, high = piece(size, asc.rank())
         reduce(sums[: high - low], staged[low:high], deterministic)
-        half = meet()
+        lib.sync_ranks(MET)
         for peer in range(asc.RANKS):
             low, high = piece(size, peer)
             spread(result[low:high], sums.at(peer)[: high - low], peer, asc.RANKS)
+    return call
 
 
 @asc.func
@@ -158,6 +190,47 @@ def piece(size, rank):
     """The part of a step that `rank` sums."""
     length = asc.cdiv(size, asc.RANKS)
     return min(rank * length, size), min((rank + 1) * length, size)
+
+
+@asc.kernel(cores=8)
+def all_gather(x: asc.In[T, N], y: asc.Out[T, asc.RANKS, N]):
+    """Row r of y is rank r's x."""
+    call = describe(ALL_GATHER, T)
+    require_same(call, gather_bytes(x.view(asc.u8), y.view(asc.u8), call))
+
+
+@asc.kernel(cores=8)
+def all_to_all(x: asc.In[T, asc.RANKS, N], y: asc.Out[T, asc.RANKS, N]):
+    """Row r of y is the row of rank r's x that has this rank's number."""
+    call = describe(ALL_TO_ALL, T)
+    require_same(call, exchange_bytes(x.view(asc.u8), y.view(asc.u8), call))
+
+
+@asc.kernel(cores=8)
+def broadcast(x: asc.InOut[T, N], root: asc.i32):
+    """Every rank's x becomes that of the root."""
+    # With a bad root, this rank still meets the others, so that they do not wait for ever.
+    source = root if 0 <= root < asc.RANKS else asc.RANKS
+    call = describe(BROADCAST, T, source)
+    theirs = broadcast_bytes(x.view(asc.u8), source, call)
+    asc.require(source < asc.RANKS, f"the root is {root}, of {asc.RANKS} ranks")
+    require_same(call, theirs)
+
+
+@asc.kernel(cores=8)
+def reduce_scatter(
+    x: asc.In[T, asc.RANKS, N], y: asc.Out[T, N], deterministic: asc.i32
+):
+    """y is the sum, over all ranks, of the row of x that has this rank's number."""
+    call = describe(REDUCE_SCATTER, T)
+    require_same(call, scatter_sums(x, y, deterministic, call))
+
+
+@asc.kernel(cores=8)
+def all_reduce(x: asc.In[T, N], y: asc.Out[T, N], deterministic: asc.i32):
+    """y is the sum of every rank's x. Each rank sums one piece, so all get the same bits."""
+    call = describe(ALL_REDUCE, T)
+    require_same(call, share_sums(x, y, deterministic, call))
 
 
 def sum_in_order(terms):
@@ -229,3 +302,12 @@ def no_such_root(rng):
         inputs, dims={"slot_bytes": 32}, error="the root is 2", error_ranks=[0, 1]
     )
     yield random_launch(rng, broadcast, 2, 5, asc.f32, 32)
+
+
+@broadcast.case()
+def different_roots(rng):
+    """Every rank reports it, and the next launch is sound."""
+    inputs = [{"x": np.ones(50, np.float32), "root": root} for root in (0, 0, 1)]
+    dims = {"slot_bytes": 32}
+    yield asc.Case(inputs, dims=dims, error="the ranks differ", error_ranks=[0, 1, 2])
+    yield random_launch(rng, broadcast, 3, 5, asc.f32, 32)

@@ -372,15 +372,14 @@ DAMAGE = {
 
 @combine.case(damage=list(DAMAGE))
 def bad_tables(rng, damage):
-    """No rank writes x_out, and the next launch is sound."""
+    """Every rank refuses, and the next launch is sound."""
     bad, good = (
         random_inputs(rng, [np.int32(own) for own in FIXED_IDS], 9, 2, asc.f16)
         for _ in range(2)
     )
-    untouched = [{"x_out": np.zeros_like(own["x_out"])} for own in reference(bad)]
     name, index, value, error = DAMAGE[damage]
     bad[1][name][index] = value
     return [
-        asc.Case(bad, untouched, cores=2, error=error, error_ranks=range(2)),
+        asc.Case(bad, cores=2, error=error, error_ranks=range(2)),
         asc.Case(good, reference(good), cores=2),
     ]

@@ -31,7 +31,14 @@ from common.moe import (
     share_of,
     sum_over_cores,
 )
-from common.moe_cases import SHAPES, TRAFFIC, random_ids, random_rows, routing
+from common.moe_cases import (
+    SHAPES,
+    TRAFFIC,
+    first_rows,
+    random_ids,
+    random_rows,
+    routing,
+)
 from common.moe_program import declare_program
 
 import ascgen as asc
@@ -241,8 +248,8 @@ def place_arrivals(notes, side, next_row, expand_x, assist_info, segment_ends):
 def dispatch(
     x: asc.In[T, BS, H],
     expert_ids: asc.In[asc.i32, BS, TOPK],
-    expand_x: asc.Out[T, MAX_ROWS, H],
-    assist_info: asc.Out[asc.i32, MAX_ROWS, 3],
+    expand_x: asc.PartialOut[T, MAX_ROWS, H],
+    assist_info: asc.PartialOut[asc.i32, MAX_ROWS, 3],
     ep_recv_count: asc.Out[asc.i32, EXPERTS * asc.RANKS],
     expert_token_nums: asc.Out[asc.i32, EXPERTS],
 ):
@@ -302,7 +309,11 @@ def random_inputs(rng, sizes, h, topk, choices, dtype):
 
 def sound_case(inputs, experts, cores, max_bs=None):
     dims = {"experts_per_rank": experts} | ({"max_bs": max_bs} if max_bs else {})
-    return asc.Case(inputs, reference(inputs, experts, max_bs), dims=dims, cores=cores)
+    expect = reference(inputs, experts, max_bs)
+    for own in expect:
+        for name in "expand_x", "assist_info":
+            own[name] = first_rows(own[name], own["ep_recv_count"][-1])
+    return asc.Case(inputs, expect, dims=dims, cores=cores)
 
 
 @dispatch.case(dtype=[asc.f16, asc.i32, asc.bf16])
@@ -338,18 +349,13 @@ def changing_batches(rng):
 
 @dispatch.case(expert=[6, -1])
 def bad_ids(rng, expert):
-    """No rank writes an output, and the next launch is sound."""
+    """Every rank refuses, and the next launch is sound."""
     bad, good = (random_inputs(rng, [3, 4, 0], 9, 2, 6, asc.f16) for _ in range(2))
-    untouched = [
-        {name: np.zeros_like(array) for name, array in own.items()}
-        for own in reference(bad, 2)
-    ]
     bad[1]["expert_ids"][2, 1] = expert
     error = "expert id out of range: expert_ids[2, 1] of rank 1 must be from 0 to 5"
     return [
         asc.Case(
             bad,
-            untouched,
             dims={"experts_per_rank": 2},
             cores=3,
             error=error,

@@ -13,6 +13,7 @@ import ascgen as asc
 
 LANES = 8  # ranks of a server
 CYCLES_PER_US = 50
+BOOST = 2.0**64  # for tiny rows; a power of two multiplies without rounding
 
 T = asc.dtype_var("T", asc.f16, asc.bf16)
 BS = asc.dim("bs", max=512)
@@ -106,8 +107,13 @@ def quantise(token, row):
     asc.abs(scratch, wide)
     asc.barrier(asc.V)
     largest = asc.reduce_max(scratch)
-    factor = 127 / largest if largest else 0.0
-    token.scale = 1 / factor if largest else 0.0
+    boost = 1.0
+    if largest < 1 / BOOST:  # 127 / largest could overflow
+        boost = BOOST
+        asc.mul(wide, wide, boost)
+        asc.barrier(asc.V)
+    factor = 127 / (largest * boost) if largest else 0.0
+    token.scale = 1 / factor / boost if largest else 0.0
     asc.mul(wide, wide, factor)
     asc.barrier(asc.V)
     # No cast goes from f32 to i8. After the first step the values are whole, and stay exact.
@@ -355,10 +361,10 @@ def layered_dispatch(
     x: asc.In[T, BS, H],
     expert_ids: asc.In[asc.i32, BS, TOPK],
     expert_scales: asc.In[asc.f32, BS, TOPK],
-    expand_x: asc.Out[T, ROWS, H],
-    expand_scales: asc.Out[asc.f32, ROWS],
+    expand_x: asc.PartialOut[T, ROWS, H],
+    expand_scales: asc.PartialOut[asc.f32, ROWS],
     expert_token_nums: asc.Out[asc.i64, EXPERTS],
-    ep_recv_counts: asc.Out[asc.i32, TABLE_WORDS],
+    ep_recv_counts: asc.PartialOut[asc.i32, TABLE_WORDS],
     expert_token_nums_type: asc.i32,
     performance_info: asc.InOut[asc.i64, asc.RANKS] | None = None,
 ):
@@ -375,11 +381,11 @@ def layered_dispatch_int8(
     x: asc.In[T, BS, H],
     expert_ids: asc.In[asc.i32, BS, TOPK],
     expert_scales: asc.In[asc.f32, BS, TOPK],
-    expand_x: asc.Out[asc.i8, ROWS, H],
-    expand_scales: asc.Out[asc.f32, ROWS],
+    expand_x: asc.PartialOut[asc.i8, ROWS, H],
+    expand_scales: asc.PartialOut[asc.f32, ROWS],
     expert_token_nums: asc.Out[asc.i64, EXPERTS],
-    ep_recv_counts: asc.Out[asc.i32, TABLE_WORDS],
-    dynamic_scales: asc.Out[asc.f32, ROWS],
+    ep_recv_counts: asc.PartialOut[asc.i32, TABLE_WORDS],
+    dynamic_scales: asc.PartialOut[asc.f32, ROWS],
     expert_token_nums_type: asc.i32,
     performance_info: asc.InOut[asc.i64, asc.RANKS] | None = None,
 ):

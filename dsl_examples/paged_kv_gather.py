@@ -12,7 +12,7 @@ BATCH, MAX_PAGES = asc.dim("batch"), asc.dim("max_pages")
 TOKENS = asc.dim("tokens")
 
 Cache = asc.In[T, BLOCKS, PAGE, HEADS, HEAD_DIM]
-Packed = asc.Out[T, TOKENS, HEADS, HEAD_DIM]
+Packed = asc.PartialOut[T, TOKENS, HEADS, HEAD_DIM]  # there may be room to spare
 
 
 @asc.kernel(cores=8)
@@ -78,6 +78,14 @@ def ragged(rng, dtype, shape):
     return asc.Case(
         inputs, {"k": inputs["k_cache"][where], "v": inputs["v_cache"][where]}
     )
+
+
+@paged_kv_gather.case()
+def room_to_spare(rng):
+    inputs = random_batch(rng, asc.f16, [3], (5, 4, 1, 16))
+    k = np.ma.masked_all((8, 1, 16), np.float16)
+    k[:3] = inputs["k_cache"][inputs["block_table"][0, 0], :3]
+    return asc.Case(inputs, {"k": k})
 
 
 @paged_kv_gather.case()

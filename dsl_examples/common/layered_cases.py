@@ -1,9 +1,11 @@
 """The cases of the layered MoE kernels."""
 
+import ml_dtypes
 import numpy as np
 
 import ascgen as asc
 from common import layered_reference as reference
+from common.moe_cases import first_rows
 
 
 def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
@@ -29,6 +31,12 @@ def scaled(expert, rows):
 
 def dispatch_case(inputs, experts, max_bs, int8=False, **more):
     expect = reference.dispatch(inputs, experts, max_bs, int8)
+    for rank, own in enumerate(expect):
+        tables = own["ep_recv_counts"]
+        for name in own.keys() & {"expand_x", "expand_scales", "dynamic_scales"}:
+            own[name] = first_rows(own[name], tables[experts * len(inputs) - 1])
+        unwritten = reference.unwritten_words(inputs, rank, experts, max_bs)
+        own["ep_recv_counts"] = np.ma.array(tables, mask=unwritten)
     dims = {"experts_per_rank": experts, "max_bs": max_bs}
     return asc.Case(inputs, expect, dims=dims, **more)
 
@@ -77,9 +85,11 @@ def add_cases(dispatch, dispatch_int8, combine):
         return cases
 
     @dispatch_int8.case(dtype=[asc.f16, asc.bf16])
-    def with_a_row_of_zeros(rng, dtype):
+    def with_extreme_rows(rng, dtype):
         inputs = random_inputs(rng, [3] + [1] * 15, 16, topk=2, h=64, dtype=dtype)
-        inputs[0]["x"][1] = 0
+        limits = ml_dtypes.finfo(dtype.numpy)
+        for t, largest in enumerate([0, limits.tiny, limits.max]):
+            inputs[0]["x"][t] = rng.uniform(-1, 1, 64) * float(largest)
         return dispatch_case(inputs, 1, 3, int8=True, cores=2)
 
     @combine.case()

@@ -9,10 +9,13 @@ def quantised(x):
     """Each row as int8, and its scale."""
     wide = x.astype(np.float32)
     largest = np.abs(wide).max(axis=1, initial=0)
+    # Without their common exponent, f32 holds every step for rows of any size.
+    fraction, exponent = np.frexp(largest)
     with np.errstate(divide="ignore"):
-        factor = np.float32(127) / largest
+        factor = np.float32(127) / fraction
+    wide = np.ldexp(wide, -exponent[:, None])
     rows = np.rint(wide * np.where(largest > 0, factor, 0)[:, None])
-    return rows.astype(np.int8), np.float32(1) / factor
+    return rows.astype(np.int8), np.ldexp(np.float32(1) / factor, exponent)
 
 
 def routes_of(inputs, experts):
@@ -57,6 +60,24 @@ def tables(inputs, routes, rank, experts, max_bs):
     parts = ends, inner_count, inner_offset, outer_count, outer_offset
     size = 4 * (ranks * experts + 2 * global_bs * topk * servers)
     return np.frombuffer(b"".join(p.tobytes() for p in parts).ljust(size, b"\0"), "i4")
+
+
+def unwritten_words(inputs, rank, experts, max_bs):
+    """True for each word of ep_recv_counts that dispatch does not write whole."""
+    ranks, (bs, topk) = len(inputs), inputs[rank]["expert_ids"].shape
+    servers, global_bs = ranks // LANES, max_bs * ranks
+    theirs = np.array([[len(own["x"])] for own in inputs[rank % LANES :: LANES]])
+    inner_count = np.arange(global_bs) > theirs  # two in a word
+    inner_offset = np.arange(global_bs * topk) >= theirs * topk
+    unwritten = np.ones(ranks * experts + 2 * global_bs * topk * servers, bool)
+    parts = [
+        np.zeros(ranks * experts, bool),
+        inner_count.reshape(-1, 2).any(axis=1),
+        inner_offset.reshape(-1),
+        np.zeros(bs + bs * servers, bool),
+    ]
+    unwritten[: sum(map(len, parts))] = np.concatenate(parts)
+    return unwritten
 
 
 def dispatch(inputs, experts, max_bs, int8=False):

@@ -17,6 +17,13 @@ def random_ids(rng, sizes, topk, choices):
     return [rng.choice(choices, (bs, topk)).astype(np.int32) for bs in sizes]
 
 
+def first_rows(array, count):
+    """`array` with all but its first rows masked, so that a case compares only those."""
+    masked = np.ma.array(array)
+    masked[count:] = np.ma.masked
+    return masked
+
+
 def routing(ids, experts, max_bs=None):
     """For each rank: assist_info, ep_recv_count and expert_token_nums, by their definition."""
     ranks, topk = len(ids), ids[0].shape[1]
