@@ -108,8 +108,15 @@ def _sweeping(command: Parser) -> None:
     )
 
 
+def _checking(command: Parser) -> None:
+    _sweeping(command)
+    command.add_argument(
+        "--strict", action="store_true", default=None, help="fail on warnings too"
+    )
+
+
 def _build(command: Parser) -> None:
-    _files(command)
+    _checking(command)
     _emitting(command)
     command.add_argument(
         "-o", dest="folder", metavar="DIR", help=f"default: {Options.folder}"
@@ -124,12 +131,12 @@ def _build(command: Parser) -> None:
         help="write nothing, and fail if the files differ",
     )
     command.add_argument(
-        "--static", action="store_true", default=None, help="do not run any case"
+        "--static", action="store_true", default=None, help="run only the static checks"
     )
 
 
 def _check(command: Parser) -> None:
-    _sweeping(command)
+    _checking(command)
     command.add_argument(
         "--seed", type=int, help="run the cases under this one schedule"
     )
@@ -214,7 +221,7 @@ def _doctor(command: Parser) -> None:
 
 
 _COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
-    "build": ("check each kernel on its first case, then write DIR/<stem>/", _build),
+    "build": ("do all that check does, then write DIR/<stem>/", _build),
     "check": ("run every case under the race detector and several schedules", _check),
     "test": ("run every case once, and compare the values", _test),
     "run": ("launch a kernel once on .npy or .bin files, and write its outputs", _run),

@@ -11,10 +11,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ascgen.cli.printing import remarks, report, stdout_kept_clean, summary
+from ascgen.cli.printing import remarks, report, results, stdout_kept_clean, summary
 from ascgen.cli.progress import progress
 from ascgen.driver import UsageError, commands
-from ascgen.driver.commands import counted, listing
+from ascgen.driver.commands import counted
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
 from ascgen.driver.project.settings import settings_for
@@ -61,15 +61,16 @@ def _explain(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> int:
+    options = _options(args)
     if args.json:
         with stdout_kept_clean():
-            outcomes = list(_outcomes(commands.check, args, _options(args)))
+            outcomes = list(_outcomes(commands.check, args, options))
         found = [each.as_json() for outcome in outcomes for each in outcome.diagnostics]
         print(json.dumps({"diagnostics": found}, indent=2))
-        return int(any(outcome.has_errors for outcome in outcomes))
+        return int(any(outcome.fails(options.strict) for outcome in outcomes))
     failed = False
-    for outcome in _outcomes(commands.check, args, _options(args)):
-        failed |= report(outcome)
+    for outcome in _outcomes(commands.check, args, options):
+        failed |= report(outcome, options.strict)
         print(summary(outcome), flush=True)
         remarks(outcome)
     if not failed:
@@ -83,7 +84,7 @@ def _test(args: argparse.Namespace) -> int:
     failed, ran, skipped = False, 0, 0
     for outcome in _outcomes(commands.test, args, _options(args)):
         failed |= report(outcome)
-        ran += outcome.passed
+        ran += outcome.passed + outcome.uncompared
         skipped += outcome.skipped
         print(summary(outcome), flush=True)
     if not (failed or ran):
@@ -98,7 +99,7 @@ def _build(args: argparse.Namespace) -> int:
 
     options = _options(args)
     outcomes = list(_outcomes(commands.build, args, options))
-    if any([report(outcome) for outcome in outcomes]):
+    if any([report(outcome, options.strict) for outcome in outcomes]):
         print("ascgen: nothing was written", file=sys.stderr)
         return 1
     folders = [
@@ -127,12 +128,7 @@ def _build(args: argparse.Namespace) -> int:
     output.write({path: data for each in changes for path, data in each.items()})
     for outcome, folder, changed in zip(outcomes, folders, changes, strict=True):
         done = f"wrote {folder.path}" if changed else f"{folder.path} is current"
-        unrun = (
-            f" (not run, for lack of a case: {listing(outcome.not_run)})"
-            if outcome.not_run
-            else ""
-        )
-        print(f"{outcome.path}: {done}{unrun}")
+        print(f"{outcome.path}: {'; '.join([done, *results(outcome)])}")
         remarks(outcome)
     return 0
 

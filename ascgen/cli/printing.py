@@ -26,19 +26,22 @@ def stdout_kept_clean() -> Iterator[None]:
         os.close(saved)
 
 
-def report(outcome: Outcome) -> bool:
-    """Prints the diagnostics, and tells whether any is an error."""
+def report(outcome: Outcome, strict: bool = False) -> bool:
+    """Prints the diagnostics, and tells whether they fail the command."""
     for diagnostic in by_cause(outcome.diagnostics):
         print(diagnostic, end="\n\n", file=sys.stderr)
-    return outcome.has_errors
+    return outcome.fails(strict)
 
 
 def summary(outcome: Outcome) -> str:
+    return f"{outcome.path}: {'; '.join(results(outcome)) or 'no kernels'}"
+
+
+def results(outcome: Outcome) -> list[str]:
     parts = []
     if outcome.failed:
-        parts.append(
-            f"{outcome.failed} of {counted(outcome.failed + outcome.passed, 'case')} failed"
-        )
+        ran = outcome.failed + outcome.passed + outcome.uncompared
+        parts.append(f"{outcome.failed} of {counted(ran, 'case')} failed")
     elif outcome.has_errors:
         shown = by_cause(outcome.diagnostics)
         errors = [each for each in shown if each.severity == "error"]
@@ -46,6 +49,10 @@ def summary(outcome: Outcome) -> str:
     elif outcome.passed:
         under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
         parts.append(f"{counted(outcome.passed, 'case')} passed{under}")
+    if outcome.uncompared and not outcome.has_errors:
+        parts.append(
+            f"{counted(outcome.uncompared, 'case')} ran with no report, but compared no output"
+        )
     if outcome.edges and not outcome.has_errors:
         parts.append(f"no report at {counted(outcome.edges, 'boundary size')}")
     if outcome.skipped:
@@ -54,7 +61,9 @@ def summary(outcome: Outcome) -> str:
         )
     if outcome.not_run and not outcome.failed:
         parts.append(f"not run, for lack of a case: {listing(outcome.not_run)}")
-    return f"{outcome.path}: {'; '.join(parts) or 'no kernels'}"
+    if warnings := sum(each.severity == "warning" for each in outcome.diagnostics):
+        parts.append(counted(warnings, "warning"))
+    return parts
 
 
 def remarks(outcome: Outcome) -> None:
@@ -66,7 +75,7 @@ def interrupted(outcome: Outcome | None) -> None:
     """What Ctrl-C cut short is still worth reading."""
     if outcome:
         report(outcome)
-        done = outcome.passed + outcome.failed + outcome.skipped
+        done = outcome.passed + outcome.uncompared + outcome.failed + outcome.skipped
         failed = f", {outcome.failed} failed" * bool(outcome.failed)
         count = f"stopped after {done} of {counted(outcome.cases, 'case')}{failed}"
         if facts := [count] * bool(outcome.cases) + outcome.remarks:

@@ -33,6 +33,7 @@ class Options:
     on: str = "sim"
     folder: str = "generated"
     static: bool = False
+    strict: bool = False
     seed: int | None = None
     jobs: int = 1
     license_header: str = ""

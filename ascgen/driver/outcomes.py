@@ -23,9 +23,12 @@ class Outcome:
     cases: int = 0
     passed: int = 0
     failed: int = 0
+    uncompared: int = 0  # cases that gave no report, but expect no value and no error
     skipped: int = 0  # cases that expect a hazard, where none can be found
     schedules: int = 1
-    not_run: list[str] = field(default_factory=list)  # kernels that no case launches
+    not_run: list[str] = field(
+        default_factory=list
+    )  # kernels and pipelines that never ran
     files: dict[Path, bytes] = field(default_factory=dict)
     ir: str = ""
     edges: int = 0  # launches at sizes that ascgen chose
@@ -35,6 +38,10 @@ class Outcome:
     @property
     def has_errors(self) -> bool:
         return any(each.severity == "error" for each in self.diagnostics)
+
+    def fails(self, strict: bool) -> bool:
+        """With `strict`, a warning is enough."""
+        return bool(self.diagnostics) if strict else self.has_errors
 
 
 class Interrupted(KeyboardInterrupt):

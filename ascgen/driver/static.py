@@ -2,26 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 from ascgen.check.static import Verdict, check_module
 from ascgen.driver.compiler import Compiled
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic
+from ascgen.ir.diagnostics import Diagnostic, Label
+from ascgen.ir.rules import one_core_only
+from ascgen.ir.usage import usage
 from ascgen.ir.walk import contains
 from ascgen.ops.chips import Chip
 
+if TYPE_CHECKING:
+    from ascgen.driver.running.probes import Probed
+
+# What each kind of suspect is, and how to settle it.
 _UNPROVED = {
-    "pipe-race": "a race",
-    "event-misuse": "a misused event",
-    "misaligned": "a misaligned operand",
-    "deadlock": "a sync_cores that only some cores reach",
+    "pipe-race": ("a race", "order the two accesses on every path"),
+    "event-misuse": ("a misused event", "pair each set with one wait on every path"),
+    "misaligned": ("a misaligned operand", "start it on a multiple of 32 bytes"),
+    "deadlock": (
+        "a sync_cores that only some cores reach",
+        "call it outside the branch or loop that may differ between cores",
+    ),
 }
 
 
-def check_statically(
+def check_kernels(
     compiled: Compiled, chip: Chip
 ) -> tuple[dict[str, Verdict], list[Diagnostic]]:
-    verdicts, warnings = check_module(compiled.module)
+    module = compiled.module
+    verdicts, warnings = check_module(module)
     found = list(map(compiled.locate, warnings))
+    for kernel in module.kernels:
+        if kernel.cores > 1 and not usage(module, kernel).asks_core:
+            refusal = one_core_only(kernel.name, kernel.cores).at(kernel.loc)
+            found += map(compiled.locate, refusal.diagnostics)
     for name, verdict in verdicts.items():
         if not verdict.proved:
             found += _shown(compiled, name, verdict, chip)
@@ -37,9 +54,9 @@ def _shown(
     for code in compiled.variants(name):
         if code.kernel.symbol in verdict.twins:
             continue
-        found, _ = probe(
+        found = probe(
             compiled, code, chip, rank_counts(code), verdict.foresees, verdict.steered
-        )
+        ).found
         if found:
             return found
     return []
@@ -60,17 +77,16 @@ def _not_of_values(diagnostic: Diagnostic) -> bool:
     return diagnostic.code != "int-overflow"
 
 
-def check_edges(
+def edges(
     compiled: Compiled, name: str, chip: Chip, ranks: int | None
-) -> tuple[list[Diagnostic], int]:
-    """The reports of sizes at the edges, and how many ran, for a kernel that no data steers.
+) -> Iterator[tuple[str, Probed]]:
+    """What each form of a kernel that no data steers does at boundary sizes, by its symbol.
 
     None runs if another kernel shares its windows: it may be only one step of a protocol.
     """
     from ascgen.driver.running.probes import probe, rank_counts
 
     others = [code for code in compiled.program.kernels if code.kernel.name != name]
-    total = 0
     for code in compiled.variants(name):
         if any(
             window in other.usage.windows
@@ -78,7 +94,7 @@ def check_edges(
             for window in code.usage.windows
         ):
             break
-        found, ran = probe(
+        probed = probe(
             compiled,
             code,
             chip,
@@ -90,22 +106,43 @@ def check_edges(
             ),
             False,
         )
-        total += ran
-        if found:
-            return found, total
-    return [], total
+        yield code.kernel.symbol, probed
+        if probed.found:
+            break
 
 
-def statement(compiled: Compiled, name: str, verdict: Verdict) -> str:
-    """What is and what is not proved of a kernel, in a sentence."""
-    if verdict.gave_up:
-        return f"{name}: too many paths to prove anything for all sizes"
+def statement(name: str, verdict: Verdict) -> str:
+    """What is proved of a kernel, in a sentence."""
     rows = ", if GM rows that data chooses are distinct" * verdict.assumes_rows
-    if verdict.proved:
-        return f"{name}: proved for all sizes: no race within a core, events pair up, operands are aligned{rows}"
-    doubts = []
+    return f"{name}: proved for all sizes: no race within a core, events pair up, operands are aligned{rows}"
+
+
+def doubts(compiled: Compiled, name: str, verdict: Verdict) -> Iterator[Diagnostic]:
+    """A warning for whatever the analysis could not rule out, and no launch has shown."""
+    if verdict.gave_up:
+        kernel = next(each for each in compiled.module.kernels if each.name == name)
+        yield compiled.locate(
+            Diagnostic(
+                "unchecked",
+                f"{name} has too many paths to prove anything for all sizes",
+                kernel.loc,
+                help="use fewer branches that set or wait for events, or that pick a slot",
+                severity="warning",
+            )
+        )
     for code, places in verdict.suspects:
-        lines = sorted(map(compiled.place, places))
-        doubts.append(f"{_UNPROVED[code]} at {' and '.join(lines)}")
-    more = f"; and {len(doubts) - 4} more" * (len(doubts) > 4)
-    return f"{name}: neither shown nor ruled out: {'; '.join(sorted(doubts)[:4])}{more}"
+        first, *others = sorted(places, key=lambda loc: (loc.file, loc.line))
+        what, advice = _UNPROVED[code]
+        yield compiled.locate(
+            Diagnostic(
+                code,
+                f"{name} may have {what}",
+                first,
+                related=tuple(map(Label, others)),
+                notes=(
+                    "the static checker cannot rule it out, and no launch has shown it",
+                ),
+                help=f"{advice}, or write a case that shows the fault",
+                severity="warning",
+            )
+        )

@@ -34,6 +34,7 @@ CODES = (
     "mbuf-misuse",
     "requirement",
     "wrong-value",
+    "unchecked",
     "type",
     "syntax",
 )

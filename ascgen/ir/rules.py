@@ -85,6 +85,14 @@ def check_launch(cores: int, ranks_per_server: int | None) -> None:
         raise Invalid(f"ranks_per_server must be 1 or more, not {ranks_per_server}")
 
 
+def one_core_only(kernel: str, cores: int) -> Invalid:
+    return Invalid(
+        f"{kernel} never calls asc.core(), so its {cores} cores would all do the same work",
+        "use cores=1, or divide the work with asc.core()",
+        "requirement",
+    )
+
+
 def check_optional(role: n.Role) -> None:
     if role is n.Role.SHARED:
         raise Invalid(

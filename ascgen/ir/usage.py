@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -73,7 +74,7 @@ class Usage:
     def has(self, kind: type) -> bool:
         return any(isinstance(stmt, kind) for stmt in self.statements)
 
-    @property
+    @functools.cached_property
     def asks_core(self) -> bool:
         """Without asc.core(), all cores would do the same work, so a launch can have only one."""
         return CORE in find(self.functions, n.Builtin)

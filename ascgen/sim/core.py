@@ -37,6 +37,9 @@ class Core(Transfers):
         self.server = self.rank // self.sizes["ranks_per_server"]
         self._buffers: dict[Site, Memory] = {}
         self._undefined = Intervals()
+        self.charged = (
+            self.tick
+        )  # the operations so far that a budget has been charged for
 
     def run(self) -> Iterator[None]:
         code = self.host.code
@@ -45,7 +48,7 @@ class Core(Transfers):
             yield from code.function(self, *self.host.arguments) or ()
             self.release(list(self.pending), "the kernel")
         except Ended:
-            pass
+            self.host.requirement_failed = True
         self.cache.pause()
         self.flush(Site(code.kernel.loc, Pipe.S))
         for memory in self._buffers.values():

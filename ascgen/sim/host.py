@@ -17,7 +17,7 @@ from ascgen.sim.memory import Absent, Memory, poisoned, zeroed
 from ascgen.sim.ordering import Pipes, S
 from ascgen.sim.pycode import KernelCode
 from ascgen.sim.shadow import READ
-from ascgen.sim.undefined import Origin, Source
+from ascgen.sim.undefined import Origin, Source, unwritten
 
 if TYPE_CHECKING:
     from ascgen.sim.machine import Machine
@@ -42,6 +42,7 @@ class Host(Pipes):
         self._counts: Counter[tuple[str, ...]] = Counter()
         self._arrived: list[Core] = []
         self._running = 0
+        self.requirement_failed = False  # on a core of this launch
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> Iterator[None]:
         for index, launch in enumerate(launches):
@@ -66,6 +67,8 @@ class Host(Pipes):
                 if memory.peers and memory.data:
                     self.touch(memory, 0, len(memory.data), READ, self._site, S)
                 self._check_defined(memory)
+            if not self.requirement_failed:
+                self._check_whole(outputs)
             collect(
                 index, self.rank, {memory.name: memory.array() for memory in outputs}
             )
@@ -74,7 +77,7 @@ class Host(Pipes):
                     memory.release()
 
     def _check_defined(self, output: Memory) -> None:
-        """Bytes that nothing wrote are no fault. Undefined ones that were put there are."""
+        """Reports the undefined bytes that the kernel has put there."""
         for start, stop, origin in output.undefined.get(0, len(output.data)):
             if loc := origin.last_moved:
                 what = output.describe(start, stop, element=True)
@@ -82,6 +85,13 @@ class Host(Pipes):
                 memory_reports.uninitialized(
                     self, origin, loc, message, "written here", self.launch
                 )
+
+    def _check_whole(self, outputs: Sequence[Memory]) -> None:
+        params = self.code.kernel.params
+        whole = {p.name for p in params if isinstance(p, n.TensorParam) and p.whole}
+        for output in outputs:
+            if output.name in whole and (gaps := unwritten(output)):
+                memory_reports.not_whole(self, output, gaps, self._site.loc)
 
     def _join(self) -> None:
         """The host and its cores learn all that any of them knows."""
@@ -95,7 +105,7 @@ class Host(Pipes):
         """Sets up one launch, and gives the tensors that it writes."""
         code, machine = launch.code, self.machine
         self.code, self.sizes = code, launch.sizes[self.rank]
-        self.current = launch
+        self.current, self.requirement_failed = launch, False
         self.derived = code.program.derived(self.sizes)
         self.given = launch.inputs[self.rank].keys()
         self._site = Site(code.kernel.loc)
@@ -145,7 +155,7 @@ class Host(Pipes):
             )
         memory = self.machine.allocate(param.ref, launch, self.rank, zeroed)
         memory.data[: len(data)] = data
-        if given is None:
+        if param.role is n.Role.OUT:  # even if given: another caller passes old memory
             memory.start_undefined(Origin(Source.OUTPUT, self._site.loc))
         return memory
 

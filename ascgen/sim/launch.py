@@ -99,6 +99,7 @@ class Binder:
                         kernel.loc
                     ) from None
                 _keep_fixed(launch.code, sizes, fixed, where)
+            _check_uniform(launch)
         self.fixed, self.filled = fixed, filled
         return launches
 
@@ -354,6 +355,18 @@ def _check_shapes(kernel: n.Kernel, inputs: Arrays, sizes: Mapping[str, int]) ->
             shape = [evaluate(size, sizes) for size in param.ref.type.shape]
             if (given := list(inputs[param.name].shape)) != shape:
                 raise Invalid(f"{param.name} must have shape {shape}, not {given}")
+
+
+def _check_uniform(launch: Launch) -> None:
+    for dim in launch.code.usage.dims:
+        first = launch.sizes[0][dim.name]
+        for rank, sizes in enumerate(launch.sizes if dim.uniform else ()):
+            if sizes[dim.name] != first:
+                raise refused(
+                    f"{dim.name} is {first} on rank 0, but {sizes[dim.name]} on rank {rank}",
+                    dim.loc,
+                    "it is declared uniform, so all ranks of a launch must give the same value",
+                )
 
 
 def _keep_fixed(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc
-from ascgen.ir.rules import MAX_BLOCKS
+from ascgen.ir.rules import MAX_BLOCKS, one_core_only
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.spell import readable, spell_shape
 from ascgen.ir.types import INT_MAX
@@ -36,6 +36,8 @@ def check_sizes(
     if not 1 <= sizes["cores"] <= most:
         message = f"{kernel.name} can have 1 to {most} cores on {chip.name}, not {sizes['cores']}"
         raise refused(message, kernel.loc)
+    if sizes["cores"] > 1 and not used.asks_core:
+        raise one_core_only(kernel.name, sizes["cores"]).at(kernel.loc)
     if sizes["ranks"] % sizes["ranks_per_server"]:
         message = (
             f"{sizes['ranks']} ranks do not fill servers of {kernel.ranks_per_server}"

@@ -23,6 +23,7 @@ from ascgen.sim.ordering import Pipes, Stop
 from ascgen.sim.reports import Reports
 from ascgen.sim.schedules import IN_STEP, Schedule
 from ascgen.sim.shadow import Shadow
+from ascgen.sim.steps import Budget
 from ascgen.sim.undefined import Undecided
 from ascgen.sim.words import Watch
 
@@ -38,6 +39,7 @@ class Machine:
         self.has_counters = False
         self.prints = False  # whether asc.print does
         self.halted = False  # in the middle of a launch, as by a fault or a deadlock
+        self.budget: Budget | None = None
         self.moves = 0  # how often a task has been woken, or has ended
         self.writes = 0  # to GM
         # The cores in a loop that changes nothing, each with the writes that it has allowed for.

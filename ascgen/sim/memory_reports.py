@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ascgen.ir import nodes as n
@@ -16,6 +17,7 @@ from ascgen.sim.undefined import Origin, Source
 
 if TYPE_CHECKING:
     from ascgen.sim.cache import Line, Store
+    from ascgen.sim.memory import Memory
     from ascgen.sim.ordering import Pipes
 
 _BUILTINS = {
@@ -135,6 +137,24 @@ def undone(core: Pipes, store: Store, write: Access, start: int, stop: int) -> N
         ),
         launch,
     )
+
+
+def not_whole(
+    host: Pipes, output: Memory, gaps: Sequence[tuple[int, int]], kernel: Loc
+) -> None:
+    name, size = output.name, output.dtype.itemsize
+    missing = -(-sum(stop - start for start, stop in gaps) // size)
+    found = Diagnostic(
+        "uninitialized",
+        f"the kernel does not write {output.describe(*gaps[0], element=True)}",
+        kernel,
+        notes=(
+            f"on rank {output.rank}, {missing} of the {len(output.data) // size} elements "
+            f"of {name} keep what the caller's memory held",
+        ),
+        help=f"write all of {name}, or declare it as asc.PartialOut",
+    )
+    host.reports.add_unless_raced(found, host.launch, output)
 
 
 def uninitialized(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ascgen.ir import nodes as n
@@ -11,6 +12,7 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.walk import contains
 from ascgen.sim import loops
 from ascgen.sim.clocks import Site
+from ascgen.sim.ordering import Stop
 
 if TYPE_CHECKING:
     from ascgen.sim.core import Core
@@ -21,6 +23,24 @@ _WAITING, _WORKING, _COMPUTING = 256, 64, 8
 _TRIED = 1 << 12
 
 
+@dataclass
+class Budget:
+    """The operations and laps that all cores together may still run. At none, the run is stopped.
+
+    A while loop with no bound is charged only if `stops_any_loop`. Otherwise it goes on until
+    it ends or is reported as endless.
+    """
+
+    left: int
+    stops_any_loop: bool
+
+    def charge(self, core: Core, laps: int) -> None:
+        self.left -= laps + core.tick - core.charged
+        core.charged = core.tick
+        if self.left < 0:
+            raise Stop
+
+
 def may_leave(loop: n.For) -> bool:
     """Whether `loop` may end before its range does."""
     return contains(loop.body, n.Break, n.Return)
@@ -28,6 +48,8 @@ def may_leave(loop: n.For) -> bool:
 
 def whole(core: Core, start: int, stop: int, step: int) -> Iterable[int]:
     """A range that is paid for in advance, so a huge one is refused early."""
+    if core.machine.budget:
+        return lap_by_lap(core, start, stop, step)
     if (laps := -((start - stop) // step)) > 0:
         core.steps += laps
         if core.steps > MAX_STEPS and core.steps > _limit():
@@ -42,7 +64,10 @@ def _refused(values: range, steps: int) -> Iterator[int]:
 
 
 def lap_by_lap(core: Core, start: int, stop: int, step: int) -> Iterator[int]:
+    budget = core.machine.budget
     for value in range(start, stop, step):
+        if budget:
+            budget.charge(core, 1)
         core.steps += 1
         if core.steps > MAX_STEPS and core.steps > _limit():
             raise _too_many(core.steps)
@@ -62,6 +87,9 @@ def charge_while(core: Any, site: Site, count: int, laps: int) -> None:
             "change a variable of its condition, towards its bound",
             "deadlock",
         )
+    budget = core.machine.budget
+    if budget and (budget.stops_any_loop or loops.counts_to_a_bound(loop)):
+        budget.charge(core, laps)
     if count >= MAX_STEPS // _WAITING and count * _weight(module, loop) >= _limit():
         raise Invalid(
             f"this loop has run {count} times, and is taken to be endless",

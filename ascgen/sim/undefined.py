@@ -32,6 +32,12 @@ class Origin(NamedTuple):
         return Origin(self.source, self.loc, first, loc)
 
 
+def unwritten(output: Memory) -> list[tuple[int, int]]:
+    """The ranges of bytes that still hold what they held before the launch."""
+    holes = output.undefined.get(0, len(output.data))
+    return [(start, stop) for start, stop, origin in holes if not origin.last_moved]
+
+
 class Undecided(Exception):
     """An undefined value decides `what`, so this core cannot go on."""
 

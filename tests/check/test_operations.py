@@ -8,7 +8,7 @@ from support import write_kernel
 
 from ascgen.analysis.twins import families
 from ascgen.driver.loader import load
-from ascgen.driver.static import check_statically
+from ascgen.driver.static import check_kernels
 from ascgen.ops.chips import DEFAULT_CHIP
 
 HEAD = """
@@ -124,7 +124,7 @@ def checked(tmp_path):
         body = textwrap.indent(textwrap.dedent(body).lstrip("\n"), "    ")
         path = write_kernel(tmp_path, HEAD.replace("SYNC", sync) + body)
         with load(str(path)) as compiled:
-            verdicts, found = check_statically(compiled, DEFAULT_CHIP)
+            verdicts, found = check_kernels(compiled, DEFAULT_CHIP)
         syncs = re.findall(r"^ +(sync \w+ -> \w+|barrier ?\w*)", compiled.text, re.M)
         return verdicts["k"], found, syncs[1:]
 
@@ -181,7 +181,7 @@ def test_a_variant_stands_only_for_one_that_does_the_same(tmp_path, skipped):
             asc.copy(BOX, a)
         """
     with load(str(write_kernel(tmp_path, source))) as compiled:
-        found = check_statically(compiled, DEFAULT_CHIP)[1]
+        found = check_kernels(compiled, DEFAULT_CHIP)[1]
         sizes = list(map(len, families(compiled.module)))
     same = skipped == "asc.f32"
     assert sizes == ([2] if same else [1, 1])

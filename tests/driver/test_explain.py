@@ -26,7 +26,7 @@ def check(tmp_path, capsys):
 
 @pytest.mark.parametrize("code", CODES)
 def test_the_failing_kernel_gives_its_code_alone(check, code):
-    status, out = check(explanation(code).failing, "--json")
+    status, out = check(explanation(code).failing, "--json", "--strict")
     assert {each["code"] for each in json.loads(out)["diagnostics"]} == {code}
     assert status == 1
 

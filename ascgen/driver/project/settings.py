@@ -27,6 +27,7 @@ _KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
     "emit": ("emit", *_TEXT),
     "watchdog": ("watchdog", (int, float), "a number of seconds"),
     "jobs": ("jobs", (int,), "a whole number"),
+    "strict": ("strict", (bool,), "true or false"),
     "license-header": ("license_header", *_TEXT),
 }
 _MENTION = re.compile(rb"""tool["' ]*(\.["' ]*ascgen|\])""")

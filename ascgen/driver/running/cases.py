@@ -5,15 +5,21 @@ from __future__ import annotations
 import inspect
 import itertools
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.running.compare import Mismatch, check_tolerance, compare, tolerance
+from ascgen.driver.running.compare import (
+    Mismatch,
+    check_tolerance,
+    compare,
+    compares,
+    tolerance,
+)
 from ascgen.driver.running.simulator import MAX_RANKS, per_rank, rank_count
 from ascgen.driver.running.targets import Found, Interpreter, Target
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
@@ -34,6 +40,15 @@ from ascgen.sim.writers import Outputs
 # A flag or a row that is left over shows only if the next launch has other data.
 ROUNDS = 3
 MAX_LAUNCHES = 10_000  # that one call of a case function gives
+
+
+class Launched(NamedTuple):
+    """What a launch of a case has shown."""
+
+    symbol: str  # of a kernel's form, or the name of a pipeline
+    ranks: int = 1
+    completes: bool = True  # no requirement is to end it
+    compares: bool = True  # it expects a value or an error
 
 
 @dataclass
@@ -84,6 +99,18 @@ class Trial:
         cases, requests, numbers = self.cases[:], self.requests[:], self.numbers[:]
         del cases[index], requests[index], numbers[index]
         return replace(self, cases=cases, requests=requests, numbers=numbers)
+
+    def launched(self, launches: Sequence[Launch]) -> Iterator[Launched]:
+        for case, request, launch in zip(
+            self.cases, self.requests, launches, strict=True
+        ):
+            expected = (each for own in request.hints for each in own.values())
+            yield Launched(
+                launch.code.kernel.symbol,
+                self.ranks,
+                completes=not _expects_requirement(case),
+                compares=case.error is not None or any(map(compares, expected)),
+            )
 
     def wrong_values(self, index: int, rank: int, outputs: Arrays) -> list[Wrong]:
         case, expected = self.cases[index], self.requests[index].hints[rank]
@@ -142,6 +169,10 @@ def _missed(case: Case, came: Sequence[Diagnostic]) -> str:
     return f" on ranks {wanted}, but it came on ranks {ranks}"
 
 
+def _expects_requirement(case: Case) -> bool:
+    return case.error is not None and case.error not in set(CODES) - {"requirement"}
+
+
 def _is(diagnostic: Diagnostic, error: str) -> bool:
     if error in CODES:
         return diagnostic.code == error
@@ -153,22 +184,20 @@ def run_case(
     kernel: Kernel,
     maker: CaseMaker,
     targets: Sequence[Target],
-    launched: set[tuple[str, int]],
+    launched: set[Launched],
 ) -> list[Diagnostic] | None:
     """The reports of one case, on the first of `targets` that gives any.
 
-    None if the case expects a hazard, and they cannot find one. The names of the kernels
-    that it launches are added to `launched`, with its number of ranks.
+    None if the case expects a hazard, and they cannot find one. What it launches
+    is added to `launched`.
     """
     try:
-        trial = prepare(compiled, kernel, maker)
-        for request in trial.requests:
-            launched.add((request.variants[0].kernel.name, trial.ranks))
-        trial, launches = bind(trial, targets[0].chip)
+        trial, launches = bind(prepare(compiled, kernel, maker), targets[0].chip)
     except HazardError as error:
         return [
             replace(compiled.locate(d), case=maker.label) for d in error.diagnostics
         ]
+    launched.update(trial.launched(launches))
     for target in targets if launches else ():
         if trial.hazards and not target.finds_hazards:
             return None
@@ -257,9 +286,7 @@ def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Requ
         )
     if case.error_ranks is not None:
         listed = isinstance(case.error_ranks, (Sequence, np.ndarray))
-        required = case.error and (
-            case.error == "requirement" or case.error not in CODES
-        )
+        required = _expects_requirement(case)
         if not (
             required and listed and all(r in range(ranks) for r in case.error_ranks)
         ):

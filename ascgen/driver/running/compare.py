@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.ir.diagnostics import Invalid, listing
+from ascgen.sim.writers import Outputs
 
 
 class Mismatch(Invalid):
@@ -43,7 +44,10 @@ def compare(
     atol: float,
     where: str,
 ) -> None:
-    """Raises Invalid unless `outputs[name]` is `expected`. NaN equals NaN."""
+    """Raises Invalid unless `outputs[name]` is `expected`, where that is not masked.
+
+    NaN equals NaN. An element that the interpreter saw nothing write equals nothing.
+    """
     if name not in outputs:
         hint = f"its outputs are {listing(list(outputs))}" if outputs else ""
         raise Invalid(
@@ -51,19 +55,26 @@ def compare(
         )
     actual = outputs[name]
     try:
-        wanted = np.asarray(expected)
+        given = np.ma.asanyarray(expected)
+        wanted, masked = np.asarray(given), np.ma.getmask(given)
         if wanted.shape != actual.shape:
             shapes = f"{list(actual.shape)}{where}, but the case expects {list(wanted.shape)}"
             raise Invalid(f"{name} has shape {shapes}", code="wrong-value")
         if wanted.dtype.kind in "OSUc":
             raise TypeError("it is not an array of real numbers")
-        good = _close(actual, wanted, rtol, atol)
+        good = _close(actual, wanted, rtol, atol) | masked
     except (TypeError, ValueError) as error:
         raise Invalid(f"the case's {name} cannot be compared: {error}") from None
+    unwritten = outputs.unwritten(name) if isinstance(outputs, Outputs) else None
+    if unwritten is not None and (unwritten := unwritten & ~masked).any():
+        first, index, element = _first(name, unwritten)
+        raise Mismatch(
+            f"the case expects {element} to be {wanted[index]}{where}, but the kernel does not write it",
+            "write it, or leave it out of the comparison with a masked array (np.ma)",
+            first,
+        )
     if not good.all():
-        first = int(np.argmin(good))
-        index = np.unravel_index(first, good.shape)
-        element = f"{name}[{', '.join(map(str, index))}]" if index else name
+        first, index, element = _first(name, ~good)
         raise Mismatch(
             f"{element} is {actual[index]}{where}, "
             f"but the case expects {wanted[index]} ({np.sum(~good)} of {good.size} elements differ)",
@@ -74,6 +85,18 @@ def compare(
             ),
             first,
         )
+
+
+def _first(name: str, wrong: Any) -> tuple[int, tuple[Any, ...], str]:
+    """The first element that is `wrong`: its flat index, its index, and how to name it."""
+    first = int(np.argmax(wrong))
+    index = np.unravel_index(first, np.shape(wrong))
+    return first, index, f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def compares(expected: Any) -> bool:
+    """Whether `expected` says anything. An empty array does: that the output is empty."""
+    return not np.size(expected) or not np.ma.getmaskarray(expected).all()
 
 
 def _close(actual: Any, wanted: Any, rtol: float, atol: float) -> np.ndarray[Any, Any]:

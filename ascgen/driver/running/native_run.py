@@ -29,6 +29,9 @@ from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 
 _ABSENT = -1  # as the bytes of an optional tensor
+# What an output holds before the launch, in the first and in the second half of the launches.
+# No expected value is near both: they are NaN or -1, and a huge number.
+_POISONS = b"\xff", b"\x7b"
 # The code for a refusal of the CPU build, by the words in it.
 _REFUSALS = {
     "misaligned": "misaligned",
@@ -64,7 +67,9 @@ class Native:
         chip: Chip,
         flavor: Flavor = PLAIN,
         threads: bool = False,
+        poisons_partial: bool = True,
     ) -> None:
+        self.poisons_partial = poisons_partial
         self.module, self.target, self.chip = compiled.module, target, chip
         self.label, self.finds_hazards = f"on the {target.upper()}", False
         self.flavor, self.threads = flavor, threads
@@ -120,7 +125,8 @@ class Native:
             if param.role is n.Role.SHARED and size != _ABSENT
         }
         yield runner.words(len(shared), *shared.values(), len(launches))
-        for launch in launches:
+        for number, launch in enumerate(launches):
+            poison = _POISONS[2 * number // len(launches)]
             index = self.module.kernels.index(launch.code.kernel)
             tensors, inputs = list(_tensors(launch, rank)), launch.inputs[rank]
             yield runner.words(index, launch.cores, len(tensors))
@@ -131,6 +137,8 @@ class Native:
                 key = param.name, param.ref.type.dtype, shape
                 slot = list(shared).index(key) if param.role is n.Role.SHARED else -1
                 data = inputs[param.name].tobytes() if param.name in inputs else b""
+                if param.whole or (param.role is n.Role.OUT and self.poisons_partial):
+                    data = poison * size
                 yield runner.words(slot, size, param.role is not n.Role.IN, len(data))
                 yield data
             values = {**launch.sizes[rank], **inputs}

@@ -12,6 +12,7 @@ from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import users_code
 from ascgen.driver.running.cases import (
     MAX_LAUNCHES,
+    Launched,
     check_parameters,
     launches_in,
     rng_for,
@@ -55,15 +56,19 @@ def run_case(
     built: dsl.Pipeline,
     maker: CaseMaker,
     targets: Sequence[Target],
-    launched: set[tuple[str, int]],
+    launched: set[Launched],
 ) -> list[Diagnostic]:
     """As `cases.run_case`, for a pipeline."""
     pipeline = compiled.pipelines[compiled.builders.index(built)]
-    launched |= {(each.name, 1) for each in (built, built.kernel) if each}
     try:
         bursts = make_bursts(compiled, pipeline, maker)
     except HazardError as error:
         return [replace(each, case=maker.label) for each in error.diagnostics]
+    compares = any(burst.expect for burst in bursts)
+    launched.add(Launched(built.name, compares=compares))
+    if pipeline.executor:
+        kernel = Signature(compiled.module, pipeline.executor).kernel
+        launched.add(Launched(kernel.symbol, compares=compares))
     for target in targets:
         done = 0
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,14 +20,23 @@ from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Binder, Launch, Request
 from ascgen.sim.machine import Machine
 from ascgen.sim.pycode import KernelCode
+from ascgen.sim.steps import Budget
 
 _SMALL = 2, 1, 0, 3, 7, 8
 _MAX_SIZE = 1 << 20
 _MAX_BYTES = 32 << 20  # of one rank's tensors
 _MAX_LAUNCHES = 60
 _MAX_OPERATIONS = 30_000  # after these, no further launch starts
+_BUDGET = 150_000  # of operations and laps; after these, a launch is stopped
 
 Sizes = dict[str, int]
+
+
+@dataclass
+class Probed:
+    found: list[Diagnostic] = field(default_factory=list)
+    finished: int = 0  # launches that ran to their end
+    stopped: list[str] = field(default_factory=list)  # those that used up their budget
 
 
 def _limits(code: KernelCode) -> dict[str, tuple[int, int, int]]:
@@ -132,10 +141,10 @@ def probe(
     ranks: list[int],
     wanted: Callable[[Diagnostic], bool],
     vary_data: bool,
-) -> tuple[list[Diagnostic], int]:
-    """The `wanted` reports, and how many launches ran. One whose requirement fails says nothing."""
+) -> Probed:
+    """Finds the `wanted` reports. A launch whose requirement fails says nothing."""
     seen: set[object] = set()
-    shown: list[Diagnostic] = []
+    result = Probed()
     operations, ran = 0, 0
     absences = _absences(code.kernel)
     for (sizes, fill), absent in itertools.product(_scenarios(code), absences):
@@ -150,22 +159,31 @@ def probe(
             continue
         count = len(launches[0].sizes)
         machine = Machine(count)
+        # At small sizes, a loop that runs this long is more likely endless than large.
+        large = any(size > max(_SMALL) for size in sizes.values())
+        machine.budget = Budget(_BUDGET, stops_any_loop=large)
         found = [
             diagnostic for diagnostic, _ in machine.run(launches, lambda *outputs: None)
         ]
-        if any(diagnostic.code == "requirement" for diagnostic in found):
+        refused = any(diagnostic.code == "requirement" for diagnostic in found)
+        if refused:
             found = [d for d in found if d.code in WITHIN_A_CORE]
         case = _label(
             code, sizes | dict.fromkeys(absent), count, fill if vary_data else None
         )
-        shown += [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
+        shown = [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
+        result.found = distinct(result.found + shown)
+        result.finished += not (refused or machine.halted)
+        if machine.budget.left < 0:
+            result.stopped.append(case)
         ran += 1
-        operations += sum(agent.tick for agent in machine.agents)
+        ticks = sum(agent.tick for agent in machine.agents)
+        operations += max(ticks, _BUDGET - machine.budget.left)
         # A fault ends its launch and may hide another, so all the small sizes get their turn.
-        enough = len(_SMALL) if shown else _MAX_LAUNCHES
+        enough = len(_SMALL) if result.found else _MAX_LAUNCHES
         if ran >= enough * len(absences) or operations > _MAX_OPERATIONS:
             break
-    return distinct(shown), ran
+    return result
 
 
 def _label(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.running.cases import run_case
+from ascgen.driver.running.cases import Launched, run_case
 from ascgen.driver.running.targets import Target
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, Loc
@@ -24,7 +24,7 @@ Task = tuple[int, int]  # a case, and a share of the targets
 
 class _Result(NamedTuple):
     found: list[Diagnostic] | None
-    launched: set[tuple[str, int]]
+    launched: set[Launched]
     unreached: list[Loc]
 
 
@@ -33,7 +33,7 @@ def run_either(
     owner: Kernel | Pipeline,
     maker: CaseMaker,
     targets: Sequence[Target],
-    launched: set[tuple[str, int]],
+    launched: set[Launched],
 ) -> list[Diagnostic] | None:
     """As `run_case`, for a case of a kernel or of a pipeline."""
     if isinstance(owner, Kernel):
@@ -59,7 +59,8 @@ class Sweep:
         self._shares = [[each] for each in targets] if self.jobs > 1 else [targets]
         # The reports of each finished case, or None if it was skipped.
         self.verdicts: dict[int, list[Diagnostic] | None] = {}
-        self.launched: set[tuple[str, int]] = set()  # kernels, with their ranks
+        self.launched: set[Launched] = set()
+        self.uncompared: set[int] = set()  # the cases that expect no value and no error
         self._parts: dict[Task, list[Diagnostic] | None] = {}
         self._failed = 0
         self._unreached: set[Loc] | None = None
@@ -98,7 +99,7 @@ class Sweep:
         return self.cases[task[0]][1].label
 
     def _work(self, task: Task, elsewhere: bool = False) -> _Result:
-        launched: set[tuple[str, int]] = set()
+        launched: set[Launched] = set()
         (owner, maker), targets = self.cases[task[0]], self._shares[task[1]]
         found = run_either(self.compiled, owner, maker, targets, launched)
         unreached = self.compiled.program.unreached() if elsewhere else []
@@ -107,6 +108,8 @@ class Sweep:
     def _note(self, task: Task, result: _Result) -> None:
         """A case's verdict is that of its first target that has one, whichever ended first."""
         self.launched |= result.launched
+        if result.launched and not any(each.compares for each in result.launched):
+            self.uncompared.add(task[0])
         if self.jobs > 1:
             missed = set(result.unreached)
             known = missed if self._unreached is None else self._unreached

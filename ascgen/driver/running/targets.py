@@ -51,6 +51,7 @@ def target(
     chip: Chip,
     flavor: Flavor = PLAIN,
     threads: bool = False,
+    poisons_partial: bool = True,
 ) -> Target:
     if on == "sim":
         return Interpreter(chip, IN_STEP)
@@ -58,7 +59,7 @@ def target(
         raise UsageError(f"--on {on} needs Linux")
     from ascgen.driver.running.native_run import Native
 
-    return Native(compiled, on, chip, flavor, threads)
+    return Native(compiled, on, chip, flavor, threads, poisons_partial)
 
 
 def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:

@@ -1,0 +1,150 @@
+"""All that `ascgen check` and `ascgen build` do to a file, in order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ascgen.check.static import Verdict
+from ascgen.driver import static
+from ascgen.driver.compiler import Compiled
+from ascgen.driver.options import Options
+from ascgen.driver.outcomes import Outcome
+from ascgen.driver.patience import patiently
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, Loc, listing
+from ascgen.ops.chips import Chip
+
+if TYPE_CHECKING:
+    from ascgen.driver.running.sweep import Sweep
+    from ascgen.driver.running.targets import Target
+    from ascgen.frontend.functions import Kernel
+    from ascgen.pipelines.dsl import Pipeline
+
+# Takes a file, how many of its cases are done, exist and failed, and the one that starts.
+Progress = Callable[[str, int, int, int, str], None]
+
+
+def check(
+    compiled: Compiled, outcome: Outcome, options: Options, progress: Progress | None
+) -> None:
+    from ascgen.driver.running import targets  # a static build never needs them
+
+    chosen = targets.scheduled(compiled, options.chip, options.seed)
+    sweep = run_cases(compiled, outcome, chosen, options, progress)
+    verdicts = check_statically(compiled, outcome, options.chip)
+    ran = {each.symbol for each in sweep.launched if each.completes}
+    for name, verdict in verdicts.items():
+        if not (verdict.steered or outcome.has_errors):
+            forms = {code.kernel.symbol for code in compiled.variants(name)}
+            ranks = [each.ranks for each in sweep.launched if each.symbol in forms]
+            ran |= _check_edges(compiled, outcome, name, options.chip, ranks)
+    if outcome.has_errors:
+        return
+    outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
+    if not not_run(compiled, ran) and (lines := sweep.unreached()):
+        places = listing([compiled.place(line) for line in lines])
+        outcome.remarks.append(f"no launch reached {places}")
+
+
+def run_cases(
+    compiled: Compiled,
+    outcome: Outcome,
+    chosen: Sequence[Target],
+    options: Options,
+    progress: Progress | None,
+) -> Sweep:
+    from ascgen.driver.running.sweep import Sweep
+
+    owners: list[Kernel | Pipeline] = [*compiled.kernels, *compiled.builders]
+    cases = [(owner, maker) for owner in owners for maker in owner.cases]
+    sweep = Sweep(compiled, cases, chosen, options.processes)
+    outcome.schedules, outcome.cases = len(chosen), len(cases)
+    try:
+        sweep.run(progress and functools.partial(progress, outcome.path))
+    finally:
+        for case, found in sorted(sweep.verdicts.items()):
+            if found is None:
+                outcome.skipped += 1
+            elif found:
+                outcome.failed += 1
+                outcome.diagnostics += found
+            elif case in sweep.uncompared:
+                outcome.uncompared += 1
+            else:
+                outcome.passed += 1
+    return sweep
+
+
+def check_statically(
+    compiled: Compiled, outcome: Outcome, chip: Chip
+) -> dict[str, Verdict]:
+    with patiently(outcome.path):
+        verdicts, found = static.check_kernels(compiled, chip)
+    outcome.diagnostics += found
+    if compiled.pipelines:
+        from ascgen.driver import pipelines
+
+        with patiently(outcome.path):
+            pipelines.check(compiled, outcome)
+    for name, verdict in verdicts.items():
+        if verdict.proved:
+            outcome.remarks.append(static.statement(name, verdict))
+        elif not outcome.has_errors:  # an error is likely what the analysis suspected
+            outcome.diagnostics += static.doubts(compiled, name, verdict)
+    return verdicts
+
+
+def _check_edges(
+    compiled: Compiled, outcome: Outcome, name: str, chip: Chip, ranks: Sequence[int]
+) -> set[str]:
+    """Gives the forms of the kernel that ran to their end at some boundary size."""
+    ran = set()
+    for symbol, probed in static.edges(compiled, name, chip, max(ranks, default=None)):
+        outcome.diagnostics += probed.found
+        outcome.edges += probed.finished
+        outcome.remarks += [
+            f"too long to run to its end: {launch}" for launch in probed.stopped
+        ]
+        if probed.finished:
+            ran.add(symbol)
+    return ran
+
+
+def _forms(compiled: Compiled) -> dict[str, list[n.Kernel]]:
+    forms: dict[str, list[n.Kernel]] = {}
+    for kernel in compiled.module.kernels:
+        forms.setdefault(kernel.name, []).append(kernel)
+    return forms
+
+
+def not_run(compiled: Compiled, ran: Collection[str]) -> list[str]:
+    """The kernels of which no form is among `ran`, and the pipelines that are not."""
+    kernels = [
+        name
+        for name, forms in _forms(compiled).items()
+        if not any(form.symbol in ran for form in forms)
+    ]
+    return kernels + [each.name for each in compiled.pipelines if each.name not in ran]
+
+
+def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]:
+    def warning(message: str, loc: Loc, name: str) -> Diagnostic:
+        note = "bounds, values, and the order between cores and ranks are checked only on launches"
+        advice = f"add a case with @{name}.case(), in which every asc.require holds"
+        return Diagnostic(
+            "unchecked", message, loc, notes=(note,), help=advice, severity="warning"
+        )
+
+    for name, forms in _forms(compiled).items():
+        missed = [form.dtypes for form in forms if form.symbol not in ran]
+        if len(missed) == len(forms):
+            yield warning(f"{name} never ran", forms[0].loc, name)
+        elif missed:
+            choices = [", ".join(f"{v}={t}" for v, t in each) for each in missed]
+            message = f"{name} never ran with {listing(choices, 'or')}"
+            yield warning(message, forms[0].loc, name)
+    for each in compiled.pipelines:
+        if each.name not in ran:
+            yield warning(f"{each.name} never ran", each.loc, each.name)
