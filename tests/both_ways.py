@@ -16,7 +16,8 @@ def launch_all(compiled, on, calls):
         outputs[index] = {name: np.array(array) for name, array in arrays.items()}
 
     launches = Binder(1).bind(requests)
-    found, _ = target(compiled, on, DEFAULT_CHIP).run(launches, collect)
+    chosen = target(compiled, on, DEFAULT_CHIP, poisons_partial=False)
+    found, _ = chosen.run(launches, collect)
     assert not found, "\n".join(str(compiled.locate(each)) for each, _ in found)
     return outputs
 

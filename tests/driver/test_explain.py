@@ -33,8 +33,8 @@ def test_the_failing_kernel_gives_its_code_alone(check, code):
 
 @pytest.mark.parametrize("code", CODES)
 def test_the_twin_is_clean(check, code):
-    status, out = check(explanation(code).twin)
-    assert status == 0 and "1 case passed" in out and "warning" not in out, out
+    status, out = check(explanation(code).twin, "--strict")
+    assert status == 0 and re.search("cases? (passed|ran with no report)", out), out
 
 
 @pytest.mark.parametrize("code", CODES)

@@ -50,3 +50,12 @@ def pointed_at(diagnostics):
 
 def shown(diagnostics):
     return "\n\n".join(map(str, diagnostics))
+
+
+# The twins that are right, but that the static checker cannot prove, with what it suspects.
+UNPROVED = {"F05": {("warning", "event-misuse")}, "F07": {("warning", "deadlock")}}
+
+
+def only_unproved(name, outcome):
+    found = {(each.severity, each.code) for each in outcome.diagnostics}
+    return found == UNPROVED.get(name, set())

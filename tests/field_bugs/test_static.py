@@ -1,7 +1,15 @@
 """The field bugs within one core need no case."""
 
 import pytest
-from field_bugs.scenarios import errors, failing, marked, pointed_at, shown, twin
+from field_bugs.scenarios import (
+    errors,
+    failing,
+    marked,
+    only_unproved,
+    pointed_at,
+    shown,
+    twin,
+)
 
 from ascgen.cli.main import main
 from ascgen.driver import commands
@@ -28,5 +36,5 @@ def test_a_static_build_reports_the_bug(tmp_path, name):
 @pytest.mark.parametrize("name", STATIC)
 def test_the_twin_builds(tmp_path, name):
     outcome = build(twin(tmp_path, name, cases=False))
-    assert not outcome.diagnostics, shown(outcome.diagnostics)
+    assert only_unproved(name, outcome), shown(outcome.diagnostics)
     assert outcome.files

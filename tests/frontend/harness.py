@@ -10,7 +10,7 @@ from support import write_kernel
 import ascgen as asc
 from ascgen.driver.loader import load
 
-SIGNATURE = "x: asc.In[asc.i64, 8], out: asc.Out[asc.i64, 16]"
+SIGNATURE = "x: asc.In[asc.i64, 8], out: asc.PartialOut[asc.i64, 16]"
 X = [3, -7, 0, 2, -1, 12, 5, -20]
 
 

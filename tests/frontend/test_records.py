@@ -39,7 +39,11 @@ def fill(token, row, tag):
 @pytest.mark.parametrize("h", [16, 48])
 def test_fields_start_on_32_bytes_in_buffers_windows_and_parameters(h, dtype):
     @asc.kernel(cores=1, sync="auto", ranks_per_server=1)
-    def pack(x: asc.In[T, 2, H], y: asc.Out[TOKEN, 2], tags: asc.Out[asc.i64, 2]):
+    def pack(
+        x: asc.In[T, 2, H],
+        y: asc.PartialOut[TOKEN, 2],
+        tags: asc.PartialOut[asc.i64, 2],
+    ):
         tokens = asc.buffer(TOKEN, 2)
         for i in range(len(tokens)):
             token = tokens[i]
@@ -61,7 +65,7 @@ def test_fields_start_on_32_bytes_in_buffers_windows_and_parameters(h, dtype):
 
 def carver(length):
     @asc.kernel(cores=1)
-    def carve(y: asc.Out[asc.i32, length]):
+    def carve(y: asc.PartialOut[asc.i32, length]):
         tables = y.view(TABLES)
         tables.totals[H - 1] = 5
         tables.counts[1, 0] = -2

@@ -7,7 +7,7 @@ from frontend.harness import compiled, kernel_of, kernel_text, run
 import ascgen as asc
 
 ABOVE = 'N, M = asc.dim("n"), asc.dim("m")'
-SIGNATURE = "t: asc.In[asc.i32, N, M, 4], out: asc.Out[asc.i64, 130], i: asc.i32"
+SIGNATURE = "t: asc.In[asc.i32, N, M, 4], out: asc.PartialOut[asc.i64, 130], i: asc.i32"
 FLATTEN = """
 v = {view}
 out[0], out[1] = v.shape

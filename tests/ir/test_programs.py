@@ -14,7 +14,7 @@ N = asc.dim("n")
 M = asc.dim("m", default=N * 2)
 
 @asc.kernel(cores=1)
-def k(x: asc.In[T, N], y: asc.Out[T, M], by: asc.f32):
+def k(x: asc.In[T, N], y: asc.PartialOut[T, M], by: asc.f32):
     with asc.profile("all"):
         asc.barrier()
 

@@ -41,7 +41,8 @@ def moved(x: asc.In[T, 2, N], y: asc.Out[T, M]):
 
 @asc.kernel(cores=3)
 def added(x: asc.In[asc.i32, N], y: asc.InOut[asc.i32, N]):
-    lib.move(y, x, atomic="add")
+    if asc.core() > 0:
+        lib.move(y, x, atomic="add")
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32])
@@ -53,7 +54,7 @@ def test_move_takes_any_size_and_shape(n, dtype):
 
 def test_cores_may_add_to_the_same_elements():
     x = np.arange(9000, dtype=np.int32)
-    assert np.array_equal(asc.simulate(added, {"x": x, "y": x})["y"], 4 * x)
+    assert np.array_equal(asc.simulate(added, {"x": x, "y": x})["y"], 3 * x)
 
 
 @pytest.mark.parametrize("m", [9, 11])

@@ -18,7 +18,9 @@ ATOMIC = [asc.i8, asc.i16, asc.i32, asc.f16, asc.bf16, asc.f32]
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_copies_keep_every_bit(dtype):
     @asc.kernel(cores=1)
-    def kernel(x: asc.In[dtype, N], y: asc.Out[dtype, N], z: asc.Out[dtype, 2]):
+    def kernel(
+        x: asc.In[dtype, N], y: asc.PartialOut[dtype, N], z: asc.PartialOut[dtype, 2]
+    ):
         a = asc.buffer(dtype, 2, N)
         asc.copy(a[0], x)
         asc.barrier()
@@ -134,7 +136,7 @@ def test_a_copy_moves_the_elements_that_numpy_names(tmp_path, source, staged, ta
 def test_refusals(tmp_path, line, code, message):
     text = f"""
         @asc.kernel(cores=1)
-        def kernel(x: asc.In[asc.i32, 16], y: asc.Out[asc.i32, 16]):
+        def kernel(x: asc.In[asc.i32, 16], y: asc.PartialOut[asc.i32, 16]):
             a = asc.buffer(asc.i32, 16)
             f = asc.buffer(asc.f32, 16)
             {line}

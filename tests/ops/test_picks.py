@@ -33,7 +33,7 @@ N = asc.dim("n", max=2048)
 @asc.kernel(cores=1, sync="{sync}")
 def k(
     x: asc.In[{dtype!r}, 2, N], bits: asc.In[asc.u8, 256], order: asc.In[asc.i32, N],
-    y: asc.Out[{dtype!r}, N], made: asc.Out[asc.u8, 256], kept: asc.Out[asc.i64],
+    y: asc.PartialOut[{dtype!r}, N], made: asc.PartialOut[asc.u8, 256], kept: asc.PartialOut[asc.i64],
 ):
     rows, d = asc.buffer({dtype!r}, 2, N), asc.buffer({dtype!r}, N)
     mask, at = asc.buffer(asc.u8, 256), asc.buffer(asc.i32, N)

@@ -40,7 +40,10 @@ def applier(name, dtype, scalar=False):
 
     @asc.kernel(cores=1)
     def kernel(
-        x: asc.In[dtype, 2, N], s: dtype, y: asc.Out[dtype, N], r: asc.Out[asc.f32]
+        x: asc.In[dtype, 2, N],
+        s: dtype,
+        y: asc.PartialOut[dtype, N],
+        r: asc.PartialOut[asc.f32],
     ):
         a = asc.buffer(dtype, 2, N)
         asc.copy(a, x)
@@ -176,7 +179,7 @@ def test_axpy_does_not_narrow():
 
 def test_axpy_reads_its_destination():
     @asc.kernel(cores=1, sync="auto")
-    def kernel(y: asc.Out[asc.f32, 8]):
+    def kernel(y: asc.PartialOut[asc.f32, 8]):
         a, total = asc.buffer(asc.f32, 8), asc.buffer(asc.f32, 8)
         asc.fill(a, 1)
         asc.fill(total[:5], 0)

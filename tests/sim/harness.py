@@ -12,7 +12,7 @@ from ascgen.sim.launch import Binder, Request
 from ascgen.sim.machine import Machine
 from ascgen.sim.schedules import schedule, seeds
 
-In8, Out8 = asc.In[asc.i32, 8], asc.Out[asc.i32, 8]
+In8, Out8 = asc.In[asc.i32, 8], asc.PartialOut[asc.i32, 8]
 X = np.arange(1, 9, dtype=np.int32)
 
 both = [False, True]

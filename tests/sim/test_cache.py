@@ -11,14 +11,14 @@ from ascgen.driver.loader import load
 
 WORDS = asc.window(asc.i32, 32)
 FLAG = asc.flags(2)
-Out1 = asc.Out[asc.i32, 1]
+Out1 = asc.PartialOut[asc.i32, 1]
 
 HEAD = """
 W = asc.window(asc.i32, 32)
 FLAG = asc.flags(2)
 
 @asc.kernel(cores=2)
-def kernel(y: asc.Out[asc.i32, 1]):
+def kernel(y: asc.PartialOut[asc.i32, 1]):
     a = asc.buffer(asc.i32, 8)
 """
 
@@ -198,7 +198,7 @@ def test_the_advice_works_when_it_is_pasted_in(name, tmp_path):
 @pytest.mark.parametrize("gap", [1, 15, 16])
 def test_each_core_needs_a_line_of_its_own(gap):
     @asc.kernel(cores=2)
-    def kernel(y: asc.Out[asc.i32, 32]):
+    def kernel(y: asc.PartialOut[asc.i32, 32]):
         y[asc.core() * gap] = 7
         asc.flush()
 
@@ -212,7 +212,7 @@ def test_each_core_needs_a_line_of_its_own(gap):
 @pytest.mark.parametrize("fixed", both)
 def test_a_write_back_can_undo_an_unordered_dma(fixed):
     @asc.kernel(cores=2)
-    def kernel(y: asc.Out[asc.i32, 2]):
+    def kernel(y: asc.PartialOut[asc.i32, 2]):
         if asc.core() == 0:
             asc.store(y[0], 1)
         elif fixed:

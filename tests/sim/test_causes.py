@@ -15,7 +15,7 @@ EXCHANGE = """
 BOX, COUNT, READY = asc.window(asc.i32, 8), asc.window(asc.i32, 1), asc.flags(1)
 
 @asc.kernel(cores=1)
-def swap(x: asc.In[asc.i32, 2, 8], y: asc.Out[asc.i32, 8]):
+def swap(x: asc.In[asc.i32, 2, 8], y: asc.PartialOut[asc.i32, 8]):
     peer = 1 - asc.rank()
     row = asc.buffer(asc.i32, 8)
     if asc.epoch() > 1:

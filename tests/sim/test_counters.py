@@ -8,7 +8,7 @@ import ascgen as asc
 
 COUNT = asc.window(asc.i32, 16)
 SLOTS = asc.window(asc.i32, 2, 8)
-Out1 = asc.Out[asc.i32, 1]
+Out1 = asc.PartialOut[asc.i32, 1]
 
 
 @pytest.mark.parametrize("fixed", both)
@@ -90,7 +90,7 @@ def test_a_short_count_orders_the_adder_that_it_needs():
 @pytest.mark.parametrize("busy", [0, 2000])
 def test_a_late_add_undoes_the_credit(busy):
     @asc.kernel(cores=3)
-    def kernel(y: asc.Out[asc.i32, 2048]):
+    def kernel(y: asc.PartialOut[asc.i32, 2048]):
         if asc.core() == 0:
             asc.store(SLOTS[0, 0], 9)
             asc.barrier(asc.MTE3)

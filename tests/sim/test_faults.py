@@ -9,7 +9,7 @@ from ascgen.sim import steps
 
 FLAG = asc.flags(3)
 BOX = asc.window(asc.i32, 8)
-Out1 = asc.Out[asc.i64, 1]
+Out1 = asc.PartialOut[asc.i64, 1]
 BIG = 2**63 - 1
 
 
@@ -99,7 +99,7 @@ def test_a_chain_of_spins_on_plain_loads_races_but_ends(monkeypatch):
 
 def test_a_requirement_ends_its_core_alone_and_settles_its_events():
     @asc.kernel(cores=3)
-    def kernel(limit: asc.f32, y: asc.Out[asc.i64, 3, 8]):
+    def kernel(limit: asc.f32, y: asc.PartialOut[asc.i64, 3, 8]):
         e = asc.event(asc.V, asc.MTE3)
         e.set()
         asc.require(asc.core() < limit, f"core {asc.core()} is past {limit}")
@@ -180,7 +180,7 @@ def test_a_copy_checks_its_slices(start, stop, to, n, code, message):
 
 
 @asc.kernel(cores=1)
-def operand(which: asc.i64, at: asc.i64, y: asc.Out[asc.f32, 16]):
+def operand(which: asc.i64, at: asc.i64, y: asc.PartialOut[asc.f32, 16]):
     a = asc.buffer(asc.f32, 32)
     asc.fill(a, 2)
     asc.barrier()

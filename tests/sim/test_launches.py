@@ -15,7 +15,7 @@ BOX = asc.window(asc.i32, 64)
 OTHER = asc.window(asc.i32, 1)
 STARTED = asc.flags(1)
 DONE = asc.flags(1)
-Out1, Out3 = asc.Out[asc.i32, 1], asc.Out[asc.i64, 3]
+Out1, Out3 = asc.PartialOut[asc.i32, 1], asc.PartialOut[asc.i64, 3]
 
 
 @pytest.mark.parametrize("dropped", [None, "started", "done"])
@@ -190,7 +190,7 @@ def test_a_later_kernel_can_wait_on_a_shared_tensor():
 
 def test_outputs_and_workspaces_do_not_carry_over():
     @asc.kernel(cores=1)
-    def kernel(y: asc.Out[asc.i32, 2]):
+    def kernel(y: asc.PartialOut[asc.i32, 2]):
         spare = asc.workspace(asc.i32, 1)
         if asc.epoch() == 1:
             spare[0] = 9
@@ -212,7 +212,7 @@ def _history():
 @pytest.mark.parametrize("on_peer", both)
 def test_history_does_not_grow_with_the_launches(on_peer):
     @asc.kernel(cores=2)
-    def kernel(y: asc.Out[asc.i32, 32]):
+    def kernel(y: asc.PartialOut[asc.i32, 32]):
         peer = 1 - asc.rank()
         asc.store(BOX.at(peer)[asc.epoch() % 2 * 2 + asc.core()], asc.epoch())
         asc.sync_cores()

@@ -184,7 +184,7 @@ def test_pipes_race_through_gm(fixed):
 @pytest.mark.parametrize("index", [5, 8])
 def test_the_padding_of_a_load_is_a_write(index):
     @asc.kernel(cores=1)
-    def kernel(x: In8, y: asc.Out[asc.i32, 1]):
+    def kernel(x: In8, y: asc.PartialOut[asc.i32, 1]):
         a = asc.buffer(asc.i32, 16)
         a[index] = 42
         asc.copy(a[:3], x[:3])
@@ -219,7 +219,7 @@ def test_a_store_has_no_padding():
 @pytest.mark.parametrize("to, at", [(0, 0), (16, 0), (0, 8), (8, 0)])
 def test_operands_coincide_or_lie_apart(to, at):
     @asc.kernel(cores=1)
-    def kernel(y: asc.Out[asc.i32, 16]):
+    def kernel(y: asc.PartialOut[asc.i32, 16]):
         a = asc.buffer(asc.i32, 32)
         asc.fill(a, 1)
         asc.barrier()
@@ -254,7 +254,7 @@ def test_rows_and_widening_casts_may_not_shift_onto_their_source():
 @pytest.mark.parametrize("fixed", both)
 def test_the_next_iteration_races_with_this_one(fixed):
     @asc.kernel(cores=3)
-    def kernel(x: In8, y: asc.Out[asc.i32, 3, 4, 8]):
+    def kernel(x: In8, y: asc.PartialOut[asc.i32, 3, 4, 8]):
         a = asc.buffer(asc.i32, 8)
         for i in range(4):
             asc.copy(a, x)
@@ -302,7 +302,7 @@ def test_a_helper_finishes_with_its_buffers(fixed):
 @pytest.mark.parametrize("fault", [None, "twice", "never", "left", "other slot"])
 def test_an_event_is_one_bit(fault):
     @asc.kernel(cores=2)
-    def kernel(y: asc.Out[asc.i32, 2, 16]):
+    def kernel(y: asc.PartialOut[asc.i32, 2, 16]):
         e = asc.event(asc.V, asc.MTE3, slots=2)
         if fault != "never":
             e[0].set()  # first
@@ -337,7 +337,7 @@ def test_a_helper_balances_its_events_on_every_path(early):
         return 2
 
     @asc.kernel(cores=1)
-    def kernel(leave: asc.i32, y: asc.Out[asc.i32, 1]):
+    def kernel(leave: asc.i32, y: asc.PartialOut[asc.i32, 1]):
         y[0] = phase(leave) + phase(0)
 
     if not early:

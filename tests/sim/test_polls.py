@@ -11,7 +11,7 @@ BOX = asc.window(asc.i32, 4)
 FLAG = asc.flags(4)
 END = asc.flags(1)
 COUNT = asc.window(asc.i32, 1)
-Out1 = asc.Out[asc.i32, 1]
+Out1 = asc.PartialOut[asc.i32, 1]
 
 
 def outcomes(kernel, launches):
@@ -184,7 +184,7 @@ def test_a_busy_poller_neither_starves_its_writer_nor_misses_it():
 def test_a_plain_loop_that_repeats_a_state_is_reported_without_running_long():
     @asc.kernel(cores=2)
     def kernel(y: Out1):
-        i, laps = 0, 0
+        i, laps = asc.core(), 0
         while i < 5:
             i = (i + 1) % 3
             laps += 1

@@ -13,7 +13,7 @@ from ascgen.sim.intervals import Intervals
 
 BOX = asc.window(asc.i32, 8)
 FLAG = asc.flags(1)
-Out1 = asc.Out[asc.i32, 1]
+Out1 = asc.PartialOut[asc.i32, 1]
 BUFFER = "a = asc.buffer(asc.i32, 8)"
 
 USES = {
@@ -37,7 +37,7 @@ def test_what_an_undefined_scalar_may_not_do(use, tmp_path):
         FLAG = asc.flags(1)
 
         @asc.kernel(cores=1)
-        def kernel(x: asc.In[asc.i32, 8], at: asc.i64, y: asc.Out[asc.i32, 1]):
+        def kernel(x: asc.In[asc.i32, 8], at: asc.i64, y: asc.PartialOut[asc.i32, 1]):
             {BUFFER}
             a[0] = 2
             v = max(min(-a[at] * -2, 9), 1) << 1 >> 1
@@ -103,7 +103,7 @@ def test_counters_that_are_cleared_only_in_part(filled):
 @pytest.mark.parametrize("count", [4, 5])
 def test_a_reduction_and_a_scalar_operand_spread_it(count):
     @asc.kernel(cores=1)
-    def kernel(y: asc.Out[asc.f32, 2]):
+    def kernel(y: asc.PartialOut[asc.f32, 2]):
         a = asc.buffer(asc.f32, 8)
         asc.fill(a[:4], 1)
         asc.barrier()
@@ -140,7 +140,7 @@ def test_a_helper_s_buffer_does_not_keep_its_values():
 @pytest.mark.parametrize("adds", both)
 def test_an_output_is_written_before_it_is_read_or_added_to(written, adds):
     @asc.kernel(cores=1)
-    def kernel(y: asc.Out[asc.i32, 2]):
+    def kernel(y: asc.PartialOut[asc.i32, 2]):
         if written:
             asc.store(y[0], 1)
             asc.barrier()
@@ -153,7 +153,7 @@ def test_an_output_is_written_before_it_is_read_or_added_to(written, adds):
         assert clean(kernel, {}) == [3, 0]
     else:
         line = 'asc.store(y[0], 2, atomic="add")' if adds else "y[0] += 2"
-        head = "def kernel(y: asc.Out[asc.i32, 2]):"
+        head = "def kernel(y: asc.PartialOut[asc.i32, 2]):"
         assert "asc.InOut" in trips(kernel, {}, ("uninitialized", head, line)).help
 
 

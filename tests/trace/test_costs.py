@@ -37,6 +37,7 @@ def about(ns):
 @asc.kernel(cores=1)
 def load(x: Bytes, start: asc.i32, size: asc.i32):
     tile = asc.buffer(asc.u8, SIZE)
+    _ = asc.core()  # any number of cores may make the same load
     asc.copy(tile[:size], x[start : start + size])
 
 

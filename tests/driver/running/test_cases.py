@@ -174,7 +174,8 @@ def test_a_failed_requirement_is_shown_on_its_line(tmp_path, on):
 )
 def test_an_expected_error_excuses_nothing_else(tmp_path, body, codes):
     status, out, _ = ascgen("check", "--json", with_case(tmp_path, body))
-    assert [each["code"] for each in json.loads(out)["diagnostics"]] == codes
+    found = json.loads(out)["diagnostics"]
+    assert [each["code"] for each in found if each["severity"] == "error"] == codes
     assert status == bool(codes)
 
 

@@ -42,7 +42,7 @@ def bump(x: asc.InOut[asc.f32, 2], s: asc.Shared[asc.i32, 1], by: asc.i8, f: asc
 
 
 @asc.kernel(cores=1)
-def blank(y: asc.Out[T, asc.dim("rows"), asc.dim("columns")]):
+def blank(y: asc.PartialOut[T, asc.dim("rows"), asc.dim("columns")]):
     pass
 
 
@@ -105,7 +105,7 @@ def test_a_kept_tensor_tells_its_dtype_and_an_untold_one_is_named():
     other = asc.dtype_var("U", asc.i8, asc.i16)
 
     @asc.kernel(cores=1)
-    def kernel(s: asc.Shared[T, 1], y: asc.Out[other, 1]):
+    def kernel(s: asc.Shared[T, 1], y: asc.PartialOut[other, 1]):
         s[0] += 1
 
     simulator = asc.Simulator()

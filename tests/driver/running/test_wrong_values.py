@@ -8,7 +8,7 @@ from ascgen.driver.options import Options
 
 WRITES = """
 @asc.kernel(cores=2)
-def k(y: asc.Out[asc.i32, 2, 16], z: asc.Shared[asc.i32, 8]):
+def k(y: asc.InOut[asc.i32, 2, 16], z: asc.Shared[asc.i32, 8]):
     row = asc.buffer(asc.i32, 8)
     asc.fill(row, 7)
     asc.sync(asc.V, asc.MTE3)
@@ -27,7 +27,7 @@ def one_is_off(rng):
     right = {"y": y, "z": np.int32([1, 1, 9, 1, 1, 1, 1, 1])}
     wrong = {name: array.copy() for name, array in right.items()}
     wrong["NAME"][INDEX] = -1
-    return asc.Case([{"z": z}] * 2, [right, wrong])
+    return asc.Case([{"y": 0 * y, "z": z}] * 2, [right, wrong])
 """
 
 
