@@ -64,6 +64,9 @@ fuse.serve(
     # The input with the smallest raw time is the one that gets skipped, so only the camera's
     # frames ever are.
     offsets=[0, LIDAR_DELAY],
+    # The AICPU frees a skipped frame only at the unload. Each costs about 1 KiB here, so a
+    # deployment has to reload the model before they fill the device.
+    leak_skipped=True,
 )
 
 search = asc.Pipeline("search")
@@ -98,7 +101,7 @@ def one_query(rng, rows):
     return asc.Case({"query": query, "items": items}, {"scores": items @ query})
 
 
-# The two streams share one status, so a message that has one travels in a burst of its own.
+# Each goes to the output of its own request alone.
 STATUSES = [{"code": 7}, {"eos": True}, {"eos": True, "null": True}, {}]
 
 
@@ -120,17 +123,15 @@ def two_sensors(rng, requests):
         fused.append(asc.Message(image + WEIGHT * depth, time=time))
     yield asc.Burst({"camera": camera, "lidar": lidar}, {"fused": fused}, left=0)
 
+    camera, lidar, fused = [], [], []
     for status in STATUSES:
         time += 100
         image, depth = small(rng, 2, WIDTH)
         mixed = None if skipped(status) else image + WEIGHT * depth
-        yield asc.Burst(
-            {
-                "camera": [asc.Message(image, time=time)],
-                "lidar": [asc.Message(depth, time=time + LIDAR_DELAY, **status)],
-            },
-            {"fused": [asc.Message(mixed, time=time, **status)]},
-        )
+        camera.append(asc.Message(image, time=time))
+        lidar.append(asc.Message(depth, time=time + LIDAR_DELAY, **status))
+        fused.append(asc.Message(mixed, time=time, **status))
+    yield asc.Burst({"camera": camera, "lidar": lidar}, {"fused": fused})
 
 
 def transaction(rng, number, **status):
@@ -160,10 +161,12 @@ def shuffled_candidates(rng, requests):
         left=0,
     )
 
-    for number, status in enumerate(STATUSES, requests + 1):
-        query, items, scores = transaction(rng, number, **status)
-        inputs = {"queries": [query], "candidates": [items]}
-        yield asc.Burst(inputs, {"ranked": [scores]})
+    made = [
+        transaction(rng, number, **status)
+        for number, status in enumerate(STATUSES, requests + 1)
+    ]
+    queries, candidates, ranked = zip(*made, strict=True)
+    yield asc.Burst({"queries": queries, "candidates": candidates}, {"ranked": ranked})
 
 
 @search.case()

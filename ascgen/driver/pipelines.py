@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,22 +17,18 @@ from ascgen.driver.compiler import (
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import Flavor
 from ascgen.frontend.functions import Kernel
-from ascgen.ir.diagnostics import Invalid, Loc, counted
+from ascgen.ir.diagnostics import Diagnostic, Invalid, Loc, counted
 from ascgen.ops.chips import Chip
-from ascgen.pipelines import dsl
+from ascgen.pipelines import dsl, reports
 from ascgen.pipelines.lower import lower
-from ascgen.pipelines.nodes import Pipeline
+from ascgen.pipelines.nodes import Pipeline, skips
 from ascgen.pipelines.rules import validate
+from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.states import Verdict, explore
 from ascgen.pipelines.text import parse_pipelines, print_pipelines
 
 if TYPE_CHECKING:
     from ascgen.driver.outcomes import Outcome
-
-SHARED_STATUS = (
-    "its streams share one status, so a code, a null or an eos can land on a neighbouring "
-    "request, or be lost"
-)
 
 
 def compile_file(
@@ -85,28 +81,44 @@ def emit(compiled: Compiled, stem: str, chip: Chip, flavor: Flavor) -> dict[str,
     return with_pipelines(files, plan, compiled.pipelines)
 
 
-def check(compiled: Compiled, outcome: Outcome, remark: bool = True) -> None:
-    """The static check."""
+def check(compiled: Compiled, outcome: Outcome) -> None:
+    """The static check. What it cannot rule out is a warning."""
     for pipeline in compiled.pipelines:
         verdict = explore(pipeline)
-        outcome.diagnostics += map(compiled.locate, verdict.found)
-        outcome.remarks += _statements(pipeline, verdict) if remark else ()
+        found = verdict.found or _warnings(compiled, pipeline, verdict)
+        outcome.diagnostics += map(compiled.locate, found)
+        if verdict.complete and not verdict.found:
+            outcome.remarks += _statements(pipeline, verdict)
+
+
+def _warnings(
+    compiled: Compiled, pipeline: Pipeline, verdict: Verdict
+) -> Iterator[Diagnostic]:
+    if not verdict.complete:
+        yield reports.too_many_states(pipeline, verdict.states)
+    if verdict.wrong_status:
+        yield verdict.wrong_status
+    for task in filter(skips, pipeline.tasks):
+        if not task.args.get("leak_skipped"):
+            yield reports.skipped_leak(pipeline, task)
+    if pipeline.executor:
+        signature = Signature(compiled.module, pipeline.executor)
+        for index, port in enumerate(signature.inputs):
+            if not pipeline.is_described(index):
+                yield reports.unchecked_input(pipeline.prepares[0], port.name)
+        for port in signature.outputs:
+            if not (port.whole or port.cleared):
+                yield reports.uncleared_output(pipeline.executor, port.name)
 
 
 def _statements(pipeline: Pipeline, verdict: Verdict) -> list[str]:
-    states = counted(verdict.states, "state")
+    status = "" if verdict.wrong_status else "each output has its own status, "
     lines = [
-        (
-            f"proved for any number of requests, in {states}: slots, mbufs and notifies are "
-            "used rightly, and nothing deadlocks"
-            if verdict.complete
-            else f"too many states to prove anything; no fault in the first {states}"
-        )
+        f"proved for any number of requests, in {counted(verdict.states, 'state')}: "
+        f"slots, mbufs and notifies are used rightly, {status}and nothing deadlocks"
     ]
-    if verdict.shares_status:
-        lines.append(SHARED_STATUS)
-    if any(t.op == "batch_dequeue" and t["offsets"] for t in pipeline.tasks):
+    if any(skips(task) and task.args.get("leak_skipped") for task in pipeline.tasks):
         lines.append(
-            "an mbuf that alignment skips stays allocated until the model is unloaded"
+            "as declared, an mbuf that alignment skips stays allocated until the model is unloaded"
         )
     return [f"{pipeline.name}: {line}" for line in lines]

@@ -117,7 +117,10 @@ class Pipeline:
         self.declarations.append(Step(op, args, names, _here()))
 
     def queue(self, name: str, depth: int = 2) -> Queue:
-        """It is an input if no task enqueues to it, and an output if none dequeues it."""
+        """It holds `depth` messages.
+
+        It is an input if no task enqueues to it, and an output if none dequeues it.
+        """
         depth = _whole("depth", depth)
         self._declare("queue", queue := self._new(Queue, name), depth=depth)
         return queue
@@ -166,18 +169,19 @@ class Pipeline:
         values: Mapping[str, Any] | None = None,
         interval: int | None = None,
         offsets: Sequence[int] | None = None,
+        leak_skipped: bool = False,
         cache: int = 0,
         timeout_ms: int = 0,
         drop_out: bool = False,
         version: int | None = None,
         mark_step: bool = True,
-        overlap: bool = True,
+        overlap: bool = False,
     ) -> None:
         """Builds the standard two-stream chain around `kernel`.
 
         `queues` gives each tensor its queue, a queue and a fusion offset, or None. Several inputs
-        are gathered if there is a `cache`, and otherwise dequeued as a batch. Without `overlap`,
-        a request is prepared only when the one before it has left.
+        are gathered if there is a `cache`, and otherwise dequeued as a batch. With `overlap`,
+        a request is prepared before the one before it has left, and may get its status.
         """
         inputs, outputs, local = self._routes(kernel, queues)
         sources = list(dict.fromkeys(queue for queue, _ in inputs))
@@ -204,7 +208,7 @@ class Pipeline:
         if cache and len(sources) > 1:
             slots = entry.gather(sources, cache, timeout_ms, drop_out)
         else:
-            slots = entry.batch_dequeue(sources, interval, offsets)
+            slots = entry.batch_dequeue(sources, interval, offsets, leak_skipped)
         given = [slots[sources.index(queue)] for queue, _ in inputs]
         results, request = entry.prepare(given, [at for _, at in inputs], version)
         entry.enqueue(requests, request)
@@ -308,8 +312,13 @@ class Stream(_Handle):
         queues: Sequence[Queue],
         interval: int | None = None,
         offsets: Sequence[int] | None = None,
+        leak_skipped: bool = False,
     ) -> list[Slot]:
-        """With either option, it skips mbufs until their times, less `offsets`, are within `interval`."""
+        """Takes one mbuf of each queue.
+
+        With `interval` or `offsets`, it skips mbufs until their times, less `offsets`, are within
+        `interval`. Only an unload frees those. `leak_skipped` declares that this is acceptable.
+        """
         names = self.pipeline._all(Queue, queues)
         given = () if offsets is None else _wholes("offsets", offsets)
         # The AICPU aligns only if it has offsets.
@@ -320,6 +329,7 @@ class Stream(_Handle):
             queues=names,
             interval=_whole("interval", interval or 0),
             offsets=given,
+            **({"leak_skipped": 1} if _whole("leak_skipped", leak_skipped) else {}),
         )
 
     def batch_enqueue(self, queues: Sequence[Queue], slots: Sequence[Slot]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc, blaming
 from ascgen.pipelines import dsl
-from ascgen.pipelines.nodes import Pipeline, Step, Stream
+from ascgen.pipelines.nodes import Name, Pipeline, Step, Stream
 from ascgen.pipelines.signature import Signature
 
 
@@ -27,14 +27,26 @@ def lower(
     if not draft.executor:
         return draft
     with blaming(draft.executor.loc):
-        signature = Signature(module, draft.executor)
+        executor = _clearing(draft.executor, module)
+        signature = Signature(module, executor)
     return replace(
         draft,
+        declarations=tuple(
+            executor if each is draft.executor else each for each in draft.declarations
+        ),
         streams=tuple(
             replace(s, tasks=tuple(_completed(draft, t, signature) for t in s.tasks))
             for s in draft.streams
         ),
     )
+
+
+def _clearing(executor: Step, module: n.Module) -> Step:
+    """What the kernel leaves unwritten in a partial output must not be an earlier request's."""
+    outputs = Signature(module, executor).outputs
+    if partial := tuple(Name(port.name) for port in outputs if not port.whole):
+        return replace(executor, args={**executor.args, "cleared": partial})
+    return executor
 
 
 def _completed(draft: Pipeline, task: Step, signature: Signature) -> Step:
@@ -48,7 +60,8 @@ def _completed(draft: Pipeline, task: Step, signature: Signature) -> Step:
     with blaming(task.loc):
         if task.op == "prepare":
             signature.check_count(task, "inputs")
-            args["flags"] = tuple(int(not port.static) for port in signature.inputs)
+            # A static input comes with its descriptor too, so that the executor can check it.
+            args["flags"] = (1,) * len(signature.inputs)
             args["sizes"] = tuple(port.size(version) for port in ports)
         else:
             signature.check_count(task, "outputs")

@@ -118,6 +118,14 @@ class Pipeline:
         """The queues that only the outside world empties."""
         return [name for name in self.queues if not self.readers(name)]
 
+    @functools.cached_property
+    def prepares(self) -> list[Step]:
+        return [task for task in self.tasks if task.op == "prepare"]
+
+    def is_described(self, index: int) -> bool:
+        """Whether a request has the descriptor of the kernel's input `index`, or only its address."""
+        return all(task["flags"][index] for task in self.prepares)
+
     def origin(self, slot: str) -> str:
         """The slot that `slot` is a copy of, through any number of zero copies."""
         while (task := self.homes[slot]).op == "zero_copy":
@@ -130,6 +138,11 @@ def taken_from(task: Step) -> tuple[str, ...]:
     if task.op == "dequeue":
         return (task["queue"],)
     return tuple(task["queues"]) if task.op in ("batch_dequeue", "gather") else ()
+
+
+def skips(task: Step) -> bool:
+    """Whether `task` aligns several queues by time, and so may pass over mbufs."""
+    return task.op == "batch_dequeue" and len(task["offsets"]) > 1
 
 
 def given_to(task: Step) -> tuple[str, ...]:

@@ -131,6 +131,63 @@ def lost_notify(pipeline: Pipeline, task: Step) -> Diagnostic:
     )
 
 
+def wrong_status(pipeline: Pipeline, task: Step) -> Diagnostic:
+    advice = "pass each message through a prepare, and dequeue the next only when the outputs have left"
+    if pipeline.executor and pipeline.executor.loc == task.loc:
+        advice = "serve it with overlap=False"
+    return Diagnostic(
+        "wrong-value",
+        f"in {pipeline.name}, {task} may send a message with the code, null or eos of another, or without its own",
+        task.loc,
+        notes=(
+            "a model has one status: each dequeue adds to it, each enqueue sends it, and only prepare clears it",
+        ),
+        help=advice,
+        severity="warning",
+    )
+
+
+def skipped_leak(pipeline: Pipeline, task: Step) -> Diagnostic:
+    return Diagnostic(
+        "mbuf-leak",
+        f"each mbuf that {task} skips stays allocated until {pipeline.name} is unloaded",
+        task.loc,
+        help="match the inputs by transaction id, with a cache; or, if few are skipped "
+        "between two loads, declare leak_skipped=True",
+        severity="warning",
+    )
+
+
+def unchecked_input(task: Step, name: str) -> Diagnostic:
+    return Diagnostic(
+        "unchecked",
+        f"{task} passes only the address of {name}, so the executor cannot refuse a message of another dtype or shape",
+        task.loc,
+        help="build it from its Python source, or set each of the task's flags to 1",
+        severity="warning",
+    )
+
+
+def uncleared_output(executor: Step, name: str) -> Diagnostic:
+    return Diagnostic(
+        "uninitialized",
+        f"the output {name} counts as partial and is not cleared, so what the kernel leaves unwritten holds old bytes",
+        executor.loc,
+        help="build it from its Python source",
+        severity="warning",
+    )
+
+
+def too_many_states(pipeline: Pipeline, states: int) -> Diagnostic:
+    return Diagnostic(
+        "unchecked",
+        f"{pipeline.name} has too many states to prove anything; there is no fault in the first {states}",
+        pipeline.loc,
+        help="give the queues between its streams a smaller depth",
+        severity="warning",
+    )
+
+
 def waits_for(task: Step, name: str) -> str:
     if task.op == "wait":
         return f"{task.stream} waits for the notify {name}"

@@ -90,17 +90,18 @@ def _check_declaration(step: Step) -> None:
     match step.op:
         case "queue":
             _check_names(step, ["depth"], 1)
-            _number("depth", step["depth"], tasks.MIN_DEPTH, tasks.U32.limits[1])
+            _number("depth", step["depth"], tasks.MIN_DEPTH, tasks.MAX_DEPTH)
         case "notify":
             _check_names(step, ["id"] * ("id" in step.args), 1)
             _number("id", step.args.get("id", 0), *tasks.U32.limits)
         case "executor":
-            _check_names(step, ["kernel", "local", "values"], 2)
-            local, values = step["local"], step["values"]
+            optional = ["cleared"] * ("cleared" in step.args)
+            _check_names(step, ["kernel", "local", "values", *optional], 2)
+            lists, values = [step[k] for k in ("local", *optional)], step["values"]
             if not (
                 isinstance(step["kernel"], Name)
-                and isinstance(local, tuple)
-                and all(isinstance(each, Name) for each in local)
+                and all(isinstance(each, tuple) for each in lists)
+                and all(isinstance(name, Name) for each in lists for name in each)
                 and isinstance(values, Mapping)
             ):
                 raise Invalid("write executor(kernel=k, local=[w], values={n=4})")
@@ -133,6 +134,9 @@ def _check_task(task: Step, names: Mapping[str, str]) -> None:
     layout = TASKS[task.op]
     given = [each for each in layout.parameters if each.element.what]
     wanted = [each.name for each in given] + ["version"] * layout.versions
+    if task.op == "batch_dequeue" and "leak_skipped" in task.args:
+        wanted.append("leak_skipped")  # for the check alone, so it is in no blob
+        _number("leak_skipped", task["leak_skipped"], 0, 1)
     _check_names(task, wanted, None)
     for each in given:
         if each.is_list and not isinstance(task[each.name], tuple):

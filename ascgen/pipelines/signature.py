@@ -20,7 +20,11 @@ from ascgen.pipelines.tasks import BOUNDED, GE_DTYPES, MAX_AXES, STATIC, UNBOUND
 
 @dataclass(frozen=True)
 class Port:
-    """A tensor parameter. It has a `static` type unless a request decides its shape."""
+    """A tensor parameter. It has a `static` type unless a request decides its shape.
+
+    The executor fills a `cleared` output with zeros before each launch. It can do that only in
+    memory of its own, so such an output travels as a dynamic one of version 2.
+    """
 
     name: str
     dtype: DType
@@ -28,11 +32,18 @@ class Port:
     static: TensorType | None
     most_bytes: int | None  # None without an upper bound
     optional: bool
+    whole: bool
+    cleared: bool
 
     def size(self, version: int) -> int:
         """The bytes that prepare allocates for this output."""
         if version == 2 and not self.static:
             return 0
+        if self.cleared:
+            raise Invalid(
+                f"version 1 would send old bytes in the partial output {self.name}",
+                "use version=2",
+            )
         if self.most_bytes is None:
             raise Invalid(
                 f"the output {self.name}{spell_shape(self.shape)} has no largest size",
@@ -82,7 +93,11 @@ class Signature:
         for name, size in self.sizes.items():
             key = n.Builtin(name) if name == "cores" else n.Dim(name)
             self._bounds.known[key] = size, size
-        self.ports = {name: self._port(param) for name, param in tensors.items()}
+        cleared = executor.args.get("cleared", ())
+        for name in cleared:
+            if name not in queued or _is_input(queued[name]):
+                raise Invalid(f"{name} is cleared, but is no output on a queue")
+        self.ports = {k: self._port(v, k in cleared) for k, v in tensors.items()}
 
         def select(inputs: bool, on_queue: bool) -> list[Port]:
             return [
@@ -106,7 +121,7 @@ class Signature:
     @property
     def version(self) -> int:
         """The oldest version of prepare and postprocess that can serve the outputs."""
-        return 2 if any(port.most_bytes is None for port in self.outputs) else 1
+        return 2 if any(p.most_bytes is None or p.cleared for p in self.outputs) else 1
 
     def check_count(self, task: Step, which: str) -> None:
         """`task` must have a slot for each of the `inputs` or `outputs`."""
@@ -174,7 +189,7 @@ class Signature:
             pass
         raise Invalid(f"the size of {owner} is negative, too large or undefined")
 
-    def _port(self, param: n.TensorParam) -> Port:
+    def _port(self, param: n.TensorParam, cleared: bool) -> Port:
         dtype, shape, static = param.ref.type.dtype, param.ref.type.shape, None
         if size_names(shape) <= set(self.sizes):
             static = TensorType(dtype, tuple(self._size(s, param.name) for s in shape))
@@ -183,7 +198,16 @@ class Signature:
         if static and most > INT_MAX:
             raise Invalid(f"{param.name} is too large to address")
         most_bytes = max(int(most), 0) if most <= INT_MAX else None
-        return Port(param.name, dtype, shape, static, most_bytes, param.optional)
+        return Port(
+            param.name,
+            dtype,
+            shape,
+            None if cleared else static,
+            most_bytes,
+            param.optional,
+            param.whole,
+            cleared,
+        )
 
 
 def _is_input(param: n.TensorParam) -> bool:

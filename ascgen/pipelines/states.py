@@ -14,10 +14,20 @@ from typing import NamedTuple
 
 from ascgen.ir.diagnostics import Diagnostic, HazardError
 from ascgen.pipelines import reports
-from ascgen.pipelines.nodes import Pipeline, Step, given_to, slots_used, taken_from
+from ascgen.pipelines.nodes import (
+    Pipeline,
+    Step,
+    given_to,
+    skips,
+    slots_used,
+    taken_from,
+)
 from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, UNBOUNDED
 
 MOST_STATES = 200_000
+
+
+_Key = tuple[str, int]  # an mbuf's origin and serial
 
 
 class _Mbuf(NamedTuple):
@@ -25,7 +35,7 @@ class _Mbuf(NamedTuple):
 
     origin: str
     serial: int
-    needs: tuple[tuple[str, int], ...] = ()
+    needs: tuple[_Key, ...] = ()
     described: bool = True
 
 
@@ -40,16 +50,20 @@ class _State(NamedTuple):
     levels: tuple[int, ...]  # of each notify and each queue within the model
     requests: tuple[_Mbuf, ...] = ()
     running: _Mbuf | None = None
+    answered: tuple[_Mbuf, ...] = ()  # the requests whose responses are in the queue
+    # A model has one status: each dequeue adds to it, each enqueue stamps it on the mbuf, and
+    # prepare clears it. These are the mbufs for which it is right, or None while it is clear.
+    status: frozenset[_Key] | None = None
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`shares_status` says that two streams can use the model's return code at once."""
+    """`wrong_status` is the warning that an mbuf may leave with a status that is not its own."""
 
     found: list[Diagnostic]
     states: int
     complete: bool
-    shares_status: bool
+    wrong_status: Diagnostic | None
 
 
 def explore(pipeline: Pipeline) -> Verdict:
@@ -75,9 +89,8 @@ class _Explorer:
             for name, step in pipeline.queues.items()
             if name not in outside
         }
-        if pipeline.responses:
-            self.limits[pipeline.responses] = MESSAGE_QUEUE_DEPTH
         self.found: dict[str, Diagnostic] = {}
+        self.misstamping: set[Step] = set()
 
     def run(self) -> Verdict:
         start = _State(
@@ -98,8 +111,10 @@ class _Explorer:
             self._find_deadlock(before, can_move)
         if not self.found:
             self._check_stand_in()
-        shared = any(sum(map(_uses_status, self._tasks(s))) > 1 for s in before)
-        return Verdict(list(self.found.values()), len(before), not work, shared)
+        warning = None
+        if tasks := [task for task in self.pipeline.tasks if task in self.misstamping]:
+            warning = reports.wrong_status(self.pipeline, tasks[-1])
+        return Verdict(list(self.found.values()), len(before), not work, warning)
 
     def _tasks(self, state: _State) -> Iterator[Step]:
         for moves, place in zip(self.moves, state.places, strict=True):
@@ -179,10 +194,6 @@ def _gaps(task: Step) -> int:
     return len(task.results) - 1 if task["cache"] or task["timeout_ms"] else 0
 
 
-def _uses_status(task: Step) -> bool:
-    return task.op == "prepare" or bool(taken_from(task) + given_to(task))
-
-
 class _Move:
     """One state, open to change."""
 
@@ -192,16 +203,20 @@ class _Move:
         self.slots = dict(zip(self.pipeline.homes, state.slots, strict=True))
         self.levels = dict(zip(self.limits, state.levels, strict=True))
         self.requests, self.running = state.requests, state.running
+        self.answered, self.status = state.answered, state.status
+        self.misstamping = explorer.misstamping
 
     def state(self) -> _State:
         slots, levels = tuple(self.slots.values()), tuple(self.levels.values())
-        return _State(tuple(self.places), slots, levels, self.requests, self.running)
+        executor = self.requests, self.running, self.answered
+        return _State(tuple(self.places), slots, levels, *executor, self.status)
 
     def execute(self) -> bool:
         """The executor takes a request, or answers the one that it has."""
         if self.running:
+            self.answered += (self.running,)
             self.running = None
-            return self._add(self.pipeline.responses or "", 1)
+            return len(self.answered) <= MESSAGE_QUEUE_DEPTH
         if self.requests:
             self.running, self.requests = self.requests[0], self.requests[1:]
         return bool(self.running)
@@ -211,9 +226,7 @@ class _Move:
         task, index = self.moves[stream][self.places[stream]]
         self.places[stream] = 0 if task.op == "repeat" else self.places[stream] + 1
         if queues := taken_from(task):
-            if not self._add(queues[index], -1):
-                return False
-            self._fill(task, task.results[index])
+            return self._dequeue(task, queues[index], index)
         elif queues := given_to(task):
             return self._enqueue(task, queues[index], slots_used(task)[index])
         elif task.op == "wait":
@@ -254,7 +267,7 @@ class _Move:
         self,
         task: Step,
         slot: str,
-        needs: tuple[tuple[str, int], ...] = (),
+        needs: tuple[_Key, ...] = (),
         described: bool = True,
     ) -> _Mbuf:
         taken = {each[:2] for each in self.slots.values() if isinstance(each, _Mbuf)}
@@ -270,11 +283,41 @@ class _Move:
             if isinstance(request, _Mbuf) and mbuf[:2] in request.needs:
                 raise HazardError([reports.still_needed(task, verb, slot)])
 
+    def _dequeue(self, task: Step, queue: str, index: int) -> bool:
+        """The mbufs of one batch share a status, and so do a response and those of its request."""
+        sharing = self.status or frozenset()
+        if queue == self.pipeline.responses:
+            if not self.answered:
+                return False
+            sharing = frozenset(self.answered[0].needs)
+            self.answered = self.answered[1:]
+        elif not self._add(queue, -1):
+            return False
+        is_own = self.status is None or (
+            index > 0 and self._has_status(self.slots[task.results[index - 1]])
+        )
+        # These two also dequeue mbufs that they skip, or keep for later.
+        takes_others = task.op == "gather" or skips(task)
+        mbuf = self._fill(task, task.results[index])
+        self.status = frozenset()
+        if is_own and not takes_others:
+            self.status = sharing | {mbuf[:2]}
+        return True
+
+    def _has_status(self, content: _Content) -> bool:
+        """Whether the model's status is that of this mbuf's request, and of no other."""
+        return isinstance(content, _Mbuf) and content[:2] in (self.status or ())
+
     def _enqueue(self, task: Step, queue: str, slot: str) -> bool:
         mbuf = self._owned(task, slot, "enqueue")
         self._check_answered(task, "enqueue", slot, mbuf)
         if not mbuf.described:
             raise HazardError([reports.undescribed(task, slot)])
+        # An output that prepare allocated gets the status of its response from the model alone.
+        home = self.pipeline.homes[mbuf.origin]
+        needs_status = home.op == "prepare" and queue != self.pipeline.requests
+        if (needs_status or self.status is not None) and not self._has_status(mbuf):
+            self.misstamping.add(task)
         self._replace(mbuf, task)
         if queue != self.pipeline.requests:
             return self._add(queue, 1)
@@ -289,11 +332,14 @@ class _Move:
             else:
                 needs.append(self._fill(task, slot, described=False))
         self._fill(task, task.results[-1], tuple(each[:2] for each in needs))
+        self.status = None
 
     def _postprocess(self, task: Step) -> None:
         for slot, flag in zip(task["outputs"], task["flags"], strict=True):
             if flag == UNBOUNDED:
-                self._fill(task, slot)
+                mbuf = self._fill(task, slot)
+                if self.status and self._has_status(self.slots[task["response"]]):
+                    self.status |= {mbuf[:2]}
             else:
                 mbuf = self._owned(task, slot, "write to")
                 self._check_answered(task, "write to", slot, mbuf)

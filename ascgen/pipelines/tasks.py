@@ -13,8 +13,10 @@ from ascgen.ir.types import align_up
 
 DESCRIPTOR_BYTES = 1024
 MAX_AXES = 32
+# A depth is the number of messages that a queue holds. The driver's queue is a ring of at most
+# 8192 entries, of which one stays free (hicann/driver, queue/dc/core/queue.c).
+MIN_DEPTH, MAX_DEPTH = 2, 8191
 MESSAGE_QUEUE_DEPTH = 2
-MIN_DEPTH = 2  # RT_MQ_DEPTH_MIN
 MAX_NAME_BYTES = 127  # of a queue; RT_MQ_MAX_NAME_LEN counts the NUL
 NOTIFY_LIMIT = 1024  # the AICPU ignores ids from here up
 MAX_TIMEOUT_MS = (1 << 32) // 1000  # it keeps a gather's timeout as 32-bit microseconds

@@ -166,7 +166,7 @@ def _served(pipeline: Pipeline, signature: Signature | None) -> Found:
             if signature is None:
                 raise Invalid(f"{task.op} needs an executor")
             if task.op == "prepare":
-                _check_prepare(task, signature)
+                _check_prepare(pipeline, task, signature)
             else:
                 _check_postprocess(pipeline, task, signature)
         except Invalid as error:
@@ -180,10 +180,16 @@ def _expect(task: Step, name: str, wanted: Sequence[object], why: str) -> None:
         )
 
 
-def _check_prepare(task: Step, signature: Signature) -> None:
+def _check_prepare(pipeline: Pipeline, task: Step, signature: Signature) -> None:
     kernel, version = signature.kernel.name, task["version"]
     signature.check_count(task, "inputs")
-    _expect(task, "flags", [int(not port.static) for port in signature.inputs], kernel)
+    # One executor reads the requests of every prepare. A static input need not be described.
+    first = pipeline.prepares[0]["flags"]
+    flags = [
+        int(not port.static or first[index : index + 1] != (0,))
+        for index, port in enumerate(signature.inputs)
+    ]
+    _expect(task, "flags", flags, kernel)
     _expect(task, "sizes", [port.size(version) for port in signature.outputs], kernel)
     for port in signature.outputs:
         if version == 2 and port.static and not port.most_bytes:

@@ -68,7 +68,7 @@ def given_up(trans_id):
     return Message(EMPTY, trans_id=trans_id, code=DISCARDED)
 
 
-aligned = joining("aligned", interval=2, offsets=[0, 100], overlap=False)
+aligned = joining("aligned", interval=2, offsets=[0, 100], leak_skipped=True)
 
 
 @aligned.case()
@@ -100,7 +100,7 @@ def times_are_cut_to_32_bits(rng):
 
 
 @aligned.case()
-def without_overlap_each_output_has_its_own_status(rng):
+def each_output_has_its_own_status(rng):
     """The first code wins, the marks add up, and a code or null data skips the kernel."""
     choices = [{}, {}, {"code": 3}, {"code": -4}, {"eos": True}, {"null": True}]
     a, b, both = [], [], []
@@ -114,7 +114,7 @@ def without_overlap_each_output_has_its_own_status(rng):
     return Burst({"a": a, "b": b}, {"both": both})
 
 
-keeping = joining("keeping", cache=2, timeout_ms=50, overlap=False)
+keeping = joining("keeping", cache=2, timeout_ms=50)
 dropping = joining("dropping", cache=2, timeout_ms=50, drop_out=True, version=2)
 
 
@@ -208,6 +208,38 @@ def fused_inputs_weights_state_and_several_outputs(rng):
     totals = np.cumsum(tags[:, :1], 0, np.int32)
     expect = {"totals": list(totals), "products": [6 * x for x in xs]}
     return Burst(inputs | {"weight": np.int32([3])}, expect)
+
+
+@fused.case()
+def a_static_input_of_another_type_is_refused(rng):
+    x, refused = np.int32([1]), Message(code=REFUSED)
+    tags = np.uint8([1] * 8), np.uint8([]), np.int8([1] * 4), np.uint8([[1] * 4])
+    inputs = {"pairs": [[tag, x] for tag in (*tags, np.uint8([5] * 4))]}
+    expect = {"totals": [*[refused] * 4, [5]], "products": [*[refused] * 4, [6]]}
+    return Burst(inputs | {"weight": np.int32([3])}, expect)
+
+
+@asc.kernel(cores=1, sync="auto")
+def mark(
+    places: asc.In[asc.i32, N],
+    fixed: asc.PartialOut[asc.i32, 8],
+    sized: asc.PartialOut[asc.i32, 8 * N],
+):
+    for i in range(N):
+        asc.store(fixed[places[i] % 8], 1)
+        asc.store(sized[places[i] % 8], 2)
+
+
+marking = asc.Pipeline("marking")
+marking.serve(mark, {k: marking.queue(k) for k in ("places", "fixed", "sized")})
+
+
+@marking.case()
+def a_partial_output_holds_zeros_and_nothing_of_an_earlier_request(rng):
+    places = [np.int32([i % 8]) for i in range(12)]
+    hot = [np.int32(np.arange(8) == each) for each in places]
+    expect = {"fixed": [*hot, [0] * 8], "sized": [*(2 * row for row in hot), EMPTY]}
+    return Burst({"places": [*places, EMPTY]}, expect)
 
 
 # Two streams that hand over through a queue, with no executor.

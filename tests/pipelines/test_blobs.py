@@ -124,7 +124,7 @@ def expect_prepare(task, inputs, outputs, version):
         (32, "Q", task.at(56 + 12 * i + 8 * o)),
         (40, "Q", task.at(56 + 12 * i + 24 * o)),
         (48, "Q", task.at(56 + 16 * i + 24 * o)),
-        (56, "I", [1, 0, 1][:i]),
+        (56, "I", [1] * i),
         (56 + 4 * i, "q", [STATIC[k][2] if k in STATIC else dynamic for k in outputs]),
         (56 + 4 * i + 8 * o, "Q", inputs),
         (56 + 12 * i + 8 * o, "Q", task.at(56 + 12 * i + 16 * o, o)),

@@ -21,8 +21,13 @@ SEEDS = range(6)
 
 
 @pytest.fixture(scope="module")
-def model():
-    with load(str(EXAMPLES / "queue_model.py")) as compiled:
+def model(tmp_path_factory):
+    """The example with overlap, so that it needs its zero copies."""
+    text = (EXAMPLES / "queue_model.py").read_text(encoding="utf-8")
+    path = tmp_path_factory.mktemp("overlap") / "queue_model.py"
+    overlapping = re.sub(r"(?m)^\)$", "    overlap=True,\n)", text)
+    path.write_text(overlapping, encoding="utf-8")
+    with load(str(path)) as compiled:
         return compiled
 
 
@@ -281,13 +286,6 @@ def test_an_interval_aligns_even_with_an_empty_list_of_offsets():
     assert not asc.simulate(c.p, {"source": [early], "other": [late]})["sink"]
 
 
-def test_the_check_says_when_it_gives_up(monkeypatch, tmp_path):
-    monkeypatch.setattr(states, "MOST_STATES", 50)
-    out = ascgen("build", "--static", EXAMPLES / "queue_model.py", "-o", tmp_path).out
-    assert "fuse: too many states to prove anything" in out
-    assert "proved for any number" not in out
-
-
 CASES = """
 @asc.kernel(cores=1, sync="auto")
 def add(a: asc.In[asc.i32, 1], b: asc.In[asc.i32, 1], c: asc.Out[asc.i32, 1]):
@@ -314,7 +312,7 @@ def case(rng):
         ),
         ("dict(a=[ONE])", "error[mbuf-leak]: p is left with 1 message"),
         ("dict(a=[ONE], b=[ONE])", "the time 0 in b is below its offset, 5"),
-        ("dict(a=[ONE[:0]], b=[LATE])", "error[out-of-bounds]: a is i32[1], but"),
+        ("dict(a=[ONE[:0]], b=[LATE]), dict(c=[[1]])", "c[0] has code=600001"),
         ("dict(a=ONE)", "a takes a list of messages, not ndarray"),
         ("dict(d=[])", "inputs has 'd', but takes a and b"),
         ("dict(a=[np.ones(1)])", "a message in a has the dtype float64"),

@@ -35,8 +35,8 @@ def test_the_order_of_loading_and_unloading(host_program):
         if not re.match(plain, name)
     ]
     assert calls == [
-        "rtMemQueueCreate(queue.executor_req_0_1, 2, 2)",  # a depth of 2, and pull mode
-        "rtMemQueueCreate(queue.executor_resp_0_1, 2, 2)",
+        "rtMemQueueCreate(queue.executor_req_0_1, 3, 2)",  # for 2 messages, in pull mode
+        "rtMemQueueCreate(queue.executor_resp_0_1, 3, 2)",
         "aclmdlRIBuildBegin()",
         "rtModelGetId()",
         "AicpuModelConfig",
@@ -50,8 +50,8 @@ def test_the_order_of_loading_and_unloading(host_program):
         "rtModelBindQueue(output)",
         *"markStep modelBatchDequeue prepareDynamicInputOutput modelEnqueue".split(),
         *"recordNotify waitNotify streamRepeat".split(),
-        *"waitNotify cpuZeroCpy cpuZeroCpy recordNotify modelDequeue".split(),
-        *"postprocessDynamicOutput modelBatchEnqueue streamRepeat".split(),
+        *"waitNotify cpuZeroCpy cpuZeroCpy modelDequeue postprocessDynamicOutput".split(),
+        *"modelBatchEnqueue recordNotify streamRepeat".split(),
         "aclrtCreateStreamWithConfig(0x4)",
         "aclmdlRIBindStream()",
         "aclmdlRIEndTask()",
@@ -117,11 +117,70 @@ def test_a_refusal(refusals, step, result):
     assert refusals[step].endswith(result)
 
 
+@pytest.fixture(scope="module")
+def queues(host_program):
+    return dict(host_program("queues")[0])
+
+
+QUEUE_FULL = 207014
+EXACTLY = "the queue inner must hold exactly 2 messages, so create it with a depth of 3"
+HELD = "a loaded model holds this end of the queue"
+
+
+@pytest.mark.parametrize(
+    ("step", "result"),
+    [
+        ("swapped", "21"),
+        ("swapped after a reload", "21"),
+        ("own queue 2", EXACTLY),
+        ("own queue 3", "ok"),
+        ("own queue 4", EXACTLY),
+        ("8191 messages", "ok"),
+        ("8192 messages", "rtMemQueueCreate failed with 100000"),
+    ],
+)
+def test_a_queue_holds_as_many_messages_as_the_check_assumes(queues, step, result):
+    assert queues[step] == result
+
+
+@pytest.mark.parametrize(
+    ("step", "result"),
+    [
+        ("two waiters", f"0 {QUEUE_FULL}"),
+        ("waiting beside a model", f"{QUEUE_FULL}"),
+        ("sum", f"{sum(range(200))}"),  # four threads send, and four receive
+        ("send to an output", HELD),
+        ("receive from an input", HELD),
+        ("two models send", "another model or thread sends to the queue d0"),
+        ("two models receive", "another model or thread receives from the queue x0"),
+        ("one after the other", "ok"),
+    ],
+)
+def test_one_thread_waits_at_each_end_of_a_queue(queues, step, result):
+    assert queues[step] == result
+
+
+@pytest.mark.parametrize(
+    ("step", "result"),
+    [
+        ("two tensors", "needs 3 tensors in each message of this queue"),
+        ("three tensors", "ok"),
+        ("two times", "must equal end_time, and its low 32 bits must be at least 0"),
+        ("early", "must be at least 1000"),
+        ("early in 32 bits", "must be at least 1000"),
+        ("in time", "ok"),
+        ("after the unload", "ok"),
+    ],
+)
+def test_send_refuses_a_message_that_would_make_a_task_fail(queues, step, result):
+    assert queues[step].endswith(result)
+
+
 def test_a_full_output_queue_holds_the_inputs_back_and_loses_none(host_program):
     steps = dict(host_program("serving")[0])
     assert steps == {
         "serve first": "the pipeline is not loaded",
-        "held": "6",  # two in each data queue, and one with each stream
+        "held": "5",  # two in each data queue, and one in the model
         "received": " ".join(map(str, range(1, 41))),
         "refused": "spread: n is 6, but must be at most 5",
         "code": "600001",

@@ -61,6 +61,11 @@ def refusal(tmp_path, text):
         ("p.stream('t')", "t has no task"),
         ("p.queue('d')", "no task uses the queue d"),
         ("p.queue('d', depth=1)", "depth must be an integer from 2"),
+        ("p.queue('d', depth=8192)", "from 2 to 8191, not 8192"),
+        (
+            "s.enqueue(c, slots[0]); p.stream('t').enqueue(c, slots[1])",
+            "s and t both enqueue to c",
+        ),
         ("s.enqueue(p.queue('q' * 126), request)", "has 128 bytes, but 127 fit"),
         ("p.queue('a')", "p has something called a already"),
         ("p.queue('a b')", "'a b' is not a name"),

@@ -1,6 +1,7 @@
 """Requests pass through pipelines alike in the interpreter and in the CPU build."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -26,13 +27,14 @@ OUTPUTS_LAG = 1
 
 def test_the_corners_hold_under_every_schedule():
     status, out, err = ascgen("check", SERVED)
-    assert (status, err) == (0, "") and "22 cases passed under 4 schedules" in out
+    assert status == 0 and "24 cases passed under 4 schedules" in out
+    assert re.findall(r"warning\[.*?,", err) == ["warning[wrong-value]: in relay,"]
 
 
 @needs_compiler
 def test_the_corners_hold_in_the_cpu_build():
     status, out, err = ascgen("test", "--on", "cpu", SERVED)
-    assert (status, err) == (0, "") and out.endswith("22 cases passed\n")
+    assert (status, err) == (0, "") and out.endswith("24 cases passed\n")
 
 
 @pytest.fixture(scope="module")
@@ -131,8 +133,8 @@ def test_a_thousand_requests_give_the_same_outputs_both_ways(model, index, monke
     # What alignment skips is freed at the unload, after which the runner counts again.
     skipped = sum(map(len, bursts[0].inputs.values())) - 2000
     assert {(rest.left, rest.displaced) for rest in compiled} == {(0, skipped)}
-    assert [len(rest.delivered[output]) for rest in compiled] == [1000, 1, 1, 1, 1]
-    last = [rest.delivered[output][0] for rest in compiled[1:]]
+    assert [len(rest.delivered[output]) for rest in compiled] == [1000, 4]
+    last = compiled[1].delivered[output]
     statuses = [(7, False), (0, True), (0, True), (0, False)]
     assert [(each.code, each.eos) for each in last] == statuses
 
@@ -153,19 +155,3 @@ def test_simulate_gives_the_messages_of_each_output():
     inputs = {"queries": [query], "candidates": [asc.Message(items, eos=True)]}
     [result] = asc.simulate(example("queue_model").search, inputs)["ranked"]
     assert result.data.tolist() == [16, 16, 16] and result.eos
-
-
-def test_with_overlap_a_code_can_land_on_a_neighbour(model):
-    """The trap that `ascgen check` remarks on is reproduced, and depends on the schedule."""
-    row, pipeline = np.ones(16, np.float32), model.pipelines[1]
-    head = dict.fromkeys(HEAD, 0)
-    inputs = {
-        "queries": [asc.Message([row], **head | {"code": c}) for c in (0, 0, 9, 0, 0)],
-        "candidates": [asc.Message([row[None]], **head)] * 5,
-    }
-    seen = set()
-    for seed in range(12):
-        [target] = targets.scheduled(model, DEFAULT_CHIP, seed)
-        [rest] = serve(model, pipeline, [asc.Burst(inputs)], target)
-        seen.add(tuple(each.code for each in rest.delivered["ranked"]))
-    assert len(seen) > 1 and all(codes[2] == 9 for codes in seen)

@@ -42,7 +42,7 @@ def test_building_from_the_ir_gives_the_same_files(tmp_path):
 
 
 def test_a_file_needs_no_kernel(tmp_path):
-    path = write_kernel(tmp_path, explanation("slot-race").twin, "relay.py")
+    path = write_kernel(tmp_path, explanation("mbuf-leak").twin, "relay.py")
     assert ascgen("build", path, "-o", tmp_path).status == 0
     files = tree(tmp_path / "relay")
     assert "relay_pipelines.cpp" in files and "main.cpp" not in files
@@ -69,6 +69,10 @@ def test_a_file_needs_no_kernel(tmp_path):
         ("notify=ready", "notify=redy", "did you mean ready?"),
         ("repeat()", "repaet()", "did you mean repeat?"),
         ("depth=2", "depth=2, depth=3", "depth is given twice"),
+        ("local=[]", "local=[], cleared=[a]", "a is cleared, but is no output"),
+        ("interval=2", "interval=2, leak_skipped=2", "leak_skipped must be"),
+        ("local=[]", "local=[], cleared=both", "write executor("),
+        ("flags=[1, 1]", "flags=[0, 1]", "but join needs [1, 1]"),
         ("depth=2", "depth=", "error[syntax]"),
     ],
 )

@@ -190,8 +190,8 @@ def _compare_head(
         value, expected = getattr(given, field), getattr(wanted, field)
         if expected is not None and value != expected:
             advice = ""
-            if field in STATUS and explore(pipeline).shares_status:
-                advice = f"{pipelines.SHARED_STATUS}; serve with overlap=False, or send such a message in a burst of its own"
+            if field in STATUS and (warning := explore(pipeline).wrong_status):
+                advice = f"its requests share one status; {warning.help}"
             message = f"{name} has {field}={value}, but the case expects {expected}"
             raise Invalid(message, advice, "wrong-value")
 

@@ -11,7 +11,7 @@ from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.types import INT_MIN
 from ascgen.pipelines.emit.packers import packer_name
-from ascgen.pipelines.nodes import Pipeline, Step, TensorType
+from ascgen.pipelines.nodes import Pipeline, Step, TensorType, taken_from
 from ascgen.pipelines.rules import building_order
 from ascgen.pipelines.signature import Port, Signature
 from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, TASKS, Parameter
@@ -77,9 +77,27 @@ class PipelineCode:
             if (name := step.results[0]) in used:
                 wanted = step.args.get("id", "")
                 yield f"const uint32_t {of(name)} = model_.AddNotify({wanted});"
-        for flag, users in ("INPUT", pipeline.readers), ("OUTPUT", pipeline.writers):
-            for name in filter(users, pipeline.queues):
-                yield f"model_.BindQueue({string(name)}, queues.{of(name)}, RT_MODEL_{flag}_QUEUE);"
+        for name in filter(pipeline.readers, pipeline.queues):
+            yield f"model_.BindQueue({string(name)}, queues.{of(name)}, RT_MODEL_INPUT_QUEUE{self._needs(name)});"
+        for name in filter(pipeline.writers, pipeline.queues):
+            yield f"model_.BindQueue({string(name)}, queues.{of(name)}, RT_MODEL_OUTPUT_QUEUE);"
+        for name, step in pipeline.queues.items():
+            if name not in (*pipeline.inputs, *pipeline.outputs):
+                yield f"model_.RequireDepth({string(name)}, queues.{of(name)}, {step['depth']});"
+
+    def _needs(self, queue: str) -> str:
+        """The argument that says which messages of `queue` would make a task fail, if any would."""
+        pipeline, tensors, times = self.pipeline, 1, []
+        for task in pipeline.readers(queue):
+            index = taken_from(task).index(queue)
+            times += task.args.get("offsets", ())[index : index + 1]
+            for prepare in pipeline.prepares:
+                for slot, at in zip(prepare["inputs"], prepare["offsets"], strict=True):
+                    if pipeline.origin(slot) == task.results[index]:
+                        tensors = max(tensors, at + 1)
+        if not times and tensors == 1:
+            return ""
+        return f", ascgen_pipeline::Needs{_braced([tensors, *sorted(times)[-1:]])}"
 
     @property
     def tasks(self) -> Iterator[str]:
@@ -149,8 +167,11 @@ class PipelineCode:
         return {
             "kernel": signature.kernel.name,
             "method": entry.name,
-            "inputs": _braced(map(_port, signature.inputs)),
-            "outputs": _braced(map(_port, outputs)),
+            "inputs": _braced(
+                _port(port, pipeline.is_described(index))
+                for index, port in enumerate(signature.inputs)
+            ),
+            "outputs": _braced(_port(port, not port.static) for port in outputs),
             "queued": len(signature.outputs),
             # In slots, in the queue, and the one that is being made.
             "unanswered": holders + MESSAGE_QUEUE_DEPTH + 1,
@@ -165,10 +186,11 @@ class PipelineCode:
         for name, (tensor, axis) in signature.measured.items():
             yield f"const int64_t {of(name)} = executor_.Extent({places.index(tensor)}, {axis});"
         for index, port in enumerate(signature.inputs):
-            shape = "" if port.static else f", {self._shape(port)}"
+            shape = f", {self._shape(port)}" * self.pipeline.is_described(index)
             yield f"const void *{of(port.name)} = executor_.Input({index}{shape});"
         for index, port in enumerate(outputs):
             yield f"void *{of(port.name)} = executor_.Output({index}, {self._shape(port)});"
+            yield from [f"executor_.Clear({index});"] * port.cleared
 
     def _shape(self, port: Port) -> str:
         if port.static:
@@ -181,9 +203,9 @@ class PipelineCode:
         )
 
 
-def _port(port: Port) -> str:
-    dynamic = "false" if port.static else "true"
-    return _braced([string(port.name), _data_type(port), len(port.shape), dynamic])
+def _port(port: Port, described: bool) -> str:
+    flag = "true" if described else "false"
+    return _braced([string(port.name), _data_type(port), len(port.shape), flag])
 
 
 def _literal(value: int | float) -> str:

@@ -92,13 +92,15 @@ class Executor:
 
     def _inputs(self, request: Request) -> Arrays:
         tensors = {}
-        for port, (mbuf, at) in zip(self.signature.inputs, request.inputs, strict=True):
+        for port, (mbuf, at), described in zip(
+            self.signature.inputs, request.inputs, request.described, strict=True
+        ):
             tensors[port.name] = array = mbuf.tensors[at]
             given = TensorType(dtype_of(array), array.shape)
-            if port.static and given != port.static:
+            if not described and given != port.static:
                 raise Invalid(
                     f"{port.name} is {port.static}, but a message brings {given}",
-                    "the executor gets only the address of a static input, so it cannot refuse one",
+                    "the executor gets only the address of this input, so it cannot refuse one",
                     (
                         "out-of-bounds"
                         if array.nbytes < (port.most_bytes or 0)

@@ -34,6 +34,7 @@ class Request:
     """Each input is an mbuf and a place in it. An output that has no buffer yet is None."""
 
     inputs: list[tuple[Mbuf, int]]
+    described: tuple[int, ...]  # for each input, whether its descriptor comes with it
     outputs: list[Mbuf | None]
     slots: dict[Mbuf, str]
 

@@ -181,7 +181,7 @@ class Model:
                     self._release(task, output)
                 why = f"the mbuf in {names[mbuf]} has no tensor at the fusion offset {offset}"
                 raise _Failed(BAD_PARAMETER, why)
-        request = Mbuf(head, request=Request(places, outputs, names))
+        request = Mbuf(head, request=Request(places, task["flags"], outputs, names))
         self._store(task, task.results[-1], self._own(request))
         self._status = dict.fromkeys(STATUS, 0)
 

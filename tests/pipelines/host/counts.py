@@ -66,3 +66,18 @@ absent = dict.fromkeys(["x1", "x2", "s0", "s1", "s2"])
 standard.serve(
     spread, {"x0": standard.queue("x0"), "d0": standard.queue("d0")} | absent
 )
+
+fused = asc.Pipeline("fused")
+pairs, others, results = map(fused.queue, ("pairs", "others", "results"))
+routes = {"x0": pairs, "x1": (pairs, 2), "x2": others, "d0": results}
+fused.serve(spread, absent | routes, offsets=[0, 1000])
+
+# It fills the queue within the model before it takes anything out.
+swap = asc.Pipeline("swap")
+source, inner, sink = map(swap.queue, ("source", "inner", "sink"))
+only = swap.stream("only")
+for _ in range(2):
+    only.enqueue(inner, only.dequeue(source))
+for slot in reversed([only.dequeue(inner) for _ in range(2)]):
+    only.enqueue(sink, slot)
+only.repeat()

@@ -205,6 +205,143 @@ static void Serving(Context &context, aclrtStream stream)
     Census("unloaded while busy");
 }
 
+static std::string Swapped(const swap::Queues &queues)
+{
+    std::string received;
+    Must(ap::Send(0, queues.source, Numbered(1), 0));
+    Must(ap::Send(0, queues.source, Numbered(2), 0));
+    for (ap::Message message; ap::Receive(0, queues.sink, &message, 0).ok();) {
+        received += std::to_string(message.tensors.at(0).data.at(0));
+    }
+    return received;
+}
+
+// As a user makes one, with the driver's depth.
+static uint32_t OwnQueue(uint32_t depth)
+{
+    static int count = 0;
+    rtMemQueueAttr_t attributes = {};
+    std::snprintf(attributes.name, sizeof(attributes.name), "own%d", ++count);
+    attributes.depth = depth;
+    uint32_t queue = ap::NO_QUEUE;
+    rtMemQueueCreate(0, &attributes, &queue);
+    return queue;
+}
+
+static rtError_t EnqueueDirectly(uint32_t queue, int32_t timeout)
+{
+    ap::Head head;
+    rtMemQueueBuffInfo data = {&head, 1};
+    rtMemQueueBuff_t buffer = {&head, sizeof(head), &data, 1};
+    return rtMemQueueEnQueueBuff(0, queue, &buffer, timeout);
+}
+
+static void Depths()
+{
+    swap::Queues queues;
+    swap::Pipeline pipeline;
+    Must(queues.Create(0));
+    Must(pipeline.Load(queues));
+    std::printf("swapped: %s\n", Swapped(queues).c_str());
+    Must(ap::Send(0, queues.source, Numbered(9), 0));
+    Must(pipeline.Unload());
+    Must(pipeline.Load(queues));
+    std::printf("swapped after a reload: %s\n", Swapped(queues).c_str());
+    Must(pipeline.Unload());
+    for (const uint32_t depth : {2, 3, 4}) {
+        Show(("own queue " + std::to_string(depth)).c_str(), swap::Pipeline().Load({queues.source, OwnQueue(depth), queues.sink}));
+    }
+
+    uint32_t deepest = ap::NO_QUEUE;
+    Show("8191 messages", ap::CreateQueue(0, "deepest", 8191, &deepest));
+    Show("8192 messages", ap::CreateQueue(0, "too deep", 8192, &deepest));
+}
+
+static void Waiters()
+{
+    // Of two threads that call the runtime on a full queue, one is turned away. Only then is there room.
+    const uint32_t full = OwnQueue(2);
+    EnqueueDirectly(full, 0);
+    rtError_t results[2] = {};
+    const auto contend = [&](rtError_t *result) {
+        ap::Head head;
+        std::vector<uint8_t> bytes;
+        if ((*result = EnqueueDirectly(full, -1)) != RT_ERROR_NONE) {
+            Must(ap::ReceiveBytes(0, full, &head, &bytes, 0));
+        }
+    };
+    std::thread rival(contend, &results[0]);
+    contend(&results[1]);
+    rival.join();
+    std::printf("two waiters: %d %d\n", std::min(results[0], results[1]), std::max(results[0], results[1]));
+
+    const uint32_t shared = OwnQueue(2);
+    std::atomic<int> sum{0};
+    std::vector<std::thread> threads;
+    for (uint8_t first = 0; first < 200; first += 50) {
+        threads.emplace_back([=] {
+            for (uint8_t i = 0; i < 50; ++i) {
+                Must(ap::Send(0, shared, Numbered(first + i), first % 100 == 0 ? -1 : 600000));
+            }
+        });
+        threads.emplace_back([&] {
+            ap::Message message;
+            for (int i = 0; i < 50; ++i) {
+                Must(ap::Receive(0, shared, &message, -1));
+                sum += message.tensors.at(0).data.at(0);
+            }
+        });
+    }
+    for (std::thread &thread : threads) {
+        thread.join();
+    }
+    std::printf("sum: %d\n", sum.load());
+
+    standard::Queues queues;
+    standard::Pipeline pipeline;
+    ap::Message message;
+    Must(queues.Create(0));
+    Must(pipeline.Load(queues));
+    Show("send to an output", ap::Send(0, queues.d0, Numbered(0), 0));
+    Show("receive from an input", ap::Receive(0, queues.x0, &message, 0));
+    Show("two models send", standard::Pipeline().Load({OwnQueue(3), queues.d0}));
+    Show("two models receive", standard::Pipeline().Load({queues.x0, OwnQueue(3)}));
+    Show("one after the other", standard::Pipeline().Load({queues.d0, OwnQueue(3)}));
+    while (EnqueueDirectly(queues.d0, 0) == RT_ERROR_NONE) {
+    }
+    std::printf("waiting beside a model: %d\n", EnqueueDirectly(queues.d0, -1));
+}
+
+static void BadMessages()
+{
+    fused::Queues queues;
+    fused::Pipeline pipeline;
+    Must(queues.Create(0));
+    Must(pipeline.Load(queues));
+    const auto send = [](const char *step, uint32_t queue, size_t tensors, uint64_t start, uint64_t end) {
+        ap::Message message = Numbered(0);
+        message.tensors.resize(tensors, message.tensors[0]);
+        message.head.start_time = start;
+        message.head.end_time = end;
+        Show(step, ap::Send(0, queue, message, 0));
+    };
+    send("two tensors", queues.pairs, 2, 0, 0);
+    send("three tensors", queues.pairs, 3, 0, 0);
+    send("two times", queues.pairs, 3, 1, 2);
+    send("early", queues.others, 1, 999, 999);
+    send("early in 32 bits", queues.others, 1, 1ULL << 32, 1ULL << 32);
+    send("in time", queues.others, 1, 1000, 1000);
+    Must(pipeline.Unload());
+    send("after the unload", queues.others, 1, 0, 0);
+}
+
+static void Queues()
+{
+    Depths();
+    Waiters();
+    BadMessages();
+}
+
 int main(int, char **words)
 {
     const std::string what = words[4];
@@ -221,5 +358,5 @@ int main(int, char **words)
     }
     aclInit(nullptr);
     aclrtSetDevice(0);
-    (what == "blobs" ? Blobs : what == "load" ? LoadTwice : Refusals)();
+    (what == "blobs" ? Blobs : what == "load" ? LoadTwice : what == "queues" ? Queues : Refusals)();
 }

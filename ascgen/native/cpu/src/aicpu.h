@@ -50,11 +50,16 @@ struct Mbuf {
     template <typename T> void Set(HeadAt at, T value) { std::memcpy(&head[at], &value, sizeof(value)); }
 };
 
+// As in the driver (queue/dc/core/queue.c), a ring with one entry that stays free, and one waiter at each end.
 struct Fifo {
     int device;
     std::string name;
     uint32_t depth;
     std::deque<Handle> mbufs;
+    bool senderWaits = false; // a thread of the host
+    bool receiverWaits = false;
+
+    bool IsFull() const { return mbufs.size() + 1 == depth; }
 };
 
 struct Job {
@@ -135,6 +140,10 @@ struct Scheduler {
     Handle Allocate(int device, uint64_t bytes);
     void Free(Handle handle);
     void Wake(Signal signal);
+
+    // Whether a thread waits at that end of the queue, or a model does, which it does as long as it is loaded.
+    bool HasWaiter(uint32_t queue, bool forRoom) const;
+
     uint64_t NowMs() const;
 
     // Runs the streams in turn, a task each, until all are suspended.

@@ -176,6 +176,13 @@ extern "C" aclError aclmdlRIBuildEnd(aclmdlRI modelRI, void *)
         if (model.built || !model.ended || model.head == nullptr || (model.inputs.empty() && model.outputs.empty())) {
             return "a model is built once, and needs a head stream, an end task and a queue";
         }
+        for (const bool forRoom : {false, true}) {
+            for (const uint32_t queue : forRoom ? model.outputs : model.inputs) {
+                if (all.HasWaiter(queue, forRoom)) {
+                    return "another model or thread waits at the model's end of a queue";
+                }
+            }
+        }
         model.built = model.running = true;
         all.Settle();
         return nullptr;

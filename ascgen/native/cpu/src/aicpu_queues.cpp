@@ -7,6 +7,8 @@
 namespace ascgen_cpu::aicpu {
 namespace {
 
+constexpr uint32_t MAX_DEPTH = 8192;
+
 std::set<int32_t> devicesWithQueues;
 
 // Waits until the queue has an mbuf, or has room for one, and then calls `use` under the lock.
@@ -17,11 +19,24 @@ rtError_t WhenReady(const char *name, int32_t device, uint32_t id, bool forRoom,
     std::unique_lock lock(all.mutex);
     const auto exists = [&] { return all.fifos.count(id) != 0 && all.fifos.at(id).device == device; };
     const auto decided = [&] {
-        return !exists() || all.fifos.at(id).mbufs.size() != (forRoom ? all.fifos.at(id).depth : 0);
+        return !exists() || !(forRoom ? all.fifos.at(id).IsFull() : all.fifos.at(id).mbufs.empty());
     };
-    if (timeout < 0) {
-        all.changed.wait(lock, decided);
-    } else if (!decided() && (timeout == 0 || !all.changed.wait_for(lock, std::chrono::milliseconds(timeout), decided))) {
+    const auto setWaiting = [&](bool waits) {
+        if (exists()) {
+            (forRoom ? all.fifos.at(id).senderWaits : all.fifos.at(id).receiverWaits) = waits;
+        }
+    };
+    // A second waiter cannot subscribe to the queue, so the driver gives up at once, whatever the timeout.
+    if (!decided() && timeout != 0 && !all.HasWaiter(id, forRoom)) {
+        setWaiting(true);
+        if (timeout < 0) {
+            all.changed.wait(lock, decided);
+        } else {
+            all.changed.wait_for(lock, std::chrono::milliseconds(timeout), decided);
+        }
+        setWaiting(false);
+    }
+    if (!decided()) {
         return forRoom ? ACL_ERROR_RT_QUEUE_FULL : ACL_ERROR_RT_QUEUE_EMPTY;
     }
     return exists() ? use(all, all.fifos.at(id)) : Reject(name, Format("device %d has no queue %u", device, id));
@@ -34,6 +49,19 @@ bool IsOneBuffer(const rtMemQueueBuff_t *buffer)
 }
 
 } // namespace
+
+bool Scheduler::HasWaiter(uint32_t queue, bool forRoom) const
+{
+    for (const auto &[id, model] : models) {
+        const bool bound = forRoom ? model.outputs.count(queue) != 0 || model.requests == queue :
+                                     model.inputs.count(queue) != 0 || model.responses == queue;
+        if (model.built && bound) {
+            return true;
+        }
+    }
+    const auto found = fifos.find(queue);
+    return found != fifos.end() && (forRoom ? found->second.senderWaits : found->second.receiverWaits);
+}
 
 extern "C" rtError_t rtMemQueueInit(int32_t devId)
 {
@@ -54,8 +82,8 @@ extern "C" rtError_t rtMemQueueCreate(int32_t devId, const rtMemQueueAttr_t *que
     if (devicesWithQueues.count(devId) == 0) {
         return Reject(__func__, "rtMemQueueInit has not been called for this device");
     }
-    if (queAttr->depth < RT_MQ_DEPTH_MIN || queAttr->flowCtrlFlag || queAttr->overWriteFlag) {
-        return Reject(__func__, "a queue needs a depth of 2 or more, no flow control and no overwriting");
+    if (queAttr->depth < RT_MQ_DEPTH_MIN || queAttr->depth > MAX_DEPTH || queAttr->flowCtrlFlag || queAttr->overWriteFlag) {
+        return Reject(__func__, "a queue needs a depth from 2 to 8192, no flow control and no overwriting");
     }
     for (const auto &[id, fifo] : all.fifos) {
         if (fifo.device == devId && fifo.name == queAttr->name) {

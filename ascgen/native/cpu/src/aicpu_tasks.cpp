@@ -46,7 +46,7 @@ Result EnqueueFrom(const Attempt &task, uint32_t queue, uint64_t slot)
     }
     task.model.marks.Stamp(task.Owned(handle));
     Fifo &fifo = Bound(task, queue, false);
-    if (fifo.mbufs.size() >= fifo.depth) {
+    if (fifo.IsFull()) {
         return task.Await({queue});
     }
     fifo.mbufs.push_back(handle);

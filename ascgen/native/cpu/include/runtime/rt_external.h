@@ -63,11 +63,12 @@ struct rtMemQueueBuff_t {
 extern "C" {
 
 rtError_t rtMemQueueInit(int32_t devId);
-// Without flow control or overwriting.
+// Without flow control or overwriting. A queue holds one mbuf less than its depth, which is at most 8192.
 rtError_t rtMemQueueCreate(int32_t devId, const rtMemQueueAttr_t *queAttr, uint32_t *qid);
 rtError_t rtMemQueueDestroy(int32_t devId, uint32_t qid);
 
 // These copy between an mbuf and one buffer of the host. A timeout is in milliseconds, and -1 waits for ever.
+// One thread or model can wait at each end of a queue. Any other is told at once that it is full or empty.
 rtError_t rtMemQueueEnQueueBuff(int32_t devId, uint32_t qid, rtMemQueueBuff_t *inBuf, int32_t timeout);
 rtError_t rtMemQueuePeek(int32_t devId, uint32_t qid, size_t *bufLen, int32_t timeout);
 rtError_t rtMemQueueDeQueueBuff(int32_t devId, uint32_t qid, rtMemQueueBuff_t *outBuf, int32_t timeout);
