@@ -55,10 +55,12 @@ def examine() -> Iterator[Finding]:
     yield cpu
     npu = Finding("npu", missing=["the tools of cpu"] * bool(cpu.missing))
     npu.need(_bisheng, _devices)
-    try:
-        npu.found.append(_shmem())
-    except NativeError as error:
-        npu.found.append(f"not for --transport shmem, which needs {error}")
+    for probe, use in (_shmem, "--transport shmem"), (_rdma, "RDMA on shmem"):
+        try:
+            npu.found.append(probe())
+        except NativeError as error:
+            npu.found.append(f"not for {use}, which needs {error}")
+            break
     yield npu
 
 
@@ -134,6 +136,30 @@ def _bisheng() -> str:
 
 def _shmem() -> str:
     return str(_installed("SHMEM", "SHMEM_HOME_PATH", "shmem/include/shmem.h"))
+
+
+def _rdma() -> str:
+    """SHMEM's version macros say 1.1 in later releases too, so a call of 1.3.0 tells."""
+    include = Path(_shmem()).parent
+    # An installed library shows no trace of the option. Only its build folder does.
+    cache = include / "../../../build/CMakeCache.txt"
+    try:
+        headers = [path.read_bytes() for path in include.rglob("*.h")]
+        options = cache.read_bytes() if cache.is_file() else b""
+    except OSError as error:
+        raise NativeError(f"a SHMEM that can be read: {error}") from None
+    if not any(b"aclshmemx_roce_quiet" in header for header in headers):
+        raise NativeError(
+            f"SHMEM 1.3.0 or later: {include} has no aclshmemx_roce_quiet"
+        )
+    option = re.search(rb"(?m)^ACLSHMEM_RDMA_SUPPORT:\w+=(\w*)", options)
+    if not option:
+        return "RDMA on shmem: SHMEM is 1.3.0 or later; check that it was built with -enable_rdma"
+    if option[1].upper() not in (b"ON", b"1", b"TRUE", b"YES"):
+        raise NativeError(
+            f"SHMEM built with -enable_rdma: it is off in {cache.resolve()}"
+        )
+    return "RDMA on shmem: SHMEM is 1.3.0 or later, built with -enable_rdma"
 
 
 def _devices() -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -20,7 +21,7 @@ from ascgen.ir.spell import readable
 from ascgen.ir.types import DTYPES, U64, Scalar
 from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
-from ascgen.ir.walk import find
+from ascgen.ir.walk import contains, find
 from ascgen.ops.table import needs_real_cores
 
 _SHOWN = {Scalar.INT: "{}", Scalar.FLOAT: "AsFloat({})", Scalar.BOOL: "AsBool({})"}
@@ -105,6 +106,7 @@ class Host:
             "dtypes": [name.upper() for name in DTYPES],
             "itemsizes": [dtype.itemsize for dtype in DTYPES.values()],
             "servers": self.servers,
+            **self._reach(),
             "create_checks": list(self._create_checks()),
             "windows": [self._window(window) for window in self.module.windows],
             "launches": [self._launch(entry) for entry in self.plan.entries],
@@ -124,6 +126,18 @@ class Host:
                 "asc.RANKS_PER_SERVER sizes a window, but the kernels give it different values"
             ).at(self.module.kernels[-1].loc)
         return numbers.pop() if len(numbers) == 1 else None
+
+    def _reach(self) -> dict[str, Any]:
+        """`linked` consecutive ranks need each other's memory mapped. 0 stands for all."""
+        spans = [
+            entry.kernel.ranks_per_server or 0
+            for entry in self.plan.entries
+            if contains(entry.usage.functions, n.At)
+        ]
+        return {
+            "touches_peers": bool(spans),
+            "linked": math.lcm(*spans) if spans else 0,
+        }
 
     def _window(self, window: n.Window) -> dict[str, str]:
         size = self.sizes.text(byte_size(window.ref.type))

@@ -105,6 +105,8 @@ class ProgramCode:
             "function": self.host.of(f"run_{program.name}", ("program", program.name)),
             "usage": string(" ".join([program.name, *self._usage()])),
             "servers": kernel.ranks_per_server or "ranks",
+            "wraps_devices": kernel.ranks_per_server
+            and self.value(program.device) == self.name(program.own["rank"]),
             "arguments": list(self._arguments()),
             "sizes": list(self._sizes()),
             "checks": list(self._checks()),

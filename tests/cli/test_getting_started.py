@@ -69,6 +69,25 @@ def test_doctor_tries_the_tools(bare, tmp_path, monkeypatch):
     assert status == 0 and "devices: davinci0" in out and "missing" not in out
 
 
+@pytest.mark.parametrize(
+    "call, option, verdict",
+    [
+        ("put_nbi", "ON", "not for RDMA on shmem, which needs SHMEM 1.3.0 or later"),
+        ("quiet", "OFF", "not for RDMA on shmem, which needs SHMEM built with -enable"),
+        ("quiet", "ON", "SHMEM is 1.3.0 or later, built with -enable_rdma"),
+        ("quiet", None, "check that it was built with -enable_rdma"),
+    ],
+)
+def test_doctor_looks_for_rdma(bare, tmp_path, monkeypatch, call, option, verdict):
+    script(tmp_path / "install/shmem/include/shmem.h", "")
+    script(tmp_path / "install/shmem/include/device/rdma.h", f"aclshmemx_roce_{call}")
+    if option:
+        cache = f"//RDMA\nACLSHMEM_RDMA_SUPPORT:BOOL={option}\n"
+        script(tmp_path / "build/CMakeCache.txt", cache)
+    monkeypatch.setenv("SHMEM_HOME_PATH", str(tmp_path / "install"))
+    assert verdict in ascgen("doctor").out
+
+
 @needs_compiler
 def test_doctor_accepts_a_real_compiler():
     assert ascgen("doctor", "--on", "cpu").status == 0

@@ -66,7 +66,7 @@ def test_the_right_calls_succeed(ranks):
             *names.split(", "),
             "many cores, no waits",
             "launch again",
-            "destroy again",
+            "destroy in a full heap",
         ]:
             assert steps[name] == (OK, ""), name
 
@@ -80,6 +80,10 @@ def test_a_given_base_is_zeroed_and_defaults_apply(ranks):
     assert [steps["seen"] for steps in ranks] == [(OK, "0 4")] * 2
 
 
+def test_allocated_windows_are_zeroed_to_their_end(ranks):
+    assert [steps["seen again"] for steps in ranks] == [(OK, "0 7")] * 2
+
+
 def test_creation_fails_on_all_ranks_if_one_is_wrong(ranks):
     assert [steps["odd on one rank"] for steps in ranks] == [
         (BAD_ARGUMENT, "rank 1 could not create its context"),
@@ -87,7 +91,8 @@ def test_creation_fails_on_all_ranks_if_one_is_wrong(ranks):
     ]
     assert ranks[0]["different"] == (BAD_ARGUMENT, "width is 8 here, but 9 on rank 1")
     assert ranks[1]["different"] == (BAD_ARGUMENT, "width is 9 here, but 8 on rank 0")
-    assert {steps["no room"][0] for steps in ranks} == {RUNTIME_FAILED}
+    for step in "no room", "create in a full heap":
+        assert {steps[step][0] for steps in ranks} == {RUNTIME_FAILED}
 
 
 def test_a_failed_requirement_is_reported_after_later_launches(ranks):

@@ -34,7 +34,7 @@ def plain(x: asc.In[T, N], y: asc.Out[T, M], plus: T, mode: asc.u8):
     if mode == 2:
         asc.wait_until(GO[0] >= 1)
 
-ADDRESS = asc.dim("address")
+ADDRESS = asc.dim("address", min=1)
 
 @asc.kernel(cores=1)
 def clashing(check: asc.In[asc.i64, ADDRESS], ranks: asc.Out[asc.i64, 5], sizes: asc.InOut[asc.i64, 1],
@@ -153,6 +153,11 @@ def test_the_default_program(run):
     assert run("plain", ". i32 2 5 0", ". i32 2 -5 0 4") == [(0, "", "")] * 2
     assert read("y_out_0.bin", np.int32) == [5, 15, 5]
     assert read("y_out_1.bin", np.int32) == [-4, 5, -5, -5]
+
+
+def test_kernels_that_touch_no_peer_run_on_any_servers(run):
+    ended = run("plain", *[". i32 2 5 0"] * 2, ASCGEN_CPU_RANKS_PER_SERVER="1")
+    assert ended == [(0, "", "")] * 2
 
 
 def test_a_scalar_follows_its_dtype_variable(run):

@@ -374,6 +374,10 @@ def test_jobs_that_end_well(job, scenario):
     assert results == [(0, b"Ascend910B4 40 0", "")] * 3
 
 
+def test_the_address_of_another_server_faults(job):
+    assert job("far_load", 2, 0, ranks_per_server=1)[0][0] == signal.SIGSEGV
+
+
 def test_the_cpu_build_has_every_chip_of_the_compiler(job):
     for name, chip in CHIPS.items():
         assert job("ring", 1, 0, soc=name) == [
@@ -417,7 +421,9 @@ def test_waiting_for_a_finished_rank_is_a_hang(job, scenario, cores):
 @pytest.mark.parametrize(
     "scenario, cores, options, status, cause",
     [
-        ("other_size", 1, {}, REFUSED, "aclshmem_calloc(194, 64)"),
+        ("other_size", 1, {}, REFUSED, "aclshmem_calloc(1, 12416)"),
+        ("other_free", 0, {}, REFUSED, "not made the same calls of aclshmem_free"),
+        ("servers", 0, {"ranks_per_server": 1}, REFUSED, "barrier_all: rank"),
         ("other_heap", 1, {}, SETUP, "with 1048576 bytes of heap"),
         ("ring", 41, {"soc": "Ascend910B3"}, REFUSED, "Ascend910B3 has 40"),
         ("ring", 1, {"soc": "Ascend910B"}, SETUP, "ASCGEN_CPU_SOC is Ascend910B,"),

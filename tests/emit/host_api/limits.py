@@ -29,4 +29,5 @@ def greet(
 
 @asc.kernel
 def idle():
-    pass
+    if asc.core() < 0:
+        return

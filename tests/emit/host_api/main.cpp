@@ -80,7 +80,15 @@ int main(int, char **argv)
     Show("destroy", context.Destroy(stream));
     Show("create again", context.Create({6}));
     Show("launch again", greet(6));
-    Show("destroy again", context.Destroy(stream));
+    Show("synchronize again", context.Synchronize(stream));
+    aclrtMemcpy(seen, sizeof(seen), out, sizeof(seen), ACL_MEMCPY_DEVICE_TO_HOST);
+    std::printf("seen again: 0 %ld %ld\n", seen[0], seen[1]);
+    for (size_t piece = attributes.local_mem_size; piece > 0; piece /= 2) {
+        while (aclshmem_malloc(piece) != nullptr) {
+        }
+    }
+    Show("destroy in a full heap", context.Destroy(stream));
+    Show("create in a full heap", context.Create({64, 1024}));
 
     aclshmem_free(heap);
     aclshmem_free(pool);

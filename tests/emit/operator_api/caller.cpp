@@ -65,7 +65,7 @@ int main(int argc, char **argv)
     aclInit(nullptr);
     aclrtSetDevice(0);
     aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes);
-    ascgen_cpu::OpenHcclGroup("ep", aclshmem_calloc(2, WINDOW), WINDOW, 8);
+    ascgen_cpu::OpenHcclGroup("ep", aclshmem_calloc(1, 2 * WINDOW), WINDOW, 8);
 
     ascgen_cpu::OperatorCall call;
     std::string error;

@@ -125,7 +125,7 @@ int main(int, char **argv)
     std::strcpy(attributes.ip_port, argv[3]);
     fault = argv[4];
     aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes);
-    ascgen_cpu::OpenHcclGroup("ep", aclshmem_calloc(2, WINDOW), WINDOW, 1);
+    ascgen_cpu::OpenHcclGroup("ep", aclshmem_calloc(1, 2 * WINDOW), WINDOW, 1);
 
     ops::OpDef prototype("Probe");
     prototype.Input("unused").ParamType(ops::OPTIONAL).DataType({ge::DT_INT8});

@@ -38,11 +38,11 @@ int main(int, char **argv)
     std::strcpy(attributes.ip_port, argv[3]);
     attributes.option_attr.data_op_engine_type = fault == "no engine" ? ACLSHMEM_DATA_OP_MTE : ACLSHMEM_DATA_OP_ROCE;
     aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes);
-    uint64_t *words = static_cast<uint64_t *>(aclshmem_calloc(6, 8));
+    uint64_t *words = static_cast<uint64_t *>(aclshmem_calloc(1, 6 * 8));
     if (attributes.my_pe == 0) {
         ICPU_RUN_KF(Kernel, 1, reinterpret_cast<uint8_t *>(words));
     }
-    aclshmem_barrier_all();
+    aclshmem_malloc(1); // for its barrier
     std::printf("%lu%lu%lu\n", words[0], words[1], words[2]);
     return aclshmem_finalize();
 }

@@ -107,14 +107,46 @@ void UseHeap(int rank, int ranks)
     aclshmem_barrier_all();
     aclshmem_getmem(aligned, first, 5, (rank + 1) % ranks);
     EXPECT(HostValue<uint8_t>(aligned, 4) == 10 + (rank + 1) % ranks);
+    aclshmem_barrier_all();
     aclshmem_free(first);
     aclshmem_free(aligned);
 
-    auto *all = static_cast<uint8_t *>(aclshmem_calloc(2, GIB));
+    auto *pair = static_cast<uint8_t *>(aclshmem_calloc(2, 8));
+    EXPECT(HostValue<uint8_t>(pair, 7) == 0 && HostValue<uint8_t>(pair, 8) != 0);
+    // A free waits for nobody: the others come to theirs only when rank 0 is past its own.
+    void *flag = aclshmem_calloc(1, 1);
+    auto *freed = static_cast<volatile uint8_t *>(aclshmem_ptr(flag, 0));
+    while (rank != 0 && *freed == 0) {
+        usleep(1000);
+    }
+    aclshmem_free(pair);
+    *freed = 1;
+    aclshmem_barrier_all();
+    aclshmem_free(flag);
+
+    auto *all = static_cast<uint8_t *>(aclshmem_calloc(1, 2 * GIB));
     EXPECT(all == first && HostValue<uint8_t>(all) == 0 && HostValue<uint8_t>(all, 2 * GIB - 1) == 0);
     EXPECT(aclrtMemset(all, 2 * GIB, 0, 2 * GIB) == ACL_SUCCESS);
     EXPECT(ResidentBytes() < GIB);
     aclshmem_free(all);
+}
+
+// Two ranks, each on a server of its own, without RoCE.
+int UseServers(uint8_t *window, int rank)
+{
+    auto *far = static_cast<volatile uint8_t *>(aclshmem_ptr(window, 1 - rank));
+    uint8_t byte = 0;
+    EXPECT(far != nullptr && aclrtMemset(window, 1, 7, 1) == ACL_SUCCESS && aclshmem_malloc(1) != nullptr);
+    aclshmemx_getmem_on_stream(window + 1, window, 1, 1 - rank, nullptr);
+    EXPECT(aclrtSynchronizeStream(nullptr) == ACL_SUCCESS && HostValue<uint8_t>(window, 1) == 0);
+    EXPECT(aclrtMemcpy(&byte, 1, const_cast<uint8_t *>(far), 1, ACL_MEMCPY_DEVICE_TO_HOST) != ACL_SUCCESS);
+    if (Is("far_load") && rank == 0) {
+        signal(SIGSEGV, _exit);
+        return *far;
+    }
+    aclshmem_malloc(1);
+    aclshmem_barrier_all();
+    return 0;
 }
 
 } // namespace
@@ -139,7 +171,13 @@ int main(int, char **argv)
     }
 
     const size_t lines = PARTS * MAX_CORES + (rank == 1 && Is("other_size") ? 2 : 1);
-    auto *window = static_cast<uint8_t *>(aclshmem_calloc(lines, LINE));
+    auto *window = static_cast<uint8_t *>(aclshmem_calloc(1, lines * LINE));
+    if (Is("other_free")) {
+        void *spare = aclshmem_malloc(1);
+        aclshmem_free(rank == 1 ? spare : nullptr);
+    } else if (Is("servers") || Is("far_load")) {
+        return UseServers(window, rank);
+    }
     if (rank == 1 && Is("slow_host")) {
         usleep(700000);
     } else if (rank == 1 && Is("returned")) {
@@ -156,6 +194,7 @@ int main(int, char **argv)
     int64_t chipCores = 0;
     EXPECT(aclGetDeviceCapability(0, ACL_DEVICE_INFO_VECTOR_CORE_NUM, &chipCores) == ACL_SUCCESS);
     std::printf("%s %ld %d", aclrtGetSocName(), chipCores, HostValue<int32_t>(Slot(window, TOTAL, 0, 0), 7));
+    aclshmem_barrier_all();
     aclshmem_free(window);
     return aclshmem_finalize();
 }

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "acl/acl.h"
+
 #define ACLSHMEM_MAX_IP_PORT_LEN 64
 #define ACLSHMEM_MAX_LOCAL_SIZE (40UL * 1024 * 1024 * 1024)
 
@@ -71,17 +73,27 @@ extern "C" {
 int aclshmemx_init_attr(aclshmemx_bootstrap_t bootstrap_flags, aclshmemx_init_attr_t *attributes);
 int aclshmemx_init_status();
 int aclshmem_finalize();
+
+// These end with a barrier that maps no peer. As in SHMEM 1.0.0 to 1.5.1, calloc zeroes only `size` bytes, whatever
+// `nmemb` is, and free has no barrier.
 void *aclshmem_malloc(size_t size);
 void *aclshmem_calloc(size_t nmemb, size_t size);
 void *aclshmem_align(size_t alignment, size_t size);
 void aclshmem_free(void *ptr);
+
+// SHMEM's barrier reads every peer's heap, so it is refused across servers.
 void aclshmem_barrier_all();
+
+// From another server these read by RoCE. Without that engine they do nothing, and do not say so.
 void aclshmem_getmem(void *dst, void *src, size_t elem_size, int32_t pe);
+void aclshmemx_getmem_on_stream(void *dst, void *src, size_t elem_size, int32_t pe, aclrtStream stream);
 uint64_t util_get_ffts_config();
 
 // Host and device. Where the host gets null or -1, a kernel is refused.
 int aclshmem_my_pe();
 int aclshmem_n_pes();
+
+// For a rank on another server the host gets an address too, and any access to it faults.
 void *aclshmem_ptr(void *ptr, int pe);
 
 // Device.

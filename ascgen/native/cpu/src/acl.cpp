@@ -14,6 +14,7 @@
 #include "failure.h"
 #include "ipc.h"
 #include "memory.h"
+#include "nic.h"
 #include "numbers.h"
 #include "streams.h"
 
@@ -99,6 +100,16 @@ aclError aclFinalize()
 const char *aclrtGetSocName()
 {
     return ThisChip().name;
+}
+
+aclError aclrtGetDeviceCount(uint32_t *count)
+{
+    ASCGEN_ENTER();
+    if (count == nullptr) {
+        return Reject(__func__, "the place for the result is null");
+    }
+    *count = static_cast<uint32_t>(RanksPerServer());
+    return ACL_SUCCESS;
 }
 
 aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo deviceInfo, int64_t *value)

@@ -17,7 +17,7 @@ constexpr uint8_t POISON = 0x7F;
 // SHMEM promises 16-byte alignment. Starting here keeps callers from getting more by luck.
 constexpr uint64_t HEAP_START = 16;
 
-// Nothing maps these addresses. An HCCL context gives them to the windows of other servers, with the rank added on top.
+// Nothing maps these addresses. HCCL and SHMEM give them to the memory of other servers, with the rank added on top.
 constexpr uint64_t FAR_WINDOWS = 0x4000;
 constexpr int FAR_SHIFT = 48;
 

@@ -140,10 +140,15 @@ void AwaitRdmaWrites(int peer)
     Nic::Get().Await(peer);
 }
 
-bool OnThisServer(int peer)
+int64_t RanksPerServer()
 {
     static const int64_t perServer = CountFromEnvironment("ASCGEN_CPU_RANKS_PER_SERVER", MAX_RANKS);
-    return peer / perServer == world.rank / perServer;
+    return perServer;
+}
+
+bool OnThisServer(int peer)
+{
+    return peer / RanksPerServer() == world.rank / RanksPerServer();
 }
 
 int64_t CountFromEnvironment(const char *name, int64_t otherwise)

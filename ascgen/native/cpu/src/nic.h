@@ -21,7 +21,10 @@ void PostRdmaWrite(int peer, const RdmaWrite &write);
 constexpr int ALL_PEERS = -1;
 void AwaitRdmaWrites(int peer);
 
-// Whether that rank's memory is mapped here. ASCGEN_CPU_RANKS_PER_SERVER says how many ranks a server has.
+// The value of ASCGEN_CPU_RANKS_PER_SERVER. By default all ranks fit in one.
+int64_t RanksPerServer();
+
+// Whether that rank's memory is mapped here.
 bool OnThisServer(int peer);
 
 // The value of an environment variable that holds a positive integer.

@@ -11,6 +11,7 @@
 #include "failure.h"
 #include "memory.h"
 #include "nic.h"
+#include "streams.h"
 #include "world.h"
 
 using namespace ascgen_cpu;
@@ -97,13 +98,11 @@ void *RequirePeerCopy(const char *name, void *address, int pe)
     return copy;
 }
 
-void *RequireMappedCopy(const char *name, void *address, int pe)
+void RequireMapped(const char *name, int pe)
 {
-    void *copy = RequirePeerCopy(name, address, pe);
     if (!OnThisServer(pe)) {
         Refuse("%s: rank %d is on another server, which only RoCE reaches", name, pe);
     }
-    return copy;
 }
 
 // The library rings its doorbells through the scratch, with the events of that id between S and MTE3.
@@ -191,7 +190,10 @@ void *aclshmem_calloc(size_t nmemb, size_t size)
 {
     RequireHost(__func__);
     size_t bytes = 0;
-    void *address = __builtin_mul_overflow(nmemb, size, &bytes) ? nullptr : AllocateHeap(bytes, HEAP_ALIGNMENT, true);
+    void *address = __builtin_mul_overflow(nmemb, size, &bytes) ? nullptr : AllocateHeap(bytes, HEAP_ALIGNMENT, nmemb == 1);
+    if (address != nullptr && nmemb != 1) {
+        FillGm(address, 0, size);
+    }
     world.Together(Collective::CALLOC, nmemb, size);
     return address;
 }
@@ -212,7 +214,7 @@ void aclshmem_free(void *ptr)
     }
     RequireHost(__func__);
     RequirePeerCopy(__func__, ptr, world.rank);
-    world.Together(Collective::FREE, HeapOffset(ptr, world.rank));
+    world.NoteFree(HeapOffset(ptr, world.rank));
     if (!FreeHeap(ptr)) {
         Refuse("aclshmem_free: no allocation starts at %s", DescribeGm(ptr).c_str());
     }
@@ -221,17 +223,31 @@ void aclshmem_free(void *ptr)
 void aclshmem_barrier_all()
 {
     RequireHost(__func__);
+    for (int pe = 0; pe < world.ranks; ++pe) {
+        RequireMapped(__func__, pe);
+    }
     world.Together(Collective::BARRIER);
 }
 
 void aclshmem_getmem(void *dst, void *src, size_t elem_size, int32_t pe)
 {
+    aclshmemx_getmem_on_stream(dst, src, elem_size, pe, nullptr);
+}
+
+void aclshmemx_getmem_on_stream(void *dst, void *src, size_t elem_size, int32_t pe, aclrtStream stream)
+{
     RequireHost(__func__);
-    if (elem_size != 0) {
-        const void *remote = RequirePeerCopy(__func__, src, pe);
-        RequireGm(__func__, "src", remote, elem_size);
-        RequireGm(__func__, "dst", dst, elem_size);
-        std::memmove(dst, remote, elem_size);
+    if (elem_size == 0) {
+        return;
+    }
+    const void *remote = RequirePeerCopy(__func__, src, pe);
+    RequireGm(__func__, "src", remote, elem_size);
+    RequireGm(__func__, "dst", dst, elem_size);
+    if (roceEnabled) {
+        RequirePeerCopy(__func__, dst, world.rank);
+    }
+    if (roceEnabled || OnThisServer(pe)) {
+        InOrder(__func__, stream, [=] { std::memmove(dst, remote, elem_size); });
     }
 }
 
@@ -261,9 +277,15 @@ void *aclshmem_ptr(void *ptr, int pe)
         return nullptr;
     }
     if (Core::Running() != nullptr) {
-        return RequireMappedCopy(__func__, ptr, pe);
+        void *copy = RequirePeerCopy(__func__, ptr, pe);
+        RequireMapped(__func__, pe);
+        return copy;
     }
-    return OnThisServer(pe) ? PeerCopy(ptr, pe) : nullptr;
+    void *copy = PeerCopy(ptr, pe);
+    if (copy == nullptr || OnThisServer(pe)) {
+        return copy;
+    }
+    return reinterpret_cast<void *>(((FAR_WINDOWS + pe) << FAR_SHIFT) + HeapOffset(ptr, world.rank));
 }
 
 void ascgen_cpu::RocePut(void *dst, const void *src, const void *buf, uint64_t bytes, int pe, uint32_t syncId)

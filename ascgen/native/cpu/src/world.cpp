@@ -27,6 +27,7 @@ struct Call {
     Collective kind;
     uint64_t first;
     uint64_t second;
+    uint64_t frees;
 };
 
 namespace {
@@ -47,8 +48,6 @@ std::string Describe(const Call &call)
         return Format("aclshmem_calloc(%" PRIu64 ", %" PRIu64 ")", call.first, call.second);
     case Collective::ALIGN:
         return Format("aclshmem_align(%" PRIu64 ", %" PRIu64 ")", call.first, call.second);
-    case Collective::FREE:
-        return Format("aclshmem_free(heap + %" PRIu64 ")", call.first);
     default:
         return "aclshmem_finalize()";
     }
@@ -168,6 +167,7 @@ void World::Enter(uint64_t heapBytes)
 void World::Join(int myRank, int rankCount, int port, uint64_t heapBytes, double timeoutSeconds)
 {
     rank = myRank;
+    frees_ = 0;
     ranks = rankCount;
     heapPitch = RoundUp(HEAP_START + heapBytes, CONTROL_BYTES);
     const auto start = std::chrono::steady_clock::now();
@@ -284,7 +284,7 @@ void World::Hang(const std::string &what) const
 
 void World::Together(Collective kind, uint64_t first, uint64_t second)
 {
-    const Call mine{kind, first, second};
+    const Call mine{kind, first, second, frees_};
     Call *calls = control_->calls[control_->barrier.round.load() % 2];
     calls[rank] = mine;
     if (kind == Collective::FINALIZE) {
@@ -297,6 +297,9 @@ void World::Together(Collective kind, uint64_t first, uint64_t second)
     for (int peer = 0; peer < ranks; ++peer) {
         const Call &theirs = calls[peer];
         if (theirs.kind == kind && theirs.first == first && theirs.second == second) {
+            if (theirs.frees != frees_) {
+                Refuse("has not made the same calls of aclshmem_free as rank %d before %s", peer, Describe(mine).c_str());
+            }
             continue;
         }
         if (theirs.kind == Collective::FINALIZE) {

@@ -15,7 +15,7 @@ namespace ascgen_cpu {
 constexpr int MAX_RANKS = 1024;
 constexpr size_t MESSAGE_BYTES = 512;
 
-enum class Collective : uint8_t { BARRIER, MALLOC, CALLOC, ALIGN, FREE, FINALIZE };
+enum class Collective : uint8_t { BARRIER, MALLOC, CALLOC, ALIGN, FINALIZE };
 
 // Why a rank has failed, in memory that the others see. The first message stands.
 class NoticeBox {
@@ -53,6 +53,9 @@ public:
     // A barrier that also requires all ranks to make the same call with the same arguments.
     void Together(Collective call, uint64_t first = 0, uint64_t second = 0);
 
+    // A free waits for nobody. The next barrier requires that all ranks have freed the same.
+    void NoteFree(uint64_t offset) { frees_ = frees_ * 0x9E3779B97F4A7C15 + offset; }
+
     // Makes every other rank stop with this message, unless an earlier one stands.
     void Announce(const std::string &message);
 
@@ -77,6 +80,7 @@ private:
     void CheckPeers() const;
     uint64_t FileBytes() const;
 
+    uint64_t frees_ = 0; // a hash of the offsets
     int file_ = -1;
     Control *control_ = nullptr;
     Watch *watch_ = nullptr;

@@ -49,6 +49,9 @@ aclError aclrtSetDevice(int32_t deviceId);
 aclError aclrtResetDevice(int32_t deviceId);
 aclError aclrtGetDevice(int32_t *deviceId);
 
+// As many as a server has ranks. Higher ids work too, since all servers are on this machine.
+aclError aclrtGetDeviceCount(uint32_t *count);
+
 // Without this, a kernel is refused the memory that another device of its process has allocated.
 aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags);
 aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId);
