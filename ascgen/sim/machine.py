@@ -20,6 +20,7 @@ from ascgen.sim.host import Collect, Host
 from ascgen.sim.launch import Launch
 from ascgen.sim.memory import Memory, zeroed
 from ascgen.sim.ordering import Pipes, Stop
+from ascgen.sim.readings import Readings
 from ascgen.sim.reports import Reports
 from ascgen.sim.schedules import IN_STEP, Schedule
 from ascgen.sim.shadow import Shadow
@@ -40,6 +41,7 @@ class Machine:
         self.prints = False  # whether asc.print does
         self.halted = False  # in the middle of a launch, as by a fault or a deadlock
         self.budget: Budget | None = None
+        self.readings: Readings | None = None  # for replays
         self.moves = 0  # how often a task has been woken, or has ended
         self.writes = 0  # to GM
         # The cores in a loop that changes nothing, each with the writes that it has allowed for.
@@ -143,7 +145,7 @@ class Machine:
         if self.idle.pop(core, None) is not None:
             self.wake(core)
 
-    def _rouse_idle(self) -> bool:
+    def rouse_idle(self) -> bool:
         """A loop may also read GM by other means than polls, so any write can end it."""
         for core, writes in list(self.idle.items()):
             if writes != self.writes:
@@ -170,6 +172,8 @@ class Machine:
             if last:
                 for memory in itertools.chain(*self._symmetric.values()):
                     memory.release()
+        if self.readings:
+            self.readings.operations = sum(agent.tick for agent in self.agents)
         return self.reports.take()
 
     def _prepare(self, launch: Launch) -> None:
@@ -187,7 +191,7 @@ class Machine:
         """Whether everything ran to its end."""
         ready, tasks = self._ready, self._tasks
         undecided = False
-        while ready or self._rouse_idle():
+        while ready or self.rouse_idle():
             task = heapq.heappop(ready)[2]
             try:
                 next(tasks[task])

@@ -50,6 +50,12 @@ def _ordered(seed: int, what: str, priority: Priority) -> Schedule:
     return Schedule(seed, what, lambda: priority)
 
 
+def leading(rank: int, core: int) -> Schedule:
+    """One core goes first, then the rest of its rank. It serves replays, and has no seed of its own."""
+    what = f"core {core} of rank {rank} runs ahead"
+    return _ordered(0, what, lambda r, c, _: 2 if r != rank else int(c != core))
+
+
 def _delayed(seed: int, what: str, prompt: Callable[[int, int], bool]) -> Schedule:
     """Writers run ahead, but only a poll that is `prompt` sees more than it must."""
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ascgen.ir import nodes as n
 from ascgen.sim import faults, memory_reports
 from ascgen.sim.cache import Cache
 from ascgen.sim.clocks import LANES, LOAD, Access, Agent, Clock, Publication, Site
 from ascgen.sim.memory import Codec, Memory
 from ascgen.sim.ordering import Pipes, S
+from ascgen.sim.readings import LAST, Read, Reading, Swap
 from ascgen.sim.steps import charge_while
 from ascgen.sim.undefined import Undecided, decided
 from ascgen.sim.words import Change, Wait, Word
@@ -24,6 +27,8 @@ LAPS_PER_TURN = 1 << 10
 POLLS_PER_TURN = 64
 PATIENCE = 8  # how many polls in a row a schedule may keep from seeing a write
 _MAX_STATES = 1 << 14
+# A replay holds a core for this many turns at most, and for this many in which nobody writes.
+_HELD_TURNS, _QUIET_TURNS = 1 << 10, 2 * PATIENCE
 
 # The states that one run of a loop has been in, each with the tick and the machine's writes.
 States = dict[object, tuple[int, int]]
@@ -42,6 +47,7 @@ class Waiter(Pipes):
         self._polled: dict[Word, tuple[int, Site]] = {}  # when and where, last
         self._withheld: dict[Word, int] = {}
         self._moves_seen = -1
+        self._reads: Counter[tuple[Site, Word, int]] = Counter()
 
     def _look(
         self, site: Site, memory: Memory, at: int, codec: Codec
@@ -111,7 +117,10 @@ class Waiter(Pipes):
         for change, value in wait.setbacks() if wait.adds else ():
             self.reports.lost_signal(word, wait, change, value)
         word.remember(wait)
-        return faults.signed(wait.value)
+        value = wait.value
+        if self.machine.readings and isinstance(site.stmt, n.Op) and site.stmt.target:
+            value = yield from self._or_later(word, access, value, later, wait)
+        return faults.signed(value)
 
     def poll(
         self, site: Site, memory: Memory, at: int, codec: Codec
@@ -134,18 +143,93 @@ class Waiter(Pipes):
                 count = max(count, news)
                 del self._withheld[word]
                 self.progress += 1
+        value = self._take(word, access, source, value, pending[:count])
+        if machine.readings and machine.readings.polls:
+            value = yield from self._or_later(word, access, value, pending[count:])
+        return faults.signed(value)
+
+    def _take(
+        self,
+        word: Word,
+        access: Access,
+        source: Change | None,
+        value: int,
+        arrived: Sequence[Change],
+    ) -> int:
+        """Reads `word` once the changes in `arrived` have followed `source` and its `value`."""
         seen = [source] if source else []
-        for change in pending[:count]:
-            if change.write.is_add:
-                value += change.step
-                seen.append(change)
-            else:
-                value, seen = change.after, [change]
-        self._see_forgotten(memory)
+        for change in arrived:
+            value = change.applied(value)
+            if not change.write.is_add:
+                seen = []
+            seen.append(change)
+        self._see_forgotten(word.memory)
         for change in seen:
             self._see(change.write.publication)
         self._saw(word, access, seen)
-        return faults.signed(value)
+        return value
+
+    def _or_later(
+        self,
+        word: Word,
+        access: Access,
+        value: int,
+        later: Sequence[Change],
+        wait: Wait | None = None,
+    ) -> Generator[None, None, int]:
+        """`value`, unless a replay asks for a later one. An ordinary run notes which there are."""
+        readings, site, memory = self.machine.readings, access[2], word.memory
+        assert readings
+        repeat = self._reads[site, word, value]
+        self._reads[site, word, value] += 1
+        if repeat and not wait:  # a loop of polls is only spinning
+            return value
+        place = memory.name, memory.rank, word.at
+        agent = self.agent
+        read = Read(site, agent.rank, agent.core, self.launch, place, value, repeat)
+        if not readings.goals:
+            reading = Reading(readings, read, access, self.reports.agent_of, value)
+            word.follow(reading)
+            for add in wait.adds if wait else ():
+                reading.count_add(add.step, add.write.access)
+            for change in later:
+                change.offer(reading)
+        elif read in readings.goals:
+            if count := (
+                yield from self._hold(word, value, readings.goals[read], wait)
+            ):
+                _, access = self._look(site, memory, word.at, word.codec)
+                source, value, pending = word.split(self.knows(S))
+                value = self._take(word, access, source, value, pending[:count])
+                write, who = pending[count - 1].write.access, self.reports.who
+                names = str(word), who(agent), who(self.reports.agent_of(write))
+                readings.swaps.append(Swap(read, value, *names, write))
+        return value
+
+    def _hold(
+        self, word: Word, given: int, number: int, wait: Wait | None
+    ) -> Generator[None, None, int]:
+        """Lets the others run until `word` has had `number` values after `given`.
+
+        Gives how many of the pending changes make that value; 0 if it does not come.
+        """
+        machine, quiet = self.machine, 0
+        counts: list[int] = []
+        changes = -1
+        for _ in range(_HELD_TURNS):
+            if changes != len(word.changes):
+                changes = len(word.changes)
+                counts = _later_values(given, *word.split(self.knows(S))[1:], wait)
+            if 0 < number <= len(counts):
+                return counts[number - 1]
+            if quiet == _QUIET_TURNS:
+                break
+            writes = machine.writes
+            machine.rouse_idle()
+            machine.wake(self, last=True)
+            yield
+            quiet = quiet + 1 if writes == machine.writes else 0
+        return counts[-1] if counts and number == LAST else 0
 
     def lap(
         self, site: Site, count: int, states: States, variables: tuple[Any, ...]
@@ -196,3 +280,15 @@ def _until_news(value: int, pending: Sequence[Change]) -> int:
         if change.step if change.write.is_add else change.after != value:
             return count
     return 0
+
+
+def _later_values(
+    given: int, value: int, pending: Sequence[Change], wait: Wait | None
+) -> list[int]:
+    """For each value other than `given` that a read may see, how many of `pending` make it."""
+    counts: dict[int, int] = {}
+    for count, change in enumerate(pending, 1):
+        value = change.applied(value)
+        if value != given and (not wait or wait.accepts(value)):
+            counts.setdefault(value, count)
+    return list(counts.values())

@@ -1,27 +1,31 @@
 """The history of the words that cores wait on, and what a wait gains from it.
 
 A wait is credited with the earliest write that could have ended it, not with the one that
-happened to. So a flag that is stale, or too weak, shows under every schedule.
+happened to. So a flag that is stale, or too weak, shows under every schedule. The later
+values that it could have seen are left to `replays`.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ascgen.ir.scalars import OPERATORS
 from ascgen.sim.clocks import Access, Clock, Knows, Publication, Site, Use
 from ascgen.sim.memory import Codec, Memory
+from ascgen.sim.readings import Reading
 
 if TYPE_CHECKING:
     from ascgen.sim.cache import Store
     from ascgen.sim.ordering import Pipes
 
 _PAGE = 2048
+_FOLLOWED = 64  # readings of one word, for each core and line
 
 
 @dataclass(eq=False, slots=True)
@@ -48,6 +52,15 @@ class Change:
     @property
     def step(self) -> int:
         return self.after - self.before
+
+    def applied(self, value: int) -> int:
+        """What it makes of `value`, for a reader that has seen only some of the adds."""
+        return value + self.step if self.write.is_add else self.after
+
+    def offer(self, reading: Reading) -> None:
+        reading.may_see(self.applied(reading.value))
+        if self.write.is_add:
+            reading.count_add(self.step, self.write.access)
 
     def is_known(self, knows: Knows) -> bool:
         if knows(self.write.access):
@@ -117,6 +130,18 @@ class Wait:
         return np.asarray(clocks[order[enough, np.arange(lanes)], np.arange(lanes)])
 
 
+_Read = TypeVar("_Read", Wait, Reading)
+
+
+def _unordered(reads: Mapping[Any, Sequence[_Read]], knows: Knows) -> Iterator[_Read]:
+    """Those that `knows` does not cover. Each sequence is one core's, in order."""
+    for own in reads.values():
+        for read in reversed(own):
+            if knows(read.access):
+                break
+            yield read
+
+
 class Word:
     __slots__ = (
         "memory",
@@ -127,6 +152,7 @@ class Word:
         "latest",
         "parked",
         "pollers",
+        "readings",
     )
 
     def __init__(self, memory: Memory, at: int, codec: Codec) -> None:
@@ -138,6 +164,7 @@ class Word:
         self.latest: dict[tuple[int, bool], Change] = {}
         self.parked: list[tuple[Wait, Any]] = []
         self.pollers: dict[Pipes, None] = {}  # in a loop that only a write can end
+        self.readings: dict[tuple[int, Site], deque[Reading]] = {}
 
     @property
     def value(self) -> int:
@@ -149,6 +176,9 @@ class Word:
     def append(self, change: Change) -> None:
         self.changes.append(change)
         self.latest[change.write.access[0], change.write.is_add] = change
+        if self.readings and change.step:
+            for reading in _unordered(self.readings, change.write.publication.covers):
+                change.offer(reading)
 
     def was_seen(self, access: Access, knows: Knows) -> bool:
         return any(
@@ -188,11 +218,9 @@ class Word:
                 return None
             change = pending[taken]
             taken += 1
-            if change.write.is_add:
-                value += change.step
-            else:
-                source, counted_from = change, taken
-                value = wait.start = change.after
+            value = change.applied(value)
+            if not change.write.is_add:
+                source, counted_from, wait.start = change, taken, value
         wait.value, wait.adds = value, []
         if taken > counted_from:
             for change in pending[counted_from:]:
@@ -203,11 +231,11 @@ class Word:
 
     def ended_waits(self, knows: Knows) -> Iterator[Wait]:
         """The waits that have ended, but are not ordered before a write by `knows`."""
-        for waits in self.waits.values():
-            for wait in reversed(waits):
-                if knows(wait.access):
-                    break
-                yield wait
+        return _unordered(self.waits, knows)
+
+    def follow(self, reading: Reading) -> None:
+        key = reading.access[0], reading.access[2]
+        self.readings.setdefault(key, deque(maxlen=_FOLLOWED)).append(reading)
 
     def remember(self, wait: Wait) -> None:
         key = wait.access[0], wait.access[2]

@@ -2,7 +2,7 @@
 
 It has no clocks, and uses nothing of ascgen. S issues each actor's instructions in turn, to
 queues that start their work in order and finish it in any order. Two accesses race if some
-state has both in flight.
+state has both in flight. A second search, over writes and waits alone, finds what waits can give.
 """
 
 import itertools
@@ -64,6 +64,36 @@ def races(actors):
                 found.add(frozenset([(a, i), (b, j)]))
         for each in running:
             if (state := done | {each}) not in seen:
+                seen.add(state)
+                stack.append(state)
+    return found
+
+
+def outcomes(actors):
+    """Each way in which the waits can end: for each actor, the values that its waits give.
+
+    A step is ("set", word, value), ("add", word, value) or ("wait", word, least value).
+    """
+    start = (0,) * len(actors), frozenset(), ((),) * len(actors)
+    found, seen, stack = set(), set(), [start]
+    while stack:
+        positions, memory, given = stack.pop()
+        if all(at == len(steps) for at, steps in zip(positions, actors, strict=True)):
+            found.add(given)
+        for actor, (at, steps) in enumerate(zip(positions, actors, strict=True)):
+            if at == len(steps):
+                continue
+            kind, word, number = steps[at]
+            words, values = dict(memory), list(given)
+            old = words.get(word, 0)
+            if kind != "wait":
+                words[word] = number + (old if kind == "add" else 0)
+            elif old >= number:
+                values[actor] += (old,)
+            else:
+                continue
+            moved = (*positions[:actor], at + 1, *positions[actor + 1 :])
+            if (state := (moved, frozenset(words.items()), tuple(values))) not in seen:
                 seen.add(state)
                 stack.append(state)
     return found

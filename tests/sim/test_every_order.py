@@ -1,15 +1,17 @@
-"""The race detector against a search over all orders of completion, on random tiny kernels."""
+"""The race detector and the replays against a search over all orders of completion, on random tiny kernels."""
 
 import random
 
 import pytest
-from sim.every_order import Step, races
+from sim.every_order import Step, outcomes, races
 from support import write_kernel
 
 from ascgen.driver.loader import load
 from ascgen.sim.launch import Binder, Request
 from ascgen.sim.machine import Machine
-from ascgen.sim.schedules import SCHEDULES
+from ascgen.sim.readings import Readings
+from ascgen.sim.replays import Replays
+from ascgen.sim.schedules import IN_STEP, SCHEDULES
 
 PIPES = ["S", "V", "MTE2", "MTE3"]
 KERNELS = 60  # of each layout
@@ -142,3 +144,95 @@ def test_the_detector_agrees_with_the_search(layout, tmp_path):
                 # A write hides the accesses before it, so not every pair is reported.
                 assert pairs <= real and bool(pairs) == bool(real), f"k{number}"
     assert KERNELS // 6 < racy < KERNELS * 5 // 6
+
+
+RANKS, LAUNCHES, STEPS = 3, 2, 7
+
+
+def protocol(rng):
+    """One launch, in a possible order. Rank r alone sets flag r, and rank 0 alone reads the counter."""
+    steps, counts, awaited = [], dict.fromkeys([*range(RANKS), "counter"], 0), 1
+    while len(steps) < STEPS:
+        rank, word = rng.randrange(RANKS), rng.choice(list(counts))
+        if rng.random() < 0.5 or not counts[word]:
+            counts[word] += 1
+            adds = word == "counter"
+            steps.append(
+                (rank, "add", word, 1) if adds else (word, "set", word, counts[word])
+            )
+        elif word == "counter":
+            awaited = rng.randint(awaited, counts[word])
+            steps.append((0, "wait", word, awaited))
+        else:
+            steps.append((rank, "wait", word, rng.randint(1, counts[word])))
+    return steps, counts
+
+
+def protocol_source(number, steps, counts):
+    """Each value goes on from where the last launch left it."""
+    yield "@asc.kernel(cores=1)"
+    yield f"def k{number}(y: asc.PartialOut[asc.i64, {STEPS}]):"
+    for index, (rank, kind, word, value) in enumerate(steps):
+        place = "C.at(0)[0]" if word == "counter" else f"F.at(0)[{word}]"
+        value = f"(asc.epoch() - 1) * {counts[word]} + {value}"
+        yield f"    if asc.rank() == {rank}:"
+        yield "        " + {
+            "set": f"asc.signal({place}, {value})",
+            "add": f"asc.store({place}, 1, atomic='add'); asc.barrier()",
+            "wait": f"y[{index}] = asc.wait_until({place} >= {value})",
+        }[kind]
+
+
+def replayed_outcomes(launches, steps):
+    """Of the ordinary run and of each replay, in the form that the search gives them."""
+    found = []
+
+    def run(schedule, readings):
+        given = [()] * RANKS
+
+        def collect(launch, rank, outputs):
+            waits = (i for i, step in enumerate(steps) if step[:2] == (rank, "wait"))
+            given[rank] += tuple(int(outputs["y"][index]) for index in waits)
+
+        machine = Machine(RANKS, schedule)
+        machine.readings = readings
+        # A counter that several ranks add to may order too little, which is not the point here.
+        assert all(
+            "may see C[0]" in d.message for d, _ in machine.run(launches, collect)
+        )
+        found.append(tuple(given))
+        return []
+
+    run(IN_STEP, readings := Readings())
+    Replays(run, IN_STEP).search(list(readings.contested.values()))
+    return found
+
+
+def by_wait(found):
+    return [
+        set(values) for values in zip(*(sum(each, ()) for each in found), strict=True)
+    ]
+
+
+def test_replays_give_each_wait_the_values_that_the_search_finds(tmp_path):
+    rng = random.Random("values")
+    protocols = [protocol(rng) for _ in range(KERNELS)]
+    lines = [f"F = asc.flags({RANKS})", "C = asc.window(asc.i32, 1)"]
+    for number, each in enumerate(protocols):
+        lines += protocol_source(number, *each)
+    contested = 0
+    with load(str(write_kernel(tmp_path, "\n".join(lines)))) as compiled:
+        for number, (steps, counts) in enumerate(protocols):
+            actors = [[] for _ in range(RANKS)]
+            for launch in range(LAUNCHES):
+                for rank, kind, word, value in steps:
+                    value += 0 if kind == "add" else launch * counts[word]
+                    actors[rank].append((kind, word, value))
+            real = outcomes(actors)
+            request = Request(compiled.variants(f"k{number}"), [{}] * RANKS)
+            found = replayed_outcomes(Binder(RANKS).bind([request] * LAUNCHES), steps)
+            assert set(found) <= real and by_wait(found) == by_wait(real), f"k{number}"
+            # Where the waits have no choice, nothing is replayed.
+            assert (len(found) > 1) == (len(real) > 1), f"k{number}"
+            contested += len(real) > 1
+    assert KERNELS // 6 < contested < KERNELS

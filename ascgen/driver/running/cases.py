@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import zlib
@@ -21,7 +22,7 @@ from ascgen.driver.running.compare import (
     tolerance,
 )
 from ascgen.driver.running.simulator import MAX_RANKS, per_rank, rank_count
-from ascgen.driver.running.targets import Found, Interpreter, Target
+from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
 from ascgen.ir.diagnostics import (
     CODES,
@@ -34,7 +35,9 @@ from ascgen.ir.diagnostics import (
 )
 from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Arrays, Binder, Launch, Request
-from ascgen.sim.schedules import IN_STEP
+from ascgen.sim.readings import Readings
+from ascgen.sim.replays import Found, Replays
+from ascgen.sim.schedules import IN_STEP, Schedule
 from ascgen.sim.writers import Outputs
 
 # A flag or a row that is left over shows only if the next launch has other data.
@@ -198,11 +201,37 @@ def run_case(
             replace(compiled.locate(d), case=maker.label) for d in error.diagnostics
         ]
     launched.update(trial.launched(launches))
+    recorded = []
     for target in targets if launches else ():
         if trial.hazards and not target.finds_hazards:
             return None
+        if isinstance(target, Interpreter) and not trial.hazards:
+            target = replace(target, readings=Readings(target.replays_polls))
+            recorded.append(target)
         if found := trial.labelled(_run(trial, launches, target), target.label):
             return found
+    return _replayed(trial, launches, recorded)
+
+
+def _replayed(
+    trial: Trial, launches: Sequence[Launch], recorded: Sequence[Interpreter]
+) -> list[Diagnostic]:
+    """Tries the later values of each wait, under the first schedule in which it had any."""
+
+    def run(target: Interpreter, schedule: Schedule, readings: Readings) -> Found:
+        again = replace(target, schedule=schedule, readings=readings, prints=False)
+        return _run(trial, launches, again)
+
+    tried: set[object] = set()
+    for target in recorded:
+        assert target.readings
+        contested = target.readings.contested.values()
+        new = [each for each in contested if each.read.site not in tried]
+        tried.update(each.read.site for each in new)
+        if found := Replays(functools.partial(run, target), target.schedule).search(
+            new
+        ):
+            return trial.labelled(found, target.label)
     return []
 
 

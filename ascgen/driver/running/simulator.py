@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.driver.compiler import Compiled, compile_kernels
+from ascgen.driver.running.launch_history import LaunchHistory
 from ascgen.frontend.functions import Kernel, PerRank
 from ascgen.ir.diagnostics import (
     Diagnostic,
@@ -71,6 +72,7 @@ class Simulator:
         self.ranks = int(ranks)
         self._machine = Machine(self.ranks, open_ended=True)
         self._machine.prints = True
+        self._history = LaunchHistory(self._machine)
         self._binders: dict[str, Binder] = {}  # each file has windows of its own
         self._last: list[Diagnostic] = []
 
@@ -104,6 +106,7 @@ class Simulator:
             launches = binder.bind([self._request(compiled, inputs, dims_and_scalars)])
         self._last = []
         found = self._machine.run(launches, collect, not self._machine.open_ended)
+        found += self._history.after(launches[0], passed=not found)
         self._last = distinct(
             replace(compiled.locate(diagnostic), case=f"{kernel.name}, launch {launch}")
             for diagnostic, launch in found

@@ -10,15 +10,14 @@ from typing import Protocol
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
 from ascgen.emit.transports import PLAIN, Flavor
-from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
+from ascgen.sim.readings import Readings
+from ascgen.sim.replays import Found
 from ascgen.sim.schedules import IN_STEP, Schedule, schedule, seeds
 from ascgen.sim.writers import with_writers
-
-Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
 
 
 class Target(Protocol):
@@ -37,10 +36,12 @@ class Interpreter:
     label: str = ""
     finds_hazards: bool = True
     prints: bool = True
+    replays_polls: bool = False
+    readings: Readings | None = None
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(len(launches[0].sizes), self.schedule)
-        machine.prints = self.prints
+        machine.prints, machine.readings = self.prints, self.readings
         found = machine.run(launches, with_writers(machine, collect), last=True)
         return found, machine.halted
 
@@ -74,6 +75,7 @@ def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:
             f"schedule: {each.name}; replay with ascgen check --seed {each.seed}"
             * bool(each.seed),
             prints=not index,
+            replays_polls=True,
         )
         for index, each in enumerate(chosen)
     ]
