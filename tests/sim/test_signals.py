@@ -9,7 +9,7 @@ BOX = asc.window(asc.i32, 8)
 FULL = asc.flags(1)
 FREE = asc.flags(1)
 WORDS = asc.window(asc.i32, 8)
-Out1 = asc.Out[asc.i32, 1]
+Out1 = asc.PartialOut[asc.i32, 1]
 ZEROS = [0] * 8
 
 
@@ -58,9 +58,9 @@ def test_sync_cores_does_not_order_ranks():
 def test_equal_values_race_too():
     @asc.kernel(cores=2)
     def kernel(y: Out1):
-        asc.store(BOX.at(0)[0], 0)
+        asc.store(BOX.at(0)[0], asc.core() * 0)
 
-    line = "asc.store(BOX.at(0)[0], 0)"
+    line = "asc.store(BOX.at(0)[0], asc.core() * 0)"
     trips(kernel, {}, ("core-race", line))
     with pytest.raises(asc.HazardError) as raised:
         asc.simulate(kernel, [{}, {}], cores=1)
@@ -152,7 +152,7 @@ def test_a_wait_is_credited_with_the_earliest_write_that_would_do(bound):
 
 def test_a_wait_gives_the_earliest_value_that_is_not_known_to_be_gone():
     @asc.kernel(cores=2)
-    def kernel(y: asc.Out[asc.i32, 4]):
+    def kernel(y: asc.PartialOut[asc.i32, 4]):
         if asc.core() == 0:
             for value in range(10, 50, 10):
                 asc.signal(FULL[0], value)

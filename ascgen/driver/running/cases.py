@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import itertools
 import zlib
@@ -205,32 +204,30 @@ def run_case(
     for target in targets if launches else ():
         if trial.hazards and not target.finds_hazards:
             return None
-        if isinstance(target, Interpreter) and not trial.hazards:
-            target = replace(target, readings=Readings(target.replays_polls))
-            recorded.append(target)
+        if isinstance(target, Interpreter):
+            target.readings = Readings(target.replays_polls)
+            recorded.append((target, target.readings))
         if found := trial.labelled(_run(trial, launches, target), target.label):
             return found
-    return _replayed(trial, launches, recorded)
+    return [] if trial.hazards else _replayed(trial, launches, recorded)
 
 
 def _replayed(
-    trial: Trial, launches: Sequence[Launch], recorded: Sequence[Interpreter]
+    trial: Trial,
+    launches: Sequence[Launch],
+    recorded: Sequence[tuple[Interpreter, Readings]],
 ) -> list[Diagnostic]:
     """Tries the later values of each wait, under the first schedule in which it had any."""
 
-    def run(target: Interpreter, schedule: Schedule, readings: Readings) -> Found:
-        again = replace(target, schedule=schedule, readings=readings, prints=False)
+    def run(schedule: Schedule, readings: Readings) -> Found:
+        again = Interpreter(target.chip, schedule, prints=False, readings=readings)
         return _run(trial, launches, again)
 
     tried: set[object] = set()
-    for target in recorded:
-        assert target.readings
-        contested = target.readings.contested.values()
-        new = [each for each in contested if each.read.site not in tried]
+    for target, readings in recorded:
+        new = [r for r in readings.contested.values() if r.read.site not in tried]
         tried.update(each.read.site for each in new)
-        if found := Replays(functools.partial(run, target), target.schedule).search(
-            new
-        ):
+        if found := Replays(run, target.schedule).search(new):
             return trial.labelled(found, target.label)
     return []
 

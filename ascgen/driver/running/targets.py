@@ -15,7 +15,7 @@ from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
 from ascgen.sim.readings import Readings
-from ascgen.sim.replays import Found
+from ascgen.sim.replays import Found as Found
 from ascgen.sim.schedules import IN_STEP, Schedule, schedule, seeds
 from ascgen.sim.writers import with_writers
 
@@ -37,7 +37,7 @@ class Interpreter:
     finds_hazards: bool = True
     prints: bool = True
     replays_polls: bool = False
-    readings: Readings | None = None
+    readings: Readings | None = None  # for the next run
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(len(launches[0].sizes), self.schedule)
