@@ -21,6 +21,7 @@ from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
 from ascgen.driver.neighbours import importing_beside, is_neighbour, root_of
 from ascgen.driver.patience import patiently
 from ascgen.frontend.functions import Kernel
+from ascgen.frontend.source import module_doc
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 from ascgen.ir.rules import too_deep
 
@@ -53,7 +54,7 @@ def load(path: str) -> Iterator[Compiled]:
 def _compile(module: types.ModuleType, path: str) -> Compiled:
     values = vars(module).values()
     kernels = list({id(v): v for v in values if isinstance(v, Kernel)}.values())
-    doc = module.__doc__.strip() if isinstance(module.__doc__, str) else ""
+    doc = module_doc(module, path)
     # The package is loaded only if some file has asked for asc.Pipeline.
     kind = getattr(sys.modules.get("ascgen.pipelines.dsl"), "Pipeline", ())
     members = (each for value in values for each in _members(value)) if kind else ()
@@ -128,7 +129,7 @@ def _run(data: bytes, path: str, package: str) -> types.ModuleType:
     sys.modules[module.__name__] = module  # dataclasses look their module up
     with users_code(Loc(path, 1)):
         try:
-            code = compile(data, path, "exec", dont_inherit=True)
+            code = compile(data, path, "exec", dont_inherit=True, optimize=0)
         except (RecursionError, MemoryError):
             # Python's parser says neither why nor where.
             lengths = [len(line) for line in data.splitlines()]

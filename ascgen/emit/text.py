@@ -6,6 +6,8 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from ascgen.base.characters import is_plain
+
 WIDTH = 120
 INDENT = "    "
 
@@ -18,7 +20,9 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 def one_line(text: str) -> str:
     """`text`, fit for the middle of a comment."""
-    return "".join(c if c.isprintable() else " " for c in text).replace("??/", "?? /")
+    if not is_plain(text):
+        text = "".join(c if is_plain(c) else " " for c in text)
+    return text.replace("??/", "?? /")
 
 
 def comment(text: str, mark: str = "//") -> list[str]:
@@ -63,8 +67,10 @@ def _wrapped(line: str) -> Iterator[str]:
     body = line.lstrip()
     margin = line[: len(line) - len(body)]
     if body.startswith("//"):
+        # To break at a hyphen, textwrap would ask this Python what a letter is.
+        width = max(WIDTH - len(margin) - 4, 20)
         for piece in textwrap.wrap(
-            body[3:], max(WIDTH - len(margin) - 4, 20), break_long_words=False
+            body[3:], width, break_long_words=False, break_on_hyphens=False
         ):
             yield margin + comment(piece)[0]
         return

@@ -9,32 +9,35 @@ import inspect
 import io
 import linecache
 import re
+import textwrap
 import tokenize
-import warnings
 from collections import ChainMap, Counter
 from collections.abc import Mapping
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from ascgen.frontend.origin import user_frame, user_line
+from ascgen.frontend.origin import parsed, user_frame, user_line
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, shown_name, source_lines
 
 _FOR_TOOLS = re.compile(r"\s*(noqa|type:|fmt:|pyright:|pylint:|ruff:)")
+_STRING_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|#.*|\\$""")
+_BUILTINS = ChainMap({"__debug__": True}, vars(builtins))  # python -O changes no kernel
 
 
 @functools.lru_cache(maxsize=16)
-def _read(text: str) -> tuple[ast.Module, dict[int, str]]:
-    with warnings.catch_warnings():  # Python has shown them already
-        warnings.simplefilter("ignore")
-        try:
-            tree = ast.parse(text)
-        except (SyntaxError, ValueError):  # the file changed after it was imported
-            return ast.Module([], []), {}
+def _comments(text: str) -> dict[int, str]:
     comments = {}
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
         if token.type == tokenize.COMMENT and not _FOR_TOOLS.match(token.string[1:]):
             comments[token.start[0]] = token.string[1:].strip()
-    return tree, comments
+    return comments
+
+
+def module_doc(module: ModuleType, file: str) -> str:
+    """As it is written: Python 3.13 strips the margin of `__doc__`, and -OO drops it."""
+    written = ast.get_docstring(parsed("".join(source_lines(file))), clean=False)
+    doc = written or module.__doc__
+    return doc.strip() if isinstance(doc, str) else ""
 
 
 class Source:
@@ -62,7 +65,7 @@ class Source:
     @functools.cached_property
     def node(self) -> ast.FunctionDef:
         first = self.function.__code__.co_firstlineno
-        for node in ast.walk(_read("".join(self.lines))[0]):
+        for node in ast.walk(parsed("".join(self.lines))):
             if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
                 lines = [node.lineno, *(each.lineno for each in node.decorator_list)]
                 if node.name != self.name or first not in lines:
@@ -84,11 +87,14 @@ class Source:
 
     @functools.cached_property
     def comments(self) -> Mapping[int, str]:
-        return _read("".join(self.lines))[1]
+        return _comments("".join(self.lines))
 
     @property
     def doc(self) -> str:
-        return ast.get_docstring(self.node) or ""
+        """Without its margin. What inspect.cleandoc takes for one differs between Pythons."""
+        doc = ast.get_docstring(self.node, clean=False) or ""
+        first, _, rest = doc.expandtabs().partition("\n")
+        return f"{first.lstrip()}\n{textwrap.dedent(rest)}".strip("\n")
 
     @functools.cached_property
     def stores(self) -> Counter[str]:
@@ -110,7 +116,7 @@ class Source:
                 captured[name] = cell.cell_contents
             except ValueError:  # not assigned yet
                 continue
-        return ChainMap(captured, self.function.__globals__, vars(builtins))
+        return ChainMap(captured, self.function.__globals__, _BUILTINS)
 
     def annotation(self, arg: ast.arg) -> object:
         value = self.function.__annotations__.get(arg.arg)
@@ -132,6 +138,16 @@ class Source:
         # Before Python 3.12, a column inside an f-string may fall within a character.
         column, width = (len(each.decode(errors="ignore")) for each in (before, text))
         return Loc(self.file, node.lineno, column + 1, width)
+
+    def text(self, node: ast.expr) -> str:
+        """`node` as it is written, on one line. ast.unparse differs between Pythons."""
+        rows = [line.encode() for line in self.lines[node.lineno - 1 : node.end_lineno]]
+        rows[-1] = rows[-1][: node.end_col_offset]
+        rows[0] = rows[0][node.col_offset :]
+        lines = (_STRING_OR_COMMENT.sub(r"\1", row.decode()).strip() for row in rows)
+        return re.sub(
+            r"(?<=[(\[])\n|\n(?=[)\]])", "", "\n".join(filter(None, lines))
+        ).replace("\n", " ")
 
     def is_read_after(self, name: str, stmt: ast.stmt) -> bool:
         def reads(node: ast.AST) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from ascgen.frontend.functions import CaseMaker, Kernel, register_cases
+from ascgen.frontend.origin import line_of
 from ascgen.frontend.tensors import Parameter
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing, suggestion
@@ -26,7 +27,7 @@ def _here() -> Loc:
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__") == __name__:
         frame = frame.f_back
-    return Loc(frame.f_code.co_filename, frame.f_lineno)
+    return line_of(frame)
 
 
 def _refused(message: str, help: str = "") -> HazardError:
