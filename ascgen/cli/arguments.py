@@ -6,6 +6,7 @@ An argument with the name of a field of `Options` sets that field, and has no de
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Callable
 
@@ -62,13 +63,13 @@ def _files(command: Parser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help=f"{_FILE} (default: those of [tool.ascgen])",
+        help=f"{_FILE}, a folder or a pattern (default: those of [tool.ascgen])",
     )
     _option(command, "soc", "the chip")
 
 
 def _file_and_values(command: Parser, meaning: str) -> None:
-    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument("file", type=os.path.expanduser, metavar="FILE", help=_FILE)
     command.add_argument(
         "values", nargs="*", default=[], metavar="NAME=VALUE", help=meaning
     )
@@ -119,7 +120,11 @@ def _build(command: Parser) -> None:
     _checking(command)
     _emitting(command)
     command.add_argument(
-        "-o", dest="folder", metavar="DIR", help=f"default: {Options.folder}"
+        "-o",
+        dest="folder",
+        type=os.path.expanduser,
+        metavar="DIR",
+        help=f"default: {Options.folder}",
     )
     command.add_argument(
         "--emit", choices=CHOICES["emit"], help="also write PyTorch operators"
@@ -167,6 +172,7 @@ def _run(command: Parser) -> None:
     command.add_argument(
         "-o",
         dest="folder",
+        type=os.path.expanduser,
         metavar="DIR",
         default="output",
         help="default: %(default)s",
@@ -193,13 +199,14 @@ def _trace(command: Parser) -> None:
     command.add_argument(
         "-o",
         dest="out",
+        type=os.path.expanduser,
         metavar="OUT",
         help="a .html page, or a .json file for Perfetto",
     )
 
 
 def _ir(command: Parser) -> None:
-    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument("file", type=os.path.expanduser, metavar="FILE", help=_FILE)
 
 
 def _explain(command: Parser) -> None:

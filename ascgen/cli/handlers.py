@@ -10,6 +10,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ascgen.cli.printing import remarks, report, results, stdout_kept_clean, summary
 from ascgen.cli.progress import progress
@@ -18,15 +19,28 @@ from ascgen.driver.commands import counted
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
 from ascgen.driver.project.settings import settings_for
+from ascgen.driver.project.sources import sources_of
+
+if TYPE_CHECKING:
+    from ascgen.driver.project.generated import Folder
+
+
+def _find_files(args: argparse.Namespace) -> list[str]:
+    """Puts the kernel files in the place of folders and patterns."""
+    if args.files:
+        sources = sources_of(args.files)
+        args.files = sources.files
+        for note in sources.notes:
+            print(note, file=sys.stderr)
+    return list(args.files)
 
 
 def _options(args: argparse.Namespace) -> Options:
     """An argument goes to the field of its own name. [tool.ascgen] stands in for missing ones."""
-    settings = settings_for(args.files if "files" in args else [args.file])
+    settings = settings_for(_find_files(args) if "files" in args else [args.file])
     if "files" in args and not args.files:
-        args.files = settings.files()
-        if not args.files:
-            raise UsageError("name a FILE, or list files under [tool.ascgen]")
+        args.configured = settings.sources()
+        args.files = args.configured.files
     names = {each.name for each in dataclasses.fields(Options)}
     given = {k: v for k, v in vars(args).items() if k in names and v is not None}
     if given.get("layout") == "aclnn":
@@ -95,7 +109,7 @@ def _test(args: argparse.Namespace) -> int:
 
 def _build(args: argparse.Namespace) -> int:
     from ascgen.driver.project import output
-    from ascgen.driver.project.generated import Folder
+    from ascgen.driver.project.generated import Folder, orphans
 
     options = _options(args)
     outcomes = list(_outcomes(commands.build, args, options))
@@ -106,45 +120,62 @@ def _build(args: argparse.Namespace) -> int:
         Folder(Path(options.folder, Path(each.path).stem), each.files, each.path)
         for each in outcomes
     ]
+    out, lost = Path(options.folder), {}
+    if "configured" in args:
+        lost = orphans(out, args.files, args.configured.skipped)
+    for path, reason in lost.items():
+        print(f"{path} is left over: {reason}; delete the folder", file=sys.stderr)
     if args.check:
-        faults = [
-            f"{path} is {'stale' if path.exists() else 'missing'}"
-            for folder in folders
-            for path in folder.differing()
-        ]
-        faults += [
-            f"{p} is left over" for folder in folders for p in folder.left_over()
-        ]
-        for fault in faults:
-            print(fault, file=sys.stderr)
-        advice = "run ascgen build without --check"
-        for folder in folders:
-            if differ := folder.commands():
-                print(f"{folder.path} was built by `{differ[0]}`, not `{differ[1]}`")
-                advice = "give the same options, here or in [tool.ascgen]; to change them, build without --check"
-        print(advice if faults else "the generated files are current")
-        return int(bool(faults))
+        is_current = _compare(folders)
+        if is_current and not lost:
+            print("the generated files are current")
+        return int(bool(lost) or not is_current)
     changes = [folder.changes() for folder in folders]
-    output.write({path: data for each in changes for path, data in each.items()})
+    files = {path: data for each in changes for path, data in each.items()}
+    output.write(out, files, [folder.path for folder in folders])
     for outcome, folder, changed in zip(outcomes, folders, changes, strict=True):
         done = f"wrote {folder.path}" if changed else f"{folder.path} is current"
         print(f"{outcome.path}: {'; '.join([done, *results(outcome)])}")
+        if folder.lost_source:
+            print(f"  it replaces the output of {folder.lost_source}, which is gone")
         remarks(outcome)
     return 0
 
 
+def _compare(folders: list[Folder]) -> bool:
+    """Prints what a build would change, and tells whether that is nothing."""
+    faults = [
+        f"{path} is {'stale' if path.exists() else 'missing'}"
+        for folder in folders
+        for path in folder.differing()
+    ]
+    faults += [f"{p} is left over" for folder in folders for p in folder.left_over()]
+    for fault in faults:
+        print(fault, file=sys.stderr)
+    advice = "run ascgen build without --check"
+    for folder in folders:
+        if differ := folder.commands():
+            print(f"{folder.path} was built by `{differ[0]}`, not `{differ[1]}`")
+            advice = "give the same options, here or in [tool.ascgen]; to change them, build without --check"
+    if faults:
+        print(advice)
+    return not faults
+
+
 def _run(args: argparse.Namespace) -> int:
     from ascgen.driver.project import output
+    from ascgen.driver.project.results import LISTS
 
     outcome = commands.run(
         args.file, _options(args), args.kernel, args.ranks, args.values, args.format
     )
     if report(outcome):
         return 1
-    output.write(outcome.files)
-    print(
-        f"{outcome.path}: wrote {counted(len(outcome.files), 'file')} to {Path(args.folder)}"
-    )
+    folder = Path(args.folder)
+    output.write(folder, outcome.changes, [folder / LISTS])
+    print(f"{outcome.path}: wrote {counted(len(outcome.files), 'file')} to {folder}")
+    if stale := sum(data is None for data in outcome.changes.values()):
+        print(f"  removed {counted(stale, 'file')} of an earlier run")
     return 0
 
 
@@ -181,7 +212,8 @@ def _trace(args: argparse.Namespace) -> int:
     outcome = tracing.trace(args.file, _options(args), inputs, args.cost, args.out)
     if report(outcome):
         return 1
-    output.write(outcome.files)
+    if args.out:
+        output.write(Path(args.out).parent, outcome.files)
     print(*outcome.remarks, *(f"Wrote {path}" for path in outcome.files), sep="\n")
     return 0
 

@@ -8,7 +8,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from ascgen.cli.arguments import commands_with, parser
 from ascgen.cli.handlers import COMMANDS
@@ -64,9 +65,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextlib.contextmanager
 def _ending_tidily() -> Iterator[None]:
-    """SIGTERM acts as Ctrl-C does, so it leaves no rank, temporary folder or half an output."""
+    """SIGTERM and SIGHUP act as Ctrl-C does, so they leave no rank, temporary folder or half an output."""
+    handlers: dict[int, Callable[[int, Any], None]] = {
+        signal.SIGTERM: signal.default_int_handler
+    }
+    # nohup ignores it, and that is to stay so.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        handlers[signal.SIGHUP] = _hang_up
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, before)
+            for number, handler in handlers.items():
+                stack.callback(signal.signal, number, signal.signal(number, handler))
         yield
+
+
+def _hang_up(number: int, frame: object) -> None:
+    """The terminal and the shell each send one, and the second must not cut the rollback short."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt

@@ -13,6 +13,7 @@ from ascgen.driver.commands import target_for
 from ascgen.driver.loader import load
 from ascgen.driver.neighbours import importing_beside
 from ascgen.driver.options import Options
+from ascgen.driver.project.declarations import declares_kernels, imports_kernels
 from ascgen.driver.project.settings import settings_for
 from ascgen.driver.running import targets
 from ascgen.driver.running.sweep import run_either
@@ -26,17 +27,13 @@ if TYPE_CHECKING:
 # What ends a run with a message for the user, and needs no traceback.
 REFUSALS = HazardError, NativeError, UsageError
 
-_DECLARATION = re.compile(
-    rb"^[ \t]*@(\w+\.)?kernel\b|=\s*asc(gen)?\.Pipeline\(", re.MULTILINE
-)
-
 
 def looks_like_kernels(path: Path) -> bool:
     """Told without running it, since a project has other scripts too."""
-    if (settings := settings_for([str(path)])).patterns:
-        return path.resolve() in {Path(each).resolve() for each in settings.files()}
-    data = path.read_bytes()
-    return b"ascgen" in data and bool(_DECLARATION.search(data))
+    if not (settings := settings_for([str(path)])).patterns:
+        return declares_kernels(path)
+    listed = path.resolve() in {Path(each).resolve() for each in settings.files()}
+    return listed and (declares_kernels(path) or imports_kernels(path))
 
 
 class CaseFile:

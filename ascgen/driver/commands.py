@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ascgen.driver import UsageError, checking
+from ascgen.driver import checking
 from ascgen.driver.checking import Progress
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.options import Options
@@ -68,18 +67,11 @@ def build(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> list[Outcome]:
     """The outcomes hold the files. Nothing is written yet."""
-    from ascgen.driver.project.generated import licensed
+    from ascgen.driver.project.generated import check_stems, licensed
     from ascgen.emit.files import emit
 
     chip, folder = options.chip, options.folder
-    stems = [Path(path).stem for path in once_each(paths)]
-    for stem in stems:
-        if stems.count(stem) > 1:
-            raise UsageError(f"two files would both be built into {Path(folder, stem)}")
-        if not re.fullmatch(r"\w[\w .+-]*", stem):
-            raise UsageError(
-                f"{stem!r} cannot name C++ files; use letters, digits, spaces and _.+-"
-            )
+    check_stems(once_each(paths), Path(folder))
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         if options.static:
@@ -95,7 +87,9 @@ def build(
             else:
                 files = emit(compiled.module, stem, chip, options.flavor)
         outcome.files = {
-            Path(folder, stem, name): licensed(text, options.license_header).encode()
+            Path(folder, stem, name): licensed(
+                name, text, options.license_header
+            ).encode()
             for name, text in files.items()
         }
         # An IR file may lie where its own copy would go. It is the source, so it stays as it is.
@@ -114,17 +108,22 @@ def run(
     assignments: Sequence[str],
     suffix: str,
 ) -> Outcome:
+    from ascgen.driver.project import results
     from ascgen.driver.running import run_files
 
     run_files.check_ranks(ranks)
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
         target = target_for(compiled, options, poisons_partial=False)
-        files = run_files.run_files(
+        outputs = run_files.run_files(
             compiled, target, kernel, ranks, assignments, suffix
         )
+        inputs = run_files.input_paths(assignments, ranks)
+        outcome.changes = results.changes(Path(options.folder), outputs, inputs)
         outcome.files = {
-            Path(options.folder, name): data for name, data in files.items()
+            Path(options.folder, name): data
+            for files in outputs.values()
+            for name, data in files.items()
         }
 
     return next(each_file([path], work))

@@ -30,6 +30,8 @@ class Outcome:
         default_factory=list
     )  # kernels and pipelines that never ran
     files: dict[Path, bytes] = field(default_factory=dict)
+    # For `run`: the files with their lists, and None for what an earlier run left.
+    changes: dict[Path, bytes | None] = field(default_factory=dict)
     ir: str = ""
     edges: int = 0  # launches at sizes that ascgen chose
     # What was proved, and what never ran.

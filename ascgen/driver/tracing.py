@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import inspect
 import numbers
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,6 +38,7 @@ from ascgen.trace.report import Report
 from ascgen.trace.timeline import Timeline
 
 _FORMATS: dict[str, Callable[[Report], bytes]] = {".html": html, ".json": perfetto}
+_SIGNATURES = b"<title>ascgen trace</title>", b'"ascgen_trace_version"'
 _LEAST, _MOST = 1e-3, 1e9  # of a parameter of the cost model
 
 
@@ -188,6 +190,14 @@ def estimate(compiled: Compiled, inputs: Inputs, chip: Chip, costs: Costs) -> Re
     return Report(f"{listing(list(names))}, {origin}", tracer.timeline, compiled.paths)
 
 
+def _may_replace(path: Path) -> bool:
+    """Only an earlier trace, or an empty file, as mktemp makes."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    data = path.read_bytes()
+    return not data or any(each in data for each in _SIGNATURES)
+
+
 def trace(
     path: str,
     options: Options,
@@ -201,6 +211,8 @@ def trace(
         raise UsageError(
             f"-o {out}: expected a .html file, or a .json one for Perfetto"
         )
+    if out and os.path.lexists(out) and not _may_replace(Path(out)):
+        raise UsageError(f"{out} is not a trace of ascgen; move it, or use another -o")
 
     @seldom_collected()
     def work(compiled: Compiled, outcome: Outcome) -> None:

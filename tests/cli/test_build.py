@@ -1,6 +1,7 @@
 """`ascgen build`: which files it writes, and when it leaves them alone."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -14,6 +15,13 @@ FILES = """CMakeLists.txt ascgen_checks.h ascgen_device.h ascgen_program.h kerne
 kernel_host.cpp kernel_host.h kernel_kernel.cpp kernel_launch.h main.cpp""".split()
 LIST = ".ascgen-files"
 CHANGED = BUMP.replace("max=64", "max=128")
+
+
+def anywhere(folder):
+    """Its files, without the line of the list that says where their source is."""
+    found = tree(folder)
+    lists = (name for name in found if name.endswith(LIST))
+    return found | {name: re.sub(rb"source .*\n", b"", found[name]) for name in lists}
 
 
 @pytest.fixture
@@ -122,7 +130,7 @@ def test_the_bytes_depend_on_no_path_or_hash_seed(tmp_path, monkeypatch):
         assert ascgen("build", path, "-o", tmp_path / f"输出 {index}").status == 0
     env = {**os.environ, "PYTHONHASHSEED": "7"}
     succeed(*COMMAND, "build", "copy/kernel.py", "-o", "输出 5", env=env)
-    first, *others = (tree(f"输出 {index}") for index in range(6))
+    first, *others = (anywhere(f"输出 {index}") for index in range(6))
     assert others == [first] * 5
     text = b"".join(filter(None, first.values())).decode()
     assert "parts.py" in text
@@ -134,7 +142,7 @@ def test_the_emitted_ir_builds_to_the_same_files(stem):
     source = ROOT / "dsl_examples" / f"{stem}.py"
     assert ascgen("build", "--static", source, "-o", "first").status == 0
     assert ascgen("build", f"first/{stem}/{stem}.ir", "-o", "second").status == 0
-    assert tree("second") == tree("first")
+    assert anywhere("second") == anywhere("first")
 
 
 def test_an_ir_file_is_not_replaced_by_its_own_copy(built):
@@ -269,3 +277,45 @@ def test_two_files_with_one_stem_are_refused_but_not_two_spellings():
 def test_a_stem_that_cmake_would_misread(name):
     status, _, err = ascgen("build", write_kernel(".", BUMP, name))
     assert status == 2 and "cannot name C++ files" in err
+
+
+def test_the_folder_of_another_file_with_the_same_stem_is_not_replaced(built):
+    os.mkdir("other")
+    write_kernel("other", CHANGED)
+    status, _, err = ascgen("build", "other/kernel.py")
+    assert status == 2
+    assert "generated/kernel was built from kernel.py, not from other/kernel.py" in err
+    write_kernel("other", BUMP)  # the same output, so nothing is replaced
+    assert ascgen("build", "other/kernel.py").status == 0
+    assert tree("generated") == built
+
+
+def test_a_source_may_move_and_the_build_says_so(built):
+    os.renames("kernel.py", "moved/kernel.py")
+    out = ascgen("build", write_kernel("moved", CHANGED)).out
+    assert "it replaces the output of kernel.py, which is gone" in out
+    assert ascgen("build", write_kernel(".", BUMP)).status == 2
+
+
+def test_a_copy_of_the_project_is_its_own(built):
+    shutil.copytree("generated", "copy/generated")
+    source = write_kernel("copy", CHANGED)
+    status, out, _ = ascgen("build", source, "-o", "copy/generated")
+    assert status == 0 and "gone" not in out
+
+
+@pytest.mark.parametrize(
+    "first, second, name",
+    [("a-b", "a_b", "a_b"), ("a.b", "a b", "a_b"), ("new", "my_new", "my_new")],
+)
+def test_stems_that_are_one_name_in_cmake(first, second, name):
+    one, other = (write_kernel(".", BUMP, f"{stem}.py") for stem in (first, second))
+    cause = f"would both be ascgen::{name} in CMake"
+    assert cause in ascgen("build", one, other).err and not os.path.exists("generated")
+    assert ascgen("build", "--static", one).status == 0
+    assert cause in ascgen("build", other).err and os.listdir("generated") == [first]
+
+
+def test_stems_that_are_one_folder_on_some_systems():
+    sources = (write_kernel(".", BUMP, name) for name in ("add.py", "ADD.py"))
+    assert "would both be built into generated/ADD" in ascgen("build", *sources).err

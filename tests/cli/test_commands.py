@@ -92,6 +92,8 @@ def test_a_race_gives_1_wherever_the_kernel_runs(call):
 )
 def test_a_file_that_cannot_be_read_gives_2(call, name, cause):
     os.mkdir("folder.py")
+    if name == "folder.py" and call[0] in ("build", "check", "test"):
+        cause = "no .py or .ir file there"
     assert on(name, call) == (2, "", f"ascgen: {name}: {cause}\n")
 
 

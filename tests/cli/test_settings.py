@@ -1,7 +1,10 @@
 """`[tool.ascgen]`, the licence header, and the pre-commit hook."""
 
+import ast
 import os
 import re
+import shutil
+import tokenize
 from pathlib import Path
 
 import pytest
@@ -118,3 +121,82 @@ def test_the_hook_fails_until_the_output_is_current():
     assert [ascgen(*each).status for each in (words, ["build"], words)] == [1, 0, 0]
     path.write_text(path.read_text().replace("max=64", "max=32"))
     assert ascgen(*words).status == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_characters_are_not_passed_over(encoding):
+    path = project("")
+    Path("pyproject.toml").write_text('[tool.ascgen]\nout = "csrc"\n', encoding)
+    status, _, err = ascgen("build", path)
+    assert status == 2 and err.startswith("ascgen: pyproject.toml")
+
+
+@pytest.mark.parametrize(
+    "text", ['["t\\u006fol".ascgen]\nout = "a"', 'tool = { ascgen = { out = "a" } }']
+)
+def test_any_spelling_of_the_table(text):
+    path = project("")
+    Path("pyproject.toml").write_text(text)
+    assert "wrote a/kernel" in ascgen("build", "--static", path).out
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["tools.ascgen", "Tool.ascgen", "tool.ASCGEN", "tool.asc-gen", "tool.acsgen"]
+    + ["ascgen", '"tool.ascgen"'],
+)
+def test_a_near_miss_is_named(name):
+    path = project("")
+    Path("pyproject.toml").write_text(f'[{name}]\nout = "csrc"')
+    cause = f"[{name}] is not read; did you mean [tool.ascgen]?"
+    assert ascgen("build", path) == (2, "", f"ascgen: pyproject.toml: {cause}\n")
+
+
+def test_other_uses_of_the_name_are_no_near_miss():
+    path = project(
+        '[tool.ascend]\ndevice = 1\n[tool.uv.sources]\nascgen = { path = "a" }\n'
+        '[dependency-groups]\nascgen = ["ascgen"]'
+    )
+    assert ascgen("build", "--static", path).status == 0
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    project('files = ["~/kernels/*.py"]\nout = "~/csrc"')
+    os.renames("kernels", "home/kernels")
+    assert ascgen("build", "--static").status == 0
+    assert os.listdir("home/csrc") == ["kernel"]
+
+
+@pytest.mark.parametrize(
+    "header", ["-*- coding: latin-1 -*-", "Example Ltd.\\nFile encoding=none"]
+)
+def test_a_header_is_not_the_encoding_line(header):
+    path = project(f'emit = "torch"\nlicense-header = "{header}\\n版权"')
+    assert ascgen("build", "--static", path).status == 0
+    modules = list(Path("generated").rglob("*.py"))
+    assert len(modules) == 3
+    for module in modules:
+        ast.parse(module.read_bytes())
+        with tokenize.open(module) as file:
+            assert f"{header[-13:]}\n# 版权\n" in file.read()
+
+
+@pytest.mark.parametrize("how", ["deleted", "emptied", "unlisted"])
+def test_check_notices_a_folder_whose_source_is_gone(how):
+    project('files = ["kernels/*.py"]')
+    second, apart = write_kernel("kernels", BUMP, "b.py"), write_kernel(
+        ".", BUMP, "c.py"
+    )
+    os.makedirs("generated/mine")
+    assert ascgen("build", "--static").status == ascgen("build", apart).status == 0
+    check = "build", "--static", "--check"
+    assert ascgen(*check).status == 0
+    second.write_text("") if how == "emptied" else second.unlink()
+    if how == "unlisted":  # an earlier release did not list the source
+        Path("generated/b/.ascgen-files").write_text("ascgen files 1\n")
+    status, out, err = ascgen(*check)
+    assert (status, out) == (1, "") and err.startswith("generated/b is left over: ")
+    assert ascgen("build", "--static")[::2] == (0, err) and os.listdir("generated/b")
+    shutil.rmtree("generated/b")
+    assert ascgen(*check).status == 0

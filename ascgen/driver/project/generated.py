@@ -2,29 +2,34 @@
 
 A file with ascgen's banner may be replaced. Each folder has a list of what the last build
 wrote, with digests. That covers the files that cannot hold a banner, and only a file that is
-still as it was written is ever deleted.
+still as it was written is ever deleted. The list also says where the folder's source is.
 """
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from ascgen.driver import UsageError
+from ascgen.driver.project import LIST, relative
+from ascgen.driver.project.output import staged_in
 from ascgen.emit.files import SIGNATURE
+from ascgen.emit.names import safe
 from ascgen.emit.text import comment
 
-LIST = ".ascgen-files"
 _VERSION = 1
+_FIRST_LINE = re.compile(r"ascgen files (\d{1,9})\n")
 _BANNER = re.compile(rf"^(//|#) {SIGNATURE} (from|for) ", re.MULTILINE)
 _COMMAND = re.compile(rf"{SIGNATURE} from .*: `(ascgen build .*)`\. ".encode())
 _COMMENTS = re.compile(r"((//|#).*\n|\n)*.*")  # and the line after them
 
 
-def licensed(text: str, header: str) -> str:
+def licensed(name: str, text: str, header: str) -> str:
     """`text` with `header` as a comment above its banner. Without a banner, it stays as it is."""
     banner = _BANNER.search(text)
     if not (banner and header.strip()):
@@ -32,7 +37,11 @@ def licensed(text: str, header: str) -> str:
     lines = header.strip("\r\n").splitlines()
     if all(re.match(r"//|#|$", line) for line in lines):  # a comment already
         lines = [re.sub(r"^(//|#) ?", "", line) for line in lines]
-    above = "\n".join(comment("\n".join(lines), banner[1]))
+    lines = comment("\n".join(lines), banner[1])
+    # Python takes the first "coding:" in two lines for the file's encoding.
+    if name.endswith(".py") and re.search("coding[:=]", "".join(lines[:2])):
+        lines.insert(0, "# coding: utf-8")
+    above = "\n".join(lines)
     return f"{text[: banner.start()]}{above}\n\n{text[banner.start() :]}"
 
 
@@ -44,6 +53,10 @@ def _contents(path: Path) -> bytes | None:
         raise UsageError(f"{path}: {error.strerror}") from None
 
 
+def _text(path: Path) -> str:
+    return (_contents(path) or b"").decode("utf-8-sig", "replace")
+
+
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
@@ -53,12 +66,70 @@ def _has_banner(data: bytes | None) -> bool:
     return bool(head and _BANNER.search(head[0]))
 
 
+def source_of(folder: Path) -> str | None:
+    """The file that `folder` was built from, if its list says so."""
+    if line := re.search(r'^source (".*")$', _text(folder / LIST), re.MULTILINE):
+        with contextlib.suppress(ValueError):
+            return relative(os.path.realpath(folder / json.loads(line[1])))
+    return None
+
+
+def _folders_in(out: Path) -> list[Path]:
+    return sorted(path.parent for path in out.glob(f"*/{LIST}"))
+
+
+def orphans(out: Path, built: Sequence[str], skipped: Sequence[str]) -> dict[Path, str]:
+    """The folders in `out` that no build would write now, each with the reason.
+
+    `built` are the project's kernel files, and `skipped` its files without kernels.
+    """
+    stems, found = {Path(path).stem for path in built}, {}
+    for folder in (each for each in _folders_in(out) if each.name not in stems):
+        if not (source := source_of(folder)):
+            found[folder] = "none of the files has its name"
+        elif not os.path.exists(source):
+            found[folder] = f"its source {source} is gone"
+        elif any(os.path.samefile(source, path) for path in skipped):
+            found[folder] = f"its source {source} has no kernel"
+    return found
+
+
+def check_stems(paths: Sequence[str], out: Path) -> None:
+    """Each file needs a folder of its own in `out`, and names of its own in CMake and C++."""
+    folders: dict[str, str] = {}
+    targets = {safe(each.name): (each.name, str(each)) for each in _folders_in(out)}
+    for path in paths:
+        stem = Path(path).stem
+        if not re.fullmatch(r"\w[\w .+-]*", stem):
+            raise UsageError(
+                f"{stem!r} cannot name C++ files; use letters, digits, spaces and _.+-"
+            )
+        # On macOS and Windows, names that differ in case are one folder.
+        if (other := folders.setdefault(stem.casefold(), path)) != path:
+            raise UsageError(
+                f"{other} and {path} would both be built into {out / stem}"
+            )
+        owner, other = targets.setdefault(safe(stem), (stem, path))
+        if owner != stem:
+            raise UsageError(
+                f"{other} and {path} would both be ascgen::{safe(stem)} in CMake; "
+                "rename or remove one"
+            )
+
+
 class Folder:
     """`files` are what `path` should hold. `source` is the file that they were made from."""
 
     def __init__(self, path: Path, files: Mapping[Path, bytes], source: str) -> None:
         self.path, self.files, self._source = path, files, source
         self._written = self._read_list()
+        self._built_from = source_of(path)
+
+    @property
+    def lost_source(self) -> str | None:
+        """The file that the folder was built from, if that is gone."""
+        source = self._built_from
+        return source if source and not os.path.exists(source) else None
 
     def differing(self) -> list[Path]:
         """The files that are missing or have other contents."""
@@ -89,7 +160,8 @@ class Folder:
             if os.path.lexists(path) and not self._may_replace(path):
                 raise _foreign(path)
             changes[path] = self.files[path]
-        lines = [f"ascgen files {_VERSION}"] + [
+        source = json.dumps(self._source_from_here(bool(changes)))
+        lines = [f"ascgen files {_VERSION}", f"source {source}"] + [
             f"{_digest(data)} {path.relative_to(self.path).as_posix()}"
             for path, data in sorted(self.files.items())
         ]
@@ -100,10 +172,25 @@ class Folder:
             changes[self.path / LIST] = listed
         return changes
 
+    def _source_from_here(self, is_changing: bool) -> str:
+        """The source for the list. Another file's folder stays that file's, and is not changed."""
+        source, other = self._source, self._built_from
+        if other and os.path.exists(other) and not os.path.samefile(other, source):
+            is_own_copy = Path(source).resolve().parent == self.path.resolve()
+            if is_changing and not is_own_copy:
+                raise UsageError(
+                    f"{self.path} was built from {other}, not from {source}; "
+                    "use another -o, rename one file, or delete the folder"
+                )
+            source = other
+        return Path(relative(os.path.realpath(source), self.path.resolve())).as_posix()
+
     def _read_list(self) -> dict[Path, set[str]] | None:
         """The digests of each file. A merge may have left several, among other lines."""
-        text = (_contents(self.path / LIST) or b"").decode("utf-8-sig", "replace")
-        if not (version := re.match(r"ascgen files (\d{1,9})\n", text)):
+        # A build that was killed has written some files, and its list is still staged.
+        lists = [self.path / LIST, *(each / "new" for each in staged_in(self.path))]
+        text = "".join(t for t in map(_text, lists) if _FIRST_LINE.match(t))
+        if not (version := _FIRST_LINE.match(text)):
             return None
         if int(version[1]) != _VERSION:
             raise UsageError(

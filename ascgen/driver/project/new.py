@@ -51,7 +51,7 @@ _TAKEN = {"np", "numpy", "asc", "ascgen", "N", "TILE", "min", "range", "random_v
 
 def write_starter(name: str) -> Path:
     """`name` may have folders before it, and .py after it."""
-    folder, stem = os.path.split(name.removesuffix(".py"))
+    folder, stem = os.path.split(os.path.expanduser(name).removesuffix(".py"))
     function = re.sub(r"[- ]", "_", stem)
     if not (function.isidentifier() and re.fullmatch(r"\w[\w -]*", stem)):
         raise UsageError(
@@ -62,5 +62,5 @@ def write_starter(name: str) -> Path:
     path = Path(folder, f"{stem}.py")
     if os.path.lexists(path):
         raise UsageError(f"{path} exists already")
-    output.write({path: _STARTER.replace("NAME", function).encode()})
+    output.write(path.parent, {path: _STARTER.replace("NAME", function).encode()})
     return path

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import glob
+import difflib
 import os
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,8 @@ from typing import Any
 
 from ascgen.driver import UsageError
 from ascgen.driver.options import CHOICES
+from ascgen.driver.project import relative
+from ascgen.driver.project.sources import Sources, matches
 from ascgen.ir.diagnostics import listing, suggestion
 from ascgen.ops.chips import CHIPS, find_chip
 
@@ -30,7 +31,6 @@ _KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
     "strict": ("strict", (bool,), "true or false"),
     "license-header": ("license_header", *_TEXT),
 }
-_MENTION = re.compile(rb"""tool["' ]*(\.["' ]*ascgen|\])""")
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,23 @@ class Settings:
 
     def files(self) -> list[str]:
         found: list[str] = []
-        folder = os.path.dirname(self.path)
         for pattern in self.patterns:
-            names = glob.glob(pattern, root_dir=folder or None, recursive=True)
+            names = matches(os.path.expanduser(pattern), os.path.dirname(self.path))
             if not names:
                 raise UsageError(f"{self.path}: no file matches {pattern!r}")
-            found += sorted(_beside(self.path, name) for name in names)
+            found += map(os.path.normpath, names)
         return found
+
+    def sources(self) -> Sources:
+        """Those of `files` that have kernels."""
+        if not self.patterns:
+            raise UsageError("name a FILE, or list files under [tool.ascgen]")
+        sources = Sources()
+        for path in self.files():
+            sources.add_named(path)
+        if not sources.files:
+            raise UsageError(f"{self.path}: none of the files has a kernel")
+        return Sources(sources.files, sources.skipped)
 
 
 def settings_for(paths: Sequence[str]) -> Settings:
@@ -70,39 +80,61 @@ def settings_for(paths: Sequence[str]) -> Settings:
 def _nearest(start: Path) -> Settings:
     for folder in start, *start.parents:
         path = folder / "pyproject.toml"
-        if os.path.isfile(path) and _MENTION.search(data := path.read_bytes()):
-            name = _relative(str(path))
-            if (table := _table(data, name)) is not None:
+        if os.path.isfile(path):
+            name = relative(str(path))
+            if (table := _table(name)) is not None:
                 return _checked(table, name)
         if os.path.exists(folder / ".git"):
             break
     return Settings()
 
 
-def _relative(path: str) -> str:
-    try:
-        return os.path.relpath(path)
-    except ValueError:  # on another drive
-        return path
-
-
 def _beside(file: str, path: str) -> str:
-    return os.path.normpath(os.path.join(os.path.dirname(file), path))
+    return os.path.normpath(
+        os.path.join(os.path.dirname(file), os.path.expanduser(path))
+    )
 
 
-def _table(data: bytes, path: str) -> Any:
+def _table(path: str) -> Any:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
     try:
-        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
+        document = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise UsageError(f"{path}:{line}: TOML has to be saved as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path}: {error}") from None
+    if near := _near_miss(document):
+        raise UsageError(f"{path}: [{near}] is not read; did you mean [tool.ascgen]?")
+    tools = document.get("tool")
     return tools.get("ascgen") if isinstance(tools, dict) else None
+
+
+def _near_miss(document: dict[str, Any]) -> str:
+    """The name of a table that was meant to be [tool.ascgen]."""
+    for outer, table in document.items():
+        if not isinstance(table, dict):
+            continue
+        if _is_ours(outer.rpartition(".")[2], table):
+            return f'"{outer}"' if "." in outer else outer
+        for inner, settings in table.items() if _is_near(outer, "tool") else ():
+            if (outer, inner) != ("tool", "ascgen") and _is_ours(inner, settings):
+                return f"{outer}.{inner}"
+    return ""
+
+
+def _is_ours(name: str, table: Any) -> bool:
+    """Another tool may have a similar name, but it has keys of its own."""
+    if not (isinstance(table, dict) and _is_near(name, "ascgen")):
+        return False
+    return name.lower() == "ascgen" or bool(table) and table.keys() <= _KEYS.keys()
+
+
+def _is_near(word: str, wanted: str) -> bool:
+    return bool(difflib.get_close_matches(word.lower(), [wanted], cutoff=0.75))
 
 
 def _checked(table: Any, path: str) -> Settings:

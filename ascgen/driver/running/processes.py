@@ -17,7 +17,9 @@ from ascgen.driver import UsageError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_STOPS = signal.SIGINT, signal.SIGTERM
+_STOPS = {
+    each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGTERM")
+}
 _GRACE = 3.0  # seconds in which a worker ends its ranks and removes its files
 
 
@@ -82,8 +84,10 @@ def _serve(
 ) -> None:
     for each in inherited:  # or it would not notice when the parent has gone
         each.close()
-    # A terminal sends Ctrl-C to everyone, and the parent decides what comes of it.
-    signal.signal(signal.SIGINT, lambda *_: None)
+    # A terminal sends Ctrl-C and SIGHUP to everyone, and the parent decides what comes of them.
+    for number in signal.SIGINT, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt, EOFError, OSError):
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -70,6 +71,16 @@ def _number(name: str, text: str, rank: int, ranks: int, whole: bool) -> int | f
     raise UsageError(f"{name}={text}: expected a {'whole ' * whole}number{each}")
 
 
+def _path(text: str, rank: int) -> str:
+    return os.path.expanduser(text.replace("{rank}", str(rank)))
+
+
+def input_paths(assignments: Sequence[str], ranks: int) -> set[str]:
+    """Each value as a path. One that is a number or a dtype is no output's path either."""
+    values = [assignment.partition("=")[2] for assignment in assignments]
+    return {_path(value, rank) for value in values for rank in range(ranks)}
+
+
 def _load(path: str) -> np.ndarray[Any, Any] | bytes:
     try:
         data = Path(path).read_bytes()
@@ -121,11 +132,7 @@ def _rank_values(
 ) -> Arrays:
     kernel = variants[0].kernel
     tensors = [p.name for p in kernel.params if isinstance(p, n.TensorParam)]
-    paths = {
-        name: pairs[name].replace("{rank}", str(rank))
-        for name in tensors
-        if name in pairs
-    }
+    paths = {name: _path(pairs[name], rank) for name in tensors if name in pairs}
     values: Arrays = {}
     for name, text in pairs.items():
         if name in paths:
@@ -218,8 +225,8 @@ def run_files(
     ranks: int,
     assignments: Sequence[str],
     suffix: str,
-) -> dict[str, bytes]:
-    """The output files by name. Raises HazardError on any report."""
+) -> dict[str, dict[str, bytes]]:
+    """The files of each output, by name. Raises HazardError on any report."""
     variants = variants_of(compiled, name)
     kernel, dims = variants[0].kernel, [dim.name for dim in compiled.module.dims]
     pairs = pairs_of(
@@ -248,7 +255,11 @@ def run_files(
         )
     except HazardError as error:
         raise UsageError(error.diagnostics[0].message) from None
-    files = {}
+    files: dict[str, dict[str, bytes]] = {
+        param.name: {}
+        for param in kernel.params
+        if isinstance(param, n.TensorParam) and param.role is not n.Role.IN
+    }
 
     def collect(launch: int, rank: int, outputs: Arrays) -> None:
         for output, array in outputs.items():
@@ -257,7 +268,8 @@ def run_files(
                 np.save(data, array)
             else:
                 data.write(array.tobytes())
-            files[f"{output}{f'_{rank}' * (ranks > 1)}.{suffix}"] = data.getvalue()
+            stem = f"{output}_{rank}" if ranks > 1 else output
+            files[output][f"{stem}.{suffix}"] = data.getvalue()
 
     if found := target.run(launches, collect)[0]:
         raise HazardError(distinct(compiled.locate(d) for d, _ in found))

@@ -77,7 +77,7 @@ def test_each_rank_has_its_own_files_sizes_and_scalars(on):
     np.float32([4]).tofile("输入2.bin")
     succeed(f"scale --ranks 3 v=输入{{rank}}.bin by=.5 plus=1,2,-3 cores=2 --on {on}")
     assert {
-        name: np.load(f"output/{name}").tolist() for name in os.listdir("output")
+        path.name: np.load(path).tolist() for path in Path("output").glob("*.npy")
     } == {
         "v_0.npy": [201.5, 202],
         "v_1.npy": [],
