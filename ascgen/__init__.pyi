@@ -149,6 +149,11 @@ def dim(
     A `uniform` dim must be the same on all ranks of a launch.
     """
 
+def distinct(*tensors: View) -> AbstractContextManager[None]:
+    """Declares for the block of a with statement that this core uses no byte of tensors again after
+    writing it.
+    """
+
 def div(dst: View, a: View, b: View | float) -> None:
     """dst = a / b. A scalar b is a true division too.
 

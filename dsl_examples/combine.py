@@ -261,9 +261,11 @@ def combine(
                 verdict = claim_routes(assist_info, rows, notes, claims)
             asc.sync_cores()
             if not verdict:
-                verdict = return_rows(
-                    expand_x, assist_info, ep_recv_count, rows, claims
-                )
+                # A row is sent only if no other names its route.
+                with asc.distinct(RETURNED):
+                    verdict = return_rows(
+                        expand_x, assist_info, ep_recv_count, rows, claims
+                    )
         # Every rank's rows were as many as its routes, valid and distinct: so none is missing.
         verdict = exchange(
             turn, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN

@@ -135,12 +135,12 @@ def load_entries(entries, side, source, start, stop):
 
 
 @asc.func
-def count_arrivals(notes, side, counts):
+def count_arrivals(notes, arrivals, side, counts):
     """Counts by expert this core's share of the lists, which it takes as laid end to end."""
     entries = asc.buffer(asc.i64, BATCH)
     asc.fill(counts, 0)
     asc.sync(asc.V, asc.S)
-    first, last = share_of(rows_received(notes))
+    first, last = share_of(arrivals)
     for source in range(asc.RANKS):
         length = notes[source, COUNT]
         stop = min(last, length)
@@ -153,13 +153,14 @@ def count_arrivals(notes, side, counts):
 
 
 @asc.func
-def find_rows(notes, side, table, next_row, expert_token_nums):
+def find_rows(verdict, notes, side, table, next_row, expert_token_nums):
     """Finds the row of expand_x for this core's first arrival at each expert."""
     counts = asc.buffer(asc.i32, EXPERTS)
     totals = asc.buffer(asc.i32, EXPERTS)
-    count_arrivals(notes, side, counts)
+    # After a bad id there are no lists to count. The cores still meet, in the sum.
+    count_arrivals(notes, 0 if verdict else rows_received(notes), side, counts)
     sum_over_cores(counts, table, next_row, totals)
-    if asc.core() == 0:
+    if asc.core() == 0 and not verdict:
         asc.copy(expert_token_nums, totals)
     rows = 0
     for expert in range(EXPERTS):
@@ -271,13 +272,19 @@ def dispatch(
             verdict = count_routes(ids, by_rank, next_entry, sent)
             if not verdict:
                 send_routes(ids, next_entry, side)
-                send_tokens(x, expert_ids, side)
+                # A tile goes to a rank once, whatever the ids are.
+                with asc.distinct(INBOX):
+                    send_tokens(x, expert_ids, side)
         verdict = exchange(
             turn, verdict, sent, notes, verdicts, DISPATCH_NOTES, DISPATCH_TURN
         )
+        find_rows(verdict, notes, side, by_expert, next_row, expert_token_nums)
         if not verdict:
-            find_rows(notes, side, by_expert, next_row, expert_token_nums)
-            place_arrivals(notes, side, next_row, expand_x, assist_info, segment_ends)
+            # The counting gives each arrival a row of its own.
+            with asc.distinct(expand_x, assist_info):
+                place_arrivals(
+                    notes, side, next_row, expand_x, assist_info, segment_ends
+                )
     if asc.core() == 0:
         require_good_ids(verdict)
 

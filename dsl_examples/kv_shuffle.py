@@ -172,7 +172,9 @@ def send(k, v, src_table, dst_table, verdicts, partner):
     # The partner's host is done with its caches, and it has read the last verdict.
     asc.wait_until(READY[partner] >= asc.epoch())
     if not verdict:
-        send_blocks(k, v, src_table, dst_table, partner)
+        # No destination repeats, and the partner is another rank.
+        with asc.distinct(k, v):
+            send_blocks(k, v, src_table, dst_table, partner)
     if asc.core() == 0:
         # S has only queued the copies, so the verdict travels while they run.
         asc.signal(VERDICT.at(partner)[asc.rank()], verdict)

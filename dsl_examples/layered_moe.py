@@ -324,7 +324,9 @@ def route_tokens(layout, x, expert_ids, expert_scales, tables, performance_info)
     team = max(asc.CORES // SERVERS, 1)
     for job in range(asc.core(), SERVERS * team, asc.CORES):
         server, member = job % SERVERS, job // SERVERS
-        forward_tokens(layout, server, member, team, turn, tables, performance_info)
+        # A plan names each token once, and gives each route a place of its own.
+        with asc.distinct(SLOTS, ROUTES):
+            forward_tokens(layout, server, member, team, turn, tables, performance_info)
     asc.sync_cores()
     return bad
 

@@ -1,8 +1,9 @@
 """Random kernels with loops, branches, helpers and aliased views, which NumPy can run too.
 
-They have no sync, or else sync that is sprinkled at random.
+They have no sync, or else sync that is sprinkled at random. Data chooses many of their rows.
 """
 
+import contextlib
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,8 +13,9 @@ PIPES = ["S", "V", "MTE2", "MTE3"]
 
 
 class _Writer:
-    def __init__(self, rng, sprinkle):
+    def __init__(self, rng, sprinkle, declares):
         self.rng, self.sprinkle, self.loops = rng, sprinkle, []
+        self.declares = declares
 
     def pick(self, *options):
         return options[self.rng.integers(len(options))]
@@ -30,6 +32,18 @@ class _Writer:
             return f"flat[{start + WIDTH * self.pick(0, 1)} :][:{size}]"
         return f"{name}[{self.slot()}, {start} : {start + size}]"
 
+    def data(self):
+        """A row that an input chooses, or an index that is in UB, or one from an earlier turn."""
+        turn = self.pick("0", "1", *self.loops, *(f"{i} // 2" for i in self.loops))
+        index = self.pick(
+            f"x[{turn}, 0]",
+            f"x[{turn}, 1]",
+            f"x[x[{turn}, 2] % {ROWS}, 0]",
+            f"v[{self.slot()}, {turn}]",
+            f"row + {turn}",
+        )
+        return f"({index}) % {ROWS}"
+
     def gm(self, name, size):
         row = self.pick(
             "0",
@@ -40,6 +54,7 @@ class _Writer:
             *self.loops,
             *(f"{i} + 1" for i in self.loops),
         )
+        row = self.pick(row, self.data())
         start = self.pick(0, WIDTH - size)
         return f"{name}[{row}, {start} : {start + size}]"
 
@@ -55,7 +70,7 @@ class _Writer:
             f"asc.maximum({dst}, {self.ub(b, size)}, {self.ub(b, 8)}[3])",
             f"{self.ub(a, 8)}[5] = {self.ub(b, 8)}[2] % 100",
             f"twice({self.gm('y', size)}, {self.gm('x', size)})",
-            "slot = 1 - slot",
+            self.pick("slot = 1 - slot", "slot = 1 - slot", f"row = {self.data()}"),
         )
 
     def sync(self):
@@ -70,7 +85,7 @@ class _Writer:
     def block(self, count, depth):
         lines = []
         for _ in range(count):
-            kind = self.rng.integers(7) if depth else 9
+            kind, first = self.rng.integers(7) if depth else 9, len(lines)
             if kind < 2:
                 name = "ijk"[len(self.loops)]
                 bounds = self.pick("n", "1, n", "2", "0, n, 2", "n - 1, -1, -1")
@@ -95,13 +110,17 @@ class _Writer:
             else:
                 lines.append(self.operation())
                 lines += [self.sync()] * (self.rng.random() < self.sprinkle)
+            if self.declares and self.rng.random() < (0.5 if kind < 3 else 0.1):
+                first = self.pick(0, first, first)
+                lines[first:] = ["with asc.distinct(y):", *indented(lines[first:])]
         return lines
 
     def nested(self, most, depth):
-        return [
-            f"    {line}"
-            for line in self.block(self.rng.integers(1, most + 1), depth - 1)
-        ]
+        return indented(self.block(self.rng.integers(1, most + 1), depth - 1))
+
+
+def indented(lines):
+    return [f"    {line}" for line in lines]
 
 
 def header(synced):
@@ -118,18 +137,21 @@ def header(synced):
     )
 
 
-def program(rng, name, sprinkle=0.0):
-    """The kernel `name(x, y)`. With no sync sprinkled, it asks for auto sync."""
+def program(rng, name, sprinkle=0.0, declares=False):
+    """The kernel `name(x, y)`. With no sync sprinkled, it asks for auto sync.
+
+    If it `declares`, some blocks have an asc.distinct, which may be false.
+    """
     tensor = f"asc.i32, {ROWS}, {WIDTH}"
     body = [
-        "n, slot = N, 0",
+        "n, slot, row = N, 0, 0",
         f"flat = asc.buffer(asc.i32, {2 * WIDTH})",
         f"u = flat.reshape(2, {WIDTH})",
         f"v = asc.buffer(asc.i32, 2, {WIDTH})",
         "asc.copy(u, x[:2])",
         "asc.copy(v, x[2:4])",
         *["asc.barrier()"] * bool(sprinkle),
-        *_Writer(rng, sprinkle).block(4, 2),
+        *_Writer(rng, sprinkle, declares).block(4, 2),
         *["asc.barrier()"] * bool(sprinkle),
         "asc.copy(y[4:], u, atomic='add')",
     ]
@@ -140,9 +162,30 @@ def program(rng, name, sprinkle=0.0):
 
 
 def in_numpy(source, name, n, x, y):
-    """What `y` holds once the statements have run one after another."""
+    """What `y` holds once the statements have run one after another.
+
+    None if they break an asc.distinct.
+    """
+    y, blocks, broken = y.copy(), [], []
+
+    def use(view, how):
+        if blocks and np.shares_memory(view, y):
+            first = (view.ctypes.data - y.ctypes.data) // y.itemsize
+            for element in range(first, first + view.size):
+                did = blocks[0].get(element)
+                broken.append(did == "write" or (did == "add" and how != "add"))
+                if how != "read":
+                    blocks[0][element] = how
+
+    @contextlib.contextmanager
+    def distinct(tensor):
+        blocks.append({})
+        yield
+        blocks.pop()
 
     def copy(dst, src, atomic=None):
+        use(src, "read")
+        use(dst, atomic or "write")
         dst[...] = dst + src if atomic else src
 
     class Annotation:
@@ -155,13 +198,14 @@ def in_numpy(source, name, n, x, y):
         kernel=lambda cores, sync: lambda function: function,
         buffer=lambda dtype, *shape: np.zeros(shape, dtype),
         copy=copy,
+        distinct=distinct,
         add=lambda dst, a, b: copy(dst, a + b),
         maximum=lambda dst, a, b: copy(dst, np.maximum(a, b)),
         i32=np.int32,
         In=Annotation,
         InOut=Annotation,
     )
-    names, y = {"asc": asc}, y.copy()
+    names = {"asc": asc}
     exec(source, names)
     names[name](x, y)
-    return y
+    return None if any(broken) else y

@@ -49,6 +49,7 @@ _PARAMETERS = {
     "pipe": "Pipe",
     "slots": "int",
     "window": "View",
+    "tensors": "View",
     "name": "str",
     "message": "str",
     "condition": "object",
@@ -59,7 +60,7 @@ _RESULTS = {
     **dict.fromkeys(["core", "rank", "server", "epoch"], "int"),
     **dict.fromkeys(["sync", "barrier", "print", "require"], "None"),
     "event": "Event",
-    "profile": "AbstractContextManager[None]",
+    **dict.fromkeys(["profile", "distinct"], "AbstractContextManager[None]"),
 }
 _OPERANDS = {
     Use.WRITE: "View",

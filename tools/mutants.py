@@ -138,6 +138,7 @@ def _is_inert(stmt: n.Stmt) -> bool:
         n.Workspace,
         n.Event,
         n.Profile,
+        n.Distinct,
         n.Print,
     )
     return isinstance(stmt, plain) and not contains(stmt, n.Load)

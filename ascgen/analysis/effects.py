@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ascgen.analysis.regions import Region, apart, chosen_by_data
+from ascgen.analysis.regions import Region, Root, apart
 from ascgen.analysis.state import ADD, READ, WRITE, Access, EventSlots, State
-from ascgen.analysis.symbols import ARGUMENTS, DATA, Made, Trail
+from ascgen.analysis.symbols import Made, Trail
 from ascgen.analysis.terms import term
 from ascgen.analysis.values import Values
 from ascgen.ir import nodes as n
@@ -24,17 +24,21 @@ class Findings:
 
     # Each is a code and two places.
     suspects: dict[tuple[str, Trail, Trail], None] = field(default_factory=dict)
+    # The places of those that asc.distinct could rule out.
+    reused_rows: set[tuple[Trail, Trail]] = field(default_factory=set)
     # Whether each sync orders anything.
     syncs: dict[int, bool] = field(default_factory=dict)
-    # That rows of GM which different data chose are disjoint.
+    # Whether it took asc.distinct to rule out a race.
     assumes_rows: bool = False
+    # The words that the kernel waits on or polls.
+    awaited: dict[Region, None] = field(default_factory=dict)
 
 
 class Effects(Values):
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
         super().__init__(module, kernel)
         self.findings = Findings()
-        self._meets: dict[tuple[Region, Region, bool, bool], bool] = {}
+        self._meets: dict[tuple[Region, Region, bool], bool] = {}
         # For an access, the earlier ones that it cannot conflict with.
         self._harmless: dict[Access, set[Access]] = {}
 
@@ -49,40 +53,45 @@ class Effects(Values):
                 found.append(earlier)
             else:
                 harmless.add(earlier)
+        if found and (bit := self._distinct(state, later.region.root)):
+            undeclared = set(state.unordered(later.pipe, without=bit))
+            self.findings.assumes_rows |= not undeclared.issuperset(found)
+            return [earlier for earlier in found if earlier in undeclared]
         return found
+
+    def _distinct(self, state: State, root: Root) -> int:
+        """The bit of `root` if a block of asc.distinct is open for it, and else 0."""
+        bit = self.bit_for(root) if state.distinct else 0
+        return bit if state.is_distinct(bit) else 0
 
     def _may_meet(self, a: Access, b: Access) -> bool:
         x, y = a.region.root, b.region.root
         if x != y and (x.ub is None or y.ub is None):
             return False
         # Every operand but S's starts on a block, so only S can meet a load's padding alone.
-        padded, scatter = (a.pipe, b.pipe) in _LOAD_AND_SCALAR, a.kind == b.kind
-        key = a.region, b.region, padded, scatter
+        key = a.region, b.region, (a.pipe, b.pipe) in _LOAD_AND_SCALAR
         if key not in self._meets:
-            meets = not apart(self.symbols, a.region, b.region, padded)
-            assumed = meets and chosen_by_data(
-                self.symbols, a.region, b.region, scatter
-            )
-            self.findings.assumes_rows |= assumed
-            self._meets[key] = meets and not assumed
+            self._meets[key] = not apart(self.symbols, *key)
         return self._meets[key]
 
     def check(self, state: State, access: Access) -> None:
         for earlier in self.conflicts(state, access):
             self.suspect("pipe-race", earlier.trail)
+            if earlier.kind != READ and earlier.region.root.ub is None:
+                if earlier.region.is_chosen_by_data or access.region.is_chosen_by_data:
+                    self.findings.reused_rows.add((earlier.trail, self.trail))
 
     def touch(self, state: State, *accesses: Access) -> None:
         """The accesses of one operation, which do not race with each other."""
         tracked = [access for access in accesses if access.region.root.writable]
-        for access in tracked:
+        # UB comes first: the sync that it needs often orders GM too.
+        for access in sorted(tracked, key=lambda each: each.region.root.ub is None):
             self.check(state, access)
         for access in tracked:
-            # A scalar load is complete at once.
-            if (access.pipe, access.kind) != (Pipe.S, READ):
-                state.issue(access)
-
-    def before_signal(self, state: State) -> None:
-        """For auto sync to drain the pipes in."""
+            if access.kind != READ:
+                state.issue(access, self._distinct(state, access.region.root))
+            elif access.pipe is not Pipe.S:  # a scalar load is complete at once
+                state.issue(access, 0)
 
     def _useful(self, stmt: object, news: bool) -> None:
         self.findings.syncs[id(stmt)] = self.findings.syncs.get(id(stmt), False) or news
@@ -94,6 +103,10 @@ class Effects(Values):
                 self.touch(
                     state, Access(self.region(view, state), WRITE, Pipe.S, self.trail)
                 )
+            case n.Distinct(views, starts):
+                for view in views:
+                    bit = self.bit_for(self.region(view, state).root)
+                    state.declare_distinct(bit, starts)
             case n.NameView(ref, view):
                 state.names[ref.name] = self.region(view, state)
             case n.Buffer(ref, size, _, offset):
@@ -154,11 +167,13 @@ class Effects(Values):
             if state.diverged:
                 self.suspect("deadlock")
             state.drain()
-        elif op.name == "signal" or spec.kind is Kind.POST:
-            self.before_signal(state)
-        # The source has to be complete now. When the NIC is done with it, only a peer can say.
+            state.waited = False
+        elif spec.blocks:
+            state.waited = True
+            self.findings.awaited[accesses[0].region] = None
+        # Earlier work on its bytes has to be complete now. When the NIC is done, only a peer can say.
         if spec.kind is Kind.POST:
-            accesses = accesses[1:]
+            self.check(state, accesses.pop(0))
         elif spec.kind is Kind.WORD:  # a wait, a poll and a flush never race
             accesses = [access for access in accesses if access.kind != READ]
         else:
@@ -167,9 +182,8 @@ class Effects(Values):
         if spec.returns and pipe is Pipe.V:
             state.order(Pipe.V, Pipe.S)
         if op.target:
-            # Two readings of the clock may well pick the same row.
             state.names[op.target.var.name] = self.symbols.unknown(
-                Made(self.trail, "result"), DATA if op.args else ARGUMENTS, True
+                Made(self.trail, "result"), True, True
             )
 
     def _check_operands(self, op: n.Op, regions: list[Region], pipe: Pipe) -> None:

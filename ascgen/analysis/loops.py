@@ -8,12 +8,9 @@ from typing import TypeVar
 from ascgen.analysis.paths import Exits, Paths, TooComplex
 from ascgen.analysis.state import Access, State, weakest
 from ascgen.analysis.symbols import (
-    ARGUMENTS,
-    DATA,
     FIRST,
     LATER,
     MAX_CHOICES,
-    SIZES,
     Made,
     Trail,
     beside,
@@ -39,8 +36,8 @@ class Flow(Paths):
 
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
         super().__init__(module, kernel)
-        # For each variable that a loop forgets: its source, and whether it varies.
-        self._forgotten: dict[tuple[int, str], tuple[int, bool]] = {}
+        # For each variable that a loop forgets: whether it comes from data, and whether it varies.
+        self._forgotten: dict[tuple[int, str], tuple[bool, bool]] = {}
         self._aging: dict[tuple[Trail, bool], tuple[Memo[Term], Memo[Access]]] = {}
 
     def unrolls(self, loop: n.For) -> bool:
@@ -162,7 +159,7 @@ class Flow(Paths):
             head.diverged |= counter.varying
             first = start if age == FIRST else start + step
             test = self.symbols.unknown(
-                Made(trail, "enters", age), SIZES, False, (0, 1)
+                Made(trail, "enters", age), False, False, (0, 1)
             )
             if self.symbols.not_negative(step):
                 test = self.compare("<", first, stop)
@@ -198,14 +195,9 @@ class Flow(Paths):
                 or value.constant is None
                 or len(seen[name]) > MAX_CHOICES
             ):
-                source, varying = old or (SIZES, False)
-                # What was read before the loop is the same data on every turn.
-                if self.symbols.aged(value, trail, False).data != value.data:
-                    source = DATA
-                elif value.origins:
-                    source = max(source, ARGUMENTS)
+                from_data, varying = old or (False, False)
                 self._forgotten[key] = (
-                    source,
+                    from_data or value.from_data,
                     varying or value.varying or end.diverged,
                 )
                 # Only a head that has not been made yet can do without starting again.

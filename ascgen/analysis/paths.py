@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ascgen.analysis.effects import Effects
 from ascgen.analysis.selectors import selectors
 from ascgen.analysis.state import EventSlots, State
-from ascgen.analysis.symbols import ARGUMENTS, Made, Trail
+from ascgen.analysis.symbols import Made, Trail
 from ascgen.analysis.terms import ANY, Term
 from ascgen.analysis.values import Choice, inputs
 from ascgen.ir import nodes as n
@@ -52,7 +52,7 @@ class Paths(Effects):
             else:
                 limits = ANY if param.dtype.is_float else param.dtype.limits
                 state.names[param.name] = self.symbols.unknown(
-                    Made((), param.name), ARGUMENTS, False, limits
+                    Made((), param.name), True, False, limits
                 )
         try:
             ends = self._block(self.kernel.body, [state], (), exits)

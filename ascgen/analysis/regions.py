@@ -7,8 +7,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ascgen.analysis.symbols import Element, Symbols, moves_on
+from ascgen.analysis.symbols import Symbols
 from ascgen.analysis.terms import Range, Term, term, total
+from ascgen.ir import nodes as n
 from ascgen.ir.types import BLOCK
 
 Box = tuple[tuple[Term, Term], ...]  # a start and a stop for each axis
@@ -17,8 +18,9 @@ Box = tuple[tuple[Term, Term], ...]  # a start and a stop for each axis
 class Root:
     """A tensor in GM, or a buffer that takes the bytes `ub`. Equal roots are one object."""
 
-    def __init__(self, name: str, writable: bool, ub: range | None) -> None:
-        self.name, self.writable, self.ub = name, writable, ub
+    def __init__(self, ref: n.Ref, ub: range | None) -> None:
+        self.ref, self.ub = ref, ub
+        self.name, self.writable = ref.name, ref.type.writable
         self.regions: dict[object, Region] = {}
 
 
@@ -71,6 +73,10 @@ class Region:
     @property
     def itemsize(self) -> int:
         return self.levels[-1].itemsize
+
+    @property
+    def is_chosen_by_data(self) -> bool:
+        return self.offset.from_data or self.rank.from_data
 
     @functools.cached_property
     def end(self) -> Term:
@@ -226,31 +232,3 @@ def _comparable(
         if x.box != y.box:
             break
     return spans
-
-
-def chosen_by_data(symbols: Symbols, a: Region, b: Region, scatter: bool) -> bool:
-    """Whether different data chose the rows of `a` and `b` in GM.
-
-    Two loads that may be of one element are the same data. But a `scatter`, which writes both
-    rows, is taken to have refilled the buffer of its indices, or to have moved on with its loop.
-    """
-
-    def differ(p: object, q: object) -> bool:
-        if not (isinstance(p, Element) and isinstance(q, Element)):
-            return p != q
-        if p.tensor != q.tensor:
-            return True
-        if (
-            scatter
-            and p != q
-            and (p.changes or moves_on(p.offset) or moves_on(q.offset))
-        ):
-            return True
-        return symbols.not_zero(p.offset - q.offset)
-
-    def has_own(x: frozenset[object], y: frozenset[object]) -> bool:
-        return any(all(differ(p, q) for q in y) for p in x)
-
-    starts = [(a.rank, b.rank), *((x[0], y[0]) for x, y in _comparable(a, b))]
-    data = ((x.data, y.data) for x, y in starts)
-    return a.root.ub is None and any(has_own(x, y) and has_own(y, x) for x, y in data)

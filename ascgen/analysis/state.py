@@ -47,6 +47,7 @@ class EventSlots(NamedTuple):
 
 # Each access has a mask: the pipes that are ordered after it, and above those bits, the events that
 # would order their waiter after it. An access that every pipe is ordered after is dropped.
+# A write in a block of asc.distinct also has the bit of its tensor, until that block ends.
 Flight = frozenset[tuple[Access, int]]
 
 
@@ -78,6 +79,8 @@ class State:
         "truths",
         "diverged",
         "uneven",
+        "waited",
+        "distinct",
     )
 
     def __init__(self) -> None:
@@ -89,6 +92,9 @@ class State:
         self.diverged = False  # the cores of a rank may not all be here
         # The names whose value may differ between the cores, even if it is a constant on these paths.
         self.uneven: frozenset[str] = frozenset()
+        self.waited = False  # on a word, since the last sync_cores
+        # The open blocks of asc.distinct: the bit of a tensor, and how many blocks of it are outside.
+        self.distinct: frozenset[tuple[int, int]] = frozenset()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and all(
@@ -100,19 +106,37 @@ class State:
         new.names, new.pending = self.names.copy(), self.pending.copy()
         new.choices, new.truths = self.choices.copy(), self.truths.copy()
         new.flight, new.diverged, new.uneven = self.flight, self.diverged, self.uneven
+        new.waited, new.distinct = self.waited, self.distinct
         return new
 
     def mark(self, name: str, uneven: bool) -> None:
         if (uneven or self.diverged) != (name in self.uneven):
             self.uneven ^= {name}
 
-    def unordered(self, pipe: Pipe) -> list[Access]:
-        bit = 1 << pipe
-        return [access for access, mask in self.flight if not mask & bit]
+    def unordered(self, pipe: Pipe, without: int = 0) -> list[Access]:
+        """The accesses that `pipe` is not ordered after, and that have no bit of `without`."""
+        bits = 1 << pipe | without
+        return [access for access, mask in self.flight if not mask & bits]
 
-    def issue(self, access: Access) -> None:
+    def issue(self, access: Access, bits: int) -> None:
         # S runs in order, and no other pipe does.
-        self.flight |= {(access, int(access.pipe is Pipe.S))}
+        self.flight |= {(access, bits | (access.pipe is Pipe.S))}
+
+    def is_distinct(self, bit: int) -> bool:
+        return (bit, 0) in self.distinct
+
+    def declare_distinct(self, bit: int, starts: bool) -> None:
+        """Starts or ends a block of asc.distinct. Only the outermost one of a tensor counts."""
+        depth = sum(each == bit for each, _ in self.distinct)
+        if not starts:
+            self.distinct -= {(bit, depth - 1)}
+        if not self.is_distinct(bit):
+            self._clear(bit)
+        if starts:
+            self.distinct |= {(bit, depth)}
+
+    def _clear(self, bit: int) -> None:
+        self.flight = frozenset([(access, mask & ~bit) for access, mask in self.flight])
 
     def _mark(self, src: Pipe | None, after: int, bits: int) -> bool:
         """Adds `bits` to the accesses of `src` and those with a bit of `after`, and tells whether that is news."""
@@ -140,7 +164,7 @@ class State:
     def wait(self, dst: Pipe, bit: int) -> bool:
         self.pending.pop(bit, None)
         news = self._mark(None, bit, _bits(dst))
-        self.flight = frozenset([(access, mask & ~bit) for access, mask in self.flight])
+        self._clear(bit)
         return news
 
     def absorb(self, other: State) -> State:
@@ -150,6 +174,8 @@ class State:
         both.truths = {k: v for k, v in self.truths.items() if other.truths.get(k) is v}
         both.diverged |= other.diverged
         both.uneven |= other.uneven
+        both.waited |= other.waited
+        both.distinct &= other.distinct
         return both
 
 

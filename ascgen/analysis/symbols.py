@@ -10,13 +10,11 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ascgen.analysis.terms import ANY, GIVEN, Atom, Prover, Range, Term, term
+from ascgen.analysis.terms import ANY, Atom, Prover, Range, Term, term
 from ascgen.ir.scalars import OPERATORS
 
 Trail = tuple[int, ...]
 FIRST, LATER, EARLIER, GONE = "first", "later", "earlier", "gone"
-# What an unknown comes from. Only with DATA is it taken to pick a row of its own.
-SIZES, ARGUMENTS, DATA = range(3)
 MAX_CHOICES = 8  # the most values that are followed one by one
 
 
@@ -28,36 +26,9 @@ class Made(NamedTuple):
     age: str = FIRST
 
 
-class Element(NamedTuple):
-    """The origin of a loaded value. If `changes`, the kernel may write the tensor."""
-
-    tensor: Hashable
-    offset: Term
-    age: str
-    changes: bool
-
-
 def beside(trail: Trail) -> Trail:
     """A trail that ages with the loops around a statement, but not with the statement itself."""
     return *trail[:-1], -trail[-1]
-
-
-def moves_on(value: Term) -> bool:
-    """Whether `value` depends on the counter of an earlier turn of a loop that is still running."""
-    return any(
-        (
-            atom.kind == "counter"
-            and isinstance(atom.tag, Made)
-            and atom.tag.age == EARLIER
-        )
-        or any(map(moves_on, _sources(atom.kind, atom.args)))
-        for atom in value.atoms
-    )
-
-
-def _sources(kind: str, args: tuple[Term, ...]) -> tuple[Term, ...]:
-    """Where a loop stops has no part in the rows that its counter picks."""
-    return args[::2] if kind == "counter" else args
 
 
 class Symbols(Prover):
@@ -71,43 +42,44 @@ class Symbols(Prover):
     ) -> Term:
         key = kind, args, tag
         if key not in self._atoms:
-            facts["origins"] = frozenset(facts.get("origins", ())).union(
-                *(a.origins for a in _sources(kind, args))
-            )
-            facts["varying"] = facts.get("varying", False) or any(
-                a.varying for a in args
-            )
+            for fact in "from_data", "varying":
+                facts[fact] = facts.get(fact) or any(getattr(a, fact) for a in args)
             self._atoms[key] = Atom(kind, args, tag, **facts)
         return term(self._atoms[key])
 
     def unknown(
-        self, made: Made, source: int, varying: bool, limits: Range = ANY
+        self,
+        made: Made,
+        from_data: bool,
+        varying: bool,
+        limits: Range = ANY,
+        multiple: int = 1,
     ) -> Term:
-        origins = [made] if source == DATA else [GIVEN] * (source == ARGUMENTS)
-        tag = made._replace(what=(made.what, source, varying, limits))
+        facts = from_data, varying, limits, multiple
         return self.atom(
-            "unknown", (), tag, origins=origins, varying=varying, range=limits
+            "opaque",
+            (),
+            made._replace(what=(made.what, *facts)),
+            from_data=from_data,
+            varying=varying,
+            range=limits,
+            multiple=multiple,
         )
 
     def one_of(self, made: Made, values: Sequence[Term], varying: bool) -> Term:
-        """A value that comes from the same data as `values` do."""
-        limits = min(v.range[0] for v in values), max(v.range[1] for v in values)
-        multiple = math.gcd(*(v.multiple for v in values)) or 1
-        varying = varying or any(v.varying for v in values)
-        return self.atom(
-            "opaque",
-            tuple(dict.fromkeys(v for v in values if v.origins)),
-            made._replace(what=(made.what, varying, limits, multiple)),
-            range=limits,
-            multiple=multiple,
-            varying=varying,
+        """An unknown of which only that is known which holds for all of `values`."""
+        return self.unknown(
+            made,
+            any(v.from_data for v in values),
+            varying or any(v.varying for v in values),
+            (min(v.range[0] for v in values), max(v.range[1] for v in values)),
+            math.gcd(*(v.multiple for v in values)) or 1,
         )
 
     def loaded(self, made: Made, offset: Term, varying: bool, limits: Range) -> Term:
         """An element of the tensor `made.what`. An input's has no trail, as it never changes."""
-        origin = Element(made.what, offset, made.age, bool(made.trail))
         return self.atom(
-            "load", (offset,), made, origins=[origin], varying=varying, range=limits
+            "opaque", (offset,), made, from_data=True, varying=varying, range=limits
         )
 
     def counter(self, made: Made, start: Term, stop: Term, step: Term) -> Term:
@@ -222,10 +194,6 @@ class Symbols(Prover):
             return term(atom)
         if atom.kind == "counter":
             return self.counter(tag, *args)
-        if atom.kind == "load":
-            return self.loaded(tag, args[0], atom.varying, atom.range)
-        if atom.kind == "unknown":
-            return self.unknown(tag, tag.what[1], atom.varying, atom.range)
         if atom.kind == "opaque":
             return self.atom(
                 atom.kind,
@@ -233,6 +201,7 @@ class Symbols(Prover):
                 tag,
                 range=atom.range,
                 multiple=atom.multiple,
+                from_data=atom.from_data,
                 varying=atom.varying,
             )
         return self.apply(atom.kind, *args)

@@ -13,9 +13,6 @@ ANY: Range = (-math.inf, math.inf)
 # Each alternative is a set of terms, one of which is a bound, though it is not known which.
 Alternatives = Sequence[Sequence["Term"]]
 
-# The origin of a value that the kernel is given, but that says nothing about which rows are distinct.
-GIVEN = "given"
-
 _ORDER = itertools.count()
 _DEPTH = 8
 
@@ -26,7 +23,8 @@ Product = tuple["Atom", ...]
 class Atom:
     """An unknown integer. Equal atoms are one object, made after all that they refer to.
 
-    `origins` is the data that it depends on, and `varying` whether it differs between the cores of a rank.
+    `from_data` is whether it depends on more than sizes, and `varying` whether it differs between the
+    cores of a rank.
     """
 
     def __init__(
@@ -38,12 +36,12 @@ class Atom:
         lows: Alternatives = (),
         highs: Alternatives = (),
         multiple: int = 1,
-        origins: frozenset[object] = frozenset(),
+        from_data: bool = False,
         varying: bool = False,
     ) -> None:
         self.kind, self.args, self.tag = kind, args, tag
         self.range, self.lows, self.highs = range, lows, highs
-        self.multiple, self.origins, self.varying = multiple, origins, varying
+        self.multiple, self.from_data, self.varying = multiple, from_data, varying
         self.order = next(_ORDER)
         self.terms: dict[object, Term] = {}  # those whose newest atom it is
         self.term = Term({(self,): 1})
@@ -63,7 +61,7 @@ class Term:
     parts: dict[Product, int]
     atoms: tuple[Atom, ...]
     constant: int | None
-    origins: frozenset[object]
+    from_data: bool
     varying: bool
     _order: int
     _range: Range | None
@@ -80,7 +78,7 @@ class Term:
         self = super().__new__(cls)
         self.parts, self.atoms = parts, atoms
         self.constant = None if newest else parts.get((), 0)
-        self.origins = frozenset().union(*[atom.origins for atom in atoms])
+        self.from_data = any([atom.from_data for atom in atoms])
         self.varying = any([atom.varying for atom in atoms])
         self._order = newest.order if newest else -1
         self._range, self._results = None, {}
@@ -112,10 +110,6 @@ class Term:
                 product = tuple(sorted(p + q, key=_BY_ORDER))
                 parts[product] = parts.get(product, 0) + x * y
         return results.setdefault(key, Term(parts))
-
-    @property
-    def data(self) -> frozenset[object]:
-        return self.origins - {GIVEN}
 
     @property
     def multiple(self) -> int:

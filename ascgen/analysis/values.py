@@ -98,11 +98,11 @@ class Values:
         kind, size = ref.type, ref.type.dtype.itemsize
         extents = [self.scalar(each, state) for each in kind.shape]
         strides = [self.scalar(each, state) * size for each in kind.strides]
-        new = Root(ref.name, kind.writable, ub)
+        new = Root(ref, ub)
         root = self._roots.setdefault((ref.name, self.trail[-1:]), new)
-        return whole(root, self._size(RANK), extents, strides, size)
+        return whole(root, self.size(RANK), extents, strides, size)
 
-    def _size(self, expr: n.Dim | n.Builtin | n.Epoch | n.Given) -> Term:
+    def size(self, expr: n.Dim | n.Builtin | n.Epoch | n.Given) -> Term:
         if expr in self._facts:
             return term(self._facts[expr])
         above = (
@@ -110,7 +110,7 @@ class Values:
             if isinstance(expr, n.Builtin)
             else None
         )
-        highs = [[self._size(above) - 1]] if above else []
+        highs = [[self.size(above) - 1]] if above else []
         multiple = self._multiples.get(expr, 1) if isinstance(expr, n.Dim) else 1
         limits = self._bounds.of(expr)
         made = self.symbols.atom(
@@ -126,7 +126,7 @@ class Values:
 
     def steering(self, expr: n.Expr, state: State) -> Term:
         value = self.scalar(expr, state)
-        self.steered |= bool(value.origins)
+        self.steered |= value.from_data
         return value
 
     def scalar(self, expr: n.Expr, state: State) -> Term:
@@ -146,7 +146,7 @@ class Values:
                 assert isinstance(found, Term)
                 return found
             case n.Dim() | n.Builtin() | n.Epoch() | n.Given():
-                return self._size(expr)
+                return self.size(expr)
             case n.Measure(view, what, index):
                 region = state.names[view]
                 assert isinstance(region, Region)
@@ -164,18 +164,20 @@ class Values:
         region, dtype = self.region(view, state), view_type(view).dtype
         self._consulted += 1
         self.touch(state, Access(region, READ, Pipe.S, self.trail))
-        changes = region.root.writable
-        made = Made(
-            beside(self.trail) if changes else (), (region.root, region.rank, dtype)
+        root, limits = region.root, ANY if dtype.is_float else dtype.limits
+        # Until one of them waits on a word, the cores are ordered after the same writes of others.
+        # So they load the same value from one address of GM, or else the launch has a race.
+        varying = root.writable and (
+            root.ub is not None or state.waited or region.rank.varying
         )
-        return self.symbols.loaded(
-            made, region.offset, changes, ANY if dtype.is_float else dtype.limits
-        )
+        trail = beside(self.trail) if root.writable else ()
+        made = Made(trail, (root, region.rank, dtype, varying))
+        return self.symbols.loaded(made, region.offset, varying, limits)
 
     def _apply(self, expr: n.Apply, args: list[Term], state: State) -> Term:
         op, symbols = expr.op, self.symbols
         if op == "if":
-            self.steered |= bool(args[0].origins)
+            self.steered |= args[0].from_data
             if (truth := self.truth(args[0], state)) is not None:
                 return args[1 if truth else 2]
             (p, q), (r, s) = args[1].range, args[2].range
@@ -350,5 +352,8 @@ class Values:
         return slots._replace(first=slots.first + slot % slots.slots, slots=1)
 
     def bit(self, event: EventSlots, slot: int = 0) -> int:
-        key = event.src, event.dst, event.key, event.first + slot
+        return self.bit_for((event.src, event.dst, event.key, event.first + slot))
+
+    def bit_for(self, key: object) -> int:
+        """A bit of the masks in `State.flight`, above those of the pipes."""
         return self._bits.setdefault(key, 1 << len(Pipe) + len(self._bits))

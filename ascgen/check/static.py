@@ -29,7 +29,9 @@ class Verdict:
 
     suspects: dict[tuple[str, frozenset[Loc]], None] = field(default_factory=dict)
     gave_up: bool = False
+    # Whether the proof rests on an asc.distinct, and the lines of the races that one could rule out.
     assumes_rows: bool = False
+    reused_rows: set[frozenset[Loc]] = field(default_factory=set)
     # Whether an address or a branch depends on values that the kernel is given.
     steered: bool = False
     # The symbols of the variants that order their work exactly as an earlier one does.
@@ -65,6 +67,8 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
         for code, *trails in flow.findings.suspects:
             places = (flow.place(trail) for trail in trails)
             verdict.suspects[code, frozenset(places)] = None
+        for pair in flow.findings.reused_rows:
+            verdict.reused_rows.add(frozenset(map(flow.place, pair)))
         verdict.assumes_rows |= flow.findings.assumes_rows
         verdict.steered |= flow.steered
         functions = reachable(module, kernel)

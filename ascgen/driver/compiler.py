@@ -120,7 +120,7 @@ def _compile_kernels(
     lowered = Compiled(module, paths, kernels)
     with lowered.locating():
         parsed = _read_back(module)
-    return _finish(replace(lowered, module=parsed))
+    return _finish(replace(lowered, module=parsed), whole_file)
 
 
 def _read_back(module: n.Module) -> n.Module:
@@ -149,14 +149,15 @@ def compile_kernel_ir(text: str, path: str, may_be_empty: bool = False) -> Compi
             lines = text.rstrip().split("\n")
             empty = Invalid("this file has no kernel", "was it cut short?", "syntax")
             raise empty.at(Loc(name, len(lines), len(lines[-1]) + 1))
-        return _finish(Compiled(module, {name: path}))
+        return _finish(Compiled(module, {name: path}), whole_file=True)
 
 
-def _finish(compiled: Compiled) -> Compiled:
+def _finish(compiled: Compiled, whole_file: bool) -> Compiled:
     with compiled.locating():
         module = compiled.module
         if any(kernel.auto_sync for kernel in module.kernels):
-            module = insert_sync(allocate(separate_helpers(module), events=False))
+            placed = allocate(separate_helpers(module), events=False)
+            module = insert_sync(placed, whole_file)
         return replace(compiled, module=order_scalar_loads(allocate(module)))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ascgen.check.static import Verdict, check_module
@@ -58,8 +59,17 @@ def _shown(
             compiled, code, chip, rank_counts(code), verdict.foresees, verdict.steered
         ).found
         if found:
-            return found
+            return [_with_hint(compiled, verdict, each) for each in found]
     return []
+
+
+def _with_hint(compiled: Compiled, verdict: Verdict, found: Diagnostic) -> Diagnostic:
+    """Names the declaration, if `found` is a race that it could rule out."""
+    places = {f"{loc.file}:{loc.line}" for loc in found.key[1]}
+    if places not in [set(map(compiled.place, each)) for each in verdict.reused_rows]:
+        return found
+    hint = "data chooses these addresses; if they never repeat, declare that: with asc.distinct(tensor)"
+    return replace(found, notes=(*found.notes, hint))
 
 
 def _sizes_alone(kernel: n.Kernel, functions: object) -> bool:
@@ -113,7 +123,7 @@ def edges(
 
 def statement(name: str, verdict: Verdict) -> str:
     """What is proved of a kernel, in a sentence."""
-    rows = ", if GM rows that data chooses are distinct" * verdict.assumes_rows
+    rows = ", if GM rows are distinct where asc.distinct says so" * verdict.assumes_rows
     return f"{name}: proved for all sizes: no race within a core, events pair up, operands are aligned{rows}"
 
 
@@ -133,7 +143,7 @@ def doubts(compiled: Compiled, name: str, verdict: Verdict) -> Iterator[Diagnost
     for code, places in verdict.suspects:
         first, *others = sorted(places, key=lambda loc: (loc.file, loc.line))
         what, advice = _UNPROVED[code]
-        yield compiled.locate(
+        warning = compiled.locate(
             Diagnostic(
                 code,
                 f"{name} may have {what}",
@@ -146,3 +156,4 @@ def doubts(compiled: Compiled, name: str, verdict: Verdict) -> Iterator[Diagnost
                 severity="warning",
             )
         )
+        yield _with_hint(compiled, verdict, warning)

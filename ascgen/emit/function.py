@@ -165,6 +165,13 @@ class Method(Values):
                 table = self.shared.plan.regions[name]
                 yield from comment(name) if starts else ()
                 yield f"{'Start' if starts else 'Stop'}Timer({table});"
+            case n.Distinct(tensors, starts):
+                names = ", ".join(self.names.of(each.name) for each in tensors)
+                yield from comment(
+                    f"From here on, no byte of {names} is used again after it is written."
+                    if starts
+                    else f"From here on, bytes of {names} may be used again."
+                )
             case n.If():
                 yield from self._if(stmt, "if")
             case n.For():

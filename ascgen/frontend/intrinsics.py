@@ -65,6 +65,10 @@ _OWN: dict[str, tuple[Callable[..., None], str]] = {
         lambda name: None,
         "Times the block of a with statement, when the host asks for it.",
     ),
+    "distinct": (
+        lambda *tensors: None,
+        "Declares for the block of a with statement that this core uses no byte of tensors again after writing it.",
+    ),
     "print": (
         lambda *values: None,
         "Prints a line of texts, scalars and views, in the interpreter and the CPU build.",

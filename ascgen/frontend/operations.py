@@ -78,6 +78,12 @@ class Operations(Logic):
             raise Invalid(
                 "asc.profile times a block", 'write with asc.profile("name"):', "syntax"
             )
+        if name == "distinct":
+            raise Invalid(
+                "asc.distinct holds for a block",
+                "write with asc.distinct(tensor):",
+                "syntax",
+            )
         if name == "barrier":
             pipe = None if args["pipe"] == NONE else _pipe(args["pipe"])
             rules.check_barrier(pipe)
@@ -91,12 +97,19 @@ class Operations(Logic):
             )
         return NONE
 
-    def region(self, node: ast.expr) -> str | None:
-        """The name in `node`, if that is a call of asc.profile."""
-        profile = INTRINSICS["profile"]
-        if not isinstance(node, ast.Call) or self.value(node.func) != Static(profile):
+    def region(self, node: ast.expr) -> n.Profile | n.Distinct | None:
+        """The start of a with statement's block, if `node` is a call that can have one."""
+        if not isinstance(node, ast.Call):
             return None
-        return str(static_value(self.arguments(profile, node)["name"], str, "a string"))
+        callee = self.value(node.func)
+        if callee == Static(profile := INTRINSICS["profile"]):
+            name = static_value(self.arguments(profile, node)["name"], str, "a string")
+            return n.Profile(name, True, self.loc)
+        if callee == Static(distinct := INTRINSICS["distinct"]):
+            given = self.arguments(distinct, node).get("tensors", ())
+            tensors = views.distinct_tensors(list(map(self.as_view, given)))
+            return n.Distinct(tensors, True, self.loc)
+        return None
 
     def _nodes(self, function: Intrinsic, node: ast.Call) -> dict[str, Any]:
         keywords = {keyword.arg or "": keyword.value for keyword in node.keywords}

@@ -34,7 +34,7 @@ class Statements(Calls):
         super().__init__(unit, source, dtypes)
         self._loops: list[list[Names]] = []  # for each, the names at each of its breaks
         # The open regions, each with the number of loops around it.
-        self._regions: list[tuple[str, int]] = []
+        self._regions: list[tuple[n.Profile | n.Distinct, int]] = []
 
     def body(self, nodes: list[ast.stmt]) -> None:
         for node in nodes:
@@ -81,35 +81,39 @@ class Statements(Calls):
                 self._leave(n.Break(self.loc), len(self._loops))
             case ast.Continue():
                 self._leave(n.Continue(self.loc), len(self._loops))
-            case ast.With([ast.withitem(call, None)], body) if (
-                name := self.region(call)
-            ) is not None:
-                self._profile(name, body)
+            case ast.With([ast.withitem(call, None)], body) if mark := self.region(
+                call
+            ):
+                self._with(mark, body)
             case ast.Return(value):
                 self._return(self.value(value) if value else NONE)
             case _:
                 raise unsupported(node)
 
-    def _profile(self, name: str, body: list[ast.stmt]) -> None:
-        loc, start = self.loc, len(self.out)
-        self.emit(n.Profile(name, True, loc))
-        self._regions.append((name, len(self._loops)))
+    def _with(self, mark: n.Profile | n.Distinct, body: list[ast.stmt]) -> None:
+        start = len(self.out)
+        self.emit(mark)
+        self._regions.append((mark, len(self._loops)))
         self.body(body)
         self._regions.pop()
-        for inner in self.unit.regions(self.out[start + 1 :]):
+        if isinstance(mark, n.Profile):
+            self._refuse_nesting(mark.name, self.out[start + 1 :])
+        if falls_through(tuple(self.out[start:])):
+            self.emit(replace(mark, starts=False))
+
+    def _refuse_nesting(self, name: str, block: list[n.Stmt]) -> None:
+        for inner in self.unit.regions(block):
             if inner.name == name and inner.starts:
                 raise Invalid(
                     f"the region {name!r} is inside itself",
                     "give this one another name",
                 ).at(inner.loc)
-        if falls_through(tuple(self.out[start:])):
-            self.emit(n.Profile(name, False, loc))
 
     def _leave(self, jump: n.Stmt, loops: int) -> None:
         """Emits `jump`, and first ends the regions that lie inside that many loops."""
-        for name, depth in reversed(self._regions):
+        for mark, depth in reversed(self._regions):
             if depth >= loops:
-                self.emit(n.Profile(name, False, self.loc))
+                self.emit(replace(mark, starts=False, loc=self.loc))
         self.emit(jump)
 
     def _call_alone(self, node: ast.Call) -> None:

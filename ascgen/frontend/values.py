@@ -38,7 +38,10 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.Assert: ("assert", 'write asc.require(condition, "message")'),
     ast.Raise: ("raise", 'write asc.require(condition, "message")'),
     ast.Try: ("try", "test the condition with if, or with asc.require"),
-    ast.With: ("with", 'a with statement holds one asc.profile("name"), and no as'),
+    ast.With: (
+        "with",
+        'a with statement holds one asc.profile("name") or asc.distinct(tensor), and no as',
+    ),
     ast.Delete: (
         "del",
         "leave it out; a helper's buffers are released when it returns",

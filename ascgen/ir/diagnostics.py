@@ -26,6 +26,7 @@ CODES = (
     "uninitialized",
     "out-of-bounds",
     "misaligned",
+    "not-distinct",
     "ub-overflow",
     "int-overflow",
     "unreachable-peer",

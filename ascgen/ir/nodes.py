@@ -306,6 +306,18 @@ class Profile:
 
 
 @dataclass(frozen=True, slots=True)
+class Distinct:
+    """The start or the end of a block in which a core uses no byte again that it has written.
+
+    It holds for the whole of each tensor that one of `views` is part of, on every rank.
+    """
+
+    views: tuple[Ref, ...]
+    starts: bool
+    loc: Loc
+
+
+@dataclass(frozen=True, slots=True)
 class If:
     condition: Expr
     then: Block
@@ -365,6 +377,7 @@ Stmt = (
     | Require
     | Print
     | Profile
+    | Distinct
     | If
     | For
     | While

@@ -205,6 +205,9 @@ def _simple(stmt: n.Stmt) -> str:
             return f"asc.print({EXACT.all(shown)}) {string(text)}"
         case n.Profile(name, starts):
             return f"profile {'start' if starts else 'stop'} {string(name)}"
+        case n.Distinct(tensors, starts):
+            end = string("start" if starts else "stop")
+            return f"asc.distinct({EXACT.all(tensors)}) {end}"
         case n.Return(values):
             return f"return {EXACT.all(values)}".rstrip()
     return "break" if isinstance(stmt, n.Break) else "continue"

@@ -23,6 +23,14 @@ if TYPE_CHECKING:
     from lark import Token
 
 
+def _distinct(
+    operands: Sequence[n.Expr | n.View], end: str | None, loc: Loc
+) -> n.Distinct:
+    if end not in ("start", "stop"):
+        raise Invalid('asc.distinct(...) must be followed by "start" or "stop"')
+    return n.Distinct(views.distinct_tensors(operands), end == "start", loc)
+
+
 class ModuleReader(ValueReader):
     def __init__(self, file: str, check_op: Callable[[n.Op], Scalar | None]) -> None:
         super().__init__(file)
@@ -319,6 +327,9 @@ class ModuleReader(ValueReader):
                     return n.Print(
                         rules.filled(text_of(mode) if mode else "", operands), loc
                     )
+                if name == "distinct":
+                    self._targets(targets, [])
+                    return _distinct(operands, mode and text_of(mode), loc)
                 op = n.Op(name, operands, loc, mode and text_of(mode))
                 result = self.check_op(op)
                 target = self._targets(targets, [result] if result else [])

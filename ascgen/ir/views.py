@@ -108,6 +108,25 @@ def need_writable(view: n.View) -> None:
         )
 
 
+def distinct_tensors(operands: Sequence[n.Expr | n.View]) -> tuple[n.Ref, ...]:
+    """The operands of asc.distinct, which have to name writable GM."""
+    if not operands:
+        raise Invalid("asc.distinct needs a tensor", "write with asc.distinct(tensor):")
+    for each in operands:
+        if not isinstance(each, n.Ref):
+            raise Invalid(
+                f"asc.distinct takes names of tensors, not {spell(each)}",
+                "leave out the index: the declaration holds for the whole tensor",
+            )
+        if each.type.space is not Space.GM or not each.type.writable:
+            where = "an input" if each.type.space is Space.GM else "in UB"
+            raise Invalid(
+                f"asc.distinct takes GM that the kernel writes, but {spell(each)} is {where}",
+                "name the tensor whose rows are written, not the indices",
+            )
+    return tuple(each for each in operands if isinstance(each, n.Ref))
+
+
 def dense_strides(shape: Shape, last: n.Expr = ONE) -> Shape:
     return tuple(
         algebra.product([*shape[axis + 1 :], last]) for axis in range(len(shape))

@@ -11,6 +11,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ascgen.analysis.flags import FlagWords
 from ascgen.analysis.paths import TooComplex
 from ascgen.analysis.state import Access
 from ascgen.ir import nodes as n
@@ -51,13 +52,18 @@ def separate_helpers(module: n.Module) -> n.Module:
     return replace(module, helpers=tuple(helpers), kernels=kernels)
 
 
-def insert_sync(module: n.Module) -> n.Module:
-    """`module`, whose buffers are placed already, with no race within a core in its auto kernels."""
+def insert_sync(module: n.Module, whole_file: bool) -> n.Module:
+    """`module`, whose buffers are placed already, with no race within a core in its auto kernels.
+
+    Nor can a flag overtake earlier work on GM. `whole_file` is whether `module` has every kernel
+    that may wait for one.
+    """
+    flags = FlagWords(module, whole_file)
     for index, kernel in enumerate(module.kernels):
         if kernel.auto_sync:
             module = _with_plain_conditions(module, module.kernels[index])
             try:
-                module = _complete(module, index)
+                module = _complete(module, index, flags)
             except TooComplex:
                 module = _serial(module, module.kernels[index])
     return module
@@ -104,22 +110,24 @@ def _with_plain_conditions(module: n.Module, kernel: n.Kernel) -> n.Module:
     return replace(module, helpers=helpers, kernels=kernels)
 
 
-def _planned(module: n.Module, index: int, plain: set[Lines] | None = None) -> Planner:
-    planner = Planner(module, module.kernels[index], plain)
+def _planned(
+    module: n.Module, index: int, flags: FlagWords, plain: set[Lines] | None = None
+) -> Planner:
+    planner = Planner(module, module.kernels[index], flags, plain)
     planner.run()
     return planner
 
 
-def _complete(module: n.Module, index: int) -> n.Module:
+def _complete(module: n.Module, index: int, flags: FlagWords) -> n.Module:
     plain: set[Lines] = set()
     written = list(statements(sum((f.body for f in module.functions), ())))
-    plan = _planned(module, index)
+    plan = _planned(module, index, flags)
     while plan.fixes or plan.carried:
         if not plan.fixes and (better := _overlapping(plan, index, plain)):
             module, plan = better.module, better
             continue
         if not plan.fixes:
-            plan = _planned(module, index, plain)
+            plan = _planned(module, index, flags, plain)
         before = {
             key: [
                 s
@@ -129,7 +137,7 @@ def _complete(module: n.Module, index: int) -> n.Module:
             for key, syncs in plan.fixes.items()
         }
         module = _inserted(module, before, {})
-        plan = _planned(module, index)
+        plan = _planned(module, index, flags)
     # A sync may have been planned before an earlier one made it needless.
     idle = {key for key, useful in plan.findings.syncs.items() if not useful}
     return _inserted(module, {}, {}, idle - set(map(id, written)))
@@ -195,7 +203,7 @@ def _overlapping(plan: Planner, index: int, plain: set[Lines]) -> Planner | None
     for lines in sorted(set(plan.carried) - plain, key=lambda k: (urgency(k), str(k))):
         plain.add(lines)
         for module in _candidates(plan, *plan.carried[lines]):
-            trial = _planned(module, index)
+            trial = _planned(module, index, plan.flags)
             if lines not in trial.carried and misuses(trial) <= misuses(plan):
                 return trial
         if parts(plan.carried[lines][1]) > 1:

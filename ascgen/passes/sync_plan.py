@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container
 
+from ascgen.analysis.flags import FlagWords
 from ascgen.analysis.loops import Flow
+from ascgen.analysis.regions import Region
 from ascgen.analysis.state import READ, Access, State
 from ascgen.analysis.symbols import Trail
 from ascgen.ir import nodes as n
@@ -18,6 +20,7 @@ from ascgen.ops.chips import EVENT_IDS
 Pair = tuple[Pipe, Pipe]
 Lines = tuple[Loc, Loc]
 MAX_SLOTS = 4
+_SIGNALS = "signal", "rdma_signal"
 
 
 def free_ids(module: n.Module, kernel: n.Kernel, pair: Pair) -> int:
@@ -30,8 +33,7 @@ def free_ids(module: n.Module, kernel: n.Kernel, pair: Pair) -> int:
 def parts(access: Access) -> int:
     """How many parts like the one accessed its buffer has room for."""
     region = access.region
-    if region.root.ub is None:
-        return 1
+    assert region.root.ub is not None
     low, high = region.hull
     return min(int(len(region.root.ub) // max(high - low, 1)), MAX_SLOTS)
 
@@ -49,17 +51,22 @@ def _picks_slots(loop: n.For) -> bool:
 class Planner(Flow):
     """`fixes` holds, for the id of a statement, each sync to put before it, with the reason.
 
-    Hazards between the turns of a loop go to `carried`, as they may deserve better than a plain
+    Hazards in UB between the turns of a loop go to `carried`, as they may deserve better than a plain
     sync. If `plain` is given, those on its lines and those with nothing to overlap get one.
     """
 
     def __init__(
-        self, module: n.Module, kernel: n.Kernel, plain: Container[Lines] | None = None
+        self,
+        module: n.Module,
+        kernel: n.Kernel,
+        flags: FlagWords,
+        plain: Container[Lines] | None = None,
     ) -> None:
         super().__init__(module, kernel)
         self.fixes: dict[int, dict[Pair, str]] = {}
         self.carried: dict[Lines, tuple[Access, Access]] = {}
-        self._plain = plain
+        self.flags, self._plain = flags, plain
+        self._is_flag: dict[Region, bool] = {}
         code = statements(sum((f.body for f in module.functions), ()))
         self._positions = {id(stmt): index for index, stmt in enumerate(code)}
 
@@ -87,7 +94,7 @@ class Planner(Flow):
         return -len(access.carried), path, access.kind, access.region.root.name
 
     def _can_wait(self, earlier: Access, later: Access) -> bool:
-        if not is_carried(earlier, later):
+        if later.region.root.ub is None or not is_carried(earlier, later):
             return False
         lines = self.place(earlier.trail), self.place(later.trail)
         return self._plain is None or (parts(later) > 1 and lines not in self._plain)
@@ -113,18 +120,23 @@ class Planner(Flow):
                 ),
             )
             self._fix(state, earlier, access.pipe, self.reason(earlier, access))
+        if access.kind != READ and access.region.root.ub is None:
+            self._drain_for_flag(state, access)
         for earlier in sorted(self.conflicts(state, access), key=self._rank):
             lines = self.place(earlier.trail), self.place(access.trail)
             self.carried.setdefault(lines, (earlier, access))
 
-    def before_signal(self, state: State) -> None:
-        for pipe in Pipe.MTE3, Pipe.MTE2:
+    def _drain_for_flag(self, state: State, write: Access) -> None:
+        """If `write` may set a flag: whoever sees that gains only what its pipe has waited for."""
+        stmt = self.nodes[self.trail[-1]]
+        is_signal = isinstance(stmt, n.Op) and stmt.name in _SIGNALS
+        for pipe in Pipe.MTE3, Pipe.MTE2, Pipe.S:
             found = [
                 a
-                for a in state.unordered(Pipe.S)
+                for a in state.unordered(write.pipe)
                 if a.pipe is pipe and a.region.root.ub is None
             ]
-            if found:
+            if found and (is_signal or self._sets_flag(write.region)):
                 last = max(
                     found,
                     key=lambda a: (
@@ -133,8 +145,14 @@ class Planner(Flow):
                         self._rank(a),
                     ),
                 )
-                why = f"the signal must not overtake {pipe}, which uses {last.region.root.name}"
-                self._fix(state, last, Pipe.S, why)
+                what = "signal" if is_signal else f"flag in {write.region.root.name}"
+                why = f"the {what} must not overtake {pipe}, which uses {last.region.root.name}"
+                self._fix(state, last, write.pipe, why)
+
+    def _sets_flag(self, region: Region) -> bool:
+        if region not in self._is_flag:
+            self._is_flag[region] = self.flags.may_meet(self, region)
+        return self._is_flag[region]
 
     def _fix(self, state: State, earlier: Access, pipe: Pipe, why: str) -> None:
         pair = earlier.pipe, pipe

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from ascgen.sim.clocks import (
     Publication,
     Site,
 )
+from ascgen.sim.distinct import DistinctBlocks
 from ascgen.sim.memory import Memory
 from ascgen.sim.shadow import ADD, READ, WRITE
 from ascgen.sim.words import Change, Wait, Word, Write
@@ -65,6 +67,7 @@ class Pipes:
         self.spinning: list[Word] | None = None  # what it polls, while its loop is idle
         self.progress = 0  # grows with whatever a loop's variables and UB do not show
         self.looping = False
+        self.distinct = DistinctBlocks()
         self.drain()
 
     def knows(self, pipe: int) -> Knows:
@@ -146,6 +149,8 @@ class Pipes:
         )
         if memory.shadow is None:
             return access
+        if self.distinct.open:
+            self.check_distinct(access, kind, start, stop)
         # Nothing can race with a finished load from this core's own UB.
         record = None if scalar_load and memory.in_ub else access
         conflicts = memory.shadow.access(
@@ -165,6 +170,12 @@ class Pipes:
             check = memory.stores.read if kind == READ else memory.stores.write
             check(self, access, start, stop, pipe)
         return access
+
+    def check_distinct(self, access: Access, kind: int, start: int, stop: int) -> None:
+        if broken := self.distinct.record(access, kind, start, stop):
+            notes = (f"on {self.reports.who(self.agent)}",)
+            self.reports.add(replace(broken, notes=notes), self.launch)
+            raise Stop
 
     def write(
         self,

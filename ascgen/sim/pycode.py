@@ -241,6 +241,10 @@ class Program(PythonExpressions):
                 yield f"{self.constant(print_line)}(c, [{', '.join(map(self._shown, parts))}])"
             case n.Profile():
                 pass
+            case n.Distinct(tensors, starts):
+                method = "start" if starts else "stop"
+                for memory, _ in map(self.address, tensors):
+                    yield f"c.distinct.{method}({self._site(stmt)}, {memory})"
             case n.Return(results):
                 yield "return " + "".join(
                     f"{self.expr(result)}, " for result in results

@@ -22,6 +22,8 @@ def _is_quiet(core: Pipes, memory: Memory, rows: range, kind: int, pipe: int) ->
     shadow, start, stop = memory.shadow, rows.start, rows.stop
     if shadow is None:
         return True
+    if core.distinct.covers(memory):
+        return False
     if memory.watch or memory.stores or (memory.in_ub and start % BLOCK):
         return False
     # A narrow column of a busy table is cheaper row by row.

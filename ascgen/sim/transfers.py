@@ -54,6 +54,8 @@ class Transfers(VectorUnit):
     ) -> None:
         queue, dst = self._queue(dst, rank)
         if size:
+            self._check_post(site, READ, src, at, size)
+            self._check_post(site, WRITE, dst, to, size)
             self._carry_undefined(site, dst, to, src, at, size)
             queue.post(self, site, dst, to, src.data[at : at + size], (src, at))
 
@@ -62,7 +64,15 @@ class Transfers(VectorUnit):
     ) -> None:
         queue, dst = self._queue(dst, rank)
         data = self._pack(site, dst, to, codec, decided(value, "this signal"))
+        self._check_post(site, WRITE, dst, to, len(data))
         queue.post(self, site, dst, to, data)
+
+    def _check_post(
+        self, site: Site, kind: int, memory: Memory, at: int, size: int
+    ) -> None:
+        """For asc.distinct, what the NIC does is the work of the core that posts it."""
+        access = self.base, self.tick, site, memory, self.launch
+        self.check_distinct(access, kind, at, at + size)
 
     # Pipes MTE2 and MTE3
 

@@ -22,7 +22,7 @@ from ascgen.trace.recording import Recording
 from ascgen.trace.steps import Statement
 
 _SEEN = n.Target(n.Var("the value seen", INT), True)
-_FREE = n.Buffer, n.Workspace, n.Event, n.Profile
+_FREE = n.Buffer, n.Workspace, n.Event, n.Profile, n.Distinct
 
 
 def _operators(node: object) -> int:

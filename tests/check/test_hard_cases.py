@@ -14,6 +14,8 @@ from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 
 HEAD = """
+ROW, BOX = asc.flags(1), asc.window(asc.i32, 2, 8)
+
 @asc.func
 def parity():
     if asc.core() % 2:
@@ -25,6 +27,11 @@ def meet(row, slot):
     asc.fill(row[slot], 1)
     if slot:
         asc.sync_cores()
+
+@asc.func
+def put(dst, src):
+    with asc.distinct(dst):
+        asc.copy(dst, src)
 
 @asc.kernel(cores=2, sync="SYNC")
 def k(pick: asc.In[asc.i32, 8], y: asc.InOut[asc.i32, 2, 16, 8], p: asc.i32, q: asc.i32):
@@ -72,6 +79,72 @@ RACES = {
         for j in range(min(p, 2)):
             asc.copy(b[j], own[a[0, j]])
         """,
+    "two entries of a table": """
+        asc.copy(own[pick[0] // 2], a[0])
+        asc.copy(own[pick[1] // 2], a[1])
+        """,
+    "two tables": """
+        asc.copy(own[pick[0]], a[0])
+        asc.copy(b[0], own[a[1, 0]])
+        """,
+    "an entry that two turns share": """
+        for i in range(p):
+            asc.copy(own[pick[i // 2]], a[0])
+        """,
+    "an index that stays in UB": """
+        for i in range(p):
+            asc.copy(own[a[1, 0]], a[0])
+        """,
+    "rows that overlap": """
+        for i in range(p):
+            asc.copy(own[pick[i] : pick[i] + 2], a)
+        """,
+    "polled rows": """
+        for i in range(p):
+            asc.copy(own[asc.poll(ROW[0])], a[0])
+        """,
+    "rows that waits give": """
+        for i in range(p):
+            asc.copy(own[asc.wait_until(ROW[0] >= 0)], a[0])
+        """,
+    "rows that reductions give": """
+        weights = asc.buffer(asc.f32, 8)
+        asc.fill(weights, 1)
+        asc.barrier()
+        for i in range(p):
+            asc.copy(own[int(asc.reduce_max(weights))], a[0])
+        """,
+    "peers that data chooses": """
+        for i in range(p):
+            asc.copy(BOX.at(pick[i] // 10)[asc.core()], a[0])
+        """,
+    "a store before a declaration": """
+        asc.copy(own[pick[0]], a[0])
+        with asc.distinct(own):
+            asc.copy(own[a[1, 0]], a[0])
+        """,
+    "a store after a declaration": """
+        with asc.distinct(own):
+            asc.copy(own[pick[0]], a[0])
+        asc.copy(own[a[1, 0]], a[0])
+        """,
+    "a declaration for each turn": """
+        for i in range(p):
+            with asc.distinct(own):
+                asc.copy(own[pick[i // 2]], a[0])
+                if q:
+                    continue
+        """,
+    "a declaration of another tensor": """
+        with asc.distinct(BOX):
+            for i in range(p):
+                asc.copy(own[pick[i // 2]], a[0])
+        """,
+    "a load before a declared store": """
+        with asc.distinct(own):
+            asc.copy(b[0], own[pick[0]])
+            asc.copy(own[a[1, 0]], a[0])
+        """,
     "a loop that waits on UB": """
         while a[0, 0] < 4:
             asc.add(a[0], a[0], 1)
@@ -96,6 +169,23 @@ DEADLOCKS = {
         slot = parity()
         asc.fill(b[slot], 1)
         if slot:
+            asc.sync_cores()
+        """,
+    "a word that changes while one core waits": """
+        if asc.core() == 1:
+            asc.wait_until(ROW[0] > 0)
+            asc.store(BOX[0, 0], 1)
+            asc.barrier()
+        first = BOX[0, 0] == 0
+        if asc.core() == 0:
+            asc.signal(ROW[0], 1)
+        if first:
+            asc.sync_cores()
+        """,
+    "a word of each core": """
+        asc.store(own[0, 0], asc.core())
+        asc.sync_cores()
+        if own[0, 0]:
             asc.sync_cores()
         """,
     "a slot that a helper takes": "meet(b, asc.core() % 2)\n",
@@ -151,3 +241,33 @@ def test_a_slot_of_each_core_leaves_them_together(examine):
             asc.sync_cores()
         """)
     assert verdict.proved
+
+
+def test_a_declaration_reaches_into_helpers_and_outlasts_an_inner_one(examine):
+    verdict, found = examine("""
+        with asc.distinct(y):
+            for i in range(p):
+                put(own[pick[i]], a[0])
+        """)
+    assert verdict.proved and verdict.assumes_rows and not found
+
+
+def test_a_declaration_that_is_not_needed_is_no_condition_of_the_proof(examine):
+    verdict, _ = examine("""
+        with asc.distinct(y):
+            for i in range(p):
+                asc.copy(own[i], a[0])
+        """)
+    assert verdict.proved and not verdict.assumes_rows
+
+
+@pytest.mark.parametrize("rank, proved", [("0", True), ("asc.core() // 2", False)])
+def test_cores_that_have_just_met_load_the_same_word(examine, rank, proved):
+    verdict, found = examine(f"""
+        for i in range(p):
+            asc.wait_until(ROW[0] >= 0)
+            asc.sync_cores()
+            if BOX.at({rank})[0, 0]:
+                return
+        """)
+    assert verdict.proved == proved and not found

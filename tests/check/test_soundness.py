@@ -23,21 +23,30 @@ def inputs(rng):
         yield {"x": x, "y": y, "n": n}
 
 
+def reports(compiled, name, values, collect=lambda *_: None):
+    launches = Binder(1).bind([Request(compiled.variants(name), [values])])
+    found, _ = target(compiled, "sim", DEFAULT_CHIP).run(launches, collect)
+    return [diagnostic for diagnostic, _ in found]
+
+
 def test_every_race_of_a_run_was_suspected(tmp_path):
     rng = np.random.default_rng(SEED)
-    sources = {f"k{i}": pipelines.program(rng, f"k{i}", 0.97) for i in range(30)}
+    sources = {
+        f"k{i}": pipelines.program(rng, f"k{i}", 0.97 - i % 3 * 0.1, declares=i % 2)
+        for i in range(30)
+    }
     path = write_kernel(tmp_path, pipelines.header(True) + "\n".join(sources.values()))
     proved = raced = 0
     with load(str(path)) as compiled:
         verdicts, _ = check_module(compiled.module)
         for name, verdict in verdicts.items():
-            found = []
-            for values in inputs(rng):
-                launches = Binder(1).bind([Request(compiled.variants(name), [values])])
-                found += target(compiled, "sim", DEFAULT_CHIP).run(
-                    launches, lambda *_: None
-                )[0]
-            for diagnostic, _ in found:
+            found = [
+                each
+                for values in inputs(rng)
+                for each in reports(compiled, name, values)
+                if each.code != "not-distinct"
+            ]
+            for diagnostic in found:
                 assert verdict.foresees(diagnostic), f"{diagnostic}\n{sources[name]}"
             proved, raced = proved + verdict.proved, raced + bool(found)
     assert proved >= 5 and raced >= 5
@@ -57,3 +66,30 @@ def test_auto_sync_gives_a_kernel_that_is_clean_and_right(tmp_path, on):
     for (name, values), output in zip(calls, outputs, strict=True):
         expected = pipelines.in_numpy(head + sources[name], name, **values)
         assert np.array_equal(output["y"], expected), sources[name]
+
+
+def test_a_declaration_gives_right_values_or_is_reported(tmp_path):
+    rng, head = np.random.default_rng([SEED, 2]), pipelines.header(False)
+    sources = {f"k{i}": pipelines.program(rng, f"k{i}", 0, True) for i in range(10)}
+    held = broken = 0
+    outputs = []
+
+    def collect(launch, rank, arrays):
+        outputs.append(arrays["y"].tolist())
+
+    with load(
+        str(write_kernel(tmp_path, head + "\n".join(sources.values())))
+    ) as compiled:
+        verdicts, _ = check_module(compiled.module)
+        for name, source in sources.items():
+            assert verdicts[name].proved, source
+            for values in inputs(rng):
+                codes = [d.code for d in reports(compiled, name, values, collect)]
+                expected = pipelines.in_numpy(head + source, name, **values)
+                if expected is None:
+                    assert codes == ["not-distinct"], source
+                    broken += 1
+                else:
+                    assert not codes and outputs[-1] == expected.tolist(), source
+                    held += verdicts[name].assumes_rows
+    assert held and broken

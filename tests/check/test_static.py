@@ -12,7 +12,7 @@ HEAD = """
 N = asc.dim("n")
 
 @asc.kernel(cores=2)
-def k(x: asc.In[asc.f32, N, 64], y: asc.Out[asc.f32, 2, N, 64], pick: asc.In[asc.i32, 2]):
+def k(x: asc.In[asc.f32, N, 64], y: asc.InOut[asc.f32, 2, N, 64], pick: asc.In[asc.i32, 2]):
     a = asc.buffer(asc.f32, 2, 64)
     own = y[asc.core()]
     e = asc.event(asc.MTE3, asc.MTE2, slots=2)
@@ -138,7 +138,7 @@ def test_its_twin_is_proved(run, bug):
     assert (status, err) == (0, "") and "k: proved for all sizes" in out
 
 
-@pytest.mark.parametrize("name", ["add", "add_auto", "ring", "kv_shuffle"])
+@pytest.mark.parametrize("name", ["add", "add_auto", "ring", "kv_shuffle", "dispatch"])
 def test_the_examples_are_proved(tmp_path, capsys, name):
     assert (
         main(["build", "--static", "-o", str(tmp_path), str(EXAMPLES / f"{name}.py")])
@@ -146,7 +146,7 @@ def test_the_examples_are_proved(tmp_path, capsys, name):
     )
     out, err = capsys.readouterr()
     assert "proved for all sizes: no race within a core" in out and not err
-    assert ("rows that data chooses" in out) == (name == "kv_shuffle")
+    assert ("asc.distinct" in out) == (name in ("kv_shuffle", "dispatch"))
 
 
 def test_what_cannot_happen_is_no_error_even_if_it_is_not_proved(run):
@@ -155,22 +155,41 @@ def test_what_cannot_happen_is_no_error_even_if_it_is_not_proved(run):
         if N * N % 4 == 2:
             asc.abs(a, a)
         """)
-    assert (status, err) == (0, "")
-    assert "neither shown nor ruled out: a race at" in out and "proved" not in out
+    assert status == 0 and "proved" not in out and "asc.distinct" not in err
+    assert err.startswith("warning[pipe-race]: k may have a race")
 
 
-def test_rows_that_data_chooses_are_taken_to_be_distinct_unless_it_is_the_same_data(
-    run,
-):
-    body = """
-        asc.fill(a, 1)
-        asc.barrier()
+SCATTER = """
+    asc.fill(a, 1)
+    asc.barrier()
+    with asc.distinct(y):
         asc.copy(own[pick[0]], a[0])
         asc.copy(own[pick[1]], a[1])
-        """
-    status, out, _ = run(body)
-    assert status == 0 and "if GM rows that data chooses are distinct" in out
-    assert run(body.replace("pick[1]", "pick[0]"))[0] == 1
+    """
+
+
+def test_rows_that_data_chooses_may_be_the_same(run):
+    status, _, err = run(SCATTER.replace("with asc.distinct(y)", "if N > 0"))
+    assert status == 1 and err.startswith("error[pipe-race]")
+    assert "if they never repeat, declare that: with asc.distinct" in err
+
+
+def test_a_declaration_is_a_condition_of_the_proof(run):
+    status, out, err = run(SCATTER)
+    assert (status, err) == (0, "") and "if GM rows are distinct where" in out
+
+
+def test_a_race_after_a_declaration_is_shown_with_inputs_that_keep_it(run):
+    status, _, err = run(SCATTER + "asc.fill(a, 2)\n")
+    assert status == 1 and err.startswith("error[pipe-race]")
+    assert "with 0, 1, 2, ... in every" in err and "not-distinct" not in err
+
+
+def test_a_declaration_that_sizes_alone_break_needs_no_case(run):
+    body = SCATTER.replace("pick[0]", "0").replace("pick[1]", "N - 1")
+    head = HEAD.replace('dim("n")', 'dim("n", min=1)')
+    status, _, err = run(body, "check", head=head)
+    assert status == 1 and "error[not-distinct]" in err and "case: k(n=1)" in err
 
 
 def test_a_sync_that_orders_nothing_is_a_warning(run):
@@ -220,8 +239,8 @@ def test_only_a_size_is_blamed_for_an_overflow(run, scalar, value, status):
 
 
 def test_a_kernel_that_data_steers_needs_a_case(run):
-    status, out, _ = run("asc.copy(a[0], x[pick[0]])\n", "check")
-    assert status == 0 and "not run, for lack of a case: k" in out
+    status, _, err = run("asc.copy(a[0], x[pick[0]])\n", "check")
+    assert status == 0 and "k never ran" in err
 
 
 def test_check_lists_the_lines_that_no_launch_reached(run):

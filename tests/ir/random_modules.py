@@ -186,6 +186,7 @@ class Modules:
         elif kind == 1:
             yield n.Comment(self.pick("", "# x", 'a "b" @3', "中文 {"))
             yield n.Store(self.element(F32), self.expr(FLOAT), loc)
+            yield n.Distinct((self.flags,), self.pick(True, False), loc)
             yield n.Profile(self.pick(*TEXTS), self.pick(True, False), loc)
         elif kind == 2:
             name, view = self.name(), self.column()

@@ -53,6 +53,8 @@ STATEMENTS = [
     ("buffer b: ^^f64[4]", "not a dtype"),
     ("^^buffer b: i8[n]", "no upper bound"),
     ("^^asc.frob(x)", "no operation"),
+    ("^^asc.distinct(y)", '"start" or "stop"'),
+    ('^^asc.distinct(n) "start"', "names of tensors"),
     ("^^call g()", "no func g"),
     ("call f(^^x)", "type of v"),
     ("^^let a, let b = call f(1)", "1 value"),

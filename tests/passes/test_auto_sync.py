@@ -3,8 +3,10 @@
 import re
 import textwrap
 
+import numpy as np
 import pytest
-from support import EXAMPLES, shared, write_kernel
+from both_ways import launch_all
+from support import EXAMPLES, needs_compiler, shared, write_kernel
 
 from ascgen.check.static import check_module
 from ascgen.cli.main import main
@@ -182,3 +184,52 @@ def test_a_manual_kernel_gets_nothing_through_a_shared_helper(outline):
         for name in ("double", "double_auto")
     )
     assert "sync" in auto and "sync" not in plain
+
+
+SCATTER = """
+    for i in range(N):
+        asc.copy(a[i % 2], x[i])
+        asc.copy(y[int(x[i, 0])], a[i % 2])
+"""
+
+
+def test_stores_to_rows_that_data_chooses_are_ordered_and_loads_still_overlap(outline):
+    assert outline(SCATTER) == (
+        "set, set, for, wait, copy, sync MTE2 -> MTE3, barrier MTE3, copy, set, }, wait, wait"
+    )
+
+
+def test_stores_to_rows_that_are_declared_distinct_overlap(outline):
+    assert outline("with asc.distinct(y):" + SCATTER).replace("distinct", "") == (
+        ", set, set, for, wait, copy, sync MTE2 -> MTE3, copy, set, }, wait, wait, "
+    )
+
+
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+def test_rows_that_repeat_give_right_values(tmp_path, on):
+    source = """
+        Ids, Rows = asc.In[asc.i32, 4], asc.InOut[asc.i32, 4, 8]
+
+        @asc.kernel(cores=1, sync="auto")
+        def count(ids: Ids, table: Rows):
+            row = asc.buffer(asc.i32, 2, 8)
+            for i in range(4):
+                asc.copy(row[i % 2], table[ids[i]])
+                asc.add(row[i % 2], row[i % 2], 1)
+                asc.copy(table[ids[i]], row[i % 2])
+
+        @asc.kernel(cores=1, sync="auto")
+        def write_then_read(ids: Ids, table: Rows, y: asc.Out[asc.i32, 8]):
+            row = asc.buffer(asc.i32, 2, 8)
+            asc.fill(row[0], 7)
+            with asc.distinct(table):
+                asc.copy(table[ids[0]], row[0])
+            asc.copy(row[1], table[ids[1]])
+            asc.copy(y, row[1])
+        """
+    values = {"ids": np.int32([3, 3, 1, 3]), "table": np.zeros((4, 8), np.int32)}
+    with load(str(write_kernel(tmp_path, source))) as compiled:
+        calls = [("count", values), ("write_then_read", values)]
+        counted, read = launch_all(compiled, on, calls)
+    assert counted["table"].tolist() == [[times] * 8 for times in (0, 1, 0, 3)]
+    assert read["y"].tolist() == [7] * 8

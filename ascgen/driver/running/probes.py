@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from ascgen.driver.compiler import Compiled
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 from ascgen.ir.scalars import RANK, RANKS, SERVER, evaluate, fixed_value
-from ascgen.ir.types import Space, align_up
+from ascgen.ir.types import DType, Space, align_up
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
 from ascgen.ops.chips import Chip
@@ -77,6 +79,27 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
             yield {}, edge
 
 
+def _with_distinct_data(code: KernelCode) -> Iterator[tuple[Sizes, int | None]]:
+    """One repeated number is likely to break an asc.distinct, which ends the launch.
+
+    So a kernel that has one also gets inputs that count up, for which None stands.
+    """
+    for sizes, fill in _scenarios(code):
+        yield sizes, fill
+        if code.usage.has(n.Distinct):
+            yield sizes, None
+
+
+def _filled(
+    shape: list[int], dtype: DType, fill: int | None
+) -> np.ndarray[Any, np.dtype[Any]]:
+    if dtype.is_float:
+        return np.ones(shape, dtype.numpy)
+    if fill is None:
+        return np.arange(math.prod(shape)).reshape(shape).astype(dtype.numpy)
+    return np.full(shape, min(fill, dtype.limits[1]), dtype.numpy)
+
+
 def _absences(kernel: n.Kernel) -> list[tuple[str, ...]]:
     """Which optional tensors to leave out: none, all, each one, and all but each one."""
     names = tuple(p.name for p in find(kernel.params, n.TensorParam) if p.optional)
@@ -89,7 +112,7 @@ def _launches(
     chip: Chip,
     ranks: int,
     sizes: Sizes,
-    fill: int,
+    fill: int | None,
     absent: tuple[str, ...],
 ) -> list[Launch]:
     """None, if the host would refuse them or they are too large."""
@@ -113,11 +136,7 @@ def _launches(
                 dtype, shape = param.ref.type.dtype, [
                     evaluate(s, known) for s in param.ref.type.shape
                 ]
-                values[param.name] = np.full(
-                    shape,
-                    1 if dtype.is_float else min(fill, dtype.limits[1]),
-                    dtype.numpy,
-                )
+                values[param.name] = _filled(shape, dtype, fill)
         rounds = (
             3 if code.usage.windows or contains(code.usage.functions, n.Epoch) else 1
         )
@@ -147,7 +166,8 @@ def probe(
     result = Probed()
     operations, ran = 0, 0
     absences = _absences(code.kernel)
-    for (sizes, fill), absent in itertools.product(_scenarios(code), absences):
+    scenarios = _with_distinct_data(code)
+    for (sizes, fill), absent in itertools.product(scenarios, absences):
         fill = fill if vary_data else 1
         if (key := (frozenset(sizes.items()), fill, absent)) in seen:
             continue
@@ -168,9 +188,9 @@ def probe(
         refused = any(diagnostic.code == "requirement" for diagnostic in found)
         if refused:
             found = [d for d in found if d.code in WITHIN_A_CORE]
-        case = _label(
-            code, sizes | dict.fromkeys(absent), count, fill if vary_data else None
-        )
+        case = _label(code, sizes | dict.fromkeys(absent), count)
+        if vary_data:
+            case += f", with {'0, 1, 2, ...' if fill is None else fill} in every integer input"
         shown = [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
         result.found = distinct(result.found + shown)
         result.finished += not (refused or machine.halted)
@@ -186,14 +206,11 @@ def probe(
     return result
 
 
-def _label(
-    code: KernelCode, sizes: Mapping[str, int | None], ranks: int, fill: int | None
-) -> str:
+def _label(code: KernelCode, sizes: Mapping[str, int | None], ranks: int) -> str:
     named = {
         **dict(code.kernel.dtypes),
         **({"ranks": ranks} if ranks > 1 else {}),
         **sizes,
     }
     given = ", ".join(f"{name}={value}" for name, value in named.items())
-    data = "" if fill is None else f", with {fill} in every integer input"
-    return f"{code.kernel.name}({given}), made up by ascgen{data}"
+    return f"{code.kernel.name}({given}), made up by ascgen"

@@ -1,0 +1,101 @@
+"""Whether a write may set a flag: a word that some kernel of the file waits on or polls.
+
+The waiter is another core, and may be on another rank, in another launch or in another kernel. So its
+addresses share only the sizes with the writer's that the two must agree on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator
+
+from ascgen.analysis.loops import Flow
+from ascgen.analysis.paths import TooComplex
+from ascgen.analysis.regions import Region, apart
+from ascgen.analysis.terms import Alternatives, Atom, Term
+from ascgen.analysis.values import Values
+from ascgen.ir import nodes as n
+from ascgen.ir.scalars import OPERATORS
+from ascgen.ir.usage import fixed_sizes, size_names
+from ascgen.ops.flags import awaited_tensors, may_be_one
+
+
+class FlagWords:
+    """Unless `whole_file`, a kernel that is not in `module` may wait on any word that it can reach."""
+
+    def __init__(self, module: n.Module, whole_file: bool) -> None:
+        self._module, self._whole_file = module, whole_file
+        self._tensors = [
+            (kernel, ref)
+            for kernel in module.kernels
+            for ref in awaited_tensors(module, kernel)
+        ]
+        self._words: dict[str, list[Region] | None] = {}
+
+    def may_meet(self, writer: Values, region: Region) -> bool:
+        ref = region.root.ref
+        if ref.type.symmetric and not self._whole_file:
+            return True
+        agreed = fixed_sizes(self._module)
+        if not ref.type.symmetric:  # only the cores of one launch on one rank reach it
+            agreed |= size_names(self._module)
+        translate = _translator(writer, agreed)
+        return any(
+            word is None or _meets(writer, region, word.mapped(translate))
+            for word in self._awaited_in(writer.kernel, ref)
+        )
+
+    def _awaited_in(self, writer: n.Kernel, ref: n.Ref) -> Iterator[Region | None]:
+        """None stands for any word of the tensor."""
+        for kernel, tensor in self._tensors:
+            if may_be_one(self._module, (writer, ref), (kernel, tensor)):
+                if (words := self._words_of(kernel)) is None:
+                    yield None
+                yield from (w for w in words or () if w.root.name == tensor.name)
+
+    def _words_of(self, kernel: n.Kernel) -> list[Region] | None:
+        if kernel.symbol not in self._words:
+            flow = Flow(self._module, kernel)
+            try:
+                flow.run()
+                self._words[kernel.symbol] = list(flow.findings.awaited)
+            except TooComplex:
+                self._words[kernel.symbol] = None
+        return self._words[kernel.symbol]
+
+
+def _meets(writer: Values, region: Region, word: Region) -> bool:
+    """On any rank's copy of the tensor."""
+    there = Region(region.root, region.rank, word.levels, word.axes, word.offset)
+    return not apart(writer.symbols, region, there, padded=False)
+
+
+def _translator(writer: Values, agreed: Container[str]) -> Callable[[Term], Term]:
+    """Turns a term of the waiter's analysis into one of the writer's."""
+    done: dict[Atom, Term] = {}
+
+    def translate(value: Term) -> Term:
+        return value.replaced(translate_atom)
+
+    def bounds(alternatives: Alternatives) -> Alternatives:
+        return [list(map(translate, each)) for each in alternatives]
+
+    def translate_atom(atom: Atom) -> Term:
+        if atom in done:
+            return done[atom]
+        if isinstance(atom.tag, (n.Dim, n.Builtin)) and atom.tag.name in agreed:
+            found = writer.size(atom.tag)
+        elif atom.kind in OPERATORS:
+            found = writer.symbols.apply(atom.kind, *map(translate, atom.args))
+        else:
+            found = writer.symbols.atom(
+                "opaque",
+                (),
+                atom,
+                range=atom.range,
+                multiple=atom.multiple,
+                lows=bounds(atom.lows),
+                highs=bounds(atom.highs),
+            )
+        return done.setdefault(atom, found)
+
+    return translate
