@@ -48,6 +48,8 @@ def run_ranks(
     """Rank r reads `folder/r.in`, and writes `folder/r.out`. `threads` share one process."""
     patience, env = _patience(), {**os.environ, "ASCGEN_CPU_SOC": soc}
     env["ASCGEN_CPU_RANKS_PER_SERVER"] = str(per_server or ranks)
+    if target != "npu":
+        env.pop("ASCEND_RT_VISIBLE_DEVICES", None)  # it chooses among the real devices
     with contextlib.ExitStack() as stack:
         # This keeps the number from others, and lets the communicator listen there.
         port = stack.enter_context(socket.socket())

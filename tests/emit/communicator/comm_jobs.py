@@ -59,7 +59,14 @@ class Job:
     def add(self, mode, ranks, seats, *steps, program="runner", **env):
         """`seats` is a rank on the device of its number, or pairs of rank and device."""
         seats = [(seats, seats)] if isinstance(seats, int) else seats
-        ours = ("ASCGEN_CPU_", "ASCGEN_COMM_", "TILEXR_", "LCCL_", "TEST_")
+        ours = (
+            "ASCEND_RT_",
+            "ASCGEN_CPU_",
+            "ASCGEN_COMM_",
+            "TILEXR_",
+            "LCCL_",
+            "TEST_",
+        )
         env = {
             **{k: v for k, v in os.environ.items() if not k.startswith(ours)},
             "TILEXR_COMM_ID": f"127.0.0.1:{self.port}",

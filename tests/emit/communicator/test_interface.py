@@ -116,6 +116,8 @@ def test_an_id_holds_its_address(job):
         return socket.inet_ntoa(data[12:16]), int.from_bytes(data[10:12], "big")
 
     assert fields(TILEXR_COMM_ID=None) == ("127.0.0.1", 10067 + 3 + 20)
+    renumbered = fields(TILEXR_COMM_ID=None, ASCEND_RT_VISIBLE_DEVICES="4,5,6,7")
+    assert renumbered == ("127.0.0.1", 10067 + 7 + 20)
     assert fields(TILEXR_COMM_ID="127.0.0.2:500") == ("127.0.0.2", 520)
     assert make_id(job, TILEXR_COMM_ID="nowhere")["made"] == PARAMETER
 

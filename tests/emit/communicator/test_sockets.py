@@ -15,7 +15,7 @@ def frame(kind, number, body, size=None):
     return struct.pack("4sIiI", b"ASGC", kind, number, size or len(body)) + body
 
 
-def hello(rank, ranks, version=1):
+def hello(rank, ranks, version=2):
     return frame(0, version, struct.pack("Qii", 0, rank, ranks))
 
 
@@ -73,9 +73,9 @@ def test_nonsense_and_silence_hold_nobody_up(job):
 def test_another_version_of_the_protocol_is_refused(job):
     job.release(job.add("local", 2, 0))
     with call(job) as connection:
-        connection.sendall(hello(1, 2, version=2))
-        assert b"rank 1 speaks version 2" in hear_out(connection)
-    job.finish()[0].refused(PARAMETER, "version 2", "rank 0 version 1")
+        connection.sendall(hello(1, 2, version=1))
+        assert b"rank 1 speaks version 1" in hear_out(connection)
+    job.finish()[0].refused(PARAMETER, "version 1", "rank 0 version 2")
 
 
 def test_a_rank_that_turns_to_nonsense_is_named(job):

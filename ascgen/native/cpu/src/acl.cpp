@@ -108,15 +108,20 @@ aclError aclrtGetDeviceCount(uint32_t *count)
     if (count == nullptr) {
         return Reject(__func__, "the place for the result is null");
     }
-    *count = static_cast<uint32_t>(RanksPerServer());
+    const auto &visible = VisibleDevices();
+    if (visible && visible->empty()) {
+        return Reject(__func__, "ASCEND_RT_VISIBLE_DEVICES must list devices, in ascending order");
+    }
+    *count = static_cast<uint32_t>(visible ? visible->size() : RanksPerServer());
     return ACL_SUCCESS;
 }
 
 aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo deviceInfo, int64_t *value)
 {
     ASCGEN_ENTER(Format("%u", deviceId));
-    if (deviceId > INT32_MAX || deviceInfo != ACL_DEVICE_INFO_VECTOR_CORE_NUM || value == nullptr) {
-        return Reject(__func__, "it needs a device, ACL_DEVICE_INFO_VECTOR_CORE_NUM and a place for the result");
+    ASCGEN_FIND_DEVICE(device, deviceId);
+    if (deviceInfo != ACL_DEVICE_INFO_VECTOR_CORE_NUM || value == nullptr) {
+        return Reject(__func__, "it needs ACL_DEVICE_INFO_VECTOR_CORE_NUM and a place for the result");
     }
     *value = ThisChip().cores;
     return ACL_SUCCESS;

@@ -1,6 +1,7 @@
 // The host's calls on device queues.
 #include "aicpu.h"
 #include "calls.h"
+#include "devices.h"
 #include "failure.h"
 #include "runtime/rt_external.h"
 
@@ -13,8 +14,12 @@ std::set<int32_t> devicesWithQueues;
 
 // Waits until the queue has an mbuf, or has room for one, and then calls `use` under the lock.
 template <typename Use>
-rtError_t WhenReady(const char *name, int32_t device, uint32_t id, bool forRoom, int32_t timeout, const Use &use)
+rtError_t WhenReady(const char *name, int32_t index, uint32_t id, bool forRoom, int32_t timeout, const Use &use)
 {
+    int device = -1;
+    if (const aclError error = FindDevice(name, index, &device)) {
+        return error;
+    }
     Scheduler &all = TheScheduler();
     std::unique_lock lock(all.mutex);
     const auto exists = [&] { return all.fifos.count(id) != 0 && all.fifos.at(id).device == device; };
@@ -66,8 +71,9 @@ bool Scheduler::HasWaiter(uint32_t queue, bool forRoom) const
 extern "C" rtError_t rtMemQueueInit(int32_t devId)
 {
     ASCGEN_ENTER();
+    ASCGEN_FIND_DEVICE(device, devId);
     const std::lock_guard lock(TheScheduler().mutex);
-    return devicesWithQueues.insert(devId).second ? RT_ERROR_NONE : ACL_ERROR_RT_REPEATED_INIT;
+    return devicesWithQueues.insert(device).second ? RT_ERROR_NONE : ACL_ERROR_RT_REPEATED_INIT;
 }
 
 extern "C" rtError_t rtMemQueueCreate(int32_t devId, const rtMemQueueAttr_t *queAttr, uint32_t *qid)
@@ -76,33 +82,35 @@ extern "C" rtError_t rtMemQueueCreate(int32_t devId, const rtMemQueueAttr_t *que
         return Reject(__func__, "an argument is null, or the name has no end");
     }
     ASCGEN_ENTER(Format("%s, %u, %u", queAttr->name, queAttr->depth, queAttr->workMode));
+    ASCGEN_FIND_DEVICE(device, devId);
     static uint32_t created = 0;
     Scheduler &all = TheScheduler();
     const std::lock_guard lock(all.mutex);
-    if (devicesWithQueues.count(devId) == 0) {
+    if (devicesWithQueues.count(device) == 0) {
         return Reject(__func__, "rtMemQueueInit has not been called for this device");
     }
     if (queAttr->depth < RT_MQ_DEPTH_MIN || queAttr->depth > MAX_DEPTH || queAttr->flowCtrlFlag || queAttr->overWriteFlag) {
         return Reject(__func__, "a queue needs a depth from 2 to 8192, no flow control and no overwriting");
     }
     for (const auto &[id, fifo] : all.fifos) {
-        if (fifo.device == devId && fifo.name == queAttr->name) {
+        if (fifo.device == device && fifo.name == queAttr->name) {
             return Reject(__func__, Format("there is a queue %s already", queAttr->name));
         }
     }
     *qid = ++created;
-    all.fifos[*qid] = {devId, queAttr->name, queAttr->depth, {}};
+    all.fifos[*qid] = {device, queAttr->name, queAttr->depth, {}};
     return RT_ERROR_NONE;
 }
 
 extern "C" rtError_t rtMemQueueDestroy(int32_t devId, uint32_t qid)
 {
     ASCGEN_ENTER();
+    ASCGEN_FIND_DEVICE(device, devId);
     Scheduler &all = TheScheduler();
     const std::lock_guard lock(all.mutex);
     const auto found = all.fifos.find(qid);
-    if (found == all.fifos.end() || found->second.device != devId) {
-        return Reject(__func__, Format("device %d has no queue %u", devId, qid));
+    if (found == all.fifos.end() || found->second.device != device) {
+        return Reject(__func__, Format("device %d has no queue %u", device, qid));
     }
     for (const Handle handle : found->second.mbufs) {
         all.Free(handle);
@@ -119,7 +127,7 @@ extern "C" rtError_t rtMemQueueEnQueueBuff(int32_t devId, uint32_t qid, rtMemQue
         return Reject(__func__, "it takes one buffer, and a head of at most 256 bytes");
     }
     return WhenReady(__func__, devId, qid, true, timeout, [&](Scheduler &all, Fifo &fifo) {
-        const Handle handle = all.Allocate(devId, inBuf->buffInfo->len);
+        const Handle handle = all.Allocate(fifo.device, inBuf->buffInfo->len);
         if (handle == 0) {
             return ACL_ERROR_RT_MEMORY_ALLOCATION;
         }

@@ -150,17 +150,19 @@ bool MoveToFile(const void *address, uint64_t bytes, int file)
     return true;
 }
 
-void *ImportFile(int file, uint64_t bytes)
+void *ImportFile(int file, uint64_t bytes, bool sameNode)
 {
     void *address = MapWithGap(bytes);
     if (address == nullptr) {
         return nullptr;
     }
-    if (!MapOver(address, bytes, file)) {
+    const uint64_t stateAt = RoundUp(bytes, PageBytes());
+    if (!MapOver(address, stateAt + PageBytes(), file)) {
         munmap(address, bytes + GAP_BYTES);
         return nullptr;
     }
-    Enter({reinterpret_cast<uintptr_t>(address), bytes, CurrentDevice(), Origin::IMPORTED});
+    const auto *state = reinterpret_cast<const ExportState *>(static_cast<const uint8_t *>(address) + stateAt);
+    Enter({reinterpret_cast<uintptr_t>(address), bytes, CurrentDevice(), Origin::IMPORTED, state, sameNode});
     return address;
 }
 

@@ -17,11 +17,15 @@ constexpr uint64_t GAP_BYTES = 1 << 20;
 
 enum class Origin : uint8_t { OWN, EXPORTED, IMPORTED };
 
+struct ExportState;
+
 struct Allocation {
     uint64_t start = 0;
     uint64_t size = 0;
     int device = -1; // on which it was allocated or opened
     Origin origin = Origin::OWN;
+    const ExportState *source = nullptr; // of an import
+    bool sameNode = true;                // across the nodes of a super pod, there is no peer access to enable
 };
 
 // The last that does not start after the address. Its size is zero if there is none.
@@ -34,7 +38,8 @@ bool FreeDevice(void *address);
 bool IsExportable(const void *address, uint64_t bytes);
 // Puts the first pages of an allocation in an empty file, with their contents and at the same address.
 bool MoveToFile(const void *address, uint64_t bytes, int file);
-void *ImportFile(int file, uint64_t bytes);
+// Maps the memory of an export, and its ExportState in the gap after it.
+void *ImportFile(int file, uint64_t bytes, bool sameNode);
 bool CloseImport(const void *address);
 
 // Gives whole pages back in place of writing them.

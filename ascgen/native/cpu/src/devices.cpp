@@ -11,6 +11,7 @@
 #include "calls.h"
 #include "core.h"
 #include "failure.h"
+#include "ipc.h"
 #include "queues.h"
 #include "runtime/dev.h"
 #include "runtime/rt_ffts.h"
@@ -22,12 +23,7 @@ thread_local int currentDevice = -1;
 
 std::mutex devicesMutex;
 std::map<int, int> deviceUsers; // aclrtSetDevice counts up, and aclrtResetDevice down
-std::set<std::pair<int, int>> peerAccesses;
-
-aclError RejectDevice(const char *name, int device)
-{
-    return Reject(name, Format("there is no device %d", device), ACL_ERROR_RT_INVALID_DEVICEID);
-}
+std::multiset<std::pair<int, int>> peerAccesses; // the driver counts these too
 
 } // namespace
 
@@ -89,27 +85,23 @@ using namespace ascgen_cpu;
 aclError aclrtSetDevice(int32_t deviceId)
 {
     ASCGEN_ENTER(Format("%d", deviceId));
-    if (deviceId < 0) {
-        return RejectDevice(__func__, deviceId);
-    }
+    ASCGEN_FIND_DEVICE(device, deviceId);
     const std::lock_guard lock(devicesMutex);
-    ++deviceUsers[deviceId];
-    currentDevice = deviceId;
+    ++deviceUsers[device];
+    currentDevice = device;
     return ACL_SUCCESS;
 }
 
 aclError aclrtResetDevice(int32_t deviceId)
 {
     ASCGEN_ENTER(Format("%d", deviceId));
-    if (deviceId < 0) {
-        return RejectDevice(__func__, deviceId);
-    }
+    ASCGEN_FIND_DEVICE(device, deviceId);
     std::unique_lock lock(devicesMutex);
-    if (--deviceUsers[deviceId] <= 0) {
-        deviceUsers.erase(deviceId);
+    if (--deviceUsers[device] <= 0) {
+        deviceUsers.erase(device);
         lock.unlock();
-        DrainQueue(deviceId);
-        currentDevice = currentDevice == deviceId ? -1 : currentDevice;
+        DrainQueue(device);
+        currentDevice = currentDevice == device ? -1 : currentDevice;
     }
     return ACL_SUCCESS;
 }
@@ -125,7 +117,7 @@ aclError aclrtGetDevice(int32_t *deviceId)
     if (deviceUsers.count(currentDevice) == 0) {
         return ACL_ERROR_RT_CONTEXT_NULL;
     }
-    *deviceId = currentDevice;
+    *deviceId = IndexOfDevice(currentDevice);
     return ACL_SUCCESS;
 }
 
@@ -138,11 +130,14 @@ aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags)
     if (flags != 0) {
         return Reject(__func__, "the flags must be 0");
     }
-    if (peerDeviceId < 0 || peerDeviceId == currentDevice || LinkBetween(currentDevice, peerDeviceId) == NO_LINK) {
-        return Reject(__func__, Format("device %d has no link to device %d", currentDevice, peerDeviceId));
+    ASCGEN_FIND_DEVICE(peer, peerDeviceId);
+    if (peer == currentDevice || LinkBetween(currentDevice, peer) == NO_LINK) {
+        return Reject(__func__, Format("device %d has no link to device %d", currentDevice, peer));
     }
-    const std::lock_guard lock(devicesMutex);
-    peerAccesses.insert({currentDevice, peerDeviceId});
+    std::unique_lock lock(devicesMutex);
+    peerAccesses.insert({currentDevice, peer});
+    lock.unlock();
+    PublishPeerAccess();
     return ACL_SUCCESS;
 }
 
@@ -152,9 +147,16 @@ aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId)
     if (const aclError error = RequireDevice(__func__)) {
         return error;
     }
-    const std::lock_guard lock(devicesMutex);
-    const bool enabled = peerAccesses.erase({currentDevice, peerDeviceId}) != 0;
-    return enabled ? ACL_SUCCESS : Reject(__func__, Format("access to device %d is not enabled", peerDeviceId));
+    ASCGEN_FIND_DEVICE(peer, peerDeviceId);
+    std::unique_lock lock(devicesMutex);
+    const auto found = peerAccesses.find({currentDevice, peer});
+    if (found == peerAccesses.end()) {
+        return Reject(__func__, Format("access to device %d is not enabled", peer));
+    }
+    peerAccesses.erase(found);
+    lock.unlock();
+    PublishPeerAccess();
+    return ACL_SUCCESS;
 }
 
 rtError_t rtGetSocVersion(char *ver, const uint32_t maxLen)
@@ -183,7 +185,8 @@ rtError_t rtGetDeviceInfo(uint32_t deviceId, int32_t moduleType, int32_t infoTyp
     if (val == nullptr || moduleType != 0 || infoType != 26 || !HasSuperPods()) {
         return Reject(__func__, "the CPU build knows only the super-pod id of a 910_93", ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
     }
-    *val = SuperPodId(deviceId);
+    ASCGEN_FIND_DEVICE(device, deviceId);
+    *val = SuperPodId(device);
     return RT_ERROR_NONE;
 }
 
@@ -193,9 +196,11 @@ rtError_t rtGetPairDevicesInfo(uint32_t devId, uint32_t otherDevId, int32_t info
     if (val == nullptr || infoType != 0) {
         return Reject(__func__, "the CPU build knows only the kind of link", ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
     }
-    const int link = LinkBetween(devId, otherDevId);
+    ASCGEN_FIND_DEVICE(device, devId);
+    ASCGEN_FIND_DEVICE(other, otherDevId);
+    const int link = LinkBetween(device, other);
     if (link == NO_LINK) {
-        return Reject(__func__, Format("device %u has no link to device %u", devId, otherDevId));
+        return Reject(__func__, Format("device %d has no link to device %d", device, other));
     }
     *val = link;
     return RT_ERROR_NONE;

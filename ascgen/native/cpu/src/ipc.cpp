@@ -1,4 +1,5 @@
-// An export is an anonymous file: the memory, and then a record of who may open it. Its name says where the file is.
+// An export is an anonymous file: the memory, its ExportState, and a list of who may open it. Its name says where
+// the file is.
 #include "ipc.h"
 
 #include <sys/mman.h>
@@ -26,7 +27,7 @@ namespace {
 constexpr uint32_t IPC_NAME_BYTES = 65;
 constexpr int64_t ANY_DEVICE = -1;
 
-// The record is a list of these, and ends with the file.
+// The list of these ends with the file.
 struct Permission {
     int64_t process;
     int64_t superPodId;
@@ -35,6 +36,7 @@ struct Permission {
 struct Export {
     int file;
     uint64_t end;
+    ExportState *state;
 };
 
 std::mutex exportsMutex;
@@ -77,7 +79,39 @@ uint64_t InodeOf(int file)
     return fstat(file, &facts) == 0 ? facts.st_ino : 0;
 }
 
+std::string ThisNode()
+{
+    char node[sizeof(ExportState::node)] = {};
+    if (FILE *file = std::fopen("/proc/sys/kernel/random/boot_id", "re")) {
+        node[std::fread(node, 1, sizeof(node) - 1, file)] = '\0';
+        std::fclose(file);
+    }
+    return node;
+}
+
+// Maps the memory, or else says why not.
+const char *Import(int file, uint64_t bytes, void **address)
+{
+    const uint64_t stateAt = RoundUp(bytes, PageBytes());
+    char node[sizeof(ExportState::node)] = {};
+    if (!IsPermitted(file, stateAt + PageBytes()) || pread(file, node, sizeof(node), stateAt) != sizeof(node)) {
+        return "the owner has not allowed this process and device to open the memory";
+    }
+    *address = ImportFile(file, bytes, ThisNode() == node);
+    return *address == nullptr ? "there is no room to map the memory" : nullptr;
+}
+
 } // namespace
+
+void PublishPeerAccess()
+{
+    const std::lock_guard lock(exportsMutex);
+    for (const auto &[name, exported] : exports) {
+        for (int peer = 0; peer < MAX_DEVICES; ++peer) {
+            exported.state->peerAccess[peer] = HasPeerAccess(exported.state->device, peer);
+        }
+    }
+}
 
 size_t CountIpcNames()
 {
@@ -101,16 +135,22 @@ rtError_t rtIpcSetMemoryName(const void *ptr, uint64_t byteCount, char *name, ui
     if (byteCount == 0 || !IsExportable(ptr, byteCount)) {
         return Reject(__func__, Format("cannot export %" PRIu64 " bytes at %s", byteCount, DescribeGm(ptr).c_str()));
     }
-    const uint64_t end = RoundUp(byteCount, PageBytes());
+    const uint64_t stateAt = RoundUp(byteCount, PageBytes());
+    const uint64_t end = stateAt + PageBytes();
     const int file = memfd_create("ascgen-cpu-ipc", MFD_CLOEXEC);
-    if (file < 0 || ftruncate(file, end) != 0 || !MoveToFile(ptr, end, file)) {
+    if (file < 0 || ftruncate(file, end) != 0 || !MoveToFile(ptr, stateAt, file)) {
         const std::string cause = std::strerror(errno);
         close(file);
         return Reject(__func__, cause, ACL_ERROR_RT_MEMORY_ALLOCATION);
     }
     std::snprintf(name, len, "%x.%x.%x.%" PRIx64 ".%" PRIx64, getpid(), file, CurrentDevice(), InodeOf(file), byteCount);
-    const std::lock_guard lock(exportsMutex);
-    exports[name] = {file, end};
+    auto *state = new (MapFile(file, stateAt, sizeof(ExportState))) ExportState{};
+    ThisNode().copy(state->node, sizeof(state->node));
+    state->device = CurrentDevice();
+    std::unique_lock lock(exportsMutex);
+    exports[name] = {file, end, state};
+    lock.unlock();
+    PublishPeerAccess();
     return RT_ERROR_NONE;
 }
 
@@ -122,6 +162,9 @@ rtError_t rtIpcDestroyMemoryName(const char *name)
     if (found == exports.end()) {
         return Reject(__func__, "this process has exported no such name");
     }
+    // The driver frees the importers' pages at once (devmm_ipc_node_destroy).
+    found->second.state->destroyed = true;
+    munmap(found->second.state, sizeof(ExportState));
     close(found->second.file);
     exports.erase(found);
     return RT_ERROR_NONE;
@@ -161,14 +204,8 @@ rtError_t rtIpcOpenMemory(void **ptr, const char *name)
         return Reject(__func__, Format("device %d has no link to device %u", CurrentDevice(), device));
     }
     const int file = OpenFileOf(process, theirs);
-    const char *cause = nullptr;
-    if (file < 0 || InodeOf(file) != inode) {
-        cause = "the name has been destroyed, or its process has ended";
-    } else if (!IsPermitted(file, RoundUp(bytes, PageBytes()))) {
-        cause = "the owner has not allowed this process and device to open the memory";
-    } else if ((*ptr = ImportFile(file, bytes)) == nullptr) {
-        cause = "there is no room to map the memory";
-    }
+    const bool gone = file < 0 || InodeOf(file) != inode;
+    const char *cause = gone ? "the name has been destroyed, or its process has ended" : Import(file, bytes, ptr);
     close(file);
     return cause == nullptr ? RT_ERROR_NONE : Reject(__func__, cause);
 }

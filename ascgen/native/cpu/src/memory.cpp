@@ -7,6 +7,7 @@
 
 #include "devices.h"
 #include "failure.h"
+#include "ipc.h"
 #include "world.h"
 
 namespace ascgen_cpu {
@@ -21,9 +22,11 @@ struct Place {
     uint64_t start; // of the last allocation that does not start after it
     uint64_t size;  // zero if there is none
     int device = -1;
-    Origin origin = Origin::OWN;
+    const ExportState *source = nullptr; // of an import
+    bool sameNode = true;
 
-    bool Holds(uint64_t bytes) const { return key - start < size && bytes <= size - (key - start); }
+    bool IsUnmapped() const { return source != nullptr && source->destroyed; }
+    bool Holds(uint64_t bytes) const { return key - start < size && bytes <= size - (key - start) && !IsUnmapped(); }
 };
 
 Place FindPlace(const void *address)
@@ -36,7 +39,7 @@ Place FindPlace(const void *address)
     }
     if (place.owner < 0) {
         const Allocation found = FindAllocation(address);
-        return {-1, place.key, found.start, found.size, found.device, found.origin};
+        return {-1, place.key, found.start, found.size, found.device, found.source, found.sameNode};
     }
     auto next = heapAllocations.upper_bound(place.key);
     if (next != heapAllocations.begin()) {
@@ -45,6 +48,22 @@ Place FindPlace(const void *address)
         place.size = next->second;
     }
     return place;
+}
+
+// The driver opens the path between two devices only while both directions are enabled (devdrv_enable_p2p_inner).
+void RequirePeerAccess(const char *name, const char *role, const Place &place)
+{
+    const int device = CurrentDevice();
+    const int owner = place.source != nullptr ? place.source->device : place.device;
+    if (owner < 0 || device < 0 || owner == device || !place.sameNode) {
+        return;
+    }
+    if (!HasPeerAccess(device, owner)) {
+        Refuse("%s: %s is memory of device %d, to which device %d has not enabled peer access", name, role, owner, device);
+    }
+    if (!(place.source != nullptr ? place.source->peerAccess[device].load() : HasPeerAccess(owner, device))) {
+        Refuse("%s: %s is memory of device %d, which has not enabled peer access back to device %d", name, role, owner, device);
+    }
 }
 
 template <typename Word> bool CopyAs(void *dst, const void *src, uint64_t bytes)
@@ -119,11 +138,7 @@ void RequireGm(const char *name, const char *role, const void *address, uint64_t
         }
         Refuse("%s: %s is out of range in GM: %" PRIu64 " bytes at %s", name, role, bytes, DescribeGm(address).c_str());
     }
-    const int device = CurrentDevice();
-    if (place.device >= 0 && device >= 0 && place.device != device && !HasPeerAccess(device, place.device)) {
-        Refuse("%s: %s is memory of device %d, to which device %d has not enabled peer access", name, role,
-            place.device, device);
-    }
+    RequirePeerAccess(name, role, place);
 }
 
 std::string DescribeGm(const void *address)
@@ -133,9 +148,10 @@ std::string DescribeGm(const void *address)
     if (place.size == 0 || offset >= place.size + GAP_BYTES) {
         return Format("%p, which is in no allocation", address);
     }
-    const char *source = place.origin == Origin::IMPORTED ? "from rtIpcOpenMemory" : "from aclrtMalloc";
+    const char *source = place.source != nullptr ? "from rtIpcOpenMemory" : "from aclrtMalloc";
     const std::string home = place.owner < 0 ? source : Format("in the heap of rank %d", place.owner);
-    return Format("byte %" PRIu64 " of %" PRIu64 " %s", offset, place.size, home.c_str());
+    const char *fate = place.IsUnmapped() ? ", which is unmapped because its owner has destroyed its name" : "";
+    return Format("byte %" PRIu64 " of %" PRIu64 " %s%s", offset, place.size, home.c_str(), fate);
 }
 
 void CopyWords(void *dst, const void *src, uint64_t bytes)

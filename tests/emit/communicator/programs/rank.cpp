@@ -2,6 +2,7 @@
 // It starts when its input ends, and prints what it sees as lines of `rank key value`.
 #include <dirent.h>
 
+#include <atomic>
 #include <string>
 #include <thread>
 #include <vector>
@@ -77,6 +78,11 @@ void Overrun(uint8_t *buffer)
     Flush(buffer + (204 << 20));
 }
 
+void Touch(uint8_t *buffer)
+{
+    Signal(buffer, 1);
+}
+
 std::string Hex(const void *data, size_t bytes)
 {
     std::string text;
@@ -137,12 +143,28 @@ void Describe(const Rank &self)
     self.Say("udma", reinterpret_cast<intptr_t>(args.udmaInfoPtr));
 }
 
+std::atomic<bool> oneHasLeft{false};
+
+// Returns when rank 0 has aborted. Another process's mapping then goes, so that a copy from it fails.
+void Outlive(const Rank &self)
+{
+    char byte = 0;
+    while (!oneHasLeft && aclrtMemcpy(&byte, 1, self.Host()->peerMems[0], 1, ACL_MEMCPY_DEVICE_TO_HOST) == ACL_SUCCESS) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+}
+
 void Step(Rank &self, const std::string &step)
 {
     if (step == "greet" || step == "mute") {
         ICPU_RUN_KF(Greet, 1, self.Device(), step == "mute" && self.rank == 1);
     } else if (step == "overrun" && self.rank == 1) {
         ICPU_RUN_KF(Overrun, 1, self.Host()->peerMems[0]);
+    } else if (step == "touch" && self.rank == 1) {
+        ICPU_RUN_KF(Touch, 1, self.Host()->peerMems[0]);
+        self.Say("touched", aclrtSynchronizeStream(nullptr));
+    } else if (step == "outlive" && self.rank == 1) {
+        Outlive(self);
     } else if (step == "dawdle" && self.rank == 1) {
         std::this_thread::sleep_for(std::chrono::seconds(3));
     } else if (step == "vanish" && self.rank == 1) {
@@ -198,6 +220,7 @@ void Live(Rank self)
         }
         std::fprintf(stderr, "rank %d destroys\n", self.rank);
         self.Said("destroy", self.rank == Setting("TEST_ABORT", -1) ? AscgenCommAbort(self.comm) : TileXRCommDestroy(self.comm));
+        oneHasLeft = true;
     }
     EXPECT(aclrtResetDevice(self.device) == ACL_SUCCESS);
 }

@@ -40,9 +40,16 @@ int main(int, char **argv)
     }
     EXPECT(!Is("destroyed") || rtIpcDestroyMemoryName(name) == 0);
 
+    const bool linked = std::getenv("ASCGEN_CPU_LINKS") == nullptr;
+    if (linked && !Is("one_way") && !Is("one_way_ipc")) {
+        EXPECT(aclrtDeviceEnablePeerAccess(1, 0) == ACL_SUCCESS);
+    }
+    EXPECT(!Is("disabled_ipc") || aclrtDeviceDisablePeerAccess(1) == ACL_SUCCESS);
     EXPECT(aclrtSetDevice(1) == ACL_SUCCESS);
-    if (Is("peer") || Is("no_access")) {
-        EXPECT(Is("no_access") || aclrtDeviceEnablePeerAccess(0, 0) == ACL_SUCCESS);
+    if (linked && !Is("no_access") && !Is("no_access_ipc")) {
+        EXPECT(aclrtDeviceEnablePeerAccess(0, 0) == ACL_SUCCESS);
+    }
+    if (Is("peer") || Is("no_access") || Is("one_way")) {
         ICPU_RUN_KF(Touch, 1, memory);
         return HostValue<int64_t>(memory) != 5;
     }
@@ -52,12 +59,15 @@ int main(int, char **argv)
     }
     uint8_t *mapped = static_cast<uint8_t *>(opened);
     EXPECT(mapped != memory && HostValue<int64_t>(mapped + BYTES - 12) == early && HostValue<uint8_t>(mapped) == 0x7F);
+    if (Is("unmapped")) {
+        EXPECT(rtIpcDestroyMemoryName(name) == 0 && aclrtMemset(mapped, 1, 0, 1) != ACL_SUCCESS);
+    }
     ICPU_RUN_KF(Touch, 1, mapped);
     EXPECT(HostValue<int64_t>(memory) == 5);
     EXPECT(aclrtMemset(mapped + 1, BYTES - 13, 0, BYTES - 13) == ACL_SUCCESS);
     EXPECT(HostValue<int64_t>(memory) == 5 && HostValue<int64_t>(memory, 999) == 0);
     EXPECT(HostValue<int64_t>(memory + BYTES - 12) == early);
-    EXPECT(ascgen_cpu::HeldResources() == "1 allocations, 1 IPC mappings, 1 IPC names, 2 devices");
+    EXPECT(ascgen_cpu::HeldResources() == "1 allocations, 1 IPC mappings, 1 IPC names, 2 peer accesses, 2 devices");
     EXPECT(aclrtFree(mapped) != 0 && rtIpcCloseMemory(memory) != 0);
     EXPECT(rtIpcCloseMemory(mapped) == 0 && rtIpcCloseMemory(mapped) != 0);
 }

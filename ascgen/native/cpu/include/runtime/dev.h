@@ -7,6 +7,10 @@ extern "C" {
 
 rtError_t rtGetSocVersion(char *ver, const uint32_t maxLen);
 
+// Every other call takes a device's index among those that ASCEND_RT_VISIBLE_DEVICES lists.
+rtError_t rtGetDevicePhyIdByIndex(uint32_t devIndex, uint32_t *phyId);
+rtError_t rtGetDeviceIndexByPhyId(uint32_t phyId, uint32_t *devIndex);
+
 // As in a container, this is not getpid().
 rtError_t rtDeviceGetBareTgid(uint32_t *pid);
 

@@ -7,6 +7,8 @@ extern "C" {
 
 // Exports an allocation from its start. The name needs 65 bytes.
 rtError_t rtIpcSetMemoryName(const void *ptr, uint64_t byteCount, char *name, uint32_t len);
+
+// It also unmaps the memory in every process that has opened it. They must still close it.
 rtError_t rtIpcDestroyMemoryName(const char *name);
 
 // Only a process that one of these has named can open the memory.
