@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import enum
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from ascgen.base.characters import plain_repr
 from ascgen.frontend.intrinsics import INTRINSICS, Intrinsic
 from ascgen.frontend.logic import Logic
 from ascgen.frontend.records import Record
@@ -188,7 +190,7 @@ class Operations(Logic):
                 "a message cannot call anything", "compute the value on a line before"
             )
         if pieces == ["None"] and not isinstance(message, ast.JoinedStr):
-            pieces = [f"{ast.unparse(condition)} is false"]
+            pieces = [f"{self.source.text(condition)} is false"]
         parts = rules.joined(
             each if isinstance(each, str) else self.as_scalar(each) for each in pieces
         )
@@ -199,9 +201,11 @@ class Operations(Logic):
     def _pieces(self, text: ast.expr) -> Iterator[str | Value]:
         """The parts of an f-string, or else the one value. What is constant becomes text."""
         for piece in text.values if isinstance(text, ast.JoinedStr) else [text]:
-            show: Callable[[object], str] = str
+            show: Callable[[object], str] = _shown
             if isinstance(piece, ast.FormattedValue):
-                show = {ord("r"): repr, ord("a"): ascii}.get(piece.conversion, str)
+                show = {ord("r"): plain_repr, ord("a"): ascii}.get(
+                    piece.conversion, _shown
+                )
                 if piece.format_spec:
                     raise Invalid(
                         "a message cannot have format specs", "write {value}", "syntax"
@@ -333,3 +337,10 @@ def static_value(value: Value, kind: type | tuple[type, ...], what: str) -> Any:
 
 def _pipe(value: Value) -> Pipe:
     return Pipe(static_value(value, Pipe, "a pipe: asc.S, asc.V, asc.MTE2 or asc.MTE3"))
+
+
+def _shown(value: object) -> str:
+    """As `str`, but the same on every Python."""
+    if isinstance(value, enum.IntEnum):
+        return str(value.value)
+    return plain_repr(value) if type(value) in (tuple, list, dict) else str(value)

@@ -6,6 +6,7 @@ import itertools
 import json
 from collections.abc import Container, Iterable
 
+from ascgen.base.characters import is_plain
 from ascgen.ir import nodes as n
 
 # A user's name that is one of these is written in backquotes.
@@ -35,7 +36,7 @@ def quoted(name: str) -> str:
 
 
 def string(text: str) -> str:
-    return json.dumps(text, ensure_ascii=not text.replace("\n", "").isprintable())
+    return json.dumps(text, ensure_ascii=not is_plain(text.replace("\n", "")))
 
 
 class _Notation:
