@@ -13,11 +13,13 @@ import tokenize
 import traceback
 import types
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
+from ascgen.driver.ir_sources import sources_of_ir
 from ascgen.driver.neighbours import importing_beside, is_neighbour, root_of
 from ascgen.driver.patience import patiently
 from ascgen.frontend.functions import Kernel
@@ -41,7 +43,8 @@ def load(path: str) -> Iterator[Compiled]:
         data = re.sub(rb"\r\n?", b"\n", data)
         with patiently(path):
             compiled = compile_ir(_decoded(data, path, "utf-8-sig", _AS_UTF8), path)
-        yield compiled
+        sources = {file: file for file in sources_of_ir(compiled)}
+        yield replace(compiled, paths={**sources, **compiled.paths})
         return
     _check_encoding(data, path)
     with importing_beside(path) as package:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ascgen.driver import UsageError
@@ -66,9 +66,10 @@ def each_file(
     paths: Sequence[str], work: Callable[[Compiled, Outcome], None]
 ) -> Iterator[Outcome]:
     for path in once_each(paths):
-        outcome = Outcome(path)
+        outcome, sources = Outcome(path), {path}
         try:
             with load(path) as compiled:
+                sources |= set(compiled.paths.values())
                 work(compiled, outcome)
         except HazardError as error:
             outcome.diagnostics += error.diagnostics
@@ -81,6 +82,12 @@ def each_file(
             else:
                 outcome.remarks = []
             raise Interrupted(outcome) from None
+        finally:
+            if path.lower().endswith(".ir"):  # it can name any file as its source
+                outcome.diagnostics = [
+                    replace(each, quotable=frozenset(sources))
+                    for each in outcome.diagnostics
+                ]
         errors_first = sorted(outcome.diagnostics, key=lambda each: each.severity)
         outcome.diagnostics = distinct(errors_first)
         yield outcome

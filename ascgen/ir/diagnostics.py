@@ -6,8 +6,9 @@ import contextlib
 import difflib
 import linecache
 import os
+import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -107,6 +108,8 @@ class Diagnostic:
     # For a race: the sync that `help` advises, and all that are known to end it.
     _cure: Cure | None = field(default=None, repr=False, compare=False)
     _cured_by: frozenset[Cure] = field(default=frozenset(), repr=False, compare=False)
+    # The only files whose lines it may show, if its places come from an IR file.
+    quotable: frozenset[str] | None = field(default=None, repr=False, compare=False)
 
     @property
     def file(self) -> str:
@@ -148,9 +151,7 @@ class Diagnostic:
         lines = [f"{self.severity}[{self.code}]: {self.message}"]
         file = None
         for label in labels:
-            source = "".join(
-                source_lines(label.file)[label.line - 1 : label.line]
-            ).rstrip()
+            source = quoted_line(label.loc, self.quotable).rstrip()
             if label.file != file or not source:
                 file = label.file
                 column = f":{label.loc.column}" if label.loc.column else ""
@@ -172,9 +173,20 @@ def shown_name(file: str) -> str:
     return LIBRARY + name if folder == _LIBRARY_FOLDER else file
 
 
+def is_library(file: str) -> bool:
+    return bool(re.fullmatch(rf"{LIBRARY}\w+\.py", file))
+
+
+def quoted_line(loc: Loc, quotable: Container[str] | None = None) -> str:
+    """The text at `loc`. With `quotable`, only in those files and in the library."""
+    if quotable is None or loc.file in quotable or is_library(loc.file):
+        return "".join(source_lines(loc.file)[max(loc.line - 1, 0) : loc.line])
+    return ""
+
+
 def source_lines(file: str, home: dict[str, Any] | None = None) -> list[str]:
     """The lines of `file`, or none if it is not text. `home` is its module's globals."""
-    if file.startswith(LIBRARY):
+    if is_library(file):
         file = os.path.join(_LIBRARY_FOLDER, file.removeprefix(LIBRARY))
     try:
         # An IR file can name any path as its source, and a pipe or a device may never end.

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ascgen.ir.diagnostics import Loc, counted, source_lines
+from ascgen.ir.diagnostics import Loc, counted, quoted_line
 from ascgen.trace.costs import Costs
 from ascgen.trace.timeline import Timeline
 
@@ -50,8 +50,8 @@ class Report:
     paths: Mapping[str, str]  # from the IR's names of files
 
     def source(self, loc: Loc) -> str:
-        lines = source_lines(self.paths.get(loc.file, loc.file))
-        return lines[loc.line - 1].strip() if 0 < loc.line <= len(lines) else ""
+        found = Loc(self.paths.get(loc.file, loc.file), loc.line)
+        return quoted_line(found, self.paths.values()).strip()
 
     @property
     def setting(self) -> str:
