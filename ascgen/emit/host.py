@@ -221,6 +221,7 @@ class Host:
             "params": params,
             "default_cores": default,
             "docs": docs,
+            "has_tensors": contains(kernel.params, n.TensorParam),
             "locals": [
                 self.of(dim.name) for dim in self.fixed_dims if dim in used.dims
             ],
@@ -243,6 +244,8 @@ class Host:
             yield "cores = cores == DEFAULT ? sizes_.cores : cores;"
             yield 'check.That(cores == sizes_.cores, "cores must be ", sizes_.cores, ", as at Create");'
         yield f'check.Dim("cores", cores, 1, {"chip_cores_" if needs_real_cores(used) else MAX_BLOCKS}, 1);'
+        if not used.asks_core:
+            yield "check.OneCore(cores);"
         if kernel.ranks_per_server:
             yield 'check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);'
         for window in used.windows:
@@ -265,7 +268,8 @@ class Host:
                 size = self.sizes.text(byte_size(kind))
                 if param.optional:
                     size = f"Choose({name} != nullptr, {size}, 0)"
-                yield f"{call}{label}, {name}, {size}, {kind.dtype.itemsize});"
+                read = ", /* written */ false" if param.role is n.Role.IN else ""
+                yield f"{call}{label}, {name}, {size}, {kind.dtype.itemsize}{read});"
             elif param.dtype == U64:
                 yield f'check.That({name} <= INT64_MAX, {label}, " does not fit a signed 64-bit scalar");'
 

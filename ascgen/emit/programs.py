@@ -145,6 +145,8 @@ class ProgramCode:
         if any(each.name == program.own["cores"] for each in program.arguments):
             real = needs_real_cores(entry.usage)
             yield f'check.Dim("cores", cores, 1, {self.host.plan.chip.cores if real else MAX_BLOCKS}, 1);'
+            if not entry.usage.asks_core:
+                yield "check.OneCore(cores);"
         if entry.kernel.ranks_per_server:
             yield 'check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);'
         yield from self.host.size_checks(entry)

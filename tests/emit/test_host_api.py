@@ -51,6 +51,14 @@ def ranks(tmp_path_factory):
         ("too many cores", "greet: cores is 41, but must be at most 40"),
         ("null", "greet: out is null"),
         ("not shared", "greet: pool must lie on the symmetric heap"),
+        ("same", "total: a and sums overlap, and one is written"),
+        ("last element", "total: a and sums overlap"),
+        ("first element", "total: b and sums overlap"),
+        ("two written", "total: sums and last overlap"),
+        ("shared", "greet: pool and x overlap"),
+        ("in the windows", "total: a and the windows overlap"),
+        ("in the workspace", "total: a and the workspace overlap"),
+        ("two cores", "total: cores is 2, but must be 1: the kernel never calls"),
     ],
 )
 def test_every_rank_refuses(ranks, step, message):
@@ -69,6 +77,13 @@ def test_the_right_calls_succeed(ranks):
             "destroy in a full heap",
         ]:
             assert steps[name] == (OK, ""), name
+
+
+def test_inputs_may_overlap_and_other_tensors_may_touch(ranks):
+    names = "inputs overlap, written just before, empty inside, just after the windows"
+    for steps in ranks:
+        assert {steps[name] for name in names.split(", ")} == {(OK, "")}
+        assert steps["sum"] == (OK, "8")
 
 
 def test_windows_are_laid_out_on_512_bytes(ranks):

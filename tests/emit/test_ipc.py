@@ -76,6 +76,9 @@ def test_the_right_calls_succeed(two):
         ("different offset", "the offset is "),
         ("dirty", "the region at offset 4194304 is not zeroed"),
         ("no record", "commArgs is no record of a communicator"),
+        ("in place", "shift: x and y overlap, and one is written"),
+        ("in the region", "with_partner: out and the windows overlap"),
+        ("two cores", "with_partner: cores is 2, but must be 1"),
     ],
 )
 def test_every_rank_refuses(two, step, message):

@@ -47,6 +47,12 @@ def clashing(check: asc.In[asc.i64, ADDRESS], ranks: asc.Out[asc.i64, 5], sizes:
     sizes[0] = sizes[0] + asc.rank()
     rank[0] = asc.rank()
 
+@asc.kernel(cores=1)
+def single(y: asc.Out[asc.i64, 1]):
+    y[0] = 1
+
+single.program(["ranks", "rank", "address", "cores"])
+
 @asc.kernel(cores=2)
 def declared(v: asc.InOut[T, N], count: asc.Shared[asc.i64, 1], seen: asc.Out[asc.f32, 1], by: asc.f32):
     with asc.profile("all"):
@@ -158,6 +164,12 @@ def test_the_default_program(run):
 def test_kernels_that_touch_no_peer_run_on_any_servers(run):
     ended = run("plain", *[". i32 2 5 0"] * 2, ASCGEN_CPU_RANKS_PER_SERVER="1")
     assert ended == [(0, "", "")] * 2
+
+
+def test_more_cores_than_the_kernel_can_use_end_all_ranks(run):
+    other, own = run("single", "1", "2")
+    assert own.status == 1 and "cores is 2, but must be 1" in own.err
+    assert other == failed("rank 1 could not start")
 
 
 def test_a_scalar_follows_its_dtype_variable(run):

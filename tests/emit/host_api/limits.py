@@ -31,3 +31,21 @@ def greet(
 def idle():
     if asc.core() < 0:
         return
+
+
+@asc.kernel(cores=1, sync="auto")
+def total(
+    a: asc.In[asc.i32, USED],
+    b: asc.In[asc.i32, USED] | None,
+    sums: asc.InOut[asc.i32, 2],
+    last: asc.Out[asc.i32, 1] | None,
+):
+    kept = asc.workspace(asc.i32, 1)
+    kept[0] = 1
+    sums[0] = 0
+    for i in range(USED):
+        sums[0] += a[i] & 255
+        if b is not None:
+            sums[0] += b[i] & 255
+    if last is not None:
+        last[0] = kept[0]

@@ -15,6 +15,18 @@ static void Show(const char *step, const Status &status)
     std::printf("%s: %d %s\n", step, status.code, status.message.c_str());
 }
 
+static void *newest = nullptr;
+
+extern "C" aclError __real_aclrtMalloc(void **memory, size_t bytes, aclrtMemMallocPolicy policy);
+
+// This shows where the context keeps its workspace.
+extern "C" aclError __wrap_aclrtMalloc(void **memory, size_t bytes, aclrtMemMallocPolicy policy)
+{
+    const aclError error = __real_aclrtMalloc(memory, bytes, policy);
+    newest = *memory;
+    return error;
+}
+
 int main(int, char **argv)
 {
     aclshmemx_init_attr_t attributes = {};
@@ -39,8 +51,9 @@ int main(int, char **argv)
     auto *heap = static_cast<uint8_t *>(aclshmem_align(512, 1 << 16));
     void *out = nullptr;
     aclrtMalloc(&out, 1024, ACL_MEM_MALLOC_HUGE_FIRST);
+    int32_t *in = static_cast<int32_t *>(out) + 4;
     const auto greet = [&](int64_t used, int64_t parts = DEFAULT, int32_t limit = 2, int64_t cores = 2) {
-        return context.greet(stream, pool, out, out, limit, used, parts, cores);
+        return context.greet(stream, pool, in, out, limit, used, parts, cores);
     };
 
     Show("before create", greet(0));
@@ -73,6 +86,28 @@ int main(int, char **argv)
     Show("many cores, no waits", context.idle(stream, 100));
     Show("null", context.greet(stream, pool, out, nullptr, 2, 0, 1));
     Show("not shared", context.greet(stream, out, out, out, 2, 0, 1));
+
+    const auto total = [&](void *a, void *b, void *sums, void *last = nullptr, int64_t used = 4, int64_t cores = 1) {
+        return context.total(stream, a, b, sums, last, used, cores);
+    };
+    aclrtMemset(in, 64, 1, 64);
+    Show("inputs overlap", total(in, in + 1, in + 5, in + 7));
+    Show("synchronize total", context.Synchronize(stream));
+    int32_t sum = 0;
+    aclrtMemcpy(&sum, sizeof(sum), in + 5, sizeof(sum), ACL_MEMCPY_DEVICE_TO_HOST);
+    std::printf("sum: 0 %d\n", sum);
+    Show("written just before", total(in + 2, nullptr, in));
+    Show("empty inside", total(in + 1, in + 1, in, nullptr, 0));
+    Show("just after the windows", total(heap + 7168, nullptr, in));
+    Show("same", total(in, nullptr, in));
+    Show("last element", total(in, nullptr, in + 3));
+    Show("first element", total(in + 8, in + 1, in));
+    Show("two written", total(in + 8, nullptr, in, in + 1));
+    Show("shared", context.greet(stream, pool, pool, out, 2, 1, 1));
+    Show("in the windows", total(heap + 7168 - 4, nullptr, in));
+    Show("in the workspace", total(newest, nullptr, in));
+    Show("two cores", total(in, nullptr, in + 4, nullptr, 4, 2));
+
     Show("failing", greet(0, 1, 1));
     Show("sound", greet(0, 1, 2));
     Show("requirement", context.Synchronize(stream));

@@ -72,6 +72,9 @@ int main(int, char **argv)
     Show("same region", other.Create(comm, {4}));
     Show("overlap", other.Attach(record, {4}, 512, MIB));
     Show("a second file", other.Create(comm, {4}, 4 * MIB));
+    Show("in place", other.shift(stream, out, out));
+    Show("in the region", context.with_partner(stream, args->peerMems[rank]));
+    Show("two cores", context.with_partner(stream, out, 2));
     Must(AscgenCommStartProfiling(comm));
     Show("partner", context.with_partner(stream, out));
     Show("synchronize", context.Synchronize(stream));
