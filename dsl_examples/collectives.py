@@ -35,11 +35,10 @@ def free_half():
 @asc.func
 def describe(collective, dtype, root=0):
     """This launch as one word: n, and below it all else that the ranks must agree on."""
-    element = (
-        0
-        if dtype == asc.f32
-        else 1 if dtype == asc.f16 else 2 if dtype == asc.bf16 else 3
-    )
+    if dtype.itemsize == 4:
+        element = 0 if dtype == asc.f32 else 1
+    else:
+        element = 2 if dtype == asc.f16 else 3
     return N << N_SHIFT | root << 5 | element << 3 | collective
 
 

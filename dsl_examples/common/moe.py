@@ -13,7 +13,7 @@ T = asc.dtype_var("T", asc.i32, asc.f16, asc.bf16)
 BS = asc.dim("bs")
 H = asc.dim("h", min=1)
 TOPK = asc.dim("topk", min=1)
-EXPERTS = asc.dim("experts_per_rank", min=1, max=MAX_EXPERTS)
+EXPERTS = asc.dim("experts_per_rank", min=1, max=MAX_EXPERTS, uniform=True)
 MAX_BS = asc.dim("max_bs", default=BS)
 MAX_ROWS = asc.RANKS * MAX_BS * TOPK
 # The outputs count rows in i32.
@@ -23,18 +23,24 @@ TILE = 8192  # elements of a row in one copy
 SLOTS = 3
 COLUMNS = 256  # of a table of counts, summed at a time
 
-# The note that one rank sends another: its verdict, its routes to that rank, and its bs.
-VERDICT, COUNT, TOKENS = 0, 1, 2
-NOTE = 3
+# The note that one rank sends another: its verdict, its routes to that rank, its bs, and its experts.
+VERDICT, COUNT, TOKENS, HOSTED = 0, 1, 2, 3
+NOTE = 4
 
 # A verdict is 0, or one of these with the rank and the entry at fault.
 BAD_EXPERT, BAD_COUNT, BAD_TOTAL, BAD_ROUTE, MISPLACED, REPEATED = 1, 2, 3, 4, 5, 6
+OTHER_EXPERTS = 7  # its entry is that rank's experts_per_rank
 FAULTS = 8
 
 
 @asc.func
+def blame_rank(fault, rank, entry):
+    return (entry * asc.RANKS + rank) * FAULTS + fault
+
+
+@asc.func
 def blame(fault, entry):
-    return (entry * asc.RANKS + asc.rank()) * FAULTS + fault
+    return blame_rank(fault, asc.rank(), entry)
 
 
 @asc.func
@@ -47,6 +53,10 @@ def explain(verdict):
 @asc.func
 def require_good_ids(verdict):
     fault, culprit, route = explain(verdict)
+    asc.require(
+        fault != OTHER_EXPERTS,
+        f"experts_per_rank is {route} on rank {culprit}, but not on rank 0",
+    )
     asc.require(
         fault != BAD_EXPERT,
         f"expert id out of range: expert_ids[{route // TOPK}, {route % TOPK}] of rank "
@@ -127,6 +137,7 @@ def exchange(turn, verdict, counts, notes, verdicts, mailbox, arrived):
             notes[peer, VERDICT] = verdict
             notes[peer, COUNT] = counts[peer]
             notes[peer, TOKENS] = BS
+            notes[peer, HOSTED] = EXPERTS
             asc.sync(asc.S, asc.MTE3)
             asc.copy(mailbox.at(peer)[turn % 2, asc.rank()], notes[peer])
         asc.sync(asc.MTE3, asc.S)
@@ -138,6 +149,9 @@ def exchange(turn, verdict, counts, notes, verdicts, mailbox, arrived):
 
     asc.copy(notes, mailbox[turn % 2])
     asc.sync(asc.MTE2, asc.S)
+    for peer in range(asc.RANKS):
+        if notes[peer, HOSTED] != notes[0, HOSTED]:
+            return blame_rank(OTHER_EXPERTS, peer, notes[peer, HOSTED])
     for peer in range(asc.RANKS):
         if notes[peer, VERDICT]:
             return notes[peer, VERDICT]

@@ -7,9 +7,13 @@ import pytest
 from support import EXAMPLES, example, shared
 
 import ascgen as asc
+from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
+from ascgen.driver.running.targets import target
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.views import byte_size
+from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.sim.launch import Binder, Request
 
 DTYPES = {"int32_t": asc.i32, "float16_t": asc.f16, "bfloat16_t": asc.bf16}
 
@@ -153,6 +157,36 @@ def test_a_bad_id_fails_on_every_rank(expert):
     assert_all_ranks_fail(simulator, dispatch.dispatch, tokens, message, **launch)
     assert_all_ranks_fail(simulator, combine.combine, results, message, **launch)
     round_trip(simulator, rng, sizes, 2, asc.f16, cores=5)
+
+
+@pytest.mark.parametrize("name", ["dispatch", "combine"])
+@pytest.mark.parametrize("fault", ["a bad id", "other experts"])
+def test_after_a_fault_no_rank_has_written_an_output(name, fault):
+    """Without `uniform`, as on a device, where nothing compares dims before the launch."""
+    with load(str(EXAMPLES / f"{name}.py")) as compiled:
+        compiled = compile_ir(compiled.text.replace(" uniform", ""), f"{name}.ir")
+    rng, experts = np.random.default_rng(6), [2, 3 if fault == "other experts" else 2]
+    inputs = dispatch.random_inputs(rng, [3, 2], 9, 2, 4, asc.f16)
+    if name == "combine":
+        ids = [own["expert_ids"] for own in inputs]
+        inputs = [
+            combine.random_inputs(rng, ids, 9, count, asc.f16)[rank]
+            for rank, count in enumerate(experts)
+        ]
+    message = "experts_per_rank is 3 on rank 1, but not on rank 0"
+    if fault == "a bad id":
+        inputs[1]["expert_ids"][0, 0], message = 4, "expert id out of range"
+    for own, count in zip(inputs, experts, strict=True):
+        own["experts_per_rank"] = count
+    untouched = []
+
+    def collect(launch, rank, outputs):
+        untouched.extend(outputs.unwritten(each).all() for each in outputs)
+
+    launches = Binder(2).bind([Request(compiled.variants(name), inputs, 2)])
+    [(found, _)], _ = target(compiled, "sim", DEFAULT_CHIP).run(launches, collect)
+    assert found.message.startswith(message) and found.ranks == (0, 1)
+    assert untouched and all(untouched)
 
 
 @pytest.mark.parametrize("table", ["assist_info", "ep_recv_count"])
