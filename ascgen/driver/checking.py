@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from ascgen.check.launch_limits import ENOUGH, launch_limits
 from ascgen.check.static import Verdict
 from ascgen.driver import static
 from ascgen.driver.compiler import Compiled
@@ -82,6 +83,7 @@ def check_statically(
 ) -> dict[str, Verdict]:
     with patiently(outcome.path):
         verdicts, found = static.check_kernels(compiled, chip)
+        limits = launch_limits(compiled.module)
     outcome.diagnostics += found
     if compiled.pipelines:
         from ascgen.driver import pipelines
@@ -93,6 +95,11 @@ def check_statically(
             outcome.remarks.append(static.statement(name, verdict))
         elif not outcome.has_errors:  # an error is likely what the analysis suspected
             outcome.diagnostics += static.doubts(compiled, name, verdict)
+    for limit in limits:
+        if limit.launch < ENOUGH:
+            outcome.diagnostics.append(compiled.locate(limit.warning()))
+        else:
+            outcome.remarks.append(limit.remark(compiled.place(limit.fit.loc)))
     return verdicts
 
 

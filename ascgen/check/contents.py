@@ -1,0 +1,173 @@
+"""What the parts of tensors hold, and which words of windows count up from launch to launch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ascgen.check.growing_values import (
+    DATA,
+    EPOCH,
+    LAUNCHES,
+    Value,
+    all_hold,
+    attempt,
+    decides,
+)
+from ascgen.check.places import Place
+from ascgen.ir.scalars import CORE, RANK
+
+_SAMPLE = range(17, 81)  # the launches over which a counter's rate is averaged
+_KEPT = 64  # parts of one tensor that is no window
+
+
+class Part(NamedTuple):
+    place: Place[Value]
+    value: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    iterations: int
+    sizes: frozenset[tuple[str, int]]
+
+
+class Contents:
+    """The parts that have been written, oldest first. Whatever else a tensor holds is data."""
+
+    def __init__(self) -> None:
+        self._parts: dict[object, list[Part]] = {}
+
+    def put(self, place: Place[Value], value: Value) -> None:
+        parts = self._parts.setdefault(place.key, [])
+        parts[:] = [each for each in parts if not place.contains(each.place)][-_KEPT:]
+        parts.append(Part(place, value))
+
+    def parts(self, place: Place[Value]) -> list[Part]:
+        return [p for p in self._parts.get(place.key, ()) if p.place.overlaps(place)]
+
+
+def held(place: Place[Value], parts: Sequence[Part]) -> Value:
+    """What a read of `place` gives. Of several elements, one that grows."""
+    for part in reversed(parts):
+        alike = part.place.dtype == place.dtype
+        if alike and part.value.grows:
+            return part.value
+        if part.place.contains(place):
+            return replace(part.value, certain=False) if alike else DATA
+    return DATA
+
+
+@dataclass
+class Write:
+    """To a window. `path` has the kernel, and the conditions around the write."""
+
+    place: Place[Value]
+    value: Value
+    adds: bool
+    path: tuple[Value, ...]
+    loops: tuple[Loop, ...]
+
+
+class Load(NamedTuple):
+    place: Place[Value]
+    loops: tuple[Loop, ...]
+
+
+def unknown_word(place: Place[Value], loops: tuple[Loop, ...]) -> Value:
+    """Stands for any value of a word, to see what the kernel makes of it."""
+    return replace(EPOCH, loads=frozenset([Load(place, loops)]))
+
+
+class _Rate(NamedTuple):
+    step: float
+    amount: float  # in each launch
+    sizes: frozenset[tuple[str, int]]
+
+
+def counters(writes: Sequence[Write], cores: int, ranks: int) -> Iterator[Part]:
+    """Each word that launches add to and that nothing resets, as a launch finds it."""
+    rates = [(write, _rate(write, cores, ranks)) for write in writes]
+    for write, rate in rates:
+        if not rate or not rate.amount:
+            continue
+        same = [
+            (other, each)
+            for other, each in rates
+            if other.place.key == write.place.key and other.place.overlaps(write.place)
+        ]
+        if any(
+            each.amount * rate.amount < 0 if each else _recurs(other)
+            for other, each in same
+        ):
+            continue
+        along = [r for w, r in same if r and write.path[: len(w.path)] == w.path]
+        sizes = frozenset().union(*(each.sizes for each in along))
+        amount = sum(each.amount for each in along)
+        # What a launch loads for its last increment lacks that increment.
+        lag = 0 if write.adds else rate.step
+        yield Part(write.place, _counting(amount, lag, sizes))
+
+
+def _counting(rate: float, lag: float, sizes: frozenset[tuple[str, int]]) -> Value:
+    step = int(rate) if rate == int(rate) else rate
+    return Value(lambda launch: int(step * launch - lag), True, False, sizes=sizes)
+
+
+def _recurs(write: Write) -> bool:
+    """Whether it is more than the first launches' initialisation."""
+    return not all_hold(write.path, 1) or any(
+        all_hold(write.path, launch) for launch in (*_SAMPLE, *LAUNCHES[-8:])
+    )
+
+
+def _rate(write: Write, cores: int, ranks: int) -> _Rate | None:
+    """What `write` adds to one word in a launch. None if it replaces the word."""
+    place, value = write.place, write.value
+    if write.adds:
+        step, loops = attempt(value.at, 1), write.loops
+    else:
+        step, loops = _increment(write)
+    if step is None or not math.isfinite(step):
+        return None
+    if (
+        value.of_data
+        and (place.dtype.is_float or place.axes)
+        or write.adds
+        and value.loads
+    ):
+        return _Rate(0, 0, frozenset())  # a sum of data
+    spread = frozenset().union(*(index.varies for index in place.indices))
+    times, sizes = 1, set(value.sizes)
+    if not any(index.of_data for index in place.indices):
+        for loop in loops:
+            if loop not in spread:
+                times *= loop.iterations
+                sizes |= loop.sizes
+        spread = spread.union(*(each.varies for each in write.path))
+        if write.adds and CORE not in spread and cores > 1:
+            times *= cores
+            sizes.add(("cores", cores))
+        if write.adds and RANK not in spread and place.remote:
+            times *= ranks
+            sizes.add(("ranks", ranks))
+    turns = [index for index in place.indices if index.grows and decides(index)]
+    words = {tuple(attempt(index.at, k) for index in turns) for k in _SAMPLE}
+    share = sum(all_hold(write.path, launch) for launch in _SAMPLE) / len(_SAMPLE)
+    return _Rate(step, step * times * share / len(words), frozenset(sizes))
+
+
+def _increment(write: Write) -> tuple[float | None, tuple[Loop, ...]]:
+    """For `word = word + step`: the step, and the loops around both the load and the store."""
+    if len(write.value.loads) != 1:
+        return None, ()
+    [(source, loops)] = write.value.loads
+    if source.key != write.place.key or not source.overlaps(write.place):
+        return None, ()
+    # A value that wraps, flips or stops at a bound falls behind a word that is large enough.
+    steps = [attempt(lambda k: write.value.at(k) - k, k) for k in LAUNCHES if k < 2**40]
+    if None in steps or min(steps) <= 0 <= max(steps) or steps[-1] < steps[0]:
+        return None, ()
+    return steps[0], tuple(loop for loop in loops if loop in write.loops)

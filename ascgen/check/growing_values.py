@@ -1,0 +1,151 @@
+"""A scalar as a function of the launch's number, and the first launch in which it does not fit."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ascgen.ir.scalars import OPERATORS
+from ascgen.ir.types import BF16, F16, F32, DType
+
+# Each power of two with its neighbours. A limit beyond them is thousands of years away.
+LAUNCHES = sorted({2**k + d for k in range(1, 51) for d in (-1, 0, 1, 2)})
+_PERIOD = 8  # launches within which a value that has outgrown its type shows it
+_RARE = 1024  # launches within which a condition such as `epoch % 100 == 0` holds
+_MAX_DEPTH = 100
+_PRECISION = {F16: 11, BF16: 8, F32: 24}  # in bits
+_F16_MAX = 65504
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """What is not known is given a typical number, so that a limit can be named."""
+
+    at: Callable[[int], Any]
+    grows: bool = False  # it depends on the launch
+    certain: bool = True  # it rests on no typical number
+    of_data: bool = False
+    sizes: frozenset[tuple[str, int]] = frozenset()  # the typical ones that it rests on
+    varies: frozenset[object] = frozenset()  # with the core, the rank, and which loops
+    # The loads of window words that it comes from, while nobody knows yet how those grow.
+    loads: frozenset[Any] = frozenset()
+    depth: int = 0
+
+
+def fixed(number: Any, **facts: Any) -> Value:
+    return Value(lambda launch: number, **facts)
+
+
+DATA = fixed(1, certain=False, of_data=True)
+EPOCH = Value(lambda launch: launch, grows=True)
+
+
+def derived(at: Callable[[int], Any], args: Sequence[Value]) -> Value:
+    """The value that `at` computes from `args`."""
+    grows, depth = any(arg.grows for arg in args), max(arg.depth for arg in args) + 1
+    if depth > _MAX_DEPTH:
+        return DATA
+    value = Value(
+        functools.cache(at) if grows else at,
+        grows,
+        all(arg.certain for arg in args),
+        any(arg.of_data for arg in args),
+        frozenset().union(*(arg.sizes for arg in args)),
+        frozenset().union(*(arg.varies for arg in args)),
+        frozenset().union(*(arg.loads for arg in args)),
+        depth * grows,
+    )
+    if grows:
+        return value
+    number = attempt(at, 1)
+    if number is None or not abs(number) < 2**64:
+        return replace(DATA, varies=value.varies)
+    return replace(value, at=lambda launch: number)
+
+
+def attempt(at: Callable[[int], Any], launch: int) -> Any:
+    try:
+        return at(launch)
+    except (ArithmeticError, ValueError):
+        return None
+
+
+def decides(condition: Value) -> bool:
+    """Whether to believe what `condition` gives. If not, both branches may run."""
+    if condition.grows:
+        return not (condition.of_data or condition.varies)
+    return condition.certain
+
+
+def applied(op: str, *args: Value) -> Value:
+    if op == "if":
+        return either(*args)
+    meaning, first, last = OPERATORS[op].meaning, args[0], args[-1]
+    # Data may take the growth away, as in `epoch - first_epoch` or `epoch // period`.
+    if op in ("-", "//", "/", ">>", "cdiv") and last.of_data and not last.grows:
+        return replace(DATA, varies=first.varies | last.varies)
+    return derived(lambda launch: meaning(*(arg.at(launch) for arg in args)), args)
+
+
+def either(condition: Value, a: Value, b: Value) -> Value:
+    if a is b:
+        return a
+    if decides(condition):
+        if not condition.grows:
+            return a if condition.at(1) else b
+        return derived(
+            lambda k: a.at(k) if condition.at(k) else b.at(k), [condition, a, b]
+        )
+    kept = [each for each in (a, b) if each.grows] or [a, b]
+    larger = derived(lambda launch: max((x.at(launch) for x in kept), key=abs), kept)
+    return replace(larger, certain=False, varies=larger.varies | condition.varies)
+
+
+def fits(number: Any, dtype: DType) -> bool:
+    """In a float, a fraction may be rounded. What counts is that whole numbers are."""
+    if not dtype.is_float:
+        return bool(dtype.limits[0] <= number <= dtype.limits[1])
+    whole = abs(int(number))
+    lost = max(whole.bit_length() - _PRECISION[dtype], 0)
+    return not whole % 2 ** lost and (dtype != F16 or whole <= _F16_MAX)
+
+
+def all_hold(conditions: Iterable[Value], launch: int) -> bool:
+    return all(attempt(each.at, launch) for each in conditions if decides(each))
+
+
+def first_failure(
+    value: Value, holds: Callable[[Any], bool], conditions: Sequence[Value]
+) -> int | None:
+    """The first launch that meets `conditions` with a value for which `holds` is false."""
+
+    def fails(launch: int) -> bool:
+        return attempt(lambda k: holds(value.at(k)), launch) is False
+
+    def shows(launch: int) -> bool:
+        return fails(launch) and all_hold(conditions, launch)
+
+    # What is wrong from the start has not grown so.
+    if shows(1) or (start := _first(fails)) is None:
+        return None
+    return next(filter(shows, range(start, start + _RARE)), None) or _first(shows)
+
+
+def _first(test: Callable[[int], bool]) -> int | None:
+    low = 0
+    for high in LAUNCHES:
+        if test(high):
+            break
+        low = high
+    else:
+        return None
+    while high - low > _PERIOD:
+        middle = (low + high) // 2
+        near = range(middle, min(middle + _PERIOD, high))
+        if found := next(filter(test, near), None):
+            high = found
+        else:
+            low = middle
+    return next(filter(test, range(low + 1, high + 1)))

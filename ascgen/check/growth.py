@@ -1,0 +1,322 @@
+"""Follows growing values through a kernel, to each place where they have to fit a type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ascgen.check import growing_values as values
+from ascgen.check.contents import Contents, Loop, Part, Write, held, unknown_word
+from ascgen.check.growing_values import DATA, EPOCH, Value, applied, either, fixed
+from ascgen.check.places import MAX_CALLS, Place, Places, tensors_of
+from ascgen.ir import nodes as n
+from ascgen.ir.bounds import Bounds
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.scalars import (
+    CORE,
+    CORES,
+    INT,
+    OPERATORS,
+    RANK,
+    RANKS,
+    ZERO,
+    constant,
+    is_size,
+    type_of,
+)
+from ascgen.ir.types import F32, I64, DType
+from ascgen.ir.walk import assigned, falls_through, find
+from ascgen.ops.flags import awaited_words
+from ascgen.ops.spec import Kind
+from ascgen.ops.table import OPS, written
+
+_TYPICAL = 8  # for a size with no upper bound
+_LARGE = 1 << 20  # for one whose bound is larger, and only keeps it within some bits
+_CAN_OVERFLOW = ("+", "-", "*", "<<", "align_up")
+# The operations that do to each element what an operator does to a scalar.
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "maximum": "max", "minimum": "min"}
+
+
+class Fit(NamedTuple):
+    """At `loc`, `holds` has to be true of `value`. `tensor` is the one that it is meant for."""
+
+    loc: Loc
+    value: Value
+    dtype: DType
+    holds: Callable[[Any], bool]
+    conditions: tuple[Value, ...]
+    tensor: str
+
+
+class Growth:
+    """One kernel. Without `windows`, which says what those hold, it finds out what it writes there."""
+
+    def __init__(
+        self, module: n.Module, kernel: n.Kernel, windows: Sequence[Part] | None
+    ) -> None:
+        self.module, self.kernel, self.windows = module, kernel, windows
+        self.bounds = Bounds(module.dims, module.constraints)
+        self.contents = Contents()
+        self.fits: list[Fit] = []
+        self.writes: list[Write] = []
+        self.conditions: tuple[Value, ...] = (fixed(True),)
+        self.loops: tuple[Loop, ...] = ()
+        self.calls = 0
+        _Call(self, {}, tensors_of(kernel)).block(kernel.body)
+
+    def size(self, size: n.Dim | n.Builtin) -> int:
+        """The largest that is declared, or else its default or a typical one."""
+        if size == CORES:
+            return self.kernel.cores
+        low, high = self.bounds.of(size)
+        if math.isfinite(high):
+            return int(max(low, min(high, _LARGE)))
+        defaults = (dim.default for dim in self.module.dims if dim.name == size.name)
+        default = constant(next(defaults, None) or ZERO)
+        return default or max(int(low), _TYPICAL)
+
+    def parts(self, place: Place[Value]) -> list[Part]:
+        if not place.is_window:
+            return self.contents.parts(place)
+        if self.windows is None:
+            return [Part(place, unknown_word(place, self.loops))]
+        same = (part for part in self.windows if part.place.key == place.key)
+        return [part for part in same if part.place.overlaps(place)]
+
+
+class _Call:
+    def __init__(
+        self,
+        growth: Growth,
+        scalars: dict[str, Value],
+        views: Iterable[tuple[str, Place[Value]]],
+    ) -> None:
+        self.growth, self.scalars = growth, scalars
+        self.places = Places(self.value, _number, views)
+        self.loc, self.depth = growth.kernel.loc, len(growth.conditions)
+        self.returns: list[tuple[tuple[Value, ...], list[Value]]] = []
+
+    def value(self, expr: n.Expr | n.View) -> Value:
+        """For a view, that of its elements."""
+        match expr:
+            case n.Const(number):
+                return fixed(number)
+            case n.Var(name):
+                return self.scalars.get(name, DATA)
+            case n.Named(_, inner) | n.Load(inner):
+                return self.value(inner)
+            case n.Epoch():
+                return EPOCH
+            case n.Dim(name) | n.Builtin(name) if is_size(expr):
+                size = self.growth.size(expr)
+                return fixed(size, certain=False, sizes=frozenset([(name, size)]))
+            case n.Builtin():
+                last = applied(
+                    "-", self.value(CORES if expr == CORE else RANKS), fixed(1)
+                )
+                return replace(last, varies=frozenset([CORE if expr == CORE else RANK]))
+            case n.Apply():
+                return self.applied(expr)
+        if not isinstance(expr, n.View):
+            return DATA
+        place = self.places.of(expr)
+        return held(place, self.growth.parts(place))
+
+    def applied(self, expr: n.Apply) -> Value:
+        growth, outer = self.growth, self.growth.conditions
+        args = [self.value(expr.args[0])]
+        for index, arg in enumerate(expr.args[1:]):
+            if expr.op in (
+                "if",
+                "and",
+                "or",
+            ):  # which evaluate an operand only sometimes
+                negated = index or expr.op == "or"
+                growth.conditions = *outer, (
+                    applied("not", args[0]) if negated else args[0]
+                )
+            args.append(self.value(arg))
+        growth.conditions = outer
+        result = applied(expr.op, *args)
+        if expr.op == "float":
+            self.must_fit(args[0], F32)
+        elif expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
+            self.must_fit(result, I64)
+        return result
+
+    def must_fit(
+        self,
+        value: Value,
+        dtype: DType,
+        tensor: str = "",
+        holds: Callable[[Any], bool] | None = None,
+    ) -> None:
+        if value.grows:
+            holds = holds or (lambda number: values.fits(number, dtype))
+            conditions = self.growth.conditions
+            self.growth.fits.append(
+                Fit(self.loc, value, dtype, holds, conditions, tensor)
+            )
+
+    def write(self, place: Place[Value], value: Value, adds: bool = False) -> None:
+        growth = self.growth
+        self.must_fit(value, place.dtype, place.tensor.name)
+        if not place.is_window:
+            growth.contents.put(place, DATA if adds else value)
+            return
+        growth.writes.append(Write(place, value, adds, growth.conditions, growth.loops))
+        if adds:
+            self.must_fit(
+                held(place, growth.parts(place)), place.dtype, place.tensor.name
+            )
+
+    def block(self, block: n.Block, *conditions: Value) -> None:
+        outer = self.growth.conditions
+        self.growth.conditions += conditions
+        for stmt in block:
+            self.loc = getattr(stmt, "loc", self.loc)
+            self.statement(stmt)
+        self.growth.conditions = outer
+
+    def statement(self, stmt: n.Stmt) -> None:
+        match stmt:
+            case n.Assign(target, value):
+                self.scalars[target.var.name] = self.value(value)
+            case n.Store(view, value):
+                self.write(self.places.of(view), self.value(value))
+            case n.NameView() | n.Buffer() | n.Workspace():
+                self.places.declare(stmt)
+                if isinstance(stmt, n.Buffer):
+                    self.write(self.places.of(stmt.ref), DATA)
+            case n.Op():
+                self.op(stmt)
+            case n.Call():
+                self.call(stmt)
+            case n.Require(condition) if (holds := self.value(condition)).grows:
+                self.growth.conditions += (holds,)
+            case n.If():
+                self.branch(stmt)
+            case n.For() | n.While():
+                self.loop(stmt)
+            case n.Return(results):
+                conditions = self.growth.conditions[self.depth :]
+                self.returns.append((conditions, list(map(self.value, results))))
+
+    def branch(self, stmt: n.If) -> None:
+        before, holds = self.scalars, self.value(stmt.condition)
+        ends = []
+        for block, condition in (stmt.then, holds), (
+            stmt.otherwise,
+            applied("not", holds),
+        ):
+            self.scalars = dict(before)
+            self.block(block, condition)
+            if falls_through(block):
+                ends.append((condition, self.scalars))
+        if len(ends) == 1:
+            self.growth.conditions += (ends[0][0],)
+            self.scalars = ends[0][1]
+        elif ends:
+            (_, a), (_, b) = ends
+            self.scalars = {name: either(holds, a[name], b[name]) for name in before}
+
+    def loop(self, stmt: n.For | n.While) -> None:
+        """One iteration stands for all."""
+        growth, changed = self.growth, assigned(stmt.body) & set(self.scalars)
+        loop, runs = Loop(1, frozenset()), DATA
+        if isinstance(stmt, n.For):
+            start, stop, step = map(self.value, (stmt.start, stmt.stop, stmt.step))
+            count = applied("cdiv", applied("-", stop, start), step)
+            if not (count.of_data or count.grows):
+                loop = Loop(max(count.at(1), 1), count.sizes)
+            last = applied("+", start, applied("*", fixed(loop.iterations - 1), step))
+            self.scalars[stmt.var.name] = _in_loop(last, loop)
+            runs = replace(DATA, varies=start.varies | stop.varies)
+        for name in changed:
+            self.scalars[name] = _in_loop(self.scalars[name], loop)
+        if isinstance(stmt, n.While):
+            runs = self.value(stmt.condition)
+        before = dict(self.scalars)
+        growth.loops += (loop,)
+        self.block(stmt.body, runs)
+        growth.loops = growth.loops[:-1]
+        for name in changed:
+            before[name] = either(DATA, before[name], self.scalars.get(name, DATA))
+        if isinstance(stmt, n.While):  # it may bring a value back into range
+            tested = {var.name for var in find(stmt.condition, n.Var)}
+            before |= dict.fromkeys(changed & tested, DATA)
+        self.scalars = before
+
+    def op(self, op: n.Op) -> None:
+        spec, adds, result = OPS[op.name], op.mode == "add", DATA
+        for word in map(self.places.of, awaited_words(op)):
+            result = held(word, self.growth.parts(word))
+            for bound in map(self.value, op.args[1:]):
+                reachable = _reachable(op.mode or "", word.dtype)
+                self.must_fit(bound, word.dtype, word.tensor.name, reachable)
+        for target in map(self.places.of, written(op)):
+            source = op.args[1]
+            if spec.kind in (Kind.COPY, Kind.POST) and isinstance(source, n.View):
+                self.copy(target, self.places.of(source), adds)
+                continue
+            args = list(map(self.value, op.args[1:]))
+            for arg, value in zip(op.args[1:], args, strict=True):
+                if isinstance(arg, n.Expr) and len(args) > 1:
+                    self.must_fit(value, target.dtype, target.tensor.name)
+            if op.name in _OPERATORS:
+                self.write(target, applied(_OPERATORS[op.name], *args))
+            else:
+                keeps = len(args) == 1 and (spec.converts or isinstance(source, n.Expr))
+                self.write(target, args[0] if keeps else DATA, adds)
+        if op.target:
+            self.scalars[op.target.var.name] = result
+
+    def copy(self, target: Place[Value], source: Place[Value], adds: bool) -> None:
+        parts = self.growth.parts(source)
+        if not any(part.place.contains(source) for part in parts):
+            parts = [Part(source, DATA), *parts]
+        for place, value in parts:
+            self.write(place.moved(source, target), value, adds)
+
+    def call(self, call: n.Call) -> None:
+        growth, helper = self.growth, self.growth.module.helper(call.name)
+        given = list(zip(helper.params, call.args, strict=True))
+        scalars = {p.name: self.value(a) for p, a in given if isinstance(a, n.Expr)}
+        views = [(p.name, self.places.of(a)) for p, a in given if isinstance(a, n.View)]
+        inner = _Call(growth, scalars, views)
+        growth.calls += 1
+        if growth.calls <= MAX_CALLS:
+            inner.block(helper.body)
+        results = (
+            inner.returns.pop()[1] if inner.returns else [DATA] * len(call.targets)
+        )
+        for conditions, earlier in reversed(inner.returns):
+            taken = fixed(True)
+            for condition in conditions:
+                taken = applied("and", taken, condition)
+            results = [
+                either(taken, *pair) for pair in zip(earlier, results, strict=True)
+            ]
+        for target, result in zip(call.targets, results, strict=False):
+            self.scalars[target.var.name] = result
+
+
+def _number(expr: n.Expr, value: Value) -> int | None:
+    """Typical sizes keep the fields of a record apart, as any sizes would."""
+    single = value.certain or is_size(expr)
+    return int(value.at(1)) if single and not (value.grows or value.of_data) else None
+
+
+def _in_loop(value: Value, loop: Loop) -> Value:
+    return replace(value, certain=False, varies=value.varies | {loop})
+
+
+def _reachable(comparison: str, dtype: DType) -> Callable[[Any], bool]:
+    """Whether a word of `dtype` can meet a bound."""
+    low, high = dtype.limits
+    if comparison == "==":
+        return lambda bound: bool(low <= bound <= high)
+    meets = OPERATORS[comparison].meaning
+    return lambda bound: bool(meets(low, bound) or meets(high, bound))
