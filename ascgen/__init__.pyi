@@ -304,8 +304,12 @@ def relu(dst: View, src: View) -> None:
     It takes f16, f32 and i32.
     """
 
-def require(condition: object, message: str | None = None) -> None:
-    """Unless condition holds, ends this core; the host then reports message."""
+def require(
+    condition: object, message: str | None = None, uniform: bool = False
+) -> None:
+    """Unless condition holds, ends this core; the host then reports message. If uniform, it must fail on
+    all ranks of a launch or on none.
+    """
 
 def rsqrt(dst: View, src: View) -> None:
     """1 / sqrt(src). An NPU only approximates it; sqrt and div are more precise.

@@ -39,19 +39,23 @@ def check_pairing(pair_list):
         asc.require(
             0 <= partner < asc.RANKS,
             f"rank {rank} is paired with rank {partner}, which does not exist",
+            uniform=True,
         )
         asc.require(
             role == SEND or role == RECEIVE,
             f"rank {rank} has role {role}, which is neither 0 (send) nor 1 (receive)",
+            uniform=True,
         )
         asc.require(
             pair_list[partner, 0] == rank,
             f"the pairing is not mutual: rank {rank} names rank {partner}, "
             f"which names rank {pair_list[partner, 0]}",
+            uniform=True,
         )
         asc.require(
             role == RECEIVE or pair_list[partner, 1] != SEND,
             f"rank {rank} and its partner, rank {partner}, are both senders",
+            uniform=True,
         )
 
 

@@ -53,6 +53,7 @@ _PARAMETERS = {
     "name": "str",
     "message": "str",
     "condition": "object",
+    "uniform": "bool",
     "values": "object",
 }
 _RESULTS = {

@@ -74,8 +74,9 @@ _OWN: dict[str, tuple[Callable[..., None], str]] = {
         "Prints a line of texts, scalars and views, in the interpreter and the CPU build.",
     ),
     "require": (
-        lambda condition, message=None: None,
-        "Unless condition holds, ends this core; the host then reports message.",
+        lambda condition, message=None, uniform=False: None,
+        "Unless condition holds, ends this core; the host then reports message. "
+        "If uniform, it must fail on all ranks of a launch or on none.",
     ),
 }
 

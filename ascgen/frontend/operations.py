@@ -181,7 +181,15 @@ class Operations(Logic):
                 return n.Epoch(each.ref.name)
         raise Invalid("asc.epoch takes a window, by the name that it was declared with")
 
-    def _require(self, condition: ast.expr, message: ast.expr | None = None) -> Value:
+    def _require(
+        self,
+        condition: ast.expr,
+        message: ast.expr | None = None,
+        uniform: ast.expr | None = None,
+    ) -> Value:
+        alike = known(self.value(uniform or ast.Constant(False)))
+        if not (alike and isinstance(alike.value, bool)):
+            raise Invalid("uniform must be True or False")
         test = self.condition(condition)
         with self.block() as effects:
             pieces = list(self._pieces(message or ast.Constant(None)))
@@ -195,7 +203,7 @@ class Operations(Logic):
             each if isinstance(each, str) else self.as_scalar(each) for each in pieces
         )
         rules.check_message(parts)
-        self.emit(n.Require(test, parts, self.loc))
+        self.emit(n.Require(test, parts, self.loc, alike.value))
         return NONE
 
     def _pieces(self, text: ast.expr) -> Iterator[str | Value]:

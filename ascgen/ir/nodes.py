@@ -283,9 +283,12 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Require:
+    """If `uniform`, it fails on all ranks of a launch or on none."""
+
     condition: Expr
     message: tuple[str | Expr, ...]
     loc: Loc
+    uniform: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -193,9 +193,10 @@ def _simple(stmt: n.Stmt) -> str:
             return _targets([target] if target else []) + call
         case n.Call(name, args, targets):
             return f"{_targets(targets)}call {quoted(name)}({EXACT.all(args)})"
-        case n.Require(condition, message):
+        case n.Require(condition, message, _, uniform):
             parts = [string(p) if isinstance(p, str) else EXACT.one(p) for p in message]
-            return f"require {', '.join([EXACT.one(condition), *parts])}"
+            text = f"require {', '.join([EXACT.one(condition), *parts])}"
+            return text + " uniform" * uniform
         case n.Print(pieces):
             text = "".join(
                 p.replace("{", "{{").replace("}", "}}") if isinstance(p, str) else "{}"

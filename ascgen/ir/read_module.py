@@ -349,12 +349,14 @@ class ModuleReader(ValueReader):
             case "barrier", [token]:
                 rules.check_barrier(pipe := token and self.pipe(token))
                 return n.Barrier(pipe, loc)
-            case "require", [condition, *parts]:
+            case "require", [condition, *parts, uniform]:
                 message = tuple(
                     text_of(p) if isinstance(p, str) else self.expr(p) for p in parts
                 )
                 rules.check_message(message)
-                return n.Require(self.expr(condition, BOOL), message, loc)
+                return n.Require(
+                    self.expr(condition, BOOL), message, loc, bool(uniform)
+                )
             case "profile", [end, name]:
                 starts = self.choice(
                     end, {"start": True, "stop": False}, "an end of a region"

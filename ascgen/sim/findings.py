@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Invalid, Label, Loc, listing
 from ascgen.sim.clocks import HOST, LANES, NIC, Access, Agent, Site, Use
 from ascgen.sim.shadow import READ
@@ -26,6 +27,7 @@ class Findings:
         self._raced: set[Memory] = set()
         self._undefined: list[tuple[Diagnostic, int, Memory]] = []
         self._failed: dict[tuple[object, int], dict[int, tuple[int, str]]] = {}
+        self._uniform: dict[tuple[Loc, int], None] = {}  # those that have failed
         self._by_launch: dict[int, dict[object, Diagnostic]] = {}
 
     def take(self) -> list[tuple[Diagnostic, int]]:
@@ -43,7 +45,7 @@ class Findings:
             if diagnostic.code != "false-sharing" or diagnostic.key[1] not in races
         ]
         self._by_launch, self._failed, self._undefined = {}, {}, []
-        self._met, self._raced = set(), set()
+        self._met, self._raced, self._uniform = set(), set(), {}
         return found
 
     def is_new(self, *key: object) -> bool:
@@ -113,6 +115,24 @@ class Findings:
         # The lowest core speaks for its rank, whichever ran first.
         own = core.agent.core, message
         failed[core.agent.rank] = min(own, failed.get(core.agent.rank, own))
+        if isinstance(site.stmt, n.Require) and site.stmt.uniform:
+            self._uniform[site.loc, core.launch] = None
+
+    def check_uniform(self, ranks: int) -> None:
+        """Once every launch has ended: a uniform requirement that failed has spared no rank."""
+        for loc, launch in self._uniform:
+            failed = (own for (_, at), own in self._failed.items() if at == launch)
+            if spared := set(range(ranks)).difference(*failed):
+                diagnostic = Diagnostic(
+                    "deadlock",
+                    f"this requirement is declared uniform, but it fails while rank {min(spared)} goes on",
+                    loc,
+                    notes=(
+                        "a rank that goes on may wait for ever for one that has ended",
+                    ),
+                    help="give all ranks the same values, or require after the handshake and without uniform=True",
+                )
+                self.add(diagnostic, launch)
 
 
 def access_label(access: Access, kind: int) -> Label:

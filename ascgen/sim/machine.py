@@ -172,6 +172,8 @@ class Machine:
             if last:
                 for memory in itertools.chain(*self._symmetric.values()):
                     memory.release()
+        if not self.halted:
+            self.reports.check_uniform(len(self.hosts))
         if self.readings:
             self.readings.operations = sum(agent.tick for agent in self.agents)
         return self.reports.take()

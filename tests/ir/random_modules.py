@@ -208,7 +208,8 @@ class Modules:
         elif kind == 5:
             yield n.Barrier(self.pick(None, Pipe.V, Pipe.MTE3), loc)
             parts = [self.pick(self.pick(*TEXTS), self.expr(INT)) for _ in range(3)]
-            yield n.Require(self.expr(BOOL), tuple(parts[self.pick(0, 3) :]), loc)
+            message = tuple(parts[self.pick(0, 3) :])
+            yield n.Require(self.expr(BOOL), message, loc, len(message) == 2)
             yield n.Print((self.pick(*TEXTS), self.expr(INT, 0), self.column()), loc)
             args = n.Index(self.flags, (scalars.RANK,)), self.expr(INT)
             yield n.Op("wait_until", args, loc, self.pick(*scalars.COMPARISONS))

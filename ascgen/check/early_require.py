@@ -1,0 +1,346 @@
+"""Warns of a requirement that may end one rank or core while another still waits for it.
+
+One walk over each kernel builds a graph of what each value depends on, and notes which
+requirements may have come before each write and each sync_cores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ascgen.check.places import MAX_CALLS, Place, Places, tensors_of
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, Label, Loc
+from ascgen.ir.scalars import CORE, RANK, SERVER, constant, fixed_value
+from ascgen.ir.types import Space
+from ascgen.ir.usage import fixed_sizes, is_poll
+from ascgen.ir.walk import find
+from ascgen.ops.flags import awaited_words, may_be_one
+from ascgen.ops.table import OPS, written
+
+RANKS, CORES = "ranks", "cores"
+
+
+@dataclass(eq=False, slots=True)
+class _Value:
+    """It may differ between whatever its `inputs` do. `name` is that of a value that is given."""
+
+    inputs: list[_Value] = field(default_factory=list)
+    between: tuple[str, ...] = ()
+    name: str = ""
+
+
+_Conditions = tuple[_Value, ...]  # which decide whether a statement runs
+
+
+class _Requirement(NamedTuple):
+    stmt: n.Require
+    value: _Value
+    conditions: _Conditions
+    told: (
+        range  # the writes that are made on the way to a requirement that always fails
+    )
+
+
+@dataclass(eq=False)
+class _Step:
+    """A wait, a write to GM, or with no `place` a sync_cores."""
+
+    kernel: n.Kernel
+    loc: Loc
+    place: Place[_Value] | None
+    conditions: _Conditions
+    after: frozenset[int] = frozenset()  # the requirements that may come before it
+
+
+@dataclass
+class _Exit:
+    """Where a jump leads: the requirements that may come before, and what decides the jumps."""
+
+    depth: int
+    decided_by: _Value = field(default_factory=_Value)
+    after: frozenset[int] = frozenset()
+
+
+class _Kernel:
+    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
+        self.module, self.kernel = module, kernel
+        self.uniform = fixed_sizes(module) | {d.name for d in module.dims if d.uniform}
+        self.requirements: list[_Requirement] = []
+        self.waits: list[_Step] = []
+        self.releases: list[_Step] = []
+        # For each buffer, its contents and the number of conditions around its declaration.
+        self.buffers: dict[object, tuple[_Value, int]] = {}
+        self.conditions: _Conditions = ()
+        self.after: frozenset[int] = frozenset()
+        self.calls = self.whiles = self.branch_start = 0
+        scalars = {
+            param.name: _Value([], (RANKS,), param.name)
+            for param in find(kernel.params, n.ScalarParam)
+        }
+        _Call(self, scalars, tensors_of(kernel)).run(kernel)
+
+
+class _Call:
+    def __init__(
+        self,
+        walk: _Kernel,
+        scalars: dict[str, _Value],
+        views: Iterable[tuple[str, Place[_Value]]],
+    ) -> None:
+        self.walk, depth = walk, len(walk.conditions)
+        self.scalars = {name: (value, depth) for name, value in scalars.items()}
+        self.places = Places(self.value, lambda expr, _: constant(expr), views)
+        self.end, self.results = _Exit(depth), list[_Value]()
+        self.loops: list[tuple[_Exit, _Exit]] = []  # of break, and of continue
+
+    def run(self, function: n.Function) -> None:
+        self.results = [_Value() for _ in getattr(function, "results", ())]
+        self.block(function.body)
+        self.walk.after |= self.end.after
+
+    def value(self, expr: n.Expr | n.View) -> _Value:
+        """For a view, that of its elements."""
+        match expr:
+            case n.Var(name):
+                return self.scalars[name][0]
+            case n.Apply(_, args):
+                return _Value(list(map(self.value, args)))
+            case n.Named(_, value) | n.Load(value):
+                return self.value(value)
+            case n.Measure(view):
+                named = self.places.named[view]
+                return _Value(
+                    [*named.indices, *map(self.value, named.tensor.type.shape)]
+                )
+            case n.Dim(name) if name not in self.walk.uniform:
+                return _Value([], (RANKS,), name)
+            case n.Given(name):
+                return _Value([], (RANKS,), f"whether {name} is given")
+            case n.Builtin(name) if expr in (RANK, SERVER, CORE):
+                return _Value([], (CORES if expr == CORE else RANKS,), f"asc.{name}()")
+        if not isinstance(expr, n.View):
+            return _Value()
+        place = self.places.of(expr)
+        if place.tensor.type.space is Space.UB:
+            return _Value([*place.indices, self.walk.buffers[place.key][0]])
+        # All who read one element of one rank's GM get the same, or else they race.
+        return _Value(
+            [*place.indices], () if place.remote else (RANKS,), place.tensor.name
+        )
+
+    def change(self, variable: tuple[_Value, int], inputs: Iterable[_Value]) -> None:
+        value, depth = variable
+        value.inputs += [*inputs, *self.walk.conditions[depth:]]
+
+    def assign(self, target: n.Target, value: _Value) -> None:
+        if target.new:
+            self.scalars[target.var.name] = _Value([value]), len(self.walk.conditions)
+        else:
+            self.change(self.scalars[target.var.name], [value])
+
+    def write(self, loc: Loc, view: n.View, inputs: Iterable[_Value]) -> None:
+        place, walk = self.places.of(view), self.walk
+        if place.tensor.type.space is Space.UB:
+            self.change(walk.buffers[place.key], [*inputs, *place.indices])
+        else:
+            walk.releases.append(self.step(loc, place))
+
+    def step(self, loc: Loc, place: Place[_Value] | None) -> _Step:
+        return _Step(
+            self.walk.kernel, loc, place, self.walk.conditions, self.walk.after
+        )
+
+    def block(self, block: n.Block, condition: _Value | None = None) -> None:
+        walk, outer = self.walk, self.walk.conditions
+        walk.conditions += (condition,) if condition else ()
+        for stmt in block:
+            exits = [self.end, *(each for loop in self.loops[-1:] for each in loop)]
+            jumps = [len(each.decided_by.inputs) for each in exits]
+            self.statement(stmt)
+            # What follows a jump runs only if that was not taken.
+            for each, count in zip(exits, jumps, strict=True):
+                if taken := each.decided_by.inputs[count:]:
+                    walk.conditions += (_Value(taken),)
+        walk.conditions = outer
+
+    def jump(self, to: _Exit, leaves: Sequence[tuple[_Exit, _Exit]]) -> None:
+        walk = self.walk
+        to.decided_by.inputs += walk.conditions[to.depth :]
+        for end, _ in leaves:
+            end.decided_by.inputs += walk.conditions[end.depth :]
+        to.after, walk.after = to.after | walk.after, frozenset()
+
+    def statement(self, stmt: n.Stmt) -> None:
+        walk = self.walk
+        match stmt:
+            case n.Assign(target, value):
+                self.assign(target, self.value(value))
+            case n.Store(view, value, loc):
+                self.write(loc, view, [self.value(value)])
+            case n.NameView() | n.Buffer() | n.Workspace():
+                self.places.declare(stmt)
+                if isinstance(stmt, n.Buffer):
+                    key = self.places.of(stmt.ref).key
+                    walk.buffers[key] = _Value(), len(walk.conditions)
+            case n.Op():
+                self.op(stmt)
+            case n.Call():
+                self.call(stmt)
+            case n.Require(condition) if fixed_value(condition) is not True:
+                fails = fixed_value(condition) is False
+                told = range(walk.branch_start, len(walk.releases) * fails)
+                walk.after |= {len(walk.requirements)}
+                holds = self.value(condition)
+                walk.requirements.append(
+                    _Requirement(stmt, holds, walk.conditions, told)
+                )
+            case n.If(condition, then, otherwise):
+                before, start, ends = walk.after, walk.branch_start, frozenset[int]()
+                for branch in then, otherwise:
+                    walk.after, walk.branch_start = before, len(walk.releases)
+                    self.block(branch, _Value([self.value(condition)]))
+                    ends |= walk.after
+                walk.after, walk.branch_start = ends, start
+            case n.For() | n.While():
+                self.loop(stmt)
+            case n.Break():
+                self.jump(self.loops[-1][0], ())
+            case n.Continue():
+                self.jump(self.loops[-1][1], ())
+            case n.Return(values):
+                for result, value in zip(self.results, values, strict=True):
+                    self.change((result, self.end.depth), [self.value(value)])
+                self.jump(self.end, self.loops)
+
+    def loop(self, loop: n.For | n.While) -> None:
+        walk, repeats = self.walk, isinstance(loop, n.While)
+        if isinstance(loop, n.For):
+            bounds = _Value([self.value(x) for x in (loop.start, loop.stop, loop.step)])
+            self.assign(n.Target(loop.var, True), bounds)
+        else:
+            bounds = self.value(loop.condition)
+        end, again = _Exit(len(walk.conditions)), _Exit(len(walk.conditions))
+        before, first = walk.after, len(walk.releases)
+        self.loops.append((end, again))
+        walk.whiles += repeats
+        self.block(loop.body, _Value([bounds, end.decided_by]))
+        walk.whiles -= repeats
+        self.loops.pop()
+        for release in walk.releases[first:]:  # in the next iteration
+            release.after |= walk.after | again.after
+        walk.after |= before | end.after | again.after
+
+    def op(self, op: n.Op) -> None:
+        walk, targets = self.walk, written(op)
+        reads = op.args[len(targets) * (not OPS[op.name].accumulates) :]
+        inputs = list(map(self.value, reads))
+        for view in targets:
+            self.write(op.loc, view, inputs)
+        words = awaited_words(op)
+        if OPS[op.name].blocks and not words:
+            walk.releases.append(self.step(op.loc, None))
+        if walk.whiles or not is_poll(op):
+            walk.waits += [self.step(op.loc, self.places.of(word)) for word in words]
+        if op.target:
+            # Without operands, it reads a clock or a setting. A poll depends on timing too.
+            timed = is_poll(op) or not op.args
+            self.assign(
+                op.target, _Value(inputs, (RANKS, CORES) * timed, f"asc.{op.name}")
+            )
+
+    def call(self, call: n.Call) -> None:
+        walk, helper = self.walk, self.walk.module.helper(call.name)
+        given = list(zip(helper.params, call.args, strict=True))
+        scalars = {
+            p.name: _Value([self.value(a)]) for p, a in given if isinstance(a, n.Expr)
+        }
+        views = [(p.name, self.places.of(a)) for p, a in given if isinstance(a, n.View)]
+        results = [_Value(list(scalars.values())) for _ in call.targets]
+        walk.calls += 1
+        if walk.calls <= MAX_CALLS:
+            (inner := _Call(walk, scalars, views)).run(helper)
+            results = inner.results
+        for target, result in zip(call.targets, results, strict=False):
+            self.assign(target, result)
+
+
+def _differences(values: Iterable[_Value]) -> dict[str, str]:
+    """Whether `values` may differ between ranks and between cores, each with a cause."""
+    found: dict[str, str] = {}
+    queue = list(values)
+    seen = set(queue)
+    for value in queue:
+        for between in value.between:
+            found.setdefault(between, value.name)
+        queue += (
+            new := [each for each in dict.fromkeys(value.inputs) if each not in seen]
+        )
+        seen.update(new)
+    return found
+
+
+def _same_word(module: n.Module, a: _Step, b: _Step) -> bool:
+    if not (a.place and b.place):
+        return False
+    if not may_be_one(module, (a.kernel, a.place.tensor), (b.kernel, b.place.tensor)):
+        return False
+    return a.place.tensor != b.place.tensor or a.place.overlaps(b.place)
+
+
+def _waiters(module: n.Module, release: _Step, waits: Sequence[_Step]) -> list[_Step]:
+    if not release.place:
+        return [release]
+    return [wait for wait in waits if _same_word(module, release, wait)]
+
+
+def _stranded(
+    requirement: _Requirement, release: _Step, wait: _Step
+) -> Iterator[Diagnostic]:
+    # Under a condition that the wait has too, the waiter comes to the requirement as well.
+    own = [each for each in requirement.conditions if each not in wait.conditions]
+    differences = _differences([requirement.value, *own])
+    local = not any(each.place and each.place.remote for each in (release, wait))
+    if requirement.stmt.uniform or (local and release.kernel is wait.kernel):
+        differences.pop(RANKS, None)
+    for between, cause in differences.items():
+        who = between.removesuffix("s")
+        labels = [Label(release.loc, f"that {who} never gets here")]
+        labels += [Label(wait.loc, "so this never ends")] * (wait is not release)
+        advice = "finish the handshake first, and call asc.require afterwards"
+        if between == RANKS:
+            advice += "; or pass uniform=True, if it fails on all ranks or on none"
+        yield Diagnostic(
+            "deadlock",
+            f"if this requirement fails on one {who} only, another waits for ever",
+            requirement.stmt.loc,
+            related=tuple(labels),
+            notes=(f"it depends on {cause}, which may differ between {between}",),
+            help=advice,
+            severity="warning",
+        )
+
+
+def early_requirements(module: n.Module) -> list[Diagnostic]:
+    """At most one warning for each line."""
+    blocks = any(OPS[op.name].blocks for op in find(module, n.Op))
+    if not (blocks and any(find(module, n.Require))):
+        return []
+    walks = [_Kernel(module, kernel) for kernel in module.kernels]
+    waits = [wait for walk in walks for wait in walk.waits]
+    found: dict[Loc, Diagnostic] = {}
+    for walk in walks:
+        for release in walk.releases:
+            for wait in _waiters(module, release, waits) if release.after else ():
+                for index in sorted(release.after):
+                    requirement = walk.requirements[index]
+                    told = (walk.releases[each] for each in requirement.told)
+                    if requirement.stmt.loc in found or any(
+                        _same_word(module, each, wait) for each in told
+                    ):
+                        continue
+                    for warning in _stranded(requirement, release, wait):
+                        found.setdefault(warning.loc, warning)
+    return list(found.values())
