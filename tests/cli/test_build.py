@@ -37,16 +37,13 @@ def test_the_files(built):
 def test_a_second_build_touches_nothing(built):
     for path in Path("generated/kernel").iterdir():
         os.utime(path, (5, 5))
-    assert (
-        ascgen("build", "kernel.py").out == "kernel.py: generated/kernel is current\n"
-    )
+    out = ascgen("build", "kernel.py").out
+    assert out.startswith("kernel.py: generated/kernel is current; 2 cases passed")
     assert {path.stat().st_mtime for path in Path("generated/kernel").iterdir()} == {5}
 
 
-def test_only_the_first_case_runs_and_static_runs_none():
+def test_every_case_runs_and_static_runs_none():
     write_kernel(".", BUMP.replace("x + 1", "x + (1 if n == 3 else 2)"))
-    assert ascgen("build", "kernel.py").status == 0
-    write_kernel(".", BUMP.replace("x + 1", "x + 2"))
     assert ascgen("build", "kernel.py").status == 1
     assert ascgen("build", "kernel.py", "--static").status == 0
     for source in RACY, MISTYPED:

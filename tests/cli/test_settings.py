@@ -22,7 +22,7 @@ def test_the_manuals_example(monkeypatch):
     page = (ROOT / "docs/your-project.md").read_text("utf-8")
     project(re.search(r"```toml\n.*?\n(.*?)```", page, re.DOTALL)[1])
     monkeypatch.chdir("kernels")
-    assert ascgen("build").out == "../kernels/kernel.py: wrote ../csrc/kernel\n"
+    assert ascgen("build").out.startswith("../kernels/kernel.py: wrote ../csrc/kernel;")
     text = Path("../csrc/kernel/kernel_host.h").read_text()
     assert text.startswith("// Copyright (c) 2026 Example Ltd.\n// SPDX-License-")
     assert "--soc Ascend910B4`" in text
@@ -55,12 +55,12 @@ def test_settings_follow_the_file_and_end_at_its_repository():
     project('out = "outer"')
     first, second = project('out = "a"', "one"), project("", "two")
     Path("two/pyproject.toml").write_text("[tool.black]\n")
-    assert ascgen("build", first).out.endswith("wrote one/a/kernel\n")
-    assert ascgen("build", second).out.endswith("wrote outer/kernel\n")
+    assert "wrote one/a/kernel;" in ascgen("build", first).out
+    assert "wrote outer/kernel;" in ascgen("build", second).out
     status, _, err = ascgen("check", first, second)
     assert status == 2 and "do not share a [tool.ascgen]" in err
     os.mkdir("two/.git")
-    assert ascgen("build", second).out.endswith("wrote generated/kernel\n")
+    assert "wrote generated/kernel;" in ascgen("build", second).out
 
 
 def test_a_header_can_come_change_and_go():
@@ -105,7 +105,7 @@ def test_a_wrong_setting_is_named(text, cause):
 def test_as_windows_saves_it():
     path, text = project(""), '# 设置\r\n[ tool . "ascgen" ]\r\nout = "输出"\r\n'
     Path("pyproject.toml").write_bytes(text.encode("utf-8-sig"))
-    assert ascgen("build", path).out.endswith("wrote 输出/kernel\n")
+    assert "wrote 输出/kernel;" in ascgen("build", path).out
     Path("pyproject.toml").write_bytes(text.encode("gbk"))
     assert (
         "pyproject.toml:1: TOML has to be saved as UTF-8" in ascgen("build", path).err

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.parametrize(
 
 
 def test_it_is_clean_in_the_interpreter(path, capsys):
-    status = main(["check", str(path)])
+    status = main(["check", "--strict", str(path)])
     out, reports = capsys.readouterr()
     assert (status, reports) == (0, "")
     assert "cases passed under 4 schedules" in out
