@@ -13,7 +13,7 @@ from ascgen.emit.host import Host
 from ascgen.emit.names import Names, identifier
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import string
-from ascgen.emit.tiling import FormCode, data_type
+from ascgen.emit.tiling import SERVER_RANKS, FormCode, data_type
 from ascgen.emit.watchdog import is_post
 from ascgen.ir import nodes as n
 from ascgen.ir.operators import Operator, needs_group, operators_of
@@ -25,7 +25,6 @@ from ascgen.ir.walk import contains
 
 # The vendor's send queues seem to be this deep. With a slot for each request, no signal waits for one.
 _SIGNAL_SLOTS = 32768
-_LINKED_RANKS = 8  # the devices of an Atlas A2 that all reach each other
 _HEADER_BYTES = 512  # of the input window, before the control area
 # What the vendor's generated entries and scripts call their own arguments.
 _THEIRS = frozenset("executor workspace_size kernel_name impl_mode".split())
@@ -196,7 +195,7 @@ def _reports(plan: Plan) -> Iterator[tuple[int, str, list[tuple[int, str]]]]:
 def _linked_ranks(module: n.Module) -> int:
     """How many consecutive ranks compare their sizes. Those that never talk need not."""
     servers = (kernel.ranks_per_server or 0 for kernel in module.kernels)
-    return math.gcd(_LINKED_RANKS, *servers) if contains(module.functions, n.At) else 1
+    return math.gcd(SERVER_RANKS, *servers) if contains(module.functions, n.At) else 1
 
 
 def operator_files(
@@ -221,6 +220,7 @@ def operator_files(
         "data_types": {name: data_type(dtype) for name, dtype in DTYPES.items()},
         "header_bytes": _HEADER_BYTES,
         "signal_slots": _SIGNAL_SLOTS,
+        "server_ranks": min(host.servers or SERVER_RANKS, SERVER_RANKS),
         "linked_ranks": _linked_ranks(module),
         "windows_type": f"Ascgen{identifier(plan.stem).title().replace('_', '')}Windows",
         "window_checks": [

@@ -16,7 +16,10 @@ from ascgen.ir.scalars import CORES, FLOAT, RANK, RANKS
 from ascgen.ir.spell import readable
 from ascgen.ir.types import DType
 from ascgen.ir.views import byte_size
+from ascgen.ir.walk import contains
 from ascgen.ops.table import needs_real_cores
+
+SERVER_RANKS = 8  # the devices of an Atlas A2 that all reach each other
 
 
 def data_type(dtype: DType) -> str:
@@ -158,12 +161,22 @@ class FormCode:
             elif isinstance(size, n.Var):
                 yield from self._fits_type(name, self.form.scalars[size])
             elif size == RANKS:
-                servers = self.form.kernel.ranks_per_server
-                yield f'check.Dim("the number of ranks", ranks, 1, INT32_MAX, {servers or 1});'
-                yield f"[[maybe_unused]] const int64_t ranks_per_server = {servers or name};"
+                yield from self._servers()
             elif size == CORES:
                 most = "call_.ChipCores()" if self.syncs else MAX_BLOCKS
                 yield f"check.Dim({label}, cores, 1, {most}, 1);"
+
+    def _servers(self) -> Iterator[str]:
+        servers = self.form.kernel.ranks_per_server
+        yield f'check.Dim("the number of ranks", ranks, 1, INT32_MAX, {servers or 1});'
+        yield f"[[maybe_unused]] const int64_t ranks_per_server = {servers or 'ranks'};"
+        if contains(self.entry.usage.functions, n.At):
+            lead = string(f"{self.form.kernel.name} takes ")
+            rest = string(
+                f" ranks for one server, but a server of Atlas A2 has {SERVER_RANKS}:"
+                f" use fewer ranks, or ranks_per_server={SERVER_RANKS} and RDMA between servers"
+            )
+            yield f"check.That(ranks_per_server <= {SERVER_RANKS}, {lead}, ranks_per_server, {rest});"
 
     def _fits_type(self, name: str, param: n.ScalarParam) -> Iterator[str]:
         if not param.dtype.is_float and param.dtype.name != "i64":

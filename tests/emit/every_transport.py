@@ -1,5 +1,6 @@
 """The examples on every transport, at 1, 2, 8 and 16 ranks. `.ci/transports` runs this."""
 
+import re
 import shutil
 
 import pytest
@@ -32,7 +33,12 @@ def test_an_example(example, way, tmp_path, capsys):
     path = shutil.copytree(EXAMPLES, tmp_path / "examples") / f"{example}.py"
     path.write_text(f"{path.read_text()}\n{MORE_RANKS[example]}\n")
     status = main(["test", str(path), "--on", "cpu", *WAYS[way].split()])
-    assert status == 0, capsys.readouterr().err
+    out, err = capsys.readouterr()
+    if way == "hccl":  # each has one case of 16 ranks, which is more than a server
+        assert re.search(r": 1 of \d+ cases failed\n$", out), err
+        assert "takes 16 ranks for one server" in err
+    else:
+        assert status == 0, err
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from projects import run_ranks
 from support import EXAMPLES, needs_compiler
@@ -21,9 +22,12 @@ HERE = Path(__file__).parent
 LAYERED = str(EXAMPLES / "layered_moe.py")
 ON_CPU = ["test", "--on", "cpu", "--layout", "aclnn"]
 F32, F16, I8, I32, I64, BF16 = 0, 1, 2, 3, 9, 27  # as ge::DataType numbers them
-# Above 32 ranks, a context lists its windows in another table.
-FIVE_SERVERS = """
-from common.layered_cases import dispatch_case, random_inputs
+MORE_CASES = """
+from common.layered_cases import combine_case, dispatch_case, random_inputs
+
+@layered_combine.case(ranks=[8, 16])
+def no_tokens_on_one_rank(rng, ranks):
+    return combine_case(random_inputs(rng, [0] + [1] * (ranks - 1), ranks), 1, 1, cores=1)
 
 @layered_dispatch.case()
 def five_servers(rng):
@@ -96,7 +100,44 @@ def words(arguments):
 def test_kernels_without_peers_are_plain_operators(target, capsys):
     path = str(HERE / "kernels" / "plain_operators.py")
     assert main([*target, path]) == 0, capsys.readouterr().err
-    assert capsys.readouterr().out.endswith(": 10 cases passed\n")
+    assert capsys.readouterr().out.endswith(": 11 cases passed\n")
+
+
+class TestOneServer:
+    @pytest.fixture
+    def run(self, tmp_path, capsys):
+        def run(kernel, ranks):
+            path = HERE / "kernels" / "one_server.py"
+            options = ["--kernel", kernel, "--ranks", str(ranks), "-o", str(tmp_path)]
+            status = main(["run", str(path), *ON_CPU[1:], *options])
+            return status, capsys.readouterr().err
+
+        return run
+
+    def test_a_kernel_reaches_eight_ranks_at_most(self, run):
+        assert run("greet", 8) == (0, "")
+        status, report = run("greet", 9)
+        assert status == 1
+        assert "error[requirement]: GreetCustom: greet takes 9 ranks for one" in report
+
+    def test_a_kernel_without_peers_runs_on_any_number(self, run, tmp_path):
+        assert run("number", 9) == (0, "")
+        assert sorted(int(np.load(f)[0]) for f in tmp_path.rglob("*.npy")) == [
+            *range(9)
+        ]
+
+    def test_it_has_no_rdma(self, run):
+        status, report = run("greet_by_rdma", 2)
+        assert status == 1 and "rank 0 has no RDMA queue to rank 1" in report
+
+
+def test_the_package_gets_the_folder_of_the_kernels_headers(tmp_path):
+    options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
+    assert main(["build", str(EXAMPLES / "add.py"), *options]) == 0
+    folder = tmp_path / "add" / "op_kernel"
+    call = r"npu_op_kernel_sources\(.* KERNEL_DIR (\S+) KERNEL_FILE (\S+)\)"
+    [(copied, entry)] = re.findall(call, (folder / "CMakeLists.txt").read_text())
+    assert {entry, "ascgen_device.h"} <= {f.name for f in (folder / copied).iterdir()}
 
 
 class TestLayered:
@@ -112,13 +153,13 @@ class TestLayered:
         outputs = {key: tuple(map(int, rest)) for key, *rest in lines}
         return outputs, error.splitlines()[0]
 
-    def test_the_references_bytes_at_16_to_40_ranks(
+    def test_the_references_bytes_at_8_to_40_ranks(
         self, run_cases, monkeypatch, capsys
     ):
         """Each queue holds one request, so every second post has to wait."""
         monkeypatch.setenv("ASCGEN_CPU_QUEUE_DEPTH", "2")
-        assert run_cases(FIVE_SERVERS) == 0, capsys.readouterr().err
-        assert capsys.readouterr().out.endswith(": 8 cases passed\n")
+        assert run_cases(MORE_CASES) == 0, capsys.readouterr().err
+        assert capsys.readouterr().out.endswith(": 10 cases passed\n")
 
     @pytest.mark.parametrize("global_bs, g", [(0, 48), (160, 160)])
     def test_dispatch_infers_the_vendors_shapes(self, caller, global_bs, g):
@@ -222,8 +263,9 @@ class TestLayered:
         assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
 
     def test_a_group_that_sends_only_from_the_aicpu_is_refused(self, caller):
-        call = ["LayeredDispatch", *words(self.SERVER | dict(cores=1))]
-        ranks = run_ranks(caller, 8, *call, ASCGEN_CPU_HCCL_CAPABILITY="2")
+        group = dict(ep_world_size=16, moe_expert_num=16, cores=1)
+        call = ["LayeredDispatch", *words(self.SERVER | group)]
+        ranks = run_ranks(caller, 16, *call, ASCGEN_CPU_HCCL_CAPABILITY="2")
         assert any("does not let vector cores post RDMA" in text for *_, text in ranks)
 
 
@@ -260,6 +302,10 @@ class TestNic:
     def test_the_nic_refuses_a_bad_request(self, nic, fault, rank, error):
         status, _, message = run_ranks(nic, 2, fault)[rank]
         assert status == 70 and error in message
+
+    def test_a_group_across_servers_needs_the_hierarchy(self, nic):
+        error = "several servers takes BatchWrite=level1:hierarchy, not"
+        assert any(error in text for *_, text in run_ranks(nic, 2, "algorithm"))
 
     def test_the_nic_refuses_a_post_to_a_full_queue(self, nic):
         status, _, message = run_ranks(nic, 2, "none", ASCGEN_CPU_QUEUE_DEPTH="2")[0]

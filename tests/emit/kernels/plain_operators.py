@@ -61,6 +61,16 @@ def too_much(rng):
     return asc.Case(inputs, error="100% of 101 is over 0.5")
 
 
+@add_tail.case()
+def only_empty_outputs(rng):
+    """An optional tensor is no output of the operator, and a requirement needs none."""
+    inputs = {"new": np.zeros((2, 0), np.int32), "x": np.int32([0]), "executor": 3}
+    return [
+        asc.Case(inputs | {"sums": np.zeros(2, np.int32)}, {"sums": np.int32([3, 3])}),
+        asc.Case(inputs | {"executor": 101}, error="100% of 101 is over 0.5"),
+    ]
+
+
 @asc.kernel(cores=1)
 def careless(x: asc.In[asc.i32, N]):
     pass

@@ -2,6 +2,7 @@
 // A word is name=integer, name=text, or name:dtype:size,size for a tensor of zeros. Outputs that no word names are as
 // inferred. The word "then" starts another call, with the words after it changed. ep_rank_id counts from the own rank.
 // A word after a digit and a slash is for that rank alone.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -29,7 +30,7 @@ static void Parse(char *word, int rank, ascgen_cpu::OperatorCall &call)
     } else if (end == rest + 1) {
         call.attrs[name] = std::string(rest + 1);
     } else {
-        call.attrs[name] = name == "ep_rank_id" && number < 8 ? (number + rank) % 8 : number;
+        call.attrs[name] = name == "ep_rank_id" && number < 8 ? (number + rank) % std::max(aclshmem_n_pes(), 8) : number;
     }
 }
 

@@ -38,6 +38,13 @@ static uint64_t Poll(uint64_t address)
     return __atomic_load_n(&At<uint64_t>(address), __ATOMIC_ACQUIRE);
 }
 
+// The address of a rank's input or output window.
+static uint64_t Window(uint64_t context, uint64_t rank, bool output)
+{
+    const bool own = rank == At<uint32_t>(context, 16);
+    return At<uint64_t>(At<uint64_t>(context, 8880) + 120 * rank + 24 * (2 * own + output), 8);
+}
+
 // Writes 24 bytes at that offset of the windows, and gives the address of the queue's tail.
 static uint64_t Post(uint64_t context, uint64_t offset, const LocalTensor<uint64_t> &ub)
 {
@@ -51,8 +58,8 @@ static uint64_t Post(uint64_t context, uint64_t offset, const LocalTensor<uint64
         At<uint32_t>(regions, (fault == "remote key" ? 3 : 1) * 24 + 16), 0, 0, 24,
         At<uint32_t>(regions, (fault == "local key" ? 0 : 2) * 24 + 16)};
     std::memcpy(&At<uint8_t>(request), words, sizeof(words));
-    At<uint64_t>(request, 24) = At<uint64_t>(context, 32 + 8) + (fault == "past the end" ? WINDOW - 23 : offset);
-    At<uint64_t>(request, 40) = At<uint64_t>(context, fault == "from the input window" ? 32 : 288) + offset;
+    At<uint64_t>(request, 24) = Window(context, 1, false) + (fault == "past the end" ? WINDOW - 23 : offset);
+    At<uint64_t>(request, 40) = Window(context, 0, fault != "from the input window") + offset;
     const uint64_t index = (head + (fault != "old head")) % 65536;
     ub.SetValue(0, At<uint32_t>(queue) | index << 32 | uint64_t{At<uint32_t>(queue, 56)} << 48);
     PipeBarrier<PIPE_ALL>();
@@ -70,7 +77,7 @@ static void Send(uint64_t context)
     TBuf<> buffer;
     pipe.InitBuffer(buffer, 32);
     for (uint64_t at = 0; at < ROUNDS * 48; at += 48) {
-        uint64_t *source = &At<uint64_t>(At<uint64_t>(context, 288), at);
+        uint64_t *source = &At<uint64_t>(Window(context, 0, true), at);
         std::fill_n(source, 6, 1);
         Post(context, at, buffer.Get<uint64_t>());
         const uint64_t tail = Post(context, at + 24, buffer.Get<uint64_t>());
@@ -106,7 +113,7 @@ static void Kernel(uint8_t *tiling)
     if (At<uint32_t>(context, 16) == 0) {
         Send(context);
     } else {
-        Watch(At<uint64_t>(context, fault == "direct" ? 32 : 32 + 8));
+        Watch(Window(context, fault == "direct" ? 0 : 1, false));
     }
     hccl.Finalize();
 }
@@ -114,7 +121,8 @@ static void Kernel(uint8_t *tiling)
 static ge::graphStatus Tile(gert::TilingContext *context)
 {
     Tiling *tiling = context->GetTilingData<Tiling>();
-    Mc2CcTilingConfig config("ep", 18, "BatchWrite=level1:hierarchy");
+    const char *algorithm = fault == "algorithm" ? "BatchWrite=level0:fullmesh" : "BatchWrite=level1:hierarchy";
+    Mc2CcTilingConfig config("ep", 18, algorithm);
     *context->GetWorkspaceSizes(1) = 16 << 20;
     return context->SetBlockDim(1) | config.GetTiling(tiling->init) | config.GetTiling(tiling->cc);
 }

@@ -1,6 +1,7 @@
 // The records are written and read by byte offset. So the emitted structs are tested, and not just shared.
 #include "hccl.h"
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstring>
 #include <memory>
@@ -17,6 +18,9 @@
 
 namespace ascgen_cpu {
 namespace {
+
+// Of an Atlas A2. HCCL takes each half of a machine with 16 devices for a server.
+constexpr int64_t SERVER_RANKS = 8;
 
 template <typename T> void PutField(uint8_t *record, uint64_t offset, T value)
 {
@@ -88,6 +92,7 @@ public:
     }
 
     uint8_t *Context() const { return records_.start; }
+    bool SpansServers() const { return world.ranks > perServer_; }
 
     void Notice(const uint8_t *address, uint64_t bytes)
     {
@@ -113,7 +118,6 @@ private:
     static constexpr uint64_t MEMORY_BYTES = 16;
     static constexpr uint64_t DETAILS_BYTES = 24;
     static constexpr uint32_t QUEUES_PER_PEER = 2; // only the first works
-    static constexpr int LISTED_WINDOWS = 32;
 
     // Within counters_, for each peer: a line each for the head, the tail and the doorbell.
     static constexpr uint64_t TAIL = 64;
@@ -144,14 +148,15 @@ private:
     uint8_t *Counters(int peer) const { return counters_.start + peer * PEER_COUNTERS; }
     uint8_t *Requests(int peer) const { return requests_.start + uint64_t{depth_} * REQUEST_PITCH * peer; }
 
+    bool SharesServer(int peer) const { return peer / perServer_ == world.rank / perServer_; }
+
     // Keys differ by window and by the connection to `peer`. On another server, an address is one that nothing maps.
     Region Window(int owner, bool output, int peer) const
     {
         const uint64_t offset = output ? windowBytes_ : 0;
         uint8_t *memory = world.heaps + owner * world.heapPitch + HeapOffset(windows_, world.rank) + offset;
         const uint64_t unmapped = (FAR_WINDOWS + owner) << FAR_SHIFT;
-        const bool mapped = owner / perServer_ == world.rank / perServer_;
-        return {mapped ? reinterpret_cast<uintptr_t>(memory) : unmapped + offset, memory, windowBytes_,
+        return {SharesServer(owner) ? reinterpret_cast<uintptr_t>(memory) : unmapped + offset, memory, windowBytes_,
             static_cast<uint32_t>(peer << 16 | owner << 2 | (output ? 2 : 1))};
     }
 
@@ -161,14 +166,17 @@ private:
         PutField<uint32_t>(context, 16, world.rank);
         PutField<uint32_t>(context, 20, world.ranks);
         PutField(context, 24, windowBytes_);
-        const bool listed = world.ranks <= LISTED_WINDOWS;
-        for (int peer = 0; listed && peer < world.ranks; ++peer) {
-            PutField(context, 32 + 8 * peer, Window(peer, false, peer).address);
-            PutField(context, 288 + 8 * peer, Window(peer, true, peer).address);
+        if (!SpansServers()) {
+            // It has no capability, and nothing that RDMA needs.
+            for (int peer = 0; peer < world.ranks; ++peer) {
+                PutField(context, 32 + 8 * peer, Window(peer, false, peer).address);
+                PutField(context, 288 + 8 * peer, Window(peer, true, peer).address);
+            }
+            return;
         }
-        PutField<uint8_t>(context, 8872, listed ? 0 : 1);
-        PutField(context, 8880, listed ? nullptr : context + Verbs(0));
-        PutField<uint64_t>(context, 8888, listed ? 0 : world.ranks * VERBS_BYTES);
+        PutField<uint8_t>(context, 8872, 1);
+        PutField(context, 8880, context + Verbs(0));
+        PutField<uint64_t>(context, 8888, world.ranks * VERBS_BYTES);
         PutField<uint64_t>(context, 8896, TABLES - RMA_INFO);
         PutField(context, 8904, context + RMA_INFO);
         PutField(context, 8912, context + CAPABILITY);
@@ -200,7 +208,7 @@ private:
         PutField<uint32_t>(context, Memory(peer), 4);
         PutField<uint32_t>(context, Memory(peer) + 4, DETAILS_BYTES);
         PutField(context, Memory(peer) + 8, details);
-        if (peer == world.rank) {
+        if (SharesServer(peer)) {
             return;
         }
         uint8_t *queue = context + Queue(peer);
@@ -276,7 +284,8 @@ void OpenHcclGroup(const std::string &name, void *windows, uint64_t windowBytes,
     if (HeapOffset(windows, world.rank) >= world.heapPitch || hcclGroups.count(name) != 0 || ranksPerServer < 1) {
         Refuse("OpenHcclGroup: %s needs a new name, windows on the heap, and a rank on each server", name.c_str());
     }
-    hcclGroups[name] = new HcclGroup(name, static_cast<uint8_t *>(windows), windowBytes, ranksPerServer);
+    const int64_t perServer = std::min(ranksPerServer, SERVER_RANKS);
+    hcclGroups[name] = new HcclGroup(name, static_cast<uint8_t *>(windows), windowBytes, perServer);
 }
 
 void CloseHcclGroup(const std::string &name)
@@ -335,6 +344,14 @@ void ConfigureHcclClient(const void *ccTiling)
     constexpr uint32_t BATCH_WRITE = 18;
     if (hcclClient != Client::STARTED || static_cast<const Mc2CcTiling *>(ccTiling)->opType != BATCH_WRITE) {
         Refuse("Hccl::SetCcTilingV2 follows InitV2, and takes the offset of an Mc2CcTiling of type 18");
+    }
+    // The context above is what HCCL makes for these two, which the vendor's own operators choose in this way.
+    const char *given = static_cast<const Mc2CcTiling *>(ccTiling)->algConfig;
+    const bool several = launchGroup->SpansServers();
+    const char *needed = several ? "BatchWrite=level1:hierarchy" : "BatchWrite=level0:fullmesh";
+    if (std::strcmp(given, needed) != 0) {
+        Refuse("Hccl::SetCcTilingV2: a group on %s takes %s, not %s", several ? "several servers" : "one server",
+            needed, given);
     }
     hcclClient = Client::CONFIGURED;
 }

@@ -90,6 +90,15 @@ bool HasDtypes(const ops::OpDef &prototype, const OperatorCall &call)
     }
 }
 
+// aclnn reports success for such a call, and runs neither its tiling function nor its kernel.
+bool IsSkipped(const ops::OpDef &prototype, const std::vector<gert::StorageShape> &outputs)
+{
+    const auto isEmpty = [](const gert::StorageShape &output) {
+        return std::count(output.shape.dims.begin(), output.shape.dims.end(), 0) != 0;
+    };
+    return !prototype.core.launchesEmpty && !outputs.empty() && std::all_of(outputs.begin(), outputs.end(), isEmpty);
+}
+
 void LaunchTiled(const ops::OpDef &prototype, const OperatorCall &call, const gert::TilingContext &tiling,
     const OperatorLauncher &launch)
 {
@@ -158,6 +167,9 @@ std::string RunOperator(const ops::OpDef &prototype, const OperatorCall &call, c
     }
     if (!HasDtypes(prototype, call)) {
         return "the prototype has no such combination of dtypes";
+    }
+    if (IsSkipped(prototype, tiling.outputs)) {
+        return "";
     }
     if (prototype.core.tile(&tiling) != ge::GRAPH_SUCCESS) {
         return "the tiling function refused the call";

@@ -167,9 +167,11 @@ struct OpAttrDef {
 
 struct OpAICoreDef {
     OpAICoreDef &SetTiling(ge::graphStatus (*function)(gert::TilingContext *)) { return tile = function, *this; }
+    OpAICoreDef &LaunchWithZeroEleOutputTensors(bool launchFlag) { return launchesEmpty = launchFlag, *this; }
     void AddConfig(const char * /* soc */) {}
 
     ge::graphStatus (*tile)(gert::TilingContext *) = nullptr;
+    bool launchesEmpty = false;
 };
 
 struct OpMC2Def {
