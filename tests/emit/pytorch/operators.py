@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -84,6 +85,26 @@ def assert_normed(x, gamma, y, scale):
 def test_the_dtype_and_sizes_come_from_the_tensors(rms, dtype, rows):
     x, gamma = torch.randn(100, rows, dtype=dtype).T, torch.randn(100, dtype=dtype)
     assert_normed(x, gamma, *rms.rms_norm_quant(x, gamma, eps=0.1))
+
+
+class OnNpu(torch.Tensor):
+    """Says that it is on an NPU, for the wrapper's checks."""
+
+    device = SimpleNamespace(type="npu", index=0)
+
+
+@pytest.mark.parametrize(
+    "number, error",
+    [(29, "x has the format 29, but must be ND"), (3, "x has the format 3")]
+    + [(plain, "but the library runs on cpu") for plain in (0, 2, 30)],
+)
+def test_a_blocked_format_is_refused(ops, monkeypatch, number, error):
+    total, x = (torch.ones(4).as_subclass(OnNpu) for _ in range(2))
+    formats = {total.data_ptr(): 2, x.data_ptr(): number}
+    mock = SimpleNamespace(get_npu_format=lambda tensor: formats[tensor.data_ptr()])
+    monkeypatch.setitem(sys.modules, "torch_npu", mock)
+    with pytest.raises(ValueError, match=error):
+        ops.add_to(total, x, 1)
 
 
 def test_one_compiled_graph_serves_all_sizes(rms):
