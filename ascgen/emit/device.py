@@ -121,6 +121,8 @@ def _setup(plan: Plan, entry: Entry, values: Values) -> Iterator[str]:
         yield f"program.{verb}<{hard_event(*pair)}>({count});"
     params = entry.arguments[: len(entry.kernel.params)]
     yield f"program.{entry.name}({', '.join(map(_converted, params))});"
+    if plan.publishing.ends_with_barrier(entry.kernel):
+        yield "program.Publish();"
 
 
 class _Members(Values):

@@ -114,8 +114,10 @@ class Method(Values):
             after_code = lines and not lines[-1].startswith("//")
             if isinstance(stmt, n.Comment):
                 lines += [""] * bool(after_code) + comment(stmt.text)
-            else:
-                lines += self._statement(stmt)
+                continue
+            if self.shared.plan.publishing.needs_barrier(stmt):
+                lines.append("Publish();")
+            lines += self._statement(stmt)
         return indented(lines)
 
     def _statement(self, stmt: n.Stmt) -> Iterator[str]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from ascgen.emit import watchdog
 from ascgen.emit.names import Names, element_type, identifier, safe
 from ascgen.emit.peers import posts
+from ascgen.emit.publishing import Publishing
 from ascgen.emit.refusals import refuse_what_is_missing
 from ascgen.emit.text import one_line
 from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
@@ -99,6 +101,10 @@ class Plan:
         self.has_rdma_signal = any(op.name == "rdma_signal" for op, _, _ in writes)
         self.signal_table, tables = tables, tables + self.has_rdma_signal
         self.control_bytes = tables * MAX_CORES * CACHE_LINE
+
+    @cached_property
+    def publishing(self) -> Publishing:
+        return Publishing(self.module)
 
     def may_stop(self, stmt: n.Stmt) -> bool:
         """Whether `stmt` itself can end its core."""

@@ -36,7 +36,8 @@ void Ring(GM_ADDR window, int64_t epoch)
     // Nothing waits for this flag's store, so it leaves only because the core starts to poll.
     flag.SetValue(0, epoch);
     Sync<HardEvent::S_MTE3>();
-    PipeBarrier<PIPE_MTE3>();
+    Sync<HardEvent::MTE3_S>();
+    DataSyncBarrier<MemDsbT::DDR>();
     DataCopyPad(Global<int64_t>(Slot(window, ARRIVED, core, right)), flag, {1, 8, 0, 0, 0});
     WaitUntil(Slot(window, ARRIVED, core, rank), epoch);
 
@@ -50,6 +51,7 @@ void Ring(GM_ADDR window, int64_t epoch)
     }
     SetAtomicNone();
     SyncAll();
+    DataSyncBarrier<MemDsbT::DDR>();
     EXPECT(Poll(Slot(window, ARRIVED, (core + 1) % GetBlockNum(), rank)) >= epoch);
 }
 

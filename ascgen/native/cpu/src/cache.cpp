@@ -32,8 +32,10 @@ void Flush(Core &core, const void *address)
 {
     std::atomic_thread_fence(std::memory_order_acq_rel);
     core.Step();
+    core.fabric.NoticeFlush();
     Flushes &flushes = core.flushes;
     const uintptr_t start = reinterpret_cast<uintptr_t>(address) / LINE_BYTES * LINE_BYTES;
+    core.fabric.DeliverRange(reinterpret_cast<const void *>(start), LINE_BYTES);
     const uint64_t digest = address ? Digest(start) : 0;
     const auto [entry, fresh] = flushes.lines.try_emplace(start);
     Flushes::Line &line = entry->second;
@@ -42,6 +44,7 @@ void Flush(Core &core, const void *address)
     } else if (line.turn == flushes.turn && ++flushes.repeats == REPEATS_PER_PAUSE) {
         // What it waits for may be the answer to a flag that is still in its own queue.
         core.pipes.RunAll();
+        core.AdvanceFabric();
         if (core.actor.Pause(REPEATS_PER_PAUSE)) {
             world.Hang(address ? "polls " + DescribeGm(address) : "polls, flushing the whole cache");
         }

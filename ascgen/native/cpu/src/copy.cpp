@@ -77,7 +77,8 @@ void Load(const char *name, UbSpan dst, const void *src, const Bursts &bursts, c
     if (ub == nullptr) {
         return;
     }
-    core.Issue(PIPE_MTE2, [=] {
+    core.Issue(PIPE_MTE2, [=, &core] {
+        core.fabric.DeliverRange(src, (bursts.count - 1) * bursts.gmPitch + bursts.length);
         const uint64_t left = pad.leftPadding * size;
         for (uint64_t burst = 0; burst < bursts.count; ++burst) {
             uint8_t *row = ub + burst * bursts.ubPitch;
@@ -131,15 +132,20 @@ void Store(const char *name, void *dst, UbSpan src, const Bursts &bursts)
         Refuse("%s: an atomic add of %s is misaligned at %s", name, NameOf(type), DescribeGm(dst).c_str());
     }
     const auto add = size == 1 ? AddAtomically<uint8_t> : size == 2 ? AddAtomically<uint16_t> : AddAtomically<uint32_t>;
-    core.Issue(PIPE_MTE3, [=] {
+    const auto write = [=](uint8_t *gm, const uint8_t *data, uint64_t bytes) {
+        atomic ? add(type, gm, data, bytes) : CopyWords(gm, data, bytes);
+    };
+    const bool onPeer = IsOnPeer(dst);
+    const uint64_t number = core.pipes.Issued(PIPE_MTE3);
+    core.Issue(PIPE_MTE3, [=, &core] {
         for (uint64_t burst = 0; burst < bursts.count; ++burst) {
             uint8_t *row = static_cast<uint8_t *>(dst) + burst * bursts.gmPitch;
-            if (atomic) {
-                add(type, row, ub + burst * bursts.ubPitch, bursts.length);
+            if (onPeer) {
+                core.fabric.Send(number, write, row, ub + burst * bursts.ubPitch, bursts.length);
             } else {
-                CopyWords(row, ub + burst * bursts.ubPitch, bursts.length);
+                write(row, ub + burst * bursts.ubPitch, bursts.length);
+                NoticeStore(row, bursts.length);
             }
-            NoticeStore(row, bursts.length);
         }
     });
 }

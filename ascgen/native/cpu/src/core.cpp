@@ -59,7 +59,15 @@ void Core::Issue(pipe_t pipe, std::function<void()> work)
 void Core::Step()
 {
     if (pipes.Tick()) {
+        AdvanceFabric();
         std::this_thread::yield();
+    }
+}
+
+void Core::AdvanceFabric()
+{
+    if (fabric.Advance(pipes.Ordered(PIPE_MTE3))) {
+        Progress();
     }
 }
 
@@ -181,8 +189,10 @@ void WriteUb(UbSpan span, const void *value, size_t bytes)
 
 void ReadGm(const void *address, void *value, size_t bytes)
 {
-    Core::Current().Step();
+    Core &core = Core::Current();
+    core.Step();
     RequireScalarGm("GetValue", address, bytes);
+    core.fabric.DeliverRange(address, bytes);
     std::atomic_thread_fence(std::memory_order_acquire);
     CopyWords(value, address, bytes);
 }
@@ -191,6 +201,7 @@ void WriteGm(void *address, const void *value, size_t bytes)
 {
     Core &core = Core::Current();
     RequireScalarGm("SetValue", address, bytes);
+    core.fabric.DeliverRange(address, bytes);
     if (std::memcmp(address, value, bytes) != 0) {
         core.Progress();
     }

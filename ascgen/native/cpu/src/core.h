@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "ascgen_cpu/tensor.h"
+#include "fabric.h"
 #include "pipes.h"
 #include "waiting.h"
 
@@ -67,6 +68,9 @@ public:
     void Step();
     void Progress();
 
+    // Lets the stores to peers arrive that have had their time.
+    void AdvanceFabric();
+
     // The address of `bytes` in a tensor, which must start on a multiple of `alignment`.
     uint8_t *Locate(const char *name, const char *role, UbSpan span, uint64_t bytes, uint64_t alignment);
 
@@ -81,6 +85,7 @@ public:
     const uint32_t index;
     Actor actor;
     Pipes pipes;
+    Fabric fabric;
     Events events[PIPES][PIPES];
     Flushes flushes;
 
@@ -91,6 +96,7 @@ public:
     uint64_t ffts = 0;
     std::optional<DType> atomicAdd;
     std::optional<float> deqScale;
+    uint64_t keptByGatherMask = 0x7F7F7F7F; // a register that V writes, and S reads
 
     // S runs at once, so no order of the queues could show that one of its stores lacks an event.
     std::map<uint64_t, uint64_t> scalarStores; // by UB offset, the number of the last store to that byte

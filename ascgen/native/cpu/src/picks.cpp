@@ -125,7 +125,7 @@ void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, 
     });
 }
 
-uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params)
 {
     Core &core = Core::Current();
@@ -136,8 +136,9 @@ uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts
     uint8_t *out = core.Operand("GatherMask", "dst", PIPE_V, dst, bytes);
     const uint8_t *in = Beside("GatherMask", "src0", dst, bytes, src, bytes);
     const uint8_t *bits = Beside("GatherMask", "src1Pattern", dst, bytes, mask, RoundUp(count, 8) / 8);
-    uint64_t kept = 0;
+    uint64_t &kept = core.keptByGatherMask;
     core.Issue(PIPE_V, [=, &kept] {
+        kept = 0;
         std::memset(out, POISON, bytes);
         for (size_t i = 0; i < count; ++i) {
             if (BitAt(bits, i)) {
@@ -145,9 +146,11 @@ uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts
             }
         }
     });
-    // The library reads the count from a register at once, so V has to run now.
-    HiddenEvent(AscendC::HardEvent::V_S);
-    return kept;
 }
 
 } // namespace ascgen_cpu
+
+int64_t AscendC::GetGatherMaskRemainCount()
+{
+    return static_cast<int64_t>(ascgen_cpu::Core::Current().keptByGatherMask);
+}

@@ -25,6 +25,15 @@ uint64_t Pipes::ScalarStoresBefore(pipe_t pipe) const
     return std::max(follows_[pipe][PIPE_S], follows_[PIPE_S][PIPE_S]);
 }
 
+uint64_t Pipes::Ordered(pipe_t pipe) const
+{
+    uint64_t ordered = 0;
+    for (const Clock &follows : follows_) {
+        ordered = std::max(ordered, follows[pipe]);
+    }
+    return ordered;
+}
+
 Clock Pipes::Mark(pipe_t pipe) const
 {
     Clock mark = follows_[pipe];

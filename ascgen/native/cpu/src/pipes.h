@@ -30,6 +30,10 @@ public:
     uint64_t ScalarStoresBefore(pipe_t pipe) const;
     bool FollowsAllScalarStores(pipe_t pipe) const { return ScalarStoresBefore(pipe) == issued_[PIPE_S]; }
 
+    // How many operations `pipe` has been given, and how many of those an event or a barrier orders before something.
+    uint64_t Issued(pipe_t pipe) const { return issued_[pipe]; }
+    uint64_t Ordered(pipe_t pipe) const;
+
     // What an event carries when `pipe` sets it now.
     Clock Mark(pipe_t pipe) const;
 

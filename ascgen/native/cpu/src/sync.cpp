@@ -3,6 +3,7 @@
 
 #include "core.h"
 #include "failure.h"
+#include "memory.h"
 #include "world.h"
 
 namespace ascgen_cpu {
@@ -94,9 +95,15 @@ void OrderPipe(pipe_t pipe)
     if (pipe == PIPE_ALL) {
         pipes.RunAll();
         pipes.Follow(PIPE_S, pipes.Mark(PIPE_S));
+        pipes.Follow(PIPE_S, pipes.Mark(PIPE_MTE3));
     } else {
         pipes.Follow(pipe, pipes.Mark(pipe));
     }
+}
+
+void AwaitGmAccesses()
+{
+    Core::Current().fabric.Await();
 }
 
 void SyncCores()
@@ -131,6 +138,9 @@ void EndBlock(Core &core)
                 }
             }
         }
+    }
+    if (const void *address = core.fabric.Undelivered()) {
+        Refuse("no DataSyncBarrier follows the store to a peer at %s before exit", DescribeGm(address).c_str());
     }
     if (core.atomicAdd) {
         Refuse("the atomic mode is still on at exit");

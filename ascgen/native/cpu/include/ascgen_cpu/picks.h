@@ -35,7 +35,7 @@ struct SpanOrScalar {
 void MakeMask(DType type, UbSpan dst, UbSpan a, SpanOrScalar b, AscendC::CMPMODE mode, uint32_t count);
 void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, AscendC::SELMODE mode, uint32_t count);
 void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, uint32_t count);
-uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);
 
 template <typename T> constexpr bool IS_COMPARABLE = IS_ONE_OF<T, half, float, int32_t>;
@@ -93,6 +93,9 @@ void Gather(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTen
     PickAt(sizeof(T), Access::Span(dst), Access::Span(src), Access::Span(srcOffset), srcBaseAddr, count);
 }
 
+// The count of the last GatherMask that V has run.
+int64_t GetGatherMaskRemainCount();
+
 template <typename T, typename U>
 void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<U> &src1Pattern,
     const bool reduceMode, const uint32_t mask, const GatherMaskParams &gatherMaskParams, uint64_t &rsvdCnt)
@@ -100,8 +103,10 @@ void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const Loc
     using namespace ascgen_cpu;
     static_assert(IS_GATHERABLE<T> && IS_ONE_OF<U, uint16_t, uint32_t> && sizeof(T) == sizeof(U),
         "GatherMask takes elements of 16 and 32 bits, and an unsigned pattern of the same width");
-    rsvdCnt = PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,
+    PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,
         gatherMaskParams);
+    // As in the vendor's library, no event comes before this read.
+    rsvdCnt = static_cast<uint64_t>(GetGatherMaskRemainCount());
 }
 
 } // namespace AscendC

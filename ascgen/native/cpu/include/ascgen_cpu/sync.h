@@ -8,6 +8,7 @@ namespace ascgen_cpu {
 void SetEvent(AscendC::HardEvent event, int32_t id);
 void WaitEvent(AscendC::HardEvent event, int32_t id);
 void OrderPipe(pipe_t pipe);
+void AwaitGmAccesses();
 void SyncCores();
 void FlushLine(const void *address);
 void FlushCache();
@@ -43,8 +44,12 @@ template <bool isAIVOnly = true> void SyncAll()
     ascgen_cpu::SyncCores();
 }
 
+// It does not wait for a pipe, but for what has left one.
 template <MemDsbT kind> void DataSyncBarrier()
 {
+    if (kind == MemDsbT::DDR || kind == MemDsbT::ALL) {
+        ascgen_cpu::AwaitGmAccesses();
+    }
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
