@@ -91,5 +91,5 @@ def test_a_declaration_gives_right_values_or_is_reported(tmp_path):
                     broken += 1
                 else:
                     assert not codes and outputs[-1] == expected.tolist(), source
-                    held += verdicts[name].assumes_rows
-    assert held and broken
+                    held += "asc.distinct" in source
+    assert held and broken and any(each.assumes_rows for each in verdicts.values())

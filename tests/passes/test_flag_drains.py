@@ -52,7 +52,8 @@ WAYS = {
     "helper": DMA + "words = FLAG.at(peer).reshape(2, 8); raise_flag(words[0])",
     "by_data": DMA + "asc.store(FLAG.at(peer)[x[0] // 1000], 1)",
     "by_the_nic": DMA + "asc.rdma_signal(FLAG.at(peer)[0], 1)",
-    "put": DMA + "asc.copy(FLAG[8:], ones); asc.rdma_put(FLAG.at(peer)[:1], FLAG[8:9])",
+    "put": f"asc.copy(STAGED[:8], ones); asc.barrier(); {DMA}"
+    "asc.rdma_put(FLAG.at(peer)[:1], STAGED[:1])",
     "after_a_put": "asc.copy(STAGED, row); asc.rdma_put(DATA.at(peer), STAGED); "
     "asc.rdma_signal(FLAG.at(peer)[0], 1)",
     "after_scalars": "for i in range(N): DATA.at(peer)[i] = x[i]\n"
