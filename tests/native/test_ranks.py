@@ -67,7 +67,8 @@ def temp(tmp_path, monkeypatch):
 
 
 @needs_compiler
-def test_a_sound_run():
+def test_a_sound_run(monkeypatch):
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "3")  # it is for the real devices
     assert ascgen(*RUN, "mode=0", "--format", "bin").status == 0
     assert Path("output/y_2.bin").read_bytes() == (7).to_bytes(8, "little")
 

@@ -119,7 +119,8 @@ def test_a_refusal(refusals, step, result):
 
 @pytest.fixture(scope="module")
 def queues(host_program):
-    return dict(host_program("queues")[0])
+    """On a device whose index is not its physical id."""
+    return dict(host_program("queues", ASCEND_RT_VISIBLE_DEVICES="5")[0])
 
 
 QUEUE_FULL = 207014

@@ -18,6 +18,7 @@ from ascgen.pipelines.text import print_pipelines
 _TEMPLATES = {
     "{}_pipelines.h": "pipelines.h.j2",
     "{}_pipelines.cpp": "pipelines.cpp.j2",
+    "ascgen_mbufs.h": "mbufs.h.j2",
     "ascgen_messages.h": "messages.h.j2",
     "ascgen_tasks.h": "tasks.h.j2",
     "ascgen_model.h": "model.h.j2",
