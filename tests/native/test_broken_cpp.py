@@ -76,3 +76,30 @@ def test_a_stride_in_the_wrong_unit_fails(tmp_path, monkeypatch, capsys, right, 
     assert main(["test", str(path)]) == 0
     report = run_edited(monkeypatch, capsys, path, right, wrong)
     assert re.search(r"error\[(wrong-value|out-of-bounds)\]", report)
+
+
+COUNTED = """
+import numpy as np
+import ascgen as asc
+
+@asc.kernel(cores=1)
+def count(bits: asc.In[asc.u8, 4], kept: asc.Out[asc.i64, 1]):
+    mask, src, dst = asc.buffer(asc.u8, 4), asc.buffer(asc.i32, 32), asc.buffer(asc.i32, 32)
+    asc.copy(mask, bits)
+    asc.fill(src, 0)
+    asc.barrier()
+    kept[0] = asc.gather_mask(dst, src, mask)
+
+@count.case()
+def eleven(rng):
+    return asc.Case({"bits": np.uint8([255, 0, 7, 0])}, {"kept": np.int64([11])})
+"""
+
+
+def test_a_count_that_is_read_before_v_has_run_is_wrong(tmp_path, monkeypatch, capsys):
+    path = tmp_path / "counted.py"
+    path.write_text(COUNTED)
+    assert main(["test", str(path)]) == 0
+    pattern = r"SetAndWait<HardEvent::V_S>\(0\);(\s+const int64_t kept)"
+    report = run_edited(monkeypatch, capsys, path, pattern, r"\1")
+    assert "error[wrong-value]: kept[0] is" in report
