@@ -38,7 +38,8 @@ def test_building_from_the_ir_gives_the_same_files(tmp_path):
     assert (
         ascgen("build", tmp_path / "a/served/served.ir", "-o", tmp_path / "b")[0] == 0
     )
-    assert tree(tmp_path / "a") == tree(tmp_path / "b")
+    listed = {"served/.ascgen-files": None}  # it names the file that was built
+    assert tree(tmp_path / "a") | listed == tree(tmp_path / "b") | listed
 
 
 def test_a_file_needs_no_kernel(tmp_path):
