@@ -325,8 +325,7 @@ def _stranded(
 
 def early_requirements(module: n.Module) -> list[Diagnostic]:
     """At most one warning for each line."""
-    blocks = any(OPS[op.name].blocks for op in find(module, n.Op))
-    if not (blocks and any(find(module, n.Require))):
+    if not any(OPS[op.name].blocks for op in find(module, n.Op)):
         return []
     walks = [_Kernel(module, kernel) for kernel in module.kernels]
     waits = [wait for walk in walks for wait in walk.waits]

@@ -58,6 +58,7 @@ class Growth:
     ) -> None:
         self.module, self.kernel, self.windows = module, kernel, windows
         self.bounds = Bounds(module.dims, module.constraints)
+        self.constants: dict[str, Value] = {}
         self.contents = Contents()
         self.fits: list[Fit] = []
         self.writes: list[Write] = []
@@ -105,8 +106,12 @@ class _Call:
                 return fixed(number)
             case n.Var(name):
                 return self.scalars.get(name, DATA)
-            case n.Named(_, inner) | n.Load(inner):
-                return self.value(inner)
+            case n.Named(name, inner):
+                if name not in self.growth.constants:
+                    self.growth.constants[name] = self.value(inner)
+                return self.growth.constants[name]
+            case n.Load(view):
+                return self.value(view)
             case n.Epoch():
                 return EPOCH
             case n.Dim(name) | n.Builtin(name) if is_size(expr):

@@ -12,7 +12,6 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, listing
 from ascgen.ir.scalars import RANKS
 from ascgen.ir.types import I64
-from ascgen.ir.walk import find
 
 ENOUGH = 2**30  # launches: twelve days, at a thousand a second
 
@@ -60,8 +59,6 @@ class Limit(NamedTuple):
 
 def launch_limits(module: n.Module) -> list[Limit]:
     """Earliest first. Those under ENOUGH, and for each kernel the first of the others."""
-    if not (module.windows or any(find(module, n.Epoch))):
-        return []
     growths = [Growth(module, kernel, None) for kernel in module.kernels]
     windows = list(_window_contents(growths))
     # A value may pass through one window into another.
@@ -88,8 +85,9 @@ def _window_contents(growths: list[Growth]) -> Iterator[Part]:
         value = write.value
         if not (write.adds or value.loads) and (value.grows or value.of_data):
             yield Part(write.place, value)
-    cores = max((growth.kernel.cores for growth in growths if growth.writes), default=1)
-    yield from counters(writes, cores, growths[0].size(RANKS))
+    if writes:
+        cores = max(growth.kernel.cores for growth in growths if growth.writes)
+        yield from counters(writes, cores, growths[0].size(RANKS))
 
 
 def _distinct(limits: Iterable[Limit]) -> Iterator[Limit]:

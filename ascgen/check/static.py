@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from ascgen.analysis.loops import Flow
 from ascgen.analysis.paths import TooComplex
 from ascgen.analysis.twins import families
-from ascgen.check.early_require import early_requirements
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc
 from ascgen.ir.types import Pipe
@@ -87,7 +86,12 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
             if known is not None or spared:
                 for key in map(id, (stmt, *same)):
                     useful[key] = useful.get(key, False) or spared or bool(known)
-    return verdicts, [*_idle_syncs(module, useful), *early_requirements(module)]
+    warnings = list(_idle_syncs(module, useful))
+    if any(find(module, n.Require)):
+        from ascgen.check.early_require import early_requirements
+
+        warnings += early_requirements(module)
+    return verdicts, warnings
 
 
 def _statements(module: n.Module, kernel: n.Kernel) -> list[n.Stmt]:

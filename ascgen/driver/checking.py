@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ascgen.check.launch_limits import ENOUGH, launch_limits
 from ascgen.check.static import Verdict
 from ascgen.driver import static
 from ascgen.driver.compiler import Compiled
@@ -15,6 +14,7 @@ from ascgen.driver.outcomes import Outcome
 from ascgen.driver.patience import patiently
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
+from ascgen.ir.walk import find
 from ascgen.ops.chips import Chip
 
 if TYPE_CHECKING:
@@ -83,7 +83,6 @@ def check_statically(
 ) -> dict[str, Verdict]:
     with patiently(outcome.path):
         verdicts, found = static.check_kernels(compiled, chip)
-        limits = launch_limits(compiled.module)
     outcome.diagnostics += found
     if compiled.pipelines:
         from ascgen.driver import pipelines
@@ -95,12 +94,21 @@ def check_statically(
             outcome.remarks.append(static.statement(name, verdict))
         elif not outcome.has_errors:  # an error is likely what the analysis suspected
             outcome.diagnostics += static.doubts(compiled, name, verdict)
+    if compiled.module.windows or any(find(compiled.module, n.Epoch)):
+        _check_growth(compiled, outcome)
+    return verdicts
+
+
+def _check_growth(compiled: Compiled, outcome: Outcome) -> None:
+    from ascgen.check.launch_limits import ENOUGH, launch_limits
+
+    with patiently(outcome.path):
+        limits = launch_limits(compiled.module)
     for limit in limits:
         if limit.launch < ENOUGH:
             outcome.diagnostics.append(compiled.locate(limit.warning()))
         else:
             outcome.remarks.append(limit.remark(compiled.place(limit.fit.loc)))
-    return verdicts
 
 
 def _check_edges(

@@ -18,7 +18,7 @@ from ascgen.sim.ordering import Pipes, S
 from ascgen.sim.readings import LAST, Read, Reading, Swap
 from ascgen.sim.steps import charge_while
 from ascgen.sim.undefined import Undecided, decided
-from ascgen.sim.words import Change, Wait, Word
+from ascgen.sim.words import Change, Wait, Word, counted_before
 
 if TYPE_CHECKING:
     from ascgen.sim.machine import Machine
@@ -117,9 +117,20 @@ class Waiter(Pipes):
         for change, value in wait.setbacks() if wait.adds else ():
             self.reports.lost_signal(word, wait, change, value)
         word.remember(wait)
+        for add in wait.adds:
+            if later and add is later[0]:
+                break
+            if access[0] not in add.seen_by:
+                add.counted_by.setdefault(access[0], access)
         value = wait.value
-        if self.machine.readings and isinstance(site.stmt, n.Op) and site.stmt.target:
-            value = yield from self._or_later(word, access, value, later, wait)
+        if isinstance(site.stmt, n.Op) and site.stmt.target:
+            count = counted_before(later, self.knows(S))
+            for change in later[:count]:
+                value = change.applied(value)
+            if self.machine.readings:
+                value = yield from self._or_later(
+                    word, access, value, later[count:], wait
+                )
         return faults.signed(value)
 
     def poll(
@@ -137,6 +148,8 @@ class Waiter(Pipes):
         count = (
             machine.deliver(self._polls, site.detail, len(pending)) if pending else 0
         )
+        if machine.has_counters:
+            count = max(count, counted_before(pending, self.knows(S)))
         if news := _until_news(value, pending):
             self._withheld[word] = self._withheld.get(word, 0) + 1
             if count >= news or self._withheld[word] > PATIENCE:

@@ -48,6 +48,8 @@ class Change:
     before: int
     after: int
     seen_by: dict[int, Access] = field(default_factory=dict)
+    # The waits whose value has this add in it, although others could have ended them.
+    counted_by: dict[int, Access] = field(default_factory=dict)
 
     @property
     def step(self) -> int:
@@ -140,6 +142,14 @@ def _unordered(reads: Mapping[Any, Sequence[_Read]], knows: Knows) -> Iterator[_
             if knows(read.access):
                 break
             yield read
+
+
+def counted_before(changes: Sequence[Change], knows: Knows) -> int:
+    """How many of `changes` a read must see, so as not to give less than an earlier wait gave."""
+    for count in range(len(changes), 0, -1):
+        if any(map(knows, changes[count - 1].counted_by.values())):
+            return count
+    return 0
 
 
 class Word:

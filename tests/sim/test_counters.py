@@ -224,3 +224,19 @@ def test_adding_zero_does_not_end_a_wait_for_a_change():
             y[0] = SLOTS[0, 0]
 
     assert clean(kernel, {}) == [9]
+
+
+@pytest.mark.parametrize("polls", both)
+def test_a_counter_is_never_seen_to_go_back(polls):
+    """Any two of the three adds end the first wait, so it is ordered after none of them."""
+
+    @asc.kernel(cores=4)
+    def kernel(y: Out1):
+        if asc.core() < 3:
+            asc.store(COUNT[0], 1, atomic="add")
+        else:
+            asc.wait_until(COUNT[0] >= 2)
+            seen = asc.poll(COUNT[0]) if polls else asc.wait_until(COUNT[0] >= 1)
+            y[0] = min(seen, 2)
+
+    assert clean(kernel, {}) == [2]

@@ -150,8 +150,8 @@ RANKS, LAUNCHES, STEPS = 3, 2, 7
 
 
 def protocol(rng):
-    """One launch, in a possible order. Rank r alone sets flag r, and rank 0 alone reads the counter."""
-    steps, counts, awaited = [], dict.fromkeys([*range(RANKS), "counter"], 0), 1
+    """One launch, in a possible order. Rank r alone sets flag r, and any rank adds to the counter."""
+    steps, counts = [], dict.fromkeys([*range(RANKS), "counter"], 0)
     while len(steps) < STEPS:
         rank, word = rng.randrange(RANKS), rng.choice(list(counts))
         if rng.random() < 0.5 or not counts[word]:
@@ -160,9 +160,6 @@ def protocol(rng):
             steps.append(
                 (rank, "add", word, 1) if adds else (word, "set", word, counts[word])
             )
-        elif word == "counter":
-            awaited = rng.randint(awaited, counts[word])
-            steps.append((0, "wait", word, awaited))
         else:
             steps.append((rank, "wait", word, rng.randint(1, counts[word])))
     return steps, counts
@@ -231,7 +228,8 @@ def test_replays_give_each_wait_the_values_that_the_search_finds(tmp_path):
             real = outcomes(actors)
             request = Request(compiled.variants(f"k{number}"), [{}] * RANKS)
             found = replayed_outcomes(Binder(RANKS).bind([request] * LAUNCHES), steps)
-            assert set(found) <= real and by_wait(found) == by_wait(real), f"k{number}"
+            # Wait by wait, since the model lets two cores each miss the other's write.
+            assert by_wait(found) == by_wait(real), f"k{number}"
             # Where the waits have no choice, nothing is replayed.
             assert (len(found) > 1) == (len(real) > 1), f"k{number}"
             contested += len(real) > 1

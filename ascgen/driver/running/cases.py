@@ -200,36 +200,28 @@ def run_case(
             replace(compiled.locate(d), case=maker.label) for d in error.diagnostics
         ]
     launched.update(trial.launched(launches))
-    recorded = []
     for target in targets if launches else ():
         if trial.hazards and not target.finds_hazards:
             return None
-        if isinstance(target, Interpreter):
-            target.readings = Readings(target.replays_polls)
-            recorded.append((target, target.readings))
-        if found := trial.labelled(_run(trial, launches, target), target.label):
+        if found := trial.labelled(_explored(trial, launches, target), target.label):
             return found
-    return [] if trial.hazards else _replayed(trial, launches, recorded)
+    return []
 
 
-def _replayed(
-    trial: Trial,
-    launches: Sequence[Launch],
-    recorded: Sequence[tuple[Interpreter, Readings]],
-) -> list[Diagnostic]:
-    """Tries the later values of each wait, under the first schedule in which it had any."""
+def _explored(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
+    """The reports of one run, or else of its replays with the later values of waits."""
+    if trial.hazards or not isinstance(target, Interpreter):
+        return _run(trial, launches, target)
 
-    def run(schedule: Schedule, readings: Readings) -> Found:
+    def replay(schedule: Schedule, readings: Readings) -> Found:
         again = Interpreter(target.chip, schedule, prints=False, readings=readings)
         return _run(trial, launches, again)
 
-    tried: set[object] = set()
-    for target, readings in recorded:
-        new = [r for r in readings.contested.values() if r.read.site not in tried]
-        tried.update(each.read.site for each in new)
-        if found := Replays(run, target.schedule).search(new):
-            return trial.labelled(found, target.label)
-    return []
+    target.readings = readings = Readings(target.replays_polls)
+    found, target.readings = _run(trial, launches, target), None
+    return found or Replays(replay, target.schedule).search(
+        [*readings.contested.values()]
+    )
 
 
 def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:

@@ -75,7 +75,7 @@ def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:
             f"schedule: {each.name}; replay with ascgen check --seed {each.seed}"
             * bool(each.seed),
             prints=not index,
-            replays_polls=True,
+            replays_polls=not index,
         )
         for index, each in enumerate(chosen)
     ]
