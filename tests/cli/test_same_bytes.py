@@ -20,8 +20,10 @@ SOURCE = f'''\
 
     y[0] = f
 """
+import enum
 import ascgen as asc
 
+MODE = enum.IntEnum("Mode", "FAST").FAST
 NAME = "{NEW}"
 
 @asc.kernel(cores=1)
@@ -35,7 +37,7 @@ def k(f: asc.i32, y: asc.Out[asc.i32, 1]):
     y[0] = f
     if __debug__:
         y[0] = 7
-    asc.require(f > 0, f"{{NAME!r}}")
+    asc.require(f > 0, f"{{NAME!r}} {{(NAME,)}} {{MODE}}")
     asc.require(f < 0x10 and NAME != "#{NEW}")
     asc.require(
         f != 2  # why not
@@ -77,7 +79,7 @@ def test_comments_keep_new_characters_and_break_only_at_spaces(source):
 
 def test_messages_are_as_they_are_written(source):
     text = ascgen("ir", source).out
-    assert f"\"'{NEW}'\"" in text
+    assert f"\"'{NEW}' ('{NEW}',) 1\"" in text
     assert f'"f < 0x10 and NAME != \\"#{NEW}\\" is false"' in text
     assert '"f != 2 and min(f, 9) != 3 is false"' in text
 
