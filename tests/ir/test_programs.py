@@ -125,7 +125,8 @@ def test_a_program_survives_the_ir(tmp_path, ir):
     for kind in "py", "ir":
         words = tmp_path / f"kernel.{kind}", "-o", tmp_path / kind
         assert ascgen("build", *words).status == 0
-    assert tree(tmp_path / "ir") == tree(tmp_path / "py")
+    listed = {"kernel/.ascgen-files": None}  # it names the source
+    assert tree(tmp_path / "ir") | listed == tree(tmp_path / "py") | listed
     assert b'Environment("WHO")' in tree(tmp_path / "ir")["kernel/main.cpp"]
 
 
