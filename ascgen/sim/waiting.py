@@ -111,9 +111,10 @@ class Waiter(Pipes):
             self.gain(np.maximum(self.clock, wait.credit))
             seen += wait.indispensable()
         self._saw(word, access, seen)
+        value = wait.value
         for change in later:
-            if not wait.accepts(change.after):
-                self.reports.lost_signal(word, wait, change, change.after)
+            if not wait.accepts(value := change.applied(value)):
+                self.reports.lost_signal(word, wait, change, value)
         for change, value in wait.setbacks() if wait.adds else ():
             self.reports.lost_signal(word, wait, change, value)
         word.remember(wait)

@@ -240,3 +240,15 @@ def test_a_counter_is_never_seen_to_go_back(polls):
             y[0] = min(seen, 2)
 
     assert clean(kernel, {}) == [2]
+
+
+def test_an_add_that_ran_before_the_waiter_s_own_does_not_lower_the_counter():
+    @asc.kernel(cores=2)
+    def kernel(y: Out1):
+        for _ in range(1 + asc.core()):
+            asc.store(COUNT[0], 1, atomic="add")
+        asc.barrier()
+        if asc.core() == 1:
+            y[0] = min(asc.wait_until(COUNT[0] >= 2), 2)
+
+    assert clean(kernel, {}) == [2]
