@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ascgen.emit.expressions import Code, literal
 from ascgen.emit.host import Host, Sizes
@@ -79,6 +80,16 @@ class _InContext(_Values):
         return super().leaf(expr)
 
 
+class Extent(NamedTuple):
+    """Memory that a launch touches. The tiling function puts `size` into `field`."""
+
+    name: str
+    start: str
+    field: str
+    size: str
+    written: bool = True
+
+
 class FormCode:
     """`public` spells the names in the prototype, and `fields` those of the tiling struct."""
 
@@ -111,6 +122,31 @@ class FormCode:
                 key = "float" if each.scalar_type == "float" else "int64_t", each.name
                 name = each.name + "_" * any(k[1] == each.name for k in fields)
                 self.fields[each.name] = fields.setdefault(key, name)
+        self.extents = self._extents()
+        for extent in self.extents:
+            fields.setdefault(("int64_t", extent.field), extent.field)
+
+    def _extents(self) -> list[Extent]:
+        """What the device's entry checks for overlaps. A kernel without tensors needs none."""
+        found = [
+            Extent(
+                name,
+                self.of(name),
+                f"bytes_of_{self.of(name)}_",
+                f"ValueOf({self.values.text(byte_size(param.ref.type))})",
+                param.role is not n.Role.IN,
+            )
+            for name, param in self.form.tensors.items()
+        ]
+        start = "GetUserWorkspace(workspace_)"
+        field, size = "workspace_bytes_", "launch_.workspace"
+        found.append(Extent("the workspace", start, field, size))
+        if self.grouped:
+            field, size = "window_bytes_", "launch_.data.windows_.bytes"
+            for side in ("input", "output") if self.plan.has_posts else ("input",):
+                name = f"the {side} window"
+                found.append(Extent(name, f"program.{side}_", field, size))
+        return found if self.form.tensors else []
 
     def dtype_of(self, tensor: str) -> str:
         """For an output that this form lacks, that of a form that has it."""
@@ -165,6 +201,8 @@ class FormCode:
             elif size == CORES:
                 most = "call_.ChipCores()" if self.syncs else MAX_BLOCKS
                 yield f"check.Dim({label}, cores, 1, {most}, 1);"
+                if not self.entry.usage.asks_core:
+                    yield "check.OneCore(cores);"
 
     def _servers(self) -> Iterator[str]:
         servers = self.form.kernel.ranks_per_server
@@ -233,6 +271,13 @@ class FormCode:
                 value = f"check.Place({string(ref.name)}, {size}, launch_.workspace)"
             if each.name in self.fields:
                 yield f"launch_.data.{self.fields[each.name]} = {value};"
+        for field, size in {each.field: each.size for each in self.extents}.items():
+            yield f"launch_.data.{field} = {size};"
+
+    @property
+    def overlap_message(self) -> str:
+        names = (f"{i} is {each.name}" for i, each in enumerate(self.extents))
+        return string(f"%d and %d overlap, and one is written: {', '.join(names)}\n")
 
     @property
     def locals(self) -> list[str]:

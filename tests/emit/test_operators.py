@@ -131,6 +131,14 @@ class TestOneServer:
         assert status == 1 and "rank 0 has no RDMA queue to rank 1" in report
 
 
+def test_tiling_allows_one_core_unless_the_kernel_asks_which_it_is(tmp_path):
+    options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
+    assert main(["build", str(HERE / "kernels/plain_operators.py"), *options]) == 0
+    hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
+    refusing = {f.stem for f in hosts if "check.OneCore(cores);" in f.read_text()}
+    assert refusing == {"fill_custom", "look"}
+
+
 def test_the_package_gets_the_folder_of_the_kernels_headers(tmp_path):
     options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
     assert main(["build", str(EXAMPLES / "add.py"), *options]) == 0
@@ -244,6 +252,8 @@ class TestLayered:
                 dict(x=(F16, 1, 1024), global_bs=4096),
                 r"the windows need \d+ bytes, but the group was made with 8388608",
             ),
+            (dict(expert_ids="@0", expand_x="@64"), None),
+            (dict(expand_x="@62"), r"0 and (\d) overlap.*: 0 is x, .* \1 is expand_x,"),
             (dict(global_bs=16), "has been used with other kernels, or another max_bs"),
         ],
     )

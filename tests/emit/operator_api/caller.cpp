@@ -1,6 +1,7 @@
 // caller ranks rank address OPERATOR WORD... calls a layered operator, and prints the outputs that it infers.
 // A word is name=integer, name=text, or name:dtype:size,size for a tensor of zeros. Outputs that no word names are as
 // inferred. The word "then" starts another call, with the words after it changed. ep_rank_id counts from the own rank.
+// name=@integer puts that tensor so many bytes after the start of x.
 // A word after a digit and a slash is for that rank alone.
 #include <algorithm>
 #include <cstdio>
@@ -12,6 +13,8 @@
 #include "shmem.h"
 
 constexpr uint64_t WINDOW = 8 << 20;
+
+static std::map<std::string, int64_t> offsets;
 
 static void Parse(char *word, int rank, ascgen_cpu::OperatorCall &call)
 {
@@ -27,6 +30,8 @@ static void Parse(char *word, int rank, ascgen_cpu::OperatorCall &call)
         while (*end != '\0') {
             tensor.shape.push_back(std::strtoll(end + 1, &end, 10));
         }
+    } else if (rest[1] == '@') {
+        offsets[name] = std::atoi(rest + 2);
     } else if (end == rest + 1) {
         call.attrs[name] = std::string(rest + 1);
     } else {
@@ -55,6 +60,9 @@ static std::string Call(bool combines, ascgen_cpu::OperatorCall call)
         aclrtMalloc(&memory, sizeof(zeros), ACL_MEM_MALLOC_HUGE_FIRST);
         aclrtMemcpy(memory, sizeof(zeros), zeros, sizeof(zeros), ACL_MEMCPY_HOST_TO_DEVICE);
         tensor.address = memory;
+    }
+    for (const auto &[name, offset] : offsets) {
+        call.tensors[name].address = static_cast<const char *>(call.tensors["x"].address) + offset;
     }
     return ascgen_cpu::RunOperator(prototype, call, combines ? layered_combine_launch : layered_dispatch_launch);
 }

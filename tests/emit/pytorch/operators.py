@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from projects import cmake_build, run_ranks
@@ -227,6 +228,9 @@ REFUSALS = {
     "total must be 1-dimensional": lambda o: o.add_to(ONES[None], ONES, 1),
     "total must be a tensor, not list": lambda o: o.add_to([1.0], ONES, 1),
     "total and x overlap": lambda o: o.add_to(ONES[:2], ONES[1:3], 1),
+    "total and x overlap, and": lambda o: o.add_to(ONES[::2], ONES[1:3], 1),
+    "elements share memory": lambda o: o.add_to(ONES[:1].expand(3), ONES[1:], 1),
+    "cores is 2, but must be 1": lambda o: o.lengths(OFFSETS, cores=2),
     "x is on meta": lambda o: o.add_to(ONES, ONES.to("meta"), 1),
     "128, which does not fit torch.int8": lambda o: o.add_to(ONES, ONES + 1, 128),
     "n is 1001, but must be at most 1000": lambda o: o.lengths(OFFSETS.new_ones(1002)),
@@ -244,6 +248,27 @@ def test_a_bad_call_names_the_cause(ops, message):
     with pytest.raises((TypeError, ValueError), match=message):
         REFUSALS[message](ops)
     assert ONES.tolist() == [1] * 4
+
+
+def test_interleaved_tensors_do_not_overlap(ops):
+    both = torch.tensor([1.0, 10, 2, 20])
+    ops.add_to(both[::2], both[1::2], 1)
+    assert both.tolist() == [11, 10, 22, 20]
+
+
+def test_overlap_is_what_numpy_finds(ops):
+    helpers, rng = ops._o, np.random.default_rng(0)
+    storage = torch.arange(128, dtype=torch.int16)
+
+    def view():
+        shape, strides = rng.integers(4, size=3), rng.integers(9, size=3)
+        base = storage.view([torch.int8, torch.int16][rng.integers(2)])
+        return base.as_strided(shape.tolist(), strides.tolist(), int(rng.integers(30)))
+
+    for a, b in ((view(), view()) for _ in range(2000)):
+        assert helpers._overlap(a, b) == np.shares_memory(a.numpy(), b.numpy())
+        if a.dtype == storage.dtype:
+            assert helpers._overlaps_itself(a) == (len(a.unique()) < a.numel())
 
 
 def test_init_fixes_the_sizes_and_dtype_of_the_windows(windows):
