@@ -57,6 +57,7 @@ def in_cpython(source, name, x):
         align_up=lambda a, b: a + -a % b,
         In=Annotation,
         Out=Annotation,
+        PartialOut=Annotation,
         Const=None,
         i64=None,
         profile=contextlib.nullcontext,

@@ -27,7 +27,7 @@ def two_cores(rng):
 """
 TWICE = """
 @asc.kernel(cores=1)
-def move(x: asc.In[asc.i32, 8], y: asc.Out[asc.i32, 8], wanted: asc.i32):
+def move(x: asc.In[asc.i32, 8], y: asc.PartialOut[asc.i32, 8], wanted: asc.i32):
     row = asc.buffer(asc.i32, 8)
     if wanted:
         asc.copy(row, x)

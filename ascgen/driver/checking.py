@@ -148,6 +148,8 @@ def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]
     def warning(message: str, loc: Loc, name: str) -> Diagnostic:
         note = "bounds, values, and the order between cores and ranks are checked only on launches"
         advice = f"add a case with @{name}.case(), in which every asc.require holds"
+        if not (compiled.kernels or compiled.builders):
+            advice = "an IR file has no cases: check its Python source, or build with --static"
         return Diagnostic(
             "unchecked", message, loc, notes=(note,), help=advice, severity="warning"
         )

@@ -22,7 +22,7 @@ from ascgen.ops.chips import Chip
 from ascgen.pipelines import dsl, reports
 from ascgen.pipelines.lower import lower
 from ascgen.pipelines.nodes import Pipeline, skips
-from ascgen.pipelines.rules import validate
+from ascgen.pipelines.rules import check_depths, validate
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.states import Verdict, explore
 from ascgen.pipelines.text import parse_pipelines, print_pipelines
@@ -50,6 +50,8 @@ def compile_file(
     compiled = replace(compiled, paths=paths, builders=built)
     with compiled.locating():
         lowered = [lower(each, compiled.module, place) for each in built]
+        for each in lowered:
+            check_depths(each)
         validate(compiled.module, lowered)
         pipelines = parse_pipelines(print_pipelines(lowered, source), source, source)
     return replace(compiled, pipelines=pipelines)
@@ -84,6 +86,8 @@ def emit(compiled: Compiled, stem: str, chip: Chip, flavor: Flavor) -> dict[str,
 def check(compiled: Compiled, outcome: Outcome) -> None:
     """The static check. What it cannot rule out is a warning."""
     for pipeline in compiled.pipelines:
+        with compiled.locating():
+            check_depths(pipeline)
         verdict = explore(pipeline)
         found = verdict.found or _warnings(compiled, pipeline, verdict)
         outcome.diagnostics += map(compiled.locate, found)

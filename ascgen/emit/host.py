@@ -288,6 +288,7 @@ class Host:
 def _bounds_of(dim: n.DimDecl) -> str:
     text = f"{dim.min} or more" if dim.max is None else f"{dim.min} to {dim.max}"
     text += f", a multiple of {dim.multiple_of}" * (dim.multiple_of > 1)
+    text += ", the same on all ranks" * dim.uniform
     return text + (
         f"; DEFAULT stands for {readable(dim.default)}" if dim.default else ""
     )

@@ -38,6 +38,13 @@ def validate(module: n.Module, pipelines: Sequence[Pipeline]) -> None:
         wiring.check(pipeline, signature)
 
 
+def check_depths(pipeline: Pipeline) -> None:
+    """Apart from `validate`, so that a stored file with too deep a queue still opens."""
+    for queue in pipeline.queues.values():
+        with blaming(queue.loc):
+            _number("depth", queue["depth"], tasks.MIN_DEPTH, tasks.MAX_DEPTH)
+
+
 def building_order(pipeline: Pipeline) -> list[Step]:
     """The tasks, each after those whose slots it is given, and otherwise as written."""
     order: dict[Step, None] = {}
@@ -90,7 +97,7 @@ def _check_declaration(step: Step) -> None:
     match step.op:
         case "queue":
             _check_names(step, ["depth"], 1)
-            _number("depth", step["depth"], tasks.MIN_DEPTH, tasks.MAX_DEPTH)
+            _number("depth", step["depth"], tasks.MIN_DEPTH, tasks.U32.limits[1])
         case "notify":
             _check_names(step, ["id"] * ("id" in step.args), 1)
             _number("id", step.args.get("id", 0), *tasks.U32.limits)

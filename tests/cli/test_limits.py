@@ -17,7 +17,7 @@ from ascgen.sim import limits, steps
 
 def kernel(body, top="", cores=1, case="asc.Case({})"):
     lines = "".join(f"    {line}\n" for line in body.split("\n"))
-    head = f"@asc.kernel(cores={cores})\ndef k(y: asc.Out[asc.i64, 1]):"
+    head = f"@asc.kernel(cores={cores})\ndef k(y: asc.PartialOut[asc.i64, 1]):"
     return f"{top}\n{head}\n{lines}@k.case\ndef only(rng):\n    return {case}\n"
 
 
@@ -122,7 +122,7 @@ TOO_MUCH = {
         "@k.case",
     ),
     "cores": (
-        kernel("pass", cores=40000, case="asc.Case([{}] * 2)"),
+        kernel("i = asc.core()", cores=40000, case="asc.Case([{}] * 2)"),
         "65536 cores in all",
         "def k(",
     ),
@@ -153,7 +153,8 @@ def test_too_much(name):
 
 def test_a_race_detector_that_would_not_fit(monkeypatch):
     monkeypatch.setattr(limits, "physical_memory", lambda: 1 << 30)
-    text = kernel("asc.sync_cores()", cores=48, case="asc.Case([{}] * 256)")
+    body = "i = asc.core()\nasc.sync_cores()"
+    text = kernel(body, cores=48, case="asc.Case([{}] * 256)")
     assert "race detector, and this machine has 1.0 GiB" in refusal(text)[0]
 
 

@@ -24,3 +24,12 @@ def test_its_outputs_count_as_partial(tmp_path):
     result = ascgen("run", RELEASED / "dispatch.ir", *inputs, *sizes, "-o", tmp_path)
     assert result.status == 0, result.err
     assert np.load(tmp_path / "expand_x.npy").tolist() == [[1, 2], [0, 0]]
+
+
+def test_a_queue_that_is_too_deep_opens_but_is_not_built(tmp_path):
+    stored = (RELEASED / "queue_model.ir").read_text(encoding="utf-8")
+    path = tmp_path / "deep.ir"
+    path.write_text(text := stored.replace("depth=4", "depth=9000"), encoding="utf-8")
+    assert ascgen("ir", path).out == text != stored
+    status, _, err = ascgen("build", "--static", path, "-o", tmp_path)
+    assert status == 1 and "from 2 to 8191, not 9000" in err

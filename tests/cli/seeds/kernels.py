@@ -36,7 +36,7 @@ def mix(x: asc.In[T, N], bias: asc.In[T, N] | None, y: asc.Out[T, N], a: asc.f32
 
 
 @asc.kernel(cores=1, sync="auto", ranks_per_server=1)
-def send(y: asc.Out[asc.i64, 1]):
+def send(y: asc.PartialOut[asc.i64, 1]):
     if asc.epoch() > 1:
         return
     token = asc.buffer(TOKEN)
