@@ -325,6 +325,13 @@ public:
     template <typename T>
     __aicore__ inline void AddElement(const GlobalTensor<T> &dst, T value) { AddOut(dst, Stage(value), 1); }
 
+    // Returns once peers can see this core's stores. A drained MTE3 has only handed them to the memory system.
+    __aicore__ inline void Publish()
+    {
+        DrainStores();
+        DataSyncBarrier<MemDsbT::DDR>();
+    }
+
     // There is no vector division by a scalar, and multiplying by the reciprocal would round twice.
     template <typename T>
     __aicore__ inline void DivByScalar(const LocalTensor<T> &dst, const LocalTensor<T> &src, T divisor, int64_t count)
@@ -369,21 +376,20 @@ public:
     }
 
 protected:
-    // A signal where S cannot reach a peer. It has landed on return, so it keeps its place among S's accesses.
+    // A signal where S cannot reach a peer. The barrier of the flush publishes what S has waited for. The signal has
+    // landed on return, so it keeps its place among S's accesses.
     template <typename T>
     __aicore__ inline void SignalByDma(const GlobalTensor<T> &word, T value)
     {
         FlushLine(word);
         StoreElement(word, value);
-        SetAndWait<HardEvent::MTE3_S>(0);
-        stores_ = 0;
+        Publish();
     }
 
     // The slots of StoreElement, for another use that is over when it returns.
     __aicore__ inline LocalTensor<uint8_t> Scratch()
     {
-        SetAndWait<HardEvent::MTE3_S>(0);
-        stores_ = 0;
+        DrainStores();
         return ub.GetWithOffset<uint8_t>(32 * STORE_SLOTS, STORE_AT);
     }
 
@@ -435,12 +441,17 @@ private:
         return result;
     }
 
+    __aicore__ inline void DrainStores()
+    {
+        SetAndWait<HardEvent::MTE3_S>(0);
+        stores_ = 0;
+    }
+
     template <typename T>
     __aicore__ inline LocalTensor<T> Stage(T value)
     {
         if (stores_ == STORE_SLOTS) {
-            SetAndWait<HardEvent::MTE3_S>(0);
-            stores_ = 0;
+            DrainStores();
         }
         const LocalTensor<T> slot = ub.GetWithOffset<T>(32 / sizeof(T), STORE_AT + 32 * stores_++);
         slot.SetValue(0, value);

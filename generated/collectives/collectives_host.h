@@ -19,7 +19,7 @@ constexpr int64_t DEFAULT = -1;
 struct [[nodiscard]] Status {
     enum Code {
         OK,
-        BAD_ARGUMENT,       // nothing was launched or allocated
+        BAD_ARGUMENT,       // nothing was launched
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
         TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
@@ -53,165 +53,165 @@ public:
 
     // Row r of y is rank r's x.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f32[n]
     //   y: out f32[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_gather_f32(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Row r of y is rank r's x.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[n]
     //   y: out f16[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_gather_f16(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Row r of y is rank r's x.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[n]
     //   y: out bf16[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_gather_bf16(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Row r of y is rank r's x.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in i32[n]
     //   y: out i32[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_gather_i32(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Row r of y is the row of rank r's x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f32[ranks, n]
     //   y: out f32[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_to_all_f32(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Row r of y is the row of rank r's x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[ranks, n]
     //   y: out f16[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_to_all_f16(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Row r of y is the row of rank r's x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[ranks, n]
     //   y: out bf16[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_to_all_bf16(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Row r of y is the row of rank r's x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in i32[ranks, n]
     //   y: out i32[ranks, n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_to_all_i32(aclrtStream stream, const void *x, void *y, int64_t n, int64_t cores = 8);
 
     // Every rank's x becomes that of the root.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: inout f32[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status broadcast_f32(aclrtStream stream, void *x, int32_t root, int64_t n, int64_t cores = 8);
 
     // Every rank's x becomes that of the root.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: inout f16[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status broadcast_f16(aclrtStream stream, void *x, int32_t root, int64_t n, int64_t cores = 8);
 
     // Every rank's x becomes that of the root.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: inout bf16[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status broadcast_bf16(aclrtStream stream, void *x, int32_t root, int64_t n, int64_t cores = 8);
 
     // Every rank's x becomes that of the root.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: inout i32[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status broadcast_i32(aclrtStream stream, void *x, int32_t root, int64_t n, int64_t cores = 8);
 
     // y is the sum, over all ranks, of the row of x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f32[ranks, n]
     //   y: out f32[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status reduce_scatter_f32(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
     // y is the sum, over all ranks, of the row of x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[ranks, n]
     //   y: out f16[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status reduce_scatter_f16(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
     // y is the sum, over all ranks, of the row of x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[ranks, n]
     //   y: out bf16[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status reduce_scatter_bf16(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
     // y is the sum, over all ranks, of the row of x that has this rank's number.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in i32[ranks, n]
     //   y: out i32[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status reduce_scatter_i32(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
     // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f32[n]
     //   y: out f32[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_reduce_f32(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
     // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[n]
     //   y: out f16[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_reduce_f16(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
     // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[n]
     //   y: out bf16[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_reduce_bf16(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
     // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in i32[n]
     //   y: out i32[n]
-    //   n: 0 or more
+    //   n: 0 to 1099511627776, the same on all ranks
     Status all_reduce_i32(aclrtStream stream, const void *x, void *y, int32_t deterministic, int64_t n,
         int64_t cores = 8);
 
@@ -228,8 +228,11 @@ private:
     int64_t rank_ = 0;
     int64_t ranks_ = 0;
     void *allocation_ = nullptr;
+    void *ticket_ = nullptr; // room in the heap for the barrier of Destroy
+    uint8_t *base_ = nullptr;
+    int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
-    uint8_t *windows_[3] = {};
+    uint8_t *windows_[4] = {};
 
     // Ends Create, once the sizes are known to be good.
     void Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base);

@@ -5,7 +5,8 @@
 // A message goes through the window in steps. In each step the ranks fill one half of their
 // windows, meet, and read that half. The halves take turns from meeting to meeting, whichever kernel
 // holds it. Whoever fills a half has therefore met all its last readers since, so the kernels can be
-// launched in any sequence. All ranks must launch the same sequence, with the same n and root.
+// launched in any sequence. All ranks must launch the same sequence, with the same n, dtype and
+// root. They compare these when they meet, and all report a difference.
 #include "ascgen_device.h"
 #include "collectives_launch.h"
 
@@ -13,25 +14,40 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
+    static constexpr int64_t ALL_GATHER = 0;
+    static constexpr int64_t itemsize = 4;
+    static constexpr int64_t N_SHIFT = 20;
     static constexpr int64_t GRAIN = 512;
-    static constexpr int64_t itemsize = 1;
+    static constexpr int64_t itemsize_2 = 1;
     static constexpr int64_t MOVE_BYTES = 16384;
     static constexpr int64_t MOVE_SLOTS = 2;
-    static constexpr int64_t itemsize_2 = 4;
+    static constexpr int64_t itemsize_3 = 2;
+    static constexpr int64_t ALL_TO_ALL = 1;
+    static constexpr int64_t BROADCAST = 2;
+    static constexpr int64_t REDUCE_SCATTER = 3;
     static constexpr int64_t SWITCH = 8;
     static constexpr int64_t SUM_SLOTS = 2;
     static constexpr int64_t SUM_TILE = 4096;
-    static constexpr int64_t itemsize_3 = 2;
+    static constexpr int64_t ALL_REDUCE = 4;
 
     int64_t n = 0;
     int64_t slot_bytes = 0;
     GlobalTensor<uint8_t> STAGE;
     GlobalTensor<uint8_t> SUMS;
     GlobalTensor<int64_t> MET;
+    GlobalTensor<int64_t> CALLS;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // collectives.py:26
+    // collectives.py:36
+    // This launch as one word: n, and below it all else that the ranks must agree on.
+    __aicore__ inline int64_t describe(int64_t collective, int64_t root)
+    {
+        const int64_t element = 0;
+        return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
+    }
+
+    // collectives.py:30
     // The half to fill before the first meeting of this launch.
     __aicore__ inline int64_t free_half()
     {
@@ -65,323 +81,8 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:38
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_u8(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // ascgen/lib/ranks.py:14
-    // Drains every pipe, and waits for all cores of all ranks. Gives the number of meetings so far.
-    //
-    // `met` is asc.flags(asc.RANKS), written by nothing else. Its entry r counts the meetings
-    // that rank r has come to, over all launches, so it never needs a reset.
-    __aicore__ inline int64_t sync_ranks(const GlobalTensor<int64_t> &met)
-    {
-        FlushLine(met[rank * 8]);
-        const int64_t meeting = Get(met, rank * 8) + 1;
-        SyncAll();
-        for (int64_t peer = core; peer < ranks; peer += cores) {
-            Signal(At(met, peer)[rank * 8], meeting);
-        }
-        for (int64_t peer = core; peer < ranks; peer += cores) {
-            WaitUntil<Is::GE>(met[peer * 8], meeting);
-        }
-        SyncAll();
-        return meeting;
-    }
-
-    // collectives.py:32
-    // Afterwards, the half that was filled can be read. Gives the one to fill next.
-    __aicore__ inline int64_t meet()
-    {
-        const int64_t sync_ranks_value = sync_ranks(MET);
-        return FloorMod(sync_ranks_value, 2);
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_2(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:38
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_2(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_2(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:63
-    __aicore__ inline void gather_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length,
-        const GlobalTensor<uint8_t> &y, int64_t y_length1)
-    {
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < x_length; start += ranks * slot_bytes) {
-            const int64_t size = Min(ranks * slot_bytes, x_length - start);
-            const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
-            spread_u8(staged, x[start], size, 0, 1);
-            my_half = meet();
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_u8_2(y[peer * y_length1 + start], At(staged, peer), size, peer, ranks);
-            }
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_3(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:38
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_3(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_3(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_4(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:38
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_4(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_4(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:75
-    __aicore__ inline void exchange_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length1,
-        const GlobalTensor<uint8_t> &y, int64_t y_length1)
-    {
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < x_length1; start += slot_bytes) {
-            const int64_t size = Min(slot_bytes, x_length1 - start);
-            const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                const GlobalTensor<uint8_t> inbox = At(staged, peer)[rank * slot_bytes];
-                spread_u8_3(inbox, x[peer * x_length1 + start], size, peer, ranks);
-            }
-            my_half = meet();
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_u8_4(y[peer * y_length1 + start], staged[peer * slot_bytes], size, peer, ranks);
-            }
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_5(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:38
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_5(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_5(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:89
-    __aicore__ inline void broadcast_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length, int64_t root)
-    {
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < x_length; start += ranks * slot_bytes) {
-            const int64_t size = Min(ranks * slot_bytes, x_length - start);
-            const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
-            if (rank == root) {
-                spread_u8_5(staged, x[start], size, 0, 1);
-            }
-            my_half = meet();
-            if (rank != root) {
-                spread_u8_2(x[start], At(staged, root), size, 0, 1);
-            }
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f32(const GlobalTensor<float> &dst, int64_t dst_length, const GlobalTensor<float> &src,
-        int64_t src_length)
-    {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
         const int64_t tile = MOVE_BYTES / itemsize_2;
-        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
+        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
@@ -402,14 +103,398 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
+    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
+    __aicore__ inline void spread_u8(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
+        int64_t src_length, int64_t row, int64_t rows)
+    {
+        int64_t start{};
+        int64_t stop{};
+        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        if (start < stop) {
+            move_u8(dst[start], stop - start, src[start], stop - start);
+        }
+    }
+
+    // ascgen/lib/ranks.py:14
+    // Drains every pipe, and waits for all cores of all ranks. Gives the number of meetings so far.
+    //
+    // `met` is asc.flags(asc.RANKS), written by nothing else. Its entry r counts the meetings
+    // that rank r has come to, over all launches, so it never needs a reset.
+    __aicore__ inline int64_t sync_ranks(const GlobalTensor<int64_t> &met)
+    {
+        FlushLine(met[rank * 8]);
+        const int64_t meeting = Get(met, rank * 8) + 1;
+        Publish();
+        SyncAll();
+        for (int64_t peer = core; peer < ranks; peer += cores) {
+            Signal(At(met, peer)[rank * 8], meeting);
+        }
+        for (int64_t peer = core; peer < ranks; peer += cores) {
+            WaitUntil<Is::GE>(met[peer * 8], meeting);
+        }
+        SyncAll();
+        return meeting;
+    }
+
+    // collectives.py:46
+    // Afterwards, `half` can be read. Gives a rank's call that is not this one's, or else `call`.
+    //
+    // If any two calls differ, every core of every rank learns it in the same meeting.
+    __aicore__ inline int64_t meet(int64_t my_half, int64_t call)
+    {
+        for (int64_t peer = core; peer < ranks; peer += cores) {
+            Signal(At(CALLS, peer)[my_half * ranks * 8 + rank * 8], call);
+        }
+        sync_ranks(MET);
+        for (int64_t peer = 0; peer < ranks; ++peer) {
+            FlushLine(CALLS[my_half * ranks * 8 + peer * 8]);
+            if (Get(CALLS, my_half * ranks * 8 + peer * 8) != call) {
+                return Get(CALLS, my_half * ranks * 8 + peer * 8);
+            }
+        }
+        return call;
+    }
+
+    // ascgen/lib/moves.py:14
+    // Copies src to dst through UB, loading one tile while the one before it is stored.
+    //
+    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
+    __aicore__ inline void move_u8_2(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
+        const GlobalTensor<uint8_t> &src, int64_t src_length)
+    {
+        const GlobalTensor<uint8_t> target = dst;
+        const GlobalTensor<uint8_t> source = src;
+
+        // The larger size, so that a mismatch either way is reported.
+        const int64_t count = Max(dst_length, src_length);
+        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
+        constexpr int32_t STORED = 0;
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        int64_t slot = 0;
+        for (int64_t start = 0; start < count; start += tile) {
+            const int64_t size = Min(tile, count - start);
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            SetAndWait<HardEvent::MTE2_MTE3>(0);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            slot = FloorMod(slot + 1, MOVE_SLOTS);
+        }
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // collectives.py:70
+    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
+    __aicore__ inline void spread_u8_2(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
+        int64_t src_length, int64_t row, int64_t rows)
+    {
+        int64_t start{};
+        int64_t stop{};
+        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        if (start < stop) {
+            move_u8_2(dst[start], stop - start, src[start], stop - start);
+        }
+    }
+
+    // collectives.py:98
+    __aicore__ inline int64_t gather_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length,
+        const GlobalTensor<uint8_t> &y, int64_t y_length1, int64_t call)
+    {
+        int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(x_length, 1); start += ranks * slot_bytes) {
+            const int64_t size = Min(ranks * slot_bytes, x_length - start);
+            const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
+            spread_u8(staged, x[start], size, 0, 1);
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                spread_u8_2(y[peer * y_length1 + start], At(staged, peer), size, peer, ranks);
+            }
+            my_half = 1 - my_half;
+        }
+        return call;
+    }
+
+    // collectives.py:62
+    // Comes last, when no rank waits any more.
+    __aicore__ inline void require_same(int64_t call, int64_t theirs)
+    {
+        const int64_t n_2 = theirs >> N_SHIFT;
+        if (n_2 != n) {
+            // n is {n} on this rank, but {n_2} on another
+            Fail(1, n, n_2);
+            return;
+        }
+        if (theirs != call) {
+            // the ranks differ in their collective, dtype or root
+            Fail(2);
+            return;
+        }
+    }
+
+    // collectives.py:36
+    // This launch as one word: n, and below it all else that the ranks must agree on.
+    __aicore__ inline int64_t describe_2(int64_t collective, int64_t root)
+    {
+        const int64_t element = 2;
+        return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
+    }
+
+    // collectives.py:36
+    // This launch as one word: n, and below it all else that the ranks must agree on.
+    __aicore__ inline int64_t describe_3(int64_t collective, int64_t root)
+    {
+        const int64_t element = 3;
+        return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
+    }
+
+    // collectives.py:36
+    // This launch as one word: n, and below it all else that the ranks must agree on.
+    __aicore__ inline int64_t describe_4(int64_t collective, int64_t root)
+    {
+        const int64_t element = 1;
+        return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
+    }
+
+    // ascgen/lib/moves.py:14
+    // Copies src to dst through UB, loading one tile while the one before it is stored.
+    //
+    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
+    __aicore__ inline void move_u8_3(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
+        const GlobalTensor<uint8_t> &src, int64_t src_length)
+    {
+        const GlobalTensor<uint8_t> target = dst;
+        const GlobalTensor<uint8_t> source = src;
+
+        // The larger size, so that a mismatch either way is reported.
+        const int64_t count = Max(dst_length, src_length);
+        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
+        constexpr int32_t STORED = 0;
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        int64_t slot = 0;
+        for (int64_t start = 0; start < count; start += tile) {
+            const int64_t size = Min(tile, count - start);
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            SetAndWait<HardEvent::MTE2_MTE3>(0);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            slot = FloorMod(slot + 1, MOVE_SLOTS);
+        }
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // collectives.py:70
+    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
+    __aicore__ inline void spread_u8_3(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
+        int64_t src_length, int64_t row, int64_t rows)
+    {
+        int64_t start{};
+        int64_t stop{};
+        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        if (start < stop) {
+            move_u8_3(dst[start], stop - start, src[start], stop - start);
+        }
+    }
+
+    // ascgen/lib/moves.py:14
+    // Copies src to dst through UB, loading one tile while the one before it is stored.
+    //
+    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
+    __aicore__ inline void move_u8_4(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
+        const GlobalTensor<uint8_t> &src, int64_t src_length)
+    {
+        const GlobalTensor<uint8_t> target = dst;
+        const GlobalTensor<uint8_t> source = src;
+
+        // The larger size, so that a mismatch either way is reported.
+        const int64_t count = Max(dst_length, src_length);
+        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
+        constexpr int32_t STORED = 0;
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        int64_t slot = 0;
+        for (int64_t start = 0; start < count; start += tile) {
+            const int64_t size = Min(tile, count - start);
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            SetAndWait<HardEvent::MTE2_MTE3>(0);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            slot = FloorMod(slot + 1, MOVE_SLOTS);
+        }
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // collectives.py:70
+    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
+    __aicore__ inline void spread_u8_4(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
+        int64_t src_length, int64_t row, int64_t rows)
+    {
+        int64_t start{};
+        int64_t stop{};
+        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        if (start < stop) {
+            move_u8_4(dst[start], stop - start, src[start], stop - start);
+        }
+    }
+
+    // collectives.py:114
+    __aicore__ inline int64_t exchange_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length1,
+        const GlobalTensor<uint8_t> &y, int64_t y_length1, int64_t call)
+    {
+        int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(x_length1, 1); start += slot_bytes) {
+            const int64_t size = Min(slot_bytes, x_length1 - start);
+            const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                const GlobalTensor<uint8_t> inbox = At(staged, peer)[rank * slot_bytes];
+                spread_u8_3(inbox, x[peer * x_length1 + start], size, peer, ranks);
+            }
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                spread_u8_4(y[peer * y_length1 + start], staged[peer * slot_bytes], size, peer, ranks);
+            }
+            my_half = 1 - my_half;
+        }
+        return call;
+    }
+
+    // ascgen/lib/moves.py:14
+    // Copies src to dst through UB, loading one tile while the one before it is stored.
+    //
+    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
+    __aicore__ inline void move_u8_5(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
+        const GlobalTensor<uint8_t> &src, int64_t src_length)
+    {
+        const GlobalTensor<uint8_t> target = dst;
+        const GlobalTensor<uint8_t> source = src;
+
+        // The larger size, so that a mismatch either way is reported.
+        const int64_t count = Max(dst_length, src_length);
+        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
+        constexpr int32_t STORED = 0;
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        int64_t slot = 0;
+        for (int64_t start = 0; start < count; start += tile) {
+            const int64_t size = Min(tile, count - start);
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            SetAndWait<HardEvent::MTE2_MTE3>(0);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            slot = FloorMod(slot + 1, MOVE_SLOTS);
+        }
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // collectives.py:70
+    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
+    __aicore__ inline void spread_u8_5(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
+        int64_t src_length, int64_t row, int64_t rows)
+    {
+        int64_t start{};
+        int64_t stop{};
+        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        if (start < stop) {
+            move_u8_5(dst[start], stop - start, src[start], stop - start);
+        }
+    }
+
+    // collectives.py:132
+    __aicore__ inline int64_t broadcast_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length, int64_t root,
+        int64_t call)
+    {
+        int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(x_length, 1); start += ranks * slot_bytes) {
+            const int64_t size = Min(ranks * slot_bytes, x_length - start);
+            const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
+            if (rank == root) {
+                spread_u8_5(staged, x[start], size, 0, 1);
+            }
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call || root == ranks) {
+                return theirs;
+            }
+            if (rank != root) {
+                spread_u8_2(x[start], At(staged, root), size, 0, 1);
+            }
+            my_half = 1 - my_half;
+        }
+        return call;
+    }
+
+    // ascgen/lib/moves.py:14
+    // Copies src to dst through UB, loading one tile while the one before it is stored.
+    //
+    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
+    __aicore__ inline void move_f32(const GlobalTensor<float> &dst, int64_t dst_length, const GlobalTensor<float> &src,
+        int64_t src_length)
+    {
+        const GlobalTensor<float> target = dst;
+        const GlobalTensor<float> source = src;
+
+        // The larger size, so that a mismatch either way is reported.
+        const int64_t count = Max(dst_length, src_length);
+        const int64_t tile = MOVE_BYTES / itemsize;
+        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
+        constexpr int32_t STORED = 0;
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        int64_t slot = 0;
+        for (int64_t start = 0; start < count; start += tile) {
+            const int64_t size = Min(tile, count - start);
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
+            SetAndWait<HardEvent::MTE2_MTE3>(0);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
+            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+            slot = FloorMod(slot + 1, MOVE_SLOTS);
+        }
+        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_f32(const GlobalTensor<float> &dst, const GlobalTensor<float> &src,
         int64_t src_length, int64_t row, int64_t rows)
     {
         int64_t start{};
         int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        share(src_length, GRAIN / itemsize, row, rows, start, stop);
         if (start < stop) {
             move_f32(dst[start], stop - start, src[start], stop - start);
         }
@@ -485,7 +570,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -495,9 +580,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -519,7 +604,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -529,9 +614,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -541,14 +626,14 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_f32(const GlobalTensor<float> &dst, int64_t dst_length,
         const GlobalTensor<float> &staged, int64_t deterministic)
     {
         int64_t start{};
         int64_t stop{};
-        share(dst_length, GRAIN / itemsize_2, 0, 1, start, stop);
+        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
         if (start == stop) {
             return;
         }
@@ -574,6 +659,28 @@ struct Program : Peers {
                 move_f32_3(dst[start], stop - start, At(staged, peer)[start], stop - start);
             }
         }
+    }
+
+    // collectives.py:149
+    __aicore__ inline int64_t scatter_sums_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
+        int64_t deterministic, int64_t call)
+    {
+        const GlobalTensor<float> slots = ViewAs<float>(STAGE);
+        int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 4) {
+            const int64_t size = Min(slot_bytes / 4, n - start);
+            const GlobalTensor<float> staged = slots[my_half * (ranks * slot_bytes / 4)];
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                spread_f32(staged[peer * (slot_bytes / 4)], x[peer * n + start], size, peer, ranks);
+            }
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+            reduce_f32(y[start], size, staged[rank * (slot_bytes / 4)], deterministic);
+            my_half = 1 - my_half;
+        }
+        return call;
     }
 
     // ascgen/lib/moves.py:14
@@ -610,7 +717,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_f16(const GlobalTensor<half> &dst, const GlobalTensor<half> &src, int64_t src_length,
         int64_t row, int64_t rows)
@@ -755,7 +862,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_f16(const GlobalTensor<half> &dst, int64_t dst_length,
         const GlobalTensor<half> &staged, int64_t deterministic)
@@ -788,6 +895,28 @@ struct Program : Peers {
                 move_f16_3(dst[start], stop - start, At(staged, peer)[start], stop - start);
             }
         }
+    }
+
+    // collectives.py:149
+    __aicore__ inline int64_t scatter_sums_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
+        int64_t deterministic, int64_t call)
+    {
+        const GlobalTensor<half> slots = ViewAs<half>(STAGE);
+        int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 2) {
+            const int64_t size = Min(slot_bytes / 2, n - start);
+            const GlobalTensor<half> staged = slots[my_half * (ranks * slot_bytes / 2)];
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                spread_f16(staged[peer * (slot_bytes / 2)], x[peer * n + start], size, peer, ranks);
+            }
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+            reduce_f16(y[start], size, staged[rank * (slot_bytes / 2)], deterministic);
+            my_half = 1 - my_half;
+        }
+        return call;
     }
 
     // ascgen/lib/moves.py:14
@@ -824,7 +953,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_bf16(const GlobalTensor<bfloat16_t> &dst, const GlobalTensor<bfloat16_t> &src,
         int64_t src_length, int64_t row, int64_t rows)
@@ -969,7 +1098,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_bf16(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
         const GlobalTensor<bfloat16_t> &staged, int64_t deterministic)
@@ -1004,6 +1133,28 @@ struct Program : Peers {
         }
     }
 
+    // collectives.py:149
+    __aicore__ inline int64_t scatter_sums_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
+        int64_t deterministic, int64_t call)
+    {
+        const GlobalTensor<bfloat16_t> slots = ViewAs<bfloat16_t>(STAGE);
+        int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 2) {
+            const int64_t size = Min(slot_bytes / 2, n - start);
+            const GlobalTensor<bfloat16_t> staged = slots[my_half * (ranks * slot_bytes / 2)];
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                spread_bf16(staged[peer * (slot_bytes / 2)], x[peer * n + start], size, peer, ranks);
+            }
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+            reduce_bf16(y[start], size, staged[rank * (slot_bytes / 2)], deterministic);
+            my_half = 1 - my_half;
+        }
+        return call;
+    }
+
     // ascgen/lib/moves.py:14
     // Copies src to dst through UB, loading one tile while the one before it is stored.
     //
@@ -1016,7 +1167,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1026,9 +1177,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1038,14 +1189,14 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_i32(const GlobalTensor<int32_t> &dst, const GlobalTensor<int32_t> &src,
         int64_t src_length, int64_t row, int64_t rows)
     {
         int64_t start{};
         int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        share(src_length, GRAIN / itemsize, row, rows, start, stop);
         if (start < stop) {
             move_i32(dst[start], stop - start, src[start], stop - start);
         }
@@ -1121,7 +1272,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1131,9 +1282,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1155,7 +1306,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1165,9 +1316,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1177,14 +1328,14 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_i32(const GlobalTensor<int32_t> &dst, int64_t dst_length,
         const GlobalTensor<int32_t> &staged, int64_t deterministic)
     {
         int64_t start{};
         int64_t stop{};
-        share(dst_length, GRAIN / itemsize_2, 0, 1, start, stop);
+        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
         if (start == stop) {
             return;
         }
@@ -1212,7 +1363,29 @@ struct Program : Peers {
         }
     }
 
-    // collectives.py:157
+    // collectives.py:149
+    __aicore__ inline int64_t scatter_sums_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
+        int64_t deterministic, int64_t call)
+    {
+        const GlobalTensor<int32_t> slots = ViewAs<int32_t>(STAGE);
+        int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 4) {
+            const int64_t size = Min(slot_bytes / 4, n - start);
+            const GlobalTensor<int32_t> staged = slots[my_half * (ranks * slot_bytes / 4)];
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                spread_i32(staged[peer * (slot_bytes / 4)], x[peer * n + start], size, peer, ranks);
+            }
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+            reduce_i32(y[start], size, staged[rank * (slot_bytes / 4)], deterministic);
+            my_half = 1 - my_half;
+        }
+        return call;
+    }
+
+    // collectives.py:188
     // The part of a step that `rank` sums.
     __aicore__ inline void piece(int64_t size, int64_t rank, int64_t &result1, int64_t &result2)
     {
@@ -1284,7 +1457,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1294,9 +1467,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1318,7 +1491,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1328,9 +1501,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1340,14 +1513,14 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_f32_2(const GlobalTensor<float> &dst, int64_t dst_length,
         const GlobalTensor<float> &staged, int64_t deterministic)
     {
         int64_t start{};
         int64_t stop{};
-        share(dst_length, GRAIN / itemsize_2, 0, 1, start, stop);
+        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
         if (start == stop) {
             return;
         }
@@ -1387,7 +1560,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1397,9 +1570,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1409,17 +1582,50 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_f32_2(const GlobalTensor<float> &dst, const GlobalTensor<float> &src,
         int64_t src_length, int64_t row, int64_t rows)
     {
         int64_t start{};
         int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        share(src_length, GRAIN / itemsize, row, rows, start, stop);
         if (start < stop) {
             move_f32_6(dst[start], stop - start, src[start], stop - start);
         }
+    }
+
+    // collectives.py:166
+    __aicore__ inline int64_t share_sums_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
+        int64_t deterministic, int64_t call)
+    {
+        const GlobalTensor<float> halves = ViewAs<float>(STAGE);
+        const GlobalTensor<float> sums = ViewAs<float>(SUMS);
+
+        // a step has two meetings, so each step fills this half
+        const int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 4) {
+            const int64_t size = Min(ranks * slot_bytes / 4, n - start);
+            const GlobalTensor<float> staged = halves[my_half * (ranks * slot_bytes / 4)];
+            const GlobalTensor<float> result = y[start];
+            spread_f32(staged, x[start], size, 0, 1);
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+
+            // Whoever read the last sums has come to that meeting since.
+            int64_t low{};
+            int64_t high{};
+            piece(size, rank, low, high);
+            reduce_f32_2(sums, high - low, staged[low], deterministic);
+            sync_ranks(MET);
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                piece(size, peer, low, high);
+                spread_f32_2(result[low], At(sums, peer), high - low, peer, ranks);
+            }
+        }
+        return call;
     }
 
     // ascgen/lib/ranks.py:81
@@ -1543,7 +1749,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_f16_2(const GlobalTensor<half> &dst, int64_t dst_length,
         const GlobalTensor<half> &staged, int64_t deterministic)
@@ -1612,7 +1818,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_f16_2(const GlobalTensor<half> &dst, const GlobalTensor<half> &src,
         int64_t src_length, int64_t row, int64_t rows)
@@ -1623,6 +1829,39 @@ struct Program : Peers {
         if (start < stop) {
             move_f16_6(dst[start], stop - start, src[start], stop - start);
         }
+    }
+
+    // collectives.py:166
+    __aicore__ inline int64_t share_sums_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
+        int64_t deterministic, int64_t call)
+    {
+        const GlobalTensor<half> halves = ViewAs<half>(STAGE);
+        const GlobalTensor<half> sums = ViewAs<half>(SUMS);
+
+        // a step has two meetings, so each step fills this half
+        const int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 2) {
+            const int64_t size = Min(ranks * slot_bytes / 2, n - start);
+            const GlobalTensor<half> staged = halves[my_half * (ranks * slot_bytes / 2)];
+            const GlobalTensor<half> result = y[start];
+            spread_f16(staged, x[start], size, 0, 1);
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+
+            // Whoever read the last sums has come to that meeting since.
+            int64_t low{};
+            int64_t high{};
+            piece(size, rank, low, high);
+            reduce_f16_2(sums, high - low, staged[low], deterministic);
+            sync_ranks(MET);
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                piece(size, peer, low, high);
+                spread_f16_2(result[low], At(sums, peer), high - low, peer, ranks);
+            }
+        }
+        return call;
     }
 
     // ascgen/lib/ranks.py:81
@@ -1746,7 +1985,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_bf16_2(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
         const GlobalTensor<bfloat16_t> &staged, int64_t deterministic)
@@ -1815,7 +2054,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_bf16_2(const GlobalTensor<bfloat16_t> &dst, const GlobalTensor<bfloat16_t> &src,
         int64_t src_length, int64_t row, int64_t rows)
@@ -1826,6 +2065,39 @@ struct Program : Peers {
         if (start < stop) {
             move_bf16_6(dst[start], stop - start, src[start], stop - start);
         }
+    }
+
+    // collectives.py:166
+    __aicore__ inline int64_t share_sums_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
+        int64_t deterministic, int64_t call)
+    {
+        const GlobalTensor<bfloat16_t> halves = ViewAs<bfloat16_t>(STAGE);
+        const GlobalTensor<bfloat16_t> sums = ViewAs<bfloat16_t>(SUMS);
+
+        // a step has two meetings, so each step fills this half
+        const int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 2) {
+            const int64_t size = Min(ranks * slot_bytes / 2, n - start);
+            const GlobalTensor<bfloat16_t> staged = halves[my_half * (ranks * slot_bytes / 2)];
+            const GlobalTensor<bfloat16_t> result = y[start];
+            spread_bf16(staged, x[start], size, 0, 1);
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
+
+            // Whoever read the last sums has come to that meeting since.
+            int64_t low{};
+            int64_t high{};
+            piece(size, rank, low, high);
+            reduce_bf16_2(sums, high - low, staged[low], deterministic);
+            sync_ranks(MET);
+            for (int64_t peer = 0; peer < ranks; ++peer) {
+                piece(size, peer, low, high);
+                spread_bf16_2(result[low], At(sums, peer), high - low, peer, ranks);
+            }
+        }
+        return call;
     }
 
     // ascgen/lib/ranks.py:81
@@ -1891,7 +2163,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1901,9 +2173,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1925,7 +2197,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -1935,9 +2207,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -1947,14 +2219,14 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:46
+    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
     __aicore__ inline void reduce_i32_2(const GlobalTensor<int32_t> &dst, int64_t dst_length,
         const GlobalTensor<int32_t> &staged, int64_t deterministic)
     {
         int64_t start{};
         int64_t stop{};
-        share(dst_length, GRAIN / itemsize_2, 0, 1, start, stop);
+        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
         if (start == stop) {
             return;
         }
@@ -1994,7 +2266,7 @@ struct Program : Peers {
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
+        const int64_t tile = MOVE_BYTES / itemsize;
         const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
         constexpr int32_t STORED = 0;
         for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
@@ -2004,9 +2276,9 @@ struct Program : Peers {
         for (int64_t start = 0; start < count; start += tile) {
             const int64_t size = Min(tile, count - start);
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             slot = FloorMod(slot + 1, MOVE_SLOTS);
         }
@@ -2016,304 +2288,325 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:38
+    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
     __aicore__ inline void spread_i32_2(const GlobalTensor<int32_t> &dst, const GlobalTensor<int32_t> &src,
         int64_t src_length, int64_t row, int64_t rows)
     {
         int64_t start{};
         int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        share(src_length, GRAIN / itemsize, row, rows, start, stop);
         if (start < stop) {
             move_i32_6(dst[start], stop - start, src[start], stop - start);
         }
     }
 
-    // collectives.py:102
-    // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
-    {
-        gather_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4);
-    }
-
-    // collectives.py:102
-    // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y)
-    {
-        gather_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2);
-    }
-
-    // collectives.py:102
-    // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y)
-    {
-        gather_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2);
-    }
-
-    // collectives.py:102
-    // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y)
-    {
-        gather_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4);
-    }
-
-    // collectives.py:108
-    // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
-    {
-        exchange_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4);
-    }
-
-    // collectives.py:108
-    // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y)
-    {
-        exchange_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2);
-    }
-
-    // collectives.py:108
-    // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y)
-    {
-        exchange_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2);
-    }
-
-    // collectives.py:108
-    // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y)
-    {
-        exchange_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4);
-    }
-
-    // collectives.py:114
-    // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_f32(const GlobalTensor<float> &x, int64_t root)
-    {
-        if (!(0 <= root && root < ranks)) {
-            // the root is {root}, of {ranks} ranks
-            Fail(1, root, ranks);
-            return;
-        }
-        broadcast_bytes(ViewAs<uint8_t>(x), n * 4, root);
-    }
-
-    // collectives.py:114
-    // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_f16(const GlobalTensor<half> &x, int64_t root)
-    {
-        if (!(0 <= root && root < ranks)) {
-            // the root is {root}, of {ranks} ranks
-            Fail(1, root, ranks);
-            return;
-        }
-        broadcast_bytes(ViewAs<uint8_t>(x), n * 2, root);
-    }
-
-    // collectives.py:114
-    // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_bf16(const GlobalTensor<bfloat16_t> &x, int64_t root)
-    {
-        if (!(0 <= root && root < ranks)) {
-            // the root is {root}, of {ranks} ranks
-            Fail(1, root, ranks);
-            return;
-        }
-        broadcast_bytes(ViewAs<uint8_t>(x), n * 2, root);
-    }
-
-    // collectives.py:114
-    // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_i32(const GlobalTensor<int32_t> &x, int64_t root)
-    {
-        if (!(0 <= root && root < ranks)) {
-            // the root is {root}, of {ranks} ranks
-            Fail(1, root, ranks);
-            return;
-        }
-        broadcast_bytes(ViewAs<uint8_t>(x), n * 4, root);
-    }
-
-    // collectives.py:121
-    // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
-        int64_t deterministic)
-    {
-        const GlobalTensor<float> slots = ViewAs<float>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += slot_bytes / 4) {
-            const int64_t size = Min(slot_bytes / 4, n - start);
-            const GlobalTensor<float> staged = slots[my_half * (ranks * slot_bytes / 4)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_f32(staged[peer * (slot_bytes / 4)], x[peer * n + start], size, peer, ranks);
-            }
-            my_half = meet();
-            reduce_f32(y[start], size, staged[rank * (slot_bytes / 4)], deterministic);
-        }
-    }
-
-    // collectives.py:121
-    // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
-        int64_t deterministic)
-    {
-        const GlobalTensor<half> slots = ViewAs<half>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += slot_bytes / 2) {
-            const int64_t size = Min(slot_bytes / 2, n - start);
-            const GlobalTensor<half> staged = slots[my_half * (ranks * slot_bytes / 2)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_f16(staged[peer * (slot_bytes / 2)], x[peer * n + start], size, peer, ranks);
-            }
-            my_half = meet();
-            reduce_f16(y[start], size, staged[rank * (slot_bytes / 2)], deterministic);
-        }
-    }
-
-    // collectives.py:121
-    // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
-        int64_t deterministic)
-    {
-        const GlobalTensor<bfloat16_t> slots = ViewAs<bfloat16_t>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += slot_bytes / 2) {
-            const int64_t size = Min(slot_bytes / 2, n - start);
-            const GlobalTensor<bfloat16_t> staged = slots[my_half * (ranks * slot_bytes / 2)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_bf16(staged[peer * (slot_bytes / 2)], x[peer * n + start], size, peer, ranks);
-            }
-            my_half = meet();
-            reduce_bf16(y[start], size, staged[rank * (slot_bytes / 2)], deterministic);
-        }
-    }
-
-    // collectives.py:121
-    // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
-        int64_t deterministic)
-    {
-        const GlobalTensor<int32_t> slots = ViewAs<int32_t>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += slot_bytes / 4) {
-            const int64_t size = Min(slot_bytes / 4, n - start);
-            const GlobalTensor<int32_t> staged = slots[my_half * (ranks * slot_bytes / 4)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_i32(staged[peer * (slot_bytes / 4)], x[peer * n + start], size, peer, ranks);
-            }
-            my_half = meet();
-            reduce_i32(y[start], size, staged[rank * (slot_bytes / 4)], deterministic);
-        }
-    }
-
-    // collectives.py:137
-    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
-        int64_t deterministic)
-    {
-        const GlobalTensor<float> halves = ViewAs<float>(STAGE);
-        const GlobalTensor<float> sums = ViewAs<float>(SUMS);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += ranks * slot_bytes / 4) {
-            const int64_t size = Min(ranks * slot_bytes / 4, n - start);
-            const GlobalTensor<float> staged = halves[my_half * (ranks * slot_bytes / 4)];
-            const GlobalTensor<float> result = y[start];
-            spread_f32(staged, x[start], size, 0, 1);
-            my_half = meet();
-
-            // Whoever read the last sums has come to that meeting since.
-            int64_t low{};
-            int64_t high{};
-            piece(size, rank, low, high);
-            reduce_f32_2(sums, high - low, staged[low], deterministic);
-            my_half = meet();
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                piece(size, peer, low, high);
-                spread_f32_2(result[low], At(sums, peer), high - low, peer, ranks);
-            }
-        }
-    }
-
-    // collectives.py:137
-    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
-        int64_t deterministic)
-    {
-        const GlobalTensor<half> halves = ViewAs<half>(STAGE);
-        const GlobalTensor<half> sums = ViewAs<half>(SUMS);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += ranks * slot_bytes / 2) {
-            const int64_t size = Min(ranks * slot_bytes / 2, n - start);
-            const GlobalTensor<half> staged = halves[my_half * (ranks * slot_bytes / 2)];
-            const GlobalTensor<half> result = y[start];
-            spread_f16(staged, x[start], size, 0, 1);
-            my_half = meet();
-
-            // Whoever read the last sums has come to that meeting since.
-            int64_t low{};
-            int64_t high{};
-            piece(size, rank, low, high);
-            reduce_f16_2(sums, high - low, staged[low], deterministic);
-            my_half = meet();
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                piece(size, peer, low, high);
-                spread_f16_2(result[low], At(sums, peer), high - low, peer, ranks);
-            }
-        }
-    }
-
-    // collectives.py:137
-    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
-        int64_t deterministic)
-    {
-        const GlobalTensor<bfloat16_t> halves = ViewAs<bfloat16_t>(STAGE);
-        const GlobalTensor<bfloat16_t> sums = ViewAs<bfloat16_t>(SUMS);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += ranks * slot_bytes / 2) {
-            const int64_t size = Min(ranks * slot_bytes / 2, n - start);
-            const GlobalTensor<bfloat16_t> staged = halves[my_half * (ranks * slot_bytes / 2)];
-            const GlobalTensor<bfloat16_t> result = y[start];
-            spread_bf16(staged, x[start], size, 0, 1);
-            my_half = meet();
-
-            // Whoever read the last sums has come to that meeting since.
-            int64_t low{};
-            int64_t high{};
-            piece(size, rank, low, high);
-            reduce_bf16_2(sums, high - low, staged[low], deterministic);
-            my_half = meet();
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                piece(size, peer, low, high);
-                spread_bf16_2(result[low], At(sums, peer), high - low, peer, ranks);
-            }
-        }
-    }
-
-    // collectives.py:137
-    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
-        int64_t deterministic)
+    // collectives.py:166
+    __aicore__ inline int64_t share_sums_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
+        int64_t deterministic, int64_t call)
     {
         const GlobalTensor<int32_t> halves = ViewAs<int32_t>(STAGE);
         const GlobalTensor<int32_t> sums = ViewAs<int32_t>(SUMS);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < n; start += ranks * slot_bytes / 4) {
+
+        // a step has two meetings, so each step fills this half
+        const int64_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 4) {
             const int64_t size = Min(ranks * slot_bytes / 4, n - start);
             const GlobalTensor<int32_t> staged = halves[my_half * (ranks * slot_bytes / 4)];
             const GlobalTensor<int32_t> result = y[start];
             spread_i32(staged, x[start], size, 0, 1);
-            my_half = meet();
+            const int64_t theirs = meet(my_half, call);
+            if (theirs != call) {
+                return theirs;
+            }
 
             // Whoever read the last sums has come to that meeting since.
             int64_t low{};
             int64_t high{};
             piece(size, rank, low, high);
             reduce_i32_2(sums, high - low, staged[low], deterministic);
-            my_half = meet();
+            sync_ranks(MET);
             for (int64_t peer = 0; peer < ranks; ++peer) {
                 piece(size, peer, low, high);
                 spread_i32_2(result[low], At(sums, peer), high - low, peer, ranks);
             }
+        }
+        return call;
+    }
+
+    // collectives.py:195
+    // Row r of y is rank r's x.
+    __aicore__ inline void all_gather_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
+    {
+        const int64_t call = describe(ALL_GATHER, 0);
+        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
+        require_same(call, gather_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:195
+    // Row r of y is rank r's x.
+    __aicore__ inline void all_gather_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y)
+    {
+        const int64_t call = describe_2(ALL_GATHER, 0);
+        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
+        require_same(call, gather_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:195
+    // Row r of y is rank r's x.
+    __aicore__ inline void all_gather_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y)
+    {
+        const int64_t call = describe_3(ALL_GATHER, 0);
+        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
+        require_same(call, gather_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:195
+    // Row r of y is rank r's x.
+    __aicore__ inline void all_gather_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y)
+    {
+        const int64_t call = describe_4(ALL_GATHER, 0);
+        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
+        require_same(call, gather_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:202
+    // Row r of y is the row of rank r's x that has this rank's number.
+    __aicore__ inline void all_to_all_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
+    {
+        const int64_t call = describe(ALL_TO_ALL, 0);
+        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
+        require_same(call, exchange_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:202
+    // Row r of y is the row of rank r's x that has this rank's number.
+    __aicore__ inline void all_to_all_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y)
+    {
+        const int64_t call = describe_2(ALL_TO_ALL, 0);
+        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
+        require_same(call, exchange_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:202
+    // Row r of y is the row of rank r's x that has this rank's number.
+    __aicore__ inline void all_to_all_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y)
+    {
+        const int64_t call = describe_3(ALL_TO_ALL, 0);
+        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
+        require_same(call, exchange_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:202
+    // Row r of y is the row of rank r's x that has this rank's number.
+    __aicore__ inline void all_to_all_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y)
+    {
+        const int64_t call = describe_4(ALL_TO_ALL, 0);
+        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
+        require_same(call, exchange_bytes_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:209
+    // Every rank's x becomes that of the root.
+    __aicore__ inline void broadcast_f32(const GlobalTensor<float> &x, int64_t root)
+    {
+        // With a bad root, this rank still meets the others, so that they do not wait for ever.
+        const int64_t source = 0 <= root && root < ranks ? root : ranks;
+        const int64_t call = describe(BROADCAST, source);
+        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 4, source, call);
+        if (source >= ranks) {
+            // the root is {root}, of {ranks} ranks
+            Fail(3, root, ranks);
+            return;
+        }
+        require_same(call, theirs);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:209
+    // Every rank's x becomes that of the root.
+    __aicore__ inline void broadcast_f16(const GlobalTensor<half> &x, int64_t root)
+    {
+        // With a bad root, this rank still meets the others, so that they do not wait for ever.
+        const int64_t source = 0 <= root && root < ranks ? root : ranks;
+        const int64_t call = describe_2(BROADCAST, source);
+        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 2, source, call);
+        if (source >= ranks) {
+            // the root is {root}, of {ranks} ranks
+            Fail(3, root, ranks);
+            return;
+        }
+        require_same(call, theirs);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:209
+    // Every rank's x becomes that of the root.
+    __aicore__ inline void broadcast_bf16(const GlobalTensor<bfloat16_t> &x, int64_t root)
+    {
+        // With a bad root, this rank still meets the others, so that they do not wait for ever.
+        const int64_t source = 0 <= root && root < ranks ? root : ranks;
+        const int64_t call = describe_3(BROADCAST, source);
+        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 2, source, call);
+        if (source >= ranks) {
+            // the root is {root}, of {ranks} ranks
+            Fail(3, root, ranks);
+            return;
+        }
+        require_same(call, theirs);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:209
+    // Every rank's x becomes that of the root.
+    __aicore__ inline void broadcast_i32(const GlobalTensor<int32_t> &x, int64_t root)
+    {
+        // With a bad root, this rank still meets the others, so that they do not wait for ever.
+        const int64_t source = 0 <= root && root < ranks ? root : ranks;
+        const int64_t call = describe_4(BROADCAST, source);
+        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 4, source, call);
+        if (source >= ranks) {
+            // the root is {root}, of {ranks} ranks
+            Fail(3, root, ranks);
+            return;
+        }
+        require_same(call, theirs);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:220
+    // y is the sum, over all ranks, of the row of x that has this rank's number.
+    __aicore__ inline void reduce_scatter_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe(REDUCE_SCATTER, 0);
+        const int64_t scatter_sums_value = scatter_sums_f32(x, y, deterministic, call);
+        require_same(call, scatter_sums_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:220
+    // y is the sum, over all ranks, of the row of x that has this rank's number.
+    __aicore__ inline void reduce_scatter_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe_2(REDUCE_SCATTER, 0);
+        const int64_t scatter_sums_value = scatter_sums_f16(x, y, deterministic, call);
+        require_same(call, scatter_sums_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:220
+    // y is the sum, over all ranks, of the row of x that has this rank's number.
+    __aicore__ inline void reduce_scatter_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe_3(REDUCE_SCATTER, 0);
+        const int64_t scatter_sums_value = scatter_sums_bf16(x, y, deterministic, call);
+        require_same(call, scatter_sums_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:220
+    // y is the sum, over all ranks, of the row of x that has this rank's number.
+    __aicore__ inline void reduce_scatter_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe_4(REDUCE_SCATTER, 0);
+        const int64_t scatter_sums_value = scatter_sums_i32(x, y, deterministic, call);
+        require_same(call, scatter_sums_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:229
+    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
+    __aicore__ inline void all_reduce_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe(ALL_REDUCE, 0);
+        const int64_t share_sums_value = share_sums_f32(x, y, deterministic, call);
+        require_same(call, share_sums_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:229
+    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
+    __aicore__ inline void all_reduce_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe_2(ALL_REDUCE, 0);
+        const int64_t share_sums_value = share_sums_f16(x, y, deterministic, call);
+        require_same(call, share_sums_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:229
+    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
+    __aicore__ inline void all_reduce_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe_3(ALL_REDUCE, 0);
+        const int64_t share_sums_value = share_sums_bf16(x, y, deterministic, call);
+        require_same(call, share_sums_value);
+        if (HasFailed()) {
+            return;
+        }
+    }
+
+    // collectives.py:229
+    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
+    __aicore__ inline void all_reduce_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
+        int64_t deterministic)
+    {
+        const int64_t call = describe_4(ALL_REDUCE, 0);
+        const int64_t share_sums_value = share_sums_i32(x, y, deterministic, call);
+        require_same(call, share_sums_value);
+        if (HasFailed()) {
+            return;
         }
     }
 };
@@ -2322,223 +2615,247 @@ struct Program : Peers {
 } // namespace
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_gather_f32_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_gather_f32(Tensor<float>(x), Tensor<float>(y));
+    program.Publish();
 }
 
-void collectives_all_gather_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_gather_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_gather_f32_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_gather_f32_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_gather_f32_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_gather_f32_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_gather_f16_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_gather_f16(Tensor<half>(x), Tensor<half>(y));
+    program.Publish();
 }
 
-void collectives_all_gather_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_gather_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_gather_f16_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_gather_f16_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_gather_f16_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_gather_f16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_gather_bf16_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_gather_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y));
+    program.Publish();
 }
 
-void collectives_all_gather_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_gather_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_gather_bf16_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_gather_bf16_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_gather_bf16_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_gather_bf16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_gather_i32_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_gather_i32(Tensor<int32_t>(x), Tensor<int32_t>(y));
+    program.Publish();
 }
 
-void collectives_all_gather_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_gather_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_gather_i32_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_gather_i32_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_gather_i32_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_gather_i32_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_to_all_f32_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_to_all_f32(Tensor<float>(x), Tensor<float>(y));
+    program.Publish();
 }
 
-void collectives_all_to_all_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_to_all_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_to_all_f32_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_to_all_f32_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_to_all_f32_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_to_all_f32_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_to_all_f16_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_to_all_f16(Tensor<half>(x), Tensor<half>(y));
+    program.Publish();
 }
 
-void collectives_all_to_all_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_to_all_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_to_all_f16_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_to_all_f16_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_to_all_f16_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_to_all_f16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_to_all_bf16_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_to_all_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y));
+    program.Publish();
 }
 
-void collectives_all_to_all_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_to_all_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_to_all_bf16_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_to_all_bf16_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_to_all_bf16_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_to_all_bf16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_to_all_i32_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_to_all_i32(Tensor<int32_t>(x), Tensor<int32_t>(y));
+    program.Publish();
 }
 
-void collectives_all_to_all_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_to_all_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_to_all_i32_kernel, cores, ffts, x, y, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_to_all_i32_kernel, cores, ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_all_to_all_i32_kernel<<<cores, nullptr, stream>>>(ffts, x, y, STAGE, MET, n, slot_bytes);
+    collectives_all_to_all_i32_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, y, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_broadcast_f32_kernel(uint64_t ffts,
-    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
@@ -2546,26 +2863,29 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.broadcast_f32(Tensor<float>(x), root);
+    program.Publish();
 }
 
 void collectives_broadcast_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
-    int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+    int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_broadcast_f32_kernel, cores, ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_broadcast_f32_kernel, cores, ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_broadcast_f32_kernel<<<cores, nullptr, stream>>>(ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    collectives_broadcast_f32_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_broadcast_f16_kernel(uint64_t ffts,
-    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
@@ -2573,26 +2893,29 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.broadcast_f16(Tensor<half>(x), root);
+    program.Publish();
 }
 
 void collectives_broadcast_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
-    int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+    int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_broadcast_f16_kernel, cores, ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_broadcast_f16_kernel, cores, ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_broadcast_f16_kernel<<<cores, nullptr, stream>>>(ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    collectives_broadcast_f16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_broadcast_bf16_kernel(uint64_t ffts,
-    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
@@ -2600,26 +2923,29 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.broadcast_bf16(Tensor<bfloat16_t>(x), root);
+    program.Publish();
 }
 
 void collectives_broadcast_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *x, int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+    uint8_t *x, int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_broadcast_bf16_kernel, cores, ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_broadcast_bf16_kernel, cores, ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_broadcast_bf16_kernel<<<cores, nullptr, stream>>>(ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    collectives_broadcast_bf16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_broadcast_i32_kernel(uint64_t ffts,
-    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, int64_t n, int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, int32_t root, GM_ADDR STAGE, GM_ADDR MET, GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
@@ -2627,34 +2953,38 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.broadcast_i32(Tensor<int32_t>(x), root);
+    program.Publish();
 }
 
 void collectives_broadcast_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
-    int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+    int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_broadcast_i32_kernel, cores, ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_broadcast_i32_kernel, cores, ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #else
-    collectives_broadcast_i32_kernel<<<cores, nullptr, stream>>>(ffts, control, x, root, STAGE, MET, n, slot_bytes);
+    collectives_broadcast_i32_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, x, root, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_reduce_scatter_f32_kernel(
-    uint64_t ffts, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2664,30 +2994,34 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.reduce_scatter_f32(Tensor<float>(x), Tensor<float>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_reduce_scatter_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_reduce_scatter_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_reduce_scatter_f32_kernel, cores, ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_reduce_scatter_f32_kernel, cores, ffts, control, x, y, deterministic, STAGE, MET, CALLS, n,
+        slot_bytes);
 #else
     collectives_reduce_scatter_f32_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_reduce_scatter_f16_kernel(
-    uint64_t ffts, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2697,30 +3031,34 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.reduce_scatter_f16(Tensor<half>(x), Tensor<half>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_reduce_scatter_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_reduce_scatter_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_reduce_scatter_f16_kernel, cores, ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_reduce_scatter_f16_kernel, cores, ffts, control, x, y, deterministic, STAGE, MET, CALLS, n,
+        slot_bytes);
 #else
     collectives_reduce_scatter_f16_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_reduce_scatter_bf16_kernel(
-    uint64_t ffts, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2730,30 +3068,34 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.reduce_scatter_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_reduce_scatter_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_reduce_scatter_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_reduce_scatter_bf16_kernel, cores, ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_reduce_scatter_bf16_kernel, cores, ffts, control, x, y, deterministic, STAGE, MET, CALLS,
+        n, slot_bytes);
 #else
     collectives_reduce_scatter_bf16_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_reduce_scatter_i32_kernel(
-    uint64_t ffts, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2763,31 +3105,35 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.reduce_scatter_i32(Tensor<int32_t>(x), Tensor<int32_t>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_reduce_scatter_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_reduce_scatter_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_reduce_scatter_i32_kernel, cores, ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_reduce_scatter_i32_kernel, cores, ffts, control, x, y, deterministic, STAGE, MET, CALLS, n,
+        slot_bytes);
 #else
     collectives_reduce_scatter_i32_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_reduce_f32_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.SUMS = Tensor<uint8_t>(SUMS);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2797,31 +3143,35 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_reduce_f32(Tensor<float>(x), Tensor<float>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_all_reduce_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_reduce_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_reduce_f32_kernel, cores, ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_reduce_f32_kernel, cores, ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS,
+        n, slot_bytes);
 #else
     collectives_all_reduce_f32_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_reduce_f16_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.SUMS = Tensor<uint8_t>(SUMS);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2831,31 +3181,35 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_reduce_f16(Tensor<half>(x), Tensor<half>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_reduce_f16_kernel, cores, ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_reduce_f16_kernel, cores, ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS,
+        n, slot_bytes);
 #else
     collectives_all_reduce_f16_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_reduce_bf16_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.SUMS = Tensor<uint8_t>(SUMS);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2865,31 +3219,35 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_reduce_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_reduce_bf16_kernel, cores, ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_reduce_bf16_kernel, cores, ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS,
+        n, slot_bytes);
 #else
     collectives_all_reduce_bf16_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS, n, slot_bytes);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_all_reduce_i32_kernel(uint64_t ffts,
-    GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET, int64_t n,
-    int64_t slot_bytes)
+    GM_ADDR control, GM_ADDR x, GM_ADDR y, int32_t deterministic, GM_ADDR STAGE, GM_ADDR SUMS, GM_ADDR MET,
+    GM_ADDR CALLS, int64_t n, int64_t slot_bytes)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
     program.STAGE = Tensor<uint8_t>(STAGE);
     program.SUMS = Tensor<uint8_t>(SUMS);
     program.MET = Tensor<int64_t>(MET);
+    program.CALLS = Tensor<int64_t>(CALLS);
     program.n = n;
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::V_MTE2>(2);
@@ -2899,16 +3257,19 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.all_reduce_i32(Tensor<int32_t>(x), Tensor<int32_t>(y), deterministic);
+    program.Publish();
 }
 
-void collectives_all_reduce_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes)
+void collectives_all_reduce_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
-    ICPU_RUN_KF(collectives_all_reduce_i32_kernel, cores, ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+    ICPU_RUN_KF(collectives_all_reduce_i32_kernel, cores, ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS,
+        n, slot_bytes);
 #else
     collectives_all_reduce_i32_kernel<<<cores, nullptr,
-        stream>>>(ffts, x, y, deterministic, STAGE, SUMS, MET, n, slot_bytes);
+        stream>>>(ffts, control, x, y, deterministic, STAGE, SUMS, MET, CALLS, n, slot_bytes);
 #endif
 }

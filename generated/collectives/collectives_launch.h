@@ -5,62 +5,70 @@
 
 #include <cstdint>
 
-void collectives_all_gather_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_gather_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_all_gather_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_gather_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_all_gather_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_gather_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_all_gather_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_gather_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_all_to_all_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_to_all_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_all_to_all_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_to_all_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_all_to_all_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_to_all_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_all_to_all_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_to_all_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
 void collectives_broadcast_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
-    int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+    int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
 void collectives_broadcast_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
-    int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+    int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
 void collectives_broadcast_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *x, int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+    uint8_t *x, int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
 void collectives_broadcast_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
-    int32_t root, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+    int32_t root, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n, int64_t slot_bytes);
 
-void collectives_reduce_scatter_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_reduce_scatter_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes);
 
-void collectives_reduce_scatter_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_reduce_scatter_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes);
 
-void collectives_reduce_scatter_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_reduce_scatter_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes);
 
-void collectives_reduce_scatter_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_reduce_scatter_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *MET, uint8_t *CALLS, int64_t n,
+    int64_t slot_bytes);
 
-void collectives_all_reduce_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_reduce_f32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes);
 
-void collectives_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes);
 
-void collectives_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes);
 
-void collectives_all_reduce_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *y,
-    int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, int64_t n, int64_t slot_bytes);
+void collectives_all_reduce_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *x, uint8_t *y, int32_t deterministic, uint8_t *STAGE, uint8_t *SUMS, uint8_t *MET, uint8_t *CALLS,
+    int64_t n, int64_t slot_bytes);

@@ -31,7 +31,7 @@ using namespace ascgen_host;
 
     Checks check;
     Sizes sizes;
-    check.Dim("n", n, 0, INT64_MAX, 1);
+    check.Dim("n", n, 0, 1099511627776, 1);
     slot_bytes = slot_bytes == DEFAULT ? ValueOf(524288) : slot_bytes;
     check.Dim("slot_bytes", slot_bytes, 32, INT64_MAX, 32);
     sizes.slot_bytes = slot_bytes;
@@ -110,7 +110,7 @@ using namespace ascgen_host;
 
     Checks check;
     Sizes sizes;
-    check.Dim("n", n, 0, INT64_MAX, 1);
+    check.Dim("n", n, 0, 1099511627776, 1);
     slot_bytes = slot_bytes == DEFAULT ? ValueOf(524288) : slot_bytes;
     check.Dim("slot_bytes", slot_bytes, 32, INT64_MAX, 32);
     sizes.slot_bytes = slot_bytes;
@@ -190,7 +190,7 @@ using namespace ascgen_host;
 
     Checks check;
     Sizes sizes;
-    check.Dim("n", n, 0, INT64_MAX, 1);
+    check.Dim("n", n, 0, 1099511627776, 1);
     slot_bytes = slot_bytes == DEFAULT ? ValueOf(524288) : slot_bytes;
     check.Dim("slot_bytes", slot_bytes, 32, INT64_MAX, 32);
     sizes.slot_bytes = slot_bytes;
@@ -270,7 +270,7 @@ using namespace ascgen_host;
 
     Checks check;
     Sizes sizes;
-    check.Dim("n", n, 0, INT64_MAX, 1);
+    check.Dim("n", n, 0, 1099511627776, 1);
     slot_bytes = slot_bytes == DEFAULT ? ValueOf(524288) : slot_bytes;
     check.Dim("slot_bytes", slot_bytes, 32, INT64_MAX, 32);
     sizes.slot_bytes = slot_bytes;
@@ -355,7 +355,7 @@ using namespace ascgen_host;
 
     Checks check;
     Sizes sizes;
-    check.Dim("n", n, 0, INT64_MAX, 1);
+    check.Dim("n", n, 0, 1099511627776, 1);
     slot_bytes = slot_bytes == DEFAULT ? ValueOf(524288) : slot_bytes;
     check.Dim("slot_bytes", slot_bytes, 32, INT64_MAX, 32);
     sizes.slot_bytes = slot_bytes;

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <sstream>
 #include <string>
+#include <vector>
 
 namespace {
 namespace ascgen_host {
@@ -78,7 +79,15 @@ inline uint8_t *Address(const void *pointer) { return static_cast<uint8_t *>(con
 
 // Keeps the first thing that is wrong.
 struct Checks {
+    struct Range {
+        const char *name;
+        uintptr_t start;
+        uint64_t bytes;
+        bool written;
+    };
+
     std::string error;
+    std::vector<Range> ranges; // what a launch touches
 
     template <typename... Parts>
     bool That(Size condition, const Parts &...message)
@@ -96,13 +105,34 @@ struct Checks {
         That(value % multiple == 0, name, " is ", value, ", but must be a multiple of ", multiple);
     }
 
+    void OneCore(int64_t cores)
+    {
+        That(cores == 1, "cores is ", cores,
+            ", but must be 1: the kernel never calls asc.core(), so all would do the same work");
+    }
+
+    // Two ranges may overlap only if both are only read. An empty one overlaps nothing.
+    void Apart(const char *name, const void *pointer, int64_t bytes, bool written = true)
+    {
+        if (bytes <= 0) {
+            return;
+        }
+        const Range own = {name, reinterpret_cast<uintptr_t>(pointer), static_cast<uint64_t>(bytes), written};
+        for (const Range &other : ranges) {
+            const bool overlap = own.start - other.start < other.bytes || other.start - own.start < own.bytes;
+            That(!overlap || !(written || other.written), other.name, " and ", name, " overlap, and one is written");
+        }
+        ranges.push_back(own);
+    }
+
     void Bytes(const char *name, Size bytes) { That(bytes >= 0, "the size of ", name, " is undefined or too large"); }
 
-    void Tensor(const char *name, const void *pointer, Size bytes, uintptr_t element)
+    void Tensor(const char *name, const void *pointer, Size bytes, uintptr_t element, bool written = true)
     {
         Bytes(name, bytes);
         That(bytes.value == 0 || pointer != nullptr, name, " is null");
         That(bytes.value == 0 || reinterpret_cast<uintptr_t>(pointer) % element == 0, name, " is misaligned");
+        Apart(name, pointer, bytes.value, written);
     }
 
     // Appends an area to a block of `total` bytes, on 512 bytes, and gives its offset.

@@ -19,7 +19,7 @@ constexpr int64_t DEFAULT = -1;
 struct [[nodiscard]] Status {
     enum Code {
         OK,
-        BAD_ARGUMENT,       // nothing was launched or allocated
+        BAD_ARGUMENT,       // nothing was launched
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
         TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
@@ -60,7 +60,7 @@ public:
 
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   expand_x: in i32[ranks * max_bs * topk, h]
     //   assist_info: in i32[ranks * max_bs * topk, 3]
     //   ep_recv_count: in i32[experts_per_rank * ranks]
@@ -68,14 +68,14 @@ public:
     //   expert_scales: in f32[bs, topk]
     //   x_out: out i32[bs, h]
     //   bs: 0 or more
-    //   experts_per_rank: 1 to 1024
+    //   experts_per_rank: 1 to 1024, the same on all ranks
     Status combine_i32(aclrtStream stream, const void *expand_x, const void *assist_info, const void *ep_recv_count,
         const void *expert_ids, const void *expert_scales, void *x_out, int64_t bs, int64_t experts_per_rank,
         int64_t cores = 40);
 
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   expand_x: in f16[ranks * max_bs * topk, h]
     //   assist_info: in i32[ranks * max_bs * topk, 3]
     //   ep_recv_count: in i32[experts_per_rank * ranks]
@@ -83,14 +83,14 @@ public:
     //   expert_scales: in f32[bs, topk]
     //   x_out: out f16[bs, h]
     //   bs: 0 or more
-    //   experts_per_rank: 1 to 1024
+    //   experts_per_rank: 1 to 1024, the same on all ranks
     Status combine_f16(aclrtStream stream, const void *expand_x, const void *assist_info, const void *ep_recv_count,
         const void *expert_ids, const void *expert_scales, void *x_out, int64_t bs, int64_t experts_per_rank,
         int64_t cores = 40);
 
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   expand_x: in bf16[ranks * max_bs * topk, h]
     //   assist_info: in i32[ranks * max_bs * topk, 3]
     //   ep_recv_count: in i32[experts_per_rank * ranks]
@@ -98,7 +98,7 @@ public:
     //   expert_scales: in f32[bs, topk]
     //   x_out: out bf16[bs, h]
     //   bs: 0 or more
-    //   experts_per_rank: 1 to 1024
+    //   experts_per_rank: 1 to 1024, the same on all ranks
     Status combine_bf16(aclrtStream stream, const void *expand_x, const void *assist_info, const void *ep_recv_count,
         const void *expert_ids, const void *expert_scales, void *x_out, int64_t bs, int64_t experts_per_rank,
         int64_t cores = 40);
@@ -123,6 +123,9 @@ private:
     int64_t rank_ = 0;
     int64_t ranks_ = 0;
     void *allocation_ = nullptr;
+    void *ticket_ = nullptr; // room in the heap for the barrier of Destroy
+    uint8_t *base_ = nullptr;
+    int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
     uint8_t *windows_[6] = {};
     uint8_t *workspace_ = nullptr;

@@ -17,6 +17,7 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
+    static constexpr int64_t NOTE = 4;
     static constexpr int64_t TILE = 8192;
     static constexpr int64_t BAD_EXPERT = 1;
     static constexpr int64_t FAULTS = 8;
@@ -24,6 +25,8 @@ struct Program : Peers {
     static constexpr int64_t VERDICT = 0;
     static constexpr int64_t COUNT = 1;
     static constexpr int64_t TOKENS = 2;
+    static constexpr int64_t HOSTED = 3;
+    static constexpr int64_t OTHER_EXPERTS = 7;
     static constexpr int64_t BAD_TOTAL = 3;
     static constexpr int64_t BAD_COUNT = 2;
     static constexpr int64_t BAD_ROUTE = 4;
@@ -51,7 +54,7 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // common/moe.py:58
+    // common/moe.py:68
     // This core's part of range(count).
     __aicore__ inline void share_of(int64_t count, int64_t &result1, int64_t &result2)
     {
@@ -95,13 +98,19 @@ struct Program : Peers {
         }
     }
 
-    // common/moe.py:36
-    __aicore__ inline int64_t blame(int64_t fault, int64_t entry)
+    // common/moe.py:37
+    __aicore__ inline int64_t blame_rank(int64_t fault, int64_t rank, int64_t entry)
     {
         return (entry * ranks + rank) * FAULTS + fault;
     }
 
-    // common/moe.py:64
+    // common/moe.py:42
+    __aicore__ inline int64_t blame(int64_t fault, int64_t entry)
+    {
+        return blame_rank(fault, rank, entry);
+    }
+
+    // common/moe.py:74
     // Adds up the cores' counts: those of the cores before this one, and those of all.
     __aicore__ inline void sum_over_cores(const LocalTensor<int32_t> &counts, const GlobalTensor<int32_t> &table,
         const LocalTensor<int32_t> &total)
@@ -109,6 +118,7 @@ struct Program : Peers {
         const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(12288, 40960);
         SetAndWait<HardEvent::S_MTE3>(0);
         CopyOut(table[core * ranks], counts, ranks);
+        Publish();
         SyncAll();
         for (int64_t start = 0; start < ranks; start += COLUMNS) {
             const int64_t width = Min(COLUMNS, ranks - start);
@@ -124,7 +134,7 @@ struct Program : Peers {
         }
     }
 
-    // common/moe.py:86
+    // common/moe.py:96
     // Counts the routes to each rank, and gives the verdict on this core's share of them.
     __aicore__ inline int64_t count_routes(const GlobalTensor<int32_t> &ids, const GlobalTensor<int32_t> &table,
         const LocalTensor<int32_t> &total)
@@ -148,7 +158,7 @@ struct Program : Peers {
         return verdict;
     }
 
-    // common/moe.py:104
+    // common/moe.py:114
     __aicore__ inline int64_t first_verdict(const GlobalTensor<int64_t> &verdicts)
     {
         const LocalTensor<int64_t> found = ub.GetWithOffset<int64_t>(48, 36864);
@@ -162,7 +172,7 @@ struct Program : Peers {
         return 0;
     }
 
-    // common/moe.py:115
+    // common/moe.py:125
     // Swaps notes with every rank, and gives all cores of all ranks the same verdict.
     //
     // What any rank stored before this call has arrived after it. No rank can get two turns
@@ -174,15 +184,17 @@ struct Program : Peers {
         StoreElement(verdicts[core], verdict);
 
         // This drains every core's stores, so no signal can overtake the data.
+        Publish();
         SyncAll();
         if (core < ranks) {
             verdict = first_verdict(verdicts);
             for (int64_t peer = core; peer < ranks; peer += cores) {
-                Put(notes, peer * 4 + VERDICT, verdict);
-                Put(notes, peer * 4 + COUNT, Get(counts, peer));
-                Put(notes, peer * 4 + TOKENS, bs);
+                Put(notes, peer * NOTE + VERDICT, verdict);
+                Put(notes, peer * NOTE + COUNT, Get(counts, peer));
+                Put(notes, peer * NOTE + TOKENS, bs);
+                Put(notes, peer * NOTE + HOSTED, experts_per_rank);
                 SetAndWait<HardEvent::S_MTE3>(0);
-                CopyOut(At(mailbox, peer)[FloorMod(turn, 2) * ranks * 3 + rank * 3], notes[peer * 4], 3);
+                CopyOut(At(mailbox, peer)[FloorMod(turn, 2) * ranks * 4 + rank * 4], notes[peer * NOTE], 4);
             }
             SetAndWait<HardEvent::MTE3_S>(0);
             for (int64_t peer = core; peer < ranks; peer += cores) {
@@ -192,23 +204,29 @@ struct Program : Peers {
                 WaitUntil<Is::GE>(arrived[peer * 8], turn);
             }
         }
+        Publish();
         SyncAll();
-        CopyIn(notes, mailbox[FloorMod(turn, 2) * ranks * 3], 3, ranks, 4, 3);
+        CopyIn(notes, mailbox[FloorMod(turn, 2) * ranks * 4], ranks * 4);
         SetAndWait<HardEvent::MTE2_S>(0);
         for (int64_t peer = 0; peer < ranks; ++peer) {
-            if (Get(notes, peer * 4 + VERDICT) != 0) {
-                return Get(notes, peer * 4 + VERDICT);
+            if (Get(notes, peer * NOTE + HOSTED) != Get(notes, HOSTED)) {
+                return blame_rank(OTHER_EXPERTS, peer, Get(notes, peer * NOTE + HOSTED));
+            }
+        }
+        for (int64_t peer = 0; peer < ranks; ++peer) {
+            if (Get(notes, peer * NOTE + VERDICT) != 0) {
+                return Get(notes, peer * NOTE + VERDICT);
             }
         }
         return 0;
     }
 
-    // common/moe.py:148
+    // common/moe.py:162
     __aicore__ inline int64_t rows_received(const LocalTensor<int64_t> &notes)
     {
         int64_t total = 0;
         for (int64_t source = 0; source < ranks; ++source) {
-            total += Get(notes, source * 4 + COUNT);
+            total += Get(notes, source * NOTE + COUNT);
         }
         return total;
     }
@@ -245,7 +263,7 @@ struct Program : Peers {
             if (!(0 <= owner && owner < ranks)) {
                 return blame(BAD_ROUTE, row);
             }
-            if (!(0 <= token && token < Get(notes, owner * 4 + TOKENS) && 0 <= k && k < topk)) {
+            if (!(0 <= token && token < Get(notes, owner * NOTE + TOKENS) && 0 <= k && k < topk)) {
                 return blame(BAD_ROUTE, row);
             }
             AddElement(claims[owner * max_bs * topk + token * topk + k], static_cast<int32_t>(1));
@@ -273,7 +291,7 @@ struct Program : Peers {
         return 0;
     }
 
-    // common/moe.py:156
+    // common/moe.py:170
     // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
     __aicore__ inline int64_t move_row_i32(const GlobalTensor<int32_t> &dst, const GlobalTensor<int32_t> &src,
         const LocalTensor<int32_t> &staged, int32_t loaded, int32_t stored, int64_t slot)
@@ -381,7 +399,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:41
+    // common/moe.py:47
     // The fault, the rank and the entry that a verdict names.
     __aicore__ inline void explain(int64_t verdict, int64_t &result1, int64_t &result2, int64_t &result3)
     {
@@ -391,17 +409,22 @@ struct Program : Peers {
         result3 = FloorDiv(place, ranks);
     }
 
-    // common/moe.py:48
+    // common/moe.py:54
     __aicore__ inline void require_good_ids(int64_t verdict)
     {
         int64_t fault{};
         int64_t culprit{};
         int64_t route{};
         explain(verdict, fault, culprit, route);
+        if (fault == OTHER_EXPERTS) {
+            // experts_per_rank is {route} on rank {culprit}, but not on rank 0
+            Fail(1, route, culprit);
+            return;
+        }
         if (fault == BAD_EXPERT) {
             // expert id out of range: expert_ids[{route // topk}, {route % topk}] of rank {culprit} must be from 0 to
             // {ranks * experts_per_rank - 1}
-            Fail(1, FloorDiv(route, topk), FloorMod(route, topk), culprit, ranks * experts_per_rank - 1);
+            Fail(2, FloorDiv(route, topk), FloorMod(route, topk), culprit, ranks * experts_per_rank - 1);
             return;
         }
     }
@@ -419,32 +442,32 @@ struct Program : Peers {
         explain(verdict, fault, culprit, entry);
         if (fault == BAD_TOTAL) {
             // ep_recv_count of rank {culprit} must end in {entry}, the number of expert_ids that name its experts
-            Fail(2, culprit, entry);
+            Fail(3, culprit, entry);
             return;
         }
         if (fault == BAD_COUNT) {
             // ep_recv_count[{entry}] of rank {culprit} breaks the running total
-            Fail(3, entry, culprit);
+            Fail(4, entry, culprit);
             return;
         }
         if (fault == BAD_ROUTE) {
             // assist_info[{entry}] of rank {culprit} names a rank, token or k that is out of range
-            Fail(4, entry, culprit);
+            Fail(5, entry, culprit);
             return;
         }
         if (fault == MISPLACED) {
             // assist_info[{entry}] of rank {culprit} names a route that expert_ids and ep_recv_count put elsewhere
-            Fail(5, entry, culprit);
+            Fail(6, entry, culprit);
             return;
         }
         if (fault == REPEATED) {
             // assist_info[{entry}] of rank {culprit} names the same route as another row
-            Fail(6, entry, culprit);
+            Fail(7, entry, culprit);
             return;
         }
     }
 
-    // common/moe.py:156
+    // common/moe.py:170
     // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
     __aicore__ inline int64_t move_row_f16(const GlobalTensor<half> &dst, const GlobalTensor<half> &src,
         const LocalTensor<half> &staged, int32_t loaded, int32_t stored, int64_t slot)
@@ -552,7 +575,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:156
+    // common/moe.py:170
     // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
     __aicore__ inline int64_t move_row_bf16(const GlobalTensor<bfloat16_t> &dst, const GlobalTensor<bfloat16_t> &src,
         const LocalTensor<bfloat16_t> &staged, int32_t loaded, int32_t stored, int64_t slot)
@@ -690,8 +713,12 @@ struct Program : Peers {
             verdict = claim_routes(assist_info, rows, notes, claims);
         }
         SyncAll();
+
+        // A row is sent only if no other names its route.
         if (verdict == 0) {
+            // From here on, no byte of RETURNED_i32 is used again after it is written.
             verdict = return_rows_i32(expand_x, assist_info, ep_recv_count, rows, claims);
+            // From here on, bytes of RETURNED_i32 may be used again.
         }
         StopTimer(3);
 
@@ -738,8 +765,12 @@ struct Program : Peers {
             verdict = claim_routes(assist_info, rows, notes, claims);
         }
         SyncAll();
+
+        // A row is sent only if no other names its route.
         if (verdict == 0) {
+            // From here on, no byte of RETURNED_f16 is used again after it is written.
             verdict = return_rows_f16(expand_x, assist_info, ep_recv_count, rows, claims);
+            // From here on, bytes of RETURNED_f16 may be used again.
         }
         StopTimer(3);
 
@@ -787,8 +818,12 @@ struct Program : Peers {
             verdict = claim_routes(assist_info, rows, notes, claims);
         }
         SyncAll();
+
+        // A row is sent only if no other names its route.
         if (verdict == 0) {
+            // From here on, no byte of RETURNED_bf16 is used again after it is written.
             verdict = return_rows_bf16(expand_x, assist_info, ep_recv_count, rows, claims);
+            // From here on, bytes of RETURNED_bf16 may be used again.
         }
         StopTimer(3);
 
@@ -842,6 +877,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_i32_
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.combine_i32(Tensor<int32_t>(expand_x), Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count),
         Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales), Tensor<int32_t>(x_out));
+    program.Publish();
 }
 
 void combine_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *expand_x,
@@ -894,6 +930,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_f16_
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.combine_f16(Tensor<half>(expand_x), Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count),
         Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales), Tensor<half>(x_out));
+    program.Publish();
 }
 
 void combine_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *expand_x,
@@ -946,6 +983,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_bf16
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.combine_bf16(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count),
         Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales), Tensor<bfloat16_t>(x_out));
+    program.Publish();
 }
 
 void combine_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *expand_x,

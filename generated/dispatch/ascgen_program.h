@@ -418,26 +418,71 @@ struct Tensor {
     }
 };
 
-// Collective. Gives each rank's words, or none for a rank whose heap cannot be read from here, and says what went
-// wrong.
-// `heap` is an allocation with room for the words of one rank more than there are.
-inline std::string Gather(const std::vector<int64_t> &own, void *heap, std::vector<std::vector<int64_t>> &all)
+constexpr const char *NO_MEETING =
+    "the symmetric heap is full, or a rank did not come within SHMEM's control_operation_timeout";
+
+// Waits for all ranks. aclshmem_barrier_all cannot do that across servers, since it reads every peer's heap. But
+// aclshmem_malloc ends with a barrier over SHMEM's sockets. `ticket` is null or from the last call, and the caller
+// frees it in the end. While it has one, this works in a full heap too.
+inline bool HostBarrier(void *&ticket)
 {
-    const size_t size = own.size() * sizeof(int64_t);
-    aclError error = aclrtMemcpy(heap, size, own.data(), size, ACL_MEMCPY_HOST_TO_DEVICE);
-    aclshmem_barrier_all();
-    std::vector<const void *> places;
-    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
-        places.push_back(aclshmem_ptr(heap, rank));
+    aclshmem_free(ticket);
+    ticket = aclshmem_malloc(sizeof(int64_t));
+    return ticket != nullptr;
+}
+
+// Whether the kernels take that rank's heap to be mapped here. aclshmem_ptr cannot tell: it gives an address anyway.
+inline bool IsOnThisServer(int32_t) { return true; }
+
+// Copies each peer's row of `table` to the same place here. SHMEM chooses the route, and does nothing if it has none.
+inline aclError FetchRows(uint8_t *table, size_t rowBytes)
+{
+    aclrtStream stream = nullptr;
+    if (const aclError error = aclrtCreateStream(&stream); error != ACL_SUCCESS) {
+        return error;
     }
-    for (const void *place : places) {
-        all.emplace_back(place != nullptr ? own.size() : 0);
-        if (place != nullptr && error == ACL_SUCCESS) {
-            error = aclrtMemcpy(all.back().data(), size, place, size, ACL_MEMCPY_DEVICE_TO_HOST);
+    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
+        if (rank != aclshmem_my_pe() && IsOnThisServer(rank)) {
+            uint8_t *row = table + static_cast<size_t>(rank) * rowBytes;
+            aclshmemx_getmem_on_stream(row, row, rowBytes, rank, stream);
         }
     }
-    aclshmem_barrier_all();
-    return error == ACL_SUCCESS ? "" : Join("aclrtMemcpy failed with ", error);
+    const aclError error = aclrtSynchronizeStream(stream);
+    const aclError destroyed = aclrtDestroyStream(stream);
+    return error != ACL_SUCCESS ? error : destroyed;
+}
+
+// Collective. Gives each rank's words, or none for a rank that is out of reach, and says what went wrong.
+inline std::string Gather(const std::vector<int64_t> &own, std::vector<std::vector<int64_t>> &all)
+{
+    // A row is a rank's words and then a 1, which shows that they have arrived.
+    const size_t width = own.size() + 1;
+    std::vector<int64_t> words(width * static_cast<size_t>(aclshmem_n_pes()));
+    *std::copy(own.begin(), own.end(), &words[width * static_cast<size_t>(aclshmem_my_pe())]) = 1;
+    const size_t bytes = words.size() * sizeof(int64_t);
+    void *table = aclshmem_malloc(bytes);
+    if (table == nullptr) {
+        return NO_MEETING;
+    }
+    void *ticket = nullptr;
+    aclError error = aclrtMemcpy(table, bytes, words.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE);
+    bool met = HostBarrier(ticket);
+    if (met && error == ACL_SUCCESS) {
+        error = FetchRows(Address(table), width * sizeof(int64_t));
+    }
+    if (met && error == ACL_SUCCESS) {
+        error = aclrtMemcpy(words.data(), bytes, table, bytes, ACL_MEMCPY_DEVICE_TO_HOST);
+    }
+    met = met && HostBarrier(ticket); // aclshmem_free does not wait for the peers that still read
+    aclshmem_free(ticket);
+    aclshmem_free(table);
+    for (const int64_t *row = words.data(); row != words.data() + words.size(); row += width) {
+        all.emplace_back(row, row + (row[own.size()] == 1 ? own.size() : 0));
+    }
+    if (!met) {
+        return NO_MEETING;
+    }
+    return error == ACL_SUCCESS ? "" : Join("ACL failed with ", error, " while the ranks exchanged words");
 }
 
 // ACL and SHMEM on one rank, from start to end.
@@ -470,6 +515,9 @@ public:
         }
         device_ = static_cast<int32_t>(device);
     }
+
+    // Ranks go on counting from one machine to the next, but devices start again at 0.
+    void UseServersOf(uint32_t ranks) { per_server_ = ranks; }
 
     // Collective. If `work` fails on one rank, all of them stop.
     template <typename Work>
@@ -537,28 +585,40 @@ private:
     aclshmemx_init_attr_t attributes_ = {};
     aclshmemx_uniqueid_t id_ = {};
     int32_t device_ = 0;
+    uint32_t per_server_ = 0;
     int64_t reserved_ = 0;
     bool expected_ = false;
     aclrtStream stream_ = nullptr;
+
+    // A machine holds whole servers. With 16 devices it holds two of 8 ranks each.
+    void SetDevice()
+    {
+        uint32_t devices = 0;
+        if (per_server_ != 0) {
+            Call("aclrtGetDeviceCount", aclrtGetDeviceCount(&devices));
+            devices -= devices % per_server_;
+        }
+        if (devices != 0) {
+            device_ %= static_cast<int32_t>(devices);
+        }
+        Call("aclrtSetDevice", aclrtSetDevice(device_));
+    }
 
     void Meet()
     {
         expected_ = false;
         Call("aclInit", aclInit(nullptr));
-        Call("aclrtSetDevice", aclrtSetDevice(device_));
+        SetDevice();
         Call("aclshmemx_init_attr", aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes_));
     }
 
     // Collective. A rank that is ready stops if another is not.
     void Vote(bool ready)
     {
-        void *slot = aclshmem_malloc(sizeof(int64_t) * static_cast<size_t>(attributes_.n_pes + 1));
-        Call("aclshmem_malloc", slot == nullptr ? -1 : 0);
         std::vector<std::vector<int64_t>> votes;
-        if (const std::string error = Gather({ready ? 1 : 0}, slot, votes); !error.empty()) {
+        if (const std::string error = Gather({ready ? 1 : 0}, votes); !error.empty()) {
             Stop(error);
         }
-        aclshmem_free(slot);
         const auto against = std::find(votes.begin(), votes.end(), std::vector<int64_t>{0});
         const int64_t missing = against != votes.end() ? against - votes.begin() : -1;
         if (missing >= 0) {

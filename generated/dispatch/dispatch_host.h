@@ -19,7 +19,7 @@ constexpr int64_t DEFAULT = -1;
 struct [[nodiscard]] Status {
     enum Code {
         OK,
-        BAD_ARGUMENT,       // nothing was launched or allocated
+        BAD_ARGUMENT,       // nothing was launched
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
         TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
@@ -60,7 +60,7 @@ public:
 
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in i32[bs, h]
     //   expert_ids: in i32[bs, topk]
     //   expand_x: out i32[ranks * max_bs * topk, h]
@@ -68,13 +68,13 @@ public:
     //   ep_recv_count: out i32[experts_per_rank * ranks]
     //   expert_token_nums: out i32[experts_per_rank]
     //   bs: 0 or more
-    //   experts_per_rank: 1 to 1024
+    //   experts_per_rank: 1 to 1024, the same on all ranks
     Status dispatch_i32(aclrtStream stream, const void *x, const void *expert_ids, void *expand_x, void *assist_info,
         void *ep_recv_count, void *expert_token_nums, int64_t bs, int64_t experts_per_rank, int64_t cores = 40);
 
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[bs, h]
     //   expert_ids: in i32[bs, topk]
     //   expand_x: out f16[ranks * max_bs * topk, h]
@@ -82,13 +82,13 @@ public:
     //   ep_recv_count: out i32[experts_per_rank * ranks]
     //   expert_token_nums: out i32[experts_per_rank]
     //   bs: 0 or more
-    //   experts_per_rank: 1 to 1024
+    //   experts_per_rank: 1 to 1024, the same on all ranks
     Status dispatch_f16(aclrtStream stream, const void *x, const void *expert_ids, void *expand_x, void *assist_info,
         void *ep_recv_count, void *expert_token_nums, int64_t bs, int64_t experts_per_rank, int64_t cores = 40);
 
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[bs, h]
     //   expert_ids: in i32[bs, topk]
     //   expand_x: out bf16[ranks * max_bs * topk, h]
@@ -96,7 +96,7 @@ public:
     //   ep_recv_count: out i32[experts_per_rank * ranks]
     //   expert_token_nums: out i32[experts_per_rank]
     //   bs: 0 or more
-    //   experts_per_rank: 1 to 1024
+    //   experts_per_rank: 1 to 1024, the same on all ranks
     Status dispatch_bf16(aclrtStream stream, const void *x, const void *expert_ids, void *expand_x, void *assist_info,
         void *ep_recv_count, void *expert_token_nums, int64_t bs, int64_t experts_per_rank, int64_t cores = 40);
 
@@ -120,6 +120,9 @@ private:
     int64_t rank_ = 0;
     int64_t ranks_ = 0;
     void *allocation_ = nullptr;
+    void *ticket_ = nullptr; // room in the heap for the barrier of Destroy
+    uint8_t *base_ = nullptr;
+    int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
     uint8_t *windows_[6] = {};
     uint8_t *workspace_ = nullptr;

@@ -16,6 +16,7 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
+    static constexpr int64_t NOTE = 4;
     static constexpr int64_t BAD_EXPERT = 1;
     static constexpr int64_t FAULTS = 8;
     static constexpr int64_t COLUMNS = 256;
@@ -26,6 +27,8 @@ struct Program : Peers {
     static constexpr int64_t VERDICT = 0;
     static constexpr int64_t COUNT = 1;
     static constexpr int64_t TOKENS = 2;
+    static constexpr int64_t HOSTED = 3;
+    static constexpr int64_t OTHER_EXPERTS = 7;
     static constexpr int64_t BATCH = 128;
 
     int64_t bs = 0;
@@ -46,7 +49,7 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // common/moe.py:58
+    // common/moe.py:68
     // This core's part of range(count).
     __aicore__ inline void share_of(int64_t count, int64_t &result1, int64_t &result2)
     {
@@ -54,13 +57,19 @@ struct Program : Peers {
         result2 = FloorDiv(count * (core + 1), cores);
     }
 
-    // common/moe.py:36
-    __aicore__ inline int64_t blame(int64_t fault, int64_t entry)
+    // common/moe.py:37
+    __aicore__ inline int64_t blame_rank(int64_t fault, int64_t rank, int64_t entry)
     {
         return (entry * ranks + rank) * FAULTS + fault;
     }
 
-    // common/moe.py:64
+    // common/moe.py:42
+    __aicore__ inline int64_t blame(int64_t fault, int64_t entry)
+    {
+        return blame_rank(fault, rank, entry);
+    }
+
+    // common/moe.py:74
     // Adds up the cores' counts: those of the cores before this one, and those of all.
     __aicore__ inline void sum_over_cores(const LocalTensor<int32_t> &counts, int64_t counts_length,
         const GlobalTensor<int32_t> &table, int64_t table_length1, const LocalTensor<int32_t> &earlier,
@@ -88,7 +97,7 @@ struct Program : Peers {
         }
     }
 
-    // common/moe.py:86
+    // common/moe.py:96
     // Counts the routes to each rank, and gives the verdict on this core's share of them.
     __aicore__ inline int64_t count_routes(const GlobalTensor<int32_t> &ids, const GlobalTensor<int32_t> &table,
         const LocalTensor<int32_t> &earlier, const LocalTensor<int32_t> &total)
@@ -112,7 +121,7 @@ struct Program : Peers {
         return verdict;
     }
 
-    // dispatch.py:54
+    // dispatch.py:61
     __aicore__ inline void send_entries(const LocalTensor<int64_t> &entries, int64_t entries_length, int64_t peer,
         const LocalTensor<int32_t> &next_entry, int64_t side)
     {
@@ -122,7 +131,7 @@ struct Program : Peers {
         CopyOut(At(LISTS, peer)[side * ranks * max_bs * topk + rank * max_bs * topk + start], entries, stop - start);
     }
 
-    // dispatch.py:62
+    // dispatch.py:69
     // Adds this core's share of the routes to the lists, after those of earlier cores.
     __aicore__ inline void send_routes(const GlobalTensor<int32_t> &ids, const LocalTensor<int32_t> &next_entry,
         int64_t side)
@@ -154,7 +163,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:87
+    // dispatch.py:94
     // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
     __aicore__ inline void send_tokens_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &expert_ids,
         int64_t side)
@@ -197,7 +206,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:104
+    // common/moe.py:114
     __aicore__ inline int64_t first_verdict(const GlobalTensor<int64_t> &verdicts)
     {
         const LocalTensor<int64_t> found = ub.GetWithOffset<int64_t>(48, 45056);
@@ -211,7 +220,7 @@ struct Program : Peers {
         return 0;
     }
 
-    // common/moe.py:115
+    // common/moe.py:125
     // Swaps notes with every rank, and gives all cores of all ranks the same verdict.
     //
     // What any rank stored before this call has arrived after it. No rank can get two turns
@@ -223,15 +232,17 @@ struct Program : Peers {
         StoreElement(verdicts[core], verdict);
 
         // This drains every core's stores, so no signal can overtake the data.
+        Publish();
         SyncAll();
         if (core < ranks) {
             verdict = first_verdict(verdicts);
             for (int64_t peer = core; peer < ranks; peer += cores) {
-                Put(notes, peer * 4 + VERDICT, verdict);
-                Put(notes, peer * 4 + COUNT, Get(counts, peer));
-                Put(notes, peer * 4 + TOKENS, bs);
+                Put(notes, peer * NOTE + VERDICT, verdict);
+                Put(notes, peer * NOTE + COUNT, Get(counts, peer));
+                Put(notes, peer * NOTE + TOKENS, bs);
+                Put(notes, peer * NOTE + HOSTED, experts_per_rank);
                 SetAndWait<HardEvent::S_MTE3>(0);
-                CopyOut(At(mailbox, peer)[FloorMod(turn, 2) * ranks * 3 + rank * 3], notes[peer * 4], 3);
+                CopyOut(At(mailbox, peer)[FloorMod(turn, 2) * ranks * 4 + rank * 4], notes[peer * NOTE], 4);
             }
             SetAndWait<HardEvent::MTE3_S>(0);
             for (int64_t peer = core; peer < ranks; peer += cores) {
@@ -241,28 +252,34 @@ struct Program : Peers {
                 WaitUntil<Is::GE>(arrived[peer * 8], turn);
             }
         }
+        Publish();
         SyncAll();
-        CopyIn(notes, mailbox[FloorMod(turn, 2) * ranks * 3], 3, ranks, 4, 3);
+        CopyIn(notes, mailbox[FloorMod(turn, 2) * ranks * 4], ranks * 4);
         SetAndWait<HardEvent::MTE2_S>(0);
         for (int64_t peer = 0; peer < ranks; ++peer) {
-            if (Get(notes, peer * 4 + VERDICT) != 0) {
-                return Get(notes, peer * 4 + VERDICT);
+            if (Get(notes, peer * NOTE + HOSTED) != Get(notes, HOSTED)) {
+                return blame_rank(OTHER_EXPERTS, peer, Get(notes, peer * NOTE + HOSTED));
+            }
+        }
+        for (int64_t peer = 0; peer < ranks; ++peer) {
+            if (Get(notes, peer * NOTE + VERDICT) != 0) {
+                return Get(notes, peer * NOTE + VERDICT);
             }
         }
         return 0;
     }
 
-    // common/moe.py:148
+    // common/moe.py:162
     __aicore__ inline int64_t rows_received(const LocalTensor<int64_t> &notes)
     {
         int64_t total = 0;
         for (int64_t source = 0; source < ranks; ++source) {
-            total += Get(notes, source * 4 + COUNT);
+            total += Get(notes, source * NOTE + COUNT);
         }
         return total;
     }
 
-    // dispatch.py:122
+    // dispatch.py:129
     // Loads as much of a list's [start:stop] as fits, once all earlier work is done.
     __aicore__ inline int64_t load_entries(const LocalTensor<int64_t> &entries, int64_t side, int64_t source,
         int64_t start, int64_t stop)
@@ -275,20 +292,19 @@ struct Program : Peers {
         return count;
     }
 
-    // dispatch.py:131
+    // dispatch.py:138
     // Counts by expert this core's share of the lists, which it takes as laid end to end.
-    __aicore__ inline void count_arrivals(const LocalTensor<int64_t> &notes, int64_t side,
+    __aicore__ inline void count_arrivals(const LocalTensor<int64_t> &notes, int64_t arrivals, int64_t side,
         const LocalTensor<int32_t> &counts)
     {
         const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 53248);
         Duplicate(counts, static_cast<int32_t>(0), static_cast<int32_t>(experts_per_rank));
         SetAndWait<HardEvent::V_S>(0);
-        const int64_t rows_received_value = rows_received(notes);
         int64_t first{};
         int64_t last{};
-        share_of(rows_received_value, first, last);
+        share_of(arrivals, first, last);
         for (int64_t source = 0; source < ranks; ++source) {
-            const int64_t length = Get(notes, source * 4 + COUNT);
+            const int64_t length = Get(notes, source * NOTE + COUNT);
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
@@ -302,17 +318,26 @@ struct Program : Peers {
         }
     }
 
-    // dispatch.py:149
+    // dispatch.py:156
     // Finds the row of expand_x for this core's first arrival at each expert.
-    __aicore__ inline void find_rows(const LocalTensor<int64_t> &notes, int64_t side,
+    __aicore__ inline void find_rows(int64_t verdict, const LocalTensor<int64_t> &notes, int64_t side,
         const GlobalTensor<int32_t> &table, const LocalTensor<int32_t> &next_row,
         const GlobalTensor<int32_t> &expert_token_nums)
     {
         const LocalTensor<int32_t> counts = ub.GetWithOffset<int32_t>(1024, 45056);
         const LocalTensor<int32_t> totals = ub.GetWithOffset<int32_t>(1024, 49152);
-        count_arrivals(notes, side, counts);
+
+        // After a bad id there are no lists to count. The cores still meet, in the sum.
+        int64_t chosen = 0;
+        if (verdict != 0) {
+            chosen = 0;
+        } else {
+            const int64_t rows_received_value = rows_received(notes);
+            chosen = rows_received_value;
+        }
+        count_arrivals(notes, chosen, side, counts);
         sum_over_cores(counts, experts_per_rank, table, experts_per_rank, next_row, totals);
-        if (core == 0) {
+        if (core == 0 && verdict == 0) {
             CopyOut(expert_token_nums, totals, experts_per_rank);
         }
         int64_t rows = 0;
@@ -323,7 +348,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:176
+    // dispatch.py:184
     // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
     __aicore__ inline int64_t spread_token_i32(const GlobalTensor<int32_t> &expand_x, const LocalTensor<int32_t> &rows,
         int64_t rows_length, const GlobalTensor<int32_t> &arrival, const LocalTensor<int32_t> &staged, int32_t loaded,
@@ -344,7 +369,7 @@ struct Program : Peers {
         return slot;
     }
 
-    // dispatch.py:165
+    // dispatch.py:173
     __aicore__ inline void write_column(const GlobalTensor<int32_t> &column, const LocalTensor<int32_t> &values)
     {
         // A strided store takes each of its pieces from a block of its own.
@@ -357,7 +382,7 @@ struct Program : Peers {
         SetAndWait<HardEvent::MTE3_S>(0);
     }
 
-    // dispatch.py:192
+    // dispatch.py:200
     // Moves the arrivals that this core counted to their rows.
     __aicore__ inline void place_arrivals_i32(const LocalTensor<int64_t> &notes, int64_t side,
         const LocalTensor<int32_t> &next_row, const GlobalTensor<int32_t> &expand_x,
@@ -378,7 +403,7 @@ struct Program : Peers {
         int64_t last{};
         share_of(rows_received_value, first, last);
         for (int64_t source = 0; source < ranks; ++source) {
-            const int64_t length = Get(notes, source * 4 + COUNT);
+            const int64_t length = Get(notes, source * NOTE + COUNT);
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
@@ -422,7 +447,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:41
+    // common/moe.py:47
     // The fault, the rank and the entry that a verdict names.
     __aicore__ inline void explain(int64_t verdict, int64_t &result1, int64_t &result2, int64_t &result3)
     {
@@ -432,22 +457,27 @@ struct Program : Peers {
         result3 = FloorDiv(place, ranks);
     }
 
-    // common/moe.py:48
+    // common/moe.py:54
     __aicore__ inline void require_good_ids(int64_t verdict)
     {
         int64_t fault{};
         int64_t culprit{};
         int64_t route{};
         explain(verdict, fault, culprit, route);
+        if (fault == OTHER_EXPERTS) {
+            // experts_per_rank is {route} on rank {culprit}, but not on rank 0
+            Fail(1, route, culprit);
+            return;
+        }
         if (fault == BAD_EXPERT) {
             // expert id out of range: expert_ids[{route // topk}, {route % topk}] of rank {culprit} must be from 0 to
             // {ranks * experts_per_rank - 1}
-            Fail(1, FloorDiv(route, topk), FloorMod(route, topk), culprit, ranks * experts_per_rank - 1);
+            Fail(2, FloorDiv(route, topk), FloorMod(route, topk), culprit, ranks * experts_per_rank - 1);
             return;
         }
     }
 
-    // dispatch.py:87
+    // dispatch.py:94
     // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
     __aicore__ inline void send_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         int64_t side)
@@ -490,7 +520,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:176
+    // dispatch.py:184
     // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
     __aicore__ inline int64_t spread_token_f16(const GlobalTensor<half> &expand_x, const LocalTensor<int32_t> &rows,
         int64_t rows_length, const GlobalTensor<half> &arrival, const LocalTensor<half> &staged, int32_t loaded,
@@ -511,7 +541,7 @@ struct Program : Peers {
         return slot;
     }
 
-    // dispatch.py:192
+    // dispatch.py:200
     // Moves the arrivals that this core counted to their rows.
     __aicore__ inline void place_arrivals_f16(const LocalTensor<int64_t> &notes, int64_t side,
         const LocalTensor<int32_t> &next_row, const GlobalTensor<half> &expand_x,
@@ -532,7 +562,7 @@ struct Program : Peers {
         int64_t last{};
         share_of(rows_received_value, first, last);
         for (int64_t source = 0; source < ranks; ++source) {
-            const int64_t length = Get(notes, source * 4 + COUNT);
+            const int64_t length = Get(notes, source * NOTE + COUNT);
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
@@ -576,7 +606,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:87
+    // dispatch.py:94
     // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
     __aicore__ inline void send_tokens_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<int32_t> &expert_ids,
         int64_t side)
@@ -619,7 +649,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:176
+    // dispatch.py:184
     // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
     __aicore__ inline int64_t spread_token_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const LocalTensor<int32_t> &rows, int64_t rows_length, const GlobalTensor<bfloat16_t> &arrival,
@@ -640,7 +670,7 @@ struct Program : Peers {
         return slot;
     }
 
-    // dispatch.py:192
+    // dispatch.py:200
     // Moves the arrivals that this core counted to their rows.
     __aicore__ inline void place_arrivals_bf16(const LocalTensor<int64_t> &notes, int64_t side,
         const LocalTensor<int32_t> &next_row, const GlobalTensor<bfloat16_t> &expand_x,
@@ -661,7 +691,7 @@ struct Program : Peers {
         int64_t last{};
         share_of(rows_received_value, first, last);
         for (int64_t source = 0; source < ranks; ++source) {
-            const int64_t length = Get(notes, source * 4 + COUNT);
+            const int64_t length = Get(notes, source * NOTE + COUNT);
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
@@ -705,7 +735,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:241
+    // dispatch.py:249
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     __aicore__ inline void dispatch_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<int32_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
@@ -729,13 +759,21 @@ struct Program : Peers {
         int64_t verdict = count_routes(ids, by_rank, next_entry, sent);
         if (verdict == 0) {
             send_routes(ids, next_entry, side);
+
+            // A tile goes to a rank once, whatever the ids are.
+            // From here on, no byte of INBOX_i32 is used again after it is written.
             send_tokens_i32(x, expert_ids, side);
+            // From here on, bytes of INBOX_i32 may be used again.
         }
         StopTimer(3);
         verdict = exchange(turn, verdict, sent, notes, verdicts, DISPATCH_NOTES, DISPATCH_TURN);
+        find_rows(verdict, notes, side, by_expert, next_row, expert_token_nums);
+
+        // The counting gives each arrival a row of its own.
         if (verdict == 0) {
-            find_rows(notes, side, by_expert, next_row, expert_token_nums);
+            // From here on, no byte of expand_x, assist_info is used again after it is written.
             place_arrivals_i32(notes, side, next_row, expand_x, assist_info, segment_ends);
+            // From here on, bytes of expand_x, assist_info may be used again.
         }
         StopTimer(2);
         if (core == 0) {
@@ -746,7 +784,7 @@ struct Program : Peers {
         }
     }
 
-    // dispatch.py:241
+    // dispatch.py:249
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     __aicore__ inline void dispatch_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<half> &expand_x, const GlobalTensor<int32_t> &assist_info,
@@ -770,13 +808,21 @@ struct Program : Peers {
         int64_t verdict = count_routes(ids, by_rank, next_entry, sent);
         if (verdict == 0) {
             send_routes(ids, next_entry, side);
+
+            // A tile goes to a rank once, whatever the ids are.
+            // From here on, no byte of INBOX_f16 is used again after it is written.
             send_tokens_f16(x, expert_ids, side);
+            // From here on, bytes of INBOX_f16 may be used again.
         }
         StopTimer(3);
         verdict = exchange(turn, verdict, sent, notes, verdicts, DISPATCH_NOTES, DISPATCH_TURN);
+        find_rows(verdict, notes, side, by_expert, next_row, expert_token_nums);
+
+        // The counting gives each arrival a row of its own.
         if (verdict == 0) {
-            find_rows(notes, side, by_expert, next_row, expert_token_nums);
+            // From here on, no byte of expand_x, assist_info is used again after it is written.
             place_arrivals_f16(notes, side, next_row, expand_x, assist_info, segment_ends);
+            // From here on, bytes of expand_x, assist_info may be used again.
         }
         StopTimer(2);
         if (core == 0) {
@@ -787,7 +833,7 @@ struct Program : Peers {
         }
     }
 
-    // dispatch.py:241
+    // dispatch.py:249
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
     __aicore__ inline void dispatch_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
@@ -811,13 +857,21 @@ struct Program : Peers {
         int64_t verdict = count_routes(ids, by_rank, next_entry, sent);
         if (verdict == 0) {
             send_routes(ids, next_entry, side);
+
+            // A tile goes to a rank once, whatever the ids are.
+            // From here on, no byte of INBOX_bf16 is used again after it is written.
             send_tokens_bf16(x, expert_ids, side);
+            // From here on, bytes of INBOX_bf16 may be used again.
         }
         StopTimer(3);
         verdict = exchange(turn, verdict, sent, notes, verdicts, DISPATCH_NOTES, DISPATCH_TURN);
+        find_rows(verdict, notes, side, by_expert, next_row, expert_token_nums);
+
+        // The counting gives each arrival a row of its own.
         if (verdict == 0) {
-            find_rows(notes, side, by_expert, next_row, expert_token_nums);
+            // From here on, no byte of expand_x, assist_info is used again after it is written.
             place_arrivals_bf16(notes, side, next_row, expand_x, assist_info, segment_ends);
+            // From here on, bytes of expand_x, assist_info may be used again.
         }
         StopTimer(2);
         if (core == 0) {
@@ -859,6 +913,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_i32
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.dispatch_i32(Tensor<int32_t>(x), Tensor<int32_t>(expert_ids), Tensor<int32_t>(expand_x),
         Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_token_nums));
+    program.Publish();
 }
 
 void dispatch_i32_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
@@ -906,6 +961,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_f16
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.dispatch_f16(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<half>(expand_x),
         Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_token_nums));
+    program.Publish();
 }
 
 void dispatch_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
@@ -953,6 +1009,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_bf1
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.dispatch_bf16(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids), Tensor<bfloat16_t>(expand_x),
         Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_token_nums));
+    program.Publish();
 }
 
 void dispatch_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,

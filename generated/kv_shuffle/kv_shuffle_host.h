@@ -19,7 +19,7 @@ constexpr int64_t DEFAULT = -1;
 struct [[nodiscard]] Status {
     enum Code {
         OK,
-        BAD_ARGUMENT,       // nothing was launched or allocated
+        BAD_ARGUMENT,       // nothing was launched
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
         TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
@@ -59,7 +59,7 @@ public:
 
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   k_cache: shared i8[blocks, heads, page, head_dim], from aclshmem_malloc
     //   v_cache: shared i8[blocks, heads, page, head_dim], from aclshmem_malloc
     //   pair_list: in i64[ranks, 2]
@@ -71,7 +71,7 @@ public:
 
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   k_cache: shared f16[blocks, heads, page, head_dim], from aclshmem_malloc
     //   v_cache: shared f16[blocks, heads, page, head_dim], from aclshmem_malloc
     //   pair_list: in i64[ranks, 2]
@@ -83,7 +83,7 @@ public:
 
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   k_cache: shared bf16[blocks, heads, page, head_dim], from aclshmem_malloc
     //   v_cache: shared bf16[blocks, heads, page, head_dim], from aclshmem_malloc
     //   pair_list: in i64[ranks, 2]
@@ -106,6 +106,9 @@ private:
     int64_t rank_ = 0;
     int64_t ranks_ = 0;
     void *allocation_ = nullptr;
+    void *ticket_ = nullptr; // room in the heap for the barrier of Destroy
+    uint8_t *base_ = nullptr;
+    int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
     uint8_t *windows_[3] = {};
     uint8_t *workspace_ = nullptr;

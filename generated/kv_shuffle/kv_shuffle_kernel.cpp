@@ -65,7 +65,7 @@ struct Program : Peers {
         }
     }
 
-    // kv_shuffle.py:59
+    // kv_shuffle.py:63
     // Checks this core's share of a table's entries.
     __aicore__ inline int64_t first_bad_id(const GlobalTensor<int64_t> &table, int64_t fault)
     {
@@ -78,7 +78,7 @@ struct Program : Peers {
         return 0;
     }
 
-    // kv_shuffle.py:69
+    // kv_shuffle.py:73
     // Looks for an entry that repeats an earlier one, among this core's share of the blocks.
     __aicore__ inline int64_t first_repeat(const GlobalTensor<int64_t> &table)
     {
@@ -104,7 +104,7 @@ struct Program : Peers {
         return 0;
     }
 
-    // kv_shuffle.py:89
+    // kv_shuffle.py:93
     // Gives every core the same verdict, before any of them moves a byte.
     __aicore__ inline int64_t judge_tables(const GlobalTensor<int64_t> &src_table,
         const GlobalTensor<int64_t> &dst_table, const GlobalTensor<int64_t> &verdicts)
@@ -131,7 +131,7 @@ struct Program : Peers {
         return verdict;
     }
 
-    // kv_shuffle.py:159
+    // kv_shuffle.py:163
     __aicore__ inline void send_tile(const GlobalTensor<uint8_t> &cache, int64_t cache_length1, int64_t src,
         int64_t dst, int64_t start, int64_t partner, const LocalTensor<uint8_t> &staged, int64_t staged_length,
         int32_t loaded, int32_t stored)
@@ -145,7 +145,7 @@ struct Program : Peers {
         SetFlag<HardEvent::MTE3_MTE2>(stored);
     }
 
-    // kv_shuffle.py:111
+    // kv_shuffle.py:115
     // Cuts the blocks into tiles, which the cores take in turn. Later tiles load while one stores.
     __aicore__ inline void send_blocks(const GlobalTensor<uint8_t> &k, int64_t k_length1,
         const GlobalTensor<uint8_t> &v, int64_t v_length1, const GlobalTensor<int64_t> &src_table,
@@ -184,7 +184,7 @@ struct Program : Peers {
         }
     }
 
-    // kv_shuffle.py:170
+    // kv_shuffle.py:174
     __aicore__ inline int64_t send(const GlobalTensor<uint8_t> &k, int64_t k_length1, const GlobalTensor<uint8_t> &v,
         int64_t v_length1, const GlobalTensor<int64_t> &src_table, const GlobalTensor<int64_t> &dst_table,
         const GlobalTensor<int64_t> &verdicts, int64_t partner)
@@ -193,8 +193,12 @@ struct Program : Peers {
 
         // The partner's host is done with its caches, and it has read the last verdict.
         WaitUntil<Is::GE>(READY[partner * 8], epoch);
+
+        // No destination repeats, and the partner is another rank.
         if (verdict == 0) {
+            // From here on, no byte of k, v is used again after it is written.
             send_blocks(k, k_length1, v, v_length1, src_table, dst_table, partner);
+            // From here on, bytes of k, v may be used again.
         }
 
         // S has only queued the copies, so the verdict travels while they run.
@@ -203,6 +207,7 @@ struct Program : Peers {
         }
 
         // This drains every core's stores, so "done" cannot overtake the data.
+        Publish();
         SyncAll();
         if (core == 0) {
             Signal(At(DONE, partner)[rank * 8], epoch);
@@ -210,7 +215,7 @@ struct Program : Peers {
         return verdict;
     }
 
-    // kv_shuffle.py:195
+    // kv_shuffle.py:201
     __aicore__ inline void report(int64_t verdict, int64_t sender)
     {
         const int64_t entry = FloorDiv(verdict, FAULTS);
@@ -232,7 +237,7 @@ struct Program : Peers {
         }
     }
 
-    // kv_shuffle.py:188
+    // kv_shuffle.py:194
     __aicore__ inline int64_t receive(int64_t partner)
     {
         Signal(At(READY, partner)[rank * 8], epoch);
@@ -240,7 +245,7 @@ struct Program : Peers {
         return Get(VERDICT, partner * 8);
     }
 
-    // kv_shuffle.py:212
+    // kv_shuffle.py:218
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_i8(const GlobalTensor<int8_t> &k_cache, const GlobalTensor<int8_t> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -270,7 +275,7 @@ struct Program : Peers {
         }
     }
 
-    // kv_shuffle.py:212
+    // kv_shuffle.py:218
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_f16(const GlobalTensor<half> &k_cache, const GlobalTensor<half> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
@@ -300,7 +305,7 @@ struct Program : Peers {
         }
     }
 
-    // kv_shuffle.py:212
+    // kv_shuffle.py:218
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
     __aicore__ inline void kv_shuffle_bf16(const GlobalTensor<bfloat16_t> &k_cache,
         const GlobalTensor<bfloat16_t> &v_cache, const GlobalTensor<int64_t> &pair_list,
@@ -357,6 +362,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_i
     program.ReserveEvents<HardEvent::MTE3_MTE2>(4);
     program.kv_shuffle_i8(Tensor<int8_t>(k_cache), Tensor<int8_t>(v_cache), Tensor<int64_t>(pair_list),
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
+    program.Publish();
 }
 
 void kv_shuffle_i8_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
@@ -397,6 +403,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_f
     program.ReserveEvents<HardEvent::MTE3_MTE2>(4);
     program.kv_shuffle_f16(Tensor<half>(k_cache), Tensor<half>(v_cache), Tensor<int64_t>(pair_list),
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
+    program.Publish();
 }
 
 void kv_shuffle_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,
@@ -437,6 +444,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_b
     program.ReserveEvents<HardEvent::MTE3_MTE2>(4);
     program.kv_shuffle_bf16(Tensor<bfloat16_t>(k_cache), Tensor<bfloat16_t>(v_cache), Tensor<int64_t>(pair_list),
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
+    program.Publish();
 }
 
 void kv_shuffle_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *k_cache,

@@ -19,7 +19,7 @@ constexpr int64_t DEFAULT = -1;
 struct [[nodiscard]] Status {
     enum Code {
         OK,
-        BAD_ARGUMENT,       // nothing was launched or allocated
+        BAD_ARGUMENT,       // nothing was launched
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
         TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
@@ -55,12 +55,13 @@ public:
 
     // Collective: it fails on all ranks if one has bad or different sizes. Without a `base`, it allocates the windows.
     // A `base` lies on 512 bytes, at the same place of every rank's heap. Either way, it zeroes them.
-    // The kernels use RDMA, so SHMEM must have been initialised with ACLSHMEM_DATA_OP_ROCE.
+    // The kernels use RDMA, so they need SHMEM 1.3.0 or later, built with -enable_rdma and initialised with
+    // ACLSHMEM_DATA_OP_ROCE.
     Status Create(Sizes sizes = {}, void *base = nullptr, size_t bytes = 0);
 
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[bs, h]
     //   expert_ids: in i32[bs, topk]
     //   expert_scales: in f32[bs, topk]
@@ -77,7 +78,7 @@ public:
 
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[bs, h]
     //   expert_ids: in i32[bs, topk]
     //   expert_scales: in f32[bs, topk]
@@ -94,7 +95,7 @@ public:
 
     // Like layered_dispatch, with each token quantised once, by its sender.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[bs, h]
     //   expert_ids: in i32[bs, topk]
     //   expert_scales: in f32[bs, topk]
@@ -113,7 +114,7 @@ public:
 
     // Like layered_dispatch, with each token quantised once, by its sender.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[bs, h]
     //   expert_ids: in i32[bs, topk]
     //   expert_scales: in f32[bs, topk]
@@ -132,7 +133,7 @@ public:
 
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   expand_x: in f16[rows, h]
     //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
     //   expand_scales: in f32[rows]
@@ -144,7 +145,7 @@ public:
 
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   expand_x: in bf16[rows, h]
     //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
     //   expand_scales: in f32[rows]
@@ -167,6 +168,9 @@ private:
     int64_t rank_ = 0;
     int64_t ranks_ = 0;
     void *allocation_ = nullptr;
+    void *ticket_ = nullptr; // room in the heap for the barrier of Destroy
+    uint8_t *base_ = nullptr;
+    int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
     uint8_t *windows_[13] = {};
 

@@ -15,6 +15,7 @@ namespace ascgen_device {
 struct Program : Peers {
     static constexpr int64_t LANES = 8;
     static constexpr int64_t CYCLES_PER_US = 50;
+    static constexpr float BOOST = 1.8446744e+19f;
 
     int64_t bs = 0;
     int64_t max_bs = 0;
@@ -60,7 +61,7 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // layered_moe.py:123
+    // layered_moe.py:129
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<float> &expert_scales,
         int64_t turn)
@@ -77,7 +78,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:141
+    // layered_moe.py:147
     // Phase 1: sorts the routes to one server. A repeated id counts once.
     __aicore__ inline void make_plan(int64_t server, const GlobalTensor<int32_t> &expert_ids, int64_t side)
     {
@@ -126,7 +127,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:176
+    // layered_moe.py:182
     // Phase 1: where each token's partial sums will be. Gives the first bad route, or -1.
     __aicore__ inline int64_t write_outer_tables(const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<uint8_t> &tables)
@@ -169,13 +170,13 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:72
+    // layered_moe.py:73
     __aicore__ inline int64_t same_lane(int64_t server)
     {
         return server * LANES + rank % LANES;
     }
 
-    // layered_moe.py:209
+    // layered_moe.py:215
     // Phase 2: the plan, a write for each token, and a last header as the end marker.
     __aicore__ inline void send_tokens(int64_t my_server, int64_t turn)
     {
@@ -195,7 +196,7 @@ struct Program : Peers {
         RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
     }
 
-    // layered_moe.py:77
+    // layered_moe.py:78
     // Adds the microseconds since start to the low half of that rank's entry.
     __aicore__ inline void add_wait(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
         int64_t rank, int64_t start)
@@ -207,7 +208,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:222
+    // layered_moe.py:228
     // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
     __aicore__ inline void forward_tokens(int64_t my_server, int64_t member, int64_t team, int64_t turn,
         const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -278,7 +279,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:305
+    // layered_moe.py:311
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
@@ -293,6 +294,7 @@ struct Program : Peers {
         if (core == cores - 1) {
             bad = write_outer_tables(expert_ids, tables);
         }
+        Publish();
         SyncAll();
         for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
@@ -303,13 +305,18 @@ struct Program : Peers {
         for (int64_t job = core; job < SERVERS * team; job += cores) {
             const int64_t server_2 = job % SERVERS;
             const int64_t member = job / SERVERS;
+
+            // A plan names each token once, and gives each route a place of its own.
+            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
             forward_tokens(server_2, member, team, turn, tables, performance_info, has_performance_info);
+            // From here on, bytes of SLOTS, ROUTES may be used again.
         }
+        Publish();
         SyncAll();
         return bad;
     }
 
-    // layered_moe.py:85
+    // layered_moe.py:86
     // One core tells the ranks of its server that this one has come, and waits for them.
     __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn,
         const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -327,7 +334,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:268
+    // layered_moe.py:274
     // Phase 3: one core turns the lengths of the segments into their ends.
     __aicore__ inline void count_rows(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type)
@@ -350,7 +357,7 @@ struct Program : Peers {
         CopyOut(expert_token_nums, nums, experts_per_rank);
     }
 
-    // layered_moe.py:327
+    // layered_moe.py:335
     // Phase 3: once the whole server has forwarded, every segment is complete.
     __aicore__ inline void gather_counts(const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type,
@@ -363,7 +370,7 @@ struct Program : Peers {
         SyncAll();
     }
 
-    // layered_moe.py:286
+    // layered_moe.py:292
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_f16(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<half> &expand_x, const GlobalTensor<float> &expand_scales)
@@ -388,7 +395,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:336
+    // layered_moe.py:344
     // Comes last: a bad route was left out, so no other rank waits in vain.
     __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int64_t bad, int64_t nums_type)
     {
@@ -414,7 +421,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:123
+    // layered_moe.py:129
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<float> &expert_scales, int64_t turn)
@@ -431,7 +438,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:305
+    // layered_moe.py:311
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -446,6 +453,7 @@ struct Program : Peers {
         if (core == cores - 1) {
             bad = write_outer_tables(expert_ids, tables);
         }
+        Publish();
         SyncAll();
         for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
@@ -456,13 +464,18 @@ struct Program : Peers {
         for (int64_t job = core; job < SERVERS * team; job += cores) {
             const int64_t server_2 = job % SERVERS;
             const int64_t member = job / SERVERS;
+
+            // A plan names each token once, and gives each route a place of its own.
+            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
             forward_tokens(server_2, member, team, turn, tables, performance_info, has_performance_info);
+            // From here on, bytes of SLOTS, ROUTES may be used again.
         }
+        Publish();
         SyncAll();
         return bad;
     }
 
-    // layered_moe.py:286
+    // layered_moe.py:292
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_bf16(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<float> &expand_scales)
@@ -487,7 +500,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:101
+    // layered_moe.py:102
     // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
     __aicore__ inline void quantise_f16(const LocalTensor<uint8_t> &token, const LocalTensor<half> &row)
     {
@@ -498,8 +511,16 @@ struct Program : Peers {
         Abs(scratch, wide, static_cast<int32_t>(h));
         PipeBarrier<PIPE_V>();
         const float largest = MaxOf(scratch, h);
-        const float factor = largest != 0.0f ? 127.0f / largest : 0.0f;
-        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor : 0.0f);
+        float boost = 1.0f;
+
+        // 127 / largest could overflow
+        if (largest < 5.421011e-20f) {
+            boost = BOOST;
+            Muls(wide, wide, boost, static_cast<int32_t>(h));
+            PipeBarrier<PIPE_V>();
+        }
+        const float factor = largest != 0.0f ? 127.0f / (largest * boost) : 0.0f;
+        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor / boost : 0.0f);
         Muls(wide, wide, factor, static_cast<int32_t>(h));
         PipeBarrier<PIPE_V>();
 
@@ -513,7 +534,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:123
+    // layered_moe.py:129
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_f16_2(const GlobalTensor<half> &x, const GlobalTensor<float> &expert_scales,
         int64_t turn)
@@ -531,7 +552,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:209
+    // layered_moe.py:215
     // Phase 2: the plan, a write for each token, and a last header as the end marker.
     __aicore__ inline void send_tokens_2(int64_t my_server, int64_t turn)
     {
@@ -551,7 +572,7 @@ struct Program : Peers {
         RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
     }
 
-    // layered_moe.py:222
+    // layered_moe.py:228
     // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
     __aicore__ inline void forward_tokens_2(int64_t my_server, int64_t member, int64_t team, int64_t turn,
         const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -622,7 +643,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:305
+    // layered_moe.py:311
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_f16_2(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
@@ -637,6 +658,7 @@ struct Program : Peers {
         if (core == cores - 1) {
             bad = write_outer_tables(expert_ids, tables);
         }
+        Publish();
         SyncAll();
         for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
@@ -647,13 +669,18 @@ struct Program : Peers {
         for (int64_t job = core; job < SERVERS * team; job += cores) {
             const int64_t server_2 = job % SERVERS;
             const int64_t member = job / SERVERS;
+
+            // A plan names each token once, and gives each route a place of its own.
+            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
             forward_tokens_2(server_2, member, team, turn, tables, performance_info, has_performance_info);
+            // From here on, bytes of SLOTS, ROUTES may be used again.
         }
+        Publish();
         SyncAll();
         return bad;
     }
 
-    // layered_moe.py:286
+    // layered_moe.py:292
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_i8(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
@@ -680,7 +707,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:101
+    // layered_moe.py:102
     // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
     __aicore__ inline void quantise_bf16(const LocalTensor<uint8_t> &token, const LocalTensor<bfloat16_t> &row)
     {
@@ -691,8 +718,16 @@ struct Program : Peers {
         Abs(scratch, wide, static_cast<int32_t>(h));
         PipeBarrier<PIPE_V>();
         const float largest = MaxOf(scratch, h);
-        const float factor = largest != 0.0f ? 127.0f / largest : 0.0f;
-        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor : 0.0f);
+        float boost = 1.0f;
+
+        // 127 / largest could overflow
+        if (largest < 5.421011e-20f) {
+            boost = BOOST;
+            Muls(wide, wide, boost, static_cast<int32_t>(h));
+            PipeBarrier<PIPE_V>();
+        }
+        const float factor = largest != 0.0f ? 127.0f / (largest * boost) : 0.0f;
+        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor / boost : 0.0f);
         Muls(wide, wide, factor, static_cast<int32_t>(h));
         PipeBarrier<PIPE_V>();
 
@@ -706,7 +741,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:123
+    // layered_moe.py:129
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_bf16_2(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<float> &expert_scales, int64_t turn)
@@ -724,7 +759,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:305
+    // layered_moe.py:311
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_bf16_2(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -739,6 +774,7 @@ struct Program : Peers {
         if (core == cores - 1) {
             bad = write_outer_tables(expert_ids, tables);
         }
+        Publish();
         SyncAll();
         for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
@@ -749,13 +785,18 @@ struct Program : Peers {
         for (int64_t job = core; job < SERVERS * team; job += cores) {
             const int64_t server_2 = job % SERVERS;
             const int64_t member = job / SERVERS;
+
+            // A plan names each token once, and gives each route a place of its own.
+            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
             forward_tokens_2(server_2, member, team, turn, tables, performance_info, has_performance_info);
+            // From here on, bytes of SLOTS, ROUTES may be used again.
         }
+        Publish();
         SyncAll();
         return bad;
     }
 
-    // layered_moe.py:410
+    // layered_moe.py:418
     // Puts the experts' rows where the relays can read them, and tells each where to look.
     __aicore__ inline void offer_results_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
@@ -777,13 +818,13 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:77
+    // layered_moe.py:78
     // Adds the microseconds since start to the low half of that rank's entry.
     __aicore__ inline void add_wait_2([[maybe_unused]] int64_t rank, [[maybe_unused]] int64_t start)
     {
     }
 
-    // layered_moe.py:85
+    // layered_moe.py:86
     // One core tells the ranks of its server that this one has come, and waits for them.
     __aicore__ inline void meet_server_2(const GlobalTensor<int64_t> &met, int64_t turn)
     {
@@ -800,7 +841,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:428
+    // layered_moe.py:436
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_f16(const LocalTensor<float> &total, const LocalTensor<half> &row, float weight)
     {
@@ -816,7 +857,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:442
+    // layered_moe.py:450
     __aicore__ inline void store_rounded_f16(const GlobalTensor<half> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61472);
@@ -827,7 +868,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:452
+    // layered_moe.py:460
     // A team of cores adds up this server's share of each token of one rank of its lane.
     __aicore__ inline void sum_experts(int64_t my_server, int64_t member, int64_t team, int64_t side,
         const GlobalTensor<uint8_t> &tables)
@@ -862,7 +903,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:472
+    // layered_moe.py:480
     __aicore__ inline void send_sums(int64_t my_server, int64_t turn, const GlobalTensor<uint8_t> &tables)
     {
         const int64_t same_lane_value = same_lane(my_server);
@@ -880,14 +921,14 @@ struct Program : Peers {
         RdmaSignal(SUMMED[server * 8], turn, owner);
     }
 
-    // layered_moe.py:483
+    // layered_moe.py:491
     // This rank's bs in the dispatch. The outer tables cannot be read with another.
     __aicore__ inline int64_t dispatched(const GlobalTensor<uint8_t> &tables)
     {
         return Get(ViewAs<int16_t>(tables[TABLES_INNER_COUNT]), server * max_bs * ranks);
     }
 
-    // layered_moe.py:428
+    // layered_moe.py:436
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_f16_2(const LocalTensor<float> &total, const LocalTensor<half> &row)
     {
@@ -899,7 +940,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:442
+    // layered_moe.py:450
     __aicore__ inline void store_rounded_f16_2(const GlobalTensor<half> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61440);
@@ -910,7 +951,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:489
+    // layered_moe.py:497
     // The cores take this rank's tokens in turn, and add up what each server made of them.
     __aicore__ inline void sum_servers_f16(const GlobalTensor<half> &x, int64_t turn,
         const GlobalTensor<uint8_t> &tables)
@@ -946,7 +987,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:410
+    // layered_moe.py:418
     // Puts the experts' rows where the relays can read them, and tells each where to look.
     __aicore__ inline void offer_results_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
@@ -968,7 +1009,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:428
+    // layered_moe.py:436
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_bf16(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row,
         float weight)
@@ -985,7 +1026,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:442
+    // layered_moe.py:450
     __aicore__ inline void store_rounded_bf16(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61472);
@@ -996,7 +1037,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:452
+    // layered_moe.py:460
     // A team of cores adds up this server's share of each token of one rank of its lane.
     __aicore__ inline void sum_experts_2(int64_t my_server, int64_t member, int64_t team, int64_t side,
         const GlobalTensor<uint8_t> &tables)
@@ -1032,7 +1073,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:428
+    // layered_moe.py:436
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_bf16_2(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row)
     {
@@ -1044,7 +1085,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:442
+    // layered_moe.py:450
     __aicore__ inline void store_rounded_bf16_2(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61440);
@@ -1055,7 +1096,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:489
+    // layered_moe.py:497
     // The cores take this rank's tokens in turn, and add up what each server made of them.
     __aicore__ inline void sum_servers_bf16(const GlobalTensor<bfloat16_t> &x, int64_t turn,
         const GlobalTensor<uint8_t> &tables)
@@ -1091,7 +1132,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:354
+    // layered_moe.py:362
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     __aicore__ inline void layered_dispatch_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &expand_x,
@@ -1111,7 +1152,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:354
+    // layered_moe.py:362
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     __aicore__ inline void layered_dispatch_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1131,7 +1172,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:374
+    // layered_moe.py:382
     // Like layered_dispatch, with each token quantised once, by its sender.
     __aicore__ inline void layered_dispatch_int8_f16(const GlobalTensor<half> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1152,7 +1193,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:374
+    // layered_moe.py:382
     // Like layered_dispatch, with each token quantised once, by its sender.
     __aicore__ inline void layered_dispatch_int8_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1173,7 +1214,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:512
+    // layered_moe.py:520
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     __aicore__ inline void layered_combine_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
@@ -1182,6 +1223,7 @@ struct Program : Peers {
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_send_counts);
         const int64_t turn = epoch_of_MET;
         offer_results_f16(expand_x, expand_scales, tables);
+        Publish();
         SyncAll();
         if (core == 0) {
             meet_server_2(MET, turn);
@@ -1191,6 +1233,7 @@ struct Program : Peers {
         for (int64_t job = core; job < SERVERS * team; job += cores) {
             sum_experts(job % SERVERS, job / SERVERS, team, turn % 2, tables);
         }
+        Publish();
         SyncAll();
         for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
@@ -1209,7 +1252,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:512
+    // layered_moe.py:520
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     __aicore__ inline void layered_combine_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
@@ -1218,6 +1261,7 @@ struct Program : Peers {
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_send_counts);
         const int64_t turn = epoch_of_MET;
         offer_results_bf16(expand_x, expand_scales, tables);
+        Publish();
         SyncAll();
         if (core == 0) {
             meet_server_2(MET, turn);
@@ -1227,6 +1271,7 @@ struct Program : Peers {
         for (int64_t job = core; job < SERVERS * team; job += cores) {
             sum_experts_2(job % SERVERS, job / SERVERS, team, turn % 2, tables);
         }
+        Publish();
         SyncAll();
         for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
@@ -1308,6 +1353,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.layered_dispatch_f16(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
         Tensor<half>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
         Tensor<int32_t>(ep_recv_counts), expert_token_nums_type, Tensor<int64_t>(performance_info));
+    program.Publish();
 }
 
 void layered_moe_layered_dispatch_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
@@ -1389,6 +1435,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.layered_dispatch_bf16(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
         Tensor<bfloat16_t>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
         Tensor<int32_t>(ep_recv_counts), expert_token_nums_type, Tensor<int64_t>(performance_info));
+    program.Publish();
 }
 
 void layered_moe_layered_dispatch_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
@@ -1473,6 +1520,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
         Tensor<int8_t>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
         Tensor<int32_t>(ep_recv_counts), Tensor<float>(dynamic_scales), expert_token_nums_type,
         Tensor<int64_t>(performance_info));
+    program.Publish();
 }
 
 void layered_moe_layered_dispatch_int8_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
@@ -1558,6 +1606,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
         Tensor<float>(expert_scales), Tensor<int8_t>(expand_x), Tensor<float>(expand_scales),
         Tensor<int64_t>(expert_token_nums), Tensor<int32_t>(ep_recv_counts), Tensor<float>(dynamic_scales),
         expert_token_nums_type, Tensor<int64_t>(performance_info));
+    program.Publish();
 }
 
 void layered_moe_layered_dispatch_int8_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts,
@@ -1626,6 +1675,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.layered_combine_f16(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts), Tensor<float>(expand_scales),
         Tensor<half>(x));
+    program.Publish();
 }
 
 void layered_moe_layered_combine_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
@@ -1689,6 +1739,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.layered_combine_bf16(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(ep_send_counts),
         Tensor<float>(expand_scales), Tensor<bfloat16_t>(x));
+    program.Publish();
 }
 
 void layered_moe_layered_combine_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,

@@ -16,6 +16,7 @@ using namespace ascgen_host;
 {
     Arguments args_{count_, words_, "layered_dispatch ranks rank address folder f16|bf16 bs h topk "
         "experts_per_rank expert_token_nums_type [max_bs] [rows]"};
+    session_.UseServersOf(8);
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
     [[maybe_unused]] const std::string address = args_.Next("address").Text();
@@ -134,6 +135,7 @@ using namespace ascgen_host;
 {
     Arguments args_{count_, words_, "layered_dispatch_int8 ranks rank address folder f16|bf16 bs h "
         "topk experts_per_rank expert_token_nums_type [max_bs] [rows]"};
+    session_.UseServersOf(8);
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
     [[maybe_unused]] const std::string address = args_.Next("address").Text();
@@ -255,6 +257,7 @@ using namespace ascgen_host;
 {
     Arguments args_{count_, words_, "layered_combine ranks rank address folder f16|bf16 bs h topk "
         "experts_per_rank [max_bs] [rows]"};
+    session_.UseServersOf(8);
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
     [[maybe_unused]] const std::string address = args_.Next("address").Text();

@@ -11,12 +11,12 @@ namespace ascgen_pipeline {
 // A request that the executor cannot serve is answered with this code plus that of the Status.
 constexpr int32_t EXECUTOR_CODES = 600000;
 
-// A tensor of the kernel. It is dynamic if each request has its own shape.
+// A tensor of the kernel. It is described if its descriptor travels in the request, or in the response.
 struct Port {
     const char *name;
     DataType dtype;
     size_t axes;
-    bool dynamic;
+    bool described;
 };
 
 // Device memory that only grows.
@@ -104,7 +104,7 @@ public:
 
     const void *Input(size_t index) const { return reinterpret_cast<const void *>(inputs_[index].data_addr); }
 
-    // A dynamic input, whose descriptor must say `shape`.
+    // A described input, whose descriptor must say `shape`.
     const void *Input(size_t index, const Shape &shape)
     {
         const Port &port = input_ports_[index];
@@ -140,6 +140,17 @@ public:
         return reinterpret_cast<void *>(address);
     }
 
+    // Zeroes a partial output, which is in our own memory. The runtime takes an address that it does not know, as an
+    // mbuf's may be, for host memory.
+    void Clear(size_t index)
+    {
+        const Descriptor &output = outputs_[index];
+        if (status_.ok() && output.data_size != 0) {
+            status_ = Called("aclrtMemset", aclrtMemset(reinterpret_cast<void *>(output.data_addr), output.data_size,
+                0, output.data_size));
+        }
+    }
+
     // Takes the Status of a Context.
     template <typename Launched>
     bool Note(const Launched &launched)
@@ -172,7 +183,7 @@ private:
         return "[" + text + "]";
     }
 
-    // A dynamic input comes as its descriptor, and any other tensor as its address.
+    // A described input comes as its descriptor, and any other tensor as its address.
     Status Parse(const std::vector<uint8_t> &request)
     {
         inputs_.assign(input_ports_.size(), {});
@@ -185,7 +196,7 @@ private:
             at += bytes;
         };
         for (size_t i = 0; i < inputs_.size(); ++i) {
-            read(inputs_[i], input_ports_[i].dynamic ? sizeof(Descriptor) : sizeof(uint64_t));
+            read(inputs_[i], input_ports_[i].described ? sizeof(Descriptor) : sizeof(uint64_t));
         }
         for (size_t i = 0; i < queued_; ++i) {
             read(outputs_[i], sizeof(uint64_t));
@@ -208,7 +219,7 @@ private:
             }
         }
         for (size_t i = 0; i < queued_; ++i) {
-            if (output_ports_[i].dynamic) {
+            if (output_ports_[i].described) {
                 Append(response_, skipped || !status_.ok() ? Describe(output_ports_[i].dtype, {0}) : outputs_[i]);
             }
         }

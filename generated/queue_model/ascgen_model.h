@@ -127,18 +127,35 @@ public:
         return id;
     }
 
-    void BindQueue(const std::string &name, uint32_t queue, rtModelQueueFlag_t flag)
+    void BindQueue(const std::string &name, uint32_t queue, rtModelQueueFlag_t flag, const Needs &needs = {})
     {
-        for (const auto &[other, id] : queues_) {
-            if (id == queue && other != name) {
-                status_.Keep(Refused(other + " and " + name + " are the same queue"));
+        for (const Binding &other : bindings_) {
+            if (other.queue == queue && other.name != name) {
+                status_.Keep(Refused(other.name + " and " + name + " are the same queue"));
             }
         }
         if (queue == NO_QUEUE) {
             status_.Keep(Refused("the queue " + name + " is not given"));
         }
-        queues_.emplace_back(name, queue);
+        bindings_.push_back({name, queue, flag == RT_MODEL_INPUT_QUEUE, needs});
         Call("rtModelBindQueue", rtModelBindQueue, handle_, queue, flag);
+    }
+
+    // For a queue between two tasks. ascgen's check takes it to start empty, and to hold exactly `depth` messages. The
+    // runtime does not tell a host the depth of a queue, so this fills it once.
+    void RequireDepth(const std::string &name, uint32_t queue, uint32_t depth)
+    {
+        std::vector<uint8_t> bytes(1);
+        Drain(queue);
+        uint32_t held = 0;
+        while (status_.ok() && held <= depth && Moved(SendBytes(options_.device, queue, {}, bytes, 0))) {
+            ++held;
+        }
+        Drain(queue);
+        if (held != depth) {
+            status_.Keep(Refused("the queue " + name + " must hold exactly " + std::to_string(depth) +
+                " messages, so create it with a depth of " + std::to_string(depth + 1)));
+        }
     }
 
     uint64_t StepAddress()
@@ -154,6 +171,9 @@ public:
     // Launches the tasks. From then on, the AICPU runs the model.
     Status End()
     {
+        for (Binding &binding : bindings_) {
+            Hold(binding);
+        }
         for (const Stream &stream : streams_) {
             for (size_t i = 0; i < stream.tasks.size() && status_.ok(); ++i) {
                 status_ = stream.tasks[i].Launch(stream.handle);
@@ -195,15 +215,26 @@ public:
             status.Keep(Called("aclrtFree", aclrtFree(step_)));
         }
         std::for_each(notifies_.begin(), notifies_.end(), NotifyIds::Free);
+        for (const Binding &binding : bindings_) {
+            LetGo(binding);
+        }
         streams_.clear();
         notifies_.clear();
-        queues_.clear();
+        bindings_.clear();
         handle_ = step_ = nullptr;
         loaded_ = false;
         return status;
     }
 
 private:
+    struct Binding {
+        std::string name;
+        uint32_t queue;
+        bool reads;
+        Needs needs;
+        QueueEnd *held = nullptr;
+    };
+
     Options options_;
     Status status_;
     bool loaded_ = false;
@@ -214,12 +245,51 @@ private:
     void *step_ = nullptr;
     std::deque<Stream> streams_;
     std::vector<uint32_t> notifies_;
-    std::vector<std::pair<std::string, uint32_t>> queues_;
+    std::vector<Binding> bindings_;
 
     template <typename Function, typename... Args>
     bool Call(const char *name, Function function, Args... args)
     {
         return status_.ok() && status_.Keep(Called(name, function(args...)));
+    }
+
+    // Whether a message went. A queue that is full or empty is no failure.
+    bool Moved(const Status &status) { return status.code != Status::TIMED_OUT && status_.Keep(status); }
+
+    void Drain(uint32_t queue)
+    {
+        Head head;
+        std::vector<uint8_t> bytes;
+        while (status_.ok() && Moved(ReceiveBytes(options_.device, queue, &head, &bytes, 0))) {
+        }
+    }
+
+    // The AICPU's process ends if it cannot become the one waiter at its end of a queue.
+    void Hold(Binding &binding)
+    {
+        QueueState &state = StateOf(options_.device, binding.queue);
+        QueueEnd &end = binding.reads ? state.receiving : state.sending;
+        const std::unique_lock<std::timed_mutex> turn(end.turn, std::try_to_lock);
+        if (!turn || end.held_by_model.exchange(true)) {
+            status_.Keep(Refused(std::string("another model or thread ") +
+                (binding.reads ? "receives from" : "sends to") + " the queue " + binding.name));
+            return;
+        }
+        binding.held = &end;
+        if (binding.reads) {
+            state.Require(binding.needs);
+        }
+    }
+
+    void LetGo(const Binding &binding) const
+    {
+        if (binding.held == nullptr) {
+            return;
+        }
+        if (binding.reads) {
+            StateOf(options_.device, binding.queue).Require({});
+        }
+        binding.held->held_by_model = false;
     }
 
     Stream &NewStream(uint32_t flags)

@@ -19,7 +19,7 @@ constexpr int64_t DEFAULT = -1;
 struct [[nodiscard]] Status {
     enum Code {
         OK,
-        BAD_ARGUMENT,       // nothing was launched or allocated
+        BAD_ARGUMENT,       // nothing was launched
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
         TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
@@ -49,14 +49,14 @@ public:
     // A `base` lies on 512 bytes, at the same place of every rank's heap. Either way, it zeroes them.
     Status Create(Sizes sizes = {}, void *base = nullptr, size_t bytes = 0);
 
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   image: in f32[16]
     //   depth: in f32[16]
     //   mixed: out f32[16]
     Status blend(aclrtStream stream, const void *image, const void *depth, void *mixed, float weight,
         int64_t cores = 1);
 
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   query: in f32[16]
     //   items: in f32[rows, 16]
     //   scores: out f32[rows]
@@ -77,6 +77,9 @@ private:
     int64_t rank_ = 0;
     int64_t ranks_ = 0;
     void *allocation_ = nullptr;
+    void *ticket_ = nullptr; // room in the heap for the barrier of Destroy
+    uint8_t *base_ = nullptr;
+    int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
 
     // Ends Create, once the sizes are known to be good.

@@ -32,7 +32,7 @@ Status Queues::Destroy(int32_t device)
 }
 
 Pipeline::Pipeline()
-    : executor_({{"image", DataType::F32, 1, false}, {"depth", DataType::F32, 1, false}},
+    : executor_({{"image", DataType::F32, 1, true}, {"depth", DataType::F32, 1, true}},
           {{"mixed", DataType::F32, 1, false}}, 1, 4)
 {
 }
@@ -47,8 +47,8 @@ Status Pipeline::Load(const Queues &queues, const Options &options)
     Stream &next = model_.AddStream(8);
     const uint32_t ready = model_.AddNotify();
     const uint32_t taken = model_.AddNotify();
-    model_.BindQueue("camera", queues.camera, RT_MODEL_INPUT_QUEUE);
-    model_.BindQueue("lidar", queues.lidar, RT_MODEL_INPUT_QUEUE);
+    model_.BindQueue("camera", queues.camera, RT_MODEL_INPUT_QUEUE, ascgen_pipeline::Needs{1, 0});
+    model_.BindQueue("lidar", queues.lidar, RT_MODEL_INPUT_QUEUE, ascgen_pipeline::Needs{1, 1000});
     model_.BindQueue("fused", queues.fused, RT_MODEL_OUTPUT_QUEUE);
 
     Slots filled;
@@ -56,7 +56,7 @@ Status Pipeline::Load(const Queues &queues, const Options &options)
     filled = PackBatchDequeue(entry[1], {queues.camera, queues.lidar}, {0, 1000}, 5);
     const uint64_t camera_slot = filled[0];
     const uint64_t lidar_slot = filled[1];
-    filled = PackPrepare(entry[2], {0, 0}, {64}, {camera_slot, lidar_slot}, {0, 0}, 1);
+    filled = PackPrepare(entry[2], {1, 1}, {64}, {camera_slot, lidar_slot}, {0, 0}, 1);
     const uint64_t mixed_slot = filled[0];
     const uint64_t request_slot = filled[1];
     PackEnqueue(entry[3], model_.requests(), request_slot);
@@ -69,12 +69,12 @@ Status Pipeline::Load(const Queues &queues, const Options &options)
     const uint64_t lidar_copy = filled[1];
     filled = PackZeroCopy(next[2], {mixed_slot});
     const uint64_t mixed_copy = filled[0];
-    PackRecord(next[3], taken);
-    filled = PackDequeue(next[4], model_.responses());
+    filled = PackDequeue(next[3], model_.responses());
     const uint64_t responses_slot = filled[0];
-    PackPostprocess(next[5], {camera_copy, lidar_copy}, {mixed_copy}, {0}, {Describe(DataType::F32, {16})},
+    PackPostprocess(next[4], {camera_copy, lidar_copy}, {mixed_copy}, {0}, {Describe(DataType::F32, {16})},
         responses_slot, 1);
-    PackBatchEnqueue(next[6], {queues.fused}, {mixed_copy});
+    PackBatchEnqueue(next[5], {queues.fused}, {mixed_copy});
+    PackRecord(next[6], taken);
     PackRepeat(next[7], model_.id(), next.id);
     return model_.End();
 }
@@ -83,8 +83,8 @@ Status Pipeline::Execute(Context &context_, aclrtStream stream)
 {
     using namespace ascgen_host;
     const int64_t cores = 1;
-    const void *image = executor_.Input(0);
-    const void *depth = executor_.Input(1);
+    const void *image = executor_.Input(0, {16});
+    const void *depth = executor_.Input(1, {16});
     void *mixed = executor_.Output(0, {16});
     if (executor_.status().ok() && executor_.Note(context_.blend(stream, image, depth, mixed, static_cast<float>(0.25),
         cores))) {
@@ -148,7 +148,7 @@ Status Queues::Destroy(int32_t device)
 }
 
 Pipeline::Pipeline()
-    : executor_({{"query", DataType::F32, 1, false}, {"items", DataType::F32, 2, true}},
+    : executor_({{"query", DataType::F32, 1, true}, {"items", DataType::F32, 2, true}},
           {{"scores", DataType::F32, 1, true}}, 1, 4)
 {
 }
@@ -173,7 +173,7 @@ Status Pipeline::Load(const Queues &queues, const Options &options)
         8, 0);
     const uint64_t queries_slot = filled[0];
     const uint64_t candidates_slot = filled[1];
-    filled = PackPrepare(entry[2], {0, 1}, {0}, {queries_slot, candidates_slot}, {0, 0}, 2);
+    filled = PackPrepare(entry[2], {1, 1}, {0}, {queries_slot, candidates_slot}, {0, 0}, 2);
     const uint64_t scores_slot = filled[0];
     const uint64_t request_slot = filled[1];
     PackEnqueue(entry[3], model_.requests(), request_slot);
@@ -186,11 +186,11 @@ Status Pipeline::Load(const Queues &queues, const Options &options)
     const uint64_t candidates_copy = filled[1];
     filled = PackZeroCopy(next[2], {scores_slot});
     const uint64_t scores_copy = filled[0];
-    PackRecord(next[3], taken);
-    filled = PackDequeue(next[4], model_.responses());
+    filled = PackDequeue(next[3], model_.responses());
     const uint64_t responses_slot = filled[0];
-    PackPostprocess(next[5], {queries_copy, candidates_copy}, {scores_copy}, {2}, {}, responses_slot, 2);
-    PackBatchEnqueue(next[6], {queues.ranked}, {scores_copy});
+    PackPostprocess(next[4], {queries_copy, candidates_copy}, {scores_copy}, {2}, {}, responses_slot, 2);
+    PackBatchEnqueue(next[5], {queues.ranked}, {scores_copy});
+    PackRecord(next[6], taken);
     PackRepeat(next[7], model_.id(), next.id);
     return model_.End();
 }
@@ -200,7 +200,7 @@ Status Pipeline::Execute(Context &context_, aclrtStream stream)
     using namespace ascgen_host;
     const int64_t cores = 1;
     const int64_t rows = executor_.Extent(1, 0);
-    const void *query = executor_.Input(0);
+    const void *query = executor_.Input(0, {16});
     const void *items = executor_.Input(1, {rows, 16});
     void *scores = executor_.Output(0, {rows});
     if (executor_.status().ok() && executor_.Note(context_.score(stream, query, items, scores, rows, cores))) {

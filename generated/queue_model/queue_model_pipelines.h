@@ -12,11 +12,12 @@ namespace ascgen::queue_model::fuse {
 using ascgen_pipeline::Options;
 using ascgen_pipeline::Status;
 
-// The ids of the data queues. Have Create make them all, or fill in queues that exist.
+// The ids of the data queues. Have Create make them all, or fill in queues that exist. A queue of the driver holds
+// one message less than its depth. One within the model must hold exactly as many as it says here, and Load empties it.
 struct Queues {
-    uint32_t camera = ascgen_pipeline::NO_QUEUE; // an input, of depth 4
-    uint32_t lidar = ascgen_pipeline::NO_QUEUE; // an input, of depth 4
-    uint32_t fused = ascgen_pipeline::NO_QUEUE; // an output, of depth 2
+    uint32_t camera = ascgen_pipeline::NO_QUEUE; // an input, holds 4
+    uint32_t lidar = ascgen_pipeline::NO_QUEUE; // an input, holds 4
+    uint32_t fused = ascgen_pipeline::NO_QUEUE; // an output, holds 2
 
     // Their names start with `prefix`. On a failure, none is left.
     Status Create(int32_t device, const std::string &prefix = "fuse.");
@@ -57,11 +58,12 @@ namespace ascgen::queue_model::search {
 using ascgen_pipeline::Options;
 using ascgen_pipeline::Status;
 
-// The ids of the data queues. Have Create make them all, or fill in queues that exist.
+// The ids of the data queues. Have Create make them all, or fill in queues that exist. A queue of the driver holds
+// one message less than its depth. One within the model must hold exactly as many as it says here, and Load empties it.
 struct Queues {
-    uint32_t queries = ascgen_pipeline::NO_QUEUE; // an input, of depth 4
-    uint32_t candidates = ascgen_pipeline::NO_QUEUE; // an input, of depth 4
-    uint32_t ranked = ascgen_pipeline::NO_QUEUE; // an output, of depth 2
+    uint32_t queries = ascgen_pipeline::NO_QUEUE; // an input, holds 4
+    uint32_t candidates = ascgen_pipeline::NO_QUEUE; // an input, holds 4
+    uint32_t ranked = ascgen_pipeline::NO_QUEUE; // an output, holds 2
 
     // Their names start with `prefix`. On a failure, none is left.
     Status Create(int32_t device, const std::string &prefix = "search.");

@@ -5,6 +5,9 @@
 #include "ring_launch.h"
 #include "shmem.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace ascgen::ring {
 namespace {
 
@@ -18,15 +21,16 @@ Status Called(const char *name, aclError error)
 }
 
 // The vector cores of Ascend910B1, which this code was built for, or of this device if it has fewer.
-int64_t ChipCores()
+Status AskCores(int64_t &cores)
 {
-    const char *name = aclrtGetSocName();
-    const std::string soc = name != nullptr ? name : "";
-    if (soc == "Ascend910B3" || soc == "Ascend910_9372" || soc == "Ascend910B4" || soc == "Ascend910B4-1" ||
-        soc == "Ascend910_9362") {
-        return 40;
+    int32_t device = 0;
+    Status status = Called("aclrtGetDevice", aclrtGetDevice(&device));
+    if (status.ok()) {
+        status = Called("aclGetDeviceCapability", aclGetDeviceCapability(static_cast<uint32_t>(device),
+            ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores));
     }
-    return 48;
+    cores = Min(cores, 48).value;
+    return status;
 }
 
 // Offsets from the base. The kernels' records and launch counters come first.
@@ -63,47 +67,98 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     }
 }
 
-// Collective. Gives each rank's words, or none for a rank whose heap cannot be read from here, and says what went
-// wrong.
-// `heap` is an allocation with room for the words of one rank more than there are.
-inline std::string Gather(const std::vector<int64_t> &own, void *heap, std::vector<std::vector<int64_t>> &all)
+constexpr const char *NO_MEETING =
+    "the symmetric heap is full, or a rank did not come within SHMEM's control_operation_timeout";
+
+// Waits for all ranks. aclshmem_barrier_all cannot do that across servers, since it reads every peer's heap. But
+// aclshmem_malloc ends with a barrier over SHMEM's sockets. `ticket` is null or from the last call, and the caller
+// frees it in the end. While it has one, this works in a full heap too.
+inline bool HostBarrier(void *&ticket)
 {
-    const size_t size = own.size() * sizeof(int64_t);
-    aclError error = aclrtMemcpy(heap, size, own.data(), size, ACL_MEMCPY_HOST_TO_DEVICE);
-    aclshmem_barrier_all();
-    std::vector<const void *> places;
-    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
-        places.push_back(aclshmem_ptr(heap, rank));
+    aclshmem_free(ticket);
+    ticket = aclshmem_malloc(sizeof(int64_t));
+    return ticket != nullptr;
+}
+
+// Whether the kernels take that rank's heap to be mapped here. aclshmem_ptr cannot tell: it gives an address anyway.
+inline bool IsOnThisServer(int32_t) { return true; }
+
+// Copies each peer's row of `table` to the same place here. SHMEM chooses the route, and does nothing if it has none.
+inline aclError FetchRows(uint8_t *table, size_t rowBytes)
+{
+    aclrtStream stream = nullptr;
+    if (const aclError error = aclrtCreateStream(&stream); error != ACL_SUCCESS) {
+        return error;
     }
-    for (const void *place : places) {
-        all.emplace_back(place != nullptr ? own.size() : 0);
-        if (place != nullptr && error == ACL_SUCCESS) {
-            error = aclrtMemcpy(all.back().data(), size, place, size, ACL_MEMCPY_DEVICE_TO_HOST);
+    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
+        if (rank != aclshmem_my_pe() && IsOnThisServer(rank)) {
+            uint8_t *row = table + static_cast<size_t>(rank) * rowBytes;
+            aclshmemx_getmem_on_stream(row, row, rowBytes, rank, stream);
         }
     }
-    aclshmem_barrier_all();
-    return error == ACL_SUCCESS ? "" : Join("aclrtMemcpy failed with ", error);
+    const aclError error = aclrtSynchronizeStream(stream);
+    const aclError destroyed = aclrtDestroyStream(stream);
+    return error != ACL_SUCCESS ? error : destroyed;
+}
+
+// Collective. Gives each rank's words, or none for a rank that is out of reach, and says what went wrong.
+inline std::string Gather(const std::vector<int64_t> &own, std::vector<std::vector<int64_t>> &all)
+{
+    // A row is a rank's words and then a 1, which shows that they have arrived.
+    const size_t width = own.size() + 1;
+    std::vector<int64_t> words(width * static_cast<size_t>(aclshmem_n_pes()));
+    *std::copy(own.begin(), own.end(), &words[width * static_cast<size_t>(aclshmem_my_pe())]) = 1;
+    const size_t bytes = words.size() * sizeof(int64_t);
+    void *table = aclshmem_malloc(bytes);
+    if (table == nullptr) {
+        return NO_MEETING;
+    }
+    void *ticket = nullptr;
+    aclError error = aclrtMemcpy(table, bytes, words.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE);
+    bool met = HostBarrier(ticket);
+    if (met && error == ACL_SUCCESS) {
+        error = FetchRows(Address(table), width * sizeof(int64_t));
+    }
+    if (met && error == ACL_SUCCESS) {
+        error = aclrtMemcpy(words.data(), bytes, table, bytes, ACL_MEMCPY_DEVICE_TO_HOST);
+    }
+    met = met && HostBarrier(ticket); // aclshmem_free does not wait for the peers that still read
+    aclshmem_free(ticket);
+    aclshmem_free(table);
+    for (const int64_t *row = words.data(); row != words.data() + words.size(); row += width) {
+        all.emplace_back(row, row + (row[own.size()] == 1 ? own.size() : 0));
+    }
+    if (!met) {
+        return NO_MEETING;
+    }
+    return error == ACL_SUCCESS ? "" : Join("ACL failed with ", error, " while the ranks exchanged words");
+}
+
+// Why the kernels could not reach that rank, or nothing. `answered` tells whether SHMEM has any route to it.
+std::string MissingRoute([[maybe_unused]] int32_t rank, [[maybe_unused]] bool answered, [[maybe_unused]] void *ticket)
+{
+    const bool unmapped = !answered && IsOnThisServer(rank);
+    return unmapped ? Join("the heap of rank ", rank,
+        " is not mapped, but the kernels take it to be on the server of rank ", aclshmem_my_pe()) : "";
 }
 
 // Each rank shows the others its verdict and its sizes, so that all go on or none does.
 Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
 {
     const char *names[] = {"the verdict", "the place of base", "n"};
-    constexpr size_t count = sizeof(names) / sizeof(names[0]);
-    void *slot = aclshmem_malloc(count * sizeof(int64_t) * static_cast<size_t>(aclshmem_n_pes() + 1));
-    if (slot == nullptr) {
-        return {Status::RUNTIME_FAILED, "the symmetric heap is full"};
+    void *ticket = nullptr;
+    if (!HostBarrier(ticket)) {
+        return {Status::RUNTIME_FAILED, NO_MEETING};
     }
-    const int64_t place = base == nullptr ? 0 : reinterpret_cast<intptr_t>(base) - reinterpret_cast<intptr_t>(slot);
+    const int64_t place = base == nullptr ? 0 : reinterpret_cast<intptr_t>(base) - reinterpret_cast<intptr_t>(ticket);
     const std::vector<int64_t> own = {status.ok() ? 1 : 0, place, sizes.n};
     std::vector<std::vector<int64_t>> all;
-    const std::string error = Gather(own, slot, all);
-    aclshmem_free(slot);
+    const std::string error = Gather(own, all);
     status = status.ok() && !error.empty() ? Status{Status::RUNTIME_FAILED, error} : status;
     for (int32_t rank = 0; rank < aclshmem_n_pes() && status.ok(); ++rank) {
         const std::vector<int64_t> &theirs = all[static_cast<size_t>(rank)];
-        if (theirs.empty()) {
-            status = {Status::RUNTIME_FAILED, Join("the heap of rank ", rank, " is not mapped")};
+        if (const std::string why = MissingRoute(rank, !theirs.empty(), ticket); !why.empty()) {
+            status = {Status::RUNTIME_FAILED, why};
         }
         for (size_t i = 0; i < theirs.size() && status.ok(); ++i) {
             if (theirs[i] != own[i]) {
@@ -112,7 +167,39 @@ Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
             }
         }
     }
+    aclshmem_free(ticket);
     return status;
+}
+
+// Collective. Takes the ticket for the barrier of Destroy and, unless `bytes` is 0, zeroed windows at a new `base`.
+Status Allocate(size_t bytes, void *&ticket, void *&allocation, void *&base)
+{
+    if (!HostBarrier(ticket)) {
+        return {Status::RUNTIME_FAILED, NO_MEETING};
+    }
+    if (bytes == 0) {
+        return {};
+    }
+    // Up to SHMEM 1.5.1, calloc zeroes only as many bytes as its second argument says.
+    allocation = aclshmem_calloc(1, bytes + 511);
+    if (allocation == nullptr) {
+        aclshmem_free(std::exchange(ticket, nullptr));
+        return {Status::RUNTIME_FAILED, Join("the symmetric heap has no room for ", bytes + 511, " bytes")};
+    }
+    base = Address(allocation) + (512 - reinterpret_cast<uintptr_t>(allocation) % 512) % 512;
+    return {};
+}
+
+// Collective. If a rank does not come it may still write to the windows, so they are then not given back.
+Status Release(void *&ticket, void *&allocation)
+{
+    void *windows = std::exchange(allocation, nullptr);
+    if (!HostBarrier(ticket)) {
+        return {Status::TIMED_OUT, "a rank did not come to Destroy within SHMEM's control_operation_timeout"};
+    }
+    aclshmem_free(windows);
+    aclshmem_free(std::exchange(ticket, nullptr));
+    return {};
 }
 
 } // namespace
@@ -134,6 +221,8 @@ void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
 {
     Checks check;
     const Layout layout = LayOut(sizes, ranks, check);
+    base_ = base;
+    base_bytes_ = layout.bytes;
     control_ = base + layout.control;
     windows_[0] = base + layout.INBOX;
     windows_[1] = base + layout.ARRIVED;
@@ -141,7 +230,6 @@ void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
     sizes_ = sizes;
     rank_ = rank;
     ranks_ = ranks;
-    chip_cores_ = ChipCores();
     created_ = true;
 }
 
@@ -160,21 +248,15 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
         check.That(bytes >= needed, "the windows need ", needed, " bytes, but base has ", bytes);
         CheckShared(check, "base", base, layout.bytes, 512);
     }
-    Status status = check.error.empty() ? Status{} : Refused(check.error);
+    Status status = check.error.empty() ? AskCores(chip_cores_) : Refused(check.error);
     if (status.ok() && base != nullptr) {
         status = Called("aclrtMemset", aclrtMemset(base, needed, 0, needed));
     }
     // A barrier follows the zeroing, in Agree or in calloc, so no peer's first signal can be wiped.
     status = Agree(status, sizes, base);
+    status = status.ok() ? Allocate(base == nullptr ? needed : 0, ticket_, allocation_, base) : status;
     if (!status.ok()) {
         return status;
-    }
-    if (base == nullptr && needed > 0) {
-        allocation_ = aclshmem_calloc(needed + 511, 1);
-        if (allocation_ == nullptr) {
-            return {Status::RUNTIME_FAILED, Join("the symmetric heap has no room for ", needed + 511, " bytes")};
-        }
-        base = Address(allocation_) + (512 - reinterpret_cast<uintptr_t>(allocation_) % 512) % 512;
     }
     Adopt(sizes, aclshmem_my_pe(), aclshmem_n_pes(), Address(base));
     return {};
@@ -190,8 +272,10 @@ Status Context::shift(aclrtStream stream, const void *x, void *y, int64_t cores)
     const int64_t n = sizes_.n;
     Checks check;
     check.Dim("cores", cores, 1, chip_cores_, 1);
-    check.Tensor("x", x, Size(n) * 4, 4);
+    check.OneCore(cores);
+    check.Tensor("x", x, Size(n) * 4, 4, /* written */ false);
     check.Tensor("y", y, Size(n) * 4, 4);
+    check.Apart("the windows", base_, base_bytes_);
     if (!check.error.empty()) {
         return Refused("shift: " + check.error);
     }
@@ -216,11 +300,8 @@ Status Context::Destroy(aclrtStream stream)
         return status;
     }
     // A peer's last launch may still be writing to this rank.
-    aclshmem_barrier_all();
-    if (allocation_ != nullptr) {
-        aclshmem_free(allocation_);
-    }
-    allocation_ = nullptr;
+    const Status released = Release(ticket_, allocation_);
+    status = status.ok() ? released : status;
     created_ = false;
     return status;
 }

@@ -57,6 +57,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void ring_shift_k
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.shift(Tensor<float>(x), Tensor<float>(y));
+    program.Publish();
 }
 
 void ring_shift_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x, uint8_t *y,

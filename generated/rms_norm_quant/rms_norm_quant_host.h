@@ -19,7 +19,7 @@ constexpr int64_t DEFAULT = -1;
 struct [[nodiscard]] Status {
     enum Code {
         OK,
-        BAD_ARGUMENT,       // nothing was launched or allocated
+        BAD_ARGUMENT,       // nothing was launched
         RUNTIME_FAILED,     // a call of ACL or SHMEM failed
         REQUIREMENT_FAILED, // an asc.require failed on this rank
         TIMED_OUT,          // a wait ran out of time: on the device, with the watchdog, or for another rank
@@ -51,7 +51,7 @@ public:
 
     // y * scale is x / sqrt(mean(x * x) + eps) * gamma. A row's largest magnitude becomes 127.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in f16[rows, h]
     //   gamma: in f16[h]
     //   y: out i8[rows, h]
@@ -63,7 +63,7 @@ public:
 
     // y * scale is x / sqrt(mean(x * x) + eps) * gamma. A row's largest magnitude becomes 127.
     //
-    // Queues one launch. Tensors are dense, row-major and in device memory, and do not overlap.
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   x: in bf16[rows, h]
     //   gamma: in bf16[h]
     //   y: out i8[rows, h]
@@ -86,6 +86,9 @@ private:
     int64_t rank_ = 0;
     int64_t ranks_ = 0;
     void *allocation_ = nullptr;
+    void *ticket_ = nullptr; // room in the heap for the barrier of Destroy
+    uint8_t *base_ = nullptr;
+    int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
 
     // Ends Create, once the sizes are known to be good.

@@ -16,6 +16,33 @@ struct Program : Peers {
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
     // rms_norm_quant.py:16
+    // Divides the row by its largest magnitude, and gives that. A row of zeros stays zeros.
+    __aicore__ inline float normalise(const LocalTensor<float> &row, const LocalTensor<float> &work)
+    {
+        // Added because V reads row, which V wrote on line 53.
+        PipeBarrier<PIPE_V>();
+        Abs(work, row, static_cast<int32_t>(h));
+
+        // Added because V reads work, which V wrote on line 18.
+        PipeBarrier<PIPE_V>();
+        const float largest = MaxOf(work, h);
+        DivByScalar(row, row, largest > 0.0f ? largest : 1.0f, h);
+        return largest;
+    }
+
+    // rms_norm_quant.py:25
+    // largest / sqrt(largest**2 * mean_square + eps), with no square above 1.
+    __aicore__ inline float gain(float largest, float mean_square, float eps)
+    {
+        if (largest == 0.0f) {
+            return 0.0f;
+        }
+        const float unit = MaxFloat(largest, SqrtFloat(eps));
+        const float ratio = largest / unit;
+        return ratio / SqrtFloat(ratio * ratio * mean_square + eps / unit / unit);
+    }
+
+    // rms_norm_quant.py:35
     // y * scale is x / sqrt(mean(x * x) + eps) * gamma. A row's largest magnitude becomes 127.
     __aicore__ inline void rms_norm_quant_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &gamma,
         const GlobalTensor<int8_t> &y, const GlobalTensor<float> &scale, float eps)
@@ -28,68 +55,68 @@ struct Program : Peers {
         const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 114688);
         const LocalTensor<half> narrow = ViewAs<half>(work);
         CopyIn(loaded, gamma, h);
-        // Added because V reads loaded, which MTE2 wrote on line 28.
+        // Added because V reads loaded, which MTE2 wrote on line 47.
         SetAndWait<HardEvent::MTE2_V>(0);
         Cast(weights, loaded, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
         int64_t slot = 0;
-        // Added because MTE2 writes loaded, which V read on line 29.
+        // Added because MTE2 writes loaded, which V read on line 48.
         SetAndWait<HardEvent::V_MTE2>(0);
         SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS);
         SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + 1);
         int64_t part = 0;
         for (int64_t r = core; r < rows; r += cores) {
             CopyIn(loaded[slot * 8192], x[r * h], h);
-            // Added because V reads loaded, which MTE2 wrote on line 33.
+            // Added because V reads loaded, which MTE2 wrote on line 52.
             SetAndWait<HardEvent::MTE2_V>(0);
             Cast(row, loaded[slot * 8192], RoundMode::CAST_NONE, static_cast<uint32_t>(h));
 
-            // Added because V reads row, which V wrote on line 34.
+            // Squares of the row itself could overflow or vanish in f32.
+            const float largest = normalise(row, work);
+
+            // Added because V reads row, which V wrote on line 20.
             PipeBarrier<PIPE_V>();
             Mul(work, row, row, static_cast<int32_t>(h));
 
-            // Added because V reads work, which V wrote on line 35.
+            // Added because V reads work, which V wrote on line 56.
             PipeBarrier<PIPE_V>();
             const float sum_value = SumOf(work, h);
-            const float rms = SqrtFloat(sum_value / static_cast<float>(h) + eps);
+            const float mean_square = sum_value / static_cast<float>(h);
             Mul(row, row, weights, static_cast<int32_t>(h));
+            const float peak = normalise(row, work);
 
-            // Added because V reads row, which V wrote on line 37.
+            // Added because V writes row, which V read on line 20.
             PipeBarrier<PIPE_V>();
-            Abs(work, row, static_cast<int32_t>(h));
-
-            // Added because V reads work, which V wrote on line 38.
-            PipeBarrier<PIPE_V>();
-            const float peak = MaxOf(work, h);
-            Muls(row, row, peak > 0.0f ? 127.0f / peak : 0.0f, static_cast<int32_t>(h));
+            Muls(row, row, 127.0f, static_cast<int32_t>(h));
 
             // The way to i8 leads through f16, which holds whole numbers exactly.
-            // Added because V writes row, which V read on line 40.
+            // Added because V writes row, which V read on line 60.
             PipeBarrier<PIPE_V>();
             Cast(row, row, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
 
-            // Added because V reads row, which V wrote on line 42.
+            // Added because V reads row, which V wrote on line 62.
             PipeBarrier<PIPE_V>();
             Cast(narrow, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
 
-            // Added because V reads work, which V wrote on line 43.
+            // Added because V reads work, which V wrote on line 63.
             PipeBarrier<PIPE_V>();
 
-            // Added because V writes stored, which MTE3 read on line 45 in an earlier turn.
+            // Added because V writes stored, which MTE3 read on line 65 in an earlier turn.
             WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + part);
             Cast(stored[slot * 8192], narrow, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-            // Added because MTE3 reads stored, which V wrote on line 44.
+            // Added because MTE3 reads stored, which V wrote on line 64.
             SetAndWait<HardEvent::V_MTE3>(0);
             CopyOut(y[r * h], stored[slot * 8192], h);
             SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + part);
             part = FloorMod(part + 1, 2);
-            StoreElement(scale[r], peak / rms / 127.0f);
+            const float gain_value = gain(largest, mean_square, eps);
+            StoreElement(scale[r], peak / 127.0f * gain_value);
             slot = FloorMod(slot + 1, SLOTS);
         }
         WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS);
         WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + 1);
     }
 
-    // rms_norm_quant.py:16
+    // rms_norm_quant.py:35
     // y * scale is x / sqrt(mean(x * x) + eps) * gamma. A row's largest magnitude becomes 127.
     __aicore__ inline void rms_norm_quant_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<bfloat16_t> &gamma, const GlobalTensor<int8_t> &y, const GlobalTensor<float> &scale,
@@ -103,61 +130,61 @@ struct Program : Peers {
         const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 114688);
         const LocalTensor<half> narrow = ViewAs<half>(work);
         CopyIn(loaded, gamma, h);
-        // Added because V reads loaded, which MTE2 wrote on line 28.
+        // Added because V reads loaded, which MTE2 wrote on line 47.
         SetAndWait<HardEvent::MTE2_V>(0);
         Cast(weights, loaded, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
         int64_t slot = 0;
-        // Added because MTE2 writes loaded, which V read on line 29.
+        // Added because MTE2 writes loaded, which V read on line 48.
         SetAndWait<HardEvent::V_MTE2>(0);
         SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2);
         SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + 1);
         int64_t part_2 = 0;
         for (int64_t r = core; r < rows; r += cores) {
             CopyIn(loaded[slot * 8192], x[r * h], h);
-            // Added because V reads loaded, which MTE2 wrote on line 33.
+            // Added because V reads loaded, which MTE2 wrote on line 52.
             SetAndWait<HardEvent::MTE2_V>(0);
             Cast(row, loaded[slot * 8192], RoundMode::CAST_NONE, static_cast<uint32_t>(h));
 
-            // Added because V reads row, which V wrote on line 34.
+            // Squares of the row itself could overflow or vanish in f32.
+            const float largest = normalise(row, work);
+
+            // Added because V reads row, which V wrote on line 20.
             PipeBarrier<PIPE_V>();
             Mul(work, row, row, static_cast<int32_t>(h));
 
-            // Added because V reads work, which V wrote on line 35.
+            // Added because V reads work, which V wrote on line 56.
             PipeBarrier<PIPE_V>();
             const float sum_value = SumOf(work, h);
-            const float rms = SqrtFloat(sum_value / static_cast<float>(h) + eps);
+            const float mean_square = sum_value / static_cast<float>(h);
             Mul(row, row, weights, static_cast<int32_t>(h));
+            const float peak = normalise(row, work);
 
-            // Added because V reads row, which V wrote on line 37.
+            // Added because V writes row, which V read on line 20.
             PipeBarrier<PIPE_V>();
-            Abs(work, row, static_cast<int32_t>(h));
-
-            // Added because V reads work, which V wrote on line 38.
-            PipeBarrier<PIPE_V>();
-            const float peak = MaxOf(work, h);
-            Muls(row, row, peak > 0.0f ? 127.0f / peak : 0.0f, static_cast<int32_t>(h));
+            Muls(row, row, 127.0f, static_cast<int32_t>(h));
 
             // The way to i8 leads through f16, which holds whole numbers exactly.
-            // Added because V writes row, which V read on line 40.
+            // Added because V writes row, which V read on line 60.
             PipeBarrier<PIPE_V>();
             Cast(row, row, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
 
-            // Added because V reads row, which V wrote on line 42.
+            // Added because V reads row, which V wrote on line 62.
             PipeBarrier<PIPE_V>();
             Cast(narrow, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
 
-            // Added because V reads work, which V wrote on line 43.
+            // Added because V reads work, which V wrote on line 63.
             PipeBarrier<PIPE_V>();
 
-            // Added because V writes stored, which MTE3 read on line 45 in an earlier turn.
+            // Added because V writes stored, which MTE3 read on line 65 in an earlier turn.
             WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + part_2);
             Cast(stored[slot * 8192], narrow, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-            // Added because MTE3 reads stored, which V wrote on line 44.
+            // Added because MTE3 reads stored, which V wrote on line 64.
             SetAndWait<HardEvent::V_MTE3>(0);
             CopyOut(y[r * h], stored[slot * 8192], h);
             SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + part_2);
             part_2 = FloorMod(part_2 + 1, 2);
-            StoreElement(scale[r], peak / rms / 127.0f);
+            const float gain_value = gain(largest, mean_square, eps);
+            StoreElement(scale[r], peak / 127.0f * gain_value);
             slot = FloorMod(slot + 1, SLOTS);
         }
         WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2);
