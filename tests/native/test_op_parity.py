@@ -169,7 +169,7 @@ def kernel_for(dtype):
         ]
         if not any("(g" in line or "g[i]" in line for line in step):
             lines += [f"asc.copy(out[{index}], whole)", "asc.barrier()"]
-    params = f"x: asc.In[{dtype!r}, 2, N], order: asc.In[asc.i32, N], s: {dtype!r}, out: asc.Out[asc.u8, {len(found)}, {ROW}]"
+    params = f"x: asc.In[{dtype!r}, 2, N], order: asc.In[asc.i32, N], s: {dtype!r}, out: asc.PartialOut[asc.u8, {len(found)}, {ROW}]"
     body = "".join(f"    {line}\n" for line in lines)
     return f"@asc.kernel(cores=1)\ndef on_{dtype}({params}):\n{body}\n"
 
