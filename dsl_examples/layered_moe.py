@@ -41,11 +41,8 @@ PLAN = asc.record(
     tokens=(asc.i16, MAX_BS),  # those that are sent, in order
     totals=(asc.i32, SERVER_EXPERTS),  # routes to each expert
     counts=(asc.i16, 1 + MAX_BS),  # bs, then each token's routes to this server
-    offsets=(
-        asc.i32,
-        MAX_BS,
-        TOPK,
-    ),  # expert * GLOBAL_BS + its earlier routes, ascending
+    # For each route, in ascending order: expert * GLOBAL_BS + the expert's earlier routes.
+    offsets=(asc.i32, MAX_BS, TOPK),
     choices=(asc.i8, MAX_BS, TOPK),  # the k of each offset
 )
 # What ep_recv_counts holds.

@@ -40,7 +40,7 @@ def test_the_all_to_all_is_right_and_its_races_would_be_found(tmp_path, monkeypa
 
 def test_an_output_is_freed_without_the_cycle_collector():
     @asc.kernel(cores=1)
-    def mark(y: asc.Out[asc.i32, 1 << 16]):
+    def mark(y: asc.PartialOut[asc.i32, 1 << 16]):
         y[0] = 1
 
     simulator = asc.Simulator()

@@ -11,7 +11,7 @@ ARRIVED = asc.flags(asc.RANKS, ROWS)
 @asc.kernel(cores=1)
 def all_to_all(
     x: asc.In[asc.f32, asc.RANKS, ROWS, WIDTH],
-    y: asc.Out[asc.f32, asc.RANKS, ROWS, WIDTH],
+    y: asc.PartialOut[asc.f32, asc.RANKS, ROWS, WIDTH],
 ):
     staged = asc.buffer(asc.f32, WIDTH)
     received = asc.buffer(asc.f32, ROWS, WIDTH)

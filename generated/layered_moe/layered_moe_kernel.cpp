@@ -61,7 +61,7 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // layered_moe.py:129
+    // layered_moe.py:126
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<float> &expert_scales,
         int64_t turn)
@@ -78,7 +78,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:147
+    // layered_moe.py:144
     // Phase 1: sorts the routes to one server. A repeated id counts once.
     __aicore__ inline void make_plan(int64_t server, const GlobalTensor<int32_t> &expert_ids, int64_t side)
     {
@@ -127,7 +127,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:182
+    // layered_moe.py:179
     // Phase 1: where each token's partial sums will be. Gives the first bad route, or -1.
     __aicore__ inline int64_t write_outer_tables(const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<uint8_t> &tables)
@@ -170,13 +170,13 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:73
+    // layered_moe.py:70
     __aicore__ inline int64_t same_lane(int64_t server)
     {
         return server * LANES + rank % LANES;
     }
 
-    // layered_moe.py:215
+    // layered_moe.py:212
     // Phase 2: the plan, a write for each token, and a last header as the end marker.
     __aicore__ inline void send_tokens(int64_t my_server, int64_t turn)
     {
@@ -196,7 +196,7 @@ struct Program : Peers {
         RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
     }
 
-    // layered_moe.py:78
+    // layered_moe.py:75
     // Adds the microseconds since start to the low half of that rank's entry.
     __aicore__ inline void add_wait(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
         int64_t rank, int64_t start)
@@ -208,7 +208,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:228
+    // layered_moe.py:225
     // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
     __aicore__ inline void forward_tokens(int64_t my_server, int64_t member, int64_t team, int64_t turn,
         const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -279,7 +279,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:311
+    // layered_moe.py:308
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
@@ -316,7 +316,7 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:86
+    // layered_moe.py:83
     // One core tells the ranks of its server that this one has come, and waits for them.
     __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn,
         const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -334,7 +334,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:274
+    // layered_moe.py:271
     // Phase 3: one core turns the lengths of the segments into their ends.
     __aicore__ inline void count_rows(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type)
@@ -357,7 +357,7 @@ struct Program : Peers {
         CopyOut(expert_token_nums, nums, experts_per_rank);
     }
 
-    // layered_moe.py:335
+    // layered_moe.py:332
     // Phase 3: once the whole server has forwarded, every segment is complete.
     __aicore__ inline void gather_counts(const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type,
@@ -370,7 +370,7 @@ struct Program : Peers {
         SyncAll();
     }
 
-    // layered_moe.py:292
+    // layered_moe.py:289
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_f16(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<half> &expand_x, const GlobalTensor<float> &expand_scales)
@@ -395,7 +395,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:344
+    // layered_moe.py:341
     // Comes last: a bad route was left out, so no other rank waits in vain.
     __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int64_t bad, int64_t nums_type)
     {
@@ -421,7 +421,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:129
+    // layered_moe.py:126
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<float> &expert_scales, int64_t turn)
@@ -438,7 +438,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:311
+    // layered_moe.py:308
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -475,7 +475,7 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:292
+    // layered_moe.py:289
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_bf16(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<float> &expand_scales)
@@ -500,7 +500,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:102
+    // layered_moe.py:99
     // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
     __aicore__ inline void quantise_f16(const LocalTensor<uint8_t> &token, const LocalTensor<half> &row)
     {
@@ -534,7 +534,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:129
+    // layered_moe.py:126
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_f16_2(const GlobalTensor<half> &x, const GlobalTensor<float> &expert_scales,
         int64_t turn)
@@ -552,7 +552,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:215
+    // layered_moe.py:212
     // Phase 2: the plan, a write for each token, and a last header as the end marker.
     __aicore__ inline void send_tokens_2(int64_t my_server, int64_t turn)
     {
@@ -572,7 +572,7 @@ struct Program : Peers {
         RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
     }
 
-    // layered_moe.py:228
+    // layered_moe.py:225
     // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
     __aicore__ inline void forward_tokens_2(int64_t my_server, int64_t member, int64_t team, int64_t turn,
         const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
@@ -643,7 +643,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:311
+    // layered_moe.py:308
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_f16_2(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
@@ -680,7 +680,7 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:292
+    // layered_moe.py:289
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
     __aicore__ inline void unpack_rows_i8(int64_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
@@ -707,7 +707,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:102
+    // layered_moe.py:99
     // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
     __aicore__ inline void quantise_bf16(const LocalTensor<uint8_t> &token, const LocalTensor<bfloat16_t> &row)
     {
@@ -741,7 +741,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:129
+    // layered_moe.py:126
     // Phase 1: the cores take tokens in turn, and write their records to the outbox.
     __aicore__ inline void pack_tokens_bf16_2(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<float> &expert_scales, int64_t turn)
@@ -759,7 +759,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:311
+    // layered_moe.py:308
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
     __aicore__ inline int64_t route_tokens_bf16_2(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -796,7 +796,7 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:418
+    // layered_moe.py:415
     // Puts the experts' rows where the relays can read them, and tells each where to look.
     __aicore__ inline void offer_results_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
@@ -818,13 +818,13 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:78
+    // layered_moe.py:75
     // Adds the microseconds since start to the low half of that rank's entry.
     __aicore__ inline void add_wait_2([[maybe_unused]] int64_t rank, [[maybe_unused]] int64_t start)
     {
     }
 
-    // layered_moe.py:86
+    // layered_moe.py:83
     // One core tells the ranks of its server that this one has come, and waits for them.
     __aicore__ inline void meet_server_2(const GlobalTensor<int64_t> &met, int64_t turn)
     {
@@ -841,7 +841,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:436
+    // layered_moe.py:433
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_f16(const LocalTensor<float> &total, const LocalTensor<half> &row, float weight)
     {
@@ -857,7 +857,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:450
+    // layered_moe.py:447
     __aicore__ inline void store_rounded_f16(const GlobalTensor<half> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61472);
@@ -868,7 +868,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:460
+    // layered_moe.py:457
     // A team of cores adds up this server's share of each token of one rank of its lane.
     __aicore__ inline void sum_experts(int64_t my_server, int64_t member, int64_t team, int64_t side,
         const GlobalTensor<uint8_t> &tables)
@@ -903,7 +903,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:480
+    // layered_moe.py:477
     __aicore__ inline void send_sums(int64_t my_server, int64_t turn, const GlobalTensor<uint8_t> &tables)
     {
         const int64_t same_lane_value = same_lane(my_server);
@@ -921,14 +921,14 @@ struct Program : Peers {
         RdmaSignal(SUMMED[server * 8], turn, owner);
     }
 
-    // layered_moe.py:491
+    // layered_moe.py:488
     // This rank's bs in the dispatch. The outer tables cannot be read with another.
     __aicore__ inline int64_t dispatched(const GlobalTensor<uint8_t> &tables)
     {
         return Get(ViewAs<int16_t>(tables[TABLES_INNER_COUNT]), server * max_bs * ranks);
     }
 
-    // layered_moe.py:436
+    // layered_moe.py:433
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_f16_2(const LocalTensor<float> &total, const LocalTensor<half> &row)
     {
@@ -940,7 +940,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:450
+    // layered_moe.py:447
     __aicore__ inline void store_rounded_f16_2(const GlobalTensor<half> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61440);
@@ -951,7 +951,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:497
+    // layered_moe.py:494
     // The cores take this rank's tokens in turn, and add up what each server made of them.
     __aicore__ inline void sum_servers_f16(const GlobalTensor<half> &x, int64_t turn,
         const GlobalTensor<uint8_t> &tables)
@@ -987,7 +987,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:418
+    // layered_moe.py:415
     // Puts the experts' rows where the relays can read them, and tells each where to look.
     __aicore__ inline void offer_results_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
@@ -1009,7 +1009,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:436
+    // layered_moe.py:433
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_bf16(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row,
         float weight)
@@ -1026,7 +1026,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:450
+    // layered_moe.py:447
     __aicore__ inline void store_rounded_bf16(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61472);
@@ -1037,7 +1037,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:460
+    // layered_moe.py:457
     // A team of cores adds up this server's share of each token of one rank of its lane.
     __aicore__ inline void sum_experts_2(int64_t my_server, int64_t member, int64_t team, int64_t side,
         const GlobalTensor<uint8_t> &tables)
@@ -1073,7 +1073,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:436
+    // layered_moe.py:433
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
     __aicore__ inline void accumulate_bf16_2(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row)
     {
@@ -1085,7 +1085,7 @@ struct Program : Peers {
         Add(total, total, term, static_cast<int32_t>(h));
     }
 
-    // layered_moe.py:450
+    // layered_moe.py:447
     __aicore__ inline void store_rounded_bf16_2(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
     {
         const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61440);
@@ -1096,7 +1096,7 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:497
+    // layered_moe.py:494
     // The cores take this rank's tokens in turn, and add up what each server made of them.
     __aicore__ inline void sum_servers_bf16(const GlobalTensor<bfloat16_t> &x, int64_t turn,
         const GlobalTensor<uint8_t> &tables)
@@ -1132,7 +1132,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:362
+    // layered_moe.py:359
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     __aicore__ inline void layered_dispatch_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &expand_x,
@@ -1152,7 +1152,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:362
+    // layered_moe.py:359
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     __aicore__ inline void layered_dispatch_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1172,7 +1172,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:382
+    // layered_moe.py:379
     // Like layered_dispatch, with each token quantised once, by its sender.
     __aicore__ inline void layered_dispatch_int8_f16(const GlobalTensor<half> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1193,7 +1193,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:382
+    // layered_moe.py:379
     // Like layered_dispatch, with each token quantised once, by its sender.
     __aicore__ inline void layered_dispatch_int8_bf16(const GlobalTensor<bfloat16_t> &x,
         const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
@@ -1214,7 +1214,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:520
+    // layered_moe.py:517
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     __aicore__ inline void layered_combine_f16(const GlobalTensor<half> &expand_x,
         const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
@@ -1252,7 +1252,7 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:520
+    // layered_moe.py:517
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     __aicore__ inline void layered_combine_bf16(const GlobalTensor<bfloat16_t> &expand_x,
         const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,

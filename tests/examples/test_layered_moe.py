@@ -166,7 +166,7 @@ def test_rounds_of_random_and_skewed_routes_match_the_reference(layered, ranks, 
     for (_, case), got in zip(launches, outputs, strict=True):
         for wanted, own in zip(case.expect, got, strict=True):
             assert {name: array.tobytes() for name, array in own.items()} == {
-                name: array.tobytes() for name, array in wanted.items()
+                name: np.ma.getdata(array).tobytes() for name, array in wanted.items()
             }
 
 

@@ -122,8 +122,9 @@ def settles(out: asc.Out[asc.i64, 2], value: asc.i64):
 @settles.case(value=[25, 26])
 def failing_then_sound(rng, value):
     error = f'"{value}" is over {value / 10}, é True ??/ 100%'
+    only_core_0 = np.ma.array([1, 0], mask=[False, True])
     return [
-        asc.Case({"value": value}, {"out": np.array([1, 0])}, error=error),
+        asc.Case({"value": value}, {"out": only_core_0}, error=error),
         asc.Case({"value": 4}, {"out": np.array([1, 5])}),
     ]
 
