@@ -130,7 +130,7 @@ def failing_then_sound(rng, value):
 
 
 @asc.kernel(cores=3)
-def epochs(out: asc.Out[asc.i64, 48, 2]):
+def epochs(out: asc.PartialOut[asc.i64, 48, 2]):
     asc.store(out[asc.core(), 0], asc.epoch())
     asc.store(out[asc.core(), 1], asc.epoch(STAMPS))
 
@@ -149,7 +149,7 @@ def changing_core_counts(rng):
     done = LAUNCHED[rng] = LAUNCHED.get(rng, -1) + 1
     cases = [asc.Case({}, kernel=stamps)]
     for index, cores in enumerate([1, 48, 5]):
-        expected = np.zeros((48, 2), np.int64)
+        expected = np.ma.masked_all((48, 2), np.int64)
         expected[:cores] = 3 * done + index + 1, 4 * done + index + 2
         cases.append(asc.Case({}, {"out": expected}, cores=cores))
     return cases
