@@ -93,6 +93,9 @@ class Effects(Values):
             elif access.pipe is not Pipe.S:  # a scalar load is complete at once
                 state.issue(access, 0)
 
+    def awaits(self, state: State, word: Access) -> None:
+        """A wait or a poll reads `word`. That is never a race, so only auto sync has work to do."""
+
     def _useful(self, stmt: object, news: bool) -> None:
         self.findings.syncs[id(stmt)] = self.findings.syncs.get(id(stmt), False) or news
 
@@ -171,6 +174,7 @@ class Effects(Values):
         elif spec.blocks:
             state.waited = True
             self.findings.awaited[accesses[0].region] = None
+            self.awaits(state, accesses[0])
         # Earlier work on its bytes has to be complete now. When the NIC is done, only a peer can say.
         if spec.kind is Kind.POST:
             self.check(state, accesses.pop(0))

@@ -126,6 +126,10 @@ class Planner(Flow):
             lines = self.place(earlier.trail), self.place(access.trail)
             self.carried.setdefault(lines, (earlier, access))
 
+    def awaits(self, state: State, word: Access) -> None:
+        """Without this, a wait could still see what this core has overwritten by DMA."""
+        self.check(state, word)
+
     def _drain_for_flag(self, state: State, write: Access) -> None:
         """If `write` may set a flag: whoever sees that gains only what its pipe has waited for."""
         stmt = self.nodes[self.trail[-1]]

@@ -180,7 +180,7 @@ def kernel_of(folder, body, sync="auto"):
 
 
 def test_a_flag_that_frees_a_buffer_follows_the_loads_and_leaves_s_running(tmp_path):
-    body = "asc.copy(row, y); asc.store(word[0], 1); asc.poll(word[0])"
+    body = "asc.poll(word[0]); asc.copy(row, y); asc.store(word[0], 1)"
     assert kernel_of(tmp_path, body) == (["sync MTE2 -> MTE3"], True)
 
 
@@ -192,3 +192,36 @@ def test_an_rdma_put_of_data_waits_only_for_its_own_bytes(tmp_path, place, syncs
     body = f"asc.store({place}[0], 1); asc.rdma_put(BOX.at(1), OUTBOX)"
     assert kernel_of(tmp_path, body) == (syncs, True)
     assert kernel_of(tmp_path, body, "manual") == ([], not syncs)
+
+
+OWN_WORD = """
+WORD = asc.window(asc.i32, 8)
+
+@asc.kernel(cores=1, sync="auto")
+def k(y: asc.Out[asc.i32, 1]):
+    nines = asc.buffer(asc.i32, 8)
+    asc.fill(nines, 9)
+    asc.signal(WORD[0], 7)
+    {write}
+    asc.store(y[0], {read})
+"""
+
+
+@pytest.mark.parametrize("read", ["asc.wait_until(WORD[0] > 0)", "asc.poll(WORD[0])"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "asc.store(WORD[0], 9)",
+        "asc.store(WORD.at(0)[0], 2, atomic='add')",
+        "asc.copy(WORD, nines)",
+    ],
+)
+def test_a_wait_sees_what_its_own_core_has_stored(tmp_path, write, read):
+    path = str(write_kernel(tmp_path, OWN_WORD.format(write=write, read=read)))
+    assert asc.simulate(runpy.run_path(path)["k"], {})["y"].tolist() == [9]
+    with load(path) as compiled:
+        assert "S reads WORD, which MTE3 wrote" in compiled.text
+
+
+def test_a_wait_does_not_wait_for_stores_to_other_words(tmp_path):
+    assert kernel_of(tmp_path, "asc.store(BOX[1], 1); asc.poll(BOX[0])") == ([], True)
