@@ -37,9 +37,7 @@ class Core(Transfers):
         self.server = self.rank // self.sizes["ranks_per_server"]
         self._buffers: dict[Site, Memory] = {}
         self._undefined = Intervals()
-        self.charged = (
-            self.tick
-        )  # the operations so far that a budget has been charged for
+        self.charged = self.tick  # up to here, a budget has been charged
 
     def run(self) -> Iterator[None]:
         code = self.host.code

@@ -84,6 +84,8 @@ def pick(
     spec = OPS[op.name]
     assert spec.meaning
     core.tick += 1
+    if budget := core.machine.budget:
+        budget.charge_rows(1, count)
     rows = [_Row(*place, t) for place, t in zip(places, site.detail, strict=True)]
     operands = spec.operands[: len(rows)]  # a scalar can only come last
     dtype = next(r.dtype for r, o in zip(rows, operands, strict=True) if not o.dtype)

@@ -21,22 +21,38 @@ MAX_STEPS = 1 << 24  # of one core in one launch
 # The steps that a lap of a while loop counts as, in deciding that it is endless: about their cost.
 _WAITING, _WORKING, _COMPUTING = 256, 64, 8
 _TRIED = 1 << 12
+# So many elements, or adds to a counter, take about as long as a small operation.
+_ELEMENTS, _ADDS = 1024, 8
 
 
 @dataclass
 class Budget:
-    """The operations and laps that all cores together may still run. At none, the run is stopped.
+    """The work that all cores together may still do. At none, the run is stopped.
 
-    A while loop with no bound is charged only if `stops_any_loop`. Otherwise it goes on until
-    it ends or is reported as endless.
+    An operation or a lap costs 1. One that takes the interpreter longer costs `extra` too.
     """
 
     left: int
-    stops_any_loop: bool
+    extra: int = 0
 
     def charge(self, core: Core, laps: int) -> None:
-        self.left -= laps + core.tick - core.charged
+        self._take(laps + core.tick - core.charged)
         core.charged = core.tick
+
+    def charge_rows(self, rows: int, elements: int = 0) -> None:
+        """For an operation on that many rows, which computes on `elements` in each."""
+        self._take_extra(rows - 1 + rows * elements // _ELEMENTS)
+
+    def charge_adds(self, count: int) -> None:
+        """For a wait on a counter, which goes through all of its adds."""
+        self._take_extra(count // _ADDS)
+
+    def _take_extra(self, cost: int) -> None:
+        self.extra += cost
+        self._take(cost)
+
+    def _take(self, cost: int) -> None:
+        self.left -= cost
         if self.left < 0:
             raise Stop
 
@@ -87,8 +103,7 @@ def charge_while(core: Any, site: Site, count: int, laps: int) -> None:
             "change a variable of its condition, towards its bound",
             "deadlock",
         )
-    budget = core.machine.budget
-    if budget and (budget.stops_any_loop or loops.counts_to_a_bound(loop)):
+    if budget := core.machine.budget:
         budget.charge(core, laps)
     if count >= MAX_STEPS // _WAITING and count * _weight(module, loop) >= _limit():
         raise Invalid(

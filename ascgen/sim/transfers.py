@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,9 @@ class Transfers(VectorUnit):
         if not size:
             return
         add = _adds(site)
+        if budget := self.machine.budget:
+            added = size // dst.dtype.itemsize if add else 0
+            budget.charge_rows(math.prod(count for count, _ in axes), added)
         if len(axes) == 1 and pipe != V and not add:
             if copy_rows(self, site, size, axes[0], dst, to, src, at):
                 return

@@ -85,6 +85,8 @@ class VectorUnit(Definedness):
         assert spec.meaning
         memories, first = zip(*places, strict=True)
         rows = row_starts(first, axes)
+        if budget := self.machine.budget:
+            budget.charge_rows(len(rows), count)
         self._vector_accesses(
             site, rows, memories, [count * t.itemsize for t in dtypes]
         )
@@ -128,6 +130,8 @@ class VectorUnit(Definedness):
         meaning, dtype = OPS[site.stmt.name].meaning, site.detail[0]
         assert meaning
         self.tick += 1
+        if budget := self.machine.budget:
+            budget.charge_rows(1, count)
         if count:
             self.aligned(memory, at)
             self.touch(memory, at, at + count * dtype.itemsize, READ, site, V)

@@ -58,6 +58,8 @@ class Waiter(Pipes):
         self.cache.flush(site, memory, at)
         self.cache.pause()
         word = memory.watch.word(at, codec)
+        if self.machine.budget and word.changes and word.changes[-1].write.is_add:
+            self.machine.budget.charge_adds(len(word.changes))
         access = self.base + LOAD, self.tick, site, memory, self.launch
         # Only a write that is ordered before it keeps it from seeing the first contents.
         if memory.origin and not word.split(self.knows(S))[0]:

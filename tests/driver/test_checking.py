@@ -171,9 +171,49 @@ def test_a_generated_launch_is_stopped_when_its_budget_is_spent(
     assert "too long to run to its end: k(n=1048576)" in out
 
 
-def test_the_budget_hides_no_endless_loop_at_a_small_size(tmp_path, monkeypatch):
+HEAVY = """
+N = asc.dim("n", min=600, max=600)
+
+@asc.kernel(cores=1, sync="auto")
+def k(table: asc.InOut[asc.f32, 64, 2], sums: asc.InOut[asc.f32, 32768]):
+    column, wide = asc.buffer(asc.f32, 64, 1), asc.buffer(asc.f32, 32768)
+    mask, count = asc.buffer(asc.u8, 4096), asc.workspace(asc.i32, 1)
+    asc.fill(wide, 1.0)
+    asc.store(count[0], 0)
+    for i in range(N):
+        {}
+"""
+WORK = {
+    "rows": "asc.copy(column, table[:, :1])",
+    "elements": "asc.abs(wide, wide)",
+    "a reduction": "total = asc.reduce_max(wide)",
+    "a mask": "asc.compare(mask, wide > 0)",
+    "atomic adds": "asc.copy(sums, wide, atomic='add')",
+    "a counter": "asc.store(count[0], 1, atomic='add'); asc.wait_until(count[0] > i)",
+}
+
+
+@pytest.mark.parametrize("name", ["little", *WORK])
+def test_a_long_operation_takes_more_of_the_budget(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(probes, "_BUDGET", 5000)
+    work = WORK.get(name, "asc.abs(wide[:8], wide[:8])")
+    status, out, _ = ascgen("check", write_kernel(tmp_path, HEAVY.format(work)))
+    assert status == 0
+    assert ("too long to run to its end: k(n=600)" in out) == (name in WORK)
+
+
+@pytest.mark.parametrize("inner", ["pass", "for j in range(2): pass"])
+def test_the_budget_hides_no_endless_loop_at_a_small_size(tmp_path, monkeypatch, inner):
     monkeypatch.setattr(probes, "_BUDGET", 500)
     monkeypatch.setattr("ascgen.sim.steps.MAX_STEPS", 1 << 18)
-    path = write_kernel(tmp_path, LONG.format("while i != N:", "i += 2"))
-    status, _, err = ascgen("check", path)
+    text = LONG.format("while i != N:", f"i += 2\n        {inner}")
+    status, _, err = ascgen("check", write_kernel(tmp_path, text))
     assert status == 1 and "error[deadlock]" in err and "k(n=1)" in err
+
+
+def test_the_least_size_that_a_dim_allows_is_small(tmp_path, monkeypatch):
+    monkeypatch.setattr(probes, "_BUDGET", 500)
+    monkeypatch.setattr("ascgen.sim.steps.MAX_STEPS", 1 << 18)
+    text = LONG.format("while i != N:", "i += 32").replace('"n"', '"n", multiple_of=16')
+    status, _, err = ascgen("check", write_kernel(tmp_path, text))
+    assert status == 1 and "error[deadlock]" in err and "k(n=16)" in err

@@ -29,7 +29,7 @@ _MAX_SIZE = 1 << 20
 _MAX_BYTES = 32 << 20  # of one rank's tensors
 _MAX_LAUNCHES = 60
 _MAX_OPERATIONS = 30_000  # after these, no further launch starts
-_BUDGET = 150_000  # of operations and laps; after these, a launch is stopped
+_BUDGET = 150_000  # after this much work, a launch is stopped and no other starts
 
 Sizes = dict[str, int]
 
@@ -53,13 +53,23 @@ def _limits(code: KernelCode) -> dict[str, tuple[int, int, int]]:
     return limits
 
 
+def _fitted(value: int, low: int, high: int, multiple: int) -> int:
+    return min(align_up(max(value, low), multiple), high // multiple * multiple)
+
+
+def _is_small(code: KernelCode, sizes: Sizes) -> bool:
+    return all(
+        sizes[name] <= _fitted(max(_SMALL), *limits)
+        for name, limits in _limits(code).items()
+    )
+
+
 def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
     """Sizes, each with the number that fills the inputs. Small ones come first."""
     limits, cores = _limits(code), code.kernel.cores
 
     def fitted(name: str, value: int) -> int:
-        low, high, multiple = limits[name]
-        return min(align_up(max(value, low), multiple), high // multiple * multiple)
+        return _fitted(value, *limits[name])
 
     for value in _SMALL:
         yield {name: fitted(name, value) for name in limits}, value
@@ -164,7 +174,7 @@ def probe(
     """Finds the `wanted` reports. A launch whose requirement fails says nothing."""
     seen: set[object] = set()
     result = Probed()
-    operations, ran = 0, 0
+    operations, work, ran = 0, 0, 0
     absences = _absences(code.kernel)
     scenarios = _with_distinct_data(code)
     for (sizes, fill), absent in itertools.product(scenarios, absences):
@@ -179,9 +189,10 @@ def probe(
             continue
         count = len(launches[0].sizes)
         machine = Machine(count)
-        # At small sizes, a loop that runs this long is more likely endless than large.
-        large = any(size > max(_SMALL) for size in sizes.values())
-        machine.budget = Budget(_BUDGET, stops_any_loop=large)
+        budget = Budget(_BUDGET)
+        # At small sizes, a while loop that runs this long is more likely endless than large.
+        if not (code.usage.has(n.While) and _is_small(code, sizes)):
+            machine.budget = budget
         found = [
             diagnostic for diagnostic, _ in machine.run(launches, lambda *outputs: None)
         ]
@@ -194,14 +205,16 @@ def probe(
         shown = [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
         result.found = distinct(result.found + shown)
         result.finished += not (refused or machine.halted)
-        if machine.budget.left < 0:
+        if budget.left < 0:
             result.stopped.append(case)
         ran += 1
         ticks = sum(agent.tick for agent in machine.agents)
-        operations += max(ticks, _BUDGET - machine.budget.left)
+        operations += max(ticks, _BUDGET - budget.left - budget.extra)
+        work += _BUDGET - budget.left
         # A fault ends its launch and may hide another, so all the small sizes get their turn.
         enough = len(_SMALL) if result.found else _MAX_LAUNCHES
-        if ran >= enough * len(absences) or operations > _MAX_OPERATIONS:
+        spent = operations > _MAX_OPERATIONS or work > _BUDGET
+        if ran >= enough * len(absences) or spent:
             break
     return result
 
