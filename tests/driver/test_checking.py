@@ -217,3 +217,30 @@ def test_the_least_size_that_a_dim_allows_is_small(tmp_path, monkeypatch):
     text = LONG.format("while i != N:", "i += 32").replace('"n"', '"n", multiple_of=16')
     status, _, err = ascgen("check", write_kernel(tmp_path, text))
     assert status == 1 and "error[deadlock]" in err and "k(n=16)" in err
+
+
+ON_RANKS = """
+asc.constrain({})
+
+@asc.kernel(cores=1, ranks_per_server={})
+def k(y: asc.Out[asc.i32, 2]):
+    y[0] = {}
+"""
+
+
+@pytest.mark.parametrize(
+    "constraint, per_server, value, ranks",
+    [
+        ("asc.RANKS == 2", None, "1", 2),
+        ("asc.RANKS <= 64", 4, "1", 4),
+        ("asc.RANKS == 6", None, "asc.rank()", 6),
+        ("asc.RANKS > 8", None, "asc.rank()", 9),
+        ("asc.RANKS % 16 == 0", None, "asc.rank()", 16),
+    ],
+)
+def test_a_generated_launch_has_as_many_ranks_as_the_kernel_needs(
+    tmp_path, constraint, per_server, value, ranks
+):
+    text = ON_RANKS.format(constraint, per_server, value)
+    status, _, err = ascgen("check", write_kernel(tmp_path, text))
+    assert status == 1 and "does not write y[1]" in err and f"k(ranks={ranks})" in err

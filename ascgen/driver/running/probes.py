@@ -27,6 +27,7 @@ from ascgen.sim.steps import Budget
 _SMALL = 2, 1, 0, 3, 7, 8
 _MAX_SIZE = 1 << 20
 _MAX_BYTES = 32 << 20  # of one rank's tensors
+_MAX_RANKS = 64
 _MAX_LAUNCHES = 60
 _MAX_OPERATIONS = 30_000  # after these, no further launch starts
 _BUDGET = 150_000  # after this much work, a launch is stopped and no other starts
@@ -157,10 +158,15 @@ def _launches(
 
 def rank_counts(code: KernelCode) -> list[int]:
     """The counts to try, in order, until the kernel's constraints take one."""
-    builtins = set(find([code.usage.functions, code.usage.windows], n.Builtin))
-    if not (builtins & {RANK, RANKS, SERVER} or contains(code.usage.functions, n.At)):
-        return [1]
-    return [count * (code.kernel.ranks_per_server or 1) for count in (2, 1, 3, 4, 8)]
+    usage = code.usage
+    builtins = set(find([usage.functions, usage.windows], n.Builtin))
+    has_peers = builtins & {RANK, RANKS, SERVER} or contains(usage.functions, n.At)
+    servers = (2, 1, 3, 4, 8) if has_peers else (1, 2, 3, 4, 8)
+    counts = [count * (code.kernel.ranks_per_server or 1) for count in servers]
+    on_ranks = [each for each in usage.constraints if RANKS in find(each, n.Builtin)]
+    named = {v for v in map(fixed_value, find(on_ranks, n.Const)) if type(v) is int}
+    near = {count + step for count in named for step in (0, 1)}
+    return counts + sorted(near.intersection(range(1, _MAX_RANKS + 1)) - set(counts))
 
 
 def probe(
