@@ -147,7 +147,7 @@ def not_run(compiled: Compiled, ran: Collection[str]) -> list[str]:
 def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]:
     def warning(message: str, loc: Loc, name: str) -> Diagnostic:
         note = "bounds, values, and the order between cores and ranks are checked only on launches"
-        advice = f"add a case with @{name}.case(), in which every asc.require holds"
+        advice = f"add a case with @{name}.case() that expects no error"
         if not (compiled.kernels or compiled.builders):
             advice = "an IR file has no cases: check its Python source, or build with --static"
         return Diagnostic(

@@ -62,6 +62,11 @@ DOUBTS = {
         "k never ran",
         PICK + CASE.format(4, "error='far'"),
     ),
+    "only a fault": (
+        "unchecked",
+        "k never ran",
+        PICK + CASE.format(-1, "error='out-of-bounds'"),
+    ),
     "no size gets through": ("unchecked", "k never ran", NEVER_HOLDS),
     "one dtype": (
         "unchecked",

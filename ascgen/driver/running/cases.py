@@ -49,7 +49,7 @@ class Launched(NamedTuple):
 
     symbol: str  # of a kernel's form, or the name of a pipeline
     ranks: int = 1
-    completes: bool = True  # no requirement is to end it
+    completes: bool = True  # no requirement is to end it, and no hazard to spoil it
     compares: bool = True  # it expects a value or an error
 
 
@@ -110,7 +110,7 @@ class Trial:
             yield Launched(
                 launch.code.kernel.symbol,
                 self.ranks,
-                completes=not _expects_requirement(case),
+                completes=not (self.hazards or _expects_requirement(case)),
                 compares=case.error is not None or any(map(compares, expected)),
             )
 
