@@ -40,7 +40,7 @@ def check(
         if not (verdict.steered or outcome.has_errors):
             forms = {code.kernel.symbol for code in compiled.variants(name)}
             ranks = [each.ranks for each in sweep.launched if each.symbol in forms]
-            ran |= _check_edges(compiled, outcome, name, options.chip, ranks)
+            ran |= _check_edges(compiled, outcome, name, options.chip, ranks, ran)
     if outcome.has_errors:
         return
     outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
@@ -112,7 +112,12 @@ def _check_growth(compiled: Compiled, outcome: Outcome) -> None:
 
 
 def _check_edges(
-    compiled: Compiled, outcome: Outcome, name: str, chip: Chip, ranks: Sequence[int]
+    compiled: Compiled,
+    outcome: Outcome,
+    name: str,
+    chip: Chip,
+    ranks: Sequence[int],
+    with_case: Collection[str],
 ) -> set[str]:
     """Gives the forms of the kernel that ran to their end at some boundary size."""
     ran = set()
@@ -124,7 +129,27 @@ def _check_edges(
         ]
         if probed.finished:
             ran.add(symbol)
+            if probed.contested and symbol not in with_case:
+                warning = _not_replayed(compiled, name, probed.contested[0])
+                outcome.diagnostics.append(compiled.locate(warning))
     return ran
+
+
+def _not_replayed(compiled: Compiled, name: str, wait: Loc) -> Diagnostic:
+    return Diagnostic(
+        "unchecked",
+        f"this wait may give a later value, and {name} never ran with that",
+        wait,
+        notes=("another core may write the word again before this one reads it",),
+        help=_how_to_run(compiled, name, "that compares the outputs"),
+        severity="warning",
+    )
+
+
+def _how_to_run(compiled: Compiled, name: str, kind: str) -> str:
+    if compiled.kernels or compiled.builders:
+        return f"add a case with @{name}.case() {kind}"
+    return "an IR file has no cases: check its Python source, or build with --static"
 
 
 def _forms(compiled: Compiled) -> dict[str, list[n.Kernel]]:
@@ -147,9 +172,7 @@ def not_run(compiled: Compiled, ran: Collection[str]) -> list[str]:
 def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]:
     def warning(message: str, loc: Loc, name: str) -> Diagnostic:
         note = "bounds, values, and the order between cores and ranks are checked only on launches"
-        advice = f"add a case with @{name}.case() that expects no error"
-        if not (compiled.kernels or compiled.builders):
-            advice = "an IR file has no cases: check its Python source, or build with --static"
+        advice = _how_to_run(compiled, name, "that expects no error")
         return Diagnostic(
             "unchecked", message, loc, notes=(note,), help=advice, severity="warning"
         )

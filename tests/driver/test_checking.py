@@ -54,7 +54,22 @@ N = asc.dim("n", max=8)
 def k(x: asc.In[asc.i32, N]):
     asc.require(N > 8, "too short")
 """
+AHEAD = """
+TURN, SEEN = asc.flags(1), asc.flags(1)
+asc.constrain(asc.RANKS == 2)
+
+@asc.kernel(cores=1)
+def k(lead: asc.Out[asc.i64, 1]):
+    peer = 1 - asc.rank()
+    asc.signal(TURN.at(peer)[0], asc.epoch())
+    lead[0] = asc.wait_until(TURN[0] >= asc.epoch()) - asc.epoch()
+"""
 DOUBTS = {
+    "a later value": (
+        "unchecked",
+        "this wait may give a later value, and k never ran with that",
+        AHEAD,
+    ),
     "a suspect": ("pipe-race", "k may have a race", SUSPECT),
     "no case": ("unchecked", "k never ran", PICK),
     "only a refusal": (
@@ -111,6 +126,24 @@ def assert_warns(path, code, message):
 def test_a_doubt_is_a_warning_everywhere_and_fails_when_strict(tmp_path, name):
     code, message, text = DOUBTS[name]
     assert_warns(write_kernel(tmp_path, text), code, message)
+
+
+ANSWER = """\
+    asc.flush()
+    asc.signal(SEEN.at(peer)[0], asc.epoch())
+    asc.wait_until(SEEN[0] >= asc.epoch())
+"""
+ANY_LEAD = """
+@k.case()
+def two(rng):
+    return asc.Case([{}, {}], {"lead": [0]}, atol=1)
+"""
+
+
+@pytest.mark.parametrize("more", [ANSWER, ANY_LEAD])
+def test_an_answer_or_a_case_settles_the_value_of_a_wait(tmp_path, more):
+    status, _, err = ascgen("check", "--strict", write_kernel(tmp_path, AHEAD + more))
+    assert (status, err) == (0, "")
 
 
 def test_too_many_paths_is_a_warning(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ import numpy as np
 from ascgen.check.static import WITHIN_A_CORE
 from ascgen.driver.compiler import Compiled
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
+from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, distinct
 from ascgen.ir.scalars import RANK, RANKS, SERVER, evaluate, fixed_value
 from ascgen.ir.types import DType, Space, align_up
 from ascgen.ir.views import byte_size
@@ -22,6 +22,7 @@ from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Binder, Launch, Request
 from ascgen.sim.machine import Machine
 from ascgen.sim.pycode import KernelCode
+from ascgen.sim.readings import Readings
 from ascgen.sim.steps import Budget
 
 _SMALL = 2, 1, 0, 3, 7, 8
@@ -40,6 +41,8 @@ class Probed:
     found: list[Diagnostic] = field(default_factory=list)
     finished: int = 0  # launches that ran to their end
     stopped: list[str] = field(default_factory=list)  # those that used up their budget
+    # The waits that could have given a later value. Only a case can judge that outcome.
+    contested: list[Loc] = field(default_factory=list)
 
 
 def _limits(code: KernelCode) -> dict[str, tuple[int, int, int]]:
@@ -195,7 +198,8 @@ def probe(
             continue
         count = len(launches[0].sizes)
         machine = Machine(count)
-        budget = Budget(_BUDGET)
+        readings, budget = Readings(), Budget(_BUDGET)
+        machine.readings = None if result.contested else readings
         # At small sizes, a while loop that runs this long is more likely endless than large.
         if not (code.usage.has(n.While) and _is_small(code, sizes)):
             machine.budget = budget
@@ -211,6 +215,7 @@ def probe(
         shown = [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
         result.found = distinct(result.found + shown)
         result.finished += not (refused or machine.halted)
+        result.contested += (read.site.loc for read in readings.contested)
         if budget.left < 0:
             result.stopped.append(case)
         ran += 1
