@@ -116,6 +116,18 @@ def _counting(rate: float, lag: float, sizes: frozenset[tuple[str, int]]) -> Val
     return Value(lambda launch: int(step * launch - lag), True, False, sizes=sizes)
 
 
+def is_reset(word: Place[Value], writes: Sequence[Write]) -> bool:
+    """Whether launch after launch, something puts a value there that does not grow."""
+    return any(
+        not (write.adds or write.value.grows) and _recurs(write)
+        for write in writes_to(word, writes)
+    )
+
+
+def writes_to(word: Place[Value], writes: Sequence[Write]) -> list[Write]:
+    return [w for w in writes if w.place.key == word.key and w.place.overlaps(word)]
+
+
 def _recurs(write: Write) -> bool:
     """Whether it is more than the first launches' initialisation."""
     return not all_hold(write.path, 1) or any(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,6 +33,7 @@ class Value:
     # The loads of window words that it comes from, while nobody knows yet how those grow.
     loads: frozenset[Any] = frozenset()
     depth: int = 0
+    shift: int = 0  # the low bits that `<<` has left free for another field
 
 
 def fixed(number: Any, **facts: Any) -> Value:
@@ -131,6 +133,23 @@ def first_failure(
     if shows(1) or (start := _first(fails)) is None:
         return None
     return next(filter(shows, range(start, start + _RARE)), None) or _first(shows)
+
+
+def first_wrap(value: Value, conditions: Sequence[Value]) -> int | None:
+    """The first launch that meets `conditions`, and in which `value` falls after it has risen."""
+
+    def falls(earlier: int, later: int) -> bool:
+        return attempt(lambda k: value.at(k) < value.at(earlier), later) is True
+
+    for low, high in itertools.pairwise(LAUNCHES):
+        if falls(low, high):
+            break
+    else:
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if falls(low, middle) else (middle, high)
+    return high if falls(low, 1) and all_hold(conditions, high) else None
 
 
 def _first(test: Callable[[int], bool]) -> int | None:

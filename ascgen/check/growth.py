@@ -27,6 +27,7 @@ from ascgen.ir.scalars import (
     type_of,
 )
 from ascgen.ir.types import F32, I64, DType
+from ascgen.ir.usage import is_poll
 from ascgen.ir.walk import assigned, falls_through, find
 from ascgen.ops.flags import awaited_words
 from ascgen.ops.spec import Kind
@@ -48,6 +49,16 @@ class Fit(NamedTuple):
     holds: Callable[[Any], bool]
     conditions: tuple[Value, ...]
     tensor: str
+    bits: int = 0  # of the field that it is packed into, if any
+
+
+class Threshold(NamedTuple):
+    """At `loc`, the kernel waits until a word of a window has reached `bound`."""
+
+    loc: Loc
+    word: Place[Value]
+    bound: Value
+    conditions: tuple[Value, ...]
 
 
 class Growth:
@@ -62,6 +73,8 @@ class Growth:
         self.contents = Contents()
         self.fits: list[Fit] = []
         self.writes: list[Write] = []
+        self.thresholds: list[Threshold] = []
+        self.polled: dict[Value, Place[Value]] = {}  # what polls in loops gave
         self.conditions: tuple[Value, ...] = (fixed(True),)
         self.loops: tuple[Loop, ...] = ()
         self.calls = 0
@@ -149,7 +162,36 @@ class _Call:
             self.must_fit(args[0], F32)
         elif expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
             self.must_fit(result, I64)
+        if expr.op in ("<", "<=", ">", ">="):
+            for seen, bound in args, args[::-1]:
+                if word := growth.polled.get(seen):
+                    self.awaits(word, bound)
+        elif expr.op == "<<" and args[1].certain and not args[1].grows:
+            return replace(result, shift=args[0].shift + args[1].at(1))
+        elif expr.op == "|":
+            return self.packed(result, *sorted(args, key=lambda arg: arg.shift))
         return result
+
+    def packed(self, both: Value, low: Value, high: Value) -> Value:
+        """For `high | low`. A value that leaps past the bits of `high` is a field above it."""
+        if low.grows and low.shift < high.shift:
+            self.growth.fits.append(
+                Fit(
+                    self.loc,
+                    low,
+                    I64,
+                    lambda number: int(number) >> high.shift != 1,
+                    self.growth.conditions,
+                    "",
+                    high.shift,
+                )
+            )
+        return replace(both, shift=low.shift)
+
+    def awaits(self, word: Place[Value], bound: Value) -> None:
+        if word.is_window and bound.grows and not bound.of_data:
+            threshold = Threshold(self.loc, word, bound, self.growth.conditions)
+            self.growth.thresholds.append(threshold)
 
     def must_fit(
         self,
@@ -261,6 +303,11 @@ class _Call:
             for bound in map(self.value, op.args[1:]):
                 reachable = _reachable(op.mode or "", word.dtype)
                 self.must_fit(bound, word.dtype, word.tensor.name, reachable)
+                if op.mode in (">", ">="):
+                    self.awaits(word, bound)
+            if is_poll(op) and self.growth.loops:
+                result = replace(result)  # an object of its own, to know it by
+                self.growth.polled[result] = word
         for target in map(self.places.of, written(op)):
             source = op.args[1]
             if spec.kind in (Kind.COPY, Kind.POST) and isinstance(source, n.View):

@@ -5,35 +5,41 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ascgen.check.contents import Part, counters
-from ascgen.check.growing_values import first_failure
+from ascgen.check.contents import Part, counters, is_reset, writes_to
+from ascgen.check.growing_values import Value, first_failure, first_wrap
 from ascgen.check.growth import Fit, Growth
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, listing
+from ascgen.ir.diagnostics import Diagnostic, Loc, listing
 from ascgen.ir.scalars import RANKS
 from ascgen.ir.types import I64
 
 ENOUGH = 2**30  # launches: twelve days, at a thousand a second
+_WIDEN = "keep it in an i64, as asc.flags does; or wrap it on purpose, as in asc.epoch() % 256, and compare it with =="
+_SHIFT_LESS = "leave it more of the 64 bits: shift it less, or multiply it by less"
+_REPACK = "put it in the high bits, as in asc.epoch() << 32 | count"
+_UNWRAP = "keep the flag in an i64 and do not wrap it, or compare it with =="
 
 
 class Limit(NamedTuple):
+    """In `launch`, `value` meets its `fate` at `loc`. `tensor` is the one that it is meant for."""
+
     kernel: str
     launch: int
-    fit: Fit
+    loc: Loc
+    value: Value
+    tensor: str
+    fate: str
+    advice: str
 
     @property
     def what(self) -> str:
-        dtype = self.fit.dtype
-        fate = "is no longer exact in" if dtype.is_float else "no longer fits"
-        about = "about " * (not self.fit.value.certain)
-        return f"in {about}launch {self.launch}, a growing value {fate} {dtype}"
+        about = "about " * (not self.value.certain)
+        return f"in {about}launch {self.launch}, a growing value {self.fate}"
 
     @property
     def sizes(self) -> str:
         """Those that the launch was worked out for."""
-        return listing(
-            [f"{name}={size}" for name, size in sorted(self.fit.value.sizes)]
-        )
+        return listing([f"{name}={size}" for name, size in sorted(self.value.sizes)])
 
     def remark(self, place: str) -> str:
         sizes = f", with {self.sizes}" * bool(self.sizes)
@@ -42,17 +48,12 @@ class Limit(NamedTuple):
     def warning(self) -> Diagnostic:
         notes = [f"this is with {self.sizes}"] * bool(self.sizes)
         notes.append("a served model can make thousands of launches a second")
-        advice = "keep it in an i64, as asc.flags does, or wrap it on purpose, as in asc.epoch() % 2"
-        if self.fit.dtype == I64:
-            advice = (
-                "leave it more of the 64 bits: shift it less, or multiply it by less"
-            )
         return Diagnostic(
             "int-overflow",
             self.what,
-            self.fit.loc,
+            self.loc,
             notes=tuple(notes),
-            help=advice,
+            help=self.advice,
             severity="warning",
         )
 
@@ -70,13 +71,37 @@ def launch_limits(module: n.Module) -> list[Limit]:
         if not more:
             break
         windows += [Part(write.place, write.value) for write in more]
-    limits = [
-        Limit(growth.kernel.name, launch, fit)
-        for growth in growths
-        for fit in growth.fits
-        if (launch := first_failure(fit.value, fit.holds, fit.conditions))
-    ]
+    limits = [*_overflows(growths), *_wraps(growths)]
     return list(_distinct(sorted(limits, key=lambda limit: limit.launch)))
+
+
+def _overflows(growths: list[Growth]) -> Iterator[Limit]:
+    for growth in growths:
+        for fit in growth.fits:
+            if launch := first_failure(fit.value, fit.holds, fit.conditions):
+                name, (fate, advice) = growth.kernel.name, _fate(fit)
+                yield Limit(name, launch, fit.loc, fit.value, fit.tensor, fate, advice)
+
+
+def _fate(fit: Fit) -> tuple[str, str]:
+    """What happens to the value, and what to do about it."""
+    if fit.bits:
+        return f"no longer fits the {fit.bits} bits below the next field", _REPACK
+    if fit.dtype.is_float:
+        return f"is no longer exact in {fit.dtype}", _WIDEN
+    return f"no longer fits {fit.dtype}", _SHIFT_LESS if fit.dtype == I64 else _WIDEN
+
+
+def _wraps(growths: list[Growth]) -> Iterator[Limit]:
+    """A flag that nothing resets still holds the last launch's value when its bound wraps."""
+    writes = [write for growth in growths for write in growth.writes]
+    fate = "wraps, so the flag of an earlier launch ends this wait"
+    for growth in growths:
+        for loc, word, bound, conditions in growth.thresholds:
+            if writes_to(word, writes) and not is_reset(word, writes):
+                if launch := first_wrap(bound, conditions):
+                    name, tensor = growth.kernel.name, word.tensor.name
+                    yield Limit(name, launch, loc, bound, tensor, fate, _UNWRAP)
 
 
 def _window_contents(growths: list[Growth]) -> Iterator[Part]:
@@ -94,9 +119,9 @@ def _distinct(limits: Iterable[Limit]) -> Iterator[Limit]:
     """A value is reported where it first fails, and not again on each line that it comes to."""
     seen: set[object] = set()
     for limit in limits:
-        keys: set[object] = {limit.fit.loc, (limit.kernel, min(limit.launch, ENOUGH))}
-        if limit.launch < ENOUGH and limit.fit.tensor:
-            keys.add(limit.fit.tensor)
+        keys: set[object] = {limit.loc, (limit.kernel, min(limit.launch, ENOUGH))}
+        if limit.launch < ENOUGH and limit.tensor:
+            keys.add(limit.tensor)
         if not keys & seen:
             yield limit
         seen |= keys

@@ -108,7 +108,7 @@ def _check_growth(compiled: Compiled, outcome: Outcome) -> None:
         if limit.launch < ENOUGH:
             outcome.diagnostics.append(compiled.locate(limit.warning()))
         else:
-            outcome.remarks.append(limit.remark(compiled.place(limit.fit.loc)))
+            outcome.remarks.append(limit.remark(compiled.place(limit.loc)))
 
 
 def _check_edges(

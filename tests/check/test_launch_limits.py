@@ -71,6 +71,15 @@ LIMITS = {
     "if e > 1000000:\n    U8[0] = e": 1000001,
     "for i in range(4):\n    U8[i] = 4 * e + i": 64,
     "while asc.poll(FLAG[0]) < e:\n    pass\nU8[0] = e": 256,
+    # Packed with another field
+    "FLAG[0] = x[0] << 16 | e": 2**16,
+    "FLAG[0] = 3 * e | x[0] << 8": 86,
+    "count = x[0] << 20\nFLAG[0] = x[1] << 40 | count | e << 4": 2**16,
+    # Wrapped, and compared by size
+    "asc.signal(U8.at(peer)[0], e & 0xFF)\nasc.wait_until(U8[0] >= e & 0xFF)": 256,
+    "t = e % 200 + 1\nput(U8.at(peer), t)\nasc.wait_until(t - 1 < U8[0])": 200,
+    "asc.signal(U8.at(peer)[0], e % 50)\nwhile asc.poll(U8[0]) < e % 50:\n    pass": 50,
+    "t = e & 0x7FFFFFFF\nI32.at(peer)[0] = t\nasc.wait_until(I32[0] >= t)": 2**31,
     # Through memory
     "asc.fill(h, e)": 2**11 + 1,
     "asc.mul(h, h, e)": 2**11 + 1,
@@ -114,6 +123,11 @@ NO_LIMIT = [
     "U8[0] = e - FLAG[0]\nFLAG[0] = e",
     "asc.wait_until(U8[0] >= e % 2 - 1)",
     "asc.wait_until(U8[0] <= e)",
+    "asc.signal(U8.at(peer)[0], e & 0xFF)\nasc.wait_until(U8[0] == e & 0xFF)",
+    "t = e % 9 + 1\nU8.at(peer)[0] = t\nasc.wait_until(U8[0] >= t)\nU8[0] = 0",
+    "asc.signal(FLAG.at(peer)[0], -e)\nwhile asc.poll(FLAG[0]) > -e:\n    pass",
+    "FLAG[0] = x[0] << 16 | e & 0xFFFF",
+    "FLAG[0] = x[0] << 4 | ((e - 1) << 8 | x[1])",
     "FLAG[0], FLAG[1] = e, x[0]\nU8[0] = FLAG[1]",
     "note.turn, note.count = e, x[0]\nasc.copy(NOTES.at(peer)[0], note)\nU8[0] = NOTES[0].count",
     "asc.fill(a, e & 1)\nasc.cast(h, a)",
