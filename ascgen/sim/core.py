@@ -37,6 +37,8 @@ class Core(Transfers):
         self.server = self.rank // self.sizes["ranks_per_server"]
         self._buffers: dict[Site, Memory] = {}
         self._undefined = Intervals()
+        self._timings: dict[Site, int] = {}  # how often each line has read the time
+        self._time = 0
         self.charged = self.tick  # up to here, a budget has been charged
 
     def run(self) -> Iterator[None]:
@@ -145,7 +147,12 @@ class Core(Transfers):
         """No time passes here: the counter gains a microsecond with each operation."""
         self.tick += 1
         self.progress += 1
-        return self.tick * CYCLES_PER_MICROSECOND
+        now = self.tick * CYCLES_PER_MICROSECOND
+        if (times := self.machine.times) is not None:
+            self._timings[site] = count = self._timings.get(site, 0) + 1
+            key = site, self.rank, self.core, self.launch, count
+            now = self._time = max(times.setdefault(key, now), self._time)
+        return now
 
     def comm_flags(self, site: Site) -> int:
         """The switch is on unless its variable turns it off, so both branches can be checked."""

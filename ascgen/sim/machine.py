@@ -42,6 +42,8 @@ class Machine:
         self.halted = False  # in the middle of a launch, as by a fault or a deadlock
         self.budget: Budget | None = None
         self.readings: Readings | None = None  # for replays
+        # What each reading of the system counter gave. Runs that share this see the same times.
+        self.times: dict[object, int] | None = None
         self.moves = 0  # how often a task has been woken, or has ended
         self.writes = 0  # to GM
         # The cores in a loop that changes nothing, each with the writes that it has allowed for.

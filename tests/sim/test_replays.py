@@ -270,3 +270,26 @@ def test_simulate_reports_an_output_that_depends_on_timing(clamped):
     else:
         with pytest.raises(asc.HazardError, match="may give 2 in place of 1"):
             asc.simulate(kernel, {})
+
+
+TURN = asc.flags(1)
+
+
+@pytest.mark.parametrize("takes_the_value", [False, True])
+def test_a_time_that_the_kernel_measures_is_no_fault_of_a_wait(takes_the_value):
+    @asc.kernel(cores=1)
+    def timed(took: asc.Out[asc.i64, 1], turn: asc.Out[asc.i64, 1]):
+        asc.signal(TURN.at(1 - asc.rank())[0], asc.epoch())
+        start = asc.cycles()
+        seen = asc.wait_until(TURN[0] >= asc.epoch())
+        asc.store(took[0], asc.cycles() - start)
+        asc.store(turn[0], seen if takes_the_value else min(seen, asc.epoch()))
+
+    simulator = asc.Simulator(2)
+    simulator.launch(timed, [{}, {}])
+    if takes_the_value:
+        with pytest.raises(asc.HazardError, match=r"turn\[0\] may be 2 or 1"):
+            simulator.launch(timed, [{}, {}])
+    else:
+        outputs = simulator.launch(timed, [{}, {}])
+        assert [(own["took"][0], own["turn"][0]) for own in outputs] == [(100, 2)] * 2

@@ -34,6 +34,8 @@ class LaunchHistory:
         self._launches: list[Launch] = []
         self._bytes = 0
         self._tried: set[object] = set()
+        # A replay takes longer, which must not show in a time that the kernel measures.
+        self._times: dict[object, int] = {}
         machine.readings = Readings()
 
     def after(self, launch: Launch, passed: bool) -> Found:
@@ -60,7 +62,7 @@ class LaunchHistory:
 
     def _run(self, schedule: Schedule, readings: Readings, collect: Collect) -> Found:
         machine = Machine(len(self._machine.hosts), schedule, open_ended=True)
-        machine.readings = readings
+        machine.readings, machine.times = readings, self._times
         return machine.run(self._launches, collect, last=True)
 
     def _replayed(self) -> Found:
@@ -69,7 +71,7 @@ class LaunchHistory:
         def keep(index: int, rank: int, outputs: Arrays) -> None:
             usual[index, rank] = _copied(outputs)
 
-        readings = Readings()
+        readings, self._times = Readings(), {}
         known = {(d.key, at) for d, at in self._run(IN_STEP, readings, keep)}
 
         def replay(schedule: Schedule, readings: Readings) -> Found:
