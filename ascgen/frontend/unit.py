@@ -109,8 +109,10 @@ class Unit:
         decl = declared.decl
         first = self.dims.setdefault(decl.name, decl)
         if replace(decl, loc=first.loc) != first:
+            same = decl.uniform == first.uniform
+            how = "other bounds" if same else f"uniform={first.uniform}"
             raise Invalid(
-                f"the dim {decl.name!r} is declared on line {first.loc.line} too, with other bounds",
+                f"the dim {decl.name!r} is declared on line {first.loc.line} too, with {how}",
                 "give one of them another name",
             ).at(decl.loc)
         self.consider(declared.constraints)

@@ -31,6 +31,18 @@ def test_uniform_is_true_or_false():
         asc.dim("n", uniform="ranks")
 
 
+def test_two_dims_of_one_name_must_agree_on_uniform(tmp_path):
+    text = """
+    N, M = asc.dim("n", uniform=True), asc.dim("n")
+
+    @asc.kernel(cores=1)
+    def k(x: asc.In[asc.i32, N], y: asc.In[asc.i32, M]):
+        pass
+    """
+    status, _, err = ascgen("check", write_kernel(tmp_path, text))
+    assert status == 1 and "too, with uniform=True" in err
+
+
 def test_only_a_kernel_that_asks_which_core_it_is_can_have_several():
     @asc.func
     def own(y):
