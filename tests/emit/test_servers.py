@@ -112,6 +112,13 @@ def test_servers_that_are_smaller_than_declared(program, without_rdma, inputs):
             assert status == 1 and f"the heap of rank {rank ^ 1} is not mapped" in error
 
 
+def test_a_heap_that_only_some_ranks_miss_fails_on_all(program, inputs):
+    """Ranks 0 and 1 share a server as declared, but ranks 2 and 3 do not."""
+    errors = [error for _, _, error in start(program, inputs, 1, per_server=3)]
+    assert all("rank 2 cannot reach its peers" in error for error in errors[:2])
+    assert "the heap of rank 3 is not mapped" in errors[2]
+
+
 def test_rdma_without_the_engine_is_refused_before_a_launch(program, inputs):
     for status, _, error in start(program, inputs, 1, TEST_NO_ROCE="1"):
         assert status == 1 and "initialise SHMEM with ACLSHMEM_DATA_OP_ROCE" in error
