@@ -272,6 +272,12 @@ class TestLayered:
         error = r"rank 5: rank \d uses|rank \d: rank 5 uses the group with other"
         assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
 
+    def test_ranks_of_one_server_must_not_lie_on_two(self, caller):
+        call = ["LayeredDispatch", *words(self.SERVER | dict(cores=1))]
+        ranks = run_ranks(caller, 8, *call, ASCGEN_CPU_RANKS_PER_SERVER="4")
+        error = "the kernels take all 8 ranks to be on one server, but the group spans"
+        assert any(status == 70 and error in text for status, _, text in ranks)
+
     def test_a_group_that_sends_only_from_the_aicpu_is_refused(self, caller):
         group = dict(ep_world_size=16, moe_expert_num=16, cores=1)
         call = ["LayeredDispatch", *words(self.SERVER | group)]

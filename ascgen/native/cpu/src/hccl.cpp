@@ -284,7 +284,7 @@ void OpenHcclGroup(const std::string &name, void *windows, uint64_t windowBytes,
     if (HeapOffset(windows, world.rank) >= world.heapPitch || hcclGroups.count(name) != 0 || ranksPerServer < 1) {
         Refuse("OpenHcclGroup: %s needs a new name, windows on the heap, and a rank on each server", name.c_str());
     }
-    const int64_t perServer = std::min(ranksPerServer, SERVER_RANKS);
+    const int64_t perServer = std::min({ranksPerServer, SERVER_RANKS, RanksPerServer()});
     hcclGroups[name] = new HcclGroup(name, static_cast<uint8_t *>(windows), windowBytes, perServer);
 }
 
