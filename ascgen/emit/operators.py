@@ -106,15 +106,23 @@ class OperatorCode:
         operator = self._operator
         names = [*operator.inputs, *operator.outputs]
         rows = dict.fromkeys(tuple(map(form.dtype_of, names)) for form in self.forms)
+        # One AutoContiguous makes aclnn copy every input with gaps. It copies back only
+        # those that are outputs too, so it would lose the writes to an optional tensor.
+        may_copy = not any(
+            each.optional and each.role is not n.Role.IN
+            for form in operator.forms
+            for each in form.tensors.values()
+        )
         for index, name in enumerate(names):
             param = operator.forms[0].tensors.get(name)
+            copied = may_copy and param is not None and param.role is n.Role.IN
             is_input = index < len(operator.inputs)
             need = "OPTIONAL" if param and param.optional else "REQUIRED"
             dtypes = ", ".join(row[index] for row in rows)
             yield (
                 f'{"Input" if is_input else "Output"}("{self._of(name)}").ParamType({need})'
                 f".DataType({{{dtypes}}}).FormatList({{ge::FORMAT_ND}})"
-                + ".AutoContiguous()" * (param is not None and param.role is n.Role.IN)
+                + ".AutoContiguous()" * copied
             )
         for each in operator.attributes:
             need, default = "OPTIONAL", each.default

@@ -139,6 +139,14 @@ def test_tiling_allows_one_core_unless_the_kernel_asks_which_it_is(tmp_path):
     assert refusing == {"fill_custom", "look"}
 
 
+def test_aclnn_copies_no_input_if_it_would_lose_writes(tmp_path):
+    """add_tail writes an optional tensor, and look only reads."""
+    options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
+    assert main(["build", str(HERE / "kernels/plain_operators.py"), *options]) == 0
+    hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
+    assert {f.stem for f in hosts if "AutoContiguous" in f.read_text()} == {"look"}
+
+
 def test_the_package_gets_the_folder_of_the_kernels_headers(tmp_path):
     options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
     assert main(["build", str(EXAMPLES / "add.py"), *options]) == 0
