@@ -10,6 +10,7 @@ from typing import Any
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.rules import one_core_only
 from ascgen.ir.scalars import evaluate
 from ascgen.ir.spell import spell_shape
 from ascgen.ir.types import INT_MAX, DType
@@ -67,7 +68,8 @@ class Signature:
     def __init__(self, module: n.Module, executor: Step) -> None:
         self.values: Mapping[str, Any] = executor["values"]
         self.kernel = kernel = _variant(module, executor["kernel"], self.values)
-        self.dims = usage(module, kernel).dims
+        used = usage(module, kernel)
+        self.dims = used.dims
         params = {param.name: param for param in kernel.params}
         tensors = {k: v for k, v in params.items() if isinstance(v, n.TensorParam)}
         for name in executor["local"]:
@@ -82,6 +84,9 @@ class Signature:
             if isinstance(param, n.ScalarParam)
         }
         self.sizes = self._constants()
+        # The kernel's own default is reported at the kernel.
+        if self.values.get("cores", 1) > 1 and not used.asks_core:
+            raise one_core_only(kernel.name, self.sizes["cores"])
         if fixed := sorted({dim.name for dim in self.dims} & fixed_sizes(module)):
             raise Invalid(
                 f"{fixed[0]} sizes a window, which a served kernel cannot have",

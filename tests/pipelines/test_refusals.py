@@ -97,6 +97,7 @@ def test_the_largest_values_are_taken(tmp_path):
         ("k, ROUTES", "the scalar f has no value"),
         ("k, ROUTES, values=F | {'m': 1}", "k has no scalar, dim or dtype called m"),
         ("k, ROUTES, values={'f': 0.5}", "f must be an integer"),
+        ("k, ROUTES, values=F | {'cores': 2}", "k never calls asc.core(), so its 2"),
         ("k, ROUTES, values=F, version=1", "the output c[n] has no largest size"),
         ("k, ROUTES, values=F, version=3", "version must be 1 or 2, not 3"),
         ("k, ROUTES, values=F, cache=2, interval=1", "by time or gathered, not both"),
