@@ -286,6 +286,13 @@ class TestLayered:
         error = "the kernels take all 8 ranks to be on one server, but the group spans"
         assert any(status == 70 and error in text for status, _, text in ranks)
 
+    def test_servers_must_not_be_smaller_than_declared(self, caller):
+        group = dict(ep_world_size=16, moe_expert_num=16, cores=2)
+        call = ["LayeredDispatch", *words(self.SERVER | group)]
+        ranks = run_ranks(caller, 16, *call, ASCGEN_CPU_RANKS_PER_SERVER="4")
+        error = r"the kernels take ranks \d+ and \d+ to be on one server, but they are"
+        assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
+
     def test_a_group_that_sends_only_from_the_aicpu_is_refused(self, caller):
         group = dict(ep_world_size=16, moe_expert_num=16, cores=1)
         call = ["LayeredDispatch", *words(self.SERVER | group)]
