@@ -140,7 +140,7 @@ def _copied(data: Any) -> Any:
     if isinstance(data, (list, tuple)) and all(hasattr(a, "dtype") for a in data):
         return [each.copy() for each in data]
     try:
-        return None if data is None else np.array(data)
+        return None if data is None else np.ma.array(data, copy=True)
     except ValueError:
         raise Invalid("an expected message's data is not an array") from None
 

@@ -242,6 +242,12 @@ def a_partial_output_holds_zeros_and_nothing_of_an_earlier_request(rng):
     return Burst({"places": [*places, EMPTY]}, expect)
 
 
+@marking.case()
+def masked_elements_are_not_compared(rng):
+    only_third = np.ma.masked_equal(np.int32([9, 9, 1, 9, 9, 9, 9, 9]), 9)
+    return Burst({"places": [np.int32([2])]}, {"fixed": [only_third]})
+
+
 # Two streams that hand over through a queue, with no executor.
 relay = asc.Pipeline("relay")
 source, middle, sink = map(relay.queue, ("source", "middle", "sink"))

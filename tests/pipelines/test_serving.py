@@ -27,14 +27,14 @@ OUTPUTS_LAG = 1
 
 def test_the_corners_hold_under_every_schedule():
     status, out, err = ascgen("check", SERVED)
-    assert status == 0 and "24 cases passed under 4 schedules" in out
+    assert status == 0 and "25 cases passed under 4 schedules" in out
     assert re.findall(r"warning\[.*?,", err) == ["warning[wrong-value]: in relay,"]
 
 
 @needs_compiler
 def test_the_corners_hold_in_the_cpu_build():
     status, out, err = ascgen("test", "--on", "cpu", SERVED)
-    assert (status, err) == (0, "") and out.endswith("24 cases passed\n")
+    assert (status, err) == (0, "") and out.endswith("25 cases passed\n")
 
 
 @pytest.fixture(scope="module")
