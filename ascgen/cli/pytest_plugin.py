@@ -98,14 +98,14 @@ class KernelCase(pytest.Item):
     maker: CaseMaker
 
     def runtest(self) -> None:
-        from ascgen.driver.collection import REFUSALS
+        from ascgen.driver.collection import REFUSALS, Skipped
 
         try:
             found: Any = self.cases.file.run(self.cases.kernel, self.maker)
         except REFUSALS as error:
             found = [error]
-        if found is None:
-            pytest.skip("only the interpreter finds the hazard that it expects")
+        if isinstance(found, Skipped):
+            pytest.skip(found.reason)
         if found:
             pytest.fail("\n\n".join(map(str, found)), pytrace=False)
 

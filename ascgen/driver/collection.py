@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ascgen.driver import UsageError
 from ascgen.driver.commands import target_for
@@ -16,6 +16,7 @@ from ascgen.driver.options import Options
 from ascgen.driver.project.declarations import declares_kernels, imports_kernels
 from ascgen.driver.project.settings import settings_for
 from ascgen.driver.running import targets
+from ascgen.driver.running.cases import Launched
 from ascgen.driver.running.sweep import run_either
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
@@ -36,6 +37,12 @@ def looks_like_kernels(path: Path) -> bool:
     return listed and (declares_kernels(path) or imports_kernels(path))
 
 
+class Skipped(NamedTuple):
+    """A case that has neither passed nor failed."""
+
+    reason: str
+
+
 class CaseFile:
     def __init__(self, path: str, on: str) -> None:
         values = settings_for([path]).values
@@ -50,11 +57,16 @@ class CaseFile:
 
     def run(
         self, kernel: Kernel | Pipeline, maker: CaseMaker
-    ) -> list[Diagnostic] | None:
-        """Its reports, or None if it expects a hazard that the target cannot find."""
+    ) -> list[Diagnostic] | Skipped:
+        """Its reports. With none, it has passed."""
+        launched: set[Launched] = set()
         with importing_beside(self._path):
-            found = run_either(self._compiled, kernel, maker, self._targets, set())
-        return found and by_cause(found)
+            found = run_either(self._compiled, kernel, maker, self._targets, launched)
+        if found is None:
+            return Skipped("only the interpreter finds the hazard that it expects")
+        if not (found or any(each.compares for each in launched)):
+            return Skipped("it ran with no report, but compared no output")
+        return by_cause(found)
 
 
 def named_cases(kernel: Kernel | Pipeline) -> Iterator[tuple[str, CaseMaker]]:

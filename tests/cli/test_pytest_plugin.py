@@ -60,6 +60,14 @@ def test_one_case_by_its_name():
     assert status == 0 and "1 passed" in out, out
 
 
+def test_a_case_that_compares_nothing_has_not_passed():
+    idle = '@bump.case()\ndef idle(rng):\n    return asc.Case({"x": np.int32([0])})\n'
+    write_kernel(".", BUMP + idle, "idle.py")
+    status, out, _ = pytest_in_project("--ascgen", "-rs", "idle.py")
+    assert status == 0 and "2 passed, 1 skipped" in out, out
+    assert "compared no output" in out
+
+
 def test_a_file_that_does_not_compile_and_the_files_setting():
     write_kernel(".", MISTYPED, "bad.py")
     status, out, _ = pytest_in_project("--ascgen")
