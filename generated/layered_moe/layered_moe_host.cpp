@@ -184,6 +184,19 @@ std::string MissingRoute([[maybe_unused]] int32_t rank, [[maybe_unused]] bool an
         " is not mapped, but the kernels take it to be on the server of rank ", aclshmem_my_pe()) : "";
 }
 
+// Collective. A rank sees only its own routes, so one server may find all of them while another does not.
+Status AgreeOnRoutes(Status status)
+{
+    std::vector<std::vector<int64_t>> verdicts;
+    const std::string error = Gather({status.ok() ? 1 : 0}, verdicts);
+    const auto against = std::find(verdicts.begin(), verdicts.end(), std::vector<int64_t>{0});
+    if (!status.ok() || (error.empty() && against == verdicts.end())) {
+        return status;
+    }
+    return {Status::RUNTIME_FAILED, error.empty() ?
+        Join("rank ", against - verdicts.begin(), " cannot reach its peers") : error};
+}
+
 // Each rank shows the others its verdict and its sizes, so that all go on or none does.
 Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
 {
@@ -211,7 +224,7 @@ Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
         }
     }
     aclshmem_free(ticket);
-    return status;
+    return error == NO_MEETING ? status : AgreeOnRoutes(status);
 }
 
 // Collective. Takes the ticket for the barrier of Destroy and, unless `bytes` is 0, zeroed windows at a new `base`.
