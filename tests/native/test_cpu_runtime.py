@@ -367,7 +367,7 @@ def test_ring_of_flags_and_atomic_adds(job, ranks, cores):
     assert job("ring", ranks, cores) == [expected] * ranks
 
 
-@pytest.mark.parametrize("scenario", ["heap", "slow_host", "slow_core"])
+@pytest.mark.parametrize("scenario", ["heap", "slow_host", "slow_core", "in_flight"])
 def test_jobs_that_end_well(job, scenario):
     # With this many cores, a wrong verdict of a hang would come within the delay.
     results = job(scenario, 3, 40, soc="Ascend910B4")

@@ -81,10 +81,33 @@ void AwaitRankOne(GM_ADDR window)
     SyncAll();
 }
 
+// Core 0 comes to SyncAll while its flag is still on its way to the next rank, whose other cores wait for it.
+void SendThenMeet(GM_ADDR window)
+{
+    const int rank = aclshmem_my_pe();
+    Ub ub;
+    if (GetBlockIdx() == 0) {
+        const LocalTensor<int64_t> flag = ub.Third<int64_t>(0);
+        flag.SetValue(0, 1);
+        Sync<HardEvent::S_MTE3>();
+        DataCopyPad(Global<int64_t>(Slot(window, ARRIVED, 0, (rank + 1) % aclshmem_n_pes())), flag, {1, 8, 0, 0, 0});
+    } else {
+        WaitUntil(Slot(window, ARRIVED, 0, rank), 1);
+    }
+    SyncAll();
+    DataSyncBarrier<MemDsbT::DDR>();
+}
+
 void kernel(uint64_t ffts, GM_ADDR window, int64_t epoch)
 {
     util_set_ffts_config(ffts);
-    Is("ring") ? Ring(window, epoch) : AwaitRankOne(window);
+    if (Is("ring")) {
+        Ring(window, epoch);
+    } else if (Is("in_flight")) {
+        SendThenMeet(window);
+    } else {
+        AwaitRankOne(window);
+    }
 }
 
 size_t ResidentBytes()

@@ -118,7 +118,12 @@ void SyncCores()
     }
     OrderPipe(PIPE_ALL);
     core.Progress();
-    if (!core.actor.Meet(grid.barrier, grid.blocks, Wait::CORES, [&] { return grid.firstEnded.load() >= 0; })) {
+    const auto hopeless = [&] {
+        // Its stores travel on while it waits, and the cores that it waits for may need the answer to one.
+        core.AdvanceFabric();
+        return grid.firstEnded.load() >= 0;
+    };
+    if (!core.actor.Meet(grid.barrier, grid.blocks, Wait::CORES, hopeless)) {
         if (const int ended = static_cast<int>(grid.firstEnded.load()); ended >= 0) {
             Fail(Status::HANG, Format("hang: waits in SyncAll, and core %d has ended", ended));
         }
