@@ -36,11 +36,12 @@ def check(
     sweep = run_cases(compiled, outcome, chosen, options, progress)
     verdicts = check_statically(compiled, outcome, options.chip)
     ran = {each.symbol for each in sweep.launched if each.completes}
+    judged = {e.symbol for e in sweep.launched if e.completes and e.compares}
     for name, verdict in verdicts.items():
         if not (verdict.steered or outcome.has_errors):
             forms = {code.kernel.symbol for code in compiled.variants(name)}
             ranks = [each.ranks for each in sweep.launched if each.symbol in forms]
-            ran |= _check_edges(compiled, outcome, name, options.chip, ranks, ran)
+            ran |= _check_edges(compiled, outcome, name, options.chip, ranks, judged)
     if outcome.has_errors:
         return
     outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
@@ -117,9 +118,12 @@ def _check_edges(
     name: str,
     chip: Chip,
     ranks: Sequence[int],
-    with_case: Collection[str],
+    judged: Collection[str],
 ) -> set[str]:
-    """Gives the forms of the kernel that ran to their end at some boundary size."""
+    """Gives the forms of the kernel that ran to their end at some boundary size.
+
+    `judged` are the forms whose outputs a case compares, and so also those of its replays.
+    """
     ran = set()
     for symbol, probed in static.edges(compiled, name, chip, max(ranks, default=None)):
         outcome.diagnostics += probed.found
@@ -129,7 +133,7 @@ def _check_edges(
         ]
         if probed.finished:
             ran.add(symbol)
-            if probed.contested and symbol not in with_case:
+            if probed.contested and symbol not in judged:
                 warning = _not_replayed(compiled, name, probed.contested[0])
                 outcome.diagnostics.append(compiled.locate(warning))
     return ran

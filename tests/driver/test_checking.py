@@ -70,6 +70,11 @@ DOUBTS = {
         "this wait may give a later value, and k never ran with that",
         AHEAD,
     ),
+    "a later value, and a case that cannot judge it": (
+        "unchecked",
+        "this wait may give a later value, and k never ran with that",
+        AHEAD + "\n@k.case()\ndef idle(rng):\n    return asc.Case([{}, {}])\n",
+    ),
     "a suspect": ("pipe-race", "k may have a race", SUSPECT),
     "no case": ("unchecked", "k never ran", PICK),
     "only a refusal": (
