@@ -16,7 +16,7 @@ from ascgen.driver.options import Options
 from ascgen.driver.project.declarations import declares_kernels, imports_kernels
 from ascgen.driver.project.settings import settings_for
 from ascgen.driver.running import targets
-from ascgen.driver.running.cases import Launched
+from ascgen.driver.running.cases import Launched, compares_nothing
 from ascgen.driver.running.sweep import run_either
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
@@ -64,7 +64,7 @@ class CaseFile:
             found = run_either(self._compiled, kernel, maker, self._targets, launched)
         if found is None:
             return Skipped("only the interpreter finds the hazard that it expects")
-        if not (found or any(each.compares for each in launched)):
+        if not found and compares_nothing(launched):
             return Skipped("it ran with no report, but compared no output")
         return by_cause(found)
 

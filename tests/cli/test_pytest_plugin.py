@@ -68,6 +68,17 @@ def test_a_case_that_compares_nothing_has_not_passed():
     assert "compared no output" in out
 
 
+def test_a_case_that_expects_the_host_to_refuse_has_passed():
+    long = """
+@bump.case()
+def long(rng):
+    return asc.Case({"x": np.zeros(65, np.int32)}, error="requirement")
+"""
+    write_kernel(".", BUMP + long, "long.py")
+    status, out, _ = pytest_in_project("--ascgen", "long.py")
+    assert status == 0 and "3 passed" in out and "skipped" not in out, out
+
+
 def test_a_file_that_does_not_compile_and_the_files_setting():
     write_kernel(".", MISTYPED, "bad.py")
     status, out, _ = pytest_in_project("--ascgen")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -51,6 +51,11 @@ class Launched(NamedTuple):
     ranks: int = 1
     completes: bool = True  # no requirement is to end it, and no hazard to spoil it
     compares: bool = True  # it expects a value or an error
+
+
+def compares_nothing(launched: Collection[Launched]) -> bool:
+    """For one case. If it has no launch, the host has refused them all, as the case expects."""
+    return bool(launched) and not any(each.compares for each in launched)
 
 
 @dataclass

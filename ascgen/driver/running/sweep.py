@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ascgen.driver.compiler import Compiled
-from ascgen.driver.running.cases import Launched, run_case
+from ascgen.driver.running.cases import Launched, compares_nothing, run_case
 from ascgen.driver.running.targets import Target
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, Loc
@@ -108,7 +108,7 @@ class Sweep:
     def _note(self, task: Task, result: _Result) -> None:
         """A case's verdict is that of its first target that has one, whichever ended first."""
         self.launched |= result.launched
-        if result.launched and not any(each.compares for each in result.launched):
+        if compares_nothing(result.launched):
             self.uncompared.add(task[0])
         if self.jobs > 1:
             missed = set(result.unreached)
