@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ascgen.check import growing_values as values
-from ascgen.check.contents import Contents, Loop, Part, Write, held, unknown_word
 from ascgen.check.growing_values import DATA, EPOCH, Value, applied, either, fixed
 from ascgen.check.places import MAX_CALLS, Place, Places, tensors_of
+from ascgen.check.tensor_contents import Contents, Loop, Part, Write, held, unknown_word
 from ascgen.ir import nodes as n
 from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Loc

@@ -164,7 +164,7 @@ def _compare(folders: list[Folder]) -> bool:
 
 def _run(args: argparse.Namespace) -> int:
     from ascgen.driver.project import output
-    from ascgen.driver.project.results import LISTS
+    from ascgen.driver.project.run_outputs import LISTS
 
     outcome = commands.run(
         args.file, _options(args), args.kernel, args.ranks, args.values, args.format

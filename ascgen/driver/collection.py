@@ -13,7 +13,7 @@ from ascgen.driver.commands import target_for
 from ascgen.driver.loader import load
 from ascgen.driver.neighbours import importing_beside
 from ascgen.driver.options import Options
-from ascgen.driver.project.declarations import declares_kernels, imports_kernels
+from ascgen.driver.project.kernel_detection import declares_kernels, imports_kernels
 from ascgen.driver.project.settings import settings_for
 from ascgen.driver.running import targets
 from ascgen.driver.running.cases import Launched, compares_nothing

@@ -108,7 +108,7 @@ def run(
     assignments: Sequence[str],
     suffix: str,
 ) -> Outcome:
-    from ascgen.driver.project import results
+    from ascgen.driver.project import run_outputs
     from ascgen.driver.running import run_files
 
     run_files.check_ranks(ranks)
@@ -119,7 +119,7 @@ def run(
             compiled, target, kernel, ranks, assignments, suffix
         )
         inputs = run_files.input_paths(assignments, ranks)
-        outcome.changes = results.changes(Path(options.folder), outputs, inputs)
+        outcome.changes = run_outputs.changes(Path(options.folder), outputs, inputs)
         outcome.files = {
             Path(options.folder, name): data
             for files in outputs.values()

@@ -12,7 +12,7 @@ from pathlib import Path
 from ascgen.driver import UsageError
 from ascgen.driver.loader import MAX_BYTES
 from ascgen.driver.project import LIST
-from ascgen.driver.project.declarations import declares_kernels, imports_kernels
+from ascgen.driver.project.kernel_detection import declares_kernels, imports_kernels
 from ascgen.ir.diagnostics import listing
 
 _NOT_THE_USERS = "__pycache__", "site-packages", "node_modules"

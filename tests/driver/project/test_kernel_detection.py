@@ -2,7 +2,7 @@
 
 import pytest
 
-from ascgen.driver.project.declarations import declares_kernels, imports_kernels
+from ascgen.driver.project.kernel_detection import declares_kernels, imports_kernels
 
 FACTORY = "import ascgen as asc\ndef make():\n    @asc.kernel\n    def k(): ...\n    return k\n"
 
