@@ -93,9 +93,9 @@ def _run_on_import(stmt: ast.stmt) -> list[ast.AST]:
 
 
 def _imported(path: Path) -> Iterator[Path]:
-    folder = path.resolve().parent
+    folder, root = path.resolve().parent, root_of(str(path))
     for node in ast.walk(_parsed(path) or ast.Module([], [])):
-        homes = [folder, root_of(str(path))]
+        homes = [folder, root]
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
