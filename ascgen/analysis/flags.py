@@ -24,11 +24,7 @@ class FlagWords:
 
     def __init__(self, module: n.Module, whole_file: bool) -> None:
         self._module, self._whole_file = module, whole_file
-        self._tensors = [
-            (kernel, ref)
-            for kernel in module.kernels
-            for ref in awaited_tensors(module, kernel)
-        ]
+        self._tensors = awaited_tensors(module)
         self._words: dict[str, list[Region] | None] = {}
 
     def may_meet(self, writer: Values, region: Region) -> bool:

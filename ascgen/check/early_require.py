@@ -39,9 +39,8 @@ class _Requirement(NamedTuple):
     stmt: n.Require
     value: _Value
     conditions: _Conditions
-    told: (
-        range  # the writes that are made on the way to a requirement that always fails
-    )
+    # The writes that are made on the way to a requirement that always fails.
+    told: range
 
 
 @dataclass(eq=False)

@@ -96,8 +96,7 @@ class Growth:
             return self.contents.parts(place)
         if self.windows is None:
             return [Part(place, unknown_word(place, self.loops))]
-        same = (part for part in self.windows if part.place.key == place.key)
-        return [part for part in same if part.place.overlaps(place)]
+        return [part for part in self.windows if part.place.meets(place)]
 
 
 class _Call:
@@ -146,11 +145,8 @@ class _Call:
         growth, outer = self.growth, self.growth.conditions
         args = [self.value(expr.args[0])]
         for index, arg in enumerate(expr.args[1:]):
-            if expr.op in (
-                "if",
-                "and",
-                "or",
-            ):  # which evaluate an operand only sometimes
+            # These evaluate an operand only sometimes.
+            if expr.op in ("if", "and", "or"):
                 negated = index or expr.op == "or"
                 growth.conditions = *outer, (
                     applied("not", args[0]) if negated else args[0]

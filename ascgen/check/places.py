@@ -41,6 +41,10 @@ class Place(Generic[T]):
         spans = zip(self.box, other.box, strict=False)
         return all(a < d and c < b for (a, b), (c, d) in spans)
 
+    def meets(self, other: Place[T]) -> bool:
+        """For parts of any two tensors."""
+        return self.key == other.key and self.overlaps(other)
+
     def contains(self, other: Place[T]) -> bool:
         spans = zip(self.box, other.box, strict=False)
         return all(a <= c and d <= b for (a, b), (c, d) in spans)

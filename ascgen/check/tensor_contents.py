@@ -93,11 +93,7 @@ def counters(writes: Sequence[Write], cores: int, ranks: int) -> Iterator[Part]:
     for write, rate in rates:
         if not rate or not rate.amount:
             continue
-        same = [
-            (other, each)
-            for other, each in rates
-            if other.place.key == write.place.key and other.place.overlaps(write.place)
-        ]
+        same = [(w, each) for w, each in rates if w.place.meets(write.place)]
         if any(
             each.amount * rate.amount < 0 if each else _recurs(other)
             for other, each in same
@@ -125,7 +121,7 @@ def is_reset(word: Place[Value], writes: Sequence[Write]) -> bool:
 
 
 def writes_to(word: Place[Value], writes: Sequence[Write]) -> list[Write]:
-    return [w for w in writes if w.place.key == word.key and w.place.overlaps(word)]
+    return [w for w in writes if w.place.meets(word)]
 
 
 def _recurs(write: Write) -> bool:
@@ -176,7 +172,7 @@ def _increment(write: Write) -> tuple[float | None, tuple[Loop, ...]]:
     if len(write.value.loads) != 1:
         return None, ()
     [(source, loops)] = write.value.loads
-    if source.key != write.place.key or not source.overlaps(write.place):
+    if not source.meets(write.place):
         return None, ()
     # A value that wraps, flips or stops at a bound falls behind a word that is large enough.
     steps = [attempt(lambda k: write.value.at(k) - k, k) for k in LAUNCHES if k < 2**40]

@@ -26,9 +26,8 @@ class Outcome:
     uncompared: int = 0  # cases that gave no report, but expect no value and no error
     skipped: int = 0  # cases that expect a hazard, where none can be found
     schedules: int = 1
-    not_run: list[str] = field(
-        default_factory=list
-    )  # kernels and pipelines that never ran
+    # For `test`: the kernels and pipelines that no case launches.
+    not_run: list[str] = field(default_factory=list)
     files: dict[Path, bytes] = field(default_factory=dict)
     # For `run`: the files with their lists, and None for what an earlier run left.
     changes: dict[Path, bytes | None] = field(default_factory=dict)

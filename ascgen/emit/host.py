@@ -243,9 +243,7 @@ class Host:
         if "cores" in fixed:
             yield "cores = cores == DEFAULT ? sizes_.cores : cores;"
             yield 'check.That(cores == sizes_.cores, "cores must be ", sizes_.cores, ", as at Create");'
-        yield f'check.Dim("cores", cores, 1, {"chip_cores_" if needs_real_cores(used) else MAX_BLOCKS}, 1);'
-        if not used.asks_core:
-            yield "check.OneCore(cores);"
+        yield from core_checks(entry, "chip_cores_", needs_real_cores(used))
         if kernel.ranks_per_server:
             yield 'check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);'
         for window in used.windows:
@@ -283,6 +281,13 @@ class Host:
                 parts.append(_SHOWN[type_of(part)].format(f"values[{index}]"))
                 index += 1
         return ", ".join(parts or ['""'])
+
+
+def core_checks(entry: Entry, chip_cores: str, all_at_once: bool) -> Iterator[str]:
+    """`chip_cores` is the limit, in C++, if the cores have to run `all_at_once`."""
+    yield f'check.Dim("cores", cores, 1, {chip_cores if all_at_once else MAX_BLOCKS}, 1);'
+    if not entry.usage.asks_core:
+        yield "check.OneCore(cores);"
 
 
 def _bounds_of(dim: n.DimDecl) -> str:

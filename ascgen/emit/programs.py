@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ascgen.emit.expressions import UNARY, Code, Expressions
-from ascgen.emit.host import Host, Sizes
+from ascgen.emit.host import Host, Sizes, core_checks
 from ascgen.emit.names import Names
 from ascgen.emit.plan import Entry
 from ascgen.emit.text import string
@@ -14,7 +14,6 @@ from ascgen.ir import algebra
 from ascgen.ir import nodes as n
 from ascgen.ir.formulas import Text, Word
 from ascgen.ir.programs import Argument, HostProgram
-from ascgen.ir.rules import MAX_BLOCKS
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find
@@ -144,9 +143,7 @@ class ProgramCode:
         entry, program = self.entries[0], self.program
         if any(each.name == program.own["cores"] for each in program.arguments):
             real = needs_real_cores(entry.usage)
-            yield f'check.Dim("cores", cores, 1, {self.host.plan.chip.cores if real else MAX_BLOCKS}, 1);'
-            if not entry.usage.asks_core:
-                yield "check.OneCore(cores);"
+            yield from core_checks(entry, str(self.host.plan.chip.cores), real)
         if entry.kernel.ranks_per_server:
             yield 'check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);'
         yield from self.host.size_checks(entry)

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ascgen.emit.expressions import Code, literal
-from ascgen.emit.host import Host, Sizes
+from ascgen.emit.host import Host, Sizes, core_checks
 from ascgen.emit.names import Names
 from ascgen.emit.plan import Entry
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.operators import DEFAULT_CORES, Form, Operator, is_input, needs_group
-from ascgen.ir.rules import MAX_BLOCKS
 from ascgen.ir.scalars import CORES, FLOAT, RANK, RANKS
 from ascgen.ir.spell import readable
 from ascgen.ir.types import DType
@@ -186,7 +185,7 @@ class FormCode:
         dims = {dim.name: dim for dim in self.form.dims}
         for size, value in self.form.steps:
             assert isinstance(size, (n.Dim, n.Builtin, n.Var))
-            name, label = self.values.text(size), string(size.name)
+            name = self.values.text(size)
             kind = (
                 "float" if isinstance(size, n.Var) and size.type is FLOAT else "int64_t"
             )
@@ -199,10 +198,7 @@ class FormCode:
             elif size == RANKS:
                 yield from self._servers()
             elif size == CORES:
-                most = "call_.ChipCores()" if self.syncs else MAX_BLOCKS
-                yield f"check.Dim({label}, cores, 1, {most}, 1);"
-                if not self.entry.usage.asks_core:
-                    yield "check.OneCore(cores);"
+                yield from core_checks(self.entry, "call_.ChipCores()", self.syncs)
 
     def _servers(self) -> Iterator[str]:
         servers = self.form.kernel.ranks_per_server

@@ -20,13 +20,17 @@ def awaited_words(stmt: n.Stmt) -> list[n.View]:
     return []
 
 
-def awaited_tensors(module: n.Module, kernel: n.Kernel) -> set[n.Ref]:
-    """The tensors in which `kernel` waits on a word, also through views and helpers."""
-    return {
-        _tensor(word, tensors)
-        for stmt, tensors in _resolved(module, kernel)
-        for word in awaited_words(stmt)
-    }
+def awaited_tensors(module: n.Module) -> list[tuple[n.Kernel, n.Ref]]:
+    """Each kernel with each tensor in which it waits on a word, also through views and helpers."""
+    found = []
+    for kernel in module.kernels:
+        own = {
+            _tensor(word, tensors)
+            for stmt, tensors in _resolved(module, kernel)
+            for word in awaited_words(stmt)
+        }
+        found += [(kernel, ref) for ref in own]
+    return found
 
 
 def may_be_one(
@@ -47,7 +51,7 @@ def may_be_one(
 
 def flag_writes(module: n.Module) -> set[int]:
     """The ids of the statements that write to a tensor that holds flags."""
-    awaited = [(k, ref) for k in module.kernels for ref in awaited_tensors(module, k)]
+    awaited = awaited_tensors(module)
     return {
         id(stmt)
         for kernel in (module.kernels if awaited else ())

@@ -91,7 +91,11 @@ def _first(name: str, wrong: Any) -> tuple[int, tuple[Any, ...], str]:
     """The first element that is `wrong`: its flat index, its index, and how to name it."""
     first = int(np.argmax(wrong))
     index = np.unravel_index(first, np.shape(wrong))
-    return first, index, f"{name}[{', '.join(map(str, index))}]" if index else name
+    return first, index, element_name(name, index)
+
+
+def element_name(name: str, index: tuple[Any, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
 def compares(expected: Any) -> bool:

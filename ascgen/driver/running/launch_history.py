@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.driver.running.compare import Mismatch, compare
+from ascgen.driver.running.compare import Mismatch, compare, element_name
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Arrays, Launch
@@ -111,7 +111,7 @@ def _difference(
         compare(name, outputs, wanted, 0.0, atol, "")
     except Mismatch as error:
         index = np.unravel_index(error.element, wanted.shape)
-        element = f"{name}[{', '.join(map(str, index))}]" if index else name
+        element = element_name(name, index)
         where = f" on rank {rank}" * (len(launch.sizes) > 1)
         message = f"{element} may be {outputs[name][index]} or {wanted[index]}{where}, depending on timing"
         return Diagnostic("wrong-value", message, launch.code.kernel.loc)
