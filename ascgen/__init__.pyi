@@ -21,8 +21,9 @@ from ascgen.frontend.records import packed as packed
 from ascgen.frontend.records import record as record
 from ascgen.frontend.sizes import align_up as align_up
 from ascgen.frontend.sizes import cdiv as cdiv
+from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import HazardError as HazardError
-from ascgen.ir.types import DType, Pipe
+from ascgen.ir.types import DType
 from ascgen.pipelines.dsl import Pipeline as Pipeline
 from ascgen.pipelines.messages import Burst as Burst
 from ascgen.pipelines.messages import Message as Message
@@ -77,6 +78,9 @@ class Shared(View):
 
     def __class_getitem__(cls, items: Any) -> type[Shared]: ...
 
+UB: Space
+"""The unified buffer, the local memory of a vector core."""
+
 V: Pipe
 """The vector pipe, which computes in UB."""
 
@@ -104,8 +108,8 @@ def barrier(pipe: Pipe | None = None) -> None:
 bf16: DType
 """The dtype that NumPy calls bfloat16."""
 
-def buffer(dtype: AnyDType, *shape: int | tuple[int, ...]) -> View:
-    """Memory in this core's UB."""
+def buffer(dtype: AnyDType, *shape: int | tuple[int, ...], at: Space = UB) -> View:
+    """Memory of this core's own, in the local memory `at`."""
 
 def cast(
     dst: View,

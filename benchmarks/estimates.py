@@ -12,8 +12,8 @@ import numpy as np
 from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.tracing import Tracer
 from ascgen.frontend.functions import Kernel
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError
-from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 from ascgen.trace.costs import Costs
 from benchmarks.kernels.published_add import SIDE, published_add

@@ -7,9 +7,9 @@ from ascgen.driver.explain import explanation
 from ascgen.frontend.intrinsics import INTRINSICS
 from ascgen.ir.diagnostics import CODES
 from ascgen.ir.types import DTYPES
+from ascgen.ops import mask_ops, moves, vector
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
-from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS
 from ascgen.pipelines.tasks import TASKS
 
@@ -25,11 +25,11 @@ def _words(items):
     return " ".join(map(str, items))
 
 
-def _ops(*kinds):
+def _ops(*specs):
     rows = []
     for name, spec in OPS.items():
-        if spec.kind in kinds:
-            call = f"{'v = ' * spec.returns}asc.{name}{INTRINSICS[name].__signature__}"
+        if spec in specs:
+            call = f"{'v = ' * bool(spec.returns)}asc.{name}{INTRINSICS[name].__signature__}"
             dtypes = "any" if len(spec.dtypes) == len(DTYPES) else _words(spec.dtypes)
             rows.append(
                 [f"`{call}`", "see below" if spec.converts else dtypes, spec.doc]
@@ -47,7 +47,7 @@ def operations():
 
 ## Moves and flags
 
-{_ops(Kind.COPY, Kind.WORD, Kind.POST)}
+{_ops(*moves.OPS)}
 
 A copy takes strided views, and any length; the compiler picks the instructions. Within UB it moves an even number of bytes, and there is none from
 GM to GM. `atomic="add"` adds to GM, for {_words(ATOMIC_DTYPES)}.
@@ -57,7 +57,7 @@ GM to GM. `atomic="add"` adds to GM, for {_words(ATOMIC_DTYPES)}.
 They run on pipe V, on views of UB that have one shape. `b` may be a scalar. An operand is either the very same bytes as `dst`, or apart from it.
 A reduction takes a view without gaps, and S waits for its result.
 
-{_ops(Kind.ELEMENTWISE, Kind.REDUCE)}
+{_ops(*vector.OPS, OPS['cast'])}
 
 The vendor gives no error bounds for `exp`, `ln`, `div` and `sqrt`, and does not say whether `axpy` rounds its product, as ascgen does. So an NPU may differ
 in the last bits. For `rsqrt` and `reciprocal` the vendor warns of errors above 1e-3 in f16 and 1e-4 in f32, which ascgen does not model. Give such cases a tolerance.
@@ -66,7 +66,7 @@ in the last bits. For `rsqrt` and `reciprocal` the vendor warns of errors above 
 
 These run on V too, on views without gaps. `b` may be a scalar. Only `select` may work in place. S waits for the result of `gather_mask`.
 
-{_ops(Kind.PICK)}
+{_ops(*mask_ops.OPS)}
 
 A mask is a view of u8 with a bit for each element, least significant first. It may be longer than needed. `compare` writes 8 bytes for each 64 elements of
 32 bits, and 16 for each 128 of f16, and clears the bits after the last element. What is not picked may be undefined.

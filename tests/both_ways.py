@@ -3,7 +3,7 @@
 import numpy as np
 
 from ascgen.driver.running.targets import target
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 
 

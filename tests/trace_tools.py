@@ -7,7 +7,7 @@ from support import write_kernel
 
 from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.tracing import Tracer
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 from ascgen.trace.costs import Costs
 

@@ -17,9 +17,10 @@ import black
 import ascgen
 from ascgen.frontend.intrinsics import Intrinsic
 from ascgen.frontend.sizes import Size
+from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import listing
-from ascgen.ir.types import DTYPES, DType, Pipe
-from ascgen.ops.spec import Kind, OpSpec, Use
+from ascgen.ir.types import DTYPES, DType
+from ascgen.ops.spec import OpSpec, Use
 from ascgen.ops.table import OPS
 
 _HEAD = '''# Made by docs/make_reference.py.
@@ -37,7 +38,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 '''
 _IMPORTS = {
     "ascgen.frontend.hints": ["AnyDType", "Event", "View"],
-    "ascgen.ir.types": ["DType", "Pipe"],
+    "ascgen.hw.parts": ["Pipe", "Space"],
+    "ascgen.ir.types": ["DType"],
 }
 
 # The intrinsics that are not in the op table: their parameters' types by name, and their results.
@@ -47,6 +49,7 @@ _PARAMETERS = {
     "src": "Pipe",
     "dst": "Pipe",
     "pipe": "Pipe",
+    "at": "Space",
     "slots": "int",
     "window": "View",
     "tensors": "View",
@@ -66,6 +69,7 @@ _RESULTS = {
 _OPERANDS = {
     Use.WRITE: "View",
     Use.READ: "View",
+    Use.WATCH: "View",
     Use.SCALAR: "float",
     Use.READ_OR_SCALAR: "View | float",
 }
@@ -78,6 +82,7 @@ _WITHIN_A_KERNEL = {
 _CONSTANTS = {
     "S": "The scalar pipe, which runs the kernel's own code and issues everything.",
     "V": "The vector pipe, which computes in UB.",
+    "UB": "The unified buffer, the local memory of a vector core.",
     "MTE2": "The pipe that loads UB from GM.",
     "MTE3": "The pipe that stores UB to GM.",
     "CORES": "The cores of each rank in this launch.",
@@ -105,7 +110,9 @@ def _function(
         if each.default is None and not text.endswith("None"):
             text += " | None"
         parameters.append(
-            text + f" = {each.default!r}" * (each.default is not each.empty)
+            text
+            + f" = {each.default!r}".replace("asc.", "")
+            * (each.default is not each.empty)
         )
     body = textwrap.indent(_docstring(doc), "    ")
     return f"def {name}({', '.join(parameters)}) -> {result}:\n{body}"
@@ -114,12 +121,11 @@ def _function(
 def _operation(spec: OpSpec, function: Intrinsic) -> str:
     types = {each.name: _OPERANDS[each.use] for each in spec.operands}
     types |= {"condition": "object", spec.mode or "": f"Literal{list(spec.modes)}"}
-    result = "float" if spec.kind is Kind.REDUCE else "int"
     doc = spec.doc
     if len(spec.dtypes) < len(DTYPES):
         doc += f"\n\nIt takes {listing(spec.dtypes)}."
     return _function(
-        spec.name, function, types, result if spec.returns else "None", doc
+        spec.name, function, types, spec.returns.value if spec.returns else "None", doc
     )
 
 
@@ -138,8 +144,8 @@ def _declaration(name: str, value: Any) -> str | None:
         return _function(name, value, _PARAMETERS, _RESULTS[name], doc)
     if isinstance(value, DType):
         return f'{name}: DType\n"""The dtype that NumPy calls {value.numpy_name}."""'
-    if isinstance(value, (Pipe, Size)):
-        kind = "Pipe" if isinstance(value, Pipe) else "int"
+    if isinstance(value, (Pipe, Space, Size)):
+        kind = "int" if isinstance(value, Size) else type(value).__name__
         return f"{name}: {kind}\n{_docstring(_CONSTANTS[name])}"
     if isinstance(value, type) and hasattr(value, "role"):
         subscript = f"def __class_getitem__(cls, items: Any) -> type[{name}]: ..."

@@ -11,8 +11,9 @@ from collections.abc import Hashable, Iterator
 
 from mutants import ASYNCHRONOUS, Edit, changes_operand, kind_of
 
+from ascgen.hw.chips import VECTOR_CORE
+from ascgen.hw.parts import MTE2, MTE3, UB, Pipe, S, V
 from ascgen.ir import nodes as n
-from ascgen.ir.types import Pipe, Space
 from ascgen.ir.walk import contains, find, head, statements
 
 Tokens = frozenset[Hashable]
@@ -69,7 +70,7 @@ def _reached(module: n.Module, stmt: n.Stmt) -> Iterator[n.Stmt]:
 
 def _pipes(stmt: n.Stmt) -> tuple[set[Pipe], bool]:
     """The pipes of one statement, and whether it may order them."""
-    scalar = {Pipe.S} if contains(stmt, n.Load, n.Store) else set()
+    scalar = {S} if contains(stmt, n.Load, n.Store) else set()
     match stmt:
         case n.SetEvent(event):
             return scalar | {event.type.src}, True
@@ -80,17 +81,17 @@ def _pipes(stmt: n.Stmt) -> tuple[set[Pipe], bool]:
         case n.Barrier(Pipe() as pipe):
             return {pipe}, True
         case n.Barrier() | n.Op("sync_cores"):
-            return set(Pipe), True
+            return set(VECTOR_CORE.pipes), True
         case n.Op("signal" | "wait_until" | "poll" | "flush"):
-            return {Pipe.S}, True
+            return {S}, True
         case n.Op(name) if name in _WITH_EVENTS:
-            return {Pipe.S, Pipe.MTE3 if name == "store" else Pipe.V}, True
+            return {S, MTE3 if name == "store" else V}, True
         case n.Op("copy", args):
             to, source = (next(find(arg, n.Ref)).type.space for arg in args)
-            into_ub = Pipe.V if source is Space.UB else Pipe.MTE2
-            return scalar | {into_ub if to is Space.UB else Pipe.MTE3}, False
+            into_ub = V if source is UB else MTE2
+            return scalar | {into_ub if to is UB else MTE3}, False
         case n.Op():
-            return scalar | {Pipe.V}, False
+            return scalar | {V}, False
     return scalar, False
 
 
@@ -98,21 +99,21 @@ class _Run:
     def __init__(self, module: n.Module) -> None:
         self.module = module
         # What precedes a pipe's next work, and what that pipe has been given.
-        self.known = {pipe: Tokens({("known", pipe)}) for pipe in Pipe}
-        self.issued = {pipe: Tokens({("issued", pipe)}) for pipe in Pipe}
+        self.known = {pipe: Tokens({("known", pipe)}) for pipe in VECTOR_CORE.pipes}
+        self.issued = {pipe: Tokens({("issued", pipe)}) for pipe in VECTOR_CORE.pipes}
         self.seen: dict[Hashable, Tokens] = {}
 
     def records(self, block: n.Block, ends_kernel: bool) -> dict[Hashable, Tokens]:
         for stmt in block:
             self._step(stmt)
         if not ends_kernel:  # the end of a kernel drains every pipe
-            self._record("end", set(Pipe), orders=True)
+            self._record("end", set(VECTOR_CORE.pipes), orders=True)
         return self.seen
 
     def _before(self, pipe: Pipe) -> Tokens:
         # S runs its own work in order, but other pipes need an event to follow its stores.
-        own = self.issued[pipe] if pipe is Pipe.S else Tokens()
-        return self.known[pipe] | self.known[Pipe.S] | own
+        own = self.issued[pipe] if pipe is S else Tokens()
+        return self.known[pipe] | self.known[S] | own
 
     def _drained(self, pipe: Pipe) -> Tokens:
         return self._before(pipe) | self.issued[pipe]
@@ -131,11 +132,11 @@ class _Run:
             case n.Barrier(Pipe() as pipe):
                 self.known[pipe] |= self._drained(pipe)
             case n.Barrier() | n.Op("sync_cores"):
-                every = Tokens().union(*map(self._drained, Pipe))
+                every = Tokens().union(*map(self._drained, VECTOR_CORE.pipes))
                 if isinstance(stmt, n.Op):
                     self.seen[who] = every
                     every |= {who}
-                self.known = dict.fromkeys((Pipe.S, *ASYNCHRONOUS), every)
+                self.known = dict.fromkeys((S, *ASYNCHRONOUS), every)
             case n.SetEvent(event) if not contains(stmt, n.Load):
                 self.seen[who] = self._drained(event.type.src)
             case n.WaitEvent(event) if not contains(stmt, n.Load):
@@ -151,9 +152,9 @@ class _Run:
         orders = any(may for _, may in parts)
         self._record(who, pipes, orders)
         if contains(stmt, *_EXITS):
-            self._record((who, "exit"), set(Pipe), orders=True)
+            self._record((who, "exit"), set(VECTOR_CORE.pipes), orders=True)
         for pipe in pipes:
-            if pipe is not Pipe.S or contains(inside, n.Store):
+            if pipe is not S or contains(inside, n.Store):
                 self.issued[pipe] |= {(who, pipe, "issued")}
-            if orders or pipe is Pipe.S:
+            if orders or pipe is S:
                 self.known[pipe] |= {(who, pipe, "known")}

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ascgen.hw.chips import VECTOR_CORE
+from ascgen.hw.parts import MTE2, MTE3, V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.types import Pipe
 from ascgen.ir.walk import contains, expand, find, rewrite, statements
 
-ASYNCHRONOUS = Pipe.V, Pipe.MTE2, Pipe.MTE3
+ASYNCHRONOUS = V, MTE2, MTE3
 _SYNC_OPS = "flush", "signal", "wait_until", "sync_cores"
 
 
@@ -176,7 +177,7 @@ def _retargeted(function: n.Function, stmt: n.Stmt) -> Iterator[tuple[str, n.Stm
             elif other := _other_event(function, event, stmt.loc):
                 yield "another event", replace(stmt, event=other)
         case n.Sync(src, dst):
-            for pipe in Pipe:
+            for pipe in VECTOR_CORE.pipes:
                 if pipe not in (src, dst):
                     yield f"source {pipe.name}", replace(stmt, src=pipe)
                     yield f"destination {pipe.name}", replace(stmt, dst=pipe)

@@ -21,8 +21,8 @@ from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import load
 from ascgen.driver.running import cases, targets
 from ascgen.frontend.functions import CaseMaker, Kernel
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError, Loc, source_lines
-from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.passes.allocate import allocate
 from ascgen.passes.scalar_loads import order_scalar_loads
 from ascgen.sim.host import Collect

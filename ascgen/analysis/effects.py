@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from ascgen.analysis.regions import Region, Root, apart
 from ascgen.analysis.state import ADD, READ, WRITE, Access, EventSlots, State
 from ascgen.analysis.symbols import Made, Trail
-from ascgen.analysis.terms import term
 from ascgen.analysis.values import Values
+from ascgen.hw.parts import MTE2, Pipe, S, V
 from ascgen.ir import nodes as n
-from ascgen.ir.types import BLOCK, Pipe
-from ascgen.ops.rows import rows
-from ascgen.ops.spec import Kind, Use
-from ascgen.ops.table import OPS, form_of, same_shaped
+from ascgen.ir.types import BLOCK
+from ascgen.ops.spec import Form, Use
+from ascgen.ops.table import OPS, form_of, is_atomic_add, rows_of
+from ascgen.sizes.polynomial import term
 
-_LOAD_AND_SCALAR = (Pipe.MTE2, Pipe.S), (Pipe.S, Pipe.MTE2)
+_LOAD_AND_SCALAR = (MTE2, S), (S, MTE2)
 
 
 @dataclass
@@ -90,7 +90,7 @@ class Effects(Values):
         for access in tracked:
             if access.kind != READ:
                 state.issue(access, self._distinct(state, access.region.root))
-            elif access.pipe is not Pipe.S:  # a scalar load is complete at once
+            elif access.pipe is not S:  # a scalar load is complete at once
                 state.issue(access, 0)
 
     def awaits(self, state: State, word: Access) -> None:
@@ -104,7 +104,7 @@ class Effects(Values):
             case n.Store(view, value):
                 self.scalar(value, state)
                 self.touch(
-                    state, Access(self.region(view, state), WRITE, Pipe.S, self.trail)
+                    state, Access(self.region(view, state), WRITE, S, self.trail)
                 )
             case n.Distinct(views, starts):
                 for view in views:
@@ -153,38 +153,40 @@ class Effects(Values):
             trail = state.pending.pop(bit)
             self.findings.suspects["event-misuse", trail, trail] = None
 
+    def _form(self, op: n.Op) -> Form:
+        return form_of(op, self.module.arch)
+
     def _op(self, op: n.Op, state: State) -> None:
-        spec, pipe = OPS[op.name], self.once(form_of, op).pipe
-        accesses = []
+        spec, pipe = OPS[op.name], self.once(self._form, op).pipe
+        accesses, watched = list[Access](), list[Access]()
         for operand, arg in zip(spec.operands, op.args, strict=False):
             if isinstance(arg, n.View):
                 kind = (
                     READ
                     if operand.use is not Use.WRITE
-                    else ADD if op.mode == "add" else WRITE
+                    else ADD if is_atomic_add(op) else WRITE
                 )
-                accesses.append(Access(self.region(arg, state), kind, pipe, self.trail))
+                found = watched if operand.use is Use.WATCH else accesses
+                found.append(Access(self.region(arg, state), kind, pipe, self.trail))
             else:
                 self.scalar(arg, state)
-        if op.name == "sync_cores":
+        if spec.effects.meets_cores:
             if state.diverged:
                 self.suspect("deadlock")
             state.drain()
             state.waited = False
-        elif spec.blocks:
+        elif spec.effects.blocks:
             state.waited = True
-            self.findings.awaited[accesses[0].region] = None
-            self.awaits(state, accesses[0])
+            self.findings.awaited[watched[0].region] = None
+            self.awaits(state, watched[0])
         # Earlier work on its bytes has to be complete now. When the NIC is done, only a peer can say.
-        if spec.kind is Kind.POST:
+        if spec.effects.posted:
             self.check(state, accesses.pop(0))
-        elif spec.kind is Kind.WORD:  # a wait, a poll and a flush never race
-            accesses = [access for access in accesses if access.kind != READ]
         else:
             self._check_operands(op, [access.region for access in accesses], pipe)
         self.touch(state, *accesses)
-        if spec.returns and pipe is Pipe.V:
-            state.order(Pipe.V, Pipe.S)
+        if spec.returns and pipe is V:
+            state.order(V, S)
         if op.target:
             state.names[op.target.var.name] = self.symbols.unknown(
                 Made(self.trail, "result"), True, True
@@ -199,19 +201,22 @@ class Effects(Values):
             ]
             if any(step.multiple % BLOCK for step in (region.offset, *outer)):
                 self.suspect("misaligned")
-        if pipe is Pipe.V and len(regions) > 1:
+        if pipe is V and len(regions) > 1:
             dst = regions[0]
-            if OPS[op.name].kind is Kind.COPY and dst.itemsize == 1:
-                if not dst.axes or dst.axes[-1].length.multiple % 2:
+            if dst.itemsize < (multiple := self.once(self._form, op).multiple):
+                if (
+                    not dst.axes
+                    or dst.axes[-1].length.multiple * dst.itemsize % multiple
+                ):
                     self.suspect("misaligned")
             for src in regions[1:]:
-                in_place = OPS[op.name].in_place and _place(src) == _place(dst)
+                in_place = OPS[op.name].effects.in_place and _place(src) == _place(dst)
                 if not in_place and not apart(self.symbols, dst, src, False):
                     self.suspect("pipe-race")
 
 
 def _is_strided(op: n.Op) -> bool:
-    return bool(rows(same_shaped(op)).axes)
+    return bool(rows_of(op).axes)
 
 
 def _place(region: Region) -> object:

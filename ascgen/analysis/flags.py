@@ -11,12 +11,12 @@ from collections.abc import Callable, Container, Iterator
 from ascgen.analysis.loops import Flow
 from ascgen.analysis.paths import TooComplex
 from ascgen.analysis.regions import Region, apart
-from ascgen.analysis.terms import Alternatives, Atom, Term
 from ascgen.analysis.values import Values
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import OPERATORS
 from ascgen.ir.usage import fixed_sizes, size_names
 from ascgen.ops.flags import awaited_tensors, may_be_one
+from ascgen.sizes.operators import OPERATORS
+from ascgen.sizes.polynomial import Alternatives, Atom, Term
 
 
 class FlagWords:

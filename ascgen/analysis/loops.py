@@ -15,10 +15,10 @@ from ascgen.analysis.symbols import (
     Trail,
     beside,
 )
-from ascgen.analysis.terms import Term, term
 from ascgen.analysis.values import Choice
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import assigned
+from ascgen.sizes.polynomial import Term, term
 
 T = TypeVar("T")
 

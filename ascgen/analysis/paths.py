@@ -12,11 +12,11 @@ from ascgen.analysis.effects import Effects
 from ascgen.analysis.selectors import selectors
 from ascgen.analysis.state import EventSlots, State
 from ascgen.analysis.symbols import Made, Trail
-from ascgen.analysis.terms import ANY, Term
 from ascgen.analysis.values import Choice, inputs
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import statements
+from ascgen.sizes.polynomial import ANY, Term
 
 _STEPS = 200_000  # statements, counted once for each state
 

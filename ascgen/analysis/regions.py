@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ascgen.analysis.symbols import Symbols
-from ascgen.analysis.terms import Range, Term, term, total
 from ascgen.ir import nodes as n
 from ascgen.ir.types import BLOCK
+from ascgen.sizes.polynomial import Range, Term, term, total
 
 Box = tuple[tuple[Term, Term], ...]  # a start and a stop for each axis
 

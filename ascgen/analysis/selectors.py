@@ -7,17 +7,17 @@ from __future__ import annotations
 
 from ascgen.analysis.symbols import MAX_CHOICES
 from ascgen.base.frozen import remembered
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import constant
-from ascgen.ir.types import Space
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import contains, find, statements, walk
+from ascgen.sizes.evaluator import constant
 
 
 def part_of_buffer(view: n.Index) -> n.Expr | None:
     """The expression by which `view` picks one of a few parts of a buffer, if it does."""
     kind = view_type(view.base)
-    if kind.space is not Space.UB or not view.items:
+    if kind.space is not UB or not view.items:
         return None
     first = view.items[0]
     if isinstance(first, n.Slice):

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from ascgen.analysis.regions import Region
 from ascgen.analysis.symbols import Trail
-from ascgen.analysis.terms import Term
-from ascgen.ir.types import Pipe
+from ascgen.hw.chips import VECTOR_CORE
+from ascgen.hw.parts import Pipe, S
+from ascgen.sizes.polynomial import Term
 
 READ, WRITE, ADD = "read", "write", "add"
-_PIPES = (1 << len(Pipe)) - 1
+_PIPES = (1 << len(VECTOR_CORE.pipes)) - 1
 
 
 class Access:
@@ -120,7 +121,7 @@ class State:
 
     def issue(self, access: Access, bits: int) -> None:
         # S runs in order, and no other pipe does.
-        self.flight |= {(access, bits | (access.pipe is Pipe.S))}
+        self.flight |= {(access, bits | (access.pipe is S))}
 
     def is_distinct(self, bit: int) -> bool:
         return (bit, 0) in self.distinct
@@ -181,4 +182,4 @@ class State:
 
 def _bits(pipe: Pipe) -> int:
     """What S has waited for holds for every pipe."""
-    return _PIPES if pipe is Pipe.S else 1 << pipe
+    return _PIPES if pipe is S else 1 << pipe

@@ -10,8 +10,8 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ascgen.analysis.terms import ANY, Atom, Prover, Range, Term, term
-from ascgen.ir.scalars import OPERATORS
+from ascgen.sizes.operators import OPERATORS
+from ascgen.sizes.polynomial import ANY, Atom, Prover, Range, Term, term
 
 Trail = tuple[int, ...]
 FIRST, LATER, EARLIER, GONE = "first", "later", "earlier", "gone"

@@ -10,23 +10,17 @@ from ascgen.analysis.regions import Region, Root, whole
 from ascgen.analysis.selectors import part_of_buffer
 from ascgen.analysis.state import READ, Access, EventSlots, State
 from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, Symbols, Trail, beside
-from ascgen.analysis.terms import ANY, Atom, Term, term
 from ascgen.base.frozen import remembered
+from ascgen.hw.chips import VECTOR_CORE
+from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
-from ascgen.ir.scalars import (
-    BOOL,
-    COMPARISONS,
-    CORE,
-    CORES,
-    FLOAT,
-    RANK,
-    RANKS,
-    type_of,
-)
-from ascgen.ir.types import Pipe
+from ascgen.ir.scalars import BOOL, FLOAT, type_of
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import find, walk
+from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS
+from ascgen.sizes.operators import COMPARISONS
+from ascgen.sizes.polynomial import ANY, Atom, Term, term
+from ascgen.sizes.ranges import Bounds
 
 Node = TypeVar("Node")
 T = TypeVar("T")
@@ -163,7 +157,7 @@ class Values:
     def _load(self, view: n.View, state: State) -> Term:
         region, dtype = self.region(view, state), view_type(view).dtype
         self._consulted += 1
-        self.touch(state, Access(region, READ, Pipe.S, self.trail))
+        self.touch(state, Access(region, READ, S, self.trail))
         root, limits = region.root, ANY if dtype.is_float else dtype.limits
         # Until one of them waits on a word, the cores are ordered after the same writes of others.
         # So they load the same value from one address of GM, or else the launch has a race.
@@ -356,4 +350,4 @@ class Values:
 
     def bit_for(self, key: object) -> int:
         """A bit of the masks in `State.flight`, above those of the pipes."""
-        return self._bits.setdefault(key, 1 << len(Pipe) + len(self._bits))
+        return self._bits.setdefault(key, 1 << len(VECTOR_CORE.pipes) + len(self._bits))

@@ -11,14 +11,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ascgen.check.places import MAX_CALLS, Place, Places, tensors_of
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label, Loc
-from ascgen.ir.scalars import CORE, RANK, SERVER, constant, fixed_value
-from ascgen.ir.types import Space
-from ascgen.ir.usage import fixed_sizes, is_poll
+from ascgen.ir.usage import fixed_sizes
 from ascgen.ir.walk import find
 from ascgen.ops.flags import awaited_words, may_be_one
-from ascgen.ops.table import OPS, written
+from ascgen.ops.table import OPS, is_poll, written
+from ascgen.sizes.evaluator import constant, fixed_value
+from ascgen.sizes.nodes import CORE, RANK, SERVER
 
 RANKS, CORES = "ranks", "cores"
 
@@ -123,7 +124,7 @@ class _Call:
         if not isinstance(expr, n.View):
             return _Value()
         place = self.places.of(expr)
-        if place.tensor.type.space is Space.UB:
+        if place.tensor.type.space is UB:
             return _Value([*place.indices, self.walk.buffers[place.key][0]])
         # All who read one element of one rank's GM get the same, or else they race.
         return _Value(
@@ -142,7 +143,7 @@ class _Call:
 
     def write(self, loc: Loc, view: n.View, inputs: Iterable[_Value]) -> None:
         place, walk = self.places.of(view), self.walk
-        if place.tensor.type.space is Space.UB:
+        if place.tensor.type.space is UB:
             self.change(walk.buffers[place.key], [*inputs, *place.indices])
         else:
             walk.releases.append(self.step(loc, place))
@@ -234,12 +235,12 @@ class _Call:
 
     def op(self, op: n.Op) -> None:
         walk, targets = self.walk, written(op)
-        reads = op.args[len(targets) * (not OPS[op.name].accumulates) :]
+        reads = op.args[len(targets) * (not OPS[op.name].effects.accumulates) :]
         inputs = list(map(self.value, reads))
         for view in targets:
             self.write(op.loc, view, inputs)
         words = awaited_words(op)
-        if OPS[op.name].blocks and not words:
+        if OPS[op.name].effects.blocks and not words:
             walk.releases.append(self.step(op.loc, None))
         if walk.whiles or not is_poll(op):
             walk.waits += [self.step(op.loc, self.places.of(word)) for word in words]
@@ -324,7 +325,7 @@ def _stranded(
 
 def early_requirements(module: n.Module) -> list[Diagnostic]:
     """At most one warning for each line."""
-    if not any(OPS[op.name].blocks for op in find(module, n.Op)):
+    if not any(OPS[op.name].effects.blocks for op in find(module, n.Op)):
         return []
     walks = [_Kernel(module, kernel) for kernel in module.kernels]
     waits = [wait for walk in walks for wait in walk.waits]

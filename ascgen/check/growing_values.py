@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ascgen.ir.scalars import OPERATORS
 from ascgen.ir.types import BF16, F16, F32, DType
+from ascgen.sizes.operators import OPERATORS
 
 # Each power of two with its neighbours. A limit beyond them is thousands of years away.
 LAUNCHES = sorted({2**k + d for k in range(1, 51) for d in (-1, 0, 1, 2)})

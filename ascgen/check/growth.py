@@ -12,32 +12,21 @@ from ascgen.check.growing_values import DATA, EPOCH, Value, applied, either, fix
 from ascgen.check.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.check.tensor_contents import Contents, Loop, Part, Write, held, unknown_word
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import (
-    CORE,
-    CORES,
-    INT,
-    OPERATORS,
-    RANK,
-    RANKS,
-    ZERO,
-    constant,
-    is_size,
-    type_of,
-)
+from ascgen.ir.scalars import INT, is_size, type_of
 from ascgen.ir.types import F32, I64, DType
-from ascgen.ir.usage import is_poll
 from ascgen.ir.walk import assigned, falls_through, find
 from ascgen.ops.flags import awaited_words
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, written
+from ascgen.ops.table import OPS, is_atomic_add, is_poll, written
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, ZERO
+from ascgen.sizes.operators import OPERATORS
+from ascgen.sizes.ranges import Bounds
 
 _TYPICAL = 8  # for a size with no upper bound
 _LARGE = 1 << 20  # for one whose bound is larger, and only keeps it within some bits
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "align_up")
 # The operations that do to each element what an operator does to a scalar.
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "maximum": "max", "minimum": "min"}
 
 
 class Fit(NamedTuple):
@@ -293,7 +282,7 @@ class _Call:
         self.scalars = before
 
     def op(self, op: n.Op) -> None:
-        spec, adds, result = OPS[op.name], op.mode == "add", DATA
+        spec, adds, result = OPS[op.name], is_atomic_add(op), DATA
         for word in map(self.places.of, awaited_words(op)):
             result = held(word, self.growth.parts(word))
             for bound in map(self.value, op.args[1:]):
@@ -306,15 +295,15 @@ class _Call:
                 self.growth.polled[result] = word
         for target in map(self.places.of, written(op)):
             source = op.args[1]
-            if spec.kind in (Kind.COPY, Kind.POST) and isinstance(source, n.View):
+            if spec.effects.copies and isinstance(source, n.View):
                 self.copy(target, self.places.of(source), adds)
                 continue
             args = list(map(self.value, op.args[1:]))
             for arg, value in zip(op.args[1:], args, strict=True):
                 if isinstance(arg, n.Expr) and len(args) > 1:
                     self.must_fit(value, target.dtype, target.tensor.name)
-            if op.name in _OPERATORS:
-                self.write(target, applied(_OPERATORS[op.name], *args))
+            if spec.operator not in ("", "/"):
+                self.write(target, applied(spec.operator, *args))
             else:
                 keeps = len(args) == 1 and (spec.converts or isinstance(source, n.Expr))
                 self.write(target, args[0] if keeps else DATA, adds)

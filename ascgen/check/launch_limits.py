@@ -10,8 +10,8 @@ from ascgen.check.growth import Fit, Growth
 from ascgen.check.tensor_contents import Part, counters, is_reset, writes_to
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
-from ascgen.ir.scalars import RANKS
 from ascgen.ir.types import I64
+from ascgen.sizes.nodes import RANKS
 
 ENOUGH = 2**30  # launches: twelve days, at a thousand a second
 _WIDEN = "keep it in an i64, as asc.flags does; or wrap it on purpose, as in asc.epoch() % 256, and compare it with =="

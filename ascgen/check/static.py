@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ascgen.analysis.dtype_variants import families
 from ascgen.analysis.loops import Flow
 from ascgen.analysis.paths import TooComplex
-from ascgen.analysis.twins import families
+from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc
-from ascgen.ir.types import Pipe
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import contains, find, statements
 
@@ -81,7 +81,7 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
             spared = (
                 kernel.auto_sync
                 or not verdict.proved
-                or (loads and _source(stmt) in (None, Pipe.S))
+                or (loads and _source(stmt) in (None, S))
             )
             if known is not None or spared:
                 for key in map(id, (stmt, *same)):

@@ -17,7 +17,7 @@ from ascgen.check.growing_values import (
     decides,
 )
 from ascgen.check.places import Place
-from ascgen.ir.scalars import CORE, RANK
+from ascgen.sizes.nodes import CORE, RANK
 
 _SAMPLE = range(17, 81)  # the launches over which a counter's rate is averaged
 _KEPT = 64  # parts of one tensor that is no window

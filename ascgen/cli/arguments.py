@@ -207,6 +207,7 @@ def _trace(command: Parser) -> None:
 
 def _ir(command: Parser) -> None:
     command.add_argument("file", type=os.path.expanduser, metavar="FILE", help=_FILE)
+    _option(command, "soc", "the chip")
 
 
 def _explain(command: Parser) -> None:

@@ -60,7 +60,7 @@ def _outcomes(
 
 def _ir(args: argparse.Namespace) -> int:
     with stdout_kept_clean():
-        outcome = commands.ir(args.file)
+        outcome = commands.ir(args.file, _options(args))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     print(outcome.ir, end="", flush=True)

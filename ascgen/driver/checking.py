@@ -11,11 +11,11 @@ from ascgen.driver import static
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
-from ascgen.driver.patience import patiently
+from ascgen.driver.timeout import patiently
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
 from ascgen.ir.walk import find
-from ascgen.ops.chips import Chip
 
 if TYPE_CHECKING:
     from ascgen.driver.running.sweep import Sweep

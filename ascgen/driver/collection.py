@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from ascgen.driver import UsageError
 from ascgen.driver.commands import target_for
 from ascgen.driver.loader import load
-from ascgen.driver.neighbours import importing_beside
 from ascgen.driver.options import Options
 from ascgen.driver.project.kernel_detection import declares_kernels, imports_kernels
 from ascgen.driver.project.settings import settings_for
 from ascgen.driver.running import targets
 from ascgen.driver.running.cases import Launched, compares_nothing
 from ascgen.driver.running.sweep import run_either
+from ascgen.driver.user_imports import importing_beside
 from ascgen.frontend.functions import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
 from ascgen.native import NativeError
@@ -47,7 +47,7 @@ class CaseFile:
     def __init__(self, path: str, on: str) -> None:
         values = settings_for([path]).values
         self._path, options = path, Options(**values, on=on)
-        with load(path) as compiled:
+        with load(path, options.chip.arch) as compiled:
             self._compiled = compiled
         if on == "sim":
             self._targets = targets.scheduled(compiled, options.chip, None)

@@ -12,7 +12,7 @@ from ascgen.driver.checking import Progress
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file, once_each
-from ascgen.driver.patience import patiently
+from ascgen.driver.timeout import patiently
 from ascgen.ir.diagnostics import by_cause, counted, listing
 from ascgen.native import CPU_SOURCES
 
@@ -35,11 +35,11 @@ def target_for(
     )
 
 
-def ir(path: str) -> Outcome:
+def ir(path: str, options: Options) -> Outcome:
     def work(compiled: Compiled, outcome: Outcome) -> None:
         outcome.ir = compiled.text
 
-    return next(each_file([path], work))
+    return next(each_file([path], options.chip.arch, work))
 
 
 def check(
@@ -48,7 +48,7 @@ def check(
     def work(compiled: Compiled, outcome: Outcome) -> None:
         checking.check(compiled, outcome, options, progress)
 
-    return each_file(paths, work)
+    return each_file(paths, options.chip.arch, work)
 
 
 def test(
@@ -60,7 +60,7 @@ def test(
         ran = {each.symbol for each in sweep.launched}
         outcome.not_run = checking.not_run(compiled, ran)
 
-    return each_file(paths, work)
+    return each_file(paths, options.chip.arch, work)
 
 
 def build(
@@ -97,7 +97,7 @@ def build(
         if os.path.realpath(copy) == os.path.realpath(outcome.path):
             del outcome.files[copy]
 
-    return list(each_file(paths, work))
+    return list(each_file(paths, options.chip.arch, work))
 
 
 def run(
@@ -126,4 +126,4 @@ def run(
             for name, data in files.items()
         }
 
-    return next(each_file([path], work))
+    return next(each_file([path], options.chip.arch, work))

@@ -11,8 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ascgen.emit.hosts.aclnn.settings import operators_of
+from ascgen.emit.hosts.program.settings import HostProgram
 from ascgen.frontend.functions import Kernel
 from ascgen.frontend.lower import lower
+from ascgen.hw.arch import Arch
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import (
     LIBRARY,
@@ -22,13 +26,12 @@ from ascgen.ir.diagnostics import (
     Loc,
     blaming,
 )
-from ascgen.ir.operators import operators_of
 from ascgen.ir.parser import parse, parse_printed
 from ascgen.ir.printer import origin_of, print_module
-from ascgen.ir.programs import HostProgram
+from ascgen.ir.read_module import Checks
 from ascgen.ir.rules import too_deep
 from ascgen.ir.walk import rewrite
-from ascgen.ops.table import check_op
+from ascgen.ops.checks import check_op
 from ascgen.passes.allocate import allocate
 from ascgen.passes.auto_sync import insert_sync, separate_helpers
 from ascgen.passes.scalar_loads import order_scalar_loads
@@ -84,18 +87,31 @@ class Compiled:
             raise HazardError(map(self.locate, error.diagnostics)) from None
 
 
+def _check_hosts(module: n.Module) -> None:
+    for program in module.programs:
+        HostProgram(module, program)
+    operators_of(module, only_declared=True)
+
+
+CHECKS = Checks(check_op, _check_hosts)
+
+
 def compile_kernels(
-    kernels: Sequence[Kernel], path: str, doc: str = "", whole_file: bool = False
+    kernels: Sequence[Kernel],
+    path: str,
+    arch: Arch = DEFAULT_CHIP.arch,
+    doc: str = "",
+    whole_file: bool = False,
 ) -> Compiled:
     try:
-        return _compile_kernels(kernels, path, doc, whole_file)
+        return _compile_kernels(kernels, path, arch, doc, whole_file)
     except RecursionError:
         source = kernels[0].source
         raise too_deep().at(Loc(source.file, source.node.lineno)) from None
 
 
 def _compile_kernels(
-    kernels: Sequence[Kernel], path: str, doc: str, whole_file: bool
+    kernels: Sequence[Kernel], path: str, arch: Arch, doc: str, whole_file: bool
 ) -> Compiled:
     names = {path: os.path.basename(path)}
 
@@ -108,7 +124,7 @@ def _compile_kernels(
             names[loc.file] = short_name(loc.file, path, set(names.values()))
         return replace(node, loc=Loc(names[loc.file], loc.line))
 
-    module = lower(kernels, names[path], doc)
+    module = lower(kernels, names[path], arch, doc)
     if not whole_file:  # a program may name the dims of the file's other kernels
         module = replace(module, programs=(), operators=())
     for program in module.programs:
@@ -126,25 +142,27 @@ def _compile_kernels(
 def _read_back(module: n.Module) -> n.Module:
     """`module` through its text. What only the parser refuses is put on the user's line."""
     try:
-        return parse_printed(print_module(module), module.source, check_op)
+        return parse_printed(print_module(module), module.source, module.arch, CHECKS)
     except HazardError as error:
         [found] = error.diagnostics
         loc = origin_of(module, found.line)
         raise HazardError([replace(found, loc=loc)]) from None
 
 
-def compile_ir(text: str, path: str) -> Compiled:
+def compile_ir(text: str, path: str, arch: Arch = DEFAULT_CHIP.arch) -> Compiled:
     if first := re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE):
         from ascgen.driver import pipelines
 
-        return pipelines.compile_ir(text, first.start(), path)
-    return compile_kernel_ir(text, path)
+        return pipelines.compile_ir(text, first.start(), path, arch)
+    return compile_kernel_ir(text, path, arch)
 
 
-def compile_kernel_ir(text: str, path: str, may_be_empty: bool = False) -> Compiled:
+def compile_kernel_ir(
+    text: str, path: str, arch: Arch, may_be_empty: bool = False
+) -> Compiled:
     name = os.path.basename(path)
-    with Compiled(n.Module(name), {name: path}).locating():
-        module = parse(text, name, check_op)
+    with Compiled(n.Module(name, arch), {name: path}).locating():
+        module = parse(text, name, arch, CHECKS)
         if not (module.kernels or may_be_empty):
             lines = text.rstrip().split("\n")
             empty = Invalid("this file has no kernel", "was it cut short?", "syntax")

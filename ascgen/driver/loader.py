@@ -20,10 +20,12 @@ from typing import Any
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
 from ascgen.driver.ir_sources import sources_of_ir
-from ascgen.driver.neighbours import importing_beside, is_neighbour, root_of
-from ascgen.driver.patience import patiently
+from ascgen.driver.timeout import patiently
+from ascgen.driver.user_imports import importing_beside, is_neighbour, root_of
 from ascgen.frontend.functions import Kernel
 from ascgen.frontend.source import module_doc
+from ascgen.hw.arch import Arch
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 from ascgen.ir.rules import too_deep
 
@@ -32,7 +34,7 @@ _AS_UTF8 = "save the file as UTF-8"
 
 
 @contextlib.contextmanager
-def load(path: str) -> Iterator[Compiled]:
+def load(path: str, arch: Arch = DEFAULT_CHIP.arch) -> Iterator[Compiled]:
     """Compiles `path`. Inside the block, its cases can import the files beside it."""
     suffix = Path(path).suffix.lower()
     if suffix not in MAX_BYTES:
@@ -42,7 +44,9 @@ def load(path: str) -> Iterator[Compiled]:
     if suffix == ".ir":
         data = re.sub(rb"\r\n?", b"\n", data)
         with patiently(path):
-            compiled = compile_ir(_decoded(data, path, "utf-8-sig", _AS_UTF8), path)
+            compiled = compile_ir(
+                _decoded(data, path, "utf-8-sig", _AS_UTF8), path, arch
+            )
         sources = {file: file for file in sources_of_ir(compiled)}
         yield replace(compiled, paths={**sources, **compiled.paths})
         return
@@ -50,11 +54,11 @@ def load(path: str) -> Iterator[Compiled]:
     with importing_beside(path) as package:
         module = _run(data, path, package)
         with patiently(path):
-            compiled = _compile(module, path)
+            compiled = _compile(module, path, arch)
         yield compiled
 
 
-def _compile(module: types.ModuleType, path: str) -> Compiled:
+def _compile(module: types.ModuleType, path: str, arch: Arch) -> Compiled:
     values = vars(module).values()
     kernels = list({id(v): v for v in values if isinstance(v, Kernel)}.values())
     doc = module_doc(module, path)
@@ -64,11 +68,11 @@ def _compile(module: types.ModuleType, path: str) -> Compiled:
     if built := list(dict.fromkeys(v for v in members if isinstance(v, kind))):
         from ascgen.driver.pipelines import compile_file
 
-        return compile_file(built, kernels, path, doc)
+        return compile_file(built, kernels, path, arch, doc)
     if not kernels:
         none = Invalid("this file has no kernel", "mark a function with @asc.kernel")
         raise none.at(Loc(path, 1))
-    return compile_kernels(kernels, path, doc, whole_file=True)
+    return compile_kernels(kernels, path, arch, doc, whole_file=True)
 
 
 def _members(value: object) -> Iterable[Any]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from ascgen.driver import UsageError
 from ascgen.emit.transports import TRANSPORTS, Flavor
+from ascgen.hw.arch import Chip
+from ascgen.hw.chips import CHIPS, DEFAULT_CHIP, find_chip
 from ascgen.ir.diagnostics import listing
-from ascgen.ops.chips import CHIPS, DEFAULT_CHIP, Chip, find_chip
 
 # The words that a field may hold, where they are few.
 CHOICES = {

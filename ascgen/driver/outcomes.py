@@ -10,6 +10,7 @@ from pathlib import Path
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import load, users_line
+from ascgen.hw.arch import Arch
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 from ascgen.native import NativeError
 
@@ -62,12 +63,12 @@ def once_each(paths: Sequence[str]) -> list[str]:
 
 
 def each_file(
-    paths: Sequence[str], work: Callable[[Compiled, Outcome], None]
+    paths: Sequence[str], arch: Arch, work: Callable[[Compiled, Outcome], None]
 ) -> Iterator[Outcome]:
     for path in once_each(paths):
         outcome, sources = Outcome(path), {path}
         try:
-            with load(path) as compiled:
+            with load(path, arch) as compiled:
                 sources |= set(compiled.paths.values())
                 work(compiled, outcome)
         except HazardError as error:

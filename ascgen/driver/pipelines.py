@@ -17,8 +17,9 @@ from ascgen.driver.compiler import (
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import Flavor
 from ascgen.frontend.functions import Kernel
+from ascgen.hw.arch import Arch, Chip
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import Diagnostic, Invalid, Loc, counted
-from ascgen.ops.chips import Chip
 from ascgen.pipelines import dsl, reports
 from ascgen.pipelines.lower import lower
 from ascgen.pipelines.nodes import Pipeline, skips
@@ -32,12 +33,16 @@ if TYPE_CHECKING:
 
 
 def compile_file(
-    built: Sequence[dsl.Pipeline], kernels: Sequence[Kernel], path: str, doc: str = ""
+    built: Sequence[dsl.Pipeline],
+    kernels: Sequence[Kernel],
+    path: str,
+    arch: Arch = DEFAULT_CHIP.arch,
+    doc: str = "",
 ) -> Compiled:
     """`kernels` need not hold those that the pipelines serve."""
     served = (each.kernel for each in built if each.kernel)
     all_kernels = list(dict.fromkeys([*kernels, *served]))
-    compiled = compile_kernels(all_kernels, path, doc, whole_file=bool(kernels))
+    compiled = compile_kernels(all_kernels, path, arch, doc, whole_file=bool(kernels))
     source, paths = compiled.module.source, dict(compiled.paths)
     names = {path: source} | {given: short for short, given in paths.items()}
 
@@ -57,9 +62,9 @@ def compile_file(
     return replace(compiled, pipelines=pipelines)
 
 
-def compile_ir(text: str, start: int, path: str) -> Compiled:
+def compile_ir(text: str, start: int, path: str, arch: Arch) -> Compiled:
     """The pipelines begin at `start`."""
-    compiled = compile_kernel_ir(text[:start], path, may_be_empty=True)
+    compiled = compile_kernel_ir(text[:start], path, arch, may_be_empty=True)
     [name] = compiled.paths
     with compiled.locating():
         own = re.sub(r"[^\n]", "", text[:start]) + text[start:]

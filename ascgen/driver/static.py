@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from ascgen.check.static import Verdict, check_module
 from ascgen.driver.compiler import Compiled
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label
 from ascgen.ir.rules import one_core_only
 from ascgen.ir.usage import usage
 from ascgen.ir.walk import contains
-from ascgen.ops.chips import Chip
 
 if TYPE_CHECKING:
     from ascgen.driver.running.probes import Probed

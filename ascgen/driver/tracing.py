@@ -22,10 +22,10 @@ from ascgen.driver.outcomes import Outcome, each_file
 from ascgen.driver.running import cases, run_files
 from ascgen.driver.running.targets import Found, Interpreter
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, listing
 from ascgen.ir.types import DTYPES, DType
-from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.schedules import IN_STEP
@@ -221,4 +221,4 @@ def trace(
         if out:
             outcome.files[Path(out)] = _FORMATS[suffix](report)
 
-    return next(each_file([path], work))
+    return next(each_file([path], options.chip.arch, work))

@@ -11,15 +11,16 @@ from ascgen.emit.function import Method, Pair, Shared, hard_event
 from ascgen.emit.names import SCALAR_TYPES, element_type
 from ascgen.emit.plan import Argument, Entry, Plan
 from ascgen.emit.values import Values, epoch_name, tensor_type
+from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
-from ascgen.ir.scalars import BUILTINS, RANK, RANKS, RANKS_PER_SERVER, SERVER, type_of
-from ascgen.ir.types import BF16, F16, Pipe
+from ascgen.ir.scalars import type_of
+from ascgen.ir.types import BF16, F16
 from ascgen.ir.usage import size_names
 from ascgen.ir.walk import contains, find, statements
-from ascgen.ops import shown
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS
+from ascgen.ops import print_limits as shown
+from ascgen.ops.table import form_of
+from ascgen.sizes.nodes import BUILTINS, RANK, RANKS, RANKS_PER_SERVER, SERVER
+from ascgen.sizes.ranges import Bounds
 
 
 def device_context(plan: Plan) -> dict[str, Any]:
@@ -65,7 +66,9 @@ def device_context(plan: Plan) -> dict[str, Any]:
         "tracked": [hard_event(*pair) for pair in sorted(shared.tracked)],
         "setups": setups,
         "shown": shown if contains(module, n.Print) else None,
-        "picks": any(OPS[op.name].kind is Kind.PICK for op in find(module, n.Op)),
+        "picks": any(
+            form_of(op, module.arch).support == "masks" for op in find(module, n.Op)
+        ),
     }
 
 
@@ -117,7 +120,7 @@ def _setup(plan: Plan, entry: Entry, values: Values) -> Iterator[str]:
     if entry.watched:
         yield "program.StartWatchdog();"
     for pair, count in sorted(_event_ids(entry).items()):
-        verb = "ReserveScalarEvents" if Pipe.S in pair else "ReserveEvents"
+        verb = "ReserveScalarEvents" if S in pair else "ReserveEvents"
         yield f"program.{verb}<{hard_event(*pair)}>({count});"
     params = entry.arguments[: len(entry.kernel.params)]
     yield f"program.{entry.name}({', '.join(map(_converted, params))});"
@@ -154,8 +157,6 @@ def _event_ids(entry: Entry) -> Counter[Pair]:
             counts |= Counter(
                 {(stmt.type.src, stmt.type.dst): (stmt.id or 0) + stmt.type.slots}
             )
-        elif isinstance(stmt, n.Sync) and (
-            stmt.id or Pipe.S not in (stmt.src, stmt.dst)
-        ):
+        elif isinstance(stmt, n.Sync) and (stmt.id or S not in (stmt.src, stmt.dst)):
             counts |= Counter({(stmt.src, stmt.dst): (stmt.id or 0) + 1})
     return counts

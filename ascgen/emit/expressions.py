@@ -9,9 +9,10 @@ import numpy as np
 
 from ascgen.emit.names import Names
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
-from ascgen.ir.scalars import BOOL, COMPARISONS, FLOAT, INT, type_of
+from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import INT_MIN
+from ascgen.sizes.operators import COMPARISONS
+from ascgen.sizes.ranges import Bounds
 
 _LEVELS = [
     "?",

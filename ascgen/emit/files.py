@@ -11,13 +11,15 @@ import jinja2
 from ascgen.emit import text
 from ascgen.emit.device import device_context
 from ascgen.emit.host import Host
+from ascgen.emit.hosts.program.settings import programs_of
 from ascgen.emit.plan import Plan
 from ascgen.emit.programs import ProgramCode
 from ascgen.emit.template_cache import CachingLoader
 from ascgen.emit.transports import PLAIN, SHMEM, Flavor, Transport
+from ascgen.hw.arch import Chip
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n
 from ascgen.ir.printer import print_module
-from ascgen.ir.programs import programs_of
 from ascgen.ops import chips
 
 # Every generated file has this in its first lines, which is how a build knows its own.
@@ -46,7 +48,7 @@ def _environment() -> jinja2.Environment:
 
 
 def template_context(plan: Plan) -> dict[str, Any]:
-    options = [f"--soc {plan.chip.name}"] * (plan.chip != chips.DEFAULT_CHIP)
+    options = [f"--soc {plan.chip.name}"] * (plan.chip != DEFAULT_CHIP)
     options += [f"--transport {plan.transport.name}"] * (plan.transport != SHMEM)
     options += [f"--watchdog {plan.watchdog:g}"] if plan.watchdog else []
     options += ["--emit torch"] * plan.torch
@@ -85,7 +87,7 @@ def support_files(transport: Transport) -> dict[str, str]:
 
 
 def emit(
-    module: n.Module, stem: str, chip: chips.Chip, flavor: Flavor = PLAIN
+    module: n.Module, stem: str, chip: Chip, flavor: Flavor = PLAIN
 ) -> dict[str, str]:
     """The sources. The same module and options always give the same bytes."""
     plan = Plan(module, stem, chip, flavor)
@@ -100,7 +102,9 @@ def emit(
 
         files = {path: render(each, own) for path, each, own in operator_files(context)}
     if plan.torch:
-        from ascgen.emit.torch_package import torch_files  # black is slow to import
+        from ascgen.emit.hosts.torch.package import (
+            torch_files,  # black is slow to import
+        )
 
         files |= torch_files(context, render)
     return files | support_files(plan.transport) | {f"{stem}.ir": print_module(module)}

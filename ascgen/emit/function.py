@@ -14,14 +14,17 @@ from ascgen.emit.operations import operation, printed
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import comment, indented
 from ascgen.emit.values import Values, tensor_type
+from ascgen.hw.parts import Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir import views
-from ascgen.ir.bounds import Bounds
-from ascgen.ir.scalars import FLOAT, INT, ONE, constant, negation, type_of
-from ascgen.ir.spell import readable
-from ascgen.ir.types import Pipe, Scalar
+from ascgen.ir.expr_printer import readable
+from ascgen.ir.scalars import FLOAT, INT, negation, type_of
+from ascgen.ir.types import Scalar
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import assigned, contains, find, statements, walk
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import ONE
+from ascgen.sizes.ranges import Bounds
 
 Pair = tuple[Pipe, Pipe]
 
@@ -151,7 +154,7 @@ class Method(Values):
                     record = map(self.text, watchdog.indices(stmt))
                     wait = str(self.shared.plan.waits[stmt])
                     yield f"Watch({', '.join([wait, *record])});"
-                *loops, call = operation(self, stmt)
+                *loops, call = operation(self, stmt, self.shared.plan.module.arch)
                 if target:
                     yield f"{self._target(target, stmt)} = {call}"
                 else:

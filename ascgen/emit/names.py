@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterable
 
 from ascgen.emit.reserved import is_reserved
-from ascgen.ir.spell import unused_name
+from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.types import DType, Scalar
 
 # What the generated code declares, or spells without a qualifier.

@@ -7,43 +7,43 @@ from dataclasses import replace
 from ascgen.emit.expressions import SHIFT
 from ascgen.emit.text import indented, string
 from ascgen.emit.values import Values
-from ascgen.ir import algebra, views
+from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import BOOL, INT, ZERO, type_of
-from ascgen.ir.types import Pipe
-from ascgen.ops.rows import rows
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, data_operands, form_of, same_shaped, view_operands
+from ascgen.ir import views
+from ascgen.ir.scalars import BOOL, INT, type_of
+from ascgen.ops.shapes import view_operands
+from ascgen.ops.table import OPS, data_operands, form_of, rows_of
+from ascgen.sizes import algebra
+from ascgen.sizes.nodes import ZERO
 
 
-def operation(values: Values, op: n.Op) -> list[str]:
-    spec, form, operands = OPS[op.name], form_of(op), view_operands(op)
+def operation(values: Values, op: n.Op, arch: Arch) -> list[str]:
+    spec, form, operands = OPS[op.name], form_of(op, arch), view_operands(op)
     fields = {"mode": spec.modes.get(op.mode or "", "")}
-    if spec.kind is Kind.POST:
+    if spec.effects.posted:
         local, peer = views.split_peer(operands[0])
         assert peer
         op, fields["peer"] = replace(op, args=(local, *op.args[1:])), values.text(peer)
     offsets: list[n.Expr] = [ZERO] * len(operands)
     loops = []
-    if spec.kind is not Kind.WORD:
-        cut = rows(same_shaped(op))
-        axes, length = list(cut.axes), values.text(cut.length)
-        fields["count"] = f"static_cast<int32_t>({length})"
-        fields["unsigned_count"] = f"static_cast<uint32_t>({length})"
-        fields["extent"] = length
-        if axes and form.pipe is not Pipe.V:  # a DMA takes one strided axis itself
-            inner = axes.pop()
-            fields["extent"] = ", ".join(
-                [length, *map(values.text, (inner.count, *inner.strides))]
-            )
-        for depth, axis in enumerate(axes):
-            row = values.invent("row", INT, depth)
-            name = values.text(row)
-            loops.append(
-                f"for (int64_t {name} = 0; {name} < {values.code(axis.count).above(SHIFT)}; ++{name}) {{"
-            )
-            steps = (algebra.mul(row, stride) for stride in axis.strides)
-            offsets = list(map(algebra.add, offsets, steps))
+    cut = rows_of(op)
+    axes, length = list(cut.axes), values.text(cut.length)
+    fields["count"] = f"static_cast<int32_t>({length})"
+    fields["unsigned_count"] = f"static_cast<uint32_t>({length})"
+    fields["extent"] = length
+    if axes and form.strided:
+        inner = axes.pop()
+        fields["extent"] = ", ".join(
+            [length, *map(values.text, (inner.count, *inner.strides))]
+        )
+    for depth, axis in enumerate(axes):
+        row = values.invent("row", INT, depth)
+        name = values.text(row)
+        loops.append(
+            f"for (int64_t {name} = 0; {name} < {values.code(axis.count).above(SHIFT)}; ++{name}) {{"
+        )
+        steps = (algebra.mul(row, stride) for stride in axis.strides)
+        offsets = list(map(algebra.add, offsets, steps))
     further = iter(offsets)
     for operand, arg in zip(spec.operands, op.args, strict=False):
         if isinstance(arg, n.View):

@@ -10,15 +10,15 @@ from typing import Any
 
 from ascgen.emit.expressions import literal
 from ascgen.emit.host import Host
+from ascgen.emit.hosts.aclnn.settings import Operator, needs_group, operators_of
+from ascgen.emit.hosts.aclnn.tiling import SERVER_RANKS, FormCode, data_type
 from ascgen.emit.names import Names, identifier
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import string
-from ascgen.emit.tiling import SERVER_RANKS, FormCode, data_type
 from ascgen.emit.watchdog import is_post
 from ascgen.ir import nodes as n
-from ascgen.ir.operators import Operator, needs_group, operators_of
+from ascgen.ir.expr_printer import readable
 from ascgen.ir.scalars import FLOAT, INT, type_of
-from ascgen.ir.spell import readable
 from ascgen.ir.types import DTYPES
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import BUILTIN_SIZES, FLOAT, RANK, SERVER, type_of
+from ascgen.ir.scalars import FLOAT, type_of
 from ascgen.ir.walk import assigned, find, head, rewrite, statements, walk
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, view_operands
+from ascgen.ops.shapes import view_operands
+from ascgen.ops.table import OPS
+from ascgen.sizes.nodes import BUILTIN_SIZES, RANK, SERVER
 
-POSTS = [name for name, spec in OPS.items() if spec.kind is Kind.POST]
+POSTS = [name for name, spec in OPS.items() if spec.effects.posted]
 # An RDMA write, the tensor that it goes to, and the one that it reads, if any.
 Post = tuple[n.Op, str, str | None]
 _LONGEST = 100  # nodes in a formula; substitution can double it at each step

@@ -13,11 +13,12 @@ from ascgen.emit.publishing import Publishing
 from ascgen.emit.refusals import refuse_what_is_missing
 from ascgen.emit.text import one_line
 from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.types import CACHE_LINE
 from ascgen.ir.usage import Usage, as_declared, fixed_sizes, usage
 from ascgen.ir.walk import find, statements
-from ascgen.ops.chips import MAX_CORES, Chip
+from ascgen.ops.chips import MAX_CORES
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import Any
 
 from ascgen.emit.expressions import UNARY, Code, Expressions
 from ascgen.emit.host import Host, Sizes, core_checks
+from ascgen.emit.hosts.formulas import Text, Word
+from ascgen.emit.hosts.program.settings import Argument, HostProgram
 from ascgen.emit.names import Names
 from ascgen.emit.plan import Entry
 from ascgen.emit.text import string
-from ascgen.ir import algebra
 from ascgen.ir import nodes as n
-from ascgen.ir.formulas import Text, Word
-from ascgen.ir.programs import Argument, HostProgram
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find
 from ascgen.ops.table import needs_real_cores
+from ascgen.sizes import algebra
 
 
 class _Formulas(Sizes):

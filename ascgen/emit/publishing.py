@@ -11,8 +11,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ascgen.emit.peers import steps
+from ascgen.hw.parts import MTE3
 from ascgen.ir import nodes as n
-from ascgen.ir.types import Pipe
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import contains
 from ascgen.ops.flags import flag_writes
@@ -44,8 +44,8 @@ class _Result(NamedTuple):
         )
 
 
-def _is_dma_store(stmt: n.Stmt) -> bool:
-    return isinstance(stmt, n.Op) and form_of(stmt).pipe is Pipe.MTE3
+def _is_dma_store(module: n.Module, stmt: n.Stmt) -> bool:
+    return isinstance(stmt, n.Op) and form_of(stmt, module.arch).pipe is MTE3
 
 
 def _stores_for_peers(module: n.Module, kernel: n.Kernel) -> set[int]:
@@ -53,7 +53,7 @@ def _stores_for_peers(module: n.Module, kernel: n.Kernel) -> set[int]:
     return {
         id(step.stmt)
         for step in steps(module, kernel)
-        if isinstance(step.stmt, n.Op) and _is_dma_store(step.stmt)
+        if isinstance(step.stmt, n.Op) and _is_dma_store(module, step.stmt)
         for view in written(step.stmt)
         if step.origin(view)[1] or view_type(view).symmetric
     }
@@ -62,11 +62,11 @@ def _stores_for_peers(module: n.Module, kernel: n.Kernel) -> set[int]:
 def _orders_stores(stmt: n.Stmt) -> bool:
     match stmt:
         case n.Barrier(pipe):
-            return pipe in (None, Pipe.MTE3)
+            return pipe in (None, MTE3)
         case n.Sync(src):
-            return src is Pipe.MTE3
+            return src is MTE3
         case n.WaitEvent(event):
-            return event.type.src is Pipe.MTE3
+            return event.type.src is MTE3
     return False
 
 
@@ -140,5 +140,5 @@ class Publishing:
     def _publishes(self, stmt: n.Stmt, stores: _Stores) -> bool:
         if isinstance(stmt, n.Op) and stmt.name == "sync_cores":
             return stores is not _Stores.NONE
-        is_plain_write = isinstance(stmt, n.Store) or _is_dma_store(stmt)
+        is_plain_write = isinstance(stmt, n.Store) or _is_dma_store(self._module, stmt)
         return stores is _Stores.ORDERED and is_plain_write and id(stmt) in self._flags

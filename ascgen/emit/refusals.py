@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ascgen.emit.hosts.aclnn.settings import needs_group
 from ascgen.emit.peers import POSTS, Post, Step, steps
 from ascgen.emit.transports import Transport
+from ascgen.hw.arch import Chip
+from ascgen.hw.chips import A2
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
-from ascgen.ir.operators import needs_group
-from ascgen.ir.spell import spell
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.usage import usage
 from ascgen.ir.walk import find
-from ascgen.ops.chips import A2, STORE_SCRATCH, UB_BYTES, Chip
+from ascgen.ops.chips import STORE_SCRATCH, UB_BYTES
 
 _BY_SCALAR = ("wait_until", "poll", "flush")
 
@@ -92,7 +94,7 @@ def _of_peers(
             assert not isinstance(step.stmt, n.Comment)
             yield Diagnostic(
                 "unreachable-peer",
-                f"{lead} a peer is reached by DMA only, but S accesses {spell(view)}",
+                f"{lead} a peer is reached by DMA only, but S accesses {as_text(view)}",
                 step.stmt.loc,
                 help="use asc.copy, asc.store or asc.signal, and wait on this rank's own flags",
             )

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from ascgen.emit.expressions import PRODUCT, Code, Expressions
 from ascgen.emit.names import Names, element_type
-from ascgen.ir import algebra, views
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
-from ascgen.ir.scalars import ZERO, constant
-from ascgen.ir.spell import MARK
-from ascgen.ir.types import BF16, F32, I64, DType, Scalar, Space
+from ascgen.ir import views
+from ascgen.ir.expr_printer import MARK
+from ascgen.ir.types import BF16, F32, I64, DType, Scalar
+from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import ZERO
+from ascgen.sizes.ranges import Bounds
 
 
 def tensor_type(kind: n.ViewType) -> str:
-    space = "Local" if kind.space is Space.UB else "Global"
+    space = "Local" if kind.space is UB else "Global"
     return f"{space}Tensor<{element_type(kind.dtype)}>"
 
 

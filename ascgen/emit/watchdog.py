@@ -8,9 +8,9 @@ from typing import TypeGuard
 from ascgen.emit.peers import POSTS
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
-from ascgen.ir.spell import spell
-from ascgen.ir.usage import polls
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.walk import statements
+from ascgen.ops.table import polls
 
 Wait = n.Op | n.While
 _MOST_INDICES = 3  # that fit in a core's record
@@ -55,7 +55,9 @@ def description(wait: Wait, seconds: float) -> str:
     word, count = wait.args[0], len(indices(wait))
     if count and isinstance(word, n.Index):
         parts = ', ", ", '.join(f"index[{i}]" for i in range(count))
-        start = f'{string(f"{lead}for {spell(word.base)}[")}, {parts}, "] {wait.mode} "'
+        start = (
+            f'{string(f"{lead}for {as_text(word.base)}[")}, {parts}, "] {wait.mode} "'
+        )
     else:
-        start = string(f"{lead}for {spell(word)} {wait.mode} ")
+        start = string(f"{lead}for {as_text(word)} {wait.mode} ")
     return f'{start}, wanted, ", but saw ", seen'

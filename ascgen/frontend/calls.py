@@ -15,13 +15,16 @@ from ascgen.frontend.records import Record
 from ascgen.frontend.tensors import Const
 from ascgen.frontend.values import NONE, Static, Value, known
 from ascgen.frontend.wrappers import Maybe, Records, carved, unwrapped
-from ascgen.ir import algebra, rules, scalars, views
 from ascgen.ir import nodes as n
+from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.promotion import convert, operate
-from ascgen.ir.scalars import BOOL, FLOAT, INT, constant
-from ascgen.ir.spell import unused_name
+from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.types import DType
+from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import ONE
 
 _FOLDS = {min: "min", max: "max", sizes.smallest: "min", sizes.largest: "max"}
 _PLAIN = {abs: "abs", sizes.cdiv: "cdiv", sizes.align_up: "align_up"}
@@ -110,7 +113,7 @@ class Calls(Operations):
             case [Records() as records] if function is len and records.shape:
                 return records.shape[0]
             case [view] if function is len and isinstance(view, n.View):
-                return (views.view_type(view).shape or (scalars.ONE,))[0]
+                return (views.view_type(view).shape or (ONE,))[0]
         hint = "on views, use operations such as asc.sqrt and asc.reduce_max"
         if mathematical and all(isinstance(arg, n.Expr) for arg in args):
             hint = "of the math functions only sqrt runs on a scalar; put it in an asc.buffer, for asc.exp and the like"

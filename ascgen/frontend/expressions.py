@@ -18,19 +18,21 @@ from ascgen.frontend.tensors import Window
 from ascgen.frontend.unit import resolve
 from ascgen.frontend.values import NONE, Static, Value, describe, known, unsupported
 from ascgen.frontend.wrappers import Maybe, Records
-from ascgen.ir import algebra, rules, scalars, views
+from ascgen.hw.parts import Pipe
 from ascgen.ir import nodes as n
+from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import HazardError, Invalid, counted, listing, suggestion
+from ascgen.ir.expr_printer import as_text, unused_name
 from ascgen.ir.promotion import (
     ARITHMETIC,
     convert,
     foldable,
     operate,
 )
-from ascgen.ir.scalars import BOOL, constant, negation, type_of
-from ascgen.ir.spell import spell, unused_name
-from ascgen.ir.types import Pipe
+from ascgen.ir.scalars import BOOL, negation, type_of
 from ascgen.ir.walk import contains
+from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant
 
 _PURE = (min, max, abs, len, int, float)
 _VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
@@ -39,7 +41,7 @@ _VECTOR_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
 def _need_given(value: Value) -> None:
     if isinstance(value, Maybe):
         tensor = value.value
-        name = spell(tensor.view if isinstance(tensor, Records) else tensor)
+        name = as_text(tensor.view if isinstance(tensor, Records) else tensor)
         raise Invalid(
             f"{name} may be None here", f"use it under `if {name} is not None:`"
         )

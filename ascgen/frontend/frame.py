@@ -20,10 +20,11 @@ from ascgen.frontend.wrappers import facts
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
 from ascgen.ir.diagnostics import Invalid, Loc, listing
+from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.promotion import convert
-from ascgen.ir.spell import unused_name
 from ascgen.ir.types import DType, Scalar
 from ascgen.ir.walk import find, head, rewrite
+from ascgen.sizes.nodes import ZERO
 
 V = TypeVar("V", bound=Value)
 
@@ -167,7 +168,7 @@ class Frame:
                 return var  # a path that changed the type and back has spelled it anew
             return replace(node, new=False) if node == n.Target(var, True) else node
 
-        zero = convert(scalars.ZERO, var.type)
+        zero = convert(ZERO, var.type)
         self.emit(n.Assign(n.Target(var, True), zero, self.loc))
         self._visible.add(var.name)
         self.names[name] = Local(var, self.depth)

@@ -7,6 +7,7 @@ from inspect import Parameter, Signature, signature
 from typing import Any
 
 from ascgen.frontend.origin import user_line
+from ascgen.hw.parts import UB
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ops.spec import OpSpec
 from ascgen.ops.table import OPS
@@ -40,7 +41,10 @@ def _from_table(spec: OpSpec) -> Intrinsic:
 
 
 _OWN: dict[str, tuple[Callable[..., None], str]] = {
-    "buffer": (lambda dtype, *shape: None, "Memory in this core's UB."),
+    "buffer": (
+        lambda dtype, *shape, at=UB: None,
+        "Memory of this core's own, in the local memory `at`.",
+    ),
     "workspace": (
         lambda dtype, *shape: None,
         "GM for this rank's cores, undefined at launch.",

@@ -10,7 +10,6 @@ from ascgen.frontend.expressions import Expressions
 from ascgen.frontend.values import NONE, Static, Value, describe, known
 from ascgen.frontend.wrappers import Maybe, Records
 from ascgen.ir import nodes as n
-from ascgen.ir import scalars
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.promotion import (
     COMPARISONS,
@@ -21,6 +20,8 @@ from ascgen.ir.promotion import (
 )
 from ascgen.ir.scalars import BOOL, negation
 from ascgen.ir.walk import find
+from ascgen.sizes.nodes import ZERO
+from ascgen.sizes.operators import OPERATORS
 
 _MAX_REPEATED = 24  # operators in an expression that is written twice
 
@@ -120,7 +121,7 @@ class Logic(Expressions):
         if x and y and isinstance(op, ast.Is):
             return n.Const(a == b or x == y)
         if x and y:
-            meaning = scalars.OPERATORS[COMPARISONS[type(op)]].meaning
+            meaning = OPERATORS[COMPARISONS[type(op)]].meaning
             return self.truth(Static(self.python(meaning, x.value, y.value)))
         if isinstance(op, (ast.Is, ast.Eq, ast.NotEq)) and NONE in (a, b):
             if isinstance(other := b if a == NONE else a, Maybe):
@@ -161,7 +162,7 @@ class Logic(Expressions):
                 results.append(self.as_scalar(value))
         if not any(blocks):
             return select(test, *results)
-        var = self.hold("chosen", convert(scalars.ZERO, common_type(*results)))
+        var = self.hold("chosen", convert(ZERO, common_type(*results)))
         for effects, result in zip(blocks, results, strict=True):
             effects.append(
                 n.Assign(n.Target(var, False), convert(result, var.type), self.loc)

@@ -23,11 +23,12 @@ from ascgen.frontend.tensors import Parameter, declared_type
 from ascgen.frontend.unit import Unit, resolve
 from ascgen.frontend.values import Value
 from ascgen.frontend.wrappers import Maybe, Records, unwrapped
+from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, views
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted, distinct
+from ascgen.ir.expr_printer import MARK
 from ascgen.ir.promotion import common_type, convert
-from ascgen.ir.spell import MARK
 from ascgen.ir.types import DType
 from ascgen.ir.walk import falls_through, find, rewrite
 
@@ -191,16 +192,16 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
     return [dict(zip(variables, choice, strict=True)) for choice in choices]
 
 
-def lower(kernels: Sequence[Kernel], file: str, doc: str = "") -> n.Module:
+def lower(kernels: Sequence[Kernel], file: str, arch: Arch, doc: str = "") -> n.Module:
     """The module of `kernels`. Its places name files as Python does."""
     _check_distinct(kernels)
-    first = Unit()
+    first = Unit(arch)
     module = _lower(kernels, first, file, doc)
     if first.differing:
         # One function can serve views of several shapes, unless it sizes a buffer by them.
         with contextlib.suppress(HazardError):
-            return _lower(kernels, Unit(first, shared=True), file, doc)
-    return _lower(kernels, Unit(first), file, doc) if first.tightened else module
+            return _lower(kernels, Unit(arch, first, shared=True), file, doc)
+    return _lower(kernels, Unit(arch, first), file, doc) if first.tightened else module
 
 
 def _check_distinct(kernels: Sequence[Kernel]) -> None:
@@ -232,6 +233,7 @@ def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Modu
     module = final_names(
         n.Module(
             file,
+            unit.arch,
             doc,
             tuple(unit.dims.values()),
             tuple(unit.constants.values()),

@@ -12,12 +12,16 @@ from ascgen.frontend import (
     tensors,
 )
 from ascgen.frontend.intrinsics import INTRINSICS
+from ascgen.hw.chips import CHIPS
 from ascgen.ir.diagnostics import HazardError
-from ascgen.ir.types import DTYPES, Pipe
+from ascgen.ir.types import DTYPES
+
+_KINDS = [kind for chip in CHIPS.values() for kind in chip.arch.kinds]
 
 PUBLIC: dict[str, object] = {
     **DTYPES,
-    **Pipe.__members__,
+    **{pipe.name: pipe for kind in _KINDS for pipe in kind.pipes},
+    **{space.name: space for kind in _KINDS for space in kind.memories},
     **INTRINSICS,
     "dim": sizes.dim,
     "constrain": sizes.constrain,

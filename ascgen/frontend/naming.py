@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.spell import MARK, unused_name
+from ascgen.ir.expr_printer import MARK, unused_name
 from ascgen.ir.walk import find, rewrite, walk
 
 T = TypeVar("T")

@@ -15,15 +15,20 @@ from ascgen.frontend.logic import Logic
 from ascgen.frontend.records import Record
 from ascgen.frontend.values import NONE, Static, Value, describe, known
 from ascgen.frontend.wrappers import Records
+from ascgen.hw.parts import GM, UB, Pipe, Space
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars, views
+from ascgen.ir import rules, views
 from ascgen.ir.diagnostics import Invalid, listing
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.promotion import COMPARISONS, convert
-from ascgen.ir.scalars import FLOAT, constant, type_of
-from ascgen.ir.spell import spell
-from ascgen.ir.types import U8, DType, Pipe, Space
-from ascgen.ops.spec import OpSpec, Use
-from ascgen.ops.table import OPS, check_op
+from ascgen.ir.scalars import FLOAT, type_of
+from ascgen.ir.types import U8, DType
+from ascgen.ops.checks import check_op
+from ascgen.ops.spec import OpSpec
+from ascgen.ops.table import OPS
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import BUILTINS
+from ascgen.sizes.operators import MIRRORED
 
 
 class Operations(Logic):
@@ -72,8 +77,8 @@ class Operations(Logic):
         if name in OPS:
             return self._operation(OPS[name], function, node)
         args = self.arguments(function, node)
-        if name in scalars.BUILTINS:
-            return scalars.BUILTINS[name]
+        if name in BUILTINS:
+            return BUILTINS[name]
         if name == "epoch":
             return self._epoch(args["window"])
         if name == "profile":
@@ -88,10 +93,12 @@ class Operations(Logic):
             )
         if name == "barrier":
             pipe = None if args["pipe"] == NONE else _pipe(args["pipe"])
-            rules.check_barrier(pipe)
+            rules.check_barrier(self.unit.arch, pipe)
             self.emit(n.Barrier(pipe, self.loc))
         elif name == "sync":
-            pair = rules.event_type(_pipe(args["src"]), _pipe(args["dst"]))
+            pair = rules.event_type(
+                self.unit.arch, _pipe(args["src"]), _pipe(args["dst"])
+            )
             self.emit(n.Sync(pair.src, pair.dst, self.loc))
         else:
             raise Invalid(
@@ -147,20 +154,25 @@ class Operations(Logic):
                 slots = constant(self.as_size(self.as_scalar(args["slots"])))
                 if slots is None:
                     raise Invalid("the number of slots must be a constant")
-                event = rules.event_type(_pipe(args["src"]), _pipe(args["dst"]), slots)
+                event = rules.event_type(
+                    self.unit.arch, _pipe(args["src"]), _pipe(args["dst"]), slots
+                )
                 self.emit(n.Event(name, event, self.loc))
                 return n.EventRef(name, event)
             dtype = static_value(args["dtype"], (DType, Record), "a dtype")
             shape = self.shape(args.get("shape", ()))
+            space = static_value(args.get("at", Static(UB)), Space, "a memory: asc.UB")
             if isinstance(dtype, Record):
                 shape += (self.unit.record_size(dtype),)
-                return Records(self._memory(what, name, U8, shape), dtype)
-            return self._memory(what, name, dtype, shape)
+                return Records(self._memory(what, name, space, U8, shape), dtype)
+            return self._memory(what, name, space, dtype, shape)
 
-    def _memory(self, what: str, name: str, dtype: DType, shape: views.Shape) -> n.Ref:
+    def _memory(
+        self, what: str, name: str, space: Space, dtype: DType, shape: views.Shape
+    ) -> n.Ref:
         if what == "buffer":
             kind, size = views.buffer_type(
-                dtype, shape, self.unit.bounds(shape, self.loc)
+                self.unit.arch, space, dtype, shape, self.unit.bounds(shape, self.loc)
             )
             self.emit(n.Buffer(ref := n.Ref(name, kind), size, self.loc))
         elif self.unit.calling:
@@ -251,14 +263,12 @@ class Operations(Logic):
 
     def _operation(self, spec: OpSpec, function: Intrinsic, node: ast.Call) -> Value:
         mode = None
-        if spec.blocks and spec.mode == "comparison":
+        if spec.effects.blocks and spec.mode == "comparison":
             mode, values = self._comparison(self._nodes(function, node)["condition"])
         elif spec.mode == "comparison":
             mode, values = self._relation(**self._nodes(function, node))
         else:
-            places = [
-                each.name for each in spec.operands if each.use in (Use.READ, Use.WRITE)
-            ]
+            places = [each.name for each in spec.operands if each.is_view]
             given = self.arguments(function, node, tuple(places))
             if spec.mode and (chosen := given.pop(spec.mode)) != NONE:
                 mode = static_value(chosen, str, "a string") or repr("")
@@ -267,7 +277,7 @@ class Operations(Logic):
         for operand, value in zip(spec.operands, values, strict=True):
             if operand.optional and value == NONE:
                 continue
-            if operand.use in (Use.READ, Use.WRITE) or isinstance(value, n.View):
+            if operand.is_view or isinstance(value, n.View):
                 args.append(self.as_view(value))
             else:
                 args.append(self.element(value, self.as_view(args[-1])))
@@ -278,7 +288,7 @@ class Operations(Logic):
                 "move one field at a time, or convert with .view(record)",
             )
         op = n.Op(spec.name, tuple(args), self.loc, mode)
-        result = check_op(op)
+        result = check_op(op, self.unit.arch)
         var = result and self.temporary(
             spec.name.removeprefix("reduce_") + "_value", result
         )
@@ -290,7 +300,7 @@ class Operations(Logic):
         expr, dtype = self.as_scalar(value), views.view_type(view).dtype
         if type_of(expr) is FLOAT and not dtype.is_float:
             raise Invalid(
-                f"{spell(view)} holds {dtype}, but this value is a float",
+                f"{as_text(view)} holds {dtype}, but this value is a float",
                 "convert it with int(...), or divide with //",
             )
         return convert(expr, dtype.scalar)
@@ -302,7 +312,7 @@ class Operations(Logic):
                 values = self.operands([mask, a, b], [mask])
                 if len(values) == 3:
                     if not isinstance(values[1], n.View):
-                        return scalars.MIRRORED[symbol], [values[i] for i in (0, 2, 1)]
+                        return MIRRORED[symbol], [values[i] for i in (0, 2, 1)]
                     return symbol, values
         raise Invalid(
             "asc.compare takes a mask and one comparison",
@@ -318,7 +328,7 @@ class Operations(Logic):
                 if len(sides) == 2 and max(map(_waitable, sides)):
                     word, bound = sides
                     if _waitable(bound) > _waitable(word):
-                        word, bound, symbol = bound, word, scalars.MIRRORED[symbol]
+                        word, bound, symbol = bound, word, MIRRORED[symbol]
                     if isinstance(bound, n.View) and not views.view_type(bound).shape:
                         bound = n.Load(bound)
                     return symbol, [word, bound]
@@ -334,7 +344,7 @@ def _waitable(value: Value) -> int:
     if not isinstance(value, n.View):
         return 0
     kind = views.root(value).type
-    return 1 + (kind.space is Space.GM) * (1 + kind.writable)
+    return 1 + (kind.space is GM) * (1 + kind.writable)
 
 
 def static_value(value: Value, kind: type | tuple[type, ...], what: str) -> Any:
@@ -344,7 +354,8 @@ def static_value(value: Value, kind: type | tuple[type, ...], what: str) -> Any:
 
 
 def _pipe(value: Value) -> Pipe:
-    return Pipe(static_value(value, Pipe, "a pipe: asc.S, asc.V, asc.MTE2 or asc.MTE3"))
+    pipe: Pipe = static_value(value, Pipe, "a pipe: asc.S, asc.V, asc.MTE2 or asc.MTE3")
+    return pipe
 
 
 def _shown(value: object) -> str:

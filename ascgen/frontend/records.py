@@ -8,11 +8,11 @@ from typing import Any
 from ascgen.frontend.dtypes import DTypeVar
 from ascgen.frontend.origin import blame_user, user_frame
 from ascgen.frontend.sizes import Size, as_size
-from ascgen.ir import algebra
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.scalars import constant
 from ascgen.ir.types import BLOCK, DType, align_up
+from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant
 
 FieldType = DType | DTypeVar | tuple[Any, ...]
 _OF_A_VIEW = ("at", "view", "shape")

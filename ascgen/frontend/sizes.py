@@ -11,9 +11,12 @@ from ascgen.frontend.origin import blame_user, user_frame, user_line
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.expr_printer import readable
 from ascgen.ir.extent import MAX_OPERATORS, too_many_operators
-from ascgen.ir.spell import readable
 from ascgen.ir.walk import contains
+from ascgen.sizes import nodes
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.operators import OPERATORS
 
 # The global of a user's module that holds its constraints on RANKS and CORES.
 FILE_CONSTRAINTS = "__ascgen_constraints__"
@@ -100,7 +103,7 @@ def _combine(op: str, a: object, b: object) -> Size:
         x, y = as_size(a), as_size(b)
         if op in ("&", "|") and scalars.type_of(x.expr) is scalars.BOOL:
             op = "and" if op == "&" else "or"
-        if op in ("//", "%", "cdiv", "align_up") and scalars.constant(y.expr) == 0:
+        if op in ("//", "%", "cdiv", "align_up") and constant(y.expr) == 0:
             raise Invalid("this divides by zero", code="int-overflow")
         dims = tuple(dict.fromkeys(x.dims + y.dims))
         size = Size(scalars.apply(op, x.expr, y.expr), dims)
@@ -110,9 +113,9 @@ def _combine(op: str, a: object, b: object) -> Size:
         return size
 
 
-RANKS = Size(scalars.RANKS)
-CORES = Size(scalars.CORES)
-RANKS_PER_SERVER = Size(scalars.RANKS_PER_SERVER)
+RANKS = Size(nodes.RANKS)
+CORES = Size(nodes.CORES)
+RANKS_PER_SERVER = Size(nodes.RANKS_PER_SERVER)
 
 
 def dim(
@@ -166,7 +169,7 @@ def _fold(op: str, first: Any, *rest: Any) -> Any:
         if isinstance(first, Size) or isinstance(value, Size):
             first = _combine(op, first, value)
         else:
-            first = scalars.OPERATORS[op].meaning(first, value)
+            first = OPERATORS[op].meaning(first, value)
     return first
 
 

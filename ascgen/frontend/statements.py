@@ -15,11 +15,12 @@ from ascgen.frontend.wrappers import Records, facts
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc, counted
+from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.promotion import common_type, convert
-from ascgen.ir.scalars import INT, ONE, ZERO, is_size, negation, type_of
-from ascgen.ir.spell import unused_name
+from ascgen.ir.scalars import INT, is_size, negation, type_of
 from ascgen.ir.types import DType
 from ascgen.ir.walk import contains, falls_through, find, rewrite
+from ascgen.sizes.nodes import ONE, ZERO
 
 
 def _parts(value: Value) -> object:

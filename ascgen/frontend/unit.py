@@ -10,18 +10,19 @@ from ascgen.frontend.dtypes import DTypeVar
 from ascgen.frontend.records import Record
 from ascgen.frontend.sizes import DeclaredConstraint, DeclaredDim, Size
 from ascgen.frontend.tensors import Tensor, Window
+from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars, views
-from ascgen.ir.bounds import Bounds, upper_limits
+from ascgen.ir import rules, views
 from ascgen.ir.diagnostics import Invalid, Loc, blaming
-from ascgen.ir.spell import MARK
+from ascgen.ir.expr_printer import MARK
 from ascgen.ir.types import DType
 from ascgen.ir.usage import size_names, with_limits
 from ascgen.ir.walk import statements
-from ascgen.ops.chips import MAX_CORES
+from ascgen.sizes.nodes import CORES, ONE, RANKS, RANKS_PER_SERVER
+from ascgen.sizes.ranges import Bounds, upper_limits
 
-# What a buffer assumes of a built-in size that no constraint bounds.
-_ASSUMED = {scalars.RANKS: 128, scalars.RANKS_PER_SERVER: 128, scalars.CORES: MAX_CORES}
+# What a buffer assumes of the ranks, if no constraint bounds them.
+_ASSUMED = {RANKS: 128, RANKS_PER_SERVER: 128}
 
 
 def resolve(dtype: DType | DTypeVar, dtypes: Mapping[str, DType]) -> DType:
@@ -49,7 +50,10 @@ class Unit:
     With `shared`, one function serves the views that differed between a helper's calls.
     """
 
-    def __init__(self, earlier: Unit | None = None, shared: bool = False) -> None:
+    def __init__(
+        self, arch: Arch, earlier: Unit | None = None, shared: bool = False
+    ) -> None:
+        self.arch = arch
         self.assumed: list[n.Constraint] = list(earlier.assumed) if earlier else []
         self._varying = earlier.differing if earlier and shared else {}
         self.differing: Varying = {}
@@ -137,7 +141,7 @@ class Unit:
     def bounds(self, shape: views.Shape, loc: Loc) -> Bounds:
         """The bounds for a buffer of `shape`, which may rest on a new assumption."""
         needed = with_limits(size_names(shape), self.constraints)
-        for size, top in _ASSUMED.items():
+        for size, top in (_ASSUMED | {CORES: self.arch.max_cores}).items():
             bounds = Bounds(self.dims.values(), self.constraints)
             if size.name in needed and math.isinf(bounds.of(size)[1]):
                 self.assumed.append(
@@ -154,7 +158,7 @@ class Unit:
         if not isinstance(arg, n.View):
             return rules.parameter(name, arg)
         kind = views.view_type(arg)
-        unit_axes = tuple(size == scalars.ONE for size in kind.shape)
+        unit_axes = tuple(size == ONE for size in kind.shape)
         key = (
             helper,
             name,
@@ -189,7 +193,9 @@ class Unit:
             variable = declared.name if isinstance(declared, DTypeVar) else None
             name = window.name(used_as) + (f"_{dtype}" if variable else "")
             marked = f"{name}{MARK}w{len(self.windows)}"
-            ref = n.Ref(marked, views.flags_type(shape) if window.flags else kind)
+            ref = n.Ref(
+                marked, views.flags_type(self.arch, shape) if window.flags else kind
+            )
             self.windows[window, dtype] = n.Window(
                 ref, window.flags, window.loc, variable
             )

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascgen.frontend.wrappers import Maybe, Records
+from ascgen.hw.parts import Pipe, Space
 from ascgen.ir import nodes as n
-from ascgen.ir import scalars
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import type_of
-from ascgen.ir.types import DType, Pipe
+from ascgen.ir.types import DType
+from ascgen.sizes.evaluator import fixed_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,9 @@ def unsupported(node: ast.AST) -> Invalid:
 
 def describe(value: Value) -> str:
     if isinstance(value, Static):
-        plain = value.value is None or isinstance(value.value, (str, DType, Pipe))
+        plain = value.value is None or isinstance(
+            value.value, (str, DType, Pipe, Space)
+        )
         return repr(value.value) if plain else f"a Python {type(value.value).__name__}"
     if isinstance(value, tuple):
         return "a tuple"
@@ -100,5 +103,5 @@ def known(value: Value) -> Static | None:
         return (
             Static(tuple(i.value for i in items)) if len(items) == len(value) else None
         )
-    number = scalars.fixed_value(value) if isinstance(value, n.Expr) else None
+    number = fixed_value(value) if isinstance(value, n.Expr) else None
     return None if number is None else Static(number)

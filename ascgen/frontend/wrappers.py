@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascgen.frontend.records import Record
-from ascgen.ir import algebra, views
 from ascgen.ir import nodes as n
+from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.scalars import ZERO, negation
-from ascgen.ir.spell import spell
+from ascgen.ir.expr_printer import as_text
+from ascgen.ir.scalars import negation
 from ascgen.ir.types import U8, DType
+from ascgen.sizes import algebra
+from ascgen.sizes.nodes import ZERO
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def carved(view: n.View, record: Record, size: n.Expr) -> Records:
     kind = views.view_type(view)
     if not kind.shape:
         raise Invalid(
-            f"{spell(view)} is one element, which cannot be viewed as {record.name}",
+            f"{as_text(view)} is one element, which cannot be viewed as {record.name}",
             "take a slice that is long enough",
         )
     view = view if kind.dtype == U8 else n.Reinterpret(view, U8)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from ascgen.ir.types import Pipe
+    from ascgen.hw.parts import Pipe
 
 CODES = (
     "pipe-race",

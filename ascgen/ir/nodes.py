@@ -9,8 +9,10 @@ from __future__ import annotations
 import enum
 
 from ascgen.base.frozen import dataclass
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.types import DType, Pipe, Scalar, Space
+from ascgen.ir.types import DType, Scalar
 
 VERSION = 1
 
@@ -71,7 +73,7 @@ class Given:
 
 @dataclass(frozen=True, slots=True)
 class Apply:
-    """An operator or a function from `scalars.OPERATORS`."""
+    """An operator or a function from `sizes.operators.OPERATORS`."""
 
     op: str
     args: tuple[Expr, ...]
@@ -498,9 +500,10 @@ class Program:
 
 @dataclass(frozen=True, slots=True)
 class Module:
-    """One source file. A helper stands before the functions that call it."""
+    """One source file, as compiled for `arch`. A helper stands before the functions that call it."""
 
     source: str
+    arch: Arch
     doc: str = ""
     dims: tuple[DimDecl, ...] = ()
     constants: tuple[Named, ...] = ()

@@ -6,21 +6,19 @@ import contextlib
 import functools
 import io
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ascgen.base.cache import cached
+from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir import tables
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing
-from ascgen.ir.read_module import ModuleReader
-from ascgen.ir.types import Scalar
+from ascgen.ir.read_module import Checks, ModuleReader
 
 if TYPE_CHECKING:
     import lark
 
-CheckOp = Callable[[n.Op], Scalar | None]
 
 _TERMINALS = {
     "$END": "the end of the file",
@@ -63,18 +61,17 @@ def _tables() -> tables.Tables:
     return tables.Tables(*stored)
 
 
-def parse_printed(text: str, file: str, check_op: CheckOp) -> n.Module:
+def parse_printed(text: str, file: str, arch: Arch, checks: Checks) -> n.Module:
     """As `parse`, but quicker for a text that the printer made."""
     with contextlib.suppress(tables.Unreadable, HazardError):
-        return ModuleReader(file, check_op).module(tables.read(_tables(), text + "\n"))
-    return parse(text, file, check_op)
+        return ModuleReader(file, arch, checks).module(
+            tables.read(_tables(), text + "\n")
+        )
+    return parse(text, file, arch, checks)
 
 
-def parse(text: str, file: str, check_op: CheckOp) -> n.Module:
-    """The module in `text`, with its names resolved and its types checked.
-
-    `check_op` refuses an operation or gives the type of its result.
-    """
+def parse(text: str, file: str, arch: Arch, checks: Checks) -> n.Module:
+    """The module in `text`, with its names resolved and its types checked."""
     import lark
 
     header = re.match(r"(\s*)ascgen ir ([0-9]{1,9})\b", text)
@@ -86,7 +83,7 @@ def parse(text: str, file: str, check_op: CheckOp) -> n.Module:
         ).at(Loc(file, header[1].count("\n") + 1, len("ascgen ir ") + 1))
     try:
         tree = _parser().parse(text + "\n")
-        return ModuleReader(file, check_op).module(tree)
+        return ModuleReader(file, arch, checks).module(tree)
     except lark.UnexpectedInput as error:
         raise syntax_error(_parser(), error, text, file) from None
 

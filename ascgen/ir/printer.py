@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.spell import EXACT, quoted, string
+from ascgen.ir.expr_printer import EXACT, quoted, string
 from ascgen.ir.views import dense_strides
 
 _INDENT = "    "
@@ -102,7 +103,7 @@ def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) ->
         case n.EventRef(_, event):
             text = f"event {_event(event)}"
         case n.Ref(_, kind):
-            text = f"{kind.space.value} {_tensor(kind)}"
+            text = f"{kind.space.name.lower()} {_tensor(kind)}"
             if kind.strides != dense_strides(kind.shape):
                 text += f" strides {EXACT.shape(kind.strides)}"
             text += "" if kind.writable else " readonly"
@@ -157,7 +158,7 @@ def _targets(targets: Sequence[n.Target]) -> str:
     return f"{', '.join(names)} = " if names else ""
 
 
-def _optional(word: str, value: int | None) -> str:
+def _optional(word: str, value: int | str | None) -> str:
     return "" if value is None else f" {word} {value}"
 
 
@@ -170,9 +171,9 @@ def _simple(stmt: n.Stmt) -> str:
         case n.NameView(ref, view):
             return f"view {EXACT.one(ref)} = {EXACT.one(view)}"
         case n.Buffer(ref, _, _, offset):
-            return (
-                f"buffer {EXACT.one(ref)}: {_tensor(ref.type)}{_optional('at', offset)}"
-            )
+            space = None if ref.type.space is UB else ref.type.space.name.lower()
+            place = _optional("in", space) + _optional("at", offset)
+            return f"buffer {EXACT.one(ref)}: {_tensor(ref.type)}{place}"
         case n.Workspace(ref):
             return f"workspace {EXACT.one(ref)}: {_tensor(ref.type)}"
         case n.Event(name, kind, _, number):

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, views
-from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, Loc, counted, suggestion
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.extent import Extents
-from ascgen.ir.operators import operators_of
-from ascgen.ir.programs import HostProgram
 from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size, type_of
-from ascgen.ir.spell import spell
-from ascgen.ir.types import Scalar, Space
+from ascgen.ir.types import Scalar
 from ascgen.ir.walk import falls_through
+from ascgen.sizes.ranges import Bounds
 
 if TYPE_CHECKING:
     from lark import Token
@@ -31,10 +31,17 @@ def _distinct(
     return n.Distinct(views.distinct_tensors(operands), end == "start", loc)
 
 
+class Checks(NamedTuple):
+    """The rules that later stages own. Each raises Invalid, which the reader puts on its line."""
+
+    op: Callable[[n.Op, Arch], Scalar | None]  # gives the type of the result
+    hosts: Callable[[n.Module], None]  # the settings of programs and operators
+
+
 class ModuleReader(ValueReader):
-    def __init__(self, file: str, check_op: Callable[[n.Op], Scalar | None]) -> None:
-        super().__init__(file)
-        self.check_op = check_op
+    def __init__(self, file: str, arch: Arch, checks: Checks) -> None:
+        super().__init__(file, arch)
+        self.checks = checks
         self.source = ""  # the file that a bare `@line` refers to
         self.dims: list[n.DimDecl] = []
         self.constants: list[n.Named] = []
@@ -63,6 +70,7 @@ class ModuleReader(ValueReader):
         self.source = file
         module = n.Module(
             file,
+            self.arch,
             self._doc(docs),
             tuple(self.dims),
             tuple(self.constants),
@@ -74,6 +82,7 @@ class ModuleReader(ValueReader):
         for node in programs.children:
             with self.at(node):
                 module = self._with_program(module, node)
+                self.checks.hosts(module)
         return module
 
     def _with_program(self, module: n.Module, node: Node) -> n.Module:
@@ -84,12 +93,9 @@ class ModuleReader(ValueReader):
         )
         program = n.Program(name_of(token), settings, self._loc(mark, node))
         if node.data == "operator":
-            module = replace(module, operators=(*module.operators, program))
-            operators_of(module, only_declared=True)
-            return module
+            return replace(module, operators=(*module.operators, program))
         if any(other.kernel == program.kernel for other in module.programs):
             raise Invalid(f"{token} has a program already")
-        HostProgram(module, program)
         return replace(module, programs=(*module.programs, program))
 
     def _doc(self, node: Node) -> str:
@@ -106,7 +112,7 @@ class ModuleReader(ValueReader):
     def _size(self, node: Node, kind: Scalar | None = None) -> n.Expr:
         expr = self.expr(node, kind)
         if not is_size(expr):
-            raise Invalid(f"{spell(expr)} is not known before the launch")
+            raise Invalid(f"{as_text(expr)} is not known before the launch")
         return expr
 
     def _declaration(self, node: Node) -> None:
@@ -131,7 +137,9 @@ class ModuleReader(ValueReader):
             case "constraint", [condition, _]:
                 self.constraints.append(n.Constraint(self._size(condition, BOOL), loc))
             case "flags", [token, shape, _]:
-                ref = n.Ref(name_of(token), views.flags_type(self.shape(shape)))
+                ref = n.Ref(
+                    name_of(token), views.flags_type(self.arch, self.shape(shape))
+                )
                 self.windows.append(n.Window(ref, True, loc))
                 self.declare(token, ref)
             case "window", [token, dtype, shape, variable, _]:
@@ -172,7 +180,7 @@ class ModuleReader(ValueReader):
             sizes = self.shape(shape)
             steps = self.shape(strides) if strides else views.dense_strides(sizes)
             self.parameter = None
-            where = Space(str(space.children[0]))
+            where = self.space(space)
             access = not readonly, bool(symmetric)
             param = n.Ref(
                 name, n.ViewType(where, self.dtype(dtype), sizes, steps, *access)
@@ -291,10 +299,11 @@ class ModuleReader(ValueReader):
                 ref = n.Ref(name, views.named_type(name, views.view_type(view)))
                 self.declare(token, ref)
                 return n.NameView(ref, view, loc)
-            case "buffer", [token, dtype, shape, offset]:
+            case "buffer", [token, dtype, shape, space, offset]:
+                where = self.space(space) if space else UB
                 bounds = Bounds(self.dims, self.constraints)
                 kind, size = views.buffer_type(
-                    self.dtype(dtype), self.shape(shape), bounds
+                    self.arch, where, self.dtype(dtype), self.shape(shape), bounds
                 )
                 self.declare(token, ref := n.Ref(name_of(token), kind))
                 return n.Buffer(ref, size, loc, number(offset))
@@ -331,23 +340,23 @@ class ModuleReader(ValueReader):
                     self._targets(targets, [])
                     return _distinct(operands, mode and text_of(mode), loc)
                 op = n.Op(name, operands, loc, mode and text_of(mode))
-                result = self.check_op(op)
+                result = self.checks.op(op, self.arch)
                 target = self._targets(targets, [result] if result else [])
                 return replace(op, target=target[0]) if target else op
             case "call", [targets, token, args]:
                 return self._call(targets, token, args.children, loc)
             case "set_event" | "wait_event", [value]:
                 if not isinstance(event := self.value(value), n.EventRef):
-                    raise Invalid(f"{spell(event)} is not an event")
+                    raise Invalid(f"{as_text(event)} is not an event")
                 rules.need_one_slot(event)
                 kind = n.SetEvent if node.data == "set_event" else n.WaitEvent
                 return kind(event, loc)
             case "sync", [src, dst, first, why]:
-                pair = rules.event_type(self.pipe(src), self.pipe(dst))
+                pair = rules.event_type(self.arch, self.pipe(src), self.pipe(dst))
                 reason = text_of(why) if why else ""
                 return n.Sync(pair.src, pair.dst, loc, number(first), reason)
             case "barrier", [token]:
-                rules.check_barrier(pipe := token and self.pipe(token))
+                rules.check_barrier(self.arch, pipe := token and self.pipe(token))
                 return n.Barrier(pipe, loc)
             case "require", [condition, *parts, uniform]:
                 message = tuple(
@@ -377,7 +386,7 @@ class ModuleReader(ValueReader):
     def _operand(self, node: Node) -> n.Expr | n.View:
         value = self.value(node)
         if isinstance(value, n.EventRef):
-            raise Invalid(f"{spell(value)} is an event, not a view or a scalar")
+            raise Invalid(f"{as_text(value)} is an event, not a view or a scalar")
         return value
 
     def _call(
@@ -392,6 +401,8 @@ class ModuleReader(ValueReader):
         args = tuple(map(self.value, nodes))
         for node, arg, param in zip(nodes, args, helper.params, strict=True):
             if not rules.accepts(param, arg):
-                wrong = Invalid(f"{spell(arg)} does not have the type of {param.name}")
+                wrong = Invalid(
+                    f"{as_text(arg)} does not have the type of {param.name}"
+                )
                 raise wrong.at(self.place(node))
         return n.Call(helper.name, args, self._targets(targets, helper.results), loc)

@@ -7,12 +7,17 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import GM, Pipe, Space
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.rules import MAX_NESTING, too_deep
-from ascgen.ir.spell import spell
-from ascgen.ir.types import DTYPES, DType, Pipe, Scalar
+from ascgen.ir.types import DTYPES, DType, Scalar
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import BUILTINS
+from ascgen.sizes.operators import OPERATORS
 
 if TYPE_CHECKING:
     from lark import Token
@@ -46,8 +51,8 @@ def text_of(token: str) -> str:
 
 
 class ValueReader:
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, file: str, arch: Arch) -> None:
+        self.file, self.arch = file, arch
         self.names: dict[str, n.Arg] = {}
         self.windows: list[n.Window] = []
         self.parameter: str | None = None  # whose type is being read
@@ -103,7 +108,14 @@ class ValueReader:
         return dtype
 
     def pipe(self, token: Token) -> Pipe:
-        return Pipe(self.choice(token, dict(Pipe.__members__), "a pipe"))
+        pipes = {pipe.name: pipe for pipe in self.arch.core.pipes}
+        pipe: Pipe = self.choice(token, pipes, "a pipe")
+        return pipe
+
+    def space(self, token: Token) -> Space:
+        spaces = {each.name.lower(): each for each in (GM, *self.arch.core.memories)}
+        space: Space = self.choice(token, spaces, "a memory")
+        return space
 
     def scalar_type(self, token: Token) -> Scalar:
         return Scalar(self.choice(token, {s.value: s for s in Scalar}, "a scalar type"))
@@ -111,7 +123,7 @@ class ValueReader:
     def event_type(self, node: Node) -> n.EventType:
         src, dst, slots = node.children
         count = 1 if slots is None else int(slots)
-        return rules.event_type(self.pipe(src), self.pipe(dst), count)
+        return rules.event_type(self.arch, self.pipe(src), self.pipe(dst), count)
 
     def shape(self, node: Node) -> tuple[n.Expr, ...]:
         return tuple(map(self.expr, node.children[0].children))
@@ -119,7 +131,7 @@ class ValueReader:
     def expr(self, node: Node, kind: Scalar | None = None) -> n.Expr:
         value = self.value(node)
         if not isinstance(value, n.Expr):
-            raise Invalid(f"{spell(value)} is not a scalar").at(self.place(node))
+            raise Invalid(f"{as_text(value)} is not a scalar").at(self.place(node))
         if kind:
             with self.at(node):
                 rules.need_type(value, kind)
@@ -128,7 +140,7 @@ class ValueReader:
     def view(self, node: Node) -> n.View:
         value = self.value(node)
         if not isinstance(value, n.View):
-            raise Invalid(f"{spell(value)} is not a view").at(self.place(node))
+            raise Invalid(f"{as_text(value)} is not a view").at(self.place(node))
         return value
 
     def value(self, node: Node) -> n.Arg:
@@ -172,7 +184,7 @@ class ValueReader:
             case n.EventRef(), [slot] if isinstance(slot, n.Expr):
                 return rules.event_slot(value, slot)
         if not isinstance(value, n.View):
-            raise Invalid(f"{spell(value)} cannot be indexed like this")
+            raise Invalid(f"{as_text(value)} cannot be indexed like this")
         return n.Index(value, indices)
 
     def _item(self, node: Node) -> n.Expr | n.Slice:
@@ -184,8 +196,8 @@ class ValueReader:
 
     def _function(self, name: str, args: list[Node]) -> n.Expr:
         names = [name_of(arg.children[0]) for arg in args if arg.data == "name"]
-        if name in scalars.BUILTINS and not args:
-            return scalars.BUILTINS[name]
+        if name in BUILTINS and not args:
+            return BUILTINS[name]
         if name == "epoch" and len(args) == len(names) < 2:
             if names and names[0] not in [w.ref.name for w in self.windows]:
                 raise Invalid(f"{names[0]} is not a window")
@@ -198,13 +210,13 @@ class ValueReader:
             views.element(view := self.view(args[0]))
             return n.Load(view)
         if name in ("shape", "stride") and len(args) == 2 and args[0].data == "name":
-            axis = scalars.constant(self.expr(args[1]))
+            axis = constant(self.expr(args[1]))
             measure = n.Measure(names[0], name, -1 if axis is None else axis)
             if names[0] != self.parameter:
                 if measure not in views.measures(views.root(self.view(args[0]))):
                     raise Invalid(f"{names[0]} has no run-time {name} on that axis")
             return measure
-        if name in scalars.OPERATORS:
+        if name in OPERATORS:
             return scalars.apply(name, *map(self.expr, args))
         raise Invalid(f"there is no function {name} with these arguments")
 

@@ -7,13 +7,17 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.scalars import BUILTINS, INT, constant, type_of
-from ascgen.ir.spell import spell
-from ascgen.ir.types import INT_MAX, DType, Pipe, Scalar
+from ascgen.ir.expr_printer import as_text
+from ascgen.ir.scalars import INT, type_of
+from ascgen.ir.types import INT_MAX, DType, Scalar
 from ascgen.ir.walk import contains
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import BUILTINS
 
 MAX_BLOCKS = 65535  # of one launch
 MAX_MESSAGE_VALUES = 7  # a failed require fills one cache line: its number and these
@@ -33,7 +37,9 @@ P = TypeVar("P")
 
 def need_type(expr: n.Expr, kind: Scalar) -> None:
     if type_of(expr) is not kind:
-        raise Invalid(f"{spell(expr)} has type {type_of(expr).value}, not {kind.value}")
+        raise Invalid(
+            f"{as_text(expr)} has type {type_of(expr).value}, not {kind.value}"
+        )
 
 
 def need_fit(value: n.Expr, dtype: DType) -> None:
@@ -133,19 +139,33 @@ def joined(parts: Iterable[str | P]) -> tuple[str | P, ...]:
     return tuple(found)
 
 
-def check_barrier(pipe: Pipe | None) -> None:
-    if pipe is Pipe.S:
+def need_pipe(arch: Arch, pipe: Pipe) -> None:
+    if pipe not in arch.core.pipes:
+        raise Invalid(
+            f"the {arch.core.name} core of {arch.name} has no pipe {pipe}",
+            "choose the chip with --soc",
+        )
+
+
+def check_barrier(arch: Arch, pipe: Pipe | None) -> None:
+    need_pipe(arch, pipe or S)
+    if pipe is S:
         raise Invalid(
             "the hardware has no barrier on S, which runs in order anyway",
             "remove it; to make another pipe wait for S, write asc.sync(asc.S, pipe)",
         )
 
 
-def event_type(src: Pipe, dst: Pipe, slots: int = 1) -> n.EventType:
+def event_type(arch: Arch, src: Pipe, dst: Pipe, slots: int = 1) -> n.EventType:
     if src is dst:
         raise Invalid(
             f"an event joins two pipes, but both are {src}",
-            "S runs in order" if src is Pipe.S else f"write asc.barrier(asc.{src})",
+            "S runs in order" if src is S else f"write asc.barrier(asc.{src})",
+        )
+    if (src, dst) not in arch.core.events:
+        raise Invalid(
+            f"the {arch.core.name} core of {arch.name} has no event from {src} to {dst}",
+            "order the two through S, with one event to asc.S",
         )
     if slots < 1:
         raise Invalid(f"an event needs 1 slot or more, not {slots}")
@@ -155,10 +175,10 @@ def event_type(src: Pipe, dst: Pipe, slots: int = 1) -> n.EventType:
 def event_slot(event: n.EventRef, slot: n.Expr) -> n.EventRef:
     need_type(slot, INT)
     if event.slot:
-        raise Invalid(f"{spell(event)} is a single slot already")
+        raise Invalid(f"{as_text(event)} is a single slot already")
     if not 0 <= (constant(slot) or 0) < event.type.slots:
         raise Invalid(
-            f"{event.name} has no slot {spell(slot)}: it has {event.type.slots}",
+            f"{event.name} has no slot {as_text(slot)}: it has {event.type.slots}",
             code="out-of-bounds",
         )
     return replace(event, slot=slot)

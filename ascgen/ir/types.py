@@ -1,4 +1,4 @@
-"""Element types, scalar types, memory spaces and pipes."""
+"""Element types and scalar types."""
 
 from __future__ import annotations
 
@@ -21,27 +21,6 @@ class Scalar(enum.Enum):
     INT = "int"
     FLOAT = "float"
     BOOL = "bool"
-
-
-class Space(enum.Enum):
-    UB = "ub"
-    GM = "gm"
-
-
-class Pipe(enum.IntEnum):
-    S = 0
-    V = 1
-    MTE2 = 2
-    MTE3 = 3
-
-    def __str__(self) -> str:
-        return self.name
-
-    def __format__(self, spec: str) -> str:
-        return format(self.name, spec)
-
-    def __repr__(self) -> str:
-        return f"asc.{self.name}"
 
 
 @dataclass(frozen=True, slots=True)

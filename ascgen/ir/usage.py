@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import upper_limits
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import BUILTIN_SIZES, CORE, RANKS
 from ascgen.ir.walk import find, statements
+from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, RANKS
+from ascgen.sizes.ranges import upper_limits
 
 
 def size_names(root: object) -> set[str]:
@@ -51,14 +51,6 @@ def reached(module: n.Module, block: n.Block) -> list[n.Stmt]:
     """The statements of `block`, and of the helpers that it can call."""
     bodies = block, *(helper.body for helper in _called(module, block))
     return [stmt for body in bodies for stmt in statements(body)]
-
-
-def is_poll(stmt: n.Stmt) -> bool:
-    return isinstance(stmt, n.Op) and stmt.name == "poll"
-
-
-def polls(module: n.Module, loop: n.While) -> bool:
-    return any(map(is_poll, reached(module, loop.body)))
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,20 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from ascgen.base.frozen import dataclass, remembered
-from ascgen.ir import algebra
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import GM, Space
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
-from ascgen.ir.diagnostics import Invalid, counted
-from ascgen.ir.scalars import INT, ONE, ZERO, constant, is_size, type_of
-from ascgen.ir.spell import spell, spell_shape
-from ascgen.ir.types import BLOCK, CACHE_LINE, I64, INT_MAX, DType, Space, align_up
+from ascgen.ir.diagnostics import Invalid, counted, listing
+from ascgen.ir.expr_printer import as_text, shape_text
+from ascgen.ir.scalars import INT, is_size, type_of
+from ascgen.ir.types import I64, INT_MAX, DType, align_up
+from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import ONE, ZERO
+from ascgen.sizes.ranges import Bounds
 
 Shape = tuple[n.Expr, ...]
+_WIDEST = 64  # bytes of an element: a flag has a cache line to itself
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def layout(view: n.View) -> Layout:
     _need_integers([view.rank], "a rank")
     if not base.type.symmetric:
         raise Invalid(
-            f"{spell(view.base)} has no copy on other ranks",
+            f"{as_text(view.base)} has no copy on other ranks",
             "take .at() once, of an asc.window, asc.flags or asc.Shared tensor",
         )
     return Layout(view, ZERO, replace(base.type, symmetric=False))
@@ -94,7 +99,7 @@ def element(view: n.View) -> n.ViewType:
     kind = view_type(view)
     if kind.shape:
         raise Invalid(
-            f"{spell(view)} has shape {spell_shape(kind.shape)}, where one element is needed",
+            f"{as_text(view)} has shape {shape_text(kind.shape)}, where one element is needed",
             f"give it {counted(len(kind.shape), 'more index')}",
         )
     return kind
@@ -103,7 +108,7 @@ def element(view: n.View) -> n.ViewType:
 def need_writable(view: n.View) -> None:
     if not view_type(view).writable:
         raise Invalid(
-            f"{spell(view)} is an input, which cannot be written",
+            f"{as_text(view)} is an input, which cannot be written",
             "declare the parameter asc.InOut",
         )
 
@@ -115,13 +120,13 @@ def distinct_tensors(operands: Sequence[n.Expr | n.View]) -> tuple[n.Ref, ...]:
     for each in operands:
         if not isinstance(each, n.Ref):
             raise Invalid(
-                f"asc.distinct takes names of tensors, not {spell(each)}",
+                f"asc.distinct takes names of tensors, not {as_text(each)}",
                 "leave out the index: the declaration holds for the whole tensor",
             )
-        if each.type.space is not Space.GM or not each.type.writable:
-            where = "an input" if each.type.space is Space.GM else "in UB"
+        if each.type.space is not GM or not each.type.writable:
+            where = "an input" if each.type.space is GM else f"in {each.type.space}"
             raise Invalid(
-                f"asc.distinct takes GM that the kernel writes, but {spell(each)} is {where}",
+                f"asc.distinct takes GM that the kernel writes, but {as_text(each)} is {where}",
                 "name the tensor whose rows are written, not the indices",
             )
     return tuple(each for each in operands if isinstance(each, n.Ref))
@@ -147,16 +152,23 @@ def byte_size(kind: n.ViewType) -> n.Expr:
 def gm_type(dtype: DType, shape: Shape, role: n.Role = n.Role.INOUT) -> n.ViewType:
     _need_sizes(shape)
     writable, symmetric = role is not n.Role.IN, role is n.Role.SHARED
-    return n.ViewType(Space.GM, dtype, shape, dense_strides(shape), writable, symmetric)
+    return n.ViewType(GM, dtype, shape, dense_strides(shape), writable, symmetric)
 
 
-def flags_type(shape: Shape) -> n.ViewType:
-    strides = dense_strides(shape, n.Const(CACHE_LINE // I64.itemsize))
+def flags_type(arch: Arch, shape: Shape) -> n.ViewType:
+    strides = dense_strides(shape, n.Const(arch.core.cache_line // I64.itemsize))
     return replace(gm_type(I64, shape, n.Role.SHARED), strides=strides)
 
 
-def buffer_type(dtype: DType, shape: Shape, bounds: Bounds) -> tuple[n.ViewType, int]:
-    """The type of a UB buffer and its bytes: at the upper bounds, with padded rows."""
+def buffer_type(
+    arch: Arch, space: Space, dtype: DType, shape: Shape, bounds: Bounds
+) -> tuple[n.ViewType, int]:
+    """The type of a buffer and its bytes: at the upper bounds, with padded rows."""
+    if space not in arch.core.memories:
+        raise Invalid(
+            f"the {arch.core.name} core of {arch.name} has no local memory {space}",
+            f"a buffer can be in {listing(list(arch.core.memories), 'or')}",
+        )
     _need_sizes(shape)
     if not shape:
         raise Invalid("a buffer needs a shape", "write asc.buffer(dtype, 1)")
@@ -164,18 +176,18 @@ def buffer_type(dtype: DType, shape: Shape, bounds: Bounds) -> tuple[n.ViewType,
     for size, top in zip(shape, tops, strict=True):
         if math.isinf(top):
             raise Invalid(
-                f"{spell(size)} has no upper bound, so this buffer may not fit in UB",
+                f"{as_text(size)} has no upper bound, so this buffer may not fit in {space}",
                 "give the dim a max=, or work on it in tiles of a fixed size",
                 "ub-overflow",
             )
     room = [max(int(top), 1) for top in tops]
-    room[-1] = align_up(room[-1], BLOCK // dtype.itemsize)
+    room[-1] = align_up(room[-1], space.alignment // dtype.itemsize)
     # A size that is a named constant keeps its name in the strides.
     spelled = tuple(
         size if constant(size) == top else n.Const(top)
         for size, top in zip(shape, room, strict=True)
     )
-    kind = n.ViewType(Space.UB, dtype, shape, dense_strides(spelled))
+    kind = n.ViewType(space, dtype, shape, dense_strides(spelled))
     return kind, math.prod(room) * dtype.itemsize
 
 
@@ -221,7 +233,7 @@ def measures(ref: n.Ref, source: n.ViewType | None = None) -> dict[n.Measure, n.
 def _need_integers(exprs: Sequence[n.Expr | None], what: str) -> None:
     for expr in exprs:
         if expr is not None and type_of(expr) is not INT:
-            raise Invalid(f"{what} must be an integer, but {spell(expr)} is not")
+            raise Invalid(f"{what} must be an integer, but {as_text(expr)} is not")
 
 
 def _need_sizes(shape: Shape) -> None:
@@ -229,7 +241,7 @@ def _need_sizes(shape: Shape) -> None:
     for size in shape:
         if not is_size(size):
             raise Invalid(
-                f"{spell(size)} is not known before the launch",
+                f"{as_text(size)} is not known before the launch",
                 "make a shape of constants and dims, and slice it at run time",
             )
     _need_countable(shape)
@@ -238,9 +250,9 @@ def _need_sizes(shape: Shape) -> None:
 def _need_countable(shape: Shape) -> None:
     for size in shape:
         if (constant(size) or 0) < 0:
-            raise Invalid(f"the size {spell(size)} is negative")
-    # A flag takes most room, and offsets in bytes are 64-bit too.
-    if math.prod(constant(size) or 1 for size in shape) * CACHE_LINE > INT_MAX:
+            raise Invalid(f"the size {as_text(size)} is negative")
+    # Offsets in bytes are 64-bit too.
+    if math.prod(constant(size) or 1 for size in shape) * _WIDEST > INT_MAX:
         raise Invalid("this shape has too many elements", code="int-overflow")
 
 
@@ -248,7 +260,7 @@ def _index(base: Layout, view: n.Index) -> Layout:
     kind = base.type
     if len(view.items) > len(kind.shape):
         raise Invalid(
-            f"{spell(view.base)} has {counted(len(kind.shape), 'axis')}, "
+            f"{as_text(view.base)} has {counted(len(kind.shape), 'axis')}, "
             f"but is given {counted(len(view.items), 'index')}"
         )
     offset, guards = base.offset, list(base.guards)
@@ -283,13 +295,13 @@ def _reshape(base: Layout, view: n.Reshape) -> Layout:
     _need_countable(view.shape)
     if not is_dense(kind):
         raise Invalid(
-            f"{spell(view.base)} has gaps between its elements, so it cannot be reshaped",
+            f"{as_text(view.base)} has gaps between its elements, so it cannot be reshaped",
             "reshape one row at a time; the rows of a buffer are padded to 32 bytes",
         )
     count = algebra.product(kind.shape)
     if algebra.difference(count, algebra.product(view.shape)):
         raise Invalid(
-            f"cannot reshape {spell_shape(kind.shape)} to {spell_shape(view.shape)}"
+            f"cannot reshape {shape_text(kind.shape)} to {shape_text(view.shape)}"
         )
     kind = replace(kind, shape=view.shape, strides=dense_strides(view.shape))
     guard = SameCount(view.base, count, view.shape)
@@ -302,7 +314,7 @@ def _reinterpreted(kind: n.ViewType, view: n.Reinterpret) -> n.ViewType:
         return replace(kind, dtype=view.dtype)
     if not kind.shape or constant(kind.strides[-1]) != 1:
         raise Invalid(
-            f"{spell(view.base)} needs a last axis without gaps to be viewed as {view.dtype}"
+            f"{as_text(view.base)} needs a last axis without gaps to be viewed as {view.dtype}"
         )
 
     def scaled(count: n.Expr) -> n.Expr:
@@ -310,7 +322,7 @@ def _reinterpreted(kind: n.ViewType, view: n.Reinterpret) -> n.ViewType:
             return algebra.mul(count, n.Const(old // new))
         if algebra.residue(count, new // old):
             raise Invalid(
-                f"the rows of {spell(view.base)} are not a whole number of {view.dtype}",
+                f"the rows of {as_text(view.base)} are not a whole number of {view.dtype}",
                 code="misaligned",
             )
         return algebra.div(count, n.Const(new // old))

@@ -1,1 +1,1 @@
-"""Every operation, defined once, and the chips that run them."""
+"""Every operation, defined once: its shape rule, effects, meaning, cost and spelling."""

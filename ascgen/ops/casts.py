@@ -7,25 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
-from ascgen.ir.types import (
-    BF16,
-    F16,
-    F32,
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    DType,
-    Pipe,
-)
+from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64, DType
 from ascgen.ir.views import view_type
-from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use
+from ascgen.ops.spec import Form, Operand, OpSpec, Use
 
 Array = np.ndarray[Any, Any]
 
@@ -62,7 +50,7 @@ CASTS: dict[tuple[DType, DType], tuple[str | None, ...]] = {
 }
 
 
-def _form(op: n.Op) -> Form:
+def _form(op: n.Op, arch: Arch) -> Form:
     dst, src = (view_type(arg).dtype for arg in op.args if isinstance(arg, n.View))
     modes = CASTS.get((src, dst))
     if modes is None:
@@ -81,11 +69,9 @@ def _form(op: n.Op) -> Form:
             f"use {legal}" if legal else "leave out round=",
         )
     if (src, dst) == (I32, F16):  # the one cast that reads the dequantisation scale
-        return Form(Pipe.V, "CastToHalf({dst}, {src}, {count})")
+        return Form(V, "CastToHalf({dst}, {src}, {count})")
     mode = _MODES[op.mode or "even"] if op.mode or None not in modes else "CAST_NONE"
-    return Form(
-        Pipe.V, f"Cast({{dst}}, {{src}}, RoundMode::{mode}, {{unsigned_count}})"
-    )
+    return Form(V, f"Cast({{dst}}, {{src}}, RoundMode::{mode}, {{unsigned_count}})")
 
 
 def _route(src: DType, goals: Container[DType]) -> list[DType]:
@@ -196,9 +182,8 @@ def _convert(src: Array, dst: DType, mode: str | None) -> Array:
 OPS = (
     OpSpec(
         "cast",
-        Kind.ELEMENTWISE,
-        (Operand("dst", Use.WRITE), Operand("src", Use.READ)),
         "One hardware conversion. Without round=, ties go to even.",
+        (Operand("dst", Use.WRITE), Operand("src", Use.READ)),
         _form,
         meaning=_convert,
         converts=True,

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
-from ascgen.ir.types import Space
 from ascgen.ir.views import root
 from ascgen.ir.walk import statements
-from ascgen.ops.table import OPS, view_operands, written
+from ascgen.ops.table import effects_of, watched, written
 
 _Tensors = Mapping[str, n.Ref]  # for the name of a view, the tensor that it is part of
 
 
 def awaited_words(stmt: n.Stmt) -> list[n.View]:
     """The word that `stmt` waits on or polls, if any."""
-    if isinstance(stmt, n.Op) and OPS[stmt.name].blocks:
-        return view_operands(stmt)
+    if isinstance(stmt, n.Op) and effects_of(stmt).blocks:
+        return watched(stmt)
     return []
 
 
@@ -65,7 +65,7 @@ def flag_writes(module: n.Module) -> set[int]:
 def _destinations(stmt: n.Stmt) -> list[n.View]:
     views = written(stmt) if isinstance(stmt, n.Op) else []
     views += [stmt.view] if isinstance(stmt, n.Store) else []
-    return [view for view in views if root(view).type.space is Space.GM]
+    return [view for view in views if root(view).type.space is GM]
 
 
 def _tensor(view: n.View, tensors: _Tensors) -> n.Ref:

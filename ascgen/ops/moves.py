@@ -2,25 +2,49 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import GM, MTE2, MTE3, UB, S, V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
-from ascgen.ir.spell import spell
-from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32, Pipe, Space
+from ascgen.ir.expr_printer import as_text
+from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32, Scalar
 from ascgen.ir.views import element, split_peer, view_type
-from ascgen.ops.chips import STORE_SCRATCH
-from ascgen.ops.rows import rows
-from ascgen.ops.spec import COMPARISON_MODES, Form, Kind, Operand, OpSpec, Use, always
+from ascgen.ops.scratch import STORE_SCRATCH
+from ascgen.ops.shapes import rows, view_operands
+from ascgen.ops.spec import (
+    COMPARISON_MODES,
+    Effects,
+    Form,
+    Operand,
+    OpSpec,
+    Use,
+    always,
+)
 
 ATOMIC_DTYPES = (I8, I16, I32, F16, BF16, F32)
 _INTEGERS = tuple(dtype for dtype in DTYPES.values() if not dtype.is_float)
 _ATOMIC = {"add": "SetAtomicAdd"}
-_DST, _VALUE = Operand("dst", Use.WRITE), Operand("value", Use.SCALAR)
+DETERMINISTIC = 1 << 3  # among the bits that asc.comm_flags gives
+
+_DST, _SRC = Operand("dst", Use.WRITE, None), Operand("src", Use.READ, None)
+_VALUE = Operand("value", Use.SCALAR)
+_ELEMENT = Operand("dst", Use.WRITE, GM, element=True)
+_WORD = Operand("word", Use.WATCH, GM, element=True)
+
+# Each copy that the hardware has, by the memory that it reads and the one that it writes.
+COPIES = {
+    (GM, UB): Form(MTE2, "CopyIn({dst}, {src}, {extent})", strided=True),
+    (UB, GM): Form(MTE3, "CopyOut({dst}, {src}, {extent})", strided=True),
+    (UB, UB): Form(V, "CopyWithin({dst}, {src}, {extent})", multiple=2),
+}
 
 
 def _check_atomic(op: n.Op) -> None:
     assert isinstance(op.args[0], n.View)
     dst = view_type(op.args[0])
-    if op.mode and dst.space is not Space.GM:
+    if op.mode and dst.space is not GM:
         raise Invalid("only a copy to GM can be atomic", "in UB, use asc.add")
     if op.mode and dst.dtype not in ATOMIC_DTYPES:
         raise Invalid(
@@ -29,26 +53,23 @@ def _check_atomic(op: n.Op) -> None:
         )
 
 
-def _copy(op: n.Op) -> Form:
+def _copy(op: n.Op, arch: Arch) -> Form:
     _check_atomic(op)
-    match [view_type(arg).space for arg in op.args if isinstance(arg, n.View)]:
-        case [Space.UB, Space.GM]:
-            return Form(Pipe.MTE2, "CopyIn({dst}, {src}, {extent})")
-        case [Space.GM, Space.UB]:
-            name = "AddOut" if op.mode else "CopyOut"
-            return Form(Pipe.MTE3, name + "({dst}, {src}, {extent})")
-        case [Space.UB, Space.UB]:
-            return Form(Pipe.V, "CopyWithin({dst}, {src}, {extent})")
-    raise Invalid(
-        "the hardware cannot copy from GM to GM",
-        "copy into an asc.buffer, call asc.sync(asc.MTE2, asc.MTE3), and copy out of it",
-    )
+    dst, src = (view_type(view).space for view in view_operands(op))
+    if (src, dst) not in COPIES:
+        raise Invalid(
+            f"the hardware cannot copy from {src} to {dst}",
+            "copy into an asc.buffer, call asc.sync(asc.MTE2, asc.MTE3), and copy out of it",
+        )
+    if op.mode:
+        return replace(COPIES[src, dst], cpp="AddOut({dst}, {src}, {extent})")
+    return COPIES[src, dst]
 
 
-def _store(op: n.Op) -> Form:
+def _store(op: n.Op, arch: Arch) -> Form:
     _check_atomic(op)
     name = "AddElement" if op.mode else "StoreElement"
-    return Form(Pipe.MTE3, name + "({dst}, {value})", STORE_SCRATCH)
+    return Form(MTE3, name + "({dst}, {value})", STORE_SCRATCH, follows_scalar=True)
 
 
 def _need_peer(op: n.Op) -> n.View:
@@ -56,18 +77,18 @@ def _need_peer(op: n.Op) -> n.View:
     assert isinstance(dst, n.View)
     if split_peer(dst)[1] is None:
         raise Invalid(
-            f"asc.{op.name} writes to a peer, but {spell(dst)} names none",
+            f"asc.{op.name} writes to a peer, but {as_text(dst)} names none",
             "write .at(rank) in the call itself, on a window or a view of one",
         )
     return dst
 
 
-def _rdma_put(op: n.Op) -> Form:
+def _rdma_put(op: n.Op, arch: Arch) -> Form:
     dst, src = _need_peer(op), op.args[1]
     assert isinstance(src, n.View)
     if not view_type(src).symmetric:
         raise Invalid(
-            f"the NIC cannot read {spell(src)}, which is not in this rank's windows",
+            f"the NIC cannot read {as_text(src)}, which is not in this rank's windows",
             "copy it to an asc.window first, and call asc.sync(asc.MTE3, asc.S)",
         )
     if rows([dst, src]).axes:
@@ -75,107 +96,111 @@ def _rdma_put(op: n.Op) -> Form:
             "an RDMA write moves one run of bytes, and these views have gaps",
             "put one row at a time",
         )
-    return Form(Pipe.S, "RdmaPut({dst}, {src}, {extent}, {peer})")
+    return Form(S, "RdmaPut({dst}, {src}, {extent}, {peer})")
 
 
-def _rdma_signal(op: n.Op) -> Form:
+def _rdma_signal(op: n.Op, arch: Arch) -> Form:
     element(_need_peer(op))
-    return Form(Pipe.S, "RdmaSignal({dst}, {value}, {peer})")
+    return Form(S, "RdmaSignal({dst}, {value}, {peer})")
 
 
 OPS = (
     OpSpec(
         "copy",
-        Kind.COPY,
-        (_DST, Operand("src", Use.READ)),
         "Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB.",
+        (_DST, _SRC),
         _copy,
+        effects=Effects(copies=True),
+        routine="dma.copy",
         mode="atomic",
         modes=_ATOMIC,
     ),
     OpSpec(
         "store",
-        Kind.WORD,
-        (_DST, _VALUE),
         "Writes one element of GM by MTE3, past the scalar cache.",
+        (_ELEMENT, _VALUE),
         _store,
+        routine="dma.store",
         mode="atomic",
         modes=_ATOMIC,
     ),
     OpSpec(
         "flush",
-        Kind.WORD,
-        (Operand("element", Use.READ, optional=True),),
         "Writes back and drops the scalar cache's line that holds element, or all lines.",
-        lambda op: Form(Pipe.S, "FlushLine({element})" if op.args else "FlushCache()"),
+        (Operand("element", Use.WATCH, GM, element=True, optional=True),),
+        lambda op, arch: Form(S, "FlushLine({element})" if op.args else "FlushCache()"),
+        routine="scalar.flush",
     ),
     OpSpec(
         "signal",
-        Kind.WORD,
-        (_DST, _VALUE),
         "Stores value by S and flushes its line. It waits for no pipe.",
-        always(Pipe.S, "Signal({dst}, {value})"),
-        _INTEGERS,
+        (_ELEMENT, _VALUE),
+        always(S, "Signal({dst}, {value})"),
+        effects=Effects(signals=True),
+        routine="scalar.signal",
+        dtypes=_INTEGERS,
     ),
     OpSpec(
         "wait_until",
-        Kind.WORD,
-        (Operand("word", Use.READ), Operand("bound", Use.SCALAR)),
         "Holds S until a comparison such as flag[i] >= n is true, and gives the value seen.",
-        always(Pipe.S, "WaitUntil<Is::{mode}>({word}, {plain_bound})"),
-        _INTEGERS,
+        (_WORD, Operand("bound", Use.SCALAR)),
+        always(S, "WaitUntil<Is::{mode}>({word}, {plain_bound})"),
+        effects=Effects(blocks=True),
+        routine="scalar.wait_until",
+        dtypes=_INTEGERS,
+        returns=Scalar.INT,
         mode="comparison",
         modes=COMPARISON_MODES,
-        returns=True,
-        blocks=True,
     ),
     OpSpec(
         "poll",
-        Kind.WORD,
-        (Operand("word", Use.READ),),
         "Reads word afresh, without waiting, and gains what came before the write that it sees.",
-        always(Pipe.S, "Poll({word})"),
-        _INTEGERS,
-        returns=True,
-        blocks=True,
+        (_WORD,),
+        always(S, "Poll({word})"),
+        effects=Effects(blocks=True, polls=True),
+        routine="scalar.poll",
+        dtypes=_INTEGERS,
+        returns=Scalar.INT,
     ),
     OpSpec(
         "sync_cores",
-        Kind.WORD,
-        (),
         "Drains every pipe and waits for all cores of this rank.",
-        always(Pipe.S, "SyncAll()"),
-        blocks=True,
+        (),
+        always(S, "SyncAll()"),
+        effects=Effects(blocks=True, meets_cores=True),
+        routine="scalar.sync_cores",
     ),
     OpSpec(
         "rdma_put",
-        Kind.POST,
-        (_DST, Operand("src", Use.READ)),
         "Has the NIC copy src, in a window, to dst on any other rank. It waits for no pipe, and src is read later.",
+        (_DST, _SRC),
         _rdma_put,
+        effects=Effects(copies=True, posted=True),
+        routine="nic.rdma_put",
     ),
     OpSpec(
         "rdma_signal",
-        Kind.POST,
-        (_DST, _VALUE),
         "Has the NIC write value to dst on any other rank, after the earlier writes to that rank.",
+        (_DST, _VALUE),
         _rdma_signal,
-        _INTEGERS,
+        effects=Effects(signals=True, posted=True),
+        routine="nic.rdma_signal",
+        dtypes=_INTEGERS,
     ),
     OpSpec(
         "cycles",
-        Kind.WORD,
-        (),
         "Reads the system counter, which counts 50 times in a microsecond. It orders nothing.",
-        always(Pipe.S, "GetSystemCycle()"),
-        returns=True,
+        (),
+        always(S, "GetSystemCycle()"),
+        routine="scalar.cycles",
+        returns=Scalar.INT,
     ),
     OpSpec(
         "comm_flags",
-        Kind.WORD,
-        (),
         "Gives the communicator's flag bits, such as 8 for its deterministic switch.",
-        always(Pipe.S, "CommFlags()"),
-        returns=True,
+        (),
+        always(S, "CommFlags()"),
+        routine="scalar.comm_flags",
+        returns=Scalar.INT,
     ),
 )

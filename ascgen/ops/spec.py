@@ -7,27 +7,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import UB, Pipe, Space
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import COMPARISONS
-from ascgen.ir.types import DTYPES, DType, Pipe
+from ascgen.ir.types import DTYPES, DType, Scalar
+from ascgen.ops.shapes import Rows, same_shape
+from ascgen.sizes.operators import COMPARISONS
 
 COMPARISON_MODES = dict(zip(COMPARISONS, "LT LE GT GE EQ NE".split(), strict=True))
-
-
-class Kind(enum.Enum):
-    """The families. The interpreter and the emitter each treat a family in one way."""
-
-    ELEMENTWISE = enum.auto()  # views of one shape, on V
-    REDUCE = enum.auto()  # a view to a scalar, on V; S waits for the result
-    PICK = enum.auto()  # one row on V, with a mask or indices; S waits for a result
-    COPY = enum.auto()
-    WORD = enum.auto()  # at most one element of GM
-    POST = enum.auto()  # S hands a write to the NIC, which does it later
 
 
 class Use(enum.Enum):
     WRITE = enum.auto()
     READ = enum.auto()
+    WATCH = enum.auto()  # S waits on it, polls it or flushes it, which is never a race
     SCALAR = enum.auto()
     READ_OR_SCALAR = enum.auto()
 
@@ -36,59 +29,92 @@ class Use(enum.Enum):
 class Operand:
     name: str
     use: Use
+    space: Space | None = UB  # with None, the op's `form` judges the memory
+    element: bool = False  # it is a single element
+    aligned: bool = True  # each row of it starts on its memory's alignment
     optional: bool = False
     dtype: DType | None = None  # of a mask or of indices, whatever the elements have
-    own_length: bool = False  # it need not have the shape of the others
+
+    @property
+    def is_view(self) -> bool:
+        """Whether it cannot be a scalar."""
+        return self.use not in (Use.SCALAR, Use.READ_OR_SCALAR)
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What an operation does beyond reading and writing its operands."""
+
+    accumulates: bool = False  # dst is read too, and `form` judges its dtype
+    in_place: bool = True  # an operand may be the very same bytes as dst
+    copies: bool = False  # dst gets the values of the last operand, unchanged
+    signals: bool = False  # it writes a word in order to end another core's wait
+    posted: bool = False  # S hands the write to the NIC, which does it later
+    blocks: bool = False  # it waits for another core, which therefore has to be running
+    polls: bool = False  # it blocks only through the loop around it
+    meets_cores: bool = False  # it drains every pipe, and waits for the rank's cores
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The vendor's figures for elements in a cycle of the pipe, at 16 bits and at 32."""
+
+    peak_16: float = 128
+    peak_32: float = 64
+
+    def per_cycle(self, itemsize: int) -> float:
+        """The elements in a cycle, when the widest has `itemsize` bytes."""
+        return (self.peak_16 * 2 if itemsize < 4 else self.peak_32 * 4) / itemsize
 
 
 @dataclass(frozen=True)
 class Form:
-    """How one use of an operation runs.
+    """How one use of an operation runs, and how it is spelled in C++.
 
     `cpp` is a format string over the operands' names and `mode`. A scalar operand `b` is cast
     to the element type; `minus_b` is its negation, and `plain_b` is not cast. A row's length is
     `count` or `unsigned_count` in the vendor's types, or `extent` for routines of our own.
-    In a post, `dst` is this rank's copy of the place, and `peer` is the rank.
+    In a posted write, `dst` is this rank's copy of the place, and `peer` is the rank.
     """
 
     pipe: Pipe
     cpp: str
     scratch: int = 0  # bytes at the top of UB
+    # It takes the innermost axis of rows itself: `extent` also has their count and strides.
+    strided: bool = False
+    multiple: int = 1  # of the bytes in a row
+    follows_scalar: bool = False  # its C++ starts with an event from S
+    support: str = ""  # the optional part of the support header that `cpp` needs
 
 
 @dataclass(frozen=True)
 class OpSpec:
-    """An operation.
+    """An operation. Every stage takes what it needs from here, and knows no op by name.
 
-    `meaning` gives the result from the NumPy values of the operands that are read.
-    `form` picks the instruction for one use, and raises Invalid if the hardware has none.
-    `mode` names the keyword that fills `Op.mode`, and `modes` maps its values to C++.
-    `peak` is the vendor's figure for elements in a cycle of V, at 16 bits and at 32.
+    `form` picks the instruction for one use on one Arch. `shape` cuts the operands into the
+    rows that one instruction takes. Both raise Invalid for what the hardware cannot do.
+    `routine` is the unit of the interpreter's core, and its method, that carries the op out.
+    One that computes applies `meaning` to the NumPy values of the operands that are read.
     """
 
     name: str
-    kind: Kind
-    operands: tuple[Operand, ...]
     doc: str
-    form: Callable[[n.Op], Form]
-    dtypes: tuple[DType, ...] = tuple(DTYPES.values())
+    operands: tuple[Operand, ...]
+    form: Callable[[n.Op, Arch], Form]
+    shape: Callable[[n.Op], Rows] = same_shape
+    effects: Effects = Effects()
+    routine: str = "vector.map_rows"
     meaning: Callable[..., Any] | None = None
-    # dst has a dtype of its own; `meaning` also takes it and the mode.
-    converts: bool = False
-    mode: str | None = None
-    modes: Mapping[str, str] = field(default_factory=dict)
-    accumulates: bool = False  # dst is read too, and `form` judges its dtype
-    in_place: bool = True  # an operand may be the very same bytes as dst
-    returns: bool = False
-    blocks: bool = False  # it waits for another core, which therefore has to be running
-    peak: tuple[float, float] = 128, 64
-
-    def per_cycle(self, itemsize: int) -> float:
-        """The elements that V handles in a cycle, when the widest has `itemsize` bytes."""
-        return (
-            self.peak[0] * 2 / itemsize if itemsize < 4 else self.peak[1] * 4 / itemsize
-        )
+    cost: Cost = Cost()
+    dtypes: tuple[DType, ...] = tuple(DTYPES.values())
+    returns: Scalar | None = None  # S waits for the value
+    converts: bool = (
+        False  # dst has its own dtype; `meaning` also takes it and the mode
+    )
+    operator: str = ""  # the scalar operator that it applies to each element
+    mode: str | None = None  # the keyword that fills `Op.mode`
+    modes: Mapping[str, str] = field(default_factory=dict)  # each with its C++
 
 
-def always(pipe: Pipe, cpp: str, scratch: int = 0) -> Callable[[n.Op], Form]:
-    return lambda op: Form(pipe, cpp, scratch)
+def always(pipe: Pipe, cpp: str) -> Callable[[n.Op, Arch], Form]:
+    return lambda op, arch: Form(pipe, cpp)

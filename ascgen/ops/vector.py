@@ -7,39 +7,40 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import BF16, F16, F32, I16, I32, U16, U32, DType, Pipe
+from ascgen.ir.types import BF16, F16, F32, I16, I32, U16, U32, DType, Scalar
 from ascgen.ir.views import view_type
-from ascgen.ops.chips import VECTOR_SCRATCH
-from ascgen.ops.spec import Form, Kind, Operand, OpSpec, Use, always
+from ascgen.ops.scratch import vector_scratch
+from ascgen.ops.shapes import one_row, view_operands
+from ascgen.ops.spec import Cost, Effects, Form, Operand, OpSpec, Use, always
 
 Array = np.ndarray[Any, Any]
 
 _FLOATS = (F16, F32)
 _ARITHMETIC = (F16, F32, I16, I32)
 _DST, _SRC = Operand("dst", Use.WRITE), Operand("src", Use.READ)
+_BINARY = _DST, Operand("a", Use.READ), Operand("b", Use.READ_OR_SCALAR)
+_SLOW = Cost(32, 32)
 
 
 def _binary(
     name: str,
     doc: str,
+    operator: str,
     meaning: Callable[[Array, Array], Array],
     cpp: str,
     scalar_cpp: str = "",
-    dtypes: tuple[DType, ...] = _ARITHMETIC,
-    scalar_scratch: int = 0,
-    peak: tuple[float, float] = OpSpec.peak,
 ) -> OpSpec:
-    def form(op: n.Op) -> Form:
+    def form(op: n.Op, arch: Arch) -> Form:
         if isinstance(op.args[2], n.View):
-            return Form(Pipe.V, cpp + "({dst}, {a}, {b}, {count})")
-        spelling = scalar_cpp or cpp + "s({dst}, {a}, {b}, {count})"
-        return Form(Pipe.V, spelling, scalar_scratch)
+            return Form(V, cpp + "({dst}, {a}, {b}, {count})")
+        return Form(V, scalar_cpp or cpp + "s({dst}, {a}, {b}, {count})")
 
-    operands = _DST, Operand("a", Use.READ), Operand("b", Use.READ_OR_SCALAR)
     return OpSpec(
-        name, Kind.ELEMENTWISE, operands, doc, form, dtypes, meaning, peak=peak
+        name, doc, _BINARY, form, meaning=meaning, dtypes=_ARITHMETIC, operator=operator
     )
 
 
@@ -49,26 +50,26 @@ def _unary(
     meaning: Callable[[Array], Array],
     cpp: str,
     dtypes: tuple[DType, ...] = _FLOATS,
-    peak: tuple[float, float] = OpSpec.peak,
+    cost: Cost = OpSpec.cost,
 ) -> OpSpec:
-    form = always(Pipe.V, cpp + "({dst}, {src}, {count})")
+    form = always(V, cpp + "({dst}, {src}, {count})")
     return OpSpec(
-        name, Kind.ELEMENTWISE, (_DST, _SRC), doc, form, dtypes, meaning, peak=peak
+        name, doc, (_DST, _SRC), form, meaning=meaning, cost=cost, dtypes=dtypes
     )
 
 
 def _reduce(name: str, doc: str, meaning: Callable[[Array], Any], cpp: str) -> OpSpec:
-    form = always(Pipe.V, cpp + "({src}, {extent})", VECTOR_SCRATCH)
     return OpSpec(
         name,
-        Kind.REDUCE,
-        (_SRC,),
         doc,
-        form,
-        _FLOATS,
-        meaning,
-        returns=True,
-        peak=(128 / 7, 64 / 7),
+        (_SRC,),
+        lambda op, arch: Form(V, cpp + "({src}, {extent})", vector_scratch(arch)),
+        shape=lambda op: one_row(op, view_operands(op), "reduce"),
+        routine="vector.reduce",
+        meaning=meaning,
+        cost=Cost(128 / 7, 64 / 7),
+        dtypes=_FLOATS,
+        returns=Scalar.FLOAT,
     )
 
 
@@ -99,61 +100,74 @@ def _precise(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda src: function(src.astype(np.float64)).astype(np.float32)
 
 
-def _axpy(op: n.Op) -> Form:
+def _div(op: n.Op, arch: Arch) -> Form:
+    if isinstance(op.args[2], n.View):
+        return Form(V, "Div({dst}, {a}, {b}, {count})")
+    return Form(V, "DivByScalar({dst}, {a}, {b}, {extent})", vector_scratch(arch))
+
+
+def _axpy(op: n.Op, arch: Arch) -> Form:
     dst, src = (view_type(arg).dtype for arg in op.args if isinstance(arg, n.View))
     if (dst, src) == (F16, F32):
         raise Invalid(
             "asc.axpy cannot add f32 to f16",
             "keep the sum in f32, or asc.cast src from f32 to f16 first",
         )
-    return Form(Pipe.V, "Axpy({dst}, {src}, {scale}, {count})")
+    return Form(V, "Axpy({dst}, {src}, {scale}, {count})")
 
 
 OPS = (
     OpSpec(
         "fill",
-        Kind.ELEMENTWISE,
-        (_DST, Operand("value", Use.SCALAR)),
         "Sets every element of dst to value.",
-        always(Pipe.V, "Duplicate({dst}, {value}, {count})"),
-        (F16, BF16, F32, I16, U16, I32, U32),
-        lambda value: value,
+        (_DST, Operand("value", Use.SCALAR)),
+        always(V, "Duplicate({dst}, {value}, {count})"),
+        meaning=lambda value: value,
+        dtypes=(F16, BF16, F32, I16, U16, I32, U32),
     ),
-    _binary("add", "dst = a + b. Integers wrap.", np.add, "Add"),
+    _binary("add", "dst = a + b. Integers wrap.", "+", np.add, "Add"),
     _binary(
         "sub",
         "dst = a - b. Integers wrap.",
+        "-",
         np.subtract,
         "Sub",
         "Adds({dst}, {a}, {minus_b}, {count})",
     ),
-    _binary("mul", "dst = a * b. Integers wrap.", np.multiply, "Mul"),
-    _binary(
+    _binary("mul", "dst = a * b. Integers wrap.", "*", np.multiply, "Mul"),
+    OpSpec(
         "div",
         "dst = a / b. A scalar b is a true division too.",
-        np.divide,
-        "Div",
-        "DivByScalar({dst}, {a}, {b}, {extent})",
-        _FLOATS,
-        VECTOR_SCRATCH,
-        peak=(32, 32),
+        _BINARY,
+        _div,
+        meaning=np.divide,
+        cost=_SLOW,
+        dtypes=_FLOATS,
+        operator="/",
     ),
-    _binary("maximum", "The larger of a and b, or NaN if either is.", _maximum, "Max"),
-    _binary("minimum", "The smaller of a and b, or NaN if either is.", _minimum, "Min"),
+    _binary(
+        "maximum", "The larger of a and b, or NaN if either is.", "max", _maximum, "Max"
+    ),
+    _binary(
+        "minimum",
+        "The smaller of a and b, or NaN if either is.",
+        "min",
+        _minimum,
+        "Min",
+    ),
     OpSpec(
         "axpy",
-        Kind.ELEMENTWISE,
-        (_DST, _SRC, Operand("scale", Use.SCALAR)),
         "dst += scale * src. scale has the dtype of src, which may be f16 when dst is f32.",
+        (_DST, _SRC, Operand("scale", Use.SCALAR)),
         _axpy,
-        _FLOATS,
-        lambda dst, src, scale: dst + src.astype(dst.dtype) * scale.astype(dst.dtype),
-        accumulates=True,
+        effects=Effects(accumulates=True),
+        meaning=lambda dst, src, k: dst + src.astype(dst.dtype) * k.astype(dst.dtype),
+        dtypes=_FLOATS,
     ),
     _unary("abs", "The absolute value.", np.abs, "Abs"),
-    _unary("exp", "e to the power of src.", _precise(np.exp), "Exp", peak=(32, 32)),
-    _unary("ln", "The natural logarithm.", _precise(np.log), "Ln", peak=(32, 32)),
-    _unary("sqrt", "The square root.", np.sqrt, "Sqrt", peak=(32, 32)),
+    _unary("exp", "e to the power of src.", _precise(np.exp), "Exp", cost=_SLOW),
+    _unary("ln", "The natural logarithm.", _precise(np.log), "Ln", cost=_SLOW),
+    _unary("sqrt", "The square root.", np.sqrt, "Sqrt", cost=_SLOW),
     _unary(
         "rsqrt",
         "1 / sqrt(src). An NPU only approximates it; sqrt and div are more precise.",

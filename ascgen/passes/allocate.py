@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
-from ascgen.ir.spell import spell_shape
-from ascgen.ir.types import BLOCK, Pipe
+from ascgen.ir.expr_printer import shape_text
+from ascgen.ir.types import BLOCK
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import expand, statements
 from ascgen.ops.chips import EVENT_IDS, UB_BYTES
@@ -54,7 +55,9 @@ def allocate(module: n.Module, events: bool = True) -> n.Module:
         inside = (
             s for each in reachable(module, kernel) for s in statements(each.body)
         )
-        needs = (form_of(op).scratch for op in inside if isinstance(op, n.Op))
+        needs = (
+            form_of(op, module.arch).scratch for op in inside if isinstance(op, n.Op)
+        )
         scratch = max(needs, default=0)
         kernels.append(
             replace(kernel, body=place(kernel, _Stack(), UB_BYTES - scratch))
@@ -85,7 +88,7 @@ def _number_event(stmt: n.Stmt, stack: _Stack) -> Iterator[n.Stmt]:
     if isinstance(stmt, n.Event):
         pair = stmt.type.src, stmt.type.dst
         # Vendor routines and the vendor's auto-sync use id 0 of the pairs with S.
-        lowest = int(Pipe.S in pair)
+        lowest = int(S in pair)
         first = max(stack.ids[pair], lowest) if stmt.id is None else stmt.id
         _check_ids(pair, range(first, first + stmt.type.slots), lowest, stmt.loc)
         stack.ids[pair] = max(stack.ids[pair], first + stmt.type.slots)
@@ -96,7 +99,7 @@ def _number_event(stmt: n.Stmt, stack: _Stack) -> Iterator[n.Stmt]:
 def _number_sync(stmt: n.Stmt, stack: _Stack) -> Iterator[n.Stmt]:
     if isinstance(stmt, n.Sync):
         pair = stmt.src, stmt.dst
-        free = 0 if Pipe.S in pair else stack.ids[pair]
+        free = 0 if S in pair else stack.ids[pair]
         number = free if stmt.id is None else stmt.id
         _check_ids(pair, range(number, number + 1), 0, stmt.loc)
         stmt = replace(stmt, id=number)
@@ -121,7 +124,7 @@ def _check_ids(pair: tuple[Pipe, Pipe], ids: range, lowest: int, loc: Loc) -> No
 
 def _overflow(stack: _Stack, limit: int) -> Diagnostic:
     notes = [
-        f"{b.ref.name}: {b.ref.type.dtype}{spell_shape(b.ref.type.shape)} takes "
+        f"{b.ref.name}: {b.ref.type.dtype}{shape_text(b.ref.type.shape)} takes "
         f"{b.size} bytes at its largest (line {b.loc.line})"
         for b in stack.buffers
     ]

@@ -16,11 +16,12 @@ from ascgen.analysis.paths import TooComplex
 from ascgen.analysis.state import Access
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import INT, ONE, ZERO, negation
-from ascgen.ir.spell import unused_name
+from ascgen.ir.expr_printer import unused_name
+from ascgen.ir.scalars import INT, negation
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import contains, find, rewrite, statements, walk
 from ascgen.passes.sync_plan import Lines, Pair, Planner, free_ids, parts
+from ascgen.sizes.nodes import ONE, ZERO
 
 Insertions = Mapping[int, Sequence[n.Stmt]]  # by the id of a statement
 

@@ -9,21 +9,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ascgen.hw import parts
+from ascgen.hw.parts import MTE2, MTE3, Pipe, S, V
 from ascgen.ir import nodes as n
+from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.scalars import type_of
-from ascgen.ir.spell import unused_name
-from ascgen.ir.types import Pipe
 from ascgen.ir.views import named_type, root, view_type
 from ascgen.ir.walk import contains, expand, find, head, walk
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, view_operands, written
+from ascgen.ops.shapes import view_operands
+from ascgen.ops.table import OPS, effects_of, form_of, written
 
 # A range of UB, or the name of a tensor in GM.
 _Place = range | str
 # What S did that a pipe has not been told of: it read a place, or loaded a variable,
 # which is named with its depth in the call stack.
 _Facts = frozenset[tuple[Pipe, _Place | tuple[int, str]]]
-_PIPES = (Pipe.V, Pipe.MTE2, Pipe.MTE3)
+_PIPES = (V, MTE2, MTE3)
 
 
 @dataclass
@@ -67,7 +68,9 @@ def order_scalar_loads(module: n.Module) -> n.Module:
             elif contains(arg, n.Load) and isinstance(arg, n.Expr):
                 args[index] = var = n.Var(fresh("operand"), type_of(arg))
                 yield n.Assign(n.Target(var, True), arg, stmt.loc)
-        yield n.Sync(Pipe.S, form_of(stmt).pipe, stmt.loc, 0, flow.needed[id(stmt)])
+        yield n.Sync(
+            S, form_of(stmt, module.arch).pipe, stmt.loc, 0, flow.needed[id(stmt)]
+        )
         yield replace(stmt, args=tuple(args))
 
     return replace(
@@ -108,9 +111,11 @@ class _Flow:
                 return _assign(
                     facts, frame, target.var.name, _loaded(value, facts, frame)
                 )
-            case n.Sync(Pipe.S, pipe):
+            case n.Sync(parts.S, pipe):
                 return _told(facts, pipe)
-            case n.Barrier(None) | n.Op("sync_cores"):
+            case n.Barrier(None):
+                return frozenset()
+            case n.Op() if effects_of(stmt).meets_cores:
                 return frozenset()
             case n.Op():
                 return self._op(stmt, facts, frame)
@@ -150,10 +155,10 @@ class _Flow:
         return facts
 
     def _op(self, op: n.Op, facts: _Facts, frame: _Frame) -> _Facts:
-        pipe = form_of(op).pipe
+        form = form_of(op, self.module.arch)
+        pipe = form.pipe
         values = [arg for arg in op.args if isinstance(arg, n.Expr)]
-        # asc.store and a post each have an event from S of their own.
-        if OPS[op.name].kind in (Kind.WORD, Kind.POST):
+        if pipe is S or form.follows_scalar:
             if OPS[op.name].returns:  # S reads the word
                 facts |= _reads([n.Load(view) for view in view_operands(op)], frame)
             if op.target:

@@ -10,17 +10,17 @@ from ascgen.analysis.loops import Flow
 from ascgen.analysis.regions import Region
 from ascgen.analysis.state import READ, Access, State
 from ascgen.analysis.symbols import Trail
+from ascgen.hw.parts import MTE2, MTE3, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.types import Pipe
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import find, statements
 from ascgen.ops.chips import EVENT_IDS
+from ascgen.ops.table import effects_of
 
 Pair = tuple[Pipe, Pipe]
 Lines = tuple[Loc, Loc]
 MAX_SLOTS = 4
-_SIGNALS = "signal", "rdma_signal"
 
 
 def free_ids(module: n.Module, kernel: n.Kernel, pair: Pair) -> int:
@@ -133,8 +133,8 @@ class Planner(Flow):
     def _drain_for_flag(self, state: State, write: Access) -> None:
         """If `write` may set a flag: whoever sees that gains only what its pipe has waited for."""
         stmt = self.nodes[self.trail[-1]]
-        is_signal = isinstance(stmt, n.Op) and stmt.name in _SIGNALS
-        for pipe in Pipe.MTE3, Pipe.MTE2, Pipe.S:
+        is_signal = effects_of(stmt).signals
+        for pipe in MTE3, MTE2, S:
             found = [
                 a
                 for a in state.unordered(write.pipe)
@@ -161,11 +161,11 @@ class Planner(Flow):
     def _fix(self, state: State, earlier: Access, pipe: Pipe, why: str) -> None:
         pair = earlier.pipe, pipe
         if (
-            Pipe.S not in pair
+            S not in pair
             and pipe is not earlier.pipe
             and free_ids(self.module, self.kernel, pair) < 1
         ):
-            pair = earlier.pipe, Pipe.S  # what S has waited for holds for every pipe
+            pair = earlier.pipe, S  # what S has waited for holds for every pipe
         self.fixes.setdefault(self._site(earlier.trail), {}).setdefault(pair, why)
         state.order(*pair)
 

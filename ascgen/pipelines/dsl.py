@@ -15,7 +15,7 @@ from ascgen.frontend.origin import line_of
 from ascgen.frontend.tensors import Parameter
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing, suggestion
-from ascgen.ir.spell import unused_name
+from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.types import DType
 from ascgen.pipelines.nodes import Name, Step
 

@@ -13,7 +13,7 @@ from ascgen.pipelines import tasks, wiring
 from ascgen.pipelines.nodes import Name, Pipeline, Step, TensorType, slots_used
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.tasks import TASKS, Element, Layout
-from ascgen.pipelines.text import spell
+from ascgen.pipelines.text import as_text
 
 _KINDS = {"number": int, "text": str, "tensor type": TensorType}
 
@@ -131,7 +131,7 @@ def _check_names(step: Step, wanted: Sequence[str], results: int | None) -> None
 def _number(name: str, value: Any, low: int, high: int) -> None:
     if not (isinstance(value, int) and low <= value <= high):
         raise Invalid(
-            f"{name} must be an integer from {low} to {high}, not {spell(value)}"
+            f"{name} must be an integer from {low} to {high}, not {as_text(value)}"
         )
 
 
@@ -164,7 +164,7 @@ def _check_value(
     if what == "number":
         _number(name, value, 0, element.limits[1])
     elif type(value) is not _KINDS.get(what, Name):
-        raise Invalid(f"{name} takes a {what}, not {spell(value)}")
+        raise Invalid(f"{name} takes a {what}, not {as_text(value)}")
     elif isinstance(value, Name) and names.get(value) != what:
         others = [each for each, kind in names.items() if kind == what]
         raise Invalid(f"there is no {what} {value}", suggestion(value, others))

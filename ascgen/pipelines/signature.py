@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.rules import one_core_only
-from ascgen.ir.scalars import evaluate
-from ascgen.ir.spell import spell_shape
 from ascgen.ir.types import INT_MAX, DType
 from ascgen.ir.usage import fixed_sizes, size_names, usage
 from ascgen.pipelines.nodes import Step, TensorType
 from ascgen.pipelines.tasks import BOUNDED, GE_DTYPES, MAX_AXES, STATIC, UNBOUNDED
+from ascgen.sizes.evaluator import evaluate
+from ascgen.sizes.ranges import Bounds
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Port:
             )
         if self.most_bytes is None:
             raise Invalid(
-                f"the output {self.name}{spell_shape(self.shape)} has no largest size",
+                f"the output {self.name}{shape_text(self.shape)} has no largest size",
                 "give its dims a max, or use version=2",
             )
         return self.most_bytes

@@ -10,10 +10,10 @@ from typing import Any
 import lark
 
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
+from ascgen.ir.expr_printer import string
 from ascgen.ir.parser import lark_parser, syntax_error
 from ascgen.ir.printer import place_mark
 from ascgen.ir.read_values import Node, text_of
-from ascgen.ir.spell import string
 from ascgen.ir.types import DTYPES
 from ascgen.pipelines.nodes import Name, Pipeline, Step, Stream, TensorType
 
@@ -45,12 +45,12 @@ def _step(step: Step, source: str) -> str:
 
 
 def _arguments(args: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={spell(value)}" for name, value in args.items())
+    return ", ".join(f"{name}={as_text(value)}" for name, value in args.items())
 
 
-def spell(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, (tuple, list)):
-        return f"[{', '.join(map(spell, value))}]"
+        return f"[{', '.join(map(as_text, value))}]"
     if isinstance(value, Mapping):
         return f"{{{_arguments(value)}}}"
     return string(value) if type(value) is str else str(value)

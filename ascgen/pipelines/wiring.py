@@ -15,7 +15,7 @@ from ascgen.ir.diagnostics import (
 from ascgen.pipelines.nodes import Pipeline, Step, given_to, slots_used, taken_from
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.tasks import MAX_NAME_BYTES, NOTIFY_LIMIT, UNBOUNDED
-from ascgen.pipelines.text import spell
+from ascgen.pipelines.text import as_text
 
 Found = Iterator[Diagnostic]
 
@@ -176,7 +176,7 @@ def _served(pipeline: Pipeline, signature: Signature | None) -> Found:
 def _expect(task: Step, name: str, wanted: Sequence[object], why: str) -> None:
     if list(task[name]) != list(wanted):
         raise Invalid(
-            f"{task} has {name} {spell(task[name])}, but {why} needs {spell(wanted)}"
+            f"{task} has {name} {as_text(task[name])}, but {why} needs {as_text(wanted)}"
         )
 
 

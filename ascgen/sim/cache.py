@@ -11,7 +11,8 @@ from bisect import bisect_left, insort
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ascgen.ir.types import CACHE_LINE, Pipe
+from ascgen.hw import parts
+from ascgen.ir.types import CACHE_LINE
 from ascgen.sim import memory_reports as report
 from ascgen.sim.clocks import LOAD, Access, Knows, Site
 from ascgen.sim.intervals import Intervals
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from ascgen.sim.memory import Memory
     from ascgen.sim.ordering import Pipes
 
-S = int(Pipe.S)
+S = int(parts.S)
 
 
 @dataclass(eq=False, slots=True)

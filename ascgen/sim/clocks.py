@@ -18,11 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascgen.hw.parts import MTE2, Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.types import Pipe
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS
+from ascgen.ops.table import effects_of
 
 LANES = 5
 LOAD = 4
@@ -48,12 +47,12 @@ class Site:
 
     @property
     def is_padding(self) -> bool:
-        return self.pipe is Pipe.MTE2 and self.padding is None
+        return self.pipe is MTE2 and self.padding is None
 
     @property
     def actor(self) -> str:
         """What makes its accesses."""
-        if isinstance(self.stmt, n.Op) and OPS[self.stmt.name].kind is Kind.POST:
+        if effects_of(self.stmt).posted:
             return "the NIC"
         return "the host" if self.pipe is None else str(self.pipe)
 

@@ -6,15 +6,15 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import Pipe
-from ascgen.ops.chips import CYCLES_PER_MICROSECOND, DETERMINISTIC
+from ascgen.ops.chips import CYCLES_PER_MICROSECOND
+from ascgen.ops.moves import DETERMINISTIC
 from ascgen.sim import faults
 from ascgen.sim.clocks import Agent, Site
 from ascgen.sim.intervals import Intervals
 from ascgen.sim.memory import Codec, Memory, poisoned
-from ascgen.sim.ordering import S
 from ascgen.sim.shadow import READ, WRITE, Shadow
 from ascgen.sim.transfers import Transfers
 from ascgen.sim.undefined import Origin, Source, Undefined, decided
@@ -50,7 +50,7 @@ class Core(Transfers):
         except Ended:
             self.host.requirement_failed = True
         self.cache.pause()
-        self.flush(Site(code.kernel.loc, Pipe.S))
+        self.flush(Site(code.kernel.loc, S))
         for memory in self._buffers.values():
             memory.release()
         del self._ub, self._shadow, self._buffers

@@ -6,8 +6,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ascgen.hw.chips import VECTOR_CORE
+from ascgen.hw.parts import Pipe, S
 from ascgen.ir.diagnostics import Cure
-from ascgen.ir.types import Pipe
 from ascgen.sim.clocks import LANES, Access, Agent
 
 if TYPE_CHECKING:
@@ -41,12 +42,12 @@ class Cures:
         lane, alone = early[0] % LANES, first is core.agent
 
         def follows(dst: Pipe, tick: int) -> bool:
-            if alone and dst in (pipe, Pipe.S):
+            if alone and dst in (pipe, S):
                 return True
             return core.knows(pipe)((first.base + dst, tick, *early[2:]))
 
         behind = {src}  # the pipes that are ordered after `early`
-        for other in Pipe if alone else ():
+        for other in VECTOR_CORE.pipes if alone else ():
             if early[1] <= _issued(core, other, late[1])[lane]:
                 behind.add(other)
                 yield Cure(late[2].loc, other, pipe)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ascgen.ir.types import Pipe
+from ascgen.hw.parts import MTE2, MTE3, V
 from ascgen.ops.chips import FIRST_FRAGMENT
 from ascgen.sim.clocks import LOAD, Access, Agent, Publication, Site
 from ascgen.sim.memory import Memory
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ascgen.sim.machine import Machine
 
 # The first fragment: its read, and its write. The rest is read and written on one lane.
-HEAD_READ, HEAD, BODY = int(Pipe.MTE2), int(Pipe.V), int(Pipe.MTE3)
+HEAD_READ, HEAD, BODY = int(MTE2), int(V), int(MTE3)
 
 
 class QueuePair(Pipes):

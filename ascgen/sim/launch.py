@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascgen.hw.arch import Chip
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
-from ascgen.ir.scalars import evaluate
-from ascgen.ir.spell import spell_shape
+from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
-from ascgen.ops.chips import DEFAULT_CHIP, Chip
 from ascgen.sim.limits import check_sizes, refused
 from ascgen.sim.memory import codec
 from ascgen.sim.pycode import KernelCode
+from ascgen.sizes.evaluator import evaluate
 
 Arrays = dict[str, Any]
 Filled = set[tuple[int, n.TensorParam]]  # the shared tensors with contents, by rank
@@ -343,7 +344,7 @@ def _check_given(kernel: n.Kernel, inputs: Arrays, filled: Filled, rank: int) ->
             if len(given) != len(shape):
                 raise Invalid(
                     f"{param.name} must have {counted(len(shape), 'axis')}, "
-                    f"{spell_shape(shape)}, but has shape {given}"
+                    f"{shape_text(shape)}, but has shape {given}"
                 )
             if role is n.Role.SHARED:
                 filled.add((rank, param))

@@ -9,17 +9,17 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc
+from ascgen.ir.expr_printer import readable, shape_text
 from ascgen.ir.rules import MAX_BLOCKS, one_core_only
-from ascgen.ir.scalars import evaluate
-from ascgen.ir.spell import readable, spell_shape
 from ascgen.ir.types import INT_MAX
 from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
-from ascgen.ops.chips import Chip
 from ascgen.sim.clocks import LANES
 from ascgen.sim.pycode import KernelCode
+from ascgen.sizes.evaluator import evaluate
 
 MAX_CORES_IN_ALL = 1 << 16
 
@@ -63,7 +63,7 @@ def check_sizes(
     for ref, loc in used.tensors:
         lengths = [_value(size, sizes) for size in ref.type.shape]
         if any(length is None or length < 0 for length in lengths):
-            shape = spell_shape(ref.type.shape)
+            shape = shape_text(ref.type.shape)
             raise refused(
                 f"the shape {shape} of {ref.name} is negative or undefined{where}", loc
             )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir import views
-from ascgen.ir.scalars import constant
-from ascgen.ir.types import Space
-from ascgen.ir.usage import is_poll, reached
+from ascgen.ir.usage import reached
 from ascgen.ir.walk import assigned, contains, find, head, statements
-from ascgen.ops.table import OPS, written
+from ascgen.ops.table import OPS, is_poll, written
+from ascgen.sizes.evaluator import constant
 
 
 def steering(loop: n.While) -> list[str]:
@@ -77,7 +77,7 @@ def counts_to_a_bound(loop: n.While) -> bool:
 
 def waits(module: n.Module, loop: n.While) -> bool:
     ops = (s for s in reached(module, loop.body) if isinstance(s, n.Op))
-    return any(OPS[op.name].blocks and not is_poll(op) for op in ops)
+    return any(OPS[op.name].effects.blocks and not is_poll(op) for op in ops)
 
 
 def works(module: n.Module, loop: n.While) -> bool:
@@ -93,4 +93,4 @@ def writes_ub(module: n.Module, loop: n.While) -> bool:
             targets.append(stmt.view)
         elif isinstance(stmt, n.Op):
             targets += written(stmt)
-    return any(views.view_type(view).space is Space.UB for view in targets)
+    return any(views.view_type(view).space is UB for view in targets)

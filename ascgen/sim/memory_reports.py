@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label, Loc
-from ascgen.ir.spell import spell
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import CACHE_LINE
 from ascgen.ir.walk import contains, rewrite
 from ascgen.sim.clocks import Access, Site
@@ -45,7 +45,7 @@ def _element(site: Site) -> str:
                 return n.Apply(f"asc.{op}", args)
         return node
 
-    return spell(rewrite(site.view, in_python))
+    return as_text(rewrite(site.view, in_python))
 
 
 def _flush(site: Site, when: str, home: Loc) -> str:

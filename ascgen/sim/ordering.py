@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascgen.ir.types import Pipe
+from ascgen.hw import parts
+from ascgen.hw.parts import Pipe
 from ascgen.sim.clocks import (
     ALWAYS,
     LANES,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from ascgen.sim.cache import Cache
     from ascgen.sim.machine import Machine
 
-S = int(Pipe.S)
+S = int(parts.S)
 
 
 class Stop(Exception):

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ascgen.hw import parts
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.spell import spell
-from ascgen.ir.types import DType, Pipe
-from ascgen.ops.picks import is_mask, mask_bytes
+from ascgen.ir.expr_printer import as_text
+from ascgen.ir.types import DType
+from ascgen.ops.mask_ops import is_mask, mask_bytes
 from ascgen.ops.table import OPS
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import Memory, codec
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from ascgen.sim.core import Core
 
 Array = np.ndarray[Any, Any]
-S, V = int(Pipe.S), int(Pipe.V)
+S, V = int(parts.S), int(parts.V)
 
 
 class _Row(NamedTuple):
@@ -94,7 +95,7 @@ def pick(
             needed = mask_bytes(operand, rows[index].length, count, dtype)
             rows[index] = rows[index]._replace(length=needed)
     if count:
-        _access(core, site, rows, spec.in_place)
+        _access(core, site, rows, spec.effects.in_place)
     if spec.returns:
         core.order(V, S)
 
@@ -158,7 +159,7 @@ def _check_indices(
     if mark := unknown.max(initial=0):
         raise Undecided(marks.origin(mark), f"an address in asc.{op.name}")
     if len(wrong := np.flatnonzero((indices < 0) | (indices >= length))):
-        src, table = map(spell, op.args[1:])
+        src, table = map(as_text, op.args[1:])
         raise Invalid(
             f"element {wrong[0]} of {table} is {indices[wrong[0]]}, "
             f"which is outside {src}, of length {length}",

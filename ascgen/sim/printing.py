@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ascgen.ir.types import DType
-from ascgen.ops.shown import EDGE, MOST_ELEMENTS
+from ascgen.ops.print_limits import EDGE, MOST_ELEMENTS
 from ascgen.sim.memory import Memory, codec
 from ascgen.sim.undefined import Undefined
 

@@ -7,16 +7,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import TracebackType
 
+from ascgen.hw.parts import MTE2, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
-from ascgen.ir.scalars import constant
-from ascgen.ir.types import Pipe
-from ascgen.ir.usage import Usage, fixed_sizes, is_poll, polls, usage
+from ascgen.ir.usage import Usage, fixed_sizes, usage
 from ascgen.ir.walk import contains, statements
-from ascgen.ops.rows import Rows, rows
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, needs_real_cores, same_shaped, view_operands
+from ascgen.ops.shapes import Rows, rows, view_operands
+from ascgen.ops.table import (
+    OPS,
+    form_of,
+    is_poll,
+    needs_real_cores,
+    polls,
+    rows_of,
+)
 from ascgen.sim import loops
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
@@ -27,6 +32,7 @@ from ascgen.sim.pyexpr import PythonExpressions
 from ascgen.sim.schedules import poll_lines
 from ascgen.sim.steps import lap_by_lap, may_leave, whole
 from ascgen.sim.waiting import LAPS_PER_TURN
+from ascgen.sizes.evaluator import constant
 
 _FILE = "<ascgen kernel>"
 
@@ -189,7 +195,7 @@ class Program(PythonExpressions):
         detail: object = None,
         view: n.View | None = None,
     ) -> str:
-        padding = Site(self.loc, pipe, stmt) if pipe is Pipe.MTE2 else None
+        padding = Site(self.loc, pipe, stmt) if pipe is MTE2 else None
         return self.constant(Site(self.loc, pipe, stmt, detail, padding, view))
 
     def _event(self, event: n.EventRef) -> str:
@@ -206,7 +212,7 @@ class Program(PythonExpressions):
                 yield f"{self.expr(target.var)} = {self.expr(value)}"
             case n.Store(view, value):
                 element = f"{self.place(view)}, {self.constant(codec(views.view_type(view).dtype))}"
-                yield f"c.scalar_store({self._site(stmt, Pipe.S, view=view)}, {element}, {self.expr(value)})"
+                yield f"c.scalar_store({self._site(stmt, S, view=view)}, {element}, {self.expr(value)})"
             case n.NameView(ref, view):
                 values = self._view_values(ref, view)
                 self._roots[ref.name] = view
@@ -274,19 +280,21 @@ class Program(PythonExpressions):
         spec, operands = OPS[op.name], view_operands(op)
         dtypes = [views.view_type(view).dtype for view in operands]
         detail = self._poll_lines[op.loc] if is_poll(op) else dtypes
-        args = [self._site(op, form_of(op).pipe, detail, *operands[:1])]
+        args = [
+            self._site(op, form_of(op, self.module.arch).pipe, detail, *operands[:1])
+        ]
         scalars = [self.expr(arg) for arg in op.args if isinstance(arg, n.Expr)]
         element = self.constant(codec(dtypes[0])) if dtypes else ""
         if op.mode == "add":
             self._note("add", operands[0])
-        if spec.kind is Kind.WORD:
+        if spec.routine.startswith("scalar") or spec.routine == "dma.store":
             args += [f"{self.place(view)}, {element}" for view in operands]
-            if spec.blocks and operands:
+            if spec.effects.blocks and operands:
                 self._note("wait", operands[0])
             if spec.mode == "comparison":
                 args.append(repr(op.mode))
             call = f"c.{op.name}({', '.join(args + scalars)})"
-        elif spec.kind is Kind.POST:
+        elif spec.effects.posted:
             local, peer = views.split_peer(operands[0])
             assert peer
             args += self.expr(peer), self.place(local)
@@ -302,7 +310,7 @@ class Program(PythonExpressions):
             # Addresses come first, as their guards give the clearer message.
             for index, view in enumerate(operands):
                 yield f"p{index} = {self.place(view)}"
-            cut, places = rows(same_shaped(op)), [f"p{i}" for i in range(len(operands))]
+            cut, places = rows_of(op), [f"p{i}" for i in range(len(operands))]
             yield from self._same_shapes(cut)
             count, axes = self.expr(cut.length, checked=False), ""
             for axis in cut.axes:
@@ -311,17 +319,17 @@ class Program(PythonExpressions):
                     f"{self.expr(s, False)} * {t.itemsize}, " for s, t in strides
                 )
                 axes += f"({self.expr(axis.count, False)}, ({steps})), "
-            if spec.kind is Kind.COPY:
+            if spec.routine == "dma.copy":
                 call = f"c.copy({args[0]}, {count} * {dtypes[0].itemsize}, ({axes}), *p0, *p1)"
-            elif spec.kind is Kind.REDUCE:
+            elif spec.routine == "vector.reduce":
                 call = f"c.reduce({args[0]}, {count}, *p0)"
-            elif spec.kind is Kind.PICK:
+            elif spec.routine == "vector.pick":
                 lengths = (self.expr(rows([v]).length, False) for v in operands)
                 sized = "".join(f"(*p{i}, {size}), " for i, size in enumerate(lengths))
                 call = f"{self.constant(pick)}(c, {args[0]}, {count}, [{sized}], [{', '.join(scalars)}])"
             else:
                 call = f"c.elementwise({args[0]}, {count}, ({axes}), [{', '.join(places)}], [{', '.join(scalars)}])"
-        if spec.blocks:
+        if spec.effects.blocks:
             self._generators.add(self._current)
             call = f"yield from {call}"
         yield f"{self.expr(op.target.var)} = {call}" if op.target else call
@@ -363,5 +371,5 @@ class Program(PythonExpressions):
 
 def _may_not_finish(stmt: n.Stmt) -> bool:
     if isinstance(stmt, n.Op):
-        return OPS[stmt.name].blocks
+        return OPS[stmt.name].effects.blocks
     return isinstance(stmt, (n.If, n.For, n.While, n.Call, n.Require))

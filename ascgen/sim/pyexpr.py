@@ -9,28 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir import views
-from ascgen.ir.algebra import add, product
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import (
-    BUILTIN_SIZES,
-    FLOAT,
-    INT,
-    ONE,
-    OPERATORS,
-    ZERO,
-    cdiv,
-    constant,
-    evaluate,
-    is_size,
-    type_of,
-)
-from ascgen.ir.spell import spell
-from ascgen.ir.types import INT_MAX, INT_MIN, U64, Pipe, align_up
+from ascgen.ir.expr_printer import as_text
+from ascgen.ir.scalars import FLOAT, INT, is_size, type_of
+from ascgen.ir.types import INT_MAX, INT_MIN, U64, align_up
 from ascgen.sim import faults, undefined
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
+from ascgen.sizes.algebra import add, product
+from ascgen.sizes.evaluator import constant, evaluate
+from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
+from ascgen.sizes.operators import OPERATORS, cdiv
 
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
 _MAX_DERIVED = 256
@@ -122,7 +114,7 @@ class PythonExpressions:
                 return self._fetched(f"{name!r} in c.host.given")
             case n.Load(view):
                 dtype = views.view_type(view).dtype
-                site = Site(self.loc, Pipe.S, view=view)
+                site = Site(self.loc, S, view=view)
                 method = "load_u64" if dtype == U64 else "load"
                 operands = f"{self.place(view)}, {self.constant(codec(dtype))}"
                 return f"c.{method}({self.constant(site)}, {operands})"
@@ -159,7 +151,7 @@ class PythonExpressions:
             sizes = ", ".join(
                 f"{self.expr(each)} * {old.dtype.itemsize}" for each in spans
             )
-            what = f"{spell(anchor.base)!r}, {anchor.dtype.itemsize}"
+            what = f"{as_text(anchor.base)!r}, {anchor.dtype.itemsize}"
             ratio = n.Const(anchor.dtype.itemsize // old.dtype.itemsize)
             rests = (n.Apply("%", (each, ratio)) for each in spans)
             whole = self._holds(*(n.Apply("==", (rest, ZERO)) for rest in rests))
@@ -175,7 +167,7 @@ class PythonExpressions:
             sizes = [self.expr(size) for size in guard.shape]
             test = f"{count} == {' * '.join(['1', *sizes])}"
             test += "".join(f" and {size} >= 0" for size in sizes)
-            fault = f"reshaped({spell(guard.view)!r}, {count}, [{', '.join(sizes)}])"
+            fault = f"reshaped({as_text(guard.view)!r}, {count}, [{', '.join(sizes)}])"
             holds = self._holds(
                 n.Apply("==", (guard.count, product(guard.shape))),
                 *(n.Apply(">=", (size, ZERO)) for size in guard.shape),
@@ -184,7 +176,7 @@ class PythonExpressions:
             extent = self.expr(guard.extent, checked=False)
             ends = [self.expr(end) for end in (guard.start, guard.stop) if end]
             test = f"0 <= {' <= '.join(ends)} {'<=' if guard.stop else '<'} {extent}"
-            fault = f"outside({spell(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
+            fault = f"outside({as_text(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
             rising = (
                 ZERO,
                 guard.start,

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Cure, Diagnostic, Label
-from ascgen.ir.types import Pipe
 from ascgen.ops.chips import FIRST_FRAGMENT
 from ascgen.ops.table import OPS
 from ascgen.sim.clocks import HOST, LOAD, NIC, Access, Agent, Site, Use
@@ -46,10 +46,10 @@ class RaceReports(Findings):
             code, actors = "pipe-race", [str(early[2].pipe), str(late[2].pipe)]
             notes, advice = _within_core(early, late), ""
             cure = _sync(early, late[2])
-        elif first is second.poster and early[2].pipe is not Pipe.S:
+        elif first is second.poster and early[2].pipe is not S:
             code, actors = "pipe-race", [early[2].actor, late[2].actor]
             notes, advice = ["an RDMA write waits for no pipe"], ""
-            cure = _sync(early, Site(late[2].loc, Pipe.S))
+            cure = _sync(early, Site(late[2].loc, S))
         elif first.core == NIC:
             code, actors = "rank-race", [self.who(first), self.who(second)]
             notes, advice = _in_flight(early_kind, first is second)
@@ -76,7 +76,10 @@ class RaceReports(Findings):
         if early[:2] == late[:2]:
             message = f"this operation writes {what}, which it also reads"
             advice = "let the result replace an operand exactly, or lie apart from it"
-            if isinstance(op := late[2].stmt, n.Op) and not OPS[op.name].in_place:
+            if (
+                isinstance(op := late[2].stmt, n.Op)
+                and not OPS[op.name].effects.in_place
+            ):
                 advice = f"asc.{op.name} cannot work in place: give the result a buffer of its own"
             cure = None
         cures = set(self._cures.of(first, early, core, late))
@@ -209,7 +212,7 @@ def _overtaking(first: Agent, early: Access, core: Pipes) -> Site | None:
 
 
 def _overtakes(flag: Site, early: Access) -> str:
-    how = "signal" if flag.pipe is Pipe.S else "write of the flag"
+    how = "signal" if flag.pipe is S else "write of the flag"
     how = "RDMA write" if flag.actor == "the NIC" else how
     return f"the {how} on {line_of(flag.loc, early[2].loc)} does not wait for {early[2].pipe}"
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ascgen.ir.diagnostics import Diagnostic, Label, counted
-from ascgen.ir.usage import is_poll
+from ascgen.ops.table import is_poll
 from ascgen.sim.readings import LAST, Read, Reading, Readings, Swap
 from ascgen.sim.schedules import Schedule, leading
 

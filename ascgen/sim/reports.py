@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label, Loc, counted, listing
-from ascgen.ir.spell import spell
+from ascgen.ir.expr_printer import as_text
 from ascgen.sim.clocks import Agent, Site
 from ascgen.sim.findings import line_of
 from ascgen.sim.memory import Memory
@@ -181,5 +181,5 @@ def _spinning(words: Sequence[Word], rank: int) -> str:
 
 def _event(site: Site) -> str:
     if isinstance(site.stmt, (n.SetEvent, n.WaitEvent)):
-        return spell(site.stmt.event)
+        return as_text(site.stmt.event)
     return "the event of this sync"

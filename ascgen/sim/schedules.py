@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ascgen.ir import nodes as n
-from ascgen.ir.usage import is_poll
 from ascgen.ir.walk import find
+from ascgen.ops.table import is_poll
 
 # From a rank, a core and a launch number. The lowest goes first, and equals take turns.
 Priority = Callable[[int, int, int], float]

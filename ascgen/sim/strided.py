@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.ir.types import BLOCK, Pipe
+from ascgen.hw.parts import MTE2
+from ascgen.ir.types import BLOCK
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import POISON, Memory
 from ascgen.sim.ordering import Pipes
@@ -59,7 +60,7 @@ def copy_rows(
     """Does what copying row by row would. If it gives False, it has done nothing."""
     count, (to_step, at_step) = axis
     pipe = int(site.pipe or 0)
-    padded = size + (-size % BLOCK if site.pipe is Pipe.MTE2 else 0)
+    padded = size + (-size % BLOCK if site.pipe is MTE2 else 0)
     if count < MANY_ROWS or to_step < padded or at_step < size:
         return False
     if core.looping or core.machine.has_counters:

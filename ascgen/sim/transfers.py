@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.chips import VECTOR_CORE
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import BLOCK, DType, Pipe
+from ascgen.ir.types import BLOCK, DType
 from ascgen.sim.clocks import Site
 from ascgen.sim.definedness import PADDING
 from ascgen.sim.fabric import QueuePair
@@ -19,7 +20,7 @@ from ascgen.sim.strided import copy_rows
 from ascgen.sim.undefined import Origin, Source, decided
 from ascgen.sim.vector import Axes, VectorUnit, row_starts
 
-_, V, MTE2, MTE3 = map(int, Pipe)
+_, V, MTE2, MTE3 = map(int, VECTOR_CORE.pipes)
 
 
 def _adds(site: Site) -> bool:

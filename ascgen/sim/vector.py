@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw import parts
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted
-from ascgen.ir.types import BLOCK, Pipe
+from ascgen.ir.types import BLOCK
 from ascgen.ops.table import OPS
 from ascgen.sim.clocks import Site
 from ascgen.sim.definedness import Definedness
@@ -18,7 +19,7 @@ from ascgen.sim.memory import Memory, codec
 from ascgen.sim.shadow import READ, WRITE
 from ascgen.sim.undefined import Origin, Undefined
 
-S, V = int(Pipe.S), int(Pipe.V)
+S, V = int(parts.S), int(parts.V)
 
 Place = tuple[Memory, int]
 # For each axis, a count and each operand's stride in bytes.
@@ -98,8 +99,8 @@ class VectorUnit(Definedness):
                 np.frombuffer(ub, dtype.numpy, count, at)
                 for dtype, at in zip(dtypes, row, strict=True)
             )
-            dst[:] = spec.meaning(*[dst] * spec.accumulates, *sources, *extra)
-            self._spread(site, count, memories, row, unknown, spec.accumulates)
+            dst[:] = spec.meaning(*[dst] * spec.effects.accumulates, *sources, *extra)
+            self._spread(site, count, memories, row, unknown, spec.effects.accumulates)
 
     def _spread(
         self,

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ascgen.ir.scalars import OPERATORS
 from ascgen.sim.clocks import Access, Clock, Knows, Publication, Site, Use
 from ascgen.sim.memory import Codec, Memory
 from ascgen.sim.readings import Reading
+from ascgen.sizes.operators import OPERATORS
 
 if TYPE_CHECKING:
     from ascgen.sim.cache import Store

@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ascgen.ir.types import CACHE_LINE, Pipe
+from ascgen.hw.chips import VECTOR_CORE
+from ascgen.ir.types import CACHE_LINE
 from ascgen.ops.chips import GM_GRANULE, SCALAR_CACHE_BYTES, STORE_SLOTS
 from ascgen.sim.memory import Memory
 from ascgen.trace.steps import Kind, Lane, Statement, Step
@@ -15,7 +16,7 @@ from ascgen.trace.steps import Kind, Lane, Statement, Step
 if TYPE_CHECKING:
     from ascgen.trace.recording import Recording
 
-S, V, MTE2, MTE3 = map(int, Pipe)
+S, V, MTE2, MTE3 = map(int, VECTOR_CORE.pipes)
 
 Axes = Sequence[tuple[int, int]]  # for each, a count of rows and their stride in bytes
 
@@ -38,13 +39,17 @@ class Core:
     def __init__(self, recording: Recording, rank: int, core: int, start: Step) -> None:
         self._recording, self._rank, self._core = recording, rank, core
         self._costs, self._cycle = recording.costs, recording.cycle
-        self._lanes = [Lane(rank, core, pipe.name) for pipe in Pipe]
+        self._lanes = [Lane(rank, core, pipe.name) for pipe in VECTOR_CORE.pipes]
         self.first = Step(self._lanes[S], start.statement, Kind.SCALAR, [start])
-        self._last = [self.first] * len(Pipe)  # what a pipe's next step follows
+        self._last = [self.first] * len(
+            VECTOR_CORE.pipes
+        )  # what a pipe's next step follows
         # A pipe's last work for each latency. All its other work ends earlier.
-        self._flying: list[dict[float, Step]] = [{} for _ in Pipe]
+        self._flying: list[dict[float, Step]] = [{} for _ in VECTOR_CORE.pipes]
         depth = math.ceil(self._costs.queue_depth)
-        self._queues: list[deque[Step]] = [deque(maxlen=depth) for _ in Pipe]
+        self._queues: list[deque[Step]] = [
+            deque(maxlen=depth) for _ in VECTOR_CORE.pipes
+        ]
         self._events: dict[int, Step] = {}
         self._statement = start.statement
         self._spent: dict[Statement, float] = {}  # by S, since its last step

@@ -8,16 +8,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ascgen.hw.parts import MTE2, Pipe, V
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.scalars import INT, constant
-from ascgen.ir.types import Pipe
+from ascgen.ir.scalars import INT
 from ascgen.ir.walk import head, statements
-from ascgen.ops.rows import rows
-from ascgen.ops.spec import Kind
-from ascgen.ops.table import OPS, form_of, same_shaped, view_operands
+from ascgen.ops.mask_ops import is_mask
+from ascgen.ops.shapes import rows, view_operands
+from ascgen.ops.table import (
+    OPS,
+    form_of,
+    operand_views,
+    rows_of,
+)
 from ascgen.sim.pycode import Program
+from ascgen.sizes.evaluator import constant
 from ascgen.trace.recording import Recording
 from ascgen.trace.steps import Statement
 
@@ -157,17 +163,21 @@ class RecordedProgram(Program):
 
     def _operation(self, op: n.Op) -> tuple[str, str] | None:
         """The method that records `op`, and its arguments. None if S just runs it."""
-        spec, operands, pipe = OPS[op.name], view_operands(op), form_of(op).pipe
+        spec, operands, pipe = (
+            OPS[op.name],
+            view_operands(op),
+            form_of(op, self.module.arch).pipe,
+        )
         adds = op.mode == "add"
-        if pipe is Pipe.V:
+        if pipe is V:
             return "reduce" if spec.returns else "vector", self._vector(op)
-        if spec.kind is Kind.POST:
+        if spec.effects.posted:
             own, peer = views.split_peer(operands[0])
             assert peer
             size = f"{self._element(own)} * {self.expr(rows(operands).length)}"
             return "rdma", f"{self.expr(peer)}, {size}"
-        if spec.kind is Kind.COPY:
-            in_gm = int(pipe is Pipe.MTE2)
+        if spec.effects.copies:
+            in_gm = int(pipe is MTE2)
             return "copy", f"{int(pipe)}, {adds}, {self._rows(operands, in_gm)}"
         if op.name == "store":
             return "store", f"{adds}, {self._element(operands[0])}"
@@ -188,9 +198,9 @@ class RecordedProgram(Program):
         return f"{self.place(operands[index])}, {length}, ({axes})"
 
     def _vector(self, op: n.Op) -> str:
-        operands = same_shaped(op)
-        cut = rows(operands)
+        operands = [v for o, v in operand_views(op) if not is_mask(o)]
+        cut = rows_of(op)
         count = " * ".join(["1", *(self.expr(axis.count) for axis in cut.axes)])
         widest = max(views.view_type(view).dtype.itemsize for view in operands)
-        per_cycle = OPS[op.name].per_cycle(widest)
+        per_cycle = OPS[op.name].cost.per_cycle(widest)
         return f"{count}, {self.expr(cut.length)}, {per_cycle}"

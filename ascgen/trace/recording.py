@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ascgen.ops.chips import Chip
+from ascgen.hw.arch import Chip
 from ascgen.sim.launch import Launch
 from ascgen.trace.bandwidth import Channel, Network
 from ascgen.trace.core import Core

@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascgen.hw.chips import VECTOR_CORE
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.types import Pipe
 from ascgen.ir.walk import statements
 from ascgen.trace.recording import LaneKey, Recording
 from ascgen.trace.steps import Kind, Lane, Statement, Step
 
 _BRIEF = 50  # A shorter stretch of scalar work shares a bar with the next.
 _NOISE = 1e-3
-PIPES = [pipe.name for pipe in Pipe]
+PIPES = [pipe.name for pipe in VECTOR_CORE.pipes]
 
 
 @dataclass(slots=True)

@@ -146,5 +146,5 @@ def test_the_interpreter_checks_that_a_requirement_is_uniform():
 
 def test_uniform_is_a_constant(tmp_path):
     path = write_kernel(tmp_path, source("asc.require(x[0] > 0, uniform=root > 0)"))
-    [error] = commands.ir(str(path)).diagnostics
+    [error] = commands.ir(str(path), Options()).diagnostics
     assert error.message == "uniform must be True or False"

@@ -10,7 +10,7 @@ from ascgen.analysis import paths
 from ascgen.check.static import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 
 HEAD = """

@@ -6,10 +6,10 @@ import textwrap
 import pytest
 from support import write_kernel
 
-from ascgen.analysis.twins import families
+from ascgen.analysis.dtype_variants import families
 from ascgen.driver.loader import load
 from ascgen.driver.static import check_kernels
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 
 HEAD = """
 N = asc.dim("n", min=1, max=64)

@@ -11,7 +11,7 @@ from support import needs_compiler, write_kernel
 from ascgen.check.static import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 
 SEED = int(os.environ.get("ASCGEN_SEED", 0))

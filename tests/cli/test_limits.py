@@ -8,7 +8,8 @@ import pytest
 from cli.calling import BUMP, ascgen
 from support import ROOT, write_kernel
 
-from ascgen.driver import loader, patience
+from ascgen.driver import loader
+from ascgen.driver import timeout as patience
 from ascgen.driver.running import cases, simulator
 from ascgen.frontend import functions, lower
 from ascgen.ir import extent, rules

@@ -14,7 +14,7 @@ from ascgen.driver.loader import load
 from ascgen.driver.running import native_run
 from ascgen.driver.running.native_run import Native
 from ascgen.emit.transports import Flavor
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("operators")]
 

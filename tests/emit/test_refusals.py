@@ -8,8 +8,8 @@ from ascgen.driver.loader import load
 from ascgen.emit.peers import peer_ranks
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import TRANSPORTS, Flavor
-from ascgen.ir.scalars import evaluate
-from ascgen.ops.chips import find_chip
+from ascgen.hw.chips import find_chip
+from ascgen.sizes.evaluator import evaluate
 
 KERNEL = """
 W = asc.window(asc.i64, 8)

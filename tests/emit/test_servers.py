@@ -10,9 +10,9 @@ from support import EXAMPLES, needs_compiler
 from ascgen.cli.main import main
 from ascgen.driver.loader import load
 from ascgen.emit.files import emit
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.native import ranks
 from ascgen.native.toolchain import build_runner
-from ascgen.ops.chips import DEFAULT_CHIP
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("servers")]
 

@@ -10,7 +10,7 @@ from ascgen.driver.loader import load
 from ascgen.emit import text
 from ascgen.emit.files import emit
 from ascgen.emit.names import Names, safe
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 
 KERNELS = sorted(str(path) for path in EXAMPLES.glob("*.py"))
 

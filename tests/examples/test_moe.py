@@ -10,10 +10,10 @@ import ascgen as asc
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
-from ascgen.ir.scalars import evaluate
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.views import byte_size
-from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
+from ascgen.sizes.evaluator import evaluate
 
 DTYPES = {"int32_t": asc.i32, "float16_t": asc.f16, "bfloat16_t": asc.bf16}
 

@@ -10,7 +10,7 @@ from support import needs_compiler
 from ascgen.driver.loader import load
 from ascgen.driver.running.cases import run_case
 from ascgen.driver.running.targets import target
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder, Request
 
 pytestmark = pytest.mark.xdist_group("field_bugs")

@@ -7,11 +7,11 @@ import pytest
 from support import write_kernel
 
 import ascgen as asc
-from ascgen.driver.compiler import compile_kernels
+from ascgen.driver.compiler import CHECKS, compile_kernels
 from ascgen.driver.loader import load
+from ascgen.hw.chips import DAV_C220
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import print_module
-from ascgen.ops.table import check_op
 
 One, Total = asc.In[asc.i32, 1], asc.Out[asc.i32, 4]
 # Before Python 3.11, Optional takes nothing but types.
@@ -93,4 +93,4 @@ def test_the_ir_asks_only_about_optional_tensors():
     text = print_module(compile_kernels([biased], __file__).module)
     assert "bias: in i32[1]?" in text
     with pytest.raises(asc.HazardError, match="bias is not an optional tensor"):
-        parse(text.replace("in i32[1]?", "in i32[1]"), "biased.ir", check_op)
+        parse(text.replace("in i32[1]?", "in i32[1]"), "biased.ir", DAV_C220, CHECKS)

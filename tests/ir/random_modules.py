@@ -2,13 +2,17 @@
 
 import math
 
+from ascgen.hw.chips import DAV_C220
+from ascgen.hw.parts import MTE3, UB, V
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
-from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Loc
+from ascgen.ir.expr_printer import KEYWORDS
 from ascgen.ir.scalars import BOOL, FLOAT, INT
-from ascgen.ir.spell import KEYWORDS
-from ascgen.ir.types import DTYPES, F32, I32, INT_MAX, INT_MIN, U32, Pipe
+from ascgen.ir.types import DTYPES, F32, I32, INT_MAX, INT_MIN, U32
+from ascgen.sizes.nodes import BUILTINS, CORE, CORES, RANK, RANKS
+from ascgen.sizes.operators import COMPARISONS, OPERATORS
+from ascgen.sizes.ranges import Bounds
 
 NAMES = [
     *sorted(KEYWORDS),
@@ -33,7 +37,7 @@ class Modules:
 
     def name(self):
         name = self.pick(*NAMES)
-        while name in self.used or name in scalars.BUILTINS:
+        while name in self.used or name in BUILTINS:
             name += "2"
         self.used.add(name)
         return name
@@ -51,7 +55,7 @@ class Modules:
     def module(self):
         dims = [n.DimDecl(self.name(), self.loc(), 8, 64, self.pick(1, 8))]
         self.size = self.declare(n.Dim(dims[0].name))
-        default = self.pick(None, n.Apply("min", (self.size, scalars.RANKS)))
+        default = self.pick(None, n.Apply("min", (self.size, RANKS)))
         dims.append(
             n.DimDecl(
                 self.name(), self.loc(), default=default, uniform=self.pick(True, False)
@@ -61,11 +65,11 @@ class Modules:
             self.declare(n.Named(self.name(), n.Const(self.pick(*LITERALS[kind]))))
             for kind in (INT, FLOAT)
         ]
-        limit = n.Constraint(n.Apply("<=", (scalars.RANKS, EIGHT)), self.loc())
+        limit = n.Constraint(n.Apply("<=", (RANKS, EIGHT)), self.loc())
         self.bounds = Bounds(dims, [limit])
         shared = views.gm_type(I32, (self.size, EIGHT), n.Role.SHARED)
         self.window = self.declare(n.Ref(self.name(), shared))
-        self.flags = n.Ref(self.name(), views.flags_type((scalars.RANKS,)))
+        self.flags = n.Ref(self.name(), views.flags_type(DAV_C220, (RANKS,)))
         windows = (
             n.Window(self.window, False, self.loc(), self.pick(None, "T", "in")),
             n.Window(self.flags, True, self.loc()),
@@ -74,6 +78,7 @@ class Modules:
             self.helpers.append(self.helper())
         return n.Module(
             "k.py",
+            DAV_C220,
             self.doc(),
             tuple(dims),
             tuple(constants),
@@ -94,7 +99,7 @@ class Modules:
         params = (
             n.Var(self.name(), self.pick(INT, FLOAT, BOOL)),
             rules.parameter(name, self.column(), sizes),
-            n.EventRef(self.name(), n.EventType(Pipe.V, Pipe.MTE3)),
+            n.EventRef(self.name(), n.EventType(V, MTE3)),
         )
         self.scope += [*params, *sizes]
         body = (*self.block(5, 1), self.leave())
@@ -106,7 +111,7 @@ class Modules:
         kind = views.gm_type(self.pick(*DTYPES.values()), (), role)
         scalar = n.ScalarParam(self.name(), self.pick(*DTYPES.values()))
         self.declare(n.Var(scalar.name, scalar.dtype.scalar))
-        space = n.Ref(self.name(), views.gm_type(I32, (scalars.CORES, EIGHT)))
+        space = n.Ref(self.name(), views.gm_type(I32, (CORES, EIGHT)))
         optional = role is not n.Role.SHARED and self.pick(True, False)
         whole = role is n.Role.OUT and self.pick(True, False)
         tensor = n.TensorParam(n.Ref(self.name(), kind), role, optional, whole)
@@ -140,7 +145,7 @@ class Modules:
         if depth <= 0:
             leaves = [e for e in self.visible(n.Expr) if scalars.type_of(e) is kind]
             if kind is INT:
-                leaves.append(self.pick(*scalars.BUILTINS.values()))
+                leaves.append(self.pick(*BUILTINS.values()))
                 leaves.append(n.Epoch(self.pick(None, self.flags.name)))
             return self.pick(n.Const(self.pick(*LITERALS[kind])), *leaves)
         if kind is not BOOL and self.rng.random() < 0.1:
@@ -149,14 +154,12 @@ class Modules:
         op, takes = self.pick(
             *(
                 (op, takes)
-                for op, spec in scalars.OPERATORS.items()
+                for op, spec in OPERATORS.items()
                 for takes in spec.takes
                 if (spec.gives or takes) is kind
             )
         )
-        types = (
-            [BOOL, kind, kind] if op == "if" else [takes] * scalars.OPERATORS[op].arity
-        )
+        types = [BOOL, kind, kind] if op == "if" else [takes] * OPERATORS[op].arity
         return n.Apply(
             op, tuple(self.expr(t, depth - self.pick(1, 1, 2)) for t in types)
         )
@@ -194,25 +197,27 @@ class Modules:
             yield n.NameView(ref, view, loc)
             self.scope += views.measures(ref)
         elif kind == 3:
-            layout, size = views.buffer_type(F32, (self.size,), self.bounds)
+            layout, size = views.buffer_type(
+                DAV_C220, UB, F32, (self.size,), self.bounds
+            )
             ref = n.Ref(self.name(), layout)
             yield n.Buffer(ref, size, loc, self.pick(None, 0, 64))
             yield n.Op("add", (ref, ref, self.pick(ref, self.expr(FLOAT))), loc)
             yield n.Op("reduce_max", (ref,), loc, None, self.target(FLOAT))
         elif kind == 4:
-            src, dst = self.rng.sample(list(Pipe), 2)
-            event = n.EventRef(self.name(), n.EventType(src, dst, 2), scalars.CORE)
+            src, dst = self.rng.sample(DAV_C220.core.pipes, 2)
+            event = n.EventRef(self.name(), n.EventType(src, dst, 2), CORE)
             yield n.Event(event.name, event.type, loc, self.pick(None, 0, 1))
             yield from (n.SetEvent(event, loc), n.WaitEvent(event, loc))
             yield n.Sync(src, dst, loc, self.pick(None, 0), self.pick("", *TEXTS))
         elif kind == 5:
-            yield n.Barrier(self.pick(None, Pipe.V, Pipe.MTE3), loc)
+            yield n.Barrier(self.pick(None, V, MTE3), loc)
             parts = [self.pick(self.pick(*TEXTS), self.expr(INT)) for _ in range(3)]
             message = tuple(parts[self.pick(0, 3) :])
             yield n.Require(self.expr(BOOL), message, loc, len(message) == 2)
             yield n.Print((self.pick(*TEXTS), self.expr(INT, 0), self.column()), loc)
-            args = n.Index(self.flags, (scalars.RANK,)), self.expr(INT)
-            yield n.Op("wait_until", args, loc, self.pick(*scalars.COMPARISONS))
+            args = n.Index(self.flags, (RANK,)), self.expr(INT)
+            yield n.Op("wait_until", args, loc, self.pick(*COMPARISONS))
         elif kind == 6 and self.helpers:
             helper = self.pick(*self.helpers)
             event = n.EventRef(self.name(), helper.params[2].type)

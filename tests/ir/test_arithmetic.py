@@ -6,10 +6,10 @@ import random
 
 import pytest
 
-from ascgen.ir import algebra
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Loc
+from ascgen.sizes import algebra
+from ascgen.sizes.ranges import Bounds
 
 A, B, TILE = n.Dim("a"), n.Dim("b"), n.Named("TILE", n.Const(4))
 HERE = Loc("k.py", 1)

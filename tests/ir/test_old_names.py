@@ -9,8 +9,9 @@ from support import ROOT
 
 from ascgen.cli.main import main
 from ascgen.driver.compiler import compile_ir
-from ascgen.ir.scalars import BUILTINS, OPERATORS
 from ascgen.ops.table import OPS
+from ascgen.sizes.nodes import BUILTINS
+from ascgen.sizes.operators import OPERATORS
 
 HERE = Path(__file__).parent
 STORED = HERE / "old_names.ir"  # as release 0.1 printed it

@@ -7,7 +7,7 @@ from support import EXAMPLES, ROOT, source_line, write_kernel
 
 import ascgen as asc
 from ascgen.driver.loader import load
-from ascgen.ir.operators import operators_of
+from ascgen.emit.hosts.aclnn.settings import operators_of
 
 KERNELS = """
 N = asc.dim("n", max=64)

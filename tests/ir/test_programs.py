@@ -4,8 +4,8 @@ import pytest
 from cli.calling import ascgen, tree
 from support import write_kernel
 
+from ascgen.emit.hosts.formulas import Formulas, Word
 from ascgen.ir import nodes as n
-from ascgen.ir.formulas import Formulas, Word
 from ascgen.ir.scalars import INT
 
 KERNEL = """

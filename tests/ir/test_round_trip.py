@@ -10,18 +10,18 @@ import pytest
 from ir.random_modules import Modules
 from support import EXAMPLES
 
-from ascgen.driver.compiler import compile_ir
+from ascgen.driver.compiler import CHECKS, compile_ir
 from ascgen.driver.loader import load
 from ascgen.frontend.lower import lower
+from ascgen.hw.chips import DAV_C220
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import origin_of, print_module
-from ascgen.ir.scalars import OPERATORS
 from ascgen.ir.walk import find, walk
-from ascgen.ops.table import check_op
 from ascgen.sim.launch import Binder, Request
 from ascgen.sim.machine import Machine
+from ascgen.sizes.operators import OPERATORS
 
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
 # A stored file is never edited, so syntax that came later has a file of its own.
@@ -30,7 +30,7 @@ KINDS = {k for union in (n.Stmt, n.Expr, n.View) for k in typing.get_args(union)
 
 
 def read(text):
-    return parse(text, "test.ir", check_op)
+    return parse(text, "test.ir", DAV_C220, CHECKS)
 
 
 def test_random_modules():
@@ -44,7 +44,7 @@ def test_random_modules():
 @pytest.mark.parametrize("name", ["add", "ring", "kv_shuffle"])
 def test_example_before_and_after_the_passes(name):
     with load(path := str(EXAMPLES / f"{name}.py")) as compiled:
-        before = lower(compiled.kernels, path)
+        before = lower(compiled.kernels, path, DAV_C220)
     assert read(print_module(before)) == before
     assert compile_ir(compiled.text, "again.ir").module == compiled.module
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 from ir.random_modules import Modules
 
+from ascgen.driver.compiler import CHECKS
+from ascgen.hw.chips import DAV_C220
 from ascgen.ir import nodes as n
 from ascgen.ir import parser, tables
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.printer import print_module
-from ascgen.ops.table import check_op
 
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
 
@@ -38,7 +39,7 @@ def test_an_error_is_explained_as_for_a_file(old, new):
     reports = []
     for read in parser.parse, parser.parse_printed:
         with pytest.raises(HazardError) as caught:
-            read(VERSION_1.replace(old, new), "k.ir", check_op)
+            read(VERSION_1.replace(old, new), "k.ir", DAV_C220, CHECKS)
         reports.append(caught.value.diagnostics)
     assert reports[0] == reports[1]
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from projects import cmake_build
 
-from ascgen.ops.chips import CHIPS
+from ascgen.hw.chips import CHIPS
 
 PROGRAMS = Path(__file__).parent / "programs"
 INCLUDE = Path(__file__).parents[2] / "ascgen/native/cpu/include"

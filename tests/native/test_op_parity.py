@@ -11,7 +11,7 @@ from ascgen.driver.loader import load
 from ascgen.ir.types import DTYPES, F32, U8
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
-from ascgen.ops.spec import Kind, Use
+from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("op_parity")]
@@ -78,7 +78,7 @@ def steps(spec, dtype):
                 else ()
             ):
                 yield dst, [f"{call}(d, a, round={mode!r})"]
-    elif spec.kind is Kind.ELEMENTWISE:
+    elif spec.routine == "vector.map_rows":
         choices = {
             Use.WRITE: "d",
             Use.READ: "a",
@@ -87,7 +87,7 @@ def steps(spec, dtype):
         }
         for args in itertools.product(*(choices[use] for use in uses)):
             yield dtype, [f"{call}({', '.join(args)})"]
-        if spec.accumulates:
+        if spec.effects.accumulates:
             yield F32, ["asc.fill(d, 0.3)", "asc.barrier()", f"{call}(d, a, s)"]
     elif spec.name == "compare":
         for op in spec.modes if dtype.is_float else ["=="]:
@@ -104,9 +104,9 @@ def steps(spec, dtype):
             "asc.barrier()",
             "asc.copy(g[:kept], d[:kept])",
         ]
-    elif spec.kind is Kind.REDUCE:
+    elif spec.routine == "vector.reduce":
         yield F32, [f"whole.view(asc.f32)[0] = {call}(a)"]
-    elif spec.kind is Kind.COPY:
+    elif spec.routine == "dma.copy":
         yield dtype, [f"{call}(d, a)"]
         for mode in modes:
             yield dtype, [f"{call}(g, a)", "asc.barrier()", f"{call}(g, b{mode})"]
@@ -132,7 +132,7 @@ def steps(spec, dtype):
             ]
     elif spec.name == "poll":
         yield dtype, ["for i in range(min(N, 40)):", f"    d[i] = {call}(x[0, i])"]
-    elif spec.kind is Kind.POST or spec.name in ("cycles", "comm_flags"):
+    elif spec.effects.posted or spec.name in ("cycles", "comm_flags"):
         return  # one needs a peer, and the other gives no two runs the same value
     else:
         assert spec.name == "sync_cores", f"add a step for {call}"

@@ -9,7 +9,7 @@ from ops.exact import DTYPES, assert_same, numbers, rounded, samples
 from support import reports, source_line, write_kernel
 
 import ascgen as asc
-from ascgen.ops.chips import find_chip
+from ascgen.hw.chips import find_chip
 
 N = asc.dim("n", max=512)
 ATOMIC = [asc.i8, asc.i16, asc.i32, asc.f16, asc.bf16, asc.f32]

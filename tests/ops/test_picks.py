@@ -12,7 +12,6 @@ from support import reports, write_kernel
 
 import ascgen as asc
 from ascgen.cli.main import main
-from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS
 
 MOVABLE = "f16 bf16 f32 i16 u16 i32 u32"
@@ -79,7 +78,9 @@ def same(array, wanted):
 
 
 def test_these_tests_know_every_such_operation():
-    assert {name for name, op in OPS.items() if op.kind is Kind.PICK} == set(LEGAL)
+    assert {name for name, op in OPS.items() if op.routine == "vector.pick"} == set(
+        LEGAL
+    )
 
 
 @pytest.mark.parametrize("shape", ["a {} b", "a {} 1", "1 {} a"])

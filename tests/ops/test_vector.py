@@ -11,7 +11,6 @@ from ops.exact import DTYPES, assert_same, numbers, rounded, samples
 from support import reports
 
 import ascgen as asc
-from ascgen.ops.spec import Kind
 from ascgen.ops.table import OPS
 
 N = asc.dim("n", max=2048)
@@ -116,7 +115,9 @@ def specials(dtype):
 
 
 def test_these_tests_know_every_vector_operation():
-    vector = {n for n, op in OPS.items() if op.kind in (Kind.ELEMENTWISE, Kind.REDUCE)}
+    vector = {
+        n for n, op in OPS.items() if op.routine in ("vector.map_rows", "vector.reduce")
+    }
     assert vector == {*LEGAL, "cast"}
 
 

@@ -3,10 +3,11 @@
 import pytest
 
 import ascgen as asc
+from ascgen.driver.compiler import CHECKS
+from ascgen.hw.chips import DAV_C220
 from ascgen.ir import nodes as n
 from ascgen.ir.parser import parse
 from ascgen.ir.walk import find
-from ascgen.ops.table import check_op
 from ascgen.passes.allocate import allocate
 
 UB = 192 * 1024
@@ -16,7 +17,7 @@ def allocated(body, above=""):
     """The kernel is on line 4, unless something stands above it."""
     top = f'ascgen ir 1\nsource "k.py"\ndim n max 100\n{above}'
     text = f"{top}kernel k(y: out i32[4]) cores 1 {{\n{body}\n}}"
-    module = allocate(parse(text, "k.ir", check_op))
+    module = allocate(parse(text, "k.ir", DAV_C220, CHECKS))
     assert allocate(module) == module
     return module
 

@@ -6,8 +6,8 @@ from projects import run_ranks
 from ascgen.driver import pipelines
 from ascgen.driver.loader import load
 from ascgen.emit.transports import PLAIN
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.native.toolchain import build_runner
-from ascgen.ops.chips import DEFAULT_CHIP
 
 HOST = Path(__file__).with_name("host")
 

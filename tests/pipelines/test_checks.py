@@ -14,7 +14,7 @@ from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
 from ascgen.driver.running import targets
 from ascgen.driver.running.pipeline_cases import make_bursts, serve
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines import states
 
 SEEDS = range(6)

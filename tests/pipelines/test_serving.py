@@ -15,7 +15,7 @@ from ascgen.driver.explain import explanation
 from ascgen.driver.loader import load
 from ascgen.driver.running import targets
 from ascgen.driver.running.pipeline_cases import make_bursts, serve
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines.messages import HEAD, checked
 from ascgen.pipelines.sim.mbufs import Queues, Suspended
 

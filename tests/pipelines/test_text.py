@@ -13,7 +13,7 @@ from ascgen.driver import pipelines
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.explain import explanation
 from ascgen.emit.transports import PLAIN
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines.states import explore
 from ascgen.pipelines.tasks import TASKS
 

@@ -14,7 +14,7 @@ import ascgen as asc
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.running import targets
 from ascgen.driver.running.pipeline_cases import serve
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines import states
 from ascgen.pipelines.messages import checked
 

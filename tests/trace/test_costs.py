@@ -9,7 +9,7 @@ from support import ROOT
 from trace_tools import timeline
 
 import ascgen as asc
-from ascgen.ops.chips import CHIPS, DEFAULT_CHIP
+from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
 from ascgen.trace.costs import Costs
 
 CYCLE = 1 / 1.85

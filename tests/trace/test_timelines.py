@@ -9,7 +9,7 @@ from trace_tools import timeline
 
 from ascgen.driver import tracing
 from ascgen.driver.loader import load
-from ascgen.ops.chips import DEFAULT_CHIP
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.trace.costs import Costs
 
 NOISE = 1e-6

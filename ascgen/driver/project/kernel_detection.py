@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ascgen.driver.loader import MAX_BYTES
-from ascgen.driver.neighbours import root_of
+from ascgen.driver.user_imports import root_of
 
 _MAKERS = {"kernel", "Pipeline"}
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef

@@ -14,8 +14,8 @@ from ascgen.driver import UsageError
 from ascgen.driver.options import CHOICES
 from ascgen.driver.project import relative
 from ascgen.driver.project.sources import Sources, matches
+from ascgen.hw.chips import CHIPS, find_chip
 from ascgen.ir.diagnostics import listing, suggestion
-from ascgen.ops.chips import CHIPS, find_chip
 
 _TEXT = (str,), "a string"
 # Each key's field of Options, its types, and those in words.

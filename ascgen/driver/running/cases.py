@@ -23,6 +23,7 @@ from ascgen.driver.running.compare import (
 from ascgen.driver.running.simulator import MAX_RANKS, per_rank, rank_count
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import Case, CaseMaker, Kernel
+from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import (
     CODES,
     Diagnostic,
@@ -32,7 +33,6 @@ from ascgen.ir.diagnostics import (
     blaming,
     distinct,
 )
-from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Arrays, Binder, Launch, Request
 from ascgen.sim.readings import Readings
 from ascgen.sim.replays import Found, Replays

@@ -19,14 +19,14 @@ from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import PLAIN, Flavor
 from ascgen.emit.watchdog import Wait
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
-from ascgen.ir.scalars import evaluate
 from ascgen.ir.types import align_up
 from ascgen.native import ranks
-from ascgen.ops.chips import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
+from ascgen.sizes.evaluator import evaluate
 
 _ABSENT = -1  # as the bytes of an optional tensor
 # What an output holds before the launch, in the first and in the second half of the launches.

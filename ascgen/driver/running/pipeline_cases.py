@@ -20,6 +20,7 @@ from ascgen.driver.running.cases import (
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.functions import CaseMaker
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import (
     Diagnostic,
     HazardError,
@@ -28,7 +29,6 @@ from ascgen.ir.diagnostics import (
     blaming,
     counted,
 )
-from ascgen.ops.chips import DEFAULT_CHIP
 from ascgen.pipelines import dsl
 from ascgen.pipelines.messages import (
     HEAD,

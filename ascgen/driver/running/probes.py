@@ -12,18 +12,20 @@ import numpy as np
 
 from ascgen.check.static import WITHIN_A_CORE
 from ascgen.driver.compiler import Compiled
+from ascgen.hw.arch import Chip
+from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, distinct
-from ascgen.ir.scalars import RANK, RANKS, SERVER, evaluate, fixed_value
-from ascgen.ir.types import DType, Space, align_up
+from ascgen.ir.types import DType, align_up
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
-from ascgen.ops.chips import Chip
 from ascgen.sim.launch import Binder, Launch, Request
 from ascgen.sim.machine import Machine
 from ascgen.sim.pycode import KernelCode
 from ascgen.sim.readings import Readings
 from ascgen.sim.steps import Budget
+from ascgen.sizes.evaluator import evaluate, fixed_value
+from ascgen.sizes.nodes import RANK, RANKS, SERVER
 
 _SMALL = 2, 1, 0, 3, 7, 8
 _MAX_SIZE = 1 << 20
@@ -138,7 +140,7 @@ def _launches(
         **sizes,
     }
     try:
-        in_gm = (ref for ref, _ in code.usage.tensors if ref.type.space is Space.GM)
+        in_gm = (ref for ref, _ in code.usage.tensors if ref.type.space is GM)
         if sum(abs(evaluate(byte_size(ref.type), known)) for ref in in_gm) > _MAX_BYTES:
             return []
         for param in kernel.params:

@@ -19,12 +19,12 @@ from ascgen.driver.running.simulator import MAX_RANKS
 from ascgen.driver.running.targets import Target
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
-from ascgen.ir.scalars import evaluate
-from ascgen.ir.spell import readable
+from ascgen.ir.expr_printer import readable
 from ascgen.ir.types import BF16, DTYPES, DType
 from ascgen.ir.usage import size_names
 from ascgen.sim.launch import Arrays, Binder, Request
 from ascgen.sim.pycode import KernelCode
+from ascgen.sizes.evaluator import evaluate
 
 
 def check_ranks(ranks: int) -> None:

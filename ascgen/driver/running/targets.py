@@ -10,7 +10,7 @@ from typing import Protocol
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
 from ascgen.emit.transports import PLAIN, Flavor
-from ascgen.ops.chips import Chip
+from ascgen.hw.arch import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine

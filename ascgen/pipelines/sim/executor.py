@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import HazardError, Invalid
-from ascgen.ir.scalars import evaluate
 from ascgen.ir.types import DTYPES
-from ascgen.ops.chips import Chip
 from ascgen.pipelines import reports
 from ascgen.pipelines.messages import Array, dtype_of
 from ascgen.pipelines.nodes import Step, TensorType, given_to
@@ -22,6 +21,7 @@ from ascgen.sim.launch import Request as LaunchRequest
 from ascgen.sim.machine import Machine
 from ascgen.sim.pycode import Program
 from ascgen.sim.schedules import Schedule
+from ascgen.sizes.evaluator import evaluate
 
 # The codes with which the emitted executor answers: 600000 and the host's Status.
 REFUSED, REQUIREMENT_FAILED = 600_001, 600_003

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from ascgen.emit.names import identifier
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import BUILTINS
-from ascgen.ir.spell import unused_name
+from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.usage import size_names
+from ascgen.sizes.nodes import BUILTINS
 
 _SPELLINGS = {
     "min": "torch.sym_min({}, {})",
@@ -47,7 +47,7 @@ class PythonNames:
     def size(self, name: str) -> str:
         return name if name in BUILTINS else self.of(name)
 
-    def spell(self, size: n.Expr) -> str:
+    def as_text(self, size: n.Expr) -> str:
         return ast.unparse(ast.parse(self._nested(size), mode="eval"))
 
     def _nested(self, size: n.Expr) -> str:
@@ -138,13 +138,13 @@ class Inference:
         for axis in telling:
             value, tensor = self._length(axis), self.names.of(axis.tensor.name)
             if not axis.is_just(dim.name):
-                size = self.names.spell(axis.size)
+                size = self.names.as_text(axis.size)
                 value = f"_o.solve(lambda {name}: {size}, {value})"
             present = f" and {tensor} is not None" * axis.tensor.optional
             self.lines.append(f"if {name} is None{present}: {name} = {value}")
         last = f"_o.missing({name!r})"
         if dim.default and _has_default(dim, known):
-            last = f"{name} = {self.names.spell(dim.default)}"
+            last = f"{name} = {self.names.as_text(dim.default)}"
         self.lines.append(f"if {name} is None: {last}")
 
     def _length(self, axis: Axis) -> str:

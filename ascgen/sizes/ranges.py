@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable, Iterator
 
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import BUILTIN_SIZES, MIRRORED
+from ascgen.sizes.nodes import BUILTIN_SIZES
+from ascgen.sizes.operators import MIRRORED
 
 Range = tuple[float, float]  # both ends are integers or infinite
 _ANY: Range = (-math.inf, math.inf)

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.types import (
@@ -22,13 +24,15 @@ from ascgen.ir.types import (
     U16,
     U32,
     DType,
-    Pipe,
+    Scalar,
     align_up,
 )
 from ascgen.ir.views import view_type
 from ascgen.ops.casts import advice_to_take
-from ascgen.ops.chips import VECTOR_SCRATCH
-from ascgen.ops.spec import COMPARISON_MODES, Form, Kind, Operand, OpSpec, Use, always
+from ascgen.ops.scratch import vector_scratch
+from ascgen.ops.shapes import Rows, one_row, view_operands
+from ascgen.ops.spec import COMPARISON_MODES, Cost, Effects, Form, Operand, OpSpec, Use
+from ascgen.sizes.evaluator import constant
 
 Array = np.ndarray[Any, Any]
 
@@ -39,7 +43,10 @@ _SELECT_SCRATCH = 8 * 1024
 _MOVABLE = (F16, BF16, F32, I16, U16, I32, U32)
 _DST, _A = Operand("dst", Use.WRITE), Operand("a", Use.READ)
 _B = Operand("b", Use.READ_OR_SCALAR)
-_MASK = Operand("mask", Use.READ, dtype=U8, own_length=True)
+_MASK = Operand("mask", Use.READ, dtype=U8)
+_NEW_MASK = Operand("mask", Use.WRITE, dtype=U8)
+_SRC = Operand("src", Use.READ)
+_APART = Effects(in_place=False)
 
 _RELATIONS: dict[str, Callable[[Array, Array], Array]] = {
     "<": np.less,
@@ -77,7 +84,22 @@ def remedy(operand: Operand, given: DType) -> str:
     return advice_to_take(given, (I32,))
 
 
-def _compare(op: n.Op) -> Form:
+def _masked(op: n.Op, index: int, mask: Operand) -> Rows:
+    """One row of elements, and as operand `index` a mask with a bit for each of them."""
+    data = view_operands(op)
+    del data[index]
+    cut = one_row(op, data, f"give asc.{op.name}")
+    count, length = constant(cut.length), constant(cut.lengths[index])
+    if count is not None and length is not None:
+        mask_bytes(mask, length, count, view_type(data[-1]).dtype)
+    return cut
+
+
+def _form(cpp: str, scratch: int = 0) -> Form:
+    return Form(V, cpp, scratch, support="masks")
+
+
+def _compare(op: n.Op, arch: Arch) -> Form:
     assert isinstance(op.args[1], n.View)
     if view_type(op.args[1]).dtype == I32 and op.mode != "==":
         raise Invalid(
@@ -85,60 +107,62 @@ def _compare(op: n.Op) -> Form:
             "asc.cast from i32 to f32 first, which is exact up to 2**24",
         )
     cpp = "CompareInto({mask}, {a}, {b}, CMPMODE::{mode}, {extent})"
-    return Form(Pipe.V, cpp, VECTOR_SCRATCH)
+    return _form(cpp, vector_scratch(arch))
 
 
 OPS = (
     OpSpec(
         "compare",
-        Kind.PICK,
-        (Operand("mask", Use.WRITE, dtype=U8, own_length=True), _A, _B),
         "Sets a bit of mask for each element at which a comparison such as a < b holds. "
         "With a NaN none does, not even !=. i32 has only ==.",
+        (_NEW_MASK, _A, _B),
         _compare,
-        (F16, F32, I32),
-        lambda a, b, relation: _RELATIONS[relation](a, b),
+        shape=lambda op: _masked(op, 0, _NEW_MASK),
+        effects=_APART,
+        routine="vector.pick",
+        meaning=lambda a, b, relation: _RELATIONS[relation](a, b),
+        dtypes=(F16, F32, I32),
         mode="comparison",
         modes=COMPARISON_MODES,
-        in_place=False,
     ),
     OpSpec(
         "select",
-        Kind.PICK,
-        (_DST, _MASK, _A, _B),
         "dst = a where the bit of mask is set, and b elsewhere.",
-        always(
-            Pipe.V, "SelectInto({dst}, {mask}, {a}, {b}, {extent})", _SELECT_SCRATCH
+        (_DST, _MASK, _A, _B),
+        lambda op, arch: _form(
+            "SelectInto({dst}, {mask}, {a}, {b}, {extent})", _SELECT_SCRATCH
         ),
-        (F16, F32),
-        np.where,
+        shape=lambda op: _masked(op, 1, _MASK),
+        routine="vector.pick",
+        meaning=np.where,
+        dtypes=(F16, F32),
     ),
     OpSpec(
         "gather",
-        Kind.PICK,
-        (
-            _DST,
-            Operand("src", Use.READ, own_length=True),
-            Operand("indices", Use.READ, dtype=I32),
-        ),
         "dst[i] = src[indices[i]]. The indices are i32, and none is negative.",
-        always(Pipe.V, "GatherAt({dst}, {src}, {indices}, {extent})", VECTOR_SCRATCH),
-        _MOVABLE,
-        np.take,
-        in_place=False,
-        peak=(5, 5),
+        (_DST, _SRC, Operand("indices", Use.READ, dtype=I32)),
+        lambda op, arch: _form(
+            "GatherAt({dst}, {src}, {indices}, {extent})", vector_scratch(arch)
+        ),
+        shape=lambda op: one_row(op, view_operands(op)[::2], "give asc.gather"),
+        effects=_APART,
+        routine="vector.pick",
+        meaning=np.take,
+        cost=Cost(5, 5),
+        dtypes=_MOVABLE,
     ),
     OpSpec(
         "gather_mask",
-        Kind.PICK,
-        (_DST, Operand("src", Use.READ), _MASK),
         "Packs the elements of src whose bit of mask is set into the start of dst, and gives "
         "their number. The rest of dst is undefined.",
-        always(Pipe.V, "GatherWhere({dst}, {src}, {mask}, {extent})"),
-        _MOVABLE,
-        lambda src, mask: src[mask],
-        returns=True,
-        in_place=False,
-        peak=(64, 32),
+        (_DST, _SRC, _MASK),
+        lambda op, arch: _form("GatherWhere({dst}, {src}, {mask}, {extent})"),
+        shape=lambda op: _masked(op, 2, _MASK),
+        effects=_APART,
+        routine="vector.pick",
+        meaning=lambda src, mask: src[mask],
+        cost=Cost(64, 32),
+        dtypes=_MOVABLE,
+        returns=Scalar.INT,
     ),
 )

@@ -6,14 +6,15 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ascgen.emit.hosts.formulas import Formulas, Text
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
-from ascgen.ir.formulas import Formulas, Text
-from ascgen.ir.scalars import BOOL, FLOAT, INT, constant
-from ascgen.ir.spell import unused_name
+from ascgen.ir.expr_printer import unused_name
+from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.types import DTYPES, DType, Scalar
 from ascgen.ir.usage import as_declared, fixed_sizes, size_names, usage
 from ascgen.ir.walk import find
+from ascgen.sizes.evaluator import constant
 
 _VALUE_COUNTS = {
     **dict.fromkeys("arg text device atol launches region success".split(), 1),

@@ -10,17 +10,17 @@ from typing import Any
 import black
 
 from ascgen.emit.host import Host
+from ascgen.emit.hosts.torch.sizes import Axis, Inference, PythonNames
 from ascgen.emit.names import identifier
 from ascgen.emit.plan import Argument, Entry
 from ascgen.emit.text import comment
-from ascgen.emit.torch_sizes import Axis, Inference, PythonNames
 from ascgen.ir import nodes as n
+from ascgen.ir.expr_printer import readable, unused_name
 from ascgen.ir.printer import print_module
-from ascgen.ir.scalars import BUILTINS, CORES, RANKS, RANKS_PER_SERVER
-from ascgen.ir.spell import readable, unused_name
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.usage import size_names
 from ascgen.ir.walk import find
+from ascgen.sizes.nodes import BUILTINS, CORES, RANKS, RANKS_PER_SERVER
 
 _SERVICES = "init", "empty_shared", "synchronize", "close"
 _INIT_PARAMS = "rank", "address", "shared_bytes", "library"
@@ -235,7 +235,7 @@ class Operator:
         if isinstance(source, n.ScalarParam):
             return f"_o.Scalar({name!r}, {name}, {_dtype(source.dtype)})"
         kind, new = source.ref.type, _is_new(source)
-        shape = ", ".join(map(self.names.spell, kind.shape))
+        shape = ", ".join(map(self.names.as_text, kind.shape))
         return (
             f"_o.Tensor({name!r}, {source.role.value!r}, {None if new else name}, "
             f"{_dtype(kind.dtype)}, [{shape}]{', new=True' * new})"

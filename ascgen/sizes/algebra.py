@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import ONE, ZERO, constant
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import ONE, ZERO
 
 # A sum of products. Each product is a set of (factor, power), with its coefficient.
 _Polynomial = dict[frozenset[tuple[n.Expr, int]], int]

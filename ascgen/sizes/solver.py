@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
-from ascgen.ir.scalars import RANKS, RANKS_PER_SERVER
 from ascgen.ir.walk import walk
+from ascgen.sizes.nodes import RANKS, RANKS_PER_SERVER
+from ascgen.sizes.ranges import Bounds
 
 
 class Equation(NamedTuple):

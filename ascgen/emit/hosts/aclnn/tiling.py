@@ -7,17 +7,24 @@ from typing import NamedTuple
 
 from ascgen.emit.expressions import Code, literal
 from ascgen.emit.host import Host, Sizes, core_checks
+from ascgen.emit.hosts.aclnn.settings import (
+    DEFAULT_CORES,
+    Form,
+    Operator,
+    is_input,
+    needs_group,
+)
 from ascgen.emit.names import Names
 from ascgen.emit.plan import Entry
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
-from ascgen.ir.operators import DEFAULT_CORES, Form, Operator, is_input, needs_group
-from ascgen.ir.scalars import CORES, FLOAT, RANK, RANKS
-from ascgen.ir.spell import readable
+from ascgen.ir.expr_printer import readable
+from ascgen.ir.scalars import FLOAT
 from ascgen.ir.types import DType
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains
 from ascgen.ops.table import needs_real_cores
+from ascgen.sizes.nodes import CORES, RANK, RANKS
 
 SERVER_RANKS = 8  # the devices of an Atlas A2 that all reach each other
 

@@ -1,17 +1,17 @@
-"""Cuts views of one shape into the contiguous rows that an instruction can take."""
+"""Shape rules: each cuts an operation's views into the contiguous rows that an instruction takes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ascgen.ir import algebra
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.scalars import ONE, constant
-from ascgen.ir.spell import spell, spell_shape
-from ascgen.ir.types import BLOCK, Space
+from ascgen.ir.expr_printer import as_text, shape_text
 from ascgen.ir.views import view_type
+from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import ONE
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,37 @@ class Axis:
 class Rows:
     """Rows of `length` elements, repeated over `axes`, outermost first.
 
+    `lengths` has the elements in a row of each view. A mask's or a sum's differs from `length`.
     The two sizes of each pair in `equal` have yet to prove equal at run time.
     """
 
     length: n.Expr
+    lengths: tuple[n.Expr, ...]
     axes: tuple[Axis, ...]
     equal: tuple[tuple[n.Expr, n.Expr], ...]
+
+
+def view_operands(op: n.Op) -> list[n.View]:
+    return [arg for arg in op.args if isinstance(arg, n.View)]
+
+
+def same_shape(op: n.Op) -> Rows:
+    """All views have one shape, and may have gaps between their rows."""
+    return rows(view_operands(op))
+
+
+def one_row(op: n.Op, alike: Sequence[n.View], verb: str) -> Rows:
+    """No view has gaps, and those in `alike` have one shape."""
+    cut, lengths = rows(alike), []
+    for view in view_operands(op):
+        own = rows([view])
+        if own.axes:
+            raise Invalid(
+                f"{as_text(view)} has gaps between its rows",
+                f"{verb} one row at a time",
+            )
+        lengths.append(own.length)
+    return replace(cut, lengths=tuple(lengths))
 
 
 def rows(views: Sequence[n.View]) -> Rows:
@@ -42,8 +67,8 @@ def rows(views: Sequence[n.View]) -> Rows:
         pairs = [(a[0], b[0]) for a, b in zip(axes[0], other, strict=False)]
         if len(other) != len(axes[0]) or any(algebra.difference(*p) for p in pairs):
             raise Invalid(
-                f"{spell(views[0])} has shape {spell_shape(types[0].shape)}, "
-                f"but {spell(view)} has shape {spell_shape(kind.shape)}",
+                f"{as_text(views[0])} has shape {shape_text(types[0].shape)}, "
+                f"but {as_text(view)} has shape {shape_text(kind.shape)}",
                 "slice or reshape one of them",
             )
         equal += [pair for pair in pairs if not algebra.same(*pair)]
@@ -53,7 +78,7 @@ def rows(views: Sequence[n.View]) -> Rows:
     spans: list[n.Expr] = [ONE] * len(views)
     for level in reversed(list(zip(*axes, strict=True))):
         counts, strides = zip(*level, strict=True)
-        count = min(counts, key=lambda size: len(spell(size)))
+        count = min(counts, key=lambda size: len(as_text(size)))
         if any(constant(size) == 1 for size in counts):
             continue
         if all(map(algebra.same, strides, spans)):
@@ -65,13 +90,12 @@ def rows(views: Sequence[n.View]) -> Rows:
     for axis in merged[1:]:
         for view, kind, stride in zip(views, types, axis.strides, strict=True):
             pitch = algebra.mul(stride, n.Const(kind.dtype.itemsize))
-            if kind.space is Space.UB and algebra.residue(pitch, BLOCK):
+            if algebra.residue(pitch, block := kind.space.alignment):
                 raise Invalid(
-                    f"this moves {spell(view)} in pieces that lie {spell(pitch)} bytes "
-                    f"apart, but each piece in UB must start on {BLOCK} bytes",
+                    f"this moves {as_text(view)} in pieces that lie {as_text(pitch)} bytes "
+                    f"apart, but each piece in {kind.space} must start on {block} bytes",
                     "give each piece a row of its own, as in asc.buffer(dtype, pieces, length)",
                     "misaligned",
                 )
-    return Rows(
-        merged[0].count, tuple(reversed(merged[1:])), tuple(dict.fromkeys(equal))
-    )
+    length, outer = merged[0].count, tuple(reversed(merged[1:]))
+    return Rows(length, (length,) * len(views), outer, tuple(dict.fromkeys(equal)))

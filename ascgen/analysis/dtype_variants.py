@@ -12,6 +12,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.types import BF16, F16
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import rewrite
+from ascgen.ops.table import OPS
 
 
 def families(module: n.Module) -> list[list[n.Kernel]]:
@@ -53,7 +54,7 @@ def _outline(module: n.Module, kernel: n.Kernel) -> object:
                 return n.Epoch(numbered(window))
             case n.Call(name) | n.Helper(name):
                 return replace(node, name=helpers[name])
-            case n.Op("cast"):
+            case n.Op(name) if OPS[name].converts:
                 return replace(node, mode=None)
             case n.Kernel():
                 return replace(node, dtypes=())

@@ -10,26 +10,18 @@ import math
 import re
 from dataclasses import dataclass
 
+from ascgen.emit.hosts.formulas import Formulas
+from ascgen.emit.hosts.program.settings import needed_dims
 from ascgen.ir import nodes as n
-from ascgen.ir.bounds import Bounds
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
-from ascgen.ir.equations import Equation, solve_one, unknowns
-from ascgen.ir.formulas import Formulas
-from ascgen.ir.programs import needed_dims
-from ascgen.ir.scalars import (
-    CORE,
-    CORES,
-    FLOAT,
-    INT,
-    RANK,
-    RANKS,
-    RANKS_PER_SERVER,
-    literal,
-)
-from ascgen.ir.spell import unused_name
+from ascgen.ir.expr_printer import unused_name
+from ascgen.ir.scalars import FLOAT, INT, literal
 from ascgen.ir.types import DType, Scalar
 from ascgen.ir.usage import as_declared
 from ascgen.ir.walk import find, rewrite
+from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, RANKS_PER_SERVER
+from ascgen.sizes.ranges import Bounds
+from ascgen.sizes.solver import Equation, solve_one, unknowns
 
 GROUP = "group"  # the value of the attribute that names the HCCL group
 DEFAULT_CORES = n.Var("default cores", INT)

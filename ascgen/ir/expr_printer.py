@@ -109,9 +109,9 @@ class _Notation:
 
 
 EXACT, _PLAIN = _Notation(exact=True), _Notation(exact=False)
-spell, spell_shape = _PLAIN.one, _PLAIN.shape
+as_text, shape_text = _PLAIN.one, _PLAIN.shape
 
 
 def readable(size: n.Expr) -> str:
     """A size or a constraint for a message, with the names that a launch gives."""
-    return spell(size).replace("()", "")
+    return as_text(size).replace("()", "")

@@ -1,0 +1,1 @@
+"""A kernel as a custom operator with an aclnn interface."""

@@ -1,0 +1,1 @@
+"""A kernel as a program that reads and writes files."""

@@ -1,0 +1,1 @@
+"""Kernels as a Python package of PyTorch operators."""

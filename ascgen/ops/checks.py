@@ -1,0 +1,100 @@
+"""Checks one use of an operation against its entry in the op table."""
+
+from __future__ import annotations
+
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import GM
+from ascgen.ir import nodes as n
+from ascgen.ir import rules, views
+from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.expr_printer import as_text
+from ascgen.ir.types import DType, Scalar
+from ascgen.ops import casts, mask_ops
+from ascgen.ops.spec import Operand, OpSpec, Use
+from ascgen.ops.table import OPS, data_operands, operand_views, written
+
+
+def check_op(op: n.Op, arch: Arch) -> Scalar | None:
+    """The type of `op`'s result. Raises Invalid for what the hardware cannot do."""
+    if op.name not in OPS:
+        hint = suggestion(op.name, OPS, "asc.")
+        raise Invalid(f"there is no operation asc.{op.name}", hint)
+    spec = OPS[op.name]
+    _check_operands(spec, op)
+    operands = data_operands(op)
+    for view in written(op):
+        views.need_writable(view)
+    for operand, view in operand_views(op):
+        _check_place(spec, operand, view)
+        _check_dtype(spec, operand, view, operands[0])
+    if op.mode not in spec.modes and (op.mode or spec.mode == "comparison"):
+        legal = listing([f'"{mode}"' for mode in spec.modes], "or")
+        raise Invalid(
+            f"asc.{op.name} has no {spec.mode or 'such'} mode {op.mode!r}",
+            legal and f"use {legal}",
+        )
+    rules.need_pipe(arch, spec.form(op, arch).pipe)
+    for arg in op.args if operands else ():
+        if isinstance(arg, n.Expr) and spec.effects.blocks:
+            rules.need_type(arg, Scalar.INT)
+        elif isinstance(arg, n.Expr):
+            rules.need_fit(arg, views.view_type(operands[-1]).dtype)
+    spec.shape(op)
+    return spec.returns
+
+
+def _check_operands(spec: OpSpec, op: n.Op) -> None:
+    needed = sum(not operand.optional for operand in spec.operands)
+    if not needed <= len(op.args) <= len(spec.operands):
+        count = counted(len(spec.operands), "operand")
+        raise Invalid(f"asc.{op.name} takes {count}, not {len(op.args)}")
+    for operand, arg in zip(spec.operands, op.args, strict=False):
+        is_view = isinstance(arg, n.View)
+        if operand.use is not Use.READ_OR_SCALAR and is_view != operand.is_view:
+            raise Invalid(
+                f"{operand.name} of asc.{op.name} must be "
+                f"{'a scalar' if is_view else 'a view'}, but {as_text(arg)} is not"
+            )
+
+
+def _check_place(spec: OpSpec, operand: Operand, view: n.View) -> None:
+    space = (views.element if operand.element else views.view_type)(view).space
+    if operand.space not in (None, space):
+        where = "on GM" if operand.space is GM else f"in {operand.space}"
+        raise Invalid(
+            f"asc.{spec.name} works {where}, but {as_text(view)} is in {space}",
+            (
+                ""
+                if operand.space is GM
+                else "move it through an asc.buffer with asc.copy"
+            ),
+        )
+
+
+def _check_dtype(spec: OpSpec, operand: Operand, view: n.View, first: n.View) -> None:
+    given, wanted = views.view_type(view).dtype, views.view_type(first).dtype
+    if operand.dtype:
+        if given != operand.dtype:
+            raise Invalid(
+                f"{operand.name} of asc.{spec.name} must hold {operand.dtype}, "
+                f"but {as_text(view)} holds {given}",
+                mask_ops.remedy(operand, given),
+            )
+    elif given != wanted and not (spec.converts or spec.effects.accumulates):
+        raise Invalid(
+            f"{as_text(first)} holds {wanted}, but {as_text(view)} holds {given}",
+            "convert the values with asc.cast, or keep the bits with .view(dtype)",
+        )
+    elif given not in spec.dtypes:
+        raise Invalid(
+            f"asc.{spec.name} does not take {given}",
+            f"it takes {listing(spec.dtypes)}; {_remedy(spec, operand, given)}",
+        )
+
+
+def _remedy(spec: OpSpec, operand: Operand, dtype: DType) -> str:
+    if operand.space in (GM, None):  # no cast works there
+        return "keep the bits with .view(dtype)"
+    if all(each.use in (Use.WRITE, Use.SCALAR) for each in spec.operands):
+        return casts.advice_to_make(dtype, spec.dtypes)
+    return casts.advice_to_take(dtype, spec.dtypes)

@@ -1,0 +1,1 @@
+"""Size expressions: one evaluator, one polynomial form, one range analysis and one solver."""
