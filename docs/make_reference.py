@@ -1,5 +1,6 @@
-"""Writes the pages, and the stub for editors, that are made from the compiler's own tables: `python docs/make_reference.py`."""
+"""Fills in the manual's generated tables, and writes the stub for editors: `python docs/make_reference.py`."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.table import OPS
 from ascgen.pipelines.tasks import TASKS
 
-BANNER = "<!-- Made by make_reference.py. -->"
+DOCS = Path(__file__).parent
+# A generated part of a page. The text around it is written by hand.
+PART = re.compile(r"(<!-- make_reference.py: (.*?) -->\n).*?( *<!-- end -->)", re.S)
 
 
 def _table(heading, rows):
@@ -37,55 +40,12 @@ def _ops(*specs):
     return _table(["Call", "Dtypes", "Meaning"], rows)
 
 
-def operations():
-    casts = [
+def _casts():
+    rows = [
         [str(src), str(dst), _words(filter(None, modes)) or "none"]
         for (src, dst), modes in CASTS.items()
     ]
-    return f"""{BANNER}
-# Operations
-
-## Moves and flags
-
-{_ops(*moves.OPS)}
-
-A copy takes strided views, and any length; the compiler picks the instructions. Within UB it moves an even number of bytes, and there is none from
-GM to GM. `atomic="add"` adds to GM, for {_words(ATOMIC_DTYPES)}.
-
-## Vector operations
-
-They run on pipe V, on views of UB that have one shape. `b` may be a scalar. An operand is either the very same bytes as `dst`, or apart from it.
-A reduction takes a view without gaps, and S waits for its result.
-
-{_ops(*vector.OPS, OPS['cast'])}
-
-The vendor gives no error bounds for `exp`, `ln`, `div` and `sqrt`, and does not say whether `axpy` rounds its product, as ascgen does. So an NPU may differ
-in the last bits. For `rsqrt` and `reciprocal` the vendor warns of errors above 1e-3 in f16 and 1e-4 in f32, which ascgen does not model. Give such cases a tolerance.
-
-## Masks and indices
-
-These run on V too, on views without gaps. `b` may be a scalar. Only `select` may work in place. S waits for the result of `gather_mask`.
-
-{_ops(*mask_ops.OPS)}
-
-A mask is a view of u8 with a bit for each element, least significant first. It may be longer than needed. `compare` writes 8 bytes for each 64 elements of
-32 bits, and 16 for each 128 of f16, and clears the bits after the last element. What is not picked may be undefined.
-
-```python
-mask = asc.buffer(asc.u8, asc.align_up(N, 128) // 8)
-asc.compare(mask, scores >= 0.5)
-asc.barrier(asc.V)
-asc.select(kept, mask, scores, 0.0)
-count = asc.gather_mask(chosen, ids, mask)
-```
-
-## Casts
-
-`round=` is `"even"` or `"away"` for the nearest value, by what a tie does; `"floor"`, `"ceil"`, `"trunc"`; or `"odd"`, which sets the last bit of an
-inexact result. A cast to an integer saturates, and turns NaN into 0. A cast to a float overflows to infinity. f32 to f32 rounds to whole numbers.
-
-{_table(["From", "To", "Modes"], casts)}
-"""
+    return _table(["From", "To", "Modes"], rows)
 
 
 def _code(code):
@@ -104,18 +64,10 @@ def _code(code):
 """
 
 
-def diagnostics():
+def _diagnostics():
     rows = [[f"[`{code}`](#{code})", explanation(code).summary] for code in CODES]
     sections = "\n".join(map(_code, CODES))
-    return f"""{BANNER}
-# Diagnostics
-
-There is one report for each code and pair of lines, however many cores, ranks and iterations meet it.
-`ascgen explain CODE` prints a section of this page. Each kernel below is a whole file, and `ascgen check` gives its code.
-
-{_table(["Code", "Meaning"], rows)}
-
-{sections}"""
+    return f"{_table(['Code', 'Meaning'], rows)}\n\n{sections.rstrip()}"
 
 
 def _blob_size(layout, parts):
@@ -162,30 +114,40 @@ def _task_rows():
         ]
 
 
-def task_layouts():
+def _task_layouts():
     columns = ["Task", "Kernel", "Header", "After the header", "Bytes"]
-    return f"""{BANNER}
-# Task layouts
+    return _table(columns, list(_task_rows()))
 
-The argument blob of each task of a [pipeline](pipelines.md). `@8` is an offset, and `→16` a field that holds the device address of that offset, or 0 for an
-optional list that is empty. A letter is the length of a list. The header is naturally aligned, and nothing after it is padded.
 
-{_table(columns, list(_task_rows()))}
-"""
+PARTS = {
+    "copies and flags": lambda: _ops(*moves.OPS),
+    "atomic dtypes": lambda: f"  {_words(ATOMIC_DTYPES)}",
+    "vector operations": lambda: _ops(*vector.OPS, OPS["cast"]),
+    "masks and indices": lambda: _ops(*mask_ops.OPS),
+    "casts": _casts,
+    "diagnostics": _diagnostics,
+    "task layouts": _task_layouts,
+}
+
+
+def filled(name):
+    """The page `name`, with its generated parts made again."""
+    text = (DOCS / name).read_text("utf-8")
+    return PART.sub(lambda part: f"{part[1]}\n{PARTS[part[2]]()}\n\n{part[3]}", text)
 
 
 def stub():
-    maker = Path(__file__).parent.parent / "tools" / "make_stub.py"
+    maker = DOCS.parent / "tools" / "make_stub.py"
     return runpy.run_path(str(maker))["stub"]()
 
 
 PAGES = {
-    "operations.md": operations,
-    "diagnostics.md": diagnostics,
-    "task-layouts.md": task_layouts,
+    "operations.md": lambda: filled("operations.md"),
+    "diagnostics.md": lambda: filled("diagnostics.md"),
+    "pipelines.md": lambda: filled("pipelines.md"),
     "../ascgen/__init__.pyi": stub,
 }
 
 if __name__ == "__main__":
     for name, page in PAGES.items():
-        (Path(__file__).parent / name).write_text(page(), encoding="utf-8")
+        (DOCS / name).write_text(page(), encoding="utf-8")

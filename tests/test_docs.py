@@ -9,7 +9,7 @@ from support import EXAMPLES, ROOT
 import ascgen as asc
 from ascgen.cli.main import main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_pages_made_from_tables_are_current():
@@ -28,16 +28,37 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         text = target.read_text("utf-8", errors="replace")  # it may be a picture
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
-        assert anchor in ["", *(h.lower().replace(" ", "-") for h in headings)], (
-            path,
-            anchor,
-        )
+        anchors = [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]
+        assert anchor in ["", *anchors], (path, anchor)
+
+
+def test_the_readme_lists_every_page():
+    table = (ROOT / "README.md").read_text("utf-8").partition("## Documentation")[2]
+    listed = set(re.findall(r"\(docs/(.*?)\)", table))
+    assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
 
 
 def test_every_public_name_is_documented():
-    text = "".join(page.read_text("utf-8") for page in PAGES)
+    text = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
     dtypes = re.search(r"`asc\.(i8 .*?)`", text)[1].split()
     assert set(dir(asc)) - set(re.findall(r"asc\.(\w+)", text)) - set(dtypes) == set()
+
+
+def test_every_environment_variable_is_in_the_table():
+    page = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    table = page.partition("## Environment variables")[2].partition("\n## ")[0]
+    reads = r'(?:getenv\(|environ\.get\(|Environment\(|Variable\(|env=)"([A-Z_]+)"'
+    names = {
+        name
+        for folder in ("ascgen", "templates", "dsl_examples")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".py", ".cpp", ".h", ".j2")
+        for name in re.findall(reads, path.read_text("utf-8"))
+    }
+    assert "ASCGEN_CPU_SOC" in names
+    assert names - set(re.findall(r"[A-Z_]+", table)) == set()
 
 
 def test_the_readme_shows_the_real_report(tmp_path, monkeypatch, capsys):

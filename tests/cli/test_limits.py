@@ -263,7 +263,7 @@ def test_a_kernel_file_is_run_and_an_ir_file_is_not():
 
 
 def test_the_manual_has_the_real_limits():
-    page = (ROOT / "docs/limits.md").read_text("utf-8")
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
     for row, value in {
         "A `.py` file": loader.MAX_BYTES[".py"] >> 20,
         "An `.ir` file": loader.MAX_BYTES[".ir"] >> 20,
@@ -276,6 +276,6 @@ def test_the_manual_has_the_real_limits():
         "Launches": cases.MAX_LAUNCHES,
         "Ranks": simulator.MAX_RANKS,
         "Cores": limits.MAX_CORES_IN_ALL,
-        "Laps of all loops": steps.MAX_STEPS,
+        "Iterations of all loops": steps.MAX_STEPS,
     }.items():
         assert re.search(rf"^\| {re.escape(row)}[^|]*\| {value:,}\b", page, re.M), row

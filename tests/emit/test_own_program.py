@@ -10,7 +10,8 @@ from ascgen.cli.main import main
 
 @needs_compiler
 def test_the_manual_s_program_passes_a_value_round_the_ring(tmp_path):
-    page = (ROOT / "docs" / "programs.md").read_text("utf-8")
+    page = (ROOT / "docs" / "generated-code.md").read_text("utf-8")
+    page = page.partition("## Writing your own program")[2]
     for language, name in ("cmake", "CMakeLists.txt"), ("cpp", "main.cpp"):
         [text] = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
         (tmp_path / name).write_text(text, "utf-8")

@@ -120,7 +120,8 @@ def test_one_compiled_graph_serves_all_sizes(rms):
 
 
 def test_the_manuals_example(rms):
-    page, names = (ROOT / "docs" / "pytorch.md").read_text("utf-8"), {}
+    page, names = (ROOT / "docs" / "operators.md").read_text("utf-8"), {}
+    page = page.partition("## PyTorch operators")[2]
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     x, y, scale = names["x"].float(), names["y"], names["scale"]
     wanted = torch.nn.functional.rms_norm(x, [512])
