@@ -12,6 +12,7 @@ from ascgen.emit.hosts.program.settings import Argument, HostProgram
 from ascgen.emit.names import Names
 from ascgen.emit.plan import Entry
 from ascgen.emit.text import string
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import DType
@@ -114,7 +115,7 @@ class ProgramCode:
             "tensors": list(self._tensors()),
             "launches": [(self._chosen(e), self._call(e)) for e in self.entries],
             "ub_bytes": self._by_variant(
-                [str(entry.usage.ub_bytes) for entry in self.entries]
+                [str(entry.usage.bytes_in(UB)) for entry in self.entries]
             ),
         }
 

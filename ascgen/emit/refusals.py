@@ -9,6 +9,7 @@ from ascgen.emit.peers import POSTS, Post, Step, steps
 from ascgen.emit.transports import Transport
 from ascgen.hw.arch import Chip
 from ascgen.hw.chips import A2
+from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 from ascgen.ir.expr_printer import as_text
@@ -66,7 +67,7 @@ def _of_scratch(
     module: n.Module, kernel: n.Kernel, transport: Transport
 ) -> Iterator[Diagnostic]:
     used = usage(module, kernel)
-    excess = used.ub_bytes - (UB_BYTES - STORE_SCRATCH)
+    excess = used.bytes_in(UB) - (UB_BYTES - STORE_SCRATCH)
     for op in used.ops if excess > 0 else ():
         if op.name in POSTS or (op.name == "signal" and not transport.has_heap):
             yield Diagnostic(

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import find, statements
@@ -83,11 +84,14 @@ class Usage:
         )
         return found + [(each.ref, each.loc) for each in (*self.windows, *declared)]
 
-    @property
-    def ub_bytes(self) -> int:
-        """Where the last buffer ends."""
-        buffers = (stmt for stmt in self.statements if isinstance(stmt, n.Buffer))
-        return max(((each.offset or 0) + each.size for each in buffers), default=0)
+    def bytes_in(self, memory: Space) -> int:
+        """Where the last buffer in a local memory ends."""
+        ends = (
+            (stmt.offset or 0) + stmt.size
+            for stmt in self.statements
+            if isinstance(stmt, n.Buffer) and stmt.ref.type.space is memory
+        )
+        return max(ends, default=0)
 
     @property
     def ops(self) -> list[n.Op]:

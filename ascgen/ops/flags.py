@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
+from ascgen.ir.origins import with_origins
 from ascgen.ir.views import root
-from ascgen.ir.walk import statements
 from ascgen.ops.table import effects_of, watched, written
-
-_Tensors = Mapping[str, n.Ref]  # for the name of a view, the tensor that it is part of
 
 
 def awaited_words(stmt: n.Stmt) -> list[n.View]:
@@ -25,8 +21,8 @@ def awaited_tensors(module: n.Module) -> list[tuple[n.Kernel, n.Ref]]:
     found = []
     for kernel in module.kernels:
         own = {
-            _tensor(word, tensors)
-            for stmt, tensors in _resolved(module, kernel)
+            origins.of(word).tensor
+            for stmt, origins in with_origins(module, kernel)
             for word in awaited_words(stmt)
         }
         found += [(kernel, ref) for ref in own]
@@ -55,10 +51,10 @@ def flag_writes(module: n.Module) -> set[int]:
     return {
         id(stmt)
         for kernel in (module.kernels if awaited else ())
-        for stmt, tensors in _resolved(module, kernel)
+        for stmt, origins in with_origins(module, kernel)
         for view in _destinations(stmt)
         for each in awaited
-        if may_be_one(module, (kernel, _tensor(view, tensors)), each)
+        if may_be_one(module, (kernel, origins.of(view).tensor), each)
     }
 
 
@@ -66,35 +62,3 @@ def _destinations(stmt: n.Stmt) -> list[n.View]:
     views = written(stmt) if isinstance(stmt, n.Op) else []
     views += [stmt.view] if isinstance(stmt, n.Store) else []
     return [view for view in views if root(view).type.space is GM]
-
-
-def _tensor(view: n.View, tensors: _Tensors) -> n.Ref:
-    return tensors.get(root(view).name, root(view))
-
-
-def _resolved(module: n.Module, kernel: n.Kernel) -> Iterator[tuple[n.Stmt, _Tensors]]:
-    """Each statement that `kernel` reaches. A helper's come once for each set of tensors."""
-    visited: set[object] = set()
-
-    def visit(
-        function: n.Function, tensors: _Tensors
-    ) -> Iterator[tuple[n.Stmt, _Tensors]]:
-        for stmt in statements(function.body):
-            yield stmt, tensors
-            match stmt:
-                case n.NameView(ref, view):
-                    tensors = {**tensors, ref.name: _tensor(view, tensors)}
-                case n.Buffer(ref) | n.Workspace(ref):
-                    tensors = {**tensors, ref.name: ref}
-                case n.Call(name, args):
-                    helper = module.helper(name)
-                    given = {
-                        param.name: _tensor(arg, tensors)
-                        for param, arg in zip(helper.params, args, strict=True)
-                        if isinstance(arg, n.View)
-                    }
-                    if (key := (name, *given.values())) not in visited:
-                        visited.add(key)
-                        yield from visit(helper, given)
-
-    return visit(kernel, {})

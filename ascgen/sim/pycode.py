@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import TracebackType
 
-from ascgen.hw.parts import MTE2, Pipe, S
+from ascgen.hw.parts import MTE2, UB, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
@@ -92,7 +92,9 @@ class Program(PythonExpressions):
             for wanted in ("wait", "add")
         )
         function = self.namespace[name]
-        return KernelCode(self, kernel, used, function, used.ub_bytes, awaited, added)
+        return KernelCode(
+            self, kernel, used, function, used.bytes_in(UB), awaited, added
+        )
 
     def unreached(self) -> list[Loc]:
         """The lines that no run so far has reached, in any form of their function."""
