@@ -1,1 +1,1 @@
-"""What one core can do, for all sizes at once: value ranges, byte footprints and their order."""
+"""The static checker: what holds of a kernel for all sizes, without running it."""

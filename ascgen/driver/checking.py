@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ascgen.check.static import Verdict
+from ascgen.analysis.verdicts import Verdict
 from ascgen.driver import static
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.options import Options
@@ -101,7 +101,7 @@ def check_statically(
 
 
 def _check_growth(compiled: Compiled, outcome: Outcome) -> None:
-    from ascgen.check.launch_limits import ENOUGH, launch_limits
+    from ascgen.analysis.growth.launch_limits import ENOUGH, launch_limits
 
     with patiently(outcome.path):
         limits = launch_limits(compiled.module)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ascgen.check.static import Verdict, check_module
+from ascgen.analysis.verdicts import Verdict, check_module
 from ascgen.driver.compiler import Compiled
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n

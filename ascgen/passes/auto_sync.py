@@ -11,9 +11,9 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ascgen.analysis.flags import FlagWords
-from ascgen.analysis.paths import TooComplex
-from ascgen.analysis.state import Access
+from ascgen.analysis.one_core.flag_words import FlagWords
+from ascgen.analysis.one_core.state import Access
+from ascgen.analysis.one_core.walker import TooComplex
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.expr_printer import unused_name

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container
 
-from ascgen.analysis.flags import FlagWords
-from ascgen.analysis.loops import Flow
-from ascgen.analysis.regions import Region
-from ascgen.analysis.state import READ, Access, State
+from ascgen.analysis.one_core.flag_words import FlagWords
+from ascgen.analysis.one_core.loops import Flow
+from ascgen.analysis.one_core.regions import Region
+from ascgen.analysis.one_core.state import READ, Access, State
 from ascgen.analysis.symbols import Trail
 from ascgen.hw.parts import MTE2, MTE3, Pipe, S
 from ascgen.ir import nodes as n

@@ -6,7 +6,7 @@ import pytest
 from cli.calling import BUMP, ascgen
 from support import write_kernel
 
-from ascgen.analysis import paths
+from ascgen.analysis.one_core import walker as paths
 from ascgen.driver.running import probes
 
 # The faults that one case under one schedule does not show.
@@ -155,7 +155,7 @@ def test_too_many_paths_is_a_warning(tmp_path, monkeypatch):
     def give_up(self):
         raise paths.TooComplex
 
-    monkeypatch.setattr("ascgen.check.static.Flow.run", give_up)
+    monkeypatch.setattr("ascgen.analysis.verdicts.Flow.run", give_up)
     message = "bump has too many paths to prove anything for all sizes"
     assert_warns(write_kernel(tmp_path, BUMP), "unchecked", message)
 

@@ -8,7 +8,7 @@ import pytest
 from both_ways import launch_all
 from support import EXAMPLES, needs_compiler, shared, write_kernel
 
-from ascgen.check.static import check_module
+from ascgen.analysis.verdicts import check_module
 from ascgen.cli.main import main
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load

@@ -9,8 +9,9 @@ import pytest
 from support import needs_compiler, write_kernel
 
 import ascgen as asc
-from ascgen.analysis import flags, paths
-from ascgen.check.static import check_module
+from ascgen.analysis.one_core import flag_words as flags
+from ascgen.analysis.one_core import walker as paths
+from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.check.static import WITHIN_A_CORE
+from ascgen.analysis.verdicts import WITHIN_A_CORE
 from ascgen.driver.compiler import Compiled
 from ascgen.hw.arch import Chip
 from ascgen.hw.parts import GM

@@ -7,7 +7,7 @@ import pytest
 from support import reports, source_line, write_kernel
 
 import ascgen as asc
-from ascgen.check.early_require import early_requirements
+from ascgen.analysis.early_require import early_requirements
 from ascgen.driver import commands
 from ascgen.driver.loader import load
 from ascgen.driver.options import Options

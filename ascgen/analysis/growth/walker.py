@@ -7,10 +7,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ascgen.check import growing_values as values
-from ascgen.check.growing_values import DATA, EPOCH, Value, applied, either, fixed
-from ascgen.check.places import MAX_CALLS, Place, Places, tensors_of
-from ascgen.check.tensor_contents import Contents, Loop, Part, Write, held, unknown_word
+from ascgen.analysis.growth import values as values
+from ascgen.analysis.growth.contents import (
+    Contents,
+    Loop,
+    Part,
+    Write,
+    held,
+    unknown_word,
+)
+from ascgen.analysis.growth.values import DATA, EPOCH, Value, applied, either, fixed
+from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import INT, is_size, type_of

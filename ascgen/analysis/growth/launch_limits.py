@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ascgen.check.growing_values import Value, first_failure, first_wrap
-from ascgen.check.growth import Fit, Growth
-from ascgen.check.tensor_contents import Part, counters, is_reset, writes_to
+from ascgen.analysis.growth.contents import Part, counters, is_reset, writes_to
+from ascgen.analysis.growth.values import Value, first_failure, first_wrap
+from ascgen.analysis.growth.walker import Fit, Growth
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
 from ascgen.ir.types import I64

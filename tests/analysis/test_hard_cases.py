@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from support import write_kernel
 
-from ascgen.analysis import paths
-from ascgen.check.static import check_module
+from ascgen.analysis.one_core import walker as paths
+from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP

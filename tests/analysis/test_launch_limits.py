@@ -7,7 +7,7 @@ import pytest
 from support import source_line, write_kernel
 
 import ascgen as asc
-from ascgen.check.launch_limits import launch_limits
+from ascgen.analysis.growth.launch_limits import launch_limits
 from ascgen.driver import commands
 from ascgen.driver.loader import load
 from ascgen.driver.options import Options

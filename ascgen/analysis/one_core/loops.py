@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from ascgen.analysis.paths import Exits, Paths, TooComplex
-from ascgen.analysis.state import Access, State, weakest
+from ascgen.analysis.one_core.evaluator import Choice
+from ascgen.analysis.one_core.state import Access, State, weakest
+from ascgen.analysis.one_core.walker import Exits, Paths, TooComplex
 from ascgen.analysis.symbols import (
     FIRST,
     LATER,
@@ -15,7 +16,6 @@ from ascgen.analysis.symbols import (
     Trail,
     beside,
 )
-from ascgen.analysis.values import Choice
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import assigned
 from ascgen.sizes.polynomial import Term, term

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ascgen.analysis.regions import Region, Root, apart
-from ascgen.analysis.state import ADD, READ, WRITE, Access, EventSlots, State
+from ascgen.analysis.one_core.evaluator import Values
+from ascgen.analysis.one_core.regions import Region, Root, apart
+from ascgen.analysis.one_core.state import ADD, READ, WRITE, Access, EventSlots, State
 from ascgen.analysis.symbols import Made, Trail
-from ascgen.analysis.values import Values
 from ascgen.hw.parts import MTE2, Pipe, S, V
 from ascgen.ir import nodes as n
 from ascgen.ir.types import BLOCK

@@ -8,7 +8,7 @@ import random_pipelines as pipelines
 from both_ways import launch_all
 from support import needs_compiler, write_kernel
 
-from ascgen.check.static import check_module
+from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP

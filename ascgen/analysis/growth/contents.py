@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ascgen.check.growing_values import (
+from ascgen.analysis.growth.values import (
     DATA,
     EPOCH,
     LAUNCHES,
@@ -16,7 +16,7 @@ from ascgen.check.growing_values import (
     attempt,
     decides,
 )
-from ascgen.check.places import Place
+from ascgen.analysis.places import Place
 from ascgen.sizes.nodes import CORE, RANK
 
 _SAMPLE = range(17, 81)  # the launches over which a counter's rate is averaged

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ascgen.analysis.regions import Region
+from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.symbols import Trail
 from ascgen.hw.chips import VECTOR_CORE
 from ascgen.hw.parts import Pipe, S

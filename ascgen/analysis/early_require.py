@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ascgen.check.places import MAX_CALLS, Place, Places, tensors_of
+from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label, Loc

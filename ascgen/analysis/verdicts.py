@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ascgen.analysis.dtype_variants import families
-from ascgen.analysis.loops import Flow
-from ascgen.analysis.paths import TooComplex
+from ascgen.analysis.one_core.loops import Flow
+from ascgen.analysis.one_core.walker import TooComplex
 from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc
@@ -88,7 +88,7 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
                     useful[key] = useful.get(key, False) or spared or bool(known)
     warnings = list(_idle_syncs(module, useful))
     if any(find(module, n.Require)):
-        from ascgen.check.early_require import early_requirements
+        from ascgen.analysis.early_require import early_requirements
 
         warnings += early_requirements(module)
     return verdicts, warnings

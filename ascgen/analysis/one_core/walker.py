@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ascgen.analysis.effects import Effects
-from ascgen.analysis.selectors import selectors
-from ascgen.analysis.state import EventSlots, State
+from ascgen.analysis.one_core.evaluator import Choice, inputs
+from ascgen.analysis.one_core.hazards import Effects
+from ascgen.analysis.one_core.selectors import selectors
+from ascgen.analysis.one_core.state import EventSlots, State
 from ascgen.analysis.symbols import Made, Trail
-from ascgen.analysis.values import Choice, inputs
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import statements

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator
 
-from ascgen.analysis.loops import Flow
-from ascgen.analysis.paths import TooComplex
-from ascgen.analysis.regions import Region, apart
-from ascgen.analysis.values import Values
+from ascgen.analysis.one_core.evaluator import Values
+from ascgen.analysis.one_core.loops import Flow
+from ascgen.analysis.one_core.regions import Region, apart
+from ascgen.analysis.one_core.walker import TooComplex
 from ascgen.ir import nodes as n
 from ascgen.ir.usage import fixed_sizes, size_names
 from ascgen.ops.flags import awaited_tensors, may_be_one

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from ascgen.analysis.regions import Region, Root, whole
-from ascgen.analysis.selectors import part_of_buffer
-from ascgen.analysis.state import READ, Access, EventSlots, State
+from ascgen.analysis.one_core.regions import Region, Root, whole
+from ascgen.analysis.one_core.selectors import part_of_buffer
+from ascgen.analysis.one_core.state import READ, Access, EventSlots, State
 from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, Symbols, Trail, beside
 from ascgen.base.frozen import remembered
 from ascgen.hw.chips import VECTOR_CORE

@@ -1,1 +1,0 @@
-"""The static checker: what is proved of one core, for all sizes."""
