@@ -33,9 +33,9 @@ class Verdict:
     assumes_rows: bool = False
     reused_rows: set[frozenset[Loc]] = field(default_factory=set)
     # Whether an address or a branch depends on values that the kernel is given.
-    steered: bool = False
+    data_dependent: bool = False
     # The symbols of the variants that order their work exactly as an earlier one does.
-    twins: set[str] = field(default_factory=set)
+    same_as_earlier: set[str] = field(default_factory=set)
 
     @property
     def proved(self) -> bool:
@@ -58,19 +58,19 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
     useful: dict[int, bool] = {}
     for kernel, *twins in families(module):
         verdict = verdicts.setdefault(kernel.name, Verdict())
-        verdict.twins.update(twin.symbol for twin in twins)
+        verdict.same_as_earlier.update(twin.symbol for twin in twins)
         flow = Flow(module, kernel)
         try:
             flow.run()
         except TooComplex:
-            verdict.gave_up = verdict.steered = True
+            verdict.gave_up = verdict.data_dependent = True
         for code, *trails in flow.findings.suspects:
             places = (flow.place(trail) for trail in trails)
             verdict.suspects[code, frozenset(places)] = None
         for pair in flow.findings.reused_rows:
             verdict.reused_rows.add(frozenset(map(flow.place, pair)))
         verdict.assumes_rows |= flow.findings.assumes_rows
-        verdict.steered |= flow.steered
+        verdict.data_dependent |= flow.steered
         functions = reachable(module, kernel)
         # The compiler would put back a sync from S that follows a load, so that one has its use.
         waits = (op.target for op in find(functions, n.Op))

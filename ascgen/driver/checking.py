@@ -38,7 +38,7 @@ def check(
     ran = {each.symbol for each in sweep.launched if each.completes}
     judged = {e.symbol for e in sweep.launched if e.completes and e.compares}
     for name, verdict in verdicts.items():
-        if not (verdict.steered or outcome.has_errors):
+        if not (verdict.data_dependent or outcome.has_errors):
             forms = {code.kernel.symbol for code in compiled.variants(name)}
             ranks = [each.ranks for each in sweep.launched if each.symbol in forms]
             ran |= _check_edges(compiled, outcome, name, options.chip, ranks, judged)

@@ -53,10 +53,15 @@ def _shown(
     from ascgen.driver.running.probes import probe, rank_counts
 
     for code in compiled.variants(name):
-        if code.kernel.symbol in verdict.twins:
+        if code.kernel.symbol in verdict.same_as_earlier:
             continue
         found = probe(
-            compiled, code, chip, rank_counts(code), verdict.foresees, verdict.steered
+            compiled,
+            code,
+            chip,
+            rank_counts(code),
+            verdict.foresees,
+            verdict.data_dependent,
         ).found
         if found:
             return [_with_hint(compiled, verdict, each) for each in found]

@@ -230,7 +230,7 @@ def test_auto_sync_is_right_even_if_the_analysis_gives_up(examine, monkeypatch, 
 
 def test_the_rows_of_a_loop_that_data_ends_need_no_assumption(examine):
     verdict, _ = examine("for i in range(a[0, 0]):\n    asc.copy(own[i], a[1])\n")
-    assert verdict.proved and verdict.steered and not verdict.assumes_rows
+    assert verdict.proved and verdict.data_dependent and not verdict.assumes_rows
 
 
 def test_a_slot_of_each_core_leaves_them_together(examine):
