@@ -10,17 +10,17 @@ from typing import Any, Literal, TypeVar
 
 from ascgen.driver.running.simulator import Simulator as Simulator
 from ascgen.driver.running.simulator import simulate as simulate
-from ascgen.frontend.dtypes import dtype_var as dtype_var
-from ascgen.frontend.functions import Case as Case
-from ascgen.frontend.functions import kernel as kernel
-from ascgen.frontend.hints import AnyDType, Event, View
-from ascgen.frontend.operators import Attr as Attr
-from ascgen.frontend.programs import Arg as Arg
-from ascgen.frontend.programs import Perf as Perf
-from ascgen.frontend.records import packed as packed
-from ascgen.frontend.records import record as record
-from ascgen.frontend.sizes import align_up as align_up
-from ascgen.frontend.sizes import cdiv as cdiv
+from ascgen.frontend.api.dtype_vars import dtype_var as dtype_var
+from ascgen.frontend.api.hints import AnyDType, Event, View
+from ascgen.frontend.api.host_settings import Arg as Arg
+from ascgen.frontend.api.host_settings import Attr as Attr
+from ascgen.frontend.api.host_settings import Perf as Perf
+from ascgen.frontend.api.kernels import Case as Case
+from ascgen.frontend.api.kernels import kernel as kernel
+from ascgen.frontend.api.records import packed as packed
+from ascgen.frontend.api.records import record as record
+from ascgen.frontend.api.sizes import align_up as align_up
+from ascgen.frontend.api.sizes import cdiv as cdiv
 from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import HazardError as HazardError
 from ascgen.ir.types import DType

@@ -11,7 +11,7 @@ import numpy as np
 
 from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.tracing import Tracer
-from ascgen.frontend.functions import Kernel
+from ascgen.frontend.api.kernels import Kernel
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError
 from ascgen.sim.launch import Binder, Request

@@ -102,7 +102,9 @@ def test_values_are_completed(text, name):
 def test_the_hints_have_the_members_that_the_compiler_takes(tmp_path):
     def members(kind):
         (found,) = (
-            c for c in declared("frontend/hints.pyi") if getattr(c, "name", "") == kind
+            c
+            for c in declared("frontend/api/hints.pyi")
+            if getattr(c, "name", "") == kind
         )
         return {f.name for f in found.body[1:] if f.name[0] != "_"}
 

@@ -15,8 +15,8 @@ from typing import Any
 import black
 
 import ascgen
+from ascgen.frontend.api.sizes import Size
 from ascgen.frontend.intrinsics import Intrinsic
-from ascgen.frontend.sizes import Size
 from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import listing
 from ascgen.ir.types import DTYPES, DType
@@ -37,7 +37,7 @@ __version__: str
 _F = TypeVar("_F", bound=Callable[..., Any])
 '''
 _IMPORTS = {
-    "ascgen.frontend.hints": ["AnyDType", "Event", "View"],
+    "ascgen.frontend.api.hints": ["AnyDType", "Event", "View"],
     "ascgen.hw.parts": ["Pipe", "Space"],
     "ascgen.ir.types": ["DType"],
 }

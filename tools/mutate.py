@@ -20,7 +20,7 @@ from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import load
 from ascgen.driver.running import cases, targets
-from ascgen.frontend.functions import CaseMaker, Kernel
+from ascgen.frontend.api.kernels import CaseMaker, Kernel
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError, Loc, source_lines
 from ascgen.passes.allocate import allocate

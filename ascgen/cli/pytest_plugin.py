@@ -13,7 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from ascgen.driver.collection import CaseFile
-    from ascgen.frontend.functions import CaseMaker, Kernel
+    from ascgen.frontend.api.kernels import CaseMaker, Kernel
     from ascgen.pipelines.dsl import Pipeline
 
 

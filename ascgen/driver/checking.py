@@ -20,7 +20,7 @@ from ascgen.ir.walk import find
 if TYPE_CHECKING:
     from ascgen.driver.running.sweep import Sweep
     from ascgen.driver.running.targets import Target
-    from ascgen.frontend.functions import Kernel
+    from ascgen.frontend.api.kernels import Kernel
     from ascgen.pipelines.dsl import Pipeline
 
 # Takes a file, how many of its cases are done, exist and failed, and the one that starts.

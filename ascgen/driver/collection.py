@@ -18,7 +18,7 @@ from ascgen.driver.running import targets
 from ascgen.driver.running.cases import Launched, compares_nothing
 from ascgen.driver.running.sweep import run_either
 from ascgen.driver.user_imports import importing_beside
-from ascgen.frontend.functions import CaseMaker, Kernel
+from ascgen.frontend.api.kernels import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
 from ascgen.native import NativeError
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from ascgen.emit.hosts.aclnn.settings import operators_of
 from ascgen.emit.hosts.program.settings import HostProgram
-from ascgen.frontend.functions import Kernel
-from ascgen.frontend.lower import lower
+from ascgen.frontend.api.kernels import Kernel
+from ascgen.frontend.lower.module import lower
 from ascgen.hw.arch import Arch
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n

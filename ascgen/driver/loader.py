@@ -22,8 +22,8 @@ from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
 from ascgen.driver.ir_sources import sources_of_ir
 from ascgen.driver.timeout import patiently
 from ascgen.driver.user_imports import importing_beside, is_neighbour, root_of
-from ascgen.frontend.functions import Kernel
-from ascgen.frontend.source import module_doc
+from ascgen.frontend.api.kernels import Kernel
+from ascgen.frontend.api.source import module_doc
 from ascgen.hw.arch import Arch
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion

@@ -16,7 +16,7 @@ from ascgen.driver.compiler import (
 )
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports import Flavor
-from ascgen.frontend.functions import Kernel
+from ascgen.frontend.api.kernels import Kernel
 from ascgen.hw.arch import Arch, Chip
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import Diagnostic, Invalid, Loc, counted

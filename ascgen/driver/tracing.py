@@ -21,7 +21,7 @@ from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file
 from ascgen.driver.running import cases, run_files
 from ascgen.driver.running.targets import Found, Interpreter
-from ascgen.frontend.functions import Case, CaseMaker, Kernel
+from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, listing

@@ -7,12 +7,12 @@ import functools
 import math
 from typing import Any
 
-from ascgen.frontend import sizes
-from ascgen.frontend.functions import Helper, Kernel
+from ascgen.frontend.api import sizes
+from ascgen.frontend.api.kernels import Helper, Kernel
+from ascgen.frontend.api.records import Record
+from ascgen.frontend.api.tensors import Const
 from ascgen.frontend.intrinsics import Intrinsic
 from ascgen.frontend.operations import Operations, static_value
-from ascgen.frontend.records import Record
-from ascgen.frontend.tensors import Const
 from ascgen.frontend.values import NONE, Static, Value, known
 from ascgen.frontend.wrappers import Maybe, Records, carved, unwrapped
 from ascgen.ir import nodes as n

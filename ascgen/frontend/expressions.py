@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.frontend.dtypes import DTypeVar
+from ascgen.frontend.api.dtype_vars import DTypeVar
+from ascgen.frontend.api.sizes import Size
+from ascgen.frontend.api.tensors import Window
 from ascgen.frontend.frame import Frame, Local, Unusable
-from ascgen.frontend.sizes import Size
-from ascgen.frontend.tensors import Window
 from ascgen.frontend.unit import resolve
 from ascgen.frontend.values import NONE, Static, Value, describe, known, unsupported
 from ascgen.frontend.wrappers import Maybe, Records

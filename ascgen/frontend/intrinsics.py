@@ -6,7 +6,7 @@ from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from typing import Any
 
-from ascgen.frontend.origin import user_line
+from ascgen.frontend.api.call_site import user_line
 from ascgen.hw.parts import UB
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ops.spec import OpSpec

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from ascgen.frontend import (
-    dtypes,
-    functions,
-    operators,
-    programs,
+from ascgen.frontend.api import (
+    dtype_vars,
+    host_settings,
+    kernels,
     records,
     sizes,
     tensors,
@@ -32,7 +31,7 @@ PUBLIC: dict[str, object] = {
     "max": sizes.largest,
     "cdiv": sizes.cdiv,
     "align_up": sizes.align_up,
-    "dtype_var": dtypes.dtype_var,
+    "dtype_var": dtype_vars.dtype_var,
     "record": records.record,
     "packed": records.packed,
     "In": tensors.In,
@@ -43,11 +42,11 @@ PUBLIC: dict[str, object] = {
     "Const": tensors.Const,
     "window": tensors.window,
     "flags": tensors.flags,
-    "kernel": functions.kernel,
-    "func": functions.func,
-    "Case": functions.Case,
-    "Arg": programs.Arg,
-    "Perf": programs.Perf,
-    "Attr": operators.Attr,
+    "kernel": kernels.kernel,
+    "func": kernels.func,
+    "Case": kernels.Case,
+    "Arg": host_settings.Arg,
+    "Perf": host_settings.Perf,
+    "Attr": host_settings.Attr,
     "HazardError": HazardError,
 }

@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from ascgen.base.characters import plain_repr
+from ascgen.frontend.api.records import Record
 from ascgen.frontend.intrinsics import INTRINSICS, Intrinsic
 from ascgen.frontend.logic import Logic
-from ascgen.frontend.records import Record
 from ascgen.frontend.values import NONE, Static, Value, describe, known
 from ascgen.frontend.wrappers import Records
 from ascgen.hw.parts import GM, UB, Pipe, Space

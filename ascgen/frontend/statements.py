@@ -6,9 +6,9 @@ import ast
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ascgen.frontend.api.source import Source, stored_names
 from ascgen.frontend.calls import Calls
 from ascgen.frontend.frame import Local, Names, Unusable
-from ascgen.frontend.source import Source, stored_names
 from ascgen.frontend.unit import Unit
 from ascgen.frontend.values import NONE, Static, Value, describe, unsupported
 from ascgen.frontend.wrappers import Records, facts

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from ascgen.frontend.dtypes import DTypeVar
-from ascgen.frontend.records import Record
-from ascgen.frontend.sizes import DeclaredConstraint, DeclaredDim, Size
-from ascgen.frontend.tensors import Tensor, Window
+from ascgen.frontend.api.dtype_vars import DTypeVar
+from ascgen.frontend.api.records import Record
+from ascgen.frontend.api.sizes import DeclaredConstraint, DeclaredDim, Size
+from ascgen.frontend.api.tensors import Tensor, Window
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, views

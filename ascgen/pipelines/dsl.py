@@ -10,9 +10,9 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from ascgen.frontend.functions import CaseMaker, Kernel, register_cases
-from ascgen.frontend.origin import line_of
-from ascgen.frontend.tensors import Parameter
+from ascgen.frontend.api.call_site import line_of
+from ascgen.frontend.api.kernels import CaseMaker, Kernel, register_cases
+from ascgen.frontend.api.tensors import TensorAnnotation
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing, suggestion
 from ascgen.ir.expr_printer import unused_name
@@ -273,7 +273,7 @@ def _roles(kernel: Any) -> dict[str, n.Role]:
         raise _refused(f"expected a function marked @asc.kernel, not {kernel!r}")
     source = kernel.source
     declared = {arg.arg: source.annotation(arg) for arg in source.parameters}
-    return {k: v.role for k, v in declared.items() if isinstance(v, Parameter)}
+    return {k: v.role for k, v in declared.items() if isinstance(v, TensorAnnotation)}
 
 
 def _constant(name: str, value: Any) -> Name | int | float:

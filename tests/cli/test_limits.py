@@ -11,7 +11,8 @@ from support import ROOT, write_kernel
 from ascgen.driver import loader
 from ascgen.driver import timeout as patience
 from ascgen.driver.running import cases, simulator
-from ascgen.frontend import functions, lower
+from ascgen.frontend.api import kernels
+from ascgen.frontend.lower.module import MAX_VARIANTS
 from ascgen.ir import extent, rules
 from ascgen.sim import limits, steps
 
@@ -270,9 +271,9 @@ def test_the_manual_has_the_real_limits():
         "Blocks and operators": rules.MAX_NESTING,
         "Statements": extent.MAX_STATEMENTS,
         "Operators of a size": extent.MAX_OPERATORS,
-        "Forms": lower.MAX_FORMS,
+        "Forms": MAX_VARIANTS,
         "Compiling": int(patience.SECONDS),
-        "Combinations": functions.MAX_CASES,
+        "Combinations": kernels.MAX_CASES,
         "Launches": cases.MAX_LAUNCHES,
         "Ranks": simulator.MAX_RANKS,
         "Cores": limits.MAX_CORES_IN_ALL,

@@ -12,7 +12,7 @@ from support import EXAMPLES
 
 from ascgen.driver.compiler import CHECKS, compile_ir
 from ascgen.driver.loader import load
-from ascgen.frontend.lower import lower
+from ascgen.frontend.lower.module import lower
 from ascgen.hw.chips import DAV_C220
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc

@@ -22,7 +22,7 @@ from ascgen.driver.running.compare import (
 )
 from ascgen.driver.running.simulator import MAX_RANKS, per_rank, rank_count
 from ascgen.driver.running.targets import Interpreter, Target
-from ascgen.frontend.functions import Case, CaseMaker, Kernel
+from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
 from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import (
     CODES,

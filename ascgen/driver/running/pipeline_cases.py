@@ -19,7 +19,7 @@ from ascgen.driver.running.cases import (
 )
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
-from ascgen.frontend.functions import CaseMaker
+from ascgen.frontend.api.kernels import CaseMaker
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import (
     Diagnostic,

@@ -11,7 +11,7 @@ import numpy as np
 
 from ascgen.driver.compiler import Compiled, compile_kernels
 from ascgen.driver.running.launch_history import LaunchHistory
-from ascgen.frontend.functions import Kernel, PerRank
+from ascgen.frontend.api.kernels import Kernel, PerRank
 from ascgen.ir.diagnostics import (
     Diagnostic,
     HazardError,

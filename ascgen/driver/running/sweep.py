@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.running.cases import Launched, compares_nothing, run_case
 from ascgen.driver.running.targets import Target
-from ascgen.frontend.functions import CaseMaker, Kernel
+from ascgen.frontend.api.kernels import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, Loc
 
 if TYPE_CHECKING:

@@ -12,14 +12,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ascgen.frontend.dtypes import DTypeVar
+from ascgen.frontend.api.dtype_vars import DTypeVar
+from ascgen.frontend.api.kernels import Helper, Kernel
+from ascgen.frontend.api.sizes import FILE_CONSTRAINTS, DeclaredConstraint
+from ascgen.frontend.api.source import Source
+from ascgen.frontend.api.tensors import TensorAnnotation, declared_type
 from ascgen.frontend.frame import Local
-from ascgen.frontend.functions import Helper, Kernel
 from ascgen.frontend.naming import final_names
-from ascgen.frontend.sizes import FILE_CONSTRAINTS, DeclaredConstraint
-from ascgen.frontend.source import Source
 from ascgen.frontend.statements import Statements
-from ascgen.frontend.tensors import Parameter, declared_type
 from ascgen.frontend.unit import Unit, resolve
 from ascgen.frontend.values import Value
 from ascgen.frontend.wrappers import Maybe, Records, unwrapped
@@ -34,7 +34,7 @@ from ascgen.ir.walk import falls_through, find, rewrite
 
 _MAX_CALL_DEPTH = 32
 
-MAX_FORMS = 256  # of one kernel; each is compiled and emitted
+MAX_VARIANTS = 256  # of one kernel; each is compiled and emitted
 
 
 class _Function(Statements):
@@ -70,7 +70,7 @@ class _Function(Statements):
             if isinstance(declared, (DType, DTypeVar)):
                 dtype = resolve(declared, self.dtypes)
                 return n.ScalarParam(arg.arg, dtype), n.Var(arg.arg, dtype.scalar)
-            if not isinstance(declared, Parameter):
+            if not isinstance(declared, TensorAnnotation):
                 given = arg.annotation and f", not {ast.unparse(arg.annotation)}"
                 raise Invalid(
                     f"the parameter {arg.arg} needs one of ascgen's types{given or ''}",
@@ -158,7 +158,7 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
     optional = {
         arg.arg
         for arg, each in zip(source.parameters, declared, strict=True)
-        if isinstance(each, Parameter) and each.optional
+        if isinstance(each, TensorAnnotation) and each.optional
     }
     if any(
         p.default is not (None if p.name in optional else p.empty)
@@ -173,7 +173,8 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
             "syntax",
         ).at(Loc(source.file, source.node.lineno))
     dtypes = [
-        each.tensor.dtype if isinstance(each, Parameter) else each for each in declared
+        each.tensor.dtype if isinstance(each, TensorAnnotation) else each
+        for each in declared
     ]
     variables: dict[str, tuple[DType, ...]] = {}
     for arg, each in zip(source.parameters, dtypes, strict=True):
@@ -183,9 +184,9 @@ def _variants(kernel: Kernel) -> list[dict[str, DType]]:
                     f"two different dtype variables are called {each.name}",
                     "give one of them another name",
                 ).at(source.place(arg))
-    if (forms := math.prod(map(len, variables.values()))) > MAX_FORMS:
+    if (forms := math.prod(map(len, variables.values()))) > MAX_VARIANTS:
         raise Invalid(
-            f"the dtype variables give {forms} forms of this kernel, and the limit is {MAX_FORMS}",
+            f"the dtype variables give {forms} forms of this kernel, and the limit is {MAX_VARIANTS}",
             "use one variable for tensors that have the same dtype",
         ).at(Loc(source.file, source.node.lineno))
     choices = itertools.product(*variables.values())

@@ -1,9 +1,9 @@
-"""The parts of a host program's declaration."""
+"""What `kernel.program` and `kernel.operator` take, and the IR settings that they make of it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
@@ -44,6 +44,24 @@ class Perf:
     rank: int | str = 0
 
 
+@dataclass(frozen=True)
+class Attr:
+    """An attribute of an operator, which equals `value`: a formula of the kernel's sizes.
+
+    Without a `value` it is the dim or the scalar of its name. The value "group" makes it the
+    name of the HCCL group, and a constant chooses among the kernels of one operator. With a
+    `default` it is optional, and `unset` is a formula that the default stands for. With
+    `choices` it is a text that is only checked.
+    """
+
+    name: str
+    value: str | int | None = None
+    _: KW_ONLY
+    default: int | float | str | None = None
+    unset: str | None = None
+    choices: Sequence[str] = ()
+
+
 def _setting(key: str, *values: object) -> n.Setting:
     for value in values:
         if not isinstance(value, (str, int, float, DType)):
@@ -51,19 +69,18 @@ def _setting(key: str, *values: object) -> n.Setting:
     return n.Setting(key, tuple(map(str, values)))
 
 
-def _each(key: str, items: object, *first: str) -> Iterator[n.Setting]:
+def _dict_settings(key: str, items: object, *first: str) -> Iterator[n.Setting]:
     if not isinstance(items, Mapping):
         raise Invalid(f"a program's {key} takes a dict, not {items!r}")
     return (_setting(key, *first, name, value) for name, value in items.items())
 
 
-def _lines(key: str, lines: Sequence[str]) -> Iterator[n.Setting]:
-    return (
-        _setting(key, line) for line in ([lines] if isinstance(lines, str) else lines)
-    )
+def _line_settings(key: str, lines: Sequence[str]) -> Iterator[n.Setting]:
+    for line in [lines] if isinstance(lines, str) else lines:
+        yield _setting(key, line)
 
 
-def settings(
+def program_settings(
     args: Sequence[str | Arg],
     files: Mapping[str, Mapping[str, str]],
     plain: Mapping[str, object],
@@ -76,14 +93,39 @@ def settings(
         for key, value in ("default", arg.default), ("min", arg.min), ("env", arg.env):
             if value is not None:
                 yield _setting(key, arg.name, value)
-        yield from _each("choice", arg.choices or {}, arg.name)
+        yield from _dict_settings("choice", arg.choices or {}, arg.name)
     for key, paths in files.items():
-        yield from _each(key, paths)
+        yield from _dict_settings(key, paths)
     yield from (_setting(key, value) for key, value in plain.items())
     if perf is not None:
         if not isinstance(perf, Perf):
             raise Invalid(f"perf takes an asc.Perf, not {perf!r}")
         yield _setting("perf", perf.when, perf.warmup, perf.loops, perf.csv, perf.rank)
-        yield from _lines("region", perf.regions)
-        yield from _each("column", perf.columns)
-    yield from _lines("success", success)
+        yield from _line_settings("region", perf.regions)
+        yield from _dict_settings("column", perf.columns)
+    yield from _line_settings("success", success)
+
+
+def operator_settings(name: str, attrs: Sequence[str | Attr]) -> Iterator[n.Setting]:
+    def setting(key: str, *values: object) -> n.Setting:
+        for value in values:
+            if not isinstance(value, (str, int, float)) or isinstance(value, bool):
+                message = (
+                    f"an operator's {key} takes strings and numbers, not {value!r}"
+                )
+                raise Invalid(message)
+        return _setting(key, *values)
+
+    yield setting("name", name)
+    if not isinstance(attrs, (list, tuple)):
+        raise Invalid(f"attrs takes a list of asc.Attr, not {attrs!r}")
+    for given in attrs:
+        attr = given if isinstance(given, Attr) else Attr(given)
+        formula = attr.name if attr.value is None else attr.value
+        yield setting("attr", attr.name, formula)
+        for key, value in ("default", attr.default), ("unset", attr.unset):
+            if value is not None:
+                yield setting(key, attr.name, value)
+        if not isinstance(attr.choices, (list, tuple)):
+            raise Invalid(f"choices takes a list of texts, not {attr.choices!r}")
+        yield from (setting("choice", attr.name, each) for each in attr.choices)

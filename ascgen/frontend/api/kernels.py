@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar, overload
 
-from ascgen.frontend.operators import Attr, operator_settings
-from ascgen.frontend.origin import blame_user, user_line
-from ascgen.frontend.programs import Arg, Perf, settings
-from ascgen.frontend.sizes import whole_number
-from ascgen.frontend.source import Source
+from ascgen.frontend.api import host_settings
+from ascgen.frontend.api.call_site import blame_user, user_line
+from ascgen.frontend.api.host_settings import Arg, Attr, Perf
+from ascgen.frontend.api.sizes import whole_number
+from ascgen.frontend.api.source import Source
 from ascgen.ir import nodes as n
 from ascgen.ir import rules
 from ascgen.ir.diagnostics import Invalid, Loc
@@ -62,18 +62,17 @@ class CaseMaker:
         return f"{self.function.__name__}({', '.join(params)})"
 
 
+def _choices(given: object) -> list[Any]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(itertools.islice(given, MAX_CASES + 1))
+    return [given]
+
+
 def register_cases(
     cases: list[CaseMaker], params: Mapping[str, Any], loc: Loc
 ) -> Callable[[F], F]:
     """A decorator that adds its function to `cases`, once for each combination of `params`."""
-    choices = [
-        (
-            list(itertools.islice(v, MAX_CASES + 1))
-            if isinstance(v, Iterable) and not isinstance(v, str)
-            else [v]
-        )
-        for v in params.values()
-    ]
+    choices = list(map(_choices, params.values()))
     if not all(choices):
         raise Invalid("each parameter of a case needs at least one value").at(loc)
     if math.prod(map(len, choices)) > MAX_CASES:
@@ -98,11 +97,8 @@ class Kernel:
     def __init__(
         self, source: Source, cores: int, ranks_per_server: int | None, auto_sync: bool
     ) -> None:
-        self.source, self.name, self.__doc__ = (
-            source,
-            source.name,
-            source.function.__doc__,
-        )
+        self.source, self.name = source, source.name
+        self.__doc__ = source.function.__doc__
         self.cores, self.ranks_per_server = cores, ranks_per_server
         self.auto_sync = auto_sync
         self.cases: list[CaseMaker] = []
@@ -132,8 +128,8 @@ class Kernel:
                 raise Invalid(f"{self.name} has a program already")
             files = {"read": read or {}, "write": write or {}, "compare": compare or {}}
             plain = {"device": device, "atol": atol, "launches": launches}
-            found = tuple(settings(args, files, plain, perf, success))
-        self.declared_program = n.Program(self.name, found, user_line())
+            found = host_settings.program_settings(args, files, plain, perf, success)
+            self.declared_program = n.Program(self.name, tuple(found), user_line())
 
     def operator(self, name: str, attrs: Sequence[str | Attr] = ()) -> None:
         """Declares the custom operator that `--layout aclnn` makes of this kernel.
@@ -143,8 +139,8 @@ class Kernel:
         with blame_user():
             if self.declared_operator:
                 raise Invalid(f"{self.name} is an operator already")
-            found = tuple(operator_settings(name, attrs))
-        self.declared_operator = n.Program(self.name, found, user_line())
+            found = host_settings.operator_settings(name, attrs)
+            self.declared_operator = n.Program(self.name, tuple(found), user_line())
 
     @overload
     def case(self, function: F, /) -> F: ...
@@ -194,9 +190,8 @@ def kernel(
         rules.check_launch(cores := whole_number(cores, "cores"), ranks_per_server)
 
     def decorate(function: object) -> Kernel:
-        return Kernel(
-            Source(function, "asc.kernel"), cores, ranks_per_server, sync == "auto"
-        )
+        source = Source(function, "asc.kernel")
+        return Kernel(source, cores, ranks_per_server, auto_sync=sync == "auto")
 
     return decorate if function is None else decorate(function)
 

@@ -6,10 +6,10 @@ import types
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from ascgen.frontend.dtypes import DTypeVar
-from ascgen.frontend.origin import blame_user, user_frame, user_line
-from ascgen.frontend.records import Record
-from ascgen.frontend.sizes import Size, as_size
+from ascgen.frontend.api.call_site import blame_user, user_frame, user_line
+from ascgen.frontend.api.dtype_vars import DTypeVar
+from ascgen.frontend.api.records import Record
+from ascgen.frontend.api.sizes import Size, as_size
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.types import I64, U8, DType
@@ -38,17 +38,18 @@ def _tensor(dtype: object, shape: tuple[object, ...]) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class TensorAnnotation:
+    """The type of a kernel's parameter, such as `asc.In[asc.f16, N]`."""
+
     role: n.Role
     tensor: Tensor
     optional: bool = False
-    whole: bool = False
+    whole: bool = False  # the kernel writes every element
 
-    def __or__(self, other: object) -> Parameter:
+    def __or__(self, other: object) -> TensorAnnotation:
         if other is not None:
-            raise Invalid("a parameter has one type", "only | None can follow it").at(
-                user_line()
-            )
+            wrong = Invalid("a parameter has one type", "only | None can follow it")
+            raise wrong.at(user_line())
         return replace(self, optional=True)
 
     __ror__ = __or__
@@ -57,46 +58,46 @@ class Parameter:
 def declared_type(annotation: object) -> object:
     """`annotation`, with typing.Optional read as `| None`."""
     match get_args(annotation):
-        case (Parameter() as tensor, types.NoneType):
+        case (TensorAnnotation() as tensor, types.NoneType):
             return tensor | None
     return annotation
 
 
-class _Annotation:
+class _TensorRole:
     role: n.Role
     whole = False
 
-    def __class_getitem__(cls, items: Any) -> Parameter:
+    def __class_getitem__(cls, items: Any) -> TensorAnnotation:
         dtype, *shape = items if isinstance(items, tuple) and items else (items,)
-        return Parameter(cls.role, _tensor(dtype, tuple(shape)), whole=cls.whole)
+        return TensorAnnotation(cls.role, _tensor(dtype, tuple(shape)), whole=cls.whole)
 
 
-class In(_Annotation):
+class In(_TensorRole):
     """`In[dtype, *shape]`: a tensor in GM that the kernel only reads."""
 
     role = n.Role.IN
 
 
-class Out(_Annotation):
+class Out(_TensorRole):
     """`Out[dtype, *shape]`: a tensor in GM of which the kernel writes every element."""
 
     role = n.Role.OUT
     whole = True
 
 
-class PartialOut(_Annotation):
+class PartialOut(_TensorRole):
     """`PartialOut[dtype, *shape]`: like Out, but the kernel may leave elements unwritten."""
 
     role = n.Role.OUT
 
 
-class InOut(_Annotation):
+class InOut(_TensorRole):
     """`InOut[dtype, *shape]`: a tensor in GM that the kernel reads and writes."""
 
     role = n.Role.INOUT
 
 
-class Shared(_Annotation):
+class Shared(_TensorRole):
     """`Shared[dtype, *shape]`: like InOut, and peers can reach it with `.at(rank)`."""
 
     role = n.Role.SHARED

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ascgen.frontend.dtypes import DTypeVar
-from ascgen.frontend.records import Record
+from ascgen.frontend.api.dtype_vars import DTypeVar
+from ascgen.frontend.api.records import Record
 from ascgen.ir.types import DType
 
 AnyDType = DType | DTypeVar | Record

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from ascgen.frontend.origin import blame_user, user_frame, user_line
+from ascgen.frontend.api.call_site import blame_user, user_frame, user_line
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc

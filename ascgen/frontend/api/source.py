@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ascgen.frontend.origin import parsed, user_frame, user_line
+from ascgen.frontend.api.call_site import parsed, user_frame, user_line
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, shown_name, source_lines
 
 _FOR_TOOLS = re.compile(r"\s*(noqa|type:|fmt:|pyright:|pylint:|ruff:)")

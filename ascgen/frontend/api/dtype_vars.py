@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ascgen.frontend.origin import user_line
+from ascgen.frontend.api.call_site import user_line
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DType
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ascgen.frontend.dtypes import DTypeVar
-from ascgen.frontend.origin import blame_user, user_frame
-from ascgen.frontend.sizes import Size, as_size
+from ascgen.frontend.api.call_site import blame_user, user_frame
+from ascgen.frontend.api.dtype_vars import DTypeVar
+from ascgen.frontend.api.sizes import Size, as_size
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import BLOCK, DType, align_up
+from ascgen.ir.types import DType, align_up
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 
 FieldType = DType | DTypeVar | tuple[Any, ...]
-_OF_A_VIEW = ("at", "view", "shape")
+_VIEW_MEMBERS = ("at", "view", "shape")
+# A rule of the language, and not of a chip: a record is laid out when its file is imported,
+# and hosts and peers rely on the offsets. It lets a vector op take any field of a buffer.
+FIELD_ALIGNMENT = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,7 @@ class Record:
 def record(**fields: FieldType) -> Record:
     """Fields that each start on 32 bytes: `name=dtype` or `name=(dtype, *shape)`."""
     with blame_user():
-        return _laid_out(fields, BLOCK, user_frame().f_globals)
+        return _laid_out(fields, FIELD_ALIGNMENT, user_frame().f_globals)
 
 
 def packed(**fields: FieldType) -> Record:
@@ -75,7 +78,7 @@ def _laid_out(given: dict[str, FieldType], align: int, home: dict[str, Any]) -> 
 
 
 def _field_type(name: str, kind: object) -> tuple[DType | DTypeVar, tuple[Size, ...]]:
-    if name in _OF_A_VIEW:
+    if name in _VIEW_MEMBERS:
         raise Invalid(
             f"a field cannot be called {name}: every view has .{name}", "rename it"
         )

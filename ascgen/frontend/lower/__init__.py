@@ -1,0 +1,1 @@
+"""Lowers Python functions to IR, with functions over one `Context`."""
