@@ -32,9 +32,7 @@ from ascgen.ir.read_module import Checks
 from ascgen.ir.rules import too_deep
 from ascgen.ir.walk import rewrite
 from ascgen.ops.checks import check_op
-from ascgen.passes.allocate import allocate
-from ascgen.passes.auto_sync import insert_sync, separate_helpers
-from ascgen.passes.scalar_loads import order_scalar_loads
+from ascgen.passes.order import run_passes
 
 if TYPE_CHECKING:
     from ascgen.pipelines import dsl
@@ -172,11 +170,7 @@ def compile_kernel_ir(
 
 def _finish(compiled: Compiled, whole_file: bool) -> Compiled:
     with compiled.locating():
-        module = compiled.module
-        if any(kernel.auto_sync for kernel in module.kernels):
-            placed = allocate(separate_helpers(module), events=False)
-            module = insert_sync(placed, whole_file)
-        return replace(compiled, module=order_scalar_loads(allocate(module)))
+        return replace(compiled, module=run_passes(compiled.module, whole_file))
 
 
 def as_given(file: str, short: str, main: str) -> str:

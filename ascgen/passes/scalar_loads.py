@@ -7,10 +7,10 @@ or overwrites bytes that S read. The DSL leaves those out, and this pass puts th
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from ascgen.hw import parts
-from ascgen.hw.parts import MTE2, MTE3, Pipe, S, V
+from ascgen.hw.parts import Pipe, S, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.scalars import type_of
@@ -19,18 +19,27 @@ from ascgen.ir.walk import contains, expand, find, head, walk
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import OPS, effects_of, form_of, written
 
-# A range of UB, or the name of a tensor in GM.
-_Place = range | str
-# What S did that a pipe has not been told of: it read a place, or loaded a variable,
-# which is named with its depth in the call stack.
-_Facts = frozenset[tuple[Pipe, _Place | tuple[int, str]]]
-_PIPES = (V, MTE2, MTE3)
+
+class _Buffer(NamedTuple):
+    space: Space
+    bytes: range
+
+
+class _Variable(NamedTuple):
+    depth: int  # in the call stack
+    name: str
+
+
+_Place = _Buffer | str  # or the name of a tensor in GM
+# What S did that a pipe has not been told of: it read a place, or loaded a variable.
+_Facts = frozenset[tuple[Pipe, _Place | _Variable]]
 
 
 @dataclass
 class _Frame:
     depth: int
-    places: dict[str, _Place]
+    pipes: tuple[Pipe, ...]  # all but S
+    places: dict[str, _Place] = field(default_factory=dict)
     returned: _Facts = frozenset()
     left_loop: _Facts = frozenset()
     continued: _Facts = frozenset()
@@ -44,7 +53,7 @@ def order_scalar_loads(module: n.Module) -> n.Module:
     """`module`, whose buffers are placed already, with the missing events from S."""
     flow = _Flow(module)
     for kernel in module.kernels:
-        flow.block(kernel.body, frozenset(), _Frame(0, {}))
+        flow.block(kernel.body, frozenset(), _Frame(0, module.arch.core.pipes[1:]))
 
     taken = (
         {getattr(node, "name", "") for node in walk(module)} if flow.needed else set()
@@ -102,7 +111,8 @@ class _Flow:
         facts |= _reads(stmt, frame)
         match stmt:
             case n.Buffer(ref, size, _, offset):
-                frame.places[ref.name] = range(offset or 0, (offset or 0) + size)
+                span = range(offset or 0, (offset or 0) + size)
+                frame.places[ref.name] = _Buffer(ref.type.space, span)
             case n.Workspace(ref):
                 frame.places[ref.name] = ref.name
             case n.NameView(ref, view):
@@ -111,7 +121,7 @@ class _Flow:
                 return _assign(
                     facts, frame, target.var.name, _loaded(value, facts, frame)
                 )
-            case n.Sync(parts.S, pipe):
+            case n.Sync(src, pipe) if src is S:
                 return _told(facts, pipe)
             case n.Barrier(None):
                 return frozenset()
@@ -162,7 +172,7 @@ class _Flow:
             if OPS[op.name].returns:  # S reads the word
                 facts |= _reads([n.Load(view) for view in view_operands(op)], frame)
             if op.target:
-                loaded = set(_PIPES if op.args else ())  # the clock is no memory
+                loaded = set(frame.pipes if op.args else ())  # the clock is no memory
                 facts = _assign(facts, frame, op.target.var.name, loaded)
             return facts
         if any(pipe in _loaded(value, facts, frame) for value in values):
@@ -180,7 +190,9 @@ class _Flow:
         return _assign(facts, frame, op.target.var.name, set()) if op.target else facts
 
     def _call(self, call: n.Call, facts: _Facts, frame: _Frame) -> _Facts:
-        helper, inner = self.module.helper(call.name), _Frame(frame.depth + 1, {})
+        helper, inner = self.module.helper(call.name), _Frame(
+            frame.depth + 1, frame.pipes
+        )
         for param, arg in zip(helper.params, call.args, strict=True):
             if isinstance(arg, n.View):
                 inner.places[param.name] = frame.place(arg)
@@ -188,38 +200,40 @@ class _Flow:
                 facts = _assign(facts, inner, param.name, _loaded(arg, facts, frame))
         facts = self.block(helper.body, facts, inner) | inner.returned
         for index, target in enumerate(call.targets):
-            pipes = {p for p, what in facts if what == (inner.depth, str(index))}
+            pipes = {
+                p for p, what in facts if what == _Variable(inner.depth, str(index))
+            }
             facts = _assign(facts, frame, target.var.name, pipes)
         return frozenset(
             (pipe, what)
             for pipe, what in facts
-            if not (isinstance(what, tuple) and what[0] == inner.depth)
+            if not (isinstance(what, _Variable) and what.depth == inner.depth)
         )
 
 
 def _reads(node: object, frame: _Frame) -> _Facts:
     places = [frame.place(load.view) for load in find(node, n.Load)]
-    return frozenset((pipe, place) for pipe in _PIPES for place in places)
+    return frozenset((pipe, place) for pipe in frame.pipes for place in places)
 
 
 def _loaded(value: n.Expr, facts: _Facts, frame: _Frame) -> set[Pipe]:
     """The pipes that have not been told of a load that `value` comes from."""
     places: list[object] = [frame.place(load.view) for load in find(value, n.Load)]
-    places += [(frame.depth, var.name) for var in find(value, n.Var)]
+    places += [_Variable(frame.depth, var.name) for var in find(value, n.Var)]
     return {pipe for pipe, what in facts if what in places}
 
 
 def _assign(facts: _Facts, frame: _Frame, name: str, pipes: set[Pipe]) -> _Facts:
-    variable = frame.depth, name
-    kept = {fact for fact in facts if fact[1] != variable}
+    variable = _Variable(frame.depth, name)
+    kept = {(pipe, what) for pipe, what in facts if what != variable}
     return frozenset(kept | {(pipe, variable) for pipe in pipes})
 
 
 def _told(facts: _Facts, pipe: Pipe) -> _Facts:
-    return frozenset(fact for fact in facts if fact[0] is not pipe)
+    return frozenset((each, what) for each, what in facts if each is not pipe)
 
 
 def _overlap(a: object, b: _Place) -> bool:
-    if isinstance(a, range) and isinstance(b, range):
-        return a.start < b.stop and b.start < a.stop
+    if isinstance(a, _Buffer) and isinstance(b, _Buffer) and a.space is b.space:
+        return a.bytes.start < b.bytes.stop and b.bytes.start < a.bytes.stop
     return a == b

@@ -7,7 +7,9 @@ import re
 
 import pytest
 
+import ascgen as asc
 from ascgen.driver.compiler import compile_ir
+from ascgen.passes import order
 
 TOP = """ascgen ir 1
 source "k.py"
@@ -104,6 +106,20 @@ def test_events(name):
     text = TOP.format(*WITH_HELPERS.get(name) or ("", BODIES[name])).replace("; ", "\n")
     given, wanted = re.sub(r"\n\+.*", "", text), text.replace("\n+", "\n")
     assert lines(passed(given)) == lines(wanted)
+
+
+@pytest.mark.parametrize("name", [*BODIES, *WITH_HELPERS])
+def test_the_verifier_needs_each_event_and_no_other(name, monkeypatch):
+    monkeypatch.setattr(order, "order_scalar_loads", lambda module: module)
+    text = TOP.format(*WITH_HELPERS.get(name) or ("", BODIES[name])).replace("; ", "\n")
+    compile_ir(text.replace("\n+", "\n"), "k.ir")
+    for event in re.finditer(r"\n\+.* -> (.*)", text):
+        without = text[: event.start()] + text[event.end() :]
+        with pytest.raises(asc.HazardError) as raised:
+            compile_ir(without.replace("\n+", "\n"), "k.ir")
+        [found] = raised.value.diagnostics
+        assert f"needs an event from S to {event[1]} after" in found.message
+        assert found.line == text.count("\n", 0, event.start()) + 2
 
 
 def test_event_follows_the_loads_in_the_operations_own_operands():

@@ -1,0 +1,67 @@
+"""Checks what the passes made against the hardware's rules. It shares no code with them."""
+
+from __future__ import annotations
+
+from ascgen.hw.arch import CoreKind
+from ascgen.hw.parts import UB, Pipe, S
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, HazardError, Label, Loc
+from ascgen.ir.usage import reached
+from ascgen.ops.table import form_of
+from ascgen.passes.verify_scalar_loads import unordered_load
+
+
+def verify(module: n.Module) -> None:
+    """Raises HazardError. The passes refuse what is the kernel's fault, so this finds only theirs."""
+    core = module.arch.core
+    for kernel in module.kernels:
+        reachable = reached(module, kernel.body)
+        forms = (form_of(s, module.arch) for s in reachable if isinstance(s, n.Op))
+        scratch = max((form.scratch for form in forms), default=0)
+        for stmt in reachable:
+            match stmt:
+                case n.Buffer():
+                    _check_buffer(stmt, core, scratch)
+                case n.Event(_, n.EventType(src, dst, slots), loc, first):
+                    # Id 0 of a pair with S is for events that are waited for at once.
+                    lowest = 1 if S in (src, dst) else 0
+                    _check_event(core, (src, dst), first, slots, lowest, loc)
+                case n.Sync(src, dst, loc, first):
+                    _check_event(core, (src, dst), first, 1, 0, loc)
+        if found := unordered_load(module, kernel):
+            op, pipe, load = found
+            message = (
+                f"asc.{op.name} needs an event from S to {pipe} after a scalar load"
+            )
+            raise _fault("pipe-race", message, op.loc, Label(load, "loaded here, by S"))
+
+
+def _check_buffer(buffer: n.Buffer, core: CoreKind, scratch: int) -> None:
+    name, space = buffer.ref.name, buffer.ref.type.space
+    if buffer.offset is None or buffer.offset % space.alignment:
+        message = f"{name} has no place on {space.alignment} bytes of {space}"
+        raise _fault("misaligned", message, buffer.loc)
+    room = core.memories[space] - (scratch if space is UB else 0)
+    if buffer.offset + buffer.size > room:
+        message = f"{name} ends after the {room} bytes of {space} that buffers may use"
+        raise _fault("ub-overflow", message, buffer.loc)
+
+
+def _check_event(
+    core: CoreKind,
+    pair: tuple[Pipe, Pipe],
+    first: int | None,
+    slots: int,
+    lowest: int,
+    loc: Loc,
+) -> None:
+    event = f"event from {pair[0]} to {pair[1]}"
+    if pair not in core.events:
+        raise _fault("event-misuse", f"the {core.name} core has no {event}", loc)
+    if first is None or not lowest <= first <= core.event_ids - slots:
+        raise _fault("event-misuse", f"this {event} has no id that it may use", loc)
+
+
+def _fault(code: str, message: str, loc: Loc, *related: Label) -> HazardError:
+    note = "this is a fault of ascgen and not of the kernel; please report it"
+    return HazardError([Diagnostic(code, message, loc, related=related, notes=(note,))])
