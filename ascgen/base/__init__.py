@@ -1,1 +1,1 @@
-"""What knows nothing of kernels: the cache folder, quick dataclasses and the cycle collector."""
+"""What knows nothing of kernels: the cache folder, names, characters and the cycle collector."""

@@ -19,11 +19,10 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.scalars import FLOAT, INT, negation, type_of
-from ascgen.ir.types import Scalar
 from ascgen.ir.usage import reachable
 from ascgen.ir.walk import assigned, contains, find, statements, walk
 from ascgen.sizes.evaluator import constant
-from ascgen.sizes.nodes import ONE
+from ascgen.sizes.nodes import ONE, Scalar
 from ascgen.sizes.ranges import Bounds
 
 Pair = tuple[Pipe, Pipe]

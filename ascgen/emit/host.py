@@ -16,13 +16,13 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.rules import MAX_BLOCKS
 from ascgen.ir.scalars import type_of
-from ascgen.ir.types import DTYPES, U64, Scalar
+from ascgen.ir.types import DTYPES, U64
 from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
 from ascgen.ops.table import needs_real_cores
 from ascgen.sizes import algebra
-from ascgen.sizes.nodes import BUILTINS, RANKS_PER_SERVER
+from ascgen.sizes.nodes import BUILTINS, RANKS_PER_SERVER, Scalar
 from ascgen.sizes.ranges import Bounds
 
 _SHOWN = {Scalar.INT: "{}", Scalar.FLOAT: "AsFloat({})", Scalar.BOOL: "AsBool({})"}

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable
 
+from ascgen.base.names import unused_name
 from ascgen.emit.reserved import is_reserved
-from ascgen.ir.expr_printer import unused_name
-from ascgen.ir.types import DType, Scalar
+from ascgen.ir.types import DType
+from ascgen.sizes.nodes import Scalar
 
 # What the generated code declares, or spells without a qualifier.
 OURS = frozenset(

@@ -8,10 +8,10 @@ from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.expr_printer import MARK
-from ascgen.ir.types import BF16, F32, I64, DType, Scalar
+from ascgen.ir.types import BF16, F32, I64, DType
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
-from ascgen.sizes.nodes import ZERO
+from ascgen.sizes.nodes import ZERO, Scalar
 from ascgen.sizes.ranges import Bounds
 
 

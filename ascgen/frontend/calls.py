@@ -18,7 +18,6 @@ from ascgen.frontend.wrappers import Maybe, Records, carved, unwrapped
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.promotion import convert, operate
 from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.types import DType

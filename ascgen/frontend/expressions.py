@@ -22,7 +22,7 @@ from ascgen.hw.parts import Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import HazardError, Invalid, counted, listing, suggestion
-from ascgen.ir.expr_printer import as_text, unused_name
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.promotion import (
     ARITHMETIC,
     convert,

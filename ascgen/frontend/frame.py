@@ -20,11 +20,10 @@ from ascgen.frontend.wrappers import facts
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
 from ascgen.ir.diagnostics import Invalid, Loc, listing
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.promotion import convert
-from ascgen.ir.types import DType, Scalar
+from ascgen.ir.types import DType
 from ascgen.ir.walk import find, head, rewrite
-from ascgen.sizes.nodes import ZERO
+from ascgen.sizes.nodes import ZERO, Scalar
 
 V = TypeVar("V", bound=Value)
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from ascgen.base.names import unused_name
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.expr_printer import MARK, unused_name
+from ascgen.ir.expr_printer import MARK
 from ascgen.ir.walk import find, rewrite, walk
 
 T = TypeVar("T")

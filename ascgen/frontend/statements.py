@@ -15,7 +15,6 @@ from ascgen.frontend.wrappers import Records, facts
 from ascgen.ir import nodes as n
 from ascgen.ir import rules, scalars
 from ascgen.ir.diagnostics import Invalid, Loc, counted
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.promotion import common_type, convert
 from ascgen.ir.scalars import INT, is_size, negation, type_of
 from ascgen.ir.types import DType

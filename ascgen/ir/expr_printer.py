@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import json
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 from ascgen.base.characters import is_plain
 from ascgen.ir import nodes as n
@@ -23,11 +22,6 @@ _LEVELS = ["if", "or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", 
 _LEVELS += ["* / // %", "neg ~"]
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _COMPARISON, _UNARY = _PRECEDENCE["<"], _PRECEDENCE["neg"]
-
-
-def unused_name(name: str, taken: Container[str]) -> str:
-    candidates = itertools.chain([name], (f"{name}_{i}" for i in itertools.count(2)))
-    return next(each for each in candidates if each not in taken)
 
 
 def quoted(name: str) -> str:
@@ -84,6 +78,7 @@ class _Notation:
                 return f"{self.one(base)}.view({dtype})"
             case n.At(base, rank):
                 return f"{self.one(base)}.at({self.one(rank)})"
+        assert isinstance(node, n.Apply)
         if node.op not in _PRECEDENCE:
             return f"{node.op}({self.all(node.args)})"
         level = _PRECEDENCE[node.op]

@@ -7,100 +7,69 @@ name carries its type, so no stage needs a symbol table to understand an express
 from __future__ import annotations
 
 import enum
+import math
+from dataclasses import dataclass, field
 
-from ascgen.base.frozen import dataclass
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.types import DType, Scalar
+from ascgen.ir.types import DType
+from ascgen.sizes.nodes import Apply as Apply
+from ascgen.sizes.nodes import Builtin as Builtin
+from ascgen.sizes.nodes import Const as Const
+from ascgen.sizes.nodes import Dim as Dim
+from ascgen.sizes.nodes import Expr as Expr
+from ascgen.sizes.nodes import Named as Named
+from ascgen.sizes.nodes import Scalar
 
 VERSION = 1
 
-# Scalar expressions
+# Scalar expressions. Const, Named, Dim, Builtin and Apply, which make sizes, come from sizes/.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Const:
-    value: int | float | bool
-
-    # Python holds 1, 1.0 and True equal, and NaN unequal to itself.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and repr(self.value) == repr(other.value)
-
-    def __hash__(self) -> int:
-        return hash(repr(self.value))
-
-
-@dataclass(frozen=True, slots=True)
-class Named:
-    """A constant or a size that the file gave a name."""
-
-    name: str
-    value: Expr
-
-
-@dataclass(frozen=True, slots=True)
-class Var:
+@dataclass(frozen=True)
+class Var(Expr):
     name: str
     type: Scalar
 
 
-@dataclass(frozen=True, slots=True)
-class Dim:
-    name: str
-
-
-@dataclass(frozen=True, slots=True)
-class Builtin:
-    """`core`, `cores`, `rank`, `ranks`, `server` or `ranks_per_server`."""
-
-    name: str
-
-
-@dataclass(frozen=True, slots=True)
-class Epoch:
+@dataclass(frozen=True)
+class Epoch(Expr):
     """The number of this launch: of this kernel, or of all that use `window`."""
 
     window: str | None = None
+    limits = 1, math.inf
 
 
-@dataclass(frozen=True, slots=True)
-class Given:
+@dataclass(frozen=True)
+class Given(Expr):
     """Whether this launch has the kernel's optional tensor `name`."""
 
     name: str
+    limits = 0, 1
 
 
-@dataclass(frozen=True, slots=True)
-class Apply:
-    """An operator or a function from `sizes.operators.OPERATORS`."""
-
-    op: str
-    args: tuple[Expr, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Load:
+@dataclass(frozen=True)
+class Load(Expr):
     """One element, read by pipe S."""
 
     view: View
 
 
-@dataclass(frozen=True, slots=True)
-class Measure:
+@dataclass(frozen=True)
+class Measure(Expr):
     """A run-time `shape` or `stride` entry of a named view, fixed when it was named."""
 
     view: str
     what: str
     axis: int
+    limits = 0, math.inf
 
-
-Expr = Const | Named | Var | Dim | Builtin | Epoch | Given | Apply | Load | Measure
 
 # Views
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ViewType:
     """Strides count elements. Only a `symmetric` view has a copy on each peer."""
 
@@ -112,38 +81,38 @@ class ViewType:
     symmetric: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Ref:
     name: str
-    type: ViewType
+    type: ViewType = field(hash=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Slice:
     start: Expr | None = None
     stop: Expr | None = None
     step: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Index:
     base: View
     items: tuple[Expr | Slice, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reshape:
     base: View
     shape: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reinterpret:
     base: View
     dtype: DType
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class At:
     base: View
     rank: Expr
@@ -154,14 +123,14 @@ View = Ref | Index | Reshape | Reinterpret | At
 # Events
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class EventType:
     src: Pipe
     dst: Pipe
     slots: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class EventRef:
     name: str
     type: EventType
@@ -173,7 +142,7 @@ Arg = Expr | View | EventRef
 # Statements
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Target:
     """A variable that is assigned. If `new`, it is declared here, for this block."""
 
@@ -181,19 +150,19 @@ class Target:
     new: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Comment:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Assign:
     target: Target
     value: Expr
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Store:
     """One element, written by pipe S."""
 
@@ -202,14 +171,14 @@ class Store:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NameView:
     ref: Ref
     view: View
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Buffer:
     """`size` is in bytes, at the dims' upper bounds. Allocation fills in `offset`."""
 
@@ -219,13 +188,13 @@ class Buffer:
     offset: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Workspace:
     ref: Ref
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Event:
     """Allocation fills in `id`, the hardware id of slot 0."""
 
@@ -235,19 +204,19 @@ class Event:
     id: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SetEvent:
     event: EventRef
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class WaitEvent:
     event: EventRef
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sync:
     """A set and its wait. `why` is the compiler's reason, if it added the statement."""
 
@@ -258,13 +227,13 @@ class Sync:
     why: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Barrier:
     pipe: Pipe | None
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Op:
     """An entry of the op table. `mode` is its round mode, atomic mode or comparison."""
 
@@ -275,7 +244,7 @@ class Op:
     target: Target | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Call:
     name: str
     args: tuple[Arg, ...]
@@ -283,7 +252,7 @@ class Call:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Require:
     """If `uniform`, it fails on all ranks of a launch or on none."""
 
@@ -293,7 +262,7 @@ class Require:
     uniform: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Print:
     """One line of output. A view in it is looked at, which is no access."""
 
@@ -301,7 +270,7 @@ class Print:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Profile:
     """The start or the end of a timed region. It orders nothing."""
 
@@ -310,7 +279,7 @@ class Profile:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Distinct:
     """The start or the end of a block in which a core uses no byte again that it has written.
 
@@ -322,7 +291,7 @@ class Distinct:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class If:
     condition: Expr
     then: Block
@@ -330,7 +299,7 @@ class If:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class For:
     """The bounds are evaluated once, and the body does not assign `var`."""
 
@@ -342,24 +311,24 @@ class For:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class While:
     condition: Expr
     body: Block
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Break:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Continue:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Return:
     values: tuple[Expr, ...]
     loc: Loc
@@ -402,7 +371,7 @@ class Role(enum.Enum):
     SHARED = "shared"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TensorParam:
     """A `whole` output has every element written by each launch that no requirement ends."""
 
@@ -416,13 +385,13 @@ class TensorParam:
         return self.ref.name
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ScalarParam:
     name: str
     dtype: DType
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Kernel:
     """A kernel over several dtypes is one `Kernel` for each choice, with one name."""
 
@@ -441,7 +410,7 @@ class Kernel:
         return "_".join([self.name, *(dtype.name for _, dtype in self.dtypes)])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Helper:
     name: str
     params: tuple[Var | Ref | EventRef, ...]
@@ -454,7 +423,7 @@ class Helper:
 Function = Kernel | Helper
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DimDecl:
     """A `uniform` dim is the same on all ranks of a launch."""
 
@@ -467,13 +436,13 @@ class DimDecl:
     uniform: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Constraint:
     condition: Expr
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Window:
     """With a `variable`, the window exists only where that dtype variable has its dtype."""
 
@@ -483,13 +452,13 @@ class Window:
     variable: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Setting:
     key: str
     values: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Program:
     """A host program around one kernel. `programs.HostProgram` says what the settings mean."""
 
@@ -498,7 +467,7 @@ class Program:
     loc: Loc
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Module:
     """One source file, as compiled for `arch`. A helper stands before the functions that call it."""
 

@@ -8,9 +8,8 @@ from ascgen.ir import nodes as n
 from ascgen.ir import scalars
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
-from ascgen.ir.types import Scalar
 from ascgen.sizes.evaluator import fixed_value
-from ascgen.sizes.nodes import ZERO
+from ascgen.sizes.nodes import ZERO, Scalar
 from ascgen.sizes.operators import OPERATORS
 
 ARITHMETIC: dict[type[ast.AST], str] = {

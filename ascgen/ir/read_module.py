@@ -15,8 +15,8 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ir.extent import Extents
 from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size, type_of
-from ascgen.ir.types import Scalar
 from ascgen.ir.walk import falls_through
+from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.ranges import Bounds
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from ascgen.ir import rules, scalars, views
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.rules import MAX_NESTING, too_deep
-from ascgen.ir.types import DTYPES, DType, Scalar
+from ascgen.ir.types import DTYPES, DType
 from ascgen.sizes.evaluator import constant
-from ascgen.sizes.nodes import BUILTINS
+from ascgen.sizes.nodes import BUILTINS, Scalar
 from ascgen.sizes.operators import OPERATORS
 
 if TYPE_CHECKING:

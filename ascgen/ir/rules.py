@@ -14,10 +14,10 @@ from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.scalars import INT, type_of
-from ascgen.ir.types import INT_MAX, DType, Scalar
+from ascgen.ir.types import INT_MAX, DType
 from ascgen.ir.walk import contains
 from ascgen.sizes.evaluator import constant
-from ascgen.sizes.nodes import BUILTINS
+from ascgen.sizes.nodes import BUILTINS, Scalar
 
 MAX_BLOCKS = 65535  # of one launch
 MAX_MESSAGE_VALUES = 7  # a failed require fills one cache line: its number and these

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import INT_MAX, INT_MIN, Scalar
-from ascgen.sizes.nodes import BUILTIN_SIZES
+from ascgen.ir.types import INT_MAX, INT_MIN
+from ascgen.sizes.nodes import BUILTIN_SIZES, Scalar
 from ascgen.sizes.operators import OPERATORS, OPPOSITE
 
 INT, FLOAT, BOOL = Scalar.INT, Scalar.FLOAT, Scalar.BOOL

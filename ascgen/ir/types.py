@@ -1,8 +1,7 @@
-"""Element types and scalar types."""
+"""The types of elements."""
 
 from __future__ import annotations
 
-import enum
 import functools
 import importlib
 from dataclasses import dataclass
@@ -10,17 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.sizes.nodes import Scalar
+
 BLOCK = 32  # UB is addressed in blocks of this many bytes
 CACHE_LINE = 64  # of the scalar data cache
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
-
-
-class Scalar(enum.Enum):
-    """The types of run-time values: 64-bit integers, f32 and truth values."""
-
-    INT = "int"
-    FLOAT = "float"
-    BOOL = "bool"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +68,3 @@ F16, BF16 = DType("f16", 2, "float16"), DType("bf16", 2, "bfloat16")
 F32 = DType("f32", 4, "float32")
 
 DTYPES = {t.name: t for t in (I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32)}
-
-
-def align_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple

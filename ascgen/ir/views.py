@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from ascgen.base.frozen import dataclass, remembered
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import GM, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted, listing
 from ascgen.ir.expr_printer import as_text, shape_text
 from ascgen.ir.scalars import INT, is_size, type_of
-from ascgen.ir.types import I64, INT_MAX, DType, align_up
+from ascgen.ir.types import I64, INT_MAX, DType
+from ascgen.ir.walk import remembered
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ONE, ZERO
+from ascgen.sizes.operators import align_up
 from ascgen.sizes.ranges import Bounds
 
 Shape = tuple[n.Expr, ...]

@@ -3,23 +3,41 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, get_args
 
-from ascgen.base.frozen import remembered
 from ascgen.ir import nodes as n
 
 T = TypeVar("T")
+Node = TypeVar("Node")
 _FIELDS: dict[type, tuple[str, ...]] = {
     kind: tuple(field.name for field in dataclasses.fields(kind))
     for kind in vars(n).values()
     if isinstance(kind, type)
-    and kind.__module__ == n.__name__
+    and kind.__module__ in (n.__name__, n.Expr.__module__)
     and dataclasses.is_dataclass(kind)
 }
-_SHARED = {*get_args(n.Arg), n.ViewType, n.Slice}
+_SHARED = {*n.Expr.__subclasses__(), *get_args(n.Arg), n.ViewType, n.Slice}
 _INDEXED = n.Kernel, n.Helper, n.Module  # searched often, and for many kinds
+
+
+def remembered(function: Callable[[Node], T]) -> Callable[[Node], T]:
+    """Keeps `function`'s result in the node that it is given. Nobody may change that result.
+
+    `functools.cache` would confuse statements that are equal, and keep every module alive.
+    """
+    key = f"{function.__module__}.{function.__qualname__}"
+
+    @functools.wraps(function)
+    def remembering(node: Node) -> T:
+        memo: dict[str, T] = node.__dict__
+        if key not in memo:
+            memo[key] = function(node)
+        return memo[key]
+
+    return remembering
 
 
 def _gather(root: object, found: list[Any]) -> list[Any]:

@@ -8,10 +8,11 @@ from ascgen.ir import nodes as n
 from ascgen.ir import rules, views
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.types import DType, Scalar
+from ascgen.ir.types import DType
 from ascgen.ops import casts, mask_ops
 from ascgen.ops.spec import Operand, OpSpec, Use
 from ascgen.ops.table import OPS, data_operands, operand_views, written
+from ascgen.sizes.nodes import Scalar
 
 
 def check_op(op: n.Op, arch: Arch) -> Scalar | None:

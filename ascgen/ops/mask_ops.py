@@ -14,25 +14,15 @@ from ascgen.hw.arch import Arch
 from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted
-from ascgen.ir.types import (
-    BF16,
-    F16,
-    F32,
-    I16,
-    I32,
-    U8,
-    U16,
-    U32,
-    DType,
-    Scalar,
-    align_up,
-)
+from ascgen.ir.types import BF16, F16, F32, I16, I32, U8, U16, U32, DType
 from ascgen.ir.views import view_type
 from ascgen.ops.casts import advice_to_take
 from ascgen.ops.scratch import vector_scratch
 from ascgen.ops.shapes import Rows, one_row, view_operands
 from ascgen.ops.spec import COMPARISON_MODES, Cost, Effects, Form, Operand, OpSpec, Use
 from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import Scalar
+from ascgen.sizes.operators import align_up
 
 Array = np.ndarray[Any, Any]
 

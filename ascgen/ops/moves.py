@@ -9,7 +9,7 @@ from ascgen.hw.parts import GM, MTE2, MTE3, UB, S, V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32, Scalar
+from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32
 from ascgen.ir.views import element, split_peer, view_type
 from ascgen.ops.scratch import STORE_SCRATCH
 from ascgen.ops.shapes import rows, view_operands
@@ -22,6 +22,7 @@ from ascgen.ops.spec import (
     Use,
     always,
 )
+from ascgen.sizes.nodes import Scalar
 
 ATOMIC_DTYPES = (I8, I16, I32, F16, BF16, F32)
 _INTEGERS = tuple(dtype for dtype in DTYPES.values() if not dtype.is_float)

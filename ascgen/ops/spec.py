@@ -10,8 +10,9 @@ from typing import Any
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB, Pipe, Space
 from ascgen.ir import nodes as n
-from ascgen.ir.types import DTYPES, DType, Scalar
+from ascgen.ir.types import DTYPES, DType
 from ascgen.ops.shapes import Rows, same_shape
+from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.operators import COMPARISONS
 
 COMPARISON_MODES = dict(zip(COMPARISONS, "LT LE GT GE EQ NE".split(), strict=True))

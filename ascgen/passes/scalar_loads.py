@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from ascgen.hw.parts import Pipe, S, Space
 from ascgen.ir import nodes as n
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.scalars import type_of
 from ascgen.ir.views import named_type, root, view_type
 from ascgen.ir.walk import contains, expand, find, head, walk

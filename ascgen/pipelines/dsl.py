@@ -15,7 +15,6 @@ from ascgen.frontend.api.kernels import CaseMaker, Kernel, register_cases
 from ascgen.frontend.api.tensors import TensorAnnotation
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing, suggestion
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.types import DType
 from ascgen.pipelines.nodes import Name, Step
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ascgen.ir.types import align_up
+from ascgen.sizes.operators import align_up
 
 DESCRIPTOR_BYTES = 1024
 MAX_AXES = 32

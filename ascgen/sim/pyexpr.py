@@ -15,14 +15,14 @@ from ascgen.ir import views
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.scalars import FLOAT, INT, is_size, type_of
-from ascgen.ir.types import INT_MAX, INT_MIN, U64, align_up
+from ascgen.ir.types import INT_MAX, INT_MIN, U64
 from ascgen.sim import faults, undefined
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
 from ascgen.sizes.algebra import add, product
 from ascgen.sizes.evaluator import constant, evaluate
 from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
-from ascgen.sizes.operators import OPERATORS, cdiv
+from ascgen.sizes.operators import OPERATORS, align_up, cdiv
 
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
 _MAX_DERIVED = 256
@@ -118,6 +118,7 @@ class PythonExpressions:
                 method = "load_u64" if dtype == U64 else "load"
                 operands = f"{self.place(view)}, {self.constant(codec(dtype))}"
                 return f"c.{method}({self.constant(site)}, {operands})"
+        assert isinstance(expr, n.Apply)
         text = _operation(expr, [self.expr(arg, checked) for arg in expr.args])
         if checked and expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
             return f"(t if (t := {text}).bit_length() < 64 else faults.overflow(t))"

@@ -6,23 +6,22 @@ import functools
 from collections import Counter
 from collections.abc import Iterable
 
-from ascgen.ir import nodes as n
 from ascgen.sizes.evaluator import constant
-from ascgen.sizes.nodes import ONE, ZERO
+from ascgen.sizes.nodes import ONE, ZERO, Apply, Const, Expr, Named
 
 # A sum of products. Each product is a set of (factor, power), with its coefficient.
-_Polynomial = dict[frozenset[tuple[n.Expr, int]], int]
+_Polynomial = dict[frozenset[tuple[Expr, int]], int]
 
 
-def add(a: n.Expr, b: n.Expr) -> n.Expr:
-    if isinstance(a, n.Const) and isinstance(b, n.Const):
-        return n.Const(a.value + b.value)
+def add(a: Expr, b: Expr) -> Expr:
+    if isinstance(a, Const) and isinstance(b, Const):
+        return Const(a.value + b.value)
     if a == ZERO or b == ZERO:
         return b if a == ZERO else a
-    return n.Apply("+", (a, b))
+    return Apply("+", (a, b))
 
 
-def sub(a: n.Expr, b: n.Expr) -> n.Expr:
+def sub(a: Expr, b: Expr) -> Expr:
     """`a - b`, without the terms that cancel: `(i + size) - i` is `size`."""
     if b == ZERO:
         return a
@@ -36,7 +35,7 @@ def sub(a: n.Expr, b: n.Expr) -> n.Expr:
     a, b = (functools.reduce(add, side, ZERO) for side in (terms, rest))
     if b == ZERO:
         return a
-    whole = n.Apply("-", (a, b))
+    whole = Apply("-", (a, b))
     # `(i + 1) * TILE - i * TILE` is `TILE`.
     left = _polynomial(whole, keep_names=True)
     if len(left) > 1:
@@ -44,81 +43,81 @@ def sub(a: n.Expr, b: n.Expr) -> n.Expr:
     factors, coefficient = next(iter(left.items()), (frozenset(), 0))
     if len(factors) > 1 or any(power > 1 for _, power in factors):
         return whole
-    return product([*(factor for factor, _ in factors), n.Const(coefficient)])
+    return product([*(factor for factor, _ in factors), Const(coefficient)])
 
 
-def mul(a: n.Expr, b: n.Expr) -> n.Expr:
-    if isinstance(a, n.Const) and isinstance(b, n.Const):
-        return n.Const(a.value * b.value)
+def mul(a: Expr, b: Expr) -> Expr:
+    if isinstance(a, Const) and isinstance(b, Const):
+        return Const(a.value * b.value)
     if ZERO in (a, b):
         return ZERO
     if ONE in (a, b):
         return b if a == ONE else a
-    if isinstance(b, n.Apply) and b.op == "*":
+    if isinstance(b, Apply) and b.op == "*":
         return mul(mul(a, b.args[0]), b.args[1])
-    return n.Apply("*", (a, b))
+    return Apply("*", (a, b))
 
 
-def div(a: n.Expr, b: n.Expr) -> n.Expr:
+def div(a: Expr, b: Expr) -> Expr:
     """`a // b`."""
     if b == ONE:
         return a
     x, y = constant(a), constant(b)
     if x is not None and y:
-        return n.Const(x // y)
-    if isinstance(a, n.Apply) and a.op == "*" and y:
+        return Const(x // y)
+    if isinstance(a, Apply) and a.op == "*" and y:
         factor = constant(a.args[1])
         if factor is not None and factor % y == 0:
-            return mul(a.args[0], n.Const(factor // y))
-    return n.Apply("//", (a, b))
+            return mul(a.args[0], Const(factor // y))
+    return Apply("//", (a, b))
 
 
-def product(factors: Iterable[n.Expr]) -> n.Expr:
+def product(factors: Iterable[Expr]) -> Expr:
     return functools.reduce(mul, factors, ONE)
 
 
-def difference(a: n.Expr, b: n.Expr) -> int | None:
+def difference(a: Expr, b: Expr) -> int | None:
     """`a - b`, if that is the same number for all values of the names in them."""
     if a == b:
         return 0
-    left = _polynomial(n.Apply("-", (a, b)))
+    left = _polynomial(Apply("-", (a, b)))
     return left.get(frozenset(), 0) if set(left) <= {frozenset()} else None
 
 
-def same(a: n.Expr, b: n.Expr) -> bool:
+def same(a: Expr, b: Expr) -> bool:
     return difference(a, b) == 0
 
 
-def residue(expr: n.Expr, modulus: int) -> int | None:
+def residue(expr: Expr, modulus: int) -> int | None:
     """`expr % modulus`, if that is the same for all values of the names in it."""
     terms = _polynomial(expr)
     rest = terms.pop(frozenset(), 0)
     return None if any(c % modulus for c in terms.values()) else rest % modulus
 
 
-def _terms(expr: n.Expr) -> list[n.Expr]:
-    if isinstance(expr, n.Apply) and expr.op == "+":
+def _terms(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Apply) and expr.op == "+":
         return _terms(expr.args[0]) + _terms(expr.args[1])
     return [expr]
 
 
-def _polynomial(expr: n.Expr, keep_names: bool = False) -> _Polynomial:
-    result: Counter[frozenset[tuple[n.Expr, int]]] = Counter()
+def _polynomial(expr: Expr, keep_names: bool = False) -> _Polynomial:
+    result: Counter[frozenset[tuple[Expr, int]]] = Counter()
     match expr:
-        case n.Named(_, value) if not keep_names:
+        case Named(_, value) if not keep_names:
             return _polynomial(value)
-        case n.Apply("+" | "-" as op, (a, b)):
+        case Apply("+" | "-" as op, (a, b)):
             result.update(_polynomial(a, keep_names))
             combine = result.update if op == "+" else result.subtract
             combine(_polynomial(b, keep_names))
-        case n.Apply("*", (a, b)):
+        case Apply("*", (a, b)):
             right = _polynomial(b, keep_names)
             for p, x in _polynomial(a, keep_names).items():
                 for q, y in right.items():
                     powers = Counter(dict(p)) + Counter(dict(q))
                     result[frozenset(powers.items())] += x * y
         case _:
-            number = None if isinstance(expr, n.Named) else constant(expr)
+            number = None if isinstance(expr, Named) else constant(expr)
             if number is None:
                 return {frozenset([(expr, 1)]): 1}
             result[frozenset()] = number

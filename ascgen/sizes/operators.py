@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ascgen.ir.types import Scalar, align_up
+from ascgen.sizes.nodes import Scalar
 
 INT, FLOAT, BOOL = Scalar.INT, Scalar.FLOAT, Scalar.BOOL
 
@@ -25,6 +25,10 @@ class Operator:
 
 def cdiv(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def align_up(value: int, multiple: int) -> int:
+    return cdiv(value, multiple) * multiple
 
 
 def _shift_left(a: int, b: int) -> int:

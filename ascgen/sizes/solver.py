@@ -5,29 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascgen.ir import nodes as n
-from ascgen.ir.walk import walk
+from ascgen.sizes import nodes
+from ascgen.sizes.nodes import Apply, Expr, Named
 from ascgen.sizes.nodes import RANKS, RANKS_PER_SERVER
 from ascgen.sizes.ranges import Bounds
 
 
 class Equation(NamedTuple):
-    given: n.Expr
-    formula: n.Expr
+    given: Expr
+    formula: Expr
 
 
-def unknowns(root: object) -> set[n.Expr]:
-    """The sizes and scalars in `root`. The ranks of a server are known once the ranks are."""
+def unknowns(*exprs: Expr) -> set[Expr]:
+    """The sizes and scalars in `exprs`. The ranks of a server are known once the ranks are."""
     return {
         RANKS if node == RANKS_PER_SERVER else node
-        for node in walk(root)
-        if isinstance(node, (n.Dim, n.Builtin, n.Var))
+        for expr in exprs
+        for node in nodes.unknowns(expr)
     }
 
 
 def solve_one(
-    equations: Sequence[Equation], missing: set[n.Expr], bounds: Bounds
-) -> tuple[n.Expr, n.Expr] | None:
+    equations: Sequence[Equation], missing: set[Expr], bounds: Bounds
+) -> tuple[Expr, Expr] | None:
     """One of `missing`, and the only value that can satisfy some equation. It may still not."""
     usable = [each for each in equations if not unknowns(each.given) & missing]
     for given, formula in sorted(usable, key=lambda each: each.formula not in missing):
@@ -37,13 +37,13 @@ def solve_one(
 
 
 def _isolated(
-    formula: n.Expr, value: n.Expr, missing: set[n.Expr], bounds: Bounds
-) -> tuple[n.Expr, n.Expr] | None:
+    formula: Expr, value: Expr, missing: set[Expr], bounds: Bounds
+) -> tuple[Expr, Expr] | None:
     if formula in missing:
         return formula, value
-    if isinstance(formula, n.Named):
+    if isinstance(formula, Named):
         return _isolated(formula.value, value, missing, bounds)
-    if not (isinstance(formula, n.Apply) and formula.op in ("+", "-", "*")):
+    if not (isinstance(formula, Apply) and formula.op in ("+", "-", "*")):
         return None
     left, right = formula.args
     on_left, on_right = (bool(unknowns(each) & missing) for each in (left, right))
@@ -53,6 +53,6 @@ def _isolated(
     if formula.op == "*" and bounds.of(known)[0] < 1:
         return None
     if formula.op == "-" and on_right:
-        return _isolated(inner, n.Apply("-", (known, value)), missing, bounds)
+        return _isolated(inner, Apply("-", (known, value)), missing, bounds)
     inverse = {"+": "-", "-": "+", "*": "//"}[formula.op]
-    return _isolated(inner, n.Apply(inverse, (value, known)), missing, bounds)
+    return _isolated(inner, Apply(inverse, (value, known)), missing, bounds)

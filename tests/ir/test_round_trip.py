@@ -26,7 +26,7 @@ from ascgen.sizes.operators import OPERATORS
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
 # A stored file is never edited, so syntax that came later has a file of its own.
 MORE = Path(__file__).with_name("version_1_more.ir").read_text(encoding="utf-8")
-KINDS = {k for union in (n.Stmt, n.Expr, n.View) for k in typing.get_args(union)}
+KINDS = {*typing.get_args(n.Stmt | n.View), *n.Expr.__subclasses__()}
 
 
 def read(text):

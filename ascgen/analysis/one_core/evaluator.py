@@ -10,13 +10,12 @@ from ascgen.analysis.one_core.regions import Region, Root, whole
 from ascgen.analysis.one_core.selectors import part_of_buffer
 from ascgen.analysis.one_core.state import READ, Access, EventSlots, State
 from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, Symbols, Trail, beside
-from ascgen.base.frozen import remembered
 from ascgen.hw.chips import VECTOR_CORE
 from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, FLOAT, type_of
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import find, walk
+from ascgen.ir.walk import find, remembered, walk
 from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS
 from ascgen.sizes.operators import COMPARISONS
 from ascgen.sizes.polynomial import ANY, Atom, Term, term

@@ -6,11 +6,10 @@ The analysis follows their values one by one, so that it can tell the halves of 
 from __future__ import annotations
 
 from ascgen.analysis.symbols import MAX_CHOICES
-from ascgen.base.frozen import remembered
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import contains, find, statements, walk
+from ascgen.ir.walk import contains, find, remembered, statements, walk
 from ascgen.sizes.evaluator import constant
 
 

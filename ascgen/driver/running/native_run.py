@@ -22,11 +22,11 @@ from ascgen.emit.watchdog import Wait
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
-from ascgen.ir.types import align_up
 from ascgen.native import ranks
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sizes.evaluator import evaluate
+from ascgen.sizes.operators import align_up
 
 _ABSENT = -1  # as the bytes of an optional tensor
 # What an output holds before the launch, in the first and in the second half of the launches.

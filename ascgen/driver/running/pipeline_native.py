@@ -17,7 +17,7 @@ from ascgen.driver.running.native_run import Native
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.ir.diagnostics import HazardError
-from ascgen.ir.types import DTYPES, align_up
+from ascgen.ir.types import DTYPES
 from ascgen.native import NativeError, ranks
 from ascgen.pipelines.emit.files import emit_runner
 from ascgen.pipelines.messages import (
@@ -32,6 +32,7 @@ from ascgen.pipelines.messages import (
 from ascgen.pipelines.nodes import Pipeline
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.tasks import GE_DTYPES
+from ascgen.sizes.operators import align_up
 
 _HEAD = struct.Struct("<QQQqqqqq")  # the fields of HEAD
 _DTYPES = {number: DTYPES[name] for name, number in GE_DTYPES.items()}

@@ -16,7 +16,7 @@ from ascgen.hw.arch import Chip
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, distinct
-from ascgen.ir.types import DType, align_up
+from ascgen.ir.types import DType
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
 from ascgen.sim.launch import Binder, Launch, Request
@@ -26,6 +26,7 @@ from ascgen.sim.readings import Readings
 from ascgen.sim.steps import Budget
 from ascgen.sizes.evaluator import evaluate, fixed_value
 from ascgen.sizes.nodes import RANK, RANKS, SERVER
+from ascgen.sizes.operators import align_up
 
 _SMALL = 2, 1, 0, 3, 7, 8
 _MAX_SIZE = 1 << 20

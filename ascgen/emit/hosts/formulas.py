@@ -13,8 +13,8 @@ from ascgen.ir import scalars
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
 from ascgen.ir.promotion import ARITHMETIC, COMPARISONS, convert, operate, select
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
-from ascgen.ir.types import Scalar
 from ascgen.ir.walk import find
+from ascgen.sizes.nodes import Scalar
 
 # With the fewest and the most operands of each.
 _FUNCTIONS = {

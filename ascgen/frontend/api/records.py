@@ -13,6 +13,7 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DType, align_up
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
+from ascgen.sizes.operators import align_up
 
 FieldType = DType | DTypeVar | tuple[Any, ...]
 _VIEW_MEMBERS = ("at", "view", "shape")

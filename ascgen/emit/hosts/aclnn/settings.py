@@ -10,16 +10,16 @@ import math
 import re
 from dataclasses import dataclass
 
+from ascgen.base.names import unused_name
 from ascgen.emit.hosts.formulas import Formulas
 from ascgen.emit.hosts.program.settings import needed_dims
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.scalars import FLOAT, INT, literal
-from ascgen.ir.types import DType, Scalar
+from ascgen.ir.types import DType
 from ascgen.ir.usage import as_declared
 from ascgen.ir.walk import find, rewrite
-from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, RANKS_PER_SERVER
+from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, RANKS_PER_SERVER, Scalar
 from ascgen.sizes.ranges import Bounds
 from ascgen.sizes.solver import Equation, solve_one, unknowns
 
@@ -236,7 +236,7 @@ class Operator:
             for param in form.shown
             for axis, size in enumerate(param.ref.type.shape)
         ]
-        wanted = [*defaults, *unknowns([each.formula for each in form.values.values()])]
+        wanted = [*defaults, *unknowns(*[each.formula for each in form.values.values()])]
         while missing := [each for each in wanted if each not in dict(form.steps)]:
             equations = [*axes, *form.values.values()]
             if step := solve_one(equations, set(missing), bounds):
@@ -245,7 +245,7 @@ class Operator:
             stated = [each.formula for each in form.values.values()]
             free = [each for each in missing if each not in stated]
             if not free:
-                names = listing([each.name for each in dict.fromkeys(missing)])  # type: ignore[union-attr]
+                names = listing([each.name for each in dict.fromkeys(missing)])  # type: ignore[attr-defined]
                 raise Invalid(
                     f"the attributes of {self.name} define {names} in a circle"
                 )
@@ -253,8 +253,8 @@ class Operator:
             size = min(
                 free,
                 key=lambda each: (
-                    each in unknowns(stated),
-                    each != RANKS and each in unknowns([e.formula for e in axes]),
+                    each in unknowns(*stated),
+                    each != RANKS and each in unknowns(*[e.formula for e in axes]),
                 ),
             )
             assert isinstance(size, (n.Dim, n.Builtin, n.Var))

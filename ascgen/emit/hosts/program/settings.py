@@ -6,15 +6,16 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ascgen.base.names import unused_name
 from ascgen.emit.hosts.formulas import Formulas, Text
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.scalars import BOOL, FLOAT, INT
-from ascgen.ir.types import DTYPES, DType, Scalar
+from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.usage import as_declared, fixed_sizes, size_names, usage
 from ascgen.ir.walk import find
 from ascgen.sizes.evaluator import constant
+from ascgen.sizes.nodes import Scalar
 
 _VALUE_COUNTS = {
     **dict.fromkeys("arg text device atol launches region success".split(), 1),

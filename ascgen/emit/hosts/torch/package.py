@@ -9,13 +9,14 @@ from typing import Any
 
 import black
 
+from ascgen.base.names import unused_name
 from ascgen.emit.host import Host
 from ascgen.emit.hosts.torch.sizes import Axis, Inference, PythonNames
 from ascgen.emit.names import identifier
 from ascgen.emit.plan import Argument, Entry
 from ascgen.emit.text import comment
 from ascgen.ir import nodes as n
-from ascgen.ir.expr_printer import readable, unused_name
+from ascgen.ir.expr_printer import readable
 from ascgen.ir.printer import print_module
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.usage import size_names

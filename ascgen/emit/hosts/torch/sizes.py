@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from ascgen.base.names import unused_name
 from ascgen.emit.names import identifier
 from ascgen.ir import nodes as n
-from ascgen.ir.expr_printer import unused_name
 from ascgen.ir.usage import size_names
 from ascgen.sizes.nodes import BUILTINS
 
