@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from ascgen.ir import nodes as n
+from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.types import BF16, F16
-from ascgen.ir.usage import reachable
 from ascgen.ir.walk import rewrite
 from ascgen.ops.table import OPS
 

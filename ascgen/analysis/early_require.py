@@ -14,7 +14,7 @@ from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label, Loc
-from ascgen.ir.usage import fixed_sizes
+from ascgen.ir.kernel_usage import fixed_sizes
 from ascgen.ir.walk import find
 from ascgen.ops.flags import awaited_words, may_be_one
 from ascgen.ops.table import OPS, is_poll, written

@@ -11,7 +11,7 @@ from ascgen.analysis.one_core.walker import TooComplex
 from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc
-from ascgen.ir.usage import reachable
+from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.walk import contains, find, statements
 
 # The faults that one core has by itself, whatever the others do.

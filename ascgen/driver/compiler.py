@@ -26,10 +26,10 @@ from ascgen.ir.diagnostics import (
     Loc,
     blaming,
 )
+from ascgen.ir.limits import too_deep
 from ascgen.ir.parser import parse, parse_printed
 from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.read_module import Checks
-from ascgen.ir.rules import too_deep
 from ascgen.ir.walk import rewrite
 from ascgen.ops.checks import check_op
 from ascgen.passes.order import run_passes

@@ -27,7 +27,7 @@ from ascgen.frontend.api.source import module_doc
 from ascgen.hw.arch import Arch
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
-from ascgen.ir.rules import too_deep
+from ascgen.ir.limits import too_deep
 
 MAX_BYTES = {".py": 1 << 20, ".ir": 4 << 20}
 _AS_UTF8 = "save the file as UTF-8"

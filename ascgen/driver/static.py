@@ -11,8 +11,8 @@ from ascgen.driver.compiler import Compiled
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label
-from ascgen.ir.rules import one_core_only
-from ascgen.ir.usage import usage
+from ascgen.ir.kernel_usage import usage
+from ascgen.ir.validation import one_core_only
 from ascgen.ir.walk import contains
 
 if TYPE_CHECKING:

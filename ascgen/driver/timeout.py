@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 
 from ascgen.ir.diagnostics import Invalid, Loc
-from ascgen.ir.rules import too_deep
+from ascgen.ir.limits import too_deep
 
 SECONDS = 30.0  # of CPU time, so a busy machine changes nothing
 

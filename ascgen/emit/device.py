@@ -13,9 +13,9 @@ from ascgen.emit.plan import Argument, Entry, Plan
 from ascgen.emit.values import Values, epoch_name, tensor_type
 from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.scalars import type_of
 from ascgen.ir.types import BF16, F16
-from ascgen.ir.usage import size_names
 from ascgen.ir.walk import contains, find, statements
 from ascgen.ops import print_limits as shown
 from ascgen.ops.table import form_of

@@ -18,8 +18,8 @@ from ascgen.hw.parts import Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.expr_printer import readable
+from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.scalars import FLOAT, INT, negation, type_of
-from ascgen.ir.usage import reachable
 from ascgen.ir.walk import assigned, contains, find, statements, walk
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ONE, Scalar

@@ -14,10 +14,10 @@ from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import readable
-from ascgen.ir.rules import MAX_BLOCKS
+from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.scalars import type_of
 from ascgen.ir.types import DTYPES, U64
-from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
 from ascgen.ops.table import needs_real_cores

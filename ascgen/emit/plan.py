@@ -15,8 +15,8 @@ from ascgen.emit.text import one_line
 from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
+from ascgen.ir.kernel_usage import Usage, as_declared, fixed_sizes, usage
 from ascgen.ir.types import CACHE_LINE
-from ascgen.ir.usage import Usage, as_declared, fixed_sizes, usage
 from ascgen.ir.walk import find, statements
 from ascgen.ops.chips import MAX_CORES
 

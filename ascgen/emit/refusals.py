@@ -13,7 +13,7 @@ from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.usage import usage
+from ascgen.ir.kernel_usage import usage
 from ascgen.ir.walk import find
 from ascgen.ops.chips import STORE_SCRATCH, UB_BYTES
 

@@ -7,6 +7,7 @@ import functools
 import math
 from typing import Any
 
+from ascgen.base.names import unused_name
 from ascgen.frontend.api import sizes
 from ascgen.frontend.api.kernels import Helper, Kernel
 from ascgen.frontend.api.records import Record
@@ -16,7 +17,7 @@ from ascgen.frontend.operations import Operations, static_value
 from ascgen.frontend.values import NONE, Static, Value, known
 from ascgen.frontend.wrappers import Maybe, Records, carved, unwrapped
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars, views
+from ascgen.ir import scalars, validation, views
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.promotion import convert, operate
 from ascgen.ir.scalars import BOOL, FLOAT, INT
@@ -121,7 +122,7 @@ class Calls(Operations):
     def _method(self, base: Value, name: str, node: ast.Call) -> Value:
         if isinstance(base, n.EventRef) and name in ("set", "wait"):
             self.arguments(lambda: None, node)
-            rules.need_one_slot(base)
+            validation.need_one_slot(base)
             self.emit((n.SetEvent if name == "set" else n.WaitEvent)(base, self.loc))
             return NONE
         methods = (

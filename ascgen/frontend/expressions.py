@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.base.names import unused_name
 from ascgen.frontend.api.dtype_vars import DTypeVar
 from ascgen.frontend.api.sizes import Size
 from ascgen.frontend.api.tensors import Window
@@ -20,7 +21,7 @@ from ascgen.frontend.values import NONE, Static, Value, describe, known, unsuppo
 from ascgen.frontend.wrappers import Maybe, Records
 from ascgen.hw.parts import Pipe
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars, views
+from ascgen.ir import scalars, validation, views
 from ascgen.ir.diagnostics import HazardError, Invalid, counted, listing, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.promotion import (
@@ -288,7 +289,7 @@ class Expressions(Frame):
             isinstance(base, n.EventRef)
             and len(values) == len(keys) == len(keys[0]) == 1
         ):
-            return rules.event_slot(base, self._integer(values[0]))
+            return validation.event_slot(base, self._integer(values[0]))
         if not isinstance(base, (tuple, Static)):
             hint = "pick one slot, as in e[i]" if isinstance(base, n.EventRef) else ""
             raise Invalid(f"{describe(base)} cannot be indexed like this", hint)

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from ascgen.base.names import unused_name
 from ascgen.frontend.api.source import Source
 from ascgen.frontend.unit import Unit
 from ascgen.frontend.values import Value

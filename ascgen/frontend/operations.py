@@ -17,7 +17,7 @@ from ascgen.frontend.values import NONE, Static, Value, describe, known
 from ascgen.frontend.wrappers import Records
 from ascgen.hw.parts import GM, UB, Pipe, Space
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, views
+from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.promotion import COMPARISONS, convert
@@ -93,10 +93,10 @@ class Operations(Logic):
             )
         if name == "barrier":
             pipe = None if args["pipe"] == NONE else _pipe(args["pipe"])
-            rules.check_barrier(self.unit.arch, pipe)
+            validation.check_barrier(self.unit.arch, pipe)
             self.emit(n.Barrier(pipe, self.loc))
         elif name == "sync":
-            pair = rules.event_type(
+            pair = validation.event_type(
                 self.unit.arch, _pipe(args["src"]), _pipe(args["dst"])
             )
             self.emit(n.Sync(pair.src, pair.dst, self.loc))
@@ -154,7 +154,7 @@ class Operations(Logic):
                 slots = constant(self.as_size(self.as_scalar(args["slots"])))
                 if slots is None:
                     raise Invalid("the number of slots must be a constant")
-                event = rules.event_type(
+                event = validation.event_type(
                     self.unit.arch, _pipe(args["src"]), _pipe(args["dst"]), slots
                 )
                 self.emit(n.Event(name, event, self.loc))
@@ -211,10 +211,10 @@ class Operations(Logic):
             )
         if pieces == ["None"] and not isinstance(message, ast.JoinedStr):
             pieces = [f"{self.source.text(condition)} is false"]
-        parts = rules.joined(
+        parts = validation.joined(
             each if isinstance(each, str) else self.as_scalar(each) for each in pieces
         )
-        rules.check_message(parts)
+        validation.check_message(parts)
         self.emit(n.Require(test, parts, self.loc, alike.value))
         return NONE
 
@@ -242,7 +242,7 @@ class Operations(Logic):
             parts += " " * bool(index)
             for piece in self._pieces(arg):
                 parts += self._shown(piece)
-        self.emit(n.Print(rules.joined(parts), self.loc))
+        self.emit(n.Print(validation.joined(parts), self.loc))
         return NONE
 
     def _shown(self, value: str | Value) -> Iterator[str | n.Expr | n.View]:

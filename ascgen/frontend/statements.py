@@ -6,6 +6,7 @@ import ast
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ascgen.base.names import unused_name
 from ascgen.frontend.api.source import Source, stored_names
 from ascgen.frontend.calls import Calls
 from ascgen.frontend.frame import Local, Names, Unusable
@@ -13,7 +14,7 @@ from ascgen.frontend.unit import Unit
 from ascgen.frontend.values import NONE, Static, Value, describe, unsupported
 from ascgen.frontend.wrappers import Records, facts
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars
+from ascgen.ir import scalars, validation
 from ascgen.ir.diagnostics import Invalid, Loc, counted
 from ascgen.ir.promotion import common_type, convert
 from ascgen.ir.scalars import INT, is_size, negation, type_of
@@ -270,7 +271,7 @@ class Statements(Calls):
                 "keep values that change in an asc.buffer",
             )
         expr = self.element(value, place.view)
-        rules.check_store(place.view, expr)
+        validation.check_store(place.view, expr)
         self.emit(n.Store(place.view, expr, self.loc))
 
     def _update(self, target: ast.expr, op: ast.operator, node: ast.expr) -> None:
@@ -381,7 +382,7 @@ class Statements(Calls):
             raise Invalid("range takes one to three integers")
         bounds = [convert(bound, INT) for bound in bounds]
         bounds = ([ZERO] if len(bounds) == 1 else []) + bounds + [ONE]
-        rules.check_step(bounds[2])
+        validation.check_step(bounds[2])
         return bounds[:3]
 
     def _for(self, node: ast.For) -> None:

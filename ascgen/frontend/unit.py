@@ -12,11 +12,11 @@ from ascgen.frontend.api.sizes import DeclaredConstraint, DeclaredDim, Size
 from ascgen.frontend.api.tensors import Tensor, Window
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, views
+from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, Loc, blaming
 from ascgen.ir.expr_printer import MARK
+from ascgen.ir.kernel_usage import size_names, with_limits
 from ascgen.ir.types import DType
-from ascgen.ir.usage import size_names, with_limits
 from ascgen.ir.walk import statements
 from ascgen.sizes.nodes import CORES, ONE, RANKS, RANKS_PER_SERVER
 from ascgen.sizes.ranges import Bounds, upper_limits
@@ -156,7 +156,7 @@ class Unit:
     ) -> n.Var | n.Ref | n.EventRef:
         """The parameter for `arg`. A size that all calls share stays in the helper by name."""
         if not isinstance(arg, n.View):
-            return rules.parameter(name, arg)
+            return validation.parameter(name, arg)
         kind = views.view_type(arg)
         unit_axes = tuple(size == ONE for size in kind.shape)
         key = (
@@ -175,7 +175,7 @@ class Unit:
                     self.differing.setdefault(key, set()).add(
                         n.Measure(name, what, axis)
                     )
-        return rules.parameter(name, arg, self._varying.get(key, ()))
+        return validation.parameter(name, arg, self._varying.get(key, ()))
 
     def constant(self, name: str, value: n.Expr) -> n.Named:
         marked = f"{name}{MARK}c{len(self.constants)}"

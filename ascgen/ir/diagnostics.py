@@ -83,7 +83,7 @@ class Label:
         return self.loc.line
 
 
-class Cure(NamedTuple):
+class SyncFix(NamedTuple):
     """A sync, or a barrier, that a kernel lacks before `loc`."""
 
     loc: Loc
@@ -106,8 +106,8 @@ class Diagnostic:
     severity: str = "error"
     ranks: tuple[int, ...] = ()  # on which a requirement failed
     # For a race: the sync that `help` advises, and all that are known to end it.
-    _cure: Cure | None = field(default=None, repr=False, compare=False)
-    _cured_by: frozenset[Cure] = field(default=frozenset(), repr=False, compare=False)
+    fix: SyncFix | None = field(default=None, repr=False, compare=False)
+    fixed_by: frozenset[SyncFix] = field(default=frozenset(), repr=False, compare=False)
     # The only files whose lines it may show, if its places come from an IR file.
     quotable: frozenset[str] | None = field(default=None, repr=False, compare=False)
 
@@ -260,15 +260,15 @@ def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 def by_cause(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """For a reader: a race that the advice of another report ends too is only a note of that one."""
     shown = dict(enumerate(diagnostics))
-    cured: dict[Cure | None, set[int]] = {}
+    fixes: dict[SyncFix | None, set[int]] = {}
     for index, each in shown.items():
-        for cure in each._cured_by:
-            cured.setdefault(cure, set()).add(index)
+        for fix in each.fixed_by:
+            fixes.setdefault(fix, set()).add(index)
     left = set(shown)
-    while leaders := sorted(i for i in left if shown[i]._cure):
-        first = max(leaders, key=lambda index: len(cured[shown[index]._cure] & left))
+    while leaders := sorted(i for i in left if shown[i].fix):
+        first = max(leaders, key=lambda index: len(fixes[shown[index].fix] & left))
         leader = shown[first]
-        same = sorted(cured[leader._cure] & left - {first})
+        same = sorted(fixes[leader.fix] & left - {first})
         left -= {first, *same}
         pairs = dict.fromkeys(_pair(shown.pop(index), leader.file) for index in same)
         pairs.pop(_pair(leader, leader.file), None)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, views
+from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, Loc, counted, suggestion
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.extent import Extents
+from ascgen.ir.limits import ExpansionLimit
 from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size, type_of
 from ascgen.ir.walk import falls_through
@@ -50,7 +50,7 @@ class ModuleReader(ValueReader):
         self.kernels: dict[str, n.Kernel] = {}
         self.results: tuple[Scalar, ...] = ()
         self.in_kernel = False
-        self.extents = Extents()
+        self.expansion = ExpansionLimit()
         self.loops: list[n.Var | None] = []
 
     def module(self, tree: Node) -> n.Module:
@@ -119,7 +119,7 @@ class ModuleReader(ValueReader):
         if node.data == "constant":
             token, value = node.children
             name, size = name_of(token), self._size(value)
-            self.extents.constant(name, size)
+            self.expansion.constant(name, size)
             self.constants.append(n.Named(name, size))
             self.declare(token, self.constants[-1])
             return
@@ -128,10 +128,10 @@ class ModuleReader(ValueReader):
             case "dim", [token, low, high, multiple, uniform, default, _]:
                 step = 1 if multiple is None else int(multiple)
                 name, limits = name_of(token), (number(low) or 0, number(high), step)
-                rules.check_dim(name, *limits)
+                validation.check_dim(name, *limits)
                 default = default and self._size(default, INT)
                 if default:
-                    rules.check_default(default, *limits)
+                    validation.check_default(default, *limits)
                 self.dims.append(n.DimDecl(name, loc, *limits, default, bool(uniform)))
                 self.declare(token, n.Dim(name))
             case "constraint", [condition, _]:
@@ -165,7 +165,7 @@ class ModuleReader(ValueReader):
             raise Invalid(f"{token} can end without returning a value")
         doc = self._doc(docs)
         self.helpers[name] = n.Helper(name, signature, self.results, body, loc, doc)
-        self.extents.function(self.helpers[name])
+        self.expansion.function(self.helpers[name])
 
     def _helper_param(self, node: Node) -> n.Var | n.Ref | n.EventRef:
         token, *rest = node.children
@@ -185,7 +185,7 @@ class ModuleReader(ValueReader):
             param = n.Ref(
                 name, n.ViewType(where, self.dtype(dtype), sizes, steps, *access)
             )
-            if len(steps) != len(sizes) or not rules.accepts(param, param):
+            if len(steps) != len(sizes) or not validation.accepts(param, param):
                 wrong = Invalid(
                     f"the shape and strides of {token} do not describe a view"
                 )
@@ -197,7 +197,7 @@ class ModuleReader(ValueReader):
         token, bindings, params, cores, servers, sync, mark, docs, block = node.children
         loc = self._loc(mark, node)
         self.source, self.results = loc.file, ()
-        rules.check_launch(int(cores), number(servers))
+        validation.check_launch(int(cores), number(servers))
         pairs = [each.children for each in bindings.children] if bindings else []
         kernel = n.Kernel(
             name_of(token),
@@ -213,7 +213,7 @@ class ModuleReader(ValueReader):
         )
         if kernel.symbol in self.kernels:
             raise Invalid(f"{kernel.symbol} is already defined")
-        self.extents.function(kernel)
+        self.expansion.function(kernel)
         self.kernels[kernel.symbol] = kernel
         self.optional.clear()
 
@@ -228,7 +228,7 @@ class ModuleReader(ValueReader):
         with self.at(node):
             kind = views.gm_type(self.dtype(element), self.shape(shape), role)
             if optional:
-                rules.check_optional(role)
+                validation.check_optional(role)
                 self.optional.add(name_of(token))
             if whole and role is not n.Role.OUT:
                 raise Invalid(
@@ -261,7 +261,7 @@ class ModuleReader(ValueReader):
                     return n.While(test, self._loop_body(block, None), loc)
                 case "for_loop", [token, *bounds, mark, block]:
                     start, stop, step = (self.expr(bound, INT) for bound in bounds)
-                    rules.check_step(step)
+                    validation.check_step(step)
                     with self.scope():
                         self.declare(token, var := n.Var(name_of(token), INT))
                         body = self._loop_body(block, var)
@@ -326,7 +326,7 @@ class ModuleReader(ValueReader):
                 return n.Assign(self._targets(targets, [type_of(expr)])[0], expr, loc)
             case "store", [place, value]:
                 view, expr = self.view(place), self.expr(value)
-                rules.check_store(view, expr)
+                validation.check_store(view, expr)
                 return n.Store(view, expr, loc)
             case "op", [targets, token, args, mode]:
                 operands = tuple(map(self._operand, args.children))
@@ -334,7 +334,7 @@ class ModuleReader(ValueReader):
                 if name == "print":
                     self._targets(targets, [])
                     return n.Print(
-                        rules.filled(text_of(mode) if mode else "", operands), loc
+                        validation.filled(text_of(mode) if mode else "", operands), loc
                     )
                 if name == "distinct":
                     self._targets(targets, [])
@@ -348,21 +348,21 @@ class ModuleReader(ValueReader):
             case "set_event" | "wait_event", [value]:
                 if not isinstance(event := self.value(value), n.EventRef):
                     raise Invalid(f"{as_text(event)} is not an event")
-                rules.need_one_slot(event)
+                validation.need_one_slot(event)
                 kind = n.SetEvent if node.data == "set_event" else n.WaitEvent
                 return kind(event, loc)
             case "sync", [src, dst, first, why]:
-                pair = rules.event_type(self.arch, self.pipe(src), self.pipe(dst))
+                pair = validation.event_type(self.arch, self.pipe(src), self.pipe(dst))
                 reason = text_of(why) if why else ""
                 return n.Sync(pair.src, pair.dst, loc, number(first), reason)
             case "barrier", [token]:
-                rules.check_barrier(self.arch, pipe := token and self.pipe(token))
+                validation.check_barrier(self.arch, pipe := token and self.pipe(token))
                 return n.Barrier(pipe, loc)
             case "require", [condition, *parts, uniform]:
                 message = tuple(
                     text_of(p) if isinstance(p, str) else self.expr(p) for p in parts
                 )
-                rules.check_message(message)
+                validation.check_message(message)
                 return n.Require(
                     self.expr(condition, BOOL), message, loc, bool(uniform)
                 )
@@ -400,7 +400,7 @@ class ModuleReader(ValueReader):
             raise Invalid(f"{token} takes {counted(len(helper.params), 'argument')}")
         args = tuple(map(self.value, nodes))
         for node, arg, param in zip(nodes, args, helper.params, strict=True):
-            if not rules.accepts(param, arg):
+            if not validation.accepts(param, arg):
                 wrong = Invalid(
                     f"{as_text(arg)} does not have the type of {param.name}"
                 )

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import GM, Pipe, Space
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars, views
+from ascgen.ir import scalars, validation, views
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.rules import MAX_NESTING, too_deep
+from ascgen.ir.limits import MAX_NESTING, too_deep
 from ascgen.ir.types import DTYPES, DType
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
@@ -123,7 +123,7 @@ class ValueReader:
     def event_type(self, node: Node) -> n.EventType:
         src, dst, slots = node.children
         count = 1 if slots is None else int(slots)
-        return rules.event_type(self.arch, self.pipe(src), self.pipe(dst), count)
+        return validation.event_type(self.arch, self.pipe(src), self.pipe(dst), count)
 
     def shape(self, node: Node) -> tuple[n.Expr, ...]:
         return tuple(map(self.expr, node.children[0].children))
@@ -134,7 +134,7 @@ class ValueReader:
             raise Invalid(f"{as_text(value)} is not a scalar").at(self.place(node))
         if kind:
             with self.at(node):
-                rules.need_type(value, kind)
+                validation.need_type(value, kind)
         return value
 
     def view(self, node: Node) -> n.View:
@@ -182,7 +182,7 @@ class ValueReader:
         indices = tuple(map(self._item, items.children))
         match value, indices:
             case n.EventRef(), [slot] if isinstance(slot, n.Expr):
-                return rules.event_slot(value, slot)
+                return validation.event_slot(value, slot)
         if not isinstance(value, n.View):
             raise Invalid(f"{as_text(value)} cannot be indexed like this")
         return n.Index(value, indices)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, views
+from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import DType
@@ -34,12 +34,12 @@ def check_op(op: n.Op, arch: Arch) -> Scalar | None:
             f"asc.{op.name} has no {spec.mode or 'such'} mode {op.mode!r}",
             legal and f"use {legal}",
         )
-    rules.need_pipe(arch, spec.form(op, arch).pipe)
+    validation.need_pipe(arch, spec.form(op, arch).pipe)
     for arg in op.args if operands else ():
         if isinstance(arg, n.Expr) and spec.effects.blocks:
-            rules.need_type(arg, Scalar.INT)
+            validation.need_type(arg, Scalar.INT)
         elif isinstance(arg, n.Expr):
-            rules.need_fit(arg, views.view_type(operands[-1]).dtype)
+            validation.need_fit(arg, views.view_type(operands[-1]).dtype)
     spec.shape(op)
     return spec.returns
 

@@ -6,7 +6,7 @@ from typing import TypeGuard
 
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
-from ascgen.ir.usage import Usage, reached
+from ascgen.ir.kernel_usage import Usage, reached
 from ascgen.ir.walk import contains
 from ascgen.ops import casts, mask_ops, moves, vector
 from ascgen.ops.shapes import Rows

@@ -14,8 +14,8 @@ from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
 from ascgen.ir.expr_printer import shape_text
+from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.types import BLOCK
-from ascgen.ir.usage import reachable
 from ascgen.ir.walk import expand, statements
 from ascgen.ops.chips import EVENT_IDS, UB_BYTES
 from ascgen.ops.table import form_of

@@ -14,11 +14,11 @@ from typing import Any
 from ascgen.analysis.one_core.flag_words import FlagWords
 from ascgen.analysis.one_core.state import Access
 from ascgen.analysis.one_core.walker import TooComplex
+from ascgen.base.names import unused_name
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.expr_printer import unused_name
+from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.scalars import INT, negation
-from ascgen.ir.usage import reachable
 from ascgen.ir.walk import contains, find, rewrite, statements, walk
 from ascgen.passes.sync_plan import Lines, Pair, Planner, free_ids, parts
 from ascgen.sizes.nodes import ONE, ZERO

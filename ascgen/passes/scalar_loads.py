@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ascgen.base.names import unused_name
 from ascgen.hw.parts import Pipe, S, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import type_of

@@ -13,7 +13,7 @@ from ascgen.analysis.symbols import Trail
 from ascgen.hw.parts import MTE2, MTE3, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.usage import reachable
+from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.walk import find, statements
 from ascgen.ops.chips import EVENT_IDS
 from ascgen.ops.table import effects_of

@@ -6,7 +6,7 @@ from ascgen.hw.arch import CoreKind
 from ascgen.hw.parts import UB, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Label, Loc
-from ascgen.ir.usage import reached
+from ascgen.ir.kernel_usage import reached
 from ascgen.ops.table import form_of
 from ascgen.passes.verify_scalar_loads import unordered_load
 

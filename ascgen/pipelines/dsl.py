@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from ascgen.base.names import unused_name
 from ascgen.frontend.api.call_site import line_of
 from ascgen.frontend.api.kernels import CaseMaker, Kernel, register_cases
 from ascgen.frontend.api.tensors import TensorAnnotation

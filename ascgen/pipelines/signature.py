@@ -10,9 +10,9 @@ from typing import Any
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
-from ascgen.ir.rules import one_core_only
+from ascgen.ir.kernel_usage import fixed_sizes, size_names, usage
 from ascgen.ir.types import INT_MAX, DType
-from ascgen.ir.usage import fixed_sizes, size_names, usage
+from ascgen.ir.validation import one_core_only
 from ascgen.pipelines.nodes import Step, TensorType
 from ascgen.pipelines.tasks import BOUNDED, GE_DTYPES, MAX_AXES, STATIC, UNBOUNDED
 from ascgen.sizes.evaluator import evaluate

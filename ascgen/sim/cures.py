@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ascgen.hw.chips import VECTOR_CORE
 from ascgen.hw.parts import Pipe, S
-from ascgen.ir.diagnostics import Cure
+from ascgen.ir.diagnostics import SyncFix
 from ascgen.sim.clocks import LANES, Access, Agent
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _REMEMBERED = 64  # races of each core
 class Cures:
     def __init__(self) -> None:
         # Each with the tick before which it would have run, and what it would have waited for.
-        self._missed: dict[Agent, deque[tuple[Cure, int, list[int]]]] = defaultdict(
+        self._missed: dict[Agent, deque[tuple[SyncFix, int, list[int]]]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED)
         )
 
@@ -28,13 +28,13 @@ class Cures:
         """Takes every race between two pipes of `core`, reported or not."""
         src, dst, missed = early[2].pipe, late[2].pipe, self._missed[core.agent]
         if src is not None and dst is not None:
-            cure = Cure(late[2].loc, src, dst)
+            cure = SyncFix(late[2].loc, src, dst)
             if not missed or missed[-1][:2] != (cure, late[1]):
                 missed.append((cure, late[1], _issued(core, src, late[1])))
 
     def of(
         self, first: Agent, early: Access, core: Pipes, late: Access
-    ) -> Iterator[Cure]:
+    ) -> Iterator[SyncFix]:
         """Syncs on the way from `early`, by `first`, to `late`, by `core`, that would order the two."""
         src, pipe = early[2].pipe, late[2].pipe
         if src is None or pipe is None or early[:2] == late[:2]:
@@ -50,13 +50,13 @@ class Cures:
         for other in VECTOR_CORE.pipes if alone else ():
             if early[1] <= _issued(core, other, late[1])[lane]:
                 behind.add(other)
-                yield Cure(late[2].loc, other, pipe)
+                yield SyncFix(late[2].loc, other, pipe)
         for cure, tick, done in self._missed.get(first, ()):
             if early[1] <= done[lane] and follows(cure.dst, tick):
                 yield cure
         for tick, site in first.published:
             if site.pipe is not None and early[1] < tick and follows(site.pipe, tick):
-                yield from (Cure(site.loc, other, site.pipe) for other in behind)
+                yield from (SyncFix(site.loc, other, site.pipe) for other in behind)
 
 
 def _issued(core: Pipes, pipe: Pipe, tick: int) -> list[int]:

@@ -14,8 +14,8 @@ from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import DTYPES, DType
-from ascgen.ir.usage import size_names
 from ascgen.ir.views import byte_size
 from ascgen.sim.limits import check_sizes, refused
 from ascgen.sim.memory import codec

@@ -13,9 +13,10 @@ from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc
 from ascgen.ir.expr_printer import readable, shape_text
-from ascgen.ir.rules import MAX_BLOCKS, one_core_only
+from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.types import INT_MAX
-from ascgen.ir.usage import size_names
+from ascgen.ir.validation import one_core_only
 from ascgen.ir.views import byte_size
 from ascgen.sim.clocks import LANES
 from ascgen.sim.pycode import KernelCode

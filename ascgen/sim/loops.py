@@ -5,7 +5,7 @@ from __future__ import annotations
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir import views
-from ascgen.ir.usage import reached
+from ascgen.ir.kernel_usage import reached
 from ascgen.ir.walk import assigned, contains, find, head, statements
 from ascgen.ops.table import OPS, is_poll, written
 from ascgen.sizes.evaluator import constant

@@ -11,7 +11,7 @@ from ascgen.hw.parts import MTE2, UB, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
-from ascgen.ir.usage import Usage, fixed_sizes, usage
+from ascgen.ir.kernel_usage import Usage, fixed_sizes, usage
 from ascgen.ir.walk import contains, statements
 from ascgen.ops.shapes import Rows, rows, view_operands
 from ascgen.ops.table import (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Cure, Diagnostic, Label
+from ascgen.ir.diagnostics import Diagnostic, Label, SyncFix
 from ascgen.ops.chips import FIRST_FRAGMENT
 from ascgen.ops.table import OPS
 from ascgen.sim.clocks import HOST, LOAD, NIC, Access, Agent, Site, Use
@@ -93,7 +93,7 @@ class RaceReports(Findings):
         found = Diagnostic(
             code, message, main.loc, main.message, (other,), tuple(notes), advice
         )
-        found = replace(found, _cure=cure, _cured_by=frozenset(cures))
+        found = replace(found, fix=cure, fixed_by=frozenset(cures))
         self.add(found, max(early[4], late[4]))
 
     def _between_cores(
@@ -194,12 +194,12 @@ class RaceReports(Findings):
         )
 
 
-def _sync(early: Access, before: Site) -> Cure:
+def _sync(early: Access, before: Site) -> SyncFix:
     assert early[2].pipe is not None and before.pipe is not None
-    return Cure(before.loc, early[2].pipe, before.pipe)
+    return SyncFix(before.loc, early[2].pipe, before.pipe)
 
 
-def _spell(cure: Cure) -> str:
+def _spell(cure: SyncFix) -> str:
     _, src, dst = cure
     return f"asc.barrier({src!r})" if src is dst else f"asc.sync({src!r}, {dst!r})"
 

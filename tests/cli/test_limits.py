@@ -13,7 +13,7 @@ from ascgen.driver import timeout as patience
 from ascgen.driver.running import cases, simulator
 from ascgen.frontend.api import kernels
 from ascgen.frontend.lower.module import MAX_VARIANTS
-from ascgen.ir import extent, rules
+from ascgen.ir import extent, validation
 from ascgen.sim import limits, steps
 
 
@@ -268,7 +268,7 @@ def test_the_manual_has_the_real_limits():
     for row, value in {
         "A `.py` file": loader.MAX_BYTES[".py"] >> 20,
         "An `.ir` file": loader.MAX_BYTES[".ir"] >> 20,
-        "Blocks and operators": rules.MAX_NESTING,
+        "Blocks and operators": validation.MAX_NESTING,
         "Statements": extent.MAX_STATEMENTS,
         "Operators of a size": extent.MAX_OPERATORS,
         "Forms": MAX_VARIANTS,

@@ -5,7 +5,7 @@ import math
 from ascgen.hw.chips import DAV_C220
 from ascgen.hw.parts import MTE3, UB, V
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars, views
+from ascgen.ir import scalars, validation, views
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.expr_printer import KEYWORDS
 from ascgen.ir.scalars import BOOL, FLOAT, INT
@@ -98,7 +98,7 @@ class Modules:
         sizes = [n.Measure(name, what, 0) for what in ("shape", "stride")]
         params = (
             n.Var(self.name(), self.pick(INT, FLOAT, BOOL)),
-            rules.parameter(name, self.column(), sizes),
+            validation.parameter(name, self.column(), sizes),
             n.EventRef(self.name(), n.EventType(V, MTE3)),
         )
         self.scope += [*params, *sizes]

@@ -151,6 +151,7 @@ class Values:
                 )
             case n.Load(view):
                 return self._load(view, state)
+        assert isinstance(expr, n.Apply)
         return self._apply(expr, [self.scalar(arg, state) for arg in expr.args], state)
 
     def _load(self, view: n.View, state: State) -> Term:

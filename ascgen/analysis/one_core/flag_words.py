@@ -13,7 +13,7 @@ from ascgen.analysis.one_core.loops import Flow
 from ascgen.analysis.one_core.regions import Region, apart
 from ascgen.analysis.one_core.walker import TooComplex
 from ascgen.ir import nodes as n
-from ascgen.ir.usage import fixed_sizes, size_names
+from ascgen.ir.kernel_usage import fixed_sizes, size_names
 from ascgen.ops.flags import awaited_tensors, may_be_one
 from ascgen.sizes.operators import OPERATORS
 from ascgen.sizes.polynomial import Alternatives, Atom, Term

@@ -20,8 +20,8 @@ from ascgen.driver.running.targets import Target
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
 from ascgen.ir.expr_printer import readable
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import BF16, DTYPES, DType
-from ascgen.ir.usage import size_names
 from ascgen.sim.launch import Arrays, Binder, Request
 from ascgen.sim.pycode import KernelCode
 from ascgen.sizes.evaluator import evaluate

@@ -14,7 +14,7 @@ from ascgen.frontend.api.host_settings import Arg, Attr, Perf
 from ascgen.frontend.api.sizes import whole_number
 from ascgen.frontend.api.source import Source
 from ascgen.ir import nodes as n
-from ascgen.ir import rules
+from ascgen.ir import validation
 from ascgen.ir.diagnostics import Invalid, Loc
 
 MAX_CASES = 100_000  # of one case function
@@ -187,7 +187,7 @@ def kernel(
             raise Invalid(f"there is no sync={sync!r}", 'use "manual" or "auto"')
         if ranks_per_server is not None:
             ranks_per_server = whole_number(ranks_per_server, "ranks_per_server")
-        rules.check_launch(cores := whole_number(cores, "cores"), ranks_per_server)
+        validation.check_launch(cores := whole_number(cores, "cores"), ranks_per_server)
 
     def decorate(function: object) -> Kernel:
         source = Source(function, "asc.kernel")

@@ -10,7 +10,7 @@ from ascgen.frontend.api.dtype_vars import DTypeVar
 from ascgen.frontend.api.sizes import Size, as_size
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import DType, align_up
+from ascgen.ir.types import DType
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.operators import align_up

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 from ascgen.frontend.api.call_site import blame_user, user_frame, user_line
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, scalars
+from ascgen.ir import scalars, validation
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.expr_printer import readable
-from ascgen.ir.extent import MAX_OPERATORS, too_many_operators
+from ascgen.ir.limits import MAX_OPERATORS, too_many_operators
 from ascgen.ir.walk import contains
 from ascgen.sizes import nodes
 from ascgen.sizes.evaluator import constant
@@ -137,10 +137,10 @@ def dim(
             raise Invalid(f"uniform must be True or False, not {uniform!r}")
         low, step = whole_number(min, "min"), whole_number(multiple_of, "multiple_of")
         high = None if max is None else whole_number(max, "max")
-        rules.check_dim(name, low, high, step)
+        validation.check_dim(name, low, high, step)
         fallback = None if default is None else as_size(default)
         if fallback is not None:
-            rules.check_default(fallback.expr, low, high, step)
+            validation.check_default(fallback.expr, low, high, step)
     expr, needs = (None, ()) if fallback is None else (fallback.expr, fallback.dims)
     decl = n.DimDecl(name, user_line(), low, high, step, expr, uniform)
     return Size(n.Dim(name), (DeclaredDim(decl, needs),))

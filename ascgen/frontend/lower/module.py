@@ -25,9 +25,10 @@ from ascgen.frontend.values import Value
 from ascgen.frontend.wrappers import Maybe, Records, unwrapped
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
-from ascgen.ir import rules, views
+from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, counted, distinct
 from ascgen.ir.expr_printer import MARK
+from ascgen.ir.limits import too_deep
 from ascgen.ir.promotion import common_type, convert
 from ascgen.ir.types import DType
 from ascgen.ir.walk import falls_through, find, rewrite
@@ -83,7 +84,7 @@ class _Function(Statements):
             tensor = Records(ref, record) if record else ref
             if not declared.optional:
                 return param, tensor
-            rules.check_optional(declared.role)
+            validation.check_optional(declared.role)
             return param, Maybe(tensor, n.Given(arg.arg))
 
     def specialise(self, helper: Helper, params: dict[str, Value]) -> n.Helper:
@@ -226,9 +227,7 @@ def _lower(kernels: Sequence[Kernel], unit: Unit, file: str, doc: str) -> n.Modu
         except HazardError as error:
             errors += error.diagnostics
         except RecursionError:
-            errors += (
-                rules.too_deep().at(Loc(source.file, source.node.lineno)).diagnostics
-            )
+            errors += too_deep().at(Loc(source.file, source.node.lineno)).diagnostics
     if errors:
         raise HazardError(distinct(errors))
     module = final_names(

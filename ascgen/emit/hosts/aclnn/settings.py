@@ -15,9 +15,9 @@ from ascgen.emit.hosts.formulas import Formulas
 from ascgen.emit.hosts.program.settings import needed_dims
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
+from ascgen.ir.kernel_usage import as_declared
 from ascgen.ir.scalars import FLOAT, INT, literal
 from ascgen.ir.types import DType
-from ascgen.ir.usage import as_declared
 from ascgen.ir.walk import find, rewrite
 from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, RANKS_PER_SERVER, Scalar
 from ascgen.sizes.ranges import Bounds
@@ -236,7 +236,10 @@ class Operator:
             for param in form.shown
             for axis, size in enumerate(param.ref.type.shape)
         ]
-        wanted = [*defaults, *unknowns(*[each.formula for each in form.values.values()])]
+        wanted = [
+            *defaults,
+            *unknowns(*[each.formula for each in form.values.values()]),
+        ]
         while missing := [each for each in wanted if each not in dict(form.steps)]:
             equations = [*axes, *form.values.values()]
             if step := solve_one(equations, set(missing), bounds):

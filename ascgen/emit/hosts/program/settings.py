@@ -10,9 +10,9 @@ from ascgen.base.names import unused_name
 from ascgen.emit.hosts.formulas import Formulas, Text
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.kernel_usage import as_declared, fixed_sizes, size_names, usage
 from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.types import DTYPES, DType
-from ascgen.ir.usage import as_declared, fixed_sizes, size_names, usage
 from ascgen.ir.walk import find
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import Scalar

@@ -17,9 +17,9 @@ from ascgen.emit.plan import Argument, Entry
 from ascgen.emit.text import comment
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import readable
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.printer import print_module
 from ascgen.ir.types import DTYPES, DType
-from ascgen.ir.usage import size_names
 from ascgen.ir.walk import find
 from ascgen.sizes.nodes import BUILTINS, CORES, RANKS, RANKS_PER_SERVER
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ascgen.base.names import unused_name
 from ascgen.emit.names import identifier
 from ascgen.ir import nodes as n
-from ascgen.ir.usage import size_names
+from ascgen.ir.kernel_usage import size_names
 from ascgen.sizes.nodes import BUILTINS
 
 _SPELLINGS = {

@@ -13,24 +13,12 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import as_text
+from ascgen.ir.limits import MAX_BLOCKS, MAX_MESSAGE_VALUES
 from ascgen.ir.scalars import INT, type_of
 from ascgen.ir.types import INT_MAX, DType
 from ascgen.ir.walk import contains
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
-
-MAX_BLOCKS = 65535  # of one launch
-MAX_MESSAGE_VALUES = 7  # a failed require fills one cache line: its number and these
-MAX_NESTING = 100  # of blocks and operators together; every stage recurses through them
-
-
-def too_deep() -> Invalid:
-    return Invalid(
-        f"blocks and operators are nested over {MAX_NESTING} deep",
-        "name parts of a long expression, or move inner blocks to a helper",
-        "syntax",
-    )
-
 
 P = TypeVar("P")
 
