@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-
 from typing import Protocol
 
-from ascgen.sizes.nodes import ANY, Apply, Builtin, Const, Dim, Expr, Named, Range
-from ascgen.sizes.nodes import BUILTIN_SIZES
+from ascgen.sizes.nodes import (
+    ANY,
+    BUILTIN_SIZES,
+    Apply,
+    Builtin,
+    Const,
+    Dim,
+    Expr,
+    Named,
+    Range,
+)
 from ascgen.sizes.operators import MIRRORED
 
 _FAR = 1 << 256  # a larger end is widened, so that it can still meet an infinite one

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ascgen.sizes import nodes
-from ascgen.sizes.nodes import Apply, Expr, Named
-from ascgen.sizes.nodes import RANKS, RANKS_PER_SERVER
+from ascgen.sizes.nodes import RANKS, RANKS_PER_SERVER, Apply, Expr, Named
 from ascgen.sizes.ranges import Bounds
 
 
