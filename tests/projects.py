@@ -4,8 +4,8 @@ import os
 import socket
 import subprocess
 
-from ascgen.native import CPU_SOURCES
-from ascgen.native.toolchain import build_runtime
+from ascgen.driver.native.toolchain import build_runtime
+from ascgen.runtime import CPU_SOURCES
 
 # Its headers are not the system's, so their warnings count.
 PREBUILT = """set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)

@@ -57,7 +57,7 @@ def test_the_wheel_holds_every_file(source, wheel):
         for name, data in tree(source).items()
         if data is not None and name.startswith(("ascgen/", "templates/"))
     }
-    assert {"ascgen/ir/grammar.lark", "ascgen/native/cpu/CMakeLists.txt"} <= wanted
+    assert {"ascgen/ir/grammar.lark", "ascgen/runtime/cpu/CMakeLists.txt"} <= wanted
     with zipfile.ZipFile(wheel) as archive:
         assert {
             name for name in archive.namelist() if ".dist-info/" not in name
@@ -83,4 +83,4 @@ def test_it_builds_away_from_the_checkout(request, tmp_path, origin):
         == 0
     )
     cpu = Path(succeed(home / "bin/ascgen", "--cpu-dir", cwd=work, env=env).out.strip())
-    assert cpu == packages.resolve() / "ascgen/native/cpu"
+    assert cpu == packages.resolve() / "ascgen/runtime/cpu"

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ascgen.driver import UsageError
 from ascgen.driver.commands import target_for
 from ascgen.driver.loader import load
+from ascgen.driver.native import NativeError
 from ascgen.driver.options import Options
 from ascgen.driver.project.kernel_detection import declares_kernels, imports_kernels
 from ascgen.driver.project.settings import settings_for
@@ -20,7 +21,6 @@ from ascgen.driver.running.sweep import run_either
 from ascgen.driver.user_imports import importing_beside
 from ascgen.frontend.api.kernels import CaseMaker, Kernel
 from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
-from ascgen.native import NativeError
 
 if TYPE_CHECKING:
     from ascgen.pipelines.dsl import Pipeline

@@ -14,7 +14,7 @@ from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file, once_each
 from ascgen.driver.timeout import patiently
 from ascgen.ir.diagnostics import by_cause, counted, listing
-from ascgen.native import CPU_SOURCES
+from ascgen.runtime import CPU_SOURCES
 
 if TYPE_CHECKING:
     from ascgen.driver.running.targets import Target

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ascgen import __version__
 from ascgen.base.cache import cache_dir
-from ascgen.native import NativeError
+from ascgen.driver.native import NativeError
 
 _DEVICES = Path("/dev")
 _TRIAL = (
@@ -92,7 +92,7 @@ def _output(*command: str) -> str:
 
 
 def _compiler() -> str:
-    from ascgen.native.toolchain import compiler_command
+    from ascgen.driver.native.toolchain import compiler_command
 
     try:
         command = compiler_command()

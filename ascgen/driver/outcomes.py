@@ -10,9 +10,9 @@ from pathlib import Path
 from ascgen.driver import UsageError
 from ascgen.driver.compiler import Compiled
 from ascgen.driver.loader import load, users_line
+from ascgen.driver.native import NativeError
 from ascgen.hw.arch import Arch
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
-from ascgen.native import NativeError
 
 
 @dataclass

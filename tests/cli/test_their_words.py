@@ -10,7 +10,7 @@ from support import EXAMPLES, ROOT, needs_compiler, write_kernel
 
 from ascgen.emit.names import safe
 from ascgen.emit.text import wrap
-from ascgen.native import CPU_SOURCES
+from ascgen.runtime import CPU_SOURCES
 
 ENDINGS = [
     "\n",

@@ -12,7 +12,8 @@ from projects import cmake_build, run_ranks
 from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
-from ascgen.native import CPU_SOURCES, toolchain
+from ascgen.driver.native import toolchain
+from ascgen.runtime import CPU_SOURCES
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ from projects import run_ranks
 from support import EXAMPLES, needs_compiler
 
 from ascgen.cli.main import main
+from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import support_files
 from ascgen.emit.transports import IPC
-from ascgen.native.toolchain import build_runner
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("ipc")]
 

@@ -11,7 +11,7 @@ import pytest
 from cli.calling import Result, ascgen, succeed, tree
 from support import needs_compiler, write_kernel
 
-from ascgen.native.toolchain import build_runtime
+from ascgen.driver.native.toolchain import build_runtime
 
 pytestmark = needs_compiler
 

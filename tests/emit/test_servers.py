@@ -9,10 +9,10 @@ from support import EXAMPLES, needs_compiler
 
 from ascgen.cli.main import main
 from ascgen.driver.loader import load
+from ascgen.driver.native import ranks
+from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import emit
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.native import ranks
-from ascgen.native.toolchain import build_runner
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("servers")]
 

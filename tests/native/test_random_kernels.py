@@ -10,8 +10,8 @@ from both_ways import launch_all, same_bits
 from support import needs_compiler, write_kernel
 
 from ascgen.driver.loader import load
+from ascgen.driver.native import toolchain
 from ascgen.ir.types import DTYPES
-from ascgen.native import toolchain
 
 pytestmark = needs_compiler
 

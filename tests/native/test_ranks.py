@@ -12,7 +12,7 @@ import pytest
 from cli.calling import COMMAND, ascgen, script
 from support import needs_compiler, write_kernel
 
-from ascgen.native import NativeError, ranks
+from ascgen.driver.native import NativeError, ranks
 
 KERNEL = """
 NEVER = asc.flags(1)

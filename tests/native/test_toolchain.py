@@ -10,7 +10,8 @@ import pytest
 from cli.calling import BUMP, ascgen, script, spawn, succeed
 from support import needs_compiler, write_kernel
 
-from ascgen.native import CPU_SOURCES, NativeError, toolchain
+from ascgen.driver.native import NativeError, toolchain
+from ascgen.runtime import CPU_SOURCES
 
 pytestmark = needs_compiler
 CMAKE = shutil.which("cmake")
@@ -145,7 +146,7 @@ def test_a_damaged_build_is_made_again(builds, pattern, damage):
 
 
 def test_processes_that_want_the_same_build_make_it_once(builds):
-    code = "from ascgen.native.toolchain import *; print(build_runner({'a.cpp': 'a'}, 'cpu'))"
+    code = "from ascgen.driver.native.toolchain import *; print(build_runner({'a.cpp': 'a'}, 'cpu'))"
     with ThreadPoolExecutor() as pool:
         outs = set(
             pool.map(lambda _: succeed(sys.executable, "-c", code).out, range(3))

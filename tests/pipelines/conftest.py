@@ -5,9 +5,9 @@ from projects import run_ranks
 
 from ascgen.driver import pipelines
 from ascgen.driver.loader import load
+from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.transports import PLAIN
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.native.toolchain import build_runner
 
 HOST = Path(__file__).with_name("host")
 

@@ -13,6 +13,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ascgen.driver.compiler import Compiled
+from ascgen.driver.native import ranks
 from ascgen.driver.running import runner
 from ascgen.emit.files import emit, emit_runner
 from ascgen.emit.host import Host
@@ -22,7 +23,6 @@ from ascgen.emit.watchdog import Wait
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
-from ascgen.native import ranks
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sizes.evaluator import evaluate

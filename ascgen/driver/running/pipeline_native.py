@@ -12,13 +12,13 @@ import numpy as np
 
 from ascgen.driver import pipelines
 from ascgen.driver.compiler import Compiled
+from ascgen.driver.native import NativeError, ranks
 from ascgen.driver.running import runner
 from ascgen.driver.running.native_run import Native
 from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES
-from ascgen.native import NativeError, ranks
 from ascgen.pipelines.emit.files import emit_runner
 from ascgen.pipelines.messages import (
     HEAD,

@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from ascgen.driver.native import NativeError, ranks
+from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import support_files
 from ascgen.emit.transports import Transport
 from ascgen.ir.diagnostics import Diagnostic, Loc
 from ascgen.ir.types import DTYPES, DType
-from ascgen.native import NativeError, ranks
-from ascgen.native.toolchain import build_runner
 
 STEM = "kernels"
 

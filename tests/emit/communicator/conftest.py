@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from emit.communicator.comm_jobs import Job
 
+from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import support_files
 from ascgen.emit.transports import TRANSPORTS
-from ascgen.native.toolchain import build_runner
 
 HERE = Path(__file__).parent
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from emit.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME
 
-from ascgen.native import CPU_SOURCES
+from ascgen.runtime import CPU_SOURCES
 
 MIB = 1 << 20
 

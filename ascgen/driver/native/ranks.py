@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascgen.native import NativeError
+from ascgen.driver.native import NativeError
 
 # The statuses with which the CPU build ends a rank.
 HANG, STOPPED_BY_PEER, NO_SETUP = 71, 72, 73

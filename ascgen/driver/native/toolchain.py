@@ -14,7 +14,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ascgen.base.cache import cache_dir
-from ascgen.native import CPU_SOURCES, NativeError
+from ascgen.driver.native import NativeError
+from ascgen.runtime import CPU_SOURCES
 
 _KEPT = {"runners": 200, "runtime": 20}
 # A new release in the same folder changes some of these.
