@@ -28,7 +28,7 @@ def check_op(op: n.Op, arch: Arch) -> Scalar | None:
     for operand, view in operand_views(op):
         _check_place(spec, operand, view)
         _check_dtype(spec, operand, view, operands[0])
-    if op.mode not in spec.modes and (op.mode or spec.mode == "comparison"):
+    if op.mode not in spec.modes and (op.mode or spec.compares):
         legal = listing([f'"{mode}"' for mode in spec.modes], "or")
         raise Invalid(
             f"asc.{op.name} has no {spec.mode or 'such'} mode {op.mode!r}",

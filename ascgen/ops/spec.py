@@ -115,6 +115,12 @@ class OpSpec:
     operator: str = ""  # the scalar operator that it applies to each element
     mode: str | None = None  # the keyword that fills `Op.mode`
     modes: Mapping[str, str] = field(default_factory=dict)  # each with its C++
+    result_name: str = ""  # what a temporary calls the result, if not by `name`
+
+    @property
+    def compares(self) -> bool:
+        """Whether a call writes the last two operands and the mode as one comparison."""
+        return self.mode == "comparison"
 
 
 def always(pipe: Pipe, cpp: str) -> Callable[[n.Op, Arch], Form]:

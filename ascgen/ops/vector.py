@@ -71,6 +71,7 @@ def _reduce(name: str, doc: str, meaning: Callable[[Array], Any], cpp: str) -> O
         cost=Cost(128 / 7, 64 / 7),
         dtypes=_FLOATS,
         returns=Scalar.FLOAT,
+        result_name=name.removeprefix("reduce_"),
     )
 
 
