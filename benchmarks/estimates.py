@@ -14,7 +14,8 @@ from ascgen.driver.tracing import Tracer
 from ascgen.frontend.api.kernels import Kernel
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 from ascgen.trace.costs import Costs
 from benchmarks.kernels.published_add import SIDE, published_add
 from benchmarks.measure import Figure, example
@@ -30,7 +31,7 @@ def estimated_us(
 ) -> float:
     """One launch, with race detection on."""
     variants = compile_kernels([kernel], kernel.source.file).program.kernels
-    launches = Binder(len(ranks)).bind([Request(variants, ranks, cores)])
+    launches = Binder(len(ranks), DEFAULT_CHIP).bind([Request(variants, ranks, cores)])
     tracer = Tracer(DEFAULT_CHIP, costs)
     if found := tracer.run(launches, lambda launch, rank, outputs: None)[0]:
         raise HazardError(diagnostic for diagnostic, _ in found)

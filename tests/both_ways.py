@@ -4,7 +4,8 @@ import numpy as np
 
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 
 
 def launch_all(compiled, on, calls):
@@ -15,7 +16,7 @@ def launch_all(compiled, on, calls):
     def collect(index, rank, arrays):
         outputs[index] = {name: np.array(array) for name, array in arrays.items()}
 
-    launches = Binder(1).bind(requests)
+    launches = Binder(1, DEFAULT_CHIP).bind(requests)
     chosen = target(compiled, on, DEFAULT_CHIP, poisons_partial=False)
     found, _ = chosen.run(launches, collect)
     assert not found, "\n".join(str(compiled.locate(each)) for each, _ in found)

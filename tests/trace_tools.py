@@ -8,7 +8,8 @@ from support import write_kernel
 from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.tracing import Tracer
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 from ascgen.trace.costs import Costs
 
 MARKUP = "</script><img src=x onerror=document.title=1><!-- $data &amp;"

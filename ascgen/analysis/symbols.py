@@ -1,7 +1,7 @@
 """Makes the atoms: sizes, operators, loop counters, and values that only the run knows.
 
 A *trail* says where something happened: the statements around it, from the kernel down. When a
-loop turns, the symbols that were made inside it *age*, so that they differ from the new turn's.
+loop repeats, the symbols that were made inside it *age*, so that they differ from the new iteration's.
 """
 
 from __future__ import annotations
@@ -10,16 +10,20 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from ascgen.sizes.nodes import ANY, Range
 from ascgen.sizes.operators import OPERATORS
-from ascgen.sizes.polynomial import ANY, Atom, Prover, Range, Term, term
+from ascgen.sizes.polynomial import Atom, Term, term
+from ascgen.sizes.prover import Prover
+from ascgen.sizes.ranges import operator_range
 
 Trail = tuple[int, ...]
 FIRST, LATER, EARLIER, GONE = "first", "later", "earlier", "gone"
 MAX_CHOICES = 8  # the most values that are followed one by one
+_MAX_PARTS = 32  # of a polynomial; a longer one becomes an atom
 
 
 class Made(NamedTuple):
-    """The tag of a symbol. A counter is of the FIRST or a LATER turn, and then ages."""
+    """The tag of a symbol. A counter is of the FIRST or a LATER iteration, and then ages."""
 
     trail: Trail
     what: Hashable
@@ -31,7 +35,14 @@ def beside(trail: Trail) -> Trail:
     return *trail[:-1], -trail[-1]
 
 
+def _from_zero(value: Term) -> Range:
+    """The range of a term that is proved not to be negative, which the range alone may not show."""
+    return max(value.range[0], 0), value.range[1]
+
+
 class Symbols(Prover):
+    """The atoms of one analysis, and proofs about them."""
+
     def __init__(self) -> None:
         super().__init__()
         self._atoms: dict[object, Atom] = {}
@@ -83,18 +94,17 @@ class Symbols(Prover):
         )
 
     def counter(self, made: Made, start: Term, stop: Term, step: Term) -> Term:
-        if known := self._atoms.get(("counter", (start, stop, step), made)):
+        args = start, stop, step
+        if known := self._atoms.get(("counter", args, made)):
             return term(known)
         up, down = self.not_negative(step), self.not_negative(step * -1)
-        near, far = [[start + step if made.age == LATER else start]], [
-            [stop - (1 if up else -1)]
-        ]
+        near = [[start + step if made.age == LATER else start]]
+        far = [[stop - 1 if up else stop + 1]]
         if made.age == FIRST:
             far.insert(0, [start])
         elif made.age == EARLIER:
-            far.insert(
-                0, [self.counter(made._replace(age=LATER), start, stop, step) - step]
-            )
+            later = self.counter(made._replace(age=LATER), start, stop, step)
+            far.insert(0, [later - step])
         lows, highs = (near, far) if up else (far, near) if down else ([], [])
         low = max((each[0].range[0] for each in lows), default=-math.inf)
         high = min((each[0].range[1] for each in highs), default=math.inf)
@@ -102,7 +112,7 @@ class Symbols(Prover):
         limits = low, max(low, high)
         return self.atom(
             "counter",
-            (start, stop, step),
+            args,
             made,
             lows=lows,
             highs=highs,
@@ -119,20 +129,17 @@ class Symbols(Prover):
             except (ArithmeticError, ValueError):
                 return self.atom(op, args)
         if len(args) == 1:
-            (a,) = args
-            negated = a * -1
-            return (
-                self.apply("max", a, negated) if op == "abs" else negated - (op == "~")
-            )
+            negated = args[0] * -1
+            if op == "abs":
+                return self.apply("max", args[0], negated)
+            return negated - 1 if op == "~" else negated
         a, b = args
         number = values[1]
         if op in ("+", "-", "*"):
             result: Term = OPERATORS[op].meaning(a, b)
-            return (
-                result
-                if len(result.parts) <= 32
-                else self.atom(op, args, range=result.range)
-            )
+            if len(result.parts) > _MAX_PARTS:
+                return self.atom(op, args, range=result.range)
+            return result
         if op in ("<<", ">>") and number is not None and 0 <= number < 63:
             return self.apply("*" if op == "<<" else "//", a, term(1 << number))
         if op == "&" and number and number > 0 and not number & (number + 1):
@@ -150,11 +157,11 @@ class Symbols(Prover):
             if self.at_most(small, large):
                 return small if op == "min" else large
         one_of, both = [[a, b]], [[a], [b]]
-        low, high = map(OPERATORS[op].meaning, a.range, b.range)
+        limits = operator_range(op, a.range, b.range)
         lows, highs = (one_of, both) if op == "min" else (both, one_of)
         multiple = math.gcd(a.multiple, b.multiple) or 1
         return self.atom(
-            op, (a, b), lows=lows, highs=highs, range=(low, high), multiple=multiple
+            op, (a, b), lows=lows, highs=highs, range=limits, multiple=multiple
         )
 
     def _quotient(self, op: str, a: Term, b: Term) -> Term:
@@ -166,9 +173,8 @@ class Symbols(Prover):
                 return whole + self.apply(op, a - whole * number, b)
         if not self.not_negative(a):
             return self.atom(op, (a, b))
-        least = int(op == "cdiv" and self.not_negative(a - 1))
-        top, divisor = a.range[1], max(b.range[0], 1)
-        most = top if math.isinf(top) else OPERATORS[op].meaning(int(top), int(divisor))
+        least = 1 if op == "cdiv" and self.not_negative(a - 1) else 0
+        _, most = operator_range(op, _from_zero(a), _from_zero(b))
         return self.atom(op, (a, b), highs=[[a]], range=(least, max(most, least)))
 
     def _remainder(self, a: Term, b: Term) -> Term:
@@ -177,13 +183,8 @@ class Symbols(Prover):
             if a.constant is not None:
                 return a
         multiple = math.gcd(a.multiple, b.multiple) or 1
-        return self.atom(
-            "%",
-            (a, b),
-            highs=[[b - 1]],
-            range=(0, max(b.range[1] - 1, 0)),
-            multiple=multiple,
-        )
+        limits = operator_range("%", a.range, _from_zero(b))
+        return self.atom("%", (a, b), highs=[[b - 1]], range=limits, multiple=multiple)
 
     def rebuilt(
         self, atom: Atom, args: tuple[Term, ...], made: Made | None = None
@@ -207,19 +208,16 @@ class Symbols(Prover):
         return self.apply(atom.kind, *args)
 
     def aged(self, value: Term, loop: Trail, leaving: bool) -> Term:
-        """`value` as seen from `loop`'s next turn, or from after the loop."""
+        """`value` as seen from `loop`'s next iteration, or from after the loop."""
 
         def age(atom: Atom) -> Term:
             key = atom, loop, leaving
             if key not in self._aged:
                 made = atom.tag if isinstance(atom.tag, Made) else None
                 if made and made.trail[: len(loop)] == loop:
-                    own = (
-                        atom.kind == "counter"
-                        and made.trail == loop
-                        and made.age != GONE
-                    )
-                    made = made._replace(age=EARLIER if own and not leaving else GONE)
+                    own = atom.kind == "counter" and made.trail == loop
+                    stays = own and made.age != GONE and not leaving
+                    made = made._replace(age=EARLIER if stays else GONE)
                 args = tuple(self.aged(arg, loop, leaving) for arg in atom.args)
                 self._aged[key] = self.rebuilt(atom, args, made)
             return self._aged[key]

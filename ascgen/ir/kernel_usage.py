@@ -21,6 +21,11 @@ def size_names(root: object) -> set[str]:
     return sizes | {node.name for node in find(root, n.Dim)}
 
 
+def has_default(dim: n.DimDecl, known: Iterable[str]) -> bool:
+    """Whether `dim` has a default that needs only the `known` sizes."""
+    return dim.default is not None and size_names(dim.default) <= set(known)
+
+
 def as_declared(dims: Iterable[n.DimDecl]) -> list[n.DimDecl]:
     """The order that dims have in every generated interface."""
     return sorted(dims, key=lambda dim: (dim.loc.file, dim.loc.line, dim.name))
@@ -113,6 +118,12 @@ def usage(module: n.Module, kernel: n.Kernel) -> Usage:
         [dim for dim in module.dims if dim.name in sizes],
         [each for each in module.constraints if size_names(each) <= sizes],
     )
+
+
+def needed_dims(module: n.Module, kernel: n.Kernel) -> list[n.DimDecl]:
+    """The dims of a launch, and those that the windows are created with."""
+    used, fixed = usage(module, kernel).dims, fixed_sizes(module)
+    return [dim for dim in module.dims if dim in used or dim.name in fixed]
 
 
 def with_limits(sizes: set[str], constraints: Iterable[n.Constraint]) -> set[str]:

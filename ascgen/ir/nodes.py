@@ -409,6 +409,10 @@ class Kernel:
     def symbol(self) -> str:
         return "_".join([self.name, *(dtype.name for _, dtype in self.dtypes)])
 
+    @property
+    def tensors(self) -> list[TensorParam]:
+        return [param for param in self.params if isinstance(param, TensorParam)]
+
 
 @dataclass(frozen=True)
 class Helper:
@@ -460,11 +464,18 @@ class Setting:
 
 @dataclass(frozen=True)
 class Program:
-    """A host program around one kernel. `programs.HostProgram` says what the settings mean."""
+    """A host program or an operator around one kernel. Its host says what the settings mean."""
 
     kernel: str
     settings: tuple[Setting, ...]
     loc: Loc
+
+    def values(self, key: str) -> list[tuple[str, ...]]:
+        return [setting.values for setting in self.settings if setting.key == key]
+
+    def option(self, key: str, name: str) -> str | None:
+        """What the last setting `key` says about `name`."""
+        return {values[0]: values[1] for values in self.values(key)}.get(name)
 
 
 @dataclass(frozen=True)
@@ -481,7 +492,7 @@ class Module:
     helpers: tuple[Helper, ...] = ()
     kernels: tuple[Kernel, ...] = ()
     programs: tuple[Program, ...] = ()
-    operators: tuple[Program, ...] = ()  # `operators.Operator` reads their settings
+    operators: tuple[Program, ...] = ()
 
     @property
     def functions(self) -> tuple[Function, ...]:

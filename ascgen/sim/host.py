@@ -12,10 +12,11 @@ from ascgen.ir import nodes as n
 from ascgen.sim import memory_reports
 from ascgen.sim.clocks import HOST, Site, joined
 from ascgen.sim.core import Core
-from ascgen.sim.launch import Arrays, Launch
+from ascgen.sim.launch import Launch
 from ascgen.sim.memory import Absent, Memory, poisoned, zeroed
 from ascgen.sim.ordering import Pipes, S
 from ascgen.sim.pycode import KernelCode
+from ascgen.sim.request import Arrays
 from ascgen.sim.shadow import READ
 from ascgen.sim.undefined import Origin, Source, unwritten
 

@@ -20,7 +20,7 @@ from ascgen.ir.validation import one_core_only
 from ascgen.ir.views import byte_size
 from ascgen.sim.clocks import LANES
 from ascgen.sim.pycode import KernelCode
-from ascgen.sizes.evaluator import evaluate
+from ascgen.sizes.evaluator import try_evaluate
 
 MAX_CORES_IN_ALL = 1 << 16
 
@@ -53,7 +53,7 @@ def check_sizes(
                 f"{dim.name} is {sizes[dim.name]}{where}, but must be {broken}", dim.loc
             )
     for constraint in used.constraints:
-        if not _value(constraint.condition, sizes):
+        if not try_evaluate(constraint.condition, sizes):
             values = ", ".join(
                 f"{k} = {sizes[k]}" for k in sorted(size_names(constraint))
             )
@@ -62,7 +62,7 @@ def check_sizes(
             )
             raise refused(message, constraint.loc)
     for ref, loc in used.tensors:
-        lengths = [_value(size, sizes) for size in ref.type.shape]
+        lengths = [try_evaluate(size, sizes) for size in ref.type.shape]
         if any(length is None or length < 0 for length in lengths):
             shape = shape_text(ref.type.shape)
             raise refused(
@@ -88,7 +88,7 @@ def _check_room(code: KernelCode, sizes: Mapping[str, int]) -> None:
     needed = (agents if code.needs_real_cores else ranks) * agents * LANES * 4
     for stmt in code.usage.statements:
         if isinstance(stmt, n.Workspace):
-            size = ranks * (_value(byte_size(stmt.ref.type), sizes) or 0)
+            size = ranks * (try_evaluate(byte_size(stmt.ref.type), sizes) or 0)
             needed, loc = needed + size, stmt.loc if size > needed else loc
     if needed > physical_memory():
         raise refused(
@@ -117,10 +117,3 @@ def _broken_bound(dim: n.DimDecl, value: int) -> str:
     if value > (top := INT_MAX if dim.max is None else dim.max):
         return f"at most {top}"
     return f"a multiple of {dim.multiple_of}" if value % dim.multiple_of else ""
-
-
-def _value(expr: n.Expr, sizes: Mapping[str, int]) -> int | None:
-    try:
-        return int(evaluate(expr, sizes))
-    except (ArithmeticError, ValueError):
-        return None

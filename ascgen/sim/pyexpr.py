@@ -20,9 +20,9 @@ from ascgen.sim import faults, undefined
 from ascgen.sim.clocks import Site
 from ascgen.sim.memory import codec
 from ascgen.sizes.algebra import add, product
-from ascgen.sizes.evaluator import constant, evaluate
+from ascgen.sizes.evaluator import constant, try_evaluate
 from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
-from ascgen.sizes.operators import OPERATORS, align_up, cdiv
+from ascgen.sizes.operators import align_up, cdiv
 
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
 _MAX_DERIVED = 256
@@ -83,7 +83,9 @@ class PythonExpressions:
         if key not in self._derived:
             if len(self._derived) >= _MAX_DERIVED:
                 self._derived.clear()
-            self._derived[key] = [_faultless(size, sizes) for size in self._sizes]
+            self._derived[key] = [
+                try_evaluate(size, sizes, in_64_bits=True) for size in self._sizes
+            ]
         return self._derived[key]
 
     def expr(self, expr: n.Expr, checked: bool = True) -> str:
@@ -187,22 +189,6 @@ class PythonExpressions:
             holds = self._holds(*(n.Apply("<=", pair) for pair in pairwise(rising)))
         test = f"{holds} or {test}" if holds else test
         return f"({value} if {test} else faults.{fault})"
-
-
-def _faultless(size: n.Expr, sizes: Mapping[str, int]) -> Any:
-    """The value of `size`, or None if any part of it has none, or is out of range."""
-    if isinstance(size, n.Named):
-        return _faultless(size.value, sizes)
-    try:
-        if not isinstance(size, n.Apply):
-            return evaluate(size, sizes)
-        args = [_faultless(arg, sizes) for arg in size.args]
-        if None in args or (size.op == ">>" and args[1] > 63):
-            return None
-        value = OPERATORS[size.op].meaning(*args)
-    except (KeyError, ArithmeticError, ValueError):
-        return None
-    return value if INT_MIN <= value <= INT_MAX else None
 
 
 def _operation(expr: n.Apply, args: list[str]) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 from ascgen.ir.diagnostics import Label
 from ascgen.sim.clocks import HOST, LANES
 from ascgen.sim.host import Collect
-from ascgen.sim.launch import Arrays
 from ascgen.sim.machine import Machine
 from ascgen.sim.memory import Memory
+from ascgen.sim.request import Arrays
 from ascgen.sim.undefined import unwritten
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Iterable
+from typing import cast
 
-from ascgen.sizes.evaluator import constant
+from ascgen.sizes.evaluator import constant, fixed_value
 from ascgen.sizes.nodes import ONE, ZERO, Apply, Const, Expr, Named
-
-# A sum of products. Each product is a set of (factor, power), with its coefficient.
-_Polynomial = dict[frozenset[tuple[Expr, int]], int]
+from ascgen.sizes.operators import OPERATORS
+from ascgen.sizes.polynomial import Atom, Term, term
 
 
 def add(a: Expr, b: Expr) -> Expr:
@@ -25,25 +24,22 @@ def sub(a: Expr, b: Expr) -> Expr:
     """`a - b`, without the terms that cancel: `(i + size) - i` is `size`."""
     if b == ZERO:
         return a
-    terms = _terms(a)
-    rest = []
-    for term in _terms(b):
-        if term in terms:
-            terms.remove(term)
+    kept, rest = _summands(a), []
+    for each in _summands(b):
+        if each in kept:
+            kept.remove(each)
         else:
-            rest.append(term)
-    a, b = (functools.reduce(add, side, ZERO) for side in (terms, rest))
+            rest.append(each)
+    a, b = (functools.reduce(add, side, ZERO) for side in (kept, rest))
     if b == ZERO:
         return a
     whole = Apply("-", (a, b))
     # `(i + 1) * TILE - i * TILE` is `TILE`.
-    left = _polynomial(whole, keep_names=True)
-    if len(left) > 1:
+    parts = _polynomial(whole, {}, keep_names=True).parts
+    factors, coefficient = next(iter(parts.items()), ((), 0))
+    if len(parts) > 1 or len(factors) > 1:
         return whole
-    factors, coefficient = next(iter(left.items()), (frozenset(), 0))
-    if len(factors) > 1 or any(power > 1 for _, power in factors):
-        return whole
-    return product([*(factor for factor, _ in factors), Const(coefficient)])
+    return product([*(cast(Expr, atom.tag) for atom in factors), Const(coefficient)])
 
 
 def mul(a: Expr, b: Expr) -> Expr:
@@ -72,6 +68,17 @@ def div(a: Expr, b: Expr) -> Expr:
     return Apply("//", (a, b))
 
 
+def apply(op: str, *args: Expr) -> Expr:
+    """Any operator, with the constants folded."""
+    whole = Apply(op, args)
+    if (value := fixed_value(whole)) is not None:
+        return Const(value)
+    if op in ("//", "cdiv", "align_up", "<<", ">>") and args[0] == ZERO:
+        return ZERO
+    tidy = {"+": add, "-": sub, "*": mul, "//": div}.get(op)
+    return tidy(*args) if tidy else whole
+
+
 def product(factors: Iterable[Expr]) -> Expr:
     return functools.reduce(mul, factors, ONE)
 
@@ -80,8 +87,7 @@ def difference(a: Expr, b: Expr) -> int | None:
     """`a - b`, if that is the same number for all values of the names in them."""
     if a == b:
         return 0
-    left = _polynomial(Apply("-", (a, b)))
-    return left.get(frozenset(), 0) if set(left) <= {frozenset()} else None
+    return _polynomial(Apply("-", (a, b)), {}).constant
 
 
 def same(a: Expr, b: Expr) -> bool:
@@ -90,35 +96,27 @@ def same(a: Expr, b: Expr) -> bool:
 
 def residue(expr: Expr, modulus: int) -> int | None:
     """`expr % modulus`, if that is the same for all values of the names in it."""
-    terms = _polynomial(expr)
-    rest = terms.pop(frozenset(), 0)
-    return None if any(c % modulus for c in terms.values()) else rest % modulus
+    whole = _polynomial(expr, {})
+    rest = whole.parts.get((), 0)
+    return None if (whole - rest).multiple % modulus else rest % modulus
 
 
-def _terms(expr: Expr) -> list[Expr]:
+def _summands(expr: Expr) -> list[Expr]:
     if isinstance(expr, Apply) and expr.op == "+":
-        return _terms(expr.args[0]) + _terms(expr.args[1])
+        return _summands(expr.args[0]) + _summands(expr.args[1])
     return [expr]
 
 
-def _polynomial(expr: Expr, keep_names: bool = False) -> _Polynomial:
-    result: Counter[frozenset[tuple[Expr, int]]] = Counter()
+def _polynomial(expr: Expr, atoms: dict[Expr, Atom], keep_names: bool = False) -> Term:
+    """`atoms` gains one for each part of `expr` that is no sum, difference, product or number."""
     match expr:
         case Named(_, value) if not keep_names:
-            return _polynomial(value)
-        case Apply("+" | "-" as op, (a, b)):
-            result.update(_polynomial(a, keep_names))
-            combine = result.update if op == "+" else result.subtract
-            combine(_polynomial(b, keep_names))
-        case Apply("*", (a, b)):
-            right = _polynomial(b, keep_names)
-            for p, x in _polynomial(a, keep_names).items():
-                for q, y in right.items():
-                    powers = Counter(dict(p)) + Counter(dict(q))
-                    result[frozenset(powers.items())] += x * y
-        case _:
-            number = None if isinstance(expr, Named) else constant(expr)
-            if number is None:
-                return {frozenset([(expr, 1)]): 1}
-            result[frozenset()] = number
-    return {factors: c for factors, c in result.items() if c}
+            return _polynomial(value, atoms)
+        case Apply("+" | "-" | "*" as op, args):
+            operands = (_polynomial(arg, atoms, keep_names) for arg in args)
+            return term(OPERATORS[op].meaning(*operands))
+    if not isinstance(expr, Named) and (number := constant(expr)) is not None:
+        return term(number)
+    if expr not in atoms:
+        atoms[expr] = Atom("expression", tag=expr)
+    return atoms[expr].term

@@ -1,4 +1,4 @@
-"""The range of an integer expression, from the dims' bounds and the constraints."""
+"""Interval arithmetic: the range of each operator, and of an expression of bounded sizes."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _FAR = 1 << 256  # a larger end is widened, so that it can still meet an infinit
 
 
 class DeclaredDim(Protocol):
+    """What `Bounds` reads of a dim's declaration."""
+
     @property
     def name(self) -> str: ...
     @property
@@ -49,7 +51,7 @@ def upper_limits(condition: Expr) -> Iterator[tuple[Expr, Expr, int]]:
 
 
 class Bounds:
-    """Interval arithmetic. `known` holds the range of each name that has one."""
+    """The ranges of expressions. `known` holds the range of each name that has one."""
 
     def __init__(
         self, dims: Iterable[DeclaredDim], constraints: Iterable[Constraint]
@@ -65,46 +67,64 @@ class Bounds:
                 self.known[size] = low, min(high, self.of(limit)[1] - gap)
 
     def of(self, expr: Expr) -> Range:
-        if expr in self.known:
-            return self.known[expr]
         match expr:
             case Const(value):
                 return value, value
+            case _ if expr in self.known:
+                return self.known[expr]
             case Named(_, value):
                 return self.of(value)
-            case Apply("int", _):
-                return ANY
-            case Apply("if", (_, a, b)):
-                (p, q), (r, s) = self.of(a), self.of(b)
-                return min(p, r), max(q, s)
-            case Apply(op, (a,)):
-                low, high = self.of(a)
-                if op == "abs":
-                    return 0, max(-low, high)
-                return (-high, -low) if op == "neg" else ANY
-            case Apply(op, (a, b)):
-                low, high = _binary(op, self.of(a), self.of(b))
-                return (
-                    -math.inf if low < -_FAR else min(low, _FAR),
-                    math.inf if high > _FAR else max(high, -_FAR),
-                )
+            case Apply(op, args):
+                return operator_range(op, *map(self.of, args))
         return expr.limits
+
+
+UNBOUNDED = Bounds((), ())  # for dims whose bounds have not been checked yet
+
+
+def operator_range(op: str, *operands: Range) -> Range:
+    """The range of `op` on integers in these ranges, wherever it has a value."""
+    match op, operands:
+        case "if", (_, (p, q), (r, s)):
+            return min(p, r), max(q, s)
+        case "abs", [(low, high)]:
+            return 0, max(-low, high)
+        case "neg", [(low, high)]:
+            return -high, -low
+        case _, (a, b):
+            return _widened(*_binary(op, a, b))
+    return ANY
+
+
+def sum_range(a: Range, b: Range) -> Range:
+    return a[0] + b[0], a[1] + b[1]
+
+
+def product_range(a: Range, b: Range) -> Range:
+    corners = [x * y if x and y else 0 for x in a for y in b]
+    return _widened(min(corners), max(corners))
+
+
+def _widened(low: float, high: float) -> Range:
+    if -_FAR <= low <= high <= _FAR:
+        return low, high
+    return (
+        -math.inf if low < -_FAR else min(low, _FAR),
+        math.inf if high > _FAR else max(high, -_FAR),
+    )
 
 
 def _binary(op: str, a: Range, b: Range) -> Range:
     (p, q), (r, s) = a, b
-    if op == "+":
-        return p + r, q + s
-    if op == "-":
-        return p - s, q - r
+    if op in ("+", "-"):
+        return sum_range(a, b if op == "+" else (-s, -r))
     if op == "*":
-        corners = [x * y if x and y else 0 for x in a for y in b]
-        return min(corners), max(corners)
+        return product_range(a, b)
     if op in ("min", "max"):
         pick = min if op == "min" else max
         return pick(p, r), pick(q, s)
     if op == "%" and r >= 0:
-        return 0, s - 1
+        return 0, max(s - 1, 0)
     if op == "&" and max(p, r) >= 0:
         return 0, q if p >= 0 else s
     if min(p, r) < 0:

@@ -1,13 +1,21 @@
-"""Finds sizes from numbers that are known to be formulas of them."""
+"""Finds a size from a number that is a formula of it, such as `m` from an axis `2 * m + 1`.
+
+The interpreter and all generated hosts find their dims here. A solution is the only value that can
+satisfy its equation. It may still not, so they check every shape afterwards.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ascgen.sizes import nodes
-from ascgen.sizes.nodes import RANKS, RANKS_PER_SERVER, Apply, Expr, Named
-from ascgen.sizes.ranges import Bounds
+from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant, fixed_value, try_evaluate
+from ascgen.sizes.nodes import ONE, ZERO, Apply, Const, Dim, Expr, Named, unknowns
+from ascgen.sizes.ranges import UNBOUNDED, Bounds
+
+_LENGTH = Dim("length of the axis")
 
 
 class Equation(NamedTuple):
@@ -15,43 +23,151 @@ class Equation(NamedTuple):
     formula: Expr
 
 
-def unknowns(*exprs: Expr) -> set[Expr]:
-    """The sizes and scalars in `exprs`. The ranks of a server are known once the ranks are."""
-    return {
-        RANKS if node == RANKS_PER_SERVER else node
-        for expr in exprs
-        for node in nodes.unknowns(expr)
-    }
+class Solution(NamedTuple):
+    """Unless all `conditions` hold, the equation does not tell: `m * h` says nothing if h is 0."""
+
+    value: Expr
+    conditions: tuple[Expr, ...] = ()
 
 
-def solve_one(
-    equations: Sequence[Equation], missing: set[Expr], bounds: Bounds
-) -> tuple[Expr, Expr] | None:
-    """One of `missing`, and the only value that can satisfy some equation. It may still not."""
-    usable = [each for each in equations if not unknowns(each.given) & missing]
-    for given, formula in sorted(usable, key=lambda each: each.formula not in missing):
-        if solved := _isolated(formula, given, missing, bounds):
-            return solved
-    return None
-
-
-def _isolated(
-    formula: Expr, value: Expr, missing: set[Expr], bounds: Bounds
-) -> tuple[Expr, Expr] | None:
-    if formula in missing:
-        return formula, value
+def isolate(equation: Equation, size: Expr, bounds: Bounds) -> Equation:
+    """`equation` without the sums, differences and positive factors around `size`."""
+    given, formula = equation
     if isinstance(formula, Named):
-        return _isolated(formula.value, value, missing, bounds)
+        return isolate(Equation(given, formula.value), size, bounds)
     if not (isinstance(formula, Apply) and formula.op in ("+", "-", "*")):
-        return None
+        return equation
     left, right = formula.args
-    on_left, on_right = (bool(unknowns(each) & missing) for each in (left, right))
-    if on_left == on_right:
-        return None
+    on_left, on_right = size in unknowns(left), size in unknowns(right)
     inner, known = (left, right) if on_left else (right, left)
-    if formula.op == "*" and bounds.of(known)[0] < 1:
-        return None
+    if on_left == on_right or (formula.op == "*" and bounds.of(known)[0] < 1):
+        return equation
     if formula.op == "-" and on_right:
-        return _isolated(inner, Apply("-", (known, value)), missing, bounds)
-    inverse = {"+": "-", "-": "+", "*": "//"}[formula.op]
-    return _isolated(inner, Apply(inverse, (value, known)), missing, bounds)
+        given = Apply("-", (known, given))
+    else:
+        given = Apply({"+": "-", "-": "+", "*": "//"}[formula.op], (given, known))
+    return isolate(Equation(given, inner), size, bounds)
+
+
+def solve(equation: Equation, size: Expr, bounds: Bounds) -> Solution | None:
+    """`size` in terms of the rest of `equation`, if the formula is linear in it."""
+    equation = isolate(equation, size, bounds)
+    conditions = [
+        *_linear_if(equation.formula, size),
+        *_not_zero(_slope(equation.formula, size), bounds),
+    ]
+    if any(fixed_value(each) is False for each in conditions):
+        return None
+    open_ones = (each for each in conditions if fixed_value(each) is None)
+    return Solution(_along_line(equation, size), tuple(open_ones))
+
+
+def candidates(
+    equations: Iterable[Equation], missing: Collection[Expr]
+) -> Iterator[tuple[Expr, Equation]]:
+    """Each equation that has just one of `missing`, with that one. Plain sizes come first."""
+    for equation in sorted(equations, key=lambda each: each.formula not in missing):
+        left = {each for each in unknowns(equation.formula) if each in missing}
+        if len(left) == 1 and not any(u in missing for u in unknowns(equation.given)):
+            yield left.pop(), equation
+
+
+def solve_all(
+    equations: Sequence[Equation], missing: set[Expr], bounds: Bounds
+) -> dict[Expr, Solution]:
+    """Those of `missing` that follow from `equations`, each in terms of no missing size."""
+    for size, equation in candidates(equations, missing):
+        if first := solve(equation, size, bounds):
+            rest = [
+                Equation(*(_substituted(side, size, first.value) for side in each))
+                for each in equations
+            ]
+            found = solve_all(rest, missing - {size}, bounds)
+            for other, (value, conditions) in found.items():
+                found[other] = Solution(value, (*first.conditions, *conditions))
+            return {size: first} | found
+    return {}
+
+
+def infer(axes: Iterable[tuple[Expr, int]], sizes: Mapping[str, int]) -> dict[str, int]:
+    """`sizes`, and the dims that follow from them and from the length of each axis."""
+    equations = [Equation(Const(length), formula) for formula, length in axes]
+    known = dict(sizes)
+    dims = {u for e in equations for u in unknowns(e.formula) if isinstance(u, Dim)}
+    while missing := {dim for dim in dims if dim.name not in known}:
+        for dim, equation in candidates(equations, missing):
+            assert isinstance(dim, Dim)
+            if (value := _tried(equation, dim, known)) is not None:
+                known[dim.name] = value
+                break
+        else:
+            break
+    return known
+
+
+def _tried(equation: Equation, dim: Dim, sizes: Mapping[str, int]) -> int | None:
+    """With numbers, a value can be tried. So `min(m, 8)`, which is not linear, tells m below 8."""
+    length = constant(equation.given)
+    if equation.formula == dim or length is None:
+        return length
+    inverse = _inverse(equation.formula, dim)
+    value: int | None = try_evaluate(inverse, {**sizes, _LENGTH.name: length})
+    if value is None:
+        return None
+    below, found, above = (
+        try_evaluate(equation.formula, {**sizes, dim.name: value + step})
+        for step in (-1, 0, 1)
+    )
+    return value if found == length and length not in (below, above) else None
+
+
+@functools.lru_cache(maxsize=256)
+def _inverse(formula: Expr, dim: Dim) -> Expr:
+    return _along_line(isolate(Equation(_LENGTH, formula), dim, UNBOUNDED), dim)
+
+
+def _along_line(equation: Equation, size: Expr) -> Expr:
+    """Where the line through the formula's values at 0 and 1 has the given value."""
+    rise = algebra.sub(equation.given, _substituted(equation.formula, size, ZERO))
+    return algebra.div(rise, _slope(equation.formula, size))
+
+
+def _slope(formula: Expr, size: Expr) -> Expr:
+    return algebra.sub(*(_substituted(formula, size, at) for at in (ONE, ZERO)))
+
+
+def _not_zero(value: Expr, bounds: Bounds) -> list[Expr]:
+    low, high = bounds.of(value)
+    return [] if low > 0 or high < 0 else [Apply("!=", (value, ZERO))]
+
+
+def _linear_if(formula: Expr, size: Expr) -> list[Expr]:
+    """The conditions on the other sizes under which `formula` is linear in `size`."""
+    if isinstance(formula, Named):
+        return _linear_if(formula.value, size)
+    if not isinstance(formula, Apply) or size not in unknowns(formula):
+        return []
+    inner = [each for arg in formula.args for each in _linear_if(arg, size)]
+    match formula.op, [size in unknowns(arg) for arg in formula.args]:
+        case ("+" | "-" | "neg" | "~", _) | ("if", [False, _, _]):
+            return inner
+        case ("*" | "<<", [True, False]) | ("*", [False, True]):
+            return inner
+        case "//" | "cdiv" | "align_up" | ">>", [True, False]:
+            dividend, divisor = formula.args
+            if formula.op == ">>":
+                divisor = Apply("<<", (ONE, divisor))
+            rest = Apply("%", (_slope(dividend, size), divisor))
+            return [*inner, Apply("==", (rest, ZERO))]
+    return [Const(False)]
+
+
+def _substituted(expr: Expr, size: Expr, value: Expr) -> Expr:
+    if expr == size:
+        return value
+    if size not in unknowns(expr):
+        return expr
+    if isinstance(expr, Named):
+        return _substituted(expr.value, size, value)
+    assert isinstance(expr, Apply)
+    return algebra.apply(expr.op, *(_substituted(a, size, value) for a in expr.args))

@@ -11,7 +11,8 @@ from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 
 HEAD = """
 ROW, BOX = asc.flags(1), asc.window(asc.i32, 2, 8)
@@ -201,7 +202,9 @@ def examine(tmp_path):
         path = write_kernel(tmp_path, HEAD.replace("SYNC", sync) + body)
         values = {"pick": PICK, "y": np.zeros((2, 16, 8), np.int32), "p": 3, "q": 3}
         with load(str(path)) as compiled:
-            launches = Binder(1).bind([Request(compiled.variants("k"), [values])])
+            launches = Binder(1, DEFAULT_CHIP).bind(
+                [Request(compiled.variants("k"), [values])]
+            )
             run = target(compiled, "sim", DEFAULT_CHIP).run(launches, lambda *_: None)
             return check_module(compiled.module)[0]["k"], [d for d, _ in run[0]]
 

@@ -12,7 +12,8 @@ from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 
 SEED = int(os.environ.get("ASCGEN_SEED", 0))
 
@@ -24,7 +25,9 @@ def inputs(rng):
 
 
 def reports(compiled, name, values, collect=lambda *_: None):
-    launches = Binder(1).bind([Request(compiled.variants(name), [values])])
+    launches = Binder(1, DEFAULT_CHIP).bind(
+        [Request(compiled.variants(name), [values])]
+    )
     found, _ = target(compiled, "sim", DEFAULT_CHIP).run(launches, collect)
     return [diagnostic for diagnostic, _ in found]
 

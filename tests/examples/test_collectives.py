@@ -9,8 +9,10 @@ from support import EXAMPLES, example, reports
 import ascgen as asc
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
-from ascgen.sim.launch import Binder, Request
+from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.request import Request
 
 
 def test_only_a_deterministic_all_reduce_has_the_same_bits_on_any_cores_and_window(
@@ -72,7 +74,7 @@ def test_every_rank_reports_that_the_lengths_differ_and_the_next_launch_is_sound
     def collect(launch, rank, arrays):
         sums.extend(arrays["y"].tolist() if launch else [])
 
-    [(found, launch)] = Machine(3).run(Binder(3).bind(requests), collect)
+    [(found, launch)] = Machine(3).run(Binder(3, DEFAULT_CHIP).bind(requests), collect)
     assert (found.code, found.ranks, launch) == ("requirement", (0, 1, 2), 1)
     other = next(n for n in lengths if n != lengths[0])
     assert found.message == f"n is {lengths[0]} on this rank, but {other} on another"

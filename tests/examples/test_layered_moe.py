@@ -6,9 +6,11 @@ from support import EXAMPLES, example, source_line
 
 import ascgen as asc
 from ascgen.driver.loader import load
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import distinct
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.request import Request
 from ascgen.sim.schedules import schedule
 
 cases, reference = example("common.layered_cases"), example("common.layered_reference")
@@ -39,7 +41,9 @@ def run(compiled, launches, seed=0):
     def collect(launch, rank, arrays):
         outputs[launch][rank] = arrays
 
-    found = Machine(ranks, schedule(seed)).run(Binder(ranks).bind(requests), collect)
+    found = Machine(ranks, schedule(seed)).run(
+        Binder(ranks, DEFAULT_CHIP).bind(requests), collect
+    )
     return distinct(compiled.locate(each) for each, _ in found), outputs
 
 

@@ -12,7 +12,8 @@ from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.views import byte_size
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 from ascgen.sizes.evaluator import evaluate
 
 DTYPES = {"int32_t": asc.i32, "float16_t": asc.f16, "bfloat16_t": asc.bf16}
@@ -183,7 +184,9 @@ def test_after_a_fault_no_rank_has_written_an_output(name, fault):
     def collect(launch, rank, outputs):
         untouched.extend(outputs.unwritten(each).all() for each in outputs)
 
-    launches = Binder(2).bind([Request(compiled.variants(name), inputs, 2)])
+    launches = Binder(2, DEFAULT_CHIP).bind(
+        [Request(compiled.variants(name), inputs, 2)]
+    )
     [(found, _)], _ = target(compiled, "sim", DEFAULT_CHIP).run(launches, collect)
     assert found.message.startswith(message) and found.ranks == (0, 1)
     assert untouched and all(untouched)

@@ -11,7 +11,8 @@ from ascgen.driver.loader import load
 from ascgen.driver.running.cases import run_case
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 
 pytestmark = pytest.mark.xdist_group("field_bugs")
 
@@ -35,7 +36,9 @@ def test_the_values_are_right(compiled, name, on):
 
 @needs_compiler
 def test_the_host_code_refuses_a_batch_that_outgrows_the_window(compiled):
-    [legal] = Binder(1).bind([Request(compiled.variants("f22"), [{"tokens": 8}])])
+    [legal] = Binder(1, DEFAULT_CHIP).bind(
+        [Request(compiled.variants("f22"), [{"tokens": 8}])]
+    )
     # The driver would refuse this itself, before the C++ could.
     launch = replace(legal, sizes=[{**legal.sizes[0], "tokens": 9}])
     found, _ = target(compiled, "cpu", DEFAULT_CHIP).run(

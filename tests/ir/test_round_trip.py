@@ -13,14 +13,15 @@ from support import EXAMPLES
 from ascgen.driver.compiler import CHECKS, compile_ir
 from ascgen.driver.loader import load
 from ascgen.frontend.lower.module import lower
-from ascgen.hw.chips import DAV_C220
+from ascgen.hw.chips import DAV_C220, DEFAULT_CHIP
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.walk import find, walk
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.request import Request
 from ascgen.sizes.operators import OPERATORS
 
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
@@ -63,7 +64,7 @@ def test_version_1_keeps_its_meaning():
     def collect(launch, rank, arrays):
         outputs.update({name: array.tolist() for name, array in arrays.items()})
 
-    assert not Machine(1).run(Binder(1).bind([request]), collect)
+    assert not Machine(1).run(Binder(1, DEFAULT_CHIP).bind([request]), collect)
     assert outputs == {"y": (x / 2).tolist(), "out": [18 + 8, -751, 127, 1]}
 
 

@@ -15,7 +15,8 @@ from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 
 HEAD = """
 N = asc.dim("n", min=8, max=64, multiple_of=8)
@@ -89,7 +90,9 @@ def test_the_data_arrives_before_the_flag(compiled, way, on):
     def collect(launch, rank, arrays):
         got[launch, rank] = [array.tolist() for array in arrays.values()]
 
-    found, _ = target(compiled, on, DEFAULT_CHIP).run(Binder(2).bind(requests), collect)
+    found, _ = target(compiled, on, DEFAULT_CHIP).run(
+        Binder(2, DEFAULT_CHIP).bind(requests), collect
+    )
     assert not found, found
     assert got[1, 1] + got[1, 0] == ROWS.tolist()
 

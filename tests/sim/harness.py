@@ -7,9 +7,11 @@ from support import source_line
 
 import ascgen as asc
 from ascgen.driver.compiler import compile_kernels
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import distinct
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.request import Request
 from ascgen.sim.schedules import schedule, seeds
 
 In8, Out8 = asc.In[asc.i32, 8], asc.PartialOut[asc.i32, 8]
@@ -43,7 +45,7 @@ def runs(kernel, launches, cores=None):
         Request(compiled.program.kernels, inputs, count)
         for inputs, count in zip(launches, counts, strict=True)
     ]
-    bound = Binder(len(launches[0])).bind(requests)
+    bound = Binder(len(launches[0]), DEFAULT_CHIP).bind(requests)
     for seed in seeds(compiled.module):
         outputs = [[None] * len(inputs) for inputs in launches]
 

@@ -5,9 +5,11 @@ from support import source_line
 
 import ascgen as asc
 from ascgen.driver.compiler import compile_kernels
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import Loc
-from ascgen.sim.launch import Binder, Request
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.request import Request
 
 T = asc.dtype_var("T", asc.i32, asc.f32)
 
@@ -32,7 +34,7 @@ def test_lines_add_up_over_runs_and_dtypes():
 
     def unreached_after(count, dtype):
         values = {"x": np.ones(1, dtype), "count": count}
-        launches = Binder(1).bind([Request(program.kernels, [values])])
+        launches = Binder(1, DEFAULT_CHIP).bind([Request(program.kernels, [values])])
         Machine(1).run(launches, lambda *_: None)
         return [source_line(Loc(__file__, loc.line)) for loc in program.unreached()]
 

@@ -7,10 +7,12 @@ from sim.every_order import Step, outcomes, races
 from support import write_kernel
 
 from ascgen.driver.loader import load
-from ascgen.sim.launch import Binder, Request
+from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
 from ascgen.sim.readings import Readings
 from ascgen.sim.replays import Replays
+from ascgen.sim.request import Request
 from ascgen.sim.schedules import IN_STEP, SCHEDULES
 
 PIPES = ["S", "V", "MTE2", "MTE3"]
@@ -136,7 +138,7 @@ def test_the_detector_agrees_with_the_search(layout, tmp_path):
             }
             racy += bool(real)
             request = Request(compiled.variants(f"k{number}"), [{}] * ranks)
-            launches = Binder(ranks).bind([request])
+            launches = Binder(ranks, DEFAULT_CHIP).bind([request])
             for schedule in SCHEDULES:
                 found = Machine(ranks, schedule).run(launches, lambda *_: None)
                 assert all(each.code.endswith("-race") for each, _ in found)
@@ -227,7 +229,9 @@ def test_replays_give_each_wait_the_values_that_the_search_finds(tmp_path):
                     actors[rank].append((kind, word, value))
             real = outcomes(actors)
             request = Request(compiled.variants(f"k{number}"), [{}] * RANKS)
-            found = replayed_outcomes(Binder(RANKS).bind([request] * LAUNCHES), steps)
+            found = replayed_outcomes(
+                Binder(RANKS, DEFAULT_CHIP).bind([request] * LAUNCHES), steps
+            )
             # Wait by wait, since the model lets two cores each miss the other's write.
             assert by_wait(found) == by_wait(real), f"k{number}"
             # Where the waits have no choice, nothing is replayed.

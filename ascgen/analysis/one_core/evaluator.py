@@ -16,9 +16,9 @@ from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, FLOAT, type_of
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import find, remembered, walk
-from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS
+from ascgen.sizes.nodes import ANY, CORE, CORES, RANK, RANKS
 from ascgen.sizes.operators import COMPARISONS
-from ascgen.sizes.polynomial import ANY, Atom, Term, term
+from ascgen.sizes.polynomial import Atom, Term, term
 from ascgen.sizes.ranges import Bounds
 
 Node = TypeVar("Node")

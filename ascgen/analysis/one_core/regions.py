@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from ascgen.analysis.symbols import Symbols
 from ascgen.ir import nodes as n
 from ascgen.ir.types import BLOCK
-from ascgen.sizes.polynomial import Range, Term, term, total
+from ascgen.sizes.nodes import Range
+from ascgen.sizes.polynomial import Term, term, total
 
 Box = tuple[tuple[Term, Term], ...]  # a start and a stop for each axis
 

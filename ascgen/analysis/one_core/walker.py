@@ -16,7 +16,8 @@ from ascgen.analysis.symbols import Made, Trail
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import statements
-from ascgen.sizes.polynomial import ANY, Term
+from ascgen.sizes.nodes import ANY
+from ascgen.sizes.polynomial import Term
 
 _STEPS = 200_000  # statements, counted once for each state
 

@@ -33,9 +33,10 @@ from ascgen.ir.diagnostics import (
     blaming,
     distinct,
 )
-from ascgen.sim.launch import Arrays, Binder, Launch, Request
+from ascgen.sim.launch import Binder, Launch
 from ascgen.sim.readings import Readings
 from ascgen.sim.replays import Found, Replays
+from ascgen.sim.request import Arrays, Request
 from ascgen.sim.schedules import IN_STEP, Schedule
 from ascgen.sim.writers import Outputs
 

@@ -13,10 +13,11 @@ import numpy as np
 from ascgen.driver.running.compare import Mismatch, compare, element_name
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.sim.host import Collect
-from ascgen.sim.launch import Arrays, Launch
+from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
 from ascgen.sim.readings import Readings
 from ascgen.sim.replays import Found, Replays
+from ascgen.sim.request import Arrays
 from ascgen.sim.schedules import IN_STEP, Schedule
 
 _LAUNCHES = 16

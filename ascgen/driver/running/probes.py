@@ -19,10 +19,11 @@ from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, distinct
 from ascgen.ir.types import DType
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
-from ascgen.sim.launch import Binder, Launch, Request
+from ascgen.sim.launch import Binder, Launch
 from ascgen.sim.machine import Machine
 from ascgen.sim.pycode import KernelCode
 from ascgen.sim.readings import Readings
+from ascgen.sim.request import Request
 from ascgen.sim.steps import Budget
 from ascgen.sizes.evaluator import evaluate, fixed_value
 from ascgen.sizes.nodes import RANK, RANKS, SERVER

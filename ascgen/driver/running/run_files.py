@@ -22,9 +22,11 @@ from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import BF16, DTYPES, DType
-from ascgen.sim.launch import Arrays, Binder, Request
+from ascgen.sim.launch import Binder
 from ascgen.sim.pycode import KernelCode
-from ascgen.sizes.evaluator import evaluate
+from ascgen.sim.request import Arrays, Request
+from ascgen.sizes.evaluator import try_evaluate
+from ascgen.sizes.solver import infer
 
 
 def check_ranks(ranks: int) -> None:
@@ -105,12 +107,7 @@ def _load(path: str) -> np.ndarray[Any, Any] | bytes:
 
 def _shaped(data: bytes, kind: n.ViewType, sizes: Mapping[str, Any], path: str) -> Any:
     """`data` as an array, or None while more than one of its sizes is unknown."""
-    shape = []
-    for size in kind.shape:
-        try:
-            shape.append(evaluate(size, sizes))
-        except (KeyError, ArithmeticError, ValueError):
-            shape.append(None)
+    shape = [try_evaluate(size, sizes) for size in kind.shape]
     row = math.prod(size for size in shape if size is not None) * kind.dtype.itemsize
     if shape.count(None) > 1 or (None in shape and not row and not data):
         return None
@@ -166,11 +163,8 @@ def _rank_values(
             if isinstance(values[name], bytes):
                 array = _shaped(values[name], kind, sizes, paths[name])
                 values[name] = values[name] if array is None else array
-            for size, length in zip(
-                kind.shape, getattr(values[name], "shape", ()), strict=False
-            ):
-                if isinstance(size, n.Dim):
-                    sizes.setdefault(size.name, length)
+            lengths = getattr(values[name], "shape", ())
+            sizes = infer(zip(kind.shape, lengths, strict=False), sizes)
     for name in paths:
         if isinstance(values[name], bytes):
             unknown = size_names(_type(variants, name, values).shape) - set(sizes)

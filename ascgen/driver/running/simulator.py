@@ -12,6 +12,7 @@ import numpy as np
 from ascgen.driver.compiler import Compiled, compile_kernels
 from ascgen.driver.running.launch_history import LaunchHistory
 from ascgen.frontend.api.kernels import Kernel, PerRank
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import (
     Diagnostic,
     HazardError,
@@ -20,8 +21,9 @@ from ascgen.ir.diagnostics import (
     counted,
     distinct,
 )
-from ascgen.sim.launch import Arrays, Binder, Request, shared_tensors
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.request import Arrays, Request, shared_tensors
 
 MAX_RANKS = 16384  # SHMEM's limit
 
@@ -101,7 +103,9 @@ class Simulator:
             }
 
         file = kernel.source.file
-        binder = self._binders.setdefault(file, Binder(self.ranks, file=file))
+        binder = self._binders.setdefault(
+            file, Binder(self.ranks, DEFAULT_CHIP, file=file)
+        )
         with compiled.locating():
             launches = binder.bind([self._request(compiled, inputs, dims_and_scalars)])
         self._last = []

@@ -1,4 +1,4 @@
-"""The formulas of host programs: Python arithmetic in a string, alone or in braces in a text."""
+"""The values of host settings. A formula is Python arithmetic in a string, alone or in braces in a text."""
 
 from __future__ import annotations
 
@@ -34,6 +34,16 @@ class Word:
 
 
 Text = tuple[str | Word | n.Expr, ...]
+
+
+def check_value_counts(program: n.Program, counts: dict[str, int], owner: str) -> None:
+    """`counts` has each key that a setting may have, with its number of values."""
+    for setting in program.settings:
+        if len(setting.values) != counts.get(setting.key):
+            count = counted(len(setting.values), "value")
+            raise Invalid(
+                f"{owner} has no setting {setting.key} with {count}", code="syntax"
+            )
 
 
 class Formulas:

@@ -16,10 +16,11 @@ from ascgen.pipelines.messages import Array, dtype_of
 from ascgen.pipelines.nodes import Step, TensorType, given_to
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.sim.mbufs import Mbuf, Request
-from ascgen.sim.launch import Arrays, Binder
-from ascgen.sim.launch import Request as LaunchRequest
+from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
 from ascgen.sim.pycode import Program
+from ascgen.sim.request import Arrays
+from ascgen.sim.request import Request as LaunchRequest
 from ascgen.sim.schedules import Schedule
 from ascgen.sizes.evaluator import evaluate
 

@@ -8,33 +8,43 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 
 from ascgen.base.names import unused_name
-from ascgen.emit.hosts.formulas import Formulas
-from ascgen.emit.hosts.program.settings import needed_dims
+from ascgen.emit.hosts.formulas import Formulas, check_value_counts
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
-from ascgen.ir.kernel_usage import as_declared
+from ascgen.ir.diagnostics import Invalid, blaming, listing, suggestion
+from ascgen.ir.kernel_usage import as_declared, needed_dims
 from ascgen.ir.scalars import FLOAT, INT, literal
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find, rewrite
-from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, RANKS_PER_SERVER, Scalar
+from ascgen.sizes.nodes import (
+    CORE,
+    CORES,
+    RANK,
+    RANKS,
+    RANKS_PER_SERVER,
+    Scalar,
+    unknowns,
+)
 from ascgen.sizes.ranges import Bounds
-from ascgen.sizes.solver import Equation, solve_one, unknowns
+from ascgen.sizes.solver import Equation, candidates, isolate, solve_all
 
 GROUP = "group"  # the value of the attribute that names the HCCL group
 DEFAULT_CORES = n.Var("default cores", INT)
+_UNSET = -1  # the default of an attribute that the declaration has left out
+_Size = n.Dim | n.Builtin | n.Var
 _VALUE_COUNTS = {"name": 1} | dict.fromkeys("attr default unset choice".split(), 2)
 # The vendor's tools turn this into the name of a file and of an entry, and agree on no other form.
 _NAME = re.compile(r"([A-Z][a-z0-9]+)+")
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Attribute:
     name: str
     kind: Scalar | None  # None for a text
-    default: int | float | str | None = None
+    default: int | float | str | None = field(default=None, hash=False)
     choices: tuple[str, ...] = ()
 
     @property
@@ -70,7 +80,12 @@ class Form:
         }
         self.values: dict[Attribute, Equation] = {}
         self.dtypes: dict[Attribute, DType] = {}  # those that no input shows
-        self.steps: list[tuple[n.Expr, n.Expr]] = []  # each size, and how to find it
+        self.steps: dict[n.Expr, n.Expr] = {}  # each size in turn, and how to find it
+        self.axes = [
+            Equation(n.Measure(param.name, "shape", axis), size)
+            for param in self.shown
+            for axis, size in enumerate(param.ref.type.shape)
+        ]
 
     @property
     def shown(self) -> list[n.TensorParam]:
@@ -94,6 +109,48 @@ class Form:
             or [p.ref.type.dtype for p in self.shown]
             != [p.ref.type.dtype for p in other.shown]
         )
+
+    def solve_directly(self, missing: list[n.Expr], bounds: Bounds) -> bool:
+        """Adds a step for a size that stands once in a formula, under `+`, `-` and `*`."""
+        equations = [*self.axes, *self.values.values()]
+        for size, equation in candidates(equations, _with_server_size(missing)):
+            value, rest = isolate(equation, size, bounds)
+            if rest in missing:
+                self.steps[size] = value
+                return True
+        return False
+
+    def ask(self, size: n.Expr, attribute: Attribute, unset: n.Expr | None) -> None:
+        """Takes `size` from `attribute`, which is optional if there is an `unset` to stand in."""
+        if unset is not None:
+            attribute.default = _UNSET
+        self.values[attribute] = _equation(attribute, size, unset)
+
+    def infer_if_unset(
+        self, dim: n.Dim, attribute: Attribute, default: n.Expr | None, bounds: Bounds
+    ) -> None:
+        """Lets a caller leave `attribute` out, if the rest of the call tells `dim`."""
+        if self.steps[dim] != self.values[attribute].given:
+            return
+        others = {a: each for a, each in self.values.items() if a != attribute}
+        order = list(self.steps)
+        missing = _with_server_size(order[order.index(dim) :])
+        found = solve_all([*self.axes, *others.values()], missing, bounds)
+        if dim not in found:
+            return
+        value, conditions = found[dim]
+        # Another dim's attribute may be left out too, and then it tells nothing.
+        given = [
+            n.Apply("!=", (each.given, n.Const(_UNSET)))
+            for each in others.values()
+            if isinstance(each.formula, n.Dim)
+            and isinstance(each.given, n.Var)
+            and each.given in unknowns(value)
+        ]
+        for condition in reversed([*given, *conditions]):
+            value = n.Apply("if", (condition, value, default or n.Const(_UNSET)))
+        self.ask(dim, attribute, value)
+        self.steps[dim] = self.values[attribute].given
 
 
 class Operator:
@@ -128,7 +185,7 @@ class Operator:
             raise Invalid(f"there is no kernel called {declared.kernel}")
         for kernel in kernels:
             form, attributes = Form(self._module, kernel), list[Attribute]()
-            for name, value in _all(declared, "attr"):
+            for name, value in declared.values("attr"):
                 taken = [*form.tensors, *(each.name for each in attributes)]
                 if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in taken:
                     raise Invalid(
@@ -159,10 +216,8 @@ class Operator:
     def _attribute(
         self, form: Form, declared: n.Program, name: str, value: str
     ) -> Attribute:
-        default, unset = (
-            dict(_all(declared, key)).get(name) for key in ("default", "unset")
-        )
-        choices = tuple(word for of, word in _all(declared, "choice") if of == name)
+        default, unset = (declared.option(key, name) for key in ("default", "unset"))
+        choices = tuple(word for of, word in declared.values("choice") if of == name)
         sizes = self._sizes(form)
         if unset is not None and default is None:
             raise Invalid(f"{name} needs a default for its unset= to stand for")
@@ -192,19 +247,17 @@ class Operator:
 
     def _sizes(self, form: Form) -> dict[str, n.Expr]:
         """What a formula can name."""
-        builtins = [RANKS, RANK, RANKS_PER_SERVER] * self._grouped + [CORES]
-        named: list[n.Builtin | n.Dim | n.Var] = [*builtins, *form.scalars]
+        of_group = [RANKS, RANK, RANKS_PER_SERVER] if self._grouped else []
+        named: list[_Size] = [*of_group, CORES, *form.scalars]
         named += [n.Dim(dim.name) for dim in form.dims]
         return {each.name: each for each in named}
 
-    def _add(
-        self, name: str, kind: Scalar | None, default: int | None = None
-    ) -> Attribute:
+    def _add(self, name: str, kind: Scalar | None) -> Attribute:
         """An attribute for what the declaration has left open."""
         if (name, kind) not in self._added:
             taken = [each.name for each in self.attributes]
             taken += [tensor for form in self.forms for tensor in form.tensors]
-            self._added[name, kind] = Attribute(unused_name(name, taken), kind, default)
+            self._added[name, kind] = Attribute(unused_name(name, taken), kind)
             self.attributes.append(self._added[name, kind])
         return self._added[name, kind]
 
@@ -225,66 +278,62 @@ class Operator:
                     )
 
     def _solve(self, form: Form) -> None:
+        """Fills in `form.steps`, with an attribute for each size that has no direct solution.
+
+        Callers pass the attributes by position. So the rule for which sizes get one cannot change,
+        and a dim that takes more algebra keeps its attribute, as an optional one.
+        """
         bounds = Bounds(self._module.dims, self._module.constraints)
         bounds.known[RANKS] = form.kernel.ranks_per_server or 1, math.inf
-        dims = as_declared(form.dims)
         defaults: dict[n.Expr, n.Expr | None] = {RANKS: None} if self._grouped else {}
-        defaults |= {n.Dim(dim.name): dim.default for dim in dims}
+        defaults |= {n.Dim(dim.name): dim.default for dim in as_declared(form.dims)}
         defaults |= dict.fromkeys(form.scalars) | {CORES: DEFAULT_CORES}
-        axes = [
-            Equation(n.Measure(param.name, "shape", axis), size)
-            for param in form.shown
-            for axis, size in enumerate(param.ref.type.shape)
-        ]
-        wanted = [
-            *defaults,
-            *unknowns(*[each.formula for each in form.values.values()]),
-        ]
-        while missing := [each for each in wanted if each not in dict(form.steps)]:
-            equations = [*axes, *form.values.values()]
-            if step := solve_one(equations, set(missing), bounds):
-                form.steps.append(step)
+        wanted = [*defaults, *_sizes_in(each.formula for each in form.values.values())]
+        added: dict[n.Expr, tuple[Attribute, n.Expr | None]] = {}
+        while missing := [each for each in wanted if each not in form.steps]:
+            if form.solve_directly(missing, bounds):
                 continue
-            stated = [each.formula for each in form.values.values()]
-            free = [each for each in missing if each not in stated]
-            if not free:
-                names = listing([each.name for each in dict.fromkeys(missing)])  # type: ignore[attr-defined]
-                raise Invalid(
-                    f"the attributes of {self.name} define {names} in a circle"
-                )
-            # One that no equation has comes first, for the others may follow from it.
-            size = min(
-                free,
-                key=lambda each: (
-                    each in unknowns(*stated),
-                    each != RANKS and each in unknowns(*[e.formula for e in axes]),
-                ),
-            )
-            assert isinstance(size, (n.Dim, n.Builtin, n.Var))
+            size = self._next_to_ask(form, missing)
             unset = defaults.get(size)
-            if unset and not unknowns(unset) <= {*defaults, DEFAULT_CORES}:
+            if unset and not _sizes_in([unset]) <= {*defaults, DEFAULT_CORES}:
                 unset = None
             kind = size.type if isinstance(size, n.Var) else INT
-            attribute = self._add(size.name, kind, -1 if unset else None)
-            form.values[attribute] = _equation(attribute, size, unset)
+            added[size] = self._add(size.name, kind), unset
+            form.ask(size, *added[size])
+        for dim, (attribute, unset) in added.items():
+            if isinstance(dim, n.Dim):
+                form.infer_if_unset(dim, attribute, unset, bounds)
         # It is the least likely to be given.
         if cores := self._added.get((CORES.name, INT)):
             self.attributes.remove(cores)
             self.attributes.append(cores)
 
+    def _next_to_ask(self, form: Form, missing: list[n.Expr]) -> _Size:
+        stated = [each.formula for each in form.values.values()]
+        sizes = [each for each in dict.fromkeys(missing) if isinstance(each, _Size)]
+        if not (free := [each for each in sizes if each not in stated]):
+            names = listing([each.name for each in sizes])
+            raise Invalid(f"the attributes of {self.name} define {names} in a circle")
+        in_attributes = _sizes_in(stated)
+        in_axes = _sizes_in(each.formula for each in form.axes) - {RANKS}
+        # One that no equation has comes first, for the others may follow from it.
+        return min(free, key=lambda each: (each in in_attributes, each in in_axes))
 
-def _all(declared: n.Program, key: str) -> list[tuple[str, str]]:
-    return [(s.values[0], s.values[1]) for s in declared.settings if s.key == key]
+
+def _sizes_in(formulas: Iterable[n.Expr]) -> set[n.Expr]:
+    """The ranks of a server are known once the ranks are."""
+    found = (size for formula in formulas for size in unknowns(formula))
+    return {RANKS if size == RANKS_PER_SERVER else size for size in found}
+
+
+def _with_server_size(missing: Collection[n.Expr]) -> set[n.Expr]:
+    return {*missing, RANKS_PER_SERVER} if RANKS in missing else set(missing)
 
 
 def _name_of(declared: n.Program) -> str:
-    for setting in declared.settings:
-        if len(setting.values) != _VALUE_COUNTS.get(setting.key):
-            count = counted(len(setting.values), "value")
-            raise Invalid(
-                f"an operator has no setting {setting.key} with {count}", code="syntax"
-            ).at(declared.loc)
-    names = [s.values[0] for s in declared.settings if s.key == "name"]
+    with blaming(declared.loc):
+        check_value_counts(declared, _VALUE_COUNTS, "an operator")
+    names = [name for (name,) in declared.values("name")]
     if len(names) != 1 or not _NAME.fullmatch(names[0]):
         raise Invalid(
             f"{' '.join(names)!r} cannot name an operator",

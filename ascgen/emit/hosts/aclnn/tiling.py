@@ -190,7 +190,7 @@ class FormCode:
             text = string(f"[{', '.join(map(readable, shape))}]")
             yield f"call_.{self.public.of(param.name)}.HasAxes(check, {string(param.name)}, {len(shape)}, {text});"
         dims = {dim.name: dim for dim in self.form.dims}
-        for size, value in self.form.steps:
+        for size, value in self.form.steps.items():
             assert isinstance(size, (n.Dim, n.Builtin, n.Var))
             name = self.values.text(size)
             kind = (
@@ -226,7 +226,7 @@ class FormCode:
 
     def _checks(self) -> Iterator[str]:
         values, form = self.values, self.form
-        if RANK in dict(form.steps):
+        if RANK in form.steps:
             yield 'check.Dim("the rank", rank, 0, ranks - 1, 1);'
         for attribute in self.operator.attributes:
             given, lead = values.text(attribute.given), f"{attribute.name} is "
@@ -237,7 +237,7 @@ class FormCode:
                 yield f"check.That({test}, {lead}, {given}, {rest});"
             equation = form.values.get(attribute)
             if equation and attribute not in form.constants:
-                if equation[::-1] not in form.steps:
+                if form.steps.get(equation.formula) != equation.given:
                     test = values.text(n.Apply("==", equation))
                     rest = string(f", but {readable(equation.formula)} is ")
                     yield f"check.That({test}, {string(lead)}, {given}, {rest}, {values.value(equation.formula)});"
@@ -262,7 +262,7 @@ class FormCode:
         if self.grouped:
             sizes = "".join(f", {name}" for name, _ in self.host.fields)
             yield f"launch_.data.windows_ = LayOutWindows(check, ranks{sizes});"
-            if RANK in dict(self.form.steps):
+            if RANK in self.form.steps:
                 yield "launch_.data.windows_.rank = rank;"
         elif self.plan.control_bytes:
             yield f'check.Place("the control area", {self.plan.control_bytes}, launch_.workspace);'

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ascgen.base.names import unused_name
-from ascgen.emit.hosts.formulas import Formulas, Text
+from ascgen.emit.hosts.formulas import Formulas, Text, check_value_counts
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
-from ascgen.ir.kernel_usage import as_declared, fixed_sizes, size_names, usage
+from ascgen.ir.diagnostics import Invalid, listing, suggestion
+from ascgen.ir.kernel_usage import (
+    as_declared,
+    has_default,
+    needed_dims,
+    size_names,
+    usage,
+)
 from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.walk import find
 from ascgen.sizes.evaluator import constant
-from ascgen.sizes.nodes import Scalar
+from ascgen.sizes.nodes import BUILTIN_SIZES, Scalar
 
 _VALUE_COUNTS = {
     **dict.fromkeys("arg text device atol launches region success".split(), 1),
@@ -50,15 +57,13 @@ class Timing:
     columns: dict[str, Text]
 
 
-def needed_dims(module: n.Module, kernel: n.Kernel) -> list[n.DimDecl]:
-    """Those of a launch, and those that the windows are created with."""
-    used, fixed = usage(module, kernel).dims, fixed_sizes(module)
-    return [dim for dim in module.dims if dim in used or dim.name in fixed]
+def _dims_of(module: n.Module, variants: list[n.Kernel]) -> dict[str, n.DimDecl]:
+    return {dim.name: dim for each in variants for dim in needed_dims(module, each)}
 
 
 def _own_names(module: n.Module, variants: list[n.Kernel]) -> dict[str, str]:
     """What a program calls its own values. They give way to the kernel's numbers and dtypes."""
-    taken = [dim.name for each in variants for dim in needed_dims(module, each)]
+    taken = list(_dims_of(module, variants))
     taken += [param.name for param in find(variants[0].params, n.ScalarParam)]
     taken += dict(variants[0].dtypes)
     ours = "ranks", "rank", "cores", "address", "folder"
@@ -66,15 +71,14 @@ def _own_names(module: n.Module, variants: list[n.Kernel]) -> dict[str, str]:
 
 
 def _has_default(dim: n.DimDecl, known: Iterable[str]) -> bool:
-    sizes = {"ranks", "cores", "ranks_per_server", *known}
-    return dim.default is not None and size_names(dim.default) <= sizes
+    return has_default(dim, [*known, *(size.name for size in BUILTIN_SIZES)])
 
 
 def default_program(module: n.Module, name: str) -> n.Program:
     """`ranks rank address folder`, the dtypes, dims and scalars, and then dims with a default."""
     variants = [kernel for kernel in module.kernels if kernel.name == name]
     kernel, own = variants[0], _own_names(module, variants)
-    found = {dim.name: dim for each in variants for dim in needed_dims(module, each)}
+    found = _dims_of(module, variants)
     dims = as_declared(found.values())
     names = [variable for variable, _ in kernel.dtypes]
     names += [dim.name for dim in dims if not _has_default(dim, found)]
@@ -99,29 +103,15 @@ class HostProgram:
     """A program with its formulas parsed and every name accounted for."""
 
     def __init__(self, module: n.Module, program: n.Program) -> None:
-        self.name, self._settings = program.kernel, program.settings
-        self.variants = [
-            kernel for kernel in module.kernels if kernel.name == self.name
-        ]
+        self.name, self._program = program.kernel, program
+        self.variants = [each for each in module.kernels if each.name == self.name]
         if not self.variants:
             raise Invalid(f"there is no kernel called {self.name}")
-        for setting in self._settings:
-            if len(setting.values) != _VALUE_COUNTS.get(setting.key):
-                count = counted(len(setting.values), "value")
-                raise Invalid(
-                    f"a program has no setting {setting.key} with {count}",
-                    code="syntax",
-                )
+        check_value_counts(program, _VALUE_COUNTS, "a program")
         kernel, self._formulas = self.variants[0], Formulas()
-        self.tensors = {
-            p.name: p for p in kernel.params if isinstance(p, n.TensorParam)
-        }
-        self.scalars = {
-            p.name: p for p in kernel.params if isinstance(p, n.ScalarParam)
-        }
-        needed = {
-            dim.name for each in self.variants for dim in needed_dims(module, each)
-        }
+        self.tensors = {p.name: p for p in find(kernel.params, n.TensorParam)}
+        self.scalars = {p.name: p for p in find(kernel.params, n.ScalarParam)}
+        needed = _dims_of(module, self.variants)
         self.dims = {dim.name: dim for dim in module.dims if dim.name in needed}
         self.own = _own_names(module, self.variants)
         # The scalars whose type is a dtype variable.
@@ -131,7 +121,7 @@ class HostProgram:
             if any(param not in each.params for each in self.variants)
         ]
         self.arguments: list[Argument] = []
-        for setting in self._settings:
+        for setting in program.settings:
             if setting.key in ("arg", "text"):
                 self.arguments.append(self._argument(setting))
         self._check_arguments()
@@ -148,39 +138,35 @@ class HostProgram:
                 )
         self.atol = self._tolerance()
         self.launches = self._formulas.number(self._last("launches", "1"))
-        self.success = [self._formulas.text(line) for (line,) in self._all("success")]
+        self.success = [
+            self._formulas.text(line) for (line,) in self._program.values("success")
+        ]
         self.timing = self._timing(module)
 
-    def _all(self, key: str) -> list[tuple[str, ...]]:
-        return [setting.values for setting in self._settings if setting.key == key]
-
     def _last(self, key: str, default: str) -> str:
-        return [(default,), *self._all(key)][-1][0]
+        return [(default,), *self._program.values(key)][-1][0]
 
     def _argument(self, setting: n.Setting) -> Argument:
         name, formulas = setting.values[0], self._formulas
         if not name.isidentifier() or name in (each.name for each in self.arguments):
             raise Invalid(f"{name!r} cannot name an argument", "use a new identifier")
-        options = {
-            key: {v[0]: v[1] for v in self._all(key)}.get(name)
-            for key in ("default", "min", "env", "choice")
-        }
-        argument = Argument(name, self._kind(name, setting.key), env=options["env"])
+        option = functools.partial(self._program.option, name=name)
+        argument = Argument(name, self._kind(name, setting.key), env=option("env"))
         dtypes = [dict(kernel.dtypes).get(name) for kernel in self.variants]
         if dtypes[0]:
             argument.choices = self._choices(name, list(filter(None, dtypes)))
-        elif options["choice"] is not None:
+        elif option("choice") is not None:
             raise Invalid(f"{name} is no dtype variable, so it cannot have choices")
-        if (default := options["default"]) is not None:
+        if (default := option("default")) is not None:
             argument.default = self._default(argument, default)
             argument.optional = True
         elif name in self.dims and _has_default(dim := self.dims[name], self.dims):
             needs = {self.own.get(each, each) for each in size_names(dim.default)}
             argument.optional, argument.late = True, not needs <= set(formulas.names)
-        if options["min"] is not None:
+        if (least := option("min")) is not None:
             if argument.kind is None:
                 raise Invalid(f"{name} is a text, so it cannot have a min")
-            argument.min = constant(Formulas().number(options["min"]))
+            argument.min = constant(Formulas().number(least))
         if argument.choices:
             formulas.names[f"{name}.itemsize"] = INT
         if not argument.late:
@@ -209,7 +195,7 @@ class HostProgram:
 
     def _choices(self, name: str, dtypes: list[DType]) -> dict[str, DType]:
         choices = {}
-        for owner, word, dtype in self._all("choice"):
+        for owner, word, dtype in self._program.values("choice"):
             if owner == name:
                 if DTYPES.get(dtype) not in dtypes:
                     raise Invalid(
@@ -221,7 +207,7 @@ class HostProgram:
     def _check_arguments(self) -> None:
         names = [argument.name for argument in self.arguments]
         for key in "default", "min", "env", "choice":
-            for name, *_ in self._all(key):
+            for name, *_ in self._program.values(key):
                 if name not in names:
                     raise Invalid(f"there is no argument {name} for this {key}")
         needed = [self.own[each] for each in ("ranks", "rank", "address")]
@@ -236,15 +222,14 @@ class HostProgram:
                 raise Invalid(
                     f"{argument.name} needs a default, since {last_optional} before it has one"
                 )
-            last_optional = (
-                argument.name if argument.default is not None else last_optional
-            )
+            if argument.default is not None:
+                last_optional = argument.name
         self._formulas.names[self.own["cores"]] = INT
 
     def _read_dims(self) -> dict[str, Text]:
         """The dims that stand in a file, as one int64."""
         found = {}
-        for name, path in self._all("read"):
+        for name, path in self._program.values("read"):
             if name in self.dims:
                 if name in (each.name for each in self.arguments):
                     raise Invalid(f"{name} is both an argument and read from a file")
@@ -264,7 +249,7 @@ class HostProgram:
 
     def _files(self, key: str) -> dict[str, Text]:
         paths = {}
-        for name, path in self._all(key):
+        for name, path in self._program.values(key):
             if key == "read" and name in self.dims:
                 continue
             if name not in self.tensors:
@@ -285,17 +270,17 @@ class HostProgram:
         return atol
 
     def _timing(self, module: n.Module) -> Timing | None:
-        if not self._all("perf"):
+        if not self._program.values("perf"):
             return None
-        when, warmup, loops, csv, rank = self._all("perf")[-1]
-        if not self._all("column"):
+        when, warmup, loops, csv, rank = self._program.values("perf")[-1]
+        if not self._program.values("column"):
             raise Invalid("perf= needs at least one column")
         marks = {
             m.name
             for k in self.variants
             for m in find(usage(module, k).functions, n.Profile)
         }
-        regions = [region for (region,) in self._all("region")]
+        regions = [region for (region,) in self._program.values("region")]
         for region in regions or [""]:
             if region not in marks:
                 hint = (
@@ -304,22 +289,17 @@ class HostProgram:
                 )
                 raise Invalid(f"{self.name} has no region {region!r}", hint)
         number, text = self._formulas.number, self._formulas.text
-        timing = Timing(
-            number(when, BOOL),
-            number(warmup),
-            number(loops),
-            text(csv),
-            number(rank),
-            regions,
-            {},
-        )
+        counts = number(when, BOOL), number(warmup), number(loops)
+        timing = Timing(*counts, text(csv), number(rank), regions, columns={})
         if clash := [name for name in ROW_NAMES if name in self._formulas.names]:
             raise Invalid(
                 f"a program with perf= gives {listing(clash)} a meaning of its own",
                 "use another name",
             )
         self._formulas.names |= ROW_NAMES
-        timing.columns = {heading: text(cell) for heading, cell in self._all("column")}
+        timing.columns = {
+            heading: text(cell) for heading, cell in self._program.values("column")
+        }
         return timing
 
 

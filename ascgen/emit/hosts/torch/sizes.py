@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 import keyword
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ascgen.base.names import unused_name
 from ascgen.emit.names import identifier
 from ascgen.ir import nodes as n
-from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.kernel_usage import has_default, size_names
 from ascgen.sizes.nodes import BUILTINS
+from ascgen.sizes.ranges import UNBOUNDED
+from ascgen.sizes.solver import Equation, Solution, solve
 
 _SPELLINGS = {
     "min": "torch.sym_min({}, {})",
@@ -37,7 +39,10 @@ class PythonNames:
         for name in sorted(set(users), key=lambda name: (name in self._taken, name)):
             text = unicodedata.normalize("NFKC", name)
             text = text if text.isidentifier() else identifier(text)
-            text = "my" * text.startswith("_") + text + "_" * (text in self._taken)
+            if text in self._taken:
+                text += "_"
+            if text.startswith("_"):
+                text = "my" + text
             self._given[name] = unused_name(text, self._taken)
             self._taken.add(self._given[name])
 
@@ -47,18 +52,23 @@ class PythonNames:
     def size(self, name: str) -> str:
         return name if name in BUILTINS else self.of(name)
 
-    def as_text(self, size: n.Expr) -> str:
-        return ast.unparse(ast.parse(self._nested(size), mode="eval"))
+    def as_text(self, size: n.Expr, length: str = "") -> str:
+        """`length` is the Python for the length of an axis, if `size` has one."""
+        return ast.unparse(ast.parse(self._nested(size, length), mode="eval"))
 
-    def _nested(self, size: n.Expr) -> str:
+    def _nested(self, size: n.Expr, length: str) -> str:
         match size:
             case n.Const(value):
                 return repr(value)
             case n.Named():
-                return self._nested(size.value)
+                return self._nested(size.value, length)
+            case n.Measure():
+                return length
             case n.Apply(op, args):
                 spelling = _SPELLINGS.get(op, f"{{}} {op} {{}}")
-                return spelling.format(*(f"({self._nested(each)})" for each in args))
+                return spelling.format(
+                    *(f"({self._nested(each, length)})" for each in args)
+                )
         assert isinstance(size, (n.Dim, n.Builtin))
         return self.size(size.name)
 
@@ -74,18 +84,10 @@ class Axis:
     def size(self) -> n.Expr:
         return self.tensor.ref.type.shape[self.index]
 
-    def is_just(self, dim: str) -> bool:
-        return isinstance(self.size, n.Dim) and self.size.name == dim
-
-
-def _is_linear(size: n.Expr, dim: str) -> bool:
-    if isinstance(size, n.Named):
-        return _is_linear(size.value, dim)
-    if not isinstance(size, n.Apply) or dim not in size_names(size):
-        return True
-    holders = [each for each in size.args if dim in size_names(each)]
-    plain = size.op in ("+", "-", "neg") or (size.op == "*" and len(holders) == 1)
-    return plain and all(_is_linear(each, dim) for each in holders)
+    @property
+    def equation(self) -> Equation:
+        length = n.Measure(self.tensor.name, "shape", self.index)
+        return Equation(length, self.size)
 
 
 @dataclass
@@ -106,56 +108,57 @@ class Inference:
             left.remove(dim)
             known.add(dim.name)
 
-    def _telling(self, dim: str, known: set[str]) -> list[Axis]:
-        found = [
-            axis
-            for axis in self.axes
-            if size_names(axis.size) - known == {dim} and _is_linear(axis.size, dim)
-        ]
-        return sorted(found, key=lambda a: (a.tensor.optional, not a.is_just(dim)))
+    def _solutions(self, name: str, known: set[str]) -> dict[Axis, Solution]:
+        """By each axis that tells the dim. The tensors that are always there come first."""
+        dim, found = n.Dim(name), {}
+        for axis in sorted(self.axes, key=lambda a: (a.tensor.optional, a.size != dim)):
+            if size_names(axis.size) - known == {name}:
+                # The host checks the bounds of the dims only after this code has run.
+                if solution := solve(axis.equation, dim, UNBOUNDED):
+                    found[axis] = solution
+        return found
+
+    def _plain_axis(self, name: str) -> Axis | None:
+        """An axis that is just this dim, of a tensor that is always there."""
+        always = (axis for axis in self.axes if not axis.tensor.optional)
+        return next((axis for axis in always if axis.size == n.Dim(name)), None)
 
     def _readiness(self, dim: n.DimDecl, known: set[str]) -> tuple[bool, ...]:
-        telling = self._telling(dim.name, known)
+        telling = self._solutions(dim.name, known)
         in_tensor = any(dim.name in size_names(axis.size) for axis in self.axes)
         return (
-            _is_read(dim.name, telling),
+            self._plain_axis(dim.name) is not None,
             any(not axis.tensor.optional for axis in telling),
             not in_tensor and dim.default is None,
-            _has_default(dim, known),
+            has_default(dim, known),
             bool(telling),
             dim.default is None,
         )
 
     def _find(self, dim: n.DimDecl, known: set[str]) -> None:
-        name, telling = self.names.of(dim.name), self._telling(dim.name, known)
-        if _is_read(dim.name, telling):
-            self.lines.append(f"{name} = {self._length(telling[0])}")
+        name = self.names.of(dim.name)
+        if plain := self._plain_axis(dim.name):
+            self.lines.append(f"{name} = {self._text(plain.equation.given, plain)}")
             return
-        if not telling and not _has_default(dim, known):
+        solutions = self._solutions(dim.name, known)
+        if not solutions and not has_default(dim, known):
             self.keywords[dim.name] = f"{name}: int"
             return
         self.keywords[dim.name] = f"{name}: int | None = None"
-        for axis in telling:
-            value, tensor = self._length(axis), self.names.of(axis.tensor.name)
-            if not axis.is_just(dim.name):
-                size = self.names.as_text(axis.size)
-                value = f"_o.solve(lambda {name}: {size}, {value})"
-            present = f" and {tensor} is not None" * axis.tensor.optional
-            self.lines.append(f"if {name} is None{present}: {name} = {value}")
+        for axis, (value, conditions) in solutions.items():
+            tests = [f"{name} is None"]
+            if axis.tensor.optional:
+                tests.append(f"{self.names.of(axis.tensor.name)} is not None")
+            tests += map(self.names.as_text, conditions)
+            self.lines.append(
+                f"if {' and '.join(tests)}: {name} = {self._text(value, axis)}"
+            )
         last = f"_o.missing({name!r})"
-        if dim.default and _has_default(dim, known):
+        if dim.default and has_default(dim, known):
             last = f"{name} = {self.names.as_text(dim.default)}"
         self.lines.append(f"if {name} is None: {last}")
 
-    def _length(self, axis: Axis) -> str:
+    def _text(self, value: n.Expr, axis: Axis) -> str:
         name, shape = self.names.of(axis.tensor.name), axis.tensor.ref.type.shape
-        return f"_o.axis({name!r}, {name}, {len(shape)}, {axis.index})"
-
-
-def _is_read(dim: str, telling: Sequence[Axis]) -> bool:
-    """Whether a tensor that is always there has `dim` as an axis."""
-    return any(axis.is_just(dim) and not axis.tensor.optional for axis in telling)
-
-
-def _has_default(dim: n.DimDecl, known: Container[str]) -> bool:
-    return dim.default is not None and all(s in known for s in size_names(dim.default))
+        length = f"_o.axis({name!r}, {name}, {len(shape)}, {axis.index})"
+        return self.names.as_text(value, length)
