@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 
 from ascgen.driver.explain import explanation
-from ascgen.frontend.intrinsics import INTRINSICS
+from ascgen.frontend.lower.intrinsics import INTRINSICS
 from ascgen.ir.diagnostics import CODES
 from ascgen.ir.types import DTYPES
 from ascgen.ops import mask_ops, moves, vector

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, reports, write_kernel
 
 import ascgen as asc
-from ascgen.frontend.intrinsics import Intrinsic
+from ascgen.frontend.lower.intrinsics import Intrinsic
 from ascgen.ops.table import OPS
 
 KERNEL = """

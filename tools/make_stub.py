@@ -16,7 +16,7 @@ import black
 
 import ascgen
 from ascgen.frontend.api.sizes import Size
-from ascgen.frontend.intrinsics import Intrinsic
+from ascgen.frontend.lower.intrinsics import Intrinsic
 from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import listing
 from ascgen.ir.types import DTYPES, DType
@@ -97,7 +97,8 @@ def _docstring(text: str) -> str:
         for line in text.split("\n")
         for piece in textwrap.wrap(line, 100, replace_whitespace=False) or [""]
     ]
-    return '"""' + "\n".join(lines) + "\n" * (len(lines) > 1) + '"""'
+    end = '\n"""' if len(lines) > 1 else '"""'
+    return '"""' + "\n".join(lines) + end
 
 
 def _function(
@@ -105,15 +106,13 @@ def _function(
 ) -> str:
     parameters = []
     for each in inspect.signature(function).parameters.values():
-        stars = "*" * (each.kind is each.VAR_POSITIONAL)
+        stars = "*" if each.kind is each.VAR_POSITIONAL else ""
         text = f"{stars}{each.name}: {types[each.name]}"
         if each.default is None and not text.endswith("None"):
             text += " | None"
-        parameters.append(
-            text
-            + f" = {each.default!r}".replace("asc.", "")
-            * (each.default is not each.empty)
-        )
+        if each.default is not each.empty:
+            text += f" = {each.default!r}".replace("asc.", "")
+        parameters.append(text)
     body = textwrap.indent(_docstring(doc), "    ")
     return f"def {name}({', '.join(parameters)}) -> {result}:\n{body}"
 
@@ -146,7 +145,8 @@ def _declaration(name: str, value: Any) -> str | None:
         return f'{name}: DType\n"""The dtype that NumPy calls {value.numpy_name}."""'
     if isinstance(value, (Pipe, Space, Size)):
         kind = "int" if isinstance(value, Size) else type(value).__name__
-        return f"{name}: {kind}\n{_docstring(_CONSTANTS[name])}"
+        doc = _CONSTANTS.get(name, "A pipe or a local memory of some chips.")
+        return f"{name}: {kind}\n{_docstring(doc)}"
     if isinstance(value, type) and hasattr(value, "role"):
         subscript = f"def __class_getitem__(cls, items: Any) -> type[{name}]: ..."
         return f"class {name}(View):\n    {_docstring(doc)}\n    {subscript}"

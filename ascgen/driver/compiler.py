@@ -104,8 +104,7 @@ def compile_kernels(
     try:
         return _compile_kernels(kernels, path, arch, doc, whole_file)
     except RecursionError:
-        source = kernels[0].source
-        raise too_deep().at(Loc(source.file, source.node.lineno)) from None
+        raise too_deep().at(kernels[0].source.loc) from None
 
 
 def _compile_kernels(

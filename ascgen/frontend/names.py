@@ -10,7 +10,7 @@ from ascgen.frontend.api import (
     sizes,
     tensors,
 )
-from ascgen.frontend.intrinsics import INTRINSICS
+from ascgen.frontend.lower.intrinsics import INTRINSICS
 from ascgen.hw.chips import CHIPS
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES

@@ -116,7 +116,7 @@ def test_window_of_a_dtype_variable(tmp_path, dtype):
     assert out.tolist() == [6, 22 if dtype is np.int16 else 124]
 
 
-def test_helper_has_one_form_for_each_dtype_and_not_for_each_shape(tmp_path):
+def test_helper_has_one_function_for_each_dtype_and_not_for_each_shape(tmp_path):
     above = "@asc.func\ndef clear(b):\n    asc.fill(b, 0)"
     body = """
         a = asc.buffer(asc.f16, 64)

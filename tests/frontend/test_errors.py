@@ -155,7 +155,7 @@ def is_at_fault(text, diagnostic):
 
 
 @pytest.mark.parametrize("body, code, advice", BODIES, ids=lambda text: text[:30])
-def test_statement(tmp_path, body, code, advice):
+def test_a_wrong_statement_is_refused_with_advice(tmp_path, body, code, advice):
     found = refusal(tmp_path, kernel_text(START + body, ABOVE))
     assert is_at_fault(body, found), found
     assert found.code == code
@@ -241,7 +241,7 @@ FILES = [
 
 
 @pytest.mark.parametrize("text, advice", FILES, ids=lambda text: text[-30:])
-def test_declaration(tmp_path, text, advice):
+def test_a_wrong_declaration_is_refused_with_advice(tmp_path, text, advice):
     found = refusal(tmp_path, text)
     assert is_at_fault(text, found), found
     assert advice in f"{found.message}; {found.help}"

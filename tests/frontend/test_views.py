@@ -41,7 +41,7 @@ for r in range(len(v)):
         "t[:, :, 1].view(asc.u32)",
     ],
 )
-def test_view(tmp_path, view):
+def test_a_view_picks_the_elements_that_numpy_picks(tmp_path, view):
     t = np.random.default_rng(0).integers(-(2**31), 2**31, (3, 5, 4), np.int32)
 
     class Dtypes:

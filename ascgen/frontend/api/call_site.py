@@ -15,10 +15,8 @@ from ascgen.ir.diagnostics import Invalid, Loc, source_lines
 
 
 def user_frame() -> FrameType:
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        ("ascgen.frontend", "contextlib")
-    ):
+    frame, ours = sys._getframe(1), ("ascgen.frontend", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
         frame = frame.f_back
     return frame
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ascgen.frontend.api.call_site import user_line
@@ -27,3 +28,14 @@ def dtype_var(name: str, *choices: DType) -> DTypeVar:
             'write asc.dtype_var("T", asc.f16, asc.f32)',
         ).at(user_line())
     return DTypeVar(name, tuple(dict.fromkeys(choices)))
+
+
+def resolve_dtype(dtype: DType | DTypeVar, chosen: Mapping[str, DType]) -> DType:
+    if isinstance(dtype, DType):
+        return dtype
+    if chosen.get(dtype.name) not in dtype.choices:
+        raise Invalid(
+            f"no parameter of this kernel has the dtype {dtype.name}",
+            "a launch picks a dtype variable through the kernel's tensors",
+        )
+    return chosen[dtype.name]

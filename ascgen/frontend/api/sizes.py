@@ -19,7 +19,7 @@ from ascgen.sizes.evaluator import constant
 from ascgen.sizes.operators import OPERATORS
 
 # The global of a user's module that holds its constraints on RANKS and CORES.
-FILE_CONSTRAINTS = "__ascgen_constraints__"
+_FILE_CONSTRAINTS = "__ascgen_constraints__"
 
 
 @dataclass(eq=False)
@@ -35,14 +35,14 @@ class DeclaredConstraint:
     loc: Loc
 
 
-def _operator(op: str, swap: bool = False) -> Callable[[Size, Size | int], Size]:
-    return lambda a, b: _combine(op, b, a) if swap else _combine(op, a, b)
+def _operator(op: str, reflected: bool = False) -> Callable[[Size, Size | int], Size]:
+    return lambda a, b: _combine(op, b, a) if reflected else _combine(op, a, b)
 
 
 class Size:
     """A dim, arithmetic on dims, or a comparison of them."""
 
-    operators = 0
+    operator_count = 0
 
     def __init__(self, expr: n.Expr, dims: tuple[DeclaredDim, ...] = ()) -> None:
         self.expr, self.dims = expr, dims
@@ -107,8 +107,8 @@ def _combine(op: str, a: object, b: object) -> Size:
             raise Invalid("this divides by zero", code="int-overflow")
         dims = tuple(dict.fromkeys(x.dims + y.dims))
         size = Size(scalars.apply(op, x.expr, y.expr), dims)
-        size.operators = x.operators + y.operators + 1
-        if size.operators > MAX_OPERATORS:
+        size.operator_count = x.operator_count + y.operator_count + 1
+        if size.operator_count > MAX_OPERATORS:
             raise too_many_operators()
         return size
 
@@ -161,7 +161,12 @@ def constrain(*conditions: Size | bool) -> None:
         for declared in condition.dims:
             declared.constraints.append(constraint)
         if contains(condition.expr, n.Builtin):
-            user_frame().f_globals.setdefault(FILE_CONSTRAINTS, []).append(constraint)
+            user_frame().f_globals.setdefault(_FILE_CONSTRAINTS, []).append(constraint)
+
+
+def file_constraints(function: Callable[..., Any]) -> list[DeclaredConstraint]:
+    """The constraints on RANKS and CORES of the file that defines `function`."""
+    return list(function.__globals__.get(_FILE_CONSTRAINTS, ()))
 
 
 def _fold(op: str, first: Any, *rest: Any) -> Any:

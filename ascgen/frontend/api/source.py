@@ -81,6 +81,10 @@ class Source:
         ).at(Loc(self.file, first))
 
     @property
+    def loc(self) -> Loc:
+        return Loc(self.file, self.node.lineno)
+
+    @property
     def parameters(self) -> list[ast.arg]:
         args = self.node.args
         return [*args.posonlyargs, *args.args, *args.kwonlyargs]

@@ -19,7 +19,7 @@ from ascgen.ir.types import I64, U8, DType
 class Tensor:
     dtype: DType | DTypeVar
     shape: tuple[Size, ...]
-    record: Record | None = None  # if it holds records, their bytes are the last axis
+    record: Record | None = None  # if it holds records, the IR adds an axis of bytes
 
 
 def _tensor(dtype: object, shape: tuple[object, ...]) -> Tensor:
@@ -33,7 +33,7 @@ def _tensor(dtype: object, shape: tuple[object, ...]) -> Tensor:
             shape = shape[0]
         sizes = tuple(map(as_size, shape))
         if isinstance(dtype, Record):
-            return Tensor(U8, (*sizes, dtype.size), dtype)
+            return Tensor(U8, sizes, dtype)
         return Tensor(dtype, sizes)
 
 

@@ -68,7 +68,7 @@ def test_a_use_that_may_meet_none_is_refused(mistake):
 
 
 @pytest.mark.parametrize("spelled", SPELLINGS)
-def test_other_spellings(spelled, tmp_path):
+def test_other_spellings_of_an_optional_tensor(spelled, tmp_path):
     text = f"""
     import typing
     One = asc.In[asc.i32, 1]

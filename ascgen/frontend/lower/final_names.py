@@ -1,4 +1,7 @@
-"""Settles a module's names once all are known, so that none hides another."""
+"""Settles a module's names once all are known, so that none hides another.
+
+Until then, the name of each window, constant and helper has MARK and a number after it.
+"""
 
 from __future__ import annotations
 
@@ -13,50 +16,50 @@ from ascgen.ir.expr_printer import MARK
 from ascgen.ir.walk import find, rewrite, walk
 
 T = TypeVar("T")
-_NAMED = (n.Named, n.Var, n.Ref, n.EventRef, n.Event, n.Call, n.Helper)
+_LOCAL = (n.Var, n.Ref, n.EventRef, n.Event)  # a window is a Ref too
+_NAMED = (*_LOCAL, n.Named, n.Call, n.Helper)
+_OF_EVERY_LAUNCH = ("rank", "ranks", "cores")
 
 
 def final_names(module: n.Module) -> n.Module:
     used = set(find(replace(module, constants=()), n.Named))
     module = replace(module, constants=tuple(c for c in module.constants if c in used))
     _check_kernels(module)
-    taken = {dim.name for dim in module.dims}
-    taken |= {param.name for kernel in module.kernels for param in kernel.params}
+    params = {param.name for kernel in module.kernels for param in kernel.params}
+    module_level = {dim.name for dim in module.dims}
     names = _helper_names(module)
-    for marked in [w.ref.name for w in module.windows] + [
-        c.name for c in module.constants
-    ]:
-        names[marked] = unused_name(marked.split(MARK)[0], taken)
-        taken.add(names[marked])
-    reserved = {dim.name for dim in module.dims}
-    reserved |= {new for old, new in names.items() if old.split(MARK)[1][0] in "cw"}
+    windows = [window.ref.name for window in module.windows]
+    for marked in windows + [constant.name for constant in module.constants]:
+        names[marked] = unused_name(_unmarked(marked), module_level | params)
+        module_level.add(names[marked])
 
     def unshadow(function: T) -> T:
-        own = {node.name for node in walk(function) if isinstance(node, _NAMED[1:5])}
-        local = {name: unused_name(name, own | reserved) for name in own & reserved}
-        return _renamed(function, local, _NAMED[1:5])
+        own = {node.name for node in walk(function) if isinstance(node, _LOCAL)}
+        hiding, taken = own & module_level, own | module_level
+        return _renamed(
+            function, {old: unused_name(old, taken) for old in hiding}, _LOCAL
+        )
 
     helpers, kernels = map(unshadow, module.helpers), map(unshadow, module.kernels)
     module = replace(module, helpers=tuple(helpers), kernels=tuple(kernels))
     return _renamed(module, names, _NAMED)
 
 
+def _unmarked(name: str) -> str:
+    return name.partition(MARK)[0]
+
+
 def _check_kernels(module: n.Module) -> None:
-    outer = {w.ref.name.split(MARK)[0]: "window" for w in module.windows}
+    outer = {_unmarked(w.ref.name): "window" for w in module.windows}
     outer |= {dim.name: "dim" for dim in module.dims}
     symbols: set[str] = set()
     for kernel in module.kernels:
         if kernel.symbol in symbols:
-            raise Invalid(f"there are two kernels called {kernel.symbol}").at(
-                kernel.loc
-            )
+            message = f"there are two kernels called {kernel.symbol}"
+            raise Invalid(message).at(kernel.loc)
         symbols.add(kernel.symbol)
         for param in kernel.params:
-            if isinstance(param, n.ScalarParam) and param.name in (
-                "rank",
-                "ranks",
-                "cores",
-            ):
+            if isinstance(param, n.ScalarParam) and param.name in _OF_EVERY_LAUNCH:
                 raise Invalid(
                     f"a scalar cannot be called {param.name}: every launch has that already",
                     "use asc.rank(), asc.RANKS or asc.CORES, or another name",
@@ -69,19 +72,18 @@ def _check_kernels(module: n.Module) -> None:
 
 
 def _helper_names(module: n.Module) -> dict[str, str]:
-    """A helper keeps its name. Several forms of one add the dtypes that tell them apart."""
+    """A helper keeps its name. Several functions made of one add the dtypes that tell them apart."""
     names: dict[str, str] = {}
     taken = {kernel.symbol for kernel in module.kernels}
 
     def dtypes(helper: n.Helper) -> list[str]:
-        return [
-            ref.type.dtype.name for ref in find([helper.params, helper.body], n.Ref)
-        ]
+        refs = find([helper.params, helper.body], n.Ref)
+        return [ref.type.dtype.name for ref in refs]
 
     for helper in module.helpers:
-        name = helper.name.split(MARK)[0]
-        forms = [dtypes(h) for h in module.helpers if h.name.split(MARK)[0] == name]
-        columns = zip(dtypes(helper), *forms, strict=False)
+        name = _unmarked(helper.name)
+        siblings = [dtypes(h) for h in module.helpers if _unmarked(h.name) == name]
+        columns = zip(dtypes(helper), *siblings, strict=False)
         differing = [column[0] for column in columns if len(set(column)) > 1]
         names[helper.name] = unused_name("_".join([name, *differing[:1]]), taken)
         taken.add(names[helper.name])

@@ -54,7 +54,9 @@ def mutant(source, rng):
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @pytest.mark.parametrize("name, count", [("add", 70), ("ring", 70), ("kv_shuffle", 15)])
-def test_mutants(tmp_path, monkeypatch, name, count):
+def test_a_mangled_kernel_compiles_or_gets_a_diagnostic(
+    tmp_path, monkeypatch, name, count
+):
     def refuse(module, line):
         pytest.fail("the front end let through what the parser refuses")
 

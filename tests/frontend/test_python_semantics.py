@@ -192,12 +192,12 @@ def zeroed(body):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_form(tmp_path, form):
+def test_a_construct_gives_what_python_gives(tmp_path, form):
     agree(tmp_path, kernel_text(zeroed(FORMS[form]), ABOVE), [X])
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_program(tmp_path, seed):
+def test_a_random_program_gives_what_python_gives(tmp_path, seed):
     rng = np.random.default_rng(seed)
     inputs = [rng.integers(-top, top, 8) for top in (2, 9, LIMIT)]
     agree(tmp_path, program(rng, "k"), inputs)

@@ -1,0 +1,149 @@
+"""Lowers assignments: to names, to elements, and those that declare a buffer or an event."""
+
+from __future__ import annotations
+
+import ast
+
+from ascgen.frontend.api.source import stored_names
+from ascgen.frontend.lower import values, variables
+from ascgen.frontend.lower.arithmetic import binary
+from ascgen.frontend.lower.attributes import attribute
+from ascgen.frontend.lower.context import Context, Variable
+from ascgen.frontend.lower.intrinsics import Intrinsic, Usage, intrinsic_of
+from ascgen.frontend.lower.operands import may_write_memory, snapshot
+from ascgen.frontend.lower.unsupported import unsupported
+from ascgen.frontend.lower.values import RecordView, Value
+from ascgen.ir import nodes as n
+from ascgen.ir import validation
+from ascgen.ir.diagnostics import Invalid, counted
+from ascgen.ir.walk import contains, find, rewrite
+
+
+def assignment(ctx: Context, targets: list[ast.expr], node: ast.expr) -> None:
+    if len(targets) == 1 and _declare(ctx, targets[0], node):
+        return
+    start = len(ctx.out)
+    value = ctx.value(node)
+    pairs = [pair for target in targets for pair in _unpack(target, value)]
+    if len(ctx.out) > start and _take_results(ctx, pairs):
+        return
+    # Every value is computed before any target changes.
+    changed: set[n.Var] = set()
+    stored = any(may_write_memory(ctx, target) for target in targets)
+    for index, (target, each) in enumerate(pairs):
+        parts = values.ir_parts(each)
+        if changed & set(find(parts, n.Var)) or (stored and contains(parts, n.Load)):
+            pairs[index] = target, snapshot(ctx, each, variables=True)
+        if not isinstance(target, ast.Name):
+            stored = True
+        elif isinstance(old := ctx.names.get(target.id), Variable):
+            changed.add(old.var)
+    for target, each in pairs:
+        with ctx.at(target):
+            _assign(ctx, target, each)
+
+
+def augmented_assignment(ctx: Context, node: ast.AugAssign) -> None:
+    old = place = ctx.value(node.target)
+    start = len(ctx.out)
+    value = ctx.value(node.value)
+    if isinstance(place, n.Load) and len(ctx.out) > start:  # a call may change it
+        with ctx.emitting_at(start):
+            place = n.Load(values.as_view(snapshot(ctx, place.view)))
+            old = snapshot(ctx, place)
+    result = binary(ctx, node.op, old, value)
+    if isinstance(node.target, ast.Subscript) or isinstance(place, n.Load):
+        _store(ctx, place, result)
+    else:
+        _assign(ctx, node.target, result)
+
+
+def _declare(ctx: Context, target: ast.expr, node: ast.expr) -> bool:
+    """Lowers `target = node` if it is a declaration, or several of which none needs another."""
+    match target, node:
+        case ast.Name(name), _ if intrinsic := _declaring_function(ctx, node):
+            with ctx.at(node):
+                made = intrinsic.lower(ctx, node, name)
+            variables.bind(ctx, name, made)
+            return True
+        case ast.Tuple(names), ast.Tuple(calls) if len(names) == len(calls):
+            read = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+            independent = read.isdisjoint(stored_names(*names))
+            if independent and all(_declaring_function(ctx, each) for each in calls):
+                for one, call in zip(names, calls, strict=True):
+                    assignment(ctx, [one], call)
+                return True
+    return False
+
+
+def _declaring_function(ctx: Context, node: ast.expr) -> Intrinsic | None:
+    """It evaluates only what cannot emit a statement, since `node` may be lowered afterwards."""
+    if not isinstance(node, ast.Call):
+        return None
+    root = callee = node.func
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if not isinstance(root, ast.Name) or root.id in ctx.source.stores:
+        return None
+    if isinstance(callee, ast.Attribute) and not values.known(ctx.value(callee.value)):
+        return None
+    return intrinsic_of(ctx.value(callee), Usage.DECLARATION)
+
+
+def _unpack(target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:
+    if not isinstance(target, (ast.Tuple, ast.List)):
+        return [(target, value)]
+    names = counted(len(target.elts), "name")
+    if not isinstance(value, tuple):
+        raise Invalid(f"cannot unpack {values.describe(value)} into {names}")
+    if len(value) != len(target.elts):
+        raise Invalid(f"cannot unpack {counted(len(value), 'value')} into {names}")
+    parts = zip(target.elts, value, strict=True)
+    return [pair for part in parts for pair in _unpack(*part)]
+
+
+def _take_results(ctx: Context, pairs: list[tuple[ast.expr, Value]]) -> bool:
+    """Lets the call just emitted assign its results to the user's names directly."""
+    last = ctx.out[-1]
+    results = list(find(last, n.Target)) if isinstance(last, (n.Op, n.Call)) else []
+    if [value for _, value in pairs] != [result.var for result in results]:
+        return False
+    names = [target.id for target, _ in pairs if isinstance(target, ast.Name)]
+    if len(set(names)) < len(pairs):
+        return False
+    named = dict(zip(results, names, strict=True))
+    for result, name in named.items():
+        old = ctx.names.get(name)
+        if isinstance(old, Variable) and old.var.type is not result.var.type:
+            return False
+    direct = {r: variables.scalar_target(ctx, name, r.var) for r, name in named.items()}
+    ctx.out[-1] = rewrite(last, lambda e: direct[e] if isinstance(e, n.Target) else e)
+    return True
+
+
+def _assign(ctx: Context, target: ast.expr, value: Value) -> None:
+    match target:
+        case ast.Name(name):
+            variables.assign(ctx, name, value)
+        case ast.Subscript():
+            _store(ctx, ctx.value(target), value)
+        case ast.Attribute(of, name) if isinstance(base := ctx.value(of), RecordView):
+            _store(ctx, attribute(ctx, base, name), value)
+        case ast.Starred():
+            raise unsupported(target)
+        case _:
+            hint = "keep the value in a local name"
+            raise Invalid("only names and elements can be assigned", hint, "syntax")
+
+
+def _store(ctx: Context, place: Value, value: Value) -> None:
+    if isinstance(place, n.View | RecordView):
+        is_view = isinstance(value, n.View | RecordView)
+        how = "asc.copy(dst, src)" if is_view else "asc.fill(dst, value)"
+        raise Invalid("an assignment stores one element", f"write {how}")
+    if not isinstance(place, n.Load):
+        hint = "keep values that change in an asc.buffer"
+        raise Invalid("only the elements of a view can be assigned", hint)
+    expr = values.as_element(value, place.view)
+    validation.check_store(place.view, expr)
+    ctx.emit(n.Store(place.view, expr, ctx.loc))

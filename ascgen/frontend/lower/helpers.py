@@ -1,0 +1,120 @@
+"""Lowers a call of an @asc.func, and the helper itself, once for each kind of arguments."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import os
+from dataclasses import replace
+from typing import Any
+
+from ascgen.base.names import unused_name
+from ascgen.frontend.api.sizes import file_constraints
+from ascgen.frontend.api.source import Source
+from ascgen.frontend.api.tensors import Const
+from ascgen.frontend.lower import values
+from ascgen.frontend.lower.context import Context
+from ascgen.frontend.lower.operands import arguments
+from ascgen.frontend.lower.statements import function_body
+from ascgen.frontend.lower.values import NONE, OptionalView, RecordView, Static, Value
+from ascgen.frontend.lower.variables import ir_parameters
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import HazardError, Invalid, counted
+from ascgen.ir.expr_printer import MARK
+from ascgen.ir.promotion import common_type, convert
+from ascgen.ir.scalars import BOOL, is_size
+from ascgen.ir.walk import falls_through, find, rewrite
+
+_MAX_CALL_DEPTH = 32
+
+
+def helper_call(ctx: Context, helper: Source, node: ast.Call) -> Value:
+    if helper.node.args.vararg or helper.node.args.kwarg:
+        wrong = Invalid("a helper cannot take * or **", "name each parameter", "syntax")
+        raise wrong.at(helper.place(helper.node))
+    given = arguments(ctx, inspect.signature(helper.function), node).arguments
+    params: dict[str, Value] = {}
+    args: list[n.Arg] = []
+    for arg in helper.parameters:
+        name, value = arg.arg, given[arg.arg]
+        if isinstance(value, (Static, tuple)) or helper.annotation(arg) is Const:
+            params[name] = _compile_time_argument(ctx, name, value)
+        else:
+            params[name] = _run_time_parameter(ctx, helper, name, value)
+            args += values.ir_parts(value)
+    lowered = _specialise(ctx, helper, params)
+    results = [ctx.temporary(f"{helper.name}_value", kind) for kind in lowered.results]
+    targets = tuple(n.Target(var, True) for var in results)
+    ctx.emit(n.Call(lowered.name, tuple(args), targets, ctx.loc))
+    return results[0] if len(results) == 1 else tuple(results) or NONE
+
+
+def _run_time_parameter(ctx: Context, helper: Source, name: str, value: Any) -> Any:
+    if isinstance(value, OptionalView):
+        given = n.Var(unused_name(f"has_{name}", helper.stores), BOOL)
+        return OptionalView(_run_time_parameter(ctx, helper, name, value.value), given)
+    if isinstance(value, RecordView):
+        return replace(value, view=_run_time_parameter(ctx, helper, name, value.view))
+    return ctx.module.helpers.parameter(helper, name, value)
+
+
+def _compile_time_argument(ctx: Context, name: str, value: Value) -> Value:
+    if isinstance(value, tuple):
+        return tuple(_compile_time_argument(ctx, name, item) for item in value)
+    if isinstance(value, Static):
+        return value
+    if isinstance(value, n.Expr) and is_size(size := ctx.inline_sizes(value)):
+        return size
+    raise Invalid(
+        f"{name} must be a constant or a size, but is known only at run time",
+        "pass each run-time value as an argument of its own, without asc.Const",
+    )
+
+
+def _specialise(ctx: Context, helper: Source, params: dict[str, Value]) -> n.Helper:
+    if helper in ctx.call_stack or len(ctx.call_stack) >= _MAX_CALL_DEPTH:
+        raise Invalid(
+            f"{helper.name} calls itself, or helpers nest over {_MAX_CALL_DEPTH} deep",
+            "the device has no recursion: write a loop",
+            "syntax",
+        )
+    lowered = ctx.module.helpers.lowered
+    key = helper, tuple(params.values()), tuple(ctx.dtypes.items())
+    if key in lowered:
+        return lowered[key]
+    ctx.module.consider(file_constraints(helper.function))
+    stack = (*ctx.call_stack, helper)
+    inner = Context(ctx.module, helper, ctx.dtypes, ctx.lower_expression, stack)
+    try:
+        made = _lower_helper(inner, params)
+    except HazardError as error:
+        note = f"{helper.name} is called from line {ctx.loc.line}"
+        if helper.file != ctx.source.file:
+            note += f" of {os.path.basename(ctx.source.file)}"
+        found = (replace(d, notes=(*d.notes, note)) for d in error.diagnostics)
+        raise HazardError(found) from None
+    # Arguments that make no difference to the code share one function.
+    same = (each for each in lowered.values() if replace(each, name=made.name) == made)
+    lowered[key] = next(same, replace(made, name=f"{made.name}{MARK}{len(lowered)}"))
+    return lowered[key]
+
+
+def _lower_helper(ctx: Context, params: dict[str, Value]) -> n.Helper:
+    source, body = ctx.source, function_body(ctx, params)
+    returns = list(find(body, n.Return))
+    count = max((len(each.values) for each in returns), default=0)
+    short = [each.loc for each in returns if len(each.values) != count]
+    if short or (count and falls_through(body)):
+        raise Invalid(
+            f"{source.name} returns {counted(count, 'value')} on one path, but not on all",
+            "end every path with a return of as many values",
+        ).at(short[0] if short else source.loc)
+    results = tuple(common_type(*(r.values[i] for r in returns)) for i in range(count))
+
+    def promote(node: Any) -> Any:
+        if not isinstance(node, n.Return):
+            return node
+        return replace(node, values=tuple(map(convert, node.values, results)))
+
+    body, signature = rewrite(body, promote), ir_parameters(params)
+    return n.Helper(source.name, signature, results, body, source.loc, source.doc)

@@ -1,0 +1,182 @@
+"""What the functions of one module share: the dims, constants, windows and helpers met so far."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from ascgen.frontend.api.dtype_vars import DTypeVar, resolve_dtype
+from ascgen.frontend.api.records import Record
+from ascgen.frontend.api.sizes import DeclaredConstraint, DeclaredDim, Size
+from ascgen.frontend.api.tensors import Tensor, Window
+from ascgen.hw.arch import Arch
+from ascgen.ir import nodes as n
+from ascgen.ir import validation, views
+from ascgen.ir.diagnostics import Invalid, Loc, blaming
+from ascgen.ir.expr_printer import MARK
+from ascgen.ir.kernel_usage import size_names, with_limits
+from ascgen.ir.types import DType
+from ascgen.ir.walk import statements
+from ascgen.sizes.nodes import CORES, ONE, RANKS, RANKS_PER_SERVER
+from ascgen.sizes.ranges import Bounds, upper_limits
+
+# What a buffer assumes of the ranks, if no constraint bounds them.
+_ASSUMED = {RANKS: 128, RANKS_PER_SERVER: 128}
+
+
+class HelperTable:
+    """The helpers lowered so far, by helper and arguments.
+
+    `varying` has the sizes and strides of their views that are passed at run time.
+    """
+
+    def __init__(self, varying: Mapping[object, set[n.Measure]]) -> None:
+        self.lowered: dict[object, n.Helper] = {}
+        # The sizes and strides that have differed between the calls of a helper.
+        self.differing: dict[object, set[n.Measure]] = defaultdict(set)
+        self._varying = varying
+        self._first_views: dict[object, n.ViewType] = {}
+
+    def parameter(self, helper: object, name: str, arg: n.Arg) -> n.Arg:
+        """The parameter for `arg`. A size that all calls share stays in the helper by name."""
+        if not isinstance(arg, n.View):
+            return validation.parameter(name, arg)
+        kind = views.view_type(arg)
+        shapeless = replace(kind, shape=(), strides=kind.strides[-1:])
+        key = helper, name, shapeless, tuple(size == ONE for size in kind.shape)
+        first = self._first_views.setdefault(key, kind)
+        compared = [("shape", first.shape, kind.shape)]
+        if not (views.is_dense(first) and views.is_dense(kind)):
+            compared.append(("stride", first.strides, kind.strides))
+        for what, old, new in compared:
+            for axis, (a, b) in enumerate(zip(old, new, strict=True)):
+                if a != b:
+                    self.differing[key].add(n.Measure(name, what, axis))
+        return validation.parameter(name, arg, self._varying.get(key, ()))
+
+    def profiles_in(self, block: Iterable[n.Stmt]) -> Iterator[n.Profile]:
+        """The starts and ends of timed regions in `block` and in the helpers that it calls."""
+        pending = {helper.name: helper.body for helper in self.lowered.values()}
+        blocks = [tuple(block)]
+        for each in blocks:
+            for stmt in statements(each):
+                if isinstance(stmt, n.Call):
+                    blocks.append(pending.pop(stmt.name, ()))
+                elif isinstance(stmt, n.Profile):
+                    yield stmt
+
+
+class ModuleBuilder:
+    """After an `earlier` round over the same kernels, it knows all constraints from the start.
+
+    With `shared`, one function serves the views that differed between a helper's calls.
+    """
+
+    def __init__(
+        self, arch: Arch, earlier: ModuleBuilder | None = None, shared: bool = False
+    ) -> None:
+        self.arch = arch
+        self.dims: dict[str, n.DimDecl] = {}
+        self.constants: dict[tuple[str, n.Expr], n.Named] = {}
+        self.windows: dict[tuple[Window, DType], n.Window] = {}
+        varying = earlier.helpers.differing if earlier and shared else {}
+        self.helpers: HelperTable = HelperTable(varying)
+        self.assumed: list[n.Constraint] = list(earlier.assumed) if earlier else []
+        self.considered: dict[DeclaredConstraint, None] = {}
+        self._declared: set[DeclaredDim] = set()
+        # The shape of each buffer, with the upper bounds that it was laid out for.
+        self._laid_out: list[tuple[views.Shape, list[float]]] = []
+        self.consider(earlier.considered if earlier else ())
+
+    def size(self, size: Size, name: str = "") -> n.Expr:
+        """The expression of `size`, whose dims are declared. A formula goes by `name`."""
+        for declared in size.dims:
+            self._declare(declared)
+        named = name and isinstance(size.expr, n.Apply)
+        return self.constant(name, size.expr) if named else size.expr
+
+    def record_size(self, record: Record) -> n.Expr:
+        return self.size(record.size, f"{record.name}_BYTES")
+
+    def shape(self, tensor: Tensor) -> views.Shape:
+        shape = tuple(map(self.size, tensor.shape))
+        return (*shape, self.record_size(tensor.record)) if tensor.record else shape
+
+    def constant(self, name: str, value: n.Expr) -> n.Named:
+        marked = f"{name}{MARK}c{len(self.constants)}"
+        return self.constants.setdefault((name, value), n.Named(marked, value))
+
+    def window(self, window: Window, name: str, dtypes: Mapping[str, DType]) -> n.Ref:
+        declared = window.tensor.dtype
+        key = window, (dtype := resolve_dtype(declared, dtypes))
+        if key not in self.windows:
+            shape = self.shape(window.tensor)
+            with blaming(window.loc):
+                kind = views.gm_type(dtype, shape, n.Role.SHARED)
+            if window.flags:
+                kind = views.flags_type(self.arch, shape)
+            variable = declared.name if isinstance(declared, DTypeVar) else None
+            name = window.name(name) + (f"_{dtype}" if variable else "")
+            ref = n.Ref(f"{name}{MARK}w{len(self.windows)}", kind)
+            self.windows[key] = n.Window(ref, window.flags, window.loc, variable)
+        return self.windows[key].ref
+
+    def _declare(self, declared: DeclaredDim) -> None:
+        if declared in self._declared:
+            return
+        self._declared.add(declared)
+        for other in declared.needs:
+            self._declare(other)
+        decl = declared.decl
+        first = self.dims.setdefault(decl.name, decl)
+        if replace(decl, loc=first.loc) != first:
+            same = decl.uniform == first.uniform
+            how = "other bounds" if same else f"uniform={first.uniform}"
+            raise Invalid(
+                f"the dim {decl.name!r} is declared on line {first.loc.line} too, with {how}",
+                "give one of them another name",
+            ).at(decl.loc)
+        self.consider(declared.constraints)
+
+    def consider(self, constraints: Iterable[DeclaredConstraint]) -> None:
+        """Takes note of constraints, and of the dims that they bound known sizes by."""
+        for constraint in constraints:
+            self.considered[constraint] = None
+            for size, _, _ in upper_limits(constraint.condition.expr):
+                if isinstance(size, n.Builtin) or size_names(size) <= set(self.dims):
+                    self.size(constraint.condition)
+
+    @property
+    def constraints(self) -> list[n.Constraint]:
+        applicable = [
+            n.Constraint(each.condition.expr, each.loc)
+            for each in self.considered
+            if self._declared.issuperset(each.condition.dims)
+        ]
+        return sorted(applicable, key=lambda each: each.loc.line) + self.assumed
+
+    def _bounds(self) -> Bounds:
+        return Bounds(self.dims.values(), self.constraints)
+
+    def buffer_bounds(self, shape: views.Shape, loc: Loc) -> Bounds:
+        """The bounds for a buffer of `shape`, which may rest on a new assumption."""
+        needed = with_limits(size_names(shape), self.constraints)
+        for size, top in (_ASSUMED | {CORES: self.arch.max_cores}).items():
+            if size.name in needed and math.isinf(self._bounds().of(size)[1]):
+                limit = n.Apply("<=", (size, n.Const(top)))
+                self.assumed.append(n.Constraint(limit, loc))
+        bounds = self._bounds()
+        self._laid_out.append((shape, _upper_bounds(shape, bounds)))
+        return bounds
+
+    @property
+    def has_late_constraint(self) -> bool:
+        """Whether a constraint came after a buffer that it makes smaller."""
+        bounds = self._bounds()
+        return any(_upper_bounds(shape, bounds) != old for shape, old in self._laid_out)
+
+
+def _upper_bounds(shape: views.Shape, bounds: Bounds) -> list[float]:
+    return [bounds.of(size)[1] for size in shape]

@@ -1,0 +1,66 @@
+"""The Python syntax and functions that a kernel cannot use, and what to write instead."""
+
+from __future__ import annotations
+
+import ast
+
+from ascgen.ir.diagnostics import Invalid
+
+_ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
+    ast.Assert: ("assert", 'write asc.require(condition, "message")'),
+    ast.Raise: ("raise", 'write asc.require(condition, "message")'),
+    ast.Try: ("try", "test the condition with if, or with asc.require"),
+    ast.With: (
+        "with",
+        'a with statement holds one asc.profile("name") or asc.distinct(tensor), and no as',
+    ),
+    ast.Delete: (
+        "del",
+        "leave it out; a helper's buffers are released when it returns",
+    ),
+    ast.Match: ("match", "write if and elif"),
+    ast.NamedExpr: (":=", "assign on a line of its own"),
+    ast.JoinedStr: ("an f-string", "only asc.require and asc.print take one"),
+    ast.Slice: ("a slice here", "slice a view, as in t[start:stop]"),
+    ast.Starred: ("*", "name each value"),
+    ast.MatMult: ("@", "multiply with asc.mul and add up with asc.reduce_sum"),
+    (ast.Global, ast.Nonlocal): ("a variable outside", "keep state in an asc.window"),
+    (ast.Import, ast.ImportFrom): ("import", "import at the top of the file"),
+    (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef): (
+        "a nested definition",
+        "write a helper outside the kernel, and mark it @asc.func",
+    ),
+    (ast.List, ast.Dict, ast.Set): (
+        "a list, dict or set",
+        "keep run-time values in an asc.buffer, and constants in a tuple",
+    ),
+    (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): (
+        "a comprehension",
+        "write a for loop over range(...)",
+    ),
+    (ast.Yield, ast.YieldFrom, ast.Await): ("yield or await", "return the value"),
+}
+_INSTEAD_OF_CALL = {
+    "print": "write asc.print(...)",
+    "range": "use it in a for loop, or compare as in 0 <= i < n",
+    "sum": "use asc.reduce_sum, or a loop",
+    "divmod": "write a // b, a % b",
+    "round": "write int(x + 0.5), or round a view with asc.cast",
+    "pow": "multiply, or shift with <<",
+    "window": "declare it outside the kernel",
+    "flags": "declare them outside the kernel",
+    "dim": "declare it outside the kernel",
+    "constrain": "call it outside the kernel, or use asc.require",
+}
+
+
+def unsupported(node: ast.AST) -> Invalid:
+    matches = (advice for kinds, advice in _ADVICE.items() if isinstance(node, kinds))
+    what, instead = next(matches, ("this", "use assignments, if, for, while and calls"))
+    return Invalid(f"a kernel cannot use {what}", instead, "syntax")
+
+
+def uncallable(function: object, name: str) -> Invalid:
+    hint = "mark a helper with @asc.func, or compute a constant outside the kernel"
+    hint = _INSTEAD_OF_CALL.get(getattr(function, "__name__", ""), hint)
+    return Invalid(f"a kernel cannot call {name}", hint, "syntax")

@@ -1,0 +1,156 @@
+"""Reads and binds names.
+
+Python scopes a name to the function, and the IR scopes it to a block, as C++ does. A scalar
+that every path through a statement assigns is declared before that statement. Any other
+name that a block binds is unusable after it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ascgen.frontend.api.source import stored_names
+from ascgen.frontend.lower.context import Context, Names, Unusable, Variable
+from ascgen.frontend.lower.operands import from_python, snapshot
+from ascgen.frontend.lower.values import OptionalView, RecordView, Value, ir_parts
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid, listing, suggestion
+from ascgen.ir.promotion import common_type, convert
+from ascgen.ir.scalars import FLOAT, is_size, type_of
+from ascgen.ir.walk import rewrite
+from ascgen.sizes.nodes import ZERO
+
+
+def read(ctx: Context, name: str) -> Value:
+    if name in ctx.names:
+        found = ctx.names[name]
+        if isinstance(found, Unusable):
+            raise Invalid(found.why, found.help)
+        if isinstance(found, OptionalView) and found.given in ctx.facts:
+            return found.value
+        return found.var if isinstance(found, Variable) else found
+    if name in ctx.source.stores:
+        hint = "assign it before this line, on every path"
+        raise Invalid(f"{name} may not have a value yet", hint)
+    if name not in ctx.outside:
+        hint = suggestion(name, [*ctx.names, *ctx.outside])
+        raise Invalid(f"{name} is not defined", hint)
+    return from_python(ctx, ctx.outside[name], name)
+
+
+def ir_parameters(
+    params: Mapping[str, Value],
+) -> tuple[n.Var | n.Ref | n.EventRef, ...]:
+    """What is passed at run time, of the values of a function's parameters."""
+    parts = ir_parts(tuple(params.values()))
+    return tuple(each for each in parts if isinstance(each, n.Var | n.Ref | n.EventRef))
+
+
+def bind_parameters(ctx: Context, params: Mapping[str, Value]) -> None:
+    for param in ir_parameters(params):
+        ctx.new_name(
+            param.name, param.type if isinstance(param, n.Var) else "parameter"
+        )
+    for name, value in params.items():
+        ctx.names[name] = Variable(value, 0) if isinstance(value, n.Var) else value
+
+
+def assign(ctx: Context, name: str, value: Value) -> None:
+    if value == n.Dim(name) and ctx.source.stores[name] == 1:
+        ctx.names[name] = value
+    elif isinstance(value, n.Expr):
+        target = scalar_target(ctx, name, value)
+        ctx.emit(n.Assign(target, convert(value, target.var.type), ctx.loc))
+    elif isinstance(value, n.View):
+        bind(ctx, name, ctx.name_view(name, value))
+    elif isinstance(value, RecordView):
+        bind(ctx, name, replace(value, view=ctx.name_view(name, value.view)))
+    else:
+        bind(ctx, name, snapshot(ctx, value, variables=True))
+
+
+def bind(ctx: Context, name: str, value: Value) -> None:
+    """Lets `name` stand for `value`, which is no scalar. It emits nothing."""
+    old = ctx.names.get(name)
+    if isinstance(old, Variable) and old.depth < ctx.depth:
+        raise Invalid(f"{name} is a scalar outside this block", "use another name here")
+    ctx.names[name] = value
+
+
+def scalar_target(ctx: Context, name: str, value: n.Expr) -> n.Target:
+    """The variable that takes `value`: the one that `name` has, or else a new one."""
+    kind, old = type_of(value), ctx.names.get(name)
+    if isinstance(old, Variable) and (old.var.type is kind or old.depth < ctx.depth):
+        if common_type(old.var, value) is not old.var.type:
+            own, zero = old.var.type.value, 0.0 if kind is FLOAT else 0
+            raise Invalid(
+                f"{name} has type {own} outside this block, and this value has type {kind.value}",
+                f"start it as {zero}, or convert with {own}(...)",
+            )
+        return n.Target(old.var, False)
+    size = ctx.inline_sizes(value)
+    fixed = ctx.source.stores[name] == 1 and is_size(size)
+    var = n.Var(ctx.new_name(name, kind), kind)
+    ctx.names[name] = Variable(var, ctx.depth, size if fixed else None)
+    return n.Target(var, True)
+
+
+def enter_loop(ctx: Context, node: ast.For | ast.While) -> None:
+    for name in stored_names(node):
+        if not isinstance(ctx.names.get(name), Variable | Unusable | None):
+            ctx.names[name] = Unusable(
+                f"{name} is named again inside the loop on line {node.lineno}, "
+                "and only a scalar can change from one iteration to the next",
+                "keep an index in a scalar, and take the view from it",
+            )
+    ctx.loops.append([])
+
+
+def join(
+    ctx: Context, stmt: n.Stmt, node: ast.stmt, ends: list[Names], inside: list[Names]
+) -> None:
+    """Emits `stmt`, which control leaves with one of `ends`, having bound `inside`."""
+    what = "the if" if isinstance(stmt, n.If) else "the loop"
+    for name in dict.fromkeys(name for names in inside + ends for name in names):
+        before = ctx.names.get(name)
+        kept = all(names.get(name) is before for names in ends or inside)
+        if kept and before is not None:
+            continue
+        found = [names.get(name) for names in ends]
+        variables = [each.var for each in found if isinstance(each, Variable)]
+        everywhere = found and len(variables) == len(found)
+        if everywhere and ctx.source.is_read_after(name, node):
+            stmt = _hoist(ctx, name, stmt, variables)
+        else:
+            ctx.names[name] = Unusable(
+                f"{name} gets its value inside {what} on line {node.lineno}, "
+                "and cannot be used after it",
+                f"give a scalar its first value before {what}; "
+                "use a view inside, or choose only its index there and take the view afterwards",
+            )
+    ctx.emit(stmt)
+
+
+def _hoist(ctx: Context, name: str, stmt: n.Stmt, variables: list[n.Var]) -> n.Stmt:
+    """Declares one variable before `stmt`, in place of the `variables` of its paths."""
+    var = variables[0]
+    types = list(dict.fromkeys(each.type.value for each in variables))
+    if len(types) > 1:
+        ctx.names[name] = Unusable(
+            f"{name} has the types {listing(types)} on different paths",
+            "give it one type, with int(...) or float(...)",
+        )
+        return stmt
+
+    def use_hoisted(node: Any) -> Any:
+        if isinstance(node, n.Var) and node in variables:
+            return var  # a path that changed the type and back has spelled it anew
+        return replace(node, new=False) if node == n.Target(var, True) else node
+
+    ctx.emit(n.Assign(n.Target(var, True), convert(ZERO, var.type), ctx.loc))
+    ctx.visible.add(var.name)
+    ctx.names[name] = Variable(var, ctx.depth)
+    return rewrite(stmt, use_hoisted)
