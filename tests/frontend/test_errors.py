@@ -276,3 +276,14 @@ def test_very_long_expression_is_refused(tmp_path, terms):
     found = refusal(tmp_path, kernel_text("out[0] = x[0]" + " + x[1]" * terms))
     assert found.file.endswith("kernel.py")
     assert "name parts" in found.help
+
+
+def test_an_event_needs_an_index(tmp_path):
+    text = kernel_text("e = asc.event(asc.V, asc.S, slots=2)\ne[()].set()")
+    assert refusal(tmp_path, text).message == "an event cannot be indexed like this"
+
+
+def test_a_window_is_shown_by_its_name(tmp_path):
+    above = "INBOX = asc.flags(2)\nOTHER = asc.flags(INBOX)"
+    found = refusal(tmp_path, kernel_text("pass", above))
+    assert found.message == "a size must be an integer or a dim, not INBOX"

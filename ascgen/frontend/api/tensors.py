@@ -117,6 +117,9 @@ class Window:
     loc: Loc
     home: dict[str, Any]  # the globals of the module that declared it
 
+    def __repr__(self) -> str:
+        return self.name("a window")
+
     def name(self, used_as: str) -> str:
         """Its name at home, so that every kernel calls it the same."""
         return next((k for k, v in self.home.items() if v is self), used_as)

@@ -9,7 +9,7 @@ from ascgen.frontend.lower import values, variables
 from ascgen.frontend.lower.arithmetic import binary
 from ascgen.frontend.lower.attributes import attribute
 from ascgen.frontend.lower.context import Context, Variable
-from ascgen.frontend.lower.intrinsics import Intrinsic, Usage, intrinsic_of
+from ascgen.frontend.lower.intrinsics import Intrinsic, Placement, intrinsic_of
 from ascgen.frontend.lower.operands import may_write_memory, snapshot
 from ascgen.frontend.lower.unsupported import unsupported
 from ascgen.frontend.lower.values import RecordView, Value
@@ -87,7 +87,7 @@ def _declaring_function(ctx: Context, node: ast.expr) -> Intrinsic | None:
         return None
     if isinstance(callee, ast.Attribute) and not values.known(ctx.value(callee.value)):
         return None
-    return intrinsic_of(ctx.value(callee), Usage.DECLARATION)
+    return intrinsic_of(ctx.value(callee), Placement.DECLARATION)
 
 
 def _unpack(target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:

@@ -9,7 +9,7 @@ from ascgen.frontend.lower import arithmetic, conditions, variables
 from ascgen.frontend.lower.attributes import attribute, method_call
 from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.helpers import helper_call
-from ascgen.frontend.lower.intrinsics import Intrinsic, Usage
+from ascgen.frontend.lower.intrinsics import Intrinsic, Placement
 from ascgen.frontend.lower.operands import arguments, from_python, operands
 from ascgen.frontend.lower.subscripts import subscript
 from ascgen.frontend.lower.unsupported import unsupported
@@ -65,7 +65,7 @@ def _call(ctx: Context, node: ast.Call) -> Value:
         return method_call(ctx, base, node.func.attr, node)
     function = callee.value if isinstance(callee, Static) else None
     if isinstance(function, Intrinsic):
-        if function.usage is not Usage.ANYWHERE:
+        if function.placement is not Placement.ANYWHERE:
             arguments(ctx, function.__signature__, node)  # their errors come first
             raise Invalid(*function.misuse, "syntax")
         result: Value = function.lower(ctx, node)

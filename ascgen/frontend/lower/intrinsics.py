@@ -35,7 +35,7 @@ from ascgen.sizes.evaluator import constant
 Default = Any  # a parameter's default is a Python object, and arrives as a Value
 
 
-class Usage(enum.Enum):
+class Placement(enum.Enum):
     """Where a call may stand."""
 
     ANYWHERE = enum.auto()
@@ -52,11 +52,11 @@ class Intrinsic:
         signature: inspect.Signature,
         doc: str,
         lower: Callable[..., Any],
-        usage: Usage = Usage.ANYWHERE,
+        placement: Placement = Placement.ANYWHERE,
         misuse: tuple[str, str] | None = None,
     ) -> None:
         self.__name__, self.__signature__, self.__doc__ = name, signature, doc
-        self.lower, self.usage = lower, usage
+        self.lower, self.placement = lower, placement
         unnamed = f"this {name} needs a name", f"write name = asc.{name}(...)"
         self.misuse = misuse or unnamed
 
@@ -70,9 +70,11 @@ class Intrinsic:
         return f"asc.{self.__name__}"
 
 
-def intrinsic_of(callee: Value, usage: Usage) -> Intrinsic | None:
+def intrinsic_of(callee: Value, placement: Placement) -> Intrinsic | None:
     found = callee.value if isinstance(callee, Static) else None
-    return found if isinstance(found, Intrinsic) and found.usage is usage else None
+    return (
+        found if isinstance(found, Intrinsic) and found.placement is placement else None
+    )
 
 
 def _from_op_table(spec: OpSpec) -> Intrinsic:
@@ -85,7 +87,7 @@ INTRINSICS = {name: _from_op_table(spec) for name, spec in OPS.items()}
 
 
 def _entry(
-    usage: Usage = Usage.ANYWHERE,
+    placement: Placement = Placement.ANYWHERE,
     misuse: tuple[str, str] | None = None,
     as_written: bool = False,
 ) -> Callable[[Callable[..., Any]], None]:
@@ -108,12 +110,12 @@ def _entry(
             [p.replace(annotation=p.empty) for p in taken if p.kind != p.VAR_KEYWORD]
         )
         name, doc = lowering.__name__[1:], " ".join((lowering.__doc__ or "").split())
-        INTRINSICS[name] = Intrinsic(name, shown, doc, lower, usage, misuse)
+        INTRINSICS[name] = Intrinsic(name, shown, doc, lower, placement, misuse)
 
     return register
 
 
-@_entry(Usage.DECLARATION)
+@_entry(Placement.DECLARATION)
 def _buffer(
     ctx: Context, name: str, /, dtype: Value, *shape: Value, at: Default = UB
 ) -> Value:
@@ -128,7 +130,7 @@ def _buffer(
     return values.with_record(ref, record)
 
 
-@_entry(Usage.DECLARATION)
+@_entry(Placement.DECLARATION)
 def _workspace(ctx: Context, name: str, /, dtype: Value, *shape: Value) -> Value:
     """GM for this rank's cores, undefined at launch."""
     element, lengths, record = _elements(ctx, dtype, shape)
@@ -139,7 +141,7 @@ def _workspace(ctx: Context, name: str, /, dtype: Value, *shape: Value) -> Value
     return values.with_record(ref, record)
 
 
-@_entry(Usage.DECLARATION)
+@_entry(Placement.DECLARATION)
 def _event(
     ctx: Context, name: str, /, src: Value, dst: Value, slots: Default = 1
 ) -> Value:
@@ -199,14 +201,17 @@ def _epoch(ctx: Context, /, window: Default = None) -> Value:
     raise Invalid("asc.epoch takes a window, by the name that it was declared with")
 
 
-@_entry(Usage.WITH, ("asc.profile times a block", 'write with asc.profile("name"):'))
+@_entry(
+    Placement.WITH, ("asc.profile times a block", 'write with asc.profile("name"):')
+)
 def _profile(ctx: Context, /, name: Value) -> n.Profile:
     """Times the block of a with statement, when the host asks for it."""
     return n.Profile(as_static(name, str, "a string"), True, ctx.loc)
 
 
 @_entry(
-    Usage.WITH, ("asc.distinct holds for a block", "write with asc.distinct(tensor):")
+    Placement.WITH,
+    ("asc.distinct holds for a block", "write with asc.distinct(tensor):"),
 )
 def _distinct(ctx: Context, /, *tensors: Value) -> n.Distinct:
     """Declares for the block of a with statement that this core uses no byte of tensors again

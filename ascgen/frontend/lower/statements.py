@@ -11,7 +11,7 @@ from ascgen.frontend.lower import variables
 from ascgen.frontend.lower.assignments import assignment, augmented_assignment
 from ascgen.frontend.lower.conditions import condition
 from ascgen.frontend.lower.context import Context, Names, OpenRegion, Variable
-from ascgen.frontend.lower.intrinsics import Usage, intrinsic_of
+from ascgen.frontend.lower.intrinsics import Placement, intrinsic_of
 from ascgen.frontend.lower.operands import operands
 from ascgen.frontend.lower.unsupported import unsupported
 from ascgen.frontend.lower.values import NONE, Static, Value, as_scalar, describe
@@ -71,7 +71,7 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
         case ast.Continue():
             _jump(ctx, n.Continue(ctx.loc), len(ctx.loops))
         case ast.With([ast.withitem(ast.Call(callee) as call, None)], body):
-            if not (intrinsic := intrinsic_of(ctx.value(callee), Usage.WITH)):
+            if not (intrinsic := intrinsic_of(ctx.value(callee), Placement.WITH)):
                 raise unsupported(node)
             _with(ctx, intrinsic.lower(ctx, call), body)
         case ast.Return(value):
