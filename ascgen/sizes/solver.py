@@ -51,6 +51,8 @@ def isolate(equation: Equation, size: Expr, bounds: Bounds) -> Equation:
 
 def solve(equation: Equation, size: Expr, bounds: Bounds) -> Solution | None:
     """`size` in terms of the rest of `equation`, if the formula is linear in it."""
+    if size not in unknowns(equation.formula):
+        return None
     equation = isolate(equation, size, bounds)
     conditions = [
         *_linear_if(equation.formula, size),

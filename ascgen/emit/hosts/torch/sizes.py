@@ -108,15 +108,13 @@ class Inference:
             left.remove(dim)
             known.add(dim.name)
 
-    def _solutions(self, name: str, known: set[str]) -> dict[Axis, Solution]:
-        """By each axis that tells the dim. The tensors that are always there come first."""
-        dim, found = n.Dim(name), {}
-        for axis in sorted(self.axes, key=lambda a: (a.tensor.optional, a.size != dim)):
-            if size_names(axis.size) - known == {name}:
-                # The host checks the bounds of the dims only after this code has run.
-                if solution := solve(axis.equation, dim, UNBOUNDED):
-                    found[axis] = solution
-        return found
+    def _solutions(self, name: str) -> dict[Axis, Solution]:
+        """By each axis that can tell the dim. The tensors that are always there come first."""
+        dim = n.Dim(name)
+        axes = sorted(self.axes, key=lambda a: (a.tensor.optional, a.size != dim))
+        # The host checks the bounds of the dims only after this code has run.
+        found = {a: solve(a.equation, dim, UNBOUNDED) for a in axes}
+        return {axis: solution for axis, solution in found.items() if solution}
 
     def _plain_axis(self, name: str) -> Axis | None:
         """An axis that is just this dim, of a tensor that is always there."""
@@ -124,7 +122,8 @@ class Inference:
         return next((axis for axis in always if axis.size == n.Dim(name)), None)
 
     def _readiness(self, dim: n.DimDecl, known: set[str]) -> tuple[bool, ...]:
-        telling = self._solutions(dim.name, known)
+        solved = self._solutions(dim.name)
+        telling = [a for a in solved if size_names(a.size) - known == {dim.name}]
         in_tensor = any(dim.name in size_names(axis.size) for axis in self.axes)
         return (
             self._plain_axis(dim.name) is not None,
@@ -140,15 +139,17 @@ class Inference:
         if plain := self._plain_axis(dim.name):
             self.lines.append(f"{name} = {self._text(plain.equation.given, plain)}")
             return
-        solutions = self._solutions(dim.name, known)
+        solutions = self._solutions(dim.name)
         if not solutions and not has_default(dim, known):
             self.keywords[dim.name] = f"{name}: int"
             return
         self.keywords[dim.name] = f"{name}: int | None = None"
         for axis, (value, conditions) in solutions.items():
-            tests = [f"{name} is None"]
+            needed = sorted(size_names(axis.size) - known - {dim.name})
             if axis.tensor.optional:
-                tests.append(f"{self.names.of(axis.tensor.name)} is not None")
+                needed.append(axis.tensor.name)
+            tests = [f"{name} is None"]
+            tests += [f"{self.names.of(each)} is not None" for each in needed]
             tests += map(self.names.as_text, conditions)
             self.lines.append(
                 f"if {' and '.join(tests)}: {name} = {self._text(value, axis)}"
