@@ -27,7 +27,7 @@ from ascgen.ir.diagnostics import (
     blaming,
 )
 from ascgen.ir.limits import too_deep
-from ascgen.ir.parser import parse, parse_printed
+from ascgen.ir.parser import parse
 from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.read_module import Checks
 from ascgen.ir.walk import rewrite
@@ -139,7 +139,8 @@ def _compile_kernels(
 def _read_back(module: n.Module) -> n.Module:
     """`module` through its text. What only the parser refuses is put on the user's line."""
     try:
-        return parse_printed(print_module(module), module.source, module.arch, CHECKS)
+        text = print_module(module)
+        return parse(text, module.source, module.arch, CHECKS, columns=False)
     except HazardError as error:
         [found] = error.diagnostics
         loc = origin_of(module, found.line)

@@ -10,10 +10,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from ascgen.hw.parts import Pipe
+from ascgen.hw.parts import Pipe
 
 CODES = (
     "pipe-race",
@@ -282,14 +281,12 @@ def by_cause(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 def _pair(race: Diagnostic, home: str) -> str:
     places = [race.loc, *(label.loc for label in race.related[:1])]
     lines = [
-        f"{each.line}{f' of {each.file}' * (each.file != home)}"
+        str(each.line) if each.file == home else f"{each.line} of {each.file}"
         for each in sorted(places, key=lambda loc: loc.line)
     ]
-    return (
-        f"line {lines[0]} and itself"
-        if len(set(lines)) == 1
-        else f"lines {listing(lines)}"
-    )
+    if len(set(lines)) == 1:
+        return f"line {lines[0]} and itself"
+    return f"lines {listing(lines)}"
 
 
 def listing(items: Sequence[object], last: str = "and") -> str:

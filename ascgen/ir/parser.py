@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import io
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+
+import lark
 
 from ascgen.base.cache import cached
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
-from ascgen.ir import tables
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing
 from ascgen.ir.read_module import Checks, ModuleReader
-
-if TYPE_CHECKING:
-    import lark
-
 
 _TERMINALS = {
     "$END": "the end of the file",
@@ -28,52 +23,38 @@ _TERMINALS = {
     "INT": "a number",
     "NAME": "a name",
     "OP": "an operation",
+    "_PRINT": "an operation",
+    "_DISTINCT": "an operation",
     "STRING": "a string",
 }
 
 
-def _grammar() -> str:
-    return Path(__file__).with_name("grammar.lark").read_text("utf-8")
-
-
-def lark_parser(grammar: str, name: str) -> lark.Lark:
-    """`name` is that of its tables in the cache."""
-    import lark  # most builds need only its tables
+def lark_parser(grammar: str, name: str, spans: bool = True) -> lark.Lark:
+    """`name` is that of its tables in the cache. With `spans`, each tree knows where it stands."""
 
     def saved() -> bytes:
         data = io.BytesIO()
-        lark.Lark(grammar, parser="lalr", propagate_positions=True).save(data)
+        lark.Lark(grammar, parser="lalr", propagate_positions=spans).save(data)
         return data.getvalue()
 
     # Lark's own cache unpickles an entry without checking that it is whole.
-    return lark.Lark.load(io.BytesIO(cached(name, (lark.__version__, grammar), saved)))
+    source = lark.__version__, grammar, spans
+    return lark.Lark.load(io.BytesIO(cached(name, source, saved)))
 
 
 @functools.cache
-def _parser() -> lark.Lark:
-    return lark_parser(_grammar(), "grammar")
+def _parser(spans: bool) -> lark.Lark:
+    grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
+    return lark_parser(grammar, "grammar", spans)
 
 
-@functools.cache
-def _tables() -> tables.Tables:
-    name, source = f"tables-{tables.VERSION}", _grammar()
-    stored: Any = cached(name, source, lambda: tuple(tables.tables_of(_parser())))
-    return tables.Tables(*stored)
+def parse(
+    text: str, file: str, arch: Arch, checks: Checks, columns: bool = True
+) -> n.Module:
+    """The module in `text`, with its names resolved and its types checked.
 
-
-def parse_printed(text: str, file: str, arch: Arch, checks: Checks) -> n.Module:
-    """As `parse`, but quicker for a text that the printer made."""
-    with contextlib.suppress(tables.Unreadable, HazardError):
-        return ModuleReader(file, arch, checks).module(
-            tables.read(_tables(), text + "\n")
-        )
-    return parse(text, file, arch, checks)
-
-
-def parse(text: str, file: str, arch: Arch, checks: Checks) -> n.Module:
-    """The module in `text`, with its names resolved and its types checked."""
-    import lark
-
+    Without `columns` it is quicker, and only the line of an error is exact.
+    """
     header = re.match(r"(\s*)ascgen ir ([0-9]{1,9})\b", text)
     if header and int(header[2]) != n.VERSION:
         raise Invalid(
@@ -82,10 +63,10 @@ def parse(text: str, file: str, arch: Arch, checks: Checks) -> n.Module:
             "syntax",
         ).at(Loc(file, header[1].count("\n") + 1, len("ascgen ir ") + 1))
     try:
-        tree = _parser().parse(text + "\n")
+        tree = _parser(columns).parse(text + "\n")
         return ModuleReader(file, arch, checks).module(tree)
     except lark.UnexpectedInput as error:
-        raise syntax_error(_parser(), error, text, file) from None
+        raise syntax_error(_parser(columns), error, text, file) from None
 
 
 def syntax_error(
@@ -103,8 +84,6 @@ def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
 
 
 def _unexpected(parser: lark.Lark, error: lark.UnexpectedInput) -> Invalid:
-    import lark
-
     if isinstance(error, lark.UnexpectedCharacters):
         return Invalid(f"unexpected character {error.char!r}", code="syntax")
     assert isinstance(error, lark.UnexpectedToken)

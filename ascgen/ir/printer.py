@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
@@ -61,7 +61,7 @@ def _doc(text: str) -> list[str]:
     return [f"doc {string(line)}" for line in text.split("\n")] if text else []
 
 
-def _indented(lines: Iterator[str] | Sequence[str]) -> list[str]:
+def _indented(lines: Iterable[str]) -> list[str]:
     return [_INDENT + line for line in lines]
 
 
@@ -94,7 +94,8 @@ def _event(kind: n.EventType) -> str:
 def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) -> str:
     match param:
         case n.TensorParam(ref, role, optional, whole):
-            text = f"{role.value} {_tensor(ref.type)}{'?' * optional}"
+            text = f"{role.value} {_tensor(ref.type)}"
+            text += "?" if optional else ""
             text += " whole" if whole else ""
         case n.ScalarParam(_, dtype):
             text = dtype.name
@@ -152,9 +153,7 @@ def _loop(loop: n.For | n.While) -> str:
 
 
 def _targets(targets: Sequence[n.Target]) -> str:
-    names = [
-        ("let " if target.new else "") + EXACT.one(target.var) for target in targets
-    ]
+    names = [("let " if each.new else "") + EXACT.one(each.var) for each in targets]
     return f"{', '.join(names)} = " if names else ""
 
 
@@ -188,16 +187,15 @@ def _simple(stmt: n.Stmt) -> str:
         case n.Barrier(pipe):
             return "barrier" if pipe is None else f"barrier {pipe}"
         case n.Op(name, args, _, mode, target):
-            call = f"asc.{name}({EXACT.all(args)})" + (
-                f" {string(mode)}" if mode else ""
-            )
+            call = f"asc.{name}({EXACT.all(args)})"
+            call += f" {string(mode)}" if mode else ""
             return _targets([target] if target else []) + call
         case n.Call(name, args, targets):
             return f"{_targets(targets)}call {quoted(name)}({EXACT.all(args)})"
         case n.Require(condition, message, _, uniform):
             parts = [string(p) if isinstance(p, str) else EXACT.one(p) for p in message]
             text = f"require {', '.join([EXACT.one(condition), *parts])}"
-            return text + " uniform" * uniform
+            return f"{text} uniform" if uniform else text
         case n.Print(pieces):
             text = "".join(
                 p.replace("{", "{{").replace("}", "}}") if isinstance(p, str) else "{}"

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol, TypeVar, cast
+
+from lark import Token, Tree
 
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import GM, Pipe, Space
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, validation, views
-from ascgen.ir.diagnostics import Invalid, Loc, suggestion
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_NESTING, too_deep
 from ascgen.ir.types import DTYPES, DType
@@ -19,8 +21,7 @@ from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
 from ascgen.sizes.operators import OPERATORS
 
-if TYPE_CHECKING:
-    from lark import Token
+T = TypeVar("T")
 
 
 class Node(Protocol):
@@ -51,18 +52,32 @@ def text_of(token: str) -> str:
 
 
 class ValueReader:
+    """Knows the names that are in scope, and where in `file` each node stands."""
+
     def __init__(self, file: str, arch: Arch) -> None:
         self.file, self.arch = file, arch
-        self.names: dict[str, n.Arg] = {}
-        self.windows: list[n.Window] = []
+        self._names: dict[str, n.Arg] = {}
+        self.windows: dict[str, n.Window] = {}
         self.parameter: str | None = None  # whose type is being read
         self.optional: set[str] = set()  # tensors of the kernel that is being read
         self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
         span: Any = node if isinstance(node, str) else node.meta
+        if getattr(span, "empty", False):  # only its tokens have positions
+            span = next(cast(Tree[Token], node).scan_values(lambda v: v is not None))
         width = span.end_column - span.column if span.end_line == span.line else 1
         return Loc(self.file, span.line, span.column, width)
+
+    def loc(self, mark: Node | None, node: Node, source: str) -> Loc:
+        """Where `mark` points, or else the place of `node` in the IR file itself."""
+        if mark is None:
+            return Loc(self.file, self.place(node).line)
+        file, line = mark.children
+        return Loc(text_of(file) if file else source, int(line))
+
+    def error(self, node: Node | Token, message: str, help: str = "") -> HazardError:
+        return Invalid(message, help).at(self.place(node))
 
     @contextlib.contextmanager
     def at(self, node: Node | Token) -> Iterator[None]:
@@ -82,43 +97,44 @@ class ValueReader:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
-        outer, self.names = self.names, dict(self.names)
+        outer, self._names = self._names, dict(self._names)
         yield
-        self.names = outer
+        self._names = outer
 
     def declare(self, token: Token, value: n.Arg) -> None:
-        if name_of(token) in self.names:
-            raise Invalid(f"{token} is already defined").at(self.place(token))
-        self.names[name_of(token)] = value
+        if name_of(token) in self._names:
+            raise self.error(token, f"{token} is already defined")
+        self._names[name_of(token)] = value
+
+    def declare_view(self, token: Token, kind: n.ViewType) -> n.Ref:
+        self.declare(token, ref := n.Ref(name_of(token), kind))
+        return ref
 
     def lookup(self, token: Token) -> n.Arg:
-        if name_of(token) not in self.names:
-            unknown = Invalid(f"{token} is not defined", suggestion(token, self.names))
-            raise unknown.at(self.place(token))
-        return self.names[name_of(token)]
+        if (name := name_of(token)) not in self._names:
+            hint = suggestion(token, self._names)
+            raise self.error(token, f"{token} is not defined", hint)
+        return self._names[name]
 
-    def choice(self, token: Token, choices: dict[str, Any], what: str) -> Any:
+    def choice(self, token: Token, choices: Mapping[str, T], what: str) -> T:
         if token not in choices:
-            unknown = Invalid(f"{token} is not {what}", f"use {', '.join(choices)}")
-            raise unknown.at(self.place(token))
+            hint = f"use {', '.join(choices)}"
+            raise self.error(token, f"{token} is not {what}", hint)
         return choices[token]
 
     def dtype(self, token: Token) -> DType:
-        dtype: DType = self.choice(token, DTYPES, "a dtype")
-        return dtype
+        return self.choice(token, DTYPES, "a dtype")
 
     def pipe(self, token: Token) -> Pipe:
         pipes = {pipe.name: pipe for pipe in self.arch.core.pipes}
-        pipe: Pipe = self.choice(token, pipes, "a pipe")
-        return pipe
+        return self.choice(token, pipes, "a pipe")
 
     def space(self, token: Token) -> Space:
         spaces = {each.name.lower(): each for each in (GM, *self.arch.core.memories)}
-        space: Space = self.choice(token, spaces, "a memory")
-        return space
+        return self.choice(token, spaces, "a memory")
 
     def scalar_type(self, token: Token) -> Scalar:
-        return Scalar(self.choice(token, {s.value: s for s in Scalar}, "a scalar type"))
+        return self.choice(token, {s.value: s for s in Scalar}, "a scalar type")
 
     def event_type(self, node: Node) -> n.EventType:
         src, dst, slots = node.children
@@ -131,7 +147,7 @@ class ValueReader:
     def expr(self, node: Node, kind: Scalar | None = None) -> n.Expr:
         value = self.value(node)
         if not isinstance(value, n.Expr):
-            raise Invalid(f"{as_text(value)} is not a scalar").at(self.place(node))
+            raise self.error(node, f"{as_text(value)} is not a scalar")
         if kind:
             with self.at(node):
                 validation.need_type(value, kind)
@@ -140,7 +156,7 @@ class ValueReader:
     def view(self, node: Node) -> n.View:
         value = self.value(node)
         if not isinstance(value, n.View):
-            raise Invalid(f"{as_text(value)} is not a view").at(self.place(node))
+            raise self.error(node, f"{as_text(value)} is not a view")
         return value
 
     def value(self, node: Node) -> n.Arg:
@@ -199,7 +215,7 @@ class ValueReader:
         if name in BUILTINS and not args:
             return BUILTINS[name]
         if name == "epoch" and len(args) == len(names) < 2:
-            if names and names[0] not in [w.ref.name for w in self.windows]:
+            if names and names[0] not in self.windows:
                 raise Invalid(f"{names[0]} is not a window")
             return n.Epoch(*names)
         if name == "given" and len(args) == len(names) == 1:

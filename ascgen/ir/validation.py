@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,7 +15,6 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_BLOCKS, MAX_MESSAGE_VALUES
 from ascgen.ir.scalars import INT, type_of
 from ascgen.ir.types import INT_MAX, DType
-from ascgen.ir.walk import contains
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
 
@@ -98,22 +96,6 @@ def check_optional(role: n.Role) -> None:
 def check_message(message: tuple[str | n.Expr, ...]) -> None:
     if sum(not isinstance(part, str) for part in message) > MAX_MESSAGE_VALUES:
         raise Invalid(f"a message can hold at most {MAX_MESSAGE_VALUES} values")
-
-
-def filled(
-    text: str, values: Sequence[n.Expr | n.View]
-) -> tuple[str | n.Expr | n.View, ...]:
-    """The parts of an asc.print: `text`, with one of `values` for each {} in it."""
-    tokens = re.findall(r"\{\{|\}\}|\{\}|.", text, re.DOTALL)
-    if tokens.count("{}") != len(values) or {"{", "}"} & set(tokens):
-        raise Invalid(
-            "the text of asc.print needs one {} for each operand",
-            "write a brace of its own twice",
-        )
-    if contains(values, n.Load):
-        raise Invalid("asc.print cannot load", "give the value a name first, with let")
-    rest = iter(values)
-    return joined(next(rest) if each == "{}" else each[0] for each in tokens)
 
 
 def joined(parts: Iterable[str | P]) -> tuple[str | P, ...]:

@@ -295,9 +295,10 @@ def _reshape(base: Layout, view: n.Reshape) -> Layout:
     _need_integers(view.shape, "a size")
     _need_countable(view.shape)
     if not is_dense(kind):
+        padded = f"; the rows of a buffer are padded to {kind.space.alignment} bytes"
         raise Invalid(
             f"{as_text(view.base)} has gaps between its elements, so it cannot be reshaped",
-            "reshape one row at a time; the rows of a buffer are padded to 32 bytes",
+            "reshape one row at a time" + (padded if kind.space.is_local else ""),
         )
     count = algebra.product(kind.shape)
     if algebra.difference(count, algebra.product(view.shape)):

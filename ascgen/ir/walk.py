@@ -20,6 +20,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     and dataclasses.is_dataclass(kind)
 }
 _SHARED = {*n.Expr.__subclasses__(), *get_args(n.Arg), n.ViewType, n.Slice}
+_NESTING = {*_FIELDS, tuple}
 _INDEXED = n.Kernel, n.Helper, n.Module  # searched often, and for many kinds
 
 
@@ -99,7 +100,7 @@ def rewrite(root: T, change: Callable[[Any], Any]) -> T:
         if id(node) in done:
             return done[id(node)]
         old = [getattr(node, name) for name in fields]
-        new = list(map(visit, old))
+        new = [visit(each) if type(each) in _NESTING else each for each in old]
         if kind not in _SHARED:
             return change(kind(*new))
         done[id(node)] = change(node if new == old else kind(*new))

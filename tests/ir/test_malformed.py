@@ -8,7 +8,9 @@ import pytest
 
 import ascgen as asc
 from ascgen.cli.main import main
-from ascgen.driver.compiler import compile_ir
+from ascgen.driver.compiler import CHECKS, compile_ir
+from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.ir.parser import parse
 
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
 TOP = 'ascgen ir 1\nsource "k.py"\ndim n\n'
@@ -55,6 +57,8 @@ STATEMENTS = [
     ("^^asc.frob(x)", "no operation"),
     ("^^asc.distinct(y)", '"start" or "stop"'),
     ('^^asc.distinct(n) "start"', "names of tensors"),
+    ('^^asc.print(n) "{} {}"', "one {} for each operand"),
+    ('^^asc.print(load(x[0])) "{}"', "cannot load"),
     ("^^call g()", "no func g"),
     ("call f(^^x)", "type of v"),
     ("^^let a, let b = call f(1)", "1 value"),
@@ -101,6 +105,18 @@ def test_place(text, message):
     assert message in f"{found.message}; {found.help}"
     place = found.file, found.line, found.loc.column
     assert place == ("folder/bad.ir", len(above), len(above[-1]) + 1)
+
+
+@pytest.mark.parametrize("text", [text for text, _ in STATEMENTS], ids=lambda t: t[:30])
+def test_without_columns_an_error_keeps_its_message_and_its_line(text):
+    text, reports = KERNEL.format(text).replace("^^", ""), []
+    for columns in True, False:
+        with pytest.raises(asc.HazardError) as raised:
+            # As the printer does, this marks each statement with its source line.
+            marked = re.sub(r"(?m)^(break|return.*|.*\{)$", r"\1  @1", text)
+            parse(marked, "k.ir", DEFAULT_CHIP.arch, CHECKS, columns)
+        reports.append(raised.value.diagnostics)
+    assert reports[0] == reports[1]
 
 
 @pytest.mark.parametrize(
