@@ -15,19 +15,19 @@ from ascgen.ir.walk import rewrite
 from ascgen.ops.table import OPS
 
 
-def families(module: n.Module) -> list[list[n.Kernel]]:
-    """The kernels of `module`, in order, each with its twins."""
+def alike_variants(module: n.Module) -> list[list[n.Kernel]]:
+    """The kernels of `module`, in order and in groups that are alike."""
     alike: dict[object, list[n.Kernel]] = {}
     for kernel in module.kernels:
         sizes = tuple(F16 if dtype == BF16 else dtype for _, dtype in kernel.dtypes)
         alike.setdefault((kernel.name, sizes), []).append(kernel)
     found: list[list[n.Kernel]] = []
     for kernels in alike.values():
-        twins: dict[object, list[n.Kernel]] = {}
+        groups: dict[object, list[n.Kernel]] = {}
         for kernel in kernels:
             outline = len(kernels) > 1 and _outline(module, kernel)
-            twins.setdefault(outline, []).append(kernel)
-        found += twins.values()
+            groups.setdefault(outline, []).append(kernel)
+        found += groups.values()
     return found
 
 

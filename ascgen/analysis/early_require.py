@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
-from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Label, Loc
 from ascgen.ir.kernel_usage import fixed_sizes
 from ascgen.ir.walk import find
 from ascgen.ops.flags import awaited_words, may_be_one
-from ascgen.ops.table import OPS, is_poll, written
+from ascgen.ops.table import OPS, inputs, written
 from ascgen.sizes.evaluator import constant, fixed_value
 from ascgen.sizes.nodes import CORE, RANK, SERVER
 
@@ -33,7 +32,15 @@ class _Value:
     name: str = ""
 
 
+class _Variable(NamedTuple):
+    """A scalar, or the contents of a buffer."""
+
+    value: _Value
+    depth: int  # the number of conditions around its declaration
+
+
 _Conditions = tuple[_Value, ...]  # which decide whether a statement runs
+_Views = dict[str, Place[_Value]]
 
 
 class _Requirement(NamedTuple):
@@ -41,12 +48,12 @@ class _Requirement(NamedTuple):
     value: _Value
     conditions: _Conditions
     # The writes that are made on the way to a requirement that always fails.
-    told: range
+    told: list[_Step]
 
 
 @dataclass(eq=False)
 class _Step:
-    """A wait, a write to GM, or with no `place` a sync_cores."""
+    """A wait, or a release of one: a write to GM, or with no `place` a sync_cores."""
 
     kernel: n.Kernel
     loc: Loc
@@ -71,11 +78,11 @@ class _Kernel:
         self.requirements: list[_Requirement] = []
         self.waits: list[_Step] = []
         self.releases: list[_Step] = []
-        # For each buffer, its contents and the number of conditions around its declaration.
-        self.buffers: dict[object, tuple[_Value, int]] = {}
+        self.buffers: dict[object, _Variable] = {}
         self.conditions: _Conditions = ()
         self.after: frozenset[int] = frozenset()
-        self.calls = self.whiles = self.branch_start = 0
+        self.calls, self.in_while = 0, False
+        self.branch_start = 0  # the number of releases before the current branch
         scalars = {
             param.name: _Value([], (RANKS,), param.name)
             for param in find(kernel.params, n.ScalarParam)
@@ -84,14 +91,13 @@ class _Kernel:
 
 
 class _Call:
+    """The walk of one call of a function."""
+
     def __init__(
-        self,
-        walk: _Kernel,
-        scalars: dict[str, _Value],
-        views: Iterable[tuple[str, Place[_Value]]],
+        self, walk: _Kernel, scalars: dict[str, _Value], views: _Views
     ) -> None:
         self.walk, depth = walk, len(walk.conditions)
-        self.scalars = {name: (value, depth) for name, value in scalars.items()}
+        self.scalars = {k: _Variable(_Value([v]), depth) for k, v in scalars.items()}
         self.places = Places(self.value, lambda expr, _: constant(expr), views)
         self.end, self.results = _Exit(depth), list[_Value]()
         self.loops: list[tuple[_Exit, _Exit]] = []  # of break, and of continue
@@ -105,16 +111,15 @@ class _Call:
         """For a view, that of its elements."""
         match expr:
             case n.Var(name):
-                return self.scalars[name][0]
+                return self.scalars[name].value
             case n.Apply(_, args):
                 return _Value(list(map(self.value, args)))
             case n.Named(_, value) | n.Load(value):
                 return self.value(value)
             case n.Measure(view):
                 named = self.places.named[view]
-                return _Value(
-                    [*named.indices, *map(self.value, named.tensor.type.shape)]
-                )
+                shape = map(self.value, named.tensor.type.shape)
+                return _Value([*named.indices, *shape])
             case n.Dim(name) if name not in self.walk.uniform:
                 return _Value([], (RANKS,), name)
             case n.Given(name):
@@ -124,34 +129,32 @@ class _Call:
         if not isinstance(expr, n.View):
             return _Value()
         place = self.places.of(expr)
-        if place.tensor.type.space is UB:
-            return _Value([*place.indices, self.walk.buffers[place.key][0]])
+        if place.tensor.type.space.is_local:
+            return _Value([*place.indices, self.walk.buffers[place.key].value])
         # All who read one element of one rank's GM get the same, or else they race.
-        return _Value(
-            [*place.indices], () if place.remote else (RANKS,), place.tensor.name
-        )
+        between = () if place.remote else (RANKS,)
+        return _Value([*place.indices], between, place.tensor.name)
 
-    def change(self, variable: tuple[_Value, int], inputs: Iterable[_Value]) -> None:
-        value, depth = variable
-        value.inputs += [*inputs, *self.walk.conditions[depth:]]
+    def change(self, variable: _Variable, values: Iterable[_Value]) -> None:
+        variable.value.inputs += [*values, *self.walk.conditions[variable.depth :]]
 
     def assign(self, target: n.Target, value: _Value) -> None:
+        name, depth = target.var.name, len(self.walk.conditions)
         if target.new:
-            self.scalars[target.var.name] = _Value([value]), len(self.walk.conditions)
+            self.scalars[name] = _Variable(_Value([value]), depth)
         else:
-            self.change(self.scalars[target.var.name], [value])
+            self.change(self.scalars[name], [value])
 
-    def write(self, loc: Loc, view: n.View, inputs: Iterable[_Value]) -> None:
+    def write(self, loc: Loc, view: n.View, values: Iterable[_Value]) -> None:
         place, walk = self.places.of(view), self.walk
-        if place.tensor.type.space is UB:
-            self.change(walk.buffers[place.key], [*inputs, *place.indices])
+        if place.tensor.type.space.is_local:
+            self.change(walk.buffers[place.key], [*values, *place.indices])
         else:
             walk.releases.append(self.step(loc, place))
 
     def step(self, loc: Loc, place: Place[_Value] | None) -> _Step:
-        return _Step(
-            self.walk.kernel, loc, place, self.walk.conditions, self.walk.after
-        )
+        walk = self.walk
+        return _Step(walk.kernel, loc, place, walk.conditions, walk.after)
 
     def block(self, block: n.Block, condition: _Value | None = None) -> None:
         walk, outer = self.walk, self.walk.conditions
@@ -184,19 +187,17 @@ class _Call:
                 self.places.declare(stmt)
                 if isinstance(stmt, n.Buffer):
                     key = self.places.of(stmt.ref).key
-                    walk.buffers[key] = _Value(), len(walk.conditions)
+                    walk.buffers[key] = _Variable(_Value(), len(walk.conditions))
             case n.Op():
                 self.op(stmt)
             case n.Call():
                 self.call(stmt)
             case n.Require(condition) if fixed_value(condition) is not True:
                 fails = fixed_value(condition) is False
-                told = range(walk.branch_start, len(walk.releases) * fails)
+                told = walk.releases[walk.branch_start :] if fails else []
                 walk.after |= {len(walk.requirements)}
-                holds = self.value(condition)
-                walk.requirements.append(
-                    _Requirement(stmt, holds, walk.conditions, told)
-                )
+                found = _Requirement(stmt, self.value(condition), walk.conditions, told)
+                walk.requirements.append(found)
             case n.If(condition, then, otherwise):
                 before, start, ends = walk.after, walk.branch_start, frozenset[int]()
                 for branch in then, otherwise:
@@ -212,11 +213,11 @@ class _Call:
                 self.jump(self.loops[-1][1], ())
             case n.Return(values):
                 for result, value in zip(self.results, values, strict=True):
-                    self.change((result, self.end.depth), [self.value(value)])
+                    self.change(_Variable(result, self.end.depth), [self.value(value)])
                 self.jump(self.end, self.loops)
 
     def loop(self, loop: n.For | n.While) -> None:
-        walk, repeats = self.walk, isinstance(loop, n.While)
+        walk, in_while = self.walk, self.walk.in_while
         if isinstance(loop, n.For):
             bounds = _Value([self.value(x) for x in (loop.start, loop.stop, loop.step)])
             self.assign(n.Target(loop.var, True), bounds)
@@ -225,39 +226,32 @@ class _Call:
         end, again = _Exit(len(walk.conditions)), _Exit(len(walk.conditions))
         before, first = walk.after, len(walk.releases)
         self.loops.append((end, again))
-        walk.whiles += repeats
+        walk.in_while |= isinstance(loop, n.While)
         self.block(loop.body, _Value([bounds, end.decided_by]))
-        walk.whiles -= repeats
+        walk.in_while = in_while
         self.loops.pop()
         for release in walk.releases[first:]:  # in the next iteration
             release.after |= walk.after | again.after
         walk.after |= before | end.after | again.after
 
     def op(self, op: n.Op) -> None:
-        walk, targets = self.walk, written(op)
-        reads = op.args[len(targets) * (not OPS[op.name].effects.accumulates) :]
-        inputs = list(map(self.value, reads))
-        for view in targets:
-            self.write(op.loc, view, inputs)
+        walk, effects = self.walk, OPS[op.name].effects
+        read = list(map(self.value, op.args if effects.accumulates else inputs(op)))
+        for view in written(op):
+            self.write(op.loc, view, read)
         words = awaited_words(op)
-        if OPS[op.name].effects.blocks and not words:
+        if effects.blocks and not words:
             walk.releases.append(self.step(op.loc, None))
-        if walk.whiles or not is_poll(op):
+        if walk.in_while or not effects.polls:
             walk.waits += [self.step(op.loc, self.places.of(word)) for word in words]
         if op.target:
             # Without operands, it reads a clock or a setting. A poll depends on timing too.
-            timed = is_poll(op) or not op.args
-            self.assign(
-                op.target, _Value(inputs, (RANKS, CORES) * timed, f"asc.{op.name}")
-            )
+            between = (RANKS, CORES) if effects.polls or not op.args else ()
+            self.assign(op.target, _Value(read, between, f"asc.{op.name}"))
 
     def call(self, call: n.Call) -> None:
         walk, helper = self.walk, self.walk.module.helper(call.name)
-        given = list(zip(helper.params, call.args, strict=True))
-        scalars = {
-            p.name: _Value([self.value(a)]) for p, a in given if isinstance(a, n.Expr)
-        }
-        views = [(p.name, self.places.of(a)) for p, a in given if isinstance(a, n.View)]
+        scalars, views = self.places.arguments(helper, call)
         results = [_Value(list(scalars.values())) for _ in call.targets]
         walk.calls += 1
         if walk.calls <= MAX_CALLS:
@@ -275,9 +269,8 @@ def _differences(values: Iterable[_Value]) -> dict[str, str]:
     for value in queue:
         for between in value.between:
             found.setdefault(between, value.name)
-        queue += (
-            new := [each for each in dict.fromkeys(value.inputs) if each not in seen]
-        )
+        new = [each for each in dict.fromkeys(value.inputs) if each not in seen]
+        queue += new
         seen.update(new)
     return found
 
@@ -308,7 +301,8 @@ def _stranded(
     for between, cause in differences.items():
         who = between.removesuffix("s")
         labels = [Label(release.loc, f"that {who} never gets here")]
-        labels += [Label(wait.loc, "so this never ends")] * (wait is not release)
+        if wait is not release:
+            labels.append(Label(wait.loc, "so this never ends"))
         advice = "finish the handshake first, and call asc.require afterwards"
         if between == RANKS:
             advice += "; or pass uniform=True, if it fails on all ranks or on none"
@@ -335,10 +329,8 @@ def early_requirements(module: n.Module) -> list[Diagnostic]:
             for wait in _waiters(module, release, waits) if release.after else ():
                 for index in sorted(release.after):
                     requirement = walk.requirements[index]
-                    told = (walk.releases[each] for each in requirement.told)
-                    if requirement.stmt.loc in found or any(
-                        _same_word(module, each, wait) for each in told
-                    ):
+                    told = (_same_word(module, e, wait) for e in requirement.told)
+                    if requirement.stmt.loc in found or any(told):
                         continue
                     for warning in _stranded(requirement, release, wait):
                         found.setdefault(warning.loc, warning)

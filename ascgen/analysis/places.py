@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -29,8 +29,9 @@ class Place(Generic[T]):
     remote: bool = False
 
     @property
-    def key(self) -> tuple[str, DType, int]:
-        return self.tensor.name, self.tensor.type.dtype, self.declaration
+    def key(self) -> tuple[str, str, int]:
+        """The same for all parts of a tensor."""
+        return self.tensor.name, self.tensor.type.dtype.name, self.declaration
 
     @property
     def is_window(self) -> bool:
@@ -59,11 +60,16 @@ class Place(Generic[T]):
         return replace(target, dtype=self.dtype, box=(*target.box[:-1], span))
 
 
-def whole(tensor: n.Ref, declaration: object = None) -> Place[T]:
+def _whole(tensor: n.Ref, declaration: object = None) -> Place[T]:
     count = len(tensor.type.shape)
     box = ((0, math.inf),) * count
     number = 0 if declaration is None else id(declaration)
     return Place(tensor, number, tensor.type.dtype, box, tuple(range(count)))
+
+
+def tensors_of(kernel: n.Kernel) -> dict[str, Place[T]]:
+    params = (each for each in kernel.params if isinstance(each, n.TensorParam))
+    return {param.name: _whole(param.ref, param) for param in params}
 
 
 class Places(Generic[T]):
@@ -73,21 +79,30 @@ class Places(Generic[T]):
         self,
         evaluate: Callable[[n.Expr], T],
         number: Callable[[n.Expr, T], int | None],
-        params: Iterable[tuple[str, Place[T]]],
+        params: Mapping[str, Place[T]],
     ) -> None:
         self._evaluate, self._number = evaluate, number
         self.named = dict(params)
 
+    def arguments(
+        self, helper: n.Helper, call: n.Call
+    ) -> tuple[dict[str, T], dict[str, Place[T]]]:
+        """The scalars and the views that `helper` is given."""
+        given = [(p.name, arg) for p, arg in zip(helper.params, call.args, strict=True)]
+        scalars = {
+            name: self._evaluate(a) for name, a in given if isinstance(a, n.Expr)
+        }
+        return scalars, {name: self.of(a) for name, a in given if isinstance(a, n.View)}
+
     def declare(self, stmt: n.NameView | n.Buffer | n.Workspace) -> None:
-        self.named[stmt.ref.name] = (
-            self.of(stmt.view)
-            if isinstance(stmt, n.NameView)
-            else whole(stmt.ref, stmt)
-        )
+        if isinstance(stmt, n.NameView):
+            self.named[stmt.ref.name] = self.of(stmt.view)
+        else:
+            self.named[stmt.ref.name] = _whole(stmt.ref, stmt)
 
     def of(self, view: n.View) -> Place[T]:
         if isinstance(view, n.Ref):
-            return self.named.get(view.name) or whole(view)
+            return self.named.get(view.name) or _whole(view)
         base = self.of(view.base)
         match view:
             case n.Reinterpret(_, dtype):
@@ -119,13 +134,8 @@ class Places(Generic[T]):
             if axis is not None and start is not None:
                 unit = base.dtype.itemsize if axis == len(box) - 1 else 1
                 low, high = box[axis]
-                box[axis] = low + start * unit, (
-                    high if stop is None else low + stop * unit
-                )
+                end = high if stop is None else low + stop * unit
+                box[axis] = low + start * unit, end
         axes += base.axes[len(view.items) :]
-        return replace(base, box=tuple(box), axes=tuple(axes), indices=tuple(indices))
-
-
-def tensors_of(kernel: n.Kernel) -> list[tuple[str, Place[T]]]:
-    params = (each for each in kernel.params if isinstance(each, n.TensorParam))
-    return [(param.name, whole(param.ref, param)) for param in params]
+        part = tuple(box), tuple(axes), tuple(indices)
+        return Place(base.tensor, base.declaration, base.dtype, *part, base.remote)

@@ -45,6 +45,12 @@ def written(op: n.Op) -> list[n.View]:
     return [view for operand, view in operand_views(op) if operand.use is Use.WRITE]
 
 
+def inputs(op: n.Op) -> list[n.Expr | n.View]:
+    """The arguments that are not written."""
+    uses = zip(OPS[op.name].operands, op.args, strict=False)
+    return [arg for operand, arg in uses if operand.use is not Use.WRITE]
+
+
 def watched(op: n.Op) -> list[n.View]:
     return [view for operand, view in operand_views(op) if operand.use is Use.WATCH]
 

@@ -1,4 +1,4 @@
-"""Places buffers in UB and gives events their hardware ids.
+"""Places buffers in their local memories, and gives events their hardware ids.
 
 A function's buffers and events follow those of its deepest caller, like a stack, so helpers
 that are called one after another share the same room.
@@ -7,133 +7,131 @@ that are called one after another share the same room.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from ascgen.hw.parts import Pipe, S
+from ascgen.hw.arch import CoreKind
+from ascgen.hw.parts import UB, Pipe, S, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
 from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.types import BLOCK
-from ascgen.ir.walk import expand, statements
-from ascgen.ops.chips import EVENT_IDS, UB_BYTES
+from ascgen.ir.walk import expand, find
 from ascgen.ops.table import form_of
-
-
-@dataclass
-class _Stack:
-    buffers: list[n.Buffer] = field(default_factory=list)
-    ids: Counter[tuple[Pipe, Pipe]] = field(default_factory=Counter)
-
-    @property
-    def top(self) -> int:
-        return max(((b.offset or 0) + b.size for b in self.buffers), default=0)
 
 
 def allocate(module: n.Module, events: bool = True) -> n.Module:
     """Fills in each offset, and with `events` each id, that is not given. Checks that all fit."""
-    stacks = {helper.name: _Stack() for helper in module.helpers}
-    room = {helper.name: UB_BYTES for helper in module.helpers}
+    core = module.arch.core
+    stacks = {helper.name: _Stacks(core) for helper in module.helpers}
 
-    def place(function: n.Function, stack: _Stack, limit: int) -> n.Block:
-        body = expand(function.body, lambda stmt: _place_buffer(stmt, stack, limit))
+    def placed(function: n.Function, own: _Stacks) -> n.Block:
+        body = expand(function.body, lambda stmt: [own.place_buffer(stmt)])
         if events:
-            body = expand(body, lambda stmt: _number_event(stmt, stack))
-            body = expand(body, lambda stmt: _number_sync(stmt, stack))
-        for call in statements(body):
-            if isinstance(call, n.Call):
-                callee = stacks[call.name]
-                if stack.top > callee.top:
-                    callee.buffers = list(stack.buffers)
-                callee.ids |= stack.ids
-                room[call.name] = min(room[call.name], limit)
+            body = expand(body, lambda stmt: [own.number_event(stmt)])
+            body = expand(body, lambda stmt: [own.number_sync(stmt)])
+        for call in find(function, n.Call):
+            stacks[call.name].start_above(own)
         return body
 
     kernels = []
     for kernel in module.kernels:
-        inside = (
-            s for each in reachable(module, kernel) for s in statements(each.body)
-        )
-        needs = (
-            form_of(op, module.arch).scratch for op in inside if isinstance(op, n.Op)
-        )
-        scratch = max(needs, default=0)
-        kernels.append(
-            replace(kernel, body=place(kernel, _Stack(), UB_BYTES - scratch))
-        )
+        ops = find(reachable(module, kernel), n.Op)
+        scratch = max((form_of(op, module.arch).scratch for op in ops), default=0)
+        kernels.append(replace(kernel, body=placed(kernel, _Stacks(core, scratch))))
     helpers = [
-        replace(helper, body=place(helper, stacks[helper.name], room[helper.name]))
+        replace(helper, body=placed(helper, stacks[helper.name]))
         for helper in reversed(module.helpers)
     ]
     return replace(module, kernels=tuple(kernels), helpers=tuple(reversed(helpers)))
 
 
-def _place_buffer(stmt: n.Stmt, stack: _Stack, limit: int) -> Iterator[n.Stmt]:
-    if isinstance(stmt, n.Buffer):
-        offset = stack.top if stmt.offset is None else stmt.offset
-        if offset % BLOCK:
-            message = (
-                f"{stmt.ref.name} is placed at {offset}, which is not on {BLOCK} bytes"
-            )
-            raise Invalid(message, code="misaligned").at(stmt.loc)
+class _Stacks:
+    """The buffers in each memory, and the ids of each pair of pipes, that are taken in a function."""
+
+    def __init__(self, core: CoreKind, scratch: int = 0) -> None:
+        self.core, self.scratch = core, scratch  # bytes, at the top of UB
+        self.buffers: dict[Space, list[n.Buffer]] = {each: [] for each in core.memories}
+        self.ids: Counter[tuple[Pipe, Pipe]] = Counter()
+
+    def top(self, memory: Space) -> int:
+        return max(((b.offset or 0) + b.size for b in self.buffers[memory]), default=0)
+
+    def start_above(self, caller: _Stacks) -> None:
+        for memory, buffers in caller.buffers.items():
+            if caller.top(memory) > self.top(memory):
+                self.buffers[memory] = list(buffers)
+        self.ids |= caller.ids
+        self.scratch = max(self.scratch, caller.scratch)
+
+    def place_buffer(self, stmt: n.Stmt) -> n.Stmt:
+        if not isinstance(stmt, n.Buffer):
+            return stmt
+        memory = stmt.ref.type.space
+        offset = self.top(memory) if stmt.offset is None else stmt.offset
+        if offset % memory.alignment:
+            raise Invalid(
+                f"{stmt.ref.name} is placed at {offset}, which is not on {memory.alignment} bytes",
+                code="misaligned",
+            ).at(stmt.loc)
         stmt = replace(stmt, offset=offset)
-        stack.buffers.append(stmt)
-        if stack.top > limit:
-            raise HazardError([_overflow(stack, limit)])
-    yield stmt
+        self.buffers[memory].append(stmt)
+        self._check_room(memory, stmt.loc)
+        return stmt
 
+    def _check_room(self, memory: Space, loc: Loc) -> None:
+        scratch = self.scratch if memory is UB else 0
+        room = self.core.memories[memory] - scratch
+        if self.top(memory) <= room:
+            return
+        notes = [
+            f"{b.ref.name}: {b.ref.type.dtype}{shape_text(b.ref.type.shape)} takes "
+            f"{b.size} bytes at its largest (line {b.loc.line})"
+            for b in self.buffers[memory]
+        ]
+        if scratch:
+            notes.append(f"operations keep another {scratch} bytes as scratch")
+        overflow = Diagnostic(
+            "ub-overflow",
+            f"the buffers need {self.top(memory)} bytes of {memory}, but there are {room}",
+            loc,
+            notes=tuple(notes),
+            help="use smaller tiles, lower a dim's max=, or give each phase a helper of its own",
+        )
+        raise HazardError([overflow])
 
-def _number_event(stmt: n.Stmt, stack: _Stack) -> Iterator[n.Stmt]:
-    if isinstance(stmt, n.Event):
+    def number_event(self, stmt: n.Stmt) -> n.Stmt:
+        if not isinstance(stmt, n.Event):
+            return stmt
         pair = stmt.type.src, stmt.type.dst
         # Vendor routines and the vendor's auto-sync use id 0 of the pairs with S.
-        lowest = int(S in pair)
-        first = max(stack.ids[pair], lowest) if stmt.id is None else stmt.id
-        _check_ids(pair, range(first, first + stmt.type.slots), lowest, stmt.loc)
-        stack.ids[pair] = max(stack.ids[pair], first + stmt.type.slots)
-        stmt = replace(stmt, id=first)
-    yield stmt
+        lowest = 1 if S in pair else 0
+        first = max(self.ids[pair], lowest) if stmt.id is None else stmt.id
+        ids = range(first, first + stmt.type.slots)
+        self._check_ids(*pair, ids, lowest, stmt.loc)
+        self.ids[pair] = max(self.ids[pair], ids.stop)
+        return replace(stmt, id=first)
 
-
-def _number_sync(stmt: n.Stmt, stack: _Stack) -> Iterator[n.Stmt]:
-    if isinstance(stmt, n.Sync):
+    def number_sync(self, stmt: n.Stmt) -> n.Stmt:
+        if not isinstance(stmt, n.Sync):
+            return stmt
         pair = stmt.src, stmt.dst
-        free = 0 if S in pair else stack.ids[pair]
+        free = 0 if S in pair else self.ids[pair]
         number = free if stmt.id is None else stmt.id
-        _check_ids(pair, range(number, number + 1), 0, stmt.loc)
-        stmt = replace(stmt, id=number)
-    yield stmt
+        self._check_ids(*pair, range(number, number + 1), 0, stmt.loc)
+        return replace(stmt, id=number)
 
-
-def _check_ids(pair: tuple[Pipe, Pipe], ids: range, lowest: int, loc: Loc) -> None:
-    if ids.start < lowest:
-        raise Invalid(
-            f"id 0 from {pair[0]} to {pair[1]} cannot be left pending",
-            f"give the event an id from 1 to {EVENT_IDS - 1}, or none",
-            "event-misuse",
-        ).at(loc)
-    if ids.stop > EVENT_IDS:
-        raise Invalid(
-            f"no event id from {pair[0]} to {pair[1]} is left: this needs id "
-            f"{ids[-1]}, and events may use ids {lowest} to {EVENT_IDS - 1}",
-            "use fewer slots, or declare events in helpers, which give them back on return",
-            "event-misuse",
-        ).at(loc)
-
-
-def _overflow(stack: _Stack, limit: int) -> Diagnostic:
-    notes = [
-        f"{b.ref.name}: {b.ref.type.dtype}{shape_text(b.ref.type.shape)} takes "
-        f"{b.size} bytes at its largest (line {b.loc.line})"
-        for b in stack.buffers
-    ]
-    if limit < UB_BYTES:
-        notes.append(f"operations keep another {UB_BYTES - limit} bytes as scratch")
-    return Diagnostic(
-        "ub-overflow",
-        f"the buffers need {stack.top} bytes of UB, but there are {limit}",
-        stack.buffers[-1].loc,
-        notes=tuple(notes),
-        help="use smaller tiles, lower a dim's max=, or give each phase a helper of its own",
-    )
+    def _check_ids(self, src: Pipe, dst: Pipe, ids: range, low: int, loc: Loc) -> None:
+        high = self.core.event_ids - 1
+        if ids.start < low:
+            raise Invalid(
+                f"id 0 from {src} to {dst} cannot be left pending",
+                f"give the event an id from 1 to {high}, or none",
+                "event-misuse",
+            ).at(loc)
+        if ids.stop - 1 > high:
+            raise Invalid(
+                f"no event id from {src} to {dst} is left: this needs id "
+                f"{ids[-1]}, and events may use ids {low} to {high}",
+                "use fewer slots, or declare events in helpers, which give them back on return",
+                "event-misuse",
+            ).at(loc)

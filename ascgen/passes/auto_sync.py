@@ -1,25 +1,26 @@
 """sync="auto": adds the events and barriers that a core is missing.
 
-Each round finds hazards and mends some, and the last one finds none, which is the proof. A hazard
-gets a plain sync, unless a loop reuses the parts of a buffer in turn. Then it gets an event with a slot
-for each part, so that one turn waits only for the turn that last used its part.
+Each round finds hazards and fixes some, and the last one finds none, which is the proof. A hazard
+gets a plain sync, unless a loop reuses the parts of a buffer one after another. Then it gets an event
+with a slot for each part, so that an iteration waits only for the one that last used its part.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from ascgen.analysis.one_core.context import Context, TooComplex
 from ascgen.analysis.one_core.flag_words import FlagWords
 from ascgen.analysis.one_core.state import Access
-from ascgen.analysis.one_core.walker import TooComplex
+from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.base.names import unused_name
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.kernel_usage import reachable
+from ascgen.ir.kernel_usage import reachable, reached
 from ascgen.ir.scalars import INT, negation
-from ascgen.ir.walk import contains, find, rewrite, statements, walk
+from ascgen.ir.walk import contains, find, head, rewrite, statements, walk
 from ascgen.passes.sync_plan import Lines, Pair, Planner, free_ids, parts
 from ascgen.sizes.nodes import ONE, ZERO
 
@@ -28,17 +29,12 @@ Insertions = Mapping[int, Sequence[n.Stmt]]  # by the id of a statement
 
 def separate_helpers(module: n.Module) -> n.Module:
     """Copies the helpers that both kinds of kernel use, so that manual ones get nothing added."""
-    used = [
-        {
-            f.name
-            for k in module.kernels
-            if k.auto_sync == auto
-            for f in reachable(module, k)[1:]
-        }
-        for auto in (False, True)
-    ]
+    manual, auto = set[str](), set[str]()
+    for kernel in module.kernels:
+        _, *called = reachable(module, kernel)
+        (auto if kernel.auto_sync else manual).update(each.name for each in called)
     taken = _names(module)
-    copies = {name: unused_name(f"{name}_auto", taken) for name in used[0] & used[1]}
+    copies = {name: unused_name(f"{name}_auto", taken) for name in manual & auto}
 
     def renamed(node: Any) -> Any:
         if isinstance(node, (n.Call, n.Helper)) and node.name in copies:
@@ -47,8 +43,9 @@ def separate_helpers(module: n.Module) -> n.Module:
 
     helpers: list[n.Helper] = []
     for helper in module.helpers:
-        helpers += [helper] * (helper.name in used[0] or helper.name not in used[1])
-        helpers += [rewrite(helper, renamed)] * (helper.name in used[1])
+        if helper.name in copies:
+            helpers.append(helper)
+        helpers.append(rewrite(helper, renamed) if helper.name in auto else helper)
     kernels = tuple(rewrite(k, renamed) if k.auto_sync else k for k in module.kernels)
     return replace(module, helpers=tuple(helpers), kernels=kernels)
 
@@ -64,7 +61,7 @@ def insert_sync(module: n.Module, whole_file: bool) -> n.Module:
         if kernel.auto_sync:
             module = _with_plain_conditions(module, module.kernels[index])
             try:
-                module = _complete(module, index, flags)
+                module = _Rounds(index, flags).completed(module)
             except TooComplex:
                 module = _serial(module, module.kernels[index])
     return module
@@ -72,22 +69,12 @@ def insert_sync(module: n.Module, whole_file: bool) -> n.Module:
 
 def _serial(module: n.Module, kernel: n.Kernel) -> n.Module:
     """Drains the pipes before every access, which needs no analysis to be right."""
-
-    def accesses(stmt: n.Stmt) -> bool:
-        if isinstance(stmt, n.If):
-            return contains(stmt.condition, n.Load)
-        if isinstance(stmt, n.For):
-            return contains([stmt.start, stmt.stop, stmt.step], n.Load)
-        if isinstance(stmt, (n.Op, n.Store)):
-            return True
-        return not isinstance(stmt, n.While) and contains(stmt, n.Load)
-
     why = f"Added because {kernel.name} has too many paths to find what it needs."
     before: Insertions = {
         id(stmt): [n.Comment(why), n.Barrier(None, stmt.loc)]
-        for function in reachable(module, kernel)
-        for stmt in statements(function.body)
-        if not isinstance(stmt, n.Comment) and accesses(stmt)
+        for stmt in reached(module, kernel.body)
+        if not isinstance(stmt, n.Comment)
+        and contains(head(stmt), n.Op, n.Store, n.Load)
     }
     return _inserted(module, before, {})
 
@@ -106,48 +93,81 @@ def _with_plain_conditions(module: n.Module, kernel: n.Kernel) -> n.Module:
         return n.While(n.Const(True), (leave, *node.body), node.loc)
 
     own = set(map(id, reachable(module, kernel)))
-    helpers = tuple(rewrite(h, opened) if id(h) in own else h for h in module.helpers)
-    kernels = tuple(rewrite(k, opened) if id(k) in own else k for k in module.kernels)
-    return replace(module, helpers=helpers, kernels=kernels)
+    return _changed(module, lambda f: rewrite(f, opened) if id(f) in own else f)
 
 
-def _planned(
-    module: n.Module, index: int, flags: FlagWords, plain: set[Lines] | None = None
-) -> Planner:
-    planner = Planner(module, module.kernels[index], flags, plain)
-    planner.run()
-    return planner
+def _changed(module: n.Module, change: Callable[[Any], Any]) -> n.Module:
+    """`module` with `change` applied to each function."""
+    helpers, kernels = map(change, module.helpers), map(change, module.kernels)
+    return replace(module, helpers=tuple(helpers), kernels=tuple(kernels))
 
 
-def _complete(module: n.Module, index: int, flags: FlagWords) -> n.Module:
-    plain: set[Lines] = set()
-    written = list(statements(sum((f.body for f in module.functions), ())))
-    plan = _planned(module, index, flags)
-    while plan.fixes or plan.carried:
-        if not plan.fixes and (better := _overlapping(plan, index, plain)):
-            module, plan = better.module, better
-            continue
-        if not plan.fixes:
-            plan = _planned(module, index, flags, plain)
-        before = {
-            key: [
-                s
-                for pair, why in syncs.items()
-                for s in _sync(pair, plan.place((key,)), why)
-            ]
-            for key, syncs in plan.fixes.items()
+class _Rounds:
+    """The rounds for the kernel at `index`. Each works on a new module."""
+
+    def __init__(self, index: int, flags: FlagWords) -> None:
+        self._index, self._flags = index, flags
+        self._plain: set[Lines] = (
+            set()
+        )  # the hazards that get no more than a plain sync
+
+    def completed(self, module: n.Module) -> n.Module:
+        written = list(statements(sum((f.body for f in module.functions), ())))
+        plan = self._plan(module)
+        while plan.fixes or plan.carried:
+            if not plan.fixes and (better := self._overlapping(plan)):
+                module, plan = better.context.module, better
+                continue
+            if not plan.fixes:
+                plan = self._plan(module, self._plain)
+            before: dict[int, list[n.Stmt]] = {key: [] for key in plan.fixes}
+            for key, syncs in plan.fixes.items():
+                for pair, why in syncs.items():
+                    before[key] += _sync(pair, plan.context.loc((key,)), why)
+            module = _inserted(module, before, {})
+            plan = self._plan(module)
+        # A sync may have been planned before an earlier one made it needless.
+        idle = {
+            key for key, orders in plan.context.findings.syncs.items() if not orders
         }
-        module = _inserted(module, before, {})
-        plan = _planned(module, index, flags)
-    # A sync may have been planned before an earlier one made it needless.
-    idle = {key for key, useful in plan.findings.syncs.items() if not useful}
-    return _inserted(module, {}, {}, idle - set(map(id, written)))
+        return _inserted(module, {}, {}, idle - set(map(id, written)))
+
+    def _plan(self, module: n.Module, plain: set[Lines] | None = None) -> Planner:
+        context = Context(module, module.kernels[self._index])
+        walk_kernel(context, planner := Planner(context, self._flags, plain))
+        return planner
+
+    def _overlapping(self, plan: Planner) -> Planner | None:
+        """The plan after one hazard is fixed without ending the overlap, if one can be."""
+
+        # The first user of a part waits for its last one, which usually orders those between.
+        def urgency(lines: Lines) -> tuple[object, ...]:
+            earlier, later = plan.carried[lines]
+            _, last, first = _carrier(plan, earlier, later)
+            depth, same_pipe = len(earlier.carried), earlier.pipe is later.pipe
+            ties = lines.later.line, -lines.earlier.line, str(lines)
+            return -depth, first, same_pipe, -last, *ties
+
+        def misuses(each: Planner) -> int:
+            return sum(s.code == "event-misuse" for s in each.context.findings.suspects)
+
+        for lines in sorted(set(plan.carried) - self._plain, key=urgency):
+            self._plain.add(lines)
+            earlier, later = plan.carried[lines]
+            for module in _candidates(plan, earlier, later):
+                trial = self._plan(module)
+                if lines not in trial.carried and misuses(trial) <= misuses(plan):
+                    return trial
+            if parts(later) > 1:
+                return None
+        return None
 
 
-def _sync(pair: Pair, loc: Loc, why: str) -> list[n.Stmt]:
-    if pair[0] is pair[1]:
-        return [n.Comment(f"Added because {why}."), n.Barrier(pair[0], loc)]
-    return [n.Sync(*pair, loc, why=why)]
+def _sync(pair: Pair | None, loc: Loc, why: str) -> list[n.Stmt]:
+    if pair and pair.src is not pair.dst:
+        return [n.Sync(pair.src, pair.dst, loc, why=why)]
+    pipe = pair.src if pair else None
+    return [n.Comment(f"Added because {why}."), n.Barrier(pipe, loc)]
 
 
 def _inserted(
@@ -165,101 +185,72 @@ def _inserted(
                 continue
             inner = stmt
             if isinstance(stmt, n.If):
-                inner = replace(
-                    stmt, then=block(stmt.then), otherwise=block(stmt.otherwise)
-                )
+                then, otherwise = block(stmt.then), block(stmt.otherwise)
+                inner = replace(stmt, then=then, otherwise=otherwise)
             elif isinstance(stmt, (n.For, n.While)):
                 inner = replace(stmt, body=block(stmt.body))
             new += [*before.get(id(stmt), ()), inner, *after.get(id(stmt), ())]
         return tuple(new)
 
-    helpers = tuple(replace(h, body=block(h.body)) for h in module.helpers)
-    kernels = tuple(replace(k, body=block(k.body)) for k in module.kernels)
-    return replace(module, helpers=helpers, kernels=kernels)
+    return _changed(module, lambda each: replace(each, body=block(each.body)))
 
 
-def _loop_of(
-    plan: Planner, earlier: Access, later: Access
-) -> tuple[n.For | n.While, int, int]:
-    """The loop that carries a hazard, and where the two accesses are in its body."""
-    loop, depth = plan.nodes[earlier.carried[-1]], len(earlier.carried)
+class _Carrier(NamedTuple):
+    """The loop that carries a hazard, and where in its body a part's use ends and starts again."""
+
+    loop: n.For | n.While
+    last: int
+    first: int
+
+
+def _carrier(plan: Planner, earlier: Access, later: Access) -> _Carrier:
+    loop, depth = plan.context.statements[earlier.carried[-1]], len(earlier.carried)
     assert isinstance(loop, (n.For, n.While))
-    order = list(map(id, loop.body))
-    return loop, order.index(earlier.trail[depth]), order.index(later.trail[depth])
-
-
-def _overlapping(plan: Planner, index: int, plain: set[Lines]) -> Planner | None:
-    """The plan after one hazard is mended without ending the overlap. Others go to `plain`."""
-
-    # The first user of a part waits for its last one, which usually orders those between.
-    def urgency(lines: Lines) -> tuple[int, int, bool, int, int, int]:
-        earlier, later = plan.carried[lines]
-        _, last, first = _loop_of(plan, earlier, later)
-        same = earlier.pipe is later.pipe
-        return -len(earlier.carried), first, same, -last, lines[1].line, -lines[0].line
-
-    def misuses(each: Planner) -> int:
-        return sum(code == "event-misuse" for code, _, _ in each.findings.suspects)
-
-    for lines in sorted(set(plan.carried) - plain, key=lambda k: (urgency(k), str(k))):
-        plain.add(lines)
-        for module in _candidates(plan, *plan.carried[lines]):
-            trial = _planned(module, index, plan.flags)
-            if lines not in trial.carried and misuses(trial) <= misuses(plan):
-                return trial
-        if parts(plan.carried[lines][1]) > 1:
-            return None
-    return None
+    position = list(map(id, loop.body)).index
+    return _Carrier(loop, position(earlier.trail[depth]), position(later.trail[depth]))
 
 
 def _candidates(plan: Planner, earlier: Access, later: Access) -> Iterator[n.Module]:
-    module, pair = plan.module, (earlier.pipe, later.pipe)
-    loop, last, first = _loop_of(plan, earlier, later)
+    """Modules in which the hazard may be gone, with the most overlap first."""
+    module, pair = plan.context.module, Pair(earlier.pipe, later.pipe)
+    loop, last, first = _carrier(plan, earlier, later)
     why = plan.reason(earlier, later)
-    spare = free_ids(module, plan.kernel, pair) - 1  # one id is kept for plain syncs
-    if parts(later) < 2 or pair[0] is pair[1] or spare < 0:
+    spare = free_ids(plan.context, pair) - 1  # one id is kept for plain syncs
+    if parts(later) < 2 or spare < 0:
         return
     if last < first:
-        # A part is filled a turn ahead. Waiting before the next one is started waits for no more.
+        # A part is filled an iteration ahead. Waiting before the next one is started waits for no more.
         yield _inserted(module, {id(loop.body[last]): _sync(pair, loop.loc, why)}, {})
         return
     function = next(
         f for f in module.functions if any(s is loop for s in statements(f.body))
     )
     taken, loc = _names(module), loop.loc
-    turn = n.Var(unused_name("part", taken), INT)
+    part = n.Var(unused_name("part", taken), INT)
+    first_part = n.Assign(n.Target(part, True), ZERO, loc)
+    stem = f"{earlier.pipe}_{later.pipe}_parts".lower()
     for slots in range(parts(later), 1, -1):
         kind = n.EventType(*pair, slots)
-        name = f"{pair[0]}_{pair[1]}_parts".lower()
+        following = n.Apply("%", (n.Apply("+", (part, ONE)), n.Const(slots)))
+        next_part = n.Assign(n.Target(part, False), following, loc)
         # Loops that follow each other can share an event, and its ids.
-        options = [
-            (e.name, False)
-            for e in find(function.body, n.Event)
-            if e.type == kind and e.name.startswith(name)
-        ]
-        options += [(unused_name(name, taken), True)] * (slots <= spare)
-        for name, new in options:
+        events = find(function.body, n.Event)
+        names = [e.name for e in events if e.type == kind and e.name.startswith(stem)]
+        if slots <= spare:
+            names.append(unused_name(stem, taken))
+        for name in names:
             each = [n.EventRef(name, kind, n.Const(slot)) for slot in range(slots)]
-            current = n.EventRef(name, kind, turn)
-            following = n.Apply("%", (n.Apply("+", (turn, ONE)), n.Const(slots)))
+            current = n.EventRef(name, kind, part)
+            start, end = id(loop.body[first]), id(loop.body[last])
             before: dict[int, list[n.Stmt]] = {
-                id(function.body[0]): [n.Event(name, kind, loc)] * new
+                id(loop): [*(n.SetEvent(ref, loc) for ref in each), first_part],
+                start: [n.Comment(f"Added because {why}."), n.WaitEvent(current, loc)],
             }
-            before.setdefault(id(loop), []).extend(
-                [
-                    *(n.SetEvent(ref, loc) for ref in each),
-                    n.Assign(n.Target(turn, True), ZERO, loc),
-                ]
-            )
-            before[id(loop.body[first])] = [
-                n.Comment(f"Added because {why}."),
-                n.WaitEvent(current, loc),
-            ]
             after: Insertions = {
-                id(loop.body[last]): [
-                    n.SetEvent(current, loc),
-                    n.Assign(n.Target(turn, False), following, loc),
-                ],
+                end: [n.SetEvent(current, loc), next_part],
                 id(loop): [n.WaitEvent(ref, loc) for ref in each],
             }
+            if name not in taken:
+                top = before.setdefault(id(function.body[0]), [])
+                top.insert(0, n.Event(name, kind, loc))
             yield _inserted(module, before, after)

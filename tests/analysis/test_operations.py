@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from support import write_kernel
 
-from ascgen.analysis.dtype_variants import families
+from ascgen.analysis.dtype_variants import alike_variants
 from ascgen.driver.loader import load
 from ascgen.driver.static import check_kernels
 from ascgen.hw.chips import DEFAULT_CHIP
@@ -182,7 +182,7 @@ def test_a_variant_stands_only_for_one_that_does_the_same(tmp_path, skipped):
         """
     with load(str(write_kernel(tmp_path, source))) as compiled:
         found = check_kernels(compiled, DEFAULT_CHIP)[1]
-        sizes = list(map(len, families(compiled.module)))
+        sizes = list(map(len, alike_variants(compiled.module)))
     same = skipped == "asc.f32"
     assert sizes == ([2] if same else [1, 1])
     assert [each.code for each in found] == ["pipe-race"] * (not same)

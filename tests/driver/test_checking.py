@@ -6,7 +6,7 @@ import pytest
 from cli.calling import BUMP, ascgen
 from support import write_kernel
 
-from ascgen.analysis.one_core import walker as paths
+from ascgen.analysis.one_core.context import TooComplex
 from ascgen.driver.running import probes
 
 # The faults that one case under one schedule does not show.
@@ -152,10 +152,10 @@ def test_an_answer_or_a_case_settles_the_value_of_a_wait(tmp_path, more):
 
 
 def test_too_many_paths_is_a_warning(tmp_path, monkeypatch):
-    def give_up(self):
-        raise paths.TooComplex
+    def give_up(context):
+        raise TooComplex
 
-    monkeypatch.setattr("ascgen.analysis.verdicts.Flow.run", give_up)
+    monkeypatch.setattr("ascgen.analysis.verdicts.walk_kernel", give_up)
     message = "bump has too many paths to prove anything for all sizes"
     assert_warns(write_kernel(tmp_path, BUMP), "unchecked", message)
 

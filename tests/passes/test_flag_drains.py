@@ -9,8 +9,7 @@ import pytest
 from support import needs_compiler, write_kernel
 
 import ascgen as asc
-from ascgen.analysis.one_core import flag_words as flags
-from ascgen.analysis.one_core import walker as paths
+from ascgen.analysis.one_core.context import TooComplex
 from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
@@ -161,11 +160,10 @@ def test_any_other_word_gets_none(tmp_path, word, place):
 
 
 def test_a_waiter_with_too_many_paths_may_wait_anywhere(tmp_path, monkeypatch):
-    class GivesUp(flags.Flow):
-        def run(self):
-            raise paths.TooComplex
+    def give_up(context):
+        raise TooComplex
 
-    monkeypatch.setattr(flags, "Flow", GivesUp)
+    monkeypatch.setattr("ascgen.analysis.one_core.flag_words.walk_kernel", give_up)
     assert drains(tmp_path, "BOX[0, 0]", "BOX[0, 1]")
 
 

@@ -94,10 +94,7 @@ def counters(writes: Sequence[Write], cores: int, ranks: int) -> Iterator[Part]:
         if not rate or not rate.amount:
             continue
         same = [(w, each) for w, each in rates if w.place.meets(write.place)]
-        if any(
-            each.amount * rate.amount < 0 if each else _recurs(other)
-            for other, each in same
-        ):
+        if any(r.amount * rate.amount < 0 if r else _recurs(w) for w, r in same):
             continue
         along = [r for w, r in same if r and write.path[: len(w.path)] == w.path]
         sizes = frozenset().union(*(each.sizes for each in along))
@@ -140,12 +137,8 @@ def _rate(write: Write, cores: int, ranks: int) -> _Rate | None:
         step, loops = _increment(write)
     if step is None or not math.isfinite(step):
         return None
-    if (
-        value.of_data
-        and (place.dtype.is_float or place.axes)
-        or write.adds
-        and value.loads
-    ):
+    is_payload = value.of_data and (place.dtype.is_float or place.axes)
+    if is_payload or (write.adds and value.loads):
         return _Rate(0, 0, frozenset())  # a sum of data
     spread = frozenset().union(*(index.varies for index in place.indices))
     times, sizes = 1, set(value.sizes)
@@ -161,8 +154,8 @@ def _rate(write: Write, cores: int, ranks: int) -> _Rate | None:
         if write.adds and RANK not in spread and place.remote:
             times *= ranks
             sizes.add(("ranks", ranks))
-    turns = [index for index in place.indices if index.grows and decides(index)]
-    words = {tuple(attempt(index.at, k) for index in turns) for k in _SAMPLE}
+    moving = [index for index in place.indices if index.grows and decides(index)]
+    words = {tuple(attempt(index.at, k) for index in moving) for k in _SAMPLE}
     share = sum(all_hold(write.path, launch) for launch in _SAMPLE) / len(_SAMPLE)
     return _Rate(step, step * times * share / len(words), frozenset(sizes))
 

@@ -33,7 +33,7 @@ class Limit(NamedTuple):
 
     @property
     def what(self) -> str:
-        about = "about " * (not self.value.certain)
+        about = "" if self.value.certain else "about "
         return f"in {about}launch {self.launch}, a growing value {self.fate}"
 
     @property
@@ -42,11 +42,11 @@ class Limit(NamedTuple):
         return listing([f"{name}={size}" for name, size in sorted(self.value.sizes)])
 
     def remark(self, place: str) -> str:
-        sizes = f", with {self.sizes}" * bool(self.sizes)
+        sizes = f", with {self.sizes}" if self.sizes else ""
         return f"{self.kernel}: {self.what} at {place}{sizes}"
 
     def warning(self) -> Diagnostic:
-        notes = [f"this is with {self.sizes}"] * bool(self.sizes)
+        notes = [f"this is with {self.sizes}"] if self.sizes else []
         notes.append("a served model can make thousands of launches a second")
         return Diagnostic(
             "int-overflow",
@@ -62,15 +62,17 @@ def launch_limits(module: n.Module) -> list[Limit]:
     """Earliest first. Those under ENOUGH, and for each kernel the first of the others."""
     growths = [Growth(module, kernel, None) for kernel in module.kernels]
     windows = list(_window_contents(growths))
+    changed = {key for growth in growths for key in growth.windows_read}
     # A value may pass through one window into another.
     for _ in range(2):
-        growths = [Growth(module, kernel, windows) for kernel in module.kernels]
+        for index, growth in enumerate(growths):
+            if growth.windows_read & changed:
+                growths[index] = Growth(module, growth.kernel, windows)
         known = {part.place.key for part in windows if part.value.grows}
         writes = (write for growth in growths for write in growth.writes)
         more = [w for w in writes if w.value.grows and w.place.key not in known]
-        if not more:
-            break
         windows += [Part(write.place, write.value) for write in more]
+        changed = {write.place.key for write in more}
     limits = [*_overflows(growths), *_wraps(growths)]
     return list(_distinct(sorted(limits, key=lambda limit: limit.launch)))
 

@@ -20,9 +20,9 @@ _PRECISION = {F16: 11, BF16: 8, F32: 24}  # in bits
 _F16_MAX = 65504
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Value:
-    """What is not known is given a typical number, so that a limit can be named."""
+    """What is not known is given a typical number, so that a limit can be named. It never changes."""
 
     at: Callable[[int], Any]
     grows: bool = False  # it depends on the launch
@@ -46,25 +46,22 @@ EPOCH = Value(lambda launch: launch, grows=True)
 
 def derived(at: Callable[[int], Any], args: Sequence[Value]) -> Value:
     """The value that `at` computes from `args`."""
-    grows, depth = any(arg.grows for arg in args), max(arg.depth for arg in args) + 1
-    if depth > _MAX_DEPTH:
+    first, *rest = args
+    grows, certain, of_data = first.grows, first.certain, first.of_data
+    sizes, varies, loads, depth = first.sizes, first.varies, first.loads, first.depth
+    for arg in rest:
+        grows, of_data = grows or arg.grows, of_data or arg.of_data
+        certain, depth = certain and arg.certain, max(depth, arg.depth)
+        sizes, varies, loads = sizes | arg.sizes, varies | arg.varies, loads | arg.loads
+    if depth >= _MAX_DEPTH:
         return DATA
-    value = Value(
-        functools.cache(at) if grows else at,
-        grows,
-        all(arg.certain for arg in args),
-        any(arg.of_data for arg in args),
-        frozenset().union(*(arg.sizes for arg in args)),
-        frozenset().union(*(arg.varies for arg in args)),
-        frozenset().union(*(arg.loads for arg in args)),
-        depth * grows,
-    )
     if grows:
-        return value
+        at = functools.cache(at)
+        return Value(at, True, certain, of_data, sizes, varies, loads, depth + 1)
     number = attempt(at, 1)
     if number is None or not abs(number) < 2**64:
-        return replace(DATA, varies=value.varies)
-    return replace(value, at=lambda launch: number)
+        return replace(DATA, varies=varies)
+    return Value(lambda launch: number, False, certain, of_data, sizes, varies)
 
 
 def attempt(at: Callable[[int], Any], launch: int) -> Any:
@@ -88,7 +85,7 @@ def applied(op: str, *args: Value) -> Value:
     # Data may take the growth away, as in `epoch - first_epoch` or `epoch // period`.
     if op in ("-", "//", "/", ">>", "cdiv") and last.of_data and not last.grows:
         return replace(DATA, varies=first.varies | last.varies)
-    return derived(lambda launch: meaning(*(arg.at(launch) for arg in args)), args)
+    return derived(lambda launch: meaning(*[arg.at(launch) for arg in args]), args)
 
 
 def either(condition: Value, a: Value, b: Value) -> Value:
@@ -97,21 +94,25 @@ def either(condition: Value, a: Value, b: Value) -> Value:
     if decides(condition):
         if not condition.grows:
             return a if condition.at(1) else b
-        return derived(
-            lambda k: a.at(k) if condition.at(k) else b.at(k), [condition, a, b]
-        )
+        args = condition, a, b
+        return derived(lambda k: a.at(k) if condition.at(k) else b.at(k), args)
     kept = [each for each in (a, b) if each.grows] or [a, b]
     larger = derived(lambda launch: max((x.at(launch) for x in kept), key=abs), kept)
     return replace(larger, certain=False, varies=larger.varies | condition.varies)
 
 
-def fits(number: Any, dtype: DType) -> bool:
-    """In a float, a fraction may be rounded. What counts is that whole numbers are."""
-    if not dtype.is_float:
-        return bool(dtype.limits[0] <= number <= dtype.limits[1])
-    whole = abs(int(number))
-    lost = max(whole.bit_length() - _PRECISION[dtype], 0)
-    return not whole % 2 ** lost and (dtype != F16 or whole <= _F16_MAX)
+def fits_in(dtype: DType) -> Callable[[Any], bool]:
+    """In a float, a fraction may be rounded. What counts is that whole numbers are exact."""
+
+    def is_exact(number: Any) -> bool:
+        whole = abs(int(number))
+        lost = max(whole.bit_length() - _PRECISION[dtype], 0)
+        return not whole % 2 ** lost and (dtype != F16 or whole <= _F16_MAX)
+
+    if dtype.is_float:
+        return is_exact
+    low, high = dtype.limits
+    return lambda number: bool(low <= number <= high)
 
 
 def all_hold(conditions: Iterable[Value], launch: int) -> bool:
@@ -123,8 +124,11 @@ def first_failure(
 ) -> int | None:
     """The first launch that meets `conditions` with a value for which `holds` is false."""
 
+    def holds_in(launch: int) -> bool:
+        return holds(value.at(launch))
+
     def fails(launch: int) -> bool:
-        return attempt(lambda k: holds(value.at(k)), launch) is False
+        return attempt(holds_in, launch) is False
 
     def shows(launch: int) -> bool:
         return fails(launch) and all_hold(conditions, launch)

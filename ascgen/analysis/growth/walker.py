@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,7 +16,15 @@ from ascgen.analysis.growth.contents import (
     held,
     unknown_word,
 )
-from ascgen.analysis.growth.values import DATA, EPOCH, Value, applied, either, fixed
+from ascgen.analysis.growth.values import (
+    DATA,
+    EPOCH,
+    Value,
+    applied,
+    either,
+    fits_in,
+    fixed,
+)
 from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
@@ -24,7 +32,7 @@ from ascgen.ir.scalars import INT, is_size, type_of
 from ascgen.ir.types import F32, I64, DType
 from ascgen.ir.walk import assigned, falls_through, find
 from ascgen.ops.flags import awaited_words
-from ascgen.ops.table import OPS, is_atomic_add, is_poll, written
+from ascgen.ops.table import OPS, inputs, is_atomic_add, is_poll, written
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, ZERO
 from ascgen.sizes.operators import OPERATORS
@@ -33,7 +41,6 @@ from ascgen.sizes.ranges import Bounds
 _TYPICAL = 8  # for a size with no upper bound
 _LARGE = 1 << 20  # for one whose bound is larger, and only keeps it within some bits
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "align_up")
-# The operations that do to each element what an operator does to a scalar.
 
 
 class Fit(NamedTuple):
@@ -44,7 +51,7 @@ class Fit(NamedTuple):
     dtype: DType
     holds: Callable[[Any], bool]
     conditions: tuple[Value, ...]
-    tensor: str
+    tensor: str = ""
     bits: int = 0  # of the field that it is packed into, if any
 
 
@@ -67,6 +74,7 @@ class Growth:
         self.bounds = Bounds(module.dims, module.constraints)
         self.constants: dict[str, Value] = {}
         self.contents = Contents()
+        self.windows_read: set[object] = set()  # the keys of their places
         self.fits: list[Fit] = []
         self.writes: list[Write] = []
         self.thresholds: list[Threshold] = []
@@ -90,17 +98,17 @@ class Growth:
     def parts(self, place: Place[Value]) -> list[Part]:
         if not place.is_window:
             return self.contents.parts(place)
+        self.windows_read.add(place.key)
         if self.windows is None:
             return [Part(place, unknown_word(place, self.loops))]
         return [part for part in self.windows if part.place.meets(place)]
 
 
 class _Call:
+    """The walk of one call of a function."""
+
     def __init__(
-        self,
-        growth: Growth,
-        scalars: dict[str, Value],
-        views: Iterable[tuple[str, Place[Value]]],
+        self, growth: Growth, scalars: dict[str, Value], views: dict[str, Place[Value]]
     ) -> None:
         self.growth, self.scalars = growth, scalars
         self.places = Places(self.value, _number, views)
@@ -110,6 +118,8 @@ class _Call:
     def value(self, expr: n.Expr | n.View) -> Value:
         """For a view, that of its elements."""
         match expr:
+            case n.Apply():
+                return self.applied(expr)
             case n.Const(number):
                 return fixed(number)
             case n.Var(name):
@@ -126,12 +136,9 @@ class _Call:
                 size = self.growth.size(expr)
                 return fixed(size, certain=False, sizes=frozenset([(name, size)]))
             case n.Builtin():
-                last = applied(
-                    "-", self.value(CORES if expr == CORE else RANKS), fixed(1)
-                )
-                return replace(last, varies=frozenset([CORE if expr == CORE else RANK]))
-            case n.Apply():
-                return self.applied(expr)
+                own, count = (CORE, CORES) if expr == CORE else (RANK, RANKS)
+                last = applied("-", self.value(count), fixed(1))
+                return replace(last, varies=frozenset([own]))
         if not isinstance(expr, n.View):
             return DATA
         place = self.places.of(expr)
@@ -143,16 +150,15 @@ class _Call:
         for index, arg in enumerate(expr.args[1:]):
             # These evaluate an operand only sometimes.
             if expr.op in ("if", "and", "or"):
-                negated = index or expr.op == "or"
-                growth.conditions = *outer, (
-                    applied("not", args[0]) if negated else args[0]
-                )
+                if_false = index == 1 or expr.op == "or"
+                needed = applied("not", args[0]) if if_false else args[0]
+                growth.conditions = *outer, needed
             args.append(self.value(arg))
         growth.conditions = outer
         result = applied(expr.op, *args)
         if expr.op == "float":
             self.must_fit(args[0], F32)
-        elif expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
+        elif result.grows and expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
             self.must_fit(result, I64)
         if expr.op in ("<", "<=", ">", ">="):
             for seen, bound in args, args[::-1]:
@@ -166,18 +172,14 @@ class _Call:
 
     def packed(self, both: Value, low: Value, high: Value) -> Value:
         """For `high | low`. A value that leaps past the bits of `high` is a field above it."""
+
+        def stays_below(number: Any) -> bool:
+            return int(number) >> high.shift != 1
+
         if low.grows and low.shift < high.shift:
-            self.growth.fits.append(
-                Fit(
-                    self.loc,
-                    low,
-                    I64,
-                    lambda number: int(number) >> high.shift != 1,
-                    self.growth.conditions,
-                    "",
-                    high.shift,
-                )
-            )
+            path = self.growth.conditions
+            fit = Fit(self.loc, low, I64, stays_below, path, bits=high.shift)
+            self.growth.fits.append(fit)
         return replace(both, shift=low.shift)
 
     def awaits(self, word: Place[Value], bound: Value) -> None:
@@ -193,11 +195,8 @@ class _Call:
         holds: Callable[[Any], bool] | None = None,
     ) -> None:
         if value.grows:
-            holds = holds or (lambda number: values.fits(number, dtype))
-            conditions = self.growth.conditions
-            self.growth.fits.append(
-                Fit(self.loc, value, dtype, holds, conditions, tensor)
-            )
+            holds, path = holds or fits_in(dtype), self.growth.conditions
+            self.growth.fits.append(Fit(self.loc, value, dtype, holds, path, tensor))
 
     def write(self, place: Place[Value], value: Value, adds: bool = False) -> None:
         growth = self.growth
@@ -207,9 +206,8 @@ class _Call:
             return
         growth.writes.append(Write(place, value, adds, growth.conditions, growth.loops))
         if adds:
-            self.must_fit(
-                held(place, growth.parts(place)), place.dtype, place.tensor.name
-            )
+            total = held(place, growth.parts(place))
+            self.must_fit(total, place.dtype, place.tensor.name)
 
     def block(self, block: n.Block, *conditions: Value) -> None:
         outer = self.growth.conditions
@@ -245,18 +243,15 @@ class _Call:
 
     def branch(self, stmt: n.If) -> None:
         before, holds = self.scalars, self.value(stmt.condition)
-        ends = []
-        for block, condition in (stmt.then, holds), (
-            stmt.otherwise,
-            applied("not", holds),
-        ):
+        fails, ends = applied("not", holds), []
+        for block, condition in (stmt.then, holds), (stmt.otherwise, fails):
             self.scalars = dict(before)
             self.block(block, condition)
             if falls_through(block):
                 ends.append((condition, self.scalars))
         if len(ends) == 1:
-            self.growth.conditions += (ends[0][0],)
-            self.scalars = ends[0][1]
+            [(condition, self.scalars)] = ends
+            self.growth.conditions += (condition,)
         elif ends:
             (_, a), (_, b) = ends
             self.scalars = {name: either(holds, a[name], b[name]) for name in before}
@@ -300,20 +295,22 @@ class _Call:
             if is_poll(op) and self.growth.loops:
                 result = replace(result)  # an object of its own, to know it by
                 self.growth.polled[result] = word
+        sources = inputs(op)
         for target in map(self.places.of, written(op)):
-            source = op.args[1]
-            if spec.effects.copies and isinstance(source, n.View):
+            if spec.effects.copies and isinstance(source := sources[-1], n.View):
                 self.copy(target, self.places.of(source), adds)
                 continue
-            args = list(map(self.value, op.args[1:]))
-            for arg, value in zip(op.args[1:], args, strict=True):
+            args = list(map(self.value, sources))
+            for arg, value in zip(sources, args, strict=True):
                 if isinstance(arg, n.Expr) and len(args) > 1:
                     self.must_fit(value, target.dtype, target.tensor.name)
-            if spec.operator not in ("", "/"):
+            if spec.operator:
                 self.write(target, applied(spec.operator, *args))
             else:
-                keeps = len(args) == 1 and (spec.converts or isinstance(source, n.Expr))
-                self.write(target, args[0] if keeps else DATA, adds)
+                converts = spec.converts or all(isinstance(a, n.Expr) for a in sources)
+                self.write(
+                    target, args[0] if len(args) == 1 and converts else DATA, adds
+                )
         if op.target:
             self.scalars[op.target.var.name] = result
 
@@ -326,31 +323,26 @@ class _Call:
 
     def call(self, call: n.Call) -> None:
         growth, helper = self.growth, self.growth.module.helper(call.name)
-        given = list(zip(helper.params, call.args, strict=True))
-        scalars = {p.name: self.value(a) for p, a in given if isinstance(a, n.Expr)}
-        views = [(p.name, self.places.of(a)) for p, a in given if isinstance(a, n.View)]
-        inner = _Call(growth, scalars, views)
+        inner = _Call(growth, *self.places.arguments(helper, call))
         growth.calls += 1
         if growth.calls <= MAX_CALLS:
             inner.block(helper.body)
-        results = (
-            inner.returns.pop()[1] if inner.returns else [DATA] * len(call.targets)
-        )
+        unknown = [DATA] * len(call.targets)
+        _, results = inner.returns.pop() if inner.returns else ((), unknown)
         for conditions, earlier in reversed(inner.returns):
             taken = fixed(True)
             for condition in conditions:
                 taken = applied("and", taken, condition)
-            results = [
-                either(taken, *pair) for pair in zip(earlier, results, strict=True)
-            ]
+            pairs = zip(earlier, results, strict=True)
+            results = [either(taken, a, b) for a, b in pairs]
         for target, result in zip(call.targets, results, strict=False):
             self.scalars[target.var.name] = result
 
 
 def _number(expr: n.Expr, value: Value) -> int | None:
     """Typical sizes keep the fields of a record apart, as any sizes would."""
-    single = value.certain or is_size(expr)
-    return int(value.at(1)) if single and not (value.grows or value.of_data) else None
+    single = not (value.grows or value.of_data) and (value.certain or is_size(expr))
+    return int(value.at(1)) if single else None
 
 
 def _in_loop(value: Value, loop: Loop) -> Value:

@@ -1,1 +1,5 @@
-"""Follows one core through a kernel, for all sizes: its values, its accesses and their order."""
+"""Follows one core through a kernel, on every path and for all sizes.
+
+`walker` runs the control flow, `evaluator` gives values and regions, and `hazards` applies
+the simple statements. They share a `Context`, which also collects the findings.
+"""

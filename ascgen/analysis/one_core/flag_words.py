@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator
 
-from ascgen.analysis.one_core.evaluator import Values
-from ascgen.analysis.one_core.loops import Flow
+from ascgen.analysis.one_core.context import Context, TooComplex
 from ascgen.analysis.one_core.regions import Region, apart
-from ascgen.analysis.one_core.walker import TooComplex
+from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import fixed_sizes, size_names
 from ascgen.ops.flags import awaited_tensors, may_be_one
@@ -27,7 +26,7 @@ class FlagWords:
         self._tensors = awaited_tensors(module)
         self._words: dict[str, list[Region] | None] = {}
 
-    def may_meet(self, writer: Values, region: Region) -> bool:
+    def may_meet(self, writer: Context, region: Region) -> bool:
         ref = region.root.ref
         if ref.type.symmetric and not self._whole_file:
             return True
@@ -50,22 +49,22 @@ class FlagWords:
 
     def _words_of(self, kernel: n.Kernel) -> list[Region] | None:
         if kernel.symbol not in self._words:
-            flow = Flow(self._module, kernel)
+            waiter = Context(self._module, kernel)
             try:
-                flow.run()
-                self._words[kernel.symbol] = list(flow.findings.awaited)
+                walk_kernel(waiter)
+                self._words[kernel.symbol] = list(waiter.findings.awaited)
             except TooComplex:
                 self._words[kernel.symbol] = None
         return self._words[kernel.symbol]
 
 
-def _meets(writer: Values, region: Region, word: Region) -> bool:
+def _meets(writer: Context, region: Region, word: Region) -> bool:
     """On any rank's copy of the tensor."""
     there = Region(region.root, region.rank, word.levels, word.axes, word.offset)
-    return not apart(writer.symbols, region, there, padded=False)
+    return not apart(writer.symbols, region, there)
 
 
-def _translator(writer: Values, agreed: Container[str]) -> Callable[[Term], Term]:
+def _translator(writer: Context, agreed: Container[str]) -> Callable[[Term], Term]:
     """Turns a term of the waiter's analysis into one of the writer's."""
     done: dict[Atom, Term] = {}
 

@@ -1,18 +1,22 @@
-"""Loops: each runs until its head sees nothing new, with its first turn apart from the later ones."""
+"""Runs a loop until its head sees nothing new, with its first iteration apart from the later ones."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ascgen.analysis.one_core.evaluator import Choice
+from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
+from ascgen.analysis.one_core.joins import Joiner
 from ascgen.analysis.one_core.state import Access, State, weakest
-from ascgen.analysis.one_core.walker import Exits, Paths, TooComplex
 from ascgen.analysis.symbols import (
     FIRST,
     LATER,
     MAX_CHOICES,
     Made,
+    Symbols,
     Trail,
     beside,
 )
@@ -20,236 +24,215 @@ from ascgen.ir import nodes as n
 from ascgen.ir.walk import assigned
 from ascgen.sizes.polynomial import Term, term
 
-T = TypeVar("T")
+# Runs the loop's body from some states, at a trail. It gives the states that go on to the next
+# iteration, and adds those that break to a list.
+Body = Callable[[list[State], Trail, list[State]], list[State]]
 
 
-class Memo(dict[T, T]):
-    def __init__(self, function: Callable[[T], T]) -> None:
-        self._function = function
+class _Forgotten(NamedTuple):
+    """All that is known of a variable that cannot be followed around its loop."""
 
-    def __missing__(self, key: T) -> T:
-        return self.setdefault(key, self._function(key))
+    from_data: bool = False
+    varying: bool = False
 
 
-class Flow(Paths):
-    """The whole analysis of one kernel."""
+class _Aging:
+    """Turns a state into what the next iteration of a loop sees, or the code after the loop."""
 
-    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
-        super().__init__(module, kernel)
-        # For each variable that a loop forgets: whether it comes from data, and whether it varies.
-        self._forgotten: dict[tuple[int, str], tuple[bool, bool]] = {}
-        self._aging: dict[tuple[Trail, bool], tuple[Memo[Term], Memo[Access]]] = {}
+    def __init__(self, symbols: Symbols, loop: Trail, leaving: bool) -> None:
+        self._loop, self._leaving = loop, leaving
+        self.term = functools.cache(lambda value: symbols.aged(value, loop, leaving))
+        self._access = functools.cache(self._older)
 
-    def unrolls(self, loop: n.For) -> bool:
-        """Whether to follow each turn of `loop` by itself, if it has only a few."""
-        return True
+    def apply(self, state: State) -> None:
+        aged, older = self.term, self._access
+        state.in_flight = weakest([(older(a), mask) for a, mask in state.in_flight])
+        state.truths = {k: v for k, v in state.truths.items() if aged(k) is k}
+        state.choices = {
+            (value, modulus): remainder
+            for (value, modulus), remainder in state.choices.items()
+            if aged(value) is value
+        }
 
-    def _loop(self, loop: n.For | n.While, state: State, exits: Exits) -> list[State]:
-        trail, bounds = self.trail, []
-        ends: list[State] = []
-        inside = state.copy()
-        if isinstance(loop, n.For):
-            bounds = [
-                self.steering(each, state)
-                for each in (loop.start, loop.stop, loop.step)
-            ]
-            inside = state.copy()  # with what the bounds have chosen and ordered
-            inside.diverged |= any(
-                self._uneven(each, state) for each in (loop.start, loop.stop, loop.step)
-            )
-            start, stop, step = (each.constant for each in bounds)
-            if start is not None and stop is not None and step and self.unrolls(loop):
-                if (
-                    len(turns := range(start, stop, step)[: MAX_CHOICES + 1])
-                    <= MAX_CHOICES
-                ):
-                    return self._together(
-                        loop, state, self._unrolled(loop, turns, inside, exits)
-                    )
-        while (found := self._turns(loop, trail, bounds, inside, exits)) is None:
-            pass
-        for end in found:
-            self._age(end, trail, leaving=True)
-            for name in self.once(assigned, loop.body) & set(state.names):
-                value = end.names[name]
-                if (
-                    isinstance(value, Term)
-                    and self.symbols.aged(value, trail, True) != value
-                ):
-                    made = Made(beside(trail), (name, "after"))
-                    end.names[name] = self._either([value], [end], made)
-            ends.append(end)
-        return self._together(
-            loop, state, self._joined(ends, beside(trail), state.names)
-        )
+    def _older(self, a: Access) -> Access:
+        if a.trail[: len(self._loop)] != self._loop:
+            return a
+        region = a.region.mapped(self.term)
+        # After its loop, only the bounds of a part of a buffer are of any use.
+        if self._leaving and region.root.is_local and region != a.region:
+            region = region.bounded()
+        carried = a.carried if self._leaving else self._loop
+        older = Access(region, a.kind, a.pipe, a.trail, a.aligned, a.pads, carried)
+        return older.interned()
 
-    def _unrolled(
-        self, loop: n.For, turns: range, state: State, exits: Exits
-    ) -> list[State]:
-        trail, states = self.trail, [state.copy()]
-        left: list[State] = []
-        for index, value in enumerate(turns):
-            inner, turn = Exits(returns=exits.returns), (*trail, index)
-            for each in states:
-                each.names[loop.var.name] = term(value)
-            states = self._block(loop.body, states, turn, inner) + inner.continues
-            states, left = self._joined(states, turn, state.names), left + inner.breaks
-        return self._joined(states + left, trail, state.names)
 
-    def _turns(
+@dataclass
+class LoopNotes:
+    """What is kept from one walk of a loop to the next."""
+
+    # By the id of a loop and the name of a variable.
+    forgotten: dict[tuple[int, str], _Forgotten] = field(default_factory=dict)
+    aging: dict[tuple[Trail, bool], _Aging] = field(default_factory=dict)
+
+
+class LoopWalker:
+    """One walk of the loop at `context.trail`."""
+
+    def __init__(
         self,
+        context: Context,
+        values: Evaluator,
+        joiner: Joiner,
+        notes: LoopNotes,
         loop: n.For | n.While,
-        trail: Trail,
-        bounds: list[Term],
-        state: State,
-        exits: Exits,
-    ) -> list[State] | None:
+        body: Body,
+    ) -> None:
+        self._context, self._symbols, self._values = context, context.symbols, values
+        self._joiner, self._notes = joiner, notes
+        self._loop, self._body, self._trail = loop, body, context.trail
+        self._bounds: list[Term] = []  # the start, stop and step of a for loop
+        self._changing: list[str] = []  # the outer variables that the body assigns
+
+    def run(self, state: State, may_unroll: bool) -> list[State]:
+        """The states after the loop."""
+        loop, after = self._loop, beside(self._trail)
+        exprs = (loop.start, loop.stop, loop.step) if isinstance(loop, n.For) else ()
+        self._bounds = [self._values.deciding(each, state) for each in exprs]
+        inside = state.copy()
+        inside.diverged |= any(varies(each, state) for each in exprs)
+        if isinstance(loop, n.For) and may_unroll:
+            start, stop, step = (each.constant for each in self._bounds)
+            if start is not None and stop is not None and step:
+                counts = range(start, stop, step)[: MAX_CHOICES + 1]
+                if len(counts) <= MAX_CHOICES:
+                    return self._unrolled(loop.var, counts, inside)
+        changing = self._context.once(assigned, loop.body)
+        self._changing = sorted(changing & set(state.names))
+        while (ends := self._fixed_point(inside)) is None:
+            pass
+        aging = self._aging(leaving=True)
+        for end in ends:
+            aging.apply(end)
+            for name in self._changing:
+                value = end.names[name]
+                if isinstance(value, Term) and aging.term(value) != value:
+                    made = Made(after, (name, "after"))
+                    end.names[name] = self._joiner.one_of([value], [end], made)
+        return self._joiner.join(ends, after, state.names)
+
+    def _aging(self, leaving: bool) -> _Aging:
+        if (key := (self._trail, leaving)) not in self._notes.aging:
+            self._notes.aging[key] = _Aging(self._symbols, *key)
+        return self._notes.aging[key]
+
+    def _unrolled(self, counter: n.Var, counts: range, state: State) -> list[State]:
+        states, breaks = [state.copy()], list[State]()
+        for index, value in enumerate(counts):
+            for each in states:
+                each.names[counter.name] = term(value)
+            trail = *self._trail, index
+            ends = self._body(states, trail, breaks)
+            states = self._joiner.join(ends, trail, state.names)
+        return self._joiner.join(states + breaks, self._trail, state.names)
+
+    def _fixed_point(self, state: State) -> list[State] | None:
         """The states that leave the loop; None if it has to start again with more forgotten."""
-        changing = sorted(self.once(assigned, loop.body) & set(state.names))
-        seen: dict[str, set[object]] = {name: set() for name in changing}
+        seen: dict[str, set[Term]] = {name: set() for name in self._changing}
         heads: dict[object, State] = {}
         left: list[State] = []
-        todo: list[tuple[State, str]] = [(state.copy(), FIRST)]
+        todo = [(state, FIRST)]
         while todo:
             head, age = todo.pop()
-            inner = Exits(returns=exits.returns)
-            entered = self._turn(loop, trail, bounds, head, age, left)
-            ends = self._block(loop.body, entered, trail, inner) + inner.continues
-            left += inner.breaks
-            for end in ends:
+            for end in self._body(self._enter(head, age, left), self._trail, left):
                 end.names = {name: end.names[name] for name in state.names}
-                if not self._carry(end, trail, changing, seen, bool(heads)):
+                if not self._note_values(end, seen, bool(heads)):
                     return None
-                advanced = {}
-                if isinstance(loop, n.For):
+                if self._bounds:
                     left.append(end.copy())
-                    advanced = self._advanced(end, trail, bounds, age)
-                self._age(end, trail, leaving=False)
-                end.choices |= advanced
-                self._forget(end, trail, changing)
-                old = heads.get(key := self._key(end))
-                heads[key] = new = old.absorb(end) if old else end
+                self._advance(end, age)
+                old = heads.get(key := self._joiner.key(end))
+                heads[key] = new = old.joined(end) if old else end
                 if new != old:
-                    todo = [each for each in todo if each[0] is not old] + [
-                        (new, LATER)
-                    ]
+                    todo = [(each, when) for each, when in todo if each is not old]
+                    todo.append((new, LATER))
         return left
 
-    def _turn(
-        self,
-        loop: n.For | n.While,
-        trail: Trail,
-        bounds: list[Term],
-        head: State,
-        age: str,
-        left: list[State],
-    ) -> list[State]:
-        """The state in which a turn starts, if one can. A state that skips it joins `left`."""
-        self.trail, head, counter = trail, head.copy(), None
+    def _enter(self, head: State, age: str, left: list[State]) -> list[State]:
+        """The state in which an iteration starts, if one can. A state that skips it joins `left`."""
+        loop, values, head = self._loop, self._values, head.copy()
         if isinstance(loop, n.While):
-            self.trail = *trail, trail[-1]  # what it loads is of this turn
-            head.diverged |= self._uneven(loop.condition, head)
+            # What the condition loads belongs to this iteration.
+            self._context.trail = *self._trail, id(loop)
+            head.diverged |= varies(loop.condition, head)
             try:
-                test = self.steering(loop.condition, head)
-            except Choice:
+                test = values.deciding(loop.condition, head)
+            except CaseSplit:
                 raise TooComplex from None
+            left += values.assuming(head, test, False)
+            return values.assuming(head, test, True)
+        start, stop, step = self._bounds
+        counter = self._counter(age)
+        head.diverged |= counter.varying
+        nearest = start if age == FIRST else start + step
+        if self._symbols.not_negative(step):
+            test = values.compare("<", nearest, stop)
+        elif self._symbols.not_negative(step * -1):
+            test = values.compare(">", nearest, stop)
         else:
-            start, stop, step = bounds
-            counter = self.symbols.counter(Made(trail, "counter", age), *bounds)
-            head.diverged |= counter.varying
-            first = start if age == FIRST else start + step
-            test = self.symbols.unknown(
-                Made(trail, "enters", age), False, False, (0, 1)
-            )
-            if self.symbols.not_negative(step):
-                test = self.compare("<", first, stop)
-            elif self.symbols.not_negative(step * -1):
-                test = self.compare(">", first, stop)
-        if (counter is None or age == FIRST) and (
-            skipped := self._assuming(head, test, False)
-        ):
-            left.append(skipped)
-        entered = self._assuming(head, test, True)
-        if entered and counter and isinstance(loop, n.For):
-            entered.names[loop.var.name] = counter
-        return [entered] if entered else []
+            made = Made(self._trail, "enters", age)
+            test = self._symbols.unknown(made, False, False, limits=(0, 1))
+        if age == FIRST:
+            left += values.assuming(head, test, False)
+        entered = values.assuming(head, test, True)
+        for each in entered:
+            each.names[loop.var.name] = counter
+        return entered
 
-    def _carry(
-        self,
-        end: State,
-        trail: Trail,
-        changing: list[str],
-        seen: dict[str, set[object]],
-        heads: bool,
+    def _counter(self, age: str) -> Term:
+        return self._symbols.counter(Made(self._trail, "counter", age), *self._bounds)
+
+    def _note_values(
+        self, end: State, seen: dict[str, set[Term]], has_heads: bool
     ) -> bool:
         """Notes which variables cannot be followed around the loop. False if that is news."""
         settled = True
-        for name in changing:
-            value, key = end.names[name], (trail[-1], name)
+        for name in self._changing:
+            value, key = end.names[name], (id(self._loop), name)
             assert isinstance(value, Term)
             seen[name].add(value)
-            old = self._forgotten.get(key)
-            if (
-                old
-                or name not in self._picks
-                or value.constant is None
-                or len(seen[name]) > MAX_CHOICES
-            ):
-                from_data, varying = old or (False, False)
-                self._forgotten[key] = (
-                    from_data or value.from_data,
-                    varying or value.varying or end.diverged,
-                )
-                # Only a head that has not been made yet can do without starting again.
-                settled &= self._forgotten[key] == old or (old is None and not heads)
+            old = self._notes.forgotten.get(key)
+            few = value.constant is not None and len(seen[name]) <= MAX_CHOICES
+            if few and not old and name in self._joiner.selectors:
+                continue
+            from_data, varying = old or _Forgotten()
+            self._notes.forgotten[key] = new = _Forgotten(
+                from_data or value.from_data, varying or value.varying or end.diverged
+            )
+            # Only a head that has not been made yet can do without starting again.
+            settled &= new == old or (old is None and not has_heads)
         return settled
 
-    def _forget(self, state: State, trail: Trail, changing: list[str]) -> None:
-        for name in changing:
-            if flags := self._forgotten.get((trail[-1], name)):
-                state.names[name] = self.symbols.unknown(Made(trail, name), *flags)
+    def _advance(self, state: State, age: str) -> None:
+        """Turns the state at the end of an iteration into one at the head of the next."""
+        choices = self._next_choices(state, age) if self._bounds else {}
+        self._aging(leaving=False).apply(state)
+        state.choices |= choices
+        for name in self._changing:
+            if known := self._notes.forgotten.get((id(self._loop), name)):
+                made = Made(self._trail, name)
+                state.names[name] = self._symbols.unknown(made, *known)
 
-    def _advanced(
-        self, state: State, trail: Trail, bounds: list[Term], age: str
-    ) -> dict[tuple[Term, int], int]:
-        """What is known of this turn's counter is known of the next one's, less a step."""
-        symbols, step = self.symbols, bounds[2]
-        now, following = (
-            symbols.counter(Made(trail, "counter", a), *bounds) for a in (age, LATER)
-        )
-        marker = symbols.atom("opaque", (), "counter")
-        advanced = {}
-        for (value, modulus), residue in state.choices.items():
-            general = symbols.substituted(value, now, marker)
-            if (
-                modulus
-                and general != value
-                and symbols.aged(general, trail, False) == general
-            ):
-                moved = symbols.substituted(general, marker, following - step)
+    def _next_choices(self, state: State, age: str) -> dict[tuple[Term, int], int]:
+        """What is known of this iteration's counter is known of the next one's, less a step."""
+        substituted, aged = self._symbols.substituted, self._aging(leaving=False).term
+        now, following = self._counter(age), self._counter(LATER)
+        marker, (_, _, step) = self._symbols.atom("opaque", (), "counter"), self._bounds
+        found = {}
+        for (value, modulus), remainder in state.choices.items():
+            general = substituted(value, now, marker)
+            if modulus and general != value and aged(general) == general:
+                moved = substituted(general, marker, following - step)
                 shift = moved.parts.get((), 0)
-                if moved - shift == symbols.substituted(general, marker, following):
-                    advanced[moved - shift, modulus] = (residue - shift) % modulus
-        return advanced
-
-    def _age(self, state: State, trail: Trail, leaving: bool) -> None:
-        if (trail, leaving) not in self._aging:
-            self._aging[trail, leaving] = self._agers(trail, leaving)
-        aged, older = self._aging[trail, leaving]
-        state.flight = weakest([(older[a], mask) for a, mask in state.flight])
-        state.truths = {k: v for k, v in state.truths.items() if aged[k] is k}
-        state.choices = {k: v for k, v in state.choices.items() if aged[k[0]] is k[0]}
-
-    def _agers(self, trail: Trail, leaving: bool) -> tuple[Memo[Term], Memo[Access]]:
-        def older(access: Access) -> Access:
-            if access.trail[: len(trail)] != trail:
-                return access
-            region = access.region.mapped(aged.__getitem__)
-            # After its loop, only the bounds of a part of a buffer are of any use.
-            if leaving and region.root.ub is not None and region != access.region:
-                region = region.bounded()
-            carried = access.carried if leaving else trail
-            return Access(region, access.kind, access.pipe, access.trail, carried)
-
-        aged = Memo[Term](lambda value: self.symbols.aged(value, trail, leaving))
-        return aged, Memo(older)
+                if moved - shift == substituted(general, marker, following):
+                    found[moved - shift, modulus] = (remainder - shift) % modulus
+        return found

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ascgen.analysis.symbols import Symbols
 from ascgen.ir import nodes as n
-from ascgen.ir.types import BLOCK
 from ascgen.sizes.nodes import Range
 from ascgen.sizes.polynomial import Term, term, total
 
-Box = tuple[tuple[Term, Term], ...]  # a start and a stop for each axis
-
 
 class Root:
-    """A tensor in GM, or a buffer that takes the bytes `ub`. Equal roots are one object."""
+    """A tensor in GM, or a buffer that takes the bytes `span`. Equal roots are one object."""
 
-    def __init__(self, ref: n.Ref, ub: range | None) -> None:
-        self.ref, self.ub = ref, ub
-        self.name, self.writable = ref.name, ref.type.writable
+    def __init__(self, ref: n.Ref, span: range) -> None:
+        self.ref, self.name, self.span = ref, ref.name, span
+        self.space, self.writable = ref.type.space, ref.type.writable
+        self.is_local = self.space.is_local
         self.regions: dict[object, Region] = {}
+
+    def shares_memory(self, other: Root) -> bool:
+        """Buffers in one local memory may take the same bytes. Tensors in GM never do."""
+        return self is other or (self.is_local and self.space is other.space)
+
+
+class Interval(NamedTuple):
+    start: Term
+    stop: Term
+
+
+class Item(NamedTuple):
+    """A slice, or with no `stop` an index."""
+
+    start: Term
+    stop: Term | None = None
+    step: int = 1
 
 
 class Axis(NamedTuple):
@@ -40,7 +55,7 @@ class Level(NamedTuple):
     extents: tuple[Term, ...]
     strides: tuple[Term, ...]
     itemsize: int
-    box: Box
+    box: tuple[Interval, ...]
 
 
 class Region:
@@ -81,43 +96,42 @@ class Region:
 
     @functools.cached_property
     def end(self) -> Term:
-        return (
-            self.offset
-            + total((a.length - 1) * a.stride for a in self.axes)
-            + self.itemsize
-        )
+        last = total((axis.length - 1) * axis.stride for axis in self.axes)
+        return self.offset + last + self.itemsize
 
     def framed(
         self, extents: Sequence[Term], strides: Sequence[Term], itemsize: int
     ) -> Region:
-        level = Level(
-            tuple(extents),
-            tuple(strides),
-            itemsize,
-            tuple((term(0), e) for e in extents),
-        )
-        axes = tuple(
-            Axis(i, 1, *each)
-            for i, each in enumerate(zip(extents, strides, strict=True))
-        )
+        """The same bytes, as a new frame."""
+        box = tuple(Interval(term(0), extent) for extent in extents)
+        level = Level(tuple(extents), tuple(strides), itemsize, box)
+        pairs = enumerate(zip(extents, strides, strict=True))
+        axes = tuple(Axis(i, 1, extent, stride) for i, (extent, stride) in pairs)
         return Region(self.root, self.rank, (*self.levels, level), axes, self.offset)
 
-    def indexed(
-        self, symbols: Symbols, items: Sequence[tuple[Term, Term | None, int]]
-    ) -> Region:
-        """Each item is an index, or else a start, a stop and a step."""
+    def reshaped(self, extents: Sequence[Term]) -> Region:
+        size, axes = self.itemsize, range(len(extents))
+        strides = [math.prod(extents[i + 1 :], start=term(size)) for i in axes]
+        return self.framed(extents, strides, size)
+
+    def reinterpreted(self, symbols: Symbols, itemsize: int) -> Region:
+        *outer, last = self.axes
+        length = symbols.apply("//", last.length * self.itemsize, term(itemsize))
+        strides = [*(axis.stride for axis in outer), term(itemsize)]
+        return self.framed([*(a.length for a in outer), length], strides, itemsize)
+
+    def indexed(self, symbols: Symbols, items: Sequence[Item]) -> Region:
         box, axes, offset = list(self.levels[-1].box), [], self.offset
         for axis, (start, stop, step) in zip(self.axes, items, strict=False):
-            low = box[axis.of][0] + start * axis.step
-            last = low if stop is None else box[axis.of][0] + (stop - 1) * axis.step
-            box[axis.of], offset = (low, last + 1), offset + start * axis.stride
+            low = box[axis.of].start + start * axis.step
+            last = low if stop is None else box[axis.of].start + (stop - 1) * axis.step
+            box[axis.of], offset = Interval(low, last + 1), offset + start * axis.stride
             if stop is not None:
                 length = symbols.apply("cdiv", stop - start, term(step))
                 axes.append(Axis(axis.of, axis.step * step, length, axis.stride * step))
         levels = *self.levels[:-1], self.levels[-1]._replace(box=tuple(box))
-        return Region(
-            self.root, self.rank, levels, (*axes, *self.axes[len(items) :]), offset
-        )
+        axes += self.axes[len(items) :]
+        return Region(self.root, self.rank, levels, tuple(axes), offset)
 
     def mapped(self, change: Callable[[Term], Term]) -> Region:
         levels = tuple(
@@ -125,7 +139,7 @@ class Region:
                 tuple(map(change, each.extents)),
                 tuple(map(change, each.strides)),
                 each.itemsize,
-                tuple((change(a), change(b)) for a, b in each.box),
+                tuple([Interval(change(a), change(b)) for a, b in each.box]),
             )
             for each in self.levels
         )
@@ -136,21 +150,18 @@ class Region:
 
     def bounded(self) -> Region:
         """The bytes of its hull, as a region."""
-        assert self.root.ub is not None
-        start, stop = (term(int(end) - self.root.ub.start) for end in self.hull)
-        level = Level((term(len(self.root.ub)),), (term(1),), 1, ((start, stop),))
-        return Region(
-            self.root, self.rank, (level,), (Axis(0, 1, stop - start, term(1)),), start
-        )
+        span = self.root.span
+        start, stop = (term(int(end) - span.start) for end in self.hull)
+        level = Level((term(len(span)),), (term(1),), 1, (Interval(start, stop),))
+        axis = Axis(0, 1, stop - start, term(1))
+        return Region(self.root, self.rank, (level,), (axis,), start)
 
     @functools.cached_property
     def hull(self) -> Range:
-        """The bytes of UB that it lies within, for all sizes."""
-        assert self.root.ub is not None
-        low: float = self.root.ub.start
-        latest, high = low, float(
-            self.root.ub.stop
-        )  # `latest` bounds where a frame starts
+        """The bytes of its local memory that it lies within, for all sizes."""
+        low: float = self.root.span.start
+        high: float = self.root.span.stop
+        latest = low  # where a frame can start
         for level in self.levels:
             end = latest + level.itemsize
             for extent, stride, (start, stop) in zip(
@@ -169,36 +180,29 @@ def _times(a: float, b: float) -> float:
     return a * b if a and b else 0
 
 
-def whole(
-    root: Root,
-    rank: Term,
-    extents: Sequence[Term],
-    strides: Sequence[Term],
-    itemsize: int,
-) -> Region:
-    return Region(root, rank, (), (), term(0)).framed(extents, strides, itemsize)
-
-
-def apart(symbols: Symbols, a: Region, b: Region, padded: bool) -> bool:
+def apart(symbols: Symbols, a: Region, b: Region, padded: bool = False) -> bool:
     """Whether `a` and `b` share no byte. If `padded`, either may reach to the end of its block."""
-    if a.root.ub is not None and b.root.ub is not None:
+    if not a.root.shares_memory(b.root):
+        return True
+    if a.root.is_local:
         (p, q), (r, s) = a.hull, b.hull
         if padded:
-            q, s = (math.ceil(end / BLOCK) * BLOCK for end in (q, s))
+            q, s = (end + -end % a.root.space.alignment for end in (q, s))
         if q <= r or s <= p:
             return True
         if padded or a.root != b.root:
             return False
-    elif a.root != b.root:
-        return True
-    spans = [((a.rank, a.rank + 1), (b.rank, b.rank + 1)), *_comparable(a, b)]
-    if any(
-        symbols.at_most(x[1], y[0]) or symbols.at_most(y[1], x[0])
-        for x, y in [*spans, ((a.offset, a.end), (b.offset, b.end))]
-    ):
-        return True
-    single = (x[0] - y[0] for x, y in spans if x[1] is x[0] + 1 and y[1] is y[0] + 1)
-    return _not_all_zero(symbols, list(single))
+    pairs = [(Interval(a.rank, a.rank + 1), Interval(b.rank, b.rank + 1))]
+    pairs += _comparable(a, b)
+    for x, y in *pairs, (Interval(a.offset, a.end), Interval(b.offset, b.end)):
+        if symbols.at_most(x.stop, y.start) or symbols.at_most(y.stop, x.start):
+            return True
+    gaps = [
+        x.start - y.start
+        for x, y in pairs
+        if x.stop is x.start + 1 and y.stop is y.start + 1
+    ]
+    return _not_all_zero(symbols, gaps)
 
 
 def _not_all_zero(symbols: Symbols, gaps: list[Term]) -> bool:
@@ -221,15 +225,11 @@ def _not_all_zero(symbols: Symbols, gaps: list[Term]) -> bool:
     return False
 
 
-def _comparable(
-    a: Region, b: Region
-) -> list[tuple[tuple[Term, Term], tuple[Term, Term]]]:
-    """The spans of `a` and `b` on each axis that they have in common."""
-    spans: list[tuple[tuple[Term, Term], tuple[Term, Term]]] = []
+def _comparable(a: Region, b: Region) -> Iterator[tuple[Interval, Interval]]:
+    """The intervals of `a` and `b` on each axis that they have in common."""
     for x, y in zip(a.levels, b.levels, strict=False):
         if (x.extents, x.strides, x.itemsize) != (y.extents, y.strides, y.itemsize):
             break
-        spans += zip(x.box, y.box, strict=True)
+        yield from zip(x.box, y.box, strict=True)
         if x.box != y.box:
             break
-    return spans

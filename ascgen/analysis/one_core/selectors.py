@@ -6,17 +6,17 @@ The analysis follows their values one by one, so that it can tell the halves of 
 from __future__ import annotations
 
 from ascgen.analysis.symbols import MAX_CHOICES
-from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import contains, find, remembered, statements, walk
 from ascgen.sizes.evaluator import constant
 
 
+@remembered
 def part_of_buffer(view: n.Index) -> n.Expr | None:
     """The expression by which `view` picks one of a few parts of a buffer, if it does."""
     kind = view_type(view.base)
-    if kind.space is not UB or not view.items:
+    if not kind.space.is_local or not view.items:
         return None
     first = view.items[0]
     if isinstance(first, n.Slice):
@@ -45,21 +45,17 @@ def selectors(module: n.Module) -> dict[int, frozenset[str]]:
             elif isinstance(node, n.Call):
                 helper = module.helper(node.name)
                 pairs = zip(helper.params, node.args, strict=True)
-                picks += [
-                    arg for param, arg in pairs if param.name in found[id(helper)]
-                ]
+                picks += [arg for p, arg in pairs if p.name in found[id(helper)]]
         names = {var.name for var in find(picks, n.Var)}
         flows = [
             ({target.var.name for target in find(stmt, n.Target)}, _sources(stmt))
             for stmt in statements(function.body)
             if isinstance(stmt, (n.Assign, n.Call))
         ]
-        while (
-            more := {
-                name for targets, used in flows if targets & names for name in used
-            }
-            - names
-        ):
-            names |= more
+        for _ in flows:  # enough rounds for the longest chain of assignments
+            more = [used for targets, used in flows if targets & names]
+            if all(used <= names for used in more):
+                break
+            names = names.union(*more)
         found[id(function)] = frozenset(names)
     return found

@@ -3,58 +3,64 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.symbols import Trail
-from ascgen.hw.chips import VECTOR_CORE
 from ascgen.hw.parts import Pipe, S
+from ascgen.ir import nodes as n
 from ascgen.sizes.polynomial import Term
 
 READ, WRITE, ADD = "read", "write", "add"
-_PIPES = (1 << len(VECTOR_CORE.pipes)) - 1
 
 
+@dataclass(eq=False, slots=True)
 class Access:
-    """`carried` is the outermost loop around it that has turned since. Equal accesses are one object."""
+    """The flight of accesses is searched all the time, so they are compared by identity."""
 
-    __slots__ = ("region", "kind", "pipe", "trail", "carried")
     region: Region
     kind: str
     pipe: Pipe
     trail: Trail
-    carried: Trail
+    aligned: bool = False  # each row starts on a block of its local memory
+    pads: bool = False  # it also writes the rest of each row's last block
+    carried: Trail = ()  # the outermost loop around it that has iterated since
 
-    def __new__(
-        cls, region: Region, kind: str, pipe: Pipe, trail: Trail, carried: Trail = ()
-    ) -> Access:
-        self: Access | None = region.accesses.get(key := (kind, pipe, trail, carried))
-        if self is None:
-            self = region.accesses[key] = super().__new__(cls)
-            self.region = region
-            self.kind, self.pipe, self.trail, self.carried = key
-        return self
+    def interned(self) -> Access:
+        """The one object for all accesses with these fields."""
+        key = self.kind, self.pipe, self.trail, self.aligned, self.pads, self.carried
+        known: Access = self.region.accesses.setdefault(key, self)
+        return known
 
 
 class EventSlots(NamedTuple):
-    """Slot i is the event `(key, first + i)`."""
+    """Hardware events with consecutive ids."""
 
     src: Pipe
     dst: Pipe
-    key: object
     first: int
-    slots: int
+    slots: int = 1
+    declaration: int | None = None  # tells apart the events that have no ids yet
+
+    @staticmethod
+    def declared(event: n.Event) -> EventSlots:
+        kind, declaration = event.type, id(event) if event.id is None else None
+        return EventSlots(kind.src, kind.dst, event.id or 0, kind.slots, declaration)
+
+    def slot(self, index: int) -> EventSlots:
+        return EventSlots(self.src, self.dst, self.first + index, 1, self.declaration)
 
 
 # Each access has a mask: the pipes that are ordered after it, and above those bits, the events that
 # would order their waiter after it. An access that every pipe is ordered after is dropped.
 # A write in a block of asc.distinct also has the bit of its tensor, until that block ends.
-Flight = frozenset[tuple[Access, int]]
+InFlight = frozenset[tuple[Access, int]]
 
 
-def weakest(flight: Iterable[tuple[Access, int]]) -> Flight:
+def weakest(in_flight: Iterable[tuple[Access, int]]) -> InFlight:
     """Without an entry that has the same access as another, but more order."""
-    entries = frozenset(flight)
+    entries = frozenset(in_flight)
     if len(one_each := dict(entries)) == len(entries):
         return entries
     masks: dict[Access, list[int]] = {}
@@ -69,59 +75,57 @@ def weakest(flight: Iterable[tuple[Access, int]]) -> Flight:
     }
 
 
+@dataclass(slots=True)
 class State:
     """A hazard on any path is a hazard, so paths join by union."""
 
-    __slots__ = (
-        "names",
-        "flight",
-        "pending",
-        "choices",
-        "truths",
-        "diverged",
-        "uneven",
-        "waited",
-        "distinct",
-    )
-
-    def __init__(self) -> None:
-        self.names: dict[str, Term | Region | EventSlots] = {}
-        self.flight: Flight = frozenset()
-        self.pending: dict[int, Trail] = {}  # where each event's bit was set
-        self.choices: dict[tuple[Term, int], int] = {}  # term % m; m = 0: itself
-        self.truths: dict[Term, bool] = {}
-        self.diverged = False  # the cores of a rank may not all be here
-        # The names whose value may differ between the cores, even if it is a constant on these paths.
-        self.uneven: frozenset[str] = frozenset()
-        self.waited = False  # on a word, since the last sync_cores
-        # The open blocks of asc.distinct: the bit of a tensor, and how many blocks of it are outside.
-        self.distinct: frozenset[tuple[int, int]] = frozenset()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, State) and all(
-            getattr(self, s) == getattr(other, s) for s in self.__slots__
-        )
+    all_pipes: int  # the mask of the core's pipes
+    names: dict[str, Term | Region | EventSlots] = field(default_factory=dict)
+    pending: dict[int, Trail] = field(default_factory=dict)  # where each event was set
+    # For a term and a modulus, the remainder on these paths. With modulus 0, the term's value.
+    choices: dict[tuple[Term, int], int] = field(default_factory=dict)
+    truths: dict[Term, bool] = field(default_factory=dict)
+    in_flight: InFlight = frozenset()
+    diverged: bool = False  # the cores of a rank may not all be here
+    # The names whose value may differ between the cores, even if it is a constant on these paths.
+    varying: frozenset[str] = frozenset()
+    waited: bool = False  # on a word, since the last sync_cores
+    # The open blocks of asc.distinct: the bit of a tensor, and how many blocks of it are outside.
+    distinct: frozenset[tuple[int, int]] = frozenset()
 
     def copy(self) -> State:
-        new = State.__new__(State)
-        new.names, new.pending = self.names.copy(), self.pending.copy()
+        new = State(self.all_pipes, self.names.copy(), self.pending.copy())
         new.choices, new.truths = self.choices.copy(), self.truths.copy()
-        new.flight, new.diverged, new.uneven = self.flight, self.diverged, self.uneven
+        new.in_flight = self.in_flight
+        new.diverged, new.varying = self.diverged, self.varying
         new.waited, new.distinct = self.waited, self.distinct
         return new
 
-    def mark(self, name: str, uneven: bool) -> None:
-        if (uneven or self.diverged) != (name in self.uneven):
-            self.uneven ^= {name}
+    def joined(self, other: State) -> State:
+        """The paths of both, whose events and choices are the same. The names stay `self`'s."""
+        both = self.copy()
+        both.in_flight = weakest(self.in_flight | other.in_flight)
+        both.truths = {k: v for k, v in self.truths.items() if other.truths.get(k) is v}
+        both.diverged |= other.diverged
+        both.varying |= other.varying
+        both.waited |= other.waited
+        both.distinct &= other.distinct
+        return both
+
+    def note_varying(self, name: str, varies: bool) -> None:
+        """`name` is assigned. Where the cores have diverged, it varies whatever its value."""
+        if (varies or self.diverged) != (name in self.varying):
+            self.varying ^= {name}
 
     def unordered(self, pipe: Pipe, without: int = 0) -> list[Access]:
         """The accesses that `pipe` is not ordered after, and that have no bit of `without`."""
         bits = 1 << pipe | without
-        return [access for access, mask in self.flight if not mask & bits]
+        return [access for access, mask in self.in_flight if not mask & bits]
 
     def issue(self, access: Access, bits: int) -> None:
-        # S runs in order, and no other pipe does.
-        self.flight |= {(access, bits | (access.pipe is S))}
+        if access.pipe is S:  # S runs in order, and no other pipe does
+            bits |= 1 << S
+        self.in_flight |= {(access, bits)}
 
     def is_distinct(self, bit: int) -> bool:
         return (bit, 0) in self.distinct
@@ -136,27 +140,13 @@ class State:
         if starts:
             self.distinct |= {(bit, depth)}
 
-    def _clear(self, bit: int) -> None:
-        self.flight = frozenset([(access, mask & ~bit) for access, mask in self.flight])
-
-    def _mark(self, src: Pipe | None, after: int, bits: int) -> bool:
-        """Adds `bits` to the accesses of `src` and those with a bit of `after`, and tells whether that is news."""
-        news = [
-            (access, mask)
-            for access, mask in self.flight
-            if (access.pipe is src or mask & after) and bits & ~mask
-        ]
-        if news:
-            marked = [(a, m | bits) for a, m in news if ~(m | bits) & _PIPES]
-            self.flight = self.flight.difference(news).union(marked)
-        return bool(news)
-
     def order(self, src: Pipe, dst: Pipe) -> bool:
-        return self._mark(src, 1 << src, _bits(dst))
+        """Like `drain` and `wait`, it tells whether it has ordered anything."""
+        return self._mark(src, 1 << src, self._following(dst))
 
     def drain(self) -> bool:
-        news, self.flight = bool(self.flight), frozenset()
-        return news
+        any_left, self.in_flight = bool(self.in_flight), frozenset()
+        return any_left
 
     def set(self, src: Pipe, bit: int, trail: Trail) -> None:
         self.pending[bit] = trail
@@ -164,22 +154,25 @@ class State:
 
     def wait(self, dst: Pipe, bit: int) -> bool:
         self.pending.pop(bit, None)
-        news = self._mark(None, bit, _bits(dst))
+        changed = self._mark(None, bit, self._following(dst))
         self._clear(bit)
-        return news
+        return changed
 
-    def absorb(self, other: State) -> State:
-        """The paths of both, whose events and choices are the same. The names stay `self`'s."""
-        both = self.copy()
-        both.flight = weakest(self.flight | other.flight)
-        both.truths = {k: v for k, v in self.truths.items() if other.truths.get(k) is v}
-        both.diverged |= other.diverged
-        both.uneven |= other.uneven
-        both.waited |= other.waited
-        both.distinct &= other.distinct
-        return both
+    def _following(self, pipe: Pipe) -> int:
+        """What S has waited for holds for every pipe."""
+        return self.all_pipes if pipe is S else 1 << pipe
 
+    def _clear(self, bit: int) -> None:
+        self.in_flight = frozenset([(a, mask & ~bit) for a, mask in self.in_flight])
 
-def _bits(pipe: Pipe) -> int:
-    """What S has waited for holds for every pipe."""
-    return _PIPES if pipe is S else 1 << pipe
+    def _mark(self, src: Pipe | None, after: int, bits: int) -> bool:
+        """Adds `bits` to the accesses of `src` and to those with a bit of `after`."""
+        changed = [
+            (access, mask)
+            for access, mask in self.in_flight
+            if (access.pipe is src or mask & after) and bits & ~mask
+        ]
+        if changed:
+            marked = [(a, m | bits) for a, m in changed if ~(m | bits) & self.all_pipes]
+            self.in_flight = self.in_flight.difference(changed).union(marked)
+        return bool(changed)

@@ -1,291 +1,211 @@
-"""Follows one core through a kernel, on every path and for all sizes.
-
-Paths join unless they differ in their set events or in a selector.
-"""
+"""Runs a kernel's control flow on sets of paths."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ascgen.analysis.one_core.evaluator import Choice, inputs
-from ascgen.analysis.one_core.hazards import Effects
-from ascgen.analysis.one_core.selectors import selectors
+from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
+from ascgen.analysis.one_core.hazards import HazardChecker
+from ascgen.analysis.one_core.joins import Joiner
+from ascgen.analysis.one_core.loops import LoopNotes, LoopWalker
+from ascgen.analysis.one_core.races import RaceHandler, RaceReporter
 from ascgen.analysis.one_core.state import EventSlots, State
 from ascgen.analysis.symbols import Made, Trail
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Loc
-from ascgen.ir.walk import statements
+from ascgen.ir.kernel_usage import reached
+from ascgen.ir.walk import find, statements
 from ascgen.sizes.nodes import ANY
 from ascgen.sizes.polynomial import Term
 
-_STEPS = 200_000  # statements, counted once for each state
+MAX_STEPS = 200_000  # statements, counted once for each state
 
 
-class TooComplex(Exception):
-    """The analysis gave up."""
+def walk_kernel(context: Context, races: RaceHandler | None = None) -> None:
+    """Fills in `context.findings`, or raises TooComplex. Without `races`, a race is a suspect."""
+    try:
+        _Walker(context, races or RaceReporter(context)).run()
+    except RecursionError:
+        raise TooComplex from None
+
+
+class _Return(NamedTuple):
+    state: State
+    results: list[Term]
 
 
 @dataclass
-class Exits:
-    """The states that leave a block other than at its end."""
+class _Frame:
+    """A function's body or a loop's, with the states that leave it by a jump."""
 
+    joiner: Joiner
+    returns: list[_Return] = field(default_factory=list)
     breaks: list[State] = field(default_factory=list)
     continues: list[State] = field(default_factory=list)
-    returns: list[tuple[State, list[Term]]] = field(default_factory=list)
 
 
-class Paths(Effects):
-    """`nodes` holds the statement for each id in a trail."""
-
-    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
-        super().__init__(module, kernel)
-        self.nodes: dict[int, n.Stmt] = {}
-        self._selectors = selectors(module)
-        self._picks = self._selectors[id(kernel)]
+class _Walker:
+    def __init__(self, context: Context, races: RaceHandler) -> None:
+        self._context, self._races = context, races
+        self._values = Evaluator(context, races)
+        self._hazards = HazardChecker(context, self._values, races)
+        self._loop_notes = LoopNotes()
         self._steps = 0
 
     def run(self) -> None:
-        state, exits = State(), Exits()
-        for param in self.kernel.params:
+        context, state = self._context, State(self._context.all_pipes)
+        for param in context.kernel.params:
             if isinstance(param, n.TensorParam):
-                state.names[param.name] = self.tensor(param.ref, state)
+                state.names[param.name] = self._values.tensor(param.ref, state)
             else:
                 limits = ANY if param.dtype.is_float else param.dtype.limits
-                state.names[param.name] = self.symbols.unknown(
-                    Made((), param.name), True, False, limits
+                state.names[param.name] = context.symbols.unknown(
+                    Made((), param.name), from_data=True, varying=False, limits=limits
                 )
-        try:
-            ends = self._block(self.kernel.body, [state], (), exits)
-        except RecursionError:
-            raise TooComplex from None
-        for end in ends + [state for state, _ in exits.returns]:
-            self.left_set(end)
-
-    def place(self, trail: Trail) -> Loc:
-        stmt = self.nodes[trail[-1]]
-        assert not isinstance(stmt, n.Comment)
-        return stmt.loc
-
-    def enter(self, stmt: n.Stmt, state: State) -> None:
-        """For auto sync to apply what it has planned for `stmt`."""
-
-    # Joining paths
-
-    def _key(self, state: State) -> object:
-        values = ((name, state.names.get(name)) for name in self._picks)
-        picked = frozenset(
-            (name, value)
-            for name, value in values
-            if isinstance(value, Term) and value.constant is not None
-        )
-        return picked, frozenset(state.pending), frozenset(state.choices.items())
-
-    def _joined(
-        self, states: Iterable[State], trail: Trail, visible: Iterable[str]
-    ) -> list[State]:
-        groups: dict[object, list[State]] = {}
-        keep = set(visible)
-        for state in states:
-            state.names = {
-                name: value for name, value in state.names.items() if name in keep
-            }
-            groups.setdefault(self._key(state), []).append(state)
-        joined = []
-        for first, *rest in groups.values():
-            for name, value in first.names.items():
-                values = [value, *(each.names[name] for each in rest)]
-                if any(each != value for each in values):
-                    first.names[name] = self._either(
-                        values, [first, *rest], Made(trail, name)
-                    )
-            for other in rest:
-                first = first.absorb(other)
-            joined.append(first)
-        return joined
-
-    def _either(
-        self, values: Sequence[object], states: list[State], made: Made
-    ) -> Term:
-        terms = [value for value in values if isinstance(value, Term)]
-        if len(terms) < len(values):  # a view or an event that differs between paths
-            raise TooComplex
-        return self.symbols.one_of(made, terms, any(each.diverged for each in states))
-
-    def _uneven(self, code: object, state: State) -> bool:
-        """Whether `code` may have another value on another core, though its term does not say so."""
-        names, core = inputs(code)
-        return core or not names.isdisjoint(state.uneven)
-
-    # Statements
+        frame = _Frame(Joiner(context, context.kernel))
+        ends = self._block(context.kernel.body, [state], (), frame)
+        for end in ends + [each.state for each in frame.returns]:
+            self._hazards.end_events(end, end.pending)
 
     def _block(
-        self, block: n.Block, states: list[State], trail: Trail, exits: Exits
+        self, block: n.Block, states: list[State], trail: Trail, frame: _Frame
     ) -> list[State]:
+        """The states at the end of `block`."""
         for stmt in block:
             if isinstance(stmt, n.Comment):
                 continue
-            self.nodes[id(stmt)], here = stmt, (*trail, id(stmt))
+            self._context.statements[id(stmt)], here = stmt, (*trail, id(stmt))
             waiting, states = states, []
             while waiting:
                 before = waiting.pop()
                 self._steps += 1
-                if self._steps > _STEPS:
+                if self._steps > MAX_STEPS:
                     raise TooComplex
-                self.trail, state = here, before.copy()
+                self._context.trail, state = here, before.copy()
                 try:
-                    self.enter(stmt, state)
-                    states += self._statement(stmt, state, exits)
-                except Choice as choice:
-                    for value in range(choice.count):
+                    self._races.before(stmt, state)
+                    states += self._statement(stmt, state, frame)
+                except CaseSplit as split:
+                    for value in range(split.cases):
                         waiting.append(before.copy())
-                        waiting[-1].choices[choice.key] = value
+                        waiting[-1].choices[split.key] = value
             if len(states) > 1:
-                states = _without_twins(states, self._key)
+                states = frame.joiner.join_equal(states)
         return states
 
-    def _statement(self, stmt: n.Stmt, state: State, exits: Exits) -> list[State]:
+    def _statement(self, stmt: n.Stmt, state: State, frame: _Frame) -> list[State]:
+        values = self._values
         match stmt:
-            case n.Assign(target, value):
-                result = self.scalar(value, state)
-                uneven = result.varying or self._uneven(value, state)
-                state.mark(target.var.name, uneven)
-                self._assign(state, target, result)
-            case n.NameView(ref, view):
-                state.mark(ref.name, self._uneven(view, state))
-                self.effect(stmt, state)
+            case n.Assign(n.Target(var), expr):
+                value = values.scalar(expr, state)
+                state.note_varying(var.name, value.varying or varies(expr, state))
+                if var.name in frame.joiner.selectors:
+                    value = values.chosen(value, state)
+                state.names[var.name] = value
             case n.If():
-                return self._if(stmt, state, exits)
+                return self._converged(stmt, state, self._if(stmt, state, frame))
             case n.For() | n.While():
-                return self._loop(stmt, state, exits)
+                return self._converged(stmt, state, self._loop(stmt, state, frame))
             case n.Call():
-                return self._call(stmt, state)
+                return self._converged(stmt, state, self._call(stmt, state, frame))
             case n.Require(condition, message):
-                test = self.scalar(condition, state)
+                test = values.scalar(condition, state)
                 for part in message:
                     if not isinstance(part, str):
-                        self.scalar(part, state)
-                state.diverged |= self._uneven(condition, state)
-                held = self._assuming(state, test, True)
-                return [held] if held else []
-            case n.Return(values):
-                for index, value in enumerate(values):
-                    state.mark(f"result {index}", self._uneven(value, state))
-                exits.returns.append(
-                    (state, [self.scalar(value, state) for value in values])
-                )
+                        values.scalar(part, state)
+                state.diverged |= varies(condition, state)
+                return values.assuming(state, test, True)
+            case n.Return(exprs):
+                for index, expr in enumerate(exprs):
+                    state.note_varying(f"result {index}", varies(expr, state))
+                results = [values.scalar(expr, state) for expr in exprs]
+                frame.returns.append(_Return(state, results))
                 return []
-            case n.Break() | n.Continue():
-                (exits.breaks if isinstance(stmt, n.Break) else exits.continues).append(
-                    state
-                )
+            case n.Break():
+                frame.breaks.append(state)
+                return []
+            case n.Continue():
+                frame.continues.append(state)
                 return []
             case _:
-                self.effect(stmt, state)
+                self._hazards.run(stmt, state)
         return [state]
 
-    def _assign(
-        self, state: State, target: n.Target, value: Term, insist: bool = True
-    ) -> None:
-        name = target.var.name
-        state.names[name] = (
-            self.chosen(value, state, insist) if name in self._picks else value
-        )
-
-    def _assuming(self, state: State, test: Term, truth: bool) -> State | None:
-        known = self.truth(test, state)
-        if known is not None and known != truth:
-            return None
-        state = state.copy()
-        state.diverged |= test.varying
-        if known is None:
-            state.truths[test] = truth
-        return state
-
-    def _if(self, stmt: n.If, state: State, exits: Exits) -> list[State]:
-        trail, test, ends = self.trail, self.steering(stmt.condition, state), []
-        for truth, block in (True, stmt.then), (False, stmt.otherwise):
-            if start := self._assuming(state, test, truth):
-                start.diverged |= self._uneven(stmt.condition, state)
-                ends += self._block(block, [start], trail, exits)
-        return self._together(stmt, state, self._joined(ends, trail, state.names))
-
-    def _together(self, stmt: n.Stmt, before: State, ends: list[State]) -> list[State]:
+    def _converged(self, stmt: n.Stmt, before: State, ends: list[State]) -> list[State]:
         """The cores that went in come out together, unless some of them can leave on the way."""
         if any(end.diverged for end in ends) and not before.diverged:
-            if not self.once(self._is_left, stmt):
+            if not self._context.once(self._can_be_left, stmt):
                 for end in ends:
                     end.diverged = False
         return ends
 
-    def _is_left(self, stmt: n.Stmt) -> bool:
-        jumps = (n.Break, n.Continue) if isinstance(stmt, n.If) else ()
-        return self._can_leave(stmt, n.Return, *jumps)
+    def _can_be_left(self, stmt: n.Stmt) -> bool:
+        jumps = (n.Return, n.Break, n.Continue) if isinstance(stmt, n.If) else n.Return
+        if any(isinstance(each, jumps) for each in statements((stmt,))):
+            return True
+        inside = reached(self._context.module, (stmt,))
+        return any(isinstance(each, n.Require) for each in inside)
 
-    def _can_leave(self, code: n.Stmt | n.Block, *jumps: type) -> bool:
-        inside = list(statements(code if isinstance(code, tuple) else (code,)))
-        helpers = (
-            self.module.helper(each.name) for each in inside if isinstance(each, n.Call)
+    def _if(self, stmt: n.If, state: State, frame: _Frame) -> list[State]:
+        trail, ends = self._context.trail, []
+        test = self._values.deciding(stmt.condition, state)
+        for truth, block in (True, stmt.then), (False, stmt.otherwise):
+            for start in self._values.assuming(state, test, truth):
+                start.diverged |= varies(stmt.condition, state)
+                ends += self._block(block, [start], trail, frame)
+        return frame.joiner.join(ends, trail, state.names)
+
+    def _loop(self, loop: n.For | n.While, state: State, frame: _Frame) -> list[State]:
+        def body(states: list[State], trail: Trail, breaks: list[State]) -> list[State]:
+            inner = _Frame(frame.joiner, frame.returns, breaks)
+            return self._block(loop.body, states, trail, inner) + inner.continues
+
+        walker = LoopWalker(
+            self._context, self._values, frame.joiner, self._loop_notes, loop, body
         )
-        direct = any(isinstance(each, (n.Require, *jumps)) for each in inside)
-        return direct or any(self._can_leave(helper.body) for helper in helpers)
+        return walker.run(state, isinstance(loop, n.For) and self._races.unrolls(loop))
 
-    def _call(self, call: n.Call, state: State) -> list[State]:
-        helper, trail, inner = self.module.helper(call.name), self.trail, state.copy()
-        picks, inner.names = self._selectors[id(helper)], {}
-        inner.uneven = frozenset()
+    def _call(self, call: n.Call, state: State, outer: _Frame) -> list[State]:
+        context, trail = self._context, self._context.trail
+        helper = context.module.helper(call.name)
+        frame = _Frame(Joiner(context, helper))
+        start = self._entered(helper, call, state, frame.joiner)
+        ends = self._block(helper.body, [start], trail, frame)
+        returns = frame.returns + [_Return(end, []) for end in ends]
+        events = map(EventSlots.declared, find(helper, n.Event))
+        own = {context.bit(e.slot(i)) for e in events for i in range(e.slots)}
+        names = [target.var.name for target in call.targets]
+        for end, results in returns:
+            self._hazards.end_events(end, own)
+            varying = end.varying
+            end.varying, end.names = state.varying, dict(state.names)
+            for index, (name, value) in enumerate(zip(names, results, strict=False)):
+                end.note_varying(name, value.varying or f"result {index}" in varying)
+                if name in outer.joiner.selectors:
+                    value = self._values.chosen(value, end, split=False)
+                end.names[name] = value
+        ends = [each.state for each in returns]
+        return outer.joiner.join(ends, trail, [*state.names, *names])
+
+    def _entered(
+        self, helper: n.Helper, call: n.Call, state: State, joiner: Joiner
+    ) -> State:
+        """The state in which `helper` starts."""
+        values, inner = self._values, state.copy()
+        inner.names, inner.varying = {}, frozenset()
         for param, arg in zip(helper.params, call.args, strict=True):
-            inner.mark(param.name, self._uneven(arg, state))
+            inner.note_varying(param.name, varies(arg, state))
             if isinstance(arg, n.EventRef):
-                inner.names[param.name] = self.event(arg, state)
+                inner.names[param.name] = values.event(arg, state)
             elif isinstance(arg, n.View):
-                inner.names[param.name] = self.region(arg, state)
+                inner.names[param.name] = values.region(arg, state)
             else:
-                value = self.scalar(arg, state)
-                inner.mark(param.name, value.varying or param.name in inner.uneven)
-                inner.names[param.name] = (
-                    self.chosen(value, state) if param.name in picks else value
-                )
-        inner.choices, inner.flight = dict(state.choices), state.flight
-        outer, self._picks, exits = self._picks, picks, Exits()
-        fallen = self._block(helper.body, [inner], trail, exits)
-        exits.returns += [(end, []) for end in fallen]
-        self._picks = outer
-        own = {
-            self.bit(
-                EventSlots(
-                    e.type.src,
-                    e.type.dst,
-                    id(e) if e.id is None else None,
-                    e.id or 0,
-                    1,
-                ),
-                slot,
-            )
-            for e in statements(helper.body)
-            if isinstance(e, n.Event)
-            for slot in range(e.type.slots)
-        }
-        for end, results in exits.returns:
-            self.left_set(end, own)
-            uneven, end.uneven, end.names = end.uneven, state.uneven, dict(state.names)
-            for i, (target, value) in enumerate(
-                zip(call.targets, results, strict=False)
-            ):
-                end.mark(target.var.name, value.varying or f"result {i}" in uneven)
-                self._assign(end, target, value, insist=False)
-        ends = [end for end, _ in exits.returns]
-        names = [*state.names, *(target.var.name for target in call.targets)]
-        return self._together(call, state, self._joined(ends, trail, names))
-
-    def _loop(self, loop: n.For | n.While, state: State, exits: Exits) -> list[State]:
-        raise NotImplementedError
-
-
-def _without_twins(states: list[State], key: Callable[[State], object]) -> list[State]:
-    """Joins the states that have the same key and the same names."""
-    kept: dict[object, State] = {}
-    for state in states:
-        full = key(state), frozenset(state.names.items())
-        kept[full] = kept[full].absorb(state) if full in kept else state
-    return list(kept.values())
+                value = values.scalar(arg, state)
+                if value.varying:
+                    inner.note_varying(param.name, True)
+                if param.name in joiner.selectors:
+                    value = values.chosen(value, state)
+                inner.names[param.name] = value
+        inner.choices, inner.in_flight = dict(state.choices), state.in_flight
+        return inner

@@ -1,0 +1,100 @@
+"""What the parts of one kernel's analysis share, and what they find."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from ascgen.analysis.one_core.regions import Region, Root
+from ascgen.analysis.one_core.state import State
+from ascgen.analysis.symbols import Symbols, Trail
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Loc
+from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS
+from ascgen.sizes.polynomial import Term
+from ascgen.sizes.ranges import Bounds
+
+Node = TypeVar("Node")
+T = TypeVar("T")
+_COUNT_OF: dict[n.Expr, n.Expr] = {CORE: CORES, RANK: RANKS}
+
+
+class TooComplex(Exception):
+    """The analysis gave up."""
+
+
+class Suspect(NamedTuple):
+    code: str
+    earlier: Trail
+    later: Trail
+
+
+@dataclass
+class Findings:
+    """What the analysis could not rule out. All else cannot happen, for any sizes."""
+
+    suspects: dict[Suspect, None] = field(default_factory=dict)
+    # The places of the races that asc.distinct could rule out.
+    reused_rows: set[tuple[Trail, Trail]] = field(default_factory=set)
+    # By the id of each sync, barrier and wait: whether it orders anything.
+    syncs: dict[int, bool] = field(default_factory=dict)
+    # The words that the kernel waits on or polls.
+    awaited: dict[Region, None] = field(default_factory=dict)
+    assumes_rows: bool = False  # it took asc.distinct to rule out a race
+    data_dependent: bool = False  # data decides an address or a branch
+
+
+class Context:
+    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
+        self.module, self.kernel = module, kernel
+        self.symbols, self.findings = Symbols(), Findings()
+        self.trail: Trail = ()  # of the statement that is being run
+        self.statements: dict[int, n.Stmt] = {}  # for each id in a trail
+        self.all_pipes = sum(1 << pipe for pipe in module.arch.core.pipes)
+        self._bounds = Bounds(module.dims, module.constraints)
+        self._multiples = {n.Dim(dim.name): dim.multiple_of for dim in module.dims}
+        self._sizes: dict[n.Expr, Term] = {}
+        self._bits: dict[object, int] = {}
+        self._results: dict[object, Any] = {}
+
+    def loc(self, trail: Trail) -> Loc:
+        stmt = self.statements[trail[-1]]
+        assert not isinstance(stmt, n.Comment)
+        return stmt.loc
+
+    def suspect(self, code: str, earlier: Trail = ()) -> None:
+        """The current statement may have the fault `code`, alone or with an earlier one."""
+        self.findings.suspects[Suspect(code, earlier or self.trail, self.trail)] = None
+
+    def once(self, function: Callable[[Node], T], node: Node) -> T:
+        """`function(node)` for a node of the module, which the analysis meets many times."""
+        if (key := (function, id(node))) not in self._results:
+            self._results[key] = function(node)
+        found: T = self._results[key]
+        return found
+
+    def size(self, expr: n.Expr) -> Term:
+        """The symbol for a dim, or for another value that is fixed during a launch."""
+        if expr not in self._sizes:
+            count = _COUNT_OF.get(expr)
+            self._sizes[expr] = self.symbols.atom(
+                "size",
+                (),
+                expr,
+                range=self._bounds.of(expr),
+                highs=[[self.size(count) - 1]] if count else [],
+                multiple=self._multiples.get(expr, 1) if isinstance(expr, n.Dim) else 1,
+                varying=expr == CORE,
+            )
+        return self._sizes[expr]
+
+    def bit(self, key: object) -> int:
+        """The bit of an event or a tensor in the masks of `State.in_flight`."""
+        above_pipes = self.all_pipes.bit_length()
+        return self._bits.setdefault(key, 1 << above_pipes + len(self._bits))
+
+    def distinct_bit(self, state: State, root: Root) -> int:
+        """The bit of `root` if a block of asc.distinct is open for it, and else 0."""
+        bit = self.bit(root) if state.distinct else 0
+        return bit if state.is_distinct(bit) else 0
