@@ -27,7 +27,7 @@ from ascgen.passes.allocate import allocate
 from ascgen.passes.scalar_loads import order_scalar_loads
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
-from ascgen.sim.schedules import IN_STEP
+from ascgen.sim.ordering.schedules import IN_STEP
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "dsl_examples"
 REASONS = Path(__file__).with_name("mutant_reasons.txt")

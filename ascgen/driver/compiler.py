@@ -37,7 +37,7 @@ from ascgen.passes.order import run_passes
 if TYPE_CHECKING:
     from ascgen.pipelines import dsl
     from ascgen.pipelines.nodes import Pipeline
-    from ascgen.sim.pycode import KernelCode, Program
+    from ascgen.sim.to_python.program import KernelCode, Program
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,9 @@ class Compiled:
 
     @functools.cached_property
     def program(self) -> Program:
-        from ascgen.sim.pycode import Program  # a static build never needs it
+        from ascgen.sim.to_python.program import (
+            Program,  # a static build never needs it
+        )
 
         return Program(self.module)
 

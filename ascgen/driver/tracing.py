@@ -28,11 +28,11 @@ from ascgen.ir.diagnostics import HazardError, listing
 from ascgen.ir.types import DTYPES, DType
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
-from ascgen.sim.schedules import IN_STEP
+from ascgen.sim.ordering.schedules import IN_STEP
+from ascgen.sim.to_python.program import Program
 from ascgen.trace.costs import Costs
 from ascgen.trace.html import html
 from ascgen.trace.perfetto import perfetto
-from ascgen.trace.program import RecordedProgram
 from ascgen.trace.recording import Recording
 from ascgen.trace.report import Report
 from ascgen.trace.timeline import Timeline
@@ -65,7 +65,7 @@ class Tracer:
     @seldom_collected()
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         recording = Recording(launches, self.chip, self.costs)
-        program = RecordedProgram(launches[0].code.program.module, recording)
+        program = Program(launches[0].code.program.module, recording.observer)
         codes = {code.kernel.symbol: code for code in program.kernels}
         recorded = [
             replace(each, code=codes[each.code.kernel.symbol]) for each in launches

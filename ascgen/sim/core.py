@@ -1,86 +1,98 @@
-"""One core in one launch: its life, its buffers, and pipe S."""
+"""One core in one launch. The compiled kernel gets it as `c`, and calls its units."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ascgen.hw.parts import S
-from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ops.chips import CYCLES_PER_MICROSECOND
-from ascgen.ops.moves import DETERMINISTIC
-from ascgen.sim import faults
-from ascgen.sim.clocks import Agent, Site
-from ascgen.sim.intervals import Intervals
-from ascgen.sim.memory import Codec, Memory, poisoned
-from ascgen.sim.shadow import READ, WRITE, Shadow
-from ascgen.sim.transfers import Transfers
-from ascgen.sim.undefined import Origin, Source, Undefined, decided
+from ascgen.sim.launch import Launch
+from ascgen.sim.memory.local import LocalMemories
+from ascgen.sim.memory.memory import Memory
+from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.ordering.scheduler import CoreBarrier
+from ascgen.sim.site import Site
+from ascgen.sim.units.access_checker import AccessChecker
+from ascgen.sim.units.context import Context
+from ascgen.sim.units.dma import DmaUnit
+from ascgen.sim.units.events import EventUnit
+from ascgen.sim.units.loops import LoopUnit
+from ascgen.sim.units.mask_ops import MaskUnit
+from ascgen.sim.units.nic import NicUnit, QueuePairs
+from ascgen.sim.units.printing import shown
+from ascgen.sim.units.scalar import ScalarUnit
+from ascgen.sim.units.scalar_cache import ScalarCache
+from ascgen.sim.units.vector import VectorUnit
+from ascgen.sim.units.waits import WaitUnit
 
-if TYPE_CHECKING:
-    from ascgen.sim.host import Host
+
+class RankLaunch:
+    """One launch on one rank: what its host and its cores share."""
+
+    def __init__(self, launch: Launch, rank: int, host: Clocks) -> None:
+        self.launch, self.code, self.host = launch, launch.code, host
+        self.sizes, self.inputs = launch.sizes[rank], launch.inputs[rank]
+        self.derived = launch.code.program.derived_sizes.values(self.sizes)
+        self.arguments: list[Any] = []
+        self.tensors: dict[object, Memory] = {}  # the windows and workspaces
+        self.epochs: dict[str | None, int] = {}
+        self.running = launch.cores
+        self.requirement_failed = False
 
 
-class Ended(Exception):
-    """A requirement failed, which ends this core alone."""
+class _RequirementFailed(Exception):
+    """Ends this core alone."""
 
 
-class Core(Transfers):
-    def __init__(self, host: Host, agent: Agent) -> None:
-        super().__init__(host.machine, agent, host.launch, host.clock)
-        self.host, self.sizes = host, host.sizes
-        self.tensors, self.epochs = host.tensors, host.epochs
-        self.derived = host.derived
-        self.core, self.rank = agent.core, agent.rank
-        self.server = self.rank // self.sizes["ranks_per_server"]
-        self._buffers: dict[Site, Memory] = {}
-        self._undefined = Intervals()
-        self._timings: dict[Site, int] = {}  # how often each line has read the time
-        self._time = 0
-        self.charged = self.tick  # up to here, a budget has been charged
+class Core:
+    def __init__(
+        self,
+        context: Context,
+        clocks: Clocks,
+        shared: RankLaunch,
+        barrier: CoreBarrier,
+        queues: QueuePairs,
+    ) -> None:
+        self._context, self.clocks, self.shared = context, clocks, shared
+        self.core, self.rank = clocks.agent.core, clocks.agent.rank
+        self._ranks_per_server = shared.sizes["ranks_per_server"]
+        self.server = self.rank // self._ranks_per_server
+        checker = AccessChecker(context, clocks)
+        self.distinct = checker.distinct
+        self._cache = ScalarCache(
+            context.findings, clocks, context.arch.core.cache_line
+        )
+        self.local = LocalMemories(
+            shared.code.local_bytes, shared.launch.layout, self.rank
+        )
+        self.scalar = ScalarUnit(checker, self._cache)
+        self.waits = WaitUnit(checker, self._cache, barrier)
+        self.events = EventUnit(checker)
+        self.loops = LoopUnit(self.waits, self.events, self.local)
+        self.vector = VectorUnit(checker)
+        self.masks = MaskUnit(checker)
+        self.dma = DmaUnit(checker)
+        self.nic = NicUnit(checker, queues)
 
     def run(self) -> Iterator[None]:
-        code = self.host.code
-        self._ub, self._shadow = poisoned(code.ub_bytes), Shadow()
+        shared = self.shared
         try:
-            yield from code.function(self, *self.host.arguments) or ()
-            self.release(list(self.pending), "the kernel")
-        except Ended:
-            self.host.requirement_failed = True
-        self.cache.pause()
-        self.flush(Site(code.kernel.loc, S))
-        for memory in self._buffers.values():
-            memory.release()
-        del self._ub, self._shadow, self._buffers
-        self.agent.tick = self.tick
-        self.host.core_ended()
-
-    def buffer(self, site: Site) -> Memory:
-        assert isinstance(site.stmt, n.Buffer)
-        start = site.stmt.offset or 0
-        origin = Origin(Source.BUFFER, site.loc)
-        self._undefined.put(start, start + site.stmt.size, origin)
-        if site not in self._buffers:
-            shape, strides, _ = self.host.current.layout(site.stmt.ref, self.rank)
-            self._buffers[site] = Memory(
-                site.stmt.ref.name,
-                site.stmt.ref.type.dtype,
-                shape,
-                strides,
-                self.rank,
-                self._ub,
-                self._shadow,
-                start,
-                True,
-                self._undefined,
-            )
-        return self._buffers[site]
+            yield from shared.code.function(self, *shared.arguments) or ()
+            self.events.release(list(self.events.pending), "the kernel")
+        except _RequirementFailed:
+            shared.requirement_failed = True
+        self._cache.pause()
+        self.scalar.flush(Site(shared.code.kernel.loc, S))
+        self.local.release()
+        self.clocks.agent.tick = self.clocks.tick
+        shared.running -= 1
+        if not shared.running:
+            self._context.scheduler.wake(shared.host)
 
     def peer(self, memory: Memory, rank: int) -> Memory:
         theirs = memory.on(rank)
-        if rank // self.sizes["ranks_per_server"] != self.server:
+        if rank // self._ranks_per_server != self.server:
             raise Invalid(
                 f"rank {self.rank} cannot reach {memory.name} of rank {rank}, on another server",
                 "only the ranks of one server can address each other's memory; use asc.rdma_put",
@@ -88,73 +100,11 @@ class Core(Transfers):
             )
         return theirs
 
-    def load(self, site: Site, memory: Memory, at: int, codec: Codec) -> Any:
-        if memory.shadow:
-            self.tick += 1
-            stop = at + codec.size
-            if not memory.in_ub:
-                self.cache.load(self.touch(memory, at, stop, READ, site, S), at, stop)
-            elif not memory.shadow.is_settled(at, stop, self.base, self.own[S]):
-                self.touch(memory, at, stop, READ, site, S)
-            holes = memory.undefined.get(at, stop)
-            if holes and (holes := self._taken(site, memory, holes)):
-                return Undefined(holes[0][2])
-        return codec.read(memory.data, at)
+    def fail(self, site: Site, parts: Sequence[Any]) -> None:
+        self._context.findings.requirement(self.clocks, site, parts)
+        raise _RequirementFailed
 
-    def load_u64(self, site: Site, memory: Memory, at: int, codec: Codec) -> int:
-        return faults.signed(self.load(site, memory, at, codec))
-
-    def scalar_store(
-        self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
-    ) -> None:
-        self.tick += 1
-        data = self._pack(site, memory, at, codec, value)
-        if memory.in_ub:
-            self.touch(memory, at, at + codec.size, WRITE, site, S)
-            memory.data[at : at + codec.size] = data
-        else:
-            self.write(memory, at, data, site, S, cache=self.cache)
-
-    def signal(
-        self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
-    ) -> None:
-        self.scalar_store(site, memory, at, codec, decided(value, "this signal"))
-        # With the tick of the store, so that whoever sees the one knows of the other.
-        self.cache.flush(site, memory, at)
-
-    def flush(
-        self, site: Site, memory: Memory | None = None, at: int = 0, _: object = None
-    ) -> None:
-        self.tick += 1
-        if memory:
-            self.cache.flush(site, memory, at)
-        else:
-            self.cache.flush_all(site)
-
-    def sync_cores(self, site: Site) -> Iterator[None]:
-        self.cache.pause()
-        self.progress += 1
-        self.agent.tick = self.tick
-        self.waiting = site, None, None
-        self.host.arrive(self)
-        yield
-
-    def fail(self, site: Site, values: Sequence[Any]) -> None:
-        self.reports.requirement(self, site, values)
-        raise Ended
-
-    def cycles(self, site: Site) -> int:
-        """No time passes here: the counter gains a microsecond with each operation."""
-        self.tick += 1
-        self.progress += 1
-        now = self.tick * CYCLES_PER_MICROSECOND
-        if (times := self.machine.times) is not None:
-            self._timings[site] = count = self._timings.get(site, 0) + 1
-            key = site, self.rank, self.core, self.launch, count
-            now = self._time = max(times.setdefault(key, now), self._time)
-        return now
-
-    def comm_flags(self, site: Site) -> int:
-        """The switch is on unless its variable turns it off, so both branches can be checked."""
-        on = os.environ.get("LCCL_DETERMINISTIC", "1") in ("1", "true")
-        return DETERMINISTIC * on
+    def print(self, parts: Sequence[Any]) -> None:
+        if self._context.prints:
+            rank = f"rank {self.rank} " if self.shared.sizes["ranks"] > 1 else ""
+            print(f"[{rank}core {self.core}] {''.join(map(shown, parts))}")

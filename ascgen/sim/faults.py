@@ -9,7 +9,7 @@ import numpy as np
 
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import INT_MAX, INT_MIN
-from ascgen.sim.undefined import Undefined
+from ascgen.sim.memory.undefined import Undefined
 
 
 def outside(
@@ -44,6 +44,15 @@ def unequal(a: int, b: int) -> NoReturn:
         "slice them to the same length",
         "out-of-bounds",
     )
+
+
+def uneven(what: str, multiple: int, size: int) -> NoReturn:
+    """`what` moves rows of `size` bytes, which is no multiple of `multiple`."""
+    unit, advice = f"multiples of {multiple}", f"move a multiple of {multiple} bytes"
+    if multiple == 2:
+        unit, advice = "pairs of", "copy an even number of 8-bit elements"
+    message = f"{what} moves {unit} bytes, and this one has {size} bytes"
+    raise Invalid(message, advice, "misaligned")
 
 
 def reinterpreted(view: str, size: int, start: int, *spans: int) -> int:

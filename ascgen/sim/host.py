@@ -4,174 +4,156 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ascgen.ir import nodes as n
-from ascgen.sim import memory_reports
-from ascgen.sim.clocks import HOST, Site, joined
-from ascgen.sim.core import Core
+from ascgen.ir.diagnostics import Label
+from ascgen.sim.core import Core, RankLaunch
+from ascgen.sim.global_memory import GlobalMemory
 from ascgen.sim.launch import Launch
-from ascgen.sim.memory import Absent, Memory, poisoned, zeroed
-from ascgen.sim.ordering import Pipes, S
-from ascgen.sim.pycode import KernelCode
+from ascgen.sim.memory.memory import Absent, Memory, poisoned, zeroed
+from ascgen.sim.memory.undefined import Origin, Source
+from ascgen.sim.ordering.access import HOST, READ
+from ascgen.sim.ordering.clocks import SCALAR, Clocks, joined
+from ascgen.sim.ordering.scheduler import CoreBarrier
+from ascgen.sim.reports.undefined import not_whole
 from ascgen.sim.request import Arrays
-from ascgen.sim.shadow import READ
-from ascgen.sim.undefined import Origin, Source, unwritten
-
-if TYPE_CHECKING:
-    from ascgen.sim.machine import Machine
+from ascgen.sim.site import Site
+from ascgen.sim.tensor import Array
+from ascgen.sim.units.access_checker import AccessChecker
+from ascgen.sim.units.context import Context
+from ascgen.sim.units.nic import QueuePairs
 
 # Takes the index of a launch, a rank, and arrays that are valid until that rank's next launch.
 Collect = Callable[[int, int, Arrays], None]
 
 
-class Host(Pipes):
-    code: KernelCode
-    current: Launch
+class Host:
+    current: RankLaunch
 
-    def __init__(self, machine: Machine, rank: int) -> None:
-        agent = machine.agent(rank, HOST)
-        super().__init__(machine, agent, 0, np.zeros(machine.lanes, np.int32))
-        self.rank = rank
+    def __init__(
+        self, context: Context, gm: GlobalMemory, queues: QueuePairs, rank: int
+    ) -> None:
+        self._context, self._gm, self._queues, self.rank = context, gm, queues, rank
+        self.clocks = context.agents.start(context.agents.of(rank, HOST))
         self.cores: list[Core] = []
-        self.sizes: dict[str, int] = {}
-        self.tensors: dict[object, Memory] = {}
-        self.epochs: dict[str | None, int] = {}
-        self.arguments: list[Any] = []
+        self._checker = AccessChecker(context, self.clocks)
         self._counts: Counter[tuple[str, ...]] = Counter()
-        self._arrived: list[Core] = []
-        self._running = 0
-        self.requirement_failed = False  # on a core of this launch
 
-    def run(self, launches: Sequence[Launch], collect: Collect) -> Iterator[None]:
+    def run(
+        self, launches: Sequence[Launch], collect: Collect, hosts: Sequence[Clocks]
+    ) -> Iterator[None]:
+        clocks = self.clocks
         for index, launch in enumerate(launches):
-            self.launch += 1
-            self.machine.wake(self)
+            clocks.launch += 1
+            self._context.scheduler.wake(clocks)
             yield
+            self.current, self._site = RankLaunch(launch, self.rank, clocks), Site(
+                launch.code.kernel.loc
+            )
             outputs = self._prepare(launch)
-            self._join()
-            self.machine.forget(self)
-            agents = (
-                self.machine.agent(self.rank, core) for core in range(launch.cores)
-            )
-            self.cores = [Core(self, agent) for agent in agents]
-            self._running = launch.cores
-            for core in self.cores:
-                self.machine.start(core, core.run())
-            yield
-            self._join()
-            self.cores = []
-            self.tick += 1
-            for memory in outputs:
-                if memory.peers and memory.data:
-                    self.touch(memory, 0, len(memory.data), READ, self._site, S)
-                self._check_defined(memory)
-            if not self.requirement_failed:
-                self._check_whole(outputs)
-            collect(
-                index, self.rank, {memory.name: memory.array() for memory in outputs}
-            )
-            for memory in (*outputs, *self.tensors.values()):
+            clocks.gain(joined([clocks]))
+            floor = clocks.clock
+            if self._gm.waits_on_peers:
+                floor = np.minimum.reduce([each.clock for each in hosts])
+            self._gm.forget(self.rank, floor)
+            yield from self._run_cores(launch.cores)
+            self._check(outputs)
+            collect(index, self.rank, {each.name: each.array() for each in outputs})
+            for memory in (*outputs, *self.current.tensors.values()):
                 if not memory.peers:
                     memory.release()
 
-    def _check_defined(self, output: Memory) -> None:
-        """Reports the undefined bytes that the kernel has put there."""
-        for start, stop, origin in output.undefined.get(0, len(output.data)):
-            if loc := origin.last_moved:
-                what = output.describe(start, stop, element=True)
-                message = f"the output {what} comes from {{}}, which is undefined"
-                memory_reports.uninitialized(
-                    self, origin, loc, message, "written here", self.launch
-                )
+    def _run_cores(self, count: int) -> Iterator[None]:
+        context, clocks, agents = self._context, self.clocks, self._context.agents
+        cores = [
+            agents.start(agents.of(self.rank, core), clocks.launch, clocks.clock)
+            for core in range(count)
+        ]
+        shared = self.current, CoreBarrier(context.scheduler, cores), self._queues
+        self.cores = [Core(context, each, *shared) for each in cores]
+        for core in self.cores:
+            context.scheduler.start(core.clocks, core.run())
+        yield
+        clocks.gain(joined([clocks, *cores]))
+        self.cores = []
+        for each in cores:
+            del agents.running[each.agent]
 
-    def _check_whole(self, outputs: Sequence[Memory]) -> None:
-        params = self.code.kernel.params
+    def _check(self, outputs: Sequence[Memory]) -> None:
+        """Reads the outputs, and reports the bytes in them that are undefined or unwritten."""
+        self.clocks.tick += 1
+        for output in outputs:
+            if output.peers and output.data:
+                self._checker.touch(
+                    self._site, SCALAR, READ, output, 0, len(output.data)
+                )
+            for start, stop, origin in output.undefined.get(0, len(output.data)):
+                if loc := origin.last_moved:
+                    name = output.describe(start, stop, element=True)
+                    what = f"the output {name} comes from {{}}, which is undefined"
+                    self._checker.definedness.report(
+                        origin, what, Label(loc, "written here")
+                    )
+        if self.current.requirement_failed:
+            return
+        params = self.current.code.kernel.params
         whole = {p.name for p in params if isinstance(p, n.TensorParam) and p.whole}
         for output in outputs:
-            if output.name in whole and (gaps := unwritten(output)):
-                memory_reports.not_whole(self, output, gaps, self._site.loc)
-
-    def _join(self) -> None:
-        """The host and its cores learn all that any of them knows."""
-        self.agent.tick = self.tick
-        everyone: list[Pipes] = [self, *self.cores]
-        self.gain(
-            joined([each.clock for each in everyone], [each.agent for each in everyone])
-        )
+            if output.name in whole and output.unwritten():
+                not_whole(
+                    self._context.findings, self.clocks.launch, output, self._site.loc
+                )
 
     def _prepare(self, launch: Launch) -> list[Memory]:
         """Sets up one launch, and gives the tensors that it writes."""
-        code, machine = launch.code, self.machine
-        self.code, self.sizes = code, launch.sizes[self.rank]
-        self.current, self.requirement_failed = launch, False
-        self.derived = code.program.derived(self.sizes)
-        self.given = launch.inputs[self.rank].keys()
-        self._site = Site(code.kernel.loc)
-        self.tensors, self.arguments, outputs = {}, [], []
-        self.epochs = {None: self._count(launch.file, "kernel", code.kernel.name)}
+        code, current, outputs = launch.code, self.current, []
+        current.epochs[None] = self._count(launch.file, "kernel", code.kernel.name)
         for window in code.usage.windows:
             name = window.ref.name
-            self.epochs[name] = self._count(launch.file, "window", name)
-            self.tensors[name] = machine.symmetric(window.ref, launch)[self.rank]
+            current.epochs[name] = self._count(launch.file, "window", name)
+            current.tensors[name] = self._gm.symmetric(window.ref, launch, self.rank)
         for stmt in code.usage.statements:
             if isinstance(stmt, n.Workspace):
-                memory = machine.allocate(stmt.ref, launch, self.rank, poisoned)
+                memory = self._gm.allocate(stmt.ref, launch, self.rank, poisoned)
                 memory.start_undefined(Origin(Source.WORKSPACE, stmt.loc))
-                self.tensors[stmt] = memory
+                current.tensors[stmt] = memory
         for param in code.kernel.params:
-            given = launch.inputs[self.rank].get(param.name)
+            given = current.inputs.get(param.name)
             if isinstance(param, n.ScalarParam):
-                self.arguments.append(given)
-                continue
-            if param.optional and given is None:
-                self.arguments += Absent(param.name), 0
-                continue
-            memory = self._tensor(param, launch, given)
-            self.arguments += memory, 0
-            if param.role is not n.Role.IN:
-                outputs.append(memory)
+                current.arguments.append(given)
+            elif param.optional and given is None:
+                current.arguments += Absent(param.name), 0
+            else:
+                memory = self._tensor(param, launch, given)
+                current.arguments += memory, 0
+                if param.role is not n.Role.IN:
+                    outputs.append(memory)
         return outputs
 
     def _count(self, *key: str) -> int:
         self._counts[key] += 1
         return self._counts[key]
 
-    def _tensor(self, param: n.TensorParam, launch: Launch, given: Any) -> Memory:
+    def _tensor(
+        self, param: n.TensorParam, launch: Launch, given: Array | None
+    ) -> Memory:
+        ref, gm = param.ref, self._gm
         data = b"" if given is None else given.reshape(-1).view(np.uint8).data
         if param.role is n.Role.SHARED:
-            memory = self.machine.symmetric(param.ref, launch)[self.rank]
+            memory = gm.symmetric(ref, launch, self.rank)
             if data:
-                self.tick += 1
-                self.write(memory, 0, data, self._site, S)
+                self.clocks.tick += 1
+                self._checker.write(self._site, SCALAR, memory, 0, data)
                 memory.undefined.clear(0, len(data))
             return memory
         # Only this rank reaches the others, and its launches are ordered, so each launch
         # can have new ones. An input is never written, so it needs no copy.
         if param.role is n.Role.IN:
-            return self.machine.allocate(
-                param.ref, launch, self.rank, lambda _: memoryview(data)
-            )
-        memory = self.machine.allocate(param.ref, launch, self.rank, zeroed)
+            return gm.allocate(ref, launch, self.rank, lambda _: memoryview(data))
+        memory = gm.allocate(ref, launch, self.rank, zeroed)
         memory.data[: len(data)] = data
         if param.role is n.Role.OUT:  # even if given: another caller passes old memory
             memory.start_undefined(Origin(Source.OUTPUT, self._site.loc))
         return memory
-
-    def arrive(self, core: Core) -> None:
-        self._arrived.append(core)
-        if len(self._arrived) == len(self.cores):
-            self._arrived = []
-            clock = joined(
-                [each.clock for each in self.cores], [each.agent for each in self.cores]
-            )
-            for each in self.cores:
-                each.gain(clock)
-                self.machine.wake(each)
-
-    def core_ended(self) -> None:
-        self._running -= 1
-        if not self._running:
-            self.machine.wake(self)

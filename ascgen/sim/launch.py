@@ -14,7 +14,6 @@ from ascgen.ir.diagnostics import Invalid, blaming, counted
 from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.views import byte_size
 from ascgen.sim.limits import check_sizes, refused
-from ascgen.sim.pycode import KernelCode
 from ascgen.sim.request import (
     Arrays,
     Request,
@@ -23,6 +22,7 @@ from ascgen.sim.request import (
     shared_tensors,
     split_values,
 )
+from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import evaluate, try_evaluate
 from ascgen.sizes.solver import infer
 

@@ -18,8 +18,8 @@ from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.types import INT_MAX
 from ascgen.ir.validation import one_core_only
 from ascgen.ir.views import byte_size
-from ascgen.sim.clocks import LANES
-from ascgen.sim.pycode import KernelCode
+from ascgen.sim.ordering.clocks import components_per_agent
+from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 
 MAX_CORES_IN_ALL = 1 << 16
@@ -85,7 +85,8 @@ def _check_room(code: KernelCode, sizes: Mapping[str, int]) -> None:
         raise refused(message, loc, "use fewer ranks, or the case's cores=")
     # Each host has a clock for all cores, and so has each core that learns of another.
     agents = ranks * (cores + 1)
-    needed = (agents if code.needs_real_cores else ranks) * agents * LANES * 4
+    clock = agents * components_per_agent(code.program.module.arch) * 4
+    needed = (agents if code.needs_real_cores else ranks) * clock
     for stmt in code.usage.statements:
         if isinstance(stmt, n.Workspace):
             size = ranks * (try_evaluate(byte_size(stmt.ref.type), sizes) or 0)

@@ -1,158 +1,49 @@
-"""The ranks of one simulation: their lasting memory, and the loop that runs their cores."""
+"""The ranks of one simulation, and the loop that runs their hosts and cores."""
 
 from __future__ import annotations
 
-import heapq
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ascgen.base.garbage import seldom_collected
-from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, Invalid
-from ascgen.sim import memory_reports
-from ascgen.sim.clocks import LANES, NIC, Agent, Clock, resized
-from ascgen.sim.core import Core
-from ascgen.sim.fabric import QueuePair
+from ascgen.hw.arch import Arch
+from ascgen.ir.diagnostics import Diagnostic, Invalid, Label
+from ascgen.sim.global_memory import GlobalMemory
 from ascgen.sim.host import Collect, Host
 from ascgen.sim.launch import Launch
-from ascgen.sim.memory import Memory, zeroed
-from ascgen.sim.ordering import Pipes, Stop
-from ascgen.sim.readings import Readings
-from ascgen.sim.reports import Reports
-from ascgen.sim.schedules import IN_STEP, Schedule
-from ascgen.sim.shadow import Shadow
-from ascgen.sim.steps import Budget
-from ascgen.sim.undefined import Undecided
-from ascgen.sim.words import Watch
+from ascgen.sim.memory.undefined import Undecided
+from ascgen.sim.ordering.access import HOST
+from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.ordering.scheduler import Stop
+from ascgen.sim.ordering.schedules import IN_STEP, Schedule
+from ascgen.sim.reports.deadlocks import deadlock
+from ascgen.sim.reports.undefined import uninitialized
+from ascgen.sim.units.context import Context
+from ascgen.sim.units.nic import QueuePairs
 
 
 class Machine:
     """If `open_ended`, later runs may wait on any symmetric tensor of integers."""
 
     def __init__(
-        self, ranks: int, schedule: Schedule = IN_STEP, open_ended: bool = False
+        self,
+        arch: Arch,
+        ranks: int,
+        schedule: Schedule = IN_STEP,
+        open_ended: bool = False,
     ) -> None:
-        self.agents: list[Agent] = []
-        self.reports = Reports(self.agents)
-        self.has_counters = False
-        self.prints = False  # whether asc.print does
+        self.context, self.gm = Context(arch, schedule), GlobalMemory(ranks, open_ended)
         self.halted = False  # in the middle of a launch, as by a fault or a deadlock
-        self.budget: Budget | None = None
-        self.readings: Readings | None = None  # for replays
-        # What each reading of the system counter gave. Runs that share this see the same times.
-        self.times: dict[object, int] | None = None
-        self.moves = 0  # how often a task has been woken, or has ended
-        self.writes = 0  # to GM
-        # The cores in a loop that changes nothing, each with the writes that it has allowed for.
-        self.idle: dict[Pipes, int] = {}
-        self.schedule, self.deliver = schedule, schedule.delivery()
-        self.open_ended, self._waits_on_peers = open_ended, False
-        self._agents: dict[tuple[int, int], Agent] = {}
-        self._queues: dict[tuple[int, int], QueuePair] = {}
-        self.lanes = 0  # of a clock; there may be room for more agents
-        self._symmetric: dict[object, list[Memory]] = {}
-        self._awaited: set[str] = set()
-        self._added: set[str] = set()
-        self._priority = schedule.start()
-        self._ready: list[tuple[float, int, Pipes]] = []
-        self._tasks: dict[Pipes, Iterator[None]] = {}
-        self._turn = itertools.count()
-        self.hosts = [Host(self, rank) for rank in range(ranks)]
+        self._added: set[str] = set()  # the tensors that a kernel adds to atomically
+        queues = QueuePairs(self.context, ranks)
+        self.hosts = [Host(self.context, self.gm, queues, r) for r in range(ranks)]
 
-    def agent(self, rank: int, core: int) -> Agent:
-        if (rank, core) not in self._agents:
-            self._agents[rank, core] = self._new_agent(rank, core)
-        return self._agents[rank, core]
-
-    def _new_agent(self, rank: int, core: int) -> Agent:
-        self.agents.append(Agent(rank, core, len(self.agents) * LANES))
-        self.lanes = max(self.lanes, len(self.agents) * LANES)
-        return self.agents[-1]
-
-    def queue(self, rank: int, peer: int) -> QueuePair:
-        """Made on first use: most pairs of ranks never talk, and lanes cost in every clock."""
-        if (rank, peer) not in self._queues:
-            if self.lanes == len(self.agents) * LANES:
-                self.lanes += max(len(self.hosts), len(self._queues) // 4) * LANES
-                self._make_room()
-            self._queues[rank, peer] = QueuePair(self, self._new_agent(rank, NIC))
-        return self._queues[rank, peer]
-
-    def _make_room(self) -> None:
-        """Lengthens every clock in use. Those that were shared stay so."""
-        users: list[Pipes] = [*self.hosts, *self._queues.values()]
-        users += [core for host in self.hosts for core in host.cores]
-        clocks: dict[int, Clock] = {id(user.clock): user.clock for user in users}
-        longer = {key: resized(clock, self.lanes) for key, clock in clocks.items()}
-        for user in users:
-            user.clock = longer[id(user.clock)]
-            user.others = user.clock.data
-
-    # Memory
-
-    def allocate(
-        self, ref: n.Ref, launch: Launch, rank: int, make: Callable[[int], memoryview]
-    ) -> Memory:
-        kind, (shape, strides, size) = ref.type, launch.layout(ref, rank)
-        data, shadow = make(size), Shadow() if kind.writable else None
-        memory = Memory(ref.name, kind.dtype, shape, strides, rank, data, shadow)
-        if ref.name in self._awaited:
-            memory.watch = Watch(memory)
-        return memory
-
-    def symmetric(self, ref: n.Ref, launch: Launch) -> list[Memory]:
-        """A window or a shared tensor on every rank. It is zeroed before anyone uses it."""
-        kind = ref.type
-        key = launch.file, ref.name, kind.dtype, launch.layout(ref, 0)
-        peers = self._symmetric.setdefault(key, [])
-        if not peers:
-            peers += [
-                self.allocate(ref, launch, host.rank, zeroed) for host in self.hosts
-            ]
-        for memory in peers:
-            memory.peers = peers
-            if ref.name in self._awaited or (
-                self.open_ended and not kind.dtype.is_float
-            ):
-                memory.watch = memory.watch or Watch(memory)
-        return peers
-
-    def forget(self, host: Host) -> None:
-        """Keeps the logs of `host`'s windows from growing with the launches."""
-        floor = host.clock
-        if self._waits_on_peers:
-            floor = np.minimum.reduce([each.clock for each in self.hosts])
-        for peers in self._symmetric.values():
-            if watch := peers[host.rank].watch:
-                watch.forget(floor)
-
-    # Scheduling
-
-    def start(self, task: Pipes, steps: Iterator[None]) -> None:
-        self._tasks[task] = steps
-        self.wake(task)
-
-    def wake(self, task: Pipes, last: bool = False) -> None:
-        agent = task.agent
-        self.moves += not last
-        priority = (
-            math.inf if last else self._priority(agent.rank, agent.core, task.launch)
-        )
-        heapq.heappush(self._ready, (priority, next(self._turn), task))
-
-    def rouse(self, core: Pipes) -> None:
-        if self.idle.pop(core, None) is not None:
-            self.wake(core)
-
-    def rouse_idle(self) -> bool:
-        """A loop may also read GM by other means than polls, so any write can end it."""
-        for core, writes in list(self.idle.items()):
-            if writes != self.writes:
-                self.rouse(core)
-        return bool(self._ready)
+    @property
+    def operations(self) -> int:
+        """How many all the hosts and cores have issued."""
+        return sum(agent.tick for agent in self.context.agents)
 
     def run(
         self, launches: Sequence[Launch], collect: Collect, last: bool = False
@@ -162,80 +53,78 @@ class Machine:
         Gives the reports, each with the number of its launch on this machine.
         The `last` run frees the windows, which would else wait for the cycle collector.
         """
+        context, clocks = self.context, [host.clocks for host in self.hosts]
         for launch in launches:
             self._prepare(launch)
-        self._make_room()
+        context.agents.make_room()
         for host in self.hosts:
-            self.start(host, host.run(launches, collect))
+            context.scheduler.start(host.clocks, host.run(launches, collect, clocks))
         self.halted = True  # it stays so if the run is interrupted
         with np.errstate(all="ignore"), seldom_collected(500_000):
             self.halted = not self._run_tasks()
-            self._tasks.clear()
-            if last:
-                for memory in itertools.chain(*self._symmetric.values()):
-                    memory.release()
+            context.scheduler.tasks.clear()
+            for memory in self.gm.all_symmetric() if last else ():
+                memory.release()
         if not self.halted:
-            self.reports.check_uniform(len(self.hosts))
-        if self.readings:
-            self.readings.operations = sum(agent.tick for agent in self.agents)
-        return self.reports.take()
+            context.findings.check_uniform(len(self.hosts))
+        if context.readings:
+            context.readings.operations = self.operations
+        return context.findings.take()
 
     def _prepare(self, launch: Launch) -> None:
-        code = launch.code
+        code, gm = launch.code, self.gm
         for host, core in itertools.product(self.hosts, range(launch.cores)):
-            self.agent(host.rank, core)
-        self._awaited |= code.awaited
-        self._waits_on_peers |= code.program.waits_on_peers
+            self.context.agents.of(host.rank, core)
+        gm.awaited |= code.awaited
+        gm.waits_on_peers |= code.program.waits_on_peers
         self._added |= code.added
-        self.has_counters = bool(
-            self._added if self.open_ended else self._added & self._awaited
-        )
+        counters = self._added if gm.open_ended else self._added & gm.awaited
+        self.context.has_counters = bool(counters)
 
     def _run_tasks(self) -> bool:
         """Whether everything ran to its end."""
-        ready, tasks = self._ready, self._tasks
-        undecided = False
-        while ready or self.rouse_idle():
-            task = heapq.heappop(ready)[2]
+        scheduler, undecided = self.context.scheduler, False
+        while task := scheduler.next_task():
             try:
-                next(tasks[task])
-            except StopIteration:
-                del tasks[task]
-                self.moves += 1
+                scheduler.resume(task)
             except Stop:
                 return False
             except Undecided as error:
                 # The others go on: a late writer would show that this is really a race.
                 undecided = True
-                self._undecided(task, error)
+                self._report_undecided(task, error)
             except (Invalid, ZeroDivisionError) as error:
-                self._fault(task, error)
+                self._report_fault(task, error)
                 return False
-        if tasks and not undecided:
-            cores = [core for host in self.hosts for core in host.cores]
-            ended: list[Pipes] = [host for host in self.hosts if host not in tasks]
-            ended += [core for core in cores if core not in tasks]
-            stuck = [core for core in cores if core in tasks]
-            symmetric = list(itertools.chain(*self._symmetric.values()))
-            module = self.hosts[stuck[0].agent.rank].code.program.module
-            agents = [each.agent for each in ended]
-            self.reports.deadlock(stuck, agents, symmetric, module)
-        return not tasks
+        if scheduler.tasks and not undecided:
+            self._report_deadlock()
+        return not scheduler.tasks
 
-    def _undecided(self, core: Pipes, error: Undecided) -> None:
-        loc = self.hosts[core.agent.rank].code.program.place_of(error.__traceback__)
-        message = f"{error.what} depends on {{}}, which is undefined"
-        label = f"used here, on {self.reports.who(core.agent)}"
-        memory_reports.uninitialized(
-            core, error.origin, loc, message, label, core.launch
-        )
+    def _report_deadlock(self) -> None:
+        tasks = self.context.scheduler.tasks
+        cores = [core for host in self.hosts for core in host.cores]
+        everyone = [host.clocks for host in self.hosts] + [c.clocks for c in cores]
+        ended = [each.agent for each in everyone if each not in tasks]
+        stuck = [core for core in cores if core.clocks in tasks]
+        blocked = [core.waits.blocked for core in stuck if core.waits.blocked]
+        module = stuck[0].shared.code.program.module
+        deadlock(self.context.findings, blocked, ended, self.gm.all_symmetric(), module)
 
-    def _fault(self, task: Pipes, error: Exception) -> None:
-        code = self.hosts[task.agent.rank].code
-        loc = caller = code.kernel.loc
-        if isinstance(task, Core):
-            loc = code.program.place_of(error.__traceback__)
+    def _report_undecided(self, core: Clocks, error: Undecided) -> None:
+        findings, code = self.context.findings, self.hosts[core.agent.rank].current.code
+        loc = code.program.place_of(error.__traceback__)
+        what = f"{error.what} depends on {{}}, which is undefined"
+        label = Label(loc, f"used here, on {findings.who(core.agent)}")
+        uninitialized(findings, core.launch, error.origin, what, label)
+
+    def _report_fault(self, task: Clocks, error: Exception) -> None:
+        code = self.hosts[task.agent.rank].current.code
+        labels = [Label(code.kernel.loc, "")]
+        if task.agent.core != HOST:
+            labels = [Label(code.program.place_of(error.__traceback__), "")]
             caller = code.program.place_of(error.__traceback__, library=False)
+            if caller != labels[0].loc:
+                labels.append(Label(caller, "called from here"))
         if not isinstance(error, Invalid):
             error = Invalid("this divides an integer by zero", code="int-overflow")
-        self.reports.fault(task, error, loc, caller)
+        self.context.findings.fault(task, error, labels)

@@ -13,14 +13,14 @@ from dataclasses import dataclass, field, replace
 
 from ascgen.ir.diagnostics import Diagnostic, Label, counted
 from ascgen.ops.table import is_poll
-from ascgen.sim.readings import LAST, Read, Reading, Readings, Swap
-from ascgen.sim.schedules import Schedule, leading
+from ascgen.sim.ordering.readings import LAST, Read, Reading, Readings, Swap
+from ascgen.sim.ordering.schedules import Schedule, leading
 
 Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
 Run = Callable[[Schedule, Readings], Found]
 
 _LEAST, _MOST = 8, 64  # replays
-_OPERATIONS = 50_000  # after these, only the least number of replays is made up
+_OPERATIONS = 50_000  # after these, only the least number of replays is made
 _ADVICE = (
     "let the writer wait for an answer before it writes again, "
     "or give each value a word of its own"
@@ -130,11 +130,11 @@ def _with_cause(fault: Diagnostic, swaps: Sequence[Swap]) -> Diagnostic:
     read, value, word, reader, writer, write = swaps[0]
     labels = (
         Label(read.site.loc, f"this may give {value} in place of {read.value}", True),
-        Label(write[2].loc, "because this write need not come after it", True),
+        Label(write.site.loc, "because this write need not come after it", True),
     )
     notes = [
         f"{reader} reads {word} in launch {read.launch}, "
-        f"and may see what {writer} writes in launch {write[4]}"
+        f"and may see what {writer} writes in launch {write.launch}"
     ]
     if len(swaps) > 1:
         notes.append(f"{counted(len(swaps) - 1, 'more read')} gave a later value too")

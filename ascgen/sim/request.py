@@ -12,8 +12,8 @@ import numpy as np
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.types import DTYPES, DType
-from ascgen.sim.memory import codec
-from ascgen.sim.pycode import KernelCode
+from ascgen.sim.tensor import codec
+from ascgen.sim.to_python.program import KernelCode
 
 Arrays = dict[str, Any]
 

@@ -7,9 +7,24 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ascgen.trace.costs import Costs
-from ascgen.trace.steps import Agenda, Step
+
+
+class Agenda:
+    """What ends next: a step, or the first transfer of a channel."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.heap: list[tuple[float, int, Any]] = []
+        self.numbers = itertools.count()
+
+    def expect(self, time: float, channel: Channel) -> int:
+        """Gives a number, by which the channel tells this entry from its outdated ones."""
+        number = next(self.numbers)
+        heapq.heappush(self.heap, (time, number, channel))
+        return number
 
 
 @dataclass(eq=False, slots=True)
@@ -42,21 +57,21 @@ class Channel:
         self._speed = self._total = 0.0
         # What a transfer that had been there all along would have moved by `_time`.
         self._moved = self._time = 0.0
-        self._transfers: list[tuple[float, int, Step]] = []
+        self._transfers: list[tuple[float, int, object]] = []
         self._numbers = itertools.count()
         for port in ports:
             port.channels.append(self)
 
-    def start(self, step: Step) -> None:
+    def start(self, transfer: object, load: int) -> None:
         self._catch_up()
-        entry = self._moved + step.load, next(self._numbers), step
+        entry = self._moved + load, next(self._numbers), transfer
         heapq.heappush(self._transfers, entry)
         self._count(1)
 
-    def finish(self) -> Step:
-        step = heapq.heappop(self._transfers)[2]
+    def finish(self) -> object:
+        _, _, transfer = heapq.heappop(self._transfers)
         self._count(-1)
-        return step
+        return transfer
 
     def _catch_up(self) -> None:
         now = self._agenda.now
@@ -79,7 +94,8 @@ class Channel:
             speed = self.limit
             for port in self.ports:
                 speed = min(speed, (port.rate - port.taken) / port.transfers)
-            left = max(self._transfers[0][0] - self._moved, 0)
+            end, _, _ = self._transfers[0]
+            left = max(end - self._moved, 0)
             self.expected = self._agenda.expect(self._time + left / speed, self)
         self._speed, total = speed, speed * len(self._transfers)
         if self.ends and not math.isclose(total, self._total):
@@ -109,7 +125,7 @@ class Network:
         return self._ports.setdefault(name, Port(name, rate))
 
     def copy(self, src: int, dst: int, owner: int) -> Channel:
-        """Between a core's UB and the GM of `owner`, which is `src` or `dst`."""
+        """Between a core's local memory and the GM of `owner`, which is `src` or `dst`."""
         if (src, dst, owner) not in self._copies:
             link = self._port(f"link from rank {src} to rank {dst}", self._link_rate)
             self._copies[src, dst, owner] = Channel(

@@ -6,7 +6,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ascgen.sim.memory import Memory
+from ascgen.sim.memory.memory import Memory
 from ascgen.trace.steps import Gate, Step
 
 _PAGE = 4096

@@ -10,10 +10,10 @@ import string
 from pathlib import Path
 from typing import Any
 
+from ascgen.hw.parts import GM
 from ascgen.ir.diagnostics import Loc
-from ascgen.ops.chips import UB_BYTES
+from ascgen.ops.moves import COPIES
 from ascgen.trace.report import CAVEAT, Report
-from ascgen.trace.timeline import lane_key
 
 VERSION = 1
 _FILES = Path(__file__).with_name("page")
@@ -45,12 +45,12 @@ def _data(report: Report) -> dict[str, Any]:
         lanes.append({"rank": rank, "core": core, "name": name, "bars": flat})
     arrows: list[float] = []
     for source, wait in timeline.arrows():
-        arrows += numbers[lane_key(source.lane)], round(source.end, 1)
-        arrows += numbers[lane_key(wait.lane)], round(wait.start, 1)
+        arrows += numbers[source.lane.key], round(source.end, 1)
+        arrows += numbers[wait.lane.key], round(wait.start, 1)
     path: list[float] = []
     for step in timeline.path:
         what = label(step.statement.name, step.statement.loc)
-        lane = numbers[lane_key(step.lane)]
+        lane = numbers[step.lane.key]
         path += round(step.start, 1), round(step.end, 1), what, step.size, lane
     data = {
         "version": VERSION,
@@ -69,8 +69,15 @@ def _data(report: Report) -> dict[str, Any]:
             (lines[loc], *rest) for loc, *rest in timeline.path_lines()[:_ROWS]
         ],
         "traffic": [(*key, size) for key, size in timeline.traffic().items()],
-        "ubBytes": UB_BYTES,
-        "buffers": [(*rest, lines[loc]) for *rest, loc in timeline.buffers()],
+        "loadPipes": [form.pipe.name for (src, _), form in COPIES.items() if src is GM],
+        "memories": [
+            (
+                space.name,
+                size,
+                [(*rest, lines[loc]) for *rest, loc in timeline.buffers(space)],
+            )
+            for space, size in timeline.chip.arch.core.memories.items()
+        ],
         "costs": [
             (
                 each.name,

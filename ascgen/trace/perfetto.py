@@ -7,10 +7,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ascgen.trace.recording import LaneKey
 from ascgen.trace.report import CAVEAT, Report
-from ascgen.trace.steps import Statement
-from ascgen.trace.timeline import lane_key
+from ascgen.trace.steps import LaneKey, Statement
 
 VERSION = 1
 
@@ -35,7 +33,7 @@ class _Events:
     ) -> Event:
         # In whole nanoseconds, as Perfetto keeps them: it drops slices that overlap.
         first, last = round(start), round(end)
-        pid, tid = (key[0] + 1, self._threads[key]) if key else (0, 0)
+        pid, tid = (key.rank + 1, self._threads[key]) if key else (0, 0)
         times = {"ts": first / 1000, "dur": (last - first) / 1000}
         return {"ph": "X", "name": name, "pid": pid, "tid": tid, **times, **more}
 
@@ -69,19 +67,16 @@ class _Events:
 
     def arrows(self) -> Iterator[Event]:
         for number, (source, wait) in enumerate(self._timeline.arrows(), 1):
-            for step, time, end in (source, source.end, "out"), (
-                wait,
-                wait.start,
-                "in",
-            ):
+            ends = (source, source.end, "out"), (wait, wait.start, "in")
+            for step, time, end in ends:
                 statement = step.statement
                 flow = {"bind_id": number, f"flow_{end}": True}
-                event = self._slice(lane_key(step.lane), statement.name, time, time)
+                event = self._slice(step.lane.key, statement.name, time, time)
                 yield event | flow | {"cat": "order", "args": self._source(statement)}
 
     def path(self) -> Iterator[Event]:
         for step in self._timeline.path:
-            rank, core, pipe = lane_key(step.lane)
+            rank, core, pipe = step.lane.key
             args = self._source(step.statement) | {"rank": rank, "core": core}
             name = f"{pipe}: {step.statement.name}"
             yield self._slice(None, name, step.start, step.end, cat="path", args=args)
@@ -99,11 +94,12 @@ def perfetto(report: Report) -> bytes:
             {"from": src, "to": dst, "rdma": rdma, "bytes": size}
             for (src, dst, rdma), size in sorted(timeline.traffic().items())
         ],
-        "ub": [
-            {"function": function, "name": name, "offset": offset, "bytes": size}
-            for function, name, offset, size, _ in timeline.buffers()
-        ],
     }
+    for memory in timeline.chip.arch.core.memories:
+        about[memory.name.lower()] = [
+            {"function": function, "name": name, "offset": offset, "bytes": size}
+            for function, name, offset, size, _ in timeline.buffers(memory)
+        ]
     encode = json.JSONEncoder(separators=(",", ":")).encode
     parts = events.names(), events.bars(), events.arrows(), events.path()
     lines = ",\n".join(encode(event) for part in parts for event in part)

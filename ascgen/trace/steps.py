@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import enum
 import heapq
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 from ascgen.ir.diagnostics import Loc
-
-if TYPE_CHECKING:
-    from ascgen.trace.bandwidth import Channel
+from ascgen.trace.bandwidth import Agenda, Channel
 
 
-class Kind(enum.IntEnum):
-    SCALAR = 0  # a stretch of scalar statements, named after the dearest
+class StepKind(enum.IntEnum):
+    SCALAR = 0  # a stretch of scalar statements, named after the most costly
     WORK = 1
     LATENCY = 2  # of the work before it. The pipe goes on meanwhile
     WAIT = 3
@@ -33,13 +30,19 @@ class Statement:
     scalar_ns: float = 0
 
 
-@dataclass(eq=False, slots=True)
-class Lane:
+class LaneKey(NamedTuple):
     """A pipe of a core; or, with no core, a rank's launches or one of its queue pairs."""
 
     rank: int
     core: int | None
     name: str
+
+
+@dataclass(eq=False, slots=True)
+class Lane:
+    """A row of the timeline."""
+
+    key: LaneKey
     steps: list[Step] = field(default_factory=list)
 
 
@@ -55,7 +58,7 @@ class Step:
         self,
         lane: Lane,
         statement: Statement,
-        kind: Kind,
+        kind: StepKind,
         before: Iterable[Step],
         duration: float = 0,
     ) -> None:
@@ -103,41 +106,27 @@ class Gate:
         return released
 
 
-class Agenda:
-    """What ends next: a step, or the first transfer of a channel."""
-
-    def __init__(self) -> None:
-        self.now = 0.0
-        self._heap: list[tuple[float, int, Any]] = []
-        self._numbers = itertools.count()
-
-    def expect(self, time: float, channel: Channel) -> int:
-        """Gives a number, by which the channel tells this entry from its outdated ones."""
-        number = next(self._numbers)
-        heapq.heappush(self._heap, (time, number, channel))
-        return number
-
-    def run(self, first: Step) -> None:
-        """Gives every step that follows `first` its start, end and cause."""
-        heap, numbers = self._heap, self._numbers
-        heap.append((first.duration, next(numbers), first))
-        while heap:
-            now, number, step = heapq.heappop(heap)
-            if type(step) is not Step:
-                if number != step.expected:
-                    continue
-                self.now = now
-                step = step.finish()
-            self.now = step.end = now
-            followers, step.followers = step.followers, []
-            for gate in step.opens:
-                followers += gate.opened_by(step)
-            for follower in followers:
-                follower.missing -= 1
-                if not follower.missing:
-                    follower.start, follower.cause = now, step
-                    if follower.channel:
-                        follower.channel.start(follower)
-                    else:
-                        end = now + follower.duration
-                        heapq.heappush(heap, (end, next(numbers), follower))
+def time_steps(agenda: Agenda, first: Step) -> None:
+    """Gives every step that follows `first` its start, end and cause."""
+    heap, numbers = agenda.heap, agenda.numbers
+    heap.append((first.duration, next(numbers), first))
+    while heap:
+        now, number, step = heapq.heappop(heap)
+        if type(step) is Channel:
+            if number != step.expected:
+                continue
+            agenda.now = now
+            step = step.finish()
+        agenda.now = step.end = now
+        followers, step.followers = step.followers, []
+        for gate in step.opens:
+            followers += gate.opened_by(step)
+        for follower in followers:
+            follower.missing -= 1
+            if not follower.missing:
+                follower.start, follower.cause = now, step
+                if follower.channel:
+                    follower.channel.start(follower, follower.load)
+                else:
+                    end = now + follower.duration
+                    heapq.heappush(heap, (end, next(numbers), follower))

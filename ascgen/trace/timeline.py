@@ -9,16 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ascgen.hw.chips import VECTOR_CORE
+from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import statements
-from ascgen.trace.recording import LaneKey, Recording
-from ascgen.trace.steps import Kind, Lane, Statement, Step
+from ascgen.trace.recording import Recording
+from ascgen.trace.steps import Lane, LaneKey, Statement, Step, StepKind
 
 _BRIEF = 50  # A shorter stretch of scalar work shares a bar with the next.
 _NOISE = 1e-3
-PIPES = [pipe.name for pipe in VECTOR_CORE.pipes]
 
 
 @dataclass(slots=True)
@@ -26,21 +25,21 @@ class Bar:
     start: float
     end: float
     statement: Statement
-    kind: Kind
+    kind: StepKind
     size: int = 0
     peer: int | None = None
 
     @property
     def stalls(self) -> bool:
-        return self.kind in (Kind.WAIT, Kind.FULL)
+        return self.kind in (StepKind.WAIT, StepKind.FULL)
 
     @property
     def name(self) -> str:
-        if self.kind is Kind.FULL:
+        if self.kind is StepKind.FULL:
             return "queue full"
         if self.stalls and self.statement.name.startswith("launch "):
             return "end of the kernel"
-        return "scalar" if self.kind is Kind.SCALAR else self.statement.name
+        return "scalar" if self.kind is StepKind.SCALAR else self.statement.name
 
 
 class Buffer(NamedTuple):
@@ -66,23 +65,19 @@ class Stall(NamedTuple):
     cores: int
 
 
-def lane_key(lane: Lane) -> LaneKey:
-    return lane.rank, lane.core, lane.name
-
-
 def _bars(lane: Lane) -> list[Bar]:
     """Work runs until it is complete or the next starts, and a stall only where none runs."""
     bars: list[Bar] = []
     for step in lane.steps:
         kind, last = step.kind, bars[-1] if bars else None
-        if kind is Kind.LATENCY:
+        if kind is StepKind.LATENCY:
             bars[-1].end = step.end
-        elif kind in (Kind.WAIT, Kind.FULL):
+        elif kind in (StepKind.WAIT, StepKind.FULL):
             since = max([each.end for each in step.ready] + [last.end if last else 0])
             if step.start - since > _NOISE:
                 bars.append(Bar(since, step.start, step.statement, kind))
-        elif kind is Kind.WORK or (kind is Kind.SCALAR and step.duration):
-            if last and last.kind is kind is Kind.SCALAR and last.end == step.start:
+        elif kind is StepKind.WORK or (kind is StepKind.SCALAR and step.duration):
+            if last and last.kind is kind is StepKind.SCALAR and last.end == step.start:
                 length = last.end - last.start
                 if length < _BRIEF or last.statement is step.statement:
                     last.end = step.end
@@ -92,35 +87,39 @@ def _bars(lane: Lane) -> list[Bar]:
             if last:
                 last.end = min(last.end, step.start)
             ranks = step.channel.ranks if step.channel else ()
-            peer = next((rank for rank in ranks if rank != lane.rank), None)
+            peer = next((rank for rank in ranks if rank != lane.key.rank), None)
             bars.append(
                 Bar(step.start, step.end, step.statement, kind, step.size, peer)
             )
     return bars
 
 
-def _lane_order(key: LaneKey) -> tuple[int, int, int, int, str]:
-    rank, core, name = key
-    position = PIPES.index(name) if name in PIPES else -1 - name.startswith("region")
-    return rank, -1 if core is None else core, position, len(name), name
-
-
 class Timeline:
     def __init__(self, recording: Recording) -> None:
-        self.chip, self.costs = recording.chip, recording.costs
+        self.chip, self.costs = recording.graph.chip, recording.graph.costs
         self.ranks, self.launches = recording.ranks, recording.launches
-        self._recording = recording
+        self._graph, self._pipes = recording.graph, [
+            p.name for p in self.chip.arch.core.pipes
+        ]
         last = recording.estimate()
         self.time = last.end
         self.path = self._path(last)
 
     @functools.cached_property
     def lanes(self) -> dict[LaneKey, list[Bar]]:
-        lanes = {key: _bars(lane) for key, lane in self._recording.lanes.items()}
-        for key, statement, first, final in self._recording.spans:
-            bar = Bar(first.end, final.end, statement, Kind.WORK)
+        lanes = {key: _bars(lane) for key, lane in self._graph.lanes.items()}
+        for key, statement, first, final in self._graph.spans:
+            bar = Bar(first.end, final.end, statement, StepKind.WORK)
             lanes.setdefault(key, []).append(bar)
-        return {key: lanes[key] for key in sorted(lanes, key=_lane_order)}
+        return {key: lanes[key] for key in sorted(lanes, key=self._lane_order)}
+
+    def _lane_order(self, key: LaneKey) -> tuple[int, int, int, int, str]:
+        """Within a core: its profile regions, its helpers, and then its pipes."""
+        rank, core, name = key
+        position = -2 if name.startswith("region") else -1
+        if name in self._pipes:
+            position = self._pipes.index(name)
+        return rank, -1 if core is None else core, position, len(name), name
 
     @staticmethod
     def _path(last: Step) -> list[Step]:
@@ -134,7 +133,7 @@ class Timeline:
         return path[::-1]
 
     def _steps(self) -> Iterator[Step]:
-        lanes = self._recording.lanes.values()
+        lanes = self._graph.lanes.values()
         return itertools.chain.from_iterable(lane.steps for lane in lanes)
 
     def arrows(self) -> Iterator[tuple[Step, Step]]:
@@ -143,7 +142,7 @@ class Timeline:
 
     def busy(self) -> dict[str, list[float]]:
         """For each pipe, the share of the time that it works on each core."""
-        shares: dict[str, list[float]] = {pipe: [] for pipe in PIPES}
+        shares: dict[str, list[float]] = {pipe: [] for pipe in self._pipes}
         for (_, _, name), bars in self.lanes.items():
             if name in shares:
                 work = sum(bar.end - bar.start for bar in bars if not bar.stalls)
@@ -156,7 +155,7 @@ class Timeline:
         for key, bars in self.lanes.items():
             for bar in bars:
                 if bar.stalls:
-                    lanes = times[bar.statement.loc, key[2]]
+                    lanes = times[bar.statement.loc, key.name]
                     lanes[key] = lanes.get(key, 0) + bar.end - bar.start
         found = [
             Stall(loc, pipe, sum(lanes.values()) / len(lanes), len(lanes))
@@ -168,7 +167,7 @@ class Timeline:
         """The time that each line and pipe has on the critical path, the longest first."""
         times: dict[tuple[Loc, str], float] = defaultdict(float)
         for step in self.path:
-            times[step.statement.loc, step.lane.name.split()[0]] += (
+            times[step.statement.loc, step.lane.key.name.split()[0]] += (
                 step.end - step.start
             )
         found = [(loc, pipe, time) for (loc, pipe), time in times.items()]
@@ -179,16 +178,17 @@ class Timeline:
         sizes: Counter[tuple[int, int, bool]] = Counter()
         for step in self._steps():
             if step.channel:
-                sizes[(*step.channel.ranks, step.lane.core is None)] += step.size
+                sizes[(*step.channel.ranks, step.lane.key.core is None)] += step.size
         return sizes
 
     def bound(self) -> Bound | None:
         sizes: Counter[tuple[str, float]] = Counter()
-        for lane in self._recording.lanes.values():
+        for lane in self._graph.lanes.values():
             moves = [step for step in lane.steps if step.channel]
-            if lane.core is not None:
-                name = f"{lane.name} of core {lane.core} of rank {lane.rank}"
-                sizes[name, self._recording.core_rate] = sum(s.size for s in moves)
+            rank, core, pipe = lane.key
+            if core is not None:
+                name = f"{pipe} of core {core} of rank {rank}"
+                sizes[name, self._graph.core_rate] = sum(s.size for s in moves)
             for step in moves:
                 assert step.channel
                 for port in (*step.channel.ports, *step.channel.ends):
@@ -199,12 +199,12 @@ class Timeline:
         longest = max(bounds, key=lambda bound: bound.time)
         return longest if longest.size else None
 
-    def buffers(self) -> list[Buffer]:
+    def buffers(self, memory: Space) -> list[Buffer]:
         found = {
             Buffer(function.name, s.ref.name, s.offset or 0, s.size, s.loc): None
             for launch in self.launches
             for function in launch.code.usage.functions
             for s in statements(function.body)
-            if isinstance(s, n.Buffer)
+            if isinstance(s, n.Buffer) and s.ref.type.space is memory
         }
         return list(found)

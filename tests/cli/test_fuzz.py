@@ -14,7 +14,7 @@ import pytest
 from cli.calling import ascgen
 from support import ROOT
 
-from ascgen.sim import steps
+from ascgen.sim.units import loops
 
 FIRST = int(os.environ.get("FUZZ_FIRST", 0))
 RUNS = range(FIRST, FIRST + int(os.environ.get("FUZZ_RUNS", 30)))
@@ -93,7 +93,7 @@ def alarm():
     "name", ["kernels.py", "kernels.ir", "served.py", "served.ir", "version_1.ir"]
 )
 def test_no_traceback_and_no_hang(name, alarm, monkeypatch):
-    monkeypatch.setattr(steps, "MAX_STEPS", 1 << 16)
+    monkeypatch.setattr(loops, "MAX_STEPS", 1 << 16)
     file, transport = SEEDS[Path(name).stem]
     seed = ROOT / "tests" / file
     text = seed.read_text("utf-8") if name.endswith(".py") else ascgen("ir", seed).out

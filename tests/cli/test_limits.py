@@ -14,7 +14,8 @@ from ascgen.driver.running import cases, simulator
 from ascgen.frontend.api import kernels
 from ascgen.frontend.lower.module import MAX_VARIANTS
 from ascgen.ir import extent, validation
-from ascgen.sim import limits, steps
+from ascgen.sim import limits
+from ascgen.sim.units import loops
 
 
 def kernel(body, top="", cores=1, case="asc.Case({})"):
@@ -173,7 +174,7 @@ ENDLESS = {
 
 @pytest.mark.parametrize("name", ENDLESS)
 def test_an_endless_loop(name, monkeypatch):
-    monkeypatch.setattr(steps, "MAX_STEPS", steps.MAX_STEPS // 64)
+    monkeypatch.setattr(loops, "MAX_STEPS", loops.MAX_STEPS // 64)
     body, cause = ENDLESS[name]
     report, line = refusal(kernel(f"i = 0\nwhile i != -1:\n    {body}"), "test")
     assert "error[deadlock]" in report and cause in report and line == "while i != -1:"
@@ -205,7 +206,7 @@ def test_a_long_loop_with_waits_ends(test, step, monkeypatch):
     if (
         "\n" not in step and "-asc" not in step
     ):  # it counts, so it gets the larger budget
-        monkeypatch.setattr(steps, "MAX_STEPS", steps.MAX_STEPS // 64)
+        monkeypatch.setattr(loops, "MAX_STEPS", loops.MAX_STEPS // 64)
     text = kernel(f"i = 0\nwhile {test}:\n    asc.sync_cores()\n    {step}")
     assert ascgen("test", saved(text)).status == 0
 
@@ -219,7 +220,7 @@ def test_a_long_loop_with_waits_ends(test, step, monkeypatch):
     ],
 )
 def test_a_long_loop_that_ends_can_be_allowed(body, monkeypatch):
-    monkeypatch.setattr(steps, "MAX_STEPS", 1 << 14)
+    monkeypatch.setattr(loops, "MAX_STEPS", 1 << 14)
     assert "raise ASCGEN_MAX_STEPS" in refusal(kernel(body), "test")[0]
     monkeypatch.setenv("ASCGEN_MAX_STEPS", "100000")
     assert ascgen("test", "kernel.py").status == 0
@@ -277,6 +278,6 @@ def test_the_manual_has_the_real_limits():
         "Launches": cases.MAX_LAUNCHES,
         "Ranks": simulator.MAX_RANKS,
         "Cores": limits.MAX_CORES_IN_ALL,
-        "Iterations of all loops": steps.MAX_STEPS,
+        "Iterations of all loops": loops.MAX_STEPS,
     }.items():
         assert re.search(rf"^\| {re.escape(row)}[^|]*\| {value:,}\b", page, re.M), row

@@ -248,7 +248,7 @@ def test_a_long_operation_takes_more_of_the_budget(tmp_path, monkeypatch, name):
 @pytest.mark.parametrize("inner", ["pass", "for j in range(2): pass"])
 def test_the_budget_hides_no_endless_loop_at_a_small_size(tmp_path, monkeypatch, inner):
     monkeypatch.setattr(probes, "_BUDGET", 500)
-    monkeypatch.setattr("ascgen.sim.steps.MAX_STEPS", 1 << 18)
+    monkeypatch.setattr("ascgen.sim.units.loops.MAX_STEPS", 1 << 18)
     text = LONG.format("while i != N:", f"i += 2\n        {inner}")
     status, _, err = ascgen("check", write_kernel(tmp_path, text))
     assert status == 1 and "error[deadlock]" in err and "k(n=1)" in err
@@ -256,7 +256,7 @@ def test_the_budget_hides_no_endless_loop_at_a_small_size(tmp_path, monkeypatch,
 
 def test_the_least_size_that_a_dim_allows_is_small(tmp_path, monkeypatch):
     monkeypatch.setattr(probes, "_BUDGET", 500)
-    monkeypatch.setattr("ascgen.sim.steps.MAX_STEPS", 1 << 18)
+    monkeypatch.setattr("ascgen.sim.units.loops.MAX_STEPS", 1 << 18)
     text = LONG.format("while i != N:", "i += 32").replace('"n"', '"n", multiple_of=16')
     status, _, err = ascgen("check", write_kernel(tmp_path, text))
     assert status == 1 and "error[deadlock]" in err and "k(n=16)" in err

@@ -74,7 +74,9 @@ def test_every_rank_reports_that_the_lengths_differ_and_the_next_launch_is_sound
     def collect(launch, rank, arrays):
         sums.extend(arrays["y"].tolist() if launch else [])
 
-    [(found, launch)] = Machine(3).run(Binder(3, DEFAULT_CHIP).bind(requests), collect)
+    [(found, launch)] = Machine(DEFAULT_CHIP.arch, 3).run(
+        Binder(3, DEFAULT_CHIP).bind(requests), collect
+    )
     assert (found.code, found.ranks, launch) == ("requirement", (0, 1, 2), 1)
     other = next(n for n in lengths if n != lengths[0])
     assert found.message == f"n is {lengths[0]} on this rank, but {other} on another"

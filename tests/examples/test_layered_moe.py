@@ -10,8 +10,8 @@ from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import distinct
 from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.ordering.schedules import schedule
 from ascgen.sim.request import Request
-from ascgen.sim.schedules import schedule
 
 cases, reference = example("common.layered_cases"), example("common.layered_reference")
 SOURCE = EXAMPLES / "layered_moe.py"
@@ -41,7 +41,7 @@ def run(compiled, launches, seed=0):
     def collect(launch, rank, arrays):
         outputs[launch][rank] = arrays
 
-    found = Machine(ranks, schedule(seed)).run(
+    found = Machine(DEFAULT_CHIP.arch, ranks, schedule(seed)).run(
         Binder(ranks, DEFAULT_CHIP).bind(requests), collect
     )
     return distinct(compiled.locate(each) for each, _ in found), outputs

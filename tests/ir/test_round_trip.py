@@ -64,7 +64,9 @@ def test_version_1_keeps_its_meaning():
     def collect(launch, rank, arrays):
         outputs.update({name: array.tolist() for name, array in arrays.items()})
 
-    assert not Machine(1).run(Binder(1, DEFAULT_CHIP).bind([request]), collect)
+    assert not Machine(DEFAULT_CHIP.arch, 1).run(
+        Binder(1, DEFAULT_CHIP).bind([request]), collect
+    )
     assert outputs == {"y": (x / 2).tolist(), "out": [18 + 8, -751, 127, 1]}
 
 

@@ -78,7 +78,7 @@ def same(array, wanted):
 
 
 def test_these_tests_know_every_such_operation():
-    assert {name for name, op in OPS.items() if op.routine == "vector.pick"} == set(
+    assert {name for name, op in OPS.items() if op.routine == "masks.apply"} == set(
         LEGAL
     )
 

@@ -11,8 +11,8 @@ from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import distinct
 from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
+from ascgen.sim.ordering.schedules import schedule, seeds
 from ascgen.sim.request import Request
-from ascgen.sim.schedules import schedule, seeds
 
 In8, Out8 = asc.In[asc.i32, 8], asc.PartialOut[asc.i32, 8]
 X = np.arange(1, 9, dtype=np.int32)
@@ -52,7 +52,9 @@ def runs(kernel, launches, cores=None):
         def collect(launch, rank, arrays, outputs=outputs):
             outputs[launch][rank] = {k: v.tolist() for k, v in arrays.items()}
 
-        found = Machine(len(launches[0]), schedule(seed)).run(bound, collect)
+        found = Machine(DEFAULT_CHIP.arch, len(launches[0]), schedule(seed)).run(
+            bound, collect
+        )
         yield distinct(compiled.locate(each) for each, _ in found), outputs
 
 

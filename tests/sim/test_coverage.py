@@ -35,7 +35,7 @@ def test_lines_add_up_over_runs_and_dtypes():
     def unreached_after(count, dtype):
         values = {"x": np.ones(1, dtype), "count": count}
         launches = Binder(1, DEFAULT_CHIP).bind([Request(program.kernels, [values])])
-        Machine(1).run(launches, lambda *_: None)
+        Machine(DEFAULT_CHIP.arch, 1).run(launches, lambda *_: None)
         return [source_line(Loc(__file__, loc.line)) for loc in program.unreached()]
 
     assert len(program.unreached()) == 7

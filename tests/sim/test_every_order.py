@@ -10,10 +10,10 @@ from ascgen.driver.loader import load
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
-from ascgen.sim.readings import Readings
+from ascgen.sim.ordering.readings import Readings
+from ascgen.sim.ordering.schedules import IN_STEP, SCHEDULES
 from ascgen.sim.replays import Replays
 from ascgen.sim.request import Request
-from ascgen.sim.schedules import IN_STEP, SCHEDULES
 
 PIPES = ["S", "V", "MTE2", "MTE3"]
 KERNELS = 60  # of each layout
@@ -140,7 +140,9 @@ def test_the_detector_agrees_with_the_search(layout, tmp_path):
             request = Request(compiled.variants(f"k{number}"), [{}] * ranks)
             launches = Binder(ranks, DEFAULT_CHIP).bind([request])
             for schedule in SCHEDULES:
-                found = Machine(ranks, schedule).run(launches, lambda *_: None)
+                found = Machine(DEFAULT_CHIP.arch, ranks, schedule).run(
+                    launches, lambda *_: None
+                )
                 assert all(each.code.endswith("-race") for each, _ in found)
                 pairs = {frozenset(loc.line for loc in d.key[1]) for d, _ in found}
                 # A write hides the accesses before it, so not every pair is reported.
@@ -193,8 +195,8 @@ def replayed_outcomes(launches, steps):
             waits = (i for i, step in enumerate(steps) if step[:2] == (rank, "wait"))
             given[rank] += tuple(int(outputs["y"][index]) for index in waits)
 
-        machine = Machine(RANKS, schedule)
-        machine.readings = readings
+        machine = Machine(DEFAULT_CHIP.arch, RANKS, schedule)
+        machine.context.readings = readings
         # A counter that several ranks add to may order too little, which is not the point here.
         assert all(
             "may see C[0]" in d.message for d, _ in machine.run(launches, collect)

@@ -5,7 +5,7 @@ import pytest
 from sim.harness import In8, Out8, X, both, clean, runs, summary, trips
 
 import ascgen as asc
-from ascgen.sim import steps
+from ascgen.sim.units import loops
 
 FLAG = asc.flags(3)
 BOX = asc.window(asc.i32, 8)
@@ -68,7 +68,7 @@ def test_a_deadlock_starts_with_the_core_nearest_its_cause():
 
 @pytest.mark.parametrize("step", [0, 1])
 def test_an_endless_loop_is_reported(step, monkeypatch):
-    monkeypatch.setattr(steps, "MAX_STEPS", 1 << 16)
+    monkeypatch.setattr(loops, "MAX_STEPS", 1 << 16)
 
     @asc.kernel(cores=1)
     def kernel(step: asc.i64, y: Out1):
@@ -84,7 +84,7 @@ def test_an_endless_loop_is_reported(step, monkeypatch):
 
 
 def test_a_chain_of_spins_on_plain_loads_races_but_ends(monkeypatch):
-    monkeypatch.setattr(steps, "MAX_STEPS", 1 << 16)
+    monkeypatch.setattr(loops, "MAX_STEPS", 1 << 16)
 
     @asc.kernel(cores=4)
     def kernel(y: Out1):
@@ -126,7 +126,7 @@ def test_whoever_waits_for_a_failed_core_is_in_deadlock():
 
     failed = "requirement", 'asc.require(asc.core() == 0, "no")'
     trips(kernel, {}, failed, ("deadlock", "asc.sync_cores()"))
-    assert "require last" in next(runs(kernel, {}))[0][1].help
+    assert "call asc.require afterwards" in next(runs(kernel, {}))[0][1].help
 
 
 def stops(kernel, inputs, code, line):

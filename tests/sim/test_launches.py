@@ -8,8 +8,8 @@ import pytest
 from sim.harness import X, both, clean, runs, summary, trips
 
 import ascgen as asc
-from ascgen.sim.memory import Memory
-from ascgen.sim.words import Change, Wait, Write
+from ascgen.sim.memory.flag_history import Change, Wait, Write
+from ascgen.sim.memory.memory import Memory
 
 BOX = asc.window(asc.i32, 64)
 OTHER = asc.window(asc.i32, 1)

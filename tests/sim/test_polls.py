@@ -5,7 +5,7 @@ from sim.harness import both, clean, runs, summary, trips
 
 import ascgen as asc
 from ascgen.driver.compiler import compile_kernels
-from ascgen.sim.schedules import IN_STEP, SCHEDULES, schedule, seeds
+from ascgen.sim.ordering.schedules import IN_STEP, SCHEDULES, schedule, seeds
 
 BOX = asc.window(asc.i32, 4)
 FLAG = asc.flags(4)

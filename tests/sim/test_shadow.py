@@ -4,10 +4,15 @@ import random
 
 import pytest
 
-from ascgen.sim.clocks import LANES
-from ascgen.sim.shadow import ADD, READ, WRITE, Shadow
+from ascgen.sim.memory.shadow import Shadow
+from ascgen.sim.ordering.access import ADD, READ, WRITE, Access, Agent
 
-SIZE, AGENTS = 48, 3
+SIZE, AGENTS, WIDTH = 48, 3, 5
+EVERYONE = [Agent(0, core, core * WIDTH, WIDTH) for core in range(AGENTS)]
+
+
+def access(component, tick, kind):
+    return Access(EVERYONE[component // WIDTH], component, tick, 1, kind, None, None)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -17,13 +22,14 @@ def test_conflicts_are_those_of_a_per_byte_model(seed):
     for tick in range(1, 200):
         start = rng.randrange(SIZE)
         stop = rng.randint(start + 1, min(SIZE, start + rng.choice([2, 8, SIZE])))
-        kind, lane = rng.choice([READ, READ, ADD, WRITE]), rng.randrange(AGENTS * LANES)
-        base = lane - lane % LANES
-        clock = [tick - rng.randrange(12) for _ in range(AGENTS * LANES)]
-        own = [tick - rng.randrange(12) for _ in range(LANES)]
-        known = clock[:base] + own + clock[base + LANES :]
+        kind, component = rng.choice([READ, READ, ADD, WRITE]), rng.randrange(
+            AGENTS * WIDTH
+        )
+        base = component - component % WIDTH
+        clock = [tick - rng.randrange(12) for _ in range(AGENTS * WIDTH)]
+        own = [tick - rng.randrange(12) for _ in range(WIDTH)]
+        known = clock[:base] + own + clock[base + WIDTH :]
         recorded = kind != READ or rng.random() < 0.7
-        access = (lane, tick, None, None, 1) if recorded else None
 
         wanted = set()
         for byte in range(start, stop):
@@ -33,19 +39,20 @@ def test_conflicts_are_those_of_a_per_byte_model(seed):
             if kind == WRITE:
                 model[byte].clear()
             if recorded:
-                model[byte][kind, lane] = tick
+                model[byte][kind, component] = tick
 
-        conflicts = shadow.access(start, stop, kind, access, base, own, clock) or ()
+        made = access(component, tick, kind)
+        conflicts = shadow.check(made, start, stop, own, clock, recorded)
         assert wanted == {
-            (byte, was, rival[0], rival[1])
-            for rival, was, low, high in conflicts
+            (byte, rival.kind, rival.component, rival.tick)
+            for rival, low, high in conflicts
             for byte in range(low, high)
         }
 
 
 def test_a_write_merges_the_intervals_under_it():
-    shadow, clock = Shadow(), [10**6] * LANES
+    shadow, clock = Shadow(), [10**6] * WIDTH
     for at in range(0, 1000, 2):
-        shadow.access(at, at + 1, READ, (0, at, None, None, 1), 0, clock, clock)
-    shadow.access(0, 1 << 40, WRITE, (0, 1000, None, None, 1), 0, clock, clock)
+        shadow.check(access(0, at, READ), at, at + 1, clock, clock, True)
+    shadow.check(access(0, 1000, WRITE), 0, 1 << 40, clock, clock, True)
     assert shadow.starts == [0, 1 << 40]

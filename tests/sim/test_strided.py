@@ -6,7 +6,7 @@ import numpy as np
 from sim.harness import runs
 
 import ascgen as asc
-from ascgen.sim import strided, transfers
+from ascgen.sim.units import bulk_copy, dma
 
 BOX = asc.window(asc.i32, 6, 20)
 
@@ -50,11 +50,11 @@ def test_reports_and_values_are_the_same(monkeypatch):
             yield next(runs(shuffle, {"x": x, "plan": np.array(plan, np.int32)}))
 
     def spy(*args):
-        taken.append(strided.copy_rows(*args))
+        taken.append(bulk_copy.copy_at_once(*args))
         return taken[-1]
 
     one_by_one = list(results())
-    monkeypatch.setattr(strided, "MANY_ROWS", 2)
-    monkeypatch.setattr(transfers, "copy_rows", spy)
+    monkeypatch.setattr(bulk_copy, "MANY_ROWS", 2)
+    monkeypatch.setattr(dma, "copy_at_once", spy)
     assert list(results()) == one_by_one
     assert sum(taken) > 100 and not all(taken)

@@ -9,7 +9,7 @@ from support import write_kernel
 
 import ascgen as asc
 from ascgen.driver.loader import load
-from ascgen.sim.intervals import Intervals
+from ascgen.sim.memory.intervals import Intervals
 
 BOX = asc.window(asc.i32, 8)
 FLAG = asc.flags(1)

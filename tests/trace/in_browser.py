@@ -74,7 +74,7 @@ def test_the_tables_sum_up_the_run(ring):
     for rank in range(3):
         title = f"rank {rank} to rank {(rank + 1) % 3}: 4000 bytes"
         assert ring.get_by_title(title).inner_text() == "4 kB"
-    assert ring.locator(".ub-track span").all_inner_texts() == ["row"]
+    assert ring.locator(".memory-track span").all_inner_texts() == ["row"]
     assert "link_ns" in ring.inner_text("#costs")
 
 

@@ -34,11 +34,11 @@ from ascgen.ir.diagnostics import (
     distinct,
 )
 from ascgen.sim.launch import Binder, Launch
-from ascgen.sim.readings import Readings
+from ascgen.sim.ordering.readings import Readings
+from ascgen.sim.ordering.schedules import IN_STEP, Schedule
+from ascgen.sim.outputs import Outputs
 from ascgen.sim.replays import Found, Replays
 from ascgen.sim.request import Arrays, Request
-from ascgen.sim.schedules import IN_STEP, Schedule
-from ascgen.sim.writers import Outputs
 
 # A flag or a row that is left over shows only if the next launch has other data.
 ROUNDS = 3

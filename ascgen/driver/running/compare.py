@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.ir.diagnostics import Invalid, listing
-from ascgen.sim.writers import Outputs
+from ascgen.sim.outputs import Outputs
 
 
 class Mismatch(Invalid):

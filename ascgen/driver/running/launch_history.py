@@ -15,10 +15,10 @@ from ascgen.ir.diagnostics import Diagnostic
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
-from ascgen.sim.readings import Readings
+from ascgen.sim.ordering.readings import Readings
+from ascgen.sim.ordering.schedules import IN_STEP, Schedule
 from ascgen.sim.replays import Found, Replays
 from ascgen.sim.request import Arrays
-from ascgen.sim.schedules import IN_STEP, Schedule
 
 _LAUNCHES = 16
 _BYTES = 64 << 20  # of the inputs that are copied
@@ -37,11 +37,11 @@ class LaunchHistory:
         self._tried: set[object] = set()
         # A replay takes longer, which must not show in a time that the kernel measures.
         self._times: dict[object, int] = {}
-        machine.readings = Readings()
+        machine.context.readings = Readings()
 
     def after(self, launch: Launch, passed: bool) -> Found:
         """The reports of the replays that `launch` calls for, now that it has run."""
-        readings = self._machine.readings
+        readings = self._machine.context.readings
         if not readings:
             return []
         self._launches.append(launch)
@@ -53,17 +53,22 @@ class LaunchHistory:
             np.asarray(value).nbytes for own in launch.inputs for value in own.values()
         )
         room = len(self._launches) < _LAUNCHES and self._bytes <= _BYTES
-        if room and self._machine.open_ended:
+        if room and self._machine.gm.open_ended:
             # The caller may refill its arrays.
             copies = list(map(_copied, launch.inputs))
             self._launches[-1] = replace(launch, inputs=copies)
         else:
-            self._machine.readings, self._launches = None, []
+            self._machine.context.readings, self._launches = None, []
         return found
 
     def _run(self, schedule: Schedule, readings: Readings, collect: Collect) -> Found:
-        machine = Machine(len(self._machine.hosts), schedule, open_ended=True)
-        machine.readings, machine.times = readings, self._times
+        machine = Machine(
+            self._machine.context.arch,
+            len(self._machine.hosts),
+            schedule,
+            open_ended=True,
+        )
+        machine.context.readings, machine.context.times = readings, self._times
         return machine.run(self._launches, collect, last=True)
 
     def _replayed(self) -> Found:

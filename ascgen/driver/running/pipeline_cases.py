@@ -44,7 +44,7 @@ from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.sim.executor import Executor
 from ascgen.pipelines.sim.run import Run, schedule_name
 from ascgen.pipelines.states import explore
-from ascgen.sim.schedules import IN_STEP
+from ascgen.sim.ordering.schedules import IN_STEP
 
 _COMPILED: weakref.WeakKeyDictionary[dsl.Pipeline, tuple[int, Compiled]] = (
     weakref.WeakKeyDictionary()
@@ -153,7 +153,7 @@ def serve(
         executor = Executor(
             declared, signature, compiled.program, target.chip, target.schedule
         )
-        executor.machine.prints = target.prints
+        executor.machine.context.prints = target.prints
     return map(Run(pipeline, executor, target.schedule.seed).feed, bursts)
 
 

@@ -19,12 +19,12 @@ from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, distinct
 from ascgen.ir.types import DType
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
+from ascgen.sim.budget import Budget
 from ascgen.sim.launch import Binder, Launch
 from ascgen.sim.machine import Machine
-from ascgen.sim.pycode import KernelCode
-from ascgen.sim.readings import Readings
+from ascgen.sim.ordering.readings import Readings
 from ascgen.sim.request import Request
-from ascgen.sim.steps import Budget
+from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import evaluate, fixed_value
 from ascgen.sizes.nodes import RANK, RANKS, SERVER
 from ascgen.sizes.operators import align_up
@@ -201,12 +201,12 @@ def probe(
         if not (launches := next(filter(None, attempts), [])):
             continue
         count = len(launches[0].sizes)
-        machine = Machine(count)
+        machine = Machine(code.program.module.arch, count)
         readings, budget = Readings(), Budget(_BUDGET)
-        machine.readings = None if result.contested else readings
+        machine.context.readings = None if result.contested else readings
         # At small sizes, a while loop that runs this long is more likely endless than large.
         if not (code.usage.has(n.While) and _is_small(code, sizes)):
-            machine.budget = budget
+            machine.context.budget = budget
         found = [
             diagnostic for diagnostic, _ in machine.run(launches, lambda *outputs: None)
         ]
@@ -223,7 +223,7 @@ def probe(
         if budget.left < 0:
             result.stopped.append(case)
         ran += 1
-        ticks = sum(agent.tick for agent in machine.agents)
+        ticks = machine.operations
         operations += max(ticks, _BUDGET - budget.left - budget.extra)
         work += _BUDGET - budget.left
         # A fault ends its launch and may hide another, so all the small sizes get their turn.

@@ -23,8 +23,8 @@ from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import BF16, DTYPES, DType
 from ascgen.sim.launch import Binder
-from ascgen.sim.pycode import KernelCode
 from ascgen.sim.request import Arrays, Request
+from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 from ascgen.sizes.solver import infer
 

@@ -72,8 +72,8 @@ class Simulator:
                 f"ranks must be an integer from 1 to {MAX_RANKS}, not {ranks!r}"
             )
         self.ranks = int(ranks)
-        self._machine = Machine(self.ranks, open_ended=True)
-        self._machine.prints = True
+        self._machine = Machine(DEFAULT_CHIP.arch, self.ranks, open_ended=True)
+        self._machine.context.prints = True
         self._history = LaunchHistory(self._machine)
         self._binders: dict[str, Binder] = {}  # each file has windows of its own
         self._last: list[Diagnostic] = []
@@ -109,7 +109,7 @@ class Simulator:
         with compiled.locating():
             launches = binder.bind([self._request(compiled, inputs, dims_and_scalars)])
         self._last = []
-        found = self._machine.run(launches, collect, not self._machine.open_ended)
+        found = self._machine.run(launches, collect, not self._machine.gm.open_ended)
         found += self._history.after(launches[0], passed=not found)
         self._last = distinct(
             replace(compiled.locate(diagnostic), case=f"{kernel.name}, launch {launch}")
@@ -150,5 +150,7 @@ def simulate(kernel: Any, inputs: Any, **dims_and_scalars: Any) -> Any:
 
         return pipeline_cases.simulate(kernel, inputs, dims_and_scalars)
     simulator = Simulator(rank_count(inputs))
-    simulator._machine.open_ended = False  # so writes that nobody waits on go unlogged
+    simulator._machine.gm.open_ended = (
+        False  # so writes that nobody waits on go unlogged
+    )
     return simulator.launch(kernel, inputs, **dims_and_scalars)

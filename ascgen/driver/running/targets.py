@@ -14,10 +14,10 @@ from ascgen.hw.arch import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
-from ascgen.sim.readings import Readings
+from ascgen.sim.ordering.readings import Readings
+from ascgen.sim.ordering.schedules import IN_STEP, Schedule, schedule, seeds
+from ascgen.sim.outputs import with_writers
 from ascgen.sim.replays import Found as Found
-from ascgen.sim.schedules import IN_STEP, Schedule, schedule, seeds
-from ascgen.sim.writers import with_writers
 
 
 class Target(Protocol):
@@ -40,8 +40,8 @@ class Interpreter:
     readings: Readings | None = None  # for the next run
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
-        machine = Machine(len(launches[0].sizes), self.schedule)
-        machine.prints, machine.readings = self.prints, self.readings
+        machine = Machine(self.chip.arch, len(launches[0].sizes), self.schedule)
+        machine.context.prints, machine.context.readings = self.prints, self.readings
         found = machine.run(launches, with_writers(machine, collect), last=True)
         return found, machine.halted
 

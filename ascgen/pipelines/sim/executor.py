@@ -18,10 +18,10 @@ from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.sim.mbufs import Mbuf, Request
 from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
-from ascgen.sim.pycode import Program
+from ascgen.sim.ordering.schedules import Schedule
 from ascgen.sim.request import Arrays
 from ascgen.sim.request import Request as LaunchRequest
-from ascgen.sim.schedules import Schedule
+from ascgen.sim.to_python.program import Program
 from ascgen.sizes.evaluator import evaluate
 
 # The codes with which the emitted executor answers: 600000 and the host's Status.
@@ -41,7 +41,7 @@ class Executor:
         self.residents: dict[str, Array] = {}
         self._refusals: list[str] = []
         self._variants = [c for c in program.kernels if c.kernel is signature.kernel]
-        self._binder, self.machine = Binder(1, chip), Machine(1, schedule)
+        self._binder, self.machine = Binder(1, chip), Machine(chip.arch, 1, schedule)
 
     def take_refusals(self) -> list[str]:
         taken, self._refusals = self._refusals, []

@@ -235,7 +235,7 @@ function describe(bar) {
     `rank ${rank}${core === null ? "" : ` core ${core}`} ${name}`,
     `${bar.stalls ? "stalls" : "takes"} an estimated ${microseconds(bar.end - bar.start)} from ${microseconds(bar.start)}`,
   ];
-  if (bar.size) facts.push(bytes(bar.size) + (bar.peer < 0 ? "" : ` ${name === "MTE2" ? "from" : "to"} rank ${bar.peer}`));
+  if (bar.size) facts.push(bytes(bar.size) + (bar.peer < 0 ? "" : ` ${data.loadPipes.includes(name) ? "from" : "to"} rank ${bar.peer}`));
   byId("detail").replaceChildren(
     element("p", "", element("strong", "", bar.name), `: ${facts.join(", ")}`),
     element("p", "", element("code", "", `${place}  ${source}`)),
@@ -350,21 +350,22 @@ function fillTraffic() {
   byId("traffic").append(table, element("p", "faint", `Blue is by link, purple by RDMA, and grey within a rank.${cut}`));
 }
 
-function fillUb() {
+function fillMemory([memory, capacity, all]) {
+  byId("memories").append(element("h2", "", `${memory} map`));
   const owners = new Map();
-  for (const [owner, ...buffer] of data.buffers) owners.set(owner, [...(owners.get(owner) ?? []), buffer]);
+  for (const [owner, ...buffer] of all) owners.set(owner, [...(owners.get(owner) ?? []), buffer]);
   for (const [owner, buffers] of owners) {
     const blocks = buffers.map(([name, offset, size, line]) => {
       const block = element("span", "", name);
       block.title = `${name}: ${size} bytes at ${offset}\n${data.lines[line].join("  ")}`;
-      Object.assign(block.style, { left: `${(100 * offset) / data.ubBytes}%`, width: `${(100 * size) / data.ubBytes}%` });
+      Object.assign(block.style, { left: `${(100 * offset) / capacity}%`, width: `${(100 * size) / capacity}%` });
       return block;
     });
     const sizes = buffers.map(([name, , size]) => `${name} ${size} B`).join(", ");
-    byId("ub").append(element("div", "ub-row", element("span", "", owner), element("div", "ub-track", ...blocks), element("span", "faint", sizes)));
+    byId("memories").append(element("div", "memory-row", element("span", "", owner), element("div", "memory-track", ...blocks), element("span", "faint", sizes)));
   }
-  const end = data.buffers.reduce((a, [, , offset, size]) => Math.max(a, offset + size), 0);
-  byId("ub").append(element("p", "faint", `The buffers take ${end} of a core's ${data.ubBytes} bytes. A helper's are released when it returns.`));
+  const end = all.reduce((a, [, , offset, size]) => Math.max(a, offset + size), 0);
+  byId("memories").append(element("p", "faint", `The buffers take ${end} of a core's ${capacity} bytes. A helper's are released when it returns.`));
 }
 
 document.title = `${data.title}: estimated timeline`;
@@ -381,7 +382,7 @@ fillLines("stalls", ["Estimate, each", "Cores"], data.stalls, (time, cores) => `
 fillLines("path-lines", ["Estimate", "Share"], data.pathLines, (time) => percent(time / data.time));
 fillBusy();
 fillTraffic();
-fillUb();
+data.memories.forEach(fillMemory);
 fillTable("costs", ["Value", "Name", "Origin", "Meaning"], 1, data.costs.map(([name, value, usual, about]) => [
   `${value}`, element("code", "", name), value === usual ? about.origin : "--cost", about.meaning.replaceAll("`", ""),
 ]));

@@ -9,7 +9,7 @@ from support import reports, source_line, write_kernel
 import ascgen as asc
 from ascgen.driver.running.compare import compare
 from ascgen.ir.diagnostics import Invalid
-from ascgen.sim.core import Core
+from ascgen.sim.units.dma import DmaUnit
 
 T = asc.dtype_var("T", asc.i32, asc.f16, asc.bf16)
 M = asc.dim("m", max=8)
@@ -216,12 +216,12 @@ def test_a_simulator_goes_on_after_a_requirement_but_not_after_a_hang():
 
 
 def test_an_interrupted_simulator_says_so(monkeypatch):
-    def interrupt(*args):
+    def interrupt(*args, **rows):
         raise KeyboardInterrupt
 
     simulator = asc.Simulator()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Core, "copy", interrupt)
+        patch.setattr(DmaUnit, "copy", interrupt)
         simulator.launch(echo, {"x": X})
     with pytest.raises(RuntimeError, match="interrupted"):
         simulator.launch(echo, {"x": X})

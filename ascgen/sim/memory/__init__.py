@@ -1,0 +1,1 @@
+"""What the interpreter keeps about bytes: who accessed them last, and which are undefined."""

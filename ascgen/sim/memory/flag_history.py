@@ -1,0 +1,243 @@
+"""The history of the words that cores wait on, and what a wait gains from it.
+
+A wait is credited with the earliest write that could have ended it, not with the one that
+happened to. So a flag that is stale, or too weak, shows under every schedule. The later
+values that it could have seen are left to `replays`.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ascgen.sim.memory.cached_stores import Store
+from ascgen.sim.ordering.access import Access, Knows, Use
+from ascgen.sim.ordering.clocks import Clock, Clocks, Publication
+from ascgen.sim.ordering.readings import Reading
+from ascgen.sim.site import Site
+from ascgen.sim.tensor import Codec, Tensor
+from ascgen.sizes.operators import OPERATORS
+
+_FOLLOWED = 64  # readings of one word, for each core and line
+
+
+@dataclass(eq=False, slots=True)
+class Write:
+    start: int
+    stop: int
+    old: bytes  # what it overwrote; empty for zeros
+    access: Access
+    publication: Publication
+    is_add: bool
+    uses: Sequence[Use] = ()  # for an add, the writer's last uses that it publishes
+    store: Store | None = None  # if it went through the scalar cache
+
+
+@dataclass(eq=False, slots=True)
+class Change:
+    """One write to one word. Whoever knows of a wait in `seen_by` knows of it too."""
+
+    write: Write
+    before: int
+    after: int
+    seen_by: dict[int, Access] = field(default_factory=dict)
+    # The waits whose value has this add in it, although others could have ended them.
+    counted_by: dict[int, Access] = field(default_factory=dict)
+
+    @property
+    def step(self) -> int:
+        return self.after - self.before
+
+    def applied(self, value: int) -> int:
+        """What it makes of `value`, for a reader that has seen only some of the adds."""
+        return value + self.step if self.write.is_add else self.after
+
+    def offer(self, reading: Reading) -> None:
+        reading.may_see(self.applied(reading.value))
+        if self.write.is_add:
+            reading.count_add(self.step, self.write.access)
+
+    def is_known(self, knows: Knows) -> bool:
+        if knows(self.write.access):
+            return True
+        return bool(self.seen_by) and any(map(knows, self.seen_by.values()))
+
+
+@dataclass(eq=False, slots=True)
+class Wait:
+    """A wait for `word <op> bound`. The rest is filled in when it ends."""
+
+    op: str
+    bound: int
+    access: Access
+    value: int = 0
+    start: int = 0  # a counter's value without the adds in `adds`
+    adds: list[Change] = field(default_factory=list)
+    credit: Clock | None = None  # what it gained from those adds
+    known_before: Clock | None = None
+
+    def accepts(self, value: int) -> bool:
+        return bool(OPERATORS[self.op].meaning(value, self.bound))
+
+    def _steps(self) -> tuple[list[Change], Any, int]:
+        """The adds that bring the counter nearer, their sizes, and the distance to go."""
+        if self.op == "!=":
+            useful = [add for add in self.adds if add.step]
+            return useful, np.ones(len(useful), np.int64), 1
+        useful = [add for add in self.adds if self._nears(add)]
+        sizes = np.array([abs(add.step) for add in useful], np.int64)
+        return useful, sizes, abs(self.bound - self.start) + (self.op in ("<", ">"))
+
+    def _nears(self, add: Change) -> bool:
+        rising = self.op in (">", ">=") or self.bound > self.start
+        return add.step > 0 if rising else add.step < 0
+
+    def setbacks(self) -> Iterator[tuple[Change, int]]:
+        """Each add that could undo the condition just after it holds, and the value then."""
+        for back in self.adds:
+            if self.op == "!=" or self._nears(back):
+                continue
+            value = self.start
+            for add in filter(self._nears, self.adds):
+                if not add.write.publication.covers(back.write.access):
+                    value += add.step
+                    if self.accepts(value):
+                        if not self.accepts(value + back.step):
+                            yield back, value + back.step
+                        break
+
+    def indispensable(self) -> list[Change]:
+        useful, sizes, distance = self._steps()
+        spare = sizes.sum() - distance
+        return [add for add, size in zip(useful, sizes, strict=True) if size > spare]
+
+    def counted(self, size: int) -> Clock:
+        """What is ordered before every set of adds that would end this wait."""
+        useful, sizes, distance = self._steps()
+        if not useful:  # the counter wrapped around
+            return np.zeros(size, np.int32)
+        clocks = np.stack([add.write.publication.clock(size) for add in useful])
+        if sizes.sum() - sizes.min() < distance:
+            return np.asarray(clocks.max(axis=0))
+        # In each component, take the adds that know least first, until they are enough.
+        order = np.argsort(clocks, axis=0, kind="stable")
+        enough = np.argmax(np.cumsum(sizes[order], axis=0) >= distance, axis=0)
+        every = np.arange(size)
+        return np.asarray(clocks[order[enough, every], every])
+
+
+_Read = TypeVar("_Read", Wait, Reading)
+
+
+def _unordered(reads: Mapping[Any, Sequence[_Read]], knows: Knows) -> Iterator[_Read]:
+    """Those that `knows` does not cover. Each sequence is one core's, in order."""
+    for own in reads.values():
+        for read in reversed(own):
+            if knows(read.access):
+                break
+            yield read
+
+
+def counted_before(changes: Sequence[Change], knows: Knows) -> int:
+    """How many of `changes` a read must see, so as not to give less than an earlier wait gave."""
+    for count in range(len(changes), 0, -1):
+        if any(map(knows, changes[count - 1].counted_by.values())):
+            return count
+    return 0
+
+
+class Word:
+    """An integer that cores wait on or poll."""
+
+    def __init__(self, memory: Tensor, at: int, codec: Codec) -> None:
+        self.memory, self.codec = memory, codec
+        self.at, self.stop = at, at + codec.size
+        self.changes: list[Change] = []
+        # The last few waits that ended, for each core and line.
+        self.waits: dict[tuple[int, Site], tuple[Wait, ...]] = {}
+        # Each component's last store and last add. They outlive `changes`, as the shadow does.
+        self.latest: dict[tuple[int, bool], Change] = {}
+        self.parked: list[tuple[Wait, Clocks]] = []
+        self.pollers: dict[Clocks, None] = {}  # in a loop that only a write can end
+        self.readings: dict[tuple[int, Site], deque[Reading]] = {}
+
+    @property
+    def value(self) -> int:
+        return int(self.codec.read(self.memory.data, self.at))
+
+    def __str__(self) -> str:
+        return self.memory.describe(self.at, self.stop, element=True)
+
+    def append(self, change: Change) -> None:
+        self.changes.append(change)
+        self.latest[change.write.access.component, change.write.is_add] = change
+        if self.readings and change.step:
+            for reading in _unordered(self.readings, change.write.publication.covers):
+                change.offer(reading)
+
+    def was_seen(self, access: Access, knows: Knows) -> bool:
+        return any(
+            change and change.write.access is access and change.is_known(knows)
+            for change in (
+                self.latest.get((access.component, add)) for add in (False, True)
+            )
+        )
+
+    def split(self, knows: Knows) -> tuple[Change | None, int, list[Change]]:
+        """The last plain write that `knows` covers, the value it must see, and the rest."""
+        changes = self.changes
+        first = len(changes)
+        while first and (
+            changes[first - 1].write.is_add or not changes[first - 1].is_known(knows)
+        ):
+            first -= 1
+        source = changes[first - 1] if first else None
+        value = changes[first].before if first < len(changes) else self.value
+        pending = []
+        for change in changes[first:]:
+            if change.write.is_add and change.is_known(knows):
+                value += change.step
+            else:
+                pending.append(change)
+        return source, value, pending
+
+    def settle(
+        self, wait: Wait, knows: Knows
+    ) -> tuple[Change | None, list[Change]] | None:
+        """The plain write that `wait` is credited with, and the changes that follow it.
+
+        None if nothing satisfies the wait yet. For a counter, this fills in `wait.adds`.
+        """
+        source, value, pending = self.split(knows)
+        wait.start, taken, counted_from = value, 0, 0
+        while not wait.accepts(value):
+            if taken == len(pending):
+                return None
+            change = pending[taken]
+            taken += 1
+            value = change.applied(value)
+            if not change.write.is_add:
+                source, counted_from, wait.start = change, taken, value
+        wait.value, wait.adds = value, []
+        if taken > counted_from:
+            for change in pending[counted_from:]:
+                if not change.write.is_add:
+                    break
+                wait.adds.append(change)
+        return source, pending[taken:]
+
+    def ended_waits(self, knows: Knows) -> Iterator[Wait]:
+        """The waits that have ended, but are not ordered before a write by `knows`."""
+        return _unordered(self.waits, knows)
+
+    def follow(self, reading: Reading) -> None:
+        key = reading.access.component, reading.access.site
+        self.readings.setdefault(key, deque(maxlen=_FOLLOWED)).append(reading)
+
+    def remember(self, wait: Wait) -> None:
+        key = wait.access.component, wait.access.site
+        self.waits[key] = *self.waits.get(key, ())[-3:], wait

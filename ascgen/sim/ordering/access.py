@@ -1,0 +1,76 @@
+"""An access to memory, and the agent that makes it: a core, a rank's host, or a queue pair."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ascgen.sim.site import Site
+from ascgen.sim.tensor import Tensor
+
+HOST, NIC = -1, -2  # in place of a core's number
+_HISTORY = 256
+
+
+class Agent:
+    """What outlives a launch. It has `width` components of each clock, from `base` on."""
+
+    def __init__(self, rank: int, core: int, base: int, width: int) -> None:
+        self.rank, self.core, self.base = rank, core, base
+        self.loads = base + width - 1  # the component of its scalar loads
+        self.tick = 0
+        self.poster: Agent | None = None  # for a queue pair, the core that last used it
+        # For reports: its last writes of flags with their ticks, and each component's uses of GM.
+        self.published: deque[tuple[int, Site]] = deque(maxlen=_HISTORY)
+        self.uses = [deque[Use]((), _HISTORY) for _ in range(width)]
+
+    def last_uses(self, clock: Sequence[int]) -> list[Use]:
+        """Each component's last use of GM that `clock` covers."""
+        found = (
+            next((use for use in reversed(uses) if use.tick <= tick), None)
+            for uses, tick in zip(self.uses, clock, strict=True)
+        )
+        return [use for use in found if use]
+
+
+class AccessKind(NamedTuple):
+    verb: str
+    doing: str
+    done: str
+
+
+READ = AccessKind("read", "reading", "read")
+WRITE = AccessKind("write", "writing", "written")
+ADD = AccessKind("add to", "adding to", "added to")
+
+
+@dataclass(eq=False, slots=True)
+class Access:
+    """It is complete for whoever's clock has reached `tick` in `component`."""
+
+    agent: Agent
+    component: int
+    tick: int
+    launch: int
+    kind: AccessKind
+    site: Site
+    memory: Tensor
+
+    def is_same_operation(self, other: Access) -> bool:
+        return self.component == other.component and self.tick == other.tick
+
+
+@dataclass(eq=False, slots=True)
+class Use:
+    """An access with only its tensor's name, so that a history keeps no tensor alive."""
+
+    component: int
+    tick: int
+    site: Site
+    name: str
+
+
+# Whether an access is ordered before some moment.
+Knows = Callable[[Access], bool]

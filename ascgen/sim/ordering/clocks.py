@@ -1,0 +1,210 @@
+"""Vector clocks.
+
+An agent numbers what it issues with ticks. It has a component of the clocks for each pipe, and
+a last one for its scalar loads, which are complete as soon as they are issued. A clock holds, in
+each component, the tick up to which that work is known to be complete.
+
+A core's knowledge of its own components changes all the time, and is a short list for each pipe.
+Its knowledge of others changes only when S waits. That is one array, which is never modified,
+so cores and publications share it.
+
+In the interpreter, a `pipe` that is an int is an index into the pipes of the kind of core.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from ascgen.hw.arch import Arch
+from ascgen.sim.ordering.access import Access, AccessKind, Agent, Knows
+from ascgen.sim.site import Site
+from ascgen.sim.tensor import Tensor
+
+SCALAR, LOADS = 0, -1  # among an agent's components: pipe S, and its loads
+# A queue pair has no pipes. It uses these for the first fragment of a write, for the read of
+# that fragment, and for both the read and the write of the rest.
+HEAD, HEAD_READ, BODY = 1, 2, 3
+_ALWAYS = 2**31 - 1
+
+Clock = np.ndarray[Any, np.dtype[np.int32]]
+
+
+def components_per_agent(arch: Arch) -> int:
+    return max(len(arch.core.pipes), BODY + 1) + 1
+
+
+def resized(clock: Clock, size: int) -> Clock:
+    """`clock` with room for agents that joined after it was made."""
+    return clock if len(clock) == size else np.pad(clock, (0, size - len(clock)))
+
+
+@dataclass(eq=False, slots=True)
+class Publication:
+    """What is ordered before a write: whoever sees that write gains it."""
+
+    others: Clock
+    base: int
+    own: Sequence[int]
+
+    def covers(self, access: Access) -> bool:
+        return bool(_knows((self.base, self.own, self.others), access))
+
+    def clock(self, size: int) -> Clock:
+        return self._with_own(resized(self.others, size).copy())
+
+    def joined(self, clock: Clock) -> Clock:
+        """A new clock, of this and `clock`."""
+        return self._with_own(np.maximum(resized(self.others, len(clock)), clock))
+
+    def _with_own(self, whole: Clock) -> Clock:
+        ticks = whole.data
+        for component, tick in enumerate(self.own, self.base):
+            if ticks[component] < tick:
+                ticks[component] = tick
+        return whole
+
+
+def _knows(clocks: tuple[int, Sequence[int], Any], access: Access) -> bool:
+    """Bound to its clocks as a method, which is fewer objects than a closure."""
+    base, own, others = clocks
+    if access.agent.base == base:
+        return access.tick <= own[access.component - base]
+    # Agents may have joined since.
+    return access.component < len(others) and access.tick <= others[access.component]
+
+
+class Clocks:
+    """What each pipe of an agent is ordered after, in one launch.
+
+    `own[pipe]` covers the agent's own components, and `clock` everyone else's.
+    """
+
+    def __init__(self, agent: Agent, launch: int, clock: Clock) -> None:
+        self.agent, self.base, self.launch = agent, agent.base, launch
+        self.tick = agent.tick
+        self.clock, self.others = clock, clock.data  # the second is quicker to index
+        self._pipes = range(agent.loads - agent.base)
+        self.own: list[list[int]] = []
+        self.drain()
+
+    def scalar_access(self, kind: AccessKind, site: Site, memory: Tensor) -> Access:
+        """An access that S has completed when it issues anything else, as it has a load."""
+        agent = self.agent
+        return Access(agent, agent.loads, self.tick, self.launch, kind, site, memory)
+
+    def knows(self, pipe: int) -> Knows:
+        return MethodType(_knows, (self.base, self.own[pipe], self.others))
+
+    def knows_now(self) -> Knows:
+        """What S knows, unaffected by what it learns later."""
+        own = self.own[SCALAR][:]
+        own[LOADS] = self.tick
+        return MethodType(_knows, (self.base, own, self.others))
+
+    # Order within the agent
+
+    def drain(self) -> None:
+        own = [self.tick] * len(self._pipes) + [_ALWAYS]
+        self.own = [own[:] for _ in self._pipes]
+        self.own[SCALAR][SCALAR] = _ALWAYS
+
+    def barrier(self, pipe: int) -> None:
+        self.own[pipe][pipe] = self.tick
+
+    def done(self, pipe: int) -> list[int]:
+        """What is complete once `pipe` has finished its work so far."""
+        clock = self.own[pipe][:]
+        clock[pipe] = self.tick
+        return clock
+
+    def learn(self, pipe: int, done: Sequence[int]) -> None:
+        """`pipe` has waited until `done` was complete."""
+        own = self.own[pipe]
+        for other in self._pipes:
+            tick = done[other]
+            if pipe != SCALAR:
+                if own[other] < tick:
+                    own[other] = tick
+            elif own[other] < tick or other == SCALAR:
+                # What S has waited for holds for everything that it issues afterwards.
+                for each in self.own:
+                    if each[other] < tick:
+                        each[other] = tick
+
+    # Order between agents
+
+    def publish(self, pipe: int, site: Site) -> Publication:
+        """What is ordered before a write that `pipe` makes at this tick."""
+        own = self.done(SCALAR) if pipe == SCALAR else self.own[pipe][:]
+        own[LOADS] = self.tick
+        self.agent.published.append((self.tick, site))
+        return Publication(self.clock, self.base, own)
+
+    def see(self, publication: Publication) -> None:
+        base, own = publication.base, publication.own
+        if any(map(operator.lt, self.others[base : base + len(own)], own)):
+            self.gain(publication.joined(self.clock))
+
+    def gain(self, clock: Clock) -> None:
+        """S learns `clock`, which covers all that it knew before."""
+        self.clock, self.others = clock, clock.data
+        self.learn(SCALAR, self.others[self.base : self.agent.loads].tolist())
+
+
+def joined(group: Sequence[Clocks]) -> Clock:
+    """A new clock: all that any of `group` knows, and all that they have issued."""
+    first, *rest = {id(each.clock): each.clock for each in group}.values()
+    whole = first.copy()
+    for clock in rest:
+        np.maximum(whole, clock, out=whole)
+    for each in group:
+        whole[each.base : each.agent.loads + 1] = each.agent.tick = each.tick
+    return whole
+
+
+class Agents(list[Agent]):
+    """All agents of a machine, in the order of their components."""
+
+    def __init__(self, arch: Arch) -> None:
+        self.width = components_per_agent(arch)
+        self.running: dict[Agent, Clocks] = {}
+        self._by_place: dict[tuple[int, int], Agent] = {}
+        self._size = 0  # of a clock, which may have room for more agents
+
+    def of(self, rank: int, core: int) -> Agent:
+        """The agent of a core or a host, which is added on first use."""
+        if (rank, core) not in self._by_place:
+            self._by_place[rank, core] = self.add(rank, core)
+        return self._by_place[rank, core]
+
+    def add(self, rank: int, core: int) -> Agent:
+        self.append(Agent(rank, core, len(self) * self.width, self.width))
+        self._size = max(self._size, len(self) * self.width)
+        return self[-1]
+
+    def start(
+        self, agent: Agent, launch: int = 0, clock: Clock | None = None
+    ) -> Clocks:
+        if clock is None:
+            clock = np.zeros(self._size, np.int32)
+        self.running[agent] = Clocks(agent, launch, clock)
+        return self.running[agent]
+
+    def is_full(self) -> bool:
+        return self._size == len(self) * self.width
+
+    def make_room(self, spare: int = 0) -> None:
+        """Lengthens every clock in use, with room for `spare` more agents."""
+        self._size += spare * self.width
+        users = self.running.values()
+        clocks = {id(user.clock): user.clock for user in users}  # shared ones stay so
+        longer = {key: resized(clock, self._size) for key, clock in clocks.items()}
+        for user in users:
+            user.clock = longer[id(user.clock)]
+            user.others = user.clock.data

@@ -1,0 +1,71 @@
+"""The waits and polls that could have given a later value, and the values that a replay gives them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ascgen.sim.ordering.access import Access
+from ascgen.sim.site import Site
+
+MAX_VALUES = 16  # of one reading; beyond them, only the last is tried
+LAST = -1
+
+
+class Read(NamedTuple):
+    """One execution of a wait or a poll, in terms that another run of the launches shares."""
+
+    site: Site
+    rank: int
+    core: int
+    launch: int
+    word: tuple[str, int, int]  # the tensor, its rank and the first byte
+    value: int  # what it gives in an ordinary run
+    repeat: int  # how often all of that has come before
+
+
+class Swap(NamedTuple):
+    """In a replay, `read` gave `value`. The two agents are named as in reports."""
+
+    read: Read
+    value: int
+    word: str
+    reader: str
+    writer: str
+    write: Access
+
+
+@dataclass(eq=False)
+class Readings:
+    """What one run records, and what it is told to do.
+
+    A goal of k makes a read give the kth later value of its word. LAST gives the last one.
+    """
+
+    polls: bool = False  # whether polls count, besides the waits whose value is used
+    goals: dict[Read, int] = field(default_factory=dict)
+    contested: dict[Read, Reading] = field(default_factory=dict)
+    swaps: list[Swap] = field(default_factory=list)
+    operations: int = 0  # of the run
+
+
+@dataclass(eq=False, slots=True)
+class Reading:
+    """Follows a word after a read, through the writes that are not ordered after that read."""
+
+    readings: Readings
+    read: Read
+    access: Access
+    value: int
+    later: set[int] = field(default_factory=set)
+    # For each size of add, the rank and the core that made one.
+    adders: dict[int, tuple[int, int]] = field(default_factory=dict)
+
+    def count_add(self, step: int, add: Access) -> None:
+        self.adders.setdefault(step, (add.agent.rank, add.agent.core))
+
+    def may_see(self, value: int) -> None:
+        self.value = value
+        if value != self.read.value and len(self.later) < MAX_VALUES:
+            self.later.add(value)
+            self.readings.contested[self.read] = self

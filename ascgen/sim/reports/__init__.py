@@ -1,0 +1,1 @@
+"""Words what the interpreter finds as diagnostics."""

@@ -1,0 +1,120 @@
+"""The report of a run in which no core can move."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Label, Loc, counted, listing
+from ascgen.sim.memory.memory import Memory
+from ascgen.sim.ordering.access import Agent
+from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.reports.findings import Findings, line_of
+from ascgen.sim.reports.misdirected_signals import Awaited, Misdirected, likeliest
+
+_EXAMINED = 32  # of the waits in a deadlock, to find a misdirected signal
+_NAMED = 4  # of a list
+
+
+@dataclass(slots=True)
+class Blocked:
+    """A core that waits for a word, or `spins` in a loop that polls `words`, or is in sync_cores."""
+
+    core: Clocks
+    loc: Loc
+    words: Sequence[Awaited] = ()
+    spins: bool = False
+
+
+def deadlock(
+    findings: Findings,
+    stuck: Sequence[Blocked],
+    ended: Sequence[Agent],
+    symmetric: Sequence[Memory],
+    module: n.Module,
+) -> None:
+    lines: dict[Loc, list[Blocked]] = {}
+    for each in sorted(stuck, key=_distance_from_cause):
+        lines.setdefault(each.loc, []).append(each)
+    labels = []
+    for loc, (each, *rest) in lines.items():
+        more = f" ({counted(len(rest), 'other core')} stuck here too)" if rest else ""
+        labels.append(Label(loc, _doing(findings, each) + more))
+    first, notes = min(stuck, key=_distance_from_cause), []
+    if ended:
+        names = [
+            findings.who(agent).removeprefix("the host of ") for agent in ended[:_NAMED]
+        ]
+        notes.append(
+            f"{_some(names, len(ended))} {'has' if len(ended) == 1 else 'have'} ended"
+        )
+    advice = "every core has to call asc.sync_cores() equally often"
+    if findings.has_failed_requirement(first.core.launch):
+        advice = (
+            "a failed asc.require ends its core alone: "
+            "finish the handshake with the peers first, and call asc.require afterwards"
+        )
+    elif first.words:
+        advice = "make sure that some core signals this word, on every path, before it waits or ends"
+        words = [word for each in stuck for word in each.words][:_EXAMINED]
+        notes += _last_write(findings, words[0], first.loc)
+        if signal := likeliest(words, symmetric, module):
+            labels.append(_misdirected(findings, signal))
+            line = line_of(labels[-1].loc, first.loc)
+            advice = f"if {line} is meant to end the wait, check its flag, index and rank; or else {advice}"
+    elif first.spins:
+        advice = "let the loop change its condition; to wait for another core, use asc.wait_until"
+    message = f"no core can move: {_doing(findings, first)}"
+    findings.report(first.core.launch, "deadlock", message, labels, notes, advice)
+
+
+def _distance_from_cause(blocked: Blocked) -> int:
+    """A core that waits for a word is nearer the cause than one that waits for that core."""
+    if blocked.words:
+        return 1
+    return 0 if blocked.spins else 2
+
+
+def _some(names: list[str], count: int) -> str:
+    """`names` are the first of `count`."""
+    return listing([*names, f"{count - _NAMED} more"] if count > _NAMED else names)
+
+
+def _doing(findings: Findings, blocked: Blocked) -> str:
+    who, words = findings.who(blocked.core.agent), blocked.words
+    if not words and blocked.spins:
+        return f"{who} repeats this loop, which changes nothing"
+    if not words:
+        return f"{who} waits for the other cores"
+    if wait := words[0].wait:
+        wanted = f"{_name(words[0])} {wait.op} {wait.bound}"
+        return f"{who} waits for {wanted}, but it is {words[0].word.value}"
+    names = [f"{_name(each)} (which is {each.word.value})" for each in words[:_NAMED]]
+    return f"{who} keeps polling {_some(names, len(words))}"
+
+
+def _name(awaited: Awaited) -> str:
+    word, rank = awaited.word, awaited.memory.rank
+    return str(word) if rank == awaited.agent.rank else f"{word} of rank {rank}"
+
+
+def _last_write(findings: Findings, awaited: Awaited, home: Loc) -> list[str]:
+    word, shadow = awaited.word, awaited.memory.shadow
+    writers = list(shadow.writers(word.at, word.at + 1)) if shadow else []
+    return [
+        f"{findings.who(write.agent)} wrote {word} on "
+        f"{line_of(write.site.loc, home)}, in launch {write.launch}"
+        for write, _, _ in writers[-1:]
+    ]
+
+
+def _misdirected(findings: Findings, signal: Misdirected) -> Label:
+    word = signal.memory.describe(signal.start, signal.stop, element=True)
+    if len(signal.memory.peers) > 1:
+        word += f" of rank {signal.memory.rank}"
+    fate = "nobody has waited for that"
+    if signal.repeated:
+        fate = "it had that value already"
+    text = f"{findings.who(signal.access.agent)} set {word} to {signal.value} here, but {fate}"
+    return Label(signal.access.site.loc, text, aside=True)

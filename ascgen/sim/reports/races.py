@@ -1,0 +1,220 @@
+"""The reports about accesses and signals that nothing orders."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import S
+from ascgen.ir.diagnostics import Label, Loc, SyncFix
+from ascgen.sim.memory.flag_history import Change, Wait, Word
+from ascgen.sim.memory.shadow import Conflict
+from ascgen.sim.ordering.access import HOST, NIC, READ, Access, Agent, Use
+from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.reports.findings import Findings, access_label, labelled, line_of
+from ascgen.sim.reports.race_grouping import MissingSyncs
+from ascgen.sim.site import OpSite, Site
+
+
+class RaceReports:
+    def __init__(self, findings: Findings, arch: Arch) -> None:
+        self._findings, self._who = findings, findings.who
+        self._fragment = arch.rdma_fragment
+        self._syncs = MissingSyncs(arch.core.pipes)
+
+    def race(self, core: Clocks, late: Access, conflict: Conflict) -> None:
+        early = conflict.access
+        first, second = early.agent, late.agent
+        if first is not second or first.core == NIC:
+            self._findings.raced.add(late.memory)
+        elif not early.is_same_operation(late):
+            self._syncs.note(core, early, late)
+        between = first is second, first.rank == second.rank
+        if self._findings.is_new(early.site, late.site, late.launch, between):
+            self._report(core, late, conflict)
+
+    def _report(self, core: Clocks, late: Access, conflict: Conflict) -> None:
+        early, start, stop = conflict
+        first, second = early.agent, late.agent
+        what, advice, fix = late.memory.describe(start, stop), "", None
+        code, actors = "pipe-race", (early.site.actor, late.site.actor)
+        if first is second and first.core != NIC:
+            notes, fix = _within_core(early, late), _sync(early, late.site)
+        elif first is second.poster and early.site.pipe is not S:
+            notes, fix = ["an RDMA write waits for no pipe"], _sync(early, late.site)
+        elif first.core == NIC:
+            code, actors = "rank-race", (self._who(first), self._who(second))
+            notes, advice = self._in_flight(early, first is second)
+        else:
+            code, actors = _code(first, second), (self._who(first), self._who(second))
+            if flag := _overtaking(early, core):
+                notes, fix = [_overtakes(flag, early)], _sync(early, flag)
+            else:
+                notes, advice = _between_cores(core, early, late)
+            if late.memory.rank not in (first.rank, second.rank):
+                what += f" of rank {late.memory.rank}"
+        one, other = actors
+        if early.launch != late.launch:
+            note = f"{one} is in launch {early.launch}, and {other} in launch {late.launch}"
+            notes.insert(0, note)
+        message = f"{other} may {late.kind.verb} {what} while {one} is still {early.kind.doing} it"
+        if early.is_same_operation(late):
+            message, fix = f"this operation writes {what}, which it also reads", None
+            advice = "let the result replace an operand exactly, or lie apart from it"
+            if isinstance(site := late.site, OpSite) and not site.spec.effects.in_place:
+                advice = f"asc.{site.op.name} cannot work in place: give the result a buffer of its own"
+        fixes = set(self._syncs.fixes(core, early, late))
+        if fix:
+            advice = f"add {_spell(fix)} before {line_of(fix.loc, early.site.loc)}"
+            fixes.add(fix)
+        labels = [access_label(early), access_label(late)]
+        if first.core == HOST:
+            labels.reverse()
+        found = labelled(code, message, labels, notes, advice)
+        found = replace(found, fix=fix, fixed_by=frozenset(fixes))
+        self._findings.add(found, max(early.launch, late.launch))
+
+    def _in_flight(self, early: Access, same_queue: bool) -> tuple[list[str], str]:
+        """The note and the advice for a race with an earlier RDMA write."""
+        note = (
+            f"only the first {self._fragment} bytes of a write land after the write before it, "
+            "and they say nothing about the rest of their own write"
+        )
+        advice = "first see the start of a later write from that rank, such as an asc.rdma_signal"
+        if early.kind is READ:
+            note = "the NIC reads its source at some later time, even after the kernel ends"
+            advice = "reuse the source once the peer has answered that a later write has arrived"
+        elif same_queue:
+            advice = "write to other bytes, or wait until the peer has answered"
+        return [note], advice
+
+    def unordered_posts(self, early: Access, late: Access) -> None:
+        self._findings.report(
+            late.launch,
+            "core-race",
+            f"{self._who(late.agent)} may post to rank {late.memory.rank} "
+            f"while {self._who(early.agent)} is still posting to it",
+            [Label(early.site.loc, "posted here"), Label(late.site.loc, "and here")],
+            ["a rank has one queue for each peer, and the queue has no lock"],
+            "let one core post to each peer, or put asc.sync_cores() between the two",
+        )
+
+    def lost_signal(self, word: Word, wait: Wait, change: Change, value: int) -> None:
+        read, write = wait.access, change.write.access
+        how = "added to here" if change.write.is_add else "overwritten here"
+        if write.site.pipe is None:
+            how = access_label(write).message
+        self._findings.report(
+            max(read.launch, write.launch),
+            "lost-signal",
+            f"{self._who(read.agent)} waits for {word} {wait.op} {wait.bound}, "
+            f"but {self._who(write.agent)} may make it {value} before that is seen",
+            [Label(read.site.loc, "waited for here"), Label(write.site.loc, how)],
+            advice="let the value only grow and wait with >=, or have the waiter answer first",
+        )
+
+    def late_add(
+        self, word: Word, wait: Wait, add: Access, owner: Agent, lost: Use
+    ) -> None:
+        read = wait.access
+        self._findings.report(
+            max(read.launch, add.launch),
+            _code(read.agent, owner),
+            f"{self._who(read.agent)} may see {word} {wait.op} {wait.bound} "
+            f"while {self._who(owner)} is still using {lost.name}",
+            [
+                Label(lost.site.loc, f"used here, by {lost.site.actor}"),
+                Label(read.site.loc, "this wait does not have to follow that"),
+                Label(add.site.loc, "because this add can count in its place"),
+            ],
+            [f"the add is by {self._who(add.agent)}, in launch {add.launch}"],
+            "give each writer a flag of its own, or each round a counter of its own",
+        )
+
+    def not_distinct(self, late: Access, what: str, early: Access, block: Loc) -> None:
+        first = Label(early.site.loc, f"first {access_label(early).message}")
+        self._findings.report(
+            late.launch,
+            "not-distinct",
+            f"{what} is used again after it was written, although asc.distinct rules that out",
+            [access_label(late), first, Label(block, "declared here")],
+            [f"on {self._who(late.agent)}"],
+            "if addresses can repeat, remove asc.distinct and order the accesses, "
+            'or let sync="auto" do that',
+        )
+
+
+def _code(first: Agent, second: Agent) -> str:
+    return "core-race" if first.rank == second.rank else "rank-race"
+
+
+def _sync(early: Access, before: Site) -> SyncFix:
+    assert early.site.pipe is not None and before.pipe is not None
+    return SyncFix(before.loc, early.site.pipe, before.pipe)
+
+
+def _spell(fix: SyncFix) -> str:
+    _, src, dst = fix
+    return f"asc.barrier({src!r})" if src is dst else f"asc.sync({src!r}, {dst!r})"
+
+
+def _overtaking(early: Access, core: Clocks) -> Site | None:
+    """The last flag that the agent of `early` wrote after it, and that `core` has heard of."""
+    heard = core.others[early.agent.loads]
+    sent = [site for tick, site in early.agent.published if early.tick < tick <= heard]
+    return sent[-1] if sent and early.site.pipe is not None else None
+
+
+def _overtakes(flag: Site, early: Access) -> str:
+    how = "signal" if flag.pipe is S else "write of the flag"
+    how = "RDMA write" if flag.actor == "the NIC" else how
+    return f"the {how} on {line_of(flag.loc, early.site.loc)} does not wait for {early.site.pipe}"
+
+
+def _within_core(early: Access, late: Access) -> list[str]:
+    pipe, memory, notes = early.site.pipe, late.memory, []
+    if pipe is late.site.pipe and early.tick != late.tick:
+        notes.append(
+            f"{pipe} starts its operations in order, but does not finish them in order"
+        )
+    if early.site.is_padding or late.site.is_padding:
+        size = memory.space.alignment
+        notes.append(f"a load also overwrites the rest of each row's last {size} bytes")
+    if early.memory.name != memory.name and memory.is_local:
+        notes.append(
+            f"{memory.name} reuses the {memory.space} of {early.memory.name}: "
+            "a helper has to finish its work on its buffers before it returns"
+        )
+    return notes
+
+
+def _between_cores(core: Clocks, early: Access, late: Access) -> tuple[list[str], str]:
+    """The note and the advice."""
+    one, other = (line_of(each.site.loc, early.site.loc) for each in (early, late))
+    older = late if late.launch < early.launch else early
+    note = "neither of them waits for a signal that the other sends after its access"
+    if core.others[early.agent.loads] == early.tick:
+        note = "a wait gains the word that it waits on, but not the other bytes of that write"
+        advice = f"write the data first, then asc.barrier({early.site.pipe!r}), then the flag"
+    elif HOST in (early.agent.core, late.agent.core):
+        note = "a host writes the inputs just before its launch, and reads the outputs just after it"
+        advice = "let the owner signal once its kernel has started, and wait until its peers are done"
+    elif early.agent.rank == late.agent.rank:
+        advice = "give each core its own bytes, or put asc.sync_cores() between the two"
+    elif early.site.loc == late.site.loc:
+        advice = (
+            f"give each rank its own bytes, or take turns: signal after {one}, "
+            "and let the next rank wait for that before it"
+        )
+    elif abs(late.launch - early.launch) == 1 and older.kind is READ:
+        read, write = (one, other) if older is early else (other, one)
+        advice = (
+            f"signal asc.epoch() after {read}, and let the next launch wait for that before "
+            f"{write}; or, if each launch waits for the reader, use two copies in turn"
+        )
+    else:
+        advice = (
+            f"signal after {one} and wait for that before {other}, or the other way "
+            "round; signal asc.epoch(), so that an earlier launch's flag cannot end the wait"
+        )
+    return [note], advice

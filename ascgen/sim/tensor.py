@@ -1,0 +1,91 @@
+"""A tensor's bytes, on one rank or in one core's local memory, and its elements as scalars."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ascgen.hw.parts import GM, Space
+from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.types import DType
+
+Array = np.ndarray[Any, Any]
+
+
+@dataclass(eq=False, slots=True)
+class Tensor:
+    """`data` holds it from byte `start`. The buffers of one local memory share their `data`."""
+
+    name: str
+    dtype: DType
+    shape: Sequence[int]
+    strides: Sequence[int]
+    rank: int
+    data: memoryview
+    space: Space = GM
+    start: int = 0
+    is_local: bool = False  # as `space` says, but quicker
+
+    def array(self) -> Array:
+        return np.frombuffer(self.data, self.dtype.numpy).reshape(self.shape)
+
+    def describe(self, start: int, stop: int, element: bool = False) -> str:
+        """Bytes `start` to `stop` in the user's terms, such as `INBOX[2, 0:3]`."""
+        first, last = self._index(start), self._index(stop - 1)
+        items = []
+        for axis, (a, b) in enumerate(zip(first, last, strict=True)):
+            if a != b or (axis == len(first) - 1 and not element):
+                items.append(f"{a}:{b + 1}")
+                break
+            items.append(str(a))
+        return f"{self.name}[{', '.join(items)}]" if items else self.name
+
+    def _index(self, byte: int) -> list[int]:
+        rest, index = (byte - self.start) // self.dtype.itemsize, []
+        for stride in self.strides:
+            position, rest = divmod(rest, stride or 1)
+            index.append(position)
+        return index
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Codec:
+    """Between an element's bytes and a scalar, which is an int or a NumPy f32."""
+
+    dtype: DType
+    size: int
+    read: Callable[[Any, int], Any]
+    pack: Callable[[Any], bytes]
+
+
+@functools.cache
+def codec(dtype: DType) -> Codec:
+    if dtype.is_float:
+
+        def read_float(data: Any, at: int) -> Any:
+            return np.float32(np.frombuffer(data, dtype.numpy, 1, at)[0])
+
+        def pack_float(value: Any) -> bytes:
+            return bytes(np.float32(value).astype(dtype.numpy).tobytes())
+
+        return Codec(dtype, dtype.itemsize, read_float, pack_float)
+
+    letter = {1: "b", 2: "h", 4: "i", 8: "q"}[dtype.itemsize]
+    layout = struct.Struct("<" + (letter.upper() if dtype.name[0] == "u" else letter))
+    low, high = dtype.limits
+
+    def read(data: Any, at: int) -> int:
+        value: int = layout.unpack_from(data, at)[0]
+        return value
+
+    def pack(value: int) -> bytes:
+        if not low <= value <= high:
+            raise Invalid(f"{value} does not fit {dtype}", code="int-overflow")
+        return layout.pack(value)
+
+    return Codec(dtype, dtype.itemsize, read, pack)

@@ -1,0 +1,247 @@
+"""Expressions and views as Python source, with their checks written in line."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ascgen.hw.parts import S
+from ascgen.ir import nodes as n
+from ascgen.ir import views
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.expr_printer import as_text
+from ascgen.ir.scalars import FLOAT, INT, is_size, type_of
+from ascgen.ir.types import INT_MAX, INT_MIN, U64
+from ascgen.sim import faults
+from ascgen.sim.memory import undefined
+from ascgen.sim.observer import observed_load
+from ascgen.sim.site import Site
+from ascgen.sim.tensor import codec
+from ascgen.sim.units.printing import Elements
+from ascgen.sim.units.rows import RowLayout
+from ascgen.sizes.algebra import add, product
+from ascgen.sizes.evaluator import constant, try_evaluate
+from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
+from ascgen.sizes.operators import align_up, cdiv
+
+_CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
+_MAX_DERIVED = 256
+
+
+class Namespace:
+    """The globals of the compiled code, and Python names for the IR's."""
+
+    def __init__(self) -> None:
+        self.globals: dict[str, Any] = {
+            "faults": faults,
+            "decided": undefined.decided,
+            "negated": undefined.negated,
+            "min": undefined.smaller,
+            "max": undefined.larger,
+            "sqrt": faults.square_root,
+            "cdiv": cdiv,
+            "align_up": align_up,
+            "Elements": Elements,
+            "RowLayout": RowLayout,
+            "observed_load": observed_load,
+        }
+        self._names: dict[object, str] = {}
+
+    def name(self, *key: object) -> str:
+        return self._names.setdefault(key, f"v{len(self._names)}")
+
+    def constant(self, value: object) -> str:
+        self.globals[name := f"k{len(self.globals)}"] = value
+        return name
+
+
+class DerivedSizes:
+    """The expressions over sizes alone, which are worked out once before a launch."""
+
+    def __init__(self) -> None:
+        self._indexes: dict[n.Expr, int] = {}
+        self._values: dict[object, list[int | None]] = {}
+
+    def index(self, size: n.Expr) -> int:
+        return self._indexes.setdefault(size, len(self._indexes))
+
+    def values(self, sizes: Mapping[str, int]) -> list[int | None]:
+        key = frozenset(sizes.items())
+        if key not in self._values:
+            if len(self._values) >= _MAX_DERIVED:
+                self._values.clear()
+            self._values[key] = [
+                try_evaluate(size, sizes, in_64_bits=True) for size in self._indexes
+            ]
+        return self._values[key]
+
+
+class Expressions:
+    """Those of one function. In the source, `c` is the running core, and `o` its observer."""
+
+    def __init__(self, names: Namespace, derived: DerivedSizes, observed: bool) -> None:
+        self.name, self.constant = names.name, names.constant
+        self._derived, self.observed = derived, observed
+        self.loc = Loc("", 0)  # of the current statement
+        self.preamble: dict[str, str] = {}  # what the function fetches on entry
+        self._local_views: set[str] = set()
+        self._in_line = False
+
+    def declare(self, ref: n.Ref) -> str:
+        """The variables that hold a named view."""
+        self._local_views.add(ref.name)
+        names = [self.name("memory", ref.name), self.name("start", ref.name)]
+        return ", ".join([*names, *map(self.name, views.measures(ref))])
+
+    def bind(self, ref: n.Ref, view: n.View) -> str:
+        """The values of those variables, if `ref` stands for `view`."""
+        measures = views.measures(ref, views.view_type(view)).values()
+        return ", ".join([self.place(view), *(self.expr(m, False) for m in measures)])
+
+    def _fetched(self, source: str) -> str:
+        return self.preamble.setdefault(source, self.name(source))
+
+    def _once(self, size: n.Expr, checked: bool) -> str:
+        """A size is worked out before the launch. If that fails, its own line has the fault."""
+        known = self._known(size)
+        self._in_line = True
+        text = self.expr(size, checked)
+        self._in_line = False
+        return f"({text} if {known} is None else {known})"
+
+    def _known(self, size: n.Expr) -> str:
+        derived = self._fetched("c.shared.derived")
+        return self._fetched(f"{derived}[{self._derived.index(size)}]")
+
+    def _holds(self, *conditions: n.Expr) -> str | None:
+        """If the conditions are on sizes alone, whether they are known to hold."""
+        if not all(map(is_size, conditions)):
+            return None
+        return self._known(reduce(lambda a, b: n.Apply("and", (a, b)), conditions))
+
+    def expr(self, expr: n.Expr, checked: bool = True) -> str:
+        """Unless `checked`, the value is bounded by a guard, and cannot overflow."""
+        if (number := constant(expr)) is not None and INT_MIN <= number <= INT_MAX:
+            return f"({number})"
+        if isinstance(expr, n.Apply) and is_size(expr) and not self._in_line:
+            return self._once(expr, checked)
+        match expr:
+            case n.Const(value) if type_of(expr) is FLOAT:
+                with np.errstate(all="ignore"):
+                    return self.constant(np.float32(value))
+            case n.Const(value):
+                return repr(value)
+            case n.Named(_, value):
+                return self.expr(value, checked)
+            case n.Var(name):
+                return self.name("scalar", name)
+            case n.Measure():
+                return self.name(expr)
+            case n.Builtin(name) if expr not in BUILTIN_SIZES:
+                return self._fetched(f"c.{name}")
+            case n.Dim(name) | n.Builtin(name):
+                return self._fetched(f"c.shared.sizes[{name!r}]")
+            case n.Epoch(window):
+                return self._fetched(f"c.shared.epochs[{window!r}]")
+            case n.Given(name):
+                return self._fetched(f"{name!r} in c.shared.inputs")
+            case n.Load(view):
+                return self._load(view)
+        assert isinstance(expr, n.Apply)
+        text = _operation(expr, [self.expr(arg, checked) for arg in expr.args])
+        if checked and expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
+            return f"(t if (t := {text}).bit_length() < 64 else faults.overflow(t))"
+        return text
+
+    def _load(self, view: n.View) -> str:
+        dtype, place = views.view_type(view).dtype, self.place(view)
+        if self.observed:
+            place = f"*observed_load(o, {place})"
+        site = self.constant(Site(self.loc, S, view=view))
+        value = f"c.scalar.load({site}, {place}, {self.constant(codec(dtype))})"
+        return f"faults.signed({value})" if dtype == U64 else value
+
+    def place(self, view: n.View) -> str:
+        """The memory of `view` and its first byte, as two arguments."""
+        return ", ".join(self.address(view))
+
+    def address(self, view: n.View) -> tuple[str, str]:
+        layout = views.layout(view)
+        memory, start = self._anchor(layout.anchor)
+        if constant(layout.offset) != 0:
+            offset = self.expr(layout.offset, checked=False)
+            start = f"{start} + {offset} * {layout.type.dtype.itemsize}"
+        for guard in reversed(layout.guards):
+            start = self._guarded(start, guard)
+        return memory, start
+
+    def _anchor(self, anchor: n.Ref | n.At | n.Reinterpret) -> tuple[str, str]:
+        if isinstance(anchor, n.Ref):
+            if anchor.name in self._local_views:
+                return self.name("memory", anchor.name), self.name("start", anchor.name)
+            return self._fetched(f"c.shared.tensors[{anchor.name!r}]"), "0"
+        memory, start = self.address(anchor.base)
+        if isinstance(anchor, n.At):
+            return f"c.peer({memory}, {self.expr(anchor.rank)})", start
+        old = views.view_type(anchor.base)
+        if anchor.dtype.itemsize > old.dtype.itemsize:
+            spans = (*old.strides[:-1], old.shape[-1])
+            sizes = ", ".join(
+                f"{self.expr(each)} * {old.dtype.itemsize}" for each in spans
+            )
+            what = f"{as_text(anchor.base)!r}, {anchor.dtype.itemsize}"
+            ratio = n.Const(anchor.dtype.itemsize // old.dtype.itemsize)
+            rests = (n.Apply("%", (each, ratio)) for each in spans)
+            whole = self._holds(*(n.Apply("==", (rest, ZERO)) for rest in rests))
+            start = (
+                f"(u if not (u := {start}) % {anchor.dtype.itemsize} and {whole} "
+                f"else faults.reinterpreted({what}, u, {sizes}))"
+            )
+        return memory, start
+
+    def _guarded(self, value: str, guard: views.InRange | views.SameCount) -> str:
+        if isinstance(guard, views.SameCount):
+            count = self.expr(guard.count, checked=False)
+            sizes = [self.expr(size) for size in guard.shape]
+            test = f"{count} == {' * '.join(['1', *sizes])}"
+            test += "".join(f" and {size} >= 0" for size in sizes)
+            fault = f"reshaped({as_text(guard.view)!r}, {count}, [{', '.join(sizes)}])"
+            holds = self._holds(
+                n.Apply("==", (guard.count, product(guard.shape))),
+                *(n.Apply(">=", (size, ZERO)) for size in guard.shape),
+            )
+        else:
+            extent = self.expr(guard.extent, checked=False)
+            ends = [self.expr(end) for end in (guard.start, guard.stop) if end]
+            test = f"0 <= {' <= '.join(ends)} {'<=' if guard.stop else '<'} {extent}"
+            fault = f"outside({as_text(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
+            rising = (
+                ZERO,
+                guard.start,
+                guard.stop or add(guard.start, ONE),
+                guard.extent,
+            )
+            holds = self._holds(*(n.Apply("<=", pair) for pair in pairwise(rising)))
+        test = f"{holds} or {test}" if holds else test
+        return f"({value} if {test} else faults.{fault})"
+
+
+def _operation(expr: n.Apply, args: list[str]) -> str:
+    match expr.op, args:
+        case "if", [condition, a, b]:
+            return f"({a} if {condition} else {b})"
+        case "<<" | ">>", [a, b]:
+            return f"({a} {expr.op} faults.shift({b}))"
+        case "int" | "float", [a]:
+            return f"faults.to_{expr.op}({a})"
+        case "not", [a]:
+            return f"negated({a})"
+        case "neg" | "~", [a]:
+            return f"({'-' if expr.op == 'neg' else expr.op} {a})"
+        case op, [a, b] if not op.isidentifier() or op in ("and", "or"):
+            return f"({a} {op} {b})"
+    return f"{expr.op}({', '.join(args)})"

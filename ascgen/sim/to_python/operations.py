@@ -1,0 +1,70 @@
+"""An operation as Python source: a call of its routine.
+
+The routine gets the site, and then each operand: a scalar's value, or a view's memory and first
+byte as a pair. Unless all views are declared as single elements, it gets `rows` too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ascgen.ir import nodes as n
+from ascgen.ir import views
+from ascgen.ops.shapes import view_operands
+from ascgen.ops.table import rows_of
+from ascgen.sim.site import OpSite
+from ascgen.sim.to_python.expressions import Expressions
+
+
+def operation(python: Expressions, site: OpSite) -> Iterator[str]:
+    op, spec = site.op, site.spec
+    places: list[str] = []
+    # Addresses come first, as their guards give the clearer message.
+    for view in view_operands(op):
+        own, peer = views.split_peer(view) if spec.effects.posted else (view, None)
+        place = f"({python.place(own)})"
+        if peer:
+            place = f"c.nic.on_peer({place}, {python.expr(peer)})"
+        places.append(f"p{len(places)}")
+        yield f"{places[-1]} = {place}"
+    args, left, rows = [python.constant(site)], iter(places), None
+    args += [next(left) if isinstance(a, n.View) else python.expr(a) for a in op.args]
+    if not all(operand.element for operand in site.operands):
+        yield from _rows(python, site)
+        rows = "rows"
+        args.append("rows=rows")
+    call = f"c.{spec.routine}({', '.join(args)})"
+    if spec.effects.blocks:
+        call = f"yield from {call}"
+    result = python.expr(op.target.var) if op.target else "result"
+    yield f"{result} = {call}"
+    if python.observed:
+        yield f"o.operation({args[0]}, [{', '.join(places)}], {rows}, {result})"
+
+
+def _rows(python: Expressions, site: OpSite) -> Iterator[str]:
+    """Checks the shapes, and sets the variable `rows`."""
+    rows = rows_of(site.op)
+    for pair in rows.equal:
+        a, b = (python.expr(size, False) for size in pair)
+        yield f"if {a} != {b}: faults.unequal({a}, {b})"
+    yield f"length = {python.expr(rows.length, False)}"
+    if (multiple := site.form.multiple) > 1:
+        size = f"length * {site.codec.size}"
+        yield f"if {size} % {multiple}: faults.uneven({_described(site.op)!r}, {multiple}, {size})"
+    lengths = axes = ""
+    for each in rows.lengths:
+        lengths += (
+            "length, " if each == rows.length else f"{python.expr(each, False)}, "
+        )
+    for axis in rows.axes:
+        strides = zip(axis.strides, site.dtypes, strict=True)
+        steps = "".join(f"{python.expr(s, False)} * {t.itemsize}, " for s, t in strides)
+        axes += f"({python.expr(axis.count, False)}, ({steps})), "
+    yield f"rows = RowLayout(length, ({lengths}), ({axes}))"
+
+
+def _described(op: n.Op) -> str:
+    spaces = [views.view_type(view).space for view in view_operands(op)]
+    dst, src = spaces[0], spaces[-1]
+    return f"a {op.name} " + (f"within {dst}" if src is dst else f"from {src} to {dst}")

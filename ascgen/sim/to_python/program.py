@@ -1,0 +1,90 @@
+"""A module, compiled to Python once for all its launches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from types import TracebackType
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
+from ascgen.ir.kernel_usage import fixed_sizes, usage
+from ascgen.ir.origins import with_origins
+from ascgen.ops.flags import awaited_words
+from ascgen.ops.table import is_atomic_add, needs_real_cores, written
+from ascgen.sim.observer import Observer
+from ascgen.sim.to_python.statements import FunctionWriter, ModuleSource
+
+_FILE = "<ascgen kernel>"
+
+
+class KernelCode:
+    """`function` takes the core, then a scalar, or a memory and a start, for each parameter."""
+
+    def __init__(
+        self,
+        program: Program,
+        kernel: n.Kernel,
+        function: Callable[..., Iterator[None] | None],
+    ) -> None:
+        module = program.module
+        self.program, self.kernel, self.function = program, kernel, function
+        self.usage = usage(module, kernel)
+        self.local_bytes = {
+            m: self.usage.bytes_in(m) for m in module.arch.core.memories
+        }
+        self.awaited: set[str] = set()  # the tensors with a word that it waits on
+        self.added: set[str] = set()  # those that it adds to atomically
+        self.waits_on_peers = False
+        for stmt, origins in with_origins(module, kernel):
+            for origin in map(origins.of, awaited_words(stmt)):
+                self.awaited.add(origin.tensor.name)
+                self.waits_on_peers |= origin.remote
+            if is_atomic_add(stmt):
+                self.added |= {origins.of(dst).tensor.name for dst in written(stmt)}
+
+    @functools.cached_property
+    def needs_real_cores(self) -> bool:
+        return needs_real_cores(self.usage)
+
+
+class Program:
+    def __init__(self, module: n.Module, observer: Observer | None = None) -> None:
+        self.module, self.fixed_sizes = module, fixed_sizes(module)
+        self._source = source = ModuleSource(module, observer)
+        self.derived_sizes, names = source.derived_sizes, source.names
+        for helper in module.helpers:
+            FunctionWriter(source, names.name("helper", helper.name)).write(helper)
+        for kernel in module.kernels:
+            FunctionWriter(source, names.name("kernel", kernel.symbol)).write(kernel)
+        try:
+            text = "\n".join(line.text for line in source.lines)
+            exec(compile(text, _FILE, "exec"), names.globals)
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            loc = source.lines[(getattr(error, "lineno", 1) or 1) - 1].loc
+            nested = Invalid("this is nested too deeply", "split it up", "syntax")
+            raise nested.at(loc) from None
+        self.kernels = [
+            KernelCode(self, kernel, names.globals[names.name("kernel", kernel.symbol)])
+            for kernel in module.kernels
+        ]
+        self.waits_on_peers = any(code.waits_on_peers for code in self.kernels)
+
+    def unreached(self) -> list[Loc]:
+        """The lines that no run so far has reached, in any form of their function."""
+        missed: set[Loc] = set()
+        reached: set[Loc] = set()
+        for lines, ran in zip(self._source.runs, self._source.ran, strict=True):
+            (reached if ran else missed).update(lines)
+        return sorted(missed - reached, key=lambda loc: (loc.file, loc.line))
+
+    def place_of(self, traceback: TracebackType | None, library: bool = True) -> Loc:
+        """The kernel's line on which an exception was raised, or which called the library."""
+        found = self._source.lines[0].loc
+        while traceback:
+            if traceback.tb_frame.f_code.co_filename == _FILE:
+                loc = self._source.lines[traceback.tb_lineno - 1].loc
+                if library or not loc.file.startswith(LIBRARY):
+                    found = loc
+            traceback = traceback.tb_next
+        return found

@@ -1,0 +1,186 @@
+"""Checks and records the accesses of one agent in one launch. All its units go through this."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ascgen.ir.diagnostics import Invalid, counted
+from ascgen.sim.memory.distinct import DistinctBlocks
+from ascgen.sim.memory.flag_history import Change, Wait, Word, Write
+from ascgen.sim.memory.memory import Memory
+from ascgen.sim.ordering.access import ADD, READ, WRITE, Access, AccessKind, Knows, Use
+from ascgen.sim.ordering.clocks import SCALAR, Clocks
+from ascgen.sim.ordering.scheduler import Stop
+from ascgen.sim.site import OpSite, Site
+from ascgen.sim.units.context import Context
+from ascgen.sim.units.definedness import Definedness
+from ascgen.sim.units.rows import Row
+from ascgen.sim.units.scalar_cache import ScalarCache, check_read, check_write
+
+
+def need_aligned(memory: Memory, at: int) -> None:
+    if into := at % memory.space.alignment:
+        block = memory.space.alignment
+        raise Invalid(
+            f"{memory.describe(at, at + 1, element=True)} lies {counted(into, 'byte')} into "
+            f"a {block}-byte block of {memory.space}, and an operand must start on one",
+            f"slice at a multiple of {block} bytes, or give each piece a row of its own",
+            "misaligned",
+        )
+
+
+class AccessChecker:
+    def __init__(self, context: Context, clocks: Clocks) -> None:
+        self.context, self.clocks = context, clocks
+        self.distinct = DistinctBlocks()
+        self.definedness = Definedness(context.findings, clocks)
+        # Grows with whatever a loop's variables and the local memories do not show.
+        self.progress = 0
+        self.may_idle = False  # a while loop is being watched for progress
+
+    def touch(
+        self,
+        site: Site,
+        pipe: int,
+        kind: AccessKind,
+        memory: Memory,
+        start: int,
+        stop: int,
+    ) -> Access:
+        """Checks and records an access by the operation with the current tick."""
+        clocks, context = self.clocks, self.context
+        agent, is_load = clocks.agent, pipe == SCALAR and kind is READ
+        component = agent.loads if is_load else agent.base + pipe
+        access = Access(
+            agent, component, clocks.tick, clocks.launch, kind, site, memory
+        )
+        if memory.shadow is None:
+            return access
+        if self.distinct.open:
+            self.check_distinct(access, memory, start, stop)
+        # Nothing can race with a finished load from this core's own memory.
+        record = not (is_load and memory.is_local)
+        conflicts = memory.shadow.check(
+            access, start, stop, clocks.own[pipe], clocks.others, record
+        )
+        if context.has_counters and kind is not ADD and not memory.is_local:
+            use = Use(component, clocks.tick, site, memory.name)
+            agent.uses[component - agent.base].append(use)
+        if conflicts:
+            for conflict in conflicts:
+                if not (
+                    memory.log and memory.log.was_seen(*conflict, clocks.knows(pipe))
+                ):
+                    context.races.race(clocks, access, conflict)
+        if memory.stores:
+            check = check_read if kind is READ else check_write
+            check(
+                context.findings, memory.stores, access, start, stop, clocks.knows(pipe)
+            )
+        return access
+
+    def touch_rows(self, site: OpSite, rows: Sequence[Row]) -> None:
+        """The first is written. Another must lie apart, or may be the very same bytes."""
+        dst, pipe = rows[0], site.pipe_index
+        for operand, row in zip(site.operands, rows, strict=True):
+            if operand.aligned:
+                need_aligned(row.memory, row.start)
+            same = row.start == dst.start and row.stop == dst.stop
+            if same and row.memory.data is dst.memory.data:
+                if row is dst or site.spec.effects.in_place:
+                    continue
+            if row.length:
+                self.touch(site, pipe, READ, row.memory, row.start, row.stop)
+        self.touch(site, pipe, WRITE, dst.memory, dst.start, dst.stop)
+
+    def check_distinct(
+        self, access: Access, memory: Memory, start: int, stop: int
+    ) -> None:
+        if broken := self.distinct.record(access, memory, start, stop):
+            conflict, block = broken
+            what = memory.describe(conflict.start, conflict.stop)
+            if len(memory.peers) > 1:
+                what += f" of rank {memory.rank}"
+            self.context.races.not_distinct(access, what, conflict.access, block)
+            raise Stop
+
+    def write(
+        self,
+        site: Site,
+        pipe: int,
+        memory: Memory,
+        start: int,
+        data: Any,
+        add: bool = False,
+        cache: ScalarCache | None = None,
+    ) -> None:
+        """Puts `data` in GM. For an atomic add, it is the sum."""
+        clocks, stop = self.clocks, start + len(data)
+        access = self.touch(site, pipe, ADD if add else WRITE, memory, start, stop)
+        store = cache.store(access, memory, start, stop) if cache else None
+        # Only a loop that may be idle needs to know whether the bytes really change.
+        if not self.may_idle or bytes(memory.data[start:stop]) != bytes(data):
+            self.progress += 1
+            self.context.scheduler.writes += 1
+        if memory.log is None:
+            memory.data[start:stop] = data
+            return
+        publication, old = clocks.publish(pipe, site), bytes(memory.data[start:stop])
+        uses = clocks.agent.last_uses(publication.own) if add else ()
+        write = Write(start, stop, old, access, publication, add, uses, store)
+        words = memory.log.overlapping(start, stop)
+        values = [(word, word.value) for word in words] if words else ()
+        memory.data[start:stop] = data
+        memory.log.add(write)
+        for word, before in values:
+            self._changed(word, Change(write, before, word.value), clocks.knows(pipe))
+
+    def _changed(self, word: Word, change: Change, knows: Knows) -> None:
+        """Checks the waits on `word` that have ended, and wakes those that can end."""
+        scheduler = self.context.scheduler
+        word.append(change)
+        for wait in word.ended_waits(knows):
+            if not wait.accepts(change.after):
+                self.context.races.lost_signal(word, wait, change, change.after)
+            elif change.write.is_add and wait.adds:
+                self._recount(word, wait, change)
+        if word.pollers and change.step:
+            for poller in word.pollers:
+                scheduler.wake_if_idle(poller)
+            word.pollers.clear()
+        parked, word.parked = word.parked, []
+        for wait, core in parked:
+            if wait.accepts(change.after):
+                scheduler.wake(core)
+            else:
+                word.parked.append((wait, core))
+
+    def _recount(self, word: Word, wait: Wait, late: Change) -> None:
+        """A late add could have ended `wait` too. Reports what the wait then fails to order."""
+        assert wait.credit is not None and wait.known_before is not None
+        agents, races, credited = self.context.agents, self.context.races, wait.credit
+        wait.adds.append(late)
+        for change, value in wait.setbacks():
+            races.lost_signal(word, wait, change, value)
+        wait.credit = wait.counted(len(self.clocks.clock))[: len(credited)]
+        left = np.maximum(wait.credit, wait.known_before)
+        for lost in np.flatnonzero(left < credited):
+            owner = agents[lost // agents.width]
+            if owner is wait.access.agent:
+                continue
+            published = (use for add in wait.adds for use in add.write.uses)
+            for use in (*published, *owner.uses[lost - owner.base]):
+                if use.component == lost and left[lost] < use.tick <= credited[lost]:
+                    races.late_add(word, wait, late.write.access, owner, use)
+                    return
+
+
+class Unit:
+    """A part of a core."""
+
+    def __init__(self, checker: AccessChecker) -> None:
+        self.checker, self.definedness = checker, checker.definedness
+        self.context, self.clocks = checker.context, checker.clocks

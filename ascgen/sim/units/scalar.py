@@ -1,0 +1,83 @@
+"""What pipe S does by itself, apart from waiting."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ascgen.ops.moves import DETERMINISTIC
+from ascgen.sim.memory.memory import Memory, Place
+from ascgen.sim.memory.undefined import decided
+from ascgen.sim.ordering.access import READ, WRITE
+from ascgen.sim.ordering.clocks import SCALAR
+from ascgen.sim.site import OpSite, Site
+from ascgen.sim.tensor import Codec
+from ascgen.sim.units.access_checker import AccessChecker, Unit
+from ascgen.sim.units.scalar_cache import ScalarCache
+
+
+class ScalarUnit(Unit):
+    def __init__(self, checker: AccessChecker, cache: ScalarCache) -> None:
+        super().__init__(checker)
+        self._cache = cache
+        self._timings: dict[Site, int] = {}  # how often each line has read the time
+        self._time = 0
+
+    def load(self, site: Site, memory: Memory, at: int, codec: Codec) -> Any:
+        if memory.shadow:
+            clocks, stop = self.clocks, at + codec.size
+            clocks.tick += 1
+            if not memory.is_local:
+                access = self.checker.touch(site, SCALAR, READ, memory, at, stop)
+                self._cache.load(access, memory, at, stop)
+            elif not memory.shadow.is_settled(
+                at, stop, clocks.base, clocks.own[SCALAR]
+            ):
+                self.checker.touch(site, SCALAR, READ, memory, at, stop)
+            holes = memory.undefined.get(at, stop)
+            if (
+                holes
+                and (undefined := self.definedness.scalar(site, memory, holes))
+                is not None
+            ):
+                return undefined
+        return codec.read(memory.data, at)
+
+    def store(self, site: Site, dst: Place, codec: Codec, value: Any) -> None:
+        memory, at = dst
+        self.clocks.tick += 1
+        data = self.definedness.pack(site, memory, at, codec, value)
+        if memory.is_local:
+            self.checker.touch(site, SCALAR, WRITE, memory, at, at + codec.size)
+            memory.data[at : at + codec.size] = data
+        else:
+            self.checker.write(site, SCALAR, memory, at, data, cache=self._cache)
+
+    def signal(self, site: OpSite, dst: Place, value: Any) -> None:
+        self.store(site, dst, site.codec, decided(value, "this signal"))
+        # With the tick of the store, so that whoever sees the one knows of the other.
+        self._cache.flush(site, *dst)
+
+    def flush(self, site: Site, element: Place | None = None) -> None:
+        self.clocks.tick += 1
+        if element:
+            self._cache.flush(site, *element)
+        else:
+            self._cache.flush_all(site)
+
+    def cycles(self, site: Site) -> int:
+        """No time passes here: the counter gains a microsecond with each operation."""
+        clocks = self.clocks
+        clocks.tick += 1
+        self.checker.progress += 1
+        now = clocks.tick * self.context.arch.counter_mhz
+        if (times := self.context.times) is not None:
+            self._timings[site] = count = self._timings.get(site, 0) + 1
+            key = site, clocks.agent.rank, clocks.agent.core, clocks.launch, count
+            now = self._time = max(times.setdefault(key, now), self._time)
+        return now
+
+    def comm_flags(self, site: Site) -> int:
+        """The switch is on unless its variable turns it off, so both branches can be checked."""
+        on = os.environ.get("LCCL_DETERMINISTIC", "1") in ("1", "true")
+        return DETERMINISTIC if on else 0

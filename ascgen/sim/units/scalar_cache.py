@@ -1,0 +1,152 @@
+"""The scalar cache: one for each core, written back in whole lines, and bypassed by DMA.
+
+Values are not cached here. A line may be evicted at any time, so all that is certain is that
+it was fetched no earlier than the access that first needed it, and is written back no later
+than its flush. Each rule asks how another access is ordered against those two moments.
+"""
+
+from __future__ import annotations
+
+from ascgen.sim.memory.cached_stores import Line, Store, Stores
+from ascgen.sim.memory.memory import Memory
+from ascgen.sim.ordering.access import WRITE, Access, Knows
+from ascgen.sim.ordering.clocks import SCALAR, Clocks
+from ascgen.sim.reports.findings import Findings
+from ascgen.sim.reports.scalar_cache import outdated, undone, unflushed
+from ascgen.sim.site import Site
+
+
+def check_read(
+    findings: Findings,
+    stores: Stores,
+    read: Access,
+    start: int,
+    stop: int,
+    knows: Knows,
+) -> None:
+    """Checks a read against the stores that may still be in a cache."""
+    for low, high, store in stores.latest.get(start, stop):
+        if read.component == store.access.agent.loads:  # it reads its own cache
+            continue
+        # Without order after the store itself, this is a race.
+        if knows(store.access) and not store.is_written_back(knows):
+            unflushed(findings, store, read, low, high, waits=False)
+
+
+def check_write(
+    findings: Findings,
+    stores: Stores,
+    write: Access,
+    start: int,
+    stop: int,
+    knows: Knows,
+) -> None:
+    """Checks a write against the write-backs that have run. Later ones look for it."""
+    if lines := stores.lines_in(start, stop):
+        stores.latest.clear(start, stop)
+    for line in lines:
+        last = line.last
+        assert last
+        if last.access.component == write.component or last.is_written_back(knows):
+            continue
+        under = line.stores_in(start, stop)
+        if not all(knows(store.access) for store in under):
+            continue  # a race
+        if knows(last.access):
+            line.followers |= {write.site}
+        if under or line.flushed:
+            span = max(start, line.start), min(stop, line.stop)
+            undone(findings, under[-1] if under else last, write, *span)
+
+
+class ScalarCache:
+    def __init__(self, findings: Findings, clocks: Clocks, line_bytes: int) -> None:
+        self._findings, self._clocks, self._line_bytes = findings, clocks, line_bytes
+        self._lines: dict[tuple[Memory, int], Line] = {}
+        self._awaitable: list[Store] = []  # since this core last waited
+
+    def fetch(self, access: Access, memory: Memory, at: int) -> Line:
+        start = at - at % self._line_bytes
+        line = self._lines.get((memory, start))
+        if line is None:
+            line = Line(
+                start, start + self._line_bytes, access, self._clocks.knows_now()
+            )
+            self._lines[memory, start] = line
+        return line
+
+    def load(self, access: Access, memory: Memory, start: int, stop: int) -> None:
+        line = self.fetch(access, memory, start)
+        if line.fetched is access:
+            return
+        assert memory.shadow
+        for write, low, high in memory.shadow.writers(start, stop):
+            if not _precedes(memory, write, low, high, line.knew):
+                if _precedes(memory, write, low, high, self._clocks.knows(SCALAR)):
+                    outdated(self._findings, line, write, access, low, high)
+        stores = memory.stores.latest.get(start, stop) if memory.stores else ()
+        for low, high, store in stores:
+            if (
+                store.access.agent is not access.agent
+                and not store.is_written_back(line.knew)
+                and store.is_written_back(self._clocks.knows(SCALAR))
+            ):
+                outdated(self._findings, line, store.access, access, low, high)
+
+    def store(self, access: Access, memory: Memory, start: int, stop: int) -> Store:
+        line = self.fetch(access, memory, start)
+        if line.last is None and line.fetched is not access:
+            line.knew_at_store = self._clocks.knows_now()
+        store = Store(line, access, start, stop)
+        memory.stores = memory.stores or Stores(self._line_bytes)
+        memory.stores.add(store)
+        if memory.log:
+            self._awaitable.append(store)
+        return store
+
+    def flush(self, site: Site, memory: Memory, at: int) -> None:
+        if line := self._lines.pop((memory, at - at % self._line_bytes), None):
+            self._write_back(site, memory, line)
+
+    def flush_all(self, site: Site) -> None:
+        for (memory, _), line in self._lines.items():
+            self._write_back(site, memory, line)
+        self._lines.clear()
+
+    def _write_back(self, site: Site, memory: Memory, line: Line) -> None:
+        if line.last is None:
+            return
+        assert memory.shadow
+        # S waits for a flush, as it does for a load: the routine ends in a DataSyncBarrier.
+        line.flushed = self._clocks.scalar_access(WRITE, site, memory)
+        for write, low, high in memory.shadow.writers(line.start, line.stop):
+            if write is not line.last.access and not (
+                _precedes(memory, write, low, high, line.knew)
+                or line.stores_in(low, high)
+            ):
+                undone(self._findings, line.last, write, low, high)
+
+    def saw(self, store: Store, wait: Access) -> None:
+        """A wait or a poll has seen any core's `store`. Only a prompt flush makes that certain."""
+        if not store.is_written_back(self._clocks.knows(SCALAR)):
+            if store.left:
+                unflushed(self._findings, store, wait, store.start, store.stop, True)
+            store.seen_by.setdefault(wait.component, wait)
+
+    def pause(self) -> None:
+        """This core is about to wait or end, so a flag that it has not flushed stays behind."""
+        for store in self._awaitable:
+            if not store.line.flushed:
+                store.left = True
+                for wait in store.seen_by.values():
+                    unflushed(
+                        self._findings, store, wait, store.start, store.stop, True
+                    )
+        self._awaitable.clear()
+
+
+def _precedes(
+    memory: Memory, write: Access, start: int, stop: int, knows: Knows
+) -> bool:
+    log = memory.log
+    return knows(write) or bool(log and log.was_seen(write, start, stop, knows))

@@ -1,0 +1,84 @@
+"""The operations that compute on rows of local memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ascgen.sim.memory.memory import Place
+from ascgen.sim.memory.undefined import Origin, Undefined
+from ascgen.sim.ordering.access import READ
+from ascgen.sim.ordering.clocks import SCALAR
+from ascgen.sim.site import OpSite
+from ascgen.sim.units.access_checker import Unit, need_aligned
+from ascgen.sim.units.rows import Row, RowLayout
+
+
+class VectorUnit(Unit):
+    def map_rows(self, site: OpSite, *operands: Any, rows: RowLayout) -> None:
+        """Each row of the first operand becomes the op's `meaning` of that row of the others."""
+        self.clocks.tick += 1
+        spec, codec = site.spec, site.codec
+        places, scalars, unknown = [], [], []
+        for position, operand in enumerate(operands):
+            if type(operand) is tuple:
+                places.append(operand)
+                continue
+            if type(operand) is Undefined:
+                unknown.append(operand.origin._replace(last_moved=site.loc))
+                operand = 0
+            value = np.frombuffer(codec.pack(operand), codec.dtype.numpy)
+            scalars.append((position, value))
+        if not rows.lengths[0]:
+            return
+        if budget := self.context.budget:
+            budget.charge_rows(rows.count(), rows.length)
+        assert spec.meaning
+        extra = (site.dtypes[0], site.op.mode) if spec.converts else ()
+        first_read = 0 if spec.effects.accumulates else 1
+        memories, first = zip(*places, strict=True)
+        for starts in rows.starts(first):
+            views = list(map(Row, memories, starts, rows.lengths, site.dtypes))
+            self.checker.touch_rows(site, views)
+            values = list(map(Row.values, views))
+            for position, value in scalars:
+                values.insert(position, value)
+            values[0][:] = spec.meaning(*values[first_read:], *extra)
+            self._spread(site, views[0], views[first_read:], unknown)
+
+    def _spread(
+        self, site: OpSite, dst: Row, sources: Sequence[Row], scalars: Sequence[Origin]
+    ) -> None:
+        """An element of `dst` is undefined if any byte of that element of a source is.
+
+        A scalar, or a source with another length, counts for all elements.
+        """
+        spans = [(dst.start, dst.stop, each) for each in scalars] if scalars else []
+        for src in sources:
+            if src.length and (holes := src.memory.undefined.get(src.start, src.stop)):
+                for low, high, origin in self.definedness.read(site, src.memory, holes):
+                    if src.length == dst.length:
+                        spans.append((*dst.bytes(*src.elements(low, high)), origin))
+                    else:
+                        spans.append((dst.start, dst.stop, origin))
+        dst.memory.undefined.clear(dst.start, dst.stop)
+        for span in spans:
+            dst.memory.undefined.put(*span)
+
+    def reduce(self, site: OpSite, source: Place, rows: RowLayout) -> Any:
+        """Gives S the op's `meaning` of one row."""
+        clocks, pipe = self.clocks, site.pipe_index
+        clocks.tick += 1
+        if budget := self.context.budget:
+            budget.charge_rows(1, rows.length)
+        src = Row(*source, rows.length, site.dtypes[0])
+        if src.length:
+            need_aligned(src.memory, src.start)
+            self.checker.touch(site, pipe, READ, src.memory, src.start, src.stop)
+        clocks.learn(SCALAR, clocks.done(pipe))
+        if src.length and (holes := src.memory.undefined.get(src.start, src.stop)):
+            return self.definedness.scalar(site, src.memory, holes)
+        assert site.spec.meaning
+        return np.float32(site.spec.meaning(src.values()))

@@ -1,0 +1,287 @@
+"""The operations in which pipe S waits for other cores."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+
+import numpy as np
+
+from ascgen.ir.diagnostics import Label, Loc
+from ascgen.sim import faults
+from ascgen.sim.memory.flag_history import Change, Wait, Word, counted_before
+from ascgen.sim.memory.memory import Memory, Place
+from ascgen.sim.memory.undefined import Undecided, decided
+from ascgen.sim.ordering.access import READ, Access, Knows
+from ascgen.sim.ordering.clocks import LOADS, SCALAR, Publication
+from ascgen.sim.ordering.readings import LAST, Read, Reading, Swap
+from ascgen.sim.ordering.scheduler import CoreBarrier
+from ascgen.sim.reports.deadlocks import Blocked
+from ascgen.sim.reports.misdirected_signals import Awaited
+from ascgen.sim.site import OpSite, Site
+from ascgen.sim.units.access_checker import AccessChecker, Unit
+from ascgen.sim.units.scalar_cache import ScalarCache
+
+_POLLS_PER_TURN = 64
+_WITHHELD = 8  # how many polls in a row a schedule may keep from seeing a write
+# A replay holds a core for this many turns at most, and for this many in which nobody writes.
+_HELD_TURNS, _QUIET_TURNS = 1 << 10, 2 * _WITHHELD
+
+Waiting = Generator[None, None, int]
+
+
+class WaitUnit(Unit):
+    def __init__(
+        self, checker: AccessChecker, cache: ScalarCache, barrier: CoreBarrier
+    ) -> None:
+        super().__init__(checker)
+        self._cache, self._barrier = cache, barrier
+        self.blocked: Blocked | None = None  # where it last stopped
+        self._polls = 0
+        self._polled: dict[Word, tuple[int, Site, Memory]] = {}  # when and where, last
+        self._withheld: dict[Word, int] = {}
+        self._reads: dict[tuple[Site, Word, int], int] = {}
+
+    def sync_cores(self, site: Site) -> Generator[None]:
+        self._cache.pause()
+        self.checker.progress += 1
+        self.blocked = Blocked(self.clocks, site.loc)
+        self._barrier.arrive()
+        yield
+
+    def wait_until(self, site: OpSite, place: Place, bound: int) -> Waiting:
+        (memory, at), clocks, races = place, self.clocks, self.context.races
+        word, access = self._start_read(site, memory, at)
+        assert site.op.mode
+        wait = Wait(site.op.mode, decided(bound, "what this core waits for"), access)
+        while (outcome := word.settle(wait, clocks.knows(SCALAR))) is None:
+            awaited = Awaited(clocks.agent, site, memory, word, wait)
+            self.blocked = Blocked(clocks, site.loc, [awaited])
+            word.parked.append((wait, clocks))
+            yield
+        source, later = outcome
+        seen = [source] if source else []
+        self._gain(memory, seen)
+        if wait.adds:
+            wait.known_before = clocks.clock
+            wait.credit = wait.counted(len(clocks.clock))
+            clocks.gain(np.maximum(clocks.clock, wait.credit))
+            seen += wait.indispensable()
+        self._end_read(memory, word, access, seen)
+        value = wait.value
+        for change in later:
+            if not wait.accepts(value := change.applied(value)):
+                races.lost_signal(word, wait, change, value)
+        for change, value in wait.setbacks() if wait.adds else ():
+            races.lost_signal(word, wait, change, value)
+        word.remember(wait)
+        for add in wait.adds:
+            if later and add is later[0]:
+                break
+            if access.component not in add.seen_by:
+                add.counted_by.setdefault(access.component, access)
+        value = wait.value
+        if site.uses_result:
+            count = counted_before(later, clocks.knows(SCALAR))
+            for change in later[:count]:
+                value = change.applied(value)
+            if self.context.readings:
+                rest = later[count:]
+                value = yield from self._or_later(
+                    site, memory, word, access, value, rest, wait
+                )
+        return faults.signed(value)
+
+    def poll(self, site: OpSite, place: Place) -> Waiting:
+        """The schedule picks how many of the writes that it need not see have arrived."""
+        (memory, at), context, clocks = place, self.context, self.clocks
+        word, access = self._start_read(site, memory, at)
+        scheduler = context.scheduler
+        self._polls += 1
+        self._polled[word] = clocks.tick, site, memory
+        scheduler.wake(
+            clocks, scheduler.polls_last or not self._polls % _POLLS_PER_TURN
+        )
+        yield
+        source, value, pending = word.split(clocks.knows(SCALAR))
+        count = 0
+        if pending:
+            count = scheduler.deliver(self._polls, site.poll_line, len(pending))
+            if context.has_counters:
+                count = max(count, counted_before(pending, clocks.knows(SCALAR)))
+            if news := _until_news(value, pending):
+                self._withheld[word] = self._withheld.get(word, 0) + 1
+                if count >= news or self._withheld[word] > _WITHHELD:
+                    count = max(count, news)
+                    del self._withheld[word]
+                    self.checker.progress += 1
+        value = self._take(memory, word, access, source, value, pending[:count])
+        if context.readings and context.readings.polls:
+            rest = pending[count:]
+            value = yield from self._or_later(site, memory, word, access, value, rest)
+        return faults.signed(value)
+
+    def idle(self, loop: Loc, tick: int, writes: int) -> Generator[None]:
+        """A loop is back where it was at `tick`, so only another's write can end it."""
+        polled = [
+            Awaited(self.clocks.agent, site, memory, word, None)
+            for word, (last, site, memory) in self._polled.items()
+            if last > tick
+        ]
+        for each in reversed(polled):
+            _, value, pending = each.word.split(self.clocks.knows(SCALAR))
+            if _until_news(value, pending):
+                self._withheld[each.word] = _WITHHELD
+                return
+        for each in polled:
+            each.word.pollers[self.clocks] = None
+        loc = polled[0].site.loc if polled else loop
+        self.blocked = Blocked(self.clocks, loc, polled, spins=True)
+        self.context.scheduler.idle[self.clocks] = writes
+        yield
+
+    # The steps that waits and polls share
+
+    def _start_read(self, site: OpSite, memory: Memory, at: int) -> tuple[Word, Access]:
+        """Both flush the line, so as to read fresh."""
+        assert memory.log
+        self.clocks.tick += 1
+        self._cache.flush(site, memory, at)
+        self._cache.pause()
+        word, budget = memory.log.word(at, site.codec), self.context.budget
+        if budget and word.changes and word.changes[-1].write.is_add:
+            budget.charge_adds(len(word.changes))
+        if memory.origin:
+            # Only a write that is ordered before it keeps it from seeing the first contents.
+            source, _, _ = word.split(self.clocks.knows(SCALAR))
+            if not source:
+                origin = memory.origin.read(memory, at, word.stop, site.loc)
+                what = "this may see {} before anything has written it"
+                self.definedness.report(
+                    origin, what, Label(site.loc, "read here, by S")
+                )
+        return word, self.clocks.scalar_access(READ, site, memory)
+
+    def _gain(self, memory: Memory, seen: Sequence[Change]) -> None:
+        """S learns what came before the changes that it has seen, and those that the log has lost."""
+        clocks = self.clocks
+        assert memory.log
+        if memory.rank != clocks.agent.rank and memory.log.forgotten is not None:
+            own = [0] * self.context.agents.width
+            own[LOADS] = clocks.tick
+            clocks.see(Publication(memory.log.forgotten, clocks.base, own))
+        for change in seen:
+            clocks.see(change.write.publication)
+
+    def _end_read(
+        self, memory: Memory, word: Word, access: Access, seen: Sequence[Change]
+    ) -> None:
+        for change in seen:
+            if store := change.write.store:
+                self._cache.saw(store, access)
+            change.seen_by.setdefault(access.component, access)
+        if memory.shadow:
+            self._cache.fetch(access, memory, word.at)
+        for _, _, origin in memory.undefined.get(word.at, word.stop):
+            if origin.first_read:
+                raise Undecided(origin, "what this core waits for")
+
+    def _take(
+        self,
+        memory: Memory,
+        word: Word,
+        access: Access,
+        source: Change | None,
+        value: int,
+        arrived: Sequence[Change],
+    ) -> int:
+        """Reads `word` once the changes in `arrived` have followed `source` and its `value`."""
+        seen = [source] if source else []
+        for change in arrived:
+            value = change.applied(value)
+            if not change.write.is_add:
+                seen = []
+            seen.append(change)
+        self._gain(memory, seen)
+        self._end_read(memory, word, access, seen)
+        return value
+
+    # Replays
+
+    def _or_later(
+        self,
+        site: OpSite,
+        memory: Memory,
+        word: Word,
+        access: Access,
+        value: int,
+        later: Sequence[Change],
+        wait: Wait | None = None,
+    ) -> Waiting:
+        """`value`, unless a replay asks for a later one. An ordinary run notes which there are."""
+        readings, agent = self.context.readings, access.agent
+        assert readings
+        repeat = self._reads.get((site, word, value), 0)
+        self._reads[site, word, value] = repeat + 1
+        if repeat and not wait:  # a loop of polls is only spinning
+            return value
+        place = memory.name, memory.rank, word.at
+        read = Read(site, agent.rank, agent.core, access.launch, place, value, repeat)
+        if not readings.goals:
+            reading = Reading(readings, read, access, value)
+            word.follow(reading)
+            for add in wait.adds if wait else ():
+                reading.count_add(add.step, add.write.access)
+            for change in later:
+                change.offer(reading)
+        elif read in readings.goals:
+            count = yield from self._hold(word, value, readings.goals[read], wait)
+            if count:
+                _, access = self._start_read(site, memory, word.at)
+                source, value, pending = word.split(self.clocks.knows(SCALAR))
+                value = self._take(memory, word, access, source, value, pending[:count])
+                write, who = pending[count - 1].write.access, self.context.findings.who
+                swap = Swap(read, value, str(word), who(agent), who(write.agent), write)
+                readings.swaps.append(swap)
+        return value
+
+    def _hold(self, word: Word, given: int, number: int, wait: Wait | None) -> Waiting:
+        """Lets the others run until `word` has had `number` values after `given`.
+
+        Gives how many of the pending changes make that value; 0 if it does not come.
+        """
+        scheduler, quiet = self.context.scheduler, 0
+        counts: list[int] = []
+        changes = -1
+        for _ in range(_HELD_TURNS):
+            if changes != len(word.changes):
+                changes = len(word.changes)
+                counts = _later_values(word, self.clocks.knows(SCALAR), given, wait)
+            if 0 < number <= len(counts):
+                return counts[number - 1]
+            if quiet == _QUIET_TURNS:
+                break
+            writes = scheduler.writes
+            scheduler.wake_idle()
+            scheduler.wake(self.clocks, last=True)
+            yield
+            quiet = quiet + 1 if writes == scheduler.writes else 0
+        return counts[-1] if counts and number == LAST else 0
+
+
+def _until_news(value: int, pending: Sequence[Change]) -> int:
+    """How many of `pending` it takes to change `value`; 0 if none does."""
+    for count, change in enumerate(pending, 1):
+        if change.applied(value) != value:
+            return count
+    return 0
+
+
+def _later_values(word: Word, knows: Knows, given: int, wait: Wait | None) -> list[int]:
+    """For each value other than `given` that a read may see, how many pending changes make it."""
+    _, value, pending = word.split(knows)
+    counts: dict[int, int] = {}
+    for count, change in enumerate(pending, 1):
+        value = change.applied(value)
+        if value != given and (not wait or wait.accepts(value)):
+            counts.setdefault(value, count)
+    return list(counts.values())

@@ -1,0 +1,61 @@
+"""The steps of all ranks and launches, and the hardware that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ascgen.hw.arch import Chip
+from ascgen.sim.launch import Launch
+from ascgen.trace.bandwidth import Channel, Network
+from ascgen.trace.costs import Costs
+from ascgen.trace.flags import Flags
+from ascgen.trace.statement_costs import Statements
+from ascgen.trace.steps import Lane, LaneKey, Statement, Step, StepKind
+
+
+@dataclass
+class _QueuePair:
+    lane: Lane
+    channel: Channel
+    last: tuple[Step, ...] = ()
+
+
+class Graph:
+    def __init__(self, launches: Sequence[Launch], chip: Chip, costs: Costs) -> None:
+        self.chip, self.costs, self.cycle = chip, costs, 1000 / chip.mhz
+        ranks = len(launches[0].sizes)
+        mesh = max(each.sizes[0]["ranks_per_server"] for each in launches)
+        self.core_rate = costs.core_bytes_per_cycle / self.cycle
+        self.network = Network(costs, self.core_rate, ranks, min(mesh, ranks))
+        self.flags = Flags({name for each in launches for name in each.code.awaited})
+        self.statements = Statements(costs.scalar_cycles * self.cycle)
+        self.lanes: dict[LaneKey, Lane] = {}
+        self.spans: list[tuple[LaneKey, Statement, Step, Step]] = []
+        self._meetings: dict[tuple[Step, int], Step] = {}
+        self._queue_pairs: dict[tuple[int, int], _QueuePair] = {}
+
+    def lane(self, rank: int, core: int | None, name: str) -> Lane:
+        key = LaneKey(rank, core, name)
+        return self.lanes.setdefault(key, Lane(key))
+
+    def meeting(self, start: Step, statement: Statement, count: int) -> Step:
+        """The `count`th sync_cores of the launch that began with `start`."""
+        if (start, count) not in self._meetings:
+            lane = self.lane(start.lane.key.rank, None, "sync_cores")
+            ns = self.costs.sync_cores_ns
+            self._meetings[start, count] = Step(lane, statement, StepKind.WORK, (), ns)
+        return self._meetings[start, count]
+
+    def rdma(self, post: Step, peer: int, size: int) -> Step:
+        """Queues a write, and gives the step of its arrival."""
+        rank, statement = post.lane.key.rank, post.statement
+        if (rank, peer) not in self._queue_pairs:
+            lane = self.lane(rank, None, f"RDMA to rank {peer}")
+            channel = self.network.queue_pair(rank, peer)
+            self._queue_pairs[rank, peer] = _QueuePair(lane, channel)
+        pair = self._queue_pairs[rank, peer]
+        work = Step(pair.lane, statement, StepKind.WORK, (post, *pair.last))
+        work.channel, work.load, work.size = pair.channel, size, size
+        work.source, pair.last = post, (work,)
+        return Step(pair.lane, statement, StepKind.LATENCY, [work], self.costs.rdma_ns)
