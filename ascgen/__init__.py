@@ -11,7 +11,7 @@ import typing
 __version__ = "0.1.0"
 
 _RUNNERS = ("simulate", "Simulator")
-_PIPELINES = {"Pipeline": "dsl", "Message": "messages", "Burst": "messages"}
+_PIPELINES = {"Pipeline": "dsl.pipeline", "Message": "messages", "Burst": "messages"}
 
 
 def _public() -> dict[str, object]:

@@ -24,7 +24,7 @@ from ascgen.frontend.api.sizes import cdiv as cdiv
 from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import HazardError as HazardError
 from ascgen.ir.types import DType
-from ascgen.pipelines.dsl import Pipeline as Pipeline
+from ascgen.pipelines.dsl.pipeline import Pipeline as Pipeline
 from ascgen.pipelines.messages import Burst as Burst
 from ascgen.pipelines.messages import Message as Message
 

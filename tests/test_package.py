@@ -19,7 +19,7 @@ def test_a_static_build_of_a_proved_kernel_imports_nothing_slow(tmp_path):
 import sys
 from ascgen.cli.main import main
 assert main(["build", "--static", "-o", {str(tmp_path)!r}, {str(EXAMPLES / "add.py")!r}]) == 0
-print(sorted({{"ml_dtypes", "black", "ascgen.sim"}} & set(sys.modules)))
+print(sorted({{"ml_dtypes", "black", "ascgen.sim", "ascgen.pipelines"}} & set(sys.modules)))
 """
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True

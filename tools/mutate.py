@@ -17,7 +17,7 @@ from mutant_order import keeps_order
 from mutants import Edit, applied, as_written, mutants
 
 from ascgen.driver import UsageError
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import load
 from ascgen.driver.running import cases, targets
 from ascgen.frontend.api.kernels import CaseMaker, Kernel

@@ -16,6 +16,7 @@ from ascgen.cli.printing import remarks, report, results, stdout_kept_clean, sum
 from ascgen.cli.progress import progress
 from ascgen.driver import UsageError, commands
 from ascgen.driver.commands import counted
+from ascgen.driver.compiled import PipelineStages
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
 from ascgen.driver.project.settings import settings_for
@@ -45,7 +46,14 @@ def _options(args: argparse.Namespace) -> Options:
     given = {k: v for k, v in vars(args).items() if k in names and v is not None}
     if given.get("layout") == "aclnn":
         given.setdefault("transport", "hccl")
-    return Options(**{k: v for k, v in settings.values.items() if k in args} | given)
+    values = {k: v for k, v in settings.values.items() if k in args} | given
+    return Options(**values, pipeline_stages=_pipeline_stages)
+
+
+def _pipeline_stages() -> PipelineStages:
+    from ascgen.pipelines.driver.stages import STAGES  # most files have no pipeline
+
+    return STAGES
 
 
 def _outcomes(

@@ -13,8 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from ascgen.driver.collection import CaseFile
-    from ascgen.frontend.api.kernels import CaseMaker, Kernel
-    from ascgen.pipelines.dsl import Pipeline
+    from ascgen.frontend.api.kernels import CaseMaker, CaseOwner
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -81,7 +80,7 @@ class KernelFile(pytest.File):
 
 class KernelCases(pytest.Collector):
     file: CaseFile
-    kernel: Kernel | Pipeline
+    kernel: CaseOwner
 
     def collect(self) -> Iterator[pytest.Item]:
         from ascgen.driver.collection import named_cases

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ascgen.analysis.verdicts import Verdict
 from ascgen.driver import static
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
 from ascgen.driver.timeout import patiently
@@ -20,8 +20,6 @@ from ascgen.ir.walk import find
 if TYPE_CHECKING:
     from ascgen.driver.running.sweep import Sweep
     from ascgen.driver.running.targets import Target
-    from ascgen.frontend.api.kernels import Kernel
-    from ascgen.pipelines.dsl import Pipeline
 
 # Takes a file, how many of its cases are done, exist and failed, and the one that starts.
 Progress = Callable[[str, int, int, int, str], None]
@@ -59,7 +57,7 @@ def run_cases(
 ) -> Sweep:
     from ascgen.driver.running.sweep import Sweep
 
-    owners: list[Kernel | Pipeline] = [*compiled.kernels, *compiled.builders]
+    owners = [*compiled.kernels, *compiled.builders]
     cases = [(owner, maker) for owner in owners for maker in owner.cases]
     sweep = Sweep(compiled, cases, chosen, options.processes)
     outcome.schedules, outcome.cases = len(chosen), len(cases)
@@ -85,11 +83,11 @@ def check_statically(
     with patiently(outcome.path):
         verdicts, found = static.check_kernels(compiled, chip)
     outcome.diagnostics += found
-    if compiled.pipelines:
-        from ascgen.driver import pipelines
-
+    if compiled.pipeline_stages:
         with patiently(outcome.path):
-            pipelines.check(compiled, outcome)
+            found, proved = compiled.pipeline_stages.check(compiled)
+        outcome.diagnostics += found
+        outcome.remarks += proved
     for name, verdict in verdicts.items():
         if verdict.proved:
             outcome.remarks.append(static.statement(name, verdict))

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ascgen.driver import UsageError
 from ascgen.driver.commands import target_for
@@ -19,11 +19,8 @@ from ascgen.driver.running import targets
 from ascgen.driver.running.cases import Launched, compares_nothing
 from ascgen.driver.running.sweep import run_either
 from ascgen.driver.user_imports import importing_beside
-from ascgen.frontend.api.kernels import CaseMaker, Kernel
+from ascgen.frontend.api.kernels import CaseMaker, CaseOwner
 from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
-
-if TYPE_CHECKING:
-    from ascgen.pipelines.dsl import Pipeline
 
 # What ends a run with a message for the user, and needs no traceback.
 REFUSALS = HazardError, NativeError, UsageError
@@ -53,11 +50,9 @@ class CaseFile:
             self._targets = targets.scheduled(compiled, options.chip, None)
         else:
             self._targets = [target_for(compiled, options)]
-        self.kernels: list[Kernel | Pipeline] = [*compiled.kernels, *compiled.builders]
+        self.kernels: list[CaseOwner] = [*compiled.kernels, *compiled.builders]
 
-    def run(
-        self, kernel: Kernel | Pipeline, maker: CaseMaker
-    ) -> list[Diagnostic] | Skipped:
+    def run(self, kernel: CaseOwner, maker: CaseMaker) -> list[Diagnostic] | Skipped:
         """Its reports. With none, it has passed."""
         launched: set[Launched] = set()
         with importing_beside(self._path):
@@ -69,7 +64,7 @@ class CaseFile:
         return by_cause(found)
 
 
-def named_cases(kernel: Kernel | Pipeline) -> Iterator[tuple[str, CaseMaker]]:
+def named_cases(kernel: CaseOwner) -> Iterator[tuple[str, CaseMaker]]:
     """The names differ from each other, and are the same in every process."""
     seen = Counter[str]()
     for maker in kernel.cases:

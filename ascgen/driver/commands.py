@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ascgen.driver import checking
 from ascgen.driver.checking import Progress
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file, once_each
 from ascgen.driver.timeout import patiently
@@ -39,7 +39,7 @@ def ir(path: str, options: Options) -> Outcome:
     def work(compiled: Compiled, outcome: Outcome) -> None:
         outcome.ir = compiled.text
 
-    return next(each_file([path], options.chip.arch, work))
+    return next(each_file([path], options, work))
 
 
 def check(
@@ -48,7 +48,7 @@ def check(
     def work(compiled: Compiled, outcome: Outcome) -> None:
         checking.check(compiled, outcome, options, progress)
 
-    return each_file(paths, options.chip.arch, work)
+    return each_file(paths, options, work)
 
 
 def test(
@@ -60,7 +60,7 @@ def test(
         ran = {each.symbol for each in sweep.launched}
         outcome.not_run = checking.not_run(compiled, ran)
 
-    return each_file(paths, options.chip.arch, work)
+    return each_file(paths, options, work)
 
 
 def build(
@@ -80,10 +80,8 @@ def build(
             checking.check(compiled, outcome, options, progress)
         stem = Path(outcome.path).stem
         with patiently(outcome.path), compiled.locating():
-            if compiled.pipelines:
-                from ascgen.driver import pipelines
-
-                files = pipelines.emit(compiled, stem, chip, options.flavor)
+            if stages := compiled.pipeline_stages:
+                files = stages.emit(compiled, stem, chip, options.flavor)
             else:
                 files = emit(compiled.module, stem, chip, options.flavor)
         outcome.files = {
@@ -97,7 +95,7 @@ def build(
         if os.path.realpath(copy) == os.path.realpath(outcome.path):
             del outcome.files[copy]
 
-    return list(each_file(paths, options.chip.arch, work))
+    return list(each_file(paths, options, work))
 
 
 def run(
@@ -126,4 +124,4 @@ def run(
             for name, data in files.items()
         }
 
-    return next(each_file([path], options.chip.arch, work))
+    return next(each_file([path], options, work))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ascgen.driver.compiled import Compiled, PipelineBuilder, PipelineStages
 from ascgen.emit.hosts.aclnn.settings import operators_of
 from ascgen.emit.hosts.program.settings import HostProgram
 from ascgen.frontend.api.kernels import Kernel
@@ -20,7 +19,6 @@ from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import (
     LIBRARY,
-    Diagnostic,
     HazardError,
     Invalid,
     Loc,
@@ -33,58 +31,6 @@ from ascgen.ir.read_module import Checks
 from ascgen.ir.walk import rewrite
 from ascgen.ops.checks import check_op
 from ascgen.passes.order import run_passes
-
-if TYPE_CHECKING:
-    from ascgen.pipelines import dsl
-    from ascgen.pipelines.nodes import Pipeline
-    from ascgen.sim.to_python.program import KernelCode, Program
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """A module that is ready to run or emit.
-
-    The IR names files without this machine's folders, and `paths` says where they are.
-    """
-
-    module: n.Module
-    paths: Mapping[str, str]
-    kernels: Sequence[Kernel] = field(default=())
-    pipelines: Sequence[Pipeline] = ()
-    builders: Sequence[dsl.Pipeline] = ()  # of those pipelines, with their cases
-
-    @property
-    def text(self) -> str:
-        text = print_module(self.module)
-        if self.pipelines:
-            from ascgen.pipelines.text import print_pipelines
-
-            text += print_pipelines(self.pipelines, self.module.source)
-        return text
-
-    @functools.cached_property
-    def program(self) -> Program:
-        from ascgen.sim.to_python.program import (
-            Program,  # a static build never needs it
-        )
-
-        return Program(self.module)
-
-    def variants(self, name: str) -> list[KernelCode]:
-        return [code for code in self.program.kernels if code.kernel.name == name]
-
-    def place(self, loc: Loc) -> str:
-        return f"{self.paths.get(loc.file, loc.file)}:{loc.line}"
-
-    def locate(self, diagnostic: Diagnostic) -> Diagnostic:
-        return diagnostic.with_paths(lambda file: self.paths.get(file, file))
-
-    @contextlib.contextmanager
-    def locating(self) -> Iterator[None]:
-        try:
-            yield
-        except HazardError as error:
-            raise HazardError(map(self.locate, error.diagnostics)) from None
 
 
 def _check_hosts(module: n.Module) -> None:
@@ -149,15 +95,37 @@ def _read_back(module: n.Module) -> n.Module:
         raise HazardError([replace(found, loc=loc)]) from None
 
 
-def compile_ir(text: str, path: str, arch: Arch = DEFAULT_CHIP.arch) -> Compiled:
-    if first := re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE):
-        from ascgen.driver import pipelines
+def compile_with_pipelines(
+    builders: Sequence[PipelineBuilder],
+    kernels: Sequence[Kernel],
+    path: str,
+    arch: Arch = DEFAULT_CHIP.arch,
+    doc: str = "",
+) -> Compiled:
+    """`kernels` need not hold those that the pipelines serve."""
+    served = (each.kernel for each in builders if each.kernel)
+    all_kernels = list(dict.fromkeys([*kernels, *served]))
+    compiled = compile_kernels(all_kernels, path, arch, doc, whole_file=bool(kernels))
+    return builders[0].stages.add_built(compiled, builders, path)
 
-        return pipelines.compile_ir(text, first.start(), path, arch)
-    return compile_kernel_ir(text, path, arch)
+
+def compile_ir(
+    text: str,
+    path: str,
+    arch: Arch = DEFAULT_CHIP.arch,
+    pipeline_stages: Callable[[], PipelineStages] | None = None,
+) -> Compiled:
+    """Without `pipeline_stages`, a pipeline is a syntax error."""
+    first = re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE)
+    if not (first and pipeline_stages):
+        return _compile_kernel_ir(text, path, arch)
+    kernels, pipelines = text[: first.start()], text[first.start() :]
+    compiled = _compile_kernel_ir(kernels, path, arch, may_be_empty=True)
+    same_lines = "\n" * kernels.count("\n") + pipelines
+    return pipeline_stages().add_parsed(compiled, same_lines)
 
 
-def compile_kernel_ir(
+def _compile_kernel_ir(
     text: str, path: str, arch: Arch, may_be_empty: bool = False
 ) -> Compiled:
     name = os.path.basename(path)

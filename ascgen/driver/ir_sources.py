@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.ir.diagnostics import Loc, source_lines
 
 

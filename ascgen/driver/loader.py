@@ -12,13 +12,14 @@ import sys
 import tokenize
 import traceback
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ascgen.driver import UsageError
-from ascgen.driver.compiler import Compiled, compile_ir, compile_kernels
+from ascgen.driver.compiled import Compiled, PipelineBuilder, PipelineStages
+from ascgen.driver.compiler import compile_ir, compile_kernels, compile_with_pipelines
 from ascgen.driver.ir_sources import sources_of_ir
 from ascgen.driver.timeout import patiently
 from ascgen.driver.user_imports import importing_beside, is_neighbour, root_of
@@ -34,7 +35,11 @@ _AS_UTF8 = "save the file as UTF-8"
 
 
 @contextlib.contextmanager
-def load(path: str, arch: Arch = DEFAULT_CHIP.arch) -> Iterator[Compiled]:
+def load(
+    path: str,
+    arch: Arch = DEFAULT_CHIP.arch,
+    pipeline_stages: Callable[[], PipelineStages] | None = None,
+) -> Iterator[Compiled]:
     """Compiles `path`. Inside the block, its cases can import the files beside it."""
     suffix = Path(path).suffix.lower()
     if suffix not in MAX_BYTES:
@@ -44,9 +49,8 @@ def load(path: str, arch: Arch = DEFAULT_CHIP.arch) -> Iterator[Compiled]:
     if suffix == ".ir":
         data = re.sub(rb"\r\n?", b"\n", data)
         with patiently(path):
-            compiled = compile_ir(
-                _decoded(data, path, "utf-8-sig", _AS_UTF8), path, arch
-            )
+            text = _decoded(data, path, "utf-8-sig", _AS_UTF8)
+            compiled = compile_ir(text, path, arch, pipeline_stages)
         sources = {file: file for file in sources_of_ir(compiled)}
         yield replace(compiled, paths={**sources, **compiled.paths})
         return
@@ -62,13 +66,10 @@ def _compile(module: types.ModuleType, path: str, arch: Arch) -> Compiled:
     values = vars(module).values()
     kernels = list({id(v): v for v in values if isinstance(v, Kernel)}.values())
     doc = module_doc(module, path)
-    # The package is loaded only if some file has asked for asc.Pipeline.
-    kind = getattr(sys.modules.get("ascgen.pipelines.dsl"), "Pipeline", ())
-    members = (each for value in values for each in _members(value)) if kind else ()
-    if built := list(dict.fromkeys(v for v in members if isinstance(v, kind))):
-        from ascgen.driver.pipelines import compile_file
-
-        return compile_file(built, kernels, path, arch, doc)
+    members = (each for value in values for each in _members(value))
+    if builders := [each for each in members if isinstance(each, PipelineBuilder)]:
+        builders = list(dict.fromkeys(builders))
+        return compile_with_pipelines(builders, kernels, path, arch, doc)
     if not kernels:
         none = Invalid("this file has no kernel", "mark a function with @asc.kernel")
         raise none.at(Loc(path, 1))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ascgen.driver import UsageError
+from ascgen.driver.compiled import PipelineStages
 from ascgen.emit.transports import TRANSPORTS, Flavor
 from ascgen.hw.arch import Chip
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP, find_chip
@@ -38,6 +40,8 @@ class Options:
     seed: int | None = None
     jobs: int = 1
     license_header: str = ""
+    # No argument sets this. It is called only for an IR file that has pipelines.
+    pipeline_stages: Callable[[], PipelineStages] | None = None
 
     def __post_init__(self) -> None:
         if not find_chip(self.soc):

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ascgen.driver import UsageError
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import load, users_line
 from ascgen.driver.native import NativeError
-from ascgen.hw.arch import Arch
+from ascgen.driver.options import Options
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 
 
@@ -63,12 +63,12 @@ def once_each(paths: Sequence[str]) -> list[str]:
 
 
 def each_file(
-    paths: Sequence[str], arch: Arch, work: Callable[[Compiled, Outcome], None]
+    paths: Sequence[str], options: Options, work: Callable[[Compiled, Outcome], None]
 ) -> Iterator[Outcome]:
     for path in once_each(paths):
         outcome, sources = Outcome(path), {path}
         try:
-            with load(path, arch) as compiled:
+            with load(path, options.chip.arch, options.pipeline_stages) as compiled:
                 sources |= set(compiled.paths.values())
                 work(compiled, outcome)
         except HazardError as error:

@@ -16,7 +16,7 @@ from typing import Any
 
 from ascgen.base.garbage import seldom_collected
 from ascgen.driver import UsageError
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file
 from ascgen.driver.running import cases, run_files
@@ -221,4 +221,4 @@ def trace(
         if out:
             outcome.files[Path(out)] = _FORMATS[suffix](report)
 
-    return next(each_file([path], options.chip.arch, work))
+    return next(each_file([path], options, work))

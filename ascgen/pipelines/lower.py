@@ -2,43 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc, blaming
-from ascgen.pipelines import dsl
 from ascgen.pipelines.nodes import Name, Pipeline, Step, Stream
 from ascgen.pipelines.signature import Signature
 
 
-def lower(
-    built: dsl.Pipeline, module: n.Module, place: Callable[[Loc], Loc]
-) -> Pipeline:
+def lower(draft: Pipeline, module: n.Module, place: Callable[[Loc], Loc]) -> Pipeline:
     """`place` gives a line as the IR names it."""
 
-    def placed(steps: list[Step]) -> tuple[Step, ...]:
+    def placed(steps: Iterable[Step]) -> tuple[Step, ...]:
         return tuple(replace(step, loc=place(step.loc)) for step in steps)
 
-    streams = (Stream(s.name, placed(s.tasks), place(s.loc)) for s in built.streams)
-    draft = Pipeline(
-        built.name, placed(built.declarations), tuple(streams), place(built.loc)
-    )
+    declarations = placed(draft.declarations)
+    streams = [Stream(s.name, placed(s.tasks), place(s.loc)) for s in draft.streams]
+    draft = Pipeline(draft.name, declarations, tuple(streams), place(draft.loc))
     if not draft.executor:
         return draft
     with blaming(draft.executor.loc):
         executor = _clearing(draft.executor, module)
         signature = Signature(module, executor)
-    return replace(
-        draft,
-        declarations=tuple(
-            executor if each is draft.executor else each for each in draft.declarations
-        ),
-        streams=tuple(
-            replace(s, tasks=tuple(_completed(draft, t, signature) for t in s.tasks))
-            for s in draft.streams
-        ),
-    )
+    declarations = tuple(executor if s is draft.executor else s for s in declarations)
+    for index, stream in enumerate(streams):
+        tasks = tuple(_completed(draft, task, signature) for task in stream.tasks)
+        streams[index] = replace(stream, tasks=tasks)
+    return replace(draft, declarations=declarations, streams=tuple(streams))
 
 
 def _clearing(executor: Step, module: n.Module) -> Step:

@@ -10,6 +10,7 @@ from support import EXAMPLES, write_kernel
 
 from ascgen.driver.ir_sources import sources_of_ir
 from ascgen.driver.loader import load
+from ascgen.pipelines.driver.stages import STAGES
 
 SECRET = "token = 'hunter2'\n" * 40
 
@@ -59,5 +60,5 @@ def test_helpers_and_pipelines_have_sources_too(stem, monkeypatch):
         each.loc.file for each in (*compiled.module.functions, *compiled.pipelines)
     }
     monkeypatch.chdir(EXAMPLES)
-    with load(str(stored)) as compiled:
+    with load(str(stored), pipeline_stages=lambda: STAGES) as compiled:
         assert sources_of_ir(compiled) == files

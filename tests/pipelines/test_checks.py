@@ -6,16 +6,16 @@ import re
 import numpy as np
 import pytest
 from cli.calling import ascgen
+from pipelines.harness import compile_ir
 from support import EXAMPLES, source_line, write_kernel
 
 import ascgen as asc
-from ascgen.driver import pipelines
-from ascgen.driver.compiler import compile_ir
+from ascgen.driver.compiler import compile_with_pipelines
 from ascgen.driver.loader import load
 from ascgen.driver.running import targets
-from ascgen.driver.running.pipeline_cases import make_bursts, serve
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines import states
+from ascgen.pipelines.driver.cases import make_bursts, serve
 
 SEEDS = range(6)
 
@@ -222,7 +222,7 @@ def overfilled(c, depth=2):
 
 
 def explored(parts):
-    compiled = pipelines.compile_file([parts.p], [], __file__)
+    compiled = compile_with_pipelines([parts.p], [], __file__)
     return compiled, states.explore(compiled.pipelines[0])
 
 

@@ -14,8 +14,8 @@ import ascgen as asc
 from ascgen.driver.explain import explanation
 from ascgen.driver.loader import load
 from ascgen.driver.running import targets
-from ascgen.driver.running.pipeline_cases import make_bursts, serve
 from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.pipelines.driver.cases import make_bursts, serve
 from ascgen.pipelines.messages import HEAD, checked
 from ascgen.pipelines.sim.mbufs import Queues, Suspended
 

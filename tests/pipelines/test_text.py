@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 from cli.calling import ascgen, tree
+from pipelines.harness import compile_ir
 from support import write_kernel
 
 import ascgen as asc
-from ascgen.driver import pipelines
-from ascgen.driver.compiler import compile_ir
 from ascgen.driver.explain import explanation
 from ascgen.emit.transports import PLAIN
 from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.pipelines.driver.stages import STAGES
 from ascgen.pipelines.states import explore
 from ascgen.pipelines.tasks import TASKS
 
@@ -103,7 +103,7 @@ def test_a_damaged_pipeline_is_refused_or_built_and_never_crashes():
         try:
             compiled = compile_ir(kernels + "".join(tokens), "damaged.ir")
             explore(compiled.pipelines[0])
-            pipelines.emit(compiled, "damaged", DEFAULT_CHIP, PLAIN)
+            STAGES.emit(compiled, "damaged", DEFAULT_CHIP, PLAIN)
             outcomes.add("built")
         except asc.HazardError:
             outcomes.add("refused")

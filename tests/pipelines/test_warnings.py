@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli.calling import ascgen
+from pipelines.harness import compile_ir
 from support import needs_compiler, shared, write_kernel
 
 import ascgen as asc
-from ascgen.driver.compiler import compile_ir
 from ascgen.driver.running import targets
-from ascgen.driver.running.pipeline_cases import serve
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines import states
+from ascgen.pipelines.driver.cases import serve
 from ascgen.pipelines.messages import checked
 
 KERNEL = """

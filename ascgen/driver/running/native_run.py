@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.native import ranks
 from ascgen.driver.running import runner
 from ascgen.emit.files import emit, emit_runner

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.analysis.verdicts import WITHIN_A_CORE
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.hw.arch import Chip
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n

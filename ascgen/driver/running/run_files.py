@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.driver import UsageError
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.running.simulator import MAX_RANKS
 from ascgen.driver.running.targets import Target
 from ascgen.ir import nodes as n

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ascgen.driver.compiler import Compiled, compile_kernels
+from ascgen.driver.compiled import Compiled, PipelineBuilder
+from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.running.launch_history import LaunchHistory
 from ascgen.frontend.api.kernels import Kernel, PerRank
 from ascgen.hw.chips import DEFAULT_CHIP
@@ -145,10 +146,10 @@ def simulate(kernel: Any, inputs: Any, **dims_and_scalars: Any) -> Any:
     dtypes are inferred from the arrays where they can be. The arrays are not changed.
     For a pipeline, it takes the messages of each input queue, or a list of bursts.
     """
-    if type(kernel).__module__ == "ascgen.pipelines.dsl":
-        from ascgen.driver.running import pipeline_cases
-
-        return pipeline_cases.simulate(kernel, inputs, dims_and_scalars)
+    if isinstance(kernel, PipelineBuilder):
+        if name := next(iter(dims_and_scalars), None):
+            raise TypeError(f"a pipeline's {name} is set where it is declared")
+        return kernel.stages.simulate(kernel, inputs)
     simulator = Simulator(rank_count(inputs))
     simulator._machine.gm.open_ended = (
         False  # so writes that nobody waits on go unlogged

@@ -6,16 +6,13 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled, PipelineBuilder
 from ascgen.driver.running.cases import Launched, compares_nothing, run_case
 from ascgen.driver.running.targets import Target
-from ascgen.frontend.api.kernels import CaseMaker, Kernel
+from ascgen.frontend.api.kernels import CaseMaker, CaseOwner, Kernel
 from ascgen.ir.diagnostics import Diagnostic, Loc
-
-if TYPE_CHECKING:
-    from ascgen.pipelines.dsl import Pipeline
 
 # Takes how many cases are done, how many there are, how many failed, and which one starts.
 Progress = Callable[[int, int, int, str], None]
@@ -30,17 +27,16 @@ class _Result(NamedTuple):
 
 def run_either(
     compiled: Compiled,
-    owner: Kernel | Pipeline,
+    owner: CaseOwner,
     maker: CaseMaker,
     targets: Sequence[Target],
     launched: set[Launched],
 ) -> list[Diagnostic] | None:
     """As `run_case`, for a case of a kernel or of a pipeline."""
-    if isinstance(owner, Kernel):
-        return run_case(compiled, owner, maker, targets, launched)
-    from ascgen.driver.running import pipeline_cases
-
-    return pipeline_cases.run_case(compiled, owner, maker, targets, launched)
+    if isinstance(owner, PipelineBuilder):
+        return owner.stages.run_case(compiled, owner, maker, targets, launched)
+    assert isinstance(owner, Kernel)
+    return run_case(compiled, owner, maker, targets, launched)
 
 
 class Sweep:
@@ -49,7 +45,7 @@ class Sweep:
     def __init__(
         self,
         compiled: Compiled,
-        cases: Sequence[tuple[Kernel | Pipeline, CaseMaker]],
+        cases: Sequence[tuple[CaseOwner, CaseMaker]],
         targets: Sequence[Target],
         jobs: int,
     ) -> None:

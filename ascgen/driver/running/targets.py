@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ascgen.driver import UsageError
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.emit.transports import PLAIN, Flavor
 from ascgen.hw.arch import Chip
 from ascgen.sim.host import Collect

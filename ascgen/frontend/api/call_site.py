@@ -13,10 +13,12 @@ from types import FrameType
 
 from ascgen.ir.diagnostics import Invalid, Loc, source_lines
 
+_THE_DSL = ("ascgen.frontend", "ascgen.pipelines.dsl", "contextlib")
+
 
 def user_frame() -> FrameType:
-    frame, ours = sys._getframe(1), ("ascgen.frontend", "contextlib")
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_THE_DSL):
         frame = frame.f_back
     return frame
 

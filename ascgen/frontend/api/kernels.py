@@ -68,40 +68,55 @@ def _choices(given: object) -> list[Any]:
     return [given]
 
 
-def register_cases(
-    cases: list[CaseMaker], params: Mapping[str, Any], loc: Loc
-) -> Callable[[F], F]:
-    """A decorator that adds its function to `cases`, once for each combination of `params`."""
-    choices = list(map(_choices, params.values()))
-    if not all(choices):
-        raise Invalid("each parameter of a case needs at least one value").at(loc)
-    if math.prod(map(len, choices)) > MAX_CASES:
-        raise Invalid(
-            f"these parameters have over {MAX_CASES} combinations",
-            "let the case function draw some of them from rng",
-        ).at(loc)
+class CaseOwner:
+    """A kernel or a pipeline."""
 
-    def register(maker: F) -> F:
-        if not callable(maker):
-            raise Invalid("give a case's parameters by name, as in n=[1, 2]").at(loc)
-        for values in itertools.product(*choices):
-            cases.append(CaseMaker(maker, dict(zip(params, values, strict=True)), loc))
-        return maker
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.cases: list[CaseMaker] = []
 
-    return register
+    @overload
+    def case(self, function: F, /) -> F: ...
+
+    @overload
+    def case(self, /, **params: Any) -> Callable[[F], F]: ...
+
+    def case(self, function: Any = None, /, **params: Any) -> Any:
+        """Registers a function of `rng` and each combination of `params`.
+
+        It returns a Case for a kernel, and Bursts for a pipeline.
+        """
+        loc, choices = user_line(), list(map(_choices, params.values()))
+        if not all(choices):
+            raise Invalid("each parameter of a case needs at least one value").at(loc)
+        if math.prod(map(len, choices)) > MAX_CASES:
+            raise Invalid(
+                f"these parameters have over {MAX_CASES} combinations",
+                "let the case function draw some of them from rng",
+            ).at(loc)
+
+        def register(maker: F) -> F:
+            if not callable(maker):
+                message = "give a case's parameters by name, as in n=[1, 2]"
+                raise Invalid(message).at(loc)
+            for values in itertools.product(*choices):
+                chosen = dict(zip(params, values, strict=True))
+                self.cases.append(CaseMaker(maker, chosen, loc))
+            return maker
+
+        return register if function is None else register(function)
 
 
-class Kernel:
+class Kernel(CaseOwner):
     """What `@asc.kernel` makes of a function."""
 
     def __init__(
         self, source: Source, cores: int, ranks_per_server: int | None, auto_sync: bool
     ) -> None:
-        self.source, self.name = source, source.name
-        self.__doc__ = source.function.__doc__
+        super().__init__(source.name)
+        self.source, self.__doc__ = source, source.function.__doc__
         self.cores, self.ranks_per_server = cores, ranks_per_server
         self.auto_sync = auto_sync
-        self.cases: list[CaseMaker] = []
         self.declared_program: n.Program | None = None
         self.declared_operator: n.Program | None = None
 
@@ -141,17 +156,6 @@ class Kernel:
                 raise Invalid(f"{self.name} is an operator already")
             found = host_settings.operator_settings(name, attrs)
             self.declared_operator = n.Program(self.name, tuple(found), user_line())
-
-    @overload
-    def case(self, function: F, /) -> F: ...
-
-    @overload
-    def case(self, /, **params: Any) -> Callable[[F], F]: ...
-
-    def case(self, function: Any = None, /, **params: Any) -> Any:
-        """Registers a function of `rng` and each combination of `params` that returns a Case."""
-        register = register_cases(self.cases, params, user_line())
-        return register if function is None else register(function)
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise Invalid(

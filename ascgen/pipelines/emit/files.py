@@ -1,13 +1,18 @@
-"""The files that pipelines add to those of their kernels."""
+"""The files of a module that has pipelines."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from ascgen.emit.files import emit as emit_kernels
 from ascgen.emit.files import render, template_context
 from ascgen.emit.names import OURS, Names
 from ascgen.emit.plan import Plan
+from ascgen.emit.transports import Flavor
+from ascgen.hw.arch import Chip
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DTYPES
 from ascgen.pipelines import tasks
 from ascgen.pipelines.emit.code import PipelineCode
@@ -43,10 +48,21 @@ def _context(plan: Plan, pipelines: Sequence[Pipeline]) -> dict[str, Any]:
     }
 
 
-def with_pipelines(
-    files: Mapping[str, str], plan: Plan, pipelines: Sequence[Pipeline]
+def emit(
+    module: n.Module,
+    pipelines: Sequence[Pipeline],
+    stem: str,
+    chip: Chip,
+    flavor: Flavor,
 ) -> dict[str, str]:
-    """`files` are what `emit` gave for `plan`."""
+    """The files of the kernels, with those of the pipelines."""
+    if flavor.transport == "hccl":
+        raise Invalid(
+            "a pipeline launches its kernel through a Context, which an operator does not have",
+            "use --transport shmem or ipc",
+        ).at(pipelines[0].loc)
+    plan = Plan(module, stem, chip, flavor)
+    files = emit_kernels(module, stem, chip, flavor)
     context, ir = _context(plan, pipelines), f"{plan.stem}.ir"
     added = {
         name.format(plan.stem): render(f"pipelines/{template}", context)

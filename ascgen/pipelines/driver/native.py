@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ascgen.driver import pipelines
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.native import NativeError, ranks
 from ascgen.driver.running import runner
 from ascgen.driver.running.native_run import Native
@@ -19,7 +18,7 @@ from ascgen.emit.host import Host
 from ascgen.emit.plan import Plan
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES
-from ascgen.pipelines.emit.files import emit_runner
+from ascgen.pipelines.emit.files import emit, emit_runner
 from ascgen.pipelines.messages import (
     HEAD,
     Array,
@@ -68,7 +67,9 @@ def serve_natively(
 
 
 def _build(compiled: Compiled, plan: Plan, native: Native) -> Path:
-    files = pipelines.emit(compiled, runner.STEM, native.chip, native.flavor)
+    files = emit(
+        compiled.module, compiled.pipelines, runner.STEM, native.chip, native.flavor
+    )
     sources = runner.project(files, emit_runner(plan, compiled.pipelines))
     return runner.build(sources, native.target, plan.transport)
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ascgen.driver import pipelines
-from ascgen.driver.compiler import Compiled
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import users_code
 from ascgen.driver.running.cases import (
     MAX_LAUNCHES,
@@ -26,10 +24,10 @@ from ascgen.ir.diagnostics import (
     HazardError,
     Invalid,
     Label,
+    Loc,
     blaming,
     counted,
 )
-from ascgen.pipelines import dsl
 from ascgen.pipelines.messages import (
     HEAD,
     STATUS,
@@ -46,26 +44,20 @@ from ascgen.pipelines.sim.run import Run, schedule_name
 from ascgen.pipelines.states import explore
 from ascgen.sim.ordering.schedules import IN_STEP
 
-_COMPILED: weakref.WeakKeyDictionary[dsl.Pipeline, tuple[int, Compiled]] = (
-    weakref.WeakKeyDictionary()
-)
-
 
 def run_case(
     compiled: Compiled,
-    built: dsl.Pipeline,
+    pipeline: Pipeline,
     maker: CaseMaker,
     targets: Sequence[Target],
     launched: set[Launched],
 ) -> list[Diagnostic]:
-    """As `cases.run_case`, for a pipeline."""
-    pipeline = compiled.pipelines[compiled.builders.index(built)]
     try:
         bursts = make_bursts(compiled, pipeline, maker)
     except HazardError as error:
         return [replace(each, case=maker.label) for each in error.diagnostics]
     compares = any(burst.expect for burst in bursts)
-    launched.add(Launched(built.name, compares=compares))
+    launched.add(Launched(pipeline.name, compares=compares))
     if pipeline.executor:
         kernel = Signature(compiled.module, pipeline.executor).kernel
         launched.add(Launched(kernel.symbol, compares=compares))
@@ -143,7 +135,7 @@ def serve(
     """How each burst ends. Raises HazardError in the one that meets a hazard."""
     if not isinstance(target, Interpreter):
         from ascgen.driver.running.native_run import Native
-        from ascgen.driver.running.pipeline_native import serve_natively
+        from ascgen.pipelines.driver.native import serve_natively
 
         assert isinstance(target, Native)
         return serve_natively(compiled, pipeline, bursts, target)
@@ -210,20 +202,11 @@ def _compare_data(name: str, given: Message, wanted: Message, burst: Burst) -> N
         compare(label, {label: array}, expected, burst.rtol, burst.atol, "")
 
 
-def simulate(
-    built: dsl.Pipeline, inputs: Any, named: Mapping[str, Any]
-) -> dict[str, list[Message]]:
-    """What `asc.simulate` does with a pipeline."""
-    if named:
-        raise TypeError(f"a pipeline's {next(iter(named))} is set where it is declared")
-    lines = len(built.declarations) + sum(1 + len(s.tasks) for s in built.streams)
-    if _COMPILED.get(built, (None,))[0] != lines:  # it may have grown since
-        compiled = pipelines.compile_file([built], [], built.loc.file)
-        _COMPILED[built] = lines, replace(compiled, kernels=(), builders=())
-    compiled = _COMPILED[built][1]
+def simulate(compiled: Compiled, inputs: Any, loc: Loc) -> dict[str, list[Message]]:
+    """What the one pipeline, which is declared at `loc`, delivers for `inputs`."""
     [pipeline] = compiled.pipelines
     made = inputs if isinstance(inputs, (list, tuple)) else [inputs]
-    with blaming(built.loc):
+    with blaming(loc):
         given = (Burst(each) if isinstance(each, Mapping) else each for each in made)
         bursts = _checked(compiled, pipeline, given)
     with compiled.locating():

@@ -1,0 +1,99 @@
+"""The stages of a file's pipelines, as the driver's `PipelineStages` asks for them."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ascgen.driver.compiled import Compiled, PipelineBuilder
+from ascgen.driver.compiler import as_given, compile_with_pipelines, short_name
+from ascgen.emit.transports import Flavor
+from ascgen.frontend.api.kernels import CaseMaker
+from ascgen.hw.arch import Chip
+from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.pipelines.lower import lower
+from ascgen.pipelines.rules import check_depths, validate
+from ascgen.pipelines.text import parse_pipelines, print_pipelines
+from ascgen.pipelines.verdicts import check_statically
+
+
+class Stages:
+    """The emitter and the interpreter are imported on first use, so that commands start quickly."""
+
+    def __init__(self) -> None:
+        # What `simulate` has compiled, with the number of IR lines that the builder had.
+        self._simulated = weakref.WeakKeyDictionary[
+            PipelineBuilder, tuple[int, Compiled]
+        ]()
+
+    def add_built(
+        self, compiled: Compiled, builders: Sequence[PipelineBuilder], path: str
+    ) -> Compiled:
+        source, paths = compiled.module.source, dict(compiled.paths)
+        names = {path: source} | {given: short for short, given in paths.items()}
+
+        def place(loc: Loc) -> Loc:
+            if loc.file not in names:
+                short = names[loc.file] = short_name(loc.file, path, set())
+                paths.setdefault(short, as_given(loc.file, short, path))
+            return Loc(names[loc.file], loc.line)
+
+        compiled = replace(compiled, paths=paths, builders=builders)
+        with compiled.locating():
+            lowered = [lower(each.draft(), compiled.module, place) for each in builders]
+            for each in lowered:
+                check_depths(each)
+            validate(compiled.module, lowered)
+            parsed = parse_pipelines(print_pipelines(lowered, source), source, source)
+        return replace(compiled, pipelines=parsed, pipeline_stages=self)
+
+    def add_parsed(self, compiled: Compiled, text: str) -> Compiled:
+        [name] = compiled.paths
+        with compiled.locating():
+            parsed = parse_pipelines(text, name, compiled.module.source)
+            validate(compiled.module, parsed)
+        return replace(compiled, pipelines=parsed, pipeline_stages=self)
+
+    def text(self, compiled: Compiled) -> str:
+        return print_pipelines(compiled.pipelines, compiled.module.source)
+
+    def check(self, compiled: Compiled) -> tuple[list[Diagnostic], list[str]]:
+        with compiled.locating():
+            found, proved = check_statically(compiled.module, compiled.pipelines)
+        return list(map(compiled.locate, found)), proved
+
+    def emit(
+        self, compiled: Compiled, stem: str, chip: Chip, flavor: Flavor
+    ) -> dict[str, str]:
+        from ascgen.pipelines.emit.files import emit
+
+        return emit(compiled.module, compiled.pipelines, stem, chip, flavor)
+
+    def run_case(
+        self,
+        compiled: Compiled,
+        builder: PipelineBuilder,
+        maker: CaseMaker,
+        targets: Sequence[Any],
+        launched: set[Any],
+    ) -> list[Diagnostic]:
+        from ascgen.pipelines.driver.cases import run_case
+
+        pipeline = compiled.pipelines[compiled.builders.index(builder)]
+        return run_case(compiled, pipeline, maker, targets, launched)
+
+    def simulate(self, builder: PipelineBuilder, inputs: Any) -> Any:
+        from ascgen.pipelines.driver.cases import simulate
+
+        draft = builder.draft()
+        lines = len(draft.declarations) + len(draft.streams) + len(draft.tasks)
+        compiled_lines, compiled = self._simulated.get(builder, (0, None))
+        if not compiled or compiled_lines != lines:  # it may have grown since
+            compiled = compile_with_pipelines([builder], [], draft.loc.file)
+            self._simulated[builder] = lines, replace(compiled, kernels=(), builders=())
+        return simulate(compiled, inputs, draft.loc)
+
+
+STAGES = Stages()

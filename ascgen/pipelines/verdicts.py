@@ -1,0 +1,60 @@
+"""What the static check says of pipelines: errors, warnings, and what it has proved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, counted
+from ascgen.pipelines import reports
+from ascgen.pipelines.nodes import Pipeline, skips
+from ascgen.pipelines.rules import check_depths
+from ascgen.pipelines.signature import Signature
+from ascgen.pipelines.states import Verdict, explore
+
+
+def check_statically(
+    module: n.Module, pipelines: Sequence[Pipeline]
+) -> tuple[list[Diagnostic], list[str]]:
+    """The findings, and the statements of what is proved. What is not ruled out is a warning."""
+    found, proved = list[Diagnostic](), list[str]()
+    for pipeline in pipelines:
+        check_depths(pipeline)
+        verdict = explore(pipeline)
+        found += verdict.found or _warnings(module, pipeline, verdict)
+        if verdict.complete and not verdict.found:
+            proved += _statements(pipeline, verdict)
+    return found, proved
+
+
+def _warnings(
+    module: n.Module, pipeline: Pipeline, verdict: Verdict
+) -> Iterator[Diagnostic]:
+    if not verdict.complete:
+        yield reports.too_many_states(pipeline, verdict.states)
+    if verdict.wrong_status:
+        yield verdict.wrong_status
+    for task in filter(skips, pipeline.tasks):
+        if not task.args.get("leak_skipped"):
+            yield reports.skipped_leak(pipeline, task)
+    if pipeline.executor:
+        signature = Signature(module, pipeline.executor)
+        for index, port in enumerate(signature.inputs):
+            if not pipeline.is_described(index):
+                yield reports.unchecked_input(pipeline.prepares[0], port.name)
+        for port in signature.outputs:
+            if not (port.whole or port.cleared):
+                yield reports.uncleared_output(pipeline.executor, port.name)
+
+
+def _statements(pipeline: Pipeline, verdict: Verdict) -> list[str]:
+    status = "" if verdict.wrong_status else "each output has its own status, "
+    lines = [
+        f"proved for any number of requests, in {counted(verdict.states, 'state')}: "
+        f"slots, mbufs and notifies are used rightly, {status}and nothing deadlocks"
+    ]
+    if any(skips(task) and task.args.get("leak_skipped") for task in pipeline.tasks):
+        lines.append(
+            "as declared, an mbuf that alignment skips stays allocated until the model is unloaded"
+        )
+    return [f"{pipeline.name}: {line}" for line in lines]
