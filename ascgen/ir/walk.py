@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, get_args
 
 from ascgen.ir import nodes as n
@@ -21,7 +21,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
 }
 _SHARED = {*n.Expr.__subclasses__(), *get_args(n.Arg), n.ViewType, n.Slice}
 _NESTING = {*_FIELDS, tuple}
-_INDEXED = n.Kernel, n.Helper, n.Module  # searched often, and for many kinds
+_INDEXED = n.Kernel, n.Helper, n.For, n.While  # searched often, and for many kinds
 
 
 def remembered(function: Callable[[Node], T]) -> Callable[[Node], T]:
@@ -73,11 +73,18 @@ def walk(root: object) -> Iterator[Any]:
 
 
 def find(root: object, kind: type[T]) -> Iterator[T]:
+    """The nodes of that kind in `root`, in the order of `walk`."""
+    return iter(_found(root, kind))
+
+
+def _found(root: object, kind: type) -> Sequence[Any]:
     if type(root) in _INDEXED and kind in _FIELDS:
-        return iter(_by_kind(root).get(kind, ()))
+        return _by_kind(root).get(kind, ())
+    if type(root) is n.Module:  # passes make many modules of the same functions
+        root = [getattr(root, name) for name in _FIELDS[n.Module]]
     if isinstance(root, (tuple, list)):
-        return iter([node for each in root for node in find(each, kind)])
-    return iter([node for node in walk(root) if isinstance(node, kind)])
+        return [node for each in root for node in _found(each, kind)]
+    return [node for node in _gather(root, []) if isinstance(node, kind)]
 
 
 def contains(root: object, *kinds: type) -> bool:
@@ -112,12 +119,13 @@ def rewrite(root: T, change: Callable[[Any], Any]) -> T:
 
 def statements(block: n.Block) -> Iterator[n.Stmt]:
     """Every statement in `block`, nested ones too, in source order."""
-    for stmt in block:
-        yield stmt
+    left = list(reversed(block))
+    while left:
+        yield (stmt := left.pop())
         if isinstance(stmt, n.If):
-            yield from statements(stmt.then + stmt.otherwise)
+            left += reversed(stmt.then + stmt.otherwise)
         elif isinstance(stmt, (n.For, n.While)):
-            yield from statements(stmt.body)
+            left += reversed(stmt.body)
 
 
 def head(stmt: n.Stmt) -> n.Stmt:
