@@ -62,24 +62,27 @@ class ModuleReader:
             tuple(self._helpers.values()),
             tuple(self._kernels.values()),
         )
+        hosts: dict[str, list[n.Program]] = {"program": [], "operator": []}
         for node in programs.children:
             with values.at(node):
-                module = self._with_program(module, node)
-                self._checks.hosts(module)
-        return module
+                program = self._program(node)
+                if node.data == "program":
+                    if any(each.kernel == program.kernel for each in hosts["program"]):
+                        raise Invalid(f"{node.children[0]} has a program already")
+                    self._checks.hosts(replace(module, programs=(program,)))
+            hosts[node.data].append(program)
+        # Operators are checked together, and blame their own lines.
+        module = replace(module, operators=tuple(hosts["operator"]))
+        self._checks.hosts(module)
+        return replace(module, programs=tuple(hosts["program"]))
 
-    def _with_program(self, module: n.Module, node: Node) -> n.Module:
+    def _program(self, node: Node) -> n.Program:
         token, mark, *lines = node.children
         settings = tuple(
             n.Setting(str(line.children[0]), tuple(map(text_of, line.children[1:])))
             for line in lines
         )
-        program = n.Program(name_of(token), settings, self._loc(mark, node))
-        if node.data == "operator":
-            return replace(module, operators=(*module.operators, program))
-        if any(other.kernel == program.kernel for other in module.programs):
-            raise Invalid(f"{token} has a program already")
-        return replace(module, programs=(*module.programs, program))
+        return n.Program(name_of(token), settings, self._loc(mark, node))
 
     def _doc(self, node: Node) -> str:
         with self._values.at(node):

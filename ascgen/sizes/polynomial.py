@@ -76,15 +76,17 @@ class Term:
         return table.setdefault(key, self)
 
     def __add__(self, other: Term | int) -> Term:
-        return self._combined(operator.add, term(other))
+        return self._combined(operator.add, other)
 
     def __sub__(self, other: Term | int) -> Term:
-        return self._combined(operator.sub, term(other))
+        return self._combined(operator.sub, other)
 
     def __mul__(self, other: Term | int) -> Term:
-        return self._combined(operator.mul, term(other))
+        return self._combined(operator.mul, other)
 
-    def _combined(self, op: Callable[[int, int], int], other: Term) -> Term:
+    def _combined(self, op: Callable[[int, int], int], other: Term | int) -> Term:
+        if not isinstance(other, Term):
+            other = term(other)
         if self.constant is not None and other.constant is not None:
             return term(op(self.constant, other.constant))
         results = self._results if self._order > other._order else other._results
