@@ -17,7 +17,7 @@ from ascgen.cli.progress import progress
 from ascgen.driver import UsageError, commands
 from ascgen.driver.commands import counted
 from ascgen.driver.compiled import PipelineStages
-from ascgen.driver.options import Options
+from ascgen.driver.options import LAYOUTS, Options
 from ascgen.driver.outcomes import Outcome
 from ascgen.driver.project.settings import settings_for
 from ascgen.driver.project.sources import sources_of
@@ -44,8 +44,8 @@ def _options(args: argparse.Namespace) -> Options:
         args.files = args.configured.files
     names = {each.name for each in dataclasses.fields(Options)}
     given = {k: v for k, v in vars(args).items() if k in names and v is not None}
-    if given.get("layout") == "aclnn":
-        given.setdefault("transport", "hccl")
+    if "layout" in given and len(only := LAYOUTS[given["layout"]].transports) == 1:
+        given.setdefault("transport", only[0].name)
     values = {k: v for k, v in settings.values.items() if k in args} | given
     return Options(**values, pipeline_stages=_pipeline_stages)
 

@@ -31,7 +31,12 @@ def target_for(
 
     threads = options.ipc_mode == "thread"
     return targets.target(
-        compiled, options.on, options.chip, options.flavor, threads, poisons_partial
+        compiled,
+        options.on,
+        options.chip,
+        options.emit_options,
+        threads,
+        poisons_partial,
     )
 
 
@@ -81,9 +86,9 @@ def build(
         stem = Path(outcome.path).stem
         with patiently(outcome.path), compiled.locating():
             if stages := compiled.pipeline_stages:
-                files = stages.emit(compiled, stem, chip, options.flavor)
+                files = stages.emit(compiled, stem, chip, options.emit_options)
             else:
-                files = emit(compiled.module, stem, chip, options.flavor)
+                files = emit(compiled.module, stem, chip, options.emit_options)
         outcome.files = {
             Path(folder, stem, name): licensed(
                 name, text, options.license_header

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ascgen.emit.transports import Flavor
+from ascgen.emit.options import EmitOptions
 from ascgen.frontend.api.kernels import CaseMaker, CaseOwner, Kernel
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
@@ -97,7 +97,7 @@ class PipelineStages(Protocol):
         """The findings of the static check, and the statements of what it proved."""
 
     def emit(
-        self, compiled: Compiled, stem: str, chip: Chip, flavor: Flavor
+        self, compiled: Compiled, stem: str, chip: Chip, options: EmitOptions
     ) -> dict[str, str]:
         """The files of the kernels, with those of the pipelines."""
 

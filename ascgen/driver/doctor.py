@@ -17,6 +17,7 @@ from pathlib import Path
 from ascgen import __version__
 from ascgen.base.cache import cache_dir
 from ascgen.driver.native import NativeError
+from ascgen.emit.transports.table import transports_that
 
 _DEVICES = Path("/dev")
 _TRIAL = (
@@ -53,9 +54,10 @@ def examine() -> Iterator[Finding]:
         return
     cpu = Finding("cpu").need(_compiler, _cmake, _build_tool)
     yield cpu
-    npu = Finding("npu", missing=["the tools of cpu"] * bool(cpu.missing))
+    npu = Finding("npu", missing=["the tools of cpu"] if cpu.missing else [])
     npu.need(_bisheng, _devices)
-    for probe, use in (_shmem, "--transport shmem"), (_rdma, "RDMA on shmem"):
+    on_shmem = transports_that(lambda each: each.has_heap)
+    for probe, use in (_shmem, on_shmem), (_rdma, "RDMA on shmem"):
         try:
             npu.found.append(probe())
         except NativeError as error:
@@ -109,7 +111,9 @@ def _compiler() -> str:
 def _cmake() -> str:
     text = _output("cmake", "--version") if shutil.which("cmake") else ""
     if [int(number) for number in re.findall(r"\d+", text)] < [3, 16]:
-        raise NativeError("CMake 3.16 or later" + f", not {text}" * bool(text))
+        raise NativeError(
+            f"CMake 3.16 or later, not {text}" if text else "CMake 3.16 or later"
+        )
     return text
 
 

@@ -8,19 +8,39 @@ from dataclasses import dataclass
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import PipelineStages
-from ascgen.emit.transports import TRANSPORTS, Flavor
+from ascgen.emit.hosts.table import ACLNN, CONTEXT, TORCH, Host
+from ascgen.emit.options import EmitOptions
+from ascgen.emit.transports.table import SHMEM, TRANSPORTS, transports_that
 from ascgen.hw.arch import Chip
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP, find_chip
 from ascgen.ir.diagnostics import listing
 
+# The hosts, by the words of --layout and of --emit.
+LAYOUTS = {"library": CONTEXT, "aclnn": ACLNN}
+_EMITTED = {"torch": TORCH}
 # The words that a field may hold, where they are few.
 CHOICES = {
     "on": ("sim", "cpu", "npu"),
     "transport": tuple(TRANSPORTS),
-    "layout": ("library", "aclnn"),
-    "emit": ("torch",),
+    "layout": tuple(LAYOUTS),
+    "emit": tuple(_EMITTED),
     "ipc_mode": ("process", "thread"),
 }
+
+
+def layout_of(transport: str) -> str:
+    return next(
+        k for k, host in LAYOUTS.items() if TRANSPORTS[transport] in host.transports
+    )
+
+
+def layout_fault(layout: str, transport: str, dashes: str = "--") -> str:
+    """Why the two do not go together, or nothing. It names the layout that has the least choice."""
+    if TRANSPORTS[transport] in LAYOUTS[layout].transports:
+        return ""
+    layout = min(layout, layout_of(transport), key=lambda k: len(LAYOUTS[k].transports))
+    names = listing([each.name for each in LAYOUTS[layout].transports], "or")
+    return f"{dashes}layout {layout} and {dashes}transport {names} go only together"
 
 
 @dataclass(frozen=True)
@@ -28,7 +48,7 @@ class Options:
     """Each field has the name of the command-line argument that sets it."""
 
     soc: str = DEFAULT_CHIP.name
-    transport: str = "shmem"
+    transport: str = SHMEM.name
     layout: str | None = None  # the transport's own
     watchdog: float | None = None
     emit: str | None = None
@@ -49,22 +69,39 @@ class Options:
             raise UsageError(f"unknown --soc {self.soc}; the chips are {chips}")
         if self.watchdog is not None and not 0.001 <= self.watchdog <= 86400:
             raise UsageError("--watchdog must be from 0.001 to 86400 seconds")
-        if self.ipc_mode == "thread" and self.transport != "ipc":
-            raise UsageError("--ipc-mode thread needs --transport ipc")
-        if self.layout and (self.layout == "aclnn") != (self.transport == "hccl"):
-            raise UsageError("--layout aclnn and --transport hccl go only together")
-        if self.transport == "hccl" and self.on == "npu":
+        transport = TRANSPORTS[self.transport]
+        if self.ipc_mode == "thread" and not transport.has_communicator:
+            others = transports_that(lambda each: each.has_communicator)
+            raise UsageError(f"--ipc-mode thread needs {others}")
+        layout = self.layout or layout_of(self.transport)
+        if fault := layout_fault(layout, self.transport):
+            raise UsageError(fault)
+        if self.on == "npu" and not LAYOUTS[layout].has_context:
             raise UsageError(
-                "--on npu cannot install an operator: build it with --layout aclnn, or use --on cpu"
+                f"--on npu cannot install an operator: build it with --layout {layout}, or use --on cpu"
             )
-        if self.emit and self.transport == "hccl":
-            raise UsageError("--emit torch needs --transport shmem or ipc")
+        if transport not in self._host.transports:
+            others = transports_that(lambda each: each in self._host.transports)
+            raise UsageError(f"--emit {self.emit} needs {others}")
         if self.jobs < 0:
             raise UsageError("--jobs must be 1 or more, or 0 for one per CPU")
 
     @property
-    def flavor(self) -> Flavor:
-        return Flavor(self.transport, self.watchdog, self.emit == "torch")
+    def _host(self) -> Host:
+        return _EMITTED[self.emit] if self.emit else LAYOUTS[layout_of(self.transport)]
+
+    @property
+    def emit_options(self) -> EmitOptions:
+        transport, flags = TRANSPORTS[self.transport], []
+        if self.chip != DEFAULT_CHIP:
+            flags.append(f"--soc {self.chip.name}")
+        if transport is not SHMEM:
+            flags.append(f"--transport {transport.name}")
+        if self.watchdog:
+            flags.append(f"--watchdog {self.watchdog:g}")
+        if self.emit:
+            flags.append(f"--emit {self.emit}")
+        return EmitOptions(transport, self._host, self.watchdog, tuple(flags))
 
     @property
     def processes(self) -> int:

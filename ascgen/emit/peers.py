@@ -1,36 +1,77 @@
-"""Which peers a kernel touches, and by what means, through named views and helpers."""
+"""Whether a file has to do with other ranks, which of them a kernel touches, and by what means."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from ascgen.ir import nodes as n
+from ascgen.ir.origins import follow_calls, with_origins
 from ascgen.ir.scalars import FLOAT, type_of
-from ascgen.ir.walk import assigned, find, head, rewrite, statements, walk
+from ascgen.ir.walk import assigned, find, head, rewrite, walk
 from ascgen.ops.shapes import view_operands
-from ascgen.ops.table import OPS
-from ascgen.sizes.nodes import BUILTIN_SIZES, RANK, SERVER
+from ascgen.ops.table import effects_of
+from ascgen.sizes.nodes import (
+    BUILTIN_SIZES,
+    CORE,
+    CORES,
+    RANK,
+    RANKS_PER_SERVER,
+    SERVER,
+)
 
-POSTS = [name for name, spec in OPS.items() if spec.effects.posted]
-# An RDMA write, the tensor that it goes to, and the one that it reads, if any.
-Post = tuple[n.Op, str, str | None]
 _LONGEST = 100  # nodes in a formula; substitution can double it at each step
 
 
+class RdmaWrite(NamedTuple):
+    """`dst` and `src` name tensors. A signal has no `src`."""
+
+    op: n.Op
+    dst: str
+    src: str | None = None
+
+
+def asks_ranks(root: object) -> bool:
+    """Whether `root` uses the number of a rank or a server, or how many there are."""
+    return any(each not in (CORE, CORES) for each in find(root, n.Builtin))
+
+
+def has_shared(module: n.Module) -> bool:
+    return any(p.role is n.Role.SHARED for p in find(module.kernels, n.TensorParam))
+
+
+def has_ranks(module: n.Module) -> bool:
+    """Whether anything would differ if there were other ranks."""
+    servers = any(kernel.ranks_per_server for kernel in module.kernels)
+    return bool(module.windows) or servers or has_shared(module) or asks_ranks(module)
+
+
+def rdma_writes(module: n.Module) -> list[RdmaWrite]:
+    if not any(effects_of(op).posted for op in find(module.functions, n.Op)):
+        return []
+    return [
+        RdmaWrite(stmt, *(origins.of(view).tensor.name for view in view_operands(stmt)))
+        for kernel in module.kernels
+        for stmt, origins in with_origins(module, kernel)
+        if isinstance(stmt, n.Op) and effects_of(stmt).posted
+    ]
+
+
 @dataclass(frozen=True)
-class Step:
-    """A statement without those inside it, and what is known of the names that it uses."""
+class _Formulas:
+    """The scope that knows the variables whose value is a formula of the rank and the sizes."""
 
-    stmt: n.Stmt
-    formulas: Mapping[str, n.Expr]  # the variables that have one value
-    origins: Mapping[str, tuple[str, bool]]  # of a view: its tensor, and if a peer's
+    known: Mapping[str, n.Expr]
+    changing: set[str]  # the variables of this function that are assigned again
 
-    def formula(self, expr: n.Expr) -> n.Expr | None:
-        """`expr` in terms of the rank and the sizes alone."""
+    def __hash__(self) -> int:
+        return hash(tuple(self.known.items()))
+
+    def of(self, expr: n.Expr) -> n.Expr | None:
         found = rewrite(
-            expr, lambda e: self.formulas.get(e.name, e) if type(e) is n.Var else e
+            expr, lambda e: self.known.get(e.name, e) if type(e) is n.Var else e
         )
         nodes = list(islice(walk(found), _LONGEST + 1))
         plain = all(
@@ -43,65 +84,25 @@ class Step:
         )
         return found if plain and len(nodes) <= _LONGEST else None
 
-    def origin(self, view: n.View) -> tuple[str, bool]:
-        remote = False
-        while not isinstance(view, n.Ref):
-            remote, view = remote or isinstance(view, n.At), view.base
-        name, far = self.origins.get(view.name, (view.name, False))
-        return name, remote or far
+    def after(self, stmt: n.Stmt) -> _Formulas:
+        bound = {target.var.name for target in find(head(stmt), n.Target)}
+        if isinstance(stmt, n.For):
+            bound.add(stmt.var.name)
+        known = {name: each for name, each in self.known.items() if name not in bound}
+        if isinstance(stmt, n.Assign) and stmt.target.var.name not in self.changing:
+            if formula := self.of(stmt.value):
+                known[stmt.target.var.name] = formula
+        return _Formulas(known, self.changing)
 
-
-def steps(module: n.Module, kernel: n.Kernel) -> Iterator[Step]:
-    """A helper is visited once for each different thing that is known of its arguments."""
-    visited = set()
-
-    def visit(
-        function: n.Function,
-        formulas: dict[str, n.Expr],
-        origins: dict[str, tuple[str, bool]],
-    ) -> Iterator[Step]:
-        key = function.name, tuple(formulas.items()), tuple(origins.items())
-        if key in visited:
-            return
-        visited.add(key)
-        changing = assigned(function.body)
-        formulas = {k: v for k, v in formulas.items() if k not in changing}
-        for stmt in map(head, statements(function.body)):
-            yield (step := Step(stmt, formulas, origins))
-            if isinstance(stmt, n.Call):
-                helper = module.helper(stmt.name)
-                pairs = list(zip(helper.params, stmt.args, strict=True))
-                scalars = {
-                    p.name: step.formula(a) for p, a in pairs if isinstance(a, n.Expr)
-                }
-                yield from visit(
-                    helper,
-                    {name: value for name, value in scalars.items() if value},
-                    {p.name: step.origin(a) for p, a in pairs if isinstance(a, n.View)},
-                )
-            bound = {target.var.name for target in find(stmt, n.Target)}
-            bound |= {stmt.var.name} if isinstance(stmt, n.For) else set()
-            formulas = {k: v for k, v in formulas.items() if k not in bound}
-            match stmt:
-                case n.Assign(n.Target(var), value) if var.name not in changing:
-                    if known := step.formula(value):
-                        formulas[var.name] = known
-                case n.NameView(ref, view):
-                    origins = origins | {ref.name: step.origin(view)}
-                case n.Buffer(ref) | n.Workspace(ref):
-                    origins = origins | {ref.name: (ref.name, False)}
-
-    return visit(kernel, {}, {})
-
-
-def posts(module: n.Module) -> Iterator[Post]:
-    if not any(op.name in POSTS for op in find(module.functions, n.Op)):
-        return
-    for kernel in module.kernels:
-        for step in steps(module, kernel):
-            if isinstance(op := step.stmt, n.Op) and op.name in POSTS:
-                dst, *src = (step.origin(view)[0] for view in view_operands(op))
-                yield op, dst, src[0] if src else None
+    def inside(self, helper: n.Helper, call: n.Call) -> _Formulas:
+        changing, pairs = assigned(helper.body), zip(
+            helper.params, call.args, strict=True
+        )
+        given = {p.name: self.of(arg) for p, arg in pairs if isinstance(arg, n.Expr)}
+        known = {
+            name: each for name, each in given.items() if each and name not in changing
+        }
+        return _Formulas(known, changing)
 
 
 def peer_ranks(
@@ -109,10 +110,11 @@ def peer_ranks(
 ) -> list[n.Expr] | None:
     """The rank of each `.at()`, or None if one depends on more than the rank and `fixed`."""
     found: list[n.Expr] = []
-    known = RANK.name, SERVER.name, "ranks_per_server"
-    for step in steps(module, kernel):
-        for at in find(step.stmt, n.At):
-            formula = step.formula(at.rank)
+    known = RANK.name, SERVER.name, RANKS_PER_SERVER.name
+    start = _Formulas({}, assigned(kernel.body))
+    for stmt, formulas in follow_calls(module, kernel, start):
+        for at in find(head(stmt), n.At):
+            formula = formulas.of(at.rank)
             sizes = (e.name for e in walk(formula) if isinstance(e, (n.Dim, n.Builtin)))
             if not (formula and all(name in fixed or name in known for name in sizes)):
                 return None

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import PurePosixPath
 
 from ascgen.emit import watchdog
 from ascgen.emit.names import Names, element_type, identifier, safe
-from ascgen.emit.peers import posts
-from ascgen.emit.publishing import Publishing
-from ascgen.emit.refusals import refuse_what_is_missing
+from ascgen.emit.peers import rdma_writes
 from ascgen.emit.text import one_line
-from ascgen.emit.transports import PLAIN, TRANSPORTS, Flavor
+from ascgen.emit.transports.refusals import refusals
+from ascgen.emit.transports.table import Parameter, Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import HazardError, distinct
 from ascgen.ir.kernel_usage import Usage, as_declared, fixed_sizes, usage
-from ascgen.ir.types import CACHE_LINE
 from ascgen.ir.walk import find, statements
-from ascgen.ops.chips import MAX_CORES
+from ascgen.ops.table import effects_of, form_of
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Argument:
 
 @dataclass(frozen=True)
 class Entry:
+    """The function that a launch starts: one for each kernel and choice of dtypes."""
+
     kernel: n.Kernel
     usage: Usage
     name: str  # of its method, on the host and on the device
@@ -45,28 +45,54 @@ class Entry:
         return (
             bool(self.counters)
             or self.watched
-            or any(op.name == "rdma_signal" for op in self.usage.ops)
+            or any(map(_is_rdma_signal, self.usage.ops))
             or self.usage.has(n.Require)
             or self.usage.has(n.Profile)
         )
 
 
-class Plan:
-    """The control area holds one table of failed requirements, then one for each epoch counter,
-    one for each timed region, the watchdog's, and one that rdma_signal sends its values from.
+class ControlArea:
+    """The tables in GM through which the cores keep state and report to the host.
+
+    The failed requirements come first. Then there is one table for each launch counter, one for
+    each timed region, the watchdog's, and one that rdma_signal sends its values from.
     A table has a cache line for each core.
     """
 
+    def __init__(self, module: n.Module, entries: list[Entry], counters: int) -> None:
+        self.tables = counters
+        if any(entry.has_control for entry in entries):
+            self.tables += 1
+        regions = dict.fromkeys(mark.name for mark in find(module, n.Profile))
+        self.regions = {name: self._add() for name in regions}
+        watched = any(entry.watched for entry in entries)
+        signals = any(_is_rdma_signal(op) for e in entries for op in e.usage.ops)
+        self.watch_table = self._add() if watched else None
+        self.signal_table = self._add() if signals else None
+        self.line_words = module.arch.core.cache_line // 8
+        self.bytes = self.tables * module.arch.max_cores * module.arch.core.cache_line
+
+    def _add(self) -> int:
+        self.tables += 1
+        return self.tables - 1
+
+
+class Plan:
+    """Raises HazardError for what `transport` cannot do. `patience` is the watchdog's, in seconds."""
+
     def __init__(
-        self, module: n.Module, stem: str, chip: Chip, flavor: Flavor = PLAIN
+        self,
+        module: n.Module,
+        stem: str,
+        chip: Chip,
+        transport: Transport,
+        patience: float | None = None,
     ) -> None:
         self.module, self.stem, self.chip = module, stem, chip
-        self.transport, self.watchdog = TRANSPORTS[flavor.transport], flavor.watchdog
-        self.torch = flavor.torch and bool(module.kernels)
-        writes = list(posts(module))
-        refuse_what_is_missing(module, writes, self.transport, chip)
-        self.has_posts = bool(writes)
-        self._rdma_sources = {source for _, _, source in writes if source}
+        self.transport, self.watchdog = transport, patience or 0.0
+        self.rdma_writes = rdma_writes(module)
+        if refused := list(refusals(module, self.rdma_writes, transport, chip)):
+            raise HazardError(distinct(refused))
         self.namespace = safe(stem)
         self.source = one_line(PurePosixPath(module.source).name)
         self.dims = as_declared(module.dims)
@@ -77,56 +103,51 @@ class Plan:
             + [window.ref.name for window in module.windows]
             + [param.name for kernel in module.kernels for param in kernel.params]
         )
-        requires = (
-            s
-            for f in module.functions
-            for s in statements(f.body)
-            if isinstance(s, n.Require)
-        )
-        self.messages = {m: i for i, m in enumerate(dict.fromkeys(requires), 1)}
-        own_queues = self.transport.is_operator
-        timed = watchdog.waits(module, own_queues) if self.watchdog else ()
+        stmts = [s for function in module.functions for s in statements(function.body)]
+        requires = dict.fromkeys(s for s in stmts if isinstance(s, n.Require))
+        self.messages = {require: i for i, require in enumerate(requires, 1)}
+        timed = watchdog.waits(module, stmts, transport) if self.watchdog else ()
         self.waits = {wait: i for i, wait in enumerate(dict.fromkeys(timed), 1)}
         # The watchdog counts launches too, with the first counter.
         self._counters: dict[object, int] = {watchdog: 0} if self.waits else {}
         self.entries = [self._entry(kernel) for kernel in module.kernels]
         for helper in module.helpers:
             self.helper_name(helper.name)
-        regions = dict.fromkeys(mark.name for mark in find(module, n.Profile))
-        self.regions = {
-            name: i for i, name in enumerate(regions, 1 + len(self._counters))
-        }
-        tables = len(self._counters) + len(regions)
-        tables += any(entry.has_control for entry in self.entries)
-        self.watch_table, tables = tables, tables + bool(self.waits)
-        self.has_rdma_signal = any(op.name == "rdma_signal" for op, _, _ in writes)
-        self.signal_table, tables = tables, tables + self.has_rdma_signal
-        self.control_bytes = tables * MAX_CORES * CACHE_LINE
-
-    @cached_property
-    def publishing(self) -> Publishing:
-        return Publishing(self.module)
+        self.control = ControlArea(module, self.entries, len(self._counters))
 
     def may_stop(self, stmt: n.Stmt) -> bool:
         """Whether `stmt` itself can end its core."""
         return isinstance(stmt, n.Require) or (bool(self.waits) and stmt in self.waits)
 
-    def side_of(self, window: n.Window) -> str:
-        """Which of an operator's two windows holds `window`. RDMA reads only the output one."""
-        return "output_" if window.ref.name in self._rdma_sources else "input_"
-
     def helper_name(self, name: str) -> str:
         return self.names.of(name, ("helper", name))
 
-    def signature(self, entry: Entry) -> list[tuple[str, str | None]]:
-        """The names and scalar types of the arguments of an entry that <<<>>> launches."""
-        control = [("control", None)] * entry.has_control
-        own = [(each.name, each.scalar_type) for each in entry.arguments]
+    def workspace_name(self, workspace: n.Workspace) -> str:
+        key = "workspace", workspace.ref.name, workspace.loc
+        return self.names.of(f"{workspace.ref.name}_memory", key)
+
+    def signature(self, entry: Entry) -> list[Parameter]:
+        """The parameters of an entry that <<<>>> launches."""
+        control = [Parameter("control")] if entry.has_control else []
+        own = [Parameter(each.name, each.scalar_type) for each in entry.arguments]
         return [*self.transport.leading, *control, *own]
 
     def _entry(self, kernel: n.Kernel) -> Entry:
-        used, of = usage(self.module, kernel), self.names.of
-        arguments = []
+        used = usage(self.module, kernel)
+        arguments = self._arguments(kernel, used)
+        counters = {}
+        for epoch in self._epochs(kernel, used):
+            owner = epoch if epoch.window else kernel.name
+            counters[epoch] = self._counters.setdefault(owner, len(self._counters))
+        name = self.names.of(kernel.symbol, ("kernel", kernel.symbol))
+        prefix = f"{identifier(self.stem)}_"
+        symbol = prefix + f"{name}_kernel".removeprefix(prefix)
+        symbol = self.names.of(symbol, ("entry", name))
+        watched = bool(self.waits) and any(s in self.waits for s in used.statements)
+        return Entry(kernel, used, name, symbol, arguments, counters, watched)
+
+    def _arguments(self, kernel: n.Kernel, used: Usage) -> list[Argument]:
+        arguments, of = [], self.names.of
         for param in kernel.params:
             scalar = None
             if isinstance(param, n.ScalarParam):
@@ -136,40 +157,26 @@ class Plan:
         for stmt in used.statements:
             if isinstance(stmt, n.Workspace):
                 arguments.append(Argument(self.workspace_name(stmt), None, stmt))
-        arguments += [
-            Argument(of(dim.name), "int64_t", dim)
-            for dim in self.dims
-            if dim in used.dims
-        ]
+        dims = (dim for dim in self.dims if dim in used.dims)
+        return arguments + [Argument(of(dim.name), "int64_t", dim) for dim in dims]
 
+    def _epochs(self, kernel: n.Kernel, used: Usage) -> list[n.Epoch]:
+        """Those that a launch advances. All dtype variants of a kernel share its own."""
         read = set(find(self.module, n.Epoch))
-        epochs = [
-            n.Epoch(w.ref.name) for w in used.windows if n.Epoch(w.ref.name) in read
-        ]
-        forms = [k for k in self.module.kernels if k.name == kernel.name]
-        if any(
-            n.Epoch() in find(usage(self.module, k).functions, n.Epoch) for k in forms
+        of_windows = (n.Epoch(window.ref.name) for window in used.windows)
+        epochs = [epoch for epoch in of_windows if epoch in read]
+        variants = (k for k in self.module.kernels if k.name == kernel.name)
+        if n.Epoch() in find(
+            [usage(self.module, k).functions for k in variants], n.Epoch
         ):
             epochs.insert(0, n.Epoch())
-        counters = {
-            epoch: self._counters.setdefault(
-                epoch if epoch.window else kernel.name, len(self._counters)
-            )
-            for epoch in epochs
-        }
-        name = of(kernel.symbol, ("kernel", kernel.symbol))
-        prefix = f"{identifier(self.stem)}_"
-        symbol = prefix + f"{name}_kernel".removeprefix(prefix)
-        return Entry(
-            kernel,
-            used,
-            name,
-            self.names.of(symbol, ("entry", name)),
-            arguments,
-            counters,
-            bool(self.waits) and any(each in self.waits for each in used.statements),
-        )
+        return epochs
 
-    def workspace_name(self, workspace: n.Workspace) -> str:
-        key = "workspace", workspace.ref.name, workspace.loc
-        return self.names.of(f"{workspace.ref.name}_memory", key)
+
+def support_parts(module: n.Module) -> set[str]:
+    """The optional parts of the device's support header that the operations need."""
+    return {form_of(op, module.arch).support for op in find(module.functions, n.Op)}
+
+
+def _is_rdma_signal(op: n.Op) -> bool:
+    return effects_of(op).posted and effects_of(op).signals

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ascgen.base.characters import is_plain
 
@@ -12,6 +13,15 @@ WIDTH = 120
 INDENT = "    "
 
 _BREAKS = (", ", " || ", " && ", " ? ", " : ", " = ", " + ", " - ", " * ", '" "')
+_NESTING = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+
+
+class _Break(NamedTuple):
+    """A place where a line may break."""
+
+    depth: int
+    tightness: int
+    at: int
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -29,29 +39,26 @@ def comment(text: str, mark: str = "//") -> list[str]:
     lines = []
     for line in (one_line(each).rstrip() for each in text.split("\n")):
         # A backslash at the end would pull the next line into the comment.
-        lines.append(f"{mark} {line}{'.' * line.endswith(chr(92))}".rstrip())
+        end = "." if line.endswith("\\") else ""
+        lines.append(f"{mark} {line}{end}".rstrip())
     return lines
 
 
 def string(text: str) -> str:
     """A literal, in adjacent pieces if it is long, so that `wrap` can break it."""
-    escaped = [
-        (
-            f"\\{chr(byte)}"
-            if byte in b'"\\?'
-            else chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"
-        )
-        for byte in text.encode("utf-8", "replace")
-    ]
-    pieces = [""]
-    for each in escaped:
-        if (
-            len(pieces[-1]) > (60 if pieces[-1].endswith(" ") else 90)
-            and len(escaped) > 90
-        ):
+    data, pieces = text.encode("utf-8", "replace"), [""]
+    for byte in data:
+        longest = 60 if pieces[-1].endswith(" ") else 90
+        if len(data) > 90 and len(pieces[-1]) > longest:
             pieces.append("")
-        pieces[-1] += each
+        pieces[-1] += _escaped(byte)
     return " ".join(f'"{piece}"' for piece in pieces)
+
+
+def _escaped(byte: int) -> str:
+    if byte in b'"\\?':
+        return f"\\{chr(byte)}"
+    return chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"
 
 
 def wrap(text: str) -> str:
@@ -77,28 +84,25 @@ def _wrapped(line: str) -> Iterator[str]:
     breaks, start, lead = list(_breaks(line)), 0, ""
     while len(lead) + len(line) - start > WIDTH and not body.startswith("#"):
         reach = start + WIDTH - len(lead)
-        options = [
-            each for each in breaks if start + len(margin) + 8 < each[2] <= reach
-        ]
+        options = [b for b in breaks if start + len(margin) + 8 < b.at <= reach]
         if not options:
             break
         # The outermost and loosest operator, and as late as possible; never a stub of a line.
-        late = [each for each in options if each[2] > reach - 70] or options
-        at = min(late, key=lambda each: (each[0], each[1], -each[2]))[2]
+        late = [each for each in options if each.at > reach - 70] or options
+        at = min(late, key=lambda each: (each.depth, each.tightness, -each.at)).at
         yield lead + line[start:at].rstrip()
         start, lead = at, margin + INDENT
     yield lead + line[start:]
 
 
-def _breaks(line: str) -> Iterator[tuple[int, int, int]]:
-    """The depth, the tightness and the position of each place where `line` may break."""
+def _breaks(line: str) -> Iterator[_Break]:
     bare = re.sub(r'"(\\.|[^"\\])*"', lambda m: f'"{"_" * (len(m[0]) - 2)}"', line)
     bare, depth = bare.partition("//")[0], 0  # the rest of a comment would be code
     for found in re.finditer(r'[][(){}, "]', bare):
         at, char = found.start(), found[0]
-        depth += (char in "([{") - (char in ")]}")
+        depth += _NESTING.get(char, 0)
         if char == "(" and bare[at + 1 : at + 2] != ")":
-            yield depth, len(_BREAKS), at + 1
+            yield _Break(depth, len(_BREAKS), at + 1)
         for rank, mark in enumerate(_BREAKS if bare.startswith(_BREAKS, at) else ()):
             if bare.startswith(mark, at):
-                yield depth, rank, at + len(mark) - mark.endswith('"')
+                yield _Break(depth, rank, at + mark.rindex(" ") + 1)

@@ -27,6 +27,7 @@ DAV_C220 = Arch(
 )
 
 A2, A3 = "Ascend910B", "Ascend910_93"
+PRODUCTS = {A2: "A2", A3: "A3"}  # of each family, in the vendor's Atlas series
 
 CHIPS = {
     family + suffix: Chip(family + suffix, family, arch, cores, mhz)

@@ -200,7 +200,7 @@ OPS = (
         "comm_flags",
         "Gives the communicator's flag bits, such as 8 for its deterministic switch.",
         (),
-        always(S, "CommFlags()"),
+        lambda op, arch: Form(S, "CommFlags()", support="comm_flags"),
         routine="scalar.comm_flags",
         returns=Scalar.INT,
     ),

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "kernel_operator.h"
-#include "shmem.h"
 #ifdef ASCENDC_CPU_DEBUG
 #include "tikicpulib.h"
 #endif
@@ -16,12 +15,30 @@ using namespace AscendC;
 
 // Scalars, with Python's meaning
 
-__aicore__ inline int64_t Min(int64_t a, int64_t b) { return b < a ? b : a; }
-__aicore__ inline int64_t Max(int64_t a, int64_t b) { return b > a ? b : a; }
-__aicore__ inline int64_t Abs(int64_t a) { return a < 0 ? -a : a; }
-__aicore__ inline float MinFloat(float a, float b) { return b < a ? b : a; }
-__aicore__ inline float MaxFloat(float a, float b) { return b > a ? b : a; }
-__aicore__ inline float AbsFloat(float a) { return a <= 0.0f ? 0.0f - a : a; }
+__aicore__ inline int64_t Min(int64_t a, int64_t b)
+{
+    return b < a ? b : a;
+}
+__aicore__ inline int64_t Max(int64_t a, int64_t b)
+{
+    return b > a ? b : a;
+}
+__aicore__ inline int64_t Abs(int64_t a)
+{
+    return a < 0 ? -a : a;
+}
+__aicore__ inline float MinFloat(float a, float b)
+{
+    return b < a ? b : a;
+}
+__aicore__ inline float MaxFloat(float a, float b)
+{
+    return b > a ? b : a;
+}
+__aicore__ inline float AbsFloat(float a)
+{
+    return a <= 0.0f ? 0.0f - a : a;
+}
 
 // The device's compiler has sqrt built in, which is what the vendor's Std::sqrt calls.
 template <typename T>
@@ -50,7 +67,10 @@ __aicore__ inline int64_t FloorMod(int64_t a, int64_t b)
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-__aicore__ inline int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
+__aicore__ inline int64_t RoundUp(int64_t a, int64_t b)
+{
+    return CeilDiv(a, b) * b;
+}
 
 __aicore__ inline int64_t ShiftLeft(int64_t a, int64_t b)
 {
@@ -80,10 +100,22 @@ __aicore__ inline bfloat16_t RoundToBfloat16(float value)
 }
 
 template <typename T>
-__aicore__ inline int64_t Widen(T value) { return static_cast<int64_t>(value); }
-__aicore__ inline float Widen(float value) { return value; }
-__aicore__ inline float Widen(half value) { return static_cast<float>(value); }
-__aicore__ inline float Widen(bfloat16_t value) { return ToFloat(value); }
+__aicore__ inline int64_t Widen(T value)
+{
+    return static_cast<int64_t>(value);
+}
+__aicore__ inline float Widen(float value)
+{
+    return value;
+}
+__aicore__ inline float Widen(half value)
+{
+    return static_cast<float>(value);
+}
+__aicore__ inline float Widen(bfloat16_t value)
+{
+    return ToFloat(value);
+}
 
 // Tensors, and their elements on pipe S
 
@@ -102,19 +134,34 @@ __aicore__ inline GM_ADDR AddressOf(const GlobalTensor<T> &tensor)
 }
 
 template <typename T>
-__aicore__ inline bool IsGiven(const GlobalTensor<T> &tensor) { return AddressOf(tensor) != nullptr; }
+__aicore__ inline bool IsGiven(const GlobalTensor<T> &tensor)
+{
+    return AddressOf(tensor) != nullptr;
+}
 
 template <typename U, typename T>
-__aicore__ inline GlobalTensor<U> ViewAs(const GlobalTensor<T> &tensor) { return Tensor<U>(AddressOf(tensor)); }
+__aicore__ inline GlobalTensor<U> ViewAs(const GlobalTensor<T> &tensor)
+{
+    return Tensor<U>(AddressOf(tensor));
+}
 
 template <typename U, typename T>
-__aicore__ inline LocalTensor<U> ViewAs(const LocalTensor<T> &tensor) { return tensor.template ReinterpretCast<U>(); }
+__aicore__ inline LocalTensor<U> ViewAs(const LocalTensor<T> &tensor)
+{
+    return tensor.template ReinterpretCast<U>();
+}
 
 template <typename Tensor>
-__aicore__ inline auto Get(const Tensor &tensor, int64_t index) { return Widen(tensor.GetValue(index)); }
+__aicore__ inline auto Get(const Tensor &tensor, int64_t index)
+{
+    return Widen(tensor.GetValue(index));
+}
 
 template <typename Tensor, typename T>
-__aicore__ inline void Put(Tensor tensor, int64_t index, T value) { tensor.SetValue(index, value); }
+__aicore__ inline void Put(Tensor tensor, int64_t index, T value)
+{
+    tensor.SetValue(index, value);
+}
 
 // The empty asm statements keep the compiler from dropping the flush, or moving an access across it.
 template <CacheLine lines>
@@ -204,8 +251,8 @@ struct Bursts {
 
 // Lengths and strides count elements.
 template <typename T>
-__aicore__ inline void CopyIn(const LocalTensor<T> &dst, const GlobalTensor<T> &src, int64_t length,
-    int64_t rows = 1, int64_t dstStride = 0, int64_t srcStride = 0)
+__aicore__ inline void CopyIn(const LocalTensor<T> &dst, const GlobalTensor<T> &src, int64_t length, int64_t rows = 1,
+    int64_t dstStride = 0, int64_t srcStride = 0)
 {
     const Bursts<T> bursts(length, rows, srcStride, dstStride);
     for (int64_t row = 0; row < rows && length > 0; row += bursts.most) {
@@ -215,8 +262,8 @@ __aicore__ inline void CopyIn(const LocalTensor<T> &dst, const GlobalTensor<T> &
 }
 
 template <typename T>
-__aicore__ inline void CopyOut(const GlobalTensor<T> &dst, const LocalTensor<T> &src, int64_t length,
-    int64_t rows = 1, int64_t dstStride = 0, int64_t srcStride = 0)
+__aicore__ inline void CopyOut(const GlobalTensor<T> &dst, const LocalTensor<T> &src, int64_t length, int64_t rows = 1,
+    int64_t dstStride = 0, int64_t srcStride = 0)
 {
     const Bursts<T> bursts(length, rows, dstStride, srcStride);
     for (int64_t row = 0; row < rows && length > 0; row += bursts.most) {
@@ -226,8 +273,8 @@ __aicore__ inline void CopyOut(const GlobalTensor<T> &dst, const LocalTensor<T> 
 }
 
 template <typename T>
-__aicore__ inline void AddOut(const GlobalTensor<T> &dst, const LocalTensor<T> &src, int64_t length,
-    int64_t rows = 1, int64_t dstStride = 0, int64_t srcStride = 0)
+__aicore__ inline void AddOut(const GlobalTensor<T> &dst, const LocalTensor<T> &src, int64_t length, int64_t rows = 1,
+    int64_t dstStride = 0, int64_t srcStride = 0)
 {
     SetAtomicAdd<T>();
     CopyOut(dst, src, length, rows, dstStride, srcStride);
@@ -460,18 +507,10 @@ private:
     }
 };
 
-// A core that reaches its peers through the symmetric heap.
+// A core that has no peers.
 class Peers : public Core {
 public:
     __aicore__ inline explicit Peers(GM_ADDR control) : Core(control) {}
-
-    __aicore__ inline void JoinRanks(int64_t perServer = 0) { SetRank(aclshmem_my_pe(), aclshmem_n_pes(), perServer); }
-
-    template <typename T>
-    __aicore__ inline GlobalTensor<T> At(const GlobalTensor<T> &tensor, int64_t peer)
-    {
-        return Tensor<T>(static_cast<GM_ADDR>(aclshmem_ptr(AddressOf(tensor), static_cast<int32_t>(peer))));
-    }
 
     template <typename T>
     __aicore__ inline void Signal(const GlobalTensor<T> &word, T value)

@@ -54,7 +54,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void add_auto_ker
     GM_ADDR y, GM_ADDR z, int64_t n)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(nullptr);
     program.n = n;
     program.ReserveEvents<HardEvent::V_MTE3>(1);

@@ -140,7 +140,10 @@ struct Choice {
     int64_t itemsize = BytesOf(element);
 };
 
-inline std::ostream &operator<<(std::ostream &out, const Choice &choice) { return out << choice.word; }
+inline std::ostream &operator<<(std::ostream &out, const Choice &choice)
+{
+    return out << choice.word;
+}
 
 // One argument. An empty one counts as not given.
 struct Word {
@@ -230,7 +233,10 @@ struct Arguments {
     }
 };
 
-inline bool Exists(const std::string &path) { return access(path.c_str(), F_OK) == 0 || errno != ENOENT; }
+inline bool Exists(const std::string &path)
+{
+    return access(path.c_str(), F_OK) == 0 || errno != ENOENT;
+}
 
 // The file has to hold exactly `bytes`. One with nothing to hold need not exist.
 inline std::vector<uint8_t> ReadFile(const std::string &path, const char *what, int64_t bytes)
@@ -336,8 +342,8 @@ struct Tensor {
     std::vector<uint8_t> host;
     void *device = nullptr;
 
-    Tensor(const char *label, Element type, Size count, bool isShared) : name(label), element(type),
-        bytes(ValueOf(count * BytesOf(type))), shared(isShared)
+    Tensor(const char *label, Element type, Size count, bool isShared)
+        : name(label), element(type), bytes(ValueOf(count * BytesOf(type))), shared(isShared)
     {
         if (bytes < 0) {
             Stop("the size of ", name, " is undefined or too large");
@@ -410,8 +416,8 @@ struct Tensor {
                 const long double actual = NumberAt(&host[at], element);
                 const long double wanted = NumberAt(&expected[at], element);
                 if (!(std::abs(actual - wanted) <= allowed) && !(std::isnan(actual) && std::isnan(wanted))) {
-                    Stop(name, " mismatch at element ", at / size, ": it is ", Spelled(actual, element), ", but ",
-                        path, " has ", Spelled(wanted, element));
+                    Stop(name, " mismatch at element ", at / size, ": it is ", Spelled(actual, element), ", but ", path,
+                        " has ", Spelled(wanted, element));
                 }
             }
         }
@@ -517,7 +523,10 @@ public:
     }
 
     // Ranks go on counting from one machine to the next, but devices start again at 0.
-    void UseServersOf(uint32_t ranks) { per_server_ = ranks; }
+    void UseServersOf(uint32_t ranks)
+    {
+        per_server_ = ranks;
+    }
 
     // Collective. If `work` fails on one rank, all of them stop.
     template <typename Work>

@@ -263,7 +263,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void paged_kv_gat
     int64_t blocks, int64_t page, int64_t head_dim, int64_t heads, int64_t batch, int64_t max_pages, int64_t tokens)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(control);
     program.blocks = blocks;
     program.page = page;
@@ -297,7 +297,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void paged_kv_gat
     int64_t blocks, int64_t page, int64_t head_dim, int64_t heads, int64_t batch, int64_t max_pages, int64_t tokens)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(control);
     program.blocks = blocks;
     program.page = page;
@@ -331,7 +331,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void paged_kv_gat
     int64_t blocks, int64_t page, int64_t head_dim, int64_t heads, int64_t batch, int64_t max_pages, int64_t tokens)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(control);
     program.blocks = blocks;
     program.page = page;

@@ -112,11 +112,11 @@ public:
         if (given.dtype != port.dtype) {
             status_.Keep(Refused(port.name + (" has the dtype " + std::to_string(static_cast<int64_t>(given.dtype)))));
         } else if (given.shape[0] != static_cast<int64_t>(port.axes) || given.Extents() != shape) {
-            status_.Keep(Refused(port.name + (" has the shape " + Spell(given.Extents()) +
-                ", which does not fit the kernel")));
+            status_.Keep(Refused(port.name +
+                (" has the shape " + Spell(given.Extents()) + ", which does not fit the kernel")));
         } else if (given.data_size != Describe(port.dtype, shape).data_size) {
-            status_.Keep(Refused(port.name + (" has " + std::to_string(given.data_size) + " bytes for the shape " +
-                Spell(shape))));
+            status_.Keep(Refused(port.name +
+                (" has " + std::to_string(given.data_size) + " bytes for the shape " + Spell(shape))));
         }
         return Input(index);
     }
@@ -146,8 +146,8 @@ public:
     {
         const Descriptor &output = outputs_[index];
         if (status_.ok() && output.data_size != 0) {
-            status_ = Called("aclrtMemset", aclrtMemset(reinterpret_cast<void *>(output.data_addr), output.data_size,
-                0, output.data_size));
+            status_ = Called("aclrtMemset",
+                aclrtMemset(reinterpret_cast<void *>(output.data_addr), output.data_size, 0, output.data_size));
         }
     }
 

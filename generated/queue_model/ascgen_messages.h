@@ -45,7 +45,10 @@ struct [[nodiscard]] Status {
     }
 };
 
-inline Status Refused(const std::string &why) { return {Status::BAD_ARGUMENT, why}; }
+inline Status Refused(const std::string &why)
+{
+    return {Status::BAD_ARGUMENT, why};
+}
 
 inline Status Called(const char *name, int32_t error)
 {
@@ -200,8 +203,8 @@ inline Status Send(int32_t device, uint32_t queue, const Message &message, int32
     if (std::max<size_t>(message.tensors.size(), 1) < needs.tensors) {
         return Refused("the model needs " + std::to_string(needs.tensors) + " tensors in each message of this queue");
     }
-    if (needs.least_time >= 0 && (head.start_time != head.end_time ||
-        static_cast<uint32_t>(head.start_time) < needs.least_time)) {
+    if (needs.least_time >= 0 &&
+        (head.start_time != head.end_time || static_cast<uint32_t>(head.start_time) < needs.least_time)) {
         return Refused(
             "the model aligns this queue, so start_time must equal end_time, and its low 32 bits must be at least " +
             std::to_string(needs.least_time));

@@ -65,7 +65,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void queue_model_
     GM_ADDR image, GM_ADDR depth, GM_ADDR mixed, float weight)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(nullptr);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE2_V>(1);
@@ -87,7 +87,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void queue_model_
     GM_ADDR query, GM_ADDR items, GM_ADDR scores, int64_t rows)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(nullptr);
     program.rows = rows;
     program.ReserveEvents<HardEvent::MTE2_V>(1);

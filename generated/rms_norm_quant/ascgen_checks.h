@@ -34,24 +34,78 @@ inline Size From(__int128 exact, Size a, Size b, bool defined = true)
     return Size(static_cast<int64_t>(exact), a.valid && b.valid && defined && exact >= INT64_MIN && exact <= INT64_MAX);
 }
 
-inline Size operator+(Size a, Size b) { return From(static_cast<__int128>(a.value) + b.value, a, b); }
-inline Size operator-(Size a, Size b) { return From(static_cast<__int128>(a.value) - b.value, a, b); }
-inline Size operator*(Size a, Size b) { return From(static_cast<__int128>(a.value) * b.value, a, b); }
-inline Size operator&(Size a, Size b) { return From(static_cast<__int128>(a.value) & b.value, a, b); }
-inline Size operator|(Size a, Size b) { return From(static_cast<__int128>(a.value) | b.value, a, b); }
-inline Size operator^(Size a, Size b) { return From(static_cast<__int128>(a.value) ^ b.value, a, b); }
-inline Size operator<(Size a, Size b) { return From(static_cast<__int128>(a.value) < b.value, a, b); }
-inline Size operator<=(Size a, Size b) { return From(static_cast<__int128>(a.value) <= b.value, a, b); }
-inline Size operator>(Size a, Size b) { return From(static_cast<__int128>(a.value) > b.value, a, b); }
-inline Size operator>=(Size a, Size b) { return From(static_cast<__int128>(a.value) >= b.value, a, b); }
-inline Size operator==(Size a, Size b) { return From(static_cast<__int128>(a.value) == b.value, a, b); }
-inline Size operator!=(Size a, Size b) { return From(static_cast<__int128>(a.value) != b.value, a, b); }
-inline Size operator&&(Size a, Size b) { return From(static_cast<__int128>(a.value) && b.value, a, b); }
-inline Size operator||(Size a, Size b) { return From(static_cast<__int128>(a.value) || b.value, a, b); }
-inline Size operator!(Size a) { return a == 0; }
-inline Size operator-(Size a) { return 0 - a; }
-inline Size operator~(Size a) { return a ^ -1; }
-inline Size operator>>(Size a, Size b) { return From(a.value >> (b.value & 63), a, b, b.value >= 0 && b.value < 64); }
+inline Size operator+(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) + b.value, a, b);
+}
+inline Size operator-(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) - b.value, a, b);
+}
+inline Size operator*(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) * b.value, a, b);
+}
+inline Size operator&(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) & b.value, a, b);
+}
+inline Size operator|(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) | b.value, a, b);
+}
+inline Size operator^(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) ^ b.value, a, b);
+}
+inline Size operator<(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) < b.value, a, b);
+}
+inline Size operator<=(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) <= b.value, a, b);
+}
+inline Size operator>(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) > b.value, a, b);
+}
+inline Size operator>=(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) >= b.value, a, b);
+}
+inline Size operator==(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) == b.value, a, b);
+}
+inline Size operator!=(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) != b.value, a, b);
+}
+inline Size operator&&(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) && b.value, a, b);
+}
+inline Size operator||(Size a, Size b)
+{
+    return From(static_cast<__int128>(a.value) || b.value, a, b);
+}
+inline Size operator!(Size a)
+{
+    return a == 0;
+}
+inline Size operator-(Size a)
+{
+    return 0 - a;
+}
+inline Size operator~(Size a)
+{
+    return a ^ -1;
+}
+inline Size operator>>(Size a, Size b)
+{
+    return From(a.value >> (b.value & 63), a, b, b.value >= 0 && b.value < 64);
+}
 
 inline Size ShiftLeft(Size a, Size b)
 {
@@ -65,17 +119,43 @@ inline Size FloorDiv(Size a, Size b)
     return From(a.value / divisor - (down ? 1 : 0), a, b, b.value != 0);
 }
 
-inline Size Choose(Size condition, Size a, Size b) { return !condition.valid ||
-    condition.value == 0 ? From(b.value, condition, b) : a; }
-inline Size FloorMod(Size a, Size b) { return a - FloorDiv(a, b) * b; }
-inline Size CeilDiv(Size a, Size b) { return -FloorDiv(-a, b); }
-inline Size RoundUp(Size a, Size b) { return CeilDiv(a, b) * b; }
-inline Size Min(Size a, Size b) { return Choose(b < a, b, a); }
-inline Size Max(Size a, Size b) { return Choose(b > a, b, a); }
-inline Size Abs(Size a) { return Max(a, -a); }
-inline int64_t ValueOf(Size a) { return a.valid ? a.value : -1; }
+inline Size Choose(Size condition, Size a, Size b)
+{
+    return !condition.valid || condition.value == 0 ? From(b.value, condition, b) : a;
+}
+inline Size FloorMod(Size a, Size b)
+{
+    return a - FloorDiv(a, b) * b;
+}
+inline Size CeilDiv(Size a, Size b)
+{
+    return -FloorDiv(-a, b);
+}
+inline Size RoundUp(Size a, Size b)
+{
+    return CeilDiv(a, b) * b;
+}
+inline Size Min(Size a, Size b)
+{
+    return Choose(b < a, b, a);
+}
+inline Size Max(Size a, Size b)
+{
+    return Choose(b > a, b, a);
+}
+inline Size Abs(Size a)
+{
+    return Max(a, -a);
+}
+inline int64_t ValueOf(Size a)
+{
+    return a.valid ? a.value : -1;
+}
 
-inline uint8_t *Address(const void *pointer) { return static_cast<uint8_t *>(const_cast<void *>(pointer)); }
+inline uint8_t *Address(const void *pointer)
+{
+    return static_cast<uint8_t *>(const_cast<void *>(pointer));
+}
 
 // Keeps the first thing that is wrong.
 struct Checks {
@@ -154,7 +234,10 @@ inline float AsFloat(int64_t bits)
     return value;
 }
 
-inline const char *AsBool(int64_t value) { return value != 0 ? "True" : "False"; }
+inline const char *AsBool(int64_t value)
+{
+    return value != 0 ? "True" : "False";
+}
 
 } // namespace ascgen_host
 } // namespace

@@ -3,10 +3,9 @@
 
 #include "ascgen_checks.h"
 #include "rms_norm_quant_launch.h"
-#include "shmem.h"
 
-#include <algorithm>
-#include <utility>
+// The runtime's header for this has moved between releases.
+extern "C" int32_t rtGetC2cCtrlAddr(uint64_t *addr, uint32_t *len);
 
 namespace ascgen::rms_norm_quant {
 namespace {
@@ -48,150 +47,11 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     return layout;
 }
 
-[[maybe_unused]] void CheckShared(Checks &check, const char *name, const void *pointer, Size bytes, uintptr_t element)
+Status Release(void *&allocation)
 {
-    check.Tensor(name, pointer, bytes, element);
-    if (check.error.empty() && bytes.value > 0) {
-        const int32_t rank = aclshmem_my_pe();
-        const bool inside = aclshmem_ptr(Address(pointer), rank) != nullptr &&
-            aclshmem_ptr(Address(pointer) + (bytes.value - 1), rank) != nullptr;
-        check.That(inside, name, " must lie on the symmetric heap: use aclshmem_malloc");
-    }
-}
-
-constexpr const char *NO_MEETING =
-    "the symmetric heap is full, or a rank did not come within SHMEM's control_operation_timeout";
-
-// Waits for all ranks. aclshmem_barrier_all cannot do that across servers, since it reads every peer's heap. But
-// aclshmem_malloc ends with a barrier over SHMEM's sockets. `ticket` is null or from the last call, and the caller
-// frees it in the end. While it has one, this works in a full heap too.
-inline bool HostBarrier(void *&ticket)
-{
-    aclshmem_free(ticket);
-    ticket = aclshmem_malloc(sizeof(int64_t));
-    return ticket != nullptr;
-}
-
-// Whether the kernels take that rank's heap to be mapped here. aclshmem_ptr cannot tell: it gives an address anyway.
-inline bool IsOnThisServer(int32_t) { return true; }
-
-// Copies each peer's row of `table` to the same place here. SHMEM chooses the route, and does nothing if it has none.
-inline aclError FetchRows(uint8_t *table, size_t rowBytes)
-{
-    aclrtStream stream = nullptr;
-    if (const aclError error = aclrtCreateStream(&stream); error != ACL_SUCCESS) {
-        return error;
-    }
-    for (int32_t rank = 0; rank < aclshmem_n_pes(); ++rank) {
-        if (rank != aclshmem_my_pe() && IsOnThisServer(rank)) {
-            uint8_t *row = table + static_cast<size_t>(rank) * rowBytes;
-            aclshmemx_getmem_on_stream(row, row, rowBytes, rank, stream);
-        }
-    }
-    const aclError error = aclrtSynchronizeStream(stream);
-    const aclError destroyed = aclrtDestroyStream(stream);
-    return error != ACL_SUCCESS ? error : destroyed;
-}
-
-// Collective. Gives each rank's words, or none for a rank that is out of reach, and says what went wrong.
-inline std::string Gather(const std::vector<int64_t> &own, std::vector<std::vector<int64_t>> &all)
-{
-    // A row is a rank's words and then a 1, which shows that they have arrived.
-    const size_t width = own.size() + 1;
-    std::vector<int64_t> words(width * static_cast<size_t>(aclshmem_n_pes()));
-    *std::copy(own.begin(), own.end(), &words[width * static_cast<size_t>(aclshmem_my_pe())]) = 1;
-    const size_t bytes = words.size() * sizeof(int64_t);
-    void *table = aclshmem_malloc(bytes);
-    if (table == nullptr) {
-        return NO_MEETING;
-    }
-    void *ticket = nullptr;
-    aclError error = aclrtMemcpy(table, bytes, words.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE);
-    bool met = HostBarrier(ticket);
-    if (met && error == ACL_SUCCESS) {
-        error = FetchRows(Address(table), width * sizeof(int64_t));
-    }
-    if (met && error == ACL_SUCCESS) {
-        error = aclrtMemcpy(words.data(), bytes, table, bytes, ACL_MEMCPY_DEVICE_TO_HOST);
-    }
-    met = met && HostBarrier(ticket); // aclshmem_free does not wait for the peers that still read
-    aclshmem_free(ticket);
-    aclshmem_free(table);
-    for (const int64_t *row = words.data(); row != words.data() + words.size(); row += width) {
-        all.emplace_back(row, row + (row[own.size()] == 1 ? own.size() : 0));
-    }
-    if (!met) {
-        return NO_MEETING;
-    }
-    return error == ACL_SUCCESS ? "" : Join("ACL failed with ", error, " while the ranks exchanged words");
-}
-
-// Why the kernels could not reach that rank, or nothing. `answered` tells whether SHMEM has any route to it.
-std::string MissingRoute([[maybe_unused]] int32_t rank, [[maybe_unused]] bool answered, [[maybe_unused]] void *ticket)
-{
-    const bool unmapped = false;
-    return unmapped ? Join("the heap of rank ", rank,
-        " is not mapped, but the kernels take it to be on the server of rank ", aclshmem_my_pe()) : "";
-}
-
-// Each rank shows the others its verdict and its sizes, so that all go on or none does.
-Status Agree(Status status, [[maybe_unused]] const Sizes &sizes, void *base)
-{
-    const char *names[] = {"the verdict", "the place of base"};
-    void *ticket = nullptr;
-    if (!HostBarrier(ticket)) {
-        return {Status::RUNTIME_FAILED, NO_MEETING};
-    }
-    const int64_t place = base == nullptr ? 0 : reinterpret_cast<intptr_t>(base) - reinterpret_cast<intptr_t>(ticket);
-    const std::vector<int64_t> own = {status.ok() ? 1 : 0, place};
-    std::vector<std::vector<int64_t>> all;
-    const std::string error = Gather(own, all);
-    status = status.ok() && !error.empty() ? Status{Status::RUNTIME_FAILED, error} : status;
-    for (int32_t rank = 0; rank < aclshmem_n_pes() && status.ok(); ++rank) {
-        const std::vector<int64_t> &theirs = all[static_cast<size_t>(rank)];
-        if (const std::string why = MissingRoute(rank, !theirs.empty(), ticket); !why.empty()) {
-            status = {Status::RUNTIME_FAILED, why};
-        }
-        for (size_t i = 0; i < theirs.size() && status.ok(); ++i) {
-            if (theirs[i] != own[i]) {
-                status = Refused(i == 0 ? Join("rank ", rank, " could not create its context") :
-                    Join(names[i], " is ", own[i], " here, but ", theirs[i], " on rank ", rank));
-            }
-        }
-    }
-    aclshmem_free(ticket);
+    const Status status = allocation != nullptr ? Called("aclrtFree", aclrtFree(allocation)) : Status{};
+    allocation = nullptr;
     return status;
-}
-
-// Collective. Takes the ticket for the barrier of Destroy and, unless `bytes` is 0, zeroed windows at a new `base`.
-Status Allocate(size_t bytes, void *&ticket, void *&allocation, void *&base)
-{
-    if (!HostBarrier(ticket)) {
-        return {Status::RUNTIME_FAILED, NO_MEETING};
-    }
-    if (bytes == 0) {
-        return {};
-    }
-    // Up to SHMEM 1.5.1, calloc zeroes only as many bytes as its second argument says.
-    allocation = aclshmem_calloc(1, bytes + 511);
-    if (allocation == nullptr) {
-        aclshmem_free(std::exchange(ticket, nullptr));
-        return {Status::RUNTIME_FAILED, Join("the symmetric heap has no room for ", bytes + 511, " bytes")};
-    }
-    base = Address(allocation) + (512 - reinterpret_cast<uintptr_t>(allocation) % 512) % 512;
-    return {};
-}
-
-// Collective. If a rank does not come it may still write to the windows, so they are then not given back.
-Status Release(void *&ticket, void *&allocation)
-{
-    void *windows = std::exchange(allocation, nullptr);
-    if (!HostBarrier(ticket)) {
-        return {Status::TIMED_OUT, "a rank did not come to Destroy within SHMEM's control_operation_timeout"};
-    }
-    aclshmem_free(windows);
-    aclshmem_free(std::exchange(ticket, nullptr));
-    return {};
 }
 
 } // namespace
@@ -222,32 +82,34 @@ void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
     created_ = true;
 }
 
-Status Context::Create(Sizes sizes, void *base, size_t bytes)
+Status Context::Settle(Sizes sizes, void *base, size_t bytes)
 {
-    if (aclshmemx_init_status() != ACLSHMEM_STATUS_IS_INITIALIZED) {
-        return Refused("SHMEM is not initialised");
-    }
     Checks check;
     check.That(!created_, "the context has been created already");
-    const Layout layout = LayOut(sizes, aclshmem_n_pes(), check);
+    const Layout layout = LayOut(sizes, 1, check);
     const size_t needed = static_cast<size_t>(layout.bytes);
-    if (needed == 0) {
-        base = nullptr;
-    } else if (base != nullptr) {
+    if (needed > 0 && base != nullptr) {
         check.That(bytes >= needed, "the windows need ", needed, " bytes, but base has ", bytes);
-        CheckShared(check, "base", base, layout.bytes, 512);
+        check.Tensor("base", base, layout.bytes, 512);
     }
-    Status status = check.error.empty() ? AskCores(chip_cores_) : Refused(check.error);
-    if (status.ok() && base != nullptr) {
+    if (!check.error.empty()) {
+        return Refused(check.error);
+    }
+    uint32_t length = 0;
+    Status status = AskCores(chip_cores_);
+    status = status.ok() ? Called("rtGetC2cCtrlAddr", rtGetC2cCtrlAddr(&ffts_, &length)) : status;
+    if (status.ok() && needed > 0 && base == nullptr) {
+        status = Called("aclrtMalloc", aclrtMalloc(&base, needed, ACL_MEM_MALLOC_HUGE_FIRST));
+        allocation_ = status.ok() ? base : nullptr;
+    }
+    if (status.ok() && needed > 0) {
         status = Called("aclrtMemset", aclrtMemset(base, needed, 0, needed));
     }
-    // A barrier follows the zeroing, in Agree or in calloc, so no peer's first signal can be wiped.
-    status = Agree(status, sizes, base);
-    status = status.ok() ? Allocate(base == nullptr ? needed : 0, ticket_, allocation_, base) : status;
     if (!status.ok()) {
+        static_cast<void>(Release(allocation_));
         return status;
     }
-    Adopt(sizes, aclshmem_my_pe(), aclshmem_n_pes(), Address(base));
+    Adopt(sizes, rank_, 1, Address(base));
     return {};
 }
 
@@ -271,8 +133,8 @@ Status Context::rms_norm_quant_f16(aclrtStream stream, const void *x, const void
     if (!check.error.empty()) {
         return Refused("rms_norm_quant: " + check.error);
     }
-    rms_norm_quant_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), Address(x),
-        Address(gamma), Address(y), Address(scale), eps, rows, h);
+    rms_norm_quant_f16_kernel_launch(static_cast<uint32_t>(cores), stream, ffts_, Address(x), Address(gamma),
+        Address(y), Address(scale), eps, rows, h);
     return {};
 }
 
@@ -296,8 +158,8 @@ Status Context::rms_norm_quant_bf16(aclrtStream stream, const void *x, const voi
     if (!check.error.empty()) {
         return Refused("rms_norm_quant: " + check.error);
     }
-    rms_norm_quant_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), Address(x),
-        Address(gamma), Address(y), Address(scale), eps, rows, h);
+    rms_norm_quant_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, ffts_, Address(x), Address(gamma),
+        Address(y), Address(scale), eps, rows, h);
     return {};
 }
 
@@ -316,8 +178,7 @@ Status Context::Destroy(aclrtStream stream)
     if (!created_) {
         return status;
     }
-    // A peer's last launch may still be writing to this rank.
-    const Status released = Release(ticket_, allocation_);
+    const Status released = Release(allocation_);
     status = status.ok() ? released : status;
     created_ = false;
     return status;

@@ -199,7 +199,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void rms_norm_qua
     GM_ADDR gamma, GM_ADDR y, GM_ADDR scale, float eps, int64_t rows, int64_t h)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(nullptr);
     program.rows = rows;
     program.h = h;
@@ -225,7 +225,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void rms_norm_qua
     GM_ADDR x, GM_ADDR gamma, GM_ADDR y, GM_ADDR scale, float eps, int64_t rows, int64_t h)
 {
     using namespace ascgen_device;
-    util_set_ffts_config(ffts);
+    SetSyncBaseAddr(ffts);
     Program program(nullptr);
     program.rows = rows;
     program.h = h;

@@ -10,7 +10,7 @@ from support import EXAMPLES, ROOT, needs_compiler, write_kernel
 
 from ascgen.emit.names import safe
 from ascgen.emit.text import wrap
-from ascgen.runtime import CPU_SOURCES
+from ascgen.runtime import CPU_SOURCES, SOURCES
 
 ENDINGS = [
     "\n",
@@ -150,8 +150,9 @@ ROLES = [
 
 
 def words_of_the_templates():
-    folders = "", "device/", "host/", "shmem/"
-    paths = [path for each in folders for path in ROOT.glob(f"templates/{each}*.j2")]
+    folders = "device", "hosts/context", "transports/shmem", "transports/none"
+    paths = [path for each in folders for path in ROOT.glob(f"templates/{each}/*.j2")]
+    paths += [*SOURCES.glob("device/*"), *SOURCES.glob("host/*")]
     text = "".join(
         path.read_text("utf-8") for path in paths if "CMake" not in path.name
     )
@@ -180,7 +181,11 @@ def test_names_that_cpp_the_vendor_or_the_generated_code_use():
 
 
 def test_every_macro_of_our_own_headers_is_renamed():
-    paths = [*Path(CPU_SOURCES).rglob("*.h"), *ROOT.glob("templates/**/*.j2")]
+    paths = [
+        *SOURCES.rglob("*.h"),
+        *SOURCES.rglob("*.inc"),
+        *ROOT.glob("templates/**/*.j2"),
+    ]
     text = "".join(
         p.read_text("utf-8") for p in paths if p.parent.name not in ("src", "comm")
     )

@@ -8,8 +8,8 @@ from support import EXAMPLES, needs_compiler
 
 from ascgen.cli.main import main
 from ascgen.driver.native.toolchain import build_runner
-from ascgen.emit.files import support_files
-from ascgen.emit.transports import IPC
+from ascgen.emit.files import communicator_files
+from ascgen.emit.transports.table import IPC
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("ipc")]
 
@@ -36,7 +36,7 @@ def program(tmp_path_factory):
     files = {str(p.relative_to(folder)): p for p in folder.rglob("*") if p.is_file()}
     files |= {name: PROJECT / name for name in ("CMakeLists.txt", "main.cpp")}
     files = {name: path.read_text() for name, path in files.items()}
-    return build_runner(files, "cpu", comm=support_files(IPC))
+    return build_runner(files, "cpu", comm=communicator_files(IPC))
 
 
 def steps_of(program, ranks, stride=1, **env):

@@ -11,9 +11,9 @@ from support import EXAMPLES, needs_compiler
 
 from ascgen.cli.main import main
 from ascgen.driver.loader import load
+from ascgen.driver.options import Options
 from ascgen.driver.running import native_run
 from ascgen.driver.running.native_run import Native
-from ascgen.emit.transports import Flavor
 from ascgen.hw.chips import DEFAULT_CHIP
 
 pytestmark = [needs_compiler, pytest.mark.xdist_group("operators")]
@@ -62,7 +62,9 @@ class WithPrograms(Native):
 @pytest.fixture(scope="module")
 def programs():
     with load(LAYERED) as compiled:
-        native = WithPrograms(compiled, "cpu", DEFAULT_CHIP, Flavor("hccl"))
+        native = WithPrograms(
+            compiled, "cpu", DEFAULT_CHIP, Options(transport="hccl").emit_options
+        )
         return native._runner.parent
 
 

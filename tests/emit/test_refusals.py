@@ -5,9 +5,10 @@ from support import source_line, write_kernel
 
 import ascgen as asc
 from ascgen.driver.loader import load
+from ascgen.driver.options import Options
+from ascgen.emit.files import Emitter
 from ascgen.emit.peers import peer_ranks
-from ascgen.emit.plan import Plan
-from ascgen.emit.transports import TRANSPORTS, Flavor
+from ascgen.emit.transports.table import TRANSPORTS
 from ascgen.hw.chips import find_chip
 from ascgen.sizes.evaluator import evaluate
 
@@ -42,7 +43,12 @@ def refusals(compiled, soc="910B1"):
     for name in TRANSPORTS:
         try:
             with compiled.locating():
-                Plan(compiled.module, "kernel", find_chip(soc), Flavor(name))
+                Emitter(
+                    compiled.module,
+                    "kernel",
+                    find_chip(soc),
+                    Options(transport=name).emit_options,
+                )
         except asc.HazardError as error:
             (found[name],) = error.diagnostics
     return found
@@ -92,9 +98,14 @@ def test_on_hccl_a_window_is_a_source_or_a_destination(tmp_path):
         "part = V[:4]\nasc.rdma_put(W.at(1)[:4], part)\nasc.rdma_signal(V.at(1)[7], 1)"
     )
     compiled = module_of(tmp_path, body)
-    Plan(compiled.module, "kernel", find_chip("910B1"))
+    Emitter(compiled.module, "kernel", find_chip("910B1"))
     with pytest.raises(asc.HazardError, match="cannot both read and write V"):
-        Plan(compiled.module, "kernel", find_chip("910B1"), Flavor("hccl"))
+        Emitter(
+            compiled.module,
+            "kernel",
+            find_chip("910B1"),
+            Options(transport="hccl").emit_options,
+        )
 
 
 def test_hccl_has_no_windows_on_a3(tmp_path):

@@ -5,7 +5,7 @@ from projects import run_ranks
 
 from ascgen.driver.loader import load
 from ascgen.driver.native.toolchain import build_runner
-from ascgen.emit.transports import PLAIN
+from ascgen.emit.options import DEFAULT_OPTIONS
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines.driver.stages import STAGES
 
@@ -16,7 +16,7 @@ HOST = Path(__file__).with_name("host")
 def host_program():
     """Runs a part of host/main.cpp. Gives each step that it prints with its result, and its stderr."""
     with load(str(HOST / "counts.py")) as compiled:
-        emitted = STAGES.emit(compiled, "counts", DEFAULT_CHIP, PLAIN)
+        emitted = STAGES.emit(compiled, "counts", DEFAULT_CHIP, DEFAULT_OPTIONS)
     files = {f"generated/{name}": text for name, text in emitted.items()}
     files |= {n: (HOST / n).read_text() for n in ("main.cpp", "CMakeLists.txt")}
     program = build_runner(files, "cpu")

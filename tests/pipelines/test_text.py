@@ -11,7 +11,7 @@ from support import write_kernel
 
 import ascgen as asc
 from ascgen.driver.explain import explanation
-from ascgen.emit.transports import PLAIN
+from ascgen.emit.options import DEFAULT_OPTIONS
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines.driver.stages import STAGES
 from ascgen.pipelines.states import explore
@@ -103,7 +103,7 @@ def test_a_damaged_pipeline_is_refused_or_built_and_never_crashes():
         try:
             compiled = compile_ir(kernels + "".join(tokens), "damaged.ir")
             explore(compiled.pipelines[0])
-            STAGES.emit(compiled, "damaged", DEFAULT_CHIP, PLAIN)
+            STAGES.emit(compiled, "damaged", DEFAULT_CHIP, DEFAULT_OPTIONS)
             outcomes.add("built")
         except asc.HazardError:
             outcomes.add("refused")

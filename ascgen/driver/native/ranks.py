@@ -28,7 +28,7 @@ class Failure:
     message: str
 
 
-def _patience() -> float:
+def _timeout() -> float:
     text = os.environ.get("ASCGEN_TIMEOUT", "600")
     with contextlib.suppress(ValueError):
         if float(text) > 0:
@@ -46,7 +46,7 @@ def run_ranks(
     per_server: int | None = None,
 ) -> Failure | None:
     """Rank r reads `folder/r.in`, and writes `folder/r.out`. `threads` share one process."""
-    patience, env = _patience(), {**os.environ, "ASCGEN_CPU_SOC": soc}
+    seconds, env = _timeout(), {**os.environ, "ASCGEN_CPU_SOC": soc}
     env["ASCGEN_CPU_RANKS_PER_SERVER"] = str(per_server or ranks)
     if target != "npu":
         env.pop("ASCEND_RT_VISIBLE_DEVICES", None)  # it chooses among the real devices
@@ -80,13 +80,13 @@ def run_ranks(
             stack.callback(process.wait)
             stack.callback(process.kill)
             processes.append(process)
-        statuses = _wait(processes, patience)
+        statuses = _wait(processes, seconds)
     for rank in range(len(processes)):
         _pass_on(folder / f"{rank}.printed", rank if len(processes) > 1 else None)
     failed = [(status, rank) for rank, status in enumerate(statuses) if status]
     if not failed:
         timeout = Failure(
-            None, f"the ranks did not end within {patience:g} s (ASCGEN_TIMEOUT)"
+            None, f"the ranks did not end within {seconds:g} s (ASCGEN_TIMEOUT)"
         )
         return timeout if None in statuses else None
     status, rank = min(failed, key=lambda each: each[0] == STOPPED_BY_PEER)
@@ -109,9 +109,9 @@ def _pass_on(printed: Path, rank: int | None) -> None:
 
 
 def _wait(
-    processes: Sequence[subprocess.Popen[bytes]], patience: float
+    processes: Sequence[subprocess.Popen[bytes]], seconds: float
 ) -> list[int | None]:
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + seconds
     while True:
         statuses = [process.poll() for process in processes]
         if None not in statuses or time.monotonic() > deadline:

@@ -57,8 +57,10 @@ def _tools() -> list[str]:
 
 def _vendor_folders(shmem: bool) -> dict[str, Path]:
     """CANN and SHMEM, by their variables."""
-    folders, needed = {}, [("ASCEND_HOME_PATH", "CANN")]
-    for variable, package in needed + [("SHMEM_HOME_PATH", "SHMEM")] * shmem:
+    folders, needed = {}, {"ASCEND_HOME_PATH": "CANN"}
+    if shmem:
+        needed["SHMEM_HOME_PATH"] = "SHMEM"
+    for variable, package in needed.items():
         folder = os.environ.get(variable)
         if not folder or not os.path.isdir(folder):
             problem = f"is {folder}, which is no folder" if folder else "is not set"
@@ -204,7 +206,8 @@ def build_runner(
     """
     if target == "cpu":
         paths = {"ASCGEN_CPU_EXPORT": build_runtime()}
-        paths |= {"ASCGEN_SUPPORT_EXPORT": build_communicator(comm)} if comm else {}
+        if comm:
+            paths["ASCGEN_SUPPORT_EXPORT"] = build_communicator(comm)
     else:
         paths = _vendor_folders(shmem)
     options = [f"-D{k}={v}" for k, v in {"ASCGEN_TARGET": target, **paths}.items()]

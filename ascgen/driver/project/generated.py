@@ -18,8 +18,8 @@ from pathlib import Path, PurePosixPath
 from ascgen.driver import UsageError
 from ascgen.driver.project import LIST, relative
 from ascgen.driver.project.output import staged_in
-from ascgen.emit.files import SIGNATURE
 from ascgen.emit.names import safe
+from ascgen.emit.rendering import SIGNATURE
 from ascgen.emit.text import comment
 
 _VERSION = 1

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ascgen.driver import UsageError
-from ascgen.driver.options import CHOICES
+from ascgen.driver.options import CHOICES, LAYOUTS, layout_fault
 from ascgen.driver.project import relative
 from ascgen.driver.project.sources import Sources, matches
 from ascgen.hw.chips import CHIPS, find_chip
@@ -147,13 +147,9 @@ def _checked(table: Any, path: str) -> Settings:
         values[_KEYS[key][0]] = _beside(path, value) if key == "out" else value
     patterns = values.pop("files", ())
     if layout := values.pop("layout", None):  # it only stands for a transport
-        transport = values.setdefault(
-            "transport", "hccl" if layout == "aclnn" else "shmem"
-        )
-        if (layout == "aclnn") != (transport == "hccl"):
-            raise UsageError(
-                f"{path}: in [tool.ascgen], layout aclnn and transport hccl go only together"
-            )
+        transport = values.setdefault("transport", LAYOUTS[layout].transports[0].name)
+        if fault := layout_fault(layout, transport, dashes=""):
+            raise UsageError(f"{path}: in [tool.ascgen], {fault}")
     return Settings(path, values, patterns)
 
 

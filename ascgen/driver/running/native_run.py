@@ -15,10 +15,8 @@ import numpy as np
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.native import ranks
 from ascgen.driver.running import runner
-from ascgen.emit.files import emit, emit_runner
-from ascgen.emit.host import Host
-from ascgen.emit.plan import Plan
-from ascgen.emit.transports import PLAIN, Flavor
+from ascgen.emit.files import Emitter
+from ascgen.emit.options import DEFAULT_OPTIONS, EmitOptions
 from ascgen.emit.watchdog import Wait
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
@@ -65,24 +63,24 @@ class Native:
         compiled: Compiled,
         target: str,
         chip: Chip,
-        flavor: Flavor = PLAIN,
+        options: EmitOptions = DEFAULT_OPTIONS,
         threads: bool = False,
         poisons_partial: bool = True,
     ) -> None:
         self.poisons_partial = poisons_partial
         self.module, self.target, self.chip = compiled.module, target, chip
         self.label, self.finds_hazards = f"on the {target.upper()}", False
-        self.flavor, self.threads = flavor, threads
         with compiled.locating():
-            self.host = Host(Plan(self.module, runner.STEM, chip, flavor))
+            self.emitter = Emitter(self.module, runner.STEM, chip, options)
+        self.context, self.transport = self.emitter.context, self.emitter.plan.transport
+        self.threads = threads and self.transport.has_communicator
 
     def sources(self) -> dict[str, str]:
-        files = emit(self.module, runner.STEM, self.chip, self.flavor)
-        return runner.project(files, emit_runner(self.host.plan))
+        return runner.project(self.emitter.files(), self.emitter.runner_files())
 
     @functools.cached_property
     def _runner(self) -> Path:
-        return runner.build(self.sources(), self.target, self.host.plan.transport)
+        return runner.build(self.sources(), self.target, self.transport)
 
     def run(
         self, launches: Sequence[Launch], collect: Collect
@@ -99,7 +97,7 @@ class Native:
                 self.target,
                 self.chip.name,
                 self.threads,
-                self.host.servers,
+                self.context.servers,
             )
             for rank in range(count):
                 with open(folder / f"{rank}.out", "rb") as results:
@@ -142,7 +140,7 @@ class Native:
                 yield runner.words(slot, size, param.role is not n.Role.IN, len(data))
                 yield data
             values = {**launch.sizes[rank], **inputs}
-            for argument in self.host.given(self.host.plan.entries[index]):
+            for argument in self.context.launches[index].given:
                 if isinstance(argument.source, (n.ScalarParam, n.DimDecl)):
                     layout = "<d" if argument.scalar_type == "float" else "<q"
                     yield struct.pack(layout, values[argument.source.name])
@@ -152,12 +150,12 @@ class Native:
         sizes = {
             name: size for launch in launches for name, size in launch.sizes[0].items()
         }
-        for dim in self.host.fixed_dims:
+        for dim in self.context.fixed_dims:
             yield sizes.get(dim.name, align_up(dim.min, dim.multiple_of))
-        if "cores" in self.host.plan.fixed:
+        if self.context.fixes_cores:
             yield sizes["cores"]
         used = [window for launch in launches for window in launch.code.usage.windows]
-        for variable in self.host.variables:
+        for variable in self.context.dtype_variables:
             window = next(
                 w for w in (*used, *self.module.windows) if w.variable == variable
             )

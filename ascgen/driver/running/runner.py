@@ -11,8 +11,8 @@ from pathlib import Path
 
 from ascgen.driver.native import NativeError, ranks
 from ascgen.driver.native.toolchain import build_runner
-from ascgen.emit.files import support_files
-from ascgen.emit.transports import Transport
+from ascgen.emit.files import communicator_files
+from ascgen.emit.transports.table import Transport
 from ascgen.ir.diagnostics import Diagnostic, Loc
 from ascgen.ir.types import DTYPES, DType
 
@@ -25,7 +25,9 @@ def project(generated: Mapping[str, str], own: Mapping[str, str]) -> dict[str, s
 
 
 def build(files: Mapping[str, str], target: str, transport: Transport) -> Path:
-    return build_runner(files, target, transport.has_heap, support_files(transport))
+    return build_runner(
+        files, target, transport.has_heap, communicator_files(transport)
+    )
 
 
 def words(*numbers: int) -> bytes:

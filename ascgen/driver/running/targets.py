@@ -9,7 +9,7 @@ from typing import Protocol
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
-from ascgen.emit.transports import PLAIN, Flavor
+from ascgen.emit.options import DEFAULT_OPTIONS, EmitOptions
 from ascgen.hw.arch import Chip
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
@@ -50,7 +50,7 @@ def target(
     compiled: Compiled,
     on: str,
     chip: Chip,
-    flavor: Flavor = PLAIN,
+    options: EmitOptions = DEFAULT_OPTIONS,
     threads: bool = False,
     poisons_partial: bool = True,
 ) -> Target:
@@ -60,7 +60,7 @@ def target(
         raise UsageError(f"--on {on} needs Linux")
     from ascgen.driver.running.native_run import Native
 
-    return Native(compiled, on, chip, flavor, threads, poisons_partial)
+    return Native(compiled, on, chip, options, threads, poisons_partial)
 
 
 def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:
@@ -69,13 +69,12 @@ def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:
         raise UsageError("--seed must be 0 or more")
     chosen = map(schedule, seeds(compiled.module) if seed is None else [seed])
     return [
-        Interpreter(
-            chip,
-            each,
-            f"schedule: {each.name}; replay with ascgen check --seed {each.seed}"
-            * bool(each.seed),
-            prints=not index,
-            replays_polls=not index,
-        )
-        for index, each in enumerate(chosen)
+        Interpreter(chip, each, _label(each), prints=not i, replays_polls=not i)
+        for i, each in enumerate(chosen)
     ]
+
+
+def _label(chosen: Schedule) -> str:
+    if not chosen.seed:
+        return ""
+    return f"schedule: {chosen.name}; replay with ascgen check --seed {chosen.seed}"

@@ -14,8 +14,7 @@ from ascgen.driver.compiled import Compiled
 from ascgen.driver.native import NativeError, ranks
 from ascgen.driver.running import runner
 from ascgen.driver.running.native_run import Native
-from ascgen.emit.host import Host
-from ascgen.emit.plan import Plan
+from ascgen.emit.hosts.context import ContextCode
 from ascgen.ir.diagnostics import HazardError
 from ascgen.ir.types import DTYPES
 from ascgen.pipelines.emit.files import emit, emit_runner
@@ -47,11 +46,10 @@ _RUNNERS: weakref.WeakKeyDictionary[Native, Path] = weakref.WeakKeyDictionary()
 def serve_natively(
     compiled: Compiled, pipeline: Pipeline, bursts: Sequence[Burst], native: Native
 ) -> Iterator[Rest]:
-    plan = native.host.plan
     if native not in _RUNNERS:
-        _RUNNERS[native] = _build(compiled, plan, native)
+        _RUNNERS[native] = _build(compiled, native)
     index = compiled.pipelines.index(pipeline)
-    script = _script(native.host, pipeline, index, bursts)
+    script = _script(native.context, pipeline, index, bursts)
     with runner.exchange([script], "the runner") as folder:
         program, chip = _RUNNERS[native], native.chip.name
         failure = ranks.run_ranks(program, folder, 1, native.target, chip)
@@ -66,12 +64,10 @@ def serve_natively(
         raise HazardError([runner.explained(failure, _FAILURES, pipeline.loc, "task")])
 
 
-def _build(compiled: Compiled, plan: Plan, native: Native) -> Path:
-    files = emit(
-        compiled.module, compiled.pipelines, runner.STEM, native.chip, native.flavor
-    )
-    sources = runner.project(files, emit_runner(plan, compiled.pipelines))
-    return runner.build(sources, native.target, plan.transport)
+def _build(compiled: Compiled, native: Native) -> Path:
+    emitter, pipelines = native.emitter, compiled.pipelines
+    sources = runner.project(emit(emitter, pipelines), emit_runner(emitter, pipelines))
+    return runner.build(sources, native.target, native.transport)
 
 
 def _bytes(array: Array | None) -> bytes:
@@ -80,7 +76,7 @@ def _bytes(array: Array | None) -> bytes:
 
 
 def _script(
-    host: Host, pipeline: Pipeline, index: int, bursts: Sequence[Burst]
+    host: ContextCode, pipeline: Pipeline, index: int, bursts: Sequence[Burst]
 ) -> Iterator[bytes]:
     """What runner.cpp reads."""
     executor = pipeline.executor
@@ -100,14 +96,14 @@ def _script(
                     yield runner.words(number, array.ndim, *array.shape) + _bytes(array)
 
 
-def _creation(host: Host, signature: Signature | None) -> Iterator[int]:
+def _creation(host: ContextCode, signature: Signature | None) -> Iterator[int]:
     """The fields of Sizes. No dim of a served kernel is among them."""
     yield from (align_up(dim.min, dim.multiple_of) for dim in host.fixed_dims)
     if "cores" in host.plan.fixed:
         yield signature.sizes["cores"] if signature else 1
     dtypes = {w.variable: w.ref.type.dtype for w in host.module.windows}
     dtypes.update(signature.kernel.dtypes if signature else ())
-    for variable in host.variables:
+    for variable in host.dtype_variables:
         yield runner.dtype_word(dtypes[variable])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ascgen.driver.compiled import Compiled, PipelineBuilder
 from ascgen.driver.compiler import as_given, compile_with_pipelines, short_name
-from ascgen.emit.transports import Flavor
+from ascgen.emit.options import EmitOptions
 from ascgen.frontend.api.kernels import CaseMaker
 from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import Diagnostic, Loc
@@ -65,11 +65,12 @@ class Stages:
         return list(map(compiled.locate, found)), proved
 
     def emit(
-        self, compiled: Compiled, stem: str, chip: Chip, flavor: Flavor
+        self, compiled: Compiled, stem: str, chip: Chip, options: EmitOptions
     ) -> dict[str, str]:
+        from ascgen.emit.files import Emitter
         from ascgen.pipelines.emit.files import emit
 
-        return emit(compiled.module, compiled.pipelines, stem, chip, flavor)
+        return emit(Emitter(compiled.module, stem, chip, options), compiled.pipelines)
 
     def run_case(
         self,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ascgen.emit.host import Host
+from ascgen.emit.hosts.context import ContextCode
 from ascgen.emit.names import Names
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
@@ -32,7 +32,7 @@ def _data_type(kind: TensorType | Port) -> str:
 
 
 class PipelineCode:
-    def __init__(self, host: Host, pipeline: Pipeline, namespace: str) -> None:
+    def __init__(self, host: ContextCode, pipeline: Pipeline, namespace: str) -> None:
         self.host, self.pipeline = host, pipeline
         self.name, self.namespace = pipeline.name, namespace
         streams = (stream.name for stream in pipeline.streams)

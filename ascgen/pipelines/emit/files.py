@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from ascgen.emit.files import emit as emit_kernels
-from ascgen.emit.files import render, template_context
+from ascgen.emit.files import Emitter
 from ascgen.emit.names import OURS, Names
-from ascgen.emit.plan import Plan
-from ascgen.emit.transports import Flavor
-from ascgen.hw.arch import Chip
-from ascgen.ir import nodes as n
+from ascgen.emit.rendering import Renderer
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DTYPES
 from ascgen.pipelines import tasks
@@ -24,59 +19,46 @@ _TEMPLATES = {
     "{}_pipelines.h": "pipelines.h.j2",
     "{}_pipelines.cpp": "pipelines.cpp.j2",
     "ascgen_mbufs.h": "mbufs.h.j2",
-    "ascgen_messages.h": "messages.h.j2",
     "ascgen_tasks.h": "tasks.h.j2",
-    "ascgen_model.h": "model.h.j2",
-    "ascgen_executor.h": "executor.h.j2",
 }
+_COPIED = "ascgen_messages.h", "ascgen_model.h", "ascgen_executor.h"
 
 
-def _context(plan: Plan, pipelines: Sequence[Pipeline]) -> dict[str, Any]:
-    context = template_context(plan)
+def _renderer(emitter: Emitter, pipelines: Sequence[Pipeline]) -> Renderer:
     names = Names((each.name for each in pipelines), ours={*OURS, "ascgen_pipeline"})
-    return context | {
-        "tasks": tasks,
-        "packers": [Packer(op) for op in tasks.TASKS],
-        "data_types": [
+    return emitter.renderer.adding(
+        tasks=tasks,
+        packers=[Packer(op) for op in tasks.TASKS],
+        data_types=[
             (name.upper(), number, DTYPES[name].itemsize)
             for name, number in tasks.GE_DTYPES.items()
         ],
-        "pipelines": [
-            PipelineCode(context["host"], each, names.of(each.name))
-            for each in pipelines
+        pipelines=[
+            PipelineCode(emitter.context, p, names.of(p.name)) for p in pipelines
         ],
-    }
+    )
 
 
-def emit(
-    module: n.Module,
-    pipelines: Sequence[Pipeline],
-    stem: str,
-    chip: Chip,
-    flavor: Flavor,
-) -> dict[str, str]:
+def emit(emitter: Emitter, pipelines: Sequence[Pipeline]) -> dict[str, str]:
     """The files of the kernels, with those of the pipelines."""
-    if flavor.transport == "hccl":
+    if not emitter.options.host.has_context:
         raise Invalid(
             "a pipeline launches its kernel through a Context, which an operator does not have",
             "use --transport shmem or ipc",
         ).at(pipelines[0].loc)
-    plan = Plan(module, stem, chip, flavor)
-    files = emit_kernels(module, stem, chip, flavor)
-    context, ir = _context(plan, pipelines), f"{plan.stem}.ir"
-    added = {
-        name.format(plan.stem): render(f"pipelines/{template}", context)
-        for name, template in _TEMPLATES.items()
-    }
-    cmake = files["CMakeLists.txt"] + render("pipelines/CMakeLists.txt.j2", context)
-    text = files[ir] + print_pipelines(pipelines, plan.module.source)
-    return {**files, **added, "CMakeLists.txt": cmake, ir: text}
+    files, plan, renderer = emitter.files(), emitter.plan, _renderer(emitter, pipelines)
+    for name, template in _TEMPLATES.items():
+        files[name.format(plan.stem)] = renderer.render(f"pipelines/{template}")
+    files |= {name: renderer.copy(f"pipelines/{name}") for name in _COPIED}
+    files["CMakeLists.txt"] += renderer.render("pipelines/CMakeLists.txt.j2")
+    files[f"{plan.stem}.ir"] += print_pipelines(pipelines, plan.module.source)
+    return files
 
 
-def emit_runner(plan: Plan, pipelines: Sequence[Pipeline]) -> dict[str, str]:
+def emit_runner(emitter: Emitter, pipelines: Sequence[Pipeline]) -> dict[str, str]:
     """A CMake project around generated/ that sends any bursts that it is told to."""
-    context = _context(plan, pipelines)
+    renderer = _renderer(emitter, pipelines)
     return {
-        "runner.cpp": render("pipelines/runner.cpp.j2", context),
-        "CMakeLists.txt": render("runner/CMakeLists.txt.j2", context),
+        "runner.cpp": renderer.render("pipelines/runner.cpp.j2"),
+        "CMakeLists.txt": renderer.render("runner/CMakeLists.txt.j2"),
     }

@@ -6,15 +6,15 @@ import pytest
 from emit.communicator.comm_jobs import Job
 
 from ascgen.driver.native.toolchain import build_runner
-from ascgen.emit.files import support_files
-from ascgen.emit.transports import TRANSPORTS
+from ascgen.emit.files import communicator_files
+from ascgen.emit.transports.table import TRANSPORTS
 
 HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="session")
 def sources():
-    return support_files(TRANSPORTS["ipc"])
+    return communicator_files(TRANSPORTS["ipc"])
 
 
 @pytest.fixture(scope="session")

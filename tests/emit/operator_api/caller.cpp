@@ -35,7 +35,8 @@ static void Parse(char *word, int rank, ascgen_cpu::OperatorCall &call)
     } else if (end == rest + 1) {
         call.attrs[name] = std::string(rest + 1);
     } else {
-        call.attrs[name] = name == "ep_rank_id" && number < 8 ? (number + rank) % std::max(aclshmem_n_pes(), 8) : number;
+        call.attrs[name] = name == "ep_rank_id" && number < 8 ? (number + rank) % std::max(aclshmem_n_pes(), 8)
+                                                              : number;
     }
 }
 

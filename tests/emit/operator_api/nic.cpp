@@ -142,9 +142,8 @@ int main(int, char **argv)
     prototype.SetInferDataType([](gert::InferDataTypeContext *) { return ge::GRAPH_SUCCESS; });
     prototype.AICore().SetTiling(Tile);
     prototype.MC2().HcclGroup("group").HcclServerType(ops::HcclServerType::AICPU);
-    const std::string error = ascgen_cpu::RunOperator(prototype, {}, [](uint32_t blocks, uint8_t *const *arguments) {
-        ICPU_RUN_KF(Kernel, blocks, arguments[2]);
-    });
+    const std::string error = ascgen_cpu::RunOperator(prototype, {},
+        [](uint32_t blocks, uint8_t *const *arguments) { ICPU_RUN_KF(Kernel, blocks, arguments[2]); });
     ascgen_cpu::CloseHcclGroup("ep");
     return aclshmem_finalize() != 0 || !error.empty();
 }

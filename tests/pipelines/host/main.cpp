@@ -249,7 +249,8 @@ static void Depths()
     std::printf("swapped after a reload: %s\n", Swapped(queues).c_str());
     Must(pipeline.Unload());
     for (const uint32_t depth : {2, 3, 4}) {
-        Show(("own queue " + std::to_string(depth)).c_str(), swap::Pipeline().Load({queues.source, OwnQueue(depth), queues.sink}));
+        Show(("own queue " + std::to_string(depth)).c_str(),
+            swap::Pipeline().Load({queues.source, OwnQueue(depth), queues.sink}));
     }
 
     uint32_t deepest = ap::NO_QUEUE;

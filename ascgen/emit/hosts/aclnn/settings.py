@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from ascgen.base.names import unused_name
 from ascgen.emit.hosts.formulas import Formulas, check_value_counts
+from ascgen.emit.peers import has_ranks
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, listing, suggestion
 from ascgen.ir.kernel_usage import as_declared, needed_dims
@@ -20,7 +21,6 @@ from ascgen.ir.scalars import FLOAT, INT, literal
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find, rewrite
 from ascgen.sizes.nodes import (
-    CORE,
     CORES,
     RANK,
     RANKS,
@@ -55,9 +55,7 @@ class Attribute:
 
 def needs_group(module: n.Module) -> bool:
     """Whether the file has peers, or state that outlives a launch. Both are in a group's windows."""
-    builtins = set(find(module, n.Builtin)) - {CORE, CORES}
-    servers = any(kernel.ranks_per_server for kernel in module.kernels)
-    return bool(module.windows or builtins or servers or any(find(module, n.Epoch)))
+    return has_ranks(module) or any(find(module, n.Epoch))
 
 
 def is_input(param: n.TensorParam) -> bool:

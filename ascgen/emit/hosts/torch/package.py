@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import black
 
 from ascgen.base.names import unused_name
-from ascgen.emit.host import Host
+from ascgen.emit.hosts.context import ContextCode
+from ascgen.emit.hosts.context import files as context_files
 from ascgen.emit.hosts.torch.sizes import Axis, Inference, PythonNames
 from ascgen.emit.names import identifier
+from ascgen.emit.peers import has_ranks, has_shared
 from ascgen.emit.plan import Argument, Entry
+from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import comment
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.printer import print_module
-from ascgen.ir.types import DTYPES, DType
+from ascgen.ir.types import DType
 from ascgen.ir.walk import find
 from ascgen.sizes.nodes import BUILTINS, CORES, RANKS, RANKS_PER_SERVER
 
@@ -41,21 +45,6 @@ def _docstring(text: str) -> str:
     return plain.replace("\\", "\\\\").replace('"', '\\"')
 
 
-def _has_peers(module: n.Module) -> bool:
-    """Whether anything would differ if there were other ranks, or needs sizes from `init`."""
-    builtins = {each.name for each in find(module, n.Builtin)}
-    return bool(
-        module.windows
-        or builtins & {"rank", RANKS.name, RANKS_PER_SERVER.name}
-        or any(kernel.ranks_per_server for kernel in module.kernels)
-        or _has_shared(module)
-    )
-
-
-def _has_shared(module: n.Module) -> bool:
-    return any(p.role is n.Role.SHARED for p in find(module.kernels, n.TensorParam))
-
-
 class Operator:
     """One kernel, with an entry for each choice of dtypes.
 
@@ -63,17 +52,19 @@ class Operator:
     torch caches compiled graphs by their arguments.
     """
 
-    def __init__(self, host: Host, entries: Sequence[Entry], name: str) -> None:
-        self.host, self.entries, self.name = host, entries, name
+    def __init__(
+        self, context: ContextCode, entries: Sequence[Entry], name: str
+    ) -> None:
+        self.context, self.entries, self.name = context, entries, name
         self.operator = identifier(name)
-        kernel, plan = entries[0].kernel, host.plan
+        kernel, plan = entries[0].kernel, context.plan
         self.kernel = kernel
         tensors = [p for p in kernel.params if isinstance(p, n.TensorParam)]
         self.results = [p for p in tensors if _is_new(p)]
         self.passed = [p for p in kernel.params if p not in self.results]
         self.required = [p for p in tensors if p in self.passed and not p.optional]
         self.ordered = (
-            _has_peers(plan.module)
+            has_ranks(plan.module)
             or any(entry.counters for entry in entries)
             or not self.results
             # Inductor fails on an operator that may write an argument, and is given none to write.
@@ -93,7 +84,7 @@ class Operator:
         self.per_server = RANKS_PER_SERVER.name in mentioned
         users = [each.name for each in (*kernel.params, *plan.dims)]
         # torch passes an operator's arguments by name to methods, which have a self.
-        ours = ["self"] + ["device"] * (not self.required)
+        ours = ["self"] if self.required else ["self", "device"]
         self.names = PythonNames(users + self.variables, ours)
         self.inference = Inference(self.names, list(self._axes()))
         self.inference.infer(self.dims, {*plan.fixed, *BUILTINS})
@@ -124,7 +115,7 @@ class Operator:
                         yield Axis(param, index)
 
     def _scalar_type(self, param: n.ScalarParam) -> str:
-        """That of a scalar whose dtype is an integer in one form and a float in another is Scalar."""
+        """That of a scalar whose dtype is an integer in one variant and a float in another is Scalar."""
         at = self.kernel.params.index(param)
         forms = find([e.kernel.params[at] for e in self.entries], n.ScalarParam)
         kinds = {"float" if each.dtype.is_float else "SymInt" for each in forms}
@@ -137,11 +128,12 @@ class Operator:
             if isinstance(param, n.ScalarParam):
                 typed[of(param.name)] = self._scalar_type(param)
             else:
-                written = f"(a{index}!)" * (param.role is not n.Role.IN)
-                typed[of(param.name)] = f"Tensor{written}{'?' * param.optional}"
+                kind = "Tensor" if param.role is n.Role.IN else f"Tensor(a{index}!)"
+                typed[of(param.name)] = f"{kind}?" if param.optional else kind
         sizes = [dim.name for dim in self.dims] + self.from_init
-        sizes += [RANKS_PER_SERVER.name] * self.per_server + [CORES.name]
-        typed |= {self.names.size(size): "SymInt" for size in sizes}
+        if self.per_server:
+            sizes.append(RANKS_PER_SERVER.name)
+        typed |= {self.names.size(size): "SymInt" for size in [*sizes, CORES.name]}
         typed |= {of(name): "ScalarType" for name in self.variables}
         return typed if self.required else typed | {"device": "Device"}
 
@@ -164,21 +156,23 @@ class Operator:
 
     @property
     def signature(self) -> str:
-        params, may_omit = [], True
+        params, default = list[str](), " = None"  # for the optional tensors at the end
         for param in reversed(self.passed):
             if isinstance(param, n.ScalarParam):
                 kind = "int" if self._scalar_type(param) == "SymInt" else "float"
             else:
-                kind = "torch.Tensor" + " | None" * param.optional
-            may_omit &= kind.endswith("None")
-            params.append(f"{self.names.of(param.name)}: {kind}{' = None' * may_omit}")
+                kind = "torch.Tensor | None" if param.optional else "torch.Tensor"
+            if not kind.endswith("None"):
+                default = ""
+            params.insert(0, f"{self.names.of(param.name)}: {kind}{default}")
         found = self.inference.keywords
         keywords = [found[dim.name] for dim in self.dims if dim.name in found]
         keywords += [f"{self.names.of(name)}: torch.dtype" for name in self.variables]
-        keywords += ["device: torch.device | str"] * (not self.required)
-        if CORES.name not in self.host.plan.fixed:
+        if not self.required:
+            keywords.append("device: torch.device | str")
+        if not self.context.fixes_cores:
             keywords.append(f"cores: int = {self.kernel.cores}")
-        return ", ".join(params[::-1] + ["*"] * bool(keywords) + keywords)
+        return ", ".join([*params, "*", *keywords] if keywords else params)
 
     @property
     def returns(self) -> str:
@@ -202,7 +196,7 @@ class Operator:
     @property
     def lines(self) -> list[str]:
         sizes = self.from_init
-        if CORES.name in self.host.plan.fixed:
+        if self.context.fixes_cores:
             sizes = sorted({*sizes, CORES.name})
         lines = [f"{self.names.size(s)} = _SESSION.size({s!r})" for s in sizes]
         if self.per_server:
@@ -219,7 +213,7 @@ class Operator:
             {
                 "entry": entry.name,
                 "arguments": [
-                    *map(self._argument, self.host.given(entry)),
+                    *map(self._argument, self.context.given(entry)),
                     '_o.Scalar("cores", cores)',
                 ],
                 "options": list(self._options(entry)),
@@ -235,12 +229,10 @@ class Operator:
             return f"_o.Scalar({name!r}, {name})"
         if isinstance(source, n.ScalarParam):
             return f"_o.Scalar({name!r}, {name}, {_dtype(source.dtype)})"
-        kind, new = source.ref.type, _is_new(source)
+        kind = source.ref.type
+        value, new = ("None", ", new=True") if _is_new(source) else (name, "")
         shape = ", ".join(map(self.names.as_text, kind.shape))
-        return (
-            f"_o.Tensor({name!r}, {source.role.value!r}, {None if new else name}, "
-            f"{_dtype(kind.dtype)}, [{shape}]{', new=True' * new})"
-        )
+        return f"_o.Tensor({name!r}, {source.role.value!r}, {value}, {_dtype(kind.dtype)}, [{shape}]{new})"
 
     def _options(self, entry: Entry) -> Iterator[str]:
         if self.variables:
@@ -257,15 +249,15 @@ def _mapping(keys: Sequence[str], names: PythonNames) -> str:
     return f"{{{', '.join(f'{key!r}: {names.size(key)}' for key in keys)}}}"
 
 
-def _init(host: Host) -> dict[str, Any]:
+def _init(context: ContextCode) -> dict[str, Any]:
     """The parameters of `init` that are the fields of the host's Sizes."""
-    dims, variables = [d.name for d in host.fixed_dims], list(map(str, host.variables))
+    dims, variables = [d.name for d in context.fixed_dims], context.dtype_variables
     names = PythonNames(dims + variables, _INIT_PARAMS)
-    cores = [CORES.name] * (CORES.name in host.plan.fixed)
+    cores = [CORES.name] if context.fixes_cores else []
     inference = Inference(names)
-    inference.infer(host.fixed_dims, [RANKS.name, RANKS_PER_SERVER.name, *cores])
+    inference.infer(context.fixed_dims, [RANKS.name, RANKS_PER_SERVER.name, *cores])
     if any(RANKS_PER_SERVER.name in line for line in inference.lines):
-        inference.lines.insert(0, f"ranks_per_server = {host.servers or 'ranks'}")
+        inference.lines.insert(0, f"ranks_per_server = {context.servers or 'ranks'}")
     params = [inference.keywords[name] for name in dims]
     params += [f"{name}: int" for name in cores]
     params += [f"{names.of(name)}: torch.dtype" for name in variables]
@@ -277,40 +269,40 @@ def _init(host: Host) -> dict[str, Any]:
     }
 
 
-def torch_files(
-    context: dict[str, Any], render: Callable[[str, dict[str, Any]], str]
-) -> dict[str, str]:
-    host: Host = context["host"]
-    plan, module = host.plan, host.module
+def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
+    """Those of the Context, and the C interface and the package beside them."""
+    plan, module = context.plan, context.module
+    found = context_files(context, renderer)
+    if not module.kernels:  # pipelines get no operator
+        return found
     kernels: dict[str, list[Entry]] = {}
     for entry in plan.entries:
         kernels.setdefault(entry.kernel.name, []).append(entry)
     # Each namespace of torch.ops has a name of its own.
     names = PythonNames(kernels, [*_SERVICES, "name", "annotations"])
-    has_shared = _has_shared(module)
     built = f"{plan.transport.name}\n{print_module(module)}"
-    services = [each for each in _SERVICES if has_shared or each != "empty_shared"]
+    services = [s for s in _SERVICES if has_shared(module) or s != "empty_shared"]
+    renderer = renderer.adding(
+        prefix=f"ascgen_{plan.namespace}",
+        digest=hashlib.sha256(built.encode(errors="replace")).hexdigest()[:16],
+        exported=sorted([*services, *map(names.of, kernels)]),
+        has_ranks=has_ranks(module),
+        has_shared=has_shared(module),
+        torch_dtypes=list(map(_dtype, context.dtypes)),
+        init=_init(context),
+        operators=[Operator(context, e, names.of(name)) for name, e in kernels.items()],
+    )
+    found["CMakeLists.txt"] = renderer.render("hosts/torch/CMakeLists.txt.j2")
+    found[f"{plan.stem}_c.h"] = renderer.render("hosts/torch/c.h.j2")
+    source = f"transports/{plan.transport.name}/torch.cpp.j2"
+    found[f"{plan.stem}_c.cpp"] = renderer.render(source)
     # Python would take "coding:" in a first line as the file's encoding.
-    banner = re.sub("coding[:=]", "coding ", context["banner"])
-    context = context | {
-        "prefix": f"ascgen_{plan.namespace}",
-        "digest": hashlib.sha256(built.encode(errors="replace")).hexdigest()[:16],
-        "python_banner": "\n".join(comment(banner, "#")),
-        "exported": sorted([*services, *map(names.of, kernels)]),
-        "has_peers": _has_peers(module),
-        "has_shared": has_shared,
-        "torch_dtypes": list(map(_dtype, DTYPES.values())),
-        "init": _init(host),
-        "operators": [Operator(host, e, names.of(name)) for name, e in kernels.items()],
-    }
-    files = {
-        f"{plan.stem}_c.h": render("torch/c.h.j2", context),
-        f"{plan.stem}_c.cpp": render(f"torch/{plan.transport.name}.cpp.j2", context),
-    }
-    mode = black.Mode(magic_trailing_comma=False)
-    for name in "__init__.py", "_operators.py", "_session.py":
-        code = black.format_str(render(f"torch/{name}.j2", context), mode=mode)
-        files[f"{plan.namespace}_torch/{name}"] = black.format_str(
-            code, mode=black.Mode()
-        )
-    return files
+    renderer = replace(
+        renderer, banner=re.sub("coding[:=]", "coding ", renderer.banner)
+    )
+    package = f"{plan.namespace}_torch"
+    for name in "__init__.py", "_session.py":
+        code = renderer.render(f"hosts/torch/{name}.j2")
+        code = black.format_str(code, mode=black.Mode(magic_trailing_comma=False))
+        found[f"{package}/{name}"] = black.format_str(code, mode=black.Mode())
+    return found | {f"{package}/_operators.py": renderer.copy("torch/_operators.py.in")}

@@ -13,7 +13,8 @@ void Launch(const char *name, void (*kernel)(Params...), int64_t blocks, Args...
 {
     auto call = [=] { kernel(args...); };
     using Call = decltype(call);
-    RunBlocks(name, blocks, [](void *context) { (*static_cast<Call *>(context))(); }, new Call(call),
+    RunBlocks(
+        name, blocks, [](void *context) { (*static_cast<Call *>(context))(); }, new Call(call),
         [](void *context) { delete static_cast<Call *>(context); });
 }
 

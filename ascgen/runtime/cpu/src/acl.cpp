@@ -70,9 +70,9 @@ std::string ascgen_cpu::HeldResources()
 {
     const std::lock_guard lock(aclMutex);
     const std::pair<size_t, const char *> counts[] = {{CountAllocations(false), "allocations"},
-        {CountAllocations(true), "IPC mappings"}, {CountIpcNames(), "IPC names"}, {CountPeerAccesses(), "peer accesses"},
-        {hostAllocations.size(), "host allocations"}, {CountStreams(), "streams"}, {CountEvents(), "events"},
-        {CountDevicesInUse(), "devices"}};
+        {CountAllocations(true), "IPC mappings"}, {CountIpcNames(), "IPC names"},
+        {CountPeerAccesses(), "peer accesses"}, {hostAllocations.size(), "host allocations"},
+        {CountStreams(), "streams"}, {CountEvents(), "events"}, {CountDevicesInUse(), "devices"}};
     std::string text;
     for (const auto &[count, what] : counts) {
         text += count == 0 ? "" : Format("%s%zu %s", text.empty() ? "" : ", ", count, what);
@@ -182,12 +182,13 @@ aclError aclrtMemcpy(void *dst, size_t destMax, const void *src, size_t count, a
     return error;
 }
 
-aclError aclrtMemcpyAsync(
-    void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind, aclrtStream stream)
+aclError aclrtMemcpyAsync(void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind,
+    aclrtStream stream)
 {
     ASCGEN_ENTER();
     const aclError error = CheckHostCopy(__func__, dst, destMax, src, count, kind);
-    return error != ACL_SUCCESS || count == 0 ? error : InOrder(__func__, stream, [=] { std::memmove(dst, src, count); });
+    return error != ACL_SUCCESS || count == 0 ? error
+                                              : InOrder(__func__, stream, [=] { std::memmove(dst, src, count); });
 }
 
 aclError aclrtMemset(void *devPtr, size_t maxCount, int32_t value, size_t count)
@@ -204,7 +205,8 @@ aclError aclrtMemsetAsync(void *devPtr, size_t maxCount, int32_t value, size_t c
 {
     ASCGEN_ENTER();
     const aclError error = CheckRange(__func__, "devPtr", devPtr, count, maxCount, true);
-    return error != ACL_SUCCESS || count == 0 ? error : InOrder(__func__, stream, [=] { FillGm(devPtr, value, count); });
+    return error != ACL_SUCCESS || count == 0 ? error
+                                              : InOrder(__func__, stream, [=] { FillGm(devPtr, value, count); });
 }
 
 float aclFloat16ToFloat(aclFloat16 value)

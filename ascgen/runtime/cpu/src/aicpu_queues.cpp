@@ -58,8 +58,8 @@ bool IsOneBuffer(const rtMemQueueBuff_t *buffer)
 bool Scheduler::HasWaiter(uint32_t queue, bool forRoom) const
 {
     for (const auto &[id, model] : models) {
-        const bool bound = forRoom ? model.outputs.count(queue) != 0 || model.requests == queue :
-                                     model.inputs.count(queue) != 0 || model.responses == queue;
+        const bool bound = forRoom ? model.outputs.count(queue) != 0 || model.requests == queue
+                                   : model.inputs.count(queue) != 0 || model.responses == queue;
         if (model.built && bound) {
             return true;
         }
@@ -89,7 +89,8 @@ extern "C" rtError_t rtMemQueueCreate(int32_t devId, const rtMemQueueAttr_t *que
     if (devicesWithQueues.count(device) == 0) {
         return Reject(__func__, "rtMemQueueInit has not been called for this device");
     }
-    if (queAttr->depth < RT_MQ_DEPTH_MIN || queAttr->depth > MAX_DEPTH || queAttr->flowCtrlFlag || queAttr->overWriteFlag) {
+    if (queAttr->depth < RT_MQ_DEPTH_MIN || queAttr->depth > MAX_DEPTH || queAttr->flowCtrlFlag ||
+        queAttr->overWriteFlag) {
         return Reject(__func__, "a queue needs a depth from 2 to 8192, no flow control and no overwriting");
     }
     for (const auto &[id, fifo] : all.fifos) {

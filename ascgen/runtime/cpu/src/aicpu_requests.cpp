@@ -133,8 +133,8 @@ Result Postprocess(const Attempt &task)
         if ((flag != STATIC && response == 0) || (flag != WITHOUT_MAXIMUM && InSlot(outputSlots, i) == 0)) {
             return BAD_PARAMETER;
         }
-        const uint64_t descriptor = flag == STATIC ? task.U64(40) + DESCRIPTOR_BYTES * statics++ :
-                                                     task.Owned(response).data + DESCRIPTOR_BYTES * dynamics++;
+        const uint64_t descriptor = flag == STATIC ? task.U64(40) + DESCRIPTOR_BYTES * statics++
+                                                   : task.Owned(response).data + DESCRIPTOR_BYTES * dynamics++;
         const uint64_t bytes = ReadGm<uint64_t>(descriptor + DATA_SIZE_AT);
         if (flag == WITHOUT_MAXIMUM) {
             const Handle handle = bytes > INT64_MAX ? 0 : task.Allocate(DESCRIPTOR_BYTES + bytes);

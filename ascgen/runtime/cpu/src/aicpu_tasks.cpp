@@ -13,8 +13,8 @@ constexpr uint32_t NOTIFY_IDS = 1024;
 Fifo &Bound(const Attempt &task, uint32_t queue, bool input)
 {
     const LoadedModel &model = task.model;
-    const bool bound = input ? model.inputs.count(queue) != 0 || queue == model.responses :
-                               model.outputs.count(queue) != 0 || queue == model.requests;
+    const bool bound = input ? model.inputs.count(queue) != 0 || queue == model.responses
+                             : model.outputs.count(queue) != 0 || queue == model.requests;
     if (!bound || task.all.fifos.count(queue) == 0) {
         Refuse("%s uses the queue %u, which %s", task.job.kernel.c_str(), queue,
             bound ? "has been destroyed" : "is not bound to its model");

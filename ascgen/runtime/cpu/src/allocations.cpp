@@ -176,7 +176,8 @@ void ZeroAllocated(void *address, uint64_t bytes)
     uint8_t *begin = static_cast<uint8_t *>(address);
     const uint64_t head = std::min(bytes, -reinterpret_cast<uintptr_t>(address) % PageBytes());
     uint64_t whole = (bytes - head) / PageBytes() * PageBytes();
-    if (madvise(begin + head, whole, FindAllocation(address).origin == Origin::OWN ? MADV_DONTNEED : MADV_REMOVE) != 0) {
+    if (madvise(begin + head, whole, FindAllocation(address).origin == Origin::OWN ? MADV_DONTNEED : MADV_REMOVE) !=
+        0) {
         whole = 0;
     }
     std::memset(begin, 0, head);

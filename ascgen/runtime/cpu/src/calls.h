@@ -6,9 +6,9 @@
 #include "acl/acl.h"
 
 // The first statement of each. Its argument, if any, goes into the trace.
-#define ASCGEN_ENTER(...)                                              \
-    if (::ascgen_cpu::IsChosenToFail(__func__, {__VA_ARGS__})) {       \
-        return ACL_ERROR_RT_INTERNAL_ERROR;                            \
+#define ASCGEN_ENTER(...)                                                                                              \
+    if (::ascgen_cpu::IsChosenToFail(__func__, {__VA_ARGS__})) {                                                       \
+        return ACL_ERROR_RT_INTERNAL_ERROR;                                                                            \
     }
 
 namespace ascgen_cpu {

@@ -17,16 +17,16 @@ constexpr const char *MODE_NAMES[] = {"NONE", "RINT", "FLOOR", "CEIL", "ROUND", 
 float Integral(float value, RoundMode mode)
 {
     switch (mode) {
-    case RoundMode::CAST_FLOOR:
-        return std::floor(value);
-    case RoundMode::CAST_CEIL:
-        return std::ceil(value);
-    case RoundMode::CAST_ROUND:
-        return std::round(value);
-    case RoundMode::CAST_TRUNC:
-        return std::trunc(value);
-    default:
-        return std::nearbyint(value);
+        case RoundMode::CAST_FLOOR:
+            return std::floor(value);
+        case RoundMode::CAST_CEIL:
+            return std::ceil(value);
+        case RoundMode::CAST_ROUND:
+            return std::round(value);
+        case RoundMode::CAST_TRUNC:
+            return std::trunc(value);
+        default:
+            return std::nearbyint(value);
     }
 }
 

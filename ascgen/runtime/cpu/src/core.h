@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "ascgen_cpu/tensor.h"
+#include "chips.h"
 #include "fabric.h"
 #include "pipes.h"
 #include "waiting.h"
@@ -19,14 +20,6 @@ constexpr int EVENT_IDS = 8;
 
 // Any value would do. Zero means that a core was given none.
 constexpr uint64_t FFTS_ADDRESS = 0xFF75'0000;
-
-struct Chip {
-    const char *name;
-    uint32_t cores;
-};
-
-// The one that ASCGEN_CPU_SOC names.
-const Chip &ThisChip();
 
 // What the cores of one launch share.
 struct Grid {

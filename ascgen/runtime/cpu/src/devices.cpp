@@ -22,7 +22,7 @@ namespace {
 thread_local int currentDevice = -1;
 
 std::mutex devicesMutex;
-std::map<int, int> deviceUsers; // aclrtSetDevice counts up, and aclrtResetDevice down
+std::map<int, int> deviceUsers;                  // aclrtSetDevice counts up, and aclrtResetDevice down
 std::multiset<std::pair<int, int>> peerAccesses; // the driver counts these too
 
 } // namespace
@@ -183,7 +183,8 @@ rtError_t rtGetDeviceInfo(uint32_t deviceId, int32_t moduleType, int32_t infoTyp
 {
     ASCGEN_ENTER();
     if (val == nullptr || moduleType != 0 || infoType != 26 || !HasSuperPods()) {
-        return Reject(__func__, "the CPU build knows only the super-pod id of a 910_93", ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+        return Reject(__func__, "the CPU build knows only the super-pod id of a 910_93",
+            ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
     }
     ASCGEN_FIND_DEVICE(device, deviceId);
     *val = SuperPodId(device);

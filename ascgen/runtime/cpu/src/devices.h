@@ -11,10 +11,10 @@
 #include "acl/acl.h"
 
 // Declares `device` as the one that a call's `index` stands for, or rejects the call.
-#define ASCGEN_FIND_DEVICE(device, index)                                           \
-    int device = -1;                                                                \
-    if (const aclError error = ::ascgen_cpu::FindDevice(__func__, index, &device)) { \
-        return error;                                                               \
+#define ASCGEN_FIND_DEVICE(device, index)                                                                              \
+    int device = -1;                                                                                                   \
+    if (const aclError error = ::ascgen_cpu::FindDevice(__func__, index, &device)) {                                   \
+        return error;                                                                                                  \
     }
 
 namespace ascgen_cpu {

@@ -249,8 +249,9 @@ private:
         }
         const Region remote = Window(peer, false, peer);
         const Region local = Window(world.rank, true, peer);
-        PostRdmaWrite(peer, {remote.Admit("the peer's input window", word(20), GetField<uint64_t>(request, 24), bytes),
-            local.Admit("the output window", word(36), GetField<uint64_t>(request, 40), bytes), bytes, tail});
+        PostRdmaWrite(peer,
+            {remote.Admit("the peer's input window", word(20), GetField<uint64_t>(request, 24), bytes),
+                local.Admit("the output window", word(36), GetField<uint64_t>(request, 40), bytes), bytes, tail});
     }
 
     uint8_t *const windows_;

@@ -75,7 +75,7 @@ bool IsPermitted(int file, uint64_t offset)
 // Tells a file from a later one under the same descriptor.
 uint64_t InodeOf(int file)
 {
-    struct stat facts {};
+    struct stat facts{};
     return fstat(file, &facts) == 0 ? facts.st_ino : 0;
 }
 
@@ -143,7 +143,8 @@ rtError_t rtIpcSetMemoryName(const void *ptr, uint64_t byteCount, char *name, ui
         close(file);
         return Reject(__func__, cause, ACL_ERROR_RT_MEMORY_ALLOCATION);
     }
-    std::snprintf(name, len, "%x.%x.%x.%" PRIx64 ".%" PRIx64, getpid(), file, CurrentDevice(), InodeOf(file), byteCount);
+    std::snprintf(name, len, "%x.%x.%x.%" PRIx64 ".%" PRIx64, getpid(), file, CurrentDevice(), InodeOf(file),
+        byteCount);
     auto *state = new (MapFile(file, stateAt, sizeof(ExportState))) ExportState{};
     ThisNode().copy(state->node, sizeof(state->node));
     state->device = CurrentDevice();

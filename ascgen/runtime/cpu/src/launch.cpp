@@ -1,9 +1,11 @@
 // Runs the blocks of a kernel on the chip's cores, one thread each.
 #include <algorithm>
 #include <cinttypes>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -21,22 +23,6 @@ namespace ascgen_cpu {
 namespace {
 
 constexpr int64_t MAX_BLOCKS = 65535;
-
-constexpr Chip CHIPS[] = {
-    {"Ascend910B1", 48},
-    {"Ascend910B2", 48},
-    {"Ascend910B2C", 48},
-    {"Ascend910B3", 40},
-    {"Ascend910B4", 40},
-    {"Ascend910B4-1", 40},
-    {"Ascend910_9362", 40},
-    {"Ascend910_9363", 40},
-    {"Ascend910_9372", 40},
-    {"Ascend910_9381", 48},
-    {"Ascend910_9382", 48},
-    {"Ascend910_9391", 48},
-    {"Ascend910_9392", 48},
-};
 
 const Chip &ChipNamed(const char *name)
 {
@@ -110,12 +96,17 @@ void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *con
         Enqueue(CurrentDevice(), [=] { RunGrid(name, blocks, body, arguments.get()); });
         return;
     }
-    static std::atomic<bool> launching{false};
-    if (launching.exchange(true)) {
+    constexpr int idle = INT_MIN;
+    static std::atomic<int> busyDevice{idle};
+    if (Core::Running() != nullptr || busyDevice == CurrentDevice()) {
         Refuse("%s was launched while another kernel runs; the CPU build runs one at a time on a device", name);
     }
+    // The host has one place among the actors to lend, so its threads for different devices take turns.
+    static std::mutex turn;
+    const std::lock_guard lock(turn);
+    busyDevice = CurrentDevice();
     RunGrid(name, blocks, body, context);
-    launching = false;
+    busyDevice = idle;
 }
 
 } // namespace ascgen_cpu

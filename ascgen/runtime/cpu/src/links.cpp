@@ -30,8 +30,10 @@ LinkRule ReadLinkRule(const std::string &text)
     std::sscanf(text.c_str(), "%9d-%9d=%n", &rule.first, &rule.second, &used);
     const auto *name = std::find(std::begin(LINK_NAMES), std::end(LINK_NAMES), text.substr(used));
     if (name == std::end(LINK_NAMES) || (used != 0 && std::min(rule.first, rule.second) < 0)) {
-        Fail(Status::SETUP, Format("ASCGEN_CPU_LINKS has '%s', not KIND or A-B=KIND with one of "
-            "none hccs pix pib phb sys sio hccs_sw", text.c_str()));
+        Fail(Status::SETUP,
+            Format("ASCGEN_CPU_LINKS has '%s', not KIND or A-B=KIND with one of "
+                   "none hccs pix pib phb sys sio hccs_sw",
+                text.c_str()));
     }
     rule.kind = NO_LINK + static_cast<int>(name - LINK_NAMES);
     return rule;

@@ -59,10 +59,12 @@ void RequirePeerAccess(const char *name, const char *role, const Place &place)
         return;
     }
     if (!HasPeerAccess(device, owner)) {
-        Refuse("%s: %s is memory of device %d, to which device %d has not enabled peer access", name, role, owner, device);
+        Refuse("%s: %s is memory of device %d, to which device %d has not enabled peer access", name, role, owner,
+            device);
     }
     if (!(place.source != nullptr ? place.source->peerAccess[device].load() : HasPeerAccess(owner, device))) {
-        Refuse("%s: %s is memory of device %d, which has not enabled peer access back to device %d", name, role, owner, device);
+        Refuse("%s: %s is memory of device %d, which has not enabled peer access back to device %d", name, role, owner,
+            device);
     }
 }
 
@@ -134,7 +136,8 @@ void RequireGm(const char *name, const char *role, const void *address, uint64_t
     if (!place.Holds(bytes)) {
         const uint64_t owner = (reinterpret_cast<uintptr_t>(address) >> FAR_SHIFT) - FAR_WINDOWS;
         if (owner < static_cast<uint64_t>(world.ranks)) {
-            Refuse("%s: %s is on another server, in a window of rank %" PRIu64 " that only RDMA reaches", name, role, owner);
+            Refuse("%s: %s is on another server, in a window of rank %" PRIu64 " that only RDMA reaches", name, role,
+                owner);
         }
         Refuse("%s: %s is out of range in GM: %" PRIu64 " bytes at %s", name, role, bytes, DescribeGm(address).c_str());
     }

@@ -16,8 +16,8 @@ struct TypeInfo {
 };
 
 constexpr TypeInfo TYPES[] = {{"int8_t", 1, 0}, {"uint8_t", 1, 0}, {"int16_t", 2, 0}, {"uint16_t", 2, 0},
-    {"int32_t", 4, 0}, {"uint32_t", 4, 0}, {"int64_t", 8, 0}, {"uint64_t", 8, 0}, {"half", 2, 10},
-    {"bfloat16_t", 2, 7}, {"float", 4, 23}};
+    {"int32_t", 4, 0}, {"uint32_t", 4, 0}, {"int64_t", 8, 0}, {"uint64_t", 8, 0}, {"half", 2, 10}, {"bfloat16_t", 2, 7},
+    {"float", 4, 23}};
 
 struct Layout {
     explicit Layout(DType type)
@@ -49,18 +49,18 @@ bool RoundsAway(RoundMode mode, bool negative, bool odd, uint64_t rest)
 {
     constexpr uint64_t HALF = 1ULL << 63;
     switch (mode) {
-    case RoundMode::CAST_FLOOR:
-        return rest != 0 && negative;
-    case RoundMode::CAST_CEIL:
-        return rest != 0 && !negative;
-    case RoundMode::CAST_ROUND:
-        return rest >= HALF;
-    case RoundMode::CAST_TRUNC:
-        return false;
-    case RoundMode::CAST_ODD:
-        return rest != 0 && !odd;
-    default:
-        return rest > HALF || (rest == HALF && odd);
+        case RoundMode::CAST_FLOOR:
+            return rest != 0 && negative;
+        case RoundMode::CAST_CEIL:
+            return rest != 0 && !negative;
+        case RoundMode::CAST_ROUND:
+            return rest >= HALF;
+        case RoundMode::CAST_TRUNC:
+            return false;
+        case RoundMode::CAST_ODD:
+            return rest != 0 && !odd;
+        default:
+            return rest > HALF || (rest == HALF && odd);
     }
 }
 
@@ -154,34 +154,34 @@ void StoreReal(DType type, void *element, float value)
 int64_t LoadWhole(DType type, const void *element)
 {
     switch (type) {
-    case DType::I8:
-        return Read<int8_t>(element);
-    case DType::U8:
-        return Read<uint8_t>(element);
-    case DType::I16:
-        return Read<int16_t>(element);
-    case DType::U16:
-        return Read<uint16_t>(element);
-    case DType::I32:
-        return Read<int32_t>(element);
-    case DType::U32:
-        return Read<uint32_t>(element);
-    default:
-        return Read<int64_t>(element);
+        case DType::I8:
+            return Read<int8_t>(element);
+        case DType::U8:
+            return Read<uint8_t>(element);
+        case DType::I16:
+            return Read<int16_t>(element);
+        case DType::U16:
+            return Read<uint16_t>(element);
+        case DType::I32:
+            return Read<int32_t>(element);
+        case DType::U32:
+            return Read<uint32_t>(element);
+        default:
+            return Read<int64_t>(element);
     }
 }
 
 void StoreWhole(DType type, void *element, int64_t value)
 {
     switch (SizeOf(type)) {
-    case 1:
-        return Write(element, static_cast<uint8_t>(value));
-    case 2:
-        return Write(element, static_cast<uint16_t>(value));
-    case 4:
-        return Write(element, static_cast<uint32_t>(value));
-    default:
-        return Write(element, value);
+        case 1:
+            return Write(element, static_cast<uint8_t>(value));
+        case 2:
+            return Write(element, static_cast<uint16_t>(value));
+        case 4:
+            return Write(element, static_cast<uint32_t>(value));
+        default:
+            return Write(element, value);
     }
 }
 

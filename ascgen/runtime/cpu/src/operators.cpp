@@ -178,9 +178,11 @@ std::string RunOperator(const ops::OpDef &prototype, const OperatorCall &call, c
     for (size_t i = 0; i < tiling.outputs.size(); ++i) {
         // An output that the chosen kernel lacks is inferred as empty, and may have any shape.
         const bool same = i < inferred.size() && inferred[i].dtype == tiling.outputs[i].dtype &&
-            (inferred[i].shape.dims == tiling.outputs[i].shape.dims || inferred[i].shape.dims == std::vector<int64_t>{0});
+            (inferred[i].shape.dims == tiling.outputs[i].shape.dims ||
+                inferred[i].shape.dims == std::vector<int64_t>{0});
         if (!same) {
-            Refuse("%s: inference and tiling disagree on %s", prototype.type.c_str(), prototype.outputs[i].name.c_str());
+            Refuse("%s: inference and tiling disagree on %s", prototype.type.c_str(),
+                prototype.outputs[i].name.c_str());
         }
     }
     LaunchTiled(prototype, call, tiling, launch);

@@ -190,7 +190,8 @@ void *aclshmem_calloc(size_t nmemb, size_t size)
 {
     RequireHost(__func__);
     size_t bytes = 0;
-    void *address = __builtin_mul_overflow(nmemb, size, &bytes) ? nullptr : AllocateHeap(bytes, HEAP_ALIGNMENT, nmemb == 1);
+    void *address = __builtin_mul_overflow(nmemb, size, &bytes) ? nullptr
+                                                                : AllocateHeap(bytes, HEAP_ALIGNMENT, nmemb == 1);
     if (address != nullptr && nmemb != 1) {
         FillGm(address, 0, size);
     }

@@ -35,7 +35,8 @@ const std::optional<std::vector<int>> &VisibleDevices()
 {
     static const char *const text = std::getenv("ASCEND_RT_VISIBLE_DEVICES");
     // Never destroyed, so that a static variable can still release its device.
-    static const auto &devices = *new std::optional(text != nullptr ? std::optional(ReadDeviceList(text)) : std::nullopt);
+    static const auto &devices = *new std::optional(text != nullptr ? std::optional(ReadDeviceList(text))
+                                                                    : std::nullopt);
     return devices;
 }
 
@@ -83,7 +84,8 @@ rtError_t rtGetDeviceIndexByPhyId(uint32_t phyId, uint32_t *devIndex)
     }
     const int index = IndexOfDevice(phyId);
     if (index < 0) {
-        return Reject(__func__, Format("the device with the physical id %u is not visible", phyId), ACL_ERROR_RT_INVALID_DEVICEID);
+        return Reject(__func__, Format("the device with the physical id %u is not visible", phyId),
+            ACL_ERROR_RT_INVALID_DEVICEID);
     }
     *devIndex = index;
     return RT_ERROR_NONE;

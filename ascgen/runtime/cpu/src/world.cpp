@@ -40,22 +40,22 @@ constexpr uint64_t CONTROL_BYTES = 1 << 20;
 std::string Describe(const Call &call)
 {
     switch (call.kind) {
-    case Collective::BARRIER:
-        return "aclshmem_barrier_all()";
-    case Collective::MALLOC:
-        return Format("aclshmem_malloc(%" PRIu64 ")", call.first);
-    case Collective::CALLOC:
-        return Format("aclshmem_calloc(%" PRIu64 ", %" PRIu64 ")", call.first, call.second);
-    case Collective::ALIGN:
-        return Format("aclshmem_align(%" PRIu64 ", %" PRIu64 ")", call.first, call.second);
-    default:
-        return "aclshmem_finalize()";
+        case Collective::BARRIER:
+            return "aclshmem_barrier_all()";
+        case Collective::MALLOC:
+            return Format("aclshmem_malloc(%" PRIu64 ")", call.first);
+        case Collective::CALLOC:
+            return Format("aclshmem_calloc(%" PRIu64 ", %" PRIu64 ")", call.first, call.second);
+        case Collective::ALIGN:
+            return Format("aclshmem_align(%" PRIu64 ", %" PRIu64 ")", call.first, call.second);
+        default:
+            return "aclshmem_finalize()";
     }
 }
 
 struct flock LifeLock(int byte)
 {
-    struct flock lock {};
+    struct flock lock{};
     lock.l_type = F_WRLCK;
     lock.l_whence = SEEK_SET;
     lock.l_start = byte;
@@ -153,8 +153,9 @@ void World::Create(uint64_t heapBytes)
 void World::Enter(uint64_t heapBytes)
 {
     if (control_->ranks != ranks || control_->heapBytes != heapBytes) {
-        Fail(Status::SETUP, Format("asks for %d ranks with %" PRIu64 " bytes of heap, but rank 0 for %d with %" PRIu64,
-            ranks, heapBytes, control_->ranks, control_->heapBytes));
+        Fail(Status::SETUP,
+            Format("asks for %d ranks with %" PRIu64 " bytes of heap, but rank 0 for %d with %" PRIu64, ranks,
+                heapBytes, control_->ranks, control_->heapBytes));
     }
     Stage absent = Stage::ABSENT;
     if (!ShowLife(file_, rank) || !control_->stages[rank].compare_exchange_strong(absent, Stage::RUNNING)) {
@@ -298,7 +299,8 @@ void World::Together(Collective kind, uint64_t first, uint64_t second)
         const Call &theirs = calls[peer];
         if (theirs.kind == kind && theirs.first == first && theirs.second == second) {
             if (theirs.frees != frees_) {
-                Refuse("has not made the same calls of aclshmem_free as rank %d before %s", peer, Describe(mine).c_str());
+                Refuse("has not made the same calls of aclshmem_free as rank %d before %s", peer,
+                    Describe(mine).c_str());
             }
             continue;
         }

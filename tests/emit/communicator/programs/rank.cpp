@@ -149,7 +149,8 @@ std::atomic<bool> oneHasLeft{false};
 void Outlive(const Rank &self)
 {
     char byte = 0;
-    while (!oneHasLeft && aclrtMemcpy(&byte, 1, self.Host()->peerMems[0], 1, ACL_MEMCPY_DEVICE_TO_HOST) == ACL_SUCCESS) {
+    while (!oneHasLeft &&
+        aclrtMemcpy(&byte, 1, self.Host()->peerMems[0], 1, ACL_MEMCPY_DEVICE_TO_HOST) == ACL_SUCCESS) {
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
 }
@@ -207,8 +208,9 @@ void Live(Rank self)
     EXPECT(aclrtSetDevice(self.device) == ACL_SUCCESS);
     if (const int wrong = Setting("TEST_FIRST_RANKS"); wrong != 0) {
         const int first = self.rank == 1 ? wrong : ranks;
-        self.Say("first", mode == "thread" ? TileXRCommInitThread(self.rank, first, "job", &self.comm)
-                                           : TileXRCommInitRankLocal(first, self.rank, &self.comm));
+        self.Say("first",
+            mode == "thread" ? TileXRCommInitThread(self.rank, first, "job", &self.comm)
+                             : TileXRCommInitRankLocal(first, self.rank, &self.comm));
     }
     const bool met = self.Said("init", Init(self));
     EXPECT(met == (self.comm != nullptr));
@@ -219,7 +221,8 @@ void Live(Rank self)
             Step(self, step);
         }
         std::fprintf(stderr, "rank %d destroys\n", self.rank);
-        self.Said("destroy", self.rank == Setting("TEST_ABORT", -1) ? AscgenCommAbort(self.comm) : TileXRCommDestroy(self.comm));
+        self.Said("destroy",
+            self.rank == Setting("TEST_ABORT", -1) ? AscgenCommAbort(self.comm) : TileXRCommDestroy(self.comm));
         oneHasLeft = true;
     }
     EXPECT(aclrtResetDevice(self.device) == ACL_SUCCESS);

@@ -13,7 +13,8 @@ struct GatherMaskParams {
         const uint8_t patternStride)
         : src0BlockStride(blockStride), repeatTimes(repeats), src0RepeatStride(repeatStride),
           src1RepeatStride(patternStride)
-    {}
+    {
+    }
 
     uint8_t src0BlockStride;
     uint16_t repeatTimes;

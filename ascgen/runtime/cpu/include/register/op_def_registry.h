@@ -64,7 +64,10 @@ struct RuntimeAttrs {
 
     const int64_t *GetInt(size_t index) const { return Find<int64_t>(index); }
     const float *GetFloat(size_t index) const { return Find<float>(index); }
-    const char *GetStr(size_t index) const { return Find<std::string>(index) ? Find<std::string>(index)->c_str() : nullptr; }
+    const char *GetStr(size_t index) const
+    {
+        return Find<std::string>(index) ? Find<std::string>(index)->c_str() : nullptr;
+    }
 
     template <typename T> const T *Find(size_t index) const
     {
@@ -189,7 +192,10 @@ struct OpDef {
     OpParamDef &Output(const char *name) { return outputs.emplace_back(OpParamDef{name}); }
     OpAttrDef &Attr(const char *name) { return attrs.emplace_back(OpAttrDef{name}); }
     OpDef &SetInferShape(ge::graphStatus (*function)(gert::InferShapeContext *)) { return shape = function, *this; }
-    OpDef &SetInferDataType(ge::graphStatus (*function)(gert::InferDataTypeContext *)) { return dtype = function, *this; }
+    OpDef &SetInferDataType(ge::graphStatus (*function)(gert::InferDataTypeContext *))
+    {
+        return dtype = function, *this;
+    }
     OpAICoreDef &AICore() { return core; }
     OpMC2Def &MC2() { return mc2; }
 
@@ -207,5 +213,8 @@ struct OpDef {
 
 // A static library would lose a registration that nothing refers to. So this defines ops::<opType>Prototype().
 #define OP_ADD(opType)                                                                                                 \
-    OpDef opType##Prototype() { return opType(#opType); }                                                              \
+    OpDef opType##Prototype()                                                                                          \
+    {                                                                                                                  \
+        return opType(#opType);                                                                                        \
+    }                                                                                                                  \
     static_assert(true)

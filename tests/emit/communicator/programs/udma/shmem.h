@@ -8,7 +8,12 @@
 
 namespace {
 
-enum { ACLSHMEM_SUCCESS, ACLSHMEM_STATUS_NOT_INITIALIZED = 0, ACLSHMEM_DATA_OP_UDMA = 8, ACLSHMEMX_INIT_WITH_UNIQUEID = 8 };
+enum {
+    ACLSHMEM_SUCCESS,
+    ACLSHMEM_STATUS_NOT_INITIALIZED = 0,
+    ACLSHMEM_DATA_OP_UDMA = 8,
+    ACLSHMEMX_INIT_WITH_UNIQUEID = 8
+};
 
 struct aclshmemx_uniqueid_t {
     char text[136];
@@ -39,7 +44,8 @@ int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id)
     return Outcome(__func__);
 }
 
-int aclshmemx_set_attr_uniqueid_args(int, int, int64_t heap, aclshmemx_uniqueid_t *id, aclshmemx_init_attr_t *attributes)
+int aclshmemx_set_attr_uniqueid_args(int, int, int64_t heap, aclshmemx_uniqueid_t *id,
+    aclshmemx_init_attr_t *attributes)
 {
     attributes->id = id;
     return Outcome(__func__, heap == 1 << 20);

@@ -1,0 +1,1 @@
+"""The device code: a struct with a method for each kernel and helper, and the entries."""

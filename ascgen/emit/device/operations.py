@@ -1,0 +1,73 @@
+"""One use of an op-table entry as C++, with loops over the rows that it cannot take at once."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ascgen.emit.device.values import Values
+from ascgen.emit.expressions import SHIFT
+from ascgen.emit.text import indented, string
+from ascgen.hw.arch import Arch
+from ascgen.ir import nodes as n
+from ascgen.ir import views
+from ascgen.ir.scalars import BOOL, INT, type_of
+from ascgen.ops.shapes import view_operands
+from ascgen.ops.table import OPS, data_operands, form_of, rows_of
+from ascgen.sizes import algebra
+from ascgen.sizes.nodes import ZERO
+
+
+def instruction(values: Values, op: n.Op, arch: Arch) -> list[str]:
+    spec, form, operands = OPS[op.name], form_of(op, arch), view_operands(op)
+    fields = {"mode": spec.modes.get(op.mode or "", "")}
+    if spec.effects.posted:
+        local, peer = views.split_peer(operands[0])
+        assert peer
+        op, fields["peer"] = replace(op, args=(local, *op.args[1:])), values.text(peer)
+    offsets: list[n.Expr] = [ZERO] * len(operands)
+    loops = []
+    rows = rows_of(op)
+    axes, length = list(rows.axes), values.text(rows.length)
+    fields["count"] = f"static_cast<int32_t>({length})"
+    fields["unsigned_count"] = f"static_cast<uint32_t>({length})"
+    fields["extent"] = length
+    if axes and form.strided:
+        inner = axes.pop()
+        fields["extent"] = ", ".join(
+            [length, *map(values.text, (inner.count, *inner.strides))]
+        )
+    for depth, axis in enumerate(axes):
+        row = values.invent("row", INT, depth)
+        name = values.text(row)
+        loops.append(
+            f"for (int64_t {name} = 0; {name} < {values.code(axis.count).above(SHIFT)}; ++{name}) {{"
+        )
+        steps = (algebra.mul(row, stride) for stride in axis.strides)
+        offsets = list(map(algebra.add, offsets, steps))
+    further = iter(offsets)
+    for operand, arg in zip(spec.operands, op.args, strict=False):
+        if isinstance(arg, n.View):
+            fields[operand.name] = values.view(arg, next(further))
+        else:
+            dtype = views.view_type(data_operands(op)[-1]).dtype
+            fields[operand.name] = values.cast(arg, dtype)
+            fields[f"minus_{operand.name}"] = values.cast(n.Apply("neg", (arg,)), dtype)
+            fields[f"plain_{operand.name}"] = values.text(arg)
+    lines = [form.cpp.format_map(fields) + ";"]
+    for loop in reversed(loops):
+        lines = [loop, *indented(lines), "}"]
+    return lines
+
+
+def printed(values: Values, line: n.Print) -> str:
+    def argument(part: str | n.Expr | n.View) -> str:
+        if isinstance(part, str):
+            return string(part)
+        if isinstance(part, n.Expr):
+            text = values.text(part)
+            return f"static_cast<bool>({text})" if type_of(part) is BOOL else text
+        kind = views.view_type(part)
+        sizes = (s for axis in zip(kind.shape, kind.strides, strict=True) for s in axis)
+        return f"Elements({', '.join([values.view(part), *map(values.text, sizes)])})"
+
+    return f"ASCGEN_PRINT({', '.join(map(argument, line.parts or ['']))});"

@@ -1,0 +1,168 @@
+"""What the kernel file holds: the struct Program with the methods, and an entry for each kernel."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ascgen.emit.device.method import Method, Shared
+from ascgen.emit.device.publishing import Publishing
+from ascgen.emit.device.values import Pair, Values, epoch_name, hard_event, tensor_type
+from ascgen.emit.names import SCALAR_TYPES, element_type
+from ascgen.emit.peers import asks_ranks
+from ascgen.emit.plan import Argument, Entry, Plan, support_parts
+from ascgen.hw.parts import UB, S
+from ascgen.ir import nodes as n
+from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.scalars import type_of
+from ascgen.ir.types import BF16, F16
+from ascgen.ir.walk import contains, find, statements
+from ascgen.ops import scratch
+from ascgen.ops.moves import DETERMINISTIC
+from ascgen.sizes.ranges import Bounds
+
+
+class Member(NamedTuple):
+    type: str
+    name: str
+    value: str = ""
+
+
+class Reservation(NamedTuple):
+    """How many ids of an event, from 0, the kernel may use."""
+
+    event: str
+    ids: int
+    with_scalar: bool
+
+
+class Setup(NamedTuple):
+    """What an entry does with the Program that it has made."""
+
+    joins_ranks: bool
+    members: dict[str, str]  # each with its value
+    counters: dict[str, int]  # each epoch's member, with the counter that it reads
+    reservations: list[Reservation]
+    arguments: list[str]
+    publishes: bool
+
+
+class DeviceCode:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, module = plan, plan.module
+        self._publishing = Publishing(module)
+        self._bounds = Bounds(module.dims, module.constraints)
+        self.members = list(dict.fromkeys(self._members()))
+        shared = Shared(plan, self._publishing, _tracked(plan), {})
+        functions: list[tuple[n.Function, str]]
+        functions = [(each, plan.helper_name(each.name)) for each in module.helpers]
+        functions += [(entry.kernel, entry.name) for entry in plan.entries]
+        self.methods = [Method(shared, *each).lines() for each in functions]
+        self.setups = {entry.name: self._setup(entry) for entry in plan.entries}
+        self.constants = self._constants()
+        self.tracked = [hard_event(*pair) for pair in sorted(shared.tracked)]
+        self.prints = contains(module, n.Print)
+        self.parts = support_parts(module)
+        # The figures in the class Core.
+        self.default_flags = DETERMINISTIC
+        self.ub_bytes = module.arch.core.memories[UB]
+        self.store_slots, self.store_scratch = (
+            scratch.STORE_SLOTS,
+            scratch.STORE_SCRATCH,
+        )
+        self.vector_scratch = scratch.vector_scratch(module.arch)
+        self.patience = round(plan.watchdog * (module.arch.counter_mhz * 1_000_000))
+
+    def _members(self) -> Iterator[Member]:
+        plan, of = self._plan, self._plan.names.of
+        for dim in plan.dims:
+            yield Member("int64_t", of(dim.name), "0")
+        for named in filter(size_names, plan.module.constants):
+            yield Member(SCALAR_TYPES[type_of(named)], of(named.name), "0")
+        for epoch in (each for entry in plan.entries for each in entry.counters):
+            yield Member("int64_t", epoch_name(plan.names, epoch), "0")
+        for window in plan.module.windows:
+            yield Member(tensor_type(window.ref.type), of(window.ref.name))
+        for argument in (each for entry in plan.entries for each in entry.arguments):
+            if isinstance(argument.source, n.Workspace):
+                yield Member("GM_ADDR", argument.name, "nullptr")
+
+    def _constants(self) -> list[Member]:
+        """Those that the code names. One that only sizes a buffer would get a warning."""
+        code = [line.split("//")[0] for lines in self.methods for line in lines]
+        code += [
+            text for each in self.setups.values() for text in each.members.values()
+        ]
+        words, kept = set(re.findall(r"\w+", " ".join(code))), list[Member]()
+        values = Values(self._plan.names, self._bounds)
+        for named in reversed(self._plan.module.constants):
+            name = self._plan.names.of(named.name)
+            if name in words and not size_names(named):
+                value = values.text(named.value)
+                words.update(re.findall(r"\w+", value))
+                kept.insert(0, Member(SCALAR_TYPES[type_of(named)], name, value))
+        return kept
+
+    def _setup(self, entry: Entry) -> Setup:
+        names, functions = self._plan.names, entry.usage.functions
+        count = len(entry.kernel.params)
+        members = {each.name: _converted(each) for each in entry.arguments[count:]}
+        values, used = Values(names, self._bounds, "program."), set(
+            find(functions, n.Named)
+        )
+        for named in self._plan.module.constants:
+            if named in used and size_names(named):
+                members[names.of(named.name)] = values.text(named.value)
+        ids = sorted(_event_ids(entry).items())
+        return Setup(
+            asks_ranks(functions) or contains(functions, n.At),
+            members,
+            {epoch_name(names, epoch): i for epoch, i in entry.counters.items()},
+            [Reservation(hard_event(*pair), end, S in pair) for pair, end in ids],
+            list(map(_converted, entry.arguments[:count])),
+            self._publishing.ends_with_barrier(entry.kernel),
+        )
+
+
+def _tracked(plan: Plan) -> set[Pair]:
+    """The pairs of the events that are declared where a core may be ended."""
+    pairs: set[Pair] = set()
+    may_fail: set[str] = set()
+    for function in plan.module.functions:
+        declared: set[Pair] = set()
+        for stmt in statements(function.body):
+            if isinstance(stmt, n.Event):
+                declared.add((stmt.type.src, stmt.type.dst))
+            elif plan.may_stop(stmt) or (
+                isinstance(stmt, n.Call) and stmt.name in may_fail
+            ):
+                pairs |= declared
+                if isinstance(function, n.Helper):
+                    may_fail.add(function.name)
+    return pairs
+
+
+def _converted(argument: Argument) -> str:
+    source = argument.source
+    if isinstance(source, (n.TensorParam, n.Window)):
+        return f"Tensor<{element_type(source.ref.type.dtype)}>({argument.name})"
+    if isinstance(source, n.ScalarParam) and source.dtype in (F16, BF16):
+        narrow = "RoundToBfloat16" if source.dtype == BF16 else "static_cast<half>"
+        return f"Widen({narrow}({argument.name}))"
+    return argument.name
+
+
+def _event_ids(entry: Entry) -> Counter[Pair]:
+    """How many ids of each pair, from 0, the kernel may use."""
+    counts: Counter[Pair] = Counter()
+    for stmt in entry.usage.statements:
+        if isinstance(stmt, n.Event):
+            pair, end = (stmt.type.src, stmt.type.dst), (stmt.id or 0) + stmt.type.slots
+        elif isinstance(stmt, n.Sync) and (stmt.id or S not in (stmt.src, stmt.dst)):
+            pair, end = (stmt.src, stmt.dst), (stmt.id or 0) + 1
+        else:
+            continue
+        counts[pair] = max(counts[pair], end)
+    return counts

@@ -1,0 +1,1 @@
+"""How ranks reach each other: what each transport offers, and what it refuses."""

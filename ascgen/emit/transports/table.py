@@ -1,0 +1,58 @@
+"""The transports, each with what it offers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ascgen.hw.chips import A2
+from ascgen.ir.diagnostics import listing
+
+
+class Parameter(NamedTuple):
+    name: str
+    scalar_type: str | None = None  # None for an address in GM
+
+
+@dataclass(frozen=True)
+class Transport:
+    """Its templates, in templates/transports/<name>, fill the blocks of the common ones."""
+
+    name: str
+    library: str = ""  # what a program has to initialise beside ACL
+    leading: tuple[Parameter, ...] = ()  # the first parameters of a kernel's entry
+    family: str | None = None  # the only family of chips that has it
+    # SHMEM's symmetric heap: any tensor can be opened to peers, and S can reach them.
+    has_heap: bool = False
+    # The one in runtime/comm. It has flag bits, and its ranks can be threads.
+    has_communicator: bool = False
+    signals_by_dma: bool = False
+    has_rdma: bool = False
+    # Our own code fills the send queues. RDMA reads one of two windows, and writes the other.
+    drives_nic: bool = False
+
+
+_FFTS = Parameter("ffts", "uint64_t")
+_COMM = (
+    Parameter("comm_"),
+    Parameter("magic_", "int64_t"),
+    Parameter("count_", "int64_t"),
+)
+
+SHMEM = Transport("shmem", "SHMEM", (_FFTS,), has_heap=True, has_rdma=True)
+IPC = Transport(
+    "ipc", "a communicator", (_FFTS, *_COMM), has_communicator=True, signals_by_dma=True
+)
+HCCL = Transport(
+    "hccl", "HCCL", family=A2, signals_by_dma=True, has_rdma=True, drives_nic=True
+)
+TRANSPORTS = {each.name: each for each in (SHMEM, IPC, HCCL)}
+# What a file with no ranks gets, whichever transport was chosen.
+NO_TRANSPORT = Transport("none", leading=(_FFTS,))
+
+
+def transports_that(suit: Callable[[Transport], object]) -> str:
+    """The flag that chooses one of them, for a message."""
+    names = [name for name, each in TRANSPORTS.items() if suit(each)]
+    return f"--transport {listing(names, 'or')}"

@@ -1,0 +1,33 @@
+// The chips that the CPU build can claim to be. A test holds this table equal to ascgen/hw/chips.py.
+#pragma once
+
+#include <cstdint>
+
+namespace ascgen_cpu {
+
+struct Chip {
+    const char *name;
+    uint32_t cores;
+};
+
+// The first is the default.
+constexpr Chip CHIPS[] = {
+    {"Ascend910B1", 48},
+    {"Ascend910B2", 48},
+    {"Ascend910B2C", 48},
+    {"Ascend910B3", 40},
+    {"Ascend910B4", 40},
+    {"Ascend910B4-1", 40},
+    {"Ascend910_9362", 40},
+    {"Ascend910_9363", 40},
+    {"Ascend910_9372", 40},
+    {"Ascend910_9381", 48},
+    {"Ascend910_9382", 48},
+    {"Ascend910_9391", 48},
+    {"Ascend910_9392", 48},
+};
+
+// The one that ASCGEN_CPU_SOC names.
+const Chip &ThisChip();
+
+} // namespace ascgen_cpu

@@ -1,0 +1,7 @@
+template <typename T>
+__aicore__ inline void Signal(const GlobalTensor<T> &word, T value)
+{
+    DataSyncBarrier<MemDsbT::DDR>();
+    *reinterpret_cast<volatile __gm__ T *>(AddressOf(word)) = value;
+    FlushLine(word);
+}
