@@ -94,7 +94,8 @@ class OpSpec:
 
     `form` picks the instruction for one use on one Arch. `shape` cuts the operands into the
     rows that one instruction takes. Both raise Invalid for what the hardware cannot do.
-    `routine` is the unit of the interpreter's core, and its method, that carries the op out.
+    `routine` is the unit of the interpreter's core, and its method, that carries the op out;
+    sim/to_python/operations.py says what it is called with.
     One that computes applies `meaning` to the NumPy values of the operands that are read.
     """
 

@@ -60,12 +60,9 @@ class Core:
         self.server = self.rank // self._ranks_per_server
         checker = AccessChecker(context, clocks)
         self.distinct = checker.distinct
-        self._cache = ScalarCache(
-            context.findings, clocks, context.arch.core.cache_line
-        )
-        self.local = LocalMemories(
-            shared.code.local_bytes, shared.launch.layout, self.rank
-        )
+        self._cache = ScalarCache(context, clocks)
+        sizes = shared.code.local_bytes
+        self.local = LocalMemories(sizes, shared.launch.layout, self.rank)
         self.scalar = ScalarUnit(checker, self._cache)
         self.waits = WaitUnit(checker, self._cache, barrier)
         self.events = EventUnit(checker)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,6 @@ from ascgen.sim.ordering.scheduler import CoreBarrier
 from ascgen.sim.reports.undefined import not_whole
 from ascgen.sim.request import Arrays
 from ascgen.sim.site import Site
-from ascgen.sim.tensor import Array
 from ascgen.sim.units.access_checker import AccessChecker
 from ascgen.sim.units.context import Context
 from ascgen.sim.units.nic import QueuePairs
@@ -49,9 +49,8 @@ class Host:
             clocks.launch += 1
             self._context.scheduler.wake(clocks)
             yield
-            self.current, self._site = RankLaunch(launch, self.rank, clocks), Site(
-                launch.code.kernel.loc
-            )
+            self.current = RankLaunch(launch, self.rank, clocks)
+            self._site = Site(launch.code.kernel.loc)
             outputs = self._prepare(launch)
             clocks.gain(joined([clocks]))
             floor = clocks.clock
@@ -83,28 +82,20 @@ class Host:
 
     def _check(self, outputs: Sequence[Memory]) -> None:
         """Reads the outputs, and reports the bytes in them that are undefined or unwritten."""
+        checker, site, kernel = self._checker, self._site, self.current.code.kernel
         self.clocks.tick += 1
         for output in outputs:
             if output.peers and output.data:
-                self._checker.touch(
-                    self._site, SCALAR, READ, output, 0, len(output.data)
-                )
+                checker.touch(site, SCALAR, READ, output, 0, len(output.data))
             for start, stop, origin in output.undefined.get(0, len(output.data)):
                 if loc := origin.last_moved:
                     name = output.describe(start, stop, element=True)
                     what = f"the output {name} comes from {{}}, which is undefined"
-                    self._checker.definedness.report(
-                        origin, what, Label(loc, "written here")
-                    )
-        if self.current.requirement_failed:
-            return
-        params = self.current.code.kernel.params
-        whole = {p.name for p in params if isinstance(p, n.TensorParam) and p.whole}
-        for output in outputs:
+                    checker.definedness.report(origin, what, Label(loc, "written here"))
+        whole = {param.name for param in kernel.tensors if param.whole}
+        for output in () if self.current.requirement_failed else outputs:
             if output.name in whole and output.unwritten():
-                not_whole(
-                    self._context.findings, self.clocks.launch, output, self._site.loc
-                )
+                not_whole(self._context.findings, self.clocks.launch, output, site.loc)
 
     def _prepare(self, launch: Launch) -> list[Memory]:
         """Sets up one launch, and gives the tensors that it writes."""
@@ -136,9 +127,7 @@ class Host:
         self._counts[key] += 1
         return self._counts[key]
 
-    def _tensor(
-        self, param: n.TensorParam, launch: Launch, given: Array | None
-    ) -> Memory:
+    def _tensor(self, param: n.TensorParam, launch: Launch, given: Any) -> Memory:
         ref, gm = param.ref, self._gm
         data = b"" if given is None else given.reshape(-1).view(np.uint8).data
         if param.role is n.Role.SHARED:

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field, replace
 
 from ascgen.ir.diagnostics import Diagnostic, Label, counted
 from ascgen.ops.table import is_poll
-from ascgen.sim.ordering.readings import LAST, Read, Reading, Readings, Swap
+from ascgen.sim.ordering.readings import LAST, Reading, Readings, ReadKey, Swap
 from ascgen.sim.ordering.schedules import Schedule, leading
 
 Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
+Goals = dict[ReadKey, int]  # as in `Readings`
 Run = Callable[[Schedule, Readings], Found]
 
 _LEAST, _MOST = 8, 64  # replays
@@ -63,9 +64,7 @@ class Replays:
             self._made >= _LEAST and self._operations > _OPERATIONS
         )
 
-    def _replay(
-        self, goals: dict[Read, int]
-    ) -> tuple[dict[Read, int], Readings, Found]:
+    def _replay(self, goals: Goals) -> tuple[Goals, Readings, Found]:
         polls = any(is_poll(read.site.stmt) for read in goals if read.site.stmt)
         readings = Readings(polls, goals)
         found = self.run(self.schedule, readings)
@@ -75,7 +74,7 @@ class Replays:
 
     def _with_later_values(
         self, contested: Sequence[Reading]
-    ) -> Iterator[tuple[dict[Read, int], Readings, Found]]:
+    ) -> Iterator[tuple[Goals, Readings, Found]]:
         """First all reads at once, which takes few runs. Then each alone, as two may cancel out."""
         left = [each.read for each in contested]
         while left:
@@ -95,9 +94,7 @@ class Replays:
         for read, number in _one_by_one(contested):
             yield self._replay({read: number})
 
-    def _narrowed(
-        self, goals: dict[Read, int], swaps: list[Swap], found: Found
-    ) -> Found:
+    def _narrowed(self, goals: Goals, swaps: list[Swap], found: Found) -> Found:
         """Halves the later values for as long as the fault stays."""
         while len(swaps) > 1:
             middle = len(swaps) // 2
@@ -112,7 +109,7 @@ class Replays:
         return [(_with_cause(each, swaps), launch) for each, launch in found]
 
 
-def _one_by_one(contested: Sequence[Reading]) -> list[tuple[Read, int]]:
+def _one_by_one(contested: Sequence[Reading]) -> list[tuple[ReadKey, int]]:
     """Each read with each of its values. Every line and core has a turn before any has another."""
     turns: Counter[object] = Counter()
     ranked = []
@@ -141,7 +138,7 @@ def _with_cause(fault: Diagnostic, swaps: Sequence[Swap]) -> Diagnostic:
     return _explained(fault, labels, notes)
 
 
-def _with_order(fault: Diagnostic, read: Read, rank: int, core: int) -> Diagnostic:
+def _with_order(fault: Diagnostic, read: ReadKey, rank: int, core: int) -> Diagnostic:
     label = Label(read.site.loc, "the value depends on which adds come first", True)
     note = f"in this run, core {core} of rank {rank} ran ahead of the others"
     return _explained(fault, [label], [note])

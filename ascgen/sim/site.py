@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ascgen.hw.arch import Arch
-from ascgen.hw.parts import Pipe
+from ascgen.hw.parts import GM, Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.types import I64
@@ -48,6 +48,9 @@ class OpSite(Site):
         self.dtypes = [view_type(view).dtype for _, view in views]
         self.codec = codec(view_type(data[-1]).dtype if data else I64)  # of its scalars
         self.adds = table.is_atomic_add(op)
+        # A load from GM writes whole blocks of its local memory.
+        spaces = [view_type(view).space for view in data]
+        self.block = spaces[0].alignment if GM in spaces[1:] else 1
         self.padding = Site(op.loc, self.pipe, op, is_padding=True)
         self.poll_line = poll_line  # its number among the lines that poll
         self.uses_result = uses_result

@@ -39,10 +39,9 @@ class Store:
     left: bool = False  # its core went on to wait, or ended, without a flush
 
     def is_written_back(self, knows: Knows) -> bool:
-        flushed = self.line.flushed
-        return bool(flushed and knows(flushed)) or any(
-            map(knows, self.seen_by.values())
-        )
+        if self.line.flushed and knows(self.line.flushed):
+            return True
+        return any(map(knows, self.seen_by.values()))
 
 
 class Stores:

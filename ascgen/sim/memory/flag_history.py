@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ascgen.sim.memory.cached_stores import Store
-from ascgen.sim.ordering.access import Access, Knows, Use
+from ascgen.sim.ordering.access import ADD, Access, Knows, Use
 from ascgen.sim.ordering.clocks import Clock, Clocks, Publication
 from ascgen.sim.ordering.readings import Reading
 from ascgen.sim.site import Site
@@ -90,7 +90,8 @@ class Wait:
             return useful, np.ones(len(useful), np.int64), 1
         useful = [add for add in self.adds if self._nears(add)]
         sizes = np.array([abs(add.step) for add in useful], np.int64)
-        return useful, sizes, abs(self.bound - self.start) + (self.op in ("<", ">"))
+        beyond = 1 if self.op in ("<", ">") else 0
+        return useful, sizes, abs(self.bound - self.start) + beyond
 
     def _nears(self, add: Change) -> bool:
         rising = self.op in (">", ">=") or self.bound > self.start
@@ -180,12 +181,8 @@ class Word:
                 change.offer(reading)
 
     def was_seen(self, access: Access, knows: Knows) -> bool:
-        return any(
-            change and change.write.access is access and change.is_known(knows)
-            for change in (
-                self.latest.get((access.component, add)) for add in (False, True)
-            )
-        )
+        change = self.latest.get((access.component, access.kind is ADD))
+        return bool(change and change.write.access is access and change.is_known(knows))
 
     def split(self, knows: Knows) -> tuple[Change | None, int, list[Change]]:
         """The last plain write that `knows` covers, the value it must see, and the rest."""

@@ -11,10 +11,12 @@ import numpy as np
 
 from ascgen.ir.diagnostics import Invalid
 from ascgen.sim.memory.cached_stores import Stores
+from ascgen.sim.memory.flag_history import Wait, Word
 from ascgen.sim.memory.intervals import Intervals
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.memory.undefined import Origin
 from ascgen.sim.memory.write_log import WriteLog
+from ascgen.sim.ordering.access import Access
 from ascgen.sim.tensor import Tensor
 
 # What undefined bytes hold: NaN as a float and -1 as an integer, so that using them shows.
@@ -60,6 +62,16 @@ class Memory(Tensor):
 Place = tuple[Memory, int]  # where a view starts, in bytes
 
 
+@dataclass(eq=False, slots=True)
+class WordRead:
+    """One execution of a `wait`, or of a poll."""
+
+    access: Access
+    memory: Memory
+    word: Word
+    wait: Wait | None = None
+
+
 class Absent:
     """Stands for an optional tensor that a launch does not have."""
 
@@ -87,9 +99,7 @@ def zeroed(size: int) -> memoryview:
 
 
 def poisoned(size: int) -> memoryview:
-    if (
-        size < 1 << 20
-    ):  # as a local memory is; fresh pages would cost more than filling them
+    if size < 1 << 20:  # fresh pages would cost more than filling them
         return memoryview(bytearray(POISON) * size)
     data = zeroed(size)
     np.frombuffer(data, np.uint8)[:] = ord(POISON)

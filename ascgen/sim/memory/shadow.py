@@ -148,9 +148,8 @@ class Shadow:
                 else:
                     known = others[rival.component]
                 if rival.tick > known:
-                    conflicts.append(
-                        Conflict(rival, *self._clipped(index, start, stop))
-                    )
+                    low, high = self._clipped(index, start, stop)
+                    conflicts.append(Conflict(rival, low, high))
             if record and kind is READ:
                 cell.reads = cell.reads or {}
                 cell.reads[access.component] = access

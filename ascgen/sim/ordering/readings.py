@@ -12,7 +12,7 @@ MAX_VALUES = 16  # of one reading; beyond them, only the last is tried
 LAST = -1
 
 
-class Read(NamedTuple):
+class ReadKey(NamedTuple):
     """One execution of a wait or a poll, in terms that another run of the launches shares."""
 
     site: Site
@@ -27,7 +27,7 @@ class Read(NamedTuple):
 class Swap(NamedTuple):
     """In a replay, `read` gave `value`. The two agents are named as in reports."""
 
-    read: Read
+    read: ReadKey
     value: int
     word: str
     reader: str
@@ -43,8 +43,8 @@ class Readings:
     """
 
     polls: bool = False  # whether polls count, besides the waits whose value is used
-    goals: dict[Read, int] = field(default_factory=dict)
-    contested: dict[Read, Reading] = field(default_factory=dict)
+    goals: dict[ReadKey, int] = field(default_factory=dict)
+    contested: dict[ReadKey, Reading] = field(default_factory=dict)
     swaps: list[Swap] = field(default_factory=list)
     operations: int = 0  # of the run
 
@@ -54,7 +54,7 @@ class Reading:
     """Follows a word after a read, through the writes that are not ordered after that read."""
 
     readings: Readings
-    read: Read
+    read: ReadKey
     access: Access
     value: int
     later: set[int] = field(default_factory=set)

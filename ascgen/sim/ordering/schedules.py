@@ -89,9 +89,8 @@ def schedule(seed: int) -> Schedule:
     if seed == 1:
         return _ordered(seed, "rank 0 runs ahead", lambda rank, core, _: rank)
     if seed == 2:
-        return _ordered(
-            seed, "rank 0 and core 0 lag", lambda rank, core, _: -(rank << 16) - core
-        )
+        what = "rank 0 and core 0 lag"
+        return _ordered(seed, what, lambda rank, core, _: -(rank << 16) - core)
     if seed == 3:
         return _random(seed)
     if seed == _PLAIN:
@@ -107,7 +106,7 @@ def schedule(seed: int) -> Schedule:
         return _random(seed)
     chosen, sign = index // 2 + 1, 1 if index % 2 else -1
     what = f"rank {chosen} {'lags' if sign > 0 else 'runs ahead'}"
-    return _ordered(seed, what, lambda rank, core, _: sign * (rank == chosen))
+    return _ordered(seed, what, lambda rank, core, _: sign if rank == chosen else 0)
 
 
 def poll_lines(module: n.Module) -> dict[object, int]:

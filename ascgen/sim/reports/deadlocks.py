@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Label, Loc, counted, listing
-from ascgen.sim.memory.memory import Memory
+from ascgen.sim.memory.memory import Memory, WordRead
 from ascgen.sim.ordering.access import Agent
 from ascgen.sim.ordering.clocks import Clocks
 from ascgen.sim.reports.findings import Findings, line_of
-from ascgen.sim.reports.misdirected_signals import Awaited, Misdirected, likeliest
+from ascgen.sim.reports.misdirected_signals import Misdirected, likeliest
 
 _EXAMINED = 32  # of the waits in a deadlock, to find a misdirected signal
 _NAMED = 4  # of a list
@@ -23,7 +23,7 @@ class Blocked:
 
     core: Clocks
     loc: Loc
-    words: Sequence[Awaited] = ()
+    words: Sequence[WordRead] = ()
     spins: bool = False
 
 
@@ -94,13 +94,13 @@ def _doing(findings: Findings, blocked: Blocked) -> str:
     return f"{who} keeps polling {_some(names, len(words))}"
 
 
-def _name(awaited: Awaited) -> str:
-    word, rank = awaited.word, awaited.memory.rank
-    return str(word) if rank == awaited.agent.rank else f"{word} of rank {rank}"
+def _name(read: WordRead) -> str:
+    word, rank = read.word, read.memory.rank
+    return str(word) if rank == read.access.agent.rank else f"{word} of rank {rank}"
 
 
-def _last_write(findings: Findings, awaited: Awaited, home: Loc) -> list[str]:
-    word, shadow = awaited.word, awaited.memory.shadow
+def _last_write(findings: Findings, read: WordRead, home: Loc) -> list[str]:
+    word, shadow = read.word, read.memory.shadow
     writers = list(shadow.writers(word.at, word.at + 1)) if shadow else []
     return [
         f"{findings.who(write.agent)} wrote {word} on "

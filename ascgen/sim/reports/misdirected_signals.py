@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ascgen.ir import nodes as n
-from ascgen.ir.walk import find, statements
+from ascgen.ir.kernel_usage import reached
+from ascgen.ir.walk import find
 from ascgen.ops.table import effects_of
-from ascgen.sim.memory.flag_history import Wait, Word
-from ascgen.sim.memory.memory import Memory
-from ascgen.sim.ordering.access import Access, Agent
-from ascgen.sim.site import OpSite, Site
+from ascgen.sim.memory.flag_history import Word
+from ascgen.sim.memory.memory import Memory, WordRead
+from ascgen.sim.ordering.access import Access
+from ascgen.sim.site import OpSite
 
 
 class Misdirected(NamedTuple):
@@ -35,18 +36,8 @@ class Misdirected(NamedTuple):
         return int.from_bytes(data, "little", signed=signed)
 
 
-class Awaited(NamedTuple):
-    """A word that a core waits for. One that it only polls has no `wait`."""
-
-    agent: Agent
-    site: Site
-    memory: Memory
-    word: Word
-    wait: Wait | None
-
-
 def likeliest(
-    stuck: Sequence[Awaited], memories: Iterable[Memory], module: n.Module
+    stuck: Sequence[WordRead], memories: Iterable[Memory], module: n.Module
 ) -> Misdirected | None:
     """A signal that would have ended one of the waits, had its rank, index or tensor been right."""
     found: dict[object, list[Misdirected]] = defaultdict(list)
@@ -56,7 +47,8 @@ def likeliest(
                 found[key].append(signal)
     looped = _in_loops(module)
     ranked = []
-    for agent, site, own, word, wait in stuck:
+    for read in stuck:
+        own, word, wait = read.memory, read.word, read.wait
         peers = (each for each in own.peers or [own] if each.log)
         unused = not any(any(_flag_writes(each)) for each in peers)
         for signal in (*found[own.name, word.at], *found[own.rank]):
@@ -67,14 +59,14 @@ def likeliest(
                 odd = unused or signal.repeated or not signal.memory.log
                 if not (odd and effects_of(signal.access.site.stmt).signals):
                     continue
-                if signal.access.agent is agent:
+                if signal.access.agent is read.access.agent:
                     continue  # with both the flag and the rank wrong, it is too far off
                 distance = 2 if signal.memory.log else 0
             elif signal.ahead:
                 continue
             elif signal.memory is not own:
                 distance = 1
-            elif signal.repeated or id(site.stmt) not in looped:
+            elif signal.repeated or id(read.access.site.stmt) not in looped:
                 distance = 1
             else:
                 continue  # the loop may yet come to that word
@@ -83,15 +75,12 @@ def likeliest(
     return min(ranked, key=lambda each: each[0])[1] if ranked else None
 
 
-def _writes_element(site: Site) -> bool:
-    return isinstance(site, OpSite) and site.operands[0].element
-
-
 def _flag_writes(memory: Memory) -> Iterator[tuple[Access, int, int]]:
     if memory.shadow and not memory.dtype.is_float:
         for access, start, stop in memory.shadow.writers(0, len(memory.data)):
-            signals = effects_of(access.site.stmt).signals
-            if signals or (memory.log and _writes_element(access.site)):
+            site = access.site
+            stores = isinstance(site, OpSite) and site.operands[0].element
+            if effects_of(site.stmt).signals or (stores and memory.log):
                 yield access, start, stop
 
 
@@ -116,11 +105,4 @@ def _was_awaited(word: Word, launch: int) -> bool:
 def _in_loops(module: n.Module) -> set[int]:
     """The ids of the statements that a loop repeats, itself or through helpers."""
     loops: list[n.For | n.While] = [*find(module, n.For), *find(module, n.While)]
-    blocks, called, found = [loop.body for loop in loops], set(), set()
-    for block in blocks:
-        for stmt in statements(block):
-            found.add(id(stmt))
-            if isinstance(stmt, n.Call) and stmt.name not in called:
-                called.add(stmt.name)
-                blocks.append(module.helper(stmt.name).body)
-    return found
+    return {id(stmt) for loop in loops for stmt in reached(module, loop.body)}

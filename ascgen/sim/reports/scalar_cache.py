@@ -71,17 +71,22 @@ def outdated(
 
 
 def unflushed(
-    findings: Findings, store: Store, read: Access, start: int, stop: int, waits: bool
+    findings: Findings, store: Store, read: Access, span: tuple[int, int] | None = None
 ) -> None:
+    """`span` is the bytes that are read. A wait or a poll has none."""
     write, launch = store.access, max(store.access.launch, read.launch)
     if not findings.is_new("unflushed", write.site, read.site, launch):
         return
+    if span:
+        what, other = f"read {write.memory.describe(*span)}", access_label(read)
+    else:
+        what = f"wait for {write.memory.describe(store.start, store.stop, True)}"
+        other = Label(read.site.loc, "waited for here")
     reader, _ = _actors(findings, read, write)
     message = (
-        f"{reader} may {'wait for' if waits else 'read'} {write.memory.describe(start, stop, waits)} "
+        f"{reader} may {what} "
         f"while its new value is still in the scalar cache of {findings.who(write.agent)}"
     )
-    other = Label(read.site.loc, "waited for here") if waits else access_label(read)
     labels = Label(write.site.loc, "stored here, by S"), other
     note = "events, barriers, asc.sync_cores() and signals to other lines write nothing back"
     advice = _flush(write.site, "after")

@@ -54,9 +54,8 @@ def _rows(python: Expressions, site: OpSite) -> Iterator[str]:
         yield f"if {size} % {multiple}: faults.uneven({_described(site.op)!r}, {multiple}, {size})"
     lengths = axes = ""
     for each in rows.lengths:
-        lengths += (
-            "length, " if each == rows.length else f"{python.expr(each, False)}, "
-        )
+        same = each == rows.length
+        lengths += "length, " if same else f"{python.expr(each, False)}, "
     for axis in rows.axes:
         strides = zip(axis.strides, site.dtypes, strict=True)
         steps = "".join(f"{python.expr(s, False)} * {t.itemsize}, " for s, t in strides)

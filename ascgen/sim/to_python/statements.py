@@ -54,11 +54,10 @@ class FunctionWriter:
         python, params = self._python, ["c"]
         for param in function.params:
             ref = param.ref if isinstance(param, n.TensorParam) else param
-            params.append(
-                python.declare(ref)
-                if isinstance(ref, n.Ref)
-                else python.name("scalar", ref.name)
-            )
+            if isinstance(ref, n.Ref):
+                params.append(python.declare(ref))
+            else:
+                params.append(python.name("scalar", ref.name))
         body = list(self._block(function.body, function.loc, 1))
         head = [f"def {self._name}({', '.join(params)}):"]
         head += [f" {local} = {source}" for source, local in python.preamble.items()]
@@ -85,10 +84,8 @@ class FunctionWriter:
             run.append(loc)
             if _may_not_finish(stmt):
                 run = []
-            for text in (
-                *self._observe("statement", self._site(stmt)),
-                *self._head(stmt, depth),
-            ):
+            before = self._observe("statement", self._site(stmt))
+            for text in (*before, *self._head(stmt, depth)):
                 yield Line(indent + text, loc)
             if isinstance(stmt, n.If):
                 yield from self._block(stmt.then, loc, depth + 1)
@@ -114,14 +111,13 @@ class FunctionWriter:
                     self._source.generators.add(self._name)
                 line = self._source.poll_lines.get(stmt.loc, 0)
                 uses_result = bool(stmt.target) or self._observed
-                yield from operation(
-                    python, OpSite(stmt, self._module.arch, line, uses_result)
-                )
+                site = OpSite(stmt, self._module.arch, line, uses_result)
+                yield from operation(python, site)
             case n.Store(view, value):
                 element = codec(views.view_type(view).dtype)
-                site = python.constant(Site(stmt.loc, S, stmt, view))
+                where = python.constant(Site(stmt.loc, S, stmt, view))
                 yield f"p0 = {python.place(view)}"
-                yield f"c.scalar.store({site}, p0, {python.constant(element)}, {expr(value)})"
+                yield f"c.scalar.store({where}, p0, {python.constant(element)}, {expr(value)})"
                 yield from self._observe("store", "p0", element.size)
             case n.NameView(ref, view):
                 values = python.bind(ref, view)
@@ -137,13 +133,13 @@ class FunctionWriter:
                 yield from self._call(stmt)
             case n.Require(condition, message):
                 holds = f"decided({expr(condition)}, 'this requirement')"
-                yield f"if not {holds}: c.fail({self._site(stmt)}, [{', '.join(map(self._shown, message))}])"
+                text = ", ".join(map(self._shown, message))
+                yield f"if not {holds}: c.fail({self._site(stmt)}, [{text}])"
             case n.Print(parts):
                 yield f"c.print([{', '.join(map(self._shown, parts))}])"
             case n.Profile(_, starts):
-                yield from self._observe(
-                    "enter" if starts else "leave", self._site(stmt)
-                )
+                method = "enter" if starts else "leave"
+                yield from self._observe(method, self._site(stmt))
             case n.Distinct(tensors, starts):
                 method = "start" if starts else "stop"
                 for memory, _ in map(python.address, tensors):
@@ -153,8 +149,9 @@ class FunctionWriter:
             case n.For():
                 start, stop, step = map(expr, (stmt.start, stmt.stop, stmt.step))
                 step = step if constant(stmt.step) else f"faults.step({step})"
-                kind = "lazy" if contains(stmt.body, n.Break, n.Return) else "whole"
-                yield f"for {expr(stmt.var)} in c.loops.{kind}_range({start}, {stop}, {step}):"
+                may_leave = contains(stmt.body, n.Break, n.Return)
+                method = "lazy_range" if may_leave else "whole_range"
+                yield f"for {expr(stmt.var)} in c.loops.{method}({start}, {stop}, {step}):"
             case n.While():
                 yield from self._while(stmt, depth)
             case n.Return(results):

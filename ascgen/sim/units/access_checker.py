@@ -54,32 +54,24 @@ class AccessChecker:
         clocks, context = self.clocks, self.context
         agent, is_load = clocks.agent, pipe == SCALAR and kind is READ
         component = agent.loads if is_load else agent.base + pipe
-        access = Access(
-            agent, component, clocks.tick, clocks.launch, kind, site, memory
-        )
+        tick = clocks.tick
+        access = Access(agent, component, tick, clocks.launch, kind, site, memory)
         if memory.shadow is None:
             return access
         if self.distinct.open:
             self.check_distinct(access, memory, start, stop)
         # Nothing can race with a finished load from this core's own memory.
         record = not (is_load and memory.is_local)
-        conflicts = memory.shadow.check(
-            access, start, stop, clocks.own[pipe], clocks.others, record
-        )
+        own, others = clocks.own[pipe], clocks.others
+        for conflict in memory.shadow.check(access, start, stop, own, others, record):
+            if not (memory.log and memory.log.was_seen(*conflict, clocks.knows(pipe))):
+                context.races.race(clocks, access, conflict)
         if context.has_counters and kind is not ADD and not memory.is_local:
-            use = Use(component, clocks.tick, site, memory.name)
+            use = Use(component, tick, site, memory.name)
             agent.uses[component - agent.base].append(use)
-        if conflicts:
-            for conflict in conflicts:
-                if not (
-                    memory.log and memory.log.was_seen(*conflict, clocks.knows(pipe))
-                ):
-                    context.races.race(clocks, access, conflict)
-        if memory.stores:
+        if stores := memory.stores:
             check = check_read if kind is READ else check_write
-            check(
-                context.findings, memory.stores, access, start, stop, clocks.knows(pipe)
-            )
+            check(context.findings, stores, access, start, stop, clocks.knows(pipe))
         return access
 
     def touch_rows(self, site: OpSite, rows: Sequence[Row]) -> None:

@@ -49,17 +49,12 @@ def _bytes(memory: Memory, rows: range, size: int) -> Array:
 
 
 def copy_at_once(
-    checker: AccessChecker,
-    site: OpSite,
-    target: Place,
-    source: Place,
-    rows: RowLayout,
-    padding: int,
+    checker: AccessChecker, site: OpSite, target: Place, source: Place, rows: RowLayout
 ) -> bool:
     """Does what copying row by row would. If it gives False, it has done nothing."""
     (dst, to), (src, at), (count, (to_step, at_step)) = target, source, rows.axes[0]
     size, clocks = rows.length * site.codec.size, checker.clocks
-    padded = size + padding
+    padded = size + -size % site.block
     if count < MANY_ROWS or len(rows.axes) > 1 or to_step < padded or at_step < size:
         return False
     if dst.is_local == src.is_local or site.adds:
@@ -80,7 +75,7 @@ def copy_at_once(
     if src.shadow:
         src.shadow.record([(row, row + size, read) for row in sources])
     parts = [(0, size, write)]
-    if padding:
+    if padded > size:
         parts.append((size, padded, replace(write, site=site.padding)))
     spans = [(row + a, row + b, each) for row in targets for a, b, each in parts]
     assert dst.shadow

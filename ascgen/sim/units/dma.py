@@ -37,9 +37,8 @@ class DmaUnit(Unit):
         if budget := self.context.budget:
             budget.charge_rows(rows.count(), rows.length if site.adds else 0)
         checker, pipe = self.checker, site.pipe_index
-        # A load from GM writes whole blocks.
-        padding = 0 if src.is_local else -size % dst.space.alignment
-        if rows.axes and copy_at_once(checker, site, target, source, rows, padding):
+        padding = -size % site.block
+        if rows.axes and copy_at_once(checker, site, target, source, rows):
             return
         starts = rows.starts((to, at)) if rows.axes else ((to, at),)
         for to, at in starts:

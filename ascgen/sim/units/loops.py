@@ -46,15 +46,17 @@ class LoopUnit(Unit):
 
     def lazy_range(self, start: int, stop: int, step: int) -> Iterator[int]:
         """For a loop that may end before its range does."""
-        budget, clocks = self.context.budget, self.clocks
         for value in range(start, stop, step):
-            if budget:
-                budget.charge(1 + clocks.tick - self._charged)
-                self._charged = clocks.tick
-            self._steps += 1
-            if self._steps > MAX_STEPS and self._steps > _limit():
-                raise _too_many(self._steps)
+            self._count(1)
             yield value
+
+    def _count(self, iterations: int) -> None:
+        if budget := self.context.budget:
+            budget.charge(iterations + self.clocks.tick - self._charged)
+            self._charged = self.clocks.tick
+        self._steps += iterations
+        if self._steps > MAX_STEPS and self._steps > _limit():
+            raise _too_many(self._steps)
 
     def check_while(
         self, loop: WhileLoop, count: int, states: States, variables: tuple[Any, ...]
@@ -86,18 +88,13 @@ class LoopUnit(Unit):
             yield
 
     def _charge_turn(self, loop: WhileLoop, count: int) -> None:
-        self._steps += ITERATIONS_PER_TURN
-        if self._steps > MAX_STEPS and self._steps > _limit():
-            raise _too_many(self._steps)
         if count == _TRIED and loop.never_ends:
             raise Invalid(
                 f"this loop has run {count} times, and nothing in it can end it",
                 "change a variable of its condition, towards its bound",
                 "deadlock",
             )
-        if budget := self.context.budget:
-            budget.charge(ITERATIONS_PER_TURN + self.clocks.tick - self._charged)
-            self._charged = self.clocks.tick
+        self._count(ITERATIONS_PER_TURN)
         if count * loop.weight >= MAX_STEPS and count * loop.weight >= _limit():
             raise Invalid(
                 f"this loop has run {count} times, and is taken to be endless",

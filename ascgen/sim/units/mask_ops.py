@@ -103,9 +103,8 @@ class MaskUnit(Unit):
         if mark := mask_holes.max(initial=0):
             marks.write(dst, np.full(count, mark))
             return Undefined(marks.origin(mark))
-        rest = np.full(
-            count - len(result), marks.new(Origin(Source.NOT_KEPT, site.loc))
-        )
+        not_kept = marks.new(Origin(Source.NOT_KEPT, site.loc))
+        rest = np.full(count - len(result), not_kept)
         marks.write(dst, np.concatenate([moved, rest]))
         return len(result)
 

@@ -26,12 +26,7 @@ class QueuePair:
         self._last_post: Access | None = None
 
     def post(
-        self,
-        core: Clocks,
-        site: Site,
-        target: Place,
-        data: Any,
-        source: Place | None = None,
+        self, core: Clocks, site: Site, target: Place, data: Any, source: Place | None
     ) -> None:
         """The bytes move at once. The clocks say what a kernel may conclude from that."""
         (dst, to), checker, clocks = target, self._checker, self._clocks
@@ -105,7 +100,7 @@ class NicUnit(Unit):
         queue, value = self._start_post(dst), decided(value, "this signal")
         data = self.definedness.pack(site, dst, to, site.codec, value)
         self._check_distinct(site, WRITE, dst, to, len(data))
-        queue.post(self.clocks, site, target, data)
+        queue.post(self.clocks, site, target, data, None)
 
     def _start_post(self, dst: Memory) -> QueuePair:
         self.clocks.tick += 1

@@ -14,6 +14,7 @@ from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.reports.findings import Findings
 from ascgen.sim.reports.scalar_cache import outdated, undone, unflushed
 from ascgen.sim.site import Site
+from ascgen.sim.units.context import Context
 
 
 def check_read(
@@ -30,7 +31,7 @@ def check_read(
             continue
         # Without order after the store itself, this is a race.
         if knows(store.access) and not store.is_written_back(knows):
-            unflushed(findings, store, read, low, high, waits=False)
+            unflushed(findings, store, read, (low, high))
 
 
 def check_write(
@@ -60,19 +61,17 @@ def check_write(
 
 
 class ScalarCache:
-    def __init__(self, findings: Findings, clocks: Clocks, line_bytes: int) -> None:
-        self._findings, self._clocks, self._line_bytes = findings, clocks, line_bytes
+    def __init__(self, context: Context, clocks: Clocks) -> None:
+        self._findings, self._clocks = context.findings, clocks
+        self._line_bytes = context.arch.core.cache_line
         self._lines: dict[tuple[Memory, int], Line] = {}
         self._awaitable: list[Store] = []  # since this core last waited
 
     def fetch(self, access: Access, memory: Memory, at: int) -> Line:
         start = at - at % self._line_bytes
-        line = self._lines.get((memory, start))
-        if line is None:
-            line = Line(
-                start, start + self._line_bytes, access, self._clocks.knows_now()
-            )
-            self._lines[memory, start] = line
+        if not (line := self._lines.get((memory, start))):
+            stop, knew = start + self._line_bytes, self._clocks.knows_now()
+            line = self._lines[memory, start] = Line(start, stop, access, knew)
         return line
 
     def load(self, access: Access, memory: Memory, start: int, stop: int) -> None:
@@ -120,17 +119,16 @@ class ScalarCache:
         # S waits for a flush, as it does for a load: the routine ends in a DataSyncBarrier.
         line.flushed = self._clocks.scalar_access(WRITE, site, memory)
         for write, low, high in memory.shadow.writers(line.start, line.stop):
-            if write is not line.last.access and not (
-                _precedes(memory, write, low, high, line.knew)
-                or line.stores_in(low, high)
-            ):
+            if write is line.last.access or line.stores_in(low, high):
+                continue
+            if not _precedes(memory, write, low, high, line.knew):
                 undone(self._findings, line.last, write, low, high)
 
     def saw(self, store: Store, wait: Access) -> None:
         """A wait or a poll has seen any core's `store`. Only a prompt flush makes that certain."""
         if not store.is_written_back(self._clocks.knows(SCALAR)):
             if store.left:
-                unflushed(self._findings, store, wait, store.start, store.stop, True)
+                unflushed(self._findings, store, wait)
             store.seen_by.setdefault(wait.component, wait)
 
     def pause(self) -> None:
@@ -139,9 +137,7 @@ class ScalarCache:
             if not store.line.flushed:
                 store.left = True
                 for wait in store.seen_by.values():
-                    unflushed(
-                        self._findings, store, wait, store.start, store.stop, True
-                    )
+                    unflushed(self._findings, store, wait)
         self._awaitable.clear()
 
 

@@ -9,14 +9,13 @@ import numpy as np
 from ascgen.ir.diagnostics import Label, Loc
 from ascgen.sim import faults
 from ascgen.sim.memory.flag_history import Change, Wait, Word, counted_before
-from ascgen.sim.memory.memory import Memory, Place
+from ascgen.sim.memory.memory import Place, WordRead
 from ascgen.sim.memory.undefined import Undecided, decided
-from ascgen.sim.ordering.access import READ, Access, Knows
+from ascgen.sim.ordering.access import READ, Knows
 from ascgen.sim.ordering.clocks import LOADS, SCALAR, Publication
-from ascgen.sim.ordering.readings import LAST, Read, Reading, Swap
+from ascgen.sim.ordering.readings import LAST, Reading, ReadKey, Swap
 from ascgen.sim.ordering.scheduler import CoreBarrier
 from ascgen.sim.reports.deadlocks import Blocked
-from ascgen.sim.reports.misdirected_signals import Awaited
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit
 from ascgen.sim.units.scalar_cache import ScalarCache
@@ -25,6 +24,7 @@ _POLLS_PER_TURN = 64
 _WITHHELD = 8  # how many polls in a row a schedule may keep from seeing a write
 # A replay holds a core for this many turns at most, and for this many in which nobody writes.
 _HELD_TURNS, _QUIET_TURNS = 1 << 10, 2 * _WITHHELD
+_AWAITED = "what this core waits for"
 
 Waiting = Generator[None, None, int]
 
@@ -37,7 +37,7 @@ class WaitUnit(Unit):
         self._cache, self._barrier = cache, barrier
         self.blocked: Blocked | None = None  # where it last stopped
         self._polls = 0
-        self._polled: dict[Word, tuple[int, Site, Memory]] = {}  # when and where, last
+        self._polled: dict[Word, WordRead] = {}  # the last poll of each
         self._withheld: dict[Word, int] = {}
         self._reads: dict[tuple[Site, Word, int], int] = {}
 
@@ -49,24 +49,24 @@ class WaitUnit(Unit):
         yield
 
     def wait_until(self, site: OpSite, place: Place, bound: int) -> Waiting:
-        (memory, at), clocks, races = place, self.clocks, self.context.races
-        word, access = self._start_read(site, memory, at)
+        clocks, races = self.clocks, self.context.races
+        read = self._start_read(site, place)
+        word, access, bound = read.word, read.access, decided(bound, _AWAITED)
         assert site.op.mode
-        wait = Wait(site.op.mode, decided(bound, "what this core waits for"), access)
+        wait = read.wait = Wait(site.op.mode, bound, access)
         while (outcome := word.settle(wait, clocks.knows(SCALAR))) is None:
-            awaited = Awaited(clocks.agent, site, memory, word, wait)
-            self.blocked = Blocked(clocks, site.loc, [awaited])
+            self.blocked = Blocked(clocks, site.loc, [read])
             word.parked.append((wait, clocks))
             yield
         source, later = outcome
         seen = [source] if source else []
-        self._gain(memory, seen)
+        self._gain(read, seen)
         if wait.adds:
             wait.known_before = clocks.clock
             wait.credit = wait.counted(len(clocks.clock))
             clocks.gain(np.maximum(clocks.clock, wait.credit))
             seen += wait.indispensable()
-        self._end_read(memory, word, access, seen)
+        self._end_read(read, seen)
         value = wait.value
         for change in later:
             if not wait.accepts(value := change.applied(value)):
@@ -85,22 +85,18 @@ class WaitUnit(Unit):
             for change in later[:count]:
                 value = change.applied(value)
             if self.context.readings:
-                rest = later[count:]
-                value = yield from self._or_later(
-                    site, memory, word, access, value, rest, wait
-                )
+                value = yield from self._or_later(site, read, value, later[count:])
         return faults.signed(value)
 
     def poll(self, site: OpSite, place: Place) -> Waiting:
         """The schedule picks how many of the writes that it need not see have arrived."""
-        (memory, at), context, clocks = place, self.context, self.clocks
-        word, access = self._start_read(site, memory, at)
-        scheduler = context.scheduler
+        context, clocks, scheduler = self.context, self.clocks, self.context.scheduler
+        read = self._start_read(site, place)
+        word = read.word
         self._polls += 1
-        self._polled[word] = clocks.tick, site, memory
-        scheduler.wake(
-            clocks, scheduler.polls_last or not self._polls % _POLLS_PER_TURN
-        )
+        self._polled[word] = read
+        ends_turn = not self._polls % _POLLS_PER_TURN
+        scheduler.wake(clocks, last=scheduler.polls_last or ends_turn)
         yield
         source, value, pending = word.split(clocks.knows(SCALAR))
         count = 0
@@ -114,19 +110,14 @@ class WaitUnit(Unit):
                     count = max(count, news)
                     del self._withheld[word]
                     self.checker.progress += 1
-        value = self._take(memory, word, access, source, value, pending[:count])
+        value = self._take(read, source, value, pending[:count])
         if context.readings and context.readings.polls:
-            rest = pending[count:]
-            value = yield from self._or_later(site, memory, word, access, value, rest)
+            value = yield from self._or_later(site, read, value, pending[count:])
         return faults.signed(value)
 
     def idle(self, loop: Loc, tick: int, writes: int) -> Generator[None]:
         """A loop is back where it was at `tick`, so only another's write can end it."""
-        polled = [
-            Awaited(self.clocks.agent, site, memory, word, None)
-            for word, (last, site, memory) in self._polled.items()
-            if last > tick
-        ]
+        polled = [each for each in self._polled.values() if each.access.tick > tick]
         for each in reversed(polled):
             _, value, pending = each.word.split(self.clocks.knows(SCALAR))
             if _until_news(value, pending):
@@ -134,15 +125,16 @@ class WaitUnit(Unit):
                 return
         for each in polled:
             each.word.pollers[self.clocks] = None
-        loc = polled[0].site.loc if polled else loop
+        loc = polled[0].access.site.loc if polled else loop
         self.blocked = Blocked(self.clocks, loc, polled, spins=True)
         self.context.scheduler.idle[self.clocks] = writes
         yield
 
     # The steps that waits and polls share
 
-    def _start_read(self, site: OpSite, memory: Memory, at: int) -> tuple[Word, Access]:
+    def _start_read(self, site: OpSite, place: Place) -> WordRead:
         """Both flush the line, so as to read fresh."""
+        memory, at = place
         assert memory.log
         self.clocks.tick += 1
         self._cache.flush(site, memory, at)
@@ -156,14 +148,13 @@ class WaitUnit(Unit):
             if not source:
                 origin = memory.origin.read(memory, at, word.stop, site.loc)
                 what = "this may see {} before anything has written it"
-                self.definedness.report(
-                    origin, what, Label(site.loc, "read here, by S")
-                )
-        return word, self.clocks.scalar_access(READ, site, memory)
+                label = Label(site.loc, "read here, by S")
+                self.definedness.report(origin, what, label)
+        return WordRead(self.clocks.scalar_access(READ, site, memory), memory, word)
 
-    def _gain(self, memory: Memory, seen: Sequence[Change]) -> None:
+    def _gain(self, read: WordRead, seen: Sequence[Change]) -> None:
         """S learns what came before the changes that it has seen, and those that the log has lost."""
-        clocks = self.clocks
+        clocks, memory = self.clocks, read.memory
         assert memory.log
         if memory.rank != clocks.agent.rank and memory.log.forgotten is not None:
             own = [0] * self.context.agents.width
@@ -172,9 +163,8 @@ class WaitUnit(Unit):
         for change in seen:
             clocks.see(change.write.publication)
 
-    def _end_read(
-        self, memory: Memory, word: Word, access: Access, seen: Sequence[Change]
-    ) -> None:
+    def _end_read(self, read: WordRead, seen: Sequence[Change]) -> None:
+        access, memory, word = read.access, read.memory, read.word
         for change in seen:
             if store := change.write.store:
                 self._cache.saw(store, access)
@@ -183,41 +173,33 @@ class WaitUnit(Unit):
             self._cache.fetch(access, memory, word.at)
         for _, _, origin in memory.undefined.get(word.at, word.stop):
             if origin.first_read:
-                raise Undecided(origin, "what this core waits for")
+                raise Undecided(origin, _AWAITED)
 
     def _take(
         self,
-        memory: Memory,
-        word: Word,
-        access: Access,
+        read: WordRead,
         source: Change | None,
         value: int,
         arrived: Sequence[Change],
     ) -> int:
-        """Reads `word` once the changes in `arrived` have followed `source` and its `value`."""
+        """Reads the word once the changes in `arrived` have followed `source` and its `value`."""
         seen = [source] if source else []
         for change in arrived:
             value = change.applied(value)
             if not change.write.is_add:
                 seen = []
             seen.append(change)
-        self._gain(memory, seen)
-        self._end_read(memory, word, access, seen)
+        self._gain(read, seen)
+        self._end_read(read, seen)
         return value
 
     # Replays
 
     def _or_later(
-        self,
-        site: OpSite,
-        memory: Memory,
-        word: Word,
-        access: Access,
-        value: int,
-        later: Sequence[Change],
-        wait: Wait | None = None,
+        self, site: OpSite, read: WordRead, value: int, later: Sequence[Change]
     ) -> Waiting:
         """`value`, unless a replay asks for a later one. An ordinary run notes which there are."""
+        access, memory, word, wait = read.access, read.memory, read.word, read.wait
         readings, agent = self.context.readings, access.agent
         assert readings
         repeat = self._reads.get((site, word, value), 0)
@@ -225,22 +207,22 @@ class WaitUnit(Unit):
         if repeat and not wait:  # a loop of polls is only spinning
             return value
         place = memory.name, memory.rank, word.at
-        read = Read(site, agent.rank, agent.core, access.launch, place, value, repeat)
+        key = ReadKey(site, agent.rank, agent.core, access.launch, place, value, repeat)
         if not readings.goals:
-            reading = Reading(readings, read, access, value)
+            reading = Reading(readings, key, access, value)
             word.follow(reading)
             for add in wait.adds if wait else ():
                 reading.count_add(add.step, add.write.access)
             for change in later:
                 change.offer(reading)
-        elif read in readings.goals:
-            count = yield from self._hold(word, value, readings.goals[read], wait)
+        elif key in readings.goals:
+            count = yield from self._hold(word, value, readings.goals[key], wait)
             if count:
-                _, access = self._start_read(site, memory, word.at)
+                read = self._start_read(site, (memory, word.at))
                 source, value, pending = word.split(self.clocks.knows(SCALAR))
-                value = self._take(memory, word, access, source, value, pending[:count])
+                value = self._take(read, source, value, pending[:count])
                 write, who = pending[count - 1].write.access, self.context.findings.who
-                swap = Swap(read, value, str(word), who(agent), who(write.agent), write)
+                swap = Swap(key, value, str(word), who(agent), who(write.agent), write)
                 readings.swaps.append(swap)
         return value
 
