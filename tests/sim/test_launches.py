@@ -96,24 +96,24 @@ def test_launches_do_not_order_ranks():
     ]
 
 
-@pytest.mark.parametrize("cure", [None, "answer", "two copies"])
-def test_both_cures_for_overwriting_the_last_launch_s_data_work(cure):
+@pytest.mark.parametrize("fix", [None, "answer", "two copies"])
+def test_both_fixes_for_overwriting_the_last_launch_s_data_work(fix):
     @asc.kernel(cores=1)
     def kernel(y: Out1):
         peer, turn = 1 - asc.rank(), asc.epoch()
-        side = turn % 2 * 16 if cure == "two copies" else 0
-        if cure == "answer":
+        side = turn % 2 * 16 if fix == "two copies" else 0
+        if fix == "answer":
             asc.wait_until(DONE[0] >= turn - 1)
         asc.store(BOX.at(peer)[side], turn)
         asc.barrier()
         asc.signal(STARTED.at(peer)[0], turn)
         asc.wait_until(STARTED[0] >= turn)
         y[0] = BOX[side]
-        if cure == "answer":
+        if fix == "answer":
             asc.signal(DONE.at(peer)[0], turn)
 
     launches = [[{}, {}]] * 3
-    if cure:
+    if fix:
         assert clean(kernel, launches) == [[[n], [n]] for n in (1, 2, 3)]
         return
     lines = "y[0] = BOX[side]", "asc.store(BOX.at(peer)[side], turn)"

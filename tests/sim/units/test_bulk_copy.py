@@ -37,7 +37,7 @@ def shuffle(
             asc.barrier()
 
 
-def test_reports_and_values_are_the_same(monkeypatch):
+def test_a_bulk_copy_gives_the_reports_and_values_of_single_rows(monkeypatch):
     rng, taken = random.Random(1), []
     limits = [(0, 4), (0, 3), (0, 4), (1, 16), (0, 5), (0, 3)]
     x = np.arange(120, dtype=np.int32).reshape(6, 20)

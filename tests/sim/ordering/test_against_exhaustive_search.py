@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from sim.every_order import Step, outcomes, races
+from sim.exhaustive_search import Step, outcomes, races
 from support import write_kernel
 
 from ascgen.driver.loader import load

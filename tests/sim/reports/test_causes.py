@@ -1,4 +1,4 @@
-"""Reports lead to the cause: the sync that is missing, or the signal that went astray."""
+"""Reports lead to the cause: the sync that is missing, or the misdirected signal."""
 
 import json
 import re
@@ -95,7 +95,7 @@ def deadlock_of(kernel, ranks):
 
 @pytest.mark.parametrize("polls", both)
 @pytest.mark.parametrize(
-    ("fault", "stray"),
+    ("fault", "word"),
     [
         ("rank", "FULL[0] of rank 2"),
         ("index", "FULL[1] of rank 1"),
@@ -103,7 +103,7 @@ def deadlock_of(kernel, ranks):
         ("unused", "UNUSED[0] of rank 1"),
     ],
 )
-def test_a_deadlock_points_at_the_signal_that_went_astray(fault, stray, polls):
+def test_a_deadlock_points_at_the_misdirected_signal(fault, word, polls):
     flags = {"flag": FREE, "unused": UNUSED}.get(fault, FULL)
     peer, index = 1 + (fault == "rank"), int(fault == "index")
     polls = polls and fault != "index"  # a loop might yet come to another index
@@ -121,7 +121,7 @@ def test_a_deadlock_points_at_the_signal_that_went_astray(fault, stray, polls):
 
     report, suspects = deadlock_of(kernel, 3)
     assert suspects == ["asc.signal(flags.at(peer)[index], 1)"]
-    assert f"rank 0 set {stray} to 1 here, but nobody has waited" in str(report)
+    assert f"rank 0 set {word} to 1 here, but nobody has waited" in str(report)
 
 
 def test_signals_that_a_loop_has_yet_to_wait_for_are_not_suspected():

@@ -184,15 +184,15 @@ def test_a_busy_poller_neither_starves_its_writer_nor_misses_it():
 def test_a_plain_loop_that_repeats_a_state_is_reported_without_running_long():
     @asc.kernel(cores=2)
     def kernel(y: Out1):
-        i, laps = asc.core(), 0
+        i, iterations = asc.core(), 0
         while i < 5:
             i = (i + 1) % 3
-            laps += 1
+            iterations += 1
 
     assert "changes nothing" in trips(kernel, {}, ("deadlock", "while i < 5:")).label
 
 
-def test_seeds():
+def test_polls_call_for_more_seeds_and_each_seed_names_one_schedule():
     @asc.kernel(cores=1)
     def plain(y: Out1):
         y[0] = 1
