@@ -17,21 +17,16 @@ from ascgen.ops.table import OPS
 
 def alike_variants(module: n.Module) -> list[list[n.Kernel]]:
     """The kernels of `module`, in order and in groups that are alike."""
-    alike: dict[object, list[n.Kernel]] = {}
+    groups: dict[object, list[n.Kernel]] = {}
     for kernel in module.kernels:
-        sizes = tuple(F16 if dtype == BF16 else dtype for _, dtype in kernel.dtypes)
-        alike.setdefault((kernel.name, sizes), []).append(kernel)
-    found: list[list[n.Kernel]] = []
-    for kernels in alike.values():
-        groups: dict[object, list[n.Kernel]] = {}
-        for kernel in kernels:
-            outline = len(kernels) > 1 and _outline(module, kernel)
-            groups.setdefault(outline, []).append(kernel)
-        found += groups.values()
-    return found
+        has_half = any(dtype in (F16, BF16) for _, dtype in kernel.dtypes)
+        key = _outline(module, kernel) if has_half else id(kernel)
+        groups.setdefault(key, []).append(kernel)
+    return list(groups.values())
 
 
 def _outline(module: n.Module, kernel: n.Kernel) -> object:
+    """All that `kernel` reaches, without what may differ between alike variants."""
     functions = tuple(reachable(module, kernel))
     helpers = {each.name: str(index) for index, each in enumerate(functions[1:])}
     windows = {window.ref.name for window in module.windows}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -28,7 +29,7 @@ class Place(Generic[T]):
     indices: tuple[T, ...] = ()  # all that the address depends on, the peer too
     remote: bool = False
 
-    @property
+    @functools.cached_property
     def key(self) -> tuple[str, str, int]:
         """The same for all parts of a tensor."""
         return self.tensor.name, self.tensor.type.dtype.name, self.declaration

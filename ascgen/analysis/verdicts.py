@@ -63,7 +63,7 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
         except TooComplex:
             verdict.gave_up = verdict.data_dependent = True
         findings = context.findings
-        for code, *trails in findings.suspects:
+        for code, trails in findings.suspects:
             verdict.suspects[code, frozenset(map(context.loc, trails))] = None
         for pair in findings.reused_rows:
             verdict.reused_rows.add(frozenset(map(context.loc, pair)))

@@ -149,7 +149,8 @@ class _Rounds:
             return -depth, first, same_pipe, -last, *ties
 
         def misuses(each: Planner) -> int:
-            return sum(s.code == "event-misuse" for s in each.context.findings.suspects)
+            suspects = each.context.findings.suspects
+            return sum(code == "event-misuse" for code, _ in suspects)
 
         for lines in sorted(set(plan.carried) - self._plain, key=urgency):
             self._plain.add(lines)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.flag_words import FlagWords
-from ascgen.analysis.one_core.races import Conflicts
+from ascgen.analysis.one_core.races import Conflicts, RaceHandler
 from ascgen.analysis.one_core.state import READ, Access, State
 from ascgen.analysis.symbols import Trail
 from ascgen.hw.parts import Pipe, S
@@ -58,16 +58,15 @@ def _picks_slots(loop: n.For) -> bool:
 
 
 def _order(state: State, pair: Pair | None) -> bool:
+    """No pair stands for a barrier of all pipes."""
     return state.order(*pair) if pair else state.drain()
 
 
-class Planner:
-    """Auto sync's RaceHandler.
+class Planner(RaceHandler):
+    """`fixes` holds, for the id of a statement, each sync to put before it, with the reason.
 
-    `fixes` holds, for the id of a statement, each sync to put before it, with the reason. None is a
-    barrier of all pipes. Hazards in a buffer between the iterations of a loop go to `carried`, as they may
-    deserve better than a plain sync. If `plain` is given, those on its lines and those with nothing to
-    overlap get one.
+    Hazards in a buffer between the iterations of a loop go to `carried`, as they may deserve better
+    than a plain sync. If `plain` is given, those on its lines and those with nothing to overlap get one.
     """
 
     def __init__(

@@ -7,15 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ascgen.analysis.growth.values import (
-    DATA,
-    EPOCH,
-    LAUNCHES,
-    Value,
-    all_hold,
-    attempt,
-    decides,
-)
+from ascgen.analysis.growth.values import DATA, LAUNCHES, Value, all_hold, attempt
 from ascgen.analysis.places import Place
 from ascgen.sizes.nodes import CORE, RANK
 
@@ -60,8 +52,7 @@ def held(place: Place[Value], parts: Sequence[Part]) -> Value:
     return DATA
 
 
-@dataclass
-class Write:
+class Write(NamedTuple):
     """To a window. `path` has the kernel, and the conditions around the write."""
 
     place: Place[Value]
@@ -74,11 +65,6 @@ class Write:
 class Load(NamedTuple):
     place: Place[Value]
     loops: tuple[Loop, ...]
-
-
-def unknown_word(place: Place[Value], loops: tuple[Loop, ...]) -> Value:
-    """Stands for any value of a word, to see what the kernel makes of it."""
-    return replace(EPOCH, loads=frozenset([Load(place, loops)]))
 
 
 class _Rate(NamedTuple):
@@ -109,16 +95,11 @@ def _counting(rate: float, lag: float, sizes: frozenset[tuple[str, int]]) -> Val
     return Value(lambda launch: int(step * launch - lag), True, False, sizes=sizes)
 
 
-def is_reset(word: Place[Value], writes: Sequence[Write]) -> bool:
-    """Whether launch after launch, something puts a value there that does not grow."""
-    return any(
-        not (write.adds or write.value.grows) and _recurs(write)
-        for write in writes_to(word, writes)
-    )
-
-
-def writes_to(word: Place[Value], writes: Sequence[Write]) -> list[Write]:
-    return [w for w in writes if w.place.meets(word)]
+def is_kept(word: Place[Value], writes: Sequence[Write]) -> bool:
+    """Whether it is written, and nothing resets it launch after launch to a value that does not grow."""
+    own = [write for write in writes if write.place.meets(word)]
+    resets = (write for write in own if not (write.adds or write.value.grows))
+    return bool(own) and not any(map(_recurs, resets))
 
 
 def _recurs(write: Write) -> bool:
@@ -154,7 +135,7 @@ def _rate(write: Write, cores: int, ranks: int) -> _Rate | None:
         if write.adds and RANK not in spread and place.remote:
             times *= ranks
             sizes.add(("ranks", ranks))
-    moving = [index for index in place.indices if index.grows and decides(index)]
+    moving = [index for index in place.indices if index.grows and index.decides]
     words = {tuple(attempt(index.at, k) for index in moving) for k in _SAMPLE}
     share = sum(all_hold(write.path, launch) for launch in _SAMPLE) / len(_SAMPLE)
     return _Rate(step, step * times * share / len(words), frozenset(sizes))

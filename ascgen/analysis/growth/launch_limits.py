@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ascgen.analysis.growth.contents import Part, counters, is_reset, writes_to
+from ascgen.analysis.growth.contents import Part, counters, is_kept
 from ascgen.analysis.growth.values import Value, first_failure, first_wrap
 from ascgen.analysis.growth.walker import Fit, Growth
 from ascgen.ir import nodes as n
@@ -100,10 +100,9 @@ def _wraps(growths: list[Growth]) -> Iterator[Limit]:
     fate = "wraps, so the flag of an earlier launch ends this wait"
     for growth in growths:
         for loc, word, bound, conditions in growth.thresholds:
-            if writes_to(word, writes) and not is_reset(word, writes):
-                if launch := first_wrap(bound, conditions):
-                    name, tensor = growth.kernel.name, word.tensor.name
-                    yield Limit(name, launch, loc, bound, tensor, fate, _UNWRAP)
+            if is_kept(word, writes) and (launch := first_wrap(bound, conditions)):
+                name, tensor = growth.kernel.name, word.tensor.name
+                yield Limit(name, launch, loc, bound, tensor, fate, _UNWRAP)
 
 
 def _window_contents(growths: list[Growth]) -> Iterator[Part]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ascgen.ir.types import BF16, F16, F32, DType
 from ascgen.sizes.operators import OPERATORS
 
 # Each power of two with its neighbours. A limit beyond them is thousands of years away.
@@ -16,8 +15,6 @@ LAUNCHES = sorted({2**k + d for k in range(1, 51) for d in (-1, 0, 1, 2)})
 _PERIOD = 8  # launches within which a value that has outgrown its type shows it
 _RARE = 1024  # launches within which a condition such as `epoch % 100 == 0` holds
 _MAX_DEPTH = 100
-_PRECISION = {F16: 11, BF16: 8, F32: 24}  # in bits
-_F16_MAX = 65504
 
 
 @dataclass(eq=False, slots=True)
@@ -34,6 +31,11 @@ class Value:
     loads: frozenset[Any] = frozenset()
     depth: int = 0
     shift: int = 0  # the low bits that `<<` has left free for another field
+
+    @property
+    def decides(self) -> bool:
+        """Whether to believe it as a condition. If not, both branches may run."""
+        return not (self.of_data or self.varies) if self.grows else self.certain
 
 
 def fixed(number: Any, **facts: Any) -> Value:
@@ -71,13 +73,6 @@ def attempt(at: Callable[[int], Any], launch: int) -> Any:
         return None
 
 
-def decides(condition: Value) -> bool:
-    """Whether to believe what `condition` gives. If not, both branches may run."""
-    if condition.grows:
-        return not (condition.of_data or condition.varies)
-    return condition.certain
-
-
 def applied(op: str, *args: Value) -> Value:
     if op == "if":
         return either(*args)
@@ -91,7 +86,7 @@ def applied(op: str, *args: Value) -> Value:
 def either(condition: Value, a: Value, b: Value) -> Value:
     if a is b:
         return a
-    if decides(condition):
+    if condition.decides:
         if not condition.grows:
             return a if condition.at(1) else b
         args = condition, a, b
@@ -101,22 +96,8 @@ def either(condition: Value, a: Value, b: Value) -> Value:
     return replace(larger, certain=False, varies=larger.varies | condition.varies)
 
 
-def fits_in(dtype: DType) -> Callable[[Any], bool]:
-    """In a float, a fraction may be rounded. What counts is that whole numbers are exact."""
-
-    def is_exact(number: Any) -> bool:
-        whole = abs(int(number))
-        lost = max(whole.bit_length() - _PRECISION[dtype], 0)
-        return not whole % 2 ** lost and (dtype != F16 or whole <= _F16_MAX)
-
-    if dtype.is_float:
-        return is_exact
-    low, high = dtype.limits
-    return lambda number: bool(low <= number <= high)
-
-
 def all_hold(conditions: Iterable[Value], launch: int) -> bool:
-    return all(attempt(each.at, launch) for each in conditions if decides(each))
+    return all(attempt(each.at, launch) for each in conditions if each.decides)
 
 
 def first_failure(

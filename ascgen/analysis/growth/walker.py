@@ -2,34 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ascgen.analysis.growth import values as values
-from ascgen.analysis.growth.contents import (
-    Contents,
-    Loop,
-    Part,
-    Write,
-    held,
-    unknown_word,
-)
-from ascgen.analysis.growth.values import (
-    DATA,
-    EPOCH,
-    Value,
-    applied,
-    either,
-    fits_in,
-    fixed,
-)
+from ascgen.analysis.growth.contents import Contents, Load, Loop, Part, Write, held
+from ascgen.analysis.growth.values import DATA, EPOCH, Value, applied, either, fixed
 from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import INT, is_size, type_of
-from ascgen.ir.types import F32, I64, DType
+from ascgen.ir.types import BF16, F16, F32, I64, DType
 from ascgen.ir.walk import assigned, falls_through, find
 from ascgen.ops.flags import awaited_words
 from ascgen.ops.table import OPS, inputs, is_atomic_add, is_poll, written
@@ -41,6 +26,8 @@ from ascgen.sizes.ranges import Bounds
 _TYPICAL = 8  # for a size with no upper bound
 _LARGE = 1 << 20  # for one whose bound is larger, and only keeps it within some bits
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "align_up")
+_PRECISION = {F16: 11, BF16: 8, F32: 24}  # in bits
+_F16_MAX = 65504
 
 
 class Fit(NamedTuple):
@@ -48,9 +35,9 @@ class Fit(NamedTuple):
 
     loc: Loc
     value: Value
-    dtype: DType
     holds: Callable[[Any], bool]
     conditions: tuple[Value, ...]
+    dtype: DType
     tensor: str = ""
     bits: int = 0  # of the field that it is packed into, if any
 
@@ -73,6 +60,7 @@ class Growth:
         self.module, self.kernel, self.windows = module, kernel, windows
         self.bounds = Bounds(module.dims, module.constraints)
         self.constants: dict[str, Value] = {}
+        self.size = functools.cache(self._size)
         self.contents = Contents()
         self.windows_read: set[object] = set()  # the keys of their places
         self.fits: list[Fit] = []
@@ -84,7 +72,7 @@ class Growth:
         self.calls = 0
         _Call(self, {}, tensors_of(kernel)).block(kernel.body)
 
-    def size(self, size: n.Dim | n.Builtin) -> int:
+    def _size(self, size: n.Dim | n.Builtin) -> int:
         """The largest that is declared, or else its default or a typical one."""
         if size == CORES:
             return self.kernel.cores
@@ -100,7 +88,9 @@ class Growth:
             return self.contents.parts(place)
         self.windows_read.add(place.key)
         if self.windows is None:
-            return [Part(place, unknown_word(place, self.loops))]
+            # It stands for any value of the word, to see what the kernel makes of it.
+            loads = frozenset([Load(place, self.loops)])
+            return [Part(place, replace(EPOCH, loads=loads))]
         return [part for part in self.windows if part.place.meets(place)]
 
 
@@ -178,7 +168,7 @@ class _Call:
 
         if low.grows and low.shift < high.shift:
             path = self.growth.conditions
-            fit = Fit(self.loc, low, I64, stays_below, path, bits=high.shift)
+            fit = Fit(self.loc, low, stays_below, path, I64, bits=high.shift)
             self.growth.fits.append(fit)
         return replace(both, shift=low.shift)
 
@@ -188,15 +178,12 @@ class _Call:
             self.growth.thresholds.append(threshold)
 
     def must_fit(
-        self,
-        value: Value,
-        dtype: DType,
-        tensor: str = "",
-        holds: Callable[[Any], bool] | None = None,
+        self, value: Value, dtype: DType, tensor: str = "", op: str = "=="
     ) -> None:
+        """Some number of `dtype` has to compare with `value` as `op` says."""
         if value.grows:
-            holds, path = holds or fits_in(dtype), self.growth.conditions
-            self.growth.fits.append(Fit(self.loc, value, dtype, holds, path, tensor))
+            holds, path = _reachable(op, dtype), self.growth.conditions
+            self.growth.fits.append(Fit(self.loc, value, holds, path, dtype, tensor))
 
     def write(self, place: Place[Value], value: Value, adds: bool = False) -> None:
         growth = self.growth
@@ -288,8 +275,7 @@ class _Call:
         for word in map(self.places.of, awaited_words(op)):
             result = held(word, self.growth.parts(word))
             for bound in map(self.value, op.args[1:]):
-                reachable = _reachable(op.mode or "", word.dtype)
-                self.must_fit(bound, word.dtype, word.tensor.name, reachable)
+                self.must_fit(bound, word.dtype, word.tensor.name, op.mode or "==")
                 if op.mode in (">", ">="):
                     self.awaits(word, bound)
             if is_poll(op) and self.growth.loops:
@@ -307,10 +293,9 @@ class _Call:
             if spec.operator:
                 self.write(target, applied(spec.operator, *args))
             else:
-                converts = spec.converts or all(isinstance(a, n.Expr) for a in sources)
-                self.write(
-                    target, args[0] if len(args) == 1 and converts else DATA, adds
-                )
+                fills = not any(isinstance(each, n.View) for each in sources)
+                keeps = len(args) == 1 and (fills or spec.converts)
+                self.write(target, args[0] if keeps else DATA, adds)
         if op.target:
             self.scalars[op.target.var.name] = result
 
@@ -351,8 +336,15 @@ def _in_loop(value: Value, loop: Loop) -> Value:
 
 def _reachable(comparison: str, dtype: DType) -> Callable[[Any], bool]:
     """Whether a word of `dtype` can meet a bound."""
-    low, high = dtype.limits
+    if dtype.is_float:
+        return lambda bound: _is_exact(abs(int(bound)), dtype)
+    (low, high), meets = dtype.limits, OPERATORS[comparison].meaning
     if comparison == "==":
         return lambda bound: bool(low <= bound <= high)
-    meets = OPERATORS[comparison].meaning
     return lambda bound: bool(meets(low, bound) or meets(high, bound))
+
+
+def _is_exact(whole: int, dtype: DType) -> bool:
+    """In a float, a fraction may be rounded. What counts is that whole numbers are not."""
+    lost = max(whole.bit_length() - _PRECISION[dtype], 0)
+    return not whole % 2 ** lost and (dtype != F16 or whole <= _F16_MAX)

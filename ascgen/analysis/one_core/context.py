@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ascgen.analysis.one_core.regions import Region, Root
 from ascgen.analysis.one_core.state import State
@@ -24,17 +24,12 @@ class TooComplex(Exception):
     """The analysis gave up."""
 
 
-class Suspect(NamedTuple):
-    code: str
-    earlier: Trail
-    later: Trail
-
-
 @dataclass
 class Findings:
     """What the analysis could not rule out. All else cannot happen, for any sizes."""
 
-    suspects: dict[Suspect, None] = field(default_factory=dict)
+    # Each is a code with its places.
+    suspects: dict[tuple[str, frozenset[Trail]], None] = field(default_factory=dict)
     # The places of the races that asc.distinct could rule out.
     reused_rows: set[tuple[Trail, Trail]] = field(default_factory=set)
     # By the id of each sync, barrier and wait: whether it orders anything.
@@ -63,9 +58,9 @@ class Context:
         assert not isinstance(stmt, n.Comment)
         return stmt.loc
 
-    def suspect(self, code: str, earlier: Trail = ()) -> None:
-        """The current statement may have the fault `code`, alone or with an earlier one."""
-        self.findings.suspects[Suspect(code, earlier or self.trail, self.trail)] = None
+    def suspect(self, code: str, *trails: Trail) -> None:
+        """The statements at `trails`, or else the current one, may have the fault `code`."""
+        self.findings.suspects[code, frozenset(trails or [self.trail])] = None
 
     def once(self, function: Callable[[Node], T], node: Node) -> T:
         """`function(node)` for a node of the module, which the analysis meets many times."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -53,12 +54,12 @@ class Evaluator:
     """A scalar load is an access, so it goes to `races`."""
 
     def __init__(self, context: Context, races: RaceHandler) -> None:
-        self._context, self._symbols, self._races = context, context.symbols, races
+        self.context, self._symbols, self._races = context, context.symbols, races
         self._roots: dict[object, Root] = {}
         self._values: dict[object, Any] = {}
         # How often a value has depended on more of a state than its names.
         self._consulted = 0
-        self._indexed: dict[object, Region] = {}
+        self._indexed = functools.cache(Region.indexed)
         windows, start = context.module.windows, State(context.all_pipes)
         self._windows = {w.ref.name: self.tensor(w.ref, start) for w in windows}
 
@@ -81,7 +82,7 @@ class Evaluator:
     def deciding(self, expr: n.Expr, state: State) -> Term:
         """A scalar that decides an address or a branch."""
         value = self.scalar(expr, state)
-        self._context.findings.data_dependent |= value.from_data
+        self.context.findings.data_dependent |= value.from_data
         return value
 
     def _scalar(self, expr: n.Expr, state: State) -> Term:
@@ -107,20 +108,19 @@ class Evaluator:
                 return self._symbols.apply("//", axis.stride, term(region.itemsize))
             case n.Load(view):
                 return self._load(view, state)
-        return self._context.size(expr)
+        return self.context.size(expr)
 
     def _load(self, view: n.View, state: State) -> Term:
         region, dtype = self.region(view, state), view_type(view).dtype
         self._consulted += 1
-        read = Access(region, READ, S, self._context.trail).interned()
-        touch(self._context, self._races, state, read)
+        read = Access(region, READ, S, self.context.trail)
+        touch(self.context, self._races, state, read.interned())
         root, limits = region.root, ANY if dtype.is_float else dtype.limits
         # Until one of them waits on a word, the cores are ordered after the same writes of others.
         # So they load the same value from one address of GM, or else the launch has a race.
-        varying = root.writable and (
-            root.is_local or state.waited or region.rank.varying
-        )
-        trail = beside(read.trail) if root.writable else ()
+        changes = root.ref.type.writable
+        varying = changes and (root.is_local or state.waited or region.rank.varying)
+        trail = beside(read.trail) if changes else ()
         made = Made(trail, (root, region.rank, dtype, varying))
         return self._symbols.loaded(made, region.offset, varying, limits)
 
@@ -132,7 +132,7 @@ class Evaluator:
 
         if op == "if":
             condition, a, b = args
-            self._context.findings.data_dependent |= condition.from_data
+            self.context.findings.data_dependent |= condition.from_data
             if (truth := self.truth(condition, state)) is not None:
                 return a if truth else b
             lows, highs = zip(a.range, b.range, strict=True)
@@ -237,9 +237,9 @@ class Evaluator:
         kind, size = ref.type, ref.type.dtype.itemsize
         extents = [self.scalar(each, state) for each in kind.shape]
         strides = [self.scalar(each, state) * size for each in kind.strides]
-        key = ref.name, self._context.trail[-1:]
+        key = ref.name, self.context.trail[-1:]
         root = self._roots.setdefault(key, Root(ref, span))
-        empty = Region(root, self._context.size(RANK), (), (), term(0))
+        empty = root.region(self.context.size(RANK), (), (), term(0))
         return empty.framed(extents, strides, size)
 
     def region(self, view: n.View, state: State) -> Region:
@@ -254,16 +254,14 @@ class Evaluator:
         match view:
             case n.At(_, rank):
                 peer = self.deciding(rank, state)
-                return Region(base.root, peer, base.levels, base.axes, base.offset)
+                return base.root.region(peer, base.levels, base.axes, base.offset)
             case n.Reshape(_, shape):
                 return base.reshaped([self.deciding(size, state) for size in shape])
             case n.Reinterpret(_, dtype) if dtype.itemsize != base.itemsize:
                 return base.reinterpreted(self._symbols, dtype.itemsize)
             case n.Index():
                 items = tuple(self._items(base, view, state))
-                if (base, items) not in self._indexed:
-                    self._indexed[base, items] = base.indexed(self._symbols, items)
-                return self._indexed[base, items]
+                return self._indexed(base, self._symbols, items)
         return base
 
     def _items(self, base: Region, view: n.Index, state: State) -> Iterable[Item]:
@@ -274,9 +272,9 @@ class Evaluator:
                 terms = [each and self.chosen(each, state) for each in terms]
             if isinstance(item, n.Slice):
                 start, stop = terms
-                yield Item(start or term(0), stop or axis.length, item.step)
+                yield start or term(0), stop or axis.length, item.step
             else:
-                yield Item(terms[0] or term(0))
+                yield terms[0] or term(0), None, 1
 
     def event(self, ref: n.EventRef, state: State) -> EventSlots:
         event = state.names[ref.name]

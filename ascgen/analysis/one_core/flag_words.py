@@ -6,6 +6,7 @@ addresses share only the sizes with the writer's that the two must agree on.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Container, Iterator
 
 from ascgen.analysis.one_core.context import Context, TooComplex
@@ -60,13 +61,12 @@ class FlagWords:
 
 def _meets(writer: Context, region: Region, word: Region) -> bool:
     """On any rank's copy of the tensor."""
-    there = Region(region.root, region.rank, word.levels, word.axes, word.offset)
+    there = region.root.region(region.rank, word.levels, word.axes, word.offset)
     return not apart(writer.symbols, region, there)
 
 
 def _translator(writer: Context, agreed: Container[str]) -> Callable[[Term], Term]:
     """Turns a term of the waiter's analysis into one of the writer's."""
-    done: dict[Atom, Term] = {}
 
     def translate(value: Term) -> Term:
         return value.replaced(translate_atom)
@@ -74,23 +74,14 @@ def _translator(writer: Context, agreed: Container[str]) -> Callable[[Term], Ter
     def bounds(alternatives: Alternatives) -> Alternatives:
         return [list(map(translate, each)) for each in alternatives]
 
+    @functools.cache
     def translate_atom(atom: Atom) -> Term:
-        if atom in done:
-            return done[atom]
         if isinstance(atom.tag, (n.Dim, n.Builtin)) and atom.tag.name in agreed:
-            found = writer.size(atom.tag)
-        elif atom.kind in OPERATORS:
-            found = writer.symbols.apply(atom.kind, *map(translate, atom.args))
-        else:
-            found = writer.symbols.atom(
-                "opaque",
-                (),
-                atom,
-                range=atom.range,
-                multiple=atom.multiple,
-                lows=bounds(atom.lows),
-                highs=bounds(atom.highs),
-            )
-        return done.setdefault(atom, found)
+            return writer.size(atom.tag)
+        if atom.kind in OPERATORS:
+            return writer.symbols.apply(atom.kind, *map(translate, atom.args))
+        facts = {"range": atom.range, "multiple": atom.multiple}
+        lows, highs = bounds(atom.lows), bounds(atom.highs)
+        return writer.symbols.atom("opaque", (), atom, lows=lows, highs=highs, **facts)
 
     return translate

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container
 
-from ascgen.analysis.one_core.context import Context, Suspect
 from ascgen.analysis.one_core.evaluator import Evaluator, varies
 from ascgen.analysis.one_core.operands import OperandRules
 from ascgen.analysis.one_core.races import RaceHandler, touch
@@ -18,9 +18,9 @@ from ascgen.ops.table import OPS, is_atomic_add
 
 
 class HazardChecker:
-    def __init__(self, context: Context, values: Evaluator, races: RaceHandler) -> None:
-        self._context, self._values, self._races = context, values, races
-        self._rules: dict[int, OperandRules] = {}  # by the id of an operation
+    def __init__(self, values: Evaluator, races: RaceHandler) -> None:
+        self._context, self._values, self._races = values.context, values, races
+        self._rules = functools.partial(OperandRules, values)
 
     def run(self, stmt: n.Stmt, state: State) -> None:
         context, values = self._context, self._values
@@ -48,7 +48,7 @@ class HazardChecker:
             case n.SetEvent(ref):
                 bit = context.bit(values.event(ref, state).slot(0))
                 if bit in state.pending:
-                    context.suspect("event-misuse", state.pending[bit])
+                    context.suspect("event-misuse", state.pending[bit], context.trail)
                 state.set(ref.type.src, bit, context.trail)
             case n.WaitEvent(ref):
                 bit = context.bit(values.event(ref, state).slot(0))
@@ -67,10 +67,7 @@ class HazardChecker:
     def end_events(self, state: State, bits: Container[int]) -> None:
         """A function returns, so none of its events, which have `bits`, may still be set."""
         for bit in [bit for bit in state.pending if bit in bits]:
-            trail = state.pending.pop(bit)
-            self._context.findings.suspects[Suspect("event-misuse", trail, trail)] = (
-                None
-            )
+            self._context.suspect("event-misuse", state.pending.pop(bit))
 
     def _note_sync(self, stmt: n.Stmt, orders: bool) -> None:
         syncs = self._context.findings.syncs
@@ -78,9 +75,7 @@ class HazardChecker:
 
     def _op(self, op: n.Op, state: State) -> None:
         context, spec = self._context, OPS[op.name]
-        if id(op) not in self._rules:
-            self._rules[id(op)] = OperandRules(context, self._values, op)
-        rules = self._rules[id(op)]
+        rules = context.once(self._rules, op)
         pipe, regions = rules.form.pipe, list[Region]()
         accesses, watched = list[Access](), list[Access]()
         for operand, arg in zip(spec.operands, op.args, strict=False):
@@ -92,9 +87,8 @@ class HazardChecker:
             if operand.use is Use.WRITE:
                 access.kind = ADD if is_atomic_add(op) else WRITE
                 access.pads = region.root.is_local and rules.copies_from_gm
-            (watched if operand.use is Use.WATCH else accesses).append(
-                access.interned()
-            )
+            found = watched if operand.use is Use.WATCH else accesses
+            found.append(access.interned())
         if spec.effects.meets_cores:
             if state.diverged:
                 context.suspect("deadlock")

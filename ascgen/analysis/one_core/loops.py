@@ -4,29 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ascgen.analysis.one_core.context import Context, TooComplex
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.joins import Joiner
-from ascgen.analysis.one_core.state import Access, State, weakest
-from ascgen.analysis.symbols import (
-    FIRST,
-    LATER,
-    MAX_CHOICES,
-    Made,
-    Symbols,
-    Trail,
-    beside,
-)
+from ascgen.analysis.one_core.state import Access, Choices, State, weakest
+from ascgen.analysis.symbols import FIRST, LATER, MAX_CHOICES, Made, Trail, beside
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import assigned
 from ascgen.sizes.polynomial import Term, term
 
+Loop = n.For | n.While
+States = list[State]
 # Runs the loop's body from some states, at a trail. It gives the states that go on to the next
 # iteration, and adds those that break to a list.
-Body = Callable[[list[State], Trail, list[State]], list[State]]
+Body = Callable[[States, Trail, States], States]
 
 
 class _Forgotten(NamedTuple):
@@ -39,20 +32,17 @@ class _Forgotten(NamedTuple):
 class _Aging:
     """Turns a state into what the next iteration of a loop sees, or the code after the loop."""
 
-    def __init__(self, symbols: Symbols, loop: Trail, leaving: bool) -> None:
+    def __init__(self, context: Context, loop: Trail, leaving: bool) -> None:
         self._loop, self._leaving = loop, leaving
-        self.term = functools.cache(lambda value: symbols.aged(value, loop, leaving))
+        self.term = functools.cache(lambda t: context.symbols.aged(t, loop, leaving))
         self._access = functools.cache(self._older)
 
     def apply(self, state: State) -> None:
         aged, older = self.term, self._access
         state.in_flight = weakest([(older(a), mask) for a, mask in state.in_flight])
         state.truths = {k: v for k, v in state.truths.items() if aged(k) is k}
-        state.choices = {
-            (value, modulus): remainder
-            for (value, modulus), remainder in state.choices.items()
-            if aged(value) is value
-        }
+        choices = state.choices.items()
+        state.choices = {(v, m): r for (v, m), r in choices if aged(v) is v}
 
     def _older(self, a: Access) -> Access:
         if a.trail[: len(self._loop)] != self._loop:
@@ -66,36 +56,30 @@ class _Aging:
         return older.interned()
 
 
-@dataclass
 class LoopNotes:
     """What is kept from one walk of a loop to the next."""
 
-    # By the id of a loop and the name of a variable.
-    forgotten: dict[tuple[int, str], _Forgotten] = field(default_factory=dict)
-    aging: dict[tuple[Trail, bool], _Aging] = field(default_factory=dict)
+    def __init__(self, context: Context) -> None:
+        # By the id of a loop and the name of a variable.
+        self.forgotten: dict[tuple[int, str], _Forgotten] = {}
+        self.aging = functools.cache(functools.partial(_Aging, context))
 
 
 class LoopWalker:
     """One walk of the loop at `context.trail`."""
 
     def __init__(
-        self,
-        context: Context,
-        values: Evaluator,
-        joiner: Joiner,
-        notes: LoopNotes,
-        loop: n.For | n.While,
-        body: Body,
+        self, values: Evaluator, joiner: Joiner, notes: LoopNotes, body: Body
     ) -> None:
-        self._context, self._symbols, self._values = context, context.symbols, values
-        self._joiner, self._notes = joiner, notes
-        self._loop, self._body, self._trail = loop, body, context.trail
+        self._context, self._symbols = values.context, values.context.symbols
+        self._values, self._joiner, self._notes = values, joiner, notes
+        self._trail, self._body = values.context.trail, body
         self._bounds: list[Term] = []  # the start, stop and step of a for loop
         self._changing: list[str] = []  # the outer variables that the body assigns
 
-    def run(self, state: State, may_unroll: bool) -> list[State]:
+    def run(self, loop: Loop, state: State, may_unroll: bool) -> States:
         """The states after the loop."""
-        loop, after = self._loop, beside(self._trail)
+        after = beside(self._trail)
         exprs = (loop.start, loop.stop, loop.step) if isinstance(loop, n.For) else ()
         self._bounds = [self._values.deciding(each, state) for each in exprs]
         inside = state.copy()
@@ -108,9 +92,9 @@ class LoopWalker:
                     return self._unrolled(loop.var, counts, inside)
         changing = self._context.once(assigned, loop.body)
         self._changing = sorted(changing & set(state.names))
-        while (ends := self._fixed_point(inside)) is None:
+        while (ends := self._fixed_point(loop, inside)) is None:
             pass
-        aging = self._aging(leaving=True)
+        aging = self._notes.aging(self._trail, leaving=True)
         for end in ends:
             aging.apply(end)
             for name in self._changing:
@@ -120,13 +104,8 @@ class LoopWalker:
                     end.names[name] = self._joiner.one_of([value], [end], made)
         return self._joiner.join(ends, after, state.names)
 
-    def _aging(self, leaving: bool) -> _Aging:
-        if (key := (self._trail, leaving)) not in self._notes.aging:
-            self._notes.aging[key] = _Aging(self._symbols, *key)
-        return self._notes.aging[key]
-
-    def _unrolled(self, counter: n.Var, counts: range, state: State) -> list[State]:
-        states, breaks = [state.copy()], list[State]()
+    def _unrolled(self, counter: n.Var, counts: range, state: State) -> States:
+        states, breaks = [state.copy()], States()
         for index, value in enumerate(counts):
             for each in states:
                 each.names[counter.name] = term(value)
@@ -135,15 +114,16 @@ class LoopWalker:
             states = self._joiner.join(ends, trail, state.names)
         return self._joiner.join(states + breaks, self._trail, state.names)
 
-    def _fixed_point(self, state: State) -> list[State] | None:
+    def _fixed_point(self, loop: Loop, state: State) -> States | None:
         """The states that leave the loop; None if it has to start again with more forgotten."""
         seen: dict[str, set[Term]] = {name: set() for name in self._changing}
         heads: dict[object, State] = {}
-        left: list[State] = []
+        left: States = []
         todo = [(state, FIRST)]
         while todo:
             head, age = todo.pop()
-            for end in self._body(self._enter(head, age, left), self._trail, left):
+            entered = self._enter(loop, head.copy(), age, left)
+            for end in self._body(entered, self._trail, left):
                 end.names = {name: end.names[name] for name in state.names}
                 if not self._note_values(end, seen, bool(heads)):
                     return None
@@ -157,9 +137,9 @@ class LoopWalker:
                     todo.append((new, LATER))
         return left
 
-    def _enter(self, head: State, age: str, left: list[State]) -> list[State]:
+    def _enter(self, loop: Loop, head: State, age: str, left: States) -> States:
         """The state in which an iteration starts, if one can. A state that skips it joins `left`."""
-        loop, values, head = self._loop, self._values, head.copy()
+        values = self._values
         if isinstance(loop, n.While):
             # What the condition loads belongs to this iteration.
             self._context.trail = *self._trail, id(loop)
@@ -191,13 +171,11 @@ class LoopWalker:
     def _counter(self, age: str) -> Term:
         return self._symbols.counter(Made(self._trail, "counter", age), *self._bounds)
 
-    def _note_values(
-        self, end: State, seen: dict[str, set[Term]], has_heads: bool
-    ) -> bool:
+    def _note_values(self, end: State, seen: dict[str, set[Term]], late: bool) -> bool:
         """Notes which variables cannot be followed around the loop. False if that is news."""
         settled = True
         for name in self._changing:
-            value, key = end.names[name], (id(self._loop), name)
+            value, key = end.names[name], (self._trail[-1], name)
             assert isinstance(value, Term)
             seen[name].add(value)
             old = self._notes.forgotten.get(key)
@@ -208,23 +186,24 @@ class LoopWalker:
             self._notes.forgotten[key] = new = _Forgotten(
                 from_data or value.from_data, varying or value.varying or end.diverged
             )
-            # Only a head that has not been made yet can do without starting again.
-            settled &= new == old or (old is None and not has_heads)
+            # Once there are heads, it is too `late` to forget without starting again.
+            settled &= new == old or (old is None and not late)
         return settled
 
     def _advance(self, state: State, age: str) -> None:
         """Turns the state at the end of an iteration into one at the head of the next."""
-        choices = self._next_choices(state, age) if self._bounds else {}
-        self._aging(leaving=False).apply(state)
+        aging = self._notes.aging(self._trail, leaving=False)
+        choices = self._next_choices(state, age, aging) if self._bounds else {}
+        aging.apply(state)
         state.choices |= choices
         for name in self._changing:
-            if known := self._notes.forgotten.get((id(self._loop), name)):
+            if known := self._notes.forgotten.get((self._trail[-1], name)):
                 made = Made(self._trail, name)
                 state.names[name] = self._symbols.unknown(made, *known)
 
-    def _next_choices(self, state: State, age: str) -> dict[tuple[Term, int], int]:
+    def _next_choices(self, state: State, age: str, aging: _Aging) -> Choices:
         """What is known of this iteration's counter is known of the next one's, less a step."""
-        substituted, aged = self._symbols.substituted, self._aging(leaving=False).term
+        substituted, aged = self._symbols.substituted, aging.term
         now, following = self._counter(age), self._counter(LATER)
         marker, (_, _, step) = self._symbols.atom("opaque", (), "counter"), self._bounds
         found = {}

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.evaluator import Evaluator
 from ascgen.analysis.one_core.regions import Region, apart
 from ascgen.analysis.one_core.state import State
+from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
 from ascgen.ir.views import view_type
 from ascgen.ops.spec import Use
@@ -21,17 +21,14 @@ from ascgen.sizes.polynomial import Term
 class OperandRules:
     """Operands are numbered as in `Rows`: only the views count."""
 
-    def __init__(self, context: Context, values: Evaluator, op: n.Op) -> None:
-        self._context, self._values = context, values
-        self.form, self._rows = form_of(op, context.module.arch), rows_of(op)
+    def __init__(self, values: Evaluator, op: n.Op) -> None:
+        self._context, self._values = values.context, values
+        self.form, self._rows = form_of(op, values.context.module.arch), rows_of(op)
         self._effects = OPS[op.name].effects
         self._operands = [operand for operand, _ in operand_views(op)]
         self._types = [view_type(view) for _, view in operand_views(op)]
-
-    @property
-    def copies_from_gm(self) -> bool:
-        """Such a copy writes whole blocks of local memory."""
-        return self._effects.copies and not self._types[-1].space.is_local
+        # Such a copy writes whole blocks of local memory.
+        self.copies_from_gm = self._effects.copies and self._types[-1].space is GM
 
     def check(self, regions: Sequence[Region], state: State) -> None:
         local = [i for i, region in enumerate(regions) if region.root.is_local]

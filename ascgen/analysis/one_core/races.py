@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.regions import Region, apart
 from ascgen.analysis.one_core.state import READ, WRITE, Access, State
@@ -11,7 +9,7 @@ from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 
 
-class RaceHandler(Protocol):
+class RaceHandler:
     """The checker reports a race. Auto sync prevents it, by adding order to the state."""
 
     def before(self, stmt: n.Stmt, state: State) -> None:
@@ -25,11 +23,12 @@ class RaceHandler(Protocol):
 
     def unrolls(self, loop: n.For) -> bool:
         """Whether to follow each iteration of `loop` by itself, if it has only a few."""
+        return True
 
 
 def touch(context: Context, races: RaceHandler, state: State, *new: Access) -> None:
     """Checks and issues the accesses of one operation, which do not race with each other."""
-    tracked = [access for access in new if access.region.root.writable]
+    tracked = [access for access in new if access.region.root.ref.type.writable]
     # Local memory comes first: the sync that it needs often orders GM too.
     for access in sorted(tracked, key=lambda each: not each.region.root.is_local):
         races.check(state, access)
@@ -72,25 +71,14 @@ class Conflicts:
         return self._meets[key]
 
 
-class RaceReporter:
-    """The checker's RaceHandler."""
-
+class RaceReporter(RaceHandler):
     def __init__(self, context: Context) -> None:
         self._context, self._conflicts = context, Conflicts(context)
 
-    def before(self, stmt: n.Stmt, state: State) -> None:
-        pass
-
     def check(self, state: State, access: Access) -> None:
         for earlier in self._conflicts.of(state, access):
-            self._context.suspect("pipe-race", earlier.trail)
+            self._context.suspect("pipe-race", earlier.trail, access.trail)
             if earlier.kind != READ and not earlier.region.root.is_local:
                 if earlier.region.is_chosen_by_data or access.region.is_chosen_by_data:
                     pair = earlier.trail, access.trail
                     self._context.findings.reused_rows.add(pair)
-
-    def check_wait(self, state: State, word: Access) -> None:
-        pass
-
-    def unrolls(self, loop: n.For) -> bool:
-        return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ascgen.analysis.symbols import Symbols
@@ -18,9 +19,9 @@ class Root:
 
     def __init__(self, ref: n.Ref, span: range) -> None:
         self.ref, self.name, self.span = ref, ref.name, span
-        self.space, self.writable = ref.type.space, ref.type.writable
-        self.is_local = self.space.is_local
-        self.regions: dict[object, Region] = {}
+        self.space, self.is_local = ref.type.space, ref.type.space.is_local
+        # Makes a Region from its other fields, so that equal regions are one object too.
+        self.region = functools.cache(functools.partial(Region, self))
 
     def shares_memory(self, other: Root) -> bool:
         """Buffers in one local memory may take the same bytes. Tensors in GM never do."""
@@ -32,12 +33,7 @@ class Interval(NamedTuple):
     stop: Term
 
 
-class Item(NamedTuple):
-    """A slice, or with no `stop` an index."""
-
-    start: Term
-    stop: Term | None = None
-    step: int = 1
+Item = tuple[Term, Term | None, int]  # a start, a stop and a step; an index has no stop
 
 
 class Axis(NamedTuple):
@@ -58,33 +54,16 @@ class Level(NamedTuple):
     box: tuple[Interval, ...]
 
 
+@dataclass(eq=False)
 class Region:
-    """Accesses are in bounds, or the interpreter reports them. So a box lies in its frame.
-
-    Equal regions are one object.
-    """
+    """Accesses are in bounds, or the interpreter reports them. So a box lies in its frame."""
 
     root: Root
     rank: Term
     levels: tuple[Level, ...]
     axes: tuple[Axis, ...]
     offset: Term  # in bytes, from the root's start
-    accesses: dict[object, Any]
-
-    def __new__(
-        cls,
-        root: Root,
-        rank: Term,
-        levels: tuple[Level, ...],
-        axes: tuple[Axis, ...],
-        offset: Term,
-    ) -> Region:
-        if known := root.regions.get(key := (rank, levels, axes, offset)):
-            return known
-        self = root.regions[key] = super().__new__(cls)
-        self.root, self.accesses = root, {}
-        self.rank, self.levels, self.axes, self.offset = key
-        return self
+    accesses: dict[object, Any] = field(default_factory=dict)
 
     @property
     def itemsize(self) -> int:
@@ -107,7 +86,7 @@ class Region:
         level = Level(tuple(extents), tuple(strides), itemsize, box)
         pairs = enumerate(zip(extents, strides, strict=True))
         axes = tuple(Axis(i, 1, extent, stride) for i, (extent, stride) in pairs)
-        return Region(self.root, self.rank, (*self.levels, level), axes, self.offset)
+        return self.root.region(self.rank, (*self.levels, level), axes, self.offset)
 
     def reshaped(self, extents: Sequence[Term]) -> Region:
         size, axes = self.itemsize, range(len(extents))
@@ -131,22 +110,19 @@ class Region:
                 axes.append(Axis(axis.of, axis.step * step, length, axis.stride * step))
         levels = *self.levels[:-1], self.levels[-1]._replace(box=tuple(box))
         axes += self.axes[len(items) :]
-        return Region(self.root, self.rank, levels, tuple(axes), offset)
+        return self.root.region(self.rank, levels, tuple(axes), offset)
 
     def mapped(self, change: Callable[[Term], Term]) -> Region:
-        levels = tuple(
-            Level(
-                tuple(map(change, each.extents)),
-                tuple(map(change, each.strides)),
-                each.itemsize,
-                tuple([Interval(change(a), change(b)) for a, b in each.box]),
-            )
-            for each in self.levels
-        )
-        axes = tuple(
+        levels = []
+        for extents, strides, itemsize, box in self.levels:
+            frame = tuple(map(change, extents)), tuple(map(change, strides)), itemsize
+            box = tuple([Interval(change(start), change(stop)) for start, stop in box])
+            levels.append(Level(*frame, box))
+        axes = [
             Axis(a.of, a.step, change(a.length), change(a.stride)) for a in self.axes
-        )
-        return Region(self.root, change(self.rank), levels, axes, change(self.offset))
+        ]
+        rank, offset = change(self.rank), change(self.offset)
+        return self.root.region(rank, tuple(levels), tuple(axes), offset)
 
     def bounded(self) -> Region:
         """The bytes of its hull, as a region."""
@@ -154,7 +130,7 @@ class Region:
         start, stop = (term(int(end) - span.start) for end in self.hull)
         level = Level((term(len(span)),), (term(1),), 1, (Interval(start, stop),))
         axis = Axis(0, 1, stop - start, term(1))
-        return Region(self.root, self.rank, (level,), (axis,), start)
+        return self.root.region(self.rank, (level,), (axis,), start)
 
     @functools.cached_property
     def hull(self) -> Range:
@@ -164,9 +140,8 @@ class Region:
         latest = low  # where a frame can start
         for level in self.levels:
             end = latest + level.itemsize
-            for extent, stride, (start, stop) in zip(
-                level.extents, level.strides, level.box, strict=True
-            ):
+            axes = zip(level.extents, level.strides, level.box, strict=True)
+            for extent, stride, (start, stop) in axes:
                 near, far = max(stride.range[0], 0), stride.range[1]
                 last = min(stop.range[1], extent.range[1])
                 low += _times(max(start.range[0], 0), near)
@@ -197,12 +172,8 @@ def apart(symbols: Symbols, a: Region, b: Region, padded: bool = False) -> bool:
     for x, y in *pairs, (Interval(a.offset, a.end), Interval(b.offset, b.end)):
         if symbols.at_most(x.stop, y.start) or symbols.at_most(y.stop, x.start):
             return True
-    gaps = [
-        x.start - y.start
-        for x, y in pairs
-        if x.stop is x.start + 1 and y.stop is y.start + 1
-    ]
-    return _not_all_zero(symbols, gaps)
+    single = [pair for pair in pairs if all(e.stop is e.start + 1 for e in pair)]
+    return _not_all_zero(symbols, [x.start - y.start for x, y in single])
 
 
 def _not_all_zero(symbols: Symbols, gaps: list[Term]) -> bool:

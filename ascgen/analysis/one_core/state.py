@@ -17,7 +17,7 @@ READ, WRITE, ADD = "read", "write", "add"
 
 @dataclass(eq=False, slots=True)
 class Access:
-    """The flight of accesses is searched all the time, so they are compared by identity."""
+    """Accesses are compared all the time, and for speed by identity."""
 
     region: Region
     kind: str
@@ -56,6 +56,8 @@ class EventSlots(NamedTuple):
 # would order their waiter after it. An access that every pipe is ordered after is dropped.
 # A write in a block of asc.distinct also has the bit of its tensor, until that block ends.
 InFlight = frozenset[tuple[Access, int]]
+# For a term and a modulus, the remainder on these paths. With modulus 0, the term's value.
+Choices = dict[tuple[Term, int], int]
 
 
 def weakest(in_flight: Iterable[tuple[Access, int]]) -> InFlight:
@@ -82,8 +84,7 @@ class State:
     all_pipes: int  # the mask of the core's pipes
     names: dict[str, Term | Region | EventSlots] = field(default_factory=dict)
     pending: dict[int, Trail] = field(default_factory=dict)  # where each event was set
-    # For a term and a modulus, the remainder on these paths. With modulus 0, the term's value.
-    choices: dict[tuple[Term, int], int] = field(default_factory=dict)
+    choices: Choices = field(default_factory=dict)
     truths: dict[Term, bool] = field(default_factory=dict)
     in_flight: InFlight = frozenset()
     diverged: bool = False  # the cores of a rank may not all be here
@@ -96,9 +97,9 @@ class State:
     def copy(self) -> State:
         new = State(self.all_pipes, self.names.copy(), self.pending.copy())
         new.choices, new.truths = self.choices.copy(), self.truths.copy()
-        new.in_flight = self.in_flight
-        new.diverged, new.varying = self.diverged, self.varying
-        new.waited, new.distinct = self.waited, self.distinct
+        new.in_flight, new.distinct = self.in_flight, self.distinct
+        new.diverged, new.waited = self.diverged, self.waited
+        new.varying = self.varying
         return new
 
     def joined(self, other: State) -> State:

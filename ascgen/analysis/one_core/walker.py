@@ -49,8 +49,8 @@ class _Walker:
     def __init__(self, context: Context, races: RaceHandler) -> None:
         self._context, self._races = context, races
         self._values = Evaluator(context, races)
-        self._hazards = HazardChecker(context, self._values, races)
-        self._loop_notes = LoopNotes()
+        self._hazards = HazardChecker(self._values, races)
+        self._loop_notes = LoopNotes(context)
         self._steps = 0
 
     def run(self) -> None:
@@ -122,11 +122,9 @@ class _Walker:
                 results = [values.scalar(expr, state) for expr in exprs]
                 frame.returns.append(_Return(state, results))
                 return []
-            case n.Break():
-                frame.breaks.append(state)
-                return []
-            case n.Continue():
-                frame.continues.append(state)
+            case n.Break() | n.Continue():
+                jumps = frame.breaks if isinstance(stmt, n.Break) else frame.continues
+                jumps.append(state)
                 return []
             case _:
                 self._hazards.run(stmt, state)
@@ -161,16 +159,15 @@ class _Walker:
             inner = _Frame(frame.joiner, frame.returns, breaks)
             return self._block(loop.body, states, trail, inner) + inner.continues
 
-        walker = LoopWalker(
-            self._context, self._values, frame.joiner, self._loop_notes, loop, body
-        )
-        return walker.run(state, isinstance(loop, n.For) and self._races.unrolls(loop))
+        walker = LoopWalker(self._values, frame.joiner, self._loop_notes, body)
+        may_unroll = isinstance(loop, n.For) and self._races.unrolls(loop)
+        return walker.run(loop, state, may_unroll)
 
     def _call(self, call: n.Call, state: State, outer: _Frame) -> list[State]:
         context, trail = self._context, self._context.trail
         helper = context.module.helper(call.name)
         frame = _Frame(Joiner(context, helper))
-        start = self._entered(helper, call, state, frame.joiner)
+        start = self._entered(call, state, frame.joiner)
         ends = self._block(helper.body, [start], trail, frame)
         returns = frame.returns + [_Return(end, []) for end in ends]
         events = map(EventSlots.declared, find(helper, n.Event))
@@ -188,10 +185,9 @@ class _Walker:
         ends = [each.state for each in returns]
         return outer.joiner.join(ends, trail, [*state.names, *names])
 
-    def _entered(
-        self, helper: n.Helper, call: n.Call, state: State, joiner: Joiner
-    ) -> State:
-        """The state in which `helper` starts."""
+    def _entered(self, call: n.Call, state: State, joiner: Joiner) -> State:
+        """The state in which the helper starts."""
+        helper = self._context.module.helper(call.name)
         values, inner = self._values, state.copy()
         inner.names, inner.varying = {}, frozenset()
         for param, arg in zip(helper.params, call.args, strict=True):
