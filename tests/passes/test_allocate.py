@@ -1,23 +1,30 @@
-"""Where buffers lie in UB, and which ids events get."""
+"""Where buffers lie in their memories, and which ids events get."""
+
+from dataclasses import replace
 
 import pytest
 
 import ascgen as asc
 from ascgen.driver.compiler import CHECKS
-from ascgen.hw.chips import DAV_C220
+from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.parser import parse
 from ascgen.ir.walk import find
 from ascgen.passes.allocate import allocate
 
 UB = 192 * 1024
+# The default chip, with a second local memory.
+CORE = DEFAULT_CHIP.arch.core
+CORE = replace(CORE, memories={**CORE.memories, Space("PAD", 64): 256})
+ARCH = replace(DEFAULT_CHIP.arch, kinds=(CORE,))
 
 
 def allocated(body, above=""):
     """The kernel is on line 4, unless something stands above it."""
     top = f'ascgen ir 1\nsource "k.py"\ndim n max 100\n{above}'
     text = f"{top}kernel k(y: out i32[4]) cores 1 {{\n{body}\n}}"
-    module = allocate(parse(text, "k.ir", DAV_C220, CHECKS))
+    module = allocate(parse(text, "k.ir", ARCH, CHECKS))
     assert allocate(module) == module
     return module
 
@@ -63,6 +70,19 @@ def test_helper_lies_above_its_deepest_caller():
     above = func("f", "buffer p: i8[64]") + func("g", "buffer q: i8[128]", "call f()")
     body = "buffer a: i8[32]\ncall f()\ncall g()"
     assert offsets(body, above) == {"p": 160, "q": 32, "a": 0}
+
+
+def test_each_memory_has_its_own_stack():
+    inner = func("inner", "buffer c: i32[8]", "buffer d: i32[8] in pad")
+    body = "buffer a: i32[8] in pad\nbuffer b: i32[8]\ncall inner()"
+    assert offsets(body, inner) == {"a": 0, "b": 0, "c": 32, "d": 64}
+
+
+def test_scratch_takes_room_only_in_ub():
+    assert offsets("buffer a: i32[64] in pad\nasc.store(y[0], 1)") == {"a": 0}
+    found = refusal("buffer a: i32[65] in pad\nasc.store(y[0], 1)")
+    assert found.code == "ub-overflow"
+    assert found.message == "the buffers need 320 bytes of PAD, but there are 256"
 
 
 def test_all_of_ub_can_be_used():

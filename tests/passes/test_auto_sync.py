@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from ascgen.analysis.verdicts import check_module
 from ascgen.cli.main import main
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
+from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.parts import MTE2, MTE3, S
 
 HEAD = """
 N = asc.dim("n", min=1)
@@ -33,11 +36,10 @@ def k(x: asc.In[asc.f32, N, 64], y: asc.Out[asc.f32, N, 64]):
 def outline(tmp_path):
     """The kernel's loops, operations and sync after the pass, which must leave it proved."""
 
-    def outline(body, after=""):
+    def outline(body, after="", arch=DEFAULT_CHIP.arch):
         source = HEAD + textwrap.indent(textwrap.dedent(body).lstrip("\n"), "    ")
-        with load(
-            str(write_kernel(tmp_path, source + textwrap.dedent(after)))
-        ) as compiled:
+        path = write_kernel(tmp_path, source + textwrap.dedent(after))
+        with load(str(path), arch) as compiled:
             assert check_module(compiled.module)[0]["k"].proved
             outline.text = compiled.text
         assert compile_ir(outline.text, "again.ir").text == outline.text
@@ -107,7 +109,7 @@ def test_separate_input_and_output_buffers_each_overlap(outline, bounds):
     )
 
 
-def test_a_single_buffer_waits_for_the_last_turn(outline):
+def test_a_single_buffer_waits_for_the_last_iteration(outline):
     assert outline("""
         for i in range(N):
             asc.copy(a[0], x[i])
@@ -139,6 +141,17 @@ def test_with_no_id_left_s_does_the_waiting(outline):
         """) == "copy, sync MTE2 -> S, copy"
 
 
+@pytest.mark.parametrize(
+    "missing, sync",
+    [({(MTE2, MTE3)}, "sync MTE2 -> S"), ({(MTE2, MTE3), (MTE2, S)}, "barrier")],
+)
+def test_only_events_that_the_core_has_are_added(outline, missing, sync):
+    arch = DEFAULT_CHIP.arch
+    arch = replace(arch, kinds=(replace(arch.core, events=arch.core.events - missing),))
+    body = "asc.copy(a[0], x[0])\nasc.copy(y[0], a[0])\n"
+    assert outline(body, arch=arch) == f"copy, {sync}, copy"
+
+
 def test_the_users_sync_is_kept_and_counts(outline):
     assert outline("""
         asc.copy(a[0], x[0])
@@ -159,7 +172,7 @@ def test_a_signal_waits_for_the_pipes_that_use_gm(outline):
     )
 
 
-def test_a_load_in_a_loops_condition_is_ordered_on_every_turn(outline):
+def test_a_load_in_a_loops_condition_is_ordered_in_every_iteration(outline):
     assert outline("""
         asc.fill(a[0], 1)
         while a[0, 0] < 100:

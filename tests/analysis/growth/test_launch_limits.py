@@ -85,6 +85,7 @@ LIMITS = {
     "asc.mul(h, h, e)": 2**11 + 1,
     "asc.fill(a, e)\nasc.cast(h, a)": 2**11 + 1,
     "asc.fill(a, e)\nasc.mul(a, a, 1024)": 2**21,
+    "asc.fill(h, e)\nasc.div(h, h, 1 / 64)": 1024,
     "asc.signal(FLAG.at(peer)[0], e)\nU8[0] = asc.wait_until(FLAG[0] >= e)": 256,
     "note.turn, note.count = e, x[0]\nasc.copy(NOTES.at(peer)[0], note)\nU8[0] = NOTES[0].turn": 256,
     # Counters

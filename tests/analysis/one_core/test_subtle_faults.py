@@ -129,7 +129,7 @@ RACES = {
             asc.copy(own[pick[0]], a[0])
         asc.copy(own[a[1, 0]], a[0])
         """,
-    "a declaration for each turn": """
+    "a declaration for each iteration": """
         for i in range(p):
             with asc.distinct(own):
                 asc.copy(own[pick[i // 2]], a[0])
@@ -219,7 +219,7 @@ def test_the_fault_is_suspected(examine, name):
 
 
 @pytest.mark.parametrize("name", RACES)
-def test_auto_sync_mends_the_race(examine, name):
+def test_auto_sync_fixes_the_race(examine, name):
     verdict, found = examine(RACES[name], "auto")
     assert verdict.proved and not found
 

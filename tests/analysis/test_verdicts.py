@@ -35,7 +35,7 @@ def run(tmp_path, capsys):
     return run
 
 
-# The failing body, whose marked line has the report; the code; and what mends it.
+# The failing body, whose marked line has the report; the code; and what fixes it.
 BUGS = {
     "a race that needs a thousand rows": (
         """
@@ -67,7 +67,7 @@ BUGS = {
         "pipe-race",
         ("range(N - 1)", "range(0, N - 1, 2)"),
     ),
-    "a slot is reused a turn early": (
+    "a slot is reused an iteration early": (
         """
         e[0].set()
         e[1].set()
@@ -132,9 +132,9 @@ def test_a_bug_is_reported_with_the_sizes_that_show_it(run, bug):
 
 
 @pytest.mark.parametrize("bug", BUGS)
-def test_its_twin_is_proved(run, bug):
-    body, _, mend = BUGS[bug]
-    status, out, err = run(body.replace(*mend))
+def test_the_fixed_kernel_is_proved(run, bug):
+    body, _, fix = BUGS[bug]
+    status, out, err = run(body.replace(*fix))
     assert (status, err) == (0, "") and "k: proved for all sizes" in out
 
 
@@ -220,7 +220,7 @@ def test_an_event_that_orders_nothing_is_a_warning_on_its_declaration(run):
     assert "|     e = asc.event(" in err
 
 
-def test_check_tries_boundary_sizes_where_no_data_steers(run):
+def test_check_tries_boundary_sizes_where_nothing_depends_on_data(run):
     status, _, err = run("asc.copy(a[0], x[N - 1])\n", "check")
     assert status == 1 and "error[out-of-bounds]" in err and "case: k(n=0)" in err
 
@@ -238,7 +238,7 @@ def test_only_a_size_is_blamed_for_an_overflow(run, scalar, value, status):
     assert run(body, "check", head=head)[0] == status
 
 
-def test_a_kernel_that_data_steers_needs_a_case(run):
+def test_a_data_dependent_kernel_needs_a_case(run):
     status, _, err = run("asc.copy(a[0], x[pick[0]])\n", "check")
     assert status == 0 and "k never ran" in err
 
