@@ -43,8 +43,8 @@ def _clearing(executor: Step, module: n.Module) -> Step:
 def _completed(draft: Pipeline, task: Step, signature: Signature) -> Step:
     if task.op not in ("prepare", "postprocess"):
         return task
-    homes = [draft.homes[draft.origin(s)] for s in task.args.get("outputs", ())]
-    prepares = (each for each in (task, *homes, *draft.tasks) if each.op == "prepare")
+    owners = [draft.producer(s) for s in task.args.get("outputs", ())]
+    prepares = (each for each in (task, *owners, *draft.tasks) if each.op == "prepare")
     version = next((each["version"] for each in prepares), None)
     version = signature.version if version is None else version
     args, ports = dict(task.args), signature.outputs

@@ -12,6 +12,7 @@ import numpy as np
 
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.types import DTYPES, DType
+from ascgen.pipelines.nodes import check_integer
 from ascgen.pipelines.tasks import MAX_AXES
 
 Array = np.ndarray[Any, Any]
@@ -76,7 +77,7 @@ class Burst:
 
 
 @dataclass(frozen=True)
-class Rest:
+class BurstResult:
     """How a burst ends. An NPU gives no counts, and only the interpreter gives reasons."""
 
     delivered: dict[str, list[Message]]
@@ -92,14 +93,13 @@ def dtype_of(array: Array) -> DType:
     return _BY_NUMPY_NAME[array.dtype.name]
 
 
-def as_tensor(what: str, value: Any) -> Array:
+def _as_tensor(what: str, value: Any) -> Array:
     """A copy of `value`, in C order and native byte order."""
     if not isinstance(value, (np.ndarray, np.generic)):
         raise Invalid(f"{what} must be a NumPy array, not {type(value).__name__}")
     if value.dtype.name not in _BY_NUMPY_NAME:
-        advice = (
-            f"convert it with .astype(...) to {listing(list(_BY_NUMPY_NAME), 'or')}"
-        )
+        choices = listing(list(_BY_NUMPY_NAME), "or")
+        advice = f"convert it with .astype(...) to {choices}"
         raise Invalid(f"{what} has the dtype {value.dtype.name}", advice)
     if value.ndim > MAX_AXES:
         raise Invalid(f"{what} has more axes than the {MAX_AXES} of a descriptor")
@@ -118,21 +118,19 @@ def checked(
             raise Invalid(
                 f"{name} must be a number that is not negative, not {bound!r}"
             )
-    given = {}
+    given, expect = dict[str, Any](), dict[str, list[Message]]()
     for name, value in _by_name("inputs", burst.inputs, [*inputs, *residents]).items():
-        given[name] = (
-            as_tensor(name, value)
-            if name in residents
-            else [_completed(name, each) for each in _messages(name, value)]
-        )
-    expect = {
-        name: [
-            replace(each, data=_copied(each.data)) for each in _messages(name, value)
-        ]
-        for name, value in _by_name("expect", burst.expect, outputs).items()
-    }
-    after_ms = _integer("after_ms", burst.after_ms, *_U32)
-    left = None if burst.left is None else _integer("left", burst.left, *_U32)
+        if name in residents:
+            given[name] = _as_tensor(name, value)
+        else:
+            given[name] = [_completed(name, each) for each in _messages(name, value)]
+    for name, value in _by_name("expect", burst.expect, outputs).items():
+        messages = _messages(name, value)
+        expect[name] = [replace(each, data=_copied(each.data)) for each in messages]
+    after_ms = check_integer("after_ms", burst.after_ms, *_U32, repr)
+    left = (
+        None if burst.left is None else check_integer("left", burst.left, *_U32, repr)
+    )
     return replace(burst, inputs=given, expect=expect, after_ms=after_ms, left=left)
 
 
@@ -164,16 +162,9 @@ def _messages(queue: str, given: Any) -> list[Message]:
     for message in messages:
         for name, limits in HEAD.items():
             if (value := getattr(message, name)) is not None:
-                _integer(f"the {name} of a message in {queue}", value, *limits)
+                what = f"the {name} of a message in {queue}"
+                check_integer(what, value, *limits, repr)
     return messages
-
-
-def _integer(what: str, value: Any, low: int, high: int) -> int:
-    if not (
-        isinstance(value, (numbers.Integral, np.bool_)) and low <= int(value) <= high
-    ):
-        raise Invalid(f"{what} must be an integer from {low} to {high}, not {value!r}")
-    return int(value)
 
 
 def _completed(queue: str, message: Message) -> Message:
@@ -182,7 +173,7 @@ def _completed(queue: str, message: Message) -> Message:
         head["end_time"] = head["time"]
     data = np.zeros(0, np.float32) if message.data is None else message.data
     parts = data if isinstance(data, (list, tuple)) and data else [data]
-    return Message([as_tensor(f"a message in {queue}", p) for p in parts], **head)
+    return Message([_as_tensor(f"a message in {queue}", p) for p in parts], **head)
 
 
 def delivered(tensors: Sequence[Array], head: Mapping[str, Any]) -> Message:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import numbers
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ascgen.ir.diagnostics import Loc
+import numpy as np
+
+from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.expr_printer import string
 from ascgen.ir.types import DType
 
 
@@ -22,6 +26,26 @@ class TensorType:
 
     def __str__(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+def arguments_text(args: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value_text(value)}" for name, value in args.items())
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, (tuple, list)):
+        return f"[{', '.join(map(value_text, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{arguments_text(value)}}}"
+    return string(value) if type(value) is str else str(value)
+
+
+def check_integer(
+    what: str, value: Any, low: int, high: int, show: Callable[[Any], str] = value_text
+) -> int:
+    if isinstance(value, (numbers.Integral, np.bool_)) and low <= int(value) <= high:
+        return int(value)
+    raise Invalid(f"{what} must be an integer from {low} to {high}, not {show(value)}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +66,33 @@ class Step:
 
     def __str__(self) -> str:
         return f"{self.stream}'s {self.op}" if self.stream else self.op
+
+    def _named(self, *arguments: str) -> tuple[str, ...]:
+        """The names in those of `arguments` that it has, each of which is one name or a list."""
+        given = (self.args.get(argument, ()) for argument in arguments)
+        lists = (each if isinstance(each, tuple) else (each,) for each in given)
+        return tuple(name for names in lists for name in names)
+
+    @functools.cached_property
+    def queues_read(self) -> tuple[str, ...]:
+        """One for each of its own slots."""
+        reads = self.op in ("dequeue", "batch_dequeue", "gather")
+        return self._named("queue", "queues") if reads else ()
+
+    @functools.cached_property
+    def queues_written(self) -> tuple[str, ...]:
+        """One for each of `slots_used`."""
+        return () if self.queues_read else self._named("queue", "queues")
+
+    @functools.cached_property
+    def slots_used(self) -> tuple[str, ...]:
+        """The slots of other tasks that it is wired to."""
+        return self._named("slot", "response", "slots", "inputs", "outputs")
+
+    @property
+    def may_skip(self) -> bool:
+        """Whether it aligns several queues by time, and so may pass over mbufs."""
+        return self.op == "batch_dequeue" and len(self["offsets"]) > 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,20 +144,15 @@ class Pipeline:
         return tuple(task for stream in self.streams for task in stream.tasks)
 
     @functools.cached_property
-    def homes(self) -> dict[str, Step]:
+    def slot_owners(self) -> dict[str, Step]:
         """The task whose blob holds each slot."""
         return {slot: task for task in self.tasks for slot in task.results}
 
-    @functools.cached_property
-    def wired(self) -> set[str]:
-        """The slots that some task is given."""
-        return {slot for task in self.tasks for slot in slots_used(task)}
-
     def readers(self, queue: str) -> list[Step]:
-        return [task for task in self.tasks if queue in taken_from(task)]
+        return [task for task in self.tasks if queue in task.queues_read]
 
     def writers(self, queue: str) -> list[Step]:
-        return [task for task in self.tasks if queue in given_to(task)]
+        return [task for task in self.tasks if queue in task.queues_written]
 
     @functools.cached_property
     def inputs(self) -> list[str]:
@@ -118,42 +164,19 @@ class Pipeline:
         """The queues that only the outside world empties."""
         return [name for name in self.queues if not self.readers(name)]
 
-    @functools.cached_property
-    def prepares(self) -> list[Step]:
-        return [task for task in self.tasks if task.op == "prepare"]
+    def tasks_of(self, op: str) -> list[Step]:
+        return [task for task in self.tasks if task.op == op]
 
     def is_described(self, index: int) -> bool:
         """Whether a request has the descriptor of the kernel's input `index`, or only its address."""
-        return all(task["flags"][index] for task in self.prepares)
+        return all(task["flags"][index] for task in self.tasks_of("prepare"))
 
     def origin(self, slot: str) -> str:
         """The slot that `slot` is a copy of, through any number of zero copies."""
-        while (task := self.homes[slot]).op == "zero_copy":
+        while (task := self.slot_owners[slot]).op == "zero_copy":
             slot = task["slots"][task.results.index(slot)]
         return slot
 
-
-def taken_from(task: Step) -> tuple[str, ...]:
-    """The queues that `task` dequeues, one for each of its slots."""
-    if task.op == "dequeue":
-        return (task["queue"],)
-    return tuple(task["queues"]) if task.op in ("batch_dequeue", "gather") else ()
-
-
-def skips(task: Step) -> bool:
-    """Whether `task` aligns several queues by time, and so may pass over mbufs."""
-    return task.op == "batch_dequeue" and len(task["offsets"]) > 1
-
-
-def given_to(task: Step) -> tuple[str, ...]:
-    """The queues that `task` enqueues to, one for each of `slots_used(task)`."""
-    if task.op == "enqueue":
-        return (task["queue"],)
-    return tuple(task["queues"]) if task.op == "batch_enqueue" else ()
-
-
-def slots_used(task: Step) -> tuple[str, ...]:
-    """The slots of other tasks that `task` is wired to."""
-    single = [task[name] for name in ("slot", "response") if name in task.args]
-    lists = (task.args.get(name, ()) for name in ("slots", "inputs", "outputs"))
-    return (*single, *(slot for each in lists for slot in each))
+    def producer(self, slot: str) -> Step:
+        """The task that dequeued or allocated the mbuf in `slot`."""
+        return self.slot_owners[self.origin(slot)]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ascgen.ir.diagnostics import Diagnostic, Label, listing
-from ascgen.pipelines.nodes import Pipeline, Step, given_to, slots_used
+from ascgen.ir.diagnostics import Diagnostic, Label, Loc, listing
+from ascgen.pipelines.nodes import Pipeline, Step
 
 
 def _also(main: Step, other: Step, message: str) -> tuple[Label, ...]:
@@ -14,17 +15,17 @@ def _also(main: Step, other: Step, message: str) -> tuple[Label, ...]:
 
 
 def unfilled(pipeline: Pipeline, task: Step, slot: str) -> Diagnostic:
-    home = pipeline.homes[slot]
-    advice = f"have {task.stream} wait for a notify that {home.stream} records after its {home.op}"
-    if pipeline.homes[pipeline.origin(slot)].args.get("version") == 2:
+    owner = pipeline.slot_owners[slot]
+    advice = f"have {task.stream} wait for a notify that {owner.stream} records after its {owner.op}"
+    if pipeline.producer(slot).args.get("version") == 2:
         advice += "; a dynamic output of version 2 is filled only by postprocess"
     return Diagnostic(
         "uninitialized",
         f"{task} may read {slot} before it is filled",
         task.loc,
         "read here",
-        _also(task, home, "filled here"),
-        help=advice * (home.stream != task.stream),
+        _also(task, owner, "filled here"),
+        help=advice if owner.stream != task.stream else "",
     )
 
 
@@ -39,7 +40,7 @@ def undescribed(task: Step, slot: str) -> Diagnostic:
 
 def overwritten(pipeline: Pipeline, task: Step, slot: str) -> Diagnostic:
     """`task` stores to the only slot that holds some mbuf."""
-    users = (each for each in pipeline.tasks if slot in slots_used(each))
+    users = (each for each in pipeline.tasks if slot in each.slots_used)
     if reader := next((each for each in users if each.stream != task.stream), None):
         advice = f"have {task.stream} wait for a notify that {reader.stream} records after its zero_copy"
         if reader.op != "zero_copy":
@@ -64,12 +65,12 @@ def left_at_end(pipeline: Pipeline, slot: str) -> Diagnostic:
     return Diagnostic(
         "mbuf-leak",
         f"the streams end, but the mbuf in {slot} has been neither enqueued nor freed",
-        pipeline.homes[slot].loc,
+        pipeline.slot_owners[slot].loc,
     )
 
 
 def gone(task: Step, verb: str, slot: str, by: Step) -> Diagnostic:
-    fate = "enqueued" if given_to(by) else "freed"
+    fate = "enqueued" if by.queues_written else "freed"
     return Diagnostic(
         "mbuf-misuse",
         f"{task} may {verb} the mbuf in {slot} after {by} has {fate} it",
@@ -80,10 +81,10 @@ def gone(task: Step, verb: str, slot: str, by: Step) -> Diagnostic:
     )
 
 
-def shared_stand_in(gather: Step, task: Step) -> Diagnostic:
+def shared_placeholder(gather: Step, task: Step) -> Diagnostic:
     return Diagnostic(
         "mbuf-misuse",
-        f"{task} may {'enqueue' if given_to(task) else 'free'} an mbuf that is gone already",
+        f"{task} may {'enqueue' if task.queues_written else 'free'} an mbuf that is gone already",
         task.loc,
         "used here",
         _also(task, gather, "gathered here"),
@@ -92,7 +93,7 @@ def shared_stand_in(gather: Step, task: Step) -> Diagnostic:
     )
 
 
-def fused_stand_in(gather: Step, task: Step, slot: str) -> Diagnostic:
+def fused_placeholder(gather: Step, task: Step, slot: str) -> Diagnostic:
     return Diagnostic(
         "mbuf-misuse",
         f"{task} may find no tensor at the fusion offset of {slot}, and then leaves its last request in place",
@@ -119,7 +120,7 @@ def still_needed(task: Step, verb: str, slot: str) -> Diagnostic:
 
 def lost_notify(pipeline: Pipeline, task: Step) -> Diagnostic:
     name = task["notify"]
-    wait = next(t for t in pipeline.tasks if t.op == "wait" and t["notify"] == name)
+    wait = next(t for t in pipeline.tasks_of("wait") if t["notify"] == name)
     return Diagnostic(
         "lost-signal",
         f"{task.stream} may record {name} again before {wait.stream} has waited for it",
@@ -131,82 +132,68 @@ def lost_notify(pipeline: Pipeline, task: Step) -> Diagnostic:
     )
 
 
+def _warning(code: str, message: str, loc: Loc, help: str, *notes: str) -> Diagnostic:
+    return Diagnostic(code, message, loc, notes=notes, help=help, severity="warning")
+
+
 def wrong_status(pipeline: Pipeline, task: Step) -> Diagnostic:
+    message = f"in {pipeline.name}, {task} may send a message with the code, null or eos of another, or without its own"
+    note = "a model has one status: each dequeue adds to it, each enqueue sends it, and only prepare clears it"
     advice = "pass each message through a prepare, and dequeue the next only when the outputs have left"
     if pipeline.executor and pipeline.executor.loc == task.loc:
         advice = "serve it with overlap=False"
-    return Diagnostic(
-        "wrong-value",
-        f"in {pipeline.name}, {task} may send a message with the code, null or eos of another, or without its own",
-        task.loc,
-        notes=(
-            "a model has one status: each dequeue adds to it, each enqueue sends it, and only prepare clears it",
-        ),
-        help=advice,
-        severity="warning",
-    )
+    return _warning("wrong-value", message, task.loc, advice, note)
 
 
 def skipped_leak(pipeline: Pipeline, task: Step) -> Diagnostic:
-    return Diagnostic(
-        "mbuf-leak",
-        f"each mbuf that {task} skips stays allocated until {pipeline.name} is unloaded",
-        task.loc,
-        help="match the inputs by transaction id, with a cache; or, if few are skipped "
-        "between two loads, declare leak_skipped=True",
-        severity="warning",
+    message = (
+        f"each mbuf that {task} skips stays allocated until {pipeline.name} is unloaded"
     )
+    advice = (
+        "match the inputs by transaction id, with a cache; or, if few are skipped "
+        "between two loads, declare leak_skipped=True"
+    )
+    return _warning("mbuf-leak", message, task.loc, advice)
 
 
 def unchecked_input(task: Step, name: str) -> Diagnostic:
-    return Diagnostic(
-        "unchecked",
-        f"{task} passes only the address of {name}, so the executor cannot refuse a message of another dtype or shape",
-        task.loc,
-        help="build it from its Python source, or set each of the task's flags to 1",
-        severity="warning",
-    )
+    message = f"{task} passes only the address of {name}, so the executor cannot refuse a message of another dtype or shape"
+    advice = "build it from its Python source, or set each of the task's flags to 1"
+    return _warning("unchecked", message, task.loc, advice)
 
 
 def uncleared_output(executor: Step, name: str) -> Diagnostic:
-    return Diagnostic(
-        "uninitialized",
-        f"the output {name} counts as partial and is not cleared, so what the kernel leaves unwritten holds old bytes",
-        executor.loc,
-        help="build it from its Python source",
-        severity="warning",
-    )
+    message = f"the output {name} counts as partial and is not cleared, so what the kernel leaves unwritten holds old bytes"
+    advice = "build it from its Python source"
+    return _warning("uninitialized", message, executor.loc, advice)
 
 
 def too_many_states(pipeline: Pipeline, states: int) -> Diagnostic:
-    return Diagnostic(
-        "unchecked",
-        f"{pipeline.name} has too many states to prove anything; there is no fault in the first {states}",
-        pipeline.loc,
-        help="give the queues between its streams a smaller depth",
-        severity="warning",
-    )
+    message = f"{pipeline.name} has too many states to prove anything; there is no fault in the first {states}"
+    advice = "give the queues between its streams a smaller depth"
+    return _warning("unchecked", message, pipeline.loc, advice)
 
 
-def waits_for(task: Step, name: str) -> str:
-    if task.op == "wait":
-        return f"{task.stream} waits for the notify {name}"
-    return (
-        f"{task.stream} waits for {'room' if given_to(task) else 'an mbuf'} in {name}"
-    )
+class Wait(NamedTuple):
+    """The task at which a stream stands, and its queue or notify."""
+
+    task: Step
+    name: str
+
+    def __str__(self) -> str:
+        if self.task.op == "wait":
+            return f"{self.task.stream} waits for the notify {self.name}"
+        what = "room" if self.task.queues_written else "an mbuf"
+        return f"{self.task.stream} waits for {what} in {self.name}"
 
 
-def deadlock(pipeline: Pipeline, waits: Sequence[tuple[Step, str]]) -> Diagnostic:
-    """`waits` holds the task of each stream that is stuck, and its queue or notify."""
-    first = waits[0][0]
-    others = (_also(first, task, waits_for(task, name)) for task, name in waits[1:])
-    stuck = {task.stream for task, _ in waits}
+def deadlock(pipeline: Pipeline, waits: Sequence[Wait]) -> Diagnostic:
+    first, *others = waits
+    labels = (label for w in others for label in _also(first.task, w.task, str(w)))
+    stuck = {wait.task.stream for wait in waits}
     ended = [s.name for s in pipeline.streams if not (s.repeats or s.name in stuck)]
+    message = f"{pipeline.name} is stuck: {listing(waits)}"
+    notes = tuple(map(ends, ended))
     return Diagnostic(
-        "deadlock",
-        f"{pipeline.name} is stuck: {listing([waits_for(*each) for each in waits])}",
-        first.loc,
-        waits_for(*waits[0]),
-        tuple(label for labels in others for label in labels),
-        notes=tuple(map(ends, ended)),
+        "deadlock", message, first.task.loc, str(first), tuple(labels), notes
     )

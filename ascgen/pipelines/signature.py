@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.kernel_usage import fixed_sizes, size_names, usage
 from ascgen.ir.types import INT_MAX, DType
 from ascgen.ir.validation import one_core_only
-from ascgen.pipelines.nodes import Step, TensorType
+from ascgen.pipelines.nodes import Pipeline, Step, TensorType, check_integer
 from ascgen.pipelines.tasks import BOUNDED, GE_DTYPES, MAX_AXES, STATIC, UNBOUNDED
 from ascgen.sizes.evaluator import evaluate
 from ascgen.sizes.ranges import Bounds
@@ -31,7 +31,7 @@ class Port:
     dtype: DType
     shape: tuple[n.Expr, ...]
     static: TensorType | None
-    most_bytes: int | None  # None without an upper bound
+    max_bytes: int | None  # None without an upper bound
     optional: bool
     whole: bool
     cleared: bool
@@ -45,12 +45,12 @@ class Port:
                 f"version 1 would send old bytes in the partial output {self.name}",
                 "use version=2",
             )
-        if self.most_bytes is None:
+        if self.max_bytes is None:
             raise Invalid(
                 f"the output {self.name}{shape_text(self.shape)} has no largest size",
                 "give its dims a max, or use version=2",
             )
-        return self.most_bytes
+        return self.max_bytes
 
     def flag(self, version: int) -> int:
         """What postprocess does with this output."""
@@ -66,6 +66,7 @@ class Signature:
     """
 
     def __init__(self, module: n.Module, executor: Step) -> None:
+        self.executor = executor
         self.values: Mapping[str, Any] = executor["values"]
         self.kernel = kernel = _variant(module, executor["kernel"], self.values)
         used = usage(module, kernel)
@@ -126,7 +127,7 @@ class Signature:
     @property
     def version(self) -> int:
         """The oldest version of prepare and postprocess that can serve the outputs."""
-        return 2 if any(p.most_bytes is None or p.cleared for p in self.outputs) else 1
+        return 2 if any(p.max_bytes is None or p.cleared for p in self.outputs) else 1
 
     def check_count(self, task: Step, which: str) -> None:
         """`task` must have a slot for each of the `inputs` or `outputs`."""
@@ -135,7 +136,11 @@ class Signature:
             raise Invalid(
                 f"{task} has {counted(len(task[which]), which[:-1])}, but "
                 f"{self.kernel.name} has {len(names)} on queues",
-                f"give it the slots of {listing(names)}, in that order" * bool(names),
+                (
+                    f"give it the slots of {listing(names)}, in that order"
+                    if names
+                    else ""
+                ),
             )
 
     def _scalar(self, param: n.ScalarParam) -> int | float:
@@ -145,7 +150,7 @@ class Signature:
             raise Invalid(f"the scalar {name} has no value", advice)
         value: int | float = self.values[name]
         if not dtype.is_float:
-            return _whole(name, value, *dtype.limits)
+            return check_integer(name, value, *dtype.limits)
         if not isinstance(value, (int, float)) or not abs(value) < 3.4e38:
             raise Invalid(f"{name} must be a finite number, not {value}")
         return float(value)
@@ -160,11 +165,13 @@ class Signature:
                     suggestion(name, known) or f"it has {listing(known)}",
                 )
         cores = self.values.get("cores", self.kernel.cores)
-        sizes = {"cores": _whole("cores", cores, 1, INT_MAX)}
+        sizes = {"cores": check_integer("cores", cores, 1, INT_MAX)}
         for dim in self.dims:
             if dim.name in self.values:
                 top = INT_MAX if dim.max is None else dim.max
-                sizes[dim.name] = _whole(dim.name, self.values[dim.name], dim.min, top)
+                sizes[dim.name] = check_integer(
+                    dim.name, self.values[dim.name], dim.min, top
+                )
                 if sizes[dim.name] % dim.multiple_of:
                     raise Invalid(f"{dim.name} must be a multiple of {dim.multiple_of}")
         return sizes
@@ -202,17 +209,25 @@ class Signature:
         most = math.inf if math.inf in tops else math.prod(tops) * dtype.itemsize
         if static and most > INT_MAX:
             raise Invalid(f"{param.name} is too large to address")
-        most_bytes = max(int(most), 0) if most <= INT_MAX else None
+        max_bytes = max(int(most), 0) if most <= INT_MAX else None
         return Port(
             param.name,
             dtype,
             shape,
             None if cleared else static,
-            most_bytes,
+            max_bytes,
             param.optional,
             param.whole,
             cleared,
         )
+
+
+def signature_of(module: n.Module, pipeline: Pipeline) -> Signature | None:
+    """That of the kernel which the pipeline serves, if it serves one."""
+    if not pipeline.executor:
+        return None
+    with blaming(pipeline.executor.loc):
+        return Signature(module, pipeline.executor)
 
 
 def _is_input(param: n.TensorParam) -> bool:
@@ -234,24 +249,18 @@ def _check_tensor(param: n.TensorParam) -> None:
         raise Invalid(f"a pipeline cannot size {name} by the number of ranks")
 
 
-def _whole(name: str, value: Any, low: int, high: int) -> int:
-    if not (isinstance(value, int) and low <= value <= high):
-        raise Invalid(f"{name} must be an integer from {low} to {high}, not {value}")
-    return value
-
-
 def _variant(module: n.Module, name: str, values: Mapping[str, Any]) -> n.Kernel:
-    forms = [kernel for kernel in module.kernels if kernel.name == name]
-    if not forms:
+    variants = [kernel for kernel in module.kernels if kernel.name == name]
+    if not variants:
         hint = suggestion(name, [kernel.name for kernel in module.kernels])
         raise Invalid(f"there is no kernel {name}", hint)
-    for variable, _ in forms[0].dtypes:
-        choices = list(dict.fromkeys(dict(k.dtypes)[variable].name for k in forms))
+    for variable, _ in variants[0].dtypes:
+        choices = list(dict.fromkeys(dict(k.dtypes)[variable].name for k in variants))
         chosen = values.get(variable, choices[0] if len(choices) == 1 else None)
         if chosen not in choices:
             raise Invalid(
                 f"the dtype {variable} must be {listing(choices, 'or')}",
                 f'give it as values={{"{variable}": asc.{choices[0]}}}',
             )
-        forms = [k for k in forms if dict(k.dtypes)[variable].name == chosen]
-    return forms[0]
+        variants = [k for k in variants if dict(k.dtypes)[variable].name == chosen]
+    return variants[0]

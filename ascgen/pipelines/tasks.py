@@ -32,17 +32,17 @@ GE_DTYPES = dict(
 
 @dataclass(frozen=True)
 class Element:
-    """`what` is what the IR gives for it. Without that, the host code knows it at load."""
+    """`ir_kind` is what the IR gives for it. Without that, the host code knows it at load."""
 
     short: str
     cpp: str
     size: int
-    what: str = ""
+    ir_kind: str = ""
 
     @property
-    def limits(self) -> tuple[int, int]:
-        bits, signed = 8 * self.size, self.short.startswith("i")
-        return -signed << (bits - 1), (1 << (bits - signed)) - 1
+    def largest(self) -> int:
+        sign_bits = 1 if self.short.startswith("i") else 0
+        return (1 << (8 * self.size - sign_bits)) - 1
 
 
 U16 = Element("u16", "uint16_t", 2, "number")
@@ -90,10 +90,6 @@ class Part:
     table_of: str = ""
     optional: bool = False
 
-    @property
-    def is_argument(self) -> bool:
-        return not (self.is_slots or self.table_of)
-
 
 @dataclass(frozen=True)
 class Parameter:
@@ -126,17 +122,19 @@ class Layout:
         return align_up(start + last.size, widest)
 
     @property
-    def parameters(self) -> list[Parameter]:
-        lists = [
-            Parameter(p.name, p.element, True) for p in self.trailer if p.is_argument
-        ]
-        return lists + [
-            Parameter(f.argument, f.element, False) for f in self.header if f.argument
-        ]
+    def lists(self) -> list[Part]:
+        """The parts that are arguments."""
+        return [part for part in self.trailer if not (part.is_slots or part.table_of)]
 
-    def measure(self, count: str) -> Part:
+    @property
+    def parameters(self) -> list[Parameter]:
+        lists = [Parameter(p.name, p.element, True) for p in self.lists]
+        fields = (each for each in self.header if each.argument)
+        return lists + [Parameter(f.argument, f.element, False) for f in fields]
+
+    def first_list(self, count: str) -> Part:
         """The argument whose length `count` stands for. All others with it must be as long."""
-        return next(p for p in self.trailer if p.count == count and p.is_argument)
+        return next(p for p in self.lists if p.count == count)
 
 
 def _to(name: str, part: str) -> Field:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, counted
 from ascgen.pipelines import reports
-from ascgen.pipelines.nodes import Pipeline, skips
-from ascgen.pipelines.rules import check_depths
-from ascgen.pipelines.signature import Signature
-from ascgen.pipelines.states import Verdict, explore
+from ascgen.pipelines.nodes import Pipeline
+from ascgen.pipelines.signature import signature_of
+from ascgen.pipelines.state_search import Verdict, explore
+from ascgen.pipelines.validation import check_depths
 
 
 def check_statically(
@@ -34,17 +34,18 @@ def _warnings(
         yield reports.too_many_states(pipeline, verdict.states)
     if verdict.wrong_status:
         yield verdict.wrong_status
-    for task in filter(skips, pipeline.tasks):
-        if not task.args.get("leak_skipped"):
+    for task in pipeline.tasks:
+        if task.may_skip and not task.args.get("leak_skipped"):
             yield reports.skipped_leak(pipeline, task)
-    if pipeline.executor:
-        signature = Signature(module, pipeline.executor)
+    if signature := signature_of(module, pipeline):
         for index, port in enumerate(signature.inputs):
             if not pipeline.is_described(index):
-                yield reports.unchecked_input(pipeline.prepares[0], port.name)
+                yield reports.unchecked_input(
+                    pipeline.tasks_of("prepare")[0], port.name
+                )
         for port in signature.outputs:
             if not (port.whole or port.cleared):
-                yield reports.uncleared_output(pipeline.executor, port.name)
+                yield reports.uncleared_output(signature.executor, port.name)
 
 
 def _statements(pipeline: Pipeline, verdict: Verdict) -> list[str]:
@@ -53,7 +54,7 @@ def _statements(pipeline: Pipeline, verdict: Verdict) -> list[str]:
         f"proved for any number of requests, in {counted(verdict.states, 'state')}: "
         f"slots, mbufs and notifies are used rightly, {status}and nothing deadlocks"
     ]
-    if any(skips(task) and task.args.get("leak_skipped") for task in pipeline.tasks):
+    if any(task.may_skip and task.args.get("leak_skipped") for task in pipeline.tasks):
         lines.append(
             "as declared, an mbuf that alignment skips stays allocated until the model is unloaded"
         )

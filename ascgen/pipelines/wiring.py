@@ -12,10 +12,9 @@ from ascgen.ir.diagnostics import (
     counted,
     listing,
 )
-from ascgen.pipelines.nodes import Pipeline, Step, given_to, slots_used, taken_from
+from ascgen.pipelines.nodes import Pipeline, Step, value_text
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.tasks import MAX_NAME_BYTES, NOTIFY_LIMIT, UNBOUNDED
-from ascgen.pipelines.text import as_text
 
 Found = Iterator[Diagnostic]
 
@@ -78,10 +77,10 @@ def _queues(pipeline: Pipeline) -> Found:
         yield from _two_streams(pipeline.writers(name), f"enqueue to {name}, {reason}")
     dequeued = [name for name in pipeline.queues if pipeline.readers(name)]
     for task in pipeline.tasks:
-        queues = taken_from(task)
+        queues = task.queues_read
         if pipeline.requests in queues:
             yield _refused(f"only the executor dequeues {pipeline.requests}", task)
-        elif pipeline.responses in given_to(task):
+        elif pipeline.responses in task.queues_written:
             yield _refused(f"only the executor enqueues to {pipeline.responses}", task)
         elif task.op == "batch_dequeue" and len(queues) != len(dequeued):
             yield _refused(
@@ -102,9 +101,9 @@ def _queues(pipeline: Pipeline) -> Found:
 def _shared_progress(pipeline: Pipeline) -> Found:
     """A batch task keeps its progress in the model, not in its blob."""
     for op in "batch_dequeue", "batch_enqueue":
-        tasks = [task for task in pipeline.tasks if task.op == op]
-        yield from _two_streams(tasks, f"have a {op}, but would share its progress")
-    for task in [task for task in pipeline.tasks if task.op == "gather"][1:]:
+        reason = f"have a {op}, but would share its progress"
+        yield from _two_streams(pipeline.tasks_of(op), reason)
+    for task in pipeline.tasks_of("gather")[1:]:
         yield _refused("a model has one cache, so it can have only one gather", task)
 
 
@@ -118,7 +117,8 @@ def _notifies(pipeline: Pipeline) -> Found:
             yield Diagnostic(code, message, step.loc, notes=(ignored,))
         if number in ids:
             yield Diagnostic(code, f"another notify has the id {number}", step.loc)
-        ids |= set() if number is None else {number}
+        elif number is not None:
+            ids.add(number)
         users = [task for task in pipeline.tasks if task.args.get("notify") == name]
         waits = [task for task in users if task.op == "wait"]
         if users and not waits:
@@ -130,39 +130,40 @@ def _notifies(pipeline: Pipeline) -> Found:
         yield from _two_streams(waits, f"wait for {name}, which wakes only one", code)
 
 
-def holds(pipeline: Pipeline, slot: str) -> str:
+def slot_contents(pipeline: Pipeline, slot: str) -> str:
     """`a request`, `a response`, `output 0` and so on, or `a message`."""
     origin = pipeline.origin(slot)
-    home = pipeline.homes[origin]
-    index = home.results.index(origin)
-    if home.op == "prepare":
-        return "a request" if origin == home.results[-1] else f"output {index}"
-    answered = taken_from(home)[index] == pipeline.responses
+    owner = pipeline.slot_owners[origin]
+    index = owner.results.index(origin)
+    if owner.op == "prepare":
+        return "a request" if origin == owner.results[-1] else f"output {index}"
+    answered = owner.queues_read[index] == pipeline.responses
     return "a response" if answered else "a message"
 
 
 def _contents(pipeline: Pipeline) -> Found:
     """Each slot is given only to tasks that understand what it holds."""
     for task in pipeline.tasks:
-        wanted = [(slot, "") for slot in task.args.get("inputs", ())]
+        wanted = [(slot, "a tensor") for slot in task.args.get("inputs", ())]
         if task.op == "postprocess":
             wanted.append((task["response"], "a response"))
             wanted += [(s, f"output {i}") for i, s in enumerate(task["outputs"])]
-        for queue, slot in zip(given_to(task), slots_used(task), strict=False):
-            wanted.append((slot, "a request" * (queue == pipeline.requests)))
-        for slot, what in wanted:
-            held = holds(pipeline, slot)
-            if held != what if what else held in ("a request", "a response"):
-                needs = what or "a tensor"
+        for queue, slot in zip(task.queues_written, task.slots_used, strict=False):
+            is_request = queue == pipeline.requests
+            wanted.append((slot, "a request" if is_request else "a tensor"))
+        for slot, needs in wanted:
+            held = slot_contents(pipeline, slot)
+            is_tensor = held not in ("a request", "a response")
+            if needs != held and not (needs == "a tensor" and is_tensor):
                 yield _refused(f"{task} needs {needs}, but {slot} holds {held}", task)
 
 
 def _served(pipeline: Pipeline, signature: Signature | None) -> Found:
     """Prepare and postprocess describe the tensors as the kernel has them."""
     for task in pipeline.tasks:
+        if task.op not in ("prepare", "postprocess"):
+            continue
         try:
-            if task.op not in ("prepare", "postprocess"):
-                continue
             if signature is None:
                 raise Invalid(f"{task.op} needs an executor")
             if task.op == "prepare":
@@ -176,7 +177,7 @@ def _served(pipeline: Pipeline, signature: Signature | None) -> Found:
 def _expect(task: Step, name: str, wanted: Sequence[object], why: str) -> None:
     if list(task[name]) != list(wanted):
         raise Invalid(
-            f"{task} has {name} {as_text(task[name])}, but {why} needs {as_text(wanted)}"
+            f"{task} has {name} {value_text(task[name])}, but {why} needs {value_text(wanted)}"
         )
 
 
@@ -184,24 +185,24 @@ def _check_prepare(pipeline: Pipeline, task: Step, signature: Signature) -> None
     kernel, version = signature.kernel.name, task["version"]
     signature.check_count(task, "inputs")
     # One executor reads the requests of every prepare. A static input need not be described.
-    first = pipeline.prepares[0]["flags"]
+    first = pipeline.tasks_of("prepare")[0]["flags"]
     flags = [
-        int(not port.static or first[index : index + 1] != (0,))
+        0 if port.static and first[index : index + 1] == (0,) else 1
         for index, port in enumerate(signature.inputs)
     ]
     _expect(task, "flags", flags, kernel)
     _expect(task, "sizes", [port.size(version) for port in signature.outputs], kernel)
     for port in signature.outputs:
-        if version == 2 and port.static and not port.most_bytes:
+        if version == 2 and port.static and not port.max_bytes:
             raise Invalid(f"version 2 gives the empty output {port.name} no buffer")
 
 
 def _check_postprocess(pipeline: Pipeline, task: Step, signature: Signature) -> None:
     kernel, ports = signature.kernel.name, signature.outputs
     signature.check_count(task, "outputs")
-    versions = [pipeline.homes[pipeline.origin(s)]["version"] for s in task["outputs"]]
+    versions = [pipeline.producer(s)["version"] for s in task["outputs"]]
     flags = [port.flag(version) for port, version in zip(ports, versions, strict=True)]
-    why = f"{kernel} with a prepare of version {1 + (UNBOUNDED in flags)}"
+    why = f"{kernel} with a prepare of version {2 if UNBOUNDED in flags else 1}"
     _expect(task, "flags", flags, why)
     _expect(task, "descriptors", [port.static for port in ports if port.static], kernel)
 
@@ -210,14 +211,13 @@ def _driven(pipeline: Pipeline) -> Found:
     """A stream that repeats must come to rest when no input arrives."""
     resting = {stream.name for stream in pipeline.streams if not stream.repeats}
 
-    def runs_dry(task: Step) -> bool:
+    def stops_without_input(task: Step) -> bool:
         if task.op == "wait":
-            notify = task["notify"]
-            records = (t for t in pipeline.tasks if t.op == "record")
+            notify, records = task["notify"], pipeline.tasks_of("record")
             return all(t.stream in resting for t in records if t["notify"] == notify)
         sources = (
             pipeline.requests if queue == pipeline.responses else queue
-            for queue in taken_from(task)
+            for queue in task.queues_read
         )
         return any(
             all(writer.stream in resting for writer in pipeline.writers(queue or ""))
@@ -225,7 +225,7 @@ def _driven(pipeline: Pipeline) -> Found:
         )
 
     for _ in pipeline.streams:
-        resting |= {task.stream for task in pipeline.tasks if runs_dry(task)}
+        resting |= {t.stream for t in pipeline.tasks if stops_without_input(t)}
     for stream in pipeline.streams:
         if stream.name not in resting:
             yield Diagnostic(

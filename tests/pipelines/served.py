@@ -152,7 +152,7 @@ def a_full_cache_gives_up_the_smallest_id(rng, dropped):
 @keeping.case(dropped=[False])
 @dropping.case(dropped=[True])
 def the_timeout_gives_up_the_largest_id_first(rng, dropped):
-    """Without its first input, a request has the stand-in's head, and so no id."""
+    """Without its first input, a request has the placeholder's head, and so no id."""
     yield Burst({"a": of(1), "b": of(2)}, {"both": []}, left=2)
     yield Burst({}, {"both": []}, after_ms=51, left=2)
     both = [given_up(0), given_up(1)] * (not dropped) + joined(3)

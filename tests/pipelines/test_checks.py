@@ -14,7 +14,7 @@ from ascgen.driver.compiler import compile_with_pipelines
 from ascgen.driver.loader import load
 from ascgen.driver.running import targets
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.pipelines import states
+from ascgen.pipelines import state_search
 from ascgen.pipelines.driver.cases import make_bursts, serve
 
 SEEDS = range(6)
@@ -51,7 +51,7 @@ def verdicts(model, index, text):
         return ({each.code for each in error.diagnostics},) * 2
     pipeline, case = edited.pipelines[index], model.builders[index].cases[0]
     bursts = make_bursts(model, model.pipelines[index], case)[:1]
-    static = {each.code for each in states.explore(pipeline).found}
+    static = {each.code for each in state_search.explore(pipeline).found}
     return static, interpreted(edited, pipeline, bursts)
 
 
@@ -223,7 +223,7 @@ def overfilled(c, depth=2):
 
 def explored(parts):
     compiled = compile_with_pipelines([parts.p], [], __file__)
-    return compiled, states.explore(compiled.pipelines[0])
+    return compiled, state_search.explore(compiled.pipelines[0])
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_a_fault_is_reported_on_the_line_that_names_its_code(fault):
     assert found.code in interpreted(compiled, compiled.pipelines[0], bursts)
 
 
-def test_a_deeper_queue_cures_the_deadlock():
+def test_a_deeper_queue_ends_the_deadlock():
     overfilled(parts := Parts(), depth=3)
     verdict = explored(parts)[1]
     assert verdict.complete and not verdict.found
@@ -331,7 +331,7 @@ def test_a_case_that_does_not_hold_is_reported(tmp_path, burst, words):
         ("return", "while True: yield", "case gives over 10000 bursts"),
     ],
 )
-def test_a_case_function_that_is_wrong(tmp_path, old, new, words):
+def test_a_wrong_case_function_is_reported(tmp_path, old, new, words):
     text = (CASES % "{}").replace(old, new)
     status, _, err = ascgen("test", write_kernel(tmp_path, text))
     assert status == 1 and words in err, err

@@ -113,7 +113,7 @@ def refusals(host_program):
         ("dump step", "dump_step has more than 1023 characters"),
     ],
 )
-def test_a_refusal(refusals, step, result):
+def test_the_host_refuses_a_wrong_call(refusals, step, result):
     assert refusals[step].endswith(result)
 
 

@@ -78,7 +78,7 @@ def refusal(tmp_path, text):
         ("t = p.stream('t'); t.mark_step(); t.repeat()", "no input queue drives it"),
     ],
 )
-def test_a_bad_task_or_declaration(tmp_path, line, words):
+def test_a_bad_task_or_declaration_is_refused(tmp_path, line, words):
     err = refusal(tmp_path, BY_HAND + line)
     assert words in err and f"| {line}\n" in err, err
 
@@ -112,12 +112,12 @@ def test_the_largest_values_are_taken(tmp_path):
         ("print, ROUTES", "expected a function marked @asc.kernel"),
     ],
 )
-def test_a_bad_standard_chain(tmp_path, arguments, words):
+def test_a_bad_standard_chain_is_refused(tmp_path, arguments, words):
     err = refusal(tmp_path, line := f"p.serve({arguments})")
     assert words in err and f"| {line}\n" in err, err
 
 
-def test_a_model_with_neither_inputs_nor_outputs(tmp_path):
+def test_a_model_with_neither_inputs_nor_outputs_is_refused(tmp_path):
     text = "p = asc.Pipeline('p'); p.stream('s').mark_step()"
     assert "neither an input queue nor an output queue" in refusal(tmp_path, text)
 

@@ -14,7 +14,7 @@ from support import needs_compiler, shared, write_kernel
 import ascgen as asc
 from ascgen.driver.running import targets
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.pipelines import states
+from ascgen.pipelines import state_search
 from ascgen.pipelines.driver.cases import serve
 from ascgen.pipelines.messages import checked
 
@@ -90,8 +90,8 @@ def test_check_and_build_give_the_same_warnings(tmp_path, text, codes):
     assert ascgen("check", "--strict", path).status == bool(codes)
 
 
-def test_too_many_states(monkeypatch, tmp_path):
-    monkeypatch.setattr(states, "MOST_STATES", 20)
+def test_too_many_states_give_a_warning(monkeypatch, tmp_path):
+    monkeypatch.setattr(state_search, "MAX_STATES", 20)
     path = write_kernel(tmp_path, KERNEL + "p.serve(add, ROUTES)" + CASE)
     [found] = warnings_of(path)
     assert found["code"] == "unchecked" and "p has too many states" in found["message"]
@@ -152,7 +152,7 @@ def test_the_warning_comes_exactly_where_a_schedule_shows_a_wrong_code(
     record, warned = lines.pop(last), []
     for at in itertools.count(last, -1):
         compiled = compile_ir("".join([*lines[:at], record, *lines[at:]]), "moved.ir")
-        verdict = states.explore(compiled.pipelines[0])
+        verdict = state_search.explore(compiled.pipelines[0])
         if verdict.found:
             break
         warned.append(bool(verdict.wrong_status))

@@ -48,20 +48,19 @@ class Record:
 def record(**fields: FieldType) -> Record:
     """Fields that each start on 32 bytes: `name=dtype` or `name=(dtype, *shape)`."""
     with blame_user():
-        return _laid_out(fields, FIELD_ALIGNMENT, user_frame().f_globals)
+        return _laid_out(fields, FIELD_ALIGNMENT)
 
 
 def packed(**fields: FieldType) -> Record:
     """Like asc.record, with no padding: for a layout that someone else has fixed."""
     with blame_user():
-        return _laid_out(fields, 1, user_frame().f_globals)
+        return _laid_out(fields, 1)
 
 
-def _laid_out(given: dict[str, FieldType], align: int, home: dict[str, Any]) -> Record:
+def _laid_out(given: dict[str, FieldType], align: int) -> Record:
     if not given:
-        raise Invalid(
-            "a record needs a field", "write asc.record(tag=asc.i64, row=(asc.f16, N))"
-        )
+        hint = "write asc.record(tag=asc.i64, row=(asc.f16, N))"
+        raise Invalid("a record needs a field", hint)
     fields: dict[str, Field] = {}
     end: n.Expr = n.Const(0)
     dims: tuple[Any, ...] = ()
@@ -75,14 +74,13 @@ def _laid_out(given: dict[str, FieldType], align: int, home: dict[str, Any]) -> 
         dims = tuple(dict.fromkeys(dims + sum((size.dims for size in shape), ())))
         size = algebra.product([*(size.expr for size in shape), n.Const(max(widths))])
         end = algebra.add(end, _padded(size, align))
-    return Record(fields, Size(end, dims), home)
+    return Record(fields, Size(end, dims), user_frame().f_globals)
 
 
 def _field_type(name: str, kind: object) -> tuple[DType | DTypeVar, tuple[Size, ...]]:
     if name in _VIEW_MEMBERS:
-        raise Invalid(
-            f"a field cannot be called {name}: every view has .{name}", "rename it"
-        )
+        message = f"a field cannot be called {name}: every view has .{name}"
+        raise Invalid(message, "rename it")
     dtype, *shape = kind if isinstance(kind, tuple) and kind else (kind,)
     if not isinstance(dtype, (DType, DTypeVar)):
         raise Invalid(

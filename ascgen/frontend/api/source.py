@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import functools
 import inspect
 import io
@@ -109,17 +110,12 @@ class Source:
 
     @property
     def outside(self) -> Mapping[str, Any]:
-        cells = zip(
-            self.function.__code__.co_freevars,
-            self.function.__closure__ or (),
-            strict=True,
-        )
+        """The names that it can see besides its own."""
+        names, cells = self.function.__code__.co_freevars, self.function.__closure__
         captured = {}
-        for name, cell in cells:
-            try:
+        for name, cell in zip(names, cells or (), strict=True):
+            with contextlib.suppress(ValueError):  # not assigned yet
                 captured[name] = cell.cell_contents
-            except ValueError:  # not assigned yet
-                continue
         return ChainMap(captured, self.function.__globals__, _BUILTINS)
 
     def annotation(self, arg: ast.arg) -> object:
@@ -149,9 +145,8 @@ class Source:
         rows[-1] = rows[-1][: node.end_col_offset]
         rows[0] = rows[0][node.col_offset :]
         lines = (_STRING_OR_COMMENT.sub(r"\1", row.decode()).strip() for row in rows)
-        return re.sub(
-            r"(?<=[(\[])\n|\n(?=[)\]])", "", "\n".join(filter(None, lines))
-        ).replace("\n", " ")
+        text = "\n".join(filter(None, lines))
+        return re.sub(r"(?<=[(\[])\n|\n(?=[)\]])", "", text).replace("\n", " ")
 
     def is_read_after(self, name: str, stmt: ast.stmt) -> bool:
         def reads(node: ast.AST) -> bool:

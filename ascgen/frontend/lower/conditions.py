@@ -7,6 +7,7 @@ import functools
 import operator
 from collections.abc import Callable
 
+from ascgen.frontend.lower import values
 from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.operands import (
     may_write_memory,
@@ -14,16 +15,7 @@ from ascgen.frontend.lower.operands import (
     run_python,
     snapshot,
 )
-from ascgen.frontend.lower.values import (
-    NONE,
-    OptionalView,
-    RecordView,
-    Static,
-    Value,
-    as_scalar,
-    describe,
-    known,
-)
+from ascgen.frontend.lower.values import NONE, Static, Value, as_scalar, known
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.promotion import COMPARISONS, common_type, convert, operate, select
@@ -127,14 +119,16 @@ def _compare(op: ast.cmpop, a: Value, b: Value) -> n.Expr:
         return _truth(Static(run_python(meaning, x.value, y.value)))
     if isinstance(op, (ast.Is, ast.Eq, ast.NotEq)) and NONE in (a, b):
         other = b if a == NONE else a
-        given = other.given if isinstance(other, OptionalView) else n.Const(True)
+        given = other.given if isinstance(other, values.OptionalView) else n.Const(True)
         return given if isinstance(op, ast.NotEq) else negation(given)
     if isinstance(op, ast.In) and isinstance(b, tuple):
         return _is_among(a, b)
     hint = "compare scalars, with ==, < and the like, or write `in` with a tuple"
     if type(op) in COMPARISONS and any(isinstance(v, n.View) for v in (a, b)):
         hint = "compare one element, or make a mask of u8 with asc.compare(mask, a < b)"
-    raise Invalid(f"cannot compare {describe(a)} with {describe(b)} like this", hint)
+    raise Invalid(
+        f"cannot compare {values.describe(a)} with {values.describe(b)} like this", hint
+    )
 
 
 def _is_among(value: Value, items: tuple[Value, ...]) -> n.Expr:
@@ -152,7 +146,7 @@ def if_else(ctx: Context, node: ast.IfExp) -> Value:
 
     def branch(node: ast.expr, holds: n.Expr) -> tuple[list[n.Stmt], n.Expr]:
         with ctx.block(holds) as effects, ctx.at(node):
-            if isinstance(value := ctx.value(node), n.View | RecordView):
+            if isinstance(value := ctx.value(node), n.View | values.RecordView):
                 raise Invalid(
                     "a view cannot be chosen at run time",
                     "choose its index instead, or call a helper from an if and its else",

@@ -1,4 +1,4 @@
-"""Runs a pipeline's cases, and holds what its queues deliver against what they expect."""
+"""Runs a pipeline's cases, and compares what its queues deliver with what they expect."""
 
 from __future__ import annotations
 
@@ -8,13 +8,8 @@ from typing import Any
 
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import users_code
-from ascgen.driver.running.cases import (
-    MAX_LAUNCHES,
-    Launched,
-    check_parameters,
-    launches_in,
-    rng_for,
-)
+from ascgen.driver.running import cases
+from ascgen.driver.running.cases import MAX_LAUNCHES, Launched
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.api.kernels import CaseMaker
@@ -32,16 +27,16 @@ from ascgen.pipelines.messages import (
     HEAD,
     STATUS,
     Burst,
+    BurstResult,
     Message,
-    Rest,
     checked,
     dtype_of,
 )
 from ascgen.pipelines.nodes import Pipeline, TensorType
-from ascgen.pipelines.signature import Signature
+from ascgen.pipelines.signature import signature_of
 from ascgen.pipelines.sim.executor import Executor
-from ascgen.pipelines.sim.run import Run, schedule_name
-from ascgen.pipelines.states import explore
+from ascgen.pipelines.sim.scheduler import Scheduler, schedule_name
+from ascgen.pipelines.state_search import explore
 from ascgen.sim.ordering.schedules import IN_STEP
 
 
@@ -58,15 +53,14 @@ def run_case(
         return [replace(each, case=maker.label) for each in error.diagnostics]
     compares = any(burst.expect for burst in bursts)
     launched.add(Launched(pipeline.name, compares=compares))
-    if pipeline.executor:
-        kernel = Signature(compiled.module, pipeline.executor).kernel
-        launched.add(Launched(kernel.symbol, compares=compares))
+    if signature := signature_of(compiled.module, pipeline):
+        launched.add(Launched(signature.kernel.symbol, compares=compares))
     for target in targets:
         done = 0
         try:
-            rests = serve(compiled, pipeline, bursts, target)
-            for burst, rest in zip(bursts, rests, strict=True):
-                _compare(pipeline, maker, burst, rest)
+            results = serve(compiled, pipeline, bursts, target)
+            for burst, result in zip(bursts, results, strict=True):
+                _compare(pipeline, maker, burst, result)
                 done += 1
         except HazardError as error:
             number = min(done + 1, len(bursts))
@@ -77,7 +71,7 @@ def run_case(
 
 def _label(target: Target) -> str:
     if not (isinstance(target, Interpreter) and target.label):
-        return f", {target.label}" * bool(target.label)
+        return f", {target.label}" if target.label else ""
     seed = target.schedule.seed
     return f", schedule: {schedule_name(seed)}; replay with ascgen check --seed {seed}"
 
@@ -85,13 +79,13 @@ def _label(target: Target) -> str:
 def make_bursts(
     compiled: Compiled, pipeline: Pipeline, maker: CaseMaker
 ) -> list[Burst]:
-    rng = rng_for(maker)
+    rng = cases.rng_for(maker)
 
     def made() -> Iterator[Any]:
         with users_code(maker.loc):
-            check_parameters(maker)
+            cases.check_parameters(maker)
             result = maker.function(rng, **maker.params)
-            for count, burst in enumerate(launches_in(result)):
+            for count, burst in enumerate(cases.launches_in(result)):
                 if count == MAX_LAUNCHES:
                     raise Invalid(
                         f"{maker.function.__name__} gives over {MAX_LAUNCHES} bursts",
@@ -107,14 +101,13 @@ def make_bursts(
 def _checked(
     compiled: Compiled, pipeline: Pipeline, made: Iterable[Any]
 ) -> list[Burst]:
-    executor, bursts = pipeline.executor, list[Burst]()
-    ports = Signature(compiled.module, executor).residents if executor else []
+    signature, bursts = signature_of(compiled.module, pipeline), list[Burst]()
+    ports = signature.residents if signature else []
+    residents = [port.name for port in ports]
     for given in made:
         if not isinstance(given, Burst):
             raise Invalid(f"expected an asc.Burst, not {type(given).__name__}")
-        burst = checked(
-            given, pipeline.inputs, [p.name for p in ports], pipeline.outputs
-        )
+        burst = checked(given, pipeline.inputs, residents, pipeline.outputs)
         for port in ports:
             if (array := burst.inputs.get(port.name)) is None:
                 if not bursts:
@@ -131,7 +124,7 @@ def _checked(
 
 def serve(
     compiled: Compiled, pipeline: Pipeline, bursts: Sequence[Burst], target: Target
-) -> Iterator[Rest]:
+) -> Iterator[BurstResult]:
     """How each burst ends. Raises HazardError in the one that meets a hazard."""
     if not isinstance(target, Interpreter):
         from ascgen.driver.running.native_run import Native
@@ -140,39 +133,36 @@ def serve(
         assert isinstance(target, Native)
         return serve_natively(compiled, pipeline, bursts, target)
     executor = None
-    if declared := pipeline.executor:
-        signature = Signature(compiled.module, declared)
-        executor = Executor(
-            declared, signature, compiled.program, target.chip, target.schedule
-        )
+    if signature := signature_of(compiled.module, pipeline):
+        executor = Executor(signature, compiled.program, target.chip, target.schedule)
         executor.machine.context.prints = target.prints
-    return map(Run(pipeline, executor, target.schedule.seed).feed, bursts)
+    return map(Scheduler(pipeline, executor, target.schedule.seed).feed, bursts)
 
 
-def _compare(pipeline: Pipeline, maker: CaseMaker, burst: Burst, rest: Rest) -> None:
+def _compare(
+    pipeline: Pipeline, maker: CaseMaker, burst: Burst, result: BurstResult
+) -> None:
     def wrong(step: Any, error: Invalid, notes: Sequence[str] = ()) -> HazardError:
         related = (Label(maker.loc, "expected by this case"),)
-        found = Diagnostic(
-            error.code, error.message, step.loc, "", related, tuple(notes)
-        )
-        return HazardError([replace(found, help=error.help)])
+        [found] = error.at(step.loc).diagnostics
+        return HazardError([replace(found, related=related, notes=tuple(notes))])
 
     for name, wanted in burst.expect.items():
-        queue, given = pipeline.queues[name], rest.delivered[name]
+        queue, given = pipeline.queues[name], result.delivered[name]
         for index, pair in enumerate(zip(given, wanted, strict=False)):
             try:
                 _compare_head(pipeline, f"{name}[{index}]", *pair)
                 _compare_data(f"{name}[{index}]", *pair, burst)
             except Invalid as error:
-                raise wrong(queue, error, rest.refusals[:1]) from None
+                raise wrong(queue, error, result.refusals[:1]) from None
         if len(given) != len(wanted):
             message = f"{name} delivers {counted(len(given), 'message')}, but the case expects {len(wanted)}"
-            notes = rest.waits if len(given) < len(wanted) else ()
+            notes = result.waits if len(given) < len(wanted) else ()
             raise wrong(queue, Invalid(message, code="wrong-value"), notes)
-    if burst.left is not None and rest.left is not None and rest.left != burst.left:
-        message = f"{pipeline.name} is left with {counted(rest.left, 'message')}, but the case expects {burst.left}"
-        advice = f"if that is meant, as for lack of a partner, give the burst left={rest.left}"
-        raise wrong(pipeline, Invalid(message, advice, "mbuf-leak"), rest.waits)
+    if burst.left is not None and result.left is not None and result.left != burst.left:
+        message = f"{pipeline.name} is left with {counted(result.left, 'message')}, but the case expects {burst.left}"
+        advice = f"if that is meant, as for lack of a partner, give the burst left={result.left}"
+        raise wrong(pipeline, Invalid(message, advice, "mbuf-leak"), result.waits)
 
 
 def _compare_head(
@@ -198,7 +188,7 @@ def _compare_data(name: str, given: Message, wanted: Message, burst: Burst) -> N
     for index, (array, expected) in enumerate(
         zip(given.tensors, wanted.tensors, strict=True)
     ):
-        label = f"{name}.data" + f"[{index}]" * (len(given.tensors) > 1)
+        label = f"{name}.data[{index}]" if len(given.tensors) > 1 else f"{name}.data"
         compare(label, {label: array}, expected, burst.rtol, burst.atol, "")
 
 
@@ -210,10 +200,9 @@ def simulate(compiled: Compiled, inputs: Any, loc: Loc) -> dict[str, list[Messag
         given = (Burst(each) if isinstance(each, Mapping) else each for each in made)
         bursts = _checked(compiled, pipeline, given)
     with compiled.locating():
-        rests = list(
-            serve(compiled, pipeline, bursts, Interpreter(DEFAULT_CHIP, IN_STEP))
-        )
+        target = Interpreter(DEFAULT_CHIP, IN_STEP)
+        results = list(serve(compiled, pipeline, bursts, target))
     return {
-        name: [message for rest in rests for message in rest.delivered[name]]
+        name: [message for result in results for message in result.delivered[name]]
         for name in pipeline.outputs
     }

@@ -22,13 +22,13 @@ from ascgen.pipelines.messages import (
     HEAD,
     Array,
     Burst,
+    BurstResult,
     Message,
-    Rest,
     delivered,
     dtype_of,
 )
 from ascgen.pipelines.nodes import Pipeline
-from ascgen.pipelines.signature import Signature
+from ascgen.pipelines.signature import Signature, signature_of
 from ascgen.pipelines.tasks import GE_DTYPES
 from ascgen.sizes.operators import align_up
 
@@ -45,7 +45,7 @@ _RUNNERS: weakref.WeakKeyDictionary[Native, Path] = weakref.WeakKeyDictionary()
 
 def serve_natively(
     compiled: Compiled, pipeline: Pipeline, bursts: Sequence[Burst], native: Native
-) -> Iterator[Rest]:
+) -> Iterator[BurstResult]:
     if native not in _RUNNERS:
         _RUNNERS[native] = _build(compiled, native)
     index = compiled.pipelines.index(pipeline)
@@ -56,7 +56,7 @@ def serve_natively(
         results = io.BytesIO((folder / "0.out").read_bytes())
     try:
         for _ in bursts:
-            yield _rest(results, pipeline)
+            yield _burst_result(results, pipeline)
     except struct.error:
         if not failure:
             raise NativeError("the runner's results end early") from None
@@ -79,8 +79,7 @@ def _script(
     host: ContextCode, pipeline: Pipeline, index: int, bursts: Sequence[Burst]
 ) -> Iterator[bytes]:
     """What runner.cpp reads."""
-    executor = pipeline.executor
-    signature = Signature(host.module, executor) if executor else None
+    signature = signature_of(host.module, pipeline)
     yield runner.words(*_creation(host, signature), index, len(bursts))
     for burst in bursts:
         for port in signature.residents if signature else ():
@@ -107,7 +106,7 @@ def _creation(host: ContextCode, signature: Signature | None) -> Iterator[int]:
         yield runner.dtype_word(dtypes[variable])
 
 
-def _rest(results: io.BytesIO, pipeline: Pipeline) -> Rest:
+def _burst_result(results: io.BytesIO, pipeline: Pipeline) -> BurstResult:
     def word() -> int:
         return int(struct.unpack("<q", results.read(8))[0])
 
@@ -126,4 +125,4 @@ def _rest(results: io.BytesIO, pipeline: Pipeline) -> Rest:
         queues[pipeline.outputs[queue]].append(delivered(tensors, head))
     # An NPU cannot count its mbufs.
     left, displaced = words() or (None, None)
-    return Rest(queues, left, displaced)
+    return BurstResult(queues, left, displaced)

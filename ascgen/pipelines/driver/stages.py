@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ascgen.driver.compiled import Compiled, PipelineBuilder
 from ascgen.driver.compiler import as_given, compile_with_pipelines, short_name
@@ -13,9 +13,9 @@ from ascgen.emit.options import EmitOptions
 from ascgen.frontend.api.kernels import CaseMaker
 from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.pipelines.ir_text import parse_pipelines, print_pipelines
 from ascgen.pipelines.lower import lower
-from ascgen.pipelines.rules import check_depths, validate
-from ascgen.pipelines.text import parse_pipelines, print_pipelines
+from ascgen.pipelines.validation import check_depths, validate
 from ascgen.pipelines.verdicts import check_statically
 
 
@@ -24,9 +24,8 @@ class Stages:
 
     def __init__(self) -> None:
         # What `simulate` has compiled, with the number of IR lines that the builder had.
-        self._simulated = weakref.WeakKeyDictionary[
-            PipelineBuilder, tuple[int, Compiled]
-        ]()
+        self._simulated: WeakKeyDictionary[PipelineBuilder, tuple[int, Compiled]]
+        self._simulated = WeakKeyDictionary()
 
     def add_built(
         self, compiled: Compiled, builders: Sequence[PipelineBuilder], path: str

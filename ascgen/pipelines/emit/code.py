@@ -10,12 +10,12 @@ from ascgen.emit.names import Names
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.types import INT_MIN
-from ascgen.pipelines.emit.packers import packer_name
-from ascgen.pipelines.nodes import Pipeline, Step, TensorType, taken_from
-from ascgen.pipelines.rules import building_order
-from ascgen.pipelines.signature import Port, Signature
+from ascgen.pipelines.emit.packers import Packer
+from ascgen.pipelines.nodes import Pipeline, Step, TensorType
+from ascgen.pipelines.signature import Port, Signature, signature_of
 from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, TASKS, Parameter
-from ascgen.pipelines.wiring import holds
+from ascgen.pipelines.validation import building_order
+from ascgen.pipelines.wiring import slot_contents
 
 # The names that Queues and Load declare or need, beside the user's.
 _OURS = (
@@ -36,11 +36,9 @@ class PipelineCode:
         self.host, self.pipeline = host, pipeline
         self.name, self.namespace = pipeline.name, namespace
         streams = (stream.name for stream in pipeline.streams)
-        users = [*pipeline.queues, *pipeline.notifies, *streams, *pipeline.homes]
+        users = [*pipeline.queues, *pipeline.notifies, *streams, *pipeline.slot_owners]
         self._of = Names(users, ours=_OURS).of
-        self.signature = None
-        if pipeline.executor:
-            self.signature = Signature(host.module, pipeline.executor)
+        self.signature = signature_of(host.module, pipeline)
 
     @property
     def queues(self) -> list[dict[str, Any]]:
@@ -71,9 +69,8 @@ class PipelineCode:
             yield f"Stream &{of(stream.name)} = model_.AddStream({len(stream.tasks)});"
         used = {task.args.get("notify") for task in pipeline.tasks}
         # Those with an id of their own come first, or another might take it.
-        for step in sorted(
-            pipeline.notifies.values(), key=lambda s: "id" not in s.args
-        ):
+        notifies = sorted(pipeline.notifies.values(), key=lambda s: "id" not in s.args)
+        for step in notifies:
             if (name := step.results[0]) in used:
                 wanted = step.args.get("id", "")
                 yield f"const uint32_t {of(name)} = model_.AddNotify({wanted});"
@@ -89,9 +86,9 @@ class PipelineCode:
         """The argument that says which messages of `queue` would make a task fail, if any would."""
         pipeline, tensors, times = self.pipeline, 1, []
         for task in pipeline.readers(queue):
-            index = taken_from(task).index(queue)
+            index = task.queues_read.index(queue)
             times += task.args.get("offsets", ())[index : index + 1]
-            for prepare in pipeline.prepares:
+            for prepare in pipeline.tasks_of("prepare"):
                 for slot, at in zip(prepare["inputs"], prepare["offsets"], strict=True):
                     if pipeline.origin(slot) == task.results[index]:
                         tensors = max(tensors, at + 1)
@@ -102,20 +99,22 @@ class PipelineCode:
     @property
     def tasks(self) -> Iterator[str]:
         places = {t: i for s in self.pipeline.streams for i, t in enumerate(s.tasks)}
-        wired = self.pipeline.wired
-        yield from ["Slots filled;"] * bool(wired)
+        wired = {slot for task in places for slot in task.slots_used}
+        if wired:
+            yield "Slots filled;"
         for task in building_order(self.pipeline):
             layout = TASKS[task.op]
             arguments = [f"{self._of(task.stream)}[{places[task]}]"]
             arguments += [self._argument(task, each) for each in layout.parameters]
             arguments += [str(task["version"])] if layout.versions else []
             needed = [(i, s) for i, s in enumerate(task.results) if s in wired]
-            yield f"{'filled = ' * bool(needed)}Pack{packer_name(task.op)}({', '.join(arguments)});"
+            call = f"Pack{Packer(task.op).name}({', '.join(arguments)});"
+            yield f"filled = {call}" if needed else call
             for index, slot in needed:
                 yield f"const uint64_t {self._of(slot)} = filled[{index}];"
 
     def _argument(self, task: Step, parameter: Parameter) -> str:
-        what, count = parameter.element.what, len(task.results)
+        what, count = parameter.element.ir_kind, len(task.results)
         if not what:
             return {
                 "model_id": "model_.id()",
@@ -151,12 +150,14 @@ class PipelineCode:
         host, pipeline = self.host, self.pipeline
         entry = next(e for e in host.plan.entries if e.kernel is signature.kernel)
         outputs = signature.outputs + signature.discarded
-        holders = sum(holds(pipeline, slot) == "a response" for slot in pipeline.homes)
+        holders = sum(
+            slot_contents(pipeline, slot) == "a response"
+            for slot in pipeline.slot_owners
+        )
         present = {port.name for port in (*signature.inputs, *outputs)}
         constants = {k: _literal(value) for k, value in signature.scalars.items()}
-        constants |= {
-            p.name: f"residents_[{i}]" for i, p in enumerate(signature.residents)
-        }
+        for index, port in enumerate(signature.residents):
+            constants[port.name] = f"residents_[{index}]"
 
         def passed(source: Any, name: str) -> str:
             if isinstance(source, n.DimDecl) or source.name in present:
@@ -186,11 +187,14 @@ class PipelineCode:
         for name, (tensor, axis) in signature.measured.items():
             yield f"const int64_t {of(name)} = executor_.Extent({places.index(tensor)}, {axis});"
         for index, port in enumerate(signature.inputs):
-            shape = f", {self._shape(port)}" * self.pipeline.is_described(index)
+            shape = (
+                f", {self._shape(port)}" if self.pipeline.is_described(index) else ""
+            )
             yield f"const void *{of(port.name)} = executor_.Input({index}{shape});"
         for index, port in enumerate(outputs):
             yield f"void *{of(port.name)} = executor_.Output({index}, {self._shape(port)});"
-            yield from [f"executor_.Clear({index});"] * port.cleared
+            if port.cleared:
+                yield f"executor_.Clear({index});"
 
     def _shape(self, port: Port) -> str:
         if port.static:

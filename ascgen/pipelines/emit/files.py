@@ -12,8 +12,8 @@ from ascgen.ir.types import DTYPES
 from ascgen.pipelines import tasks
 from ascgen.pipelines.emit.code import PipelineCode
 from ascgen.pipelines.emit.packers import Packer
+from ascgen.pipelines.ir_text import print_pipelines
 from ascgen.pipelines.nodes import Pipeline
-from ascgen.pipelines.text import print_pipelines
 
 _TEMPLATES = {
     "{}_pipelines.h": "pipelines.h.j2",

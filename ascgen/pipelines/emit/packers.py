@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from ascgen.pipelines.tasks import BOUNDED, CHAR, TASKS, UNBOUNDED, Layout, Part
-
-
-def packer_name(op: str) -> str:
-    return op.title().replace("_", "")
+from ascgen.pipelines.tasks import BOUNDED, CHAR, TASKS, UNBOUNDED
 
 
-@dataclass(frozen=True)
 class Packer:
-    op: str
-
-    @property
-    def layout(self) -> Layout:
-        return TASKS[self.op]
-
-    @property
-    def name(self) -> str:
-        return packer_name(self.op)
+    def __init__(self, op: str) -> None:
+        self.op, self.layout = op, TASKS[op]
+        self.name = op.title().replace("_", "")
 
     @property
     def kernel(self) -> str:
         name = self.layout.kernel
-        return f'version == 2 ? "{name}V2" : ' * self.layout.versions + f'"{name}"'
+        newer = f'version == 2 ? "{name}V2" : ' if self.layout.versions else ""
+        return f'{newer}"{name}"'
 
     @property
     def parameters(self) -> Iterator[str]:
@@ -44,16 +33,15 @@ class Packer:
     @property
     def counts(self) -> list[tuple[str, str]]:
         letters = dict.fromkeys(p.count for p in self.layout.trailer if p.count)
-        return [(count, self.layout.measure(count).name) for count in letters]
+        return [(count, self.layout.first_list(count).name) for count in letters]
 
     @property
     def requirements(self) -> Iterator[tuple[str, str]]:
         kernel = self.layout.kernel
-        for part in self.layout.trailer:
-            if part.is_argument and part is not self.layout.measure(part.count):
-                first = self.layout.measure(part.count).name
-                empty = f"{part.name}.empty() || " * part.optional
-                why = f"{kernel} needs as many {part.name} as {first}"
+        for part in self.layout.lists:
+            if part is not (first := self.layout.first_list(part.count)):
+                empty = f"{part.name}.empty() || " if part.optional else ""
+                why = f"{kernel} needs as many {part.name} as {first.name}"
                 yield f"{empty}{part.name}.size() == {part.count}", why
         for field in self.layout.header:
             if field.element is CHAR:
@@ -69,19 +57,20 @@ class Packer:
     def parts(self) -> Iterator[tuple[str, str]]:
         for part in self.layout.trailer:
             count = f"{part.name}.size()" if part.optional else part.count
-            yield part.name, f"{count} * " * bool(count) + f"sizeof({part.element.cpp})"
+            size = f"sizeof({part.element.cpp})"
+            yield part.name, f"{count} * {size}" if count else size
 
     @property
     def writes(self) -> Iterator[tuple[str, str]]:
         for part in self.layout.trailer:
             if part.table_of:
                 yield part.name, f"task.Addresses({part.table_of}_at, {part.count})"
-            elif part.is_argument:
+            elif not part.is_slots:
                 yield part.name, part.name
 
     @property
     def assignments(self) -> Iterator[str]:
-        parts: dict[str, Part] = {part.name: part for part in self.layout.trailer}
+        parts = {part.name: part for part in self.layout.trailer}
         for field in self.layout.header:
             target = f"args.{field.name}"
             if field.element is CHAR:
@@ -91,7 +80,7 @@ class Packer:
             elif field.count:
                 yield f"{target} = static_cast<{field.element.cpp}>({field.count})"
             elif part := parts.get(field.points_to):
-                absent = f"{part.name}.empty() ? 0 : " * part.optional
+                absent = f"{part.name}.empty() ? 0 : " if part.optional else ""
                 yield f"{target} = {absent}task.Address({part.name}_at)"
 
     @property

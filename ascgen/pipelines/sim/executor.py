@@ -10,10 +10,9 @@ import numpy as np
 
 from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import HazardError, Invalid
-from ascgen.ir.types import DTYPES
 from ascgen.pipelines import reports
 from ascgen.pipelines.messages import Array, dtype_of
-from ascgen.pipelines.nodes import Step, TensorType, given_to
+from ascgen.pipelines.nodes import TensorType
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.sim.mbufs import Mbuf, Request
 from ascgen.sim.launch import Binder
@@ -30,14 +29,9 @@ REFUSED, REQUIREMENT_FAILED = 600_001, 600_003
 
 class Executor:
     def __init__(
-        self,
-        declared: Step,
-        signature: Signature,
-        program: Program,
-        chip: Chip,
-        schedule: Schedule,
+        self, signature: Signature, program: Program, chip: Chip, schedule: Schedule
     ) -> None:
-        self.declared, self.signature = declared, signature
+        self.signature = signature
         self.residents: dict[str, Array] = {}
         self._refusals: list[str] = []
         self._variants = [c for c in program.kernels if c.kernel is signature.kernel]
@@ -52,12 +46,12 @@ class Executor:
         assert asked.request
         for mbuf, slot in asked.request.slots.items():
             if mbuf.gone:
-                verb = "enqueue" if given_to(mbuf.gone) else "free"
+                verb = "enqueue" if mbuf.gone.queues_written else "free"
                 raise HazardError([reports.still_needed(mbuf.gone, verb, slot)])
         response, ports = Mbuf(dict(asked.head)), self.signature.outputs
         results: Arrays = {}
         if not (asked.head["code"] or asked.head["null"]):
-            response.head["code"] = self._run(asked.request, results)
+            response.head["code"], results = self._run(asked.request)
         for port, output in zip(ports, asked.request.outputs, strict=True):
             if not port.static:
                 empty = np.zeros(0, port.dtype.numpy)
@@ -66,7 +60,8 @@ class Executor:
                 output.tensors = [results[port.name]]
         return response
 
-    def _run(self, request: Request, results: Arrays) -> int:
+    def _run(self, request: Request) -> tuple[int, Arrays]:
+        """The response's code, and the outputs if that is 0."""
         signature, outputs = self.signature, dict[str, Array]()
 
         def collect(launch: int, rank: int, arrays: Arrays) -> None:
@@ -80,16 +75,15 @@ class Executor:
         except (Invalid, HazardError) as error:
             refusal = error if isinstance(error, Invalid) else error.diagnostics[0]
             self._refusals.append(refusal.message)
-            return REFUSED
+            return REFUSED, {}
         found = [each for each, _ in self.machine.run(launches, collect)]
         if hazards := [each for each in found if each.code != "requirement"]:
             note = f"the executor was running {signature.kernel.name}"
             raise HazardError(replace(d, notes=(*d.notes, note)) for d in hazards)
         if found:
             self._refusals.append(found[0].message)
-            return REQUIREMENT_FAILED
-        results.update(outputs)
-        return 0
+            return REQUIREMENT_FAILED, {}
+        return 0, outputs
 
     def _inputs(self, request: Request) -> Arrays:
         tensors = {}
@@ -99,15 +93,12 @@ class Executor:
             tensors[port.name] = array = mbuf.tensors[at]
             given = TensorType(dtype_of(array), array.shape)
             if not described and given != port.static:
+                is_short = array.nbytes < (port.max_bytes or 0)
                 raise Invalid(
                     f"{port.name} is {port.static}, but a message brings {given}",
                     "the executor gets only the address of this input, so it cannot refuse one",
-                    (
-                        "out-of-bounds"
-                        if array.nbytes < (port.most_bytes or 0)
-                        else "type"
-                    ),
-                ).at(self.declared.loc)
+                    "out-of-bounds" if is_short else "type",
+                ).at(self.signature.executor.loc)
         return tensors
 
     def _values(self, request: Request, tensors: Arrays) -> Mapping[str, Any]:
@@ -120,10 +111,9 @@ class Executor:
             if array.size and before % array.itemsize:
                 raise Invalid(f"{port.name} is misaligned within its fused mbuf")
         values: dict[str, Any] = {**signature.scalars, **signature.sizes, **tensors}
-        values |= {
-            k: tensors[t].shape[axis] for k, (t, axis) in signature.measured.items()
-        }
-        values |= {name: DTYPES[dtype.name] for name, dtype in signature.kernel.dtypes}
+        for dim, (tensor, axis) in signature.measured.items():
+            values[dim] = tensors[tensor].shape[axis]
+        values.update(signature.kernel.dtypes)
         sizes = {k: values[k] for k in (*signature.sizes, *signature.measured)}
         for port in signature.outputs:
             if port.optional:  # a launch has it only if it is given

@@ -8,7 +8,7 @@ from ascgen.ir.diagnostics import HazardError
 from ascgen.pipelines import reports
 from ascgen.pipelines.messages import STATUS
 from ascgen.pipelines.nodes import Pipeline, Step
-from ascgen.pipelines.sim.gather import Cache
+from ascgen.pipelines.sim.gather_cache import GatherCache
 from ascgen.pipelines.sim.mbufs import Mbuf, Queues, Request, Suspended, merge_status
 from ascgen.pipelines.tasks import BOUNDED, UNBOUNDED
 
@@ -38,7 +38,7 @@ class Model:
         self._recorded: set[str] = set()
         self._dequeued: set[int] = set()
         self._enqueued = 0
-        self._caches = {t: Cache(t) for t in pipeline.tasks if t.op == "gather"}
+        self._caches = {t: GatherCache(t) for t in pipeline.tasks_of("gather")}
 
     def run(self, task: Step) -> None:
         try:
@@ -130,10 +130,8 @@ class Model:
                 why = f"a message in {queue} has two different times, {again}"
                 raise _Failed(BAD_PARAMETER, why)
             if time < offset:
-                why = (
-                    f"the time {time} in {queue} is below its offset, {offset}, {again}"
-                )
-                raise _Failed(BAD_PARAMETER, why)
+                why = f"the time {time} in {queue} is below its offset, {offset}"
+                raise _Failed(BAD_PARAMETER, f"{why}, {again}")
             times.append(time)
             aligned.append(time - offset)
         if max(aligned) - min(aligned) <= task["interval"]:
@@ -148,14 +146,14 @@ class Model:
                 break
             for mbuf in filter(None, group or ()):
                 self._release(task, mbuf)
-            index = cache.neediest
+            index = cache.emptiest_input
             if not self.queues.held[task["queues"][index]]:
                 raise Suspended(*task["queues"])
             cache.store(index, self._take(task["queues"][index]), self.now)
-        stand_in = Mbuf(tensors=[np.zeros(0, np.float32)])
-        stand_in.head["code"] = _STATUS_BASE + DISCARDED
+        placeholder = Mbuf(tensors=[np.zeros(0, np.float32)])
+        placeholder.head["code"] = _STATUS_BASE + DISCARDED
         for slot, member in zip(task.results, group, strict=True):
-            self._store(task, slot, member or self._own(stand_in))
+            self._store(task, slot, member or self._own(placeholder))
         if not all(group):
             raise _Failed(DISCARDED)
 
@@ -199,9 +197,8 @@ class Model:
                 output.tensors = [next(dynamic)]
             else:
                 kind = next(static)
-                output.tensors = output.tensors or [
-                    np.zeros(kind.shape, kind.dtype.numpy)
-                ]
+                if not output.tensors:
+                    output.tensors = [np.zeros(kind.shape, kind.dtype.numpy)]
         for mbuf in {response, *(self._held(task, s, "free") for s in task["inputs"])}:
             self._release(task, mbuf)
 

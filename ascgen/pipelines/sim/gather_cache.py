@@ -11,18 +11,18 @@ from ascgen.pipelines.sim.mbufs import Mbuf
 
 @dataclass
 class _Group:
-    born: int
+    started: int  # in milliseconds
     inputs: list[deque[Mbuf]]
 
 
-class Cache:
+class GatherCache:
     def __init__(self, task: Step) -> None:
         self.limit, self.timeout = task["cache"], task["timeout_ms"]
         self.counts = [0] * len(task.results)
         self._groups: dict[tuple[int, int], _Group] = {}
 
     @property
-    def neediest(self) -> int:
+    def emptiest_input(self) -> int:
         return self.counts.index(min(self.counts))
 
     def store(self, index: int, mbuf: Mbuf, now: int) -> None:
@@ -39,13 +39,16 @@ class Cache:
             key = min(complete)
         elif 0 < self.limit < len(groups):
             key = min(groups)
-        elif late := [k for k, g in groups.items() if 0 < self.timeout < now - g.born]:
+        elif late := [
+            k for k, g in groups.items() if 0 < self.timeout < now - g.started
+        ]:
             key = max(late)
         else:
             return None
         taken = [each.popleft() if each else None for each in groups[key].inputs]
         for index, mbuf in enumerate(taken):
-            self.counts[index] -= mbuf is not None
+            if mbuf:
+                self.counts[index] -= 1
         if not any(groups[key].inputs):
             del groups[key]
         return taken

@@ -14,7 +14,7 @@ from ascgen.driver.explain import explanation
 from ascgen.emit.options import DEFAULT_OPTIONS
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.pipelines.driver.stages import STAGES
-from ascgen.pipelines.states import explore
+from ascgen.pipelines.state_search import explore
 from ascgen.pipelines.tasks import TASKS
 
 HERE = Path(__file__).parent

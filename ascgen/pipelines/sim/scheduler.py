@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from ascgen.ir.diagnostics import HazardError
 from ascgen.pipelines import reports
-from ascgen.pipelines.messages import HEAD, Burst, Message, Rest, delivered
-from ascgen.pipelines.nodes import Pipeline, Step, Stream
+from ascgen.pipelines.messages import HEAD, Burst, BurstResult, Message, delivered
+from ascgen.pipelines.nodes import Pipeline, Stream
 from ascgen.pipelines.sim.executor import Executor
 from ascgen.pipelines.sim.mbufs import Mbuf, Queues, Suspended
 from ascgen.pipelines.sim.model import Model
@@ -25,7 +25,7 @@ def schedule_name(seed: int) -> str:
     return _SCHEDULES[seed] if seed < len(_SCHEDULES) else "random order"
 
 
-class Run:
+class Scheduler:
     """One load of `pipeline`."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Run:
         ]
         self._draw = random.Random(seed).random
 
-    def feed(self, burst: Burst) -> Rest:
+    def feed(self, burst: Burst) -> BurstResult:
         """Raises HazardError at the first hazard."""
         model = self._model
         try:
@@ -65,7 +65,7 @@ class Run:
         queued += sum(map(len, self._unsent.values()))
         left = queued + len(model.owned) - len(model.displaced)
         refusals = self.executor.take_refusals() if self.executor else []
-        return Rest(self._delivered, left, len(model.displaced), refusals, waits)
+        return BurstResult(self._delivered, left, len(model.displaced), refusals, waits)
 
     def _burst(self, burst: Burst) -> None:
         self._delivered = {name: [] for name in self.pipeline.outputs}
@@ -85,35 +85,35 @@ class Run:
                     asleep[actor] = suspended.names
 
     def _choose(self, awake: list[Actor]) -> list[Actor]:
-        if self.seed < len(_SCHEDULES):
-            return (awake, awake[:1], awake[-1:])[self.seed]
+        match schedule_name(self.seed):
+            case "in turn":
+                return awake
+            case "outputs lag":
+                return awake[:1]
+            case "inputs lag":
+                return awake[-1:]
         return [awake[int(self._draw() * len(awake))]]
 
     def _check_rest(self) -> list[str]:
-        """Nothing can move. That is well if a stream is waiting for input, or all have ended."""
-        waits: list[tuple[Step, str]] = []
+        """Nothing can move. That is no fault if a stream is waiting for input, or all have ended."""
+        waits: list[reports.Wait] = []
         for actor, stream in self._streams.items():
             for name in list(self._queues.asleep[actor])[:1]:
-                waits.append((stream.tasks[self._places[stream]], name))
-        if waits and not any(name in self._unsent for _, name in waits):
+                waits.append(reports.Wait(stream.tasks[self._places[stream]], name))
+        if waits and not any(wait.name in self._unsent for wait in waits):
             raise HazardError([reports.deadlock(self.pipeline, waits)])
         for slot, mbuf in self._model.slots.items():
             if not waits and mbuf in self._model.owned:
                 raise HazardError([reports.left_at_end(self.pipeline, slot)])
         ended = [s.name for s, at in self._places.items() if at == len(s.tasks)]
-        return [
-            *(reports.waits_for(*each) for each in waits),
-            *map(reports.ends, ended),
-        ]
+        return [*map(str, waits), *map(reports.ends, ended)]
 
     def _stream(self, stream: Stream) -> Actor:
         def move() -> None:
-            if self._places[stream] == len(stream.tasks):
+            if (place := self._places[stream]) == len(stream.tasks):
                 raise Suspended()
-            self._model.run(task := stream.tasks[self._places[stream]])
-            self._places[stream] = (
-                0 if task.op == "repeat" else self._places[stream] + 1
-            )
+            self._model.run(task := stream.tasks[place])
+            self._places[stream] = 0 if task.op == "repeat" else place + 1
 
         return move
 
@@ -135,7 +135,7 @@ class Run:
         return move
 
     def _host(self, executor: Executor) -> Actor:
-        requests, responses = executor.declared.results
+        requests, responses = executor.signature.executor.results
         mbuf: Mbuf | None = None
 
         def move() -> None:

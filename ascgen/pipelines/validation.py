@@ -10,10 +10,16 @@ from typing import Any
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.pipelines import tasks, wiring
-from ascgen.pipelines.nodes import Name, Pipeline, Step, TensorType, slots_used
-from ascgen.pipelines.signature import Signature
-from ascgen.pipelines.tasks import TASKS, Element, Layout
-from ascgen.pipelines.text import as_text
+from ascgen.pipelines.nodes import (
+    Name,
+    Pipeline,
+    Step,
+    TensorType,
+    check_integer,
+    value_text,
+)
+from ascgen.pipelines.signature import signature_of
+from ascgen.pipelines.tasks import TASKS, U32, Element, Layout
 
 _KINDS = {"number": int, "text": str, "tensor type": TensorType}
 
@@ -31,25 +37,21 @@ def validate(module: n.Module, pipelines: Sequence[Pipeline]) -> None:
             with blaming(task.loc):
                 _check_task(task, names)
         building_order(pipeline)
-        signature = None
-        if pipeline.executor:
-            with blaming(pipeline.executor.loc):
-                signature = Signature(module, pipeline.executor)
-        wiring.check(pipeline, signature)
+        wiring.check(pipeline, signature_of(module, pipeline))
 
 
 def check_depths(pipeline: Pipeline) -> None:
     """Apart from `validate`, so that a stored file with too deep a queue still opens."""
     for queue in pipeline.queues.values():
         with blaming(queue.loc):
-            _number("depth", queue["depth"], tasks.MIN_DEPTH, tasks.MAX_DEPTH)
+            check_integer("depth", queue["depth"], tasks.MIN_DEPTH, tasks.MAX_DEPTH)
 
 
 def building_order(pipeline: Pipeline) -> list[Step]:
     """The tasks, each after those whose slots it is given, and otherwise as written."""
     order: dict[Step, None] = {}
     needs = {
-        task: [pipeline.homes[slot] for slot in slots_used(task)]
+        task: [pipeline.slot_owners[slot] for slot in task.slots_used]
         for task in pipeline.tasks
     }
     try:
@@ -97,12 +99,12 @@ def _check_declaration(step: Step) -> None:
     match step.op:
         case "queue":
             _check_names(step, ["depth"], 1)
-            _number("depth", step["depth"], tasks.MIN_DEPTH, tasks.U32.limits[1])
+            check_integer("depth", step["depth"], tasks.MIN_DEPTH, U32.largest)
         case "notify":
-            _check_names(step, ["id"] * ("id" in step.args), 1)
-            _number("id", step.args.get("id", 0), *tasks.U32.limits)
+            _check_names(step, ["id"] if "id" in step.args else [], 1)
+            check_integer("id", step.args.get("id", 0), 0, U32.largest)
         case "executor":
-            optional = ["cleared"] * ("cleared" in step.args)
+            optional = ["cleared"] if "cleared" in step.args else []
             _check_names(step, ["kernel", "local", "values", *optional], 2)
             lists, values = [step[k] for k in ("local", *optional)], step["values"]
             if not (
@@ -113,7 +115,7 @@ def _check_declaration(step: Step) -> None:
             ):
                 raise Invalid("write executor(kernel=k, local=[w], values={n=4})")
         case op:
-            hint = "a task belongs in a stream" * (op in TASKS)
+            hint = "a task belongs in a stream" if op in TASKS else ""
             raise Invalid(f"expected queue, notify, executor or stream, not {op}", hint)
 
 
@@ -128,22 +130,15 @@ def _check_names(step: Step, wanted: Sequence[str], results: int | None) -> None
         raise Invalid(f"this {step.op} has {gives}, not {len(step.results)}")
 
 
-def _number(name: str, value: Any, low: int, high: int) -> None:
-    if not (isinstance(value, int) and low <= value <= high):
-        raise Invalid(
-            f"{name} must be an integer from {low} to {high}, not {as_text(value)}"
-        )
-
-
 def _check_task(task: Step, names: Mapping[str, str]) -> None:
     if task.op not in TASKS:
         raise Invalid(f"there is no task {task.op}", suggestion(task.op, TASKS))
     layout = TASKS[task.op]
-    given = [each for each in layout.parameters if each.element.what]
-    wanted = [each.name for each in given] + ["version"] * layout.versions
+    given = [each for each in layout.parameters if each.element.ir_kind]
+    wanted = [each.name for each in given] + (["version"] if layout.versions else [])
     if task.op == "batch_dequeue" and "leak_skipped" in task.args:
         wanted.append("leak_skipped")  # for the check alone, so it is in no blob
-        _number("leak_skipped", task["leak_skipped"], 0, 1)
+        check_integer("leak_skipped", task["leak_skipped"], 0, 1)
     _check_names(task, wanted, None)
     for each in given:
         if each.is_list and not isinstance(task[each.name], tuple):
@@ -152,7 +147,7 @@ def _check_task(task: Step, names: Mapping[str, str]) -> None:
             _check_value(each.name, value, each.element, names)
     _check_lengths(task, layout)
     slots = (part.count for part in layout.trailer if part.is_slots)
-    count = sum(len(task[layout.measure(c).name]) if c else 1 for c in slots)
+    count = sum(len(task[layout.first_list(c).name]) if c else 1 for c in slots)
     _check_names(task, wanted, count)
     _check_limits(task)
 
@@ -160,11 +155,11 @@ def _check_task(task: Step, names: Mapping[str, str]) -> None:
 def _check_value(
     name: str, value: Any, element: Element, names: Mapping[str, str]
 ) -> None:
-    what = element.what
+    what = element.ir_kind
     if what == "number":
-        _number(name, value, 0, element.limits[1])
+        check_integer(name, value, 0, element.largest)
     elif type(value) is not _KINDS.get(what, Name):
-        raise Invalid(f"{name} takes a {what}, not {as_text(value)}")
+        raise Invalid(f"{name} takes a {what}, not {value_text(value)}")
     elif isinstance(value, Name) and names.get(value) != what:
         others = [each for each, kind in names.items() if kind == what]
         raise Invalid(f"there is no {what} {value}", suggestion(value, others))
@@ -173,7 +168,7 @@ def _check_value(
 def _check_lengths(task: Step, layout: Layout) -> None:
     for part in layout.trailer:
         if part.name in task.args:
-            first = layout.measure(part.count).name
+            first = layout.first_list(part.count).name
             length, wanted = len(task[part.name]), len(task[first])
             if length != wanted and (length or not part.optional):
                 raise Invalid(
@@ -183,7 +178,7 @@ def _check_lengths(task: Step, layout: Layout) -> None:
 
 
 def _check_limits(task: Step) -> None:
-    _number("version", task.args.get("version", 1), 1, 2)
+    check_integer("version", task.args.get("version", 1), 1, 2)
     match task.op:
         case "batch_dequeue" | "gather":
             queues = task["queues"]
@@ -194,12 +189,12 @@ def _check_limits(task: Step) -> None:
                     f"{task.op} names {twice[0]} twice",
                     "dequeue it once, and give prepare its slot twice, with fusion offsets",
                 )
-            _number("drop_out", task.args.get("drop_out", 0), 0, 1)
+            check_integer("drop_out", task.args.get("drop_out", 0), 0, 1)
             timeout = task.args.get("timeout_ms", 0)
-            _number("timeout_ms", timeout, 0, tasks.MAX_TIMEOUT_MS)
+            check_integer("timeout_ms", timeout, 0, tasks.MAX_TIMEOUT_MS)
         case "postprocess":
             for flag in task["flags"]:
-                _number("a flag", flag, tasks.STATIC, tasks.UNBOUNDED)
+                check_integer("a flag", flag, tasks.STATIC, tasks.UNBOUNDED)
             static, given = task["flags"].count(tasks.STATIC), len(task["descriptors"])
             if static != given:
                 raise Invalid(
@@ -207,8 +202,8 @@ def _check_limits(task: Step) -> None:
                     f"but {counted(given, 'descriptor')}"
                 )
         case "mark_step":
-            _number("groups", task["groups"], 1, tasks.U32.limits[1])
-            _number("index", task["index"], 0, task["groups"] - 1)
+            check_integer("groups", task["groups"], 1, U32.largest)
+            check_integer("index", task["index"], 0, task["groups"] - 1)
             room = TASKS[task.op].header[-1].length - 1
             if re.search("[\0\ud800-\udfff]", task["dump_step"]):
                 raise Invalid("dump_step cannot hold a NUL or a lone surrogate")

@@ -14,29 +14,31 @@ from typing import NamedTuple
 
 from ascgen.ir.diagnostics import Diagnostic, HazardError
 from ascgen.pipelines import reports
-from ascgen.pipelines.nodes import (
-    Pipeline,
-    Step,
-    given_to,
-    skips,
-    slots_used,
-    taken_from,
-)
+from ascgen.pipelines.nodes import Pipeline, Step
 from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, UNBOUNDED
 
-MOST_STATES = 200_000
+MAX_STATES = 200_000
 
 
-_Key = tuple[str, int]  # an mbuf's origin and serial
+class _MbufId(NamedTuple):
+    origin: str  # the slot that it was first put in
+    serial: int
 
 
 class _Mbuf(NamedTuple):
     """One that the model owns. A request `needs` the mbufs whose addresses it carries."""
 
-    origin: str
-    serial: int
-    needs: tuple[_Key, ...] = ()
+    id: _MbufId
+    needs: tuple[_MbufId, ...] = ()
     described: bool = True
+
+
+class _Move(NamedTuple):
+    """What a stream does at once. A batch is not atomic: it takes one move for each queue."""
+
+    task: Step
+    position: int = 0  # in the batch
+    queue: str = ""
 
 
 _UNSET, _NULL = "unset", "null"
@@ -53,7 +55,7 @@ class _State(NamedTuple):
     answered: tuple[_Mbuf, ...] = ()  # the requests whose responses are in the queue
     # A model has one status: each dequeue adds to it, each enqueue stamps it on the mbuf, and
     # prepare clears it. These are the mbufs for which it is right, or None while it is clear.
-    status: frozenset[_Key] | None = None
+    status: frozenset[_MbufId] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,11 @@ def explore(pipeline: Pipeline) -> Verdict:
     return _Explorer(pipeline).run()
 
 
-def _moves(task: Step) -> list[tuple[Step, int]]:
-    """A batch is not atomic: it takes one move for each queue."""
-    count = len(taken_from(task) + given_to(task))
-    return [(task, index) for index in range(count or task.op != "batch_enqueue")]
+def _moves(task: Step) -> list[_Move]:
+    if task.op == "batch_enqueue" and not task["queues"]:
+        return []
+    queues = task.queues_read + task.queues_written or ("",)
+    return [_Move(task, position, queue) for position, queue in enumerate(queues)]
 
 
 class _Explorer:
@@ -90,18 +93,18 @@ class _Explorer:
             if name not in outside
         }
         self.found: dict[str, Diagnostic] = {}
-        self.misstamping: set[Step] = set()
+        self.wrong_senders: set[Step] = set()
 
     def run(self) -> Verdict:
         start = _State(
             (0,) * len(self.moves),
-            (_UNSET,) * len(self.pipeline.homes),
+            (_UNSET,) * len(self.pipeline.slot_owners),
             (0,) * len(self.limits),
         )
         before: dict[_State, list[_State]] = {start: []}
         can_move: list[list[_State]] = [[] for _ in self.moves]
         work = deque([start])
-        while work and len(before) < MOST_STATES:
+        while work and len(before) < MAX_STATES:
             state = work.popleft()
             for after in self._successors(state, can_move):
                 if after not in before:
@@ -110,59 +113,40 @@ class _Explorer:
         if not (work or self.found):
             self._find_deadlock(before, can_move)
         if not self.found:
-            self._check_stand_in()
+            for diagnostic in _placeholder_faults(self.pipeline):
+                self._report(diagnostic)
         warning = None
-        if tasks := [task for task in self.pipeline.tasks if task in self.misstamping]:
+        if tasks := [
+            task for task in self.pipeline.tasks if task in self.wrong_senders
+        ]:
             warning = reports.wrong_status(self.pipeline, tasks[-1])
         return Verdict(list(self.found.values()), len(before), not work, warning)
-
-    def _tasks(self, state: _State) -> Iterator[Step]:
-        for moves, place in zip(self.moves, state.places, strict=True):
-            if place < len(moves):
-                yield moves[place][0]
 
     def _successors(
         self, state: _State, can_move: list[list[_State]]
     ) -> Iterator[_State]:
+        ended = 0
         for stream, moves in enumerate(self.moves):
-            move = _Move(self, state)
             if state.places[stream] == len(moves):
                 can_move[stream].append(state)  # to end is no deadlock
+                ended += 1
                 continue
             try:
-                if move.make(stream):
+                if (transition := _Transition(self, state)).move_stream(stream):
                     can_move[stream].append(state)
-                    yield move.state()
+                    yield transition.state()
             except HazardError as error:
                 self._report(error.diagnostics[0])
-        move = _Move(self, state)
-        if move.execute():
-            yield move.state()
-        if not any(self._tasks(state)):
-            for slot, content in move.slots.items():
+        if (transition := _Transition(self, state)).move_executor():
+            yield transition.state()
+        if ended == len(self.moves):
+            for slot, content in transition.slots.items():
                 if isinstance(content, _Mbuf):
                     self._report(reports.left_at_end(self.pipeline, slot))
 
     def _report(self, diagnostic: Diagnostic) -> None:
         """Breadth first, so the first of each code is the one with the shortest history."""
         self.found.setdefault(diagnostic.code, diagnostic)
-
-    def _check_stand_in(self) -> None:
-        """A gather fills all gaps of a group with one mbuf, which holds one empty tensor."""
-        pipeline, ends = self.pipeline, dict[str, tuple[Step, int]]()
-        for task in pipeline.tasks:
-            if task.op == "prepare":
-                for slot, offset in zip(task["inputs"], task["offsets"], strict=True):
-                    home = pipeline.homes[pipeline.origin(slot)]
-                    if offset and _gaps(home):
-                        self._report(reports.fused_stand_in(home, task, slot))
-            freed = task["inputs"] if task.op == "postprocess" else ()
-            for index, slot in enumerate(slots_used(task) if given_to(task) else freed):
-                if _gaps(pipeline.homes[origin := pipeline.origin(slot)]) > 1:
-                    ends[origin] = task, 0 if freed else index
-        if len(users := list(dict.fromkeys(ends.values()))) > 1:
-            gather = pipeline.homes[next(iter(ends))]
-            self._report(reports.shared_stand_in(gather, users[1][0]))
 
     def _find_deadlock(
         self, before: dict[_State, list[_State]], can_move: list[list[_State]]
@@ -181,10 +165,31 @@ class _Explorer:
             state = max(before, key=lambda each: len(stuck.get(each, ())))
             waits = []
             for stream in stuck[state]:
-                task, index = self.moves[stream][state.places[stream]]
-                names = taken_from(task) + given_to(task) or (task["notify"],)
-                waits.append((task, names[index]))
+                move = self.moves[stream][state.places[stream]]
+                waits.append(reports.Wait(move.task, move.queue or move.task["notify"]))
             self._report(reports.deadlock(self.pipeline, waits))
+
+
+def _placeholder_faults(pipeline: Pipeline) -> Iterator[Diagnostic]:
+    """A gather fills all gaps of a group with one mbuf, which holds one empty tensor."""
+    # For each slot that may hold it, what frees or enqueues it.
+    releases: dict[str, _Move] = {}
+    for task in pipeline.tasks:
+        released = {}
+        if task.op == "prepare":
+            for slot, offset in zip(task["inputs"], task["offsets"], strict=True):
+                if offset and _gaps(gather := pipeline.producer(slot)):
+                    yield reports.fused_placeholder(gather, task, slot)
+        elif task.op == "postprocess":
+            released = dict.fromkeys(task["inputs"], _Move(task))
+        elif task.queues_written:
+            released = dict(zip(task.slots_used, _moves(task), strict=True))
+        for slot, move in released.items():
+            if _gaps(pipeline.producer(slot)) > 1:
+                releases[pipeline.origin(slot)] = move
+    if len(moves := list(dict.fromkeys(releases.values()))) > 1:
+        gather = pipeline.slot_owners[next(iter(releases))]
+        yield reports.shared_placeholder(gather, moves[1].task)
 
 
 def _gaps(task: Step) -> int:
@@ -194,24 +199,24 @@ def _gaps(task: Step) -> int:
     return len(task.results) - 1 if task["cache"] or task["timeout_ms"] else 0
 
 
-class _Move:
-    """One state, open to change."""
+class _Transition:
+    """A copy of a state, which one move changes."""
 
     def __init__(self, explorer: _Explorer, state: _State) -> None:
         self.pipeline, self.limits = explorer.pipeline, explorer.limits
         self.moves, self.places = explorer.moves, list(state.places)
-        self.slots = dict(zip(self.pipeline.homes, state.slots, strict=True))
+        self.slots = dict(zip(self.pipeline.slot_owners, state.slots, strict=True))
         self.levels = dict(zip(self.limits, state.levels, strict=True))
         self.requests, self.running = state.requests, state.running
         self.answered, self.status = state.answered, state.status
-        self.misstamping = explorer.misstamping
+        self.wrong_senders = explorer.wrong_senders
 
     def state(self) -> _State:
         slots, levels = tuple(self.slots.values()), tuple(self.levels.values())
         executor = self.requests, self.running, self.answered
         return _State(tuple(self.places), slots, levels, *executor, self.status)
 
-    def execute(self) -> bool:
+    def move_executor(self) -> bool:
         """The executor takes a request, or answers the one that it has."""
         if self.running:
             self.answered += (self.running,)
@@ -221,14 +226,14 @@ class _Move:
             self.running, self.requests = self.requests[0], self.requests[1:]
         return bool(self.running)
 
-    def make(self, stream: int) -> bool:
+    def move_stream(self, stream: int) -> bool:
         """Whether the stream's next move is possible. Raises HazardError if it is a fault."""
-        task, index = self.moves[stream][self.places[stream]]
+        task, position, queue = self.moves[stream][self.places[stream]]
         self.places[stream] = 0 if task.op == "repeat" else self.places[stream] + 1
-        if queues := taken_from(task):
-            return self._dequeue(task, queues[index], index)
-        elif queues := given_to(task):
-            return self._enqueue(task, queues[index], slots_used(task)[index])
+        if task.queues_read:
+            return self._dequeue(task, queue, position)
+        elif queue:
+            return self._enqueue(task, queue, task.slots_used[position])
         elif task.op == "wait":
             return self._add(task["notify"], -1)
         elif task.op == "record" and not self._add(task["notify"], 1):
@@ -264,15 +269,11 @@ class _Move:
             raise HazardError([reports.overwritten(self.pipeline, task, slot)])
 
     def _fill(
-        self,
-        task: Step,
-        slot: str,
-        needs: tuple[_Key, ...] = (),
-        described: bool = True,
+        self, task: Step, slot: str, *needs: _MbufId, described: bool = True
     ) -> _Mbuf:
-        taken = {each[:2] for each in self.slots.values() if isinstance(each, _Mbuf)}
+        taken = {each.id for each in self.slots.values() if isinstance(each, _Mbuf)}
         serial = next(i for i in itertools.count() if (slot, i) not in taken)
-        self._store(task, slot, mbuf := _Mbuf(slot, serial, needs, described))
+        self._store(task, slot, mbuf := _Mbuf(_MbufId(slot, serial), needs, described))
         return mbuf
 
     def _replace(self, mbuf: _Mbuf, content: _Content) -> None:
@@ -280,7 +281,7 @@ class _Move:
 
     def _check_answered(self, task: Step, verb: str, slot: str, mbuf: _Mbuf) -> None:
         for request in (*self.requests, self.running, *self.slots.values()):
-            if isinstance(request, _Mbuf) and mbuf[:2] in request.needs:
+            if isinstance(request, _Mbuf) and mbuf.id in request.needs:
                 raise HazardError([reports.still_needed(task, verb, slot)])
 
     def _dequeue(self, task: Step, queue: str, index: int) -> bool:
@@ -297,16 +298,16 @@ class _Move:
             index > 0 and self._has_status(self.slots[task.results[index - 1]])
         )
         # These two also dequeue mbufs that they skip, or keep for later.
-        takes_others = task.op == "gather" or skips(task)
+        takes_others = task.op == "gather" or task.may_skip
         mbuf = self._fill(task, task.results[index])
         self.status = frozenset()
         if is_own and not takes_others:
-            self.status = sharing | {mbuf[:2]}
+            self.status = sharing | {mbuf.id}
         return True
 
     def _has_status(self, content: _Content) -> bool:
         """Whether the model's status is that of this mbuf's request, and of no other."""
-        return isinstance(content, _Mbuf) and content[:2] in (self.status or ())
+        return isinstance(content, _Mbuf) and content.id in (self.status or ())
 
     def _enqueue(self, task: Step, queue: str, slot: str) -> bool:
         mbuf = self._owned(task, slot, "enqueue")
@@ -314,10 +315,10 @@ class _Move:
         if not mbuf.described:
             raise HazardError([reports.undescribed(task, slot)])
         # An output that prepare allocated gets the status of its response from the model alone.
-        home = self.pipeline.homes[mbuf.origin]
-        needs_status = home.op == "prepare" and queue != self.pipeline.requests
+        owner = self.pipeline.slot_owners[mbuf.id.origin]
+        needs_status = owner.op == "prepare" and queue != self.pipeline.requests
         if (needs_status or self.status is not None) and not self._has_status(mbuf):
-            self.misstamping.add(task)
+            self.wrong_senders.add(task)
         self._replace(mbuf, task)
         if queue != self.pipeline.requests:
             return self._add(queue, 1)
@@ -331,7 +332,7 @@ class _Move:
                 self._store(task, slot, _NULL)
             else:
                 needs.append(self._fill(task, slot, described=False))
-        self._fill(task, task.results[-1], tuple(each[:2] for each in needs))
+        self._fill(task, task.results[-1], *(each.id for each in needs))
         self.status = None
 
     def _postprocess(self, task: Step) -> None:
@@ -339,7 +340,7 @@ class _Move:
             if flag == UNBOUNDED:
                 mbuf = self._fill(task, slot)
                 if self.status and self._has_status(self.slots[task["response"]]):
-                    self.status |= {mbuf[:2]}
+                    self.status |= {mbuf.id}
             else:
                 mbuf = self._owned(task, slot, "write to")
                 self._check_answered(task, "write to", slot, mbuf)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import lark
 
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
-from ascgen.ir.expr_printer import string
 from ascgen.ir.parser import lark_parser, syntax_error
 from ascgen.ir.printer import place_mark
 from ascgen.ir.read_values import Node, text_of
 from ascgen.ir.types import DTYPES
-from ascgen.pipelines.nodes import Name, Pipeline, Step, Stream, TensorType
+from ascgen.pipelines.nodes import (
+    Name,
+    Pipeline,
+    Step,
+    Stream,
+    TensorType,
+    arguments_text,
+)
 
 _INDENT = "    "
 
@@ -40,20 +46,8 @@ def _lines(pipeline: Pipeline, source: str) -> Iterator[str]:
 
 
 def _step(step: Step, source: str) -> str:
-    results = f"{', '.join(step.results)} = " * bool(step.results)
-    return f"{results}{step.op}({_arguments(step.args)}){place_mark(step.loc, source)}"
-
-
-def _arguments(args: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={as_text(value)}" for name, value in args.items())
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, (tuple, list)):
-        return f"[{', '.join(map(as_text, value))}]"
-    if isinstance(value, Mapping):
-        return f"{{{_arguments(value)}}}"
-    return string(value) if type(value) is str else str(value)
+    call = f"{step.op}({arguments_text(step.args)}){place_mark(step.loc, source)}"
+    return f"{', '.join(step.results)} = {call}" if step.results else call
 
 
 @functools.cache
