@@ -2,14 +2,8 @@
 
 from __future__ import annotations
 
-from ascgen.frontend.api import (
-    dtype_vars,
-    host_settings,
-    kernels,
-    records,
-    sizes,
-    tensors,
-)
+from ascgen.frontend.api import dtype_vars, kernels, records, sizes, tensors
+from ascgen.frontend.api.host_settings import Arg, Attr, Perf
 from ascgen.frontend.lower.intrinsics import INTRINSICS
 from ascgen.hw.chips import CHIPS
 from ascgen.ir.diagnostics import HazardError
@@ -45,8 +39,8 @@ PUBLIC: dict[str, object] = {
     "kernel": kernels.kernel,
     "func": kernels.func,
     "Case": kernels.Case,
-    "Arg": host_settings.Arg,
-    "Perf": host_settings.Perf,
-    "Attr": host_settings.Attr,
+    "Arg": Arg,
+    "Perf": Perf,
+    "Attr": Attr,
     "HazardError": HazardError,
 }

@@ -14,14 +14,7 @@ from ascgen.ir.parser import lark_parser, syntax_error
 from ascgen.ir.printer import place_mark
 from ascgen.ir.read_values import Node, text_of
 from ascgen.ir.types import DTYPES
-from ascgen.pipelines.nodes import (
-    Name,
-    Pipeline,
-    Step,
-    Stream,
-    TensorType,
-    arguments_text,
-)
+from ascgen.pipelines.nodes import Name, Pipeline, Step, Stream, TensorType
 
 _INDENT = "    "
 
@@ -37,17 +30,13 @@ def print_pipelines(pipelines: Iterable[Pipeline], source: str) -> str:
 def _lines(pipeline: Pipeline, source: str) -> Iterator[str]:
     yield f"pipeline {pipeline.name} {{{place_mark(pipeline.loc, source)}"
     for step in pipeline.declarations:
-        yield _INDENT + _step(step, source)
+        yield _INDENT + step.text + place_mark(step.loc, source)
     for stream in pipeline.streams:
         yield f"{_INDENT}{stream.name} = stream {{{place_mark(stream.loc, source)}"
-        yield from (2 * _INDENT + _step(task, source) for task in stream.tasks)
+        for task in stream.tasks:
+            yield 2 * _INDENT + task.text + place_mark(task.loc, source)
         yield _INDENT + "}"
     yield "}"
-
-
-def _step(step: Step, source: str) -> str:
-    call = f"{step.op}({arguments_text(step.args)}){place_mark(step.loc, source)}"
-    return f"{', '.join(step.results)} = {call}" if step.results else call
 
 
 @functools.cache

@@ -115,9 +115,8 @@ def checked(
     """A copy that shares no array with `burst`. Its inputs have no None left."""
     for name, bound in ("rtol", burst.rtol), ("atol", burst.atol):
         if not (isinstance(bound, numbers.Real) and 0 <= float(bound) < math.inf):
-            raise Invalid(
-                f"{name} must be a number that is not negative, not {bound!r}"
-            )
+            message = f"{name} must be a number that is not negative, not {bound!r}"
+            raise Invalid(message)
     given, expect = dict[str, Any](), dict[str, list[Message]]()
     for name, value in _by_name("inputs", burst.inputs, [*inputs, *residents]).items():
         if name in residents:

@@ -28,7 +28,7 @@ class TensorType:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
-def arguments_text(args: Mapping[str, Any]) -> str:
+def _arguments_text(args: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value_text(value)}" for name, value in args.items())
 
 
@@ -36,7 +36,7 @@ def value_text(value: Any) -> str:
     if isinstance(value, (tuple, list)):
         return f"[{', '.join(map(value_text, value))}]"
     if isinstance(value, Mapping):
-        return f"{{{arguments_text(value)}}}"
+        return f"{{{_arguments_text(value)}}}"
     return string(value) if type(value) is str else str(value)
 
 
@@ -66,6 +66,11 @@ class Step:
 
     def __str__(self) -> str:
         return f"{self.stream}'s {self.op}" if self.stream else self.op
+
+    @property
+    def text(self) -> str:
+        call = f"{self.op}({_arguments_text(self.args)})"
+        return f"{', '.join(self.results)} = {call}" if self.results else call
 
     def _named(self, *arguments: str) -> tuple[str, ...]:
         """The names in those of `arguments` that it has, each of which is one name or a list."""

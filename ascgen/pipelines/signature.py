@@ -71,19 +71,15 @@ class Signature:
         self.kernel = kernel = _variant(module, executor["kernel"], self.values)
         used = usage(module, kernel)
         self.dims = used.dims
-        params = {param.name: param for param in kernel.params}
-        tensors = {k: v for k, v in params.items() if isinstance(v, n.TensorParam)}
+        tensors = {p.name: p for p in kernel.params if isinstance(p, n.TensorParam)}
         for name in executor["local"]:
             if name not in tensors:
                 hint = suggestion(name, tensors)
                 raise Invalid(f"{kernel.name} has no tensor {name}", hint)
         for param in tensors.values():
             _check_tensor(param)
-        self.scalars = {
-            name: self._scalar(param)
-            for name, param in params.items()
-            if isinstance(param, n.ScalarParam)
-        }
+        scalars = (param for param in kernel.params if isinstance(param, n.ScalarParam))
+        self.scalars = {param.name: self._scalar(param) for param in scalars}
         self.sizes = self._constants()
         # The kernel's own default is reported at the kernel.
         if self.values.get("cores", 1) > 1 and not used.asks_core:
@@ -103,18 +99,13 @@ class Signature:
         for name in cleared:
             if name not in queued or _is_input(queued[name]):
                 raise Invalid(f"{name} is cleared, but is no output on a queue")
-        self.ports = {k: self._port(v, k in cleared) for k, v in tensors.items()}
-
-        def select(inputs: bool, on_queue: bool) -> list[Port]:
-            return [
-                self.ports[name]
-                for name, param in tensors.items()
-                if (_is_input(param), name in queued) == (inputs, on_queue)
-                and (on_queue or not param.optional)
-            ]
-
-        self.inputs, self.outputs = select(True, True), select(False, True)
-        self.residents, self.discarded = select(True, False), select(False, False)
+        ports = [self._port(each, each.name in cleared) for each in tensors.values()]
+        on_queues = [port for port in ports if port.name in queued]
+        local = [port for port in ports if not (port.name in queued or port.optional)]
+        self.inputs = [port for port in on_queues if _is_input(tensors[port.name])]
+        self.outputs = [port for port in on_queues if port not in self.inputs]
+        self.residents = [port for port in local if _is_input(tensors[port.name])]
+        self.discarded = [port for port in local if port not in self.residents]
         if not self.inputs:
             raise Invalid(f"{kernel.name} needs an input that comes from a queue")
         for port in self.residents:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascgen.ir.diagnostics import Diagnostic, HazardError
@@ -58,8 +57,7 @@ class _State(NamedTuple):
     status: frozenset[_MbufId] | None = None
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """`wrong_status` is the warning that an mbuf may leave with a status that is not its own."""
 
     found: list[Diagnostic]
@@ -93,14 +91,11 @@ class _Explorer:
             if name not in outside
         }
         self.found: dict[str, Diagnostic] = {}
-        self.wrong_senders: set[Step] = set()
+        self.wrong_senders: set[Step] = set()  # that may enqueue a wrong status
 
     def run(self) -> Verdict:
-        start = _State(
-            (0,) * len(self.moves),
-            (_UNSET,) * len(self.pipeline.slot_owners),
-            (0,) * len(self.limits),
-        )
+        slots = (_UNSET,) * len(self.pipeline.slot_owners)
+        start = _State((0,) * len(self.moves), slots, (0,) * len(self.limits))
         before: dict[_State, list[_State]] = {start: []}
         can_move: list[list[_State]] = [[] for _ in self.moves]
         work = deque([start])
@@ -115,11 +110,8 @@ class _Explorer:
         if not self.found:
             for diagnostic in _placeholder_faults(self.pipeline):
                 self._report(diagnostic)
-        warning = None
-        if tasks := [
-            task for task in self.pipeline.tasks if task in self.wrong_senders
-        ]:
-            warning = reports.wrong_status(self.pipeline, tasks[-1])
+        senders = [task for task in self.pipeline.tasks if task in self.wrong_senders]
+        warning = reports.wrong_status(self.pipeline, senders[-1]) if senders else None
         return Verdict(list(self.found.values()), len(before), not work, warning)
 
     def _successors(

@@ -92,13 +92,6 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Parameter:
-    name: str
-    element: Element
-    is_list: bool
-
-
-@dataclass(frozen=True)
 class Layout:
     """With `versions`, the IR also gives `version`, and 2 adds V2 to the kernel's name."""
 
@@ -127,10 +120,10 @@ class Layout:
         return [part for part in self.trailer if not (part.is_slots or part.table_of)]
 
     @property
-    def parameters(self) -> list[Parameter]:
-        lists = [Parameter(p.name, p.element, True) for p in self.lists]
-        fields = (each for each in self.header if each.argument)
-        return lists + [Parameter(f.argument, f.element, False) for f in fields]
+    def parameters(self) -> list[Part]:
+        """All its arguments. Only a list has a `count`."""
+        single = [Part(f.argument, f.element, "") for f in self.header if f.argument]
+        return self.lists + single
 
     def first_list(self, count: str) -> Part:
         """The argument whose length `count` stands for. All others with it must be as long."""

@@ -119,7 +119,7 @@ def _check_declaration(step: Step) -> None:
             raise Invalid(f"expected queue, notify, executor or stream, not {op}", hint)
 
 
-def _check_names(step: Step, wanted: Sequence[str], results: int | None) -> None:
+def _check_names(step: Step, wanted: Sequence[str], results: int | None = None) -> None:
     for name in step.args:
         if name not in wanted:
             raise Invalid(f"{step.op} has no argument {name}", suggestion(name, wanted))
@@ -139,11 +139,11 @@ def _check_task(task: Step, names: Mapping[str, str]) -> None:
     if task.op == "batch_dequeue" and "leak_skipped" in task.args:
         wanted.append("leak_skipped")  # for the check alone, so it is in no blob
         check_integer("leak_skipped", task["leak_skipped"], 0, 1)
-    _check_names(task, wanted, None)
+    _check_names(task, wanted)
     for each in given:
-        if each.is_list and not isinstance(task[each.name], tuple):
+        if each.count and not isinstance(task[each.name], tuple):
             raise Invalid(f"{each.name} must be a list")
-        for value in task[each.name] if each.is_list else [task[each.name]]:
+        for value in task[each.name] if each.count else [task[each.name]]:
             _check_value(each.name, value, each.element, names)
     _check_lengths(task, layout)
     slots = (part.count for part in layout.trailer if part.is_slots)

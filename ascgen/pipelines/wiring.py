@@ -12,7 +12,7 @@ from ascgen.ir.diagnostics import (
     counted,
     listing,
 )
-from ascgen.pipelines.nodes import Pipeline, Step, value_text
+from ascgen.pipelines.nodes import Pipeline, Step, Stream, value_text
 from ascgen.pipelines.signature import Signature
 from ascgen.pipelines.tasks import MAX_NAME_BYTES, NOTIFY_LIMIT, UNBOUNDED
 
@@ -35,8 +35,8 @@ def check(pipeline: Pipeline, signature: Signature | None) -> None:
             raise HazardError(found)
 
 
-def _refused(message: str, step: Step, help: str = "") -> Diagnostic:
-    return Diagnostic("type", message, step.loc, help=help)
+def _refused(message: str, at: Step | Stream | Pipeline, help: str = "") -> Diagnostic:
+    return Diagnostic("type", message, at.loc, help=help)
 
 
 def _two_streams(tasks: Sequence[Step], message: str, code: str = "type") -> Found:
@@ -50,11 +50,10 @@ def _two_streams(tasks: Sequence[Step], message: str, code: str = "type") -> Fou
 def _streams(pipeline: Pipeline) -> Found:
     if not pipeline.streams:
         advice = "call .serve(kernel, queues), or add a .stream(name)"
-        message = f"the pipeline {pipeline.name} has no stream"
-        yield Diagnostic("type", message, pipeline.loc, help=advice)
+        yield _refused(f"the pipeline {pipeline.name} has no stream", pipeline, advice)
     for stream in pipeline.streams:
         if not stream.tasks:
-            yield Diagnostic("type", f"{stream.name} has no task", stream.loc)
+            yield _refused(f"{stream.name} has no task", stream)
         for task, after in zip(stream.tasks, stream.tasks[1:], strict=False):
             if task.op == "repeat":
                 yield _refused(f"{after} comes after its repeat, so never runs", after)
@@ -69,7 +68,7 @@ def _queues(pipeline: Pipeline) -> Found:
             yield _refused(message, step)
     if not (pipeline.inputs or pipeline.outputs):
         message = f"{pipeline.name} has neither an input queue nor an output queue"
-        yield Diagnostic("type", message, pipeline.loc)
+        yield _refused(message, pipeline)
     messages = pipeline.executor.results if pipeline.executor else ()
     for name in (*pipeline.queues, *messages):
         reason = "but a queue can wake only one"

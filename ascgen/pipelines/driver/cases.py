@@ -111,9 +111,8 @@ def _checked(
         for port in ports:
             if (array := burst.inputs.get(port.name)) is None:
                 if not bursts:
-                    raise Invalid(
-                        f"{port.name} is on no queue, so the first burst must give it"
-                    )
+                    why = "is on no queue, so the first burst must give it"
+                    raise Invalid(f"{port.name} {why}")
             elif (kind := TensorType(dtype_of(array), array.shape)) != port.static:
                 raise Invalid(f"{port.name} must be {port.static}, not {kind}")
         bursts.append(burst)
@@ -185,9 +184,8 @@ def _compare_data(name: str, given: Message, wanted: Message, burst: Burst) -> N
         count = counted(len(given.tensors), "tensor")
         message = f"{name} has {count}, but the case expects {len(wanted.tensors)}"
         raise Invalid(message, code="wrong-value")
-    for index, (array, expected) in enumerate(
-        zip(given.tensors, wanted.tensors, strict=True)
-    ):
+    pairs = zip(given.tensors, wanted.tensors, strict=True)
+    for index, (array, expected) in enumerate(pairs):
         label = f"{name}.data[{index}]" if len(given.tensors) > 1 else f"{name}.data"
         compare(label, {label: array}, expected, burst.rtol, burst.atol, "")
 

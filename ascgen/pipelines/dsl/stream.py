@@ -40,7 +40,7 @@ class Stream(Handle):
 
     def dequeue(self, queue: Queue) -> Slot:
         name = self.scope.name_of(Queue, queue)
-        return self._add("dequeue", [f"{name}_slot"], queue=name)[0]
+        return self._add("dequeue", _slots_for([name]), queue=name)[0]
 
     def enqueue(self, queue: Queue, slot: Slot) -> None:
         own = self.scope.name_of
@@ -62,14 +62,10 @@ class Stream(Handle):
         given = () if offsets is None else _integers("offsets", offsets)
         if interval is not None and not given:
             given = (0,) * len(names)  # the AICPU aligns only if it has offsets
-        return self._add(
-            "batch_dequeue",
-            (f"{name}_slot" for name in names),
-            queues=names,
-            interval=as_integer("interval", interval or 0),
-            offsets=given,
-            **({"leak_skipped": 1} if as_integer("leak_skipped", leak_skipped) else {}),
-        )
+        args = {"queues": names, **_numbers(interval=interval or 0), "offsets": given}
+        if as_integer("leak_skipped", leak_skipped):
+            args["leak_skipped"] = 1
+        return self._add("batch_dequeue", _slots_for(names), **args)
 
     def batch_enqueue(self, queues: Sequence[Queue], slots: Sequence[Slot]) -> None:
         own = self.scope.names_of
@@ -88,14 +84,8 @@ class Stream(Handle):
         `timeout_ms`; 0 sets no limit. It then goes on with an error, unless `drop_out` frees it.
         """
         names = self.scope.names_of(Queue, queues)
-        return self._add(
-            "gather",
-            (f"{name}_slot" for name in names),
-            queues=names,
-            cache=as_integer("cache", cache),
-            timeout_ms=as_integer("timeout_ms", timeout_ms),
-            drop_out=as_integer("drop_out", drop_out),
-        )
+        args = _numbers(cache=cache, timeout_ms=timeout_ms, drop_out=drop_out)
+        return self._add("gather", _slots_for(names), queues=names, **args)
 
     def prepare(
         self,
@@ -112,7 +102,7 @@ class Stream(Handle):
             raise refused(f"version must be 1 or 2, not {version}")
         names = self.scope.names_of(Slot, inputs)
         offsets = _integers("offsets", [0] * len(names) if offsets is None else offsets)
-        fills = (f"{name}_slot" for name in (*tensors, "request"))
+        fills = _slots_for([*tensors, "request"])
         version = None if version is None else int(version)
         *outputs, request = self._add(
             "prepare", fills, inputs=names, offsets=offsets, version=version
@@ -153,13 +143,16 @@ class Stream(Handle):
         """Sets the step that dequeued mbufs get, as replica `index` of `groups`."""
         if not isinstance(dump_step, str):
             raise refused(f"dump_step must be a string, not {dump_step!r}")
-        self._add(
-            "mark_step",
-            groups=as_integer("groups", groups),
-            index=as_integer("index", index),
-            policy=as_integer("policy", policy),
-            dump_step=str(dump_step),
-        )
+        args = _numbers(groups=groups, index=index, policy=policy)
+        self._add("mark_step", **args, dump_step=str(dump_step))
+
+
+def _slots_for(names: Iterable[str]) -> list[str]:
+    return [f"{name}_slot" for name in names]
+
+
+def _numbers(**given: Any) -> dict[str, int]:
+    return {name: as_integer(name, value) for name, value in given.items()}
 
 
 def _integers(what: str, values: Any) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from ascgen.ir.types import INT_MIN
 from ascgen.pipelines.emit.packers import Packer
 from ascgen.pipelines.nodes import Pipeline, Step, TensorType
 from ascgen.pipelines.signature import Port, Signature, signature_of
-from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, TASKS, Parameter
+from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH, TASKS, Part
 from ascgen.pipelines.validation import building_order
 from ascgen.pipelines.wiring import slot_contents
 
@@ -113,7 +113,7 @@ class PipelineCode:
             for index, slot in needed:
                 yield f"const uint64_t {self._of(slot)} = filled[{index}];"
 
-    def _argument(self, task: Step, parameter: Parameter) -> str:
+    def _argument(self, task: Step, parameter: Part) -> str:
         what, count = parameter.element.ir_kind, len(task.results)
         if not what:
             return {
@@ -124,7 +124,7 @@ class PipelineCode:
                 "device_types": _braced([0] * count),  # NPU
             }[parameter.name]
         given = task[parameter.name]
-        if parameter.is_list:
+        if parameter.count:
             return _braced(self._value(what, each) for each in given)
         return self._value(what, given)
 

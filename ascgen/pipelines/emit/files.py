@@ -15,12 +15,6 @@ from ascgen.pipelines.emit.packers import Packer
 from ascgen.pipelines.ir_text import print_pipelines
 from ascgen.pipelines.nodes import Pipeline
 
-_TEMPLATES = {
-    "{}_pipelines.h": "pipelines.h.j2",
-    "{}_pipelines.cpp": "pipelines.cpp.j2",
-    "ascgen_mbufs.h": "mbufs.h.j2",
-    "ascgen_tasks.h": "tasks.h.j2",
-}
 _COPIED = "ascgen_messages.h", "ascgen_model.h", "ascgen_executor.h"
 
 
@@ -47,8 +41,10 @@ def emit(emitter: Emitter, pipelines: Sequence[Pipeline]) -> dict[str, str]:
             "use --transport shmem or ipc",
         ).at(pipelines[0].loc)
     files, plan, renderer = emitter.files(), emitter.plan, _renderer(emitter, pipelines)
-    for name, template in _TEMPLATES.items():
-        files[name.format(plan.stem)] = renderer.render(f"pipelines/{template}")
+    for name in "pipelines.h", "pipelines.cpp":
+        files[f"{plan.stem}_{name}"] = renderer.render(f"pipelines/{name}.j2")
+    for name in "mbufs.h", "tasks.h":
+        files[f"ascgen_{name}"] = renderer.render(f"pipelines/{name}.j2")
     files |= {name: renderer.copy(f"pipelines/{name}") for name in _COPIED}
     files["CMakeLists.txt"] += renderer.render("pipelines/CMakeLists.txt.j2")
     files[f"{plan.stem}.ir"] += print_pipelines(pipelines, plan.module.source)

@@ -21,7 +21,7 @@ class Packer:
     @property
     def parameters(self) -> Iterator[str]:
         for each in self.layout.parameters:
-            if each.is_list:
+            if each.count:
                 yield f"const std::vector<{each.element.cpp}> &{each.name}"
             elif each.element is CHAR:
                 yield f"const std::string &{each.name}"

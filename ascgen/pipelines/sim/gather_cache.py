@@ -39,9 +39,7 @@ class GatherCache:
             key = min(complete)
         elif 0 < self.limit < len(groups):
             key = min(groups)
-        elif late := [
-            k for k, g in groups.items() if 0 < self.timeout < now - g.started
-        ]:
+        elif late := [k for k in groups if 0 < self.timeout < now - groups[k].started]:
             key = max(late)
         else:
             return None
