@@ -19,6 +19,7 @@ from ascgen.sizes.ranges import operator_range
 Trail = tuple[int, ...]
 FIRST, LATER, EARLIER, GONE = "first", "later", "earlier", "gone"
 MAX_CHOICES = 8  # the most values that are followed one by one
+_FACTS = "range", "multiple", "from_data", "varying"  # of an opaque atom
 _MAX_PARTS = 32  # of a polynomial; a longer one becomes an atom
 
 
@@ -66,16 +67,9 @@ class Symbols(Prover):
         limits: Range = ANY,
         multiple: int = 1,
     ) -> Term:
-        facts = from_data, varying, limits, multiple
-        return self.atom(
-            "opaque",
-            (),
-            made._replace(what=(made.what, *facts)),
-            from_data=from_data,
-            varying=varying,
-            range=limits,
-            multiple=multiple,
-        )
+        tag = made._replace(what=(made.what, from_data, varying, limits, multiple))
+        sources = dict(from_data=from_data, varying=varying)
+        return self.atom("opaque", (), tag, range=limits, multiple=multiple, **sources)
 
     def one_of(self, made: Made, values: Sequence[Term], varying: bool) -> Term:
         """An unknown of which only that is known which holds for all of `values`."""
@@ -196,15 +190,8 @@ class Symbols(Prover):
         if atom.kind == "counter":
             return self.counter(tag, *args)
         if atom.kind == "opaque":
-            return self.atom(
-                atom.kind,
-                args,
-                tag,
-                range=atom.range,
-                multiple=atom.multiple,
-                from_data=atom.from_data,
-                varying=atom.varying,
-            )
+            facts = {name: getattr(atom, name) for name in _FACTS}
+            return self.atom(atom.kind, args, tag, **facts)
         return self.apply(atom.kind, *args)
 
     def aged(self, value: Term, loop: Trail, leaving: bool) -> Term:

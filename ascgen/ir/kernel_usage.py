@@ -80,13 +80,9 @@ class Usage:
     @property
     def tensors(self) -> list[tuple[n.Ref, Loc]]:
         """Everything that is declared with a shape, and where."""
-        kernel = self.functions[0]
-        found = [
-            (param.ref, kernel.loc) for param in find(kernel.params, n.TensorParam)
-        ]
-        declared = (
-            s for s in self.statements if isinstance(s, (n.Buffer, n.Workspace))
-        )
+        kernel, kinds = self.functions[0], (n.Buffer, n.Workspace)
+        found = [(p.ref, kernel.loc) for p in find(kernel.params, n.TensorParam)]
+        declared = (stmt for stmt in self.statements if isinstance(stmt, kinds))
         return found + [(each.ref, each.loc) for each in (*self.windows, *declared)]
 
     def bytes_in(self, memory: Space) -> int:

@@ -413,6 +413,10 @@ class Kernel:
     def tensors(self) -> list[TensorParam]:
         return [param for param in self.params if isinstance(param, TensorParam)]
 
+    @property
+    def scalars(self) -> list[ScalarParam]:
+        return [param for param in self.params if isinstance(param, ScalarParam)]
+
 
 @dataclass(frozen=True)
 class Helper:

@@ -72,7 +72,17 @@ def parse(
 def syntax_error(
     parser: lark.Lark, error: lark.UnexpectedInput, text: str, file: str
 ) -> HazardError:
-    return _unexpected(parser, error).at(_place(error, text, file))
+    if isinstance(error, lark.UnexpectedCharacters):
+        message, hint = f"unexpected character {error.char!r}", ""
+    else:
+        assert isinstance(error, lark.UnexpectedToken)
+        token, names = error.token, error.accepts or error.expected
+        ends = token.type in ("$END", "_NL")
+        found = _TERMINALS[token.type].removeprefix("the ") if ends else f"`{token}`"
+        expected = sorted({_describe(parser, name) for name in names})
+        message = f"unexpected {found}"
+        hint = f"expected {listing(expected, 'or')}" if len(expected) <= 8 else ""
+    return Invalid(message, hint, "syntax").at(_place(error, text, file))
 
 
 def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
@@ -81,19 +91,6 @@ def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
         return Loc(file, error.line, error.column)
     lines = text.rstrip().split("\n")
     return Loc(file, len(lines), len(lines[-1]) + 1)
-
-
-def _unexpected(parser: lark.Lark, error: lark.UnexpectedInput) -> Invalid:
-    if isinstance(error, lark.UnexpectedCharacters):
-        return Invalid(f"unexpected character {error.char!r}", code="syntax")
-    assert isinstance(error, lark.UnexpectedToken)
-    token = error.token
-    ends = token.type in ("$END", "_NL")
-    found = _TERMINALS[token.type].removeprefix("the ") if ends else f"`{token}`"
-    names = error.accepts or error.expected
-    expected = sorted({_describe(parser, name) for name in names})
-    hint = f"expected {listing(expected, 'or')}" if len(expected) <= 8 else ""
-    return Invalid(f"unexpected {found}", hint, "syntax")
 
 
 def _describe(parser: lark.Lark, terminal: str) -> str:

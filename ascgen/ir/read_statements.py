@@ -37,7 +37,7 @@ class StatementReader:
 
     def block(self, node: Node) -> n.Block:
         with self.values.scope():
-            return tuple(map(self._statement, node.children))
+            return tuple(self.values.nested(self._statement, s) for s in node.children)
 
     def _loop_body(self, node: Node, var: n.Var | None) -> n.Block:
         self._loops.append(var)
@@ -47,33 +47,32 @@ class StatementReader:
 
     def _statement(self, node: Node) -> n.Stmt:
         values = self.values
-        with values.nested(node):
-            match node.data, node.children:
-                case "comment", [token]:
-                    return n.Comment(token[1:].strip())
-                case "branch", [condition, mark, then, otherwise]:
-                    test, loc = values.expr(condition, BOOL), self._loc(mark, node)
-                    rest = self.block(otherwise) if otherwise else ()
-                    return n.If(test, self.block(then), rest, loc)
-                case "while_loop", [condition, mark, block]:
-                    test, loc = values.expr(condition, BOOL), self._loc(mark, node)
-                    return n.While(test, self._loop_body(block, None), loc)
-                case "for_loop", [token, *bounds, mark, block]:
-                    start, stop, step = (values.expr(bound, INT) for bound in bounds)
-                    validation.check_step(step)
-                    with values.scope():
-                        values.declare(token, var := n.Var(name_of(token), INT))
-                        body = self._loop_body(block, var)
-                    return n.For(var, start, stop, step, body, self._loc(mark, node))
-            simple, mark = node.children
-            loc = self._loc(mark, node)
-            return (
-                self._computation(simple, loc)
-                or self._definition(simple, loc)
-                or self._sync(simple, loc)
-                or self._annotation(simple, loc)
-                or self._jump(simple, loc)
-            )
+        match node.data, node.children:
+            case "comment", [token]:
+                return n.Comment(token[1:].strip())
+            case "branch", [condition, mark, then, otherwise]:
+                test, loc = values.expr(condition, BOOL), self._loc(mark, node)
+                rest = self.block(otherwise) if otherwise else ()
+                return n.If(test, self.block(then), rest, loc)
+            case "while_loop", [condition, mark, block]:
+                test, loc = values.expr(condition, BOOL), self._loc(mark, node)
+                return n.While(test, self._loop_body(block, None), loc)
+            case "for_loop", [token, *bounds, mark, block]:
+                start, stop, step = (values.expr(bound, INT) for bound in bounds)
+                validation.check_step(step)
+                with values.scope():
+                    values.declare(token, var := n.Var(name_of(token), INT))
+                    body = self._loop_body(block, var)
+                return n.For(var, start, stop, step, body, self._loc(mark, node))
+        simple, mark = node.children
+        loc = self._loc(mark, node)
+        return (
+            self._computation(simple, loc)
+            or self._definition(simple, loc)
+            or self._sync(simple, loc)
+            or self._annotation(simple, loc)
+            or self._jump(simple, loc)
+        )
 
     def _loc(self, mark: Node | None, node: Node) -> Loc:
         return self.values.loc(mark, node, self.source)

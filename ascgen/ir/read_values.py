@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
 from lark import Token, Tree
@@ -86,13 +86,16 @@ class ValueReader:
         except Invalid as error:
             raise error.at(self.place(node)) from None
 
-    @contextlib.contextmanager
-    def nested(self, node: Node) -> Iterator[None]:
-        with self.at(node):
+    def nested(self, read: Callable[[Node], T], node: Node) -> T:
+        """`read(node)`, one level of blocks and operators deeper."""
+        try:  # as `self.at`, which would take most of the reading time here
             if self._depth >= MAX_NESTING:
                 raise too_deep()
             self._depth += 1
-            yield
+            return read(node)
+        except Invalid as error:
+            raise error.at(self.place(node)) from None
+        finally:
             self._depth -= 1
 
     @contextlib.contextmanager
@@ -160,17 +163,7 @@ class ValueReader:
         return value
 
     def value(self, node: Node) -> n.Arg:
-        try:  # as `self.nested`, which would take most of the reading time here
-            if self._depth >= MAX_NESTING:
-                raise too_deep()
-            self._depth += 1
-            value = self._value(node)
-            if isinstance(value, n.View):
-                views.layout(value)
-        except Invalid as error:
-            raise error.at(self.place(node)) from None
-        self._depth -= 1
-        return value
+        return self.nested(self._value, node)
 
     def _value(self, node: Node) -> n.Arg:
         match node.data, node.children:
@@ -192,7 +185,9 @@ class ValueReader:
             case "function", [token, args]:
                 return self._function(str(token), args.children)
             case "method", [base, token, args]:
-                return self._method(self.view(base), str(token), args.children)
+                return _checked(
+                    self._method(self.view(base), str(token), args.children)
+                )
         base, items = node.children
         value = self.value(base)
         indices = tuple(map(self._item, items.children))
@@ -201,7 +196,7 @@ class ValueReader:
                 return validation.event_slot(value, slot)
         if not isinstance(value, n.View):
             raise Invalid(f"{as_text(value)} cannot be indexed like this")
-        return n.Index(value, indices)
+        return _checked(n.Index(value, indices))
 
     def _item(self, node: Node) -> n.Expr | n.Slice:
         if node.data != "slice":
@@ -244,6 +239,11 @@ class ValueReader:
         if name == "view" and len(args) == 1 and args[0].data == "name":
             return n.Reinterpret(base, self.dtype(args[0].children[0]))
         raise Invalid(f"a view has no method {name} with these arguments")
+
+
+def _checked(view: n.View) -> n.View:
+    views.layout(view)
+    return view
 
 
 def _literal(token: Token) -> int | float | bool:

@@ -10,13 +10,16 @@ from typing import Any
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
-from ascgen.ir.kernel_usage import fixed_sizes, size_names, usage
+from ascgen.ir.kernel_usage import fixed_sizes, has_default, size_names, usage
 from ascgen.ir.types import INT_MAX, DType
 from ascgen.ir.validation import one_core_only
 from ascgen.pipelines.nodes import Pipeline, Step, TensorType, check_integer
 from ascgen.pipelines.tasks import BOUNDED, GE_DTYPES, MAX_AXES, STATIC, UNBOUNDED
-from ascgen.sizes.evaluator import evaluate
+from ascgen.sizes.evaluator import try_evaluate
 from ascgen.sizes.ranges import Bounds
+from ascgen.sizes.solver import Equation, solve_all
+
+_NO_SIZE = n.Const(-1)  # a request with such a dim is refused
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Signature:
     """Raises Invalid if the kernel cannot serve as `executor` declares.
 
     `sizes` holds the dims that are constant, and `cores`. `measured` gives, for each other
-    dim, the input and the axis that tell it. A tensor on no queue is one of the `residents`,
+    dim, its formula of the inputs' axes. A tensor on no queue is one of the `residents`,
     which the host gives, or is `discarded`; if it is optional, it is absent.
     """
 
@@ -90,8 +93,8 @@ class Signature:
                 "give the window a constant size",
             )
         queued = {k: v for k, v in tensors.items() if k not in executor["local"]}
-        self.measured = self._measure([p for p in queued.values() if _is_input(p)])
         self._bounds = Bounds(module.dims, module.constraints)
+        self.measured = self._measure([p for p in queued.values() if _is_input(p)])
         for name, size in self.sizes.items():
             key = n.Builtin(name) if name == "cores" else n.Dim(name)
             self._bounds.known[key] = size, size
@@ -167,30 +170,35 @@ class Signature:
                     raise Invalid(f"{dim.name} must be a multiple of {dim.multiple_of}")
         return sizes
 
-    def _measure(self, inputs: list[n.TensorParam]) -> dict[str, tuple[str, int]]:
-        measured: dict[str, tuple[str, int]] = {}
-        for param in inputs:
-            for axis, size in enumerate(param.ref.type.shape):
-                if isinstance(size, n.Dim) and size.name not in self.sizes:
-                    measured.setdefault(size.name, (param.name, axis))
+    def _measure(self, inputs: list[n.TensorParam]) -> dict[str, n.Expr]:
+        """A dim that is no whole axis is constant if its default is. Else it is solved for."""
+        axes = [
+            Equation(n.Measure(param.name, "shape", axis), size)
+            for param in inputs
+            for axis, size in enumerate(param.ref.type.shape)
+        ]
         for dim in self.dims:
-            if dim.name in self.sizes or dim.name in measured:
-                continue
-            if not (dim.default and size_names(dim.default) <= set(self.sizes)):
+            is_axis = any(each.formula == n.Dim(dim.name) for each in axes)
+            if dim.default and has_default(dim, self.sizes) and not is_axis:
+                if dim.name not in self.sizes:
+                    self.sizes[dim.name] = self._size(dim.default, dim.name)
+        left = [n.Dim(dim.name) for dim in self.dims if dim.name not in self.sizes]
+        found = solve_all(axes, set(left), self._bounds)
+        for size in left:
+            if size not in found:
                 raise Invalid(
-                    f"no axis of an input on a queue is the dim {dim.name}",
-                    f'give it as values={{"{dim.name}": ...}}',
+                    f"no axis of an input on a queue tells the dim {size.name}",
+                    f'give it as values={{"{size.name}": ...}}',
                 )
-            self.sizes[dim.name] = self._size(dim.default, dim.name)
-        return measured
+        return {
+            d.name: found[d].or_else(_NO_SIZE) for d in found if isinstance(d, n.Dim)
+        }
 
     def _size(self, size: n.Expr, owner: str) -> int:
-        try:
-            if 0 <= (value := int(evaluate(size, self.sizes))) <= INT_MAX:
-                return value
-        except (ArithmeticError, ValueError):
-            pass
-        raise Invalid(f"the size of {owner} is negative, too large or undefined")
+        value = try_evaluate(size, self.sizes)
+        if value is None or not 0 <= value <= INT_MAX:
+            raise Invalid(f"the size of {owner} is negative, too large or undefined")
+        return int(value)
 
     def _port(self, param: n.TensorParam, cleared: bool) -> Port:
         dtype, shape, static = param.ref.type.dtype, param.ref.type.shape, None

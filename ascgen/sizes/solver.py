@@ -29,6 +29,13 @@ class Solution(NamedTuple):
     value: Expr
     conditions: tuple[Expr, ...] = ()
 
+    def or_else(self, fallback: Expr) -> Expr:
+        """The value where the equation tells it, and `fallback` elsewhere."""
+        expr = self.value
+        for condition in reversed(self.conditions):
+            expr = Apply("if", (condition, expr, fallback))
+        return expr
+
 
 def isolate(equation: Equation, size: Expr, bounds: Bounds) -> Equation:
     """`equation` without the sums, differences and positive factors around `size`."""

@@ -40,7 +40,7 @@ def test_an_entry_in_the_place_of_another_is_made_again():
     assert cached("second", "b", lambda: 3) == 3
 
 
-def test_changed_templates_and_tables_do_not_reach_the_output():
+def test_changed_templates_and_grammars_do_not_reach_the_output():
     write_kernel(".", BUMP)
     Path("kernel.ir").write_text(succeed(*COMMAND, "ir", "kernel.py").out)
 
@@ -57,7 +57,7 @@ def test_changed_templates_and_tables_do_not_reach_the_output():
         entry.write_bytes(data)
         changed |= {entry.name.partition("-")[0]} if data != whole else set()
     assert built("after") == wanted
-    assert changed == {"template", "tables", "grammar"}
+    assert changed == {"template", "grammar"}
 
 
 def test_the_folders_are_private_whatever_the_umask():

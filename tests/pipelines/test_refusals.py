@@ -102,7 +102,7 @@ def test_the_largest_values_are_taken(tmp_path):
         ("k, ROUTES, values=F, version=3", "version must be 1 or 2, not 3"),
         ("k, ROUTES, values=F, cache=2, interval=1", "by time or gathered, not both"),
         ("k, ROUTES, values=F, drop_out=True", "a gather, which needs a cache"),
-        ("k, ROUTES | {'a': None}, values=F", "no axis of an input on a queue is"),
+        ("k, ROUTES | {'a': None}, values=F", "no axis of an input on a queue tells"),
         ("k, ROUTES, values=np.ones(2)", "values must be a dict by name"),
         ("k, ROUTES | {'b': a, 'c': c}, cache=-1", "cache cannot be negative"),
         ("k, ROUTES | {'b': (b, 1)}, values=F, cache=2", "no tensor at the fusion"),

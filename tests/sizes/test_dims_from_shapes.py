@@ -1,4 +1,4 @@
-"""The interpreter, an aclnn operator and a torch function find the same dim from the same shapes."""
+"""The interpreter and each generated host find the same dim from the same shapes."""
 
 import ast
 import subprocess
@@ -268,3 +268,28 @@ class TestAclnn:
         with load(str(path)) as compiled:
             [operator] = operators_of(compiled.module)
         assert [each.name for each in operator.attributes] == ["mode", "m", "cores"]
+
+
+SERVED = """
+m, h = asc.dim("m", max=64), asc.dim("h", max=64)
+
+@asc.kernel(cores=1)
+def f(x: asc.In[asc.u8, (m + m) * h], w: asc.In[asc.u8, h], y: asc.Out[asc.i64, 1]):
+    y[0] = m
+
+served = asc.Pipeline("served")
+served.serve(f, {name: served.queue(name, depth=4) for name in "xwy"})
+
+@served.case()
+def shapes(rng):
+    for length, h, m in (12, 1, 6), (12, 3, 2), (13, 1, None), (0, 0, None), (0, 2, 0):
+        inputs = {"x": [np.zeros(length, np.uint8)], "w": [np.zeros(h, np.uint8)]}
+        answer = asc.Message(code=600001) if m is None else np.int64([m])
+        yield asc.Burst(inputs, {"y": [answer]})
+"""
+
+
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+def test_the_executor_of_a_pipeline(tmp_path, capsys, on):
+    status = main(["test", "--on", on, str(write_kernel(tmp_path, SERVED))])
+    assert status == 0, capsys.readouterr().err

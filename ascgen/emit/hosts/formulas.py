@@ -6,7 +6,7 @@ import ast
 import functools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars
@@ -46,11 +46,11 @@ def check_value_counts(program: n.Program, counts: dict[str, int], owner: str) -
             )
 
 
+@dataclass
 class Formulas:
     """`names` holds the type of each name that has a value so far; None for a text."""
 
-    def __init__(self) -> None:
-        self.names: dict[str, Scalar | None] = {}
+    names: dict[str, Scalar | None] = field(default_factory=dict)
 
     def number(self, source: str, kind: Scalar = INT) -> n.Expr:
         expr = self._parse(source)
@@ -61,7 +61,7 @@ class Formulas:
     def text(self, source: str) -> Text:
         parts: list[str | Word | n.Expr] = []
         for piece in re.findall(r"(?:[^{}]|{{|}})+|{[^{}]*}|.", source):
-            field = piece[1:-1].strip()
+            inside = piece[1:-1].strip()
             if piece in ("{", "}"):
                 raise Invalid(
                     f"the text {source!r} has a single {piece}",
@@ -70,14 +70,14 @@ class Formulas:
                 )
             if not re.fullmatch("{[^{}]*}", piece):
                 parts.append(piece.replace("{{", "{").replace("}}", "}"))
-            elif re.search(":|!(?!=)", field):
+            elif re.search(":|!(?!=)", inside):
                 raise Invalid(
                     f"the text {source!r} cannot have format specs", code="syntax"
                 )
-            elif self.names.get(field, INT) is None:
-                parts.append(Word(field))
+            elif self.names.get(inside, INT) is None:
+                parts.append(Word(inside))
             else:
-                parts.append(self._parse(field))
+                parts.append(self._parse(inside))
         return tuple(parts)
 
     def _parse(self, source: str) -> n.Expr:
@@ -110,9 +110,8 @@ class Formulas:
                     result = select(convert(test, BOOL), *arms)
                 return result
             case ast.IfExp(test, a, b):
-                return select(
-                    convert(self._expr(test), BOOL), self._expr(a), self._expr(b)
-                )
+                condition = convert(self._expr(test), BOOL)
+                return select(condition, self._expr(a), self._expr(b))
             case ast.Call(ast.Name(name), [first, *rest], []) if name in _FUNCTIONS:
                 fewest, most = _FUNCTIONS[name]
                 if not fewest <= 1 + len(rest) <= most:
@@ -129,9 +128,8 @@ class Formulas:
 
     def _name(self, name: str) -> n.Var:
         if name not in self.names:
-            hint = (
-                suggestion(name, self.names) or f"there are {listing(list(self.names))}"
-            )
+            known = list(self.names)
+            hint = suggestion(name, known) or f"there are {listing(known)}"
             raise Invalid(f"{name} has no value at this point of the program", hint)
         if (kind := self.names[name]) is None:
             raise Invalid(f"{name} is a text, so a formula cannot compute with it")

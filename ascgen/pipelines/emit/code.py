@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ascgen.emit.hosts.context import ContextCode
@@ -184,8 +185,15 @@ class PipelineCode:
         of, places = self.host.of, [port.name for port in signature.inputs]
         for name, size in signature.sizes.items():
             yield f"const int64_t {self.host.sizes.name(name)} = {size};"
-        for name, (tensor, axis) in signature.measured.items():
-            yield f"const int64_t {of(name)} = executor_.Extent({places.index(tensor)}, {axis});"
+
+        def extent(leaf: n.Expr) -> str | None:
+            if isinstance(leaf, n.Measure):
+                return f"executor_.Extent({places.index(leaf.view)}, {leaf.axis})"
+            return None
+
+        in_request = replace(self.host.sizes, spell=extent)
+        for name, value in signature.measured.items():
+            yield f"const int64_t {of(name)} = {in_request.value(value)};"
         for index, port in enumerate(signature.inputs):
             shape = (
                 f", {self._shape(port)}" if self.pipeline.is_described(index) else ""

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ascgen.hw.arch import Chip
+from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid
+from ascgen.ir.walk import rewrite
 from ascgen.pipelines import reports
 from ascgen.pipelines.messages import Array, dtype_of
 from ascgen.pipelines.nodes import TensorType
@@ -21,7 +23,7 @@ from ascgen.sim.ordering.schedules import Schedule
 from ascgen.sim.request import Arrays
 from ascgen.sim.request import Request as LaunchRequest
 from ascgen.sim.to_python.program import Program
-from ascgen.sizes.evaluator import evaluate
+from ascgen.sizes.evaluator import evaluate, try_evaluate
 
 # The codes with which the emitted executor answers: 600000 and the host's Status.
 REFUSED, REQUIREMENT_FAILED = 600_001, 600_003
@@ -111,8 +113,13 @@ class Executor:
             if array.size and before % array.itemsize:
                 raise Invalid(f"{port.name} is misaligned within its fused mbuf")
         values: dict[str, Any] = {**signature.scalars, **signature.sizes, **tensors}
-        for dim, (tensor, axis) in signature.measured.items():
-            values[dim] = tensors[tensor].shape[axis]
+
+        def length(e: Any) -> Any:
+            return n.Const(tensors[e.view].shape[e.axis]) if type(e) is n.Measure else e
+
+        for name, formula in signature.measured.items():
+            found = try_evaluate(rewrite(formula, length), signature.sizes)
+            values[name] = -1 if found is None else found  # which no dim may be
         values.update(signature.kernel.dtypes)
         sizes = {k: values[k] for k in (*signature.sizes, *signature.measured)}
         for port in signature.outputs:

@@ -17,7 +17,7 @@ from ascgen.emit.peers import has_ranks
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, listing, suggestion
 from ascgen.ir.kernel_usage import as_declared, needed_dims
-from ascgen.ir.scalars import FLOAT, INT, literal
+from ascgen.ir.scalars import FLOAT, INT, literal, type_of
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find, rewrite
 from ascgen.sizes.nodes import (
@@ -29,7 +29,7 @@ from ascgen.sizes.nodes import (
     unknowns,
 )
 from ascgen.sizes.ranges import Bounds
-from ascgen.sizes.solver import Equation, candidates, isolate, solve_all
+from ascgen.sizes.solver import Equation, Solution, candidates, isolate, solve_all
 
 GROUP = "group"  # the value of the attribute that names the HCCL group
 DEFAULT_CORES = n.Var("default cores", INT)
@@ -72,10 +72,8 @@ class Form:
 
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
         self.kernel, self.dims = kernel, needed_dims(module, kernel)
-        self.tensors = {p.name: p for p in find(kernel.params, n.TensorParam)}
-        self.scalars = {
-            n.Var(p.name, p.dtype.scalar): p for p in find(kernel.params, n.ScalarParam)
-        }
+        self.tensors = {p.name: p for p in kernel.tensors}
+        self.scalars = {n.Var(p.name, p.dtype.scalar): p for p in kernel.scalars}
         self.values: dict[Attribute, Equation] = {}
         self.dtypes: dict[Attribute, DType] = {}  # those that no input shows
         self.steps: dict[n.Expr, n.Expr] = {}  # each size in turn, and how to find it
@@ -145,9 +143,8 @@ class Form:
             and isinstance(each.given, n.Var)
             and each.given in unknowns(value)
         ]
-        for condition in reversed([*given, *conditions]):
-            value = n.Apply("if", (condition, value, default or n.Const(_UNSET)))
-        self.ask(dim, attribute, value)
+        solution = Solution(value, (*given, *conditions))
+        self.ask(dim, attribute, solution.or_else(default or n.Const(_UNSET)))
         self.steps[dim] = self.values[attribute].given
 
 
@@ -230,9 +227,8 @@ class Operator:
                     raise Invalid("only one attribute can name the group")
                 self.group = attribute
             return attribute
-        formula, kind = sizes.get(value), INT
-        if isinstance(formula, n.Var):
-            kind = formula.type
+        formula = sizes.get(value)
+        kind = type_of(formula) if formula else INT
         attribute = Attribute(name, kind, _number(default, kind, name))
         form.values[attribute] = _equation(
             attribute,
@@ -295,8 +291,7 @@ class Operator:
             unset = defaults.get(size)
             if unset and not _sizes_in([unset]) <= {*defaults, DEFAULT_CORES}:
                 unset = None
-            kind = size.type if isinstance(size, n.Var) else INT
-            added[size] = self._add(size.name, kind), unset
+            added[size] = self._add(size.name, type_of(size)), unset
             form.ask(size, *added[size])
         for dim, (attribute, unset) in added.items():
             if isinstance(dim, n.Dim):
@@ -354,15 +349,9 @@ def _formula(source: str, sizes: dict[str, n.Expr]) -> n.Expr:
     if source.isidentifier() and source not in sizes:
         hint = suggestion(source, sizes) or f"there are {listing(list(sizes))}"
         raise Invalid(f"the kernel has no size or scalar called {source}", hint)
-    formulas = Formulas()
-    formulas.names = {
-        name: INT
-        for name, size in sizes.items()
-        if not (isinstance(size, n.Var) and size.type is FLOAT)
-    }
-    return rewrite(
-        formulas.number(source), lambda e: sizes[e.name] if type(e) is n.Var else e
-    )
+    formulas = Formulas({k: INT for k, size in sizes.items() if type_of(size) is INT})
+    formula = formulas.number(source)
+    return rewrite(formula, lambda e: sizes[e.name] if type(e) is n.Var else e)
 
 
 def _number(text: str | None, kind: Scalar, name: str) -> int | float | None:

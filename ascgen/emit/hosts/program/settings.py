@@ -15,8 +15,8 @@ from ascgen.ir.kernel_usage import (
     as_declared,
     has_default,
     needed_dims,
+    reachable,
     size_names,
-    usage,
 )
 from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.types import DTYPES, DType
@@ -64,7 +64,7 @@ def _dims_of(module: n.Module, variants: list[n.Kernel]) -> dict[str, n.DimDecl]
 def _own_names(module: n.Module, variants: list[n.Kernel]) -> dict[str, str]:
     """What a program calls its own values. They give way to the kernel's numbers and dtypes."""
     taken = list(_dims_of(module, variants))
-    taken += [param.name for param in find(variants[0].params, n.ScalarParam)]
+    taken += [param.name for param in variants[0].scalars]
     taken += dict(variants[0].dtypes)
     ours = "ranks", "rank", "cores", "address", "folder"
     return {name: unused_name(name, taken) for name in ours}
@@ -82,13 +82,13 @@ def default_program(module: n.Module, name: str) -> n.Program:
     dims = as_declared(found.values())
     names = [variable for variable, _ in kernel.dtypes]
     names += [dim.name for dim in dims if not _has_default(dim, found)]
-    names += [param.name for param in kernel.params if isinstance(param, n.ScalarParam)]
+    names += [param.name for param in kernel.scalars]
     names += [dim.name for dim in dims if _has_default(dim, found)]
     folder, rank = own["folder"], own["rank"]
     settings = [n.Setting("arg", (own[each],)) for each in ("ranks", "rank", "address")]
     settings.append(n.Setting("text", (folder,)))
     settings += [n.Setting("arg", (each,)) for each in names]
-    for param in find(kernel.params, n.TensorParam):
+    for param in kernel.tensors:
         stem = f"{{{folder}}}/{param.name}"
         if param.role is not n.Role.OUT:
             settings.append(n.Setting("read", (param.name, f"{stem}_{{{rank}}}.bin")))
@@ -109,8 +109,8 @@ class HostProgram:
             raise Invalid(f"there is no kernel called {self.name}")
         check_value_counts(program, _VALUE_COUNTS, "a program")
         kernel, self._formulas = self.variants[0], Formulas()
-        self.tensors = {p.name: p for p in find(kernel.params, n.TensorParam)}
-        self.scalars = {p.name: p for p in find(kernel.params, n.ScalarParam)}
+        self.tensors = {p.name: p for p in kernel.tensors}
+        self.scalars = {p.name: p for p in kernel.scalars}
         needed = _dims_of(module, self.variants)
         self.dims = {dim.name: dim for dim in module.dims if dim.name in needed}
         self.own = _own_names(module, self.variants)
@@ -128,9 +128,8 @@ class HostProgram:
         self.device = self._formulas.number(self._last("device", self.own["rank"]))
         self.read_dims = self._read_dims()
         self._check_values()
-        self.read, self.write, self.compare = map(
-            self._files, ("read", "write", "compare")
-        )
+        self.read, self.write = self._files("read"), self._files("write")
+        self.compare = self._files("compare")
         for name, param in self.tensors.items():
             if param.role is not n.Role.OUT and name not in self.read:
                 raise Invalid(
@@ -275,11 +274,8 @@ class HostProgram:
         when, warmup, loops, csv, rank = self._program.values("perf")[-1]
         if not self._program.values("column"):
             raise Invalid("perf= needs at least one column")
-        marks = {
-            m.name
-            for k in self.variants
-            for m in find(usage(module, k).functions, n.Profile)
-        }
+        functions = [reachable(module, kernel) for kernel in self.variants]
+        marks = {mark.name for mark in find(functions, n.Profile)}
         regions = [region for (region,) in self._program.values("region")]
         for region in regions or [""]:
             if region not in marks:
