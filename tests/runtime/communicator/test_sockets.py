@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from emit.communicator.comm_jobs import INTERNAL, PARAMETER, PATIENCE, TIMEOUT
+from runtime.communicator.comm_jobs import INTERNAL, PARAMETER, PATIENCE, TIMEOUT
 
 
 def frame(kind, number, body, size=None):

@@ -1,4 +1,4 @@
-"""What --emit torch writes. operators.py runs it, where PyTorch is installed."""
+"""What --emit torch writes. test_operators.py runs it, where PyTorch is installed."""
 
 import ast
 from pathlib import Path

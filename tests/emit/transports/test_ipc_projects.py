@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli.calling import script, succeed
-from emit.communicator.comm_jobs import traced
-from native.test_toolchain import WORKING_BISHENG
+from runtime.communicator.comm_jobs import traced
+from driver.native.test_toolchain import WORKING_BISHENG
 from projects import cmake_build, run_ranks
 from support import EXAMPLES, ROOT
 
@@ -113,7 +113,7 @@ def test_the_npu_build_needs_cann_alone(cann, capsys):
 
 @pytest.mark.parametrize("has_udma", [False, True])
 def test_the_npu_build_takes_udma_where_shmem_has_it(cann, tmp_path, has_udma):
-    header = (ROOT / "tests/emit/communicator/programs/udma/shmem.h").read_text()
+    header = (ROOT / "tests/runtime/communicator/programs/udma/shmem.h").read_text()
     include = tmp_path / "shmem/include"
     include.mkdir(parents=True)
     name = "get_udma_info" if has_udma else "get_other_info"

@@ -100,7 +100,7 @@ def words(arguments):
 
 @pytest.mark.parametrize("target", [["test"], ON_CPU], ids=["sim", "cpu"])
 def test_kernels_without_peers_are_plain_operators(target, capsys):
-    path = str(HERE / "kernels" / "plain_operators.py")
+    path = str(HERE.parent / "kernels" / "plain_operators.py")
     assert main([*target, path]) == 0, capsys.readouterr().err
     assert capsys.readouterr().out.endswith(": 11 cases passed\n")
 
@@ -109,7 +109,7 @@ class TestOneServer:
     @pytest.fixture
     def run(self, tmp_path, capsys):
         def run(kernel, ranks):
-            path = HERE / "kernels" / "one_server.py"
+            path = HERE.parent / "kernels" / "one_server.py"
             options = ["--kernel", kernel, "--ranks", str(ranks), "-o", str(tmp_path)]
             status = main(["run", str(path), *ON_CPU[1:], *options])
             return status, capsys.readouterr().err
@@ -135,7 +135,7 @@ class TestOneServer:
 
 def test_tiling_allows_one_core_unless_the_kernel_asks_which_it_is(tmp_path):
     options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
-    assert main(["build", str(HERE / "kernels/plain_operators.py"), *options]) == 0
+    assert main(["build", str(HERE.parent / "kernels/plain_operators.py"), *options]) == 0
     hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
     refusing = {f.stem for f in hosts if "check.OneCore(cores);" in f.read_text()}
     assert refusing == {"fill_custom", "look"}
@@ -144,7 +144,7 @@ def test_tiling_allows_one_core_unless_the_kernel_asks_which_it_is(tmp_path):
 def test_aclnn_copies_no_input_if_it_would_lose_writes(tmp_path):
     """add_tail writes an optional tensor, and look only reads."""
     options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
-    assert main(["build", str(HERE / "kernels/plain_operators.py"), *options]) == 0
+    assert main(["build", str(HERE.parent / "kernels/plain_operators.py"), *options]) == 0
     hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
     assert {f.stem for f in hosts if "AutoContiguous" in f.read_text()} == {"look"}
 

@@ -5,7 +5,7 @@ import struct
 import subprocess
 
 import pytest
-from emit.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME
+from runtime.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME
 
 from ascgen.runtime import CPU_SOURCES
 

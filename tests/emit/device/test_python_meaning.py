@@ -7,7 +7,7 @@ from support import needs_compiler
 
 from ascgen.cli.main import main
 
-CORNERS = str(Path(__file__).parent / "kernels" / "corners.py")
+CORNERS = str(Path(__file__).parents[1] / "kernels" / "corners.py")
 
 
 @pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])

@@ -2,7 +2,7 @@
 // Runs one scenario on x = 0, 1, 2, ... and a zeroed y, and prints y. DROPPED names a synchronisation to leave out.
 #include <future>
 
-#include "../../../ascgen/runtime/cpu/src/queues.h"
+#include "../../../../ascgen/runtime/cpu/src/queues.h"
 #include "harness.h"
 
 namespace {

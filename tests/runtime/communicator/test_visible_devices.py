@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from emit.communicator.comm_jobs import INTERNAL, PARAMETER
+from runtime.communicator.comm_jobs import INTERNAL, PARAMETER
 
 
 def seeing(*lists):

@@ -19,7 +19,7 @@ from projects import cmake_build
 from ascgen.hw.chips import CHIPS
 
 PROGRAMS = Path(__file__).parent / "programs"
-INCLUDE = Path(__file__).parents[2] / "ascgen/runtime/cpu/include"
+INCLUDE = Path(__file__).parents[3] / "ascgen/runtime/cpu/include"
 REFUSED, HANG, PEER, SETUP = 70, 71, 72, 73
 POISON = 0x7F7F7F7F
 PATIENCE = 120  # seconds; only a broken runtime gets near it

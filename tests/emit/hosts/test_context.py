@@ -9,7 +9,7 @@ from support import needs_compiler
 
 from ascgen.cli.main import main
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("host_api")]
+pytestmark = [needs_compiler, pytest.mark.xdist_group("context_api")]
 
 OK, BAD_ARGUMENT, RUNTIME_FAILED, REQUIREMENT_FAILED = "0123"
 
@@ -17,12 +17,12 @@ OK, BAD_ARGUMENT, RUNTIME_FAILED, REQUIREMENT_FAILED = "0123"
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
     """For each rank, the status and the message of each step."""
-    source = tmp_path_factory.mktemp("host_api") / "project"
-    shutil.copytree(Path(__file__).parent / "host_api", source)
+    source = tmp_path_factory.mktemp("context_api") / "project"
+    shutil.copytree(Path(__file__).parent / "context_api", source)
     assert (
         main(["build", str(source / "limits.py"), "-o", str(source / "generated")]) == 0
     )
-    program = cmake_build(source, source / "build", own_library=True) / "host_api"
+    program = cmake_build(source, source / "build", own_library=True) / "context_api"
     steps = []
     for status, out, err in run_ranks(program, 2, ASCGEN_CPU_SOC="Ascend910_9363"):
         assert status == 0, out + err

@@ -5,7 +5,7 @@ project(cpu_runtime_tests LANGUAGES CXX)
 add_compile_options(-Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=address,undefined)
 if(NOT TARGET ascgen_cpu)
-    add_subdirectory(../../../ascgen/runtime/cpu ascgen_cpu)
+    add_subdirectory(../../../../ascgen/runtime/cpu ascgen_cpu)
 endif()
 
 foreach(program numbers one_rank ranks)

@@ -17,7 +17,7 @@ from ascgen.hw.chips import DEFAULT_CHIP
 pytestmark = [needs_compiler, pytest.mark.xdist_group("servers")]
 
 HERE = Path(__file__).parent
-SERVERS = str(HERE / "kernels/servers.py")
+SERVERS = str(HERE.parent / "kernels/servers.py")
 PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(program LANGUAGES CXX)
 find_package(Threads REQUIRED)
@@ -49,7 +49,7 @@ def test_layered_moe_passes_on_servers_of_eight(monkeypatch, capsys):
 
 def program_of(stem):
     """That of the file's first kernel."""
-    with load(str(HERE / f"kernels/{stem}.py")) as compiled:
+    with load(str(HERE.parent / f"kernels/{stem}.py")) as compiled:
         files = emit(compiled.module, stem, DEFAULT_CHIP)
     files = {f"generated/{name}": text for name, text in files.items()}
     files["no_roce.cpp"] = (HERE / "no_roce.cpp").read_text()

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from emit.communicator.comm_jobs import INTERNAL, PARAMETER
+from runtime.communicator.comm_jobs import INTERNAL, PARAMETER
 
 B2C, A3, DETERMINISTIC, PCIE, MANY = 1 << 1, 1 << 2, 1 << 3, 1 << 9, 1 << 16
 

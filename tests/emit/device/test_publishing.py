@@ -9,7 +9,7 @@ from support import needs_compiler, write_kernel
 from ascgen.cli.main import main
 from ascgen.driver.running.native_run import Native
 
-FLAGS = Path(__file__).parent / "kernels" / "flags.py"
+FLAGS = Path(__file__).parents[1] / "kernels" / "flags.py"
 BY_RDMA = """
 OUTBOX = asc.flags(1)
 

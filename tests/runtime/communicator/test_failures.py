@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from emit.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME, TIMEOUT, traced
+from runtime.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME, TIMEOUT, traced
 
 SHORT = 1.5  # seconds, for the waits that are meant to run out
 

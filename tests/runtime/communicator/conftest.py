@@ -3,7 +3,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from emit.communicator.comm_jobs import Job
+from runtime.communicator.comm_jobs import Job
 
 from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import communicator_files

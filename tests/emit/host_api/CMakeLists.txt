@@ -1,5 +1,0 @@
-cmake_minimum_required(VERSION 3.16)
-project(host_api LANGUAGES CXX)
-add_subdirectory(generated/limits)
-add_executable(host_api main.cpp)
-target_link_libraries(host_api PRIVATE ascgen::limits -Wl,--wrap=aclrtMalloc)

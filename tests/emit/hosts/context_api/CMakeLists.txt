@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(context_api LANGUAGES CXX)
+add_subdirectory(generated/limits)
+add_executable(context_api main.cpp)
+target_link_libraries(context_api PRIVATE ascgen::limits -Wl,--wrap=aclrtMalloc)
