@@ -83,6 +83,5 @@ def _needed_transport(module: n.Module, options: EmitOptions) -> Transport:
     reads_flags = chosen.has_communicator and "comm_flags" in support_parts(module)
     # Without a Context, only the transport's windows outlive a launch.
     counts_launches = not options.host.has_context and contains(module, n.Epoch)
-    return (
-        chosen if has_ranks(module) or reads_flags or counts_launches else NO_TRANSPORT
-    )
+    is_needed = has_ranks(module) or reads_flags or counts_launches
+    return chosen if is_needed else NO_TRANSPORT

@@ -95,14 +95,11 @@ class _Formulas:
         return _Formulas(known, self.changing)
 
     def inside(self, helper: n.Helper, call: n.Call) -> _Formulas:
-        changing, pairs = assigned(helper.body), zip(
-            helper.params, call.args, strict=True
-        )
-        given = {p.name: self.of(arg) for p, arg in pairs if isinstance(arg, n.Expr)}
-        known = {
-            name: each for name, each in given.items() if each and name not in changing
-        }
-        return _Formulas(known, changing)
+        changing, known = assigned(helper.body), {}
+        for param, arg in zip(helper.params, call.args, strict=True):
+            if isinstance(arg, n.Expr) and param.name not in changing:
+                known[param.name] = self.of(arg)
+        return _Formulas({name: each for name, each in known.items() if each}, changing)
 
 
 def peer_ranks(

@@ -14,8 +14,8 @@ from ascgen.emit.transports.table import Parameter, Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct
-from ascgen.ir.kernel_usage import Usage, as_declared, fixed_sizes, usage
-from ascgen.ir.walk import find, statements
+from ascgen.ir.kernel_usage import Usage, as_declared, fixed_sizes, reachable, usage
+from ascgen.ir.walk import contains, find, statements
 from ascgen.ops.table import effects_of, form_of
 
 
@@ -37,8 +37,13 @@ class Entry:
     name: str  # of its method, on the host and on the device
     symbol: str
     arguments: list[Argument]
+    given: list[Argument]  # those that the caller of a launch supplies
     counters: dict[n.Epoch, int]  # those that a launch advances
     watched: bool  # it has a wait that the watchdog times
+
+    @property
+    def touches_peers(self) -> bool:
+        return contains(self.usage.functions, n.At)
 
     @property
     def has_control(self) -> bool:
@@ -78,7 +83,7 @@ class ControlArea:
 
 
 class Plan:
-    """Raises HazardError for what `transport` cannot do. `patience` is the watchdog's, in seconds."""
+    """Raises HazardError for what `transport` cannot do. `seconds` is the watchdog's limit."""
 
     def __init__(
         self,
@@ -86,10 +91,10 @@ class Plan:
         stem: str,
         chip: Chip,
         transport: Transport,
-        patience: float | None = None,
+        seconds: float | None = None,
     ) -> None:
         self.module, self.stem, self.chip = module, stem, chip
-        self.transport, self.watchdog = transport, patience or 0.0
+        self.transport, self.watchdog = transport, seconds or 0.0
         self.rdma_writes = rdma_writes(module)
         if refused := list(refusals(module, self.rdma_writes, transport, chip)):
             raise HazardError(distinct(refused))
@@ -111,12 +116,17 @@ class Plan:
         # The watchdog counts launches too, with the first counter.
         self._counters: dict[object, int] = {watchdog: 0} if self.waits else {}
         self.entries = [self._entry(kernel) for kernel in module.kernels]
-        for helper in module.helpers:
+        self._stopping: set[str] = set()
+        for helper in module.helpers:  # each stands before its callers
             self.helper_name(helper.name)
+            if any(map(self.may_stop, statements(helper.body))):
+                self._stopping.add(helper.name)
         self.control = ControlArea(module, self.entries, len(self._counters))
 
     def may_stop(self, stmt: n.Stmt) -> bool:
-        """Whether `stmt` itself can end its core."""
+        """Whether `stmt` can end its core, by itself or in the helper that it calls."""
+        if isinstance(stmt, n.Call):
+            return stmt.name in self._stopping
         return isinstance(stmt, n.Require) or (bool(self.waits) and stmt in self.waits)
 
     def helper_name(self, name: str) -> str:
@@ -135,6 +145,8 @@ class Plan:
     def _entry(self, kernel: n.Kernel) -> Entry:
         used = usage(self.module, kernel)
         arguments = self._arguments(kernel, used)
+        free = [dim for dim in self.dims if dim.name not in self.fixed]
+        given = [each for each in arguments if each.source in (*kernel.params, *free)]
         counters = {}
         for epoch in self._epochs(kernel, used):
             owner = epoch if epoch.window else kernel.name
@@ -144,7 +156,7 @@ class Plan:
         symbol = prefix + f"{name}_kernel".removeprefix(prefix)
         symbol = self.names.of(symbol, ("entry", name))
         watched = bool(self.waits) and any(s in self.waits for s in used.statements)
-        return Entry(kernel, used, name, symbol, arguments, counters, watched)
+        return Entry(kernel, used, name, symbol, arguments, given, counters, watched)
 
     def _arguments(self, kernel: n.Kernel, used: Usage) -> list[Argument]:
         arguments, of = [], self.names.of
@@ -166,11 +178,8 @@ class Plan:
         of_windows = (n.Epoch(window.ref.name) for window in used.windows)
         epochs = [epoch for epoch in of_windows if epoch in read]
         variants = (k for k in self.module.kernels if k.name == kernel.name)
-        if n.Epoch() in find(
-            [usage(self.module, k).functions for k in variants], n.Epoch
-        ):
-            epochs.insert(0, n.Epoch())
-        return epochs
+        own = find([reachable(self.module, each) for each in variants], n.Epoch)
+        return [n.Epoch(), *epochs] if n.Epoch() in own else epochs
 
 
 def support_parts(module: n.Module) -> set[str]:

@@ -65,7 +65,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"comment": _comment, "string": text.string}
+    environment.filters |= {"comment": _comment, "string": text.string, "repr": repr}
     environment.globals["paste"] = _paste
     return environment
 

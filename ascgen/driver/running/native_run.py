@@ -140,7 +140,7 @@ class Native:
                 yield runner.words(slot, size, param.role is not n.Role.IN, len(data))
                 yield data
             values = {**launch.sizes[rank], **inputs}
-            for argument in self.context.launches[index].given:
+            for argument in self.context.plan.entries[index].given:
                 if isinstance(argument.source, (n.ScalarParam, n.DimDecl)):
                     layout = "<d" if argument.scalar_type == "float" else "<q"
                     yield struct.pack(layout, values[argument.source.name])

@@ -19,10 +19,9 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import readable
-from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.scalars import FLOAT, INT, negation, type_of
 from ascgen.ir.types import DType
-from ascgen.ir.walk import assigned, contains, find, statements, walk
+from ascgen.ir.walk import assigned, contains, find, walk
 from ascgen.sizes.nodes import ONE, Scalar
 from ascgen.sizes.ranges import Bounds
 
@@ -47,13 +46,12 @@ class Method:
             members.add("epoch")
         self.names = Names(own, self.plan.names, members)
         self.values = Values(self.names, Bounds(module.dims, module.constraints))
-        self.declarations = self.values.declarations
+        self.text, self.declarations = self.values.text, self.values.declarations
         self.results = function.results if isinstance(function, n.Helper) else ()
         # One result is returned. Several go through references.
         count = len(self.results) if len(self.results) > 1 else 0
-        self.outs = [
-            self.names.of(f"result{i + 1}", ("result", i)) for i in range(count)
-        ]
+        outs = range(1, count + 1)
+        self.outs = [self.names.of(f"result{i}", ("result", i)) for i in outs]
         self._variable = assigned(function.body)
 
     def lines(self) -> list[str]:
@@ -158,16 +156,13 @@ class Method:
                 yield from self._if(stmt, "if")
             case n.For():
                 yield from self._for(stmt)
-            case n.While() if self.plan.may_stop(stmt):
-                yield from self._watched_loop(stmt)
-            case n.While(condition, body):
-                yield f"while ({self.values.text(condition)}) {{"
-                yield from (*self._block(body), "}")
+            case n.While():
+                yield from self._while(stmt)
             case n.Return(values) if len(values) == 1:
-                yield f"return {self.values.text(values[0])};"
+                yield f"return {self.text(values[0])};"
             case n.Return(values):
                 for out, value in zip(self.outs, values, strict=True):
-                    yield f"{out} = {self.values.text(value)};"
+                    yield f"{out} = {self.text(value)};"
                 yield "return;"
             case _:
                 yield "break;" if isinstance(stmt, n.Break) else "continue;"
@@ -175,7 +170,7 @@ class Method:
     def _op(self, op: n.Op) -> Iterator[str]:
         watched = self.plan.may_stop(op)
         if watched:
-            record = map(self.values.text, watchdog.indices(op))
+            record = map(self.text, watchdog.indices(op))
             yield f"Watch({', '.join([str(self.plan.waits[op]), *record])});"
         lines = instruction(self.values, op, self.plan.module.arch)
         if op.target:
@@ -198,16 +193,14 @@ class Method:
         var, fixed = target.var, target.var.name not in self._variable
         namesake = n.Epoch() if var.name == "epoch" else n.Builtin(var.name)
         if fixed and value == namesake:  # Program has a member of that name
-            self.values.aliases[var], self.values.bounds.known[var] = (
-                value,
-                self.values.bounds.of(value),
-            )
+            self.values.aliases[var] = value
+            self.values.bounds.known[var] = self.values.bounds.of(value)
             return
         if not target.new and isinstance(value, n.Apply) and value.args[0] == var:
             if value.op in ("+", "-", "*", "/", "&", "|", "^"):
-                yield f"{self.names.of(var.name)} {value.op}= {self.values.text(value.args[1])};"
+                yield f"{self.names.of(var.name)} {value.op}= {self.text(value.args[1])};"
                 return
-        text, limits = self.values.text(value), self.values.bounds.of(value)
+        text, limits = self.text(value), self.values.bounds.of(value)
         if target.new or value != var:
             yield f"{self._target(target, stmt)} = {text};"
         if fixed and var.type is INT:
@@ -220,50 +213,42 @@ class Method:
             value = self.values.view(stmt.view)
             measures = views.measures(ref, views.view_type(stmt.view))
         elif isinstance(stmt, n.Buffer):
-            count = stmt.size // ref.type.dtype.itemsize
-            value = (
-                f"{_memory_of(stmt)}.GetWithOffset<{element}>({count}, {stmt.offset})"
-            )
+            memory, count = _memory_of(stmt), stmt.size // ref.type.dtype.itemsize
+            value = f"{memory}.GetWithOffset<{element}>({count}, {stmt.offset})"
         else:
             value = f"Tensor<{element}>({self.plan.workspace_name(stmt)})"
         name = self.names.of(ref.name)
         yield f"{self._declare(ref.name, stmt, name, f'const {tensor_type(ref.type)}')} = {value};"
         for measure, size in measures.items():
             self.values.aliases.pop(measure, None)
-            if isinstance(size, (n.Var, n.Measure)) and not _changes(
-                size, self._variable
-            ):
+            is_name = isinstance(size, (n.Var, n.Measure))
+            if is_name and not _changes(size, self._variable):
                 self.values.aliases[measure] = size
                 continue
             name = self.values.measure_name(measure)
             if self.declarations.declare(measure, id(stmt)):
-                yield f"const int64_t {name} = {self.values.text(size)};"
-
-    def _may_fail(self, call: n.Call) -> bool:
-        plan = self.plan
-        called = reachable(plan.module, plan.module.helper(call.name))
-        return any(plan.may_stop(s) for each in called for s in statements(each.body))
+                yield f"const int64_t {name} = {self.text(size)};"
 
     def _is_returned(self, call: n.Call, following: n.Stmt | None) -> bool:
         """Whether `following` does nothing but return the one result of `call`."""
         match call.targets, following:
             case [n.Target(var, True)], n.Return([value]):
-                return value == var and not self._may_fail(call)
+                return value == var and not self.plan.may_stop(call)
         return False
 
-    def _leave(self) -> str:
-        return "return {};" if len(self.results) == 1 else "return;"
+    def _leave_if(self, condition: str, *last_words: str) -> list[str]:
+        leave = "return {};" if len(self.results) == 1 else "return;"
+        return [f"if ({condition}) {{", *indented([*last_words, leave]), "}"]
 
-    def _leave_if(self, condition: str) -> list[str]:
-        return [f"if ({condition}) {{", *indented([self._leave()]), "}"]
-
-    def _watched_loop(self, loop: n.While) -> Iterator[str]:
-        number = self.plan.waits[loop]
-        since = self.names.of("since", ("since", number))
-        yield f"for (const int64_t {since} = GetSystemCycle(); {self.values.text(loop.condition)};) {{"
-        yield from indented(self._leave_if(f"PollsTooLong({number}, {since})"))
-        yield from self._block(loop.body)
-        yield "}"
+    def _while(self, loop: n.While) -> Iterator[str]:
+        if self.plan.may_stop(loop):
+            number = self.plan.waits[loop]
+            since = self.names.of("since", ("since", number))
+            yield f"for (const int64_t {since} = GetSystemCycle(); {self.text(loop.condition)};) {{"
+            yield from indented(self._leave_if(f"PollsTooLong({number}, {since})"))
+        else:
+            yield f"while ({self.text(loop.condition)}) {{"
+        yield from (*self._block(loop.body), "}")
 
     def _call(self, call: n.Call) -> Iterator[str]:
         helper, args = self.plan.module.helper(call.name), []
@@ -271,14 +256,12 @@ class Method:
             if isinstance(arg, n.EventRef):
                 args.append(self.values.event(arg))
             elif isinstance(arg, n.Expr):
-                args.append(self.values.text(arg))
+                args.append(self.text(arg))
             elif isinstance(param, n.Ref):
                 sizes = views.measures(param, views.view_type(arg)).items()
                 taken = self.shared.measures[call.name]
                 args.append(self.values.view(arg))
-                args += [
-                    self.values.text(size) for each, size in sizes if each in taken
-                ]
+                args += [self.text(size) for each, size in sizes if each in taken]
         lead = ""
         if len(helper.results) == 1 and call.targets:
             lead = f"{self._target(call.targets[0], call)} = "
@@ -288,30 +271,27 @@ class Method:
                     yield f"{self._target(target, call, const=False)}{{}};"
                 args.append(self.values.local(target.var.name))
         yield f"{lead}{self.plan.helper_name(call.name)}({', '.join(args)});"
-        if self._may_fail(call):
+        if self.plan.may_stop(call):
             yield from self._leave_if("HasFailed()")
 
     def _discarded(self, call: n.Call, results: Sequence[Scalar]) -> Iterator[n.Target]:
         for index, kind in enumerate(results):
             yield n.Target(self.values.invent("unused", kind, (id(call), index)), True)
 
-    def _require(self, require: n.Require) -> Iterator[str]:
-        values = [str(self.plan.messages[require])]
+    def _require(self, require: n.Require) -> list[str]:
+        values, shown = [str(self.plan.messages[require])], ""
         for part in require.message:
-            if not isinstance(part, str):
-                text = self.values.text(part)
+            if isinstance(part, str):
+                shown += part
+            else:
+                text = self.text(part)
                 values.append(f"BitsOf({text})" if type_of(part) is FLOAT else text)
-        shown = "".join(
-            p if isinstance(p, str) else f"{{{readable(p)}}}" for p in require.message
-        )
-        yield f"if ({self.values.text(negation(require.condition))}) {{"
-        yield from indented(
-            [*comment(shown), f"Fail({', '.join(values)});", self._leave()]
-        )
-        yield "}"
+                shown += f"{{{readable(part)}}}"
+        fails = self.text(negation(require.condition))
+        return self._leave_if(fails, *comment(shown), f"Fail({', '.join(values)});")
 
     def _if(self, stmt: n.If, lead: str) -> Iterator[str]:
-        yield f"{lead} ({self.values.text(stmt.condition)}) {{"
+        yield f"{lead} ({self.text(stmt.condition)}) {{"
         yield from self._block(stmt.then)
         match stmt.otherwise:
             case [n.If() as other]:
@@ -322,8 +302,8 @@ class Method:
         yield "}"
 
     def _for(self, loop: n.For) -> Iterator[str]:
-        var, changing = self.names.of(loop.var.name), assigned(loop.body)
-        values = self.values
+        var, values = self.names.of(loop.var.name), self.values
+        changing = assigned(loop.body)
         first = [f"int64_t {var} = {values.text(loop.start)}"]
 
         def once(what: str, expr: n.Expr) -> Code:

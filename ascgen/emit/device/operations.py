@@ -33,15 +33,12 @@ def instruction(values: Values, op: n.Op, arch: Arch) -> list[str]:
     fields["extent"] = length
     if axes and form.strided:
         inner = axes.pop()
-        fields["extent"] = ", ".join(
-            [length, *map(values.text, (inner.count, *inner.strides))]
-        )
+        more = map(values.text, (inner.count, *inner.strides))
+        fields["extent"] = ", ".join([length, *more])
     for depth, axis in enumerate(axes):
         row = values.invent("row", INT, depth)
-        name = values.text(row)
-        loops.append(
-            f"for (int64_t {name} = 0; {name} < {values.code(axis.count).above(SHIFT)}; ++{name}) {{"
-        )
+        name, stop = values.text(row), values.code(axis.count).above(SHIFT)
+        loops.append(f"for (int64_t {name} = 0; {name} < {stop}; ++{name}) {{")
         steps = (algebra.mul(row, stride) for stride in axis.strides)
         offsets = list(map(algebra.add, offsets, steps))
     further = iter(offsets)

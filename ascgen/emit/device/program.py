@@ -68,10 +68,8 @@ class DeviceCode:
         # The figures in the class Core.
         self.default_flags = DETERMINISTIC
         self.ub_bytes = module.arch.core.memories[UB]
-        self.store_slots, self.store_scratch = (
-            scratch.STORE_SLOTS,
-            scratch.STORE_SCRATCH,
-        )
+        self.store_slots = scratch.STORE_SLOTS
+        self.store_scratch = scratch.STORE_SCRATCH
         self.vector_scratch = scratch.vector_scratch(module.arch)
         self.patience = round(plan.watchdog * (module.arch.counter_mhz * 1_000_000))
 
@@ -92,9 +90,7 @@ class DeviceCode:
     def _constants(self) -> list[Member]:
         """Those that the code names. One that only sizes a buffer would get a warning."""
         code = [line.split("//")[0] for lines in self.methods for line in lines]
-        code += [
-            text for each in self.setups.values() for text in each.members.values()
-        ]
+        code += [text for s in self.setups.values() for text in s.members.values()]
         words, kept = set(re.findall(r"\w+", " ".join(code))), list[Member]()
         values = Values(self._plan.names, self._bounds)
         for named in reversed(self._plan.module.constants):
@@ -109,15 +105,14 @@ class DeviceCode:
         names, functions = self._plan.names, entry.usage.functions
         count = len(entry.kernel.params)
         members = {each.name: _converted(each) for each in entry.arguments[count:]}
-        values, used = Values(names, self._bounds, "program."), set(
-            find(functions, n.Named)
-        )
+        values = Values(names, self._bounds, "program.")
+        used = set(find(functions, n.Named))
         for named in self._plan.module.constants:
             if named in used and size_names(named):
                 members[names.of(named.name)] = values.text(named.value)
         ids = sorted(_event_ids(entry).items())
         return Setup(
-            asks_ranks(functions) or contains(functions, n.At),
+            asks_ranks(functions) or entry.touches_peers,
             members,
             {epoch_name(names, epoch): i for epoch, i in entry.counters.items()},
             [Reservation(hard_event(*pair), end, S in pair) for pair, end in ids],
@@ -129,18 +124,13 @@ class DeviceCode:
 def _tracked(plan: Plan) -> set[Pair]:
     """The pairs of the events that are declared where a core may be ended."""
     pairs: set[Pair] = set()
-    may_fail: set[str] = set()
     for function in plan.module.functions:
         declared: set[Pair] = set()
         for stmt in statements(function.body):
             if isinstance(stmt, n.Event):
                 declared.add((stmt.type.src, stmt.type.dst))
-            elif plan.may_stop(stmt) or (
-                isinstance(stmt, n.Call) and stmt.name in may_fail
-            ):
+            elif plan.may_stop(stmt):
                 pairs |= declared
-                if isinstance(function, n.Helper):
-                    may_fail.add(function.name)
     return pairs
 
 

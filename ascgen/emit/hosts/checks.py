@@ -79,7 +79,10 @@ class Sizes:
         name = self.name(dim.name)
         return RangeCheck(dim.name, name, dim.min, dim.max, dim.multiple_of, default)
 
-    def constraints(self, constraints: Iterable[n.Constraint]) -> Iterator[Condition]:
+    def conditions(
+        self, constraints: Iterable[n.Constraint], refs: Iterable[n.Ref], bounds: Bounds
+    ) -> Iterator[Condition]:
+        """`constraints`, and that no size of `refs` is negative, unless `bounds` rule that out."""
         for each in constraints:
             fault = f"{readable(each.condition)} does not hold"
             parts, lead = list[str](), f"{fault}, with "
@@ -87,12 +90,8 @@ class Sizes:
                 parts += string(f"{lead}{name} = "), self.name(name)
                 lead = ", "
             yield Condition(self.text(each.condition), tuple(parts or [string(fault)]))
-
-    def shapes(self, refs: Iterable[n.Ref], bounds: Bounds) -> Iterator[Condition]:
-        """That no size is negative, where the dims' own bounds leave that open."""
         for ref in refs:
-            for size in ref.type.shape:
-                if bounds.of(size)[0] < 0:
-                    fault = f"the size {readable(size)} of {ref.name} is negative or undefined"
-                    test = self.text(n.Apply(">=", (size, ZERO)))
-                    yield Condition(test, (string(fault),))
+            for size in (each for each in ref.type.shape if bounds.of(each)[0] < 0):
+                what = f"the size {readable(size)} of {ref.name}"
+                test = self.text(n.Apply(">=", (size, ZERO)))
+                yield Condition(test, (string(f"{what} is negative or undefined"),))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ascgen.emit import watchdog
-from ascgen.emit.hosts.checks import Condition, Sizes
+from ascgen.emit.hosts.checks import Sizes
 from ascgen.emit.peers import peer_ranks
 from ascgen.emit.plan import Argument, Entry, Plan
 from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import string
+from ascgen.emit.watchdog import description
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import readable
@@ -19,7 +19,7 @@ from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import DTYPES, U64
 from ascgen.ir.views import byte_size
-from ascgen.ir.walk import contains, find
+from ascgen.ir.walk import find
 from ascgen.ops.table import needs_real_cores
 from ascgen.sizes import algebra
 from ascgen.sizes.nodes import BUILTINS, CORES, RANKS_PER_SERVER, ZERO
@@ -68,41 +68,18 @@ class ContextCode:
         # What Create checks.
         dims = (dim for dim in module.dims if dim.name in fixed)
         self.ranges = [sizes.range_check(dim, fixed) for dim in dims]
-        self.conditions = [
-            *sizes.constraints(c for c in module.constraints if size_names(c) <= fixed),
-            *sizes.shapes((window.ref for window in module.windows), self.bounds),
-        ]
+        constraints = (c for c in module.constraints if size_names(c) <= fixed)
+        refs = (window.ref for window in module.windows)
+        self.conditions = list(sizes.conditions(constraints, refs, self.bounds))
         self.windows = list(map(self._window, module.windows))
         self.launches = [LaunchCode(self, entry) for entry in plan.entries]
         self.messages = {i: _message(each) for each, i in plan.messages.items()}
-        self.waits = {
-            i: watchdog.description(w, plan.watchdog) for w, i in plan.waits.items()
-        }
-        touching = [e.kernel for e in plan.entries if contains(e.usage.functions, n.At)]
+        self.waits = {i: description(w, plan.watchdog) for w, i in plan.waits.items()}
+        touching = [e.kernel for e in plan.entries if e.touches_peers]
         self.touches_peers = bool(touching)
         # So many consecutive ranks need each other's memory mapped. 0 stands for all.
         spans = [kernel.ranks_per_server or 0 for kernel in touching]
         self.linked = math.lcm(*spans) if spans else 0
-
-    def given(self, entry: Entry) -> list[Argument]:
-        """The arguments that the caller of a launch supplies."""
-        return [
-            each
-            for each in entry.arguments
-            if isinstance(each.source, (n.TensorParam, n.ScalarParam))
-            or (
-                isinstance(each.source, n.DimDecl)
-                and each.source not in self.fixed_dims
-            )
-        ]
-
-    def launch_conditions(self, entry: Entry) -> list[Condition]:
-        """What must hold between the sizes of a launch."""
-        used, windows = entry.usage, [window.ref for window in entry.usage.windows]
-        own = (c for c in used.constraints if not size_names(c) <= self.plan.fixed)
-        refs = (ref for ref, _ in used.tensors if ref not in windows)
-        found = [*self.sizes.constraints(own), *self.sizes.shapes(refs, self.bounds)]
-        return list(dict.fromkeys(found))
 
     def area(self, ref: n.Ref, name: str) -> Area:
         return Area(name, ref.name, self.sizes.text(byte_size(ref.type)))
@@ -130,9 +107,8 @@ class LaunchCode:
 
     def __init__(self, context: ContextCode, entry: Entry) -> None:
         self._context, self.entry, used = context, entry, entry.usage
-        self.given = context.given(entry)
-        self.params = list(map(_declaration, self.given))
-        self.docs = list(filter(None, map(_doc, self.given)))
+        self.params = list(map(_declaration, entry.given))
+        self.docs = list(filter(None, map(_doc, entry.given)))
         self.needs_real_cores = needs_real_cores(used)
         self.locals = [context.of(d.name) for d in context.fixed_dims if d in used.dims]
         # The dtype that the windows must have been created with, for each dtype variable.
@@ -140,9 +116,14 @@ class LaunchCode:
         known = {dim.name for dim in used.dims} | set(BUILTINS)
         own = (dim for dim in used.dims if dim not in context.fixed_dims)
         self.ranges = [context.sizes.range_check(dim, known) for dim in own]
-        self.conditions = context.launch_conditions(entry)
-        self.param_checks = list(filter(None, map(self._check, self.given)))
-        self.has_tensors = contains(entry.kernel.params, n.TensorParam)
+        # What must hold between the sizes. Create has checked what the windows need.
+        fixed, windows = context.plan.fixed, [window.ref for window in used.windows]
+        constraints = (c for c in used.constraints if not size_names(c) <= fixed)
+        refs = (ref for ref, _ in used.tensors if ref not in windows)
+        conditions = context.sizes.conditions(constraints, refs, context.bounds)
+        self.conditions = list(dict.fromkeys(conditions))
+        self.param_checks = list(filter(None, map(self._check, entry.given)))
+        self.tensors = list(find(entry.kernel.params, n.TensorParam))
         self.workspaces = [
             context.area(each.source.ref, each.name)
             for each in entry.arguments
@@ -160,9 +141,7 @@ class LaunchCode:
 
     def element_count(self) -> str:
         """That of the kernel's first tensor."""
-        shapes = (
-            p.ref.type.shape for p in find(self.entry.kernel.params, n.TensorParam)
-        )
+        shapes = (param.ref.type.shape for param in self.tensors)
         return self._context.sizes.text(algebra.product(next(shapes, (ZERO,))))
 
     def _check(self, argument: Argument) -> ParamCheck | None:
@@ -172,12 +151,10 @@ class LaunchCode:
         if not isinstance(param, n.TensorParam):
             return None
         kind, written = param.ref.type, param.role is not n.Role.IN
-        size = self._context.sizes.text(byte_size(kind))
+        size, itemsize = self._context.sizes.text(byte_size(kind)), kind.dtype.itemsize
         if param.optional:
             size = f"Choose({name} != nullptr, {size}, 0)"
-        return ParamCheck(
-            name, param.name, size, kind.dtype.itemsize, kind.symmetric, written
-        )
+        return ParamCheck(name, param.name, size, itemsize, kind.symmetric, written)
 
     def _passed(self, argument: Argument) -> str:
         match argument.source:

@@ -165,7 +165,7 @@ class PipelineCode:
                 return name
             return constants.get(source.name, "nullptr")
 
-        arguments = [passed(each.source, each.name) for each in host.given(entry)]
+        arguments = [passed(each.source, each.name) for each in entry.given]
         return {
             "kernel": signature.kernel.name,
             "method": entry.name,

@@ -15,6 +15,10 @@ from ascgen.runtime import CPU_SOURCES
 
 pytestmark = needs_compiler
 CMAKE = shutil.which("cmake")
+# Only a file that has to do with other ranks needs SHMEM.
+WINDOWED = "W = asc.window(asc.i64, 128)\n" + BUMP.replace(
+    "    row =", "    W[0] = 1\n    row ="
+)
 
 
 @pytest.fixture(autouse=True)
@@ -181,6 +185,8 @@ def test_a_missing_tool_is_one_line(tmp_path, monkeypatch, tools, line):
 
 
 def test_the_npu_says_which_package_it_lacks(tmp_path, monkeypatch):
+    write_kernel(".", WINDOWED)
+
     def problem():
         status, out, err = ascgen("test", "kernel.py", "--on", "npu")
         assert (status, out, err.count("\n")) == (2, "", 1)
@@ -208,6 +214,7 @@ NEW_FLAGS = {"-xasc", "--npu-arch=dav-2201"}
     [("2026-03-26", OLD_FLAGS, NEW_FLAGS), ("2026-03-27", NEW_FLAGS, OLD_FLAGS)],
 )
 def test_the_npu_build_drives_bisheng(tmp_path, monkeypatch, date, flags, others):
+    write_kernel(".", WINDOWED)
     cann, shmem = tmp_path / "the cann", tmp_path / "the shmem"
     script(cann / "bin/bisheng", MOCK_BISHENG % date)
     shutil.copytree(CPU_SOURCES / "include", shmem / "shmem/include")
@@ -258,10 +265,32 @@ def test_cases_run_on_an_npu_that_is_the_cpu_build_in_disguise(tmp_path, monkeyp
     monkeypatch.setenv("ASCEND_HOME_PATH", str(cann))
     monkeypatch.setenv("SHMEM_HOME_PATH", str(tmp_path))
     monkeypatch.setenv("ASCGEN_CACHE", "我的 cache")
-    write_kernel(".", BUMP.replace("x + 1", "x + (1 if n == 3 else 2)"))
+    write_kernel(".", WINDOWED.replace("x + 1", "x + (1 if n == 3 else 2)"))
     status, out, err = ascgen("test", "kernel.py", "--on", "npu")
     assert (status, out) == (1, "kernel.py: 1 of 2 cases failed\n"), err
     assert "case: counting(n=9), launch 1, on the NPU" in err
+
+
+def mock_cann(tmp_path, monkeypatch):
+    """A CANN that is the CPU build in disguise, and no SHMEM."""
+    cann = tmp_path / "cann"
+    script(cann / "bin/bisheng", WORKING_BISHENG)
+    shutil.copytree(CPU_SOURCES / "include", cann / "include")
+    (cann / "include/shmem.h").unlink()
+    (cann / "lib64").mkdir()
+    for name in "ascendcl tiling_api platform c_sec nnopbase".split():
+        (cann / f"lib64/lib{name}.a").write_text("!<arch>\n")
+    runtime = toolchain.build_runtime().parent / "cpu/libascgen_cpu.a"
+    whole = "-Wl,--whole-archive", runtime, "-Wl,--no-whole-archive"
+    succeed("c++", "-shared", *whole, "-o", cann / "lib64/libruntime.so")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(cann))
+    monkeypatch.delenv("SHMEM_HOME_PATH", raising=False)
+
+
+def test_a_file_with_no_ranks_runs_on_an_npu_that_has_cann_alone(tmp_path, monkeypatch):
+    mock_cann(tmp_path, monkeypatch)
+    status, out, err = ascgen("test", "kernel.py", "--on", "npu")
+    assert (status, out) == (0, "kernel.py: 2 cases passed\n"), err
 
 
 def test_the_cpu_build_finds_ascgen_in_the_projects_venv(tmp_path, monkeypatch):
@@ -309,10 +338,7 @@ int main()
 
 
 def test_two_generated_folders_in_one_project():
-    windowed = "W = asc.window(asc.i64, 128)\n" + BUMP.replace(
-        "    row =", "    W[0] = 1\n    row ="
-    )
-    other = write_kernel(".", windowed, "other one.py")
+    other = write_kernel(".", WINDOWED, "other one.py")
     assert ascgen("build", "kernel.py", other, "-o", "生 成").status == 0
     Path("CMakeLists.txt").write_text(PROJECT % toolchain.build_runtime(), "utf-8")
     Path("both.cpp").write_text(BOTH)

@@ -1,19 +1,16 @@
 """Whole CMake projects on ipc, each built from nothing. `.ci/transports` runs this."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cli.calling import script, succeed
-from runtime.communicator.comm_jobs import traced
-from driver.native.test_toolchain import WORKING_BISHENG
+from driver.native.test_toolchain import mock_cann
 from projects import cmake_build, run_ranks
+from runtime.communicator.comm_jobs import traced
 from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
-from ascgen.driver.native import toolchain
-from ascgen.runtime import CPU_SOURCES
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +67,9 @@ project(user LANGUAGES CXX)
 add_subdirectory(generated/pairs)
 add_subdirectory(generated/ring)
 add_subdirectory(generated/add)
+add_subdirectory(generated/kv_shuffle)
 add_executable(user main.cpp)
-target_link_libraries(user PRIVATE ascgen::pairs ascgen::ring ascgen::add)
+target_link_libraries(user PRIVATE ascgen::pairs ascgen::ring ascgen::add ascgen::kv_shuffle)
 """
 
 
@@ -79,9 +77,10 @@ def test_folders_of_two_transports_in_a_project_that_has_nothing_else(tmp_path):
     api, out = Path(__file__).parent / "ipc_api", ["-o", str(tmp_path / "generated")]
     kernels = str(api / "pairs.py"), str(EXAMPLES / "ring.py")
     assert main(["build", "--static", *kernels, "--transport", "ipc", *out]) == 0
-    assert main(["build", "--static", str(EXAMPLES / "add.py"), *out]) == 0
+    others = str(EXAMPLES / "add.py"), str(EXAMPLES / "kv_shuffle.py")
+    assert main(["build", "--static", *others, *out]) == 0
     (tmp_path / "CMakeLists.txt").write_text(USER_PROJECT)
-    headers = '#include "add_host.h"\n#include "ascgen_tilexr.h"\n'
+    headers = '#include "add_host.h"\n#include "kv_shuffle_host.h"\n#include "ascgen_tilexr.h"\n'
     (tmp_path / "main.cpp").write_text(headers + (api / "main.cpp").read_text())
     program = cmake_build(tmp_path, tmp_path / "build") / "user"
     for rank, (status, printed, error) in enumerate(run_ranks(program, 2, 1)):
@@ -90,19 +89,7 @@ def test_folders_of_two_transports_in_a_project_that_has_nothing_else(tmp_path):
 
 @pytest.fixture
 def cann(tmp_path, monkeypatch):
-    """A CANN that is the CPU build in disguise, and no SHMEM."""
-    cann = tmp_path / "cann"
-    script(cann / "bin/bisheng", WORKING_BISHENG)
-    shutil.copytree(CPU_SOURCES / "include", cann / "include")
-    (cann / "lib64").mkdir()
-    for name in "ascendcl tiling_api platform c_sec nnopbase".split():
-        (cann / f"lib64/lib{name}.a").write_text("!<arch>\n")
-    runtime = toolchain.build_runtime().parent / "cpu/libascgen_cpu.a"
-    whole = "-Wl,--whole-archive", runtime, "-Wl,--no-whole-archive"
-    succeed("c++", "-shared", *whole, "-o", cann / "lib64/libruntime.so")
-    monkeypatch.setenv("ASCEND_HOME_PATH", str(cann))
-    monkeypatch.delenv("SHMEM_HOME_PATH", raising=False)
-    return cann
+    mock_cann(tmp_path, monkeypatch)
 
 
 def test_the_npu_build_needs_cann_alone(cann, capsys):

@@ -63,7 +63,7 @@ def program():
 
 @pytest.fixture(scope="module")
 def without_rdma():
-    return program_of("lanes")
+    return program_of("within_server")
 
 
 @pytest.fixture

@@ -109,10 +109,10 @@ def test_a_missing_rank_0_or_thread_is_named(job):
 
 def test_a_duplicate_rank_stops_all_and_a_latecomer_too(job):
     job.add("local", 3, 0)
-    twins = job.add("local", 3, 1), job.add("local", 3, 1)
+    duplicates = job.add("local", 3, 1), job.add("local", 3, 1)
     late = job.add("local", 3, 2)
     job.release(*job.processes[:3])
-    for ended in job.finish(*twins) + job.finish(late) + job.finish():
+    for ended in job.finish(*duplicates) + job.finish(late) + job.finish():
         ended.refused(PARAMETER, "two processes claim to be rank 1")
 
 

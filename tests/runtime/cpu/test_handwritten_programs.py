@@ -223,10 +223,10 @@ def test_scalar_conversions_match_numpy(built):
 def test_reductions(built, name, count):
     a = np.random.default_rng(count).normal(0, 50, count).astype(TYPES[name])
     width = 256 // a.itemsize
-    lanes = np.pad(a, (0, -count % width)).reshape(-1, width)
-    while lanes.shape[1] > 1:
-        lanes = lanes[:, ::2] + lanes[:, 1::2]
-    assert compute(built, "ReduceSum", name, name, a)[0] == sum(lanes[1:], lanes[0])
+    sums = np.pad(a, (0, -count % width)).reshape(-1, width)
+    while sums.shape[1] > 1:
+        sums = sums[:, ::2] + sums[:, 1::2]
+    assert compute(built, "ReduceSum", name, name, a)[0] == sum(sums[1:], sums[0])
     assert compute(built, "ReduceMax", name, name, a)[0] == a.max()
     assert compute(built, "ReduceMin", name, name, a)[0] == a.min()
     a[count // 2] = np.nan

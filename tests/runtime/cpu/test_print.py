@@ -100,10 +100,10 @@ def test_undefined_elements_are_shown_and_a_race_stays(tmp_path, capsys):
 
 def test_a_printed_count_does_not_keep_a_dead_poll_going(tmp_path, capsys):
     lines = (
-        "laps = 0",
+        "polls = 0",
         "while asc.poll(F[0]) == 0:",
-        "    laps += 1",
-        "    asc.print(laps)",
+        "    polls += 1",
+        "    asc.print(polls)",
     )
     (report,) = reports(kernel_of(tmp_path, *lines), X)
     assert report.code == "deadlock"

@@ -61,11 +61,10 @@ class OperatorCode:
         public = Names([*names, *(a.name for a in operator.attributes)], ours=_THEIRS)
         self.public = public.of
         # The names in the tiling struct, by the type and the name of the argument that each holds.
-        self.fields: dict[tuple[str, str], str] = {}
-        self.forms = [
-            FormCode(context, operator, f, public, self.fields) for f in operator.forms
-        ]
-        self.doc = operator.forms[0].kernel.doc
+        self.fields = fields = dict[tuple[str, str], str]()
+        forms = operator.forms
+        self.forms = [FormCode(context, operator, f, public, fields) for f in forms]
+        self.doc = forms[0].kernel.doc
         self.group = operator.group and public.of(operator.group.name)
         self.syncs = self.forms[0].syncs
         self.has_control = any(form.entry.has_control for form in self.forms)
@@ -80,11 +79,9 @@ class OperatorCode:
     @property
     def choice(self) -> list[str]:
         """The parts of a text that says what a call chooses its form by."""
-        forms = self._operator.forms
-        values = {
-            f"{p.name} of ": f"NameOf({self.public(p.name)}.dtype)"
-            for p in forms[0].shown
-        }
+        forms, of = self._operator.forms, self.public
+        shown = (param.name for param in forms[0].shown)
+        values = {f"{name} of ": f"NameOf({of(name)}.dtype)" for name in shown}
         for form in forms:
             for each in (*form.dtypes, *form.constants):
                 values[f"{each.name} = "] = self.public(each.name)
@@ -111,14 +108,11 @@ class OperatorCode:
             )
 
     def _attribute(self, attribute: Attribute) -> AttributeCode:
-        default = attribute.default
-        if default is not None:
-            default = (
-                string(default) if isinstance(default, str) else literal(default).text
-            )
-        return AttributeCode(
-            self.public(attribute.name), default, *_KINDS[attribute.kind]
-        )
+        name, value = self.public(attribute.name), attribute.default
+        if isinstance(value, (int, float)):
+            return AttributeCode(name, literal(value).text, *_KINDS[attribute.kind])
+        default = None if value is None else string(value)
+        return AttributeCode(name, default, *_KINDS[attribute.kind])
 
 
 def _failures(plan: Plan) -> Iterator[tuple[int, list[str]]]:

@@ -27,7 +27,6 @@ from ascgen.ir.expr_printer import readable
 from ascgen.ir.scalars import FLOAT
 from ascgen.ir.types import I64, DType
 from ascgen.ir.views import byte_size
-from ascgen.ir.walk import contains
 from ascgen.sizes.nodes import RANK
 
 
@@ -48,7 +47,6 @@ class Step(NamedTuple):
 
 class Tensor(NamedTuple):
     label: str  # its name in the kernel
-    public: str  # and in the prototype
     dtype: str
     shape: list[str] | None  # None for an output that only other forms have
     optional: bool
@@ -79,11 +77,10 @@ class Window(NamedTuple):
 def placed(context: ContextCode, window: n.Window) -> Window:
     """RDMA reads only the output window."""
     ref = window.ref
-    is_sent = any(write.src == ref.name for write in context.plan.rdma_writes)
-    area = context.area(ref, context.of(ref.name))
-    return Window(
-        area, "output_" if is_sent else "input_", window.variable, ref.type.dtype
-    )
+    area, side = context.area(ref, context.of(ref.name)), "input_"
+    if any(write.src == ref.name for write in context.plan.rdma_writes):
+        side = "output_"
+    return Window(area, side, window.variable, ref.type.dtype)
 
 
 def has_group(plan: Plan) -> bool:
@@ -116,17 +113,15 @@ class FormCode:
         for each in entry.arguments:
             if not isinstance(each.source, (n.TensorParam, n.Window)):
                 key = "float" if each.scalar_type == "float" else "int64_t", each.name
-                is_taken = any(name == each.name for _, name in fields)
-                self.fields[each.name] = fields.setdefault(
-                    key, f"{each.name}_" if is_taken else each.name
-                )
+                taken = [name for _, name in fields]
+                field = f"{each.name}_" if each.name in taken else each.name
+                self.fields[each.name] = fields.setdefault(key, field)
         self.extents = list(self._extents()) if form.tensors else []
         for extent in self.extents:
             fields.setdefault(("int64_t", extent.field), extent.field)
         self.extent_sizes = {each.field: each.size for each in self.extents}
         self.tensor_count = len(form.tensors)
         self.knows_rank = RANK in form.steps
-        self.touches_peers = contains(entry.usage.functions, n.At)
         self.steps = [self._step(size, value) for size, value in form.steps.items()]
         self.conditions = [*self._attribute_checks(), *self.launch.conditions]
         # The inputs that every call has, each with its shape as the user wrote it.
@@ -135,20 +130,14 @@ class FormCode:
         self.inputs = self._tensors(inputs, self._sizes)
         self.outputs = self._tensors(operator.outputs, self._sizes)
         self.workspaces = {each.name: each for each in self.launch.workspaces}
-        self.windows = {
-            self._of(w.ref.name): placed(context, w) for w in entry.usage.windows
-        }
-        self.first_windows = {
-            w.variable: name for name, w in reversed(self.windows.items())
-        }
+        windows = [placed(context, window) for window in entry.usage.windows]
+        self.windows = {each.area.name: each for each in windows}
+        self.first_windows = {each.variable: each for each in reversed(windows)}
         # How the CPU build's context spells a launch as a call of the operator.
         sizes = Sizes(context.plan.names, self._in_context)
-        self.passed = self._tensors(
-            dict.fromkeys([*operator.inputs, *operator.outputs]), sizes
-        )
-        self.attributes = {
-            public.of(a.name): self._given(a, sizes) for a in operator.attributes
-        }
+        tensors = dict.fromkeys([*operator.inputs, *operator.outputs])
+        self.passed = self._tensors(tensors, sizes)
+        self.attributes = {a.name: self._given(a, sizes) for a in operator.attributes}
 
     def dtype_of(self, tensor: str) -> str:
         """For an output that this form lacks, that of a form that has it."""
@@ -161,9 +150,8 @@ class FormCode:
         of, form = self._public, self._form
         tests = [f"{of(p.name)}.dtype == {self.dtype_of(p.name)}" for p in form.shown]
         tests += [f"{of(a.name)} == {data_type(t)}" for a, t in form.dtypes.items()]
-        tests += [
-            f"{of(a.name)} == {literal(v).text}" for a, v in form.constants.items()
-        ]
+        for attribute, value in form.constants.items():
+            tests.append(f"{of(attribute.name)} == {literal(value).text}")
         return [f"call_.{test}" for test in tests]
 
     def _in_tiling(self, leaf: n.Expr) -> str | None:
@@ -171,12 +159,8 @@ class FormCode:
             case n.Measure(tensor, _, axis):
                 return f"call_.{self._public(tensor)}.Dim({axis})"
             case n.Var() if leaf == DEFAULT_CORES:
-                cores = self._form.kernel.cores
-                return (
-                    f"Min({cores}, call_.ChipCores()).value"
-                    if self.syncs
-                    else str(cores)
-                )
+                cores = str(self._form.kernel.cores)
+                return f"Min({cores}, call_.ChipCores()).value" if self.syncs else cores
             case n.Var(name) if name.startswith("."):
                 return f"call_.{self._public(name[1:])}"
             case n.Var(name):
@@ -201,10 +185,9 @@ class FormCode:
         yield Extent("the workspace", start, "workspace_bytes_", "launch_.workspace")
         if has_group(self._context.plan):
             field, size = "window_bytes_", "launch_.data.windows_.bytes"
-            for side in (
-                ("input", "output") if self._context.plan.rdma_writes else ("input",)
-            ):
-                yield Extent(f"the {side} window", f"program.{side}_", field, size)
+            yield Extent("the input window", "program.input_", field, size)
+            if self._context.plan.rdma_writes:
+                yield Extent("the output window", "program.output_", field, size)
 
     def _tensors(self, names: Iterable[str], sizes: Sizes) -> list[Tensor]:
         tensors = []
@@ -212,9 +195,7 @@ class FormCode:
             param = self._form.tensors.get(name)
             shape = list(map(sizes.value, param.ref.type.shape)) if param else None
             optional = param is not None and param.optional
-            tensors.append(
-                Tensor(name, self._public(name), self.dtype_of(name), shape, optional)
-            )
+            tensors.append(Tensor(name, self.dtype_of(name), shape, optional))
         return tensors
 
     def _step(self, size: n.Expr, value: n.Expr) -> Step:
@@ -238,9 +219,8 @@ class FormCode:
             if attribute.choices:
                 test = " || ".join(f"{given} == {string(c)}" for c in attribute.choices)
                 words = " or ".join(f"'{each}'" for each in attribute.choices)
-                yield Condition(
-                    test, (string(f"{lead}'"), given, string(f"', but must be {words}"))
-                )
+                rest = string(f"', but must be {words}")
+                yield Condition(test, (string(f"{lead}'"), given, rest))
             equation = form.values.get(attribute)
             if not equation or attribute in form.constants:
                 continue

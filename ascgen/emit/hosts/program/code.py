@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ascgen.emit.expressions import UNARY, Code, literal, operation
 from ascgen.emit.hosts.checks import checked_operation
-from ascgen.emit.hosts.context import ContextCode, LaunchCode
+from ascgen.emit.hosts.context import ContextCode
 from ascgen.emit.hosts.formulas import Text, Word
 from ascgen.emit.hosts.program.settings import Argument, HostProgram
 from ascgen.emit.names import Names
@@ -110,11 +110,9 @@ class TensorCode(NamedTuple):
 class ProgramCode:
     def __init__(self, context: ContextCode, program: HostProgram) -> None:
         self._context, self.program, own = context, program, program.own
-        self._launches = [
-            e for e in context.launches if e.entry.kernel.name == program.name
-        ]
-        self._entries = [launch.entry for launch in self._launches]
-        self.first, kernel = self._launches[0], self._entries[0].kernel
+        launches = [e for e in context.launches if e.entry.kernel.name == program.name]
+        self._entries = entries = [launch.entry for launch in launches]
+        self.first, kernel = launches[0], entries[0].kernel
         self.formulas = formulas = FormulaCode(context, program)
         self.function = context.of(f"run_{program.name}", ("program", program.name))
         self.usage = " ".join([program.name, *self._usage()])
@@ -128,25 +126,19 @@ class ProgramCode:
         meeting = [own[name] for name in ("ranks", "rank", "address")]
         self.meeting = list(map(formulas.variable, meeting))
         self.meets_after = max(map(names.index, meeting))
-        self.unset_dims = [
-            d for d in program.dims if d not in (*names, *program.read_dims)
-        ]
+        given = {*names, *program.read_dims}
+        self.unset_dims = [name for name in program.dims if name not in given]
+        dims = program.dims.values()
         known = {*program.dims, *(size.name for size in BUILTIN_SIZES)}
-        self.ranges = [
-            context.sizes.range_check(d, known) for d in program.dims.values()
-        ]
+        self.ranges = [context.sizes.range_check(dim, known) for dim in dims]
         self.dtype_fields = dict(map(self._dtype_field, context.dtype_variables))
-        self.generic_checks = [
-            check for name in program.generic for check in self._generic_checks(name)
-        ]
+        self.generic_checks = list(self._generic_checks())
         self.tensors = list(map(self._tensor, program.tensors))
-        self.calls = [(self._chosen(e.entry), self._call(e)) for e in self._launches]
+        self.calls = [(self._chosen(entry), self._call(entry)) for entry in entries]
         columns = program.timing.columns if program.timing else {}
         self.heading = ",".join(map(_csv_cell, columns))
         self.cells = list(map(self._cell, columns.values()))
-        self.ub_bytes = self._by_variant(
-            [str(e.usage.bytes_in(UB)) for e in self._entries]
-        )
+        self.ub_bytes = self._by_variant([str(e.usage.bytes_in(UB)) for e in entries])
 
     def _usage(self) -> Iterator[str]:
         positional = [each for each in self.program.arguments if each.env is None]
@@ -199,12 +191,13 @@ class ProgramCode:
             return f"{word}.Real()"
         return f"{word}.Integer({_numbers(dtype.limits)})"
 
-    def _generic_checks(self, name: str) -> list[tuple[str, str]]:
-        """The call that parses the scalar `name`, after the test of the dtypes that it is for."""
-        calls = {self._chosen(e): self._generic(e, name) for e in self._entries}
-        if len(set(calls.values())) == 1:
-            return [("", calls.popitem()[1])]
-        return list(calls.items())
+    def _generic_checks(self) -> Iterator[tuple[str, str]]:
+        """The calls that parse those scalars, each after the test of the dtypes that it is for."""
+        for name in self.program.generic:
+            calls = {self._chosen(e): self._generic(e, name) for e in self._entries}
+            if len(set(calls.values())) == 1:
+                calls = {"": calls.popitem()[1]}
+            yield from calls.items()
 
     def _cell(self, cell: Text) -> str:
         """The times of the cores take a column each, and all else takes one."""
@@ -237,17 +230,12 @@ class ProgramCode:
 
     def _tensor(self, name: str) -> TensorCode:
         program, param = self.program, self.program.tensors[name]
-        kinds = [
-            p.ref.type for p in find(program.variants, n.TensorParam) if p.name == name
-        ]
-        counts = [
-            self._context.sizes.text(algebra.product(each.shape)) for each in kinds
-        ]
+        variants = find([kernel.params for kernel in program.variants], n.TensorParam)
+        kinds = [each.ref.type for each in variants if each.name == name]
+        counts = [self._context.sizes.text(algebra.product(k.shape)) for k in kinds]
         if len(set(counts)) > 1:
             counts = [f"Size({count})" for count in counts]
-        paths = (
-            each.get(name) for each in (program.read, program.write, program.compare)
-        )
+        files = program.read, program.write, program.compare
         return TensorCode(
             self._context.of(name),
             name,
@@ -255,21 +243,21 @@ class ProgramCode:
             self._by_variant(counts),
             param.role is n.Role.SHARED,
             param.optional,
-            *(None if path is None else self.formulas.joined(path) for path in paths),
+            *(self.formulas.joined(f[name]) if name in f else None for f in files),
         )
 
-    def _call(self, launch: LaunchCode) -> str:
+    def _call(self, entry: Entry) -> str:
         args = ["session_.Stream()"]
-        for argument in launch.given:
+        for argument in entry.given:
             name, source = argument.name, argument.source
             if isinstance(source, n.TensorParam):
                 name += ".device"
             elif isinstance(source, n.ScalarParam):
                 if source.name in self.program.generic:
-                    name = self._generic(launch.entry, source.name)
+                    name = self._generic(entry, source.name)
                 name = f"static_cast<{argument.scalar_type}>({name})"
             args.append(name)
-        return f"context_.{launch.entry.name}({', '.join([*args, 'cores'])})"
+        return f"context_.{entry.name}({', '.join([*args, 'cores'])})"
 
 
 def _numbers(numbers: Sequence[int]) -> str:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
 
 import black
 
@@ -16,7 +14,7 @@ from ascgen.emit.hosts.context import files as context_files
 from ascgen.emit.hosts.torch.sizes import Axis, Inference, PythonNames
 from ascgen.emit.names import identifier
 from ascgen.emit.peers import has_ranks, has_shared
-from ascgen.emit.plan import Argument, Entry
+from ascgen.emit.plan import Argument, Entry, Plan
 from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import comment
 from ascgen.ir import nodes as n
@@ -52,13 +50,9 @@ class Operator:
     torch caches compiled graphs by their arguments.
     """
 
-    def __init__(
-        self, context: ContextCode, entries: Sequence[Entry], name: str
-    ) -> None:
-        self.context, self.entries, self.name = context, entries, name
-        self.operator = identifier(name)
-        kernel, plan = entries[0].kernel, context.plan
-        self.kernel = kernel
+    def __init__(self, plan: Plan, entries: Sequence[Entry], name: str) -> None:
+        self.entries, self.name, self.operator = entries, name, identifier(name)
+        self.kernel = kernel = entries[0].kernel
         tensors = [p for p in kernel.params if isinstance(p, n.TensorParam)]
         self.results = [p for p in tensors if _is_new(p)]
         self.passed = [p for p in kernel.params if p not in self.results]
@@ -91,37 +85,31 @@ class Operator:
 
     def _is_told(self, variable: str) -> bool:
         """Whether a tensor that is always passed has the dtype that `variable` has."""
-        return any(
-            all(
-                self._in(entry, param).ref.type.dtype
-                == dict(entry.kernel.dtypes)[variable]
-                for entry in self.entries
-            )
-            for param in self.required
-        )
+        wanted = [dict(entry.kernel.dtypes)[variable] for entry in self.entries]
+        return any(wanted == [t.dtype for t in self._types(p)] for p in self.required)
 
-    def _in(self, entry: Entry, param: n.TensorParam) -> n.TensorParam:
-        own = entry.kernel.params[self.kernel.params.index(param)]
-        assert isinstance(own, n.TensorParam)
-        return own
+    def _types(self, param: n.TensorParam) -> list[n.ViewType]:
+        """Its type in each dtype variant."""
+        params = find([entry.kernel.params for entry in self.entries], n.TensorParam)
+        return [each.ref.type for each in params if each.name == param.name]
 
     def _axes(self) -> Iterator[Axis]:
         """Those whose size does not depend on the dtypes."""
-        for param in self.passed:
-            if isinstance(param, n.TensorParam):
-                shapes = [self._in(e, param).ref.type.shape for e in self.entries]
-                for index, sizes in enumerate(zip(*shapes, strict=True)):
-                    if len(set(sizes)) == 1:
-                        yield Axis(param, index)
+        for param in find(self.passed, n.TensorParam):
+            shapes = [kind.shape for kind in self._types(param)]
+            for index, sizes in enumerate(zip(*shapes, strict=True)):
+                if len(set(sizes)) == 1:
+                    yield Axis(param, index)
 
     def _scalar_type(self, param: n.ScalarParam) -> str:
         """That of a scalar whose dtype is an integer in one variant and a float in another is Scalar."""
         at = self.kernel.params.index(param)
-        forms = find([e.kernel.params[at] for e in self.entries], n.ScalarParam)
-        kinds = {"float" if each.dtype.is_float else "SymInt" for each in forms}
+        variants = find([e.kernel.params[at] for e in self.entries], n.ScalarParam)
+        kinds = {"float" if each.dtype.is_float else "SymInt" for each in variants}
         return kinds.pop() if len(kinds) == 1 else "Scalar"
 
-    def _typed(self) -> dict[str, str]:
+    @property
+    def arguments(self) -> dict[str, str]:
         """The operator's arguments, and their types in its schema."""
         typed, of = {}, self.names.of
         for index, param in enumerate(self.passed):
@@ -138,24 +126,20 @@ class Operator:
         return typed if self.required else typed | {"device": "Device"}
 
     @property
-    def arguments(self) -> list[str]:
-        return list(self._typed())
-
-    @property
     def schema(self) -> str:
         typed: dict[str, str] = {}
-        for name, kind in self._typed().items():
+        for name, kind in self.arguments.items():
             typed[unused_name(identifier(name), {*typed, "inf", "Ellipsis"})] = kind
         if self.ordered:
             typed[unused_name("turn", typed)] = "Tensor(turn!)"
         results = ", ".join(["Tensor"] * len(self.results))
-        declared = ", ".join(f"{kind} {name}" for name, kind in typed.items())
-        return (
-            f"({declared}) -> {results if len(self.results) == 1 else f'({results})'}"
-        )
+        if len(self.results) != 1:
+            results = f"({results})"
+        return f"({', '.join(f'{kind} {name}' for name, kind in typed.items())}) -> {results}"
 
     @property
-    def signature(self) -> str:
+    def parameters(self) -> list[str]:
+        """The positional ones of the function."""
         params, default = list[str](), " = None"  # for the optional tensors at the end
         for param in reversed(self.passed):
             if isinstance(param, n.ScalarParam):
@@ -165,27 +149,14 @@ class Operator:
             if not kind.endswith("None"):
                 default = ""
             params.insert(0, f"{self.names.of(param.name)}: {kind}{default}")
-        found = self.inference.keywords
-        keywords = [found[dim.name] for dim in self.dims if dim.name in found]
-        keywords += [f"{self.names.of(name)}: torch.dtype" for name in self.variables]
-        if not self.required:
-            keywords.append("device: torch.device | str")
-        if not self.context.fixes_cores:
-            keywords.append(f"cores: int = {self.kernel.cores}")
-        return ", ".join([*params, "*", *keywords] if keywords else params)
-
-    @property
-    def returns(self) -> str:
-        tensors = ", ".join(["torch.Tensor"] * len(self.results))
-        return f"tuple[{tensors}]" if len(self.results) > 1 else tensors or "None"
+        return params
 
     @property
     def doc(self) -> str:
         lines = [self.kernel.doc or f"Launches {self.kernel.name}.", ""]
         for param in find(self.kernel.params, n.TensorParam):
-            forms = (self._in(entry, param).ref.type for entry in self.entries)
             kinds: dict[str, dict[str, None]] = {}
-            for kind in forms:
+            for kind in self._types(param):
                 shape = ", ".join(map(readable, kind.shape))
                 kinds.setdefault(shape, {})[kind.dtype.name] = None
             told = ", or ".join(f"{'|'.join(d)}[{shape}]" for shape, d in kinds.items())
@@ -193,35 +164,7 @@ class Operator:
             lines.append(f"{self.names.of(param.name)}: {told}, {role}")
         return _docstring("\n".join(lines).strip())
 
-    @property
-    def lines(self) -> list[str]:
-        sizes = self.from_init
-        if self.context.fixes_cores:
-            sizes = sorted({*sizes, CORES.name})
-        lines = [f"{self.names.size(s)} = _SESSION.size({s!r})" for s in sizes]
-        if self.per_server:
-            lines.append(
-                f"ranks_per_server = {self.kernel.ranks_per_server or 'ranks'}"
-            )
-        if not self.required:
-            lines.append("device = torch.device(device)")
-        return lines + self.inference.lines
-
-    @property
-    def forms(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "entry": entry.name,
-                "arguments": [
-                    *map(self._argument, self.context.given(entry)),
-                    '_o.Scalar("cores", cores)',
-                ],
-                "options": list(self._options(entry)),
-            }
-            for entry in self.entries
-        ]
-
-    def _argument(self, argument: Argument) -> str:
+    def argument(self, argument: Argument) -> str:
         source = argument.source
         assert isinstance(source, (n.TensorParam, n.ScalarParam, n.DimDecl))
         name = self.names.of(source.name)
@@ -234,39 +177,14 @@ class Operator:
         shape = ", ".join(map(self.names.as_text, kind.shape))
         return f"_o.Tensor({name!r}, {source.role.value!r}, {value}, {_dtype(kind.dtype)}, [{shape}]{new})"
 
-    def _options(self, entry: Entry) -> Iterator[str]:
-        if self.variables:
-            chosen = dict(entry.kernel.dtypes)
-            named = ((self.names.of(v), _dtype(chosen[v])) for v in self.variables)
-            yield f"dtypes=[{', '.join(f'({v!r}, {v}, {d})' for v, d in named)}]"
-        if self.from_init:
-            yield f"fixed={_mapping(self.from_init, self.names)}"
-        if not self.required:
-            yield "device=device"
 
-
-def _mapping(keys: Sequence[str], names: PythonNames) -> str:
-    return f"{{{', '.join(f'{key!r}: {names.size(key)}' for key in keys)}}}"
-
-
-def _init(context: ContextCode) -> dict[str, Any]:
-    """The parameters of `init` that are the fields of the host's Sizes."""
-    dims, variables = [d.name for d in context.fixed_dims], context.dtype_variables
-    names = PythonNames(dims + variables, _INIT_PARAMS)
+def _init(context: ContextCode) -> Inference:
+    """How `init` comes by the dims among the fields of the host's Sizes."""
+    users = [dim.name for dim in context.fixed_dims] + context.dtype_variables
+    inference = Inference(PythonNames(users, _INIT_PARAMS))
     cores = [CORES.name] if context.fixes_cores else []
-    inference = Inference(names)
     inference.infer(context.fixed_dims, [RANKS.name, RANKS_PER_SERVER.name, *cores])
-    if any(RANKS_PER_SERVER.name in line for line in inference.lines):
-        inference.lines.insert(0, f"ranks_per_server = {context.servers or 'ranks'}")
-    params = [inference.keywords[name] for name in dims]
-    params += [f"{name}: int" for name in cores]
-    params += [f"{names.of(name)}: torch.dtype" for name in variables]
-    return {
-        "params": params,
-        "lines": inference.lines,
-        "sizes": _mapping(dims + cores, names),
-        "dtypes": _mapping(variables, names),
-    }
+    return inference
 
 
 def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
@@ -288,18 +206,17 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
         exported=sorted([*services, *map(names.of, kernels)]),
         has_ranks=has_ranks(module),
         has_shared=has_shared(module),
-        torch_dtypes=list(map(_dtype, context.dtypes)),
+        torch_dtype=_dtype,
         init=_init(context),
-        operators=[Operator(context, e, names.of(name)) for name, e in kernels.items()],
+        operators=[Operator(plan, e, names.of(name)) for name, e in kernels.items()],
     )
     found["CMakeLists.txt"] = renderer.render("hosts/torch/CMakeLists.txt.j2")
     found[f"{plan.stem}_c.h"] = renderer.render("hosts/torch/c.h.j2")
     source = f"transports/{plan.transport.name}/torch.cpp.j2"
     found[f"{plan.stem}_c.cpp"] = renderer.render(source)
     # Python would take "coding:" in a first line as the file's encoding.
-    renderer = replace(
-        renderer, banner=re.sub("coding[:=]", "coding ", renderer.banner)
-    )
+    banner = re.sub("coding[:=]", "coding ", renderer.banner)
+    renderer = Renderer(banner, renderer.variables)
     package = f"{plan.namespace}_torch"
     for name in "__init__.py", "_session.py":
         code = renderer.render(f"hosts/torch/{name}.j2")

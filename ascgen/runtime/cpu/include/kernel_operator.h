@@ -3,7 +3,7 @@
 
 #include "ascgen_cpu/copy.h"
 #include "ascgen_cpu/hccl.h"
-#include "ascgen_cpu/picks.h"
+#include "ascgen_cpu/masks.h"
 #include "ascgen_cpu/sync.h"
 #include "ascgen_cpu/tensor.h"
 #include "ascgen_cpu/tiling.h"

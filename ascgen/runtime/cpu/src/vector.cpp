@@ -67,16 +67,16 @@ float Sum(DType type, const uint8_t *src, size_t count)
     const size_t width = REPEAT_BYTES / size;
     float total = 0;
     for (size_t start = 0; start < count; start += width) {
-        float lanes[REPEAT_BYTES / sizeof(half)] = {};
+        float sums[REPEAT_BYTES / sizeof(half)] = {};
         for (size_t i = 0; i < std::min(width, count - start); ++i) {
-            lanes[i] = LoadReal(type, src + (start + i) * size);
+            sums[i] = LoadReal(type, src + (start + i) * size);
         }
         for (size_t pairs = width / 2; pairs > 0; pairs /= 2) {
             for (size_t i = 0; i < pairs; ++i) {
-                lanes[i] = add(lanes[2 * i], lanes[2 * i + 1]);
+                sums[i] = add(sums[2 * i], sums[2 * i + 1]);
             }
         }
-        total = start == 0 ? lanes[0] : add(total, lanes[0]);
+        total = start == 0 ? sums[0] : add(total, sums[0]);
     }
     return total;
 }

@@ -11,11 +11,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from projects import cmake_build, run_ranks
 from support import EXAMPLES, ROOT, write_kernel
 
 from ascgen.cli.main import main
+
+torch = pytest.importorskip("torch")
 
 HERE = Path(__file__).parent
 WINDOWS = """

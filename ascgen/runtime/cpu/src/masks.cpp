@@ -1,5 +1,5 @@
 // Compare, Select, Gather and GatherMask.
-#include "ascgen_cpu/picks.h"
+#include "ascgen_cpu/masks.h"
 
 #include <cinttypes>
 #include <cstring>

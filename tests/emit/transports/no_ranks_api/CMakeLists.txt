@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(no_ranks_api LANGUAGES CXX)
+add_subdirectory(generated/on_shmem)
+add_subdirectory(generated/on_ipc)
+add_executable(caller main.cpp)
+target_link_libraries(caller PRIVATE ascgen::on_shmem ascgen::on_ipc)
