@@ -15,7 +15,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ops.moves import COPIES
 from ascgen.trace.report import CAVEAT, Report
 
-VERSION = 1
+VERSION = 2  # of the data in the page
 _FILES = Path(__file__).with_name("page")
 _ROWS = 12  # of a table of lines
 
