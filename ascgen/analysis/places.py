@@ -1,4 +1,4 @@
-"""Which part of which tensor a view is, through named views and helpers."""
+"""Which part of which tensor a view is, for the walks that follow values through memory."""
 
 from __future__ import annotations
 
@@ -89,11 +89,9 @@ class Places(Generic[T]):
         self, helper: n.Helper, call: n.Call
     ) -> tuple[dict[str, T], dict[str, Place[T]]]:
         """The scalars and the views that `helper` is given."""
-        given = [(p.name, arg) for p, arg in zip(helper.params, call.args, strict=True)]
-        scalars = {
-            name: self._evaluate(a) for name, a in given if isinstance(a, n.Expr)
-        }
-        return scalars, {name: self.of(a) for name, a in given if isinstance(a, n.View)}
+        given = list(zip((each.name for each in helper.params), call.args, strict=True))
+        scalars = {k: self._evaluate(a) for k, a in given if isinstance(a, n.Expr)}
+        return scalars, {k: self.of(a) for k, a in given if isinstance(a, n.View)}
 
     def declare(self, stmt: n.NameView | n.Buffer | n.Workspace) -> None:
         if isinstance(stmt, n.NameView):

@@ -44,10 +44,8 @@ class Verdict:
             return diagnostic.code in WITHIN_A_CORE
         if diagnostic.code == "pipe-race":
             return diagnostic.key in self.suspects
-        return any(
-            code == diagnostic.code and diagnostic.loc in locs
-            for code, locs in self.suspects
-        )
+        places = (locs for code, locs in self.suspects if code == diagnostic.code)
+        return any(diagnostic.loc in locs for locs in places)
 
 
 def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]]:

@@ -11,9 +11,7 @@ from ascgen.ops.table import effects_of, watched, written
 
 def awaited_words(stmt: n.Stmt) -> list[n.View]:
     """The word that `stmt` waits on or polls, if any."""
-    if isinstance(stmt, n.Op) and effects_of(stmt).blocks:
-        return watched(stmt)
-    return []
+    return watched(stmt) if isinstance(stmt, n.Op) and effects_of(stmt).blocks else []
 
 
 def awaited_tensors(module: n.Module) -> list[tuple[n.Kernel, n.Ref]]:

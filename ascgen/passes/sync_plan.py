@@ -34,11 +34,9 @@ class Lines(NamedTuple):
 def free_ids(context: Context, pair: Pair) -> int:
     """How many more events from one pipe to another the kernel can have."""
     core = context.module.arch.core
-    if pair not in core.events:
-        return 0
     events = find(reachable(context.module, context.kernel), n.Event)
     taken = (e.type.slots for e in events if (e.type.src, e.type.dst) == pair)
-    return core.event_ids - sum(taken)
+    return core.event_ids - sum(taken) if pair in core.events else 0
 
 
 def parts(access: Access) -> int:

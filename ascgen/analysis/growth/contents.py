@@ -104,9 +104,8 @@ def is_kept(word: Place[Value], writes: Sequence[Write]) -> bool:
 
 def _recurs(write: Write) -> bool:
     """Whether it is more than the first launches' initialisation."""
-    return not all_hold(write.path, 1) or any(
-        all_hold(write.path, launch) for launch in (*_SAMPLE, *LAUNCHES[-8:])
-    )
+    later = (all_hold(write.path, launch) for launch in (*_SAMPLE, *LAUNCHES[-8:]))
+    return not all_hold(write.path, 1) or any(later)
 
 
 def _rate(write: Write, cores: int, ranks: int) -> _Rate | None:

@@ -105,11 +105,8 @@ def first_failure(
 ) -> int | None:
     """The first launch that meets `conditions` with a value for which `holds` is false."""
 
-    def holds_in(launch: int) -> bool:
-        return holds(value.at(launch))
-
     def fails(launch: int) -> bool:
-        return attempt(holds_in, launch) is False
+        return attempt(lambda k: holds(value.at(k)), launch) is False
 
     def shows(launch: int) -> bool:
         return fails(launch) and all_hold(conditions, launch)
@@ -126,11 +123,9 @@ def first_wrap(value: Value, conditions: Sequence[Value]) -> int | None:
     def falls(earlier: int, later: int) -> bool:
         return attempt(lambda k: value.at(k) < value.at(earlier), later) is True
 
-    for low, high in itertools.pairwise(LAUNCHES):
-        if falls(low, high):
-            break
-    else:
+    if not (pair := next((p for p in itertools.pairwise(LAUNCHES) if falls(*p)), None)):
         return None
+    low, high = pair
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if falls(low, middle) else (middle, high)
@@ -138,13 +133,10 @@ def first_wrap(value: Value, conditions: Sequence[Value]) -> int | None:
 
 
 def _first(test: Callable[[int], bool]) -> int | None:
-    low = 0
-    for high in LAUNCHES:
-        if test(high):
-            break
-        low = high
-    else:
+    """The first launch that passes `test`, provided that later ones keep passing every few launches."""
+    if not (high := next(filter(test, LAUNCHES), 0)):
         return None
+    low = max((each for each in LAUNCHES if each < high), default=0)
     while high - low > _PERIOD:
         middle = (low + high) // 2
         near = range(middle, min(middle + _PERIOD, high))

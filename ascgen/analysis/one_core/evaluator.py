@@ -17,7 +17,7 @@ from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, FLOAT, type_of
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import remembered, walk
+from ascgen.ir.walk import find, remembered, walk
 from ascgen.sizes.nodes import ANY, CORE, RANK
 from ascgen.sizes.operators import COMPARISONS, OPPOSITE
 from ascgen.sizes.polynomial import Atom, Term, term
@@ -40,14 +40,9 @@ def _names_in(code: object) -> frozenset[str]:
     return frozenset(names | {e.view for e in nodes if isinstance(e, n.Measure)})
 
 
-@remembered
-def _asks_core(code: object) -> bool:
-    return any(each == CORE for each in walk(code) if isinstance(each, n.Builtin))
-
-
 def varies(code: object, state: State) -> bool:
     """Whether `code` may have another value on another core, though its term does not say so."""
-    return _asks_core(code) or not _names_in(code).isdisjoint(state.varying)
+    return CORE in find(code, n.Builtin) or bool(_names_in(code) & state.varying)
 
 
 class Evaluator:

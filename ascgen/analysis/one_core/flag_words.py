@@ -16,7 +16,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import fixed_sizes, size_names
 from ascgen.ops.flags import awaited_tensors, may_be_one
 from ascgen.sizes.operators import OPERATORS
-from ascgen.sizes.polynomial import Alternatives, Atom, Term
+from ascgen.sizes.polynomial import Atom, Term
 
 
 class FlagWords:
@@ -25,7 +25,7 @@ class FlagWords:
     def __init__(self, module: n.Module, whole_file: bool) -> None:
         self._module, self._whole_file = module, whole_file
         self._tensors = awaited_tensors(module)
-        self._words: dict[str, list[Region] | None] = {}
+        self._words: dict[str, list[Region] | None] = {}  # None: too many paths
 
     def may_meet(self, writer: Context, region: Region) -> bool:
         ref = region.root.ref
@@ -35,10 +35,14 @@ class FlagWords:
         if not ref.type.symmetric:  # only the cores of one launch on one rank reach it
             agreed |= size_names(self._module)
         translate = _translator(writer, agreed)
-        return any(
-            word is None or _meets(writer, region, word.mapped(translate))
-            for word in self._awaited_in(writer.kernel, ref)
-        )
+        for word in self._awaited_in(writer.kernel, ref):
+            if word is None:
+                return True
+            word = word.mapped(translate)  # it may be on any rank's copy of the tensor
+            here = region.root.region(region.rank, word.levels, word.axes, word.offset)
+            if not apart(writer.symbols, region, here):
+                return True
+        return False
 
     def _awaited_in(self, writer: n.Kernel, ref: n.Ref) -> Iterator[Region | None]:
         """None stands for any word of the tensor."""
@@ -59,20 +63,11 @@ class FlagWords:
         return self._words[kernel.symbol]
 
 
-def _meets(writer: Context, region: Region, word: Region) -> bool:
-    """On any rank's copy of the tensor."""
-    there = region.root.region(region.rank, word.levels, word.axes, word.offset)
-    return not apart(writer.symbols, region, there)
-
-
 def _translator(writer: Context, agreed: Container[str]) -> Callable[[Term], Term]:
     """Turns a term of the waiter's analysis into one of the writer's."""
 
     def translate(value: Term) -> Term:
         return value.replaced(translate_atom)
-
-    def bounds(alternatives: Alternatives) -> Alternatives:
-        return [list(map(translate, each)) for each in alternatives]
 
     @functools.cache
     def translate_atom(atom: Atom) -> Term:
@@ -81,7 +76,8 @@ def _translator(writer: Context, agreed: Container[str]) -> Callable[[Term], Ter
         if atom.kind in OPERATORS:
             return writer.symbols.apply(atom.kind, *map(translate, atom.args))
         facts = {"range": atom.range, "multiple": atom.multiple}
-        lows, highs = bounds(atom.lows), bounds(atom.highs)
+        lows = [list(map(translate, each)) for each in atom.lows]
+        highs = [list(map(translate, each)) for each in atom.highs]
         return writer.symbols.atom("opaque", (), atom, lows=lows, highs=highs, **facts)
 
     return translate

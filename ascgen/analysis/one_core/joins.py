@@ -19,12 +19,8 @@ class Joiner:
 
     def key(self, state: State) -> object:
         """States with one key can be joined."""
-        values = ((name, state.names.get(name)) for name in self.selectors)
-        picked = frozenset(
-            (name, value)
-            for name, value in values
-            if isinstance(value, Term) and value.constant is not None
-        )
+        values = map(state.names.get, self.selectors)
+        picked = tuple(v.constant if isinstance(v, Term) else None for v in values)
         return picked, frozenset(state.pending), frozenset(state.choices.items())
 
     def join(

@@ -39,10 +39,10 @@ class OperandRules:
             if self._writes(i) and any(a.strides[i] == ZERO for a in self._rows.axes):
                 self._context.suspect("pipe-race")
         for i, j in itertools.combinations(local, 2):
-            if self._writes(i) or self._writes(j):
-                if not self._is_in_place(i, j, regions):
-                    if not apart(self._context.symbols, regions[i], regions[j]):
-                        self._context.suspect("pipe-race")
+            clash = self._writes(i) or self._writes(j)
+            if clash and not self._is_in_place(i, j, regions):
+                if not apart(self._context.symbols, regions[i], regions[j]):
+                    self._context.suspect("pipe-race")
 
     def _writes(self, index: int) -> bool:
         return self._operands[index].use is Use.WRITE

@@ -17,6 +17,7 @@ class RaceHandler:
 
     def check(self, state: State, access: Access) -> None:
         """`access` is about to be issued."""
+        raise NotImplementedError
 
     def check_wait(self, state: State, word: Access) -> None:
         """A wait or a poll is about to read `word`, which is never a race."""

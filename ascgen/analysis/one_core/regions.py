@@ -187,12 +187,11 @@ def _not_all_zero(symbols: Symbols, gaps: list[Term]) -> bool:
         if not (alike and gap is (p.term - q.term) * gap.parts.get((p,), 0)):
             continue
         kinds = halves.setdefault((frozenset([p.args[0], q.args[0]]), p.args[1]), set())
-        if p.kind not in kinds:
-            kinds.add(p.kind)
-            if len(kinds) == 2:
-                gaps.append(whole := p.args[0] - q.args[0])
-                if symbols.not_zero(whole):
-                    return True
+        if len(kinds) == 1 and p.kind not in kinds:
+            gaps.append(whole := p.args[0] - q.args[0])
+            if symbols.not_zero(whole):
+                return True
+        kinds.add(p.kind)
     return False
 
 

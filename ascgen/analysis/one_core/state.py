@@ -97,9 +97,9 @@ class State:
     def copy(self) -> State:
         new = State(self.all_pipes, self.names.copy(), self.pending.copy())
         new.choices, new.truths = self.choices.copy(), self.truths.copy()
-        new.in_flight, new.distinct = self.in_flight, self.distinct
-        new.diverged, new.waited = self.diverged, self.waited
-        new.varying = self.varying
+        new.in_flight, new.waited = self.in_flight, self.waited
+        new.diverged, new.varying = self.diverged, self.varying
+        new.distinct = self.distinct
         return new
 
     def joined(self, other: State) -> State:
