@@ -98,10 +98,10 @@ class Binder:
         with blaming(kernel.loc):
             code = choose_variant(request, kept)
             kept |= shared_tensors(code.kernel)
-            cores = kernel.cores
+            cores = code.kernel.cores
             if request.cores is not None:
                 cores = as_integer("cores", request.cores)
-            servers = kernel.ranks_per_server or self.ranks
+            servers = code.kernel.ranks_per_server or self.ranks
             launch = Launch(code, cores, [], [], self.file)
             for values in request.values:
                 inputs, dims = split_values(code, values)

@@ -8,8 +8,12 @@ import pytest
 from sim.harness import X, both, clean, runs, summary, trips
 
 import ascgen as asc
+from ascgen.driver.compiler import compile_ir
+from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.sim.launch import Binder
 from ascgen.sim.memory.flag_history import Change, Wait, Write
 from ascgen.sim.memory.memory import Memory
+from ascgen.sim.request import Request
 
 BOX = asc.window(asc.i32, 64)
 OTHER = asc.window(asc.i32, 1)
@@ -242,3 +246,13 @@ def test_each_schedule_runs_the_cores_in_an_order_of_its_own():
 
     orders = [outputs[0][0]["y"][0] for _, outputs in runs(kernel, {})]
     assert {123, 321} <= set(orders)
+
+
+def test_each_dtype_variant_of_an_ir_file_has_its_own_cores():
+    kernel = "kernel k[T = {0}](x: in {0}[1]) cores {1} {{\nlet own = core()\n}}\n"
+    text = (
+        'ascgen ir 1\nsource "k.py"\n' + kernel.format("i8", 2) + kernel.format("u8", 3)
+    )
+    request = Request(compile_ir(text, "k.ir").variants("k"), [{"x": np.uint8([0])}])
+    [launch] = Binder(1, DEFAULT_CHIP).bind([request])
+    assert launch.cores == 3
