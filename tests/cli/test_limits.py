@@ -13,7 +13,7 @@ from ascgen.driver import timeout as patience
 from ascgen.driver.running import cases, simulator
 from ascgen.frontend.api import kernels
 from ascgen.frontend.lower.module import MAX_VARIANTS
-from ascgen.ir import extent, validation
+from ascgen.ir import limits as ir_limits
 from ascgen.sim import limits
 from ascgen.sim.units import loops
 
@@ -269,9 +269,9 @@ def test_the_manual_has_the_real_limits():
     for row, value in {
         "A `.py` file": loader.MAX_BYTES[".py"] >> 20,
         "An `.ir` file": loader.MAX_BYTES[".ir"] >> 20,
-        "Blocks and operators": validation.MAX_NESTING,
-        "Statements": extent.MAX_STATEMENTS,
-        "Operators of a size": extent.MAX_OPERATORS,
+        "Blocks and operators": ir_limits.MAX_NESTING,
+        "Statements": ir_limits.MAX_STATEMENTS,
+        "Operators of a size": ir_limits.MAX_OPERATORS,
         "Forms": MAX_VARIANTS,
         "Compiling": int(patience.SECONDS),
         "Combinations": kernels.MAX_CASES,
