@@ -106,7 +106,7 @@ TOO_MUCH = {
     ),
     "forms": (
         f"{VARIABLES}@asc.kernel\ndef k({TYPED}):\n    pass\n",
-        "512 forms",
+        "512 variants",
         "def k(",
     ),
     "cases": (
