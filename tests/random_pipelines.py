@@ -33,7 +33,7 @@ class _Writer:
         return f"{name}[{self.slot()}, {start} : {start + size}]"
 
     def data(self):
-        """A row that an input chooses, or an index that is in UB, or one from an earlier turn."""
+        """A row that an input chooses, or an index that is in UB, or one from an earlier iteration."""
         turn = self.pick("0", "1", *self.loops, *(f"{i} // 2" for i in self.loops))
         index = self.pick(
             f"x[{turn}, 0]",

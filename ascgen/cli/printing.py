@@ -53,8 +53,8 @@ def results(outcome: Outcome) -> list[str]:
         parts.append(
             f"{counted(outcome.uncompared, 'case')} ran with no report, but compared no output"
         )
-    if outcome.edges and not outcome.has_errors:
-        parts.append(f"no report at {counted(outcome.edges, 'boundary size')}")
+    if outcome.boundary_sizes and not outcome.has_errors:
+        parts.append(f"no report at {counted(outcome.boundary_sizes, 'boundary size')}")
     if outcome.skipped:
         parts.append(
             f"{outcome.skipped} skipped, as only the interpreter finds their hazards"

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from ascgen.driver.collection import CaseFile
-    from ascgen.frontend.api.kernels import CaseMaker, CaseOwner
+    from ascgen.driver.collection import ListedCase
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -72,35 +71,32 @@ class KernelFile(pytest.File):
             file = CaseFile(str(self.path), self.config.getoption("ascgen_on") or "sim")
         except REFUSALS as error:
             raise self.CollectError(str(error)) from None
-        for kernel in file.kernels:
-            cases = KernelCases.from_parent(self, name=kernel.name)
-            cases.file, cases.kernel = file, kernel
+        for name, listed in file.cases:
+            cases = KernelCases.from_parent(self, name=name)
+            cases.listed = listed
             yield cases
 
 
 class KernelCases(pytest.Collector):
-    file: CaseFile
-    kernel: CaseOwner
+    listed: list[ListedCase]
 
     def collect(self) -> Iterator[pytest.Item]:
-        from ascgen.driver.collection import named_cases
-
-        for name, maker in named_cases(self.kernel):
-            case = KernelCase.from_parent(self, name=name)
-            case.cases, case.maker = self, maker
+        for listed in self.listed:
+            case = KernelCase.from_parent(self, name=listed.name)
+            case.kernel, case.listed = self.name, listed
             case.add_marker("ascgen")
             yield case
 
 
 class KernelCase(pytest.Item):
-    cases: KernelCases
-    maker: CaseMaker
+    kernel: str
+    listed: ListedCase
 
     def runtest(self) -> None:
         from ascgen.driver.collection import REFUSALS, Skipped
 
         try:
-            found: Any = self.cases.file.run(self.cases.kernel, self.maker)
+            found: Any = self.listed.run()
         except REFUSALS as error:
             found = [error]
         if isinstance(found, Skipped):
@@ -109,5 +105,5 @@ class KernelCase(pytest.Item):
             pytest.fail("\n\n".join(map(str, found)), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        loc = self.maker.loc
-        return Path(loc.file), loc.line - 1, f"{self.cases.name}: {self.name}"
+        loc = self.listed.loc
+        return Path(loc.file), loc.line - 1, f"{self.kernel}: {self.name}"

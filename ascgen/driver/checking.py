@@ -11,7 +11,7 @@ from ascgen.driver import static
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
-from ascgen.driver.timeout import patiently
+from ascgen.driver.timeout import time_limit
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
@@ -37,9 +37,11 @@ def check(
     judged = {e.symbol for e in sweep.launched if e.completes and e.compares}
     for name, verdict in verdicts.items():
         if not (verdict.data_dependent or outcome.has_errors):
-            forms = {code.kernel.symbol for code in compiled.variants(name)}
-            ranks = [each.ranks for each in sweep.launched if each.symbol in forms]
-            ran |= _check_edges(compiled, outcome, name, options.chip, ranks, judged)
+            variants = {code.kernel.symbol for code in compiled.variants(name)}
+            ranks = [each.ranks for each in sweep.launched if each.symbol in variants]
+            ran |= _check_boundary_sizes(
+                compiled, outcome, name, options.chip, ranks, judged
+            )
     if outcome.has_errors:
         return
     outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
@@ -80,11 +82,11 @@ def run_cases(
 def check_statically(
     compiled: Compiled, outcome: Outcome, chip: Chip
 ) -> dict[str, Verdict]:
-    with patiently(outcome.path):
+    with time_limit(outcome.path):
         verdicts, found = static.check_kernels(compiled, chip)
     outcome.diagnostics += found
     if compiled.pipeline_stages:
-        with patiently(outcome.path):
+        with time_limit(outcome.path):
             found, proved = compiled.pipeline_stages.check(compiled)
         outcome.diagnostics += found
         outcome.remarks += proved
@@ -101,7 +103,7 @@ def check_statically(
 def _check_growth(compiled: Compiled, outcome: Outcome) -> None:
     from ascgen.analysis.growth.launch_limits import ENOUGH, launch_limits
 
-    with patiently(outcome.path):
+    with time_limit(outcome.path):
         limits = launch_limits(compiled.module)
     for limit in limits:
         if limit.launch < ENOUGH:
@@ -110,7 +112,7 @@ def _check_growth(compiled: Compiled, outcome: Outcome) -> None:
             outcome.remarks.append(limit.remark(compiled.place(limit.loc)))
 
 
-def _check_edges(
+def _check_boundary_sizes(
     compiled: Compiled,
     outcome: Outcome,
     name: str,
@@ -118,21 +120,23 @@ def _check_edges(
     ranks: Sequence[int],
     judged: Collection[str],
 ) -> set[str]:
-    """Gives the forms of the kernel that ran to their end at some boundary size.
+    """Gives the variants of the kernel that ran to their end at some boundary size.
 
-    `judged` are the forms whose outputs a case compares, and so also those of its replays.
+    `judged` are the variants whose outputs a case compares, and so also those of its replays.
     """
     ran = set()
-    for symbol, probed in static.edges(compiled, name, chip, max(ranks, default=None)):
-        outcome.diagnostics += probed.found
-        outcome.edges += probed.finished
+    for symbol, tried in static.at_boundary_sizes(
+        compiled, name, chip, max(ranks, default=None)
+    ):
+        outcome.diagnostics += tried.found
+        outcome.boundary_sizes += tried.finished
         outcome.remarks += [
-            f"too long to run to its end: {launch}" for launch in probed.stopped
+            f"too long to run to its end: {launch}" for launch in tried.stopped
         ]
-        if probed.finished:
+        if tried.finished:
             ran.add(symbol)
-            if probed.contested and symbol not in judged:
-                warning = _not_replayed(compiled, name, probed.contested[0])
+            if tried.contested and symbol not in judged:
+                warning = _not_replayed(compiled, name, tried.contested[0])
                 outcome.diagnostics.append(compiled.locate(warning))
     return ran
 
@@ -154,19 +158,19 @@ def _how_to_run(compiled: Compiled, name: str, kind: str) -> str:
     return "an IR file has no cases: check its Python source, or build with --static"
 
 
-def _forms(compiled: Compiled) -> dict[str, list[n.Kernel]]:
-    forms: dict[str, list[n.Kernel]] = {}
+def _variants(compiled: Compiled) -> dict[str, list[n.Kernel]]:
+    variants: dict[str, list[n.Kernel]] = {}
     for kernel in compiled.module.kernels:
-        forms.setdefault(kernel.name, []).append(kernel)
-    return forms
+        variants.setdefault(kernel.name, []).append(kernel)
+    return variants
 
 
 def not_run(compiled: Compiled, ran: Collection[str]) -> list[str]:
-    """The kernels of which no form is among `ran`, and the pipelines that are not."""
+    """The kernels of which no variant is among `ran`, and the pipelines that are not."""
     kernels = [
         name
-        for name, forms in _forms(compiled).items()
-        if not any(form.symbol in ran for form in forms)
+        for name, variants in _variants(compiled).items()
+        if not any(variant.symbol in ran for variant in variants)
     ]
     return kernels + [each.name for each in compiled.pipelines if each.name not in ran]
 
@@ -179,14 +183,14 @@ def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]
             "unchecked", message, loc, notes=(note,), help=advice, severity="warning"
         )
 
-    for name, forms in _forms(compiled).items():
-        missed = [form.dtypes for form in forms if form.symbol not in ran]
-        if len(missed) == len(forms):
-            yield warning(f"{name} never ran", forms[0].loc, name)
+    for name, variants in _variants(compiled).items():
+        missed = [variant.dtypes for variant in variants if variant.symbol not in ran]
+        if len(missed) == len(variants):
+            yield warning(f"{name} never ran", variants[0].loc, name)
         elif missed:
             choices = [", ".join(f"{v}={t}" for v, t in each) for each in missed]
             message = f"{name} never ran with {listing(choices, 'or')}"
-            yield warning(message, forms[0].loc, name)
+            yield warning(message, variants[0].loc, name)
     for each in compiled.pipelines:
         if each.name not in ran:
             yield warning(f"{each.name} never ran", each.loc, each.name)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from ascgen.driver.running.cases import Launched, compares_nothing
 from ascgen.driver.running.sweep import run_either
 from ascgen.driver.user_imports import importing_beside
 from ascgen.frontend.api.kernels import CaseMaker, CaseOwner
-from ascgen.ir.diagnostics import Diagnostic, HazardError, by_cause
+from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, by_cause
 
 # What ends a run with a message for the user, and needs no traceback.
 REFUSALS = HazardError, NativeError, UsageError
@@ -40,6 +41,12 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class ListedCase(NamedTuple):
+    name: str  # unlike any other of its kernel, and the same in every process
+    loc: Loc
+    run: Callable[[], list[Diagnostic] | Skipped]  # with no report, it has passed
+
+
 class CaseFile:
     def __init__(self, path: str, on: str) -> None:
         values = settings_for([path]).values
@@ -50,10 +57,21 @@ class CaseFile:
             self._targets = targets.scheduled(compiled, options.chip, None)
         else:
             self._targets = [target_for(compiled, options)]
-        self.kernels: list[CaseOwner] = [*compiled.kernels, *compiled.builders]
+        owners: list[CaseOwner] = [*compiled.kernels, *compiled.builders]
+        self.cases = [(each.name, list(self._listed(each))) for each in owners]
 
-    def run(self, kernel: CaseOwner, maker: CaseMaker) -> list[Diagnostic] | Skipped:
-        """Its reports. With none, it has passed."""
+    def _listed(self, kernel: CaseOwner) -> Iterator[ListedCase]:
+        seen = Counter[str]()
+        for maker in kernel.cases:
+            label = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", maker.label).split())
+            name, _, params = label[:-1].replace(", ", ",").partition("(")
+            seen[label] += 1
+            if seen[label] > 1:
+                params += f"#{seen[label]}"
+            run = functools.partial(self._run, kernel, maker)
+            yield ListedCase(f"{name}[{params}]" if params else name, maker.loc, run)
+
+    def _run(self, kernel: CaseOwner, maker: CaseMaker) -> list[Diagnostic] | Skipped:
         launched: set[Launched] = set()
         with importing_beside(self._path):
             found = run_either(self._compiled, kernel, maker, self._targets, launched)
@@ -62,14 +80,3 @@ class CaseFile:
         if not found and compares_nothing(launched):
             return Skipped("it ran with no report, but compared no output")
         return by_cause(found)
-
-
-def named_cases(kernel: CaseOwner) -> Iterator[tuple[str, CaseMaker]]:
-    """The names differ from each other, and are the same in every process."""
-    seen = Counter[str]()
-    for maker in kernel.cases:
-        label = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", maker.label).split())
-        function, _, params = label[:-1].replace(", ", ",").partition("(")
-        seen[label] += 1
-        params += f"#{seen[label]}" * (seen[label] > 1)
-        yield function + f"[{params}]" * bool(params), maker

@@ -12,7 +12,7 @@ from ascgen.driver.checking import Progress
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file, once_each
-from ascgen.driver.timeout import patiently
+from ascgen.driver.timeout import time_limit
 from ascgen.ir.diagnostics import by_cause, counted, listing
 from ascgen.runtime import CPU_SOURCES
 
@@ -84,7 +84,7 @@ def build(
         else:
             checking.check(compiled, outcome, options, progress)
         stem = Path(outcome.path).stem
-        with patiently(outcome.path), compiled.locating():
+        with time_limit(outcome.path), compiled.locating():
             if stages := compiled.pipeline_stages:
                 files = stages.emit(compiled, stem, chip, options.emit_options)
             else:

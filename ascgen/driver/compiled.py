@@ -33,9 +33,7 @@ class Compiled:
     module: n.Module
     paths: Mapping[str, str]
     kernels: Sequence[Kernel] = ()
-    pipelines: Sequence[
-        Any
-    ] = ()  # their IR, of which the driver reads `name` and `loc`
+    pipelines: Sequence[Any] = ()  # their IR; the driver reads `name` and `loc`
     builders: Sequence[PipelineBuilder] = ()  # of those pipelines, with their cases
     pipeline_stages: PipelineStages | None = None  # if it has pipelines
 

@@ -1,4 +1,4 @@
-"""The road that every kernel takes: to IR text, back through the parser, and through the passes."""
+"""Compiles kernels: to IR text, back through the parser, and through the passes."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ class Explanation:
     rule: str
     failing: str  # a whole kernel file
     fix: str
-    twin: str  # the same file after the fix
+    fixed: str  # the same file after the fix
     change: str  # the lines that differ, as a diff
 
 
@@ -25,7 +25,7 @@ def explanation(code: str) -> Explanation:
     """Reads `explanations/<code>.txt`.
 
     Lines of `---` part the summary, the rule, the fix and a kernel file. Each line of that
-    starts with a mark, as in a diff: `-` for the failing kernel only, `+` for its twin only.
+    starts with a mark, as in a diff: `-` for the failing kernel only, `+` for the fixed one only.
     """
     if code not in CODES:
         advice = suggestion(code.lower(), CODES) or f"the codes are {listing(CODES)}"
@@ -55,6 +55,6 @@ def explain(code: str) -> str:
             "This kernel breaks the rule:\n",
             textwrap.indent(found.failing, "    "),
             f"{found.fix}\n",
-            textwrap.indent(found.twin, "    "),
+            textwrap.indent(found.fixed, "    "),
         ]
     )

@@ -17,7 +17,7 @@ def sources_of_ir(compiled: Compiled) -> set[str]:
     found = set()
     for function in compiled.module.functions:
         defined = re.match(r"\s*def\s+(\w+)", _line(function.loc))
-        # A helper's name gains an ending for each of its forms.
+        # A helper's name gains an ending for each of its variants.
         if defined and f"{function.name}_".startswith(f"{defined[1]}_"):
             found.add(function.loc.file)
     for pipeline in compiled.pipelines:

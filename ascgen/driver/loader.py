@@ -21,8 +21,8 @@ from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled, PipelineBuilder, PipelineStages
 from ascgen.driver.compiler import compile_ir, compile_kernels, compile_with_pipelines
 from ascgen.driver.ir_sources import sources_of_ir
-from ascgen.driver.timeout import patiently
-from ascgen.driver.user_imports import importing_beside, is_neighbour, root_of
+from ascgen.driver.timeout import time_limit
+from ascgen.driver.user_imports import importing_beside, is_users_file, root_of
 from ascgen.frontend.api.kernels import Kernel
 from ascgen.frontend.api.source import module_doc
 from ascgen.hw.arch import Arch
@@ -48,7 +48,7 @@ def load(
     linecache.checkcache()
     if suffix == ".ir":
         data = re.sub(rb"\r\n?", b"\n", data)
-        with patiently(path):
+        with time_limit(path):
             text = _decoded(data, path, "utf-8-sig", _AS_UTF8)
             compiled = compile_ir(text, path, arch, pipeline_stages)
         sources = {file: file for file in sources_of_ir(compiled)}
@@ -57,7 +57,7 @@ def load(
     _check_encoding(data, path)
     with importing_beside(path) as package:
         module = _run(data, path, package)
-        with patiently(path):
+        with time_limit(path):
             compiled = _compile(module, path, arch)
         yield compiled
 
@@ -151,7 +151,7 @@ def users_line(error: BaseException, file: str) -> Loc | None:
     """The innermost line of `file`, or of a file beside it, that `error` came through."""
     folder = root_of(file)
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.filename == file or is_neighbour(frame.filename, folder):
+        if frame.filename == file or is_users_file(frame.filename, folder):
             return Loc(frame.filename, frame.lineno or 1)
     return None
 

@@ -33,7 +33,7 @@ class Outcome:
     # For `run`: the files with their lists, and None for what an earlier run left.
     changes: dict[Path, bytes | None] = field(default_factory=dict)
     ir: str = ""
-    edges: int = 0  # launches at sizes that ascgen chose
+    boundary_sizes: int = 0  # launches at sizes that ascgen chose
     # What was proved, and what never ran.
     remarks: list[str] = field(default_factory=list)
 

@@ -16,7 +16,7 @@ from ascgen.ir.validation import one_core_only
 from ascgen.ir.walk import contains
 
 if TYPE_CHECKING:
-    from ascgen.driver.running.probes import Probed
+    from ascgen.driver.running.generated_inputs import Tried
 
 # What each kind of suspect is, and how to settle it.
 _UNPROVED = {
@@ -50,12 +50,12 @@ def _shown(
     compiled: Compiled, name: str, verdict: Verdict, chip: Chip
 ) -> list[Diagnostic]:
     # A kernel that is proved needs no interpreter.
-    from ascgen.driver.running.probes import probe, rank_counts
+    from ascgen.driver.running.generated_inputs import rank_counts, try_inputs
 
     for code in compiled.variants(name):
         if code.kernel.symbol in verdict.same_as_earlier:
             continue
-        found = probe(
+        found = try_inputs(
             compiled,
             code,
             chip,
@@ -78,7 +78,7 @@ def _with_hint(compiled: Compiled, verdict: Verdict, found: Diagnostic) -> Diagn
 
 
 def _sizes_alone(kernel: n.Kernel, functions: object) -> bool:
-    """Whether no made-up value goes into the kernel's scalar arithmetic."""
+    """Whether no generated value goes into the kernel's scalar arithmetic."""
     given = any(isinstance(param, n.ScalarParam) for param in kernel.params)
     return not (given or contains(functions, n.Load))
 
@@ -88,18 +88,18 @@ def _whatever(diagnostic: Diagnostic) -> bool:
 
 
 def _not_of_values(diagnostic: Diagnostic) -> bool:
-    """A kernel can bound its dims, but not its scalars and inputs: a made-up one may be to blame."""
+    """A kernel can bound its dims, but not its scalars and inputs: a generated one may be to blame."""
     return diagnostic.code != "int-overflow"
 
 
-def edges(
+def at_boundary_sizes(
     compiled: Compiled, name: str, chip: Chip, ranks: int | None
-) -> Iterator[tuple[str, Probed]]:
-    """What each form of a kernel that no data steers does at boundary sizes, by its symbol.
+) -> Iterator[tuple[str, Tried]]:
+    """What each dtype variant of a kernel does at boundary sizes, by its symbol.
 
     None runs if another kernel shares its windows: it may be only one step of a protocol.
     """
-    from ascgen.driver.running.probes import probe, rank_counts
+    from ascgen.driver.running.generated_inputs import rank_counts, try_inputs
 
     others = [code for code in compiled.program.kernels if code.kernel.name != name]
     for code in compiled.variants(name):
@@ -109,7 +109,7 @@ def edges(
             for window in code.usage.windows
         ):
             break
-        probed = probe(
+        tried = try_inputs(
             compiled,
             code,
             chip,
@@ -121,8 +121,8 @@ def edges(
             ),
             False,
         )
-        yield code.kernel.symbol, probed
-        if probed.found:
+        yield code.kernel.symbol, tried
+        if tried.found:
             break
 
 

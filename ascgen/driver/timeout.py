@@ -23,7 +23,7 @@ def _ring(*_: object) -> None:
 
 
 @contextlib.contextmanager
-def patiently(path: str) -> Iterator[None]:
+def time_limit(path: str) -> Iterator[None]:
     main = threading.current_thread() is threading.main_thread()
     if not (main and hasattr(signal, "setitimer")):
         yield

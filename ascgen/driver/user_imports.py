@@ -15,7 +15,7 @@ _STANDARD = Path(os.__file__).resolve().parent
 _FOLDER = "__ascgen_folder__"  # the package of a file that is in none
 
 
-def is_neighbour(file: str, folder: Path) -> bool:
+def is_users_file(file: str, folder: Path) -> bool:
     """Whether `file` is the user's: in `folder` or below, and not installed there."""
     path = Path(file).resolve()
     below = path.is_relative_to(folder) and not path.is_relative_to(_STANDARD)
@@ -48,7 +48,7 @@ class _StandardFirst:
         frame = sys._getframe(1)
         while frame.f_back and "importlib" in frame.f_globals.get("__name__", ""):
             frame = frame.f_back
-        if is_neighbour(frame.f_code.co_filename, self._folders[-1]):
+        if is_users_file(frame.f_code.co_filename, self._folders[-1]):
             return None
         added = set(map(str, self._folders))
         return PathFinder.find_spec(name, [p for p in sys.path if p not in added])
@@ -58,7 +58,7 @@ class _StandardFirst:
 def importing_beside(path: str) -> Iterator[str]:
     """Gives the package for relative imports.
 
-    Afterwards, the neighbours are forgotten: the next file's may have the same names.
+    Afterwards, the user's modules are forgotten: the next file's may have the same names.
     """
     folder, root = Path(path).resolve().parent, root_of(path)
     folders = list(dict.fromkeys([folder, root]))
@@ -84,7 +84,7 @@ def importing_beside(path: str) -> Iterator[str]:
 
 
 def _namesakes(folders: Sequence[Path]) -> list[str]:
-    """The modules from the user's other folders that would be taken for neighbours."""
+    """The modules from the user's other folders that would be taken for those beside this file."""
     tops = set()
     for folder in folders:
         for name in sys.modules.keys() - sys.stdlib_module_names - {"__main__"}:

@@ -11,8 +11,6 @@ import numpy as np
 
 from ascgen.sizes.nodes import Scalar
 
-BLOCK = 32  # UB is addressed in blocks of this many bytes
-CACHE_LINE = 64  # of the scalar data cache
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
 
 

@@ -55,8 +55,8 @@ def is_mask(operand: Operand) -> bool:
 
 def mask_bytes(mask: Operand, length: int, count: int, dtype: DType) -> int:
     """How many of a mask's `length` bytes `count` elements use. A comparison writes whole repeats."""
-    lanes = _REPEAT_BYTES // dtype.itemsize if mask.use is Use.WRITE else 8
-    needed = align_up(count, lanes) // 8
+    group = _REPEAT_BYTES // dtype.itemsize if mask.use is Use.WRITE else 8
+    needed = align_up(count, group) // 8
     if length < needed:
         raise Invalid(
             f"the mask has {counted(length, 'byte')}, but it needs {needed} "

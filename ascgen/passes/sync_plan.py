@@ -115,7 +115,7 @@ class Planner(RaceHandler):
         did = "read" if earlier.kind == READ else "wrote"
         there, here = self._lines(earlier, later)
         file = "" if there.file == here.file else f" of {there.file}"
-        when = " in an earlier turn" if _is_carried(earlier, later) else ""
+        when = " in an earlier iteration" if _is_carried(earlier, later) else ""
         return (
             f"{later.pipe} {does} {later.region.root.name}, "
             f"which {earlier.pipe} {did} on line {there.line}{file}{when}"

@@ -28,7 +28,7 @@ struct Program : Peers {
         for (int64_t start = core * TILE; start < n; start += cores * TILE) {
             const int64_t size = Min(TILE, n - start);
 
-            // Added because MTE2 writes a, which MTE3 read on line 22 in an earlier turn.
+            // Added because MTE2 writes a, which MTE3 read on line 22 in an earlier iteration.
             WaitFlag<HardEvent::MTE3_MTE2>(MTE3_MTE2_PARTS + part);
             CopyIn(a[slot * TILE], x[start], size);
             CopyIn(b[slot * TILE], y[start], size);

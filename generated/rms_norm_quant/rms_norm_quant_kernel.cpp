@@ -100,7 +100,7 @@ struct Program : Peers {
             // Added because V reads work, which V wrote on line 63.
             PipeBarrier<PIPE_V>();
 
-            // Added because V writes stored, which MTE3 read on line 65 in an earlier turn.
+            // Added because V writes stored, which MTE3 read on line 65 in an earlier iteration.
             WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + part);
             Cast(stored[slot * 8192], narrow, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
             // Added because MTE3 reads stored, which V wrote on line 64.
@@ -175,7 +175,7 @@ struct Program : Peers {
             // Added because V reads work, which V wrote on line 63.
             PipeBarrier<PIPE_V>();
 
-            // Added because V writes stored, which MTE3 read on line 65 in an earlier turn.
+            // Added because V writes stored, which MTE3 read on line 65 in an earlier iteration.
             WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + part_2);
             Cast(stored[slot * 8192], narrow, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
             // Added because MTE3 reads stored, which V wrote on line 64.

@@ -128,7 +128,7 @@ def test_a_bug_is_reported_with_the_sizes_that_show_it(run, bug):
     status, _, err = run(body)
     (line,) = (number for number, text in enumerate(run.lines, 1) if "# here" in text)
     assert status == 1 and err.startswith(f"error[{code}]")
-    assert f"{line} | " in err and "made up by ascgen" in err
+    assert f"{line} | " in err and "a generated test input" in err
 
 
 @pytest.mark.parametrize("bug", BUGS)

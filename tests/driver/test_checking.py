@@ -7,7 +7,7 @@ from cli.calling import BUMP, ascgen
 from support import write_kernel
 
 from ascgen.analysis.one_core.context import TooComplex
-from ascgen.driver.running import probes
+from ascgen.driver.running import generated_inputs
 
 # The faults that one case under one schedule does not show.
 HIDDEN = {
@@ -206,7 +206,7 @@ LOOPS = {
 def test_a_generated_launch_is_stopped_when_its_budget_is_spent(
     tmp_path, monkeypatch, name
 ):
-    monkeypatch.setattr(probes, "_BUDGET", 5000)
+    monkeypatch.setattr(generated_inputs, "_BUDGET", 5000)
     status, out, err = ascgen(
         "check", write_kernel(tmp_path, LONG.format(*LOOPS[name]))
     )
@@ -238,7 +238,7 @@ WORK = {
 
 @pytest.mark.parametrize("name", ["little", *WORK])
 def test_a_long_operation_takes_more_of_the_budget(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(probes, "_BUDGET", 5000)
+    monkeypatch.setattr(generated_inputs, "_BUDGET", 5000)
     work = WORK.get(name, "asc.abs(wide[:8], wide[:8])")
     status, out, _ = ascgen("check", write_kernel(tmp_path, HEAVY.format(work)))
     assert status == 0
@@ -247,7 +247,7 @@ def test_a_long_operation_takes_more_of_the_budget(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize("inner", ["pass", "for j in range(2): pass"])
 def test_the_budget_hides_no_endless_loop_at_a_small_size(tmp_path, monkeypatch, inner):
-    monkeypatch.setattr(probes, "_BUDGET", 500)
+    monkeypatch.setattr(generated_inputs, "_BUDGET", 500)
     monkeypatch.setattr("ascgen.sim.units.loops.MAX_STEPS", 1 << 18)
     text = LONG.format("while i != N:", f"i += 2\n        {inner}")
     status, _, err = ascgen("check", write_kernel(tmp_path, text))
@@ -255,7 +255,7 @@ def test_the_budget_hides_no_endless_loop_at_a_small_size(tmp_path, monkeypatch,
 
 
 def test_the_least_size_that_a_dim_allows_is_small(tmp_path, monkeypatch):
-    monkeypatch.setattr(probes, "_BUDGET", 500)
+    monkeypatch.setattr(generated_inputs, "_BUDGET", 500)
     monkeypatch.setattr("ascgen.sim.units.loops.MAX_STEPS", 1 << 18)
     text = LONG.format("while i != N:", "i += 32").replace('"n"', '"n", multiple_of=16')
     status, _, err = ascgen("check", write_kernel(tmp_path, text))

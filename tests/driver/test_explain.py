@@ -33,7 +33,7 @@ def test_the_failing_kernel_gives_its_code_alone(check, code):
 
 @pytest.mark.parametrize("code", CODES)
 def test_the_twin_is_clean(check, code):
-    status, out = check(explanation(code).twin, "--strict")
+    status, out = check(explanation(code).fixed, "--strict")
     assert status == 0 and re.search("cases? (passed|ran with no report)", out), out
 
 
@@ -58,7 +58,7 @@ def test_the_command_prints_the_rule_and_both_kernels(capsys, code):
     out, found = capsys.readouterr().out, explanation(code)
     assert out.startswith(f"{code}: ") and found.rule in out
     assert textwrap.indent(found.failing, "    ") in out
-    assert out.endswith(textwrap.indent(found.twin, "    "))
+    assert out.endswith(textwrap.indent(found.fixed, "    "))
 
 
 @pytest.mark.parametrize(

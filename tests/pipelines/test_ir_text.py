@@ -43,7 +43,7 @@ def test_building_from_the_ir_gives_the_same_files(tmp_path):
 
 
 def test_a_file_needs_no_kernel(tmp_path):
-    path = write_kernel(tmp_path, explanation("mbuf-leak").twin, "relay.py")
+    path = write_kernel(tmp_path, explanation("mbuf-leak").fixed, "relay.py")
     assert ascgen("build", path, "-o", tmp_path).status == 0
     files = tree(tmp_path / "relay")
     assert "relay_pipelines.cpp" in files and "main.cpp" not in files

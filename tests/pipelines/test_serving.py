@@ -141,7 +141,7 @@ def test_a_thousand_requests_give_the_same_outputs_both_ways(model, index, monke
 
 def test_pytest_collects_the_cases_of_a_pipeline(tmp_path):
     text = explanation("mbuf-leak")
-    write_kernel(tmp_path, text.twin, "sound.py")
+    write_kernel(tmp_path, text.fixed, "sound.py")
     write_kernel(tmp_path, text.failing, "leaky.py")
     plugin = "-p", "ascgen.cli.pytest_plugin", "--ascgen"
     env = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}

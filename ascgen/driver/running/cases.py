@@ -48,7 +48,7 @@ MAX_LAUNCHES = 10_000  # that one call of a case function gives
 class Launched(NamedTuple):
     """What a launch of a case has shown."""
 
-    symbol: str  # of a kernel's form, or the name of a pipeline
+    symbol: str  # of a dtype variant, or the name of a pipeline
     ranks: int = 1
     completes: bool = True  # no requirement is to end it, and no hazard to spoil it
     compares: bool = True  # it expects a value or an error

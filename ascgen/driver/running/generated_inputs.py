@@ -1,4 +1,4 @@
-"""Launches that nobody wrote: sizes at the edges of a kernel's bounds and constants, on plain data."""
+"""Generated test inputs: sizes at the edges of a kernel's bounds and constants, on plain data."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ Sizes = dict[str, int]
 
 
 @dataclass
-class Probed:
+class Tried:
     found: list[Diagnostic] = field(default_factory=list)
     finished: int = 0  # launches that ran to their end
     stopped: list[str] = field(default_factory=list)  # those that used up their budget
@@ -176,17 +176,17 @@ def rank_counts(code: KernelCode) -> list[int]:
     return counts + sorted(near.intersection(range(1, _MAX_RANKS + 1)) - set(counts))
 
 
-def probe(
+def try_inputs(
     compiled: Compiled,
     code: KernelCode,
     chip: Chip,
     ranks: list[int],
     wanted: Callable[[Diagnostic], bool],
     vary_data: bool,
-) -> Probed:
+) -> Tried:
     """Finds the `wanted` reports. A launch whose requirement fails says nothing."""
     seen: set[object] = set()
-    result = Probed()
+    result = Tried()
     operations, work, ran = 0, 0, 0
     absences = _absences(code.kernel)
     scenarios = _with_distinct_data(code)
@@ -241,4 +241,4 @@ def _label(code: KernelCode, sizes: Mapping[str, int | None], ranks: int) -> str
         **sizes,
     }
     given = ", ".join(f"{name}={value}" for name, value in named.items())
-    return f"{code.kernel.name}({given}), made up by ascgen"
+    return f"{code.kernel.name}({given}), a generated test input"
