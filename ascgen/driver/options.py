@@ -29,9 +29,8 @@ CHOICES = {
 
 
 def layout_of(transport: str) -> str:
-    return next(
-        k for k, host in LAYOUTS.items() if TRANSPORTS[transport] in host.transports
-    )
+    wanted = TRANSPORTS[transport]
+    return next(name for name, host in LAYOUTS.items() if wanted in host.transports)
 
 
 def layout_fault(layout: str, transport: str, dashes: str = "--") -> str:

@@ -64,13 +64,13 @@ class ControlArea:
     A table has a cache line for each core.
     """
 
-    def __init__(self, module: n.Module, entries: list[Entry], counters: int) -> None:
-        self.tables = counters
-        if any(entry.has_control for entry in entries):
-            self.tables += 1
+    def __init__(
+        self, module: n.Module, entries: list[Entry], counters: int, watched: bool
+    ) -> None:
         regions = dict.fromkeys(mark.name for mark in find(module, n.Profile))
+        is_used = counters or regions or any(entry.has_control for entry in entries)
+        self.tables = 1 + counters if is_used else 0
         self.regions = {name: self._add() for name in regions}
-        watched = any(entry.watched for entry in entries)
         signals = any(_is_rdma_signal(op) for e in entries for op in e.usage.ops)
         self.watch_table = self._add() if watched else None
         self.signal_table = self._add() if signals else None
@@ -121,7 +121,8 @@ class Plan:
             self.helper_name(helper.name)
             if any(map(self.may_stop, statements(helper.body))):
                 self._stopping.add(helper.name)
-        self.control = ControlArea(module, self.entries, len(self._counters))
+        counters = len(self._counters)
+        self.control = ControlArea(module, self.entries, counters, bool(self.waits))
 
     def may_stop(self, stmt: n.Stmt) -> bool:
         """Whether `stmt` can end its core, by itself or in the helper that it calls."""

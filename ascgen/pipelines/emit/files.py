@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ascgen.emit.files import Emitter
+from ascgen.emit.hosts.table import CONTEXT
 from ascgen.emit.names import OURS, Names
 from ascgen.emit.rendering import Renderer
+from ascgen.emit.transports.table import transports_that
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DTYPES
 from ascgen.pipelines import tasks
@@ -38,7 +40,7 @@ def emit(emitter: Emitter, pipelines: Sequence[Pipeline]) -> dict[str, str]:
     if not emitter.options.host.has_context:
         raise Invalid(
             "a pipeline launches its kernel through a Context, which an operator does not have",
-            "use --transport shmem or ipc",
+            f"use {transports_that(lambda each: each in CONTEXT.transports)}",
         ).at(pipelines[0].loc)
     files, plan, renderer = emitter.files(), emitter.plan, _renderer(emitter, pipelines)
     for name in "pipelines.h", "pipelines.cpp":

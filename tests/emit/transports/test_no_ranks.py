@@ -99,3 +99,16 @@ def test_the_program_of_one_rank_waits_for_no_other(tmp_path):
     done = subprocess.run(list(map(str, [*start, 0])), capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr == "[ERROR] rank 3, core 0: launch 1 is too late\n"
+
+
+@needs_compiler
+def test_a_refusal_of_the_cpu_build_names_the_rank(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = """
+    @asc.kernel(cores=1)
+    def k(y: asc.Out[asc.i64, 1], at: asc.i64):
+        y[at] = 1
+    """
+    path = write_kernel(".", source)
+    status, _, err = ascgen("run", path, "--on", "cpu", "--ranks", 3, "at=0,0,99999")
+    assert status == 1 and "]: rank 2, core 0 of" in err, err

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <map>
@@ -11,6 +12,7 @@
 #include <new>
 
 #include "ascgen_cpu/host.h"
+#include "core.h"
 #include "devices.h"
 #include "failure.h"
 
@@ -141,8 +143,11 @@ bool HasSeveralRanks()
 
 int CurrentRank()
 {
-    const auto seat = CurrentSeat();
-    return seat != nullptr ? seat->rank : world.rank;
+    if (const auto seat = CurrentSeat()) {
+        return seat->rank;
+    }
+    // A kernel that runs with no transport goes by its device, as the generated programs choose it.
+    return !world.Joined() && Core::Running() != nullptr ? std::max(CurrentDevice(), 0) : world.rank;
 }
 
 uint64_t ProcessTicket()
