@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 
 import pytest
 from support import CXXFLAGS
@@ -27,6 +28,25 @@ def own_environment(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that skips")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """An optional file may import what is not installed, so only `-m optional` or its name loads it."""
+    if collection_path.match("test_*.py") and config.option.markexpr != "optional":
+        return (
+            "\npytestmark = pytest.mark.optional" in collection_path.read_text("utf-8")
+            or None
+        )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    has_compiler = shutil.which("cmake") and shutil.which("c++")
+    for item in items:
+        if item.get_closest_marker("native"):
+            item.add_marker("slow")
+            if not has_compiler:
+                item.add_marker(pytest.mark.skip("needs CMake and a C++ compiler"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import shutil
 import sys
 import textwrap
 from pathlib import Path
@@ -60,9 +59,4 @@ def source_line(place):
 # The suite compiles all emitted C++ with these flags.
 CXXFLAGS = (
     "-Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
-)
-
-needs_compiler = pytest.mark.skipif(
-    not (shutil.which("cmake") and shutil.which("c++")),
-    reason="needs CMake and a C++ compiler",
 )

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from support import ROOT, needs_compiler
+from support import ROOT
 
 from ascgen.cli.main import main
 
@@ -27,7 +27,7 @@ def change(path, diff):
     path.write_text(text.replace(old, new))
 
 
-@needs_compiler
+@pytest.mark.native
 def test_each_command_prints_what_the_tutorial_shows(tmp_path, monkeypatch, capsys):
     page = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from cli.calling import ascgen, script
-from support import needs_compiler
 
 from ascgen.driver import doctor
 
@@ -88,6 +87,6 @@ def test_doctor_looks_for_rdma(bare, tmp_path, monkeypatch, call, option, verdic
     assert verdict in ascgen("doctor").out
 
 
-@needs_compiler
+@pytest.mark.native
 def test_doctor_accepts_a_real_compiler():
     assert ascgen("doctor", "--on", "cpu").status == 0

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from support import needs_compiler
 
 from ascgen.cli.main import main
 
@@ -26,7 +25,7 @@ def run(request, tmp_path, capsys):
     return run
 
 
-@needs_compiler
+@pytest.mark.native
 @pytest.mark.xdist_group("watchdog")
 def test_a_missing_signal_names_the_line_that_waited(run):
     status, (barrier, wait) = run("waits", silent=1)
@@ -49,7 +48,7 @@ def test_a_missing_signal_names_the_line_that_waited(run):
     assert run("waits", silent=-1) == (0, [])
 
 
-@needs_compiler
+@pytest.mark.native
 @pytest.mark.xdist_group("watchdog")
 def test_a_full_send_queue_names_the_post(tmp_path, monkeypatch, capsys):
     """The NIC takes 4.5 ms or more for each write."""

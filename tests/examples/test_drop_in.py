@@ -7,9 +7,9 @@ import shutil
 import numpy as np
 import pytest
 from projects import cmake_build, run_ranks
-from support import ROOT, needs_compiler, shared
+from support import ROOT, shared
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("drop_in")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("drop_in")]
 
 DTYPES = {"i32": "int32_t", "f16": "float16_t", "bf16": "bfloat16_t"}
 OUTPUTS = {

@@ -1,7 +1,7 @@
 """Every case of every example holds, under all schedules and as compiled code."""
 
 import pytest
-from support import EXAMPLES, needs_compiler
+from support import EXAMPLES
 
 from ascgen.cli.main import main
 
@@ -17,7 +17,7 @@ def test_it_is_clean_in_the_interpreter(path, capsys):
     assert "cases passed under 4 schedules" in out
 
 
-@needs_compiler
+@pytest.mark.native
 def test_it_passes_in_the_cpu_build_with_warnings_as_errors_and_sanitizers(
     path, capsys
 ):

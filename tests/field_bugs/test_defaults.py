@@ -4,7 +4,7 @@ import json
 
 import pytest
 from cli.calling import ascgen
-from support import needs_compiler, shared
+from support import shared
 
 ERROR, WARNING = "error", "warning"
 # By file: the variables that it reads, and the reports that it must give.
@@ -46,7 +46,7 @@ def test_check_and_build_give_the_right_verdict(name, monkeypatch, tmp_path):
     assert all(f"{severity}[{code}]" in err for severity, code in wanted)
 
 
-@needs_compiler
+@pytest.mark.native
 @pytest.mark.parametrize(
     "name, status",
     [

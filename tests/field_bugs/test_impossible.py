@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from field_bugs.scenarios import shown
-from support import needs_compiler
 
 from ascgen.driver.loader import load
 from ascgen.driver.running.cases import run_case
@@ -23,7 +22,7 @@ def compiled():
         return compiled
 
 
-@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 @pytest.mark.parametrize("name", ["f14", "f17", "f18", "f20", "f21", "f22"])
 def test_the_values_are_right(compiled, name, on):
     [kernel] = [each for each in compiled.kernels if each.name == name]
@@ -34,7 +33,7 @@ def test_the_values_are_right(compiled, name, on):
         assert found == [], shown(found)
 
 
-@needs_compiler
+@pytest.mark.native
 def test_the_host_code_refuses_a_batch_that_outgrows_the_window(compiled):
     [legal] = Binder(1, DEFAULT_CHIP).bind(
         [Request(compiled.variants("f22"), [{"tokens": 8}])]

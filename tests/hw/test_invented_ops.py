@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 KERNEL = """
 R, C = asc.dim("r", min=1, max=12), asc.dim("c", min=1, max=100)
@@ -118,7 +118,7 @@ def test_the_emitter_loops_over_the_rows(ascgen, tmp_path):
     assert re.search(loop + r"RowSum\(total\[\1\], tile\[\1 \* 104\], ", code)
 
 
-@needs_compiler
+@pytest.mark.native
 def test_the_emitted_broadcast_gives_numpys_values(ascgen):
     kernel = edited(
         "asc.f32, R]):", "asc.f32, R, C]):",

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from both_ways import launch_all
-from support import EXAMPLES, needs_compiler, shared, write_kernel
+from support import EXAMPLES, shared, write_kernel
 
 from ascgen.analysis.verdicts import check_module
 from ascgen.cli.main import main
@@ -218,7 +218,7 @@ def test_stores_to_rows_that_are_declared_distinct_overlap(outline):
     )
 
 
-@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_rows_that_repeat_give_right_values(tmp_path, on):
     source = """
         Ids, Rows = asc.In[asc.i32, 4], asc.InOut[asc.i32, 4, 8]

@@ -6,7 +6,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 import ascgen as asc
 from ascgen.analysis.one_core.context import TooComplex
@@ -77,7 +77,8 @@ def compiled(file):
 
 @pytest.mark.parametrize(
     "way, on",
-    [(way, "sim") for way in WAYS] + [pytest.param("add", "cpu", marks=needs_compiler)],
+    [(way, "sim") for way in WAYS]
+    + [pytest.param("add", "cpu", marks=pytest.mark.native)],
 )
 def test_the_data_arrives_before_the_flag(compiled, way, on):
     requests = [

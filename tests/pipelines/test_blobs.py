@@ -7,9 +7,8 @@ import struct
 from typing import NamedTuple
 
 import pytest
-from support import needs_compiler
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("pipeline_host")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("pipeline_host")]
 
 # The outputs and the version of each pipeline of host/counts.py. Its name ends in the number of inputs.
 CHAINS = {

@@ -4,9 +4,8 @@ import re
 from collections import Counter
 
 import pytest
-from support import needs_compiler
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("pipeline_host")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("pipeline_host")]
 
 RELEASES = {
     "aclrtMalloc": "aclrtFree",

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli.calling import ascgen, spawn
-from support import EXAMPLES, example, needs_compiler, write_kernel
+from support import EXAMPLES, example, write_kernel
 
 import ascgen as asc
 from ascgen.driver.explain import explanation
@@ -31,7 +31,7 @@ def test_the_corners_hold_under_every_schedule():
     assert re.findall(r"warning\[.*?,", err) == ["warning[wrong-value]: in relay,"]
 
 
-@needs_compiler
+@pytest.mark.native
 def test_the_corners_hold_in_the_cpu_build():
     status, out, err = ascgen("test", "--on", "cpu", SERVED)
     assert (status, err) == (0, "") and out.endswith("25 cases passed\n")
@@ -68,7 +68,7 @@ def burst(a, b, **options):
     return checked(asc.Burst({"a": a, "b": b}, **options), ["a", "b"], [], [])
 
 
-@needs_compiler
+@pytest.mark.native
 @pytest.mark.parametrize("index", [0, 1], ids=["aligned", "keeping"])
 def test_random_traffic_gives_the_same_outputs_both_ways(corners, index):
     rng = np.random.default_rng(int(os.environ.get("ASCGEN_SEED", 0)))
@@ -96,7 +96,7 @@ def test_random_traffic_gives_the_same_outputs_both_ways(corners, index):
     assert sum(len(queues[0]) for queues, _, _ in compiled) > 20
 
 
-@needs_compiler
+@pytest.mark.native
 def test_an_alignment_error_makes_the_model_use_freed_mbufs(corners):
     early = [np.int32([1])]  # its time, 0, is below the offset of b
     for rests in both_ways(corners, corners.pipelines[0], [burst(early, early)], 0):
@@ -110,7 +110,7 @@ def model():
         return compiled
 
 
-@needs_compiler
+@pytest.mark.native
 @pytest.mark.parametrize("index", [0, 1], ids=["fuse", "search"])
 def test_a_thousand_requests_give_the_same_outputs_both_ways(model, index, monkeypatch):
     """The examples' test holds the same case against NumPy."""

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from cli.calling import ascgen
 from pipelines.harness import compile_ir
-from support import needs_compiler, shared, write_kernel
+from support import shared, write_kernel
 
 import ascgen as asc
 from ascgen.driver.running import targets
@@ -161,7 +161,8 @@ def test_the_warning_comes_exactly_where_a_schedule_shows_a_wrong_code(
 
 
 @pytest.mark.parametrize(
-    "command", ["check --strict", pytest.param("test --on cpu", marks=needs_compiler)]
+    "command",
+    ["check --strict", pytest.param("test --on cpu", marks=pytest.mark.native)],
 )
 def test_by_default_a_code_stays_with_its_request(command):
     path = shared("cases/defaults/status_on_neighbour.py")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from projects import cmake_build
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 import ascgen as asc
 from ascgen.cli.main import main
@@ -234,7 +234,7 @@ class TestAclnn:
         printed = subprocess.check_output(cmake_build(out, out / "build") / "shapes")
         return [REFUSED if m < 0 else m for m in map(int, printed.split())]
 
-    @needs_compiler
+    @pytest.mark.native
     @each_call
     def test_an_operator(self, inferred, call):
         assert inferred[CALLS.index(call)] == call.m
@@ -289,7 +289,7 @@ def shapes(rng):
 """
 
 
-@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_the_executor_of_a_pipeline(tmp_path, capsys, on):
     status = main(["test", "--on", on, str(write_kernel(tmp_path, SERVED))])
     assert status == 0, capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""`ascgen trace`: what it runs, prints and writes. in_browser.py tests the page itself."""
+"""`ascgen trace`: what it runs, prints and writes. test_page_in_browser.py tests the page itself."""
 
 import itertools
 import json

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import random_pipelines as pipelines
 from both_ways import launch_all
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
@@ -55,7 +55,7 @@ def test_every_race_of_a_run_was_suspected(tmp_path):
     assert proved >= 5 and raced >= 5
 
 
-@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_auto_sync_gives_a_kernel_that_is_clean_and_right(tmp_path, on):
     rng, head = np.random.default_rng([SEED, on == "cpu"]), pipelines.header(False)
     sources = {f"k{i}": pipelines.program(rng, f"k{i}") for i in range(8)}

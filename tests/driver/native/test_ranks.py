@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from cli.calling import COMMAND, ascgen, script
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 from ascgen.driver.native import NativeError, ranks
 
@@ -66,14 +66,14 @@ def temp(tmp_path, monkeypatch):
     assert not list(Path("/dev/shm").glob("*ascgen*"))
 
 
-@needs_compiler
+@pytest.mark.native
 def test_a_sound_run(monkeypatch):
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "3")  # it is for the real devices
     assert ascgen(*RUN, "mode=0", "--format", "bin").status == 0
     assert Path("output/y_2.bin").read_bytes() == (7).to_bytes(8, "little")
 
 
-@needs_compiler
+@pytest.mark.native
 @pytest.mark.parametrize(
     "modes, start, cause",
     [
@@ -87,7 +87,7 @@ def test_one_ranks_trouble_ends_them_all(modes, start, cause):
     assert not os.path.exists("output")
 
 
-@needs_compiler
+@pytest.mark.native
 def test_a_run_that_never_ends_meets_the_timeout(monkeypatch):
     monkeypatch.setenv("ASCGEN_TIMEOUT", "0.5")
     status, _, err = ascgen(*RUN, "mode=3")
@@ -95,7 +95,7 @@ def test_a_run_that_never_ends_meets_the_timeout(monkeypatch):
     assert err.startswith("error[deadlock]: the ranks did not end within 0.5 s")
 
 
-@needs_compiler
+@pytest.mark.native
 def test_a_machine_that_cannot_start_the_ranks_gives_2(monkeypatch):
     monkeypatch.setenv("ASCGEN_CPU_INIT_TIMEOUT", "soon")
     status, _, err = ascgen(*RUN, "mode=0")
@@ -115,14 +115,14 @@ def busy(temp):
             process.kill()
 
 
-@needs_compiler
+@pytest.mark.native
 def test_a_killed_rank_is_named(busy, temp):
     os.kill(alive(temp)[1], signal.SIGKILL)
     err = busy.communicate(timeout=300)[1]
     assert busy.returncode == 1 and "rank 1 died of SIGKILL" in err
 
 
-@needs_compiler
+@pytest.mark.native
 def test_a_terminated_command_takes_its_ranks_along(busy):
     busy.terminate()
     assert busy.communicate(timeout=300)[1] == "ascgen: interrupted\n"

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 from cli.calling import BUMP, ascgen, script, spawn, succeed
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 from ascgen.driver.native import NativeError, toolchain
 from ascgen.runtime import CPU_SOURCES
 
-pytestmark = needs_compiler
+pytestmark = pytest.mark.native
 CMAKE = shutil.which("cmake")
 # Only a file that has to do with other ranks needs SHMEM.
 WINDOWED = "W = asc.window(asc.i64, 128)\n" + BUMP.replace(

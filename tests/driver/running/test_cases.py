@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from cli.calling import BUMP, ascgen
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 KERNELS = """
 N = asc.dim("n", max=64)
@@ -45,7 +45,7 @@ def peeking(at, **more):
     return asc.Case({"x": np.ones(4, np.float32), "at": at}, kernel=peek, **more)
 """
 targets = pytest.mark.parametrize(
-    "on", ["sim", pytest.param("cpu", marks=needs_compiler)]
+    "on", ["sim", pytest.param("cpu", marks=pytest.mark.native)]
 )
 
 

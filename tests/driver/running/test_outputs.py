@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 from cli.calling import ascgen
-from support import needs_compiler, reports, write_kernel
+from support import reports, write_kernel
 
 import ascgen as asc
 
 targets = pytest.mark.parametrize(
-    "on", ["sim", pytest.param("cpu", marks=needs_compiler)]
+    "on", ["sim", pytest.param("cpu", marks=pytest.mark.native)]
 )
 
 # One kernel text for all cases, so that it is compiled once.

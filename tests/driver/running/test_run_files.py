@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cli.calling import RACY, ascgen, tree
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 KERNELS = """
 T = asc.dtype_var("T", asc.i32, asc.f16, asc.bf16)
@@ -34,7 +34,7 @@ X = np.arange(6, dtype=np.int32).reshape(2, 3)
 FLIPPED = [[3, 4, 5], [0, 1, 2]]
 DTYPES = {"i32": np.int32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 targets = pytest.mark.parametrize(
-    "on", ["sim", pytest.param("cpu", marks=needs_compiler)]
+    "on", ["sim", pytest.param("cpu", marks=pytest.mark.native)]
 )
 
 

@@ -1,7 +1,7 @@
 """A wrong value comes with its rank, its index, both values and the line that wrote it."""
 
 import pytest
-from support import needs_compiler, source_line, write_kernel
+from support import source_line, write_kernel
 
 from ascgen.driver import commands
 from ascgen.driver.options import Options
@@ -69,7 +69,7 @@ def test_a_sum_names_the_write_and_the_add(tmp_path):
     assert found.related[1].message.startswith("added to here")
 
 
-@needs_compiler
+@pytest.mark.native
 def test_compiled_code_gets_the_line_from_the_interpreter(tmp_path):
     found = report(tmp_path, "y", "1, 3", on="cpu")
     assert source_line(found) == "y[1, 3] = 5" and not found.notes

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 from ascgen.cli.main import main
 from ascgen.driver.running.native_run import Native
@@ -59,7 +59,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
-@needs_compiler
+@pytest.mark.native
 @pytest.mark.xdist_group("publishing")
 class TestOnTheCpu:
     @pytest.mark.parametrize("way", ["shmem", "ipc", "hccl"])

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 import pytest
-from support import needs_compiler
 
 from ascgen.cli.main import main
 
 CORNERS = str(Path(__file__).parents[1] / "kernels" / "corners.py")
 
 
-@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=needs_compiler)])
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_every_case_holds(on, capsys):
     assert main(["test", "--on", on, CORNERS]) == 0, capsys.readouterr().err
     assert capsys.readouterr().out.endswith(": 11 cases passed\n")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from projects import run_ranks
-from support import EXAMPLES, needs_compiler
+from support import EXAMPLES
 
 from ascgen.cli.main import main
 from ascgen.driver.loader import load
@@ -16,7 +16,7 @@ from ascgen.driver.running import native_run
 from ascgen.driver.running.native_run import Native
 from ascgen.hw.chips import DEFAULT_CHIP
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("operators")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("operators")]
 
 HERE = Path(__file__).parent
 LAYERED = str(EXAMPLES / "layered_moe.py")
@@ -135,7 +135,9 @@ class TestOneServer:
 
 def test_tiling_allows_one_core_unless_the_kernel_asks_which_it_is(tmp_path):
     options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
-    assert main(["build", str(HERE.parent / "kernels/plain_operators.py"), *options]) == 0
+    assert (
+        main(["build", str(HERE.parent / "kernels/plain_operators.py"), *options]) == 0
+    )
     hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
     refusing = {f.stem for f in hosts if "check.OneCore(cores);" in f.read_text()}
     assert refusing == {"fill_custom", "look"}
@@ -144,7 +146,9 @@ def test_tiling_allows_one_core_unless_the_kernel_asks_which_it_is(tmp_path):
 def test_aclnn_copies_no_input_if_it_would_lose_writes(tmp_path):
     """add_tail writes an optional tensor, and look only reads."""
     options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
-    assert main(["build", str(HERE.parent / "kernels/plain_operators.py"), *options]) == 0
+    assert (
+        main(["build", str(HERE.parent / "kernels/plain_operators.py"), *options]) == 0
+    )
     hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
     assert {f.stem for f in hosts if "AutoContiguous" in f.read_text()} == {"look"}
 

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 from projects import cmake_build, run_ranks
-from support import needs_compiler
 
 from ascgen.cli.main import main
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("context_api")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("context_api")]
 
 OK, BAD_ARGUMENT, RUNTIME_FAILED, REQUIREMENT_FAILED = "0123"
 

@@ -2,13 +2,14 @@
 
 import re
 
+import pytest
 from projects import cmake_build, run_ranks
-from support import EXAMPLES, ROOT, needs_compiler
+from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
 
 
-@needs_compiler
+@pytest.mark.native
 def test_the_manual_s_program_passes_a_value_round_the_ring(tmp_path):
     page = (ROOT / "docs" / "generated-code.md").read_text("utf-8")
     page = page.partition("## Writing your own program")[2]

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli.calling import Result, ascgen, succeed, tree
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 from ascgen.driver.native.toolchain import build_runtime
 
-pytestmark = needs_compiler
+pytestmark = pytest.mark.native
 
 KERNELS = r"""
 T = asc.dtype_var("T", asc.i32, asc.f32)

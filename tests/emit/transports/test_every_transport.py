@@ -8,6 +8,8 @@ from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
 
+pytestmark = pytest.mark.optional
+
 # Each example keeps its kernels and its own cases, and gains one.
 MORE_RANKS = {
     "ring": "shift.case(ranks=[8, 16], n=[100])(lambda rng, ranks, n: random_rows(rng, ranks, n))",

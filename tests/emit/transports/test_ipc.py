@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 from projects import run_ranks
-from support import EXAMPLES, needs_compiler
+from support import EXAMPLES
 
 from ascgen.cli.main import main
 from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import communicator_files
 from ascgen.emit.transports.table import IPC
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("ipc")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("ipc")]
 
 PROJECT = Path(__file__).parent / "ipc_api"
 OK, BAD_ARGUMENT, REQUIREMENT_FAILED, TIMED_OUT = "0134"

@@ -12,6 +12,8 @@ from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
 
+pytestmark = pytest.mark.optional
+
 
 @pytest.fixture(scope="module")
 def ring(tmp_path_factory):

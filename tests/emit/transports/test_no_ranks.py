@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from cli.calling import ascgen, succeed
 from projects import cmake_build
-from support import EXAMPLES, needs_compiler, write_kernel
+from support import EXAMPLES, write_kernel
 
 PROJECT = Path(__file__).parent / "no_ranks_api"
 LIBRARIES = re.compile(r"shmem|hccl|ascgen_?comm(?!and)|comm/", re.IGNORECASE)
@@ -63,7 +63,7 @@ def test_what_makes_a_file_need_its_transport(
     assert bool(libraries(files)) == is_linked
 
 
-@needs_compiler
+@pytest.mark.native
 def test_the_calls_of_each_transport_work_without_it(tmp_path):
     project = shutil.copytree(PROJECT, tmp_path / "project")
     for transport in "shmem", "ipc":
@@ -89,7 +89,7 @@ def test_the_calls_of_each_transport_work_without_it(tmp_path):
     }
 
 
-@needs_compiler
+@pytest.mark.native
 def test_the_program_of_one_rank_waits_for_no_other(tmp_path):
     build(PROJECT / "counting.py", tmp_path)
     program = cmake_build(tmp_path / "counting", tmp_path / "build") / "count"
@@ -101,7 +101,7 @@ def test_the_program_of_one_rank_waits_for_no_other(tmp_path):
     assert done.stderr == "[ERROR] rank 3, core 0: launch 1 is too late\n"
 
 
-@needs_compiler
+@pytest.mark.native
 def test_a_refusal_of_the_cpu_build_names_the_rank(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = """

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from projects import run_ranks
-from support import EXAMPLES, needs_compiler
+from support import EXAMPLES
 
 from ascgen.cli.main import main
 from ascgen.driver.loader import load
@@ -14,7 +14,7 @@ from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import emit
 from ascgen.hw.chips import DEFAULT_CHIP
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("servers")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("servers")]
 
 HERE = Path(__file__).parent
 SERVERS = str(HERE.parent / "kernels/servers.py")

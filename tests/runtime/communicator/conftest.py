@@ -1,4 +1,3 @@
-import shutil
 import socket
 from pathlib import Path
 
@@ -19,8 +18,6 @@ def sources():
 
 @pytest.fixture(scope="session")
 def programs(sources):
-    if not (shutil.which("cmake") and shutil.which("c++")):
-        pytest.skip("needs CMake and a C++ compiler")
     folder = HERE / "programs"
     paths = filter(Path.is_file, sorted(folder.rglob("*")))
     files = {str(path.relative_to(folder)): path.read_text() for path in paths}

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+pytestmark = pytest.mark.native
+
 REFUSED, HANG, PEER, SETUP = 70, 71, 72, 73
 A3 = {"ASCGEN_CPU_SOC": "Ascend910_9391"}
 DENIED = "the owner has not allowed this process and device"

@@ -6,6 +6,8 @@ import signal
 import pytest
 from runtime.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME, TIMEOUT, traced
 
+pytestmark = pytest.mark.native
+
 SHORT = 1.5  # seconds, for the waits that are meant to run out
 
 

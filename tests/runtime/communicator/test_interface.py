@@ -9,6 +9,8 @@ from runtime.communicator.comm_jobs import INTERNAL, PARAMETER, RUNTIME
 
 from ascgen.runtime import CPU_SOURCES
 
+pytestmark = pytest.mark.native
+
 MIB = 1 << 20
 
 

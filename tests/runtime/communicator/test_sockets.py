@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from runtime.communicator.comm_jobs import INTERNAL, PARAMETER, PATIENCE, TIMEOUT
 
+pytestmark = pytest.mark.native
+
 
 def frame(kind, number, body, size=None):
     return struct.pack("4sIiI", b"ASGC", kind, number, size or len(body)) + body

@@ -5,6 +5,8 @@ import re
 import pytest
 from runtime.communicator.comm_jobs import INTERNAL, PARAMETER
 
+pytestmark = pytest.mark.native
+
 B2C, A3, DETERMINISTIC, PCIE, MANY = 1 << 1, 1 << 2, 1 << 3, 1 << 9, 1 << 16
 
 

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.native
+
 UDMA = 1 << 10
 STEPS = ["get_uniqueid", "set_attr_uniqueid_args", "init_attr", "get_udma_info"]
 

@@ -5,6 +5,8 @@ import re
 import pytest
 from runtime.communicator.comm_jobs import INTERNAL, PARAMETER
 
+pytestmark = pytest.mark.native
+
 
 def seeing(*lists):
     return {

@@ -3,12 +3,12 @@
 import re
 
 import pytest
-from support import EXAMPLES, needs_compiler
+from support import EXAMPLES
 
 from ascgen.cli.main import main
 from ascgen.driver.running.native_run import Native
 
-pytestmark = needs_compiler
+pytestmark = pytest.mark.native
 
 ADD = EXAMPLES / "add.py"
 

@@ -4,7 +4,6 @@ import bisect
 import math
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -25,10 +24,7 @@ POISON = 0x7F7F7F7F
 PATIENCE = 120  # seconds; only a broken runtime gets near it
 
 pytestmark = [
-    pytest.mark.skipif(
-        not (shutil.which("cmake") and shutil.which("c++")),
-        reason="needs CMake and a C++ compiler",
-    ),
+    pytest.mark.native,
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # overflow is the point
 ]
 

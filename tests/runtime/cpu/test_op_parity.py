@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from both_ways import launch_all, same_bits
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 from ascgen.driver.loader import load
 from ascgen.ir.types import DTYPES, F32, U8
@@ -14,7 +14,7 @@ from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS
 
-pytestmark = [needs_compiler, pytest.mark.xdist_group("op_parity")]
+pytestmark = [pytest.mark.native, pytest.mark.xdist_group("op_parity")]
 
 MOST = 3200  # more than the scalar divisor's scratch holds
 LENGTHS = [MOST, 0, 2, 66, 130, 518]

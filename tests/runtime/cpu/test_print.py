@@ -4,7 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
-from support import needs_compiler, reports, write_kernel
+from support import reports, write_kernel
 
 from ascgen.cli.main import main
 from ascgen.driver.loader import load
@@ -50,7 +50,7 @@ LINES = [
 
 
 @pytest.mark.parametrize(
-    "words", ["test", "check", pytest.param("test --on cpu", marks=needs_compiler)]
+    "words", ["test", "check", pytest.param("test --on cpu", marks=pytest.mark.native)]
 )
 def test_each_of_a_cases_three_launches_prints_once(tmp_path, capsys, words):
     assert main([*words.split(), str(write_kernel(tmp_path, SOURCE))]) == 0

@@ -7,13 +7,13 @@ import pytest
 import random_moves
 import random_scalars
 from both_ways import launch_all, same_bits
-from support import needs_compiler, write_kernel
+from support import write_kernel
 
 from ascgen.driver.loader import load
 from ascgen.driver.native import toolchain
 from ascgen.ir.types import DTYPES
 
-pytestmark = needs_compiler
+pytestmark = pytest.mark.native
 
 SEED = int(os.environ.get("ASCGEN_SEED", 0))
 

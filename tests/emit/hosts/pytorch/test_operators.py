@@ -16,6 +16,7 @@ from support import EXAMPLES, ROOT, write_kernel
 
 from ascgen.cli.main import main
 
+pytestmark = pytest.mark.optional
 torch = pytest.importorskip("torch")
 
 HERE = Path(__file__).parent

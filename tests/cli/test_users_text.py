@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from cli.calling import ascgen, succeed
-from support import EXAMPLES, ROOT, needs_compiler, write_kernel
+from support import EXAMPLES, ROOT, write_kernel
 
 from ascgen.emit.names import safe
 from ascgen.emit.text import wrap
@@ -120,7 +120,7 @@ def test_no_text_becomes_code(example, transport, header):
         assert not re.search(r"(?m)//.*(\\|\?\?/)\s*$", path.read_text("utf-8")), path
 
 
-@needs_compiler
+@pytest.mark.native
 def test_the_real_tools_agree(header):
     build(as_ir(write_kernel(".", EVERY_TEXT)), "输出 1")
     folder = Path("输出 1/我的 k")
@@ -160,7 +160,7 @@ def words_of_the_templates():
     return set(re.findall(r"\b[a-z]\w*", code))
 
 
-@needs_compiler
+@pytest.mark.native
 def test_names_that_cpp_the_vendor_or_the_generated_code_use():
     words = {*words_of_the_templates(), *MACROS.split(), "main", "index", "y1"}
     words -= {

@@ -5,9 +5,11 @@ import shutil
 
 import pytest
 from cli.calling import ascgen
-from playwright.sync_api import sync_playwright
 from support import EXAMPLES
 from trace_tools import MARKED_UP_FILE, MARKUP, marked_up_kernel
+
+pytestmark = pytest.mark.optional
+sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
 
 # The middle of a lane's longest bar that has a name, in the window.
 PLACE = """([name, label]) => {
