@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64, DType
 from ascgen.ir.views import view_type
-from ascgen.ops.spec import Form, Operand, OpSpec, Use
-
-Array = np.ndarray[Any, Any]
+from ascgen.ops.spec import Array, Form, Operand, OpSpec, Use
 
 _MODES = {
     "even": "CAST_RINT",
@@ -114,7 +111,7 @@ def _detour(src: DType, dst: DType) -> str:
 def advice_to_take(dtype: DType, legal: Sequence[DType]) -> str:
     """How to get elements of `dtype` into an operation that takes only `legal`."""
     signed = _SIGNED.get(dtype, dtype)
-    steps = [f".view(asc.{signed}) it, if the values fit"] * (signed != dtype)
+    steps = [f".view(asc.{signed}) it, if the values fit"] if signed != dtype else []
     if signed not in legal:
         steps.append(f"asc.cast from {_spelled(_route(signed, legal))} first")
     return ", and ".join(steps)
@@ -124,20 +121,18 @@ def advice_to_make(dtype: DType, legal: Sequence[DType]) -> str:
     """How to get elements of `dtype` out of an operation that gives only `legal`."""
     signed = _SIGNED.get(dtype, dtype)
     path = min(filter(None, (_route(each, [signed]) for each in legal)), key=_losses)
-    view = f" in a .view(asc.{signed})" * (signed != dtype)
+    view = f" in a .view(asc.{signed})" if signed != dtype else ""
     return f"use {path[0]}, and then asc.cast from {_spelled(path)}{view}"
 
 
 def _away(x: Array) -> Array:
     whole = np.trunc(x)
-    result: Array = np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
-    return result
+    return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
 def _odd(x: Array) -> Array:
     whole = np.trunc(x)
-    result: Array = np.where((whole != x) & (whole % 2 == 0), whole + np.sign(x), whole)
-    return result
+    return np.where((whole != x) & (whole % 2 == 0), whole + np.sign(x), whole)
 
 
 _TO_WHOLE: dict[str, Callable[[Array], Array]] = {

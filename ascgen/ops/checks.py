@@ -61,15 +61,12 @@ def _check_operands(spec: OpSpec, op: n.Op) -> None:
 def _check_place(spec: OpSpec, operand: Operand, view: n.View) -> None:
     space = (views.element if operand.element else views.view_type)(view).space
     if operand.space not in (None, space):
-        where = "on GM" if operand.space is GM else f"in {operand.space}"
-        raise Invalid(
-            f"asc.{spec.name} works {where}, but {as_text(view)} is in {space}",
-            (
-                ""
-                if operand.space is GM
-                else "move it through an asc.buffer with asc.copy"
-            ),
-        )
+        where, advice = "on GM", ""
+        if operand.space is not GM:
+            where = f"in {operand.space}"
+            advice = "move it through an asc.buffer with asc.copy"
+        message = f"asc.{spec.name} works {where}, but {as_text(view)} is in {space}"
+        raise Invalid(message, advice)
 
 
 def _check_dtype(spec: OpSpec, operand: Operand, view: n.View, first: n.View) -> None:

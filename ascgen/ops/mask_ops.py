@@ -6,7 +6,6 @@ A mask is a view of u8 with a bit for each element, least significant first.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,12 +18,19 @@ from ascgen.ir.views import view_type
 from ascgen.ops.casts import advice_to_take
 from ascgen.ops.scratch import vector_scratch
 from ascgen.ops.shapes import Rows, one_row, view_operands
-from ascgen.ops.spec import COMPARISON_MODES, Cost, Effects, Form, Operand, OpSpec, Use
+from ascgen.ops.spec import (
+    COMPARISON_MODES,
+    Array,
+    Cost,
+    Effects,
+    Form,
+    Operand,
+    OpSpec,
+    Use,
+)
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.operators import align_up
-
-Array = np.ndarray[Any, Any]
 
 _REPEAT_BYTES = 256
 # The vendor's Select owns the top of UB, from its TMP_UB_OFFSET on.
@@ -90,8 +96,7 @@ def _form(cpp: str, scratch: int = 0) -> Form:
 
 
 def _compare(op: n.Op, arch: Arch) -> Form:
-    assert isinstance(op.args[1], n.View)
-    if view_type(op.args[1]).dtype == I32 and op.mode != "==":
+    if view_type(view_operands(op)[1]).dtype == I32 and op.mode != "==":
         raise Invalid(
             f"the hardware compares i32 only with ==, not with {op.mode}",
             "asc.cast from i32 to f32 first, which is exact up to 2**24",

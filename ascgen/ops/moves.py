@@ -43,8 +43,7 @@ COPIES = {
 
 
 def _check_atomic(op: n.Op) -> None:
-    assert isinstance(op.args[0], n.View)
-    dst = view_type(op.args[0])
+    dst = view_type(view_operands(op)[0])
     if op.mode and dst.space is not GM:
         raise Invalid("only a copy to GM can be atomic", "in UB, use asc.add")
     if op.mode and dst.dtype not in ATOMIC_DTYPES:
@@ -74,8 +73,7 @@ def _store(op: n.Op, arch: Arch) -> Form:
 
 
 def _need_peer(op: n.Op) -> n.View:
-    dst = op.args[0]
-    assert isinstance(dst, n.View)
+    dst = view_operands(op)[0]
     if split_peer(dst)[1] is None:
         raise Invalid(
             f"asc.{op.name} writes to a peer, but {as_text(dst)} names none",
@@ -85,8 +83,7 @@ def _need_peer(op: n.Op) -> n.View:
 
 
 def _rdma_put(op: n.Op, arch: Arch) -> Form:
-    dst, src = _need_peer(op), op.args[1]
-    assert isinstance(src, n.View)
+    dst, src = _need_peer(op), view_operands(op)[1]
     if not view_type(src).symmetric:
         raise Invalid(
             f"the NIC cannot read {as_text(src)}, which is not in this rank's windows",

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB, Pipe, Space
 from ascgen.ir import nodes as n
@@ -14,6 +16,8 @@ from ascgen.ir.types import DTYPES, DType
 from ascgen.ops.shapes import Rows, same_shape
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.operators import COMPARISONS
+
+Array = np.ndarray[Any, Any]
 
 COMPARISON_MODES = dict(zip(COMPARISONS, "LT LE GT GE EQ NE".split(), strict=True))
 
@@ -110,9 +114,7 @@ class OpSpec:
     cost: Cost = Cost()
     dtypes: tuple[DType, ...] = tuple(DTYPES.values())
     returns: Scalar | None = None  # S waits for the value
-    converts: bool = (
-        False  # dst has its own dtype; `meaning` also takes it and the mode
-    )
+    converts: bool = False  # dst has its own dtype; `meaning` takes it and the mode
     operator: str = ""  # the scalar operator that it applies to each element
     mode: str | None = None  # the keyword that fills `Op.mode`
     modes: Mapping[str, str] = field(default_factory=dict)  # each with its C++

@@ -15,10 +15,8 @@ from ascgen.ir.types import BF16, F16, F32, I16, I32, U16, U32, DType
 from ascgen.ir.views import view_type
 from ascgen.ops.scratch import vector_scratch
 from ascgen.ops.shapes import one_row, view_operands
-from ascgen.ops.spec import Cost, Effects, Form, Operand, OpSpec, Use, always
+from ascgen.ops.spec import Array, Cost, Effects, Form, Operand, OpSpec, Use, always
 from ascgen.sizes.nodes import Scalar
-
-Array = np.ndarray[Any, Any]
 
 _FLOATS = (F16, F32)
 _ARITHMETIC = (F16, F32, I16, I32)

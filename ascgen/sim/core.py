@@ -22,7 +22,6 @@ from ascgen.sim.units.mask_ops import MaskUnit
 from ascgen.sim.units.nic import NicUnit, QueuePairs
 from ascgen.sim.units.printing import shown
 from ascgen.sim.units.scalar import ScalarUnit
-from ascgen.sim.units.scalar_cache import ScalarCache
 from ascgen.sim.units.vector import VectorUnit
 from ascgen.sim.units.waits import WaitUnit
 
@@ -30,7 +29,8 @@ from ascgen.sim.units.waits import WaitUnit
 class RankLaunch:
     """One launch on one rank: what its host and its cores share."""
 
-    def __init__(self, launch: Launch, rank: int, host: Clocks) -> None:
+    def __init__(self, launch: Launch, host: Clocks, queues: QueuePairs) -> None:
+        rank, self.queues = host.agent.rank, queues
         self.launch, self.code, self.host = launch, launch.code, host
         self.sizes, self.inputs = launch.sizes[rank], launch.inputs[rank]
         self.derived = launch.code.program.derived_sizes.values(self.sizes)
@@ -47,12 +47,7 @@ class _RequirementFailed(Exception):
 
 class Core:
     def __init__(
-        self,
-        context: Context,
-        clocks: Clocks,
-        shared: RankLaunch,
-        barrier: CoreBarrier,
-        queues: QueuePairs,
+        self, context: Context, clocks: Clocks, shared: RankLaunch, barrier: CoreBarrier
     ) -> None:
         self._context, self.clocks, self.shared = context, clocks, shared
         self.core, self.rank = clocks.agent.core, clocks.agent.rank
@@ -60,17 +55,16 @@ class Core:
         self.server = self.rank // self._ranks_per_server
         checker = AccessChecker(context, clocks)
         self.distinct = checker.distinct
-        self._cache = ScalarCache(context, clocks)
         sizes = shared.code.local_bytes
         self.local = LocalMemories(sizes, shared.launch.layout, self.rank)
-        self.scalar = ScalarUnit(checker, self._cache)
-        self.waits = WaitUnit(checker, self._cache, barrier)
+        self.scalar = ScalarUnit(checker)
+        self.waits = WaitUnit(checker, barrier)
         self.events = EventUnit(checker)
         self.loops = LoopUnit(self.waits, self.events, self.local)
         self.vector = VectorUnit(checker)
         self.masks = MaskUnit(checker)
         self.dma = DmaUnit(checker)
-        self.nic = NicUnit(checker, queues)
+        self.nic = NicUnit(checker, shared.queues)
 
     def run(self) -> Iterator[None]:
         shared = self.shared
@@ -79,7 +73,7 @@ class Core:
             self.events.release(list(self.events.pending), "the kernel")
         except _RequirementFailed:
             shared.requirement_failed = True
-        self._cache.pause()
+        self.scalar.cache.pause()
         self.scalar.flush(Site(shared.code.kernel.loc, S))
         self.local.release()
         self.clocks.agent.tick = self.clocks.tick

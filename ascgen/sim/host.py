@@ -18,7 +18,7 @@ from ascgen.sim.memory.undefined import Origin, Source
 from ascgen.sim.ordering.access import HOST, READ
 from ascgen.sim.ordering.clocks import SCALAR, Clocks, joined
 from ascgen.sim.ordering.scheduler import CoreBarrier
-from ascgen.sim.reports.undefined import not_whole
+from ascgen.sim.outputs import Outputs
 from ascgen.sim.request import Arrays
 from ascgen.sim.site import Site
 from ascgen.sim.units.access_checker import AccessChecker
@@ -32,10 +32,9 @@ Collect = Callable[[int, int, Arrays], None]
 class Host:
     current: RankLaunch
 
-    def __init__(
-        self, context: Context, gm: GlobalMemory, queues: QueuePairs, rank: int
-    ) -> None:
-        self._context, self._gm, self._queues, self.rank = context, gm, queues, rank
+    def __init__(self, context: Context, gm: GlobalMemory, rank: int) -> None:
+        self._context, self._gm, self.rank = context, gm, rank
+        self._queues: QueuePairs = {}
         self.clocks = context.agents.start(context.agents.of(rank, HOST))
         self.cores: list[Core] = []
         self._checker = AccessChecker(context, self.clocks)
@@ -49,7 +48,7 @@ class Host:
             clocks.launch += 1
             self._context.scheduler.wake(clocks)
             yield
-            self.current = RankLaunch(launch, self.rank, clocks)
+            self.current = RankLaunch(launch, clocks, self._queues)
             self._site = Site(launch.code.kernel.loc)
             outputs = self._prepare(launch)
             clocks.gain(joined([clocks]))
@@ -59,7 +58,7 @@ class Host:
             self._gm.forget(self.rank, floor)
             yield from self._run_cores(launch.cores)
             self._check(outputs)
-            collect(index, self.rank, {each.name: each.array() for each in outputs})
+            collect(index, self.rank, Outputs(outputs, self._context.findings))
             for memory in (*outputs, *self.current.tensors.values()):
                 if not memory.peers:
                     memory.release()
@@ -70,8 +69,8 @@ class Host:
             agents.start(agents.of(self.rank, core), clocks.launch, clocks.clock)
             for core in range(count)
         ]
-        shared = self.current, CoreBarrier(context.scheduler, cores), self._queues
-        self.cores = [Core(context, each, *shared) for each in cores]
+        barrier = CoreBarrier(context.scheduler, cores)
+        self.cores = [Core(context, each, self.current, barrier) for each in cores]
         for core in self.cores:
             context.scheduler.start(core.clocks, core.run())
         yield
@@ -94,8 +93,8 @@ class Host:
                     checker.definedness.report(origin, what, Label(loc, "written here"))
         whole = {param.name for param in kernel.tensors if param.whole}
         for output in () if self.current.requirement_failed else outputs:
-            if output.name in whole and output.unwritten():
-                not_whole(self._context.findings, self.clocks.launch, output, site.loc)
+            if output.name in whole:
+                checker.definedness.need_written(output, site.loc)
 
     def _prepare(self, launch: Launch) -> list[Memory]:
         """Sets up one launch, and gives the tensors that it writes."""

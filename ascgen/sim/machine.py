@@ -19,9 +19,8 @@ from ascgen.sim.ordering.clocks import Clocks
 from ascgen.sim.ordering.scheduler import Stop
 from ascgen.sim.ordering.schedules import IN_STEP, Schedule
 from ascgen.sim.reports.deadlocks import deadlock
-from ascgen.sim.reports.undefined import uninitialized
 from ascgen.sim.units.context import Context
-from ascgen.sim.units.nic import QueuePairs
+from ascgen.sim.units.definedness import Definedness
 
 
 class Machine:
@@ -37,8 +36,7 @@ class Machine:
         self.context, self.gm = Context(arch, schedule), GlobalMemory(ranks, open_ended)
         self.halted = False  # in the middle of a launch, as by a fault or a deadlock
         self._added: set[str] = set()  # the tensors that a kernel adds to atomically
-        queues = QueuePairs(self.context, ranks)
-        self.hosts = [Host(self.context, self.gm, queues, r) for r in range(ranks)]
+        self.hosts = [Host(self.context, self.gm, rank) for rank in range(ranks)]
 
     @property
     def operations(self) -> int:
@@ -115,7 +113,7 @@ class Machine:
         loc = code.program.place_of(error.__traceback__)
         what = f"{error.what} depends on {{}}, which is undefined"
         label = Label(loc, f"used here, on {findings.who(core.agent)}")
-        uninitialized(findings, core.launch, error.origin, what, label)
+        Definedness(findings, core).report(error.origin, what, label)
 
     def _report_fault(self, task: Clocks, error: Exception) -> None:
         code = self.hosts[task.agent.rank].current.code

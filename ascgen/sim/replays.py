@@ -110,14 +110,14 @@ class Replays:
 
 
 def _one_by_one(contested: Sequence[Reading]) -> list[tuple[ReadKey, int]]:
-    """Each read with each of its values. Every line and core has a turn before any has another."""
-    turns: Counter[object] = Counter()
+    """Each read with each of its values. Every line and core comes once before any comes again."""
+    seen: Counter[object] = Counter()
     ranked = []
     for each in contested:
         read, count = each.read, len(each.later)
-        turns[place := (read.site, read.rank, read.core)] += 1
+        seen[place := (read.site, read.rank, read.core)] += 1
         numbers = [1, LAST, *range(2, count)][:count]
-        ranked += [(turn, read, k) for turn, k in enumerate(numbers, turns[place])]
+        ranked += [(order, read, k) for order, k in enumerate(numbers, seen[place])]
     return [(read, k) for _, read, k in sorted(ranked, key=lambda each: each[0])]
 
 

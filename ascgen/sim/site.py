@@ -27,6 +27,7 @@ class Site:
     view: n.View | None = None  # the element, for an access by S
     is_padding: bool = False
     is_iteration: bool = False
+    adds: bool = False  # it is an atomic add
 
     @property
     def actor(self) -> str:

@@ -13,8 +13,7 @@ import numpy as np
 from ascgen.hw.parts import GM, Space
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DType
-
-Array = np.ndarray[Any, Any]
+from ascgen.ops.spec import Array
 
 
 @dataclass(eq=False, slots=True)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import base64
 import dataclasses
 import hashlib
+import itertools
 import json
 import string
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +22,12 @@ _FILES = Path(__file__).with_name("page")
 _ROWS = 12  # of a table of lines
 
 
-class _Numbering(dict[Any, int]):
-    def __missing__(self, key: Any) -> int:
-        self[key] = len(self)
-        return self[key]
-
-
 def _data(report: Report) -> dict[str, Any]:
     """Bars, arrows and the path are flat lists of numbers, which page.js takes apart."""
     timeline = report.timeline
-    lines, labels = _Numbering(), _Numbering()
+    # Each new key gets the next number.
+    lines = defaultdict[Loc, int](itertools.count().__next__)
+    labels = defaultdict[object, int](itertools.count().__next__)
     numbers = {key: number for number, key in enumerate(timeline.lanes)}
 
     def label(name: str, loc: Loc, stalls: bool = False) -> int:
@@ -52,6 +50,16 @@ def _data(report: Report) -> dict[str, Any]:
         what = label(step.statement.name, step.statement.loc)
         lane = numbers[step.lane.key]
         path += round(step.start, 1), round(step.end, 1), what, step.size, lane
+    stalls = [(lines[loc], *rest) for loc, *rest in timeline.stalls()[:_ROWS]]
+    path_lines = [(lines[loc], *rest) for loc, *rest in timeline.path_lines()[:_ROWS]]
+    memories = []
+    for space, size in timeline.chip.arch.core.memories.items():
+        buffers = [(*rest, lines[loc]) for *rest, loc in timeline.buffers(space)]
+        memories.append((space.name, size, buffers))
+    costs = [
+        (p.name, getattr(timeline.costs, p.name), p.default, dict(p.metadata))
+        for p in dataclasses.fields(timeline.costs)
+    ]
     data = {
         "version": VERSION,
         "title": report.title,
@@ -64,29 +72,12 @@ def _data(report: Report) -> dict[str, Any]:
         "arrows": arrows,
         "path": path,
         "busy": timeline.busy(),
-        "stalls": [(lines[loc], *rest) for loc, *rest in timeline.stalls()[:_ROWS]],
-        "pathLines": [
-            (lines[loc], *rest) for loc, *rest in timeline.path_lines()[:_ROWS]
-        ],
+        "stalls": stalls,
+        "pathLines": path_lines,
         "traffic": [(*key, size) for key, size in timeline.traffic().items()],
         "loadPipes": [form.pipe.name for (src, _), form in COPIES.items() if src is GM],
-        "memories": [
-            (
-                space.name,
-                size,
-                [(*rest, lines[loc]) for *rest, loc in timeline.buffers(space)],
-            )
-            for space, size in timeline.chip.arch.core.memories.items()
-        ],
-        "costs": [
-            (
-                each.name,
-                getattr(timeline.costs, each.name),
-                each.default,
-                dict(each.metadata),
-            )
-            for each in dataclasses.fields(timeline.costs)
-        ],
+        "memories": memories,
+        "costs": costs,
         "labels": list(labels),
     }
     data["lines"] = [(f"{loc.file}:{loc.line}", report.source(loc)) for loc in lines]

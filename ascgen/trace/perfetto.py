@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -17,16 +18,13 @@ Event = dict[str, Any]
 
 class _Events:
     def __init__(self, report: Report) -> None:
-        self._report, self._timeline = report, report.timeline
+        self._timeline = report.timeline
         self._threads = {key: i for i, key in enumerate(self._timeline.lanes, 1)}
-        self._sources: dict[Statement, Event] = {}
+        self._text = functools.cache(report.source)
 
     def _source(self, statement: Statement) -> Event:
-        if statement not in self._sources:
-            loc = statement.loc
-            place, text = f"{loc.file}:{loc.line}", self._report.source(loc)
-            self._sources[statement] = {"line": place, "source": text}
-        return self._sources[statement]
+        loc = statement.loc
+        return {"line": f"{loc.file}:{loc.line}", "source": self._text(loc)}
 
     def _slice(
         self, key: LaneKey | None, name: str, start: float, end: float, **more: Any
@@ -55,7 +53,7 @@ class _Events:
     def bars(self) -> Iterator[Event]:
         for key, bars in self._timeline.lanes.items():
             for bar in bars:
-                args = dict(self._source(bar.statement))
+                args = self._source(bar.statement)
                 if bar.size:
                     args["bytes"] = bar.size
                 if bar.peer is not None:

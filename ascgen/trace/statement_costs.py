@@ -35,24 +35,18 @@ def _operators(node: object) -> int:
         case n.Apply(_, args):
             return 0 if constant(node) is not None else 1 + _operators(args)
         case n.Index(base, items):
-            starts = (
-                each.start if isinstance(each, n.Slice) else each for each in items
-            )
-            indexes = sum(
-                each is not None and constant(each) is None for each in starts
-            )
-            return indexes + _operators((base, *items))
-        case n.Slice(start, stop):
-            return _operators((start, stop))
+            starts = [i.start if isinstance(i, n.Slice) else i for i in items]
+            indexes = [i for i in starts if i is not None and constant(i) is None]
+            return len(indexes) + _operators((base, *items))
         case n.At(base, rank):
             return 1 + _operators((base, rank))
-        case n.Store(view, value):
-            return _operators((view, value))
+        case n.Slice(start, stop):
+            return _operators((start, stop))
         case n.For(_, start, stop, step):
             return _operators((start, stop, step))
+        case n.Named():  # a size, which is worked out once
+            return 0
     inner = ("args", "base", "condition", "value", "values", "view")
-    if isinstance(node, n.Named):  # a size, which is worked out once
-        return 0
     return sum(_operators(getattr(node, name)) for name in inner if hasattr(node, name))
 
 

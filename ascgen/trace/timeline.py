@@ -94,16 +94,26 @@ def _bars(lane: Lane) -> list[Bar]:
     return bars
 
 
+def _critical_path(last: Step) -> list[Step]:
+    """Steps that follow each other with no gap, from start to end."""
+    path = []
+    step: Step | None = last
+    while step:
+        if step.end > step.start:
+            path.append(step)
+        step = step.cause
+    return path[::-1]
+
+
 class Timeline:
     def __init__(self, recording: Recording) -> None:
         self.chip, self.costs = recording.graph.chip, recording.graph.costs
         self.ranks, self.launches = recording.ranks, recording.launches
-        self._graph, self._pipes = recording.graph, [
-            p.name for p in self.chip.arch.core.pipes
-        ]
+        self._graph = recording.graph
+        self._pipes = [pipe.name for pipe in self.chip.arch.core.pipes]
         last = recording.estimate()
         self.time = last.end
-        self.path = self._path(last)
+        self.path = _critical_path(last)
 
     @functools.cached_property
     def lanes(self) -> dict[LaneKey, list[Bar]]:
@@ -120,17 +130,6 @@ class Timeline:
         if name in self._pipes:
             position = self._pipes.index(name)
         return rank, -1 if core is None else core, position, len(name), name
-
-    @staticmethod
-    def _path(last: Step) -> list[Step]:
-        """The critical path: steps that follow each other with no gap, from start to end."""
-        path = []
-        step: Step | None = last
-        while step:
-            if step.end > step.start:
-                path.append(step)
-            step = step.cause
-        return path[::-1]
 
     def _steps(self) -> Iterator[Step]:
         lanes = self._graph.lanes.values()
@@ -167,9 +166,8 @@ class Timeline:
         """The time that each line and pipe has on the critical path, the longest first."""
         times: dict[tuple[Loc, str], float] = defaultdict(float)
         for step in self.path:
-            times[step.statement.loc, step.lane.key.name.split()[0]] += (
-                step.end - step.start
-            )
+            pipe = step.lane.key.name.split()[0]
+            times[step.statement.loc, pipe] += step.end - step.start
         found = [(loc, pipe, time) for (loc, pipe), time in times.items()]
         return sorted(found, key=lambda each: -each[2])
 

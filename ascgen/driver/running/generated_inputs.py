@@ -19,12 +19,12 @@ from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, distinct
 from ascgen.ir.types import DType
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
-from ascgen.sim.budget import Budget
 from ascgen.sim.launch import Binder, Launch
 from ascgen.sim.machine import Machine
 from ascgen.sim.ordering.readings import Readings
 from ascgen.sim.request import Request
 from ascgen.sim.to_python.program import KernelCode
+from ascgen.sim.units.context import Budget
 from ascgen.sizes.evaluator import evaluate, fixed_value
 from ascgen.sizes.nodes import RANK, RANKS, SERVER
 from ascgen.sizes.operators import align_up

@@ -16,7 +16,6 @@ from ascgen.sim.launch import Launch
 from ascgen.sim.machine import Machine
 from ascgen.sim.ordering.readings import Readings
 from ascgen.sim.ordering.schedules import IN_STEP, Schedule, schedule, seeds
-from ascgen.sim.outputs import with_writers
 from ascgen.sim.replays import Found as Found
 
 
@@ -42,7 +41,7 @@ class Interpreter:
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(self.chip.arch, len(launches[0].sizes), self.schedule)
         machine.context.prints, machine.context.readings = self.prints, self.readings
-        found = machine.run(launches, with_writers(machine, collect), last=True)
+        found = machine.run(launches, collect, last=True)
         return found, machine.halted
 
 

@@ -119,9 +119,10 @@ class Wait:
     def counted(self, size: int) -> Clock:
         """What is ordered before every set of adds that would end this wait."""
         useful, sizes, distance = self._steps()
+        nothing = np.zeros(size, np.int32)
         if not useful:  # the counter wrapped around
-            return np.zeros(size, np.int32)
-        clocks = np.stack([add.write.publication.clock(size) for add in useful])
+            return nothing
+        clocks = np.stack([add.write.publication.joined(nothing) for add in useful])
         if sizes.sum() - sizes.min() < distance:
             return np.asarray(clocks.max(axis=0))
         # In each component, take the adds that know least first, until they are enough.

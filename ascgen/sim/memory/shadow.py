@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ascgen.sim.ordering.access import ADD, READ, WRITE, Access
+from ascgen.sim.ordering.clocks import SCALAR, Clocks
 
 
 class Conflict(NamedTuple):
@@ -73,8 +74,8 @@ class Shadow:
     def cells_in(self, start: int, stop: int) -> int:
         return bisect_right(self.starts, stop) - bisect_right(self.starts, start) + 1
 
-    def is_settled(self, start: int, stop: int, base: int, own: Sequence[int]) -> bool:
-        """For a local memory, which nothing adds to: whether `own` covers these bytes' write.
+    def is_settled(self, start: int, stop: int, core: Clocks) -> bool:
+        """For a local memory, which nothing adds to: whether S has waited for these bytes' write.
 
         It is False, to be quick, for bytes of several cells.
         """
@@ -82,7 +83,7 @@ class Shadow:
         if after < len(self.starts) and self.starts[after] < stop:
             return False
         write = self.cells[after - 1].write
-        return not write or write.tick <= own[write.component - base]
+        return not write or write.tick <= core.own[SCALAR][write.component - core.base]
 
     def record(self, spans: Sequence[tuple[int, int, Access]]) -> None:
         """Records reads or writes without a check. They ascend, and do not overlap."""

@@ -55,14 +55,9 @@ class Publication:
     def covers(self, access: Access) -> bool:
         return bool(_knows((self.base, self.own, self.others), access))
 
-    def clock(self, size: int) -> Clock:
-        return self._with_own(resized(self.others, size).copy())
-
     def joined(self, clock: Clock) -> Clock:
         """A new clock, of this and `clock`."""
-        return self._with_own(np.maximum(resized(self.others, len(clock)), clock))
-
-    def _with_own(self, whole: Clock) -> Clock:
+        whole: Clock = np.maximum(resized(self.others, len(clock)), clock)
         ticks = whole.data
         for component, tick in enumerate(self.own, self.base):
             if ticks[component] < tick:

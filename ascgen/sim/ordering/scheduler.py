@@ -17,13 +17,12 @@ class Stop(Exception):
 
 class Scheduler:
     def __init__(self, schedule: Schedule) -> None:
-        self.polls_last, self.deliver = schedule.polls_last, schedule.delivery()
+        self.schedule = schedule.restarted()
         self.tasks: dict[Clocks, Iterator[None]] = {}  # those that have not ended
         self.moves = 0  # how often a task has been woken, or has ended
         self.writes = 0  # to GM
         # The cores in a loop that changes nothing, each with the writes that it has allowed for.
         self.idle: dict[Clocks, int] = {}
-        self._priority = schedule.start()
         self._ready: list[tuple[float, int, Clocks]] = []
         self._order = itertools.count()
 
@@ -32,10 +31,10 @@ class Scheduler:
         self.wake(task)
 
     def wake(self, task: Clocks, last: bool = False) -> None:
-        priority = math.inf
+        agent, priority = task.agent, math.inf
         if not last:
             self.moves += 1
-            priority = self._priority(task.agent.rank, task.agent.core, task.launch)
+            priority = self.schedule.priority(agent.rank, agent.core, task.launch)
         heapq.heappush(self._ready, (priority, next(self._order), task))
 
     def wake_if_idle(self, core: Clocks) -> None:

@@ -13,7 +13,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.walk import find
 from ascgen.ops.table import is_poll
 
-# From a rank, a core and a launch number. The lowest goes first, and equals take turns.
+# From a rank, a core and a launch number. The lowest goes first, and equals go in the order of waking.
 Priority = Callable[[int, int, int], float]
 # How many of a word's outstanding writes a poll sees. From the count of this core's polls in
 # this launch, the number of the poll's line among those with one, and the number outstanding.
@@ -23,37 +23,28 @@ _PLAIN = 4  # the seeds below this are enough without polls
 _FAMILIES = 4  # the seeds above it take these in turn
 
 
-def _in_step() -> Priority:
-    return lambda rank, core, launch: launch
-
-
-def _at_once() -> Delivery:
-    return lambda poll, line, count: count
-
-
 @dataclass(frozen=True)
 class Schedule:
-    """`start` and `delivery` make their functions afresh for each run."""
-
     seed: int
     what: str
-    start: Callable[[], Priority] = _in_step
-    delivery: Callable[[], Delivery] = _at_once
+    priority: Priority = lambda rank, core, launch: launch
+    deliver: Delivery = lambda poll, line, count: count
     polls_last: bool = False  # a poll lets every other core go first
+    is_random: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.what}, seed {self.seed}"
 
-
-def _ordered(seed: int, what: str, priority: Priority) -> Schedule:
-    return Schedule(seed, what, lambda: priority)
+    def restarted(self) -> Schedule:
+        """Each run draws the same random numbers."""
+        return _random(self.seed) if self.is_random else self
 
 
 def leading(rank: int, core: int) -> Schedule:
     """One core goes first, then the rest of its rank. It serves replays, and has no seed of its own."""
     what = f"core {core} of rank {rank} runs ahead"
-    return _ordered(0, what, lambda r, c, _: 2 if r != rank else int(c != core))
+    return Schedule(0, what, lambda r, c, _: 2 if r != rank else int(c != core))
 
 
 def _delayed(seed: int, what: str, prompt: Callable[[int, int], bool]) -> Schedule:
@@ -62,22 +53,17 @@ def _delayed(seed: int, what: str, prompt: Callable[[int, int], bool]) -> Schedu
     def deliver(poll: int, line: int, count: int) -> int:
         return count if prompt(poll, line) else 0
 
-    return Schedule(seed, what, delivery=lambda: deliver, polls_last=True)
+    return Schedule(seed, what, deliver=deliver, polls_last=True)
 
 
 def _random(seed: int) -> Schedule:
-    def start() -> Priority:
-        draw = random.Random(2 * seed).random
-        return lambda rank, core, launch: draw()
+    order, draw = random.Random(2 * seed).random, random.Random(2 * seed + 1).random
 
-    def delivery() -> Delivery:
-        draw = random.Random(2 * seed + 1).random
-        # None, some and all are about equally likely.
-        return lambda poll, line, count: max(
-            0, min(count, int((3 * draw() - 1) * (count + 1)))
-        )
+    def deliver(poll: int, line: int, count: int) -> int:
+        """None, some and all are about equally likely."""
+        return max(0, min(count, int((3 * draw() - 1) * (count + 1))))
 
-    return Schedule(seed, "random order", start, delivery)
+    return Schedule(seed, "random order", lambda *_: order(), deliver, is_random=True)
 
 
 def schedule(seed: int) -> Schedule:
@@ -87,10 +73,10 @@ def schedule(seed: int) -> Schedule:
     if seed == 0:
         return Schedule(seed, "in step")
     if seed == 1:
-        return _ordered(seed, "rank 0 runs ahead", lambda rank, core, _: rank)
+        return Schedule(seed, "rank 0 runs ahead", lambda rank, core, _: rank)
     if seed == 2:
         what = "rank 0 and core 0 lag"
-        return _ordered(seed, what, lambda rank, core, _: -(rank << 16) - core)
+        return Schedule(seed, what, lambda rank, core, _: -(rank << 16) - core)
     if seed == 3:
         return _random(seed)
     if seed == _PLAIN:
@@ -106,7 +92,7 @@ def schedule(seed: int) -> Schedule:
         return _random(seed)
     chosen, sign = index // 2 + 1, 1 if index % 2 else -1
     what = f"rank {chosen} {'lags' if sign > 0 else 'runs ahead'}"
-    return _ordered(seed, what, lambda rank, core, _: sign if rank == chosen else 0)
+    return Schedule(seed, what, lambda rank, core, _: sign if rank == chosen else 0)
 
 
 def poll_lines(module: n.Module) -> dict[object, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -29,7 +29,6 @@ from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
 from ascgen.sizes.operators import align_up, cdiv
 
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
-_MAX_DERIVED = 256
 
 
 class Namespace:
@@ -64,20 +63,17 @@ class DerivedSizes:
 
     def __init__(self) -> None:
         self._indexes: dict[n.Expr, int] = {}
-        self._values: dict[object, list[int | None]] = {}
+        self._remembered = lru_cache(256)(self._evaluate)
 
     def index(self, size: n.Expr) -> int:
         return self._indexes.setdefault(size, len(self._indexes))
 
     def values(self, sizes: Mapping[str, int]) -> list[int | None]:
-        key = frozenset(sizes.items())
-        if key not in self._values:
-            if len(self._values) >= _MAX_DERIVED:
-                self._values.clear()
-            self._values[key] = [
-                try_evaluate(size, sizes, in_64_bits=True) for size in self._indexes
-            ]
-        return self._values[key]
+        return self._remembered(frozenset(sizes.items()))
+
+    def _evaluate(self, items: frozenset[tuple[str, int]]) -> list[int | None]:
+        sizes = dict(items)
+        return [try_evaluate(size, sizes, in_64_bits=True) for size in self._indexes]
 
 
 class Expressions:
@@ -219,12 +215,8 @@ class Expressions:
             ends = [self.expr(end) for end in (guard.start, guard.stop) if end]
             test = f"0 <= {' <= '.join(ends)} {'<=' if guard.stop else '<'} {extent}"
             fault = f"outside({as_text(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
-            rising = (
-                ZERO,
-                guard.start,
-                guard.stop or add(guard.start, ONE),
-                guard.extent,
-            )
+            stop = guard.stop or add(guard.start, ONE)
+            rising = ZERO, guard.start, stop, guard.extent
             holds = self._holds(*(n.Apply("<=", pair) for pair in pairwise(rising)))
         test = f"{holds} or {test}" if holds else test
         return f"({value} if {test} else faults.{fault})"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from types import TracebackType
 
@@ -33,6 +32,7 @@ class KernelCode:
         self.local_bytes = {
             m: self.usage.bytes_in(m) for m in module.arch.core.memories
         }
+        self.needs_real_cores = needs_real_cores(self.usage)
         self.awaited: set[str] = set()  # the tensors with a word that it waits on
         self.added: set[str] = set()  # those that it adds to atomically
         self.waits_on_peers = False
@@ -42,10 +42,6 @@ class KernelCode:
                 self.waits_on_peers |= origin.remote
             if is_atomic_add(stmt):
                 self.added |= {origins.of(dst).tensor.name for dst in written(stmt)}
-
-    @functools.cached_property
-    def needs_real_cores(self) -> bool:
-        return needs_real_cores(self.usage)
 
 
 class Program:

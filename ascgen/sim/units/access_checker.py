@@ -11,14 +11,14 @@ from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.sim.memory.distinct import DistinctBlocks
 from ascgen.sim.memory.flag_history import Change, Wait, Word, Write
 from ascgen.sim.memory.memory import Memory
-from ascgen.sim.ordering.access import ADD, READ, WRITE, Access, AccessKind, Knows, Use
+from ascgen.sim.ordering.access import ADD, HOST, READ, WRITE, Access, AccessKind, Use
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.ordering.scheduler import Stop
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.context import Context
 from ascgen.sim.units.definedness import Definedness
 from ascgen.sim.units.rows import Row
-from ascgen.sim.units.scalar_cache import ScalarCache, check_read, check_write
+from ascgen.sim.units.scalar_cache import ScalarCache
 
 
 def need_aligned(memory: Memory, at: int) -> None:
@@ -35,7 +35,7 @@ def need_aligned(memory: Memory, at: int) -> None:
 class AccessChecker:
     def __init__(self, context: Context, clocks: Clocks) -> None:
         self.context, self.clocks = context, clocks
-        self.distinct = DistinctBlocks()
+        self.distinct, self.cache = DistinctBlocks(), ScalarCache(context, clocks)
         self.definedness = Definedness(context.findings, clocks)
         # Grows with whatever a loop's variables and the local memories do not show.
         self.progress = 0
@@ -70,8 +70,8 @@ class AccessChecker:
             use = Use(component, tick, site, memory.name)
             agent.uses[component - agent.base].append(use)
         if stores := memory.stores:
-            check = check_read if kind is READ else check_write
-            check(context.findings, stores, access, start, stop, clocks.knows(pipe))
+            check = self.cache.check_read if kind is READ else self.cache.check_write
+            check(stores, access, start, stop, clocks.knows(pipe))
         return access
 
     def touch_rows(self, site: OpSite, rows: Sequence[Row]) -> None:
@@ -100,19 +100,13 @@ class AccessChecker:
             raise Stop
 
     def write(
-        self,
-        site: Site,
-        pipe: int,
-        memory: Memory,
-        start: int,
-        data: Any,
-        add: bool = False,
-        cache: ScalarCache | None = None,
+        self, site: Site, pipe: int, memory: Memory, start: int, data: Any
     ) -> None:
         """Puts `data` in GM. For an atomic add, it is the sum."""
-        clocks, stop = self.clocks, start + len(data)
+        clocks, stop, add = self.clocks, start + len(data), site.adds
         access = self.touch(site, pipe, ADD if add else WRITE, memory, start, stop)
-        store = cache.store(access, memory, start, stop) if cache else None
+        is_cached = pipe == SCALAR and clocks.agent.core != HOST
+        store = self.cache.store(access, memory, start, stop) if is_cached else None
         # Only a loop that may be idle needs to know whether the bytes really change.
         if not self.may_idle or bytes(memory.data[start:stop]) != bytes(data):
             self.progress += 1
@@ -128,13 +122,13 @@ class AccessChecker:
         memory.data[start:stop] = data
         memory.log.add(write)
         for word, before in values:
-            self._changed(word, Change(write, before, word.value), clocks.knows(pipe))
+            self._changed(word, Change(write, before, word.value), pipe)
 
-    def _changed(self, word: Word, change: Change, knows: Knows) -> None:
+    def _changed(self, word: Word, change: Change, pipe: int) -> None:
         """Checks the waits on `word` that have ended, and wakes those that can end."""
         scheduler = self.context.scheduler
         word.append(change)
-        for wait in word.ended_waits(knows):
+        for wait in word.ended_waits(self.clocks.knows(pipe)):
             if not wait.accepts(change.after):
                 self.context.races.lost_signal(word, wait, change, change.after)
             elif change.write.is_add and wait.adds:
@@ -176,3 +170,4 @@ class Unit:
     def __init__(self, checker: AccessChecker) -> None:
         self.checker, self.definedness = checker, checker.definedness
         self.context, self.clocks = checker.context, checker.clocks
+        self.cache = checker.cache

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ascgen.ops.spec import Array
 from ascgen.sim.memory.memory import POISON, Memory, Place
 from ascgen.sim.memory.undefined import Origin, Source
 from ascgen.sim.ordering.access import READ, WRITE, Access
 from ascgen.sim.site import OpSite
-from ascgen.sim.tensor import Array
 from ascgen.sim.units.access_checker import AccessChecker
 from ascgen.sim.units.rows import RowLayout
 

@@ -1,18 +1,18 @@
-"""Follows undefined bytes through a core's reads and writes."""
+"""Follows undefined bytes through a core's reads and writes, and reports their use."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from ascgen.ir.diagnostics import Label
+from ascgen.ir.diagnostics import Label, Loc
 from ascgen.sim.memory.memory import POISON, Memory
 from ascgen.sim.memory.undefined import Origin, Source, Undefined
 from ascgen.sim.ordering.clocks import Clocks
-from ascgen.sim.reports.findings import Findings
-from ascgen.sim.reports.undefined import uninitialized
-from ascgen.sim.site import OpSite, Site
+from ascgen.sim.reports.findings import Findings, labelled
+from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec
+from ascgen.sizes.operators import cdiv
 
 Holes = Sequence[tuple[int, int, Origin]]  # ranges of undefined bytes
 
@@ -22,7 +22,53 @@ class Definedness:
         self._findings, self._clocks = findings, clocks
 
     def report(self, origin: Origin, what: str, label: Label) -> None:
-        uninitialized(self._findings, self._clocks.launch, origin, what, label)
+        """`what` is the message, with {} for the bytes at their origin."""
+        launch = self._clocks.launch
+        if not self._findings.is_new("uninitialized", origin.loc, label.loc, launch):
+            return
+        assert origin.first_read
+        memory, start, stop = origin.first_read
+        name = memory.name
+        why, advice = {
+            Source.BUFFER: (
+                f"{name} is undefined from here until it is written",
+                "write those elements first, as with asc.fill, or slice them off",
+            ),
+            Source.WORKSPACE: (
+                f"{name} is undefined at each launch",
+                "write those elements first, or use an asc.window, which starts as zeros",
+            ),
+            Source.OUTPUT: (
+                f"{name} is undefined at each launch",
+                f"write those elements first, or declare {name} as asc.InOut and pass its values",
+            ),
+            Source.PADDING: (
+                f"this load leaves the rest of each row's last {memory.space.alignment} bytes undefined",
+                "use only the elements that were loaded, or write the others after the load",
+            ),
+            Source.NOT_KEPT: (
+                "this leaves its destination undefined after the elements that it kept",
+                "slice the destination to the number that it returns",
+            ),
+        }[origin.source]
+        message = what.format(memory.describe(start, stop, element=True))
+        labels = label, Label(origin.loc, why)
+        found = labelled("uninitialized", message, labels, (), advice)
+        self._findings.add_unless_raced(found, launch, memory)
+
+    def need_written(self, output: Memory, kernel: Loc) -> None:
+        if not (gaps := output.unwritten()):
+            return
+        name, size = output.name, output.dtype.itemsize
+        missing = cdiv(sum(stop - start for start, stop in gaps), size)
+        message = f"the kernel does not write {output.describe(*gaps[0], element=True)}"
+        note = (
+            f"on rank {output.rank}, {missing} of the {len(output.data) // size} elements "
+            f"of {name} keep what the caller's memory held"
+        )
+        advice = f"write all of {name}, or declare it as asc.PartialOut"
+        found = labelled("uninitialized", message, [Label(kernel, "")], [note], advice)
+        self._findings.add_unless_raced(found, self._clocks.launch, output)
 
     def read(self, site: Site, memory: Memory, holes: Holes) -> Holes:
         """The holes that a read passes on. Those of an unwritten output end here."""
@@ -36,12 +82,6 @@ class Definedness:
                 passed.append((start, stop, origin))
         return passed
 
-    def scalar(self, site: Site, memory: Memory, holes: Holes) -> Undefined | None:
-        """The scalar that a read of bytes with these holes gives, if that is undefined."""
-        for _, _, origin in self.read(site, memory, holes):
-            return Undefined(origin)
-        return None
-
     def _add_to(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """A sum is undefined where the old value was."""
         for low, high, origin in memory.undefined.get(start, stop):
@@ -54,7 +94,7 @@ class Definedness:
                 memory.undefined.put(low, high, origin)
 
     def copy(
-        self, site: OpSite, dst: Memory, to: int, src: Memory, at: int, size: int
+        self, site: Site, dst: Memory, to: int, src: Memory, at: int, size: int
     ) -> None:
         holes = src.undefined.get(at, at + size)
         if site.adds:
@@ -65,17 +105,11 @@ class Definedness:
             dst.undefined.put(low + to - at, high + to - at, origin)
 
     def pack(
-        self,
-        site: Site,
-        memory: Memory,
-        at: int,
-        codec: Codec,
-        value: Any,
-        add: bool = False,
+        self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
     ) -> bytes:
         """The bytes of an element that is about to be written, whose definedness is noted."""
         stop = at + codec.size
-        if add:
+        if site.adds:
             self._add_to(site, memory, at, stop)
         else:
             memory.undefined.clear(at, stop)

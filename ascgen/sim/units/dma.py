@@ -19,7 +19,7 @@ class DmaUnit(Unit):
     def store(self, site: OpSite, dst: Place, value: Any) -> None:
         memory, at = dst
         self.clocks.tick += 1
-        data = self.definedness.pack(site, memory, at, site.codec, value, site.adds)
+        data = self.definedness.pack(site, memory, at, site.codec, value)
         self._write_gm(site, memory, at, data)
 
     def _write_gm(self, site: OpSite, memory: Memory, at: int, data: Any) -> None:
@@ -27,7 +27,7 @@ class DmaUnit(Unit):
             dtype = site.codec.dtype.numpy
             old = np.frombuffer(memory.data[at : at + len(data)], dtype)
             data = (old + np.frombuffer(data, dtype)).tobytes()
-        self.checker.write(site, site.pipe_index, memory, at, data, site.adds)
+        self.checker.write(site, site.pipe_index, memory, at, data)
 
     def copy(self, site: OpSite, target: Place, source: Place, rows: RowLayout) -> None:
         self.clocks.tick += 1

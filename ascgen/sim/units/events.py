@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid, Label
+from ascgen.ir.expr_printer import as_text
 from ascgen.sim.ordering.scheduler import Stop
-from ascgen.sim.reports.events import left_set, never_set, set_twice
 from ascgen.sim.site import Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit
 
@@ -18,10 +20,6 @@ class EventUnit(Unit):
         # Those that are set: where, and what is complete for whoever waits.
         self.pending: dict[int, tuple[Site, list[int]]] = {}
 
-    def _set_twice(self, site: Site, key: int) -> None:
-        before, _ = self.pending[key]
-        self.context.findings.fault(self.clocks, *set_twice(site, before))
-
     def set(self, site: Site, key: int, src: int) -> None:
         if key in self.pending:
             self._set_twice(site, key)
@@ -29,7 +27,9 @@ class EventUnit(Unit):
 
     def wait(self, site: Site, key: int, dst: int) -> None:
         if key not in self.pending:
-            self.context.findings.fault(self.clocks, *never_set(site))
+            advice = "set it earlier on this path; a slot that starts out free needs a set before the loop"
+            error = _misuse(site, "is waited for, but it is not set", advice)
+            self._report(error, Label(site.loc, "this would hang"))
             raise Stop
         _, done = self.pending.pop(key)
         self.clocks.learn(dst, done)
@@ -44,4 +44,23 @@ class EventUnit(Unit):
         for key in keys:
             if key in self.pending:
                 site, _ = self.pending.pop(key)
-                self.context.findings.fault(self.clocks, *left_set(site, owner))
+                advice = "wait for it before the end, or the next user of its id passes too early"
+                error = _misuse(site, f"is still set when {owner} ends", advice)
+                self._report(error, Label(site.loc, "set here"))
+
+    def _set_twice(self, site: Site, key: int) -> None:
+        before, _ = self.pending[key]
+        advice = "an event is one bit: wait for it between the two, or use another slot"
+        error = _misuse(site, "is set again before anything has waited for it", advice)
+        first = Label(before.loc, "first set here")
+        self._report(error, Label(site.loc, "set again here"), first)
+
+    def _report(self, error: Invalid, *labels: Label) -> None:
+        self.context.findings.fault(self.clocks, error, labels)
+
+
+def _misuse(site: Site, what: str, advice: str) -> Invalid:
+    event = "the event of this sync"
+    if isinstance(site.stmt, (n.SetEvent, n.WaitEvent)):
+        event = as_text(site.stmt.event)
+    return Invalid(f"{event} {what}", advice, "event-misuse")

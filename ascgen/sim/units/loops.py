@@ -68,7 +68,7 @@ class LoopUnit(Unit):
         scheduler, checker = self.context.scheduler, self.checker
         ends_turn = not count % ITERATIONS_PER_TURN
         if ends_turn:
-            self._charge_turn(loop, count)
+            self._check_endless(loop, count)
         checker.may_idle = True
         if len(states) > _MAX_STATES:
             states.clear()
@@ -87,7 +87,7 @@ class LoopUnit(Unit):
             scheduler.wake(self.clocks, last=True)
             yield
 
-    def _charge_turn(self, loop: WhileLoop, count: int) -> None:
+    def _check_endless(self, loop: WhileLoop, count: int) -> None:
         if count == _TRIED and loop.never_ends:
             raise Invalid(
                 f"this loop has run {count} times, and nothing in it can end it",

@@ -56,18 +56,7 @@ class QueuePair:
         clocks.gain(core.publish(SCALAR, site).joined(clocks.clock))
 
 
-class QueuePairs(dict[tuple[int, int], QueuePair]):
-    """By rank and peer. Each is made on first use: most never are, and each lengthens every clock."""
-
-    def __init__(self, context: Context, ranks: int) -> None:
-        self._context, self._ranks = context, ranks
-
-    def __missing__(self, key: tuple[int, int]) -> QueuePair:
-        rank, _ = key
-        if self._context.agents.is_full():
-            self._context.agents.make_room(spare=max(self._ranks, len(self) // 4))
-        self[key] = QueuePair(self._context, rank)
-        return self[key]
+QueuePairs = dict[int, QueuePair]  # those of one rank, by peer
 
 
 class NicUnit(Unit):
@@ -105,7 +94,13 @@ class NicUnit(Unit):
     def _start_post(self, dst: Memory) -> QueuePair:
         self.clocks.tick += 1
         self.checker.progress += 1
-        return self._queues[self.clocks.agent.rank, dst.rank]
+        # Each is made on first use: most never are, and each lengthens every clock.
+        if dst.rank not in self._queues:
+            if (agents := self.context.agents).is_full():
+                made = sum(agent.core == NIC for agent in agents)
+                agents.make_room(spare=max(len(dst.peers), made // 4))
+            self._queues[dst.rank] = QueuePair(self.context, self.clocks.agent.rank)
+        return self._queues[dst.rank]
 
     def _check_distinct(
         self, site: Site, kind: AccessKind, memory: Memory, at: int, size: int

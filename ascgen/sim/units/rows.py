@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ascgen.ir.types import DType
+from ascgen.ops.spec import Array
 from ascgen.sim.memory.memory import Memory
-from ascgen.sim.tensor import Array
 
 
 @dataclass(slots=True)

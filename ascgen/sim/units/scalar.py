@@ -7,19 +7,17 @@ from typing import Any
 
 from ascgen.ops.moves import DETERMINISTIC
 from ascgen.sim.memory.memory import Memory, Place
-from ascgen.sim.memory.undefined import decided
+from ascgen.sim.memory.undefined import Undefined, decided
 from ascgen.sim.ordering.access import READ, WRITE
 from ascgen.sim.ordering.clocks import SCALAR
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.tensor import Codec
 from ascgen.sim.units.access_checker import AccessChecker, Unit
-from ascgen.sim.units.scalar_cache import ScalarCache
 
 
 class ScalarUnit(Unit):
-    def __init__(self, checker: AccessChecker, cache: ScalarCache) -> None:
+    def __init__(self, checker: AccessChecker) -> None:
         super().__init__(checker)
-        self._cache = cache
         self._timings: dict[Site, int] = {}  # how often each line has read the time
         self._time = 0
 
@@ -29,18 +27,12 @@ class ScalarUnit(Unit):
             clocks.tick += 1
             if not memory.is_local:
                 access = self.checker.touch(site, SCALAR, READ, memory, at, stop)
-                self._cache.load(access, memory, at, stop)
-            elif not memory.shadow.is_settled(
-                at, stop, clocks.base, clocks.own[SCALAR]
-            ):
+                self.cache.load(access, memory, at, stop)
+            elif not memory.shadow.is_settled(at, stop, clocks):
                 self.checker.touch(site, SCALAR, READ, memory, at, stop)
-            holes = memory.undefined.get(at, stop)
-            if (
-                holes
-                and (undefined := self.definedness.scalar(site, memory, holes))
-                is not None
-            ):
-                return undefined
+            if holes := memory.undefined.get(at, stop):
+                for _, _, origin in self.definedness.read(site, memory, holes):
+                    return Undefined(origin)
         return codec.read(memory.data, at)
 
     def store(self, site: Site, dst: Place, codec: Codec, value: Any) -> None:
@@ -51,19 +43,19 @@ class ScalarUnit(Unit):
             self.checker.touch(site, SCALAR, WRITE, memory, at, at + codec.size)
             memory.data[at : at + codec.size] = data
         else:
-            self.checker.write(site, SCALAR, memory, at, data, cache=self._cache)
+            self.checker.write(site, SCALAR, memory, at, data)
 
     def signal(self, site: OpSite, dst: Place, value: Any) -> None:
         self.store(site, dst, site.codec, decided(value, "this signal"))
         # With the tick of the store, so that whoever sees the one knows of the other.
-        self._cache.flush(site, *dst)
+        self.cache.flush(site, *dst)
 
     def flush(self, site: Site, element: Place | None = None) -> None:
         self.clocks.tick += 1
         if element:
-            self._cache.flush(site, *element)
+            self.cache.flush(site, *element)
         else:
-            self._cache.flush_all(site)
+            self.cache.flush_all(site)
 
     def cycles(self, site: Site) -> int:
         """No time passes here: the counter gains a microsecond with each operation."""

@@ -11,53 +11,9 @@ from ascgen.sim.memory.cached_stores import Line, Store, Stores
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.ordering.access import WRITE, Access, Knows
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
-from ascgen.sim.reports.findings import Findings
 from ascgen.sim.reports.scalar_cache import outdated, undone, unflushed
 from ascgen.sim.site import Site
 from ascgen.sim.units.context import Context
-
-
-def check_read(
-    findings: Findings,
-    stores: Stores,
-    read: Access,
-    start: int,
-    stop: int,
-    knows: Knows,
-) -> None:
-    """Checks a read against the stores that may still be in a cache."""
-    for low, high, store in stores.latest.get(start, stop):
-        if read.component == store.access.agent.loads:  # it reads its own cache
-            continue
-        # Without order after the store itself, this is a race.
-        if knows(store.access) and not store.is_written_back(knows):
-            unflushed(findings, store, read, (low, high))
-
-
-def check_write(
-    findings: Findings,
-    stores: Stores,
-    write: Access,
-    start: int,
-    stop: int,
-    knows: Knows,
-) -> None:
-    """Checks a write against the write-backs that have run. Later ones look for it."""
-    if lines := stores.lines_in(start, stop):
-        stores.latest.clear(start, stop)
-    for line in lines:
-        last = line.last
-        assert last
-        if last.access.component == write.component or last.is_written_back(knows):
-            continue
-        under = line.stores_in(start, stop)
-        if not all(knows(store.access) for store in under):
-            continue  # a race
-        if knows(last.access):
-            line.followers |= {write.site}
-        if under or line.flushed:
-            span = max(start, line.start), min(stop, line.stop)
-            undone(findings, under[-1] if under else last, write, *span)
 
 
 class ScalarCache:
@@ -66,6 +22,37 @@ class ScalarCache:
         self._line_bytes = context.arch.core.cache_line
         self._lines: dict[tuple[Memory, int], Line] = {}
         self._awaitable: list[Store] = []  # since this core last waited
+
+    def check_read(
+        self, stores: Stores, read: Access, start: int, stop: int, knows: Knows
+    ) -> None:
+        """Checks a read against the stores that may still be in a cache."""
+        for low, high, store in stores.latest.get(start, stop):
+            if read.component == store.access.agent.loads:  # it reads its own cache
+                continue
+            # Without order after the store itself, this is a race.
+            if knows(store.access) and not store.is_written_back(knows):
+                unflushed(self._findings, store, read, (low, high))
+
+    def check_write(
+        self, stores: Stores, write: Access, start: int, stop: int, knows: Knows
+    ) -> None:
+        """Checks a write against the write-backs that have run. Later ones look for it."""
+        if lines := stores.lines_in(start, stop):
+            stores.latest.clear(start, stop)
+        for line in lines:
+            last = line.last
+            assert last
+            if last.access.component == write.component or last.is_written_back(knows):
+                continue
+            under = line.stores_in(start, stop)
+            if not all(knows(store.access) for store in under):
+                continue  # a race
+            if knows(last.access):
+                line.followers |= {write.site}
+            if under or line.flushed:
+                span = max(start, line.start), min(stop, line.stop)
+                undone(self._findings, under[-1] if under else last, write, *span)
 
     def fetch(self, access: Access, memory: Memory, at: int) -> Line:
         start = at - at % self._line_bytes

@@ -79,6 +79,7 @@ class VectorUnit(Unit):
             self.checker.touch(site, pipe, READ, src.memory, src.start, src.stop)
         clocks.learn(SCALAR, clocks.done(pipe))
         if src.length and (holes := src.memory.undefined.get(src.start, src.stop)):
-            return self.definedness.scalar(site, src.memory, holes)
+            for _, _, origin in self.definedness.read(site, src.memory, holes):
+                return Undefined(origin)
         assert site.spec.meaning
         return np.float32(site.spec.meaning(src.values()))

@@ -18,7 +18,6 @@ from ascgen.sim.ordering.scheduler import CoreBarrier
 from ascgen.sim.reports.deadlocks import Blocked
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit
-from ascgen.sim.units.scalar_cache import ScalarCache
 
 _POLLS_PER_TURN = 64
 _WITHHELD = 8  # how many polls in a row a schedule may keep from seeing a write
@@ -30,11 +29,9 @@ Waiting = Generator[None, None, int]
 
 
 class WaitUnit(Unit):
-    def __init__(
-        self, checker: AccessChecker, cache: ScalarCache, barrier: CoreBarrier
-    ) -> None:
+    def __init__(self, checker: AccessChecker, barrier: CoreBarrier) -> None:
         super().__init__(checker)
-        self._cache, self._barrier = cache, barrier
+        self._barrier = barrier
         self.blocked: Blocked | None = None  # where it last stopped
         self._polls = 0
         self._polled: dict[Word, WordRead] = {}  # the last poll of each
@@ -42,7 +39,7 @@ class WaitUnit(Unit):
         self._reads: dict[tuple[Site, Word, int], int] = {}
 
     def sync_cores(self, site: Site) -> Generator[None]:
-        self._cache.pause()
+        self.cache.pause()
         self.checker.progress += 1
         self.blocked = Blocked(self.clocks, site.loc)
         self._barrier.arrive()
@@ -92,16 +89,16 @@ class WaitUnit(Unit):
         """The schedule picks how many of the writes that it need not see have arrived."""
         context, clocks, scheduler = self.context, self.clocks, self.context.scheduler
         read = self._start_read(site, place)
-        word = read.word
+        word, schedule = read.word, scheduler.schedule
         self._polls += 1
         self._polled[word] = read
         ends_turn = not self._polls % _POLLS_PER_TURN
-        scheduler.wake(clocks, last=scheduler.polls_last or ends_turn)
+        scheduler.wake(clocks, last=schedule.polls_last or ends_turn)
         yield
         source, value, pending = word.split(clocks.knows(SCALAR))
         count = 0
         if pending:
-            count = scheduler.deliver(self._polls, site.poll_line, len(pending))
+            count = schedule.deliver(self._polls, site.poll_line, len(pending))
             if context.has_counters:
                 count = max(count, counted_before(pending, clocks.knows(SCALAR)))
             if news := _until_news(value, pending):
@@ -137,8 +134,8 @@ class WaitUnit(Unit):
         memory, at = place
         assert memory.log
         self.clocks.tick += 1
-        self._cache.flush(site, memory, at)
-        self._cache.pause()
+        self.cache.flush(site, memory, at)
+        self.cache.pause()
         word, budget = memory.log.word(at, site.codec), self.context.budget
         if budget and word.changes and word.changes[-1].write.is_add:
             budget.charge_adds(len(word.changes))
@@ -167,10 +164,10 @@ class WaitUnit(Unit):
         access, memory, word = read.access, read.memory, read.word
         for change in seen:
             if store := change.write.store:
-                self._cache.saw(store, access)
+                self.cache.saw(store, access)
             change.seen_by.setdefault(access.component, access)
         if memory.shadow:
-            self._cache.fetch(access, memory, word.at)
+            self.cache.fetch(access, memory, word.at)
         for _, _, origin in memory.undefined.get(word.at, word.stop):
             if origin.first_read:
                 raise Undecided(origin, _AWAITED)

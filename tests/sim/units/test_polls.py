@@ -207,8 +207,11 @@ def test_polls_call_for_more_seeds_and_each_seed_names_one_schedule():
     assert list(few) == [each.seed for each in SCHEDULES] and IN_STEP.seed == 0
     assert len({schedule(seed).name for seed in many}) == len(many) > 4 * len(few)
     # A seed in an old report has to mean the same schedule for ever.
-    deliver, priority = schedule(7).delivery(), schedule(7).start()
+    deliver, priority = schedule(7).deliver, schedule(7).priority
     assert [deliver(1, 0, 2) for _ in range(6)] == [2, 0, 2, 0, 2, 0]
     assert round(priority(0, 0, 1), 6) == 0.106829
+    used = schedule(7)
+    used.priority(0, 0, 1)
+    assert round(used.restarted().priority(0, 0, 1), 6) == 0.106829
     with pytest.raises(ValueError, match="negative"):
         schedule(-1)
