@@ -46,7 +46,7 @@ def test_the_layout_stands_for_its_transport_and_a_flag_still_wins():
     assert (
         ascgen("build", "--static", path, "--transport", "ipc", "-o", "b").status == 0
     )
-    assert os.path.isdir("b/kernel/comm")
+    assert "--transport ipc`" in Path("b/kernel/kernel_host.h").read_text()
     status, _, err = ascgen("check", project('layout = "aclnn"\ntransport = "ipc"'))
     assert status == 2 and "go only together" in err
 

@@ -151,7 +151,7 @@ def test_the_rank_at_fault_speaks(tmp_path, monkeypatch, body, status, message):
 
 
 @pytest.mark.parametrize("text", ["soon", "0", "nan"])
-def test_a_bad_timeout(tmp_path, monkeypatch, text):
+def test_a_bad_timeout_is_refused(tmp_path, monkeypatch, text):
     monkeypatch.setenv("ASCGEN_TIMEOUT", text)
     with pytest.raises(NativeError, match="not a positive number of seconds"):
         mock_ranks(tmp_path, "")

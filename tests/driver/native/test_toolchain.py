@@ -72,14 +72,16 @@ def test_other_flags_build_everything_again(builds, monkeypatch, name, value):
     assert builds() == ["runtime", "runners"]
 
 
-def test_an_upgraded_compiler_behind_a_launcher_does_too(builds, tmp_path, monkeypatch):
+def test_an_upgraded_compiler_behind_a_launcher_builds_everything_again(
+    builds, tmp_path, monkeypatch
+):
     monkeypatch.setenv("CXX", "env mock++")
     for version in "1", "2":
         script(tmp_path / "bin/mock++", f"#!/bin/sh\necho {version}\n")
         assert builds() == ["runtime", "runners"]
 
 
-def test_a_changed_runtime_does_too(builds, tmp_path, monkeypatch):
+def test_a_changed_runtime_builds_everything_again(builds, tmp_path, monkeypatch):
     monkeypatch.setattr(
         toolchain, "CPU_SOURCES", shutil.copytree(CPU_SOURCES, tmp_path / "cpu")
     )
@@ -88,7 +90,7 @@ def test_a_changed_runtime_does_too(builds, tmp_path, monkeypatch):
     assert builds() == ["runtime", "runners"]
 
 
-def test_a_moved_cache_does_too(builds, monkeypatch):
+def test_a_moved_cache_builds_everything_again(builds, monkeypatch):
     builds()
     os.rename("my cache", "moved")
     monkeypatch.setenv("ASCGEN_CACHE", "moved")

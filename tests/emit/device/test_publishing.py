@@ -166,7 +166,7 @@ PLACES = {
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_where_it_goes(place, tmp_path):
+def test_the_barrier_goes_only_where_a_flag_follows_a_store(place, tmp_path):
     lines = [line[4:] for line in PLACES[place].strip("\n").splitlines()[:-1]]
     # A comment of its own reaches the C++, just ahead of the statement's code.
     marked = [re.sub(r"( *)(.*)  # here", r"\1# here\n\1\2", line) for line in lines]

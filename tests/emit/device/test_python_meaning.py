@@ -10,6 +10,6 @@ CORNERS = str(Path(__file__).parents[1] / "kernels" / "corners.py")
 
 
 @pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
-def test_every_case_holds(on, capsys):
+def test_the_corner_cases_pass_on_each_target(on, capsys):
     assert main(["test", "--on", on, CORNERS]) == 0, capsys.readouterr().err
     assert capsys.readouterr().out.endswith(": 11 cases passed\n")

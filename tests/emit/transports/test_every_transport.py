@@ -31,7 +31,7 @@ WAYS = {
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("example", MORE_RANKS)
-def test_an_example(example, way, tmp_path, capsys):
+def test_an_example_passes_on_each_transport(example, way, tmp_path, capsys):
     path = shutil.copytree(EXAMPLES, tmp_path / "examples") / f"{example}.py"
     path.write_text(f"{path.read_text()}\n{MORE_RANKS[example]}\n")
     status = main(["test", str(path), "--on", "cpu", *WAYS[way].split()])

@@ -19,7 +19,7 @@ BUFFER = 5 << 20
 
 
 @pytest.mark.parametrize("mode", ["process", "thread"])
-def test_the_ring(mode, capsys):
+def test_the_ring_passes_with_processes_and_with_threads(mode, capsys):
     options = ["--on", "cpu", "--transport", "ipc", "--ipc-mode", mode]
     assert (
         main(["test", str(EXAMPLES / "ring.py"), *options]) == 0

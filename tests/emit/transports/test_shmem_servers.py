@@ -29,7 +29,7 @@ target_link_libraries(runner PRIVATE ascgen::%s -Wl,--wrap=aclshmemx_init_attr)
 
 
 @pytest.mark.parametrize("on", ["sim", "cpu"])
-def test_every_case_holds(on, capsys):
+def test_the_cases_of_two_servers_pass(on, capsys):
     assert main(["test", "--on", on, SERVERS]) == 0, capsys.readouterr().err
     assert capsys.readouterr().out.endswith(": 4 cases passed\n")
 

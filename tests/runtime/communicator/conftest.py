@@ -21,7 +21,7 @@ def programs(sources):
     folder = HERE / "programs"
     paths = filter(Path.is_file, sorted(folder.rglob("*")))
     files = {str(path.relative_to(folder)): path.read_text() for path in paths}
-    files["harness.h"] = (HERE.parent.parent / "native/programs/harness.h").read_text()
+    files["harness.h"] = (HERE.parent / "cpu/programs/harness.h").read_text()
     return build_runner(files | sources, "cpu", comm=sources).parent
 
 

@@ -43,7 +43,7 @@ UNMAPPED = "unmapped because its owner has destroyed its name"
         ("allowed", {"ASCGEN_CPU_FAIL": "aclrtMalloc:x"}, SETUP, "not NAME[:N]"),
     ],
 )
-def test_permissions(programs, scenario, env, status, words):
+def test_access_to_a_peer_needs_its_permission(programs, scenario, env, status, words):
     command = [programs / "runtime", scenario]
     done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
     assert done.returncode == status and words in done.stderr, done.stderr

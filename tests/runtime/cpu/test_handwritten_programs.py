@@ -216,7 +216,7 @@ def test_scalar_conversions_match_numpy(built):
 
 @pytest.mark.parametrize("name", REAL.split())
 @pytest.mark.parametrize("count", [1, 77, 128, 1001])
-def test_reductions(built, name, count):
+def test_reductions_match_numpy(built, name, count):
     a = np.random.default_rng(count).normal(0, 50, count).astype(TYPES[name])
     width = 256 // a.itemsize
     sums = np.pad(a, (0, -count % width)).reshape(-1, width)
@@ -265,7 +265,7 @@ RESULTS = {
 
 
 @pytest.mark.parametrize("scenario", RESULTS)
-def test_correct_kernels(built, scenario):
+def test_correct_kernels_run(built, scenario):
     expected = (RESULTS[scenario] + [0] * 64)[:64]
     assert one_rank(built, scenario) == (0, expected, "")
 

@@ -60,7 +60,7 @@ def test_each_of_a_cases_three_launches_prints_once(tmp_path, capsys, words):
     ]
 
 
-def test_it_survives_the_ir(tmp_path):
+def test_a_print_survives_the_ir(tmp_path):
     with load(str(write_kernel(tmp_path, SOURCE))) as compiled:
         (tmp_path / "k.ir").write_text(text := compiled.text, "utf-8")
     with load(str(tmp_path / "k.ir")) as compiled:
@@ -75,7 +75,7 @@ def test_it_survives_the_ir(tmp_path):
         ('asc.print(load(x[0])) "{}"', "cannot load"),
     ],
 )
-def test_a_malformed_one_in_the_ir_is_refused(tmp_path, capsys, line, cause):
+def test_a_malformed_print_in_the_ir_is_refused(tmp_path, capsys, line, cause):
     text = f'ascgen ir 1\nsource "k.py"\n\nkernel k(x: in f32[8], n: i32) cores 1 {{\n{line}\n}}\n'
     (tmp_path / "k.ir").write_text(text)
     assert main(["ir", str(tmp_path / "k.ir")]) == 1
@@ -119,12 +119,12 @@ def test_a_printed_count_does_not_keep_a_dead_poll_going(tmp_path, capsys):
         ("asc.print(a[: x[0]])", "outside a"),
     ],
 )
-def test_misuse(tmp_path, line, cause):
+def test_a_misused_print_is_refused(tmp_path, line, cause):
     (report,) = reports(kernel_of(tmp_path, line), X)
     assert cause in str(report) and report.line == 7
 
 
-def test_auto_sync_adds_nothing_for_it(tmp_path):
+def test_auto_sync_adds_nothing_for_a_print(tmp_path):
     source = """
     @asc.kernel(cores=1, sync="auto")
     def k(x: asc.In[asc.i32, 2]):

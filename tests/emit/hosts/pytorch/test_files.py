@@ -28,7 +28,7 @@ def functions(package):
     return {each.name: each for each in body if isinstance(each, ast.FunctionDef)}
 
 
-def test_black_leaves_it_as_it_is(package):
+def test_black_leaves_the_package_as_it_is(package):
     texts = [path.read_text("utf-8") for path in package.glob("*.py")]
     assert len(texts) == 3
     assert [black.format_str(text, mode=black.Mode()) for text in texts] == texts
@@ -50,7 +50,7 @@ def test_a_docstring_stays_in_its_place(package):
     )
 
 
-def test_it_can_be_a_setting_and_leaves_with_it(tmp_path):
+def test_the_package_can_be_a_setting_and_is_deleted_with_it(tmp_path):
     source = tmp_path / "2 add.py"
     source.write_bytes((EXAMPLES / "add.py").read_bytes())
     settings = tmp_path / "pyproject.toml"

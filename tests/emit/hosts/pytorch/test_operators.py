@@ -130,7 +130,7 @@ def test_the_manuals_example(rms):
     torch.testing.assert_close(y * scale[:, None], wanted, atol=0.03, rtol=0)
 
 
-def test_it_exports_with_symbolic_shapes(ops):
+def test_an_operator_exports_with_symbolic_shapes(ops):
     class Lengths(torch.nn.Module):
         def forward(self, offsets):
             return ops.lengths(offsets)
@@ -313,7 +313,7 @@ def test_a_missing_or_stale_library_is_refused(project, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("transport", ["shmem", "ipc"])
-def test_two_ranks(project, tmp_path, transport):
+def test_two_ranks_get_the_expected_results(project, tmp_path, transport):
     program = tmp_path / "rank"
     command = shlex.join([sys.executable, str(HERE / "ranks.py")])
     program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
