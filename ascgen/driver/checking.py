@@ -131,7 +131,8 @@ def _check_boundary_sizes(
         outcome.diagnostics += tried.found
         outcome.boundary_sizes += tried.finished
         outcome.remarks += [
-            f"too long to run to its end: {launch}" for launch in tried.stopped
+            f"not fully checked, because it reached the limit of work: {launch}"
+            for launch in tried.stopped
         ]
         if tried.finished:
             ran.add(symbol)

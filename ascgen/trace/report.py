@@ -101,7 +101,7 @@ class Report:
         ]
         for heading, rows in (
             ("Pipes busy, on average and on the busiest core:", busy),
-            ("Lines that stall most, for each core that stalls there:", stalls),
+            ("Lines that stall most (the time is for one core):", stalls),
             ("Lines on the critical path:", path),
         ):
             lines += ["", heading, *_table(rows, 2)] if rows else []

@@ -272,7 +272,7 @@ def test_the_manual_has_the_real_limits():
         "Blocks and operators": ir_limits.MAX_NESTING,
         "Statements": ir_limits.MAX_STATEMENTS,
         "Operators of a size": ir_limits.MAX_OPERATORS,
-        "Forms": MAX_VARIANTS,
+        "Dtype variants": MAX_VARIANTS,
         "Compiling": int(patience.SECONDS),
         "Combinations": kernels.MAX_CASES,
         "Launches": cases.MAX_LAUNCHES,

@@ -211,7 +211,7 @@ def test_a_generated_launch_is_stopped_when_its_budget_is_spent(
         "check", write_kernel(tmp_path, LONG.format(*LOOPS[name]))
     )
     assert (status, err) == (0, "")
-    assert "too long to run to its end: k(n=1048576)" in out
+    assert "reached the limit of work: k(n=1048576)" in out
 
 
 HEAVY = """
@@ -242,7 +242,7 @@ def test_a_long_operation_takes_more_of_the_budget(tmp_path, monkeypatch, name):
     work = WORK.get(name, "asc.abs(wide[:8], wide[:8])")
     status, out, _ = ascgen("check", write_kernel(tmp_path, HEAVY.format(work)))
     assert status == 0
-    assert ("too long to run to its end: k(n=600)" in out) == (name in WORK)
+    assert ("reached the limit of work: k(n=600)" in out) == (name in WORK)
 
 
 @pytest.mark.parametrize("inner", ["pass", "for j in range(2): pass"])

@@ -108,9 +108,9 @@ class RaceReports:
             max(read.launch, write.launch),
             "lost-signal",
             f"{self._who(read.agent)} waits for {word} {wait.op} {wait.bound}, "
-            f"but {self._who(write.agent)} may make it {value} before that is seen",
+            f"but {self._who(write.agent)} may change it to {value} before the wait reads it",
             [Label(read.site.loc, "waited for here"), Label(write.site.loc, how)],
-            advice="let the value only grow and wait with >=, or have the waiter answer first",
+            advice="let the value only grow and wait with >=, or let the writer wait for a credit before it writes again",
         )
 
     def late_add(
@@ -214,7 +214,7 @@ def _between_cores(core: Clocks, early: Access, late: Access) -> tuple[list[str]
         )
     else:
         advice = (
-            f"signal after {one} and wait for that before {other}, or the other way "
-            "round; signal asc.epoch(), so that an earlier launch's flag cannot end the wait"
+            f"signal after {one} and wait for that before {other}; if that wait is there, an old value "
+            "of its flag ends it too early: signal a number that grows with every message and launch"
         )
     return [note], advice

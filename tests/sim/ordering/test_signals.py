@@ -261,7 +261,7 @@ def test_a_signal_that_is_overwritten_may_be_lost(fixed):
     # The overwrite runs before the wait under some schedules, and after it under others.
     lines = "asc.signal(FULL[0], 2)", "y[0] = asc.wait_until(FULL[0] == 1)"
     assert trips(kernel, {}, ("lost-signal", *lines)).message == (
-        "core 1 waits for FULL[0] == 1, but core 0 may make it 2 before that is seen"
+        "core 1 waits for FULL[0] == 1, but core 0 may change it to 2 before the wait reads it"
     )
 
 
