@@ -37,6 +37,7 @@ class Operand:
     space: Space | None = UB  # with None, the op's `form` judges the memory
     element: bool = False  # it is a single element
     aligned: bool = True  # each row of it starts on its memory's alignment
+    whole_row: bool = False  # each element of dst depends on all of its row
     optional: bool = False
     dtype: DType | None = None  # of a mask or of indices, whatever the elements have
 

@@ -31,7 +31,10 @@ def same_row_for_all(op):
 OPS["row_sum"] = OpSpec(
     "row_sum",
     "sums[i] is the sum of tile[i].",
-    (Operand("sums", Use.WRITE, aligned=False), Operand("tile", Use.READ)),
+    (
+        Operand("sums", Use.WRITE, aligned=False),
+        Operand("tile", Use.READ, whole_row=True),
+    ),
     always(V, "RowSum({sums}, {tile}, {count})"),
     shape=sum_of_each_row,
     meaning=np.sum,

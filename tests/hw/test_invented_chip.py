@@ -102,6 +102,18 @@ def test_every_event_can_be_pending_at_once(ascgen):
     assert status == 0 and "detour: proved for all sizes" in text, text
 
 
+def test_the_advice_names_an_event_that_the_chip_has(ascgen):
+    start, stop = KERNEL.index("    asc.copy(b, pad"), KERNEL.index(
+        "    asc.copy(y, b)"
+    )
+    kernel = KERNEL[:start] + "    asc.copy(b, pad[:N])\n" + KERNEL[stop:]
+    kernel = kernel.replace("x * (x + 1)", "x")
+    status, text = ascgen("test", kernel)
+    assert status == 1 and "help: add asc.sync(asc.XFER, asc.S)" in text, text
+    fixed = "asc.sync(asc.XFER, asc.S)\n    asc.copy(y, b)"
+    assert ascgen("check", edited("asc.copy(y, b)", fixed, kernel))[0] == 0
+
+
 def test_auto_sync_goes_through_s_where_the_chip_has_no_event(ascgen):
     kernel = edited("    asc.mul(b, b, a)\n", "", AUTO).replace("x * (x + 1)", "x")
     assert ascgen("check", kernel, "--strict")[0] == 0

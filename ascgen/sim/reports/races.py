@@ -19,7 +19,7 @@ from ascgen.sim.site import OpSite, Site
 class RaceReports:
     def __init__(self, findings: Findings, arch: Arch) -> None:
         self._findings, self._who = findings, findings.who
-        self._fragment = arch.rdma_fragment
+        self._fragment, self._events = arch.rdma_fragment, arch.core.events
         self._syncs = MissingSyncs(arch.core.pipes)
 
     def race(self, core: Clocks, late: Access, conflict: Conflict) -> None:
@@ -39,16 +39,18 @@ class RaceReports:
         what, advice, fix = late.memory.describe(start, stop), "", None
         code, actors = "pipe-race", (early.site.actor, late.site.actor)
         if first is second and first.core != NIC:
-            notes, fix = _within_core(early, late), _sync(early, late.site)
+            notes, fix = _within_core(early, late), self._sync(early, late.site)
         elif first is second.poster and early.site.pipe is not S:
-            notes, fix = ["an RDMA write waits for no pipe"], _sync(early, late.site)
+            notes, fix = ["an RDMA write waits for no pipe"], self._sync(
+                early, late.site
+            )
         elif first.core == NIC:
             code, actors = "rank-race", (self._who(first), self._who(second))
             notes, advice = self._in_flight(early, first is second)
         else:
             code, actors = _code(first, second), (self._who(first), self._who(second))
             if flag := _overtaking(early, core):
-                notes, fix = [_overtakes(flag, early)], _sync(early, flag)
+                notes, fix = [_overtakes(flag, early)], self._sync(early, flag)
             else:
                 notes, advice = _between_cores(core, early, late)
             if late.memory.rank not in (first.rank, second.rank):
@@ -73,6 +75,13 @@ class RaceReports:
         found = labelled(code, message, labels, notes, advice)
         found = replace(found, fix=fix, fixed_by=frozenset(fixes))
         self._findings.add(found, max(early.launch, late.launch))
+
+    def _sync(self, early: Access, before: Site) -> SyncFix:
+        src, dst = early.site.pipe, before.pipe
+        assert src is not None and dst is not None
+        if src not in (dst, S) and (src, dst) not in self._events:
+            dst = S  # which then holds for all that S issues
+        return SyncFix(before.loc, src, dst)
 
     def _in_flight(self, early: Access, same_queue: bool) -> tuple[list[str], str]:
         """The note and the advice for a race with an earlier RDMA write."""
@@ -146,11 +155,6 @@ class RaceReports:
 
 def _code(first: Agent, second: Agent) -> str:
     return "core-race" if first.rank == second.rank else "rank-race"
-
-
-def _sync(early: Access, before: Site) -> SyncFix:
-    assert early.site.pipe is not None and before.pipe is not None
-    return SyncFix(before.loc, early.site.pipe, before.pipe)
 
 
 def _spell(fix: SyncFix) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,20 +45,22 @@ class VectorUnit(Unit):
             for position, value in scalars:
                 values.insert(position, value)
             values[0][:] = spec.meaning(*values[first_read:], *extra)
-            self._spread(site, views[0], views[first_read:], unknown)
+            self._spread(site, views, first_read, unknown)
 
     def _spread(
-        self, site: OpSite, dst: Row, sources: Sequence[Row], scalars: Sequence[Origin]
+        self, site: OpSite, rows: list[Row], first_read: int, scalars: list[Origin]
     ) -> None:
-        """An element of `dst` is undefined if any byte of that element of a source is.
+        """An element of the first row is undefined if any byte of that element of a source is.
 
-        A scalar, or a source with another length, counts for all elements.
+        A scalar, a `whole_row` or a source with another length counts for all elements.
         """
+        dst = rows[0]
         spans = [(dst.start, dst.stop, each) for each in scalars] if scalars else []
-        for src in sources:
+        for index in range(first_read, len(rows)):
+            src = rows[index]
             if src.length and (holes := src.memory.undefined.get(src.start, src.stop)):
                 for low, high, origin in self.definedness.read(site, src.memory, holes):
-                    if src.length == dst.length:
+                    if src.length == dst.length and not site.operands[index].whole_row:
                         spans.append((*dst.bytes(*src.elements(low, high)), origin))
                     else:
                         spans.append((dst.start, dst.stop, origin))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sim.harness import clean
+from sim.harness import clean, runs
 
 import ascgen as asc
 import ascgen.frontend.lower.intrinsics  # noqa: F401 (made from the real entries)
@@ -82,3 +82,18 @@ def test_each_view_has_its_own_row_length(redefine, count, sums):
 
     x = np.arange(16, dtype=np.float32).reshape(2, 8)
     assert clean(kernel, {"x": x, "n": count}) == sums
+
+
+def test_an_undefined_element_spoils_all_of_a_row_that_depends_on_it(redefine):
+    operands = Operand("dst", Use.WRITE), Operand("src", Use.READ, whole_row=True)
+    redefine("abs", operands, meaning=np.flip)
+
+    @asc.kernel(cores=1, sync="auto")
+    def kernel(y: asc.Out[asc.f32, 1]):
+        a, b = asc.buffer(asc.f32, 8), asc.buffer(asc.f32, 8)
+        asc.fill(a[:7], 1)
+        asc.abs(b, a)
+        asc.copy(y, b[:1])
+
+    for found, _ in runs(kernel, {}):
+        assert [each.code for each in found] == ["uninitialized"]
