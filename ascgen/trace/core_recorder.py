@@ -141,9 +141,8 @@ class CoreRecorder:
 
     def _set(self, pipe: int) -> Step:
         before = (*self._issue(pipe), *self._flying[pipe].values())
-        return self._step(
-            pipe, StepKind.SET, before, self._costs.event_cycles * self._cycle
-        )
+        ns = self._costs.event_cycles * self._cycle
+        return self._step(pipe, StepKind.SET, before, ns)
 
     def set_event(self, key: int, src: int) -> None:
         self._events[key] = self._set(src)

@@ -7,9 +7,9 @@ import pytest
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
 from ascgen.hw.parts import UB
 from ascgen.ir.limits import MAX_BLOCKS
-from ascgen.ops import print_limits
 from ascgen.pipelines import tasks
 from ascgen.runtime import SOURCES
+from ascgen.sim.units import printing
 
 FAMILIES = {chip.family for chip in CHIPS.values()}
 
@@ -49,8 +49,8 @@ def test_the_communicator_knows_every_family():
             DEFAULT_CHIP.arch.counter_mhz,
         ),
         ("cpu/src/launch.cpp", r"MAX_BLOCKS = (\d+)", MAX_BLOCKS),
-        ("device/printing.inc", r"edge = (\d+)", print_limits.EDGE),
-        ("device/printing.inc", r"count > (\d+)", print_limits.MOST_ELEMENTS),
+        ("device/printing.inc", r"edge = (\d+)", printing.EDGE),
+        ("device/printing.inc", r"count > (\d+)", printing.MOST_ELEMENTS),
         ("pipelines/ascgen_model.h", r"LIMIT = (\d+)", tasks.NOTIFY_LIMIT),
         ("pipelines/ascgen_model.h", r"DEPTH = (\d+)", tasks.MESSAGE_QUEUE_DEPTH),
     ],

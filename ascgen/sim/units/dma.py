@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ascgen.ops.spec import Array
 from ascgen.sim.memory.memory import POISON, Memory, Place
 from ascgen.sim.memory.undefined import Origin, Source
-from ascgen.sim.ordering.access import READ, WRITE
+from ascgen.sim.ordering.access import READ, WRITE, Access
 from ascgen.sim.site import OpSite
-from ascgen.sim.units.access_checker import Unit, need_aligned
-from ascgen.sim.units.bulk_copy import copy_at_once
+from ascgen.sim.units.access_checker import AccessChecker, Unit, need_aligned
 from ascgen.sim.units.rows import RowLayout
+
+MANY_ROWS = 16  # from here on, a copy is tried in one step
 
 
 class DmaUnit(Unit):
@@ -59,3 +62,81 @@ class DmaUnit(Unit):
                 checker.touch(site.padding, pipe, WRITE, dst, end, end + padding)
                 dst.data[end : end + padding] = POISON * padding
                 dst.undefined.put(end, end + padding, Origin(Source.PADDING, site.loc))
+
+
+def _is_quiet(
+    checker: AccessChecker, access: Access, memory: Memory, rows: range
+) -> bool:
+    """Whether nothing conflicts from the first row to the end of the last, gaps included."""
+    shadow, start, stop, clocks = memory.shadow, rows.start, rows.stop, checker.clocks
+    if shadow is None:
+        return True
+    if checker.distinct.covers(memory):
+        return False
+    if memory.log or memory.stores or start % memory.space.alignment:
+        return False
+    # A narrow column of a busy table is cheaper row by row.
+    if shadow.cells_in(start, stop) > 4 * len(rows):
+        return False
+    own = clocks.own[access.component - clocks.base]
+    return not shadow.check(access, start, stop, own, clocks.others, record=False)
+
+
+def _has_holes(memory: Memory, rows: range, size: int) -> bool:
+    for low, high, _ in memory.undefined.get(rows.start, rows.stop):
+        into = (low - rows.start) % rows.step
+        if into < size or into + high - low > rows.step:
+            return True
+    return False
+
+
+def _bytes(memory: Memory, rows: range, size: int) -> Array:
+    shape, strides = (len(rows), size), (rows.step, 1)
+    return np.ndarray(shape, np.uint8, memory.data, rows.start, strides)
+
+
+def copy_at_once(
+    checker: AccessChecker, site: OpSite, target: Place, source: Place, rows: RowLayout
+) -> bool:
+    """Copies many rows to or from GM, if it is plain that no row has anything to report.
+
+    If it gives False, it has done nothing.
+    """
+    (dst, to), (src, at), (count, (to_step, at_step)) = target, source, rows.axes[0]
+    size, clocks = rows.length * site.codec.size, checker.clocks
+    padded = size + -size % site.block
+    if count < MANY_ROWS or len(rows.axes) > 1 or to_step < padded or at_step < size:
+        return False
+    if dst.is_local == src.is_local or site.adds:
+        return False
+    if checker.may_idle or checker.context.has_counters:
+        return False
+    targets = range(to, to + (count - 1) * to_step + padded, to_step)
+    sources = range(at, at + (count - 1) * at_step + size, at_step)
+    when = clocks.agent, clocks.base + site.pipe_index, clocks.tick, clocks.launch
+    read, write = Access(*when, READ, site, src), Access(*when, WRITE, site, dst)
+    if (
+        not _is_quiet(checker, write, dst, targets)
+        or not _is_quiet(checker, read, src, sources)
+        or _has_holes(src, sources, size)
+    ):
+        return False
+
+    if src.shadow:
+        src.shadow.record([(row, row + size, read) for row in sources])
+    parts = [(0, size, write)]
+    if padded > size:
+        parts.append((size, padded, replace(write, site=site.padding)))
+    spans = [(row + a, row + b, each) for row in targets for a, b, each in parts]
+    assert dst.shadow
+    dst.shadow.record(spans)
+    origin = Origin(Source.PADDING, site.loc)
+    dst.undefined.overlay(
+        [(a, b, None if each is write else origin) for a, b, each in spans]
+    )
+    data = _bytes(dst, targets, padded)
+    data[:, :size], data[:, size:] = _bytes(src, sources, size), ord(POISON)
+    if not dst.is_local:
+        checker.progress += 1
+        checker.context.scheduler.writes += 1
+    return True

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascgen.ir.types import DType
-from ascgen.ops.print_limits import EDGE, MOST_ELEMENTS
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.undefined import Undefined
 from ascgen.sim.tensor import codec
+
+# The emitted code shows as much.
+MOST_ELEMENTS = 256  # of a larger view, each axis shows only its ends
+EDGE = 3  # the items at each end
 
 
 class Elements(NamedTuple):

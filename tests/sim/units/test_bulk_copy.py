@@ -6,7 +6,7 @@ import numpy as np
 from sim.harness import runs
 
 import ascgen as asc
-from ascgen.sim.units import bulk_copy, dma
+from ascgen.sim.units import dma
 
 BOX = asc.window(asc.i32, 6, 20)
 
@@ -38,6 +38,7 @@ def shuffle(
 
 
 def test_a_bulk_copy_gives_the_reports_and_values_of_single_rows(monkeypatch):
+    at_once = dma.copy_at_once
     rng, taken = random.Random(1), []
     limits = [(0, 4), (0, 3), (0, 4), (1, 16), (0, 5), (0, 3)]
     x = np.arange(120, dtype=np.int32).reshape(6, 20)
@@ -50,11 +51,11 @@ def test_a_bulk_copy_gives_the_reports_and_values_of_single_rows(monkeypatch):
             yield next(runs(shuffle, {"x": x, "plan": np.array(plan, np.int32)}))
 
     def spy(*args):
-        taken.append(bulk_copy.copy_at_once(*args))
+        taken.append(at_once(*args))
         return taken[-1]
 
     one_by_one = list(results())
-    monkeypatch.setattr(bulk_copy, "MANY_ROWS", 2)
+    monkeypatch.setattr(dma, "MANY_ROWS", 2)
     monkeypatch.setattr(dma, "copy_at_once", spy)
     assert list(results()) == one_by_one
     assert sum(taken) > 100 and not all(taken)
