@@ -4,9 +4,12 @@ import gc
 
 
 def start() -> int:
-    gc.set_threshold(50_000)  # imports make many objects that last, and no garbage
+    gc.disable()  # imports make many objects that last, and no garbage
     from ascgen.cli.main import main
 
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     try:
         return main()
     finally:
