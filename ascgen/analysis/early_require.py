@@ -6,7 +6,7 @@ requirements may have come before each write and each sync_cores.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -83,10 +83,7 @@ class _Kernel:
         self.after: frozenset[int] = frozenset()
         self.calls, self.in_while = 0, False
         self.branch_start = 0  # the number of releases before the current branch
-        scalars = {
-            param.name: _Value([], (RANKS,), param.name)
-            for param in find(kernel.params, n.ScalarParam)
-        }
+        scalars = {p.name: _Value([], (RANKS,), p.name) for p in kernel.scalars}
         _Call(self, scalars, tensors_of(kernel)).run(kernel)
 
 
@@ -283,38 +280,34 @@ def _same_word(module: n.Module, a: _Step, b: _Step) -> bool:
     return a.place.tensor != b.place.tensor or a.place.overlaps(b.place)
 
 
-def _waiters(module: n.Module, release: _Step, waits: Sequence[_Step]) -> list[_Step]:
-    if not release.place:
-        return [release]
-    return [wait for wait in waits if _same_word(module, release, wait)]
-
-
 def _stranded(
     requirement: _Requirement, release: _Step, wait: _Step
-) -> Iterator[Diagnostic]:
+) -> Diagnostic | None:
     # Under a condition that the wait has too, the waiter comes to the requirement as well.
     own = [each for each in requirement.conditions if each not in wait.conditions]
     differences = _differences([requirement.value, *own])
     local = not any(each.place and each.place.remote for each in (release, wait))
     if requirement.stmt.uniform or (local and release.kernel is wait.kernel):
         differences.pop(RANKS, None)
-    for between, cause in differences.items():
-        who = between.removesuffix("s")
-        labels = [Label(release.loc, f"that {who} never gets here")]
-        if wait is not release:
-            labels.append(Label(wait.loc, "so this never ends"))
-        advice = "finish the handshake first, and call asc.require afterwards"
-        if between == RANKS:
-            advice += "; or pass uniform=True, if it fails on all ranks or on none"
-        yield Diagnostic(
-            "deadlock",
-            f"if this requirement fails on one {who} only, another waits for ever",
-            requirement.stmt.loc,
-            related=tuple(labels),
-            notes=(f"it depends on {cause}, which may differ between {between}",),
-            help=advice,
-            severity="warning",
-        )
+    if not differences:
+        return None
+    between, cause = next(iter(differences.items()))
+    who = between.removesuffix("s")
+    labels = [Label(release.loc, f"that {who} never gets here")]
+    if wait is not release:
+        labels.append(Label(wait.loc, "so this never ends"))
+    advice = "finish the handshake first, and call asc.require afterwards"
+    if between == RANKS:
+        advice += "; or pass uniform=True, if it fails on all ranks or on none"
+    return Diagnostic(
+        "deadlock",
+        f"if this requirement fails on one {who} only, another waits for ever",
+        requirement.stmt.loc,
+        related=tuple(labels),
+        notes=(f"it depends on {cause}, which may differ between {between}",),
+        help=advice,
+        severity="warning",
+    )
 
 
 def early_requirements(module: n.Module) -> list[Diagnostic]:
@@ -325,13 +318,15 @@ def early_requirements(module: n.Module) -> list[Diagnostic]:
     waits = [wait for walk in walks for wait in walk.waits]
     found: dict[Loc, Diagnostic] = {}
     for walk in walks:
-        for release in walk.releases:
-            for wait in _waiters(module, release, waits) if release.after else ():
+        for release in (each for each in walk.releases if each.after):
+            waiters = [wait for wait in waits if _same_word(module, release, wait)]
+            # A sync_cores is its own wait.
+            for wait in waiters if release.place else [release]:
                 for index in sorted(release.after):
                     requirement = walk.requirements[index]
                     told = (_same_word(module, e, wait) for e in requirement.told)
                     if requirement.stmt.loc in found or any(told):
                         continue
-                    for warning in _stranded(requirement, release, wait):
-                        found.setdefault(warning.loc, warning)
+                    if warning := _stranded(requirement, release, wait):
+                        found[warning.loc] = warning
     return list(found.values())

@@ -69,8 +69,7 @@ def _whole(tensor: n.Ref, declaration: object = None) -> Place[T]:
 
 
 def tensors_of(kernel: n.Kernel) -> dict[str, Place[T]]:
-    params = (each for each in kernel.params if isinstance(each, n.TensorParam))
-    return {param.name: _whole(param.ref, param) for param in params}
+    return {param.name: _whole(param.ref, param) for param in kernel.tensors}
 
 
 class Places(Generic[T]):

@@ -8,27 +8,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ascgen.sizes.nodes import ANY, Range
 from ascgen.sizes.operators import OPERATORS
-from ascgen.sizes.polynomial import Atom, Term, term
+from ascgen.sizes.polynomial import Atom, Term, common_factor, term
 from ascgen.sizes.prover import Prover
 from ascgen.sizes.ranges import operator_range
 
 Trail = tuple[int, ...]
-FIRST, LATER, EARLIER, GONE = "first", "later", "earlier", "gone"
+Age = Literal["first", "later", "earlier", "gone"]
 MAX_CHOICES = 8  # the most values that are followed one by one
 _FACTS = "range", "multiple", "from_data", "varying"  # of an opaque atom
 _MAX_PARTS = 32  # of a polynomial; a longer one becomes an atom
 
 
 class Made(NamedTuple):
-    """The tag of a symbol. A counter is of the FIRST or a LATER iteration, and then ages."""
+    """The tag of a symbol. A counter is of the first or a later iteration, and then ages."""
 
     trail: Trail
     what: Hashable
-    age: str = FIRST
+    age: Age = "first"
 
 
 def beside(trail: Trail) -> Trail:
@@ -47,7 +47,6 @@ class Symbols(Prover):
     def __init__(self) -> None:
         super().__init__()
         self._atoms: dict[object, Atom] = {}
-        self._aged: dict[object, Term] = {}
 
     def atom(
         self, kind: str, args: tuple[Term, ...] = (), tag: object = None, **facts: Any
@@ -57,7 +56,7 @@ class Symbols(Prover):
             for fact in "from_data", "varying":
                 facts[fact] = facts.get(fact) or any(getattr(a, fact) for a in args)
             self._atoms[key] = Atom(kind, args, tag, **facts)
-        return term(self._atoms[key])
+        return self._atoms[key].term
 
     def unknown(
         self,
@@ -78,41 +77,26 @@ class Symbols(Prover):
             any(v.from_data for v in values),
             varying or any(v.varying for v in values),
             (min(v.range[0] for v in values), max(v.range[1] for v in values)),
-            math.gcd(*(v.multiple for v in values)) or 1,
-        )
-
-    def loaded(self, made: Made, offset: Term, varying: bool, limits: Range) -> Term:
-        """An element of the tensor `made.what`. An input's has no trail, as it never changes."""
-        return self.atom(
-            "opaque", (offset,), made, from_data=True, varying=varying, range=limits
+            common_factor(*values),
         )
 
     def counter(self, made: Made, start: Term, stop: Term, step: Term) -> Term:
         args = start, stop, step
         if known := self._atoms.get(("counter", args, made)):
-            return term(known)
+            return known.term
         up, down = self.not_negative(step), self.not_negative(step * -1)
-        near = [[start + step if made.age == LATER else start]]
+        near = [[start + step if made.age == "later" else start]]
         far = [[stop - 1 if up else stop + 1]]
-        if made.age == FIRST:
+        if made.age == "first":
             far.insert(0, [start])
-        elif made.age == EARLIER:
-            later = self.counter(made._replace(age=LATER), start, stop, step)
+        elif made.age == "earlier":
+            later = self.counter(made._replace(age="later"), start, stop, step)
             far.insert(0, [later - step])
         lows, highs = (near, far) if up else (far, near) if down else ([], [])
         low = max((each[0].range[0] for each in lows), default=-math.inf)
         high = min((each[0].range[1] for each in highs), default=math.inf)
-        multiple = math.gcd(start.multiple, step.multiple) or 1
-        limits = low, max(low, high)
-        return self.atom(
-            "counter",
-            args,
-            made,
-            lows=lows,
-            highs=highs,
-            range=limits,
-            multiple=multiple,
-        )
+        facts = dict(range=(low, max(low, high)), multiple=common_factor(start, step))
+        return self.atom("counter", args, made, lows=lows, highs=highs, **facts)
 
     def apply(self, op: str, *args: Term) -> Term:
         """An integer operator. Where it has no value the kernel stops, so anything will do."""
@@ -151,18 +135,14 @@ class Symbols(Prover):
             if self.at_most(small, large):
                 return small if op == "min" else large
         one_of, both = [[a, b]], [[a], [b]]
-        limits = operator_range(op, a.range, b.range)
         lows, highs = (one_of, both) if op == "min" else (both, one_of)
-        multiple = math.gcd(a.multiple, b.multiple) or 1
-        return self.atom(
-            op, (a, b), lows=lows, highs=highs, range=limits, multiple=multiple
-        )
+        limits = operator_range(op, a.range, b.range)
+        facts = dict(range=limits, multiple=common_factor(a, b))
+        return self.atom(op, (a, b), lows=lows, highs=highs, **facts)
 
     def _quotient(self, op: str, a: Term, b: Term) -> Term:
         if number := b.constant:
-            whole = Term(
-                {p: c // number for p, c in a.parts.items() if c % number == 0}
-            )
+            whole = a.divisible_part(number)
             if whole.parts:
                 return whole + self.apply(op, a - whole * number, b)
         if not self.not_negative(a):
@@ -176,7 +156,7 @@ class Symbols(Prover):
             a = Term({p: c % number for p, c in a.parts.items()})
             if a.constant is not None:
                 return a
-        multiple = math.gcd(a.multiple, b.multiple) or 1
+        multiple = common_factor(a, b)
         limits = operator_range("%", a.range, _from_zero(b))
         return self.atom("%", (a, b), highs=[[b - 1]], range=limits, multiple=multiple)
 
@@ -186,7 +166,7 @@ class Symbols(Prover):
         """`atom` with other arguments, and perhaps another tag."""
         tag: Any = made or atom.tag
         if args == atom.args and tag == atom.tag:
-            return term(atom)
+            return atom.term
         if atom.kind == "counter":
             return self.counter(tag, *args)
         if atom.kind == "opaque":
@@ -194,28 +174,9 @@ class Symbols(Prover):
             return self.atom(atom.kind, args, tag, **facts)
         return self.apply(atom.kind, *args)
 
-    def aged(self, value: Term, loop: Trail, leaving: bool) -> Term:
-        """`value` as seen from `loop`'s next iteration, or from after the loop."""
-
-        def age(atom: Atom) -> Term:
-            key = atom, loop, leaving
-            if key not in self._aged:
-                made = atom.tag if isinstance(atom.tag, Made) else None
-                if made and made.trail[: len(loop)] == loop:
-                    own = atom.kind == "counter" and made.trail == loop
-                    stays = own and made.age != GONE and not leaving
-                    made = made._replace(age=EARLIER if stays else GONE)
-                args = tuple(self.aged(arg, loop, leaving) for arg in atom.args)
-                self._aged[key] = self.rebuilt(atom, args, made)
-            return self._aged[key]
-
-        if (whole := (value, loop, leaving)) not in self._aged:
-            self._aged[whole] = value.replaced(age)
-        return self._aged[whole]
-
     def substituted(self, value: Term, old: Term, new: Term) -> Term:
         def change(atom: Atom) -> Term:
-            if term(atom) == old:
+            if atom.term == old:
                 return new
             return self.rebuilt(
                 atom, tuple(self.substituted(a, old, new) for a in atom.args)

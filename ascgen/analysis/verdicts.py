@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from ascgen.analysis.dtype_variants import alike_variants
 from ascgen.analysis.idle_syncs import IdleSyncs
-from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.context import Context, Findings, TooComplex
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ir.walk import find
 
 # The faults that one core has by itself, whatever the others do.
@@ -17,7 +17,7 @@ WITHIN_A_CORE = ("pipe-race", "event-misuse", "misaligned")
 
 
 @dataclass
-class Verdict:
+class Verdict(Findings):
     """What holds of one kernel, over all its dtypes.
 
     With no suspects, no size within the dims' bounds gives a race within a core, a misused event, a
@@ -25,13 +25,7 @@ class Verdict:
     lines. It may be a weakness of the analysis, so it is no error until a run shows it.
     """
 
-    suspects: dict[tuple[str, frozenset[Loc]], None] = field(default_factory=dict)
     gave_up: bool = False
-    # Whether the proof rests on an asc.distinct, and the lines of the races that one could rule out.
-    assumes_rows: bool = False
-    reused_rows: set[frozenset[Loc]] = field(default_factory=set)
-    # Whether an address or a branch depends on values that the kernel is given.
-    data_dependent: bool = False
     # The symbols of the variants that order their work exactly as an earlier one does.
     same_as_earlier: set[str] = field(default_factory=set)
 
@@ -55,19 +49,12 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
     for kernel, *others in alike_variants(module):
         verdict = verdicts.setdefault(kernel.name, Verdict())
         verdict.same_as_earlier.update(other.symbol for other in others)
-        context = Context(module, kernel)
+        context = Context(module, kernel, verdict)
         try:
             walk_kernel(context)
         except TooComplex:
             verdict.gave_up = verdict.data_dependent = True
-        findings = context.findings
-        for code, trails in findings.suspects:
-            verdict.suspects[code, frozenset(map(context.loc, trails))] = None
-        for pair in findings.reused_rows:
-            verdict.reused_rows.add(frozenset(map(context.loc, pair)))
-        verdict.assumes_rows |= findings.assumes_rows
-        verdict.data_dependent |= findings.data_dependent
-        idle.note([kernel, *others], findings.syncs, verdict.proved)
+        idle.note([kernel, *others], context.syncs, verdict.proved)
     warnings = list(idle.warnings())
     if any(find(module, n.Require)):
         from ascgen.analysis.early_require import early_requirements

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import linecache
 import os
 import re
@@ -189,10 +188,9 @@ def source_lines(file: str, home: dict[str, Any] | None = None) -> list[str]:
         file = os.path.join(_LIBRARY_FOLDER, file.removeprefix(LIBRARY))
     try:
         # An IR file can name any path as its source, and a pipe or a device may never end.
-        if os.path.exists(file) and not os.path.isfile(file):
-            return []
-        if os.path.isfile(file) and os.path.getsize(file) > _MAX_SHOWN:
-            return []
+        if os.path.exists(file):
+            if not os.path.isfile(file) or os.path.getsize(file) > _MAX_SHOWN:
+                return []
         return linecache.getlines(file, home)
     except (SyntaxError, ValueError, LookupError):
         return []
@@ -306,6 +304,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
+    import difflib  # only an error needs it
+
     names = list(choices)
     # To difflib, `ranks` is near `rank` and has nothing in common with `RANKS`.
     close = [name for name in names if name.lower() == word.lower()]

@@ -104,8 +104,7 @@ def usage(module: n.Module, kernel: n.Kernel) -> Usage:
     names = {ref.name for ref in find(functions, n.Ref)}
     names |= {epoch.window or "" for epoch in find(functions, n.Epoch)}
     windows = [window for window in module.windows if window.ref.name in names]
-    sizes = size_names([functions, windows])
-    sizes = with_limits(sizes, module.constraints)
+    sizes = with_limits(size_names([functions, windows]), module.constraints)
     sizes |= {size.name for size in BUILTIN_SIZES}
     return Usage(
         functions,

@@ -79,7 +79,8 @@ def syntax_error(
         token, names = error.token, error.accepts or error.expected
         ends = token.type in ("$END", "_NL")
         found = _TERMINALS[token.type].removeprefix("the ") if ends else f"`{token}`"
-        expected = sorted({_describe(parser, name) for name in names})
+        spelled = {each.name: f"`{each.pattern.value}`" for each in parser.terminals}
+        expected = sorted({_TERMINALS.get(name) or spelled[name] for name in names})
         message = f"unexpected {found}"
         hint = f"expected {listing(expected, 'or')}" if len(expected) <= 8 else ""
     return Invalid(message, hint, "syntax").at(_place(error, text, file))
@@ -91,9 +92,3 @@ def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
         return Loc(file, error.line, error.column)
     lines = text.rstrip().split("\n")
     return Loc(file, len(lines), len(lines[-1]) + 1)
-
-
-def _describe(parser: lark.Lark, terminal: str) -> str:
-    if terminal in _TERMINALS:
-        return _TERMINALS[terminal]
-    return f"`{parser.get_terminal(terminal).pattern.value}`"

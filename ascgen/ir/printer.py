@@ -68,7 +68,7 @@ def _indented(lines: Iterable[str]) -> list[str]:
 def _dim(dim: n.DimDecl) -> str:
     text = f"dim {quoted(dim.name)}"
     text += f" min {dim.min}" if dim.min else ""
-    text += f" max {dim.max}" if dim.max is not None else ""
+    text += _optional("max", dim.max)
     text += f" multiple_of {dim.multiple_of}" if dim.multiple_of != 1 else ""
     text += " uniform" if dim.uniform else ""
     return text + (f" default {EXACT.one(dim.default)}" if dim.default else "")

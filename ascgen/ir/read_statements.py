@@ -65,40 +65,30 @@ class StatementReader:
                     body = self._loop_body(block, var)
                 return n.For(var, start, stop, step, body, self._loc(mark, node))
         simple, mark = node.children
-        loc = self._loc(mark, node)
-        return (
-            self._computation(simple, loc)
-            or self._definition(simple, loc)
-            or self._sync(simple, loc)
-            or self._annotation(simple, loc)
-            or self._jump(simple, loc)
-        )
+        return self._simple(simple, self._loc(mark, node))
 
     def _loc(self, mark: Node | None, node: Node) -> Loc:
         return self.values.loc(mark, node, self.source)
 
-    def _computation(self, node: Node, loc: Loc) -> n.Stmt | None:
+    def _simple(self, node: Node, loc: Loc) -> n.Stmt:
+        """One case for each alternative of the grammar's `action`."""
+        values, arch = self.values, self.values.arch
         match node.data, node.children:
             case "assign", [targets, value]:
-                expr = self.values.expr(value)
+                expr = values.expr(value)
                 return n.Assign(self._targets(targets, [type_of(expr)])[0], expr, loc)
             case "store", [place, value]:
-                view, expr = self.values.view(place), self.values.expr(value)
+                view, expr = values.view(place), values.expr(value)
                 validation.check_store(view, expr)
                 return n.Store(view, expr, loc)
             case "op", [targets, token, args, mode]:
                 name, operands = token.removeprefix("asc."), self._operands(args)
                 op = n.Op(name, operands, loc, mode and text_of(mode))
-                result = self.check_op(op, self.values.arch)
+                result = self.check_op(op, arch)
                 target = self._targets(targets, [result] if result else [])
                 return replace(op, target=target[0]) if target else op
             case "call", [targets, token, args]:
                 return self._call(targets, token, args.children, loc)
-        return None
-
-    def _definition(self, node: Node, loc: Loc) -> n.Stmt | None:
-        values = self.values
-        match node.data, node.children:
             case "name_view", [token, value]:
                 view = values.view(value)
                 kind = views.named_type(name_of(token), views.view_type(view))
@@ -106,9 +96,7 @@ class StatementReader:
             case "buffer", [token, dtype, shape, memory, offset]:
                 space = values.space(memory) if memory else UB
                 element, sizes = values.dtype(dtype), values.shape(shape)
-                kind, size = views.buffer_type(
-                    values.arch, space, element, sizes, self.bounds
-                )
+                kind, size = views.buffer_type(arch, space, element, sizes, self.bounds)
                 ref = values.declare_view(token, kind)
                 return n.Buffer(ref, size, loc, number(offset))
             case "workspace", [token, dtype, shape]:
@@ -117,20 +105,15 @@ class StatementReader:
                 kind = views.gm_type(values.dtype(dtype), values.shape(shape))
                 return n.Workspace(values.declare_view(token, kind), loc)
             case "event", [token, pipes, first]:
-                event = n.EventRef(name_of(token), values.event_type(pipes))
-                values.declare(token, event)
-                return n.Event(event.name, event.type, loc, number(first))
-        return None
-
-    def _sync(self, node: Node, loc: Loc) -> n.Stmt | None:
-        values, arch = self.values, self.values.arch
-        match node.data, node.children:
+                new = n.EventRef(name_of(token), values.event_type(pipes))
+                values.declare(token, new)
+                return n.Event(new.name, new.type, loc, number(first))
             case "set_event" | "wait_event", [value]:
                 if not isinstance(event := values.value(value), n.EventRef):
                     raise Invalid(f"{as_text(event)} is not an event")
                 validation.need_one_slot(event)
-                kind = n.SetEvent if node.data == "set_event" else n.WaitEvent
-                return kind(event, loc)
+                make = n.SetEvent if node.data == "set_event" else n.WaitEvent
+                return make(event, loc)
             case "sync", [src, dst, first, why]:
                 pair = validation.event_type(arch, values.pipe(src), values.pipe(dst))
                 reason = text_of(why) if why else ""
@@ -138,11 +121,6 @@ class StatementReader:
             case "barrier", [token]:
                 validation.check_barrier(arch, pipe := token and values.pipe(token))
                 return n.Barrier(pipe, loc)
-        return None
-
-    def _annotation(self, node: Node, loc: Loc) -> n.Stmt | None:
-        values = self.values
-        match node.data, node.children:
             case "require", [condition, *parts, uniform]:
                 message = tuple(
                     text_of(p) if isinstance(p, str) else values.expr(p) for p in parts
@@ -164,18 +142,17 @@ class StatementReader:
                     )
                 starts = _STARTS[text_of(end)]
                 return n.Distinct(views.distinct_tensors(tensors), starts, loc)
-        return None
-
-    def _jump(self, node: Node, loc: Loc) -> n.Stmt:
-        [child] = node.children
-        if node.data == "leave":
-            if len(child.children) != len(self.results):
-                raise Invalid(f"this must return {counted(len(self.results), 'value')}")
-            results = map(self.values.expr, child.children, self.results)
-            return n.Return(tuple(results), loc)
+            case "leave", [exprs]:
+                if len(exprs.children) != len(self.results):
+                    raise Invalid(
+                        f"this must return {counted(len(self.results), 'value')}"
+                    )
+                results = map(values.expr, exprs.children, self.results)
+                return n.Return(tuple(results), loc)
+        [jump] = node.children
         if not self._loops:
-            raise Invalid(f"{child} is outside a loop", code="syntax")
-        return n.Break(loc) if child == "break" else n.Continue(loc)
+            raise Invalid(f"{jump} is outside a loop", code="syntax")
+        return n.Break(loc) if jump == "break" else n.Continue(loc)
 
     def _targets(
         self, node: Node | None, types: Sequence[Scalar]

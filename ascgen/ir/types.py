@@ -14,7 +14,7 @@ from ascgen.sizes.nodes import Scalar
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DType:
     """The type of a tensor's elements."""
 
@@ -39,23 +39,18 @@ class DType:
             return 0, min((1 << bits) - 1, INT_MAX)
         return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
 
-    @property
+    @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
-        return _numpy_dtype(self.numpy_name)
+        if self.numpy_name == "bfloat16":
+            # It is slow to import, and most kernels never need it. It registers its names with NumPy.
+            importlib.import_module("ml_dtypes")
+        return np.dtype(self.numpy_name)
 
     def __str__(self) -> str:
         return self.name
 
     def __repr__(self) -> str:
         return f"asc.{self.name}"
-
-
-@functools.cache
-def _numpy_dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
-        # It is slow to import, and most kernels never need it. It registers its names with NumPy.
-        importlib.import_module("ml_dtypes")
-    return np.dtype(name)
 
 
 I8, U8 = DType("i8", 1, "int8"), DType("u8", 1, "uint8")

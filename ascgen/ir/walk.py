@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, get_args
 
 from ascgen.ir import nodes as n
 
 T = TypeVar("T")
 Node = TypeVar("Node")
+_Expansion = Callable[[n.Stmt], Iterable[n.Stmt]]
 _FIELDS: dict[type, tuple[str, ...]] = {
-    kind: tuple(field.name for field in dataclasses.fields(kind))
+    kind: tuple(field.name for field in fields(kind))
     for kind in vars(n).values()
     if isinstance(kind, type)
     and kind.__module__ in (n.__name__, n.Expr.__module__)
-    and dataclasses.is_dataclass(kind)
+    and is_dataclass(kind)
 }
 _SHARED = {*n.Expr.__subclasses__(), *get_args(n.Arg), n.ViewType, n.Slice}
 _NESTING = {*_FIELDS, tuple}
@@ -74,17 +76,13 @@ def walk(root: object) -> Iterator[Any]:
 
 def find(root: object, kind: type[T]) -> Iterator[T]:
     """The nodes of that kind in `root`, in the order of `walk`."""
-    return iter(_found(root, kind))
-
-
-def _found(root: object, kind: type) -> Sequence[Any]:
     if type(root) in _INDEXED and kind in _FIELDS:
-        return _by_kind(root).get(kind, ())
+        return iter(_by_kind(root).get(kind, ()))
     if type(root) is n.Module:  # passes make many modules of the same functions
         root = [getattr(root, name) for name in _FIELDS[n.Module]]
     if isinstance(root, (tuple, list)):
-        return [node for each in root for node in _found(each, kind)]
-    return [node for node in _gather(root, []) if isinstance(node, kind)]
+        return iter([node for each in root for node in find(each, kind)])
+    return iter([node for node in _gather(root, []) if isinstance(node, kind)])
 
 
 def contains(root: object, *kinds: type) -> bool:
@@ -102,11 +100,11 @@ def rewrite(root: T, change: Callable[[Any], Any]) -> T:
     def visit(node: Any) -> Any:
         if isinstance(node, tuple):
             return tuple(map(visit, node))
-        if not (fields := _FIELDS.get(kind := type(node))):
+        if not (names := _FIELDS.get(kind := type(node))):
             return node
         if id(node) in done:
             return done[id(node)]
-        old = [getattr(node, name) for name in fields]
+        old = [getattr(node, name) for name in names]
         new = [visit(each) if type(each) in _NESTING else each for each in old]
         if kind not in _SHARED:
             return change(kind(*new))
@@ -131,24 +129,38 @@ def statements(block: n.Block) -> Iterator[n.Stmt]:
 def head(stmt: n.Stmt) -> n.Stmt:
     """`stmt` without the statements inside it."""
     if isinstance(stmt, n.If):
-        return dataclasses.replace(stmt, then=(), otherwise=())
+        return replace(stmt, then=(), otherwise=())
     if isinstance(stmt, (n.For, n.While)):
-        return dataclasses.replace(stmt, body=())
+        return replace(stmt, body=())
     return stmt
 
 
-def expand(block: n.Block, change: Callable[[n.Stmt], Iterable[n.Stmt]]) -> n.Block:
-    """`block` with each simple statement replaced by what `change` gives for it."""
+def expand(block: n.Block, change: _Expansion) -> n.Block:
+    """`block` with each statement replaced by what `change` gives for it, outer ones first."""
     result: list[n.Stmt] = []
-    for stmt in block:
+    for stmt in itertools.chain.from_iterable(map(change, block)):
         if isinstance(stmt, n.If):
             then, otherwise = expand(stmt.then, change), expand(stmt.otherwise, change)
-            result.append(dataclasses.replace(stmt, then=then, otherwise=otherwise))
+            stmt = replace(stmt, then=then, otherwise=otherwise)
         elif isinstance(stmt, (n.For, n.While)):
-            result.append(dataclasses.replace(stmt, body=expand(stmt.body, change)))
-        else:
-            result.extend(change(stmt))
+            stmt = replace(stmt, body=expand(stmt.body, change))
+        result.append(stmt)
     return tuple(result)
+
+
+def map_bodies(module: n.Module, change: Callable[[n.Function], n.Block]) -> n.Module:
+    """`module` with the body that `change` gives for each function."""
+    helpers = tuple(replace(each, body=change(each)) for each in module.helpers)
+    kernels = tuple(replace(each, body=change(each)) for each in module.kernels)
+    return replace(module, helpers=helpers, kernels=kernels)
+
+
+def expand_all(module: n.Module, change: _Expansion) -> n.Module:
+    return map_bodies(module, lambda function: expand(function.body, change))
+
+
+def names_in(root: object) -> set[str]:
+    return {node.name for node in walk(root) if hasattr(node, "name")}
 
 
 def assigned(block: n.Block) -> set[str]:

@@ -15,7 +15,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
 from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import expand, find
+from ascgen.ir.walk import expand, find, map_bodies
 from ascgen.ops.table import form_of
 
 
@@ -23,26 +23,22 @@ def allocate(module: n.Module, events: bool = True) -> n.Module:
     """Fills in each offset, and with `events` each id, that is not given. Checks that all fit."""
     core = module.arch.core
     stacks = {helper.name: _Stacks(core) for helper in module.helpers}
-
-    def placed(function: n.Function, own: _Stacks) -> n.Block:
-        body = expand(function.body, lambda stmt: [own.place_buffer(stmt)])
+    bodies = {}
+    for function in *module.kernels, *reversed(module.helpers):  # callers come first
+        if isinstance(function, n.Kernel):
+            ops = find(reachable(module, function), n.Op)
+            scratch = max((form_of(op, module.arch).scratch for op in ops), default=0)
+            own = _Stacks(core, scratch)
+        else:
+            own = stacks[function.name]
+        body = expand(function.body, own.place_buffer)
         if events:
-            body = expand(body, lambda stmt: [own.number_event(stmt)])
-            body = expand(body, lambda stmt: [own.number_sync(stmt)])
+            body = expand(body, own.number_event)
+            body = expand(body, own.number_sync)
         for call in find(function, n.Call):
             stacks[call.name].start_above(own)
-        return body
-
-    kernels = []
-    for kernel in module.kernels:
-        ops = find(reachable(module, kernel), n.Op)
-        scratch = max((form_of(op, module.arch).scratch for op in ops), default=0)
-        kernels.append(replace(kernel, body=placed(kernel, _Stacks(core, scratch))))
-    helpers = [
-        replace(helper, body=placed(helper, stacks[helper.name]))
-        for helper in reversed(module.helpers)
-    ]
-    return replace(module, kernels=tuple(kernels), helpers=tuple(reversed(helpers)))
+        bodies[id(function)] = body
+    return map_bodies(module, lambda function: bodies[id(function)])
 
 
 class _Stacks:
@@ -63,9 +59,9 @@ class _Stacks:
         self.ids |= caller.ids
         self.scratch = max(self.scratch, caller.scratch)
 
-    def place_buffer(self, stmt: n.Stmt) -> n.Stmt:
+    def place_buffer(self, stmt: n.Stmt) -> list[n.Stmt]:
         if not isinstance(stmt, n.Buffer):
-            return stmt
+            return [stmt]
         memory = stmt.ref.type.space
         offset = self.top(memory) if stmt.offset is None else stmt.offset
         if offset % memory.alignment:
@@ -76,7 +72,7 @@ class _Stacks:
         stmt = replace(stmt, offset=offset)
         self.buffers[memory].append(stmt)
         self._check_room(memory, stmt.loc)
-        return stmt
+        return [stmt]
 
     def _check_room(self, memory: Space, loc: Loc) -> None:
         scratch = self.scratch if memory is UB else 0
@@ -99,9 +95,9 @@ class _Stacks:
         )
         raise HazardError([overflow])
 
-    def number_event(self, stmt: n.Stmt) -> n.Stmt:
+    def number_event(self, stmt: n.Stmt) -> list[n.Stmt]:
         if not isinstance(stmt, n.Event):
-            return stmt
+            return [stmt]
         pair = stmt.type.src, stmt.type.dst
         # Vendor routines and the vendor's auto-sync use id 0 of the pairs with S.
         lowest = 1 if S in pair else 0
@@ -109,16 +105,16 @@ class _Stacks:
         ids = range(first, first + stmt.type.slots)
         self._check_ids(*pair, ids, lowest, stmt.loc)
         self.ids[pair] = max(self.ids[pair], ids.stop)
-        return replace(stmt, id=first)
+        return [replace(stmt, id=first)]
 
-    def number_sync(self, stmt: n.Stmt) -> n.Stmt:
+    def number_sync(self, stmt: n.Stmt) -> list[n.Stmt]:
         if not isinstance(stmt, n.Sync):
-            return stmt
+            return [stmt]
         pair = stmt.src, stmt.dst
         free = 0 if S in pair else self.ids[pair]
         number = free if stmt.id is None else stmt.id
         self._check_ids(*pair, range(number, number + 1), 0, stmt.loc)
-        return replace(stmt, id=number)
+        return [replace(stmt, id=number)]
 
     def _check_ids(self, src: Pipe, dst: Pipe, ids: range, low: int, loc: Loc) -> None:
         high = self.core.event_ids - 1

@@ -7,11 +7,11 @@ with a slot for each part, so that an iteration waits only for the one that last
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.context import Context, Findings, TooComplex
 from ascgen.analysis.one_core.flag_words import FlagWords
 from ascgen.analysis.one_core.state import Access
 from ascgen.analysis.one_core.walker import walk_kernel
@@ -20,7 +20,16 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable, reached
 from ascgen.ir.scalars import INT, negation
-from ascgen.ir.walk import contains, find, head, rewrite, statements, walk
+from ascgen.ir.walk import (
+    contains,
+    expand_all,
+    find,
+    head,
+    map_bodies,
+    names_in,
+    rewrite,
+    statements,
+)
 from ascgen.passes.sync_plan import Lines, Pair, Planner, free_ids, parts
 from ascgen.sizes.nodes import ONE, ZERO
 
@@ -33,7 +42,7 @@ def separate_helpers(module: n.Module) -> n.Module:
     for kernel in module.kernels:
         _, *called = reachable(module, kernel)
         (auto if kernel.auto_sync else manual).update(each.name for each in called)
-    taken = _names(module)
+    taken = names_in(module)
     copies = {name: unused_name(f"{name}_auto", taken) for name in manual & auto}
 
     def renamed(node: Any) -> Any:
@@ -79,10 +88,6 @@ def _serial(module: n.Module, kernel: n.Kernel) -> n.Module:
     return _inserted(module, before, {})
 
 
-def _names(module: n.Module) -> set[str]:
-    return {getattr(node, "name", "") for node in walk(module)}
-
-
 def _with_plain_conditions(module: n.Module, kernel: n.Kernel) -> n.Module:
     """Moves a load out of a while loop's condition, where no sync could precede it."""
 
@@ -93,13 +98,9 @@ def _with_plain_conditions(module: n.Module, kernel: n.Kernel) -> n.Module:
         return n.While(n.Const(True), (leave, *node.body), node.loc)
 
     own = set(map(id, reachable(module, kernel)))
-    return _changed(module, lambda f: rewrite(f, opened) if id(f) in own else f)
-
-
-def _changed(module: n.Module, change: Callable[[Any], Any]) -> n.Module:
-    """`module` with `change` applied to each function."""
-    helpers, kernels = map(change, module.helpers), map(change, module.kernels)
-    return replace(module, helpers=tuple(helpers), kernels=tuple(kernels))
+    return map_bodies(
+        module, lambda f: rewrite(f.body, opened) if id(f) in own else f.body
+    )
 
 
 class _Rounds:
@@ -107,13 +108,10 @@ class _Rounds:
 
     def __init__(self, index: int, flags: FlagWords) -> None:
         self._index, self._flags = index, flags
-        self._plain: set[Lines] = (
-            set()
-        )  # the hazards that get no more than a plain sync
+        self._plain: set[Lines] = set()  # hazards that get only a plain sync
 
     def completed(self, module: n.Module) -> n.Module:
-        written = list(statements(sum((f.body for f in module.functions), ())))
-        plan = self._plan(module)
+        plan = first = self._plan(module)
         while plan.fixes or plan.carried:
             if not plan.fixes and (better := self._overlapping(plan)):
                 module, plan = better.context.module, better
@@ -127,13 +125,18 @@ class _Rounds:
             module = _inserted(module, before, {})
             plan = self._plan(module)
         # A sync may have been planned before an earlier one made it needless.
-        idle = {
-            key for key, orders in plan.context.findings.syncs.items() if not orders
-        }
-        return _inserted(module, {}, {}, idle - set(map(id, written)))
+        idle = {key for key, orders in plan.context.syncs.items() if not orders}
+        idle -= set(map(id, first.code))
+        dropped = set()
+        for index, stmt in enumerate(plan.code):
+            if id(stmt) in idle and isinstance(stmt, (n.Sync, n.Barrier)):
+                dropped.add(id(stmt))
+                if isinstance(stmt, n.Barrier):
+                    dropped.add(id(plan.code[index - 1]))  # the comment with its reason
+        return expand_all(module, lambda stmt: [] if id(stmt) in dropped else [stmt])
 
     def _plan(self, module: n.Module, plain: set[Lines] | None = None) -> Planner:
-        context = Context(module, module.kernels[self._index])
+        context = Context(module, module.kernels[self._index], Findings())
         walk_kernel(context, planner := Planner(context, self._flags, plain))
         return planner
 
@@ -171,29 +174,11 @@ def _sync(pair: Pair | None, loc: Loc, why: str) -> list[n.Stmt]:
     return [n.Comment(f"Added because {why}."), n.Barrier(pipe, loc)]
 
 
-def _inserted(
-    module: n.Module,
-    before: Insertions,
-    after: Insertions,
-    without: Container[int] = (),
-) -> n.Module:
-    def block(old: n.Block) -> n.Block:
-        new: list[n.Stmt] = []
-        for stmt in old:
-            if id(stmt) in without and isinstance(stmt, (n.Sync, n.Barrier)):
-                if isinstance(stmt, n.Barrier):
-                    new.pop()  # its reason
-                continue
-            inner = stmt
-            if isinstance(stmt, n.If):
-                then, otherwise = block(stmt.then), block(stmt.otherwise)
-                inner = replace(stmt, then=then, otherwise=otherwise)
-            elif isinstance(stmt, (n.For, n.While)):
-                inner = replace(stmt, body=block(stmt.body))
-            new += [*before.get(id(stmt), ()), inner, *after.get(id(stmt), ())]
-        return tuple(new)
+def _inserted(module: n.Module, before: Insertions, after: Insertions) -> n.Module:
+    def surrounded(stmt: n.Stmt) -> list[n.Stmt]:
+        return [*before.get(id(stmt), ()), stmt, *after.get(id(stmt), ())]
 
-    return _changed(module, lambda each: replace(each, body=block(each.body)))
+    return expand_all(module, surrounded)
 
 
 class _Carrier(NamedTuple):
@@ -226,7 +211,7 @@ def _candidates(plan: Planner, earlier: Access, later: Access) -> Iterator[n.Mod
     function = next(
         f for f in module.functions if any(s is loop for s in statements(f.body))
     )
-    taken, loc = _names(module), loop.loc
+    taken, loc = names_in(module), loop.loc
     part = n.Var(unused_name("part", taken), INT)
     first_part = n.Assign(n.Target(part, True), ZERO, loc)
     stem = f"{earlier.pipe}_{later.pipe}_parts".lower()

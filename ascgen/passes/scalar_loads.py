@@ -6,7 +6,9 @@ or overwrites bytes that S read. The DSL leaves those out, and this pass puts th
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from ascgen.hw.parts import Pipe, S, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import type_of
 from ascgen.ir.views import named_type, root, view_type
-from ascgen.ir.walk import contains, expand, find, head, walk
+from ascgen.ir.walk import contains, expand_all, find, head, names_in
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import OPS, effects_of, form_of, written
 
@@ -26,6 +28,8 @@ class _Buffer(NamedTuple):
 
 
 class _Variable(NamedTuple):
+    """A function's results are variables too, named by their numbers."""
+
     depth: int  # in the call stack
     name: str
 
@@ -37,31 +41,35 @@ _Facts = frozenset[tuple[Pipe, _Place | _Variable]]
 
 @dataclass
 class _Frame:
+    """One call of a function."""
+
     depth: int
-    pipes: tuple[Pipe, ...]  # all but S
     places: dict[str, _Place] = field(default_factory=dict)
-    returned: _Facts = frozenset()
-    left_loop: _Facts = frozenset()
-    continued: _Facts = frozenset()
+    # The facts that reach each kind of jump: Return, and in the innermost loop Break and Continue.
+    jumps: dict[type, _Facts] = field(default_factory=lambda: defaultdict(frozenset))
 
     def place(self, view: n.View) -> _Place:
         name = root(view).name
         return self.places.get(name, name)
+
+    def untold(self, facts: _Facts, *values: n.Expr) -> set[Pipe]:
+        """The pipes that have not been told of a load that one of `values` comes from."""
+        sources: list[object] = [self.place(load.view) for load in find(values, n.Load)]
+        sources += [_Variable(self.depth, var.name) for var in find(values, n.Var)]
+        return {pipe for pipe, what in facts if what in sources}
+
+    def assign(self, facts: _Facts, name: str, untold: Iterable[Pipe]) -> _Facts:
+        variable = _Variable(self.depth, name)
+        kept = {(pipe, what) for pipe, what in facts if what != variable}
+        return frozenset(kept | {(pipe, variable) for pipe in untold})
 
 
 def order_scalar_loads(module: n.Module) -> n.Module:
     """`module`, whose buffers are placed already, with the missing events from S."""
     flow = _Flow(module)
     for kernel in module.kernels:
-        flow.block(kernel.body, frozenset(), _Frame(0, module.arch.core.pipes[1:]))
-
-    taken = (
-        {getattr(node, "name", "") for node in walk(module)} if flow.needed else set()
-    )
-
-    def fresh(hint: str) -> str:
-        taken.add(name := unused_name(hint, taken))
-        return name
+        flow.block(kernel.body, frozenset(), _Frame(0))
+    taken = names_in(module) if flow.needed else set()
 
     def insert(stmt: n.Stmt) -> Iterator[n.Stmt]:
         if not isinstance(stmt, n.Op) or id(stmt) not in flow.needed:
@@ -70,57 +78,57 @@ def order_scalar_loads(module: n.Module) -> n.Module:
         # The event has to follow the loads in the operation's own operands too.
         args = list(stmt.args)
         for index, arg in enumerate(args):
-            if contains(arg, n.Load) and isinstance(arg, n.View):
-                name = fresh("operand")
+            if not contains(arg, n.Load):
+                continue
+            taken.add(name := unused_name("operand", taken))
+            if isinstance(arg, n.View):
                 args[index] = ref = n.Ref(name, named_type(name, view_type(arg)))
                 yield n.NameView(ref, arg, stmt.loc)
-            elif contains(arg, n.Load) and isinstance(arg, n.Expr):
-                args[index] = var = n.Var(fresh("operand"), type_of(arg))
+            else:
+                args[index] = var = n.Var(name, type_of(arg))
                 yield n.Assign(n.Target(var, True), arg, stmt.loc)
-        yield n.Sync(
-            S, form_of(stmt, module.arch).pipe, stmt.loc, 0, flow.needed[id(stmt)]
-        )
+        pipe = form_of(stmt, module.arch).pipe
+        yield n.Sync(S, pipe, stmt.loc, 0, flow.needed[id(stmt)])
         yield replace(stmt, args=tuple(args))
 
-    return replace(
-        module,
-        helpers=tuple(replace(h, body=expand(h.body, insert)) for h in module.helpers),
-        kernels=tuple(replace(k, body=expand(k.body, insert)) for k in module.kernels),
-    )
+    return expand_all(module, insert)
 
 
 class _Flow:
     """Follows the facts through every path, into the helpers too."""
 
     def __init__(self, module: n.Module) -> None:
-        self.module = module
-        self.needed: dict[int, str] = {}
+        self.module, self.pipes = module, module.arch.core.pipes[1:]
+        self.needed: dict[int, str] = {}  # by the id of an operation, with the reason
 
     def block(self, block: n.Block, facts: _Facts, frame: _Frame) -> _Facts:
         for stmt in block:
             facts = self._statement(stmt, facts, frame)
         return facts
 
+    def _reads(self, node: object, frame: _Frame) -> _Facts:
+        places = [frame.place(load.view) for load in find(node, n.Load)]
+        return frozenset(itertools.product(self.pipes, places))
+
     def _statement(self, stmt: n.Stmt, facts: _Facts, frame: _Frame) -> _Facts:
-        if isinstance(stmt, n.If):
-            facts |= _reads(stmt.condition, frame)
-            then = self.block(stmt.then, facts, frame)
-            return then | self.block(stmt.otherwise, facts, frame)
-        if isinstance(stmt, (n.For, n.While)):
-            return self._loop(stmt, facts, frame)
-        facts |= _reads(stmt, frame)
+        facts |= self._reads(head(stmt), frame)
         match stmt:
-            case n.Buffer(ref, size, _, offset):
-                span = range(offset or 0, (offset or 0) + size)
-                frame.places[ref.name] = _Buffer(ref.type.space, span)
+            case n.If(_, then, otherwise):
+                return self.block(then, facts, frame) | self.block(
+                    otherwise, facts, frame
+                )
+            case n.For() | n.While():
+                return self._loop(stmt, facts, frame)
+            case n.Buffer(ref, size, _, int(start)):
+                frame.places[ref.name] = _Buffer(
+                    ref.type.space, range(start, start + size)
+                )
             case n.Workspace(ref):
                 frame.places[ref.name] = ref.name
             case n.NameView(ref, view):
                 frame.places[ref.name] = frame.place(view)
             case n.Assign(target, value):
-                return _assign(
-                    facts, frame, target.var.name, _loaded(value, facts, frame)
-                )
+                return frame.assign(facts, target.var.name, frame.untold(facts, value))
             case n.Sync(src, pipe) if src is S:
                 return _told(facts, pipe)
             case n.Barrier(None):
@@ -133,100 +141,69 @@ class _Flow:
                 return self._call(stmt, facts, frame)
             case n.Return(values):
                 for index, value in enumerate(values):
-                    facts = _assign(
-                        facts, frame, str(index), _loaded(value, facts, frame)
-                    )
-                frame.returned |= facts
-                return frozenset()
-            case n.Break():
-                frame.left_loop |= facts
-                return frozenset()
-            case n.Continue():
-                frame.continued |= facts
-                return frozenset()
+                    facts = frame.assign(facts, str(index), frame.untold(facts, value))
+        if isinstance(stmt, (n.Return, n.Break, n.Continue)):
+            frame.jumps[type(stmt)] |= facts
+            return frozenset()
         return facts
 
     def _loop(self, loop: n.For | n.While, facts: _Facts, frame: _Frame) -> _Facts:
-        outer = frame.left_loop, frame.continued
-        frame.left_loop = frame.continued = frozenset()
-        each_time = _reads(loop.condition if isinstance(loop, n.While) else (), frame)
-        facts |= _reads(head(loop), frame)
+        jumps = frame.jumps
+        outer = jumps.pop(n.Break, frozenset()), jumps.pop(n.Continue, frozenset())
+        each_time = self._reads(
+            loop.condition if isinstance(loop, n.While) else (), frame
+        )
         if isinstance(loop, n.For):
-            pipes = _loaded(loop.start, facts, frame) | _loaded(loop.step, facts, frame)
-            facts = _assign(facts, frame, loop.var.name, pipes)
+            untold = frame.untold(facts, loop.start, loop.step)
+            facts = frame.assign(facts, loop.var.name, untold)
         while True:
-            more = self.block(loop.body, facts, frame) | frame.continued | each_time
+            more = self.block(loop.body, facts, frame) | jumps[n.Continue] | each_time
             if more <= facts:
                 break
             facts |= more
         endless = isinstance(loop, n.While) and loop.condition == n.Const(True)
-        facts = frame.left_loop if endless else facts | frame.left_loop
-        frame.left_loop, frame.continued = outer
+        facts = jumps[n.Break] if endless else facts | jumps[n.Break]
+        jumps[n.Break], jumps[n.Continue] = outer
         return facts
 
     def _op(self, op: n.Op, facts: _Facts, frame: _Frame) -> _Facts:
         form = form_of(op, self.module.arch)
-        pipe = form.pipe
-        values = [arg for arg in op.args if isinstance(arg, n.Expr)]
-        if pipe is S or form.follows_scalar:
+        if form.pipe is S or form.follows_scalar:
             if OPS[op.name].returns:  # S reads the word
-                facts |= _reads([n.Load(view) for view in view_operands(op)], frame)
-            if op.target:
-                loaded = set(frame.pipes if op.args else ())  # the clock is no memory
-                facts = _assign(facts, frame, op.target.var.name, loaded)
-            return facts
-        if any(pipe in _loaded(value, facts, frame) for value in values):
+                facts |= self._reads(list(map(n.Load, view_operands(op))), frame)
+            untold = self.pipes if op.args else ()  # the clock is no memory
+            return (
+                frame.assign(facts, op.target.var.name, untold) if op.target else facts
+            )
+        values = [arg for arg in op.args if isinstance(arg, n.Expr)]
+        if form.pipe in frame.untold(facts, *values):
             self.needed[id(op)] = f"asc.{op.name} takes a value that S loaded"
+        read = [what for pipe, what in facts if pipe is form.pipe]
         for view in written(op):
-            if any(
-                p is pipe and _overlap(read, frame.place(view)) for p, read in facts
-            ):
-                self.needed[id(op)] = (
-                    f"asc.{op.name} overwrites what S read of {root(view).name}"
-                )
+            if any(_overlap(each, frame.place(view)) for each in read):
+                name = root(view).name
+                self.needed[id(op)] = f"asc.{op.name} overwrites what S read of {name}"
         if id(op) in self.needed:
-            facts = _told(facts, pipe)
+            facts = _told(facts, form.pipe)
         # A reduction ends with its own event from S to V.
-        return _assign(facts, frame, op.target.var.name, set()) if op.target else facts
+        return frame.assign(facts, op.target.var.name, ()) if op.target else facts
 
     def _call(self, call: n.Call, facts: _Facts, frame: _Frame) -> _Facts:
-        helper, inner = self.module.helper(call.name), _Frame(
-            frame.depth + 1, frame.pipes
-        )
+        helper, inner = self.module.helper(call.name), _Frame(frame.depth + 1)
         for param, arg in zip(helper.params, call.args, strict=True):
             if isinstance(arg, n.View):
                 inner.places[param.name] = frame.place(arg)
             elif isinstance(arg, n.Expr):
-                facts = _assign(facts, inner, param.name, _loaded(arg, facts, frame))
-        facts = self.block(helper.body, facts, inner) | inner.returned
+                facts = inner.assign(facts, param.name, frame.untold(facts, arg))
+        facts = self.block(helper.body, facts, inner) | inner.jumps[n.Return]
         for index, target in enumerate(call.targets):
-            pipes = {
-                p for p, what in facts if what == _Variable(inner.depth, str(index))
-            }
-            facts = _assign(facts, frame, target.var.name, pipes)
+            result = n.Var(str(index), target.var.type)
+            facts = frame.assign(facts, target.var.name, inner.untold(facts, result))
         return frozenset(
             (pipe, what)
             for pipe, what in facts
             if not (isinstance(what, _Variable) and what.depth == inner.depth)
         )
-
-
-def _reads(node: object, frame: _Frame) -> _Facts:
-    places = [frame.place(load.view) for load in find(node, n.Load)]
-    return frozenset((pipe, place) for pipe in frame.pipes for place in places)
-
-
-def _loaded(value: n.Expr, facts: _Facts, frame: _Frame) -> set[Pipe]:
-    """The pipes that have not been told of a load that `value` comes from."""
-    places: list[object] = [frame.place(load.view) for load in find(value, n.Load)]
-    places += [_Variable(frame.depth, var.name) for var in find(value, n.Var)]
-    return {pipe for pipe, what in facts if what in places}
-
-
-def _assign(facts: _Facts, frame: _Frame, name: str, pipes: set[Pipe]) -> _Facts:
-    variable = _Variable(frame.depth, name)
-    kept = {(pipe, what) for pipe, what in facts if what != variable}
-    return frozenset(kept | {(pipe, variable) for pipe in pipes})
 
 
 def _told(facts: _Facts, pipe: Pipe) -> _Facts:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.flag_words import FlagWords
-from ascgen.analysis.one_core.races import Conflicts, RaceHandler
+from ascgen.analysis.one_core.races import RaceChecker
 from ascgen.analysis.one_core.state import READ, Access, State
 from ascgen.analysis.symbols import Trail
 from ascgen.hw.parts import Pipe, S
@@ -60,7 +60,7 @@ def _order(state: State, pair: Pair | None) -> bool:
     return state.order(*pair) if pair else state.drain()
 
 
-class Planner(RaceHandler):
+class Planner(RaceChecker):
     """`fixes` holds, for the id of a statement, each sync to put before it, with the reason.
 
     Hazards in a buffer between the iterations of a loop go to `carried`, as they may deserve better
@@ -70,13 +70,14 @@ class Planner(RaceHandler):
     def __init__(
         self, context: Context, flags: FlagWords, plain: Container[Lines] | None
     ) -> None:
-        self.context, self._plain = context, plain
+        super().__init__(context)
+        self._plain = plain
         self.fixes: dict[int, dict[Pair | None, str]] = {}
         self.carried: dict[Lines, tuple[Access, Access]] = {}
-        self._conflicts = Conflicts(context)
         self._sets_flag = functools.cache(functools.partial(flags.may_meet, context))
         code = statements(sum((f.body for f in context.module.functions), ()))
-        self._positions = {id(stmt): index for index, stmt in enumerate(code)}
+        self.code = list(code)  # of the whole module, in source order
+        self._positions = {id(stmt): index for index, stmt in enumerate(self.code)}
 
     def before(self, stmt: n.Stmt, state: State) -> None:
         for pair in self.fixes.get(id(stmt), ()):
@@ -84,7 +85,7 @@ class Planner(RaceHandler):
 
     def check(self, state: State, access: Access) -> None:
         def urgent(now: State) -> list[Access]:
-            found = self._conflicts.of(now, access)
+            found = self.conflicts(now, access)
             return [each for each in found if not self._can_wait(each, access)]
 
         def preference(earlier: Access) -> tuple[object, ...]:
@@ -100,7 +101,7 @@ class Planner(RaceHandler):
             self._fix(state, earlier, access.pipe, self.reason(earlier, access))
         if access.kind != READ and not access.region.root.is_local:
             self._drain_for_flag(state, access)
-        for earlier in sorted(self._conflicts.of(state, access), key=self._rank):
+        for earlier in sorted(self.conflicts(state, access), key=self._rank):
             self.carried.setdefault(self._lines(earlier, access), (earlier, access))
 
     def check_wait(self, state: State, word: Access) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ascgen.hw.arch import CoreKind
-from ascgen.hw.parts import UB, Pipe, S
+from ascgen.hw.parts import UB, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Label, Loc
 from ascgen.ir.kernel_usage import reached
@@ -19,15 +19,10 @@ def verify(module: n.Module) -> None:
         forms = (form_of(s, module.arch) for s in reachable if isinstance(s, n.Op))
         scratch = max((form.scratch for form in forms), default=0)
         for stmt in reachable:
-            match stmt:
-                case n.Buffer():
-                    _check_buffer(stmt, core, scratch)
-                case n.Event(_, n.EventType(src, dst, slots), loc, first):
-                    # Id 0 of a pair with S is for events that are waited for at once.
-                    lowest = 1 if S in (src, dst) else 0
-                    _check_event(core, (src, dst), first, slots, lowest, loc)
-                case n.Sync(src, dst, loc, first):
-                    _check_event(core, (src, dst), first, 1, 0, loc)
+            if isinstance(stmt, n.Buffer):
+                _check_buffer(stmt, core, scratch)
+            elif isinstance(stmt, (n.Event, n.Sync)):
+                _check_event(stmt, core)
         if found := unordered_load(module, kernel):
             op, pipe, load = found
             message = (
@@ -47,19 +42,17 @@ def _check_buffer(buffer: n.Buffer, core: CoreKind, scratch: int) -> None:
         raise _fault("ub-overflow", message, buffer.loc)
 
 
-def _check_event(
-    core: CoreKind,
-    pair: tuple[Pipe, Pipe],
-    first: int | None,
-    slots: int,
-    lowest: int,
-    loc: Loc,
-) -> None:
-    event = f"event from {pair[0]} to {pair[1]}"
-    if pair not in core.events:
-        raise _fault("event-misuse", f"the {core.name} core has no {event}", loc)
-    if first is None or not lowest <= first <= core.event_ids - slots:
-        raise _fault("event-misuse", f"this {event} has no id that it may use", loc)
+def _check_event(stmt: n.Event | n.Sync, core: CoreKind) -> None:
+    kind = stmt.type if isinstance(stmt, n.Event) else n.EventType(stmt.src, stmt.dst)
+    event = f"event from {kind.src} to {kind.dst}"
+    if (kind.src, kind.dst) not in core.events:
+        raise _fault("event-misuse", f"the {core.name} core has no {event}", stmt.loc)
+    # Id 0 of a pair with S is for events that are waited for at once.
+    lowest = 1 if isinstance(stmt, n.Event) and S in (kind.src, kind.dst) else 0
+    if stmt.id is None or not lowest <= stmt.id <= core.event_ids - kind.slots:
+        raise _fault(
+            "event-misuse", f"this {event} has no id that it may use", stmt.loc
+        )
 
 
 def _fault(code: str, message: str, loc: Loc, *related: Label) -> HazardError:

@@ -83,8 +83,7 @@ class _Graph:
 
     def block(self, block: n.Block, last: list[_Step], call: _Call) -> list[_Step]:
         for stmt in block:
-            if not isinstance(stmt, n.Comment):
-                last = self._statement(stmt, stmt.loc, last, call)
+            last = self._statement(stmt, last, call)
         return last
 
     def _step(self, node: object, loc: Loc, last: list[_Step], call: _Call) -> _Step:
@@ -92,16 +91,16 @@ class _Graph:
         self.read.update(reads)
         return _Step(list(last), loc, reads)
 
-    def _statement(
-        self, stmt: n.Stmt, loc: Loc, last: list[_Step], call: _Call
-    ) -> list[_Step]:
+    def _statement(self, stmt: n.Stmt, last: list[_Step], call: _Call) -> list[_Step]:
+        if isinstance(stmt, n.Comment):
+            return last
         if isinstance(stmt, n.If):
-            test = [self._step(stmt.condition, loc, last, call)]
+            test = [self._step(stmt.condition, stmt.loc, last, call)]
             then = self.block(stmt.then, test, call)
             return then + self.block(stmt.otherwise, test, call)
         if isinstance(stmt, (n.For, n.While)):
             return self._loop(stmt, last, call)
-        step = self._step(stmt, loc, last, call)
+        step = self._step(stmt, stmt.loc, last, call)
         match stmt:
             case n.Buffer(ref, size, _, int(start)):
                 call.views[ref.name] = _Bytes(ref.type.space, start, start + size)
@@ -167,9 +166,8 @@ class _Graph:
                 inner.views[param.name] = call.bytes(arg)
             elif isinstance(arg, n.Expr):
                 entry.assigns[_Variable(inner, param.name)] = call.sources(arg)
-        end = _Step(
-            self.block(helper.body, [entry], inner) + inner.returns, stmt.loc, []
-        )
+        last = self.block(helper.body, [entry], inner)
+        end = _Step(last + inner.returns, stmt.loc, [])
         for index, target in enumerate(stmt.targets):
             result = _Variable(inner, str(index))
             end.assigns[_Variable(call, target.var.name)] = [result]

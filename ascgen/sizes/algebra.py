@@ -114,7 +114,7 @@ def _polynomial(expr: Expr, atoms: dict[Expr, Atom], keep_names: bool = False) -
             return _polynomial(value, atoms)
         case Apply("+" | "-" | "*" as op, args):
             operands = (_polynomial(arg, atoms, keep_names) for arg in args)
-            return term(OPERATORS[op].meaning(*operands))
+            return cast(Term, OPERATORS[op].meaning(*operands))
     if not isinstance(expr, Named) and (number := constant(expr)) is not None:
         return term(number)
     if expr not in atoms:

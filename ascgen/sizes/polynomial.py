@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ascgen.sizes.nodes import ANY, Range
-from ascgen.sizes.ranges import product_range, sum_range
+from ascgen.sizes.ranges import product_range, sum_range, widened
 
 # Each alternative is a set of terms, one of which is a bound, though it is not known which.
 Alternatives = Sequence[Sequence["Term"]]
@@ -115,12 +115,16 @@ class Term:
         if self._range is None:
             whole: Range = 0, 0
             for product, c in self.parts.items():
-                part: Range = c, c
+                part = widened(c, c)
                 for atom in product:
                     part = product_range(part, atom.range)
                 whole = sum_range(whole, part)
             self._range = whole
         return self._range
+
+    def divisible_part(self, divisor: int) -> Term:
+        """The products whose coefficients `divisor` divides, divided by it."""
+        return Term({p: c // divisor for p, c in self.parts.items() if not c % divisor})
 
     def replaced(self, change: Callable[[Atom], Term]) -> Term:
         changed = {atom: change(atom) for atom in self.atoms}
@@ -130,16 +134,13 @@ class Term:
             math.prod(map(changed.__getitem__, p), start=term(c))
             for p, c in self.parts.items()
         )
-        return total(products)
+        return sum(products, term(0))
 
 
-def term(value: Term | Atom | int) -> Term:
-    if isinstance(value, Term):
-        return value
-    if isinstance(value, Atom):
-        return value.term
+def term(value: int) -> Term:
     return _CONSTANTS.get(value) or Term({(): int(value)})
 
 
-def total(terms: Iterable[Term]) -> Term:
-    return sum(terms, term(0))
+def common_factor(*terms: Term) -> int:
+    """A positive number that divides every value of each term."""
+    return math.gcd(*(each.multiple for each in terms)) or 1

@@ -56,7 +56,7 @@ class Prover:
         dividend, divisor = atom.args[0], atom.args[1].constant or 0
         if divisor <= 0 or any(c % divisor for c in factor.parts.values()):
             return False
-        times = Term({p: c // divisor for p, c in factor.parts.items()})
+        times = factor.divisible_part(divisor)
         low = dividend - (divisor - 1) if atom.kind == "//" else dividend
         return any(
             self.not_negative(times * sign, depth)

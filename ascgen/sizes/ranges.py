@@ -92,7 +92,7 @@ def operator_range(op: str, *operands: Range) -> Range:
         case "neg", [(low, high)]:
             return -high, -low
         case _, (a, b):
-            return _widened(*_binary(op, a, b))
+            return widened(*_binary(op, a, b))
     return ANY
 
 
@@ -102,10 +102,10 @@ def sum_range(a: Range, b: Range) -> Range:
 
 def product_range(a: Range, b: Range) -> Range:
     corners = [x * y if x and y else 0 for x in a for y in b]
-    return _widened(min(corners), max(corners))
+    return widened(min(corners), max(corners))
 
 
-def _widened(low: float, high: float) -> Range:
+def widened(low: float, high: float) -> Range:
     if -_FAR <= low <= high <= _FAR:
         return low, high
     return (

@@ -29,6 +29,12 @@ def test_a_huge_product_keeps_a_finite_lower_end():
     assert (huge * huge - any_size).range == (-math.inf, math.inf)
 
 
+def test_a_coefficient_may_be_too_large_for_a_float():
+    any_size = unknown(0, math.inf)
+    assert (any_size + 2**2000).range[1] == math.inf
+    assert (any_size * -(2**2000)).range == (-math.inf, 0)
+
+
 def test_a_proof_uses_the_symbolic_bounds_of_an_atom():
     count = unknown(1, math.inf)
     index = unknown(0, math.inf, highs=[[count - 1]])

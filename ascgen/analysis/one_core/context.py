@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from ascgen.analysis.one_core.regions import Region, Root
-from ascgen.analysis.one_core.state import State
+from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.symbols import Symbols, Trail
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
@@ -28,22 +27,21 @@ class TooComplex(Exception):
 class Findings:
     """What the analysis could not rule out. All else cannot happen, for any sizes."""
 
-    # Each is a code with its places.
-    suspects: dict[tuple[str, frozenset[Trail]], None] = field(default_factory=dict)
-    # The places of the races that asc.distinct could rule out.
-    reused_rows: set[tuple[Trail, Trail]] = field(default_factory=set)
-    # By the id of each sync, barrier and wait: whether it orders anything.
-    syncs: dict[int, bool] = field(default_factory=dict)
-    # The words that the kernel waits on or polls.
-    awaited: dict[Region, None] = field(default_factory=dict)
+    # Each is a code with its lines.
+    suspects: dict[tuple[str, frozenset[Loc]], None] = field(default_factory=dict)
+    # The lines of the races that asc.distinct could rule out.
+    reused_rows: set[frozenset[Loc]] = field(default_factory=set)
     assumes_rows: bool = False  # it took asc.distinct to rule out a race
     data_dependent: bool = False  # data decides an address or a branch
 
 
 class Context:
-    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
-        self.module, self.kernel = module, kernel
-        self.symbols, self.findings = Symbols(), Findings()
+    def __init__(self, module: n.Module, kernel: n.Kernel, findings: Findings) -> None:
+        self.module, self.kernel, self.findings = module, kernel, findings
+        self.symbols = Symbols()
+        # By the id of each sync, barrier and wait: whether it orders anything.
+        self.syncs: dict[int, bool] = {}
+        self.awaited: dict[Region, None] = {}  # the words that it waits on or polls
         self.trail: Trail = ()  # of the statement that is being run
         self.statements: dict[int, n.Stmt] = {}  # for each id in a trail
         self.all_pipes = sum(1 << pipe for pipe in module.arch.core.pipes)
@@ -60,7 +58,8 @@ class Context:
 
     def suspect(self, code: str, *trails: Trail) -> None:
         """The statements at `trails`, or else the current one, may have the fault `code`."""
-        self.findings.suspects[code, frozenset(trails or [self.trail])] = None
+        lines = frozenset(map(self.loc, trails or [self.trail]))
+        self.findings.suspects[code, lines] = None
 
     def once(self, function: Callable[[Node], T], node: Node) -> T:
         """`function(node)` for a node of the module, which the analysis meets many times."""
@@ -88,8 +87,3 @@ class Context:
         """The bit of an event or a tensor in the masks of `State.in_flight`."""
         above_pipes = self.all_pipes.bit_length()
         return self._bits.setdefault(key, 1 << above_pipes + len(self._bits))
-
-    def distinct_bit(self, state: State, root: Root) -> int:
-        """The bit of `root` if a block of asc.distinct is open for it, and else 0."""
-        bit = self.bit(root) if state.distinct else 0
-        return bit if state.is_distinct(bit) else 0

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ascgen.analysis.one_core.context import Context
-from ascgen.analysis.one_core.races import RaceHandler, touch
+from ascgen.analysis.one_core.races import RaceChecker
 from ascgen.analysis.one_core.regions import Item, Region, Root
 from ascgen.analysis.one_core.selectors import part_of_buffer
-from ascgen.analysis.one_core.state import READ, Access, EventSlots, State
-from ascgen.analysis.symbols import FIRST, MAX_CHOICES, Made, beside
+from ascgen.analysis.one_core.state import READ, Access, EventSlots, State, Value
+from ascgen.analysis.symbols import MAX_CHOICES, Made, beside
 from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, FLOAT, type_of
@@ -20,7 +19,8 @@ from ascgen.ir.views import view_type
 from ascgen.ir.walk import find, remembered, walk
 from ascgen.sizes.nodes import ANY, CORE, RANK
 from ascgen.sizes.operators import COMPARISONS, OPPOSITE
-from ascgen.sizes.polynomial import Atom, Term, term
+from ascgen.sizes.polynomial import Atom, Term, common_factor, term
+from ascgen.sizes.ranges import operator_range
 
 Node = TypeVar("Node")
 T = TypeVar("T")
@@ -48,8 +48,8 @@ def varies(code: object, state: State) -> bool:
 class Evaluator:
     """A scalar load is an access, so it goes to `races`."""
 
-    def __init__(self, context: Context, races: RaceHandler) -> None:
-        self.context, self._symbols, self._races = context, context.symbols, races
+    def __init__(self, context: Context, races: RaceChecker) -> None:
+        self.context, self.races, self._symbols = context, races, context.symbols
         self._roots: dict[object, Root] = {}
         self._values: dict[object, Any] = {}
         # How often a value has depended on more of a state than its names.
@@ -67,6 +67,15 @@ class Evaluator:
             if before == self._consulted:
                 self._values[key] = found
         return found
+
+    def argument(self, arg: n.Arg, state: State) -> Value:
+        if isinstance(arg, n.EventRef):
+            return self.event(arg, state)
+        return (
+            self.region(arg, state)
+            if isinstance(arg, n.View)
+            else self.scalar(arg, state)
+        )
 
     # Scalars
 
@@ -108,16 +117,16 @@ class Evaluator:
     def _load(self, view: n.View, state: State) -> Term:
         region, dtype = self.region(view, state), view_type(view).dtype
         self._consulted += 1
-        read = Access(region, READ, S, self.context.trail)
-        touch(self.context, self._races, state, read.interned())
+        self.races.touch(state, Access(region, READ, S, self.context.trail))
         root, limits = region.root, ANY if dtype.is_float else dtype.limits
         # Until one of them waits on a word, the cores are ordered after the same writes of others.
         # So they load the same value from one address of GM, or else the launch has a race.
         changes = root.ref.type.writable
         varying = changes and (root.is_local or state.waited or region.rank.varying)
-        trail = beside(read.trail) if changes else ()
+        trail = beside(self.context.trail) if changes else ()  # an input never ages
         made = Made(trail, (root, region.rank, dtype, varying))
-        return self._symbols.loaded(made, region.offset, varying, limits)
+        facts = dict(from_data=True, varying=varying, range=limits)
+        return self._symbols.atom("opaque", (region.offset,), made, **facts)
 
     def _apply(self, expr: n.Apply, args: list[Term], state: State) -> Term:
         op = expr.op
@@ -130,9 +139,8 @@ class Evaluator:
             self.context.findings.data_dependent |= condition.from_data
             if (truth := self.truth(condition, state)) is not None:
                 return a if truth else b
-            lows, highs = zip(a.range, b.range, strict=True)
-            multiple = math.gcd(a.multiple, b.multiple) or 1
-            return opaque(range=(min(lows), max(highs)), multiple=multiple)
+            limits = operator_range(op, condition.range, a.range, b.range)
+            return opaque(range=limits, multiple=common_factor(a, b))
         if _involves_floats(expr):
             return opaque(range=(0, 1) if type_of(expr) is BOOL else ANY)
         if op in COMPARISONS:
@@ -178,7 +186,7 @@ class Evaluator:
                 gap = self.chosen(atom.args[0], state, split=False).constant
                 if gap is not None:
                     value = term(int(gap == 0 if atom.tag == "zero" else gap >= 0))
-                    settled = self._symbols.substituted(condition, term(atom), value)
+                    settled = self._symbols.substituted(condition, atom.term, value)
                     return None if settled.constant is None else bool(settled.constant)
         return None
 
@@ -199,7 +207,7 @@ class Evaluator:
         def fill(atom: Atom) -> Term:
             modulus = atom.args[1].constant if atom.kind == "%" else None
             if not modulus or not 0 < modulus <= MAX_CHOICES:
-                return term(atom)
+                return atom.term
             self._consulted += 1
             inner = self.chosen(atom.args[0], state, split)
             shift = inner.parts.get((), 0)
@@ -211,7 +219,7 @@ class Evaluator:
                 if known is None:
                     if split:
                         raise CaseSplit(base, modulus, modulus)
-                    return term(atom)
+                    return atom.term
                 state.choices[base, modulus] = known % modulus
             return term((state.choices[base, modulus] + shift) % modulus)
 
@@ -220,7 +228,7 @@ class Evaluator:
     def _in_first_iteration(self, atom: Atom) -> Term:
         """`atom` with its loop's start in place of each counter of a first iteration."""
         if atom.kind == "counter" and isinstance(atom.tag, Made):
-            if atom.tag.age == FIRST:
+            if atom.tag.age == "first":
                 return atom.args[0].replaced(self._in_first_iteration)
         args = tuple(arg.replaced(self._in_first_iteration) for arg in atom.args)
         return self._symbols.rebuilt(atom, args)

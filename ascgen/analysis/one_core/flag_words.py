@@ -7,9 +7,9 @@ addresses share only the sizes with the writer's that the two must agree on.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 
-from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.context import Context, Findings, TooComplex
 from ascgen.analysis.one_core.regions import Region, apart
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
@@ -25,7 +25,7 @@ class FlagWords:
     def __init__(self, module: n.Module, whole_file: bool) -> None:
         self._module, self._whole_file = module, whole_file
         self._tensors = awaited_tensors(module)
-        self._words: dict[str, list[Region] | None] = {}  # None: too many paths
+        self._words: dict[str, list[Region] | None] = {}
 
     def may_meet(self, writer: Context, region: Region) -> bool:
         ref = region.root.ref
@@ -35,29 +35,28 @@ class FlagWords:
         if not ref.type.symmetric:  # only the cores of one launch on one rank reach it
             agreed |= size_names(self._module)
         translate = _translator(writer, agreed)
-        for word in self._awaited_in(writer.kernel, ref):
-            if word is None:
+        for kernel, tensor in self._tensors:
+            if not may_be_one(self._module, (writer.kernel, ref), (kernel, tensor)):
+                continue
+            if (words := self._words_of(kernel)) is None:
                 return True
-            word = word.mapped(translate)  # it may be on any rank's copy of the tensor
-            here = region.root.region(region.rank, word.levels, word.axes, word.offset)
-            if not apart(writer.symbols, region, here):
-                return True
+            for word in (
+                w.mapped(translate) for w in words if w.root.name == tensor.name
+            ):
+                # It may be on any rank's copy of the tensor.
+                here = region.root.region(
+                    region.rank, word.levels, word.axes, word.offset
+                )
+                if not apart(writer.symbols, region, here):
+                    return True
         return False
 
-    def _awaited_in(self, writer: n.Kernel, ref: n.Ref) -> Iterator[Region | None]:
-        """None stands for any word of the tensor."""
-        for kernel, tensor in self._tensors:
-            if may_be_one(self._module, (writer, ref), (kernel, tensor)):
-                if (words := self._words_of(kernel)) is None:
-                    yield None
-                yield from (w for w in words or () if w.root.name == tensor.name)
-
     def _words_of(self, kernel: n.Kernel) -> list[Region] | None:
+        """None if it has too many paths to tell."""
         if kernel.symbol not in self._words:
-            waiter = Context(self._module, kernel)
             try:
-                walk_kernel(waiter)
-                self._words[kernel.symbol] = list(waiter.findings.awaited)
+                walk_kernel(waiter := Context(self._module, kernel, Findings()))
+                self._words[kernel.symbol] = list(waiter.awaited)
             except TooComplex:
                 self._words[kernel.symbol] = None
         return self._words[kernel.symbol]

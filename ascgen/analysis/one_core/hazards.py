@@ -7,7 +7,6 @@ from collections.abc import Container
 
 from ascgen.analysis.one_core.evaluator import Evaluator, varies
 from ascgen.analysis.one_core.operands import OperandRules
-from ascgen.analysis.one_core.races import RaceHandler, touch
 from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.one_core.state import ADD, READ, WRITE, Access, EventSlots, State
 from ascgen.analysis.symbols import Made
@@ -18,8 +17,8 @@ from ascgen.ops.table import OPS, is_atomic_add
 
 
 class HazardChecker:
-    def __init__(self, values: Evaluator, races: RaceHandler) -> None:
-        self._context, self._values, self._races = values.context, values, races
+    def __init__(self, values: Evaluator) -> None:
+        self._context, self._values, self._races = values.context, values, values.races
         self._rules = functools.partial(OperandRules, values)
 
     def run(self, stmt: n.Stmt, state: State) -> None:
@@ -30,7 +29,7 @@ class HazardChecker:
             case n.Store(view, value):
                 values.scalar(value, state)
                 write = Access(values.region(view, state), WRITE, S, context.trail)
-                touch(context, self._races, state, write.interned())
+                self._races.touch(state, write)
             case n.NameView(ref, view):
                 state.note_varying(ref.name, varies(view, state))
                 state.names[ref.name] = values.region(view, state)
@@ -70,7 +69,7 @@ class HazardChecker:
             self._context.suspect("event-misuse", state.pending.pop(bit))
 
     def _note_sync(self, stmt: n.Stmt, orders: bool) -> None:
-        syncs = self._context.findings.syncs
+        syncs = self._context.syncs
         syncs[id(stmt)] = orders or syncs.get(id(stmt), False)
 
     def _op(self, op: n.Op, state: State) -> None:
@@ -87,8 +86,7 @@ class HazardChecker:
             if operand.use is Use.WRITE:
                 access.kind = ADD if is_atomic_add(op) else WRITE
                 access.pads = region.root.is_local and rules.copies_from_gm
-            found = watched if operand.use is Use.WATCH else accesses
-            found.append(access.interned())
+            (watched if operand.use is Use.WATCH else accesses).append(access)
         if spec.effects.meets_cores:
             if state.diverged:
                 context.suspect("deadlock")
@@ -97,14 +95,14 @@ class HazardChecker:
         elif spec.effects.blocks:
             state.waited = True
             for word in watched:
-                context.findings.awaited[word.region] = None
-                self._races.check_wait(state, word)
+                context.awaited[word.region] = None
+                self._races.check_wait(state, word.interned())
         # Earlier work on its bytes has to be complete now. When the NIC is done, only a peer can say.
         if spec.effects.posted:
-            self._races.check(state, accesses.pop(0))
+            self._races.check(state, accesses.pop(0).interned())
         else:
             rules.check(regions, state)
-        touch(context, self._races, state, *accesses)
+        self._races.touch(state, *accesses)
         if spec.returns and pipe is not S:
             state.order(pipe, S)
         if op.target:

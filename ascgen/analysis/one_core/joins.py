@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 
 from ascgen.analysis.one_core.context import Context, TooComplex
@@ -32,17 +33,13 @@ class Joiner:
         for state in states:
             state.names = {k: v for k, v in state.names.items() if k in keep}
             groups.setdefault(self.key(state), []).append(state)
-        joined = []
         for group in groups.values():
             first, *rest = group
             for name, value in first.names.items() if rest else ():
                 values = [each.names[name] for each in group]
                 if any(each != value for each in values):
                     first.names[name] = self.one_of(values, group, Made(trail, name))
-            for other in rest:
-                first = first.joined(other)
-            joined.append(first)
-        return joined
+        return [functools.reduce(State.joined, group) for group in groups.values()]
 
     def join_equal(self, states: list[State]) -> list[State]:
         """Joins only those whose names have the same values."""

@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.context import TooComplex
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.joins import Joiner
 from ascgen.analysis.one_core.state import Access, Choices, State, weakest
-from ascgen.analysis.symbols import FIRST, LATER, MAX_CHOICES, Made, Trail, beside
+from ascgen.analysis.symbols import MAX_CHOICES, Age, Made, Symbols, Trail, beside
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import assigned
-from ascgen.sizes.polynomial import Term, term
+from ascgen.sizes.polynomial import Atom, Term, term
 
 Loop = n.For | n.While
 States = list[State]
@@ -32,10 +32,11 @@ class _Forgotten(NamedTuple):
 class _Aging:
     """Turns a state into what the next iteration of a loop sees, or the code after the loop."""
 
-    def __init__(self, context: Context, loop: Trail, leaving: bool) -> None:
-        self._loop, self._leaving = loop, leaving
-        self.term = functools.cache(lambda t: context.symbols.aged(t, loop, leaving))
-        self._access = functools.cache(self._older)
+    def __init__(self, symbols: Symbols, loop: Trail, leaving: bool) -> None:
+        self._symbols, self._loop, self._leaving = symbols, loop, leaving
+        older_atom = functools.cache(self._older_atom)
+        self.term = functools.cache(lambda value: Term.replaced(value, older_atom))
+        self._access = functools.cache(self._older_access)
 
     def apply(self, state: State) -> None:
         aged, older = self.term, self._access
@@ -44,7 +45,15 @@ class _Aging:
         choices = state.choices.items()
         state.choices = {(v, m): r for (v, m), r in choices if aged(v) is v}
 
-    def _older(self, a: Access) -> Access:
+    def _older_atom(self, atom: Atom) -> Term:
+        made = atom.tag if isinstance(atom.tag, Made) else None
+        if made and made.trail[: len(self._loop)] == self._loop:
+            own = atom.kind == "counter" and made.trail == self._loop
+            stays = own and made.age != "gone" and not self._leaving
+            made = made._replace(age="earlier" if stays else "gone")
+        return self._symbols.rebuilt(atom, tuple(map(self.term, atom.args)), made)
+
+    def _older_access(self, a: Access) -> Access:
         if a.trail[: len(self._loop)] != self._loop:
             return a
         region = a.region.mapped(self.term)
@@ -59,10 +68,10 @@ class _Aging:
 class LoopNotes:
     """What is kept from one walk of a loop to the next."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, symbols: Symbols) -> None:
         # By the id of a loop and the name of a variable.
         self.forgotten: dict[tuple[int, str], _Forgotten] = {}
-        self.aging = functools.cache(functools.partial(_Aging, context))
+        self.aging = functools.cache(functools.partial(_Aging, symbols))
 
 
 class LoopWalker:
@@ -90,8 +99,7 @@ class LoopWalker:
                 counts = range(start, stop, step)[: MAX_CHOICES + 1]
                 if len(counts) <= MAX_CHOICES:
                     return self._unrolled(loop.var, counts, inside)
-        changing = self._context.once(assigned, loop.body)
-        self._changing = sorted(changing & set(state.names))
+        self._changing = sorted(assigned((loop,)) & set(state.names))
         while (ends := self._fixed_point(loop, inside)) is None:
             pass
         aging = self._notes.aging(self._trail, leaving=True)
@@ -119,7 +127,7 @@ class LoopWalker:
         seen: dict[str, set[Term]] = {name: set() for name in self._changing}
         heads: dict[object, State] = {}
         left: States = []
-        todo = [(state, FIRST)]
+        todo: list[tuple[State, Age]] = [(state, "first")]
         while todo:
             head, age = todo.pop()
             entered = self._enter(loop, head.copy(), age, left)
@@ -134,10 +142,10 @@ class LoopWalker:
                 heads[key] = new = old.joined(end) if old else end
                 if new != old:
                     todo = [(each, when) for each, when in todo if each is not old]
-                    todo.append((new, LATER))
+                    todo.append((new, "later"))
         return left
 
-    def _enter(self, loop: Loop, head: State, age: str, left: States) -> States:
+    def _enter(self, loop: Loop, head: State, age: Age, left: States) -> States:
         """The state in which an iteration starts, if one can. A state that skips it joins `left`."""
         values = self._values
         if isinstance(loop, n.While):
@@ -153,7 +161,7 @@ class LoopWalker:
         start, stop, step = self._bounds
         counter = self._counter(age)
         head.diverged |= counter.varying
-        nearest = start if age == FIRST else start + step
+        nearest = start if age == "first" else start + step
         if self._symbols.not_negative(step):
             test = values.compare("<", nearest, stop)
         elif self._symbols.not_negative(step * -1):
@@ -161,14 +169,14 @@ class LoopWalker:
         else:
             made = Made(self._trail, "enters", age)
             test = self._symbols.unknown(made, False, False, limits=(0, 1))
-        if age == FIRST:
+        if age == "first":
             left += values.assuming(head, test, False)
         entered = values.assuming(head, test, True)
         for each in entered:
             each.names[loop.var.name] = counter
         return entered
 
-    def _counter(self, age: str) -> Term:
+    def _counter(self, age: Age) -> Term:
         return self._symbols.counter(Made(self._trail, "counter", age), *self._bounds)
 
     def _note_values(self, end: State, seen: dict[str, set[Term]], late: bool) -> bool:
@@ -190,7 +198,7 @@ class LoopWalker:
             settled &= new == old or (old is None and not late)
         return settled
 
-    def _advance(self, state: State, age: str) -> None:
+    def _advance(self, state: State, age: Age) -> None:
         """Turns the state at the end of an iteration into one at the head of the next."""
         aging = self._notes.aging(self._trail, leaving=False)
         choices = self._next_choices(state, age, aging) if self._bounds else {}
@@ -201,10 +209,10 @@ class LoopWalker:
                 made = Made(self._trail, name)
                 state.names[name] = self._symbols.unknown(made, *known)
 
-    def _next_choices(self, state: State, age: str, aging: _Aging) -> Choices:
+    def _next_choices(self, state: State, age: Age, aging: _Aging) -> Choices:
         """What is known of this iteration's counter is known of the next one's, less a step."""
         substituted, aged = self._symbols.substituted, aging.term
-        now, following = self._counter(age), self._counter(LATER)
+        now, following = self._counter(age), self._counter("later")
         marker, (_, _, step) = self._symbols.atom("opaque", (), "counter"), self._bounds
         found = {}
         for (value, modulus), remainder in state.choices.items():

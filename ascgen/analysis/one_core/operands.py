@@ -14,8 +14,7 @@ from ascgen.ir.views import view_type
 from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS, form_of, operand_views, rows_of
 from ascgen.sizes import algebra
-from ascgen.sizes.nodes import ZERO
-from ascgen.sizes.polynomial import Term
+from ascgen.sizes.polynomial import Term, term
 
 
 class OperandRules:
@@ -32,15 +31,17 @@ class OperandRules:
 
     def check(self, regions: Sequence[Region], state: State) -> None:
         local = [i for i, region in enumerate(regions) if region.root.is_local]
-        for i in local:
-            if not self._is_aligned(i, regions[i], state):
+        pitches = [self._pitches(i, region, state) for i, region in enumerate(regions)]
+        for i, region in enumerate(regions):
+            if i in local and not self._is_aligned(i, region, pitches[i], state):
                 self._context.suspect("misaligned")
             # Nothing orders the rows of one operation, so they cannot write the same bytes.
-            if self._writes(i) and any(a.strides[i] == ZERO for a in self._rows.axes):
+            if self._writes(i) and term(0) in pitches[i]:
                 self._context.suspect("pipe-race")
         for i, j in itertools.combinations(local, 2):
-            clash = self._writes(i) or self._writes(j)
-            if clash and not self._is_in_place(i, j, regions):
+            if pitches[i] == pitches[j] and self._is_in_place(i, j, regions):
+                continue
+            if self._writes(i) or self._writes(j):
                 if not apart(self._context.symbols, regions[i], regions[j]):
                     self._context.suspect("pipe-race")
 
@@ -60,7 +61,9 @@ class OperandRules:
                 found.append(self._values.scalar(stride, state) * region.itemsize)
         return found
 
-    def _is_aligned(self, index: int, region: Region, state: State) -> bool:
+    def _is_aligned(
+        self, index: int, region: Region, pitches: list[Term], state: State
+    ) -> bool:
         """Whether each row starts on a block, and has a length that the instruction can take."""
         if region.itemsize % self.form.multiple:
             length = self._values.scalar(self._rows.lengths[index], state)
@@ -68,7 +71,7 @@ class OperandRules:
                 return False
         if not self._operands[index].aligned:
             return True
-        steps = region.offset, *self._pitches(index, region, state)
+        steps = region.offset, *pitches
         return not any(step.multiple % region.root.space.alignment for step in steps)
 
     def _is_in_place(self, i: int, j: int, regions: Sequence[Region]) -> bool:

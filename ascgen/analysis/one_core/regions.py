@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ascgen.analysis.symbols import Symbols
 from ascgen.ir import nodes as n
 from ascgen.sizes.nodes import Range
-from ascgen.sizes.polynomial import Term, term, total
+from ascgen.sizes.polynomial import Term, term
 
 
 class Root:
@@ -75,8 +75,8 @@ class Region:
 
     @functools.cached_property
     def end(self) -> Term:
-        last = total((axis.length - 1) * axis.stride for axis in self.axes)
-        return self.offset + last + self.itemsize
+        steps = ((axis.length - 1) * axis.stride for axis in self.axes)
+        return sum(steps, self.offset) + self.itemsize
 
     def framed(
         self, extents: Sequence[Term], strides: Sequence[Term], itemsize: int

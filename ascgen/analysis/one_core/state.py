@@ -52,6 +52,7 @@ class EventSlots(NamedTuple):
         return EventSlots(self.src, self.dst, self.first + index, 1, self.declaration)
 
 
+Value = Term | Region | EventSlots  # of a name
 # Each access has a mask: the pipes that are ordered after it, and above those bits, the events that
 # would order their waiter after it. An access that every pipe is ordered after is dropped.
 # A write in a block of asc.distinct also has the bit of its tensor, until that block ends.
@@ -82,7 +83,7 @@ class State:
     """A hazard on any path is a hazard, so paths join by union."""
 
     all_pipes: int  # the mask of the core's pipes
-    names: dict[str, Term | Region | EventSlots] = field(default_factory=dict)
+    names: dict[str, Value] = field(default_factory=dict)
     pending: dict[int, Trail] = field(default_factory=dict)  # where each event was set
     choices: Choices = field(default_factory=dict)
     truths: dict[Term, bool] = field(default_factory=dict)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ascgen.analysis.one_core.context import Context, TooComplex
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.hazards import HazardChecker
 from ascgen.analysis.one_core.joins import Joiner
 from ascgen.analysis.one_core.loops import LoopNotes, LoopWalker
-from ascgen.analysis.one_core.races import RaceHandler, RaceReporter
-from ascgen.analysis.one_core.state import EventSlots, State
+from ascgen.analysis.one_core.races import RaceChecker
+from ascgen.analysis.one_core.state import EventSlots, State, Value
 from ascgen.analysis.symbols import Made, Trail
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reached
@@ -22,17 +21,12 @@ from ascgen.sizes.polynomial import Term
 MAX_STEPS = 200_000  # statements, counted once for each state
 
 
-def walk_kernel(context: Context, races: RaceHandler | None = None) -> None:
+def walk_kernel(context: Context, races: RaceChecker | None = None) -> None:
     """Fills in `context.findings`, or raises TooComplex. Without `races`, a race is a suspect."""
     try:
-        _Walker(context, races or RaceReporter(context)).run()
+        _Walker(context, races or RaceChecker(context)).run()
     except RecursionError:
         raise TooComplex from None
-
-
-class _Return(NamedTuple):
-    state: State
-    results: list[Term]
 
 
 @dataclass
@@ -40,17 +34,17 @@ class _Frame:
     """A function's body or a loop's, with the states that leave it by a jump."""
 
     joiner: Joiner
-    returns: list[_Return] = field(default_factory=list)
+    returns: list[State] = field(default_factory=list)
     breaks: list[State] = field(default_factory=list)
     continues: list[State] = field(default_factory=list)
 
 
 class _Walker:
-    def __init__(self, context: Context, races: RaceHandler) -> None:
+    def __init__(self, context: Context, races: RaceChecker) -> None:
         self._context, self._races = context, races
         self._values = Evaluator(context, races)
-        self._hazards = HazardChecker(self._values, races)
-        self._loop_notes = LoopNotes(context)
+        self._hazards = HazardChecker(self._values)
+        self._loop_notes = LoopNotes(context.symbols)
         self._steps = 0
 
     def run(self) -> None:
@@ -65,7 +59,7 @@ class _Walker:
                 )
         frame = _Frame(Joiner(context, context.kernel))
         ends = self._block(context.kernel.body, [state], (), frame)
-        for end in ends + [each.state for each in frame.returns]:
+        for end in ends + frame.returns:
             self._hazards.end_events(end, end.pending)
 
     def _block(
@@ -99,10 +93,7 @@ class _Walker:
         match stmt:
             case n.Assign(n.Target(var), expr):
                 value = values.scalar(expr, state)
-                state.note_varying(var.name, value.varying or varies(expr, state))
-                if var.name in frame.joiner.selectors:
-                    value = values.chosen(value, state)
-                state.names[var.name] = value
+                self._assign(state, var.name, value, varies(expr, state), frame)
             case n.If():
                 return self._converged(stmt, state, self._if(stmt, state, frame))
             case n.For() | n.While():
@@ -118,9 +109,9 @@ class _Walker:
                 return values.assuming(state, test, True)
             case n.Return(exprs):
                 for index, expr in enumerate(exprs):
-                    state.note_varying(f"result {index}", varies(expr, state))
-                results = [values.scalar(expr, state) for expr in exprs]
-                frame.returns.append(_Return(state, results))
+                    name, value = f"result {index}", values.scalar(expr, state)
+                    self._assign(state, name, value, varies(expr, state), frame)
+                frame.returns.append(state)
                 return []
             case n.Break() | n.Continue():
                 jumps = frame.breaks if isinstance(stmt, n.Break) else frame.continues
@@ -129,6 +120,16 @@ class _Walker:
             case _:
                 self._hazards.run(stmt, state)
         return [state]
+
+    def _assign(
+        self, state: State, name: str, value: Value, varying: bool, frame: _Frame
+    ) -> None:
+        if isinstance(value, Term):
+            varying |= value.varying
+            if name in frame.joiner.selectors:
+                value = self._values.chosen(value, state)
+        state.note_varying(name, varying)
+        state.names[name] = value
 
     def _converged(self, stmt: n.Stmt, before: State, ends: list[State]) -> list[State]:
         """The cores that went in come out together, unless some of them can leave on the way."""
@@ -167,41 +168,24 @@ class _Walker:
         context, trail = self._context, self._context.trail
         helper = context.module.helper(call.name)
         frame = _Frame(Joiner(context, helper))
-        start = self._entered(call, state, frame.joiner)
+        args = [self._values.argument(arg, state) for arg in call.args]
+        start = state.copy()
+        start.names, start.varying = {}, frozenset()
+        for param, arg, value in zip(helper.params, call.args, args, strict=True):
+            self._assign(start, param.name, value, varies(arg, state), frame)
         ends = self._block(helper.body, [start], trail, frame)
-        returns = frame.returns + [_Return(end, []) for end in ends]
+        ends = frame.returns + ends
         events = map(EventSlots.declared, find(helper, n.Event))
         own = {context.bit(e.slot(i)) for e in events for i in range(e.slots)}
         names = [target.var.name for target in call.targets]
-        for end, results in returns:
+        for end in ends:
             self._hazards.end_events(end, own)
-            varying = end.varying
-            end.varying, end.names = state.varying, dict(state.names)
-            for index, (name, value) in enumerate(zip(names, results, strict=False)):
-                end.note_varying(name, value.varying or f"result {index}" in varying)
-                if name in outer.joiner.selectors:
+            results, varying = end.names, end.varying
+            end.names, end.varying = dict(state.names), state.varying
+            for index, name in enumerate(names):
+                value = results[result := f"result {index}"]
+                if name in outer.joiner.selectors and isinstance(value, Term):
                     value = self._values.chosen(value, end, split=False)
+                end.note_varying(name, result in varying)
                 end.names[name] = value
-        ends = [each.state for each in returns]
         return outer.joiner.join(ends, trail, [*state.names, *names])
-
-    def _entered(self, call: n.Call, state: State, joiner: Joiner) -> State:
-        """The state in which the helper starts."""
-        helper = self._context.module.helper(call.name)
-        values, inner = self._values, state.copy()
-        inner.names, inner.varying = {}, frozenset()
-        for param, arg in zip(helper.params, call.args, strict=True):
-            inner.note_varying(param.name, varies(arg, state))
-            if isinstance(arg, n.EventRef):
-                inner.names[param.name] = values.event(arg, state)
-            elif isinstance(arg, n.View):
-                inner.names[param.name] = values.region(arg, state)
-            else:
-                value = values.scalar(arg, state)
-                if value.varying:
-                    inner.note_varying(param.name, True)
-                if param.name in joiner.selectors:
-                    value = values.chosen(value, state)
-                inner.names[param.name] = value
-        inner.choices, inner.in_flight = dict(state.choices), state.in_flight
-        return inner

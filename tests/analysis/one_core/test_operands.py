@@ -40,12 +40,21 @@ def broadcast(op):
     return Rows(length, tuple(k.shape[1] for k in kinds), (Axis(count, strides),), ())
 
 
+def first_row_of_b(op):
+    """The operands have one shape, but only the first row of the last is read."""
+    dst, a, _ = map(view_type, op.args)
+    count, length = dst.shape
+    axis = Axis(count, (dst.strides[0], a.strides[0], ZERO))
+    return Rows(length, (length,) * 3, (axis,), ())
+
+
 @pytest.fixture
 def suspects(tmp_path, monkeypatch):
-    """Here asc.abs sums each row, and asc.maximum broadcasts."""
+    """Here asc.abs sums each row, and asc.maximum and asc.minimum broadcast."""
     sums = Operand("dst", Use.WRITE, aligned=False), Operand("src", Use.READ)
     monkeypatch.setitem(OPS, "abs", replace(OPS["abs"], shape=row_sums, operands=sums))
     monkeypatch.setitem(OPS, "maximum", replace(OPS["maximum"], shape=broadcast))
+    monkeypatch.setitem(OPS, "minimum", replace(OPS["minimum"], shape=first_row_of_b))
 
     def suspects(body):
         path = write_kernel(tmp_path, HEAD + textwrap.indent(body, "    "))
@@ -62,6 +71,8 @@ def suspects(tmp_path, monkeypatch):
         "asc.copy(u[:, :2], v[:, :2])",
         "asc.abs(small[1:5], tile)",
         "asc.maximum(tile, tile, other[:1])",
+        "asc.minimum(tile, tile, other)",
+        "asc.maximum(tile[:1], tile[:1], other[:1])",
         "asc.maximum(tile[1:], tile[1:], tile[:1])",
         "a, b = tile[:rows], tile[:rows]\nasc.add(a, b, 1)",
         "asc.copy(small[:3], x[:3])\nasc.abs(small[8:12], tile)",
@@ -92,6 +103,8 @@ def test_each_row_has_to_be_aligned(suspects, body):
         "asc.maximum(tile, tile, tile[:1])",
         "asc.maximum(tile, tile, tile[:, :1])",
         "asc.abs(tile[0, :4], tile)",
+        # One view, of which every row reads what the first row writes.
+        "asc.minimum(tile, tile, tile)",
         # Every row writes the same bytes.
         "asc.maximum(tile[:1], other, other)",
         # The load also writes the rest of its block.
