@@ -22,7 +22,7 @@ def parser() -> Parser:
     top = Parser(
         prog="ascgen",
         description="Checks Ascend NPU kernels that are written in Python, and emits Ascend C.",
-        epilog="Exit status: 0 clean, 1 something is wrong with the kernel, 2 the call is wrong.",
+        epilog="Exit status: 0 clean, 1 something is wrong with the kernel, 2 the command is wrong.",
         allow_abbrev=False,
     )
     top.add_argument("--version", action="version", version=f"ascgen {__version__}")
@@ -30,19 +30,18 @@ def parser() -> Parser:
         "--cpu-dir", action="store_true", help="print where the CPU build's C++ is"
     )
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (summary, declare) in _COMMANDS.items():
-        declare(
-            commands.add_parser(
-                name, help=summary, description=summary, allow_abbrev=False
-            )
+    for name, (summary, declare) in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False
         )
+        declare(command)
     return top
 
 
 def commands_with(flag: str) -> list[str]:
     """The commands that take `flag`, such as `--transport`."""
     found = []
-    for name, (_, declare) in _COMMANDS.items():
+    for name, (_, declare) in COMMANDS.items():
         declare(command := Parser())
         if flag in re.findall(r"\[(-[-\w]+)", command.format_usage()):
             found.append(name)
@@ -58,22 +57,23 @@ def _option(command: Parser, name: str, meaning: str) -> None:
     )
 
 
-def _files(command: Parser) -> None:
-    command.add_argument(
-        "files",
-        nargs="*",
-        metavar="FILE",
-        help=f"{_FILE}, a folder or a pattern (default: those of [tool.ascgen])",
-    )
+def _file(command: Parser) -> None:
+    command.add_argument("file", type=os.path.expanduser, metavar="FILE", help=_FILE)
     _option(command, "soc", "the chip")
 
 
-def _file_and_values(command: Parser, meaning: str) -> None:
-    command.add_argument("file", type=os.path.expanduser, metavar="FILE", help=_FILE)
+def _one_launch(command: Parser, meaning: str) -> None:
+    _file(command)
     command.add_argument(
         "values", nargs="*", default=[], metavar="NAME=VALUE", help=meaning
     )
-    _option(command, "soc", "the chip")
+    command.add_argument("--kernel", help="which kernel, if the file has several")
+
+
+def _output(command: Parser, field: str, metavar: str, meaning: str) -> None:
+    command.add_argument(
+        "-o", dest=field, type=os.path.expanduser, metavar=metavar, help=meaning
+    )
 
 
 def _emitting(command: Parser) -> None:
@@ -94,12 +94,22 @@ def _emitting(command: Parser) -> None:
 
 def _running(command: Parser) -> None:
     _emitting(command)
-    _option(command, "on", "the interpreter, or the emitted C++")
+    _option(
+        command,
+        "on",
+        "where it runs: sim is the interpreter; cpu and npu run the emitted C++",
+    )
     _option(command, "ipc_mode", "whether the ranks of ipc are processes or threads")
 
 
-def _sweeping(command: Parser) -> None:
-    _files(command)
+def _files(command: Parser) -> None:
+    command.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help=f"{_FILE}, a folder or a pattern (default: those of [tool.ascgen])",
+    )
+    _option(command, "soc", "the chip")
     command.add_argument(
         "-j",
         "--jobs",
@@ -110,7 +120,7 @@ def _sweeping(command: Parser) -> None:
 
 
 def _checking(command: Parser) -> None:
-    _sweeping(command)
+    _files(command)
     command.add_argument(
         "--strict", action="store_true", default=None, help="fail on warnings too"
     )
@@ -119,13 +129,7 @@ def _checking(command: Parser) -> None:
 def _build(command: Parser) -> None:
     _checking(command)
     _emitting(command)
-    command.add_argument(
-        "-o",
-        dest="folder",
-        type=os.path.expanduser,
-        metavar="DIR",
-        help=f"default: {Options.folder}",
-    )
+    _output(command, "folder", "DIR", f"default: {Options.folder}")
     command.add_argument(
         "--emit", choices=CHOICES["emit"], help="also write PyTorch operators"
     )
@@ -151,17 +155,16 @@ def _check(command: Parser) -> None:
 
 
 def _test(command: Parser) -> None:
-    _sweeping(command)
+    _files(command)
     _running(command)
 
 
 def _run(command: Parser) -> None:
-    _file_and_values(
+    _one_launch(
         command,
         "a tensor's file, in which {rank} stands for the rank; a dim, a scalar, a dtype, or cores",
     )
     _running(command)
-    command.add_argument("--kernel", help="which kernel, if the file has several")
     command.add_argument("--ranks", type=int, default=1, help="default: %(default)s")
     command.add_argument(
         "--format",
@@ -169,22 +172,15 @@ def _run(command: Parser) -> None:
         default="npy",
         help="of the outputs (default: %(default)s)",
     )
-    command.add_argument(
-        "-o",
-        dest="folder",
-        type=os.path.expanduser,
-        metavar="DIR",
-        default="output",
-        help="default: %(default)s",
-    )
+    _output(command, "folder", "DIR", "default: %(default)s")
+    command.set_defaults(folder="output")
 
 
 def _trace(command: Parser) -> None:
-    _file_and_values(
+    _one_launch(
         command,
         "a parameter of the case, or cores; or else the inputs, as for ascgen run",
     )
-    command.add_argument("--kernel", help="which kernel, if the file has several")
     command.add_argument("--case", help="which case function (default: the first)")
     command.add_argument(
         "--ranks", type=int, help="with inputs from files (default: 1)"
@@ -196,18 +192,7 @@ def _trace(command: Parser) -> None:
         metavar="NAME=NUMBER",
         help="a parameter of the cost model, as in link_gbps=25",
     )
-    command.add_argument(
-        "-o",
-        dest="out",
-        type=os.path.expanduser,
-        metavar="OUT",
-        help="a .html page, or a .json file for Perfetto",
-    )
-
-
-def _ir(command: Parser) -> None:
-    command.add_argument("file", type=os.path.expanduser, metavar="FILE", help=_FILE)
-    _option(command, "soc", "the chip")
+    _output(command, "out", "OUT", "a .html page, or a .json file for Perfetto")
 
 
 def _explain(command: Parser) -> None:
@@ -215,7 +200,7 @@ def _explain(command: Parser) -> None:
 
 
 def _new(command: Parser) -> None:
-    command.add_argument("name", metavar="NAME", help="the kernel's, and its file's")
+    command.add_argument("name", metavar="NAME", help="of the kernel and its file")
 
 
 def _doctor(command: Parser) -> None:
@@ -228,13 +213,13 @@ def _doctor(command: Parser) -> None:
     )
 
 
-_COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
+COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "build": ("do all that check does, then write DIR/<stem>/", _build),
     "check": ("run every case under the race detector and several schedules", _check),
     "test": ("run every case once, and compare the values", _test),
     "run": ("launch a kernel once on .npy or .bin files, and write its outputs", _run),
     "trace": ("estimate where a kernel's time goes, and draw its timeline", _trace),
-    "ir": ("print the IR", _ir),
+    "ir": ("print the IR", _file),
     "explain": ("print a code's rule, a failing kernel and its fix", _explain),
     "new": ("write NAME.py, a small kernel with a case", _new),
     "doctor": ("say which targets this machine can run, and what is missing", _doctor),

@@ -1,4 +1,4 @@
-"""One function for each command: it calls the driver, prints, and gives the exit status."""
+"""Each command is the function of its name: it calls the driver, prints, and gives the exit status."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from ascgen.driver.commands import counted
 from ascgen.driver.compiled import PipelineStages
 from ascgen.driver.options import LAYOUTS, Options
 from ascgen.driver.outcomes import Outcome
+from ascgen.driver.project import output
+from ascgen.driver.project.run_outputs import LISTS
 from ascgen.driver.project.settings import settings_for
 from ascgen.driver.project.sources import sources_of
 
@@ -26,20 +28,17 @@ if TYPE_CHECKING:
     from ascgen.driver.project.generated import Folder
 
 
-def _find_files(args: argparse.Namespace) -> list[str]:
-    """Puts the kernel files in the place of folders and patterns."""
-    if args.files:
-        sources = sources_of(args.files)
-        args.files = sources.files
+def _options(args: argparse.Namespace) -> Options:
+    """An argument goes to the field of its own name. [tool.ascgen] gives the missing ones."""
+    if "file" in args:
+        settings = settings_for([args.file])
+    elif args.files:
+        sources = sources_of(args.files)  # folders and patterns become kernel files
         for note in sources.notes:
             print(note, file=sys.stderr)
-    return list(args.files)
-
-
-def _options(args: argparse.Namespace) -> Options:
-    """An argument goes to the field of its own name. [tool.ascgen] stands in for missing ones."""
-    settings = settings_for(_find_files(args) if "files" in args else [args.file])
-    if "files" in args and not args.files:
+        args.files, settings = sources.files, settings_for(sources.files)
+    else:
+        settings = settings_for([])
         args.configured = settings.sources()
         args.files = args.configured.files
     names = {each.name for each in dataclasses.fields(Options)}
@@ -66,7 +65,7 @@ def _outcomes(
         yield from command(args.files, options, show)
 
 
-def _ir(args: argparse.Namespace) -> int:
+def ir(args: argparse.Namespace) -> int:
     with stdout_kept_clean():
         outcome = commands.ir(args.file, _options(args))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -75,14 +74,14 @@ def _ir(args: argparse.Namespace) -> int:
     return int(report(outcome))
 
 
-def _explain(args: argparse.Namespace) -> int:
-    from ascgen.driver.explain import explain
+def explain(args: argparse.Namespace) -> int:
+    from ascgen.driver.explain import explanation
 
-    print(explain(args.code), end="")
+    print(explanation(args.code).text, end="")
     return 0
 
 
-def _check(args: argparse.Namespace) -> int:
+def check(args: argparse.Namespace) -> int:
     options = _options(args)
     if args.json:
         with stdout_kept_clean():
@@ -102,7 +101,7 @@ def _check(args: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _test(args: argparse.Namespace) -> int:
+def test(args: argparse.Namespace) -> int:
     failed, ran, skipped = False, 0, 0
     for outcome in _outcomes(commands.test, args, _options(args)):
         failed |= report(outcome)
@@ -115,8 +114,7 @@ def _test(args: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _build(args: argparse.Namespace) -> int:
-    from ascgen.driver.project import output
+def build(args: argparse.Namespace) -> int:
     from ascgen.driver.project.generated import Folder, orphans
 
     options = _options(args)
@@ -170,10 +168,7 @@ def _compare(folders: list[Folder]) -> bool:
     return not faults
 
 
-def _run(args: argparse.Namespace) -> int:
-    from ascgen.driver.project import output
-    from ascgen.driver.project.run_outputs import LISTS
-
+def run(args: argparse.Namespace) -> int:
     outcome = commands.run(
         args.file, _options(args), args.kernel, args.ranks, args.values, args.format
     )
@@ -181,30 +176,31 @@ def _run(args: argparse.Namespace) -> int:
         return 1
     folder = Path(args.folder)
     output.write(folder, outcome.changes, [folder / LISTS])
-    print(f"{outcome.path}: wrote {counted(len(outcome.files), 'file')} to {folder}")
-    if stale := sum(data is None for data in outcome.changes.values()):
+    outputs = [data for path, data in outcome.changes.items() if path.parent == folder]
+    stale = outputs.count(None)
+    print(f"{outcome.path}: wrote {counted(len(outputs) - stale, 'file')} to {folder}")
+    if stale:
         print(f"  removed {counted(stale, 'file')} of an earlier run")
     return 0
 
 
-def _new(args: argparse.Namespace) -> int:
+def new(args: argparse.Namespace) -> int:
     from ascgen.driver.project.new import write_starter
 
     path = shlex.quote(str(write_starter(args.name)))
     print(f"wrote {path}; next:")
-    print(
-        f"  ascgen check {path}\n  ascgen test {path} --on cpu\n  ascgen build {path}"
-    )
+    for command in f"check {path}", f"test {path} --on cpu", f"build {path}":
+        print(f"  ascgen {command}")
     return 0
 
 
-def _doctor(args: argparse.Namespace) -> int:
+def doctor(args: argparse.Namespace) -> int:
     from ascgen.driver.doctor import examine, versions
 
     print(versions(), flush=True)
     status = 0
     for finding in examine():
-        print(f"{finding.target}: {'not ' * bool(finding.missing)}ready")
+        print(f"{finding.target}: {'not ready' if finding.missing else 'ready'}")
         for line in finding.found + [f"missing: {each}" for each in finding.missing]:
             print(f"  {line}", flush=True)
         if finding.missing and finding.target == args.target:
@@ -212,9 +208,8 @@ def _doctor(args: argparse.Namespace) -> int:
     return status
 
 
-def _trace(args: argparse.Namespace) -> int:
+def trace(args: argparse.Namespace) -> int:
     from ascgen.driver import tracing
-    from ascgen.driver.project import output
 
     inputs = tracing.Inputs(args.kernel, args.case, args.ranks, args.values)
     outcome = tracing.trace(args.file, _options(args), inputs, args.cost, args.out)
@@ -224,16 +219,3 @@ def _trace(args: argparse.Namespace) -> int:
         output.write(Path(args.out).parent, outcome.files)
     print(*outcome.remarks, *(f"Wrote {path}" for path in outcome.files), sep="\n")
     return 0
-
-
-COMMANDS = {
-    "build": _build,
-    "check": _check,
-    "test": _test,
-    "run": _run,
-    "trace": _trace,
-    "ir": _ir,
-    "explain": _explain,
-    "new": _new,
-    "doctor": _doctor,
-}

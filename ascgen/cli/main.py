@@ -11,8 +11,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ascgen.cli.arguments import commands_with, parser
-from ascgen.cli.handlers import COMMANDS
+from ascgen.cli import handlers
+from ascgen.cli.arguments import COMMANDS, commands_with, parser
 from ascgen.cli.printing import interrupted
 from ascgen.driver import UsageError
 from ascgen.driver.commands import CPU_SOURCES, listing
@@ -44,8 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.cpu_dir:
             print(CPU_SOURCES)
             return 0
-        with _ending_tidily():
-            status = COMMANDS[args.command](args)
+        with _signals_as_interrupts():
+            status: int = getattr(handlers, args.command)(args)
         sys.stdout.flush()
         return status
     except UsageError as error:
@@ -64,18 +64,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextlib.contextmanager
-def _ending_tidily() -> Iterator[None]:
+def _signals_as_interrupts() -> Iterator[None]:
     """SIGTERM and SIGHUP act as Ctrl-C does, so they leave no rank, temporary folder or half an output."""
-    handlers: dict[int, Callable[[int, Any], None]] = {
-        signal.SIGTERM: signal.default_int_handler
-    }
-    # nohup ignores it, and that is to stay so.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        handlers[signal.SIGHUP] = _hang_up
     with contextlib.ExitStack() as stack:
+
+        def handle(number: int, handler: Callable[[int, Any], None]) -> None:
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+
         if threading.current_thread() is threading.main_thread():
-            for number, handler in handlers.items():
-                stack.callback(signal.signal, number, signal.signal(number, handler))
+            handle(signal.SIGTERM, signal.default_int_handler)
+            hang_up = getattr(signal, "SIGHUP", None)
+            if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN:  # as by nohup
+                handle(hang_up, _hang_up)
         yield
 
 

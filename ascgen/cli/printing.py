@@ -43,8 +43,7 @@ def results(outcome: Outcome) -> list[str]:
         ran = outcome.failed + outcome.passed + outcome.uncompared
         parts.append(f"{outcome.failed} of {counted(ran, 'case')} failed")
     elif outcome.has_errors:
-        shown = by_cause(outcome.diagnostics)
-        errors = [each for each in shown if each.severity == "error"]
+        errors = [d for d in by_cause(outcome.diagnostics) if d.severity == "error"]
         parts.append(counted(len(errors), "error"))
     elif outcome.passed:
         under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
@@ -72,12 +71,12 @@ def remarks(outcome: Outcome) -> None:
 
 
 def interrupted(outcome: Outcome | None) -> None:
-    """What Ctrl-C cut short is still worth reading."""
+    """Prints what was found before Ctrl-C."""
     if outcome:
         report(outcome)
         done = outcome.passed + outcome.uncompared + outcome.failed + outcome.skipped
-        failed = f", {outcome.failed} failed" * bool(outcome.failed)
+        failed = f", {outcome.failed} failed" if outcome.failed else ""
         count = f"stopped after {done} of {counted(outcome.cases, 'case')}{failed}"
-        if facts := [count] * bool(outcome.cases) + outcome.remarks:
+        if facts := [count, *outcome.remarks] if outcome.cases else outcome.remarks:
             print(f"{outcome.path}: {'; '.join(facts)}", file=sys.stderr)
     print("ascgen: interrupted", file=sys.stderr)

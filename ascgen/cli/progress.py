@@ -1,4 +1,4 @@
-"""One line on the terminal that says how far a sweep has come."""
+"""One line on the terminal that says how many cases have run."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _Line:
         if not self.free:
             return
         minutes, seconds = divmod(int(time.monotonic() - self._start), 60)
-        counts = f"{done} of {total} cases" + f", {failed} failed" * bool(failed)
+        counts = f"{done} of {total} cases" + (f", {failed} failed" if failed else "")
         text = f"[{minutes}:{seconds:02}] {os.path.basename(path)}: {counts}; {case}"
         columns = os.get_terminal_size(self._terminal.fileno()).columns or 80
         self._terminal.write(_ERASE + _cut(text, columns - 1))

@@ -65,13 +65,15 @@ class _Collecting:
 
 class KernelFile(pytest.File):
     def collect(self) -> Iterator[pytest.Collector]:
-        from ascgen.driver.collection import REFUSALS, CaseFile
+        from ascgen.driver.collection import REFUSALS, cases_in
 
         try:
-            file = CaseFile(str(self.path), self.config.getoption("ascgen_on") or "sim")
+            found = cases_in(
+                str(self.path), self.config.getoption("ascgen_on") or "sim"
+            )
         except REFUSALS as error:
             raise self.CollectError(str(error)) from None
-        for name, listed in file.cases:
+        for name, listed in found:
             cases = KernelCases.from_parent(self, name=name)
             cases.listed = listed
             yield cases

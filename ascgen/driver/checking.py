@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ascgen.analysis.verdicts import Verdict
@@ -12,7 +13,6 @@ from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
 from ascgen.driver.timeout import time_limit
-from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
 from ascgen.ir.walk import find
@@ -25,121 +25,110 @@ if TYPE_CHECKING:
 Progress = Callable[[str, int, int, int, str], None]
 
 
-def check(
-    compiled: Compiled, outcome: Outcome, options: Options, progress: Progress | None
-) -> None:
-    from ascgen.driver.running import targets  # a static build never needs them
+@dataclass
+class Checker:
+    """Adds what it finds in `compiled` to `outcome`."""
 
-    chosen = targets.scheduled(compiled, options.chip, options.seed)
-    sweep = run_cases(compiled, outcome, chosen, options, progress)
-    verdicts = check_statically(compiled, outcome, options.chip)
-    ran = {each.symbol for each in sweep.launched if each.completes}
-    judged = {e.symbol for e in sweep.launched if e.completes and e.compares}
-    for name, verdict in verdicts.items():
-        if not (verdict.data_dependent or outcome.has_errors):
-            variants = {code.kernel.symbol for code in compiled.variants(name)}
-            ranks = [each.ranks for each in sweep.launched if each.symbol in variants]
-            ran |= _check_boundary_sizes(
-                compiled, outcome, name, options.chip, ranks, judged
-            )
-    if outcome.has_errors:
-        return
-    outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
-    if not not_run(compiled, ran) and (lines := sweep.unreached()):
-        places = listing([compiled.place(line) for line in lines])
-        outcome.remarks.append(f"no launch reached {places}")
+    compiled: Compiled
+    outcome: Outcome
+    options: Options
+    progress: Progress | None
 
+    def check(self) -> None:
+        from ascgen.driver.running import targets  # a static build never needs them
 
-def run_cases(
-    compiled: Compiled,
-    outcome: Outcome,
-    chosen: Sequence[Target],
-    options: Options,
-    progress: Progress | None,
-) -> Sweep:
-    from ascgen.driver.running.sweep import Sweep
+        compiled, outcome, options = self.compiled, self.outcome, self.options
+        sweep = self.run_cases(targets.scheduled(compiled, options.chip, options.seed))
+        ran = {each.symbol for each in sweep.launched if each.completes}
+        for name, verdict in self.check_statically().items():
+            if not (verdict.data_dependent or outcome.has_errors):
+                ran |= self._check_boundary_sizes(name, sweep)
+        if outcome.has_errors:
+            return
+        outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
+        if not not_run(compiled, ran) and (lines := sweep.unreached()):
+            places = listing([compiled.place(line) for line in lines])
+            outcome.remarks.append(f"no launch reached {places}")
 
-    owners = [*compiled.kernels, *compiled.builders]
-    cases = [(owner, maker) for owner in owners for maker in owner.cases]
-    sweep = Sweep(compiled, cases, chosen, options.processes)
-    outcome.schedules, outcome.cases = len(chosen), len(cases)
-    try:
-        sweep.run(progress and functools.partial(progress, outcome.path))
-    finally:
-        for case, found in sorted(sweep.verdicts.items()):
-            if found is None:
-                outcome.skipped += 1
-            elif found:
-                outcome.failed += 1
-                outcome.diagnostics += found
-            elif case in sweep.uncompared:
-                outcome.uncompared += 1
-            else:
-                outcome.passed += 1
-    return sweep
+    def run_cases(self, targets: Sequence[Target]) -> Sweep:
+        from ascgen.driver.running.sweep import Sweep
 
+        outcome = self.outcome
+        sweep = Sweep(self.compiled, targets, self.options.processes)
+        outcome.schedules, outcome.cases = len(targets), len(sweep.cases)
+        try:
+            sweep.run(self.progress and functools.partial(self.progress, outcome.path))
+        finally:
+            for case, found in sorted(sweep.verdicts.items()):
+                if found is None:
+                    outcome.skipped += 1
+                elif found:
+                    outcome.failed += 1
+                    outcome.diagnostics += found
+                elif case in sweep.uncompared:
+                    outcome.uncompared += 1
+                else:
+                    outcome.passed += 1
+        return sweep
 
-def check_statically(
-    compiled: Compiled, outcome: Outcome, chip: Chip
-) -> dict[str, Verdict]:
-    with time_limit(outcome.path):
-        verdicts, found = static.check_kernels(compiled, chip)
-    outcome.diagnostics += found
-    if compiled.pipeline_stages:
+    def check_statically(self) -> dict[str, Verdict]:
+        compiled, outcome = self.compiled, self.outcome
         with time_limit(outcome.path):
-            found, proved = compiled.pipeline_stages.check(compiled)
+            verdicts, found = static.check_kernels(compiled, self.options.chip)
         outcome.diagnostics += found
-        outcome.remarks += proved
-    for name, verdict in verdicts.items():
-        if verdict.proved:
-            outcome.remarks.append(static.statement(name, verdict))
-        elif not outcome.has_errors:  # an error is likely what the analysis suspected
-            outcome.diagnostics += static.doubts(compiled, name, verdict)
-    if compiled.module.windows or any(find(compiled.module, n.Epoch)):
-        _check_growth(compiled, outcome)
-    return verdicts
+        if compiled.pipeline_stages:
+            with time_limit(outcome.path), compiled.locating():
+                for found, proved in compiled.pipeline_stages.check(compiled):
+                    outcome.diagnostics += map(compiled.locate, found)
+                    outcome.remarks += proved
+        for name, verdict in verdicts.items():
+            if verdict.proved:
+                outcome.remarks.append(static.statement(name, verdict))
+            elif not outcome.has_errors:  # an error is likely what was suspected
+                outcome.diagnostics += static.doubts(compiled, name, verdict)
+        if compiled.module.windows or any(find(compiled.module, n.Epoch)):
+            self._check_growth()
+        return verdicts
 
+    def _check_growth(self) -> None:
+        from ascgen.analysis.growth.launch_limits import ENOUGH, launch_limits
 
-def _check_growth(compiled: Compiled, outcome: Outcome) -> None:
-    from ascgen.analysis.growth.launch_limits import ENOUGH, launch_limits
+        compiled, outcome = self.compiled, self.outcome
+        with time_limit(outcome.path):
+            limits = launch_limits(compiled.module)
+        for limit in limits:
+            if limit.launch < ENOUGH:
+                outcome.diagnostics.append(compiled.locate(limit.warning()))
+            else:
+                outcome.remarks.append(limit.remark(compiled.place(limit.loc)))
 
-    with time_limit(outcome.path):
-        limits = launch_limits(compiled.module)
-    for limit in limits:
-        if limit.launch < ENOUGH:
-            outcome.diagnostics.append(compiled.locate(limit.warning()))
-        else:
-            outcome.remarks.append(limit.remark(compiled.place(limit.loc)))
+    def _check_boundary_sizes(self, name: str, sweep: Sweep) -> set[str]:
+        """Gives the dtype variants of the kernel that ran to their end at some boundary size."""
+        from ascgen.driver.running.generated_inputs import try_boundary_sizes
 
-
-def _check_boundary_sizes(
-    compiled: Compiled,
-    outcome: Outcome,
-    name: str,
-    chip: Chip,
-    ranks: Sequence[int],
-    judged: Collection[str],
-) -> set[str]:
-    """Gives the variants of the kernel that ran to their end at some boundary size.
-
-    `judged` are the variants whose outputs a case compares, and so also those of its replays.
-    """
-    ran = set()
-    for symbol, tried in static.at_boundary_sizes(
-        compiled, name, chip, max(ranks, default=None)
-    ):
-        outcome.diagnostics += tried.found
-        outcome.boundary_sizes += tried.finished
-        outcome.remarks += [
-            f"not fully checked, because it reached the limit of work: {launch}"
-            for launch in tried.stopped
-        ]
-        if tried.finished:
-            ran.add(symbol)
-            if tried.contested and symbol not in judged:
-                warning = _not_replayed(compiled, name, tried.contested[0])
-                outcome.diagnostics.append(compiled.locate(warning))
-    return ran
+        compiled, outcome, ran = self.compiled, self.outcome, set()
+        variants = {code.kernel.symbol: code for code in compiled.variants(name)}
+        launched = [each for each in sweep.launched if each.symbol in variants]
+        ranks = max((each.ranks for each in launched), default=None)
+        # A case that compares a variant's outputs also compares those of its replays.
+        judged = {each.symbol for each in launched if each.completes and each.compares}
+        for symbol, code in variants.items():
+            tried = try_boundary_sizes(compiled, code, self.options.chip, ranks)
+            if not tried:
+                break
+            outcome.diagnostics += tried.found
+            outcome.boundary_sizes += tried.finished
+            for launch in tried.stopped:
+                why = "not fully checked, because it reached the limit of work"
+                outcome.remarks.append(f"{why}: {launch}")
+            if tried.finished:
+                ran.add(symbol)
+                if tried.contested and symbol not in judged:
+                    warning = _not_replayed(compiled, name, tried.contested[0])
+                    outcome.diagnostics.append(compiled.locate(warning))
+            if tried.found:
+                break
+        return ran
 
 
 def _not_replayed(compiled: Compiled, name: str, wait: Loc) -> Diagnostic:
@@ -154,26 +143,17 @@ def _not_replayed(compiled: Compiled, name: str, wait: Loc) -> Diagnostic:
 
 
 def _how_to_run(compiled: Compiled, name: str, kind: str) -> str:
-    if compiled.kernels or compiled.builders:
+    if compiled.case_owners:
         return f"add a case with @{name}.case() {kind}"
     return "an IR file has no cases: check its Python source, or build with --static"
 
 
-def _variants(compiled: Compiled) -> dict[str, list[n.Kernel]]:
-    variants: dict[str, list[n.Kernel]] = {}
-    for kernel in compiled.module.kernels:
-        variants.setdefault(kernel.name, []).append(kernel)
-    return variants
-
-
 def not_run(compiled: Compiled, ran: Collection[str]) -> list[str]:
     """The kernels of which no variant is among `ran`, and the pipelines that are not."""
-    kernels = [
-        name
-        for name, variants in _variants(compiled).items()
-        if not any(variant.symbol in ran for variant in variants)
-    ]
-    return kernels + [each.name for each in compiled.pipelines if each.name not in ran]
+    kernels = compiled.module.kernels
+    done = {kernel.name for kernel in kernels if kernel.symbol in ran}
+    names = dict.fromkeys(kernel.name for kernel in kernels if kernel.name not in done)
+    return [*names, *(each.name for each in compiled.pipelines if each.name not in ran)]
 
 
 def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]:
@@ -184,7 +164,8 @@ def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]
             "unchecked", message, loc, notes=(note,), help=advice, severity="warning"
         )
 
-    for name, variants in _variants(compiled).items():
+    for name in dict.fromkeys(kernel.name for kernel in compiled.module.kernels):
+        variants = [code.kernel for code in compiled.variants(name)]
         missed = [variant.dtypes for variant in variants if variant.symbol not in ran]
         if len(missed) == len(variants):
             yield warning(f"{name} never ran", variants[0].loc, name)

@@ -47,36 +47,34 @@ class ListedCase(NamedTuple):
     run: Callable[[], list[Diagnostic] | Skipped]  # with no report, it has passed
 
 
-class CaseFile:
-    def __init__(self, path: str, on: str) -> None:
-        values = settings_for([path]).values
-        self._path, options = path, Options(**values, on=on)
-        with load(path, options.chip.arch) as compiled:
-            self._compiled = compiled
+def cases_in(path: str, on: str) -> list[tuple[str, list[ListedCase]]]:
+    """The name of each kernel and pipeline, with its cases."""
+    options = Options(**settings_for([path]).values, on=on)
+    with load(path, options.chip.arch) as compiled:
         if on == "sim":
-            self._targets = targets.scheduled(compiled, options.chip, None)
+            chosen = targets.scheduled(compiled, options.chip, None)
         else:
-            self._targets = [target_for(compiled, options)]
-        owners: list[CaseOwner] = [*compiled.kernels, *compiled.builders]
-        self.cases = [(each.name, list(self._listed(each))) for each in owners]
+            chosen = [target_for(compiled, options)]
 
-    def _listed(self, kernel: CaseOwner) -> Iterator[ListedCase]:
-        seen = Counter[str]()
-        for maker in kernel.cases:
-            label = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", maker.label).split())
-            name, _, params = label[:-1].replace(", ", ",").partition("(")
-            seen[label] += 1
-            if seen[label] > 1:
-                params += f"#{seen[label]}"
-            run = functools.partial(self._run, kernel, maker)
-            yield ListedCase(f"{name}[{params}]" if params else name, maker.loc, run)
-
-    def _run(self, kernel: CaseOwner, maker: CaseMaker) -> list[Diagnostic] | Skipped:
+    def run(owner: CaseOwner, maker: CaseMaker) -> list[Diagnostic] | Skipped:
         launched: set[Launched] = set()
-        with importing_beside(self._path):
-            found = run_either(self._compiled, kernel, maker, self._targets, launched)
+        with importing_beside(path):
+            found = run_either(compiled, owner, maker, chosen, launched)
         if found is None:
             return Skipped("only the interpreter finds the hazard that it expects")
         if not found and compares_nothing(launched):
             return Skipped("it ran with no report, but compared no output")
         return by_cause(found)
+
+    def listed(owner: CaseOwner) -> Iterator[ListedCase]:
+        seen = Counter[str]()
+        for maker in owner.cases:
+            label = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", maker.label).split())
+            name, _, params = label[:-1].replace(", ", ",").partition("(")
+            seen[label] += 1
+            if seen[label] > 1:
+                params += f"#{seen[label]}"
+            name = f"{name}[{params}]" if params else name
+            yield ListedCase(name, maker.loc, functools.partial(run, owner, maker))
+
+    return [(each.name, list(listed(each))) for each in compiled.case_owners]

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ascgen.driver import checking
-from ascgen.driver.checking import Progress
+from ascgen.driver.checking import Checker, Progress, not_run
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file, once_each
+from ascgen.driver.project import run_outputs
 from ascgen.driver.timeout import time_limit
 from ascgen.ir.diagnostics import by_cause, counted, listing
 from ascgen.runtime import CPU_SOURCES
@@ -27,17 +27,10 @@ def target_for(
     compiled: Compiled, options: Options, poisons_partial: bool = True
 ) -> Target:
     # A static build may never need the interpreter.
-    from ascgen.driver.running import targets
+    from ascgen.driver.running.targets import target
 
-    threads = options.ipc_mode == "thread"
-    return targets.target(
-        compiled,
-        options.on,
-        options.chip,
-        options.emit_options,
-        threads,
-        poisons_partial,
-    )
+    on, chip, threads = options.on, options.chip, options.ipc_mode == "thread"
+    return target(compiled, on, chip, options.emit_options, threads, poisons_partial)
 
 
 def ir(path: str, options: Options) -> Outcome:
@@ -51,7 +44,7 @@ def check(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        checking.check(compiled, outcome, options, progress)
+        Checker(compiled, outcome, options, progress).check()
 
     return each_file(paths, options, work)
 
@@ -60,10 +53,9 @@ def test(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        chosen = [target_for(compiled, options)]
-        sweep = checking.run_cases(compiled, outcome, chosen, options, progress)
-        ran = {each.symbol for each in sweep.launched}
-        outcome.not_run = checking.not_run(compiled, ran)
+        checker = Checker(compiled, outcome, options, progress)
+        sweep = checker.run_cases([target_for(compiled, options)])
+        outcome.not_run = not_run(compiled, {each.symbol for each in sweep.launched})
 
     return each_file(paths, options, work)
 
@@ -79,26 +71,24 @@ def build(
     check_stems(once_each(paths), Path(folder))
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
+        checker = Checker(compiled, outcome, options, progress)
         if options.static:
-            checking.check_statically(compiled, outcome, chip)
+            checker.check_statically()
         else:
-            checking.check(compiled, outcome, options, progress)
+            checker.check()
         stem = Path(outcome.path).stem
         with time_limit(outcome.path), compiled.locating():
             if stages := compiled.pipeline_stages:
                 files = stages.emit(compiled, stem, chip, options.emit_options)
             else:
                 files = emit(compiled.module, stem, chip, options.emit_options)
-        outcome.files = {
-            Path(folder, stem, name): licensed(
-                name, text, options.license_header
-            ).encode()
-            for name, text in files.items()
-        }
-        # An IR file may lie where its own copy would go. It is the source, so it stays as it is.
-        copy = Path(folder, stem, f"{stem}.ir")
-        if os.path.realpath(copy) == os.path.realpath(outcome.path):
-            del outcome.files[copy]
+        for name, text in files.items():
+            path = Path(folder, stem, name)
+            # An IR file may lie where its own copy would go. It is the source, so it stays as it is.
+            if name != f"{stem}.ir" or realpath(path) != realpath(outcome.path):
+                outcome.files[path] = licensed(
+                    name, text, options.license_header
+                ).encode()
 
     return list(each_file(paths, options, work))
 
@@ -111,7 +101,6 @@ def run(
     assignments: Sequence[str],
     suffix: str,
 ) -> Outcome:
-    from ascgen.driver.project import run_outputs
     from ascgen.driver.running import run_files
 
     run_files.check_ranks(ranks)
@@ -123,10 +112,5 @@ def run(
         )
         inputs = run_files.input_paths(assignments, ranks)
         outcome.changes = run_outputs.changes(Path(options.folder), outputs, inputs)
-        outcome.files = {
-            Path(options.folder, name): data
-            for files in outputs.values()
-            for name, data in files.items()
-        }
 
     return next(each_file([path], options, work))

@@ -42,6 +42,10 @@ class Compiled:
         stages = self.pipeline_stages
         return print_module(self.module) + (stages.text(self) if stages else "")
 
+    @property
+    def case_owners(self) -> list[CaseOwner]:
+        return [*self.kernels, *self.builders]
+
     @functools.cached_property
     def program(self) -> Program:
         # A static build never needs it.
@@ -85,14 +89,14 @@ class PipelineStages(Protocol):
     ) -> Compiled:
         """`compiled`, which has the kernels of the file at `path`, with its pipelines."""
 
-    def add_parsed(self, compiled: Compiled, text: str) -> Compiled:
-        """`compiled`, which has the kernels of an IR file, with the pipelines in `text`."""
+    def add_parsed(self, compiled: Compiled, text: str, file: str) -> Compiled:
+        """`compiled`, which has the kernels of an IR `file`, with the pipelines in `text`."""
 
     def text(self, compiled: Compiled) -> str:
         """The IR that follows that of the kernels."""
 
-    def check(self, compiled: Compiled) -> tuple[list[Diagnostic], list[str]]:
-        """The findings of the static check, and the statements of what it proved."""
+    def check(self, compiled: Compiled) -> Iterator[tuple[list[Diagnostic], list[str]]]:
+        """For each pipeline, what the static check finds and what it proves."""
 
     def emit(
         self, compiled: Compiled, stem: str, chip: Chip, options: EmitOptions

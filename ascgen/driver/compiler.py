@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -17,13 +18,7 @@ from ascgen.frontend.lower.module import lower
 from ascgen.hw.arch import Arch
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import (
-    LIBRARY,
-    HazardError,
-    Invalid,
-    Loc,
-    blaming,
-)
+from ascgen.ir.diagnostics import LIBRARY, HazardError, Invalid, Loc, blaming
 from ascgen.ir.limits import too_deep
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import origin_of, print_module
@@ -49,39 +44,28 @@ def compile_kernels(
     doc: str = "",
     whole_file: bool = False,
 ) -> Compiled:
-    try:
-        return _compile_kernels(kernels, path, arch, doc, whole_file)
-    except RecursionError:
-        raise too_deep().at(kernels[0].source.loc) from None
-
-
-def _compile_kernels(
-    kernels: Sequence[Kernel], path: str, arch: Arch, doc: str, whole_file: bool
-) -> Compiled:
-    names = {path: os.path.basename(path)}
+    source = os.path.basename(path)
+    paths = {source: path}
+    place = short_places(path, paths)
 
     def shorten(node: Any) -> Any:
-        if not isinstance(loc := getattr(node, "loc", None), Loc):
-            return node
-        if loc.file.startswith(LIBRARY):
-            return replace(node, loc=Loc(loc.file, loc.line))
-        if loc.file not in names:
-            names[loc.file] = short_name(loc.file, path, set(names.values()))
-        return replace(node, loc=Loc(names[loc.file], loc.line))
+        loc = getattr(node, "loc", None)
+        return replace(node, loc=place(loc)) if isinstance(loc, Loc) else node
 
-    module = lower(kernels, names[path], arch, doc)
-    if not whole_file:  # a program may name the dims of the file's other kernels
-        module = replace(module, programs=(), operators=())
-    for program in module.programs:
-        with blaming(program.loc):
-            HostProgram(module, program)
-    operators_of(module, only_declared=True)
-    module = rewrite(module, shorten)
-    paths = {short: as_given(full, short, path) for full, short in names.items()}
-    lowered = Compiled(module, paths, kernels)
-    with lowered.locating():
-        parsed = _read_back(module)
-    return _finish(replace(lowered, module=parsed), whole_file)
+    try:
+        module = lower(kernels, source, arch, doc)
+        if not whole_file:  # a program may name the dims of the file's other kernels
+            module = replace(module, programs=(), operators=())
+        for program in module.programs:
+            with blaming(program.loc):
+                HostProgram(module, program)
+        operators_of(module, only_declared=True)
+        compiled = Compiled(rewrite(module, shorten), paths, kernels)
+        with compiled.locating():
+            module = run_passes(_read_back(compiled.module), whole_file)
+    except RecursionError:
+        raise too_deep().at(kernels[0].source.loc) from None
+    return replace(compiled, module=module)
 
 
 def _read_back(module: n.Module) -> n.Module:
@@ -116,44 +100,49 @@ def compile_ir(
     pipeline_stages: Callable[[], PipelineStages] | None = None,
 ) -> Compiled:
     """Without `pipeline_stages`, a pipeline is a syntax error."""
-    first = re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE)
-    if not (first and pipeline_stages):
-        return _compile_kernel_ir(text, path, arch)
-    kernels, pipelines = text[: first.start()], text[first.start() :]
-    compiled = _compile_kernel_ir(kernels, path, arch, may_be_empty=True)
-    same_lines = "\n" * kernels.count("\n") + pipelines
-    return pipeline_stages().add_parsed(compiled, same_lines)
-
-
-def _compile_kernel_ir(
-    text: str, path: str, arch: Arch, may_be_empty: bool = False
-) -> Compiled:
     name = os.path.basename(path)
-    with Compiled(n.Module(name, arch), {name: path}).locating():
-        module = parse(text, name, arch, CHECKS)
-        if not (module.kernels or may_be_empty):
-            lines = text.rstrip().split("\n")
-            empty = Invalid("this file has no kernel", "was it cut short?", "syntax")
-            raise empty.at(Loc(name, len(lines), len(lines[-1]) + 1))
-        return _finish(Compiled(module, {name: path}), whole_file=True)
-
-
-def _finish(compiled: Compiled, whole_file: bool) -> Compiled:
+    first = re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE)
+    kernels = text[: first.start()] if first and pipeline_stages else text
+    compiled = Compiled(n.Module(name, arch), {name: path})
     with compiled.locating():
-        return replace(compiled, module=run_passes(compiled.module, whole_file))
+        module = parse(kernels, name, arch, CHECKS)
+        if not (module.kernels or first):
+            empty = Invalid("this file has no kernel", "was it cut short?", "syntax")
+            raise empty.at(end_of(text.rstrip(), name))
+        compiled = replace(compiled, module=run_passes(module, whole_file=True))
+        if not (first and pipeline_stages):
+            return compiled
+        same_lines = "\n" * kernels.count("\n") + text[first.start() :]
+        return pipeline_stages().add_parsed(compiled, same_lines, name)
 
 
-def as_given(file: str, short: str, main: str) -> str:
-    """A file beside the main one, spelled as the main one was."""
-    beside = os.path.join(os.path.dirname(main), short)
-    return (
-        beside
-        if file != main and os.path.realpath(beside) == os.path.realpath(file)
-        else file
-    )
+def end_of(text: str, file: str) -> Loc:
+    """The place just after `text`, with which `file` starts."""
+    lines = text.split("\n")
+    return Loc(file, len(lines), len(lines[-1]) + 1)
 
 
-def short_name(file: str, main: str, taken: set[str]) -> str:
+def short_places(main: str, paths: dict[str, str]) -> Callable[[Loc], Loc]:
+    """Gives each place as the IR names it. It adds each new file to `paths`, by its short name."""
+
+    @functools.cache
+    def name_of(file: str) -> str:
+        if file.startswith(LIBRARY):
+            return file
+        for short, path in paths.items():
+            if os.path.realpath(path) == os.path.realpath(file):
+                return short
+        short = _short_name(file, main, set(paths))
+        # A file beside the main one is spelled as the main one was.
+        beside = os.path.join(os.path.dirname(main), short)
+        is_beside = os.path.realpath(beside) == os.path.realpath(file)
+        paths[short] = beside if is_beside else file
+        return short
+
+    return lambda loc: Loc(name_of(loc.file), loc.line)
+
+
+def _short_name(file: str, main: str, taken: set[str]) -> str:
     """`file` from the main file's folder, or else the end of its path."""
     path, folder = Path(file).resolve(), Path(main).resolve().parent
     options = [Path(*path.parts[-count:]) for count in range(2, len(path.parts))]

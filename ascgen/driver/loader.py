@@ -17,9 +17,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ascgen.driver import UsageError
+from ascgen.driver import UsageError, compiler
 from ascgen.driver.compiled import Compiled, PipelineBuilder, PipelineStages
-from ascgen.driver.compiler import compile_ir, compile_kernels, compile_with_pipelines
 from ascgen.driver.ir_sources import sources_of_ir
 from ascgen.driver.timeout import time_limit
 from ascgen.driver.user_imports import importing_beside, is_users_file, root_of
@@ -50,7 +49,7 @@ def load(
         data = re.sub(rb"\r\n?", b"\n", data)
         with time_limit(path):
             text = _decoded(data, path, "utf-8-sig", _AS_UTF8)
-            compiled = compile_ir(text, path, arch, pipeline_stages)
+            compiled = compiler.compile_ir(text, path, arch, pipeline_stages)
         sources = {file: file for file in sources_of_ir(compiled)}
         yield replace(compiled, paths={**sources, **compiled.paths})
         return
@@ -64,16 +63,16 @@ def load(
 
 def _compile(module: types.ModuleType, path: str, arch: Arch) -> Compiled:
     values = vars(module).values()
-    kernels = list({id(v): v for v in values if isinstance(v, Kernel)}.values())
+    kernels = list(dict.fromkeys(each for each in values if isinstance(each, Kernel)))
     doc = module_doc(module, path)
     members = (each for value in values for each in _members(value))
     if builders := [each for each in members if isinstance(each, PipelineBuilder)]:
         builders = list(dict.fromkeys(builders))
-        return compile_with_pipelines(builders, kernels, path, arch, doc)
+        return compiler.compile_with_pipelines(builders, kernels, path, arch, doc)
     if not kernels:
         none = Invalid("this file has no kernel", "mark a function with @asc.kernel")
         raise none.at(Loc(path, 1))
-    return compile_kernels(kernels, path, arch, doc, whole_file=True)
+    return compiler.compile_kernels(kernels, path, arch, doc, whole_file=True)
 
 
 def _members(value: object) -> Iterable[Any]:
@@ -103,20 +102,18 @@ def _decoded(data: bytes, path: str, encoding: str, hint: str) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise Invalid("this file is UTF-16", _AS_UTF8, "syntax").at(Loc(path, 1, 1))
     if b"\0" in data:
-        above = data[: data.index(b"\0")].split(b"\n")
+        above = data[: data.index(b"\0")].decode(errors="replace")
         wrong = Invalid(
             "this line has a NUL byte", f"remove it, or {_AS_UTF8}", "syntax"
         )
-        raise wrong.at(
-            Loc(path, len(above), len(above[-1].decode(errors="replace")) + 1)
-        )
+        raise wrong.at(compiler.end_of(above, path))
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
-        lines = error.object[: error.start].decode(encoding).split("\n")
+        above = error.object[: error.start].decode(encoding)
         name = encoding.removesuffix("-sig").upper()
         wrong = Invalid(f"this line is not {name}", hint, "syntax")
-        raise wrong.at(Loc(path, len(lines), len(lines[-1]) + 1)) from None
+        raise wrong.at(compiler.end_of(above, path)) from None
 
 
 def _check_encoding(data: bytes, path: str) -> None:
@@ -164,11 +161,8 @@ def users_code(start: Loc) -> Iterator[None]:
     except HazardError:
         raise
     except SyntaxError as error:
-        loc = Loc(
-            error.filename or start.file,
-            max(error.lineno or 1, 1),
-            max(error.offset or 0, 0),
-        )
+        line, column = max(error.lineno or 1, 1), max(error.offset or 0, 0)
+        loc = Loc(error.filename or start.file, line, column)
         raise Invalid(error.msg or "invalid syntax", code="syntax").at(loc) from None
     except (Exception, SystemExit) as error:
         hint = ""
@@ -181,6 +175,5 @@ def users_code(start: Loc) -> Iterator[None]:
             except AttributeError as reason:
                 message = str(reason)
                 hint = suggestion(missing[1], dir(sys.modules["ascgen"]))
-        raise Invalid(message, hint).at(
-            users_line(error, start.file) or start
-        ) from None
+        loc = users_line(error, start.file) or start
+        raise Invalid(message, hint).at(loc) from None

@@ -77,10 +77,8 @@ def each_file(
             raise UsageError(str(error)) from None
         except KeyboardInterrupt as stop:
             outcome.diagnostics = distinct(outcome.diagnostics)
-            if place := users_line(stop, path):
-                outcome.remarks = [f"Python was at {place.file}:{place.line}"]
-            else:
-                outcome.remarks = []
+            at = users_line(stop, path)
+            outcome.remarks = [f"Python was at {at.file}:{at.line}"] if at else []
             raise Interrupted(outcome) from None
         finally:
             if path.lower().endswith(".ir"):  # it can name any file as its source

@@ -1,4 +1,4 @@
-"""The last of the limits: whatever a file holds, compiling it comes to an end."""
+"""Limits the CPU time that compiling one file may take."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class _TimeIsUp(BaseException):
     """No Exception, since the front end turns those of the user's objects into reports."""
 
 
-def _ring(*_: object) -> None:
+def _time_is_up(*_: object) -> None:
     raise _TimeIsUp
 
 
@@ -31,7 +31,7 @@ def time_limit(path: str) -> Iterator[None]:
     seconds = SECONDS
     with contextlib.suppress(ValueError):
         seconds = min(max(seconds, float(os.environ.get("ASCGEN_TIMEOUT", 0))), 1e6)
-    before = signal.signal(signal.SIGVTALRM, _ring)
+    before = signal.signal(signal.SIGVTALRM, _time_is_up)
     try:
         try:
             signal.setitimer(signal.ITIMER_VIRTUAL, seconds)

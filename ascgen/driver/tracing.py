@@ -9,7 +9,7 @@ import functools
 import inspect
 import numbers
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,6 @@ from ascgen.driver.running import cases, run_files
 from ascgen.driver.running.targets import Found, Interpreter
 from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
 from ascgen.hw.arch import Chip
-from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, listing
 from ascgen.ir.types import DTYPES, DType
 from ascgen.sim.host import Collect
@@ -39,7 +38,7 @@ from ascgen.trace.timeline import Timeline
 
 _FORMATS: dict[str, Callable[[Report], bytes]] = {".html": html, ".json": perfetto}
 _SIGNATURES = b"<title>ascgen trace</title>", b'"ascgen_trace_version"'
-_LEAST, _MOST = 1e-3, 1e9  # of a parameter of the cost model
+_MIN, _MAX = 1e-3, 1e9  # of a parameter of the cost model
 
 
 @dataclass(frozen=True)
@@ -80,13 +79,13 @@ def _costs(assignments: Sequence[str]) -> Costs:
     names = [each.name for each in dataclasses.fields(Costs)]
     values: dict[str, float] = {}
     for name, text in run_files.pairs_of(assignments, names).items():
-        least = 0 if name.endswith(("_ns", "_cycles")) else _LEAST
+        least = 0 if name.endswith(("_ns", "_cycles")) else _MIN
         with contextlib.suppress(ValueError):
-            if least <= float(text) <= _MOST:
+            if least <= float(text) <= _MAX:
                 values[name] = float(text)
         if name not in values:
             raise UsageError(
-                f"--cost {name}={text}: expected a number from {least:g} to {_MOST:g}"
+                f"--cost {name}={text}: expected a number from {least:g} to {_MAX:g}"
             )
     return Costs(**values)
 
@@ -110,9 +109,7 @@ def _parameter(name: str, text: str, old: Any) -> Any:
 def _one_round(maker: CaseMaker, assignments: Sequence[str]) -> CaseMaker:
     """`maker` with other parameters. It gives launches only the first time that it is called."""
     declared = list(inspect.signature(maker.function).parameters.values())[1:]
-    old = {
-        each.name: each.default for each in declared if each.default is not each.empty
-    }
+    old = {p.name: p.default for p in declared if p.default is not p.empty}
     old |= maker.params
     known = {"cores": 8} | old
     pairs = run_files.pairs_of(assignments, list(known))
@@ -121,16 +118,11 @@ def _one_round(maker: CaseMaker, assignments: Sequence[str]) -> CaseMaker:
     rounds = iter([True])
 
     @functools.wraps(maker.function)
-    def function(*args: Any, **params: Any) -> Any:
+    def function(*args: Any, **params: Any) -> Iterator[Any]:
         made = maker.function(*args, **params) if next(rounds, False) else []
-        return (
-            (
-                replace(case, cores=cores)
-                if cores is not None and isinstance(case, Case)
-                else case
-            )
-            for case in cases.launches_in(made)
-        )
+        for case in cases.launches_in(made):
+            sets_cores = cores is not None and isinstance(case, Case)
+            yield replace(case, cores=cores) if sets_cores else case
 
     return replace(maker, function=function, params=maker.params | given)
 
@@ -142,12 +134,8 @@ def _case(compiled: Compiled, inputs: Inputs) -> tuple[Kernel, CaseMaker] | None
     kernels = [k for k in compiled.kernels if inputs.kernel in (None, k.name)]
     choices = [(kernel, maker) for kernel in kernels for maker in kernel.cases]
     if inputs.case is None:
-        tensors = {
-            param.name
-            for kernel in compiled.module.kernels
-            for param in kernel.params
-            if isinstance(param, n.TensorParam)
-        } - set(choices[0][1].params if choices else ())
+        tensors = {t for k in compiled.module.kernels for t in run_files.tensors_of(k)}
+        tensors -= set(choices[0][1].params if choices else ())
         files = any(value.partition("=")[0] in tensors for value in inputs.values)
         return None if files or not choices else choices[0]
     for kernel, maker in choices:

@@ -127,9 +127,8 @@ def checked(
         messages = _messages(name, value)
         expect[name] = [replace(each, data=_copied(each.data)) for each in messages]
     after_ms = check_integer("after_ms", burst.after_ms, *_U32, repr)
-    left = (
-        None if burst.left is None else check_integer("left", burst.left, *_U32, repr)
-    )
+    if (left := burst.left) is not None:
+        left = check_integer("left", left, *_U32, repr)
     return replace(burst, inputs=given, expect=expect, after_ms=after_ms, left=left)
 
 

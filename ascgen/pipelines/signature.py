@@ -127,21 +127,17 @@ class Signature:
         """`task` must have a slot for each of the `inputs` or `outputs`."""
         names = [port.name for port in getattr(self, which)]
         if len(task[which]) != len(names):
+            advice = f"give it the slots of {listing(names)}, in that order"
             raise Invalid(
                 f"{task} has {counted(len(task[which]), which[:-1])}, but "
                 f"{self.kernel.name} has {len(names)} on queues",
-                (
-                    f"give it the slots of {listing(names)}, in that order"
-                    if names
-                    else ""
-                ),
+                advice if names else "",
             )
 
     def _scalar(self, param: n.ScalarParam) -> int | float:
         name, dtype = param.name, param.dtype
         if name not in self.values:
-            advice = f'give it as values={{"{name}": ...}}'
-            raise Invalid(f"the scalar {name} has no value", advice)
+            raise Invalid(f"the scalar {name} has no value", _how_to_give(name))
         value: int | float = self.values[name]
         if not dtype.is_float:
             return check_integer(name, value, *dtype.limits)
@@ -160,14 +156,11 @@ class Signature:
                 )
         cores = self.values.get("cores", self.kernel.cores)
         sizes = {"cores": check_integer("cores", cores, 1, INT_MAX)}
-        for dim in self.dims:
-            if dim.name in self.values:
-                top = INT_MAX if dim.max is None else dim.max
-                sizes[dim.name] = check_integer(
-                    dim.name, self.values[dim.name], dim.min, top
-                )
-                if sizes[dim.name] % dim.multiple_of:
-                    raise Invalid(f"{dim.name} must be a multiple of {dim.multiple_of}")
+        for dim in (each for each in self.dims if each.name in self.values):
+            value, top = self.values[dim.name], INT_MAX if dim.max is None else dim.max
+            sizes[dim.name] = check_integer(dim.name, value, dim.min, top)
+            if value % dim.multiple_of:
+                raise Invalid(f"{dim.name} must be a multiple of {dim.multiple_of}")
         return sizes
 
     def _measure(self, inputs: list[n.TensorParam]) -> dict[str, n.Expr]:
@@ -186,10 +179,8 @@ class Signature:
         found = solve_all(axes, set(left), self._bounds)
         for size in left:
             if size not in found:
-                raise Invalid(
-                    f"no axis of an input on a queue tells the dim {size.name}",
-                    f'give it as values={{"{size.name}": ...}}',
-                )
+                message = f"no axis of an input on a queue tells the dim {size.name}"
+                raise Invalid(message, _how_to_give(size.name))
         return {
             d.name: found[d].or_else(_NO_SIZE) for d in found if isinstance(d, n.Dim)
         }
@@ -229,6 +220,10 @@ def signature_of(module: n.Module, pipeline: Pipeline) -> Signature | None:
         return Signature(module, pipeline.executor)
 
 
+def _how_to_give(name: str, value: str = "...") -> str:
+    return f'give it as values={{"{name}": {value}}}'
+
+
 def _is_input(param: n.TensorParam) -> bool:
     return param.role is n.Role.IN
 
@@ -257,9 +252,7 @@ def _variant(module: n.Module, name: str, values: Mapping[str, Any]) -> n.Kernel
         choices = list(dict.fromkeys(dict(k.dtypes)[variable].name for k in variants))
         chosen = values.get(variable, choices[0] if len(choices) == 1 else None)
         if chosen not in choices:
-            raise Invalid(
-                f"the dtype {variable} must be {listing(choices, 'or')}",
-                f'give it as values={{"{variable}": asc.{choices[0]}}}',
-            )
+            message = f"the dtype {variable} must be {listing(choices, 'or')}"
+            raise Invalid(message, _how_to_give(variable, f"asc.{choices[0]}"))
         variants = [k for k in variants if dict(k.dtypes)[variable].name == chosen]
     return variants[0]

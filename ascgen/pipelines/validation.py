@@ -19,7 +19,7 @@ from ascgen.pipelines.nodes import (
     value_text,
 )
 from ascgen.pipelines.signature import signature_of
-from ascgen.pipelines.tasks import TASKS, U32, Element, Layout
+from ascgen.pipelines.tasks import TASKS, U32, Element
 
 _KINDS = {"number": int, "text": str, "tensor type": TensorType}
 
@@ -145,7 +145,14 @@ def _check_task(task: Step, names: Mapping[str, str]) -> None:
             raise Invalid(f"{each.name} must be a list")
         for value in task[each.name] if each.count else [task[each.name]]:
             _check_value(each.name, value, each.element, names)
-    _check_lengths(task, layout)
+    for part in (each for each in given if each.count):
+        first = layout.first_list(part.count).name
+        length, needed = len(task[part.name]), len(task[first])
+        if length != needed and (length or not part.optional):
+            raise Invalid(
+                f"{task.op} needs as many {part.name} as {first}, "
+                f"but has {length} and {needed}"
+            )
     slots = (part.count for part in layout.trailer if part.is_slots)
     count = sum(len(task[layout.first_list(c).name]) if c else 1 for c in slots)
     _check_names(task, wanted, count)
@@ -163,18 +170,6 @@ def _check_value(
     elif isinstance(value, Name) and names.get(value) != what:
         others = [each for each, kind in names.items() if kind == what]
         raise Invalid(f"there is no {what} {value}", suggestion(value, others))
-
-
-def _check_lengths(task: Step, layout: Layout) -> None:
-    for part in layout.trailer:
-        if part.name in task.args:
-            first = layout.first_list(part.count).name
-            length, wanted = len(task[part.name]), len(task[first])
-            if length != wanted and (length or not part.optional):
-                raise Invalid(
-                    f"{task.op} needs as many {part.name} as {first}, "
-                    f"but has {length} and {wanted}"
-                )
 
 
 def _check_limits(task: Step) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, counted
@@ -14,17 +14,14 @@ from ascgen.pipelines.validation import check_depths
 
 
 def check_statically(
-    module: n.Module, pipelines: Sequence[Pipeline]
+    module: n.Module, pipeline: Pipeline
 ) -> tuple[list[Diagnostic], list[str]]:
     """The findings, and the statements of what is proved. What is not ruled out is a warning."""
-    found, proved = list[Diagnostic](), list[str]()
-    for pipeline in pipelines:
-        check_depths(pipeline)
-        verdict = explore(pipeline)
-        found += verdict.found or _warnings(module, pipeline, verdict)
-        if verdict.complete and not verdict.found:
-            proved += _statements(pipeline, verdict)
-    return found, proved
+    check_depths(pipeline)
+    if (verdict := explore(pipeline)).found:
+        return verdict.found, []
+    proved = _statements(pipeline, verdict) if verdict.complete else []
+    return list(_warnings(module, pipeline, verdict)), proved
 
 
 def _warnings(
@@ -40,9 +37,8 @@ def _warnings(
     if signature := signature_of(module, pipeline):
         for index, port in enumerate(signature.inputs):
             if not pipeline.is_described(index):
-                yield reports.unchecked_input(
-                    pipeline.tasks_of("prepare")[0], port.name
-                )
+                prepare = pipeline.tasks_of("prepare")[0]
+                yield reports.unchecked_input(prepare, port.name)
         for port in signature.outputs:
             if not (port.whole or port.cleared):
                 yield reports.uncleared_output(signature.executor, port.name)

@@ -89,12 +89,6 @@ def _nearest(start: Path) -> Settings:
     return Settings()
 
 
-def _beside(file: str, path: str) -> str:
-    return os.path.normpath(
-        os.path.join(os.path.dirname(file), os.path.expanduser(path))
-    )
-
-
 def _table(path: str) -> Any:
     if sys.version_info >= (3, 11):
         import tomllib
@@ -144,7 +138,10 @@ def _checked(table: Any, path: str) -> Settings:
     for key, value in table.items():
         if fault := _fault(key, value):
             raise UsageError(f"{path}: in [tool.ascgen], {fault}")
-        values[_KEYS[key][0]] = _beside(path, value) if key == "out" else value
+        values[_KEYS[key][0]] = value
+    if "folder" in values:
+        folder = os.path.expanduser(values["folder"])
+        values["folder"] = os.path.normpath(os.path.join(os.path.dirname(path), folder))
     patterns = values.pop("files", ())
     if layout := values.pop("layout", None):  # it only stands for a transport
         transport = values.setdefault("transport", LAYOUTS[layout].transports[0].name)
@@ -158,10 +155,9 @@ def _fault(key: str, value: Any) -> str:
         hint = suggestion(key, _KEYS) or f"the keys are {listing(list(_KEYS))}"
         return f"there is no key {key}; {hint}"
     name, types, words = _KEYS[key]
-    items = value if isinstance(value, list) else [value] * isinstance(value, str)
-    if type(value) not in types or not all(
-        isinstance(item, str) and "\0" not in item for item in items
-    ):
+    items = value if isinstance(value, list) else [value]
+    is_text = all(isinstance(item, str) and "\0" not in item for item in items)
+    if type(value) not in types or (type(value) in (str, list) and not is_text):
         return f"{key} must be {words}, not {value!r}"
     if name in CHOICES and value not in CHOICES[name]:
         return f"{key} must be {listing(CHOICES[name], 'or')}, not {value!r}"

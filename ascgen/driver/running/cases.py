@@ -1,9 +1,8 @@
-"""Runs a kernel's cases, and holds what comes out against what they expect."""
+"""Runs a kernel's cases, and compares the results with what they expect."""
 
 from __future__ import annotations
 
 import inspect
-import itertools
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,6 +29,7 @@ from ascgen.ir.diagnostics import (
     HazardError,
     Invalid,
     Label,
+    Loc,
     blaming,
     distinct,
 )
@@ -130,10 +130,7 @@ class Trial:
                 rtol, atol = (tolerance(each, name) for each in (case.rtol, case.atol))
                 compare(name, outputs, wanted, rtol, atol, where)
             except Invalid as error:
-                related = (Label(self.maker.loc, "expected by this case"),)
-                diagnostic = Diagnostic(
-                    error.code, error.message, kernel.loc, "", related, help=error.help
-                )
+                diagnostic = unmet(self.maker, error, kernel.loc)
                 element = error.element if isinstance(error, Mismatch) else None
                 found.append(Wrong(diagnostic, index, rank, name, element))
         return found
@@ -163,6 +160,12 @@ class Trial:
             )
             for d, number in sorted(found, key=lambda each: each[1])
         )
+
+
+def unmet(maker: CaseMaker, error: Invalid, loc: Loc) -> Diagnostic:
+    """The report that the kernel or queue at `loc` does not give what a case expects."""
+    related = (Label(maker.loc, "expected by this case"),)
+    return Diagnostic(error.code, error.message, loc, "", related, help=error.help)
 
 
 def _missed(case: Case, came: Sequence[Diagnostic]) -> str:
@@ -225,25 +228,15 @@ def _explored(trial: Trial, launches: Sequence[Launch], target: Target) -> Found
 
     target.readings = readings = Readings(target.replays_polls)
     found, target.readings = _run(trial, launches, target), None
-    return found or Replays(replay, target.schedule).search(
-        [*readings.contested.values()]
-    )
+    contested = list(readings.contested.values())
+    return found or Replays(replay, target.schedule).search(contested)
 
 
 def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     rng = rng_for(maker)
-    cases: list[Case] = []
     with users_code(maker.loc):
-        check_parameters(maker)
-        for _ in range(ROUNDS):
-            made = launches_in(maker.function(rng, **maker.params))
-            first = itertools.islice(made, MAX_LAUNCHES + 1)
-            if len(new := list(map(_snapshot, first))) > MAX_LAUNCHES:
-                raise Invalid(
-                    f"{maker.function.__name__} gives over {MAX_LAUNCHES} launches",
-                    "does its loop end?",
-                ).at(maker.loc)
-            cases += new
+        rounds = (call_case(maker, rng, "launches") for _ in range(ROUNDS))
+        cases = [_snapshot(case) for made in rounds for case in made]
     with blaming(maker.loc):
         if not cases or not all(isinstance(case, Case) for case in cases):
             raise Invalid(
@@ -258,7 +251,18 @@ def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     return Trial(compiled, maker, cases, requests, list(range(1, len(cases) + 1)))
 
 
-def check_parameters(maker: CaseMaker) -> None:
+def call_case(maker: CaseMaker, rng: np.random.Generator, what: str) -> Iterator[Any]:
+    """`what` one call of a case function gives: launches or bursts."""
+    with users_code(maker.loc):
+        _check_parameters(maker)
+        for count, each in enumerate(launches_in(maker.function(rng, **maker.params))):
+            if count == MAX_LAUNCHES:
+                message = f"{maker.function.__name__} gives over {MAX_LAUNCHES} {what}"
+                raise Invalid(message, "does its loop end?").at(maker.loc)
+            yield each
+
+
+def _check_parameters(maker: CaseMaker) -> None:
     """Python's own words for a forgotten `rng` blame another parameter."""
     function = maker.function
     if not inspect.isfunction(function):
@@ -295,9 +299,8 @@ def rng_for(maker: CaseMaker) -> np.random.Generator:
 
 def launches_in(made: Any) -> Iterable[Any]:
     """What a case function gave, which is one launch or several."""
-    return (
-        made if isinstance(made, Iterable) and not isinstance(made, Mapping) else [made]
-    )
+    several = isinstance(made, Iterable) and not isinstance(made, Mapping)
+    return made if several else [made]
 
 
 def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Request:
@@ -308,12 +311,11 @@ def _request(compiled: Compiled, kernel: Kernel, case: Case, ranks: int) -> Requ
         raise Invalid(
             "error= takes a diagnostic code, or text from the message of an asc.require"
         )
-    if case.error_ranks is not None:
-        listed = isinstance(case.error_ranks, (Sequence, np.ndarray))
-        required = _expects_requirement(case)
-        if not (
-            required and listed and all(r in range(ranks) for r in case.error_ranks)
-        ):
+    if (failing := case.error_ranks) is not None:
+        fits = _expects_requirement(case) and isinstance(
+            failing, (Sequence, np.ndarray)
+        )
+        if not (fits and all(rank in range(ranks) for rank in failing)):
             raise Invalid(
                 "error_ranks= takes a list of the ranks on which the asc.require of error= fails"
             )

@@ -1,4 +1,4 @@
-"""Holds one output against the value that a case expects."""
+"""Compares one output with the value that a case expects."""
 
 from __future__ import annotations
 
@@ -75,14 +75,11 @@ def compare(
         )
     if not good.all():
         first, index, element = _first(name, ~good)
+        hint = f"the expected array is {wanted.dtype}, not {actual.dtype}"
         raise Mismatch(
             f"{element} is {actual[index]}{where}, "
             f"but the case expects {wanted[index]} ({np.sum(~good)} of {good.size} elements differ)",
-            (
-                ""
-                if actual.dtype == wanted.dtype
-                else f"the expected array is {wanted.dtype}, not {actual.dtype}"
-            ),
+            "" if actual.dtype == wanted.dtype else hint,
             first,
         )
 

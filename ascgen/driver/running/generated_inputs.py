@@ -90,9 +90,8 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
     for edge in [*edges, None]:
         for name in limits:
             sizes = {other: fitted(other, 2) for other in limits}
-            yield sizes | {
-                name: fitted(name, limits[name][1] if edge is None else edge)
-            }, 1
+            sizes[name] = fitted(name, limits[name][1] if edge is None else edge)
+            yield sizes, 1
         if edge and not limits:
             yield {}, edge
 
@@ -108,9 +107,7 @@ def _with_distinct_data(code: KernelCode) -> Iterator[tuple[Sizes, int | None]]:
             yield sizes, None
 
 
-def _filled(
-    shape: list[int], dtype: DType, fill: int | None
-) -> np.ndarray[Any, np.dtype[Any]]:
+def _filled(shape: list[int], dtype: DType, fill: int | None) -> np.ndarray[Any, Any]:
     if dtype.is_float:
         return np.ones(shape, dtype.numpy)
     if fill is None:
@@ -133,14 +130,10 @@ def _launches(
     fill: int | None,
     absent: tuple[str, ...],
 ) -> list[Launch]:
-    """None, if the host would refuse them or they are too large."""
+    """Empty if the host would refuse them or they are too large."""
     kernel, values = code.kernel, dict[str, object](sizes)
-    known = {
-        "ranks": ranks,
-        "cores": kernel.cores,
-        "ranks_per_server": kernel.ranks_per_server or ranks,
-        **sizes,
-    }
+    servers = kernel.ranks_per_server or ranks
+    known = {"ranks": ranks, "cores": kernel.cores, "ranks_per_server": servers} | sizes
     try:
         in_gm = (ref for ref, _ in code.usage.tensors if ref.type.space is GM)
         if sum(abs(evaluate(byte_size(ref.type), known)) for ref in in_gm) > _MAX_BYTES:
@@ -151,19 +144,16 @@ def _launches(
             elif param.name in absent:
                 continue
             elif param.optional or param.role is not n.Role.OUT:
-                dtype, shape = param.ref.type.dtype, [
-                    evaluate(s, known) for s in param.ref.type.shape
-                ]
-                values[param.name] = _filled(shape, dtype, fill)
-        rounds = (
-            3 if code.usage.windows or contains(code.usage.functions, n.Epoch) else 1
-        )
+                shape = [evaluate(size, known) for size in param.ref.type.shape]
+                values[param.name] = _filled(shape, param.ref.type.dtype, fill)
+        has_state = code.usage.windows or contains(code.usage.functions, n.Epoch)
+        rounds = 3 if has_state else 1
         return Binder(ranks, chip).bind([Request([code], [values] * ranks)] * rounds)
     except (HazardError, ArithmeticError, ValueError):
         return []
 
 
-def rank_counts(code: KernelCode) -> list[int]:
+def _rank_counts(code: KernelCode) -> list[int]:
     """The counts to try, in order, until the kernel's constraints take one."""
     usage = code.usage
     builtins = set(find([usage.functions, usage.windows], n.Builtin))
@@ -176,28 +166,46 @@ def rank_counts(code: KernelCode) -> list[int]:
     return counts + sorted(near.intersection(range(1, _MAX_RANKS + 1)) - set(counts))
 
 
+def try_boundary_sizes(
+    compiled: Compiled, code: KernelCode, chip: Chip, ranks: int | None
+) -> Tried | None:
+    """None if another kernel shares a window: `code` may be only one step of a protocol."""
+    kernel, usage = code.kernel, code.usage
+    others = [
+        each for each in compiled.program.kernels if each.kernel.name != kernel.name
+    ]
+    if any(
+        window in other.usage.windows for other in others for window in usage.windows
+    ):
+        return None
+    # A kernel can bound its dims, but not its scalars and inputs, so those may cause an overflow.
+    takes_values = contains([kernel.params, usage.functions], n.ScalarParam, n.Load)
+
+    def wanted(diagnostic: Diagnostic) -> bool:
+        return not (takes_values and diagnostic.code == "int-overflow")
+
+    return try_inputs(compiled, code, chip, wanted, vary_data=False, ranks=ranks)
+
+
 def try_inputs(
     compiled: Compiled,
     code: KernelCode,
     chip: Chip,
-    ranks: list[int],
     wanted: Callable[[Diagnostic], bool],
     vary_data: bool,
+    ranks: int | None = None,
 ) -> Tried:
     """Finds the `wanted` reports. A launch whose requirement fails says nothing."""
     seen: set[object] = set()
     result = Tried()
     operations, work, ran = 0, 0, 0
-    absences = _absences(code.kernel)
-    scenarios = _with_distinct_data(code)
-    for (sizes, fill), absent in itertools.product(scenarios, absences):
+    absences, counts = _absences(code.kernel), [ranks] if ranks else _rank_counts(code)
+    for (sizes, fill), absent in itertools.product(_with_distinct_data(code), absences):
         fill = fill if vary_data else 1
         if (key := (frozenset(sizes.items()), fill, absent)) in seen:
             continue
         seen.add(key)
-        attempts = (
-            _launches(code, chip, count, sizes, fill, absent) for count in ranks
-        )
+        attempts = (_launches(code, chip, each, sizes, fill, absent) for each in counts)
         if not (launches := next(filter(None, attempts), [])):
             continue
         count = len(launches[0].sizes)
@@ -207,9 +215,7 @@ def try_inputs(
         # At small sizes, a while loop that runs this long is more likely endless than large.
         if not (code.usage.has(n.While) and _is_small(code, sizes)):
             machine.context.budget = budget
-        found = [
-            diagnostic for diagnostic, _ in machine.run(launches, lambda *outputs: None)
-        ]
+        found = [each for each, _ in machine.run(launches, lambda *outputs: None)]
         refused = any(diagnostic.code == "requirement" for diagnostic in found)
         if refused:
             found = [d for d in found if d.code in WITHIN_A_CORE]
@@ -223,10 +229,9 @@ def try_inputs(
         if budget.left < 0:
             result.stopped.append(case)
         ran += 1
-        ticks = machine.operations
-        operations += max(ticks, _BUDGET - budget.left - budget.extra)
+        operations += max(machine.operations, _BUDGET - budget.left - budget.extra)
         work += _BUDGET - budget.left
-        # A fault ends its launch and may hide another, so all the small sizes get their turn.
+        # A fault ends its launch and may hide another, so all the small sizes are tried.
         enough = len(_SMALL) if result.found else _MAX_LAUNCHES
         spent = operations > _MAX_OPERATIONS or work > _BUDGET
         if ran >= enough * len(absences) or spent:
@@ -235,10 +240,7 @@ def try_inputs(
 
 
 def _label(code: KernelCode, sizes: Mapping[str, int | None], ranks: int) -> str:
-    named = {
-        **dict(code.kernel.dtypes),
-        **({"ranks": ranks} if ranks > 1 else {}),
-        **sizes,
-    }
+    count = {"ranks": ranks} if ranks > 1 else {}
+    named = {**dict(code.kernel.dtypes), **count, **sizes}
     given = ", ".join(f"{name}={value}" for name, value in named.items())
     return f"{code.kernel.name}({given}), a generated test input"

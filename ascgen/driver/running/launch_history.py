@@ -23,10 +23,8 @@ from ascgen.sim.request import Arrays
 _LAUNCHES = 16
 _BYTES = 64 << 20  # of the inputs that are copied
 _REPLAYS = 16  # after one launch
-_ROUNDING = {
-    2: 2.0**-6,
-    4: 2.0**-18,
-}  # of sums in another order, by the size of a float
+# The error of a sum in another order, by the size of a float.
+_ROUNDING = {2: 2.0**-6, 4: 2.0**-18}
 
 
 class LaunchHistory:
@@ -62,12 +60,8 @@ class LaunchHistory:
         return found
 
     def _run(self, schedule: Schedule, readings: Readings, collect: Collect) -> Found:
-        machine = Machine(
-            self._machine.context.arch,
-            len(self._machine.hosts),
-            schedule,
-            open_ended=True,
-        )
+        arch, ranks = self._machine.context.arch, len(self._machine.hosts)
+        machine = Machine(arch, ranks, schedule, open_ended=True)
         machine.context.readings, machine.context.times = readings, self._times
         return machine.run(self._launches, collect, last=True)
 
@@ -118,7 +112,7 @@ def _difference(
     except Mismatch as error:
         index = np.unravel_index(error.element, wanted.shape)
         element = element_name(name, index)
-        where = f" on rank {rank}" * (len(launch.sizes) > 1)
+        where = f" on rank {rank}" if len(launch.sizes) > 1 else ""
         message = f"{element} may be {outputs[name][index]} or {wanted[index]}{where}, depending on timing"
         return Diagnostic("wrong-value", message, launch.code.kernel.loc)
     return None

@@ -1,4 +1,4 @@
-"""Spreads calls over copies of this process, and sees to it that none outlives the run."""
+"""Spreads calls over copies of this process, and ends them all when the run ends."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def spread(
 
 
 @contextlib.contextmanager
-def _undisturbed() -> Iterator[None]:
+def _signals_blocked() -> Iterator[None]:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
     try:
         yield
@@ -73,7 +73,7 @@ def _start(
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(work, theirs, [ours, *workers]))
-    with theirs, _undisturbed():
+    with theirs, _signals_blocked():
         process.start()
         workers[ours] = process
     return ours
@@ -109,12 +109,12 @@ def _died(process: BaseProcess, task: str) -> UsageError:
     status = process.exitcode or 0
     names = {-each.value: each.name for each in signal.Signals}
     how = f"died of {names[status]}" if status in names else f"ended with {status}"
-    advice = "; if memory ran out, lower --jobs" * (status == -signal.SIGKILL)
+    advice = "; if memory ran out, lower --jobs" if status == -signal.SIGKILL else ""
     return UsageError(f"the process that ran {task} {how}{advice}")
 
 
 def _stop(workers: dict[Connection, BaseProcess], busy: Iterable[Connection]) -> None:
-    with _undisturbed():
+    with _signals_blocked():
         for each in busy:
             workers[each].terminate()
         for each in workers:

@@ -21,7 +21,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
-from ascgen.ir.types import BF16, DTYPES, DType
+from ascgen.ir.types import BF16, DTYPES
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Arrays, Request
 from ascgen.sim.to_python.program import KernelCode
@@ -47,17 +47,18 @@ def variants_of(compiled: Compiled, name: str | None) -> list[KernelCode]:
     return compiled.variants(name)
 
 
+def tensors_of(kernel: n.Kernel) -> dict[str, n.TensorParam]:
+    return {p.name: p for p in kernel.params if isinstance(p, n.TensorParam)}
+
+
 def pairs_of(assignments: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
         if not equals or name not in known:
+            message = f"{assignment}: expected NAME=VALUE for {listing(known, 'or')}"
             hint = suggestion(name, known) if equals else ""
-            raise UsageError(
-                f"{assignment}: expected NAME=VALUE for {listing(known, 'or')}; {hint}".rstrip(
-                    "; "
-                )
-            )
+            raise UsageError(f"{message}; {hint}" if hint else message)
         if pairs.setdefault(name, value) != value:
             raise UsageError(f"{name} is given twice")
     return pairs
@@ -69,8 +70,10 @@ def _number(name: str, text: str, rank: int, ranks: int, whole: bool) -> int | f
     if len(words) in (1, ranks):
         with contextlib.suppress(ValueError):
             return (int if whole else float)(words[rank % len(words)])
-    each = ", or one for each rank with commas between" * (ranks > 1)
-    raise UsageError(f"{name}={text}: expected a {'whole ' * whole}number{each}")
+    each = ", or one for each rank with commas between" if ranks > 1 else ""
+    raise UsageError(
+        f"{name}={text}: expected a {'whole ' if whole else ''}number{each}"
+    )
 
 
 def _path(text: str, rank: int) -> str:
@@ -128,31 +131,24 @@ def _rank_values(
     variants: Sequence[KernelCode], pairs: Mapping[str, str], rank: int, ranks: int
 ) -> Arrays:
     kernel = variants[0].kernel
-    tensors = [p.name for p in kernel.params if isinstance(p, n.TensorParam)]
-    paths = {name: _path(pairs[name], rank) for name in tensors if name in pairs}
+    paths = {k: _path(pairs[k], rank) for k in tensors_of(kernel) if k in pairs}
+    params = [param for code in variants for param in code.kernel.params]
+    scalars = [param for param in params if isinstance(param, n.ScalarParam)]
     values: Arrays = {}
     for name, text in pairs.items():
         if name in paths:
             values[name] = _load(paths[name])
-        elif name not in dict(kernel.dtypes):
-            # Where the dtype is still open, the spelling decides.
-            kinds = {
-                p.dtype.is_float
-                for code in variants
-                for p in code.kernel.params
-                if isinstance(p, n.ScalarParam) and p.name == name
-            }
-            digits = re.fullmatch(r"[-+\d, ]+", text) is not None
-            whole = True not in kinds or (False in kinds and digits)
-            values[name] = _number(name, text, rank, ranks, whole)
-        elif text in (
-            options := {dict(code.kernel.dtypes)[name].name for code in variants}
-        ):
+        elif name in dict(kernel.dtypes):
+            options = sorted({dict(code.kernel.dtypes)[name].name for code in variants})
+            if text not in options:
+                raise UsageError(f"{name}={text}: expected {listing(options, 'or')}")
             values[name] = DTYPES[text]
         else:
-            raise UsageError(
-                f"{name}={text}: expected {listing(sorted(options), 'or')}"
-            )
+            # Where the dtype is still open, the spelling decides.
+            is_float = {p.dtype.is_float for p in scalars if p.name == name}
+            digits = re.fullmatch(r"[-+\d, ]+", text) is not None
+            whole = not any(is_float) or (digits and not all(is_float))
+            values[name] = _number(name, text, rank, ranks, whole)
     servers = kernel.ranks_per_server or ranks
     sizes = {"ranks": ranks, "cores": kernel.cores, "ranks_per_server": servers}
     own = [param.name for param in kernel.params]
@@ -168,7 +164,7 @@ def _rank_values(
     for name in paths:
         if isinstance(values[name], bytes):
             unknown = size_names(_type(variants, name, values).shape) - set(sizes)
-            some = "all but one of " * (len(unknown) > 1)
+            some = "all but one of " if len(unknown) > 1 else ""
             raise UsageError(
                 f"{paths[name]} has no shape of its own; "
                 f"give {some}{listing(sorted(unknown))} as NAME=VALUE"
@@ -180,26 +176,15 @@ def _type(variants: Sequence[KernelCode], name: str, values: Arrays) -> n.ViewTy
     """The type of the tensor `name`. Raw bytes need the dtypes to be settled."""
 
     def fits(kernel: n.Kernel) -> bool:
-        own: dict[str, DType] = {
-            p.name: p.ref.type.dtype
-            for p in kernel.params
-            if isinstance(p, n.TensorParam)
-        }
-        arrays = (k for k in own if isinstance(values.get(k), np.ndarray))
-        named = all(
-            values.get(variable, dtype) == dtype for variable, dtype in kernel.dtypes
+        return all(values.get(k, dtype) == dtype for k, dtype in kernel.dtypes) and all(
+            values[k].dtype.name == param.ref.type.dtype.numpy_name
+            for k, param in tensors_of(kernel).items()
+            if isinstance(values.get(k), np.ndarray)
         )
-        return named and all(values[k].dtype.name == own[k].numpy_name for k in arrays)
 
-    kernels = [code.kernel for code in variants if fits(code.kernel)] or [
-        variants[0].kernel
-    ]
-    types = [
-        p.ref.type
-        for k in kernels
-        for p in k.params
-        if isinstance(p, n.TensorParam) and p.name == name
-    ]
+    fitting = [code.kernel for code in variants if fits(code.kernel)]
+    kernels = fitting or [variants[0].kernel]
+    types = [tensors_of(kernel)[name].ref.type for kernel in kernels]
     if len(set(types)) > 1 and isinstance(values[name], bytes):
         variable, dtype = next(
             each
@@ -223,37 +208,25 @@ def run_files(
     """The files of each output, by name. Raises HazardError on any report."""
     variants = variants_of(compiled, name)
     kernel, dims = variants[0].kernel, [dim.name for dim in compiled.module.dims]
-    pairs = pairs_of(
-        assignments,
-        [*(p.name for p in kernel.params), *dict(kernel.dtypes), *dims, "cores"],
-    )
-    params = {param.name: param for param in kernel.params}
-    for each in pairs:
-        param = params.get(each)
+    params = [param.name for param in kernel.params]
+    pairs = pairs_of(assignments, [*params, *dict(kernel.dtypes), *dims, "cores"])
+    tensors = tensors_of(kernel)
+    for param in (tensors[each] for each in pairs if each in tensors):
         # An optional output is asked for with a file, which it starts as.
-        if (
-            isinstance(param, n.TensorParam)
-            and param.role is n.Role.OUT
-            and not param.optional
-        ):
-            raise UsageError(
-                f"{each} is an output; -o names the folder that it goes to"
-            )
+        if param.role is n.Role.OUT and not param.optional:
+            message = f"{param.name} is an output; -o names the folder that it goes to"
+            raise UsageError(message)
     values = [_rank_values(variants, pairs, rank, ranks) for rank in range(ranks)]
     cores = {None if "cores" in params else each.pop("cores", None) for each in values}
     if len(cores) > 1:
         raise UsageError("cores must be the same on all ranks")
+    request = Request(variants, values, cores.pop())
     try:
-        launches = Binder(ranks, target.chip).bind(
-            [Request(variants, values, cores.pop())]
-        )
+        launches = Binder(ranks, target.chip).bind([request])
     except HazardError as error:
         raise UsageError(error.diagnostics[0].message) from None
-    files: dict[str, dict[str, bytes]] = {
-        param.name: {}
-        for param in kernel.params
-        if isinstance(param, n.TensorParam) and param.role is not n.Role.IN
-    }
+    written = (p.name for p in tensors.values() if p.role is not n.Role.IN)
+    files: dict[str, dict[str, bytes]] = {name: {} for name in written}
 
     def collect(launch: int, rank: int, outputs: Arrays) -> None:
         for output, array in outputs.items():

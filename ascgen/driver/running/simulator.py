@@ -58,9 +58,8 @@ def _compiled(kernel: Kernel) -> Compiled:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"expected a function marked @asc.kernel, not {kernel!r}")
     if kernel not in _COMPILED:
-        _COMPILED[kernel] = replace(
-            compile_kernels([kernel], kernel.source.file), kernels=()
-        )
+        compiled = compile_kernels([kernel], kernel.source.file)
+        _COMPILED[kernel] = replace(compiled, kernels=())  # or the key would never die
     return _COMPILED[kernel]
 
 
@@ -103,12 +102,11 @@ class Simulator:
                 for name, array in arrays.items()
             }
 
-        file = kernel.source.file
-        binder = self._binders.setdefault(
-            file, Binder(self.ranks, DEFAULT_CHIP, file=file)
-        )
+        if (file := kernel.source.file) not in self._binders:
+            self._binders[file] = Binder(self.ranks, DEFAULT_CHIP, file=file)
         with compiled.locating():
-            launches = binder.bind([self._request(compiled, inputs, dims_and_scalars)])
+            request = self._request(compiled, inputs, dims_and_scalars)
+            launches = self._binders[file].bind([request])
         self._last = []
         found = self._machine.run(launches, collect, not self._machine.gm.open_ended)
         found += self._history.after(launches[0], passed=not found)
@@ -118,9 +116,8 @@ class Simulator:
         )
         if self._last:
             raise HazardError(self._last)
-        return (
-            outputs[0] if isinstance(inputs, Mapping) and self.ranks == 1 else outputs
-        )
+        is_single = isinstance(inputs, Mapping) and self.ranks == 1
+        return outputs[0] if is_single else outputs
 
     def _request(
         self, compiled: Compiled, inputs: PerRank, named: dict[str, Any]
@@ -130,10 +127,9 @@ class Simulator:
         with blaming(variants[0].kernel.loc):
             values = [dict(each) for each in per_rank("inputs", inputs, self.ranks)]
             for name, given in named.items():
-                listed = (
-                    given if isinstance(given, (list, tuple)) else [given] * self.ranks
-                )
-                own = per_rank(name, [{name: value} for value in listed], self.ranks)
+                if not isinstance(given, (list, tuple)):
+                    given = [given] * self.ranks
+                own = per_rank(name, [{name: value} for value in given], self.ranks)
                 for rank, each in enumerate(own):
                     values[rank].update(each)
         return Request(variants, values, cores)
@@ -151,7 +147,6 @@ def simulate(kernel: Any, inputs: Any, **dims_and_scalars: Any) -> Any:
             raise TypeError(f"a pipeline's {name} is set where it is declared")
         return kernel.stages.simulate(kernel, inputs)
     simulator = Simulator(rank_count(inputs))
-    simulator._machine.gm.open_ended = (
-        False  # so writes that nobody waits on go unlogged
-    )
+    # No launch follows, so writes that nobody waits on need no log.
+    simulator._machine.gm.open_ended = False
     return simulator.launch(kernel, inputs, **dims_and_scalars)

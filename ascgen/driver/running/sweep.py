@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
@@ -22,7 +21,7 @@ Task = tuple[int, int]  # a case, and a share of the targets
 class _Result(NamedTuple):
     found: list[Diagnostic] | None
     launched: set[Launched]
-    unreached: list[Loc]
+    unreached: list[Loc]  # if a worker ran it
 
 
 def run_either(
@@ -43,14 +42,11 @@ class Sweep:
     """What it holds is true at any moment, so an interrupted one can still be reported."""
 
     def __init__(
-        self,
-        compiled: Compiled,
-        cases: Sequence[tuple[CaseOwner, CaseMaker]],
-        targets: Sequence[Target],
-        jobs: int,
+        self, compiled: Compiled, targets: Sequence[Target], jobs: int
     ) -> None:
-        self.compiled, self.cases = compiled, cases
-        self.jobs = min(jobs, len(cases) * len(targets))
+        self.compiled = compiled
+        self.cases = [(o, maker) for o in compiled.case_owners for maker in o.cases]
+        self.jobs = min(jobs, len(self.cases) * len(targets))
         # One process makes a case's data once, for all targets.
         self._shares = [[each] for each in targets] if self.jobs > 1 else [targets]
         # The reports of each finished case, or None if it was skipped.
@@ -59,7 +55,7 @@ class Sweep:
         self.uncompared: set[int] = set()  # the cases that expect no value and no error
         self._parts: dict[Task, list[Diagnostic] | None] = {}
         self._failed = 0
-        self._unreached: set[Loc] | None = None
+        self._reached: set[Loc] = set()  # by the launches of workers
 
     def run(self, progress: Progress | None) -> None:
         def tasks() -> Iterator[Task]:
@@ -77,8 +73,8 @@ class Sweep:
 
     def unreached(self) -> list[Loc]:
         """The lines that no launch has reached, here or in a worker."""
-        here, there = self.compiled.program.unreached(), self._unreached
-        return [loc for loc in here if there is None or loc in there]
+        here = self.compiled.program.unreached()
+        return [loc for loc in here if loc not in self._reached]
 
     def _results(self, tasks: Iterator[Task]) -> Generator[tuple[Task, _Result]]:
         if self.jobs <= 1:
@@ -88,17 +84,16 @@ class Sweep:
 
         # Compiled before the fork, so that the workers share it.
         _ = self.compiled.program
-        work = functools.partial(self._work, elsewhere=True)
-        yield from spread(work, tasks, self.jobs, self._name)
+        yield from spread(self._work, tasks, self.jobs, self._name)
 
     def _name(self, task: Task) -> str:
         return self.cases[task[0]][1].label
 
-    def _work(self, task: Task, elsewhere: bool = False) -> _Result:
+    def _work(self, task: Task) -> _Result:
         launched: set[Launched] = set()
         (owner, maker), targets = self.cases[task[0]], self._shares[task[1]]
         found = run_either(self.compiled, owner, maker, targets, launched)
-        unreached = self.compiled.program.unreached() if elsewhere else []
+        unreached = self.compiled.program.unreached() if self.jobs > 1 else []
         return _Result(found, launched, unreached)
 
     def _note(self, task: Task, result: _Result) -> None:
@@ -107,9 +102,7 @@ class Sweep:
         if compares_nothing(result.launched):
             self.uncompared.add(task[0])
         if self.jobs > 1:
-            missed = set(result.unreached)
-            known = missed if self._unreached is None else self._unreached
-            self._unreached = known & missed
+            self._reached |= set(self.unreached()) - set(result.unreached)
         case, self._parts[task] = task[0], result.found
         if case in self.verdicts:
             return

@@ -121,7 +121,7 @@ class Window:
         return self.name("a window")
 
     def name(self, used_as: str) -> str:
-        """Its name at home, so that every kernel calls it the same."""
+        """Its name in the module that declared it, so that every kernel calls it the same."""
         return next((k for k, v in self.home.items() if v is self), used_as)
 
 

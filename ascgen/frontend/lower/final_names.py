@@ -36,9 +36,8 @@ def final_names(module: n.Module) -> n.Module:
     def unshadow(function: T) -> T:
         own = {node.name for node in walk(function) if isinstance(node, _LOCAL)}
         hiding, taken = own & module_level, own | module_level
-        return _renamed(
-            function, {old: unused_name(old, taken) for old in hiding}, _LOCAL
-        )
+        free = {old: unused_name(old, taken) for old in hiding}
+        return _renamed(function, free, _LOCAL)
 
     helpers, kernels = map(unshadow, module.helpers), map(unshadow, module.kernels)
     module = replace(module, helpers=tuple(helpers), kernels=tuple(kernels))

@@ -72,9 +72,8 @@ class Intrinsic:
 
 def intrinsic_of(callee: Value, placement: Placement) -> Intrinsic | None:
     found = callee.value if isinstance(callee, Static) else None
-    return (
-        found if isinstance(found, Intrinsic) and found.placement is placement else None
-    )
+    fits = isinstance(found, Intrinsic) and found.placement is placement
+    return found if fits else None
 
 
 def _from_op_table(spec: OpSpec) -> Intrinsic:
@@ -148,9 +147,8 @@ def _event(
     """Orders pipe dst after pipe src: .set(), .wait()."""
     if (count := constant(ctx.inline_sizes(as_scalar(slots)))) is None:
         raise Invalid("the number of slots must be a constant")
-    kind = validation.event_type(
-        ctx.module.arch, _pipe(ctx, src), _pipe(ctx, dst), count
-    )
+    pipes = _pipe(ctx, src), _pipe(ctx, dst)
+    kind = validation.event_type(ctx.module.arch, *pipes, count)
     name = ctx.new_name(name, "event")
     ctx.emit(n.Event(name, kind, ctx.loc))
     return n.EventRef(name, kind)
@@ -270,9 +268,8 @@ def _elements(
 
 
 def _pipe(ctx: Context, value: Value) -> Pipe:
-    pipe: Pipe = as_static(
-        value, Pipe, f"a pipe: {_one_of(ctx.module.arch.core.pipes)}"
-    )
+    pipes = ctx.module.arch.core.pipes
+    pipe: Pipe = as_static(value, Pipe, f"a pipe: {_one_of(pipes)}")
     return pipe
 
 

@@ -113,8 +113,11 @@ def _bind(
     try:
         return signature.bind(*args, **named)
     except TypeError as error:
-        name, params = ast.unparse(node.func), ", ".join(signature.parameters)
-        raise Invalid(f"{name}: {error}", f"it is {name}({params})") from None
+        name, params = ast.unparse(node.func), signature.parameters.values()
+        shown = (
+            f"{p.name}=..." if p.kind is p.KEYWORD_ONLY else p.name for p in params
+        )
+        raise Invalid(f"{name}: {error}", f"it is {name}({', '.join(shown)})") from None
 
 
 def as_shape(ctx: Context, values: tuple[Value, ...]) -> Shape:

@@ -180,9 +180,8 @@ def _for(ctx: Context, node: ast.For) -> None:
     variables.enter_loop(ctx, node)
     with ctx.block() as out:
         # Python lets the variable outlive the loop and change inside it; a counter does not.
-        if isinstance(ctx.names.get(name), Variable) or name in stored_names(
-            *node.body
-        ):
+        is_assigned = name in stored_names(*node.body)
+        if is_assigned or isinstance(ctx.names.get(name), Variable):
             variables.assign(ctx, name, var := ctx.temporary(f"{name}_counter", INT))
         else:
             var = n.Var(ctx.new_name(name, "counter"), INT)

@@ -51,9 +51,8 @@ def ir_parameters(
 
 def bind_parameters(ctx: Context, params: Mapping[str, Value]) -> None:
     for param in ir_parameters(params):
-        ctx.new_name(
-            param.name, param.type if isinstance(param, n.Var) else "parameter"
-        )
+        kind = param.type if isinstance(param, n.Var) else "parameter"
+        ctx.new_name(param.name, kind)
     for name, value in params.items():
         ctx.names[name] = Variable(value, 0) if isinstance(value, n.Var) else value
 

@@ -7,9 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ascgen.driver.compiled import Compiled
-from ascgen.driver.loader import users_code
-from ascgen.driver.running import cases
-from ascgen.driver.running.cases import MAX_LAUNCHES, Launched
+from ascgen.driver.running.cases import Launched, call_case, rng_for, unmet
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.api.kernels import CaseMaker
@@ -18,7 +16,6 @@ from ascgen.ir.diagnostics import (
     Diagnostic,
     HazardError,
     Invalid,
-    Label,
     Loc,
     blaming,
     counted,
@@ -79,22 +76,9 @@ def _label(target: Target) -> str:
 def make_bursts(
     compiled: Compiled, pipeline: Pipeline, maker: CaseMaker
 ) -> list[Burst]:
-    rng = cases.rng_for(maker)
-
-    def made() -> Iterator[Any]:
-        with users_code(maker.loc):
-            cases.check_parameters(maker)
-            result = maker.function(rng, **maker.params)
-            for count, burst in enumerate(cases.launches_in(result)):
-                if count == MAX_LAUNCHES:
-                    raise Invalid(
-                        f"{maker.function.__name__} gives over {MAX_LAUNCHES} bursts",
-                        "does its loop end?",
-                    ).at(maker.loc)
-                yield burst
-
+    made = call_case(maker, rng_for(maker), "bursts")
     with blaming(maker.loc):
-        bursts = _checked(compiled, pipeline, made())
+        bursts = _checked(compiled, pipeline, made)
     return [*bursts[:-1], replace(bursts[-1], left=bursts[-1].left or 0)]
 
 
@@ -142,9 +126,7 @@ def _compare(
     pipeline: Pipeline, maker: CaseMaker, burst: Burst, result: BurstResult
 ) -> None:
     def wrong(step: Any, error: Invalid, notes: Sequence[str] = ()) -> HazardError:
-        related = (Label(maker.loc, "expected by this case"),)
-        [found] = error.at(step.loc).diagnostics
-        return HazardError([replace(found, related=related, notes=tuple(notes))])
+        return HazardError([replace(unmet(maker, error, step.loc), notes=tuple(notes))])
 
     for name, wanted in burst.expect.items():
         queue, given = pipeline.queues[name], result.delivered[name]

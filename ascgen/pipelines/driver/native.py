@@ -47,7 +47,9 @@ def serve_natively(
     compiled: Compiled, pipeline: Pipeline, bursts: Sequence[Burst], native: Native
 ) -> Iterator[BurstResult]:
     if native not in _RUNNERS:
-        _RUNNERS[native] = _build(compiled, native)
+        emitter, every = native.emitter, compiled.pipelines
+        sources = runner.project(emit(emitter, every), emit_runner(emitter, every))
+        _RUNNERS[native] = runner.build(sources, native.target, native.transport)
     index = compiled.pipelines.index(pipeline)
     script = _script(native.context, pipeline, index, bursts)
     with runner.exchange([script], "the runner") as folder:
@@ -62,12 +64,6 @@ def serve_natively(
             raise NativeError("the runner's results end early") from None
     if failure:
         raise HazardError([runner.explained(failure, _FAILURES, pipeline.loc, "task")])
-
-
-def _build(compiled: Compiled, native: Native) -> Path:
-    emitter, pipelines = native.emitter, compiled.pipelines
-    sources = runner.project(emit(emitter, pipelines), emit_runner(emitter, pipelines))
-    return runner.build(sources, native.target, native.transport)
 
 
 def _bytes(array: Array | None) -> bytes:
@@ -98,7 +94,7 @@ def _script(
 def _creation(host: ContextCode, signature: Signature | None) -> Iterator[int]:
     """The fields of Sizes. No dim of a served kernel is among them."""
     yield from (align_up(dim.min, dim.multiple_of) for dim in host.fixed_dims)
-    if "cores" in host.plan.fixed:
+    if host.fixes_cores:
         yield signature.sizes["cores"] if signature else 1
     dtypes = {w.variable: w.ref.type.dtype for w in host.module.windows}
     dtypes.update(signature.kernel.dtypes if signature else ())

@@ -2,43 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from ascgen.driver.compiled import Compiled, PipelineBuilder
-from ascgen.driver.compiler import as_given, compile_with_pipelines, short_name
+from ascgen.driver.compiler import compile_with_pipelines, short_places
 from ascgen.emit.options import EmitOptions
 from ascgen.frontend.api.kernels import CaseMaker
 from ascgen.hw.arch import Chip
-from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.ir.diagnostics import Diagnostic
 from ascgen.pipelines.ir_text import parse_pipelines, print_pipelines
 from ascgen.pipelines.lower import lower
 from ascgen.pipelines.validation import check_depths, validate
 from ascgen.pipelines.verdicts import check_statically
 
+# What `simulate` has compiled, with the number of IR lines that the builder had.
+_SIMULATED = WeakKeyDictionary[PipelineBuilder, tuple[int, Compiled]]()
+
 
 class Stages:
     """The emitter and the interpreter are imported on first use, so that commands start quickly."""
-
-    def __init__(self) -> None:
-        # What `simulate` has compiled, with the number of IR lines that the builder had.
-        self._simulated: WeakKeyDictionary[PipelineBuilder, tuple[int, Compiled]]
-        self._simulated = WeakKeyDictionary()
 
     def add_built(
         self, compiled: Compiled, builders: Sequence[PipelineBuilder], path: str
     ) -> Compiled:
         source, paths = compiled.module.source, dict(compiled.paths)
-        names = {path: source} | {given: short for short, given in paths.items()}
-
-        def place(loc: Loc) -> Loc:
-            if loc.file not in names:
-                short = names[loc.file] = short_name(loc.file, path, set())
-                paths.setdefault(short, as_given(loc.file, short, path))
-            return Loc(names[loc.file], loc.line)
-
+        place = short_places(path, paths)
         compiled = replace(compiled, paths=paths, builders=builders)
         with compiled.locating():
             lowered = [lower(each.draft(), compiled.module, place) for each in builders]
@@ -48,20 +39,16 @@ class Stages:
             parsed = parse_pipelines(print_pipelines(lowered, source), source, source)
         return replace(compiled, pipelines=parsed, pipeline_stages=self)
 
-    def add_parsed(self, compiled: Compiled, text: str) -> Compiled:
-        [name] = compiled.paths
-        with compiled.locating():
-            parsed = parse_pipelines(text, name, compiled.module.source)
-            validate(compiled.module, parsed)
+    def add_parsed(self, compiled: Compiled, text: str, file: str) -> Compiled:
+        parsed = parse_pipelines(text, file, compiled.module.source)
+        validate(compiled.module, parsed)
         return replace(compiled, pipelines=parsed, pipeline_stages=self)
 
     def text(self, compiled: Compiled) -> str:
         return print_pipelines(compiled.pipelines, compiled.module.source)
 
-    def check(self, compiled: Compiled) -> tuple[list[Diagnostic], list[str]]:
-        with compiled.locating():
-            found, proved = check_statically(compiled.module, compiled.pipelines)
-        return list(map(compiled.locate, found)), proved
+    def check(self, compiled: Compiled) -> Iterator[tuple[list[Diagnostic], list[str]]]:
+        return (check_statically(compiled.module, each) for each in compiled.pipelines)
 
     def emit(
         self, compiled: Compiled, stem: str, chip: Chip, options: EmitOptions
@@ -89,10 +76,10 @@ class Stages:
 
         draft = builder.draft()
         lines = len(draft.declarations) + len(draft.streams) + len(draft.tasks)
-        compiled_lines, compiled = self._simulated.get(builder, (0, None))
+        compiled_lines, compiled = _SIMULATED.get(builder, (0, None))
         if not compiled or compiled_lines != lines:  # it may have grown since
             compiled = compile_with_pipelines([builder], [], draft.loc.file)
-            self._simulated[builder] = lines, replace(compiled, kernels=(), builders=())
+            _SIMULATED[builder] = lines, replace(compiled, kernels=(), builders=())
         return simulate(compiled, inputs, draft.loc)
 
 

@@ -151,10 +151,7 @@ class PipelineCode:
         host, pipeline = self.host, self.pipeline
         entry = next(e for e in host.plan.entries if e.kernel is signature.kernel)
         outputs = signature.outputs + signature.discarded
-        holders = sum(
-            slot_contents(pipeline, slot) == "a response"
-            for slot in pipeline.slot_owners
-        )
+        contents = [slot_contents(pipeline, slot) for slot in pipeline.slot_owners]
         present = {port.name for port in (*signature.inputs, *outputs)}
         constants = {k: _literal(value) for k, value in signature.scalars.items()}
         for index, port in enumerate(signature.residents):
@@ -176,7 +173,7 @@ class PipelineCode:
             "outputs": _braced(_port(port, not port.static) for port in outputs),
             "queued": len(signature.outputs),
             # In slots, in the queue, and the one that is being made.
-            "unanswered": holders + MESSAGE_QUEUE_DEPTH + 1,
+            "unanswered": contents.count("a response") + MESSAGE_QUEUE_DEPTH + 1,
             "lines": list(self._tensors(signature, outputs)),
             "arguments": ["stream", *arguments, "cores"],
         }
@@ -195,9 +192,8 @@ class PipelineCode:
         for name, value in signature.measured.items():
             yield f"const int64_t {of(name)} = {in_request.value(value)};"
         for index, port in enumerate(signature.inputs):
-            shape = (
-                f", {self._shape(port)}" if self.pipeline.is_described(index) else ""
-            )
+            described = self.pipeline.is_described(index)
+            shape = f", {self._shape(port)}" if described else ""
             yield f"const void *{of(port.name)} = executor_.Input({index}{shape});"
         for index, port in enumerate(outputs):
             yield f"void *{of(port.name)} = executor_.Output({index}, {self._shape(port)});"

@@ -1,4 +1,4 @@
-"""Runs bursts through a pipeline: its streams, the executor and its clients take turns."""
+"""Runs bursts through a pipeline: its streams, the executor and its clients move one at a time."""
 
 from __future__ import annotations
 
