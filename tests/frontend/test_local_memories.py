@@ -81,3 +81,9 @@ def test_what_is_no_local_memory_is_refused(tmp_path, call, message):
 def test_an_error_lists_what_the_chip_has(tmp_path, arch, line, choices):
     with pytest.raises(asc.HazardError, match=choices):
         buffers(tmp_path, line, arch=arch)
+
+
+def test_the_advice_shows_that_the_memory_is_given_by_name(tmp_path):
+    with pytest.raises(asc.HazardError) as caught:
+        buffers(tmp_path, "a = asc.buffer(asc.f32, 8, memory=asc.UB)")
+    assert caught.value.diagnostics[0].help == "it is asc.buffer(dtype, shape, at=...)"

@@ -108,3 +108,34 @@ def test_a_damaged_pipeline_is_refused_or_built_and_never_crashes():
         except asc.HazardError:
             outcomes.add("refused")
     assert outcomes == {"built", "refused"}
+
+
+RELAY = """
+{name} = asc.Pipeline("{name}")
+stream = {name}.stream("s")
+slot = stream.dequeue({name}.queue("a", depth={depth}))
+stream.enqueue({name}.queue("b"), slot)
+stream.repeat()
+"""
+
+
+def test_a_queue_that_is_too_deep_hides_no_finding_of_an_earlier_pipeline(tmp_path):
+    leaking = re.sub(r"stream.enqueue.*", "", RELAY.format(name="p", depth=2))
+    text = leaking + RELAY.format(name="q", depth=7)
+    stored = tmp_path / "stored.ir"
+    ir = ascgen("ir", write_kernel(tmp_path, text)).out
+    stored.write_text(ir.replace("depth=7", "depth=9000"), encoding="utf-8")
+    status, _, err = ascgen("check", stored)
+    assert status == 1 and "error[mbuf-leak]" in err and "not 9000" in err
+
+
+def test_pipelines_in_files_with_the_same_name_keep_their_own_places(tmp_path):
+    lines = ["import runpy"]
+    for name in "p", "q":
+        (folder := tmp_path / name / "lib").mkdir(parents=True)
+        path = write_kernel(folder, RELAY.format(name=name, depth=2), "relay.py")
+        lines.append(f"{name} = runpy.run_path({str(path)!r})[{name!r}]")
+    (tmp_path / "main").mkdir()
+    ir = ascgen("ir", write_kernel(tmp_path / "main", "\n".join(lines))).out
+    files = re.findall(r'^pipeline \w+ \{  @"(.*)"', ir, re.MULTILINE)
+    assert files == ["lib/relay.py", "q/lib/relay.py"]
