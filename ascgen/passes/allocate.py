@@ -24,7 +24,7 @@ def allocate(module: n.Module, events: bool = True) -> n.Module:
     core = module.arch.core
     stacks = {helper.name: _Stacks(core) for helper in module.helpers}
     bodies = {}
-    for function in *module.kernels, *reversed(module.helpers):  # callers come first
+    for function in module.kernels + module.helpers[::-1]:  # callers come first
         if isinstance(function, n.Kernel):
             ops = find(reachable(module, function), n.Op)
             scratch = max((form_of(op, module.arch).scratch for op in ops), default=0)
