@@ -1,4 +1,4 @@
-"""What one pipeline's C++ holds: the lines that load it, and those that run its kernel."""
+"""What one pipeline's C++ holds: its queues, its tasks, and the call of its kernel."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class PipelineCode:
         self.name, self.namespace = pipeline.name, namespace
         streams = (stream.name for stream in pipeline.streams)
         users = [*pipeline.queues, *pipeline.notifies, *streams, *pipeline.slot_owners]
-        self._of = Names(users, ours=_OURS).of
+        self.of = Names(users, ours=_OURS).of
         self.signature = signature_of(host.module, pipeline)
 
     @property
@@ -49,9 +49,10 @@ class PipelineCode:
         return [
             {
                 "name": name,
-                "member": self._of(name),
+                "member": self.of(name),
                 "depth": step["depth"],
                 "role": roles.get(name, "within the model"),
+                "is_inner": name not in roles,
             }
             for name, step in pipeline.queues.items()
         ]
@@ -59,31 +60,18 @@ class PipelineCode:
     @property
     def residents(self) -> list[tuple[str, TensorType | None]]:
         ports = self.signature.residents if self.signature else []
-        return [(self._of(p.name, ("resident", p.name)), p.static) for p in ports]
+        return [(self.of(p.name, ("resident", p.name)), p.static) for p in ports]
 
     # Loading
 
     @property
-    def setup(self) -> Iterator[str]:
-        pipeline, of = self.pipeline, self._of
-        for stream in pipeline.streams:
-            yield f"Stream &{of(stream.name)} = model_.AddStream({len(stream.tasks)});"
-        used = {task.args.get("notify") for task in pipeline.tasks}
-        # Those with an id of their own come first, or another might take it.
-        notifies = sorted(pipeline.notifies.values(), key=lambda s: "id" not in s.args)
-        for step in notifies:
-            if (name := step.results[0]) in used:
-                wanted = step.args.get("id", "")
-                yield f"const uint32_t {of(name)} = model_.AddNotify({wanted});"
-        for name in filter(pipeline.readers, pipeline.queues):
-            yield f"model_.BindQueue({string(name)}, queues.{of(name)}, RT_MODEL_INPUT_QUEUE{self._needs(name)});"
-        for name in filter(pipeline.writers, pipeline.queues):
-            yield f"model_.BindQueue({string(name)}, queues.{of(name)}, RT_MODEL_OUTPUT_QUEUE);"
-        for name, step in pipeline.queues.items():
-            if name not in (*pipeline.inputs, *pipeline.outputs):
-                yield f"model_.RequireDepth({string(name)}, queues.{of(name)}, {step['depth']});"
+    def notifies(self) -> list[Step]:
+        """Those that are used. Those with an id of their own come first, or another might take it."""
+        used = {task.args.get("notify") for task in self.pipeline.tasks}
+        steps = [step for name, step in self.pipeline.notifies.items() if name in used]
+        return sorted(steps, key=lambda step: "id" not in step.args)
 
-    def _needs(self, queue: str) -> str:
+    def needs(self, queue: str) -> str:
         """The argument that says which messages of `queue` would make a task fail, if any would."""
         pipeline, tensors, times = self.pipeline, 1, []
         for task in pipeline.readers(queue):
@@ -98,28 +86,24 @@ class PipelineCode:
         return f", ascgen_pipeline::Needs{_braced([tensors, *sorted(times)[-1:]])}"
 
     @property
-    def tasks(self) -> Iterator[str]:
+    def tasks(self) -> Iterator[dict[str, Any]]:
+        """Each with the slots of its own that other tasks use."""
         places = {t: i for s in self.pipeline.streams for i, t in enumerate(s.tasks)}
         wired = {slot for task in places for slot in task.slots_used}
-        if wired:
-            yield "Slots filled;"
         for task in building_order(self.pipeline):
             layout = TASKS[task.op]
-            arguments = [f"{self._of(task.stream)}[{places[task]}]"]
+            arguments = [f"{self.of(task.stream)}[{places[task]}]"]
             arguments += [self._argument(task, each) for each in layout.parameters]
             arguments += [str(task["version"])] if layout.versions else []
-            needed = [(i, s) for i, s in enumerate(task.results) if s in wired]
-            call = f"Pack{Packer(task.op).name}({', '.join(arguments)});"
-            yield f"filled = {call}" if needed else call
-            for index, slot in needed:
-                yield f"const uint64_t {self._of(slot)} = filled[{index}];"
+            slots = {i: self.of(s) for i, s in enumerate(task.results) if s in wired}
+            yield {"name": Packer(task.op).name, "arguments": arguments, "slots": slots}
 
     def _argument(self, task: Step, parameter: Part) -> str:
         what, count = parameter.element.ir_kind, len(task.results)
         if not what:
             return {
                 "model_id": "model_.id()",
-                "stream_id": f"{self._of(task.stream)}.id",
+                "stream_id": f"{self.of(task.stream)}.id",
                 "step_address": "model_.StepAddress()",
                 "device_ids": _braced(["model_.device()"] * count),
                 "device_types": _braced([0] * count),  # NPU
@@ -132,12 +116,12 @@ class PipelineCode:
     def _value(self, what: str, value: Any) -> str:
         match what:
             case "queue" if value in self.pipeline.queues:
-                return f"queues.{self._of(value)}"
+                return f"queues.{self.of(value)}"
             case "queue":
                 asks = value == self.pipeline.requests
                 return "model_.requests()" if asks else "model_.responses()"
             case "slot" | "notify":
-                return self._of(value)
+                return self.of(value)
             case "tensor type":
                 return f"Describe({_data_type(value)}, {_braced(value.shape)})"
         return string(value) if what == "text" else str(value)
@@ -174,31 +158,31 @@ class PipelineCode:
             "queued": len(signature.outputs),
             # In slots, in the queue, and the one that is being made.
             "unanswered": contents.count("a response") + MESSAGE_QUEUE_DEPTH + 1,
-            "lines": list(self._tensors(signature, outputs)),
+            "sizes": self._sizes(signature),
+            "tensors_in": [
+                (host.of(port.name), pipeline.is_described(index) and self._shape(port))
+                for index, port in enumerate(signature.inputs)
+            ],
+            "tensors_out": [
+                (host.of(p.name), self._shape(p), p.cleared) for p in outputs
+            ],
             "arguments": ["stream", *arguments, "cores"],
         }
 
-    def _tensors(self, signature: Signature, outputs: list[Port]) -> Iterator[str]:
-        of, places = self.host.of, [port.name for port in signature.inputs]
-        for name, size in signature.sizes.items():
-            yield f"const int64_t {self.host.sizes.name(name)} = {size};"
+    def _sizes(self, signature: Signature) -> dict[str, object]:
+        """The value of each size: a constant, or a formula of the request's shapes."""
+        sizes, places = self.host.sizes, [port.name for port in signature.inputs]
 
         def extent(leaf: n.Expr) -> str | None:
             if isinstance(leaf, n.Measure):
                 return f"executor_.Extent({places.index(leaf.view)}, {leaf.axis})"
             return None
 
-        in_request = replace(self.host.sizes, spell=extent)
-        for name, value in signature.measured.items():
-            yield f"const int64_t {of(name)} = {in_request.value(value)};"
-        for index, port in enumerate(signature.inputs):
-            described = self.pipeline.is_described(index)
-            shape = f", {self._shape(port)}" if described else ""
-            yield f"const void *{of(port.name)} = executor_.Input({index}{shape});"
-        for index, port in enumerate(outputs):
-            yield f"void *{of(port.name)} = executor_.Output({index}, {self._shape(port)});"
-            if port.cleared:
-                yield f"executor_.Clear({index});"
+        in_request = replace(sizes, spell=extent).value
+        return {
+            **{sizes.name(name): size for name, size in signature.sizes.items()},
+            **{self.host.of(k): in_request(v) for k, v in signature.measured.items()},
+        }
 
     def _shape(self, port: Port) -> str:
         if port.static:
