@@ -178,8 +178,7 @@ class Symbols(Prover):
         def change(atom: Atom) -> Term:
             if atom.term == old:
                 return new
-            return self.rebuilt(
-                atom, tuple(self.substituted(a, old, new) for a in atom.args)
-            )
+            args = tuple(self.substituted(arg, old, new) for arg in atom.args)
+            return self.rebuilt(atom, args)
 
         return value.replaced(change)

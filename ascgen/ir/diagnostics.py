@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import linecache
 import os
 import re
@@ -304,8 +305,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
-    import difflib  # only an error needs it
-
     names = list(choices)
     # To difflib, `ranks` is near `rank` and has nothing in common with `RANKS`.
     close = [name for name in names if name.lower() == word.lower()]

@@ -47,7 +47,6 @@ class Context:
         self.all_pipes = sum(1 << pipe for pipe in module.arch.core.pipes)
         self._bounds = Bounds(module.dims, module.constraints)
         self._multiples = {n.Dim(dim.name): dim.multiple_of for dim in module.dims}
-        self._sizes: dict[n.Expr, Term] = {}
         self._bits: dict[object, int] = {}
         self._results: dict[object, Any] = {}
 
@@ -70,18 +69,16 @@ class Context:
 
     def size(self, expr: n.Expr) -> Term:
         """The symbol for a dim, or for another value that is fixed during a launch."""
-        if expr not in self._sizes:
-            count = _COUNT_OF.get(expr)
-            self._sizes[expr] = self.symbols.atom(
-                "size",
-                (),
-                expr,
-                range=self._bounds.of(expr),
-                highs=[[self.size(count) - 1]] if count else [],
-                multiple=self._multiples.get(expr, 1) if isinstance(expr, n.Dim) else 1,
-                varying=expr == CORE,
-            )
-        return self._sizes[expr]
+        count = _COUNT_OF.get(expr)
+        return self.symbols.atom(
+            "size",
+            (),
+            expr,
+            range=self._bounds.of(expr),
+            highs=[[self.size(count) - 1]] if count else [],
+            multiple=self._multiples.get(expr, 1) if isinstance(expr, n.Dim) else 1,
+            varying=expr == CORE,
+        )
 
     def bit(self, key: object) -> int:
         """The bit of an event or a tensor in the masks of `State.in_flight`."""
