@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ascgen.emit.expressions import literal
 from ascgen.emit.hosts.aclnn.settings import Attribute, Operator, operators_of
-from ascgen.emit.hosts.aclnn.tiling import FormCode, data_type, has_group, placed
+from ascgen.emit.hosts.aclnn.tiling import VariantCode, data_type, has_group, placed
 from ascgen.emit.hosts.context import ContextCode
 from ascgen.emit.names import Names, identifier
 from ascgen.emit.plan import Plan
@@ -41,7 +41,7 @@ class Port(NamedTuple):
 
     name: str
     optional: bool
-    dtypes: list[str]  # one for each combination that the forms have
+    dtypes: list[str]  # one for each combination that the variants have
     made_contiguous: bool
 
 
@@ -62,12 +62,14 @@ class OperatorCode:
         self.public = public.of
         # The names in the tiling struct, by the type and the name of the argument that each holds.
         self.fields = fields = dict[tuple[str, str], str]()
-        forms = operator.forms
-        self.forms = [FormCode(context, operator, f, public, fields) for f in forms]
-        self.doc = forms[0].kernel.doc
+        variants = operator.variants
+        self.variants = [
+            VariantCode(context, operator, f, public, fields) for f in variants
+        ]
+        self.doc = variants[0].kernel.doc
         self.group = operator.group and public.of(operator.group.name)
-        self.syncs = self.forms[0].syncs
-        self.has_control = any(form.entry.has_control for form in self.forms)
+        self.syncs = self.variants[0].syncs
+        self.has_control = any(variant.entry.has_control for variant in self.variants)
         ports, count = list(self._ports(names)), len(operator.inputs)
         self.inputs, self.outputs = ports[:count], ports[count:]
         self.attributes = list(map(self._attribute, operator.attributes))
@@ -78,12 +80,12 @@ class OperatorCode:
 
     @property
     def choice(self) -> list[str]:
-        """The parts of a text that says what a call chooses its form by."""
-        forms, of = self._operator.forms, self.public
-        shown = (param.name for param in forms[0].shown)
+        """The parts of a text that says what a call chooses its variant by."""
+        variants, of = self._operator.variants, self.public
+        shown = (param.name for param in variants[0].shown)
         values = {f"{name} of ": f"NameOf({of(name)}.dtype)" for name in shown}
-        for form in forms:
-            for each in (*form.dtypes, *form.constants):
+        for variant in variants:
+            for each in (*variant.dtypes, *variant.constants):
                 values[f"{each.name} = "] = self.public(each.name)
         parts: list[str] = []
         for lead, value in values.items():
@@ -91,16 +93,18 @@ class OperatorCode:
         return parts or [string("this call")]
 
     def _ports(self, names: list[str]) -> Iterator[Port]:
-        rows = dict.fromkeys(tuple(map(form.dtype_of, names)) for form in self.forms)
+        rows = dict.fromkeys(
+            tuple(map(variant.dtype_of, names)) for variant in self.variants
+        )
         # One AutoContiguous makes aclnn copy every input with gaps. It copies back only
         # those that are outputs too, so it would lose the writes to an optional tensor.
         may_copy = not any(
             each.optional and each.role is not n.Role.IN
-            for form in self._operator.forms
-            for each in form.tensors.values()
+            for variant in self._operator.variants
+            for each in variant.tensors.values()
         )
         for index, name in enumerate(names):
-            param = self._operator.forms[0].tensors.get(name)
+            param = self._operator.variants[0].tensors.get(name)
             optional = param is not None and param.optional
             copied = may_copy and param is not None and param.role is n.Role.IN
             yield Port(
@@ -158,7 +162,11 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
     operators = [OperatorCode(context, each) for each in operators_of(plan.module)]
     renderer = renderer.adding(
         operators=operators,
-        forms={form.entry.name: (op, form) for op in operators for form in op.forms},
+        variants={
+            variant.entry.name: (op, variant)
+            for op in operators
+            for variant in op.variants
+        },
         # The tiling functions lay out the workspaces, so the CPU build's context keeps none.
         has_workspace=False,
         grouped=has_group(plan),

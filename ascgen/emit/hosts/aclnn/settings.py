@@ -67,7 +67,7 @@ def is_output(param: n.TensorParam) -> bool:
     return param.role is not n.Role.IN and not param.optional
 
 
-class Form:
+class Variant:
     """One kernel of an operator, with one choice of dtypes."""
 
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
@@ -90,14 +90,14 @@ class Form:
 
     @property
     def constants(self) -> dict[Attribute, int | float]:
-        """With the dtypes, these choose it among the forms of its operator."""
+        """With the dtypes, these choose it among the variants of its operator."""
         return {
             attribute: each.formula.value
             for attribute, each in self.values.items()
             if isinstance(each.formula, n.Const)
         }
 
-    def differs_from(self, other: Form) -> bool:
+    def differs_from(self, other: Variant) -> bool:
         theirs = other.constants
         return (
             any(theirs.get(key, own) != own for key, own in self.constants.items())
@@ -155,7 +155,7 @@ class Operator:
         self.name, self._module = _name_of(declared[0]), module
         self.attributes: list[Attribute] = []
         self.group: Attribute | None = None
-        self.forms: list[Form] = []
+        self.variants: list[Variant] = []
         self._grouped = needs_group(module)
         self._added: dict[tuple[str, Scalar | None], Attribute] = {}
         for each in declared:
@@ -163,13 +163,15 @@ class Operator:
                 self._declare(each)
         for each in declared:
             with blaming(each.loc):
-                self._complete([f for f in self.forms if f.kernel.name == each.kernel])
-        first = self.forms[0]
+                self._complete(
+                    [f for f in self.variants if f.kernel.name == each.kernel]
+                )
+        first = self.variants[0]
         self.inputs = [name for name, p in first.tensors.items() if is_input(p)]
         self.outputs: list[str] = []
-        for form in self.forms:
+        for variant in self.variants:
             place = 0
-            for name in (name for name, p in form.tensors.items() if is_output(p)):
+            for name in (name for name, p in variant.tensors.items() if is_output(p)):
                 if name not in self.outputs:
                     self.outputs.insert(place, name)
                 place = self.outputs.index(name) + 1
@@ -179,41 +181,41 @@ class Operator:
         if not kernels:
             raise Invalid(f"there is no kernel called {declared.kernel}")
         for kernel in kernels:
-            form, attributes = Form(self._module, kernel), list[Attribute]()
+            variant, attributes = Variant(self._module, kernel), list[Attribute]()
             for name, value in declared.values("attr"):
-                taken = [*form.tensors, *(each.name for each in attributes)]
+                taken = [*variant.tensors, *(each.name for each in attributes)]
                 if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in taken:
                     raise Invalid(
                         f"{name!r} cannot name an attribute", "use a new identifier"
                     )
-                attributes.append(self._attribute(form, declared, name, value))
-            if self.forms:
-                self._check_alike(form, attributes)
+                attributes.append(self._attribute(variant, declared, name, value))
+            if self.variants:
+                self._check_alike(variant, attributes)
             self.attributes = attributes
-            self.forms.append(form)
+            self.variants.append(variant)
         names = [each.name for each in self.attributes]
         for setting in declared.settings:
             if setting.key != "name" and setting.values[0] not in names:
                 raise Invalid(f"there is no attribute {setting.values[0]}")
 
-    def _check_alike(self, form: Form, attributes: list[Attribute]) -> None:
-        first = self.forms[0]
-        lead = f"{first.kernel.name} and {form.kernel.name} are both {self.name}, so"
+    def _check_alike(self, variant: Variant, attributes: list[Attribute]) -> None:
+        first = self.variants[0]
+        lead = f"{first.kernel.name} and {variant.kernel.name} are both {self.name}, so"
         if attributes != self.attributes:
             raise Invalid(f"{lead} their attributes need the same names and defaults")
         own, theirs = (
             [(p.name, p.role, p.optional) for p in f.tensors.values() if is_input(p)]
-            for f in (form, first)
+            for f in (variant, first)
         )
         if own != theirs:
             raise Invalid(f"{lead} they need the same inputs")
 
     def _attribute(
-        self, form: Form, declared: n.Program, name: str, value: str
+        self, variant: Variant, declared: n.Program, name: str, value: str
     ) -> Attribute:
         default, unset = (declared.option(key, name) for key in ("default", "unset"))
         choices = tuple(word for of, word in declared.values("choice") if of == name)
-        sizes = self._sizes(form)
+        sizes = self._sizes(variant)
         if unset is not None and default is None:
             raise Invalid(f"{name} needs a default for its unset= to stand for")
         if choices or (value == GROUP and GROUP not in sizes):
@@ -230,7 +232,7 @@ class Operator:
         formula = sizes.get(value)
         kind = type_of(formula) if formula else INT
         attribute = Attribute(name, kind, _number(default, kind, name))
-        form.values[attribute] = _equation(
+        variant.values[attribute] = _equation(
             attribute,
             formula or _formula(value, sizes),
             None if unset is None else _formula(unset, sizes),
@@ -239,76 +241,81 @@ class Operator:
             raise Invalid(f"{name} is a float, so it cannot have unset=")
         return attribute
 
-    def _sizes(self, form: Form) -> dict[str, n.Expr]:
+    def _sizes(self, variant: Variant) -> dict[str, n.Expr]:
         """What a formula can name."""
         of_group = [RANKS, RANK, RANKS_PER_SERVER] if self._grouped else []
-        named: list[_Size] = [*of_group, CORES, *form.scalars]
-        named += [n.Dim(dim.name) for dim in form.dims]
+        named: list[_Size] = [*of_group, CORES, *variant.scalars]
+        named += [n.Dim(dim.name) for dim in variant.dims]
         return {each.name: each for each in named}
 
     def _add(self, name: str, kind: Scalar | None) -> Attribute:
         """An attribute for what the declaration has left open."""
         if (name, kind) not in self._added:
             taken = [each.name for each in self.attributes]
-            taken += [tensor for form in self.forms for tensor in form.tensors]
+            taken += [tensor for variant in self.variants for tensor in variant.tensors]
             self._added[name, kind] = Attribute(unused_name(name, taken), kind)
             self.attributes.append(self._added[name, kind])
         return self._added[name, kind]
 
-    def _complete(self, forms: list[Form]) -> None:
+    def _complete(self, variants: list[Variant]) -> None:
         if self._grouped and self.group is None:
             self.group = self._add(GROUP, None)
-        for index, (variable, _) in enumerate(forms[0].kernel.dtypes):
-            if not _is_shown(forms, index):
-                for form in forms:
-                    form.dtypes[self._add(variable, INT)] = form.kernel.dtypes[index][1]
-        for form in forms:
-            self._solve(form)
-            for other in self.forms[: self.forms.index(form)]:
-                if not form.differs_from(other):
+        for index, (variable, _) in enumerate(variants[0].kernel.dtypes):
+            if not _is_shown(variants, index):
+                for variant in variants:
+                    variant.dtypes[self._add(variable, INT)] = variant.kernel.dtypes[
+                        index
+                    ][1]
+        for variant in variants:
+            self._solve(variant)
+            for other in self.variants[: self.variants.index(variant)]:
+                if not variant.differs_from(other):
                     raise Invalid(
-                        f"{self.name} cannot tell {form.kernel.symbol} from {other.kernel.symbol}",
+                        f"{self.name} cannot tell {variant.kernel.symbol} from {other.kernel.symbol}",
                         'give an attribute a different constant in each: asc.Attr("mode", 1)',
                     )
 
-    def _solve(self, form: Form) -> None:
-        """Fills in `form.steps`, with an attribute for each size that has no direct solution.
+    def _solve(self, variant: Variant) -> None:
+        """Fills in `variant.steps`, with an attribute for each size that has no direct solution.
 
         Callers pass the attributes by position. So the rule for which sizes get one cannot change,
         and a dim that takes more algebra keeps its attribute, as an optional one.
         """
         bounds = Bounds(self._module.dims, self._module.constraints)
-        bounds.known[RANKS] = form.kernel.ranks_per_server or 1, math.inf
+        bounds.known[RANKS] = variant.kernel.ranks_per_server or 1, math.inf
         defaults: dict[n.Expr, n.Expr | None] = {RANKS: None} if self._grouped else {}
-        defaults |= {n.Dim(dim.name): dim.default for dim in as_declared(form.dims)}
-        defaults |= dict.fromkeys(form.scalars) | {CORES: DEFAULT_CORES}
-        wanted = [*defaults, *_sizes_in(each.formula for each in form.values.values())]
+        defaults |= {n.Dim(dim.name): dim.default for dim in as_declared(variant.dims)}
+        defaults |= dict.fromkeys(variant.scalars) | {CORES: DEFAULT_CORES}
+        wanted = [
+            *defaults,
+            *_sizes_in(each.formula for each in variant.values.values()),
+        ]
         added: dict[n.Expr, tuple[Attribute, n.Expr | None]] = {}
-        while missing := [each for each in wanted if each not in form.steps]:
-            if form.solve_directly(missing, bounds):
+        while missing := [each for each in wanted if each not in variant.steps]:
+            if variant.solve_directly(missing, bounds):
                 continue
-            size = self._next_to_ask(form, missing)
+            size = self._next_to_ask(variant, missing)
             unset = defaults.get(size)
             if unset and not _sizes_in([unset]) <= {*defaults, DEFAULT_CORES}:
                 unset = None
             added[size] = self._add(size.name, type_of(size)), unset
-            form.ask(size, *added[size])
+            variant.ask(size, *added[size])
         for dim, (attribute, unset) in added.items():
             if isinstance(dim, n.Dim):
-                form.infer_if_unset(dim, attribute, unset, bounds)
+                variant.infer_if_unset(dim, attribute, unset, bounds)
         # It is the least likely to be given.
         if cores := self._added.get((CORES.name, INT)):
             self.attributes.remove(cores)
             self.attributes.append(cores)
 
-    def _next_to_ask(self, form: Form, missing: list[n.Expr]) -> _Size:
-        stated = [each.formula for each in form.values.values()]
+    def _next_to_ask(self, variant: Variant, missing: list[n.Expr]) -> _Size:
+        stated = [each.formula for each in variant.values.values()]
         sizes = [each for each in dict.fromkeys(missing) if isinstance(each, _Size)]
         if not (free := [each for each in sizes if each not in stated]):
             names = listing([each.name for each in sizes])
             raise Invalid(f"the attributes of {self.name} define {names} in a circle")
         in_attributes = _sizes_in(stated)
-        in_axes = _sizes_in(each.formula for each in form.axes) - {RANKS}
+        in_axes = _sizes_in(each.formula for each in variant.axes) - {RANKS}
         # One that no equation has comes first, for the others may follow from it.
         return min(free, key=lambda each: (each in in_attributes, each in in_axes))
 
@@ -374,12 +381,15 @@ def _equation(attribute: Attribute, formula: n.Expr, unset: n.Expr | None) -> Eq
     return Equation(given, formula)
 
 
-def _is_shown(forms: list[Form], index: int) -> bool:
+def _is_shown(variants: list[Variant], index: int) -> bool:
     """Whether the dtypes of the inputs settle that dtype variable."""
     settled: dict[tuple[DType, ...], DType] = {}
-    for form in forms:
-        own = form.kernel.dtypes[index][1]
-        if settled.setdefault(tuple(p.ref.type.dtype for p in form.shown), own) != own:
+    for variant in variants:
+        own = variant.kernel.dtypes[index][1]
+        if (
+            settled.setdefault(tuple(p.ref.type.dtype for p in variant.shown), own)
+            != own
+        ):
             return False
     return True
 

@@ -1,4 +1,4 @@
-"""One form of an operator: how its call is solved for its sizes, and how it is made.
+"""One variant of an operator: how its call is solved for its sizes, and how it is made.
 
 templates/hosts/aclnn/op_host/solve.j2 has the statements.
 """
@@ -12,8 +12,8 @@ from ascgen.emit.expressions import literal
 from ascgen.emit.hosts.aclnn.settings import (
     DEFAULT_CORES,
     Attribute,
-    Form,
     Operator,
+    Variant,
     is_input,
 )
 from ascgen.emit.hosts.checks import Condition, RangeCheck, Sizes
@@ -48,7 +48,7 @@ class Step(NamedTuple):
 class Tensor(NamedTuple):
     label: str  # its name in the kernel
     dtype: str
-    shape: list[str] | None  # None for an output that only other forms have
+    shape: list[str] | None  # None for an output that only other variants have
     optional: bool
 
 
@@ -87,24 +87,24 @@ def has_group(plan: Plan) -> bool:
     return plan.transport is not NO_TRANSPORT
 
 
-class FormCode:
+class VariantCode:
     """`public` spells the names in the prototype, and `fields` those of the tiling struct."""
 
     def __init__(
         self,
         context: ContextCode,
         operator: Operator,
-        form: Form,
+        variant: Variant,
         public: Names,
         fields: dict[tuple[str, str], str],
     ) -> None:
-        self._context, self._operator, self._form = context, operator, form
+        self._context, self._operator, self._variant = context, operator, variant
         self._public, self._of = public.of, context.of
         launches = {id(each.entry.kernel): each for each in context.launches}
-        self.launch = launches[id(form.kernel)]
+        self.launch = launches[id(variant.kernel)]
         self.entry = entry = self.launch.entry
-        # An operator has one kernel type and one prologue, so what one form needs binds them all.
-        others = (launches[id(other.kernel)] for other in operator.forms)
+        # An operator has one kernel type and one prologue, so what one variant needs binds them all.
+        others = (launches[id(other.kernel)] for other in operator.variants)
         self.syncs = has_group(context.plan) or any(
             each.entry.watched or each.needs_real_cores for each in others
         )
@@ -116,17 +116,19 @@ class FormCode:
                 taken = [name for _, name in fields]
                 field = f"{each.name}_" if each.name in taken else each.name
                 self.fields[each.name] = fields.setdefault(key, field)
-        self.extents = list(self._extents()) if form.tensors else []
+        self.extents = list(self._extents()) if variant.tensors else []
         for extent in self.extents:
             fields.setdefault(("int64_t", extent.field), extent.field)
         self.extent_sizes = {each.field: each.size for each in self.extents}
-        self.tensor_count = len(form.tensors)
-        self.knows_rank = RANK in form.steps
-        self.steps = [self._step(size, value) for size, value in form.steps.items()]
+        self.tensor_count = len(variant.tensors)
+        self.knows_rank = RANK in variant.steps
+        self.steps = [self._step(size, value) for size, value in variant.steps.items()]
         self.conditions = [*self._attribute_checks(), *self.launch.conditions]
         # The inputs that every call has, each with its shape as the user wrote it.
-        self.shown = {p.name: list(map(readable, p.ref.type.shape)) for p in form.shown}
-        inputs = (name for name, param in form.tensors.items() if is_input(param))
+        self.shown = {
+            p.name: list(map(readable, p.ref.type.shape)) for p in variant.shown
+        }
+        inputs = (name for name, param in variant.tensors.items() if is_input(param))
         self.inputs = self._tensors(inputs, self._sizes)
         self.outputs = self._tensors(operator.outputs, self._sizes)
         self.workspaces = {each.name: each for each in self.launch.workspaces}
@@ -140,17 +142,21 @@ class FormCode:
         self.attributes = {a.name: self._given(a, sizes) for a in operator.attributes}
 
     def dtype_of(self, tensor: str) -> str:
-        """For an output that this form lacks, that of a form that has it."""
-        forms = (f for f in (self._form, *self._operator.forms) if tensor in f.tensors)
-        return data_type(next(forms).tensors[tensor].ref.type.dtype)
+        """For an output that this variant lacks, that of a variant that has it."""
+        variants = (
+            f for f in (self._variant, *self._operator.variants) if tensor in f.tensors
+        )
+        return data_type(next(variants).tensors[tensor].ref.type.dtype)
 
     @property
     def tests(self) -> list[str]:
-        """What a call has to show for this form to be chosen."""
-        of, form = self._public, self._form
-        tests = [f"{of(p.name)}.dtype == {self.dtype_of(p.name)}" for p in form.shown]
-        tests += [f"{of(a.name)} == {data_type(t)}" for a, t in form.dtypes.items()]
-        for attribute, value in form.constants.items():
+        """What a call has to show for this variant to be chosen."""
+        of, variant = self._public, self._variant
+        tests = [
+            f"{of(p.name)}.dtype == {self.dtype_of(p.name)}" for p in variant.shown
+        ]
+        tests += [f"{of(a.name)} == {data_type(t)}" for a, t in variant.dtypes.items()]
+        for attribute, value in variant.constants.items():
             tests.append(f"{of(attribute.name)} == {literal(value).text}")
         return [f"call_.{test}" for test in tests]
 
@@ -159,7 +165,7 @@ class FormCode:
             case n.Measure(tensor, _, axis):
                 return f"call_.{self._public(tensor)}.Dim({axis})"
             case n.Var() if leaf == DEFAULT_CORES:
-                cores = str(self._form.kernel.cores)
+                cores = str(self._variant.kernel.cores)
                 return f"Min({cores}, call_.ChipCores()).value" if self.syncs else cores
             case n.Var(name) if name.startswith("."):
                 return f"call_.{self._public(name[1:])}"
@@ -177,7 +183,7 @@ class FormCode:
 
     def _extents(self) -> Iterator[Extent]:
         """What the device's entry checks for overlaps."""
-        for label, param in self._form.tensors.items():
+        for label, param in self._variant.tensors.items():
             name, size = self._of(label), self._sizes.text(byte_size(param.ref.type))
             written = param.role is not n.Role.IN
             yield Extent(label, name, f"bytes_of_{name}_", f"ValueOf({size})", written)
@@ -192,7 +198,7 @@ class FormCode:
     def _tensors(self, names: Iterable[str], sizes: Sizes) -> list[Tensor]:
         tensors = []
         for name in names:
-            param = self._form.tensors.get(name)
+            param = self._variant.tensors.get(name)
             shape = list(map(sizes.value, param.ref.type.shape)) if param else None
             optional = param is not None and param.optional
             tensors.append(Tensor(name, self.dtype_of(name), shape, optional))
@@ -201,10 +207,10 @@ class FormCode:
     def _step(self, size: n.Expr, value: n.Expr) -> Step:
         name, kind, check = self._sizes.text(size), "int64_t", None
         if isinstance(size, n.Dim):
-            dim = next(each for each in self._form.dims if each.name == size.name)
+            dim = next(each for each in self._variant.dims if each.name == size.name)
             check = self._sizes.range_check(dim)
         elif isinstance(size, n.Var):
-            dtype = self._form.scalars[size].dtype
+            dtype = self._variant.scalars[size].dtype
             if dtype.is_float:
                 kind = "float"
             elif dtype != I64:
@@ -213,7 +219,7 @@ class FormCode:
         return Step(kind, name, self._sizes.value(value), check, builtin)
 
     def _attribute_checks(self) -> Iterator[Condition]:
-        sizes, form = self._sizes, self._form
+        sizes, variant = self._sizes, self._variant
         for attribute in self._operator.attributes:
             given, lead = sizes.text(attribute.given), f"{attribute.name} is "
             if attribute.choices:
@@ -221,17 +227,17 @@ class FormCode:
                 words = " or ".join(f"'{each}'" for each in attribute.choices)
                 rest = string(f"', but must be {words}")
                 yield Condition(test, (string(f"{lead}'"), given, rest))
-            equation = form.values.get(attribute)
-            if not equation or attribute in form.constants:
+            equation = variant.values.get(attribute)
+            if not equation or attribute in variant.constants:
                 continue
-            if form.steps.get(equation.formula) != equation.given:
+            if variant.steps.get(equation.formula) != equation.given:
                 rest = string(f", but {readable(equation.formula)} is ")
                 message = string(lead), given, rest, sizes.value(equation.formula)
                 yield Condition(sizes.text(n.Apply("==", equation)), message)
 
     def _given(self, attribute: Attribute, sizes: Sizes) -> str:
         """The value that the CPU build's context passes for `attribute`."""
-        equation = self._form.values.get(attribute)
+        equation = self._variant.values.get(attribute)
         if attribute.choices:
             return f"std::string({string(attribute.choices[0])})"
         if attribute.kind is None:
@@ -239,6 +245,6 @@ class FormCode:
         if attribute.kind is FLOAT:
             scalar = equation and equation.formula
             return self._of(scalar.name) if isinstance(scalar, n.Var) else "0.0f"
-        if attribute in self._form.dtypes:
-            return f"int64_t{{{data_type(self._form.dtypes[attribute])}}}"
+        if attribute in self._variant.dtypes:
+            return f"int64_t{{{data_type(self._variant.dtypes[attribute])}}}"
         return f"int64_t{{{sizes.value(equation.formula) if equation else 0}}}"
