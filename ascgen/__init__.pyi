@@ -253,7 +253,7 @@ def mul(dst: View, a: View, b: View | float) -> None:
     """
 
 def poll(word: View) -> int:
-    """Reads word afresh, without waiting, and gains what came before the write that it sees.
+    """Reads word from memory, without waiting. It is ordered after the write that it sees.
 
     It takes i8, u8, i16, u16, i32, u32, i64 and u64.
     """
@@ -268,12 +268,12 @@ def rank() -> int:
     """This rank's number, from 0 to asc.RANKS - 1."""
 
 def rdma_put(dst: View, src: View) -> None:
-    """Has the NIC copy src, in a window, to dst on any other rank. It waits for no pipe, and src is read
+    """The NIC copies src, in a window, to dst on any other rank. It waits for no pipe, and src is read
     later.
     """
 
 def rdma_signal(dst: View, value: float) -> None:
-    """Has the NIC write value to dst on any other rank, after the earlier writes to that rank.
+    """The NIC writes value to dst on any other rank, after the earlier writes to that rank.
 
     It takes i8, u8, i16, u16, i32, u32, i64 and u64.
     """
@@ -343,7 +343,7 @@ def sqrt(dst: View, src: View) -> None:
     """
 
 def store(dst: View, value: float, atomic: Literal["add"] | None = None) -> None:
-    """Writes one element of GM by MTE3, past the scalar cache."""
+    """Writes one element of GM on MTE3, without the scalar cache."""
 
 def sub(dst: View, a: View, b: View | float) -> None:
     """dst = a - b. Integers wrap.

@@ -43,7 +43,7 @@ def _against_numpy(name: str, target: float, rounds: int) -> list[Figure]:
 
 
 def add() -> list[Figure]:
-    return _against_numpy("add", 3, 15)
+    return _against_numpy("add", 3.5, 15)
 
 
 def layered() -> list[Figure]:

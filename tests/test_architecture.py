@@ -5,11 +5,14 @@ import importlib
 import inspect
 import pkgutil
 
+import pytest
 from support import ROOT
 
 import ascgen
 from ascgen.hw.chips import CHIPS
 from ascgen.ops.table import OPS
+
+pytestmark = pytest.mark.slow
 
 
 def sources(*skipped):

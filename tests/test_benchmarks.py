@@ -19,6 +19,7 @@ from benchmarks.measure import Figure  # noqa: E402
 from benchmarks.report import PAGE, line, with_table  # noqa: E402
 
 
+@pytest.mark.slow
 def test_numpy_makes_the_same_bytes_as_the_layered_dispatch():
     work = layered.Dispatch(layered.Size(24, 2, 3, 32, 3, 2))
     outputs = work.interpreted()
@@ -76,6 +77,7 @@ def test_the_page_takes_a_new_table_and_keeps_its_prose():
         with_table("# Benchmarks", {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words, message",
     [(["fastest"], "there is no row fastest"), (["--page", "tokens"], "takes no rows")],

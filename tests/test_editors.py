@@ -55,6 +55,7 @@ def test_the_stub_is_what_the_tables_give():
     ), "run docs/make_reference.py"
 
 
+@pytest.mark.slow
 def test_every_public_name_is_completed_with_its_own_words():
     found = offered("asc.")
     assert set(dir(asc)) <= set(found)
@@ -83,6 +84,7 @@ def test_an_operation_shows_its_dtypes_and_modes():
     assert '"floor"' in typed("asc.cast(").get_signatures()[0].to_string()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text, name",
     [

@@ -12,6 +12,8 @@ import pytest
 from cli.calling import ascgen, succeed, tree
 from support import EXAMPLES, ROOT
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = "--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"
 PIP = sys.executable, "-m", "pip", "--disable-pip-version-check"
 

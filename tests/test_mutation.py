@@ -85,12 +85,14 @@ def verdicts(mutate, tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_a_seeded_sample_has_no_unexplained_survivor(mutate, capsys):
     status = mutate.main(["--sample", "10", "--seed", "1"])
     out = capsys.readouterr().out
     assert status == 0 and re.search(r"^10 mutants: .* 0 unexplained$", out, re.M), out
 
 
+@pytest.mark.slow
 def test_jobs_change_nothing(mutate, capsys):
     words = [str(EXAMPLES / "ring.py"), "--sample", "8"]
     assert mutate.main(words) == 0
@@ -131,6 +133,7 @@ def test_a_kernel_that_fails_already_is_refused(mutate, tmp_path, capsys):
     assert "fails before any mutation: wrong-value" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_each_listed_reason_belongs_to_a_mutant(mutate):
     every = mutate.every_mutant([str(path) for path in sorted(EXAMPLES.glob("*.py"))])
     assert mutate.reasons()

@@ -4,6 +4,7 @@ import pkgutil
 import subprocess
 import sys
 
+import pytest
 from support import EXAMPLES
 
 import ascgen as asc
@@ -14,6 +15,7 @@ def test_no_submodule_would_replace_a_public_name():
     assert "frontend" in submodules and not submodules & set(dir(asc))
 
 
+@pytest.mark.slow
 def test_a_static_build_of_a_proved_kernel_imports_nothing_slow(tmp_path):
     script = f"""
 import sys

@@ -10,6 +10,8 @@ from support import ROOT
 
 from ascgen.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 def blocks(name):
     """The language and the text of each code block of a page that names a language."""

@@ -115,7 +115,7 @@ OPS = (
     ),
     OpSpec(
         "store",
-        "Writes one element of GM by MTE3, past the scalar cache.",
+        "Writes one element of GM on MTE3, without the scalar cache.",
         (_ELEMENT, _VALUE),
         _store,
         routine="dma.store",
@@ -152,7 +152,7 @@ OPS = (
     ),
     OpSpec(
         "poll",
-        "Reads word afresh, without waiting, and gains what came before the write that it sees.",
+        "Reads word from memory, without waiting. It is ordered after the write that it sees.",
         (_WORD,),
         always(S, "Poll({word})"),
         effects=Effects(blocks=True, polls=True),
@@ -170,7 +170,7 @@ OPS = (
     ),
     OpSpec(
         "rdma_put",
-        "Has the NIC copy src, in a window, to dst on any other rank. It waits for no pipe, and src is read later.",
+        "The NIC copies src, in a window, to dst on any other rank. It waits for no pipe, and src is read later.",
         (_DST, _SRC),
         _rdma_put,
         effects=Effects(copies=True, posted=True),
@@ -178,7 +178,7 @@ OPS = (
     ),
     OpSpec(
         "rdma_signal",
-        "Has the NIC write value to dst on any other rank, after the earlier writes to that rank.",
+        "The NIC writes value to dst on any other rank, after the earlier writes to that rank.",
         (_DST, _VALUE),
         _rdma_signal,
         effects=Effects(signals=True, posted=True),

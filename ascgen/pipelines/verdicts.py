@@ -48,7 +48,7 @@ def _statements(pipeline: Pipeline, verdict: Verdict) -> list[str]:
     status = "" if verdict.wrong_status else "each output has its own status, "
     lines = [
         f"proved for any number of requests, in {counted(verdict.states, 'state')}: "
-        f"slots, mbufs and notifies are used rightly, {status}and nothing deadlocks"
+        f"slots, mbufs and notifies are used correctly, {status}and nothing deadlocks"
     ]
     if any(task.may_skip and task.args.get("leak_skipped") for task in pipeline.tasks):
         lines.append(

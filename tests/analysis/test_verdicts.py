@@ -122,6 +122,7 @@ BUGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_bug_is_reported_with_the_sizes_that_show_it(run, bug):
     body, code, _ = BUGS[bug]
@@ -138,6 +139,7 @@ def test_the_fixed_kernel_is_proved(run, bug):
     assert (status, err) == (0, "") and "k: proved for all sizes" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["add", "add_auto", "ring", "kv_shuffle", "dispatch"])
 def test_the_examples_are_proved(tmp_path, capsys, name):
     assert (

@@ -40,6 +40,7 @@ def test_an_entry_in_the_place_of_another_is_made_again():
     assert cached("second", "b", lambda: 3) == 3
 
 
+@pytest.mark.slow
 def test_changed_templates_and_grammars_do_not_reach_the_output():
     write_kernel(".", BUMP)
     Path("kernel.ir").write_text(succeed(*COMMAND, "ir", "kernel.py").out)

@@ -71,6 +71,7 @@ def test_check_names_what_is_stale_or_missing_and_writes_nothing(built):
     assert tree(".") == before
 
 
+@pytest.mark.slow
 def test_check_says_when_the_folder_was_built_with_other_options():
     assert ascgen("build", write_kernel(".", BUMP), "--transport", "ipc").status == 0
     status, out, _ = ascgen("build", "--check", "kernel.py")
@@ -108,6 +109,7 @@ HELPED = "from parts import bumped\n" + BUMP.replace(
 PARTS = "@asc.func\ndef bumped(row):\n    asc.add(row, row, 1)\n"
 
 
+@pytest.mark.slow
 def test_the_bytes_depend_on_no_path_or_hash_seed(tmp_path, monkeypatch):
     home = tmp_path / "我的 算子"
     (home / "deep").mkdir(parents=True)
@@ -134,6 +136,7 @@ def test_the_bytes_depend_on_no_path_or_hash_seed(tmp_path, monkeypatch):
     assert not any(each in text for each in (tmp_path.name, home.name, str(ROOT)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stem", ["ring", "kv_shuffle"])
 def test_the_emitted_ir_builds_to_the_same_files(stem):
     source = ROOT / "dsl_examples" / f"{stem}.py"
@@ -170,6 +173,7 @@ def test_a_missing_file_stops_them_all(built):
     assert tree("generated") == built
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["main.cpp", "CMakeLists.txt", "kernel.ir", LIST])
 def test_a_foreign_file_is_never_replaced(built, name):
     Path("generated/kernel", name).write_text("mine\n")

@@ -119,6 +119,7 @@ def test_a_wrong_call_gives_2(words, cause):
     assert cause in err
 
 
+@pytest.mark.slow
 def test_every_file_is_summed_up_once_wherever_the_options_stand():
     write_kernel(".", WRONG, "bad.py")
     write_kernel(".", BUMP, "good.py")
@@ -196,6 +197,7 @@ sys.__stdout__.write("from the real stream")
 """
 
 
+@pytest.mark.slow
 def test_what_a_kernel_file_prints_stays_out_of_json_and_ir():
     write_kernel(".", NOISY + BUMP.replace("    x = np", "    print(n)\n    x = np"))
     status, out, err = spawn(*COMMAND, "check", "--json", "kernel.py")
@@ -205,6 +207,7 @@ def test_what_a_kernel_file_prints_stays_out_of_json_and_ir():
     assert out.startswith("ascgen ir 1\n") and out.endswith("}\n")
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_gets_escapes_and_the_ir_stays_utf8():
     env = {**os.environ, "PYTHONIOENCODING": "ascii"}
     write_kernel(".", BUMP.replace("    row =", "    # 一行\n    row ="), "核.py")
@@ -216,6 +219,7 @@ def test_an_ascii_terminal_gets_escapes_and_the_ir_stays_utf8():
     assert "# 一行" in spawn(*COMMAND, "ir", "核.py", env=env).out
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_no_traceback():
     reader, writer = os.pipe()
     os.close(reader)
@@ -228,6 +232,7 @@ def test_a_closed_pipe_is_no_traceback():
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@pytest.mark.slow
 def test_a_closed_stdout_keeps_the_status():
     words = "check", "--json", write_kernel(".", BUMP)
     assert spawn("sh", "-c", '"$@" >&-', "sh", *COMMAND, *words) == (0, "", "")

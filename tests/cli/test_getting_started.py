@@ -9,6 +9,7 @@ from cli.calling import ascgen, script
 from ascgen.driver import doctor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, path",
     [("scale", "scale.py"), ("我的 算子/rms-norm.py", "我的 算子/rms-norm.py")],

@@ -7,6 +7,8 @@ import pytest
 from cli.calling import BUMP, ascgen, spawn, tree
 from support import write_kernel
 
+pytestmark = pytest.mark.slow
+
 # It sends itself the signal at each rename from the given one on, so also while it rolls back.
 SIGNALLED = """
 import itertools, os, signal, sys
@@ -52,7 +54,7 @@ def test_nohup_still_works(before):
     assert ascgen(*words, "--check").status == 0
 
 
-@pytest.mark.parametrize("rename", [0, 14])
+@pytest.mark.parametrize("rename", [0, 6])
 def test_the_next_build_sweeps_up_after_a_kill(before, rename):
     killed = signalled(signal.SIGKILL, rename, rename, *BUILD, "--transport", "ipc")
     assert killed.status == -signal.SIGKILL and tree("generated") != before

@@ -147,6 +147,7 @@ TOO_MUCH = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TOO_MUCH)
 def test_too_much(name):
     text, cause, place = TOO_MUCH[name]
@@ -180,6 +181,7 @@ def test_an_endless_loop(name, monkeypatch):
     assert "error[deadlock]" in report and cause in report and line == "while i != -1:"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "test, step",
     [("True", "i += 1"), ("i < 5", "pass"), ("i < 5", "i -= 1"), ("0 <= i", "i += 2")],
@@ -190,6 +192,7 @@ def test_a_loop_that_nothing_can_end_is_refused_early(test, step):
     assert "4096 times, and nothing in it" in report and line == f"while {test}:"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "test, step",
     [
@@ -226,6 +229,7 @@ def test_a_long_loop_that_ends_can_be_allowed(body, monkeypatch):
     assert ascgen("test", "kernel.py").status == 0
 
 
+@pytest.mark.slow
 def test_compiling_comes_to_an_end(monkeypatch):
     monkeypatch.setattr(patience, "SECONDS", 0.3)
     first = "@asc.func\ndef f0(c: asc.Const):\n    pass\n"

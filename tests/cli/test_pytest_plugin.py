@@ -9,6 +9,8 @@ import pytest
 from cli.calling import BUMP, MISTYPED, spawn
 from support import ROOT, write_kernel
 
+pytestmark = pytest.mark.slow
+
 # Its helper lies beside it, its case imports late, and its parameters have addresses.
 SHY = "from parts import bumped\n" + BUMP.replace("asc.add(row, row, 1)", "bumped(row)")
 SHY += """

@@ -95,6 +95,7 @@ def test_controls_are_not_plain(char):
     assert plain_repr(f"长\\x41{char}") == repr(f"长\\x41{char}")
 
 
+@pytest.mark.slow
 def test_optimizing_and_the_hash_seed_change_nothing(source):
     files = source, EXAMPLES / "kv_shuffle.py", EXAMPLES / "queue_model.py"
     for seed, options in enumerate([[], ["-OO"]]):

@@ -51,6 +51,7 @@ def test_the_layout_stands_for_its_transport_and_a_flag_still_wins():
     assert status == 2 and "go only together" in err
 
 
+@pytest.mark.slow
 def test_settings_follow_the_file_and_end_at_its_repository():
     project('out = "outer"')
     first, second = project('out = "a"', "one"), project("", "two")
@@ -63,6 +64,7 @@ def test_settings_follow_the_file_and_end_at_its_repository():
     assert "wrote generated/kernel;" in ascgen("build", second).out
 
 
+@pytest.mark.slow
 def test_a_header_can_come_change_and_go():
     assert ascgen("build", project("")).status == 0
     plain = tree("generated")
@@ -112,6 +114,7 @@ def test_as_windows_saves_it():
     )
 
 
+@pytest.mark.slow
 def test_the_hook_fails_until_the_output_is_current():
     hooks = (ROOT / ".pre-commit-hooks.yaml").read_text()
     command, *words = re.search(r"entry: (.*)", hooks)[1].split()
@@ -168,6 +171,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     assert os.listdir("home/csrc") == ["kernel"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "header", ["-*- coding: latin-1 -*-", "Example Ltd.\\nFile encoding=none"]
 )
@@ -182,6 +186,7 @@ def test_a_header_is_not_the_encoding_line(header):
             assert f"{header[-13:]}\n# 版权\n" in file.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["deleted", "emptied", "unlisted"])
 def test_check_notices_a_folder_whose_source_is_gone(how):
     project('files = ["kernels/*.py"]')

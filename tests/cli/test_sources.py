@@ -30,6 +30,7 @@ def files_in(out):
     return [line.partition(":")[0] for line in out.splitlines() if ".py: " in line]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "word, found",
     [
@@ -66,6 +67,7 @@ def test_a_folder_may_hold_ir():
     assert ascgen("check", "stored").out.startswith("stored/k.ir: no report")
 
 
+@pytest.mark.slow
 def test_a_file_that_only_imports_kernels_runs_only_if_it_is_named():
     Path("src/again.py").write_text("from a import bump")
     _, out, err = ascgen("test", "src/a*.py")

@@ -43,6 +43,7 @@ def with_step(step):
     return write_kernel(".", f"import os, signal, time\n{text}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "modes, status, shows",
     [([0, 1], 0, "no launch reached kernel.py:"), ([0, 2, 1, 3], 1, "--seed")],
@@ -89,6 +90,7 @@ def alive(pid):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs, whole_group", [(1, True), (2, True), (2, False)])
 def test_ctrl_c_shows_what_was_found_and_leaves_no_process(jobs, whole_group):
     hang = "n > 2 and (open(f'{os.getpid()}.pid', 'w').close(), time.sleep(60))"
@@ -115,6 +117,7 @@ def test_ctrl_c_shows_what_was_found_and_leaves_no_process(jobs, whole_group):
     assert not any(alive(int(each.stem)) for each in hung)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress_and_keeps_only_the_results(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     path, (ours, theirs) = with_step("n == 2 and print('hello')"), pty.openpty()

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from cli.calling import ascgen
 
+pytestmark = pytest.mark.slow
+
 HELPER = '''
 @asc.func
 def plus(row: asc.Const, by):

@@ -107,6 +107,7 @@ def header():
     Path("pyproject.toml").write_text(f'[tool.ascgen]\nlicense-header = "{quoted}"\n')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "example, transport",
     [(None, "shmem"), (None, "ipc"), (None, "hccl"), ("queue_model.py", "shmem")],

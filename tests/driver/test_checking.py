@@ -127,6 +127,7 @@ def assert_warns(path, code, message):
         assert err.startswith(f"warning[{code}]: {message}\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DOUBTS)
 def test_a_doubt_is_a_warning_everywhere_and_fails_when_strict(tmp_path, name):
     code, message, text = DOUBTS[name]
@@ -175,6 +176,7 @@ def test_strict_can_stand_in_the_settings(tmp_path):
     assert ascgen("test", path).status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["check", "test", "test -j 2"])
 @pytest.mark.parametrize("nothing", ["{}", '{"y": np.ma.masked_all(n)}'])
 def test_a_case_that_compares_nothing_has_not_passed(tmp_path, command, nothing):
@@ -202,6 +204,7 @@ LOOPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_generated_launch_is_stopped_when_its_budget_is_spent(
     tmp_path, monkeypatch, name
@@ -236,6 +239,7 @@ WORK = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["little", *WORK])
 def test_a_long_operation_takes_more_of_the_budget(tmp_path, monkeypatch, name):
     monkeypatch.setattr(generated_inputs, "_BUDGET", 5000)
@@ -245,6 +249,7 @@ def test_a_long_operation_takes_more_of_the_budget(tmp_path, monkeypatch, name):
     assert ("reached the limit of work: k(n=600)" in out) == (name in WORK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inner", ["pass", "for j in range(2): pass"])
 def test_the_budget_hides_no_endless_loop_at_a_small_size(tmp_path, monkeypatch, inner):
     monkeypatch.setattr(generated_inputs, "_BUDGET", 500)

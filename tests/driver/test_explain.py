@@ -31,6 +31,7 @@ def test_the_failing_kernel_gives_its_code_alone(check, code):
     assert status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", CODES)
 def test_the_twin_is_clean(check, code):
     status, out = check(explanation(code).fixed, "--strict")

@@ -12,6 +12,8 @@ from ascgen.driver.ir_sources import sources_of_ir
 from ascgen.driver.loader import load
 from ascgen.pipelines.driver.stages import STAGES
 
+pytestmark = pytest.mark.slow
+
 SECRET = "token = 'hunter2'\n" * 40
 
 

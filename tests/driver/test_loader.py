@@ -69,6 +69,7 @@ def refusal(path):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAVED)
 def test_saved_form(tmp_path, capsys, form):
     (path := tmp_path / "我的 kernel.py").write_bytes(SAVED[form])

@@ -1,5 +1,6 @@
 """generated/ is what the examples build to, and stays readable."""
 
+import pytest
 from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
@@ -7,6 +8,7 @@ from ascgen.cli.main import main
 KERNELS = sorted(str(path) for path in EXAMPLES.glob("*.py"))
 
 
+@pytest.mark.slow
 def test_the_checked_in_sources_are_current(capsys):
     status = main(
         ["build", "--static", "--check", "-o", str(ROOT / "generated"), *KERNELS]

@@ -55,6 +55,7 @@ def test_the_manuals_example(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_the_layered_operators_keep_the_vendors_attributes():
     names = "group_ep ep_world_size ep_rank_id moe_expert_num"
     group = [(name, None) for name in names.split()]

@@ -14,6 +14,8 @@ from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
 from ascgen.sim.request import Request
 
+pytestmark = pytest.mark.slow
+
 
 def test_only_a_deterministic_all_reduce_has_the_same_bits_on_any_cores_and_window(
     monkeypatch,

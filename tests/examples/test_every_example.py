@@ -10,6 +10,7 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 def test_it_is_clean_in_the_interpreter(path, capsys):
     status = main(["check", "--strict", str(path)])
     out, reports = capsys.readouterr()

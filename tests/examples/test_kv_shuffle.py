@@ -45,6 +45,7 @@ def random_caches(rng, ranks, shape):
     return [{name: cache().reshape(shape) for name in CACHES} for _ in range(ranks)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case, ranks, heads", [("i8_p2_b80_n4_s4_d32", 2, 4), ("i8_p4_b80_n2_s4_d32", 4, 2)]
 )
@@ -75,6 +76,7 @@ def test_upstream_s_golden_data(kv_shuffle, case, ranks, heads):
             assert outputs[name].tobytes() == golden.tobytes()
 
 
+@pytest.mark.slow
 def test_upstream_s_full_size_with_new_partners_in_each_launch(kv_shuffle):
     rng = np.random.default_rng(0)
     caches = random_caches(rng, 8, (80, 8, 128, 128))
@@ -100,6 +102,7 @@ def as_lists(caches):
     return [{name: own[name].tolist() for name in CACHES} for own in caches]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "src, dst, message",
     [

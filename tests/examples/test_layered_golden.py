@@ -8,6 +8,8 @@ from support import example, shared
 
 import ascgen as asc
 
+pytestmark = pytest.mark.slow
+
 layered = example("layered_moe")
 
 

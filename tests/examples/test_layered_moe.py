@@ -115,6 +115,7 @@ def worked_counts(rank):
     return data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nums_type", [0, 1])
 def test_the_worked_example(nums_type):
     kernels, ranks = example("layered_moe"), asc.Simulator(16)
@@ -137,6 +138,7 @@ def test_the_worked_example(nums_type):
         assert outputs[9]["x"].tolist() == [[v] * 32 for v in (2252, 333.5)]
 
 
+@pytest.mark.slow
 def test_the_worked_quantisation(layered):
     row = [1, -2, 0.5, 3, -4, 0, 2.5, -0.25] * 4
     inputs = cases.random_inputs(np.random.default_rng(0), [1] + [0] * 7, [3], topk=1)
@@ -150,6 +152,7 @@ def test_the_worked_quantisation(layered):
 
 
 # Seeds 0 to 3 are the kinds of schedule that a kernel without polls can tell apart.
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("ranks", [16, 24, 32, 40, 64])
 def test_rounds_of_random_and_skewed_routes_match_the_reference(layered, ranks, seed):
@@ -234,6 +237,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_the_checker_catches(mistake, tmp_path, monkeypatch):
     changes, count, (code, *lines) = MISTAKES[mistake]

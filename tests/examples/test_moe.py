@@ -16,6 +16,8 @@ from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
 from ascgen.sizes.evaluator import evaluate
 
+pytestmark = pytest.mark.slow
+
 DTYPES = {"int32_t": asc.i32, "float16_t": asc.f16, "bfloat16_t": asc.bf16}
 
 

@@ -7,6 +7,8 @@ from support import example
 
 import ascgen as asc
 
+pytestmark = pytest.mark.slow
+
 SMALLEST_SCALE = 2.0**-149
 
 

@@ -16,6 +16,7 @@ RING = (EXAMPLES / "ring.py").read_text(encoding="utf-8").splitlines()
 ADD = (EXAMPLES / "add.py").read_text(encoding="utf-8").splitlines()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, cases", [("add", 4), ("ring", 6)])
 def test_a_sample_builds_checks_and_tests_as_written(name, cases, tmp_path, capsys):
     path = shared("samples", f"{name}.py")
@@ -66,6 +67,7 @@ def test_every_line_of_the_ring_s_protocol_is_tried():
     assert {n for n, line in enumerate(RING, 1) if pattern.match(line)} == set(MISSING)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", MISSING)
 def test_the_ring_needs_each_of_them(number, without, capsys):
     without(RING, number)
@@ -101,6 +103,7 @@ help: add asc.sync(asc.MTE3, asc.S) before line 26
 case: random_rows(ranks=2, n=3), launch 1""" in capsys.readouterr().err.split("\n\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "number", [n for n, line in enumerate(ADD, 1) if line.endswith(("set()", "wait()"))]
 )

@@ -37,6 +37,7 @@ def reports(path):
     return {(each["severity"], each["code"]) for each in found}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VERDICTS)
 def test_check_and_build_give_the_right_verdict(name, monkeypatch, tmp_path):
     path, wanted = case_file(name, monkeypatch), VERDICTS[name][1]

@@ -22,6 +22,7 @@ def compiled():
         return compiled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 @pytest.mark.parametrize("name", ["f14", "f17", "f18", "f20", "f21", "f22"])
 def test_the_values_are_right(compiled, name, on):

@@ -24,6 +24,7 @@ def build(path):
     return outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STATIC)
 def test_a_static_build_reports_the_bug(tmp_path, name):
     path = failing(tmp_path, name, cases=False)

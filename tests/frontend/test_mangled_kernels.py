@@ -52,6 +52,7 @@ def mutant(source, rng):
     return ast.unparse(Swap().visit(tree))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @pytest.mark.parametrize("name, count", [("add", 70), ("ring", 70), ("kv_shuffle", 15)])
 def test_a_mangled_kernel_compiles_or_gets_a_diagnostic(

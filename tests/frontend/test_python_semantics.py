@@ -196,6 +196,7 @@ def test_a_construct_gives_what_python_gives(tmp_path, form):
     agree(tmp_path, kernel_text(zeroed(FORMS[form]), ABOVE), [X])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_a_random_program_gives_what_python_gives(tmp_path, seed):
     rng = np.random.default_rng(seed)

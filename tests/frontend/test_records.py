@@ -35,6 +35,7 @@ def fill(token, row, tag):
     token.grid[1, 2] = 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 @pytest.mark.parametrize("h", [16, 48])
 def test_fields_start_on_32_bytes_in_buffers_windows_and_parameters(h, dtype):

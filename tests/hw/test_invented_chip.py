@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from support import write_kernel
 
+pytestmark = pytest.mark.slow
+
 KERNEL = """
 N = asc.dim("n", max=64, multiple_of=16)
 

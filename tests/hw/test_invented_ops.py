@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from support import write_kernel
 
+pytestmark = pytest.mark.slow
+
 KERNEL = """
 R, C = asc.dim("r", min=1, max=12), asc.dim("c", min=1, max=100)
 

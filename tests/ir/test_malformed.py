@@ -146,6 +146,7 @@ def mangled(rng):
     return VERSION_1[: old.start()] + new + rest
 
 
+@pytest.mark.slow
 def test_mangled_tokens_give_no_traceback():
     rng, codes = random.Random(0), set()
     for _ in range(150):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from cli.calling import ascgen
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parent / "released"
 
 

@@ -34,6 +34,7 @@ def read(text):
     return parse(text, "test.ir", DAV_C220, CHECKS)
 
 
+@pytest.mark.slow
 def test_random_modules():
     modules = [Modules(random.Random(seed)).module() for seed in range(40)]
     for module in modules:
@@ -42,6 +43,7 @@ def test_random_modules():
     assert {node.op for node in find(modules, n.Apply)} == set(OPERATORS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["add", "ring", "kv_shuffle"])
 def test_example_before_and_after_the_passes(name):
     with load(path := str(EXAMPLES / f"{name}.py")) as compiled:

@@ -76,6 +76,7 @@ def neighbours(y: asc.Out[asc.i32, asc.CORES, 16]):
     lib.move(y[asc.core()], theirs[(asc.core() + 1) % asc.CORES])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2, 7])
 def test_a_meeting_orders_every_core_of_every_rank_launch_after_launch(ranks):
     simulator = asc.Simulator(ranks=ranks)

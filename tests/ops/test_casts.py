@@ -60,6 +60,7 @@ def reference(x, src, dst, mode):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("src, dst", PAIRS, ids=str)
 def test_each_mode_is_exact_or_refused(src, dst):
     x = samples(src)

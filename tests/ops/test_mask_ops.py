@@ -149,6 +149,7 @@ def test_gather_mask(kernel, name):
         assert same(outputs["y"][: len(wanted)], wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEGAL)
 def test_the_other_dtypes_are_refused_with_a_cast(kernel, name):
     legal, line = LEGAL[name]

@@ -127,6 +127,7 @@ def test_a_loop_that_can_skip_its_last_use_gets_plain_sync(outline):
         """)
 
 
+@pytest.mark.slow
 def test_many_loops_share_the_ids(outline):
     loop = "for i in range(N):\n    asc.copy(a[i % 2], x[i])\n    asc.copy(y[i], a[i % 2])\n"
     assert outline(loop * 5).count("for, wait, copy") == 5
@@ -218,6 +219,7 @@ def test_stores_to_rows_that_are_declared_distinct_overlap(outline):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_rows_that_repeat_give_right_values(tmp_path, on):
     source = """

@@ -75,6 +75,7 @@ def compiled(file):
         yield compiled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "way, on",
     [(way, "sim") for way in WAYS]

@@ -67,6 +67,7 @@ def without(text, pattern):
     return re.sub(rf" *{pattern}.*\n", "", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("index", "which"), [(0, "camera"), (0, "mixed"), (1, "queries"), (1, "scores")]
 )
@@ -75,6 +76,7 @@ def test_removing_a_zero_copy_from_the_standard_chain(model, index, which):
     assert "slot-race" in static and "slot-race" in run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 1])
 @pytest.mark.parametrize(
     ("notify", "code"), [("ready", "uninitialized"), ("taken", "slot-race")]
@@ -103,6 +105,7 @@ def test_check_and_build_refuse_such_a_chain(model, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_static_check_and_the_interpreter_agree_on_swapped_tasks(model):
     """Of each swap of two neighbours, the static check reports what any schedule meets."""
     lines, clean = model.text.splitlines(keepends=True), []
@@ -301,6 +304,7 @@ def case(rng):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("burst", "words"),
     [
@@ -324,6 +328,7 @@ def test_a_case_that_does_not_hold_is_reported(tmp_path, burst, words):
     assert status == 1 and words in err and "kernel.py:" in err, err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

@@ -33,6 +33,7 @@ def test_a_later_version_is_refused():
         compile_ir(STORED.replace("ascgen ir 1", "ascgen ir 2"), "later.ir")
 
 
+@pytest.mark.slow
 def test_building_from_the_ir_gives_the_same_files(tmp_path):
     assert ascgen("build", "--static", HERE / "served.py", "-o", tmp_path / "a")[0] == 0
     assert (
@@ -51,6 +52,7 @@ def test_a_file_needs_no_kernel(tmp_path):
     assert ascgen("ir", tmp_path / "relay/relay.ir").out.encode() == files["relay.ir"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
@@ -82,6 +84,7 @@ def test_what_only_an_ir_file_can_get_wrong(old, new, words):
         compile_ir(STORED.replace(old, new, 1), "edited.ir")
 
 
+@pytest.mark.slow
 def test_a_damaged_pipeline_is_refused_or_built_and_never_crashes():
     rng, start = random.Random(7), STORED.index("\npipeline ")
     kernels, texts = STORED[:start], STORED[start:].split("\npipeline ")[1:]

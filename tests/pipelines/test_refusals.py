@@ -34,6 +34,7 @@ def refusal(tmp_path, text):
     return err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -83,6 +84,7 @@ def test_a_bad_task_or_declaration_is_refused(tmp_path, line, words):
     assert words in err and f"| {line}\n" in err, err
 
 
+@pytest.mark.slow
 def test_the_largest_values_are_taken(tmp_path):
     text = "n = p.notify('n', id=1023); s.record(n); s.wait(n)\n"
     text += "s.mark_step(dump_step='x' * 1023)\n"
@@ -128,6 +130,7 @@ def test_a_pipeline_in_a_list_or_a_dict_is_checked_too(tmp_path, holder):
     assert "the pipeline q has no stream" in refusal(tmp_path, text)
 
 
+@pytest.mark.slow
 def test_an_operator_cannot_hold_a_pipeline(tmp_path):
     path = write_kernel(tmp_path, PRELUDE + BY_HAND)
     status, _, err = ascgen("build", path, "--layout", "aclnn", "-o", tmp_path / "out")

@@ -19,7 +19,7 @@ from ascgen.pipelines.driver.cases import make_bursts, serve
 from ascgen.pipelines.messages import HEAD, checked
 from ascgen.pipelines.sim.mbufs import Queues, Suspended
 
-pytestmark = pytest.mark.xdist_group("serving")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
 
 SERVED = Path(__file__).with_name("served.py")
 OUTPUTS_LAG = 1

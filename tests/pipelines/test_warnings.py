@@ -59,6 +59,7 @@ def warnings_of(path):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "codes"),
     [
@@ -98,6 +99,7 @@ def test_too_many_states_give_a_warning(monkeypatch, tmp_path):
     assert "proved for any number" not in ascgen("check", path).out
 
 
+@pytest.mark.slow
 def test_a_stored_file_keeps_its_chains_and_is_told_their_risks():
     found = warnings_of(Path(__file__).with_name("version_1.ir"))
     messages = "\n".join(each["message"] for each in found)
@@ -141,6 +143,7 @@ def shows_a_wrong_code(compiled):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_warning_comes_exactly_where_a_schedule_shows_a_wrong_code(
     tmp_path, version
@@ -160,6 +163,7 @@ def test_the_warning_comes_exactly_where_a_schedule_shows_a_wrong_code(
     assert warned[:4] == [False, True, True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     ["check --strict", pytest.param("test --on cpu", marks=pytest.mark.native)],

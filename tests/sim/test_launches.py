@@ -127,7 +127,7 @@ def test_both_fixes_for_overwriting_the_last_launch_s_data_work(fix):
         for race in races:
             read = max(race.line, race.related[0].line)
             assert race.help.startswith(f"signal asc.epoch() after line {read}, ")
-            assert race.help.endswith("use two copies in turn")
+            assert race.help.endswith("alternate between two copies")
 
 
 def test_a_peer_s_window_is_zero_before_its_first_launch():
@@ -213,6 +213,7 @@ def _history():
     return [kinds[kind] for kind in (Write, Change, Wait, Memory)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_peer", both)
 def test_history_does_not_grow_with_the_launches(on_peer):
     @asc.kernel(cores=2)

@@ -73,6 +73,7 @@ def test_the_next_launch_s_write_may_be_seen_unless_it_is_held_back(tmp_path, wr
     assert len(error.notes) == 1  # one later value is enough, so no other is named
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -190,6 +191,7 @@ def test_two_later_values_do_not_cancel_out(tmp_path):
     assert [each.code for each in errors(tmp_path, text)] == ["wrong-value"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("read", ["wait", "poll"])
 def test_each_of_many_ranks_may_be_the_late_one(tmp_path, read):
     """Rank 5 sees a later value only if it alone lags, for a whole launch of the others."""

@@ -47,6 +47,7 @@ def random_expr(rng, ops, depth):
     return n.Apply(op, tuple(random_expr(rng, ops, depth - 1) for _ in range(count)))
 
 
+@pytest.mark.slow
 def test_algebra_keeps_values():
     rng, decided = random.Random(0), 0
     operations = {

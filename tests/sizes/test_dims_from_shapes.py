@@ -289,6 +289,7 @@ def shapes(rng):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_the_executor_of_a_pipeline(tmp_path, capsys, on):
     status = main(["test", "--on", on, str(write_kernel(tmp_path, SERVED))])

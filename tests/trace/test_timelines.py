@@ -12,6 +12,8 @@ from ascgen.driver.loader import load
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.trace.costs import Costs
 
+pytestmark = pytest.mark.slow
+
 NOISE = 1e-6
 
 

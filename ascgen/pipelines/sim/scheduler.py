@@ -18,7 +18,7 @@ from ascgen.pipelines.tasks import MESSAGE_QUEUE_DEPTH
 
 Actor = Callable[[], None]  # makes one move, or raises Suspended
 
-_SCHEDULES = "in turn", "outputs lag", "inputs lag"
+_SCHEDULES = "round robin", "outputs lag", "inputs lag"
 
 
 def schedule_name(seed: int) -> str:
@@ -86,7 +86,7 @@ class Scheduler:
 
     def _choose(self, awake: list[Actor]) -> list[Actor]:
         match schedule_name(self.seed):
-            case "in turn":
+            case "round robin":
                 return awake
             case "outputs lag":
                 return awake[:1]

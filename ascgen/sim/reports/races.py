@@ -214,7 +214,7 @@ def _between_cores(core: Clocks, early: Access, late: Access) -> tuple[list[str]
         read, write = (one, other) if older is early else (other, one)
         advice = (
             f"signal asc.epoch() after {read}, and let the next launch wait for that before "
-            f"{write}; or, if each launch waits for the reader, use two copies in turn"
+            f"{write}; or, if each launch waits for the reader, alternate between two copies"
         )
     else:
         advice = (

@@ -130,6 +130,7 @@ def checked(tmp_path):
     return checked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NEEDED)
 def test_a_missing_sync_is_shown_and_auto_sync_puts_it_back(checked, name):
     verdict, found, by_hand = checked(NEEDED[name])
@@ -140,6 +141,7 @@ def test_a_missing_sync_is_shown_and_auto_sync_puts_it_back(checked, name):
     assert verdict.proved and added == by_hand
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENOUGH)
 def test_nothing_is_suspected_and_nothing_is_added(checked, name):
     verdict, found, by_hand = checked(ENOUGH[name])

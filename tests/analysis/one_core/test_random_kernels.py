@@ -15,6 +15,8 @@ from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
 
+pytestmark = pytest.mark.slow
+
 SEED = int(os.environ.get("ASCGEN_SEED", 0))
 
 

@@ -218,6 +218,7 @@ def test_the_fault_is_suspected(examine, name):
     assert code in {d.code for d in found} & {each for each, _ in verdict.suspects}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RACES)
 def test_auto_sync_fixes_the_race(examine, name):
     verdict, found = examine(RACES[name], "auto")

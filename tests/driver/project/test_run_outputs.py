@@ -67,6 +67,7 @@ def test_an_earlier_output_is_replaced():
     assert np.load("y.npy").tolist() == [9]
 
 
+@pytest.mark.slow
 def test_no_output_of_another_number_of_ranks_stays():
     run("bump.py x=x.npy --ranks 4 --format bin")
     assert "removed 2 files of an earlier run" in run("bump.py x=x.npy --ranks 2")
@@ -86,6 +87,7 @@ def test_inputs_changed_files_and_other_outputs_stay():
     assert outputs() == ["v.npy", "y.npy", "y_1.npy", "y_2.npy", "y_7.npy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["out.json", "out.html"])
 def test_a_trace_replaces_only_a_trace(name):
     Path(name).touch()

@@ -97,6 +97,7 @@ PASSING = {
 }
 
 
+@pytest.mark.slow
 @targets
 @pytest.mark.parametrize("name", PASSING)
 def test_passes(tmp_path, name, on):
@@ -141,6 +142,7 @@ FAILING = {
 }
 
 
+@pytest.mark.slow
 @targets
 @pytest.mark.parametrize("name", FAILING)
 def test_fails(tmp_path, name, on):
@@ -158,6 +160,7 @@ def test_a_failed_requirement_is_shown_on_its_line(tmp_path, on):
     assert '|     asc.require(N != 14, "fourteen")' in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body, codes",
     [

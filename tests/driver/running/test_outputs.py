@@ -35,6 +35,7 @@ def run_case(folder, case, on):
     return ascgen("test", write_kernel(folder, PREFIX.format(case)), "--on", on)
 
 
+@pytest.mark.slow
 @targets
 @pytest.mark.parametrize(
     "case",
@@ -51,6 +52,7 @@ def test_written_elements_are_compared_and_masked_ones_are_not(tmp_path, case, o
     )
 
 
+@pytest.mark.slow
 @targets
 @pytest.mark.parametrize(
     "case",

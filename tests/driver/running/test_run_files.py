@@ -56,6 +56,7 @@ def succeed(words):
     assert (status, err) == (0, "")
 
 
+@pytest.mark.slow
 @targets
 @pytest.mark.parametrize("name", DTYPES)
 def test_each_dtype_in_both_formats(name, on):
@@ -85,6 +86,7 @@ def test_each_rank_has_its_own_files_sizes_and_scalars(on):
     }
 
 
+@pytest.mark.slow
 @targets
 @pytest.mark.parametrize("x", [np.asfortranarray(X), X.astype(">i4")], ids=["F", "big"])
 def test_the_layout_of_an_npy_file_does_not_matter(x, on):

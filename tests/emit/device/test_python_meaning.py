@@ -9,6 +9,7 @@ from ascgen.cli.main import main
 CORNERS = str(Path(__file__).parents[1] / "kernels" / "corners.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_the_corner_cases_pass_on_each_target(on, capsys):
     assert main(["test", "--on", on, CORNERS]) == 0, capsys.readouterr().err

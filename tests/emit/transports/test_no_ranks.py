@@ -27,6 +27,7 @@ def libraries(files):
     return {word.lower() for text in files.values() for word in LIBRARIES.findall(text)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", ["shmem", "ipc", "hccl", "shmem --emit torch", "ipc --watchdog 1"]
 )

@@ -49,6 +49,7 @@ LINES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words", ["test", "check", pytest.param("test --on cpu", marks=pytest.mark.native)]
 )

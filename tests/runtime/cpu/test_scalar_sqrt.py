@@ -20,6 +20,7 @@ def k(x: asc.In[asc.f32, 7], sqrt: asc.i64, y: asc.Out[asc.f32, 8]):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
 def test_sqrt_rounds_to_f32_and_gives_nan_below_zero(tmp_path, on):
     x = np.array([2, 2.0**-148, -0.0, -1, math.inf, math.nan, 6.25], np.float32)

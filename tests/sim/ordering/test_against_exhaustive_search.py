@@ -15,6 +15,8 @@ from ascgen.sim.ordering.schedules import IN_STEP, SCHEDULES
 from ascgen.sim.replays import Replays
 from ascgen.sim.request import Request
 
+pytestmark = pytest.mark.slow
+
 PIPES = ["S", "V", "MTE2", "MTE3"]
 KERNELS = 60  # of each layout
 

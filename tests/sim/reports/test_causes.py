@@ -41,6 +41,7 @@ def pair(rng):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "missing", [["loaded"], ["sent"], ["received"], ["loaded", "received"]]
 )

@@ -177,6 +177,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BROKEN)
 def test_the_advice_works_when_it_is_pasted_in(name, tmp_path):
     code, value, body = BROKEN[name]

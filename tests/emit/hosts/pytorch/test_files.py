@@ -9,6 +9,8 @@ from support import EXAMPLES
 
 from ascgen.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 SIGNATURES = Path(__file__).with_name("signatures.py")
 
 
