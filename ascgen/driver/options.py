@@ -15,6 +15,7 @@ from ascgen.hw.arch import Chip
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP, find_chip
 from ascgen.ir.diagnostics import listing
 
+MAX_EFFORT = 10_000
 # The hosts, by the words of --layout and of --emit.
 LAYOUTS = {"library": CONTEXT, "aclnn": ACLNN}
 _EMITTED = {"torch": TORCH}
@@ -58,6 +59,7 @@ class Options:
     strict: bool = False
     seed: int | None = None
     jobs: int = 1
+    effort: int = 1  # of the search; 0 switches it off
     license_header: str = ""
     # No argument sets this. It is called only for an IR file that has pipelines.
     pipeline_stages: Callable[[], PipelineStages] | None = None
@@ -84,6 +86,8 @@ class Options:
             raise UsageError(f"--emit {self.emit} needs {others}")
         if self.jobs < 0:
             raise UsageError("--jobs must be 1 or more, or 0 for one per CPU")
+        if not 0 <= self.effort <= MAX_EFFORT:
+            raise UsageError(f"--effort must be from 0 to {MAX_EFFORT}")
 
     @property
     def _host(self) -> Host:
