@@ -131,8 +131,12 @@ def compare(mask: View, condition: object) -> None:
 def constrain(*conditions: int | bool) -> None:
     """Conditions on sizes, which the compiler assumes and the host enforces."""
 
-def copy(dst: View, src: View, atomic: Literal["add"] | None = None) -> None:
-    """Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB."""
+def copy(
+    dst: View, src: View, atomic: Literal["add"] | None = None, *, poll: bool = False
+) -> None:
+    """Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB. With poll=True,
+    a load from GM does not race with the writes that it may see.
+    """
 
 def core() -> int:
     """This core's number, from 0 to asc.CORES - 1."""

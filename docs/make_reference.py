@@ -11,7 +11,7 @@ from ascgen.ir.types import DTYPES
 from ascgen.ops import mask_ops, moves, vector
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
-from ascgen.ops.table import OPS
+from ascgen.ops.table import OPS, callable_ops
 from ascgen.pipelines.tasks import TASKS
 
 DOCS = Path(__file__).parent
@@ -30,8 +30,9 @@ def _words(items):
 
 def _ops(*specs):
     rows = []
-    for name, spec in OPS.items():
+    for spec in callable_ops():
         if spec in specs:
+            name = spec.name
             call = f"{'v = ' * bool(spec.returns)}asc.{name}{INTRINSICS[name].__signature__}"
             dtypes = "any" if len(spec.dtypes) == len(DTYPES) else _words(spec.dtypes)
             rows.append(

@@ -104,9 +104,11 @@ def _docstring(text: str) -> str:
 def _function(
     name: str, function: Any, types: dict[str, str], result: str, doc: str
 ) -> str:
-    parameters = []
+    parameters: list[str] = []
     for each in inspect.signature(function).parameters.values():
         stars = "*" if each.kind is each.VAR_POSITIONAL else ""
+        if each.kind is each.KEYWORD_ONLY and "*" not in "".join(parameters):
+            parameters.append("*")
         text = f"{stars}{each.name}: {types[each.name]}"
         if each.default is None and not text.endswith("None"):
             text += " | None"
@@ -120,6 +122,7 @@ def _function(
 def _operation(spec: OpSpec, function: Intrinsic) -> str:
     types = {each.name: _OPERANDS[each.use] for each in spec.operands}
     types |= {"condition": "object", spec.mode or "": f"Literal{list(spec.modes)}"}
+    types |= dict.fromkeys(spec.switches, "bool")
     doc = spec.doc
     if len(spec.dtypes) < len(DTYPES):
         doc += f"\n\nIt takes {listing(spec.dtypes)}."

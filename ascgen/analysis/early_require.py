@@ -234,6 +234,10 @@ class _Call:
     def op(self, op: n.Op) -> None:
         walk, effects = self.walk, OPS[op.name].effects
         read = list(map(self.value, op.args if effects.accumulates else inputs(op)))
+        # Without operands, it reads a clock or a setting. A poll depends on timing too.
+        if effects.polls or not op.args:
+            cause = "a polling load" if effects.copies else f"asc.{op.name}"
+            read = [_Value(read, (RANKS, CORES), cause)]
         for view in written(op):
             self.write(op.loc, view, read)
         words = awaited_words(op)
@@ -242,9 +246,7 @@ class _Call:
         if walk.in_while or not effects.polls:
             walk.waits += [self.step(op.loc, self.places.of(word)) for word in words]
         if op.target:
-            # Without operands, it reads a clock or a setting. A poll depends on timing too.
-            between = (RANKS, CORES) if effects.polls or not op.args else ()
-            self.assign(op.target, _Value(read, between, f"asc.{op.name}"))
+            self.assign(op.target, _Value(read))
 
     def call(self, call: n.Call) -> None:
         walk, helper = self.walk, self.walk.module.helper(call.name)

@@ -8,7 +8,8 @@ from ascgen.emit.text import string
 from ascgen.emit.transports.table import Transport
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import as_text
-from ascgen.ops.table import effects_of, polls, watched
+from ascgen.ir.kernel_usage import reached
+from ascgen.ops.table import effects_of, is_poll, polls, watched
 
 Wait = n.Op | n.While
 _MOST_INDICES = 3  # that fit in a core's record
@@ -29,6 +30,10 @@ def waits(
                 yield stmt
 
 
+def _ops_in(module: n.Module, loop: n.While) -> list[n.Op]:
+    return [stmt for stmt in reached(module, loop.body) if isinstance(stmt, n.Op)]
+
+
 def indices(wait: n.Op) -> list[n.Expr]:
     """Those of the word that is awaited. They often say which peer is late."""
     match watched(wait):
@@ -37,10 +42,12 @@ def indices(wait: n.Op) -> list[n.Expr]:
     return []
 
 
-def description(wait: Wait, seconds: float) -> list[str]:
+def description(module: n.Module, wait: Wait, seconds: float) -> list[str]:
     """The parts of the message for `wait`, over its record's `wanted`, `seen` and `index`."""
     lead = f"{wait.loc.file}:{wait.loc.line}: waited {seconds:g} s"
     if isinstance(wait, n.While):
+        if not any(is_poll(op) and watched(op) for op in _ops_in(module, wait)):
+            return [string(f"{lead} in a loop of polling loads")]
         return [string(f"{lead} in a loop of polls, and last saw "), "seen"]
     if effects_of(wait).posted:
         start = string(f"{lead} for room in the queue to rank ")

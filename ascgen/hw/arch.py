@@ -47,3 +47,5 @@ class Chip:
     arch: Arch
     cores: int  # of the kind `arch.core`
     mhz: int
+    # A copy reaches or leaves GM in whole aligned pieces of so many bytes.
+    copy_granule: int

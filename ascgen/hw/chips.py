@@ -28,9 +28,12 @@ DAV_C220 = Arch(
 
 A2, A3 = "Ascend910B", "Ascend910_93"
 PRODUCTS = {A2: "A2", A3: "A3"}  # of each family, in the vendor's Atlas series
+# The vendor states no size. Its MoE dispatch relies on 32 bytes, and its full-mesh form, for A3 only, on 512.
+_COPY_GRANULES = {A2: 32, A3: 512}
 
 CHIPS = {
-    family + suffix: Chip(family + suffix, family, arch, cores, mhz)
+    family
+    + suffix: Chip(family + suffix, family, arch, cores, mhz, _COPY_GRANULES[family])
     for family, arch, cores, mhz, suffixes in (
         (A2, DAV_C220, 48, 1850, "1"),
         (A2, DAV_C220, 48, 1800, "2 2C"),

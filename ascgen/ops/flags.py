@@ -6,12 +6,20 @@ from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
 from ascgen.ir.origins import with_origins
 from ascgen.ir.views import root
-from ascgen.ops.table import effects_of, watched, written
+from ascgen.ops.table import (
+    data_operands,
+    effects_of,
+    is_polling_load,
+    watched,
+    written,
+)
 
 
 def awaited_words(stmt: n.Stmt) -> list[n.View]:
-    """The word that `stmt` waits on or polls, if any."""
-    return watched(stmt) if isinstance(stmt, n.Op) and effects_of(stmt).blocks else []
+    """The word that `stmt` waits on, or the words that it polls, if any."""
+    if not (isinstance(stmt, n.Op) and effects_of(stmt).blocks):
+        return []
+    return data_operands(stmt)[-1:] if is_polling_load(stmt) else watched(stmt)
 
 
 def awaited_tensors(module: n.Module) -> list[tuple[n.Kernel, n.Ref]]:

@@ -66,6 +66,16 @@ def _copy(op: n.Op, arch: Arch) -> Form:
     return COPIES[src, dst]
 
 
+def _polling_load(op: n.Op, arch: Arch) -> Form:
+    dst, src = (view_type(view).space for view in view_operands(op))
+    if src is not GM or dst is GM:
+        raise Invalid(
+            f"only a copy from GM to a buffer can poll, and this is from {src} to {dst}",
+            "remove poll=True, or put it on the load that reads the flags",
+        )
+    return _copy(op, arch)
+
+
 def _store(op: n.Op, arch: Arch) -> Form:
     _check_atomic(op)
     name = "AddElement" if op.mode else "StoreElement"
@@ -105,13 +115,23 @@ def _rdma_signal(op: n.Op, arch: Arch) -> Form:
 OPS = (
     OpSpec(
         "copy",
-        "Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB.",
+        "Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB. "
+        "With poll=True, a load from GM does not race with the writes that it may see.",
         (_DST, _SRC),
         _copy,
         effects=Effects(copies=True),
         routine="dma.copy",
         mode="atomic",
         modes=_ATOMIC,
+        switches={"poll": "poll_copy"},
+    ),
+    OpSpec(
+        "poll_copy",
+        "Loads src without a race, and gains for its pipe what came before the writes that it sees.",
+        (_DST, _SRC),
+        _polling_load,
+        effects=Effects(copies=True, blocks=True, polls=True),
+        routine="polling.load",
     ),
     OpSpec(
         "store",

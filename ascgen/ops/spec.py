@@ -57,7 +57,8 @@ class Effects:
     signals: bool = False  # it writes a word in order to end another core's wait
     posted: bool = False  # S hands the write to the NIC, which does it later
     blocks: bool = False  # it waits for another core, which therefore has to be running
-    polls: bool = False  # it blocks only through the loop around it
+    # It blocks only through the loop around it. If it also copies, it polls its source.
+    polls: bool = False
     meets_cores: bool = False  # it drains every pipe, and waits for the rank's cores
 
 
@@ -119,6 +120,8 @@ class OpSpec:
     operator: str = ""  # the scalar operator that it applies to each element
     mode: str | None = None  # the keyword that fills `Op.mode`
     modes: Mapping[str, str] = field(default_factory=dict)  # each with its C++
+    # Keywords that take True or False. With True, a call stands for the entry that is named.
+    switches: Mapping[str, str] = field(default_factory=dict)
     result_name: str = ""  # what a temporary calls the result, if not by `name`
 
     @property

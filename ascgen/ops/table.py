@@ -10,10 +10,16 @@ from ascgen.ir.kernel_usage import Usage, reached
 from ascgen.ir.walk import contains
 from ascgen.ops import casts, mask_ops, moves, vector
 from ascgen.ops.shapes import Rows
-from ascgen.ops.spec import Effects, Form, Operand, Use
+from ascgen.ops.spec import Effects, Form, Operand, OpSpec, Use
 
 OPS = {spec.name: spec for spec in (*moves.OPS, *vector.OPS, *mask_ops.OPS, *casts.OPS)}
 _NO_EFFECTS = Effects()
+
+
+def callable_ops() -> list[OpSpec]:
+    """The entries that a kernel calls by name. It reaches the others through a switch."""
+    switched = {name for spec in OPS.values() for name in spec.switches.values()}
+    return [spec for spec in OPS.values() if spec.name not in switched]
 
 
 def form_of(op: n.Op, arch: Arch) -> Form:
@@ -60,8 +66,13 @@ def data_operands(op: n.Op) -> list[n.View]:
     return [view for operand, view in operand_views(op) if not operand.dtype]
 
 
-def is_poll(stmt: n.Stmt) -> bool:
+def is_poll(stmt: object) -> bool:
     return effects_of(stmt).polls
+
+
+def is_polling_load(stmt: object) -> bool:
+    effects = effects_of(stmt)
+    return effects.polls and effects.copies
 
 
 def polls(module: n.Module, loop: n.While) -> bool:

@@ -20,6 +20,7 @@ from ascgen.sim.units.events import EventUnit
 from ascgen.sim.units.loops import LoopUnit
 from ascgen.sim.units.mask_ops import MaskUnit
 from ascgen.sim.units.nic import NicUnit, QueuePairs
+from ascgen.sim.units.polling import PollingUnit
 from ascgen.sim.units.printing import shown
 from ascgen.sim.units.scalar import ScalarUnit
 from ascgen.sim.units.vector import VectorUnit
@@ -60,7 +61,8 @@ class Core:
         self.scalar = ScalarUnit(checker)
         self.waits = WaitUnit(checker, barrier)
         self.events = EventUnit(checker)
-        self.loops = LoopUnit(self.waits, self.events, self.local)
+        self.polling = PollingUnit(self.waits)
+        self.loops = LoopUnit(self.waits, self.polling, self.events, self.local)
         self.vector = VectorUnit(checker)
         self.masks = MaskUnit(checker)
         self.dma = DmaUnit(checker)

@@ -26,6 +26,8 @@ class GlobalMemory:
     ) -> Memory:
         shape, strides, size = launch.layout(ref, rank)
         memory = Memory(ref.name, ref.type.dtype, shape, strides, rank, make(size))
+        if all(ref != param.ref for param in launch.code.kernel.tensors):
+            memory.granule = launch.granule
         if ref.type.writable:
             memory.shadow = Shadow()
         if ref.name in self.awaited:
@@ -53,4 +55,4 @@ class GlobalMemory:
         """Keeps the logs of a rank's windows from growing with the launches."""
         for peers in self._symmetric.values():
             if log := peers[rank].log:
-                log.forget(floor)
+                log.forget(floor, peers[rank].shadow)

@@ -41,6 +41,7 @@ class Launch:
     cores: int
     sizes: list[dict[str, int]]
     inputs: list[Arrays]
+    granule: int  # the chip's `copy_granule`
     file: str = ""  # only the kernels of one file share windows
     _layouts: dict[tuple[int, int], Layout] = field(default_factory=dict)
 
@@ -102,7 +103,7 @@ class Binder:
             if request.cores is not None:
                 cores = as_integer("cores", request.cores)
             servers = code.kernel.ranks_per_server or self.ranks
-            launch = Launch(code, cores, [], [], self.file)
+            launch = Launch(code, cores, [], [], self.chip.copy_granule, self.file)
             for values in request.values:
                 inputs, dims = split_values(code, values)
                 sizes = dict(ranks=self.ranks, cores=cores, ranks_per_server=servers)

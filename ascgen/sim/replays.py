@@ -1,7 +1,8 @@
 """Runs launches again, so that waits and polls give the later values that they could have seen.
 
 A replay holds a core back until the later write has been made, so it is a run that the hardware
-allows. A kernel for which any of the values serves passes it.
+allows. A kernel for which any of the values serves passes it. Other replays hold back one part of
+what a polling load reads.
 """
 
 from __future__ import annotations
@@ -13,8 +14,18 @@ from dataclasses import dataclass, field, replace
 
 from ascgen.ir.diagnostics import Diagnostic, Label, counted
 from ascgen.ops.table import is_poll
-from ascgen.sim.ordering.readings import LAST, Reading, Readings, ReadKey, Swap
+from ascgen.sim.ordering.access import Access
+from ascgen.sim.ordering.readings import (
+    LAST,
+    Delay,
+    OldPart,
+    Reading,
+    Readings,
+    ReadKey,
+    Swap,
+)
 from ascgen.sim.ordering.schedules import Schedule, leading
+from ascgen.sim.site import Site
 
 Found = list[tuple[Diagnostic, int]]  # each with the number of its launch
 Goals = dict[ReadKey, int]  # as in `Readings`
@@ -25,6 +36,10 @@ _OPERATIONS = 50_000  # after these, only the least number of replays is made
 _ADVICE = (
     "let the writer wait for an answer before it writes again, "
     "or give each value a word of its own"
+)
+_CHECK_ALL = (
+    "check a flag in every granule that you use, "
+    "or load the data with a second copy, after a flag that was sent after it"
 )
 
 
@@ -40,6 +55,9 @@ class Replays:
 
     def search(self, contested: Sequence[Reading]) -> Found:
         """The reports of the first replay that has any, each with its cause."""
+        if found := self._with_old_parts(contested):
+            return found
+        contested = [each for each in contested if each.later]
         for goals, readings, found in self._with_later_values(contested):
             if found:
                 return self._narrowed(goals, readings.swaps, found)
@@ -57,6 +75,18 @@ class Replays:
                 return [
                     (_with_order(d, reading.read, rank, core), at) for d, at in found
                 ]
+        return []
+
+    def _with_old_parts(self, contested: Sequence[Reading]) -> Found:
+        """Keeps one part of a polling load old while all else arrives, in case nothing checks it."""
+        schedule, operations = replace(self.schedule, polls_last=True), 0
+        for made, delay in enumerate(itertools.islice(_delays(contested), self.most)):
+            if made >= _LEAST and operations > _OPERATIONS:
+                break
+            if found := self.run(schedule, readings := Readings(delay=delay)):
+                old = list(readings.old_parts.values())
+                return [(_with_old_part(d, old, at), at) for d, at in found]
+            operations += readings.operations
         return []
 
     def _is_spent(self) -> bool:
@@ -121,12 +151,52 @@ def _one_by_one(contested: Sequence[Reading]) -> list[tuple[ReadKey, int]]:
     return [(read, k) for _, read, k in sorted(ranked, key=lambda each: each[0])]
 
 
+def _delays(contested: Sequence[Reading]) -> Iterator[Delay]:
+    """For the loads in turn: the first part, the last one, and then ever closer ones between."""
+    arrived: dict[Site, set[int]] = {}
+    for each in contested:
+        arrived.setdefault(each.read.site, set()).update(*each.arrived)
+    queues = [
+        [Delay(site, byte) for byte in _spread(sorted(starts))]
+        for site, starts in arrived.items()
+    ]
+    return (each for turn in itertools.zip_longest(*queues) for each in turn if each)
+
+
+def _spread(items: Sequence[int]) -> list[int]:
+    between = sorted(range(1, len(items) - 1), key=lambda index: -(index & -index))
+    return [*items[:1], *items[1:][-1:], *(items[index] for index in between)]
+
+
+def _with_old_part(
+    fault: Diagnostic, old: Sequence[OldPart], launch: int
+) -> Diagnostic:
+    if not old:  # letting the others go first was enough
+        return fault
+    load, words, reader, write = min(old, key=lambda o: abs(o.load.launch - launch))
+    labels = (
+        Label(load.site.loc, f"this may still load the old {words}", True),
+        Label(write.site.loc, "because this write need not have arrived there", True),
+    )
+    note = f"{reader} polls in launch {load.launch}, and each part of a load may be old or new"
+    return _explained(fault, labels, [note, _parts_of(write)], _CHECK_ALL)
+
+
+def _parts_of(write: Access) -> str:
+    name, granule = write.memory.name, write.memory.granule
+    if not granule:
+        return f"{name} is no window or workspace, so its elements arrive one by one"
+    if write.arrives_in_granules:
+        return f"a copy arrives in aligned granules of {granule} bytes, in any order"
+    return "only a plain copy arrives in granules, and this write arrives element by element"
+
+
 def _with_cause(fault: Diagnostic, swaps: Sequence[Swap]) -> Diagnostic:
     if not swaps:  # holding a core back was enough
         return fault
-    read, value, word, reader, writer, write = swaps[0]
+    read, effect, word, reader, writer, write = swaps[0]
     labels = (
-        Label(read.site.loc, f"this may give {value} in place of {read.value}", True),
+        Label(read.site.loc, f"this may {effect}", True),
         Label(write.site.loc, "because this write need not come after it", True),
     )
     notes = [
@@ -145,11 +215,14 @@ def _with_order(fault: Diagnostic, read: ReadKey, rank: int, core: int) -> Diagn
 
 
 def _explained(
-    fault: Diagnostic, labels: Sequence[Label], notes: Sequence[str]
+    fault: Diagnostic,
+    labels: Sequence[Label],
+    notes: Sequence[str],
+    advice: str = _ADVICE,
 ) -> Diagnostic:
     return replace(
         fault,
         related=(*fault.related, *labels),
         notes=(*fault.notes, *notes),
-        help=fault.help if fault.code.endswith("-race") else _ADVICE,
+        help=fault.help if fault.code.endswith("-race") else advice,
     )

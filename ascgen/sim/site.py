@@ -55,6 +55,7 @@ class OpSite(Site):
         self.padding = Site(op.loc, self.pipe, op, is_padding=True)
         self.poll_line = poll_line  # its number among the lines that poll
         self.uses_result = uses_result
+        self.is_retried = False  # its loop seems to wait for another core's write
 
 
 @dataclass(frozen=True)

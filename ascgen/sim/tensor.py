@@ -29,6 +29,8 @@ class Tensor:
     space: Space = GM
     start: int = 0
     is_local: bool = False  # as `space` says, but quicker
+    # The chip's, for a window or a workspace. A caller's tensor may start inside one, and has 0.
+    granule: int = 0
 
     def array(self) -> Array:
         return np.frombuffer(self.data, self.dtype.numpy).reshape(self.shape)

@@ -12,6 +12,7 @@ from ascgen.ops.mask_ops import is_mask
 from ascgen.ops.scratch import STORE_SLOTS
 from ascgen.ops.spec import Use
 from ascgen.sim.memory.memory import Memory, Place
+from ascgen.sim.memory.snapshots import Sample
 from ascgen.sim.ordering.clocks import SCALAR as S
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.rows import RowLayout
@@ -191,7 +192,7 @@ class CoreRecorder:
             self._sync_cores()
         elif effects.posted:
             self._post(views[0], size * rows.length if rows else size)
-        elif effects.blocks:
+        elif effects.blocks and not effects.copies:
             self._read_word(views[0], size, result)
         elif effects.signals:
             self.store(views[0], size)
@@ -202,6 +203,8 @@ class CoreRecorder:
         elif not (rows.length and rows.count()) and not site.spec.returns:
             return
         elif effects.copies and not all(memory.is_local for memory, _ in views):
+            if effects.polls:
+                self._await_writes(site.pipe_index, views[1][0], result)
             self._copy(site, views, rows)
         else:
             self._compute(site, rows)
@@ -227,6 +230,13 @@ class CoreRecorder:
             self._work(pipe, cycles * self._cycle, latency)
         if site.spec.returns:
             self.sync(pipe, S)
+
+    def _await_writes(self, pipe: int, memory: Memory, seen: Sequence[Sample]) -> None:
+        """A polling load starts after the writes that it saw."""
+        if seen:
+            wait = self._wait(pipe, ())
+            for sample in seen:
+                self._graph.flags.hold(wait, memory, *sample)
 
     def _copy(self, site: OpSite, views: Sequence[Place], rows: RowLayout) -> None:
         (dst, to), (src, at) = views

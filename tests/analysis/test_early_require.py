@@ -64,6 +64,8 @@ WARNED = {
     f"asc.require(x[0] > 0)\nasc.copy(DATA.at(peer)[:8].view(asc.f32), a)\n{WAIT}": "x",
     f"asc.require(x[0] > 0)\nasc.rdma_signal(DATA.at(peer)[0], 1)\n{WAIT}": "x",
     "asc.require(x[0] > 0)\nasc.signal(DATA[0], 1)\nwhile asc.poll(DATA.at(peer)[0]) == 0:\n    pass": "x",
+    "asc.require(x[0] > 0)\nasc.signal(DATA.at(peer)[3], 1)\nwhile a[3] == 0:\n    asc.copy(a.view(asc.i32), DATA[:8], poll=True)": "x",
+    "asc.copy(a.view(asc.i32), DATA.at(0)[:8], poll=True)\nasc.require(a[0] > 0)\nasc.sync_cores()": "a polling load",
     f"if asc.rank():\n    asc.require(SAME > 0)\n    asc.signal(DATA.at(0)[0], 1)\nelse:\n    {WAIT}": "asc.rank()",
     "asc.require(x[asc.core()] > 0)\nasc.sync_cores()": "asc.core(), which may differ between cores",
     "asc.require(x[asc.core()] > 0, uniform=True)\nasc.sync_cores()": "asc.core()",

@@ -45,6 +45,10 @@ def test_a_missing_signal_names_the_line_that_waited(run):
     )
     assert status == 1 and place("# the loop") in loop
 
+    status, (loop,) = run("loads", silent=1)
+    assert loop.startswith("rank 0, core 0 waited 1.5 s in a loop of polling loads\n")
+    assert status == 1 and place("# the loads") in loop
+
     assert run("waits", silent=-1) == (0, [])
 
 

@@ -26,7 +26,7 @@ core = replace(
     memories={UB: 64 * 1024, PAD: 4096},
 )
 arch = replace(known, name="Invented", kinds=(core,), counter_mhz=100)
-CHIPS["AscendInvented"] = Chip("AscendInvented", "AscendInvented", arch, 8, 1000)
+CHIPS["AscendInvented"] = Chip("AscendInvented", "AscendInvented", arch, 8, 1000, 32)
 COPIES[UB, PAD] = Form(XFER, "ToPad({dst}, {src}, {extent})")
 COPIES[PAD, UB] = Form(XFER, "FromPad({dst}, {src}, {extent})")
 

@@ -3,6 +3,7 @@
 It has no clocks, and uses nothing of ascgen. S issues each actor's instructions in turn, to
 queues that start their work in order and finish it in any order. Two accesses race if some
 state has both in flight. A second search, over writes and waits alone, finds what waits can give.
+A third finds what a load can see while writes land, granule by granule.
 """
 
 import itertools
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Step:
-    """`kind` is work, set, wait, barrier or drain. A wait is for the step that `gives`."""
+    """`kind` is work, set, wait, barrier or drain. A wait, or a load that polls, `needs` the step that `gives`."""
 
     text: str
     kind: str
@@ -35,7 +36,7 @@ def _can_run(actors, done, actor, index):
         return not queue
     if step.kind == "drain":
         return not before
-    if step.kind == "wait":
+    if step.needs is not None:
         given = {actors[a][i].gives for a, i in done}
         return step.needs in given
     return True
@@ -96,4 +97,37 @@ def outcomes(actors):
             if (state := (moved, frozenset(words.items()), tuple(values))) not in seen:
                 seen.add(state)
                 stack.append(state)
+    return found
+
+
+def sights(writers, size, granule):
+    """Each row of `size` words that one load can see. It reads each granule at one moment.
+
+    A writer is a list of writes, each complete before the next. A write is a list of parts that
+    land in any order, and a part is a tuple of (word, value).
+    """
+    granules = range(0, size, granule)
+    start = ((0, frozenset()),) * len(writers), (0,) * size, (None,) * len(granules)
+    found, seen, stack = set(), set(), [start]
+    while stack:
+        progress, memory, read = stack.pop()
+        if None not in read:
+            found.add(sum(read, ()))
+            continue
+        moves = [
+            (progress, memory, (*read[:i], memory[at : at + granule], *read[i + 1 :]))
+            for i, at in enumerate(granules)
+            if read[i] is None
+        ]
+        for who, (index, landed) in enumerate(progress):
+            parts = writers[who][index] if index < len(writers[who]) else ()
+            for part in set(parts) - landed:
+                now = index, landed | {part}
+                now = (index + 1, frozenset()) if len(now[1]) == len(parts) else now
+                words = tuple(dict(part).get(at, old) for at, old in enumerate(memory))
+                moves.append(
+                    ((*progress[:who], now, *progress[who + 1 :]), words, read)
+                )
+        stack += (fresh := set(moves) - seen)
+        seen |= fresh
     return found

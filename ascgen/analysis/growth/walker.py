@@ -67,6 +67,8 @@ class Growth:
         self.writes: list[Write] = []
         self.thresholds: list[Threshold] = []
         self.polled: dict[Value, Place[Value]] = {}  # what polls in loops gave
+        # For each buffer that a load in a loop polls into: the part, and where that comes from.
+        self.polled_into: dict[object, tuple[Place[Value], Place[Value]]] = {}
         self.conditions: tuple[Value, ...] = (fixed(True),)
         self.loops: tuple[Loop, ...] = ()
         self.calls = 0
@@ -132,7 +134,12 @@ class _Call:
         if not isinstance(expr, n.View):
             return DATA
         place = self.places.of(expr)
-        return held(place, self.growth.parts(place))
+        value = held(place, self.growth.parts(place))
+        match self.growth.polled_into.get(place.key):
+            case buffer, source if buffer.overlaps(place):
+                value = replace(value)
+                self.growth.polled[value] = place.moved(buffer, source)
+        return value
 
     def applied(self, expr: n.Apply) -> Value:
         growth, outer = self.growth, self.growth.conditions
@@ -274,13 +281,15 @@ class _Call:
         spec, adds, result = OPS[op.name], is_atomic_add(op), DATA
         for word in map(self.places.of, awaited_words(op)):
             result = held(word, self.growth.parts(word))
-            for bound in map(self.value, op.args[1:]):
+            for bound in (self.value(a) for a in op.args if isinstance(a, n.Expr)):
                 self.must_fit(bound, word.dtype, word.tensor.name, op.mode or "==")
                 if op.mode in (">", ">="):
                     self.awaits(word, bound)
             if is_poll(op) and self.growth.loops:
                 result = replace(result)  # an object of its own, to know it by
                 self.growth.polled[result] = word
+                for buffer in map(self.places.of, written(op)):
+                    self.growth.polled_into[buffer.key] = buffer, word
         sources = inputs(op)
         for target in map(self.places.of, written(op)):
             if spec.effects.copies and isinstance(source := sources[-1], n.View):

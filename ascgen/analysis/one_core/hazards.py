@@ -76,7 +76,7 @@ class HazardChecker:
         context, spec = self._context, OPS[op.name]
         rules = context.once(self._rules, op)
         pipe, regions = rules.form.pipe, list[Region]()
-        accesses, watched = list[Access](), list[Access]()
+        accesses, watched, polled = list[Access](), list[Access](), list[Access]()
         for operand, arg in zip(spec.operands, op.args, strict=False):
             if not isinstance(arg, n.View):
                 self._values.scalar(arg, state)
@@ -86,7 +86,10 @@ class HazardChecker:
             if operand.use is Use.WRITE:
                 access.kind = ADD if is_atomic_add(op) else WRITE
                 access.pads = region.root.is_local and rules.copies_from_gm
-            (watched if operand.use is Use.WATCH else accesses).append(access)
+            if operand.use is Use.READ and spec.effects.polls:
+                polled.append(access)
+            else:
+                (watched if operand.use is Use.WATCH else accesses).append(access)
         if spec.effects.meets_cores:
             if state.diverged:
                 context.suspect("deadlock")
@@ -94,7 +97,7 @@ class HazardChecker:
             state.waited = False
         elif spec.effects.blocks:
             state.waited = True
-            for word in watched:
+            for word in watched + polled:
                 context.awaited[word.region] = None
                 self._races.check_wait(state, word.interned())
         # Earlier work on its bytes has to be complete now. When the NIC is done, only a peer can say.
@@ -103,6 +106,10 @@ class HazardChecker:
         else:
             rules.check(regions, state)
         self._races.touch(state, *accesses)
+        # It races with no earlier write, but must end before this core writes those bytes.
+        for source in polled:
+            if source.region.root.ref.type.writable:
+                state.issue(source.interned(), 0)
         if spec.returns and pipe is not S:
             state.order(pipe, S)
         if op.target:

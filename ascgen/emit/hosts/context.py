@@ -74,7 +74,9 @@ class ContextCode:
         self.windows = list(map(self._window, module.windows))
         self.launches = [LaunchCode(self, entry) for entry in plan.entries]
         self.messages = {i: _message(each) for each, i in plan.messages.items()}
-        self.waits = {i: description(w, plan.watchdog) for w, i in plan.waits.items()}
+        self.waits = {
+            i: description(plan.module, w, plan.watchdog) for w, i in plan.waits.items()
+        }
         touching = [e.kernel for e in plan.entries if e.touches_peers]
         self.touches_peers = bool(touching)
         # So many consecutive ranks need each other's memory mapped. 0 stands for all.

@@ -28,7 +28,7 @@ from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.types import U8, DType
 from ascgen.ops.spec import OpSpec
-from ascgen.ops.table import OPS
+from ascgen.ops.table import callable_ops
 from ascgen.sizes import nodes as sizes
 from ascgen.sizes.evaluator import constant
 
@@ -82,7 +82,7 @@ def _from_op_table(spec: OpSpec) -> Intrinsic:
     return Intrinsic(spec.name, signature, spec.doc, lower)
 
 
-INTRINSICS = {name: _from_op_table(spec) for name, spec in OPS.items()}
+INTRINSICS = {spec.name: _from_op_table(spec) for spec in callable_ops()}
 
 
 def _entry(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 from dataclasses import replace
 from inspect import Parameter, Signature
 
@@ -17,6 +18,8 @@ from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.promotion import COMPARISONS
 from ascgen.ops.checks import check_op
 from ascgen.ops.spec import OpSpec
+from ascgen.ops.table import OPS
+from ascgen.sizes.evaluator import fixed_value
 from ascgen.sizes.operators import MIRRORED
 
 
@@ -30,6 +33,8 @@ def op_signature(spec: OpSpec) -> Signature:
         parameters[-2:] = [parameter("condition", optional=False)]
     elif spec.mode:
         parameters.append(parameter(spec.mode, optional=True))
+    for name in spec.switches:
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False))
     return Signature(parameters)
 
 
@@ -40,9 +45,11 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
         mode, given = lower(ctx, spec, *argument_nodes(signature, node).args)
     else:
         unloaded = [each.name for each in spec.operands if each.is_view]
-        given = list(arguments(ctx, signature, node, unloaded).args)
+        bound = arguments(ctx, signature, node, unloaded)
+        given = list(bound.args)
         if spec.mode and (chosen := given.pop()) != NONE:
             mode = values.as_static(chosen, str, "a string") or repr("")
+        spec = _switched(spec, bound.kwargs, mode)
     op = n.Op(spec.name, _ir_arguments(spec, given), ctx.loc, mode)
     if not (result := check_op(op, ctx.module.arch)):
         ctx.emit(op)
@@ -50,6 +57,25 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
     var = ctx.temporary(f"{spec.result_name or spec.name}_value", result)
     ctx.emit(replace(op, target=n.Target(var, True)))
     return var
+
+
+def _switched(spec: OpSpec, switches: Mapping[str, Value], mode: str | None) -> OpSpec:
+    """The entry that a call with these switches stands for."""
+    for name, value in switches.items():
+        is_on = fixed_value(value) if isinstance(value, n.Expr) else None
+        if not isinstance(is_on, bool):
+            raise Invalid(
+                f"{name}= takes True or False, and must be known when the kernel is compiled",
+                f"write {name}=True, or branch between two calls",
+            )
+        if is_on:
+            chosen = OPS[spec.switches[name]]
+            if mode and not chosen.mode:
+                raise Invalid(
+                    f"asc.{spec.name} takes {name}= or {spec.mode}=, not both"
+                )
+            return chosen
+    return spec
 
 
 def _ir_arguments(spec: OpSpec, given: list[Value]) -> tuple[n.Expr | n.View, ...]:

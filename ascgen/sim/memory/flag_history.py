@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from ascgen.sim.memory.cached_stores import Store
-from ascgen.sim.ordering.access import ADD, Access, Knows, Use
+from ascgen.sim.ordering.access import Access, Knows, Use
 from ascgen.sim.ordering.clocks import Clock, Clocks, Publication
 from ascgen.sim.ordering.readings import Reading
 from ascgen.sim.site import Site
@@ -23,6 +23,9 @@ from ascgen.sim.tensor import Codec, Tensor
 from ascgen.sizes.operators import OPERATORS
 
 _FOLLOWED = 64  # readings of one word, for each core and line
+
+
+Span = tuple[int, int]  # the first byte, and the one after the last
 
 
 @dataclass(eq=False, slots=True)
@@ -35,6 +38,37 @@ class Write:
     is_add: bool
     uses: Sequence[Use] = ()  # for an add, the writer's last uses that it publishes
     store: Store | None = None  # if it went through the scalar cache
+    granule: int = 0  # if it arrives in whole granules, and not element by element
+    # The waits and polls that have seen each part of it, and the polling loads that have.
+    seen_by: dict[Span, dict[int, Access]] = field(default_factory=dict)
+    loaded_by: Sequence[tuple[Span, Access]] = ()
+
+    def part(self, start: int, stop: int, unit: int = 1) -> Span:
+        """Those of its bytes that arrive together with these, which are elements of `unit` bytes."""
+        unit = self.granule or unit
+        return max(start - start % unit, self.start), min(
+            stop + -stop % unit, self.stop
+        )
+
+    def change(self, word: Word, before: int, after: int) -> Change:
+        part = self.part(word.at, word.stop)
+        return Change(self, before, after, part, self.seen_by.setdefault(part, {}))
+
+    def seen(self, knows: Knows) -> Iterator[Span]:
+        """The parts that a read has seen which `knows` covers."""
+        for part, reads in self.seen_by.items():
+            if any(map(knows, reads.values())):
+                yield part
+        yield from (part for part, load in self.loaded_by if knows(load))
+
+    def was_seen(self, start: int, stop: int, knows: Knows) -> bool:
+        """Whether all these bytes are among those parts."""
+        if any(map(knows, self.seen_by.get(self.part(start, stop), {}).values())):
+            return True
+        for low, high in sorted(self.seen(knows)):
+            if low <= start:
+                start = max(start, high)
+        return start >= stop
 
 
 @dataclass(eq=False, slots=True)
@@ -44,7 +78,8 @@ class Change:
     write: Write
     before: int
     after: int
-    seen_by: dict[int, Access] = field(default_factory=dict)
+    part: Span  # of the write, which arrives together with this word
+    seen_by: dict[int, Access]  # shared by the words of that part
     # The waits whose value has this add in it, although others could have ended them.
     counted_by: dict[int, Access] = field(default_factory=dict)
 
@@ -64,7 +99,9 @@ class Change:
     def is_known(self, knows: Knows) -> bool:
         if knows(self.write.access):
             return True
-        return bool(self.seen_by) and any(map(knows, self.seen_by.values()))
+        if self.seen_by and any(map(knows, self.seen_by.values())):
+            return True
+        return bool(self.write.loaded_by) and self.write.was_seen(*self.part, knows)
 
 
 @dataclass(eq=False, slots=True)
@@ -132,10 +169,14 @@ class Wait:
         return np.asarray(clocks[order[enough, every], every])
 
 
-_Read = TypeVar("_Read", Wait, Reading)
+class _HasAccess(Protocol):
+    access: Access
 
 
-def _unordered(reads: Mapping[Any, Sequence[_Read]], knows: Knows) -> Iterator[_Read]:
+_Read = TypeVar("_Read", bound=_HasAccess)
+
+
+def unordered(reads: Mapping[Any, Sequence[_Read]], knows: Knows) -> Iterator[_Read]:
     """Those that `knows` does not cover. Each sequence is one core's, in order."""
     for own in reads.values():
         for read in reversed(own):
@@ -161,8 +202,6 @@ class Word:
         self.changes: list[Change] = []
         # The last few waits that ended, for each core and line.
         self.waits: dict[tuple[int, Site], tuple[Wait, ...]] = {}
-        # Each component's last store and last add. They outlive `changes`, as the shadow does.
-        self.latest: dict[tuple[int, bool], Change] = {}
         self.parked: list[tuple[Wait, Clocks]] = []
         self.pollers: dict[Clocks, None] = {}  # in a loop that only a write can end
         self.readings: dict[tuple[int, Site], deque[Reading]] = {}
@@ -176,14 +215,9 @@ class Word:
 
     def append(self, change: Change) -> None:
         self.changes.append(change)
-        self.latest[change.write.access.component, change.write.is_add] = change
         if self.readings and change.step:
-            for reading in _unordered(self.readings, change.write.publication.covers):
+            for reading in unordered(self.readings, change.write.publication.covers):
                 change.offer(reading)
-
-    def was_seen(self, access: Access, knows: Knows) -> bool:
-        change = self.latest.get((access.component, access.kind is ADD))
-        return bool(change and change.write.access is access and change.is_known(knows))
 
     def split(self, knows: Knows) -> tuple[Change | None, int, list[Change]]:
         """The last plain write that `knows` covers, the value it must see, and the rest."""
@@ -230,7 +264,7 @@ class Word:
 
     def ended_waits(self, knows: Knows) -> Iterator[Wait]:
         """The waits that have ended, but are not ordered before a write by `knows`."""
-        return _unordered(self.waits, knows)
+        return unordered(self.waits, knows)
 
     def follow(self, reading: Reading) -> None:
         key = reading.access.component, reading.access.site

@@ -36,7 +36,7 @@ class LocalMemories:
         data, shadow, undefined = self._states[space.name]
         shape, strides, _ = self._layout(ref, self._rank)
         tensor = ref.name, ref.type.dtype, shape, strides, self._rank, data, space
-        memory = Memory(*tensor, stmt.offset or 0, True, shadow, undefined)
+        memory = Memory(*tensor, stmt.offset or 0, True, 0, shadow, undefined)
         self._buffers[id(stmt)] = memory
         return memory
 

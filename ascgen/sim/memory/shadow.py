@@ -71,6 +71,10 @@ class Shadow:
                 for add in cell.adds.values() if cell.adds else ():
                     yield add, low, high
 
+    def holds(self, write: Access, start: int, stop: int) -> bool:
+        """Whether any of these bytes still has `write` among its writers."""
+        return any(each is write for each, _, _ in self.writers(start, stop))
+
     def cells_in(self, start: int, stop: int) -> int:
         return bisect_right(self.starts, stop) - bisect_right(self.starts, start) + 1
 

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
+from collections import deque
+from collections.abc import Sequence
 
-from ascgen.sim.memory.flag_history import Change, Word, Write
+from ascgen.sim.memory.flag_history import Word, Write
+from ascgen.sim.memory.polled_rows import PolledRows
+from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.ordering.access import Access, Knows
-from ascgen.sim.ordering.clocks import Clock
+from ascgen.sim.ordering.clocks import Clock, Clocks
+from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec, Tensor
 
-_PAGE = 2048
+PAGE = 2048  # a multiple of every granule
 
 
 class WriteLog:
@@ -19,6 +24,15 @@ class WriteLog:
         self.forgotten: Clock | None = None  # covers every write that has left the log
         self._index: list[tuple[int, int, Word]] = []
         self._pages: dict[int, list[Write]] = {}
+        # The writes that a wait or a poll has seen. They stay for as long as the shadow has them.
+        self.seen: dict[Access, Write] = {}
+        # The last few polling loads of each core and line, and those of the loops that are idle.
+        self.loads: dict[tuple[int, Site], deque[PolledRows]] = {}
+        self.idle: dict[Clocks, list[PolledRows]] = {}
+
+    def page(self, at: int) -> Sequence[Write]:
+        """The writes to the page that holds byte `at`, oldest first."""
+        return self._pages.get(at // PAGE, ())
 
     def word(self, at: int, codec: Codec) -> Word:
         if word := self._words.get((at, codec)):
@@ -27,13 +41,13 @@ class WriteLog:
         insort(self._index, (at, len(self._words), word))
         state = bytearray(self.memory.data[at : at + codec.size])
         history, end, before = [], word.stop, codec.read(state, 0)
-        for write in reversed(self._pages.get(at // _PAGE, ())):
+        for write in reversed(self.page(at)):
             if write.start < end and at < write.stop:
                 start, stop = max(write.start, at), min(write.stop, end)
                 old = write.old[start - write.start : stop - write.start]
                 state[start - at : stop - at] = old or bytes(stop - start)
                 after, before = before, codec.read(state, 0)
-                history.append(Change(write, before, after))
+                history.append(write.change(word, before, after))
         for change in reversed(history):
             word.append(change)
         return word
@@ -48,17 +62,15 @@ class WriteLog:
     def add(self, write: Write) -> None:
         if write.old.count(0) == len(write.old):
             write.old = b""
-        for page in range(write.start // _PAGE, (write.stop - 1) // _PAGE + 1):
+        for page in range(write.start // PAGE, (write.stop - 1) // PAGE + 1):
             self._pages.setdefault(page, []).append(write)
 
     def was_seen(self, access: Access, start: int, stop: int, knows: Knows) -> bool:
-        """Whether, for all these bytes, a wait that `knows` knows of has seen `access`."""
-        for word in self.overlapping(start, stop):
-            if word.at <= start and word.was_seen(access, knows):
-                start = max(start, word.stop)
-        return start >= stop
+        """Whether, for all these bytes, a wait or a poll that `knows` knows of has seen `access`."""
+        write = self.seen.get(access)
+        return write is not None and write.was_seen(start, stop, knows)
 
-    def forget(self, floor: Clock) -> None:
+    def forget(self, floor: Clock, shadow: Shadow | None) -> None:
         """Drops the writes that every wait from now on is ordered after."""
         self.forgotten, known = floor, floor.data
 
@@ -78,6 +90,12 @@ class WriteLog:
                 self._pages[page] = kept
             else:
                 del self._pages[page]
+        self.seen = {
+            access: write
+            for access, write in self.seen.items()
+            if not covered(write)
+            or (shadow and shadow.holds(access, write.start, write.stop))
+        }
         for word in self._words.values():
             unknown = (i for i, c in enumerate(word.changes) if not covered(c.write))
             del word.changes[: next(unknown, len(word.changes))]

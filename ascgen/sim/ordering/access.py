@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascgen.hw.parts import S
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
 
@@ -57,6 +58,11 @@ class Access:
     kind: AccessKind
     site: Site
     memory: Tensor
+
+    @property
+    def arrives_in_granules(self) -> bool:
+        """For a write: whether it is a plain one by DMA. The NIC's have pipe S."""
+        return self.kind is WRITE and self.site.pipe not in (None, S)
 
     def is_same_operation(self, other: Access) -> bool:
         return self.component == other.component and self.tick == other.tick

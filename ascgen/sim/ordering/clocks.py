@@ -6,7 +6,8 @@ each component, the tick up to which that work is known to be complete.
 
 A core's knowledge of its own components changes all the time, and is a short list for each pipe.
 Its knowledge of others changes only when S waits. That is one array, which is never modified,
-so cores and publications share it.
+so cores and publications share it. What a polling load learns is kept beside that array, and counts
+only for the pipes that have waited for the load, until S is one of them.
 
 In the interpreter, a `pipe` that is an int is an index into the pipes of the kind of core.
 """
@@ -17,7 +18,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,6 +75,13 @@ def _knows(clocks: tuple[int, Sequence[int], Any], access: Access) -> bool:
     return access.component < len(others) and access.tick <= others[access.component]
 
 
+class Gain(NamedTuple):
+    """What a polling load has learnt from one write."""
+
+    load: Access
+    publication: Publication
+
+
 class Clocks:
     """What each pipe of an agent is ordered after, in one launch.
 
@@ -86,6 +94,7 @@ class Clocks:
         self.clock, self.others = clock, clock.data  # the second is quicker to index
         self._pipes = range(agent.loads - agent.base)
         self.own: list[list[int]] = []
+        self.gains: list[Gain] = []  # that S has not waited for
         self.drain()
 
     def scalar_access(self, kind: AccessKind, site: Site, memory: Tensor) -> Access:
@@ -94,7 +103,23 @@ class Clocks:
         return Access(agent, agent.loads, self.tick, self.launch, kind, site, memory)
 
     def knows(self, pipe: int) -> Knows:
-        return MethodType(_knows, (self.base, self.own[pipe], self.others))
+        knows = MethodType(_knows, (self.base, self.own[pipe], self.others))
+        if self.gains and (gained := self._gained(pipe)):
+            return lambda access: knows(access) or any(p.covers(access) for p in gained)
+        return knows
+
+    def _gained(self, pipe: int) -> list[Publication]:
+        return [p for load, p in self.gains if self._has_awaited(pipe, load)]
+
+    def _has_awaited(self, pipe: int, own: Access) -> bool:
+        return own.tick <= self.own[pipe][own.component - self.base]
+
+    def _take_gains(self) -> None:
+        """S learns from the polling loads that it has waited for."""
+        gained = self._gained(SCALAR)
+        self.gains = [g for g in self.gains if not self._has_awaited(SCALAR, g.load)]
+        for publication in gained:
+            self.see(publication)
 
     def knows_now(self) -> Knows:
         """What S knows, unaffected by what it learns later."""
@@ -108,6 +133,8 @@ class Clocks:
         own = [self.tick] * len(self._pipes) + [_ALWAYS]
         self.own = [own[:] for _ in self._pipes]
         self.own[SCALAR][SCALAR] = _ALWAYS
+        if self.gains:
+            self._take_gains()
 
     def barrier(self, pipe: int) -> None:
         self.own[pipe][pipe] = self.tick
@@ -131,6 +158,8 @@ class Clocks:
                 for each in self.own:
                     if each[other] < tick:
                         each[other] = tick
+        if self.gains and pipe == SCALAR:
+            self._take_gains()
 
     # Order between agents
 
@@ -139,7 +168,10 @@ class Clocks:
         own = self.done(SCALAR) if pipe == SCALAR else self.own[pipe][:]
         own[LOADS] = self.tick
         self.agent.published.append((self.tick, site))
-        return Publication(self.clock, self.base, own)
+        clock = self.clock
+        for gained in self._gained(pipe) if self.gains else ():
+            clock = gained.joined(clock)
+        return Publication(clock, self.base, own)
 
     def see(self, publication: Publication) -> None:
         base, own = publication.base, publication.own
@@ -154,6 +186,9 @@ class Clocks:
 
 def joined(group: Sequence[Clocks]) -> Clock:
     """A new clock: all that any of `group` knows, and all that they have issued."""
+    for each in group:
+        if each.gains:
+            each.drain()
     first, *rest = {id(each.clock): each.clock for each in group}.values()
     whole = first.copy()
     for clock in rest:

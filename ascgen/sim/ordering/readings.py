@@ -25,13 +25,29 @@ class ReadKey(NamedTuple):
 
 
 class Swap(NamedTuple):
-    """In a replay, `read` gave `value`. The two agents are named as in reports."""
+    """In a replay, `read` saw a later value. The two agents are named as in reports."""
 
     read: ReadKey
-    value: int
+    effect: str  # as in "give 2 in place of 1"
     word: str
     reader: str
     writer: str
+    write: Access
+
+
+class Delay(NamedTuple):
+    """Each run of a polling load sees old contents at this one of its bytes for as long as it can."""
+
+    site: Site
+    byte: int
+
+
+class OldPart(NamedTuple):
+    """Under a `Delay`, a load saw `words` as they were before `write`."""
+
+    load: Access
+    words: str
+    reader: str
     write: Access
 
 
@@ -44,6 +60,8 @@ class Readings:
 
     polls: bool = False  # whether polls count, besides the waits whose value is used
     goals: dict[ReadKey, int] = field(default_factory=dict)
+    delay: Delay | None = None
+    old_parts: dict[object, OldPart] = field(default_factory=dict)
     contested: dict[ReadKey, Reading] = field(default_factory=dict)
     swaps: list[Swap] = field(default_factory=list)
     operations: int = 0  # of the run
@@ -60,6 +78,8 @@ class Reading:
     later: set[int] = field(default_factory=set)
     # For each size of add, the rank and the core that made one.
     adders: dict[int, tuple[int, int]] = field(default_factory=dict)
+    # For a polling load: a byte of each part that it saw new, and need not have.
+    arrived: list[range] = field(default_factory=list)
 
     def count_add(self, step: int, add: Access) -> None:
         self.adders.setdefault(step, (add.agent.rank, add.agent.core))

@@ -10,6 +10,10 @@ from collections.abc import Iterator, Sequence
 from ascgen.sim.ordering.clocks import Clocks, joined
 from ascgen.sim.ordering.schedules import Schedule
 
+UNTIL_STALLED = (
+    -1
+)  # in `Scheduler.idle`: the core goes on at the latest when no other can
+
 
 class Stop(Exception):
     """Ends the run. The reason has been reported."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Label, Loc, counted, listing
 from ascgen.sim.memory.memory import Memory, WordRead
+from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.ordering.access import Agent
 from ascgen.sim.ordering.clocks import Clocks
 from ascgen.sim.reports.findings import Findings, line_of
@@ -25,6 +26,7 @@ class Blocked:
     loc: Loc
     words: Sequence[WordRead] = ()
     spins: bool = False
+    loads: Sequence[PolledRows] = ()  # that the loop polls with
 
 
 def deadlock(
@@ -58,11 +60,20 @@ def deadlock(
     elif first.words:
         advice = "make sure that some core signals this word, on every path, before it waits or ends"
         words = [word for each in stuck for word in each.words][:_EXAMINED]
-        notes += _last_write(findings, words[0], first.loc)
+        word = words[0].word
+        notes += _last_write(findings, words[0].memory, word.at, word.stop, first.loc)
         if signal := likeliest(words, symmetric, module):
             labels.append(_misdirected(findings, signal))
             line = line_of(labels[-1].loc, first.loc)
             advice = f"if {line} is meant to end the wait, check its flag, index and rank; or else {advice}"
+    elif first.loads:
+        advice = (
+            "make sure that some core writes the values that end this loop, "
+            "and that no later write replaces them before the loop has seen them"
+        )
+        load = first.loads[0]
+        assert isinstance(load.memory, Memory)
+        notes += _last_write(findings, load.memory, *load.hull, first.loc)
     elif first.spins:
         advice = "let the loop change its condition; to wait for another core, use asc.wait_until"
     message = f"no core can move: {_doing(findings, first)}"
@@ -71,7 +82,7 @@ def deadlock(
 
 def _distance_from_cause(blocked: Blocked) -> int:
     """A core that waits for a word is nearer the cause than one that waits for that core."""
-    if blocked.words:
+    if blocked.words or blocked.loads:
         return 1
     return 0 if blocked.spins else 2
 
@@ -83,6 +94,9 @@ def _some(names: list[str], count: int) -> str:
 
 def _doing(findings: Findings, blocked: Blocked) -> str:
     who, words = findings.who(blocked.core.agent), blocked.words
+    if not words and (loads := blocked.loads):
+        names = [str(each) for each in loads[:_NAMED]]
+        return f"{who} keeps polling {_some(names, len(loads))}"
     if not words and blocked.spins:
         return f"{who} repeats this loop, which changes nothing"
     if not words:
@@ -99,13 +113,14 @@ def _name(read: WordRead) -> str:
     return str(word) if rank == read.access.agent.rank else f"{word} of rank {rank}"
 
 
-def _last_write(findings: Findings, read: WordRead, home: Loc) -> list[str]:
-    word, shadow = read.word, read.memory.shadow
-    writers = list(shadow.writers(word.at, word.at + 1)) if shadow else []
+def _last_write(
+    findings: Findings, memory: Memory, start: int, stop: int, home: Loc
+) -> list[str]:
+    writers = list(memory.shadow.writers(start, stop)) if memory.shadow else []
     return [
-        f"{findings.who(write.agent)} wrote {word} on "
+        f"{findings.who(write.agent)} wrote {memory.describe(low, high, element=True)} on "
         f"{line_of(write.site.loc, home)}, in launch {write.launch}"
-        for write, _, _ in writers[-1:]
+        for write, low, high in writers[-1:]
     ]
 
 

@@ -7,13 +7,16 @@ from dataclasses import replace
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import S
 from ascgen.ir.diagnostics import Label, Loc, SyncFix
+from ascgen.ops.table import OPS, is_poll
 from ascgen.sim.memory.flag_history import Change, Wait, Word
+from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
 from ascgen.sim.ordering.access import HOST, NIC, READ, Access, Agent, Use
 from ascgen.sim.ordering.clocks import Clocks
 from ascgen.sim.reports.findings import Findings, access_label, labelled, line_of
 from ascgen.sim.reports.race_grouping import MissingSyncs
 from ascgen.sim.site import OpSite, Site
+from ascgen.sim.tensor import Tensor
 
 
 class RaceReports:
@@ -40,6 +43,13 @@ class RaceReports:
         code, actors = "pipe-race", (early.site.actor, late.site.actor)
         if first is second and first.core != NIC:
             notes, fix = _within_core(early, late), self._sync(early, late.site)
+        elif load := _unawaited_load(core, late, conflict):
+            code, actors = _code(first, second), (self._who(first), self._who(second))
+            line = line_of(load.site.loc, early.site.loc)
+            notes = [
+                f"the polling load on {line} gains that order, but {late.site.pipe} does not wait for it"
+            ]
+            fix = self._sync(load, late.site)
         elif first is second.poster and early.site.pipe is not S:
             notes, fix = ["an RDMA write waits for no pipe"], self._sync(
                 early, late.site
@@ -56,6 +66,12 @@ class RaceReports:
             if late.memory.rank not in (first.rank, second.rank):
                 what += f" of rank {late.memory.rank}"
         one, other = actors
+        if first is not second:
+            advice = _poll_advice(early, late) or advice
+        if is_poll(early.site.stmt) and early.kind is READ:
+            notes.append(
+                "a polling load must end before its own core causes a write to its source"
+            )
         if early.launch != late.launch:
             note = f"{one} is in launch {early.launch}, and {other} in launch {late.launch}"
             notes.insert(0, note)
@@ -169,6 +185,42 @@ def _overtaking(early: Access, core: Clocks) -> Site | None:
     return sent[-1] if sent and early.site.pipe is not None else None
 
 
+def _unawaited_load(core: Clocks, late: Access, conflict: Conflict) -> Access | None:
+    """A polling load of `core` that is ordered after the earlier access."""
+    for load, publication in core.gains:
+        if publication.covers(conflict.access):
+            return load
+    for load, _ in core.gains:
+        log = late.memory.log if isinstance(late.memory, Memory) else None
+        if log and log.was_seen(*conflict, load.is_same_operation):
+            return load
+    return None
+
+
+def _poll_advice(*accesses: Access) -> str:
+    """For a load that looks as if it were meant to wait."""
+    for access in accesses:
+        site = access.site
+        if isinstance(site, OpSite) and site.is_retried and access.kind is READ:
+            for switch, name in site.spec.switches.items():
+                if OPS[name].effects.polls:
+                    line = line_of(site.loc, accesses[0].site.loc)
+                    return f"if the loop around {line} waits for this write, mark that load with {switch}=True"
+    return ""
+
+
+def _granule_note(memory: Tensor) -> str:
+    if memory.granule:
+        return (
+            "a wait or a poll gains the rest of the write that it sees only within "
+            f"one aligned granule of {memory.granule} bytes, and never of an atomic add"
+        )
+    return (
+        "a wait or a poll gains the word that it sees, but not the other bytes of that write: "
+        f"the caller may put {memory.name} anywhere, and only a window or a workspace starts on a granule"
+    )
+
+
 def _overtakes(flag: Site, early: Access) -> str:
     how = "signal" if flag.pipe is S else "write of the flag"
     how = "RDMA write" if flag.actor == "the NIC" else how
@@ -198,7 +250,7 @@ def _between_cores(core: Clocks, early: Access, late: Access) -> tuple[list[str]
     older = late if late.launch < early.launch else early
     note = "neither of them waits for a signal that the other sends after its access"
     if core.others[early.agent.loads] == early.tick:
-        note = "a wait gains the word that it waits on, but not the other bytes of that write"
+        note = _granule_note(late.memory)
         advice = f"write the data first, then asc.barrier({early.site.pipe!r}), then the flag"
     elif HOST in (early.agent.core, late.agent.core):
         note = "a host writes the inputs just before its launch, and reads the outputs just after it"

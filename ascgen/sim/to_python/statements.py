@@ -35,6 +35,7 @@ class ModuleSource:
         self.module, self.observer = module, observer
         self.names, self.derived_sizes = Namespace(), DerivedSizes()
         self.poll_lines = poll_lines(module)
+        self.retried = while_loops.retried(module)
         self.lines: list[Line] = []
         self.generators: set[str] = set()
         # Runs of statements that are entered only at the top, and whether each has been.
@@ -112,6 +113,7 @@ class FunctionWriter:
                 line = self._source.poll_lines.get(stmt.loc, 0)
                 uses_result = bool(stmt.target) or self._observed
                 site = OpSite(stmt, self._module.arch, line, uses_result)
+                site.is_retried = id(stmt) in self._source.retried
                 yield from operation(python, site)
             case n.Store(view, value):
                 element = codec(views.view_type(view).dtype)

@@ -6,7 +6,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.kernel_usage import reached
 from ascgen.ir.walk import assigned, contains, find, head, statements
-from ascgen.ops.table import effects_of, is_poll, written
+from ascgen.ops.table import effects_of, is_poll, is_polling_load, written
 from ascgen.sim.site import WhileLoop
 from ascgen.sim.units.loops import COMPUTING, WAITING, WORKING
 from ascgen.sizes.evaluator import constant
@@ -19,7 +19,7 @@ def describe(module: n.Module, loop: n.While) -> WhileLoop:
     targets += [view for op in ops for view in written(op)]
     writes_local = any(views.view_type(view).space.is_local for view in targets)
 
-    work = [op for op in ops if not is_poll(op)]
+    work = [op for op in ops if not is_poll(op) or is_polling_load(op)]
     weight = WAITING if any(effects_of(op).blocks for op in work) else WORKING
     if not work or _counts_to_a_bound(loop):
         weight = COMPUTING
@@ -28,6 +28,25 @@ def describe(module: n.Module, loop: n.While) -> WhileLoop:
     has_exit |= any(isinstance(s, n.Require) for s in body)
     never_ends = not has_exit and _heading(loop.condition, loop, True) in (0, -1)
     return WhileLoop(loop.loc, never_ends, writes_local, weight)
+
+
+def retried(module: n.Module) -> set[int]:
+    """The ids of the statements in loops that seem to try until something changes, with no wait or poll."""
+    loops: list[n.For | n.While] = [
+        *(loop for loop in find(module, n.While) if not _counts_to_a_bound(loop)),
+        *(
+            loop
+            for loop in find(module, n.For)
+            if contains(loop.body, n.Break, n.Return)
+        ),
+    ]
+    bodies = (reached(module, loop.body) for loop in loops)
+    return {
+        id(stmt)
+        for body in bodies
+        if not any(effects_of(each).blocks for each in body)
+        for stmt in body
+    }
 
 
 def state_variables(loop: n.While) -> list[str]:

@@ -9,8 +9,10 @@ import numpy as np
 
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.sim.memory.distinct import DistinctBlocks
-from ascgen.sim.memory.flag_history import Change, Wait, Word, Write
+from ascgen.sim.memory.flag_history import Change, Wait, Word, Write, unordered
 from ascgen.sim.memory.memory import Memory
+from ascgen.sim.memory.shadow import Conflict
+from ascgen.sim.memory.write_log import WriteLog
 from ascgen.sim.ordering.access import ADD, HOST, READ, WRITE, Access, AccessKind, Use
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.ordering.scheduler import Stop
@@ -64,7 +66,10 @@ class AccessChecker:
         record = not (is_load and memory.is_local)
         own, others = clocks.own[pipe], clocks.others
         for conflict in memory.shadow.check(access, start, stop, own, others, record):
-            if not (memory.log and memory.log.was_seen(*conflict, clocks.knows(pipe))):
+            knows = clocks.knows(pipe)
+            if clocks.gains and knows(conflict.access):
+                continue
+            if not (memory.log and memory.log.was_seen(*conflict, knows)):
                 context.races.race(clocks, access, conflict)
         if context.has_counters and kind is not ADD and not memory.is_local:
             use = Use(component, tick, site, memory.name)
@@ -116,13 +121,35 @@ class AccessChecker:
             return
         publication, old = clocks.publish(pipe, site), bytes(memory.data[start:stop])
         uses = clocks.agent.last_uses(publication.own) if add else ()
-        write = Write(start, stop, old, access, publication, add, uses, store)
+        granule = memory.granule if access.arrives_in_granules else 0
+        write = Write(start, stop, old, access, publication, add, uses, store, granule)
         words = memory.log.overlapping(start, stop)
         values = [(word, word.value) for word in words] if words else ()
         memory.data[start:stop] = data
         memory.log.add(write)
         for word, before in values:
-            self._changed(word, Change(write, before, word.value), pipe)
+            self._changed(word, write.change(word, before, word.value), pipe)
+        if memory.log.loads:
+            self._meet_loads(memory.log, write, old != memory.data[start:stop], pipe)
+
+    def _meet_loads(
+        self, log: WriteLog, write: Write, is_news: bool, pipe: int
+    ) -> None:
+        """Tells the polling loads that may still see `write`, and wakes the loops that wait for it."""
+        knows, span = self.clocks.knows(pipe), (write.start, write.stop)
+        for load in unordered(log.loads, knows):
+            if not (shared := load.overlap(*span)):
+                continue
+            # A load runs here when it is issued, so no schedule shows it a write that follows from that.
+            if knows(load.issue):
+                conflict = Conflict(load.access, *shared)
+                self.context.races.race(self.clocks, write.access, conflict)
+            elif is_news:
+                load.offer(write)
+        for core, loads in list(log.idle.items()) if is_news else ():
+            if any(load.overlap(*span) for load in loads):
+                del log.idle[core]
+                self.context.scheduler.wake_if_idle(core)
 
     def _changed(self, word: Word, change: Change, pipe: int) -> None:
         """Checks the waits on `word` that have ended, and wakes those that can end."""

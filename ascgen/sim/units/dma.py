@@ -59,9 +59,16 @@ class DmaUnit(Unit):
             checker.touch(site, pipe, WRITE, dst, to, end)
             dst.data[to:end] = src.data[at : at + size]
             if padding:
-                checker.touch(site.padding, pipe, WRITE, dst, end, end + padding)
-                dst.data[end : end + padding] = POISON * padding
-                dst.undefined.put(end, end + padding, Origin(Source.PADDING, site.loc))
+                pad(checker, site, dst, end, end + padding)
+
+
+def pad(
+    checker: AccessChecker, site: OpSite, dst: Memory, start: int, stop: int
+) -> None:
+    """A load fills up the last block of a row with undefined bytes."""
+    checker.touch(site.padding, site.pipe_index, WRITE, dst, start, stop)
+    dst.data[start:stop] = POISON * (stop - start)
+    dst.undefined.put(start, stop, Origin(Source.PADDING, site.loc))
 
 
 def _is_quiet(

@@ -11,6 +11,7 @@ from ascgen.sim.memory.local import LocalMemories
 from ascgen.sim.site import WhileLoop
 from ascgen.sim.units.access_checker import Unit
 from ascgen.sim.units.events import EventUnit
+from ascgen.sim.units.polling import PollingUnit
 from ascgen.sim.units.waits import WaitUnit
 
 MAX_STEPS = 1 << 24  # of one core in one launch
@@ -26,10 +27,15 @@ States = dict[object, tuple[int, int]]
 
 class LoopUnit(Unit):
     def __init__(
-        self, waits: WaitUnit, events: EventUnit, local: LocalMemories
+        self,
+        waits: WaitUnit,
+        polling: PollingUnit,
+        events: EventUnit,
+        local: LocalMemories,
     ) -> None:
         super().__init__(waits.checker)
         self._waits, self._events, self._local = waits, events, local
+        self._polling = polling
         self._steps = 0  # the iterations of all loops
         self._charged = self.clocks.tick  # up to here, a budget has been charged
         self._moves_seen = -1
@@ -76,9 +82,14 @@ class LoopUnit(Unit):
         if loop.writes_local and state in states:  # only then, since it is slow
             state = state, self._local.contents_hash()
         if state in states:
-            since = states[state]
+            tick, writes = states[state]
             states.clear()
-            yield from self._waits.idle(loop.loc, *since)
+            loads = self._polling.since(tick)
+            if any(load.is_outdated() for load in loads):
+                yield from self._polling.catch_up(loads)
+            else:
+                self._polling.watch(loads)
+                yield from self._waits.idle(loop.loc, tick, writes, loads)
             return
         states[state] = self.clocks.tick, scheduler.writes
         # Give way only while others get somewhere, or a thousand endless loops would take turns.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+import functools
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ascgen.ir.diagnostics import Label, Loc
 from ascgen.sim import faults
 from ascgen.sim.memory.flag_history import Change, Wait, Word, counted_before
 from ascgen.sim.memory.memory import Place, WordRead
+from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.memory.undefined import Undecided, decided
 from ascgen.sim.ordering.access import READ, Knows
 from ascgen.sim.ordering.clocks import LOADS, SCALAR, Publication
@@ -20,9 +22,9 @@ from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit
 
 _POLLS_PER_TURN = 64
-_WITHHELD = 8  # how many polls in a row a schedule may keep from seeing a write
+WITHHELD = 8  # how many polls in a row a schedule may keep from seeing a write
 # A replay holds a core for this many turns at most, and for this many in which nobody writes.
-_HELD_TURNS, _QUIET_TURNS = 1 << 10, 2 * _WITHHELD
+_HELD_TURNS, _QUIET_TURNS = 1 << 10, 2 * WITHHELD
 _AWAITED = "what this core waits for"
 
 Waiting = Generator[None, None, int]
@@ -33,7 +35,7 @@ class WaitUnit(Unit):
         super().__init__(checker)
         self._barrier = barrier
         self.blocked: Blocked | None = None  # where it last stopped
-        self._polls = 0
+        self.polls = 0  # of both kinds
         self._polled: dict[Word, WordRead] = {}  # the last poll of each
         self._withheld: dict[Word, int] = {}
         self._reads: dict[tuple[Site, Word, int], int] = {}
@@ -87,23 +89,21 @@ class WaitUnit(Unit):
 
     def poll(self, site: OpSite, place: Place) -> Waiting:
         """The schedule picks how many of the writes that it need not see have arrived."""
-        context, clocks, scheduler = self.context, self.clocks, self.context.scheduler
+        context, clocks = self.context, self.clocks
         read = self._start_read(site, place)
-        word, schedule = read.word, scheduler.schedule
-        self._polls += 1
+        word, schedule = read.word, context.scheduler.schedule
         self._polled[word] = read
-        ends_turn = not self._polls % _POLLS_PER_TURN
-        scheduler.wake(clocks, last=schedule.polls_last or ends_turn)
+        self.give_way()
         yield
         source, value, pending = word.split(clocks.knows(SCALAR))
         count = 0
         if pending:
-            count = schedule.deliver(self._polls, site.poll_line, len(pending))
+            count = schedule.deliver(self.polls, site.poll_line, len(pending))
             if context.has_counters:
                 count = max(count, counted_before(pending, clocks.knows(SCALAR)))
             if news := _until_news(value, pending):
                 self._withheld[word] = self._withheld.get(word, 0) + 1
-                if count >= news or self._withheld[word] > _WITHHELD:
+                if count >= news or self._withheld[word] > WITHHELD:
                     count = max(count, news)
                     del self._withheld[word]
                     self.checker.progress += 1
@@ -112,18 +112,28 @@ class WaitUnit(Unit):
             value = yield from self._or_later(site, read, value, pending[count:])
         return faults.signed(value)
 
-    def idle(self, loop: Loc, tick: int, writes: int) -> Generator[None]:
+    def give_way(self) -> None:
+        """Counts a poll. The caller yields, so that the schedule may run others first."""
+        scheduler = self.context.scheduler
+        self.polls += 1
+        ends_turn = not self.polls % _POLLS_PER_TURN
+        scheduler.wake(self.clocks, last=scheduler.schedule.polls_last or ends_turn)
+
+    def idle(
+        self, loop: Loc, tick: int, writes: int, loads: Sequence[PolledRows]
+    ) -> Generator[None]:
         """A loop is back where it was at `tick`, so only another's write can end it."""
         polled = [each for each in self._polled.values() if each.access.tick > tick]
         for each in reversed(polled):
             _, value, pending = each.word.split(self.clocks.knows(SCALAR))
             if _until_news(value, pending):
-                self._withheld[each.word] = _WITHHELD
+                self._withheld[each.word] = WITHHELD
                 return
         for each in polled:
             each.word.pollers[self.clocks] = None
-        loc = polled[0].access.site.loc if polled else loop
-        self.blocked = Blocked(self.clocks, loc, polled, spins=True)
+        reads = [each.access for each in polled] + [each.access for each in loads]
+        loc = reads[0].site.loc if reads else loop
+        self.blocked = Blocked(self.clocks, loc, polled, spins=True, loads=loads)
         self.context.scheduler.idle[self.clocks] = writes
         yield
 
@@ -162,7 +172,9 @@ class WaitUnit(Unit):
 
     def _end_read(self, read: WordRead, seen: Sequence[Change]) -> None:
         access, memory, word = read.access, read.memory, read.word
+        assert memory.log
         for change in seen:
+            memory.log.seen[change.write.access] = change.write
             if store := change.write.store:
                 self.cache.saw(store, access)
             change.seen_by.setdefault(access.component, access)
@@ -213,28 +225,32 @@ class WaitUnit(Unit):
             for change in later:
                 change.offer(reading)
         elif key in readings.goals:
-            count = yield from self._hold(word, value, readings.goals[key], wait)
+            given, knows = value, self.clocks.knows(SCALAR)
+            # The values are worked out again only when the word has been written.
+            values = functools.cache(lambda _: _later_values(word, knows, given, wait))
+            count = yield from self.hold(
+                lambda: values(len(word.changes)), readings.goals[key]
+            )
             if count:
                 read = self._start_read(site, (memory, word.at))
                 source, value, pending = word.split(self.clocks.knows(SCALAR))
                 value = self._take(read, source, value, pending[:count])
                 write, who = pending[count - 1].write.access, self.context.findings.who
-                swap = Swap(key, value, str(word), who(agent), who(write.agent), write)
+                effect = f"give {value} in place of {given}"
+                swap = Swap(key, effect, str(word), who(agent), who(write.agent), write)
                 readings.swaps.append(swap)
         return value
 
-    def _hold(self, word: Word, given: int, number: int, wait: Wait | None) -> Waiting:
-        """Lets the others run until `word` has had `number` values after `given`.
+    def hold(self, later: Callable[[], Sequence[int]], number: int) -> Waiting:
+        """Lets the others run until a read has `number` later values.
 
-        Gives how many of the pending changes make that value; 0 if it does not come.
+        `later` gives, for each value so far, how many writes make it. This gives that count for
+        the one that is wanted, or 0 if it does not come.
         """
         scheduler, quiet = self.context.scheduler, 0
-        counts: list[int] = []
-        changes = -1
+        counts: Sequence[int] = ()
         for _ in range(_HELD_TURNS):
-            if changes != len(word.changes):
-                changes = len(word.changes)
-                counts = _later_values(word, self.clocks.knows(SCALAR), given, wait)
+            counts = later()
             if 0 < number <= len(counts):
                 return counts[number - 1]
             if quiet == _QUIET_TURNS:

@@ -79,6 +79,8 @@ LIMITS = {
     "asc.signal(U8.at(peer)[0], e & 0xFF)\nasc.wait_until(U8[0] >= e & 0xFF)": 256,
     "t = e % 200 + 1\nput(U8.at(peer), t)\nasc.wait_until(t - 1 < U8[0])": 200,
     "asc.signal(U8.at(peer)[0], e % 50)\nwhile asc.poll(U8[0]) < e % 50:\n    pass": 50,
+    "asc.store(I32.at(peer)[2], e % 60)\nwhile True:\n    asc.copy(a, I32, poll=True)\n    if a[2] >= e % 60:\n        break": 60,
+    "asc.store(I32.at(peer)[2], e)\nasc.copy(a, I32, poll=True)\nU8[0] = a[2]": 256,
     "t = e & 0x7FFFFFFF\nI32.at(peer)[0] = t\nasc.wait_until(I32[0] >= t)": 2**31,
     # Through memory
     "asc.fill(h, e)": 2**11 + 1,

@@ -40,3 +40,13 @@ def polls(silent: asc.i64, y: asc.Out[asc.i64, 1]):
     while asc.poll(ARRIVED[1]) < asc.epoch(ARRIVED):  # the loop
         pass
     asc.store(y[0], 7)
+
+
+@asc.kernel(cores=1, sync="auto")
+def loads(silent: asc.i64, y: asc.Out[asc.i64, 1]):
+    greet(silent)
+    seen = asc.buffer(asc.i64, 1)
+    seen[0] = 0
+    while seen[0] < asc.epoch(ARRIVED):  # the loads
+        asc.copy(seen, ARRIVED[1:2], poll=True)
+    asc.store(y[0], 7)

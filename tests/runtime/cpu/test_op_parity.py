@@ -110,6 +110,8 @@ def steps(spec, dtype):
         yield dtype, [f"{call}(d, a)"]
         for mode in modes:
             yield dtype, [f"{call}(g, a)", "asc.barrier()", f"{call}(g, b{mode})"]
+    elif spec.routine == "polling.load":
+        yield dtype, ["asc.copy(d, x[0], poll=True)"]
     elif spec.name == "store":
         for mode in modes:
             yield dtype, [

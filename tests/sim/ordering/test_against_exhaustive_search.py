@@ -1,9 +1,10 @@
 """The race detector and the replays against a search over all orders of completion, on random tiny kernels."""
 
+import itertools
 import random
 
 import pytest
-from sim.exhaustive_search import Step, outcomes, races
+from sim.exhaustive_search import Step, outcomes, races, sights
 from support import write_kernel
 
 from ascgen.driver.loader import load
@@ -11,7 +12,7 @@ from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
 from ascgen.sim.ordering.readings import Readings
-from ascgen.sim.ordering.schedules import IN_STEP, SCHEDULES
+from ascgen.sim.ordering.schedules import IN_STEP, SCHEDULES, schedule, seeds
 from ascgen.sim.replays import Replays
 from ascgen.sim.request import Request
 
@@ -141,8 +142,8 @@ def test_the_detector_agrees_with_the_search(layout, tmp_path):
             racy += bool(real)
             request = Request(compiled.variants(f"k{number}"), [{}] * ranks)
             launches = Binder(ranks, DEFAULT_CHIP).bind([request])
-            for schedule in SCHEDULES:
-                found = Machine(DEFAULT_CHIP.arch, ranks, schedule).run(
+            for each in SCHEDULES:
+                found = Machine(DEFAULT_CHIP.arch, ranks, each).run(
                     launches, lambda *_: None
                 )
                 assert all(each.code.endswith("-race") for each, _ in found)
@@ -150,6 +151,148 @@ def test_the_detector_agrees_with_the_search(layout, tmp_path):
                 # A write hides the accesses before it, so not every pair is reported.
                 assert pairs <= real and bool(pairs) == bool(real), f"k{number}"
     assert KERNELS // 6 < racy < KERNELS * 5 // 6
+
+
+class FlagInData(Maker):
+    """Actor 0 sends a flag within a copy to the two granules of G. Actor 1 sees it, and uses one granule."""
+
+    def make(self):
+        rng, flagged = self.rng, self.rng.randrange(2)
+        self.add(0, "asc.fill(a, 1)", "work", "V", writes=frozenset([(0, 0), (0, 1)]))
+        self.add(0, "asc.barrier()", "drain", holds_s=True)
+        sent = rng.choice([[flagged], [0, 1]])
+        if len(sent) == 1:
+            other = 1 - flagged
+            text = f"asc.copy(G.at(0)[{other}], a[0])"
+            self.add(0, text, "work", "MTE3", writes=frozenset([other]))
+            self.order(0, "MTE3", "MTE3")
+        rows = f"{sent[0]}:{sent[-1] + 1}"
+        for cell in sent:
+            text = f"asc.copy(G.at(0)[{rows}], a[{rows}])" * (cell == sent[0])
+            self.add(
+                0, text, "work", "MTE3", writes=frozenset([cell]), gives=("flag", cell)
+            )
+        word, pipe = f"G.at(0)[{flagged}]", rng.choice(["MTE2", "MTE3"])
+        seen = {"needs": ("flag", flagged)}
+        if rng.random() < 0.3:
+            self.add(1, f"asc.wait_until({word}[3] == 1)", "wait", holds_s=True, **seen)
+        else:
+            text = f"asc.copy(status, {word}[3:4], poll=True)"
+            self.events.append("status = asc.buffer(asc.i32, 1)")
+            reads = frozenset([flagged] if pipe == "MTE3" else [])
+            self.add(1, text, "work", "MTE2", reads, **seen)
+            self.order(1, "MTE2", pipe)
+        cell = rng.randrange(2)
+        gm = {"reads" if pipe == "MTE2" else "writes": frozenset([cell])}
+        operands = ["a[0]", f"G.at(0)[{cell}]"][:: 1 if pipe == "MTE2" else -1]
+        self.add(1, f"asc.copy({', '.join(operands)})", "work", pipe, **gm)
+        return self
+
+
+def test_the_gain_of_a_flag_in_data_agrees_with_the_search(tmp_path):
+    rng = random.Random("granules")
+    makers = [FlagInData(rng, "two ranks").make() for _ in range(KERNELS)]
+    text, _ = source(makers, "two ranks")
+    racy = 0
+    with load(str(write_kernel(tmp_path, text))) as compiled:
+        for number, maker in enumerate(makers):
+            racy += (real := bool(races(maker.actors)))
+            request = Request(compiled.variants(f"k{number}"), [{}] * 2)
+            launches = Binder(2, DEFAULT_CHIP).bind([request])
+            # With the writer ahead, the one poll sees its flag, as the search has it.
+            machine = Machine(DEFAULT_CHIP.arch, 2, schedule(1))
+            codes = {d.code for d, _ in machine.run(launches, lambda *_: None)}
+            assert bool(codes) == real and codes <= {
+                "rank-race",
+                "pipe-race",
+            }, f"k{number}"
+    assert KERNELS // 6 < racy < KERNELS * 5 // 6
+
+
+WORDS, GRANULE = 8, 4  # of i64
+
+
+def random_writes(rng):
+    """For two writers, each with words of its own: the first word, the end, and whether by RDMA."""
+    cut = rng.randint(1, WORDS - 1)
+    writers = []
+    for low, high in (0, cut), (cut, WORDS):
+        by_rdma = rng.random() < 0.3
+        spans = (sorted(rng.sample(range(low, high + 1), 2)) for _ in range(2))
+        writers.append(
+            [(a, min(b, a + 3) if by_rdma else b, by_rdma) for a, b in spans][
+                : 2 - by_rdma
+            ]
+        )
+    return writers
+
+
+def sights_source(number, writers):
+    yield "@asc.kernel(cores=1, sync='auto')"
+    yield f"def k{number}(y: asc.PartialOut[asc.i64, {WORDS}]):"
+    yield f"    a = asc.buffer(asc.i64, {WORDS})"
+    yield "    if asc.rank() == 2:"
+    yield "        asc.copy(a, W, poll=True); asc.copy(y, a)"
+    for rank, writes in enumerate(writers):
+        yield f"    if asc.rank() == {rank}:"
+        for value, (a, b, by_rdma) in enumerate(writes, 1):
+            yield f"        for i in range({WORDS}): a[i] = {value}"
+            if by_rdma:
+                yield f"        asc.copy(OUT, a); asc.rdma_put(W.at(2)[{a}:{b}], OUT[{a}:{b}])"
+            else:
+                yield f"        asc.copy(W.at(2)[{a}:{b}], a[:{b - a}]); asc.barrier()"
+
+
+def parts_of(value, start, stop, by_rdma):
+    groups = itertools.groupby(
+        range(start, stop), lambda at: at if by_rdma else at // GRANULE
+    )
+    return [tuple((at, value) for at in words) for _, words in groups]
+
+
+def seen_by_the_interpreter(module, launches):
+    found = set()
+
+    def run(chosen, readings):
+        def collect(launch, rank, outputs):
+            if rank == 2:
+                found.add(tuple(outputs["y"].tolist()))
+
+        machine = Machine(DEFAULT_CHIP.arch, 3, chosen)
+        machine.context.readings = readings
+        assert not machine.run(launches, collect)
+        return []
+
+    for seed in seeds(module)[:9]:
+        run(schedule(seed), None)
+    run(IN_STEP, readings := Readings(polls=True))
+    Replays(run, IN_STEP).search(list(readings.contested.values()))
+    return found
+
+
+@pytest.mark.slow
+def test_a_polling_load_sees_what_the_search_finds(tmp_path):
+    rng = random.Random("sights")
+    programs = [random_writes(rng) for _ in range(KERNELS // 2)]
+    lines = [f"W, OUT = asc.window(asc.i64, {WORDS}), asc.window(asc.i64, {WORDS})"]
+    for number, writers in enumerate(programs):
+        lines += sights_source(number, writers)
+    with load(str(write_kernel(tmp_path, "\n".join(lines)))) as compiled:
+        for number, writers in enumerate(programs):
+            parts = [[parts_of(v, *w) for v, w in enumerate(own, 1)] for own in writers]
+            real = sights(parts, WORDS, GRANULE)
+            request = Request(compiled.variants(f"k{number}"), [{}] * 3)
+            launches = Binder(3, DEFAULT_CHIP).bind([request])
+            found = seen_by_the_interpreter(compiled.module, launches)
+            assert found <= real, f"k{number}"
+            # Of any two words that can be the oldest and the newest at once, a run shows that.
+            newest = tuple(map(max, zip(*real, strict=True)))
+            for old, new in itertools.permutations(range(WORDS), 2):
+                shown = [
+                    any(row[old] == 0 and row[new] == newest[new] for row in rows)
+                    for rows in (real, found)
+                ]
+                assert shown[0] == shown[1], f"k{number}: {old}, {new}"
 
 
 RANKS, LAUNCHES, STEPS = 3, 2, 7
@@ -190,14 +333,14 @@ def replayed_outcomes(launches, steps):
     """Of the ordinary run and of each replay, in the form that the search gives them."""
     found = []
 
-    def run(schedule, readings):
+    def run(chosen, readings):
         given = [()] * RANKS
 
         def collect(launch, rank, outputs):
             waits = (i for i, step in enumerate(steps) if step[:2] == (rank, "wait"))
             given[rank] += tuple(int(outputs["y"][index]) for index in waits)
 
-        machine = Machine(DEFAULT_CHIP.arch, RANKS, schedule)
+        machine = Machine(DEFAULT_CHIP.arch, RANKS, chosen)
         machine.context.readings = readings
         # A counter that several ranks add to may order too little, which is not the point here.
         assert all(

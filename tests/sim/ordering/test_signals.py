@@ -207,21 +207,72 @@ def test_a_flag_by_dma_needs_a_barrier_after_the_data(fixed):
         assert report.help.startswith("add asc.barrier(asc.MTE3) before line")
 
 
-@pytest.mark.parametrize("index", [7, 6])
-def test_a_wait_gains_its_word_but_not_the_rest_of_that_write(index):
+LONG = asc.window(asc.i32, 12)
+
+
+@pytest.mark.parametrize("index", [11, 8, 7])
+def test_a_wait_gains_the_rest_of_that_write_within_its_granule(index):
+    @asc.kernel(cores=1)
+    def kernel(x: In8, y: Out1):
+        if asc.rank() == 0:
+            move(LONG.at(1)[4:], x)
+        else:
+            asc.wait_until(LONG[11] != 0)
+            y[0] = LONG[index]
+
+    if index >= 8:
+        assert clean(kernel, rows(2)) == [[[0], [index - 3]]]
+    else:
+        report = trips(kernel, rows(2), ("rank-race", STORE, "y[0] = LONG[index]"))
+        assert "one aligned granule of 32 bytes" in report.notes[0]
+
+
+def test_a_later_write_of_the_flag_does_not_take_the_granule_away():
     @asc.kernel(cores=1)
     def kernel(x: In8, y: Out1):
         if asc.rank() == 0:
             move(WORDS.at(1), x)
+            asc.barrier()
+            asc.store(WORDS.at(1)[7], 99)
         else:
             asc.wait_until(WORDS[7] != 0)
-            y[0] = WORDS[index]
+            y[0] = WORDS[0]
+
+    assert clean(kernel, rows(2)) == [[[0], [1]]]
+
+
+@pytest.mark.parametrize("index", [7, 6])
+def test_a_callers_tensor_has_no_granules(index):
+    @asc.kernel(cores=2)
+    def kernel(x: In8, words: asc.InOut[asc.i32, 8], y: Out1):
+        if asc.core() == 0:
+            move(words, x)
+        else:
+            asc.wait_until(words[7] != 0)
+            y[0] = words[index]
 
     if index == 7:
-        assert clean(kernel, rows(2)) == [[[0], [8]]]
+        assert clean(kernel, {"x": X, "words": 0 * X}) == [8]
     else:
-        report = trips(kernel, rows(2), ("rank-race", STORE, "y[0] = WORDS[index]"))
-        assert "not the other bytes" in report.notes[0]
+        race = "core-race", STORE, "y[0] = words[index]"
+        report = trips(kernel, {"x": X, "words": 0 * X}, race)
+        assert "only a window or a workspace starts on a granule" in report.notes[0]
+
+
+def test_an_atomic_add_has_no_granules():
+    @asc.kernel(cores=1)
+    def kernel(x: In8, y: Out1):
+        row = asc.buffer(asc.i32, 8)
+        if asc.rank() == 0:
+            asc.copy(row, x)
+            asc.barrier()
+            asc.copy(WORDS.at(1), row, atomic="add")
+        else:
+            asc.wait_until(WORDS[7] != 0)
+            y[0] = WORDS[6]
+
+    add = 'asc.copy(WORDS.at(1), row, atomic="add")'
+    trips(kernel, rows(2), ("rank-race", add, "y[0] = WORDS[6]"))
 
 
 def test_a_word_stays_seen_after_its_history_is_dropped():
