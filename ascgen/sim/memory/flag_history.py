@@ -50,6 +50,15 @@ class Write:
             stop + -stop % unit, self.stop
         )
 
+    def part_starts(self, span: Span, unit: int, shift: int) -> list[range]:
+        """The first byte of each of its parts within `span`, plus `shift`."""
+        (start, stop), step = span, self.granule or unit
+        second = start - start % step + step
+        return [
+            range(start + shift, start + shift + 1),
+            range(second + shift, stop + shift, step),
+        ]
+
     def change(self, word: Word, before: int, after: int) -> Change:
         part = self.part(word.at, word.stop)
         return Change(self, before, after, part, self.seen_by.setdefault(part, {}))

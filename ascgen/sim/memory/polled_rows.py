@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -48,6 +48,12 @@ class PolledRows:
         self.later.append(write)
         if reading := self.reading:  # for a load, the writes stand for the values
             reading.may_see(reading.read.value + len(self.later))
+            first = bisect_right(self.starts, write.start - self.size)
+            for row in range(first, bisect_left(self.starts, write.stop)):
+                at = self.starts[row]
+                span = max(at, write.start), min(at + self.size, write.stop)
+                shift = row * self.size - at
+                reading.arrived += write.part_starts(span, self.dtype.itemsize, shift)
 
     def is_outdated(self) -> bool:
         data = self.memory.data

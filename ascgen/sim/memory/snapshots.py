@@ -39,7 +39,7 @@ class Layer:
 
 
 # Which of the optional bytes of a write have arrived.
-Choice = Callable[["Snapshot", Layer], int]
+Choice = Callable[[Layer], int]
 
 
 class Snapshot:
@@ -109,6 +109,18 @@ class Snapshot:
                 taken |= layer.optional
         return found
 
+    def held_back(self, at: int) -> dict[Write, int]:
+        """The bytes of each write that must not arrive if byte `at` is to stay old."""
+        held: dict[Write, int] = {}
+        for layer in reversed(self.layers) if self.start <= at < self.stop else ():
+            write, mask = layer.write, self.mask(at, at + 1)
+            for earlier, missing in held.items():
+                if missing & self._known(earlier, write.publication.covers):
+                    mask |= self._granules(missing)
+            if mask := self.parts(write, mask & layer.optional):
+                held[write] = mask
+        return held
+
     def choose(self, arrived: Choice, due: Container[Write] = ()) -> None:
         """Makes `data` what the load sees. The writes that are `due` have arrived in full."""
         summed = 0  # the bytes that hold an add which it sees
@@ -118,7 +130,7 @@ class Snapshot:
                 continue
             visible = layer.known & mask
             if optional := layer.optional & mask:
-                new = optional if write in due else arrived(self, layer) & optional
+                new = optional if write in due else arrived(layer) & optional
                 if new != optional:
                     new |= self._implied(write, optional)
                     new |= 0 if self._commutes(write) else summed & optional
@@ -141,16 +153,20 @@ class Snapshot:
             known |= self.mask(*part)
         return known
 
+    def _granules(self, mask: int) -> int:
+        """`mask`, widened to what the load reads at one moment."""
+        whole, size = 0, self._granule or self._unit
+        for start, stop in self.spans(mask):
+            whole |= self.mask(start - start % size, stop + -stop % size)
+        return whole
+
     def _implied(self, write: Write, optional: int) -> int:
-        """A granule is loaded at one moment, so a write that is seen in it brings the earlier ones."""
-        implied, size = 0, self._granule or self._unit
+        """A write that is seen in a granule brings those that are ordered before it there."""
+        implied = 0
         for later, mask in self.seen:
-            near = 0
-            for start, stop in self.spans(mask):
-                near |= self.mask(start - start % size, stop + -stop % size)
-            if near & optional:
+            if near := self._granules(mask) & optional:
                 implied |= near & self._known(write, later.publication.covers)
-        return implied & optional
+        return implied
 
     def _commutes(self, write: Write) -> bool:
         """Whether `write` is an add that can be taken out from under later ones."""

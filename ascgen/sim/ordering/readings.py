@@ -78,7 +78,7 @@ class Reading:
     later: set[int] = field(default_factory=set)
     # For each size of add, the rank and the core that made one.
     adders: dict[int, tuple[int, int]] = field(default_factory=dict)
-    # For a polling load: a byte of each part that it saw new, and need not have.
+    # For a polling load: a byte of each part of a write that it need not see.
     arrived: list[range] = field(default_factory=list)
 
     def count_add(self, step: int, add: Access) -> None:

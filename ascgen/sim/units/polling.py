@@ -120,24 +120,24 @@ class PollingUnit(Unit):
         return pieces
 
     def _choice(self, site: OpSite, piece: _Piece) -> Choice:
-        readings, polls = self.context.readings, self._waits.polls
-        deliver = self.context.scheduler.schedule.deliver
+        readings, snapshot, polls = (
+            self.context.readings,
+            piece.snapshot,
+            self._waits.polls,
+        )
+        if readings and (delay := readings.delay):
+            at = snapshot.start + delay.byte - piece.offset
+            held = snapshot.held_back(at) if delay.site is site else {}
+            return lambda layer: ~held.get(layer.write, 0)
 
-        def all_but_one(snapshot: Snapshot, layer: Layer) -> int:
-            assert readings and readings.delay
-            if readings.delay.site is not site:
-                return layer.optional
-            at = snapshot.start + readings.delay.byte - piece.offset
-            return ~snapshot.parts(layer.write, snapshot.mask(at, at + 1))
-
-        def some(snapshot: Snapshot, layer: Layer) -> int:
+        def some(layer: Layer) -> int:
             """The first bytes of the write in one poll, and the last ones in the next."""
-            size = len(layer.after)
-            count = deliver(polls, site.poll_line, size)
+            size, schedule = len(layer.after), self.context.scheduler.schedule
+            count = schedule.deliver(polls, site.poll_line, size)
             start = layer.start + (size - count if polls % 2 else 0)
             return snapshot.mask(start, start + count)
 
-        return all_but_one if readings and readings.delay else some
+        return some
 
     def _counted(self, load: _Load) -> set[Write]:
         """The adds that it must see, so as not to give less than an earlier wait gave."""
@@ -275,7 +275,9 @@ class PollingUnit(Unit):
             if count:
                 pieces, unseen = self._pieces(load), set(later[count:])
                 for piece in pieces:
-                    piece.snapshot.choose(lambda _, at: 0 if at.write in unseen else -1)
+                    piece.snapshot.choose(
+                        lambda layer: 0 if layer.write in unseen else -1
+                    )
                 polled.data = b"".join(each.snapshot.data for each in pieces)
                 self._note_swap(load, key, later[count - 1])
         return pieces
@@ -304,17 +306,13 @@ class PollingUnit(Unit):
 
 
 def _arrivals(pieces: Sequence[_Piece], unit: int) -> list[range]:
-    """A byte of each part that a load has seen, and need not have."""
+    """A byte of each part of a write that a load need not see."""
     found = []
     for snapshot, _, offset in pieces:
-        shift = offset - snapshot.start
-        seen, older = dict(snapshot.seen), 0
+        older = 0
         for layer in reversed(snapshot.layers):
-            mask, step = seen.get(layer.write, 0), layer.write.granule or unit
-            # Where it can, it picks bytes whose delay holds no earlier write back.
-            mask, older = mask & ~older or mask, older | layer.optional
-            for start, stop in snapshot.spans(mask):
-                second = start - start % step + step
-                found.append(range(start + shift, start + shift + 1))
-                found.append(range(second + shift, stop + shift, step))
+            # A byte stands for the earliest write to it, which holds the later ones back.
+            for span in snapshot.spans(layer.optional & ~older):
+                found += layer.write.part_starts(span, unit, offset - snapshot.start)
+            older |= layer.optional
     return found

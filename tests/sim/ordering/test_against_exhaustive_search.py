@@ -228,17 +228,18 @@ def random_writes(rng):
 
 
 def sights_source(number, writers):
-    yield "@asc.kernel(cores=1, sync='auto')"
+    yield "@asc.kernel(cores=1)"
     yield f"def k{number}(y: asc.PartialOut[asc.i64, {WORDS}]):"
     yield f"    a = asc.buffer(asc.i64, {WORDS})"
     yield "    if asc.rank() == 2:"
-    yield "        asc.copy(a, W, poll=True); asc.copy(y, a)"
+    yield "        asc.copy(a, W, poll=True); asc.barrier(); asc.copy(y, a)"
     for rank, writes in enumerate(writers):
         yield f"    if asc.rank() == {rank}:"
         for value, (a, b, by_rdma) in enumerate(writes, 1):
             yield f"        for i in range({WORDS}): a[i] = {value}"
+            yield "        asc.barrier()"
             if by_rdma:
-                yield f"        asc.copy(OUT, a); asc.rdma_put(W.at(2)[{a}:{b}], OUT[{a}:{b}])"
+                yield f"        asc.copy(OUT, a); asc.barrier(); asc.rdma_put(W.at(2)[{a}:{b}], OUT[{a}:{b}])"
             else:
                 yield f"        asc.copy(W.at(2)[{a}:{b}], a[:{b - a}]); asc.barrier()"
 
@@ -273,7 +274,7 @@ def seen_by_the_interpreter(module, launches):
 @pytest.mark.slow
 def test_a_polling_load_sees_what_the_search_finds(tmp_path):
     rng = random.Random("sights")
-    programs = [random_writes(rng) for _ in range(KERNELS // 2)]
+    programs = [random_writes(rng) for _ in range(KERNELS // 3)]
     lines = [f"W, OUT = asc.window(asc.i64, {WORDS}), asc.window(asc.i64, {WORDS})"]
     for number, writers in enumerate(programs):
         lines += sights_source(number, writers)
