@@ -18,6 +18,7 @@ from ascgen.ir.diagnostics import Diagnostic, Loc, listing
 from ascgen.ir.walk import find
 
 if TYPE_CHECKING:
+    from ascgen.driver.probing.kernel import KernelProbe
     from ascgen.driver.running.sweep import Sweep
     from ascgen.driver.running.targets import Target
 
@@ -40,15 +41,23 @@ class Checker:
         compiled, outcome, options = self.compiled, self.outcome, self.options
         sweep = self.run_cases(targets.scheduled(compiled, options.chip, options.seed))
         ran = {each.symbol for each in sweep.launched if each.completes}
-        for name, verdict in self.check_statically().items():
-            if not (verdict.data_dependent or outcome.has_errors):
-                ran |= self._check_boundary_sizes(name, sweep)
+        uncompared = [] if not_run(compiled, ran) else sweep.unreached()
+        verdicts = self._analyse()
+        probes = self._probe(verdicts, sweep)
+        ran |= {symbol for probe in probes for symbol, _ in probe.passed()}
         if outcome.has_errors:
             return
+        for probe in probes:
+            outcome.diagnostics += probe.count_warnings()
         outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
         if not not_run(compiled, ran) and (lines := sweep.unreached()):
             places = listing([compiled.place(line) for line in lines])
             outcome.remarks.append(f"no launch reached {places}")
+        if lines := sorted(
+            set(uncompared) - set(sweep.unreached()), key=uncompared.index
+        ):
+            places = listing([compiled.place(line) for line in lines])
+            outcome.remarks.append(f"only generated test inputs reached {places}")
 
     def run_cases(self, targets: Sequence[Target]) -> Sweep:
         from ascgen.driver.running.sweep import Sweep
@@ -71,10 +80,15 @@ class Checker:
                     outcome.passed += 1
         return sweep
 
-    def check_statically(self) -> dict[str, Verdict]:
+    def check_statically(self) -> None:
+        for name, verdict in self._analyse().items():
+            self._state(name, verdict, in_bounds=False)
+
+    def _analyse(self) -> dict[str, Verdict]:
         compiled, outcome = self.compiled, self.outcome
         with time_limit(outcome.path):
-            verdicts, found = static.check_kernels(compiled, self.options.chip)
+            chip, effort = self.options.chip, max(self.options.effort, 1)
+            verdicts, found = static.check_kernels(compiled, chip, effort)
         outcome.diagnostics += found
         if compiled.pipeline_stages:
             with time_limit(outcome.path), compiled.locating():
@@ -82,9 +96,7 @@ class Checker:
                     outcome.diagnostics += map(compiled.locate, found)
                     outcome.remarks += proved
         for name, verdict in verdicts.items():
-            if verdict.proved:
-                outcome.remarks.append(static.statement(name, verdict))
-            elif not outcome.has_errors:  # an error is likely what was suspected
+            if not outcome.has_errors:  # an error is likely what was suspected
                 outcome.diagnostics += static.doubts(compiled, name, verdict)
         if compiled.module.windows or any(find(compiled.module, n.Epoch)):
             self._check_growth()
@@ -102,33 +114,33 @@ class Checker:
             else:
                 outcome.remarks.append(limit.remark(compiled.place(limit.loc)))
 
-    def _check_boundary_sizes(self, name: str, sweep: Sweep) -> set[str]:
-        """Gives the dtype variants of the kernel that ran to their end at some boundary size."""
-        from ascgen.driver.running.generated_inputs import try_boundary_sizes
+    def _probe(self, verdicts: dict[str, Verdict], sweep: Sweep) -> list[KernelProbe]:
+        """Proves bounds and runs generated test inputs, up to the first kernel with an error."""
+        from ascgen.driver.probing.kernel import KernelProbe
 
-        compiled, outcome, ran = self.compiled, self.outcome, set()
-        variants = {code.kernel.symbol: code for code in compiled.variants(name)}
-        launched = [each for each in sweep.launched if each.symbol in variants]
-        ranks = max((each.ranks for each in launched), default=None)
+        compiled, outcome, probes = self.compiled, self.outcome, []
+        chip, effort = self.options.chip, max(self.options.effort, 1)
         # A case that compares a variant's outputs also compares those of its replays.
-        judged = {each.symbol for each in launched if each.completes and each.compares}
-        for symbol, code in variants.items():
-            tried = try_boundary_sizes(compiled, code, self.options.chip, ranks)
-            if not tried:
+        judged = {e.symbol for e in sweep.launched if e.completes and e.compares}
+        for name, verdict in verdicts.items():
+            if outcome.has_errors:
                 break
-            outcome.diagnostics += tried.found
-            outcome.boundary_sizes += tried.finished
-            for launch in tried.stopped:
-                why = "not fully checked, because it reached the limit of work"
-                outcome.remarks.append(f"{why}: {launch}")
-            if tried.finished:
-                ran.add(symbol)
-                if tried.contested and symbol not in judged:
-                    warning = _not_replayed(compiled, name, tried.contested[0])
+            probe = KernelProbe(compiled, name, verdict, chip, effort, sweep.launched)
+            probes.append(probe)
+            outcome.diagnostics += probe.find_errors(sweep.unreached)
+            self._state(name, verdict, probe.summary.in_bounds)
+            outcome.remarks += probe.summary.lines(name, compiled.place)
+            for symbol, run in probe.passed():
+                outcome.boundary_sizes += 1
+                if run.contested and symbol not in judged:
+                    judged.add(symbol)
+                    warning = _not_replayed(compiled, name, run.contested[0])
                     outcome.diagnostics.append(compiled.locate(warning))
-            if tried.found:
-                break
-        return ran
+        return probes
+
+    def _state(self, name: str, verdict: Verdict, in_bounds: bool) -> None:
+        if proved := static.statement(name, verdict, in_bounds):
+            self.outcome.remarks.append(proved)
 
 
 def _not_replayed(compiled: Compiled, name: str, wait: Loc) -> Diagnostic:

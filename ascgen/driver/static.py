@@ -26,7 +26,7 @@ _UNPROVED = {
 
 
 def check_kernels(
-    compiled: Compiled, chip: Chip
+    compiled: Compiled, chip: Chip, effort: int = 1
 ) -> tuple[dict[str, Verdict], list[Diagnostic]]:
     module = compiled.module
     verdicts, warnings = check_module(module)
@@ -37,24 +37,22 @@ def check_kernels(
             found += map(compiled.locate, refusal.diagnostics)
     for name, verdict in verdicts.items():
         if not verdict.proved:
-            found += _shown(compiled, name, verdict, chip)
+            found += _shown(compiled, name, verdict, chip, effort)
     return verdicts, found
 
 
 def _shown(
-    compiled: Compiled, name: str, verdict: Verdict, chip: Chip
+    compiled: Compiled, name: str, verdict: Verdict, chip: Chip, effort: int
 ) -> list[Diagnostic]:
     # A kernel that is proved needs no interpreter.
-    from ascgen.driver.running.generated_inputs import try_inputs
+    from ascgen.driver.probing.suspects import show_suspects
+    from ascgen.driver.running.generated_inputs import Launcher
 
     for code in compiled.variants(name):
         if code.kernel.symbol in verdict.same_as_earlier:
             continue
-        tried = try_inputs(
-            compiled, code, chip, verdict.foresees, verdict.data_dependent
-        )
-        if tried.found:
-            return [_with_hint(compiled, verdict, each) for each in tried.found]
+        if found := show_suspects(Launcher(compiled, code, chip), verdict, effort):
+            return [_with_hint(compiled, verdict, each) for each in found]
     return []
 
 
@@ -67,11 +65,16 @@ def _with_hint(compiled: Compiled, verdict: Verdict, found: Diagnostic) -> Diagn
     return replace(found, notes=(*found.notes, hint))
 
 
-def statement(name: str, verdict: Verdict) -> str:
-    """What is proved of a kernel, in a sentence."""
+def statement(name: str, verdict: Verdict, in_bounds: bool = False) -> str:
+    """What is proved of a kernel, in a sentence. It is empty if nothing is."""
+    claims = ["accesses are in bounds"] if in_bounds else []
+    if verdict.proved:
+        claims[:0] = "no race within a core", "events pair up", "operands are aligned"
+    if not claims:
+        return ""
     rows = ", if GM rows are distinct where asc.distinct says so"
-    proved = f"{name}: proved for all sizes: no race within a core, events pair up, operands are aligned"
-    return proved + rows if verdict.assumes_rows else proved
+    proved = f"{name}: proved for all sizes: {', '.join(claims)}"
+    return proved + rows if verdict.proved and verdict.assumes_rows else proved
 
 
 def doubts(compiled: Compiled, name: str, verdict: Verdict) -> Iterator[Diagnostic]:

@@ -104,6 +104,9 @@ class Diagnostic:
     case: str = ""
     severity: str = "error"
     ranks: tuple[int, ...] = ()  # on which a requirement failed
+    # For a finding of the search: the command that repeats it, and a case that does.
+    replay: str = ""
+    paste: str = ""
     # For a race: the sync that `help` advises, and all that are known to end it.
     fix: SyncFix | None = field(default=None, repr=False, compare=False)
     fixed_by: frozenset[SyncFix] = field(default=frozenset(), repr=False, compare=False)
@@ -163,6 +166,8 @@ class Diagnostic:
             lines.append(f"help: {self.help}")
         if self.case:
             lines.append(f"case: {self.case}")
+        if self.paste:
+            lines += ["as a case to paste:", self.paste]
         return "\n".join(lines)
 
 

@@ -59,10 +59,14 @@ def is_mask(operand: Operand) -> bool:
     return operand.dtype == U8
 
 
+def mask_group(mask: Operand, dtype: DType) -> int:
+    """A mask is used in groups of so many bits. A comparison writes whole repeats."""
+    return _REPEAT_BYTES // dtype.itemsize if mask.use is Use.WRITE else 8
+
+
 def mask_bytes(mask: Operand, length: int, count: int, dtype: DType) -> int:
-    """How many of a mask's `length` bytes `count` elements use. A comparison writes whole repeats."""
-    group = _REPEAT_BYTES // dtype.itemsize if mask.use is Use.WRITE else 8
-    needed = align_up(count, group) // 8
+    """How many of a mask's `length` bytes `count` elements use."""
+    needed = align_up(count, mask_group(mask, dtype)) // 8
     if length < needed:
         raise Invalid(
             f"the mask has {counted(length, 'byte')}, but it needs {needed} "

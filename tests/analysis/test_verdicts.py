@@ -12,7 +12,7 @@ HEAD = """
 N = asc.dim("n")
 
 @asc.kernel(cores=2)
-def k(x: asc.In[asc.f32, N, 64], y: asc.InOut[asc.f32, 2, N, 64], pick: asc.In[asc.i32, 2]):
+def k(x: asc.In[asc.f32, N, 64], y: asc.InOut[asc.f32, asc.CORES, N, 64], pick: asc.In[asc.i32, 2]):
     a = asc.buffer(asc.f32, 2, 64)
     own = y[asc.core()]
     e = asc.event(asc.MTE3, asc.MTE2, slots=2)

@@ -46,7 +46,7 @@ def with_step(step):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "modes, status, shows",
-    [([0, 1], 0, "no launch reached kernel.py:"), ([0, 2, 1, 3], 1, "--seed")],
+    [([0, 1], 0, "inputs reached kernel.py:"), ([0, 2, 1, 3], 1, "--seed")],
 )
 def test_jobs_change_nothing_in_the_output(modes, status, shows):
     path = write_kernel(".", POLLING.replace("MODES", str(modes)))

@@ -25,7 +25,7 @@ SUSPECT = """
 def k(x: asc.In[asc.i32, 8], y: asc.Out[asc.i32, 8]):
     row = asc.buffer(asc.i32, 8)
     asc.copy(row, x)
-    if x[0] <= x[1]:
+    if x[0] * x[0] % 4 != 2:  # true of every square
         asc.sync(asc.MTE2, asc.MTE3)
     asc.copy(y, row)
 
@@ -190,7 +190,7 @@ LONG = """
 N = asc.dim("n")
 
 @asc.kernel(cores=2)
-def k(y: asc.InOut[asc.i32, 2, 16]):
+def k(y: asc.InOut[asc.i32, asc.CORES, 16]):
     i = 0
     {}
         asc.store(y[asc.core(), 0], 1, atomic="add")

@@ -52,6 +52,7 @@ class Launched(NamedTuple):
     ranks: int = 1
     completes: bool = True  # no requirement is to end it, and no hazard to spoil it
     compares: bool = True  # it expects a value or an error
+    cores: int = 0  # if they are known
 
 
 def compares_nothing(launched: Collection[Launched]) -> bool:
@@ -118,6 +119,7 @@ class Trial:
                 self.ranks,
                 completes=not (self.hazards or _expects_requirement(case)),
                 compares=case.error is not None or any(map(compares, expected)),
+                cores=launch.cores,
             )
 
     def wrong_values(self, index: int, rank: int, outputs: Arrays) -> list[Wrong]:

@@ -1,22 +1,19 @@
-"""Generated test inputs: sizes at the edges of a kernel's bounds and constants, on plain data."""
+"""Runs generated test inputs, and makes those at the edges of a kernel's bounds and constants."""
 
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
-import numpy as np
-
+from ascgen.analysis.inputs import Inputs
 from ascgen.analysis.verdicts import WITHIN_A_CORE
 from ascgen.driver.compiled import Compiled
+from ascgen.driver.running import generated_cases
 from ascgen.hw.arch import Chip
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, distinct
-from ascgen.ir.types import DType
+from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import contains, find
 from ascgen.sim.launch import Binder, Launch
@@ -40,13 +37,142 @@ _BUDGET = 150_000  # after this much work, a launch is stopped and no other star
 Sizes = dict[str, int]
 
 
-@dataclass
-class Tried:
-    found: list[Diagnostic] = field(default_factory=list)
-    finished: int = 0  # launches that ran to their end
-    stopped: list[str] = field(default_factory=list)  # those that used up their budget
+@dataclass(frozen=True)
+class Run:
+    """What the interpreter made of one input. `found` has the reports with their launches."""
+
+    inputs: Inputs
+    found: list[tuple[Diagnostic, int]]
+    finished: bool  # it ran to its end, and no requirement failed
+    stopped: bool  # it used up its budget
     # The waits that could have given a later value. Only a case can judge that outcome.
-    contested: list[Loc] = field(default_factory=list)
+    contested: list[Loc]
+    operations: int
+    work: int
+
+    @property
+    def passed(self) -> bool:
+        return self.finished and not self.found
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """Runs one dtype variant of a kernel. Each run has new windows."""
+
+    compiled: Compiled
+    code: KernelCode
+    chip: Chip
+    # Whether a while loop that runs long at small sizes goes on, to be reported as endless.
+    finds_endless_loops: bool = True
+    # If given, this much work ends a launch, and twice as much ends the boundary sizes.
+    brief: int | None = None
+
+    def run(self, inputs: Inputs) -> Run | None:
+        """None if the host would refuse `inputs`, or they are too large."""
+        if not (launches := self._launches(inputs)):
+            return None
+        code, limit = self.code, self.brief or _BUDGET
+        readings, budget = Readings(), Budget(limit)
+        machine = Machine(code.program.module.arch, inputs.ranks)
+        machine.context.readings = readings
+        is_endless = self.finds_endless_loops and code.usage.has(n.While)
+        if not (is_endless and _is_small(code, inputs)):
+            machine.context.budget = budget
+        found = machine.run(launches, lambda *outputs: None)
+        refused = any(diagnostic.code == "requirement" for diagnostic, _ in found)
+        if refused:  # all else may follow from that
+            found = [each for each in found if each[0].code in WITHIN_A_CORE]
+        work = limit - budget.left
+        return Run(
+            inputs,
+            found,
+            finished=not (refused or machine.halted),
+            stopped=budget.left < 0,
+            contested=[read.site.loc for read in readings.contested],
+            operations=max(machine.operations, work - budget.extra),
+            work=work,
+        )
+
+    def is_too_large(self, inputs: Inputs) -> bool:
+        sizes = generated_cases.sizes_of(self.code.kernel, inputs)
+        in_gm = (ref for ref, _ in self.code.usage.tensors if ref.type.space is GM)
+        return sum(abs(evaluate(byte_size(r.type), sizes)) for r in in_gm) > _MAX_BYTES
+
+    def _launches(self, inputs: Inputs) -> list[Launch]:
+        usage = self.code.usage
+        has_state = usage.windows or contains(usage.functions, n.Epoch)
+        rounds = max(inputs.epochs, generated_cases.ROUNDS) if has_state else 1
+        try:
+            if self.is_too_large(inputs):
+                return []
+            values = [
+                generated_cases.values_of(self.code.kernel, inputs)
+            ] * inputs.ranks
+            request = Request([self.code], values, inputs.cores)
+            return Binder(inputs.ranks, self.chip).bind([request] * rounds)
+        except (HazardError, ArithmeticError, ValueError):
+            return []
+
+    def label(self, inputs: Inputs, shows_data: bool) -> str:
+        return generated_cases.label(self.code.kernel, inputs, shows_data)
+
+    def reports(
+        self, run: Run, wanted: Callable[[Diagnostic], bool], shows_data: bool
+    ) -> list[Diagnostic]:
+        """The `wanted` reports of `run`, each with what it takes to repeat it."""
+        compiled, label = self.compiled, self.label(run.inputs, shows_data)
+        return [
+            replace(
+                compiled.locate(diagnostic),
+                case=f"{label}, launch {launch}" if launch > 1 else label,
+                paste=generated_cases.case_to_paste(
+                    compiled, self.code.kernel, run.inputs
+                ),
+            )
+            for diagnostic, launch in run.found
+            if wanted(diagnostic)
+        ]
+
+    def at_boundary_sizes(
+        self,
+        wanted: Callable[[Diagnostic], bool],
+        vary_data: bool,
+        ranks: int | None = None,
+    ) -> list[Run]:
+        """Soon after a `wanted` report, no further launch starts."""
+        runs: list[Run] = []
+        absences = _absences(self.code.kernel)
+        counts = [ranks] if ranks else rank_counts(self.code)
+        enough = _MAX_LAUNCHES
+        for inputs in _boundary_inputs(self.code, absences, vary_data):
+            if any(run.stopped and _covers(inputs, run.inputs) for run in runs):
+                continue
+            attempts = (self.run(replace(inputs, ranks=count)) for count in counts)
+            if not (run := next(filter(None, attempts), None)):
+                continue
+            runs.append(run)
+            # A fault ends its launch and may hide another, so all the small sizes are tried.
+            if any(wanted(diagnostic) for diagnostic, _ in run.found):
+                enough = len(_SMALL)
+            if len(runs) >= enough * len(absences) or is_spent(runs):
+                break
+            if self.brief and sum(each.operations for each in runs) > 2 * self.brief:
+                break
+        return runs
+
+
+def _covers(inputs: Inputs, other: Inputs) -> bool:
+    """Whether `inputs` is at least half as large as `other` in each size."""
+    ours, theirs = ({**each.dims, **each.scalars} for each in (inputs, other))
+    return all(2 * ours[name] >= size for name, size in theirs.items())
+
+
+def is_spent(runs: Iterable[Run], effort: float = 1) -> bool:
+    """Whether no further launch is to start after `runs`."""
+    operations = work = 0
+    for run in runs:
+        operations, work = operations + run.operations, work + run.work
+    return operations > _MAX_OPERATIONS * effort or work > _BUDGET * effort
 
 
 def _limits(code: KernelCode) -> dict[str, tuple[int, int, int]]:
@@ -65,9 +191,10 @@ def _fitted(value: int, low: int, high: int, multiple: int) -> int:
     return min(align_up(max(value, low), multiple), high // multiple * multiple)
 
 
-def _is_small(code: KernelCode, sizes: Sizes) -> bool:
+def _is_small(code: KernelCode, inputs: Inputs) -> bool:
+    sizes = {**inputs.dims, **inputs.scalars}
     return all(
-        sizes[name] <= _fitted(max(_SMALL), *limits)
+        sizes.get(name, 1) <= _fitted(max(_SMALL), *limits)
         for name, limits in _limits(code).items()
     )
 
@@ -96,23 +223,21 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
             yield {}, edge
 
 
-def _with_distinct_data(code: KernelCode) -> Iterator[tuple[Sizes, int | None]]:
-    """One repeated number is likely to break an asc.distinct, which ends the launch.
-
-    So a kernel that has one also gets inputs that count up, for which None stands.
-    """
+def _boundary_inputs(
+    code: KernelCode, absences: list[tuple[str, ...]], vary_data: bool
+) -> Iterable[Inputs]:
+    dims = {dim.name for dim in code.usage.dims}
+    found: dict[Inputs, None] = {}
     for sizes, fill in _scenarios(code):
-        yield sizes, fill
-        if code.usage.has(n.Distinct):
-            yield sizes, None
-
-
-def _filled(shape: list[int], dtype: DType, fill: int | None) -> np.ndarray[Any, Any]:
-    if dtype.is_float:
-        return np.ones(shape, dtype.numpy)
-    if fill is None:
-        return np.arange(math.prod(shape)).reshape(shape).astype(dtype.numpy)
-    return np.full(shape, min(fill, dtype.limits[1]), dtype.numpy)
+        fills: list[int | None] = [fill if vary_data else 1]
+        # One repeated number is likely to break an asc.distinct, which ends the launch.
+        if vary_data and code.usage.has(n.Distinct):
+            fills.append(None)
+        own = {name: size for name, size in sizes.items() if name in dims}
+        scalars = {name: size for name, size in sizes.items() if name not in dims}
+        for integers, absent in itertools.product(fills, absences):
+            found[Inputs(own, scalars, absent, integers)] = None
+    return found
 
 
 def _absences(kernel: n.Kernel) -> list[tuple[str, ...]]:
@@ -122,125 +247,17 @@ def _absences(kernel: n.Kernel) -> list[tuple[str, ...]]:
     return list(dict.fromkeys([(), names, *((name,) for name in names), *others]))
 
 
-def _launches(
-    code: KernelCode,
-    chip: Chip,
-    ranks: int,
-    sizes: Sizes,
-    fill: int | None,
-    absent: tuple[str, ...],
-) -> list[Launch]:
-    """Empty if the host would refuse them or they are too large."""
-    kernel, values = code.kernel, dict[str, object](sizes)
-    servers = kernel.ranks_per_server or ranks
-    known = {"ranks": ranks, "cores": kernel.cores, "ranks_per_server": servers} | sizes
-    try:
-        in_gm = (ref for ref, _ in code.usage.tensors if ref.type.space is GM)
-        if sum(abs(evaluate(byte_size(ref.type), known)) for ref in in_gm) > _MAX_BYTES:
-            return []
-        for param in kernel.params:
-            if isinstance(param, n.ScalarParam):
-                values.setdefault(param.name, 1.0)
-            elif param.name in absent:
-                continue
-            elif param.optional or param.role is not n.Role.OUT:
-                shape = [evaluate(size, known) for size in param.ref.type.shape]
-                values[param.name] = _filled(shape, param.ref.type.dtype, fill)
-        has_state = code.usage.windows or contains(code.usage.functions, n.Epoch)
-        rounds = 3 if has_state else 1
-        return Binder(ranks, chip).bind([Request([code], [values] * ranks)] * rounds)
-    except (HazardError, ArithmeticError, ValueError):
-        return []
-
-
-def _rank_counts(code: KernelCode) -> list[int]:
-    """The counts to try, in order, until the kernel's constraints take one."""
+def has_peers(code: KernelCode) -> bool:
     usage = code.usage
     builtins = set(find([usage.functions, usage.windows], n.Builtin))
-    has_peers = builtins & {RANK, RANKS, SERVER} or contains(usage.functions, n.At)
-    servers = (2, 1, 3, 4, 8) if has_peers else (1, 2, 3, 4, 8)
+    return bool(builtins & {RANK, RANKS, SERVER}) or contains(usage.functions, n.At)
+
+
+def rank_counts(code: KernelCode) -> list[int]:
+    """The counts to try, in order, until the kernel's constraints take one."""
+    servers = (2, 1, 3, 4, 8) if has_peers(code) else (1, 2, 3, 4, 8)
     counts = [count * (code.kernel.ranks_per_server or 1) for count in servers]
-    on_ranks = [each for each in usage.constraints if RANKS in find(each, n.Builtin)]
+    on_ranks = [c for c in code.usage.constraints if RANKS in find(c, n.Builtin)]
     named = {v for v in map(fixed_value, find(on_ranks, n.Const)) if type(v) is int}
     near = {count + step for count in named for step in (0, 1)}
     return counts + sorted(near.intersection(range(1, _MAX_RANKS + 1)) - set(counts))
-
-
-def try_boundary_sizes(
-    compiled: Compiled, code: KernelCode, chip: Chip, ranks: int | None
-) -> Tried | None:
-    """None if another kernel shares a window: `code` may be only one step of a protocol."""
-    kernel, usage = code.kernel, code.usage
-    others = [
-        each for each in compiled.program.kernels if each.kernel.name != kernel.name
-    ]
-    if any(
-        window in other.usage.windows for other in others for window in usage.windows
-    ):
-        return None
-    # A kernel can bound its dims, but not its scalars and inputs, so those may cause an overflow.
-    takes_values = contains([kernel.params, usage.functions], n.ScalarParam, n.Load)
-
-    def wanted(diagnostic: Diagnostic) -> bool:
-        return not (takes_values and diagnostic.code == "int-overflow")
-
-    return try_inputs(compiled, code, chip, wanted, vary_data=False, ranks=ranks)
-
-
-def try_inputs(
-    compiled: Compiled,
-    code: KernelCode,
-    chip: Chip,
-    wanted: Callable[[Diagnostic], bool],
-    vary_data: bool,
-    ranks: int | None = None,
-) -> Tried:
-    """Finds the `wanted` reports. A launch whose requirement fails says nothing."""
-    seen: set[object] = set()
-    result = Tried()
-    operations, work, ran = 0, 0, 0
-    absences, counts = _absences(code.kernel), [ranks] if ranks else _rank_counts(code)
-    for (sizes, fill), absent in itertools.product(_with_distinct_data(code), absences):
-        fill = fill if vary_data else 1
-        if (key := (frozenset(sizes.items()), fill, absent)) in seen:
-            continue
-        seen.add(key)
-        attempts = (_launches(code, chip, each, sizes, fill, absent) for each in counts)
-        if not (launches := next(filter(None, attempts), [])):
-            continue
-        count = len(launches[0].sizes)
-        machine = Machine(code.program.module.arch, count)
-        readings, budget = Readings(), Budget(_BUDGET)
-        machine.context.readings = None if result.contested else readings
-        # At small sizes, a while loop that runs this long is more likely endless than large.
-        if not (code.usage.has(n.While) and _is_small(code, sizes)):
-            machine.context.budget = budget
-        found = [each for each, _ in machine.run(launches, lambda *outputs: None)]
-        refused = any(diagnostic.code == "requirement" for diagnostic in found)
-        if refused:
-            found = [d for d in found if d.code in WITHIN_A_CORE]
-        case = _label(code, sizes | dict.fromkeys(absent), count)
-        if vary_data:
-            case += f", with {'0, 1, 2, ...' if fill is None else fill} in every integer input"
-        shown = [replace(compiled.locate(d), case=case) for d in found if wanted(d)]
-        result.found = distinct(result.found + shown)
-        result.finished += not (refused or machine.halted)
-        result.contested += (read.site.loc for read in readings.contested)
-        if budget.left < 0:
-            result.stopped.append(case)
-        ran += 1
-        operations += max(machine.operations, _BUDGET - budget.left - budget.extra)
-        work += _BUDGET - budget.left
-        # A fault ends its launch and may hide another, so all the small sizes are tried.
-        enough = len(_SMALL) if result.found else _MAX_LAUNCHES
-        spent = operations > _MAX_OPERATIONS or work > _BUDGET
-        if ran >= enough * len(absences) or spent:
-            break
-    return result
-
-
-def _label(code: KernelCode, sizes: Mapping[str, int | None], ranks: int) -> str:
-    count = {"ranks": ranks} if ranks > 1 else {}
-    named = {**dict(code.kernel.dtypes), **count, **sizes}
-    given = ", ".join(f"{name}={value}" for name, value in named.items())
-    return f"{code.kernel.name}({given}), a generated test input"

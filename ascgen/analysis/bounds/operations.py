@@ -1,0 +1,46 @@
+"""What the interpreter checks of an operation's operands, as obligations."""
+
+from __future__ import annotations
+
+from ascgen.analysis.bounds.evaluator import Evaluator
+from ascgen.analysis.bounds.formulas import at_most, equal, less
+from ascgen.analysis.bounds.launches import datum
+from ascgen.ir import nodes as n
+from ascgen.ir.scalars import FLOAT
+from ascgen.ir.types import F32, I64
+from ascgen.ir.views import view_type
+from ascgen.ops.mask_ops import is_mask, mask_group
+from ascgen.ops.table import OPS, data_operands, operand_views, rows_of
+from ascgen.sizes.polynomial import Term, term
+
+
+def run_operation(evaluator: Evaluator, op: n.Op, messages: list[Term]) -> Term | None:
+    """Gives its result, if it has one. `messages` gains what it signals or waits for."""
+    spec, operands = OPS[op.name], operand_views(op)
+    locate = evaluator.posted if spec.effects.posted else evaluator.used
+    places = [locate(view) for _, view in operands]
+    scalars = [evaluator.unchecked(arg) for arg in op.args if isinstance(arg, n.Expr)]
+    if spec.effects.blocks or spec.effects.signals:
+        messages += scalars
+    if spec.effects.copies:
+        evaluator.note_copy(places[0], places[-1])
+    if not all(operand.element for operand, _ in operands):
+        _check_rows(evaluator, op)
+    if not spec.returns:
+        return None
+    if spec.effects.blocks:  # it comes from another core, not from an input
+        return datum(I64)
+    return evaluator.computed(F32 if spec.returns is FLOAT else I64)
+
+
+def _check_rows(evaluator: Evaluator, op: n.Op) -> None:
+    rows, size = rows_of(op), evaluator.unchecked
+    for a, b in rows.equal:
+        evaluator.need(equal(size(a), size(b)))
+    for index, (operand, _) in enumerate(operand_views(op)):
+        if is_mask(operand):
+            group = mask_group(operand, view_type(data_operands(op)[-1]).dtype)
+            bits = evaluator.values.apply("align_up", size(rows.length), term(group))
+            evaluator.need(at_most(bits, size(rows.lengths[index]) * 8))
+        elif operand.dtype:  # indices into the first source
+            evaluator.need(less(datum(I64), size(rows.lengths[1])))

@@ -1,0 +1,1 @@
+"""Launches with generated test inputs, for what the cases and the proofs leave open."""

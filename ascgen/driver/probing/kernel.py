@@ -1,0 +1,218 @@
+"""Proves one kernel in bounds, and launches it at boundary sizes and wherever that fails."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+from ascgen.analysis.bounds.data_flow import Cause, DataFlow
+from ascgen.analysis.bounds.paths import Site
+from ascgen.analysis.bounds.proofs import Unproved, prove_arithmetic, prove_bounds
+from ascgen.analysis.bounds.solver import Solver
+from ascgen.analysis.bounds.walker import walk_kernel
+from ascgen.analysis.bounds.witnesses import Counts, Witnesses
+from ascgen.analysis.dtype_variants import alike_variants
+from ascgen.analysis.verdicts import Verdict
+from ascgen.driver.compiled import Compiled
+from ascgen.driver.probing.counts import OtherCounts
+from ascgen.driver.probing.summary import Gap, Summary
+from ascgen.driver.probing.variant import Study, Variant
+from ascgen.driver.running.cases import Launched
+from ascgen.driver.running.generated_inputs import Launcher, Run, is_spent, rank_counts
+from ascgen.hw.arch import Chip
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, Loc, distinct
+from ascgen.ir.kernel_usage import size_names
+from ascgen.sizes.evaluator import try_evaluate
+
+_BRIEF = 6000  # the work of a launch, for a kernel that branches on data
+
+
+@dataclass
+class KernelProbe:
+    """`launched` is what the cases of the whole file have run."""
+
+    compiled: Compiled
+    name: str
+    verdict: Verdict
+    chip: Chip
+    effort: int
+    launched: Collection[Launched]
+    summary: Summary = field(default_factory=Summary)
+    _too_large: set[Site] = field(default_factory=set)
+
+    def find_errors(self, unreached: Callable[[], Collection[Loc]]) -> list[Diagnostic]:
+        """`unreached` gives the lines that no launch has reached so far."""
+        ranks = max((each.ranks for each in self._own_launches), default=None)
+        for variant in self.variants:
+            if variant.takes_any_sizes:
+                launcher = variant.launcher
+                if self.verdict.data_dependent:
+                    # Plain data takes few of its paths, so long launches are not worth their time.
+                    work = _BRIEF * self.effort // len(self.variants)
+                    launcher = replace(launcher, brief=max(work, _BRIEF // 2))
+                variant.runs += launcher.at_boundary_sizes(variant.counts, False, ranks)
+            found = variant.all_faults()
+            if not found and variant in self._studied:
+                found = self._show_unproved(variant) or self._steer(variant, unreached)
+            if found:
+                return found
+        self._summarise()
+        return []
+
+    def passed(self) -> Iterator[tuple[str, Run]]:
+        """The launches that ran to their end with no report, each with its variant's symbol."""
+        for variant in self.variants:
+            symbol = variant.launcher.code.kernel.symbol
+            yield from ((symbol, run) for run in variant.runs if run.passed)
+
+    def count_warnings(self) -> Iterator[Diagnostic]:
+        """For the numbers of ranks and of cores that fail, and that no case has."""
+        others = [k for k in self.compiled.module.kernels if k.name != self.name]
+        cases = [e for e in self.launched if e.symbol in {k.symbol for k in others}]
+        elsewhere = {
+            "rank": {each.ranks for each in cases},
+            "core": {each.cores for each in cases if each.cores}
+            | {k.cores for k in others},
+        }
+        for unit, needed in elsewhere.items():
+            trials = (
+                OtherCounts(v, self._usual(v), unit, self.effort) for v in self._studied
+            )
+            if warning := next(
+                filter(None, (each.warning(needed) for each in trials)), None
+            ):
+                yield warning
+
+    @functools.cached_property
+    def variants(self) -> list[Variant]:
+        compiled, found = self.compiled, []
+        codes = {code.kernel.symbol: code for code in compiled.variants(self.name)}
+        others = [c for c in compiled.program.kernels if c.kernel.name != self.name]
+        shared = [window for code in others for window in code.usage.windows]
+        own = replace(compiled.module, kernels=tuple(c.kernel for c in codes.values()))
+        prover, finder = Solver(self.effort), Solver(self.effort)
+        studies: dict[str, Study | None] = {}
+        for kernel, *alike in alike_variants(own):
+            study = None
+            if paths := walk_kernel(compiled.module, kernel, self.chip):
+                flow = DataFlow(paths)
+                unproved = prove_bounds(paths, flow, prover)
+                study = Study(paths, flow, Witnesses(paths, finder), unproved)
+            studies |= dict.fromkeys((each.symbol for each in (kernel, *alike)), study)
+        distinct_studies = {id(study): study for study in studies.values()}.values()
+        if all(study and not study.unproved for study in distinct_studies):
+            for study in filter(None, distinct_studies):
+                study.unproved += prove_arithmetic(study.paths, study.flow, prover)
+        for symbol, code in codes.items():
+            study = studies[symbol]
+            # If data decides the condition of a loop, it may be what keeps that from ending.
+            trusts_loops = not self.verdict.data_dependent or bool(
+                study and not study.flow.decides_protocol
+            )
+            launcher = Launcher(compiled, code, self.chip, trusts_loops)
+            is_alone = not any(window in shared for window in code.usage.windows)
+            found.append(Variant(launcher, self.verdict, study, is_alone))
+        return found
+
+    @functools.cached_property
+    def _studied(self) -> list[Variant]:
+        """One of each group of variants that are alike."""
+        return [
+            each
+            for each in self.variants
+            if not each.study or each.study.paths.kernel is each.launcher.code.kernel
+        ]
+
+    @functools.cached_property
+    def _own_launches(self) -> list[Launched]:
+        symbols = {code.kernel.symbol for code in self.compiled.variants(self.name)}
+        return [each for each in self.launched if each.symbol in symbols]
+
+    def _usual(self, variant: Variant) -> Counts:
+        """The counts that the kernel is meant for. With no case, one rank count stands in."""
+        code, launches = variant.launcher.code, self._own_launches
+        ranks = {each.ranks for each in launches} or {
+            r.inputs.ranks for r in variant.runs
+        }
+        if not ranks:
+            tests = [
+                c.condition
+                for c in code.usage.constraints
+                if size_names(c) == {"ranks"}
+            ]
+            counts = rank_counts(code)
+            fitting = (
+                k for k in counts if all(try_evaluate(t, {"ranks": k}) for t in tests)
+            )
+            ranks = {next(fitting, counts[0])}
+        cores = {each.cores for each in launches if each.cores}
+        return Counts(ranks, cores | {code.kernel.cores})
+
+    def _show_unproved(self, variant: Variant) -> list[Diagnostic]:
+        runs: list[Run] = []
+        for unproved in variant.worth_showing():
+            for inputs in variant.breaking(unproved, self._usual(variant)):
+                if variant.launcher.is_too_large(inputs):
+                    self._too_large.add(unproved.obligation.site)
+                elif run := variant.launcher.run(inputs):
+                    runs.append(run)
+                    if found := variant.faults(run, unproved.cause):
+                        return distinct(found)
+                    if run.stopped:
+                        self._too_large.add(unproved.obligation.site)
+                    if is_spent(runs, self.effort):
+                        return []
+        return []
+
+    def _steer(
+        self, variant: Variant, unreached: Callable[[], Collection[Loc]]
+    ) -> list[Diagnostic]:
+        """Launches towards each line that no launch has reached."""
+        if not (variant.study and variant.takes_any_sizes):
+            return []
+        lines, first, tried = set(unreached()), len(variant.runs), set()
+        for stmt, path, _ in variant.study.paths.visits:
+            if (
+                isinstance(stmt, n.Comment)
+                or stmt.loc not in lines
+                or id(path) in tried
+            ):
+                continue
+            tried.add(id(path))
+            inputs = variant.study.witnesses.reaching(path, self._usual(variant))
+            if inputs and (run := variant.launcher.run(inputs)):
+                variant.runs.append(run)
+                lines = set(unreached())
+                if variant.faults(run) or is_spent(variant.runs[first:], self.effort):
+                    break
+        return variant.all_faults()
+
+    def _summarise(self) -> None:
+        summary = self.summary
+        for variant in self.variants:
+            launcher, study = variant.launcher, variant.study
+            for each in study.unproved if study else ():
+                summary.note(self._gap(each), each.obligation.site.caller)
+            if not study:
+                summary.note(Gap.TOO_LONG, launcher.code.kernel.loc)
+            summary.shares_window |= not variant.is_alone
+            if study and variant.is_alone and not variant.takes_any_sizes:
+                summary.chosen_address = (
+                    summary.chosen_address or study.flow.chosen_address
+                )
+            for run in variant.runs:
+                if run.stopped and not self.verdict.data_dependent:
+                    summary.stopped.append(launcher.label(run.inputs, False))
+                for report, _ in run.found:
+                    summary.discounted.setdefault(report.code, report.loc)
+
+    def _gap(self, unproved: Unproved) -> Gap:
+        if unproved.obligation.arithmetic:
+            return Gap.OVERFLOW
+        if unproved.obligation.site in self._too_large:
+            return Gap.TOO_LARGE
+        if unproved.gave_up:
+            return Gap.GAVE_UP
+        return Gap.DATA if unproved.cause is Cause.DATA else Gap.NOT_SHOWN

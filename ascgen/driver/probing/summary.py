@@ -1,0 +1,79 @@
+"""What is neither proved of a kernel's bounds nor shown, as lines of the summary."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+from ascgen.ir.diagnostics import Loc, listing
+
+_MAX_LINES = 8  # that are listed for one reason
+
+
+class Gap(enum.Enum):
+    """Why the bounds of a line are not proved."""
+
+    DATA = "data chooses them"
+    TOO_LARGE = "they may fail at sizes that are too large to run"
+    NOT_SHOWN = "the solver cannot rule out a fault"
+    GAVE_UP = "the solver gave up"
+    TOO_LONG = "the kernel is too long, with its helpers written out"
+    OVERFLOW = (
+        "an integer overflows or is divided by zero"  # given only if there is no other
+    )
+
+
+@dataclass
+class Summary:
+    gaps: dict[Gap, set[Loc]] = field(default_factory=dict)
+    # The reasons for trying no boundary sizes.
+    chosen_address: Loc | None = None
+    shares_window: bool = False
+    stopped: list[str] = field(
+        default_factory=list
+    )  # launches that used up their budget
+    discounted: dict[str, Loc] = field(default_factory=dict)  # reports, by their codes
+
+    @property
+    def in_bounds(self) -> bool:
+        return not self.gaps
+
+    def note(self, gap: Gap, loc: Loc) -> None:
+        self.gaps.setdefault(gap, set()).add(loc)
+
+    def lines(self, name: str, place: Callable[[Loc], str]) -> Iterator[str]:
+        reasons = [
+            f"at {_places(self.gaps[gap], place)} ({gap.value})"
+            for gap in Gap
+            if gap in self.gaps
+        ]
+        if lines := self.gaps.get(Gap.OVERFLOW):
+            exception = f"{Gap.OVERFLOW.value} at {_places(lines, place)}"
+            yield f"{name}: in bounds for all sizes, unless {exception}"
+        elif reasons:
+            yield f"{name}: bounds not proved {'; '.join(reasons)}"
+        if self.shares_window:
+            yield f"{name}: no boundary sizes, because another kernel shares its window"
+        elif self.chosen_address:
+            where = place(self.chosen_address)
+            yield f"{name}: no boundary sizes, because data chooses an address at {where}"
+        if self.discounted:
+            found = [f"{code} at {place(loc)}" for code, loc in self.discounted.items()]
+            yield f"{name}: not reported, because generated data may be the cause: {listing(found)}"
+        for launch in self.stopped:
+            yield f"not fully checked, because it reached the limit of work: {launch}"
+
+
+def _places(locs: Collection[Loc], place: Callable[[Loc], str]) -> str:
+    """Names each file once, as in `a.py:3, 7 and b.py:2`."""
+    ordered = sorted(locs, key=lambda loc: (loc.file, loc.line))
+    words = []
+    for _, (first, *others) in itertools.groupby(
+        ordered[:_MAX_LINES], lambda loc: loc.file
+    ):
+        words += [place(first), *(str(loc.line) for loc in others)]
+    if len(ordered) > _MAX_LINES:
+        words.append(f"{len(ordered) - _MAX_LINES} more")
+    return listing(words)
