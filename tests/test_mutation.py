@@ -1,9 +1,10 @@
-"""Broken sync in the examples gets noticed, and the tool that shows it can be trusted."""
+"""Mistakes in the examples get noticed, and the tool that shows it can be trusted."""
 
 import importlib
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from support import EXAMPLES, ROOT, write_kernel
@@ -134,7 +135,195 @@ def test_a_kernel_that_fails_already_is_refused(mutate, tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_each_listed_reason_belongs_to_a_mutant(mutate):
-    every = mutate.every_mutant([str(path) for path in sorted(EXAMPLES.glob("*.py"))])
+def test_each_listed_reason_belongs_to_a_mutant(mutate, tmp_path):
+    sync = mutate.every_mutant(mutate.examples())
+    paths = mutate.protocols(tmp_path) + mutate.examples()
+    mistakes = mutate.mutant_check.every_mutant(paths, mutate.KINDS)
+    names = {(each.site, each.change) for each in sync}
+    names |= {(each.site, each.mistake.change) for each in mistakes}
     assert mutate.reasons()
-    assert set(mutate.reasons()) <= {(each.site, each.change) for each in every}
+    assert set(mutate.reasons()) <= names
+
+
+# Mistakes of protocol and size
+
+SWAP = """
+N = asc.dim("n", min=1, max=64)
+INBOX = asc.window(asc.f32, 2, N + 1)
+ARRIVED = asc.flags(1)
+
+@asc.func
+def meet(turn):
+    asc.signal(ARRIVED.at(1 - asc.rank())[0], turn)
+    asc.wait_until(ARRIVED[0] >= turn)
+
+@asc.func
+def store(y, row, free):
+    asc.copy(y, row)
+    free.set()
+
+@asc.kernel(cores=1)
+def swap(x: asc.In[asc.f32, N], y: asc.Out[asc.f32, N]):
+    row = asc.buffer(asc.f32, 8)
+    free = asc.event(asc.MTE3, asc.MTE2)
+    free.set()
+    side = asc.epoch(INBOX) % 2
+    for tile in range(asc.cdiv(N, 8)):
+        size = min(8, N - tile * 8)
+        free.wait()
+        asc.copy(row[:size], x[tile * 8 : tile * 8 + size])
+        asc.sync(asc.MTE2, asc.MTE3)
+        store(INBOX.at(1 - asc.rank())[side, tile * 8 : tile * 8 + size], row[:size], free)
+    asc.barrier()
+    meet(asc.epoch())
+    for start in range(0, N, 8):
+        width = min(8, N - start)
+        if width > 0:
+            free.wait()
+            asc.copy(row[:width], INBOX[side, start : start + width])
+            asc.sync(asc.MTE2, asc.MTE3)
+            store(y[start : start + width], row[:width], free)
+    free.wait()
+"""
+# Its one listed size is a whole number of tiles. Only expected values show that a tile is left out.
+TILED = """
+N = asc.dim("n", max=40)
+
+@asc.kernel(cores=1, sync="auto")
+def double(x: asc.In[asc.i32, N], y: asc.PartialOut[asc.i32, N]):
+    row = asc.buffer(asc.i32, 8)
+    for tile in range(asc.cdiv(N, 8)):
+        size = min(8, N - tile * 8)
+        asc.copy(row[:size], x[tile * 8 : tile * 8 + size])
+        asc.add(row[:size], row[:size], row[:size])
+        asc.copy(y[tile * 8 : tile * 8 + size], row[:size])
+
+@double.case(n=[16])
+def counting(rng, n):
+    x = np.arange(n, dtype=np.int32)
+    return asc.Case({"x": x}, {"y": 2 * x})
+"""
+
+
+@pytest.fixture(scope="module")
+def changed_lines(mutate, tmp_path_factory):
+    """For a line of SWAP and a change: the lines of the IR that go, and those that come."""
+    path = write_kernel(tmp_path_factory.mktemp("swap"), SWAP)
+    subject, source = mutate.mutant_check.subject(str(path)), path.read_text()
+
+    def lines(replacements):
+        text = subject.compile(replacements).text
+        return Counter(line.split("  @")[0].strip() for line in text.splitlines())
+
+    def changed(text, kind, change):
+        line = source[: source.index(text)].count("\n") + 1
+        [replacements] = [
+            each
+            for mistake, each in subject.mistakes.items()
+            if (mistake.loc.line, mistake.kind, mistake.change) == (line, kind, change)
+        ]
+        before, after = lines({}), lines(replacements)
+        return sorted((before - after).elements()), list(after - before)
+
+    return changed
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "change", "new"),
+    [
+        ("INBOX =", "slot", "axis 0 is shorter", "f32[1, n + 1]"),
+        ("INBOX =", "slot", "axis 1 is shorter", "f32[2, n]"),
+        ("side =", "slot", "wraps a slot early", "epoch(INBOX) % (2 - 1)"),
+        ("side =", "epoch", "the kernel's own epoch", "side = epoch() % 2"),
+        ("meet(asc", "epoch", "always the first epoch", "meet(1)"),
+        ("asc.signal", "epoch", "the previous epoch", "[0], turn - 1)"),
+        ("asc.wait_until", "epoch", "the next epoch", "turn + 1"),
+        ("for start", "bound", "start + 1", "range(0 + 1, n, 8)"),
+        ("for start", "bound", "stop - 1", "range(0, n - 1, 8)"),
+        ("for start", "bound", "stop + 1", "range(0, n + 1, 8)"),
+        ("width =", "bound", "left of min + 1", "min(8 + 1, n - start)"),
+        ("width =", "bound", "right of min + 1", "min(8, n - start + 1)"),
+        ("if width", "bound", ">= for >", "width >= 0"),
+        ("for tile", "floor", "// for cdiv", "range(0, n // 8, 1)"),
+        ("for start", "floor", "whole tiles only", "range(0, n // 8 * 8, 8)"),
+    ],
+)
+def test_a_mistake_changes_one_line(changed_lines, text, kind, change, new):
+    [_], [line] = changed_lines(text, kind, change)
+    assert new in line
+
+
+@pytest.mark.parametrize(
+    ("text", "gone"),
+    [
+        ("asc.signal", ["asc.signal"]),
+        ("asc.wait_until", ["asc.wait_until"]),
+        ("meet(asc", ["call meet"]),
+        ("free = ", ["set free"] * 2 + ["wait free"] * 3),
+    ],
+)
+def test_a_dropped_credit_only_removes_lines(changed_lines, text, gone):
+    old, new = changed_lines(text, "credit", "dropped")
+    assert [line.split("(")[0] for line in old] == gone and not new
+
+
+@pytest.fixture
+def planted(mutate, tmp_path, capsys):
+    """The exit status, the verdict of each change, and the last row of the table by kind."""
+
+    def run(text, *words):
+        status = mutate.main([str(write_kernel(tmp_path, text)), "--kinds", *words])
+        out = capsys.readouterr().out
+        verdicts = dict(re.findall(r":\d+: \w+, (.*?): (.*?) \(", out))
+        total = re.search(r"^\| All \| (.*) \|$", out, re.M)
+        return status, verdicts, total and total[1].split(" | ")
+
+    return run
+
+
+ROTATING = (
+    TILED.replace("asc.i32, 8)", "asc.i32, 2, 8)")
+    .replace("row[:size]", "row[slot, :size]")
+    .replace("        size =", "        slot = tile % 2\n        size =")
+)
+ROTATION = "kernel.py double: slot = tile % 2", "wraps a slot early"
+
+
+@pytest.mark.slow
+def test_a_survivor_is_missed_unless_it_is_listed(mutate, planted, monkeypatch):
+    status, verdicts, total = planted(ROTATING, "slot")
+    assert (status, verdicts["wraps a slot early"]) == (1, "missed")
+    assert total == ["2", "2", "0", "0", "1", "0", "0", "1", "50.0%", "50.0%"]
+
+    monkeypatch.setitem(mutate.reasons(), ROTATION, "the compiler orders the tiles")
+    status, verdicts, total = planted(ROTATING, "slot")
+    assert (status, verdicts["wraps a slot early"]) == (0, "harmless")
+    assert total == ["2", "2", "0", "1", "1", "0", "0", "0", "100.0%", "100.0%"]
+
+
+@pytest.mark.slow
+def test_a_reason_for_a_mutant_that_fails_is_refused(mutate, planted, monkeypatch):
+    site = "kernel.py double: row = asc.buffer(asc.i32, 2, 8)"
+    monkeypatch.setitem(mutate.reasons(), (site, "axis 0 is shorter"), "untrue")
+    assert planted(ROTATING, "slot", "--run-harmless")[0] == 2
+
+
+def test_no_share_is_given_for_a_kernel_that_fails_already(planted):
+    status, _, total = planted(TILED.replace("2 * x", "3 * x"), "floor")
+    assert (status, total) == (2, None)
+
+
+@pytest.mark.slow
+def test_a_sample_takes_all_of_a_small_file_and_some_of_a_large_one(mutate):
+    paths = [str(EXAMPLES / name) for name in ("ring.py", "kv_shuffle.py")]
+    every = mutate.mutant_check.every_mutant(paths, mutate.KINDS)
+    first, again, other = (mutate.mutant_check.sampled(every, 5, s) for s in (0, 0, 1))
+    # The ring has two waits and two signals. Each is dropped, and gets three other epochs.
+    assert Counter(each.path for each in first) == {paths[0]: 16, paths[1]: 5}
+    assert first == again != other
+
+
+@pytest.mark.slow
+def test_every_mistake_in_the_ring_is_found(mutate, capsys):
+    assert mutate.main([str(EXAMPLES / "ring.py"), "--kinds", "mistakes"]) == 0
+    assert capsys.readouterr().out.count(": found without search (") == 16

@@ -1,4 +1,4 @@
-"""Breaks each sync statement of the examples, and checks that the interpreter notices."""
+"""Breaks the examples in one place at a time, and counts how often ascgen notices."""
 
 from __future__ import annotations
 
@@ -6,14 +6,20 @@ import argparse
 import functools
 import multiprocessing
 import random
+import re
 import sys
+import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
+import mutant_check
+from mutant_mistakes import KINDS
 from mutant_order import keeps_order
+from mutant_reasons import reasons, site_of
 from mutants import Edit, applied, as_written, mutants
 
 from ascgen.driver import UsageError
@@ -22,15 +28,16 @@ from ascgen.driver.loader import load
 from ascgen.driver.running import cases, targets
 from ascgen.frontend.api.kernels import CaseMaker, Kernel
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.ir.diagnostics import HazardError, Loc, source_lines
+from ascgen.ir.diagnostics import HazardError, Loc
 from ascgen.passes.allocate import allocate
 from ascgen.passes.scalar_loads import order_scalar_loads
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.ordering.schedules import IN_STEP
 
-EXAMPLES = Path(__file__).resolve().parent.parent / "dsl_examples"
-REASONS = Path(__file__).with_name("mutant_reasons.txt")
+ROOT = Path(__file__).resolve().parent.parent
+EXAMPLES, PROTOCOLS = ROOT / "dsl_examples", ROOT / "docs" / "protocols.md"
+SYNC, MISTAKES = "sync", "mistakes"
 VERDICTS = REPORTED, DIFFERS, PROVED, LISTED, UNEXPLAINED = (
     "reported",
     "differs",
@@ -38,6 +45,7 @@ VERDICTS = REPORTED, DIFFERS, PROVED, LISTED, UNEXPLAINED = (
     "listed",
     "unexplained",
 )
+M = TypeVar("M")
 
 
 @dataclass(frozen=True)
@@ -125,17 +133,6 @@ class Subject:
 subject = functools.cache(Subject)
 
 
-def _site(file: str, line: int, kind: str) -> str:
-    """`function: statement`, and which one if the function has it twice."""
-    lines = [text.strip() for text in source_lines(file)[:line]]
-    start = max(at for at, text in enumerate(lines) if text.startswith("def "))
-    count = lines[start:].count(lines[-1])
-    which = f" #{count}" if count > 1 else ""
-    if f".{kind}(" not in lines[-1]:  # as when the compiler added it
-        which += f" [{kind}]"
-    return f"{Path(file).name} {lines[start][4:].split('(')[0]}: {lines[-1]}{which}"
-
-
 def every_mutant(paths: Sequence[str]) -> list[Mutant]:
     users: dict[Mutant, list[tuple[str, Loc]]] = {}
     for path in paths:
@@ -143,23 +140,11 @@ def every_mutant(paths: Sequence[str]) -> list[Mutant]:
             file = loc.file  # as it stands, if it is one of the library
             if file in (paths_of := subject(path).compiled.paths):
                 file = str(Path(paths_of[file]).resolve())
-            mutant = Mutant(file, loc.line, kind, change, _site(file, loc.line, kind))
+            site = site_of(file, loc.line, kind)
+            mutant = Mutant(file, loc.line, kind, change, site)
             users.setdefault(mutant, []).append((path, loc))
     found = [replace(mutant, users=tuple(each)) for mutant, each in users.items()]
     return sorted(found, key=lambda mutant: (mutant.file, mutant.line))
-
-
-@functools.cache
-def reasons() -> dict[tuple[str, str], str]:
-    """By site and change."""
-    table, site = {}, ""
-    for line in REASONS.read_text(encoding="utf-8").splitlines():
-        if line.startswith(" "):
-            changes, reason = line.strip().split(": ", 1)
-            table.update({(site, change): reason for change in changes.split(", ")})
-        elif not line.startswith("#"):
-            site = line
-    return table
 
 
 def judge(mutant: Mutant) -> tuple[str, str]:
@@ -179,12 +164,70 @@ def judge(mutant: Mutant) -> tuple[str, str]:
     return UNEXPLAINED, mutant.site
 
 
-def _judge_all(chosen: Sequence[Mutant], jobs: int) -> Iterator[tuple[str, str]]:
+def _judge_all(
+    judge: Callable[[M], tuple[str, str]], chosen: Sequence[M], jobs: int
+) -> Iterator[tuple[str, str]]:
     if jobs == 1:
         yield from map(judge, chosen)
         return
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         yield from pool.map(judge, chosen)
+
+
+def _sample(chosen: list[M], args: argparse.Namespace) -> list[M]:
+    if not args.sample:
+        return chosen
+    draw = random.Random(args.seed).random
+    return sorted(chosen, key=lambda _: draw())[: args.sample]
+
+
+def examples() -> list[str]:
+    return [str(path) for path in sorted(EXAMPLES.glob("*.py"))]
+
+
+def protocols(folder: str) -> list[str]:
+    """Writes the kernel files of the page on protocols to `folder`."""
+    page, paths = PROTOCOLS.read_text(encoding="utf-8"), []
+    for text, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", page, re.S):
+        Path(folder, name).write_text(text, encoding="utf-8")
+        paths.append(str(Path(folder, name)))
+    return paths
+
+
+def _break_sync(paths: Sequence[str], args: argparse.Namespace) -> bool:
+    """Whether every mutant is explained."""
+    chosen = _sample(every_mutant(paths), args)
+    for path in paths:
+        # Otherwise every mutant would count as reported. A sample checks fewer cases.
+        if noticed := subject(path).run([], thorough=not args.sample):
+            raise UsageError(f"{path} fails before any mutation: {noticed[1]}")
+    counts = Counter[str]()
+    for mutant, (verdict, why) in zip(
+        chosen, _judge_all(judge, chosen, args.jobs), strict=True
+    ):
+        counts[verdict] += 1
+        place = f"{Path(mutant.file).name}:{mutant.line}"
+        print(f"{place}: {mutant.kind}, {mutant.change}: {verdict} ({why})", flush=True)
+    print(f"{len(chosen)} mutants:", ", ".join(f"{counts[v]} {v}" for v in VERDICTS))
+    return not counts[UNEXPLAINED]
+
+
+def _plant_mistakes(
+    paths: Sequence[str], kinds: Sequence[str], args: argparse.Namespace
+) -> bool:
+    """Whether the share that is found meets the target."""
+    every = mutant_check.every_mutant(paths, kinds)
+    chosen = _sample(mutant_check.sampled(every, args.per_file, args.seed), args)
+    checked = functools.partial(mutant_check.judge, run_harmless=args.run_harmless)
+    verdicts = {}
+    for mutant, (verdict, why) in zip(
+        chosen, _judge_all(checked, chosen, args.jobs), strict=True
+    ):
+        verdicts[mutant] = verdict
+        print(f"{mutant}: {verdict} ({why})", flush=True)
+    mutant_check.need_clean_files(verdicts)
+    print(f"\n{mutant_check.tables(every, verdicts)}")
+    return mutant_check.meets_target(verdicts.values())
 
 
 def _positive(text: str) -> int:
@@ -193,38 +236,59 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _kinds(text: str) -> set[str]:
+    words, known = set(text.split(",")), [SYNC, MISTAKES, *KINDS]
+    if unknown := sorted(words - set(known)):
+        message = f"no kind is called {unknown[0]!r}; choose from {', '.join(known)}"
+        raise argparse.ArgumentTypeError(message)
+    return words
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="default: the examples"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help=f"default: the examples, and for {MISTAKES} also the kernels of {PROTOCOLS.name}",
+    )
+    parser.add_argument(
+        "--kinds",
+        type=_kinds,
+        default={SYNC},
+        metavar="KIND,…",
+        help=f"{SYNC} (the default), {', '.join(KINDS)}, or {MISTAKES} for all but {SYNC}",
     )
     parser.add_argument("--sample", type=_positive, metavar="N", help="only N mutants")
-    parser.add_argument("--seed", type=int, default=0, help="of the sample")
+    parser.add_argument(
+        "--per-file",
+        type=_positive,
+        metavar="N",
+        help=f"only N {MISTAKES} in a file that has over {mutant_check.FEW}",
+    )
+    parser.add_argument(
+        "--run-harmless",
+        action="store_true",
+        help=f"also check the {MISTAKES} that are listed as harmless, which must get no error",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the samples")
     parser.add_argument("--jobs", type=_positive, default=1, help="processes")
-    args = parser.parse_args(argv)
-    paths = args.files or [str(path) for path in sorted(EXAMPLES.glob("*.py"))]
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args, passed = _parser().parse_args(argv), True
     try:
-        chosen = every_mutant(paths)
-        for path in paths:
-            # Otherwise every mutant would count as reported. A sample checks fewer cases.
-            if noticed := subject(path).run([], thorough=not args.sample):
-                raise UsageError(f"{path} fails before any mutation: {noticed[1]}")
+        if SYNC in args.kinds:
+            passed &= _break_sync(args.files or examples(), args)
+        if kinds := [kind for kind in KINDS if {kind, MISTAKES} & args.kinds]:
+            with tempfile.TemporaryDirectory() as folder:
+                paths = args.files or protocols(folder) + examples()
+                passed &= _plant_mistakes(paths, kinds, args)
     except (UsageError, HazardError) as error:
         print(error, file=sys.stderr)
         return 2
-    if args.sample:
-        draw = random.Random(args.seed).random
-        chosen = sorted(chosen, key=lambda _: draw())[: args.sample]
-
-    counts = Counter[str]()
-    for mutant, (verdict, why) in zip(
-        chosen, _judge_all(chosen, args.jobs), strict=True
-    ):
-        counts[verdict] += 1
-        place = f"{Path(mutant.file).name}:{mutant.line}"
-        print(f"{place}: {mutant.kind}, {mutant.change}: {verdict} ({why})", flush=True)
-    print(f"{len(chosen)} mutants:", ", ".join(f"{counts[v]} {v}" for v in VERDICTS))
-    return int(counts[UNEXPLAINED] > 0)
+    return int(not passed)
 
 
 if __name__ == "__main__":

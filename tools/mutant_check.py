@@ -1,0 +1,236 @@
+"""Runs what `ascgen check` runs on each planted mistake, without the search and then with it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mutant_mistakes import KINDS, Mistake, Replacements, mistakes, planted
+from mutant_reasons import reasons, site_of
+
+from ascgen.driver import UsageError
+from ascgen.driver.checking import Checker
+from ascgen.driver.compiled import Compiled
+from ascgen.driver.compiler import CHECKS, short_places
+from ascgen.driver.loader import load
+from ascgen.driver.options import Options
+from ascgen.driver.outcomes import Outcome
+from ascgen.driver.running.sweep import Sweep
+from ascgen.driver.running.targets import Target
+from ascgen.frontend.lower.module import lower
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import HazardError, Loc
+from ascgen.ir.parser import parse
+from ascgen.ir.printer import print_module
+from ascgen.ir.walk import rewrite
+from ascgen.passes.order import run_passes
+
+TARGET = 0.95
+FEW = 50  # a file with no more mutants than this is never sampled
+VERDICTS = REFUSED, HARMLESS, FOUND, SEARCHED, WARNED, MISSED = (
+    "does not compile",
+    "harmless",
+    "found without search",
+    "found only with search",
+    "only a warning",
+    "missed",
+)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """A mistake in the kernel file `path`. Its line may be in a module that the file imports."""
+
+    path: str
+    mistake: Mistake
+    site: str
+
+    def __str__(self) -> str:
+        name, (loc, kind, change) = Path(self.path).name, self.mistake
+        place = f"{Path(loc.file).name}:{loc.line}"
+        user = "" if Path(loc.file).name == name else f" in {name}"
+        return f"{place}{user}: {kind}, {change}"
+
+
+class _CaseFailed(Exception):
+    """Ends a check, since one report is enough."""
+
+
+def _stop_if_failed(path: str, done: int, total: int, failed: int, case: str) -> None:
+    if failed:
+        raise _CaseFailed
+
+
+@dataclass
+class _Checker(Checker):
+    """Runs the listed cases only in its first check, since the effort does not change them."""
+
+    sweep: Sweep | None = None
+
+    def run_cases(self, targets: Sequence[Target]) -> Sweep:
+        self.sweep = self.sweep or super().run_cases(targets)
+        return self.sweep
+
+
+class Subject:
+    """A kernel file as its author wrote it, so that the passes see each mistake."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with load(path) as self.compiled:
+            self.module = self._read_back(self._lowered())
+        self.mistakes = mistakes(self.module)
+
+    def _lowered(self) -> n.Module:
+        done, place = self.compiled.module, short_places(
+            self.path, dict(self.compiled.paths)
+        )
+
+        def shorten(node: Any) -> Any:
+            loc = getattr(node, "loc", None)
+            return replace(node, loc=place(loc)) if isinstance(loc, Loc) else node
+
+        return rewrite(
+            lower(self.compiled.kernels, done.source, done.arch, ""), shorten
+        )
+
+    def _read_back(self, module: n.Module) -> n.Module:
+        text = print_module(module)
+        return parse(text, module.source, module.arch, CHECKS, columns=False)
+
+    def compile(self, replacements: Replacements) -> Compiled:
+        module = self._read_back(planted(self.module, replacements))
+        return replace(self.compiled, module=run_passes(module, whole_file=True))
+
+    def check(self, compiled: Compiled) -> tuple[str, str]:
+        """The verdict, and the code of the first report."""
+        checker = _Checker(compiled, Outcome(self.path), Options(), _stop_if_failed)
+        for verdict, options in (FOUND, Options(effort=0)), (SEARCHED, Options()):
+            checker.outcome, checker.options = Outcome(self.path), options
+            try:
+                with contextlib.suppress(_CaseFailed):
+                    checker.check()
+            except HazardError as error:
+                return verdict, error.diagnostics[0].code
+            reports = checker.outcome.diagnostics
+            if errors := [each for each in reports if each.severity == "error"]:
+                return verdict, errors[0].code
+        return (WARNED, reports[0].code) if reports else (MISSED, "")
+
+    def need_clean(self) -> None:
+        verdict, code = self.check(self.compile({}))
+        if verdict != MISSED:
+            raise UsageError(f"{self.path} fails before any mutation: {code}")
+
+
+subject = functools.cache(Subject)
+
+
+def every_mutant(paths: Sequence[str], kinds: Sequence[str]) -> list[Mutant]:
+    found = []
+    for path in paths:
+        own = subject(path)
+        for mistake in own.mistakes:
+            if mistake.kind in kinds:
+                file = own.compiled.paths.get(mistake.loc.file, mistake.loc.file)
+                found.append(Mutant(path, mistake, site_of(file, mistake.loc.line)))
+    return found
+
+
+def sampled(every: list[Mutant], per_file: int | None, seed: int) -> list[Mutant]:
+    """At most `per_file` of each large file.
+
+    A mutant's draw depends only on its name, so an edit elsewhere hardly changes the sample.
+    """
+    if not per_file:
+        return every
+
+    def draw(mutant: Mutant) -> float:
+        name = seed, Path(mutant.path).name, mutant.site, mutant.mistake.change
+        return random.Random(repr(name)).random()
+
+    in_file, taken = Counter(each.path for each in every), Counter[str]()
+    kept = set()
+    for mutant in sorted(every, key=draw):
+        taken[mutant.path] += 1
+        if in_file[mutant.path] <= FEW or taken[mutant.path] <= per_file:
+            kept.add(mutant)
+    return [mutant for mutant in every if mutant in kept]
+
+
+def judge(mutant: Mutant, run_harmless: bool = False) -> tuple[str, str]:
+    """The verdict, and the code, the reason or the site."""
+    own = subject(mutant.path)
+    reason = reasons().get((mutant.site, mutant.mistake.change))
+    if reason and not run_harmless:
+        return HARMLESS, reason
+    try:
+        compiled = own.compile(own.mistakes[mutant.mistake])
+    except HazardError as error:
+        return REFUSED, error.diagnostics[0].code
+    verdict, code = own.check(compiled)
+    if reason and verdict in (FOUND, SEARCHED):
+        raise UsageError(
+            f"{mutant} is listed as harmless, but gets {code}: "
+            "the reason is wrong, or this is a false alarm"
+        )
+    return (HARMLESS, reason) if reason else (verdict, code or mutant.site)
+
+
+def need_clean_files(verdicts: Mapping[Mutant, str]) -> None:
+    """A file that fails as it is makes every mutant fail. So one that passes saves this check."""
+    passing = {each.path for each, verdict in verdicts.items() if verdict == MISSED}
+    for path in dict.fromkeys(mutant.path for mutant in verdicts):
+        if path not in passing:
+            subject(path).need_clean()
+
+
+def meets_target(verdicts: Iterable[str]) -> bool:
+    counts = Counter(verdicts)
+    return counts[FOUND] + counts[SEARCHED] >= TARGET * _harmful(counts)
+
+
+def tables(every: Sequence[Mutant], verdicts: Mapping[Mutant, str]) -> str:
+    """In Markdown, by kind and by file. A sample plants fewer than are possible."""
+
+    def row(name: str, mutants: Sequence[Mutant]) -> list[object]:
+        counts = Counter(verdicts[each] for each in mutants if each in verdicts)
+        found, harmful = (counts[FOUND], counts[FOUND] + counts[SEARCHED]), _harmful(
+            counts
+        )
+        shares = (f"{each / harmful:.1%}" if harmful else "none" for each in found)
+        by_verdict = (counts[verdict] for verdict in VERDICTS)
+        return [name, len(mutants), counts.total(), *by_verdict, *shares]
+
+    def table(
+        title: str, groups: Iterable[str], group_of: Callable[[Mutant], str]
+    ) -> str:
+        shares = "share without search", "share with search"
+        head = [title, "possible", "planted", *VERDICTS, *shares]
+        members = {name: [m for m in every if group_of(m) == name] for name in groups}
+        rows = (row(name, mutants) for name, mutants in members.items() if mutants)
+        lines = [
+            map(str.capitalize, head),
+            ["---"] * len(head),
+            *rows,
+            row("All", every),
+        ]
+        return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+    def file_of(mutant: Mutant) -> str:
+        return f"`{Path(mutant.path).name}`"
+
+    by_kind = table("kind", KINDS.values(), lambda each: KINDS[each.mistake.kind])
+    by_file = table("file", dict.fromkeys(map(file_of, every)), file_of)
+    return f"{by_kind}\n\n{by_file}"
+
+
+def _harmful(counts: Counter[str]) -> int:
+    """A mutant that compiles changes behaviour, unless it is listed as harmless."""
+    return counts.total() - counts[REFUSED] - counts[HARMLESS]
