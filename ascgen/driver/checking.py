@@ -13,6 +13,7 @@ from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
 from ascgen.driver.timeout import time_limit
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
 from ascgen.ir.walk import find
@@ -49,6 +50,7 @@ class Checker:
             return
         for probe in probes:
             outcome.diagnostics += probe.count_warnings()
+        outcome.remarks += _assumed(compiled, options.chip, sweep.granule_writes)
         outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
         if not not_run(compiled, ran) and (lines := sweep.unreached()):
             places = listing([compiled.place(line) for line in lines])
@@ -152,6 +154,13 @@ def _not_replayed(compiled: Compiled, name: str, wait: Loc) -> Diagnostic:
         help=_how_to_run(compiled, name, "that compares the outputs"),
         severity="warning",
     )
+
+
+def _assumed(compiled: Compiled, chip: Chip, copies: Collection[Loc]) -> Iterator[str]:
+    if copies:
+        lines = sorted(copies, key=lambda loc: (loc.file, loc.line))
+        places = listing(list(dict.fromkeys(map(compiled.place, lines))))
+        yield f"assumed: {chip.name} writes whole granules of {chip.copy_granule} bytes at {places}"
 
 
 def _how_to_run(compiled: Compiled, name: str, kind: str) -> str:

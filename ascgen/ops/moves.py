@@ -73,7 +73,8 @@ def _polling_load(op: n.Op, arch: Arch) -> Form:
             f"only a copy from GM to a buffer can poll, and this is from {src} to {dst}",
             "remove poll=True, or put it on the load that reads the flags",
         )
-    return _copy(op, arch)
+    cpp = "PollIn({dst}, {src}, {extent})"
+    return replace(_copy(op, arch), cpp=cpp, support="polling")
 
 
 def _store(op: n.Op, arch: Arch) -> Form:

@@ -55,6 +55,8 @@ class OpSite(Site):
         self.padding = Site(op.loc, self.pipe, op, is_padding=True)
         self.poll_line = poll_line  # its number among the lines that poll
         self.uses_result = uses_result
+        # A run has relied on one of its writes arriving in whole granules.
+        self.needs_granules = False
         self.is_retried = False  # its loop seems to wait for another core's write
 
 

@@ -22,6 +22,7 @@ class _Result(NamedTuple):
     found: list[Diagnostic] | None
     launched: set[Launched]
     unreached: list[Loc]  # if a worker ran it
+    granule_writes: set[Loc]
 
 
 def run_either(
@@ -52,6 +53,7 @@ class Sweep:
         # The reports of each finished case, or None if it was skipped.
         self.verdicts: dict[int, list[Diagnostic] | None] = {}
         self.launched: set[Launched] = set()
+        self.granule_writes: set[Loc] = set()  # the copies that a pass relies on
         self.uncompared: set[int] = set()  # the cases that expect no value and no error
         self._parts: dict[Task, list[Diagnostic] | None] = {}
         self._failed = 0
@@ -94,11 +96,14 @@ class Sweep:
         (owner, maker), targets = self.cases[task[0]], self._shares[task[1]]
         found = run_either(self.compiled, owner, maker, targets, launched)
         unreached = self.compiled.program.unreached() if self.jobs > 1 else []
-        return _Result(found, launched, unreached)
+        return _Result(
+            found, launched, unreached, self.compiled.program.granule_writes()
+        )
 
     def _note(self, task: Task, result: _Result) -> None:
         """A case's verdict is that of its first target that has one, whichever ended first."""
         self.launched |= result.launched
+        self.granule_writes |= result.granule_writes
         if compares_nothing(result.launched):
             self.uncompared.add(task[0])
         if self.jobs > 1:

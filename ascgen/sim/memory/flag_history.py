@@ -18,7 +18,7 @@ from ascgen.sim.memory.cached_stores import Store
 from ascgen.sim.ordering.access import Access, Knows, Use
 from ascgen.sim.ordering.clocks import Clock, Clocks, Publication
 from ascgen.sim.ordering.readings import Reading
-from ascgen.sim.site import Site
+from ascgen.sim.site import OpSite, Site
 from ascgen.sim.tensor import Codec, Tensor
 from ascgen.sizes.operators import OPERATORS
 
@@ -58,6 +58,12 @@ class Write:
             range(start + shift, start + shift + 1),
             range(second + shift, stop + shift, step),
         ]
+
+    def note_reliance(self) -> None:
+        """A read has taken more of it to have arrived than the elements that were checked."""
+        site = self.access.site
+        if self.granule and isinstance(site, OpSite):
+            site.needs_granules |= self.stop - self.start > site.codec.size
 
     def change(self, word: Word, before: int, after: int) -> Change:
         part = self.part(word.at, word.stop)

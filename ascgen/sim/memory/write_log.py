@@ -68,7 +68,14 @@ class WriteLog:
     def was_seen(self, access: Access, start: int, stop: int, knows: Knows) -> bool:
         """Whether, for all these bytes, a wait or a poll that `knows` knows of has seen `access`."""
         write = self.seen.get(access)
-        return write is not None and write.was_seen(start, stop, knows)
+        if write is None or not write.was_seen(start, stop, knows):
+            return False
+        for word in self.overlapping(start, stop) if write.granule else ():
+            if word.at <= start:
+                start = max(start, word.stop)
+        if start < stop:
+            write.note_reliance()
+        return True
 
     def forget(self, floor: Clock, shadow: Shadow | None) -> None:
         """Drops the writes that every wait from now on is ordered after."""

@@ -37,6 +37,7 @@ class ModuleSource:
         self.poll_lines = poll_lines(module)
         self.retried = while_loops.retried(module)
         self.lines: list[Line] = []
+        self.op_sites: list[OpSite] = []
         self.generators: set[str] = set()
         # Runs of statements that are entered only at the top, and whether each has been.
         self.runs: list[list[Loc]] = []
@@ -114,6 +115,7 @@ class FunctionWriter:
                 uses_result = bool(stmt.target) or self._observed
                 site = OpSite(stmt, self._module.arch, line, uses_result)
                 site.is_retried = id(stmt) in self._source.retried
+                self._source.op_sites.append(site)
                 yield from operation(python, site)
             case n.Store(view, value):
                 element = codec(views.view_type(view).dtype)

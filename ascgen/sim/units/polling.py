@@ -196,6 +196,8 @@ class PollingUnit(Unit):
                 spans = list(snapshot.spans(mask))
                 parts = ((write.part(*span), access) for span in spans)
                 write.loaded_by = [*write.loaded_by, *parts]
+                if any(stop - start > unit for start, stop in spans):
+                    write.note_reliance()
                 at = spans[0][0] - (spans[0][0] - snapshot.start) % unit
                 element = snapshot.data[at - snapshot.start :][:unit]
                 samples[write] = Sample(at, unit, int.from_bytes(element, "little"))

@@ -5,9 +5,12 @@ import re
 import pytest
 from sim.harness import In8, Out8, both, clean, rows, runs, trips
 from support import shared, source_line, write_kernel
+from trace_tools import timeline
 
 import ascgen as asc
+from ascgen.cli.main import main
 from ascgen.driver import commands
+from ascgen.driver.loader import load
 from ascgen.driver.options import Options
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
 
@@ -17,7 +20,7 @@ A3 = CHIPS["Ascend910_9391"]
 def errors(tmp_path, text, chip=DEFAULT_CHIP):
     """Those of the listed cases, under every schedule and replay."""
     path = str(write_kernel(tmp_path, text))
-    [outcome] = commands.check([path], Options(soc=chip.name))
+    [outcome] = commands.check([path], Options(soc=chip.name, effort=0))
     return [each for each in outcome.diagnostics if each.severity == "error"]
 
 
@@ -180,6 +183,22 @@ def test_the_granule_belongs_to_the_chip(tmp_path, reader):
         block = ("BLOCK, BLOCKS = 8", f"BLOCK, BLOCKS = {words}")
         found = errors(tmp_path, changed(FLAGGED, *changes, block), A3)
         assert {each.code for each in found} == codes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "reader, jobs", [("the same load", 1), ("waits", 2), (None, 1)]
+)
+def test_the_summary_says_when_a_pass_relies_on_granules(tmp_path, reader, jobs):
+    text = changed(FLAGGED, *READERS[reader][0]) if reader else GATHER
+    path = write_kernel(tmp_path, text)
+    [outcome] = commands.check([str(path)], Options(jobs=jobs, effort=0))
+    lines = enumerate(path.read_text().splitlines(), 1)
+    assert [each for each in outcome.remarks if each.startswith("assumed")] == [
+        f"assumed: Ascend910B1 writes whole granules of 32 bytes at {path}:{number}"
+        for number, line in lines
+        if line.strip() == SEND
+    ]
 
 
 def test_the_report_names_the_part_that_was_old(tmp_path):
@@ -368,6 +387,63 @@ def test_what_cannot_poll_is_refused(tmp_path, call, message):
     """
     [error] = errors(tmp_path, text)
     assert message in error.message and source_line(error) == call
+
+
+STAGES = """
+DATA, WORDS = asc.window(asc.i32, 8), asc.window(asc.i32, 2, 8)
+
+@asc.kernel(cores=1, sync="auto")
+def k(y: asc.Out[asc.i32, 8]):
+    status = asc.buffer(asc.i32, 8)
+    asc.store(DATA.at(1)[0], 1)
+    asc.store(WORDS.at(1)[{row}, 3], 1)
+    asc.copy(status, WORDS[0], poll=True)
+    asc.store(WORDS[0, 5], 0)
+    asc.copy(y, status)
+"""
+
+
+@pytest.mark.parametrize("row, is_flag", [(0, True), (1, False)])
+def test_auto_sync_takes_the_words_that_a_load_polls_for_flags(tmp_path, row, is_flag):
+    with load(str(write_kernel(tmp_path, STAGES.format(row=row)))) as compiled:
+        before, after = compiled.text.split("asc.poll_copy(status, WORDS[0])")
+    first = before[: before.index("asc.store(WORDS")]
+    assert ("must not overtake MTE3, which uses DATA" in first) == is_flag
+    assert "sync MTE2 -> MTE3" in after[: after.index("asc.store(")]
+
+
+def test_the_emitted_flag_has_its_ddr_barrier_and_any_transport_may_poll_a_peer(
+    tmp_path,
+):
+    text = changed(STAGES.format(row=0), ("status, WORDS[0]", "status, WORDS.at(1)[0]"))
+    path = str(write_kernel(tmp_path, text))
+    assert (
+        main(["build", "--static", "--transport", "ipc", path, "-o", str(tmp_path)])
+        == 0
+    )
+    code = (tmp_path / "kernel" / "kernel_kernel.cpp").read_text()
+    assert re.search(r"Publish\(\);\s+StoreElement\(At\(WORDS", code), code
+    assert "PollIn(status, " in code
+
+
+def test_in_the_timeline_a_load_starts_after_the_write_that_it_saw():
+    @asc.kernel(cores=1)
+    def kernel(x: In8):
+        status, long = asc.buffer(asc.i32, 1), asc.buffer(asc.f32, 16384)
+        if asc.rank() == 0:
+            asc.fill(long, 1.0)
+            asc.barrier()
+            announce(x)
+            return
+        while True:
+            asc.copy(status, FLAG[:1], poll=True)
+            asc.barrier()
+            if status[0]:
+                break
+
+    lanes = timeline(kernel, rows(2)[0]).lanes
+    ends = {(key.rank, key.name): bars[-1].end for key, bars in lanes.items() if bars}
+    assert ends[1, "MTE2"] > ends[0, "MTE3"]
 
 
 def marked(name):
