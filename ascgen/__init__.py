@@ -10,8 +10,15 @@ import typing
 
 __version__ = "0.1.0"
 
-_RUNNERS = ("simulate", "Simulator")
-_PIPELINES = {"Pipeline": "dsl.pipeline", "Message": "messages", "Burst": "messages"}
+# The names that are not the front end's, each with its module.
+_HOMES = {
+    "simulate": "driver.running.simulator",
+    "Simulator": "driver.running.simulator",
+    "generator": "driver.search.edges",
+    "Pipeline": "pipelines.dsl.pipeline",
+    "Message": "pipelines.messages",
+    "Burst": "pipelines.messages",
+}
 
 
 def _public() -> dict[str, object]:
@@ -20,11 +27,8 @@ def _public() -> dict[str, object]:
 
 
 def __getattr__(name: str) -> typing.Any:
-    if name in _RUNNERS:
-        return getattr(importlib.import_module("ascgen.driver.running.simulator"), name)
-    if name in _PIPELINES:
-        home = f"ascgen.pipelines.{_PIPELINES[name]}"
-        return getattr(importlib.import_module(home), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"ascgen.{_HOMES[name]}"), name)
     if name == "__all__":
         return __dir__()
     if name.startswith("__") or name not in _public():
@@ -33,4 +37,4 @@ def __getattr__(name: str) -> typing.Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_public(), *_RUNNERS, *_PIPELINES])
+    return sorted([*_public(), *_HOMES])

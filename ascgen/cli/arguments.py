@@ -115,7 +115,7 @@ def _files(command: Parser) -> None:
         "--jobs",
         type=int,
         metavar="N",
-        help="how many processes run the cases; 0 is one per CPU (default: 1)",
+        help="how many processes run the cases and the search; 0 is one per CPU (default: 1)",
     )
 
 
@@ -123,6 +123,12 @@ def _checking(command: Parser) -> None:
     _files(command)
     command.add_argument(
         "--strict", action="store_true", default=None, help="fail on warnings too"
+    )
+    command.add_argument(
+        "--effort",
+        type=int,
+        metavar="N",
+        help="search N times as long for a failing launch; 0 is no search (default: 1)",
     )
 
 
@@ -148,6 +154,9 @@ def _check(command: Parser) -> None:
     _checking(command)
     command.add_argument(
         "--seed", type=int, help="run the cases under this one schedule"
+    )
+    command.add_argument(
+        "--replay", metavar="TRY", help="run only this try of the search"
     )
     command.add_argument(
         "--json", action="store_true", help="print the diagnostics as JSON"
@@ -215,7 +224,10 @@ def _doctor(command: Parser) -> None:
 
 COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "build": ("do all that check does, then write DIR/<stem>/", _build),
-    "check": ("run every case under the race detector and several schedules", _check),
+    "check": (
+        "run every case under the race detector, and search for a failing launch",
+        _check,
+    ),
     "test": ("run every case once, and compare the values", _test),
     "run": ("launch a kernel once on .npy or .bin files, and write its outputs", _run),
     "trace": ("estimate where a kernel's time goes, and draw its timeline", _trace),

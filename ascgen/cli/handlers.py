@@ -95,9 +95,7 @@ def check(args: argparse.Namespace) -> int:
         print(summary(outcome), flush=True)
         remarks(outcome)
     if not failed:
-        print(
-            "Bounds, and the order between cores and ranks, were checked on those launches only."
-        )
+        print("What is not proved was checked only in the launches that ran.")
     return int(failed)
 
 

@@ -48,6 +48,8 @@ def results(outcome: Outcome) -> list[str]:
     elif outcome.passed:
         under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
         parts.append(f"{counted(outcome.passed, 'case')} passed{under}")
+    elif outcome.replayed:
+        parts.append("no error in the replay")
     if outcome.uncompared and not outcome.has_errors:
         parts.append(
             f"{counted(outcome.uncompared, 'case')} ran with no report, but compared no output"

@@ -1,4 +1,4 @@
-"""With `pytest --ascgen`, each case of a kernel file is a test.
+"""With `pytest --ascgen`, each case of a kernel file is a test, and so is the search with each case function.
 
 Every pytest run in the environment loads this module, so it imports the compiler only when asked.
 """
@@ -24,6 +24,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--ascgen-on",
         choices=["sim", "cpu", "npu"],
         help="the same, and where they run (default: sim, under every schedule)",
+    )
+    group.addoption(
+        "--ascgen-effort",
+        type=int,
+        metavar="N",
+        help="how many tests search with each case function; 0 is no search (default: 1)",
     )
 
 
@@ -68,9 +74,8 @@ class KernelFile(pytest.File):
         from ascgen.driver.collection import REFUSALS, cases_in
 
         try:
-            found = cases_in(
-                str(self.path), self.config.getoption("ascgen_on") or "sim"
-            )
+            on, effort = map(self.config.getoption, ["ascgen_on", "ascgen_effort"])
+            found = cases_in(str(self.path), on or "sim", effort)
         except REFUSALS as error:
             raise self.CollectError(str(error)) from None
         for name, listed in found:
@@ -103,8 +108,11 @@ class KernelCase(pytest.Item):
             found = [error]
         if isinstance(found, Skipped):
             pytest.skip(found.reason)
+        text = "\n\n".join(map(str, found))
+        if any(getattr(each, "severity", "error") == "error" for each in found):
+            pytest.fail(text, pytrace=False)
         if found:
-            pytest.fail("\n\n".join(map(str, found)), pytrace=False)
+            self.warn(UserWarning(text))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         loc = self.listed.loc

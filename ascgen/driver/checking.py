@@ -37,7 +37,9 @@ class Checker:
     progress: Progress | None
 
     def check(self) -> None:
-        from ascgen.driver.running import targets  # a static build never needs them
+        # A static build never needs them.
+        from ascgen.driver import schedules_covered
+        from ascgen.driver.running import targets
 
         compiled, outcome, options = self.compiled, self.outcome, self.options
         sweep = self.run_cases(targets.scheduled(compiled, options.chip, options.seed))
@@ -48,18 +50,46 @@ class Checker:
         ran |= {symbol for probe in probes for symbol, _ in probe.passed()}
         if outcome.has_errors:
             return
+        outcome.remarks += _assumed(compiled, options.chip, sweep.granule_writes)
+        outcome.remarks += schedules_covered.remarks(compiled.module, ran)
+        reached = self._search(verdicts)
+        if outcome.has_errors:
+            return
         for probe in probes:
             outcome.diagnostics += probe.count_warnings()
-        outcome.remarks += _assumed(compiled, options.chip, sweep.granule_writes)
         outcome.diagnostics += map(compiled.locate, _never_ran(compiled, ran))
-        if not not_run(compiled, ran) and (lines := sweep.unreached()):
+        lines = [line for line in sweep.unreached() if line not in reached]
+        if lines and not not_run(compiled, ran):
             places = listing([compiled.place(line) for line in lines])
             outcome.remarks.append(f"no launch reached {places}")
-        if lines := sorted(
-            set(uncompared) - set(sweep.unreached()), key=uncompared.index
-        ):
+        seen = reached | set(sweep.unreached())
+        if lines := [line for line in uncompared if line not in seen]:
             places = listing([compiled.place(line) for line in lines])
             outcome.remarks.append(f"only generated test inputs reached {places}")
+
+    def _search(self, verdicts: dict[str, Verdict]) -> set[Loc]:
+        """Gives the lines that it reached."""
+        compiled, outcome = self.compiled, self.outcome
+        if not any(kernel.cases for kernel in compiled.kernels):
+            return set()
+        if not self.options.effort:
+            outcome.remarks.append("no search, because the effort is 0")
+            return set()
+        from ascgen.driver.search.searching import Search
+
+        counts = outcome.path, outcome.cases, outcome.cases, 0
+        progress = self.progress and functools.partial(self.progress, *counts)
+        tally = Search(compiled, self.options, outcome.path, verdicts).run(progress)
+        outcome.diagnostics += tally.found
+        outcome.remarks += tally.lines()
+        return tally.reached
+
+    def replay(self, text: str) -> None:
+        from ascgen.driver.search.searching import Search
+
+        search = Search(self.compiled, self.options, self.outcome.path)
+        self.outcome.diagnostics += search.replay(text)
+        self.outcome.replayed = True
 
     def run_cases(self, targets: Sequence[Target]) -> Sweep:
         from ascgen.driver.running.sweep import Sweep

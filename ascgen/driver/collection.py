@@ -6,11 +6,13 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ascgen.driver import UsageError
 from ascgen.driver.commands import target_for
+from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import load
 from ascgen.driver.native import NativeError
 from ascgen.driver.options import Options
@@ -19,6 +21,8 @@ from ascgen.driver.project.settings import settings_for
 from ascgen.driver.running import targets
 from ascgen.driver.running.cases import Launched, compares_nothing
 from ascgen.driver.running.sweep import run_either
+from ascgen.driver.search.searching import Search, Task
+from ascgen.driver.search.tries import case_functions
 from ascgen.driver.user_imports import importing_beside
 from ascgen.frontend.api.kernels import CaseMaker, CaseOwner
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Loc, by_cause
@@ -44,12 +48,16 @@ class Skipped(NamedTuple):
 class ListedCase(NamedTuple):
     name: str  # unlike any other of its kernel, and the same in every process
     loc: Loc
-    run: Callable[[], list[Diagnostic] | Skipped]  # with no report, it has passed
+    run: Callable[[], list[Diagnostic] | Skipped]  # with no error, it has passed
 
 
-def cases_in(path: str, on: str) -> list[tuple[str, list[ListedCase]]]:
-    """The name of each kernel and pipeline, with its cases."""
+def cases_in(
+    path: str, on: str, effort: int | None
+) -> list[tuple[str, list[ListedCase]]]:
+    """The name of each kernel and pipeline, with its cases, and then the parts of its search."""
     options = Options(**settings_for([path]).values, on=on)
+    if effort is not None:
+        options = replace(options, effort=effort)
     with load(path, options.chip.arch) as compiled:
         if on == "sim":
             chosen = targets.scheduled(compiled, options.chip, None)
@@ -77,4 +85,33 @@ def cases_in(path: str, on: str) -> list[tuple[str, list[ListedCase]]]:
             name = f"{name}[{params}]" if params else name
             yield ListedCase(name, maker.loc, functools.partial(run, owner, maker))
 
-    return [(each.name, list(listed(each))) for each in compiled.case_owners]
+    searches = list(_searches(compiled, path, options)) if on == "sim" else []
+    return [
+        (each.name, [*listed(each), *(part for k, part in searches if k is each)])
+        for each in compiled.case_owners
+    ]
+
+
+def _searches(
+    compiled: Compiled, path: str, options: Options
+) -> Iterator[tuple[CaseOwner, ListedCase]]:
+    @functools.cache
+    def search() -> Search:
+        # On a load of its own, so that it changes no state that a listed case has.
+        with load(path, options.chip.arch) as own:
+            return Search(own, options, path)
+
+    def run(task: Task) -> list[Diagnostic] | Skipped:
+        loaded = search()
+        with importing_beside(path):
+            tally = loaded.work(task)
+        if tally.excuses:
+            return Skipped("; ".join(tally.lines()))
+        found = by_cause(tally.found)
+        return [replace(d, severity="error") if options.strict else d for d in found]
+
+    for index, function in enumerate(case_functions(compiled)):
+        for share in range(options.effort):
+            name = f"search[{function.name}{f',{share + 1}' if share else ''}]"
+            work = functools.partial(run, Task(index, share))
+            yield function.kernel, ListedCase(name, function.listed[0].loc, work)

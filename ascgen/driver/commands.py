@@ -44,7 +44,11 @@ def check(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        Checker(compiled, outcome, options, progress).check()
+        checker = Checker(compiled, outcome, options, progress)
+        if options.replay is None:
+            checker.check()
+        else:
+            checker.replay(options.replay)
 
     return each_file(paths, options, work)
 

@@ -144,6 +144,11 @@ def _run(data: bytes, path: str, package: str) -> types.ModuleType:
     return module
 
 
+def run_again(path: str, package: str) -> dict[str, Any]:
+    """The names of a kernel file that has been loaded, from a new run of it."""
+    return vars(_run(_read(path, MAX_BYTES[".py"]), path, package))
+
+
 def users_line(error: BaseException, file: str) -> Loc | None:
     """The innermost line of `file`, or of a file beside it, that `error` came through."""
     folder = root_of(file)

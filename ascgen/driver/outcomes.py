@@ -34,7 +34,8 @@ class Outcome:
     changes: dict[Path, bytes | None] = field(default_factory=dict)
     ir: str = ""
     boundary_sizes: int = 0  # launches at sizes that ascgen chose
-    # What was proved, and what never ran.
+    replayed: bool = False  # only one try of the search ran
+    # What was proved, what was searched, and what never ran.
     remarks: list[str] = field(default_factory=list)
 
     @property

@@ -135,6 +135,7 @@ class Diagnostic:
         return replace(self, loc=move(self.loc), related=related)
 
     def as_json(self) -> dict[str, Any]:
+        repeats = {"replay": self.replay, "paste": self.paste}
         return {
             "code": self.code,
             "severity": self.severity,
@@ -145,7 +146,7 @@ class Diagnostic:
                 {"file": each.file, "line": each.line, "message": each.message}
                 for each in self.related
             ],
-        }
+        } | {key: text for key, text in repeats.items() if text}
 
     def __str__(self) -> str:
         labels = [Label(self.loc, self.label), *self.related]
@@ -166,6 +167,8 @@ class Diagnostic:
             lines.append(f"help: {self.help}")
         if self.case:
             lines.append(f"case: {self.case}")
+        if self.replay:
+            lines.append(f"replay: {self.replay}")
         if self.paste:
             lines += ["as a case to paste:", self.paste]
         return "\n".join(lines)

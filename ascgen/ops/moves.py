@@ -211,6 +211,7 @@ OPS = (
         "Reads the system counter, which counts 50 times in a microsecond. It orders nothing.",
         (),
         always(S, "GetSystemCycle()"),
+        effects=Effects(reads_time=True),
         routine="scalar.cycles",
         returns=Scalar.INT,
     ),

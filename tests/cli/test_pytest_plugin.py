@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from cli.calling import BUMP, MISTYPED, spawn
+from cli.calling import BUMP, MISTYPED, ascgen, spawn
+from driver.search import searched
 from support import ROOT, write_kernel
 
 pytestmark = pytest.mark.slow
@@ -49,11 +50,21 @@ def test_without_the_option_it_does_nothing():
 
 def test_each_case_is_a_test_under_xdist():
     status, out, _ = pytest_in_project("--ascgen", "-p", "xdist.plugin", "-n2", "-v")
-    assert status == 1 and "1 failed, 4 passed" in out, out
+    assert status == 1 and "1 failed, 5 passed, 1 skipped" in out, out
     assert "PASSED ops/kernel.py::bump::counting[n=9]" in out
+    assert "PASSED ops/kernel.py::bump::search[counting]" in out
     assert "FAILED ops/kernel.py::bump::odd[how=<lambda>,what=<object object>#2]" in out
     assert "error[wrong-value]: y[0] is 1, but the case expects 2" in out
     assert "Traceback" not in out and "cases.py" not in out
+
+
+def test_the_search_reports_what_check_reports():
+    write_kernel(".", searched.FLOOR, "floor.py")
+    write_kernel(".", searched.TOKEN, "tokens.py")
+    status, out, _ = pytest_in_project("--ascgen", "floor.py", "tokens.py")
+    assert status == 1 and "1 failed, 4 passed, 1 warning" in out, out
+    assert re.search("case: .*", ascgen("check", "floor.py").err)[0] in out
+    assert "replayed graph" in out
 
 
 def test_one_case_by_its_name():
@@ -65,7 +76,9 @@ def test_one_case_by_its_name():
 def test_a_case_that_compares_nothing_has_not_passed():
     idle = '@bump.case()\ndef idle(rng):\n    return asc.Case({"x": np.int32([0])})\n'
     write_kernel(".", BUMP + idle, "idle.py")
-    status, out, _ = pytest_in_project("--ascgen", "-rs", "idle.py")
+    status, out, _ = pytest_in_project(
+        "--ascgen", "--ascgen-effort=0", "-rs", "idle.py"
+    )
     assert status == 0 and "2 passed, 1 skipped" in out, out
     assert "compared no output" in out
 
@@ -77,7 +90,7 @@ def long(rng):
     return asc.Case({"x": np.zeros(65, np.int32)}, error="requirement")
 """
     write_kernel(".", BUMP + long, "long.py")
-    status, out, _ = pytest_in_project("--ascgen", "long.py")
+    status, out, _ = pytest_in_project("--ascgen", "--ascgen-effort=0", "long.py")
     assert status == 0 and "3 passed" in out and "skipped" not in out, out
 
 
@@ -87,7 +100,7 @@ def test_a_file_that_does_not_compile_and_the_files_setting():
     assert status == 2 and "--> " in out and "loader.py" not in out
     Path("pyproject.toml").write_text('[tool.ascgen]\nfiles = ["ops/k*.py"]\n')
     status, out, _ = pytest_in_project("--ascgen", "-m", "ascgen", "-k", "counting")
-    assert status == 0 and "2 passed, 3 deselected" in out
+    assert status == 0 and "3 passed, 4 deselected" in out
 
 
 def test_the_target_is_passed_on(monkeypatch):

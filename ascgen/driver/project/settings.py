@@ -28,6 +28,7 @@ _KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
     "emit": ("emit", *_TEXT),
     "watchdog": ("watchdog", (int, float), "a number of seconds"),
     "jobs": ("jobs", (int,), "a whole number"),
+    "effort": ("effort", (int,), "a whole number"),
     "strict": ("strict", (bool,), "true or false"),
     "license-header": ("license_header", *_TEXT),
 }
@@ -163,6 +164,6 @@ def _fault(key: str, value: Any) -> str:
         return f"{key} must be {listing(CHOICES[name], 'or')}, not {value!r}"
     if key == "soc" and not find_chip(value):
         return f"soc must be {listing(sorted(CHIPS), 'or')}, not {value!r}"
-    if key in ("jobs", "watchdog") and value < 0:
+    if key in ("jobs", "effort", "watchdog") and value < 0:
         return f"{key} cannot be negative"
     return ""

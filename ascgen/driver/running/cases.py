@@ -214,18 +214,18 @@ def run_case(
     for target in targets if launches else ():
         if trial.hazards and not target.finds_hazards:
             return None
-        if found := trial.labelled(_explored(trial, launches, target), target.label):
+        if found := trial.labelled(explored(trial, launches, target), target.label):
             return found
     return []
 
 
-def _explored(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
+def explored(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
     """The reports of one run, or else of its replays with the later values of waits."""
     if trial.hazards or not isinstance(target, Interpreter):
         return _run(trial, launches, target)
 
     def replay(schedule: Schedule, readings: Readings) -> Found:
-        again = Interpreter(target.chip, schedule, prints=False, readings=readings)
+        again = replace(target, schedule=schedule, prints=False, readings=readings)
         return _run(trial, launches, again)
 
     target.readings = readings = Readings(target.replays_polls)
@@ -236,9 +236,18 @@ def _explored(trial: Trial, launches: Sequence[Launch], target: Target) -> Found
 
 def prepare(compiled: Compiled, kernel: Kernel, maker: CaseMaker) -> Trial:
     rng = rng_for(maker)
+    cases = [case for _ in range(ROUNDS) for case in one_call(maker, rng)]
+    return assemble(compiled, kernel, maker, cases)
+
+
+def one_call(maker: CaseMaker, rng: np.random.Generator) -> list[Any]:
     with users_code(maker.loc):
-        rounds = (call_case(maker, rng, "launches") for _ in range(ROUNDS))
-        cases = [_snapshot(case) for made in rounds for case in made]
+        return [_snapshot(case) for case in call_case(maker, rng, "launches")]
+
+
+def assemble(
+    compiled: Compiled, kernel: Kernel, maker: CaseMaker, cases: list[Any]
+) -> Trial:
     with blaming(maker.loc):
         if not cases or not all(isinstance(case, Case) for case in cases):
             raise Invalid(
@@ -293,10 +302,14 @@ def _snapshot(value: Any) -> Any:
 
 
 def rng_for(maker: CaseMaker) -> np.random.Generator:
-    """The same in every run: no object's address is part of its seed."""
+    return np.random.default_rng(seed_for(maker))
+
+
+def seed_for(maker: CaseMaker) -> int:
+    """The same in every run: no object's address is part of it."""
     plain = (v for v in maker.params.values() if isinstance(v, (int, float, str)))
     seed = repr([maker.function.__name__, *plain])
-    return np.random.default_rng(zlib.crc32(seed.encode()))
+    return zlib.crc32(seed.encode())
 
 
 def launches_in(made: Any) -> Iterable[Any]:
@@ -372,7 +385,7 @@ def _run(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
     if mismatches and not (found or target.finds_hazards):
         _ask_the_interpreter(trial, launches, target.chip, mismatches)
     wrong = [(each.diagnostic, each.launch + 1) for each in mismatches]
-    ran = max(number for _, number in found) if halted else len(launches)
+    ran = max((number for _, number in found), default=0) if halted else len(launches)
     # A hazard shows in whichever launch first meets it, so a case that expects one takes any.
     met = trial.hazards & {diagnostic.code for diagnostic, _ in found}
     found = [each for each in found if each[0].code not in met]

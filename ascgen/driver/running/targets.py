@@ -17,6 +17,7 @@ from ascgen.sim.machine import Machine
 from ascgen.sim.ordering.readings import Readings
 from ascgen.sim.ordering.schedules import IN_STEP, Schedule, schedule, seeds
 from ascgen.sim.replays import Found as Found
+from ascgen.sim.units.context import Budget
 
 
 class Target(Protocol):
@@ -37,11 +38,16 @@ class Interpreter:
     prints: bool = True
     replays_polls: bool = False
     readings: Readings | None = None  # for the next run
+    budget: Budget | None = None  # of all its runs
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(self.chip.arch, len(launches[0].sizes), self.schedule)
         machine.context.prints, machine.context.readings = self.prints, self.readings
+        budget = machine.context.budget = self.budget
+        before = budget.left + budget.extra if budget else 0
         found = machine.run(launches, collect, last=True)
+        if budget:  # a run is charged only where it loops
+            budget.left = min(budget.left, before - budget.extra - machine.operations)
         return found, machine.halted
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Number
 from typing import Any, NoReturn, TypeVar, overload
 
 from ascgen.frontend.api import host_settings
@@ -15,7 +16,7 @@ from ascgen.frontend.api.sizes import whole_number
 from ascgen.frontend.api.source import Source
 from ascgen.ir import nodes as n
 from ascgen.ir import validation
-from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc
 
 MAX_CASES = 100_000  # of one case function
 
@@ -52,6 +53,7 @@ class CaseMaker:
     function: Callable[..., Any]
     params: dict[str, Any]
     loc: Loc
+    kept: frozenset[str] = frozenset()  # the parameters that the search may not vary
 
     @property
     def label(self) -> str:
@@ -60,6 +62,50 @@ class CaseMaker:
             for k, v in self.params.items()
         )
         return f"{self.function.__name__}({', '.join(params)})"
+
+
+class Only(tuple[Any, ...]):
+    """What `asc.only` gives."""
+
+
+def only(*values: Any) -> Only:
+    """The values of a case's parameter, which the search keeps as they are listed.
+
+    The parameter also keeps its value from one launch to the next.
+    """
+    return Only(values)
+
+
+class Rejected(HazardError):
+    """What `asc.assume` raises. Only the search catches it."""
+
+
+def assume(condition: object) -> None:
+    """In a case function: rejects the values that the search has given it, unless `condition` holds."""
+    if not condition:
+        rejected = Invalid(
+            "asc.assume rejects values that are listed for this case",
+            "change the listed values or the condition; it is meant for those of the search",
+        )
+        raise Rejected(rejected.at(user_line()).diagnostics)
+
+
+def replayed(*calls: Case | Iterable[Case]) -> list[Case]:
+    """The launches of several calls of a case function, as a replayed graph would make them.
+
+    Each call has its own tensors, and the scalars of the first.
+    """
+    made = [[each] if isinstance(each, Case) else list(each) for each in calls]
+    pairs = (pair for own in made for pair in zip(own, made[0], strict=False))
+    return [replace(a, inputs=_with_scalars(a.inputs, b.inputs)) for a, b in pairs]
+
+
+def _with_scalars(inputs: Any, first: Any) -> Any:
+    if isinstance(inputs, Mapping) and isinstance(first, Mapping):
+        return {**inputs, **{k: v for k, v in first.items() if isinstance(v, Number)}}
+    ranks = len(first if isinstance(inputs, Mapping) else inputs)
+    own, old = ([v] * ranks if isinstance(v, Mapping) else v for v in (inputs, first))
+    return [_with_scalars(*pair) for pair in zip(own, old, strict=False)]
 
 
 def _choices(given: object) -> list[Any]:
@@ -89,6 +135,11 @@ class CaseOwner:
         loc, choices = user_line(), list(map(_choices, params.values()))
         if not all(choices):
             raise Invalid("each parameter of a case needs at least one value").at(loc)
+        if any(isinstance(value, Only) for each in choices for value in each):
+            raise Invalid(
+                "asc.only takes the place of the list", "write n=asc.only(1, 2)"
+            ).at(loc)
+        kept = frozenset(k for k, v in params.items() if isinstance(v, Only))
         if math.prod(map(len, choices)) > MAX_CASES:
             raise Invalid(
                 f"these parameters have over {MAX_CASES} combinations",
@@ -101,7 +152,7 @@ class CaseOwner:
                 raise Invalid(message).at(loc)
             for values in itertools.product(*choices):
                 chosen = dict(zip(params, values, strict=True))
-                self.cases.append(CaseMaker(maker, chosen, loc))
+                self.cases.append(CaseMaker(maker, chosen, loc, kept))
             return maker
 
         return register if function is None else register(function)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from types import TracebackType
 
@@ -77,6 +79,17 @@ class Program:
         for lines, ran in zip(self._source.runs, self._source.ran, strict=True):
             (reached if ran else missed).update(lines)
         return sorted(missed - reached, key=lambda loc: (loc.file, loc.line))
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[set[Loc]]:
+        """Gives the lines that the runs inside the block reach, once it has ended."""
+        ran, reached = self._source.ran, set[Loc]()
+        before, ran[:] = ran[:], [False] * len(ran)
+        try:
+            yield reached
+        finally:
+            reached.update(*itertools.compress(self._source.runs, ran))
+            ran[:] = before
 
     def place_of(self, traceback: TracebackType | None, library: bool = True) -> Loc:
         """The kernel's line on which an exception was raised, or which called the library."""

@@ -38,7 +38,8 @@ class DmaUnit(Unit):
             return
         (dst, to), (src, at) = target, source
         if budget := self.context.budget:
-            budget.charge_rows(rows.count(), rows.length if site.adds else 0)
+            # Moving 16 bytes takes about as long as computing on an element.
+            budget.charge_rows(rows.count(), rows.length if site.adds else size // 16)
         checker, pipe = self.checker, site.pipe_index
         padding = -size % site.block
         if rows.axes and copy_at_once(checker, site, target, source, rows):

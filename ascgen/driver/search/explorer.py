@@ -1,0 +1,227 @@
+"""The search with one case function: which try comes next, and when to stop."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from ascgen.driver.search.judge import Judge, Result
+from ascgen.driver.search.maker import Limits, Made
+from ascgen.driver.search.parameters import learn, predicted_setup
+from ascgen.driver.search.plan import Plan, keeps_state
+from ascgen.driver.search.shrinking import shrunk
+from ascgen.driver.search.steering import Steering
+from ascgen.driver.search.survey import Sample
+from ascgen.driver.search.tally import Tally
+from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try
+from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.sim.ordering.schedules import seeds
+
+_RANDOM = 12  # tries after the plan, at the default effort with nothing to aim at
+_REPEATS = 40  # tries in a row that give only launches that have run
+_TIGHT = 100  # calls; with a budget for fewer, a try does not repeat its call
+_MARGIN = 4  # by which an estimate of work may be too high
+_LINES = 100_000  # that any call of a case function may run
+_BASES = 4  # listed calls to vary
+
+
+class Finding(NamedTuple):
+    attempt: Try
+    made: Made
+    result: Result
+    seed: int  # of the schedule
+
+
+class Share(NamedTuple):
+    """One part of the search with a function. Each has a budget of its own."""
+
+    number: int
+    shares: int
+    work: int  # in operations
+
+
+class Listed(NamedTuple):
+    """A listed call, after one run."""
+
+    sample: Sample
+    sizes: Tally
+    result: Result
+
+
+@dataclass
+class Explorer:
+    judge: Judge
+    function: CaseFunction
+    listed: list[Listed]
+    suspects: Collection[frozenset[Loc]]
+    report: Callable[[Finding], list[Diagnostic]]
+    tally: Tally = field(default_factory=Tally)
+
+    def __post_init__(self) -> None:
+        self._maker, self._survey = self.judge.maker, self.judge.surveys[self.function]
+        self._seeds = seeds(self._maker.compiled.module)
+        self._seen: set[object] = set()
+        self._repeats = 0
+        self._too_large: list[list[int]] = []  # the sizes of the tries that were
+
+    def explore(self, share: Share) -> Tally:
+        allowed = share.work
+        end, bases = self._maker.work + allowed, self._bases()
+        usual = bases[0].sample.work + bases[0].result.work
+        most = max(allowed // 3, 4 * usual)
+        self._usual = usual
+        self._limits = Limits(most, max(_LINES, 16 * self._survey.lines))
+        self._base = bases[0].sample
+        others = (each for each in self._survey.samples if each is not self._base)
+        self.judge.parameters = parameters = learn(
+            self._maker,
+            [self._base, *others],
+            self._limits,
+            self.judge.data_chooses_index,
+        )
+        samples, is_tight = [each.sample for each in bases], allowed < _TIGHT * usual
+        plan = Plan(samples, parameters, self.judge.surveys, is_tight)
+        steering = Steering(plan, self.suspects, share.number)
+        for each in [*bases, *self.listed]:
+            self.tally.add(each.sizes)
+            steering.note(each.sample.attempt, each.result.reached)
+        own = itertools.islice(plan.tries(), share.number, None, share.shares)
+        # The costly ones come last, so that they leave the others their turn.
+        planned = iter(sorted(own, key=lambda a: max(self._estimate(a), allowed // 8)))
+        for number, attempt in enumerate(_next_tries(planned, steering, share)):
+            seed = self._seeds[number % len(self._seeds)]
+            if finding := self._counted(attempt, seed, end - self._maker.work):
+                steering.note(attempt, finding.result.reached)
+                if self._is_new(finding.result):
+                    self.tally.found += self.report(self._shrunk(finding, allowed))
+                    if self.tally.has_errors:
+                        break
+            if end - self._maker.work < usual or self._repeats > _REPEATS:
+                self.tally.left += sum(1 for _ in planned)
+                break
+        return self.tally
+
+    def _bases(self) -> list[Listed]:
+        """The listed calls that show the most for the least work, with other dtypes and such."""
+
+        def merit(each: Listed) -> tuple[int, int, int]:
+            return each.sample.trivial, -len(each.result.reached), each.result.work
+
+        def kind(each: Listed) -> list[object]:
+            values = each.sample.call.params.values()
+            return [id(v) for v in values if not isinstance(v, (int, tuple, list))]
+
+        best: dict[object, Listed] = {}
+        cheapest = min(self.listed, key=lambda e: (e.sample.trivial, e.result.work))
+        for each in sorted(self.listed, key=merit):
+            if each.result.work <= 4 * cheapest.result.work:
+                best.setdefault((*kind(each), each.result.reached), each)
+        return list(best.values())[:_BASES]
+
+    def _is_new(self, result: Result) -> bool:
+        if not result.found:
+            return False
+        is_error = result.first.severity == "error"
+        return is_error or not any(
+            d.help == result.first.help for d in self.tally.found
+        )
+
+    def _counted(self, attempt: Try, seed: int, left: int) -> Finding | None:
+        """Runs `attempt`, unless it has run before, and adds it to the tally."""
+        limits = self._limits._replace(work=min(self._limits.work, left))
+        if len(attempt.calls) * self._usual > self._limits.work:
+            self.tally.left += 1
+            return None
+        try:
+            made = self._make(attempt, limits)
+            if (key := made.digest()) in self._seen:
+                self._repeats += 1
+                return None
+            self._repeats = 0
+            self._seen.add(key)
+            result = self.judge.run(attempt, made, seed, limits)
+        except Skip as skip:
+            self.tally.skipped[skip.reason] += 1
+            if skip.reason is Reason.TOO_LARGE and len(attempt.calls) <= 3:
+                self._too_large.append(self._sizes(attempt))
+            return None
+        self.tally.note(attempt, made.launches)
+        self.tally.note_sizes(made.launches, keeps_state(self._base))
+        self.tally.reached |= result.reached
+        return Finding(attempt, made, result, seed)
+
+    def _sizes(self, attempt: Try) -> list[int]:
+        call = attempt.calls[0]
+        return [each.of(call) for each in self.judge.parameters if each.sizes]
+
+    def _estimate(self, attempt: Try) -> int:
+        """The work of `attempt`, if that grows as its tensors do."""
+        base, parameters = self._base, self.judge.parameters
+        own = [c if c.function is self.function else base.call for c in attempt.calls]
+        setups = sum(predicted_setup(base, call, parameters) for call in own)
+        return self._usual * setups // predicted_setup(base, base.call, parameters)
+
+    def _make(self, attempt: Try, limits: Limits) -> Made:
+        """What is sure to be too large is not even made."""
+        self._maker.work += 1
+        is_larger = attempt.calls[0].function is self.function and any(
+            other
+            and all(a >= b for a, b in zip(self._sizes(attempt), other, strict=True))
+            for other in self._too_large
+        )
+        if is_larger or self._estimate(attempt) > _MARGIN * limits.work:
+            raise Skip(Reason.TOO_LARGE)
+        return self._maker.make(attempt, limits)
+
+    def _shrunk(self, finding: Finding, allowed: int) -> Finding:
+        end, wanted = self._maker.work + 2 * allowed, finding.result.first
+        self._too_large = []
+
+        def fails(attempt: Try) -> bool:
+            nonlocal finding
+            if self._maker.work >= end:
+                return False
+            try:
+                made = self._make(attempt, self._limits)
+                result = self.judge.run(attempt, made, finding.seed, self._limits)
+            except Skip:
+                return False
+            same = any(
+                d.key == wanted.key and d.severity == wanted.severity
+                for d, _ in result.found
+            )
+            if same:
+                finding = Finding(attempt, made, result, finding.seed)
+            return same
+
+        if finding.seed:
+            scheduled, finding = finding, finding._replace(seed=0)
+            if not fails(finding.attempt):
+                finding = scheduled
+        shrunk(finding.attempt, self.judge.parameters, fails)
+        if wanted.severity == "warning":  # without its cause, it may be a plain error
+            for call in finding.attempt.variety:
+                if call.function is self.function:
+                    count = sum(each is call for each in finding.attempt.calls)
+                    alone = replace(finding.attempt, calls=(call,) * count, graph=False)
+                    wanted = replace(wanted, severity="error")
+                    if fails(alone):
+                        break
+        return finding
+
+
+def _next_tries(
+    planned: Iterator[Try], steering: Steering, share: Share
+) -> Iterator[Try]:
+    """Planned tries and aimed ones take turns. Random ones follow."""
+    for attempt in planned:
+        yield attempt
+        if aimed := steering.aimed():
+            yield aimed
+    for count in itertools.count():
+        aimed = steering.aimed()
+        if not (aimed or count < _RANDOM or share.shares > 1 or steering.has_goal):
+            return
+        yield aimed or steering.varied()

@@ -1,0 +1,136 @@
+"""Runs one try, and tells a fault of the kernel from a fault of the case."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ascgen.driver.running import cases
+from ascgen.driver.running.targets import Interpreter
+from ascgen.driver.search.maker import Limits, Made, Maker
+from ascgen.driver.search.parameters import Parameter
+from ascgen.driver.search.rounding import Magnitudes, widened
+from ascgen.driver.search.survey import Survey, not_finite, repeating
+from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try
+from ascgen.frontend.api.kernels import Case
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.sim.ordering.schedules import schedule
+from ascgen.sim.replays import Found
+from ascgen.sim.units.context import Budget
+
+_UNLIMITED = 1 << 62
+_GRAPH = (
+    "this happens if a launch has the same scalars as an earlier one, as in a replayed graph",
+    "count the launches with asc.epoch(), which is kept on the device",
+)
+_LEFT_OVER = (
+    "each of these calls may pass alone: the outputs depend on what an earlier launch left",
+    "if that is meant, launch these steps together in one case, and not alone",
+)
+
+
+@dataclass
+class Result:
+    found: Found  # the reports, each with the number of its launch
+    reached: frozenset[Loc]
+    work: int  # of the run, in operations
+
+    @property
+    def first(self) -> Diagnostic:
+        return self.found[0][0]
+
+
+@dataclass
+class Judge:
+    maker: Maker
+    surveys: dict[CaseFunction, Survey]
+    data_chooses_index: bool
+    parameters: Sequence[Parameter] = field(default_factory=list)
+    prints: bool = False
+
+    def run(self, attempt: Try, made: Made, seed: int, limits: Limits | None) -> Result:
+        """Runs under the schedule `seed`. Raises Skip if that says nothing about the kernel."""
+        surveys = [self.surveys[call.function] for call in attempt.variety]
+        _check_data(made, surveys)
+        trial = replace(made.trial, cases=_tolerant(made, surveys))
+        most = limits.work if limits else _UNLIMITED
+        budget = Budget(most)
+        target = Interpreter(
+            self.maker.chip, schedule(seed), prints=self.prints, budget=budget
+        )
+        target.replays_polls = not seed
+        with self.maker.compiled.program.recording() as reached:
+            found = cases.explored(trial, made.launches, target)
+        work = most - budget.left + made.setup
+        self.maker.work += work
+        if budget.left < 0:
+            # A requirement that comes later may have ruled these inputs out.
+            may_require = any(each.code.usage.has(n.Require) for each in made.launches)
+            if may_require or not found:
+                raise Skip(Reason.TOO_LARGE)
+        # An id that two cores share is a race, which asc.distinct itself does not report.
+        if found and set(repeating(made)).difference(*(s.repeating for s in surveys)):
+            raise Skip(Reason.REPEATS)
+        self._check_blame(attempt, {each.code for each, _ in found})
+        found = sorted(found, key=lambda each: each[1])
+        return Result(self._weighed(attempt, made, found), frozenset(reached), work)
+
+    def _check_blame(self, attempt: Try, codes: set[str]) -> None:
+        if "requirement" in codes:
+            raise Skip(Reason.REQUIREMENT)
+        if "not-distinct" in codes and (self.data_chooses_index or attempt.edges):
+            raise Skip(Reason.REPEATS)
+        # A kernel can bound its dims, but not its scalars and inputs.
+        if "int-overflow" in codes and any(
+            not each.sizes and each.is_integer and each.of(call) not in each.listed
+            for call in attempt.variety
+            for each in self.parameters
+            if each.function is call.function
+        ):
+            raise Skip(Reason.OVERFLOW)
+
+    def _weighed(self, attempt: Try, made: Made, found: Found) -> Found:
+        """A warning in place of an error, where the kernel may be meant for other uses only."""
+        if attempt.graph:
+            note, advice = _GRAPH
+        elif all(d.code == "wrong-value" for d, _ in found) and not self._is_uniform(
+            attempt, made
+        ):
+            note, advice = _LEFT_OVER
+        else:
+            return found
+        return [
+            (replace(d, severity="warning", notes=(*d.notes, note), help=advice), at)
+            for d, at in found
+        ]
+
+    def _is_uniform(self, attempt: Try, made: Made) -> bool:
+        """Whether the calls differ only in their sizes, so that none is a step towards another."""
+        first, *others = attempt.variety
+        if others and len({each.code.kernel.name for each in made.launches}) > 1:
+            return False
+        sizes = {each.name for each in self.parameters if each.sizes}
+        return all(
+            call.function is first.function
+            and all(
+                v is first.params[k] for k, v in call.params.items() if k not in sizes
+            )
+            for call in others
+        )
+
+
+def _check_data(made: Made, surveys: Sequence[Survey]) -> None:
+    usual = {name for each in surveys for name in each.not_finite}
+    if set(not_finite(made)) - usual:
+        raise Skip(Reason.NOT_FINITE)
+    if made.casts_nan and not any(each.casts_nan for each in surveys):
+        raise Skip(Reason.NOT_FINITE)
+
+
+def _tolerant(made: Made, surveys: Sequence[Survey]) -> list[Case]:
+    listed = [each.magnitudes for each in surveys]
+    outputs = {name: value for each in listed for name, value in each.outputs.items()}
+    magnitudes = Magnitudes(min(each.size for each in listed), outputs)
+    parts = zip(made.trial.cases, made.trial.requests, made.launches, strict=True)
+    return [widened(*each, magnitudes) for each in parts]

@@ -1,0 +1,241 @@
+"""Which other values a parameter of a case function may take.
+
+A call with another value shows what a parameter feeds: dims, the rank count, cores or scalars.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascgen.driver.search.maker import Limits, Made, Maker, setup_cost
+from ascgen.driver.search.survey import Sample
+from ascgen.driver.search.tries import Call, CaseFunction, Skip, Try
+from ascgen.ir import nodes as n
+from ascgen.ir.types import DType
+from ascgen.ir.walk import find
+from ascgen.sim.to_python.program import KernelCode
+from ascgen.sizes.evaluator import fixed_value
+
+_RANKS = 3, 1, 2, 5, 4, 7, 6, 8
+_CORES = 1, 3, 2, 5, 8
+# Around 32 and 256 bytes, which the hardware moves and computes at a time.
+_SMALL = 2, 3, 7, 9, 8, 17, 33, 15, 31, 65, 129
+
+
+class Line(NamedTuple):
+    """How a size follows from a parameter."""
+
+    slope: Fraction
+    offset: Fraction
+
+    def size(self, value: int) -> int:
+        return int(self.slope * value + self.offset)
+
+    def value(self, size: int) -> int:
+        return math.ceil((size - self.offset) / self.slope)
+
+
+@dataclass(eq=False)
+class Parameter:
+    """A parameter, or the entry `index` of one that is a tuple of numbers."""
+
+    function: CaseFunction
+    name: str
+    index: int | None
+    listed: list[Any]
+    sizes: dict[str, Line] = field(default_factory=dict)  # that it feeds
+    feeds_scalar: bool = False
+    least: int = 0
+    values: list[Any] = field(default_factory=list)  # to try, the likeliest first
+    bound: int | None = None  # the value at which a dim has its maximum
+
+    def of(self, call: Call) -> Any:
+        value = call.params[self.name]
+        return value if self.index is None else value[self.index]
+
+    def set(self, call: Call, value: Any) -> Call:
+        if self.index is not None:
+            old = call.params[self.name]
+            value = type(old)([*old[: self.index], value, *old[self.index + 1 :]])
+        return Call(call.function, call.params | {self.name: value})
+
+    @property
+    def is_integer(self) -> bool:
+        return all(map(_is_integer, self.listed))
+
+    def near(self, numbers: Iterable[float]) -> list[Any]:
+        """The values that make what it feeds one of `numbers`, or a neighbour."""
+        if not self.is_integer:
+            is_float = all(isinstance(each, float) for each in self.listed)
+            return [float(each) for each in numbers if is_float and each >= self.least]
+        whole = [each for each in numbers if isinstance(each, int)]
+        lines = list(self.sizes.values()) or [Line(Fraction(1), Fraction(0))]
+        exact = [line.value(number) for number in whole for line in lines]
+        values = [value + step for step in (0, 1, -1) for value in exact]
+        return self.allowed(values)
+
+    def allowed(self, values: Iterable[int]) -> list[int]:
+        most = 1 if self.is_switch else math.inf if self.bound is None else self.bound
+        return [each for each in dict.fromkeys(values) if self.least <= each <= most]
+
+    @property
+    def is_dim(self) -> bool:
+        return bool(self.sizes.keys() - {"ranks", "cores"})
+
+    @property
+    def is_switch(self) -> bool:
+        return not self.sizes and set(self.listed) == {0, 1}
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, (int, np.integer)) and not isinstance(value, bool)
+
+
+def predicted_setup(sample: Sample, call: Call, parameters: Sequence[Parameter]) -> int:
+    """The work of the tensors of `call`, told without calling it."""
+    sizes = dict(sample.sizes)
+    for each in parameters:
+        if each.sizes and each.of(call) != each.of(sample.call):
+            sizes |= {k: line.size(each.of(call)) for k, line in each.sizes.items()}
+    return sizes["ranks"] * setup_cost(sample.codes[0].usage, sizes)
+
+
+def learn(
+    maker: Maker,
+    samples: Sequence[Sample],
+    limits: Limits,
+    data_chooses_index: bool,
+) -> list[Parameter]:
+    """The parameters that can vary. The first sample is the one that is varied to learn that."""
+    base, found = samples[0], []
+    made = maker.make(base.attempt)
+    for each in _parameters(samples):
+        if each.is_integer:
+            each.listed = list(map(int, each.listed))
+            smallest = min(each.listed)
+            each.least = smallest if data_chooses_index else min(smallest, 0)
+            if not _probe(maker, base, made, each, limits):
+                continue
+            if each.sizes:
+                each.values = _sizes(each, base)
+            elif each.feeds_scalar or not data_chooses_index:
+                each.values = each.allowed([0, 1, *each.near(_constants(base)), 2, 3])
+            else:
+                continue  # it may be an index, or the range of one
+        elif all(isinstance(value, bool) for value in each.listed):
+            each.values = [False, True]
+        elif all(isinstance(value, float) for value in each.listed):
+            if not (_probe(maker, base, made, each, limits) and each.feeds_scalar):
+                continue
+            each.least = -(1 << 31) if min(each.listed) < 0 else 0
+            each.values = each.near([0, 1, 2, 0.5, -1, *_constants(base)])
+        elif all(isinstance(value, DType) for value in each.listed):
+            each.values = _dtypes(base.codes[0], each.listed)
+        else:
+            continue
+        each.values = list(dict.fromkeys(each.values))
+        found.append(each)
+    return found
+
+
+def _parameters(samples: Sequence[Sample]) -> Iterator[Parameter]:
+    function = samples[0].call.function
+    for name in (each for each in samples[0].call.params if each not in function.kept):
+        values = [sample.call.params[name] for sample in samples]
+        if not all(type(each) in (tuple, list) for each in values):
+            yield Parameter(function, name, None, values)
+        elif len(set(map(len, values))) == 1 and len(values[0]) <= 8:
+            for index, listed in enumerate(zip(*values, strict=True)):
+                yield Parameter(function, name, index, list(listed))
+
+
+def _probe(
+    maker: Maker, base: Sample, made: Made, parameter: Parameter, limits: Limits
+) -> bool:
+    """Learns what `parameter` feeds. False if no other value gives a launch."""
+    old = parameter.of(base.call)
+    if parameter.is_integer:
+        old = int(old)
+        others = [old + 1, old // 2, 2 * old, old - 1, *parameter.listed[:4]]
+    else:
+        others = [2 * old or 1.0]
+    for new in dict.fromkeys(each for each in others if each != old):
+        with contextlib.suppress(Skip):
+            call = parameter.set(base.call, new)
+            other = maker.make(Try((call,), base.seed), limits)
+            for name, (a, b) in _changes(made, other):
+                if name not in (*base.sizes, *_dims(base)):
+                    parameter.feeds_scalar = True
+                elif parameter.is_integer and (slope := Fraction(b - a, new - old)) > 0:
+                    parameter.sizes.setdefault(name, Line(slope, a - slope * old))
+            return True
+    return False
+
+
+def _changes(made: Made, other: Made) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    """The sizes and scalars in which two calls differ, each with both values."""
+    for first, second in zip(made.launches, other.launches, strict=False):
+        for rank in range(min(len(first.sizes), len(second.sizes))):
+            a, b = (each.sizes[rank] | each.inputs[rank] for each in (first, second))
+            for name in (name for name in a if name in b and not np.ndim(a[name])):
+                if not np.ndim(b[name]) and a[name] != b[name]:
+                    yield name, (a[name], b[name])
+
+
+def _dims(sample: Sample) -> dict[str, n.DimDecl]:
+    return {dim.name: dim for code in sample.codes for dim in code.usage.dims}
+
+
+def _constants(sample: Sample) -> list[float]:
+    """The numbers in its kernels, in source order."""
+    usages = [code.usage for code in dict.fromkeys(sample.codes)]
+    nodes = [[each.functions, each.windows, each.constraints] for each in usages]
+    values = map(fixed_value, find(nodes, n.Expr))
+    numbers = (each for each in values if type(each) in (int, float))
+    return list(dict.fromkeys(each for each in numbers if abs(each) < 1 << 31))
+
+
+def _sizes(parameter: Parameter, base: Sample) -> list[int]:
+    if line := parameter.sizes.get("ranks"):
+        server = base.codes[0].kernel.ranks_per_server or 1
+        parameter.sizes, parameter.least = {"ranks": line}, max(parameter.least, 1)
+        return parameter.allowed(line.value(count * server) for count in _RANKS)
+    if line := parameter.sizes.get("cores"):
+        parameter.sizes, parameter.least = {"cores": line}, max(parameter.least, 1)
+        return parameter.allowed(map(line.value, _CORES))
+    cores, dims = base.sizes["cores"], _dims(base)
+    steps = [each for each in _constants(base) if isinstance(each, int) and each > 2]
+    sizes = [1, *(step + 1 for step in steps), 0, *_SMALL[:4], cores + 1]
+    sizes += [size for step in steps for size in (step, step - 1, 2 * step + 1)]
+    sizes += [*_SMALL[4:], *(k * step * cores + 1 for k in (1, 3) for step in steps)]
+    fed = [(dims[k], line) for k, line in parameter.sizes.items() if k in dims]
+    bounds = [
+        math.floor((dim.max - dim.max % dim.multiple_of - line.offset) / line.slope)
+        for dim, line in fed
+        if dim.max is not None
+    ]
+    parameter.bound = min(bounds, default=None)
+    values = [
+        line.value(-(-max(size, dim.min) // dim.multiple_of) * dim.multiple_of)
+        for size in sizes
+        for dim, line in fed
+    ]
+    if parameter.bound is not None:
+        values.append(parameter.bound - 1)
+    # Where small values are not allowed, these still leave a remainder.
+    values += [parameter.least + 1, max(parameter.listed) + 1]
+    return parameter.allowed(values)
+
+
+def _dtypes(code: KernelCode, listed: Sequence[DType]) -> list[DType]:
+    """The kernel's other dtypes. A reference for floats need not hold for integers."""
+    variants = [k for k in code.program.module.kernels if k.name == code.kernel.name]
+    floats = [t for kernel in variants for _, t in kernel.dtypes if t.is_float]
+    return floats if any(each.is_float for each in listed) else []
