@@ -10,13 +10,17 @@ from typing import Any, Literal, TypeVar
 
 from ascgen.driver.running.simulator import Simulator as Simulator
 from ascgen.driver.running.simulator import simulate as simulate
+from ascgen.driver.search.edges import generator as generator
 from ascgen.frontend.api.dtype_vars import dtype_var as dtype_var
 from ascgen.frontend.api.hints import AnyDType, Event, View
 from ascgen.frontend.api.host_settings import Arg as Arg
 from ascgen.frontend.api.host_settings import Attr as Attr
 from ascgen.frontend.api.host_settings import Perf as Perf
 from ascgen.frontend.api.kernels import Case as Case
+from ascgen.frontend.api.kernels import assume as assume
 from ascgen.frontend.api.kernels import kernel as kernel
+from ascgen.frontend.api.kernels import only as only
+from ascgen.frontend.api.kernels import replayed as replayed
 from ascgen.frontend.api.records import packed as packed
 from ascgen.frontend.api.records import record as record
 from ascgen.frontend.api.sizes import align_up as align_up

@@ -59,7 +59,6 @@ class Effects:
     blocks: bool = False  # it waits for another core, which therefore has to be running
     # It blocks only through the loop around it. If it also copies, it polls its source.
     polls: bool = False
-    polls: bool = False  # it blocks only through the loop around it
     reads_time: bool = False  # its value depends on when it runs
     meets_cores: bool = False  # it drains every pipe, and waits for the rank's cores
 
