@@ -11,18 +11,16 @@ from support import shared
 pytestmark = pytest.mark.slow
 
 BOTH_LARGE = """
-A, B = asc.dim("a", max=40), asc.dim("b", max=40)
+A, B = asc.dim("a", min=1, max=40), asc.dim("b", min=1, max=40)
 
 @asc.kernel(cores=1, sync="auto")
-def last(x: asc.In[asc.i32, A, B], at: asc.In[asc.i32, 1], y: asc.Out[asc.i32, 1]):
-    flat = asc.buffer(asc.i32, 1536)
-    asc.copy(flat[: A * B], x.reshape(A * B))
-    asc.store(y[0], flat[at[0]])
+def last(x: asc.In[asc.i32, A, B], y: asc.Out[asc.i32, 1]):
+    asc.store(y[0], x.reshape(A * B)[min(A * B, 1536) - 1])
 
 @last.case(shape=[(2, 3)])
 def grid(rng, shape):
-    x = rng.integers(99, size=shape, dtype=np.int32)
-    return asc.Case({"x": x, "at": np.int32([0])}, {"y": x.reshape(-1)[:1]})
+    x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    return asc.Case({"x": x}, {"y": x[-1, -1:]})
 """
 PAIRS = """
 SEEN = asc.flags(1)
@@ -86,7 +84,7 @@ FAULTS = {
     "a credit too many": (searched.FIVE_SLOTS, "rank-race", "6 * rows()"),
     "a size that changes": (searched.COUNT_BY_SIZE, "deadlock", "counts(n="),
     "an epoch for each kernel": (searched.OWN_EPOCHS, "rank-race", "case(); case[2]()"),
-    "all dims large": (BOTH_LARGE, "out-of-bounds", "grid(shape=(39, 40))"),
+    "all dims large": (BOTH_LARGE, "wrong-value", "grid(shape=(39, 40))"),
     "an odd rank count": (PAIRS, "out-of-bounds", "even(count=1)"),
     "a repeated id": (SCATTER, "core-race", "some(); edges="),
     "nested branches": (NESTED, "wrong-value", "numbers(key=345); edges=("),
