@@ -152,20 +152,18 @@ def _one_by_one(contested: Sequence[Reading]) -> list[tuple[ReadKey, int]]:
 
 
 def _delays(contested: Sequence[Reading]) -> Iterator[Delay]:
-    """For the loads in turn: the first part, the last one, and then ever closer ones between."""
+    """Each part of each polling load. The lines take turns."""
     arrived: dict[Site, set[int]] = {}
     for each in contested:
         arrived.setdefault(each.read.site, set()).update(*each.arrived)
-    queues = [
-        [Delay(site, byte) for byte in _spread(sorted(starts))]
-        for site, starts in arrived.items()
-    ]
+    queues = []
+    for site, starts in arrived.items():
+        choices = sorted(starts)
+        # If not all may get their turn, the ends come first: a loop most often leaves out those.
+        ends = [choices[:1], choices[-1:]] if len(choices) > _LEAST else []
+        turns = (Delay(site, choices, turn) for turn in range(len(choices)))
+        queues.append([*(Delay(site, end) for end in ends), *turns])
     return (each for turn in itertools.zip_longest(*queues) for each in turn if each)
-
-
-def _spread(items: Sequence[int]) -> list[int]:
-    between = sorted(range(1, len(items) - 1), key=lambda index: -(index & -index))
-    return [*items[:1], *items[1:][-1:], *(items[index] for index in between)]
 
 
 def _with_old_part(

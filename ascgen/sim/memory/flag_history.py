@@ -22,6 +22,7 @@ from ascgen.sim.site import OpSite, Site
 from ascgen.sim.tensor import Codec, Tensor
 from ascgen.sizes.operators import OPERATORS
 
+PAGE = 2048  # bytes, by which writes are looked up; a multiple of every granule
 _FOLLOWED = 64  # readings of one word, for each core and line
 
 
@@ -41,7 +42,7 @@ class Write:
     granule: int = 0  # if it arrives in whole granules, and not element by element
     # The waits and polls that have seen each part of it, and the polling loads that have.
     seen_by: dict[Span, dict[int, Access]] = field(default_factory=dict)
-    loaded_by: Sequence[tuple[Span, Access]] = ()
+    loaded_by: dict[int, list[tuple[Span, Access]]] | None = None  # by page
 
     def part(self, start: int, stop: int, unit: int = 1) -> Span:
         """Those of its bytes that arrive together with these, which are elements of `unit` bytes."""
@@ -69,18 +70,28 @@ class Write:
         part = self.part(word.at, word.stop)
         return Change(self, before, after, part, self.seen_by.setdefault(part, {}))
 
-    def seen(self, knows: Knows) -> Iterator[Span]:
-        """The parts that a read has seen which `knows` covers."""
-        for part, reads in self.seen_by.items():
-            if any(map(knows, reads.values())):
-                yield part
-        yield from (part for part, load in self.loaded_by if knows(load))
+    def note_load(self, load: Access, start: int, stop: int) -> None:
+        """`load` has seen these bytes, which lie in one page."""
+        self.loaded_by = self.loaded_by or {}
+        sight = self.part(start, stop), load
+        self.loaded_by.setdefault(start // PAGE, []).append(sight)
+
+    def seen(self, start: int, stop: int, knows: Knows) -> Iterator[Span]:
+        """The parts with any of these bytes that a read has seen which `knows` covers."""
+        for (low, high), reads in self.seen_by.items():
+            if low < stop and start < high and any(map(knows, reads.values())):
+                yield low, high
+        if loads := self.loaded_by:
+            for page in range(start // PAGE, (stop - 1) // PAGE + 1):
+                for (low, high), load in loads.get(page, ()):
+                    if low < stop and start < high and knows(load):
+                        yield low, high
 
     def was_seen(self, start: int, stop: int, knows: Knows) -> bool:
         """Whether all these bytes are among those parts."""
         if any(map(knows, self.seen_by.get(self.part(start, stop), {}).values())):
             return True
-        for low, high in sorted(self.seen(knows)):
+        for low, high in sorted(self.seen(start, stop, knows)):
             if low <= start:
                 start = max(start, high)
         return start >= stop

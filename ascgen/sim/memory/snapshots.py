@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascgen.sim.memory.flag_history import Span, Write
-from ascgen.sim.memory.write_log import PAGE, WriteLog
+from ascgen.sim.memory.flag_history import PAGE, Span, Write
+from ascgen.sim.memory.write_log import WriteLog
 from ascgen.sim.ordering.access import Knows
 from ascgen.sim.site import OpSite
 
@@ -149,7 +149,7 @@ class Snapshot:
         if knows(write.access):
             return self.mask(write.start, write.stop)
         known = 0
-        for part in write.seen(knows):
+        for part in write.seen(self.start, self.stop, knows):
             known |= self.mask(*part)
         return known
 

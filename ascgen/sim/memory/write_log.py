@@ -6,15 +6,13 @@ from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Sequence
 
-from ascgen.sim.memory.flag_history import Word, Write
+from ascgen.sim.memory.flag_history import PAGE, Word, Write
 from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.ordering.access import Access, Knows
 from ascgen.sim.ordering.clocks import Clock, Clocks
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec, Tensor
-
-PAGE = 2048  # a multiple of every granule
 
 
 class WriteLog:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,10 +38,19 @@ class Swap(NamedTuple):
 
 
 class Delay(NamedTuple):
-    """Each run of a polling load sees old contents at this one of its bytes for as long as it can."""
+    """A polling load sees old contents at one of its bytes for as long as it can.
+
+    Each core, launch and source starts elsewhere in `choices`, so that one replay tries many.
+    """
 
     site: Site
-    byte: int
+    choices: Sequence[int]
+    turn: int = 0
+
+    def byte(self, load: Access, source: int) -> int:
+        place = load.agent.rank, load.agent.core, load.launch, load.memory.rank, source
+        start = zlib.crc32(repr(place).encode())
+        return self.choices[(start + self.turn) % len(self.choices)]
 
 
 class OldPart(NamedTuple):

@@ -110,7 +110,7 @@ class PollingUnit(Unit):
         counted = self._counted(load)
         for piece in pieces:
             due = piece.snapshot.first_news() if is_due else set()
-            piece.snapshot.choose(self._choice(load.site, piece), counted | due)
+            piece.snapshot.choose(self._choice(load, piece), counted | due)
         polled, last = load.polled, self._last.get(key)
         polled.data = b"".join(each.snapshot.data for each in pieces)
         is_same = last is not None and last.data == polled.data
@@ -119,15 +119,13 @@ class PollingUnit(Unit):
         self._last[key] = polled
         return pieces
 
-    def _choice(self, site: OpSite, piece: _Piece) -> Choice:
-        readings, snapshot, polls = (
-            self.context.readings,
-            piece.snapshot,
-            self._waits.polls,
-        )
-        if readings and (delay := readings.delay):
-            at = snapshot.start + delay.byte - piece.offset
-            held = snapshot.held_back(at) if delay.site is site else {}
+    def _choice(self, load: _Load, piece: _Piece) -> Choice:
+        site, snapshot, polls = load.site, piece.snapshot, self._waits.polls
+        if (readings := self.context.readings) and (delay := readings.delay):
+            held = {}
+            if delay.site is site:
+                byte = delay.byte(load.polled.access, load.polled.starts[0])
+                held = snapshot.held_back(snapshot.start + byte - piece.offset)
             return lambda layer: ~held.get(layer.write, 0)
 
         def some(layer: Layer) -> int:
@@ -194,8 +192,8 @@ class PollingUnit(Unit):
         for snapshot, _, _ in pieces:
             for write, mask in snapshot.seen:
                 spans = list(snapshot.spans(mask))
-                parts = ((write.part(*span), access) for span in spans)
-                write.loaded_by = [*write.loaded_by, *parts]
+                for span in spans:
+                    write.note_load(access, *span)
                 if any(stop - start > unit for start, stop in spans):
                     write.note_reliance()
                 at = spans[0][0] - (spans[0][0] - snapshot.start) % unit
