@@ -26,21 +26,23 @@ class GlobalMemory:
     ) -> Memory:
         shape, strides, size = launch.layout(ref, rank)
         memory = Memory(ref.name, ref.type.dtype, shape, strides, rank, make(size))
-        if all(ref != param.ref for param in launch.code.kernel.tensors):
-            memory.granule = launch.granule
         if ref.type.writable:
             memory.shadow = Shadow()
         if ref.name in self.awaited:
             memory.log = WriteLog(memory)
         return memory
 
-    def symmetric(self, ref: n.Ref, launch: Launch, rank: int) -> Memory:
+    def symmetric(
+        self, ref: n.Ref, launch: Launch, rank: int, granule: int = 0
+    ) -> Memory:
         """A window or a shared tensor. It is zeroed on every rank before anyone uses it."""
         key = launch.file, ref.name, ref.type.dtype, launch.layout(ref, 0)
         if key not in self._symmetric:
             self._symmetric[key] = [
                 self.allocate(ref, launch, each, zeroed) for each in range(self._ranks)
             ]
+            for memory in self._symmetric[key]:
+                memory.granule = granule
         peers, is_float = self._symmetric[key], ref.type.dtype.is_float
         for memory in peers:
             memory.peers = peers

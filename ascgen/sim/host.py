@@ -103,10 +103,13 @@ class Host:
         for window in code.usage.windows:
             name = window.ref.name
             current.epochs[name] = self._count(launch.file, "window", name)
-            current.tensors[name] = self._gm.symmetric(window.ref, launch, self.rank)
+            current.tensors[name] = self._gm.symmetric(
+                window.ref, launch, self.rank, launch.granule
+            )
         for stmt in code.usage.statements:
             if isinstance(stmt, n.Workspace):
                 memory = self._gm.allocate(stmt.ref, launch, self.rank, poisoned)
+                memory.granule = launch.granule
                 memory.start_undefined(Origin(Source.WORKSPACE, stmt.loc))
                 current.tensors[stmt] = memory
         for param in code.kernel.params:

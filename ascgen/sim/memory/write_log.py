@@ -14,6 +14,8 @@ from ascgen.sim.ordering.clocks import Clock, Clocks
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec, Tensor
 
+_SPARE = 8
+
 
 class WriteLog:
     def __init__(self, memory: Tensor) -> None:
@@ -22,8 +24,9 @@ class WriteLog:
         self.forgotten: Clock | None = None  # covers every write that has left the log
         self._index: list[tuple[int, int, Word]] = []
         self._pages: dict[int, list[Write]] = {}
-        # The writes that a wait or a poll has seen. They stay for as long as the shadow has them.
+        # The writes that a wait or a poll has seen. They stay at least while the shadow has them.
         self.seen: dict[Access, Write] = {}
+        self._room = _SPARE  # for those, before the others are dropped
         # The last few polling loads of each core and line, and those of the loops that are idle.
         self.loads: dict[tuple[int, Site], deque[PolledRows]] = {}
         self.idle: dict[Clocks, list[PolledRows]] = {}
@@ -95,12 +98,13 @@ class WriteLog:
                 self._pages[page] = kept
             else:
                 del self._pages[page]
-        self.seen = {
-            access: write
-            for access, write in self.seen.items()
-            if not covered(write)
-            or (shadow and shadow.holds(access, write.start, write.stop))
-        }
+        if shadow and len(self.seen) > self._room:
+            self.seen = {
+                access: write
+                for access, write in self.seen.items()
+                if not covered(write) or shadow.holds(access, write.start, write.stop)
+            }
+            self._room = 2 * len(self.seen) + _SPARE
         for word in self._words.values():
             unknown = (i for i, c in enumerate(word.changes) if not covered(c.write))
             del word.changes[: next(unknown, len(word.changes))]

@@ -75,6 +75,11 @@ def _knows(clocks: tuple[int, Sequence[int], Any], access: Access) -> bool:
     return access.component < len(others) and access.tick <= others[access.component]
 
 
+def _knows_with_gains(state: tuple[Any, list[Publication]], access: Access) -> bool:
+    clocks, gained = state
+    return _knows(clocks, access) or any(each.covers(access) for each in gained)
+
+
 class Gain(NamedTuple):
     """What a polling load has learnt from one write."""
 
@@ -103,10 +108,10 @@ class Clocks:
         return Access(agent, agent.loads, self.tick, self.launch, kind, site, memory)
 
     def knows(self, pipe: int) -> Knows:
-        knows = MethodType(_knows, (self.base, self.own[pipe], self.others))
-        if self.gains and (gained := self._gained(pipe)):
-            return lambda access: knows(access) or any(p.covers(access) for p in gained)
-        return knows
+        clocks = self.base, self.own[pipe], self.others
+        if self.gains:
+            return MethodType(_knows_with_gains, (clocks, self._gained(pipe)))
+        return MethodType(_knows, clocks)
 
     def _gained(self, pipe: int) -> list[Publication]:
         return [p for load, p in self.gains if self._has_awaited(pipe, load)]

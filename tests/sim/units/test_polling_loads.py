@@ -201,6 +201,33 @@ def test_the_summary_says_when_a_pass_relies_on_granules(tmp_path, reader, jobs)
     ]
 
 
+@pytest.mark.parametrize(
+    "early, codes", [("pass", []), ("y[1] = BOX[127]", ["stale-cache"])]
+)
+def test_a_granule_does_not_refresh_the_other_lines_of_the_cache(
+    tmp_path, early, codes
+):
+    text = f"""
+        BOX = asc.window(asc.i32, 128)
+
+        @asc.kernel(cores=1, sync="auto")
+        def k(y: asc.PartialOut[asc.i32, 2]):
+            ones = asc.buffer(asc.i32, 127)
+            if asc.rank() == 0 and asc.epoch() == 1:
+                asc.fill(ones, 1)
+                asc.copy(BOX.at(1)[:127], ones)
+            if asc.rank() == 1:
+                {early}
+                asc.wait_until(BOX[0] == 1)
+                y[0] = BOX[126]
+
+        @k.case()
+        def once(rng):
+            return asc.Case([{{}}] * 2, [{{}}, {{"y": np.ma.masked_equal(np.int32([1, 0]), 0)}}])
+    """
+    assert [each.code for each in errors(tmp_path, text, A3)] == codes
+
+
 def test_the_report_names_the_part_that_was_old(tmp_path):
     unchecked = ("if got[i] != asc", "if i != 15 and got[i] != asc")
     [error] = errors(tmp_path, changed(FLAGGED, unchecked))
