@@ -11,7 +11,7 @@ from support import ROOT, reports, write_kernel
 
 import ascgen as asc
 from ascgen.frontend.lower.intrinsics import Intrinsic
-from ascgen.ops.table import OPS
+from ascgen.ops.table import callable_ops
 
 KERNEL = """
 import ascgen as asc
@@ -69,7 +69,7 @@ def test_every_public_name_is_completed_with_its_own_words():
 
 def test_every_function_shows_the_parameters_that_the_compiler_binds():
     functions = [name for name in dir(asc) if isinstance(getattr(asc, name), Intrinsic)]
-    assert set(OPS) < set(functions)
+    assert {spec.name for spec in callable_ops()} < set(functions)
     found = offered("asc.")
     for name in [*functions, "dim", "window", "flags", "min", "simulate"]:
         (shown,) = found[name].get_signatures()
