@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ascgen.analysis.bounds.formulas import Formula, at_most, equal, tests
+from ascgen.analysis.bounds.formulas import Formula, at_most, equal, meaning, tests
 from ascgen.analysis.bounds.paths import Candidate, Loop
 from ascgen.analysis.bounds.solver import Solver
 from ascgen.sizes.polynomial import Atom, Term, term
@@ -50,7 +50,11 @@ def guess(
             bounds.append(start + count)  # it counts some of the iterations
             if is_fixed(mirror := new + value):  # as in `slot = 1 - slot`
                 bounds.append(mirror - start)
-        bounds += filter(is_fixed, _compared_with(value, nearby))
+        # It may take over another value, as in `best = i`, and with it that one's bounds.
+        merged = meaning(new.newest).sources if new.newest else []
+        for each in dict.fromkeys([value, new, *merged]):
+            if isinstance(each, Term) and not is_fixed(each):
+                bounds += filter(is_fixed, _compared_with(each, nearby))
         for bound in list(dict.fromkeys(bounds))[:_MAX_BOUNDS]:
             found[at_most, value - bound] = found[at_most, bound - value] = None
     for (a, x), (b, y) in itertools.combinations(now.items(), 2):

@@ -6,7 +6,7 @@ from ascgen.analysis.bounds.paths import Unknowns
 from ascgen.analysis.bounds.values import INT64, INTEGER, REAL, unknown
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
-from ascgen.ir.kernel_usage import Usage
+from ascgen.ir.kernel_usage import Usage, usage
 from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.types import INT_MAX, U64, DType
 from ascgen.ir.walk import find
@@ -17,7 +17,7 @@ from ascgen.sizes.polynomial import Term, term
 from ascgen.sizes.ranges import Bounds
 
 _MAX_RANKS = (1 << 31) - 1  # every transport counts them in an int32_t
-MAX_EPOCH = 1 << 50  # 35 years, at a million launches in a second
+_MAX_EPOCH = 1 << 50  # 35 years, at a million launches in a second
 
 
 def datum(dtype: DType) -> Term:
@@ -32,7 +32,9 @@ def most_cores(used: Usage, chip: Chip) -> int:
     return chip.cores if needs_real_cores(used) else MAX_BLOCKS
 
 
-def unknowns_of(kernel: n.Kernel, used: Usage, chip: Chip) -> Unknowns:
+def unknowns_of(
+    module: n.Module, kernel: n.Kernel, used: Usage, chip: Chip
+) -> Unknowns:
     bounds = Bounds(used.dims, used.constraints)
 
     def size(expr: n.Expr, low: int, high: int, multiple: int = 1) -> Term:
@@ -56,7 +58,11 @@ def unknowns_of(kernel: n.Kernel, used: Usage, chip: Chip) -> Unknowns:
         name = n.Dim(dim.name)
         sizes[name] = size(name, dim.min, INT_MAX, dim.multiple_of)
     for epoch in dict.fromkeys(find(used.functions, n.Epoch)):
-        sizes[epoch] = unknown((1, MAX_EPOCH))
+        # If other kernels count too, the caller's order of launches decides the value.
+        others = (usage(module, k) for k in module.kernels if k.name != kernel.name)
+        windows = (each.ref.name for other in others for each in other.windows)
+        is_shared = epoch.window is not None and epoch.window in windows
+        sizes[epoch] = unknown((1, _MAX_EPOCH), from_data=is_shared)
     optional = [n.Given(param.name) for param in kernel.tensors if param.optional]
     for given in dict.fromkeys([*optional, *find(used.functions, n.Given)]):
         sizes[given] = unknown((0, 1))

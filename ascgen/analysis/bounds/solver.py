@@ -23,7 +23,7 @@ from ascgen.sizes.polynomial import Atom, Product, Term
 # In z3's units of resources, of which it uses about a million in a second.
 _BUDGET, _PER_QUESTION = 800_000, 60_000
 # What it costs to write down and to read a question, which z3 does not count.
-_PER_CALL, _CHARACTERS_PER_UNIT = 2000, 4
+_PER_CALL, _PER_CONDITION, _CHARACTERS_PER_UNIT = 2000, 5, 4
 
 
 def _number(value: float) -> str:
@@ -137,6 +137,7 @@ class Solver:
     def _related(self, path: Sequence[Formula], goal: Formula) -> list[Formula]:
         """The parts of `path` that share atoms with `goal`, directly or through other parts."""
         parts = list(conjuncts(path))
+        self._left -= _PER_CONDITION * len(parts)
         atoms, rest = set(self._atoms_of(goal)), list(map(self._atoms_of, parts))
         while met := [each for each in rest if not atoms.isdisjoint(each)]:
             rest = [each for each in rest if atoms.isdisjoint(each)]

@@ -64,7 +64,7 @@ class _Exits:
 def walk_kernel(module: n.Module, kernel: n.Kernel, chip: Chip) -> Paths | None:
     """None if the kernel is too long, with its helpers written out."""
     used = usage(module, kernel)
-    paths = Paths(kernel, unknowns_of(kernel, used, chip))
+    paths = Paths(kernel, unknowns_of(module, kernel, used, chip))
     try:
         _Walker(module, paths).run(used)
     except (_TooLong, RecursionError):
@@ -341,6 +341,7 @@ class _Walker:
             low, high = start.range[0], stop.range[1] - 1
         counter = unknown((low, high), [count])
         inside = top.branch(in_range(counter))
+        self._paths.branches.append(inside.control[-1])
         inside.path += (equal(counter, following),)
         inside.variables[stmt.var.name] = counter
         self._start(stmt, inside)

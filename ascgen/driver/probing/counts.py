@@ -19,7 +19,8 @@ from ascgen.sizes.evaluator import constant
 _MAX_COUNT = 256
 _MAX_WORK = 2000  # of a launch that is repeated with other counts
 _MAX_FITS = 4
-_SHARE = 0.4  # of the budget for boundary sizes, until a count has failed
+# Of the budget for boundary sizes: until a count has failed, and after that.
+_SHARE, _LATER_SHARE = 0.4, 4
 
 
 @dataclass
@@ -54,13 +55,16 @@ class OtherCounts:
             return None
 
         self.passed.update(own)
-        self._repeat([*every[:8], *(2 * c for c in own if 2 * c in every)], 4)
+        self._repeat(
+            [*every[:8], *(2 * c for c in own if 2 * c in every)], _LATER_SHARE
+        )
+        admitted = unknown
         for _ in range(_MAX_FITS):
-            # The count before one that fails is likely to be the largest that passes.
+            # The count before one that fails may be the largest that passes.
             self._repeat(
-                [c - every.step for c in self.failed if c - every.step in every], 4
+                [c for c in admitted if c < max(self.failed)][-1:], _LATER_SHARE
             )
-            admitted = [count for count in unknown if self._fit().holds(count)]
+            admitted = list(filter(self._fit().holds, unknown))
             if not self._aim(admitted):
                 break
         return self._worded(self._fit(), elsewhere)
@@ -72,11 +76,7 @@ class OtherCounts:
 
     def _repeat(self, counts: Iterable[int], share: float) -> None:
         """Runs inputs that have passed again, with each of `counts`."""
-        passed = [run for run in self.variant.runs if run.passed]
-        passed.sort(
-            key=lambda run: (not all(run.inputs.dims.values()), -run.operations)
-        )
-        light = [run for run in passed if max(run.operations, run.work) <= _MAX_WORK]
+        light = _samples(self.variant.runs)
         for count in dict.fromkeys(counts):
             if count in self.passed or count in self.failed:
                 continue
@@ -143,3 +143,11 @@ class OtherCounts:
             notes=(*fault.notes, f"{note}; no fault was found with {passed}"),
             help=f"if {name} is not meant for them, {advice}",
         )
+
+
+def _samples(runs: Iterable[Run]) -> list[Run]:
+    """The short runs that passed. The longest and the shortest come first, and empty ones last."""
+    light = [r for r in runs if r.passed and max(r.operations, r.work) <= _MAX_WORK]
+    empty = [run for run in light if not all(run.inputs.dims.values())]
+    others = sorted((r for r in light if r not in empty), key=lambda r: r.operations)
+    return others[-1:] + others[:-1] + empty

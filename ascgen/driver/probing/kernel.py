@@ -132,7 +132,8 @@ class KernelProbe:
 
     def _usual(self, variant: Variant) -> Counts:
         """The counts that the kernel is meant for. With no case, one rank count stands in."""
-        code, launches = variant.launcher.code, self._own_launches
+        code = variant.launcher.code
+        launches = [each for each in self._own_launches if each.completes]
         ranks = {each.ranks for each in launches} or {
             r.inputs.ranks for r in variant.runs
         }
@@ -213,6 +214,6 @@ class KernelProbe:
             return Gap.OVERFLOW
         if unproved.obligation.site in self._too_large:
             return Gap.TOO_LARGE
-        if unproved.gave_up:
-            return Gap.GAVE_UP
-        return Gap.DATA if unproved.cause is Cause.DATA else Gap.NOT_SHOWN
+        if unproved.cause is Cause.DATA:
+            return Gap.DATA_AND_GAVE_UP if unproved.gave_up else Gap.DATA
+        return Gap.GAVE_UP if unproved.gave_up else Gap.NOT_SHOWN

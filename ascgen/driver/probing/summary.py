@@ -16,6 +16,7 @@ class Gap(enum.Enum):
     """Why the bounds of a line are not proved."""
 
     DATA = "data chooses them"
+    DATA_AND_GAVE_UP = "data chooses them, and the solver gave up"
     TOO_LARGE = "they may fail at sizes that are too large to run"
     NOT_SHOWN = "the solver cannot rule out a fault"
     GAVE_UP = "the solver gave up"
