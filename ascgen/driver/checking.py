@@ -209,7 +209,7 @@ def not_run(compiled: Compiled, ran: Collection[str]) -> list[str]:
 
 def _never_ran(compiled: Compiled, ran: Collection[str]) -> Iterator[Diagnostic]:
     def warning(message: str, loc: Loc, name: str) -> Diagnostic:
-        note = "bounds, values, and the order between cores and ranks are checked only on launches"
+        note = "values, and the order between cores and ranks, are checked only on launches"
         advice = _how_to_run(compiled, name, "that expects no error")
         return Diagnostic(
             "unchecked", message, loc, notes=(note,), help=advice, severity="warning"

@@ -68,7 +68,7 @@ def examine() -> Iterator[Finding]:
 
 def _packages() -> str:
     try:
-        names = "numpy", "ml_dtypes", "lark", "jinja2", "black"
+        names = "numpy", "ml_dtypes", "lark", "jinja2", "black", "z3-solver"
         return ", ".join(f"{name} {metadata.version(name)}" for name in names)
     except metadata.PackageNotFoundError as error:
         raise NativeError(f"the package {error.name}: install ascgen again") from None

@@ -50,8 +50,8 @@ class KernelProbe:
                 launcher = variant.launcher
                 if self.verdict.data_dependent:
                     # Plain data takes few of its paths, so long launches are not worth their time.
-                    work = _BRIEF * self.effort // len(self.variants)
-                    launcher = replace(launcher, brief=max(work, _BRIEF // 2))
+                    work = _BRIEF * self.effort // min(len(self.variants), 2)
+                    launcher = replace(launcher, brief=work)
                 variant.runs += launcher.at_boundary_sizes(variant.counts, False, ranks)
             found = variant.all_faults()
             if not found and variant in self._studied:

@@ -63,7 +63,7 @@ N = asc.dim("n", max=500)
 @asc.kernel(cores=2, sync="auto")
 def k(x: asc.In[asc.i32, N], y: asc.PartialOut[asc.i32, asc.CORES, 8], gain: asc.f32):
     row = asc.buffer(asc.i32, 8)
-    asc.fill(row, 1)
+    asc.fill(row, asc.core())
     if {}:
         asc.copy(y[{}], row)
 
