@@ -74,7 +74,7 @@ def plain(rng):
 
 
 def test_a_line_that_only_a_rare_size_reaches_is_run(tmp_path):
-    path = write_kernel(tmp_path, RARE.format("N * N % 1000 == 689", 0))
+    path = write_kernel(tmp_path, RARE.format("N * 7 - 500 == 81", 0))
     status, _, err = ascgen("check", "--effort", 0, path)
     assert status == 1 and "error[core-race]" in err and "case: k(n=83)" in err
 
