@@ -281,6 +281,13 @@ def planted(mutate, tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
+def test_what_the_listed_case_hides_counts_only_with_the_search(planted):
+    status, verdicts, total = planted(TILED, "floor")
+    assert (status, verdicts) == (0, {"// for cdiv": "found by the search"})
+    assert total == ["1", "1", "0", "0", "0", "0", "1", "0", "0", "0.0%", "100.0%"]
+
+
 ROTATING = (
     TILED.replace("asc.i32, 8)", "asc.i32, 2, 8)")
     .replace("row[:size]", "row[slot, :size]")
@@ -293,12 +300,12 @@ ROTATION = "kernel.py double: slot = tile % 2", "wraps a slot early"
 def test_a_survivor_is_missed_unless_it_is_listed(mutate, planted, monkeypatch):
     status, verdicts, total = planted(ROTATING, "slot")
     assert (status, verdicts["wraps a slot early"]) == (1, "missed")
-    assert total == ["2", "2", "0", "0", "1", "0", "0", "1", "50.0%", "50.0%"]
+    assert total == ["2", "2", "0", "0", "1", "0", "0", "0", "1", "50.0%", "50.0%"]
 
     monkeypatch.setitem(mutate.reasons(), ROTATION, "the compiler orders the tiles")
     status, verdicts, total = planted(ROTATING, "slot")
     assert (status, verdicts["wraps a slot early"]) == (0, "harmless")
-    assert total == ["2", "2", "0", "1", "1", "0", "0", "0", "100.0%", "100.0%"]
+    assert total == ["2", "2", "0", "1", "1", "0", "0", "0", "0", "100.0%", "100.0%"]
 
 
 @pytest.mark.slow
@@ -326,4 +333,4 @@ def test_a_sample_takes_all_of_a_small_file_and_some_of_a_large_one(mutate):
 @pytest.mark.slow
 def test_every_mistake_in_the_ring_is_found(mutate, capsys):
     assert mutate.main([str(EXAMPLES / "ring.py"), "--kinds", "mistakes"]) == 0
-    assert capsys.readouterr().out.count(": found without search (") == 16
+    assert capsys.readouterr().out.count(": found by a listed case (") == 16

@@ -21,8 +21,7 @@ from ascgen.driver.compiler import CHECKS, short_places
 from ascgen.driver.loader import load
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
-from ascgen.driver.running.sweep import Sweep
-from ascgen.driver.running.targets import Target
+from ascgen.driver.search.searching import Search
 from ascgen.frontend.lower.module import lower
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Loc
@@ -33,14 +32,16 @@ from ascgen.passes.order import run_passes
 
 TARGET = 0.95
 FEW = 50  # a file with no more mutants than this is never sampled
-VERDICTS = REFUSED, HARMLESS, FOUND, SEARCHED, WARNED, MISSED = (
+VERDICTS = REFUSED, HARMLESS, BY_CASE, BY_STATIC, BY_SEARCH, WARNED, MISSED = (
     "does not compile",
     "harmless",
-    "found without search",
-    "found only with search",
+    "found by a listed case",
+    "found by static checks or generated inputs",
+    "found by the search",
     "only a warning",
     "missed",
 )
+FOUND = BY_CASE, BY_STATIC, BY_SEARCH
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,6 @@ class _CaseFailed(Exception):
 def _stop_if_failed(path: str, done: int, total: int, failed: int, case: str) -> None:
     if failed:
         raise _CaseFailed
-
-
-@dataclass
-class _Checker(Checker):
-    """Runs the listed cases only in its first check, since the effort does not change them."""
-
-    sweep: Sweep | None = None
-
-    def run_cases(self, targets: Sequence[Target]) -> Sweep:
-        self.sweep = self.sweep or super().run_cases(targets)
-        return self.sweep
 
 
 class Subject:
@@ -110,18 +100,19 @@ class Subject:
 
     def check(self, compiled: Compiled) -> tuple[str, str]:
         """The verdict, and the code of the first report."""
-        checker = _Checker(compiled, Outcome(self.path), Options(), _stop_if_failed)
-        for verdict, options in (FOUND, Options(effort=0)), (SEARCHED, Options()):
-            checker.outcome, checker.options = Outcome(self.path), options
-            try:
-                with contextlib.suppress(_CaseFailed):
-                    checker.check()
-            except HazardError as error:
-                return verdict, error.diagnostics[0].code
-            reports = checker.outcome.diagnostics
-            if errors := [each for each in reports if each.severity == "error"]:
-                return verdict, errors[0].code
-        return (WARNED, reports[0].code) if reports else (MISSED, "")
+        outcome = Outcome(self.path)
+        try:
+            with contextlib.suppress(_CaseFailed):
+                Checker(compiled, outcome, Options(effort=0), _stop_if_failed).check()
+        except HazardError as error:
+            outcome.diagnostics += error.diagnostics
+        verdict = BY_CASE if outcome.failed else BY_STATIC
+        if not outcome.has_errors:
+            # The search is all that the default effort adds.
+            outcome.diagnostics += Search(compiled, Options(), self.path).run().found
+            verdict = BY_SEARCH if outcome.has_errors else WARNED
+        reports = sorted(outcome.diagnostics, key=lambda each: each.severity)
+        return (verdict, reports[0].code) if reports else (MISSED, "")
 
     def need_clean(self) -> None:
         verdict, code = self.check(self.compile({}))
@@ -175,7 +166,7 @@ def judge(mutant: Mutant, run_harmless: bool = False) -> tuple[str, str]:
     except HazardError as error:
         return REFUSED, error.diagnostics[0].code
     verdict, code = own.check(compiled)
-    if reason and verdict in (FOUND, SEARCHED):
+    if reason and verdict in FOUND:
         raise UsageError(
             f"{mutant} is listed as harmless, but gets {code}: "
             "the reason is wrong, or this is a false alarm"
@@ -193,7 +184,7 @@ def need_clean_files(verdicts: Mapping[Mutant, str]) -> None:
 
 def meets_target(verdicts: Iterable[str]) -> bool:
     counts = Counter(verdicts)
-    return counts[FOUND] + counts[SEARCHED] >= TARGET * _harmful(counts)
+    return sum(counts[each] for each in FOUND) >= TARGET * _harmful(counts)
 
 
 def tables(every: Sequence[Mutant], verdicts: Mapping[Mutant, str]) -> str:
@@ -201,9 +192,8 @@ def tables(every: Sequence[Mutant], verdicts: Mapping[Mutant, str]) -> str:
 
     def row(name: str, mutants: Sequence[Mutant]) -> list[object]:
         counts = Counter(verdicts[each] for each in mutants if each in verdicts)
-        found, harmful = (counts[FOUND], counts[FOUND] + counts[SEARCHED]), _harmful(
-            counts
-        )
+        without, harmful = counts[BY_CASE] + counts[BY_STATIC], _harmful(counts)
+        found = without, without + counts[BY_SEARCH]
         shares = (f"{each / harmful:.1%}" if harmful else "none" for each in found)
         by_verdict = (counts[verdict] for verdict in VERDICTS)
         return [name, len(mutants), counts.total(), *by_verdict, *shares]
