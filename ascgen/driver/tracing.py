@@ -59,6 +59,7 @@ class Tracer:
     costs: Costs
     label: str = ""
     finds_hazards: bool = True
+    may_find: frozenset[str] = frozenset()
     timeline: Timeline | None = None
 
     @seldom_collected()

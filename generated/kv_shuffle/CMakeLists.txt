@@ -34,6 +34,8 @@ if(ASCGEN_TARGET STREQUAL "cpu")
         add_subdirectory("${ASCGEN_CPU_DIR}" ascgen_cpu)
     endif()
     target_sources(ascgen_kv_shuffle_library PRIVATE "${kernel_source}")
+    # With these, the report of a race names the line of the kernel too.
+    set_property(SOURCE "${kernel_source}" APPEND PROPERTY COMPILE_OPTIONS -g -fno-omit-frame-pointer)
     target_link_libraries(ascgen_kv_shuffle_library PUBLIC ascgen_cpu)
 elseif(ASCGEN_TARGET STREQUAL "npu")
     # An empty one is looked up again, since a first attempt may have come before set_env.sh.

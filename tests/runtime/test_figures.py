@@ -39,7 +39,7 @@ def test_the_communicator_knows_every_family():
     "path, pattern, value",
     [
         (
-            "cpu/src/core.h",
+            "cpu/src/chips.h",
             r"UB_BYTES = (\d+) \* 1024",
             DEFAULT_CHIP.arch.core.memories[UB] // 1024,
         ),

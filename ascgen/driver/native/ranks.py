@@ -15,7 +15,7 @@ from pathlib import Path
 from ascgen.driver.native import NativeError
 
 # The statuses with which the CPU build ends a rank.
-HANG, STOPPED_BY_PEER, NO_SETUP = 71, 72, 73
+HANG, STOPPED_BY_PEER, NO_SETUP, RACE = 71, 72, 73, 74
 NOT_LOADED = 127  # a shared library is missing
 _GRACE = 2.0  # seconds for the other ranks to say why they stop
 

@@ -201,7 +201,7 @@ def run_case(
 ) -> list[Diagnostic] | None:
     """The reports of one case, on the first of `targets` that gives any.
 
-    None if the case expects a hazard, and they cannot find one. What it launches
+    None if the case expects a hazard, and they do not find it. What it launches
     is added to `launched`.
     """
     try:
@@ -213,10 +213,18 @@ def run_case(
     launched.update(trial.launched(launches))
     for target in targets if launches else ():
         if trial.hazards and not target.finds_hazards:
-            return None
+            return [] if _confirms(target, trial.hazards, launches) else None
         if found := trial.labelled(explored(trial, launches, target), target.label):
             return found
     return []
+
+
+def _confirms(target: Target, hazards: set[str], launches: Sequence[Launch]) -> bool:
+    """Whether a target that finds only some hazards finds these. If not, that says nothing."""
+    if not hazards <= target.may_find:
+        return False
+    found, _ = target.run(launches, lambda index, rank, outputs: None)
+    return hazards <= {diagnostic.code for diagnostic, _ in found}
 
 
 def explored(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:

@@ -36,7 +36,7 @@ _REFUSALS = {
     "out of range|no rank": "out-of-bounds",
     "another server|no RDMA queue": "unreachable-peer",
     "SetFlag|WaitFlag|still set": "event-misuse",
-    "holds a scalar store|dst at UB": "pipe-race",
+    "dst at UB": "pipe-race",
     "SIGFPE": "int-overflow",
 }
 _OVERDUE = re.compile(r"^(rank \d+, core [\w ]+): (.+):(\d+): (waited .*)\n?", re.M)
@@ -70,6 +70,7 @@ class Native:
         self.poisons_partial = poisons_partial
         self.module, self.target, self.chip = compiled.module, target, chip
         self.label, self.finds_hazards = f"on the {target.upper()}", False
+        self.may_find = frozenset(["pipe-race"] if target == "cpu" else [])
         with compiled.locating():
             self.emitter = Emitter(self.module, runner.STEM, chip, options)
         self.context, self.transport = self.emitter.context, self.emitter.plan.transport

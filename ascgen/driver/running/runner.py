@@ -13,10 +13,13 @@ from ascgen.driver.native import NativeError, ranks
 from ascgen.driver.native.toolchain import build_runner
 from ascgen.emit.files import communicator_files
 from ascgen.emit.transports.table import Transport
-from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.ir.diagnostics import Diagnostic, Label, Loc
 from ascgen.ir.types import DTYPES, DType
 
 STEM = "kernels"
+_RACE = re.compile(r"(rank \d+, core .+?): race: (.*)((?:\n  .*)*)")
+# One of the two accesses of a race: what it is, the vendor's call, and the line that led there.
+_ACCESS = re.compile(r"  (.+?) at (.+?):(\d+)(?:, called from (.+):(\d+))?")
 
 
 def project(generated: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
@@ -65,9 +68,31 @@ def explained(
     first, *rest = re.sub(r"\A=+\n", "", message).split("\n")
     if failure.status in (ranks.NO_SETUP, ranks.NOT_LOADED):
         raise NativeError(first)
+    if failure.status == ranks.RACE and (report := _RACE.search(message)):
+        return _race(report, loc)
     code = next((c for each, c in codes.items() if re.search(each, first)), None)
     if failure.status in (None, ranks.HANG):
         code = "deadlock"
     advice = f"ascgen check runs the same case in the interpreter, which can name the {place}"
     notes = tuple(rest[:12])
     return Diagnostic(code or "wrong-value", first, loc, notes=notes, help=advice)
+
+
+def _race(report: re.Match[str], loc: Loc) -> Diagnostic:
+    """Shows each access at the kernel's line of C++, if the report has that."""
+    who, what, details = report.groups()
+    related, notes = [], [f"on {who}"]
+    for detail in details.splitlines()[1:]:
+        if not (access := _ACCESS.fullmatch(detail)):
+            notes.append(detail.strip())
+            continue
+        how, file, line, caller, calling_line = access.groups()
+        if caller:
+            how += f" at {Path(file).name}:{line}"
+            file, line = caller, calling_line
+        related.append(Label(Loc(file, int(line)), how))
+    advice = "run ascgen check, which names the lines of the kernel; if that passes, the fault is in ascgen"
+    label = "in the C++ of this kernel"
+    return Diagnostic(
+        "pipe-race", what, loc, label, tuple(related), tuple(notes), advice
+    )

@@ -24,6 +24,7 @@ class Target(Protocol):
     chip: Chip
     label: str  # for the reports; empty for the usual one
     finds_hazards: bool
+    may_find: frozenset[str]  # or else, the hazards of which it finds some
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         """The reports, and whether the run was cut short."""
@@ -39,6 +40,7 @@ class Interpreter:
     replays_polls: bool = False
     readings: Readings | None = None  # for the next run
     budget: Budget | None = None  # of all its runs
+    may_find: frozenset[str] = frozenset()
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(self.chip.arch, len(launches[0].sizes), self.schedule)

@@ -79,7 +79,9 @@ std::string Text(const Shown<Tensor> &view)
         count *= view.axes[axis];
     }
     PipeBarrier<PIPE_ALL>();
-    return Nested(view, 0, 0, count > 256);
+    const std::string text = Nested(view, 0, 0, count > 256);
+    PipeBarrier<PIPE_ALL>(); // later operations may overwrite what S has read
+    return text;
 }
 
 // One write for the whole line, so that the cores' lines do not mix.

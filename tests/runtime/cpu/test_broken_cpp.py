@@ -30,18 +30,52 @@ def run_edited(monkeypatch, capsys, path, pattern, replacement):
     return capsys.readouterr().err
 
 
-def test_a_dropped_wait_fails(monkeypatch, capsys):
+def test_a_dropped_set_fails(monkeypatch, capsys):
     report = run_edited(
-        monkeypatch, capsys, ADD, r"WaitFlag<HardEvent::MTE2_V>\(.*", ""
+        monkeypatch, capsys, ADD, r"SetFlag<HardEvent::MTE2_V>\(.*", ""
     )
     assert "error[event-misuse]" in report and "MTE2_V" in report
 
 
-def test_a_dropped_event_gives_wrong_values(monkeypatch, capsys):
-    """Sets and waits still balance, so only running the pipes late can show it."""
+def test_a_dropped_event_is_a_race_at_the_kernels_lines(monkeypatch, capsys):
     pattern = r"\w+Flag<HardEvent::V_MTE3>\((.*)\);"
     report = run_edited(monkeypatch, capsys, ADD, pattern, r"static_cast<void>(\1);")
-    assert "error[wrong-value]: z[0] is" in report
+    assert re.search(r"error\[pipe-race\]: MTE3 may read .* while V is still", report)
+    assert re.search(r"\| +Add\(.*\n.* written by V, in Add\n", report)
+    store = r"\| +CopyOut\(z.*\n.* read by MTE3, in DataCopyPad at ascgen_device.h:\d+"
+    assert re.search(store, report)
+    assert "note: no V_MTE3 event orders the two" in report
+
+
+HALVED = """
+import numpy as np
+import ascgen as asc
+
+@asc.kernel(cores=1, sync="auto")
+def halve(x: asc.In[asc.f32, 2, 8], y: asc.Out[asc.f32, 2, 8]):
+    rows = asc.buffer(asc.f32, 2, 8)
+    asc.copy(rows, x)
+    asc.div(rows[0], rows[0], 2.0)
+    asc.div(rows[1], rows[1], 2.0)
+    asc.copy(y, rows)
+
+@halve.case()
+def counting(rng):
+    x = np.arange(16, dtype=np.float32).reshape(2, 8)
+    return asc.Case({"x": x}, {"y": x / 2})
+"""
+
+
+def test_a_race_in_the_support_header_is_found_though_the_values_are_right(
+    tmp_path, monkeypatch, capsys
+):
+    """The second division fills the scratch with the divisor that the first still reads."""
+    path = tmp_path / "halved.py"
+    path.write_text(HALVED)
+    pattern = r"PipeBarrier<PIPE_V>\(\);(\s+Duplicate\(Work<T>)"
+    report = run_edited(monkeypatch, capsys, path, pattern, r"\1")
+    assert re.search(r"DivByScalar\(rows,.*\n.* read by V, in Div at", report)
+    assert re.search(r"DivByScalar\(rows\[8\].*\n.* written by V, in Duplicate", report)
 
 
 STRIDED = """

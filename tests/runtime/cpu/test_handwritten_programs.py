@@ -19,7 +19,7 @@ from ascgen.hw.chips import CHIPS
 
 PROGRAMS = Path(__file__).parent / "programs"
 INCLUDE = Path(__file__).parents[3] / "ascgen/runtime/cpu/include"
-REFUSED, HANG, PEER, SETUP = 70, 71, 72, 73
+REFUSED, HANG, PEER, SETUP, RACE = 70, 71, 72, 73, 74
 POISON = 0x7F7F7F7F
 PATIENCE = 120  # seconds; only a broken runtime gets near it
 
@@ -261,6 +261,8 @@ RESULTS = {
     "raw_pointer": [POISON, POISON, 16382, *[POISON] * 21],
     "hidden_event": [],
     "many_flushes": [],
+    "long_work": [600000],
+    "many_loads": [900000],
 }
 
 
@@ -270,14 +272,60 @@ def test_correct_kernels_run(built, scenario):
     assert one_rank(built, scenario) == (0, expected, "")
 
 
+def line_of(text):
+    lines = (PROGRAMS / "one_rank.cpp").read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if text in line]
+    return number
+
+
+def test_a_race_names_its_pipes_its_bytes_and_both_lines(built):
+    status, _, err = one_rank(built, "pipeline", "V_MTE3")
+    source = PROGRAMS / "one_rank.cpp"
+    assert status == RACE
+    assert err.splitlines() == [
+        "ascgen-cpu: rank 0, core 0 of kernel: race: "
+        "MTE3 may read 64 bytes at UB offset 65536 while V is still writing there",
+        f"  written by V, in Muls at {source}:{line_of('Muls(b, b, 3')}",
+        f"  read by MTE3, in DataCopy at {source}:{line_of('Muls(b, b, 3') + 2}",
+        "  no V_MTE3 event orders the two",
+    ]
+
+
 @pytest.mark.parametrize(
     "scenario, dropped",
-    [("pipeline", name) for name in "MTE2_V V_MTE2 PIPE_V V_MTE3 MTE3_V".split()]
-    + [("through_scalar", n) for n in "PIPE_MTE2 MTE2_S PIPE_MTE3 MTE3_S".split()],
+    [("pipeline", name) for name in "MTE2_V PIPE_V V_MTE3".split()]
+    + [("through_scalar", n) for n in "PIPE_MTE2 MTE2_S S_MTE3 PIPE_MTE3".split()],
 )
-def test_dropped_synchronisation_gives_wrong_bytes(built, scenario, dropped):
-    status, values, _ = one_rank(built, scenario, dropped)
-    assert status == 0 and values != TRIPLED
+def test_dropped_synchronisation_is_a_race_that_names_it(built, scenario, dropped):
+    status, _, err = one_rank(built, scenario, dropped)
+    assert status == RACE and dropped in err.splitlines()[-1]
+
+
+RACES = {
+    "pipeline V_MTE2": "MTE2 may write 64 bytes at UB offset 0 while V is still reading",
+    "pipeline MTE3_V": "V may write 64 bytes at UB offset 65536",
+    "through_scalar MTE3_S": "MTE2 may write 64 bytes at UB offset 0",
+    "padding": "S may read 4 bytes at UB offset 28 while MTE2 is still writing",
+    "gaps": "MTE3 may write 4 bytes at byte 16 of 256 from aclrtMalloc while MTE3",
+    "adds": "MTE3 may write 32 bytes at byte 0 of 256 from aclrtMalloc while MTE3 is still adding",
+    "through_gm": "MTE2 may read 4 bytes at byte 60 of 256 from aclrtMalloc while MTE3",
+    "scalar_gm": "MTE2 may read 4 bytes at byte 20 of 256 from aclrtMalloc while S",
+    "scalar_read": "V may write 32 bytes at UB offset 32 while S is still reading",
+    "gathered": "MTE2 may write 4 bytes at UB offset 36 while V is still reading",
+    "partly_rewritten": "S may read 4 bytes at UB offset 60 while V is still writing",
+    "long_ago": "V may read 32 bytes at UB offset 0 while MTE2 is still writing",
+    "cleared_flag": "MTE3 may write 32 bytes at byte 0 of 256 from aclrtMalloc while MTE2 is still polling",
+    "own_flag": "MTE2 may read 32 bytes at byte 0 of 256 from aclrtMalloc while MTE3",
+}
+
+
+@pytest.mark.parametrize("scenario", RACES)
+def test_unordered_accesses_race_only_where_they_conflict(built, scenario):
+    status, _, err = one_rank(built, *scenario.split())
+    assert status == RACE and RACES[scenario] in err
+    if " " not in scenario:
+        status, _, err = one_rank(built, scenario, "apart")
+        assert (status, err) == (0, "")
 
 
 REFUSALS = {
@@ -303,7 +351,6 @@ REFUSALS = {
     "left_set": "MTE3_S(2) is still set at exit",
     "high_id": "SetFlag<S_V>(6): only the ids 0 to 5",
     "hidden_event AllocEventID": "SetFlag<S_MTE3>(0): set twice",
-    "through_scalar S_MTE3": "no S_MTE3 event orders",
     "left_atomic": "atomic mode is still on",
     "two_pipes": "TPipe: another one",
     "no_ffts": "SyncAll: no ffts address",
@@ -338,6 +385,12 @@ def test_a_hang_needs_no_shmem(built):
     assert "--watchdog names the line" in err
 
 
+def test_a_poll_by_dma_that_cannot_end_is_a_hang(built):
+    status, _, err = one_rank(built, "lone_dma_poll")
+    assert status == HANG
+    assert re.search(r"hang: polls byte (0|32|96) of 256 from aclrtMalloc by DMA", err)
+
+
 # Ranks
 
 
@@ -368,6 +421,22 @@ def test_jobs_that_end_well(job, scenario):
     # With this many cores, a wrong verdict of a hang would come within the delay.
     results = job(scenario, 3, 40, soc="Ascend910B4")
     assert results == [(0, b"Ascend910B4 40 0", "")] * 3
+
+
+@pytest.mark.parametrize(
+    "scenario, ranks, cores",
+    [("polled_rows", 3, 16), ("granule", 2, 2), ("answered", 2, 1)],
+)
+def test_protocols_that_poll_end_well(job, scenario, ranks, cores):
+    for status, _, err in job(scenario, ranks, cores):
+        assert (status, err) == (0, "")
+
+
+def test_an_answer_does_not_free_the_source_of_the_flag_itself(job):
+    results = job("flag_reused", 2, 1)
+    assert {status for status, _, _ in results} - {PEER} == {RACE}
+    for _, _, err in results:
+        assert "V may write 32 bytes at UB offset 65536 while MTE3 is still" in err
 
 
 def test_the_address_of_another_server_faults(job):

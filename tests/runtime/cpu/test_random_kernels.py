@@ -1,6 +1,8 @@
-"""Seeded random kernels give the same results in the CPU build as in the interpreter."""
+"""Seeded random kernels give the same results, and have the same races, in the CPU build as in the interpreter."""
 
+import itertools
 import os
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +13,11 @@ from support import write_kernel
 
 from ascgen.driver.loader import load
 from ascgen.driver.native import toolchain
+from ascgen.driver.running.targets import target
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.types import DTYPES
+from ascgen.sim.launch import Binder
+from ascgen.sim.request import Request
 
 pytestmark = pytest.mark.native
 
@@ -56,3 +62,40 @@ def test_copies_and_vector_operations_on_random_views(tmp_path):
     for (name, inputs), a, b in zip(calls, sim, cpu, strict=True):
         assert same_bits(a["y"], b["y"]).all(), sources[name]
         assert not same_bits(a["y"], inputs["y"]).all()
+
+
+def with_optional_syncs(source):
+    """The kernel with a parameter `drop`, the number of a sync to leave out; and how many it has."""
+    numbers = itertools.count()
+    text, count = re.subn(
+        r"^( +)(asc\.(sync|barrier)\([\w., ]*\))$",
+        lambda m: f"{m[1]}if drop != {next(numbers)}:\n{m[1]}    {m[2]}",
+        source.replace("cut: asc.i32", "cut: asc.i32, drop: asc.i32"),
+        flags=re.M,
+    )
+    return text, count
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_both_agree_on_whether_a_missing_sync_makes_a_race(tmp_path):
+    rng, sources, calls = np.random.default_rng(SEED), {}, []
+    for index, dtype in enumerate(["f16", "i32", "f32", "i16"]):
+        name = f"moves{index}"
+        sources[name], syncs = with_optional_syncs(
+            random_moves.program(rng, name, dtype)
+        )
+        x, y = np.ones((2, *random_moves.GM_SHAPE), DTYPES[dtype].numpy)
+        calls += [(name, {"x": x, "y": y, "cut": 1, "drop": i}) for i in range(syncs)]
+    verdicts = []
+    with load(str(write_kernel(tmp_path, "\n\n".join(sources.values())))) as compiled:
+        both = [target(compiled, on, DEFAULT_CHIP) for on in ("sim", "cpu")]
+        for name, values in calls:
+            request = Request(compiled.variants(name), [values])
+            launches = Binder(1, DEFAULT_CHIP).bind([request])
+            sim, cpu = (
+                {each.code for each, _ in on.run(launches, lambda *_: None)[0]}
+                for on in both
+            )
+            assert sim == cpu, f"drop={values['drop']}\n{sources[name]}"
+            verdicts.append(sim)
+    assert {"pipe-race"} in verdicts and set() in verdicts

@@ -1,6 +1,9 @@
 // The subset of Ascend C that ascgen emits, for the CPU. Names and signatures are those of CANN 8.1 and 9.x.
 #pragma once
 
+// The vendor's own build for the CPU defines ASCENDC_CPU_DEBUG too, but not this.
+#define ASCGEN_CPU_BUILD 1
+
 #include "ascgen_cpu/copy.h"
 #include "ascgen_cpu/hccl.h"
 #include "ascgen_cpu/masks.h"

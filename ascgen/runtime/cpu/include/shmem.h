@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "acl/acl.h"
+#include "ascgen_cpu/call_site.h"
 
 #define ACLSHMEM_MAX_IP_PORT_LEN 64
 #define ACLSHMEM_MAX_LOCAL_SIZE (40UL * 1024 * 1024 * 1024)
@@ -113,20 +114,22 @@ void RoceQuiet(int pe, const void *buf, uint32_t syncId);
 
 // Device. `dst` is this rank's address of the place on `pe`, and `elem_size` counts elements. `buf` is 128 bytes of UB.
 template <typename T>
-void aclshmemx_roce_put_nbi(T *dst, T *src, T *buf, uint32_t elem_size, int pe, uint32_t sync_id)
+void aclshmemx_roce_put_nbi(T *dst, T *src, T *buf, uint32_t elem_size, int pe, uint32_t sync_id, ASCGEN_SITE)
 {
+    ascgen_cpu::BeginCall(site);
     ascgen_cpu::RocePut(dst, src, buf, uint64_t{elem_size} * sizeof(T), pe, sync_id);
 }
 
 template <typename T>
 void aclshmemx_roce_put_nbi(AscendC::GlobalTensor<T> dst, AscendC::GlobalTensor<T> src, AscendC::LocalTensor<T> buf,
-    uint32_t elem_size, int pe, uint32_t sync_id)
+    uint32_t elem_size, int pe, uint32_t sync_id, ASCGEN_SITE)
 {
     T *scratch = reinterpret_cast<T *>(buf.GetPhyAddr());
-    aclshmemx_roce_put_nbi(dst.GetPhyAddr(0), src.GetPhyAddr(0), scratch, elem_size, pe, sync_id);
+    aclshmemx_roce_put_nbi(dst.GetPhyAddr(0), src.GetPhyAddr(0), scratch, elem_size, pe, sync_id, site);
 }
 
-template <typename T> void aclshmemx_roce_quiet(uint32_t pe, T *buf, uint32_t sync_id)
+template <typename T> void aclshmemx_roce_quiet(uint32_t pe, T *buf, uint32_t sync_id, ASCGEN_SITE)
 {
+    ascgen_cpu::BeginCall(site);
     ascgen_cpu::RoceQuiet(static_cast<int>(pe), buf, sync_id);
 }

@@ -56,9 +56,10 @@ void *MapWithGap(uint64_t bytes)
     return address == MAP_FAILED ? nullptr : address;
 }
 
-bool MapOver(void *address, uint64_t bytes, int file)
+bool MapOver(void *address, uint64_t bytes, int file, uint64_t offset = 0)
 {
-    return mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE, file, 0) != MAP_FAILED;
+    return mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE, file, offset) !=
+        MAP_FAILED;
 }
 
 bool Unmap(const void *address, bool imported)
@@ -141,10 +142,11 @@ bool MoveToFile(const void *address, uint64_t bytes, int file)
             return false;
         }
     }
-    if (!MapOver(const_cast<void *>(address), bytes, file)) {
+    Allocation moved = FindAllocation(address);
+    uint8_t *start = static_cast<uint8_t *>(const_cast<void *>(address));
+    if (!MapOver(start + RoundUp(moved.size, page), page, file, bytes) || !MapOver(start, bytes, file)) {
         return false;
     }
-    Allocation moved = FindAllocation(address);
     moved.origin = Origin::EXPORTED;
     Enter(moved);
     return true;

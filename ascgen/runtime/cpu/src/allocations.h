@@ -36,7 +36,8 @@ void *AllocateDevice(uint64_t bytes);
 bool FreeDevice(void *address);
 
 bool IsExportable(const void *address, uint64_t bytes);
-// Puts the first pages of an allocation in an empty file, with their contents and at the same address.
+// Puts the first pages of an allocation in an empty file, with their contents and at the same address. The
+// file's next page, for the ExportState, is mapped in the gap.
 bool MoveToFile(const void *address, uint64_t bytes, int file);
 // Maps the memory of an export, and its ExportState in the gap after it.
 void *ImportFile(int file, uint64_t bytes, bool sameNode);

@@ -5,6 +5,7 @@
 #include "ascgen_cpu/sync.h"
 #include "core.h"
 #include "failure.h"
+#include "granules.h"
 #include "memory.h"
 #include "world.h"
 
@@ -16,14 +17,12 @@ constexpr uintptr_t LINE_BYTES = 64;
 // Enough that a few flushes in a row leave the pipes as late as they were.
 constexpr uint32_t REPEATS_PER_PAUSE = 64;
 
-// Allocations lie in whole pages, so all of a line can be read if any of it can.
-uint64_t Digest(uintptr_t line)
+// Allocations lie in whole pages, so all of a line can be read if any of it can. The lock lets a store end whose first
+// word an earlier poll has seen.
+uint64_t DigestOfLine(const void *line, const void *address)
 {
     uint64_t digest = 0;
-    for (uintptr_t word = line; word < line + LINE_BYTES; word += sizeof(uint64_t)) {
-        digest = (digest ^ __atomic_load_n(reinterpret_cast<uint64_t *>(word), __ATOMIC_RELAXED)) * 0x9E3779B97F4A7C15;
-        digest ^= digest >> 32;
-    }
+    LocksOf(address).ForEach(line, LINE_BYTES, [&](uint64_t, uint64_t) { digest = Digest(line, LINE_BYTES); });
     return digest;
 }
 
@@ -36,22 +35,21 @@ void Flush(Core &core, const void *address)
     Flushes &flushes = core.flushes;
     const uintptr_t start = reinterpret_cast<uintptr_t>(address) / LINE_BYTES * LINE_BYTES;
     core.fabric.DeliverRange(reinterpret_cast<const void *>(start), LINE_BYTES);
-    const uint64_t digest = address ? Digest(start) : 0;
+    const uint64_t digest = address ? DigestOfLine(reinterpret_cast<const void *>(start), address) : 0;
     const auto [entry, fresh] = flushes.lines.try_emplace(start);
     Flushes::Line &line = entry->second;
     if (fresh || line.digest != digest) {
         core.Progress();
     } else if (line.turn == flushes.turn && ++flushes.repeats == REPEATS_PER_PAUSE) {
-        // What it waits for may be the answer to a flag that is still in its own queue.
-        core.pipes.RunAll();
-        core.AdvanceFabric();
-        if (core.actor.Pause(REPEATS_PER_PAUSE)) {
+        if (core.Pause(REPEATS_PER_PAUSE)) {
             world.Hang(address ? "polls " + DescribeGm(address) : "polls, flushing the whole cache");
         }
-        ++flushes.turn;
-        flushes.repeats = 0;
+        flushes.NewTurn();
     }
     line = {digest, flushes.turn};
+    // The read of a poll goes through a raw pointer, so any flush may be that of a poll.
+    core.GainFromPoll();
+    flushes.scalarMark = core.pipes.Mark(PIPE_S)[PIPE_S];
 }
 
 } // namespace

@@ -87,8 +87,8 @@ void Convert(DType to, UbSpan dst, DType from, UbSpan src, RoundMode mode, uint3
     }
     const size_t dstSize = SizeOf(to);
     const size_t srcSize = SizeOf(from);
-    uint8_t *out = core.Operand("Cast", "dst", PIPE_V, dst, count * dstSize);
-    const uint8_t *in = core.Operand("Cast", "src", PIPE_V, src, count * srcSize);
+    uint8_t *out = core.Operand("Cast", "dst", Use::WRITE, dst, count * dstSize);
+    const uint8_t *in = core.Operand("Cast", "src", Use::READ, src, count * srcSize);
     Core::RequireNoShift("Cast", dst, dstSize, src, srcSize, count);
     core.Issue(PIPE_V, [=, &core] {
         for (size_t i = 0; i < count; ++i) {

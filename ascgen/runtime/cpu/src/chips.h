@@ -5,6 +5,8 @@
 
 namespace ascgen_cpu {
 
+constexpr uint64_t UB_BYTES = 192 * 1024;
+
 struct Chip {
     const char *name;
     uint32_t cores;

@@ -5,6 +5,7 @@
 
 #include "core.h"
 #include "failure.h"
+#include "granules.h"
 #include "hccl.h"
 #include "memory.h"
 #include "numbers.h"
@@ -63,11 +64,19 @@ uint8_t *CheckCopy(Core &core, const char *name, pipe_t pipe, UbSpan ub, const v
     const uint64_t padded = last * bursts.ubPitch + bursts.ubLength;
     uint8_t *address = core.Locate(name, role, {ub.begin, RoundUp(ub.end, BLOCK_BYTES)}, padded, BLOCK_BYTES);
     RequireGm(name, load ? "src" : "dst", gm, last * bursts.gmPitch + bursts.length);
-    for (uint64_t burst = 0; burst < bursts.count; ++burst) {
-        const uint64_t begin = ub.begin + burst * bursts.ubPitch;
-        core.RequireScalarStoresDone(name, role, pipe, begin, load ? bursts.ubLength : bursts.length);
-    }
     return address;
+}
+
+// Touches `count` rows of `length` bytes, whose starts are `pitch` apart.
+void TouchRows(Core &core, const char *name, pipe_t pipe, Use use, const void *first, uint64_t count, uint64_t length,
+    uint64_t pitch)
+{
+    if (length == pitch) {
+        return core.Touch(name, pipe, use, first, count * length);
+    }
+    for (uint64_t row = 0; row < count; ++row) {
+        core.Touch(name, pipe, use, static_cast<const uint8_t *>(first) + row * pitch, length);
+    }
 }
 
 void Load(const char *name, UbSpan dst, const void *src, const Bursts &bursts, const Padding &pad, size_t size)
@@ -77,12 +86,21 @@ void Load(const char *name, UbSpan dst, const void *src, const Bursts &bursts, c
     if (ub == nullptr) {
         return;
     }
-    core.Issue(PIPE_MTE2, [=, &core] {
+    if (core.marksPolls) {
+        core.markedPoll = core.pipes.Issued(PIPE_MTE2) + 1;
+    }
+    const Use use = core.marksPolls ? Use::POLL : Use::READ;
+    TouchRows(core, name, PIPE_MTE2, use, src, bursts.count, bursts.length, bursts.gmPitch);
+    TouchRows(core, name, PIPE_MTE2, Use::WRITE, ub, bursts.count, bursts.ubLength, bursts.ubPitch);
+    core.dmaPolls.NoticeLoad(src, core.marksPolls);
+    GranuleLocks &locks = LocksOf(src);
+    core.Issue(PIPE_MTE2, [=, &core, &locks] {
         core.fabric.DeliverRange(src, (bursts.count - 1) * bursts.gmPitch + bursts.length);
         const uint64_t left = pad.leftPadding * size;
         for (uint64_t burst = 0; burst < bursts.count; ++burst) {
             uint8_t *row = ub + burst * bursts.ubPitch;
-            CopyWords(row + left, static_cast<const uint8_t *>(src) + burst * bursts.gmPitch, bursts.length);
+            const uint8_t *gm = static_cast<const uint8_t *>(src) + burst * bursts.gmPitch;
+            locks.Copy(gm, row + left, gm, bursts.length);
             Scalar filler = pad.paddingValue;
             if (pad.leftPadding == 0 && pad.rightPadding == 0) {
                 // Whatever isPad says, the hardware then repeats the burst's first element.
@@ -100,7 +118,7 @@ void Load(const char *name, UbSpan dst, const void *src, const Bursts &bursts, c
     });
 }
 
-// Lock-free, so it holds between processes too.
+// A poll by S takes no lock, so each word changes at once.
 template <typename Word> void AddAtomically(DType type, uint8_t *gm, const uint8_t *ub, uint64_t bytes)
 {
     for (uint64_t at = 0; at < bytes; at += sizeof(Word)) {
@@ -132,9 +150,17 @@ void Store(const char *name, void *dst, UbSpan src, const Bursts &bursts)
         Refuse("%s: an atomic add of %s is misaligned at %s", name, NameOf(type), DescribeGm(dst).c_str());
     }
     const auto add = size == 1 ? AddAtomically<uint8_t> : size == 2 ? AddAtomically<uint16_t> : AddAtomically<uint32_t>;
-    const auto write = [=](uint8_t *gm, const uint8_t *data, uint64_t bytes) {
-        atomic ? add(type, gm, data, bytes) : CopyWords(gm, data, bytes);
+    GranuleLocks &locks = LocksOf(dst);
+    const auto write = [=, &locks](uint8_t *gm, const uint8_t *data, uint64_t bytes) {
+        if (atomic) {
+            locks.ForEach(gm, bytes, [&](uint64_t at, uint64_t length) { add(type, gm + at, data + at, length); });
+        } else {
+            locks.Copy(gm, gm, data, bytes);
+        }
     };
+    // The hardware reads the rest of a row's last block too, but drops it.
+    TouchRows(core, name, PIPE_MTE3, Use::READ, ub, bursts.count, bursts.length, bursts.ubPitch);
+    TouchRows(core, name, PIPE_MTE3, atomic ? Use::ADD : Use::WRITE, dst, bursts.count, bursts.length, bursts.gmPitch);
     const bool onPeer = IsOnPeer(dst);
     const uint64_t number = core.pipes.Issued(PIPE_MTE3);
     core.Issue(PIPE_MTE3, [=, &core] {
@@ -167,8 +193,8 @@ void MoveBlocks(UbSpan dst, UbSpan src, uint32_t count, size_t size)
     Core &core = Core::Current();
     const uint64_t bytes = count * size / BLOCK_BYTES * BLOCK_BYTES;
     if (bytes != 0) {
-        uint8_t *out = core.Operand("DataCopy", "dst", PIPE_V, dst, bytes);
-        const uint8_t *in = core.Operand("DataCopy", "src", PIPE_V, src, bytes);
+        uint8_t *out = core.Operand("DataCopy", "dst", Use::WRITE, dst, bytes);
+        const uint8_t *in = core.Operand("DataCopy", "src", Use::READ, src, bytes);
         Core::RequireNoShift("DataCopy", dst, 1, src, 1, bytes);
         core.Issue(PIPE_V, [=] { std::memmove(out, in, bytes); });
     }
@@ -191,6 +217,16 @@ void LoadBursts(UbSpan dst, const void *src, const DataCopyExtParams &params, co
 void StoreBursts(void *dst, UbSpan src, const DataCopyExtParams &params, size_t size)
 {
     Store("DataCopyPad", dst, src, PaddedBursts(params, params.srcStride, params.dstStride, 0, size));
+}
+
+Polling::Polling()
+{
+    Core::Current().marksPolls = true;
+}
+
+Polling::~Polling()
+{
+    Core::Current().marksPolls = false;
 }
 
 void AddOnStore(DType type)

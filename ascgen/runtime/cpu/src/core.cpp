@@ -6,7 +6,9 @@
 
 #include "ascgen_cpu/sync.h"
 #include "failure.h"
+#include "granules.h"
 #include "memory.h"
+#include "world.h"
 
 namespace ascgen_cpu {
 namespace {
@@ -25,7 +27,7 @@ void RequireScalarGm(const char *name, const void *address, size_t bytes)
 
 } // namespace
 
-Core::Core(Grid &launch, uint32_t block) : grid(launch), index(block), actor(block)
+Core::Core(Grid &launch, uint32_t block, const void *frame) : grid(launch), index(block), actor(block), stackTop(frame)
 {
     std::memset(ub, POISON, sizeof(ub));
     runningCore = this;
@@ -51,7 +53,12 @@ Core &Core::Current()
 
 void Core::Issue(pipe_t pipe, std::function<void()> work)
 {
-    Progress();
+    if (pipe == PIPE_MTE3) {
+        Progress();
+    } else if (!dmaPolls.IsPolling()) {
+        actor.Resume();
+    }
+    flushes.NewTurn();
     pipes.Issue(pipe, std::move(work));
     Step();
 }
@@ -59,6 +66,9 @@ void Core::Issue(pipe_t pipe, std::function<void()> work)
 void Core::Step()
 {
     if (pipes.Tick()) {
+        if (dmaPolls.HasLeftLoop()) {
+            Progress();
+        }
         AdvanceFabric();
         std::this_thread::yield();
     }
@@ -74,8 +84,45 @@ void Core::AdvanceFabric()
 void Core::Progress()
 {
     actor.Resume();
-    ++flushes.turn;
-    flushes.repeats = 0;
+    flushes.NewTurn();
+    dmaPolls.Reset();
+}
+
+bool Core::Pause(uint32_t looks)
+{
+    // What it waits for may be the answer to a flag that is still in its own queue.
+    pipes.RunAll();
+    AdvanceFabric();
+    return actor.Pause(looks);
+}
+
+void Core::GainFromPoll()
+{
+    pipes.FollowPublished();
+    Clock landed{};
+    landed[PIPE_S] = flushes.scalarMark;
+    landed[PIPE_MTE3] = pipes.Done(PIPE_MTE3);
+    races.NoticePoll(landed);
+}
+
+void Core::NoticeWait()
+{
+    if (markedPoll != 0) {
+        GainFromPoll();
+        if (pipes.Before(PIPE_S, PIPE_MTE2) >= markedPoll) {
+            markedPoll = 0;
+        }
+    }
+}
+
+void Core::NoticeRead()
+{
+    const DmaPolls::Verdict verdict = dmaPolls.NoticeRead(ub);
+    if (verdict == DmaPolls::Verdict::WORKS) {
+        actor.Resume();
+    } else if (verdict == DmaPolls::Verdict::POLLS && Pause(dmaPolls.Looks())) {
+        world.Hang("polls " + DescribeGm(dmaPolls.LastSource()) + " by DMA");
+    }
 }
 
 uint8_t *Core::Locate(const char *name, const char *role, UbSpan span, uint64_t bytes, uint64_t alignment)
@@ -91,25 +138,24 @@ uint8_t *Core::Locate(const char *name, const char *role, UbSpan span, uint64_t 
     return ub + span.begin;
 }
 
-uint8_t *Core::Operand(const char *name, const char *role, pipe_t pipe, UbSpan span, uint64_t bytes)
+uint8_t *Core::Operand(const char *name, const char *role, Use use, UbSpan span, uint64_t bytes)
 {
     uint8_t *address = Locate(name, role, span, bytes, BLOCK_BYTES);
-    RequireScalarStoresDone(name, role, pipe, span.begin, bytes);
+    Touch(name, PIPE_V, use, address, bytes);
     return address;
 }
 
-void Core::RequireScalarStoresDone(const char *name, const char *role, pipe_t pipe, uint64_t begin, uint64_t bytes)
+void Core::Touch(const char *name, pipe_t pipe, Use use, const void *address, uint64_t bytes)
 {
-    if (pipes.FollowsAllScalarStores(pipe)) {
+    if (bytes == 0) {
         return;
     }
-    const uint64_t ordered = pipes.ScalarStoresBefore(pipe);
-    for (auto at = scalarStores.lower_bound(begin); at != scalarStores.end() && at->first < begin + bytes; ++at) {
-        if (at->second > ordered) {
-            Refuse("%s: %s holds a scalar store, at UB offset %" PRIu64 ", that no S_%s event orders before it", name,
-                role, at->first, PIPE_NAMES[pipe]);
-        }
-    }
+    const uint64_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(ub);
+    const bool inUb = offset < UB_BYTES;
+    const uint64_t begin = inUb ? offset : reinterpret_cast<uintptr_t>(address);
+    const Footprint access{name, pipe, use, inUb, begin, begin + bytes};
+    races.Check(access, call, pipes);
+    dmaPolls.NoticeAccess(access);
 }
 
 void Core::RequireNoShift(const char *name, UbSpan dst, size_t dstSize, UbSpan src, size_t srcSize, size_t count)
@@ -172,19 +218,28 @@ uint64_t UbAddress(UbSpan span)
     return reinterpret_cast<uintptr_t>(Core::Current().ub) + span.begin;
 }
 
+void BeginCall(CallSite site)
+{
+    Core &core = Core::Current();
+    core.call.site = site;
+    core.call.Walk(__builtin_frame_address(0), core.stackTop);
+}
+
 void ReadUb(UbSpan span, void *value, size_t bytes)
 {
-    std::memcpy(value, Core::Current().Locate("GetValue", "the element", span, bytes, bytes), bytes);
+    Core &core = Core::Current();
+    const uint8_t *element = core.Locate("GetValue", "the element", span, bytes, bytes);
+    core.Touch("GetValue", PIPE_S, Use::READ, element, bytes);
+    std::memcpy(value, element, bytes);
+    core.NoticeRead();
 }
 
 void WriteUb(UbSpan span, const void *value, size_t bytes)
 {
     Core &core = Core::Current();
-    std::memcpy(core.Locate("SetValue", "the element", span, bytes, bytes), value, bytes);
-    const uint64_t store = core.pipes.CountScalarStore();
-    for (size_t byte = 0; byte < bytes; ++byte) {
-        core.scalarStores[span.begin + byte] = store;
-    }
+    uint8_t *element = core.Locate("SetValue", "the element", span, bytes, bytes);
+    core.Touch("SetValue", PIPE_S, Use::WRITE, element, bytes);
+    std::memcpy(element, value, bytes);
 }
 
 void ReadGm(const void *address, void *value, size_t bytes)
@@ -192,20 +247,22 @@ void ReadGm(const void *address, void *value, size_t bytes)
     Core &core = Core::Current();
     core.Step();
     RequireScalarGm("GetValue", address, bytes);
+    core.Touch("GetValue", PIPE_S, Use::READ, address, bytes);
     core.fabric.DeliverRange(address, bytes);
     std::atomic_thread_fence(std::memory_order_acquire);
-    CopyWords(value, address, bytes);
+    LocksOf(address).Copy(address, value, address, bytes);
 }
 
 void WriteGm(void *address, const void *value, size_t bytes)
 {
     Core &core = Core::Current();
     RequireScalarGm("SetValue", address, bytes);
+    core.Touch("SetValue", PIPE_S, Use::WRITE, address, bytes);
     core.fabric.DeliverRange(address, bytes);
     if (std::memcmp(address, value, bytes) != 0) {
         core.Progress();
     }
-    CopyWords(address, value, bytes);
+    LocksOf(address).Copy(address, address, value, bytes);
 }
 
 } // namespace ascgen_cpu

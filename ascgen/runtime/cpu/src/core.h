@@ -1,19 +1,19 @@
 // The state of one core while it runs one block of a kernel.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <unordered_map>
 
 #include "ascgen_cpu/tensor.h"
 #include "chips.h"
+#include "dma_polls.h"
 #include "fabric.h"
 #include "pipes.h"
+#include "races.h"
 #include "waiting.h"
 
 namespace ascgen_cpu {
 
-constexpr uint64_t UB_BYTES = 192 * 1024;
 constexpr uint64_t BLOCK_BYTES = 32;
 constexpr uint64_t REPEAT_BYTES = 256;
 constexpr int EVENT_IDS = 8;
@@ -42,13 +42,21 @@ struct Flushes {
         uint64_t turn; // the last in which it was flushed
     };
     std::unordered_map<uintptr_t, Line> lines;
-    uint64_t turn = 0;    // a new one starts after progress or a pause
-    uint32_t repeats = 0; // flushes in this turn of a line that it had flushed already
+    uint64_t turn = 0;       // a new one starts after progress or a pause
+    uint32_t repeats = 0;    // flushes in this turn of a line that it had flushed already
+    uint64_t scalarMark = 0; // the clock of S at the last flush
+
+    void NewTurn()
+    {
+        ++turn;
+        repeats = 0;
+    }
 };
 
 class Core {
 public:
-    Core(Grid &launch, uint32_t block);
+    // `frame` lies above the kernel's part of the stack.
+    Core(Grid &launch, uint32_t block, const void *frame);
     ~Core();
     Core(const Core &) = delete;
     Core &operator=(const Core &) = delete;
@@ -67,9 +75,22 @@ public:
     // The address of `bytes` in a tensor, which must start on a multiple of `alignment`.
     uint8_t *Locate(const char *name, const char *role, UbSpan span, uint64_t bytes, uint64_t alignment);
 
-    // The same for an operand of `pipe`, which must also be ordered after S's stores to it.
-    uint8_t *Operand(const char *name, const char *role, pipe_t pipe, UbSpan span, uint64_t bytes);
-    void RequireScalarStoresDone(const char *name, const char *role, pipe_t pipe, uint64_t begin, uint64_t bytes);
+    // The same for an operand of V, which it touches too.
+    uint8_t *Operand(const char *name, const char *role, Use use, UbSpan span, uint64_t bytes);
+
+    // Declares an access to UB or GM by the operation that `pipe` gets next. A race ends the rank.
+    void Touch(const char *name, pipe_t pipe, Use use, const void *address, uint64_t bytes);
+
+    // What a poll has seen may be the answer to any store that has left this core. The clocks of other cores are not
+    // known here, so later work counts as ordered after what those stores have published.
+    void GainFromPoll();
+
+    // S has waited for a pipe, or has read what one has left.
+    void NoticeWait();
+    void NoticeRead();
+
+    // Sleeps in a loop of polls. True means that all ranks hang, and this core is to say so.
+    bool Pause(uint32_t looks);
 
     // Refuses operands of V that overlap other than in place.
     static void RequireNoShift(const char *name, UbSpan dst, size_t dstSize, UbSpan src, size_t srcSize, size_t count);
@@ -81,6 +102,13 @@ public:
     Fabric fabric;
     Events events[PIPES][PIPES];
     Flushes flushes;
+    DmaPolls dmaPolls;
+    RaceDetector races;
+
+    const void *const stackTop;
+    CallStack call; // that is being made
+    bool marksPolls = false;
+    uint64_t markedPoll = 0; // on the clock of MTE2, the last one; zero once S has waited for it
 
     AscendC::TPipe *tpipe = nullptr;
     uint64_t ubReserved = 0;
@@ -90,9 +118,6 @@ public:
     std::optional<DType> atomicAdd;
     std::optional<float> deqScale;
     uint64_t keptByGatherMask = 0x7F7F7F7F; // a register that V writes, and S reads
-
-    // S runs at once, so no order of the queues could show that one of its stores lacks an event.
-    std::map<uint64_t, uint64_t> scalarStores; // by UB offset, the number of the last store to that byte
 
     alignas(BLOCK_BYTES) uint8_t ub[UB_BYTES];
 };

@@ -27,9 +27,9 @@ std::string Locate(const std::string &cause)
     return Format("rank %d, %s: %s", CurrentRank(), place.c_str(), cause.c_str());
 }
 
-void Print(const std::string &line)
+void Print(const std::string &line, const std::string &details = "")
 {
-    std::fprintf(stderr, "ascgen-cpu: %s\n", line.c_str());
+    std::fprintf(stderr, "ascgen-cpu: %s\n%s", line.c_str(), details.c_str());
 }
 
 } // namespace
@@ -48,7 +48,7 @@ void Warn(const std::string &cause)
     Print(Locate(cause));
 }
 
-void Fail(Status status, const std::string &cause)
+void Fail(Status status, const std::string &cause, const std::string &details)
 {
     // Cores tend to meet the same fault together. The first speaks for them all.
     static std::atomic<bool> failing{false};
@@ -58,7 +58,7 @@ void Fail(Status status, const std::string &cause)
         }
     }
     const std::string line = Locate(cause);
-    Print(line);
+    Print(line, details);
     world.Announce(status == Status::PEER ? cause : "stopped by " + line);
     std::fflush(stdout);
     // Other threads are still running, so no destructor may.

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "devices.h"
+#include "granules.h"
 
 namespace ascgen_cpu {
 
@@ -14,7 +15,9 @@ struct ExportState {
     int device;
     std::atomic<bool> destroyed;
     std::atomic<bool> peerAccess[MAX_DEVICES]; // from the owner's device to each other
+    GranuleLocks locks;
 };
+static_assert(sizeof(ExportState) <= 4096);
 
 // Brings peerAccess up to date in all exports of this process.
 void PublishPeerAccess();

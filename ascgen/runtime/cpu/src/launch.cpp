@@ -50,7 +50,7 @@ void RunGrid(const char *name, int64_t blocks, void (*body)(void *), void *conte
     const auto work = [&](uint32_t block) {
         AdoptDevice(device);
         for (; block < grid.blocks; block = nextBlock++) {
-            const auto core = std::make_unique<Core>(grid, block);
+            const auto core = std::make_unique<Core>(grid, block, __builtin_frame_address(0));
             body(context);
             EndBlock(*core);
         }

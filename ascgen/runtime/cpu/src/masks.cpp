@@ -3,6 +3,7 @@
 
 #include <cinttypes>
 #include <cstring>
+#include <vector>
 
 #include "ascgen_cpu/sync.h"
 #include "core.h"
@@ -32,7 +33,7 @@ void RequireApart(const char *name, UbSpan dst, uint64_t dstBytes, UbSpan src, u
 // An operand of V that may share no byte with dst.
 const uint8_t *Beside(const char *name, const char *role, UbSpan dst, uint64_t dstBytes, UbSpan src, uint64_t bytes)
 {
-    const uint8_t *address = Core::Current().Operand(name, role, PIPE_V, src, bytes);
+    const uint8_t *address = Core::Current().Operand(name, role, Use::READ, src, bytes);
     RequireApart(name, dst, dstBytes, src, bytes);
     return address;
 }
@@ -65,7 +66,7 @@ void MakeMask(DType type, UbSpan dst, UbSpan a, SpanOrScalar b, AscendC::CMPMODE
     if (!IsReal(type) && mode != AscendC::CMPMODE::EQ) {
         Refuse("%s: int32_t has only CMPMODE::EQ", name);
     }
-    uint8_t *out = core.Operand(name, "dst", PIPE_V, dst, count / 8);
+    uint8_t *out = core.Operand(name, "dst", Use::WRITE, dst, count / 8);
     const uint8_t *first = Beside(name, "src0", dst, count / 8, a, count * size);
     const uint8_t *second = b.isSpan ? Beside(name, "src1", dst, count / 8, b.span, count * size) : nullptr;
     core.Issue(PIPE_V, [=] {
@@ -87,12 +88,13 @@ void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, A
     const size_t size = SizeOf(type);
     const auto source = [&](const char *role, UbSpan span) {
         Core::RequireNoShift("Select", dst, size, span, size, count);
-        return core.Operand("Select", role, PIPE_V, span, count * size);
+        return core.Operand("Select", role, Use::READ, span, count * size);
     };
-    uint8_t *out = core.Operand("Select", "dst", PIPE_V, dst, count * size);
+    uint8_t *out = core.Operand("Select", "dst", Use::WRITE, dst, count * size);
     const uint8_t *bits = Beside("Select", "selMask", dst, count * size, mask, RoundUp(count, 8) / 8);
     const uint8_t *first = source("src0", a);
     const uint8_t *second = b.isSpan ? source("src1", b.span) : nullptr;
+    // The library puts barriers after its use of these bytes, so two calls do not race for them.
     uint8_t *temp = core.ub + SELECT_TEMP_AT;
     core.Issue(PIPE_V, [=] {
         std::memset(temp, POISON, SELECT_TEMP_BYTES);
@@ -109,18 +111,23 @@ void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, 
     if (count * size / REPEAT_BYTES > UINT8_MAX) {
         Refuse("Gather: %" PRIu32 " elements are more than 255 repeats, which the library would wrap", count);
     }
-    uint8_t *out = core.Operand("Gather", "dst", PIPE_V, dst, count * size);
-    const uint8_t *table = core.Operand("Gather", "srcOffset", PIPE_V, offsets, count * sizeof(uint32_t));
-    const uint8_t *in = core.Operand("Gather", "src", PIPE_V, src, 0);
-    // What it reads is known only once V has made the offsets.
+    uint8_t *out = core.Operand("Gather", "dst", Use::WRITE, dst, count * size);
+    const uint8_t *table = core.Operand("Gather", "srcOffset", Use::READ, offsets, count * sizeof(uint32_t));
+    const uint8_t *in = core.Locate("Gather", "src", src, 0, BLOCK_BYTES);
+    // The offsets say what it reads, so the work that makes them cannot be put off.
+    core.pipes.RunBefore(PIPE_V);
+    std::vector<uint64_t> places(count);
+    for (size_t i = 0; i < count; ++i) {
+        const uint64_t at = places[i] = base + LoadWhole(DType::U32, table + i * sizeof(uint32_t));
+        if (at % size != 0 || src.begin + at + size > src.end) {
+            Refuse("Gather: offset %zu is %" PRIu64 ", which is not that of an element of src", i, at);
+        }
+        RequireApart("Gather", dst, count * size, {src.begin + at, src.end}, size);
+        core.Touch("Gather", PIPE_V, Use::READ, in + at, size);
+    }
     core.Issue(PIPE_V, [=] {
         for (size_t i = 0; i < count; ++i) {
-            const uint64_t at = base + LoadWhole(DType::U32, table + i * sizeof(uint32_t));
-            if (at % size != 0 || src.begin + at + size > src.end) {
-                Refuse("Gather: offset %zu is %" PRIu64 ", which is not that of an element of src", i, at);
-            }
-            RequireApart("Gather", dst, count * size, {src.begin + at, src.end}, size);
-            std::memcpy(out + i * size, in + at, size);
+            std::memcpy(out + i * size, in + places[i], size);
         }
     });
 }
@@ -133,7 +140,7 @@ void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, ui
         Refuse("GatherMask: the CPU build has only one dense repeat of 1 or more elements, in counter mode");
     }
     const uint64_t bytes = count * size;
-    uint8_t *out = core.Operand("GatherMask", "dst", PIPE_V, dst, bytes);
+    uint8_t *out = core.Operand("GatherMask", "dst", Use::WRITE, dst, bytes);
     const uint8_t *in = Beside("GatherMask", "src0", dst, bytes, src, bytes);
     const uint8_t *bits = Beside("GatherMask", "src1Pattern", dst, bytes, mask, RoundUp(count, 8) / 8);
     uint64_t &kept = core.keptByGatherMask;
@@ -152,5 +159,8 @@ void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, ui
 
 int64_t AscendC::GetGatherMaskRemainCount()
 {
-    return static_cast<int64_t>(ascgen_cpu::Core::Current().keptByGatherMask);
+    ascgen_cpu::Core &core = ascgen_cpu::Core::Current();
+    const uint64_t kept = core.keptByGatherMask;
+    core.NoticeRead();
+    return static_cast<int64_t>(kept);
 }

@@ -165,6 +165,15 @@ void CopyWords(void *dst, const void *src, uint64_t bytes)
     }
 }
 
+uint64_t Digest(const void *address, uint64_t bytes)
+{
+    uint64_t digest = 0;
+    for (uint64_t i = 0; i < bytes / sizeof(uint64_t); ++i) {
+        digest = Mix(digest, __atomic_load_n(static_cast<const uint64_t *>(address) + i, __ATOMIC_RELAXED));
+    }
+    return digest;
+}
+
 void FillGm(void *address, int value, uint64_t bytes)
 {
     if (value != 0) {

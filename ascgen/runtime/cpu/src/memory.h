@@ -42,6 +42,15 @@ std::string DescribeGm(const void *address);
 // is polling, and memcpy is free to store a byte twice.
 void CopyWords(void *dst, const void *src, uint64_t bytes);
 
+constexpr uint64_t Mix(uint64_t digest, uint64_t word)
+{
+    digest = (digest ^ word) * 0x9E3779B97F4A7C15;
+    return digest ^ digest >> 32;
+}
+
+// Of whole, aligned words of 8 bytes.
+uint64_t Digest(const void *address, uint64_t bytes);
+
 // A memset that leaves memory sparse when it zeroes.
 void FillGm(void *address, int value, uint64_t bytes);
 

@@ -13,16 +13,23 @@ constexpr uint64_t PATIENCE = 4096;
 
 } // namespace
 
+void Join(Clock &clock, const Clock &other)
+{
+    for (int pipe = 0; pipe < PIPES; ++pipe) {
+        clock[pipe] = std::max(clock[pipe], other[pipe]);
+    }
+}
+
 void Pipes::Issue(pipe_t pipe, std::function<void()> work)
 {
     queues_[pipe].push_back({std::move(work), follows_[pipe], serial_++});
     ++issued_[pipe];
 }
 
-uint64_t Pipes::ScalarStoresBefore(pipe_t pipe) const
+uint64_t Pipes::Settled(pipe_t earlier) const
 {
-    // What S has waited for holds for all that it issues later.
-    return std::max(follows_[pipe][PIPE_S], follows_[PIPE_S][PIPE_S]);
+    return std::min({Before(PIPE_S, earlier), Before(PIPE_V, earlier), Before(PIPE_MTE2, earlier),
+        Before(PIPE_MTE3, earlier)});
 }
 
 uint64_t Pipes::Ordered(pipe_t pipe) const
@@ -34,8 +41,11 @@ uint64_t Pipes::Ordered(pipe_t pipe) const
     return ordered;
 }
 
-Clock Pipes::Mark(pipe_t pipe) const
+Clock Pipes::Mark(pipe_t pipe)
 {
+    if (pipe == PIPE_S) {
+        ++issued_[PIPE_S];
+    }
     Clock mark = follows_[pipe];
     mark[pipe] = issued_[pipe];
     return mark;
@@ -43,9 +53,7 @@ Clock Pipes::Mark(pipe_t pipe) const
 
 void Pipes::Follow(pipe_t pipe, const Clock &mark)
 {
-    for (int other = 0; other < PIPES; ++other) {
-        follows_[pipe][other] = std::max(follows_[pipe][other], mark[other]);
-    }
+    Join(follows_[pipe], mark);
     if (pipe == PIPE_S) {
         Run(mark);
     }
@@ -105,6 +113,9 @@ void Pipes::Run(const Clock &goal)
             std::atomic_thread_fence(std::memory_order_acq_rel);
             operation->work();
             std::atomic_thread_fence(std::memory_order_acq_rel);
+            if (sweeps.back().pipe == PIPE_MTE3) {
+                Join(published_, operation->after);
+            }
             --sweeps.back().next;
         } else {
             return;

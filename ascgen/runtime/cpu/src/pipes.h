@@ -4,6 +4,7 @@
 // it. A missing event or barrier thus reverses the two operations that it should have ordered.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <deque>
@@ -16,29 +17,44 @@ namespace ascgen_cpu {
 constexpr int PIPES = PIPE_ALL;
 constexpr const char *PIPE_NAMES[PIPES] = {"S", "V", "MTE2", "MTE3"};
 
-// How many operations of each pipe come before some point. For S, which runs at once, it counts stores to UB.
+// How many operations of each pipe come before some point. S runs at once, so all its accesses between two marks
+// count as one operation.
 using Clock = std::array<uint64_t, PIPES>;
+
+// Raises `clock` to cover `other` too.
+void Join(Clock &clock, const Clock &other);
 
 class Pipes {
 public:
     void Issue(pipe_t pipe, std::function<void()> work);
 
-    // Returns the number of the store, from 1.
-    uint64_t CountScalarStore() { return ++issued_[PIPE_S]; }
+    // How many operations of `earlier` are ordered before what `pipe` issues next.
+    uint64_t Before(pipe_t pipe, pipe_t earlier) const
+    {
+        // What S has waited for holds for all that it issues later.
+        const bool scalar = pipe == PIPE_S && earlier == PIPE_S;
+        return scalar ? UINT64_MAX : std::max(follows_[pipe][earlier], follows_[PIPE_S][earlier]);
+    }
 
-    // How many of S's stores are ordered before what `pipe` issues next.
-    uint64_t ScalarStoresBefore(pipe_t pipe) const;
-    bool FollowsAllScalarStores(pipe_t pipe) const { return ScalarStoresBefore(pipe) == issued_[PIPE_S]; }
+    // How many are ordered before what any pipe issues next.
+    uint64_t Settled(pipe_t earlier) const;
 
     // How many operations `pipe` has been given, and how many of those an event or a barrier orders before something.
     uint64_t Issued(pipe_t pipe) const { return issued_[pipe]; }
     uint64_t Ordered(pipe_t pipe) const;
+    uint64_t Done(pipe_t pipe) const { return done_[pipe]; }
 
     // What an event carries when `pipe` sets it now.
-    Clock Mark(pipe_t pipe) const;
+    Clock Mark(pipe_t pipe);
 
     // Orders all later work of `pipe` after `mark`.
     void Follow(pipe_t pipe, const Clock &mark);
+
+    // Orders all later work after what is ordered before the stores that have run. Another core may have seen those.
+    void FollowPublished() { Follow(PIPE_S, published_); }
+
+    // Runs what is ordered before the next operation of `pipe`.
+    void RunBefore(pipe_t pipe) { Run(follows_[pipe]); }
 
     // Runs everything, as time would. Unlike a barrier, it orders nothing.
     void RunAll() { Run(issued_); }
@@ -61,6 +77,7 @@ private:
     Clock issued_{};
     Clock done_{};
     Clock follows_[PIPES] = {};
+    Clock published_{};
     Clock old_{};
     uint64_t serial_ = 0;
     uint64_t ticks_ = 0;

@@ -59,8 +59,12 @@ void WaitEvent(HardEvent event, int32_t id)
     if (!flag) {
         RefuseEvent("WaitFlag", event, id, "a wait with no set before it");
     }
-    Core::Current().pipes.Follow(Destination(event), *flag);
+    Core &core = Core::Current();
+    core.pipes.Follow(Destination(event), *flag);
     flag.reset();
+    if (Destination(event) == PIPE_S) {
+        core.NoticeWait();
+    }
 }
 
 AscendC::TEventID FetchEvent(HardEvent event)
@@ -94,8 +98,10 @@ void OrderPipe(pipe_t pipe)
     Pipes &pipes = Core::Current().pipes;
     if (pipe == PIPE_ALL) {
         pipes.RunAll();
-        pipes.Follow(PIPE_S, pipes.Mark(PIPE_S));
-        pipes.Follow(PIPE_S, pipes.Mark(PIPE_MTE3));
+        for (const pipe_t each : {PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
+            pipes.Follow(PIPE_S, pipes.Mark(each));
+        }
+        Core::Current().NoticeWait();
     } else {
         pipes.Follow(pipe, pipes.Mark(pipe));
     }

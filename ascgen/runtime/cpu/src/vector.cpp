@@ -52,7 +52,7 @@ const uint8_t *VectorSource(Core &core, const char *name, const char *role, DTyp
     int32_t count)
 {
     const size_t size = SizeOf(type);
-    const uint8_t *address = core.Operand(name, role, PIPE_V, src, count * size);
+    const uint8_t *address = core.Operand(name, role, Use::READ, src, count * size);
     Core::RequireNoShift(name, dst, size, src, size, count);
     return address;
 }
@@ -115,7 +115,7 @@ void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpa
 {
     Core &core = Core::Current();
     if (HasElements(name, count)) {
-        uint8_t *out = core.Operand(name, "dst", PIPE_V, dst, count * SizeOf(type));
+        uint8_t *out = core.Operand(name, "dst", Use::WRITE, dst, count * SizeOf(type));
         const uint8_t *first = VectorSource(core, name, "src0", type, dst, a, count);
         const uint8_t *second = VectorSource(core, name, "src1", type, dst, b, count);
         core.Issue(PIPE_V, [=] { Apply(formula, type, out, first, second, SizeOf(type), count); });
@@ -126,7 +126,7 @@ void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpa
 {
     Core &core = Core::Current();
     if (HasElements(name, count)) {
-        uint8_t *out = core.Operand(name, "dst", PIPE_V, dst, count * SizeOf(type));
+        uint8_t *out = core.Operand(name, "dst", Use::WRITE, dst, count * SizeOf(type));
         const uint8_t *first = VectorSource(core, name, "src", type, dst, a, count);
         core.Issue(PIPE_V, [=] { Apply(formula, type, out, first, b.bytes, 0, count); });
     }
@@ -137,8 +137,8 @@ void AddScaled(DType to, UbSpan dst, DType from, UbSpan src, Scalar scale, int32
 {
     Core &core = Core::Current();
     if (HasElements("Axpy", count)) {
-        uint8_t *out = core.Operand("Axpy", "dst", PIPE_V, dst, count * SizeOf(to));
-        const uint8_t *in = core.Operand("Axpy", "src", PIPE_V, src, count * SizeOf(from));
+        uint8_t *out = core.Operand("Axpy", "dst", Use::WRITE, dst, count * SizeOf(to));
+        const uint8_t *in = core.Operand("Axpy", "src", Use::READ, src, count * SizeOf(from));
         Core::RequireNoShift("Axpy", dst, SizeOf(to), src, SizeOf(from), count);
         core.Issue(PIPE_V, [=] {
             for (int32_t i = 0; i < count; ++i) {
@@ -156,7 +156,7 @@ void Fill(DType type, UbSpan dst, Scalar value, int32_t count)
     Core &core = Core::Current();
     if (HasElements("Duplicate", count)) {
         const size_t size = SizeOf(type);
-        uint8_t *out = core.Operand("Duplicate", "dst", PIPE_V, dst, count * size);
+        uint8_t *out = core.Operand("Duplicate", "dst", Use::WRITE, dst, count * size);
         core.Issue(PIPE_V, [=] {
             for (int32_t i = 0; i < count; ++i) {
                 std::memcpy(out + i * size, value.bytes, size);
@@ -182,9 +182,9 @@ void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int
     // by reading such a pair from dst.
     const size_t workBytes = sum ? 0 : RoundUp(2 * size * std::max<size_t>(1, bytes / REPEAT_BYTES), BLOCK_BYTES);
     const bool joins = !sum && bytes > REPEAT_BYTES && bytes % REPEAT_BYTES != 0;
-    core.Locate(name, "dst", dst, joins ? 2 * size : size, size);
-    const uint8_t *in = core.Operand(name, "src", PIPE_V, src, bytes);
-    uint8_t *scratch = core.Operand(name, "work", PIPE_V, work, workBytes);
+    uint8_t *out = core.Locate(name, "dst", dst, joins ? 2 * size : size, size);
+    const uint8_t *in = core.Operand(name, "src", Use::READ, src, bytes);
+    uint8_t *scratch = core.Operand(name, "work", Use::WRITE, work, workBytes);
 
     // The wait for V below runs this before `result` goes out of scope.
     Scalar result{};
@@ -194,7 +194,8 @@ void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int
         std::memset(scratch, POISON, workBytes);
     });
     HiddenEvent(AscendC::HardEvent::V_S);
-    WriteUb(dst, result.bytes, size);
+    core.Touch(name, PIPE_S, Use::WRITE, out, size);
+    std::memcpy(out, result.bytes, size);
     HiddenEvent(AscendC::HardEvent::S_V);
     HiddenEvent(AscendC::HardEvent::S_MTE3);
 }

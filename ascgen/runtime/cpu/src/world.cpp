@@ -37,6 +37,9 @@ using namespace std::chrono_literals;
 // A multiple of every page size.
 constexpr uint64_t CONTROL_BYTES = 1 << 20;
 
+// Of granule locks. Beyond this many ranks, heaps share them.
+constexpr int LOCK_SETS = 64;
+
 std::string Describe(const Call &call)
 {
     switch (call.kind) {
@@ -123,6 +126,7 @@ struct World::Control {
     std::atomic<Stage> stages[MAX_RANKS] = {};
     Call calls[2][MAX_RANKS] = {}; // by the barrier's round: a rank is at most one round ahead of a reader
     NoticeBox notice;
+    GranuleLocks locks[LOCK_SETS];
 };
 
 // A thread of its own, so that a rank stops whatever it is doing.
@@ -313,6 +317,11 @@ void World::Together(Collective kind, uint64_t first, uint64_t second)
         }
         Refuse("calls %s while rank %d calls %s", Describe(mine).c_str(), peer, Describe(theirs).c_str());
     }
+}
+
+GranuleLocks &World::LocksOfHeap(int owner)
+{
+    return control_->locks[owner % LOCK_SETS];
 }
 
 void World::Discard(uint8_t *address, uint64_t bytes)

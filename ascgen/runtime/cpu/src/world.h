@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string>
 
+#include "granules.h"
 #include "waiting.h"
 
 namespace ascgen_cpu {
@@ -64,6 +65,8 @@ public:
 
     // Zeroes part of the heaps and gives their pages back.
     void Discard(uint8_t *address, uint64_t bytes);
+
+    GranuleLocks &LocksOfHeap(int owner);
 
     int rank = 0;
     int ranks = 1;

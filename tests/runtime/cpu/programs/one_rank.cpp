@@ -1,6 +1,7 @@
 // one_rank SCENARIO [DROPPED]
 // Runs one scenario on x = 0, 1, 2, ... and a zeroed y, and prints y. DROPPED names a synchronisation to leave out.
 #include <future>
+#include <optional>
 
 #include "../../../../ascgen/runtime/cpu/src/queues.h"
 #include "harness.h"
@@ -68,6 +69,105 @@ struct Scenario {
                 Flush(x.GetPhyAddr(0));
             }
             SyncUnlessDropped<HardEvent::MTE3_S>("MTE3_S");
+        }
+    }
+
+    // Each has two accesses with no sync between them. With the second argument `apart`, they do not conflict.
+    void Unordered()
+    {
+        const bool apart = !Kept("apart");
+        if (Is("padding")) {
+            DataCopyPad(a, x, {1, 4, 0, 0, 0}, {});
+            a.GetValue(apart ? 8 : 7);
+        } else if (Is("gaps")) {
+            DataCopyPad(y, a, {4, 8, 0, 8, 0});
+            DataCopyPad(y[apart ? 2 : 3], a, {4, 8, 0, 8, 0});
+        } else if (Is("adds")) {
+            Duplicate(a, 0, 8);
+            Sync<HardEvent::V_MTE3>();
+            SetAtomicAdd<int32_t>();
+            DataCopy(y, a, 8);
+            if (!apart) {
+                SetAtomicNone();
+            }
+            DataCopy(y, a, 8);
+            SetAtomicNone();
+        } else if (Is("through_gm")) {
+            DataCopy(x, a, 16);
+            DataCopy(b, x[apart ? 16 : 15], 8);
+        } else if (Is("scalar_gm")) {
+            x.SetValue(apart ? 8 : 5, 1);
+            Flush(x.GetPhyAddr(0));
+            DataCopy(a, x, 8);
+        } else if (Is("scalar_read")) {
+            for (uint32_t i = apart ? 16 : 0; i < 24; ++i) {
+                a.GetValue(i);
+            }
+            Duplicate(a[8], 0, 8);
+        } else if (Is("gathered")) {
+            const auto offsets = ub.Third<uint32_t>(2);
+            Duplicate(offsets, apart ? 28U : 36U, 8);
+            PipeBarrier<PIPE_V>();
+            Gather(b, a, offsets, 0, 8);
+            DataCopy(a[8], x, 8);
+        } else if (Is("partly_rewritten")) {
+            Duplicate(a, 0, 24);
+            SetFlag<HardEvent::V_S>(0);
+            PipeBarrier<PIPE_V>();
+            Duplicate(a[8], 1, 8);
+            WaitFlag<HardEvent::V_S>(0);
+            a.GetValue(7);
+            a.GetValue(apart ? 16 : 15);
+        } else if (Is("long_ago")) {
+            DataCopy(a, x, 8);
+            for (uint32_t row = 1; row < 2000; ++row) {
+                DataCopy(a[8 * row], x, 8);
+            }
+            Adds(b, a[apart ? 16000 : 0], 1, 8);
+        } else if (Is("cleared_flag")) {
+            const ascgen_cpu::Polling polling;
+            DataCopy(b, x, 8);
+            DataCopy(x[apart ? 8 : 0], a, 8);
+        } else if (Is("own_flag")) {
+            Duplicate(a, 0, 8);
+            Sync<HardEvent::V_MTE3>();
+            DataCopy(x, a, 8);
+            std::optional<ascgen_cpu::Polling> polling;
+            if (apart) {
+                polling.emplace();
+            }
+            DataCopy(b, x, 8);
+        }
+    }
+
+    // Loops of loads. Only the first kind can never end.
+    void Reloads()
+    {
+        const auto load = [&](int32_t start) {
+            DataCopy(a, x[start], 8);
+            Sync<HardEvent::MTE2_S>();
+            const int32_t first = a.GetValue(0);
+            Sync<HardEvent::S_MTE2>();
+            return first;
+        };
+        if (Is("lone_dma_poll")) {
+            const ascgen_cpu::Polling polling;
+            while (load(0) + load(8) + load(24) != 0) {
+            }
+        } else if (Is("long_work")) {
+            // More rounds than a hang takes. Only what it leaves in UB tells this loop from a poll.
+            const ascgen_cpu::Polling polling;
+            b.SetValue(0, 0);
+            for (int i = 0; i < 300000; ++i) {
+                b.SetValue(0, b.GetValue(0) + load(2));
+            }
+            y.SetValue(0, b.GetValue(0));
+        } else if (Is("many_loads")) {
+            int32_t total = 0;
+            for (int i = 0; i < 300000; ++i) {
+                total += load(3);
+            }
+            y.SetValue(0, total);
         }
     }
 
@@ -202,6 +302,8 @@ struct Scenario {
         } else if (Is("lone_poll")) {
             WaitUntil(y.GetPhyAddr(2), 1);
         }
+        Unordered();
+        Reloads();
         Copies();
         BadOperands();
         BadState();

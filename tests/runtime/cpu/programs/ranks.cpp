@@ -98,11 +98,94 @@ void SendThenMeet(GM_ADDR window)
     DataSyncBarrier<MemDsbT::DDR>();
 }
 
+// Each core sends a row to its like on the next rank, over and over, and polls its own by DMA. No row may be torn.
+void PollRows(GM_ADDR window)
+{
+    constexpr int32_t WORDS = 128, TURNS = 40;
+    const int rank = aclshmem_my_pe(), ranks = aclshmem_n_pes();
+    const auto inbox = [&](int owner) {
+        const uintptr_t start = reinterpret_cast<uintptr_t>(Slot(window, INBOX, 0, owner));
+        return Global<int32_t>(reinterpret_cast<void *>((start + 511) / 512 * 512))[GetBlockIdx() * WORDS];
+    };
+    Ub ub;
+    const LocalTensor<int32_t> sent = ub.Third<int32_t>(0), got = ub.Third<int32_t>(1);
+    const auto await = [&](int32_t turn) {
+        for (int32_t seen = -1; seen < turn;) {
+            DataCopy(got, inbox(rank), WORDS);
+            Sync<HardEvent::MTE2_S>();
+            seen = got.GetValue(0);
+            EXPECT(got.GetValue(WORDS / 2) == seen && got.GetValue(WORDS - 1) == seen);
+            Sync<HardEvent::S_MTE2>();
+        }
+    };
+    for (int32_t turn = 1; turn <= TURNS; ++turn) {
+        Duplicate(sent, turn, WORDS);
+        Sync<HardEvent::V_MTE3>();
+        // Nothing waits for this store, so it leaves only because the core starts to poll.
+        DataCopy(inbox((rank + 1) % ranks), sent, WORDS);
+        await(turn);
+        PipeBarrier<PIPE_ALL>();
+    }
+    DataSyncBarrier<MemDsbT::DDR>();
+}
+
+// Core 0 rewrites a granule of the next rank as fast as it can, while the other cores load their own rank's.
+void RewriteGranule(GM_ADDR window)
+{
+    constexpr int32_t WORDS = 128, TURNS = 20000;
+    const int rank = aclshmem_my_pe();
+    const int owner = GetBlockIdx() == 0 ? (rank + 1) % aclshmem_n_pes() : rank;
+    const uintptr_t start = reinterpret_cast<uintptr_t>(Slot(window, INBOX, 0, owner));
+    const auto granule = Global<int32_t>(reinterpret_cast<void *>((start + 511) / 512 * 512));
+    Ub ub;
+    const LocalTensor<int32_t> row = ub.Third<int32_t>(0);
+    for (int32_t turn = 0; turn < TURNS;) {
+        if (GetBlockIdx() == 0) {
+            Duplicate(row, ++turn, WORDS);
+            Sync<HardEvent::V_MTE3>();
+            DataCopy(granule, row, WORDS);
+        } else {
+            DataCopy(row, granule, WORDS);
+            Sync<HardEvent::MTE2_S>();
+            turn = row.GetValue(0);
+            EXPECT(row.GetValue(WORDS - 1) == turn);
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+    DataSyncBarrier<MemDsbT::DDR>();
+}
+
+// The answer to a flag shows that the stores before that flag are over, so their source is free with no event.
+void ReuseAfterAnswer(GM_ADDR window)
+{
+    const int rank = aclshmem_my_pe(), other = 1 - rank;
+    Ub ub;
+    const LocalTensor<int32_t> row = ub.Third<int32_t>(0), flag = ub.Third<int32_t>(1);
+    Duplicate(row, 7, 8);
+    Duplicate(flag, 1, 8);
+    Sync<HardEvent::V_MTE3>();
+    DataCopy(Global<int32_t>(Slot(window, INBOX, 0, other)), row, 8);
+    PipeBarrier<PIPE_MTE3>();
+    DataCopy(Global<int32_t>(Slot(window, ARRIVED, 0, other)), flag, 8);
+    WaitUntil(Slot(window, ARRIVED, 0, rank), 1);
+    Signal(Slot(window, TAKEN, 0, other), 1);
+    WaitUntil(Slot(window, TAKEN, 0, rank), 1);
+    Duplicate(Is("answered") ? row : flag, 0, 8);
+    PipeBarrier<PIPE_ALL>();
+    DataSyncBarrier<MemDsbT::DDR>();
+}
+
 void kernel(uint64_t ffts, GM_ADDR window, int64_t epoch)
 {
     util_set_ffts_config(ffts);
     if (Is("ring")) {
         Ring(window, epoch);
+    } else if (Is("polled_rows")) {
+        PollRows(window);
+    } else if (Is("granule")) {
+        RewriteGranule(window);
+    } else if (Is("answered") || Is("flag_reused")) {
+        ReuseAfterAnswer(window);
     } else if (Is("in_flight")) {
         SendThenMeet(window);
     } else {

@@ -49,6 +49,15 @@ void LoadBursts(UbSpan dst, const void *src, const AscendC::DataCopyExtParams &p
 void StoreBursts(void *dst, UbSpan src, const AscendC::DataCopyExtParams &params, size_t size);
 void AddOnStore(DType type);
 
+// While this lives, the core's loads are polls: they may meet an earlier write. An NPU has no counterpart.
+class Polling {
+public:
+    Polling();
+    ~Polling();
+    Polling(const Polling &) = delete;
+    Polling &operator=(const Polling &) = delete;
+};
+
 template <typename T> constexpr size_t MovedSize()
 {
     static_assert(DTYPE<T> != DType::OTHER, "a copy takes 8- to 64-bit integers, half, bfloat16_t or float");
@@ -60,37 +69,45 @@ template <typename T> constexpr size_t MovedSize()
 namespace AscendC {
 
 // The count forms round the length down to 32 bytes without a word, as the device does.
-template <typename T> void DataCopy(const LocalTensor<T> &dst, const GlobalTensor<T> &src, const uint32_t count)
+template <typename T> void DataCopy(const LocalTensor<T> &dst, const GlobalTensor<T> &src, const uint32_t count,
+    ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     LoadBlocks(Access::Span(dst), src.GetPhyAddr(), count, MovedSize<T>());
 }
 
-template <typename T> void DataCopy(const GlobalTensor<T> &dst, const LocalTensor<T> &src, const uint32_t count)
+template <typename T> void DataCopy(const GlobalTensor<T> &dst, const LocalTensor<T> &src, const uint32_t count,
+    ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     StoreBlocks(dst.GetPhyAddr(0), Access::Span(src), count, MovedSize<T>());
 }
 
-template <typename T> void DataCopy(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint32_t count)
+template <typename T> void DataCopy(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint32_t count,
+    ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     MoveBlocks(Access::Span(dst), Access::Span(src), count, MovedSize<T>());
 }
 
 template <typename T>
 void DataCopyPad(const LocalTensor<T> &dst, const GlobalTensor<T> &src, const DataCopyExtParams &params,
-    const DataCopyPadExtParams<T> &pad)
+    const DataCopyPadExtParams<T> &pad, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     const Padding erased(pad.isPad, pad.leftPadding, pad.rightPadding, Erase(pad.paddingValue));
     LoadBursts(Access::Span(dst), src.GetPhyAddr(), params, erased, MovedSize<T>());
 }
 
 template <typename T>
-void DataCopyPad(const GlobalTensor<T> &dst, const LocalTensor<T> &src, const DataCopyExtParams &params)
+void DataCopyPad(const GlobalTensor<T> &dst, const LocalTensor<T> &src, const DataCopyExtParams &params, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     StoreBursts(dst.GetPhyAddr(0), Access::Span(src), params, MovedSize<T>());
 }
 

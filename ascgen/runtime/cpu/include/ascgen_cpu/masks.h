@@ -49,27 +49,30 @@ namespace AscendC {
 
 template <typename T>
 void Compare(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, CMPMODE cmpMode,
-    uint32_t count)
+    uint32_t count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(IS_COMPARABLE<T>, "Compare takes half, float and int32_t");
     MakeMask(DTYPE<T>, Access::Span(dst), Access::Span(src0), {true, Access::Span(src1), {}}, cmpMode, count);
 }
 
 template <typename T>
 void CompareScalar(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const T src1Scalar, CMPMODE cmpMode,
-    uint32_t count)
+    uint32_t count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(IS_COMPARABLE<T>, "CompareScalar takes half, float and int32_t");
     MakeMask(DTYPE<T>, Access::Span(dst), Access::Span(src0), {false, {}, Erase(src1Scalar)}, cmpMode, count);
 }
 
 template <typename T>
 void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, const LocalTensor<T> &src0,
-    const LocalTensor<T> &src1, SELMODE selMode, uint32_t count)
+    const LocalTensor<T> &src1, SELMODE selMode, uint32_t count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(IS_ONE_OF<T, half, float>, "Select takes half and float");
     const SpanOrScalar other{true, Access::Span(src1), {}};
     PickEither(DTYPE<T>, Access::Span(dst), Access::Span(selMask), Access::Span(src0), other, selMode, count);
@@ -77,9 +80,10 @@ void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, cons
 
 template <typename T>
 void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, const LocalTensor<T> &src0, T src1,
-    SELMODE selMode, uint32_t count)
+    SELMODE selMode, uint32_t count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(IS_ONE_OF<T, half, float>, "Select takes half and float");
     const SpanOrScalar other{false, {}, Erase(src1)};
     PickEither(DTYPE<T>, Access::Span(dst), Access::Span(selMask), Access::Span(src0), other, selMode, count);
@@ -87,9 +91,10 @@ void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, cons
 
 template <typename T>
 void Gather(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<uint32_t> &srcOffset,
-    const uint32_t srcBaseAddr, const uint32_t count)
+    const uint32_t srcBaseAddr, const uint32_t count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(IS_GATHERABLE<T>, "Gather takes elements of 16 and 32 bits");
     PickAt(sizeof(T), Access::Span(dst), Access::Span(src), Access::Span(srcOffset), srcBaseAddr, count);
 }
@@ -99,9 +104,11 @@ int64_t GetGatherMaskRemainCount();
 
 template <typename T, typename U>
 void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<U> &src1Pattern,
-    const bool reduceMode, const uint32_t mask, const GatherMaskParams &gatherMaskParams, uint64_t &rsvdCnt)
+    const bool reduceMode, const uint32_t mask, const GatherMaskParams &gatherMaskParams, uint64_t &rsvdCnt,
+    ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(IS_GATHERABLE<T> && IS_ONE_OF<U, uint16_t, uint32_t> && sizeof(T) == sizeof(U),
         "GatherMask takes elements of 16 and 32 bits, and an unsigned pattern of the same width");
     PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,

@@ -1,6 +1,7 @@
 // Views of UB and GM, and the TPipe that hands out UB and event ids.
 #pragma once
 
+#include "call_site.h"
 #include "types.h"
 
 namespace AscendC {
@@ -58,16 +59,18 @@ public:
         return ascgen_cpu::Access::Make<LocalTensor<U>>(span_);
     }
 
-    T GetValue(const uint32_t index) const
+    T GetValue(const uint32_t index, ASCGEN_SITE) const
     {
         T value;
+        ascgen_cpu::BeginCall(site);
         ascgen_cpu::ReadUb(From(index), &value, sizeof(T));
         return value;
     }
 
-    template <typename U> void SetValue(const uint32_t index, const U value) const
+    template <typename U> void SetValue(const uint32_t index, const U value, ASCGEN_SITE) const
     {
         const T element = static_cast<T>(value);
+        ascgen_cpu::BeginCall(site);
         ascgen_cpu::WriteUb(From(index), &element, sizeof(T));
     }
 
@@ -101,14 +104,19 @@ public:
         return view;
     }
 
-    T GetValue(const uint64_t offset) const
+    T GetValue(const uint64_t offset, ASCGEN_SITE) const
     {
         T value;
+        ascgen_cpu::BeginCall(site);
         ascgen_cpu::ReadGm(GetPhyAddr(offset), &value, sizeof(T));
         return value;
     }
 
-    void SetValue(const uint64_t offset, T value) { ascgen_cpu::WriteGm(GetPhyAddr(offset), &value, sizeof(T)); }
+    void SetValue(const uint64_t offset, T value, ASCGEN_SITE)
+    {
+        ascgen_cpu::BeginCall(site);
+        ascgen_cpu::WriteGm(GetPhyAddr(offset), &value, sizeof(T));
+    }
 
     const __gm__ T *GetPhyAddr() const { return address_; }
 

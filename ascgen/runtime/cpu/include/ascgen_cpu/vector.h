@@ -72,26 +72,32 @@ constexpr unsigned CastModes(DType to, DType from)
 
 #define ASCGEN_BINARY(name, ...)                                                                                       \
     template <typename T>                                                                                              \
-    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, const int32_t &count) \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, const int32_t &count, \
+        ASCGEN_SITE)                                                                                                   \
     {                                                                                                                  \
         using namespace ascgen_cpu;                                                                                    \
+        BeginCall(site);                                                                                               \
         ASCGEN_TAKES(name, __VA_ARGS__);                                                                               \
         Map(#name, formula::name, DTYPE<T>, Access::Span(dst), Access::Span(src0), Access::Span(src1), count);         \
     }
 
 #define ASCGEN_WITH_SCALAR(name, binary, ...)                                                                          \
     template <typename T>                                                                                              \
-    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const T &scalarValue, const int32_t &count)        \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const T &scalarValue, const int32_t &count,        \
+        ASCGEN_SITE)                                                                                                   \
     {                                                                                                                  \
         using namespace ascgen_cpu;                                                                                    \
+        BeginCall(site);                                                                                               \
         ASCGEN_TAKES(name, __VA_ARGS__);                                                                               \
         Map(#name, formula::binary, DTYPE<T>, Access::Span(dst), Access::Span(src), Erase(scalarValue), count);        \
     }
 
 #define ASCGEN_UNARY(name, ...)                                                                                        \
-    template <typename T> void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const int32_t &count)        \
+    template <typename T> void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const int32_t &count,        \
+        ASCGEN_SITE)                                                                                                   \
     {                                                                                                                  \
         using namespace ascgen_cpu;                                                                                    \
+        BeginCall(site);                                                                                               \
         ASCGEN_TAKES(name, __VA_ARGS__);                                                                               \
         Map(#name, formula::name, DTYPE<T>, Access::Span(dst), Access::Span(src), Scalar{}, count);                    \
     }
@@ -117,24 +123,28 @@ ASCGEN_UNARY(Reciprocal, half, float)
 ASCGEN_UNARY(Relu, half, float, int32_t)
 
 template <typename T, typename U>
-void Axpy(const LocalTensor<T> &dst, const LocalTensor<U> &src, const U &scalarValue, const int32_t &count)
+void Axpy(const LocalTensor<T> &dst, const LocalTensor<U> &src, const U &scalarValue, const int32_t &count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(IS_ONE_OF<T, half, float> && IS_ONE_OF<U, half, T>, "Axpy adds half to either, or float to float");
     AddScaled(DTYPE<T>, Access::Span(dst), DTYPE<U>, Access::Span(src), Erase(scalarValue), count);
 }
 
-template <typename T> void Duplicate(const LocalTensor<T> &dst, const T &scalarValue, const int32_t &count)
+template <typename T> void Duplicate(const LocalTensor<T> &dst, const T &scalarValue, const int32_t &count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     ASCGEN_TAKES(Duplicate, int16_t, uint16_t, half, bfloat16_t, int32_t, uint32_t, float);
     Fill(DTYPE<T>, Access::Span(dst), Erase(scalarValue), count);
 }
 
 template <typename T, typename U>
-void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode &roundMode, const uint32_t count)
+void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode &roundMode, const uint32_t count,
+    ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     static_assert(CastModes(DTYPE<T>, DTYPE<U>) != 0, "Cast does not convert between these types");
     Convert(DTYPE<T>, Access::Span(dst), DTYPE<U>, Access::Span(src), roundMode, count);
 }
@@ -143,27 +153,31 @@ void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode 
 void SetDeqScale(half scale);
 
 template <typename T>
-void ReduceSum(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count)
+void ReduceSum(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
+    ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     ASCGEN_TAKES(ReduceSum, half, float);
     Reduce(Reduction::SUM, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, false);
 }
 
 template <typename T>
 void ReduceMax(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
-    bool calIndex = false)
+    bool calIndex = false, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     ASCGEN_TAKES(ReduceMax, half, float);
     Reduce(Reduction::MAX, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, calIndex);
 }
 
 template <typename T>
 void ReduceMin(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
-    bool calIndex = false)
+    bool calIndex = false, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
+    BeginCall(site);
     ASCGEN_TAKES(ReduceMin, half, float);
     Reduce(Reduction::MIN, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, calIndex);
 }

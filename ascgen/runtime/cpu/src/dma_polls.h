@@ -1,0 +1,55 @@
+// Tells a loop that polls by DMA from one that works.
+//
+// A round is a load, and then a read of UB by S. A batch of rounds is summed up by the addresses that it used and the
+// bytes that it left in UB. A core that only repeats earlier batches, and stores nothing, is polling. The variables of
+// S are hidden from this, so a long loop that changes nothing else looks the same.
+#pragma once
+
+#include <bitset>
+#include <unordered_set>
+
+#include "chips.h"
+#include "races.h"
+
+namespace ascgen_cpu {
+
+class DmaPolls {
+public:
+    enum class Verdict { NONE, WORKS, POLLS };
+
+    void NoticeAccess(const Footprint &access);
+
+    // `marked` says that the kernel has called the load a poll.
+    void NoticeLoad(const void *source, bool marked);
+
+    // S has read what a pipe left. There is a verdict only at the end of a batch.
+    Verdict NoticeRead(const uint8_t *ub);
+
+    // What the last batch counts for in the vote on a hang.
+    uint32_t Looks() const;
+
+    const void *LastSource() const { return source_; }
+    bool IsPolling() const { return polling_; }
+
+    // Whether it was polling, but has ended no round since the last call.
+    bool HasLeftLoop();
+
+    // The core has made progress.
+    void Reset();
+
+private:
+    static constexpr uint64_t PIECE_BYTES = 512;
+
+    std::unordered_set<uint64_t> batches_; // digests, since the last progress
+    size_t repeats_ = 0;                   // batches in a row that were among those
+    uint64_t addresses_ = 0;               // a digest
+    std::bitset<UB_BYTES / PIECE_BYTES> written_;
+    const void *source_ = nullptr;
+    uint32_t rounds_ = 0;
+    bool loaded_ = false;
+    bool marked_ = false;
+    bool polling_ = false;
+    bool endedRound_ = false;
+};
+
+} // namespace ascgen_cpu
