@@ -50,7 +50,7 @@ def remarks(module: n.Module, ran: Collection[str]) -> Iterator[str]:
         if cause:
             yield f"{names}: other schedules may differ, because of {cause}"
         else:
-            yield f"{names}: each launch that ran holds for every schedule"
+            yield f"{names}: each launch that passed holds for every schedule"
 
 
 def _symmetric(used: Usage) -> set[str]:

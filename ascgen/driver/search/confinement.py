@@ -34,9 +34,8 @@ class Conduct:
 
 
 @contextlib.contextmanager
-def confined(path: str, most_lines: int | None) -> Iterator[Conduct]:
+def confined(conduct: Conduct, path: str, most_lines: int | None) -> Iterator[None]:
     """Raises Endless after `most_lines` of the user's lines. With None, nothing is limited."""
-    conduct = Conduct()
     with contextlib.ExitStack() as stack:
         stack.enter_context(_silenced())
         caught = stack.enter_context(warnings.catch_warnings(record=True))
@@ -47,7 +46,7 @@ def confined(path: str, most_lines: int | None) -> Iterator[Conduct]:
             stack.enter_context(time_limit(path))  # for a loop that catches everything
             stack.enter_context(_memory_limit())
         stack.enter_context(_counting(conduct, most_lines))
-        yield conduct
+        yield
     conduct.casts_nan = bool(caught)
 
 

@@ -24,13 +24,16 @@ _SIGMAS = 6  # how far from its mean a normal distribution is taken to reach
 class EdgeGenerator(np.random.Generator):
     """With no `edges`, it draws what `np.random.default_rng(seed)` draws."""
 
-    def __init__(self, seed: int, edges: Edges) -> None:
-        super().__init__(np.random.PCG64(seed))
-        # NumPy's methods call each other, and must then get plain draws.
-        self._plain: Any = np.random.Generator(self.bit_generator)
-        self._dice = np.random.default_rng([seed, 1])
+    def __init__(self, seed: int | np.random.BitGenerator, edges: Edges = None) -> None:
+        # NumPy's methods call each other, and must then get plain draws. The edges are
+        # chosen from the same stream, so that a saved state gives the same data again.
+        self._plain: Any = np.random.default_rng(seed)
+        super().__init__(self._plain.bit_generator)
         self._edges = edges
         self.drawn = 0  # elements, of the distributions whose edges it knows
+
+    def __reduce__(self) -> Any:
+        return EdgeGenerator, (self.bit_generator, self._edges)
 
     def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         values = self._plain.random(size, dtype, out)
@@ -105,7 +108,7 @@ class EdgeGenerator(np.random.Generator):
     def _kind(self) -> Edges:
         if self._edges != "mixed":
             return self._edges
-        return (None, None, *KINDS[:-1])[self._dice.integers(len(KINDS) + 1)]
+        return (None, None, *KINDS[:-1])[self._plain.integers(len(KINDS) + 1)]
 
     def _in_order(self, count: int, taken: int) -> Any:
         """The first or the last places among `count`, each once. None for a plain draw."""
@@ -130,7 +133,7 @@ class EdgeGenerator(np.random.Generator):
 
     def _shaped(self, values: Any, low: Any, high: Any, reach: Any = None) -> Any:
         """`values` with its edges. `reach` is its range, if that is more than `low` to `high`."""
-        plain, kind, dice = np.asarray(values), self._kind(), self._dice
+        plain, kind, dice = np.asarray(values), self._kind(), self._plain
         self.drawn += plain.size
         # A loop that draws single values until they differ has to end.
         if kind is None or not plain.size or (plain.size == 1 and dice.random() < 0.25):
@@ -167,8 +170,8 @@ class EdgeGenerator(np.random.Generator):
 
     def _some(self, shape: tuple[int, ...]) -> Any:
         """True for about a third of the places, and for at least one."""
-        chosen = np.array(self._dice.random(shape) < 0.3)
-        chosen.flat[self._dice.integers(chosen.size)] = True
+        chosen = np.array(self._plain.random(shape) < 0.3)
+        chosen.flat[self._plain.integers(chosen.size)] = True
         return chosen
 
 

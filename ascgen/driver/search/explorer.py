@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ascgen.driver.running.cases import ROUNDS
 from ascgen.driver.search.judge import Judge, Result
 from ascgen.driver.search.maker import Limits, Made
 from ascgen.driver.search.parameters import learn, predicted_setup
@@ -144,11 +145,14 @@ class Explorer:
             result = self.judge.run(attempt, made, seed, limits)
         except Skip as skip:
             self.tally.skipped[skip.reason] += 1
-            if skip.reason is Reason.TOO_LARGE and len(attempt.calls) <= 3:
+            is_plain = len(attempt.calls) <= ROUNDS and not attempt.edges
+            if skip.reason is Reason.TOO_LARGE and is_plain and limits == self._limits:
                 self._too_large.append(self._sizes(attempt))
             return None
         self.tally.note(attempt, made.launches)
         self.tally.note_sizes(made.launches, keeps_state(self._base))
+        if any(p.is_unlisted_value(attempt.calls[0]) for p in self.judge.parameters):
+            self.tally.kinds.add("other scalars or options")
         self.tally.reached |= result.reached
         return Finding(attempt, made, result, seed)
 

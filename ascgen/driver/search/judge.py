@@ -82,13 +82,15 @@ class Judge:
         if "not-distinct" in codes and (self.data_chooses_index or attempt.edges):
             raise Skip(Reason.REPEATS)
         # A kernel can bound its dims, but not its scalars and inputs.
-        if "int-overflow" in codes and any(
-            not each.sizes and each.is_integer and each.of(call) not in each.listed
+        beyond = [
+            each.of(call) > max(each.listed)
             for call in attempt.variety
             for each in self.parameters
-            if each.function is call.function
-        ):
-            raise Skip(Reason.OVERFLOW)
+            if each.is_integer and each.is_unlisted_value(call)
+        ]
+        is_index = "out-of-bounds" in codes and self.data_chooses_index and any(beyond)
+        if is_index or ("int-overflow" in codes and beyond):
+            raise Skip(Reason.OUT_OF_RANGE)
 
     def _weighed(self, attempt: Try, made: Made, found: Found) -> Found:
         """A warning in place of an error, where the kernel may be meant for other uses only."""

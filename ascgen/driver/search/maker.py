@@ -14,7 +14,7 @@ from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import run_again
 from ascgen.driver.running import cases
 from ascgen.driver.running.cases import Trial
-from ascgen.driver.search.confinement import Endless, confined
+from ascgen.driver.search.confinement import Conduct, Endless, confined
 from ascgen.driver.search.edges import EdgeGenerator
 from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try
 from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel, Rejected, replayed
@@ -123,8 +123,9 @@ class Maker:
         most = limits and limits.lines * len(attempt.calls)
         generators, singles = [EdgeGenerator(attempt.seed, attempt.edges)], set[int]()
         self.work += _TRY
+        conduct = Conduct()
         try:
-            with confined(first.listed[0].loc.file, most) as conduct:
+            with confined(conduct, first.listed[0].loc.file, most):
                 given = self._call(attempt, generators, singles, warm)
         except Endless:
             raise Skip(Reason.RAISES, "it does not end") from None
@@ -172,7 +173,10 @@ class Maker:
             function, params = call
             if attempt.graph and not has_state:  # its data may depend on its scalars
                 generators.append(EdgeGenerator(attempt.seed, attempt.edges))
-            maker = replace(fresh or function.listed[0], params=params)
+            maker = replace(
+                fresh if fresh and function is first else function.listed[0],
+                params=params,
+            )
             noting = _noting(maker.function, functools.partial(singles.add, id(call)))
             made = cases.one_call(replace(maker, function=noting), generators[-1])
             given.append([self._with_kernel(case, function) for case in made])

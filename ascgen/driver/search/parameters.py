@@ -16,7 +16,7 @@ import numpy as np
 
 from ascgen.driver.search.maker import Limits, Made, Maker, setup_cost
 from ascgen.driver.search.survey import Sample
-from ascgen.driver.search.tries import Call, CaseFunction, Skip, Try
+from ascgen.driver.search.tries import Call, CaseFunction, Skip, Try, is_whole, literal
 from ascgen.ir import nodes as n
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find
@@ -68,7 +68,7 @@ class Parameter:
 
     @property
     def is_integer(self) -> bool:
-        return all(map(_is_integer, self.listed))
+        return all(map(is_whole, self.listed))
 
     def near(self, numbers: Iterable[float]) -> list[Any]:
         """The values that make what it feeds one of `numbers`, or a neighbour."""
@@ -85,6 +85,11 @@ class Parameter:
         most = 1 if self.is_switch else math.inf if self.bound is None else self.bound
         return [each for each in dict.fromkeys(values) if self.least <= each <= most]
 
+    def is_unlisted_value(self, call: Call) -> bool:
+        """Whether `call` gives it a new value, which feeds a scalar or data and no size."""
+        is_own = call.function is self.function
+        return is_own and not self.sizes and self.of(call) not in self.listed
+
     @property
     def is_dim(self) -> bool:
         return bool(self.sizes.keys() - {"ranks", "cores"})
@@ -92,10 +97,6 @@ class Parameter:
     @property
     def is_switch(self) -> bool:
         return not self.sizes and set(self.listed) == {0, 1}
-
-
-def _is_integer(value: object) -> bool:
-    return isinstance(value, (int, np.integer)) and not isinstance(value, bool)
 
 
 def predicted_setup(sample: Sample, call: Call, parameters: Sequence[Parameter]) -> int:
@@ -115,7 +116,10 @@ def learn(
 ) -> list[Parameter]:
     """The parameters that can vary. The first sample is the one that is varied to learn that."""
     base, found = samples[0], []
-    made = maker.make(base.attempt)
+    try:
+        made = maker.make(base.attempt)
+    except Skip:  # it has passed before, so it depends on something outside
+        return []
     for each in _parameters(samples):
         if each.is_integer:
             each.listed = list(map(int, each.listed))
@@ -131,7 +135,7 @@ def learn(
                 continue  # it may be an index, or the range of one
         elif all(isinstance(value, bool) for value in each.listed):
             each.values = [False, True]
-        elif all(isinstance(value, float) for value in each.listed):
+        elif all(type(value) is float for value in each.listed):
             if not (_probe(maker, base, made, each, limits) and each.feeds_scalar):
                 continue
             each.least = -(1 << 31) if min(each.listed) < 0 else 0
@@ -149,9 +153,9 @@ def _parameters(samples: Sequence[Sample]) -> Iterator[Parameter]:
     function = samples[0].call.function
     for name in (each for each in samples[0].call.params if each not in function.kept):
         values = [sample.call.params[name] for sample in samples]
-        if not all(type(each) in (tuple, list) for each in values):
+        if not all(type(each) in (tuple, list) and literal(each) for each in values):
             yield Parameter(function, name, None, values)
-        elif len(set(map(len, values))) == 1 and len(values[0]) <= 8:
+        elif len(set(map(len, values))) == 1:
             for index, listed in enumerate(zip(*values, strict=True)):
                 yield Parameter(function, name, index, list(listed))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ascgen.driver.running.cases import ROUNDS
 from ascgen.driver.search.edges import KINDS, Edges
 from ascgen.driver.search.maker import agree
 from ascgen.driver.search.parameters import Parameter
@@ -19,7 +20,6 @@ from ascgen.sizes.evaluator import try_evaluate
 
 T = TypeVar("T")
 
-_LAUNCHES = 3  # as a listed case makes
 _LONG, _LONGEST = 9, 1100  # launches in a row
 
 
@@ -39,7 +39,7 @@ def keeps_state(sample: Sample) -> bool:
     )
 
 
-def _alternating(a: Call, b: Call) -> tuple[Call, ...]:
+def alternating(a: Call, b: Call) -> tuple[Call, ...]:
     """Each follows the other after an odd launch and after an even one."""
     return a, b, a, a, b, a
 
@@ -57,8 +57,18 @@ class Plan:
         self.base = self.bases[0]
         self.survey = self.surveys[self.base.call.function]
         repeats = keeps_state(self.base) and not self.is_tight
-        self.calls = -(-_LAUNCHES // len(self.base.codes)) if repeats else 1
+        self.calls = -(-ROUNDS // len(self.base.codes)) if repeats else 1
         self._seeds = itertools.count(1)
+
+    @property
+    def changeable(self) -> list[Parameter]:
+        """The parameters that may change on one set of windows, where that can matter."""
+        if self.survey.has_state or not keeps_state(self.base):
+            return []
+        free = (
+            p for p in self.parameters if not p.sizes.keys() & self.base.fixed.keys()
+        )
+        return [each for each in free if each.is_integer and each.values]
 
     def of(self, call: Call, edges: Edges = None) -> Try:
         return Try((call,) * self.calls, next(self._seeds), edges)
@@ -154,20 +164,15 @@ class Plan:
             if each is not base and agree(each.fixed, base.fixed)
             if all(each.call.params[name] is base.call.params[name] for name in kept)
         )
-        free = [
-            each
-            for each in self.parameters
-            if each.is_integer and not each.sizes.keys() & base.fixed.keys()
-        ]
         unlisted = (
             each.set(base.call, value)
-            for each in free
+            for each in self.changeable
             for old in [each.of(base.call)]
             for value in each.allowed([2 * old + 1, old // 2, *each.values[:2]])
             if value != old
         )
         for other in in_turn(itertools.islice(listed, 4), unlisted):
-            yield Try(_alternating(base.call, other), next(self._seeds))
+            yield Try(alternating(base.call, other), next(self._seeds))
 
     def _mixed(self) -> Iterator[Try]:
         """Whole calls of this function and another, if their kernels share a window."""
@@ -188,10 +193,10 @@ class Plan:
             others = sorted(survey.samples, key=lambda each: (each.trivial, each.work))
             pairs = itertools.product(self.bases, others)
             if pair := next((each for each in pairs if fit(*each)), None):
-                yield Try(_alternating(pair[0].call, pair[1].call), next(self._seeds))
+                yield Try(alternating(pair[0].call, pair[1].call), next(self._seeds))
 
     def _graph(self) -> Iterator[Try]:
         params = [code.kernel.params for code in self.base.codes]
         draws = self.survey.draws and not self.survey.has_state
         if (draws or self.survey.counts_calls) and contains(params, n.ScalarParam):
-            yield Try((self.base.call,) * _LAUNCHES, next(self._seeds), graph=True)
+            yield Try((self.base.call,) * ROUNDS, next(self._seeds), graph=True)

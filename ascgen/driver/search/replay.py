@@ -3,38 +3,19 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ascgen.driver import UsageError
 from ascgen.driver.running.cases import MAX_LAUNCHES
 from ascgen.driver.search.edges import KINDS, Edges
-from ascgen.driver.search.tries import Call, CaseFunction, Try
+from ascgen.driver.search.tries import Call, CaseFunction, Try, literal
 from ascgen.ir.diagnostics import listing
-from ascgen.ir.types import DTYPES, DType
+from ascgen.ir.types import DTYPES
 
 _EXAMPLE = "rows(n=8); 2 * rows(n=16); edges=zeros; seed=3"
-
-
-def _literal(value: Any) -> str | None:
-    """Python that gives `value`, if there is any."""
-    if isinstance(value, DType):
-        return repr(value)
-    if isinstance(value, np.integer):
-        return str(value)
-    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
-        is_plain = (
-            type(value).__module__ == "builtins" and len(text := repr(value)) < 80
-        )
-        # A set has another order in each process.
-        if is_plain and "{" not in text and ast.literal_eval(text) == value:
-            return text
-    return None
 
 
 def _listed(call: Call, name: str) -> int:
@@ -53,7 +34,7 @@ def text_of(attempt: Try) -> str:
     parts = []
     for call, count in _runs(attempt):
         params = (
-            f"{name}={_literal(value) or f'listed[{_listed(call, name)}]'}"
+            f"{name}={literal(value) or f'listed[{_listed(call, name)}]'}"
             for name, value in call.params.items()
         )
         times = f"{count} * " if count > 1 else ""
@@ -125,12 +106,21 @@ def _value(node: ast.expr, function: CaseFunction, name: str) -> Any:
     match node:
         case ast.Subscript(ast.Name("listed"), ast.Constant(int(index))):
             return function.listed[index].params[name]
-        case ast.Attribute(ast.Name("asc"), dtype) if dtype in DTYPES:
-            return DTYPES[dtype]
-    value = ast.literal_eval(node)
+    value = _evaluated(node)
     # Calls are compared by the identity of their values.
     same = (each.params[name] for each in function.listed)
-    return next((each for each in same if _literal(each) == repr(value)), value)
+    return next((each for each in same if literal(each) == repr(value)), value)
+
+
+def _evaluated(node: ast.expr) -> Any:
+    match node:
+        case ast.Attribute(ast.Name("asc"), dtype) if dtype in DTYPES:
+            return DTYPES[dtype]
+        case ast.Tuple(items):
+            return tuple(map(_evaluated, items))
+        case ast.List(items):
+            return list(map(_evaluated, items))
+    return ast.literal_eval(node)
 
 
 def case_to_paste(attempt: Try, singles: set[int], has_state: bool) -> str:
@@ -179,7 +169,7 @@ def _python(call: Call, rng: str, home: dict[str, Any]) -> str:
     own = function.listed[0].function
     names = (name for name, value in home.items() if value is own and name != "found")
     params = (
-        f"{name}={_literal(value) or f'{listed(_listed(call, name))}.params[{name!r}]'}"
+        f"{name}={literal(value) or f'{listed(_listed(call, name))}.params[{name!r}]'}"
         for name, value in call.params.items()
     )
     return f"{next(names, f'{listed(0)}.function')}({', '.join([rng, *params])})"

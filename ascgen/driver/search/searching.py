@@ -26,7 +26,9 @@ from ascgen.driver.search.survey import Survey, survey
 from ascgen.driver.search.tally import Tally
 from ascgen.driver.search.tries import CaseFunction, Skip, case_functions
 from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, distinct
+from ascgen.ir.walk import contains
 from ascgen.ops.table import OPS
 from ascgen.sim.ordering.schedules import seeds
 
@@ -76,6 +78,16 @@ class Search:
                 total.add(tally)
             if tally.has_errors:
                 failed.add(task.function)
+        samples = (each.sample for own in self._listed.values() for each in own)
+        launched = {name for sample in samples for name in sample.kernels}
+        idle = (k for k in self._compiled.kernels if k.name not in launched)
+        total.excuses |= {
+            kernel.name: "no searched case launches it" for kernel in idle
+        }
+        total.excuses |= {
+            each.name: "the search takes no pipeline"
+            for each in self._compiled.builders
+        }
         total.found = distinct(sorted(total.found, key=lambda each: each.severity))
         return total
 
@@ -134,14 +146,14 @@ class Search:
 
     @functools.cached_property
     def _indexed_by_data(self) -> set[str]:
-        """The kernels in which data chooses an address, or an element of a gather."""
+        """The kernels in which data or a scalar chooses an address, or an element of a gather."""
         found, module = set(), self._compiled.module
         for name, verdict in self._verdicts.items():
             code = self._compiled.variants(name)[0]
             operands = (each for op in code.usage.ops for each in OPS[op.name].operands)
             if any(each.dtype and each.dtype.itemsize > 1 for each in operands):
                 found.add(name)
-            elif verdict.data_dependent:
+            elif verdict.data_dependent or contains(code.kernel.params, n.ScalarParam):
                 paths = walk_kernel(module, code.kernel, self._options.chip)
                 if not paths or DataFlow(paths).chosen_address:
                     found.add(name)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.search.edges import Edges
 from ascgen.frontend.api.kernels import CaseMaker, Kernel
+from ascgen.ir.types import DType
 
 
 @dataclass(eq=False)
@@ -59,6 +63,31 @@ class Call(NamedTuple):
     params: dict[str, Any]
 
 
+def is_whole(value: object) -> bool:
+    """Not for a bool or a member of an enum."""
+    return type(value) is int or isinstance(value, np.integer)
+
+
+def literal(value: Any) -> str | None:
+    """Short Python that gives the value of a parameter, if there is any."""
+    if is_whole(value):
+        return str(value)
+    if type(value) in (tuple, list) and len(value) <= 8:
+        items = [text for each in value if (text := literal(each))]
+        if len(items) < len(value):
+            return None
+        inner = ", ".join(items)
+        return (
+            f"[{inner}]"
+            if type(value) is list
+            else f"({inner}{',' * (len(items) == 1)})"
+        )
+    is_plain = type(value) in (str, bool, type(None), DType) or (
+        type(value) is float and math.isfinite(value)
+    )
+    return repr(value) if is_plain and len(repr(value)) < 80 else None
+
+
 @dataclass(frozen=True, eq=False)
 class Try:
     """All calls draw from one generator, which `seed` and `edges` make.
@@ -92,7 +121,7 @@ class Reason(enum.Enum):
     REQUIREMENT = "that a requirement ends"
     FIXED_DIM = "in which a fixed dim changes"
     REPEATS = "whose data breaks an asc.distinct"
-    OVERFLOW = "in which a value that is no size overflows"
+    OUT_OF_RANGE = "in which a value that is no size is out of range"
     TOO_LARGE = "with too much work"
 
 

@@ -1,5 +1,7 @@
 """The edge generator gives only what the distribution that was asked for can give."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -70,3 +72,13 @@ def test_a_loop_that_draws_until_values_differ_ends():
 def test_an_unknown_kind():
     with pytest.raises(ValueError, match="edges must be zero_rows"):
         asc.generator(0, "odd")
+
+
+def test_a_copy_and_a_saved_state_draw_the_same_again():
+    rng = asc.generator(3, "mixed")
+    twin, state = copy.deepcopy(rng), rng.bit_generator.state
+    first = [rng.random(5) for _ in range(9)]
+    rng.bit_generator.state = state
+    for other in twin, rng:
+        assert np.array_equal(first, [other.random(5) for _ in range(9)])
+    assert len(rng.spawn(2)) == 2

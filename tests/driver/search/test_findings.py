@@ -8,6 +8,8 @@ from driver.search import searched
 from driver.search.searched import check, clean, findings
 from support import shared
 
+from ascgen.driver.search import searching
+
 pytestmark = pytest.mark.slow
 
 BOTH_LARGE = """
@@ -140,7 +142,8 @@ def test_build_searches_unless_it_is_static():
 
 
 @pytest.mark.parametrize("text", [searched.OWN_EPOCHS, searched.TOKEN])
-def test_several_processes_print_the_same(text):
+def test_several_processes_print_the_same(text, monkeypatch):
+    monkeypatch.setattr(searching, "WORK", 5000)
     assert check(text, "--effort", 2, "-j", 2) == check(text, "--effort", 2)
 
 
@@ -169,6 +172,15 @@ def test_the_effort_is_a_setting(tmp_path):
 def test_a_wrong_replay_is_refused(text, message):
     status, _, err = check(searched.CEILING, "--replay", text)
     assert status == 2 and message in err
+
+
+def test_a_dtype_and_a_size_in_one_tuple_are_replayed_and_pasted():
+    text = searched.FLOOR.replace("n=[32, 64]", "both=[(asc.i32, np.int64(32))]")
+    text = text.replace("(rng, n):", "(rng, both):\n    n = both[1]")
+    first = findings(text)[0]
+    assert "rows(both=(asc.i32, 33))" in first["replay"]
+    assert ascgen(*shlex.split(first["replay"])[1:]).status == 1
+    assert "case: found()" in check(text + first["paste"], "--effort", 0).err
 
 
 def test_a_value_and_a_function_without_a_name_are_replayed_and_pasted():

@@ -233,9 +233,28 @@ def test_right_protocols_pass_long_and_mixed_sequences():
 
 
 def test_which_launches_hold_for_every_schedule():
-    every = "send: each launch that ran holds for every schedule"
+    every = "send: each launch that passed holds for every schedule"
     assert every in clean(searched.CREDITS, "--effort", 0)
     wait = "asc.wait_until(SENT[0] >= asc.epoch())"
     polling = "while asc.poll(SENT[0]) < asc.epoch():\n            pass"
     out = clean(searched.CREDITS.replace(wait, polling), "--effort", 0)
     assert every not in out and "other schedules may differ, because of a poll" in out
+
+
+def test_a_scalar_that_counts_elements_stays_within_its_tensor():
+    text = """
+N = asc.dim("n", min=1, max=64)
+
+@asc.kernel(cores=1, sync="auto")
+def head(x: asc.In[asc.i32, N], y: asc.PartialOut[asc.i32, N], count: asc.i32):
+    row = asc.buffer(asc.i32, 64)
+    asc.copy(row[:count], x[:count])
+    asc.copy(y[:count], row[:count])
+
+@head.case(n=[8], count=[3, 6])
+def some(rng, n, count):
+    x = rng.integers(99, size=n, dtype=np.int32)
+    return asc.Case({"x": x, "count": count}, {"y": np.ma.array(x, mask=np.arange(n) >= count)})
+"""
+    out = clean(text)
+    assert "n from 8 to 64" in out and "a value that is no size is out of range" in out
