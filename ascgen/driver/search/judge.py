@@ -53,7 +53,7 @@ class Judge:
         """Runs under the schedule `seed`. Raises Skip if that says nothing about the kernel."""
         surveys = [self.surveys[call.function] for call in attempt.variety]
         _check_data(made, surveys)
-        trial = replace(made.trial, cases=_tolerant(made, surveys))
+        trial = replace(made.trial, cases=_tolerant(made, surveys, bool(attempt.edges)))
         most = limits.work if limits else _UNLIMITED
         budget = Budget(most)
         target = Interpreter(
@@ -130,9 +130,9 @@ def _check_data(made: Made, surveys: Sequence[Survey]) -> None:
         raise Skip(Reason.NOT_FINITE)
 
 
-def _tolerant(made: Made, surveys: Sequence[Survey]) -> list[Case]:
+def _tolerant(made: Made, surveys: Sequence[Survey], at_edges: bool) -> list[Case]:
     listed = [each.magnitudes for each in surveys]
     outputs = {name: value for each in listed for name, value in each.outputs.items()}
     magnitudes = Magnitudes(min(each.size for each in listed), outputs)
     parts = zip(made.trial.cases, made.trial.requests, made.launches, strict=True)
-    return [widened(*each, magnitudes) for each in parts]
+    return [widened(*each, magnitudes, at_edges) for each in parts]

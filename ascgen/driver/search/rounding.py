@@ -20,6 +20,7 @@ from ascgen.sim.launch import Launch
 from ascgen.sim.request import Request
 
 _MARGIN = 4  # for other data of the same size
+_MOST_LOST = 1 / 16  # of a usual value
 
 
 class Magnitudes(NamedTuple):
@@ -29,7 +30,9 @@ class Magnitudes(NamedTuple):
     outputs: Mapping[str, float]  # a usual value of each
 
 
-def widened(case: Case, request: Request, launch: Launch, listed: Magnitudes) -> Case:
+def widened(
+    case: Case, request: Request, launch: Launch, listed: Magnitudes, at_edges: bool
+) -> Case:
     """`case` with room for all that rounding can explain."""
     usage = launch.code.usage
     dtypes = {ref.type.dtype for ref, _ in usage.tensors}
@@ -57,6 +60,8 @@ def widened(case: Case, request: Request, launch: Launch, listed: Magnitudes) ->
         by_sizes = size / max(np.size(wanted[0]), 1)
         terms = len(launch.sizes) * max(by_sizes, min(scale / (given or 1), size))
         rounding = step * scale * (terms + _MARGIN + math.log2(size + 1))
+        if at_edges:  # as in the norm of a constant row, half of the digits may be lost
+            rounding = max(rounding, scale * min(_MARGIN * math.sqrt(step), _MOST_LOST))
         asked = atol[name] + tolerance(case.rtol, name) * scale
         atol[name] = growth * asked + rounding + float(np.spacing(dtype.numpy.type(0)))
     return replace(case, atol=atol)

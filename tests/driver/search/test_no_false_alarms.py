@@ -258,3 +258,26 @@ def some(rng, n, count):
 """
     out = clean(text)
     assert "n from 8 to 64" in out and "a value that is no size is out of range" in out
+
+
+def test_a_constant_row_magnifies_rounding():
+    text = """
+import math
+
+@asc.kernel(cores=1, sync="auto")
+def norm(x: asc.In[asc.f32, 33], y: asc.Out[asc.f32, 33]):
+    row, squares = asc.buffer(asc.f32, 33), asc.buffer(asc.f32, 33)
+    asc.copy(row, x)
+    asc.sub(row, row, asc.reduce_sum(row) / 33)
+    asc.mul(squares, row, row)
+    asc.div(row, row, math.sqrt(asc.reduce_sum(squares) / 33 + 1e-5))
+    asc.copy(y, row)
+
+@norm.case()
+def uniform(rng):
+    x = rng.uniform(-3.3, 7.7, 33).astype(np.float32)
+    wide = x - x.mean(dtype=float)
+    y = np.float32(wide / np.sqrt((wide**2).mean() + 1e-5))
+    return asc.Case({"x": x}, {"y": y}, atol=2e-6)
+"""
+    assert "edge data" in clean(text)

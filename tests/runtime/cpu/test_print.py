@@ -10,7 +10,7 @@ from ascgen.cli.main import main
 from ascgen.driver.loader import load
 
 SOURCE = r"""
-N = asc.dim("n", max=400)
+N = asc.dim("n", min=302, max=400)
 
 @asc.func
 def show(label, view):
