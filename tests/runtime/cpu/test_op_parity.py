@@ -111,7 +111,13 @@ def steps(spec, dtype):
         for mode in modes:
             yield dtype, [f"{call}(g, a)", "asc.barrier()", f"{call}(g, b{mode})"]
     elif spec.routine == "polling.load":
-        yield dtype, ["asc.copy(d, x[0], poll=True)"]
+        yield dtype, [
+            "asc.copy(b, x[0], poll=True)",
+            "asc.barrier()",
+            "asc.copy(g, b)",
+            "asc.barrier()",
+            "asc.copy(b, x[1])",
+        ]
     elif spec.name == "store":
         for mode in modes:
             yield dtype, [
