@@ -52,6 +52,8 @@ class Witnesses:
 
     def breaking(self, unproved: Unproved, counts: Counts) -> Inputs | None:
         """The smallest sizes at which an obligation may fail."""
+        if self._solver.is_spent:
+            return None
         obligation = unproved.obligation
         conditions = [*obligation.path, negated(obligation.goal)]
         if unproved.cause is Cause.SWITCHES:
@@ -70,6 +72,8 @@ class Witnesses:
         self, path: Sequence[Formula], counts: Counts, wishes: Iterable[Formula] = ()
     ) -> Inputs | None:
         """The smallest sizes that take `path` and are not empty, with as many `wishes` as it can."""
+        if self._solver.is_spent:
+            return None
         filled = [at_most(1, dim) for dim in self._dims.values()]
         return self._find(path, counts, [*wishes, *filled])
 

@@ -212,8 +212,9 @@ class KernelProbe:
     def _gap(self, unproved: Unproved) -> Gap:
         if unproved.obligation.arithmetic:
             return Gap.OVERFLOW
-        if unproved.obligation.site in self._too_large:
-            return Gap.TOO_LARGE
         if unproved.cause is Cause.DATA:
             return Gap.DATA_AND_GAVE_UP if unproved.gave_up else Gap.DATA
-        return Gap.GAVE_UP if unproved.gave_up else Gap.NOT_SHOWN
+        if unproved.gave_up:
+            return Gap.GAVE_UP
+        is_large = unproved.obligation.site in self._too_large
+        return Gap.TOO_LARGE if is_large else Gap.NOT_SHOWN

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ascgen.analysis.bounds.data_flow import Cause, DataFlow
@@ -59,15 +59,20 @@ class Variant:
             return self.is_alone
         return bool(self.is_alone and self.study and not self.study.flow.chosen_address)
 
+    @property
+    def _sizes_cause_overflows(self) -> bool:
+        """A kernel can bound its dims, but not its scalars and inputs."""
+        code = self.launcher.code
+        sources = [code.kernel.params, code.usage.functions]
+        return self.is_alone and not contains(sources, n.ScalarParam, n.Load)
+
     def counts(self, report: Diagnostic, cause: Cause = Cause.SIZES) -> bool:
         """Whatever the data is. With the `cause` SWITCHES, it was chosen to be harmless."""
         code, study = self.launcher.code, self.study
         if report.code in BOUNDS and study:
             return study.cause_at(site_of(report)) <= cause
         if report.code == "int-overflow":
-            # A kernel can bound its dims, but not its scalars and inputs.
-            sources = [code.kernel.params, code.usage.functions]
-            return self.is_alone and not contains(sources, n.ScalarParam, n.Load)
+            return self._sizes_cause_overflows
         if not self.takes_any_sizes:
             return False
         if not self.verdict.data_dependent:
@@ -108,12 +113,15 @@ class Variant:
             if self.study.flow.chosen_address:
                 yield from (replace(inputs, integers=fill) for fill in (0, None))
 
-    def worth_showing(self) -> Iterable[Unproved]:
-        """The obligations whose failure would count."""
-        study = self.study
-        return [
+    def worth_showing(self) -> list[Unproved]:
+        """The obligations whose failure would count. Those that the solver gave up on come last."""
+        if not (study := self.study):
+            return []
+        overflows = self._sizes_cause_overflows
+        found = (
             each
-            for each in (study.unproved if study else ())
-            if study
+            for each in study.unproved
+            if (overflows or not each.obligation.arithmetic)
             and max(each.cause, study.cause_at(each.obligation.site)) < Cause.DATA
-        ]
+        )
+        return sorted(found, key=lambda each: each.gave_up)
