@@ -24,6 +24,7 @@ _RANDOM = 12  # tries after the plan, at the default effort with nothing to aim 
 _REPEATS = 40  # tries in a row that give only launches that have run
 _TIGHT = 100  # calls; with a budget for fewer, a try does not repeat its call
 _MARGIN = 4  # by which an estimate of work may be too high
+_SHRINKS = 16  # runs of a finding, for which there is always a budget
 _LINES = 100_000  # that any call of a case function may run
 _BASES = 4  # listed calls to vary
 
@@ -131,8 +132,8 @@ class Explorer:
 
     def _counted(self, attempt: Try, seed: int, left: int) -> Finding | None:
         """Runs `attempt`, unless it has run before, and adds it to the tally."""
-        limits = self._limits._replace(work=min(self._limits.work, left))
-        if len(attempt.calls) * self._usual > self._limits.work:
+        limits = self._limits_for(attempt, left)
+        if len(attempt.calls) * self._usual > 3 * limits.work // 2:
             self.tally.left += 1
             return None
         try:
@@ -150,11 +151,16 @@ class Explorer:
                 self._too_large.append(self._sizes(attempt))
             return None
         self.tally.note(attempt, made.launches)
-        self.tally.note_sizes(made.launches, keeps_state(self._base))
+        self.tally.note_launches(made.launches, keeps_state(self._base))
         if any(p.is_unlisted_value(attempt.calls[0]) for p in self.judge.parameters):
             self.tally.kinds.add("other scalars or options")
         self.tally.reached |= result.reached
         return Finding(attempt, made, result, seed)
+
+    def _limits_for(self, attempt: Try, left: int) -> Limits:
+        """A long sequence is as costly as foreseen, so it may take all that is left."""
+        most = max(self._limits.work, 2 * len(attempt.calls) * self._usual)
+        return self._limits._replace(work=min(most, left))
 
     def _sizes(self, attempt: Try) -> list[int]:
         call = attempt.calls[0]
@@ -180,7 +186,8 @@ class Explorer:
         return self._maker.make(attempt, limits)
 
     def _shrunk(self, finding: Finding, allowed: int) -> Finding:
-        end, wanted = self._maker.work + 2 * allowed, finding.result.first
+        most = max(2 * allowed, _SHRINKS * finding.result.work)
+        end, wanted = self._maker.work + most, finding.result.first
         self._too_large = []
 
         def fails(attempt: Try) -> bool:
@@ -188,8 +195,8 @@ class Explorer:
             if self._maker.work >= end:
                 return False
             try:
-                made = self._make(attempt, self._limits)
-                result = self.judge.run(attempt, made, finding.seed, self._limits)
+                made = self._make(attempt, limits := self._limits_for(attempt, most))
+                result = self.judge.run(attempt, made, finding.seed, limits)
             except Skip:
                 return False
             same = any(

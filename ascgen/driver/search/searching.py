@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import shlex
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
@@ -78,18 +79,24 @@ class Search:
                 total.add(tally)
             if tally.has_errors:
                 failed.add(task.function)
-        samples = (each.sample for own in self._listed.values() for each in own)
-        launched = {name for sample in samples for name in sample.kernels}
-        idle = (k for k in self._compiled.kernels if k.name not in launched)
-        total.excuses |= {
-            kernel.name: "no searched case launches it" for kernel in idle
-        }
-        total.excuses |= {
-            each.name: "the search takes no pipeline"
-            for each in self._compiled.builders
-        }
+        self._note_gaps(total)
         total.found = distinct(sorted(total.found, key=lambda each: each.severity))
         return total
+
+    def _note_gaps(self, total: Tally) -> None:
+        compiled = self._compiled
+        samples = (each.sample for own in self._listed.values() for each in own)
+        launched = {name for sample in samples for name in sample.kernels}
+        windows = {
+            code.kernel.name: {each.ref.name for each in code.usage.windows}
+            for code in compiled.program.kernels
+        }
+        for name in (each for each in windows if each not in launched):
+            total.excuses[name] = "no searched case launches it"
+        for builder in compiled.builders:
+            total.excuses[builder.name] = "the search takes no pipeline"
+        pairs = itertools.combinations((k for k in windows if k in launched), 2)
+        total.sharing = [(a, b) for a, b in pairs if windows[a] & windows[b]]
 
     def _results(self, tasks: Iterator[Task]) -> Generator[tuple[Task, Tally]]:
         jobs = min(self._options.processes, len(self.functions) * self._options.effort)
@@ -184,7 +191,7 @@ class Search:
                 return None
             if result.found:
                 return None
-            (sizes := Tally()).note_sizes(made.launches, keeps_state(sample))
+            (sizes := Tally()).note_launches(made.launches, keeps_state(sample))
             listed.append(Listed(sample, sizes, result))
         return listed
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,9 @@ class Tally:
     sizes: dict[str, set[int]] = field(default_factory=dict)
     # Of the dims that may change on one set of windows, whether they did.
     changed: dict[str, bool] = field(default_factory=dict)
+    # The pairs of kernels that have run on one set of windows, and those that could.
+    met: set[tuple[str, str]] = field(default_factory=set)
+    sharing: list[tuple[str, str]] = field(default_factory=list)
     longest: int = 0  # launches in a row
     kinds: set[str] = field(default_factory=set)
 
@@ -30,7 +34,9 @@ class Tally:
     def has_errors(self) -> bool:
         return any(each.severity == "error" for each in self.found)
 
-    def note_sizes(self, launches: Sequence[Launch], keeps_state: bool) -> None:
+    def note_launches(self, launches: Sequence[Launch], keeps_state: bool) -> None:
+        kernels = {launch.code.kernel.name for launch in launches}
+        self.met.update(itertools.permutations(kernels, 2))
         own: dict[str, set[int]] = {}
         for launch in launches:
             for name in ("ranks", *(dim.name for dim in launch.code.usage.dims)):
@@ -57,6 +63,7 @@ class Tally:
         self.skipped += other.skipped
         self.excuses |= other.excuses
         self.reached |= other.reached
+        self.met |= other.met
         for name, values in other.sizes.items():
             self.sizes.setdefault(name, set()).update(values)
         for name, changed in other.changed.items():
@@ -96,6 +103,11 @@ class Tally:
         ]
         if steady:
             yield f"a change of {listing(steady, 'or')} between launches"
+        if apart := [
+            f"{a} with {b}" for a, b in self.sharing if (a, b) not in self.met
+        ]:
+            more = [f"{len(apart) - 3} more pairs"] if len(apart) > 4 else apart[3:]
+            yield f"{listing(apart[:3] + more)} on one set of windows"
         for excuse in dict.fromkeys(self.excuses.values()):
             names = [name for name, each in self.excuses.items() if each == excuse]
             yield f"{listing(names)} ({excuse})"

@@ -107,6 +107,11 @@ def test_a_fault_is_found_shrunk_replayed_and_pasted(fault):
     assert "1 of" in pasted.out and "case: found()" in pasted.err
 
 
+def test_a_sequence_outlasts_a_large_modulus():
+    text = searched.FIVE_SLOTS.replace("5 *", "100 *").replace("- 6", "- 101")
+    assert "case: 101 * rows()" in check(text).err
+
+
 def test_without_the_search_the_summary_says_so():
     assert "no search, because the effort is 0" in clean(searched.FLOOR, "--effort", 0)
 

@@ -232,6 +232,21 @@ def test_right_protocols_pass_long_and_mixed_sequences():
     assert "mixed case functions" in clean(one_epoch)
 
 
+def test_the_summary_names_kernels_that_never_met():
+    text = searched.OWN_EPOCHS.replace("asc.constrain(asc.RANKS == 2)", "")
+    text = text.replace("1 - asc.rank()", "asc.RANKS - 1 - asc.rank()")
+    text = text.replace("size=(2, 8)", "size=(ranks, 8)").replace(
+        "**more):", "ranks, **more):"
+    )
+    text = text.replace(
+        "for kernel in ping, pong", "for kernel, ranks in (ping, 2), (pong, 4)"
+    )
+    text = text.replace(
+        "lambda rng: traded(rng)", "lambda rng, k=ranks: traded(rng, k)"
+    )
+    assert "ping with pong on one set of windows" in clean(text)
+
+
 def test_which_launches_hold_for_every_schedule():
     every = "send: each launch that passed holds for every schedule"
     assert every in clean(searched.CREDITS, "--effort", 0)
