@@ -122,6 +122,11 @@ class Plan:
         yield self.of(self._small(base, 0))
         for each in bounded:
             yield self.of(each.set(self._small(base, 1), each.bound))
+        # The kernel may cut the product of the dims into tiles, so make that one past a tile.
+        for each in dims:
+            large = (v for v in each.values if v % 2 and v > 8 * max(each.listed))
+            if value := next(large, None):
+                yield self.of(each.set(self._small(base, 1), value))
 
     def _small(self, call: Call, least: int) -> Call:
         """`call` with all dims as small as they can be, from `least` on."""

@@ -35,6 +35,9 @@ from ascgen.sim.ordering.schedules import seeds
 
 # The operations for a file with small cases, at each step of the effort.
 WORK = 70_000
+_ALONE = (
+    "the listed case passes only because a later launch of another rank ends this wait"
+)
 
 
 class Task(NamedTuple):
@@ -55,6 +58,8 @@ class Search:
         self._compiled, self._options, self._path = compiled, options, path
         self._given, self._maker = verdicts, Maker(compiled, options.chip)
         self.functions = case_functions(compiled)
+        # Listed calls in which a rank waits for a launch that its peer makes only in the next call.
+        self._hangs: dict[CaseFunction, Finding] = {}
 
     def run(self, progress: Callable[[str], None] | None = None) -> Tally:
         """Each function is searched up to its first error."""
@@ -113,7 +118,14 @@ class Search:
 
     def work(self, task: Task) -> Tally:
         function = self.functions[task.function]
-        if not (listed := self._listed[function]):
+        listed = self._listed[function]
+        if hang := self._hangs.get(function):
+            # There is no case to paste, since ascgen would call that three times too.
+            found = self._report(hang)
+            return Tally(
+                found=[replace(d, paste="", notes=(*d.notes, _ALONE)) for d in found]
+            )
+        if not listed:
             excuse = self._surveys[function].excuse or "errors are expected"
             return Tally(excuses={function.name: excuse})
         kernels = {name for each in listed for name in each.sample.kernels}
@@ -175,21 +187,25 @@ class Search:
             if listed is None and function not in self._maker.with_state:
                 self._maker.with_state.add(function)
                 self._surveys[function] = survey(self._maker, function)
-                listed = self._once_each(function)
+                if (listed := self._once_each(function)) is not None:
+                    self._hangs.pop(function, None)
             if listed is None:
                 self._surveys[function] = Survey(excuse="a listed call fails alone")
             found[function] = listed or []
         return found
 
     def _once_each(self, function: CaseFunction) -> list[Listed] | None:
-        judge, listed = self._judge(function), []
-        for sample in self._surveys[function].samples:
+        judge, own, listed = self._judge(function), self._surveys[function], []
+        for sample in own.samples:
             try:
                 made = self._maker.make(sample.attempt)
                 result = judge.run(sample.attempt, made, 0, None)
             except Skip:
                 return None
             if result.found:
+                # With state, the later calls may be the other steps of a protocol.
+                if result.first.code == "deadlock" and not own.has_state:
+                    self._hangs[function] = Finding(sample.attempt, made, result, 0)
                 return None
             (sizes := Tally()).note_launches(made.launches, keeps_state(sample))
             listed.append(Listed(sample, sizes, result))
