@@ -41,7 +41,7 @@ void Flush(Core &core, const void *address)
     if (fresh || line.digest != digest) {
         core.Progress();
     } else if (line.turn == flushes.turn && ++flushes.repeats == REPEATS_PER_PAUSE) {
-        if (core.Pause(REPEATS_PER_PAUSE)) {
+        if (core.Pause(REPEATS_PER_PAUSE, LOOKS_IN_ALL)) {
             world.Hang(address ? "polls " + DescribeGm(address) : "polls, flushing the whole cache");
         }
         flushes.NewTurn();

@@ -88,12 +88,12 @@ void Core::Progress()
     dmaPolls.Reset();
 }
 
-bool Core::Pause(uint32_t looks)
+bool Core::Pause(uint32_t looks, uint32_t looksInAll)
 {
     // What it waits for may be the answer to a flag that is still in its own queue.
     pipes.RunAll();
     AdvanceFabric();
-    return actor.Pause(looks);
+    return actor.Pause(looks, looksInAll);
 }
 
 void Core::GainFromPoll()
@@ -120,7 +120,7 @@ void Core::NoticeRead()
     const DmaPolls::Verdict verdict = dmaPolls.NoticeRead(ub);
     if (verdict == DmaPolls::Verdict::WORKS) {
         actor.Resume();
-    } else if (verdict == DmaPolls::Verdict::POLLS && Pause(dmaPolls.Looks())) {
+    } else if (verdict == DmaPolls::Verdict::POLLS && Pause(DmaPolls::ROUNDS_PER_BATCH, dmaPolls.LooksInAll())) {
         world.Hang("polls " + DescribeGm(dmaPolls.LastSource()) + " by DMA");
     }
 }

@@ -90,7 +90,7 @@ public:
     void NoticeRead();
 
     // Sleeps in a loop of polls. True means that all ranks hang, and this core is to say so.
-    bool Pause(uint32_t looks);
+    bool Pause(uint32_t looks, uint32_t looksInAll);
 
     // Refuses operands of V that overlap other than in place.
     static void RequireNoShift(const char *name, UbSpan dst, size_t dstSize, UbSpan src, size_t srcSize, size_t count);

@@ -4,16 +4,16 @@
 #include <utility>
 
 #include "memory.h"
+#include "waiting.h"
 
 namespace ascgen_cpu {
 namespace {
 
-constexpr uint32_t ROUNDS_PER_BATCH = 16;
 constexpr size_t FEWEST_REPEATS = 4;
 constexpr size_t MOST_BATCHES = 1 << 12;
 
 // A round costs far more than a flush. But only a marked load is sure to be a poll, and so may end in a hang sooner.
-constexpr uint32_t LOOKS_PER_MARKED_ROUND = 16;
+constexpr uint32_t MARKED_LOOKS_IN_ALL = LOOKS_IN_ALL / 16;
 
 } // namespace
 
@@ -62,9 +62,9 @@ DmaPolls::Verdict DmaPolls::NoticeRead(const uint8_t *ub)
     return polling_ ? Verdict::POLLS : Verdict::WORKS;
 }
 
-uint32_t DmaPolls::Looks() const
+uint32_t DmaPolls::LooksInAll() const
 {
-    return ROUNDS_PER_BATCH * (marked_ ? LOOKS_PER_MARKED_ROUND : 1);
+    return marked_ ? MARKED_LOOKS_IN_ALL : LOOKS_IN_ALL;
 }
 
 bool DmaPolls::HasLeftLoop()

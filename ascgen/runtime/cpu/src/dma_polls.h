@@ -15,6 +15,8 @@ namespace ascgen_cpu {
 
 class DmaPolls {
 public:
+    static constexpr uint32_t ROUNDS_PER_BATCH = 16;
+
     enum class Verdict { NONE, WORKS, POLLS };
 
     void NoticeAccess(const Footprint &access);
@@ -25,8 +27,8 @@ public:
     // S has read what a pipe left. There is a verdict only at the end of a batch.
     Verdict NoticeRead(const uint8_t *ub);
 
-    // What the last batch counts for in the vote on a hang.
-    uint32_t Looks() const;
+    // The rounds that all pollers share before they vote on a hang.
+    uint32_t LooksInAll() const;
 
     const void *LastSource() const { return source_; }
     bool IsPolling() const { return polling_; }

@@ -21,9 +21,7 @@ constexpr uint64_t EPOCH = 1ULL << 32;
 // Everyone is often stalled for a moment, while the receiver of a signal sleeps. That is not worth a vote.
 constexpr auto CALM_BEFORE_VOTE = 100ms;
 
-// A long loop that flushes an unchanging line looks like a poll. Before a poller votes it runs at full speed for its
-// share of this many turns, so that such a loop ends instead.
-constexpr uint32_t LOOKS_IN_ALL = 1 << 22;
+// However many actors share the looks, each takes this many.
 constexpr uint32_t FEWEST_LOOKS = 1 << 14;
 
 uint32_t Low(uint64_t word)
@@ -143,10 +141,10 @@ Actor::Verdict Actor::Stall(Wait kind, uint32_t looks, uint32_t quota)
     return all.HasChosen(state, precedence) ? Verdict::HANG : Verdict::SLEEP;
 }
 
-bool Actor::Pause(uint32_t looks)
+bool Actor::Pause(uint32_t looks, uint32_t looksInAll)
 {
     const uint32_t actors = Electorate().Actors();
-    const Verdict verdict = Stall(Wait::POLL, looks, std::max(FEWEST_LOOKS, LOOKS_IN_ALL / actors));
+    const Verdict verdict = Stall(Wait::POLL, looks, std::max(FEWEST_LOOKS, looksInAll / actors));
     if (verdict == Verdict::SLEEP) {
         std::this_thread::sleep_for(pause_);
         // The longest pause grows with the crowd, so that waking it takes a small and constant part of one CPU.

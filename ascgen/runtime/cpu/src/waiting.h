@@ -35,6 +35,10 @@ struct Barrier {
 // In the order in which they explain a hang: a core in SyncAll is usually waiting for one that polls.
 enum class Wait : uint32_t { POLL, CORES, RANKS };
 
+// A long loop that changes only the variables of S looks like a poll. Before a poller votes it runs at full speed for
+// its share of this many turns, so that such a loop ends instead.
+constexpr uint32_t LOOKS_IN_ALL = 1 << 22;
+
 class Actor {
 public:
     explicit Actor(uint32_t core) : core_(core) {}
@@ -42,7 +46,7 @@ public:
     void Resume();
 
     // Sleeps after `looks` polls that saw no change. True means that all ranks hang, and this actor is to say so.
-    bool Pause(uint32_t looks);
+    bool Pause(uint32_t looks, uint32_t looksInAll);
 
     // Stalls a host that has a timeout of its own, and so never has to speak.
     void Idle() { Stall(Wait::RANKS, 1, 1); }
