@@ -18,9 +18,9 @@ def ranks(tmp_path_factory):
     """For each rank, the status and the message of each step."""
     source = tmp_path_factory.mktemp("context_api") / "project"
     shutil.copytree(Path(__file__).parent / "context_api", source)
-    assert (
-        main(["build", str(source / "limits.py"), "-o", str(source / "generated")]) == 0
-    )
+    # The kernels need not work at every size that the host is to accept.
+    options = ["--static", "-o", str(source / "generated")]
+    assert main(["build", str(source / "limits.py"), *options]) == 0
     program = cmake_build(source, source / "build", own_library=True) / "context_api"
     steps = []
     for status, out, err in run_ranks(program, 2, ASCGEN_CPU_SOC="Ascend910_9363"):

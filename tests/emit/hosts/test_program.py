@@ -91,7 +91,9 @@ declared.program(
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
-    status, _, err = ascgen("build", write_kernel(folder, KERNELS), "-o", folder)
+    # The kernels need not work at every size that the host is to accept.
+    path = write_kernel(folder, KERNELS)
+    status, _, err = ascgen("build", "--static", path, "-o", folder)
     assert status == 0, err
     prebuilt = folder / "prebuilt.cmake"
     prebuilt.write_text(f'find_package(Threads)\ninclude("{build_runtime()}")\n')
