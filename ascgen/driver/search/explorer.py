@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ascgen.driver.running.cases import ROUNDS
@@ -16,7 +16,7 @@ from ascgen.driver.search.shrinking import shrunk
 from ascgen.driver.search.steering import Steering
 from ascgen.driver.search.survey import Sample
 from ascgen.driver.search.tally import Tally
-from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try
+from ascgen.driver.search.tries import Reason, Skip, Try
 from ascgen.ir.diagnostics import Diagnostic, Loc
 from ascgen.sim.ordering.schedules import seeds
 
@@ -52,75 +52,82 @@ class Listed(NamedTuple):
     result: Result
 
 
-@dataclass
-class Explorer:
-    judge: Judge
-    function: CaseFunction
-    listed: list[Listed]
-    suspects: Collection[frozenset[Loc]]
-    report: Callable[[Finding], list[Diagnostic]]
-    tally: Tally = field(default_factory=Tally)
+def _bases(listed: Sequence[Listed]) -> list[Listed]:
+    """The listed calls that show the most for the least work, with other dtypes and such."""
 
-    def __post_init__(self) -> None:
-        self._maker, self._survey = self.judge.maker, self.judge.surveys[self.function]
-        self._seeds = seeds(self._maker.compiled.module)
+    def merit(each: Listed) -> tuple[int, int, int]:
+        return each.sample.trivial, -len(each.result.reached), each.result.work
+
+    def kind(each: Listed) -> list[object]:
+        values = each.sample.call.params.values()
+        return [id(v) for v in values if not isinstance(v, (int, tuple, list))]
+
+    best: dict[object, Listed] = {}
+    cheapest = min(listed, key=lambda each: (each.sample.trivial, each.result.work))
+    for each in sorted(listed, key=merit):
+        if each.result.work <= 4 * cheapest.result.work:
+            best.setdefault((*kind(each), each.result.reached), each)
+    return list(best.values())[:_BASES]
+
+
+class Explorer:
+    """`report` words a finding."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        listed: Sequence[Listed],
+        share: Share,
+        report: Callable[[Finding], list[Diagnostic]],
+    ) -> None:
+        self.judge, self._maker, self._report = judge, judge.maker, report
+        self._listed, self._bases, self._share = listed, _bases(listed), share
+        self._base = self._bases[0].sample
+        self._usual = self._base.work + self._bases[0].result.work  # of one call
+        self.function, self.tally = self._base.call.function, Tally()
+        lines = max(_LINES, 16 * judge.surveys[self.function].lines)
+        self._limits = Limits(max(share.work // 3, 4 * self._usual), lines)
         self._seen: set[object] = set()
         self._repeats = 0
         self._too_large: list[list[int]] = []  # the sizes of the tries that were
 
-    def explore(self, share: Share) -> Tally:
-        allowed = share.work
-        end, bases = self._maker.work + allowed, self._bases()
-        usual = bases[0].sample.work + bases[0].result.work
-        most = max(allowed // 3, 4 * usual)
-        self._usual = usual
-        self._limits = Limits(most, max(_LINES, 16 * self._survey.lines))
-        self._base = bases[0].sample
-        others = (each for each in self._survey.samples if each is not self._base)
-        self.judge.parameters = parameters = learn(
-            self._maker,
-            [self._base, *others],
-            self._limits,
-            self.judge.data_chooses_index,
-        )
-        samples, is_tight = [each.sample for each in bases], allowed < _TIGHT * usual
-        plan = Plan(samples, parameters, self.judge.surveys, is_tight)
-        steering = Steering(plan, self.suspects, share.number)
-        for each in [*bases, *self.listed]:
+    def explore(self, suspects: Collection[frozenset[Loc]]) -> Tally:
+        share, schedules = self._share, seeds(self._maker.compiled.module)
+        end, plan = self._maker.work + share.work, self._plan()
+        steering = Steering(plan, suspects, share.number)
+        for each in [*self._bases, *self._listed]:
             self.tally.add(each.sizes)
             steering.note(each.sample.attempt, each.result.reached)
         own = itertools.islice(plan.tries(), share.number, None, share.shares)
-        # The costly ones come last, so that they leave the others their turn.
-        planned = iter(sorted(own, key=lambda a: max(self._estimate(a), allowed // 8)))
+        planned = iter(sorted(own, key=self._delay))
         for number, attempt in enumerate(_next_tries(planned, steering, share)):
-            seed = self._seeds[number % len(self._seeds)]
+            seed = schedules[number % len(schedules)]
             if finding := self._counted(attempt, seed, end - self._maker.work):
                 steering.note(attempt, finding.result.reached)
                 if self._is_new(finding.result):
-                    self.tally.found += self.report(self._shrunk(finding, allowed))
+                    self.tally.found += self._report(self._shrunk(finding))
                     if self.tally.has_errors:
                         break
-            if end - self._maker.work < usual or self._repeats > _REPEATS:
+            if end - self._maker.work < self._usual or self._repeats > _REPEATS:
                 self.tally.left += sum(1 for _ in planned)
                 break
         return self.tally
 
-    def _bases(self) -> list[Listed]:
-        """The listed calls that show the most for the least work, with other dtypes and such."""
+    def _plan(self) -> Plan:
+        judge = self.judge
+        others = (each.sample for each in self._listed if each.sample is not self._base)
+        judge.parameters = learn(
+            self._maker, [self._base, *others], self._limits, judge.data_chooses_index
+        )
+        is_tight = self._share.work < _TIGHT * self._usual
+        samples = [each.sample for each in self._bases]
+        return Plan(samples, judge.parameters, judge.surveys, is_tight)
 
-        def merit(each: Listed) -> tuple[int, int, int]:
-            return each.sample.trivial, -len(each.result.reached), each.result.work
-
-        def kind(each: Listed) -> list[object]:
-            values = each.sample.call.params.values()
-            return [id(v) for v in values if not isinstance(v, (int, tuple, list))]
-
-        best: dict[object, Listed] = {}
-        cheapest = min(self.listed, key=lambda e: (e.sample.trivial, e.result.work))
-        for each in sorted(self.listed, key=merit):
-            if each.result.work <= 4 * cheapest.result.work:
-                best.setdefault((*kind(each), each.result.reached), each)
-        return list(best.values())[:_BASES]
+    def _delay(self, attempt: Try) -> int:
+        """Costly tries come last, so that they leave the others their turn. A mix may cost more."""
+        part = 3 if len(attempt.variety) > 1 else 8
+        work = self._estimate(attempt)
+        return work if work > self._share.work // part else 0
 
     def _is_new(self, result: Result) -> bool:
         if not result.found:
@@ -146,7 +153,8 @@ class Explorer:
             result = self.judge.run(attempt, made, seed, limits)
         except Skip as skip:
             self.tally.skipped[skip.reason] += 1
-            is_plain = len(attempt.calls) <= ROUNDS and not attempt.edges
+            is_short = len(attempt.calls) <= ROUNDS and len(attempt.variety) == 1
+            is_plain = is_short and not attempt.edges
             if skip.reason is Reason.TOO_LARGE and is_plain and limits == self._limits:
                 self._too_large.append(self._sizes(attempt))
             return None
@@ -185,8 +193,8 @@ class Explorer:
             raise Skip(Reason.TOO_LARGE)
         return self._maker.make(attempt, limits)
 
-    def _shrunk(self, finding: Finding, allowed: int) -> Finding:
-        most = max(2 * allowed, _SHRINKS * finding.result.work)
+    def _shrunk(self, finding: Finding) -> Finding:
+        most = max(2 * self._share.work, _SHRINKS * finding.result.work)
         end, wanted = self._maker.work + most, finding.result.first
         self._too_large = []
 

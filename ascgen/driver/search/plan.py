@@ -39,11 +39,6 @@ def keeps_state(sample: Sample) -> bool:
     )
 
 
-def alternating(a: Call, b: Call) -> tuple[Call, ...]:
-    """Each follows the other after an odd launch and after an even one."""
-    return a, b, a, a, b, a
-
-
 @dataclass
 class Plan:
     """For one case function. Its `bases` are the listed calls to vary, the best first."""
@@ -73,9 +68,13 @@ class Plan:
     def of(self, call: Call, edges: Edges = None) -> Try:
         return Try((call,) * self.calls, next(self._seeds), edges)
 
+    def alternating(self, a: Call, b: Call) -> tuple[Call, ...]:
+        """Each follows the other, if the budget allows after an odd launch and an even one."""
+        return (a, b, a) * (1 if self.is_tight else 2)
+
     def tries(self) -> Iterator[Try]:
         sequences = in_turn(
-            self._long(), self._changing(), self._mixed(), self._graph()
+            self._changing(), self._mixed(), self._long(), self._graph()
         )
         return in_turn(
             self._values(),
@@ -177,7 +176,7 @@ class Plan:
             if value != old
         )
         for other in in_turn(itertools.islice(listed, 4), unlisted):
-            yield Try(alternating(base.call, other), next(self._seeds))
+            yield Try(self.alternating(base.call, other), next(self._seeds))
 
     def _mixed(self) -> Iterator[Try]:
         """Whole calls of this function and another, if their kernels share a window."""
@@ -198,7 +197,9 @@ class Plan:
             others = sorted(survey.samples, key=lambda each: (each.trivial, each.work))
             pairs = itertools.product(self.bases, others)
             if pair := next((each for each in pairs if fit(*each)), None):
-                yield Try(alternating(pair[0].call, pair[1].call), next(self._seeds))
+                yield Try(
+                    self.alternating(pair[0].call, pair[1].call), next(self._seeds)
+                )
 
     def _graph(self) -> Iterator[Try]:
         params = [code.kernel.params for code in self.base.codes]

@@ -132,10 +132,10 @@ class Search:
         suspects = [
             places for name in kernels for _, places in self._verdicts[name].suspects
         ]
-        judge = self._judge(function)
-        explorer = Explorer(judge, function, listed, suspects, self._report)
         share = Share(task.share, self._options.effort, self._allowance(function))
-        return explorer.explore(share)
+        return Explorer(self._judge(function), listed, share, self._report).explore(
+            suspects
+        )
 
     def _allowance(self, function: CaseFunction) -> int:
         """A listed case runs three calls under every schedule. The search does half of that work.

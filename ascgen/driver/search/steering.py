@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ascgen.driver.search.edges import KINDS
-from ascgen.driver.search.plan import Plan, alternating, in_turn
+from ascgen.driver.search.plan import Plan, in_turn
 from ascgen.driver.search.tries import Try
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
@@ -120,7 +120,9 @@ class Steering:
         calls = (call,) * plan.calls
         if (changeable := plan.changeable) and self._random() < 0.3:
             parameter = self._pick(changeable)
-            calls = alternating(call, parameter.set(call, self._pick(parameter.values)))
+            calls = plan.alternating(
+                call, parameter.set(call, self._pick(parameter.values))
+            )
         elif plan.calls > 1 and self._random() < 0.15:
             calls *= 3
         return Try(calls, int(self._random() * 10_000), edges)
