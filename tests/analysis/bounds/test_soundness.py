@@ -104,6 +104,13 @@ def clipped(count, most):
         return most
     return max(count, 0)
 
+@asc.func
+def first_above(least, found):
+    for i in range(N):
+        if i > least:
+            return found
+    return 0
+
 @asc.kernel(cores=2, sync="auto", ranks_per_server=2)
 def k(x: asc.In[asc.i32, N], rows: asc.In[asc.i32, N, M], bias: asc.In[asc.i32, 8] | None, at: asc.i32):
     a, mask = asc.buffer(asc.i32, 128), asc.buffer(asc.u8, 8)
@@ -138,6 +145,10 @@ BODIES = {
     "    v = x[s : s + size]\n    s += size\n    left -= size",
     "after a loop": "s = 0\nfor i in range(N):\n    s += 2\nv = x[s // 2 - {1|0}]",
     "after a break": "last = 0\nfor i in range(N + 1):\n    if i == N{| + 1}:\n        break\n    last = i\nv = x[last]",
+    "set before a break": "s = 0\nfor i in range(N):\n    if i == 2:\n        s = N - {1|0}\n        break\nv = x[s]",
+    "set before a continue": "s = 0\nfor i in range(N):\n    v = x[s]\n    if i == 0:\n"
+    "        s = N - {1|0}\n        continue\n    s = 0",
+    "returned from a loop": "v = x[first_above(1, N - {1|0})]",
     "the best so far": "best = 0\nfor i in range(N + {0|1}):\n    if i >= at:\n        best = i\nv = x[best]",
     "a wrapped slot": "s = 0\nfor i in range(N):\n    v = rows[i, s]\n    s += 1\n    if s {>=|>} M:\n        s = 0",
     "an overflow": "v = x[(N << {57|60} >> {57|60}) - 1]",
