@@ -87,7 +87,8 @@ def _race(report: re.Match[str], loc: Loc) -> Diagnostic:
             notes.append(detail.strip())
             continue
         how, file, line, caller, calling_line = access.groups()
-        if caller:
+        # An operator has its kernels in a header too, whose own lines say more than its caller.
+        if caller and Path(file).name == "ascgen_device.h":
             how += f" at {Path(file).name}:{line}"
             file, line = caller, calling_line
         related.append(Label(Loc(file, int(line)), how))
