@@ -31,9 +31,7 @@ def run_edited(monkeypatch, capsys, path, pattern, replacement):
 
 
 def test_a_dropped_set_fails(monkeypatch, capsys):
-    report = run_edited(
-        monkeypatch, capsys, ADD, r"SetFlag<HardEvent::MTE2_V>\(.*", ""
-    )
+    report = run_edited(monkeypatch, capsys, ADD, r"SetFlag<HardEvent::MTE2_V>\(.*", "")
     assert "error[event-misuse]" in report and "MTE2_V" in report
 
 
