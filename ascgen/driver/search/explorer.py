@@ -25,6 +25,7 @@ _REPEATS = 40  # tries in a row that give only launches that have run
 _TIGHT = 100  # calls; with a budget for fewer, a try does not repeat its call
 _MARGIN = 4  # by which an estimate of work may be too high
 _SHRINKS = 16  # runs of a finding, for which there is always a budget
+_PASSING = 5  # the work of any try, even if it does not run, so that the search ends
 _LINES = 100_000  # that any call of a case function may run
 _BASES = 4  # listed calls to vary
 
@@ -99,18 +100,23 @@ class Explorer:
             self.tally.add(each.sizes)
             steering.note(each.sample.attempt, each.result.reached)
         own = itertools.islice(plan.tries(), share.number, None, share.shares)
-        planned = iter(sorted(own, key=self._delay))
+        planned = sorted(own, key=self._delay)
+        waiting = set(planned)
         for number, attempt in enumerate(_next_tries(planned, steering, share)):
-            seed = schedules[number % len(schedules)]
-            if finding := self._counted(attempt, seed, end - self._maker.work):
+            seed, left = schedules[number % len(schedules)], end - self._maker.work
+            if left < self._usual or self._repeats > _REPEATS:
+                break
+            if len(attempt.calls) * self._usual > 3 * left // 2:
+                self._maker.work += _PASSING
+                continue
+            waiting.discard(attempt)
+            if finding := self._counted(attempt, seed, left):
                 steering.note(attempt, finding.result.reached)
                 if self._is_new(finding.result):
                     self.tally.found += self._report(self._shrunk(finding))
                     if self.tally.has_errors:
                         break
-            if end - self._maker.work < self._usual or self._repeats > _REPEATS:
-                self.tally.left += sum(1 for _ in planned)
-                break
+        self.tally.left = len(waiting)
         return self.tally
 
     def _plan(self) -> Plan:
@@ -140,9 +146,6 @@ class Explorer:
     def _counted(self, attempt: Try, seed: int, left: int) -> Finding | None:
         """Runs `attempt`, unless it has run before, and adds it to the tally."""
         limits = self._limits_for(attempt, left)
-        if len(attempt.calls) * self._usual > 3 * limits.work // 2:
-            self.tally.left += 1
-            return None
         try:
             made = self._make(attempt, limits)
             if (key := made.digest()) in self._seen:
@@ -183,7 +186,7 @@ class Explorer:
 
     def _make(self, attempt: Try, limits: Limits) -> Made:
         """What is sure to be too large is not even made."""
-        self._maker.work += 1
+        self._maker.work += _PASSING
         is_larger = attempt.calls[0].function is self.function and any(
             other
             and all(a >= b for a, b in zip(self._sizes(attempt), other, strict=True))
@@ -232,7 +235,7 @@ class Explorer:
 
 
 def _next_tries(
-    planned: Iterator[Try], steering: Steering, share: Share
+    planned: Sequence[Try], steering: Steering, share: Share
 ) -> Iterator[Try]:
     """Planned tries and aimed ones take turns. Random ones follow."""
     for attempt in planned:

@@ -6,6 +6,8 @@ import pytest
 from driver.search import searched
 from driver.search.searched import CEILING, check, clean
 
+from ascgen.driver.search import searching
+
 pytestmark = pytest.mark.slow
 
 START = "def rows(rng, n):\n"
@@ -296,3 +298,9 @@ def uniform(rng):
     return asc.Case({"x": x}, {"y": y}, atol=2e-6)
 """
     assert "edge data" in clean(text)
+
+
+@pytest.mark.parametrize("work", range(1500, 2100, 100))
+def test_the_search_ends_wherever_its_budget_does(work, monkeypatch):
+    monkeypatch.setattr(searching, "WORK", work)
+    assert "that a higher --effort makes" in clean(searched.CREDITS, "--effort", 2)
