@@ -25,12 +25,18 @@ from ascgen.ir import views
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
 from ascgen.ir.types import INT_MAX, INT_MIN, DType
+from ascgen.ir.walk import contains
 from ascgen.sizes.nodes import RANK, RANKS, RANKS_PER_SERVER, SERVER
 from ascgen.sizes.operators import COMPARISONS
 from ascgen.sizes.polynomial import Term, term
 
 _DIVISIONS = "//", "%", "cdiv", "align_up"
 _CAN_OVERFLOW = "+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up"
+
+
+def guards_load(expr: n.Apply) -> bool:
+    """Whether the first operand decides if a load happens."""
+    return expr.op in ("if", "and", "or") and contains(expr.args[1:], n.Load)
 
 
 class Place(NamedTuple):
@@ -115,14 +121,18 @@ class Evaluator:
         match expr:
             case n.Apply("not", (inner,)):
                 return negated(self.condition(inner))
-            case n.Apply("and" | "or" as op, (left, right)):
-                first = self.condition(left)
+            case n.Apply("and" | "or" as op, (_, right)):
+                first = self._first_test(expr)
                 with self._only_if(first if op == "and" else negated(first)):
                     second = self.condition(right)
                 return (all_of if op == "and" else any_of)(first, second)
             case n.Apply(op, (a, b)) if op in COMPARISONS and type_of(a) is not FLOAT:
                 return compare(op, self.scalar(a), self.scalar(b))
         return at_most(1, self.scalar(expr))
+
+    def _first_test(self, expr: n.Apply) -> Formula:
+        with self.checking_arithmetic(self._checks_arithmetic or guards_load(expr)):
+            return self.condition(expr.args[0])
 
     def _apply(self, expr: n.Apply) -> Term:
         op, kind, values = expr.op, type_of(expr), self.values
@@ -146,7 +156,7 @@ class Evaluator:
         return result
 
     def _conditional(self, expr: n.Apply) -> Term:
-        test = self.condition(expr.args[0])
+        test = self._first_test(expr)
         with self._only_if(test):
             a = self.scalar(expr.args[1])
         with self._only_if(negated(test)):

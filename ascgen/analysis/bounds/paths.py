@@ -99,6 +99,7 @@ class Paths:
     unknowns: Unknowns
     accepted: Conditions = ()  # the host checks these, so each path starts with them
     addressable: Conditions = ()  # and these, which only a proof of arithmetic needs
+    defined: Conditions = ()  # and that shapes and constraints have values
     obligations: list[Obligation] = field(default_factory=list)
     visits: list[Visit] = field(default_factory=list)
     # Each outermost loop, followed by those within it.

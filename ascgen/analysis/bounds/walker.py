@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ascgen.analysis.bounds import invariants
-from ascgen.analysis.bounds.evaluator import Evaluator, Frame, Place
+from ascgen.analysis.bounds.evaluator import Evaluator, Frame, Place, guards_load
 from ascgen.analysis.bounds.formulas import (
     Formula,
     Junction,
@@ -80,6 +80,7 @@ def _deciding(function: n.Function) -> set[str]:
     uses: list[object] = [stmt for stmt in body if isinstance(stmt, kinds)]
     for kind in n.Index, n.Reshape, n.At, n.EventRef:
         uses += find(function, kind)
+    uses += (each.args[0] for each in find(function, n.Apply) if guards_load(each))
     names = {var.name for var in find(uses, n.Var)}
     assignments = [stmt for stmt in body if isinstance(stmt, n.Assign)]
     while True:
@@ -133,17 +134,18 @@ class _Walker:
         evaluator, sizes = self._evaluator, self._paths.unknowns.sizes
         accepted = [less(sizes[CORE], sizes[CORES]), less(sizes[RANK], sizes[RANKS])]
         addressable = []
-        with evaluator.checking_arithmetic(False):
-            accepted += (evaluator.condition(c.condition) for c in used.constraints)
-            for ref, _ in used.tensors:
-                size = term(ref.type.dtype.itemsize)
-                for length in map(evaluator.scalar, ref.type.shape):
-                    accepted.append(at_most(0, length))
-                    addressable.append(
-                        at_most(length * ref.type.dtype.itemsize, INT_MAX)
-                    )
-                    size = evaluator.values.apply("*", size, length)
-                addressable.append(at_most(size, INT_MAX))
+        accepted += (evaluator.condition(c.condition) for c in used.constraints)
+        for ref, _ in used.tensors:
+            size = term(ref.type.dtype.itemsize)
+            for length in map(evaluator.scalar, ref.type.shape):
+                accepted.append(at_most(0, length))
+                addressable.append(at_most(length * ref.type.dtype.itemsize, INT_MAX))
+                size = evaluator.values.apply("*", size, length)
+            addressable.append(at_most(size, INT_MAX))
+        # The host refuses sizes at which this arithmetic fails, so it needs no proof.
+        checks = self._paths.obligations
+        self._paths.defined = tuple(implies(all_of(*c.path), c.goal) for c in checks)
+        checks.clear()
         self._paths.accepted = tuple(dict.fromkeys(accepted))
         self._paths.addressable = tuple(dict.fromkeys(addressable))
 

@@ -81,7 +81,7 @@ class Witnesses:
         self, path: Sequence[Formula], counts: Counts, wishes: Sequence[Formula]
     ) -> Inputs | None:
         unknowns, sizes = self._paths.unknowns, self._paths.unknowns.sizes
-        conditions = [*self._paths.accepted, *path]
+        conditions = [*self._paths.accepted, *self._paths.defined, *path]
         conditions += _among(sizes[RANKS], counts.ranks), _among(
             sizes[CORES], counts.cores
         )

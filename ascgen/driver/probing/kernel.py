@@ -192,6 +192,7 @@ class KernelProbe:
 
     def _summarise(self) -> None:
         summary = self.summary
+        summary.is_complete = True
         for variant in self.variants:
             launcher, study = variant.launcher, variant.study
             for each in study.unproved if study else ():

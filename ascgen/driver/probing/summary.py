@@ -28,6 +28,7 @@ class Gap(enum.Enum):
 
 @dataclass
 class Summary:
+    is_complete: bool = False  # an error ends the work before the gaps are known
     gaps: dict[Gap, set[Loc]] = field(default_factory=dict)
     # The reasons for trying no boundary sizes.
     chosen_address: Loc | None = None
@@ -39,7 +40,7 @@ class Summary:
 
     @property
     def in_bounds(self) -> bool:
-        return not self.gaps
+        return self.is_complete and not self.gaps
 
     def note(self, gap: Gap, loc: Loc) -> None:
         self.gaps.setdefault(gap, set()).add(loc)

@@ -22,7 +22,7 @@ from ascgen.sim.ordering.readings import Readings
 from ascgen.sim.request import Request
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sim.units.context import Budget
-from ascgen.sizes.evaluator import evaluate, fixed_value
+from ascgen.sizes.evaluator import fixed_value, try_evaluate
 from ascgen.sizes.nodes import RANK, RANKS, SERVER
 from ascgen.sizes.operators import align_up
 
@@ -96,7 +96,8 @@ class Launcher:
     def is_too_large(self, inputs: Inputs) -> bool:
         sizes = generated_cases.sizes_of(self.code.kernel, inputs)
         in_gm = (ref for ref, _ in self.code.usage.tensors if ref.type.space is GM)
-        return sum(abs(evaluate(byte_size(r.type), sizes)) for r in in_gm) > _MAX_BYTES
+        needed = (try_evaluate(byte_size(ref.type), sizes) or 0 for ref in in_gm)
+        return sum(map(abs, needed)) > _MAX_BYTES
 
     def _launches(self, inputs: Inputs) -> list[Launch]:
         usage = self.code.usage

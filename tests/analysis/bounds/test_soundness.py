@@ -152,6 +152,8 @@ BODIES = {
     "the best so far": "best = 0\nfor i in range(N + {0|1}):\n    if i >= at:\n        best = i\nv = x[best]",
     "a wrapped slot": "s = 0\nfor i in range(N):\n    v = rows[i, s]\n    s += 1\n    if s {>=|>} M:\n        s = 0",
     "an overflow": "v = x[(N << {57|60} >> {57|60}) - 1]",
+    "an overflow before a load": "v = x[N] if N << {57|60} < 0 else 0",
+    "an overflow in a short circuit": "big = N << {57|60}; v = big < 0 and x[N] > 0",
     "a division by zero": "v = x[0 * (5 // (N - {1|2}))]",
 }
 

@@ -66,6 +66,33 @@ def test_a_fault_in_a_late_launch_is_shown(tmp_path):
     assert "index 2000 is outside a" in pasted(path, err).err
 
 
+SHAPED = """
+N, M = asc.dim("n", max=4000), asc.dim("m", max=50)
+
+@asc.kernel(cores=1, sync="auto")
+def k(x: asc.In[asc.i32, {}], z: asc.In[asc.i32, N, M], at: asc.i32):
+"""
+
+
+@pytest.mark.parametrize("shape, least", [("N // M", 1), ("N << (M - 3)", 3)])
+def test_the_sizes_that_break_a_bound_give_each_shape_a_value(tmp_path, shape, least):
+    head = SHAPED.format(shape)
+    _, status, _, err = check(tmp_path, "v = x[0]\nw = z[at, 0]", head=head)
+    assert status == 1 and "index 0 is outside x, which has length 0" in err
+    assert f"case: k(n=0, m={least}" in err
+
+
+def test_a_kernel_with_an_error_is_not_called_in_bounds(tmp_path, monkeypatch):
+    """Ctrl-C prints the remarks, whatever has been found."""
+    claims = []
+    monkeypatch.setattr(
+        "ascgen.driver.static.statement",
+        lambda name, verdict, in_bounds: claims.append(in_bounds),
+    )
+    _, status, _, _ = check(tmp_path, "v = x[N]")
+    assert (status, claims) == (1, [False])
+
+
 # Each is right for a caller that keeps a promise, and generated data does not keep it.
 PROMISES = {
     "an id": "v = z[x[0]]",
