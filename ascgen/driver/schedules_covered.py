@@ -34,14 +34,12 @@ def remarks(module: n.Module, ran: Collection[str]) -> Iterator[str]:
     """For the kernels with a variant among `ran`."""
     usages = {kernel: usage(module, kernel) for kernel in module.kernels}
     timings = {kernel: _timing(used) for kernel, used in usages.items()}
+    tensors = {kernel: _symmetric(used) for kernel, used in usages.items()}
     causes: dict[str, str] = {}
-    for kernel, used in usages.items():
+    for kernel in usages:
         # What timing decides in one kernel can reach another through a symmetric tensor.
-        sharing = (
-            timings[other]
-            for other, theirs in usages.items()
-            if _symmetric(used) & _symmetric(theirs)
-        )
+        linked = _linked(tensors[kernel], tensors.values())
+        sharing = (timings[other] for other in usages if linked & tensors[other])
         if kernel.symbol in ran:
             cause = timings[kernel] or next(filter(None, sharing), "")
             causes[kernel.name] = causes.get(kernel.name) or cause
@@ -51,6 +49,13 @@ def remarks(module: n.Module, ran: Collection[str]) -> Iterator[str]:
             yield f"{names}: other schedules may differ, because of {cause}"
         else:
             yield f"{names}: each launch that passed holds for every schedule"
+
+
+def _linked(names: set[str], groups: Collection[set[str]]) -> set[str]:
+    """`names`, and the tensors that a chain of kernels connects to them."""
+    while more := set().union(*(each for each in groups if each & names)) - names:
+        names = names | more
+    return names
 
 
 def _symmetric(used: Usage) -> set[str]:

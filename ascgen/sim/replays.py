@@ -162,7 +162,10 @@ def _delays(contested: Sequence[Reading]) -> Iterator[Delay]:
         # If not all may get their turn, the ends come first: a loop most often leaves out those.
         ends = [choices[:1], choices[-1:]] if len(choices) > _LEAST else []
         turns = (Delay(site, choices, turn) for turn in range(len(choices)))
-        queues.append([*(Delay(site, end) for end in ends), *turns])
+        singles = [*(Delay(site, end) for end in ends), *turns]
+        # Unchecked flags may each give the order that is missing, and so cover for each other.
+        rests = [each._replace(with_rest=True) for each in singles if len(choices) > 1]
+        queues.append(singles + rests)
     return (each for turn in itertools.zip_longest(*queues) for each in turn if each)
 
 

@@ -60,6 +60,12 @@ class Write:
             range(second + shift, stop + shift, step),
         ]
 
+    def follows(self, other: Write) -> bool:
+        """Whether it is ordered after `other`, or the same agent issued it no earlier."""
+        own, theirs = self.access, other.access
+        is_later = own.agent is theirs.agent and own.tick >= theirs.tick
+        return is_later or self.publication.covers(theirs)
+
     def note_reliance(self) -> None:
         """A read has taken more of it to have arrived than the elements that were checked."""
         site = self.access.site

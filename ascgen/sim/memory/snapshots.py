@@ -115,7 +115,7 @@ class Snapshot:
         for layer in reversed(self.layers) if self.start <= at < self.stop else ():
             write, mask = layer.write, self.mask(at, at + 1)
             for earlier, missing in held.items():
-                if missing & self._known(earlier, write.publication.covers):
+                if missing & self._ahead(earlier, write):
                     mask |= self._granules(missing)
             if mask := self.parts(write, mask & layer.optional):
                 held[write] = mask
@@ -153,6 +153,14 @@ class Snapshot:
             known |= self.mask(*part)
         return known
 
+    def _ahead(self, write: Write, later: Write) -> int:
+        """The bytes of `write` that reach GM no later than `later`. Cached lines leave in any order."""
+        knows = later.publication.covers
+        if (store := write.store) and not store.is_written_back(knows):
+            if not (later.store and later.store.line is store.line):
+                return 0
+        return self._known(write, knows)
+
     def _granules(self, mask: int) -> int:
         """`mask`, widened to what the load reads at one moment."""
         whole, size = 0, self._granule or self._unit
@@ -165,7 +173,7 @@ class Snapshot:
         implied = 0
         for later, mask in self.seen:
             if near := self._granules(mask) & optional:
-                implied |= near & self._known(write, later.publication.covers)
+                implied |= near & self._ahead(write, later)
         return implied
 
     def _commutes(self, write: Write) -> bool:

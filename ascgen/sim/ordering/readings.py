@@ -46,6 +46,8 @@ class Delay(NamedTuple):
     site: Site
     choices: Sequence[int]
     turn: int = 0
+    # The rest of that write stays old too, and the writes that follow it.
+    with_rest: bool = False
 
     def byte(self, load: Access, source: int) -> int:
         place = load.agent.rank, load.agent.core, load.launch, load.memory.rank, source

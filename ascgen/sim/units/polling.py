@@ -107,10 +107,10 @@ class PollingUnit(Unit):
         """A change is held back for only so many loads, or a right loop would never end."""
         pieces, key = self._pieces(load), _source(load.polled)
         is_due = self._withheld.get(key, 0) >= WITHHELD
-        counted = self._counted(load)
+        counted, delayed = self._counted(load), self._delayed(load, pieces)
         for piece in pieces:
             due = piece.snapshot.first_news() if is_due else set()
-            piece.snapshot.choose(self._choice(load, piece), counted | due)
+            piece.snapshot.choose(delayed or self._some(load, piece), counted | due)
         polled, last = load.polled, self._last.get(key)
         polled.data = b"".join(each.snapshot.data for each in pieces)
         is_same = last is not None and last.data == polled.data
@@ -119,14 +119,22 @@ class PollingUnit(Unit):
         self._last[key] = polled
         return pieces
 
-    def _choice(self, load: _Load, piece: _Piece) -> Choice:
+    def _delayed(self, load: _Load, pieces: Sequence[_Piece]) -> Choice | None:
+        """What arrives, if this is a replay that holds something back."""
+        if not ((readings := self.context.readings) and (delay := readings.delay)):
+            return None
+        if delay.site is not load.site:
+            return lambda layer: -1
+        byte = delay.byte(load.polled.access, load.polled.starts[0])
+        snapshot, _, offset = next(p for p in reversed(pieces) if p.offset <= byte)
+        held = snapshot.held_back(snapshot.start + byte - offset)
+        if delay.with_rest:
+            return lambda layer: 0 if any(map(layer.write.follows, held)) else -1
+        layers = set(snapshot.layers)
+        return lambda layer: ~held.get(layer.write, 0) if layer in layers else -1
+
+    def _some(self, load: _Load, piece: _Piece) -> Choice:
         site, snapshot, polls = load.site, piece.snapshot, self._waits.polls
-        if (readings := self.context.readings) and (delay := readings.delay):
-            held = {}
-            if delay.site is site:
-                byte = delay.byte(load.polled.access, load.polled.starts[0])
-                held = snapshot.held_back(snapshot.start + byte - piece.offset)
-            return lambda layer: ~held.get(layer.write, 0)
 
         def some(layer: Layer) -> int:
             """The first bytes of the write in one poll, and the last ones in the next."""
@@ -218,7 +226,10 @@ class PollingUnit(Unit):
         key = polled.access.component, load.site
         loads = load.log.loads.setdefault(key, deque(maxlen=_FOLLOWED))
         if loads and not loads[-1].reading and _source(loads[-1]) == _source(polled):
-            loads.pop()
+            # A write made since may cause another core to write while that load still runs.
+            sent = self.clocks.agent.published
+            if not sent or sent[-1][0] < loads[-1].access.tick:
+                loads.pop()
         loads.append(polled)
         if (readings := self.context.readings) and readings.delay:
             self._note_old_part(load, pieces)

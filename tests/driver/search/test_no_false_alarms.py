@@ -258,6 +258,34 @@ def test_which_launches_hold_for_every_schedule():
     assert every not in out and "other schedules may differ, because of a poll" in out
 
 
+def test_timing_reaches_a_kernel_through_another():
+    text = """
+A, B = asc.window(asc.i32, 8), asc.window(asc.i32, 8)
+
+@asc.kernel(cores=1)
+def stamp():
+    asc.store(A[0], asc.cycles() % 2)
+
+@asc.kernel(cores=1)
+def relay():
+    asc.store(B[0], A[0])
+
+@asc.kernel(cores=1)
+def last(y: asc.Out[asc.i32, 1]):
+    asc.store(y[0], B[0] // 2)
+
+@stamp.case()
+@relay.case()
+def nothing(rng):
+    return asc.Case({}, {})
+
+@last.case()
+def zero(rng):
+    return asc.Case({}, {"y": np.int32([0])})
+"""
+    assert "holds for every schedule" not in clean(text, "--effort", 0)
+
+
 def test_a_scalar_that_counts_elements_stays_within_its_tensor():
     text = """
 N = asc.dim("n", min=1, max=64)

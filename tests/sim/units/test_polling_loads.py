@@ -541,3 +541,97 @@ def test_a_standard_protocol_runs_in_the_cpu_build(tmp_path, name):
     path = str(write_kernel(tmp_path, marked(name)))
     [outcome] = commands.test([path], Options(on="cpu"))
     assert outcome.passed and not outcome.diagnostics
+
+
+# Only the first flag is sent before the data. Any of the others orders it.
+EARLY_FLAG = """
+ROW, STATUS = asc.window(asc.i32, 8), asc.window(asc.i32, 16, 8)
+
+@asc.kernel(cores=2)
+def k(y: asc.Out[asc.i32, 8]):
+    row, status = asc.buffer(asc.i32, 8), asc.buffer(asc.i32, 16, 8)
+    if asc.core() == 0:
+        asc.fill(row, asc.epoch())
+        asc.barrier()
+        asc.copy(STATUS[0], row)
+        asc.copy(ROW, row)
+        asc.barrier()
+        for i in range(1, 16):
+            asc.copy(STATUS[i], row)
+        return
+    while True:
+        asc.copy(status, STATUS, poll=True)
+        asc.barrier()
+        if status[{checked}, 0] == asc.epoch():
+            break
+    asc.copy(row, ROW)
+    asc.fill(status, 1)
+    asc.barrier()
+    asc.copy(y, status[0])
+
+@k.case()
+def ones(rng):
+    return asc.Case({{}}, {{"y": np.ones(8, np.int32)}})
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("checked", [0, 1, 15])
+def test_unchecked_flags_do_not_cover_for_each_other(tmp_path, checked):
+    found = errors(tmp_path, EARLY_FLAG.format(checked=checked))
+    assert [each.code for each in found] == ([] if checked else ["core-race"])
+
+
+@pytest.mark.parametrize("awaited", both)
+def test_a_later_load_does_not_hide_one_that_has_not_ended(awaited):
+    @asc.kernel(cores=1)
+    def kernel(x: In8, y: Out8):
+        status = asc.buffer(asc.i32, 2, 8)
+        if asc.rank() == 0:
+            asc.wait_until(ON[0] == 1)
+            asc.wait_until(BOX[0] == 1)
+            asc.store(FLAG.at(1)[0], 1)
+            return
+        for i in range(2):
+            asc.copy(status[i], FLAG, poll=True)
+            if i == 0:
+                if awaited:
+                    asc.sync(asc.MTE2, asc.S)
+                asc.signal(ON.at(0)[0], 1)
+                asc.store(BOX.at(0)[0], 1)
+        asc.barrier()
+        asc.copy(y, status[0])
+
+    codes = [{d.code for d in found} for found, _ in runs(kernel, rows(2))]
+    assert all(each == (set() if awaited else {"rank-race"}) for each in codes), codes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "between, codes", [("asc.flush()", []), ("pass", ["wrong-value"])]
+)
+def test_the_lines_of_a_granule_leave_the_cache_in_any_order(tmp_path, between, codes):
+    text = f"""
+        BOX = asc.window(asc.i32, 128)
+
+        @asc.kernel(cores=2)
+        def k(y: asc.Out[asc.i32, 1]):
+            got = asc.buffer(asc.i32, 128)
+            if asc.core() == 0:
+                BOX[127] = asc.epoch()
+                {between}
+                BOX[0] = asc.epoch()
+                asc.flush()
+                return
+            while True:
+                asc.copy(got, BOX, poll=True)
+                asc.barrier()
+                if got[0] == asc.epoch():
+                    break
+            asc.store(y[0], got[127] - asc.epoch())
+
+        @k.case()
+        def same(rng):
+            return asc.Case({{}}, {{"y": np.int32([0])}})
+    """
+    assert [each.code for each in errors(tmp_path, text, A3)] == codes
