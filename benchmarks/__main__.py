@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import multiprocessing
 import os
-import pkgutil
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.measure import CPU_TIME, Figure, Unavailable
+from benchmarks.processes import called
 from benchmarks.report import PAGE, conditions, line, with_table
 
 # Each is a function that gives a list of figures.
@@ -61,8 +59,7 @@ def main() -> int:
     for name in args.rows or ROWS:
         print(name, flush=True)
         try:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                rows[name] = fresh.submit(pkgutil.resolve_name(ROWS[name])).result()
+            rows[name] = called(ROWS[name])
         except Unavailable as reason:
             print(f"  not measured: {reason}")
             if args.page:

@@ -56,14 +56,17 @@ def best_of(count: int, work: Callable[[], object]) -> float:
     return min(timed(work)[0] for _ in range(count))
 
 
+def mib(usage: resource.struct_rusage) -> float:
+    """The most memory that a process has had."""
+    return usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
 def peak_mib() -> float:
-    """The most memory that this process has had."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    return mib(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def example(name: str) -> Any:
-    """A file of dsl_examples/, as a module."""
+    """A file of dsl_examples/, as a module. Another such folder on the path comes first."""
     if str(EXAMPLES) not in sys.path:
-        sys.path.insert(0, str(EXAMPLES))
+        sys.path.append(str(EXAMPLES))
     return importlib.import_module(name)
