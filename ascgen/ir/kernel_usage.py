@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.walk import find, statements
+from ascgen.ir.walk import contains, find, statements
 from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, RANKS
 from ascgen.sizes.ranges import upper_limits
 
@@ -76,6 +76,13 @@ class Usage:
     def asks_core(self) -> bool:
         """Without asc.core(), all cores would do the same work, so a launch can have only one."""
         return CORE in find(self.functions, n.Builtin)
+
+    @functools.cached_property
+    def keeps_state(self) -> bool:
+        """Whether one launch can leave anything to the next."""
+        params = find(self.functions[0].params, n.TensorParam)
+        is_shared = any(param.role is n.Role.SHARED for param in params)
+        return bool(self.windows) or is_shared or contains(self.functions, n.Epoch)
 
     @property
     def tensors(self) -> list[tuple[n.Ref, Loc]]:

@@ -292,3 +292,21 @@ def test_a_generated_launch_has_as_many_ranks_as_the_kernel_needs(
     text = ON_RANKS.format(constraint, per_server, value)
     status, _, err = ascgen("check", write_kernel(tmp_path, text))
     assert status == 1 and "does not write y[1]" in err and f"k(ranks={ranks})" in err
+
+
+NO_ANSWER = """
+asc.constrain(asc.RANKS == 2)
+
+@asc.kernel(cores=1)
+def k(s: asc.Shared[asc.i32, 2, 16], y: asc.Out[asc.i32, 1]):
+    peer = 1 - asc.rank()
+    asc.signal(s[0, 0], 100)
+    asc.wait_until(s.at(peer)[0, 0] == 100)
+    y[0] = s.at(peer)[1, 0]
+"""
+
+
+def test_a_kernel_with_only_a_shared_tensor_is_launched_several_times(tmp_path):
+    status, _, err = ascgen("check", write_kernel(tmp_path, NO_ANSWER))
+    assert status == 1 and "error[rank-race]" in err
+    assert "a generated test input, launch 2" in err

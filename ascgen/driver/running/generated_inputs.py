@@ -100,9 +100,8 @@ class Launcher:
         return sum(map(abs, needed)) > _MAX_BYTES
 
     def _launches(self, inputs: Inputs) -> list[Launch]:
-        usage = self.code.usage
-        has_state = usage.windows or contains(usage.functions, n.Epoch)
-        rounds = max(inputs.epochs, generated_cases.ROUNDS) if has_state else 1
+        keeps_state = self.code.usage.keeps_state
+        rounds = max(inputs.epochs, generated_cases.ROUNDS) if keeps_state else 1
         try:
             if self.is_too_large(inputs):
                 return []

@@ -15,7 +15,6 @@ from ascgen.driver.search.survey import Sample, Survey
 from ascgen.driver.search.tries import Call, CaseFunction, Try
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import contains, find
-from ascgen.sim.request import shared_tensors
 from ascgen.sizes.evaluator import try_evaluate
 
 T = TypeVar("T")
@@ -31,12 +30,7 @@ def in_turn(*sources: Iterable[T]) -> Iterator[T]:
 
 def keeps_state(sample: Sample) -> bool:
     """Whether one launch can leave anything to the next."""
-    return any(
-        code.usage.windows
-        or shared_tensors(code.kernel)
-        or contains(code.usage.functions, n.Epoch)
-        for code in dict.fromkeys(sample.codes)
-    )
+    return any(code.usage.keeps_state for code in sample.codes)
 
 
 @dataclass
