@@ -48,7 +48,7 @@ def test_no_stage_knows_an_op_by_name():
 
 
 def test_no_stage_knows_a_chip_by_name():
-    families = {chip.family for chip in CHIPS.values()}
+    families = {chip.family.name for chip in CHIPS.values()}
     naming = [
         path
         for path, tree in sources("hw")

@@ -190,7 +190,8 @@ def _assumed(compiled: Compiled, chip: Chip, copies: Collection[Loc]) -> Iterato
     if copies:
         lines = sorted(copies, key=lambda loc: (loc.file, loc.line))
         places = listing(list(dict.fromkeys(map(compiled.place, lines))))
-        yield f"assumed: {chip.name} writes whole granules of {chip.copy_granule} bytes at {places}"
+        size = chip.family.copy_granule
+        yield f"assumed: {chip.name} copies whole granules of {size} bytes at {places}"
 
 
 def _how_to_run(compiled: Compiled, name: str, kind: str) -> str:

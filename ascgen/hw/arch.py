@@ -41,11 +41,23 @@ class Arch:
 
 
 @dataclass(frozen=True)
-class Chip:
-    name: str
-    family: str  # CANN's Short_SoC_version, with which the name starts
+class Family:
+    """Chips that differ only in their number of cores and their clock rate."""
+
+    name: str  # CANN's Short_SoC_version, with which the name of each chip starts
+    product: str  # in the vendor's Atlas series
     arch: Arch
-    cores: int  # of the kind `arch.core`
-    mhz: int
     # A copy reaches or leaves GM in whole aligned pieces of so many bytes.
     copy_granule: int
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    family: Family
+    cores: int  # of the kind `arch.core`
+    mhz: int
+
+    @property
+    def arch(self) -> Arch:
+        return self.family.arch

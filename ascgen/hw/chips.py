@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import permutations
 
-from ascgen.hw.arch import Arch, Chip, CoreKind
+from ascgen.hw.arch import Arch, Chip, CoreKind, Family
 from ascgen.hw.parts import MTE2, MTE3, UB, S, V
 
 VECTOR_CORE = CoreKind(
@@ -26,25 +26,27 @@ DAV_C220 = Arch(
     compiler_flags={"asc": "--npu-arch=dav-2201", "cce": "--cce-aicore-arch=dav-c220"},
 )
 
-A2, A3 = "Ascend910B", "Ascend910_93"
-PRODUCTS = {A2: "A2", A3: "A3"}  # of each family, in the vendor's Atlas series
-# The vendor states no size. Its MoE dispatch relies on 32 bytes, and its full-mesh form, for A3 only, on 512.
-_COPY_GRANULES = {A2: 32, A3: 512}
+# The vendor states no granule. Its MoE dispatch relies on 32 bytes, and its full-mesh form, for A3 only, on 512.
+A2 = Family("Ascend910B", "A2", DAV_C220, copy_granule=32)
+A3 = Family("Ascend910_93", "A3", DAV_C220, copy_granule=512)
 
 CHIPS = {
-    family
-    + suffix: Chip(family + suffix, family, arch, cores, mhz, _COPY_GRANULES[family])
-    for family, arch, cores, mhz, suffixes in (
-        (A2, DAV_C220, 48, 1850, "1"),
-        (A2, DAV_C220, 48, 1800, "2 2C"),
-        (A2, DAV_C220, 40, 1800, "3"),
-        (A2, DAV_C220, 40, 1500, "4 4-1"),
-        (A3, DAV_C220, 48, 1850, "91 92"),
-        (A3, DAV_C220, 48, 1800, "81 82"),
-        (A3, DAV_C220, 40, 1800, "72"),
-        (A3, DAV_C220, 40, 1500, "62 63"),
+    chip.name: chip
+    for chip in (
+        Chip("Ascend910B1", A2, cores=48, mhz=1850),
+        Chip("Ascend910B2", A2, cores=48, mhz=1800),
+        Chip("Ascend910B2C", A2, cores=48, mhz=1800),
+        Chip("Ascend910B3", A2, cores=40, mhz=1800),
+        Chip("Ascend910B4", A2, cores=40, mhz=1500),
+        Chip("Ascend910B4-1", A2, cores=40, mhz=1500),
+        Chip("Ascend910_9391", A3, cores=48, mhz=1850),
+        Chip("Ascend910_9392", A3, cores=48, mhz=1850),
+        Chip("Ascend910_9381", A3, cores=48, mhz=1800),
+        Chip("Ascend910_9382", A3, cores=48, mhz=1800),
+        Chip("Ascend910_9372", A3, cores=40, mhz=1800),
+        Chip("Ascend910_9362", A3, cores=40, mhz=1500),
+        Chip("Ascend910_9363", A3, cores=40, mhz=1500),
     )
-    for suffix in suffixes.split()
 }
 DEFAULT_CHIP = CHIPS["Ascend910B1"]
 

@@ -103,7 +103,9 @@ class Binder:
             if request.cores is not None:
                 cores = as_integer("cores", request.cores)
             servers = code.kernel.ranks_per_server or self.ranks
-            launch = Launch(code, cores, [], [], self.chip.copy_granule, self.file)
+            launch = Launch(
+                code, cores, [], [], self.chip.family.copy_granule, self.file
+            )
             for values in request.values:
                 inputs, dims = split_values(code, values)
                 sizes = dict(ranks=self.ranks, cores=cores, ranks_per_server=servers)

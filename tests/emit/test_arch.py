@@ -25,7 +25,8 @@ ARCH = replace(
     counter_mhz=1000,
     compiler_flags={"asc": "--npu-arch=invented", "cce": "--cce-aicore-arch=invented"},
 )
-CHIP = replace(DEFAULT_CHIP, name="Invented", arch=ARCH, cores=8)
+FAMILY = replace(DEFAULT_CHIP.family, arch=ARCH)
+CHIP = replace(DEFAULT_CHIP, name="Invented", family=FAMILY, cores=8)
 KERNEL = """
 @asc.kernel(cores=1)
 def k(y: asc.InOut[asc.i64, 1]):

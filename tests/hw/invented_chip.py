@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from itertools import permutations
 
-from ascgen.hw.arch import Chip
+from ascgen.hw.arch import Chip, Family
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
 from ascgen.hw.parts import MTE3, UB, Pipe, Space
 from ascgen.ops.moves import COPIES
@@ -26,7 +26,8 @@ core = replace(
     memories={UB: 64 * 1024, PAD: 4096},
 )
 arch = replace(known, name="Invented", kinds=(core,), counter_mhz=100)
-CHIPS["AscendInvented"] = Chip("AscendInvented", "AscendInvented", arch, 8, 1000, 32)
+family = Family("AscendInvented", "Invented", arch, copy_granule=32)
+CHIPS["AscendInvented"] = Chip("AscendInvented", family, cores=8, mhz=1000)
 COPIES[UB, PAD] = Form(XFER, "ToPad({dst}, {src}, {extent})")
 COPIES[PAD, UB] = Form(XFER, "FromPad({dst}, {src}, {extent})")
 

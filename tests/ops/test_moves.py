@@ -157,8 +157,8 @@ def test_chips(name, cores):
 
 def test_the_9363_is_an_a3_with_40_cores():
     chip = find_chip("910_9363")
-    assert (chip.family, chip.cores, chip.mhz) == ("Ascend910_93", 40, 1500)
-    assert find_chip("910B4-1").family == "Ascend910B"
+    assert (chip.family.name, chip.cores, chip.mhz) == ("Ascend910_93", 40, 1500)
+    assert find_chip("910B4-1").family.name == "Ascend910B"
 
 
 def test_the_older_910_is_not_an_a2():

@@ -11,7 +11,7 @@ from ascgen.pipelines import tasks
 from ascgen.runtime import SOURCES
 from ascgen.sim.units import printing
 
-FAMILIES = {chip.family for chip in CHIPS.values()}
+FAMILIES = {chip.family.name for chip in CHIPS.values()}
 
 
 def text_of(pattern):

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from ascgen.emit.peers import RdmaWrite
 from ascgen.emit.transports.table import Transport, transports_that
 from ascgen.hw.arch import Chip
-from ascgen.hw.chips import PRODUCTS
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
@@ -31,8 +30,8 @@ def refusals(
         others = transports_that(lambda each: each.family in (None, chip.family))
         yield Diagnostic(
             "type",
-            f"--transport {transport.name} is for Atlas {PRODUCTS[transport.family]}, "
-            f"and {chip.name} is an {PRODUCTS.get(chip.family, chip.family)}",
+            f"--transport {transport.name} is for Atlas {transport.family.product}, "
+            f"and {chip.name} is an {chip.family.product}",
             (module.windows or module.kernels)[0].loc,
             help=f"use {others}",
         )

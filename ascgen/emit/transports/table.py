@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascgen.hw.arch import Family
 from ascgen.hw.chips import A2
 from ascgen.ir.diagnostics import listing
 
@@ -22,7 +23,7 @@ class Transport:
     name: str
     library: str = ""  # what a program has to initialise beside ACL
     leading: tuple[Parameter, ...] = ()  # the first parameters of a kernel's entry
-    family: str | None = None  # the only family of chips that has it
+    family: Family | None = None  # the only family of chips that has it
     # SHMEM's symmetric heap: any tensor can be opened to peers, and S can reach them.
     has_heap: bool = False
     # The one in runtime/comm. It has flag bits, and its ranks can be threads.

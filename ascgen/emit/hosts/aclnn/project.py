@@ -170,7 +170,7 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
         # The tiling functions lay out the workspaces, so the CPU build's context keeps none.
         has_workspace=False,
         grouped=has_group(plan),
-        compute_unit=plan.chip.family.lower(),
+        compute_unit=plan.chip.family.name.lower(),
         data_types={dtype.name: data_type(dtype) for dtype in context.dtypes},
         header_bytes=_HEADER_BYTES,
         signal_slots=_SIGNAL_SLOTS,
