@@ -55,7 +55,7 @@ class OpSite(Site):
         self.padding = Site(op.loc, self.pipe, op, is_padding=True)
         self.poll_line = poll_line  # its number among the lines that poll
         self.uses_result = uses_result
-        # A run has relied on one of its writes arriving in whole granules.
+        # A run has relied on this copy to write, or to read, whole granules.
         self.needs_granules = False
         self.is_retried = False  # its loop seems to wait for another core's write
 

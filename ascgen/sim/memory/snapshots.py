@@ -145,8 +145,23 @@ class Snapshot:
             else:
                 self.unwritten &= ~visible
 
+    def needs_whole_granules(self) -> bool:
+        """Whether an element that it saw vouches for another, which is read at the same moment."""
+        near = 0  # the granules of the later writes
+        for index, (write, mask) in enumerate(self.seen):
+            spans = self.spans(mask) if write.granule else ()
+            if any(stop - start > self._unit for start, stop in spans):
+                return True
+            for later, own in self.seen[:index] if mask & near else ():
+                if mask & self._granules(own) & ~own & self._ahead(write, later):
+                    return True
+            near |= self._granules(mask)
+        return False
+
     def _known(self, write: Write, knows: Knows) -> int:
-        if knows(write.access):
+        """The bytes of `write` that are sure to be in GM. A store must have left its cache."""
+        store = write.store
+        if knows(write.access) and (not store or store.is_written_back(knows)):
             return self.mask(write.start, write.stop)
         known = 0
         for part in write.seen(self.start, self.stop, knows):
@@ -154,12 +169,8 @@ class Snapshot:
         return known
 
     def _ahead(self, write: Write, later: Write) -> int:
-        """The bytes of `write` that reach GM no later than `later`. Cached lines leave in any order."""
-        knows = later.publication.covers
-        if (store := write.store) and not store.is_written_back(knows):
-            if not (later.store and later.store.line is store.line):
-                return 0
-        return self._known(write, knows)
+        """The bytes of `write` that reach GM no later than `later`."""
+        return self._known(write, later.publication.covers)
 
     def _granules(self, mask: int) -> int:
         """`mask`, widened to what the load reads at one moment."""

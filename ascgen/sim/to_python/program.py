@@ -69,7 +69,7 @@ class Program:
         self.waits_on_peers = any(code.waits_on_peers for code in self.kernels)
 
     def granule_writes(self) -> set[Loc]:
-        """The copies that a run so far has taken to arrive in whole granules."""
+        """The copies that a run so far has taken to write or read whole granules."""
         return {site.loc for site in self._source.op_sites if site.needs_granules}
 
     def unreached(self) -> list[Loc]:

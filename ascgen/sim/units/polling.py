@@ -162,13 +162,11 @@ class PollingUnit(Unit):
     def _fill(self, load: _Load, pieces: Sequence[_Piece]) -> None:
         site, dst, src, _, rows, polled = load
         checker, pipe, size = self.checker, site.pipe_index, polled.size
-        knows, padding = self.clocks.knows(pipe), -size % site.block
+        padding = -size % site.block
         for to, at in rows:
             need_aligned(dst, to)
             if checker.distinct.open:
                 checker.check_distinct(polled.access, src, at, at + size)
-            if src.stores:
-                self.cache.check_read(src.stores, polled.access, at, at + size, knows)
             checker.touch(site, pipe, WRITE, dst, to, to + size)
             if padding:
                 pad(checker, site, dst, to + size, to + size + padding)
@@ -198,6 +196,8 @@ class PollingUnit(Unit):
         log, access, unit = load.log, load.polled.access, load.site.codec.size
         clocks, samples = self.clocks, dict[Write, Sample]()
         for snapshot, _, _ in pieces:
+            if not load.site.needs_granules:
+                load.site.needs_granules = snapshot.needs_whole_granules()
             for write, mask in snapshot.seen:
                 spans = list(snapshot.spans(mask))
                 for span in spans:

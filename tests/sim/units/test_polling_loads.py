@@ -24,6 +24,19 @@ def errors(tmp_path, text, chip=DEFAULT_CHIP):
     return [each for each in outcome.diagnostics if each.severity == "error"]
 
 
+def assumed(path, jobs=1):
+    """The lines that the summary of a passing file names as copies of whole granules."""
+    [outcome] = commands.check([str(path)], Options(jobs=jobs, effort=0))
+    assert not outcome.diagnostics
+    start = "assumed: Ascend910B1 copies whole granules of 32 bytes at "
+    said = " ".join(each for each in outcome.remarks if each.startswith(start))
+    return set(map(int, re.findall(r"\.py:(\d+)", said)))
+
+
+def lines(path):
+    return enumerate(map(str.strip, path.read_text().splitlines()), 1)
+
+
 def changed(text, *changes):
     for old, new in changes:
         assert old in text
@@ -153,7 +166,7 @@ READERS = {
     "a second load": ((SECOND_LOAD,), "rank-race"),
     "waits": ((SECOND_LOAD, *SCALAR_WAITS), "rank-race"),
 }
-SEND = "asc.copy(box.at(1), got)"
+SEND, LOAD = "asc.copy(box.at(1), got)", "asc.copy(got, box, poll=True)"
 TORN = {
     "two granules": [("BLOCK, BLOCKS = 8", "BLOCK, BLOCKS = 16")],
     "across granules": [("BOX[:SIZE]", "BOX[4 : SIZE + 4]")],
@@ -187,18 +200,75 @@ def test_the_granule_belongs_to_the_chip(tmp_path, reader):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "reader, jobs", [("the same load", 1), ("waits", 2), (None, 1)]
+    "reader, jobs, copies",
+    [("the same load", 1, [SEND, LOAD]), ("waits", 2, [SEND]), (None, 1, [])],
 )
-def test_the_summary_says_when_a_pass_relies_on_granules(tmp_path, reader, jobs):
+def test_the_summary_says_when_a_pass_relies_on_granules(
+    tmp_path, reader, jobs, copies
+):
     text = changed(FLAGGED, *READERS[reader][0]) if reader else GATHER
     path = write_kernel(tmp_path, text)
-    [outcome] = commands.check([str(path)], Options(jobs=jobs, effort=0))
-    lines = enumerate(path.read_text().splitlines(), 1)
-    assert [each for each in outcome.remarks if each.startswith("assumed")] == [
-        f"assumed: Ascend910B1 writes whole granules of 32 bytes at {path}:{number}"
-        for number, line in lines
-        if line.strip() == SEND
-    ]
+    assert assumed(path, jobs) == {n for n, line in lines(path) if line in copies}
+
+
+# Core 0 stores a 7, and then a flag, through its scalar cache.
+TWO_STORES = f"""
+AT = 1
+BOX = asc.window(asc.i32, 32)
+
+@asc.kernel(cores=2)
+def k(y: asc.Out[asc.i32, 1]):
+    got = asc.buffer(asc.i32, 32)
+    box = BOX[:32]
+    if asc.core() == 0:
+        BOX[AT] = 7
+        pass  # between
+        BOX[0] = 1
+        asc.flush()
+        return
+    while True:
+        {LOAD}
+        asc.sync(asc.MTE2, asc.S)
+        if got[0] == 1:
+            break
+    y[0] = got[AT]
+
+@k.case()
+def seven(rng):
+    yield asc.Case({{}}, {{"y": np.int32([7])}})
+"""
+CHECK_BOTH = ("got[0] == 1", "got[0] == 1 and got[AT] == 7")
+
+
+def test_the_stores_of_one_line_arrive_one_by_one(tmp_path):
+    assert [each.code for each in errors(tmp_path, TWO_STORES)] == ["wrong-value"]
+
+
+def test_the_summary_names_a_load_that_must_read_two_words_together(tmp_path):
+    path = write_kernel(tmp_path, changed(TWO_STORES, ("pass  #", "asc.flush()  #")))
+    assert assumed(path) == {n for n, line in lines(path) if line == LOAD}
+
+
+@pytest.mark.parametrize("at", [1, 8, 16])
+def test_a_load_may_poll_a_store_that_is_still_in_a_cache(tmp_path, at):
+    text = changed(TWO_STORES, ("AT = 1", f"AT = {at}"), CHECK_BOTH)
+    assert assumed(write_kernel(tmp_path, text)) == set()
+
+
+@pytest.mark.parametrize("then", ["pass", "asc.flush(BOX[0])"])
+def test_a_store_that_a_load_polls_must_be_flushed(tmp_path, then):
+    text = changed(TWO_STORES, ("AT = 1", "AT = 16"), CHECK_BOTH, ("asc.flush()", then))
+    assert {each.code for each in errors(tmp_path, text)} == {"stale-cache"}
+
+
+def test_a_barrier_does_not_show_a_load_a_store_that_is_not_flushed(tmp_path):
+    text = changed(
+        TWO_STORES,
+        ("asc.flush()\n", "asc.sync_cores()\n        asc.flush()\n"),
+        ("while True:", "asc.sync_cores()\n    while True:"),
+        ("got[0] == 1", "asc.core() == 1"),
+    )
+    assert "stale-cache" in {each.code for each in errors(tmp_path, text)}
 
 
 @pytest.mark.parametrize(
