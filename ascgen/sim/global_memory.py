@@ -9,7 +9,7 @@ from ascgen.sim.launch import Launch
 from ascgen.sim.memory.memory import Memory, zeroed
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.memory.write_log import WriteLog
-from ascgen.sim.ordering.clocks import Clock
+from ascgen.sim.ordering.sparse_clock import Clock
 
 
 class GlobalMemory:
@@ -37,17 +37,17 @@ class GlobalMemory:
     ) -> Memory:
         """A window or a shared tensor. It is zeroed on every rank before anyone uses it."""
         key = launch.file, ref.name, ref.type.dtype, launch.layout(ref, 0)
-        if key not in self._symmetric:
-            self._symmetric[key] = [
+        if not (peers := self._symmetric.setdefault(key, [])):
+            peers += [
                 self.allocate(ref, launch, each, zeroed) for each in range(self._ranks)
             ]
-            for memory in self._symmetric[key]:
-                memory.granule = granule
-        peers, is_float = self._symmetric[key], ref.type.dtype.is_float
-        for memory in peers:
-            memory.peers = peers
-            if ref.name in self.awaited or (self.open_ended and not is_float):
-                memory.log = memory.log or WriteLog(memory)
+            for memory in peers:
+                memory.granule, memory.peers = granule, peers
+        may_be_awaited = self.open_ended and not ref.type.dtype.is_float
+        # All ranks get their logs together, so one of them tells.
+        if (may_be_awaited or ref.name in self.awaited) and not peers[0].log:
+            for memory in peers:
+                memory.log = WriteLog(memory)
         return peers[rank]
 
     def all_symmetric(self) -> list[Memory]:

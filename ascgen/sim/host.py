@@ -18,6 +18,7 @@ from ascgen.sim.memory.undefined import Origin, Source
 from ascgen.sim.ordering.access import HOST, READ
 from ascgen.sim.ordering.clocks import SCALAR, Clocks, joined
 from ascgen.sim.ordering.scheduler import CoreBarrier
+from ascgen.sim.ordering.sparse_clock import EMPTY, Clock, common
 from ascgen.sim.outputs import Outputs
 from ascgen.sim.request import Arrays
 from ascgen.sim.site import Site
@@ -29,19 +30,33 @@ from ascgen.sim.units.nic import QueuePairs
 Collect = Callable[[int, int, Arrays], None]
 
 
+class CommonPast:
+    """A clock that every host has reached."""
+
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self._hosts, self._clock, self._asked = hosts, EMPTY, 0
+
+    def clock(self) -> Clock:
+        # An older answer stays true, so one for each round of the hosts is enough.
+        if not self._asked % len(self._hosts):
+            self._clock = common([host.clocks.others for host in self._hosts])
+        self._asked += 1
+        return self._clock
+
+
 class Host:
     current: RankLaunch
 
     def __init__(self, context: Context, gm: GlobalMemory, rank: int) -> None:
         self._context, self._gm, self.rank = context, gm, rank
         self._queues: QueuePairs = {}
-        self.clocks = context.agents.start(context.agents.of(rank, HOST))
+        self.clocks = Clocks(context.agents.of(rank, HOST))
         self.cores: list[Core] = []
         self._checker = AccessChecker(context, self.clocks)
         self._counts: Counter[tuple[str, ...]] = Counter()
 
     def run(
-        self, launches: Sequence[Launch], collect: Collect, hosts: Sequence[Clocks]
+        self, launches: Sequence[Launch], collect: Collect, past: CommonPast
     ) -> Iterator[None]:
         clocks = self.clocks
         for index, launch in enumerate(launches):
@@ -52,9 +67,7 @@ class Host:
             self._site = Site(launch.code.kernel.loc)
             outputs = self._prepare(launch)
             clocks.gain(joined([clocks]))
-            floor = clocks.clock
-            if self._gm.waits_on_peers:
-                floor = np.minimum.reduce([each.clock for each in hosts])
+            floor = past.clock() if self._gm.waits_on_peers else clocks.others
             self._gm.forget(self.rank, floor)
             yield from self._run_cores(launch.cores)
             self._check(outputs)
@@ -66,7 +79,7 @@ class Host:
     def _run_cores(self, count: int) -> Iterator[None]:
         context, clocks, agents = self._context, self.clocks, self._context.agents
         cores = [
-            agents.start(agents.of(self.rank, core), clocks.launch, clocks.clock)
+            Clocks(agents.of(self.rank, core), clocks.launch, clocks.others)
             for core in range(count)
         ]
         barrier = CoreBarrier(context.scheduler, cores)
@@ -76,8 +89,6 @@ class Host:
         yield
         clocks.gain(joined([clocks, *cores]))
         self.cores = []
-        for each in cores:
-            del agents.running[each.agent]
 
     def _check(self, outputs: Sequence[Memory]) -> None:
         """Reads the outputs, and reports the bytes in them that are undefined or unwritten."""

@@ -18,7 +18,7 @@ from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.types import INT_MAX
 from ascgen.ir.validation import one_core_only
 from ascgen.ir.views import byte_size
-from ascgen.sim.ordering.clocks import components_per_agent
+from ascgen.sim.ordering.clocks import Agents
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 
@@ -85,7 +85,7 @@ def _check_room(code: KernelCode, sizes: Mapping[str, int]) -> None:
         raise refused(message, loc, "use fewer ranks, or the case's cores=")
     # Each host has a clock for all cores, and so has each core that learns of another.
     agents = ranks * (cores + 1)
-    clock = agents * components_per_agent(code.program.module.arch) * 4
+    clock = agents * Agents(code.program.module.arch).width * 4
     needed = (agents if code.needs_real_cores else ranks) * clock
     for stmt in code.usage.statements:
         if isinstance(stmt, n.Workspace):

@@ -11,7 +11,7 @@ from ascgen.base.garbage import seldom_collected
 from ascgen.hw.arch import Arch
 from ascgen.ir.diagnostics import Diagnostic, Invalid, Label
 from ascgen.sim.global_memory import GlobalMemory
-from ascgen.sim.host import Collect, Host
+from ascgen.sim.host import Collect, CommonPast, Host
 from ascgen.sim.launch import Launch
 from ascgen.sim.memory.undefined import Undecided
 from ascgen.sim.ordering.access import HOST
@@ -51,12 +51,11 @@ class Machine:
         Gives the reports, each with the number of its launch on this machine.
         The `last` run frees the windows, which would else wait for the cycle collector.
         """
-        context, clocks = self.context, [host.clocks for host in self.hosts]
+        context, past = self.context, CommonPast(self.hosts)
         for launch in launches:
             self._prepare(launch)
-        context.agents.make_room()
         for host in self.hosts:
-            context.scheduler.start(host.clocks, host.run(launches, collect, clocks))
+            context.scheduler.start(host.clocks, host.run(launches, collect, past))
         self.halted = True  # it stays so if the run is interrupted
         with np.errstate(all="ignore"), seldom_collected(500_000):
             self.halted = not self._run_tasks()

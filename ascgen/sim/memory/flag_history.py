@@ -12,12 +12,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
 from ascgen.sim.memory.cached_stores import Store
 from ascgen.sim.ordering.access import Access, Knows, Use
-from ascgen.sim.ordering.clocks import Clock, Clocks, Publication
+from ascgen.sim.ordering.clocks import Clocks, Publication, all_of
 from ascgen.sim.ordering.readings import Reading
+from ascgen.sim.ordering.sparse_clock import EMPTY, Clock, quorum
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.tensor import Codec, Tensor
 from ascgen.sizes.operators import OPERATORS
@@ -152,13 +151,13 @@ class Wait:
     def accepts(self, value: int) -> bool:
         return bool(OPERATORS[self.op].meaning(value, self.bound))
 
-    def _steps(self) -> tuple[list[Change], Any, int]:
+    def _steps(self) -> tuple[list[Change], list[int], int]:
         """The adds that bring the counter nearer, their sizes, and the distance to go."""
         if self.op == "!=":
             useful = [add for add in self.adds if add.step]
-            return useful, np.ones(len(useful), np.int64), 1
+            return useful, [1] * len(useful), 1
         useful = [add for add in self.adds if self._nears(add)]
-        sizes = np.array([abs(add.step) for add in useful], np.int64)
+        sizes = [abs(add.step) for add in useful]
         beyond = 1 if self.op in ("<", ">") else 0
         return useful, sizes, abs(self.bound - self.start) + beyond
 
@@ -182,23 +181,17 @@ class Wait:
 
     def indispensable(self) -> list[Change]:
         useful, sizes, distance = self._steps()
-        spare = sizes.sum() - distance
+        spare = sum(sizes) - distance
         return [add for add, size in zip(useful, sizes, strict=True) if size > spare]
 
-    def counted(self, size: int) -> Clock:
+    def counted(self) -> Clock:
         """What is ordered before every set of adds that would end this wait."""
         useful, sizes, distance = self._steps()
-        nothing = np.zeros(size, np.int32)
-        if not useful:  # the counter wrapped around
-            return nothing
-        clocks = np.stack([add.write.publication.joined(nothing) for add in useful])
-        if sizes.sum() - sizes.min() < distance:
-            return np.asarray(clocks.max(axis=0))
-        # In each component, take the adds that know least first, until they are enough.
-        order = np.argsort(clocks, axis=0, kind="stable")
-        enough = np.argmax(np.cumsum(sizes[order], axis=0) >= distance, axis=0)
-        every = np.arange(size)
-        return np.asarray(clocks[order[enough, every], every])
+        publications = [add.write.publication for add in useful]
+        # Either all are needed, or the counter wrapped around.
+        if sum(sizes) - min(sizes, default=0) < distance:
+            return all_of(publications)
+        return quorum([each.joined(EMPTY) for each in publications], sizes, distance)
 
 
 class _HasAccess(Protocol):

@@ -10,7 +10,8 @@ from ascgen.sim.memory.flag_history import PAGE, Word, Write
 from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.ordering.access import Access, Knows
-from ascgen.sim.ordering.clocks import Clock, Clocks
+from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.ordering.sparse_clock import Clock
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec, Tensor
 
@@ -80,10 +81,10 @@ class WriteLog:
 
     def forget(self, floor: Clock, shadow: Shadow | None) -> None:
         """Drops the writes that every wait from now on is ordered after."""
-        self.forgotten, known = floor, floor.data
+        self.forgotten = floor
 
         def covered(write: Write) -> bool:
-            return bool(write.access.tick <= known[write.access.component])
+            return write.access.tick <= floor[write.access.component]
 
         for page, writes in list(self._pages.items()):
             kept: list[Write] = []

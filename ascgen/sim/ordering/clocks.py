@@ -5,8 +5,8 @@ a last one for its scalar loads, which are complete as soon as they are issued. 
 each component, the tick up to which that work is known to be complete.
 
 A core's knowledge of its own components changes all the time, and is a short list for each pipe.
-Its knowledge of others changes only when S waits. That is one array, which is never modified,
-so cores and publications share it. What a polling load learns is kept beside that array, and counts
+Its knowledge of others changes only when S waits. That is one `Clock`, which is never modified,
+so cores and publications share it. What a polling load learns is kept beside that clock, and counts
 only for the pipes that have waited for the load, until S is one of them.
 
 In the interpreter, a `pipe` that is an int is an index into the pipes of the kind of core.
@@ -20,10 +20,9 @@ from dataclasses import dataclass
 from types import MethodType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ascgen.hw.arch import Arch
 from ascgen.sim.ordering.access import Access, AccessKind, Agent, Knows
+from ascgen.sim.ordering.sparse_clock import CHUNK, EMPTY, Clock
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
 
@@ -32,17 +31,6 @@ SCALAR, LOADS = 0, -1  # among an agent's components: pipe S, and its loads
 # that fragment, and for both the read and the write of the rest.
 HEAD, HEAD_READ, BODY = 1, 2, 3
 _ALWAYS = 2**31 - 1
-
-Clock = np.ndarray[Any, np.dtype[np.int32]]
-
-
-def components_per_agent(arch: Arch) -> int:
-    return max(len(arch.core.pipes), BODY + 1) + 1
-
-
-def resized(clock: Clock, size: int) -> Clock:
-    """`clock` with room for agents that joined after it was made."""
-    return clock if len(clock) == size else np.pad(clock, (0, size - len(clock)))
 
 
 @dataclass(eq=False, slots=True)
@@ -58,21 +46,21 @@ class Publication:
 
     def joined(self, clock: Clock) -> Clock:
         """A new clock, of this and `clock`."""
-        whole: Clock = np.maximum(resized(self.others, len(clock)), clock)
-        ticks = whole.data
-        for component, tick in enumerate(self.own, self.base):
-            if ticks[component] < tick:
-                ticks[component] = tick
-        return whole
+        return clock.joined((self.others,), ((self.base, self.own),))
 
 
-def _knows(clocks: tuple[int, Sequence[int], Any], access: Access) -> bool:
+def all_of(publications: Sequence[Publication], clock: Clock = EMPTY) -> Clock:
+    """A new clock, of `publications` and `clock`."""
+    others = {each.others for each in publications}
+    return clock.joined(others, [(each.base, each.own) for each in publications])
+
+
+def _knows(clocks: tuple[int, Sequence[int], Clock], access: Access) -> bool:
     """Bound to its clocks as a method, which is fewer objects than a closure."""
     base, own, others = clocks
     if access.agent.base == base:
         return access.tick <= own[access.component - base]
-    # Agents may have joined since.
-    return access.component < len(others) and access.tick <= others[access.component]
+    return access.tick <= others[access.component]
 
 
 def _knows_with_gains(state: tuple[Any, list[Publication]], access: Access) -> bool:
@@ -90,13 +78,14 @@ class Gain(NamedTuple):
 class Clocks:
     """What each pipe of an agent is ordered after, in one launch.
 
-    `own[pipe]` covers the agent's own components, and `clock` everyone else's.
+    `own[pipe]` covers the agent's own components, and `others` everyone else's.
     """
 
-    def __init__(self, agent: Agent, launch: int, clock: Clock) -> None:
+    def __init__(self, agent: Agent, launch: int = 0, others: Clock = EMPTY) -> None:
         self.agent, self.base, self.launch = agent, agent.base, launch
         self.tick = agent.tick
-        self.clock, self.others = clock, clock.data  # the second is quicker to index
+        self.others = others
+        self._heard: list[int] = []  # what `others` has told it of its own pipes
         self._pipes = range(agent.loads - agent.base)
         self.own: list[list[int]] = []
         self.gains: list[Gain] = []  # that S has not waited for
@@ -173,20 +162,22 @@ class Clocks:
         own = self.done(SCALAR) if pipe == SCALAR else self.own[pipe][:]
         own[LOADS] = self.tick
         self.agent.published.append((self.tick, site))
-        clock = self.clock
-        for gained in self._gained(pipe) if self.gains else ():
-            clock = gained.joined(clock)
-        return Publication(clock, self.base, own)
+        others = self.others
+        if self.gains and (gained := self._gained(pipe)):
+            others = all_of(gained, others)
+        return Publication(others, self.base, own)
 
     def see(self, publication: Publication) -> None:
-        base, own = publication.base, publication.own
-        if any(map(operator.lt, self.others[base : base + len(own)], own)):
-            self.gain(publication.joined(self.clock))
+        own = publication.own
+        if any(map(operator.lt, self.others.ticks(publication.base, len(own)), own)):
+            self.gain(publication.joined(self.others))
 
     def gain(self, clock: Clock) -> None:
         """S learns `clock`, which covers all that it knew before."""
-        self.clock, self.others = clock, clock.data
-        self.learn(SCALAR, self.others[self.base : self.agent.loads].tolist())
+        self.others = clock
+        if (heard := clock.ticks(self.base, len(self._pipes))) != self._heard:
+            self._heard = heard
+            self.learn(SCALAR, heard)
 
 
 def joined(group: Sequence[Clocks]) -> Clock:
@@ -194,23 +185,19 @@ def joined(group: Sequence[Clocks]) -> Clock:
     for each in group:
         if each.gains:
             each.drain()
-    first, *rest = {id(each.clock): each.clock for each in group}.values()
-    whole = first.copy()
-    for clock in rest:
-        np.maximum(whole, clock, out=whole)
-    for each in group:
-        whole[each.base : each.agent.loads + 1] = each.agent.tick = each.tick
-    return whole
+        each.agent.tick = each.tick
+    first, *rest = dict.fromkeys(each.others for each in group)
+    width = len(group[0].own) + 1
+    return first.joined(rest, [(each.base, (each.tick,) * width) for each in group])
 
 
 class Agents(list[Agent]):
     """All agents of a machine, in the order of their components."""
 
     def __init__(self, arch: Arch) -> None:
-        self.width = components_per_agent(arch)
-        self.running: dict[Agent, Clocks] = {}
+        self.width = max(len(arch.core.pipes), BODY + 1) + 1
+        self._per_chunk = CHUNK // self.width  # no agent lies in two chunks of a clock
         self._by_place: dict[tuple[int, int], Agent] = {}
-        self._size = 0  # of a clock, which may have room for more agents
 
     def of(self, rank: int, core: int) -> Agent:
         """The agent of a core or a host, which is added on first use."""
@@ -219,27 +206,10 @@ class Agents(list[Agent]):
         return self._by_place[rank, core]
 
     def add(self, rank: int, core: int) -> Agent:
-        self.append(Agent(rank, core, len(self) * self.width, self.width))
-        self._size = max(self._size, len(self) * self.width)
+        chunk, place = divmod(len(self), self._per_chunk)
+        self.append(Agent(rank, core, chunk * CHUNK + place * self.width, self.width))
         return self[-1]
 
-    def start(
-        self, agent: Agent, launch: int = 0, clock: Clock | None = None
-    ) -> Clocks:
-        if clock is None:
-            clock = np.zeros(self._size, np.int32)
-        self.running[agent] = Clocks(agent, launch, clock)
-        return self.running[agent]
-
-    def is_full(self) -> bool:
-        return self._size == len(self) * self.width
-
-    def make_room(self, spare: int = 0) -> None:
-        """Lengthens every clock in use, with room for `spare` more agents."""
-        self._size += spare * self.width
-        users = self.running.values()
-        clocks = {id(user.clock): user.clock for user in users}  # shared ones stay so
-        longer = {key: resized(clock, self._size) for key, clock in clocks.items()}
-        for user in users:
-            user.clock = longer[id(user.clock)]
-            user.others = user.clock.data
+    def owner(self, component: int) -> Agent:
+        chunk, at = divmod(component, CHUNK)
+        return self[chunk * self._per_chunk + at // self.width]

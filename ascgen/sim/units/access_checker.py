@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.sim.memory.distinct import DistinctBlocks
 from ascgen.sim.memory.flag_history import Change, Wait, Word, Write, unordered
@@ -178,10 +176,10 @@ class AccessChecker:
         wait.adds.append(late)
         for change, value in wait.setbacks():
             races.lost_signal(word, wait, change, value)
-        wait.credit = wait.counted(len(self.clocks.clock))[: len(credited)]
-        left = np.maximum(wait.credit, wait.known_before)
-        for lost in np.flatnonzero(left < credited):
-            owner = agents[lost // agents.width]
+        wait.credit = wait.counted()
+        left = wait.known_before.joined([wait.credit])
+        for lost in credited.ahead_of(left):
+            owner = agents.owner(lost)
             if owner is wait.access.agent:
                 continue
             published = (use for add in wait.adds for use in add.write.uses)

@@ -21,7 +21,7 @@ from ascgen.sim.units.rows import RowLayout
 
 class QueuePair:
     def __init__(self, context: Context, rank: int) -> None:
-        self._clocks = context.agents.start(context.agents.add(rank, NIC))
+        self._clocks = Clocks(context.agents.add(rank, NIC))
         self._context, self._checker = context, AccessChecker(context, self._clocks)
         self._last_post: Access | None = None
 
@@ -53,7 +53,7 @@ class QueuePair:
         self._last_post, clocks.agent.poster = post, core.agent
         clocks.launch = core.launch
         clocks.tick += 1
-        clocks.gain(core.publish(SCALAR, site).joined(clocks.clock))
+        clocks.gain(core.publish(SCALAR, site).joined(clocks.others))
 
 
 QueuePairs = dict[int, QueuePair]  # those of one rank, by peer
@@ -94,11 +94,8 @@ class NicUnit(Unit):
     def _start_post(self, dst: Memory) -> QueuePair:
         self.clocks.tick += 1
         self.checker.progress += 1
-        # Each is made on first use: most never are, and each lengthens every clock.
+        # Each is made on first use, as most never are.
         if dst.rank not in self._queues:
-            if (agents := self.context.agents).is_full():
-                made = sum(agent.core == NIC for agent in agents)
-                agents.make_room(spare=max(len(dst.peers), made // 4))
             self._queues[dst.rank] = QueuePair(self.context, self.clocks.agent.rank)
         return self._queues[dst.rank]
 

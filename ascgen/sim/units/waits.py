@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Generator, Sequence
 
-import numpy as np
-
 from ascgen.ir.diagnostics import Label, Loc
 from ascgen.sim import faults
 from ascgen.sim.memory.flag_history import Change, Wait, Word, counted_before
@@ -61,9 +59,8 @@ class WaitUnit(Unit):
         seen = [source] if source else []
         self._gain(read, seen)
         if wait.adds:
-            wait.known_before = clocks.clock
-            wait.credit = wait.counted(len(clocks.clock))
-            clocks.gain(np.maximum(clocks.clock, wait.credit))
+            wait.known_before, wait.credit = clocks.others, wait.counted()
+            clocks.gain(clocks.others.joined([wait.credit]))
             seen += wait.indispensable()
         self._end_read(read, seen)
         value = wait.value
