@@ -19,9 +19,9 @@ def random_ids(rng, sizes, topk, choices):
 
 def first_rows(array, count):
     """`array` with all but its first rows masked, so that a case compares only those."""
-    masked = np.ma.array(array)
-    masked[count:] = np.ma.masked
-    return masked
+    unused = np.arange(len(array)) >= count
+    # A broadcast mask takes one byte for each row, however long the rows are.
+    return np.ma.array(array, mask=np.broadcast_to(unused, array.T.shape).T)
 
 
 def routing(ids, experts, max_bs=None):

@@ -19,6 +19,7 @@ from ascgen.driver.running.compare import (
     compares,
     tolerance,
 )
+from ascgen.driver.running.large_arrays import copied
 from ascgen.driver.running.simulator import MAX_RANKS, per_rank, rank_count
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
@@ -306,7 +307,7 @@ def _snapshot(value: Any) -> Any:
         return {name: _snapshot(each) for name, each in value.items()}
     if isinstance(value, (list, tuple)):
         return [_snapshot(each) for each in value]
-    return value.copy() if isinstance(value, np.ndarray) else value
+    return copied(value) if isinstance(value, np.ndarray) else value
 
 
 def rng_for(maker: CaseMaker) -> np.random.Generator:

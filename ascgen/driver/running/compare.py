@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.driver.running.large_arrays import blocks
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.sim.outputs import Outputs
 
@@ -56,32 +57,44 @@ def compare(
     actual = outputs[name]
     try:
         given = np.ma.asanyarray(expected)
-        wanted, masked = np.asarray(given), np.ma.getmask(given)
+        wanted, masked = np.asarray(given), np.broadcast_to(
+            np.ma.getmask(given), given.shape
+        )
         if wanted.shape != actual.shape:
             shapes = f"{list(actual.shape)}{where}, but the case expects {list(wanted.shape)}"
             raise Invalid(f"{name} has shape {shapes}", code="wrong-value")
         if wanted.dtype.kind in "OSUc":
             raise TypeError("it is not an array of real numbers")
-        good = _close(actual, wanted, rtol, atol) | masked
+        differs = np.zeros(actual.shape, bool)
+        for at in blocks(actual.shape):
+            if not masked[at].all():
+                differs[at] = ~(_close(actual[at], wanted[at], rtol, atol) | masked[at])
     except (TypeError, ValueError) as error:
         raise Invalid(f"the case's {name} cannot be compared: {error}") from None
     unwritten = outputs.unwritten(name) if isinstance(outputs, Outputs) else None
-    if unwritten is not None and (unwritten := unwritten & ~masked).any():
+    if unwritten is not None and _without(unwritten, masked).any():
         first, index, element = _first(name, unwritten)
         raise Mismatch(
             f"the case expects {element} to be {wanted[index]}{where}, but the kernel does not write it",
             "write it, or leave it out of the comparison with a masked array (np.ma)",
             first,
         )
-    if not good.all():
-        first, index, element = _first(name, ~good)
+    if differs.any():
+        first, index, element = _first(name, differs)
         hint = f"the expected array is {wanted.dtype}, not {actual.dtype}"
         raise Mismatch(
             f"{element} is {actual[index]}{where}, "
-            f"but the case expects {wanted[index]} ({np.sum(~good)} of {good.size} elements differ)",
+            f"but the case expects {wanted[index]} ({differs.sum()} of {differs.size} elements differ)",
             "" if actual.dtype == wanted.dtype else hint,
             first,
         )
+
+
+def _without(chosen: Any, masked: Any) -> Any:
+    """Takes the `masked` elements out of `chosen`, in place."""
+    for at in blocks(chosen.shape):
+        chosen[at] &= ~masked[at]
+    return chosen
 
 
 def _first(name: str, wrong: Any) -> tuple[int, tuple[Any, ...], str]:
