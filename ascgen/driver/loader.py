@@ -46,7 +46,7 @@ def load(
     data = _read(path, MAX_BYTES[suffix])
     linecache.checkcache()
     if suffix == ".ir":
-        data = re.sub(rb"\r\n?", b"\n", data)
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         with time_limit(path):
             text = _decoded(data, path, "utf-8-sig", _AS_UTF8)
             compiled = compiler.compile_ir(text, path, arch, pipeline_stages)
