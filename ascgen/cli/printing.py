@@ -46,8 +46,7 @@ def results(outcome: Outcome) -> list[str]:
         errors = [d for d in by_cause(outcome.diagnostics) if d.severity == "error"]
         parts.append(counted(len(errors), "error"))
     elif outcome.passed:
-        under = f" under {outcome.schedules} schedules" if outcome.schedules > 1 else ""
-        parts.append(f"{counted(outcome.passed, 'case')} passed{under}")
+        parts.append(f"{counted(outcome.passed, 'case')} passed{_schedules(outcome)}")
     elif outcome.replayed:
         parts.append("no error in the replay")
     if outcome.uncompared and not outcome.has_errors:
@@ -65,6 +64,16 @@ def results(outcome: Outcome) -> list[str]:
     if warnings := sum(each.severity == "warning" for each in outcome.diagnostics):
         parts.append(counted(warnings, "warning"))
     return parts
+
+
+def _schedules(outcome: Outcome) -> str:
+    """How many schedules the cases that passed have run under."""
+    once, others = outcome.settled, outcome.passed - outcome.settled
+    if outcome.schedules == 1:
+        return ""
+    if once and others:
+        return f", {once} under 1 schedule and {others} under {outcome.schedules}"
+    return f" under {counted(1 if once else outcome.schedules, 'schedule')}"
 
 
 def remarks(outcome: Outcome) -> None:

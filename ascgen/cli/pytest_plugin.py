@@ -23,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--ascgen-on",
         choices=["sim", "cpu", "npu"],
-        help="the same, and where they run (default: sim, under every schedule)",
+        help="the same, and where they run (default: sim, under the schedules that they need)",
     )
     group.addoption(
         "--ascgen-effort",

@@ -51,7 +51,9 @@ class Checker:
         if outcome.has_errors:
             return
         outcome.remarks += _assumed(compiled, options.chip, sweep.granule_writes)
-        outcome.remarks += schedules_covered.remarks(compiled.module, ran)
+        outcome.remarks += schedules_covered.remarks(
+            compiled.module, ran, sweep.launched
+        )
         reached = self._search(verdicts)
         if outcome.has_errors:
             return
@@ -110,6 +112,7 @@ class Checker:
                     outcome.uncompared += 1
                 else:
                     outcome.passed += 1
+                    outcome.settled += case in sweep.settled
         return sweep
 
     def check_statically(self) -> None:

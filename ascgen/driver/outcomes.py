@@ -27,6 +27,7 @@ class Outcome:
     uncompared: int = 0  # cases that gave no report, but expect no value and no error
     skipped: int = 0  # cases that expect a hazard, where none can be found
     schedules: int = 1
+    settled: int = 0  # cases that passed, and needed only the first schedule
     # For `test`: the kernels and pipelines that no case launches.
     not_run: list[str] = field(default_factory=list)
     files: dict[Path, bytes] = field(default_factory=dict)

@@ -2,38 +2,48 @@
 
 A run with no race decides all schedules only if no value depends on timing. Then every schedule
 makes the same accesses with the same values, and the race detector finds the same order.
+What a kernel may do is read off its statements. The rarer causes are seen in the runs of its cases.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
+from ascgen.driver.running.cases import Launched
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import listing
 from ascgen.ir.kernel_usage import Usage, usage
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import find
 from ascgen.ops.table import effects_of, is_atomic_add, is_poll, written
+from ascgen.sim.schedule_watch import Cause
 
 
 def _timing(used: Usage) -> str:
     """What lets timing decide a value, if anything does."""
     for op in used.ops:
         if is_poll(op):
-            return "a poll"
+            return Cause.POLL.value
         if effects_of(op).blocks and op.target:
-            return "the value of a wait"
+            return Cause.WAIT_VALUE.value
         if effects_of(op).reads_time and op.target:
             return "the time"
         if is_atomic_add(op) and view_type(written(op)[0]).dtype.is_float:
-            return "the order of atomic adds of floats"
+            return Cause.FLOAT_ADDS.value
     return ""
 
 
-def remarks(module: n.Module, ran: Collection[str]) -> Iterator[str]:
+def _seen(kernel: n.Kernel, launched: Collection[Launched]) -> str:
+    causes = {each.cause for each in launched if each.symbol == kernel.symbol}
+    return next((each.value for each in Cause if each in causes), "")
+
+
+def remarks(
+    module: n.Module, ran: Collection[str], launched: Collection[Launched]
+) -> Iterator[str]:
     """For the kernels with a variant among `ran`."""
     usages = {kernel: usage(module, kernel) for kernel in module.kernels}
-    timings = {kernel: _timing(used) for kernel, used in usages.items()}
+    timings = {k: _timing(used) or _seen(k, launched) for k, used in usages.items()}
     tensors = {kernel: _symmetric(used) for kernel, used in usages.items()}
     causes: dict[str, str] = {}
     for kernel in usages:

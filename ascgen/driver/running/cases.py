@@ -40,6 +40,7 @@ from ascgen.sim.ordering.schedules import IN_STEP, Schedule
 from ascgen.sim.outputs import Outputs
 from ascgen.sim.replays import Found, Replays
 from ascgen.sim.request import Arrays, Request
+from ascgen.sim.schedule_watch import Cause, ScheduleWatch
 
 # A flag or a row that is left over shows only if the next launch has other data.
 ROUNDS = 3
@@ -54,11 +55,18 @@ class Launched(NamedTuple):
     completes: bool = True  # no requirement is to end it, and no hazard to spoil it
     compares: bool = True  # it expects a value or an error
     cores: int = 0  # if they are known
+    is_settled: bool = False  # its first schedule stood for all, so no other ran
+    cause: Cause | None = None  # or else why not, if its run has shown that
 
 
 def compares_nothing(launched: Collection[Launched]) -> bool:
     """For one case. If it has no launch, the host has refused them all, as the case expects."""
     return bool(launched) and not any(each.compares for each in launched)
+
+
+def is_settled(launched: Collection[Launched]) -> bool:
+    """For one case, after its first target: whether the others have nothing to add."""
+    return all(each.is_settled for each in launched)
 
 
 @dataclass
@@ -110,7 +118,10 @@ class Trial:
         del cases[index], requests[index], numbers[index]
         return replace(self, cases=cases, requests=requests, numbers=numbers)
 
-    def launched(self, launches: Sequence[Launch]) -> Iterator[Launched]:
+    def launched(
+        self, launches: Sequence[Launch], watch: ScheduleWatch | None
+    ) -> Iterator[Launched]:
+        cause = watch.cause() if watch else None
         for case, request, launch in zip(
             self.cases, self.requests, launches, strict=True
         ):
@@ -121,6 +132,8 @@ class Trial:
                 completes=not (self.hazards or _expects_requirement(case)),
                 compares=case.error is not None or any(map(compares, expected)),
                 cores=launch.cores,
+                is_settled=bool(watch and not cause),
+                cause=cause,
             )
 
     def wrong_values(self, index: int, rank: int, outputs: Arrays) -> list[Wrong]:
@@ -211,13 +224,29 @@ def run_case(
         return [
             replace(compiled.locate(d), case=maker.label) for d in error.diagnostics
         ]
-    launched.update(trial.launched(launches))
-    for target in targets if launches else ():
-        if trial.hazards and not target.finds_hazards:
-            return [] if _confirms(target, trial.hazards, launches) else None
-        if found := trial.labelled(explored(trial, launches, target), target.label):
-            return found
-    return []
+    if not launches:
+        return []
+    first, *others = targets
+    found = _reports(trial, launches, first)
+    # A hazard makes values depend on the schedule, and a case must show it under each.
+    watch = (
+        first.watch if isinstance(first, Interpreter) and not trial.hazards else None
+    )
+    own = set(trial.launched(launches, watch))
+    launched |= own
+    for target in () if is_settled(own) else others:
+        if found != []:
+            break
+        found = _reports(trial, launches, target)
+    return found
+
+
+def _reports(
+    trial: Trial, launches: Sequence[Launch], target: Target
+) -> list[Diagnostic] | None:
+    if trial.hazards and not target.finds_hazards:
+        return [] if _confirms(target, trial.hazards, launches) else None
+    return trial.labelled(explored(trial, launches, target), target.label)
 
 
 def _confirms(target: Target, hazards: set[str], launches: Sequence[Launch]) -> bool:
@@ -235,6 +264,7 @@ def explored(trial: Trial, launches: Sequence[Launch], target: Target) -> Found:
 
     def replay(schedule: Schedule, readings: Readings) -> Found:
         again = replace(target, schedule=schedule, prints=False, readings=readings)
+        again.watches = False
         return _run(trial, launches, again)
 
     target.readings = readings = Readings(target.replays_polls)

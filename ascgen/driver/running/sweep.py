@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from ascgen.driver.compiled import Compiled, PipelineBuilder
-from ascgen.driver.running.cases import Launched, compares_nothing, run_case
+from ascgen.driver.running.cases import Launched, compares_nothing, is_settled, run_case
 from ascgen.driver.running.targets import Target
 from ascgen.frontend.api.kernels import CaseMaker, CaseOwner, Kernel
 from ascgen.ir.diagnostics import Diagnostic, Loc
@@ -55,23 +55,25 @@ class Sweep:
         self.launched: set[Launched] = set()
         self.granule_writes: set[Loc] = set()  # the copies that a pass relies on
         self.uncompared: set[int] = set()  # the cases that expect no value and no error
+        self.settled: set[int] = set()  # those that needed only the first target
         self._parts: dict[Task, list[Diagnostic] | None] = {}
         self._failed = 0
         self._reached: set[Loc] = set()  # by the launches of workers
 
     def run(self, progress: Progress | None) -> None:
-        def tasks() -> Iterator[Task]:
-            every = range(len(self.cases)), range(len(self._shares))
-            for task in itertools.product(*every):
+        def tasks(shares: range) -> Iterator[Task]:
+            for task in itertools.product(range(len(self.cases)), shares):
                 if task[0] not in self.verdicts:
                     if progress:
                         counts = len(self.verdicts), len(self.cases), self._failed
                         progress(*counts, self._name(task))
                     yield task
 
-        with contextlib.closing(self._results(tasks())) as results:
-            for task, result in results:
-                self._note(task, result)
+        # The first share of a case tells whether it needs the others.
+        for shares in range(1), range(1, len(self._shares)):
+            with contextlib.closing(self._results(tasks(shares))) as results:
+                for task, result in results:
+                    self._note(task, result)
 
     def unreached(self) -> list[Loc]:
         """The lines that no launch has reached, here or in a worker."""
@@ -111,7 +113,9 @@ class Sweep:
         case, self._parts[task] = task[0], result.found
         if case in self.verdicts:
             return
-        for share in range(len(self._shares)):
+        if not task[1] and is_settled(result.launched):
+            self.settled.add(case)
+        for share in range(1 if case in self.settled else len(self._shares)):
             if (case, share) not in self._parts:
                 return
             if (found := self._parts[case, share]) != []:

@@ -17,6 +17,7 @@ from ascgen.sim.machine import Machine
 from ascgen.sim.ordering.readings import Readings
 from ascgen.sim.ordering.schedules import IN_STEP, Schedule, schedule, seeds
 from ascgen.sim.replays import Found as Found
+from ascgen.sim.schedule_watch import ScheduleWatch
 from ascgen.sim.units.context import Budget
 
 
@@ -41,10 +42,13 @@ class Interpreter:
     readings: Readings | None = None  # for the next run
     budget: Budget | None = None  # of all its runs
     may_find: frozenset[str] = frozenset()
+    watches: bool = False  # whether it finds out if a run stands for all schedules
+    watch: ScheduleWatch | None = None  # what it found in the last run
 
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(self.chip.arch, len(launches[0].sizes), self.schedule)
         machine.context.prints, machine.context.readings = self.prints, self.readings
+        machine.context.watch = self.watch = ScheduleWatch() if self.watches else None
         budget = machine.context.budget = self.budget
         before = budget.left + budget.extra if budget else 0
         found = machine.run(launches, collect, last=True)
@@ -76,7 +80,9 @@ def scheduled(compiled: Compiled, chip: Chip, seed: int | None) -> list[Target]:
         raise UsageError("--seed must be 0 or more")
     chosen = map(schedule, seeds(compiled.module) if seed is None else [seed])
     return [
-        Interpreter(chip, each, _label(each), prints=not i, replays_polls=not i)
+        Interpreter(
+            chip, each, _label(each), prints=not i, replays_polls=not i, watches=not i
+        )
         for i, each in enumerate(chosen)
     ]
 

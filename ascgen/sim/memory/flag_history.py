@@ -22,6 +22,7 @@ from ascgen.sim.tensor import Codec, Tensor
 from ascgen.sizes.operators import OPERATORS
 
 PAGE = 2048  # bytes, by which writes are looked up; a multiple of every granule
+_REMEMBERED = 4  # waits that have ended on one word, for each core and line
 _FOLLOWED = 64  # readings of one word, for each core and line
 
 
@@ -291,10 +292,15 @@ class Word:
         """The waits that have ended, but are not ordered before a write by `knows`."""
         return unordered(self.waits, knows)
 
+    def may_have_forgotten(self, knows: Knows) -> bool:
+        """Whether `ended_waits` may leave out a wait, because it is too long ago."""
+        full = (own for own in self.waits.values() if len(own) == _REMEMBERED)
+        return not all(knows(own[0].access) for own in full)
+
     def follow(self, reading: Reading) -> None:
         key = reading.access.component, reading.access.site
         self.readings.setdefault(key, deque(maxlen=_FOLLOWED)).append(reading)
 
     def remember(self, wait: Wait) -> None:
         key = wait.access.component, wait.access.site
-        self.waits[key] = *self.waits.get(key, ())[-3:], wait
+        self.waits[key] = *self.waits.get(key, ())[1 - _REMEMBERED :], wait

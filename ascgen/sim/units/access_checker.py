@@ -108,6 +108,8 @@ class AccessChecker:
         """Puts `data` in GM. For an atomic add, it is the sum."""
         clocks, stop, add = self.clocks, start + len(data), site.adds
         access = self.touch(site, pipe, ADD if add else WRITE, memory, start, stop)
+        if watch := self.context.watch:
+            watch.note_write(access, memory, (start, stop), clocks, pipe)
         is_cached = pipe == SCALAR and clocks.agent.core != HOST
         store = self.cache.store(access, memory, start, stop) if is_cached else None
         # Only a loop that may be idle needs to know whether the bytes really change.

@@ -11,6 +11,7 @@ from ascgen.sim.ordering.scheduler import Scheduler, Stop
 from ascgen.sim.ordering.schedules import Schedule
 from ascgen.sim.reports.findings import Findings
 from ascgen.sim.reports.races import RaceReports
+from ascgen.sim.schedule_watch import ScheduleWatch
 
 # So many elements, or adds to a counter, take about as long as a small operation.
 _ELEMENTS, _ADDS = 1024, 8
@@ -55,5 +56,6 @@ class Context:
         self.prints = False  # whether asc.print does
         self.budget: Budget | None = None
         self.readings: Readings | None = None  # for replays
+        self.watch: ScheduleWatch | None = None
         # What each reading of the system counter gave. Runs that share this see the same times.
         self.times: dict[object, int] | None = None

@@ -12,6 +12,7 @@ from ascgen.sim.memory.memory import Memory
 from ascgen.sim.ordering.access import WRITE, Access, Knows
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.reports.scalar_cache import outdated, undone, unflushed
+from ascgen.sim.schedule_watch import Cause
 from ascgen.sim.site import Site
 from ascgen.sim.units.context import Context
 
@@ -19,6 +20,7 @@ from ascgen.sim.units.context import Context
 class ScalarCache:
     def __init__(self, context: Context, clocks: Clocks) -> None:
         self._findings, self._clocks = context.findings, clocks
+        self._watch = context.watch
         self._line_bytes = context.arch.core.cache_line
         self._lines: dict[tuple[Memory, int], Line] = {}
         self._awaitable: list[Store] = []  # since this core last waited
@@ -43,6 +45,9 @@ class ScalarCache:
         for line in lines:
             last = line.last
             assert last
+            if self._watch and last.access.agent is not write.agent:
+                if not (line.flushed and knows(line.flushed)):
+                    self._watch.note(Cause.CACHED_STORE)
             if last.access.component == write.component or last.is_written_back(knows):
                 continue
             under = line.stores_in(start, stop)
@@ -123,6 +128,8 @@ class ScalarCache:
         for store in self._awaitable:
             if not store.line.flushed:
                 store.left = True
+                if self._watch:
+                    self._watch.note(Cause.CACHED_STORE)
                 for wait in store.seen_by.values():
                     unflushed(self._findings, store, wait)
         self._awaitable.clear()

@@ -16,6 +16,7 @@ from ascgen.sim.ordering.clocks import LOADS, SCALAR, Publication
 from ascgen.sim.ordering.readings import LAST, Reading, ReadKey, Swap
 from ascgen.sim.ordering.scheduler import CoreBarrier
 from ascgen.sim.reports.deadlocks import Blocked
+from ascgen.sim.schedule_watch import Cause
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit
 
@@ -50,6 +51,8 @@ class WaitUnit(Unit):
         read = self._start_read(site, place)
         word, access, bound = read.word, read.access, decided(bound, _AWAITED)
         assert site.op.mode
+        if watch := self.context.watch:
+            watch.note_wait(site, read.memory, word)
         wait = read.wait = Wait(site.op.mode, bound, access)
         while (outcome := word.settle(wait, clocks.knows(SCALAR))) is None:
             self.blocked = Blocked(clocks, site.loc, [read])
@@ -113,6 +116,8 @@ class WaitUnit(Unit):
         """Counts a poll. The caller yields, so that the schedule may run others first."""
         scheduler = self.context.scheduler
         self.polls += 1
+        if watch := self.context.watch:
+            watch.note(Cause.POLL)
         ends_turn = not self.polls % _POLLS_PER_TURN
         scheduler.wake(self.clocks, last=scheduler.schedule.polls_last or ends_turn)
 
