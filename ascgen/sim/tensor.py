@@ -12,7 +12,7 @@ import numpy as np
 
 from ascgen.hw.parts import GM, Space
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import DType
+from ascgen.ir.types import F32, DType
 from ascgen.ops.spec import Array
 
 
@@ -60,33 +60,36 @@ class Codec:
 
     dtype: DType
     size: int
-    read: Callable[[Any, int], Any]
+    unpack: Callable[[Any, int], Any]  # gives the scalar as item 0, as `struct` does
     pack: Callable[[Any], bytes]
+
+    def read(self, data: Any, at: int) -> Any:
+        return self.unpack(data, at)[0]
 
 
 @functools.cache
 def codec(dtype: DType) -> Codec:
     if dtype.is_float:
+        is_f32 = dtype == F32
 
-        def read_float(data: Any, at: int) -> Any:
-            return np.float32(np.frombuffer(data, dtype.numpy, 1, at)[0])
+        def unpack_float(data: Any, at: int) -> Any:
+            element = np.frombuffer(data, dtype.numpy, 1, at)
+            return element if is_f32 else (np.float32(element[0]),)
 
         def pack_float(value: Any) -> bytes:
+            if is_f32 and type(value) is np.float32:
+                return bytes(value.data)
             return bytes(np.float32(value).astype(dtype.numpy).tobytes())
 
-        return Codec(dtype, dtype.itemsize, read_float, pack_float)
+        return Codec(dtype, dtype.itemsize, unpack_float, pack_float)
 
     letter = {1: "b", 2: "h", 4: "i", 8: "q"}[dtype.itemsize]
     layout = struct.Struct("<" + (letter.upper() if dtype.name[0] == "u" else letter))
     low, high = dtype.limits
-
-    def read(data: Any, at: int) -> int:
-        value: int = layout.unpack_from(data, at)[0]
-        return value
 
     def pack(value: int) -> bytes:
         if not low <= value <= high:
             raise Invalid(f"{value} does not fit {dtype}", code="int-overflow")
         return layout.pack(value)
 
-    return Codec(dtype, dtype.itemsize, read, pack)
+    return Codec(dtype, dtype.itemsize, layout.unpack_from, pack)

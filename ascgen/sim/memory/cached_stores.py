@@ -12,7 +12,7 @@ from ascgen.sim.site import Site
 
 @dataclass(eq=False, slots=True)
 class Line:
-    """One stay of a line in one core's cache."""
+    """One stay of a line in one core's cache, from its first store on."""
 
     start: int
     stop: int

@@ -24,17 +24,23 @@ class Intervals(Generic[T]):
             return ()
         if starts[first := bisect_right(stops, start)] >= stop:
             return ()
-        return [
-            (max(starts[i], start), min(stops[i], stop), self.values[i])
-            for i in range(first, bisect_left(starts, stop, first))
-        ]
+        if stops[first] >= stop or first + 1 == len(stops) or starts[first + 1] >= stop:
+            low, high = starts[first], stops[first]
+            low, high = start if low < start else low, stop if high > stop else high
+            return ((low, high, self.values[first]),)
+        last = bisect_left(starts, stop, first)
+        lows, highs = starts[first:last], stops[first:last]
+        lows[0], highs[-1] = max(lows[0], start), min(highs[-1], stop)
+        return list(zip(lows, highs, self.values[first:last], strict=True))
 
     def clear(self, start: int, stop: int) -> int:
         """Gives the index at which the range would now be inserted."""
-        starts, stops, values = self.starts, self.stops, self.values
-        first = bisect_right(stops, start)
-        if first == len(starts) or starts[first] >= stop:
+        starts, stops = self.starts, self.stops
+        if not stops or stops[-1] <= start:
+            return len(stops)
+        if starts[first := bisect_right(stops, start)] >= stop:
             return first
+        values = self.values
         if starts[first] < start:
             end, stops[first] = stops[first], start
             first += 1
@@ -43,6 +49,9 @@ class Intervals(Generic[T]):
                 stops.insert(first, end)
                 values.insert(first, values[first - 1])
                 return first
+        elif stops[first] > stop:
+            starts[first] = stop
+            return first
         last = bisect_right(stops, stop, first)
         del starts[first:last], stops[first:last], values[first:last]
         if first < len(starts) and starts[first] < stop:
@@ -55,6 +64,20 @@ class Intervals(Generic[T]):
             self.starts.insert(index, start)
             self.stops.insert(index, stop)
             self.values.insert(index, value)
+
+    def replace(
+        self, start: int, stop: int, parts: Sequence[tuple[int, int, T]]
+    ) -> None:
+        """Of `start` to `stop`, only `parts` keep a value. They ascend, and do not overlap."""
+        index = self.clear(start, stop)
+        if len(parts) == 1:
+            low, high, value = parts[0]
+            self.starts.insert(index, low)
+            self.stops.insert(index, high)
+            self.values.insert(index, value)
+        elif parts:
+            at = slice(index, index)
+            self.starts[at], self.stops[at], self.values[at] = zip(*parts, strict=True)
 
     def overlay(self, spans: Sequence[tuple[int, int, T | None]]) -> None:
         """Puts each of `spans`, or clears it for None. They ascend, and do not overlap."""
@@ -73,9 +96,4 @@ class Intervals(Generic[T]):
             if value is not None:
                 new.append((low, high, value))
             at = high
-        index = self.clear(start, stop)
-        if new:
-            columns = zip(*new, strict=True)
-            self.starts[index:index] = next(columns)
-            self.stops[index:index] = next(columns)
-            self.values[index:index] = next(columns)
+        self.replace(start, stop, new)

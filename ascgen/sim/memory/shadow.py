@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ascgen.sim.ordering.access import ADD, READ, WRITE, Access
-from ascgen.sim.ordering.clocks import SCALAR, Clocks
 
 
 class Conflict(NamedTuple):
@@ -19,29 +17,26 @@ class Conflict(NamedTuple):
     stop: int
 
 
-@dataclass(eq=False, slots=True)
-class Cell:
-    """The last write of an interval, and what came after it.
+# The last write of an interval, and the reads and the atomic adds after it, by component. A clock
+# that covers an access covers the earlier ones of that component too, so one for each is enough.
+Cell = tuple[Access | None, dict[int, Access] | None, dict[int, Access] | None]
+_UNTOUCHED: Cell = None, None, None
+_END = 1 << 63  # beyond every byte
 
-    A clock that covers an access covers the earlier ones of that component too, so one read and
-    one atomic add for each component are enough.
-    """
 
-    write: Access | None = None
-    reads: dict[int, Access] | None = None
-    adds: dict[int, Access] | None = None
-
-    def copy(self) -> Cell:
-        reads, adds = self.reads, self.adds
-        return Cell(self.write, reads and reads.copy(), adds and adds.copy())
+def _copy(cell: Cell) -> Cell:
+    write, reads, adds = cell
+    return write, reads and reads.copy(), adds and adds.copy()
 
 
 class Shadow:
+    """Cell `i` has the bytes from `starts[i]` to `starts[i + 1]`."""
+
     __slots__ = ("starts", "cells")
 
     def __init__(self) -> None:
-        self.starts = [0]
-        self.cells = [Cell()]
+        self.starts = [0, _END]
+        self.cells = [_UNTOUCHED]
 
     def _cut(self, at: int, low: int) -> int:
         """The index of the cell that starts `at`, which is split off if need be."""
@@ -49,27 +44,22 @@ class Shadow:
         if self.starts[index - 1] == at:
             return index - 1
         self.starts.insert(index, at)
-        self.cells.insert(index, self.cells[index - 1].copy())
+        self.cells.insert(index, _copy(self.cells[index - 1]))
         return index
 
-    def _clipped(self, index: int, start: int, stop: int) -> tuple[int, int]:
-        """The part of these bytes that lies in cell `index`."""
-        starts = self.starts
-        end = starts[index + 1] if index + 1 < len(starts) else stop
-        return max(starts[index], start), min(end, stop)
-
-    def writers(self, start: int, stop: int) -> Iterator[tuple[Access, int, int]]:
+    def writers(self, start: int, stop: int) -> list[tuple[Access, int, int]]:
         """The writes and adds that these bytes hold, each with its part of them."""
-        for index in range(bisect_right(self.starts, start) - 1, len(self.starts)):
-            if self.starts[index] >= stop:
-                return
-            cell = self.cells[index]
-            if cell.write or cell.adds:
-                low, high = self._clipped(index, start, stop)
-                if cell.write:
-                    yield cell.write, low, high
-                for add in cell.adds.values() if cell.adds else ():
-                    yield add, low, high
+        starts, found = self.starts, []
+        index = bisect_right(starts, start)
+        while start < stop:
+            write, _, adds = self.cells[index - 1]
+            end = starts[index] if starts[index] < stop else stop
+            if write:
+                found.append((write, start, end))
+            for add in adds.values() if adds else ():
+                found.append((add, start, end))
+            start, index = end, index + 1
+        return found
 
     def holds(self, write: Access, start: int, stop: int) -> bool:
         """Whether any of these bytes still has `write` among its writers."""
@@ -78,16 +68,38 @@ class Shadow:
     def cells_in(self, start: int, stop: int) -> int:
         return bisect_right(self.starts, stop) - bisect_right(self.starts, start) + 1
 
-    def is_settled(self, start: int, stop: int, core: Clocks) -> bool:
-        """For a local memory, which nothing adds to: whether S has waited for these bytes' write.
+    def add(self, access: Access, start: int, stop: int) -> None:
+        """Records an access without a check."""
+        first = bisect_right(self.starts, start) - 1
+        self._enter(access, start, stop, first, bisect_left(self.starts, stop, first))
 
-        It is False, to be quick, for bytes of several cells.
-        """
-        after = bisect_right(self.starts, start)
-        if after < len(self.starts) and self.starts[after] < stop:
-            return False
-        write = self.cells[after - 1].write
-        return not write or write.tick <= core.own[SCALAR][write.component - core.base]
+    def _enter(
+        self, access: Access, start: int, stop: int, first: int, last: int
+    ) -> None:
+        """The bytes lie in the cells from `first` up to `last`."""
+        starts, cells = self.starts, self.cells
+        if starts[last] != stop:
+            starts.insert(last, stop)
+            cells.insert(last, _copy(cells[last - 1]))
+        if starts[first] != start:
+            first, last = first + 1, last + 1
+            starts.insert(first, start)
+            cells.insert(first, _copy(cells[first - 1]))
+        if access.kind is WRITE:
+            cells[first] = access, None, None
+            if last > first + 1:
+                del starts[first + 1 : last], cells[first + 1 : last]
+            return
+        while first < last:
+            write, reads, adds = cells[first]
+            if access.kind is READ:
+                reads = reads or {}
+                reads[access.component] = access
+            else:
+                adds = adds or {}
+                adds[access.component] = access
+            cells[first] = write, reads, adds
+            first += 1
 
     def record(self, spans: Sequence[tuple[int, int, Access]]) -> None:
         """Records reads or writes without a check. They ascend, and do not overlap."""
@@ -95,7 +107,7 @@ class Shadow:
         first = self._cut(lows[0], 0)
         last = self._cut(highs[-1], first)
         edges, old = self.starts[first : last + 1], self.cells[first:last]
-        starts, cells = [], []
+        starts, cells = [], list[Cell]()
         index = span = 0
         for at in sorted({*edges, *lows, *highs})[:-1]:
             if edges[index + 1] <= at:
@@ -104,12 +116,12 @@ class Shadow:
                 span += 1
             access, cell = accesses[span], old[index]
             if at < lows[span]:
-                cells.append(cell.copy())
+                cells.append(_copy(cell))
             elif access.kind is READ:
-                reads = {**(cell.reads or {}), access.component: access}
-                cells.append(Cell(cell.write, reads, cell.adds and cell.adds.copy()))
+                write, reads, adds = _copy(cell)
+                cells.append((write, {**(reads or {}), access.component: access}, adds))
             elif at == lows[span]:
-                cells.append(Cell(access))
+                cells.append((access, None, None))
             else:
                 continue
             starts.append(at)
@@ -123,46 +135,44 @@ class Shadow:
         own: Sequence[int],
         others: Any,
         record: bool,
-    ) -> list[Conflict]:
+    ) -> Sequence[Conflict]:
         """What `access` to these bytes races with. If `record`, later ones meet it too.
 
         `own` is the clock of its agent's components, and `others` that of the rest.
         """
-        starts, cells, agent, kind = self.starts, self.cells, access.agent, access.kind
-        first = bisect_right(starts, start) - 1
-        if record:
-            if starts[first] != start:
-                first = self._cut(start, first)
-            last = first + 1
-            if last == len(starts) or starts[last] != stop:
-                last = self._cut(stop, first)
-        else:
-            last = bisect_right(starts, stop - 1, first)
-        conflicts = []
-        index = first - 1
-        while (index := index + 1) < last:  # most often once, which a range would slow
-            cell = cells[index]
-            rivals: tuple[Access, ...] = (cell.write,) if cell.write else ()
-            if cell.reads and kind is not READ:
-                rivals = *rivals, *cell.reads.values()
-            if cell.adds and kind is not ADD:
-                rivals = *rivals, *cell.adds.values()
+        starts, cells, kind = self.starts, self.cells, access.kind
+        last = bisect_right(starts, start)
+        first, end = last - 1, starts[last]
+        if cells[first] is _UNTOUCHED and stop <= end and record and kind is WRITE:
+            # The first access to these bytes has no rival, and no cell needs a copy.
+            if stop < end:
+                starts.insert(last, stop)
+                cells.insert(last, _UNTOUCHED)
+            if starts[first] == start:
+                cells[first] = access, None, None
+            else:
+                starts.insert(last, start)
+                cells.insert(last, (access, None, None))
+            return ()
+        if end < stop:
+            last = bisect_left(starts, stop, last)
+        agent, index, conflicts = access.agent, first, []
+        while index < last:  # most often once, which a range would slow
+            write, reads, adds = cells[index]
+            rivals: tuple[Access, ...] = (write,) if write else ()
+            if reads and kind is not READ:
+                rivals = *rivals, *reads.values()
+            if adds and kind is not ADD:
+                rivals = *rivals, *adds.values()
             for rival in rivals:
                 if rival.agent is agent:
                     known = own[rival.component - agent.base]
                 else:
                     known = others[rival.component]
                 if rival.tick > known:
-                    low, high = self._clipped(index, start, stop)
+                    low, high = max(starts[index], start), min(starts[index + 1], stop)
                     conflicts.append(Conflict(rival, low, high))
-            if record and kind is READ:
-                cell.reads = cell.reads or {}
-                cell.reads[access.component] = access
-            elif record and kind is ADD:
-                cell.adds = cell.adds or {}
-                cell.adds[access.component] = access
-        if record and kind is WRITE:
-            cell.write, cell.reads, cell.adds = access, None, None
-            if last > first + 1:
-                del cells[first : last - 1], starts[first + 1 : last]
+            index += 1
+        if record:
+            self._enter(access, start, stop, first, last)
         return conflicts

@@ -26,8 +26,11 @@ class Origin(NamedTuple):
     last_moved: Loc | None = None
 
     def read(self, memory: Tensor, start: int, stop: int, loc: Loc) -> Origin:
-        first = self.first_read or (memory, start, stop)
-        return Origin(self.source, self.loc, first, loc)
+        source, born, first, _ = self
+        # Twice as quick as calling the class.
+        return tuple.__new__(
+            Origin, (source, born, first or (memory, start, stop), loc)
+        )
 
 
 class Undecided(Exception):

@@ -8,7 +8,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Label
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.walk import contains, rewrite
-from ascgen.sim.memory.cached_stores import Line, Store
+from ascgen.sim.memory.cached_stores import Store
 from ascgen.sim.ordering.access import WRITE, Access
 from ascgen.sim.reports.findings import Findings, access_label
 from ascgen.sim.site import Site
@@ -53,7 +53,12 @@ def _actors(findings: Findings, first: Access, second: Access) -> tuple[str, str
 
 
 def outdated(
-    findings: Findings, line: Line, write: Access, load: Access, start: int, stop: int
+    findings: Findings,
+    fetch: Access,
+    write: Access,
+    load: Access,
+    start: int,
+    stop: int,
 ) -> None:
     if not findings.is_new("outdated", write.site, load.site, load.launch):
         return
@@ -63,8 +68,8 @@ def outdated(
         f"from its scalar cache, though {writer} has written it since"
     )
     labels = [access_label(load), access_label(write, WRITE)]
-    if line.fetched.site.loc != load.site.loc:
-        labels.append(Label(line.fetched.site.loc, "its line was cached here"))
+    if fetch.site.loc != load.site.loc:
+        labels.append(Label(fetch.site.loc, "its line was cached here"))
     note = "events, signals and asc.sync_cores() order accesses, but refresh no cached line"
     advice = _flush(load.site, "before")
     findings.report(load.launch, "stale-cache", message, labels, [note], advice)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import lru_cache, reduce
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -22,7 +22,7 @@ from ascgen.sim.observer import observed_load
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import codec
 from ascgen.sim.units.printing import Elements
-from ascgen.sim.units.rows import RowLayout
+from ascgen.sim.units.rows import RowLayout, one_row
 from ascgen.sizes.algebra import add, product
 from ascgen.sizes.evaluator import constant, try_evaluate
 from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
@@ -46,6 +46,7 @@ class Namespace:
             "align_up": align_up,
             "Elements": Elements,
             "RowLayout": RowLayout,
+            "one_row": one_row,
             "observed_load": observed_load,
         }
         self._names: dict[object, str] = {}
@@ -81,7 +82,7 @@ class Expressions:
 
     def __init__(self, names: Namespace, derived: DerivedSizes, observed: bool) -> None:
         self.name, self.constant = names.name, names.constant
-        self._derived, self.observed = derived, observed
+        self._names, self._derived, self.observed = names, derived, observed
         self.loc = Loc("", 0)  # of the current statement
         self.preamble: dict[str, str] = {}  # what the function fetches on entry
         self._local_views: set[str] = set()
@@ -104,10 +105,25 @@ class Expressions:
     def _once(self, size: n.Expr, checked: bool) -> str:
         """A size is worked out before the launch. If that fails, its own line has the fault."""
         known = self._known(size)
-        self._in_line = True
-        text = self.expr(size, checked)
-        self._in_line = False
-        return f"({text} if {known} is None else {known})"
+        again = self._on_demand(lambda python: python.expr(size, checked))
+        return f"({known} if {known} is not None else {again})"
+
+    def _on_demand(self, write: Callable[[Expressions], str]) -> str:
+        """A call that gives the value of an expression over sizes, which `write` gives the source of.
+
+        Only a launch with a fault comes there, so the source is written and compiled on first use.
+        """
+        names, derived = self._names, self._derived
+
+        @cache
+        def function() -> Any:
+            python = Expressions(names, derived, observed=False)
+            python._in_line = True
+            text = write(python)
+            fetches = "".join(f"{b} := {a}, " for a, b in python.preamble.items())
+            return eval(f"lambda c: ({fetches}{text},)[-1]", names.globals)
+
+        return f"{self.constant(lambda core: function()(core))}(c)"
 
     def _known(self, size: n.Expr) -> str:
         derived = self._fetched("c.shared.derived")
@@ -186,13 +202,13 @@ class Expressions:
         old = views.view_type(anchor.base)
         if anchor.dtype.itemsize > old.dtype.itemsize:
             spans = (*old.strides[:-1], old.shape[-1])
-            sizes = ", ".join(
-                f"{self.expr(each)} * {old.dtype.itemsize}" for each in spans
-            )
-            what = f"{as_text(anchor.base)!r}, {anchor.dtype.itemsize}"
             ratio = n.Const(anchor.dtype.itemsize // old.dtype.itemsize)
             rests = (n.Apply("%", (each, ratio)) for each in spans)
             whole = self._holds(*(n.Apply("==", (rest, ZERO)) for rest in rests))
+            what = f"{as_text(anchor.base)!r}, {anchor.dtype.itemsize}"
+            sizes = ", ".join(
+                f"{self.expr(each)} * {old.dtype.itemsize}" for each in spans
+            )
             start = (
                 f"(u if not (u := {start}) % {anchor.dtype.itemsize} and {whole} "
                 f"else faults.reinterpreted({what}, u, {sizes}))"
@@ -201,24 +217,31 @@ class Expressions:
 
     def _guarded(self, value: str, guard: views.InRange | views.SameCount) -> str:
         if isinstance(guard, views.SameCount):
-            count = self.expr(guard.count, checked=False)
-            sizes = [self.expr(size) for size in guard.shape]
-            test = f"{count} == {' * '.join(['1', *sizes])}"
-            test += "".join(f" and {size} >= 0" for size in sizes)
-            fault = f"reshaped({as_text(guard.view)!r}, {count}, [{', '.join(sizes)}])"
             holds = self._holds(
                 n.Apply("==", (guard.count, product(guard.shape))),
                 *(n.Apply(">=", (size, ZERO)) for size in guard.shape),
             )
         else:
+            stop = guard.stop or add(guard.start, ONE)
+            rising = ZERO, guard.start, stop, guard.extent
+            holds = self._holds(*(n.Apply("<=", pair) for pair in pairwise(rising)))
+        if not holds:
+            return self._tested(value, guard)
+        again = self._on_demand(lambda python: python._tested("True", guard))
+        return f"({value} if {holds} or {again} else None)"
+
+    def _tested(self, value: str, guard: views.InRange | views.SameCount) -> str:
+        if isinstance(guard, views.SameCount):
+            count = self.expr(guard.count, checked=False)
+            sizes = [self.expr(size) for size in guard.shape]
+            test = f"{count} == {' * '.join(['1', *sizes])}"
+            test += "".join(f" and {size} >= 0" for size in sizes)
+            fault = f"reshaped({as_text(guard.view)!r}, {count}, [{', '.join(sizes)}])"
+        else:
             extent = self.expr(guard.extent, checked=False)
             ends = [self.expr(end) for end in (guard.start, guard.stop) if end]
             test = f"0 <= {' <= '.join(ends)} {'<=' if guard.stop else '<'} {extent}"
             fault = f"outside({as_text(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
-            stop = guard.stop or add(guard.start, ONE)
-            rising = ZERO, guard.start, stop, guard.extent
-            holds = self._holds(*(n.Apply("<=", pair) for pair in pairwise(rising)))
-        test = f"{holds} or {test}" if holds else test
         return f"({value} if {test} else faults.{fault})"
 
 

@@ -1,7 +1,7 @@
 """An operation as Python source: a call of its routine.
 
 The routine gets the site, and then each operand: a scalar's value, or a view's memory and first
-byte as a pair. Unless all views are declared as single elements, it gets `rows` too.
+byte as a pair. Unless all views are declared as single elements, `rows` comes before the operands.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def operation(python: Expressions, site: OpSite) -> Iterator[str]:
     if not all(operand.element for operand in site.operands):
         yield from _rows(python, site)
         rows = "rows"
-        args.append("rows=rows")
+        args.insert(1, "rows")
     call = f"c.{spec.routine}({', '.join(args)})"
     if spec.effects.blocks:
         call = f"yield from {call}"
@@ -60,7 +60,10 @@ def _rows(python: Expressions, site: OpSite) -> Iterator[str]:
         strides = zip(axis.strides, site.dtypes, strict=True)
         steps = "".join(f"{python.expr(s, False)} * {t.itemsize}, " for s, t in strides)
         axes += f"({python.expr(axis.count, False)}, ({steps})), "
-    yield f"rows = RowLayout(length, ({lengths}), ({axes}))"
+    if axes:
+        yield f"rows = RowLayout(length, ({lengths}), ({axes}))"
+    else:
+        yield f"rows = one_row(length, {lengths})"
 
 
 def _described(op: n.Op) -> str:

@@ -11,12 +11,13 @@ from ascgen.sim.memory.flag_history import Change, Wait, Word, Write, unordered
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
 from ascgen.sim.memory.write_log import WriteLog
-from ascgen.sim.ordering.access import ADD, HOST, READ, WRITE, Access, AccessKind, Use
+from ascgen.sim.ordering.access import ADD, READ, WRITE, Access, AccessKind, Use
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.ordering.scheduler import Stop
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.context import Context
 from ascgen.sim.units.definedness import Definedness
+from ascgen.sim.units.local_checker import LocalChecker
 from ascgen.sim.units.rows import Row
 from ascgen.sim.units.scalar_cache import ScalarCache
 
@@ -37,6 +38,7 @@ class AccessChecker:
         self.context, self.clocks = context, clocks
         self.distinct, self.cache = DistinctBlocks(), ScalarCache(context, clocks)
         self.definedness = Definedness(context.findings, clocks)
+        self.local = LocalChecker(context, clocks)
         # Grows with whatever a loop's variables and the local memories do not show.
         self.progress = 0
         self.may_idle = False  # a while loop is being watched for progress
@@ -50,7 +52,7 @@ class AccessChecker:
         start: int,
         stop: int,
     ) -> Access:
-        """Checks and records an access by the operation with the current tick."""
+        """Checks and records an access to GM by the operation with the current tick."""
         clocks, context = self.clocks, self.context
         agent, is_load = clocks.agent, pipe == SCALAR and kind is READ
         component = agent.loads if is_load else agent.base + pipe
@@ -60,16 +62,14 @@ class AccessChecker:
             return access
         if self.distinct.open:
             self.check_distinct(access, memory, start, stop)
-        # Nothing can race with a finished load from this core's own memory.
-        record = not (is_load and memory.is_local)
         own, others = clocks.own[pipe], clocks.others
-        for conflict in memory.shadow.check(access, start, stop, own, others, record):
+        for conflict in memory.shadow.check(access, start, stop, own, others, True):
             knows = clocks.knows(pipe)
             if clocks.gains and knows(conflict.access):
                 continue
             if not (memory.log and memory.log.was_seen(*conflict, knows)):
                 context.races.race(clocks, access, conflict)
-        if context.has_counters and kind is not ADD and not memory.is_local:
+        if context.has_counters and kind is not ADD:
             use = Use(component, tick, site, memory.name)
             agent.uses[component - agent.base].append(use)
         if stores := memory.stores:
@@ -88,8 +88,8 @@ class AccessChecker:
                 if row is dst or site.spec.effects.in_place:
                     continue
             if row.length:
-                self.touch(site, pipe, READ, row.memory, row.start, row.stop)
-        self.touch(site, pipe, WRITE, dst.memory, dst.start, dst.stop)
+                self.local.touch(site, pipe, READ, row.memory, row.start, row.stop)
+        self.local.touch(site, pipe, WRITE, dst.memory, dst.start, dst.stop)
 
     def check_distinct(
         self, access: Access, memory: Memory, start: int, stop: int
@@ -103,15 +103,20 @@ class AccessChecker:
             raise Stop
 
     def write(
-        self, site: Site, pipe: int, memory: Memory, start: int, data: Any
+        self,
+        site: Site,
+        pipe: int,
+        memory: Memory,
+        start: int,
+        data: Any,
+        cached: bool = False,
     ) -> None:
-        """Puts `data` in GM. For an atomic add, it is the sum."""
+        """Puts `data` in GM, or in the scalar cache. For an atomic add, it is the sum."""
         clocks, stop, add = self.clocks, start + len(data), site.adds
         access = self.touch(site, pipe, ADD if add else WRITE, memory, start, stop)
         if watch := self.context.watch:
             watch.note_write(access, memory, (start, stop), clocks, pipe)
-        is_cached = pipe == SCALAR and clocks.agent.core != HOST
-        store = self.cache.store(access, memory, start, stop) if is_cached else None
+        store = self.cache.store(access, memory, start, stop) if cached else None
         # Only a loop that may be idle needs to know whether the bytes really change.
         if not self.may_idle or bytes(memory.data[start:stop]) != bytes(data):
             self.progress += 1

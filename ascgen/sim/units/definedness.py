@@ -15,6 +15,7 @@ from ascgen.sim.tensor import Codec
 from ascgen.sizes.operators import cdiv
 
 Holes = Sequence[tuple[int, int, Origin]]  # ranges of undefined bytes
+_OUTPUT = Source.OUTPUT  # an enum is slow to give its members
 
 
 class Definedness:
@@ -70,16 +71,16 @@ class Definedness:
         found = labelled("uninitialized", message, [Label(kernel, "")], [note], advice)
         self._findings.add_unless_raced(found, self._clocks.launch, output)
 
-    def read(self, site: Site, memory: Memory, holes: Holes) -> Holes:
-        """The holes that a read passes on. Those of an unwritten output end here."""
+    def read(self, site: Site, memory: Memory, holes: Holes, shift: int = 0) -> Holes:
+        """The holes that a read passes on, `shift` bytes further. Those of an unwritten output end here."""
         passed = []
         for start, stop, origin in holes:
             origin = origin.read(memory, start, stop, site.loc)
-            if origin.source is Source.OUTPUT:
+            if origin.source is _OUTPUT:
                 what = "this reads the output {}, which nothing has written"
                 self.report(origin, what, Label(site.loc, f"read here, by {site.pipe}"))
             else:
-                passed.append((start, stop, origin))
+                passed.append((start + shift, stop + shift, origin))
         return passed
 
     def _add_to(self, site: Site, memory: Memory, start: int, stop: int) -> None:
@@ -99,10 +100,12 @@ class Definedness:
         holes = src.undefined.get(at, at + size)
         if site.adds:
             self._add_to(site, dst, to, to + size)
-        else:
+            for hole in self.read(site, src, holes, to - at):
+                dst.undefined.put(*hole)
+        elif holes:
+            dst.undefined.replace(to, to + size, self.read(site, src, holes, to - at))
+        elif dst.undefined.stops:
             dst.undefined.clear(to, to + size)
-        for low, high, origin in holes and self.read(site, src, holes):
-            dst.undefined.put(low + to - at, high + to - at, origin)
 
     def pack(
         self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
@@ -111,7 +114,7 @@ class Definedness:
         stop = at + codec.size
         if site.adds:
             self._add_to(site, memory, at, stop)
-        else:
+        elif memory.undefined.stops:
             memory.undefined.clear(at, stop)
         if type(value) is not Undefined:
             return codec.pack(value)

@@ -23,16 +23,11 @@ class DmaUnit(Unit):
         memory, at = dst
         self.clocks.tick += 1
         data = self.definedness.pack(site, memory, at, site.codec, value)
-        self._write_gm(site, memory, at, data)
-
-    def _write_gm(self, site: OpSite, memory: Memory, at: int, data: Any) -> None:
         if site.adds:
-            dtype = site.codec.dtype.numpy
-            old = np.frombuffer(memory.data[at : at + len(data)], dtype)
-            data = (old + np.frombuffer(data, dtype)).tobytes()
+            data = _sum(site, memory, at, data)
         self.checker.write(site, site.pipe_index, memory, at, data)
 
-    def copy(self, site: OpSite, target: Place, source: Place, rows: RowLayout) -> None:
+    def copy(self, site: OpSite, rows: RowLayout, target: Place, source: Place) -> None:
         self.clocks.tick += 1
         if not (size := rows.length * site.codec.size):
             return
@@ -41,33 +36,49 @@ class DmaUnit(Unit):
             # Moving 16 bytes takes about as long as computing on an element.
             budget.charge_rows(rows.count(), rows.length if site.adds else size // 16)
         checker, pipe = self.checker, site.pipe_index
-        padding = -size % site.block
         if rows.axes and copy_at_once(checker, site, target, source, rows):
             return
         starts = rows.starts((to, at)) if rows.axes else ((to, at),)
         for to, at in starts:
             self.definedness.copy(site, dst, to, src, at, size)
-            if dst.is_local:
+            if dst.is_local and to % dst.space.alignment:
                 need_aligned(dst, to)
             if src.is_local:
-                need_aligned(src, at)
-            if src.data is not dst.data or at != to:
+                if at % src.space.alignment:
+                    need_aligned(src, at)
+                if src.data is not dst.data or at != to:
+                    checker.local.touch(site, pipe, READ, src, at, at + size)
+            elif src.shadow:
                 checker.touch(site, pipe, READ, src, at, at + size)
+            data = src.data[at : at + size]
             if not dst.is_local:
-                self._write_gm(site, dst, to, src.data[at : at + size])
+                checker.write(
+                    site,
+                    pipe,
+                    dst,
+                    to,
+                    _sum(site, dst, to, data) if site.adds else data,
+                )
                 continue
             end = to + size
-            checker.touch(site, pipe, WRITE, dst, to, end)
-            dst.data[to:end] = src.data[at : at + size]
-            if padding:
+            checker.local.touch(site, pipe, WRITE, dst, to, end)
+            dst.data[to:end] = data
+            if padding := -size % site.block:
                 pad(checker, site, dst, end, end + padding)
+
+
+def _sum(site: OpSite, memory: Memory, at: int, data: Any) -> bytes:
+    """What an atomic add of `data` leaves."""
+    dtype = site.codec.dtype.numpy
+    old = np.frombuffer(memory.data[at : at + len(data)], dtype)
+    return bytes((old + np.frombuffer(data, dtype)).tobytes())
 
 
 def pad(
     checker: AccessChecker, site: OpSite, dst: Memory, start: int, stop: int
 ) -> None:
     """A load fills up the last block of a row with undefined bytes."""
-    checker.touch(site.padding, site.pipe_index, WRITE, dst, start, stop)
+    checker.local.touch(site.padding, site.pipe_index, WRITE, dst, start, stop)
     dst.data[start:stop] = POISON * (stop - start)
     dst.undefined.put(start, stop, Origin(Source.PADDING, site.loc))
 
@@ -123,6 +134,7 @@ def copy_at_once(
     sources = range(at, at + (count - 1) * at_step + size, at_step)
     when = clocks.agent, clocks.base + site.pipe_index, clocks.tick, clocks.launch
     read, write = Access(*when, READ, site, src), Access(*when, WRITE, site, dst)
+    checker.local.catch_up()
     if (
         not _is_quiet(checker, write, dst, targets)
         or not _is_quiet(checker, read, src, sources)
@@ -138,6 +150,10 @@ def copy_at_once(
     spans = [(row + a, row + b, each) for row in targets for a, b, each in parts]
     assert dst.shadow
     dst.shadow.record(spans)
+    access, local, hull = (
+        (write, dst, targets) if dst.is_local else (read, src, sources)
+    )
+    checker.local.note(access, site.pipe_index, local, hull.start, hull.stop)
     origin = Origin(Source.PADDING, site.loc)
     dst.undefined.overlay(
         [(a, b, None if each is write else origin) for a, b, each in spans]

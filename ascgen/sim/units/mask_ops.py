@@ -48,7 +48,7 @@ class _Marks:
 
 
 class MaskUnit(Unit):
-    def apply(self, site: OpSite, *args: Any, rows: RowLayout) -> Any:
+    def apply(self, site: OpSite, rows: RowLayout, *args: Any) -> Any:
         """For one row. The first view is written, and scalars come after the views."""
         spec, codec, clocks = site.spec, site.codec, self.clocks
         count, marks = rows.length, _Marks(site.loc)

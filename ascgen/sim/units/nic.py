@@ -75,7 +75,7 @@ class NicUnit(Unit):
             )
         return theirs, at
 
-    def put(self, site: OpSite, target: Place, source: Place, rows: RowLayout) -> None:
+    def put(self, site: OpSite, rows: RowLayout, target: Place, source: Place) -> None:
         (dst, to), (src, at) = target, source
         queue = self._start_post(dst)
         if size := rows.length * site.codec.size:
@@ -84,7 +84,7 @@ class NicUnit(Unit):
             self.definedness.copy(site, dst, to, src, at, size)
             queue.post(self.clocks, site, target, src.data[at : at + size], source)
 
-    def signal(self, site: OpSite, target: Place, value: Any, rows: RowLayout) -> None:
+    def signal(self, site: OpSite, rows: RowLayout, target: Place, value: Any) -> None:
         dst, to = target
         queue, value = self._start_post(dst), decided(value, "this signal")
         data = self.definedness.pack(site, dst, to, site.codec, value)

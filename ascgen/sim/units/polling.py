@@ -58,7 +58,7 @@ class PollingUnit(Unit):
         self._repeats: set[ReadKey] = set()
 
     def load(
-        self, site: OpSite, target: Place, source: Place, rows: RowLayout
+        self, site: OpSite, rows: RowLayout, target: Place, source: Place
     ) -> Generator[None, None, list[Sample]]:
         """Gives an element of each write that it is the first to see."""
         self.cache.pause()
@@ -167,7 +167,7 @@ class PollingUnit(Unit):
             need_aligned(dst, to)
             if checker.distinct.open:
                 checker.check_distinct(polled.access, src, at, at + size)
-            checker.touch(site, pipe, WRITE, dst, to, to + size)
+            checker.local.touch(site, pipe, WRITE, dst, to, to + size)
             if padding:
                 pad(checker, site, dst, to + size, to + size + padding)
         for snapshot, to, _ in pieces:

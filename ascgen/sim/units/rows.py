@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,6 +35,12 @@ class RowLayout:
                 for i in range(count)
             ]
         return rows
+
+
+@functools.lru_cache(1024)
+def one_row(*lengths: int) -> RowLayout:
+    """From the op's length, and then each view's. It is shared, which is quicker than a new one."""
+    return RowLayout(lengths[0], lengths[1:], ())
 
 
 class Row:

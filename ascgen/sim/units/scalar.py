@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect_right
 from typing import Any
 
 from ascgen.ops.moves import DETERMINISTIC
@@ -20,35 +21,52 @@ class ScalarUnit(Unit):
         super().__init__(checker)
         self._timings: dict[Site, int] = {}  # how often each line has read the time
         self._time = 0
+        self._local = checker.local
 
     def load(self, site: Site, memory: Memory, at: int, codec: Codec) -> Any:
         if memory.shadow:
-            clocks, stop = self.clocks, at + codec.size
-            clocks.tick += 1
+            self.clocks.tick += 1
+            stop = at + codec.size
             if not memory.is_local:
                 access = self.checker.touch(site, SCALAR, READ, memory, at, stop)
                 self.cache.load(access, memory, at, stop)
-            elif not memory.shadow.is_settled(at, stop, clocks):
-                self.checker.touch(site, SCALAR, READ, memory, at, stop)
-            if holes := memory.undefined.get(at, stop):
+            elif not self._local.is_settled:
+                self._local.load(site, memory, at, stop)
+            # No operation is more frequent, so it looks for a hole before it asks for any.
+            stops = memory.undefined.stops
+            if (
+                stops
+                and stops[-1] > at
+                and memory.undefined.starts[bisect_right(stops, at)] < stop
+            ):
+                holes = memory.undefined.get(at, stop)
                 for _, _, origin in self.definedness.read(site, memory, holes):
                     return Undefined(origin)
-        return codec.read(memory.data, at)
+        return codec.unpack(memory.data, at)[0]
 
     def store(self, site: Site, dst: Place, codec: Codec, value: Any) -> None:
         memory, at = dst
         self.clocks.tick += 1
         data = self.definedness.pack(site, memory, at, codec, value)
         if memory.is_local:
-            self.checker.touch(site, SCALAR, WRITE, memory, at, at + codec.size)
-            memory.data[at : at + codec.size] = data
+            stop = at + codec.size
+            self._local.touch(site, SCALAR, WRITE, memory, at, stop)
+            memory.data[at:stop] = data
         else:
-            self.checker.write(site, SCALAR, memory, at, data)
+            self.checker.write(site, SCALAR, memory, at, data, cached=True)
 
     def signal(self, site: OpSite, dst: Place, value: Any) -> None:
-        self.store(site, dst, site.codec, decided(value, "this signal"))
+        (memory, at), codec = dst, site.codec
+        if type(value) is Undefined:
+            decided(value, "this signal")
+        if self.cache.writes_through(memory, at, codec.size):
+            self.clocks.tick += 1
+            data = self.definedness.pack(site, memory, at, codec, value)
+            self.checker.write(site, SCALAR, memory, at, data)
+            return
+        self.store(site, dst, codec, value)
         # With the tick of the store, so that whoever sees the one knows of the other.
-        self.cache.flush(site, *dst)
+        self.cache.flush(site, memory, at)
 
     def flush(self, site: Site, element: Place | None = None) -> None:
         self.clocks.tick += 1

@@ -22,7 +22,9 @@ class ScalarCache:
         self._findings, self._clocks = context.findings, clocks
         self._watch = context.watch
         self._line_bytes = context.arch.core.cache_line
-        self._lines: dict[tuple[Memory, int], Line] = {}
+        # For each line in the cache, the access that fetched it and what S knew then.
+        self._fetches: dict[tuple[Memory, int], tuple[Access, Knows]] = {}
+        self._dirty: dict[tuple[Memory, int], Line] = {}
         self._awaitable: list[Store] = []  # since this core last waited
 
     def check_read(
@@ -59,35 +61,38 @@ class ScalarCache:
                 span = max(start, line.start), min(stop, line.stop)
                 undone(self._findings, under[-1] if under else last, write, *span)
 
-    def fetch(self, access: Access, memory: Memory, at: int) -> Line:
-        start = at - at % self._line_bytes
-        if not (line := self._lines.get((memory, start))):
-            stop, knew = start + self._line_bytes, self._clocks.knows_now()
-            line = self._lines[memory, start] = Line(start, stop, access, knew)
-        return line
+    def fetch(self, access: Access, memory: Memory, at: int) -> tuple[Access, Knows]:
+        key = memory, at - at % self._line_bytes
+        if not (fetch := self._fetches.get(key)):
+            fetch = self._fetches[key] = access, self._clocks.knows_now()
+        return fetch
 
     def load(self, access: Access, memory: Memory, start: int, stop: int) -> None:
-        line = self.fetch(access, memory, start)
-        if line.fetched is access:
+        fetched, knew = self.fetch(access, memory, start)
+        if fetched is access:
             return
         assert memory.shadow
         for write, low, high in memory.shadow.writers(start, stop):
-            if not _precedes(memory, write, low, high, line.knew):
+            if not _precedes(memory, write, low, high, knew):
                 if _precedes(memory, write, low, high, self._clocks.knows(SCALAR)):
-                    outdated(self._findings, line, write, access, low, high)
+                    outdated(self._findings, fetched, write, access, low, high)
         stores = memory.stores.latest.get(start, stop) if memory.stores else ()
         for low, high, store in stores:
             if (
                 store.access.agent is not access.agent
-                and not store.is_written_back(line.knew)
+                and not store.is_written_back(knew)
                 and store.is_written_back(self._clocks.knows(SCALAR))
             ):
-                outdated(self._findings, line, store.access, access, low, high)
+                outdated(self._findings, fetched, store.access, access, low, high)
 
     def store(self, access: Access, memory: Memory, start: int, stop: int) -> Store:
-        line = self.fetch(access, memory, start)
-        if line.last is None and line.fetched is not access:
-            line.knew_at_store = self._clocks.knows_now()
+        first = start - start % self._line_bytes
+        if not (line := self._dirty.get((memory, first))):
+            fetched, knew = self.fetch(access, memory, start)
+            line = Line(first, first + self._line_bytes, fetched, knew)
+            self._dirty[memory, first] = line
+            if fetched is not access:
+                line.knew_at_store = self._clocks.knows_now()
         store = Store(line, access, start, stop)
         memory.stores = memory.stores or Stores(self._line_bytes)
         memory.stores.add(store)
@@ -95,19 +100,31 @@ class ScalarCache:
             self._awaitable.append(store)
         return store
 
+    def writes_through(self, memory: Memory, at: int, size: int) -> bool:
+        """Whether a store that is flushed at once needs no record here. If so, this is its flush.
+
+        A whole flag has its line to itself, so its write-back undoes no other write. And whoever
+        is ordered after the store is ordered after the flush.
+        """
+        strides, key = memory.strides, (memory, at)
+        if not strides or strides[-1] * size != self._line_bytes or key in self._dirty:
+            return False
+        self._fetches.pop(key, None)
+        return True
+
     def flush(self, site: Site, memory: Memory, at: int) -> None:
-        if line := self._lines.pop((memory, at - at % self._line_bytes), None):
+        key = memory, at - at % self._line_bytes
+        if self._fetches.pop(key, None) and (line := self._dirty.pop(key, None)):
             self._write_back(site, memory, line)
 
     def flush_all(self, site: Site) -> None:
-        for (memory, _), line in self._lines.items():
+        for (memory, _), line in self._dirty.items():
             self._write_back(site, memory, line)
-        self._lines.clear()
+        self._fetches.clear()
+        self._dirty.clear()
 
     def _write_back(self, site: Site, memory: Memory, line: Line) -> None:
-        if line.last is None:
-            return
-        assert memory.shadow
+        assert memory.shadow and line.last
         # S waits for a flush, as it does for a load: the routine ends in a DataSyncBarrier.
         line.flushed = self._clocks.scalar_access(WRITE, site, memory)
         for write, low, high in memory.shadow.writers(line.start, line.stop):

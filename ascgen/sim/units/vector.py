@@ -16,7 +16,7 @@ from ascgen.sim.units.rows import Row, RowLayout
 
 
 class VectorUnit(Unit):
-    def map_rows(self, site: OpSite, *operands: Any, rows: RowLayout) -> None:
+    def map_rows(self, site: OpSite, rows: RowLayout, *operands: Any) -> None:
         """Each row of the first operand becomes the op's `meaning` of that row of the others."""
         self.clocks.tick += 1
         spec, codec = site.spec, site.codec
@@ -68,7 +68,7 @@ class VectorUnit(Unit):
         for span in spans:
             dst.memory.undefined.put(*span)
 
-    def reduce(self, site: OpSite, source: Place, rows: RowLayout) -> Any:
+    def reduce(self, site: OpSite, rows: RowLayout, source: Place) -> Any:
         """Gives S the op's `meaning` of one row."""
         clocks, pipe = self.clocks, site.pipe_index
         clocks.tick += 1
@@ -77,7 +77,7 @@ class VectorUnit(Unit):
         src = Row(*source, rows.length, site.dtypes[0])
         if src.length:
             need_aligned(src.memory, src.start)
-            self.checker.touch(site, pipe, READ, src.memory, src.start, src.stop)
+            self.checker.local.touch(site, pipe, READ, src.memory, src.start, src.stop)
         clocks.learn(SCALAR, clocks.done(pipe))
         if src.length and (holes := src.memory.undefined.get(src.start, src.stop)):
             for _, _, origin in self.definedness.read(site, src.memory, holes):

@@ -1,0 +1,131 @@
+"""Checks one core's accesses to its local memories.
+
+Only the core's own pipes reach them, and a pipe has waited for all but the last few accesses of
+the others. An access that overlaps none of those cannot race, so it is only put in a journal.
+The shadow catches up with the journal when it has to judge an access, which most cores never need.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from functools import partial
+
+from ascgen.sim.memory.memory import Memory
+from ascgen.sim.ordering.access import READ, Access, AccessKind
+from ascgen.sim.ordering.clocks import SCALAR, Clocks
+from ascgen.sim.site import Site
+from ascgen.sim.units.context import Context
+
+IN_FLIGHT = 8  # the accesses of one pipe that are quicker to go through than the shadow
+JOURNAL = 1 << 13  # the most accesses that the shadow falls behind by
+
+# The tick, the bytes, the kind, the pipe, and where. A named record would take as long as the check.
+_Entry = tuple[int, int, int, AccessKind, int, Site, Memory]
+_Latest = partial(deque, (), IN_FLIGHT + 1)
+
+
+class LocalChecker:
+    def __init__(self, context: Context, clocks: Clocks) -> None:
+        self._races, self._clocks = context.races, clocks
+        self._journal: list[_Entry] = []  # what the shadows lack
+        # The latest accesses of each pipe, oldest first.
+        self._reads: dict[int, deque[_Entry]] = defaultdict(_Latest)
+        self._writes: dict[int, deque[_Entry]] = defaultdict(_Latest)
+        self.is_settled = True  # S has waited for every write, so no load can race
+
+    def touch(
+        self,
+        site: Site,
+        pipe: int,
+        kind: AccessKind,
+        memory: Memory,
+        start: int,
+        stop: int,
+    ) -> None:
+        """Checks and records an access by the operation with the current tick."""
+        clocks, journal, may_race = self._clocks, self._journal, False
+        own = clocks.own[pipe]
+        entry = clocks.tick, start, stop, kind, pipe, site, memory
+        for other, latest in self._writes.items():
+            if latest[-1][0] > own[other] and _meets(latest, own[other], start, stop):
+                may_race = True
+        if kind is READ:
+            self._reads[pipe].append(entry)
+        else:
+            for other, latest in self._reads.items():
+                if latest[-1][0] > own[other] and _meets(
+                    latest, own[other], start, stop
+                ):
+                    may_race = True
+            self._writes[pipe].append(entry)
+            if pipe != SCALAR:
+                self.is_settled = False
+        if may_race:
+            self._judge(entry, record=True)
+            return
+        journal.append(entry)
+        if len(journal) > JOURNAL:
+            self.catch_up()
+
+    def load(self, site: Site, memory: Memory, start: int, stop: int) -> None:
+        """Checks a load by S. It has finished when anything else is issued, so it is not recorded."""
+        own, self.is_settled = self._clocks.own[SCALAR], True
+        for pipe, latest in self._writes.items():
+            if latest[-1][0] > own[pipe]:
+                self.is_settled = False
+                if _meets(latest, own[pipe], start, stop):
+                    entry = self._clocks.tick, start, stop, READ, SCALAR, site, memory
+                    self._judge(entry, record=False)
+                    return
+
+    def note(
+        self, access: Access, pipe: int, memory: Memory, start: int, stop: int
+    ) -> None:
+        """For an access within these bytes that its caller has put in the shadow."""
+        entry = access.tick, start, stop, access.kind, pipe, access.site, memory
+        (self._reads if access.kind is READ else self._writes)[pipe].append(entry)
+        self.is_settled = False
+
+    def catch_up(self) -> None:
+        """Brings the shadows up to date."""
+        if not self._journal:
+            return
+        # Of a pipe's equal accesses to the same bytes, only the last leaves a trace.
+        last = {(entry[1:5], entry[6]): entry for entry in self._journal}
+        for entry in self._journal:
+            _, start, stop, _, _, _, memory = entry
+            if last[entry[1:5], memory] is entry:
+                assert memory.shadow
+                memory.shadow.add(self._access(entry), start, stop)
+        self._journal.clear()
+
+    def _judge(self, entry: _Entry, record: bool) -> None:
+        self.catch_up()
+        _, start, stop, _, pipe, _, memory = entry
+        clocks, access, shadow = self._clocks, self._access(entry), memory.shadow
+        assert shadow
+        for conflict in shadow.check(
+            access, start, stop, clocks.own[pipe], clocks.others, record
+        ):
+            if not clocks.knows(pipe)(conflict.access):  # through a polling load
+                self._races.race(clocks, access, conflict)
+
+    def _access(self, entry: _Entry) -> Access:
+        tick, _, _, kind, pipe, site, memory = entry
+        agent, is_load = self._clocks.agent, pipe == SCALAR and kind is READ
+        component = agent.loads if is_load else agent.base + pipe
+        return Access(agent, component, tick, self._clocks.launch, kind, site, memory)
+
+
+def _meets(latest: deque[_Entry], known: int, start: int, stop: int) -> bool:
+    """Whether one of a pipe's accesses after the tick `known` may overlap these bytes."""
+    if (
+        len(latest) > IN_FLIGHT and latest[0][0] > known
+    ):  # so may those that it has dropped
+        return True
+    for tick, low, high, _, _, _, _ in reversed(latest):
+        if tick <= known:
+            break
+        if low < stop and start < high:
+            return True
+    return False
