@@ -21,7 +21,7 @@ class Conflict(NamedTuple):
 # that covers an access covers the earlier ones of that component too, so one for each is enough.
 Cell = tuple[Access | None, dict[int, Access] | None, dict[int, Access] | None]
 _UNTOUCHED: Cell = None, None, None
-_END = 1 << 63  # beyond every byte
+END = 1 << 63  # beyond every byte
 
 
 def _copy(cell: Cell) -> Cell:
@@ -35,7 +35,7 @@ class Shadow:
     __slots__ = ("starts", "cells")
 
     def __init__(self) -> None:
-        self.starts = [0, _END]
+        self.starts = [0, END]
         self.cells = [_UNTOUCHED]
 
     def _cut(self, at: int, low: int) -> int:

@@ -8,9 +8,11 @@ The shadow catches up with the journal when it has to judge an access, which mos
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 from functools import partial
 
 from ascgen.sim.memory.memory import Memory
+from ascgen.sim.memory.shadow import END
 from ascgen.sim.ordering.access import READ, Access, AccessKind
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.site import Site
@@ -21,7 +23,7 @@ JOURNAL = 1 << 13  # the most accesses that the shadow falls behind by
 
 # The tick, the bytes, the kind, the pipe, and where. A named record would take as long as the check.
 _Entry = tuple[int, int, int, AccessKind, int, Site, Memory]
-_Latest = partial(deque, (), IN_FLIGHT + 1)
+_Latest: Callable[[], deque[_Entry]] = partial(deque, (), IN_FLIGHT + 1)
 
 
 class LocalChecker:
@@ -31,7 +33,8 @@ class LocalChecker:
         # The latest accesses of each pipe, oldest first.
         self._reads: dict[int, deque[_Entry]] = defaultdict(_Latest)
         self._writes: dict[int, deque[_Entry]] = defaultdict(_Latest)
-        self.is_settled = True  # S has waited for every write, so no load can race
+        # S has waited for every write to the bytes from `low` to `high`, so no load of them can race.
+        self.low, self.high = 0, END
 
     def touch(
         self,
@@ -58,8 +61,8 @@ class LocalChecker:
                 ):
                     may_race = True
             self._writes[pipe].append(entry)
-            if pipe != SCALAR:
-                self.is_settled = False
+            if pipe != SCALAR and start < self.high and self.low < stop:
+                self.high = 0
         if may_race:
             self._judge(entry, record=True)
             return
@@ -69,14 +72,20 @@ class LocalChecker:
 
     def load(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """Checks a load by S. It has finished when anything else is issued, so it is not recorded."""
-        own, self.is_settled = self._clocks.own[SCALAR], True
+        own, low, high = self._clocks.own[SCALAR], 0, END
         for pipe, latest in self._writes.items():
-            if latest[-1][0] > own[pipe]:
-                self.is_settled = False
-                if _meets(latest, own[pipe], start, stop):
-                    entry = self._clocks.tick, start, stop, READ, SCALAR, site, memory
-                    self._judge(entry, record=False)
-                    return
+            if latest[-1][0] <= (known := own[pipe]):
+                continue
+            if _meets(latest, known, start, stop):
+                entry = self._clocks.tick, start, stop, READ, SCALAR, site, memory
+                self._judge(entry, record=False)
+                return
+            for tick, first, end, _, _, _, _ in latest:
+                if tick > known and end <= start:
+                    low = max(low, end)
+                elif tick > known:
+                    high = min(high, first)
+        self.low, self.high = low, high
 
     def note(
         self, access: Access, pipe: int, memory: Memory, start: int, stop: int
@@ -84,7 +93,7 @@ class LocalChecker:
         """For an access within these bytes that its caller has put in the shadow."""
         entry = access.tick, start, stop, access.kind, pipe, access.site, memory
         (self._reads if access.kind is READ else self._writes)[pipe].append(entry)
-        self.is_settled = False
+        self.high = 0
 
     def catch_up(self) -> None:
         """Brings the shadows up to date."""

@@ -30,7 +30,7 @@ class ScalarUnit(Unit):
             if not memory.is_local:
                 access = self.checker.touch(site, SCALAR, READ, memory, at, stop)
                 self.cache.load(access, memory, at, stop)
-            elif not self._local.is_settled:
+            elif stop > self._local.high or at < self._local.low:
                 self._local.load(site, memory, at, stop)
             # No operation is more frequent, so it looks for a hole before it asks for any.
             stops = memory.undefined.stops
