@@ -14,6 +14,7 @@ from ascgen.ir.diagnostics import Invalid, blaming, counted
 from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.views import byte_size
 from ascgen.sim.limits import check_sizes, refused
+from ascgen.sim.memory_guard import check_room
 from ascgen.sim.request import (
     Arrays,
     Request,
@@ -56,6 +57,9 @@ class Launch:
             )
         return self._layouts[key]
 
+    def size_of(self, ref: n.Ref, rank: int) -> int:
+        return self.layout(ref, rank).size
+
 
 @dataclass
 class Binder:
@@ -90,6 +94,7 @@ class Binder:
                     raise on_rank.at(kernel.loc) from None
                 _keep_fixed(launch.code, sizes, fixed, where)
             _check_uniform(launch)
+            check_room(launch.code, self.ranks, launch.cores, launch.size_of)
         self.fixed, self.filled = fixed, filled
         return launches
 

@@ -1,13 +1,9 @@
-"""The sizes that a launch may have: what the host code takes, and what this machine can hold."""
+"""The sizes that a launch may have: what the host code and the interpreter take."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import math
-import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
@@ -17,8 +13,6 @@ from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.types import INT_MAX
 from ascgen.ir.validation import one_core_only
-from ascgen.ir.views import byte_size
-from ascgen.sim.ordering.clocks import Agents
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 
@@ -74,42 +68,10 @@ def check_sizes(
                 f"the shape {lengths} of {ref.name} is too large to address{where}"
             )
             raise refused(message, loc)
-    _check_room(code, sizes)
-
-
-def _check_room(code: KernelCode, sizes: Mapping[str, int]) -> None:
-    """Windows and outputs are left out: only the pages that are written take memory."""
-    ranks, cores, loc = sizes["ranks"], sizes["cores"], code.kernel.loc
+    ranks, cores = sizes["ranks"], sizes["cores"]
     if ranks * cores > MAX_CORES_IN_ALL:
         message = f"{ranks} ranks of {cores} cores are over the limit of {MAX_CORES_IN_ALL} cores in all"
-        raise refused(message, loc, "use fewer ranks, or the case's cores=")
-    # Each host has a clock for all cores, and so has each core that learns of another.
-    agents = ranks * (cores + 1)
-    clock = agents * Agents(code.program.module.arch).width * 4
-    needed = (agents if code.needs_real_cores else ranks) * clock
-    for stmt in code.usage.statements:
-        if isinstance(stmt, n.Workspace):
-            size = ranks * (try_evaluate(byte_size(stmt.ref.type), sizes) or 0)
-            needed, loc = needed + size, stmt.loc if size > needed else loc
-    if needed > physical_memory():
-        raise refused(
-            f"this launch needs {needed / 2**30:.1f} GiB for its workspaces and its race "
-            f"detector, and this machine has {physical_memory() / 2**30:.1f} GiB",
-            loc,
-            "use smaller sizes, or fewer ranks or cores",
-        )
-
-
-@functools.cache
-def physical_memory() -> float:
-    """In bytes. A container may have less than its machine."""
-    sizes = [math.inf]
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for limit in "memory.max", "memory/memory.limit_in_bytes":
-        with contextlib.suppress(ValueError, OSError):
-            sizes.append(int(Path("/sys/fs/cgroup", limit).read_text()))
-    return min(sizes)
+        raise refused(message, kernel.loc, "use fewer ranks, or the case's cores=")
 
 
 def _broken_bound(dim: n.DimDecl, value: int) -> str:

@@ -14,6 +14,7 @@ from ascgen.sim.global_memory import GlobalMemory
 from ascgen.sim.host import Collect, CommonPast, Host
 from ascgen.sim.launch import Launch
 from ascgen.sim.memory.undefined import Undecided
+from ascgen.sim.memory_guard import MemoryWatch
 from ascgen.sim.ordering.access import HOST
 from ascgen.sim.ordering.clocks import Clocks
 from ascgen.sim.ordering.scheduler import Stop
@@ -21,6 +22,8 @@ from ascgen.sim.ordering.schedules import IN_STEP, Schedule
 from ascgen.sim.reports.deadlocks import deadlock
 from ascgen.sim.units.context import Context
 from ascgen.sim.units.definedness import Definedness
+
+_TURNS_PER_CHECK = 16  # of the process's memory
 
 
 class Machine:
@@ -81,7 +84,8 @@ class Machine:
     def _run_tasks(self) -> bool:
         """Whether everything ran to its end."""
         scheduler, undecided = self.context.scheduler, False
-        while task := scheduler.next_task():
+        watch = MemoryWatch()
+        for turn, task in enumerate(iter(scheduler.next_task, None), 1):
             try:
                 scheduler.resume(task)
             except Stop:
@@ -93,9 +97,19 @@ class Machine:
             except (Invalid, ZeroDivisionError) as error:
                 self._report_fault(task, error)
                 return False
+            # A host may not have begun its launch, which the report names.
+            if not turn % _TURNS_PER_CHECK and task.agent.core != HOST:
+                if refusal := watch.refusal():
+                    self._report_refusal(task, refusal)
+                    return False
         if scheduler.tasks and not undecided:
             self._report_deadlock()
         return not scheduler.tasks
+
+    def _report_refusal(self, task: Clocks, error: Invalid) -> None:
+        labels = [Label(self.hosts[task.agent.rank].current.code.kernel.loc, "")]
+        report = self.context.findings.report
+        report(task.launch, error.code, error.message, labels, advice=error.help)
 
     def _report_deadlock(self) -> None:
         tasks = self.context.scheduler.tasks

@@ -1,5 +1,6 @@
 """Past a limit, and on an endless loop, comes a refusal that names the place and the cause."""
 
+import itertools
 import os
 import re
 from pathlib import Path
@@ -14,7 +15,7 @@ from ascgen.driver.running import cases, simulator
 from ascgen.frontend.api import kernels
 from ascgen.frontend.lower.module import MAX_VARIANTS
 from ascgen.ir import limits as ir_limits
-from ascgen.sim import limits
+from ascgen.sim import limits, memory_guard
 from ascgen.sim.units import loops
 
 
@@ -155,11 +156,22 @@ def test_too_much(name):
     assert cause in report and line.startswith(place)
 
 
-def test_a_race_detector_that_would_not_fit(monkeypatch):
-    monkeypatch.setattr(limits, "physical_memory", lambda: 1 << 30)
-    body = "i = asc.core()\nasc.sync_cores()"
-    text = kernel(body, cores=48, case="asc.Case([{}] * 256)")
-    assert "race detector, and this machine has 1.0 GiB" in refusal(text)[0]
+def test_cores_that_wait_keep_their_buffers_and_would_not_fit(monkeypatch):
+    monkeypatch.setattr(memory_guard, "physical_memory", lambda: 1 << 30)
+    body = "i = asc.core()\nb = asc.buffer(asc.i8, 100_000)\nasc.sync_cores()"
+    report, line = refusal(kernel(body, cores=48, case="asc.Case([{}] * 256)"))
+    assert "race detector, and this machine has 1.0 GiB" in report
+    assert line.startswith("def k(")
+
+
+def test_a_launch_that_fills_the_memory_is_stopped(monkeypatch):
+    peaks = itertools.count(0, 1 << 28)
+    monkeypatch.setattr(memory_guard, "physical_memory", lambda: 1 << 30)
+    monkeypatch.setattr(memory_guard, "peak_memory", lambda: next(peaks))
+    body = "i = asc.core()\nfor j in range(100):\n    asc.sync_cores()"
+    report, line = refusal(kernel(body, cores=2), "test")
+    assert "had taken 1.0 GiB, and this machine has 1.0 GiB" in report
+    assert line.startswith("def k(")
 
 
 ENDLESS = {

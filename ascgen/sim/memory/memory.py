@@ -21,6 +21,7 @@ from ascgen.sim.tensor import Tensor
 
 # What undefined bytes hold: NaN as a float and -1 as an integer, so that using them shows.
 POISON = b"\xff"
+MAPPED = 1 << 17  # bytes, from which on `zeroed` maps them, as malloc does too
 
 
 @dataclass(eq=False, slots=True)
@@ -87,7 +88,7 @@ class Absent:
 
 def zeroed(size: int) -> memoryview:
     """Zeroed bytes. Large ones are mapped, so that pages that nobody writes cost nothing."""
-    if size < 1 << 17:  # where malloc starts to map, too
+    if size < MAPPED:
         return memoryview(bytearray(size))
     try:
         if hasattr(mmap, "MAP_PRIVATE"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +15,10 @@ HOST, NIC = -1, -2  # in place of a core's number
 _HISTORY = 256
 
 
+def _history() -> deque[Use]:
+    return deque(maxlen=_HISTORY)
+
+
 class Agent:
     """What outlives a launch. It has `width` components of each clock, from `base` on."""
 
@@ -25,13 +29,13 @@ class Agent:
         self.poster: Agent | None = None  # for a queue pair, the core that last used it
         # For reports: its last writes of flags with their ticks, and each component's uses of GM.
         self.published: deque[tuple[int, Site]] = deque(maxlen=_HISTORY)
-        self.uses = [deque[Use]((), _HISTORY) for _ in range(width)]
+        self.uses: dict[int, deque[Use]] = defaultdict(_history)
 
     def last_uses(self, clock: Sequence[int]) -> list[Use]:
         """Each component's last use of GM that `clock` covers."""
         found = (
-            next((use for use in reversed(uses) if use.tick <= tick), None)
-            for uses, tick in zip(self.uses, clock, strict=True)
+            next((use for use in reversed(self.uses[index]) if use.tick <= tick), None)
+            for index, tick in enumerate(clock)
         )
         return [use for use in found if use]
 

@@ -15,6 +15,7 @@ In the interpreter, a `pipe` that is an int is an index into the pipes of the ki
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MethodType
@@ -31,6 +32,7 @@ SCALAR, LOADS = 0, -1  # among an agent's components: pipe S, and its loads
 # that fragment, and for both the read and the write of the rest.
 HEAD, HEAD_READ, BODY = 1, 2, 3
 _ALWAYS = 2**31 - 1
+_TRAIL = 64  # the most publications that stand in for a clock
 
 
 @dataclass(eq=False, slots=True)
@@ -63,9 +65,17 @@ def _knows(clocks: tuple[int, Sequence[int], Clock], access: Access) -> bool:
     return access.tick <= others[access.component]
 
 
-def _knows_with_gains(state: tuple[Any, list[Publication]], access: Access) -> bool:
+def _knows_with_gains(state: tuple[Any, Sequence[Publication]], access: Access) -> bool:
     clocks, gained = state
     return _knows(clocks, access) or any(each.covers(access) for each in gained)
+
+
+def _knew(state: tuple[Any, ...], access: Access) -> bool:
+    """Asks the clock while it lives, and after that the parts that it was joined from."""
+    base, own, clock, earlier, trail = state
+    if (others := clock()) is not None:
+        return _knows((base, own, others), access)
+    return _knows_with_gains(((base, own, earlier), trail), access)
 
 
 class Gain(NamedTuple):
@@ -85,6 +95,9 @@ class Clocks:
         self.agent, self.base, self.launch = agent, agent.base, launch
         self.tick = agent.tick
         self.others = others
+        # The same knowledge, as an earlier clock and the publications seen since.
+        self._earlier = others
+        self._trail: tuple[Publication, ...] = ()
         self._heard: list[int] = []  # what `others` has told it of its own pipes
         self._pipes = range(agent.loads - agent.base)
         self.own: list[list[int]] = []
@@ -119,7 +132,11 @@ class Clocks:
         """What S knows, unaffected by what it learns later."""
         own = self.own[SCALAR][:]
         own[LOADS] = self.tick
-        return MethodType(_knows, (self.base, own, self.others))
+        if not self._trail:
+            return MethodType(_knows, (self.base, own, self.others))
+        # A core may wait for every rank in turn. Its cache must not keep a clock for each wait.
+        clock = weakref.ref(self.others)
+        return MethodType(_knew, (self.base, own, clock, self._earlier, self._trail))
 
     # Order within the agent
 
@@ -169,11 +186,23 @@ class Clocks:
 
     def see(self, publication: Publication) -> None:
         own = publication.own
-        if any(map(operator.lt, self.others.ticks(publication.base, len(own)), own)):
-            self.gain(publication.joined(self.others))
+        if not any(
+            map(operator.lt, self.others.ticks(publication.base, len(own)), own)
+        ):
+            return
+        clock = publication.joined(self.others)
+        if len(self._trail) == _TRAIL:
+            self.gain(clock)
+        else:
+            self._trail = publication, *self._trail
+            self._adopt(clock)
 
     def gain(self, clock: Clock) -> None:
         """S learns `clock`, which covers all that it knew before."""
+        self._earlier, self._trail = clock, ()
+        self._adopt(clock)
+
+    def _adopt(self, clock: Clock) -> None:
         self.others = clock
         if (heard := clock.ticks(self.base, len(self._pipes))) != self._heard:
             self._heard = heard
@@ -198,6 +227,9 @@ class Agents(list[Agent]):
         self.width = max(len(arch.core.pipes), BODY + 1) + 1
         self._per_chunk = CHUNK // self.width  # no agent lies in two chunks of a clock
         self._by_place: dict[tuple[int, int], Agent] = {}
+        self.has_ranks = self.has_cores = (
+            False  # more than one, and more than one on a rank
+        )
 
     def of(self, rank: int, core: int) -> Agent:
         """The agent of a core or a host, which is added on first use."""
@@ -208,6 +240,8 @@ class Agents(list[Agent]):
     def add(self, rank: int, core: int) -> Agent:
         chunk, place = divmod(len(self), self._per_chunk)
         self.append(Agent(rank, core, chunk * CHUNK + place * self.width, self.width))
+        self.has_ranks |= rank > 0
+        self.has_cores |= core > 0
         return self[-1]
 
     def owner(self, component: int) -> Agent:

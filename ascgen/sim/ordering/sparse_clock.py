@@ -24,7 +24,7 @@ Run = tuple[int, Sequence[int]]
 
 
 class Clock:
-    __slots__ = ("chunks",)
+    __slots__ = ("chunks", "__weakref__")
 
     def __init__(self, chunks: dict[int, Chunk]) -> None:
         self.chunks = chunks

@@ -9,7 +9,7 @@ from typing import Any
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Invalid, Label, Loc, listing
 from ascgen.sim.ordering.access import HOST, NIC, READ, Access, AccessKind, Agent
-from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.ordering.clocks import Agents, Clocks
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
 
@@ -17,7 +17,7 @@ from ascgen.sim.tensor import Tensor
 class Findings:
     """Keeps one report for each code, pair of lines and launch."""
 
-    def __init__(self, agents: Sequence[Agent]) -> None:
+    def __init__(self, agents: Agents) -> None:
         self._agents = agents
         self._met: set[object] = set()
         self.raced: set[Tensor] = set()  # between agents
@@ -62,7 +62,9 @@ class Findings:
         same = [rank for rank in ranks if messages[rank] == messages[ranks[0]]]
         notes = [f"it fails on {'ranks' if len(same) > 1 else 'rank'} {listing(same)}"]
         notes += [
-            f"on rank {rank}: {messages[rank]}" for rank in ranks if rank not in same
+            f"on rank {rank}: {messages[rank]}"
+            for rank in ranks
+            if messages[rank] != messages[ranks[0]]
         ]
         if len(notes) > 9:
             notes[8:] = [f"and on {len(notes) - 8} more ranks"]
@@ -93,9 +95,9 @@ class Findings:
             return f"the host of rank {agent.rank}"
         if agent.core == NIC:
             return f"the NIC of rank {agent.rank}"
-        if not any(each.rank for each in self._agents):
+        if not self._agents.has_ranks:
             return f"core {agent.core}"
-        if any(each.core > 0 for each in self._agents):
+        if self._agents.has_cores:
             return f"core {agent.core} of rank {agent.rank}"
         return f"rank {agent.rank}"
 

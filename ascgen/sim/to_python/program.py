@@ -12,7 +12,7 @@ from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
 from ascgen.ir.kernel_usage import fixed_sizes, usage
 from ascgen.ir.origins import with_origins
 from ascgen.ops.flags import awaited_words
-from ascgen.ops.table import is_atomic_add, needs_real_cores, written
+from ascgen.ops.table import effects_of, is_atomic_add, needs_real_cores, written
 from ascgen.sim.observer import Observer
 from ascgen.sim.to_python.statements import FunctionWriter, ModuleSource
 
@@ -35,6 +35,7 @@ class KernelCode:
             m: self.usage.bytes_in(m) for m in module.arch.core.memories
         }
         self.needs_real_cores = needs_real_cores(self.usage)
+        self.blocks = any(effects_of(op).blocks for op in self.usage.ops)
         self.awaited: set[str] = set()  # the tensors with a word that it waits on
         self.added: set[str] = set()  # those that it adds to atomically
         self.waits_on_peers = False
