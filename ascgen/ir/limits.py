@@ -32,6 +32,14 @@ def too_many_operators() -> Invalid:
     )
 
 
+def too_many_statements(function: str) -> Invalid:
+    return Invalid(
+        f"with its helpers written out, {function} has over {MAX_STATEMENTS} statements",
+        "use a loop in place of repeated calls",
+        "syntax",
+    )
+
+
 class _Expanded(NamedTuple):
     size: int = 0
     depth: int = 0
@@ -73,10 +81,6 @@ class ExpansionLimit:
         if isinstance(function, n.Helper):
             self._helpers[function.name] = expanded
         if expanded.size > MAX_STATEMENTS:
-            raise Invalid(
-                f"with its helpers written out, {function.name} has over {MAX_STATEMENTS} statements",
-                "use a loop in place of repeated calls",
-                "syntax",
-            )
+            raise too_many_statements(function.name)
         if expanded.depth > MAX_NESTING:
             raise Invalid(f"calls are nested over {MAX_NESTING} deep", code="syntax")

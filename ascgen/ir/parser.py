@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import io
 import re
-from pathlib import Path
 
 import lark
 
-from ascgen.base.cache import cached
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, listing
+from ascgen.ir.lines import Lines, line_parser
 from ascgen.ir.read_module import Checks, ModuleReader
 
 _TERMINALS = {
@@ -29,25 +26,6 @@ _TERMINALS = {
 }
 
 
-def lark_parser(grammar: str, name: str, spans: bool = True) -> lark.Lark:
-    """`name` is that of its tables in the cache. With `spans`, each tree knows where it stands."""
-
-    def saved() -> bytes:
-        data = io.BytesIO()
-        lark.Lark(grammar, parser="lalr", propagate_positions=spans).save(data)
-        return data.getvalue()
-
-    # Lark's own cache unpickles an entry without checking that it is whole.
-    source = lark.__version__, grammar, spans
-    return lark.Lark.load(io.BytesIO(cached(name, source, saved)))
-
-
-@functools.cache
-def _parser(spans: bool) -> lark.Lark:
-    grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
-    return lark_parser(grammar, "grammar", spans)
-
-
 def parse(
     text: str, file: str, arch: Arch, checks: Checks, columns: bool = True
 ) -> n.Module:
@@ -62,11 +40,16 @@ def parse(
             "use the ascgen release that wrote the file, or a later one",
             "syntax",
         ).at(Loc(file, header[1].count("\n") + 1, len("ascgen ir ") + 1))
+    parser = line_parser(columns)
     try:
-        tree = _parser(columns).parse(text + "\n")
-        return ModuleReader(file, arch, checks).module(tree)
+        lines = Lines(parser, text)
+        try:
+            return ModuleReader(lines, file, arch, checks).module()
+        except HazardError:
+            lines.skip_the_rest()  # an error of syntax comes first, wherever it is
+            raise
     except lark.UnexpectedInput as error:
-        raise syntax_error(_parser(columns), error, text, file) from None
+        raise syntax_error(parser, error, text, file) from None
 
 
 def syntax_error(

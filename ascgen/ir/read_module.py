@@ -1,4 +1,4 @@
-"""A parse tree to a module: its declarations, its functions' signatures and its hosts' settings."""
+"""Parsed lines to a module: its declarations, its functions' signatures and its hosts' settings."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import ExpansionLimit
+from ascgen.ir.lines import Lines, Node
 from ascgen.ir.read_statements import OpCheck, StatementReader
-from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
+from ascgen.ir.read_values import ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size
 from ascgen.ir.walk import falls_through
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.ranges import Bounds
 
 _AUTO_SYNC = {"auto": True, "manual": False}
+_DECLARATIONS = "dim", "constant", "constraint", "window", "flags"
 
 
 class Checks(NamedTuple):
@@ -30,7 +32,8 @@ class Checks(NamedTuple):
 
 
 class ModuleReader:
-    def __init__(self, file: str, arch: Arch, checks: Checks) -> None:
+    def __init__(self, lines: Lines, file: str, arch: Arch, checks: Checks) -> None:
+        self._lines = lines
         self._values, self._checks = ValueReader(file, arch), checks
         self._source = ""  # the file that a bare `@line` refers to
         self._dims: list[n.DimDecl] = []
@@ -40,21 +43,26 @@ class ModuleReader:
         self._kernels: dict[str, n.Kernel] = {}
         self._expansion = ExpansionLimit()
 
-    def module(self, tree: Node) -> n.Module:
-        values = self._values
-        _, source, docs, declarations, functions, programs = tree.children
+    def module(self) -> n.Module:
+        values, lines = self._values, self._lines
+        [source] = (line.children[0] for line in lines.each("source"))
         with values.at(source):
             self._source = text_of(source)
-        for node in _without_comments(declarations):
+        doc = self._doc()
+        for node in lines.each(*_DECLARATIONS, "remark"):
             with values.at(node):
-                (self._constant if node.data == "constant" else self._declaration)(node)
-        for node in _without_comments(functions):
-            with values.at(node), values.scope():
-                (self._kernel if node.data == "kernel" else self._helper)(node)
+                if node.data == "constant":
+                    self._constant(node)
+                elif node.data != "remark":
+                    self._declaration(node)
+        for node in lines.each("helper", "kernel", "remark"):
+            if node.data != "remark":
+                with values.at(node), values.scope():
+                    (self._kernel if node.data == "kernel" else self._helper)(node)
         module = n.Module(
             self._source,
             values.arch,
-            self._doc(docs),
+            doc,
             tuple(self._dims),
             tuple(self._constants),
             tuple(self._constraints),
@@ -63,7 +71,7 @@ class ModuleReader:
             tuple(self._kernels.values()),
         )
         hosts: dict[str, list[n.Program]] = {"program": [], "operator": []}
-        for node in programs.children:
+        for node in lines.each(*hosts):
             with values.at(node):
                 program = self._program(node)
                 if node.data == "program":
@@ -77,16 +85,19 @@ class ModuleReader:
         return replace(module, programs=tuple(hosts["program"]))
 
     def _program(self, node: Node) -> n.Program:
-        token, mark, *lines = node.children
+        token, mark = node.children
         settings = tuple(
             n.Setting(str(line.children[0]), tuple(map(text_of, line.children[1:])))
-            for line in lines
+            for line in self._lines.each("setting")
         )
         return n.Program(name_of(token), settings, self._loc(mark, node))
 
-    def _doc(self, node: Node) -> str:
-        with self._values.at(node):
-            return "\n".join(map(text_of, node.children))
+    def _doc(self) -> str:
+        texts = []
+        for line in self._lines.each("doc"):
+            with self._values.at(line):
+                texts.append(text_of(line.children[0]))
+        return "\n".join(texts)
 
     def _loc(self, mark: Node | None, node: Node) -> Loc:
         return self._values.loc(mark, node, self._source)
@@ -128,22 +139,25 @@ class ModuleReader:
                 variable = variable and name_of(variable)
                 values.windows[ref.name] = n.Window(ref, False, loc, variable)
 
-    def _body_reader(self, loc: Loc) -> StatementReader:
+    def _body_reader(self, head: Node, loc: Loc) -> StatementReader:
         bounds = Bounds(self._dims, self._constraints)
         check = self._checks.op
-        return StatementReader(self._values, check, self._helpers, bounds, loc.file)
+        return StatementReader(
+            self._lines, head, self._values, check, self._helpers, bounds, loc.file
+        )
 
     def _helper(self, node: Node) -> None:
-        token, params, types, mark, docs, block = node.children
+        token, params, types, mark = node.children
         name, loc = name_of(token), self._loc(mark, node)
         if name in self._helpers:
             raise Invalid(f"{token} is already defined")
         results = tuple(map(self._values.scalar_type, types.children if types else []))
         signature = tuple(map(self._helper_param, params.children))
-        body = replace(self._body_reader(loc), results=results).block(block)
+        doc = self._doc()
+        body = replace(self._body_reader(node, loc), results=results).block()
         if results and falls_through(body):
             raise Invalid(f"{token} can end without returning a value")
-        helper = n.Helper(name, signature, results, body, loc, self._doc(docs))
+        helper = n.Helper(name, signature, results, body, loc, doc)
         self._expansion.function(helper)
         self._helpers[name] = helper
 
@@ -176,19 +190,19 @@ class ModuleReader:
 
     def _kernel(self, node: Node) -> None:
         values = self._values
-        token, bindings, params, cores, servers, sync, mark, docs, block = node.children
-        loc = self._loc(mark, node)
+        token, bindings, params, cores, servers, sync, mark = node.children
+        loc, doc = self._loc(mark, node), self._doc()
         validation.check_launch(int(cores), number(servers))
         pairs = [each.children for each in bindings.children] if bindings else []
         kernel = n.Kernel(
             name_of(token),
             tuple((name_of(name), values.dtype(dtype)) for name, dtype in pairs),
             tuple(map(self._kernel_param, params.children)),
-            replace(self._body_reader(loc), in_kernel=True).block(block),
+            replace(self._body_reader(node, loc), in_kernel=True).block(),
             loc,
             int(cores),
             number(servers),
-            self._doc(docs),
+            doc,
             values.choice(sync, _AUTO_SYNC, "a sync mode") if sync else False,
         )
         if kernel.symbol in self._kernels:
@@ -217,7 +231,3 @@ class ModuleReader:
                 )
         ref = values.declare_view(token, kind)
         return n.TensorParam(ref, role, bool(optional), bool(whole))
-
-
-def _without_comments(node: Node) -> list[Node]:
-    return [child for child in node.children if not isinstance(child, str)]

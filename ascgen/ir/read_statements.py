@@ -14,7 +14,9 @@ from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, Loc, counted, suggestion
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.read_values import Node, ValueReader, name_of, number, text_of
+from ascgen.ir.limits import MAX_STATEMENTS, too_many_statements
+from ascgen.ir.lines import Lines, Node
+from ascgen.ir.read_values import ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, type_of
 from ascgen.ir.walk import contains
 from ascgen.sizes.nodes import Scalar
@@ -22,10 +24,13 @@ from ascgen.sizes.ranges import Bounds
 
 OpCheck = Callable[[n.Op, Arch], Scalar | None]  # gives the type of the result
 _STARTS = {"start": True, "stop": False}
+_STATEMENTS = "simple", "comment", "branch", "for_loop", "while_loop"
 
 
 @dataclass
 class StatementReader:
+    lines: Lines
+    head: Node  # of the function
     values: ValueReader
     check_op: OpCheck
     helpers: Mapping[str, n.Helper]
@@ -34,14 +39,23 @@ class StatementReader:
     results: tuple[Scalar, ...] = ()
     in_kernel: bool = False
     _loops: list[n.Var | None] = field(default_factory=list)
+    _count: int = 0
 
-    def block(self, node: Node) -> n.Block:
-        with self.values.scope():
-            return tuple(self.values.nested(self._statement, s) for s in node.children)
+    def block(self) -> n.Block:
+        values, block = self.values, []
+        with values.scope():
+            for node in self.lines.each(*_STATEMENTS):
+                block.append(values.nested(self._statement, node))
+                self._count += 1
+                if self._count > MAX_STATEMENTS:
+                    name = name_of(self.head.children[0])
+                    raise too_many_statements(name).at(values.place(self.head))
+        self.lines.take("end")
+        return tuple(block)
 
-    def _loop_body(self, node: Node, var: n.Var | None) -> n.Block:
+    def _loop_body(self, var: n.Var | None) -> n.Block:
         self._loops.append(var)
-        body = self.block(node)
+        body = self.block()
         self._loops.pop()
         return body
 
@@ -50,19 +64,20 @@ class StatementReader:
         match node.data, node.children:
             case "comment", [token]:
                 return n.Comment(token[1:].strip())
-            case "branch", [condition, mark, then, otherwise]:
+            case "branch", [condition, mark]:
                 test, loc = values.expr(condition, BOOL), self._loc(mark, node)
-                rest = self.block(otherwise) if otherwise else ()
-                return n.If(test, self.block(then), rest, loc)
-            case "while_loop", [condition, mark, block]:
+                then = self.block()
+                otherwise = self.block() if self.lines.take("otherwise") else ()
+                return n.If(test, then, otherwise, loc)
+            case "while_loop", [condition, mark]:
                 test, loc = values.expr(condition, BOOL), self._loc(mark, node)
-                return n.While(test, self._loop_body(block, None), loc)
-            case "for_loop", [token, *bounds, mark, block]:
+                return n.While(test, self._loop_body(None), loc)
+            case "for_loop", [token, *bounds, mark]:
                 start, stop, step = (values.expr(bound, INT) for bound in bounds)
                 validation.check_step(step)
                 with values.scope():
                     values.declare(token, var := n.Var(name_of(token), INT))
-                    body = self._loop_body(block, var)
+                    body = self._loop_body(var)
                 return n.For(var, start, stop, step, body, self._loc(mark, node))
         simple, mark = node.children
         return self._simple(simple, self._loc(mark, node))

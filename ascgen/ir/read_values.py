@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from lark import Token, Tree
 
@@ -16,22 +16,15 @@ from ascgen.ir import scalars, validation, views
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_NESTING, too_deep
+from ascgen.ir.lines import Node
 from ascgen.ir.types import DTYPES, DType
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
 from ascgen.sizes.operators import OPERATORS
 
 T = TypeVar("T")
-
-
-class Node(Protocol):
-    """A Lark tree. The grammar says which of its children are tokens, trees or None."""
-
-    data: str
-    children: list[Any]
-
-    @property
-    def meta(self) -> Any: ...
+# The lines that open a block. An error about all of it marks only where it starts.
+_HEADS = "helper", "kernel", "program", "operator", "branch", "for_loop", "while_loop"
 
 
 def name_of(token: Token) -> str:
@@ -60,19 +53,23 @@ class ValueReader:
         self.windows: dict[str, n.Window] = {}
         self.parameter: str | None = None  # whose type is being read
         self.optional: set[str] = set()  # tensors of the kernel that is being read
+        self._pipes = {pipe.name: pipe for pipe in arch.core.pipes}
         self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
         span: Any = node if isinstance(node, str) else node.meta
-        if getattr(span, "empty", False):  # only its tokens have positions
+        if getattr(span, "empty", False):  # only lines and tokens have positions
+            if hasattr(span, "line"):
+                return Loc(self.file, span.line)
             span = next(cast(Tree[Token], node).scan_values(lambda v: v is not None))
-        width = span.end_column - span.column if span.end_line == span.line else 1
+        is_head = not isinstance(node, str) and node.data in _HEADS
+        width = 1 if is_head else span.end_column - span.column
         return Loc(self.file, span.line, span.column, width)
 
     def loc(self, mark: Node | None, node: Node, source: str) -> Loc:
         """Where `mark` points, or else the place of `node` in the IR file itself."""
         if mark is None:
-            return Loc(self.file, self.place(node).line)
+            return Loc(self.file, node.meta.line)
         file, line = mark.children
         return Loc(text_of(file) if file else source, int(line))
 
@@ -100,9 +97,12 @@ class ValueReader:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
-        outer, self._names = self._names, dict(self._names)
+        outer = len(self._names)
         yield
-        self._names = outer
+        while (
+            len(self._names) > outer
+        ):  # no name hides another, so the new ones are last
+            self._names.popitem()
 
     def declare(self, token: Token, value: n.Arg) -> None:
         if name_of(token) in self._names:
@@ -129,8 +129,7 @@ class ValueReader:
         return self.choice(token, DTYPES, "a dtype")
 
     def pipe(self, token: Token) -> Pipe:
-        pipes = {pipe.name: pipe for pipe in self.arch.core.pipes}
-        return self.choice(token, pipes, "a pipe")
+        return self.choice(token, self._pipes, "a pipe")
 
     def space(self, token: Token) -> Space:
         spaces = {each.name.lower(): each for each in (GM, *self.arch.core.memories)}
@@ -151,7 +150,7 @@ class ValueReader:
         value = self.value(node)
         if not isinstance(value, n.Expr):
             raise self.error(node, f"{as_text(value)} is not a scalar")
-        if kind:
+        if kind and scalars.type_of(value) is not kind:
             with self.at(node):
                 validation.need_type(value, kind)
         return value

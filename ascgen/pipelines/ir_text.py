@@ -10,9 +10,10 @@ from typing import Any
 import lark
 
 from ascgen.ir.diagnostics import Invalid, Loc, suggestion
-from ascgen.ir.parser import lark_parser, syntax_error
+from ascgen.ir.lines import Node, lark_parser
+from ascgen.ir.parser import syntax_error
 from ascgen.ir.printer import place_mark
-from ascgen.ir.read_values import Node, text_of
+from ascgen.ir.read_values import text_of
 from ascgen.ir.types import DTYPES
 from ascgen.pipelines.nodes import Name, Pipeline, Step, Stream, TensorType
 
@@ -42,7 +43,7 @@ def _lines(pipeline: Pipeline, source: str) -> Iterator[str]:
 @functools.cache
 def _parser() -> lark.Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
-    return lark_parser(grammar, "pipelines")
+    return lark_parser(grammar, "pipelines", propagate_positions=True)
 
 
 def parse_pipelines(text: str, file: str, source: str) -> tuple[Pipeline, ...]:

@@ -1,0 +1,114 @@
+"""Parses IR text one line at a time. The tree of a whole file would take a thousand times its size."""
+
+from __future__ import annotations
+
+import functools
+import io
+import itertools
+import threading
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import lark
+
+from ascgen.base.cache import cached
+
+
+class Node(Protocol):
+    """A Lark tree. The grammar says which of its children are tokens, trees or None."""
+
+    data: str
+    children: list[Any]
+
+    @property
+    def meta(self) -> Any: ...
+
+
+def lark_parser(grammar: str, name: str, **options: Any) -> lark.Lark:
+    """`name` is that of its tables in the cache."""
+
+    def saved() -> bytes:
+        data = io.BytesIO()
+        lark.Lark(grammar, parser="lalr", **options).save(data)
+        return data.getvalue()
+
+    # Lark's own cache unpickles an entry without checking that it is whole.
+    source = lark.__version__, grammar, options
+    return lark.Lark.load(io.BytesIO(cached(name, source, saved)))
+
+
+class _Finished(threading.local):
+    """The trees that Lark has finished in this thread, and that nobody has taken yet."""
+
+    def __init__(self) -> None:
+        self.trees: list[Node] = []
+
+
+_FINISHED = _Finished()
+
+
+class _Callbacks:
+    """Lark calls these in place of making a tree for the grammar's rule of that name."""
+
+    @staticmethod
+    def line(children: list[Node]) -> None:
+        _FINISHED.trees += children
+
+    @staticmethod
+    def block(_: object) -> None:
+        _FINISHED.trees.append(lark.Tree("end", []))
+
+
+@functools.cache
+def line_parser(spans: bool) -> lark.Lark:
+    """With `spans`, each tree knows its columns."""
+    grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
+    options = {"propagate_positions": spans, "transformer": _Callbacks}
+    return lark_parser(grammar, "grammar", **options)
+
+
+def _trees(parser: lark.Lark, text: str) -> Iterator[Node]:
+    state, trees = parser.parse_interactive(text + "\n"), _FINISHED.trees
+    trees.clear()
+    line = 1
+    try:
+        for token in itertools.chain(state.iter_parse(), [None]):
+            if token is None:
+                state.feed_eof()
+            if trees:
+                trees[0].meta.line = line
+                yield from trees
+                trees.clear()
+            if token and token.type == "_NL":
+                line = token.line or line
+    except lark.UnexpectedInput as error:
+        error.interactive_parser = state  # which knows what could have come
+        raise
+
+
+class Lines:
+    """The tree of each line, and one called `end` after each block. Raises lark.UnexpectedInput.
+
+    The `meta` of a line always has its number.
+    """
+
+    def __init__(self, parser: lark.Lark, text: str) -> None:
+        self._trees = _trees(parser, text)
+        self._next = next(self._trees, None)
+
+    def take(self, *kinds: str) -> Node | None:
+        """The next line, if it is of one of these kinds."""
+        if (line := self._next) is None or line.data not in kinds:
+            return None
+        self._next = next(self._trees, None)
+        return line
+
+    def each(self, *kinds: str) -> Iterator[Node]:
+        """The lines up to the first of another kind."""
+        while line := self.take(*kinds):
+            yield line
+
+    def skip_the_rest(self) -> None:
+        deque(self._trees, 0)
