@@ -12,6 +12,7 @@ import linecache
 import re
 import textwrap
 import tokenize
+import weakref
 from collections import ChainMap, Counter
 from collections.abc import Mapping
 from types import FunctionType, ModuleType
@@ -23,15 +24,49 @@ from ascgen.ir.diagnostics import HazardError, Invalid, Loc, shown_name, source_
 _FOR_TOOLS = re.compile(r"\s*(noqa|type:|fmt:|pyright:|pylint:|ruff:)")
 _STRING_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|#.*|\\$""")
 _BUILTINS = ChainMap({"__debug__": True}, vars(builtins))  # python -O changes no kernel
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-@functools.lru_cache(maxsize=16)
-def _comments(text: str) -> dict[int, str]:
-    comments = {}
-    for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        if token.type == tokenize.COMMENT and not _FOR_TOOLS.match(token.string[1:]):
-            comments[token.start[0]] = token.string[1:].strip()
-    return comments
+class _File:
+    """What the functions of one file share."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines, self._text = lines, "".join(lines)
+
+    @functools.cached_property
+    def comments(self) -> dict[int, str]:
+        comments = {}
+        text = self._text if "#" in self._text else ""
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            if token.type == tokenize.COMMENT and not _FOR_TOOLS.match(
+                token.string[1:]
+            ):
+                comments[token.start[0]] = token.string[1:].strip()
+        return comments
+
+    @functools.cached_property
+    def definitions(self) -> dict[tuple[str, int], _Definition]:
+        """By its name, with the line of its def or of one of its decorators."""
+        found: dict[tuple[str, int], _Definition] = {}
+        nodes: list[ast.AST] = [parsed(self._text)]
+        for node in nodes:
+            if isinstance(node, _Definition):
+                for line in node.lineno, *(each.lineno for each in node.decorator_list):
+                    found.setdefault((node.name, line), node)
+            inner = ast.iter_child_nodes(node)
+            nodes += [each for each in inner if not isinstance(each, ast.expr)]
+        return found
+
+
+# The latest version of each file, for as long as it has a function.
+_FILES: weakref.WeakValueDictionary[str, _File] = weakref.WeakValueDictionary()
+
+
+def _file(name: str, lines: list[str]) -> _File:
+    file = _FILES.get(name)
+    if file is None or file.lines is not lines:
+        file = _FILES[name] = _File(lines)
+    return file
 
 
 def module_doc(module: ModuleType, file: str) -> str:
@@ -54,6 +89,7 @@ class Source:
         self.file = shown_name(function.__code__.co_filename)
         linecache.checkcache(self.file)
         self.lines = source_lines(self.file, function.__globals__)
+        self._file = _file(self.file, self.lines)
         frame = user_frame()
         # Annotations that are strings may name locals which the body does not capture.
         around = {} if frame.f_locals is frame.f_globals else frame.f_locals
@@ -66,15 +102,11 @@ class Source:
     @functools.cached_property
     def node(self) -> ast.FunctionDef:
         first = self.function.__code__.co_firstlineno
-        for node in ast.walk(parsed("".join(self.lines))):
-            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-                lines = [node.lineno, *(each.lineno for each in node.decorator_list)]
-                if node.name != self.name or first not in lines:
-                    continue
-                if isinstance(node, ast.FunctionDef):
-                    return node
-                wrong = Invalid("a kernel cannot be async", "write def", "syntax")
-                raise wrong.at(Loc(self.file, node.lineno))
+        if node := self._file.definitions.get((self.name, first)):
+            if isinstance(node, ast.FunctionDef):
+                return node
+            wrong = Invalid("a kernel cannot be async", "write def", "syntax")
+            raise wrong.at(Loc(self.file, node.lineno))
         raise Invalid(
             f"the source of {self.name} cannot be read",
             "put it in a file that is UTF-8, with no decorator between it and ascgen's",
@@ -90,9 +122,13 @@ class Source:
         args = self.node.args
         return [*args.posonlyargs, *args.args, *args.kwonlyargs]
 
-    @functools.cached_property
+    @property
     def comments(self) -> Mapping[int, str]:
-        return _comments("".join(self.lines))
+        return self._file.comments
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
 
     @property
     def doc(self) -> str:
@@ -105,7 +141,7 @@ class Source:
     def stores(self) -> Counter[str]:
         """How often each local name is given a value."""
         names = stored_names(*self.node.body)
-        names.update(inspect.signature(self.function).parameters.keys())
+        names.update(self.signature.parameters.keys())
         return names
 
     @property
@@ -149,15 +185,20 @@ class Source:
         return re.sub(r"(?<=[(\[])\n|\n(?=[)\]])", "", text).replace("\n", " ")
 
     def is_read_after(self, name: str, stmt: ast.stmt) -> bool:
-        def reads(node: ast.AST) -> bool:
+        return self._last_reads.get(name, 0) > (stmt.end_lineno or stmt.lineno)
+
+    @functools.cached_property
+    def _last_reads(self) -> dict[str, int]:
+        """The last line that reads each name."""
+        lines: dict[str, int] = {}
+        for node in ast.walk(self.node):
             if isinstance(node, ast.AugAssign):
                 node = node.target
             elif not isinstance(getattr(node, "ctx", None), ast.Load):
-                return False
-            last = stmt.end_lineno or stmt.lineno
-            return isinstance(node, ast.Name) and node.id == name and node.lineno > last
-
-        return any(map(reads, ast.walk(self.node)))
+                continue
+            if isinstance(node, ast.Name):
+                lines[node.id] = max(node.lineno, lines.get(node.id, 0))
+        return lines
 
 
 def stored_names(*nodes: ast.AST) -> Counter[str]:

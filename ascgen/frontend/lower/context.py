@@ -6,11 +6,12 @@ import ast
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ascgen.base.names import unused_name
 from ascgen.frontend.api.source import Source
 from ascgen.frontend.lower.module_builder import ModuleBuilder
+from ascgen.frontend.lower.scopes import Bindings, Spellings
 from ascgen.frontend.lower.values import Value
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
@@ -39,7 +40,15 @@ class Unusable:
     help: str
 
 
-Names = dict[str, "Variable | Unusable | Value"]
+Binding: TypeAlias = "Variable | Unusable | Value"
+Names = dict[str, Binding]  # those that a block has bound
+
+
+class OpenLoop(NamedTuple):
+    """A loop around the current line."""
+
+    mark: int  # of the names, where its body starts
+    breaks: list[Names]
 
 
 class OpenRegion(NamedTuple):
@@ -58,24 +67,27 @@ class Context:
     lower_expression: Callable[[Context, ast.expr], Value]
     call_stack: tuple[Source, ...] = ()  # the helpers being lowered; none in a kernel
 
-    names: Names = field(default_factory=dict)
+    names: Bindings[Binding] = field(default_factory=Bindings)
     out: list[n.Stmt] = field(default_factory=list)
     depth: int = 0
     facts: frozenset[n.Expr] = frozenset()  # they tell which tensors are not None
-    visible: set[str] = field(default_factory=set)  # the IR names in scope
-    # For each loop around the current line, the names at each of its breaks.
-    loops: list[list[Names]] = field(default_factory=list)
+    loops: list[OpenLoop] = field(default_factory=list)
     regions: list[OpenRegion] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.outside = self.source.outside
         self.loc = self.source.loc
-        self._spellings: dict[tuple[str, object], list[str]] = {}
+        self.spellings = Spellings(self.source.stores)
+        self._sized: dict[n.Var, str] = (
+            {}
+        )  # variables that name a size, with Python's names
         self._commented = self.loc.line - 1
 
     def value(self, node: ast.expr) -> Value:
-        with self.at(node):
+        try:  # as `self.at`, which would take a tenth of the lowering time here
             return self.lower_expression(self, node)
+        except Invalid as error:
+            raise error.at(self.source.place(node)) from None
 
     @contextlib.contextmanager
     def at(self, node: ast.expr | ast.stmt | ast.arg) -> Iterator[None]:
@@ -108,14 +120,15 @@ class Context:
     @contextlib.contextmanager
     def block(self, condition: n.Expr | None = None) -> Iterator[list[n.Stmt]]:
         """A nested block, entered if `condition`. The names that it binds end with it."""
-        saved = self.names, self.out, self.visible, self.loc, self.facts
+        saved = self.out, self.loc, self.facts
         if condition:
             self.assume(condition)
-        self.names, self.out, self.visible = dict(self.names), [], set(self.visible)
+        self.out = []
         self.depth += 1
-        yield self.out
+        with self.names.block(), self.spellings.block():
+            yield self.out
         self.depth -= 1
-        self.names, self.out, self.visible, self.loc, self.facts = saved
+        self.out, self.loc, self.facts = saved
 
     def assume(self, condition: n.Expr) -> None:
         """`condition` holds for the rest of this block."""
@@ -126,19 +139,19 @@ class Context:
             case n.Apply("not", (n.Apply("or", parts),)):
                 for part in parts:
                     self.assume(scalars.negation(part))
-            case _:
+            case n.Given() | n.Var():
                 self.facts |= {condition}
 
     def new_name(self, name: str, kind: object) -> str:
         """An IR name for Python's `name`. One spelling has one `kind` in a function."""
-        spellings = self._spellings.setdefault((name, kind), [])
-        free = [each for each in spellings if each not in self.visible]
-        if not free:
-            taken = {each for names in self._spellings.values() for each in names}
-            taken |= set(self.source.stores) - {name}
-            spellings.append(unused_name(name, taken))
-        self.visible.add(chosen := free[0] if free else spellings[-1])
-        return chosen
+        return self.spellings.declare(name, kind)
+
+    def new_variable(self, name: str, kind: Scalar, size: n.Expr | None) -> n.Var:
+        var = n.Var(self.new_name(name, kind), kind)
+        self.names[name] = Variable(var, self.depth, size)
+        if size:
+            self._sized[var] = name
+        return var
 
     def temporary(self, hint: str, kind: Scalar) -> n.Var:
         name = unused_name(hint, self.source.stores)
@@ -158,6 +171,12 @@ class Context:
 
     def inline_sizes(self, value: V) -> V:
         """`value`, with the variables that merely name a size replaced by that size."""
-        variables = (each for each in self.names.values() if isinstance(each, Variable))
-        sizes = {each.var: each.size for each in variables if each.size}
-        return rewrite(value, lambda e: sizes.get(e, e) if isinstance(e, n.Var) else e)
+
+        def inline(node: Any) -> Any:
+            if type(node) is n.Var and node in self._sized:
+                found = self.names.get(self._sized[node])
+                if isinstance(found, Variable) and found.var == node:
+                    return found.size or node
+            return node
+
+        return rewrite(value, inline) if self._sized else value

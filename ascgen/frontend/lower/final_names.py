@@ -5,18 +5,20 @@ Until then, the name of each window, constant and helper has MARK and a number a
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ascgen.base.names import unused_name
+from ascgen.base.names import TakenNames, unused_name
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import MARK
-from ascgen.ir.walk import find, rewrite, walk
+from ascgen.ir.walk import find, rewrite
 
 T = TypeVar("T")
-_LOCAL = (n.Var, n.Ref, n.EventRef, n.Event)  # a window is a Ref too
+# A window is a Ref too.
+_LOCAL: tuple[type[Any], ...] = n.Var, n.Ref, n.EventRef, n.Event
 _NAMED = (*_LOCAL, n.Named, n.Call, n.Helper)
 _OF_EVERY_LAUNCH = ("rank", "ranks", "cores")
 
@@ -29,14 +31,14 @@ def final_names(module: n.Module) -> n.Module:
     module_level = {dim.name for dim in module.dims}
     names = _helper_names(module)
     windows = [window.ref.name for window in module.windows]
+    taken = TakenNames(module_level | params)
     for marked in windows + [constant.name for constant in module.constants]:
-        names[marked] = unused_name(_unmarked(marked), module_level | params)
+        names[marked] = taken.new(_unmarked(marked))
         module_level.add(names[marked])
 
     def unshadow(function: T) -> T:
-        own = {node.name for node in walk(function) if isinstance(node, _LOCAL)}
-        hiding, taken = own & module_level, own | module_level
-        free = {old: unused_name(old, taken) for old in hiding}
+        own = {node.name for kind in _LOCAL for node in find(function, kind)}
+        free = {old: unused_name(old, own | module_level) for old in own & module_level}
         return _renamed(function, free, _LOCAL)
 
     helpers, kernels = map(unshadow, module.helpers), map(unshadow, module.kernels)
@@ -72,21 +74,20 @@ def _check_kernels(module: n.Module) -> None:
 
 def _helper_names(module: n.Module) -> dict[str, str]:
     """A helper keeps its name. Several functions made of one add the dtypes that tell them apart."""
-    names: dict[str, str] = {}
-    taken = {kernel.symbol for kernel in module.kernels}
-
-    def dtypes(helper: n.Helper) -> list[str]:
-        refs = find([helper.params, helper.body], n.Ref)
-        return [ref.type.dtype.name for ref in refs]
-
+    groups: dict[str, list[n.Helper]] = defaultdict(list)
     for helper in module.helpers:
-        name = _unmarked(helper.name)
-        siblings = [dtypes(h) for h in module.helpers if _unmarked(h.name) == name]
-        columns = zip(dtypes(helper), *siblings, strict=False)
-        differing = [column[0] for column in columns if len(set(column)) > 1]
-        names[helper.name] = unused_name("_".join([name, *differing[:1]]), taken)
-        taken.add(names[helper.name])
-    return names
+        groups[_unmarked(helper.name)].append(helper)
+    endings: dict[str, str] = {}
+    for siblings in groups.values():
+        dtypes = ([ref.type.dtype.name for ref in find(h, n.Ref)] for h in siblings)
+        differing = (each for each in zip(*dtypes, strict=False) if len(set(each)) > 1)
+        for helper, dtype in zip(siblings, next(differing, ()), strict=False):
+            endings[helper.name] = f"_{dtype}"
+    taken = TakenNames(kernel.symbol for kernel in module.kernels)
+    return {
+        helper.name: taken.new(_unmarked(helper.name) + endings.get(helper.name, ""))
+        for helper in module.helpers
+    }
 
 
 def _renamed(root: T, names: Mapping[str, str], kinds: tuple[type, ...]) -> T:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import os
 from dataclasses import replace
 from typing import Any
@@ -20,10 +19,9 @@ from ascgen.frontend.lower.values import NONE, OptionalView, RecordView, Static,
 from ascgen.frontend.lower.variables import ir_parameters
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, counted
-from ascgen.ir.expr_printer import MARK
 from ascgen.ir.promotion import common_type, convert
 from ascgen.ir.scalars import BOOL, is_size
-from ascgen.ir.walk import falls_through, find, rewrite
+from ascgen.ir.walk import expand, falls_through, statements
 
 _MAX_CALL_DEPTH = 32
 
@@ -32,7 +30,7 @@ def helper_call(ctx: Context, helper: Source, node: ast.Call) -> Value:
     if helper.node.args.vararg or helper.node.args.kwarg:
         wrong = Invalid("a helper cannot take * or **", "name each parameter", "syntax")
         raise wrong.at(helper.place(helper.node))
-    given = arguments(ctx, inspect.signature(helper.function), node).arguments
+    given = arguments(ctx, helper.signature, node).arguments
     params: dict[str, Value] = {}
     args: list[n.Arg] = []
     for arg in helper.parameters:
@@ -93,15 +91,12 @@ def _specialise(ctx: Context, helper: Source, params: dict[str, Value]) -> n.Hel
             note += f" of {os.path.basename(ctx.source.file)}"
         found = (replace(d, notes=(*d.notes, note)) for d in error.diagnostics)
         raise HazardError(found) from None
-    # Arguments that make no difference to the code share one function.
-    same = (each for each in lowered.values() if replace(each, name=made.name) == made)
-    lowered[key] = next(same, replace(made, name=f"{made.name}{MARK}{len(lowered)}"))
-    return lowered[key]
+    return ctx.module.helpers.add(key, made)
 
 
 def _lower_helper(ctx: Context, params: dict[str, Value]) -> n.Helper:
     source, body = ctx.source, function_body(ctx, params)
-    returns = list(find(body, n.Return))
+    returns = [stmt for stmt in statements(body) if isinstance(stmt, n.Return)]
     count = max((len(each.values) for each in returns), default=0)
     short = [each.loc for each in returns if len(each.values) != count]
     if short or (count and falls_through(body)):
@@ -111,10 +106,10 @@ def _lower_helper(ctx: Context, params: dict[str, Value]) -> n.Helper:
         ).at(short[0] if short else source.loc)
     results = tuple(common_type(*(r.values[i] for r in returns)) for i in range(count))
 
-    def promote(node: Any) -> Any:
-        if not isinstance(node, n.Return):
-            return node
-        return replace(node, values=tuple(map(convert, node.values, results)))
+    def promote(stmt: n.Stmt) -> list[n.Stmt]:
+        if not isinstance(stmt, n.Return):
+            return [stmt]
+        return [replace(stmt, values=tuple(map(convert, stmt.values, results)))]
 
-    body, signature = rewrite(body, promote), ir_parameters(params)
+    body, signature = expand(body, promote) if count else body, ir_parameters(params)
     return n.Helper(source.name, signature, results, body, source.loc, source.doc)

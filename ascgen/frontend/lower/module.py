@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import inspect
 import itertools
 import math
 from collections.abc import Sequence
@@ -67,7 +66,6 @@ def _module(
             errors += too_deep().at(kernel.source.loc).diagnostics
     if errors:
         raise HazardError(distinct(errors))
-    helpers = {helper.name: helper for helper in builder.helpers.lowered.values()}
     module = n.Module(
         file,
         builder.arch,
@@ -76,7 +74,7 @@ def _module(
         tuple(builder.constants.values()),
         tuple(builder.constraints),
         tuple(sorted(builder.windows.values(), key=lambda each: each.loc.line)),
-        tuple(helpers.values()),
+        tuple(builder.helpers.functions.values()),
         tuple(lowered),
     )
     programs = tuple(filter(None, (kernel.declared_program for kernel in kernels)))
@@ -108,7 +106,7 @@ def _dtype_variants(source: Source) -> list[dict[str, DType]]:
 
 
 def _refuse_defaults(source: Source, declared: dict[str, object]) -> None:
-    for name, param in inspect.signature(source.function).parameters.items():
+    for name, param in source.signature.parameters.items():
         kind = declared.get(name)
         optional = isinstance(kind, TensorAnnotation) and kind.optional
         allowed = param.default is param.empty or (optional and param.default is None)

@@ -34,10 +34,18 @@ class HelperTable:
 
     def __init__(self, varying: Mapping[object, set[n.Measure]]) -> None:
         self.lowered: dict[object, n.Helper] = {}
+        self.functions: dict[str, n.Helper] = {}  # by their marked names
+        self._marked: dict[n.Helper, n.Helper] = {}
         # The sizes and strides that have differed between the calls of a helper.
         self.differing: dict[object, set[n.Measure]] = defaultdict(set)
         self._varying = varying
         self._first_views: dict[object, n.ViewType] = {}
+
+    def add(self, key: object, made: n.Helper) -> n.Helper:
+        """Arguments that make no difference to the code share one function."""
+        new = replace(made, name=f"{made.name}{MARK}{len(self.lowered)}")
+        helper = self.lowered[key] = self._marked.setdefault(made, new)
+        return self.functions.setdefault(helper.name, helper)
 
     def parameter(self, helper: object, name: str, arg: n.Arg) -> n.Arg:
         """The parameter for `arg`. A size that all calls share stays in the helper by name."""
@@ -58,12 +66,12 @@ class HelperTable:
 
     def profiles_in(self, block: Iterable[n.Stmt]) -> Iterator[n.Profile]:
         """The starts and ends of timed regions in `block` and in the helpers that it calls."""
-        pending = {helper.name: helper.body for helper in self.lowered.values()}
-        blocks = [tuple(block)]
+        blocks, called = [tuple(block)], set()
         for each in blocks:
             for stmt in statements(each):
-                if isinstance(stmt, n.Call):
-                    blocks.append(pending.pop(stmt.name, ()))
+                if isinstance(stmt, n.Call) and stmt.name not in called:
+                    called.add(stmt.name)
+                    blocks.append(self.functions[stmt.name].body)
                 elif isinstance(stmt, n.Profile):
                     yield stmt
 

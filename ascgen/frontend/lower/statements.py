@@ -66,7 +66,7 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             hint = "set a flag before break"
             raise Invalid("a loop cannot have an else", hint, "syntax")
         case ast.Break():
-            ctx.loops[-1].append(dict(ctx.names))
+            variables.note_break(ctx)
             _jump(ctx, n.Break(ctx.loc), len(ctx.loops))
         case ast.Continue():
             _jump(ctx, n.Continue(ctx.loc), len(ctx.loops))
@@ -142,11 +142,13 @@ def _if(ctx: Context, node: ast.If) -> None:
     ends: list[Names] = []
 
     def branch(body: list[ast.stmt], holds: n.Expr) -> tuple[n.Block, Names]:
+        mark = ctx.names.mark()
         with ctx.block(holds) as out:
             _body(ctx, body)
-            if falls_through(tuple(out)):
-                ends.append(ctx.names)
-            return tuple(out), ctx.names
+            bound = ctx.names.since(mark)
+        if falls_through(tuple(out)):
+            ends.append(bound)
+        return tuple(out), bound
 
     then, then_names = branch(node.body, test)
     otherwise, other_names = branch(node.orelse, negation(test))
@@ -187,10 +189,9 @@ def _for(ctx: Context, node: ast.For) -> None:
             var = n.Var(ctx.new_name(name, "counter"), INT)
             ctx.names[name] = Variable(var, ctx.depth)
         _body(ctx, node.body)
-        inside = ctx.names
-    ctx.loops.pop()
+        inside = ctx.names.since(ctx.loops.pop().mark)
     loop = n.For(var, start, stop, step, tuple(out), ctx.loc)
-    variables.join(ctx, loop, node, [ctx.names], [inside])
+    variables.join(ctx, loop, node, [{}], [inside])
 
 
 def _while(ctx: Context, node: ast.While) -> None:
@@ -198,11 +199,11 @@ def _while(ctx: Context, node: ast.While) -> None:
     with ctx.block() as out:
         test = condition(ctx, node.test)
         if out:  # the condition has calls, which have to run in every iteration
-            ctx.loops[-1].append(dict(ctx.names))
+            variables.note_break(ctx)
             ctx.emit(n.If(negation(test), (n.Break(ctx.loc),), (), ctx.loc))
             test = n.Const(True)
         _body(ctx, node.body if test != n.Const(False) else [])
-        inside = ctx.names
-    breaks = ctx.loops.pop()
-    ends = breaks if test == n.Const(True) else [ctx.names]
+        mark, breaks = ctx.loops.pop()
+        inside = ctx.names.since(mark)
+    ends = breaks if test == n.Const(True) else [{}]
     variables.join(ctx, n.While(test, tuple(out), ctx.loc), node, ends, [inside])

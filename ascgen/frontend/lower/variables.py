@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from ascgen.frontend.api.source import stored_names
-from ascgen.frontend.lower.context import Context, Names, Unusable, Variable
+from ascgen.frontend.lower.context import Context, Names, OpenLoop, Unusable, Variable
 from ascgen.frontend.lower.operands import from_python, snapshot
 from ascgen.frontend.lower.values import OptionalView, RecordView, Value, ir_parts
 from ascgen.ir import nodes as n
@@ -25,8 +25,7 @@ from ascgen.sizes.nodes import ZERO
 
 
 def read(ctx: Context, name: str) -> Value:
-    if name in ctx.names:
-        found = ctx.names[name]
+    if (found := ctx.names.get(name)) is not None:
         if isinstance(found, Unusable):
             raise Invalid(found.why, found.help)
         if isinstance(found, OptionalView) and found.given in ctx.facts:
@@ -90,10 +89,8 @@ def scalar_target(ctx: Context, name: str, value: n.Expr) -> n.Target:
                 f"start it as {zero}, or convert with {own}(...)",
             )
         return n.Target(old.var, False)
-    size = ctx.inline_sizes(value)
-    fixed = ctx.source.stores[name] == 1 and is_size(size)
-    var = n.Var(ctx.new_name(name, kind), kind)
-    ctx.names[name] = Variable(var, ctx.depth, size if fixed else None)
+    size = ctx.inline_sizes(value) if ctx.source.stores[name] == 1 else None
+    var = ctx.new_variable(name, kind, size if size and is_size(size) else None)
     return n.Target(var, True)
 
 
@@ -105,7 +102,12 @@ def enter_loop(ctx: Context, node: ast.For | ast.While) -> None:
                 "and only a scalar can change from one iteration to the next",
                 "keep an index in a scalar, and take the view from it",
             )
-    ctx.loops.append([])
+    ctx.loops.append(OpenLoop(ctx.names.mark(), []))
+
+
+def note_break(ctx: Context) -> None:
+    loop = ctx.loops[-1]
+    loop.breaks.append(ctx.names.since(loop.mark))
 
 
 def join(
@@ -113,16 +115,17 @@ def join(
 ) -> None:
     """Emits `stmt`, which control leaves with one of `ends`, having bound `inside`."""
     what = "the if" if isinstance(stmt, n.If) else "the loop"
-    for name in dict.fromkeys(name for names in inside + ends for name in names):
+    hoisted: dict[n.Var, n.Var] = {}
+    for name in ctx.names.in_order(name for names in inside + ends for name in names):
         before = ctx.names.get(name)
-        kept = all(names.get(name) is before for names in ends or inside)
+        kept = all(names.get(name, before) is before for names in ends or inside)
         if kept and before is not None:
             continue
-        found = [names.get(name) for names in ends]
+        found = [names.get(name, before) for names in ends]
         variables = [each.var for each in found if isinstance(each, Variable)]
         everywhere = found and len(variables) == len(found)
         if everywhere and ctx.source.is_read_after(name, node):
-            stmt = _hoist(ctx, name, stmt, variables)
+            hoisted |= _hoist(ctx, name, variables)
         else:
             ctx.names[name] = Unusable(
                 f"{name} gets its value inside {what} on line {node.lineno}, "
@@ -130,11 +133,17 @@ def join(
                 f"give a scalar its first value before {what}; "
                 "use a view inside, or choose only its index there and take the view afterwards",
             )
-    ctx.emit(stmt)
+
+    def use_hoisted(node: Any) -> Any:
+        if isinstance(node, n.Target) and node.var in hoisted:
+            return replace(node, new=False)
+        return hoisted.get(node, node) if isinstance(node, n.Var) else node
+
+    ctx.emit(rewrite(stmt, use_hoisted) if hoisted else stmt)
 
 
-def _hoist(ctx: Context, name: str, stmt: n.Stmt, variables: list[n.Var]) -> n.Stmt:
-    """Declares one variable before `stmt`, in place of the `variables` of its paths."""
+def _hoist(ctx: Context, name: str, variables: list[n.Var]) -> dict[n.Var, n.Var]:
+    """Declares one variable in place of the `variables` of several paths, and maps them to it."""
     var = variables[0]
     types = list(dict.fromkeys(each.type.value for each in variables))
     if len(types) > 1:
@@ -142,14 +151,9 @@ def _hoist(ctx: Context, name: str, stmt: n.Stmt, variables: list[n.Var]) -> n.S
             f"{name} has the types {listing(types)} on different paths",
             "give it one type, with int(...) or float(...)",
         )
-        return stmt
-
-    def use_hoisted(node: Any) -> Any:
-        if isinstance(node, n.Var) and node in variables:
-            return var  # a path that changed the type and back has spelled it anew
-        return replace(node, new=False) if node == n.Target(var, True) else node
-
+        return {}
     ctx.emit(n.Assign(n.Target(var, True), convert(ZERO, var.type), ctx.loc))
-    ctx.visible.add(var.name)
+    ctx.spellings.show(var.name)
     ctx.names[name] = Variable(var, ctx.depth)
-    return rewrite(stmt, use_hoisted)
+    # A path that changed the type and back has spelled it anew.
+    return dict.fromkeys(variables, var)
