@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from ascgen.hw.arch import CoreKind
 from ascgen.hw.parts import UB, Pipe, S, Space
@@ -35,10 +36,28 @@ def allocate(module: n.Module, events: bool = True) -> n.Module:
         if events:
             body = expand(body, own.number_event)
             body = expand(body, own.number_sync)
-        for call in find(function, n.Call):
-            stacks[call.name].start_above(own)
+        for name in {call.name for call in find(function, n.Call)}:
+            stacks[name].start_above(own)
         bodies[id(function)] = body
     return map_bodies(module, lambda function: bodies[id(function)])
+
+
+class _Stack(NamedTuple):
+    """The buffers in one memory: the `last`, after those `below`. `top` is where the highest ends."""
+
+    top: int = 0
+    last: n.Buffer | None = None
+    below: _Stack | None = None
+
+    def pushed(self, buffer: n.Buffer) -> _Stack:
+        return _Stack(max(self.top, (buffer.offset or 0) + buffer.size), buffer, self)
+
+    def buffers(self) -> list[n.Buffer]:
+        found, stack = [], self
+        while stack.last and stack.below:
+            found.append(stack.last)
+            stack = stack.below
+        return found[::-1]
 
 
 class _Stacks:
@@ -46,16 +65,16 @@ class _Stacks:
 
     def __init__(self, core: CoreKind, scratch: int = 0) -> None:
         self.core, self.scratch = core, scratch  # bytes, at the top of UB
-        self.buffers: dict[Space, list[n.Buffer]] = {each: [] for each in core.memories}
+        self.stacks: dict[Space, _Stack] = dict.fromkeys(core.memories, _Stack())
         self.ids: Counter[tuple[Pipe, Pipe]] = Counter()
 
     def top(self, memory: Space) -> int:
-        return max(((b.offset or 0) + b.size for b in self.buffers[memory]), default=0)
+        return self.stacks[memory].top
 
     def start_above(self, caller: _Stacks) -> None:
-        for memory, buffers in caller.buffers.items():
-            if caller.top(memory) > self.top(memory):
-                self.buffers[memory] = list(buffers)
+        for memory, stack in caller.stacks.items():
+            if stack.top > self.top(memory):
+                self.stacks[memory] = stack
         self.ids |= caller.ids
         self.scratch = max(self.scratch, caller.scratch)
 
@@ -70,7 +89,7 @@ class _Stacks:
                 code="misaligned",
             ).at(stmt.loc)
         stmt = replace(stmt, offset=offset)
-        self.buffers[memory].append(stmt)
+        self.stacks[memory] = self.stacks[memory].pushed(stmt)
         self._check_room(memory, stmt.loc)
         return [stmt]
 
@@ -82,7 +101,7 @@ class _Stacks:
         notes = [
             f"{b.ref.name}: {b.ref.type.dtype}{shape_text(b.ref.type.shape)} takes "
             f"{b.size} bytes at its largest (line {b.loc.line})"
-            for b in self.buffers[memory]
+            for b in self.stacks[memory].buffers()
         ]
         if scratch:
             notes.append(f"operations keep another {scratch} bytes as scratch")

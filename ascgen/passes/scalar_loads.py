@@ -6,18 +6,17 @@ or overwrites bytes that S read. The DSL leaves those out, and this pass puts th
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ascgen.base.names import unused_name
+from ascgen.base.names import TakenNames
 from ascgen.hw.parts import Pipe, S, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import type_of
 from ascgen.ir.views import named_type, root, view_type
-from ascgen.ir.walk import contains, expand_all, find, head, names_in
+from ascgen.ir.walk import contains, expand_all, find, head, names_in, walk
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import OPS, effects_of, form_of, written
 
@@ -27,49 +26,116 @@ class _Buffer(NamedTuple):
     bytes: range
 
 
-class _Variable(NamedTuple):
-    """A function's results are variables too, named by their numbers."""
-
-    depth: int  # in the call stack
-    name: str
-
-
 _Place = _Buffer | str  # or the name of a tensor in GM
-# What S did that a pipe has not been told of: it read a place, or loaded a variable.
-_Facts = frozenset[tuple[Pipe, _Place | _Variable]]
+# A set of facts, one in each bit. A fact is that a pipe has not been told of something that S did:
+# it read a place, or loaded a variable.
+_Facts = int
+
+
+class _Bits:
+    """Gives each place and each variable a bit for each pipe, side by side."""
+
+    def __init__(self, pipes: tuple[Pipe, ...]) -> None:
+        self._width, self._used = len(pipes), 0
+        self._places: dict[_Place, int] = {}
+        self._variables: dict[tuple[int, str], int] = {}
+        # Sets of pipes, as they stand in the lowest bits.
+        self.pipe = {pipe: 1 << index for index, pipe in enumerate(pipes)}
+        self.all_pipes = (1 << self._width) - 1
+        self._of_first_pipe = 0
+        self.of_depth: dict[int, _Facts] = defaultdict(int)  # about its variables
+
+    def _new(self) -> int:
+        start, self._used = self._used, self._used + self._width
+        self._of_first_pipe |= 1 << start
+        return start
+
+    def read(self, place: _Place) -> _Facts:
+        """That S has read `place`, and has told no pipe."""
+        if place not in self._places:
+            self._places[place] = self._new()
+        return self.all_pipes << self._places[place]
+
+    def has_read(self, facts: _Facts, place: _Place, pipe: Pipe) -> bool:
+        """Whether `pipe` has not been told of a read of some of `place`."""
+        own = facts & self._of_first_pipe * self.pipe[pipe]
+        starts = self._places.items() if own else ()
+        return any(
+            _overlap(each, place) and own >> start & self.all_pipes
+            for each, start in starts
+        )
+
+    def told(self, facts: _Facts, pipe: Pipe) -> _Facts:
+        return facts & ~(self._of_first_pipe * self.pipe[pipe])
+
+    def untold_of_place(self, facts: _Facts, place: _Place) -> int:
+        start = self._places.get(place)
+        return 0 if start is None else facts >> start & self.all_pipes
+
+    def untold_of_variable(self, facts: _Facts, depth: int, name: str) -> int:
+        start = self._variables.get((depth, name))
+        return 0 if start is None else facts >> start & self.all_pipes
+
+    def assign(self, facts: _Facts, depth: int, name: str, untold: int) -> _Facts:
+        """`depth` is in the call stack. A function's results are named by their numbers."""
+        if (start := self._variables.get((depth, name))) is None:
+            if not untold:
+                return facts
+            start = self._variables[depth, name] = self._new()
+            self.of_depth[depth] |= self.all_pipes << start
+        return facts & ~(self.all_pipes << start) | untold << start
 
 
 @dataclass
 class _Frame:
     """One call of a function."""
 
-    depth: int
+    bits: _Bits
+    calls: tuple[int, ...] = ()  # the ids of those that lead to it
     places: dict[str, _Place] = field(default_factory=dict)
     # The facts that reach each kind of jump: Return, and in the innermost loop Break and Continue.
-    jumps: dict[type, _Facts] = field(default_factory=lambda: defaultdict(frozenset))
+    jumps: dict[type, _Facts] = field(default_factory=lambda: defaultdict(int))
 
     def place(self, view: n.View) -> _Place:
         name = root(view).name
         return self.places.get(name, name)
 
-    def untold(self, facts: _Facts, *values: n.Expr) -> set[Pipe]:
-        """The pipes that have not been told of a load that one of `values` comes from."""
-        sources: list[object] = [self.place(load.view) for load in find(values, n.Load)]
-        sources += [_Variable(self.depth, var.name) for var in find(values, n.Var)]
-        return {pipe for pipe, what in facts if what in sources}
+    def reads(self, node: object) -> _Facts:
+        facts = 0
+        for load in find(node, n.Load):
+            facts |= self.bits.read(self.place(load.view))
+        return facts
 
-    def assign(self, facts: _Facts, name: str, untold: Iterable[Pipe]) -> _Facts:
-        variable = _Variable(self.depth, name)
-        kept = {(pipe, what) for pipe, what in facts if what != variable}
-        return frozenset(kept | {(pipe, variable) for pipe in untold})
+    def untold(self, facts: _Facts, *values: n.Expr) -> int:
+        """The pipes that have not been told of a load that one of `values` comes from."""
+        pipes = 0
+        for node in walk(values) if facts else ():
+            if isinstance(node, n.Load):
+                pipes |= self.bits.untold_of_place(facts, self.place(node.view))
+            elif isinstance(node, n.Var):
+                pipes |= self.bits.untold_of_variable(facts, len(self.calls), node.name)
+        return pipes
+
+    def assign(self, facts: _Facts, name: str, untold: int) -> _Facts:
+        return self.bits.assign(facts, len(self.calls), name, untold)
+
+
+class _Settled(NamedTuple):
+    """An earlier walk of a loop."""
+
+    events: int  # that were needed when it began
+    before: _Facts
+    each_time: _Facts  # at the start of its body
 
 
 def order_scalar_loads(module: n.Module) -> n.Module:
     """`module`, whose buffers are placed already, with the missing events from S."""
     flow = _Flow(module)
     for kernel in module.kernels:
-        flow.block(kernel.body, frozenset(), _Frame(0))
-    taken = names_in(module) if flow.needed else set()
+        flow.block(kernel.body, 0, _Frame(flow.bits, (id(kernel),)))
+    if not flow.needed:
+        return module
+    taken = TakenNames(names_in(module))
 
     def insert(stmt: n.Stmt) -> Iterator[n.Stmt]:
         if not isinstance(stmt, n.Op) or id(stmt) not in flow.needed:
@@ -80,7 +146,7 @@ def order_scalar_loads(module: n.Module) -> n.Module:
         for index, arg in enumerate(args):
             if not contains(arg, n.Load):
                 continue
-            taken.add(name := unused_name("operand", taken))
+            name = taken.new("operand")
             if isinstance(arg, n.View):
                 args[index] = ref = n.Ref(name, named_type(name, view_type(arg)))
                 yield n.NameView(ref, arg, stmt.loc)
@@ -98,20 +164,17 @@ class _Flow:
     """Follows the facts through every path, into the helpers too."""
 
     def __init__(self, module: n.Module) -> None:
-        self.module, self.pipes = module, module.arch.core.pipes[1:]
+        self.module, self.bits = module, _Bits(module.arch.core.pipes[1:])
         self.needed: dict[int, str] = {}  # by the id of an operation, with the reason
+        self._settled: dict[tuple[int, ...], _Settled] = {}
 
     def block(self, block: n.Block, facts: _Facts, frame: _Frame) -> _Facts:
         for stmt in block:
             facts = self._statement(stmt, facts, frame)
         return facts
 
-    def _reads(self, node: object, frame: _Frame) -> _Facts:
-        places = [frame.place(load.view) for load in find(node, n.Load)]
-        return frozenset(itertools.product(self.pipes, places))
-
     def _statement(self, stmt: n.Stmt, facts: _Facts, frame: _Frame) -> _Facts:
-        facts |= self._reads(head(stmt), frame)
+        facts |= frame.reads(head(stmt))
         match stmt:
             case n.If(_, then, otherwise):
                 return self.block(then, facts, frame) | self.block(
@@ -130,11 +193,11 @@ class _Flow:
             case n.Assign(target, value):
                 return frame.assign(facts, target.var.name, frame.untold(facts, value))
             case n.Sync(src, pipe) if src is S:
-                return _told(facts, pipe)
+                return self.bits.told(facts, pipe)
             case n.Barrier(None):
-                return frozenset()
+                return 0
             case n.Op() if effects_of(stmt).meets_cores:
-                return frozenset()
+                return 0
             case n.Op():
                 return self._op(stmt, facts, frame)
             case n.Call():
@@ -144,23 +207,28 @@ class _Flow:
                     facts = frame.assign(facts, str(index), frame.untold(facts, value))
         if isinstance(stmt, (n.Return, n.Break, n.Continue)):
             frame.jumps[type(stmt)] |= facts
-            return frozenset()
+            return 0
         return facts
 
     def _loop(self, loop: n.For | n.While, facts: _Facts, frame: _Frame) -> _Facts:
         jumps = frame.jumps
-        outer = jumps.pop(n.Break, frozenset()), jumps.pop(n.Continue, frozenset())
-        each_time = self._reads(
-            loop.condition if isinstance(loop, n.While) else (), frame
-        )
+        outer = jumps.pop(n.Break, 0), jumps.pop(n.Continue, 0)
+        tested = frame.reads(loop.condition if isinstance(loop, n.While) else ())
         if isinstance(loop, n.For):
             untold = frame.untold(facts, loop.start, loop.step)
             facts = frame.assign(facts, loop.var.name, untold)
+        key, events, before = (*frame.calls, id(loop)), len(self.needed), facts
+        # To start afresh in each walk of an outer loop would double the time at each level.
+        # What an earlier walk found still holds, unless it began with more or an event is new.
+        if earlier := self._settled.get(key):
+            if earlier.events == events and not earlier.before & ~facts:
+                facts |= earlier.each_time
         while True:
-            more = self.block(loop.body, facts, frame) | jumps[n.Continue] | each_time
-            if more <= facts:
+            more = self.block(loop.body, facts, frame) | jumps[n.Continue] | tested
+            if not more & ~facts:
                 break
             facts |= more
+        self._settled[key] = _Settled(events, before, facts)
         endless = isinstance(loop, n.While) and loop.condition == n.Const(True)
         facts = jumps[n.Break] if endless else facts | jumps[n.Break]
         jumps[n.Break], jumps[n.Continue] = outer
@@ -170,26 +238,26 @@ class _Flow:
         form = form_of(op, self.module.arch)
         if form.pipe is S or form.follows_scalar:
             if OPS[op.name].returns:  # S reads the word
-                facts |= self._reads(list(map(n.Load, view_operands(op))), frame)
-            untold = self.pipes if op.args else ()  # the clock is no memory
+                facts |= frame.reads(list(map(n.Load, view_operands(op))))
+            untold = self.bits.all_pipes if op.args else 0  # the clock is no memory
             return (
                 frame.assign(facts, op.target.var.name, untold) if op.target else facts
             )
         values = [arg for arg in op.args if isinstance(arg, n.Expr)]
-        if form.pipe in frame.untold(facts, *values):
+        if frame.untold(facts, *values) & self.bits.pipe[form.pipe]:
             self.needed[id(op)] = f"asc.{op.name} takes a value that S loaded"
-        read = [what for pipe, what in facts if pipe is form.pipe]
-        for view in written(op):
-            if any(_overlap(each, frame.place(view)) for each in read):
+        for view in written(op) if facts else ():
+            if self.bits.has_read(facts, frame.place(view), form.pipe):
                 name = root(view).name
                 self.needed[id(op)] = f"asc.{op.name} overwrites what S read of {name}"
         if id(op) in self.needed:
-            facts = _told(facts, form.pipe)
+            facts = self.bits.told(facts, form.pipe)
         # A reduction ends with its own event from S to V.
-        return frame.assign(facts, op.target.var.name, ()) if op.target else facts
+        return frame.assign(facts, op.target.var.name, 0) if op.target else facts
 
     def _call(self, call: n.Call, facts: _Facts, frame: _Frame) -> _Facts:
-        helper, inner = self.module.helper(call.name), _Frame(frame.depth + 1)
+        helper = self.module.helper(call.name)
+        inner = _Frame(self.bits, (*frame.calls, id(call)))
         for param, arg in zip(helper.params, call.args, strict=True):
             if isinstance(arg, n.View):
                 inner.places[param.name] = frame.place(arg)
@@ -199,18 +267,10 @@ class _Flow:
         for index, target in enumerate(call.targets):
             result = n.Var(str(index), target.var.type)
             facts = frame.assign(facts, target.var.name, inner.untold(facts, result))
-        return frozenset(
-            (pipe, what)
-            for pipe, what in facts
-            if not (isinstance(what, _Variable) and what.depth == inner.depth)
-        )
+        return facts & ~self.bits.of_depth[len(inner.calls)]
 
 
-def _told(facts: _Facts, pipe: Pipe) -> _Facts:
-    return frozenset((each, what) for each, what in facts if each is not pipe)
-
-
-def _overlap(a: object, b: _Place) -> bool:
+def _overlap(a: _Place, b: _Place) -> bool:
     if isinstance(a, _Buffer) and isinstance(b, _Buffer) and a.space is b.space:
         return a.bytes.start < b.bytes.stop and b.bytes.start < a.bytes.stop
     return a == b

@@ -6,9 +6,11 @@ from S has reached its pipe.
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
@@ -16,6 +18,8 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.views import root
 from ascgen.ir.walk import contains, find
 from ascgen.ops.table import effects_of, form_of, watched, written
+
+T = TypeVar("T")
 
 
 class _Bytes(NamedTuple):
@@ -79,7 +83,7 @@ class _Graph:
     def __init__(self, module: n.Module) -> None:
         self.module = module
         self.ops: list[_Operation] = []
-        self.read: set[_Bytes] = set()
+        self.steps: list[_Step] = []
 
     def block(self, block: n.Block, last: list[_Step], call: _Call) -> list[_Step]:
         for stmt in block:
@@ -88,8 +92,8 @@ class _Graph:
 
     def _step(self, node: object, loc: Loc, last: list[_Step], call: _Call) -> _Step:
         reads = [call.bytes(load.view) for load in find(node, n.Load)]
-        self.read.update(reads)
-        return _Step(list(last), loc, reads)
+        self.steps.append(_Step(list(last), loc, reads))
+        return self.steps[-1]
 
     def _statement(self, stmt: n.Stmt, last: list[_Step], call: _Call) -> list[_Step]:
         if isinstance(stmt, n.Comment):
@@ -135,7 +139,7 @@ class _Graph:
             start = self._step((loop.start, loop.stop, loop.step), loop.loc, last, call)
             counter = _Variable(call, loop.var.name)
             start.assigns[counter] = call.sources(loop.start, loop.step)
-            test = _Step([start], loop.loc, [])
+            test = self._step((), loop.loc, [start], call)
         else:
             test = self._step(loop.condition, loop.loc, last, call)
         outer, call.breaks, call.continues = (call.breaks, call.continues), [], []
@@ -167,27 +171,63 @@ class _Graph:
             elif isinstance(arg, n.Expr):
                 entry.assigns[_Variable(inner, param.name)] = call.sources(arg)
         last = self.block(helper.body, [entry], inner)
-        end = _Step(last + inner.returns, stmt.loc, [])
+        end = self._step((), stmt.loc, last + inner.returns, call)
         for index, target in enumerate(stmt.targets):
             result = _Variable(inner, str(index))
             end.assigns[_Variable(call, target.var.name)] = [result]
         return end
 
 
+def _closure(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> set[T]:
+    found = set(starts)
+    todo = list(found)
+    while todo:
+        new = set(following(todo.pop())) - found
+        found |= new
+        todo += new
+    return found
+
+
+def _loaded(steps: Sequence[_Step]) -> set[_Variable]:
+    """The variables that may come from a load, at some point."""
+    made_from: dict[_Variable | None, list[_Variable]] = defaultdict(list)
+    for step in steps:
+        for variable, sources in step.assigns.items():
+            for source in [None] if sources is None else sources:
+                made_from[source].append(variable)
+    return _closure(made_from[None], made_from.__getitem__)
+
+
+def _untold(steps: Sequence[_Step], pipe: Pipe) -> set[_Step]:
+    """The steps that may end with some load that `pipe` has not been told of."""
+    silent = [step for step in steps if pipe not in step.tells]
+    following: dict[_Step, list[_Step]] = defaultdict(list)
+    for step in silent:
+        for before in step.before:
+            following[before].append(step)
+    loads = (step for step in silent if step.reads or None in step.assigns.values())
+    return _closure(loads, following.__getitem__)
+
+
 def unordered_load(module: n.Module, kernel: n.Kernel) -> tuple[n.Op, Pipe, Loc] | None:
     """An operation that breaks the rule, with its pipe and the place of the load."""
     graph = _Graph(module)
     graph.block(kernel.body, [], _Call({}))
+    # A search finds nothing beyond these, and would otherwise cross the kernel for each operand.
+    read = {each for step in graph.steps for each in step.reads}
+    is_read = functools.cache(lambda written: any(map(written.meets, read)))
+    loaded = _loaded(graph.steps)
+    untold = functools.cache(lambda pipe: _untold(graph.steps, pipe))
     searched: set[tuple[_Step, _Bytes | _Variable, Pipe]] = set()
     for op, pipe, start, takes, writes in graph.ops:
         if takes is None:
             return op, pipe, op.loc
-        uses: list[_Bytes | _Variable] = [*takes]
-        uses += [each for each in writes if any(map(each.meets, graph.read))]
+        uses: list[_Bytes | _Variable] = [each for each in takes if each in loaded]
+        uses += filter(is_read, writes)
         todo = [(start, use) for use in uses]
         while todo:
             step, use = todo.pop()
-            if pipe in step.tells or (step, use, pipe) in searched:
+            if step not in untold(pipe) or (step, use, pipe) in searched:
                 continue
             searched.add((step, use, pipe))
             origins: Sequence[_Bytes | _Variable] | None
