@@ -282,6 +282,14 @@ def _same_word(module: n.Module, a: _Step, b: _Step) -> bool:
     return a.place.tensor != b.place.tensor or a.place.overlaps(b.place)
 
 
+def _may_differ(requirement: _Requirement) -> bool:
+    """If not, it strands no wait."""
+    differences = _differences([requirement.value, *requirement.conditions])
+    return CORES in differences or (
+        RANKS in differences and not requirement.stmt.uniform
+    )
+
+
 def _stranded(
     requirement: _Requirement, release: _Step, wait: _Step
 ) -> Diagnostic | None:
@@ -320,15 +328,19 @@ def early_requirements(module: n.Module) -> list[Diagnostic]:
     waits = [wait for walk in walks for wait in walk.waits]
     found: dict[Loc, Diagnostic] = {}
     for walk in walks:
-        for release in (each for each in walk.releases if each.after):
+        left = {i for i, each in enumerate(walk.requirements) if _may_differ(each)}
+        for release in walk.releases:
+            if not (before := sorted(release.after & left)):
+                continue
             waiters = [wait for wait in waits if _same_word(module, release, wait)]
             # A sync_cores is its own wait.
             for wait in waiters if release.place else [release]:
-                for index in sorted(release.after):
+                for index in before:
                     requirement = walk.requirements[index]
                     told = (_same_word(module, e, wait) for e in requirement.told)
                     if requirement.stmt.loc in found or any(told):
                         continue
                     if warning := _stranded(requirement, release, wait):
                         found[warning.loc] = warning
+            left -= {i for i in before if walk.requirements[i].stmt.loc in found}
     return list(found.values())

@@ -56,13 +56,15 @@ def compile_kernels(
         module = lower(kernels, source, arch, doc)
         if not whole_file:  # a program may name the dims of the file's other kernels
             module = replace(module, programs=(), operators=())
-        for program in module.programs:
-            with blaming(program.loc):
-                HostProgram(module, program)
-        operators_of(module, only_declared=True)
-        compiled = Compiled(rewrite(module, shorten), paths, kernels)
+        module = rewrite(module, shorten, expressions=False)
+        compiled = Compiled(module, paths, kernels)
         with compiled.locating():
-            module = run_passes(_read_back(compiled.module), whole_file)
+            module = _read_back(module)
+            for program in module.programs:
+                with blaming(program.loc):
+                    HostProgram(module, program)
+            operators_of(module, only_declared=True)
+            module = run_passes(module, whole_file)
     except RecursionError:
         raise too_deep().at(kernels[0].source.loc) from None
     return replace(compiled, module=module)
@@ -72,7 +74,9 @@ def _read_back(module: n.Module) -> n.Module:
     """`module` through its text. What only the parser refuses is put on the user's line."""
     try:
         text = print_module(module)
-        return parse(text, module.source, module.arch, CHECKS, columns=False)
+        # The caller checks the hosts, whose errors have their own lines.
+        checks = CHECKS._replace(hosts=lambda module: None)
+        return parse(text, module.source, module.arch, checks, columns=False)
     except HazardError as error:
         [found] = error.diagnostics
         loc = origin_of(module, found.line)

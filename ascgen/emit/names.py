@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable
 
-from ascgen.base.names import unused_name
+from ascgen.base.names import TakenNames
 from ascgen.emit.reserved import is_reserved
 from ascgen.ir.types import DType
 from ascgen.sizes.nodes import Scalar
@@ -50,8 +50,10 @@ class Names:
         outer: Names | None = None,
         ours: Container[str] = OURS,
     ) -> None:
-        self._given: dict[object, str] = dict(outer._given) if outer else {}
-        self._taken, self._ours = set(self._given.values()), ours
+        self._given: dict[object, str] = {}
+        self._outer: dict[object, str] = outer._given if outer else {}
+        self._taken: TakenNames = TakenNames(outer=outer._taken if outer else ())
+        self._ours = ours
         for name in sorted(
             set(users), key=lambda name: (safe(name, ours) != name, name)
         ):
@@ -61,6 +63,6 @@ class Names:
         """`key` tells apart what the compiler names after something of the user's."""
         key = name if key is None else key
         if key not in self._given:
-            self._given[key] = unused_name(safe(name, self._ours), self._taken)
-            self._taken.add(self._given[key])
+            known = self._outer.get(key)
+            self._given[key] = known or self._taken.new(safe(name, self._ours))
         return self._given[key]

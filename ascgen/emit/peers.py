@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -59,15 +59,15 @@ def rdma_writes(module: n.Module) -> list[RdmaWrite]:
     ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Formulas:
     """The scope that knows the variables whose value is a formula of the rank and the sizes."""
 
-    known: Mapping[str, n.Expr]
+    known: dict[str, n.Expr]
     changing: set[str]  # the variables of this function that are assigned again
 
-    def __hash__(self) -> int:
-        return hash(tuple(self.known.items()))
+    def key(self) -> Hashable:
+        return tuple(self.known.items())
 
     def of(self, expr: n.Expr) -> n.Expr | None:
         found = rewrite(
@@ -84,15 +84,15 @@ class _Formulas:
         )
         return found if plain and len(nodes) <= _LONGEST else None
 
-    def after(self, stmt: n.Stmt) -> _Formulas:
+    def advance(self, stmt: n.Stmt) -> None:
         bound = {target.var.name for target in find(head(stmt), n.Target)}
         if isinstance(stmt, n.For):
             bound.add(stmt.var.name)
-        known = {name: each for name, each in self.known.items() if name not in bound}
+        for name in bound:
+            self.known.pop(name, None)
         if isinstance(stmt, n.Assign) and stmt.target.var.name not in self.changing:
             if formula := self.of(stmt.value):
-                known[stmt.target.var.name] = formula
-        return _Formulas(known, self.changing)
+                self.known[stmt.target.var.name] = formula
 
     def inside(self, helper: n.Helper, call: n.Call) -> _Formulas:
         changing, known = assigned(helper.body), {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -81,10 +82,12 @@ def _wrapped(line: str) -> Iterator[str]:
         ):
             yield margin + comment(piece)[0]
         return
-    breaks, start, lead = list(_breaks(line)), 0, ""
+    breaks, start, lead = sorted(_breaks(line), key=lambda each: each.at), 0, ""
+    places = [each.at for each in breaks]
     while len(lead) + len(line) - start > WIDTH and not body.startswith("#"):
         reach = start + WIDTH - len(lead)
-        options = [b for b in breaks if start + len(margin) + 8 < b.at <= reach]
+        first = bisect.bisect(places, start + len(margin) + 8)
+        options = breaks[first : bisect.bisect(places, reach)]
         if not options:
             break
         # The outermost and loosest operator, and as late as possible; never a stub of a line.

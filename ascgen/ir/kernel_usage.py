@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.walk import contains, find, statements
+from ascgen.ir.walk import contains, find, remembered, statements
 from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, RANKS
 from ascgen.sizes.ranges import upper_limits
 
@@ -31,6 +31,7 @@ def as_declared(dims: Iterable[n.DimDecl]) -> list[n.DimDecl]:
     return sorted(dims, key=lambda dim: (dim.loc.file, dim.loc.line, dim.name))
 
 
+@remembered
 def fixed_sizes(module: n.Module) -> set[str]:
     """The sizes of windows and shared tensors: the same on all ranks and launches."""
     shared = [p for p in find(module.kernels, n.TensorParam) if p.role is n.Role.SHARED]
@@ -107,6 +108,19 @@ class Usage:
 
 
 def usage(module: n.Module, kernel: n.Kernel) -> Usage:
+    """Nobody may change the result."""
+    known = _usages(module)
+    if id(kernel) not in known:  # an entry holds its kernel, so no other gets that id
+        known[id(kernel)] = _usage(module, kernel)
+    return known[id(kernel)]
+
+
+@remembered
+def _usages(module: n.Module) -> dict[int, Usage]:
+    return {}
+
+
+def _usage(module: n.Module, kernel: n.Kernel) -> Usage:
     functions = reachable(module, kernel)
     names = {ref.name for ref in find(functions, n.Ref)}
     names |= {epoch.window or "" for epoch in find(functions, n.Epoch)}

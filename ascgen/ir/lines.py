@@ -76,7 +76,7 @@ def _trees(parser: lark.Lark, text: str) -> Iterator[Node]:
     try:
         for token in itertools.chain(state.iter_parse(), [None]):
             if token is None:
-                state.feed_eof()
+                state.feed_token(lark.Token("$END", ""))
             if trees:
                 trees[0].meta.line = line
                 yield from trees

@@ -7,6 +7,7 @@ name carries its type, so no stage needs a symbol table to understand an express
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from dataclasses import dataclass, field
 
@@ -503,4 +504,8 @@ class Module:
         return self.helpers + self.kernels
 
     def helper(self, name: str) -> Helper:
-        return next(helper for helper in self.helpers if helper.name == name)
+        return self._helpers[name]
+
+    @functools.cached_property
+    def _helpers(self) -> dict[str, Helper]:
+        return {helper.name: helper for helper in self.helpers}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -12,11 +12,14 @@ from ascgen.ir.walk import statements
 S = TypeVar("S", bound="Scope")
 
 
-class Scope(Hashable, Protocol):
-    """What is known of the names at one statement. A scope never changes."""
+class Scope(Protocol):
+    """What is known of the names in one call of a function. It changes as the walk goes on."""
 
-    def after(self: S, stmt: n.Stmt) -> S:
-        """The scope of the next statement in source order, which may be inside `stmt`."""
+    def key(self) -> Hashable:
+        """Equal for scopes that know the same."""
+
+    def advance(self, stmt: n.Stmt) -> None:
+        """Moves on to the next statement in source order, which may be inside `stmt`."""
 
     def inside(self: S, helper: n.Helper, call: n.Call) -> S:
         """The scope in which `helper` starts."""
@@ -25,11 +28,11 @@ class Scope(Hashable, Protocol):
 def follow_calls(
     module: n.Module, kernel: n.Kernel, start: S
 ) -> Iterator[tuple[n.Stmt, S]]:
-    """Each statement that `kernel` reaches, in source order, with its scope.
+    """Each statement that `kernel` reaches, in source order. Its scope holds until the next one.
 
     A helper's statements follow its call, once for each different scope that it starts in.
     """
-    visited: set[tuple[str, S]] = set()
+    visited: set[tuple[str, Hashable]] = set()
 
     def visit(function: n.Function, scope: S) -> Iterator[tuple[n.Stmt, S]]:
         for stmt in statements(function.body):
@@ -37,10 +40,10 @@ def follow_calls(
             if isinstance(stmt, n.Call):
                 helper = module.helper(stmt.name)
                 inner = scope.inside(helper, stmt)
-                if (helper.name, inner) not in visited:
-                    visited.add((helper.name, inner))
+                if (key := (helper.name, inner.key())) not in visited:
+                    visited.add(key)
                     yield from visit(helper, inner)
-            scope = scope.after(stmt)
+            scope.advance(stmt)
 
     return visit(kernel, start)
 
@@ -52,14 +55,14 @@ class Origin(NamedTuple):
     remote: bool = False  # the view is of a peer's copy
 
 
-@dataclass(frozen=True)
+@dataclass
 class Origins:
     """The scope that knows the origin of each view."""
 
-    named: Mapping[str, Origin] = field(default_factory=dict)
+    named: dict[str, Origin] = field(default_factory=dict)
 
-    def __hash__(self) -> int:
-        return hash(tuple(each.tensor.name for each in self.named.values()))
+    def key(self) -> Hashable:
+        return tuple(self.named.values())
 
     def of(self, view: n.View) -> Origin:
         if isinstance(view, n.Ref):
@@ -67,12 +70,11 @@ class Origins:
         base = self.of(view.base)
         return Origin(base.tensor, True) if isinstance(view, n.At) else base
 
-    def after(self, stmt: n.Stmt) -> Origins:
+    def advance(self, stmt: n.Stmt) -> None:
         if isinstance(stmt, n.NameView):
-            return Origins({**self.named, stmt.ref.name: self.of(stmt.view)})
-        if isinstance(stmt, (n.Buffer, n.Workspace)):
-            return Origins({**self.named, stmt.ref.name: Origin(stmt.ref)})
-        return self
+            self.named[stmt.ref.name] = self.of(stmt.view)
+        elif isinstance(stmt, (n.Buffer, n.Workspace)):
+            self.named[stmt.ref.name] = Origin(stmt.ref)
 
     def inside(self, helper: n.Helper, call: n.Call) -> Origins:
         given = zip(helper.params, call.args, strict=True)

@@ -71,7 +71,7 @@ def syntax_error(
 
 def _place(error: lark.UnexpectedInput, text: str, file: str) -> Loc:
     token = getattr(error, "token", None)
-    if error.line > 0 and getattr(token, "type", "") != "$END":
+    if getattr(token, "type", "") != "$END" and error.line > 0:
         return Loc(file, error.line, error.column)
     lines = text.rstrip().split("\n")
     return Loc(file, len(lines), len(lines[-1]) + 1)

@@ -21,6 +21,28 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     and kind.__module__ in (n.__name__, n.Expr.__module__)
     and is_dataclass(kind)
 }
+# The fields that may hold nodes.
+_PLAIN = {
+    "None",
+    "str",
+    "int",
+    "float",
+    "bool",
+    "Loc",
+    "Pipe",
+    "Space",
+    "DType",
+    "Scalar",
+    "Arch",
+}
+_PARTS = {
+    kind: tuple(
+        field.name
+        for field in fields(kind)
+        if not _PLAIN.issuperset(str(field.type).split(" | "))
+    )
+    for kind in _FIELDS
+}
 _SHARED = {*n.Expr.__subclasses__(), *get_args(n.Arg), n.ViewType, n.Slice}
 _NESTING = {*_FIELDS, tuple}
 _INDEXED = n.Kernel, n.Helper, n.For, n.While  # searched often, and for many kinds
@@ -43,10 +65,11 @@ def remembered(function: Callable[[Node], T]) -> Callable[[Node], T]:
     return remembering
 
 
-def _gather(root: object, found: list[Any]) -> list[Any]:
-    if type(root) in _FIELDS:
+def _gather(root: Any, found: list[Any]) -> list[Any]:
+    if (parts := _PARTS.get(type(root))) is not None:
         found.append(root)
-        found += _below(root)
+        if parts:
+            found += _below(root)
     elif isinstance(root, (tuple, list)):
         for each in root:
             _gather(each, found)
@@ -56,7 +79,7 @@ def _gather(root: object, found: list[Any]) -> list[Any]:
 @remembered
 def _below(node: object) -> list[Any]:
     found: list[Any] = []
-    for name in _FIELDS[type(node)]:
+    for name in _PARTS[type(node)]:
         _gather(getattr(node, name), found)
     return found
 
@@ -79,33 +102,40 @@ def find(root: object, kind: type[T]) -> Iterator[T]:
     if type(root) in _INDEXED and kind in _FIELDS:
         return iter(_by_kind(root).get(kind, ()))
     if type(root) is n.Module:  # passes make many modules of the same functions
-        root = [getattr(root, name) for name in _FIELDS[n.Module]]
+        root = [getattr(root, name) for name in _PARTS[n.Module]]
     if isinstance(root, (tuple, list)):
         return iter([node for each in root for node in find(each, kind)])
     return iter([node for node in _gather(root, []) if isinstance(node, kind)])
 
 
 def contains(root: object, *kinds: type) -> bool:
-    return any(issubclass(kind, kinds) for kind in set(map(type, walk(root))))
+    if type(root) is n.Module:
+        root = [getattr(root, name) for name in _PARTS[n.Module]]
+    if isinstance(root, (tuple, list)):
+        return any(contains(each, *kinds) for each in root)
+    found = _by_kind(root) if type(root) in _INDEXED else set(map(type, walk(root)))
+    return any(issubclass(kind, kinds) for kind in found)
 
 
-def rewrite(root: T, change: Callable[[Any], Any]) -> T:
+def rewrite(root: T, change: Callable[[Any], Any], expressions: bool = True) -> T:
     """A copy of `root` with `change` applied to each node, children first.
 
     Statements are always new, since passes tell them apart by their ids. An expression or a view
     that is used in many places is visited once, and stays the same object if it does not change.
+    Without `expressions`, neither is visited at all.
     """
     done: dict[int, Any] = {}
+    visited = _NESTING if expressions else _NESTING - _SHARED
 
     def visit(node: Any) -> Any:
-        if isinstance(node, tuple):
-            return tuple(map(visit, node))
-        if not (names := _FIELDS.get(kind := type(node))):
+        if (kind := type(node)) not in visited:
             return node
+        if kind is tuple:
+            return tuple(map(visit, node))
         if id(node) in done:
             return done[id(node)]
-        old = [getattr(node, name) for name in names]
-        new = [visit(each) if type(each) in _NESTING else each for each in old]
+        old = [getattr(node, name) for name in _FIELDS[kind]]
+        new = [visit(each) if type(each) in visited else each for each in old]
         if kind not in _SHARED:
             return change(kind(*new))
         done[id(node)] = change(node if new == old else kind(*new))
@@ -129,7 +159,7 @@ def statements(block: n.Block) -> Iterator[n.Stmt]:
 def head(stmt: n.Stmt) -> n.Stmt:
     """`stmt` without the statements inside it."""
     if isinstance(stmt, n.If):
-        return replace(stmt, then=(), otherwise=())
+        return n.If(stmt.condition, (), (), stmt.loc)
     if isinstance(stmt, (n.For, n.While)):
         return replace(stmt, body=())
     return stmt

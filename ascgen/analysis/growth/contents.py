@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from ascgen.analysis.growth.values import DATA, LAUNCHES, Value, all_hold, attempt
-from ascgen.analysis.places import Place
+from ascgen.analysis.places import Place, Span
 from ascgen.sizes.nodes import CORE, RANK
 
 _SAMPLE = range(17, 81)  # the launches over which a counter's rate is averaged
@@ -62,6 +65,38 @@ class Write(NamedTuple):
     loops: tuple[Loop, ...]
 
 
+T = TypeVar("T", Part, Write)
+
+
+class ByPlace(Generic[T]):
+    """Finds the parts or the writes that meet a place, in their order."""
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self._items: dict[object, list[T]] = defaultdict(list)
+        for item in items:
+            self._items[item.place.key].append(item)
+        self._boxes = {
+            key: np.array([_spans(each.place) for each in own], float)
+            for key, own in self._items.items()
+        }
+        self._found: dict[object, list[T]] = {}
+
+    def meeting(self, place: Place[Value]) -> list[T]:
+        if (boxes := self._boxes.get(place.key)) is None:
+            return []
+        if (key := (place.key, place.box)) not in self._found:
+            # As floats, this only rules out the many that are far away.
+            low, high = np.array(_spans(place), float).T
+            near = ((boxes[..., 0] <= high) & (low <= boxes[..., 1])).all(axis=1)
+            items = map(self._items[place.key].__getitem__, np.flatnonzero(near))
+            self._found[key] = [each for each in items if each.place.overlaps(place)]
+        return self._found[key]
+
+
+def _spans(place: Place[Value]) -> tuple[Span, ...]:
+    return place.box or ((0, 1),)  # of a tensor without axes
+
+
 class Load(NamedTuple):
     place: Place[Value]
     loops: tuple[Loop, ...]
@@ -75,11 +110,12 @@ class _Rate(NamedTuple):
 
 def counters(writes: Sequence[Write], cores: int, ranks: int) -> Iterator[Part]:
     """Each word that launches add to and that nothing resets, as a launch finds it."""
-    rates = [(write, _rate(write, cores, ranks)) for write in writes]
-    for write, rate in rates:
-        if not rate or not rate.amount:
+    rates = {id(write): _rate(write, cores, ranks) for write in writes}
+    by_place = ByPlace(writes)
+    for write in writes:
+        if not (rate := rates[id(write)]) or not rate.amount:
             continue
-        same = [(w, each) for w, each in rates if w.place.meets(write.place)]
+        same = [(w, rates[id(w)]) for w in by_place.meeting(write.place)]
         if any(r.amount * rate.amount < 0 if r else _recurs(w) for w, r in same):
             continue
         along = [r for w, r in same if r and write.path[: len(w.path)] == w.path]
@@ -95,9 +131,8 @@ def _counting(rate: float, lag: float, sizes: frozenset[tuple[str, int]]) -> Val
     return Value(lambda launch: int(step * launch - lag), True, False, sizes=sizes)
 
 
-def is_kept(word: Place[Value], writes: Sequence[Write]) -> bool:
-    """Whether it is written, and nothing resets it launch after launch to a value that does not grow."""
-    own = [write for write in writes if write.place.meets(word)]
+def is_kept(own: Sequence[Write]) -> bool:
+    """Whether a word has writes of its `own`, and nothing resets it launch after launch to a value that does not grow."""
     resets = (write for write in own if not (write.adds or write.value.grows))
     return bool(own) and not any(map(_recurs, resets))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ascgen.analysis.growth.contents import Part, counters, is_kept
+from ascgen.analysis.growth.contents import ByPlace, Part, counters, is_kept
 from ascgen.analysis.growth.values import Value, first_failure, first_wrap
 from ascgen.analysis.growth.walker import Fit, Growth
 from ascgen.ir import nodes as n
@@ -65,9 +65,10 @@ def launch_limits(module: n.Module) -> list[Limit]:
     changed = {key for growth in growths for key in growth.windows_read}
     # A value may pass through one window into another.
     for _ in range(2):
+        by_place = ByPlace(windows)
         for index, growth in enumerate(growths):
             if growth.windows_read & changed:
-                growths[index] = Growth(module, growth.kernel, windows)
+                growths[index] = Growth(module, growth.kernel, by_place)
         known = {part.place.key for part in windows if part.value.grows}
         writes = (write for growth in growths for write in growth.writes)
         more = [w for w in writes if w.value.grows and w.place.key not in known]
@@ -96,11 +97,13 @@ def _fate(fit: Fit) -> tuple[str, str]:
 
 def _wraps(growths: list[Growth]) -> Iterator[Limit]:
     """A flag that nothing resets still holds the last launch's value when its bound wraps."""
-    writes = [write for growth in growths for write in growth.writes]
+    writes = ByPlace(write for growth in growths for write in growth.writes)
     fate = "wraps, so the flag of an earlier launch ends this wait"
     for growth in growths:
         for loc, word, bound, conditions in growth.thresholds:
-            if is_kept(word, writes) and (launch := first_wrap(bound, conditions)):
+            if (launch := first_wrap(bound, conditions)) and is_kept(
+                writes.meeting(word)
+            ):
                 name, tensor = growth.kernel.name, word.tensor.name
                 yield Limit(name, launch, loc, bound, tensor, fate, _UNWRAP)
 

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ascgen.analysis.growth.contents import Contents, Load, Loop, Part, Write, held
+from ascgen.analysis.growth.contents import (
+    ByPlace,
+    Contents,
+    Load,
+    Loop,
+    Part,
+    Write,
+    held,
+)
 from ascgen.analysis.growth.values import DATA, EPOCH, Value, applied, either, fixed
 from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.ir import nodes as n
@@ -55,7 +63,7 @@ class Growth:
     """One kernel. Without `windows`, which says what those hold, it finds out what it writes there."""
 
     def __init__(
-        self, module: n.Module, kernel: n.Kernel, windows: Sequence[Part] | None
+        self, module: n.Module, kernel: n.Kernel, windows: ByPlace[Part] | None
     ) -> None:
         self.module, self.kernel, self.windows = module, kernel, windows
         self.bounds = Bounds(module.dims, module.constraints)
@@ -93,7 +101,7 @@ class Growth:
             # It stands for any value of the word, to see what the kernel makes of it.
             loads = frozenset([Load(place, self.loops)])
             return [Part(place, replace(EPOCH, loads=loads))]
-        return [part for part in self.windows if part.place.meets(place)]
+        return self.windows.meeting(place)
 
 
 class _Call:
@@ -236,23 +244,26 @@ class _Call:
                 self.returns.append((conditions, list(map(self.value, results))))
 
     def branch(self, stmt: n.If) -> None:
-        before, holds = self.scalars, self.value(stmt.condition)
+        scalars, holds = self.scalars, self.value(stmt.condition)
+        changed = assigned(stmt.then + stmt.otherwise) & scalars.keys()
+        before = {name: scalars[name] for name in changed}
         fails, ends = applied("not", holds), []
         for block, condition in (stmt.then, holds), (stmt.otherwise, fails):
-            self.scalars = dict(before)
+            scalars |= before
             self.block(block, condition)
             if falls_through(block):
-                ends.append((condition, self.scalars))
+                ends.append((condition, {name: scalars[name] for name in changed}))
         if len(ends) == 1:
-            [(condition, self.scalars)] = ends
+            [(condition, after)] = ends
+            scalars |= after
             self.growth.conditions += (condition,)
         elif ends:
             (_, a), (_, b) = ends
-            self.scalars = {name: either(holds, a[name], b[name]) for name in before}
+            scalars |= {name: either(holds, a[name], b[name]) for name in changed}
 
     def loop(self, stmt: n.For | n.While) -> None:
         """One iteration stands for all."""
-        growth, changed = self.growth, assigned(stmt.body) & set(self.scalars)
+        growth, changed = self.growth, assigned(stmt.body) & self.scalars.keys()
         loop, runs = Loop(1, frozenset()), DATA
         if isinstance(stmt, n.For):
             start, stop, step = map(self.value, (stmt.start, stmt.stop, stmt.step))
@@ -266,16 +277,16 @@ class _Call:
             self.scalars[name] = _in_loop(self.scalars[name], loop)
         if isinstance(stmt, n.While):
             runs = self.value(stmt.condition)
-        before = dict(self.scalars)
+        before = {name: self.scalars[name] for name in changed}
         growth.loops += (loop,)
         self.block(stmt.body, runs)
         growth.loops = growth.loops[:-1]
         for name in changed:
-            before[name] = either(DATA, before[name], self.scalars.get(name, DATA))
+            before[name] = either(DATA, before[name], self.scalars[name])
         if isinstance(stmt, n.While):  # it may bring a value back into range
             tested = {var.name for var in find(stmt.condition, n.Var)}
             before |= dict.fromkeys(changed & tested, DATA)
-        self.scalars = before
+        self.scalars |= before
 
     def op(self, op: n.Op) -> None:
         spec, adds, result = OPS[op.name], is_atomic_add(op), DATA

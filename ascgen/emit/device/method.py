@@ -21,7 +21,7 @@ from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.scalars import FLOAT, INT, negation, type_of
 from ascgen.ir.types import DType
-from ascgen.ir.walk import assigned, contains, find, walk
+from ascgen.ir.walk import assigned, contains, find
 from ascgen.sizes.nodes import ONE, Scalar
 from ascgen.sizes.ranges import Bounds
 
@@ -40,7 +40,8 @@ class Method:
     def __init__(self, shared: Shared, function: n.Function, name: str) -> None:
         self.shared, self.plan = shared, shared.plan
         self.function, self.name, module = function, name, shared.plan.module
-        own = [node.name for node in walk(function) if isinstance(node, (n.Var, n.Ref))]
+        own = [var.name for var in find(function, n.Var)]
+        own += [ref.name for ref in find(function, n.Ref)]
         members = {builtin.name for builtin in find(function, n.Builtin)}
         if contains(function, n.Epoch):
             members.add("epoch")
@@ -227,7 +228,9 @@ class Method:
                 continue
             name = self.values.measure_name(measure)
             if self.declarations.declare(measure, id(stmt)):
-                yield f"const int64_t {name} = {self.text(size)};"
+                with self.declarations.only_for(measure):
+                    text = self.text(size)
+                yield f"const int64_t {name} = {text};"
 
     def _is_returned(self, call: n.Call, following: n.Stmt | None) -> bool:
         """Whether `following` does nothing but return the one result of `call`."""

@@ -94,13 +94,16 @@ class Publishing:
         return id(kernel) in self._at_exit
 
     def _block(self, block: n.Block, stores: _Stores) -> _Result:
-        result = _Result(stores)
+        at_jump = at_return = _Stores.NONE
+        barriers: set[int] = set()
         for stmt in block:
-            key = id(stmt), result.at_end
-            if key not in self._results:
-                self._results[key] = self._statement(stmt, result.at_end)
-            result = result._replace(at_end=_Stores.NONE).merged(self._results[key])
-        return result
+            if (key := (id(stmt), stores)) not in self._results:
+                self._results[key] = self._statement(stmt, stores)
+            own = self._results[key]
+            stores, at_jump = own.at_end, max(at_jump, own.at_jump)
+            at_return = max(at_return, own.at_return)
+            barriers |= own.barriers
+        return _Result(stores, at_jump, at_return, frozenset(barriers))
 
     def _statement(self, stmt: n.Stmt, stores: _Stores) -> _Result:
         match stmt:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+
 from ascgen.emit.expressions import FUNCTIONS, PRODUCT, Code, literal, operation
 from ascgen.emit.names import Names, element_type
 from ascgen.hw.parts import UB, Pipe
@@ -35,27 +39,44 @@ def epoch_name(names: Names, epoch: n.Epoch) -> str:
 class Declarations:
     """Which of a function's declarations are used.
 
-    A declaration comes before its uses, so the function is written until `settle` says that all
-    uses were known.
+    A declaration comes before its uses. So the function is written as if all were used, and
+    written again if `settle` finds one that is not.
     """
 
     def __init__(self) -> None:
         self._latest: dict[object, object] = {}  # of each key
-        self._used: set[object] = set()
-        self._known: set[object] = set()
+        self._all: set[object] = set()
+        self._unused: set[object] = set()
+        # What the code uses, under None; and what the value of each optional declaration does.
+        self._uses: dict[object, set[object]] = defaultdict(set)
+        self._user: object = None
 
     def declare(self, key: object, place: object) -> bool:
-        """Whether this declaration of `key` is known to be used."""
+        """Whether this declaration of `key` is taken to be used."""
         self._latest[key] = key, place
-        return (key, place) in self._known
+        self._all.add((key, place))
+        return (key, place) not in self._unused
 
     def use(self, key: object) -> None:
-        self._used.add(self._latest.get(key))
+        self._uses[self._user].add(self._latest.get(key))
+
+    @contextlib.contextmanager
+    def only_for(self, key: object) -> Iterator[None]:
+        """The uses inside count only if `key` is used, since its declaration is left out otherwise."""
+        self._user = self._latest[key]
+        yield
+        self._user = None
 
     def settle(self) -> bool:
-        settled = self._used <= self._known
-        self._known |= self._used
-        return settled
+        """Whether the function was written as it should be."""
+        used: set[object] = {None}
+        todo = list(used)
+        while todo:
+            new = self._uses[todo.pop()] - used
+            used |= new
+            todo += new
+        assumed, self._unused = self._unused, self._all - used
+        return assumed == self._unused
 
 
 class Values:
