@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ascgen.hw.parts import S
 from ascgen.ir.diagnostics import Invalid
@@ -52,9 +52,12 @@ class Core:
     ) -> None:
         self._context, self.clocks, self.shared = context, clocks, shared
         self.core, self.rank = clocks.agent.core, clocks.agent.rank
-        self._ranks_per_server = shared.sizes["ranks_per_server"]
-        self.server = self.rank // self._ranks_per_server
+        size, ranks = shared.sizes["ranks_per_server"], shared.sizes["ranks"]
+        self.server = self.rank // size
+        # The ranks whose memory it can address.
+        self.peers = range(self.server * size, min((self.server + 1) * size, ranks))
         checker = AccessChecker(context, clocks)
+        checker.cache.bypassed = shared.code.uncached
         self.distinct = checker.distinct
         sizes = shared.code.local_bytes
         self.local = LocalMemories(sizes, shared.launch.layout, self.rank)
@@ -83,15 +86,13 @@ class Core:
         if not shared.running:
             self._context.scheduler.wake(shared.host)
 
-    def peer(self, memory: Memory, rank: int) -> Memory:
-        theirs = memory.on(rank)
-        if rank // self._ranks_per_server != self.server:
-            raise Invalid(
-                f"rank {self.rank} cannot reach {memory.name} of rank {rank}, on another server",
-                "only the ranks of one server can address each other's memory; use asc.rdma_put",
-                "unreachable-peer",
-            )
-        return theirs
+    def unreachable(self, memory: Memory, rank: int) -> NoReturn:
+        memory.on(rank)  # there may be no such rank at all
+        raise Invalid(
+            f"rank {self.rank} cannot reach {memory.name} of rank {rank}, on another server",
+            "only the ranks of one server can address each other's memory; use asc.rdma_put",
+            "unreachable-peer",
+        )
 
     def fail(self, site: Site, parts: Sequence[Any]) -> None:
         self._context.findings.requirement(self.clocks, site, parts)

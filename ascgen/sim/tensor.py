@@ -32,6 +32,11 @@ class Tensor:
     # The chip's, for a window or a workspace. A caller's tensor may start inside one, and has 0.
     granule: int = 0
 
+    @property
+    def spacing(self) -> int:
+        """The bytes from one element to the next. Only flags have gaps: each has a cache line."""
+        return self.dtype.itemsize * (self.strides[-1] if self.strides else 1)
+
     def array(self) -> Array:
         return np.frombuffer(self.data, self.dtype.numpy).reshape(self.shape)
 

@@ -47,9 +47,22 @@ class Write:
     def part(self, start: int, stop: int, unit: int = 1) -> Span:
         """Those of its bytes that arrive together with these, which are elements of `unit` bytes."""
         unit = self.granule or unit
-        return max(start - start % unit, self.start), min(
-            stop + -stop % unit, self.stop
+        start, stop = start - start % unit, stop + -stop % unit
+        # Several times as quick as max and min.
+        return (
+            start if start > self.start else self.start,
+            stop if stop < self.stop else self.stop,
         )
+
+    def undone(self, at: int, codec: Codec, value: int) -> int:
+        """What the word `at` held before this write, which left `value` in it."""
+        if self.start <= at and at + codec.size <= self.stop:
+            return codec.unpack(self.old, at - self.start)[0] if self.old else 0
+        start, stop = max(self.start, at), min(self.stop, at + codec.size)
+        old = self.old[start - self.start : stop - self.start]
+        state = bytearray(codec.pack(value))
+        state[start - at : stop - at] = old or bytes(stop - start)
+        return int(codec.read(state, 0))
 
     def part_starts(self, span: Span, unit: int, shift: int) -> list[range]:
         """The first byte of each of its parts within `span`, plus `shift`."""
@@ -234,7 +247,7 @@ class Word:
 
     @property
     def value(self) -> int:
-        return int(self.codec.read(self.memory.data, self.at))
+        return int(self.codec.unpack(self.memory.data, self.at)[0])
 
     def __str__(self) -> str:
         return self.memory.describe(self.at, self.stop, element=True)
@@ -280,7 +293,7 @@ class Word:
             value = change.applied(value)
             if not change.write.is_add:
                 source, counted_from, wait.start = change, taken, value
-        wait.value, wait.adds = value, []
+        wait.value = value
         if taken > counted_from:
             for change in pending[counted_from:]:
                 if not change.write.is_add:
@@ -303,4 +316,4 @@ class Word:
 
     def remember(self, wait: Wait) -> None:
         key = wait.access.component, wait.access.site
-        self.waits[key] = *self.waits.get(key, ())[1 - _REMEMBERED :], wait
+        self.waits[key] = self.waits.get(key, ())[1 - _REMEMBERED :] + (wait,)

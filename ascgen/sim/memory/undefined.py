@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from ascgen.ir.diagnostics import Loc
@@ -26,11 +27,21 @@ class Origin(NamedTuple):
     last_moved: Loc | None = None
 
     def read(self, memory: Tensor, start: int, stop: int, loc: Loc) -> Origin:
-        source, born, first, _ = self
-        # Twice as quick as calling the class.
-        return tuple.__new__(
-            Origin, (source, born, first or (memory, start, stop), loc)
-        )
+        [(_, _, origin)] = moved([(start, stop, self)], memory, loc)
+        return origin
+
+
+Holes = Sequence[tuple[int, int, Origin]]  # ranges of undefined bytes
+_new = tuple.__new__  # twice as quick as calling the class
+
+
+def moved(holes: Holes, memory: Tensor, loc: Loc, shift: int = 0) -> Holes:
+    """The `holes` of `memory`, once the statement at `loc` has taken them `shift` bytes further."""
+    passed = []
+    for start, stop, (source, born, first, _) in holes:
+        origin = _new(Origin, (source, born, first or (memory, start, stop), loc))
+        passed.append((start + shift, stop + shift, origin))
+    return passed
 
 
 class Undecided(Exception):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 
@@ -21,9 +21,12 @@ _SPARE = 8
 class WriteLog:
     def __init__(self, memory: Tensor) -> None:
         self.memory = memory
-        self._words: dict[tuple[int, Codec], Word] = {}
         self.forgotten: Clock | None = None  # covers every write that has left the log
-        self._index: list[tuple[int, int, Word]] = []
+        self._words: list[Word] = []
+        self._starts: list[int] = []  # of those, ascending
+        # No access spans two flags, so each can have a page of its own.
+        has_gaps = memory.spacing > memory.dtype.itemsize
+        self._page = memory.spacing if has_gaps else PAGE
         self._pages: dict[int, list[Write]] = {}
         # The writes that a wait or a poll has seen. They stay at least while the shadow has them.
         self.seen: dict[Access, Write] = {}
@@ -34,38 +37,42 @@ class WriteLog:
 
     def page(self, at: int) -> Sequence[Write]:
         """The writes to the page that holds byte `at`, oldest first."""
-        return self._pages.get(at // PAGE, ())
+        return self._pages.get(at // self._page, ())
 
     def word(self, at: int, codec: Codec) -> Word:
-        if word := self._words.get((at, codec)):
-            return word
-        word = self._words[at, codec] = Word(self.memory, at, codec)
-        insort(self._index, (at, len(self._words), word))
-        state = bytearray(self.memory.data[at : at + codec.size])
-        history, end, before = [], word.stop, codec.read(state, 0)
-        for write in reversed(self.page(at)):
+        starts = self._starts
+        index = bisect_left(starts, at)
+        while index < len(starts) and starts[index] == at:
+            if self._words[index].codec is codec:
+                return self._words[index]
+            index += 1
+        word = Word(self.memory, at, codec)
+        starts.insert(index, at)
+        self._words.insert(index, word)
+        after, end = codec.unpack(self.memory.data, at)[0], word.stop
+        for write in reversed(self._pages.get(at // self._page, ())):
             if write.start < end and at < write.stop:
-                start, stop = max(write.start, at), min(write.stop, end)
-                old = write.old[start - write.start : stop - write.start]
-                state[start - at : stop - at] = old or bytes(stop - start)
-                after, before = before, codec.read(state, 0)
-                history.append(write.change(word, before, after))
-        for change in reversed(history):
-            word.append(change)
+                before = write.undone(at, codec, after)
+                word.changes.append(write.change(word, before, after))
+                after = before
+        word.changes.reverse()
         return word
 
-    def overlapping(self, start: int, stop: int) -> list[Word]:
-        index = self._index
-        if not index:
-            return []
-        near = index[bisect_left(index, (start - 7,)) : bisect_left(index, (stop,))]
-        return [word for _, _, word in near if word.stop > start]
+    def overlapping(self, start: int, stop: int) -> Sequence[Word]:
+        starts = self._starts
+        first = bisect_left(starts, start - 7)
+        if first == len(starts) or starts[first] >= stop:
+            return ()
+        near = self._words[first : bisect_left(starts, stop, first)]
+        return [word for word in near if word.stop > start]
 
     def add(self, write: Write) -> None:
         if write.old.count(0) == len(write.old):
             write.old = b""
-        for page in range(write.start // PAGE, (write.stop - 1) // PAGE + 1):
+        page, last = write.start // self._page, (write.stop - 1) // self._page
+        while page <= last:  # most often once, which a range would slow
             self._pages.setdefault(page, []).append(write)
+            page += 1
 
     def was_seen(self, access: Access, start: int, stop: int, knows: Knows) -> bool:
         """Whether, for all these bytes, a wait or a poll that `knows` knows of has seen `access`."""
@@ -106,6 +113,6 @@ class WriteLog:
                 if not covered(write) or shadow.holds(access, write.start, write.stop)
             }
             self._room = 2 * len(self.seen) + _SPARE
-        for word in self._words.values():
+        for word in self._words:
             unknown = (i for i, c in enumerate(word.changes) if not covered(c.write))
             del word.changes[: next(unknown, len(word.changes))]

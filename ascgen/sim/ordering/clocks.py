@@ -159,17 +159,19 @@ class Clocks:
     def learn(self, pipe: int, done: Sequence[int]) -> None:
         """`pipe` has waited until `done` was complete."""
         own = self.own[pipe]
+        if pipe != SCALAR:
+            for other in self._pipes:
+                if own[other] < done[other]:
+                    own[other] = done[other]
+            return
         for other in self._pipes:
             tick = done[other]
-            if pipe != SCALAR:
-                if own[other] < tick:
-                    own[other] = tick
-            elif own[other] < tick or other == SCALAR:
-                # What S has waited for holds for everything that it issues afterwards.
+            # What S has waited for holds for everything that it issues afterwards.
+            if own[other] < tick or other == SCALAR:
                 for each in self.own:
                     if each[other] < tick:
                         each[other] = tick
-        if self.gains and pipe == SCALAR:
+        if self.gains:
             self._take_gains()
 
     # Order between agents
@@ -185,10 +187,15 @@ class Clocks:
         return Publication(others, self.base, own)
 
     def see(self, publication: Publication) -> None:
-        own = publication.own
-        if not any(
-            map(operator.lt, self.others.ticks(publication.base, len(own)), own)
-        ):
+        own, base = publication.own, publication.base
+        if self._trail and (last := self._trail[0]).others is publication.others:
+            # Most often it is the same sender's next message, and only that sender has moved on.
+            if last.base == base != self.base and all(map(operator.le, last.own, own)):
+                if last is not publication:
+                    self._trail = (publication,) + self._trail[1:]
+                    self.others = self.others.joined((), ((base, own),))
+                return
+        if not any(map(operator.lt, self.others.ticks(base, len(own)), own)):
             return
         clock = publication.joined(self.others)
         if len(self._trail) == _TRAIL:

@@ -198,7 +198,12 @@ class Expressions:
             return self._fetched(f"c.shared.tensors[{anchor.name!r}]"), "0"
         memory, start = self.address(anchor.base)
         if isinstance(anchor, n.At):
-            return f"c.peer({memory}, {self.expr(anchor.rank)})", start
+            low, high = map(self._fetched, ("c.peers.start", "c.peers.stop"))
+            is_near = f"{low} <= (r := {self.expr(anchor.rank)}) < {high}"
+            return (
+                f"({memory}.peers[r] if {is_near} else c.unreachable({memory}, r))",
+                start,
+            )
         old = views.view_type(anchor.base)
         if anchor.dtype.itemsize > old.dtype.itemsize:
             spans = (*old.strides[:-1], old.shape[-1])

@@ -14,6 +14,8 @@ from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import rows_of
 from ascgen.sim.site import OpSite
 from ascgen.sim.to_python.expressions import Expressions
+from ascgen.sim.units.rows import one_row
+from ascgen.sizes.evaluator import constant
 
 
 def operation(python: Expressions, site: OpSite) -> Iterator[str]:
@@ -60,8 +62,11 @@ def _rows(python: Expressions, site: OpSite) -> Iterator[str]:
         strides = zip(axis.strides, site.dtypes, strict=True)
         steps = "".join(f"{python.expr(s, False)} * {t.itemsize}, " for s, t in strides)
         axes += f"({python.expr(axis.count, False)}, ({steps})), "
+    fixed = list(map(constant, (rows.length, *rows.lengths)))
     if axes:
         yield f"rows = RowLayout(length, ({lengths}), ({axes}))"
+    elif None not in fixed:
+        yield f"rows = {python.constant(one_row(*fixed))}"
     else:
         yield f"rows = one_row(length, {lengths})"
 

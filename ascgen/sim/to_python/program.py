@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
 from ascgen.ir.kernel_usage import fixed_sizes, usage
 from ascgen.ir.origins import with_origins
+from ascgen.ir.types import I64
+from ascgen.ir.views import view_type
+from ascgen.ir.walk import find, head
 from ascgen.ops.flags import awaited_words
+from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import effects_of, is_atomic_add, needs_real_cores, written
 from ascgen.sim.observer import Observer
 from ascgen.sim.to_python.statements import FunctionWriter, ModuleSource
+from ascgen.sizes.nodes import ONE
 
 _FILE = "<ascgen kernel>"
 
@@ -38,6 +43,7 @@ class KernelCode:
         self.blocks = any(effects_of(op).blocks for op in self.usage.ops)
         self.awaited: set[str] = set()  # the tensors with a word that it waits on
         self.added: set[str] = set()  # those that it adds to atomically
+        self.uncached = _uncached_flags(module, kernel, self.usage.windows)
         self.waits_on_peers = False
         for stmt, origins in with_origins(module, kernel):
             for origin in map(origins.of, awaited_words(stmt)):
@@ -45,6 +51,25 @@ class KernelCode:
                 self.waits_on_peers |= origin.remote
             if is_atomic_add(stmt):
                 self.added |= {origins.of(dst).tensor.name for dst in written(stmt)}
+
+
+def _uncached_flags(
+    module: n.Module, kernel: n.Kernel, windows: Sequence[n.Window]
+) -> set[str]:
+    """The flags that `kernel` uses only as whole words, and with no plain load or store."""
+    names = {
+        each.ref.name
+        for each in windows
+        if each.ref.type.strides[-1:] not in ((), (ONE,))
+    }
+    for stmt, origins in with_origins(module, kernel) if names else ():
+        plain = [load.view for load in find(head(stmt), n.Load)]
+        if isinstance(stmt, n.Store):
+            plain.append(stmt.view)
+        elif isinstance(stmt, n.Op):
+            plain += [v for v in view_operands(stmt) if view_type(v).dtype != I64]
+        names -= {origins.of(view).tensor.name for view in plain}
+    return names
 
 
 class Program:

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from ascgen.ir.diagnostics import Label, Loc
 from ascgen.sim.memory.memory import POISON, Memory
-from ascgen.sim.memory.undefined import Origin, Source, Undefined
+from ascgen.sim.memory.undefined import Holes, Origin, Source, Undefined, moved
 from ascgen.sim.ordering.clocks import Clocks
 from ascgen.sim.reports.findings import Findings, labelled
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec
 from ascgen.sizes.operators import cdiv
-
-Holes = Sequence[tuple[int, int, Origin]]  # ranges of undefined bytes
-_OUTPUT = Source.OUTPUT  # an enum is slow to give its members
 
 
 class Definedness:
@@ -73,15 +69,14 @@ class Definedness:
 
     def read(self, site: Site, memory: Memory, holes: Holes, shift: int = 0) -> Holes:
         """The holes that a read passes on, `shift` bytes further. Those of an unwritten output end here."""
-        passed = []
-        for start, stop, origin in holes:
-            origin = origin.read(memory, start, stop, site.loc)
-            if origin.source is _OUTPUT:
+        holes = moved(holes, memory, site.loc, shift)
+        if not memory.origin:  # only an output has an output's holes
+            return holes
+        for _, _, origin in holes:
+            if origin.source is Source.OUTPUT:
                 what = "this reads the output {}, which nothing has written"
                 self.report(origin, what, Label(site.loc, f"read here, by {site.pipe}"))
-            else:
-                passed.append((start + shift, stop + shift, origin))
-        return passed
+        return [hole for hole in holes if hole[2].source is not Source.OUTPUT]
 
     def _add_to(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """A sum is undefined where the old value was."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ascgen.ops.spec import Array
 from ascgen.sim.memory.memory import POISON, Memory, Place
 from ascgen.sim.memory.undefined import Origin, Source
 from ascgen.sim.ordering.access import READ, WRITE, Access
-from ascgen.sim.site import OpSite
+from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit, need_aligned
 from ascgen.sim.units.rows import RowLayout
 
@@ -88,17 +88,36 @@ def _is_quiet(
 ) -> bool:
     """Whether nothing conflicts from the first row to the end of the last, gaps included."""
     shadow, start, stop, clocks = memory.shadow, rows.start, rows.stop, checker.clocks
+    pipe = access.component - clocks.base
     if shadow is None:
         return True
     if checker.distinct.covers(memory):
         return False
     if memory.log or memory.stores or start % memory.space.alignment:
         return False
+    if memory.is_local:
+        return checker.local.is_quiet(
+            access.site, pipe, access.kind, memory, start, stop
+        )
     # A narrow column of a busy table is cheaper row by row.
     if shadow.cells_in(start, stop) > 4 * len(rows):
         return False
-    own = clocks.own[access.component - clocks.base]
+    own = clocks.own[pipe]
     return not shadow.check(access, start, stop, own, clocks.others, record=False)
+
+
+def _record(
+    checker: AccessChecker,
+    access: Access,
+    memory: Memory,
+    spans: Sequence[tuple[int, int, Site]],
+) -> None:
+    """Only a local memory has padding, which is the work of another site."""
+    if memory.is_local:
+        pipe = access.component - checker.clocks.base
+        checker.local.record(pipe, access.kind, memory, spans)
+    elif memory.shadow:
+        memory.shadow.record([(start, stop, access) for start, stop, _ in spans])
 
 
 def _has_holes(memory: Memory, rows: range, size: int) -> bool:
@@ -134,7 +153,6 @@ def copy_at_once(
     sources = range(at, at + (count - 1) * at_step + size, at_step)
     when = clocks.agent, clocks.base + site.pipe_index, clocks.tick, clocks.launch
     read, write = Access(*when, READ, site, src), Access(*when, WRITE, site, dst)
-    checker.local.catch_up()
     if (
         not _is_quiet(checker, write, dst, targets)
         or not _is_quiet(checker, read, src, sources)
@@ -142,21 +160,15 @@ def copy_at_once(
     ):
         return False
 
-    if src.shadow:
-        src.shadow.record([(row, row + size, read) for row in sources])
-    parts = [(0, size, write)]
+    _record(checker, read, src, [(row, row + size, site) for row in sources])
+    parts: list[tuple[int, int, Site]] = [(0, size, site)]
     if padded > size:
-        parts.append((size, padded, replace(write, site=site.padding)))
+        parts.append((size, padded, site.padding))
     spans = [(row + a, row + b, each) for row in targets for a, b, each in parts]
-    assert dst.shadow
-    dst.shadow.record(spans)
-    access, local, hull = (
-        (write, dst, targets) if dst.is_local else (read, src, sources)
-    )
-    checker.local.note(access, site.pipe_index, local, hull.start, hull.stop)
+    _record(checker, write, dst, spans)
     origin = Origin(Source.PADDING, site.loc)
     dst.undefined.overlay(
-        [(a, b, None if each is write else origin) for a, b, each in spans]
+        [(a, b, None if each is site else origin) for a, b, each in spans]
     )
     data = _bytes(dst, targets, padded)
     data[:, :size], data[:, size:] = _bytes(src, sources, size), ord(POISON)

@@ -8,11 +8,11 @@ The shadow catches up with the journal when it has to judge an access, which mos
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ascgen.sim.memory.memory import Memory
-from ascgen.sim.memory.shadow import END
+from ascgen.sim.memory.shadow import END, Conflict
 from ascgen.sim.ordering.access import READ, Access, AccessKind
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.site import Site
@@ -68,7 +68,7 @@ class LocalChecker:
             return
         journal.append(entry)
         if len(journal) > JOURNAL:
-            self.catch_up()
+            self._catch_up()
 
     def load(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """Checks a load by S. It has finished when anything else is issued, so it is not recorded."""
@@ -87,15 +87,42 @@ class LocalChecker:
                     high = min(high, first)
         self.low, self.high = low, high
 
-    def note(
-        self, access: Access, pipe: int, memory: Memory, start: int, stop: int
-    ) -> None:
-        """For an access within these bytes that its caller has put in the shadow."""
-        entry = access.tick, start, stop, access.kind, pipe, access.site, memory
-        (self._reads if access.kind is READ else self._writes)[pipe].append(entry)
-        self.high = 0
+    def is_quiet(
+        self,
+        site: Site,
+        pipe: int,
+        kind: AccessKind,
+        memory: Memory,
+        start: int,
+        stop: int,
+    ) -> bool:
+        """Whether an access to all these bytes would race with nothing."""
+        own = self._clocks.own[pipe]
+        rivals = *self._writes.items(), *(
+            self._reads.items() if kind is not READ else ()
+        )
+        if not any(_meets(latest, own[other], start, stop) for other, latest in rivals):
+            return True
+        entry = self._clocks.tick, start, stop, kind, pipe, site, memory
+        return not self._conflicts(entry, self._access(entry), record=False)
 
-    def catch_up(self) -> None:
+    def record(
+        self,
+        pipe: int,
+        kind: AccessKind,
+        memory: Memory,
+        spans: Sequence[tuple[int, int, Site]],
+    ) -> None:
+        """Records accesses to bytes that are quiet. They ascend."""
+        tick, (start, _, site), stop = self._clocks.tick, spans[0], spans[-1][1]
+        self._journal += [(tick, a, b, kind, pipe, by, memory) for a, b, by in spans]
+        latest = self._reads if kind is READ else self._writes
+        latest[pipe].append((tick, start, stop, kind, pipe, site, memory))
+        self.high = 0
+        if len(self._journal) > JOURNAL:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
         """Brings the shadows up to date."""
         if not self._journal:
             return
@@ -108,15 +135,20 @@ class LocalChecker:
                 memory.shadow.add(self._access(entry), start, stop)
         self._journal.clear()
 
-    def _judge(self, entry: _Entry, record: bool) -> None:
-        self.catch_up()
+    def _conflicts(
+        self, entry: _Entry, access: Access, record: bool
+    ) -> Sequence[Conflict]:
+        self._catch_up()
         _, start, stop, _, pipe, _, memory = entry
-        clocks, access, shadow = self._clocks, self._access(entry), memory.shadow
-        assert shadow
-        for conflict in shadow.check(
-            access, start, stop, clocks.own[pipe], clocks.others, record
-        ):
-            if not clocks.knows(pipe)(conflict.access):  # through a polling load
+        own, others = self._clocks.own[pipe], self._clocks.others
+        assert memory.shadow
+        return memory.shadow.check(access, start, stop, own, others, record)
+
+    def _judge(self, entry: _Entry, record: bool) -> None:
+        clocks, access = self._clocks, self._access(entry)
+        for conflict in self._conflicts(entry, access, record):
+            # A polling load may have told the pipe of its own core's access.
+            if not clocks.knows(entry[4])(conflict.access):
                 self._races.race(clocks, access, conflict)
 
     def _access(self, entry: _Entry) -> Access:

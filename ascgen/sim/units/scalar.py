@@ -59,7 +59,7 @@ class ScalarUnit(Unit):
         (memory, at), codec = dst, site.codec
         if type(value) is Undefined:
             decided(value, "this signal")
-        if self.cache.writes_through(memory, at, codec.size):
+        if memory.name in self.cache.bypassed:
             self.clocks.tick += 1
             data = self.definedness.pack(site, memory, at, codec, value)
             self.checker.write(site, SCALAR, memory, at, data)

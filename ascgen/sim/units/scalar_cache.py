@@ -7,6 +7,8 @@ than its flush. Each rule asks how another access is ordered against those two m
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from ascgen.sim.memory.cached_stores import Line, Store, Stores
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.ordering.access import WRITE, Access, Knows
@@ -26,6 +28,10 @@ class ScalarCache:
         self._fetches: dict[tuple[Memory, int], tuple[Access, Knows]] = {}
         self._dirty: dict[tuple[Memory, int], Line] = {}
         self._awaitable: list[Store] = []  # since this core last waited
+        # The flags whose signals and waits need no record here, as the kernel has no plain load
+        # or store of them. A flag has its line to itself, so a write-back undoes nothing else,
+        # and whoever is ordered after a signal is ordered after its flush.
+        self.bypassed: Container[str] = ()
 
     def check_read(
         self, stores: Stores, read: Access, start: int, stop: int, knows: Knows
@@ -99,18 +105,6 @@ class ScalarCache:
         if memory.log:
             self._awaitable.append(store)
         return store
-
-    def writes_through(self, memory: Memory, at: int, size: int) -> bool:
-        """Whether a store that is flushed at once needs no record here. If so, this is its flush.
-
-        A whole flag has its line to itself, so its write-back undoes no other write. And whoever
-        is ordered after the store is ordered after the flush.
-        """
-        strides, key = memory.strides, (memory, at)
-        if not strides or strides[-1] * size != self._line_bytes or key in self._dirty:
-            return False
-        self._fetches.pop(key, None)
-        return True
 
     def flush(self, site: Site, memory: Memory, at: int) -> None:
         key = memory, at - at % self._line_bytes

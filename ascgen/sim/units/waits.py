@@ -146,7 +146,8 @@ class WaitUnit(Unit):
         memory, at = place
         assert memory.log
         self.clocks.tick += 1
-        self.cache.flush(site, memory, at)
+        if memory.name not in self.cache.bypassed:
+            self.cache.flush(site, memory, at)
         self.cache.pause()
         word, budget = memory.log.word(at, site.codec), self.context.budget
         if budget and word.changes and word.changes[-1].write.is_add:
@@ -180,7 +181,7 @@ class WaitUnit(Unit):
             if store := change.write.store:
                 self.cache.saw(store, access)
             change.seen_by.setdefault(access.component, access)
-        if memory.shadow:
+        if memory.shadow and memory.name not in self.cache.bypassed:
             self.cache.fetch(access, memory, word.at)
         for _, _, origin in memory.undefined.get(word.at, word.stop):
             if origin.first_read:
