@@ -86,11 +86,19 @@ def prove_invariants(nest: Sequence[Loop], solver: Solver) -> None:
         for loop in nest:
             loop.invariant.parts = [each.now for each in loop.candidates]
         for loop in nest:
-            for each in list(loop.candidates):
-                if not (
-                    solver.follows_linearly(loop.entry, each.first)
-                    and solver.follows_linearly(loop.end, each.following)
-                ):
-                    loop.candidates.remove(each)
-                    loop.invariant.parts.remove(each.now)
-                    dropped = True
+            kept = _kept(loop, solver)
+            dropped |= len(kept) < len(loop.candidates)
+            loop.candidates, loop.invariant.parts = kept, [each.now for each in kept]
+
+
+def _kept(loop: Loop, solver: Solver) -> list[Candidate]:
+    """The guesses that hold before the loop, and that an iteration keeps if they all held."""
+    holding = solver.following_linearly(loop.entry, (c.first for c in loop.candidates))
+    kept = [each for each in loop.candidates if each.first in holding]
+    loop.invariant.parts = [each.now for each in kept]
+    # Most follow from the body alone. That question is short, and the same for each call of a helper.
+    holding = set()
+    for path in loop.end[len(loop.entry) :], loop.end:
+        goals = (each.following for each in kept if each.following not in holding)
+        holding |= solver.following_linearly(path, goals)
+    return [each for each in kept if each.following in holding]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ascgen.analysis.bounds.data_flow import Cause, DataFlow
-from ascgen.analysis.bounds.formulas import Formula, all_of
+from ascgen.analysis.bounds.formulas import Formula
 from ascgen.analysis.bounds.invariants import prove_invariants
 from ascgen.analysis.bounds.paths import Obligation, Paths, Site
 from ascgen.analysis.bounds.solver import Solver
@@ -43,9 +43,8 @@ def _remaining(
         obligations = list(group.values())
         path = (paths.addressable if arithmetic else ()) + obligations[0].path
         goals = dict.fromkeys(each.goal for each in obligations)
-        if solver.follows_linearly(path, all_of(*goals)):
-            continue
-        answers = {goal: solver.follows(path, goal) for goal in goals}
+        proved = solver.following_linearly(path, goals)
+        answers = {goal: goal in proved or solver.follows(path, goal) for goal in goals}
         for each in obligations:
             if not answers[each.goal]:
                 yield Unproved(each, cause, gave_up=answers[each.goal] is None)

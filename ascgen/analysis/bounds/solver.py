@@ -23,7 +23,7 @@ from ascgen.sizes.polynomial import Atom, Product, Term
 # In z3's units of resources, of which it uses about a million in a second.
 _BUDGET, _PER_QUESTION = 800_000, 60_000
 # What it costs to write down and to read a question, which z3 does not count.
-_PER_CALL, _PER_CONDITION, _CHARACTERS_PER_UNIT = 2000, 5, 4
+_PER_CALL, _PER_CHECK, _PER_CONDITION, _CHARACTERS_PER_UNIT = 1500, 500, 5, 4
 
 
 def _number(value: float) -> str:
@@ -53,6 +53,13 @@ class Script:
         self.add(())
         text, self._lines = "\n".join(self._lines), []
         return text
+
+    def named(self, formula: Formula) -> str:
+        """The name of a new constant that has the value of `formula`."""
+        body = self.formula(formula)
+        self.names[object()] = name = f"g{len(self.names)}"
+        self._lines.append(f"(declare-const {name} Bool) (assert (= {name} {body}))")
+        return name
 
     def formula(self, formula: Formula) -> str:
         match formula:
@@ -111,34 +118,61 @@ class Solver:
         self._context: Any = None
         self._counted = 0
         self._answers: dict[str, bool | None] = {}
+        self._proved: dict[str, set[str] | None] = {}
         self._atoms: dict[Formula, frozenset[Atom]] = {}
 
     @property
     def is_spent(self) -> bool:
         return self._left <= 0
 
-    def follows_linearly(self, path: Sequence[Formula], goal: Formula) -> bool:
-        """A quick attempt at a proof."""
-        if goal is True or self.is_spent:
-            return goal is True
-        related = self._related(path, goal)
-        return self._is_possible([*related, negated(goal)], linear=True) is False
+    def following_linearly(
+        self, path: Sequence[Formula], goals: Iterable[Formula]
+    ) -> set[Formula]:
+        """Those of `goals` that a quick attempt proves. It asks about all of them at once."""
+        goals = [each for each in dict.fromkeys(goals) if each is not True]
+        if not goals or self.is_spent:
+            return {True}
+        script = Script(linear=True)
+        script.add(self._related(path, goals))
+        names = list(map(script.named, goals))
+        if (text := self._text(script)) not in self._proved:
+            self._proved[text] = self._unrefuted(text, names)
+        proved = self._proved[text]
+        if proved is None and len(goals) > 1:  # one of them may be too hard
+            return set().union(*(self.following_linearly(path, [g]) for g in goals))
+        pairs = zip(goals, names, strict=True)
+        return {True, *(goal for goal, name in pairs if name in (proved or ()))}
+
+    def _unrefuted(self, text: str, names: Sequence[str]) -> set[str] | None:
+        """The `names` that are true in every model of `text`. One model often refutes several."""
+        import z3
+
+        solver = self._start(text)
+        left = {name: z3.Bool(name, self._context) for name in names}
+        while left:
+            solver.from_string(f"(assert (not (and true {' '.join(left)})))")
+            if not (possible := self._check(solver)):
+                return None if possible is None else set(left)
+            model = solver.model()
+            left = {k: goal for k, goal in left.items() if z3.is_true(model[goal])}
+        return set()
 
     def follows(self, path: Sequence[Formula], goal: Formula) -> bool | None:
         """Whether `goal` holds wherever all of `path` does. None if the solver gives up."""
         if self.is_spent:
             return None
-        related = self._related(path, goal)
-        possible = self._is_possible([*related, negated(goal)], linear=False)
+        related = self._related(path, [goal])
+        possible = self._is_possible([*related, negated(goal)])
         if possible and len(related) < len(list(conjuncts(path))):
-            possible = self._is_possible([*path, negated(goal)], linear=False)
+            possible = self._is_possible([*path, negated(goal)])
         return None if possible is None else not possible
 
-    def _related(self, path: Sequence[Formula], goal: Formula) -> list[Formula]:
-        """The parts of `path` that share atoms with `goal`, directly or through other parts."""
+    def _related(self, path: Sequence[Formula], goals: Iterable[Formula]) -> list[Formula]:
+        """The parts of `path` that share atoms with `goals`, directly or through other parts."""
         parts = list(conjuncts(path))
         self._left -= _PER_CONDITION * len(parts)
-        atoms, rest = set(self._atoms_of(goal)), list(map(self._atoms_of, parts))
+        atoms = set[Atom]().union(*map(self._atoms_of, goals))
+        rest = list(map(self._atoms_of, parts))
         while met := [each for each in rest if not atoms.isdisjoint(each)]:
             rest = [each for each in rest if atoms.isdisjoint(each)]
             atoms.update(*met)
@@ -150,13 +184,11 @@ class Solver:
             self._atoms[formula] = frozenset(found)
         return self._atoms[formula]
 
-    def _is_possible(self, formulas: Sequence[Formula], linear: bool) -> bool | None:
-        script = Script(linear)
+    def _is_possible(self, formulas: Sequence[Formula]) -> bool | None:
+        script = Script()
         script.add(formulas)
-        text = script.take()
-        self._left -= len(text) // _CHARACTERS_PER_UNIT
-        if text not in self._answers:
-            self._answers[text] = self._check(text)[0]
+        if (text := self._text(script)) not in self._answers:
+            self._answers[text] = self._check(self._start(text))
         return self._answers[text]
 
     def solve(
@@ -169,10 +201,7 @@ class Solver:
         script.add(formulas)
         for value in wanted:
             script.term(value)
-        text = script.take()
-        self._left -= len(text) // _CHARACTERS_PER_UNIT
-        possible, solver = self._check(text)
-        if not possible:
+        if not self._check(solver := self._start(self._text(script))):
             return None
         model = solver.model()
         numbers = {
@@ -189,7 +218,12 @@ class Solver:
 
         return {value: value_of(value) for value in wanted}
 
-    def _check(self, text: str) -> tuple[bool | None, Any]:
+    def _text(self, script: Script) -> str:
+        text = script.take()
+        self._left -= len(text) // _CHARACTERS_PER_UNIT
+        return text
+
+    def _start(self, text: str) -> Any:
         import z3  # it is slow to load, and ranges alone prove many kernels
 
         # z3's answers depend on what a context has seen, so no other solver shares it.
@@ -198,11 +232,17 @@ class Solver:
         solver = z3.SimpleSolver(ctx=self._context)
         solver.set("rlimit", min(self._limit, (1 << 32) - 1), "ctrl_c", False)
         solver.from_string(text)
+        self._left -= _PER_CALL
+        return solver
+
+    def _check(self, solver: Any) -> bool | None:
+        import z3
+
         answer = solver.check()
         counted = solver.statistics().get_key_value("rlimit count")
-        self._left -= _PER_CALL + (counted - self._counted) % (1 << 32)
+        self._left -= _PER_CHECK + (counted - self._counted) % (1 << 32)
         self._counted = counted
-        return None if answer == z3.unknown else answer == z3.sat, solver
+        return None if answer == z3.unknown else answer == z3.sat
 
 
 def _value(number: Any) -> int | Fraction:
