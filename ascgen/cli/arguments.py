@@ -156,7 +156,9 @@ def _check(command: Parser) -> None:
         "--seed", type=int, help="run the cases under this one schedule"
     )
     command.add_argument(
-        "--replay", metavar="TRY", help="run only this try of the search"
+        "--replay",
+        metavar="TRY",
+        help="run only this try of the search, or this generated test input",
     )
     command.add_argument(
         "--json", action="store_true", help="print the diagnostics as JSON"

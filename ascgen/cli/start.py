@@ -8,7 +8,8 @@ def start() -> int:
     from ascgen.cli.main import main
 
     gc.freeze()
-    gc.set_threshold(50_000)
+    # What outlives one collection mostly lasts to the end, so it is seldom searched again.
+    gc.set_threshold(50_000, 40)
     gc.enable()
     try:
         return main()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ascgen.analysis.verdicts import Verdict
-from ascgen.driver import static
+from ascgen.driver import UsageError, static
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
@@ -87,11 +87,31 @@ class Checker:
         return tally.reached
 
     def replay(self, text: str) -> None:
+        from ascgen.driver.running.generated_replay import is_generated
         from ascgen.driver.search.searching import Search
 
-        search = Search(self.compiled, self.options, self.outcome.path)
-        self.outcome.diagnostics += search.replay(text)
+        if is_generated(text):
+            self._replay_generated(text)
+        else:
+            search = Search(self.compiled, self.options, self.outcome.path)
+            self.outcome.diagnostics += search.replay(text)
         self.outcome.replayed = True
+
+    def _replay_generated(self, text: str) -> None:
+        from ascgen.driver.running.generated_inputs import Launcher
+        from ascgen.driver.running.generated_replay import parse
+
+        code, inputs = parse(text, self.compiled)
+        chip, effort = self.options.chip, max(self.options.effort, 1)
+        launcher = Launcher(self.compiled, code, chip, effort=effort, prints=True)
+        if not (run := launcher.run(inputs)):
+            raise UsageError(
+                "the host refuses the launch of --replay, or it is too large"
+            )
+        self.outcome.diagnostics += launcher.reports(run, lambda _: True, True)
+        if not run.finished:
+            end = "the limit of work" if run.stopped else "a requirement"
+            self.outcome.remarks.append(f"not fully checked, because {end} ended it")
 
     def run_cases(self, targets: Sequence[Target]) -> Sweep:
         from ascgen.driver.running.sweep import Sweep
@@ -165,8 +185,8 @@ class Checker:
             outcome.diagnostics += probe.find_errors(sweep.unreached)
             self._state(name, verdict, probe.summary.in_bounds)
             outcome.remarks += probe.summary.lines(name, compiled.place)
+            outcome.boundary_sizes += sum(v.boundary_sizes for v in probe.variants)
             for symbol, run in probe.passed():
-                outcome.boundary_sizes += 1
                 if run.contested and symbol not in judged:
                     judged.add(symbol)
                     warning = _not_replayed(compiled, name, run.contested[0])

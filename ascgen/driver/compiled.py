@@ -43,6 +43,11 @@ class Compiled:
         return print_module(self.module) + (stages.text(self) if stages else "")
 
     @property
+    def path(self) -> str:
+        """Of the file that was loaded."""
+        return next(iter(self.paths.values()))
+
+    @property
     def case_owners(self) -> list[CaseOwner]:
         return [*self.kernels, *self.builders]
 

@@ -60,7 +60,7 @@ class Options:
     seed: int | None = None
     jobs: int = 1
     effort: int = 1  # of the search; 0 switches it off
-    replay: str | None = None  # one try of the search, in place of all checks
+    replay: str | None = None  # one try or generated test input, in place of all checks
     license_header: str = ""
     # No argument sets this. It is called only for an IR file that has pipelines.
     pipeline_stages: Callable[[], PipelineStages] | None = None

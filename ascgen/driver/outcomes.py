@@ -35,7 +35,7 @@ class Outcome:
     changes: dict[Path, bytes | None] = field(default_factory=dict)
     ir: str = ""
     boundary_sizes: int = 0  # launches at sizes that ascgen chose
-    replayed: bool = False  # only one try of the search ran
+    replayed: bool = False  # only one try or generated test input ran
     # What was proved, what was searched, and what never ran.
     remarks: list[str] = field(default_factory=list)
 

@@ -1,4 +1,4 @@
-"""Proves one kernel in bounds, and launches it at boundary sizes and wherever that fails."""
+"""Launches one kernel at boundary sizes, and wherever the proof of its bounds fails."""
 
 from __future__ import annotations
 
@@ -6,24 +6,23 @@ import functools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from ascgen.analysis.bounds.data_flow import Cause, DataFlow
+from ascgen.analysis.bounds.data_flow import Cause
 from ascgen.analysis.bounds.paths import Site
-from ascgen.analysis.bounds.proofs import Unproved, prove_arithmetic, prove_bounds
-from ascgen.analysis.bounds.solver import Solver
-from ascgen.analysis.bounds.walker import walk_kernel
-from ascgen.analysis.bounds.witnesses import Counts, Witnesses
-from ascgen.analysis.dtype_variants import alike_variants
+from ascgen.analysis.bounds.proofs import Unproved
+from ascgen.analysis.bounds.witnesses import Counts
 from ascgen.analysis.verdicts import Verdict
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.probing.counts import OtherCounts
+from ascgen.driver.probing.study import Study, study_kernel
 from ascgen.driver.probing.summary import Gap, Summary
-from ascgen.driver.probing.variant import Study, Variant
+from ascgen.driver.probing.variant import Variant
 from ascgen.driver.running.cases import Launched
 from ascgen.driver.running.generated_inputs import Launcher, Run, is_spent, rank_counts
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, distinct
 from ascgen.ir.kernel_usage import size_names
+from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 
 _BRIEF = 6000  # the work of a launch, for a kernel that branches on data
@@ -50,9 +49,10 @@ class KernelProbe:
                 launcher = variant.launcher
                 if self.verdict.data_dependent:
                     # Plain data takes few of its paths, so long launches are not worth their time.
-                    work = _BRIEF * self.effort // min(len(self.variants), 2)
-                    launcher = replace(launcher, brief=work)
+                    work = _BRIEF // min(len(self.variants), 2)
+                    launcher = replace(launcher, brief=work, effort=self.effort)
                 variant.runs += launcher.at_boundary_sizes(variant.counts, False, ranks)
+                variant.boundary_sizes = sum(run.passed for run in variant.runs)
             found = variant.all_faults()
             if not found and variant in self._studied:
                 found = self._show_unproved(variant) or self._steer(variant, unreached)
@@ -87,34 +87,20 @@ class KernelProbe:
 
     @functools.cached_property
     def variants(self) -> list[Variant]:
-        compiled, found = self.compiled, []
-        codes = {code.kernel.symbol: code for code in compiled.variants(self.name)}
-        others = [c for c in compiled.program.kernels if c.kernel.name != self.name]
-        shared = [window for code in others for window in code.usage.windows]
-        own = replace(compiled.module, kernels=tuple(c.kernel for c in codes.values()))
-        prover, finder = Solver(self.effort), Solver(self.effort)
-        studies: dict[str, Study | None] = {}
-        for kernel, *alike in alike_variants(own):
-            study = None
-            if paths := walk_kernel(compiled.module, kernel, self.chip):
-                flow = DataFlow(paths)
-                unproved = prove_bounds(paths, flow, prover)
-                study = Study(paths, flow, Witnesses(paths, finder), unproved)
-            studies |= dict.fromkeys((each.symbol for each in (kernel, *alike)), study)
-        distinct_studies = {id(study): study for study in studies.values()}.values()
-        if all(study and not study.unproved for study in distinct_studies):
-            for study in filter(None, distinct_studies):
-                study.unproved += prove_arithmetic(study.paths, study.flow, prover)
-        for symbol, code in codes.items():
-            study = studies[symbol]
-            # If data decides the condition of a loop, it may be what keeps that from ending.
-            trusts_loops = not self.verdict.data_dependent or bool(
-                study and not study.flow.decides_protocol
-            )
-            launcher = Launcher(compiled, code, self.chip, trusts_loops)
-            is_alone = not any(window in shared for window in code.usage.windows)
-            found.append(Variant(launcher, self.verdict, study, is_alone))
-        return found
+        studies = study_kernel(self.compiled.module, self.name, self.chip, self.effort)
+        codes = self.compiled.variants(self.name)
+        return [self._variant(code, studies[code.kernel.symbol]) for code in codes]
+
+    def _variant(self, code: KernelCode, study: Study | None) -> Variant:
+        # If data decides the condition of a loop, it may be what keeps that from ending.
+        trusts_loops = not self.verdict.data_dependent or bool(
+            study and not study.flow.decides_protocol
+        )
+        launcher = Launcher(self.compiled, code, self.chip, trusts_loops)
+        others = (c for c in code.program.kernels if c.kernel.name != self.name)
+        shared = [window for each in others for window in each.usage.windows]
+        is_alone = not any(window in shared for window in code.usage.windows)
+        return Variant(launcher, self.verdict, study, is_alone)
 
     @functools.cached_property
     def _studied(self) -> list[Variant]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from ascgen.analysis.bounds.data_flow import Cause, DataFlow
-from ascgen.analysis.bounds.paths import Paths, Site
+from ascgen.analysis.bounds.data_flow import Cause
+from ascgen.analysis.bounds.paths import Site
 from ascgen.analysis.bounds.proofs import Unproved
-from ascgen.analysis.bounds.witnesses import Counts, Witnesses
+from ascgen.analysis.bounds.witnesses import Counts
 from ascgen.analysis.inputs import Inputs
 from ascgen.analysis.verdicts import Verdict
+from ascgen.driver.probing.study import Study
 from ascgen.driver.running.generated_inputs import Launcher, Run
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, distinct
@@ -21,22 +22,6 @@ BOUNDS = "out-of-bounds", "unreachable-peer"
 
 def site_of(fault: Diagnostic) -> Site:
     return Site(fault.loc, fault.related[0].loc if fault.related else fault.loc)
-
-
-@dataclass
-class Study:
-    """What the symbolic run of a variant has given."""
-
-    paths: Paths
-    flow: DataFlow
-    witnesses: Witnesses
-    unproved: list[Unproved]
-
-    def cause_at(self, site: Site) -> Cause:
-        """A report does not say which check of its line failed, so the least certain one counts."""
-        here = (u for u in self.unproved if u.obligation.site == site)
-        causes = (u.cause for u in here if not u.obligation.arithmetic)
-        return max(causes, default=Cause.SIZES)
 
 
 @dataclass(eq=False)
@@ -50,7 +35,8 @@ class Variant:
     verdict: Verdict
     study: Study | None
     is_alone: bool  # no other kernel shares a window, so this is a whole protocol
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)  # at boundary sizes, then steered
+    boundary_sizes: int = 0  # how many of the first have passed
 
     @property
     def takes_any_sizes(self) -> bool:

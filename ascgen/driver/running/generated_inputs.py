@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from ascgen.analysis.inputs import Inputs
 from ascgen.analysis.verdicts import WITHIN_A_CORE
 from ascgen.driver.compiled import Compiled
-from ascgen.driver.running import generated_cases
+from ascgen.driver.running import generated_cases, generated_replay
+from ascgen.driver.running.edge_sizes import edges_of, numbers_in
 from ascgen.hw.arch import Chip
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
@@ -24,7 +25,7 @@ from ascgen.sim.to_python.program import KernelCode
 from ascgen.sim.units.context import Budget
 from ascgen.sizes.evaluator import fixed_value, try_evaluate
 from ascgen.sizes.nodes import RANK, RANKS, SERVER
-from ascgen.sizes.operators import align_up
+from ascgen.sizes.operators import align_up, cdiv
 
 _SMALL = 2, 1, 0, 3, 7, 8
 _MAX_SIZE = 1 << 20
@@ -66,15 +67,21 @@ class Launcher:
     finds_endless_loops: bool = True
     # If given, this much work ends a launch, and twice as much ends the boundary sizes.
     brief: int | None = None
+    effort: int = 1  # multiplies each limit of work
+    prints: bool = False
+
+    @property
+    def _limit(self) -> int:
+        return (self.brief or _BUDGET) * self.effort
 
     def run(self, inputs: Inputs) -> Run | None:
         """None if the host would refuse `inputs`, or they are too large."""
         if not (launches := self._launches(inputs)):
             return None
-        code, limit = self.code, self.brief or _BUDGET
+        code, limit = self.code, self._limit
         readings, budget = Readings(), Budget(limit)
         machine = Machine(code.program.module.arch, inputs.ranks)
-        machine.context.readings = readings
+        machine.context.readings, machine.context.prints = readings, self.prints
         is_endless = self.finds_endless_loops and code.usage.has(n.While)
         if not (is_endless and _is_small(code, inputs)):
             machine.context.budget = budget
@@ -125,6 +132,7 @@ class Launcher:
             replace(
                 compiled.locate(diagnostic),
                 case=f"{label}, launch {launch}" if launch > 1 else label,
+                replay=self._command(run.inputs),
                 paste=generated_cases.case_to_paste(
                     compiled, self.code.kernel, run.inputs
                 ),
@@ -132,6 +140,12 @@ class Launcher:
             for diagnostic, launch in run.found
             if wanted(diagnostic)
         ]
+
+    def _command(self, inputs: Inputs) -> str:
+        text = generated_replay.text_of(self.code.kernel, inputs)
+        effort = cdiv(self._limit, _BUDGET)  # that lets the replay get as far
+        options = ("--effort", str(effort)) if effort > 1 else ()
+        return generated_replay.command(self.compiled.path, text, self.chip, *options)
 
     def at_boundary_sizes(
         self,
@@ -154,9 +168,9 @@ class Launcher:
             # A fault ends its launch and may hide another, so all the small sizes are tried.
             if any(wanted(diagnostic) for diagnostic, _ in run.found):
                 enough = len(_SMALL)
-            if len(runs) >= enough * len(absences) or is_spent(runs):
+            if len(runs) >= enough * len(absences) or is_spent(runs, self.effort):
                 break
-            if self.brief and sum(each.operations for each in runs) > 2 * self.brief:
+            if self.brief and sum(each.operations for each in runs) > 2 * self._limit:
                 break
         return runs
 
@@ -208,12 +222,11 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
 
     for value in _SMALL:
         yield {name: fitted(name, value) for name in limits}, value
-    values = map(fixed_value, find(code.usage.functions, n.Const))
-    steps = sorted(
-        {v for v in values if type(v) is int and 2 < v <= _MAX_SIZE}, reverse=True
-    )
-    edges = [edge for step in steps for edge in (step + 1, 3 * step * cores + 1)]
-    edges += [edge for step in steps for edge in (step, step - 1, 2 * step)]
+    numbers = (each for each in numbers_in(code.usage.functions) if each <= _MAX_SIZE)
+    tiles = edges_of(sorted(numbers, reverse=True), cores)
+    edges = [edge for t in tiles for edge in (t.past_one, t.past_three_each)]
+    edges += [edge for t in tiles for edge in (t.one, t.short_of_one, t.two)]
+    # None stands for the maximum, whose launch may take all the work that is left.
     for edge in [*edges, None]:
         for name in limits:
             sizes = {other: fitted(other, 2) for other in limits}

@@ -1,5 +1,7 @@
 """Generated inputs aim at the static checker's suspects, and at lines that nothing has reached."""
 
+import re
+
 import pytest
 from cli.calling import ascgen
 from support import write_kernel
@@ -84,3 +86,35 @@ def test_the_summary_tells_lines_that_no_case_reached(tmp_path):
     status, out, err = ascgen("check", "--effort", 0, path)
     assert (status, err) == (0, "") and "no launch reached" not in out
     assert f"only generated test inputs reached {path}:10\n" in out
+
+
+SWITCHED = """
+ROWS, H = asc.dim("rows"), asc.dim("h", min=1, max=4096)
+
+@asc.kernel(cores=1)
+def k(x: asc.In[asc.i32, ROWS, H], mode: asc.In[asc.i32, 1]):
+    row = asc.buffer(asc.i32, 4096)
+    for i in range(ROWS):
+        for again in range(2):
+            asc.barrier()
+            asc.copy(row[:H], x[i])
+    asc.barrier()
+    if mode[0] == {}:
+        asc.fill(row, 0)
+"""
+
+
+def boundary_sizes(folder, mode, effort):
+    path = write_kernel(folder, SWITCHED.format(mode), f"mode{mode}.py")
+    out = ascgen("check", "--effort", effort, path).out
+    return int(re.search(r"no report at (\d+) boundary", out)[1])
+
+
+def test_a_steered_launch_is_no_boundary_size(tmp_path):
+    assert boundary_sizes(tmp_path, 1, 1) == boundary_sizes(tmp_path, -1, 1)
+
+
+def test_more_effort_tries_no_fewer_boundary_sizes(tmp_path, monkeypatch):
+    monkeypatch.setattr("ascgen.driver.probing.kernel._BRIEF", 300)
+    monkeypatch.setattr("ascgen.driver.running.generated_inputs._MAX_OPERATIONS", 1500)
+    assert boundary_sizes(tmp_path, 1, 10) >= boundary_sizes(tmp_path, 1, 1) > 6

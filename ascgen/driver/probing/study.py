@@ -1,0 +1,52 @@
+"""Runs each dtype variant of a kernel on symbols, and proves its bounds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ascgen.analysis.bounds.data_flow import Cause, DataFlow
+from ascgen.analysis.bounds.paths import Paths, Site
+from ascgen.analysis.bounds.proofs import Unproved, prove_arithmetic, prove_bounds
+from ascgen.analysis.bounds.solver import Solver
+from ascgen.analysis.bounds.walker import walk_kernel
+from ascgen.analysis.bounds.witnesses import Witnesses
+from ascgen.analysis.dtype_variants import alike_variants
+from ascgen.hw.arch import Chip
+from ascgen.ir import nodes as n
+
+
+@dataclass
+class Study:
+    """What the symbolic run of a variant has given."""
+
+    paths: Paths
+    flow: DataFlow
+    witnesses: Witnesses
+    unproved: list[Unproved]
+
+    def cause_at(self, site: Site) -> Cause:
+        """A report does not say which check of its line failed, so the least certain one counts."""
+        here = (u for u in self.unproved if u.obligation.site == site)
+        causes = (u.cause for u in here if not u.obligation.arithmetic)
+        return max(causes, default=Cause.SIZES)
+
+
+def study_kernel(
+    module: n.Module, name: str, chip: Chip, effort: int
+) -> dict[str, Study | None]:
+    """By the symbol of each variant. Those that are alike share a study, and one that is too long has none."""
+    own = replace(module, kernels=tuple(k for k in module.kernels if k.name == name))
+    prover, finder = Solver(effort), Solver(effort)
+    groups, studies = alike_variants(own), list[Study | None]()
+    for kernel, *_ in groups:
+        study = None
+        if paths := walk_kernel(module, kernel, chip):
+            flow = DataFlow(paths)
+            unproved = prove_bounds(paths, flow, prover)
+            study = Study(paths, flow, Witnesses(paths, finder), unproved)
+        studies.append(study)
+    if all(study and not study.unproved for study in studies):
+        for study in filter(None, studies):
+            study.unproved += prove_arithmetic(study.paths, study.flow, prover)
+    pairs = zip(groups, studies, strict=True)
+    return {kernel.symbol: study for group, study in pairs for kernel in group}

@@ -1,0 +1,38 @@
+"""The sizes at which a kernel's constants may make it take another path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ascgen.ir import nodes as n
+from ascgen.ir.walk import find
+from ascgen.sizes.evaluator import fixed_value
+
+
+class Edges(NamedTuple):
+    """The sizes around a constant, if that is the size of a tile. Each `past` adds one element."""
+
+    past_one: int
+    one: int
+    short_of_one: int
+    two: int
+    past_two: int
+    past_one_each: int  # a tile for each core
+    past_three_each: int
+
+
+def numbers_in(root: object) -> list[float]:
+    """The values of its constant expressions, in source order."""
+    values = map(fixed_value, find(root, n.Expr))
+    numbers = (each for each in values if type(each) in (int, float))
+    return list(dict.fromkeys(each for each in numbers if abs(each) < 1 << 31))
+
+
+def edges_of(numbers: Iterable[float], cores: int) -> list[Edges]:
+    """For those of `numbers` that can be the size of a tile."""
+    return [
+        Edges(t + 1, t, t - 1, 2 * t, 2 * t + 1, t * cores + 1, 3 * t * cores + 1)
+        for t in numbers
+        if isinstance(t, int) and t > 2
+    ]
