@@ -19,6 +19,7 @@ ROWS = {
     "supernode": "benchmarks.supernode:dispatch",
     "ranks": "benchmarks.ranks:growth",
     "limits": "benchmarks.ranks:limits",
+    "check": "benchmarks.checks:examples",
     "build-add": "benchmarks.builds:add",
     "build-layered": "benchmarks.builds:layered",
     "build-auto": "benchmarks.build_growth:stripped_dispatch",

@@ -1,0 +1,32 @@
+"""Plain `ascgen check` of the large examples, against the baseline's check of its own examples."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from benchmarks.baseline import COMMIT, baseline
+from benchmarks.measure import ROOT, Figure
+from benchmarks.processes import Commands, commands
+
+NAMES = "dispatch", "combine", "collectives", "layered_moe"
+
+
+def _check(run: Commands, tree: Path, name: str) -> float:
+    words = "-m", "ascgen", "check", "--strict", "--jobs", "1"
+    done = run.python(*words, f"dsl_examples/{name}.py", tree=tree)
+    assert " passed" in done.output, done.output
+    assert tree != ROOT or "\n  searched " in done.output, done.output
+    return done.seconds
+
+
+def examples() -> list[Figure]:
+    figures = []
+    with baseline() as old, commands() as run:
+        for tree in old, ROOT:  # for the bytecode and the caches
+            _check(run, tree, "add")
+        for name in NAMES:
+            before, seconds = _check(run, old, name), _check(run, ROOT, name)
+            detail = f"{seconds:.1f} s against {before:.1f} s"
+            what = f"{name}.py, against {COMMIT}"
+            figures.append(Figure(what, seconds / before, "x", detail, at_most=1))
+    return figures
