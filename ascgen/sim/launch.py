@@ -50,6 +50,8 @@ class Launch:
         """Remembered, since every core and every schedule asks again."""
         if (key := (id(ref), rank)) not in self._layouts:
             kind, sizes = ref.type, self.sizes[rank]
+            if rank and sizes == self.sizes[0]:
+                return self._layouts.setdefault(key, self.layout(ref, 0))
             self._layouts[key] = Layout(
                 tuple(evaluate(size, sizes) for size in kind.shape),
                 tuple(evaluate(stride, sizes) for stride in kind.strides),

@@ -67,6 +67,10 @@ class Codec:
     size: int
     unpack: Callable[[Any, int], Any]  # gives the scalar as item 0, as `struct` does
     pack: Callable[[Any], bytes]
+    # The limits of its integers, and what puts one into memory quicker than `pack` does.
+    low: int = 0
+    high: int = -1
+    pack_into: Any = None
 
     def read(self, data: Any, at: int) -> Any:
         return self.unpack(data, at)[0]
@@ -97,4 +101,6 @@ def codec(dtype: DType) -> Codec:
             raise Invalid(f"{value} does not fit {dtype}", code="int-overflow")
         return layout.pack(value)
 
-    return Codec(dtype, dtype.itemsize, layout.unpack_from, pack)
+    return Codec(
+        dtype, dtype.itemsize, layout.unpack_from, pack, low, high, layout.pack_into
+    )

@@ -69,13 +69,21 @@ class Intervals(Generic[T]):
         self, start: int, stop: int, parts: Sequence[tuple[int, int, T]]
     ) -> None:
         """Of `start` to `stop`, only `parts` keep a value. They ascend, and do not overlap."""
-        index = self.clear(start, stop)
         if len(parts) == 1:
-            low, high, value = parts[0]
-            self.starts.insert(index, low)
-            self.stops.insert(index, high)
+            starts, stops, [(low, high, value)] = self.starts, self.stops, parts
+            index = bisect_right(stops, start)
+            # A buffer that takes record after record has its padding in the same place.
+            if index < len(stops) and starts[index] == low and stops[index] == high:
+                if index + 1 == len(stops) or starts[index + 1] >= stop:
+                    self.values[index] = value
+                    return
+            index = self.clear(start, stop)
+            starts.insert(index, low)
+            stops.insert(index, high)
             self.values.insert(index, value)
-        elif parts:
+            return
+        index = self.clear(start, stop)
+        if parts:
             at = slice(index, index)
             self.starts[at], self.stops[at], self.values[at] = zip(*parts, strict=True)
 

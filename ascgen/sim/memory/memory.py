@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ascgen.sim.memory.cached_stores import Stores
 from ascgen.sim.memory.flag_history import Wait, Word
 from ascgen.sim.memory.intervals import Intervals
 from ascgen.sim.memory.shadow import Shadow
-from ascgen.sim.memory.undefined import Origin
+from ascgen.sim.memory.undefined import Holes, Origin
 from ascgen.sim.memory.write_log import WriteLog
 from ascgen.sim.ordering.access import Access
 from ascgen.sim.tensor import Tensor
@@ -34,6 +34,9 @@ class Memory(Tensor):
     stores: Stores | None = None
     peers: Sequence[Memory] = ()
     log: WriteLog | None = None  # if a core may wait on it
+    last_read: tuple[Any, Holes] | None = (
+        None  # a read of many holes, and what it passed on
+    )
 
     def start_undefined(self, origin: Origin) -> None:
         self.origin = origin
@@ -49,7 +52,7 @@ class Memory(Tensor):
         self.data = memoryview(b"")
         if self.stores:
             self.stores.release()
-        self.shadow = self.stores = self.log = None
+        self.shadow = self.stores = self.log = self.last_read = None
 
     def on(self, rank: int) -> Memory:
         if not 0 <= rank < len(self.peers):

@@ -67,7 +67,7 @@ class WriteLog:
         return [word for word in near if word.stop > start]
 
     def add(self, write: Write) -> None:
-        if write.old.count(0) == len(write.old):
+        if write.old == bytes(write.stop - write.start):
             write.old = b""
         page, last = write.start // self._page, (write.stop - 1) // self._page
         while page <= last:  # most often once, which a range would slow

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 from ascgen.hw.arch import Arch
 from ascgen.sim.ordering.access import Access, AccessKind, Agent, Knows
-from ascgen.sim.ordering.sparse_clock import CHUNK, EMPTY, Clock
+from ascgen.sim.ordering.sparse_clock import CHUNK, EMPTY, Advanced, Clock
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
 
@@ -193,7 +193,9 @@ class Clocks:
             if last.base == base != self.base and all(map(operator.le, last.own, own)):
                 if last is not publication:
                     self._trail = (publication,) + self._trail[1:]
-                    self.others = self.others.joined((), ((base, own),))
+                    clock = self.others
+                    clock = clock.clock if type(clock) is Advanced else clock
+                    self.others = Advanced(clock, base, own)
                 return
         if not any(map(operator.lt, self.others.ticks(base, len(own)), own)):
             return

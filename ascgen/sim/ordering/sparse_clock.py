@@ -65,6 +65,27 @@ class Clock:
                 yield from (np.flatnonzero(later) + number * CHUNK).tolist()
 
 
+class Advanced(Clock):
+    """A clock joined with one run. Most are soon replaced, so its chunks are made on first use."""
+
+    __slots__ = ("clock", "_first", "_ticks")
+
+    def __init__(self, clock: Clock, first: int, ticks: Sequence[int]) -> None:
+        self.clock, self._first, self._ticks = clock, first, ticks
+
+    def __getitem__(self, component: int) -> int:
+        known, at = self.clock[component], component - self._first
+        if 0 <= at < len(self._ticks) and self._ticks[at] > known:
+            return self._ticks[at]
+        return known
+
+    def __getattr__(self, name: str) -> dict[int, Chunk]:
+        if name != "chunks":
+            raise AttributeError(name)
+        self.chunks = self.clock.joined((), ((self._first, self._ticks),)).chunks
+        return self.chunks
+
+
 _ZEROS: Chunk = np.zeros(0, np.int32)
 EMPTY = Clock({})
 

@@ -235,6 +235,12 @@ class Expressions:
         again = self._on_demand(lambda python: python._tested("True", guard))
         return f"({value} if {holds} or {again} else None)"
 
+    def _bounded(self, index: n.Expr) -> str:
+        """If its last step overflows, it fails its guard, whose fault then finds the overflow."""
+        if isinstance(index, n.Apply) and not is_size(index):
+            return _operation(index, [self.expr(arg) for arg in index.args])
+        return self.expr(index)
+
     def _tested(self, value: str, guard: views.InRange | views.SameCount) -> str:
         if isinstance(guard, views.SameCount):
             count = self.expr(guard.count, checked=False)
@@ -245,7 +251,8 @@ class Expressions:
         else:
             extent = self.expr(guard.extent, checked=False)
             ends = [self.expr(end) for end in (guard.start, guard.stop) if end]
-            test = f"0 <= {' <= '.join(ends)} {'<=' if guard.stop else '<'} {extent}"
+            bounded = [self._bounded(end) for end in (guard.start, guard.stop) if end]
+            test = f"0 <= {' <= '.join(bounded)} {'<=' if guard.stop else '<'} {extent}"
             fault = f"outside({as_text(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
         return f"({value} if {test} else faults.{fault})"
 

@@ -211,7 +211,7 @@ class FunctionWriter:
                 yield f"c.events.sync({self._site(stmt)}, {key}, {index(src)}, {index(dst)})"
                 yield from self._observe("sync", index(src), index(dst))
             case n.Barrier(None):
-                yield "c.clocks.drain()"
+                yield "c.events.drain()"
                 yield from self._observe("drain")
             case n.Barrier(pipe):
                 yield f"c.clocks.barrier({index(pipe)})"

@@ -11,7 +11,7 @@ from ascgen.sim.memory.flag_history import Change, Wait, Word, Write, unordered
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
 from ascgen.sim.memory.write_log import WriteLog
-from ascgen.sim.ordering.access import ADD, READ, WRITE, Access, AccessKind, Use
+from ascgen.sim.ordering.access import ADD, READ, WRITE, Access, AccessKind, Knows, Use
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.ordering.scheduler import Stop
 from ascgen.sim.site import OpSite, Site
@@ -53,29 +53,41 @@ class AccessChecker:
         stop: int,
     ) -> Access:
         """Checks and records an access to GM by the operation with the current tick."""
-        clocks, context = self.clocks, self.context
-        agent, is_load = clocks.agent, pipe == SCALAR and kind is READ
-        component = agent.loads if is_load else agent.base + pipe
-        tick = clocks.tick
-        access = Access(agent, component, tick, clocks.launch, kind, site, memory)
+        clocks, agent = self.clocks, self.clocks.agent
+        component = (
+            agent.loads if kind is READ and pipe == SCALAR else agent.base + pipe
+        )
+        access = Access(
+            agent, component, clocks.tick, clocks.launch, kind, site, memory
+        )
         if memory.shadow is None:
             return access
         if self.distinct.open:
             self.check_distinct(access, memory, start, stop)
         own, others = clocks.own[pipe], clocks.others
-        for conflict in memory.shadow.check(access, start, stop, own, others, True):
-            knows = clocks.knows(pipe)
-            if clocks.gains and knows(conflict.access):
-                continue
-            if not (memory.log and memory.log.was_seen(*conflict, knows)):
-                context.races.race(clocks, access, conflict)
-        if context.has_counters and kind is not ADD:
-            use = Use(component, tick, site, memory.name)
+        if conflicts := memory.shadow.check(access, start, stop, own, others, True):
+            self._report(access, memory, conflicts, clocks.knows(pipe))
+        if self.context.has_counters and kind is not ADD:
+            use = Use(component, clocks.tick, site, memory.name)
             agent.uses[component - agent.base].append(use)
         if stores := memory.stores:
             check = self.cache.check_read if kind is READ else self.cache.check_write
             check(stores, access, start, stop, clocks.knows(pipe))
         return access
+
+    def _report(
+        self,
+        access: Access,
+        memory: Memory,
+        conflicts: Sequence[Conflict],
+        knows: Knows,
+    ) -> None:
+        """A conflict is a race, unless a wait or a poll has ordered it."""
+        for conflict in conflicts:
+            if self.clocks.gains and knows(conflict.access):
+                continue
+            if not (memory.log and memory.log.was_seen(*conflict, knows)):
+                self.context.races.race(self.clocks, access, conflict)
 
     def touch_rows(self, site: OpSite, rows: Sequence[Row]) -> None:
         """The first is written. Another must lie apart, or may be the very same bytes."""
@@ -121,21 +133,22 @@ class AccessChecker:
         if not self.may_idle or bytes(memory.data[start:stop]) != bytes(data):
             self.progress += 1
             self.context.scheduler.writes += 1
-        if memory.log is None:
+        if (log := memory.log) is None:
             memory.data[start:stop] = data
             return
-        publication, old = clocks.publish(pipe, site), bytes(memory.data[start:stop])
+        target = memory.data[start:stop]
+        publication, old = clocks.publish(pipe, site), target.tobytes()
         uses = clocks.agent.last_uses(publication.own) if add else ()
-        granule = memory.granule if access.arrives_in_granules else 0
+        granule = memory.granule if pipe != SCALAR and access.arrives_in_granules else 0
         write = Write(start, stop, old, access, publication, add, uses, store, granule)
-        words = memory.log.overlapping(start, stop)
+        words = log.overlapping(start, stop)
         values = [(word, word.value) for word in words] if words else ()
-        memory.data[start:stop] = data
-        memory.log.add(write)
+        target[:] = data
+        log.add(write)
         for word, before in values:
             self._changed(word, write.change(word, before, word.value), pipe)
-        if memory.log.loads:
-            self._meet_loads(memory.log, write, old != memory.data[start:stop], pipe)
+        if log.loads:
+            self._meet_loads(log, write, old != target, pipe)
 
     def _meet_loads(
         self, log: WriteLog, write: Write, is_news: bool, pipe: int

@@ -13,6 +13,8 @@ from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec
 from ascgen.sizes.operators import cdiv
 
+_MANY = 8  # holes
+
 
 class Definedness:
     def __init__(self, findings: Findings, clocks: Clocks) -> None:
@@ -69,7 +71,14 @@ class Definedness:
 
     def read(self, site: Site, memory: Memory, holes: Holes, shift: int = 0) -> Holes:
         """The holes that a read passes on, `shift` bytes further. Those of an unwritten output end here."""
-        holes = moved(holes, memory, site.loc, shift)
+        if len(holes) < _MANY:
+            holes = moved(holes, memory, site.loc, shift)
+        else:
+            # Often each core of a rank loads the same table.
+            read = site, shift, holes
+            if not memory.last_read or memory.last_read[0] != read:
+                memory.last_read = read, moved(holes, memory, site.loc, shift)
+            holes = memory.last_read[1]
         if not memory.origin:  # only an output has an output's holes
             return holes
         for _, _, origin in holes:

@@ -39,6 +39,10 @@ class EventUnit(Unit):
             self._set_twice(site, key)
         self.clocks.learn(dst, self.clocks.done(src))
 
+    def drain(self) -> None:
+        self.clocks.drain()
+        self.checker.local.forget()
+
     def release(self, keys: Sequence[int], owner: str) -> None:
         """`owner` has ended, so none of its events may still be set."""
         for key in keys:

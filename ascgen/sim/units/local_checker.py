@@ -33,6 +33,8 @@ class LocalChecker:
         # The latest accesses of each pipe, oldest first.
         self._reads: dict[int, deque[_Entry]] = defaultdict(_Latest)
         self._writes: dict[int, deque[_Entry]] = defaultdict(_Latest)
+        # The last access, if it is ordered after all the others. So is a pipe that has waited for it.
+        self._last: _Entry | None = None
         # S has waited for every write to the bytes from `low` to `high`, so no load of them can race.
         self.low, self.high = 0, END
 
@@ -46,29 +48,41 @@ class LocalChecker:
         stop: int,
     ) -> None:
         """Checks and records an access by the operation with the current tick."""
-        clocks, journal, may_race = self._clocks, self._journal, False
+        clocks, last = self._clocks, self._last
         own = clocks.own[pipe]
-        entry = clocks.tick, start, stop, kind, pipe, site, memory
-        for other, latest in self._writes.items():
-            if latest[-1][0] > own[other] and _meets(latest, own[other], start, stop):
-                may_race = True
+        entry = self._last = clocks.tick, start, stop, kind, pipe, site, memory
+        may_race = not (last and last[0] <= own[last[4]]) and self._may_race(entry)
         if kind is READ:
             self._reads[pipe].append(entry)
         else:
-            for other, latest in self._reads.items():
-                if latest[-1][0] > own[other] and _meets(
-                    latest, own[other], start, stop
-                ):
-                    may_race = True
             self._writes[pipe].append(entry)
             if pipe != SCALAR and start < self.high and self.low < stop:
                 self.high = 0
         if may_race:
             self._judge(entry, record=True)
             return
-        journal.append(entry)
-        if len(journal) > JOURNAL:
+        self._journal.append(entry)
+        if len(self._journal) > JOURNAL:
             self._catch_up()
+
+    def _may_race(self, entry: _Entry) -> bool:
+        _, start, stop, kind, pipe, _, _ = entry
+        own = self._clocks.own[pipe]
+        for other, latest in self._writes.items():
+            if latest[-1][0] > own[other]:
+                self._last = None
+                if _meets(latest, own[other], start, stop):
+                    return True
+        for other, latest in self._reads.items():
+            if latest[-1][0] > own[other]:
+                self._last = None
+                if kind is not READ and _meets(latest, own[other], start, stop):
+                    return True
+        return False
+
+    def forget(self) -> None:
+        """All pipes have finished their work, so nothing can race with what is in the journal."""
+        self._journal.clear()
 
     def load(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """Checks a load by S. It has finished when anything else is issued, so it is not recorded."""
@@ -97,13 +111,9 @@ class LocalChecker:
         stop: int,
     ) -> bool:
         """Whether an access to all these bytes would race with nothing."""
-        own = self._clocks.own[pipe]
-        rivals = *self._writes.items(), *(
-            self._reads.items() if kind is not READ else ()
-        )
-        if not any(_meets(latest, own[other], start, stop) for other, latest in rivals):
-            return True
         entry = self._clocks.tick, start, stop, kind, pipe, site, memory
+        if not self._may_race(entry):
+            return True
         return not self._conflicts(entry, self._access(entry), record=False)
 
     def record(
@@ -118,7 +128,7 @@ class LocalChecker:
         self._journal += [(tick, a, b, kind, pipe, by, memory) for a, b, by in spans]
         latest = self._reads if kind is READ else self._writes
         latest[pipe].append((tick, start, stop, kind, pipe, site, memory))
-        self.high = 0
+        self._last, self.high = None, 0
         if len(self._journal) > JOURNAL:
             self._catch_up()
 
@@ -160,10 +170,8 @@ class LocalChecker:
 
 def _meets(latest: deque[_Entry], known: int, start: int, stop: int) -> bool:
     """Whether one of a pipe's accesses after the tick `known` may overlap these bytes."""
-    if (
-        len(latest) > IN_FLIGHT and latest[0][0] > known
-    ):  # so may those that it has dropped
-        return True
+    if len(latest) > IN_FLIGHT and latest[0][0] > known:
+        return True  # those that have dropped out may be in flight too
     for tick, low, high, _, _, _, _ in reversed(latest):
         if tick <= known:
             break

@@ -47,13 +47,17 @@ class ScalarUnit(Unit):
     def store(self, site: Site, dst: Place, codec: Codec, value: Any) -> None:
         memory, at = dst
         self.clocks.tick += 1
-        data = self.definedness.pack(site, memory, at, codec, value)
-        if memory.is_local:
-            stop = at + codec.size
-            self._local.touch(site, SCALAR, WRITE, memory, at, stop)
-            memory.data[at:stop] = data
-        else:
+        if not memory.is_local:
+            data = self.definedness.pack(site, memory, at, codec, value)
             self.checker.write(site, SCALAR, memory, at, data, cached=True)
+            return
+        stop = at + codec.size
+        if type(value) is int and codec.low <= value <= codec.high:
+            memory.undefined.clear(at, stop)
+            codec.pack_into(memory.data, at, value)
+        else:
+            memory.data[at:stop] = self.definedness.pack(site, memory, at, codec, value)
+        self._local.touch(site, SCALAR, WRITE, memory, at, stop)
 
     def signal(self, site: OpSite, dst: Place, value: Any) -> None:
         (memory, at), codec = dst, site.codec
