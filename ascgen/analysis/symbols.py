@@ -7,7 +7,7 @@ loop repeats, the symbols that were made inside it *age*, so that they differ fr
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ascgen.sizes.nodes import ANY, Range
@@ -42,17 +42,23 @@ def _from_zero(value: Term) -> Range:
 
 
 class Symbols(Prover):
-    """The atoms of one analysis, and proofs about them."""
+    """The atoms of one analysis, and proofs about them. `spend` is called for each step of those."""
 
-    def __init__(self) -> None:
+    def __init__(self, spend: Callable[[], None]) -> None:
         super().__init__()
+        self._spend = spend
         self._atoms: dict[object, Atom] = {}
+
+    def _by_bounds(self, value: Term, depth: int) -> bool:
+        self._spend()
+        return super()._by_bounds(value, depth)
 
     def atom(
         self, kind: str, args: tuple[Term, ...] = (), tag: object = None, **facts: Any
     ) -> Term:
         key = kind, args, tag
         if key not in self._atoms:
+            self._spend()
             for fact in "from_data", "varying":
                 facts[fact] = facts.get(fact) or any(getattr(a, fact) for a in args)
             self._atoms[key] = Atom(kind, args, tag, **facts)

@@ -3,40 +3,31 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container
+import itertools
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
+from ascgen.analysis.one_core.accesses import READ, Access, AccessSet
 from ascgen.analysis.one_core.context import Context
-from ascgen.analysis.one_core.flag_words import FlagWords
 from ascgen.analysis.one_core.races import RaceChecker
-from ascgen.analysis.one_core.state import READ, Access, State
+from ascgen.analysis.one_core.regions import Region
+from ascgen.analysis.one_core.state import State
 from ascgen.analysis.symbols import Trail
 from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import find, statements
+from ascgen.ir.walk import find, remembered
 from ascgen.ops.table import effects_of
+from ascgen.passes.event_ids import EventIds, Pair
 
 MAX_SLOTS = 4
-
-
-class Pair(NamedTuple):
-    src: Pipe
-    dst: Pipe
+# One sync orders all accesses of a pipe. Its place and its reason come from one of the newest.
+_NEWEST = 16
 
 
 class Lines(NamedTuple):
     earlier: Loc
     later: Loc
-
-
-def free_ids(context: Context, pair: Pair) -> int:
-    """How many more events from one pipe to another the kernel can have."""
-    core = context.module.arch.core
-    events = find(reachable(context.module, context.kernel), n.Event)
-    taken = (e.type.slots for e in events if (e.type.src, e.type.dst) == pair)
-    return core.event_ids - sum(taken) if pair in core.events else 0
 
 
 def parts(access: Access) -> int:
@@ -51,8 +42,14 @@ def _is_carried(earlier: Access, later: Access) -> bool:
     return 0 < depth < len(later.trail) and later.trail[:depth] == earlier.carried
 
 
+@remembered
 def _picks_slots(loop: n.For) -> bool:
     return loop.var in find(list(find(loop, n.EventRef)), n.Var)
+
+
+def _rank(access: Access) -> tuple[int, int]:
+    """Breaks ties in the same way on every run, which the keys in a trail do not."""
+    return -len(access.carried), access.number
 
 
 def _order(state: State, pair: Pair | None) -> bool:
@@ -61,55 +58,56 @@ def _order(state: State, pair: Pair | None) -> bool:
 
 
 class Planner(RaceChecker):
-    """`fixes` holds, for the id of a statement, each sync to put before it, with the reason.
+    """`fixes` holds, for the key of a statement, each sync to put before it, with the reason.
 
     Hazards in a buffer between the iterations of a loop go to `carried`, as they may deserve better
     than a plain sync. If `plain` is given, those on its lines and those with nothing to overlap get one.
     """
 
     def __init__(
-        self, context: Context, flags: FlagWords, plain: Container[Lines] | None
+        self,
+        context: Context,
+        sets_flag: Callable[[Region], bool],
+        plain: Container[Lines] | None,
     ) -> None:
         super().__init__(context)
-        self._plain = plain
+        self._sets_flag, self._plain = sets_flag, plain
         self.fixes: dict[int, dict[Pair | None, str]] = {}
         self.carried: dict[Lines, tuple[Access, Access]] = {}
-        self._sets_flag = functools.cache(functools.partial(flags.may_meet, context))
-        code = statements(sum((f.body for f in context.module.functions), ()))
-        self.code = list(code)  # of the whole module, in source order
-        self._positions = {id(stmt): index for index, stmt in enumerate(self.code)}
+        self._noted: dict[Access, AccessSet] = (
+            {}
+        )  # what `carried` has for a later access
 
-    def before(self, stmt: n.Stmt, state: State) -> None:
-        for pair in self.fixes.get(id(stmt), ()):
+    @functools.cached_property
+    def _ids(self) -> EventIds:
+        self.context.budget.spend(len(self.context.module.functions))
+        return EventIds(self.context.module)
+
+    def before(self, key: int, state: State) -> None:
+        for pair in self.fixes.get(key, ()):
             _order(state, pair)
 
     def check(self, state: State, access: Access) -> None:
-        def urgent(now: State) -> list[Access]:
-            found = self.conflicts(now, access)
-            return [each for each in found if not self._can_wait(each, access)]
-
-        def preference(earlier: Access) -> tuple[object, ...]:
-            """The sync that leaves the fewest hazards is best."""
-            trial = state.copy()
-            trial.order(earlier.pipe, access.pipe)
-            left, line = len(urgent(trial)), self.context.loc(earlier.trail).line
-            why = self.reason(earlier, access)
-            return left, earlier.pipe, -line, why, self._rank(earlier)
-
-        while found := urgent(state):
-            earlier = min(found, key=preference)
+        found = self.conflicts(state, access)
+        can_wait = self._can_wait(found, access) if found else 0
+        while urgent := found & ~can_wait:
+            earlier = self._best(state, urgent, access)
             self._fix(state, earlier, access.pipe, self.reason(earlier, access))
+            found = self.conflicts(state, access)
         if access.kind != READ and not access.region.root.is_local:
             self._drain_for_flag(state, access)
-        for earlier in sorted(self.conflicts(state, access), key=self._rank):
-            self.carried.setdefault(self._lines(earlier, access), (earlier, access))
+        if found and (new := found & ~self._noted.get(access, 0)):
+            self._noted[access] = self._noted.get(access, 0) | new
+            self.context.budget.spend(new.bit_count())
+            for earlier in sorted(self.accesses.members(new), key=_rank):
+                self.carried.setdefault(self._lines(earlier, access), (earlier, access))
 
     def check_wait(self, state: State, word: Access) -> None:
         """Without this, a wait could still see what this core has overwritten by DMA."""
         self.check(state, word)
 
     def unrolls(self, loop: n.For) -> bool:
-        return self.context.once(_picks_slots, loop)
+        return _picks_slots(loop)
 
     def reason(self, earlier: Access, later: Access) -> str:
         does = "reads" if later.kind == READ else "writes"
@@ -125,43 +123,77 @@ class Planner(RaceChecker):
     def _lines(self, earlier: Access, later: Access) -> Lines:
         return Lines(self.context.loc(earlier.trail), self.context.loc(later.trail))
 
-    def _rank(self, access: Access) -> tuple[int, list[int], str, str]:
-        """Breaks ties in the same way on every run, which ids and the order of a set do not."""
-        path = [self._positions.get(step, step) for step in access.trail]
-        return -len(access.carried), path, access.kind, access.region.root.name
+    def _newest(self, found: AccessSet) -> list[Access]:
+        return list(itertools.islice(self.accesses.members(found), _NEWEST))
 
-    def _can_wait(self, earlier: Access, later: Access) -> bool:
-        if not (later.region.root.is_local and _is_carried(earlier, later)):
-            return False
-        if self._plain is None:
-            return True
-        return parts(later) > 1 and self._lines(earlier, later) not in self._plain
+    def _can_wait(self, found: AccessSet, later: Access) -> AccessSet:
+        if not later.region.root.is_local:
+            return 0
+        carried = 0
+        for depth in range(1, len(later.trail)):
+            carried |= found & self.accesses.carried_by[later.trail[:depth]]
+        if self._plain is None or not carried:
+            return carried
+        if parts(later) < 2:
+            return 0
+        self.context.budget.spend(carried.bit_count() // 4)
+        each = self.accesses.members(carried)
+        return sum(
+            1 << a.number for a in each if self._lines(a, later) not in self._plain
+        )
+
+    def _best(self, state: State, urgent: AccessSet, later: Access) -> Access:
+        """The access to wait for. The sync that leaves the fewest hazards is best."""
+
+        def left(pipe: Pipe) -> int:
+            trial = state.copy()
+            trial.order(pipe, later.pipe)
+            return (urgent & self.conflicts(trial, later)).bit_count()
+
+        def preference(earlier: Access) -> tuple[object, ...]:
+            line = self.context.loc(earlier.trail).line
+            return -line, self.reason(earlier, later), _rank(earlier)
+
+        of_pipe = self.accesses.of_pipe
+        pipes = [p for p in self.context.module.arch.core.pipes if urgent & of_pipe[p]]
+        pipe = min(sorted(pipes), key=left) if len(pipes) > 1 else pipes[0]
+        self.context.budget.spend(2 + min(urgent.bit_count(), _NEWEST) // 2)
+        return min(self._newest(urgent & of_pipe[pipe]), key=preference)
 
     def _drain_for_flag(self, state: State, write: Access) -> None:
         """If `write` may set a flag: whoever sees that gains only what its pipe has waited for."""
 
         def lateness(a: Access) -> tuple[object, ...]:
-            return self.context.loc(a.trail).line, a.region.root.name, self._rank(a)
+            return self.context.loc(a.trail).line, a.region.root.name, _rank(a)
 
+        accesses = self.accesses
+        if not state.unordered(write.pipe) & accesses.in_gm:
+            return
         is_signal = effects_of(self.context.statements[write.trail[-1]]).signals
+        if not (is_signal or self._sets_flag(write.region)):
+            return
         what = "signal" if is_signal else f"flag in {write.region.root.name}"
         for pipe in reversed(self.context.module.arch.core.pipes):
-            own = (a for a in state.unordered(write.pipe) if a.pipe is pipe)
-            in_gm = [access for access in own if not access.region.root.is_local]
-            if in_gm and (is_signal or self._sets_flag(write.region)):
-                last = max(in_gm, key=lateness)
+            own = state.unordered(write.pipe) & accesses.of_pipe[pipe] & accesses.in_gm
+            if own:
+                last = max(self._newest(own), key=lateness)
                 why = f"the {what} must not overtake {pipe}, which uses {last.region.root.name}"
                 self._fix(state, last, write.pipe, why)
 
     def _fix(self, state: State, earlier: Access, pipe: Pipe, why: str) -> None:
         pair = self._sync_for(earlier.pipe, pipe)
-        self.fixes.setdefault(self._site(earlier.trail), {}).setdefault(pair, why)
+        syncs = self.fixes.setdefault(self._site(earlier.trail), {})
+        if pair not in syncs:
+            syncs[pair] = why
+            self.revision += 1
         _order(state, pair)
 
     def _sync_for(self, src: Pipe, dst: Pipe) -> Pair | None:
         """The narrowest sync that the core has, and that orders `dst` after `src`."""
         pair = Pair(src, dst)
-        if src is dst or (S not in pair and free_ids(self.context, pair) > 0):
+        if src is dst or (
+            S not in pair and self._ids.free(self.context.kernel, pair) > 0
+        ):
             return pair
         # What S has waited for holds for every pipe, and id 0 of a pair with S is always free.
         with_s = pair if src is S else Pair(src, S)

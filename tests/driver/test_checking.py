@@ -6,7 +6,7 @@ import pytest
 from cli.calling import BUMP, ascgen
 from support import write_kernel
 
-from ascgen.analysis.one_core.context import TooComplex
+from ascgen.analysis.one_core.budget import TooComplex
 from ascgen.driver.running import generated_inputs
 
 # The faults that one case under one schedule does not show.

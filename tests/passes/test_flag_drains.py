@@ -9,7 +9,7 @@ import pytest
 from support import write_kernel
 
 import ascgen as asc
-from ascgen.analysis.one_core.context import TooComplex
+from ascgen.analysis.one_core.budget import TooComplex
 from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target

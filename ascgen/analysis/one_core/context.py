@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from ascgen.analysis.one_core.regions import Region
+from ascgen.analysis.one_core.accesses import Accesses
+from ascgen.analysis.one_core.aging import Aging
+from ascgen.analysis.one_core.blocks import Blocks
+from ascgen.analysis.one_core.budget import PROOF_STEP, Budget
+from ascgen.analysis.one_core.conflicts import Conflicts
+from ascgen.analysis.one_core.regions import Region, Root
+from ascgen.analysis.one_core.state import State
 from ascgen.analysis.symbols import Symbols, Trail
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
@@ -17,10 +24,6 @@ from ascgen.sizes.ranges import Bounds
 Node = TypeVar("Node")
 T = TypeVar("T")
 _COUNT_OF: dict[n.Expr, n.Expr] = {CORE: CORES, RANK: RANKS}
-
-
-class TooComplex(Exception):
-    """The analysis gave up."""
 
 
 @dataclass
@@ -35,20 +38,63 @@ class Findings:
     data_dependent: bool = False  # data decides an address or a branch
 
 
+class Tables:
+    """What is worked out for a kernel and does not depend on its sync. Auto sync's rounds share it."""
+
+    def __init__(self, module: n.Module, budget: Budget) -> None:
+        self.budget = budget
+        self.symbols = Symbols(functools.partial(budget.spend, PROOF_STEP))
+        self.accesses = Accesses(budget)
+        self.conflicts = Conflicts(self.symbols, self.accesses, budget)
+        self.aging = functools.cache(
+            functools.partial(Aging, self.symbols, self.accesses, budget)
+        )
+        self.blocks = Blocks()
+        self.roots: dict[object, Root] = {}
+        self.values: dict[object, Any] = {}  # the evaluator's
+        self.indexed = functools.cache(Region.indexed)
+        self._bounds = Bounds(module.dims, module.constraints)
+        self._multiples = {n.Dim(dim.name): dim.multiple_of for dim in module.dims}
+
+    def size(self, expr: n.Expr) -> Term:
+        """The symbol for a dim, or for another value that is fixed during a launch."""
+        count = _COUNT_OF.get(expr)
+        return self.symbols.atom(
+            "size",
+            (),
+            expr,
+            range=self._bounds.of(expr),
+            highs=[[self.size(count) - 1]] if count else [],
+            multiple=self._multiples.get(expr, 1) if isinstance(expr, n.Dim) else 1,
+            varying=expr == CORE,
+        )
+
+
 class Context:
-    def __init__(self, module: n.Module, kernel: n.Kernel, findings: Findings) -> None:
-        self.module, self.kernel, self.findings = module, kernel, findings
-        self.symbols = Symbols()
+    """One walk of a kernel.
+
+    Unless it is `thorough`, it takes two short cuts without which its time could be exponential:
+    it drops a variable after its last use, and it merges the iterations of a deep nest's outer loops.
+    Both join more paths, so they can only add suspects.
+    """
+
+    def __init__(
+        self, module: n.Module, kernel: n.Kernel, tables: Tables, thorough: bool = False
+    ) -> None:
+        self.module, self.kernel, self.thorough = module, kernel, thorough
+        self.tables, self.symbols, self.budget = tables, tables.symbols, tables.budget
+        self.findings = Findings()
         # By the id of each sync, barrier and wait: whether it orders anything.
         self.syncs: dict[int, bool] = {}
         self.awaited: dict[Region, None] = {}  # the words that it waits on or polls
         self.trail: Trail = ()  # of the statement that is being run
-        self.statements: dict[int, n.Stmt] = {}  # for each id in a trail
-        self.all_pipes = sum(1 << pipe for pipe in module.arch.core.pipes)
-        self._bounds = Bounds(module.dims, module.constraints)
-        self._multiples = {n.Dim(dim.name): dim.multiple_of for dim in module.dims}
+        self.statements: dict[int, n.Stmt] = {}  # for each key in a trail
+        self._all_pipes = sum(1 << pipe for pipe in module.arch.core.pipes)
         self._bits: dict[object, int] = {}
         self._results: dict[object, Any] = {}
+
+    def new_state(self) -> State:
+        return State(self.tables.accesses, self._all_pipes)
 
     def loc(self, trail: Trail) -> Loc:
         stmt = self.statements[trail[-1]]
@@ -67,20 +113,8 @@ class Context:
         found: T = self._results[key]
         return found
 
-    def size(self, expr: n.Expr) -> Term:
-        """The symbol for a dim, or for another value that is fixed during a launch."""
-        count = _COUNT_OF.get(expr)
-        return self.symbols.atom(
-            "size",
-            (),
-            expr,
-            range=self._bounds.of(expr),
-            highs=[[self.size(count) - 1]] if count else [],
-            multiple=self._multiples.get(expr, 1) if isinstance(expr, n.Dim) else 1,
-            varying=expr == CORE,
-        )
-
     def bit(self, key: object) -> int:
         """The bit of an event or a tensor in the masks of `State.in_flight`."""
-        above_pipes = self.all_pipes.bit_length()
-        return self._bits.setdefault(key, 1 << above_pipes + len(self._bits))
+        if key not in self._bits:
+            self._bits[key] = 1 << self._all_pipes.bit_length() + len(self._bits)
+        return self._bits[key]

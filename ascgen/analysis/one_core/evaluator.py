@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from ascgen.analysis.one_core.accesses import READ, Access, Footprint
+from ascgen.analysis.one_core.blocks import uses
+from ascgen.analysis.one_core.budget import NEW_VALUE
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.races import RaceChecker
 from ascgen.analysis.one_core.regions import Item, Region, Root
 from ascgen.analysis.one_core.selectors import part_of_buffer
-from ascgen.analysis.one_core.state import READ, Access, EventSlots, State, Value
+from ascgen.analysis.one_core.state import EventSlots, State, Value
 from ascgen.analysis.symbols import MAX_CHOICES, Made, beside
 from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, FLOAT, type_of
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import find, remembered, walk
-from ascgen.sizes.nodes import ANY, CORE, RANK
+from ascgen.ir.walk import remembered
+from ascgen.sizes.nodes import ANY, RANK
 from ascgen.sizes.operators import COMPARISONS, OPPOSITE
 from ascgen.sizes.polynomial import Atom, Term, common_factor, term
 from ascgen.sizes.ranges import operator_range
@@ -33,16 +35,16 @@ class CaseSplit(Exception):
         self.key, self.cases = (value, modulus), cases
 
 
-@remembered
-def _names_in(code: object) -> frozenset[str]:
-    nodes = list(walk(code))
-    names = {each.name for each in nodes if isinstance(each, (n.Var, n.Ref))}
-    return frozenset(names | {e.view for e in nodes if isinstance(e, n.Measure)})
-
-
 def varies(code: object, state: State) -> bool:
     """Whether `code` may have another value on another core, though its term does not say so."""
-    return CORE in find(code, n.Builtin) or bool(_names_in(code) & state.varying)
+    used = uses(code)
+    return used.asks_core or not used.names.isdisjoint(state.varying)
+
+
+class _Known(NamedTuple):
+    value: Any
+    loads: list[Access]  # that give it, and have to be checked each time
+    node: object  # stays alive, so that no other gets its id
 
 
 class Evaluator:
@@ -50,23 +52,31 @@ class Evaluator:
 
     def __init__(self, context: Context, races: RaceChecker) -> None:
         self.context, self.races, self._symbols = context, races, context.symbols
-        self._roots: dict[object, Root] = {}
-        self._values: dict[object, Any] = {}
-        # How often a value has depended on more of a state than its names.
+        self._tables, self._values = context.tables, context.tables.values
+        # How often a value has depended on the truths or the choices of a state.
         self._consulted = 0
-        self._indexed = functools.cache(Region.indexed)
-        windows, start = context.module.windows, State(context.all_pipes)
+        self._loads: list[Access] = []  # all so far
+        windows, start = context.module.windows, context.new_state()
         self._windows = {w.ref.name: self.tensor(w.ref, start) for w in windows}
 
-    def _cached(self, work: Callable[[Node, State], T], node: Node, state: State) -> T:
+    def cached(self, work: Callable[[Node, State], T], node: Node, state: State) -> T:
         """`work(node, state)`, worked out once for each set of values that its names have."""
-        key = id(node), *map(state.names.get, _names_in(node))
-        found: T | None = self._values.get(key)
-        if found is None:
-            before, found = self._consulted, work(node, state)
-            if before == self._consulted:
-                self._values[key] = found
-        return found
+        used = uses(node)
+        key: tuple[object, ...] = id(node), *map(state.names.get, used.names)
+        if used.loads or type(node) is n.Op:  # it makes accesses, which have a trail
+            key += self.context.trail, state.waited
+        value: T
+        if known := self._values.get(key):
+            value, loads, _ = known
+            for load in loads:
+                self._check_load(load, state)
+            return value
+        self.context.budget.spend(NEW_VALUE)
+        consulted, first = self._consulted, len(self._loads)
+        value = work(node, state)
+        if consulted == self._consulted:
+            self._values[key] = _Known(value, self._loads[first:], node)
+        return value
 
     def argument(self, arg: n.Arg, state: State) -> Value:
         if isinstance(arg, n.EventRef):
@@ -81,7 +91,11 @@ class Evaluator:
 
     def scalar(self, expr: n.Expr, state: State) -> Term:
         """A truth value is 0 or 1. Of a float, only what it depends on is kept."""
-        return self._cached(self._scalar, expr, state)
+        if type(expr) is n.Var:
+            found = state.names[expr.name]
+            assert isinstance(found, Term)
+            return found
+        return self.cached(self._scalar, expr, state)
 
     def deciding(self, expr: n.Expr, state: State) -> Term:
         """A scalar that decides an address or a branch."""
@@ -97,10 +111,6 @@ class Evaluator:
                 return term(int(value))
             case n.Named(_, value):
                 return self.scalar(value, state)
-            case n.Var(name):
-                found = state.names[name]
-                assert isinstance(found, Term)
-                return found
             case n.Apply(_, args):
                 return self._apply(expr, [self.scalar(a, state) for a in args], state)
             case n.Measure(view, what, index):
@@ -112,21 +122,27 @@ class Evaluator:
                 return self._symbols.apply("//", axis.stride, term(region.itemsize))
             case n.Load(view):
                 return self._load(view, state)
-        return self.context.size(expr)
+        return self._tables.size(expr)
 
     def _load(self, view: n.View, state: State) -> Term:
         region, dtype = self.region(view, state), view_type(view).dtype
-        self._consulted += 1
-        self.races.touch(state, Access(region, READ, S, self.context.trail))
         root, limits = region.root, ANY if dtype.is_float else dtype.limits
+        changes = root.ref.type.writable
+        if changes:
+            footprint, trail = Footprint(region, READ), self.context.trail
+            self._check_load(self._tables.accesses.get(footprint, S, trail), state)
         # Until one of them waits on a word, the cores are ordered after the same writes of others.
         # So they load the same value from one address of GM, or else the launch has a race.
-        changes = root.ref.type.writable
         varying = changes and (root.is_local or state.waited or region.rank.varying)
         trail = beside(self.context.trail) if changes else ()  # an input never ages
         made = Made(trail, (root, region.rank, dtype, varying))
         facts = dict(from_data=True, varying=varying, range=limits)
         return self._symbols.atom("opaque", (region.offset,), made, **facts)
+
+    def _check_load(self, load: Access, state: State) -> None:
+        """A scalar load is complete at once, so it is never in flight."""
+        self._loads.append(load)
+        self.races.check(state, load)
 
     def _apply(self, expr: n.Apply, args: list[Term], state: State) -> Term:
         op = expr.op
@@ -241,18 +257,19 @@ class Evaluator:
         extents = [self.scalar(each, state) for each in kind.shape]
         strides = [self.scalar(each, state) * size for each in kind.strides]
         key = ref.name, self.context.trail[-1:]
-        root = self._roots.setdefault(key, Root(ref, span))
-        empty = root.region(self.context.size(RANK), (), (), term(0))
+        root = self._tables.roots.setdefault(key, Root(ref, span))
+        empty = root.region(self._tables.size(RANK), (), (), term(0))
         return empty.framed(extents, strides, size)
 
     def region(self, view: n.View, state: State) -> Region:
-        return self._cached(self._region, view, state)
-
-    def _region(self, view: n.View, state: State) -> Region:
         if isinstance(view, n.Ref):
             found = state.names.get(view.name) or self._windows[view.name]
             assert isinstance(found, Region)
             return found
+        return self.cached(self._region, view, state)
+
+    def _region(self, view: n.View, state: State) -> Region:
+        assert not isinstance(view, n.Ref)
         base = self.region(view.base, state)
         match view:
             case n.At(_, rank):
@@ -264,7 +281,7 @@ class Evaluator:
                 return base.reinterpreted(self._symbols, dtype.itemsize)
             case n.Index():
                 items = tuple(self._items(base, view, state))
-                return self._indexed(base, self._symbols, items)
+                return self._tables.indexed(base, self._symbols, items)
         return base
 
     def _items(self, base: Region, view: n.Index, state: State) -> Iterable[Item]:

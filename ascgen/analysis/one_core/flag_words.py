@@ -9,8 +9,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Container
 
-from ascgen.analysis.one_core.context import Context, Findings, TooComplex
-from ascgen.analysis.one_core.regions import Region, apart
+from ascgen.analysis.one_core.budget import COMPARISON, Budget, TooComplex
+from ascgen.analysis.one_core.context import Context, Tables
+from ascgen.analysis.one_core.regions import Region, Root, apart
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import fixed_sizes, size_names
@@ -22,47 +23,64 @@ from ascgen.sizes.polynomial import Atom, Term
 class FlagWords:
     """Unless `whole_file`, a kernel that is not in `module` may wait on any word that it can reach."""
 
-    def __init__(self, module: n.Module, whole_file: bool) -> None:
-        self._module, self._whole_file = module, whole_file
+    def __init__(self, module: n.Module, whole_file: bool, budget: Budget) -> None:
+        self._module, self._whole_file, self._budget = module, whole_file, budget
         self._tensors = awaited_tensors(module)
         self._words: dict[str, list[Region] | None] = {}
 
-    def may_meet(self, writer: Context, region: Region) -> bool:
-        ref = region.root.ref
+    def test_for(self, kernel: n.Kernel, tables: Tables) -> Callable[[Region], bool]:
+        """Tells whether a region that `kernel` writes may hold a flag."""
+        flags_in = functools.cache(functools.partial(self._flags_in, kernel, tables))
+
+        @functools.cache
+        def may_hold_flag(region: Region) -> bool:
+            if (words := flags_in(region.root)) is None:
+                return True
+            self._budget.spend(COMPARISON * len(words))
+            # A word may be on any rank's copy of the tensor.
+            here = functools.partial(region.root.region, region.rank)
+            return not all(
+                apart(tables.symbols, region, here(w.levels, w.axes, w.offset))
+                for w in words
+            )
+
+        return may_hold_flag
+
+    def _flags_in(
+        self, writer: n.Kernel, tables: Tables, root: Root
+    ) -> list[Region] | None:
+        """The words, in the writer's symbols. None if any word may be one."""
+        ref = root.ref
         if ref.type.symmetric and not self._whole_file:
-            return True
+            return None
+        found = []
+        for kernel, tensor in self._tensors:
+            if may_be_one(self._module, (writer, ref), (kernel, tensor)):
+                if (words := self._words_of(kernel)) is None:
+                    return None
+                found += [word for word in words if word.root.name == tensor.name]
+        if not found:
+            return []
         agreed = fixed_sizes(self._module)
         if not ref.type.symmetric:  # only the cores of one launch on one rank reach it
             agreed |= size_names(self._module)
-        translate = _translator(writer, agreed)
-        for kernel, tensor in self._tensors:
-            if not may_be_one(self._module, (writer.kernel, ref), (kernel, tensor)):
-                continue
-            if (words := self._words_of(kernel)) is None:
-                return True
-            for word in (
-                w.mapped(translate) for w in words if w.root.name == tensor.name
-            ):
-                # It may be on any rank's copy of the tensor.
-                here = region.root.region(
-                    region.rank, word.levels, word.axes, word.offset
-                )
-                if not apart(writer.symbols, region, here):
-                    return True
-        return False
+        translate = _translator(tables, agreed)
+        return [word.mapped(translate) for word in found]
 
     def _words_of(self, kernel: n.Kernel) -> list[Region] | None:
         """None if it has too many paths to tell."""
         if kernel.symbol not in self._words:
+            waiter = Context(self._module, kernel, Tables(self._module, self._budget))
             try:
-                walk_kernel(waiter := Context(self._module, kernel, Findings()))
+                with self._budget.sharing(others=2):
+                    walk_kernel(waiter)
                 self._words[kernel.symbol] = list(waiter.awaited)
             except TooComplex:
                 self._words[kernel.symbol] = None
         return self._words[kernel.symbol]
 
 
-def _translator(writer: Context, agreed: Container[str]) -> Callable[[Term], Term]:
+def _translator(writer: Tables, agreed: Container[str]) -> Callable[[Term], Term]:
     """Turns a term of the waiter's analysis into one of the writer's."""
 
     def translate(value: Term) -> Term:

@@ -4,32 +4,47 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Container
+from typing import NamedTuple
 
+from ascgen.analysis.one_core.accesses import ADD, READ, WRITE, Access, Footprint
 from ascgen.analysis.one_core.evaluator import Evaluator, varies
 from ascgen.analysis.one_core.operands import OperandRules
 from ascgen.analysis.one_core.regions import Region
-from ascgen.analysis.one_core.state import ADD, READ, WRITE, Access, EventSlots, State
+from ascgen.analysis.one_core.state import EventSlots, State
 from ascgen.analysis.symbols import Made
-from ascgen.hw.parts import S
+from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS, is_atomic_add
 
 
+class _Operation(NamedTuple):
+    """An operation with the values of its operands."""
+
+    pipe: Pipe
+    accesses: list[Access]  # to what can be written
+    posted: Access | None  # what the NIC writes
+    watched: list[Access]
+    polled: list[Access]
+    faults: list[str]
+
+
 class HazardChecker:
     def __init__(self, values: Evaluator) -> None:
         self._context, self._values, self._races = values.context, values, values.races
+        self._access = values.context.tables.accesses.get
         self._rules = functools.partial(OperandRules, values)
 
     def run(self, stmt: n.Stmt, state: State) -> None:
+        """It evaluates all operands before it changes `state`, as they may raise CaseSplit."""
         context, values = self._context, self._values
         match stmt:
             case n.Op():
                 self._op(stmt, state)
             case n.Store(view, value):
                 values.scalar(value, state)
-                write = Access(values.region(view, state), WRITE, S, context.trail)
-                self._races.touch(state, write)
+                write = Footprint(values.region(view, state), WRITE)
+                self._races.touch(state, self._access(write, S, context.trail))
             case n.NameView(ref, view):
                 state.note_varying(ref.name, varies(view, state))
                 state.names[ref.name] = values.region(view, state)
@@ -39,9 +54,8 @@ class HazardChecker:
             case n.Workspace(ref):
                 state.names[ref.name] = values.tensor(ref, state)
             case n.Distinct(views, starts):
-                for view in views:
-                    bit = context.bit(values.region(view, state).root)
-                    state.declare_distinct(bit, starts)
+                for region in [values.region(view, state) for view in views]:
+                    state.declare_distinct(context.bit(region.root), starts)
             case n.Event(name):
                 state.names[name] = EventSlots.declared(stmt)
             case n.SetEvent(ref):
@@ -72,24 +86,37 @@ class HazardChecker:
         syncs = self._context.syncs
         syncs[id(stmt)] = orders or syncs.get(id(stmt), False)
 
-    def _op(self, op: n.Op, state: State) -> None:
-        context, spec = self._context, OPS[op.name]
-        rules = context.once(self._rules, op)
-        pipe, regions = rules.form.pipe, list[Region]()
-        accesses, watched, polled = list[Access](), list[Access](), list[Access]()
+    def _operation(self, op: n.Op, state: State) -> _Operation:
+        spec, rules = OPS[op.name], self._context.once(self._rules, op)
+        pipe, trail, regions = rules.form.pipe, self._context.trail, list[Region]()
+        found = _Operation(pipe, [], None, [], [], [])
         for operand, arg in zip(spec.operands, op.args, strict=False):
             if not isinstance(arg, n.View):
                 self._values.scalar(arg, state)
                 continue
             regions.append(region := self._values.region(arg, state))
-            access = Access(region, READ, pipe, context.trail, operand.aligned)
+            kind, pads = READ, False
             if operand.use is Use.WRITE:
-                access.kind = ADD if is_atomic_add(op) else WRITE
-                access.pads = region.root.is_local and rules.copies_from_gm
+                kind = ADD if is_atomic_add(op) else WRITE
+                pads = region.root.is_local and rules.copies_from_gm
+            footprint = Footprint(region, kind, operand.aligned, pads)
             if operand.use is Use.READ and spec.effects.polls:
-                polled.append(access)
-            else:
-                (watched if operand.use is Use.WATCH else accesses).append(access)
+                found.polled.append(self._access(footprint, pipe, trail))
+            elif operand.use is Use.WATCH:
+                found.watched.append(self._access(footprint, pipe, trail))
+            elif region.root.ref.type.writable:
+                found.accesses.append(self._access(footprint, pipe, trail))
+        if spec.effects.posted:
+            found = found._replace(posted=found.accesses.pop(0))
+        else:
+            found.faults.extend(rules.faults(regions, state))
+        # Local memory comes first: the sync that it needs often orders GM too.
+        found.accesses.sort(key=lambda each: not each.region.root.is_local)
+        return found
+
+    def _op(self, op: n.Op, state: State) -> None:
+        context, spec = self._context, OPS[op.name]
+        found = self._values.cached(self._operation, op, state)
         if spec.effects.meets_cores:
             if state.diverged:
                 context.suspect("deadlock")
@@ -97,21 +124,21 @@ class HazardChecker:
             state.waited = False
         elif spec.effects.blocks:
             state.waited = True
-            for word in watched + polled:
+            for word in found.watched + found.polled:
                 context.awaited[word.region] = None
-                self._races.check_wait(state, word.interned())
+                self._races.check_wait(state, word)
         # Earlier work on its bytes has to be complete now. When the NIC is done, only a peer can say.
-        if spec.effects.posted:
-            self._races.check(state, accesses.pop(0).interned())
-        else:
-            rules.check(regions, state)
-        self._races.touch(state, *accesses)
+        if found.posted:
+            self._races.check(state, found.posted)
+        for code in found.faults:
+            context.suspect(code)
+        self._races.touch(state, *found.accesses)
         # It races with no earlier write, but must end before this core writes those bytes.
-        for source in polled:
+        for source in found.polled:
             if source.region.root.ref.type.writable:
-                state.issue(source.interned(), 0)
-        if spec.returns and pipe is not S:
-            state.order(pipe, S)
+                state.issue(source, 0)
+        if spec.returns and found.pipe is not S:
+            state.order(found.pipe, S)
         if op.target:
             made = Made(context.trail, "result")
             result = context.symbols.unknown(made, from_data=True, varying=True)

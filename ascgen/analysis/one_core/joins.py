@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 
-from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.budget import TooComplex
+from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.selectors import selectors
 from ascgen.analysis.one_core.state import State
 from ascgen.analysis.symbols import Made, Trail
@@ -16,36 +17,50 @@ from ascgen.sizes.polynomial import Term
 class Joiner:
     def __init__(self, context: Context, function: n.Function) -> None:
         self._symbols = context.symbols
-        self.selectors = selectors(context.module)[id(function)]
+        self.selectors = selectors(context.module, function)
 
     def key(self, state: State) -> object:
         """States with one key can be joined."""
-        values = map(state.names.get, self.selectors)
-        picked = tuple(v.constant if isinstance(v, Term) else None for v in values)
-        return picked, frozenset(state.pending), frozenset(state.choices.items())
+        picked = [
+            (name, value.constant)
+            for name in self.selectors.intersection(state.names)
+            if isinstance(value := state.names[name], Term)
+        ]
+        choices = frozenset(state.choices.items())
+        return frozenset(picked), frozenset(state.pending), choices
 
-    def join(
-        self, states: Iterable[State], trail: Trail, visible: Iterable[str]
-    ) -> list[State]:
-        """At the end of the statement at `trail`. A name with several values gets a new symbol."""
-        groups: dict[object, list[State]] = {}
-        keep = set(visible)
+    def join(self, states: list[State], trail: Trail, visible: int) -> list[State]:
+        """At the end of the statement at `trail`, after which the first `visible` names are left.
+
+        A name with several values gets a new symbol.
+        """
         for state in states:
-            state.names = {k: v for k, v in state.names.items() if k in keep}
-            groups.setdefault(self.key(state), []).append(state)
-        for group in groups.values():
+            state.keep_names(visible)
+        joined = []
+        for group in self._groups(states):
             first, *rest = group
-            for name, value in first.names.items() if rest else ():
-                values = [each.names[name] for each in group]
-                if any(each != value for each in values):
+            unequal = [each.names for each in rest if each.names != first.names]
+            for name, value in first.names.items() if unequal else ():
+                if any(names[name] != value for names in unequal):
+                    values = [each.names[name] for each in group]
                     first.names[name] = self.one_of(values, group, Made(trail, name))
-        return [functools.reduce(State.joined, group) for group in groups.values()]
+            joined.append(functools.reduce(State.joined, group))
+        return joined
+
+    def _groups(self, states: list[State]) -> Iterable[list[State]]:
+        if len(states) == 1:
+            return [states]
+        groups: dict[object, list[State]] = {}
+        for state in states:
+            groups.setdefault(self.key(state), []).append(state)
+        return groups.values()
 
     def join_equal(self, states: list[State]) -> list[State]:
         """Joins only those whose names have the same values."""
         kept: dict[object, State] = {}
         for state in states:
-            key = self.key(state), frozenset(state.names.items())
+            choices = frozenset(state.choices.items())
+            key = tuple(state.names.values()), frozenset(state.pending), choices
             kept[key] = kept[key].joined(state) if key in kept else state
         return list(kept.values())
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ascgen.analysis.one_core.context import TooComplex
+from ascgen.analysis.one_core.aging import Aging
+from ascgen.analysis.one_core.budget import TooComplex
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.joins import Joiner
-from ascgen.analysis.one_core.state import Access, Choices, State, weakest
-from ascgen.analysis.symbols import MAX_CHOICES, Age, Made, Symbols, Trail, beside
+from ascgen.analysis.one_core.state import Choices, State
+from ascgen.analysis.symbols import MAX_CHOICES, Age, Made, Trail, beside
 from ascgen.ir import nodes as n
-from ascgen.ir.walk import assigned
-from ascgen.sizes.polynomial import Atom, Term, term
+from ascgen.ir.walk import assigned, remembered
+from ascgen.sizes.polynomial import Term, term
 
 Loop = n.For | n.While
 States = list[State]
@@ -29,60 +29,29 @@ class _Forgotten(NamedTuple):
     varying: bool = False
 
 
-class _Aging:
-    """Turns a state into what the next iteration of a loop sees, or the code after the loop."""
-
-    def __init__(self, symbols: Symbols, loop: Trail, leaving: bool) -> None:
-        self._symbols, self._loop, self._leaving = symbols, loop, leaving
-        older_atom = functools.cache(self._older_atom)
-        self.term = functools.cache(lambda value: Term.replaced(value, older_atom))
-        self._access = functools.cache(self._older_access)
-
-    def apply(self, state: State) -> None:
-        aged, older = self.term, self._access
-        state.in_flight = weakest([(older(a), mask) for a, mask in state.in_flight])
-        state.truths = {k: v for k, v in state.truths.items() if aged(k) is k}
-        choices = state.choices.items()
-        state.choices = {(v, m): r for (v, m), r in choices if aged(v) is v}
-
-    def _older_atom(self, atom: Atom) -> Term:
-        made = atom.tag if isinstance(atom.tag, Made) else None
-        if made and made.trail[: len(self._loop)] == self._loop:
-            own = atom.kind == "counter" and made.trail == self._loop
-            stays = own and made.age != "gone" and not self._leaving
-            made = made._replace(age="earlier" if stays else "gone")
-        return self._symbols.rebuilt(atom, tuple(map(self.term, atom.args)), made)
-
-    def _older_access(self, a: Access) -> Access:
-        if a.trail[: len(self._loop)] != self._loop:
-            return a
-        region = a.region.mapped(self.term)
-        # After its loop, only the bounds of a part of a buffer are of any use.
-        if self._leaving and region.root.is_local and region != a.region:
-            region = region.bounded()
-        carried = a.carried if self._leaving else self._loop
-        older = Access(region, a.kind, a.pipe, a.trail, a.aligned, a.pads, carried)
-        return older.interned()
+# By the key of a loop and the name of a variable. It is kept from one walk of a loop to the next.
+Forgotten = dict[tuple[int, str], _Forgotten]
 
 
-class LoopNotes:
-    """What is kept from one walk of a loop to the next."""
-
-    def __init__(self, symbols: Symbols) -> None:
-        # By the id of a loop and the name of a variable.
-        self.forgotten: dict[tuple[int, str], _Forgotten] = {}
-        self.aging = functools.cache(functools.partial(_Aging, symbols))
+@remembered
+def _assigned(loop: Loop) -> list[str]:
+    return sorted(assigned((loop,)))
 
 
 class LoopWalker:
-    """One walk of the loop at `context.trail`."""
+    """One walk of the loop at `context.trail`. If `merged`, the first iteration is not kept apart."""
 
     def __init__(
-        self, values: Evaluator, joiner: Joiner, notes: LoopNotes, body: Body
+        self,
+        values: Evaluator,
+        joiner: Joiner,
+        forgotten: Forgotten,
+        body: Body,
+        merged: bool,
     ) -> None:
         self._context, self._symbols = values.context, values.context.symbols
-        self._values, self._joiner, self._notes = values, joiner, notes
-        self._trail, self._body = values.context.trail, body
+        self._values, self._joiner, self._forgotten = values, joiner, forgotten
+        self._trail, self._body, self._merged = values.context.trail, body, merged
         self._bounds: list[Term] = []  # the start, stop and step of a for loop
         self._changing: list[str] = []  # the outer variables that the body assigns
 
@@ -93,16 +62,19 @@ class LoopWalker:
         self._bounds = [self._values.deciding(each, state) for each in exprs]
         inside = state.copy()
         inside.diverged |= any(varies(each, state) for each in exprs)
-        if isinstance(loop, n.For) and may_unroll:
+        if isinstance(loop, n.For) and may_unroll and not self._merged:
             start, stop, step = (each.constant for each in self._bounds)
             if start is not None and stop is not None and step:
                 counts = range(start, stop, step)[: MAX_CHOICES + 1]
                 if len(counts) <= MAX_CHOICES:
                     return self._unrolled(loop.var, counts, inside)
-        self._changing = sorted(assigned((loop,)) & set(state.names))
+        if self._merged and self._bounds:
+            # Every iteration is a later one of the loop that starts a step earlier.
+            self._bounds[0] -= self._bounds[2]
+        self._changing = [name for name in _assigned(loop) if name in state.names]
         while (ends := self._fixed_point(loop, inside)) is None:
             pass
-        aging = self._notes.aging(self._trail, leaving=True)
+        aging = self._context.tables.aging(self._trail, leaving=True)
         for end in ends:
             aging.apply(end)
             for name in self._changing:
@@ -110,7 +82,7 @@ class LoopWalker:
                 if isinstance(value, Term) and aging.term(value) != value:
                     made = Made(after, (name, "after"))
                     end.names[name] = self._joiner.one_of([value], [end], made)
-        return self._joiner.join(ends, after, state.names)
+        return self._joiner.join(ends, after, len(state.names))
 
     def _unrolled(self, counter: n.Var, counts: range, state: State) -> States:
         states, breaks = [state.copy()], States()
@@ -119,20 +91,26 @@ class LoopWalker:
                 each.names[counter.name] = term(value)
             trail = *self._trail, index
             ends = self._body(states, trail, breaks)
-            states = self._joiner.join(ends, trail, state.names)
-        return self._joiner.join(states + breaks, self._trail, state.names)
+            states = self._joiner.join(ends, trail, len(state.names))
+        return self._joiner.join(states + breaks, self._trail, len(state.names))
 
     def _fixed_point(self, loop: Loop, state: State) -> States | None:
         """The states that leave the loop; None if it has to start again with more forgotten."""
         seen: dict[str, set[Term]] = {name: set() for name in self._changing}
         heads: dict[object, State] = {}
         left: States = []
-        todo: list[tuple[State, Age]] = [(state, "first")]
+        if self._merged:
+            self._note_values(state := state.copy(), seen, late=False)
+            self._forget(state)
+        todo = [state]
         while todo:
-            head, age = todo.pop()
-            entered = self._enter(loop, head.copy(), age, left)
+            head = todo.pop()
+            age: Age = "first" if head is state and not self._merged else "later"
+            # After an iteration of a for loop, its end has joined `left` already.
+            skipping = left if head is state or not self._bounds else None
+            entered = self._enter(loop, head.copy(), age, skipping)
             for end in self._body(entered, self._trail, left):
-                end.names = {name: end.names[name] for name in state.names}
+                end.keep_names(len(state.names))
                 if not self._note_values(end, seen, bool(heads)):
                     return None
                 if self._bounds:
@@ -141,23 +119,22 @@ class LoopWalker:
                 old = heads.get(key := self._joiner.key(end))
                 heads[key] = new = old.joined(end) if old else end
                 if new != old:
-                    todo = [(each, when) for each, when in todo if each is not old]
-                    todo.append((new, "later"))
+                    todo = [each for each in todo if each is not old]
+                    todo.append(new)
         return left
 
-    def _enter(self, loop: Loop, head: State, age: Age, left: States) -> States:
+    def _enter(self, loop: Loop, head: State, age: Age, left: States | None) -> States:
         """The state in which an iteration starts, if one can. A state that skips it joins `left`."""
         values = self._values
         if isinstance(loop, n.While):
             # What the condition loads belongs to this iteration.
-            self._context.trail = *self._trail, id(loop)
+            self._context.trail = *self._trail, self._trail[-1]
             head.diverged |= varies(loop.condition, head)
             try:
                 test = values.deciding(loop.condition, head)
             except CaseSplit:
                 raise TooComplex from None
-            left += values.assuming(head, test, False)
-            return values.assuming(head, test, True)
+            return self._branch(head, test, left)
         start, stop, step = self._bounds
         counter = self._counter(age)
         head.diverged |= counter.varying
@@ -169,12 +146,15 @@ class LoopWalker:
         else:
             made = Made(self._trail, "enters", age)
             test = self._symbols.unknown(made, False, False, limits=(0, 1))
-        if age == "first":
-            left += values.assuming(head, test, False)
-        entered = values.assuming(head, test, True)
+        entered = self._branch(head, test, left)
         for each in entered:
             each.names[loop.var.name] = counter
         return entered
+
+    def _branch(self, head: State, test: Term, left: States | None) -> States:
+        if left is not None:
+            left += self._values.assuming(head, test, False)
+        return self._values.assuming(head, test, True)
 
     def _counter(self, age: Age) -> Term:
         return self._symbols.counter(Made(self._trail, "counter", age), *self._bounds)
@@ -186,12 +166,12 @@ class LoopWalker:
             value, key = end.names[name], (self._trail[-1], name)
             assert isinstance(value, Term)
             seen[name].add(value)
-            old = self._notes.forgotten.get(key)
+            old = self._forgotten.get(key)
             few = value.constant is not None and len(seen[name]) <= MAX_CHOICES
             if few and not old and name in self._joiner.selectors:
                 continue
             from_data, varying = old or _Forgotten()
-            self._notes.forgotten[key] = new = _Forgotten(
+            self._forgotten[key] = new = _Forgotten(
                 from_data or value.from_data, varying or value.varying or end.diverged
             )
             # Once there are heads, it is too `late` to forget without starting again.
@@ -200,16 +180,19 @@ class LoopWalker:
 
     def _advance(self, state: State, age: Age) -> None:
         """Turns the state at the end of an iteration into one at the head of the next."""
-        aging = self._notes.aging(self._trail, leaving=False)
+        aging = self._context.tables.aging(self._trail, leaving=False)
         choices = self._next_choices(state, age, aging) if self._bounds else {}
         aging.apply(state)
         state.choices |= choices
+        self._forget(state)
+
+    def _forget(self, state: State) -> None:
         for name in self._changing:
-            if known := self._notes.forgotten.get((self._trail[-1], name)):
+            if known := self._forgotten.get((self._trail[-1], name)):
                 made = Made(self._trail, name)
                 state.names[name] = self._symbols.unknown(made, *known)
 
-    def _next_choices(self, state: State, age: Age, aging: _Aging) -> Choices:
+    def _next_choices(self, state: State, age: Age, aging: Aging) -> Choices:
         """What is known of this iteration's counter is known of the next one's, less a step."""
         substituted, aged = self._symbols.substituted, aging.term
         now, following = self._counter(age), self._counter("later")

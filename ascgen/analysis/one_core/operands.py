@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ascgen.analysis.one_core.evaluator import Evaluator
 from ascgen.analysis.one_core.regions import Region, apart
@@ -29,21 +29,22 @@ class OperandRules:
         # Such a copy writes whole blocks of local memory.
         self.copies_from_gm = self._effects.copies and self._types[-1].space is GM
 
-    def check(self, regions: Sequence[Region], state: State) -> None:
+    def faults(self, regions: Sequence[Region], state: State) -> Iterator[str]:
+        """The code of each rule that may be broken."""
         local = [i for i, region in enumerate(regions) if region.root.is_local]
         pitches = [self._pitches(i, region, state) for i, region in enumerate(regions)]
         for i, region in enumerate(regions):
             if i in local and not self._is_aligned(i, region, pitches[i], state):
-                self._context.suspect("misaligned")
+                yield "misaligned"
             # Nothing orders the rows of one operation, so they cannot write the same bytes.
             if self._writes(i) and term(0) in pitches[i]:
-                self._context.suspect("pipe-race")
+                yield "pipe-race"
         for i, j in itertools.combinations(local, 2):
             if pitches[i] == pitches[j] and self._is_in_place(i, j, regions):
                 continue
             if self._writes(i) or self._writes(j):
                 if not apart(self._context.symbols, regions[i], regions[j]):
-                    self._context.suspect("pipe-race")
+                    yield "pipe-race"
 
     def _writes(self, index: int) -> bool:
         return self._operands[index].use is Use.WRITE

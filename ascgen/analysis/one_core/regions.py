@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from ascgen.analysis.symbols import Symbols
 from ascgen.ir import nodes as n
@@ -20,12 +20,10 @@ class Root:
     def __init__(self, ref: n.Ref, span: range) -> None:
         self.ref, self.name, self.span = ref, ref.name, span
         self.space, self.is_local = ref.type.space, ref.type.space.is_local
+        # Buffers in one local memory may take the same bytes. Tensors in GM never do.
+        self.memory: object = self.space if self.is_local else self
         # Makes a Region from its other fields, so that equal regions are one object too.
         self.region = functools.cache(functools.partial(Region, self))
-
-    def shares_memory(self, other: Root) -> bool:
-        """Buffers in one local memory may take the same bytes. Tensors in GM never do."""
-        return self is other or (self.is_local and self.space is other.space)
 
 
 class Interval(NamedTuple):
@@ -63,7 +61,6 @@ class Region:
     levels: tuple[Level, ...]
     axes: tuple[Axis, ...]
     offset: Term  # in bytes, from the root's start
-    accesses: dict[object, Any] = field(default_factory=dict)
 
     @property
     def itemsize(self) -> int:
@@ -157,7 +154,7 @@ def _times(a: float, b: float) -> float:
 
 def apart(symbols: Symbols, a: Region, b: Region, padded: bool = False) -> bool:
     """Whether `a` and `b` share no byte. If `padded`, either may reach to the end of its block."""
-    if not a.root.shares_memory(b.root):
+    if a.root.memory is not b.root.memory:
         return True
     if a.root.is_local:
         (p, q), (r, s) = a.hull, b.hull

@@ -5,10 +5,13 @@ The analysis follows their values one by one, so that it can tell the halves of 
 
 from __future__ import annotations
 
+from collections import defaultdict
+
+from ascgen.analysis.one_core.blocks import uses
 from ascgen.analysis.symbols import MAX_CHOICES
 from ascgen.ir import nodes as n
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import contains, find, remembered, statements, walk
+from ascgen.ir.walk import find, remembered
 from ascgen.sizes.evaluator import constant
 
 
@@ -25,37 +28,47 @@ def part_of_buffer(view: n.Index) -> n.Expr | None:
     return first if few and len(kind.shape) > 1 else None
 
 
-def _sources(stmt: n.Assign | n.Call) -> set[str]:
-    values = [stmt.value] if isinstance(stmt, n.Assign) else stmt.args
-    plain = [v for v in values if isinstance(v, n.Expr) and not contains(v, n.Load)]
-    return {var.name for var in find(plain, n.Var)}
+def _variables(code: object) -> set[str]:
+    return {var.name for var in find(code, n.Var)}
 
 
 @remembered
-def selectors(module: n.Module) -> dict[int, frozenset[str]]:
-    """The names for each function, by its id."""
-    found: dict[int, frozenset[str]] = {}
-    for function in module.functions:
-        picks: list[object] = []
-        for node in walk(function.body):
-            if isinstance(node, n.EventRef):
-                picks.append(node.slot)
-            elif isinstance(node, n.Index):
-                picks.append(part_of_buffer(node))
-            elif isinstance(node, n.Call):
-                helper = module.helper(node.name)
-                pairs = zip(helper.params, node.args, strict=True)
-                picks += [arg for p, arg in pairs if p.name in found[id(helper)]]
-        names = {var.name for var in find(picks, n.Var)}
-        flows = [
-            ({target.var.name for target in find(stmt, n.Target)}, _sources(stmt))
-            for stmt in statements(function.body)
-            if isinstance(stmt, (n.Assign, n.Call))
-        ]
-        for _ in flows:  # enough rounds for the longest chain of assignments
-            more = [used for targets, used in flows if targets & names]
-            if all(used <= names for used in more):
-                break
-            names = names.union(*more)
-        found[id(function)] = frozenset(names)
+def _picking(function: n.Function) -> set[str]:
+    """The variables in the slots and parts that `function` picks itself."""
+    slots = [ref.slot for ref in find(function, n.EventRef)]
+    return _variables(slots + list(map(part_of_buffer, find(function, n.Index))))
+
+
+@remembered
+def _sources(function: n.Function) -> dict[str, list[n.Expr]]:
+    """What each variable is computed from."""
+    found = defaultdict(list)
+    for stmt in find(function, n.Assign):
+        found[stmt.target.var.name].append(stmt.value)
+    for call in find(function, n.Call):
+        for target in call.targets:
+            found[target.var.name] += [a for a in call.args if isinstance(a, n.Expr)]
     return found
+
+
+@remembered
+def _known(module: n.Module) -> dict[int, frozenset[str]]:
+    return {}
+
+
+def selectors(module: n.Module, function: n.Function) -> frozenset[str]:
+    known = _known(module)
+    if id(function) not in known:
+        names = set(_picking(function))
+        for call in find(function, n.Call):
+            helper = module.helper(call.name)
+            inner = selectors(module, helper)
+            pairs = zip(helper.params, call.args, strict=True)
+            names |= _variables([arg for param, arg in pairs if param.name in inner])
+        todo, sources = list(names), _sources(function)
+        for name in todo:
+            plain = [each for each in sources.get(name, ()) if not uses(each).loads]
+            todo += (new := _variables(plain) - names)
+            names |= new
+        known[id(function)] = frozenset(names)
+    return known[id(function)]

@@ -2,36 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ascgen.analysis.one_core.accesses import Access, Accesses, AccessSet
 from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.symbols import Trail
 from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.sizes.polynomial import Term
-
-READ, WRITE, ADD = "read", "write", "add"
-
-
-@dataclass(eq=False, slots=True)
-class Access:
-    """Accesses are compared all the time, and for speed by identity."""
-
-    region: Region
-    kind: str
-    pipe: Pipe
-    trail: Trail
-    aligned: bool = False  # each row starts on a block of its local memory
-    pads: bool = False  # it also writes the rest of each row's last block
-    carried: Trail = ()  # the outermost loop around it that has iterated since
-
-    def interned(self) -> Access:
-        """The one object for all accesses with these fields."""
-        key = self.kind, self.pipe, self.trail, self.aligned, self.pads, self.carried
-        known: Access = self.region.accesses.setdefault(key, self)
-        return known
 
 
 class EventSlots(NamedTuple):
@@ -53,41 +33,47 @@ class EventSlots(NamedTuple):
 
 
 Value = Term | Region | EventSlots  # of a name
-# Each access has a mask: the pipes that are ordered after it, and above those bits, the events that
-# would order their waiter after it. An access that every pipe is ordered after is dropped.
+# The accesses that have each mask: the pipes that are ordered after them, and above those bits, the
+# events that would order their waiter after them. An access that every pipe is ordered after is dropped.
 # A write in a block of asc.distinct also has the bit of its tensor, until that block ends.
-InFlight = frozenset[tuple[Access, int]]
+# States share these dicts, so none is ever changed.
+InFlight = dict[int, AccessSet]
 # For a term and a modulus, the remainder on these paths. With modulus 0, the term's value.
 Choices = dict[tuple[Term, int], int]
 
 
-def weakest(in_flight: Iterable[tuple[Access, int]]) -> InFlight:
-    """Without an entry that has the same access as another, but more order."""
-    entries = frozenset(in_flight)
-    if len(one_each := dict(entries)) == len(entries):
-        return entries
-    masks: dict[Access, list[int]] = {}
-    for access, mask in entries - one_each.items():
-        masks.setdefault(access, [one_each[access]]).append(mask)
-    return entries - {
-        (access, mask)
-        for access, found in masks.items()
-        for mask in found
-        for other in found
-        if other != mask and not other & ~mask
-    }
+def weakest(in_flight: InFlight) -> InFlight:
+    """Without an access where it also has a mask with less order."""
+    seen = twice = 0
+    for members in in_flight.values():
+        twice |= seen & members
+        seen |= members
+    if not twice:
+        return in_flight
+    shared = [each for each in in_flight.items() if each[1] & twice]
+    kept = in_flight.copy()
+    for mask, members in shared:
+        for weaker, others in shared:
+            if weaker & mask == weaker != mask:
+                members &= ~others
+        if members:
+            kept[mask] = members
+        else:
+            del kept[mask]
+    return kept
 
 
 @dataclass(slots=True)
 class State:
     """A hazard on any path is a hazard, so paths join by union."""
 
+    accesses: Accesses
     all_pipes: int  # the mask of the core's pipes
-    names: dict[str, Value] = field(default_factory=dict)
+    names: dict[str, Value] = field(default_factory=dict)  # in the order of declaration
     pending: dict[int, Trail] = field(default_factory=dict)  # where each event was set
     choices: Choices = field(default_factory=dict)
     truths: dict[Term, bool] = field(default_factory=dict)
-    in_flight: InFlight = frozenset()
+    in_flight: InFlight = field(default_factory=dict)
     diverged: bool = False  # the cores of a rank may not all be here
     # The names whose value may differ between the cores, even if it is a constant on these paths.
     varying: frozenset[str] = frozenset()
@@ -96,38 +82,71 @@ class State:
     distinct: frozenset[tuple[int, int]] = frozenset()
 
     def copy(self) -> State:
-        new = State(self.all_pipes, self.names.copy(), self.pending.copy())
-        new.choices, new.truths = self.choices.copy(), self.truths.copy()
-        new.in_flight, new.waited = self.in_flight, self.waited
-        new.diverged, new.varying = self.diverged, self.varying
-        new.distinct = self.distinct
-        return new
+        return State(
+            self.accesses,
+            self.all_pipes,
+            self.names.copy(),
+            self.pending.copy(),
+            self.choices.copy(),
+            self.truths.copy(),
+            self.in_flight,
+            self.diverged,
+            self.varying,
+            self.waited,
+            self.distinct,
+        )
 
     def joined(self, other: State) -> State:
         """The paths of both, whose events and choices are the same. The names stay `self`'s."""
-        both = self.copy()
-        both.in_flight = weakest(self.in_flight | other.in_flight)
-        both.truths = {k: v for k, v in self.truths.items() if other.truths.get(k) is v}
+        both, in_flight = self.copy(), self.in_flight.copy()
+        for mask, members in other.in_flight.items():
+            in_flight[mask] = in_flight.get(mask, 0) | members
+        both.in_flight = weakest(in_flight)
+        for test, _ in self.truths.items() - other.truths.items():
+            del both.truths[test]
         both.diverged |= other.diverged
         both.varying |= other.varying
         both.waited |= other.waited
         both.distinct &= other.distinct
         return both
 
+    def key(self, exact: bool) -> object:
+        """The same for equal states at one statement. Unless `exact`, truths and accesses may differ."""
+        flags = self.diverged, self.varying, self.waited, self.distinct
+        parts: list[Mapping[Any, Any]] = [self.pending, self.choices]
+        if exact:
+            parts += self.truths, self.in_flight
+        sets = [frozenset(each.items()) for each in parts]
+        return *flags, *sets, *self.names.values()
+
+    def keep_names(self, count: int) -> None:
+        """A block ends, before which there were `count` names."""
+        for _ in range(len(self.names) - count):
+            self.names.popitem()
+
+    def drop_names(self, names: frozenset[str]) -> None:
+        for name in names:
+            del self.names[name]
+        self.varying -= names
+
     def note_varying(self, name: str, varies: bool) -> None:
         """`name` is assigned. Where the cores have diverged, it varies whatever its value."""
         if (varies or self.diverged) != (name in self.varying):
             self.varying ^= {name}
 
-    def unordered(self, pipe: Pipe, without: int = 0) -> list[Access]:
+    def unordered(self, pipe: Pipe, without: int = 0) -> AccessSet:
         """The accesses that `pipe` is not ordered after, and that have no bit of `without`."""
-        bits = 1 << pipe | without
-        return [access for access, mask in self.in_flight if not mask & bits]
+        bits, found = 1 << pipe | without, 0
+        for mask, members in self.in_flight.items():
+            if not mask & bits:
+                found |= members
+        return found
 
-    def issue(self, access: Access, bits: int) -> None:
+    def issue(self, access: Access, mask: int) -> None:
         if access.pipe is S:  # S runs in order, and no other pipe does
-            bits |= 1 << S
-        self.in_flight |= {(access, bits)}
+            mask |= 1 << S
+        members = self.in_flight.get(mask, 0) | 1 << access.number
+        self.in_flight = {**self.in_flight, mask: members}
 
     def is_distinct(self, bit: int) -> bool:
         return (bit, 0) in self.distinct
@@ -147,7 +166,7 @@ class State:
         return self._mark(src, 1 << src, self._following(dst))
 
     def drain(self) -> bool:
-        any_left, self.in_flight = bool(self.in_flight), frozenset()
+        any_left, self.in_flight = bool(self.in_flight), {}
         return any_left
 
     def set(self, src: Pipe, bit: int, trail: Trail) -> None:
@@ -165,16 +184,23 @@ class State:
         return self.all_pipes if pipe is S else 1 << pipe
 
     def _clear(self, bit: int) -> None:
-        self.in_flight = frozenset([(a, mask & ~bit) for a, mask in self.in_flight])
+        cleared: InFlight = {}
+        for mask, members in self.in_flight.items():
+            mask &= ~bit
+            cleared[mask] = cleared.get(mask, 0) | members
+        self.in_flight = cleared
 
     def _mark(self, src: Pipe | None, after: int, bits: int) -> bool:
         """Adds `bits` to the accesses of `src` and to those with a bit of `after`."""
-        changed = [
-            (access, mask)
-            for access, mask in self.in_flight
-            if (access.pipe is src or mask & after) and bits & ~mask
-        ]
-        if changed:
-            marked = [(a, m | bits) for a, m in changed if ~(m | bits) & self.all_pipes]
-            self.in_flight = self.in_flight.difference(changed).union(marked)
-        return bool(changed)
+        marked: InFlight = {}
+        own, changed = self.accesses.of_pipe[src], False
+        for mask, members in self.in_flight.items():
+            more = mask | bits
+            if more != mask and (moved := members if mask & after else members & own):
+                changed, members = True, members ^ moved
+                if ~more & self.all_pipes:
+                    marked[more] = marked.get(more, 0) | moved
+            if members:
+                marked[mask] = marked.get(mask, 0) | members
+        self.in_flight = marked
+        return changed

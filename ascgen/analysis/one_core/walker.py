@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ascgen.analysis.one_core.context import Context, TooComplex
+from ascgen.analysis.one_core.budget import TooComplex
+from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.hazards import HazardChecker
 from ascgen.analysis.one_core.joins import Joiner
-from ascgen.analysis.one_core.loops import LoopNotes, LoopWalker
+from ascgen.analysis.one_core.loops import Forgotten, Loop, LoopWalker
 from ascgen.analysis.one_core.races import RaceChecker
 from ascgen.analysis.one_core.state import EventSlots, State, Value
 from ascgen.analysis.symbols import Made, Trail
@@ -18,7 +20,9 @@ from ascgen.ir.walk import find, statements
 from ascgen.sizes.nodes import ANY
 from ascgen.sizes.polynomial import Term
 
-MAX_STEPS = 200_000  # statements, counted once for each state
+# To keep each loop's first iteration apart doubles the work with each level of a nest.
+_MAX_NEST = 6  # a deeper one gets that only for its innermost loops
+_INNERMOST = 2
 
 
 def walk_kernel(context: Context, races: RaceChecker | None = None) -> None:
@@ -34,9 +38,18 @@ class _Frame:
     """A function's body or a loop's, with the states that leave it by a jump."""
 
     joiner: Joiner
+    depth: int = 0  # of the loops around it, with those of its callers
     returns: list[State] = field(default_factory=list)
     breaks: list[State] = field(default_factory=list)
     continues: list[State] = field(default_factory=list)
+
+
+class _Walked(NamedTuple):
+    """A walk of a loop."""
+
+    start: State
+    ends: list[State]
+    returns: list[State]
 
 
 class _Walker:
@@ -44,11 +57,12 @@ class _Walker:
         self._context, self._races = context, races
         self._values = Evaluator(context, races)
         self._hazards = HazardChecker(self._values)
-        self._loop_notes = LoopNotes(context.symbols)
-        self._steps = 0
+        self._forgotten: Forgotten = {}
+        # The loops inside the current outermost one, which often start from the same state again.
+        self._walked: dict[object, _Walked] = {}
 
     def run(self) -> None:
-        context, state = self._context, State(self._context.all_pipes)
+        context, state = self._context, self._context.new_state()
         for param in context.kernel.params:
             if isinstance(param, n.TensorParam):
                 state.names[param.name] = self._values.tensor(param.ref, state)
@@ -66,24 +80,26 @@ class _Walker:
         self, block: n.Block, states: list[State], trail: Trail, frame: _Frame
     ) -> list[State]:
         """The states at the end of `block`."""
-        for stmt in block:
-            if isinstance(stmt, n.Comment):
-                continue
-            self._context.statements[id(stmt)], here = stmt, (*trail, id(stmt))
+        context, cases = self._context, list[State]()
+        for stmt, key, last_uses in context.tables.blocks.steps(block):
+            context.statements[key], here = stmt, (*trail, key)
             waiting, states = states, []
-            while waiting:
-                before = waiting.pop()
-                self._steps += 1
-                if self._steps > MAX_STEPS:
-                    raise TooComplex
-                self._context.trail, state = here, before.copy()
+            while waiting or cases:
+                if cases:
+                    state = cases.pop()
+                else:
+                    self._races.before(key, state := waiting.pop())
+                context.budget.spend()
+                context.trail = here
                 try:
-                    self._races.before(stmt, state)
                     states += self._statement(stmt, state, frame)
                 except CaseSplit as split:
                     for value in range(split.cases):
-                        waiting.append(before.copy())
-                        waiting[-1].choices[split.key] = value
+                        cases.append(state.copy())
+                        cases[-1].choices[split.key] = value
+            if last_uses and not context.thorough:
+                for state in states:
+                    state.drop_names(last_uses)
             if len(states) > 1:
                 states = frame.joiner.join_equal(states)
         return states
@@ -153,21 +169,41 @@ class _Walker:
             for start in self._values.assuming(state, test, truth):
                 start.diverged |= varies(stmt.condition, state)
                 ends += self._block(block, [start], trail, frame)
-        return frame.joiner.join(ends, trail, state.names)
+        return frame.joiner.join(ends, trail, len(state.names))
 
-    def _loop(self, loop: n.For | n.While, state: State, frame: _Frame) -> list[State]:
+    def _loop(self, loop: Loop, state: State, frame: _Frame) -> list[State]:
+        context = self._context
+        height = context.tables.blocks.height(context.module, loop)
+        is_deep = height > _INNERMOST and frame.depth + height > _MAX_NEST
+        merged = is_deep and not context.thorough
+        if not frame.depth:
+            self._walked.clear()
+            walked = self._walk(loop, state, frame, merged)
+            frame.returns += walked.returns
+            return walked.ends
+        key = context.trail, self._races.revision, state.key(exact=not merged)
+        known = self._walked.get(key)
+        # A merged loop starts from all that has reached it, so only something new walks it again.
+        start = known.start.joined(state) if known and merged else state
+        if not known or start != known.start:
+            known = self._walked[key] = self._walk(loop, start, frame, merged)
+        frame.returns += [each.copy() for each in known.returns]
+        return [each.copy() for each in known.ends]
+
+    def _walk(self, loop: Loop, state: State, frame: _Frame, merged: bool) -> _Walked:
         def body(states: list[State], trail: Trail, breaks: list[State]) -> list[State]:
-            inner = _Frame(frame.joiner, frame.returns, breaks)
+            inner = _Frame(frame.joiner, frame.depth + 1, returns, breaks)
             return self._block(loop.body, states, trail, inner) + inner.continues
 
-        walker = LoopWalker(self._values, frame.joiner, self._loop_notes, body)
+        start, returns = state.copy(), list[State]()
+        walker = LoopWalker(self._values, frame.joiner, self._forgotten, body, merged)
         may_unroll = isinstance(loop, n.For) and self._races.unrolls(loop)
-        return walker.run(loop, state, may_unroll)
+        return _Walked(start, walker.run(loop, state, may_unroll), returns)
 
     def _call(self, call: n.Call, state: State, outer: _Frame) -> list[State]:
         context, trail = self._context, self._context.trail
         helper = context.module.helper(call.name)
-        frame = _Frame(Joiner(context, helper))
+        frame = _Frame(Joiner(context, helper), outer.depth)
         args = [self._values.argument(arg, state) for arg in call.args]
         start = state.copy()
         start.names, start.varying = {}, frozenset()
@@ -188,4 +224,5 @@ class _Walker:
                     value = self._values.chosen(value, end, split=False)
                 end.note_varying(name, result in varying)
                 end.names[name] = value
-        return outer.joiner.join(ends, trail, [*state.names, *names])
+        visible = len(state.names) + sum(each.new for each in call.targets)
+        return outer.joiner.join(ends, trail, visible)

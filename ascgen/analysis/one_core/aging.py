@@ -1,0 +1,82 @@
+"""Turns a state into what the next iteration of a loop sees, or the code after the loop."""
+
+from __future__ import annotations
+
+import functools
+
+from ascgen.analysis.one_core.accesses import Access, Accesses, AccessSet
+from ascgen.analysis.one_core.budget import AGED_ACCESS, Budget
+from ascgen.analysis.one_core.regions import Region
+from ascgen.analysis.one_core.state import State, weakest
+from ascgen.analysis.symbols import Made, Symbols, Trail
+from ascgen.sizes.polynomial import Atom, Term
+
+
+class Aging:
+    def __init__(
+        self,
+        symbols: Symbols,
+        accesses: Accesses,
+        budget: Budget,
+        loop: Trail,
+        leaving: bool,
+    ) -> None:
+        self._symbols, self._accesses, self._budget = symbols, accesses, budget
+        self._loop, self._leaving = loop, leaving
+        self._terms: dict[Term, Term] = {}
+        self._atoms: dict[Atom, Term] = {}
+        self._regions: dict[Region, Region] = {}
+        self._numbers: dict[int, int] = {}
+        self._older = functools.lru_cache(64)(self._older_set)
+
+    def apply(self, state: State) -> None:
+        inside, in_flight = self._accesses.inside[self._loop], {}
+        for mask, members in state.in_flight.items():
+            own = members & inside
+            in_flight[mask] = members ^ own | self._older(own) if own else members
+        state.in_flight, aged = weakest(in_flight), self.term
+        state.truths = {k: v for k, v in state.truths.items() if aged(k) is k}
+        choices = state.choices.items()
+        state.choices = {(v, m): r for (v, m), r in choices if aged(v) is v}
+
+    def term(self, value: Term) -> Term:
+        if not value.atoms:
+            return value
+        if value not in self._terms:
+            self._terms[value] = value.replaced(self._older_atom)
+        return self._terms[value]
+
+    def _older_atom(self, atom: Atom) -> Term:
+        if atom not in self._atoms:
+            made = atom.tag if isinstance(atom.tag, Made) else None
+            if made and made.trail[: len(self._loop)] == self._loop:
+                own = atom.kind == "counter" and made.trail == self._loop
+                stays = own and made.age != "gone" and not self._leaving
+                made = made._replace(age="earlier" if stays else "gone")
+            args = tuple(map(self.term, atom.args))
+            self._atoms[atom] = self._symbols.rebuilt(atom, args, made)
+        return self._atoms[atom]
+
+    def _older_set(self, members: AccessSet) -> AccessSet:
+        self._budget.spend(members.bit_count() // 16)
+        older = 0
+        for access in self._accesses.members(members):
+            if access.number not in self._numbers:
+                self._numbers[access.number] = self._older_access(access).number
+            older |= 1 << self._numbers[access.number]
+        return older
+
+    def _older_access(self, access: Access) -> Access:
+        footprint = access.footprint._replace(region=self._older_region(access.region))
+        carried = access.carried if self._leaving else self._loop
+        return self._accesses.get(footprint, access.pipe, access.trail, carried)
+
+    def _older_region(self, region: Region) -> Region:
+        if region not in self._regions:
+            self._budget.spend(AGED_ACCESS)
+            older = region.mapped(self.term)
+            # After its loop, only the bounds of a part of a buffer are of any use.
+            if self._leaving and older.root.is_local and older != region:
+                older = older.bounded()
+            self._regions[region] = older
+        return self._regions[region]

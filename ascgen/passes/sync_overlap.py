@@ -1,0 +1,190 @@
+"""Fixes hazards between the iterations of a loop without ending the overlap of its pipes.
+
+It tries an event with a slot for each part of the buffer, so that an iteration waits only for the one
+that last used its part. Loops that are not inside each other are tried in the same round.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ascgen.analysis.one_core.accesses import Access
+from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Loc
+from ascgen.ir.scalars import INT
+from ascgen.ir.walk import names_in
+from ascgen.passes.event_ids import EventIds, Pair
+from ascgen.passes.sync_edits import Edits, added_because, plain_sync
+from ascgen.passes.sync_plan import Lines, Planner, parts
+from ascgen.sizes.nodes import ONE, ZERO
+
+
+class _Option(NamedTuple):
+    slots: int  # 0 for a plain sync
+    shares: int = 0  # how many of the function's events of this kind it passes over
+
+
+@dataclass(eq=False)
+class _Hazard:
+    lines: Lines
+    earlier: Access
+    later: Access
+    function: n.Function
+    loop: n.For | n.While  # that carries it
+    last: int  # where in the loop's body a part's use ends
+    first: int  # and where it starts again
+    failed: set[_Option] = field(default_factory=set)
+
+    @property
+    def urgency(self) -> tuple[object, ...]:
+        """The first user of a part waits for its last one, which usually orders those between."""
+        depth = len(self.earlier.carried)
+        same_pipe, lines = self.earlier.pipe is self.later.pipe, self.lines
+        ties = lines.later.line, -lines.earlier.line, str(lines)
+        return -depth, self.first, same_pipe, -self.last, *ties
+
+
+def _hazards(plan: Planner) -> Iterator[_Hazard]:
+    context, positions = plan.context, dict[int, int]()
+    for lines, (earlier, later) in plan.carried.items():
+        loop, depth = context.statements[earlier.carried[-1]], len(earlier.carried)
+        assert isinstance(loop, (n.For, n.While))
+        if later.trail[depth] not in positions:
+            positions.update(
+                zip(map(context.tables.blocks.key, loop.body), itertools.count())
+            )
+        function: n.Function = context.kernel
+        for stmt in map(context.statements.get, earlier.carried):
+            if isinstance(stmt, n.Call):
+                function = context.module.helper(stmt.name)
+        last, first = positions[earlier.trail[depth]], positions[later.trail[depth]]
+        yield _Hazard(lines, earlier, later, function, loop, last, first)
+
+
+def _misuses(plan: Planner) -> set[frozenset[Loc]]:
+    suspects = plan.context.findings.suspects
+    return {lines for code, lines in suspects if code == "event-misuse"}
+
+
+class Overlapper:
+    """`plan` runs a round on a module."""
+
+    def __init__(self, plan: Callable[[n.Module], Planner]) -> None:
+        self._plan = plan
+        self.tried: set[Lines] = set()  # what is left of these gets a plain sync
+        # The loops around a hazard that no option fixed. Its plain sync may fix their others.
+        self.waiting: set[int] = set()
+
+    def improved(self, plan: Planner) -> Planner | None:
+        """The plan after some hazards are fixed, if any can be."""
+        while hazards := self._chosen(plan):
+            if better := self._first_that_works(plan, hazards):
+                return better
+        return None
+
+    def _chosen(self, plan: Planner) -> list[_Hazard]:
+        """The most urgent hazard of each loop, unless a loop inside it has one."""
+        busy, chosen = set(self.waiting), []
+        hazards = [each for each in _hazards(plan) if each.lines not in self.tried]
+        plan.context.budget.spend(len(plan.carried))
+        for hazard in sorted(hazards, key=lambda each: each.urgency):
+            loops = hazard.earlier.carried
+            if loops[-1] not in busy:
+                self.tried.add(hazard.lines)
+                if parts(hazard.later) < 2:
+                    continue
+                chosen.append(hazard)
+            busy.update(loops)
+        return chosen
+
+    def _first_that_works(
+        self, plan: Planner, hazards: list[_Hazard]
+    ) -> Planner | None:
+        known = _misuses(plan)
+        while True:
+            trial, options = _Trial(plan), {}
+            for hazard in hazards:
+                if option := trial.add(hazard):
+                    options[hazard] = option
+                else:
+                    self.waiting.update(hazard.earlier.carried)
+            if not (hazards := list(options)):
+                return None
+            after = self._plan(
+                trial.edits.applied(plan.context.module, plan.context.kernel)
+            )
+            # The statements of an option have the line of its loop.
+            misused = {loc for lines in _misuses(after) - known for loc in lines}
+            failed = [
+                h for h in hazards if h.lines in after.carried or h.loop.loc in misused
+            ]
+            if not (failed or misused):
+                return after
+            for hazard in failed or hazards:
+                hazard.failed.add(options[hazard])
+
+
+class _Trial:
+    """The edits that try one option for each of some hazards."""
+
+    def __init__(self, plan: Planner) -> None:
+        self._plan, self._key = plan, plan.context.tables.blocks.key
+        self.edits = Edits(plan.context.tables.blocks)
+        self._ids = EventIds(plan.context.module)
+        self._taken = names_in(plan.context.module)
+        self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+
+    def add(self, hazard: _Hazard) -> _Option | None:
+        """Adds the option with the most overlap that has not failed, if there is one."""
+        function, loop = hazard.function, hazard.loop
+        pair = Pair(hazard.earlier.pipe, hazard.later.pipe)
+        why = self._plan.reason(hazard.earlier, hazard.later)
+        if self._ids.free(function, pair) < 1:
+            return None
+        if hazard.last < hazard.first:
+            # A part is filled an iteration ahead. Waiting before the next one is started waits for no more.
+            if hazard.failed:
+                return None
+            place = self._key(loop.body[hazard.last])
+            self.edits.before[place] += plain_sync(pair, loop.loc, why)
+            return _Option(0)
+        stem = f"{pair.src}_{pair.dst}_parts".lower()
+        for slots in range(parts(hazard.later), 1, -1):
+            kind = n.EventType(*pair, slots)
+            # Loops that follow each other can share an event, and its ids.
+            own = [e for e in self._ids.events(function) if e.name.startswith(stem)]
+            events = [each for each in own if each.type == kind]
+            has_room = slots <= self._ids.free_slots(function, pair)
+            for index in range(len(events) + has_room):
+                if (option := _Option(slots, index)) in hazard.failed:
+                    continue
+                if index == len(events):
+                    events.append(n.Event(self._new_name(stem), kind, loop.loc))
+                    self._ids.declare(function, events[-1])
+                    self.edits.before[self._key(function.body[0])].insert(0, events[-1])
+                self._add_event(hazard, events[index], why)
+                return option
+        return None
+
+    def _add_event(self, hazard: _Hazard, event: n.Event, why: str) -> None:
+        loop, loc, slots = hazard.loop, hazard.loop.loc, event.type.slots
+        part = n.Var(self._new_name("part"), INT)
+        following = n.Apply("%", (n.Apply("+", (part, ONE)), n.Const(slots)))
+        each = [n.EventRef(event.name, event.type, n.Const(i)) for i in range(slots)]
+        current = n.EventRef(event.name, event.type, part)
+        start, end = (self._key(loop.body[i]) for i in (hazard.first, hazard.last))
+        before, after, around = self.edits.before, self.edits.after, self._key(loop)
+        before[around] += [n.SetEvent(ref, loc) for ref in each]
+        before[around].append(n.Assign(n.Target(part, True), ZERO, loc))
+        before[start] += added_because(why), n.WaitEvent(current, loc)
+        after[end].append(n.SetEvent(current, loc))
+        after[end].append(n.Assign(n.Target(part, False), following, loc))
+        after[around] += [n.WaitEvent(ref, loc) for ref in each]
+
+    def _new_name(self, stem: str) -> str:
+        names = (f"{stem}_{i}" if i > 1 else stem for i in self._counts[stem])
+        return next(name for name in names if name not in self._taken)
