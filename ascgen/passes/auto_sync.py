@@ -6,6 +6,8 @@ gets a plain sync, unless a loop reuses the parts of a buffer one after another:
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +24,7 @@ from ascgen.ir.scalars import negation
 from ascgen.ir.walk import find, names_in, rewrite
 from ascgen.passes.sync_edits import Edits, copied_sync, plain_sync, serial
 from ascgen.passes.sync_overlap import Overlapper
-from ascgen.passes.sync_plan import Lines, Planner
+from ascgen.passes.sync_plan import AllFound, Lines, Planner
 
 
 def separate_helpers(module: n.Module) -> n.Module:
@@ -128,14 +130,21 @@ class _Rounds:
                 if better := overlapper.improved(plan):
                     plan = better
                     continue
-                plan = self._plan(plan.context.module, overlapper.tried)
+                plan = self._plan(plan.context.module, plain=overlapper.tried)
                 overlapper.waiting.clear()
             plan = self._plan(self._fixed(plan))
         return self._without_idle(plan.context, given)
 
-    def _plan(self, module: n.Module, plain: set[Lines] | None = None) -> Planner:
+    def _plan(
+        self,
+        module: n.Module,
+        sought: Iterable[Lines] = (),
+        plain: set[Lines] | None = None,
+    ) -> Planner:
         context = Context(module, module.kernels[self._index], self.tables)
-        walk_kernel(context, planner := Planner(context, self._sets_flag, plain))
+        planner = Planner(context, self._sets_flag, plain, sought)
+        with contextlib.suppress(AllFound):
+            walk_kernel(context, planner)
         return planner
 
     def _fixed(self, plan: Planner) -> n.Module:

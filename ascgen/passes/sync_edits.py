@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ascgen.analysis.one_core.blocks import Blocks, inner_blocks, uses
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import find, head
+from ascgen.ir.walk import find, head, names_in, rewrite
 from ascgen.passes.event_ids import Pair
 
 Function = TypeVar("Function", n.Kernel, n.Helper)
@@ -29,6 +30,18 @@ def plain_sync(pair: Pair | None, loc: Loc, why: str) -> list[n.Stmt]:
     if pair and pair.src is not pair.dst:
         return [n.Sync(pair.src, pair.dst, loc, why=why)]
     return [added_because(why), n.Barrier(pair.src if pair else None, loc)]
+
+
+class NewNames:
+    """Names that are not `taken`: `stem`, `stem_2`, `stem_3` and so on."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+
+    def make(self, stem: str) -> str:
+        names = (f"{stem}_{i}" if i > 1 else stem for i in self._counts[stem])
+        return next(name for name in names if name not in self._taken)
 
 
 class Edits:
@@ -97,19 +110,27 @@ def copied_sync(
     def renamed(text: str) -> str:
         return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
-    def copy(stmt: n.Stmt) -> n.Stmt:
-        if isinstance(stmt, n.Comment):
-            return n.Comment(renamed(stmt.text))
-        if isinstance(stmt, n.Sync):
-            return replace(stmt, why=renamed(stmt.why))
-        return replace(stmt)
+    unused = NewNames(names_in(new))
+
+    @functools.cache
+    def new_name(name: str) -> str:
+        return unused.make(re.sub(r"_\d+$", "", name))
+
+    def copy(node: Any) -> Any:
+        if isinstance(node, n.Comment):
+            return n.Comment(renamed(node.text))
+        if isinstance(node, n.Sync):
+            return replace(node, why=renamed(node.why))
+        if isinstance(node, (n.Event, n.EventRef, n.Var)):
+            return replace(node, name=new_name(node.name))
+        return node
 
     def follow(before: n.Block, after: n.Block, twin: n.Block) -> None:
         twins = {blocks.key(a): (a, c) for a, c in zip(before, twin, strict=True)}
         place = edits.before[blocks.key(twin[0])] if twin else []
         for stmt in after:
             if blocks.key(stmt) not in twins:
-                place.append(copy(stmt))
+                place.append(rewrite(stmt, copy))
                 continue
             original, same = twins[blocks.key(stmt)]
             place = edits.after[blocks.key(same)]

@@ -7,7 +7,6 @@ that last used its part. Loops that are not inside each other are tried in the s
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import INT
 from ascgen.ir.walk import names_in
 from ascgen.passes.event_ids import EventIds, Pair
-from ascgen.passes.sync_edits import Edits, added_because, plain_sync
+from ascgen.passes.sync_edits import Edits, NewNames, added_because, plain_sync
 from ascgen.passes.sync_plan import Lines, Planner, parts
 from ascgen.sizes.nodes import ONE, ZERO
 
@@ -71,9 +70,9 @@ def _misuses(plan: Planner) -> set[frozenset[Loc]]:
 
 
 class Overlapper:
-    """`plan` runs a round on a module."""
+    """`plan` runs a round on a module, but no further than it takes to find all of some hazards."""
 
-    def __init__(self, plan: Callable[[n.Module], Planner]) -> None:
+    def __init__(self, plan: Callable[[n.Module, set[Lines]], Planner]) -> None:
         self._plan = plan
         self.tried: set[Lines] = set()  # what is left of these gets a plain sync
         # The loops around a hazard that no option fixed. Its plain sync may fix their others.
@@ -104,9 +103,9 @@ class Overlapper:
     def _first_that_works(
         self, plan: Planner, hazards: list[_Hazard]
     ) -> Planner | None:
-        known = _misuses(plan)
+        known, taken = _misuses(plan), names_in(plan.context.module)
         while True:
-            trial, options = _Trial(plan), {}
+            trial, options = _Trial(plan, NewNames(taken)), {}
             for hazard in hazards:
                 if option := trial.add(hazard):
                     options[hazard] = option
@@ -114,9 +113,8 @@ class Overlapper:
                     self.waiting.update(hazard.earlier.carried)
             if not (hazards := list(options)):
                 return None
-            after = self._plan(
-                trial.edits.applied(plan.context.module, plan.context.kernel)
-            )
+            module = trial.edits.applied(plan.context.module, plan.context.kernel)
+            after = self._plan(module, {hazard.lines for hazard in hazards})
             # The statements of an option have the line of its loop.
             misused = {loc for lines in _misuses(after) - known for loc in lines}
             failed = [
@@ -131,12 +129,11 @@ class Overlapper:
 class _Trial:
     """The edits that try one option for each of some hazards."""
 
-    def __init__(self, plan: Planner) -> None:
+    def __init__(self, plan: Planner, names: NewNames) -> None:
         self._plan, self._key = plan, plan.context.tables.blocks.key
         self.edits = Edits(plan.context.tables.blocks)
         self._ids = EventIds(plan.context.module)
-        self._taken = names_in(plan.context.module)
-        self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+        self._names = names
 
     def add(self, hazard: _Hazard) -> _Option | None:
         """Adds the option with the most overlap that has not failed, if there is one."""
@@ -163,7 +160,7 @@ class _Trial:
                 if (option := _Option(slots, index)) in hazard.failed:
                     continue
                 if index == len(events):
-                    events.append(n.Event(self._new_name(stem), kind, loop.loc))
+                    events.append(n.Event(self._names.make(stem), kind, loop.loc))
                     self._ids.declare(function, events[-1])
                     self.edits.before[self._key(function.body[0])].insert(0, events[-1])
                 self._add_event(hazard, events[index], why)
@@ -172,7 +169,7 @@ class _Trial:
 
     def _add_event(self, hazard: _Hazard, event: n.Event, why: str) -> None:
         loop, loc, slots = hazard.loop, hazard.loop.loc, event.type.slots
-        part = n.Var(self._new_name("part"), INT)
+        part = n.Var(self._names.make("part"), INT)
         following = n.Apply("%", (n.Apply("+", (part, ONE)), n.Const(slots)))
         each = [n.EventRef(event.name, event.type, n.Const(i)) for i in range(slots)]
         current = n.EventRef(event.name, event.type, part)
@@ -184,7 +181,3 @@ class _Trial:
         after[end].append(n.SetEvent(current, loc))
         after[end].append(n.Assign(n.Target(part, False), following, loc))
         after[around] += [n.WaitEvent(ref, loc) for ref in each]
-
-    def _new_name(self, stem: str) -> str:
-        names = (f"{stem}_{i}" if i > 1 else stem for i in self._counts[stem])
-        return next(name for name in names if name not in self._taken)

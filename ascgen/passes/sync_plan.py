@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from ascgen.analysis.one_core.accesses import READ, Access, AccessSet
@@ -23,6 +23,10 @@ from ascgen.passes.event_ids import EventIds, Pair
 MAX_SLOTS = 4
 # One sync orders all accesses of a pipe. Its place and its reason come from one of the newest.
 _NEWEST = 16
+
+
+class AllFound(Exception):
+    """The round has found all hazards that it was looking for."""
 
 
 class Lines(NamedTuple):
@@ -69,9 +73,10 @@ class Planner(RaceChecker):
         context: Context,
         sets_flag: Callable[[Region], bool],
         plain: Container[Lines] | None,
+        sought: Iterable[Lines],
     ) -> None:
         super().__init__(context)
-        self._sets_flag, self._plain = sets_flag, plain
+        self._sets_flag, self._plain, self._sought = sets_flag, plain, set(sought)
         self.fixes: dict[int, dict[Pair | None, str]] = {}
         self.carried: dict[Lines, tuple[Access, Access]] = {}
         self._noted: dict[Access, AccessSet] = (
@@ -100,7 +105,7 @@ class Planner(RaceChecker):
             self._noted[access] = self._noted.get(access, 0) | new
             self.context.budget.spend(new.bit_count())
             for earlier in sorted(self.accesses.members(new), key=_rank):
-                self.carried.setdefault(self._lines(earlier, access), (earlier, access))
+                self._note_carried(earlier, access)
 
     def check_wait(self, state: State, word: Access) -> None:
         """Without this, a wait could still see what this core has overwritten by DMA."""
@@ -122,6 +127,13 @@ class Planner(RaceChecker):
 
     def _lines(self, earlier: Access, later: Access) -> Lines:
         return Lines(self.context.loc(earlier.trail), self.context.loc(later.trail))
+
+    def _note_carried(self, earlier: Access, later: Access) -> None:
+        self.carried.setdefault(lines := self._lines(earlier, later), (earlier, later))
+        if lines in self._sought:
+            self._sought.remove(lines)
+            if not self._sought:
+                raise AllFound
 
     def _newest(self, found: AccessSet) -> list[Access]:
         return list(itertools.islice(self.accesses.members(found), _NEWEST))

@@ -7,7 +7,7 @@ import functools
 from ascgen.analysis.one_core.accesses import Access, Accesses, AccessSet
 from ascgen.analysis.one_core.budget import AGED_ACCESS, Budget
 from ascgen.analysis.one_core.regions import Region
-from ascgen.analysis.one_core.state import State, weakest
+from ascgen.analysis.one_core.state import InFlight, State, weakest
 from ascgen.analysis.symbols import Made, Symbols, Trail
 from ascgen.sizes.polynomial import Atom, Term
 
@@ -27,14 +27,13 @@ class Aging:
         self._atoms: dict[Atom, Term] = {}
         self._regions: dict[Region, Region] = {}
         self._numbers: dict[int, int] = {}
-        self._older = functools.lru_cache(64)(self._older_set)
+        self._older = functools.lru_cache(256)(self._older_in_flight)
 
     def apply(self, state: State) -> None:
-        inside, in_flight = self._accesses.inside[self._loop], {}
-        for mask, members in state.in_flight.items():
-            own = members & inside
-            in_flight[mask] = members ^ own | self._older(own) if own else members
-        state.in_flight, aged = weakest(in_flight), self.term
+        state.in_flight, aged = (
+            self._older(frozenset(state.in_flight.items())),
+            self.term,
+        )
         state.truths = {k: v for k, v in state.truths.items() if aged(k) is k}
         choices = state.choices.items()
         state.choices = {(v, m): r for (v, m), r in choices if aged(v) is v}
@@ -56,6 +55,13 @@ class Aging:
             args = tuple(map(self.term, atom.args))
             self._atoms[atom] = self._symbols.rebuilt(atom, args, made)
         return self._atoms[atom]
+
+    def _older_in_flight(self, entries: frozenset[tuple[int, AccessSet]]) -> InFlight:
+        inside, in_flight = self._accesses.inside[self._loop], {}
+        for mask, members in sorted(entries):
+            own = members & inside
+            in_flight[mask] = members ^ own | self._older_set(own) if own else members
+        return weakest(in_flight)
 
     def _older_set(self, members: AccessSet) -> AccessSet:
         self._budget.spend(members.bit_count() // 16)
