@@ -60,7 +60,7 @@ class Machine:
         for host in self.hosts:
             context.scheduler.start(host.clocks, host.run(launches, collect, past))
         self.halted = True  # it stays so if the run is interrupted
-        with np.errstate(all="ignore"), seldom_collected(500_000):
+        with np.errstate(all="ignore"), seldom_collected(self._usual_objects()):
             self.halted = not self._run_tasks()
             context.scheduler.tasks.clear()
             for memory in self.gm.all_symmetric() if last else ():
@@ -70,6 +70,10 @@ class Machine:
         if context.readings:
             context.readings.operations = self.operations
         return context.findings.take()
+
+    def _usual_objects(self) -> int:
+        """About as many as a launch keeps alive. To collect before that would find nothing."""
+        return min(max(500_000, 4000 * len(self.context.agents)), 16_000_000)
 
     def _prepare(self, launch: Launch) -> None:
         code, gm = launch.code, self.gm
