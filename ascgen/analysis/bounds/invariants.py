@@ -6,11 +6,13 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ascgen.analysis.bounds.formulas import Formula, at_most, equal, meaning, tests
-from ascgen.analysis.bounds.paths import Candidate, Loop
+from ascgen.analysis.bounds.paths import Candidate, Loop, Paths
 from ascgen.analysis.bounds.solver import Solver
 from ascgen.sizes.polynomial import Atom, Term, term
 
 _MAX_BOUNDS = 12  # that are guessed for one variable
+
+Guesses = dict[int, Candidate]  # by their places among the candidates of a loop
 
 
 def guess(
@@ -78,27 +80,46 @@ def _compared_with(variable: Term, conditions: Sequence[Formula]) -> Iterator[Te
             yield from (edge, edge - sign)
 
 
-def prove_invariants(nest: Sequence[Loop], solver: Solver) -> None:
-    """Leaves in each loop's invariant the largest set of its guesses that proves itself."""
+def prove_invariants(nest: Sequence[Loop], solver: Solver, thorough: bool) -> None:
+    """Leaves in each loop's invariant the largest set of its guesses that proves itself.
+
+    Unless `thorough`, only short questions are asked, and a guess that is dropped is not refuted.
+    """
+    left = {loop: dict(enumerate(loop.candidates)) for loop in nest}
+    for loop, guesses in left.items():
+        for index in loop.refuted:
+            del guesses[index]
+        _assume(loop, guesses)
     dropped = True
     while dropped:
         dropped = False
-        for loop in nest:
-            loop.invariant.parts = [each.now for each in loop.candidates]
-        for loop in nest:
-            kept = _kept(loop, solver)
-            dropped |= len(kept) < len(loop.candidates)
-            loop.candidates, loop.invariant.parts = kept, [each.now for each in kept]
+        for loop, guesses in left.items():
+            left[loop] = _kept(loop, guesses, solver, thorough)
+            dropped |= len(left[loop]) < len(guesses)
+    for loop, guesses in left.items() if thorough else ():
+        loop.refuted = set(range(len(loop.candidates))) - set(guesses)
 
 
-def _kept(loop: Loop, solver: Solver) -> list[Candidate]:
-    """The guesses that hold before the loop, and that an iteration keeps if they all held."""
-    holding = solver.following_linearly(loop.entry, (c.first for c in loop.candidates))
-    kept = [each for each in loop.candidates if each.first in holding]
-    loop.invariant.parts = [each.now for each in kept]
-    # Most follow from the body alone. That question is short, and the same for each call of a helper.
-    holding = set()
-    for path in loop.end[len(loop.entry) :], loop.end:
-        goals = (each.following for each in kept if each.following not in holding)
-        holding |= solver.following_linearly(path, goals)
-    return [each for each in kept if each.following in holding]
+def _assume(loop: Loop, guesses: Guesses) -> Guesses:
+    loop.invariant.parts = [each.now for each in guesses.values()]
+    return guesses
+
+
+def _kept(loop: Loop, guesses: Guesses, solver: Solver, thorough: bool) -> Guesses:
+    """Those that hold before the loop, and that an iteration keeps if they all held."""
+    goals = (each.first for each in guesses.values())
+    holding = solver.following_linearly(loop.entry, goals, thorough)
+    guesses = _assume(loop, {k: g for k, g in guesses.items() if g.first in holding})
+    goals = (each.following for each in guesses.values())
+    holding = solver.following_linearly(loop.end, goals, thorough)
+    return _assume(loop, {k: g for k, g in guesses.items() if g.following in holding})
+
+
+def share_refutations(earlier: Paths, paths: Paths) -> None:
+    """What is refuted for one dtype variant is not tried for another with as many guesses in each loop."""
+    theirs, ours = (
+        [loop for nest in p.nests for loop in nest] for p in (earlier, paths)
+    )
+    if [len(a.candidates) for a in theirs] == [len(b.candidates) for b in ours]:
+        for a, b in zip(theirs, ours, strict=True):
+            b.refuted |= a.refuted

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -24,6 +25,10 @@ from ascgen.sizes.polynomial import Atom, Product, Term
 _BUDGET, _PER_QUESTION = 800_000, 60_000
 # What it costs to write down and to read a question, which z3 does not count.
 _PER_CALL, _PER_CHECK, _PER_CONDITION, _CHARACTERS_PER_UNIT = 1500, 500, 5, 4
+_SIMPLEX = (
+    2  # z3's older solver for arithmetic, which gives up less often on linear questions
+)
+_ORDER = operator.attrgetter("order")
 
 
 def _number(value: float) -> str:
@@ -126,28 +131,38 @@ class Solver:
         return self._left <= 0
 
     def following_linearly(
-        self, path: Sequence[Formula], goals: Iterable[Formula]
+        self, path: Sequence[Formula], goals: Iterable[Formula], thorough: bool = True
     ) -> set[Formula]:
-        """Those of `goals` that a quick attempt proves. It asks about all of them at once."""
-        goals = [each for each in dict.fromkeys(goals) if each is not True]
-        if not goals or self.is_spent:
-            return {True}
+        """Those of `goals` that a quick attempt proves.
+
+        Most need only a few parts of `path`. That question is short, and is often the same for each
+        call of a helper and each dtype. If `thorough`, the other goals get all related parts.
+        """
+        goals, proved, asked = list(dict.fromkeys(goals)), set[Formula]([True]), None
+        for choose in (self._defining, self._related)[: 1 + thorough]:
+            if self.is_spent or not (goals := [g for g in goals if g not in proved]):
+                break
+            if (parts := choose(path, goals)) != asked:
+                proved |= self._implied(asked := parts, goals)
+        return proved
+
+    def _implied(self, parts: list[Formula], goals: list[Formula]) -> set[Formula]:
         script = Script(linear=True)
-        script.add(self._related(path, goals))
+        script.add(parts)
         names = list(map(script.named, goals))
         if (text := self._text(script)) not in self._proved:
             self._proved[text] = self._unrefuted(text, names)
-        proved = self._proved[text]
-        if proved is None and len(goals) > 1:  # one of them may be too hard
-            return set().union(*(self.following_linearly(path, [g]) for g in goals))
-        pairs = zip(goals, names, strict=True)
-        return {True, *(goal for goal, name in pairs if name in (proved or ()))}
+        if (proved := self._proved[text]) is not None:
+            return {g for g, name in zip(goals, names, strict=True) if name in proved}
+        # One of them may be too hard.
+        singles = ([g] for g in goals if len(goals) > 1 and not self.is_spent)
+        return set[Formula]().union(*(self._implied(parts, each) for each in singles))
 
     def _unrefuted(self, text: str, names: Sequence[str]) -> set[str] | None:
         """The `names` that are true in every model of `text`. One model often refutes several."""
         import z3
 
-        solver = self._start(text)
+        solver = self._start(text, linear=True)
         left = {name: z3.Bool(name, self._context) for name in names}
         while left:
             solver.from_string(f"(assert (not (and true {' '.join(left)})))")
@@ -167,7 +182,9 @@ class Solver:
             possible = self._is_possible([*path, negated(goal)])
         return None if possible is None else not possible
 
-    def _related(self, path: Sequence[Formula], goals: Iterable[Formula]) -> list[Formula]:
+    def _related(
+        self, path: Sequence[Formula], goals: Iterable[Formula]
+    ) -> list[Formula]:
         """The parts of `path` that share atoms with `goals`, directly or through other parts."""
         parts = list(conjuncts(path))
         self._left -= _PER_CONDITION * len(parts)
@@ -177,6 +194,19 @@ class Solver:
             rest = [each for each in rest if atoms.isdisjoint(each)]
             atoms.update(*met)
         return [p for p in parts if p is False or not atoms.isdisjoint(self._atoms[p])]
+
+    def _defining(self, path: Sequence[Formula], goals: list[Formula]) -> list[Formula]:
+        """The parts of `path` whose newest atom `goals` use, directly or through other such parts."""
+        parts = list(conjuncts(path))
+        self._left -= _PER_CONDITION * len(parts)
+        atoms = set[Atom]().union(*map(self._atoms_of, goals))
+        newest = {p: max(self._atoms_of(p), key=_ORDER, default=None) for p in parts}
+        chosen = set()
+        for part in sorted(parts, key=lambda p: -getattr(newest[p], "order", 0)):
+            if newest[part] is None or newest[part] in atoms:
+                chosen.add(part)
+                atoms |= self._atoms[part]
+        return [part for part in parts if part in chosen]
 
     def _atoms_of(self, formula: Formula) -> frozenset[Atom]:
         if formula not in self._atoms:
@@ -223,7 +253,7 @@ class Solver:
         self._left -= len(text) // _CHARACTERS_PER_UNIT
         return text
 
-    def _start(self, text: str) -> Any:
+    def _start(self, text: str, linear: bool = False) -> Any:
         import z3  # it is slow to load, and ranges alone prove many kernels
 
         # z3's answers depend on what a context has seen, so no other solver shares it.
@@ -231,6 +261,8 @@ class Solver:
         # The default solver picks its methods with timeouts.
         solver = z3.SimpleSolver(ctx=self._context)
         solver.set("rlimit", min(self._limit, (1 << 32) - 1), "ctrl_c", False)
+        if linear:
+            solver.set("arith.solver", _SIMPLEX)
         solver.from_string(text)
         self._left -= _PER_CALL
         return solver

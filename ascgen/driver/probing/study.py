@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ascgen.analysis.bounds.data_flow import Cause, DataFlow
+from ascgen.analysis.bounds.invariants import share_refutations
 from ascgen.analysis.bounds.paths import Paths, Site
-from ascgen.analysis.bounds.proofs import Unproved, prove_arithmetic, prove_bounds
+from ascgen.analysis.bounds.proofs import Proof, Unproved
 from ascgen.analysis.bounds.solver import Solver
 from ascgen.analysis.bounds.walker import walk_kernel
 from ascgen.analysis.bounds.witnesses import Witnesses
@@ -37,16 +38,18 @@ def study_kernel(
     """By the symbol of each variant. Those that are alike share a study, and one that is too long has none."""
     own = replace(module, kernels=tuple(k for k in module.kernels if k.name == name))
     prover, finder = Solver(effort), Solver(effort)
-    groups, studies = alike_variants(own), list[Study | None]()
+    groups, proofs = alike_variants(own), dict[str, Proof]()
     for kernel, *_ in groups:
-        study = None
         if paths := walk_kernel(module, kernel, chip):
-            flow = DataFlow(paths)
-            unproved = prove_bounds(paths, flow, prover)
-            study = Study(paths, flow, Witnesses(paths, finder), unproved)
-        studies.append(study)
-    if all(study and not study.unproved for study in studies):
-        for study in filter(None, studies):
-            study.unproved += prove_arithmetic(study.paths, study.flow, prover)
-    pairs = zip(groups, studies, strict=True)
-    return {kernel.symbol: study for group, study in pairs for kernel in group}
+            proofs[kernel.symbol] = Proof(paths, DataFlow(paths), prover)
+            proofs[kernel.symbol].start()
+    studies: dict[str, Study] = {}
+    for symbol, proof in proofs.items():
+        for earlier in studies.values():
+            share_refutations(earlier.paths, proof.paths)
+        witnesses = Witnesses(proof.paths, finder)
+        studies[symbol] = Study(proof.paths, proof.flow, witnesses, proof.bounds())
+    if len(studies) == len(groups) and not any(s.unproved for s in studies.values()):
+        for symbol, study in studies.items():
+            study.unproved += proofs[symbol].arithmetic()
+    return {k.symbol: studies.get(group[0].symbol) for group in groups for k in group}

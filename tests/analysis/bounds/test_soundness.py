@@ -10,8 +10,8 @@ import random_indices
 from support import write_kernel
 
 from ascgen.analysis.bounds.data_flow import DataFlow
-from ascgen.analysis.bounds.formulas import equal
-from ascgen.analysis.bounds.proofs import prove_arithmetic, prove_bounds
+from ascgen.analysis.bounds.formulas import at_most, equal
+from ascgen.analysis.bounds.proofs import Proof
 from ascgen.analysis.bounds.solver import Solver
 from ascgen.analysis.bounds.values import Values, unknown
 from ascgen.analysis.bounds.walker import walk_kernel
@@ -52,10 +52,20 @@ def test_an_operator_has_the_value_that_python_gives(op):
                 assert solver.follows(given, equal(result, wanted)), (a, b)
 
 
+def test_of_many_goals_only_those_that_follow_are_proved():
+    a, b, c = (unknown((0, 100)) for _ in range(3))
+    # The newest atom of the last part is c, which no goal has.
+    path = [at_most(b, a), at_most(a, 50), at_most(a + c, 10)]
+    goals = [at_most(b, most) for most in (9, 10, 49, 50, 60)] + [at_most(1, b), False]
+    assert Solver().following_linearly(path, goals, False) == {True, *goals[3:5]}
+    assert Solver().following_linearly(path, goals) == {True, *goals[1:5]}
+
+
 def unproved_lines(compiled, kernel):
-    paths, solver = walk_kernel(compiled.module, kernel, DEFAULT_CHIP), Solver(effort=2)
-    flow = DataFlow(paths)
-    unproved = prove_bounds(paths, flow, solver) + prove_arithmetic(paths, flow, solver)
+    paths = walk_kernel(compiled.module, kernel, DEFAULT_CHIP)
+    proof = Proof(paths, DataFlow(paths), Solver(effort=2))
+    proof.start()
+    unproved = proof.bounds() + proof.arithmetic()
     lines = {False: set(), True: set()}
     for each in unproved:
         lines[each.obligation.arithmetic].add(each.obligation.site.loc.line)
