@@ -1,11 +1,13 @@
 """The cases of the layered MoE kernels."""
 
-import ml_dtypes
 import numpy as np
 
 import ascgen as asc
 from common import layered_reference as reference
 from common.moe_cases import first_rows
+
+# The smallest and the largest normal number.
+EXTREMES = {asc.f16: (2.0**-14, 65504.0), asc.bf16: (2.0**-126, 2.0**128 - 2.0**120)}
 
 
 def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
@@ -87,9 +89,8 @@ def add_cases(dispatch, dispatch_int8, combine):
     @dispatch_int8.case(dtype=[asc.f16, asc.bf16])
     def with_extreme_rows(rng, dtype):
         inputs = random_inputs(rng, [3] + [1] * 15, 16, topk=2, h=64, dtype=dtype)
-        limits = ml_dtypes.finfo(dtype.numpy)
-        for t, largest in enumerate([0, limits.tiny, limits.max]):
-            inputs[0]["x"][t] = rng.uniform(-1, 1, 64) * float(largest)
+        for t, largest in enumerate([0, *EXTREMES[dtype]]):
+            inputs[0]["x"][t] = rng.uniform(-1, 1, 64) * largest
         return dispatch_case(inputs, 1, 3, int8=True, cores=2)
 
     @combine.case()
