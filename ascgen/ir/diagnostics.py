@@ -317,5 +317,6 @@ def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
     # To difflib, `ranks` is near `rank` and has nothing in common with `RANKS`.
     close = [name for name in names if name.lower() == word.lower()]
     close = close or [name for name in names if name == _ELSEWHERE.get(word)]
-    close = close or difflib.get_close_matches(word, names, n=1)
+    if not close and len(word) < 1000:  # difflib takes memory for each character
+        close = difflib.get_close_matches(word, names, n=1)
     return f"did you mean {prefix}{close[0]}?" if close else ""

@@ -14,6 +14,7 @@ MAX_MESSAGE_VALUES = 7  # a failed require fills one cache line: its number and 
 MAX_NESTING = 100  # of blocks and operators together; every stage recurses through them
 MAX_OPERATORS = 10_000  # of a size
 MAX_STATEMENTS = 100_000  # of a function
+MAX_TOKENS = 500_000  # of a line of IR, whose tree takes up to 1 kB for each
 
 
 def too_deep() -> Invalid:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import io
-import itertools
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -14,6 +13,8 @@ from typing import Any, Protocol
 import lark
 
 from ascgen.base.cache import cached
+from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.limits import MAX_TOKENS
 
 
 class Node(Protocol):
@@ -69,23 +70,37 @@ def line_parser(spans: bool) -> lark.Lark:
     return lark_parser(grammar, "grammar", **options)
 
 
-def _trees(parser: lark.Lark, text: str) -> Iterator[Node]:
+def _trees(parser: lark.Lark, text: str, file: str) -> Iterator[Node]:
     state, trees = parser.parse_interactive(text + "\n"), _FINISHED.trees
     trees.clear()
-    line = 1
+    line = 1  # the last one that has ended
+    count = 0  # of the tokens since then
     try:
-        for token in itertools.chain(state.iter_parse(), [None]):
-            if token is None:
-                state.feed_token(lark.Token("$END", ""))
+        # Each token is parsed after it is yielded here, and a line is finished by the next one's first.
+        for token in state.iter_parse():
             if trees:
-                trees[0].meta.line = line
-                yield from trees
-                trees.clear()
-            if token and token.type == "_NL":
-                line = token.line or line
+                yield from _taken(trees, line)
+            if token.type == "_NL":
+                line, count = token.line or line, 0
+            elif (count := count + 1) > MAX_TOKENS:
+                raise Invalid(
+                    f"this line has over {MAX_TOKENS} tokens",
+                    "name parts of a long expression",
+                    "syntax",
+                ).at(Loc(file, token.line or line))
+        state.feed_token(lark.Token("$END", ""))
+        yield from _taken(trees, line)
     except lark.UnexpectedInput as error:
         error.interactive_parser = state  # which knows what could have come
         raise
+
+
+def _taken(trees: list[Node], line: int) -> list[Node]:
+    """Empties `trees`: one line, the end of a block, or both."""
+    taken, trees[:] = trees[:], []
+    for tree in taken:
+        tree.meta.line = line
+    return taken
 
 
 class Lines:
@@ -94,8 +109,8 @@ class Lines:
     The `meta` of a line always has its number.
     """
 
-    def __init__(self, parser: lark.Lark, text: str) -> None:
-        self._trees = _trees(parser, text)
+    def __init__(self, parser: lark.Lark, text: str, file: str) -> None:
+        self._trees = _trees(parser, text, file)
         self._next = next(self._trees, None)
 
     def take(self, *kinds: str) -> Node | None:

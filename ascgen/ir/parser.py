@@ -42,7 +42,7 @@ def parse(
         ).at(Loc(file, header[1].count("\n") + 1, len("ascgen ir ") + 1))
     parser = line_parser(columns)
     try:
-        lines = Lines(parser, text)
+        lines = Lines(parser, text, file)
         try:
             return ModuleReader(lines, file, arch, checks).module()
         except HazardError:
@@ -60,8 +60,11 @@ def syntax_error(
     else:
         assert isinstance(error, lark.UnexpectedToken)
         token, names = error.token, error.accepts or error.expected
+        first_line = token.partition("\n")[0]
         ends = token.type in ("$END", "_NL")
-        found = _TERMINALS[token.type].removeprefix("the ") if ends else f"`{token}`"
+        found = (
+            _TERMINALS[token.type].removeprefix("the ") if ends else f"`{first_line}`"
+        )
         spelled = {each.name: f"`{each.pattern.value}`" for each in parser.terminals}
         expected = sorted({_TERMINALS.get(name) or spelled[name] for name in names})
         message = f"unexpected {found}"

@@ -45,8 +45,12 @@ class StatementReader:
         values, block = self.values, []
         with values.scope():
             for node in self.lines.each(*_STATEMENTS):
-                block.append(values.nested(self._statement, node))
-                self._count += 1
+                if node.data == "comment":
+                    new = values.nested(_comments, node)
+                else:
+                    new = [values.nested(self._statement, node)]
+                block += new
+                self._count += len(new)
                 if self._count > MAX_STATEMENTS:
                     name = name_of(self.head.children[0])
                     raise too_many_statements(name).at(values.place(self.head))
@@ -62,8 +66,6 @@ class StatementReader:
     def _statement(self, node: Node) -> n.Stmt:
         values = self.values
         match node.data, node.children:
-            case "comment", [token]:
-                return n.Comment(token[1:].strip())
             case "branch", [condition, mark]:
                 test, loc = values.expr(condition, BOOL), self._loc(mark, node)
                 then = self.block()
@@ -214,11 +216,15 @@ class StatementReader:
         return n.Call(helper.name, args, self._targets(targets, helper.results), loc)
 
 
+def _comments(node: Node) -> list[n.Stmt]:
+    return [n.Comment(text.strip()) for text in re.findall(r"#(.*)", node.children[0])]
+
+
 def _print_parts(
     text: str, values: Sequence[n.Expr | n.View]
 ) -> tuple[str | n.Expr | n.View, ...]:
     """The parts of an asc.print: `text`, with one of `values` for each {} in it."""
-    tokens = re.findall(r"\{\{|\}\}|\{\}|.", text, re.DOTALL)
+    tokens = re.findall(r"\{\{|\}\}|\{\}|[^{}]+|.", text, re.DOTALL)
     if tokens.count("{}") != len(values) or {"{", "}"} & set(tokens):
         raise Invalid(
             "the text of asc.print needs one {} for each operand",
@@ -227,4 +233,7 @@ def _print_parts(
     if contains(values, n.Load):
         raise Invalid("asc.print cannot load", "give the value a name first, with let")
     rest = iter(values)
-    return validation.joined(next(rest) if each == "{}" else each[0] for each in tokens)
+    plain = {"{{": "{", "}}": "}"}
+    return validation.joined(
+        next(rest) if each == "{}" else plain.get(each, each) for each in tokens
+    )

@@ -63,7 +63,11 @@ class ValueReader:
                 return Loc(self.file, span.line)
             span = next(cast(Tree[Token], node).scan_values(lambda v: v is not None))
         is_head = not isinstance(node, str) and node.data in _HEADS
-        width = 1 if is_head else span.end_column - span.column
+        width = (
+            1
+            if is_head or span.end_line != span.line
+            else span.end_column - span.column
+        )
         return Loc(self.file, span.line, span.column, width)
 
     def loc(self, mark: Node | None, node: Node, source: str) -> Loc:

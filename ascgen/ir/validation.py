@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import TypeVar
@@ -101,11 +102,11 @@ def check_message(message: tuple[str | n.Expr, ...]) -> None:
 def joined(parts: Iterable[str | P]) -> tuple[str | P, ...]:
     """`parts`, with no empty text and no two texts in a row."""
     found: list[str | P] = []
-    for part in parts:
-        if isinstance(part, str) and found and isinstance(found[-1], str):
-            found[-1] += part
-        elif part != "":
-            found.append(part)
+    for is_text, run in itertools.groupby(parts, lambda part: isinstance(part, str)):
+        if not is_text:
+            found += run
+        elif text := "".join(map(str, run)):
+            found.append(text)
     return tuple(found)
 
 
