@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Protocol, TypeVar
 
 from ascgen.sim.memory.cached_stores import Store
@@ -24,7 +25,7 @@ from ascgen.sizes.operators import OPERATORS
 PAGE = 2048  # bytes, by which writes are looked up; a multiple of every granule
 _REMEMBERED = 4  # waits that have ended on one word, for each core and line
 _FOLLOWED = 64  # readings of one word, for each core and line
-
+_NONE: dict[int, Access] = {}  # stays empty
 
 Span = tuple[int, int]  # the first byte, and the one after the last
 
@@ -87,7 +88,8 @@ class Write:
 
     def change(self, word: Word, before: int, after: int) -> Change:
         part = self.part(word.at, word.stop)
-        return Change(self, before, after, part, self.seen_by.setdefault(part, {}))
+        seen_by = self.seen_by.setdefault(part, {})
+        return Change(self, before, after, part, seen_by, {} if self.is_add else _NONE)
 
     def note_load(self, load: Access, start: int, stop: int) -> None:
         """`load` has seen these bytes, which lie in one page."""
@@ -126,7 +128,7 @@ class Change:
     part: Span  # of the write, which arrives together with this word
     seen_by: dict[int, Access]  # shared by the words of that part
     # The waits whose value has this add in it, although others could have ended them.
-    counted_by: dict[int, Access] = field(default_factory=dict)
+    counted_by: dict[int, Access]
 
     @property
     def step(self) -> int:
@@ -158,7 +160,7 @@ class Wait:
     access: Access
     value: int = 0
     start: int = 0  # a counter's value without the adds in `adds`
-    adds: list[Change] = field(default_factory=list)
+    adds: Sequence[Change] = ()
     credit: Clock | None = None  # what it gained from those adds
     known_before: Clock | None = None
 
@@ -232,8 +234,24 @@ def counted_before(changes: Sequence[Change], knows: Knows) -> int:
     return 0
 
 
+def _is_add(change: Change) -> bool:
+    return change.write.is_add
+
+
 class Word:
     """An integer that cores wait on or poll."""
+
+    __slots__ = (
+        "memory",
+        "codec",
+        "at",
+        "stop",
+        "changes",
+        "waits",
+        "parked",
+        "pollers",
+        "readings",
+    )
 
     def __init__(self, memory: Tensor, at: int, codec: Codec) -> None:
         self.memory, self.codec = memory, codec
@@ -241,9 +259,12 @@ class Word:
         self.changes: list[Change] = []
         # The last few waits that ended, for each core and line.
         self.waits: dict[tuple[int, Site], tuple[Wait, ...]] = {}
-        self.parked: list[tuple[Wait, Clocks]] = []
-        self.pollers: dict[Clocks, None] = {}  # in a loop that only a write can end
-        self.readings: dict[tuple[int, Site], deque[Reading]] = {}
+        # Few words ever have any of these.
+        self.parked: list[tuple[Wait, Clocks]] | None = None
+        self.pollers: dict[Clocks, None] | None = (
+            None  # in a loop that only a write can end
+        )
+        self.readings: dict[tuple[int, Site], deque[Reading]] | None = None
 
     @property
     def value(self) -> int:
@@ -290,15 +311,14 @@ class Word:
                 return None
             change = pending[taken]
             taken += 1
-            value = change.applied(value)
-            if not change.write.is_add:
-                source, counted_from, wait.start = change, taken, value
+            if change.write.is_add:
+                value += change.step
+            else:
+                value = wait.start = change.after
+                source, counted_from = change, taken
         wait.value = value
         if taken > counted_from:
-            for change in pending[counted_from:]:
-                if not change.write.is_add:
-                    break
-                wait.adds.append(change)
+            wait.adds = list(takewhile(_is_add, pending[counted_from:]))
         return source, pending[taken:]
 
     def ended_waits(self, knows: Knows) -> Iterator[Wait]:
@@ -310,8 +330,13 @@ class Word:
         full = (own for own in self.waits.values() if len(own) == _REMEMBERED)
         return not all(knows(own[0].access) for own in full)
 
+    def park(self, wait: Wait, core: Clocks) -> None:
+        self.parked = self.parked or []
+        self.parked.append((wait, core))
+
     def follow(self, reading: Reading) -> None:
         key = reading.access.component, reading.access.site
+        self.readings = self.readings or {}
         self.readings.setdefault(key, deque(maxlen=_FOLLOWED)).append(reading)
 
     def remember(self, wait: Wait) -> None:

@@ -19,14 +19,25 @@ class Conflict(NamedTuple):
 
 # The last write of an interval, and the reads and the atomic adds after it, by component. A clock
 # that covers an access covers the earlier ones of that component too, so one for each is enough.
-Cell = tuple[Access | None, dict[int, Access] | None, dict[int, Access] | None]
+# Cells may share a dict with one entry, so only a longer one is ever modified.
+Accesses = dict[int, Access]
+Cell = tuple[Access | None, Accesses | None, Accesses | None]
 _UNTOUCHED: Cell = None, None, None
 END = 1 << 63  # beyond every byte
 
 
 def _copy(cell: Cell) -> Cell:
     write, reads, adds = cell
-    return write, reads and reads.copy(), adds and adds.copy()
+    if reads and len(reads) > 1 or adds and len(adds) > 1:
+        return write, reads and reads.copy(), adds and adds.copy()
+    return cell
+
+
+def _with(accesses: Accesses, more: Accesses) -> Accesses:
+    if len(accesses) == 1:
+        return accesses | more
+    accesses |= more
+    return accesses
 
 
 class Shadow:
@@ -90,15 +101,13 @@ class Shadow:
             if last > first + 1:
                 del starts[first + 1 : last], cells[first + 1 : last]
             return
+        alone = {access.component: access}
         while first < last:
             write, reads, adds = cells[first]
             if access.kind is READ:
-                reads = reads or {}
-                reads[access.component] = access
+                cells[first] = write, _with(reads, alone) if reads else alone, adds
             else:
-                adds = adds or {}
-                adds[access.component] = access
-            cells[first] = write, reads, adds
+                cells[first] = write, reads, _with(adds, alone) if adds else alone
             first += 1
 
     def record(self, spans: Sequence[tuple[int, int, Access]]) -> None:
@@ -157,6 +166,7 @@ class Shadow:
         if end < stop:
             last = bisect_left(starts, stop, last)
         agent, index, conflicts = access.agent, first, []
+        component, known = -1, 0  # of the last rival, which the next one often shares
         while index < last:  # most often once, which a range would slow
             write, reads, adds = cells[index]
             rivals: tuple[Access, ...] = (write,) if write else ()
@@ -165,10 +175,9 @@ class Shadow:
             if adds and kind is not ADD:
                 rivals = *rivals, *adds.values()
             for rival in rivals:
-                if rival.agent is agent:
-                    known = own[rival.component - agent.base]
-                else:
-                    known = others[rival.component]
+                if rival.component != component:
+                    component, is_own = rival.component, rival.agent is agent
+                    known = own[component - agent.base] if is_own else others[component]
                 if rival.tick > known:
                     low, high = max(starts[index], start), min(starts[index + 1], stop)
                     conflicts.append(Conflict(rival, low, high))

@@ -208,7 +208,8 @@ class FunctionWriter:
                 yield from self._observe("wait_event", "key", index(event.type.dst))
             case n.Sync(src, dst, _, number):
                 key = self._event_key(src, dst, number)
-                yield f"c.events.sync({self._site(stmt)}, {key}, {index(src)}, {index(dst)})"
+                yield f"if {key} in c.events.pending: c.events.set_twice({self._site(stmt)}, {key})"
+                yield f"c.clocks.learn({index(dst)}, c.clocks.done({index(src)}))"
                 yield from self._observe("sync", index(src), index(dst))
             case n.Barrier(None):
                 yield "c.events.drain()"

@@ -181,19 +181,19 @@ class AccessChecker:
         if word.pollers and change.step:
             for poller in word.pollers:
                 scheduler.wake_if_idle(poller)
-            word.pollers.clear()
-        parked, word.parked = word.parked, []
-        for wait, core in parked:
+            word.pollers = None
+        parked, word.parked = word.parked, None
+        for wait, core in parked or ():
             if wait.accepts(change.after):
                 scheduler.wake(core)
             else:
-                word.parked.append((wait, core))
+                word.park(wait, core)
 
     def _recount(self, word: Word, wait: Wait, late: Change) -> None:
         """A late add could have ended `wait` too. Reports what the wait then fails to order."""
         assert wait.credit is not None and wait.known_before is not None
         agents, races, credited = self.context.agents, self.context.races, wait.credit
-        wait.adds.append(late)
+        wait.adds = [*wait.adds, late]
         for change, value in wait.setbacks():
             races.lost_signal(word, wait, change, value)
         wait.credit = wait.counted()

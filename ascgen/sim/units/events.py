@@ -22,7 +22,7 @@ class EventUnit(Unit):
 
     def set(self, site: Site, key: int, src: int) -> None:
         if key in self.pending:
-            self._set_twice(site, key)
+            self.set_twice(site, key)
         self.pending[key] = site, self.clocks.done(src)
 
     def wait(self, site: Site, key: int, dst: int) -> None:
@@ -33,11 +33,6 @@ class EventUnit(Unit):
             raise Stop
         _, done = self.pending.pop(key)
         self.clocks.learn(dst, done)
-
-    def sync(self, site: Site, key: int, src: int, dst: int) -> None:
-        if key in self.pending:
-            self._set_twice(site, key)
-        self.clocks.learn(dst, self.clocks.done(src))
 
     def drain(self) -> None:
         self.clocks.drain()
@@ -52,7 +47,7 @@ class EventUnit(Unit):
                 error = _misuse(site, f"is still set when {owner} ends", advice)
                 self._report(error, Label(site.loc, "set here"))
 
-    def _set_twice(self, site: Site, key: int) -> None:
+    def set_twice(self, site: Site, key: int) -> None:
         before, _ = self.pending[key]
         advice = "an event is one bit: wait for it between the two, or use another slot"
         error = _misuse(site, "is set again before anything has waited for it", advice)

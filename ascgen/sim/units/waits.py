@@ -47,8 +47,7 @@ class WaitUnit(Unit):
         yield
 
     def wait_until(self, site: OpSite, place: Place, bound: int) -> Waiting:
-        clocks, races = self.clocks, self.context.races
-        read = self._start_read(site, place)
+        clocks, read = self.clocks, self._start_read(site, place)
         word, access, bound = read.word, read.access, decided(bound, _AWAITED)
         assert site.op.mode
         if watch := self.context.watch:
@@ -56,7 +55,7 @@ class WaitUnit(Unit):
         wait = read.wait = Wait(site.op.mode, bound, access)
         while (outcome := word.settle(wait, clocks.knows(SCALAR))) is None:
             self.blocked = Blocked(clocks, site.loc, [read])
-            word.parked.append((wait, clocks))
+            word.park(wait, clocks)
             yield
         source, later = outcome
         seen = [source] if source else []
@@ -66,18 +65,9 @@ class WaitUnit(Unit):
             clocks.gain(clocks.others.joined([wait.credit]))
             seen += wait.indispensable()
         self._end_read(read, seen)
-        value = wait.value
-        for change in later:
-            if not wait.accepts(value := change.applied(value)):
-                races.lost_signal(word, wait, change, value)
-        for change, value in wait.setbacks() if wait.adds else ():
-            races.lost_signal(word, wait, change, value)
+        if later or wait.adds:
+            self._meet_others(word, wait, later)
         word.remember(wait)
-        for add in wait.adds:
-            if later and add is later[0]:
-                break
-            if access.component not in add.seen_by:
-                add.counted_by.setdefault(access.component, access)
         value = wait.value
         if site.uses_result:
             count = counted_before(later, clocks.knows(SCALAR))
@@ -86,6 +76,20 @@ class WaitUnit(Unit):
             if self.context.readings:
                 value = yield from self._or_later(site, read, value, later[count:])
         return faults.signed(value)
+
+    def _meet_others(self, word: Word, wait: Wait, later: Sequence[Change]) -> None:
+        """Checks a wait against the other writes that it may see, and notes the adds in its value."""
+        races, access, value = self.context.races, wait.access, wait.value
+        for change in later:
+            if not wait.accepts(value := change.applied(value)):
+                races.lost_signal(word, wait, change, value)
+        for change, value in wait.setbacks():
+            races.lost_signal(word, wait, change, value)
+        for add in wait.adds:
+            if later and add is later[0]:
+                break
+            if access.component not in add.seen_by:
+                add.counted_by.setdefault(access.component, access)
 
     def poll(self, site: OpSite, place: Place) -> Waiting:
         """The schedule picks how many of the writes that it need not see have arrived."""
@@ -132,6 +136,7 @@ class WaitUnit(Unit):
                 self._withheld[each.word] = WITHHELD
                 return
         for each in polled:
+            each.word.pollers = each.word.pollers or {}
             each.word.pollers[self.clocks] = None
         reads = [each.access for each in polled] + [each.access for each in loads]
         loc = reads[0].site.loc if reads else loop
