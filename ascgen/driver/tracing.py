@@ -140,9 +140,9 @@ def _case(compiled: Compiled, inputs: Inputs) -> tuple[Kernel, CaseMaker] | None
         files = any(value.partition("=")[0] in tensors for value in inputs.values)
         return None if files or not choices else choices[0]
     for kernel, maker in choices:
-        if inputs.case in (maker.function.__name__, maker.label):
+        if inputs.case in (maker.name, maker.label):
             return kernel, maker
-    names = list(dict.fromkeys(maker.function.__name__ for _, maker in choices))
+    names = list(dict.fromkeys(maker.name for _, maker in choices))
     raise UsageError(
         f"--case must name {listing(names, 'or') or 'a case, and there is none'}"
     )

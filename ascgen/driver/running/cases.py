@@ -289,9 +289,7 @@ def assemble(
 ) -> Trial:
     with blaming(maker.loc):
         if not cases or not all(isinstance(case, Case) for case in cases):
-            raise Invalid(
-                f"{maker.function.__name__} must return an asc.Case, or a list of them"
-            )
+            raise Invalid(f"{maker.name} must return an asc.Case, or a list of them")
         ranks = max(
             rank_count(each) for c in cases for each in (c.inputs, c.expect, c.dims)
         )
@@ -307,7 +305,7 @@ def call_case(maker: CaseMaker, rng: np.random.Generator, what: str) -> Iterator
         _check_parameters(maker)
         for count, each in enumerate(launches_in(maker.function(rng, **maker.params))):
             if count == MAX_LAUNCHES:
-                message = f"{maker.function.__name__} gives over {MAX_LAUNCHES} {what}"
+                message = f"{maker.name} gives over {MAX_LAUNCHES} {what}"
                 raise Invalid(message, "does its loop end?").at(maker.loc)
             yield each
 
@@ -347,7 +345,7 @@ def rng_for(maker: CaseMaker) -> np.random.Generator:
 def seed_for(maker: CaseMaker) -> int:
     """The same in every run: no object's address is part of it."""
     plain = (v for v in maker.params.values() if isinstance(v, (int, float, str)))
-    seed = repr([maker.function.__name__, *plain])
+    seed = repr([maker.name, *plain])
     return zlib.crc32(seed.encode())
 
 

@@ -2,39 +2,33 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from ascgen.driver.running.cases import ROUNDS
-from ascgen.driver.search.judge import Judge, Result
+from ascgen.driver.search.groundwork import Groundwork
+from ascgen.driver.search.judge import Finding, Result
 from ascgen.driver.search.maker import Limits, Made
-from ascgen.driver.search.parameters import learn, predicted_setup
-from ascgen.driver.search.plan import Plan, keeps_state
+from ascgen.driver.search.parameters import predicted_setup
+from ascgen.driver.search.plan import Plan
+from ascgen.driver.search.replay import text_of
 from ascgen.driver.search.shrinking import shrunk
 from ascgen.driver.search.steering import Steering
-from ascgen.driver.search.survey import Sample
 from ascgen.driver.search.tally import Tally
-from ascgen.driver.search.tries import Reason, Skip, Try
-from ascgen.ir.diagnostics import Diagnostic, Loc
+from ascgen.driver.search.tries import Call, CaseFunction, Reason, Skip, Try
+from ascgen.driver.search.turns import Turns
+from ascgen.ir.diagnostics import Diagnostic
 from ascgen.sim.ordering.schedules import seeds
 
-_RANDOM = 12  # tries after the plan, at the default effort with nothing to aim at
 _REPEATS = 40  # tries in a row that give only launches that have run
 _TIGHT = 100  # calls; with a budget for fewer, a try does not repeat its call
 _MARGIN = 4  # by which an estimate of work may be too high
 _SHRINKS = 16  # runs of a finding, for which there is always a budget
 _PASSING = 5  # the work of any try, even if it does not run, so that the search ends
-_LINES = 100_000  # that any call of a case function may run
-_BASES = 4  # listed calls to vary
-
-
-class Finding(NamedTuple):
-    attempt: Try
-    made: Made
-    result: Result
-    seed: int  # of the schedule
+_STARVED = 30  # calls; with a budget for fewer, the planned tries may run on few cores
+_FEW_CORES = 3
 
 
 class Share(NamedTuple):
@@ -45,65 +39,48 @@ class Share(NamedTuple):
     work: int  # in operations
 
 
-class Listed(NamedTuple):
-    """A listed call, after one run."""
-
-    sample: Sample
-    sizes: Tally
-    result: Result
-
-
-def _bases(listed: Sequence[Listed]) -> list[Listed]:
-    """The listed calls that show the most for the least work, with other dtypes and such."""
-
-    def merit(each: Listed) -> tuple[int, int, int]:
-        return each.sample.trivial, -len(each.result.reached), each.result.work
-
-    def kind(each: Listed) -> list[object]:
-        values = each.sample.call.params.values()
-        return [id(v) for v in values if not isinstance(v, (int, tuple, list))]
-
-    best: dict[object, Listed] = {}
-    cheapest = min(listed, key=lambda each: (each.sample.trivial, each.result.work))
-    for each in sorted(listed, key=merit):
-        if each.result.work <= 4 * cheapest.result.work:
-            best.setdefault((*kind(each), each.result.reached), each)
-    return list(best.values())[:_BASES]
-
-
 class Explorer:
     """`report` words a finding."""
 
     def __init__(
         self,
-        judge: Judge,
-        listed: Sequence[Listed],
+        ground: Groundwork,
+        function: CaseFunction,
         share: Share,
         report: Callable[[Finding], list[Diagnostic]],
     ) -> None:
-        self.judge, self._maker, self._report = judge, judge.maker, report
-        self._listed, self._bases, self._share = listed, _bases(listed), share
-        self._base = self._bases[0].sample
-        self._usual = self._base.work + self._bases[0].result.work  # of one call
-        self.function, self.tally = self._base.call.function, Tally()
-        lines = max(_LINES, 16 * judge.surveys[self.function].lines)
-        self._limits = Limits(max(share.work // 3, 4 * self._usual), lines)
-        self._seen: set[object] = set()
+        self._ground, self._subject = ground, ground.subjects[function]
+        self.judge, self._maker = ground.judge(function), ground.maker
+        self.function, self.tally = function, Tally()
+        self._share, self._report = share, report
+        self._base = self._subject.bases[0].sample
+        self._usual = self._subject.bases[0].work  # of one call
+        self._cores: int | None = None  # the most that a launch gets at first
+        self._seen: set[object] = set()  # the texts of tries, and their launches
         self._repeats = 0
         self._too_large: list[list[int]] = []  # the sizes of the tries that were
 
-    def explore(self, suspects: Collection[frozenset[Loc]]) -> Tally:
+    @property
+    def _limits(self) -> Limits:
+        return Limits(max(self._share.work // 3, 4 * self._usual), self._subject.lines)
+
+    def explore(self) -> Tally:
         share, schedules = self._share, seeds(self._maker.compiled.module)
-        end, plan = self._maker.work + share.work, self._plan()
-        steering = Steering(plan, suspects, share.number)
-        for each in [*self._bases, *self._listed]:
-            self.tally.add(each.sizes)
-            steering.note(each.sample.attempt, each.result.reached)
-        own = itertools.islice(plan.tries(), share.number, None, share.shares)
-        planned = sorted(own, key=self._delay)
-        waiting = set(planned)
-        for number, attempt in enumerate(_next_tries(planned, steering, share)):
+        end = self._maker.work + share.work
+        self._try_few_cores()
+        plan = Plan(self._ground, self.function, share.work < _TIGHT * self._usual)
+        steering = self._steering(plan)
+        kinds = [
+            kind[(share.number + index) % share.shares :: share.shares]
+            for index, kind in enumerate(plan.kinds())
+        ]
+        turns = Turns(kinds, self._delay)
+        waiting = set(turns.planned)
+        tries = turns.tries(steering, lambda: self._maker.work, share.shares > 1)
+        for number, attempt in enumerate(tries):
             seed, left = schedules[number % len(schedules)], end - self._maker.work
+            if not waiting:
+                self._use_all_cores()
             if left < self._usual or self._repeats > _REPEATS:
                 break
             if len(attempt.calls) * self._usual > 3 * left // 2:
@@ -119,19 +96,47 @@ class Explorer:
         self.tally.left = len(waiting)
         return self.tally
 
-    def _plan(self) -> Plan:
-        judge = self.judge
-        others = (each.sample for each in self._listed if each.sample is not self._base)
-        judge.parameters = learn(
-            self._maker, [self._base, *others], self._limits, judge.data_chooses_index
-        )
-        is_tight = self._share.work < _TIGHT * self._usual
-        samples = [each.sample for each in self._bases]
-        return Plan(samples, judge.parameters, judge.surveys, is_tight)
+    def _steering(self, plan: Plan) -> Steering:
+        ground, listed = self._ground, self._subject.listed
+        kernels = {name for each in listed for name in each.sample.kernels}
+        suspects = [
+            places for name in kernels for _, places in ground.verdicts[name].suspects
+        ]
+        # On a tight budget, it is enough that another function reaches a line.
+        settled = ground.reached if plan.is_tight else set()
+        steering = Steering(plan, suspects, settled, self._share.number)
+        for each in [*self._subject.bases, *listed]:
+            self.tally.add(each.sizes)
+            steering.note(each.sample.attempt, each.result.reached)
+        return steering
+
+    def _try_few_cores(self) -> None:
+        """Goes on with few cores if the listed call passes with them, for half of its work."""
+        base, before = self._base, self._maker.work
+        if self._share.work > _STARVED * self._usual:
+            return
+        if base.sizes["cores"] <= 2 * _FEW_CORES:
+            return
+        if any("cores" in each.sizes for each in self.judge.parameters):
+            return
+        limits = self._limits._replace(work=self._usual)
+        with contextlib.suppress(Skip):
+            made = self._maker.make(base.attempt, limits, cores=_FEW_CORES)
+            found = self.judge.run(base.attempt, made, 0, limits).found
+            if not found and 2 * (work := self._maker.work - before) <= self._usual:
+                self._cores, self._usual = _FEW_CORES, work
+
+    def _use_all_cores(self) -> None:
+        self._cores, self._usual = None, self._subject.bases[0].work
 
     def _delay(self, attempt: Try) -> int:
-        """Costly tries come last, so that they leave the others their turn. A mix may cost more."""
-        part = 3 if len(attempt.variety) > 1 else 8
+        """Costly tries come last, so that they leave the others their turn. A sequence may cost more."""
+        if len({call.function.kernel for call in attempt.calls}) > 1:
+            part = 1  # no other kind of try shows how two kernels get along
+        elif len(attempt.variety) > 1 or len(attempt.calls) > ROUNDS:
+            part = 3
+        else:
+            part = 8
         work = self._estimate(attempt)
         return work if work > self._share.work // part else 0
 
@@ -145,15 +150,22 @@ class Explorer:
 
     def _counted(self, attempt: Try, seed: int, left: int) -> Finding | None:
         """Runs `attempt`, unless it has run before, and adds it to the tally."""
+        if self._is_repeat(text_of(attempt)):
+            return None
         limits = self._limits_for(attempt, left)
         try:
             made = self._make(attempt, limits)
-            if (key := made.digest()) in self._seen:
-                self._repeats += 1
+            if self._is_repeat(made.digest()):
                 return None
             self._repeats = 0
-            self._seen.add(key)
             result = self.judge.run(attempt, made, seed, limits)
+            if result.found and self._cores:
+                # The case may hold only for its own number of cores, so only those count.
+                saving = self._subject.bases[0].work // self._usual + 1
+                limits = limits._replace(work=saving * limits.work)
+                self._use_all_cores()
+                made = self._make(attempt, limits)
+                result = self.judge.run(attempt, made, seed, limits)
         except Skip as skip:
             self.tally.skipped[skip.reason] += 1
             is_short = len(attempt.calls) <= ROUNDS and len(attempt.variety) == 1
@@ -162,11 +174,19 @@ class Explorer:
                 self._too_large.append(self._sizes(attempt))
             return None
         self.tally.note(attempt, made.launches)
-        self.tally.note_launches(made.launches, keeps_state(self._base))
+        if self._cores:
+            self.tally.kinds.add("fewer cores to save work")
         if any(p.is_unlisted_value(attempt.calls[0]) for p in self.judge.parameters):
             self.tally.kinds.add("other scalars or options")
         self.tally.reached |= result.reached
         return Finding(attempt, made, result, seed)
+
+    def _is_repeat(self, key: object) -> bool:
+        if key in self._seen:
+            self._repeats += 1
+            return True
+        self._seen.add(key)
+        return False
 
     def _limits_for(self, attempt: Try, left: int) -> Limits:
         """A long sequence is as costly as foreseen, so it may take all that is left."""
@@ -179,10 +199,12 @@ class Explorer:
 
     def _estimate(self, attempt: Try) -> int:
         """The work of `attempt`, if that grows as its tensors do."""
-        base, parameters = self._base, self.judge.parameters
-        own = [c if c.function is self.function else base.call for c in attempt.calls]
-        setups = sum(predicted_setup(base, call, parameters) for call in own)
-        return self._usual * setups // predicted_setup(base, base.call, parameters)
+
+        def setup(call: Call) -> int:
+            call = call if call.function is self.function else self._base.call
+            return predicted_setup(self._base, call, self.judge.parameters, self._cores)
+
+        return self._usual * sum(map(setup, attempt.calls)) // setup(self._base.call)
 
     def _make(self, attempt: Try, limits: Limits) -> Made:
         """What is sure to be too large is not even made."""
@@ -194,7 +216,7 @@ class Explorer:
         )
         if is_larger or self._estimate(attempt) > _MARGIN * limits.work:
             raise Skip(Reason.TOO_LARGE)
-        return self._maker.make(attempt, limits)
+        return self._maker.make(attempt, limits, cores=self._cores)
 
     def _shrunk(self, finding: Finding) -> Finding:
         most = max(2 * self._share.work, _SHRINKS * finding.result.work)
@@ -232,18 +254,3 @@ class Explorer:
                     if fails(alone):
                         break
         return finding
-
-
-def _next_tries(
-    planned: Sequence[Try], steering: Steering, share: Share
-) -> Iterator[Try]:
-    """Planned tries and aimed ones take turns. Random ones follow."""
-    for attempt in planned:
-        yield attempt
-        if aimed := steering.aimed():
-            yield aimed
-    for count in itertools.count():
-        aimed = steering.aimed()
-        if not (aimed or count < _RANDOM or share.shares > 1 or steering.has_goal):
-            return
-        yield aimed or steering.varied()

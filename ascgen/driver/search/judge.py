@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ascgen.driver.running import cases
 from ascgen.driver.running.targets import Interpreter
 from ascgen.driver.search.maker import Limits, Made, Maker
 from ascgen.driver.search.parameters import Parameter
+from ascgen.driver.search.refusals import accepts_bad_input, may_be_good_input
 from ascgen.driver.search.rounding import Magnitudes, widened
 from ascgen.driver.search.survey import Survey, not_finite, repeating
-from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try
+from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try, literal
 from ascgen.frontend.api.kernels import Case
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc
@@ -28,6 +30,7 @@ _LEFT_OVER = (
     "each of these calls may pass alone: the outputs depend on what an earlier launch left",
     "if that is meant, launch these steps together in one case, and not alone",
 )
+_TIES = "edge data has equal values; if several results are right for those, as in a top-k, reject them with asc.assume"
 
 
 @dataclass
@@ -35,10 +38,18 @@ class Result:
     found: Found  # the reports, each with the number of its launch
     reached: frozenset[Loc]
     work: int  # of the run, in operations
+    is_settled: bool  # for a listed call: its run stands for every schedule
 
     @property
     def first(self) -> Diagnostic:
         return self.found[0][0]
+
+
+class Finding(NamedTuple):
+    attempt: Try
+    made: Made
+    result: Result
+    seed: int  # of the schedule
 
 
 @dataclass
@@ -46,7 +57,7 @@ class Judge:
     maker: Maker
     surveys: dict[CaseFunction, Survey]
     data_chooses_index: bool
-    parameters: Sequence[Parameter] = field(default_factory=list)
+    parameters: Sequence[Parameter]
     prints: bool = False
 
     def run(self, attempt: Try, made: Made, seed: int, limits: Limits | None) -> Result:
@@ -59,7 +70,7 @@ class Judge:
         target = Interpreter(
             self.maker.chip, schedule(seed), prints=self.prints, budget=budget
         )
-        target.replays_polls = not seed
+        target.replays_polls, target.watches = not seed, limits is None
         with self.maker.compiled.program.recording() as reached:
             found = cases.explored(trial, made.launches, target)
         work = most - budget.left + made.setup
@@ -69,17 +80,25 @@ class Judge:
             may_require = any(each.code.usage.has(n.Require) for each in made.launches)
             if may_require or not found:
                 raise Skip(Reason.TOO_LARGE)
-        # An id that two cores share is a race, which asc.distinct itself does not report.
-        if found and set(repeating(made)).difference(*(s.repeating for s in surveys)):
-            raise Skip(Reason.REPEATS)
-        self._check_blame(attempt, {each.code for each, _ in found})
+        if found:
+            self._check_blame(attempt, made, found)
         found = sorted(found, key=lambda each: each[1])
-        return Result(self._weighed(attempt, made, found), frozenset(reached), work)
+        found = self._weighed(attempt, made, found)
+        is_settled = bool(target.watch and not target.watch.cause())
+        return Result(found, frozenset(reached), work, is_settled)
 
-    def _check_blame(self, attempt: Try, codes: set[str]) -> None:
+    def _check_blame(self, attempt: Try, made: Made, found: Found) -> None:
+        codes = {each.code for each, _ in found}
         if "requirement" in codes:
             raise Skip(Reason.REQUIREMENT)
-        if "not-distinct" in codes and (self.data_chooses_index or attempt.edges):
+        if may_be_good_input(attempt.calls[0], made, found, self.parameters):
+            raise Skip(Reason.ACCEPTED)
+        # An id that two cores share is a race, which asc.distinct itself does not report.
+        usual = (self.surveys[call.function].repeating for call in attempt.variety)
+        repeats = set(repeating(made)).difference(*usual) or (
+            "not-distinct" in codes and (self.data_chooses_index or attempt.edges)
+        )
+        if repeats and not accepts_bad_input(made, found):
             raise Skip(Reason.REPEATS)
         # A kernel can bound its dims, but not its scalars and inputs.
         beyond = [
@@ -100,6 +119,8 @@ class Judge:
             attempt, made
         ):
             note, advice = _LEFT_OVER
+        elif attempt.edges and all(d.code == "wrong-value" for d, _ in found):
+            return [(replace(d, help=d.help or _TIES), at) for d, at in found]
         else:
             return found
         return [
@@ -116,10 +137,16 @@ class Judge:
         return all(
             call.function is first.function
             and all(
-                v is first.params[k] for k, v in call.params.items() if k not in sizes
+                _same(v, first.params[k])
+                for k, v in call.params.items()
+                if k not in sizes
             )
             for call in others
         )
+
+
+def _same(a: object, b: object) -> bool:
+    return a is b or (literal(a) is not None and literal(a) == literal(b))
 
 
 def _check_data(made: Made, surveys: Sequence[Survey]) -> None:

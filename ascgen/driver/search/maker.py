@@ -96,7 +96,9 @@ def fixed_sizes(launches: Sequence[Launch]) -> dict[str, object]:
     for launch in launches:
         code, sizes = launch.code, launch.sizes[0]
         fixed |= {k: v for k, v in sizes.items() if k in code.program.fixed_sizes}
-        fixed |= {w.ref.name: w.ref.type.dtype for w in code.usage.windows}
+        fixed |= {
+            w.variable: w.ref.type.dtype for w in code.usage.windows if w.variable
+        }
     return fixed
 
 
@@ -113,11 +115,15 @@ class Maker:
     work: int = 0  # of all tries so far, in operations
 
     def make(
-        self, attempt: Try, limits: Limits | None = None, warm: bool = False
+        self,
+        attempt: Try,
+        limits: Limits | None = None,
+        warm: bool = False,
+        cores: int | None = None,
     ) -> Made:
         """Raises Skip if the case functions give nothing valid.
 
-        If `warm`, a function with state has been called once before.
+        If `warm`, a function with state has been called once before. No launch gets over `cores`.
         """
         first = attempt.calls[0].function
         most = limits and limits.lines * len(attempt.calls)
@@ -146,6 +152,12 @@ class Maker:
             else [case for own in given for case in own]
         )
         trial, launches = self._bound(first, launched)
+        if trial.hazards or any(each.error == "wrong-value" for each in launched):
+            raise Skip(Reason.EXPECTS_ERROR)
+        if cores:
+            pairs = zip(launched, launches, strict=True)
+            fewer = [replace(case, cores=min(at.cores, cores)) for case, at in pairs]
+            trial, launches = self._bound(first, fewer)
         made = Made(trial, launches, conduct.lines, drawn, conduct.casts_nan, singles)
         self.work += (setup := made.setup)
         if limits and 2 * setup > limits.work:
@@ -185,7 +197,7 @@ class Maker:
     def _with_kernel(self, case: Any, function: CaseFunction) -> Any:
         if not isinstance(case, Case):
             raise Skip(Reason.RAISES, "it gives no asc.Case")
-        if case.error is not None:
+        if case.error is not None and not function.expects_error:
             raise Skip(Reason.EXPECTS_ERROR)
         kernel = case.kernel or function.kernel
         if function in self.with_state and isinstance(kernel, Kernel):

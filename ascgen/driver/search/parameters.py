@@ -18,8 +18,9 @@ from ascgen.driver.search.maker import Limits, Made, Maker, setup_cost
 from ascgen.driver.search.survey import Sample
 from ascgen.driver.search.tries import Call, CaseFunction, Skip, Try, is_whole, literal
 from ascgen.ir import nodes as n
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import DType
-from ascgen.ir.walk import find
+from ascgen.ir.walk import find, head
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import fixed_value
 
@@ -85,6 +86,9 @@ class Parameter:
         most = 1 if self.is_switch else math.inf if self.bound is None else self.bound
         return [each for each in dict.fromkeys(values) if self.least <= each <= most]
 
+    def is_large(self, value: Any) -> bool:
+        return self.is_dim and value > 8 * max(self.listed)
+
     def is_unlisted_value(self, call: Call) -> bool:
         """Whether `call` gives it a new value, which feeds a scalar or data and no size."""
         is_own = call.function is self.function
@@ -99,9 +103,11 @@ class Parameter:
         return not self.sizes and set(self.listed) == {0, 1}
 
 
-def predicted_setup(sample: Sample, call: Call, parameters: Sequence[Parameter]) -> int:
-    """The work of the tensors of `call`, told without calling it."""
-    sizes = dict(sample.sizes)
+def predicted_setup(
+    sample: Sample, call: Call, parameters: Sequence[Parameter], cores: int | None
+) -> int:
+    """The work of the tensors of `call`, told without calling it. `cores` replaces its own."""
+    sizes = sample.sizes | {"cores": cores or sample.sizes["cores"]}
     for each in parameters:
         if each.sizes and each.of(call) != each.of(sample.call):
             sizes |= {k: line.size(each.of(call)) for k, line in each.sizes.items()}
@@ -116,6 +122,8 @@ def learn(
 ) -> list[Parameter]:
     """The parameters that can vary. The first sample is the one that is varied to learn that."""
     base, found = samples[0], []
+    if not base.call.params:
+        return []
     try:
         made = maker.make(base.attempt)
     except Skip:  # it has passed before, so it depends on something outside
@@ -201,6 +209,17 @@ def _constants(sample: Sample) -> list[float]:
     """The numbers in its kernels, in source order."""
     usages = [code.usage for code in dict.fromkeys(sample.codes)]
     nodes = [[each.functions, each.windows, each.constraints] for each in usages]
+    return _numbers(nodes)
+
+
+def _beside(sample: Sample, sizes: Iterable[str]) -> list[float]:
+    """The numbers in the statements that use one of `sizes`, such as the tile of a loop over it."""
+    usages = (code.usage for code in dict.fromkeys(sample.codes))
+    heads = (head(stmt) for each in usages for stmt in each.statements)
+    return _numbers([each for each in heads if size_names(each).intersection(sizes)])
+
+
+def _numbers(nodes: Sequence[object]) -> list[float]:
     values = map(fixed_value, find(nodes, n.Expr))
     numbers = (each for each in values if type(each) in (int, float))
     return list(dict.fromkeys(each for each in numbers if abs(each) < 1 << 31))
@@ -215,7 +234,8 @@ def _sizes(parameter: Parameter, base: Sample) -> list[int]:
         parameter.sizes, parameter.least = {"cores": line}, max(parameter.least, 1)
         return parameter.allowed(map(line.value, _CORES))
     cores, dims = base.sizes["cores"], _dims(base)
-    steps = [each for each in _constants(base) if isinstance(each, int) and each > 2]
+    numbers = dict.fromkeys(_beside(base, parameter.sizes) + _constants(base))
+    steps = [each for each in numbers if isinstance(each, int) and each > 2]
     sizes = [1, *(step + 1 for step in steps), 0, *_SMALL[:4], cores + 1]
     sizes += [size for step in steps for size in (step, step - 1, 2 * step + 1)]
     sizes += [*_SMALL[4:], *(k * step * cores + 1 for k in (1, 3) for step in steps)]

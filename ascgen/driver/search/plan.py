@@ -1,17 +1,17 @@
-"""The tries that every search makes, with the kinds taking turns."""
+"""The tries that every search makes."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from ascgen.driver.running.cases import ROUNDS
 from ascgen.driver.search.edges import KINDS, Edges
+from ascgen.driver.search.groundwork import Groundwork
 from ascgen.driver.search.maker import agree
+from ascgen.driver.search.mixing import partners
 from ascgen.driver.search.parameters import Parameter
-from ascgen.driver.search.survey import Sample, Survey
 from ascgen.driver.search.tries import Call, CaseFunction, Try
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import contains, find
@@ -28,31 +28,26 @@ def in_turn(*sources: Iterable[T]) -> Iterator[T]:
         yield from (each for each in group if each is not gone)  # type: ignore[misc]
 
 
-def keeps_state(sample: Sample) -> bool:
-    """Whether one launch can leave anything to the next."""
-    return any(code.usage.keeps_state for code in sample.codes)
-
-
-@dataclass
 class Plan:
-    """For one case function. Its `bases` are the listed calls to vary, the best first."""
+    """For one case function. If it `is_tight`, the budget is for few calls."""
 
-    bases: Sequence[Sample]
-    parameters: Sequence[Parameter]
-    surveys: dict[CaseFunction, Survey]
-    is_tight: bool  # the budget is for few calls
-
-    def __post_init__(self) -> None:
-        self.base = self.bases[0]
-        self.survey = self.surveys[self.base.call.function]
-        repeats = keeps_state(self.base) and not self.is_tight
+    def __init__(
+        self, ground: Groundwork, function: CaseFunction, is_tight: bool
+    ) -> None:
+        self._ground, self._function, self.is_tight = ground, function, is_tight
+        subject, self.survey = ground.subjects[function], ground.surveys[function]
+        self.bases = [each.sample for each in subject.bases]
+        self.base, self.parameters = self.bases[0], subject.parameters
+        # Only the case knows whether another launch may follow one that was refused.
+        self._has_sequences = self.base.keeps_state and not function.expects_error
+        repeats = self._has_sequences and not is_tight
         self.calls = -(-ROUNDS // len(self.base.codes)) if repeats else 1
         self._seeds = itertools.count(1)
 
     @property
     def changeable(self) -> list[Parameter]:
         """The parameters that may change on one set of windows, where that can matter."""
-        if self.survey.has_state or not keeps_state(self.base):
+        if self.survey.has_state or not self._has_sequences:
             return []
         free = (
             p for p in self.parameters if not p.sizes.keys() & self.base.fixed.keys()
@@ -66,34 +61,37 @@ class Plan:
         """Each follows the other, if the budget allows after an odd launch and an even one."""
         return (a, b, a) * (1 if self.is_tight else 2)
 
-    def tries(self) -> Iterator[Try]:
-        sequences = in_turn(
-            self._changing(), self._mixed(), self._long(), self._graph()
-        )
-        return in_turn(
-            self._values(),
-            self._edges(),
-            sequences if keeps_state(self.base) else (),
-            self._extremes(),
-        )
+    def kinds(self) -> list[list[Try]]:
+        """The tries of each kind, the likeliest first. Each parameter makes a kind."""
+        kinds = [self._edges(), *map(self._values, self.parameters), self._extremes()]
+        if self._has_sequences:
+            kinds = [
+                self._mixed(),
+                self._long(),
+                self._changing(),
+                self._graph(),
+                *kinds,
+            ]
+        return list(map(list, kinds))
 
-    def _values(self) -> Iterator[Try]:
-        """One parameter at a time."""
-
-        def vary(parameter: Parameter) -> Iterator[Try]:
-            new = (each for each in parameter.values if each not in parameter.listed)
-            for value, base in zip(new, itertools.cycle(self.bases)):
-                call = base.call
-                if parameter.is_dim and value > 8 * max(parameter.listed):
-                    call = self._small(call, 2)  # which saves work
-                yield self.of(parameter.set(call, value))
-
-        return in_turn(*map(vary, self.parameters))
+    def _values(self, parameter: Parameter) -> Iterator[Try]:
+        new = (each for each in parameter.values if each not in parameter.listed)
+        for value, base in zip(new, itertools.cycle(self.bases)):
+            call = base.call
+            if parameter.is_large(value):
+                call = self._small(call, 2)  # which saves work
+            yield self.of(parameter.set(call, value))
 
     def _edges(self) -> Iterator[Try]:
+        if not self.survey.draws:
+            return
+        if self._function.expects_error:
+            # Each call has a fault of its own, and these move it to the ends of its tensor.
+            for edges in "low", "high", "ends":
+                yield from (self.of(each.call, edges) for each in self.survey.samples)
         # Each function starts with another kind, in case none gets far.
-        start = list(self.surveys).index(self.base.call.function) % len(KINDS)
-        kinds = (*KINDS[start:], *KINDS[:start], "mixed") if self.survey.draws else ()
+        start = list(self._ground.surveys).index(self._function) % len(KINDS)
+        kinds = (*KINDS[start:], *KINDS[:start], "mixed")
         for edges, base in zip(kinds, itertools.cycle(self.bases)):
             yield self.of(base.call, edges)
 
@@ -117,7 +115,7 @@ class Plan:
             yield self.of(each.set(self._small(base, 1), each.bound))
         # The kernel may cut the product of the dims into tiles, so make that one past a tile.
         for each in dims:
-            large = (v for v in each.values if v % 2 and v > 8 * max(each.listed))
+            large = (v for v in each.values if v % 2 and each.is_large(v))
             if value := next(large, None):
                 yield self.of(each.set(self._small(base, 1), value))
 
@@ -148,7 +146,11 @@ class Plan:
         # The rarest kernel of a call has to be launched that often.
         names = [code.kernel.name for code in self.base.codes]
         each_call = min(map(names.count, names))
-        for count in sorted(each for each in counts if _LONG <= each <= _LONGEST):
+        left = sorted(each for each in counts if _LONG <= each <= _LONGEST)
+        while left:
+            # A sequence also stands for those that are a little shorter.
+            count = max(each for each in left if 2 * each <= 3 * left[0])
+            left = [each for each in left if each > count]
             yield Try((self.base.call,) * -(-count // each_call), next(self._seeds))
 
     def _changing(self) -> Iterator[Try]:
@@ -174,26 +176,9 @@ class Plan:
 
     def _mixed(self) -> Iterator[Try]:
         """Whole calls of this function and another, if their kernels share a window."""
-        steady = [each for each in self.surveys.values() if not each.has_state]
-        if self.survey.has_state:
-            return
-        every = [sample for each in self.surveys.values() for sample in each.samples]
-        alone = {name for s in every if len(s.kernels) == 1 for name in s.kernels}
-
-        def fit(own: Sample, other: Sample) -> bool:
-            # A kernel that is only launched with others may be a step of their protocol.
-            a, b = own.kernels, other.kernels
-            whole = a == b or not a & b or a | b <= alone
-            meet = bool(own.windows & other.windows)
-            return whole and meet and agree(own.fixed, other.fixed)
-
-        for survey in (each for each in steady if each is not self.survey):
-            others = sorted(survey.samples, key=lambda each: (each.trivial, each.work))
-            pairs = itertools.product(self.bases, others)
-            if pair := next((each for each in pairs if fit(*each)), None):
-                yield Try(
-                    self.alternating(pair[0].call, pair[1].call), next(self._seeds)
-                )
+        if not self.survey.has_state:
+            for own, other in partners(self._ground, self._function):
+                yield Try(self.alternating(own, other), next(self._seeds))
 
     def _graph(self) -> Iterator[Try]:
         params = [code.kernel.params for code in self.base.codes]

@@ -10,27 +10,20 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ascgen.analysis.bounds.data_flow import DataFlow
-from ascgen.analysis.bounds.walker import walk_kernel
 from ascgen.analysis.verdicts import Verdict, check_module
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.running.cases import ROUNDS
 from ascgen.driver.search import replay
-from ascgen.driver.search.explorer import Explorer, Finding, Listed, Share
-from ascgen.driver.search.judge import Judge
-from ascgen.driver.search.maker import Limits, Maker
-from ascgen.driver.search.parameters import learn
-from ascgen.driver.search.plan import keeps_state
-from ascgen.driver.search.survey import Survey, survey
+from ascgen.driver.search.explorer import Explorer, Share
+from ascgen.driver.search.groundwork import Groundwork, Listed
+from ascgen.driver.search.judge import Finding
+from ascgen.driver.search.maker import Maker
 from ascgen.driver.search.tally import Tally
-from ascgen.driver.search.tries import CaseFunction, Skip, case_functions
+from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try, case_functions
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, distinct
-from ascgen.ir.walk import contains
-from ascgen.ops.table import OPS
 from ascgen.sim.ordering.schedules import seeds
 
 # The operations for a file with small cases, at each step of the effort.
@@ -56,10 +49,13 @@ class Search:
         verdicts: Mapping[str, Verdict] | None = None,
     ) -> None:
         self._compiled, self._options, self._path = compiled, options, path
-        self._given, self._maker = verdicts, Maker(compiled, options.chip)
-        self.functions = case_functions(compiled)
-        # Listed calls in which a rank waits for a launch that its peer makes only in the next call.
-        self._hangs: dict[CaseFunction, Finding] = {}
+        self._verdicts, self.functions = verdicts, case_functions(compiled)
+
+    @functools.cached_property
+    def _ground(self) -> Groundwork:
+        verdicts = self._verdicts or check_module(self._compiled.module)[0]
+        maker = Maker(self._compiled, self._options.chip)
+        return Groundwork(maker, self.functions, verdicts)
 
     def run(self, progress: Callable[[str], None] | None = None) -> Tally:
         """Each function is searched up to its first error."""
@@ -90,7 +86,7 @@ class Search:
 
     def _note_gaps(self, total: Tally) -> None:
         compiled = self._compiled
-        samples = (each.sample for own in self._listed.values() for each in own)
+        samples = (s for own in self._ground.surveys.values() for s in own.samples)
         launched = {name for sample in samples for name in sample.kernels}
         windows = {
             code.kernel.name: {each.ref.name for each in code.usage.windows}
@@ -110,106 +106,53 @@ class Search:
             return
         from ascgen.driver.running.processes import spread
 
-        _ = self._listed  # before the fork, so that the workers share it
+        _ = self._ground  # before the fork, so that the workers share it
         yield from spread(self.work, tasks, jobs, self._name)
 
     def _name(self, task: Task) -> str:
         return f"the search with {self.functions[task.function].name}"
 
     def work(self, task: Task) -> Tally:
-        function = self.functions[task.function]
-        listed = self._listed[function]
-        if hang := self._hangs.get(function):
-            # There is no case to paste, since ascgen would call that three times too.
-            found = self._report(hang)
-            return Tally(
-                found=[replace(d, paste="", notes=(*d.notes, _ALONE)) for d in found]
+        ground, function, tally = self._ground, self.functions[task.function], Tally()
+        parts = [each for each in (function, ground.with_errors.get(function)) if each]
+        for part in parts:
+            if hang := ground.hangs.get(part):
+                # There is no case to paste, since ascgen would call that three times too.
+                found = self._report(hang)
+                found = [replace(d, paste="", notes=(*d.notes, _ALONE)) for d in found]
+                return Tally(found=found)
+        searched = [part for part in parts if part in ground.subjects]
+        for part in searched:
+            if not tally.has_errors:
+                share = Share(task.share, self._options.effort, self._allowance(part))
+                tally.add(Explorer(ground, part, share, self._report).explore())
+        if not searched:
+            excuse = ground.surveys[parts[-1]].excuse
+            tally.excuses[function.name] = (
+                excuse or "its errors come from no asc.require"
             )
-        if not listed:
-            excuse = self._surveys[function].excuse or "errors are expected"
-            return Tally(excuses={function.name: excuse})
-        kernels = {name for each in listed for name in each.sample.kernels}
-        suspects = [
-            places for name in kernels for _, places in self._verdicts[name].suspects
-        ]
-        share = Share(task.share, self._options.effort, self._allowance(function))
-        return Explorer(self._judge(function), listed, share, self._report).explore(
-            suspects
-        )
+        return tally
 
     def _allowance(self, function: CaseFunction) -> int:
-        """A listed case runs three calls under every schedule. The search does half of that work.
+        """The search with its groundwork does at most the work of the listed cases, or else WORK.
 
-        Most of it is shared evenly, since a function with cheap calls makes more tries of it.
+        A third is shared by the work of the listed calls, and the rest by the sizes to vary.
         """
-        runs = ROUNDS * len(seeds(self._compiled.module)) // 2
-        works = {
-            each: sum(call.sample.work + runs * call.result.work for call in listed)
-            for each, listed in self._listed.items()
-            if listed
+        subjects, schedules = self._ground.subjects, len(seeds(self._compiled.module))
+
+        def work(call: Listed) -> int:
+            # Of a case that runs under every schedule, half is enough.
+            runs = 1 if call.result.is_settled else schedules // 2
+            return ROUNDS * (call.sample.work + runs * call.result.work)
+
+        works = {each: sum(map(work, own.listed)) for each, own in subjects.items()}
+        weights = {
+            each: 1 + sum(bool(parameter.sizes) for parameter in own.parameters)
+            for each, own in subjects.items()
         }
-        even = max(WORK, sum(works.values())) - sum(works.values()) // 3
-        return even // len(works) + works[function] // 3
-
-    @functools.cached_property
-    def _verdicts(self) -> Mapping[str, Verdict]:
-        return self._given or check_module(self._compiled.module)[0]
-
-    @functools.cached_property
-    def _surveys(self) -> dict[CaseFunction, Survey]:
-        return {each: survey(self._maker, each) for each in self.functions}
-
-    def _judge(self, function: CaseFunction) -> Judge:
-        kernels = {k for each in self._surveys[function].samples for k in each.kernels}
-        return Judge(self._maker, self._surveys, bool(kernels & self._indexed_by_data))
-
-    @functools.cached_property
-    def _indexed_by_data(self) -> set[str]:
-        """The kernels in which data or a scalar chooses an address, or an element of a gather."""
-        found, module = set(), self._compiled.module
-        for name, verdict in self._verdicts.items():
-            code = self._compiled.variants(name)[0]
-            operands = (each for op in code.usage.ops for each in OPS[op.name].operands)
-            if any(each.dtype and each.dtype.itemsize > 1 for each in operands):
-                found.add(name)
-            elif verdict.data_dependent or contains(code.kernel.params, n.ScalarParam):
-                paths = walk_kernel(module, code.kernel, self._options.chip)
-                if not paths or DataFlow(paths).chosen_address:
-                    found.add(name)
-        return found
-
-    @functools.cached_property
-    def _listed(self) -> dict[CaseFunction, list[Listed]]:
-        """One run of each listed call. One that fails may need the state that the file starts with."""
-        found = {}
-        for function in self.functions:
-            listed = self._once_each(function)
-            if listed is None and function not in self._maker.with_state:
-                self._maker.with_state.add(function)
-                self._surveys[function] = survey(self._maker, function)
-                if (listed := self._once_each(function)) is not None:
-                    self._hangs.pop(function, None)
-            if listed is None:
-                self._surveys[function] = Survey(excuse="a listed call fails alone")
-            found[function] = listed or []
-        return found
-
-    def _once_each(self, function: CaseFunction) -> list[Listed] | None:
-        judge, own, listed = self._judge(function), self._surveys[function], []
-        for sample in own.samples:
-            try:
-                made = self._maker.make(sample.attempt)
-                result = judge.run(sample.attempt, made, 0, None)
-            except Skip:
-                return None
-            if result.found:
-                # With state, the later calls may be the other steps of a protocol.
-                if result.first.code == "deadlock" and not own.has_state:
-                    self._hangs[function] = Finding(sample.attempt, made, result, 0)
-                return None
-            (sizes := Tally()).note_launches(made.launches, keeps_state(sample))
-            listed.append(Listed(sample, sizes, result))
-        return listed
+        total = max(WORK, sum(works.values()) - self._ground.work)
+        by_work = total * works[function] // sum(works.values())
+        return (by_work + 2 * total * weights[function] // sum(weights.values())) // 3
 
     def _report(self, finding: Finding) -> list[Diagnostic]:
         attempt, made, result, seed = finding
@@ -219,7 +162,7 @@ class Search:
         words += ["--soc", self._options.chip.name] * (
             self._options.chip != DEFAULT_CHIP
         )
-        has_state = self._surveys[function].has_state
+        has_state = self._ground.surveys[function].has_state
         paste = replay.case_to_paste(attempt, made.singles, has_state)
         return distinct(
             replace(
@@ -233,19 +176,13 @@ class Search:
 
     def replay(self, text: str) -> list[Diagnostic]:
         """The reports of one try, under the first schedule that gives any."""
-        attempt = replay.parse(text, self.functions)
-        function, chosen = attempt.calls[0].function, self._options.seed
+        chosen = self._options.seed
         if chosen is not None and chosen < 0:
             raise UsageError("--seed must be 0 or more")
-        _ = self._listed  # it tells which functions have state
-        judge, own = self._judge(function), self._surveys[function]
+        attempt = self._parsed(text)
+        judge = self._ground.judge(attempt.calls[0].function)
         try:
-            if own.samples:
-                limits = Limits(1 << 62, 1 << 62)
-                judge.parameters = learn(
-                    self._maker, own.samples, limits, judge.data_chooses_index
-                )
-            made = self._maker.make(attempt)
+            made = self._ground.maker.make(attempt)
             every = seeds(self._compiled.module) if chosen is None else [chosen]
             for seed in every:
                 judge.prints = seed == every[0]
@@ -257,3 +194,16 @@ class Search:
                 f"the search skips a try {skip.reason.value}, such as this one{detail}"
             ) from None
         return []
+
+    def _parsed(self, text: str) -> Try:
+        """The text does not say whether its call expects an error."""
+        attempt, ground = replay.parse(text, self.functions), self._ground
+        function = attempt.calls[0].function
+        if len(attempt.calls) > 1 or function not in ground.with_errors:
+            return attempt
+        with_errors = replay.parse(text, [ground.with_errors[function]])
+        try:
+            ground.maker.make(attempt)
+        except Skip as skip:
+            return with_errors if skip.reason is Reason.EXPECTS_ERROR else attempt
+        return attempt if function in ground.subjects else with_errors

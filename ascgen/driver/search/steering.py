@@ -22,15 +22,22 @@ _NEW_LINES = 4  # how much likelier such a try is varied than one with only a ne
 
 
 class Steering:
+    """It does not aim at the lines that are `settled`."""
+
     def __init__(
-        self, plan: Plan, suspects: Collection[frozenset[Loc]], seed: int
+        self,
+        plan: Plan,
+        suspects: Collection[frozenset[Loc]],
+        settled: set[Loc],
+        seed: int,
     ) -> None:
         self._plan, self._suspects = plan, suspects
+        self.turns = 1 if plan.is_tight else 4  # for each one of a planned kind
         # Python promises to keep only the sequence of `random`.
         self._random = random.Random(seed).random
         codes = dict.fromkeys(code for base in plan.bases for code in base.codes)
         self._branches = [
-            (stmt, _lines(stmt))
+            (stmt, _lines(stmt) - settled)
             for code in codes
             for stmt in code.usage.statements
             if isinstance(stmt, (n.If, n.While))

@@ -40,6 +40,10 @@ class Sample:
         return frozenset(code.kernel.name for code in self.codes)
 
     @property
+    def keeps_state(self) -> bool:
+        return any(code.usage.keeps_state for code in self.codes)
+
+    @property
     def windows(self) -> set[str]:
         return {each.ref.name for code in self.codes for each in code.usage.windows}
 
@@ -50,6 +54,7 @@ class Survey:
 
     samples: list[Sample] = field(default_factory=list)
     excuse: str = ""
+    has_errors: bool = False  # some listed calls expect one, and are left out
     has_state: bool = False
     counts_calls: bool = False  # its state shows only in the scalars
     draws: bool = False  # from a distribution that has edges
@@ -117,8 +122,12 @@ def _listed_calls(maker: Maker, function: CaseFunction) -> Survey:
         try:
             made = maker.make(Try((call,), seed))
         except Skip as skip:
-            if skip.reason is not Reason.EXPECTS_ERROR:
+            by_host = function.expects_error and skip.reason is Reason.REFUSED
+            if not (by_host or skip.reason is Reason.EXPECTS_ERROR):
                 return Survey(excuse=f"it fails when it is called again: {skip.detail}")
+            found.has_errors = True
+            continue
+        if function.expects_error and not any(each.error for each in made.trial.cases):
             continue
         found.note(made)
         codes, sizes = [each.code for each in made.launches], made.launches[0].sizes[0]

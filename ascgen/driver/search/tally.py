@@ -34,7 +34,11 @@ class Tally:
     def has_errors(self) -> bool:
         return any(each.severity == "error" for each in self.found)
 
-    def note_launches(self, launches: Sequence[Launch], keeps_state: bool) -> None:
+    def note_sizes(self, attempt: Try, launches: Sequence[Launch]) -> None:
+        """Launches that are refused do not count, since they say nothing of the others."""
+        if attempt.calls[0].function.expects_error:
+            return
+        keeps_state = any(each.code.usage.keeps_state for each in launches)
         kernels = {launch.code.kernel.name for launch in launches}
         self.met.update(itertools.permutations(kernels, 2))
         own: dict[str, set[int]] = {}
@@ -49,8 +53,10 @@ class Tally:
 
     def note(self, attempt: Try, launches: Sequence[Launch]) -> None:
         self.ran += 1
+        self.note_sizes(attempt, launches)
         self.longest = max(self.longest, len(launches))
         kinds = {
+            "bad input": attempt.calls[0].function.expects_error,
             "edge data": attempt.edges,
             "mixed case functions": len({c.function for c in attempt.calls}) > 1,
             "a replayed graph": attempt.graph,

@@ -23,6 +23,8 @@ class CaseFunction:
     name: str  # unlike any other of the file
     kernel: Kernel
     listed: list[CaseMaker]
+    # It stands for the calls that expect a requirement to fail, and not for the others.
+    expects_error: bool = False
 
     @property
     def kept(self) -> set[str]:
@@ -50,7 +52,7 @@ def case_functions(compiled: Compiled) -> list[CaseFunction]:
             key = id(maker.function), frozenset(maker.params)
             groups.setdefault(key, []).append(maker)
         for listed in groups.values():
-            name = getattr(listed[0].function, "__name__", "")
+            name = listed[0].name
             name = name if name.isidentifier() else "case"  # as for a lambda
             seen[name] += 1
             number = f"[{seen[name]}]" if seen[name] > 1 else ""
@@ -118,6 +120,7 @@ class Reason(enum.Enum):
     SHAPES = "whose expected shapes do not fit"
     NOT_FINITE = "with NaN or inf in the case"
     EXPECTS_ERROR = "in which the case expects an error"
+    ACCEPTED = "whose input may no longer be bad"
     REQUIREMENT = "that a requirement ends"
     FIXED_DIM = "in which a fixed dim changes"
     REPEATS = "whose data breaks an asc.distinct"

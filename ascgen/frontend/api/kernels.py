@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -31,7 +32,8 @@ class Case:
     `inputs`, `expect` and `dims` are dicts by name, or lists of them, one for each rank.
     `rtol` and `atol` hold for all outputs, or are dicts by name.
     `error` is a diagnostic code that must be reported, or text of an `asc.require` that
-    must fail, on exactly `error_ranks` if those are given.
+    must fail, on exactly `error_ranks` if those are given. With `certain`, it must also fail
+    for any other parameters and draws that the search gives the case function.
     `kernel` launches another kernel of the file, and `cores` overrides its default.
     """
 
@@ -44,6 +46,7 @@ class Case:
     kernel: Kernel | None = None
     cores: int | None = None
     error_ranks: Sequence[int] | None = None
+    certain: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,20 @@ class CaseMaker:
     kept: frozenset[str] = frozenset()  # the parameters that the search may not vary
 
     @property
+    def name(self) -> str:
+        """A functools.partial has the name of its function, and a callable object that of its class."""
+        function = self.function
+        if isinstance(function, functools.partial):
+            function = function.func
+        return str(getattr(function, "__name__", type(function).__name__))
+
+    @property
     def label(self) -> str:
         params = (
             f"{k}={getattr(v, '__name__', None) or repr(v)}"
             for k, v in self.params.items()
         )
-        return f"{self.function.__name__}({', '.join(params)})"
+        return f"{self.name}({', '.join(params)})"
 
 
 class Only(tuple[Any, ...]):

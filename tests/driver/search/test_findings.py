@@ -188,6 +188,21 @@ def test_a_dtype_and_a_size_in_one_tuple_are_replayed_and_pasted():
     assert "case: found()" in check(text + first["paste"], "--effort", 0).err
 
 
+def test_a_partial_function_is_searched_replayed_and_pasted():
+    text = "import functools\n" + searched.FLOOR.replace("@pick.case(n=[32, 64])\n", "")
+    text = text.replace("(rng, n)", "(rng, n, unused)")
+    text += "pick.case(n=[32])(functools.partial(rows, unused=0))\n"
+    first = findings(text)[0]
+    assert "rows(n=33)" in first["replay"]
+    assert ascgen(*shlex.split(first["replay"])[1:]).status == 1
+    assert "case: found()" in check(text + first["paste"], "--effort", 0).err
+
+
+def test_a_wrong_value_at_edge_data_has_advice_on_ties():
+    assert "reject them with asc.assume" in check(searched.LARGEST).err
+    assert "asc.assume" not in check(BOTH_LARGE).err
+
+
 def test_a_value_and_a_function_without_a_name_are_replayed_and_pasted():
     text = searched.FLOOR.replace("n=[32, 64]", "n=[32], how=[abs]")
     text = text.replace("(rng, n)", "(rng, n, how)") + "del rows\n"

@@ -131,19 +131,6 @@ def some(rng):
     assert "whose data breaks an asc.distinct" in clean(text)
 
 
-def test_a_case_that_expects_an_error_is_not_varied():
-    text = CEILING.replace(
-        "    tile =", '    asc.require(row[0] < 4, "no row")\n    tile ='
-    )
-    text += """
-@pick.case(row=[4])
-def too_far(rng, row):
-    inputs = {"table": np.zeros((4, 8), np.int32), "row": np.int32([row])}
-    return asc.Case(inputs, error="no row")
-"""
-    assert "too_far (errors are expected)" in clean(text)
-
-
 COUNTER = """
 @asc.kernel(cores=1)
 def number(y: asc.Out[asc.i64, 1]):
