@@ -354,12 +354,13 @@ def changing_batches(rng):
     return sound_case(inputs, 2, cores=int(rng.integers(1, 6)), max_bs=8)
 
 
-@dispatch.case(expert=[6, -1])
+@dispatch.case(expert=asc.only(6, -1))
 def bad_ids(rng, expert):
     """Every rank refuses, and the next launch is sound."""
     bad, good = (random_inputs(rng, [3, 4, 0], 9, 2, 6, asc.f16) for _ in range(2))
-    bad[1]["expert_ids"][2, 1] = expert
-    error = "expert id out of range: expert_ids[2, 1] of rank 1 must be from 0 to 5"
+    rank, token, k = rng.integers([2, 3, 2])
+    bad[rank]["expert_ids"][token, k] = expert
+    error = f"expert_ids[{token}, {k}] of rank {rank} must be from 0 to 5"
     return [
         asc.Case(
             bad,
@@ -367,6 +368,7 @@ def bad_ids(rng, expert):
             cores=3,
             error=error,
             error_ranks=range(3),
+            certain=True,
         ),
         sound_case(good, 2, cores=3),
     ]

@@ -338,24 +338,27 @@ def more_blocks_than_marks(rng):
     return asc.Case(inputs, reference(inputs, senders_of(inputs)), cores=1)
 
 
-BAD_TABLES = {
-    "source": ([0, 1, 12], [0, 1, 2], "src_block_table[2] of rank"),
-    "destination": ([0, 1, 2], [3, -1, 2], "dst_block_table[1] of rank"),
-    "repeat": ([0, 1, 2], [7, 5, 7], "repeats an earlier destination"),
-}
-
-
-@kv_shuffle.case(fault=list(BAD_TABLES))
-def bad_tables(rng, fault):
+@kv_shuffle.case(fault=["source", "destination", "repeat"], moves=5, blocks=12, cores=3)
+def bad_tables(rng, fault, moves, blocks, cores):
     """The faulty pair changes nothing, another pair does its work, and the next launch is sound."""
-    bad, good = (random_launch(rng, 4, (12, 1, 2, 32), asc.i8) for _ in range(2))
+    asc.assume(2 <= moves <= blocks)
+    shape = blocks, 1, 2, 32
+    bad, good = (random_launch(rng, 4, shape, asc.i8) for _ in range(2))
     faulty, *others = senders_of(bad)
-    src, dst, error = BAD_TABLES[fault]
-    bad[faulty].update(src_block_table=np.array(src), dst_block_table=np.array(dst))
+    src, dst = rng.integers(blocks, size=moves), rng.permutation(blocks)[:moves]
+    entry = rng.integers(moves)
+    if fault == "repeat":
+        dst[entry - 1], error = dst[entry], "repeats an earlier destination"
+    else:
+        name, table = ("src", src) if fault == "source" else ("dst", dst)
+        table[entry] = rng.choice([-1, blocks])
+        error = f"{name}_block_table[{entry}] of rank"
+    bad[faulty].update(src_block_table=src, dst_block_table=dst)
     partners = [faulty, bad[0]["pair_list"][faulty, 0]]
+    refused = {"error": error, "error_ranks": partners, "certain": True}
     return [
-        asc.Case(bad, reference(bad, others), error=error, error_ranks=partners),
-        asc.Case(good, reference(good, senders_of(good))),
+        asc.Case(bad, reference(bad, others), cores=cores, **refused),
+        asc.Case(good, reference(good, senders_of(good)), cores=cores),
     ]
 
 

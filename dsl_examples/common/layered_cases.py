@@ -8,6 +8,7 @@ from common.moe_cases import first_rows
 
 # The smallest and the largest normal number.
 EXTREMES = {asc.f16: (2.0**-14, 65504.0), asc.bf16: (2.0**-126, 2.0**128 - 2.0**120)}
+GARBAGE = 99  # stands for what was in the elements that a dispatch does not write
 
 
 def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
@@ -44,10 +45,11 @@ def dispatch_case(inputs, experts, max_bs, int8=False, **more):
 
 
 def combine_case(inputs, experts, max_bs, **more):
-    """The way back, after a dispatch of `inputs`."""
+    """The way back, after a dispatch of `inputs`. What that does not write holds garbage."""
     topk = inputs[0]["expert_ids"].shape[1]
+    dispatched = reference.dispatch(inputs, experts, max_bs, untouched=GARBAGE)
     return asc.Case(
-        reference.run_experts(reference.dispatch(inputs, experts, max_bs), scaled),
+        reference.run_experts(dispatched, scaled),
         reference.combine(inputs, experts, scaled),
         dims={"experts_per_rank": experts, "max_bs": max_bs, "topk": topk},
         **more,
@@ -74,27 +76,27 @@ def add_cases(dispatch, dispatch_int8, combine):
     @dispatch.case()
     def bad_ids(rng):
         """The bad route is left out, and only its own rank reports it."""
-        cases = []
-        for expert, error in [
-            (16, "expert_ids[0, 1] is 16, but must be from 0 to 15"),
-            (5, "expert_ids[0, 1] repeats expert 5 of that token"),
-        ]:
+        for repeats in False, True:
             inputs = random_inputs(rng, [1] * 16, 16, topk=2)
-            inputs[9]["expert_ids"][0] = 5, expert
-            cases += [
-                dispatch_case(inputs, 1, 1, cores=1, error=error, error_ranks=[9])
-            ]
-        return cases
+            rank, k = rng.integers(16), 1 if repeats else rng.integers(2)
+            ids = inputs[rank]["expert_ids"][0]
+            if repeats:
+                ids[k], fault = ids[0], f"repeats expert {ids[0]} of that token"
+            else:
+                ids[k] = rng.choice([-1, 16])
+                fault = f"is {ids[k]}, but must be from 0 to 15"
+            refused = {"error": f"expert_ids[0, {k}] {fault}", "error_ranks": [rank]}
+            yield dispatch_case(inputs, 1, 1, cores=1, certain=True, **refused)
 
-    @dispatch_int8.case(dtype=[asc.f16, asc.bf16])
-    def with_extreme_rows(rng, dtype):
-        inputs = random_inputs(rng, [3] + [1] * 15, 16, topk=2, h=64, dtype=dtype)
+    @dispatch_int8.case(dtype=[asc.f16, asc.bf16], h=64, topk=2, experts=1)
+    def with_extreme_rows(rng, dtype, h, topk, experts):
+        inputs = random_inputs(rng, [3] + [1] * 15, 16 * experts, topk, h, dtype)
         for t, largest in enumerate([0, *EXTREMES[dtype]]):
-            inputs[0]["x"][t] = rng.uniform(-1, 1, 64) * largest
-        return dispatch_case(inputs, 1, 3, int8=True, cores=2)
+            inputs[0]["x"][t] = rng.uniform(-1, 1, h) * largest
+        return dispatch_case(inputs, experts, 3, int8=True, cores=2)
 
-    @combine.case()
-    def combines_in_a_row(rng):
+    @combine.case(max_bs=2, h=32)
+    def combines_in_a_row(rng, max_bs, h):
         """Two cores add up for each server, so one sends what another has written."""
-        inputs = random_inputs(rng, rng.integers(3, size=16), 32)
-        return combine_case(inputs, 2, 2, cores=4)
+        inputs = random_inputs(rng, rng.integers(max_bs + 1, size=16), 32, h=h)
+        return combine_case(inputs, 2, max_bs, cores=4)

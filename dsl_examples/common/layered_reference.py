@@ -29,15 +29,16 @@ def routes_of(inputs, experts):
     )
 
 
-def tables(inputs, routes, rank, experts, max_bs):
+def tables(inputs, routes, rank, experts, max_bs, untouched):
     """ep_recv_counts: the running totals, the inner tables and the outer tables."""
     ranks, (bs, topk) = len(inputs), inputs[rank]["expert_ids"].shape
     servers, global_bs, per_server = ranks // LANES, max_bs * ranks, experts * LANES
     lengths = np.zeros((experts, ranks), np.int32)
-    inner_count = np.zeros((servers, global_bs), np.int16)
-    inner_offset = np.zeros((servers, global_bs, topk), np.int32)
+    inner_count = np.full((servers, global_bs), untouched, np.int16)
+    inner_offset = np.full((servers, global_bs, topk), untouched, np.int32)
     for server in range(servers):
         theirs = len(inputs[server * LANES + rank % LANES]["x"])
+        inner_count[server, : 1 + theirs] = 0
         inner_count[server, 0], inner_offset[server, :theirs] = theirs, -1
     earlier = np.zeros((ranks * experts, ranks), int)
     reaches = np.zeros((bs, servers), bool)
@@ -58,8 +59,9 @@ def tables(inputs, routes, rank, experts, max_bs):
             outer_offset[t, j] = server * bs + reaches[:t, server].sum()
     ends, outer_count = lengths.cumsum(dtype="i4"), reaches.sum(axis=1, dtype="i4")
     parts = ends, inner_count, inner_offset, outer_count, outer_offset
-    size = 4 * (ranks * experts + 2 * global_bs * topk * servers)
-    return np.frombuffer(b"".join(p.tobytes() for p in parts).ljust(size, b"\0"), "i4")
+    used = np.frombuffer(b"".join(p.tobytes() for p in parts), "i4")
+    size = ranks * experts + 2 * global_bs * topk * servers
+    return np.pad(used, (0, size - len(used)), constant_values=untouched)
 
 
 def unwritten_words(inputs, rank, experts, max_bs):
@@ -80,8 +82,8 @@ def unwritten_words(inputs, rank, experts, max_bs):
     return unwritten
 
 
-def dispatch(inputs, experts, max_bs, int8=False):
-    """Each rank's outputs. What the kernel leaves untouched is zero."""
+def dispatch(inputs, experts, max_bs, int8=False, untouched=0):
+    """Each rank's outputs, with `untouched` in the elements that the kernel does not write."""
     routes = routes_of(inputs, experts)
     topk, h = inputs[0]["expert_ids"].shape[1], inputs[0]["x"].shape[1]
     rows = max_bs * len(inputs) * min(experts, topk)
@@ -90,10 +92,10 @@ def dispatch(inputs, experts, max_bs, int8=False):
     for rank, own in enumerate(inputs):
         nums = np.zeros(experts, np.int64)
         found = {
-            "expand_x": np.zeros((rows, h), sent[0][0].dtype),
-            "expand_scales": np.zeros(rows, np.float32),
-            "ep_recv_counts": tables(inputs, routes, rank, experts, max_bs),
-        } | ({"dynamic_scales": np.zeros(rows, np.float32)} if int8 else {})
+            "expand_x": np.full((rows, h), untouched, sent[0][0].dtype),
+            "expand_scales": np.full(rows, untouched, np.float32),
+            "ep_recv_counts": tables(inputs, routes, rank, experts, max_bs, untouched),
+        } | ({"dynamic_scales": np.full(rows, untouched, np.float32)} if int8 else {})
         arrivals = (route for route in routes if route[0] // experts == rank)
         for row, (expert, source, t, k) in enumerate(arrivals):
             found["expand_x"][row] = sent[source][0][t]
