@@ -124,6 +124,13 @@ def test_a_weak_case_leaves_survivors_that_nothing_proves(verdicts):
     assert len(found) == 7 and proved == {"retarget to destination S"}
 
 
+def test_a_polling_load_is_work_of_mte2(verdicts):
+    text = WEAK.replace("asc.copy(row, x)", "asc.copy(row, x, poll=True)")
+    found = verdicts(text)[1]
+    proved = {change for (_, change), verdict in found.items() if "proved" in verdict}
+    assert proved == {"retarget to destination S"}
+
+
 def test_an_expected_error_that_misses_a_rank_is_noticed(verdicts):
     assert verdicts(VERDICT)[1][12, "remove"].startswith("differs")
 

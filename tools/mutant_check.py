@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mutant_mistakes import KINDS, Mistake, Replacements, mistakes, planted
 from mutant_reasons import reasons, site_of
@@ -21,7 +21,10 @@ from ascgen.driver.compiler import CHECKS, short_places
 from ascgen.driver.loader import load
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
+from ascgen.driver.running.cases import run_case
+from ascgen.driver.running.targets import Interpreter, scheduled
 from ascgen.driver.search.searching import Search
+from ascgen.frontend.api.kernels import CaseMaker, Kernel
 from ascgen.frontend.lower.module import lower
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Loc
@@ -29,6 +32,7 @@ from ascgen.ir.parser import parse
 from ascgen.ir.printer import print_module
 from ascgen.ir.walk import rewrite
 from ascgen.passes.order import run_passes
+from ascgen.sim.units.context import Budget
 
 TARGET = 0.95
 FEW = 50  # a file with no more mutants than this is never sampled
@@ -42,6 +46,7 @@ VERDICTS = REFUSED, HARMLESS, BY_CASE, BY_STATIC, BY_SEARCH, WARNED, MISSED = (
     "missed",
 )
 FOUND = BY_CASE, BY_STATIC, BY_SEARCH
+_UNLIMITED = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,19 @@ class _CaseFailed(Exception):
 def _stop_if_failed(path: str, done: int, total: int, failed: int, case: str) -> None:
     if failed:
         raise _CaseFailed
+
+
+class _Run(NamedTuple):
+    kernel: Kernel
+    maker: CaseMaker
+    reached: set[Loc]
+    work: int  # in operations
+
+
+def _first_schedule(compiled: Compiled) -> Interpreter:
+    target = scheduled(compiled, Options().chip, None)[0]
+    assert isinstance(target, Interpreter)
+    return target
 
 
 class Subject:
@@ -97,6 +115,33 @@ class Subject:
     def compile(self, replacements: Replacements) -> Compiled:
         module = self._read_back(planted(self.module, replacements))
         return replace(self.compiled, module=run_passes(module, whole_file=True))
+
+    @functools.cached_property
+    def _runs(self) -> list[_Run]:
+        """Each listed case of the unchanged file, the cheapest first."""
+        runs = []
+        for kernel in self.compiled.kernels:
+            for maker in kernel.cases:
+                target = _first_schedule(self.compiled)
+                target.budget = budget = Budget(_UNLIMITED)
+                with self.compiled.program.recording() as reached:
+                    run_case(self.compiled, kernel, maker, [target], set())
+                runs.append(_Run(kernel, maker, reached, _UNLIMITED - budget.left))
+        return sorted(runs, key=lambda each: each.work)
+
+    def quick_report(self, compiled: Compiled, line: Loc) -> str:
+        """The code of an error that the whole check would give too, if a cheap case shows one.
+
+        Of each case function, the cheapest case that reaches `line` runs under one schedule.
+        """
+        runs = [each for each in self._runs if line in each.reached] or self._runs
+        target, done = _first_schedule(compiled), set()
+        for kernel, maker, _, _ in runs:
+            if maker.function not in done:
+                done.add(maker.function)
+                if found := run_case(compiled, kernel, maker, [target], set()):
+                    return found[0].code
+        return ""
 
     def check(self, compiled: Compiled) -> tuple[str, str]:
         """The verdict, and the code of the first report."""
@@ -165,7 +210,8 @@ def judge(mutant: Mutant, run_harmless: bool = False) -> tuple[str, str]:
         compiled = own.compile(own.mistakes[mutant.mistake])
     except HazardError as error:
         return REFUSED, error.diagnostics[0].code
-    verdict, code = own.check(compiled)
+    code = own.quick_report(compiled, mutant.mistake.loc)
+    verdict, code = (BY_CASE, code) if code else own.check(compiled)
     if reason and verdict in FOUND:
         raise UsageError(
             f"{mutant} is listed as harmless, but gets {code}: "

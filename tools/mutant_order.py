@@ -19,7 +19,8 @@ from ascgen.ir.walk import contains, find, head, statements
 Tokens = frozenset[Hashable]
 _EXITS = n.Return, n.Break, n.Continue, n.Require
 _WITH_EVENTS = "store", "div", "reduce_sum", "reduce_max", "reduce_min"
-_BETWEEN_CORES = "signal", "wait_until", "sync_cores", "poll"
+_ON_S = "signal", "wait_until", "poll", "rdma_put", "rdma_signal"
+_BETWEEN_CORES = *_ON_S, "sync_cores", "poll_copy"
 
 
 def keeps_order(module: n.Module, edit: Edit) -> bool:
@@ -82,10 +83,14 @@ def _pipes(stmt: n.Stmt) -> tuple[set[Pipe], bool]:
             return {pipe}, True
         case n.Barrier() | n.Op("sync_cores"):
             return set(VECTOR_CORE.pipes), True
-        case n.Op("signal" | "wait_until" | "poll" | "flush"):
+        case n.Op(name) if name in (*_ON_S, "flush"):
             return {S}, True
         case n.Op(name) if name in _WITH_EVENTS:
             return {S, MTE3 if name == "store" else V}, True
+        case n.Op(
+            "poll_copy"
+        ):  # its pipe gains what came before the writes that it sees
+            return scalar | {MTE2}, True
         case n.Op("copy", args):
             to, source = (next(find(arg, n.Ref)).type.space for arg in args)
             into_ub = V if source is UB else MTE2
