@@ -28,6 +28,9 @@ from ascgen.sizes.evaluator import constant, try_evaluate
 from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
 from ascgen.sizes.operators import align_up, cdiv
 
+_DEEPEST = (
+    20  # operators in one piece of source, since Python takes only 200 nested brackets
+)
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
 
 
@@ -87,6 +90,7 @@ class Expressions:
         self.preamble: dict[str, str] = {}  # what the function fetches on entry
         self._local_views: set[str] = set()
         self._in_line = False
+        self._depth = 0  # of the operators around the current one
 
     def declare(self, ref: n.Ref) -> str:
         """The variables that hold a named view."""
@@ -164,7 +168,11 @@ class Expressions:
             case n.Load(view):
                 return self._load(view)
         assert isinstance(expr, n.Apply)
+        self._depth += 1
         text = _operation(expr, [self.expr(arg, checked) for arg in expr.args])
+        if not self._depth % _DEEPEST:
+            text = self._fetched(f"(lambda: {text})") + "()"
+        self._depth -= 1
         if checked and expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
             return f"(t if (t := {text}).bit_length() < 64 else faults.overflow(t))"
         return text

@@ -121,7 +121,9 @@ class Program:
         """The kernel's line on which an exception was raised, or which called the library."""
         found = self._source.lines[0].loc
         while traceback:
-            if traceback.tb_frame.f_code.co_filename == _FILE:
+            code = traceback.tb_frame.f_code
+            # A piece of a deep expression stands at the head of its function.
+            if code.co_filename == _FILE and code.co_name != "<lambda>":
                 loc = self._source.lines[traceback.tb_lineno - 1].loc
                 if library or not loc.file.startswith(LIBRARY):
                     found = loc

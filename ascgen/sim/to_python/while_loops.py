@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.kernel_usage import reached
@@ -53,13 +55,17 @@ def state_variables(loop: n.While) -> list[str]:
     """The variables that an iteration hands to the next, without those that merely count along."""
     body = [s for s in statements(loop.body) if not isinstance(s, n.Print)]
     sums = [s for s in body if isinstance(s, n.Assign) and not contains(s, n.Load)]
-    others = [head(s) for s in (loop, *body) if not any(s is each for each in sums)]
+    summing = set(map(id, sums))
+    others = [head(s) for s in (loop, *body) if id(s) not in summing]
     needed = {var.name for var in find(others, n.Var)}
-    for _ in sums:
-        feeding = [stmt.value for stmt in sums if stmt.target.var.name in needed]
-        if (more := {var.name for var in find(feeding, n.Var)}) <= needed:
-            break
-        needed |= more
+    values = defaultdict(list)
+    for stmt in sums:
+        values[stmt.target.var.name].append(stmt.value)
+    todo = list(needed)
+    while todo:
+        new = {var.name for var in find(values.pop(todo.pop(), ()), n.Var)} - needed
+        needed |= new
+        todo += new
     inner = {target.var.name for target in find(loop.body, n.Target) if target.new}
     return sorted(needed & assigned(loop.body) - inner)
 
