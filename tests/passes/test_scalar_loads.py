@@ -49,6 +49,10 @@ BODIES = {
     "branch that returns": "if c > 0 {; let v = load(a[0]); return; }; asc.fill(a, 0)",
     "condition": f"if load(a[0]) > 0 {{; {TO_V}; asc.fill(a, 0); }}",
     "next turn": f"while c > 0 {{; {TO_V}; asc.fill(a, 0); let v = load(a[0]); }}",
+    "inner loop after a new event": "let v = 0; while c > 0 {; "
+    f"{TO_V}; asc.fill(a, 0); while c > 1 {{; asc.fill(b, 0); }}; v = load(a[0]); }}",
+    "inner loop with a new fact": "let v = 0; let w = 0; while c > 0 {; "
+    f"while c > 1 {{; {TO_V}; asc.fill(a, w); w = v; }}; v = load(x[0]); }}",
     "test of a loop": f"while load(a[0]) > 0 {{; barrier; }}; {TO_V}; asc.fill(a, 0)",
     "no turn": f"{LOAD}; for i in range(0, c, 1) {{; barrier; }}; {TO_V}; asc.fill(a, v)",
     "endless loop": f"{LOAD}; while true {{; barrier; break; }}; asc.fill(a, v)",
