@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascgen.driver.running.edge_sizes import edges_of, numbers_in
 from ascgen.driver.search.maker import Limits, Made, Maker, setup_cost
 from ascgen.driver.search.survey import Sample
 from ascgen.driver.search.tries import Call, CaseFunction, Skip, Try, is_whole, literal
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import DType
-from ascgen.ir.walk import find, head
+from ascgen.ir.walk import head
 from ascgen.sim.to_python.program import KernelCode
-from ascgen.sizes.evaluator import fixed_value
 
 _RANKS = 3, 1, 2, 5, 4, 7, 6, 8
 _CORES = 1, 3, 2, 5, 8
@@ -209,20 +209,14 @@ def _constants(sample: Sample) -> list[float]:
     """The numbers in its kernels, in source order."""
     usages = [code.usage for code in dict.fromkeys(sample.codes)]
     nodes = [[each.functions, each.windows, each.constraints] for each in usages]
-    return _numbers(nodes)
+    return numbers_in(nodes)
 
 
 def _beside(sample: Sample, sizes: Iterable[str]) -> list[float]:
     """The numbers in the statements that use one of `sizes`, such as the tile of a loop over it."""
     usages = (code.usage for code in dict.fromkeys(sample.codes))
     heads = (head(stmt) for each in usages for stmt in each.statements)
-    return _numbers([each for each in heads if size_names(each).intersection(sizes)])
-
-
-def _numbers(nodes: Sequence[object]) -> list[float]:
-    values = map(fixed_value, find(nodes, n.Expr))
-    numbers = (each for each in values if type(each) in (int, float))
-    return list(dict.fromkeys(each for each in numbers if abs(each) < 1 << 31))
+    return numbers_in([each for each in heads if size_names(each).intersection(sizes)])
 
 
 def _sizes(parameter: Parameter, base: Sample) -> list[int]:
@@ -235,10 +229,11 @@ def _sizes(parameter: Parameter, base: Sample) -> list[int]:
         return parameter.allowed(map(line.value, _CORES))
     cores, dims = base.sizes["cores"], _dims(base)
     numbers = dict.fromkeys(_beside(base, parameter.sizes) + _constants(base))
-    steps = [each for each in numbers if isinstance(each, int) and each > 2]
-    sizes = [1, *(step + 1 for step in steps), 0, *_SMALL[:4], cores + 1]
-    sizes += [size for step in steps for size in (step, step - 1, 2 * step + 1)]
-    sizes += [*_SMALL[4:], *(k * step * cores + 1 for k in (1, 3) for step in steps)]
+    tiles = edges_of(numbers, cores)
+    sizes = [1, *(t.past_one for t in tiles), 0, *_SMALL[:4], cores + 1]
+    sizes += [size for t in tiles for size in (t.one, t.short_of_one, t.past_two)]
+    sizes += [*_SMALL[4:], *(t.past_one_each for t in tiles)]
+    sizes += [t.past_three_each for t in tiles]
     fed = [(dims[k], line) for k, line in parameter.sizes.items() if k in dims]
     bounds = [
         math.floor((dim.max - dim.max % dim.multiple_of - line.offset) / line.slope)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import shlex
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.running.cases import ROUNDS
+from ascgen.driver.running.generated_replay import command
 from ascgen.driver.search import replay
 from ascgen.driver.search.explorer import Explorer, Share
 from ascgen.driver.search.groundwork import Groundwork, Listed
@@ -22,7 +22,6 @@ from ascgen.driver.search.judge import Finding
 from ascgen.driver.search.maker import Maker
 from ascgen.driver.search.tally import Tally
 from ascgen.driver.search.tries import CaseFunction, Reason, Skip, Try, case_functions
-from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import Diagnostic, distinct
 from ascgen.sim.ordering.schedules import seeds
 
@@ -157,18 +156,14 @@ class Search:
     def _report(self, finding: Finding) -> list[Diagnostic]:
         attempt, made, result, seed = finding
         function, text = attempt.calls[0].function, replay.text_of(attempt)
-        words = ["ascgen", "check", self._path, "--replay", text]
-        words += ["--seed", str(seed)] * bool(seed)
-        words += ["--soc", self._options.chip.name] * (
-            self._options.chip != DEFAULT_CHIP
-        )
+        options = ["--seed", str(seed)] if seed else []
         has_state = self._ground.surveys[function].has_state
         paste = replay.case_to_paste(attempt, made.singles, has_state)
         return distinct(
             replace(
                 self._compiled.locate(each),
                 case=f"{text}, launch {launch}, which the search made",
-                replay=shlex.join(words),
+                replay=command(self._path, text, self._options.chip, *options),
                 paste=paste,
             )
             for each, launch in result.found
