@@ -28,6 +28,7 @@ ROWS = {
     "build-padded": "benchmarks.large_inputs:padded",
     "build-largest": "benchmarks.large_inputs:at_the_limits",
     "trace": "benchmarks.large_inputs:trace",
+    "cpu-ranks": "benchmarks.cpu_ranks:ring",
     "published-add": "benchmarks.estimates:published",
     "estimates": "benchmarks.estimates:examples",
     "auto-sync": "benchmarks.estimates:auto_sync",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -17,6 +19,13 @@ from ascgen.driver.native import NativeError
 # The statuses with which the CPU build ends a rank.
 HANG, STOPPED_BY_PEER, NO_SETUP, RACE = 71, 72, 73, 74
 NOT_LOADED = 127  # a shared library is missing
+MAX_CPU_RANKS = 1024  # as in the CPU build's world.h
+_THREADS_OF_A_HOST = 2  # its own, and the one that watches the next rank
+_THREAD_LIMITS = (
+    "/proc/sys/kernel/pid_max",
+    "/proc/sys/kernel/threads-max",
+    "/sys/fs/cgroup/pids.max",
+)
 _GRACE = 2.0  # seconds for the other ranks to say why they stop
 
 
@@ -34,6 +43,33 @@ def _timeout() -> float:
         if float(text) > 0:
             return float(text)
     raise NativeError(f"ASCGEN_TIMEOUT is {text!r}, not a positive number of seconds")
+
+
+def thread_limit() -> float:
+    """How many threads this system lets a user have at most."""
+    limits = [math.inf]
+    for path in _THREAD_LIMITS:
+        with contextlib.suppress(ValueError, OSError):
+            limits.append(int(Path(path).read_text()))
+    own, _ = resource.getrlimit(resource.RLIMIT_NPROC)
+    if own != resource.RLIM_INFINITY and os.geteuid() != 0:
+        limits.append(own)
+    return min(limits)
+
+
+def check_room(ranks: int, waiting_cores: int) -> None:
+    """Refuses a job that the CPU build cannot run. Cores that wait need their threads all at once."""
+    if ranks > MAX_CPU_RANKS:
+        raise NativeError(
+            f"the CPU build takes at most {MAX_CPU_RANKS} ranks, not {ranks}; "
+            "use fewer, or --on sim"
+        )
+    threads = ranks * (waiting_cores + _THREADS_OF_A_HOST)
+    if waiting_cores and threads > thread_limit():
+        raise NativeError(
+            f"{ranks} ranks of {waiting_cores} cores need {threads} threads in the CPU build, "
+            f"and this system allows {thread_limit()}; use fewer, or --on sim"
+        )
 
 
 def run_ranks(
@@ -112,10 +148,12 @@ def _wait(
     processes: Sequence[subprocess.Popen[bytes]], seconds: float
 ) -> list[int | None]:
     deadline = time.monotonic() + seconds
+    # Each look is a system call for every rank, and should leave the CPU to them.
+    pause = max(0.005, len(processes) / 10_000)
     while True:
         statuses = [process.poll() for process in processes]
         if None not in statuses or time.monotonic() > deadline:
             return statuses
         if any(statuses):
             deadline = min(deadline, time.monotonic() + _GRACE)
-        time.sleep(0.005)
+        time.sleep(pause)

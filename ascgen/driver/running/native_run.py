@@ -21,6 +21,8 @@ from ascgen.emit.watchdog import Wait
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
+from ascgen.ir.walk import contains
+from ascgen.ops.flags import awaited_words
 from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sizes.evaluator import evaluate
@@ -53,6 +55,13 @@ def _tensors(
             absent = param.optional and param.name not in launch.inputs[rank]
             size = math.prod(shape) * kind.dtype.itemsize
             yield param, shape, _ABSENT if absent else size
+
+
+def _waiting_cores(launch: Launch) -> int:
+    """A rank's cores, if they may wait for other ranks. Otherwise they can end at any time."""
+    usage = launch.code.usage
+    waits = any(map(awaited_words, usage.statements))
+    return launch.cores if waits and contains(usage.functions, n.At) else 0
 
 
 class Native:
@@ -88,6 +97,8 @@ class Native:
     ) -> tuple[list[tuple[Diagnostic, int]], bool]:
         """The reports, each with the number of its launch, and whether the run was cut short."""
         count, found, complete = len(launches[0].sizes), [], len(launches)
+        if self.target == "cpu":
+            ranks.check_room(count, max(map(_waiting_cores, launches)))
         program = self._runner
         scripts = (self._script(launches, rank) for rank in range(count))
         with runner.exchange(scripts, "the ranks") as folder:

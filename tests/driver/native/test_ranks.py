@@ -102,6 +102,30 @@ def test_a_machine_that_cannot_start_the_ranks_gives_2(monkeypatch):
     assert status == 2 and "ASCGEN_CPU_INIT_TIMEOUT is soon" in err
 
 
+def test_too_many_ranks_are_refused_before_the_build(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    status, _, err = ascgen(*RUN[:-1], "1025", "mode=0")
+    assert status == 2 and "the CPU build takes at most 1024 ranks, not 1025" in err
+    ranks.check_room(1024, 0)
+
+
+@pytest.mark.parametrize("limit, refused", [("8", True), ("9", False), ("max", False)])
+def test_cores_that_wait_need_their_threads(tmp_path, monkeypatch, limit, refused):
+    (tmp_path / "pids.max").write_text(limit)
+    monkeypatch.setattr(ranks, "_THREAD_LIMITS", [tmp_path / "pids.max"])
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    status, _, err = ascgen(*RUN, "mode=0")
+    cause = "need 9 threads in the CPU build, and this system allows 8"
+    assert status == 2 and (cause if refused else "no C++ compiler") in err
+
+
+def test_cores_that_never_wait_may_take_turns(monkeypatch):
+    write_kernel(".", KERNEL.replace("asc.wait_until(NEVER[0] >= 1)", "pass"))
+    monkeypatch.setattr(ranks, "thread_limit", lambda: 8)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert "no C++ compiler" in ascgen(*RUN, "mode=0").err
+
+
 @pytest.fixture
 def busy(temp):
     """The command, once all its ranks are there."""

@@ -67,7 +67,9 @@ void RunGrid(const char *name, int64_t blocks, void (*body)(void *), void *conte
             threads.emplace_back(work, core);
         }
     } catch (const std::system_error &error) {
-        Fail(Status::SETUP, Format("cannot start %u threads for %s: %s", cores, name, error.what()));
+        Fail(Status::SETUP,
+            Format("cannot start a thread for each of the %u cores of %s: %s; use fewer ranks or cores", cores, name,
+                error.what()));
     }
     for (std::thread &thread : threads) {
         thread.join();

@@ -143,7 +143,8 @@ int aclshmemx_init_attr(aclshmemx_bootstrap_t bootstrap_flags, aclshmemx_init_at
     const int ranks = attributes->n_pes;
     const uint64_t bytes = attributes->local_mem_size;
     if (ranks < 1 || ranks > MAX_RANKS) {
-        return RejectInit(ACLSHMEM_INVALID_VALUE, Format("n_pes is %d, outside 1 to %d", ranks, MAX_RANKS));
+        return RejectInit(ACLSHMEM_INVALID_VALUE,
+            Format("n_pes is %d, but the CPU build takes 1 to %d ranks", ranks, MAX_RANKS));
     }
     if (rank < 0 || rank >= ranks) {
         return RejectInit(ACLSHMEM_INVALID_VALUE, Format("my_pe is %d, outside 0 to %d", rank, ranks - 1));
@@ -249,7 +250,7 @@ void aclshmemx_getmem_on_stream(void *dst, void *src, size_t elem_size, int32_t 
         RequirePeerCopy(__func__, dst, world.rank);
     }
     if (roceEnabled || OnThisServer(pe)) {
-        InOrder(__func__, stream, [=] { std::memmove(dst, remote, elem_size); });
+        InOrder(__func__, stream, [=] { world.Read(dst, static_cast<const uint8_t *>(remote), elem_size); });
     }
 }
 
@@ -293,6 +294,8 @@ void *aclshmem_ptr(void *ptr, int pe)
 void ascgen_cpu::RocePut(void *dst, const void *src, const void *buf, uint64_t bytes, int pe, uint32_t syncId)
 {
     const char *name = "aclshmemx_roce_put_nbi";
+    // What wrote the source has to be ordered before the post. The library's own events are not to be relied on.
+    Core::Current().Touch(name, PIPE_S, Use::READ, src, bytes);
     UseRoce(name, pe, buf, syncId);
     void *remote = RequirePeerCopy(name, dst, pe);
     RequirePeerCopy(name, const_cast<void *>(src), world.rank);

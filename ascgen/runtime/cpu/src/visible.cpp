@@ -44,7 +44,8 @@ aclError FindDevice(const char *name, int64_t index, int *device)
 {
     const auto &visible = VisibleDevices();
     if (index < 0 || index >= (visible ? static_cast<int64_t>(visible->size()) : MAX_DEVICES)) {
-        const std::string among = visible ? Format(", as ASCEND_RT_VISIBLE_DEVICES leaves %zu", visible->size()) : "";
+        const std::string among = visible ? Format(", as ASCEND_RT_VISIBLE_DEVICES leaves %zu", visible->size())
+                                          : Format(", as the CPU build has %d, one for each rank", MAX_DEVICES);
         return Reject(name, "there is no device " + std::to_string(index) + among, ACL_ERROR_RT_INVALID_DEVICEID);
     }
     *device = visible ? (*visible)[index] : static_cast<int>(index);

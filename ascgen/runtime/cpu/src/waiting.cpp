@@ -29,6 +29,12 @@ uint32_t Low(uint64_t word)
     return static_cast<uint32_t>(word);
 }
 
+// The longest pause grows with the crowd, so that waking it takes a small and constant part of one CPU.
+std::chrono::microseconds LongestPause(uint32_t actors)
+{
+    return std::max<std::chrono::microseconds>(actors * 40us, 1ms);
+}
+
 // All who have a vote: the actors of this world, and those of the living processes that a communicator has added.
 class Electorate {
 public:
@@ -147,9 +153,7 @@ bool Actor::Pause(uint32_t looks, uint32_t looksInAll)
     const Verdict verdict = Stall(Wait::POLL, looks, std::max(FEWEST_LOOKS, looksInAll / actors));
     if (verdict == Verdict::SLEEP) {
         std::this_thread::sleep_for(pause_);
-        // The longest pause grows with the crowd, so that waking it takes a small and constant part of one CPU.
-        const auto longest = std::clamp<std::chrono::microseconds>(actors * 40us, 1ms, 40ms);
-        pause_ = std::min(pause_ * 3 / 2, longest);
+        pause_ = std::min(pause_ * 3 / 2, LongestPause(actors));
     }
     return verdict == Verdict::HANG;
 }
@@ -169,7 +173,8 @@ bool Actor::Meet(Barrier &barrier, uint32_t parties, Wait kind, const std::funct
         if ((hopeless() || Stall(kind, 1, 1) == Verdict::HANG) && barrier.round.load() == round) {
             return false;
         }
-        SleepOn(barrier.round, round, 50ms);
+        const auto longest = std::chrono::ceil<std::chrono::milliseconds>(LongestPause(world.activity->actors));
+        SleepOn(barrier.round, round, std::max(50ms, longest));
     }
     Resume();
     return true;

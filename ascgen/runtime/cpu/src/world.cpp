@@ -123,6 +123,7 @@ struct World::Control {
     const uint64_t heapBytes;
     Activity activity;
     Barrier barrier;
+    std::atomic<uint32_t> complete{0}; // once no rank is absent
     std::atomic<Stage> stages[MAX_RANKS] = {};
     Call calls[2][MAX_RANKS] = {}; // by the barrier's round: a rank is at most one round ahead of a reader
     NoticeBox notice;
@@ -197,20 +198,23 @@ void World::Join(int myRank, int rankCount, int port, uint64_t heapBytes, double
     }
     Enter(heapBytes);
     for (int missing; (missing = control_->Find(Stage::ABSENT)) >= 0;) {
-        CheckPeers();
+        CheckNextRank();
         checkTime(missing);
         if (doorway) {
             doorway->Offer(file_);
         } else {
-            std::this_thread::sleep_for(2ms);
+            SleepOn(control_->complete, 0, CheckPause());
         }
+    }
+    if (control_->complete.exchange(1) == 0) {
+        WakeAll(control_->complete);
     }
 
     watch_ = new Watch;
     watch_->thread = std::thread([this] {
         while (watch_->stop.load() == 0) {
-            CheckPeers();
-            SleepOn(watch_->stop, 0, 25ms);
+            CheckNextRank();
+            SleepOn(watch_->stop, 0, CheckPause());
         }
     });
     // A rank that returns from main has finished, not died: the others may still have errors of their own to print.
@@ -244,15 +248,15 @@ void World::SetOwnActivity(Activity *own)
     activity = Joined() ? activity : own;
 }
 
-void World::CheckPeers() const
+// Each rank looks only at the next one that is present. Whoever finds a death tells the others by the notice.
+void World::CheckNextRank() const
 {
     int dead = -1;
-    for (int peer = 0; peer < ranks && dead < 0; ++peer) {
-        if (peer == rank || control_->stages[peer].load() == Stage::ABSENT) {
-            continue;
-        }
-        if (!IsAlive(file_, peer) && control_->stages[peer] != Stage::GONE) {
-            dead = peer;
+    for (int step = 1; step < ranks; ++step) {
+        const int peer = (rank + step) % ranks;
+        if (const Stage stage = control_->stages[peer]; stage != Stage::ABSENT && stage != Stage::GONE) {
+            dead = !IsAlive(file_, peer) && control_->stages[peer] != Stage::GONE ? peer : -1;
+            break;
         }
     }
     // Read second, because a rank that fails posts its notice before it dies.
@@ -260,6 +264,12 @@ void World::CheckPeers() const
     if (dead >= 0) {
         Fail(Status::PEER, Format("stopped because rank %d died", dead));
     }
+}
+
+// It grows with the ranks, so that their checks together take a small and constant part of one CPU.
+std::chrono::milliseconds World::CheckPause() const
+{
+    return std::max<std::chrono::milliseconds>(25ms, ranks * 1ms / 2);
 }
 
 void World::Announce(const std::string &message)
@@ -322,6 +332,14 @@ void World::Together(Collective kind, uint64_t first, uint64_t second)
 GranuleLocks &World::LocksOfHeap(int owner)
 {
     return control_->locks[owner % LOCK_SETS];
+}
+
+void World::Read(void *dst, const uint8_t *address, uint64_t bytes) const
+{
+    const bool small = bytes <= PageBytes();
+    if (!small || pread(file_, dst, bytes, CONTROL_BYTES + (address - heaps)) != static_cast<ssize_t>(bytes)) {
+        std::memmove(dst, address, bytes);
+    }
 }
 
 void World::Discard(uint8_t *address, uint64_t bytes)

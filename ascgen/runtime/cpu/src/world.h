@@ -13,6 +13,7 @@
 
 namespace ascgen_cpu {
 
+// A test holds this equal to the driver's limit.
 constexpr int MAX_RANKS = 1024;
 constexpr size_t MESSAGE_BYTES = 512;
 
@@ -63,6 +64,10 @@ public:
     // Ends the process with a hang's status, and names a rank that has finished if there is one.
     [[noreturn]] void Hang(const std::string &what) const;
 
+    // Copies from the heaps without touching their mapping. Each heap that a rank touches costs it page tables, and at
+    // the start every rank reads a few words of all.
+    void Read(void *dst, const uint8_t *address, uint64_t bytes) const;
+
     // Zeroes part of the heaps and gives their pages back.
     void Discard(uint8_t *address, uint64_t bytes);
 
@@ -80,7 +85,8 @@ private:
 
     void Create(uint64_t heapBytes);
     void Enter(uint64_t heapBytes);
-    void CheckPeers() const;
+    void CheckNextRank() const;
+    std::chrono::milliseconds CheckPause() const;
     uint64_t FileBytes() const;
 
     uint64_t frees_ = 0; // a hash of the offsets
