@@ -119,6 +119,15 @@ __aicore__ inline float Widen(bfloat16_t value)
 
 // Tensors, and their elements on pipe S
 
+// The CPU build sees an access through a pointer only if it is told.
+#ifdef ASCGEN_CPU_BUILD
+#define ASCGEN_WRITES(address, bytes) ascgen_cpu::DeclareWrite(address, bytes)
+#define ASCGEN_POLLS(address, bytes) ascgen_cpu::DeclarePoll(address, bytes)
+#else
+#define ASCGEN_WRITES(address, bytes) static_cast<void>(0)
+#define ASCGEN_POLLS(address, bytes) static_cast<void>(0)
+#endif
+
 template <typename T>
 __aicore__ inline GlobalTensor<T> Tensor(GM_ADDR address)
 {
@@ -191,6 +200,7 @@ template <typename T>
 __aicore__ inline int64_t Poll(const GlobalTensor<T> &word)
 {
     CleanAndInvalidate<CacheLine::SINGLE_CACHE_LINE>(AddressOf(word));
+    ASCGEN_POLLS(AddressOf(word), sizeof(T));
     return static_cast<int64_t>(*reinterpret_cast<volatile __gm__ T *>(AddressOf(word)));
 }
 
@@ -516,6 +526,7 @@ public:
     __aicore__ inline void Signal(const GlobalTensor<T> &word, T value)
     {
         DataSyncBarrier<MemDsbT::DDR>();
+        ASCGEN_WRITES(AddressOf(word), sizeof(T));
         *reinterpret_cast<volatile __gm__ T *>(AddressOf(word)) = value;
         FlushLine(word);
     }

@@ -128,10 +128,11 @@ def eleven(rng):
 """
 
 
-def test_a_count_that_is_read_before_v_has_run_is_wrong(tmp_path, monkeypatch, capsys):
+def test_a_count_that_is_read_before_v_has_run_races(tmp_path, monkeypatch, capsys):
     path = tmp_path / "counted.py"
     path.write_text(COUNTED)
     assert main(["test", str(path)]) == 0
     pattern = r"SetAndWait<HardEvent::V_S>\(0\);(\s+const int64_t kept)"
     report = run_edited(monkeypatch, capsys, path, pattern, r"\1")
-    assert "error[wrong-value]: kept[0] is" in report
+    assert "error[pipe-race]: S may read the count of GatherMask while V" in report
+    assert re.search(r"GatherWhere\(.*\n.* read by S, in GetGatherMaskRemain", report)

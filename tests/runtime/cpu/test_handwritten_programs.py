@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from projects import cmake_build
 
+from ascgen.driver.native.ranks import MAX_CPU_RANKS
 from ascgen.hw.chips import CHIPS
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -263,6 +264,8 @@ RESULTS = {
     "many_flushes": [],
     "long_work": [600000],
     "many_loads": [900000],
+    "long_stores": [1] * 8,
+    "long_adds": [300000] * 8,
 }
 
 
@@ -316,6 +319,14 @@ RACES = {
     "long_ago": "V may read 32 bytes at UB offset 0 while MTE2 is still writing",
     "cleared_flag": "MTE3 may write 32 bytes at byte 0 of 256 from aclrtMalloc while MTE2 is still polling",
     "own_flag": "MTE2 may read 32 bytes at byte 0 of 256 from aclrtMalloc while MTE3",
+    "select_temp": "MTE2 may write 32 bytes at UB offset 188512 while V is still writing",
+    "before_select": "V may write 32 bytes at UB offset 188512 while V is still writing",
+    "kept_count": "S may read the count of GatherMask while V is still writing",
+    "same_scale": "V may write the scale of Cast while V is still reading",
+    "reduce_work": "MTE2 may write 32 bytes at UB offset 65536 while S is still reading",
+    "reduce_pair": "MTE2 may write 4 bytes at UB offset 32 while S is still reading",
+    "raw_write": "S may write 4 bytes at byte 28 of 256 from aclrtMalloc while MTE2",
+    "raw_poll": "MTE3 may write 4 bytes at byte 28 of 256 from aclrtMalloc while S is still polling",
 }
 
 
@@ -342,6 +353,7 @@ REFUSALS = {
     "small_work": "ReduceMax: work is out of range in UB: 96 bytes",
     "gm_range": "dst is out of range in GM: 256 bytes at byte 4 of 256",
     "gm_scalar": "SetValue: the element is out of range in GM",
+    "gm_raw": "a store through a pointer: the place is out of range in GM: 8 bytes",
     "gm_host": "which is in no allocation",
     "block_count": "blockCount is 4096",
     "block_length": "blockLen is 6",
@@ -389,6 +401,18 @@ def test_a_poll_by_dma_that_cannot_end_is_a_hang(built):
     status, _, err = one_rank(built, "lone_dma_poll")
     assert status == HANG
     assert re.search(r"hang: polls byte (0|32|96) of 256 from aclrtMalloc by DMA", err)
+
+
+@pytest.mark.parametrize(
+    "scenario, polled",
+    [
+        ("lone_poll_and_stores", "byte 0 of 256 from aclrtMalloc by DMA"),
+        ("lone_scalar_poll_and_stores", "byte 8 of 256 from aclrtMalloc"),
+    ],
+)
+def test_stores_that_change_nothing_do_not_put_off_a_hang(built, scenario, polled):
+    status, _, err = one_rank(built, scenario)
+    assert status == HANG and f"hang: polls {polled}, and nothing else" in err
 
 
 # Ranks
@@ -439,6 +463,18 @@ def test_an_answer_does_not_free_the_source_of_the_flag_itself(job):
         assert "V may write 32 bytes at UB offset 65536 while MTE3 is still" in err
 
 
+def test_a_put_races_with_the_store_of_its_source(job):
+    results = job("early_put", 2, 1)
+    assert {status for status, _, _ in results} - {PEER} == {RACE}
+    for _, _, err in results:
+        assert re.search("S may read 32 bytes at .* while MTE3 is still writing", err)
+
+
+def test_too_many_ranks_are_refused_before_any_waits(job):
+    [(status, _, err)] = job("ring", MAX_CPU_RANKS + 1, 1, present=[0])
+    assert status == 2 and f"the CPU build takes 1 to {MAX_CPU_RANKS} ranks" in err
+
+
 def test_the_address_of_another_server_faults(job):
     assert job("far_load", 2, 0, ranks_per_server=1)[0][0] == signal.SIGSEGV
 
@@ -472,6 +508,12 @@ def test_a_dead_rank_ends_all_ranks(job, scenario, victim):
     assert results.pop(victim)[0] == -signal.SIGKILL
     for status, _, err in results:
         assert status == PEER and f"rank {victim} died" in err
+
+
+def test_a_death_is_noticed_past_a_rank_that_has_finished(job):
+    (status, _, err), finished, killed = job("killed_last", 3, 1)
+    assert (finished[0], killed[0]) == (0, -signal.SIGKILL)
+    assert status == PEER and "rank 2 died" in err
 
 
 @pytest.mark.parametrize(

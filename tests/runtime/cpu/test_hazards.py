@@ -9,7 +9,7 @@ from support import write_kernel
 pytestmark = pytest.mark.native
 
 KERNELS = """
-FLAG, STATUS = asc.flags(1), asc.window(asc.f32, 8)
+FLAG, STATUS, WORDS = asc.flags(1), asc.window(asc.f32, 8), asc.window(asc.i32, 8)
 
 @asc.kernel(cores=1)
 def move(x: asc.In[asc.i32, 8], y: asc.Out[asc.i32, 8]):
@@ -21,6 +21,28 @@ def move(x: asc.In[asc.i32, 8], y: asc.Out[asc.i32, 8]):
 def signal_twice():
     asc.store(FLAG[0], 1)
     asc.signal(FLAG[0], 1)
+
+@asc.kernel(cores=1)
+def fill_then_divide(y: asc.Out[asc.f32, 8]):
+    row = asc.buffer(asc.f32, 8)
+    asc.fill(row, 1.0)
+    asc.div(row, row, 2.0)
+    asc.sync(asc.V, asc.MTE3)
+    asc.copy(y, row)
+
+@asc.kernel(cores=1)
+def clear_own():
+    zeros = asc.buffer(asc.i32, 8)
+    asc.fill(zeros, 0)
+    asc.sync(asc.V, asc.MTE3)
+    asc.wait_until(WORDS[0] == 0)
+    asc.copy(WORDS, zeros)
+
+@asc.kernel(cores=1)
+def nag():
+    while asc.poll(FLAG[0]) == 0:
+        asc.store(WORDS.at(0)[0], 1)
+        asc.barrier(asc.MTE3)
 
 @asc.kernel(cores=1)
 def show(y: asc.Out[asc.i32, 8]):
@@ -66,9 +88,26 @@ def test_a_case_that_expects_the_race_passes(tmp_path):
 
 
 def test_an_expected_race_that_only_the_interpreter_sees_is_skipped(tmp_path):
+    """The C++ of the division has a barrier inside."""
     case = "{}, error='pipe-race'"
-    assert run(tmp_path, "signal_twice", case, on="sim")[0] == 0
-    assert "1 skipped" in run(tmp_path, "signal_twice", case)[1]
+    assert run(tmp_path, "fill_then_divide", case, on="sim")[0] == 0
+    assert "1 skipped" in run(tmp_path, "fill_then_divide", case)[1]
+
+
+def test_a_signal_races_with_a_store_that_has_not_left(tmp_path):
+    status, _, err = run(tmp_path, "signal_twice", "{}")
+    assert status == 1 and "error[pipe-race]: S may write 8 bytes" in err
+    assert re.search(r"Signal\(FLAG.*\n.* written by S, in a store through a", err)
+
+
+def test_a_flag_may_be_cleared_after_its_wait(tmp_path):
+    status, _, err = run(tmp_path, "clear_own", "{}")
+    assert (status, err) == (0, "")
+
+
+def test_a_poll_that_stores_the_same_word_for_ever_is_a_deadlock(tmp_path):
+    status, _, err = run(tmp_path, "nag", "{}")
+    assert status == 1 and re.search(r"error\[deadlock\]: .*hang: polls byte", err)
 
 
 def test_a_print_makes_no_race(tmp_path):

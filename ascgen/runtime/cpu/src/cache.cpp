@@ -47,7 +47,7 @@ void Flush(Core &core, const void *address)
         flushes.NewTurn();
     }
     line = {digest, flushes.turn};
-    // The read of a poll goes through a raw pointer, so any flush may be that of a poll.
+    // A kernel need not declare its polls, so any flush may be that of a poll.
     core.GainFromPoll();
     flushes.scalarMark = core.pipes.Mark(PIPE_S)[PIPE_S];
 }
@@ -56,7 +56,7 @@ void Flush(Core &core, const void *address)
 
 void FlushLine(const void *address)
 {
-    // Signals and polls go through raw pointers, so this is the only check that their addresses get.
+    // This is the only check that an access through a pointer gets, unless the kernel declares it.
     RequireGm("DataCacheCleanAndInvalid", "the line", address, 1);
     Flush(Core::Current(), address);
 }

@@ -90,6 +90,9 @@ void Convert(DType to, UbSpan dst, DType from, UbSpan src, RoundMode mode, uint3
     uint8_t *out = core.Operand("Cast", "dst", Use::WRITE, dst, count * dstSize);
     const uint8_t *in = core.Operand("Cast", "src", Use::READ, src, count * srcSize);
     Core::RequireNoShift("Cast", dst, dstSize, src, srcSize, count);
+    if (from == DType::I32 && to == DType::F16) {
+        core.Touch(OfRegister("Cast", PIPE_V, Use::READ, Register::DEQ_SCALE));
+    }
     core.Issue(PIPE_V, [=, &core] {
         for (size_t i = 0; i < count; ++i) {
             const uint8_t *element = in + i * srcSize;
@@ -100,10 +103,11 @@ void Convert(DType to, UbSpan dst, DType from, UbSpan src, RoundMode mode, uint3
     });
 }
 
-} // namespace ascgen_cpu
-
-void AscendC::SetDeqScale(half scale)
+void SetCastScale(half scale)
 {
-    ascgen_cpu::Core &core = ascgen_cpu::Core::Current();
+    Core &core = Core::Current();
+    core.Touch(OfRegister("SetDeqScale", PIPE_V, Use::WRITE, Register::DEQ_SCALE));
     core.Issue(PIPE_V, [scale, &core] { core.deqScale = static_cast<float>(scale); });
 }
+
+} // namespace ascgen_cpu

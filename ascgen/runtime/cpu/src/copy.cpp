@@ -118,9 +118,10 @@ void Load(const char *name, UbSpan dst, const void *src, const Bursts &bursts, c
     });
 }
 
-// A poll by S takes no lock, so each word changes at once.
-template <typename Word> void AddAtomically(DType type, uint8_t *gm, const uint8_t *ub, uint64_t bytes)
+// True if a byte has changed. A poll by S takes no lock, so each word changes at once.
+template <typename Word> bool AddAtomically(DType type, uint8_t *gm, const uint8_t *ub, uint64_t bytes)
 {
+    bool changed = false;
     for (uint64_t at = 0; at < bytes; at += sizeof(Word)) {
         Word *target = reinterpret_cast<Word *>(gm + at);
         Word old = __atomic_load_n(target, __ATOMIC_RELAXED);
@@ -132,7 +133,9 @@ template <typename Word> void AddAtomically(DType type, uint8_t *gm, const uint8
                 StoreWhole(type, &sum, LoadWhole(type, &old) + LoadWhole(type, ub + at));
             }
         } while (!__atomic_compare_exchange_n(target, &old, sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+        changed = changed || sum != old;
     }
+    return changed;
 }
 
 void Store(const char *name, void *dst, UbSpan src, const Bursts &bursts)
@@ -151,11 +154,18 @@ void Store(const char *name, void *dst, UbSpan src, const Bursts &bursts)
     }
     const auto add = size == 1 ? AddAtomically<uint8_t> : size == 2 ? AddAtomically<uint16_t> : AddAtomically<uint32_t>;
     GranuleLocks &locks = LocksOf(dst);
-    const auto write = [=, &locks](uint8_t *gm, const uint8_t *data, uint64_t bytes) {
+    const auto write = [=, &core, &locks](uint8_t *gm, const uint8_t *data, uint64_t bytes) {
+        bool changed = false;
         if (atomic) {
-            locks.ForEach(gm, bytes, [&](uint64_t at, uint64_t length) { add(type, gm + at, data + at, length); });
+            locks.ForEach(gm, bytes,
+                [&](uint64_t at, uint64_t length) { changed |= add(type, gm + at, data + at, length); });
         } else {
+            changed = std::memcmp(gm, data, bytes) != 0;
             locks.Copy(gm, gm, data, bytes);
+        }
+        // A store that changes no byte can end nobody's wait.
+        if (changed) {
+            core.Progress();
         }
     };
     // The hardware reads the rest of a row's last block too, but drops it.

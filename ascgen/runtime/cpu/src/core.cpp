@@ -53,11 +53,10 @@ Core &Core::Current()
 
 void Core::Issue(pipe_t pipe, std::function<void()> work)
 {
-    if (pipe == PIPE_MTE3) {
-        Progress();
-    } else if (!dmaPolls.IsPolling()) {
+    if (!dmaPolls.IsPolling()) {
         actor.Resume();
     }
+    dmaPolls.NoticeIssue();
     flushes.NewTurn();
     pipes.Issue(pipe, std::move(work));
     Step();
@@ -76,9 +75,7 @@ void Core::Step()
 
 void Core::AdvanceFabric()
 {
-    if (fabric.Advance(pipes.Ordered(PIPE_MTE3))) {
-        Progress();
-    }
+    fabric.Advance(pipes.Ordered(PIPE_MTE3));
 }
 
 void Core::Progress()
@@ -121,7 +118,7 @@ void Core::NoticeRead()
     if (verdict == DmaPolls::Verdict::WORKS) {
         actor.Resume();
     } else if (verdict == DmaPolls::Verdict::POLLS && Pause(DmaPolls::ROUNDS_PER_BATCH, dmaPolls.LooksInAll())) {
-        world.Hang("polls " + DescribeGm(dmaPolls.LastSource()) + " by DMA");
+        world.Hang("polls " + dmaPolls.LastSource());
     }
 }
 
@@ -145,6 +142,13 @@ uint8_t *Core::Operand(const char *name, const char *role, Use use, UbSpan span,
     return address;
 }
 
+void Core::Touch(const Footprint &access)
+{
+    races.Check(access, call, pipes);
+    races.Record(access, call, pipes);
+    dmaPolls.NoticeAccess(access);
+}
+
 void Core::Touch(const char *name, pipe_t pipe, Use use, const void *address, uint64_t bytes)
 {
     if (bytes == 0) {
@@ -153,9 +157,7 @@ void Core::Touch(const char *name, pipe_t pipe, Use use, const void *address, ui
     const uint64_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(ub);
     const bool inUb = offset < UB_BYTES;
     const uint64_t begin = inUb ? offset : reinterpret_cast<uintptr_t>(address);
-    const Footprint access{name, pipe, use, inUb, begin, begin + bytes};
-    races.Check(access, call, pipes);
-    dmaPolls.NoticeAccess(access);
+    Touch({name, pipe, use, inUb ? Space::UB : Space::GM, begin, begin + bytes});
 }
 
 void Core::RequireNoShift(const char *name, UbSpan dst, size_t dstSize, UbSpan src, size_t srcSize, size_t count)
@@ -263,6 +265,25 @@ void WriteGm(void *address, const void *value, size_t bytes)
         core.Progress();
     }
     LocksOf(address).Copy(address, address, value, bytes);
+}
+
+void NoticeRawWrite(const void *address, size_t bytes)
+{
+    const char *name = "a store through a pointer";
+    RequireGm(name, "the place", address, bytes);
+    Core::Current().Touch(name, PIPE_S, Use::WRITE, address, bytes);
+}
+
+void NoticeRawPoll(const void *address, size_t bytes)
+{
+    Core &core = Core::Current();
+    const char *name = "a poll through a pointer";
+    RequireGm(name, "the place", address, bytes);
+    core.Touch(name, PIPE_S, Use::POLL, address, bytes);
+    core.dmaPolls.NoticeScalarPoll(address);
+    core.NoticeRead();
+    // A pause in that may have sent the store that this poll sees the answer to.
+    core.GainFromPoll();
 }
 
 } // namespace ascgen_cpu

@@ -78,14 +78,15 @@ public:
     // The same for an operand of V, which it touches too.
     uint8_t *Operand(const char *name, const char *role, Use use, UbSpan span, uint64_t bytes);
 
-    // Declares an access to UB or GM by the operation that `pipe` gets next. A race ends the rank.
+    // Declares an access by the operation that `pipe` gets next. A race ends the rank.
+    void Touch(const Footprint &access);
     void Touch(const char *name, pipe_t pipe, Use use, const void *address, uint64_t bytes);
 
     // What a poll has seen may be the answer to any store that has left this core. The clocks of other cores are not
     // known here, so later work counts as ordered after what those stores have published.
     void GainFromPoll();
 
-    // S has waited for a pipe, or has read what one has left.
+    // S has waited for a pipe, or has read what one has left or what it polls.
     void NoticeWait();
     void NoticeRead();
 

@@ -12,7 +12,8 @@ namespace {
 constexpr size_t FEWEST_REPEATS = 4;
 constexpr size_t MOST_BATCHES = 1 << 12;
 
-// A round costs far more than a flush. But only a marked load is sure to be a poll, and so may end in a hang sooner.
+// A round costs far more than a flush. But only a marked load or a poll by S is sure to be a poll, and so may end in a
+// hang sooner.
 constexpr uint32_t MARKED_LOOKS_IN_ALL = LOOKS_IN_ALL / 16;
 
 } // namespace
@@ -20,7 +21,7 @@ constexpr uint32_t MARKED_LOOKS_IN_ALL = LOOKS_IN_ALL / 16;
 void DmaPolls::NoticeAccess(const Footprint &access)
 {
     addresses_ = Mix(addresses_, access.begin);
-    if (access.inUb && Writes(access.use)) {
+    if (access.space == Space::UB && Writes(access.use)) {
         for (uint64_t piece = access.begin / PIECE_BYTES; piece * PIECE_BYTES < access.end; ++piece) {
             written_[piece] = true;
         }
@@ -30,8 +31,17 @@ void DmaPolls::NoticeAccess(const Footprint &access)
 void DmaPolls::NoticeLoad(const void *source, bool marked)
 {
     source_ = source;
-    loaded_ = true;
+    loaded_ = byDma_ = true;
     marked_ = marked_ || marked;
+}
+
+void DmaPolls::NoticeScalarPoll(const void *address)
+{
+    if (issued_) {
+        source_ = address;
+        loaded_ = marked_ = true;
+        byDma_ = false;
+    }
 }
 
 DmaPolls::Verdict DmaPolls::NoticeRead(const uint8_t *ub)
@@ -39,6 +49,7 @@ DmaPolls::Verdict DmaPolls::NoticeRead(const uint8_t *ub)
     if (!std::exchange(loaded_, false)) {
         return Verdict::NONE;
     }
+    issued_ = false;
     endedRound_ = true;
     if (++rounds_ % ROUNDS_PER_BATCH != 0) {
         return Verdict::NONE;
@@ -62,6 +73,11 @@ DmaPolls::Verdict DmaPolls::NoticeRead(const uint8_t *ub)
     return polling_ ? Verdict::POLLS : Verdict::WORKS;
 }
 
+std::string DmaPolls::LastSource() const
+{
+    return DescribeGm(source_) + (byDma_ ? " by DMA" : "");
+}
+
 uint32_t DmaPolls::LooksInAll() const
 {
     return marked_ ? MARKED_LOOKS_IN_ALL : LOOKS_IN_ALL;
@@ -79,7 +95,7 @@ void DmaPolls::Reset()
     }
     written_.reset();
     repeats_ = addresses_ = rounds_ = 0;
-    loaded_ = marked_ = polling_ = false;
+    issued_ = loaded_ = marked_ = polling_ = false;
 }
 
 } // namespace ascgen_cpu

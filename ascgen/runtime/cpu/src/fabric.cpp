@@ -28,7 +28,7 @@ bool IsOnPeer(const void *address)
     return found.origin == Origin::IMPORTED || (found.device >= 0 && found.device != CurrentDevice());
 }
 
-template <typename Test> bool Fabric::DeliverIf(Test test)
+template <typename Test> void Fabric::DeliverIf(Test test)
 {
     const auto kept = std::remove_if(stores_.begin(), stores_.end(), [&](const Store &store) {
         if (!test(store)) {
@@ -38,9 +38,7 @@ template <typename Test> bool Fabric::DeliverIf(Test test)
         store.write(store.dst, store.data.data(), store.data.size());
         return true;
     });
-    const bool any = kept != stores_.end();
     stores_.erase(kept, stores_.end());
-    return any;
 }
 
 void Fabric::Send(uint64_t number, const GmWrite &write, uint8_t *dst, const uint8_t *src, uint64_t bytes)
@@ -58,10 +56,10 @@ void Fabric::DeliverRange(const void *address, uint64_t bytes)
     DeliverIf([&](const Store &store) { return store.dst < begin + bytes && begin < store.dst + store.data.size(); });
 }
 
-bool Fabric::Advance(uint64_t ordered)
+void Fabric::Advance(uint64_t ordered)
 {
     const auto now = std::chrono::steady_clock::now();
-    return DeliverIf([&](const Store &store) { return store.number >= ordered || store.due <= now; });
+    DeliverIf([&](const Store &store) { return store.number >= ordered || store.due <= now; });
 }
 
 void Fabric::Await()

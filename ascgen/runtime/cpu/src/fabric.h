@@ -25,8 +25,8 @@ public:
     // A core's own accesses to the same bytes keep their order.
     void DeliverRange(const void *address, uint64_t bytes);
 
-    // Lets time pass. The first `ordered` operations of MTE3 are the slow ones. True if a store has arrived.
-    bool Advance(uint64_t ordered);
+    // Lets time pass. The first `ordered` operations of MTE3 are the slow ones.
+    void Advance(uint64_t ordered);
 
     // A flush may be that of a flag. So the stores from before it are slow even if a barrier comes next.
     void NoticeFlush() { beforeFlush_ = stores_.empty() ? 0 : stores_.back().number + 1; }
@@ -46,7 +46,7 @@ private:
         std::vector<uint8_t> data;
     };
 
-    template <typename Test> bool DeliverIf(Test test);
+    template <typename Test> void DeliverIf(Test test);
 
     std::deque<Store> stores_; // oldest first; no two overlap
     uint64_t beforeFlush_ = 0;

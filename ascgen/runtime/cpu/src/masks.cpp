@@ -96,6 +96,7 @@ void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, A
     const uint8_t *second = b.isSpan ? source("src1", b.span) : nullptr;
     // The library puts barriers after its use of these bytes, so two calls do not race for them.
     uint8_t *temp = core.ub + SELECT_TEMP_AT;
+    core.Touch("Select", PIPE_V, Use::FENCED_WRITE, temp, SELECT_TEMP_BYTES);
     core.Issue(PIPE_V, [=] {
         std::memset(temp, POISON, SELECT_TEMP_BYTES);
         for (size_t i = 0; i < count; ++i) {
@@ -132,7 +133,7 @@ void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, 
     });
 }
 
-void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params)
 {
     Core &core = Core::Current();
@@ -143,6 +144,7 @@ void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, ui
     uint8_t *out = core.Operand("GatherMask", "dst", Use::WRITE, dst, bytes);
     const uint8_t *in = Beside("GatherMask", "src0", dst, bytes, src, bytes);
     const uint8_t *bits = Beside("GatherMask", "src1Pattern", dst, bytes, mask, RoundUp(count, 8) / 8);
+    core.Touch(OfRegister("GatherMask", PIPE_V, Use::FENCED_WRITE, Register::KEPT_COUNT));
     uint64_t &kept = core.keptByGatherMask;
     core.Issue(PIPE_V, [=, &kept] {
         kept = 0;
@@ -153,14 +155,20 @@ void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, ui
             }
         }
     });
+    const uint64_t early = kept;
+    core.NoticeRead();
+    return early;
+}
+
+uint64_t ReadKeptCount()
+{
+    Core &core = Core::Current();
+    // The vendor asks for no event between this read and the next GatherMask, so it is not recorded.
+    core.races.Check(OfRegister("GetGatherMaskRemainCount", PIPE_S, Use::READ, Register::KEPT_COUNT), core.call,
+        core.pipes);
+    const uint64_t kept = core.keptByGatherMask;
+    core.NoticeRead();
+    return kept;
 }
 
 } // namespace ascgen_cpu
-
-int64_t AscendC::GetGatherMaskRemainCount()
-{
-    ascgen_cpu::Core &core = ascgen_cpu::Core::Current();
-    const uint64_t kept = core.keptByGatherMask;
-    core.NoticeRead();
-    return static_cast<int64_t>(kept);
-}

@@ -22,12 +22,27 @@ struct UseWords {
 };
 
 constexpr UseWords USE_WORDS[USES] = {{"read", "reading", "read"}, {"poll", "polling", "polled"},
-    {"write", "writing", "written"}, {"add to", "adding to", "added to"}};
+    {"write", "writing", "written"}, {"add to", "adding to", "added to"}, {"write", "writing", "written"}};
 
-bool Conflict(Use earlier, Use later)
+constexpr const char *REGISTER_NAMES[] = {"the scale of Cast", "the count of GatherMask"};
+
+bool Conflict(Use earlier, Use later, bool samePipe)
 {
     const bool bothAdd = earlier == Use::ADD && later == Use::ADD;
-    return (Writes(earlier) || Writes(later)) && !bothAdd && later != Use::POLL;
+    const bool fenced = earlier == Use::FENCED_WRITE && samePipe;
+    return (Writes(earlier) || Writes(later)) && !bothAdd && !fenced && later != Use::POLL;
+}
+
+std::string Overlap(const Footprint &first, const Footprint &second)
+{
+    const uint64_t begin = std::max(first.begin, second.begin);
+    if (first.space == Space::REGISTERS) {
+        return REGISTER_NAMES[begin];
+    }
+    const uint64_t bytes = std::min(first.end, second.end) - begin;
+    const std::string place = first.space == Space::UB ? Format("UB offset %" PRIu64, begin)
+                                                       : DescribeGm(reinterpret_cast<const void *>(begin));
+    return Format("%" PRIu64 " byte%s at %s", bytes, bytes == 1 ? "" : "s", place.c_str());
 }
 
 std::string AccessLine(const Footprint &access, const CallStack &call)
@@ -42,16 +57,12 @@ std::string AccessLine(const Footprint &access, const CallStack &call)
     // Cores tend to meet the same race together, and looking up its lines is slow.
     static std::mutex reporting;
     reporting.lock();
-    const uint64_t begin = std::max(first.begin, second.begin);
-    const uint64_t bytes = std::min(first.end, second.end) - begin;
-    const std::string place = first.inUb ? Format("UB offset %" PRIu64, begin)
-                                         : DescribeGm(reinterpret_cast<const void *>(begin));
     const char *from = PIPE_NAMES[first.pipe];
     const char *to = PIPE_NAMES[second.pipe];
     const std::string missing = first.pipe == second.pipe ? Format("PipeBarrier<PIPE_%s>", to)
                                                           : Format("%s_%s event", from, to);
-    const std::string cause = Format("race: %s may %s %" PRIu64 " byte%s at %s while %s is still %s there", to,
-        USE_WORDS[static_cast<int>(second.use)].verb, bytes, bytes == 1 ? "" : "s", place.c_str(), from,
+    const std::string cause = Format("race: %s may %s %s while %s is still %s there", to,
+        USE_WORDS[static_cast<int>(second.use)].verb, Overlap(first, second).c_str(), from,
         USE_WORDS[static_cast<int>(first.use)].doing);
     Fail(Status::RACE, cause,
         AccessLine(first, firstCall) + AccessLine(second, secondCall) + "  no " + missing + " orders the two\n");
@@ -141,26 +152,29 @@ void LastAccesses::DropUpTo(uint64_t number)
 
 void RaceDetector::Check(const Footprint &access, const CallStack &call, const Pipes &pipes)
 {
-    auto &memory = access.inUb ? ub_ : gm_;
     const uint64_t number = pipes.Issued(access.pipe) + 1;
     for (const pipe_t pipe : {PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
         const uint64_t ordered = pipes.Before(access.pipe, pipe);
         // The operands of one operation may overlap, as they do in place.
         const uint64_t own = pipe == access.pipe ? number : 0;
-        for (const Use use : {Use::WRITE, Use::ADD, Use::READ, Use::POLL}) {
-            if (!Conflict(use, access.use)) {
+        for (const Use use : {Use::WRITE, Use::ADD, Use::FENCED_WRITE, Use::READ, Use::POLL}) {
+            if (!Conflict(use, access.use, pipe == access.pipe)) {
                 continue;
             }
-            const uint64_t seen = access.inUb || !Writes(use) ? 0 : landed_[pipe];
-            LastAccesses &earlier = memory[pipe][static_cast<int>(use)];
+            const uint64_t seen = access.space == Space::GM && Writes(use) ? landed_[pipe] : 0;
+            LastAccesses &earlier = Of(access.space, pipe, use);
             if (const auto *found = earlier.Unordered(access.begin, access.end, std::max(ordered, seen), own)) {
                 const auto &[begin, entry] = *found;
-                FailRace({entry.name, pipe, use, access.inUb, begin, entry.end}, entry.call, access, call);
+                FailRace({entry.name, pipe, use, access.space, begin, entry.end}, entry.call, access, call);
             }
         }
     }
-    memory[access.pipe][static_cast<int>(access.use)].Record(access.begin, {access.end, number, access.name, call},
-        pipes.Settled(access.pipe));
+}
+
+void RaceDetector::Record(const Footprint &access, const CallStack &call, const Pipes &pipes)
+{
+    const LastAccesses::Entry entry{access.end, pipes.Issued(access.pipe) + 1, access.name, call};
+    Of(access.space, access.pipe, access.use).Record(access.begin, entry, pipes.Settled(access.pipe));
 }
 
 } // namespace ascgen_cpu

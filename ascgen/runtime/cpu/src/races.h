@@ -11,24 +11,36 @@
 
 namespace ascgen_cpu {
 
-// A poll is a read that may meet an earlier write.
-enum class Use : uint8_t { READ, POLL, WRITE, ADD };
-constexpr int USES = 4;
+// A poll is a read that may meet an earlier write. A fenced write is one of the vendor's library, which the later work
+// of the same pipe need not wait for.
+enum class Use : uint8_t { READ, POLL, WRITE, ADD, FENCED_WRITE };
+constexpr int USES = 5;
 
 constexpr bool Writes(Use use)
 {
-    return use == Use::WRITE || use == Use::ADD;
+    return use != Use::READ && use != Use::POLL;
 }
 
-// Bytes that one operation uses in one way. They are offsets in UB, and addresses in GM.
+enum class Space : uint8_t { UB, GM, REGISTERS };
+constexpr int SPACES = 3;
+
+// Those of V that hold a value from one call to another.
+enum class Register : uint8_t { DEQ_SCALE, KEPT_COUNT };
+
+// Bytes that one operation uses in one way. They are offsets in UB, and addresses in GM. A register counts as one byte.
 struct Footprint {
     const char *name; // of the vendor's function
     pipe_t pipe;
     Use use;
-    bool inUb;
+    Space space;
     uint64_t begin;
     uint64_t end;
 };
+
+constexpr Footprint OfRegister(const char *name, pipe_t pipe, Use use, Register which)
+{
+    return {name, pipe, use, Space::REGISTERS, static_cast<uint64_t>(which), static_cast<uint64_t>(which) + 1};
+}
 
 // The last access to each byte, among those of one pipe with one use.
 class LastAccesses {
@@ -59,16 +71,23 @@ private:
 
 class RaceDetector {
 public:
-    // Ends the rank if the operation that `pipes` get next would race. Otherwise it records the access.
+    // Ends the rank if the operation that `pipes` get next would race with an earlier one.
     void Check(const Footprint &access, const CallStack &call, const Pipes &pipes);
+
+    // Keeps the access, for the checks of later ones.
+    void Record(const Footprint &access, const CallStack &call, const Pipes &pipes);
 
     // A poll may have seen the writes to GM up to `landed`, or an answer to them. Later work is then ordered after
     // those.
     void NoticePoll(const Clock &landed) { Join(landed_, landed); }
 
 private:
-    LastAccesses ub_[PIPES][USES];
-    LastAccesses gm_[PIPES][USES];
+    LastAccesses &Of(Space space, pipe_t pipe, Use use)
+    {
+        return accesses_[static_cast<int>(space)][pipe][static_cast<int>(use)];
+    }
+
+    LastAccesses accesses_[SPACES][PIPES][USES];
     Clock landed_{};
 };
 

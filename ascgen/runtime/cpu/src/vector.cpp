@@ -194,6 +194,9 @@ void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int
         std::memset(scratch, POISON, workBytes);
     });
     HiddenEvent(AscendC::HardEvent::V_S);
+    // S takes the result of Max and Min from `work`, and puts the two values there that it joins.
+    core.Touch(name, PIPE_S, joins ? Use::WRITE : Use::READ, scratch, workBytes);
+    core.Touch(name, PIPE_S, Use::READ, out + size, joins ? size : 0);
     core.Touch(name, PIPE_S, Use::WRITE, out, size);
     std::memcpy(out, result.bytes, size);
     HiddenEvent(AscendC::HardEvent::S_V);

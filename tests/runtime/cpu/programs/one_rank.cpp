@@ -140,7 +140,54 @@ struct Scenario {
         }
     }
 
-    // Loops of loads. Only the first kind can never end.
+    // The same, where one of the two is no operand of a call.
+    void UnorderedOutOfSight()
+    {
+        const bool apart = !Kept("apart");
+        const auto real = a.ReinterpretCast<float>();
+        const auto mask = b.ReinterpretCast<uint8_t>();
+        if (Is("select_temp")) {
+            Select(real, mask, real, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 8);
+            Select(real[8], mask, real[8], 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 8);
+            DataCopy(ub.buffer.GetWithOffset<int32_t>(8, 184 * 1024 + (apart ? 128 : 96)), x, 8);
+        } else if (Is("before_select")) {
+            Duplicate(ub.buffer.GetWithOffset<int32_t>(8, 184 * 1024 + (apart ? 128 : 96)), 0, 8);
+            Select(real, mask, real, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 8);
+        } else if (Is("kept_count")) {
+            uint64_t early = 0;
+            for (const uint32_t at : {8U, 16U}) {
+                GatherMask(a[at], a, b.ReinterpretCast<uint32_t>(), true, 8, {1, 1, 0, 0}, early);
+                if (apart) {
+                    Sync<HardEvent::V_S>();
+                }
+                GetGatherMaskRemainCount();
+            }
+        } else if (Is("same_scale")) {
+            SetDeqScale(half(1.0f));
+            PipeBarrier<PIPE_V>();
+            Cast(b.ReinterpretCast<half>(), a, RoundMode::CAST_NONE, 8);
+            if (apart) {
+                PipeBarrier<PIPE_V>();
+            }
+            SetDeqScale(half(1.0f));
+        } else if (Is("reduce_work")) {
+            ReduceMax(real, real[64], b.ReinterpretCast<float>(), 8);
+            DataCopy(b[apart ? 8 : 0], x, 8);
+        } else if (Is("reduce_pair")) {
+            ReduceMax(real[7], real[64], b.ReinterpretCast<float>(), apart ? 64 : 65);
+            DataCopy(a[8], x, 8);
+        } else if (Is("raw_write")) {
+            DataCopy(a, x, 8);
+            ascgen_cpu::DeclareWrite(x.GetPhyAddr(apart ? 8 : 7), 4);
+        } else if (Is("raw_poll")) {
+            DataCopy(x, a, 8);
+            ascgen_cpu::DeclarePoll(x.GetPhyAddr(7), 4);
+            PipeBarrier<PIPE_MTE3>();
+            DataCopy(x, a, apart ? 0 : 8);
+        }
+    }
+
+    // Loops of loads. Those that are called lone can never end.
     void Reloads()
     {
         const auto load = [&](int32_t start) {
@@ -153,6 +200,28 @@ struct Scenario {
         if (Is("lone_dma_poll")) {
             const ascgen_cpu::Polling polling;
             while (load(0) + load(8) + load(24) != 0) {
+            }
+        } else if (Is("lone_poll_and_stores")) {
+            const ascgen_cpu::Polling polling;
+            PrepareStores();
+            while (load(0) == 0) {
+                Store(b[8], false);
+                Store(b, true);
+            }
+        } else if (Is("lone_scalar_poll_and_stores")) {
+            PrepareStores();
+            for (;;) {
+                Flush(x.GetPhyAddr(2));
+                ascgen_cpu::DeclarePoll(x.GetPhyAddr(2), 4);
+                Store(b[8], false);
+            }
+        } else if (Is("long_stores") || Is("long_adds")) {
+            // More rounds than a hang takes. Only what they do to GM tells these loops from a poll.
+            const ascgen_cpu::Polling polling;
+            PrepareStores();
+            for (int i = 0; i < 300000; ++i) {
+                load(0);
+                Store(b[Is("long_adds") ? 8 : i % 2 * 8], Is("long_adds"));
             }
         } else if (Is("long_work")) {
             // More rounds than a hang takes. Only what it leaves in UB tells this loop from a poll.
@@ -169,6 +238,24 @@ struct Scenario {
             }
             y.SetValue(0, total);
         }
+    }
+
+    // b gets 8 zeros and 8 ones.
+    void PrepareStores()
+    {
+        Duplicate(b, 0, 8);
+        Duplicate(b[8], 1, 8);
+        Sync<HardEvent::V_MTE3>();
+    }
+
+    void Store(const LocalTensor<int32_t> &row, bool adds)
+    {
+        if (adds) {
+            SetAtomicAdd<int32_t>();
+        }
+        DataCopy(y, row, 8);
+        SetAtomicNone();
+        PipeBarrier<PIPE_MTE3>();
     }
 
     void LongChain()
@@ -240,6 +327,8 @@ struct Scenario {
             DataCopyPad(y[1], a, {1, 4 * COUNT, 0, 0, 0});
         } else if (Is("gm_scalar")) {
             y.SetValue(COUNT, 1);
+        } else if (Is("gm_raw")) {
+            ascgen_cpu::DeclareWrite(y.GetPhyAddr(COUNT - 1), 8);
         } else if (Is("gm_host")) {
             Flush(&dropped);
         } else if (Is("block_count")) {
@@ -303,6 +392,7 @@ struct Scenario {
             WaitUntil(y.GetPhyAddr(2), 1);
         }
         Unordered();
+        UnorderedOutOfSight();
         Reloads();
         Copies();
         BadOperands();

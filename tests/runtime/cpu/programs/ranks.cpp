@@ -175,6 +175,16 @@ void ReuseAfterAnswer(GM_ADDR window)
     DataSyncBarrier<MemDsbT::DDR>();
 }
 
+// Nothing orders the store of the source before the put.
+void PutTooEarly(GM_ADDR window)
+{
+    const int rank = aclshmem_my_pe();
+    Ub ub;
+    const auto source = Global<int32_t>(Slot(window, TOTAL, 0, rank));
+    DataCopy(source, ub.Third<int32_t>(0), 8);
+    aclshmemx_roce_put_nbi(Global<int32_t>(window), source, ub.Third<int32_t>(1), 8, 1 - rank, 0);
+}
+
 void kernel(uint64_t ffts, GM_ADDR window, int64_t epoch)
 {
     util_set_ffts_config(ffts);
@@ -186,6 +196,8 @@ void kernel(uint64_t ffts, GM_ADDR window, int64_t epoch)
         RewriteGranule(window);
     } else if (Is("answered") || Is("flag_reused")) {
         ReuseAfterAnswer(window);
+    } else if (Is("early_put")) {
+        PutTooEarly(window);
     } else if (Is("in_flight")) {
         SendThenMeet(window);
     } else {
@@ -267,6 +279,9 @@ int main(int, char **argv)
     attributes.my_pe = rank;
     attributes.n_pes = ranks;
     attributes.local_mem_size = rank == 1 && Is("other_heap") ? 1 << 20 : 2UL << 30;
+    if (Is("early_put")) {
+        attributes.option_attr.data_op_engine_type = ACLSHMEM_DATA_OP_ROCE;
+    }
     std::snprintf(attributes.ip_port, sizeof(attributes.ip_port), "%s", argv[5]);
     if (aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attributes) != ACLSHMEM_SUCCESS) {
         return 2;
@@ -288,8 +303,11 @@ int main(int, char **argv)
     }
     if (rank == 1 && Is("slow_host")) {
         usleep(700000);
-    } else if (rank == 1 && Is("returned")) {
+    } else if (rank == 1 && (Is("returned") || Is("killed_last"))) {
         return 0;
+    } else if (rank == 2 && Is("killed_last")) {
+        usleep(300000);
+        raise(SIGKILL);
     } else if (rank == 1 && Is("finalized")) {
         return aclshmem_finalize();
     } else if (rank == 0 && Is("killed_root")) {

@@ -36,8 +36,11 @@ struct SpanOrScalar {
 void MakeMask(DType type, UbSpan dst, UbSpan a, SpanOrScalar b, AscendC::CMPMODE mode, uint32_t count);
 void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, AscendC::SELMODE mode, uint32_t count);
 void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, uint32_t count);
-void PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+
+// Gives the count as it is when the call returns, which may be before V has run.
+uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);
+uint64_t ReadKeptCount();
 
 template <typename T> constexpr bool IS_COMPARABLE = IS_ONE_OF<T, half, float, int32_t>;
 template <typename T>
@@ -100,7 +103,11 @@ void Gather(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTen
 }
 
 // The count of the last GatherMask that V has run.
-int64_t GetGatherMaskRemainCount();
+inline int64_t GetGatherMaskRemainCount(ASCGEN_SITE)
+{
+    ascgen_cpu::BeginCall(site);
+    return static_cast<int64_t>(ascgen_cpu::ReadKeptCount());
+}
 
 template <typename T, typename U>
 void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<U> &src1Pattern,
@@ -111,10 +118,9 @@ void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const Loc
     BeginCall(site);
     static_assert(IS_GATHERABLE<T> && IS_ONE_OF<U, uint16_t, uint32_t> && sizeof(T) == sizeof(U),
         "GatherMask takes elements of 16 and 32 bits, and an unsigned pattern of the same width");
-    PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,
+    // As in the vendor's library, no event comes before the read of this count.
+    rsvdCnt = PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,
         gatherMaskParams);
-    // As in the vendor's library, no event comes before this read.
-    rsvdCnt = static_cast<uint64_t>(GetGatherMaskRemainCount());
 }
 
 } // namespace AscendC

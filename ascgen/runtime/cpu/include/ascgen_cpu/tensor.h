@@ -25,6 +25,21 @@ void ReadUb(UbSpan span, void *value, size_t bytes);
 void WriteUb(UbSpan span, const void *value, size_t bytes);
 void ReadGm(const void *address, void *value, size_t bytes);
 void WriteGm(void *address, const void *value, size_t bytes);
+void NoticeRawWrite(const void *address, size_t bytes);
+void NoticeRawPoll(const void *address, size_t bytes);
+
+// These declare an access to GM that S is about to make through a pointer. An NPU has no counterpart.
+inline void DeclareWrite(const void *address, size_t bytes, ASCGEN_SITE)
+{
+    BeginCall(site);
+    NoticeRawWrite(address, bytes);
+}
+
+inline void DeclarePoll(const void *address, size_t bytes, ASCGEN_SITE)
+{
+    BeginCall(site);
+    NoticeRawPoll(address, bytes);
+}
 
 AscendC::TEventID FetchEvent(AscendC::HardEvent event);
 AscendC::TEventID HoldEvent(AscendC::HardEvent event);

@@ -23,6 +23,7 @@ void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpa
 void AddScaled(DType to, UbSpan dst, DType from, UbSpan src, Scalar scale, int32_t count);
 void Fill(DType type, UbSpan dst, Scalar value, int32_t count);
 void Convert(DType to, UbSpan dst, DType from, UbSpan src, AscendC::RoundMode mode, uint32_t count);
+void SetCastScale(half scale);
 void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int32_t count, bool withIndex);
 
 // The legal modes of a cast, with bit n for RoundMode n. Zero means that the hardware lacks the pair.
@@ -150,7 +151,11 @@ void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode 
 }
 
 // The factor of a cast from int32_t to half. Nothing promises its order against Cast, so it is queued on V.
-void SetDeqScale(half scale);
+inline void SetDeqScale(half scale, ASCGEN_SITE)
+{
+    ascgen_cpu::BeginCall(site);
+    ascgen_cpu::SetCastScale(scale);
+}
 
 template <typename T>
 void ReduceSum(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
