@@ -48,4 +48,4 @@ def against_pallas() -> list[Figure]:
     rates = ", ".join(f"{rate:.0f} with {mode} DMA" for mode, rate in theirs.items())
     detail = f"transfers a second: ascgen {ours:.0f}; Pallas {rates}"
     ratio = ours / max(theirs.values())
-    return [Figure("speed against Pallas", ratio, "x", detail, at_least=30)]
+    return [Figure("speed against Pallas", ratio, "x", detail, at_least=120)]

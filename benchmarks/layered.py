@@ -1,14 +1,18 @@
-"""The layered dispatch in the interpreter, race detection on, against NumPy."""
+"""The layered dispatch in the interpreter, race detection on, against NumPy and the baseline."""
 
 from __future__ import annotations
 
+import re
+import shutil
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import ascgen as asc
 from benchmarks import numpy_dispatch
+from benchmarks.baseline import COMMIT, baseline
 from benchmarks.measure import Figure, best_of, example, peak_mib, timed
+from benchmarks.processes import called
 
 
 class Size(NamedTuple):
@@ -21,6 +25,9 @@ class Size(NamedTuple):
 
 
 PRODUCTION = Size()
+# The baseline's asc.Out did not have to be written in full.
+_PARTIAL = r"\b(expand_x|expand_scales|ep_recv_counts|dynamic_scales): asc\.Out\b"
+_ROUNDS = 3
 
 
 class Dispatch:
@@ -62,6 +69,37 @@ class Dispatch:
                 assert got[name][: len(values)].tobytes() == values.tobytes(), name
 
 
+def first_call() -> float:
+    """The seconds for the production size. A small kernel has loaded ascgen's own modules."""
+    ones = np.ones(8, np.float16)
+    asc.simulate(example("add").add, {"x": ones, "y": ones})
+    work = Dispatch(PRODUCTION)
+    example("layered_moe")
+    seconds, outputs = timed(work.interpreted)
+    work.check(outputs)
+    return seconds
+
+
+def _against_baseline() -> Figure:
+    """Both sides run the baseline's kernel, in turn."""
+    with baseline() as tree:
+        examples = tree / "dsl_examples"
+        declared = shutil.copytree(examples, tree / "declared")
+        kernel = declared / "layered_moe.py"
+        text = re.sub(_PARTIAL, r"\1: asc.PartialOut", kernel.read_text("utf-8"))
+        kernel.write_text(text, "utf-8")
+        rounds = [
+            [
+                called(f"{__name__}:first_call", path=path)
+                for path in ([tree, examples], [declared])
+            ]
+            for _ in range(_ROUNDS)
+        ]
+    theirs, ours = map(min, zip(*rounds, strict=True))
+    detail = f"{ours:.1f} s against {theirs:.1f} s"
+    return Figure(f"speed against {COMMIT}", theirs / ours, "x", detail, at_least=2)
+
+
 def production() -> list[Figure]:
     work = Dispatch(PRODUCTION)
     ours, outputs = timed(work.interpreted)
@@ -70,7 +108,9 @@ def production() -> list[Figure]:
     del outputs
     theirs = best_of(5, work.in_numpy)
     detail = f"{ours:.1f} s against {theirs:.3f} s"
+    del work
     return [
         Figure("time against NumPy", ours / theirs, "x", detail, 500),
         Figure("peak memory", peak / 1024, " GiB", at_most=3),
+        _against_baseline(),
     ]
