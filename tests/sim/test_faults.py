@@ -324,3 +324,12 @@ def test_slots_steps_and_reshapes_are_checked_where_they_are_used():
     trips(kernel, good | {"step": 0}, ("deadlock", "for i in range(2, 0, step):"))
     line = "total += x[:count].reshape(2, 3)[i - 1, 0]"
     trips(kernel, good | {"count": 5}, ("out-of-bounds", line))
+
+
+@pytest.mark.parametrize("i, code", [(2**62, "int-overflow"), (2**61, "out-of-bounds")])
+def test_an_index_that_overflows_is_not_merely_out_of_bounds(i, code):
+    @asc.kernel(cores=1)
+    def kernel(i: asc.i64, y: Out1):
+        y[2 * i] = 1
+
+    trips(kernel, {"i": i}, (code, "y[2 * i] = 1"))

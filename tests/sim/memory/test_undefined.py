@@ -212,7 +212,40 @@ def test_intervals_agree_with_a_value_for_each_byte():
         assert found == {at: model[at] for at in range(start, stop) if model[at]}
         value = rng.choice([None, step + 1])
         model[start:stop] = [value] * (stop - start)
-        if value:
+        if value and step % 2:
             intervals.put(start, stop, value)
+        elif value:
+            edges = sorted(rng.choices(range(start, stop + 1), k=rng.choice([2, 2, 6])))
+            pairs = zip(edges[::2], edges[1::2], strict=True)
+            parts = [(low, high, value) for low, high in pairs if low < high]
+            intervals.replace(start, stop, parts)
+            for at in range(start, stop):
+                model[at] = value if any(a <= at < b for a, b, _ in parts) else None
         else:
             intervals.clear(start, stop)
+
+
+TABLE = asc.window(asc.i32, 32)
+
+
+@pytest.mark.parametrize("spoiled", both)
+def test_each_load_of_a_table_gets_the_holes_that_it_has_then(spoiled):
+    @asc.kernel(cores=1)
+    def kernel(y: Out1):
+        a, b = asc.buffer(asc.i32, 32), asc.buffer(asc.i32, 32)
+        for i in range(16):
+            a[2 * i] = i
+        for turn in range(2):
+            if turn and spoiled:
+                a[0] = a[1]
+            asc.barrier()
+            asc.copy(TABLE, a)
+            asc.barrier()
+            asc.copy(b, TABLE)
+            asc.barrier()
+        y[0] = b[0] + b[30]
+
+    if spoiled:
+        trips(kernel, {}, ("uninitialized", "y[0] = b[0] + b[30]"), places=1)
+    else:
+        assert clean(kernel, {}) == [15]

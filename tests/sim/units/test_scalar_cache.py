@@ -273,3 +273,46 @@ def test_other_bytes_of_a_cached_line_may_change():
             y[0] = first + WORDS[0] + 1
 
     assert clean(kernel, {}) == [1]
+
+
+@asc.func
+def peek(word):
+    return word[0]
+
+
+def test_a_flag_is_cached_if_a_helper_loads_it():
+    @asc.kernel(cores=2)
+    def kernel(y: Out1):
+        asc.wait_until(FLAG[1] == 0)
+        asc.sync_cores()
+        if asc.core() == 0:
+            asc.signal(FLAG[1], 5)
+        asc.sync_cores()
+        if asc.core() == 1:
+            y[0] = peek(FLAG[1:])
+
+    wanted = "stale-cache", "return word[0]", "asc.signal(FLAG[1], 5)"
+    trips(kernel, {}, wanted, places=2)
+
+
+def test_a_signal_writes_back_a_plain_store_to_its_flag():
+    @asc.kernel(cores=2)
+    def kernel(y: Out1):
+        if asc.core() == 0:
+            FLAG[0] = 1
+            asc.signal(FLAG[0], 2)
+        asc.sync_cores()
+        if asc.core() == 1:
+            asc.store(FLAG[0], 3)
+            y[0] = 7
+
+    assert clean(kernel, {}) == [7]
+
+
+def test_the_halves_of_a_flag_share_its_line():
+    @asc.kernel(cores=2)
+    def kernel(y: Out1):
+        asc.signal(FLAG[:1].reshape(1).view(asc.i32)[asc.core()], 1)
+
+    line = "asc.signal(FLAG[:1].reshape(1).view(asc.i32)[asc.core()], 1)"
+    trips(kernel, {}, ("false-sharing", line))
