@@ -12,9 +12,8 @@ NAMES = "dispatch", "combine", "collectives", "layered_moe"
 
 
 def _check(run: Commands, tree: Path, name: str) -> float:
-    words = "-m", "ascgen", "check", "--strict", "--jobs", "1"
-    done = run.python(*words, f"dsl_examples/{name}.py", tree=tree)
-    assert " passed" in done.output, done.output
+    done = run.python("-m", "ascgen", "check", f"dsl_examples/{name}.py", tree=tree)
+    assert " passed" in done.output and "warning" not in done.output, done.output
     assert tree != ROOT or "\n  searched " in done.output, done.output
     return done.seconds
 
