@@ -8,7 +8,7 @@ from common.moe_cases import first_rows
 
 # The smallest and the largest normal number.
 EXTREMES = {asc.f16: (2.0**-14, 65504.0), asc.bf16: (2.0**-126, 2.0**128 - 2.0**120)}
-GARBAGE = 99  # stands for what was in the elements that a dispatch does not write
+GARBAGE = 99  # stands for what was in the words that a dispatch does not write
 
 
 def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
@@ -45,7 +45,7 @@ def dispatch_case(inputs, experts, max_bs, int8=False, **more):
 
 
 def combine_case(inputs, experts, max_bs, **more):
-    """The way back, after a dispatch of `inputs`. What that does not write holds garbage."""
+    """The way back, after a dispatch of `inputs`. Its tables have garbage in their gaps."""
     topk = inputs[0]["expert_ids"].shape[1]
     dispatched = reference.dispatch(inputs, experts, max_bs, untouched=GARBAGE)
     return asc.Case(

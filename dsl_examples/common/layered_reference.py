@@ -83,7 +83,7 @@ def unwritten_words(inputs, rank, experts, max_bs):
 
 
 def dispatch(inputs, experts, max_bs, int8=False, untouched=0):
-    """Each rank's outputs, with `untouched` in the elements that the kernel does not write."""
+    """Each rank's outputs. What the kernel does not write is zero, or `untouched` in its tables."""
     routes = routes_of(inputs, experts)
     topk, h = inputs[0]["expert_ids"].shape[1], inputs[0]["x"].shape[1]
     rows = max_bs * len(inputs) * min(experts, topk)
@@ -92,10 +92,10 @@ def dispatch(inputs, experts, max_bs, int8=False, untouched=0):
     for rank, own in enumerate(inputs):
         nums = np.zeros(experts, np.int64)
         found = {
-            "expand_x": np.full((rows, h), untouched, sent[0][0].dtype),
-            "expand_scales": np.full(rows, untouched, np.float32),
+            "expand_x": np.zeros((rows, h), sent[0][0].dtype),
+            "expand_scales": np.zeros(rows, np.float32),
             "ep_recv_counts": tables(inputs, routes, rank, experts, max_bs, untouched),
-        } | ({"dynamic_scales": np.full(rows, untouched, np.float32)} if int8 else {})
+        } | ({"dynamic_scales": np.zeros(rows, np.float32)} if int8 else {})
         arrivals = (route for route in routes if route[0] // experts == rank)
         for row, (expert, source, t, k) in enumerate(arrivals):
             found["expand_x"][row] = sent[source][0][t]
