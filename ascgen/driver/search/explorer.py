@@ -81,7 +81,7 @@ class Explorer:
             seed, left = schedules[number % len(schedules)], end - self._maker.work
             if not waiting:
                 self._use_all_cores()
-            if left < self._usual or self._repeats > _REPEATS:
+            if left < self._usual or (self._repeats > _REPEATS and not waiting):
                 break
             if len(attempt.calls) * self._usual > 3 * left // 2:
                 self._maker.work += _PASSING
@@ -158,14 +158,7 @@ class Explorer:
             if self._is_repeat(made.digest()):
                 return None
             self._repeats = 0
-            result = self.judge.run(attempt, made, seed, limits)
-            if result.found and self._cores:
-                # The case may hold only for its own number of cores, so only those count.
-                saving = self._subject.bases[0].work // self._usual + 1
-                limits = limits._replace(work=saving * limits.work)
-                self._use_all_cores()
-                made = self._make(attempt, limits)
-                result = self.judge.run(attempt, made, seed, limits)
+            made, result = self._run(attempt, made, seed, limits)
         except Skip as skip:
             self.tally.skipped[skip.reason] += 1
             is_short = len(attempt.calls) <= ROUNDS and len(attempt.variety) == 1
@@ -180,6 +173,23 @@ class Explorer:
             self.tally.kinds.add("other scalars or options")
         self.tally.reached |= result.reached
         return Finding(attempt, made, result, seed)
+
+    def _run(
+        self, attempt: Try, made: Made, seed: int, limits: Limits
+    ) -> tuple[Made, Result]:
+        """With fewer cores only a pass counts, since the try may need the case's own."""
+        if self._cores:
+            try:
+                if not (result := self.judge.run(attempt, made, seed, limits)).found:
+                    return made, result
+            except Skip as skip:
+                if skip.reason is not Reason.REQUIREMENT:
+                    raise
+            saving = self._subject.bases[0].work // self._usual + 1
+            limits = limits._replace(work=saving * limits.work)
+            self._use_all_cores()
+            made = self._make(attempt, limits)
+        return made, self.judge.run(attempt, made, seed, limits)
 
     def _is_repeat(self, key: object) -> bool:
         if key in self._seen:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -123,7 +124,7 @@ class Maker:
     ) -> Made:
         """Raises Skip if the case functions give nothing valid.
 
-        If `warm`, a function with state has been called once before. No launch gets over `cores`.
+        If `warm`, a function with state has been called once before. No launch gets over `cores`, if the host allows that.
         """
         first = attempt.calls[0].function
         most = limits and limits.lines * len(attempt.calls)
@@ -157,7 +158,8 @@ class Maker:
         if cores:
             pairs = zip(launched, launches, strict=True)
             fewer = [replace(case, cores=min(at.cores, cores)) for case, at in pairs]
-            trial, launches = self._bound(first, fewer)
+            with contextlib.suppress(Skip):  # these sizes may need more cores
+                trial, launches = self._bound(first, fewer)
         made = Made(trial, launches, conduct.lines, drawn, conduct.casts_nan, singles)
         self.work += (setup := made.setup)
         if limits and 2 * setup > limits.work:

@@ -52,6 +52,22 @@ def test_a_fault_that_needs_fewer_cores_than_the_case_has_is_not_reported(small_
     assert "fewer cores to save work" in clean(text)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("@asc.kernel", "asc.constrain(N <= 4 * asc.CORES)\n@asc.kernel"),
+        (
+            "    total = 0",
+            '    asc.require(N <= 4 * asc.CORES, "too long")\n    total = 0',
+        ),
+    ],
+    ids=["by the host", "by the kernel"],
+)
+def test_a_size_that_few_cores_refuse_runs_on_all(small_budget, old, new):
+    text = MANY_CORES.replace("RESULT", "min(N, 12) + 0 * total").replace(old, new)
+    assert "sizes(n=13)" in findings(text)[0]["replay"]
+
+
 def test_a_case_that_fails_with_few_cores_keeps_its_own(small_budget):
     assert "fewer cores" not in clean(MANY_CORES.replace("RESULT", "N + total - 40"))
 
