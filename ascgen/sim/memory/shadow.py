@@ -127,8 +127,11 @@ class Shadow:
             if at < lows[span]:
                 cells.append(_copy(cell))
             elif access.kind is READ:
-                write, reads, adds = _copy(cell)
-                cells.append((write, {**(reads or {}), access.component: access}, adds))
+                # A cell that stays whole needs no copy, which would grow with its readers.
+                is_whole = at == edges[index] and edges[index + 1] <= highs[span]
+                write, reads, adds = cell if is_whole else _copy(cell)
+                alone = {access.component: access}
+                cells.append((write, _with(reads, alone) if reads else alone, adds))
             elif at == lows[span]:
                 cells.append((access, None, None))
             else:

@@ -92,8 +92,8 @@ class AccessChecker:
     def touch_rows(self, site: OpSite, rows: Sequence[Row]) -> None:
         """The first is written. Another must lie apart, or may be the very same bytes."""
         dst, pipe = rows[0], site.pipe_index
-        for operand, row in zip(site.operands, rows, strict=True):
-            if operand.aligned:
+        for index, row in enumerate(rows):
+            if row.start % row.memory.space.alignment and site.operands[index].aligned:
                 need_aligned(row.memory, row.start)
             same = row.start == dst.start and row.stop == dst.stop
             if same and row.memory.data is dst.memory.data:

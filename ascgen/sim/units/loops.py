@@ -52,8 +52,12 @@ class LoopUnit(Unit):
 
     def lazy_range(self, start: int, stop: int, step: int) -> Iterator[int]:
         """For a loop that may end before its range does."""
+        budget = self.context.budget
         for value in range(start, stop, step):
-            self._count(1)
+            if budget or self._steps >= MAX_STEPS:
+                self._count(1)
+            else:
+                self._steps += 1
             yield value
 
     def _count(self, iterations: int) -> None:

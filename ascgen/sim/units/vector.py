@@ -20,10 +20,11 @@ class VectorUnit(Unit):
         """Each row of the first operand becomes the op's `meaning` of that row of the others."""
         self.clocks.tick += 1
         spec, codec = site.spec, site.codec
-        places, scalars, unknown = [], [], []
+        memories, first, scalars, unknown = [], [], [], []
         for position, operand in enumerate(operands):
             if type(operand) is tuple:
-                places.append(operand)
+                memories.append(operand[0])
+                first.append(operand[1])
                 continue
             if type(operand) is Undefined:
                 unknown.append(operand.origin._replace(last_moved=site.loc))
@@ -37,11 +38,14 @@ class VectorUnit(Unit):
         assert spec.meaning
         extra = (site.dtypes[0], site.op.mode) if spec.converts else ()
         first_read = 0 if spec.effects.accumulates else 1
-        memories, first = zip(*places, strict=True)
-        for starts in rows.starts(first):
-            views = list(map(Row, memories, starts, rows.lengths, site.dtypes))
+        lengths, dtypes = rows.lengths, site.dtypes
+        for starts in rows.starts(first) if rows.axes else (first,):
+            views, values = [], []
+            for index, memory in enumerate(memories):
+                view = Row(memory, starts[index], lengths[index], dtypes[index])
+                views.append(view)
+                values.append(view.values())
             self.checker.touch_rows(site, views)
-            values = list(map(Row.values, views))
             for position, value in scalars:
                 values.insert(position, value)
             values[0][:] = spec.meaning(*values[first_read:], *extra)
