@@ -37,7 +37,7 @@ def _outline(module: n.Module, kernel: n.Kernel) -> object:
 
     def general(node: Any) -> Any:
         match node:
-            case n.Ref(name) | n.Var(name):
+            case n.Ref(name) | n.Var(name) | n.Event(name) | n.EventRef(name):
                 return replace(node, name=numbered(name))
             case n.ViewType() | n.Reinterpret() if node.dtype == BF16:
                 return replace(node, dtype=F16)

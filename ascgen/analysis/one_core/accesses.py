@@ -38,7 +38,7 @@ class Access:
     footprint: Footprint
     pipe: Pipe
     trail: Trail
-    carried: Trail  # the loop around it that has iterated since
+    carried: Trail  # the outermost loop around it that has iterated since
 
     @property
     def region(self) -> Region:

@@ -58,6 +58,9 @@ class Aging:
 
     def _older_in_flight(self, entries: frozenset[tuple[int, AccessSet]]) -> InFlight:
         inside, in_flight = self._accesses.inside[self._loop], {}
+        # What an earlier iteration of an outer loop did is as old as this loop could make it.
+        for depth in range(1, len(self._loop)):
+            inside &= ~self._accesses.carried_by[self._loop[:depth]]
         for mask, members in sorted(entries):
             own = members & inside
             in_flight[mask] = members ^ own | self._older_set(own) if own else members
