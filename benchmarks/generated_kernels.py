@@ -98,7 +98,9 @@ class _WithoutSync(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
         text = ast.unparse(node)
         is_sync = text.startswith(("asc.sync(", "asc.barrier("))
-        return ast.Pass() if is_sync or text.endswith((".set()", ".wait()")) else node
+        if is_sync or text.endswith((".set()", ".wait()")):
+            return ast.Pass()
+        return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = ast.unparse(node.func)

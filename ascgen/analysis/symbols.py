@@ -72,7 +72,11 @@ class Symbols(Prover):
         limits: Range = ANY,
         multiple: int = 1,
     ) -> Term:
-        tag = made._replace(what=(made.what, from_data, varying, limits, multiple))
+        tag = Made(
+            made.trail, (made.what, from_data, varying, limits, multiple), made.age
+        )
+        if known := self._atoms.get(("opaque", (), tag)):
+            return known.term
         sources = dict(from_data=from_data, varying=varying)
         return self.atom("opaque", (), tag, range=limits, multiple=multiple, **sources)
 

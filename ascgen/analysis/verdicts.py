@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ascgen.analysis.dtype_variants import alike_variants
 from ascgen.analysis.idle_syncs import IdleSyncs
@@ -54,16 +54,15 @@ class Verdict(Findings):
 def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]]:
     """The verdict on each kernel by name, and the warnings."""
     verdicts: dict[str, Verdict] = {}
-    idle, budget, groups = IdleSyncs(module), Budget(), alike_variants(module)
-    for done, (kernel, *others) in enumerate(groups, 1):
+    idle, groups = IdleSyncs(module), alike_variants(module)
+    walks = _walks(module, [kernel for kernel, *_ in groups])
+    for (kernel, *others), walk in zip(groups, walks, strict=True):
         verdict = verdicts.setdefault(kernel.name, Verdict())
         verdict.same_as_earlier.update(other.symbol for other in others)
-        with budget.sharing(others=len(groups) - done):
-            context, finished = _analysed(module, kernel, budget)
-        verdict.add(context.findings)
-        if not finished:
+        verdict.add(walk.findings)
+        if not walk.finished:
             verdict.gave_up = verdict.data_dependent = True
-        idle.note([kernel, *others], context.syncs, verdict.proved)
+        idle.note([kernel, *others], walk.syncs, verdict.proved)
     warnings = [*_fallbacks(module), *idle.warnings()]
     if any(find(module, n.Require)):
         from ascgen.analysis.early_require import early_requirements
@@ -72,21 +71,31 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
     return verdicts, warnings
 
 
-def _analysed(
-    module: n.Module, kernel: n.Kernel, budget: Budget
-) -> tuple[Context, bool]:
-    """The walk that proves most, and whether it came to its end."""
-    quick = Context(module, kernel, Tables(module, budget))
-    try:
-        walk_kernel(quick)
-    except TooComplex:
-        return quick, False
-    if quick.findings.suspects:
-        thorough = Context(module, kernel, Tables(module, budget), thorough=True)
-        with contextlib.suppress(TooComplex):
-            walk_kernel(thorough)
-            return thorough, True
-    return quick, True
+class _Walk(NamedTuple):
+    findings: Findings
+    syncs: dict[int, bool]
+    finished: bool
+
+
+def _walks(module: n.Module, kernels: list[n.Kernel]) -> list[_Walk]:
+    """A quick walk of each kernel. What is left of the budget goes to those that it does not prove."""
+    budget = Budget()
+
+    def walk(kernel: n.Kernel, others: int, thorough: bool) -> _Walk:
+        context = Context(module, kernel, Tables(module, budget), thorough)
+        try:
+            with budget.sharing(others):
+                walk_kernel(context)
+        except TooComplex:
+            return _Walk(context.findings, context.syncs, finished=False)
+        return _Walk(context.findings, context.syncs, finished=True)
+
+    walks = [walk(k, len(kernels) - done, False) for done, k in enumerate(kernels, 1)]
+    unproved = [i for i, w in enumerate(walks) if w.finished and w.findings.suspects]
+    for done, index in enumerate(unproved, 1):
+        if (better := walk(kernels[index], len(unproved) - done, True)).finished:
+            walks[index] = better
+    return walks
 
 
 def _fallbacks(module: n.Module) -> Iterator[Diagnostic]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ascgen.analysis.dtype_variants import alike_variants
 from ascgen.analysis.one_core.blocks import uses
@@ -22,9 +22,17 @@ from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable, reached
 from ascgen.ir.scalars import negation
 from ascgen.ir.walk import find, names_in, rewrite
-from ascgen.passes.sync_edits import Edits, copied_sync, plain_sync, serial
+from ascgen.passes.sync_edits import Edits, NewNames, copied_sync, plain_sync, serial
 from ascgen.passes.sync_overlap import Overlapper
 from ascgen.passes.sync_plan import AllFound, Lines, Planner
+
+
+class _File(NamedTuple):
+    """What the rounds of all kernels share."""
+
+    flags: FlagWords
+    budget: Budget
+    names: set[str]
 
 
 def separate_helpers(module: n.Module) -> n.Module:
@@ -60,7 +68,7 @@ def insert_sync(module: n.Module, whole_file: bool) -> n.Module:
     """
     budget = Budget()
     module = _with_plain_conditions(module)
-    flags = FlagWords(module, whole_file, budget)
+    file = _File(FlagWords(module, whole_file, budget), budget, names_in(module))
     indices = {id(kernel): index for index, kernel in enumerate(module.kernels)}
     groups = [
         [indices[id(kernel)] for kernel in group]
@@ -70,24 +78,23 @@ def insert_sync(module: n.Module, whole_file: bool) -> n.Module:
     for done, group in enumerate(groups, 1):
         try:
             with budget.sharing(others=len(groups) - done):
-                module = _completed_group(module, group, flags, budget)
+                module = _completed_group(module, group, file)
         except TooComplex:
             for index in group:
                 module = serial(module, index)
     return module
 
 
-def _completed_group(
-    module: n.Module, group: list[int], flags: FlagWords, budget: Budget
-) -> n.Module:
+def _completed_group(module: n.Module, group: list[int], file: _File) -> n.Module:
     """The other variants start from the sync of the first, so one round usually proves each."""
     first, *others = group
-    start, rounds = module, _Rounds(module, first, flags, budget)
+    start, rounds = module, _Rounds(module, first, file)
     module = rounds.completed(module)
     for index in others:
-        module = copied_sync(rounds.tables.blocks, start, module, first, index)
+        blocks, unused = rounds.tables.blocks, NewNames(file.names)
+        module = copied_sync(blocks, start, module, first, index, unused)
     for index in others:
-        module = _Rounds(module, index, flags, budget).completed(module)
+        module = _Rounds(module, index, file).completed(module)
     return module
 
 
@@ -115,14 +122,13 @@ def _with_plain_conditions(module: n.Module) -> n.Module:
 class _Rounds:
     """The rounds for the kernel at `index`. Each works on a new module."""
 
-    def __init__(
-        self, module: n.Module, index: int, flags: FlagWords, budget: Budget
-    ) -> None:
-        self._index, self.tables = index, Tables(module, budget)
-        self._sets_flag = flags.test_for(module.kernels[index], self.tables)
+    def __init__(self, module: n.Module, index: int, file: _File) -> None:
+        self._index, self.tables = index, Tables(module, file.budget)
+        self._names = file.names
+        self._sets_flag = file.flags.test_for(module.kernels[index], self.tables)
 
     def completed(self, module: n.Module) -> n.Module:
-        overlapper = Overlapper(self._plan)
+        overlapper = Overlapper(self._plan, self._names)
         given = reached(module, module.kernels[self._index].body)
         plan = self._plan(module)
         while plan.fixes or plan.carried:
@@ -142,6 +148,7 @@ class _Rounds:
         plain: set[Lines] | None = None,
     ) -> Planner:
         context = Context(module, module.kernels[self._index], self.tables)
+        context.budget.spend(len(module.functions) // 4)  # to make the module
         planner = Planner(context, self._sets_flag, plain, sought)
         with contextlib.suppress(AllFound):
             walk_kernel(context, planner)

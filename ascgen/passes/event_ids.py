@@ -11,12 +11,20 @@ from typing import NamedTuple
 from ascgen.hw.parts import Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import find
+from ascgen.ir.walk import find, remembered
 
 
 class Pair(NamedTuple):
     src: Pipe
     dst: Pipe
+
+
+@remembered
+def _numbered(function: n.Function) -> set[Pair]:
+    """The pairs for which the IR gives an id."""
+    events = [each.type for each in find(function, n.Event) if each.id is not None]
+    syncs = [each for each in find(function, n.Sync) if each.id is not None]
+    return {Pair(e.src, e.dst) for e in events} | {Pair(s.src, s.dst) for s in syncs}
 
 
 class EventIds:
@@ -30,10 +38,7 @@ class EventIds:
             self._events[id(function)] = list(find(function, n.Event))
             for call in find(function, n.Call):
                 self._callers[call.name][id(function)] = function
-        events = (e for each in self._events.values() for e in each)
-        syncs = find(module.functions, n.Sync)
-        self._numbered = {(e.type.src, e.type.dst) for e in events if e.id is not None}
-        self._numbered |= {(s.src, s.dst) for s in syncs if s.id is not None}
+        self._numbered = set[Pair]().union(*map(_numbered, module.functions))
 
     def events(self, function: n.Function) -> list[n.Event]:
         return self._events[id(function)]

@@ -15,7 +15,7 @@ from ascgen.analysis.one_core.blocks import Blocks, inner_blocks, uses
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import find, head, names_in, rewrite
+from ascgen.ir.walk import find, head, rewrite
 from ascgen.passes.event_ids import Pair
 
 Function = TypeVar("Function", n.Kernel, n.Helper)
@@ -33,15 +33,20 @@ def plain_sync(pair: Pair | None, loc: Loc, why: str) -> list[n.Stmt]:
 
 
 class NewNames:
-    """Names that are not `taken`: `stem`, `stem_2`, `stem_3` and so on."""
+    """Makes names that are not taken: `stem`, `stem_2`, `stem_3` and so on."""
 
     def __init__(self, taken: set[str]) -> None:
-        self._taken = taken
+        self._taken, self._made = taken, list[str]()
         self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
 
     def make(self, stem: str) -> str:
         names = (f"{stem}_{i}" if i > 1 else stem for i in self._counts[stem])
-        return next(name for name in names if name not in self._taken)
+        self._made.append(next(name for name in names if name not in self._taken))
+        return self._made[-1]
+
+    def keep(self) -> None:
+        """The names are in the module, so they are taken too."""
+        self._taken.update(self._made)
 
 
 class Edits:
@@ -87,8 +92,22 @@ class Edits:
         return new
 
 
+def _are_private(module: n.Module, functions: Sequence[n.Function]) -> bool:
+    """Whether no other function calls one of them."""
+    names, ids = {f.name for f in functions if isinstance(f, n.Helper)}, set(
+        map(id, functions)
+    )
+    others = [each for each in module.functions if id(each) not in ids]
+    return not any(call.name in names for call in find(others, n.Call))
+
+
 def copied_sync(
-    blocks: Blocks, old: n.Module, new: n.Module, source: int, target: int
+    blocks: Blocks,
+    old: n.Module,
+    new: n.Module,
+    source: int,
+    target: int,
+    unused: NewNames,
 ) -> n.Module:
     """`new`, in which the kernel at `target` has the sync that the one at `source` got since `old`.
 
@@ -99,9 +118,8 @@ def copied_sync(
         for module, index in ((old, source), (new, source), (old, target))
     )
     copies = [(a, b, c) for a, b, c in zip(own, done, other, strict=True) if c is not a]
-    private = {id(each) for a, _, c in copies for each in (a, c)}
-    users = [f for k in old.kernels for f in reachable(old, k) if id(f) in private]
-    if len(users) > len(private):
+    sources, _, targets = zip(*copies, strict=True)
+    if not (_are_private(old, sources) and _are_private(old, targets)):
         return new
     edits = Edits(blocks)
     refs = zip(find(own, n.Ref), find(other, n.Ref), strict=True)
@@ -109,8 +127,6 @@ def copied_sync(
 
     def renamed(text: str) -> str:
         return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
-
-    unused = NewNames(names_in(new))
 
     @functools.cache
     def new_name(name: str) -> str:
@@ -139,6 +155,7 @@ def copied_sync(
 
     for a, b, c in copies:
         follow(a.body, b.body, c.body)
+    unused.keep()
     return edits.applied(new, new.kernels[target])
 
 

@@ -15,7 +15,6 @@ from ascgen.analysis.one_core.accesses import Access
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import INT
-from ascgen.ir.walk import names_in
 from ascgen.passes.event_ids import EventIds, Pair
 from ascgen.passes.sync_edits import Edits, NewNames, added_because, plain_sync
 from ascgen.passes.sync_plan import Lines, Planner, parts
@@ -72,8 +71,10 @@ def _misuses(plan: Planner) -> set[frozenset[Loc]]:
 class Overlapper:
     """`plan` runs a round on a module, but no further than it takes to find all of some hazards."""
 
-    def __init__(self, plan: Callable[[n.Module, set[Lines]], Planner]) -> None:
-        self._plan = plan
+    def __init__(
+        self, plan: Callable[[n.Module, set[Lines]], Planner], taken: set[str]
+    ) -> None:
+        self._plan, self._taken = plan, taken
         self.tried: set[Lines] = set()  # what is left of these gets a plain sync
         # The loops around a hazard that no option fixed. Its plain sync may fix their others.
         self.waiting: set[int] = set()
@@ -103,9 +104,10 @@ class Overlapper:
     def _first_that_works(
         self, plan: Planner, hazards: list[_Hazard]
     ) -> Planner | None:
-        known, taken = _misuses(plan), names_in(plan.context.module)
+        known = _misuses(plan)
         while True:
-            trial, options = _Trial(plan, NewNames(taken)), {}
+            names = NewNames(self._taken)
+            trial, options = _Trial(plan, names), {}
             for hazard in hazards:
                 if option := trial.add(hazard):
                     options[hazard] = option
@@ -121,6 +123,7 @@ class Overlapper:
                 h for h in hazards if h.lines in after.carried or h.loop.loc in misused
             ]
             if not (failed or misused):
+                names.keep()
                 return after
             for hazard in failed or hazards:
                 hazard.failed.add(options[hazard])

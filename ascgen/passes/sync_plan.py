@@ -85,7 +85,6 @@ class Planner(RaceChecker):
 
     @functools.cached_property
     def _ids(self) -> EventIds:
-        self.context.budget.spend(len(self.context.module.functions))
         return EventIds(self.context.module)
 
     def before(self, key: int, state: State) -> None:

@@ -162,7 +162,7 @@ def test_any_other_word_gets_none(tmp_path, word, place):
 
 
 def test_a_waiter_with_too_many_paths_may_wait_anywhere(tmp_path, monkeypatch):
-    def give_up(context):
+    def give_up(*_):
         raise TooComplex
 
     monkeypatch.setattr("ascgen.analysis.one_core.flag_words.walk_kernel", give_up)

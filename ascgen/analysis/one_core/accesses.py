@@ -5,13 +5,13 @@ A kernel can have thousands in flight. In this form, a sync or a join handles al
 
 from __future__ import annotations
 
-import functools
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascgen.analysis.one_core.addresses import AddressIndex
+from ascgen.analysis.one_core.bit_sets import BitSets, members
 from ascgen.analysis.one_core.budget import NEW_ACCESS, Budget
 from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.symbols import Trail
@@ -39,30 +39,8 @@ class Access:
     pipe: Pipe
     trail: Trail
     carried: Trail  # the outermost loop around it that has iterated since
-
-    @property
-    def region(self) -> Region:
-        return self.footprint.region
-
-    @property
-    def kind(self) -> str:
-        return self.footprint.kind
-
-
-class _Groups:
-    """Sets of accesses by a key. Each is stored from its first member on, which keeps it short."""
-
-    def __init__(self) -> None:
-        self._sets: dict[object, tuple[int, int]] = {}
-
-    def add(self, key: object, number: int) -> None:
-        """The numbers must not fall."""
-        first, bits = self._sets.get(key, (number, 0))
-        self._sets[key] = first, bits | 1 << number - first
-
-    def __getitem__(self, key: object) -> AccessSet:
-        first, bits = self._sets.get(key, (0, 0))
-        return bits << first
+    region: Region
+    kind: str
 
 
 class Accesses:
@@ -73,9 +51,9 @@ class Accesses:
         self.of_pipe: dict[Pipe | None, AccessSet] = defaultdict(int)
         self.of_kind: dict[str, AccessSet] = defaultdict(int)
         self.in_gm: AccessSet = 0
-        self.of_memory, self.of_footprint = _Groups(), _Groups()
-        self.inside, self.carried_by = _Groups(), _Groups()  # by a statement's trail
-        self._addresses = _Addresses()
+        self.of_memory, self.of_footprint = BitSets(), BitSets()
+        self.inside, self.carried_by = BitSets(), BitSets()  # by a statement's trail
+        self._addresses = AddressIndex()
 
     def get(
         self, footprint: Footprint, pipe: Pipe, trail: Trail, carried: Trail = ()
@@ -83,7 +61,8 @@ class Accesses:
         key = footprint, pipe, trail, carried
         if key not in self._known:
             self._budget.spend(NEW_ACCESS)
-            self._known[key] = access = Access(len(self.all), *key)
+            access = Access(len(self.all), *key, footprint.region, footprint.kind)
+            self._known[key] = access
             self._add(access)
         return self._known[key]
 
@@ -102,66 +81,10 @@ class Accesses:
 
     def members(self, found: AccessSet) -> Iterator[Access]:
         """From the newest to the oldest."""
-        while found:
-            number = found.bit_length() - 1
-            found ^= 1 << number
-            yield self.all[number]
+        return map(self.all.__getitem__, members(found))
 
     def far_from(self, region: Region) -> AccessSet:
         """Accesses whose addresses alone show that they do not meet `region`."""
-        self._addresses.extend(self.all)
+        for access in self.all[self._addresses.count :]:
+            self._addresses.append(access.region)
         return self._addresses.far_from(region)
-
-
-class _Extent(NamedTuple):
-    """A region lies in the bytes from `low` up to `high` after `base`."""
-
-    base: object
-    low: int
-    high: float
-
-
-class _Addresses:
-    """An index of accesses by their bytes. It has a grid for each power of two of their lengths."""
-
-    def __init__(self) -> None:
-        self._count = 0
-        self._extent = functools.cache(_extent)
-        self._shifts: dict[object, set[int]] = defaultdict(set)  # by base
-        self._grids, self._cells = _Groups(), _Groups()
-
-    def extend(self, accesses: list[Access]) -> None:
-        for access in accesses[self._count :]:
-            base, low, high = self._extent(access.region)
-            if low < high < math.inf:
-                shift = int(high - low).bit_length()
-                self._shifts[base].add(shift)
-                self._grids.add((base, shift), access.number)
-                for cell in _cells(low, high, shift):
-                    self._cells.add((base, shift, cell), access.number)
-        self._count = len(accesses)
-
-    def far_from(self, region: Region) -> AccessSet:
-        (base, low, high), far = self._extent(region), 0
-        for shift in self._shifts[base] if low < high < math.inf else ():
-            # To look at many more cells would take longer than to compare their accesses.
-            if high - low <= 16 << shift:
-                others = self._grids[base, shift]
-                for cell in _cells(low, high, shift):
-                    others &= ~self._cells[base, shift, cell]
-                far |= others
-        return far
-
-
-def _cells(low: int, high: float, shift: int) -> range:
-    return range(low >> shift, (int(high) - 1 >> shift) + 1)
-
-
-def _extent(region: Region) -> _Extent:
-    root = region.root
-    if root.is_local:
-        low, high = region.hull
-        return _Extent(root.memory, int(low), high + -high % root.space.alignment)
-    start = region.offset.parts.get((), 0)
-    length = (region.end - region.offset).range[1]
-    return _Extent((root, region.offset - start), start, start + length)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from ascgen.analysis.one_core.accesses import Access, Accesses, AccessSet
+from ascgen.analysis.one_core.bit_sets import members
 from ascgen.analysis.one_core.budget import AGED_ACCESS, Budget
 from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.one_core.state import InFlight, State, weakest
@@ -34,16 +35,18 @@ class Aging:
             self._older(frozenset(state.in_flight.items())),
             self.term,
         )
-        state.truths = {k: v for k, v in state.truths.items() if aged(k) is k}
-        choices = state.choices.items()
-        state.choices = {(v, m): r for (v, m), r in choices if aged(v) is v}
+        self._budget.spend((len(state.truths) + len(state.choices)) // 32)
+        for test in [each for each in state.truths if aged(each) is not each]:
+            del state.truths[test]
+        for key in [each for each in state.choices if aged(each[0]) is not each[0]]:
+            del state.choices[key]
 
     def term(self, value: Term) -> Term:
         if not value.atoms:
             return value
-        if value not in self._terms:
-            self._terms[value] = value.replaced(self._older_atom)
-        return self._terms[value]
+        if (known := self._terms.get(value)) is None:
+            known = self._terms[value] = value.replaced(self._older_atom)
+        return known
 
     def _older_atom(self, atom: Atom) -> Term:
         if atom not in self._atoms:
@@ -61,18 +64,20 @@ class Aging:
         # What an earlier iteration of an outer loop did is as old as this loop could make it.
         for depth in range(1, len(self._loop)):
             inside &= ~self._accesses.carried_by[self._loop[:depth]]
-        for mask, members in sorted(entries):
-            own = members & inside
-            in_flight[mask] = members ^ own | self._older_set(own) if own else members
+        for mask, every in sorted(entries):
+            own = every & inside
+            in_flight[mask] = every ^ own | self._older_set(own) if own else every
         return weakest(in_flight)
 
-    def _older_set(self, members: AccessSet) -> AccessSet:
-        self._budget.spend(members.bit_count() // 16)
+    def _older_set(self, own: AccessSet) -> AccessSet:
+        self._budget.spend(own.bit_count() // 16)
         older = 0
-        for access in self._accesses.members(members):
-            if access.number not in self._numbers:
-                self._numbers[access.number] = self._older_access(access).number
-            older |= 1 << self._numbers[access.number]
+        for number in members(own):
+            if number not in self._numbers:
+                self._numbers[number] = self._older_access(
+                    self._accesses.all[number]
+                ).number
+            older |= 1 << self._numbers[number]
         return older
 
     def _older_access(self, access: Access) -> Access:

@@ -6,14 +6,19 @@ import contextlib
 from collections.abc import Iterator
 
 # For all kernels of a file. Auto sync has this many, and so have the static checks.
-MAX_OPERATIONS = 1_000_000
+MAX_OPERATIONS = 800_000
 
 # One operation is a statement on one set of paths. Other work counts by the time that it takes.
+ITERATION = 6
 NEW_VALUE = 2
+NEW_OPERATION = 5
 NEW_ACCESS = 2
 AGED_ACCESS = 8
 COMPARISON = 2
 PROOF_STEP = 3
+LONG_SET = (
+    8192  # accesses; each time that a kernel has so many, a statement counts once more
+)
 
 
 class TooComplex(Exception):

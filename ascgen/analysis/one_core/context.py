@@ -12,6 +12,7 @@ from ascgen.analysis.one_core.aging import Aging
 from ascgen.analysis.one_core.blocks import Blocks
 from ascgen.analysis.one_core.budget import PROOF_STEP, Budget
 from ascgen.analysis.one_core.conflicts import Conflicts
+from ascgen.analysis.one_core.operands import OperandRules
 from ascgen.analysis.one_core.regions import Region, Root
 from ascgen.analysis.one_core.state import State
 from ascgen.analysis.symbols import Symbols, Trail
@@ -52,9 +53,16 @@ class Tables:
         self.blocks = Blocks()
         self.roots: dict[object, Root] = {}
         self.values: dict[object, Any] = {}  # the evaluator's
+        self.iterations: dict[object, tuple[Term, Term]] = {}  # the loop walker's
         self.indexed = functools.cache(Region.indexed)
+        self._arch, self._rules = module.arch, dict[int, OperandRules]()
         self._bounds = Bounds(module.dims, module.constraints)
         self._multiples = {n.Dim(dim.name): dim.multiple_of for dim in module.dims}
+
+    def rules(self, op: n.Op) -> OperandRules:
+        if id(op) not in self._rules:
+            self._rules[id(op)] = OperandRules(op, self._arch)
+        return self._rules[id(op)]
 
     def size(self, expr: n.Expr) -> Term:
         """The symbol for a dim, or for another value that is fixed during a launch."""
@@ -73,9 +81,9 @@ class Tables:
 class Context:
     """One walk of a kernel.
 
-    Unless it is `thorough`, it takes two short cuts without which its time could be exponential:
-    it drops a variable after its last use, and it merges the iterations of a deep nest's outer loops.
-    Both join more paths, so they can only add suspects.
+    Unless it is `thorough`, it takes short cuts that keep its time in step with the kernel's size.
+    It drops a variable after its last use, remembers only the latest conditions, and merges the
+    iterations of a deep nest's outer loops. Each adds paths, so it can only add suspects.
     """
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ascgen.analysis.one_core.accesses import READ, Access, Footprint
 from ascgen.analysis.one_core.blocks import uses
-from ascgen.analysis.one_core.budget import NEW_VALUE
+from ascgen.analysis.one_core.budget import NEW_OPERATION, NEW_VALUE
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.races import RaceChecker
 from ascgen.analysis.one_core.regions import Item, Region, Root
@@ -26,6 +26,7 @@ from ascgen.sizes.ranges import operator_range
 
 Node = TypeVar("Node")
 T = TypeVar("T")
+_MAX_TRUTHS = 32
 
 
 class CaseSplit(Exception):
@@ -41,10 +42,18 @@ def varies(code: object, state: State) -> bool:
     return used.asks_core or not used.names.isdisjoint(state.varying)
 
 
+_DEPENDS = object()  # in place of a value that also depends on truths or choices
+
+
 class _Known(NamedTuple):
     value: Any
     loads: list[Access]  # that give it, and have to be checked each time
+    choices: list[tuple[tuple[Term, int], int]]  # that were settled on the way
     node: object  # stays alive, so that no other gets its id
+
+
+def _path(state: State) -> tuple[object, tuple[tuple[tuple[Term, int], int], ...]]:
+    return tuple(state.truths.items()), tuple(state.choices.items())
 
 
 class Evaluator:
@@ -65,17 +74,29 @@ class Evaluator:
         key: tuple[object, ...] = id(node), *map(state.names.get, used.names)
         if used.loads or type(node) is n.Op:  # it makes accesses, which have a trail
             key += self.context.trail, state.waited
-        value: T
-        if known := self._values.get(key):
-            value, loads, _ = known
-            for load in loads:
-                self._check_load(load, state)
-            return value
-        self.context.budget.spend(NEW_VALUE)
-        consulted, first = self._consulted, len(self._loads)
-        value = work(node, state)
-        if consulted == self._consulted:
-            self._values[key] = _Known(value, self._loads[first:], node)
+        if (known := self._values.get(key)) is _DEPENDS:
+            self._consulted += 1
+            known = self._values.get((key, *_path(state)))
+        if not known:
+            return self._worked_out(work, node, state, key)
+        for load in known.loads:
+            self._check_load(load, state)
+        if known.choices:
+            state.choices.update(known.choices)
+        value: T = known.value
+        return value
+
+    def _worked_out(
+        self, work: Callable[[Node, State], T], node: Node, state: State, key: object
+    ) -> T:
+        self.context.budget.spend(NEW_OPERATION if type(node) is n.Op else NEW_VALUE)
+        consulted, loads, count = self._consulted, len(self._loads), len(state.choices)
+        value, settled = work(node, state), []
+        if consulted != self._consulted:
+            self._values[key] = _DEPENDS
+            truths, choices = _path(state)
+            key, settled = (key, truths, choices[:count]), list(choices[count:])
+        self._values[key] = _Known(value, self._loads[loads:], settled, node)
         return value
 
     def argument(self, arg: n.Arg, state: State) -> Value:
@@ -91,6 +112,8 @@ class Evaluator:
 
     def scalar(self, expr: n.Expr, state: State) -> Term:
         """A truth value is 0 or 1. Of a float, only what it depends on is kept."""
+        if type(expr) is n.Const and not isinstance(expr.value, float):
+            return term(int(expr.value))
         if type(expr) is n.Var:
             found = state.names[expr.name]
             assert isinstance(found, Term)
@@ -105,10 +128,8 @@ class Evaluator:
 
     def _scalar(self, expr: n.Expr, state: State) -> Term:
         match expr:
-            case n.Const(float()):
+            case n.Const():
                 return self._symbols.atom("opaque", (), expr)
-            case n.Const(value):
-                return term(int(value))
             case n.Named(_, value):
                 return self.scalar(value, state)
             case n.Apply(_, args):
@@ -215,6 +236,8 @@ class Evaluator:
         state.diverged |= test.varying
         if known is None:
             state.truths[test] = truth
+            if len(state.truths) > _MAX_TRUTHS and not self.context.thorough:
+                del state.truths[next(iter(state.truths))]
         return [state]
 
     def chosen(self, value: Term, state: State, split: bool = True) -> Term:

@@ -9,15 +9,46 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Container
 
+from ascgen.analysis.one_core.accesses import Access
+from ascgen.analysis.one_core.addresses import AddressIndex
+from ascgen.analysis.one_core.bit_sets import members
 from ascgen.analysis.one_core.budget import COMPARISON, Budget, TooComplex
 from ascgen.analysis.one_core.context import Context, Tables
+from ascgen.analysis.one_core.races import RaceChecker
 from ascgen.analysis.one_core.regions import Region, Root, apart
+from ascgen.analysis.one_core.state import State
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import fixed_sizes, size_names
 from ascgen.ops.flags import awaited_tensors, may_be_one
 from ascgen.sizes.operators import OPERATORS
 from ascgen.sizes.polynomial import Atom, Term
+
+
+class _NoRaces(RaceChecker):
+    """For a walk that only looks for the awaited words. Its kernel may have no sync yet."""
+
+    def check(self, state: State, access: Access) -> None:
+        pass
+
+
+class _Words:
+    """The flags in one tensor, in the symbols of a kernel that writes it."""
+
+    def __init__(self, words: list[Region], tables: Tables) -> None:
+        self._words, self._tables, self._index = words, tables, AddressIndex()
+        for word in words:
+            self._index.append(word)
+
+    def may_meet(self, region: Region) -> bool:
+        near = (1 << len(self._words)) - 1 & ~self._index.far_from(region)
+        for word in map(self._words.__getitem__, members(near)):
+            self._tables.budget.spend(COMPARISON)
+            # It may be on any rank's copy of the tensor.
+            here = word.root.region(region.rank, word.levels, word.axes, word.offset)
+            if not apart(self._tables.symbols, region, here):
+                return True
+        return False
 
 
 class FlagWords:
@@ -34,22 +65,13 @@ class FlagWords:
 
         @functools.cache
         def may_hold_flag(region: Region) -> bool:
-            if (words := flags_in(region.root)) is None:
-                return True
-            self._budget.spend(COMPARISON * len(words))
-            # A word may be on any rank's copy of the tensor.
-            here = functools.partial(region.root.region, region.rank)
-            return not all(
-                apart(tables.symbols, region, here(w.levels, w.axes, w.offset))
-                for w in words
-            )
+            words = flags_in(region.root)
+            return words is None or words.may_meet(region)
 
         return may_hold_flag
 
-    def _flags_in(
-        self, writer: n.Kernel, tables: Tables, root: Root
-    ) -> list[Region] | None:
-        """The words, in the writer's symbols. None if any word may be one."""
+    def _flags_in(self, writer: n.Kernel, tables: Tables, root: Root) -> _Words | None:
+        """None if any word may be one."""
         ref = root.ref
         if ref.type.symmetric and not self._whole_file:
             return None
@@ -60,12 +82,15 @@ class FlagWords:
                     return None
                 found += [word for word in words if word.root.name == tensor.name]
         if not found:
-            return []
+            return _Words([], tables)
         agreed = fixed_sizes(self._module)
         if not ref.type.symmetric:  # only the cores of one launch on one rank reach it
             agreed |= size_names(self._module)
         translate = _translator(tables, agreed)
-        return [word.mapped(translate) for word in found]
+        own = (word.mapped(translate) for word in found)
+        return _Words(
+            [root.region(w.rank, w.levels, w.axes, w.offset) for w in own], tables
+        )
 
     def _words_of(self, kernel: n.Kernel) -> list[Region] | None:
         """None if it has too many paths to tell."""
@@ -73,7 +98,7 @@ class FlagWords:
             waiter = Context(self._module, kernel, Tables(self._module, self._budget))
             try:
                 with self._budget.sharing(others=2):
-                    walk_kernel(waiter)
+                    walk_kernel(waiter, _NoRaces(waiter))
                 self._words[kernel.symbol] = list(waiter.awaited)
             except TooComplex:
                 self._words[kernel.symbol] = None

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ascgen.analysis.one_core.accesses import ADD, READ, WRITE, Access, Footprint
 from ascgen.analysis.one_core.evaluator import Evaluator, varies
-from ascgen.analysis.one_core.operands import OperandRules
 from ascgen.analysis.one_core.regions import Region
 from ascgen.analysis.one_core.state import EventSlots, State
 from ascgen.analysis.symbols import Made
@@ -33,7 +32,6 @@ class HazardChecker:
     def __init__(self, values: Evaluator) -> None:
         self._context, self._values, self._races = values.context, values, values.races
         self._access = values.context.tables.accesses.get
-        self._rules = functools.partial(OperandRules, values)
 
     def run(self, stmt: n.Stmt, state: State) -> None:
         """It evaluates all operands before it changes `state`, as they may raise CaseSplit."""
@@ -87,7 +85,7 @@ class HazardChecker:
         syncs[id(stmt)] = orders or syncs.get(id(stmt), False)
 
     def _operation(self, op: n.Op, state: State) -> _Operation:
-        spec, rules = OPS[op.name], self._context.once(self._rules, op)
+        spec, rules = OPS[op.name], self._context.tables.rules(op)
         pipe, trail, regions = rules.form.pipe, self._context.trail, list[Region]()
         found = _Operation(pipe, [], None, [], [], [])
         for operand, arg in zip(spec.operands, op.args, strict=False):
@@ -109,7 +107,8 @@ class HazardChecker:
         if spec.effects.posted:
             found = found._replace(posted=found.accesses.pop(0))
         else:
-            found.faults.extend(rules.faults(regions, state))
+            scalar = functools.partial(self._values.scalar, state=state)
+            found.faults.extend(rules.faults(regions, self._context.symbols, scalar))
         # Local memory comes first: the sync that it needs often orders GM too.
         found.accesses.sort(key=lambda each: not each.region.root.is_local)
         return found

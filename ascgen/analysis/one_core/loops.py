@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ascgen.analysis.one_core.aging import Aging
-from ascgen.analysis.one_core.budget import TooComplex
+from ascgen.analysis.one_core.budget import ITERATION, TooComplex
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.joins import Joiner
 from ascgen.analysis.one_core.state import Choices, State
@@ -20,6 +20,7 @@ States = list[State]
 # Runs the loop's body from some states, at a trail. It gives the states that go on to the next
 # iteration, and adds those that break to a list.
 Body = Callable[[States, Trail, States], States]
+_ENTRY = object()  # stands for the state before a loop among those at its head
 
 
 class _Forgotten(NamedTuple):
@@ -87,6 +88,7 @@ class LoopWalker:
     def _unrolled(self, counter: n.Var, counts: range, state: State) -> States:
         states, breaks = [state.copy()], States()
         for index, value in enumerate(counts):
+            self._context.budget.spend()
             for each in states:
                 each.names[counter.name] = term(value)
             trail = *self._trail, index
@@ -98,16 +100,19 @@ class LoopWalker:
         """The states that leave the loop; None if it has to start again with more forgotten."""
         seen: dict[str, set[Term]] = {name: set() for name in self._changing}
         heads: dict[object, State] = {}
-        left: States = []
+        # What leaves from each head. A head only grows, so its last walk covers its earlier ones.
+        exits: dict[object, States] = {}
         if self._merged:
             self._note_values(state := state.copy(), seen, late=False)
             self._forget(state)
-        todo = [state]
+        todo: dict[object, State] = {_ENTRY: state}
         while todo:
-            head = todo.pop()
-            age: Age = "first" if head is state and not self._merged else "later"
-            # After an iteration of a for loop, its end has joined `left` already.
-            skipping = left if head is state or not self._bounds else None
+            self._context.budget.spend(ITERATION)
+            start, head = todo.popitem()
+            age: Age = "first" if start is _ENTRY and not self._merged else "later"
+            left = exits[start] = []
+            # After an iteration of a for loop, its end has left already.
+            skipping = left if start is _ENTRY or not self._bounds else None
             entered = self._enter(loop, head.copy(), age, skipping)
             for end in self._body(entered, self._trail, left):
                 end.keep_names(len(state.names))
@@ -118,46 +123,52 @@ class LoopWalker:
                 self._advance(end, age)
                 old = heads.get(key := self._joiner.key(end))
                 heads[key] = new = old.joined(end) if old else end
-                if new != old:
-                    todo = [each for each in todo if each is not old]
-                    todo.append(new)
-        return left
+                if not old or new != old:
+                    todo.pop(key, None)
+                    todo[key] = new
+        return [each for left in exits.values() for each in left]
 
     def _enter(self, loop: Loop, head: State, age: Age, left: States | None) -> States:
         """The state in which an iteration starts, if one can. A state that skips it joins `left`."""
-        values = self._values
         if isinstance(loop, n.While):
             # What the condition loads belongs to this iteration.
             self._context.trail = *self._trail, self._trail[-1]
             head.diverged |= varies(loop.condition, head)
             try:
-                test = values.deciding(loop.condition, head)
+                test = self._values.deciding(loop.condition, head)
             except CaseSplit:
                 raise TooComplex from None
             return self._branch(head, test, left)
-        start, stop, step = self._bounds
-        counter = self._counter(age)
+        counter, test = self._iteration(age)
         head.diverged |= counter.varying
-        nearest = start if age == "first" else start + step
-        if self._symbols.not_negative(step):
-            test = values.compare("<", nearest, stop)
-        elif self._symbols.not_negative(step * -1):
-            test = values.compare(">", nearest, stop)
-        else:
-            made = Made(self._trail, "enters", age)
-            test = self._symbols.unknown(made, False, False, limits=(0, 1))
         entered = self._branch(head, test, left)
         for each in entered:
             each.names[loop.var.name] = counter
         return entered
 
+    def _iteration(self, age: Age) -> tuple[Term, Term]:
+        """The counter of a for loop, and whether there is an iteration of that age."""
+        known = self._context.tables.iterations
+        if (key := (self._trail, age, *self._bounds)) not in known:
+            start, stop, step = self._bounds
+            counter = self._symbols.counter(
+                Made(self._trail, "counter", age), start, stop, step
+            )
+            nearest = start if age == "first" else start + step
+            if self._symbols.not_negative(step):
+                test = self._values.compare("<", nearest, stop)
+            elif self._symbols.not_negative(step * -1):
+                test = self._values.compare(">", nearest, stop)
+            else:
+                made = Made(self._trail, "enters", age)
+                test = self._symbols.unknown(made, False, False, limits=(0, 1))
+            known[key] = counter, test
+        return known[key]
+
     def _branch(self, head: State, test: Term, left: States | None) -> States:
         if left is not None:
             left += self._values.assuming(head, test, False)
         return self._values.assuming(head, test, True)
-
-    def _counter(self, age: Age) -> Term:
-        return self._symbols.counter(Made(self._trail, "counter", age), *self._bounds)
 
     def _note_values(self, end: State, seen: dict[str, set[Term]], late: bool) -> bool:
         """Notes which variables cannot be followed around the loop. False if that is news."""
@@ -181,7 +192,11 @@ class LoopWalker:
     def _advance(self, state: State, age: Age) -> None:
         """Turns the state at the end of an iteration into one at the head of the next."""
         aging = self._context.tables.aging(self._trail, leaving=False)
-        choices = self._next_choices(state, age, aging) if self._bounds else {}
+        choices = (
+            self._next_choices(state, age, aging)
+            if self._bounds and state.choices
+            else {}
+        )
         aging.apply(state)
         state.choices |= choices
         self._forget(state)
@@ -195,7 +210,7 @@ class LoopWalker:
     def _next_choices(self, state: State, age: Age, aging: Aging) -> Choices:
         """What is known of this iteration's counter is known of the next one's, less a step."""
         substituted, aged = self._symbols.substituted, aging.term
-        now, following = self._counter(age), self._counter("later")
+        (now, _), (following, _) = self._iteration(age), self._iteration("later")
         marker, (_, _, step) = self._symbols.atom("opaque", (), "counter"), self._bounds
         found = {}
         for (value, modulus), remainder in state.choices.items():

@@ -99,11 +99,14 @@ class State:
     def joined(self, other: State) -> State:
         """The paths of both, whose events and choices are the same. The names stay `self`'s."""
         both, in_flight = self.copy(), self.in_flight.copy()
-        for mask, members in other.in_flight.items():
-            in_flight[mask] = in_flight.get(mask, 0) | members
+        if other.in_flight != in_flight:
+            for mask, members in other.in_flight.items():
+                in_flight[mask] = in_flight.get(mask, 0) | members
         both.in_flight = weakest(in_flight)
-        for test, _ in self.truths.items() - other.truths.items():
-            del both.truths[test]
+        if other.truths != self.truths:
+            both.truths = {
+                k: v for k, v in self.truths.items() if other.truths.get(k) is v
+            }
         both.diverged |= other.diverged
         both.varying |= other.varying
         both.waited |= other.waited

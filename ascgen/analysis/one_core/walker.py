@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ascgen.analysis.one_core.budget import TooComplex
+from ascgen.analysis.one_core.budget import LONG_SET, TooComplex
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.hazards import HazardChecker
@@ -81,6 +81,7 @@ class _Walker:
     ) -> list[State]:
         """The states at the end of `block`."""
         context, cases = self._context, list[State]()
+        accesses = context.tables.accesses.all
         for stmt, key, last_uses in context.tables.blocks.steps(block):
             context.statements[key], here = stmt, (*trail, key)
             waiting, states = states, []
@@ -89,7 +90,7 @@ class _Walker:
                     state = cases.pop()
                 else:
                     self._races.before(key, state := waiting.pop())
-                context.budget.spend()
+                context.budget.spend(1 + len(accesses) // LONG_SET)
                 context.trail = here
                 try:
                     states += self._statement(stmt, state, frame)
