@@ -26,8 +26,8 @@ class TooComplex(Exception):
 
 
 class Budget:
-    def __init__(self) -> None:
-        self.left = MAX_OPERATIONS
+    def __init__(self, operations: int = MAX_OPERATIONS) -> None:
+        self.left = operations
 
     def spend(self, operations: int = 1) -> None:
         self.left -= operations

@@ -8,6 +8,9 @@ import random_pipelines as pipelines
 from both_ways import launch_all
 from support import write_kernel
 
+from ascgen.analysis.one_core import walker
+from ascgen.analysis.one_core.budget import Budget
+from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
@@ -34,7 +37,18 @@ def reports(compiled, name, values, collect=lambda *_: None):
     return [diagnostic for diagnostic, _ in found]
 
 
-def test_every_race_of_a_run_was_suspected(tmp_path):
+def merge_every_loop(monkeypatch):
+    """As if each were the outer loop of a deep nest, and with no thorough walk to follow."""
+    monkeypatch.setattr(walker, "_MAX_NEST", 0)
+    monkeypatch.setattr(walker, "_INNERMOST", 0)
+    quick = "ascgen.analysis.verdicts.Context"
+    monkeypatch.setattr(quick, lambda *given: Context(*given[:3], thorough=False))
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_every_race_of_a_run_was_suspected(tmp_path, monkeypatch, merged):
+    if merged:
+        merge_every_loop(monkeypatch)
     rng = np.random.default_rng(SEED)
     sources = {
         f"k{i}": pipelines.program(rng, f"k{i}", 0.97 - i % 3 * 0.1, declares=i % 2)
@@ -68,6 +82,27 @@ def test_auto_sync_gives_a_kernel_that_is_clean_and_right(tmp_path, on):
         verdicts, warnings = check_module(compiled.module)
         assert not warnings and all(verdict.proved for verdict in verdicts.values())
         outputs = launch_all(compiled, on, calls)
+    for (name, values), output in zip(calls, outputs, strict=True):
+        expected = pipelines.in_numpy(head + sources[name], name, **values)
+        assert np.array_equal(output["y"], expected), sources[name]
+
+
+@pytest.mark.parametrize("limit", ["budget", "nest"])
+def test_auto_sync_is_right_at_its_limits(tmp_path, monkeypatch, limit):
+    if limit == "nest":
+        merge_every_loop(monkeypatch)
+    else:  # enough for some, and others stop in the middle of their rounds
+        monkeypatch.setattr("ascgen.passes.auto_sync.Budget", lambda: Budget(2500))
+    rng, head = np.random.default_rng([SEED, 3]), pipelines.header(False)
+    sources = {f"k{i}": pipelines.program(rng, f"k{i}") for i in range(8)}
+    calls = [(name, values) for name in sources for values in inputs(rng)]
+    path = write_kernel(tmp_path, head + "\n".join(sources.values()))
+    with load(str(path)) as compiled:
+        verdicts, warnings = check_module(compiled.module)
+        assert all(verdict.proved for verdict in verdicts.values())
+        assert len(warnings) == sum(each.serial for each in compiled.module.kernels)
+        assert len(warnings) >= 4 if limit == "budget" else not warnings
+        outputs = launch_all(compiled, "sim", calls)
     for (name, values), output in zip(calls, outputs, strict=True):
         expected = pipelines.in_numpy(head + sources[name], name, **values)
         assert np.array_equal(output["y"], expected), sources[name]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import write_kernel
 
-from ascgen.analysis.one_core import budget
+from ascgen.analysis.one_core.budget import Budget
 from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
@@ -227,7 +227,8 @@ def test_auto_sync_fixes_the_race(examine, name):
 
 @pytest.mark.parametrize("name", RACES)
 def test_auto_sync_is_right_even_if_the_analysis_gives_up(examine, monkeypatch, name):
-    monkeypatch.setattr(budget, "MAX_OPERATIONS", 3)
+    for user in "passes.auto_sync", "analysis.verdicts":
+        monkeypatch.setattr(f"ascgen.{user}.Budget", lambda: Budget(3))
     verdict, found = examine(RACES[name], "auto")
     assert verdict.gave_up and not found
 
