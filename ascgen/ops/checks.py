@@ -11,7 +11,7 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import DType
 from ascgen.ops import casts, mask_ops
 from ascgen.ops.spec import Operand, OpSpec, Use
-from ascgen.ops.table import OPS, data_operands, operand_views, written
+from ascgen.ops.table import OPS, data_operands, operand_views, rows_of, written
 from ascgen.sizes.nodes import Scalar
 
 
@@ -40,7 +40,7 @@ def check_op(op: n.Op, arch: Arch) -> Scalar | None:
             validation.need_type(arg, Scalar.INT)
         elif isinstance(arg, n.Expr):
             validation.need_fit(arg, views.view_type(operands[-1]).dtype)
-    spec.shape(op)
+    rows_of(op)
     return spec.returns
 
 

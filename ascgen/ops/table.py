@@ -7,7 +7,7 @@ from typing import TypeGuard
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import Usage, reached
-from ascgen.ir.walk import contains
+from ascgen.ir.walk import contains, remembered
 from ascgen.ops import casts, mask_ops, moves, vector
 from ascgen.ops.shapes import Rows
 from ascgen.ops.spec import Effects, Form, Operand, OpSpec, Use
@@ -26,6 +26,7 @@ def form_of(op: n.Op, arch: Arch) -> Form:
     return OPS[op.name].form(op, arch)
 
 
+@remembered
 def rows_of(op: n.Op) -> Rows:
     return OPS[op.name].shape(op)
 

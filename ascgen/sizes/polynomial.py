@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -38,6 +39,7 @@ class Atom:
     def __post_init__(self) -> None:
         self.order = next(_ORDER)
         self.terms: dict[object, Term] = {}  # those whose newest atom it is
+        self.ranges: dict[object, Range] = {}  # of such terms' parts
         self.term = Term({(self,): 1})
 
 
@@ -49,31 +51,44 @@ class Term:
     """
 
     parts: dict[Product, int]
-    atoms: tuple[Atom, ...]
     newest: Atom | None
     constant: int | None
-    from_data: bool
-    varying: bool
     _order: int
     _range: Range | None
     _results: dict[object, Term]
 
     def __new__(cls, parts: dict[Product, int]) -> Term:
-        parts = {product: c for product, c in parts.items() if c}
-        atoms = tuple(dict.fromkeys(itertools.chain.from_iterable(parts)))
-        newest = max(atoms, key=_BY_ORDER, default=None)
+        """It may keep `parts`, so nobody may change them."""
+        if 0 in parts.values():
+            parts = {product: c for product, c in parts.items() if c}
+        newest, order = None, -1
+        for product in parts:
+            if product and product[-1].order > order:
+                newest = product[-1]
+                order = newest.order
         table: dict[Any, Term] = newest.terms if newest else _CONSTANTS
         key = frozenset(parts.items()) if newest else parts.get((), 0)
         if known := table.get(key):
             return known
         self = super().__new__(cls)
-        self.parts, self.atoms, self.newest = parts, atoms, newest
+        self.parts, self.newest, self._order = parts, newest, order
         self.constant = None if newest else parts.get((), 0)
-        self.from_data = any([atom.from_data for atom in atoms])
-        self.varying = any([atom.varying for atom in atoms])
-        self._order = newest.order if newest else -1
         self._range, self._results = None, {}
         return table.setdefault(key, self)
+
+    # Most terms are steps of a proof, which never asks for these three.
+
+    @functools.cached_property
+    def atoms(self) -> tuple[Atom, ...]:
+        return tuple(dict.fromkeys(itertools.chain.from_iterable(self.parts)))
+
+    @functools.cached_property
+    def from_data(self) -> bool:
+        return any([atom.from_data for atom in self.atoms])
+
+    @functools.cached_property
+    def varying(self) -> bool:
+        return any([atom.varying for atom in self.atoms])
 
     def __add__(self, other: Term | int) -> Term:
         return self._combined(operator.add, other)
@@ -96,7 +111,7 @@ class Term:
             parts: dict[Product, int] = {}
             for q, y in other.parts.items():
                 for p, x in self.parts.items():
-                    product = tuple(sorted(p + q, key=_BY_ORDER))
+                    product = tuple(sorted(p + q, key=_BY_ORDER)) if p and q else p or q
                     parts[product] = parts.get(product, 0) + x * y
         else:
             parts = dict(self.parts)
@@ -114,11 +129,8 @@ class Term:
     def range(self) -> Range:
         if self._range is None:
             whole: Range = 0, 0
-            for product, c in self.parts.items():
-                part = widened(c, c)
-                for atom in product:
-                    part = product_range(part, atom.range)
-                whole = sum_range(whole, part)
+            for part in self.parts.items():
+                whole = sum_range(whole, _range_of(part))
             self._range = whole
         return self._range
 
@@ -135,6 +147,17 @@ class Term:
             for p, c in self.parts.items()
         )
         return sum(products, term(0))
+
+
+def _range_of(part: tuple[Product, int]) -> Range:
+    product, coefficient = part
+    known = product[-1].ranges if product else {}
+    if (whole := known.get(part)) is None:
+        whole = widened(coefficient, coefficient)
+        for atom in product:
+            whole = product_range(whole, atom.range)
+        known[part] = whole
+    return whole
 
 
 def term(value: int) -> Term:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ascgen.sizes.polynomial import Atom, Term, term
+from ascgen.sizes.polynomial import Atom, Product, Term, term
 
 _MAX_DEPTH = 8
 
@@ -31,10 +31,19 @@ class Prover:
 
     def _by_bounds(self, value: Term, depth: int) -> bool:
         atom = value.newest
-        if not atom or any(product.count(atom) > 1 for product in value.parts):
+        if not atom:
             return False
-        factor = Term({p[:-1]: c for p, c in value.parts.items() if atom in p})
-        rest = value - factor * atom.term
+        # The value is `rest + factor * atom`. The newest atom is the last of any product.
+        factors: dict[Product, int] = {}
+        others: dict[Product, int] = {}
+        for product, c in value.parts.items():
+            if not product or product[-1] is not atom:
+                others[product] = c
+            elif atom in product[:-1]:
+                return False
+            else:
+                factors[product[:-1]] = c
+        factor, rest = Term(factors), Term(others)
         if self._by_dividend(rest, factor, atom, depth):
             return True
         if self.not_negative(factor, depth):
