@@ -92,9 +92,13 @@ def _longest_ir() -> str:
 
 
 def _expanding() -> str:
-    inner = "@asc.func\ndef inner(y):\n" + " y[0] += 1\n" * 99
-    outer = "@asc.func\ndef outer(y):\n" + " inner(y)\n" * 37
-    return _PY + inner + outer + _PY_KERNEL + " outer(y)\n" * 27
+    stage = (
+        " t = asc.buffer(asc.i64, 1)\n asc.copy(t, y)\n asc.sync(asc.MTE2, asc.MTE3)\n"
+    )
+    stage += " asc.copy(y, t)\n asc.sync(asc.MTE3, asc.MTE2)\n"
+    stage = f"@asc.func\ndef stage(y):\n{stage}"
+    stages = "@asc.func\ndef stages(y):\n" + " stage(y)\n" * 100
+    return _PY + stage + stages + _PY_KERNEL + " stages(y)\n" * (MAX_STATEMENTS // 601)
 
 
 def _largest_size() -> str:

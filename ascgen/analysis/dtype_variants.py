@@ -11,10 +11,11 @@ from typing import Any
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.types import BF16, F16
-from ascgen.ir.walk import rewrite
+from ascgen.ir.walk import remembered, rewrite
 from ascgen.ops.table import OPS
 
 
+@remembered
 def alike_variants(module: n.Module) -> list[list[n.Kernel]]:
     """The kernels of `module`, in order and in groups that are alike."""
     groups: dict[object, list[n.Kernel]] = {}

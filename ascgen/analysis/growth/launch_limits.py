@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ascgen.analysis.dtype_variants import alike_variants
 from ascgen.analysis.growth.contents import ByPlace, Part, counters, is_kept
 from ascgen.analysis.growth.values import Value, first_failure, first_wrap
 from ascgen.analysis.growth.walker import Fit, Growth
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
-from ascgen.ir.types import I64
+from ascgen.ir.kernel_usage import reachable
+from ascgen.ir.types import BF16, F16, I64
+from ascgen.ir.walk import find
 from ascgen.sizes.nodes import RANKS
 
 ENOUGH = 2**30  # launches: twelve days, at a thousand a second
@@ -60,7 +63,35 @@ class Limit(NamedTuple):
 
 def launch_limits(module: n.Module) -> list[Limit]:
     """Earliest first. Those under ENOUGH, and for each kernel the first of the others."""
-    growths = [Growth(module, kernel, None) for kernel in module.kernels]
+    groups = alike_variants(module)
+    growths = _walked(module, [first for first, *_ in groups])
+    if len(growths) < len(module.kernels) and _may_differ(module, groups, growths):
+        growths = _walked(module, module.kernels)
+    limits = [*_overflows(growths), *_wraps(growths)]
+    return list(_distinct(sorted(limits, key=lambda limit: limit.launch)))
+
+
+def _may_differ(
+    module: n.Module, groups: list[list[n.Kernel]], growths: list[Growth]
+) -> bool:
+    """Whether alike variants may have other limits than the first of each group.
+
+    They differ only in f16 and bf16, and in which windows they use.
+    """
+    own: set[str] = set()  # the windows in which variants differ
+    for group in groups:
+        used = ([ref.name for ref in find(reachable(module, k), n.Ref)] for k in group)
+        own.update(*(names for names in zip(*used, strict=True) if len(set(names)) > 1))
+    writes = (write for growth in growths for write in growth.writes)
+    fits = (fit for growth in growths for fit in growth.fits)
+    return any(fit.dtype in (F16, BF16) for fit in fits) or any(
+        write.place.tensor.name in own and (write.adds or write.value.grows)
+        for write in writes
+    )
+
+
+def _walked(module: n.Module, kernels: Sequence[n.Kernel]) -> list[Growth]:
+    growths = [Growth(module, kernel, None) for kernel in kernels]
     windows = list(_window_contents(growths))
     changed = {key for growth in growths for key in growth.windows_read}
     # A value may pass through one window into another.
@@ -74,8 +105,7 @@ def launch_limits(module: n.Module) -> list[Limit]:
         more = [w for w in writes if w.value.grows and w.place.key not in known]
         windows += [Part(write.place, write.value) for write in more]
         changed = {write.place.key for write in more}
-    limits = [*_overflows(growths), *_wraps(growths)]
-    return list(_distinct(sorted(limits, key=lambda limit: limit.launch)))
+    return growths
 
 
 def _overflows(growths: list[Growth]) -> Iterator[Limit]:

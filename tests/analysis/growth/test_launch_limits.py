@@ -208,3 +208,30 @@ def test_a_near_limit_is_one_warning_and_a_far_one_a_remark(tmp_path, static):
     assert source_line(warning).startswith("asc.signal(NEAR[0]")
     far = f"k: in launch {2**31}, a growing value no longer fits i32 at {path}:10"
     assert far in outcome.remarks
+
+
+VARIANTS = """
+T = asc.dtype_var("T", asc.f16, asc.bf16)
+OWN, WIDE, NARROW = asc.window(T, 16), asc.window(asc.i32, 8), asc.window(asc.u8, 8)
+
+@asc.kernel(cores=1)
+def writer(x: asc.In[T, 16]):
+    {}
+
+@asc.kernel(cores=1)
+def reader(x: asc.In[asc.dtype_var("T", asc.bf16), 16]):
+    NARROW[0] = OWN.view(asc.i32)[0]
+"""
+
+
+@pytest.mark.parametrize(
+    "line, first",
+    [
+        ("OWN[0] = asc.epoch()", 257),  # f16 is exact up to 2048
+        ("OWN.view(asc.i32)[0] = asc.epoch()", 256),  # the reader has only one window
+        ("WIDE[0] = asc.epoch()", 2**31),
+    ],
+)
+def test_a_limit_that_only_the_second_of_two_alike_variants_has(tmp_path, line, first):
+    with load(str(write_kernel(tmp_path, VARIANTS.format(line)))) as compiled:
+        assert launch_limits(compiled.module)[0].launch == first
