@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shutil
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from benchmarks.measure import Figure, example, peak_mib, timed
 from benchmarks.processes import called
 
 BS, H, TOPK, EXPERTS = 4, 32, 8, 2
+# The baseline's asc.Out did not have to be written in full.
+_PARTIAL = r"\b(expand_x|assist_info): asc\.Out\b"
 
 
 class Cost(NamedTuple):
@@ -48,8 +52,14 @@ def dispatched(ranks: int, cores: int) -> Cost:
 def dispatch() -> list[Figure]:
     function = f"{__name__}:dispatched"
     with baseline() as tree:
-        old = called(function, 128, 40, path=[tree, tree / "dsl_examples"])
-    new, wide = called(function, 128, 40), called(function, 384, 8)
+        examples = tree / "dsl_examples"
+        declared = shutil.copytree(examples, tree / "declared")
+        kernel = declared / "dispatch.py"
+        text = re.sub(_PARTIAL, r"\1: asc.PartialOut", kernel.read_text("utf-8"))
+        kernel.write_text(text, "utf-8")
+        old = called(function, 128, 40, path=[tree, examples])
+        new = called(function, 128, 40, path=[declared])
+    wide = called(function, 384, 8)
     return [
         Figure(
             f"128 ranks of 40 cores: speed against {COMMIT}",
