@@ -39,22 +39,30 @@ class Clock:
         found: list[int] = [] if chunk is None else chunk[at : at + count].tolist()
         return found if len(found) == count else found + [0] * (count - len(found))
 
-    def joined(self, others: Iterable[Clock], runs: Iterable[Run] = ()) -> Clock:
+    def joined(self, others: Iterable[Clock], runs: Sequence[Run] = ()) -> Clock:
         """In each component, the latest tick of this clock, `others` and `runs`."""
         chunks = self.chunks.copy()
+        # The chunk of the first run cannot stay shared, so its join serves as its copy.
+        changing = runs[0][0] >> _BITS if runs else None
+        copy = None  # a chunk that no other clock has
         for other in others:
             for number, theirs in other.chunks.items():
-                if (own := chunks.setdefault(number, theirs)) is not theirs:
+                if (own := chunks.setdefault(number, theirs)) is theirs:
+                    continue
+                if number == changing and len(own) == len(theirs):
+                    chunks[number] = copy = np.maximum(own, theirs)
+                else:
                     chunks[number] = _maximum(own, theirs)
-        copied = None  # the number of the last chunk that is not shared
         for first, ticks in runs:
-            number, start = first >> _BITS, first & _WITHIN
-            if number != copied or start + len(ticks) > len(chunks[number]):
-                chunk = _padded(chunks.get(number, _ZEROS), start + len(ticks))
-                copied, chunks[number], known = number, chunk, chunk.data
-            for at, tick in enumerate(ticks, start):
+            number, at = first >> _BITS, first & _WITHIN
+            chunk, end = chunks.get(number, _ZEROS), at + len(ticks)
+            if chunk is not copy or end > len(chunk):
+                chunks[number] = copy = chunk = _padded(chunk, end)
+            known = chunk.data
+            for tick in ticks:
                 if known[at] < tick:
                     known[at] = tick
+                at += 1
         return Clock(chunks)
 
     def ahead_of(self, other: Clock) -> Iterator[int]:
