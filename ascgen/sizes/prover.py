@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from ascgen.sizes.polynomial import Atom, Product, Term, term
+from ascgen.sizes.samples import Sample
 
-_MAX_DEPTH = 8
+_MAX_DEPTH, _SAMPLES = 8, 2
 
 
 class Prover:
@@ -14,6 +15,7 @@ class Prover:
 
     def __init__(self) -> None:
         self._known: dict[Term, bool] = {}
+        self._samples = [Sample(seed) for seed in range(_SAMPLES)]
 
     def at_most(self, a: Term, b: Term) -> bool:
         return self.not_negative(b - a)
@@ -26,7 +28,9 @@ class Prover:
             low, high = value.range
             if low >= 0 or high < 0 or depth == _MAX_DEPTH:
                 return low >= 0
-            self._known[value] = self._by_bounds(value, depth + 1)
+            # A search that fails tries every bound of every atom, so an example is far cheaper.
+            is_refuted = any(each.is_negative(value) for each in self._samples)
+            self._known[value] = not is_refuted and self._by_bounds(value, depth + 1)
         return self._known[value]
 
     def _by_bounds(self, value: Term, depth: int) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from ascgen.base.garbage import seldom_collected
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
 from ascgen.emit.options import DEFAULT_OPTIONS, EmitOptions
@@ -45,6 +46,8 @@ class Interpreter:
     watches: bool = False  # whether it finds out if a run stands for all schedules
     watch: ScheduleWatch | None = None  # what it found in the last run
 
+    # A machine frees itself on return, and a collection just before that would search it in vain.
+    @seldom_collected(500_000)
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
         machine = Machine(self.chip.arch, len(launches[0].sizes), self.schedule)
         machine.context.prints, machine.context.readings = self.prints, self.readings
