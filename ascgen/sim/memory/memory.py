@@ -47,6 +47,10 @@ class Memory(Tensor):
         holes = self.undefined.get(0, len(self.data))
         return [(start, stop) for start, stop, origin in holes if not origin.last_moved]
 
+    def is_blank(self, start: int, stop: int) -> bool:
+        """Whether these are a window's first zeros. To read them would cost their pages a second fault."""
+        return bool(self.peers and self.shadow and not self.shadow.writers(start, stop))
+
     def release(self) -> None:
         """Its launch has ended. Its accesses refer back to it, so only this frees its bytes at once."""
         self.data = memoryview(b"")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from ascgen.sim.ordering.access import ADD, READ, WRITE, Access
@@ -24,6 +25,7 @@ Accesses = dict[int, Access]
 Cell = tuple[Access | None, Accesses | None, Accesses | None]
 _UNTOUCHED: Cell = None, None, None
 END = 1 << 63  # beyond every byte
+POSTPONED = 1 << 12  # the most reads that wait to be recorded
 
 
 def _copy(cell: Cell) -> Cell:
@@ -41,13 +43,64 @@ def _with(accesses: Accesses, more: Accesses) -> Accesses:
 
 
 class Shadow:
-    """Cell `i` has the bytes from `starts[i]` to `starts[i + 1]`."""
+    """Cell `i` has the bytes from `starts[i]` to `starts[i + 1]`.
 
-    __slots__ = ("starts", "cells")
+    Only a write or an add can race with a read, so reads are put in the cells when one comes.
+    """
+
+    __slots__ = (
+        "starts",
+        "cells",
+        "writes",
+        "settled",
+        "_reads",
+        "_latest",
+        "_clock",
+        "_due",
+    )
 
     def __init__(self) -> None:
         self.starts = [0, END]
         self.cells = [_UNTOUCHED]
+        self._reads: list[tuple[Access, int, int]] = []
+        self.writes = 0  # and adds, so far
+        self._latest: dict[int, int] = {}  # the tick of each component's last one
+        self.settled: Any = (
+            None  # a clock that covers them all, so its reads cannot race
+        )
+        # The last read's clock, and after how many more of its reads it is tested for that.
+        self._clock: Any = None
+        self._due = 0
+
+    def _note_write(self, access: Access) -> None:
+        if self._reads:
+            self._catch_up()
+        self._latest[access.component] = access.tick
+        self.writes += 1
+        self.settled = None
+
+    def _catch_up(self) -> None:
+        starts = self.starts
+        for access, start, stop in self._reads:
+            first = bisect_right(starts, start) - 1
+            self._enter(access, start, stop, first, bisect_left(starts, stop, first))
+        self._reads.clear()
+
+    def _note_read(self, access: Access, start: int, stop: int) -> None:
+        self._reads.append((access, start, stop))
+        if len(self._reads) > POSTPONED:
+            self._catch_up()
+
+    def _try_to_settle(self, clock: Any) -> None:
+        """After a barrier, a rank's cores make many reads with one clock, which pay for this test."""
+        if clock is not self._clock:
+            self._clock, self._due = clock, len(self._latest) // 4 + 1
+            return
+        self._due -= 1
+        if not self._due and all(
+            tick <= clock[by] for by, tick in self._latest.items()
+        ):
+            self.settled = clock
 
     def _cut(self, at: int, low: int) -> int:
         """The index of the cell that starts `at`, which is split off if need be."""
@@ -81,6 +134,10 @@ class Shadow:
 
     def add(self, access: Access, start: int, stop: int) -> None:
         """Records an access without a check."""
+        if access.kind is READ:
+            self._note_read(access, start, stop)
+            return
+        self._note_write(access)
         first = bisect_right(self.starts, start) - 1
         self._enter(access, start, stop, first, bisect_left(self.starts, stop, first))
 
@@ -110,9 +167,15 @@ class Shadow:
                 cells[first] = write, reads, _with(adds, alone) if adds else alone
             first += 1
 
-    def record(self, spans: Sequence[tuple[int, int, Access]]) -> None:
-        """Records reads or writes without a check. They ascend, and do not overlap."""
-        lows, highs, accesses = zip(*spans, strict=True)
+    def record(self, access: Access, lows: range, size: int) -> None:
+        """Records a read or a write of rows of `size` bytes, without a check. They do not overlap."""
+        highs = range(lows.start + size, lows.stop + size, lows.step)
+        if access.kind is READ:
+            self._reads += zip(repeat(access), lows, highs, strict=False)
+            if len(self._reads) > POSTPONED:
+                self._catch_up()
+            return
+        self._note_write(access)
         first = self._cut(lows[0], 0)
         last = self._cut(highs[-1], first)
         edges, old = self.starts[first : last + 1], self.cells[first:last]
@@ -123,15 +186,8 @@ class Shadow:
                 index += 1
             if highs[span] <= at:
                 span += 1
-            access, cell = accesses[span], old[index]
             if at < lows[span]:
-                cells.append(_copy(cell))
-            elif access.kind is READ:
-                # A cell that stays whole needs no copy, which would grow with its readers.
-                is_whole = at == edges[index] and edges[index + 1] <= highs[span]
-                write, reads, adds = cell if is_whole else _copy(cell)
-                alone = {access.component: access}
-                cells.append((write, _with(reads, alone) if reads else alone, adds))
+                cells.append(_copy(old[index]))
             elif at == lows[span]:
                 cells.append((access, None, None))
             else:
@@ -150,9 +206,21 @@ class Shadow:
     ) -> Sequence[Conflict]:
         """What `access` to these bytes races with. If `record`, later ones meet it too.
 
-        `own` is the clock of its agent's components, and `others` that of the rest.
+        `own` is the clock of its agent's components, and `others` that of the rest. For those of
+        its agent, `others` is not ahead of `own`.
         """
         starts, cells, kind = self.starts, self.cells, access.kind
+        if kind is READ:
+            if record:
+                self._note_read(access, start, stop)
+            if others is self.settled:
+                return ()
+            self._try_to_settle(others)
+            record = False
+        elif record:
+            self._note_write(access)
+        elif self._reads:
+            self._catch_up()
         last = bisect_right(starts, start)
         first, end = last - 1, starts[last]
         if cells[first] is _UNTOUCHED and stop <= end and record and kind is WRITE:

@@ -67,7 +67,7 @@ class WriteLog:
         return [word for word in near if word.stop > start]
 
     def add(self, write: Write) -> None:
-        if write.old == bytes(write.stop - write.start):
+        if write.old == bytes(len(write.old)):
             write.old = b""
         page, last = write.start // self._page, (write.stop - 1) // self._page
         while page <= last:  # most often once, which a range would slow

@@ -194,7 +194,9 @@ class Expressions:
         memory, start = self._anchor(layout.anchor)
         if constant(layout.offset) != 0:
             offset = self.expr(layout.offset, checked=False)
-            start = f"{start} + {offset} * {layout.type.dtype.itemsize}"
+            if (size := layout.type.dtype.itemsize) > 1:
+                offset += f" * {size}"
+            start = offset if start == "0" else f"{start} + {offset}"
         for guard in reversed(layout.guards):
             start = self._guarded(start, guard)
         return memory, start

@@ -7,7 +7,7 @@ from typing import Any
 
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.sim.memory.distinct import DistinctBlocks
-from ascgen.sim.memory.flag_history import Change, Wait, Word, Write, unordered
+from ascgen.sim.memory.flag_history import PAGE, Change, Wait, Word, Write, unordered
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
 from ascgen.sim.memory.write_log import WriteLog
@@ -125,6 +125,7 @@ class AccessChecker:
     ) -> None:
         """Puts `data` in GM, or in the scalar cache. For an atomic add, it is the sum."""
         clocks, stop, add = self.clocks, start + len(data), site.adds
+        is_blank = memory.log and stop - start > PAGE and memory.is_blank(start, stop)
         access = self.touch(site, pipe, ADD if add else WRITE, memory, start, stop)
         if watch := self.context.watch:
             watch.note_write(access, memory, (start, stop), clocks, pipe)
@@ -137,7 +138,8 @@ class AccessChecker:
             memory.data[start:stop] = data
             return
         target = memory.data[start:stop]
-        publication, old = clocks.publish(pipe, site), target.tobytes()
+        publication = clocks.publish(pipe, site)
+        old = b"" if is_blank else target.tobytes()
         uses = clocks.agent.last_uses(publication.own) if add else ()
         granule = memory.granule if pipe != SCALAR and access.arrives_in_granules else 0
         write = Write(start, stop, old, access, publication, add, uses, store, granule)
@@ -148,7 +150,7 @@ class AccessChecker:
         for word, before in values:
             self._changed(word, write.change(word, before, word.value), pipe)
         if log.loads:
-            self._meet_loads(log, write, old != target, pipe)
+            self._meet_loads(log, write, (old or bytes(len(target))) != target, pipe)
 
     def _meet_loads(
         self, log: WriteLog, write: Write, is_news: bool, pipe: int

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -106,20 +105,6 @@ def _is_quiet(
     return not shadow.check(access, start, stop, own, clocks.others, record=False)
 
 
-def _record(
-    checker: AccessChecker,
-    access: Access,
-    memory: Memory,
-    spans: Sequence[tuple[int, int, Site]],
-) -> None:
-    """Only a local memory has padding, which is the work of another site."""
-    if memory.is_local:
-        pipe = access.component - checker.clocks.base
-        checker.local.record(pipe, access.kind, memory, spans)
-    elif memory.shadow:
-        memory.shadow.record([(start, stop, access) for start, stop, _ in spans])
-
-
 def _has_holes(memory: Memory, rows: range, size: int) -> bool:
     for low, high, _ in memory.undefined.get(rows.start, rows.stop):
         into = (low - rows.start) % rows.step
@@ -160,12 +145,19 @@ def copy_at_once(
     ):
         return False
 
-    _record(checker, read, src, [(row, row + size, site) for row in sources])
     parts: list[tuple[int, int, Site]] = [(0, size, site)]
     if padded > size:
         parts.append((size, padded, site.padding))
     spans = [(row + a, row + b, each) for row in targets for a, b, each in parts]
-    _record(checker, write, dst, spans)
+    if dst.is_local:
+        checker.local.record(site.pipe_index, WRITE, dst, spans)
+        if src.shadow:
+            src.shadow.record(read, sources, size)
+    else:
+        loaded = [(row, row + size, site) for row in sources]
+        checker.local.record(site.pipe_index, READ, src, loaded)
+        assert dst.shadow
+        dst.shadow.record(write, targets, size)
     origin = Origin(Source.PADDING, site.loc)
     dst.undefined.overlay(
         [(a, b, None if each is site else origin) for a, b, each in spans]

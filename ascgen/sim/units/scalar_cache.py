@@ -18,14 +18,17 @@ from ascgen.sim.schedule_watch import Cause
 from ascgen.sim.site import Site
 from ascgen.sim.units.context import Context
 
+# The access that fetched a line, and what S knew then. If that was all the writes to the tensor,
+# the last item is their number.
+_Fetch = tuple[Access, Knows, int | None]
+
 
 class ScalarCache:
     def __init__(self, context: Context, clocks: Clocks) -> None:
         self._findings, self._clocks = context.findings, clocks
         self._watch = context.watch
         self._line_bytes = context.arch.core.cache_line
-        # For each line in the cache, the access that fetched it and what S knew then.
-        self._fetches: dict[tuple[Memory, int], tuple[Access, Knows]] = {}
+        self._fetches: dict[tuple[Memory, int], _Fetch] = {}
         self._dirty: dict[tuple[Memory, int], Line] = {}
         self._awaitable: list[Store] = []  # since this core last waited
         # The flags whose signals and waits need no record here, as the kernel has no plain load
@@ -67,18 +70,23 @@ class ScalarCache:
                 span = max(start, line.start), min(stop, line.stop)
                 undone(self._findings, under[-1] if under else last, write, *span)
 
-    def fetch(self, access: Access, memory: Memory, at: int) -> tuple[Access, Knows]:
+    def fetch(self, access: Access, memory: Memory, at: int) -> _Fetch:
         key = memory, at - at % self._line_bytes
         if not (fetch := self._fetches.get(key)):
-            fetch = self._fetches[key] = access, self._clocks.knows_now()
+            clocks, shadow = self._clocks, memory.shadow
+            known = (
+                shadow.writes if shadow and shadow.settled is clocks.others else None
+            )
+            fetch = self._fetches[key] = access, clocks.knows_now(), known
         return fetch
 
     def load(self, access: Access, memory: Memory, start: int, stop: int) -> None:
-        fetched, knew = self.fetch(access, memory, start)
+        fetched, knew, known = self.fetch(access, memory, start)
         if fetched is access:
             return
         assert memory.shadow
-        for write, low, high in memory.shadow.writers(start, stop):
+        is_fresh = known == memory.shadow.writes
+        for write, low, high in () if is_fresh else memory.shadow.writers(start, stop):
             if not _precedes(memory, write, low, high, knew):
                 if _precedes(memory, write, low, high, self._clocks.knows(SCALAR)):
                     outdated(self._findings, fetched, write, access, low, high)
@@ -94,7 +102,7 @@ class ScalarCache:
     def store(self, access: Access, memory: Memory, start: int, stop: int) -> Store:
         first = start - start % self._line_bytes
         if not (line := self._dirty.get((memory, first))):
-            fetched, knew = self.fetch(access, memory, start)
+            fetched, knew, _ = self.fetch(access, memory, start)
             line = Line(first, first + self._line_bytes, fetched, knew)
             self._dirty[memory, first] = line
             if fetched is not access:
