@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from sim.harness import In8, Out8, X, both, clean, runs, summary, trips
+from support import write_kernel
 
 import ascgen as asc
+from ascgen.driver.loader import load
 from ascgen.sim.units import loops
 
 FLAG = asc.flags(3)
@@ -333,3 +335,19 @@ def test_an_index_that_overflows_is_not_merely_out_of_bounds(i, code):
         y[2 * i] = 1
 
     trips(kernel, {"i": i}, (code, "y[2 * i] = 1"))
+
+
+@pytest.mark.parametrize(
+    "start, stop, step", [(-1, 4, 1), (0, 5, 1), (4, 0, -1), (5, 4, -1)]
+)
+def test_a_loop_variable_is_checked_unless_its_range_is_the_axis(
+    start, stop, step, tmp_path
+):
+    text = f"""
+        @asc.kernel(cores=1)
+        def kernel(y: asc.PartialOut[asc.i32, 4]):
+            for i in range({start}, {stop}, {step}):
+                y[i] = 1
+        """
+    with load(str(write_kernel(tmp_path, text))) as compiled:
+        trips(compiled.kernels[0], {}, ("out-of-bounds", "y[i] = 1"))

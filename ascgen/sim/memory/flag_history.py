@@ -281,21 +281,19 @@ class Word:
 
     def split(self, knows: Knows) -> tuple[Change | None, int, list[Change]]:
         """The last plain write that `knows` covers, the value it must see, and the rest."""
-        changes = self.changes
-        first = len(changes)
-        while first and (
-            changes[first - 1].write.is_add or not changes[first - 1].is_known(knows)
-        ):
-            first -= 1
-        source = changes[first - 1] if first else None
-        value = changes[first].before if first < len(changes) else self.value
-        pending = []
-        for change in changes[first:]:
-            if change.write.is_add and change.is_known(knows):
-                value += change.step
-            else:
+        source = oldest = None  # the latter of the changes after the former
+        added, pending = 0, []
+        for change in reversed(self.changes):
+            if not change.is_known(knows):
                 pending.append(change)
-        return source, value, pending
+            elif change.write.is_add:
+                added += change.step
+            else:
+                source = change
+                break
+            oldest = change
+        pending.reverse()
+        return source, oldest.before + added if oldest else self.value, pending
 
     def settle(
         self, wait: Wait, knows: Knows

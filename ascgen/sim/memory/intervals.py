@@ -7,24 +7,25 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+END = 1 << 63  # beyond every byte
 
 
 class Intervals(Generic[T]):
+    """`starts` has one more item than the others, `END`, so a search needs no test for the end."""
+
     __slots__ = ("starts", "stops", "values")
 
     def __init__(self) -> None:
-        self.starts: list[int] = []
+        self.starts: list[int] = [END]
         self.stops: list[int] = []
         self.values: list[T] = []
 
     def get(self, start: int, stop: int) -> Sequence[tuple[int, int, T]]:
         """The parts of `start` to `stop` that have a value."""
         starts, stops = self.starts, self.stops
-        if not stops or stops[-1] <= start:
-            return ()
         if starts[first := bisect_right(stops, start)] >= stop:
             return ()
-        if stops[first] >= stop or first + 1 == len(stops) or starts[first + 1] >= stop:
+        if starts[first + 1] >= stop:
             low, high = starts[first], stops[first]
             low, high = start if low < start else low, stop if high > stop else high
             return ((low, high, self.values[first]),)
@@ -36,8 +37,6 @@ class Intervals(Generic[T]):
     def clear(self, start: int, stop: int) -> int:
         """Gives the index at which the range would now be inserted."""
         starts, stops = self.starts, self.stops
-        if not stops or stops[-1] <= start:
-            return len(stops)
         if starts[first := bisect_right(stops, start)] >= stop:
             return first
         values = self.values
@@ -54,7 +53,7 @@ class Intervals(Generic[T]):
             return first
         last = bisect_right(stops, stop, first)
         del starts[first:last], stops[first:last], values[first:last]
-        if first < len(starts) and starts[first] < stop:
+        if starts[first] < stop:
             starts[first] = stop
         return first
 
@@ -73,10 +72,13 @@ class Intervals(Generic[T]):
             starts, stops, [(low, high, value)] = self.starts, self.stops, parts
             index = bisect_right(stops, start)
             # A buffer that takes record after record has its padding in the same place.
-            if index < len(stops) and starts[index] == low and stops[index] == high:
-                if index + 1 == len(stops) or starts[index + 1] >= stop:
-                    self.values[index] = value
-                    return
+            if (
+                starts[index] == low
+                and stops[index] == high
+                and starts[index + 1] >= stop
+            ):
+                self.values[index] = value
+                return
             index = self.clear(start, stop)
             starts.insert(index, low)
             stops.insert(index, high)

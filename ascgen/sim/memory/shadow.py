@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any, NamedTuple
 
+from ascgen.sim.memory.intervals import END
 from ascgen.sim.ordering.access import ADD, READ, WRITE, Access
 
 
@@ -24,7 +24,6 @@ class Conflict(NamedTuple):
 Accesses = dict[int, Access]
 Cell = tuple[Access | None, Accesses | None, Accesses | None]
 _UNTOUCHED: Cell = None, None, None
-END = 1 << 63  # beyond every byte
 POSTPONED = 1 << 12  # the most reads that wait to be recorded
 
 
@@ -62,7 +61,8 @@ class Shadow:
     def __init__(self) -> None:
         self.starts = [0, END]
         self.cells = [_UNTOUCHED]
-        self._reads: list[tuple[Access, int, int]] = []
+        # Each has the bytes of its first row, and how far from that each row is.
+        self._reads: list[tuple[Access, int, int, Sequence[int]]] = []
         self.writes = 0  # and adds, so far
         self._latest: dict[int, int] = {}  # the tick of each component's last one
         self.settled: Any = (
@@ -81,13 +81,19 @@ class Shadow:
 
     def _catch_up(self) -> None:
         starts = self.starts
-        for access, start, stop in self._reads:
-            first = bisect_right(starts, start) - 1
-            self._enter(access, start, stop, first, bisect_left(starts, stop, first))
+        for access, low, high, shifts in self._reads:
+            for shift in shifts:
+                start, stop = low + shift, high + shift
+                first = bisect_right(starts, start) - 1
+                self._enter(
+                    access, start, stop, first, bisect_left(starts, stop, first)
+                )
         self._reads.clear()
 
-    def _note_read(self, access: Access, start: int, stop: int) -> None:
-        self._reads.append((access, start, stop))
+    def _note_read(
+        self, access: Access, start: int, stop: int, shifts: Sequence[int] = (0,)
+    ) -> None:
+        self._reads.append((access, start, stop, shifts))
         if len(self._reads) > POSTPONED:
             self._catch_up()
 
@@ -169,13 +175,12 @@ class Shadow:
 
     def record(self, access: Access, lows: range, size: int) -> None:
         """Records a read or a write of rows of `size` bytes, without a check. They do not overlap."""
-        highs = range(lows.start + size, lows.stop + size, lows.step)
         if access.kind is READ:
-            self._reads += zip(repeat(access), lows, highs, strict=False)
-            if len(self._reads) > POSTPONED:
-                self._catch_up()
+            shifts = range(0, lows.stop - lows.start, lows.step)
+            self._note_read(access, lows.start, lows.start + size, shifts)
             return
         self._note_write(access)
+        highs = range(lows.start + size, lows.stop + size, lows.step)
         first = self._cut(lows[0], 0)
         last = self._cut(highs[-1], first)
         edges, old = self.starts[first : last + 1], self.cells[first:last]

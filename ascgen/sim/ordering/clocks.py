@@ -100,7 +100,11 @@ class Clocks:
         self._trail: tuple[Publication, ...] = ()
         self._heard: list[int] = []  # what `others` has told it of its own pipes
         self._pipes = range(agent.loads - agent.base)
+        self._after_s = self._pipes[1:]
         self.own: list[list[int]] = []
+        self._learnt: list[int] = (
+            []
+        )  # the tick at which each pipe last learnt what S did not
         self.gains: list[Gain] = []  # that S has not waited for
         self.drain()
 
@@ -144,15 +148,16 @@ class Clocks:
         own = [self.tick] * len(self._pipes) + [_ALWAYS]
         self.own = [own[:] for _ in self._pipes]
         self.own[SCALAR][SCALAR] = _ALWAYS
+        self._learnt = [-1] * len(self._pipes)
         if self.gains:
             self._take_gains()
 
     def barrier(self, pipe: int) -> None:
-        self.own[pipe][pipe] = self.tick
+        self.own[pipe][pipe] = self._learnt[pipe] = self.tick
 
     def done(self, pipe: int) -> list[int]:
         """What is complete once `pipe` has finished its work so far."""
-        clock = self.own[pipe][:]
+        clock = self.own[pipe].copy()
         clock[pipe] = self.tick
         return clock
 
@@ -160,6 +165,7 @@ class Clocks:
         """`pipe` has waited until `done` was complete."""
         own = self.own[pipe]
         if pipe != SCALAR:
+            self._learnt[pipe] = self.tick
             for other in self._pipes:
                 if own[other] < done[other]:
                     own[other] = done[other]
@@ -174,12 +180,38 @@ class Clocks:
         if self.gains:
             self._take_gains()
 
+    def sync(self, src: int, dst: int) -> None:
+        """As `learn(dst, done(src))`, but with no comparison where none can matter.
+
+        Each pipe knows all that S does. And if `src` has waited for a pipe since that pipe last
+        learnt anything else, it knows all that the pipe does.
+        """
+        own, learnt = self.own, self._learnt
+        done = own[src].copy()
+        done[src] = self.tick
+        if dst != SCALAR:
+            if done[dst] > learnt[dst]:
+                own[dst], learnt[dst] = done, self.tick
+            else:
+                self.learn(dst, done)
+            return
+        for pipe in self._after_s:
+            if done[pipe] > learnt[pipe]:
+                own[pipe] = done.copy()
+            else:
+                self.learn(pipe, done)
+        own[SCALAR], done[SCALAR] = done, _ALWAYS
+        if self.gains:
+            self._take_gains()
+
     # Order between agents
 
     def publish(self, pipe: int, site: Site) -> Publication:
         """What is ordered before a write that `pipe` makes at this tick."""
-        own = self.done(SCALAR) if pipe == SCALAR else self.own[pipe][:]
+        own = self.own[pipe].copy()
         own[LOADS] = self.tick
+        if pipe == SCALAR:
+            own[SCALAR] = self.tick
         self.agent.published.append((self.tick, site))
         others = self.others
         if self.gains and (gained := self._gained(pipe)):

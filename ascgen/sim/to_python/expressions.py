@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache, reduce
 from itertools import pairwise
 from typing import Any
@@ -16,6 +17,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.scalars import FLOAT, INT, is_size, type_of
 from ascgen.ir.types import INT_MAX, INT_MIN, U64
+from ascgen.ir.walk import assigned
 from ascgen.sim import faults
 from ascgen.sim.memory import undefined
 from ascgen.sim.observer import observed_load
@@ -25,7 +27,7 @@ from ascgen.sim.units.printing import Elements
 from ascgen.sim.units.rows import RowLayout, one_row
 from ascgen.sizes.algebra import add, product
 from ascgen.sizes.evaluator import constant, try_evaluate
-from ascgen.sizes.nodes import BUILTIN_SIZES, ONE, ZERO
+from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, CORES, ONE, ZERO
 from ascgen.sizes.operators import align_up, cdiv
 
 _DEEPEST = (
@@ -91,6 +93,16 @@ class Expressions:
         self._local_views: set[str] = set()
         self._in_line = False
         self._depth = 0  # of the operators around the current one
+        # The variables of the loops around it that count from 0 or more up to a size.
+        self._below: dict[n.Expr, n.Expr] = {}
+
+    @contextlib.contextmanager
+    def inside(self, loop: n.For | n.While) -> Iterator[None]:
+        before = self._below
+        if isinstance(loop, n.For) and _counts_up(loop):
+            self._below = {**before, loop.var: loop.stop}
+        yield
+        self._below = before
 
     def declare(self, ref: n.Ref) -> str:
         """The variables that hold a named view."""
@@ -178,11 +190,12 @@ class Expressions:
         return text
 
     def _load(self, view: n.View) -> str:
-        dtype, place = views.view_type(view).dtype, self.place(view)
+        kind, place = views.view_type(view), self.place(view)
+        dtype, method = kind.dtype, "load_local" if kind.space.is_local else "load"
         if self.observed:
             place = f"*observed_load(o, {place})"
         site = self.constant(Site(self.loc, S, view=view))
-        value = f"c.scalar.load({site}, {place}, {self.constant(codec(dtype))})"
+        value = f"c.scalar.{method}({site}, {place}, {self.constant(codec(dtype))})"
         return f"faults.signed({value})" if dtype == U64 else value
 
     def place(self, view: n.View) -> str:
@@ -236,6 +249,8 @@ class Expressions:
                 n.Apply("==", (guard.count, product(guard.shape))),
                 *(n.Apply(">=", (size, ZERO)) for size in guard.shape),
             )
+        elif not guard.stop and self._below.get(guard.start) == guard.extent:
+            return value
         else:
             stop = guard.stop or add(guard.start, ONE)
             rising = ZERO, guard.start, stop, guard.extent
@@ -265,6 +280,14 @@ class Expressions:
             test = f"0 <= {' <= '.join(bounded)} {'<=' if guard.stop else '<'} {extent}"
             fault = f"outside({as_text(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
         return f"({value} if {test} else faults.{fault})"
+
+
+def _counts_up(loop: n.For) -> bool:
+    start, step = constant(loop.start), constant(loop.step)
+    from_zero = loop.start == CORE or start is not None and start >= 0
+    rises = loop.step == CORES or step is not None and step > 0
+    is_fixed = is_size(loop.stop) and loop.var.name not in assigned(loop.body)
+    return from_zero and rises and is_fixed
 
 
 def _operation(expr: n.Apply, args: list[str]) -> str:

@@ -73,7 +73,8 @@ class FunctionWriter:
 
     def _block(self, block: n.Block, loc: Loc, depth: int) -> Iterator[Line]:
         indent, python, source = " " * depth, self._python, self._source
-        yield Line(f"{indent}pass", loc)
+        if all(isinstance(stmt, n.Comment) for stmt in block):
+            yield Line(f"{indent}pass", loc)
         run: list[Loc] = []
         for stmt in block:
             if isinstance(stmt, n.Comment):
@@ -97,7 +98,8 @@ class FunctionWriter:
                 site = python.constant(Site(loc, stmt=stmt, is_iteration=True))
                 for text in self._observe("statement", site):
                     yield Line(f"{indent} {text}", loc)
-                yield from self._block(stmt.body, loc, depth + 1)
+                with python.inside(stmt):
+                    yield from self._block(stmt.body, loc, depth + 1)
 
     def _site(self, stmt: n.Stmt) -> str:
         return self._python.constant(Site(self._python.loc, stmt=stmt))
@@ -118,10 +120,14 @@ class FunctionWriter:
                 self._source.op_sites.append(site)
                 yield from operation(python, site)
             case n.Store(view, value):
-                element = codec(views.view_type(view).dtype)
+                kind = views.view_type(view)
+                element, place = codec(kind.dtype), python.place(view)
+                if self._observed:
+                    yield f"p0 = {place}"
+                    place = "*p0"
                 where = python.constant(Site(stmt.loc, S, stmt, view))
-                yield f"p0 = {python.place(view)}"
-                yield f"c.scalar.store({where}, p0, {python.constant(element)}, {expr(value)})"
+                method = "store_local" if kind.space.is_local else "store"
+                yield f"c.scalar.{method}({where}, {place}, {python.constant(element)}, {expr(value)})"
                 yield from self._observe("store", "p0", element.size)
             case n.NameView(ref, view):
                 values = python.bind(ref, view)
@@ -209,7 +215,7 @@ class FunctionWriter:
             case n.Sync(src, dst, _, number):
                 key = self._event_key(src, dst, number)
                 yield f"if {key} in c.events.pending: c.events.set_twice({self._site(stmt)}, {key})"
-                yield f"c.clocks.learn({index(dst)}, c.clocks.done({index(src)}))"
+                yield f"c.clocks.sync({index(src)}, {index(dst)})"
                 yield from self._observe("sync", index(src), index(dst))
             case n.Barrier(None):
                 yield "c.events.drain()"

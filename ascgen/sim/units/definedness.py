@@ -101,7 +101,7 @@ class Definedness:
     def copy(
         self, site: Site, dst: Memory, to: int, src: Memory, at: int, size: int
     ) -> None:
-        holes = src.undefined.get(at, at + size)
+        holes = src.undefined.get(at, at + size) if src.undefined.stops else ()
         if site.adds:
             self._add_to(site, dst, to, to + size)
             for hole in self.read(site, src, holes, to - at):

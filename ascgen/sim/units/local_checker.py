@@ -11,8 +11,9 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ascgen.sim.memory.intervals import END
 from ascgen.sim.memory.memory import Memory
-from ascgen.sim.memory.shadow import END, Conflict
+from ascgen.sim.memory.shadow import Conflict
 from ascgen.sim.ordering.access import READ, Access, AccessKind
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.site import Site
@@ -48,22 +49,24 @@ class LocalChecker:
         stop: int,
     ) -> None:
         """Checks and records an access by the operation with the current tick."""
-        clocks, last = self._clocks, self._last
-        own = clocks.own[pipe]
-        entry = self._last = clocks.tick, start, stop, kind, pipe, site, memory
-        may_race = not (last and last[0] <= own[last[4]]) and self._may_race(entry)
+        last = self._last
+        entry = self._last = self._clocks.tick, start, stop, kind, pipe, site, memory
+        if (
+            last
+            and last[0] <= self._clocks.own[pipe][last[4]]
+            or not self._may_race(entry)
+        ):
+            self._journal.append(entry)
+            if len(self._journal) > JOURNAL:
+                self._catch_up()
+        else:
+            self._judge(entry, record=True)
         if kind is READ:
             self._reads[pipe].append(entry)
-        else:
-            self._writes[pipe].append(entry)
-            if pipe != SCALAR and start < self.high and self.low < stop:
-                self.high = 0
-        if may_race:
-            self._judge(entry, record=True)
             return
-        self._journal.append(entry)
-        if len(self._journal) > JOURNAL:
-            self._catch_up()
+        self._writes[pipe].append(entry)
+        if pipe != SCALAR and start < self.high and self.low < stop:
+            self.high = 0
 
     def _may_race(self, entry: _Entry) -> bool:
         _, start, stop, kind, pipe, _, _ = entry

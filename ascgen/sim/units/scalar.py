@@ -27,48 +27,61 @@ class ScalarUnit(Unit):
         if memory.shadow:
             self.clocks.tick += 1
             stop = at + codec.size
-            if not memory.is_local:
-                access = self.checker.touch(site, SCALAR, READ, memory, at, stop)
-                self.cache.load(access, memory, at, stop)
-            elif stop > self._local.high or at < self._local.low:
-                self._local.load(site, memory, at, stop)
-            # No operation is more frequent, so it looks for a hole before it asks for any.
-            stops = memory.undefined.stops
+            access = self.checker.touch(site, SCALAR, READ, memory, at, stop)
+            self.cache.load(access, memory, at, stop)
             if (
-                stops
-                and stops[-1] > at
-                and memory.undefined.starts[bisect_right(stops, at)] < stop
+                memory.undefined.stops
+                and (value := self._hole(site, memory, at, stop)) is not None
             ):
-                holes = memory.undefined.get(at, stop)
-                for _, _, origin in self.definedness.read(site, memory, holes):
-                    return Undefined(origin)
+                return value
         return codec.unpack(memory.data, at)[0]
 
-    def store(self, site: Site, dst: Place, codec: Codec, value: Any) -> None:
-        memory, at = dst
+    def load_local(self, site: Site, memory: Memory, at: int, codec: Codec) -> Any:
         self.clocks.tick += 1
-        if not memory.is_local:
-            data = self.definedness.pack(site, memory, at, codec, value)
-            self.checker.write(site, SCALAR, memory, at, data, cached=True)
-            return
-        stop = at + codec.size
+        stop, holes = at + codec.size, memory.undefined
+        if stop > self._local.high or at < self._local.low:
+            self._local.load(site, memory, at, stop)
+        # No operation is more frequent, so it looks for a hole before it asks for one.
+        if holes.starts[bisect_right(holes.stops, at)] < stop:
+            return self._hole(site, memory, at, stop)
+        return codec.unpack(memory.data, at)[0]
+
+    def _hole(self, site: Site, memory: Memory, at: int, stop: int) -> Undefined | None:
+        if holes := memory.undefined.get(at, stop):
+            for _, _, origin in self.definedness.read(site, memory, holes):
+                return Undefined(origin)
+        return None
+
+    def store(
+        self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
+    ) -> None:
+        self.clocks.tick += 1
+        data = self.definedness.pack(site, memory, at, codec, value)
+        self.checker.write(site, SCALAR, memory, at, data, cached=True)
+
+    def store_local(
+        self, site: Site, memory: Memory, at: int, codec: Codec, value: Any
+    ) -> None:
+        self.clocks.tick += 1
+        stop, holes = at + codec.size, memory.undefined
         if type(value) is int and codec.low <= value <= codec.high:
-            memory.undefined.clear(at, stop)
+            if holes.starts[bisect_right(holes.stops, at)] < stop:
+                holes.clear(at, stop)
             codec.pack_into(memory.data, at, value)
         else:
             memory.data[at:stop] = self.definedness.pack(site, memory, at, codec, value)
         self._local.touch(site, SCALAR, WRITE, memory, at, stop)
 
     def signal(self, site: OpSite, dst: Place, value: Any) -> None:
-        (memory, at), codec = dst, site.codec
+        memory, at = dst
         if type(value) is Undefined:
             decided(value, "this signal")
         if memory.name in self.cache.bypassed:
             self.clocks.tick += 1
-            data = self.definedness.pack(site, memory, at, codec, value)
+            data = self.definedness.pack(site, memory, at, site.codec, value)
             self.checker.write(site, SCALAR, memory, at, data)
             return
-        self.store(site, dst, codec, value)
+        self.store(site, memory, at, site.codec, value)
         # With the tick of the store, so that whoever sees the one knows of the other.
         self.cache.flush(site, memory, at)
 

@@ -30,7 +30,7 @@ class ScalarCache:
         self._line_bytes = context.arch.core.cache_line
         self._fetches: dict[tuple[Memory, int], _Fetch] = {}
         self._dirty: dict[tuple[Memory, int], Line] = {}
-        self._awaitable: list[Store] = []  # since this core last waited
+        self.awaitable: list[Store] = []  # since this core last waited
         # The flags whose signals and waits need no record here, as the kernel has no plain load
         # or store of them. A flag has its line to itself, so a write-back undoes nothing else,
         # and whoever is ordered after a signal is ordered after its flush.
@@ -111,7 +111,7 @@ class ScalarCache:
         memory.stores = memory.stores or Stores(self._line_bytes)
         memory.stores.add(store)
         if memory.log:
-            self._awaitable.append(store)
+            self.awaitable.append(store)
         return store
 
     def flush(self, site: Site, memory: Memory, at: int) -> None:
@@ -144,14 +144,14 @@ class ScalarCache:
 
     def pause(self) -> None:
         """This core is about to wait or end, so a flag that it has not flushed stays behind."""
-        for store in self._awaitable:
+        for store in self.awaitable:
             if not store.line.flushed:
                 store.left = True
                 if self._watch:
                     self._watch.note(Cause.CACHED_STORE)
                 for wait in store.seen_by.values():
                     unflushed(self._findings, store, wait)
-        self._awaitable.clear()
+        self.awaitable.clear()
 
 
 def _precedes(

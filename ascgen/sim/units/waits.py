@@ -48,11 +48,12 @@ class WaitUnit(Unit):
 
     def wait_until(self, site: OpSite, place: Place, bound: int) -> Waiting:
         clocks, read = self.clocks, self._start_read(site, place)
-        word, access, bound = read.word, read.access, decided(bound, _AWAITED)
+        word = read.word
+        decided(bound, _AWAITED)
         assert site.op.mode
         if watch := self.context.watch:
             watch.note_wait(site, read.memory, word)
-        wait = read.wait = Wait(site.op.mode, bound, access)
+        wait = read.wait = Wait(site.op.mode, bound, read.access)
         while (outcome := word.settle(wait, clocks.knows(SCALAR))) is None:
             self.blocked = Blocked(clocks, site.loc, [read])
             word.park(wait, clocks)
@@ -153,7 +154,8 @@ class WaitUnit(Unit):
         self.clocks.tick += 1
         if memory.name not in self.cache.bypassed:
             self.cache.flush(site, memory, at)
-        self.cache.pause()
+        if self.cache.awaitable:
+            self.cache.pause()
         word, budget = memory.log.word(at, site.codec), self.context.budget
         if budget and word.changes and word.changes[-1].write.is_add:
             budget.charge_adds(len(word.changes))
@@ -188,9 +190,10 @@ class WaitUnit(Unit):
             change.seen_by.setdefault(access.component, access)
         if memory.shadow and memory.name not in self.cache.bypassed:
             self.cache.fetch(access, memory, word.at)
-        for _, _, origin in memory.undefined.get(word.at, word.stop):
-            if origin.first_read:
-                raise Undecided(origin, _AWAITED)
+        if memory.undefined.stops:
+            for _, _, origin in memory.undefined.get(word.at, word.stop):
+                if origin.first_read:
+                    raise Undecided(origin, _AWAITED)
 
     def _take(
         self,

@@ -16,7 +16,8 @@ def access(component, tick, kind):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_conflicts_are_those_of_a_per_byte_model(seed):
+def test_conflicts_are_those_of_a_per_byte_model(seed, monkeypatch):
+    monkeypatch.setattr("ascgen.sim.memory.shadow.POSTPONED", 1 + seed % 4 * 3)
     rng = random.Random(seed)
     shadow, model = Shadow(), [{} for _ in range(SIZE)]
     for tick in range(1, 200):
@@ -56,3 +57,27 @@ def test_a_write_merges_the_intervals_under_it():
         shadow.check(access(0, at, READ), at, at + 1, clock, clock, True)
     shadow.check(access(0, 1000, WRITE), 0, 1 << 40, clock, clock, True)
     assert shadow.starts[:-1] == [0, 1 << 40]
+
+
+@pytest.mark.parametrize("kind", [WRITE, ADD])
+@pytest.mark.parametrize("reads_before", [0, 1, 20])
+def test_many_reads_with_one_clock_still_meet_a_write_that_it_lacks(kind, reads_before):
+    shadow, own, clock = Shadow(), [0] * WIDTH, [5] * AGENTS * WIDTH
+
+    def read(at):
+        conflicts = shadow.check(access(0, 9, READ), at, at + 1, own, clock, True)
+        return [each.access for each in conflicts]
+
+    shadow.add(access(WIDTH, 5, WRITE), 0, 8)
+    assert not any(read(0) for _ in range(reads_before))
+    assert (shadow.settled is clock) == (reads_before == 20)
+    shadow.add(late := access(WIDTH, 6, kind), 4, 5)
+    assert not any(read(0) for _ in range(20))
+    assert read(4) == [late]
+
+
+def test_a_write_meets_each_row_of_an_earlier_read():
+    shadow, clock = Shadow(), [0] * AGENTS * WIDTH
+    shadow.record(access(0, 1, READ), range(4, 4 + 2 * 10 + 3, 10), 3)
+    conflicts = shadow.check(access(WIDTH, 1, WRITE), 0, 99, clock, clock, False)
+    assert [each[1:] for each in conflicts] == [(4, 7), (14, 17), (24, 27)]

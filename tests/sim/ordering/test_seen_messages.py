@@ -1,4 +1,4 @@
-"""What a core gains from the messages that it sees, against a list with a tick for each component."""
+"""What a core gains from messages and syncs, against a list with a tick for each component."""
 
 import random
 
@@ -39,3 +39,29 @@ def test_a_core_knows_the_latest_tick_of_all_that_it_has_seen(seed):
                 for tick in model[each], model[each] + 1:
                     access = Access(agent, each, tick, 0, None, None, None)
                     assert knew(access) == (tick == model[each])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_sync_is_a_set_and_a_wait(seed):
+    rng = random.Random(seed)
+    quick, plain = (Clocks(Agent(0, 0, 0, WIDTH)) for _ in range(2))
+    events, sent = [quick.done(SCALAR)], [quick.publish(SCALAR, None)]
+    for _ in range(1000):
+        src, dst = rng.sample(range(PIPES), 2)
+        quick.tick = plain.tick = quick.tick + rng.randrange(2)
+        step = rng.choices(["sync", "set", "wait", "barrier", "hear"], [8, 2, 2, 2, 1])
+        if step == ["sync"]:
+            quick.sync(src, dst)
+            plain.learn(dst, plain.done(src))
+        elif step == ["set"]:
+            events.append(plain.done(src))
+            sent.append(plain.publish(dst, None))
+        done, message = rng.choice(events[-3:]), rng.choice(sent[-3:])
+        for core in quick, plain:
+            if step == ["wait"]:
+                core.learn(dst, done)
+            elif step == ["barrier"] and dst != SCALAR:
+                core.barrier(dst)
+            elif step == ["hear"]:
+                core.see(message)
+        assert quick.own == plain.own

@@ -87,7 +87,7 @@ def test_races_are_those_of_a_per_byte_model(seed, syncs, monkeypatch):
             clocks.drain()
             core.checker.forget()
         elif pipe != other:
-            clocks.learn(pipe, clocks.done(other))
+            clocks.sync(other, pipe)
         elif pipe != SCALAR:
             clocks.barrier(pipe)
 

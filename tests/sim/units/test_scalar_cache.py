@@ -316,3 +316,20 @@ def test_the_halves_of_a_flag_share_its_line():
 
     line = "asc.signal(FLAG[:1].reshape(1).view(asc.i32)[asc.core()], 1)"
     trips(kernel, {}, ("false-sharing", line))
+
+
+def test_a_line_gets_old_although_it_was_fetched_after_all_writes_so_far():
+    @asc.kernel(cores=2)
+    def kernel(y: Out1):
+        total = 0
+        for i in range(32):
+            total += WORDS[i]
+        asc.sync_cores()
+        if asc.core() == 0:
+            asc.store(WORDS[20], 5)
+        asc.sync_cores()
+        if asc.core() == 1:
+            y[0] = total + WORDS[20]
+
+    wanted = "stale-cache", "asc.store(WORDS[20], 5)", "y[0] = total + WORDS[20]"
+    trips(kernel, {}, wanted, places=2)
