@@ -25,6 +25,11 @@ class Line:
     knew_at_store: Knows | None = None
     followers: frozenset[Site] = frozenset()
 
+    def release(self) -> None:
+        """It and its stores refer to each other."""
+        self.last = None
+        self.stores.clear()
+
     def stores_in(self, start: int, stop: int) -> list[Store]:
         return [s for (a, b), s in self.stores.items() if a < stop and start < b]
 
@@ -60,16 +65,22 @@ class Stores:
             if line.start not in self._stays:
                 self._stays[line.start] = {}
                 insort(self._starts, line.start)
-            self._stays[line.start][store.access.agent, store.access.site] = line
+            stays, key = self._stays[line.start], (
+                store.access.agent,
+                store.access.site,
+            )
+            if earlier := stays.get(
+                key
+            ):  # it is flushed, and nothing looks it up again
+                earlier.release()
+            stays[key] = line
         line.last = line.stores[store.start, store.stop] = store
         self.latest.put(store.start, store.stop, store)
 
     def release(self) -> None:
-        """A line and its stores refer to each other."""
         for stays in self._stays.values():
             for line in stays.values():
-                line.last = None
-                line.stores.clear()
+                line.release()
 
     def lines_in(self, start: int, stop: int) -> list[Line]:
         """The dirty stays of the lines that overlap these bytes."""
