@@ -268,9 +268,8 @@ class Agents(list[Agent]):
         self.width = max(len(arch.core.pipes), BODY + 1) + 1
         self._per_chunk = CHUNK // self.width  # no agent lies in two chunks of a clock
         self._by_place: dict[tuple[int, int], Agent] = {}
-        self.has_ranks = self.has_cores = (
-            False  # more than one, and more than one on a rank
-        )
+        # Whether there are several ranks, and several cores on a rank.
+        self.has_ranks = self.has_cores = False
 
     def of(self, rank: int, core: int) -> Agent:
         """The agent of a core or a host, which is added on first use."""

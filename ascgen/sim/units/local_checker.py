@@ -34,7 +34,8 @@ class LocalChecker:
         # The latest accesses of each pipe, oldest first.
         self._reads: dict[int, deque[_Entry]] = defaultdict(_Latest)
         self._writes: dict[int, deque[_Entry]] = defaultdict(_Latest)
-        # The last access, if it is ordered after all the others. So is a pipe that has waited for it.
+        # The last access, if it is ordered after those of all other pipes. A pipe that has waited
+        # for it is ordered after every access.
         self._last: _Entry | None = None
         # S has waited for every write to the bytes from `low` to `high`, so no load of them can race.
         self.low, self.high = 0, END
@@ -70,17 +71,19 @@ class LocalChecker:
 
     def _may_race(self, entry: _Entry) -> bool:
         _, start, stop, kind, pipe, _, _ = entry
-        own = self._clocks.own[pipe]
+        own, last, self._last = self._clocks.own[pipe], self._last, None
+        # Whoever waits for an access has waited for the earlier ones of its pipe too.
         for other, latest in self._writes.items():
             if latest[-1][0] > own[other]:
-                self._last = None
+                last = last if other == pipe else None
                 if _meets(latest, own[other], start, stop):
                     return True
         for other, latest in self._reads.items():
             if latest[-1][0] > own[other]:
-                self._last = None
+                last = last if other == pipe else None
                 if kind is not READ and _meets(latest, own[other], start, stop):
                     return True
+        self._last = last
         return False
 
     def forget(self) -> None:
