@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ascgen.ir import nodes as n
 from ascgen.sim.launch import Launch
+from ascgen.sim.memory.kept_rows import LARGE, KeptRows
 from ascgen.sim.memory.memory import Memory, zeroed
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.memory.write_log import WriteLog
@@ -43,10 +44,14 @@ class GlobalMemory:
             ]
             for memory in peers:
                 memory.granule, memory.peers = granule, peers
+                # A shared tensor has no granule, and the host takes its `data` as an output.
+                if granule and not memory.log and len(memory.data) >= LARGE:
+                    memory.kept = KeptRows(memory.data)
         may_be_awaited = self.open_ended and not ref.type.dtype.is_float
         # All ranks get their logs together, so one of them tells.
         if (may_be_awaited or ref.name in self.awaited) and not peers[0].log:
             for memory in peers:
+                memory.spill()
                 memory.log = WriteLog(memory)
         return peers[rank]
 

@@ -13,6 +13,7 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.sim.memory.cached_stores import Stores
 from ascgen.sim.memory.flag_history import Wait, Word
 from ascgen.sim.memory.intervals import Intervals
+from ascgen.sim.memory.kept_rows import KeptRows
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.memory.undefined import Holes, Origin
 from ascgen.sim.memory.write_log import WriteLog
@@ -34,9 +35,32 @@ class Memory(Tensor):
     stores: Stores | None = None
     peers: Sequence[Memory] = ()
     log: WriteLog | None = None  # if a core may wait on it
+    kept: KeptRows | None = (
+        None  # while it is set, use `data` only through `read` and `write`
+    )
     last_read: tuple[Any, Holes] | None = (
         None  # a read of many holes, and what it passed on
     )
+
+    def read(self, start: int, stop: int) -> bytes | memoryview:
+        if self.kept:
+            if self.kept.is_row(start, stop):
+                return self.kept.rows.get(start) or self.data[start:stop]
+            self.spill()
+        return self.data[start:stop]
+
+    def write(self, start: int, stop: int, data: Any) -> None:
+        if self.kept and self.kept.is_row(start, stop):
+            self.kept.rows[start] = bytes(data)
+        else:
+            self.spill()
+            self.data[start:stop] = data
+
+    def spill(self) -> None:
+        """From here on, `data` has all its bytes."""
+        if self.kept:
+            self.kept.spill()
+            self.kept = None
 
     def start_undefined(self, origin: Origin) -> None:
         self.origin = origin
@@ -56,7 +80,7 @@ class Memory(Tensor):
         self.data = memoryview(b"")
         if self.stores:
             self.stores.release()
-        self.shadow = self.stores = self.log = self.last_read = None
+        self.shadow = self.stores = self.log = self.kept = self.last_read = None
 
     def on(self, rank: int) -> Memory:
         if not 0 <= rank < len(self.peers):

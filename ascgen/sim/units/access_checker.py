@@ -131,11 +131,14 @@ class AccessChecker:
             watch.note_write(access, memory, (start, stop), clocks, pipe)
         store = self.cache.store(access, memory, start, stop) if cached else None
         # Only a loop that may be idle needs to know whether the bytes really change.
-        if not self.may_idle or bytes(memory.data[start:stop]) != bytes(data):
+        if not self.may_idle or bytes(memory.read(start, stop)) != bytes(data):
             self.progress += 1
             self.context.scheduler.writes += 1
         if (log := memory.log) is None:
-            memory.data[start:stop] = data
+            if memory.kept:
+                memory.write(start, stop, data)
+            else:
+                memory.data[start:stop] = data
             return
         target = memory.data[start:stop]
         publication = clocks.publish(pipe, site)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.ops.spec import Array
+from ascgen.sim.memory.kept_rows import LARGE
 from ascgen.sim.memory.memory import POISON, Memory, Place
 from ascgen.sim.memory.undefined import Origin, Source
 from ascgen.sim.ordering.access import READ, WRITE, Access
@@ -18,6 +19,14 @@ MANY_ROWS = 16  # from here on, a copy is tried in one step
 
 
 class DmaUnit(Unit):
+    _last_row = b""  # that this core has given a window to keep
+
+    def _shared(self, row: bytes | memoryview) -> bytes:
+        """The same bytes are the same object. `startswith` compares a view far quicker than `==`."""
+        if len(row) != len(self._last_row) or not self._last_row.startswith(row):
+            self._last_row = bytes(row)
+        return self._last_row
+
     def store(self, site: OpSite, dst: Place, value: Any) -> None:
         memory, at = dst
         self.clocks.tick += 1
@@ -49,15 +58,13 @@ class DmaUnit(Unit):
                     checker.local.touch(site, pipe, READ, src, at, at + size)
             elif src.shadow:
                 checker.touch(site, pipe, READ, src, at, at + size)
-            data = src.data[at : at + size]
+            data = src.read(at, at + size) if src.kept else src.data[at : at + size]
             if not dst.is_local:
-                checker.write(
-                    site,
-                    pipe,
-                    dst,
-                    to,
-                    _sum(site, dst, to, data) if site.adds else data,
-                )
+                if site.adds:
+                    data = _sum(site, dst, to, data)
+                elif dst.kept and size >= LARGE:
+                    data = self._shared(data)
+                checker.write(site, pipe, dst, to, data)
                 continue
             end = to + size
             checker.local.touch(site, pipe, WRITE, dst, to, end)
@@ -69,7 +76,7 @@ class DmaUnit(Unit):
 def _sum(site: OpSite, memory: Memory, at: int, data: Any) -> bytes:
     """What an atomic add of `data` leaves."""
     dtype = site.codec.dtype.numpy
-    old = np.frombuffer(memory.data[at : at + len(data)], dtype)
+    old = np.frombuffer(memory.read(at, at + len(data)), dtype)
     return bytes((old + np.frombuffer(data, dtype)).tobytes())
 
 
@@ -115,6 +122,7 @@ def _has_holes(memory: Memory, rows: range, size: int) -> bool:
 
 def _bytes(memory: Memory, rows: range, size: int) -> Array:
     shape, strides = (len(rows), size), (rows.step, 1)
+    memory.spill()
     return np.ndarray(shape, np.uint8, memory.data, rows.start, strides)
 
 

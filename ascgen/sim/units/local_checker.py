@@ -14,7 +14,7 @@ from functools import partial
 from ascgen.sim.memory.intervals import END
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
-from ascgen.sim.ordering.access import READ, Access, AccessKind
+from ascgen.sim.ordering.access import READ, WRITE, Access, AccessKind
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 from ascgen.sim.site import Site
 from ascgen.sim.units.context import Context
@@ -68,6 +68,23 @@ class LocalChecker:
         self._writes[pipe].append(entry)
         if pipe != SCALAR and start < self.high and self.low < stop:
             self.high = 0
+
+    def store(self, site: Site, memory: Memory, start: int, stop: int) -> None:
+        """As `touch`, for a store by S. Most follow another, which S never has to wait for."""
+        if self._last and self._last[4] == SCALAR and len(self._journal) < JOURNAL:
+            entry = self._last = (
+                self._clocks.tick,
+                start,
+                stop,
+                WRITE,
+                SCALAR,
+                site,
+                memory,
+            )
+            self._journal.append(entry)
+            self._writes[SCALAR].append(entry)
+        else:
+            self.touch(site, SCALAR, WRITE, memory, start, stop)
 
     def _may_race(self, entry: _Entry) -> bool:
         _, start, stop, kind, pipe, _, _ = entry

@@ -82,7 +82,7 @@ class NicUnit(Unit):
             self._check_distinct(site, READ, src, at, size)
             self._check_distinct(site, WRITE, dst, to, size)
             self.definedness.copy(site, dst, to, src, at, size)
-            queue.post(self.clocks, site, target, src.data[at : at + size], source)
+            queue.post(self.clocks, site, target, src.read(at, at + size), source)
 
     def signal(self, site: OpSite, rows: RowLayout, target: Place, value: Any) -> None:
         dst, to = target

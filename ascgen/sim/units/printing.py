@@ -42,7 +42,11 @@ def _nested(view: Elements, brief: bool) -> str:
     memory, at, dtype, axes = view
     if not axes:
         unknown = memory.undefined.get(at, at + dtype.itemsize)
-        return "?" if unknown else shown(codec(dtype).read(memory.data, at))
+        return (
+            "?"
+            if unknown
+            else shown(codec(dtype).read(memory.read(at, at + dtype.itemsize), 0))
+        )
     length, step = axes[0][0], axes[0][1] * dtype.itemsize
 
     def items(start: int, stop: int) -> list[str]:

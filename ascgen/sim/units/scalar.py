@@ -9,7 +9,7 @@ from typing import Any
 from ascgen.ops.moves import DETERMINISTIC
 from ascgen.sim.memory.memory import Memory, Place
 from ascgen.sim.memory.undefined import Undefined, decided
-from ascgen.sim.ordering.access import READ, WRITE
+from ascgen.sim.ordering.access import READ
 from ascgen.sim.ordering.clocks import SCALAR
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.tensor import Codec
@@ -29,6 +29,8 @@ class ScalarUnit(Unit):
             stop = at + codec.size
             access = self.checker.touch(site, SCALAR, READ, memory, at, stop)
             self.cache.load(access, memory, at, stop)
+            if memory.kept:
+                memory.spill()
             if (
                 memory.undefined.stops
                 and (value := self._hole(site, memory, at, stop)) is not None
@@ -70,7 +72,7 @@ class ScalarUnit(Unit):
             codec.pack_into(memory.data, at, value)
         else:
             memory.data[at:stop] = self.definedness.pack(site, memory, at, codec, value)
-        self._local.touch(site, SCALAR, WRITE, memory, at, stop)
+        self._local.store(site, memory, at, stop)
 
     def signal(self, site: OpSite, dst: Place, value: Any) -> None:
         memory, at = dst

@@ -48,7 +48,10 @@ class Checked:
     def access(self, pipe, kind, start, stop):
         checker, wanted = self.checker, self.rivals(pipe, kind, start, stop)
         self.found.clear()
-        if pipe != SCALAR or kind is WRITE:
+        if pipe == SCALAR and kind is WRITE:
+            checker.store(None, self.memory, start, stop)
+            self.enter(pipe, kind, start, stop)
+        elif pipe != SCALAR:
             checker.touch(None, pipe, kind, self.memory, start, stop)
             self.enter(pipe, kind, start, stop)
         elif start < checker.low or stop > checker.high:
