@@ -87,7 +87,9 @@ class Write:
             site.needs_granules |= self.stop - self.start > site.codec.size
 
     def change(self, word: Word, before: int, after: int) -> Change:
-        part = self.part(word.at, word.stop)
+        part = word.at, word.stop
+        if self.start != word.at or self.stop != word.stop:
+            part = self.part(word.at, word.stop)
         seen_by = self.seen_by.setdefault(part, {})
         return Change(self, before, after, part, seen_by, {} if self.is_add else _NONE)
 
@@ -339,4 +341,5 @@ class Word:
 
     def remember(self, wait: Wait) -> None:
         key = wait.access.component, wait.access.site
-        self.waits[key] = self.waits.get(key, ())[1 - _REMEMBERED :] + (wait,)
+        earlier = self.waits.get(key)
+        self.waits[key] = earlier[1 - _REMEMBERED :] + (wait,) if earlier else (wait,)

@@ -65,9 +65,8 @@ class Shadow:
         self._reads: list[tuple[Access, int, int, Sequence[int]]] = []
         self.writes = 0  # and adds, so far
         self._latest: dict[int, int] = {}  # the tick of each component's last one
-        self.settled: Any = (
-            None  # a clock that covers them all, so its reads cannot race
-        )
+        # A clock that covers them all, so that no read with it can race.
+        self.settled: Any = None
         # The last read's clock, and after how many more of its reads it is tested for that.
         self._clock: Any = None
         self._due = 0
@@ -214,8 +213,7 @@ class Shadow:
         `own` is the clock of its agent's components, and `others` that of the rest. For those of
         its agent, `others` is not ahead of `own`.
         """
-        starts, cells, kind = self.starts, self.cells, access.kind
-        if kind is READ:
+        if (kind := access.kind) is READ:
             if record:
                 self._note_read(access, start, stop)
             if others is self.settled:
@@ -226,6 +224,7 @@ class Shadow:
             self._note_write(access)
         elif self._reads:
             self._catch_up()
+        starts, cells = self.starts, self.cells
         last = bisect_right(starts, start)
         first, end = last - 1, starts[last]
         if cells[first] is _UNTOUCHED and stop <= end and record and kind is WRITE:

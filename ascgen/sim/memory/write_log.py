@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from ascgen.sim.memory.flag_history import PAGE, Word, Write
@@ -27,7 +27,7 @@ class WriteLog:
         # No access spans two flags, so each can have a page of its own.
         has_gaps = memory.spacing > memory.dtype.itemsize
         self._page = memory.spacing if has_gaps else PAGE
-        self._pages: dict[int, list[Write]] = {}
+        self._pages: dict[int, list[Write]] = defaultdict(list)
         # The writes that a wait or a poll has seen. They stay at least while the shadow has them.
         self.seen: dict[Access, Write] = {}
         self._room = _SPARE  # for those, before the others are dropped
@@ -69,10 +69,10 @@ class WriteLog:
     def add(self, write: Write) -> None:
         if write.old == bytes(len(write.old)):
             write.old = b""
-        page, last = write.start // self._page, (write.stop - 1) // self._page
-        while page <= last:  # most often once, which a range would slow
-            self._pages.setdefault(page, []).append(write)
-            page += 1
+        page = write.start // self._page
+        self._pages[page].append(write)
+        while (page := page + 1) * self._page < write.stop:
+            self._pages[page].append(write)
 
     def was_seen(self, access: Access, start: int, stop: int, knows: Knows) -> bool:
         """Whether, for all these bytes, a wait or a poll that `knows` knows of has seen `access`."""

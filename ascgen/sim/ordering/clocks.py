@@ -220,15 +220,20 @@ class Clocks:
 
     def see(self, publication: Publication) -> None:
         own, base = publication.own, publication.base
+        # Most often it is the same sender's next message, and only that sender has moved on.
         if self._trail and (last := self._trail[0]).others is publication.others:
-            # Most often it is the same sender's next message, and only that sender has moved on.
-            if last.base == base != self.base and all(map(operator.le, last.own, own)):
-                if last is not publication:
-                    self._trail = (publication,) + self._trail[1:]
-                    clock = self.others
-                    clock = clock.clock if type(clock) is Advanced else clock
-                    self.others = Advanced(clock, base, own)
+            if last is publication:
                 return
+            clock = self.others
+            if last.base == base != self.base:
+                if type(clock) is Advanced:
+                    clock, known = clock.clock, last.own
+                else:
+                    known = clock.ticks(base, len(own))
+                if all(map(operator.le, known, own)):
+                    self._trail = (publication,) + self._trail[1:]
+                    self.others = Advanced(clock, base, own)
+                    return
         if not any(map(operator.lt, self.others.ticks(base, len(own)), own)):
             return
         clock = publication.joined(self.others)

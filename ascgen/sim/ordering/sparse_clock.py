@@ -74,7 +74,7 @@ class Clock:
 
 
 class Advanced(Clock):
-    """A clock joined with one run. Most are soon replaced, so its chunks are made on first use."""
+    """A clock with later ticks in one run. Most are soon replaced, so its chunks are made on first use."""
 
     __slots__ = ("clock", "_first", "_ticks")
 
@@ -82,10 +82,9 @@ class Advanced(Clock):
         self.clock, self._first, self._ticks = clock, first, ticks
 
     def __getitem__(self, component: int) -> int:
-        known, at = self.clock[component], component - self._first
-        if 0 <= at < len(self._ticks) and self._ticks[at] > known:
+        if 0 <= (at := component - self._first) < len(self._ticks):
             return self._ticks[at]
-        return known
+        return self.clock[component]
 
     def __getattr__(self, name: str) -> dict[int, Chunk]:
         if name != "chunks":

@@ -146,12 +146,14 @@ class AccessChecker:
         uses = clocks.agent.last_uses(publication.own) if add else ()
         granule = memory.granule if pipe != SCALAR and access.arrives_in_granules else 0
         write = Write(start, stop, old, access, publication, add, uses, store, granule)
-        words = log.overlapping(start, stop)
-        values = [(word, word.value) for word in words] if words else ()
-        target[:] = data
         log.add(write)
-        for word, before in values:
-            self._changed(word, write.change(word, before, word.value), pipe)
+        if words := log.overlapping(start, stop):
+            values = [word.value for word in words]
+            target[:] = data
+            for word, before in zip(words, values, strict=True):
+                self._changed(word, write.change(word, before, word.value), pipe)
+        else:
+            target[:] = data
         if log.loads:
             self._meet_loads(log, write, (old or bytes(len(target))) != target, pipe)
 

@@ -19,7 +19,12 @@ MANY_ROWS = 16  # from here on, a copy is tried in one step
 
 
 class DmaUnit(Unit):
-    _last_row = b""  # that this core has given a window to keep
+    _last_row = b""  # that this core has loaded from a window that keeps it, or has given one to keep
+
+    def _kept(self, memory: Memory, at: int, size: int) -> bytes | memoryview:
+        if isinstance(row := memory.read(at, at + size), bytes):
+            self._last_row = row
+        return row
 
     def _shared(self, row: bytes | memoryview) -> bytes:
         """The same bytes are the same object. `startswith` compares a view far quicker than `==`."""
@@ -58,7 +63,7 @@ class DmaUnit(Unit):
                     checker.local.touch(site, pipe, READ, src, at, at + size)
             elif src.shadow:
                 checker.touch(site, pipe, READ, src, at, at + size)
-            data = src.read(at, at + size) if src.kept else src.data[at : at + size]
+            data = self._kept(src, at, size) if src.kept else src.data[at : at + size]
             if not dst.is_local:
                 if site.adds:
                     data = _sum(site, dst, to, data)

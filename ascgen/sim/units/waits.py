@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Generator, Sequence
 
 from ascgen.ir.diagnostics import Label, Loc
+from ascgen.ir.types import INT_MAX
 from ascgen.sim import faults
 from ascgen.sim.memory.flag_history import Change, Wait, Word, counted_before
 from ascgen.sim.memory.memory import Place, WordRead
@@ -49,7 +50,8 @@ class WaitUnit(Unit):
     def wait_until(self, site: OpSite, place: Place, bound: int) -> Waiting:
         clocks, read = self.clocks, self._start_read(site, place)
         word = read.word
-        decided(bound, _AWAITED)
+        if type(bound) is not int:
+            decided(bound, _AWAITED)
         assert site.op.mode
         if watch := self.context.watch:
             watch.note_wait(site, read.memory, word)
@@ -76,7 +78,7 @@ class WaitUnit(Unit):
                 value = change.applied(value)
             if self.context.readings:
                 value = yield from self._or_later(site, read, value, later[count:])
-        return faults.signed(value)
+        return value if value <= INT_MAX else faults.signed(value)
 
     def _meet_others(self, word: Word, wait: Wait, later: Sequence[Change]) -> None:
         """Checks a wait against the other writes that it may see, and notes the adds in its value."""
