@@ -110,7 +110,7 @@ class Subject:
 
     def _read_back(self, module: n.Module) -> n.Module:
         text = print_module(module)
-        return parse(text, module.source, module.arch, CHECKS, columns=False)
+        return parse(text, module.source, module.arch, CHECKS)
 
     def compile(self, replacements: Replacements) -> Compiled:
         module = self._read_back(planted(self.module, replacements))

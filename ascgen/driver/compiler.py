@@ -76,7 +76,7 @@ def _read_back(module: n.Module) -> n.Module:
         text = print_module(module)
         # The caller checks the hosts, whose errors have their own lines.
         checks = CHECKS._replace(hosts=lambda module: None)
-        return parse(text, module.source, module.arch, checks, columns=False)
+        return parse(text, module.source, module.arch, checks)
     except HazardError as error:
         [found] = error.diagnostics
         loc = origin_of(module, found.line)

@@ -63,7 +63,7 @@ class _Callbacks:
 
 
 @functools.cache
-def line_parser(spans: bool) -> lark.Lark:
+def line_parser(spans: bool = False) -> lark.Lark:
     """With `spans`, each tree knows its columns."""
     grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
     options = {"propagate_positions": spans, "transformer": _Callbacks}
@@ -106,19 +106,35 @@ def _taken(trees: list[Node], line: int) -> list[Node]:
 class Lines:
     """The tree of each line, and one called `end` after each block. Raises lark.UnexpectedInput.
 
-    The `meta` of a line always has its number.
+    The `meta` of a line has only its number.
     """
 
-    def __init__(self, parser: lark.Lark, text: str, file: str) -> None:
-        self._trees = _trees(parser, text, file)
+    def __init__(self, text: str, file: str) -> None:
+        self._text, self._file = text, file
+        self._trees = _trees(line_parser(), text, file)
         self._next = next(self._trees, None)
+        self._last: Any = None
 
     def take(self, *kinds: str) -> Node | None:
         """The next line, if it is of one of these kinds."""
         if (line := self._next) is None or line.data not in kinds:
             return None
-        self._next = next(self._trees, None)
+        self._last, self._next = line, next(self._trees, None)
         return line
+
+    def span(self, node: Node) -> Any:
+        """The `meta` of `node` with its columns. It is a line, or part of the last one taken.
+
+        To note all columns would slow every file by a quarter, so an error parses the text again.
+        """
+        line: Any = node if hasattr(node.meta, "line") else self._last
+        again: Iterator[Any] = _trees(line_parser(spans=True), self._text, self._file)
+        key = line.meta.line, line.data
+        same = next(each for each in again if (each.meta.line, each.data) == key)
+        pairs = zip(
+            *(each.iter_subtrees_topdown() for each in (line, same)), strict=True
+        )
+        return next(twin.meta for own, twin in pairs if own is node)
 
     def each(self, *kinds: str) -> Iterator[Node]:
         """The lines up to the first of another kind."""

@@ -26,13 +26,8 @@ _TERMINALS = {
 }
 
 
-def parse(
-    text: str, file: str, arch: Arch, checks: Checks, columns: bool = True
-) -> n.Module:
-    """The module in `text`, with its names resolved and its types checked.
-
-    Without `columns` it is quicker, and only the line of an error is exact.
-    """
+def parse(text: str, file: str, arch: Arch, checks: Checks) -> n.Module:
+    """The module in `text`, with its names resolved and its types checked."""
     header = re.match(r"(\s*)ascgen ir ([0-9]{1,9})\b", text)
     if header and int(header[2]) != n.VERSION:
         raise Invalid(
@@ -40,16 +35,15 @@ def parse(
             "use the ascgen release that wrote the file, or a later one",
             "syntax",
         ).at(Loc(file, header[1].count("\n") + 1, len("ascgen ir ") + 1))
-    parser = line_parser(columns)
     try:
-        lines = Lines(parser, text, file)
+        lines = Lines(text, file)
         try:
             return ModuleReader(lines, file, arch, checks).module()
         except HazardError:
             lines.skip_the_rest()  # an error of syntax comes first, wherever it is
             raise
     except lark.UnexpectedInput as error:
-        raise syntax_error(parser, error, text, file) from None
+        raise syntax_error(line_parser(), error, text, file) from None
 
 
 def syntax_error(

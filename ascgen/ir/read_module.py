@@ -34,7 +34,7 @@ class Checks(NamedTuple):
 class ModuleReader:
     def __init__(self, lines: Lines, file: str, arch: Arch, checks: Checks) -> None:
         self._lines = lines
-        self._values, self._checks = ValueReader(file, arch), checks
+        self._values, self._checks = ValueReader(lines, file, arch), checks
         self._source = ""  # the file that a bare `@line` refers to
         self._dims: list[n.DimDecl] = []
         self._constants: list[n.Named] = []
@@ -191,13 +191,15 @@ class ModuleReader:
     def _kernel(self, node: Node) -> None:
         values = self._values
         token, bindings, params, cores, servers, sync, mark = node.children
-        loc, doc = self._loc(mark, node), self._doc()
+        loc = self._loc(mark, node)
         validation.check_launch(int(cores), number(servers))
         pairs = [each.children for each in bindings.children] if bindings else []
+        dtypes = tuple((name_of(name), values.dtype(dtype)) for name, dtype in pairs)
+        signature, doc = tuple(map(self._kernel_param, params.children)), self._doc()
         kernel = n.Kernel(
             name_of(token),
-            tuple((name_of(name), values.dtype(dtype)) for name, dtype in pairs),
-            tuple(map(self._kernel_param, params.children)),
+            dtypes,
+            signature,
             replace(self._body_reader(node, loc), in_kernel=True).block(),
             loc,
             int(cores),

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from lark import Token, Tree
+from lark import Token
 
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import GM, Pipe, Space
@@ -16,7 +16,7 @@ from ascgen.ir import scalars, validation, views
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_NESTING, too_deep
-from ascgen.ir.lines import Node
+from ascgen.ir.lines import Lines, Node
 from ascgen.ir.types import DTYPES, DType
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
@@ -47,8 +47,8 @@ def text_of(token: str) -> str:
 class ValueReader:
     """Knows the names that are in scope, and where in `file` each node stands."""
 
-    def __init__(self, file: str, arch: Arch) -> None:
-        self.file, self.arch = file, arch
+    def __init__(self, lines: Lines, file: str, arch: Arch) -> None:
+        self._lines, self.file, self.arch = lines, file, arch
         self._names: dict[str, n.Arg] = {}
         self.windows: dict[str, n.Window] = {}
         self.parameter: str | None = None  # whose type is being read
@@ -57,11 +57,7 @@ class ValueReader:
         self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
-        span: Any = node if isinstance(node, str) else node.meta
-        if getattr(span, "empty", False):  # only lines and tokens have positions
-            if hasattr(span, "line"):
-                return Loc(self.file, span.line)
-            span = next(cast(Tree[Token], node).scan_values(lambda v: v is not None))
+        span: Any = node if isinstance(node, str) else self._lines.span(node)
         is_head = not isinstance(node, str) and node.data in _HEADS
         width = (
             1

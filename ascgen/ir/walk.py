@@ -21,20 +21,8 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     and kind.__module__ in (n.__name__, n.Expr.__module__)
     and is_dataclass(kind)
 }
+_PLAIN = set("None str int float bool Loc Pipe Space DType Scalar Arch".split())
 # The fields that may hold nodes.
-_PLAIN = {
-    "None",
-    "str",
-    "int",
-    "float",
-    "bool",
-    "Loc",
-    "Pipe",
-    "Space",
-    "DType",
-    "Scalar",
-    "Arch",
-}
 _PARTS = {
     kind: tuple(
         field.name

@@ -8,9 +8,7 @@ import pytest
 
 import ascgen as asc
 from ascgen.cli.main import main
-from ascgen.driver.compiler import CHECKS, compile_ir
-from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.ir.parser import parse
+from ascgen.driver.compiler import compile_ir
 
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
 TOP = 'ascgen ir 1\nsource "k.py"\ndim n\n'
@@ -84,6 +82,7 @@ FILES = [
     (TOP + "^^dim m max 4 default 5", "default 5"),
     (TOP + "^^const C = core()", "before the launch"),
     (TOP + "^^kernel k() cores 0 {\n}", "cores must be"),
+    (TOP + 'kernel k(^^x: in i8[1] whole) cores 1 {\ndoc ""\n}', "can be whole"),
     (TOP + "^^func f() -> int {\n}", "without returning"),
     (TOP + "func f() {\n^^call f()\n}", "defined above"),
     (TOP + "func f(^^t: ub i8[4] strides []) {\n}", "do not describe"),
@@ -108,18 +107,6 @@ def test_place(text, message):
     assert message in f"{found.message}; {found.help}"
     place = found.file, found.line, found.loc.column
     assert place == ("folder/bad.ir", len(above), len(above[-1]) + 1)
-
-
-@pytest.mark.parametrize("text", [text for text, _ in STATEMENTS], ids=lambda t: t[:30])
-def test_without_columns_an_error_keeps_its_message_and_its_line(text):
-    text, reports = KERNEL.format(text).replace("^^", ""), []
-    for columns in True, False:
-        with pytest.raises(asc.HazardError) as raised:
-            # As the printer does, this marks each statement with its source line.
-            marked = re.sub(r"(?m)^(break|return.*|.*\{)$", r"\1  @1", text)
-            parse(marked, "k.ir", DEFAULT_CHIP.arch, CHECKS, columns)
-        reports.append(raised.value.diagnostics)
-    assert reports[0] == reports[1]
 
 
 @pytest.mark.parametrize(
