@@ -20,6 +20,7 @@ from ascgen.driver.compiled import Compiled
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file
 from ascgen.driver.running import cases, run_files
+from ascgen.driver.running.case_calls import launches_in
 from ascgen.driver.running.targets import Found, Interpreter
 from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
 from ascgen.hw.arch import Chip
@@ -121,7 +122,7 @@ def _one_round(maker: CaseMaker, assignments: Sequence[str]) -> CaseMaker:
     @functools.wraps(maker.function)
     def function(*args: Any, **params: Any) -> Iterator[Any]:
         made = maker.function(*args, **params) if next(rounds, False) else []
-        for case in cases.launches_in(made):
+        for case in launches_in(made):
             sets_cores = cores is not None and isinstance(case, Case)
             yield replace(case, cores=cores) if sets_cores else case
 

@@ -12,7 +12,7 @@ from support import ROOT, write_kernel
 from ascgen.driver import loader
 from ascgen.driver import timeout as patience
 from ascgen.driver.native.ranks import MAX_CPU_RANKS
-from ascgen.driver.running import cases, simulator
+from ascgen.driver.running import case_calls, simulator
 from ascgen.frontend.api import kernels
 from ascgen.frontend.lower.module import MAX_VARIANTS
 from ascgen.ir import limits as ir_limits
@@ -292,7 +292,7 @@ def test_the_manual_has_the_real_limits():
         "Dtype variants": MAX_VARIANTS,
         "Compiling": int(patience.SECONDS),
         "Combinations": kernels.MAX_CASES,
-        "Launches": cases.MAX_LAUNCHES,
+        "Launches": case_calls.MAX_LAUNCHES,
         "Ranks in the CPU build": MAX_CPU_RANKS,
         "Ranks": simulator.MAX_RANKS,
         "Cores": limits.MAX_CORES_IN_ALL,

@@ -25,9 +25,8 @@ from ascgen.sizes.polynomial import Atom, Product, Term
 _BUDGET, _PER_QUESTION = 800_000, 60_000
 # What it costs to write down and to read a question, which z3 does not count.
 _PER_CALL, _PER_CHECK, _PER_CONDITION, _CHARACTERS_PER_UNIT = 1500, 500, 5, 4
-_SIMPLEX = (
-    2  # z3's older solver for arithmetic, which gives up less often on linear questions
-)
+# z3's older solver for arithmetic, which gives up less often on linear questions.
+_SIMPLEX = 2
 _ORDER = operator.attrgetter("order")
 
 

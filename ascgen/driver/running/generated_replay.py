@@ -12,7 +12,7 @@ from typing import Any
 from ascgen.analysis.inputs import Inputs, Patch
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
-from ascgen.driver.running.cases import MAX_LAUNCHES
+from ascgen.driver.running.case_calls import MAX_LAUNCHES
 from ascgen.driver.running.simulator import MAX_RANKS
 from ascgen.hw.arch import Chip
 from ascgen.hw.chips import DEFAULT_CHIP

@@ -14,6 +14,7 @@ import numpy as np
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import run_again
 from ascgen.driver.running import cases
+from ascgen.driver.running.case_calls import one_call
 from ascgen.driver.running.cases import Trial
 from ascgen.driver.search.confinement import Conduct, Endless, confined
 from ascgen.driver.search.edges import EdgeGenerator
@@ -179,7 +180,7 @@ class Maker:
         has_state = first in self.with_state
         fresh = self._fresh(first) if has_state else None
         if fresh and warm:
-            cases.one_call(
+            one_call(
                 replace(fresh, params=attempt.calls[0].params),
                 EdgeGenerator(attempt.seed, None),
             )
@@ -192,7 +193,7 @@ class Maker:
                 params=params,
             )
             noting = _noting(maker.function, functools.partial(singles.add, id(call)))
-            made = cases.one_call(replace(maker, function=noting), generators[-1])
+            made = one_call(replace(maker, function=noting), generators[-1])
             given.append([self._with_kernel(case, function) for case in made])
         return given
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ascgen.driver import UsageError
-from ascgen.driver.running.cases import MAX_LAUNCHES
+from ascgen.driver.running.case_calls import MAX_LAUNCHES
 from ascgen.driver.search.edges import KINDS, Edges
 from ascgen.driver.search.tries import Call, CaseFunction, Try, literal
 from ascgen.ir.diagnostics import listing

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ascgen.driver.running.cases import seed_for
+from ascgen.driver.running.case_calls import seed_for
 from ascgen.driver.search.maker import Made, Maker, fixed_sizes
 from ascgen.driver.search.rounding import Magnitudes, largest
 from ascgen.driver.search.tries import Call, CaseFunction, Reason, Skip, Try

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from ascgen.driver.compiled import Compiled
-from ascgen.driver.running.cases import Launched, call_case, rng_for, unmet
+from ascgen.driver.running.case_calls import call_case, rng_for
+from ascgen.driver.running.cases import Launched, unmet
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.api.kernels import CaseMaker
