@@ -89,7 +89,8 @@ class Binder:
                 where = f" on rank {rank}" if self.ranks > 1 else ""
                 try:
                     _check_given(kernel, launch.inputs[rank], filled, rank)
-                    check_sizes(launch.code, sizes, self.chip, where)
+                    if not rank or sizes != launch.sizes[rank - 1]:
+                        check_sizes(launch.code, sizes, self.chip, where)
                     _check_shapes(kernel, launch.inputs[rank], sizes)
                 except Invalid as error:
                     on_rank = Invalid(error.message + where, error.help)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -52,9 +53,15 @@ def _dtype_name(value: Any) -> str:
         return value.numpy_name
     try:
         is_array = isinstance(value, (np.ndarray, np.generic))
-        return str((value.dtype if is_array else np.dtype(value)).name)
+        return _name(value.dtype if is_array else np.dtype(value))
     except (TypeError, ValueError, SyntaxError):
         raise Invalid(f"{value!r} is not a dtype") from None
+
+
+@functools.lru_cache(64)
+def _name(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, in Python."""
+    return dtype.name
 
 
 def choose_variant(request: Request, kept: set[n.TensorParam]) -> KernelCode:

@@ -77,7 +77,7 @@ class Memory(Tensor):
 
     def release(self) -> None:
         """Its launch has ended. Its accesses refer back to it, so only this frees its bytes at once."""
-        self.data = memoryview(b"")
+        self.data, self.undefined, self.peers = memoryview(b""), Intervals(), ()
         if self.stores:
             self.stores.release()
         self.shadow = self.stores = self.log = self.kept = self.last_read = None
