@@ -10,8 +10,6 @@ from benchmarks import generated_kernels as kernels
 from benchmarks.measure import EXAMPLES, Figure
 from benchmarks.processes import Commands, commands
 
-FEW, MANY = 100, 1000
-
 
 def _seconds(run: Commands, file: Path, rounds: int) -> float:
     """The best time. The fallback to barriers and an analysis that gives up would both warn."""
@@ -36,23 +34,28 @@ def stripped_dispatch() -> list[Figure]:
 
 
 def long_kernels() -> list[Figure]:
-    sources: dict[str, Callable[[int], str]] = {
-        f"{kind}, {sync}": functools.partial(kernels.long_kernel, kind, sync)
-        for kind in kernels.KINDS
-        for sync in ("manual", "auto")
-    }
-    sources["double-buffered loops, auto"] = kernels.double_buffered_loops
-    figures = []
     with commands() as run:
-        for what, source in sources.items():
-            one, few, many = (
-                _source_seconds(run, source(count), 2) for count in (1, FEW, MANY)
-            )
+        one = _source_seconds(run, kernels.long_kernel("statements", "manual", 1), 5)
+
+        def growth(what: str, source: Callable[[int], str], count: int) -> Figure:
+            few = _source_seconds(run, source(count), 3)
+            many = _source_seconds(run, source(10 * count), 2)
+            detail = f"{many:.2f} s for {10 * count}, {few:.2f} s for {count}, {one:.2f} s for 1"
             ratio = (many - one) / (few - one)
-            detail = (
-                f"{many:.2f} s for {MANY}, {few:.2f} s for {FEW}, {one:.2f} s for 1"
+            return Figure(f"ten times the {what}", ratio, "x", detail, 15)
+
+        figures = [
+            growth(
+                f"{kind}, {sync}",
+                functools.partial(kernels.long_kernel, kind, sync),
+                100,
             )
-            figures.append(Figure(f"ten times the {what}", ratio, "x", detail, 15))
+            for kind in kernels.KINDS
+            for sync in ("manual", "auto")
+        ]
+        figures.append(
+            growth("double-buffered loops", kernels.double_buffered_loops, 30)
+        )
     return figures
 
 

@@ -188,6 +188,9 @@ class Symbols(Prover):
         def change(atom: Atom) -> Term:
             if atom.term == old:
                 return new
+            if not atom.args:
+                return atom.term
+            self._spend()
             args = tuple(self.substituted(arg, old, new) for arg in atom.args)
             return self.rebuilt(atom, args)
 

@@ -94,9 +94,8 @@ class Edits:
 
 def _are_private(module: n.Module, functions: Sequence[n.Function]) -> bool:
     """Whether no other function calls one of them."""
-    names, ids = {f.name for f in functions if isinstance(f, n.Helper)}, set(
-        map(id, functions)
-    )
+    names = {each.name for each in functions if isinstance(each, n.Helper)}
+    ids = set(map(id, functions))
     others = [each for each in module.functions if id(each) not in ids]
     return not any(call.name in names for call in find(others, n.Call))
 
@@ -133,6 +132,7 @@ def copied_sync(
         return unused.make(re.sub(r"_\d+$", "", name))
 
     def copy(node: Any) -> Any:
+        """For a node of an added statement, which uses no name but those that were added too."""
         if isinstance(node, n.Comment):
             return n.Comment(renamed(node.text))
         if isinstance(node, n.Sync):
@@ -142,6 +142,7 @@ def copied_sync(
         return node
 
     def follow(before: n.Block, after: n.Block, twin: n.Block) -> None:
+        """Adds to `twin` what `after` has more than `before`."""
         twins = {blocks.key(a): (a, c) for a, c in zip(before, twin, strict=True)}
         place = edits.before[blocks.key(twin[0])] if twin else []
         for stmt in after:

@@ -95,6 +95,17 @@ def test_a_kernel_with_too_many_paths_leaves_the_others_their_share(
         assert "event mte3_mte2_parts" in compiled.text
 
 
+@pytest.mark.slow
+def test_a_slot_with_a_long_history_ends_in_the_fallback(tmp_path, monkeypatch):
+    """Each value depends on two earlier ones, so the work doubles with each line."""
+    monkeypatch.setattr("ascgen.passes.auto_sync.Budget", lambda: budget.Budget(5000))
+    steps = "p, q = (p + q) // 3, (p - q) // 5; " * 40
+    first = f"a = asc.buffer(asc.f32, 2, 8); p, q = asc.core(), asc.rank(); {steps}a[p % 2, 0] = 1"
+    source = HELPER + CALLER.format(name="k", first=first)
+    with load(str(write_kernel(tmp_path, source))) as compiled:
+        assert compiled.module.kernels[0].serial
+
+
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize(
     "event",

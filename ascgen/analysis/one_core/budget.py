@@ -16,9 +16,10 @@ NEW_ACCESS = 2
 AGED_ACCESS = 8
 COMPARISON = 2
 PROOF_STEP = 3
-LONG_SET = (
-    8192  # accesses; each time that a kernel has so many, a statement counts once more
-)
+# A statement counts once more for each so many accesses of its kernel, and pairs of masks in flight.
+MANY_ACCESSES = 8192
+MANY_PAIRS = 256
+MANY_NAMES = 64  # that a join compares
 
 
 class TooComplex(Exception):

@@ -248,6 +248,7 @@ class Evaluator:
             if not modulus or not 0 < modulus <= MAX_CHOICES:
                 return atom.term
             self._consulted += 1
+            self.context.budget.spend()
             inner = self.chosen(atom.args[0], state, split)
             shift = inner.parts.get((), 0)
             base = inner - shift
@@ -266,6 +267,7 @@ class Evaluator:
 
     def _in_first_iteration(self, atom: Atom) -> Term:
         """`atom` with its loop's start in place of each counter of a first iteration."""
+        self.context.budget.spend()
         if atom.kind == "counter" and isinstance(atom.tag, Made):
             if atom.tag.age == "first":
                 return atom.args[0].replaced(self._in_first_iteration)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 
-from ascgen.analysis.one_core.budget import TooComplex
+from ascgen.analysis.one_core.budget import MANY_NAMES, TooComplex
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.selectors import selectors
 from ascgen.analysis.one_core.state import State
@@ -16,7 +16,7 @@ from ascgen.sizes.polynomial import Term
 
 class Joiner:
     def __init__(self, context: Context, function: n.Function) -> None:
-        self._symbols = context.symbols
+        self._symbols, self._budget = context.symbols, context.budget
         self.selectors = selectors(context.module, function)
 
     def key(self, state: State) -> object:
@@ -34,16 +34,23 @@ class Joiner:
 
         A name with several values gets a new symbol.
         """
+        self._budget.spend(len(states) * visible // MANY_NAMES)
         for state in states:
             state.keep_names(visible)
         joined = []
         for group in self._groups(states):
             first, *rest = group
-            unequal = [each.names for each in rest if each.names != first.names]
-            for name, value in first.names.items() if unequal else ():
-                if any(names[name] != value for names in unequal):
-                    values = [each.names[name] for each in group]
-                    first.names[name] = self.one_of(values, group, Made(trail, name))
+            differing = {
+                name
+                for each in rest
+                if each.names != first.names
+                for name, _ in each.names.items() - first.names.items()
+            }
+            for name in (
+                filter(differing.__contains__, first.names) if differing else ()
+            ):
+                values = [each.names[name] for each in group]
+                first.names[name] = self.one_of(values, group, Made(trail, name))
             joined.append(functools.reduce(State.joined, group))
         return joined
 
@@ -57,6 +64,7 @@ class Joiner:
 
     def join_equal(self, states: list[State]) -> list[State]:
         """Joins only those whose names have the same values."""
+        self._budget.spend(len(states) * len(states[0].names) // MANY_NAMES)
         kept: dict[object, State] = {}
         for state in states:
             choices = frozenset(state.choices.items())

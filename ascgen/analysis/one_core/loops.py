@@ -192,11 +192,8 @@ class LoopWalker:
     def _advance(self, state: State, age: Age) -> None:
         """Turns the state at the end of an iteration into one at the head of the next."""
         aging = self._context.tables.aging(self._trail, leaving=False)
-        choices = (
-            self._next_choices(state, age, aging)
-            if self._bounds and state.choices
-            else {}
-        )
+        has_choices = self._bounds and state.choices
+        choices = self._next_choices(state, age, aging) if has_choices else {}
         aging.apply(state)
         state.choices |= choices
         self._forget(state)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ascgen.analysis.one_core.budget import LONG_SET, TooComplex
+from ascgen.analysis.one_core.budget import MANY_ACCESSES, MANY_PAIRS, TooComplex
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.one_core.evaluator import CaseSplit, Evaluator, varies
 from ascgen.analysis.one_core.hazards import HazardChecker
@@ -81,16 +81,16 @@ class _Walker:
     ) -> list[State]:
         """The states at the end of `block`."""
         context, cases = self._context, list[State]()
-        accesses = context.tables.accesses.all
         for stmt, key, last_uses in context.tables.blocks.steps(block):
             context.statements[key], here = stmt, (*trail, key)
             waiting, states = states, []
+            width = 1 + len(context.tables.accesses.all) // MANY_ACCESSES
             while waiting or cases:
                 if cases:
                     state = cases.pop()
                 else:
                     self._races.before(key, state := waiting.pop())
-                context.budget.spend(1 + len(accesses) // LONG_SET)
+                context.budget.spend(width + len(state.in_flight) ** 2 // MANY_PAIRS)
                 context.trail = here
                 try:
                     states += self._statement(stmt, state, frame)
