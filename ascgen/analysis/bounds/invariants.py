@@ -116,10 +116,14 @@ def _kept(loop: Loop, guesses: Guesses, solver: Solver, thorough: bool) -> Guess
 
 
 def share_refutations(earlier: Paths, paths: Paths) -> None:
-    """What is refuted for one dtype variant is not tried for another with as many guesses in each loop."""
+    """What is refuted for one dtype variant is not tried for another with as many guesses in each loop.
+
+    A guess that is already proved for that other variant stays.
+    """
     theirs, ours = (
         [loop for nest in p.nests for loop in nest] for p in (earlier, paths)
     )
     if [len(a.candidates) for a in theirs] == [len(b.candidates) for b in ours]:
         for a, b in zip(theirs, ours, strict=True):
-            b.refuted |= a.refuted
+            proved = b.invariant.parts
+            b.refuted |= {k for k in a.refuted if b.candidates[k].now not in proved}

@@ -9,6 +9,10 @@ import pytest
 from cli.calling import ascgen
 from support import EXAMPLES, shared, write_kernel
 
+from ascgen.driver.loader import load
+from ascgen.driver.probing.study import study_kernel
+from ascgen.hw.chips import DEFAULT_CHIP
+
 pytestmark = pytest.mark.slow
 
 HEAD = """
@@ -228,3 +232,22 @@ def test_a_static_build_does_not_load_the_solver(tmp_path):
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "'ascgen.analysis.verdicts'" in loaded
     assert "'z3'" not in loaded and "analysis.bounds" not in loaded
+
+
+STEPS = """
+N, T = asc.dim("n", max=64), asc.dtype_var("T", asc.f32, asc.f16)
+
+@asc.kernel(cores=1)
+def k(x: asc.In[T, N], y: asc.PartialOut[asc.i32, N]):
+    kept = 0
+    for i in range(N):
+        if x[i] > 0.0:
+            y[min(kept, i)] = 1
+            kept += 2 if x.dtype == asc.f16 else -2
+"""
+
+
+def test_an_invariant_that_fails_for_one_dtype_still_serves_another(tmp_path):
+    with load(str(write_kernel(tmp_path, STEPS))) as compiled:
+        falling, rising = study_kernel(compiled.module, "k", DEFAULT_CHIP, 1).values()
+    assert falling.unproved and not rising.unproved
