@@ -8,12 +8,17 @@ from typing import NamedTuple
 
 from ascgen.analysis.dtype_variants import alike_variants
 from ascgen.analysis.idle_syncs import IdleSyncs
-from ascgen.analysis.one_core.budget import Budget, TooComplex
+from ascgen.analysis.one_core.budget import (
+    MAX_OPERATIONS,
+    PER_STATEMENT,
+    Budget,
+    TooComplex,
+)
 from ascgen.analysis.one_core.context import Context, Findings, Tables
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic
-from ascgen.ir.walk import find
+from ascgen.ir.walk import find, statements
 
 # The faults that one core has by itself, whatever the others do.
 WITHIN_A_CORE = ("pipe-race", "event-misuse", "misaligned")
@@ -79,7 +84,8 @@ class _Walk(NamedTuple):
 
 def _walks(module: n.Module, kernels: list[n.Kernel]) -> list[_Walk]:
     """A quick walk of each kernel. What is left of the budget goes to those that it does not prove."""
-    budget = Budget()
+    length = sum(1 for each in module.functions for _ in statements(each.body))
+    budget = Budget(max(MAX_OPERATIONS, PER_STATEMENT * length))
 
     def walk(kernel: n.Kernel, others: int, thorough: bool) -> _Walk:
         context = Context(module, kernel, Tables(module, budget), thorough)

@@ -71,7 +71,11 @@ class Usage:
     constraints: list[n.Constraint]
 
     def has(self, kind: type) -> bool:
-        return any(isinstance(stmt, kind) for stmt in self.statements)
+        return kind in self._kinds
+
+    @functools.cached_property
+    def _kinds(self) -> set[type]:
+        return set(map(type, self.statements))
 
     @functools.cached_property
     def asks_core(self) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 # For all kernels of a file. Auto sync has this many, and so have the static checks.
 MAX_OPERATIONS = 800_000
+# In a very long file, the static checks have this many for each statement, to pass it once.
+PER_STATEMENT = 12
 
 # One operation is a statement on one set of paths. Other work counts by the time that it takes.
 ITERATION = 6
