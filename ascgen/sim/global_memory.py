@@ -46,7 +46,7 @@ class GlobalMemory:
                 memory.granule, memory.peers = granule, peers
                 # A shared tensor has no granule, and the host takes its `data` as an output.
                 if granule and not memory.log and len(memory.data) >= LARGE:
-                    memory.kept = KeptRows(memory.data)
+                    memory.kept = KeptRows()
         may_be_awaited = self.open_ended and not ref.type.dtype.is_float
         # All ranks get their logs together, so one of them tells.
         if (may_be_awaited or ref.name in self.awaited) and not peers[0].log:

@@ -283,7 +283,7 @@ class Word:
 
     def split(self, knows: Knows) -> tuple[Change | None, int, list[Change]]:
         """The last plain write that `knows` covers, the value it must see, and the rest."""
-        source = oldest = None  # the latter of the changes after the former
+        source = oldest = None  # `oldest` is the first change after `source`
         added, pending = 0, []
         for change in reversed(self.changes):
             if not change.is_known(knows):
@@ -306,7 +306,8 @@ class Word:
         """
         source, value, pending = self.split(knows)
         wait.start, taken, counted_from = value, 0, 0
-        while not wait.accepts(value):
+        accepts = OPERATORS[wait.op].meaning
+        while not accepts(value, wait.bound):
             if taken == len(pending):
                 return None
             change = pending[taken]

@@ -35,31 +35,24 @@ class Memory(Tensor):
     stores: Stores | None = None
     peers: Sequence[Memory] = ()
     log: WriteLog | None = None  # if a core may wait on it
-    kept: KeptRows | None = (
-        None  # while it is set, use `data` only through `read` and `write`
-    )
-    last_read: tuple[Any, Holes] | None = (
-        None  # a read of many holes, and what it passed on
-    )
+    kept: KeptRows | None = None  # which `data` and `undefined` lack, until `spill`
+    # The last read of many holes, and what it passed on.
+    last_read: tuple[Any, Holes] | None = None
+
+    def kept_row(self, start: int, stop: int) -> KeptRows | None:
+        """What has these bytes, if they are a row that is kept. Any others make it spill."""
+        if self.kept and not self.kept.is_row(start, stop):
+            self.spill()
+        return self.kept
 
     def read(self, start: int, stop: int) -> bytes | memoryview:
-        if self.kept:
-            if self.kept.is_row(start, stop):
-                return self.kept.rows.get(start) or self.data[start:stop]
-            self.spill()
-        return self.data[start:stop]
-
-    def write(self, start: int, stop: int, data: Any) -> None:
-        if self.kept and self.kept.is_row(start, stop):
-            self.kept.rows[start] = bytes(data)
-        else:
-            self.spill()
-            self.data[start:stop] = data
+        kept = self.kept_row(start, stop)
+        return kept and kept.rows.get(start) or self.data[start:stop]
 
     def spill(self) -> None:
-        """From here on, `data` has all its bytes."""
+        """From here on, `data` and `undefined` are complete."""
         if self.kept:
-            self.kept.spill()
+            self.kept.spill(self.data, self.undefined)
             self.kept = None
 
     def start_undefined(self, origin: Origin) -> None:

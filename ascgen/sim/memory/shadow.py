@@ -84,9 +84,8 @@ class Shadow:
             for shift in shifts:
                 start, stop = low + shift, high + shift
                 first = bisect_right(starts, start) - 1
-                self._enter(
-                    access, start, stop, first, bisect_left(starts, stop, first)
-                )
+                last = bisect_left(starts, stop, first)
+                self._enter(access, start, stop, first, last)
         self._reads.clear()
 
     def _note_read(
@@ -102,9 +101,8 @@ class Shadow:
             self._clock, self._due = clock, len(self._latest) // 4 + 1
             return
         self._due -= 1
-        if not self._due and all(
-            tick <= clock[by] for by, tick in self._latest.items()
-        ):
+        latest = self._latest.items()
+        if not self._due and all(tick <= clock[by] for by, tick in latest):
             self.settled = clock
 
     def _cut(self, at: int, low: int) -> int:

@@ -135,8 +135,8 @@ class AccessChecker:
             self.progress += 1
             self.context.scheduler.writes += 1
         if (log := memory.log) is None:
-            if memory.kept:
-                memory.write(start, stop, data)
+            if memory.kept and (kept := memory.kept_row(start, stop)):
+                kept.rows[start] = bytes(data)
             else:
                 memory.data[start:stop] = data
             return

@@ -89,6 +89,7 @@ class Definedness:
 
     def _add_to(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """A sum is undefined where the old value was."""
+        memory.spill()
         for low, high, origin in memory.undefined.get(start, stop):
             origin = origin.read(memory, low, high, site.loc)
             if origin.source is Source.OUTPUT:
@@ -101,11 +102,16 @@ class Definedness:
     def copy(
         self, site: Site, dst: Memory, to: int, src: Memory, at: int, size: int
     ) -> None:
-        holes = src.undefined.get(at, at + size) if src.undefined.stops else ()
+        if src.kept and (kept := src.kept_row(at, at + size)):
+            holes = kept.holes.get(at, ())
+        else:
+            holes = src.undefined.get(at, at + size) if src.undefined.stops else ()
         if site.adds:
             self._add_to(site, dst, to, to + size)
             for hole in self.read(site, src, holes, to - at):
                 dst.undefined.put(*hole)
+        elif dst.kept and (kept := dst.kept_row(to, to + size)):
+            kept.holes[to] = holes and self.read(site, src, holes, to - at)
         elif holes:
             dst.undefined.replace(to, to + size, self.read(site, src, holes, to - at))
         elif dst.undefined.stops:
@@ -116,6 +122,8 @@ class Definedness:
     ) -> bytes:
         """The bytes of an element that is about to be written, whose definedness is noted."""
         stop = at + codec.size
+        if memory.kept:
+            memory.spill()
         if site.adds:
             self._add_to(site, memory, at, stop)
         elif memory.undefined.stops:

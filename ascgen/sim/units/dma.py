@@ -19,7 +19,8 @@ MANY_ROWS = 16  # from here on, a copy is tried in one step
 
 
 class DmaUnit(Unit):
-    _last_row = b""  # that this core has loaded from a window that keeps it, or has given one to keep
+    # The last large row that it has moved from or to a window, which a next store may share.
+    _last_row = b""
 
     def _kept(self, memory: Memory, at: int, size: int) -> bytes | memoryview:
         if isinstance(row := memory.read(at, at + size), bytes):
@@ -81,7 +82,7 @@ class DmaUnit(Unit):
 def _sum(site: OpSite, memory: Memory, at: int, data: Any) -> bytes:
     """What an atomic add of `data` leaves."""
     dtype = site.codec.dtype.numpy
-    old = np.frombuffer(memory.read(at, at + len(data)), dtype)
+    old = np.frombuffer(memory.data[at : at + len(data)], dtype)
     return bytes((old + np.frombuffer(data, dtype)).tobytes())
 
 
@@ -127,7 +128,6 @@ def _has_holes(memory: Memory, rows: range, size: int) -> bool:
 
 def _bytes(memory: Memory, rows: range, size: int) -> Array:
     shape, strides = (len(rows), size), (rows.step, 1)
-    memory.spill()
     return np.ndarray(shape, np.uint8, memory.data, rows.start, strides)
 
 
@@ -147,6 +147,8 @@ def copy_at_once(
         return False
     if checker.may_idle or checker.context.has_counters:
         return False
+    dst.spill()
+    src.spill()
     targets = range(to, to + (count - 1) * to_step + padded, to_step)
     sources = range(at, at + (count - 1) * at_step + size, at_step)
     when = clocks.agent, clocks.base + site.pipe_index, clocks.tick, clocks.launch

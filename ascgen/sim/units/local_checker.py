@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Final
 
 from ascgen.sim.memory.intervals import END
 from ascgen.sim.memory.memory import Memory
@@ -24,6 +25,8 @@ JOURNAL = 1 << 13  # the most accesses that the shadow falls behind by
 
 # The tick, the bytes, the kind, the pipe, and where. A named record would take as long as the check.
 _Entry = tuple[int, int, int, AccessKind, int, Site, Memory]
+_TICK: Final = 0
+_PIPE: Final = 4
 _Latest: Callable[[], deque[_Entry]] = partial(deque, (), IN_FLIGHT + 1)
 
 
@@ -50,13 +53,10 @@ class LocalChecker:
         stop: int,
     ) -> None:
         """Checks and records an access by the operation with the current tick."""
-        last = self._last
-        entry = self._last = self._clocks.tick, start, stop, kind, pipe, site, memory
-        if (
-            last
-            and last[0] <= self._clocks.own[pipe][last[4]]
-            or not self._may_race(entry)
-        ):
+        clocks, last = self._clocks, self._last
+        entry = self._last = clocks.tick, start, stop, kind, pipe, site, memory
+        follows_all = last and last[_TICK] <= clocks.own[pipe][last[_PIPE]]
+        if follows_all or not self._may_race(entry):
             self._journal.append(entry)
             if len(self._journal) > JOURNAL:
                 self._catch_up()
@@ -71,16 +71,9 @@ class LocalChecker:
 
     def store(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """As `touch`, for a store by S. Most follow another, which S never has to wait for."""
-        if self._last and self._last[4] == SCALAR and len(self._journal) < JOURNAL:
-            entry = self._last = (
-                self._clocks.tick,
-                start,
-                stop,
-                WRITE,
-                SCALAR,
-                site,
-                memory,
-            )
+        if self._last and self._last[_PIPE] == SCALAR and len(self._journal) < JOURNAL:
+            entry = self._clocks.tick, start, stop, WRITE, SCALAR, site, memory
+            self._last = entry
             self._journal.append(entry)
             self._writes[SCALAR].append(entry)
         else:
@@ -91,12 +84,12 @@ class LocalChecker:
         own, last, self._last = self._clocks.own[pipe], self._last, None
         # Whoever waits for an access has waited for the earlier ones of its pipe too.
         for other, latest in self._writes.items():
-            if latest[-1][0] > own[other]:
+            if latest[-1][_TICK] > own[other]:
                 last = last if other == pipe else None
                 if _meets(latest, own[other], start, stop):
                     return True
         for other, latest in self._reads.items():
-            if latest[-1][0] > own[other]:
+            if latest[-1][_TICK] > own[other]:
                 last = last if other == pipe else None
                 if kind is not READ and _meets(latest, own[other], start, stop):
                     return True
@@ -111,7 +104,7 @@ class LocalChecker:
         """Checks a load by S. It has finished when anything else is issued, so it is not recorded."""
         own, low, high = self._clocks.own[SCALAR], 0, END
         for pipe, latest in self._writes.items():
-            if latest[-1][0] <= (known := own[pipe]):
+            if latest[-1][_TICK] <= (known := own[pipe]):
                 continue
             if _meets(latest, known, start, stop):
                 entry = self._clocks.tick, start, stop, READ, SCALAR, site, memory
@@ -159,11 +152,11 @@ class LocalChecker:
         """Brings the shadows up to date."""
         if not self._journal:
             return
-        # Of a pipe's equal accesses to the same bytes, only the last leaves a trace.
-        last = {(entry[1:5], entry[6]): entry for entry in self._journal}
+        # Of the accesses that differ only in their ticks, only the last leaves a trace.
+        last = {entry[_TICK + 1 :]: entry for entry in self._journal}
         for entry in self._journal:
             _, start, stop, _, _, _, memory = entry
-            if last[entry[1:5], memory] is entry:
+            if last[entry[_TICK + 1 :]] is entry:
                 assert memory.shadow
                 memory.shadow.add(self._access(entry), start, stop)
         self._journal.clear()
@@ -181,7 +174,7 @@ class LocalChecker:
         clocks, access = self._clocks, self._access(entry)
         for conflict in self._conflicts(entry, access, record):
             # A polling load may have told the pipe of its own core's access.
-            if not clocks.knows(entry[4])(conflict.access):
+            if not clocks.knows(entry[_PIPE])(conflict.access):
                 self._races.race(clocks, access, conflict)
 
     def _access(self, entry: _Entry) -> Access:
@@ -193,7 +186,7 @@ class LocalChecker:
 
 def _meets(latest: deque[_Entry], known: int, start: int, stop: int) -> bool:
     """Whether one of a pipe's accesses after the tick `known` may overlap these bytes."""
-    if len(latest) > IN_FLIGHT and latest[0][0] > known:
+    if len(latest) > IN_FLIGHT and latest[0][_TICK] > known:
         return True  # those that have dropped out may be in flight too
     for tick, low, high, _, _, _, _ in reversed(latest):
         if tick <= known:

@@ -41,12 +41,9 @@ def shown(part: Any) -> str:
 def _nested(view: Elements, brief: bool) -> str:
     memory, at, dtype, axes = view
     if not axes:
+        memory.spill()
         unknown = memory.undefined.get(at, at + dtype.itemsize)
-        return (
-            "?"
-            if unknown
-            else shown(codec(dtype).read(memory.read(at, at + dtype.itemsize), 0))
-        )
+        return "?" if unknown else shown(codec(dtype).read(memory.data, at))
     length, step = axes[0][0], axes[0][1] * dtype.itemsize
 
     def items(start: int, stop: int) -> list[str]:

@@ -67,6 +67,32 @@ def test_any_use_sees_the_rows_and_changes_only_its_own(use, where, values, tmp_
     np.testing.assert_array_equal(run(tmp_path, use), wanted)
 
 
+# The third row gets an undefined element 5, and each use takes that to y.
+SPOIL = "b = asc.buffer(asc.i32, 8); a[5] = b[0]; asc.barrier(); asc.copy(W[2], a); asc.barrier()"
+CLEAN = "a[5] = 0; asc.barrier(); asc.copy(W[2], a)"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "pass",
+        "asc.store(W[0, 0], 1)",
+        f"asc.store(W[0, 0], W[2, 5]); asc.barrier(); {CLEAN}",
+        'a[5] = 0; asc.barrier(); asc.copy(W[2], a, atomic="add")',
+        "asc.copy(column[:, :8], W.reshape(128, 32)[:, :8]); asc.barrier(); "
+        f"asc.store(W[0, 0], column[64, 5]); asc.barrier(); {CLEAN}",
+    ],
+)
+def test_any_use_sees_the_holes_of_a_row(use, tmp_path):
+    with pytest.raises(asc.HazardError, match=r"comes from b\[0\], which is undefined"):
+        run(tmp_path, f"{SPOIL}; {use}")
+
+
+@pytest.mark.parametrize("use", [CLEAN, "asc.store(W[2, 5], 0)"])
+def test_a_write_fills_the_hole_of_a_row(use, tmp_path):
+    assert run(tmp_path, f"{SPOIL}; {use}")[2, 4:7].tolist() == [X[1, 4], 0, X[1, 6]]
+
+
 def test_print_sees_the_rows(tmp_path, capsys):
     run(tmp_path, "asc.print(W[2, 5:7])")
     assert "[1029 1030]" in capsys.readouterr().out
