@@ -20,7 +20,7 @@ from ascgen.sim.memory.memory import MAPPED
 from ascgen.sim.to_python.program import KernelCode
 
 # The bytes of the interpreter's own objects. The benchmark row `limits` compares them with a run.
-_RANK, _CORE, _TENSOR = 8 << 10, 5 << 10, 1 << 10
+_RANK, _CORE, _TENSOR = 8 << 10, 7 << 10, 1 << 10
 _WAITING_CORE = 2 << 10  # more, for a core that is paused
 _USABLE = 0.9  # of the machine's memory
 _ADVICE = "use smaller sizes, or fewer ranks or cores"
