@@ -72,11 +72,8 @@ class Intervals(Generic[T]):
             starts, stops, [(low, high, value)] = self.starts, self.stops, parts
             index = bisect_right(stops, start)
             # A buffer that takes record after record has its padding in the same place.
-            if (
-                starts[index] == low
-                and stops[index] == high
-                and starts[index + 1] >= stop
-            ):
+            is_same = starts[index] == low and stops[index] == high
+            if is_same and starts[index + 1] >= stop:
                 self.values[index] = value
                 return
             index = self.clear(start, stop)

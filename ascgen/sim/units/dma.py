@@ -136,7 +136,7 @@ def copy_at_once(
 ) -> bool:
     """Copies many rows to or from GM, if it is plain that no row has anything to report.
 
-    If it gives False, it has done nothing.
+    If it gives False, it has copied and recorded nothing.
     """
     (dst, to), (src, at), (count, (to_step, at_step)) = target, source, rows.axes[0]
     size, clocks = rows.length * site.codec.size, checker.clocks

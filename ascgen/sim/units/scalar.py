@@ -31,11 +31,9 @@ class ScalarUnit(Unit):
             self.cache.load(access, memory, at, stop)
             if memory.kept:
                 memory.spill()
-            if (
-                memory.undefined.stops
-                and (value := self._hole(site, memory, at, stop)) is not None
-            ):
-                return value
+            if memory.undefined.stops:
+                if (value := self._hole(site, memory, at, stop)) is not None:
+                    return value
         return codec.unpack(memory.data, at)[0]
 
     def load_local(self, site: Site, memory: Memory, at: int, codec: Codec) -> Any:

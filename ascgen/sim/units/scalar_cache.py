@@ -74,9 +74,8 @@ class ScalarCache:
         key = memory, at - at % self._line_bytes
         if not (fetch := self._fetches.get(key)):
             clocks, shadow = self._clocks, memory.shadow
-            known = (
-                shadow.writes if shadow and shadow.settled is clocks.others else None
-            )
+            knows_all = shadow and shadow.settled is clocks.others
+            known = shadow.writes if shadow and knows_all else None
             fetch = self._fetches[key] = access, clocks.knows_now(), known
         return fetch
 
