@@ -12,9 +12,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ascgen.analysis.one_core.accesses import Access
+from ascgen.analysis.one_core.blocks import Uses, uses
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import INT
+from ascgen.ir.views import view_type
+from ascgen.ir.walk import find, remembered
+from ascgen.ops.table import operand_views
 from ascgen.passes.event_ids import EventIds, Pair
 from ascgen.passes.sync_edits import Edits, NewNames, added_because, plain_sync
 from ascgen.passes.sync_plan import Lines, Planner, parts
@@ -63,6 +67,35 @@ def _hazards(plan: Planner) -> Iterator[_Hazard]:
         yield _Hazard(lines, earlier, later, function, loop, last, first)
 
 
+@remembered
+def _changing(loop: n.Stmt) -> set[str]:
+    """The names that may have another value in each iteration."""
+    names = {each.var.name for each in find(loop, n.Target)}
+    names |= {each.var.name for each in find(loop, n.For)}
+    return names | {each.ref.name for each in find(loop, n.NameView)}
+
+
+@remembered
+def _local_views(op: n.Op) -> list[Uses]:
+    views = (view for _, view in operand_views(op))
+    return [uses(view) for view in views if view_type(view).space.is_local]
+
+
+def _is_hopeless(plan: Planner, hazard: _Hazard) -> bool:
+    """Whether every iteration uses the same bytes as the one before it, so that no event helps."""
+    earlier, later, statements = hazard.earlier, hazard.later, plan.context.statements
+    depth, changing = len(earlier.carried), _changing(hazard.loop)
+    if len(later.trail) > depth + 1:  # some iterations may skip it
+        return False
+    if any(isinstance(statements.get(key), n.Call) for key in earlier.trail[depth:]):
+        return False
+    return all(
+        isinstance(op, n.Op)
+        and not any(view.loads or view.names & changing for view in _local_views(op))
+        for op in (statements[earlier.trail[-1]], statements[later.trail[-1]])
+    )
+
+
 def _misuses(plan: Planner) -> set[frozenset[Loc]]:
     suspects = plan.context.findings.suspects
     return {lines for code, lines in suspects if code == "event-misuse"}
@@ -89,16 +122,25 @@ class Overlapper:
     def _chosen(self, plan: Planner) -> list[_Hazard]:
         """The most urgent hazard of each loop, unless a loop inside it has one."""
         busy, chosen = set(self.waiting), []
+        # Something inside these loops comes first. Only a hopeless hazard need not wait for that.
+        around = set[int]()
         hazards = [each for each in _hazards(plan) if each.lines not in self.tried]
         plan.context.budget.spend(len(plan.carried))
         for hazard in sorted(hazards, key=lambda each: each.urgency):
             loops = hazard.earlier.carried
-            if loops[-1] not in busy:
+            if loops[-1] in busy:
+                around.update(loops)
+            elif parts(hazard.later) < 2:
                 self.tried.add(hazard.lines)
-                if parts(hazard.later) < 2:
-                    continue
+            elif _is_hopeless(plan, hazard):
+                self.tried.add(hazard.lines)
+                self.waiting.update(loops)
+                around.update(loops)
+                busy.add(loops[-1])
+            elif loops[-1] not in around:
+                self.tried.add(hazard.lines)
                 chosen.append(hazard)
-            busy.update(loops)
+                busy.update(loops)
         return chosen
 
     def _first_that_works(

@@ -117,6 +117,20 @@ def test_a_single_buffer_waits_for_the_last_iteration(outline):
         """) == "for, sync MTE3 -> MTE2, copy, sync MTE2 -> MTE3, copy, }"
 
 
+def test_a_named_view_may_pick_the_part(outline):
+    assert "for, wait" in outline("""
+        slot = 0
+        for i in range(N):
+            part = a[slot]
+            asc.copy(part, x[i])
+            asc.copy(y[i], part)
+            if slot:
+                slot = 0
+            else:
+                slot = 1
+        """)
+
+
 def test_a_loop_that_can_skip_its_last_use_gets_plain_sync(outline):
     assert "set" not in outline("""
         for i in range(N):

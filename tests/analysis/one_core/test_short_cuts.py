@@ -12,6 +12,7 @@ from ascgen.analysis.one_core.context import Context, Tables
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
+from ascgen.passes import auto_sync
 
 sys.path.append(str(ROOT))
 
@@ -102,6 +103,21 @@ def test_twice_the_depth_is_not_much_more_than_twice_the_work(
         for depth in (10, 20)
     )
     assert deep < 4 * shallow
+
+
+@pytest.mark.slow
+def test_a_part_that_every_level_reuses_needs_no_round_for_each(tmp_path, monkeypatch):
+    def source(depth):
+        level = "for i{0} in range(p):\n    asc.copy(a[0], x[:8])\n    asc.copy(y[:8], a[0])\n"
+        levels = (textwrap.indent(level.format(i), "    " * i) for i in range(depth))
+        return kernel("".join(levels), sync="auto")
+
+    rounds, walk = [], auto_sync.walk_kernel
+    monkeypatch.setattr(
+        auto_sync, "walk_kernel", lambda *each: rounds.append(walk(*each))
+    )
+    operations(tmp_path, monkeypatch, source(10))
+    assert len(rounds) <= 6
 
 
 @pytest.mark.parametrize("level", [0, 3, 6])
