@@ -41,6 +41,10 @@ SHAPES = {
     "variables of two paths": ("", " if f:\n  a{i} = 1\n else:\n  a{i} = 2\n f = a{i}"),
     "values used much later": ("", " a{i} = x[{i}]", " asc.fill(t, a{i})"),
     "one name for many views": ("", " v = x[f:]\n y[{i}] = v[0]"),
+    "buffers that S reads": (
+        "",
+        " b{i} = asc.buffer(asc.i32, 8)\n asc.fill(b{i}, 1)\n f = b{i}[0]",
+    ),
     "views of views": ("", " v{j} = v{i}[f:]"),
     "handshakes": (
         "",

@@ -43,6 +43,7 @@ class _Bits:
         self.pipe = {pipe: 1 << index for index, pipe in enumerate(pipes)}
         self.all_pipes = (1 << self._width) - 1
         self._of_first_pipe = 0
+        self._read_end: dict[Space, int] = defaultdict(int)  # of the highest buffer
         self.of_depth: dict[int, _Facts] = defaultdict(int)  # about its variables
 
     def _new(self) -> int:
@@ -54,10 +55,18 @@ class _Bits:
         """That S has read `place`, and has told no pipe."""
         if place not in self._places:
             self._places[place] = self._new()
+            if isinstance(place, _Buffer):
+                end = max(self._read_end[place.space], place.bytes.stop)
+                self._read_end[place.space] = end
         return self.all_pipes << self._places[place]
 
     def has_read(self, facts: _Facts, place: _Place, pipe: Pipe) -> bool:
         """Whether `pipe` has not been told of a read of some of `place`."""
+        if (
+            isinstance(place, _Buffer)
+            and place.bytes.start >= self._read_end[place.space]
+        ):
+            return False
         own = facts & self._of_first_pipe * self.pipe[pipe]
         starts = self._places.items() if own else ()
         return any(

@@ -62,6 +62,7 @@ class _Variable(NamedTuple):
 class _Step:
     """A node of the control-flow graph. S reads, then assigns, and then tells pipes."""
 
+    number: int  # only the way back to the start of a loop leads to a lower one
     before: list[_Step]
     loc: Loc
     reads: list[_Bytes]
@@ -84,6 +85,11 @@ class _Graph:
         self.module = module
         self.ops: list[_Operation] = []
         self.steps: list[_Step] = []
+        # For what S reads, the lowest number of a step that may follow such a read.
+        self.read: dict[_Bytes, int] = {}
+        self._loops: list[int] = (
+            []
+        )  # the first step of each loop around the current one
 
     def block(self, block: n.Block, last: list[_Step], call: _Call) -> list[_Step]:
         for stmt in block:
@@ -92,7 +98,9 @@ class _Graph:
 
     def _step(self, node: object, loc: Loc, last: list[_Step], call: _Call) -> _Step:
         reads = [call.bytes(load.view) for load in find(node, n.Load)]
-        self.steps.append(_Step(list(last), loc, reads))
+        for each in reads:
+            self.read.setdefault(each, min([len(self.steps), *self._loops]))
+        self.steps.append(_Step(len(self.steps), list(last), loc, reads))
         return self.steps[-1]
 
     def _statement(self, stmt: n.Stmt, last: list[_Step], call: _Call) -> list[_Step]:
@@ -135,6 +143,7 @@ class _Graph:
     def _loop(
         self, loop: n.For | n.While, last: list[_Step], call: _Call
     ) -> list[_Step]:
+        self._loops.append(len(self.steps))
         if isinstance(loop, n.For):
             start = self._step((loop.start, loop.stop, loop.step), loop.loc, last, call)
             counter = _Variable(call, loop.var.name)
@@ -147,6 +156,7 @@ class _Graph:
         endless = isinstance(loop, n.While) and loop.condition == n.Const(True)
         last = call.breaks if endless else [*call.breaks, test]
         call.breaks, call.continues = outer
+        self._loops.pop()
         return last
 
     def _op(self, op: n.Op, operands: _Step, call: _Call) -> _Step:
@@ -214,20 +224,27 @@ def unordered_load(module: n.Module, kernel: n.Kernel) -> tuple[n.Op, Pipe, Loc]
     graph = _Graph(module)
     graph.block(kernel.body, [], _Call({}))
     # A search finds nothing beyond these, and would otherwise cross the kernel for each operand.
-    read = {each for step in graph.steps for each in step.reads}
-    is_read = functools.cache(lambda written: any(map(written.meets, read)))
     loaded = _loaded(graph.steps)
     untold = functools.cache(lambda pipe: _untold(graph.steps, pipe))
+
+    @functools.cache
+    def first_step(use: _Bytes | _Variable) -> int:
+        if isinstance(use, _Variable):
+            return 0 if use in loaded else len(graph.steps)
+        firsts = (first for each, first in graph.read.items() if use.meets(each))
+        return min(firsts, default=len(graph.steps))
+
     searched: set[tuple[_Step, _Bytes | _Variable, Pipe]] = set()
     for op, pipe, start, takes, writes in graph.ops:
         if takes is None:
             return op, pipe, op.loc
-        uses: list[_Bytes | _Variable] = [each for each in takes if each in loaded]
-        uses += filter(is_read, writes)
+        uses: list[_Bytes | _Variable] = [*takes, *writes]
         todo = [(start, use) for use in uses]
         while todo:
             step, use = todo.pop()
-            if step not in untold(pipe) or (step, use, pipe) in searched:
+            if step.number < first_step(use) or step not in untold(pipe):
+                continue
+            if (step, use, pipe) in searched:
                 continue
             searched.add((step, use, pipe))
             origins: Sequence[_Bytes | _Variable] | None
