@@ -287,6 +287,13 @@ def any_sequence(rng, dtype):
         )
 
 
+@all_reduce.case(n=5)
+def one_size(rng, n):
+    """For the search, which can change n."""
+    for kernel in KERNELS:
+        yield random_launch(rng, kernel, 2, n, asc.f32, 32)
+
+
 @all_reduce.case()
 def many_tiles(rng):
     for kernel, in_order in (all_gather, 1), (all_reduce, 1), (all_reduce, 0):
@@ -303,10 +310,15 @@ def no_such_root(rng):
     yield random_launch(rng, broadcast, 2, 5, asc.f32, 32)
 
 
-@broadcast.case()
-def different_roots(rng):
+@broadcast.case(ranks=3, n=[50, 0])
+def different_roots(rng, ranks, n):
     """Every rank reports it, and the next launch is sound."""
-    inputs = [{"x": np.ones(50, np.float32), "root": root} for root in (0, 0, 1)]
-    dims = {"slot_bytes": 32}
-    yield asc.Case(inputs, dims=dims, error="the ranks differ", error_ranks=[0, 1, 2])
-    yield random_launch(rng, broadcast, 3, 5, asc.f32, 32)
+    inputs = [{"x": np.ones(n, np.float32), "root": 0} for _ in range(ranks)]
+    inputs[rng.integers(ranks)]["root"] = 1
+    refused = {
+        "error": "the ranks differ",
+        "error_ranks": range(ranks),
+        "certain": True,
+    }
+    yield asc.Case(inputs, dims={"slot_bytes": 32}, **refused)
+    yield random_launch(rng, broadcast, ranks, 5, asc.f32, 32)

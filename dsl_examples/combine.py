@@ -385,3 +385,17 @@ def bad_tables(rng, damage):
         asc.Case(bad, cores=2, error=error, error_ranks=range(2)),
         asc.Case(good, reference(good), cores=2),
     ]
+
+
+@combine.case(table=["assist_info", "ep_recv_count"], step=asc.only(-1, 1), cores=2)
+def off_by_one(rng, table, step, cores):
+    """The ids decide every entry in use, so a change of any one of them is refused."""
+    inputs = random_inputs(rng, random_ids(rng, [3, 2], 2, 4), 9, 2, asc.f16)
+    rows = [own["ep_recv_count"][-1] for own in inputs]
+    rank = rng.choice(np.flatnonzero(rows))
+    entries = inputs[rank][table]
+    if table == "assist_info":
+        entries = entries[: rows[rank]].reshape(-1)
+    entries[rng.integers(len(entries))] += step
+    error = f"of rank {rank}"
+    return asc.Case(inputs, cores=cores, error=error, error_ranks=[0, 1], certain=True)

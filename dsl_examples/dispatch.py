@@ -357,8 +357,8 @@ def changing_batches(rng):
 @dispatch.case(expert=asc.only(6, -1))
 def bad_ids(rng, expert):
     """Every rank refuses, and the next launch is sound."""
-    bad, good = (random_inputs(rng, [3, 4, 0], 9, 2, 6, asc.f16) for _ in range(2))
-    rank, token, k = rng.integers([2, 3, 2])
+    bad, good = (random_inputs(rng, [4, 4, 4], 9, 2, 6, asc.f16) for _ in range(2))
+    rank, token, k = rng.integers([3, 4, 2])
     bad[rank]["expert_ids"][token, k] = expert
     error = f"expert_ids[{token}, {k}] of rank {rank} must be from 0 to 5"
     return [

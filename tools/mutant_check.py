@@ -251,13 +251,7 @@ def tables(every: Sequence[Mutant], verdicts: Mapping[Mutant, str]) -> str:
         head = [title, "possible", "planted", *VERDICTS, *shares]
         members = {name: [m for m in every if group_of(m) == name] for name in groups}
         rows = (row(name, mutants) for name, mutants in members.items() if mutants)
-        lines = [
-            map(str.capitalize, head),
-            ["---"] * len(head),
-            *rows,
-            row("All", every),
-        ]
-        return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+        return markdown(head, [*rows, row("All", every)])
 
     def file_of(mutant: Mutant) -> str:
         return f"`{Path(mutant.path).name}`"
@@ -265,6 +259,11 @@ def tables(every: Sequence[Mutant], verdicts: Mapping[Mutant, str]) -> str:
     by_kind = table("kind", KINDS.values(), lambda each: KINDS[each.mistake.kind])
     by_file = table("file", dict.fromkeys(map(file_of, every)), file_of)
     return f"{by_kind}\n\n{by_file}"
+
+
+def markdown(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [[each.capitalize() for each in head], ["---"] * len(head), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def _harmful(counts: Counter[str]) -> int:

@@ -9,7 +9,7 @@ import random
 import re
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -201,13 +201,19 @@ def _break_sync(paths: Sequence[str], args: argparse.Namespace) -> bool:
         # Otherwise every mutant would count as reported. A sample checks fewer cases.
         if noticed := subject(path).run([], thorough=not args.sample):
             raise UsageError(f"{path} fails before any mutation: {noticed[1]}")
-    counts = Counter[str]()
+    counts, by_file = Counter[str](), defaultdict[str, Counter[str]](Counter)
     for mutant, (verdict, why) in zip(
         chosen, _judge_all(judge, chosen, args.jobs), strict=True
     ):
         counts[verdict] += 1
+        by_file[f"`{Path(mutant.file).name}`"][verdict] += 1
         place = f"{Path(mutant.file).name}:{mutant.line}"
         print(f"{place}: {mutant.kind}, {mutant.change}: {verdict} ({why})", flush=True)
+    rows = [
+        [name, each.total(), *(each[verdict] for verdict in VERDICTS)]
+        for name, each in (*by_file.items(), ("All", counts))
+    ]
+    print(f"\n{mutant_check.markdown(['file', 'mutants', *VERDICTS], rows)}\n")
     print(f"{len(chosen)} mutants:", ", ".join(f"{counts[v]} {v}" for v in VERDICTS))
     return not counts[UNEXPLAINED]
 

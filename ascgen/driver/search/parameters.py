@@ -216,7 +216,8 @@ def _beside(sample: Sample, sizes: Iterable[str]) -> list[float]:
     """The numbers in the statements that use one of `sizes`, such as the tile of a loop over it."""
     usages = (code.usage for code in dict.fromkeys(sample.codes))
     heads = (head(stmt) for each in usages for stmt in each.statements)
-    return numbers_in([each for each in heads if size_names(each).intersection(sizes)])
+    using = [each for each in heads if size_names(each).intersection(sizes)]
+    return sorted(numbers_in(using))  # the cheapest first
 
 
 def _sizes(parameter: Parameter, base: Sample) -> list[int]:
@@ -228,7 +229,8 @@ def _sizes(parameter: Parameter, base: Sample) -> list[int]:
         parameter.sizes, parameter.least = {"cores": line}, max(parameter.least, 1)
         return parameter.allowed(map(line.value, _CORES))
     cores, dims = base.sizes["cores"], _dims(base)
-    numbers = dict.fromkeys(_beside(base, parameter.sizes) + _constants(base))
+    # One past 32 is also one past each smaller power of two, which a tile may be at run time.
+    numbers = dict.fromkeys([*_beside(base, parameter.sizes), 32, *_constants(base)])
     tiles = edges_of(numbers, cores)
     sizes = [1, *(t.past_one for t in tiles), 0, *_SMALL[:4], cores + 1]
     sizes += [size for t in tiles for size in (t.one, t.short_of_one, t.past_two)]

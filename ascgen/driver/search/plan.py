@@ -90,7 +90,9 @@ class Plan:
             for edges in "low", "high", "ends":
                 yield from (self.of(each.call, edges) for each in self.survey.samples)
         # Each function starts with another kind, in case none gets far.
-        start = list(self._ground.surveys).index(self._function) % len(KINDS)
+        start = list(self._ground.subjects).index(self._function) % len(KINDS)
+        if self._ground.judge(self._function).data_chooses_index:
+            start = KINDS.index("low" if start % 2 else "high")  # the extreme indices
         kinds = (*KINDS[start:], *KINDS[:start], "mixed")
         for edges, base in zip(kinds, itertools.cycle(self.bases)):
             yield self.of(base.call, edges)

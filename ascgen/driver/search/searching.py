@@ -146,7 +146,7 @@ class Search:
 
         works = {each: sum(map(work, own.listed)) for each, own in subjects.items()}
         weights = {
-            each: 1 + sum(bool(parameter.sizes) for parameter in own.parameters)
+            each: 1 + 2 * sum(bool(parameter.sizes) for parameter in own.parameters)
             for each, own in subjects.items()
         }
         total = max(WORK, sum(works.values()) - self._ground.work)
