@@ -227,14 +227,17 @@ class Shadow:
         first, end = last - 1, starts[last]
         if cells[first] is _UNTOUCHED and stop <= end and record and kind is WRITE:
             # The first access to these bytes has no rival, and no cell needs a copy.
-            if stop < end:
-                starts.insert(last, stop)
-                cells.insert(last, _UNTOUCHED)
+            cell = access, None, None
             if starts[first] == start:
-                cells[first] = access, None, None
+                cells[first] = cell
+                if stop < end:
+                    starts.insert(last, stop)
+                    cells.insert(last, _UNTOUCHED)
+            elif stop < end:
+                starts[last:last], cells[last:last] = (start, stop), (cell, _UNTOUCHED)
             else:
                 starts.insert(last, start)
-                cells.insert(last, (access, None, None))
+                cells.insert(last, cell)
             return ()
         if end < stop:
             last = bisect_left(starts, stop, last)

@@ -60,12 +60,12 @@ class AccessChecker:
         access = Access(
             agent, component, clocks.tick, clocks.launch, kind, site, memory
         )
-        if memory.shadow is None:
+        if (shadow := memory.shadow) is None:
             return access
         if self.distinct.open:
             self.check_distinct(access, memory, start, stop)
-        own, others = clocks.own[pipe], clocks.others
-        if conflicts := memory.shadow.check(access, start, stop, own, others, True):
+        own = clocks.own[pipe]
+        if conflicts := shadow.check(access, start, stop, own, clocks.others, True):
             self._report(access, memory, conflicts, clocks.knows(pipe))
         if self.context.has_counters and kind is not ADD:
             use = Use(component, clocks.tick, site, memory.name)
