@@ -27,7 +27,7 @@ _TIGHT = 100  # calls; with a budget for fewer, a try does not repeat its call
 _MARGIN = 4  # by which an estimate of work may be too high
 _SHRINKS = 16  # runs of a finding, for which there is always a budget
 _PASSING = 5  # the work of any try, even if it does not run, so that the search ends
-_STARVED = 30  # calls; with a budget for fewer, the planned tries may run on few cores
+STARVED = 30  # calls; with a budget for fewer, the planned tries may run on few cores
 _FEW_CORES = 3
 
 
@@ -113,7 +113,7 @@ class Explorer:
     def _try_few_cores(self) -> None:
         """Goes on with few cores if the listed call passes with them, for half of its work."""
         base, before = self._base, self._maker.work
-        if self._share.work > _STARVED * self._usual:
+        if self._share.work > STARVED * self._usual:
             return
         if base.sizes["cores"] <= 2 * _FEW_CORES:
             return

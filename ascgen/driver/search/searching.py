@@ -16,7 +16,7 @@ from ascgen.driver.options import Options
 from ascgen.driver.running.cases import ROUNDS
 from ascgen.driver.running.generated_replay import command
 from ascgen.driver.search import replay
-from ascgen.driver.search.explorer import Explorer, Share
+from ascgen.driver.search.explorer import STARVED, Explorer, Share
 from ascgen.driver.search.groundwork import Groundwork, Listed
 from ascgen.driver.search.judge import Finding
 from ascgen.driver.search.maker import Maker
@@ -27,6 +27,7 @@ from ascgen.sim.ordering.schedules import seeds
 
 # The operations for a file with small cases, at each step of the effort.
 WORK = 70_000
+_JOINED = 5  # shares
 _ALONE = (
     "the listed case passes only because a later launch of another rank ends this wait"
 )
@@ -122,8 +123,7 @@ class Search:
                 return Tally(found=found)
         searched = [part for part in parts if part in ground.subjects]
         for part in searched:
-            if not tally.has_errors:
-                share = Share(task.share, self._options.effort, self._allowance(part))
+            if not tally.has_errors and (share := self._share(part, task.share)):
                 tally.add(Explorer(ground, part, share, self._report).explore())
         if not searched:
             excuse = ground.surveys[parts[-1]].excuse
@@ -131,6 +131,16 @@ class Search:
                 excuse or "its errors come from no asc.require"
             )
         return tally
+
+    def _share(self, function: CaseFunction, number: int) -> Share | None:
+        """If calls are costly, one share takes the work of the next ones, or no sequence would fit."""
+        work, effort = self._allowance(function), self._options.effort
+        usual = self._ground.subjects[function].bases[0].work
+        joined = _JOINED if work < STARVED * usual else 1
+        if number % joined:
+            return None
+        work *= min(joined, effort - number)
+        return Share(number // joined, -(-effort // joined), work)
 
     def _allowance(self, function: CaseFunction) -> int:
         """The search with its groundwork does at most the work of the listed cases, or else WORK.

@@ -72,6 +72,12 @@ def test_a_case_that_fails_with_few_cores_keeps_its_own(small_budget):
     assert "fewer cores" not in clean(MANY_CORES.replace("RESULT", "N + total - 40"))
 
 
+def test_a_higher_effort_makes_a_try_that_is_too_long_for_the_default(monkeypatch):
+    monkeypatch.setattr(searching, "WORK", 700)
+    assert "that a higher --effort makes" in clean(searched.FIVE_SLOTS)
+    assert "6 * rows()" in check(searched.FIVE_SLOTS, "--effort", 10).err
+
+
 def test_parameters_give_two_functions_the_same_fixed_dims():
     text = searched.OWN_EPOCHS.partition("for kernel in")[0]
     text = text.replace(
