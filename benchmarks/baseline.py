@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -24,3 +26,12 @@ def baseline() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         yield Path(folder)
+
+
+def with_partial_outputs(tree: Path, example: str, *outputs: str) -> Path:
+    """A copy of the baseline's examples for today's ascgen, where an `asc.Out` is written in full."""
+    copy = shutil.copytree(tree / "dsl_examples", tree / "declared")
+    file, declaration = copy / example, rf"\b({'|'.join(outputs)}): asc\.Out\b"
+    text = re.sub(declaration, r"\1: asc.PartialOut", file.read_text("utf-8"))
+    file.write_text(text, "utf-8")
+    return copy

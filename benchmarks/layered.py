@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import ascgen as asc
 from benchmarks import numpy_dispatch
-from benchmarks.baseline import COMMIT, baseline
+from benchmarks.baseline import COMMIT, baseline, with_partial_outputs
 from benchmarks.measure import Figure, best_of, example, peak_mib, timed
 from benchmarks.processes import called
 
@@ -25,8 +23,7 @@ class Size(NamedTuple):
 
 
 PRODUCTION = Size()
-# The baseline's asc.Out did not have to be written in full.
-_PARTIAL = r"\b(expand_x|expand_scales|ep_recv_counts|dynamic_scales): asc\.Out\b"
+_PARTIAL = "expand_x", "expand_scales", "ep_recv_counts", "dynamic_scales"
 _ROUNDS = 3
 
 
@@ -84,10 +81,7 @@ def _against_baseline() -> Figure:
     """Both sides run the baseline's kernel, in turn."""
     with baseline() as tree:
         examples = tree / "dsl_examples"
-        declared = shutil.copytree(examples, tree / "declared")
-        kernel = declared / "layered_moe.py"
-        text = re.sub(_PARTIAL, r"\1: asc.PartialOut", kernel.read_text("utf-8"))
-        kernel.write_text(text, "utf-8")
+        declared = with_partial_outputs(tree, "layered_moe.py", *_PARTIAL)
         rounds = [
             [
                 called(f"{__name__}:first_call", path=path)

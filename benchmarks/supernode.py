@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 from typing import NamedTuple
 
 import numpy as np
 
 import ascgen as asc
-from benchmarks.baseline import COMMIT, baseline
+from benchmarks.baseline import COMMIT, baseline, with_partial_outputs
 from benchmarks.measure import Figure, example, peak_mib, timed
 from benchmarks.processes import called
 
 BS, H, TOPK, EXPERTS = 4, 32, 8, 2
-# The baseline's asc.Out did not have to be written in full.
-_PARTIAL = r"\b(expand_x|assist_info): asc\.Out\b"
 
 
 class Cost(NamedTuple):
@@ -53,10 +49,7 @@ def dispatch() -> list[Figure]:
     function = f"{__name__}:dispatched"
     with baseline() as tree:
         examples = tree / "dsl_examples"
-        declared = shutil.copytree(examples, tree / "declared")
-        kernel = declared / "dispatch.py"
-        text = re.sub(_PARTIAL, r"\1: asc.PartialOut", kernel.read_text("utf-8"))
-        kernel.write_text(text, "utf-8")
+        declared = with_partial_outputs(tree, "dispatch.py", "expand_x", "assist_info")
         old = called(function, 128, 40, path=[tree, examples])
         new = called(function, 128, 40, path=[declared])
     wide = called(function, 384, 8)
@@ -70,10 +63,10 @@ def dispatch() -> list[Figure]:
         ),
         Figure("its peak memory", new.gib, " GiB", f"{COMMIT}: {old.gib:.2f} GiB", 2),
         Figure(
-            f"384 ranks of 8 cores: time against {COMMIT} at 128 of 40",
-            wide.seconds / old.seconds,
+            "384 ranks of 8 cores: time against 128 of 40",
+            wide.seconds / new.seconds,
             "x",
-            f"{wide.seconds:.1f} s against {old.seconds:.1f} s",
+            f"{wide.seconds:.1f} s against {new.seconds:.1f} s",
             10,
         ),
         Figure("its peak memory", wide.gib, " GiB", at_most=4),
