@@ -20,6 +20,7 @@ ROWS = {
     "ranks": "benchmarks.ranks:growth",
     "limits": "benchmarks.ranks:limits",
     "check": "benchmarks.checks:examples",
+    "search": "benchmarks.search:examples",
     "build-add": "benchmarks.builds:add",
     "build-layered": "benchmarks.builds:layered",
     "build-auto": "benchmarks.build_growth:stripped_dispatch",
