@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -108,22 +109,54 @@ class _Rate(NamedTuple):
     sizes: frozenset[tuple[str, int]]
 
 
+class _Word:
+    """What all the writes that meet one place do to it."""
+
+    def __init__(self, writes: Iterable[tuple[Write, _Rate | None]]) -> None:
+        self._signs: set[bool] = set()  # for each amount, whether it is positive
+        self._resets: list[Write] = []
+        # The sum of the rates on each path.
+        self._amounts: dict[tuple[Value, ...], float] = defaultdict(int)
+        self._sizes: dict[tuple[Value, ...], set[tuple[str, int]]] = defaultdict(set)
+        for write, rate in writes:
+            if not rate:
+                self._resets.append(write)
+                continue
+            if rate.amount:
+                self._signs.add(rate.amount > 0)
+            self._amounts[write.path] += rate.amount
+            self._sizes[write.path] |= rate.sizes
+        self._depths = sorted(set(map(len, self._amounts)))
+
+    @functools.cached_property
+    def counts(self) -> bool:
+        """Whether it moves one way only, and nothing resets it."""
+        return len(self._signs) < 2 and not any(map(_recurs, self._resets))
+
+    def along(
+        self, path: tuple[Value, ...]
+    ) -> tuple[float, frozenset[tuple[str, int]]]:
+        """What a launch that takes `path` adds, and the typical sizes that this rests on."""
+        starts = (path[:depth] for depth in self._depths if depth <= len(path))
+        taken = [each for each in starts if each in self._amounts]
+        sizes = frozenset().union(*(self._sizes[each] for each in taken))
+        return sum(self._amounts[each] for each in taken), sizes
+
+
 def counters(writes: Sequence[Write], cores: int, ranks: int) -> Iterator[Part]:
     """Each word that launches add to and that nothing resets, as a launch finds it."""
     rates = {id(write): _rate(write, cores, ranks) for write in writes}
-    by_place = ByPlace(writes)
+    by_place, words = ByPlace(writes), dict[object, _Word]()
     for write in writes:
         if not (rate := rates[id(write)]) or not rate.amount:
             continue
-        same = [(w, rates[id(w)]) for w in by_place.meeting(write.place)]
-        if any(r.amount * rate.amount < 0 if r else _recurs(w) for w, r in same):
-            continue
-        along = [r for w, r in same if r and write.path[: len(w.path)] == w.path]
-        sizes = frozenset().union(*(each.sizes for each in along))
-        amount = sum(each.amount for each in along)
-        # What a launch loads for its last increment lacks that increment.
-        lag = 0 if write.adds else rate.step
-        yield Part(write.place, _counting(amount, lag, sizes))
+        if (key := (write.place.key, write.place.box)) not in words:
+            words[key] = _Word((w, rates[id(w)]) for w in by_place.meeting(write.place))
+        if words[key].counts:
+            amount, sizes = words[key].along(write.path)
+            # What a launch loads for its last increment lacks that increment.
+            lag = 0 if write.adds else rate.step
+            yield Part(write.place, _counting(amount, lag, sizes))
 
 
 def _counting(rate: float, lag: float, sizes: frozenset[tuple[str, int]]) -> Value:
