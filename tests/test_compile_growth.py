@@ -9,6 +9,7 @@ from cli.calling import ascgen
 from support import ROOT, write_kernel
 
 import ascgen as asc
+from ascgen.analysis.bounds.walker import walk_kernel
 from ascgen.analysis.early_require import early_requirements
 from ascgen.analysis.growth.launch_limits import launch_limits
 from ascgen.driver.compiler import compile_ir
@@ -109,6 +110,56 @@ def test_a_deep_expression_has_its_value_and_its_line(tmp_path):
         with pytest.raises(asc.HazardError) as raised:
             asc.simulate(kernel, given, f=6)
     assert total in path.read_text().split("\n")[raised.value.diagnostics[0].line - 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("before", ["", "if f == {}: "])
+def test_adds_to_one_word_are_not_compared_in_pairs(tmp_path, before):
+    def work(count):
+        line = f" {before}asc.store(W[0], 1, atomic='add')"
+        source = KERNEL.format(top="", body="\n".join(map(line.format, range(count))))
+        with load(str(write_kernel(tmp_path, source, f"k{count}.py"))) as compiled:
+            with cProfile.Profile() as profile:
+                assert launch_limits(compiled.module)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert work(400) < 2.2 * work(200)
+
+
+CHAINS = {
+    "plain": ("x[{}]", lambda x, i: x[i]),
+    "with operators": ("x[({} + 1) % 999]", lambda x, i: x[(i + 1) % 999]),
+    "in a slice": ("x[{} :][0]", lambda x, i: x[i]),
+    "sometimes skipped": ("x[{} if f else x[x[999]]]", lambda x, i: x[i]),
+}
+
+
+def chain(shape, depth):
+    index = "f"
+    for _ in range(depth):
+        index = CHAINS[shape][0].format(index)
+    return KERNEL.format(top="", body=f" y[0] = {index}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", CHAINS)
+def test_a_chain_of_loads_does_not_multiply_the_work_at_each_level(tmp_path, shape):
+    x, expected = [(7 * i + 3) % 999 for i in range(999)], 5
+    for _ in range(22):
+        expected = CHAINS[shape][1](x, expected)
+    with load(str(write_kernel(tmp_path, chain(shape, 22)))) as compiled:
+        [kernel], [lowered] = compiled.kernels, compiled.module.kernels
+        assert asc.simulate(kernel, {"x": x, "y": [0] * 999}, f=5)["y"][0] == expected
+        paths = walk_kernel(compiled.module, lowered, DEFAULT_CHIP)
+    assert len(paths.obligations) < 1000
+
+
+def test_a_chain_of_loads_reports_the_index_that_is_outside(tmp_path):
+    x = [1, 2, 999] + [0] * 996
+    with load(str(write_kernel(tmp_path, chain("plain", 6)))) as compiled:
+        with pytest.raises(asc.HazardError, match="999") as raised:
+            asc.simulate(compiled.kernels[0], {"x": x, "y": x}, f=0)
+    assert raised.value.diagnostics[0].code == "out-of-bounds"
 
 
 @pytest.mark.slow

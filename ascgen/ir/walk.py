@@ -80,6 +80,14 @@ def _by_kind(root: object) -> dict[type, list[Any]]:
     return found
 
 
+def children(node: object) -> Iterator[Any]:
+    """The nodes that `node` holds directly."""
+    for name in _PARTS[type(node)]:
+        part = getattr(node, name)
+        each = part if isinstance(part, tuple) else (part,)
+        yield from (child for child in each if type(child) in _PARTS)
+
+
 def walk(root: object) -> Iterator[Any]:
     """Every node in `root`, parents first, in source order."""
     return iter(_gather(root, []))

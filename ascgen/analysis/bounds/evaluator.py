@@ -66,6 +66,8 @@ class Evaluator:
         # For each tensor, the last copy to it: where in it, and from where.
         self._copies: dict[str, tuple[Term, Place]] = {}
         self._checks_arithmetic = True
+        # While a view is evaluated: the value of each load in it, by the id of its node.
+        self._in_view: dict[int, Term] | None = None
         self.start(Site(paths.kernel.loc, paths.kernel.loc), State({}, ()))
 
     def start(self, site: Site, state: State) -> None:
@@ -112,7 +114,10 @@ class Evaluator:
             case n.Measure():
                 return self.frame.measures[expr]
             case n.Load(view):
-                return self._load(view)
+                known = {} if self._in_view is None else self._in_view
+                if id(expr) not in known:
+                    known[id(expr)] = self._load(view)
+                return known[id(expr)]
             case n.Apply():
                 return self._apply(expr)
         return self._unknowns.sizes[expr]
@@ -220,6 +225,17 @@ class Evaluator:
         return place
 
     def place(self, view: n.View) -> Place:
+        """An index is in a guard and in the offset.
+
+        Its loads are followed only once, or x[x[x[i]]] would double the work at each level.
+        """
+        outer = self._in_view
+        self._in_view = {} if outer is None else outer
+        place = self._place(view)
+        self._in_view = outer
+        return place
+
+    def _place(self, view: n.View) -> Place:
         layout = views.layout(view)
         for guard in layout.guards:
             self._guard(guard)

@@ -17,7 +17,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.scalars import FLOAT, INT, is_size, type_of
 from ascgen.ir.types import INT_MAX, INT_MIN, U64
-from ascgen.ir.walk import assigned
+from ascgen.ir.walk import assigned, children, contains, find
 from ascgen.sim import faults
 from ascgen.sim.memory import undefined
 from ascgen.sim.observer import observed_load
@@ -30,9 +30,8 @@ from ascgen.sizes.evaluator import constant, try_evaluate
 from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, CORES, ONE, ZERO
 from ascgen.sizes.operators import align_up, cdiv
 
-_DEEPEST = (
-    20  # operators in one piece of source, since Python takes only 200 nested brackets
-)
+# The operators and loads in one piece of source, since Python takes only 200 nested brackets.
+_DEEPEST = 20
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "//", "neg", "abs", "cdiv", "align_up")
 
 
@@ -92,7 +91,8 @@ class Expressions:
         self.preamble: dict[str, str] = {}  # what the function fetches on entry
         self._local_views: set[str] = set()
         self._in_line = False
-        self._depth = 0  # of the operators around the current one
+        self._depth = 0  # of the operators and loads around the current one
+        self._kept: dict[n.Expr, str] = {}  # parts of the current load's indices
         # The variables of the loops around it that count from 0 or more up to a size.
         self._below: dict[n.Expr, n.Expr] = {}
 
@@ -157,6 +157,8 @@ class Expressions:
             return f"({number})"
         if isinstance(expr, n.Apply) and is_size(expr) and not self._in_line:
             return self._once(expr, checked)
+        if self._kept and expr in self._kept:
+            return self._kept[expr]
         match expr:
             case n.Const(value) if type_of(expr) is FLOAT:
                 with np.errstate(all="ignore"):
@@ -178,24 +180,43 @@ class Expressions:
             case n.Given(name):
                 return self._fetched(f"{name!r} in c.shared.inputs")
             case n.Load(view):
-                return self._load(view)
+                self._depth += 1
+                return self._closed(self._load(view))
         assert isinstance(expr, n.Apply)
         self._depth += 1
-        text = _operation(expr, [self.expr(arg, checked) for arg in expr.args])
-        if not self._depth % _DEEPEST:
-            text = self._fetched(f"(lambda: {text})") + "()"
-        self._depth -= 1
+        args = [self.expr(arg, checked) for arg in expr.args]
+        text = self._closed(_operation(expr, args))
         if checked and expr.op in _CAN_OVERFLOW and type_of(expr) is INT:
             return f"(t if (t := {text}).bit_length() < 64 else faults.overflow(t))"
         return text
 
+    def _closed(self, text: str) -> str:
+        """Ends a level of `_depth`. Now and then its source moves to a function of its own."""
+        if not self._depth % _DEEPEST:
+            text = self._fetched(f"(lambda: {text})") + "()"
+        self._depth -= 1
+        return text
+
     def _load(self, view: n.View) -> str:
+        """An index is written three times: in the address, the guard and the fault.
+
+        In x[x[x[i]]] that would multiply at each level, so such an index is worked out first.
+        """
+        outer, kept, first = self._kept, {}, ""
+        for part in dict.fromkeys(_chained_loads(view)):
+            # A dict, unlike a variable, is shared with the functions of `_closed`.
+            values, key = self._fetched("{}"), self.constant(object())
+            first += f"{values}.__setitem__({key}, {self.expr(part)}) or "
+            kept[part] = f"{values}[{key}]"
+        self._kept = outer | kept
         kind, place = views.view_type(view), self.place(view)
+        self._kept = outer
         dtype, method = kind.dtype, "load_local" if kind.space.is_local else "load"
         if self.observed:
             place = f"*observed_load(o, {place})"
         site = self.constant(Site(self.loc, S, view=view))
         value = f"c.scalar.{method}({site}, {place}, {self.constant(codec(dtype))})"
+        value = f"({first}{value})" if first else value
         return f"faults.signed({value})" if dtype == U64 else value
 
     def place(self, view: n.View) -> str:
@@ -262,7 +283,7 @@ class Expressions:
 
     def _bounded(self, index: n.Expr) -> str:
         """If its last step overflows, it fails its guard, whose fault then finds the overflow."""
-        if isinstance(index, n.Apply) and not is_size(index):
+        if isinstance(index, n.Apply) and not (is_size(index) or index in self._kept):
             return _operation(index, [self.expr(arg) for arg in index.args])
         return self.expr(index)
 
@@ -280,6 +301,20 @@ class Expressions:
             test = f"0 <= {' <= '.join(bounded)} {'<=' if guard.stop else '<'} {extent}"
             fault = f"outside({as_text(guard.view)!r}, {guard.axis}, {extent}, {', '.join(ends)})"
         return f"({value} if {test} else faults.{fault})"
+
+
+def _chained_loads(node: object) -> Iterator[n.Expr]:
+    """The outermost parts of `node` that load from an address that is loaded itself.
+
+    An operator that may skip an operand stays in one piece.
+    """
+    is_lazy = isinstance(node, n.Apply) and node.op in ("if", "and", "or")
+    if isinstance(node, n.Expr) and (is_lazy or isinstance(node, n.Load)):
+        if any(contains(load.view, n.Load) for load in find(node, n.Load)):
+            yield node
+    else:
+        for child in children(node):
+            yield from _chained_loads(child)
 
 
 def _counts_up(loop: n.For) -> bool:
