@@ -59,11 +59,8 @@ class ValueReader:
     def place(self, node: Node | Token) -> Loc:
         span: Any = node if isinstance(node, str) else self._lines.span(node)
         is_head = not isinstance(node, str) and node.data in _HEADS
-        width = (
-            1
-            if is_head or span.end_line != span.line
-            else span.end_column - span.column
-        )
+        is_whole = not is_head and span.end_line == span.line
+        width = span.end_column - span.column if is_whole else 1
         return Loc(self.file, span.line, span.column, width)
 
     def loc(self, mark: Node | None, node: Node, source: str) -> Loc:
@@ -99,9 +96,8 @@ class ValueReader:
     def scope(self) -> Iterator[None]:
         outer = len(self._names)
         yield
-        while (
-            len(self._names) > outer
-        ):  # no name hides another, so the new ones are last
+        # No name hides another, so the new ones are last.
+        while len(self._names) > outer:
             self._names.popitem()
 
     def declare(self, token: Token, value: n.Arg) -> None:

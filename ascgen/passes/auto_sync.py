@@ -171,7 +171,6 @@ class _Rounds:
             if id(stmt) in idle and isinstance(stmt, (n.Sync, n.Barrier)):
                 edits.dropped.add(id(stmt))
                 if isinstance(stmt, n.Barrier):
-                    edits.dropped.add(
-                        id(code[index - 1])
-                    )  # the comment with its reason
+                    reason = code[index - 1]  # a comment
+                    edits.dropped.add(id(reason))
         return edits.applied(context.module, context.kernel)

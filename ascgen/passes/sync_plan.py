@@ -79,9 +79,8 @@ class Planner(RaceChecker):
         self._sets_flag, self._plain, self._sought = sets_flag, plain, set(sought)
         self.fixes: dict[int, dict[Pair | None, str]] = {}
         self.carried: dict[Lines, tuple[Access, Access]] = {}
-        self._noted: dict[Access, AccessSet] = (
-            {}
-        )  # what `carried` has for a later access
+        # For a later access, the earlier ones that `carried` has already.
+        self._noted: dict[Access, AccessSet] = {}
 
     @functools.cached_property
     def _ids(self) -> EventIds:

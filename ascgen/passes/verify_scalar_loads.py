@@ -87,9 +87,8 @@ class _Graph:
         self.steps: list[_Step] = []
         # For what S reads, the lowest number of a step that may follow such a read.
         self.read: dict[_Bytes, int] = {}
-        self._loops: list[int] = (
-            []
-        )  # the first step of each loop around the current one
+        # The first step of each loop around the current step.
+        self._loops: list[int] = []
 
     def block(self, block: n.Block, last: list[_Step], call: _Call) -> list[_Step]:
         for stmt in block:

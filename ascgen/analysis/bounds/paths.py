@@ -72,7 +72,7 @@ class Loop:
     invariant: Junction
     end: Conditions = (False,)  # of an iteration that another may follow
     candidates: list[Candidate] = field(default_factory=list)
-    refuted: set[int] = field(default_factory=set)  # the places of some of those
+    refuted: set[int] = field(default_factory=set)  # indices into `candidates`
 
 
 class Element(NamedTuple):

@@ -47,10 +47,9 @@ class Proof:
 
     def _prove_invariants(self, thorough: bool) -> None:
         for nest in self.paths.nests:
-            if not (
-                thorough and self.solver.is_spent
-            ):  # or it would lose the first ones
-                prove_invariants(nest, self.solver, thorough)
+            if thorough and self.solver.is_spent:
+                return  # a second attempt would only lose what `start` has proved
+            prove_invariants(nest, self.solver, thorough)
 
     def _groups(
         self, arithmetic: bool

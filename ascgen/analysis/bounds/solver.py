@@ -138,7 +138,8 @@ class Solver:
         call of a helper and each dtype. If `thorough`, the other goals get all related parts.
         """
         goals, proved, asked = list(dict.fromkeys(goals)), set[Formula]([True]), None
-        for choose in (self._defining, self._related)[: 1 + thorough]:
+        choices = [self._defining, self._related] if thorough else [self._defining]
+        for choose in choices:
             if self.is_spent or not (goals := [g for g in goals if g not in proved]):
                 break
             if (parts := choose(path, goals)) != asked:

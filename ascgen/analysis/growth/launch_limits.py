@@ -131,9 +131,8 @@ def _wraps(growths: list[Growth]) -> Iterator[Limit]:
     fate = "wraps, so the flag of an earlier launch ends this wait"
     for growth in growths:
         for loc, word, bound, conditions in growth.thresholds:
-            if (launch := first_wrap(bound, conditions)) and is_kept(
-                writes.meeting(word)
-            ):
+            launch = first_wrap(bound, conditions)
+            if launch and is_kept(writes.meeting(word)):
                 name, tensor = growth.kernel.name, word.tensor.name
                 yield Limit(name, launch, loc, bound, tensor, fate, _UNWRAP)
 

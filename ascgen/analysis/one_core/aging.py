@@ -27,14 +27,12 @@ class Aging:
         self._terms: dict[Term, Term] = {}
         self._atoms: dict[Atom, Term] = {}
         self._regions: dict[Region, Region] = {}
-        self._numbers: dict[int, int] = {}
+        self._numbers: dict[int, int] = {}  # of an access, and of its older form
         self._older = functools.lru_cache(256)(self._older_in_flight)
 
     def apply(self, state: State) -> None:
-        state.in_flight, aged = (
-            self._older(frozenset(state.in_flight.items())),
-            self.term,
-        )
+        aged = self.term
+        state.in_flight = self._older(frozenset(state.in_flight.items()))
         self._budget.spend((len(state.truths) + len(state.choices)) // 32)
         for test in [each for each in state.truths if aged(each) is not each]:
             del state.truths[test]
@@ -74,9 +72,8 @@ class Aging:
         older = 0
         for number in members(own):
             if number not in self._numbers:
-                self._numbers[number] = self._older_access(
-                    self._accesses.all[number]
-                ).number
+                access = self._older_access(self._accesses.all[number])
+                self._numbers[number] = access.number
             older |= 1 << self._numbers[number]
         return older
 

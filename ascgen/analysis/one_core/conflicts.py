@@ -7,7 +7,8 @@ from ascgen.analysis.one_core.budget import COMPARISON, Budget
 from ascgen.analysis.one_core.regions import Region, apart
 from ascgen.analysis.symbols import Symbols
 
-_FEW = 32  # accesses, which are compared without asking the index of addresses
+# The index of addresses is asked after so many comparisons, if more than a few accesses are left.
+_BEFORE_INDEX, _FEW = 4, 32
 _MAX_ANSWERS = 4096  # each is as long as the list of accesses
 
 
@@ -39,7 +40,7 @@ class Conflicts:
             if self._may_meet(earlier, later):
                 found |= alike
             count += 1
-            if count == 4 and left.bit_count() > _FEW:
+            if count == _BEFORE_INDEX and left.bit_count() > _FEW:
                 left &= ~accesses.far_from(later.region)
         self._budget.spend(count // 4)
         return found

@@ -46,9 +46,8 @@ class Joiner:
                 if each.names != first.names
                 for name, _ in each.names.items() - first.names.items()
             }
-            for name in (
-                filter(differing.__contains__, first.names) if differing else ()
-            ):
+            # In the order of declaration, so that new symbols are the same on every run.
+            for name in [k for k in first.names if k in differing] if differing else ():
                 values = [each.names[name] for each in group]
                 first.names[name] = self.one_of(values, group, Made(trail, name))
             joined.append(functools.reduce(State.joined, group))

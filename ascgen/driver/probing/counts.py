@@ -126,9 +126,8 @@ class OtherCounts:
         name, unit = self.variant.launcher.code.kernel.name, self.unit
         size, count = f"asc.{unit.upper()}S", min(self.failed)
         advice = f"add asc.constrain({condition.spelled(size, ', ')})"
-        if not all(
-            map(condition.holds, elsewhere)
-        ):  # a constraint holds for the whole file
+        # A constraint holds for the whole file.
+        if not all(map(condition.holds, elsewhere)):
             test = condition.spelled(size, " and ").replace(" | ", " or ")
             advice = f'start it with asc.require({test}, "wrong number of {unit}s")'
         fault = self.failed[count]

@@ -33,9 +33,8 @@ class Summary:
     # The reasons for trying no boundary sizes.
     chosen_address: Loc | None = None
     shares_window: bool = False
-    stopped: list[str] = field(
-        default_factory=list
-    )  # launches that used up their budget
+    # The launches that used up their budget.
+    stopped: list[str] = field(default_factory=list)
     discounted: dict[str, Loc] = field(default_factory=dict)  # reports, by their codes
 
     @property

@@ -38,10 +38,9 @@ class _File:
         comments = {}
         text = self._text if "#" in self._text else ""
         for token in tokenize.generate_tokens(io.StringIO(text).readline):
-            if token.type == tokenize.COMMENT and not _FOR_TOOLS.match(
-                token.string[1:]
-            ):
-                comments[token.start[0]] = token.string[1:].strip()
+            words = token.string[1:]
+            if token.type == tokenize.COMMENT and not _FOR_TOOLS.match(words):
+                comments[token.start[0]] = words.strip()
         return comments
 
     @functools.cached_property

@@ -78,9 +78,8 @@ class Context:
         self.outside = self.source.outside
         self.loc = self.source.loc
         self.spellings = Spellings(self.source.stores)
-        self._sized: dict[n.Var, str] = (
-            {}
-        )  # variables that name a size, with Python's names
+        # Python's name for each variable that names a size.
+        self._sized: dict[n.Var, str] = {}
         self._commented = self.loc.line - 1
 
     def value(self, node: ast.expr) -> Value:
