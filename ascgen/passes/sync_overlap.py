@@ -108,6 +108,7 @@ class Overlapper:
         self, plan: Callable[[n.Module, set[Lines]], Planner], taken: set[str]
     ) -> None:
         self._plan, self._taken = plan, taken
+        self._added: set[str] = set()  # the names of the events that it has declared
         self.tried: set[Lines] = set()  # what is left of these gets a plain sync
         # The loops around a hazard that no option fixed. Its plain sync may fix their others.
         self.waiting: set[int] = set()
@@ -149,7 +150,7 @@ class Overlapper:
         known = _misuses(plan)
         while True:
             names = NewNames(self._taken)
-            trial, options = _Trial(plan, names), {}
+            trial, options = _Trial(plan, names, self._added), {}
             for hazard in hazards:
                 if option := trial.add(hazard):
                     options[hazard] = option
@@ -166,6 +167,7 @@ class Overlapper:
             ]
             if not (failed or misused):
                 names.keep()
+                self._added = trial.added
                 return after
             for hazard in failed or hazards:
                 hazard.failed.add(options[hazard])
@@ -174,11 +176,11 @@ class Overlapper:
 class _Trial:
     """The edits that try one option for each of some hazards."""
 
-    def __init__(self, plan: Planner, names: NewNames) -> None:
+    def __init__(self, plan: Planner, names: NewNames, added: set[str]) -> None:
         self._plan, self._key = plan, plan.context.tables.blocks.key
         self.edits = Edits(plan.context.tables.blocks)
         self._ids = EventIds(plan.context.module)
-        self._names = names
+        self._names, self.added = names, set(added)
 
     def add(self, hazard: _Hazard) -> _Option | None:
         """Adds the option with the most overlap that has not failed, if there is one."""
@@ -197,8 +199,8 @@ class _Trial:
         stem = f"{pair.src}_{pair.dst}_parts".lower()
         for slots in range(parts(hazard.later), 1, -1):
             kind = n.EventType(*pair, slots)
-            # Loops that follow each other can share an event, and its ids.
-            own = [e for e in self._ids.events(function) if e.name.startswith(stem)]
+            # Loops that follow each other can share an event, and its ids. The user's are left alone.
+            own = [e for e in self._ids.events(function) if e.name in self.added]
             events = [each for each in own if each.type == kind]
             has_room = slots <= self._ids.free_slots(function, pair)
             for index in range(len(events) + has_room):
@@ -206,6 +208,7 @@ class _Trial:
                     continue
                 if index == len(events):
                     events.append(n.Event(self._names.make(stem), kind, loop.loc))
+                    self.added.add(events[-1].name)
                     self._ids.declare(function, events[-1])
                     self.edits.before[self._key(function.body[0])].insert(0, events[-1])
                 self._add_event(hazard, events[index], why)

@@ -154,6 +154,27 @@ kernel k(x: in f32[16, 8], y: out f32[16, 8]) cores 1 sync auto {{
     assert check_module(compile_ir(text, "k.ir").module)[0]["k"].proved
 
 
+@pytest.mark.parametrize("place", ["before", "after"])
+def test_an_event_that_is_named_like_auto_syncs_own_is_left_alone(tmp_path, place):
+    event = "mte3_mte2_parts = asc.event(asc.MTE3, asc.MTE2, slots=2)"
+    source = """
+        T = asc.dtype_var("T", asc.bf16, asc.f16)
+
+        @asc.kernel(cores=1, sync="auto")
+        def k(x: asc.In[T, 16, 16], y: asc.Out[T, 16, 16]):
+            before = 0
+            tiles = asc.buffer(T, 2, 16)
+            for i in range(16):
+                asc.copy(tiles[i % 2], x[i])
+                asc.copy(y[i], tiles[i % 2])
+            after = 0
+        """.replace(f"{place} = 0", event)
+    with load(str(write_kernel(tmp_path, source))) as compiled:
+        assert check_module(compiled.module)[0]["k"].proved
+        assert compiled.text.count("MTE3 -> MTE2 [2]") == 4
+        assert "wait mte3_mte2_parts[" not in compiled.text
+
+
 @pytest.mark.slow
 def test_a_loop_that_no_event_fits_costs_its_neighbours_no_overlap(tmp_path):
     loop = "for i in range(16):\n        asc.copy(a[i % 2], x[i]){}\n        asc.copy(y[i], a[i % 2])"
