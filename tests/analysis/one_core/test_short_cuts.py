@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from support import ROOT, write_kernel
 
-from ascgen.analysis.one_core.budget import MAX_OPERATIONS, Budget
+from ascgen.analysis.one_core.budget import Budget
 from ascgen.analysis.one_core.context import Context, Tables
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.analysis.verdicts import check_module
@@ -54,13 +54,18 @@ def codes(folder, source):
 
 def operations(folder, monkeypatch, source):
     """Of auto sync and the static checks together, which must prove the kernel."""
-    budgets, start = [], Budget.__init__
+    budgets, start = {}, Budget.__init__
+
+    def noting(budget, *given):
+        start(budget, *given)
+        budgets[budget] = budget.left
+
     with monkeypatch.context() as patch:
-        patch.setattr(Budget, "__init__", lambda new: start(new) or budgets.append(new))
+        patch.setattr(Budget, "__init__", noting)
         with load(str(write_kernel(folder, source))) as compiled:
             verdicts, warnings = check_module(compiled.module)
     assert verdicts["k"].proved and not warnings
-    return sum(MAX_OPERATIONS - each.left for each in budgets)
+    return sum(whole - each.left for each, whole in budgets.items())
 
 
 def repeated(line, first="pass"):
