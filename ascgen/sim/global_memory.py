@@ -60,6 +60,8 @@ class GlobalMemory:
 
     def forget(self, rank: int, floor: Clock) -> None:
         """Keeps the logs of a rank's windows from growing with the launches."""
+        # Until a kernel waits on a peer, `floor` is only what that rank knows.
+        for_peers = self.open_ended and not self.waits_on_peers and self._ranks > 1
         for peers in self._symmetric.values():
             if log := peers[rank].log:
-                log.forget(floor, peers[rank].shadow)
+                log.forget(floor, peers[rank].shadow, for_peers)

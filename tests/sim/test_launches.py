@@ -257,3 +257,58 @@ def test_each_dtype_variant_of_an_ir_file_has_its_own_cores():
     request = Request(compile_ir(text, "k.ir").variants("k"), [{"x": np.uint8([0])}])
     [launch] = Binder(1, DEFAULT_CHIP).bind([request])
     assert launch.cores == 3
+
+
+def codes_of_a_first_wait_on_a_peer(how, data_first=True, bound=1):
+    """Rank 1 reads what rank 0 wrote three launches ago. No earlier kernel looks at a peer."""
+
+    @asc.kernel(cores=1)
+    def write(y: Out1):
+        if asc.rank() == 0:
+            if data_first:
+                asc.store(BOX[0], 7)
+                asc.barrier()
+            asc.signal(DONE[0], 1)
+            if not data_first:
+                asc.store(BOX[0], 7)
+
+    @asc.kernel(cores=1)
+    def rest(y: Out1):
+        y[0] = 0
+
+    @asc.kernel(cores=1)
+    def read(y: Out1):
+        flag = asc.buffer(asc.i64, 1)
+        if asc.rank() == 1:
+            if how == "wait":
+                asc.wait_until(DONE.at(0)[0] >= bound)
+            elif how == "poll":
+                while asc.poll(DONE.at(0)[0]) < 1:
+                    pass
+            else:
+                seen = 0
+                while seen < 1:
+                    asc.copy(flag, DONE.at(0)[:1], poll=True)
+                    asc.barrier()
+                    seen = flag[0]
+            y[0] = BOX.at(0)[0]
+
+    simulator = asc.Simulator(ranks=2)
+    for kernel in write, rest, rest:
+        simulator.launch(kernel, {})
+    try:
+        assert simulator.launch(read, {})[1]["y"] == [7]
+    except asc.HazardError as error:
+        return [each.code for each in error.diagnostics]
+    return []
+
+
+@pytest.mark.parametrize("how", ["wait", "poll", "load"])
+@pytest.mark.parametrize("data_first", both)
+def test_a_peer_gains_what_came_before_a_flag_that_has_left_the_log(how, data_first):
+    expected = [] if data_first else ["rank-race"]
+    assert codes_of_a_first_wait_on_a_peer(how, data_first) == expected
+
+
+def test_a_peer_gains_nothing_from_such_a_flag_if_its_initial_zero_ends_the_wait():
+    assert codes_of_a_first_wait_on_a_peer("wait", bound=0) == ["rank-race"]

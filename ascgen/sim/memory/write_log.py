@@ -5,12 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ascgen.sim.memory.flag_history import PAGE, Word, Write
 from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.ordering.access import Access, Knows
-from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.ordering.clocks import Clocks, Publication
 from ascgen.sim.ordering.sparse_clock import Clock
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec, Tensor
@@ -18,16 +19,25 @@ from ascgen.sim.tensor import Codec, Tensor
 _SPARE = 8
 
 
+class _Dropped(NamedTuple):
+    """What remains of a write that has left the log, although a peer may not know of it."""
+
+    start: int
+    stop: int
+    publication: Publication
+
+
 class WriteLog:
     def __init__(self, memory: Tensor) -> None:
         self.memory = memory
-        self.forgotten: Clock | None = None  # covers every write that has left the log
         self._words: list[Word] = []
         self._starts: list[int] = []  # of those, ascending
         # No access spans two flags, so each can have a page of its own.
         has_gaps = memory.spacing > memory.dtype.itemsize
         self._page = memory.spacing if has_gaps else PAGE
         self._pages: dict[int, list[Write]] = defaultdict(list)
+        # By page, the last for each first byte and each writer's component.
+        self._dropped: dict[int, dict[tuple[int, int], _Dropped]] = defaultdict(dict)
         # The writes that a wait or a poll has seen. They stay at least while the shadow has them.
         self.seen: dict[Access, Write] = {}
         self._room = _SPARE  # for those, before the others are dropped
@@ -86,9 +96,18 @@ class WriteLog:
             write.note_reliance()
         return True
 
-    def forget(self, floor: Clock, shadow: Shadow | None) -> None:
-        """Drops the writes that every wait from now on is ordered after."""
-        self.forgotten = floor
+    def dropped(self, start: int, stop: int) -> list[Publication]:
+        """What a peer gains from the dropped writes to these bytes, which lie in one page."""
+        if not (writes := self._dropped.get(start // self._page)):
+            return []
+        near = (each for each in writes.values() if each.start < stop)
+        return [each.publication for each in near if start < each.stop]
+
+    def forget(self, floor: Clock, shadow: Shadow | None, for_peers: bool) -> None:
+        """Drops the writes that `floor` covers. All waits from now on are ordered after those.
+
+        If `for_peers`, the waits of other ranks may not be, so it keeps the order that they gain.
+        """
 
         def covered(write: Write) -> bool:
             return write.access.tick <= floor[write.access.component]
@@ -102,6 +121,9 @@ class WriteLog:
                     for other in kept
                 ):
                     kept.append(write)
+                elif for_peers:
+                    rest = _Dropped(write.start, write.stop, write.publication)
+                    self._dropped[page][write.start, write.access.component] = rest
             if kept:
                 self._pages[page] = kept
             else:

@@ -13,7 +13,7 @@ from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.memory.snapshots import Choice, Layer, Sample, Snapshot, snapshots
 from ascgen.sim.memory.write_log import WriteLog
 from ascgen.sim.ordering.access import READ, WRITE, Access
-from ascgen.sim.ordering.clocks import LOADS, Gain, Publication
+from ascgen.sim.ordering.clocks import Gain
 from ascgen.sim.ordering.readings import OldPart, Reading, ReadKey, Swap
 from ascgen.sim.ordering.scheduler import UNTIL_STALLED
 from ascgen.sim.site import OpSite, Site
@@ -212,12 +212,9 @@ class PollingUnit(Unit):
             clocks.gains.append(Gain(access, write.publication))
             if write.store:
                 self.cache.saw(write.store, access)
-        if load.src.rank != clocks.agent.rank and log.forgotten is not None:
-            own = [0] * self.context.agents.width
-            own[LOADS] = clocks.tick
-            clocks.gains.append(
-                Gain(access, Publication(log.forgotten, clocks.base, own))
-            )
+        for snapshot, _, _ in pieces if load.src.rank != clocks.agent.rank else ():
+            for span in snapshot.spans(snapshot.unwritten):
+                clocks.gains += (Gain(access, each) for each in log.dropped(*span))
         return list(samples.values())
 
     def _follow(self, load: _Load, pieces: Sequence[_Piece]) -> None:

@@ -13,7 +13,7 @@ from ascgen.sim.memory.memory import Place, WordRead
 from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.memory.undefined import Undecided, decided
 from ascgen.sim.ordering.access import READ, Knows
-from ascgen.sim.ordering.clocks import LOADS, SCALAR, Publication
+from ascgen.sim.ordering.clocks import SCALAR
 from ascgen.sim.ordering.readings import LAST, Reading, ReadKey, Swap
 from ascgen.sim.ordering.scheduler import CoreBarrier
 from ascgen.sim.reports.deadlocks import Blocked
@@ -172,13 +172,17 @@ class WaitUnit(Unit):
         return WordRead(self.clocks.scalar_access(READ, site, memory), memory, word)
 
     def _gain(self, read: WordRead, seen: Sequence[Change]) -> None:
-        """S learns what came before the changes that it has seen, and those that the log has lost."""
+        """S learns what came before the changes in `seen`.
+
+        Without a plain write among them, it has also seen what the dropped writes left.
+        """
         clocks, memory = self.clocks, read.memory
         assert memory.log
-        if memory.rank != clocks.agent.rank and memory.log.forgotten is not None:
-            own = [0] * self.context.agents.width
-            own[LOADS] = clocks.tick
-            clocks.see(Publication(memory.log.forgotten, clocks.base, own))
+        if memory.rank != clocks.agent.rank and (not seen or seen[0].write.is_add):
+            # If the initial zero ends a wait, no write gives it order.
+            if not (read.wait and read.wait.accepts(0)):
+                for publication in memory.log.dropped(read.word.at, read.word.stop):
+                    clocks.see(publication)
         for change in seen:
             clocks.see(change.write.publication)
 
