@@ -82,8 +82,8 @@ class Machine:
         gm.awaited |= code.awaited
         gm.waits_on_peers |= code.program.waits_on_peers
         self._added |= code.added
-        counters = self._added if gm.open_ended else self._added & gm.awaited
-        self.context.has_counters = bool(counters)
+        self.context.counters = counters = self._added & gm.awaited
+        self.context.has_counters = bool(self._added if gm.open_ended else counters)
 
     def _run_tasks(self) -> bool:
         """Whether everything ran to its end."""

@@ -100,8 +100,8 @@ MISSED = {
     ),
     Cause.COUNTER: (
         "rank-race",
-        ["asc.wait_until(W[0] >= 1)", "y[0] = SUM[0]"],
-        add("SUM.at(0)[0]", 5.0) + add("W.at(0)[0]", 1),
+        ["asc.wait_until(W[0] >= 1)", "y[0] = float(W[8])"],
+        add("W.at(0)[8]", 5) + add("W.at(0)[0]", 1),
         ["asc.sync_cores()", *add("W.at(0)[0]", 1)],
     ),
     Cause.PART_OF_A_FLAG: (

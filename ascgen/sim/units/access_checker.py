@@ -67,13 +67,17 @@ class AccessChecker:
         own = clocks.own[pipe]
         if conflicts := shadow.check(access, start, stop, own, clocks.others, True):
             self._report(access, memory, conflicts, clocks.knows(pipe))
-        if self.context.has_counters and kind is not ADD:
+        if self.context.has_counters and not self._counts(site, memory.name):
             use = Use(component, clocks.tick, site, memory.name)
             agent.uses[component - agent.base].append(use)
         if stores := memory.stores:
             check = self.cache.check_read if kind is READ else self.cache.check_write
             check(stores, access, start, stop, clocks.knows(pipe))
         return access
+
+    def _counts(self, site: Site, tensor: str) -> bool:
+        """Whether `site` adds to a counter. That is no use of data, which a wait has to follow."""
+        return site.adds and tensor in self.context.counters
 
     def _report(
         self,
@@ -211,6 +215,9 @@ class AccessChecker:
                 continue
             published = (use for add in wait.adds for use in add.write.uses)
             for use in (*published, *owner.uses[lost - owner.base]):
+                # A later kernel may have been the first to wait on that tensor.
+                if self._counts(use.site, use.name):
+                    continue
                 if use.component == lost and left[lost] < use.tick <= credited[lost]:
                     races.late_add(word, wait, late.write.access, owner, use)
                     return

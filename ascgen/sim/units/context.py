@@ -52,6 +52,7 @@ class Context:
         self.findings = Findings(self.agents)
         self.races = RaceReports(self.findings, arch)
         self.has_counters = False  # words that cores both add to and wait on
+        self.counters: set[str] = set()  # the tensors known to have such a word
         # The machine's user may set the rest.
         self.prints = False  # whether asc.print does
         self.budget: Budget | None = None

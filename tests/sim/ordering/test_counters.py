@@ -116,6 +116,47 @@ def test_a_late_add_undoes_the_credit(busy):
         assert ("core-race", "asc.store(SLOTS[0, 0], 9)") == summary(found[0])[:2]
 
 
+def test_a_late_add_undoes_the_credit_for_data_that_was_added():
+    @asc.kernel(cores=3)
+    def kernel(y: Out1):
+        if asc.core() == 0:
+            asc.store(SLOTS[0, 0], 9, atomic="add")
+            asc.barrier(asc.MTE3)
+            asc.store(COUNT[0], 1, atomic="add")
+        elif asc.core() == 1:
+            asc.wait_until(COUNT[0] >= 1)
+            y[0] = SLOTS[0, 0]
+        else:
+            asc.store(COUNT[0], 2, atomic="add")
+
+    for found, _ in runs(kernel, {}):
+        race = "core-race", 'asc.store(SLOTS[0, 0], 9, atomic="add")'
+        assert [summary(each)[:2] for each in found] == [race]
+
+
+def test_a_late_add_may_take_the_place_of_adds_to_counters():
+    @asc.kernel(cores=1)
+    def count(y: Out1):
+        if asc.rank() == 0:
+            for _ in range(3):
+                asc.store(COUNT.at(1)[0], 1, atomic="add")
+                asc.barrier(asc.MTE3)
+
+    @asc.kernel(cores=1)
+    def wait(y: Out1):
+        if asc.rank() == 1:
+            asc.wait_until(COUNT[0] >= 3)
+
+    @asc.kernel(cores=1)
+    def late(y: Out1):
+        if asc.rank() == 2:
+            asc.store(COUNT.at(1)[0], 3, atomic="add")
+
+    simulator = asc.Simulator(ranks=3)
+    for kernel in count, wait, late:
+        assert len(simulator.launch(kernel, {})) == 3
+
+
 @pytest.mark.parametrize("ranks", [1, 2, 4])
 @pytest.mark.parametrize("fixed", both)
 def test_a_counter_barrier_over_several_launches(ranks, fixed):
