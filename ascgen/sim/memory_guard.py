@@ -31,7 +31,8 @@ SizeOf = Callable[[n.Ref, int], int]  # the bytes of a tensor on a rank
 def estimate(code: KernelCode, ranks: int, cores: int, size_of: SizeOf) -> int:
     """The bytes that a launch takes, however little its cores do."""
     core = _CORE
-    if code.blocks:  # or else each core frees its local memories before the next starts
+    # A core that never waits frees its local memories before the next one starts.
+    if code.may_block:
         core += _WAITING_CORE + sum(code.local_bytes.values())
     needed = ranks * (_RANK + cores * core)
     zeroed = [each.ref for each in code.usage.windows]

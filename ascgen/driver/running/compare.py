@@ -57,9 +57,8 @@ def compare(
     actual = outputs[name]
     try:
         given = np.ma.asanyarray(expected)
-        wanted, masked = np.asarray(given), np.broadcast_to(
-            np.ma.getmask(given), given.shape
-        )
+        wanted = np.asarray(given)
+        masked = np.broadcast_to(np.ma.getmask(given), given.shape)
         if wanted.shape != actual.shape:
             shapes = f"{list(actual.shape)}{where}, but the case expects {list(wanted.shape)}"
             raise Invalid(f"{name} has shape {shapes}", code="wrong-value")
@@ -72,7 +71,7 @@ def compare(
     except (TypeError, ValueError) as error:
         raise Invalid(f"the case's {name} cannot be compared: {error}") from None
     unwritten = outputs.unwritten(name) if isinstance(outputs, Outputs) else None
-    if unwritten is not None and _without(unwritten, masked).any():
+    if unwritten is not None and _clear_masked(unwritten, masked).any():
         first, index, element = _first(name, unwritten)
         raise Mismatch(
             f"the case expects {element} to be {wanted[index]}{where}, but the kernel does not write it",
@@ -90,7 +89,7 @@ def compare(
         )
 
 
-def _without(chosen: Any, masked: Any) -> Any:
+def _clear_masked(chosen: Any, masked: Any) -> Any:
     """Takes the `masked` elements out of `chosen`, in place."""
     for at in blocks(chosen.shape):
         chosen[at] &= ~masked[at]

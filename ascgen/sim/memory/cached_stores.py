@@ -26,7 +26,7 @@ class Line:
     followers: frozenset[Site] = frozenset()
 
     def release(self) -> None:
-        """It and its stores refer to each other."""
+        """Breaks the cycles with its stores, so that they need no cycle collector."""
         self.last = None
         self.stores.clear()
 
@@ -65,13 +65,10 @@ class Stores:
             if line.start not in self._stays:
                 self._stays[line.start] = {}
                 insort(self._starts, line.start)
-            stays, key = self._stays[line.start], (
-                store.access.agent,
-                store.access.site,
-            )
-            if earlier := stays.get(
-                key
-            ):  # it is flushed, and nothing looks it up again
+            stays = self._stays[line.start]
+            key = store.access.agent, store.access.site
+            # An earlier stay is flushed, and nothing looks it up again.
+            if earlier := stays.get(key):
                 earlier.release()
             stays[key] = line
         line.last = line.stores[store.start, store.stop] = store

@@ -261,11 +261,10 @@ class Word:
         self.changes: list[Change] = []
         # The last few waits that ended, for each core and line.
         self.waits: dict[tuple[int, Site], tuple[Wait, ...]] = {}
-        # Few words ever have any of these.
+        # The rest is made on first use, as few words need it.
         self.parked: list[tuple[Wait, Clocks]] | None = None
-        self.pollers: dict[Clocks, None] | None = (
-            None  # in a loop that only a write can end
-        )
+        # The cores that poll it in a loop which only a write can end.
+        self.pollers: dict[Clocks, None] | None = None
         self.readings: dict[tuple[int, Site], deque[Reading]] | None = None
 
     @property

@@ -35,12 +35,12 @@ class Memory(Tensor):
     stores: Stores | None = None
     peers: Sequence[Memory] = ()
     log: WriteLog | None = None  # if a core may wait on it
-    kept: KeptRows | None = None  # which `data` and `undefined` lack, until `spill`
-    # The last read of many holes, and what it passed on.
+    kept: KeptRows | None = None  # rows that only `spill` puts in `data`
+    # The last read of many undefined ranges, and its result, for the next core to reuse.
     last_read: tuple[Any, Holes] | None = None
 
     def kept_row(self, start: int, stop: int) -> KeptRows | None:
-        """What has these bytes, if they are a row that is kept. Any others make it spill."""
+        """`kept`, if these bytes are one of its rows. For any other bytes, it spills the rows."""
         if self.kept and not self.kept.is_row(start, stop):
             self.spill()
         return self.kept
@@ -65,7 +65,7 @@ class Memory(Tensor):
         return [(start, stop) for start, stop, origin in holes if not origin.last_moved]
 
     def is_blank(self, start: int, stop: int) -> bool:
-        """Whether these are a window's first zeros. To read them would cost their pages a second fault."""
+        """Whether these bytes of a window are unwritten, and so zero. This touches no page."""
         return bool(self.peers and self.shadow and not self.shadow.writers(start, stop))
 
     def release(self) -> None:

@@ -51,7 +51,7 @@ class Shadow:
         "starts",
         "cells",
         "writes",
-        "settled",
+        "covering_clock",
         "_reads",
         "_latest",
         "_clock",
@@ -61,12 +61,12 @@ class Shadow:
     def __init__(self) -> None:
         self.starts = [0, END]
         self.cells = [_UNTOUCHED]
-        # Each has the bytes of its first row, and how far from that each row is.
+        # The reads that the cells lack: the bytes of a first row, and each row's offset from it.
         self._reads: list[tuple[Access, int, int, Sequence[int]]] = []
-        self.writes = 0  # and adds, so far
+        self.writes = 0  # the number of writes and adds so far
         self._latest: dict[int, int] = {}  # the tick of each component's last one
         # A clock that covers them all, so that no read with it can race.
-        self.settled: Any = None
+        self.covering_clock: Any = None
         # The last read's clock, and after how many more of its reads it is tested for that.
         self._clock: Any = None
         self._due = 0
@@ -76,7 +76,7 @@ class Shadow:
             self._catch_up()
         self._latest[access.component] = access.tick
         self.writes += 1
-        self.settled = None
+        self.covering_clock = None
 
     def _catch_up(self) -> None:
         starts = self.starts
@@ -95,7 +95,7 @@ class Shadow:
         if len(self._reads) > POSTPONED:
             self._catch_up()
 
-    def _try_to_settle(self, clock: Any) -> None:
+    def _test_for_covering(self, clock: Any) -> None:
         """After a barrier, a rank's cores make many reads with one clock, which pay for this test."""
         if clock is not self._clock:
             self._clock, self._due = clock, len(self._latest) // 4 + 1
@@ -103,7 +103,7 @@ class Shadow:
         self._due -= 1
         latest = self._latest.items()
         if not self._due and all(tick <= clock[by] for by, tick in latest):
-            self.settled = clock
+            self.covering_clock = clock
 
     def _cut(self, at: int, low: int) -> int:
         """The index of the cell that starts `at`, which is split off if need be."""
@@ -214,9 +214,9 @@ class Shadow:
         if (kind := access.kind) is READ:
             if record:
                 self._note_read(access, start, stop)
-            if others is self.settled:
+            if others is self.covering_clock:
                 return ()
-            self._try_to_settle(others)
+            self._test_for_covering(others)
             record = False
         elif record:
             self._note_write(access)

@@ -100,11 +100,10 @@ class Clocks:
         self._trail: tuple[Publication, ...] = ()
         self._heard: list[int] = []  # what `others` has told it of its own pipes
         self._pipes = range(agent.loads - agent.base)
-        self._after_s = self._pipes[1:]
+        self._async_pipes = self._pipes[1:]  # all but S
         self.own: list[list[int]] = []
-        self._learnt: list[int] = (
-            []
-        )  # the tick at which each pipe last learnt what S did not
+        # The tick at which each pipe last learnt what S did not.
+        self._learnt: list[int] = []
         self.gains: list[Gain] = []  # that S has not waited for
         self.drain()
 
@@ -195,7 +194,7 @@ class Clocks:
             else:
                 self.learn(dst, done)
             return
-        for pipe in self._after_s:
+        for pipe in self._async_pipes:
             if done[pipe] > learnt[pipe]:
                 own[pipe] = done.copy()
             else:
@@ -219,6 +218,7 @@ class Clocks:
         return Publication(others, self.base, own)
 
     def see(self, publication: Publication) -> None:
+        """S learns what is ordered before a write that it has seen."""
         own, base = publication.own, publication.base
         # Most often it is the same sender's next message, and only that sender has moved on.
         if self._trail and (last := self._trail[0]).others is publication.others:

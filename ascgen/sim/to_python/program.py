@@ -40,7 +40,7 @@ class KernelCode:
             m: self.usage.bytes_in(m) for m in module.arch.core.memories
         }
         self.needs_real_cores = needs_real_cores(self.usage)
-        self.blocks = any(effects_of(op).blocks for op in self.usage.ops)
+        self.may_block = any(effects_of(op).blocks for op in self.usage.ops)
         self.awaited: set[str] = set()  # the tensors with a word that it waits on
         self.added: set[str] = set()  # those that it adds to atomically
         self.uncached = _uncached_flags(module, kernel, self.usage.windows)

@@ -13,7 +13,7 @@ from ascgen.sim.site import Site
 from ascgen.sim.tensor import Codec
 from ascgen.sizes.operators import cdiv
 
-_MANY = 8  # holes
+_MANY_HOLES = 8  # from here on, the result of a read is kept for the next
 
 
 class Definedness:
@@ -71,7 +71,7 @@ class Definedness:
 
     def read(self, site: Site, memory: Memory, holes: Holes, shift: int = 0) -> Holes:
         """The holes that a read passes on, `shift` bytes further. Those of an unwritten output end here."""
-        if len(holes) < _MANY:
+        if len(holes) < _MANY_HOLES:
             holes = moved(holes, memory, site.loc, shift)
         else:
             # Often each core of a rank loads the same table.

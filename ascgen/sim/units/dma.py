@@ -22,13 +22,15 @@ class DmaUnit(Unit):
     # The last large row that it has moved from or to a window, which a next store may share.
     _last_row = b""
 
-    def _kept(self, memory: Memory, at: int, size: int) -> bytes | memoryview:
+    def _read_kept(self, memory: Memory, at: int, size: int) -> bytes | memoryview:
+        """Reads from a window that keeps its rows by reference."""
         if isinstance(row := memory.read(at, at + size), bytes):
             self._last_row = row
         return row
 
-    def _shared(self, row: bytes | memoryview) -> bytes:
-        """The same bytes are the same object. `startswith` compares a view far quicker than `==`."""
+    def _interned(self, row: bytes | memoryview) -> bytes:
+        """`row` as bytes: the very object of the last row, if the two are equal."""
+        # `startswith` compares with a view far quicker than `==` does.
         if len(row) != len(self._last_row) or not self._last_row.startswith(row):
             self._last_row = bytes(row)
         return self._last_row
@@ -64,12 +66,15 @@ class DmaUnit(Unit):
                     checker.local.touch(site, pipe, READ, src, at, at + size)
             elif src.shadow:
                 checker.touch(site, pipe, READ, src, at, at + size)
-            data = self._kept(src, at, size) if src.kept else src.data[at : at + size]
+            if src.kept:
+                data = self._read_kept(src, at, size)
+            else:
+                data = src.data[at : at + size]
             if not dst.is_local:
                 if site.adds:
                     data = _sum(site, dst, to, data)
                 elif dst.kept and size >= LARGE:
-                    data = self._shared(data)
+                    data = self._interned(data)
                 checker.write(site, pipe, dst, to, data)
                 continue
             end = to + size

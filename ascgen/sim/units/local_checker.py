@@ -27,7 +27,7 @@ JOURNAL = 1 << 13  # the most accesses that the shadow falls behind by
 _Entry = tuple[int, int, int, AccessKind, int, Site, Memory]
 _TICK: Final = 0
 _PIPE: Final = 4
-_Latest: Callable[[], deque[_Entry]] = partial(deque, (), IN_FLIGHT + 1)
+_new_latest: Callable[[], deque[_Entry]] = partial(deque, (), IN_FLIGHT + 1)
 
 
 class LocalChecker:
@@ -35,12 +35,13 @@ class LocalChecker:
         self._races, self._clocks = context.races, clocks
         self._journal: list[_Entry] = []  # what the shadows lack
         # The latest accesses of each pipe, oldest first.
-        self._reads: dict[int, deque[_Entry]] = defaultdict(_Latest)
-        self._writes: dict[int, deque[_Entry]] = defaultdict(_Latest)
+        self._reads: dict[int, deque[_Entry]] = defaultdict(_new_latest)
+        self._writes: dict[int, deque[_Entry]] = defaultdict(_new_latest)
         # The last access, if it is ordered after those of all other pipes. A pipe that has waited
         # for it is ordered after every access.
         self._last: _Entry | None = None
-        # S has waited for every write to the bytes from `low` to `high`, so no load of them can race.
+        # S has waited for every write to the bytes from `low` to `high`, so no load of them can
+        # race. A `high` of 0 leaves no such bytes.
         self.low, self.high = 0, END
 
     def touch(
@@ -80,6 +81,10 @@ class LocalChecker:
             self.touch(site, SCALAR, WRITE, memory, start, stop)
 
     def _may_race(self, entry: _Entry) -> bool:
+        """Whether it may overlap an access in flight. If not, the shadow need not judge it.
+
+        It also clears `_last`, unless only its own pipe has accesses that it has not waited for.
+        """
         _, start, stop, kind, pipe, _, _ = entry
         own, last, self._last = self._clocks.own[pipe], self._last, None
         # Whoever waits for an access has waited for the earlier ones of its pipe too.

@@ -18,8 +18,8 @@ from ascgen.sim.schedule_watch import Cause
 from ascgen.sim.site import Site
 from ascgen.sim.units.context import Context
 
-# The access that fetched a line, and what S knew then. If that was all the writes to the tensor,
-# the last item is their number.
+# The access that fetched a line, and what S knew then. If S knew of every write to the tensor, the
+# last item is their number: the line is fresh for as long as that number stays the same.
 _Fetch = tuple[Access, Knows, int | None]
 
 
@@ -74,7 +74,7 @@ class ScalarCache:
         key = memory, at - at % self._line_bytes
         if not (fetch := self._fetches.get(key)):
             clocks, shadow = self._clocks, memory.shadow
-            knows_all = shadow and shadow.settled is clocks.others
+            knows_all = shadow and shadow.covering_clock is clocks.others
             known = shadow.writes if shadow and knows_all else None
             fetch = self._fetches[key] = access, clocks.knows_now(), known
         return fetch

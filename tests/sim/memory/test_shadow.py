@@ -70,7 +70,7 @@ def test_many_reads_with_one_clock_still_meet_a_write_that_it_lacks(kind, reads_
 
     shadow.add(access(WIDTH, 5, WRITE), 0, 8)
     assert not any(read(0) for _ in range(reads_before))
-    assert (shadow.settled is clock) == (reads_before == 20)
+    assert (shadow.covering_clock is clock) == (reads_before == 20)
     shadow.add(late := access(WIDTH, 6, kind), 4, 5)
     assert not any(read(0) for _ in range(20))
     assert read(4) == [late]
