@@ -17,13 +17,13 @@ from pathlib import Path
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.sim.memory.memory import MAPPED
+from ascgen.sim.memory.shortage import out_of_memory
 from ascgen.sim.to_python.program import KernelCode
 
 # The bytes of the interpreter's own objects. The benchmark row `limits` compares them with a run.
 _RANK, _CORE, _TENSOR = 8 << 10, 7 << 10, 1 << 10
 _WAITING_CORE = 2 << 10  # more, for a core that is paused
 _USABLE = 0.9  # of the machine's memory
-_ADVICE = "use smaller sizes, or fewer ranks or cores"
 
 SizeOf = Callable[[n.Ref, int], int]  # the bytes of a tensor on a rank
 
@@ -62,7 +62,7 @@ def check_room(code: KernelCode, ranks: int, cores: int, size_of: SizeOf) -> Non
         f"this launch needs about {_gib(needed)} for its cores, tensors and race "
         f"detector, and this machine has {_gib(physical_memory())}"
     )
-    raise Invalid(message, _ADVICE, "requirement").at(next(causes, code.kernel.loc))
+    raise out_of_memory(message).at(next(causes, code.kernel.loc))
 
 
 class MemoryWatch:
@@ -79,7 +79,7 @@ class MemoryWatch:
             f"this launch was stopped when the process had taken {_gib(used)}, "
             f"and this machine has {_gib(physical_memory())}"
         )
-        return Invalid(message, _ADVICE, "requirement")
+        return out_of_memory(message)
 
 
 def _gib(size: float) -> str:

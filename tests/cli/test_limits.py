@@ -175,6 +175,18 @@ def test_a_launch_that_fills_the_memory_is_stopped(monkeypatch):
     assert line.startswith("def k(")
 
 
+@pytest.mark.parametrize("machine, step", [(1 << 10, 0), (1 << 30, 1 << 28)])
+def test_a_lack_of_memory_is_not_the_requirement_that_a_case_expects(
+    monkeypatch, machine, step
+):
+    peaks = itertools.count(0, step)
+    monkeypatch.setattr(memory_guard, "physical_memory", lambda: machine)
+    monkeypatch.setattr(memory_guard, "peak_memory", lambda: next(peaks))
+    body = "i = asc.core()\nfor j in range(100):\n    asc.sync_cores()"
+    text = kernel(body, cores=2, case="asc.Case({}, error='requirement')")
+    assert "and this machine has" in refusal(text, "test")[0]
+
+
 ENDLESS = {
     "idle": ("pass", "changes nothing"),
     "computing": ("i += 1", "has run 32768 times"),

@@ -32,6 +32,7 @@ from ascgen.ir.diagnostics import (
     distinct,
 )
 from ascgen.sim.launch import Binder, Launch
+from ascgen.sim.memory.shortage import is_out_of_memory
 from ascgen.sim.ordering.readings import Readings
 from ascgen.sim.ordering.schedules import IN_STEP, Schedule
 from ascgen.sim.outputs import Outputs
@@ -197,6 +198,8 @@ def _expects_requirement(case: Case) -> bool:
 
 
 def _is(diagnostic: Diagnostic, error: str) -> bool:
+    if is_out_of_memory(diagnostic):
+        return False
     if error in CODES:
         return diagnostic.code == error
     return diagnostic.code == "requirement" and error in diagnostic.message

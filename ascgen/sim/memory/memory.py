@@ -15,6 +15,7 @@ from ascgen.sim.memory.flag_history import Wait, Word
 from ascgen.sim.memory.intervals import Intervals
 from ascgen.sim.memory.kept_rows import KeptRows
 from ascgen.sim.memory.shadow import Shadow
+from ascgen.sim.memory.shortage import out_of_memory
 from ascgen.sim.memory.undefined import Holes, Origin
 from ascgen.sim.memory.write_log import WriteLog
 from ascgen.sim.ordering.access import Access
@@ -120,7 +121,7 @@ def zeroed(size: int) -> memoryview:
         return memoryview(mmap.mmap(-1, size))
     except (OSError, OverflowError):
         message = f"this machine cannot provide the {size} bytes that a tensor needs"
-        raise Invalid(message, "use smaller sizes", "requirement") from None
+        raise out_of_memory(message) from None
 
 
 def poisoned(size: int) -> memoryview:
