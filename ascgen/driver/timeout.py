@@ -12,6 +12,8 @@ from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.limits import too_deep
 
 SECONDS = 30.0  # of CPU time, so a busy machine changes nothing
+# Python ignores an exception that is raised in a finaliser, so the alarm repeats after so many seconds.
+_AGAIN = 1.0
 
 
 class _TimeIsUp(BaseException):
@@ -34,7 +36,7 @@ def time_limit(path: str) -> Iterator[None]:
     before = signal.signal(signal.SIGVTALRM, _time_is_up)
     try:
         try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+            signal.setitimer(signal.ITIMER_VIRTUAL, seconds, _AGAIN)
             yield
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)

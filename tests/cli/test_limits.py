@@ -3,14 +3,16 @@
 import itertools
 import os
 import re
+import sys
+import time
 from pathlib import Path
 
 import pytest
 from cli.calling import BUMP, ascgen
 from support import ROOT, write_kernel
 
-from ascgen.driver import loader
-from ascgen.driver import timeout as patience
+import ascgen as asc
+from ascgen.driver import loader, timeout
 from ascgen.driver.native.ranks import MAX_CPU_RANKS
 from ascgen.driver.running import case_calls, simulator
 from ascgen.frontend.api import kernels
@@ -256,11 +258,30 @@ def test_a_long_loop_that_ends_can_be_allowed(body, monkeypatch):
 
 @pytest.mark.slow
 def test_compiling_comes_to_an_end(monkeypatch):
-    monkeypatch.setattr(patience, "SECONDS", 0.3)
+    monkeypatch.setattr(timeout, "SECONDS", 0.3)
     first = "@asc.func\ndef f0(c: asc.Const):\n    pass\n"
     link = "@asc.func\ndef f{new}(c: asc.Const):\n    f{old}(2 * c)\n    f{old}(2 * c + 1)\n"
     report, _ = refusal(kernel("f30(1)", chain(first, link, 30)))
     assert "takes over 0.3 s of CPU time" in report
+
+
+@pytest.mark.slow
+def test_the_time_limit_outlasts_a_finaliser_that_swallows_it(monkeypatch):
+    class Endless:
+        def __del__(self):
+            while True:
+                pass
+
+    swallowed = []
+    monkeypatch.setattr(timeout, "SECONDS", 0.01)
+    monkeypatch.setattr(sys, "unraisablehook", lambda each: swallowed.append(1))
+    with pytest.raises(asc.HazardError, match="takes over 0.01 s"):
+        with timeout.time_limit("k.py"):
+            Endless()
+            end = time.process_time() + 10
+            while time.process_time() < end:
+                sum(range(10_000))
+    assert swallowed
 
 
 @pytest.mark.parametrize("name, text, most", [("k.py", "", 1), ("k.ir", ir(""), 4)])
@@ -302,7 +323,7 @@ def test_the_manual_has_the_real_limits():
         "Statements": ir_limits.MAX_STATEMENTS,
         "Operators of a size": ir_limits.MAX_OPERATORS,
         "Dtype variants": MAX_VARIANTS,
-        "Compiling": int(patience.SECONDS),
+        "Compiling": int(timeout.SECONDS),
         "Combinations": kernels.MAX_CASES,
         "Launches": case_calls.MAX_LAUNCHES,
         "Ranks in the CPU build": MAX_CPU_RANKS,
