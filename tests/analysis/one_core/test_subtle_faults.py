@@ -228,7 +228,7 @@ def test_auto_sync_fixes_the_race(examine, name):
 @pytest.mark.parametrize("name", RACES)
 def test_auto_sync_is_right_even_if_the_analysis_gives_up(examine, monkeypatch, name):
     for user in "passes.auto_sync", "analysis.verdicts":
-        monkeypatch.setattr(f"ascgen.{user}.Budget", lambda: Budget(3))
+        monkeypatch.setattr(f"ascgen.{user}.Budget", lambda *_: Budget(3))
     verdict, found = examine(RACES[name], "auto")
     assert verdict.gave_up and not found
 
