@@ -27,6 +27,8 @@ from ascgen.sim.ordering.schedules import seeds
 
 # The operations for a file with small cases, at each step of the effort.
 WORK = 70_000
+# Many small tries take longer than one large case, so this share of its work takes as long as it.
+_OF_LISTED = 0.8
 _JOINED = 5  # shares
 _ALONE = (
     "the listed case passes only because a later launch of another rank ends this wait"
@@ -143,7 +145,7 @@ class Search:
         return Share(number // joined, -(-effort // joined), work)
 
     def _allowance(self, function: CaseFunction) -> int:
-        """The search with its groundwork does at most the work of the listed cases, or else WORK.
+        """The search with its groundwork takes about as long as the listed cases, or else does WORK.
 
         A third is shared by the work of the listed calls, and the rest by the sizes to vary.
         """
@@ -159,7 +161,7 @@ class Search:
             each: 1 + 2 * sum(bool(parameter.sizes) for parameter in own.parameters)
             for each, own in subjects.items()
         }
-        total = max(WORK, sum(works.values()) - self._ground.work)
+        total = max(WORK, int(_OF_LISTED * sum(works.values())) - self._ground.work)
         by_work = total * works[function] // sum(works.values())
         return (by_work + 2 * total * weights[function] // sum(weights.values())) // 3
 
