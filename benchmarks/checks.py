@@ -9,6 +9,7 @@ from benchmarks.measure import ROOT, Figure
 from benchmarks.processes import Commands, commands
 
 NAMES = "dispatch", "combine", "collectives", "layered_moe"
+_ROUNDS = 3
 
 
 def _check(run: Commands, tree: Path, name: str) -> float:
@@ -24,7 +25,11 @@ def examples() -> list[Figure]:
         for tree in old, ROOT:  # for the bytecode and the caches
             _check(run, tree, "add")
         for name in NAMES:
-            before, seconds = _check(run, old, name), _check(run, ROOT, name)
+            rounds = [
+                [_check(run, tree, name) for tree in (old, ROOT)]
+                for _ in range(_ROUNDS)
+            ]
+            before, seconds = map(min, zip(*rounds, strict=True))
             detail = f"{seconds:.1f} s against {before:.1f} s"
             what = f"{name}.py, against {COMMIT}"
             figures.append(Figure(what, seconds / before, "x", detail, at_most=1))
