@@ -7,11 +7,12 @@ import itertools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ascgen.analysis.one_core.blocks import Blocks, inner_blocks, uses
+from ascgen.base.names import TakenNames
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable
@@ -33,15 +34,14 @@ def plain_sync(pair: Pair | None, loc: Loc, why: str) -> list[n.Stmt]:
 
 
 class NewNames:
-    """Makes names that are not taken: `stem`, `stem_2`, `stem_3` and so on."""
+    """The names of a trial. They join `taken` only if it is kept."""
 
     def __init__(self, taken: set[str]) -> None:
         self._taken, self._made = taken, list[str]()
-        self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+        self._names = TakenNames(outer=taken)
 
     def make(self, stem: str) -> str:
-        names = (f"{stem}_{i}" if i > 1 else stem for i in self._counts[stem])
-        self._made.append(next(name for name in names if name not in self._taken))
+        self._made.append(self._names.new(stem))
         return self._made[-1]
 
     def keep(self) -> None:

@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from ascgen.base.graphs import closure
 from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.views import root
 from ascgen.ir.walk import contains, find
 from ascgen.ops.table import effects_of, form_of, watched, written
-
-T = TypeVar("T")
 
 
 class _Bytes(NamedTuple):
@@ -187,16 +186,6 @@ class _Graph:
         return end
 
 
-def _closure(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> set[T]:
-    found = set(starts)
-    todo = list(found)
-    while todo:
-        new = set(following(todo.pop())) - found
-        found |= new
-        todo += new
-    return found
-
-
 def _loaded(steps: Sequence[_Step]) -> set[_Variable]:
     """The variables that may come from a load, at some point."""
     made_from: dict[_Variable | None, list[_Variable]] = defaultdict(list)
@@ -204,7 +193,7 @@ def _loaded(steps: Sequence[_Step]) -> set[_Variable]:
         for variable, sources in step.assigns.items():
             for source in [None] if sources is None else sources:
                 made_from[source].append(variable)
-    return _closure(made_from[None], made_from.__getitem__)
+    return closure(made_from[None], made_from.__getitem__)
 
 
 def _untold(steps: Sequence[_Step], pipe: Pipe) -> set[_Step]:
@@ -215,7 +204,7 @@ def _untold(steps: Sequence[_Step], pipe: Pipe) -> set[_Step]:
         for before in step.before:
             following[before].append(step)
     loads = (step for step in silent if step.reads or None in step.assigns.values())
-    return _closure(loads, following.__getitem__)
+    return closure(loads, following.__getitem__)
 
 
 def unordered_load(module: n.Module, kernel: n.Kernel) -> tuple[n.Op, Pipe, Loc] | None:

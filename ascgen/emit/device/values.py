@@ -6,6 +6,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ascgen.base.graphs import closure
 from ascgen.emit.expressions import FUNCTIONS, PRODUCT, Code, literal, operation
 from ascgen.emit.names import Names, element_type
 from ascgen.hw.parts import UB, Pipe
@@ -69,12 +70,7 @@ class Declarations:
 
     def settle(self) -> bool:
         """Whether the function was written as it should be."""
-        used: set[object] = {None}
-        todo = list(used)
-        while todo:
-            new = self._uses[todo.pop()] - used
-            used |= new
-            todo += new
+        used: set[object] = closure([None], self._uses.__getitem__)
         assumed, self._unused = self._unused, self._all - used
         return assumed == self._unused
 
