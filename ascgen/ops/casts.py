@@ -12,6 +12,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64, DType
 from ascgen.ir.views import view_type
+from ascgen.ops.issuing import each_row
 from ascgen.ops.spec import Array, Form, Operand, OpSpec, Use
 
 _MODES = {
@@ -66,9 +67,13 @@ def _form(op: n.Op, arch: Arch) -> Form:
             f"use {legal}" if legal else "leave out round=",
         )
     if (src, dst) == (I32, F16):  # the one cast that reads the dequantisation scale
-        return Form(V, "CastToHalf({dst}, {src}, {count})")
+        return Form(V, "CastToHalf({dst}, {src}, {count})", issues=each_row("Cast"))
     mode = _MODES[op.mode or "even"] if op.mode or None not in modes else "CAST_NONE"
-    return Form(V, f"Cast({{dst}}, {{src}}, RoundMode::{mode}, {{unsigned_count}})")
+    return Form(
+        V,
+        f"Cast({{dst}}, {{src}}, RoundMode::{mode}, {{unsigned_count}})",
+        issues=each_row("Cast"),
+    )
 
 
 def _route(src: DType, goals: Container[DType]) -> list[DType]:

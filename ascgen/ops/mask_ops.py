@@ -16,12 +16,13 @@ from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.types import BF16, F16, F32, I16, I32, U8, U16, U32, DType
 from ascgen.ir.views import view_type
 from ascgen.ops.casts import advice_to_take
+from ascgen.ops.issuing import REPEAT_BYTES, Issues, Order, Steps, by_count, each_row
+from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.scratch import vector_scratch
 from ascgen.ops.shapes import Rows, one_row, view_operands
 from ascgen.ops.spec import (
     COMPARISON_MODES,
     Array,
-    Cost,
     Effects,
     Form,
     Operand,
@@ -32,7 +33,6 @@ from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.operators import align_up
 
-_REPEAT_BYTES = 256
 # The vendor's Select owns the top of UB, from its TMP_UB_OFFSET on.
 _SELECT_SCRATCH = 8 * 1024
 
@@ -61,7 +61,7 @@ def is_mask(operand: Operand) -> bool:
 
 def mask_group(mask: Operand, dtype: DType) -> int:
     """A mask is used in groups of so many bits. A comparison writes whole repeats."""
-    return _REPEAT_BYTES // dtype.itemsize if mask.use is Use.WRITE else 8
+    return REPEAT_BYTES // dtype.itemsize if mask.use is Use.WRITE else 8
 
 
 def mask_bytes(mask: Operand, length: int, count: int, dtype: DType) -> int:
@@ -95,8 +95,13 @@ def _masked(op: n.Op, index: int, mask: Operand) -> Rows:
     return cut
 
 
-def _form(cpp: str, scratch: int = 0) -> Form:
-    return Form(V, cpp, scratch, support="masks")
+def _form(cpp: str, issues: Issues, scratch: int = 0) -> Form:
+    return Form(V, cpp, scratch, support="masks", issues=issues)
+
+
+def _packing(rows: RowLayout, size: int) -> Steps:
+    yield by_count("GatherMask", rows.length, size)
+    yield from (Order.TO_SCALAR, Order.FROM_SCALAR)
 
 
 def _compare(op: n.Op, arch: Arch) -> Form:
@@ -106,7 +111,7 @@ def _compare(op: n.Op, arch: Arch) -> Form:
             "asc.cast from i32 to f32 first, which is exact up to 2**24",
         )
     cpp = "CompareInto({mask}, {a}, {b}, CMPMODE::{mode}, {extent})"
-    return _form(cpp, vector_scratch(arch))
+    return _form(cpp, each_row("Compare"), vector_scratch(arch))
 
 
 OPS = (
@@ -129,7 +134,9 @@ OPS = (
         "dst = a where the bit of mask is set, and b elsewhere.",
         (_DST, _MASK, _A, _B),
         lambda op, arch: _form(
-            "SelectInto({dst}, {mask}, {a}, {b}, {extent})", _SELECT_SCRATCH
+            "SelectInto({dst}, {mask}, {a}, {b}, {extent})",
+            each_row("Select"),
+            _SELECT_SCRATCH,
         ),
         shape=lambda op: _masked(op, 1, _MASK),
         routine="masks.apply",
@@ -141,13 +148,14 @@ OPS = (
         "dst[i] = src[indices[i]]. The indices are i32, and none is negative.",
         (_DST, _SRC, Operand("indices", Use.READ, dtype=I32)),
         lambda op, arch: _form(
-            "GatherAt({dst}, {src}, {indices}, {extent})", vector_scratch(arch)
+            "GatherAt({dst}, {src}, {indices}, {extent})",
+            each_row("Gather"),
+            vector_scratch(arch),
         ),
         shape=lambda op: one_row(op, view_operands(op)[::2], "give asc.gather"),
         effects=_APART,
         routine="masks.apply",
         meaning=np.take,
-        cost=Cost(5, 5),
         dtypes=_MOVABLE,
     ),
     OpSpec(
@@ -155,12 +163,11 @@ OPS = (
         "Packs the elements of src whose bit of mask is set into the start of dst, and gives "
         "their number. The rest of dst is undefined.",
         (_DST, _SRC, _MASK),
-        lambda op, arch: _form("GatherWhere({dst}, {src}, {mask}, {extent})"),
+        lambda op, arch: _form("GatherWhere({dst}, {src}, {mask}, {extent})", _packing),
         shape=lambda op: _masked(op, 2, _MASK),
         effects=_APART,
         routine="masks.apply",
         meaning=lambda src, mask: src[mask],
-        cost=Cost(64, 32),
         dtypes=_MOVABLE,
         returns=Scalar.INT,
     ),

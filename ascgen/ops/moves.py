@@ -11,6 +11,7 @@ from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32
 from ascgen.ir.views import element, split_peer, view_type
+from ascgen.ops.issuing import each_row
 from ascgen.ops.scratch import STORE_SCRATCH
 from ascgen.ops.shapes import rows, view_operands
 from ascgen.ops.spec import (
@@ -38,7 +39,9 @@ _WORD = Operand("word", Use.WATCH, GM, element=True)
 COPIES = {
     (GM, UB): Form(MTE2, "CopyIn({dst}, {src}, {extent})", strided=True),
     (UB, GM): Form(MTE3, "CopyOut({dst}, {src}, {extent})", strided=True),
-    (UB, UB): Form(V, "CopyWithin({dst}, {src}, {extent})", multiple=2),
+    (UB, UB): Form(
+        V, "CopyWithin({dst}, {src}, {extent})", multiple=2, issues=each_row("Adds")
+    ),
 }
 
 

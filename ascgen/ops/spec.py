@@ -13,6 +13,7 @@ from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB, Pipe, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.types import DTYPES, DType
+from ascgen.ops.issuing import Issues
 from ascgen.ops.shapes import Rows, same_shape
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.operators import COMPARISONS
@@ -64,18 +65,6 @@ class Effects:
 
 
 @dataclass(frozen=True)
-class Cost:
-    """The vendor's figures for elements in a cycle of the pipe, at 16 bits and at 32."""
-
-    peak_16: float = 128
-    peak_32: float = 64
-
-    def per_cycle(self, itemsize: int) -> float:
-        """The elements in a cycle, when the widest has `itemsize` bytes."""
-        return (self.peak_16 * 2 if itemsize < 4 else self.peak_32 * 4) / itemsize
-
-
-@dataclass(frozen=True)
 class Form:
     """How one use of an operation runs, and how it is spelled in C++.
 
@@ -93,6 +82,7 @@ class Form:
     multiple: int = 1  # of the bytes in a row
     follows_scalar: bool = False  # its C++ starts with an event from S
     support: str = ""  # the optional part of the support header that `cpp` needs
+    issues: Issues | None = None  # the instructions of one that computes
 
 
 @dataclass(frozen=True)
@@ -114,7 +104,6 @@ class OpSpec:
     effects: Effects = Effects()
     routine: str = "vector.map_rows"
     meaning: Callable[..., Any] | None = None
-    cost: Cost = Cost()
     dtypes: tuple[DType, ...] = tuple(DTYPES.values())
     returns: Scalar | None = None  # S waits for the value
     converts: bool = False  # dst has its own dtype; `meaning` takes it and the mode
@@ -131,5 +120,7 @@ class OpSpec:
         return self.mode == "comparison"
 
 
-def always(pipe: Pipe, cpp: str) -> Callable[[n.Op, Arch], Form]:
-    return lambda op, arch: Form(pipe, cpp)
+def always(
+    pipe: Pipe, cpp: str, issues: Issues | None = None
+) -> Callable[[n.Op, Arch], Form]:
+    return lambda op, arch: Form(pipe, cpp, issues=issues)

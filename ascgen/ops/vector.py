@@ -13,16 +13,17 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import BF16, F16, F32, I16, I32, U16, U32, DType
 from ascgen.ir.views import view_type
+from ascgen.ops.issuing import Issues, Order, Steps, by_count, each_row
+from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.scratch import vector_scratch
 from ascgen.ops.shapes import one_row, view_operands
-from ascgen.ops.spec import Array, Cost, Effects, Form, Operand, OpSpec, Use, always
+from ascgen.ops.spec import Array, Effects, Form, Operand, OpSpec, Use, always
 from ascgen.sizes.nodes import Scalar
 
 _FLOATS = (F16, F32)
 _ARITHMETIC = (F16, F32, I16, I32)
 _DST, _SRC = Operand("dst", Use.WRITE), Operand("src", Use.READ)
 _BINARY = _DST, Operand("a", Use.READ), Operand("b", Use.READ_OR_SCALAR)
-_SLOW = Cost(32, 32)
 
 
 def _binary(
@@ -35,8 +36,9 @@ def _binary(
 ) -> OpSpec:
     def form(op: n.Op, arch: Arch) -> Form:
         if isinstance(op.args[2], n.View):
-            return Form(V, cpp + "({dst}, {a}, {b}, {count})")
-        return Form(V, scalar_cpp or cpp + "s({dst}, {a}, {b}, {count})")
+            return Form(V, cpp + "({dst}, {a}, {b}, {count})", issues=each_row(cpp))
+        call = scalar_cpp or cpp + "s({dst}, {a}, {b}, {count})"
+        return Form(V, call, issues=each_row(call.partition("(")[0]))
 
     return OpSpec(
         name, doc, _BINARY, form, meaning=meaning, dtypes=_ARITHMETIC, operator=operator
@@ -49,12 +51,18 @@ def _unary(
     meaning: Callable[[Array], Array],
     cpp: str,
     dtypes: tuple[DType, ...] = _FLOATS,
-    cost: Cost = OpSpec.cost,
 ) -> OpSpec:
-    form = always(V, cpp + "({dst}, {src}, {count})")
-    return OpSpec(
-        name, doc, (_DST, _SRC), form, meaning=meaning, cost=cost, dtypes=dtypes
-    )
+    form = always(V, cpp + "({dst}, {src}, {count})", each_row(cpp))
+    return OpSpec(name, doc, (_DST, _SRC), form, meaning=meaning, dtypes=dtypes)
+
+
+def _reduction(cpp: str) -> Issues:
+    def issues(rows: RowLayout, size: int) -> Steps:
+        yield Order.BARRIER
+        yield by_count("WholeReduce" + cpp.removesuffix("Of"), rows.length, size)
+        yield from (Order.TO_SCALAR, Order.FROM_SCALAR)
+
+    return issues
 
 
 def _reduce(name: str, doc: str, meaning: Callable[[Array], Any], cpp: str) -> OpSpec:
@@ -62,11 +70,12 @@ def _reduce(name: str, doc: str, meaning: Callable[[Array], Any], cpp: str) -> O
         name,
         doc,
         (_SRC,),
-        lambda op, arch: Form(V, cpp + "({src}, {extent})", vector_scratch(arch)),
+        lambda op, arch: Form(
+            V, cpp + "({src}, {extent})", vector_scratch(arch), issues=_reduction(cpp)
+        ),
         shape=lambda op: one_row(op, view_operands(op), "reduce"),
         routine="vector.reduce",
         meaning=meaning,
-        cost=Cost(128 / 7, 64 / 7),
         dtypes=_FLOATS,
         returns=Scalar.FLOAT,
         result_name=name.removeprefix("reduce_"),
@@ -102,8 +111,13 @@ def _precise(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
 
 def _div(op: n.Op, arch: Arch) -> Form:
     if isinstance(op.args[2], n.View):
-        return Form(V, "Div({dst}, {a}, {b}, {count})")
-    return Form(V, "DivByScalar({dst}, {a}, {b}, {extent})", vector_scratch(arch))
+        return Form(V, "Div({dst}, {a}, {b}, {count})", issues=each_row("Div"))
+    return Form(
+        V,
+        "DivByScalar({dst}, {a}, {b}, {extent})",
+        vector_scratch(arch),
+        issues=each_row("Div"),
+    )
 
 
 def _axpy(op: n.Op, arch: Arch) -> Form:
@@ -113,7 +127,7 @@ def _axpy(op: n.Op, arch: Arch) -> Form:
             "asc.axpy cannot add f32 to f16",
             "keep the sum in f32, or asc.cast src from f32 to f16 first",
         )
-    return Form(V, "Axpy({dst}, {src}, {scale}, {count})")
+    return Form(V, "Axpy({dst}, {src}, {scale}, {count})", issues=each_row("Axpy"))
 
 
 OPS = (
@@ -121,7 +135,7 @@ OPS = (
         "fill",
         "Sets every element of dst to value.",
         (_DST, Operand("value", Use.SCALAR)),
-        always(V, "Duplicate({dst}, {value}, {count})"),
+        always(V, "Duplicate({dst}, {value}, {count})", each_row("Duplicate")),
         meaning=lambda value: value,
         dtypes=(F16, BF16, F32, I16, U16, I32, U32),
     ),
@@ -141,7 +155,6 @@ OPS = (
         _BINARY,
         _div,
         meaning=np.divide,
-        cost=_SLOW,
         dtypes=_FLOATS,
         operator="/",
     ),
@@ -165,9 +178,9 @@ OPS = (
         dtypes=_FLOATS,
     ),
     _unary("abs", "The absolute value.", np.abs, "Abs"),
-    _unary("exp", "e to the power of src.", _precise(np.exp), "Exp", cost=_SLOW),
-    _unary("ln", "The natural logarithm.", _precise(np.log), "Ln", cost=_SLOW),
-    _unary("sqrt", "The square root.", np.sqrt, "Sqrt", cost=_SLOW),
+    _unary("exp", "e to the power of src.", _precise(np.exp), "Exp"),
+    _unary("ln", "The natural logarithm.", _precise(np.log), "Ln"),
+    _unary("sqrt", "The square root.", np.sqrt, "Sqrt"),
     _unary(
         "rsqrt",
         "1 / sqrt(src). An NPU only approximates it; sqrt and div are more precise.",

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from ascgen.ops.row_layout import RowLayout
 from ascgen.sim.memory.memory import Memory, Place
 from ascgen.sim.site import OpSite, Site
-from ascgen.sim.units.rows import RowLayout
 
 
 class CoreObserver(Protocol):

@@ -7,15 +7,17 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+from ascgen.hw.instructions import INSTRUCTIONS
 from ascgen.ir import nodes as n
+from ascgen.ops.issuing import Issue, Order, ScalarAccesses
 from ascgen.ops.mask_ops import is_mask
+from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.scratch import STORE_SLOTS
 from ascgen.ops.spec import Use
 from ascgen.sim.memory.memory import Memory, Place
 from ascgen.sim.memory.snapshots import Sample
 from ascgen.sim.ordering.clocks import SCALAR as S
 from ascgen.sim.site import OpSite, Site
-from ascgen.sim.units.rows import RowLayout
 from ascgen.sizes.operators import align_up
 from ascgen.trace.graph import Graph
 from ascgen.trace.steps import Lane, LaneKey, Statement, Step, StepKind
@@ -218,18 +220,32 @@ class CoreRecorder:
         return work, arrival
 
     def _compute(self, site: OpSite, rows: RowLayout) -> None:
-        pipe, count = site.pipe_index, rows.count()
-        if site.spec.returns:
-            self.barrier(pipe)
-        if count and rows.length:
-            operands = zip(site.operands, site.dtypes, strict=True)
-            widest = max(t.itemsize for each, t in operands if not is_mask(each))
-            cycles = count * math.ceil(rows.length / site.spec.cost.per_cycle(widest))
-            self._spend((count - 1) * self._costs.scalar_cycles * self._cycle)
-            latency = self._costs.vector_cycles * self._cycle
-            self._work(pipe, cycles * self._cycle, latency)
-        if site.spec.returns:
-            self.sync(pipe, S)
+        assert site.form.issues
+        pipe, operands = site.pipe_index, zip(site.operands, site.dtypes, strict=True)
+        widest = max(t.itemsize for each, t in operands if not is_mask(each))
+        for step in site.form.issues(rows, widest):
+            match step:
+                case Issue():
+                    self._instructions(pipe, step)
+                case ScalarAccesses(times):
+                    self._spend(times * self._costs.access_cycles * self._cycle)
+                case Order.BARRIER:
+                    self.barrier(pipe)
+                case Order.TO_SCALAR:
+                    self.sync(pipe, S)
+                case Order.FROM_SCALAR:
+                    self.sync(S, pipe)
+
+    def _instructions(self, pipe: int, issue: Issue) -> None:
+        if issue.repeats and issue.times:
+            timing = INSTRUCTIONS[issue.instruction]
+            cycles = (
+                issue.repeats * timing.per_repeat + issue.counted * timing.count_mode
+            )
+            self._spend(issue.times * self._costs.scalar_cycles * self._cycle)
+            self._work(
+                pipe, issue.times * cycles * self._cycle, timing.startup * self._cycle
+            )
 
     def _await_writes(self, pipe: int, memory: Memory, seen: Sequence[Sample]) -> None:
         """A polling load starts after the writes that it saw."""

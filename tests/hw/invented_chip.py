@@ -10,6 +10,7 @@ from itertools import permutations
 from ascgen.hw.arch import Chip, Family
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
 from ascgen.hw.parts import MTE3, UB, Pipe, Space
+from ascgen.ops.issuing import each_row
 from ascgen.ops.moves import COPIES
 from ascgen.ops.spec import Form
 
@@ -28,8 +29,8 @@ core = replace(
 arch = replace(known, name="Invented", kinds=(core,), counter_mhz=100)
 family = Family("AscendInvented", "Invented", arch, copy_granule=32)
 CHIPS["AscendInvented"] = Chip("AscendInvented", family, cores=8, mhz=1000)
-COPIES[UB, PAD] = Form(XFER, "ToPad({dst}, {src}, {extent})")
-COPIES[PAD, UB] = Form(XFER, "FromPad({dst}, {src}, {extent})")
+COPIES[UB, PAD] = Form(XFER, "ToPad({dst}, {src}, {extent})", issues=each_row("Copy"))
+COPIES[PAD, UB] = Form(XFER, "FromPad({dst}, {src}, {extent})", issues=each_row("Copy"))
 
 if __name__ == "__main__":
     from ascgen.cli.main import main

@@ -7,8 +7,9 @@ import numpy as np
 from ascgen.hw.parts import V
 from ascgen.ir.types import F32
 from ascgen.ir.views import view_type
+from ascgen.ops.issuing import each_row
 from ascgen.ops.shapes import Axis, Rows
-from ascgen.ops.spec import Cost, Operand, OpSpec, Use, always
+from ascgen.ops.spec import Operand, OpSpec, Use, always
 from ascgen.ops.table import OPS
 from ascgen.sizes.nodes import ONE, ZERO
 
@@ -35,17 +36,16 @@ OPS["row_sum"] = OpSpec(
         Operand("sums", Use.WRITE, aligned=False),
         Operand("tile", Use.READ, whole_row=True),
     ),
-    always(V, "RowSum({sums}, {tile}, {count})"),
+    always(V, "RowSum({sums}, {tile}, {count})", each_row("WholeReduceSum")),
     shape=sum_of_each_row,
     meaning=np.sum,
-    cost=Cost(2, 1),
     dtypes=(F32,),
 )
 OPS["add_row"] = OpSpec(
     "add_row",
     "dst[i] = tile[i] + row.",
     (Operand("dst", Use.WRITE), Operand("tile", Use.READ), Operand("row", Use.READ)),
-    always(V, "Add({dst}, {tile}, {row}, {count})"),
+    always(V, "Add({dst}, {tile}, {row}, {count})", each_row("Add")),
     shape=same_row_for_all,
     meaning=np.add,
     dtypes=(F32,),

@@ -18,13 +18,13 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ir.scalars import FLOAT, INT, is_size, type_of
 from ascgen.ir.types import INT_MAX, INT_MIN, U64
 from ascgen.ir.walk import assigned, children, contains, find
+from ascgen.ops.row_layout import RowLayout, one_row
 from ascgen.sim import faults
 from ascgen.sim.memory import undefined
 from ascgen.sim.observer import observed_load
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import codec
 from ascgen.sim.units.printing import Elements
-from ascgen.sim.units.rows import RowLayout, one_row
 from ascgen.sizes.algebra import add, product
 from ascgen.sizes.evaluator import constant, try_evaluate
 from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, CORES, ONE, ZERO

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 from ascgen.ir import nodes as n
 from ascgen.ir import views
+from ascgen.ops.row_layout import one_row
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import rows_of
 from ascgen.sim.site import OpSite
 from ascgen.sim.to_python.expressions import Expressions
-from ascgen.sim.units.rows import one_row
 from ascgen.sizes.evaluator import constant
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Array
 from ascgen.sim.memory.kept_rows import LARGE
 from ascgen.sim.memory.memory import POISON, Memory, Place
@@ -13,7 +14,6 @@ from ascgen.sim.memory.undefined import Origin, Source
 from ascgen.sim.ordering.access import READ, WRITE, Access
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit, need_aligned
-from ascgen.sim.units.rows import RowLayout
 
 MANY_ROWS = 16  # from here on, a copy is tried in one step
 

@@ -10,12 +10,13 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.expr_printer import as_text
 from ascgen.ops.mask_ops import is_mask, mask_bytes
+from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Array
 from ascgen.sim.memory.undefined import Origin, Source, Undecided, Undefined
 from ascgen.sim.ordering.clocks import SCALAR
 from ascgen.sim.site import OpSite
 from ascgen.sim.units.access_checker import Unit
-from ascgen.sim.units.rows import Row, RowLayout
+from ascgen.sim.units.rows import Row
 
 
 class _Marks:

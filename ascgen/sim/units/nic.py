@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from ascgen.ir.diagnostics import Invalid
+from ascgen.ops.row_layout import RowLayout
 from ascgen.sim.memory.memory import Memory, Place
 from ascgen.sim.memory.undefined import decided
 from ascgen.sim.ordering.access import NIC, READ, WRITE, Access, AccessKind
@@ -16,7 +17,6 @@ from ascgen.sim.ordering.clocks import BODY, HEAD, HEAD_READ, SCALAR, Clocks
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit
 from ascgen.sim.units.context import Context
-from ascgen.sim.units.rows import RowLayout
 
 
 class QueuePair:

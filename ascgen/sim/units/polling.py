@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
+from ascgen.ops.row_layout import RowLayout
 from ascgen.sim.memory.flag_history import Write
 from ascgen.sim.memory.memory import Memory, Place
 from ascgen.sim.memory.polled_rows import PolledRows
@@ -19,7 +20,6 @@ from ascgen.sim.ordering.scheduler import UNTIL_STALLED
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import Unit, need_aligned
 from ascgen.sim.units.dma import pad
-from ascgen.sim.units.rows import RowLayout
 from ascgen.sim.units.waits import WITHHELD, WaitUnit
 
 _FOLLOWED = 64  # loads of one tensor, for each core and line

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.ops.row_layout import RowLayout
 from ascgen.sim.memory.memory import Place
 from ascgen.sim.memory.undefined import Origin, Undefined
 from ascgen.sim.ordering.access import READ
 from ascgen.sim.ordering.clocks import SCALAR
 from ascgen.sim.site import OpSite
 from ascgen.sim.units.access_checker import Unit, need_aligned
-from ascgen.sim.units.rows import Row, RowLayout
+from ascgen.sim.units.rows import Row
 
 
 class VectorUnit(Unit):
