@@ -185,7 +185,8 @@ class Plan:
 
 def support_parts(module: n.Module) -> set[str]:
     """The optional parts of the device's support header that the operations need."""
-    return {form_of(op, module.arch).support for op in find(module.functions, n.Op)}
+    forms = (form_of(op, module.arch) for op in find(module.functions, n.Op))
+    return {part for form in forms for part in form.support}
 
 
 def _is_rdma_signal(op: n.Op) -> bool:

@@ -96,7 +96,7 @@ def _masked(op: n.Op, index: int, mask: Operand) -> Rows:
 
 
 def _form(cpp: str, issues: Issues, scratch: int = 0) -> Form:
-    return Form(V, cpp, scratch, support="masks", issues=issues)
+    return Form(V, cpp, scratch, support=("vector/masks",), issues=issues)
 
 
 def _packing(rows: RowLayout, size: int) -> Steps:

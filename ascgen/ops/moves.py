@@ -77,7 +77,7 @@ def _polling_load(op: n.Op, arch: Arch) -> Form:
             "remove poll=True, or put it on the load that reads the flags",
         )
     cpp = "PollIn({dst}, {src}, {extent})"
-    return replace(_copy(op, arch), cpp=cpp, support="polling")
+    return replace(_copy(op, arch), cpp=cpp, support=("polling",))
 
 
 def _store(op: n.Op, arch: Arch) -> Form:
@@ -222,7 +222,7 @@ OPS = (
         "comm_flags",
         "Gives the communicator's flag bits, such as 8 for its deterministic switch.",
         (),
-        lambda op, arch: Form(S, "CommFlags()", support="comm_flags"),
+        lambda op, arch: Form(S, "CommFlags()", support=("comm_flags",)),
         routine="scalar.comm_flags",
         returns=Scalar.INT,
     ),

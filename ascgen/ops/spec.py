@@ -81,7 +81,9 @@ class Form:
     strided: bool = False
     multiple: int = 1  # of the bytes in a row
     follows_scalar: bool = False  # its C++ starts with an event from S
-    support: str = ""  # the optional part of the support header that `cpp` needs
+    # The optional parts of the support header that `cpp` needs. One that is named "vector/NAME"
+    # is the file runtime/device/vector/NAME.inc, and holds methods of the class Core.
+    support: tuple[str, ...] = ()
     issues: Issues | None = None  # the instructions of one that computes
 
 

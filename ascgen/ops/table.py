@@ -8,11 +8,12 @@ from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import Usage, reached
 from ascgen.ir.walk import contains, remembered
-from ascgen.ops import casts, mask_ops, moves, vector
+from ascgen.ops import casts, mask_ops, moves, reductions, vector
 from ascgen.ops.shapes import Rows
 from ascgen.ops.spec import Effects, Form, Operand, OpSpec, Use
 
-OPS = {spec.name: spec for spec in (*moves.OPS, *vector.OPS, *mask_ops.OPS, *casts.OPS)}
+_GROUPS = moves, vector, reductions, mask_ops, casts
+OPS: dict[str, OpSpec] = {spec.name: spec for group in _GROUPS for spec in group.OPS}
 _NO_EFFECTS = Effects()
 
 

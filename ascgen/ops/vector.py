@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,9 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import BF16, F16, F32, I16, I32, U16, U32, DType
 from ascgen.ir.views import view_type
-from ascgen.ops.issuing import Issues, Order, Steps, by_count, each_row
-from ascgen.ops.row_layout import RowLayout
+from ascgen.ops.issuing import each_row
 from ascgen.ops.scratch import vector_scratch
-from ascgen.ops.shapes import one_row, view_operands
 from ascgen.ops.spec import Array, Effects, Form, Operand, OpSpec, Use, always
-from ascgen.sizes.nodes import Scalar
 
 _FLOATS = (F16, F32)
 _ARITHMETIC = (F16, F32, I16, I32)
@@ -56,52 +52,13 @@ def _unary(
     return OpSpec(name, doc, (_DST, _SRC), form, meaning=meaning, dtypes=dtypes)
 
 
-def _reduction(cpp: str) -> Issues:
-    def issues(rows: RowLayout, size: int) -> Steps:
-        yield Order.BARRIER
-        yield by_count("WholeReduce" + cpp.removesuffix("Of"), rows.length, size)
-        yield from (Order.TO_SCALAR, Order.FROM_SCALAR)
-
-    return issues
-
-
-def _reduce(name: str, doc: str, meaning: Callable[[Array], Any], cpp: str) -> OpSpec:
-    return OpSpec(
-        name,
-        doc,
-        (_SRC,),
-        lambda op, arch: Form(
-            V, cpp + "({src}, {extent})", vector_scratch(arch), issues=_reduction(cpp)
-        ),
-        shape=lambda op: one_row(op, view_operands(op), "reduce"),
-        routine="vector.reduce",
-        meaning=meaning,
-        dtypes=_FLOATS,
-        returns=Scalar.FLOAT,
-        result_name=name.removeprefix("reduce_"),
-    )
-
-
 # NumPy leaves open which zero wins a tie. On the hardware, Max(0, -0) is 0.
-def _maximum(a: Array, b: Array) -> Array:
+def maximum(a: Array, b: Array) -> Array:
     return np.where((a == 0) & (b == 0), a + b, np.maximum(a, b))
 
 
-def _minimum(a: Array, b: Array) -> Array:
+def minimum(a: Array, b: Array) -> Array:
     return np.where((a == 0) & (b == 0), -(-a - b), np.minimum(a, b))
-
-
-def _tree(src: Array, combine: Callable[[Array, Array], Array], empty: float) -> Any:
-    """A pairwise tree inside each 256 bytes, and then those results in sequence."""
-    width = 256 // src.itemsize
-    rows = np.full((max(-(-src.size // width), 1), width), empty, src.dtype)
-    rows.reshape(-1)[: src.size] = src
-    while rows.shape[1] > 1:
-        rows = combine(rows[:, ::2], rows[:, 1::2])
-    total = rows[0]
-    for row in rows[1:]:
-        total = combine(total, row)
-    return total[0]
 
 
 def _precise(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
@@ -117,6 +74,7 @@ def _div(op: n.Op, arch: Arch) -> Form:
         "DivByScalar({dst}, {a}, {b}, {extent})",
         vector_scratch(arch),
         issues=each_row("Div"),
+        support=("vector/division",),
     )
 
 
@@ -159,13 +117,13 @@ OPS = (
         operator="/",
     ),
     _binary(
-        "maximum", "The larger of a and b, or NaN if either is.", "max", _maximum, "Max"
+        "maximum", "The larger of a and b, or NaN if either is.", "max", maximum, "Max"
     ),
     _binary(
         "minimum",
         "The smaller of a and b, or NaN if either is.",
         "min",
-        _minimum,
+        minimum,
         "Min",
     ),
     OpSpec(
@@ -196,26 +154,8 @@ OPS = (
     _unary(
         "relu",
         "The larger of src and 0.",
-        lambda src: _maximum(src, np.zeros_like(src)),
+        lambda src: maximum(src, np.zeros_like(src)),
         "Relu",
         (F16, F32, I32),
-    ),
-    _reduce(
-        "reduce_sum",
-        "The sum, rounded to the dtype at each step; 0 if src is empty.",
-        lambda src: _tree(src, np.add, 0),
-        "SumOf",
-    ),
-    _reduce(
-        "reduce_max",
-        "The largest element; -inf if src is empty.",
-        lambda src: _tree(src, _maximum, -np.inf),
-        "MaxOf",
-    ),
-    _reduce(
-        "reduce_min",
-        "The smallest element; inf if src is empty.",
-        lambda src: _tree(src, _minimum, np.inf),
-        "MinOf",
     ),
 )

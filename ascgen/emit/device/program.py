@@ -65,6 +65,11 @@ class DeviceCode:
         self.tracked = [hard_event(*pair) for pair in sorted(shared.tracked)]
         self.prints = contains(module, n.Print)
         self.parts = support_parts(module)
+        self.vector_parts = [
+            f"device/{part}.inc"
+            for part in sorted(self.parts)
+            if part.startswith("vector/")
+        ]
         # The figures in the class Core.
         self.default_flags = DETERMINISTIC
         self.ub_bytes = module.arch.core.memories[UB]
