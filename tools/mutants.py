@@ -213,7 +213,7 @@ def _other_words(word: n.Index) -> Iterator[tuple[str, n.View]]:
         peer = replace(base, rank=_next(base.rank, n.Builtin("ranks")))
         yield "the next rank", replace(word, base=peer)
         base = base.base
-    if isinstance(base, n.Ref) and not isinstance(first, n.Slice):
+    if isinstance(base, n.Ref) and isinstance(first, n.Expr):
         if (count := base.type.shape[0]) != n.Const(1):
             items = _next(first, count), *word.items[1:]
             yield "the next index", replace(word, items=items)

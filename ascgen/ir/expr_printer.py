@@ -39,13 +39,13 @@ class _Notation:
     def __init__(self, exact: bool) -> None:
         self.exact = exact
 
-    def all(self, nodes: Iterable[n.Arg | n.Slice]) -> str:
+    def all(self, nodes: Iterable[n.Arg | n.Item]) -> str:
         return ", ".join(map(self.one, nodes))
 
     def shape(self, shape: Iterable[n.Expr]) -> str:
         return f"[{self.all(shape)}]"
 
-    def one(self, node: n.Arg | n.Slice, context: int = 0) -> str:
+    def one(self, node: n.Arg | n.Item, context: int = 0) -> str:
         """`node` with no more parentheses than an operand at level `context` needs."""
         match node:
             case n.Const(value):
@@ -70,6 +70,8 @@ class _Notation:
             case n.Slice(start, stop, step):
                 ends = ":".join(self.one(end) if end else "" for end in (start, stop))
                 return ends if step == 1 else f"{ends}:{step}"
+            case None:
+                return "newaxis()" if self.exact else "None"
             case n.Index(base, items):
                 return f"{self.one(base)}[{self.all(items)}]"
             case n.Reshape(base, shape):

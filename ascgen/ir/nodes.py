@@ -95,10 +95,18 @@ class Slice:
     step: int = 1
 
 
+Item = Expr | Slice | None  # None adds an axis of length 1, as in NumPy
+
+
 @dataclass(frozen=True)
 class Index:
     base: View
-    items: tuple[Expr | Slice, ...]
+    items: tuple[Item, ...]
+
+    @property
+    def picks(self) -> list[Expr | Slice]:
+        """The items that belong to an axis of `base`."""
+        return [item for item in self.items if item is not None]
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,11 @@ class ValueReader:
             raise Invalid(f"{as_text(value)} cannot be indexed like this")
         return _checked(n.Index(value, indices))
 
-    def _item(self, node: Node) -> n.Expr | n.Slice:
+    def _item(self, node: Node) -> n.Item:
+        if node.data == "function" and node.children[0] == "newaxis":
+            if node.children[1].children:
+                raise Invalid("newaxis() takes no arguments")
+            return None
         if node.data != "slice":
             return self.expr(node)
         start, stop = (end and self.expr(end) for end in node.children[:2])

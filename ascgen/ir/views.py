@@ -95,6 +95,12 @@ def split_peer(view: n.View) -> tuple[n.View, n.Expr | None]:
     return replace(view, base=base), rank
 
 
+def new_axes(view: n.Index) -> list[int]:
+    """Where each None in the index puts its axis, among the axes of the result."""
+    kept = [item for item in view.items if not isinstance(item, n.Expr)]
+    return [axis for axis, item in enumerate(kept) if item is None]
+
+
 def element(view: n.View) -> n.ViewType:
     """The type of `view`, which has to be a single element."""
     kind = view_type(view)
@@ -258,15 +264,15 @@ def _need_countable(shape: Shape) -> None:
 
 
 def _index(base: Layout, view: n.Index) -> Layout:
-    kind = base.type
-    if len(view.items) > len(kind.shape):
+    kind, picks = base.type, view.picks
+    if len(picks) > len(kind.shape):
         raise Invalid(
             f"{as_text(view.base)} has {counted(len(kind.shape), 'axis')}, "
-            f"but is given {counted(len(view.items), 'index')}"
+            f"but is given {counted(len(picks), 'index')}"
         )
     offset, guards = base.offset, list(base.guards)
     shape, strides = [], []
-    for axis, item in enumerate(view.items):
+    for axis, item in enumerate(picks):
         extent, stride = kind.shape[axis], kind.strides[axis]
         if isinstance(item, n.Slice):
             _need_integers([item.start, item.stop], "a slice bound")
@@ -283,9 +289,14 @@ def _index(base: Layout, view: n.Index) -> Layout:
             start = item
             guards.append(InRange(view.base, axis, extent, start))
         offset = algebra.add(offset, algebra.mul(start, stride))
-    rest = slice(len(view.items), None)
+    rest = slice(len(picks), None)
     shape += kind.shape[rest]
     strides += kind.strides[rest]
+    for axis in new_axes(view):
+        # Any stride would do. This one leaves a view without gaps with its dense strides.
+        span = algebra.mul(shape[axis], strides[axis]) if shape[axis:] else ONE
+        shape.insert(axis, ONE)
+        strides.insert(axis, span)
     kind = replace(kind, shape=tuple(shape), strides=tuple(strides))
     return Layout(base.anchor, offset, kind, tuple(guards))
 

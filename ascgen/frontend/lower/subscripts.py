@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import operator
 from dataclasses import replace
 from typing import Any
@@ -28,7 +29,8 @@ def subscript(ctx: Context, node: ast.Subscript) -> Value:
     values.refuse_optional(base)
     if isinstance(base, RecordView):
         return _index_records(ctx, base, keys)
-    if isinstance(base, n.View):
+    if isinstance(base, n.View) or (isinstance(base, n.Load) and NONE in keys):
+        base = values.as_view(base)
         return values.view_or_load(_index_view(ctx, base, keys))
     if isinstance(base, n.EventRef) and len(keys) == 1:
         if not isinstance(slot := keys[0], slice):
@@ -77,10 +79,10 @@ def _constant_key(ctx: Context, key: Key) -> Any:
 
 def _index_records(ctx: Context, base: RecordView, keys: list[Key]) -> RecordView:
     has_ellipsis = _ELLIPSIS in keys
-    if (len(keys) - 1 if has_ellipsis else len(keys)) > len(base.shape):
+    if (count := _axes_taken(keys)) > len(base.shape):
         raise Invalid(
             f"this view of {base.record.name} has {counted(len(base.shape), 'axis')}, "
-            f"but is given {counted(len(keys), 'index')}",
+            f"but is given {counted(count, 'index')}",
             f"take a field by its name, as in .{next(iter(base.record.fields))}",
         )
     view = _index_view(ctx, base.view, [*keys, _WHOLE_AXIS] if has_ellipsis else keys)
@@ -88,11 +90,17 @@ def _index_records(ctx: Context, base: RecordView, keys: list[Key]) -> RecordVie
     return replace(base, view=view)
 
 
+def _axes_taken(keys: list[Key]) -> int:
+    return sum(key not in (NONE, _ELLIPSIS) for key in keys)
+
+
 def _index_view(ctx: Context, base: n.View, keys: list[Key]) -> n.View:
     shape = views.view_type(base).shape
+    if keys.count(_ELLIPSIS) > 1:
+        raise Invalid("an index can have only one ...", "write : for each other axis")
     if _ELLIPSIS in keys:
         at = keys.index(_ELLIPSIS)
-        keys[at : at + 1] = [_WHOLE_AXIS] * (len(shape) - len(keys) + 1)
+        keys[at : at + 1] = [_WHOLE_AXIS] * (len(shape) - _axes_taken(keys))
 
     def position(value: Value, axis: int) -> n.Expr:
         expr = as_number(value)
@@ -111,4 +119,6 @@ def _index_view(ctx: Context, base: n.View, keys: list[Key]) -> n.View:
         stop = None if key.stop == NONE else position(key.stop, axis)
         return n.Slice(start, stop, step)
 
-    return n.Index(base, tuple(item(axis, key) for axis, key in enumerate(keys)))
+    axes = itertools.count()
+    items = (None if key == NONE else item(next(axes), key) for key in keys)
+    return n.Index(base, tuple(items))
