@@ -23,7 +23,7 @@ KINDS = {
     "bound": "An off-by-one bound",
     "floor": "A floor for a ceiling",
 }
-_SIGNALS = "signal", "rdma_signal"
+_SIGNALS = "signal", "nonblocking_signal", "rdma_signal"
 _OTHER_STRICTNESS = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 
 # By the id of a statement, a window or a helper's parameter: what takes its place.
@@ -189,7 +189,8 @@ def _credit(module: n.Module, function: n.Function, stmt: n.Stmt) -> list[n.Stmt
             return [stmt] if root(word).name in awaited else []
         case n.Call(name, targets=()):
             ops = {op.name for op in find(module.helper(name), n.Op)}
-            meets = {"wait_until", "signal"} <= ops and "copy" not in ops
+            signals = not ops.isdisjoint(("signal", "nonblocking_signal"))
+            meets = signals and "wait_until" in ops and "copy" not in ops
             return [stmt] if meets else []
         case n.Event(name) if _starts_out_set(function, name):
             names = [(h, param.name) for h, param in _aliases(module, function, name)]

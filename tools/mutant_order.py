@@ -18,9 +18,16 @@ from ascgen.ir.walk import contains, find, head, statements
 
 Tokens = frozenset[Hashable]
 _EXITS = n.Return, n.Break, n.Continue, n.Require
-_WITH_EVENTS = "store", "div", "reduce_sum", "reduce_max", "reduce_min"
+_WITH_EVENTS = (
+    "store",
+    "nonblocking_signal",
+    "div",
+    "reduce_sum",
+    "reduce_max",
+    "reduce_min",
+)
 _ON_S = "signal", "wait_until", "poll", "rdma_put", "rdma_signal"
-_BETWEEN_CORES = *_ON_S, "sync_cores", "poll_copy"
+_BETWEEN_CORES = *_ON_S, "sync_cores", "poll_copy", "nonblocking_signal"
 
 
 def keeps_order(module: n.Module, edit: Edit) -> bool:

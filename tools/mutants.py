@@ -14,7 +14,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import contains, expand, find, rewrite, statements
 
 ASYNCHRONOUS = V, MTE2, MTE3
-_SYNC_OPS = "flush", "signal", "wait_until", "sync_cores"
+_SYNC_OPS = "flush", "signal", "nonblocking_signal", "wait_until", "sync_cores"
 
 
 @dataclass(frozen=True)

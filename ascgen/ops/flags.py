@@ -6,6 +6,7 @@ from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
 from ascgen.ir.origins import with_origins
 from ascgen.ir.views import root
+from ascgen.ir.walk import find
 from ascgen.ops.table import (
     data_operands,
     effects_of,
@@ -52,9 +53,10 @@ def may_be_one(
 
 
 def flag_writes(module: n.Module) -> set[int]:
-    """The ids of the statements that write to a tensor that holds flags."""
+    """The ids of the signals, and of the statements that write to a tensor that holds flags."""
     awaited = awaited_tensors(module)
-    return {
+    signals = (op for op in find(module.functions, n.Op) if effects_of(op).signals)
+    return set(map(id, signals)) | {
         id(stmt)
         for kernel in (module.kernels if awaited else ())
         for stmt, origins in with_origins(module, kernel)

@@ -155,11 +155,22 @@ OPS = (
     ),
     OpSpec(
         "signal",
-        "Stores value by S and flushes its line. It waits for no pipe.",
+        "Stores value by S and flushes its line. It waits for no pipe. "
+        "With nonblocking=True, MTE3 sends it, and S does not wait for it to arrive.",
         (_ELEMENT, _VALUE),
         always(S, "Signal({dst}, {value})"),
         effects=Effects(signals=True),
         routine="scalar.signal",
+        dtypes=_INTEGERS,
+        switches={"nonblocking": "nonblocking_signal"},
+    ),
+    OpSpec(
+        "nonblocking_signal",
+        "Writes value on MTE3. Such signals travel at the same time, in no order.",
+        (_ELEMENT, _VALUE),
+        _store,
+        effects=Effects(signals=True),
+        routine="dma.store",
         dtypes=_INTEGERS,
     ),
     OpSpec(

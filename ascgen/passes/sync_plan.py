@@ -170,6 +170,9 @@ class Planner(RaceChecker):
         self.context.budget.spend(2 + min(urgent.bit_count(), _NEWEST) // 2)
         return min(self._newest(urgent & of_pipe[pipe]), key=preference)
 
+    def _is_signal(self, access: Access) -> bool:
+        return effects_of(self.context.statements[access.trail[-1]]).signals
+
     def _drain_for_flag(self, state: State, write: Access) -> None:
         """If `write` may set a flag: whoever sees that gains only what its pipe has waited for."""
 
@@ -179,12 +182,16 @@ class Planner(RaceChecker):
         accesses = self.accesses
         if not state.unordered(write.pipe) & accesses.in_gm:
             return
-        is_signal = effects_of(self.context.statements[write.trail[-1]]).signals
+        is_signal = self._is_signal(write)
         if not (is_signal or self._sets_flag(write.region)):
             return
         what = "signal" if is_signal else f"flag in {write.region.root.name}"
         for pipe in reversed(self.context.module.arch.core.pipes):
             own = state.unordered(write.pipe) & accesses.of_pipe[pipe] & accesses.in_gm
+            if is_signal and pipe is write.pipe:
+                # Nonblocking signals need no order among themselves.
+                others = itertools.filterfalse(self._is_signal, accesses.members(own))
+                own = sum(1 << each.number for each in others)
             if own:
                 last = max(self._newest(own), key=lateness)
                 why = f"the {what} must not overtake {pipe}, which uses {last.region.root.name}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import S
 from ascgen.ir.diagnostics import Label, Loc, SyncFix
-from ascgen.ops.table import OPS, is_poll
+from ascgen.ops.table import OPS, effects_of, is_poll
 from ascgen.sim.memory.flag_history import Change, Wait, Word
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
@@ -222,7 +222,11 @@ def _granule_note(memory: Tensor) -> str:
 
 
 def _overtakes(flag: Site, early: Access) -> str:
-    how = "signal" if flag.pipe is S else "write of the flag"
+    how = (
+        "signal"
+        if effects_of(flag.stmt).signals or flag.pipe is S
+        else "write of the flag"
+    )
     how = "RDMA write" if flag.actor == "the NIC" else how
     return f"the {how} on {line_of(flag.loc, early.site.loc)} does not wait for {early.site.pipe}"
 
