@@ -213,7 +213,9 @@ class CoreRecorder:
 
     def _work(self, pipe: int, ns: float, latency: float) -> tuple[Step, Step]:
         """The step in which `pipe` works, and the one whose end completes that work."""
-        work = self._last[pipe] = self._step(pipe, StepKind.WORK, self._issue(pipe), ns)
+        ready = self._issue(pipe)
+        work = self._last[pipe] = self._step(pipe, StepKind.WORK, ready, ns)
+        work.ready = ready
         self._queues[pipe].append(work)
         arrival = self._step(pipe, StepKind.LATENCY, (work,), latency)
         self._flying[pipe][latency] = arrival

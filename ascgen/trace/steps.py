@@ -70,9 +70,11 @@ class Step:
         self.opens: tuple[Gate, ...] = ()
         self.start = self.end = 0.0
         self.cause: Step | None = None  # the step before it that ended last
-        # For a wait: the steps that bring its own lane to it, and what it waits for.
+        # The steps that bring its own lane to it. The first ends when S has issued it.
         self.ready: Sequence[Step] = ()
-        self.source: Step | None = None
+        self.source: Step | None = (
+            None  # what a wait waits for, or an RDMA write's post
+        )
         missing = 0
         for step in before:
             step.followers.append(self)

@@ -6,40 +6,15 @@ import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import statements
+from ascgen.trace.bars import Bar, bars_of, busy_time
 from ascgen.trace.recording import Recording
-from ascgen.trace.steps import Lane, LaneKey, Statement, Step, StepKind
-
-_BRIEF = 50  # A shorter stretch of scalar work shares a bar with the next.
-_NOISE = 1e-3
-
-
-@dataclass(slots=True)
-class Bar:
-    start: float
-    end: float
-    statement: Statement
-    kind: StepKind
-    size: int = 0
-    peer: int | None = None
-
-    @property
-    def stalls(self) -> bool:
-        return self.kind in (StepKind.WAIT, StepKind.FULL)
-
-    @property
-    def name(self) -> str:
-        if self.kind is StepKind.FULL:
-            return "queue full"
-        if self.stalls and self.statement.name.startswith("launch "):
-            return "end of the kernel"
-        return "scalar" if self.kind is StepKind.SCALAR else self.statement.name
+from ascgen.trace.steps import LaneKey, Step, StepKind
 
 
 class Buffer(NamedTuple):
@@ -65,35 +40,6 @@ class Stall(NamedTuple):
     cores: int
 
 
-def _bars(lane: Lane) -> list[Bar]:
-    """Work runs until it is complete or the next starts, and a stall only where none runs."""
-    bars: list[Bar] = []
-    for step in lane.steps:
-        kind, last = step.kind, bars[-1] if bars else None
-        if kind is StepKind.LATENCY:
-            bars[-1].end = step.end
-        elif kind in (StepKind.WAIT, StepKind.FULL):
-            since = max([each.end for each in step.ready] + [last.end if last else 0])
-            if step.start - since > _NOISE:
-                bars.append(Bar(since, step.start, step.statement, kind))
-        elif kind is StepKind.WORK or (kind is StepKind.SCALAR and step.duration):
-            if last and last.kind is kind is StepKind.SCALAR and last.end == step.start:
-                length = last.end - last.start
-                if length < _BRIEF or last.statement is step.statement:
-                    last.end = step.end
-                    if step.duration > length:
-                        last.statement = step.statement
-                    continue
-            if last:
-                last.end = min(last.end, step.start)
-            ranks = step.channel.ranks if step.channel else ()
-            peer = next((rank for rank in ranks if rank != lane.key.rank), None)
-            bars.append(
-                Bar(step.start, step.end, step.statement, kind, step.size, peer)
-            )
-    return bars
-
-
 def _critical_path(last: Step) -> list[Step]:
     """Steps that follow each other with no gap, from start to end."""
     path = []
@@ -117,7 +63,7 @@ class Timeline:
 
     @functools.cached_property
     def lanes(self) -> dict[LaneKey, list[Bar]]:
-        lanes = {key: _bars(lane) for key, lane in self._graph.lanes.items()}
+        lanes = {key: bars_of(lane) for key, lane in self._graph.lanes.items()}
         for key, statement, first, final in self._graph.spans:
             bar = Bar(first.end, final.end, statement, StepKind.WORK)
             lanes.setdefault(key, []).append(bar)
@@ -144,7 +90,7 @@ class Timeline:
         shares: dict[str, list[float]] = {pipe: [] for pipe in self._pipes}
         for (_, _, name), bars in self.lanes.items():
             if name in shares:
-                work = sum(bar.end - bar.start for bar in bars if not bar.stalls)
+                work = busy_time(bars)
                 shares[name].append(work / self.time if work else 0)
         return shares
 

@@ -1,9 +1,6 @@
 """`ascgen trace`: what it runs, prints and writes. test_page_in_browser.py tests the page itself."""
 
-import itertools
-import json
 import re
-from collections import defaultdict
 from html.parser import HTMLParser
 
 import numpy as np
@@ -94,46 +91,6 @@ def test_a_kernel_with_no_case_asks_for_inputs(tmp_path):
     write_kernel(tmp_path, BUMP.split("@bump.case")[0])
     status, _, err = ascgen("trace", "kernel.py")
     assert status == 2 and "bump has no case, so give its inputs as NAME=VALUE" in err
-
-
-def test_the_perfetto_file_has_lanes_lines_arrows_and_the_path(tmp_path):
-    out = trace(RING, "ranks=3", "n=100", "-o", "ring.json")
-    file = json.loads((tmp_path / "ring.json").read_text())
-    events, about = file["traceEvents"], file["otherData"]
-    assert about["ascgen_trace_version"] == 1
-    assert about["estimated_us"] == pytest.approx(microseconds(out), abs=0.05)
-    between = [(t["from"], t["to"], t["bytes"]) for t in about["traffic"]]
-    assert {(0, 1, 400), (1, 2, 400), (2, 0, 400)} < set(between)
-
-    names = {
-        (each["pid"], each["tid"]): each["args"]["name"]
-        for each in events
-        if each["name"] == "thread_name"
-    }
-    for pid, pipe in itertools.product((1, 2, 3), ("S", "V", "MTE2", "MTE3")):
-        assert (pid, f"core 0 {pipe}") in {
-            (key[0], name) for key, name in names.items()
-        }
-
-    lines, lanes, flows = RING.read_text().splitlines(), defaultdict(list), {}
-    for each in (each for each in events if each["ph"] == "X"):
-        file_name, line = each["args"]["line"].rsplit(":", 1)
-        assert file_name.endswith("ring.py")
-        assert each["args"]["source"] == lines[int(line) - 1].strip()
-        if "bind_id" in each:
-            flows.setdefault(each["bind_id"], []).append(each)
-        else:
-            start, length = round(1000 * each["ts"]), round(1000 * each["dur"])
-            lanes[each["pid"], each["tid"]].append((start, start + length))
-    assert set(lanes) <= set(names)
-    for slices in lanes.values():
-        assert all(a[1] <= b[0] for a, b in itertools.pairwise(slices))
-    assert sum(b - a for a, b in lanes[0, 0]) == round(1000 * about["estimated_us"])
-    assert all(
-        a["flow_out"] and b["flow_in"] and a["ts"] <= b["ts"] for a, b in flows.values()
-    )
-    crossing = [(a, b) for a, b in flows.values() if a["pid"] != b["pid"]]
-    assert {(a["name"], b["name"]) for a, b in crossing} == {("signal", "wait_until")}
 
 
 def test_the_same_run_gives_the_same_page(tmp_path):

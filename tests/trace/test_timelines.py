@@ -24,7 +24,8 @@ def check(run):
     assert all(source.end <= wait.start for source, wait in run.arrows())
     for bars in run.lanes.values():
         assert all(0 <= bar.start <= bar.end + NOISE for bar in bars)
-        assert all(a.end <= b.start + NOISE for a, b in itertools.pairwise(bars))
+        for a, b in itertools.pairwise(bars):  # only a transfer's latency overlaps
+            assert (a.steps[0] if a.size else a).end <= b.start + NOISE
     assert all(0 <= share <= 1 for each in run.busy().values() for share in each)
     assert not run.bound() or run.bound().time < run.time
 
