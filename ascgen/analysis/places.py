@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from ascgen.ir import nodes as n
 from ascgen.ir.types import DType
+from ascgen.ir.views import new_axes
 
 T = TypeVar("T")
 Span = tuple[float, float]
@@ -121,7 +122,7 @@ class Places(Generic[T]):
             indices.append(self._evaluate(expr))
             return self._number(expr, indices[-1])
 
-        for axis, item in zip(base.axes, view.items, strict=False):
+        for axis, item in zip(base.axes, view.picks, strict=False):
             if isinstance(item, n.Slice):
                 start = number(item.start) if item.start else 0
                 stop = number(item.stop) if item.stop else None
@@ -134,6 +135,8 @@ class Places(Generic[T]):
                 low, high = box[axis]
                 end = high if stop is None else low + stop * unit
                 box[axis] = low + start * unit, end
-        axes += base.axes[len(view.items) :]
+        axes += base.axes[len(view.picks) :]
+        for at in new_axes(view):
+            axes.insert(at, None)
         part = tuple(box), tuple(axes), tuple(indices)
         return Place(base.tensor, base.declaration, base.dtype, *part, base.remote)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +18,7 @@ from ascgen.analysis.symbols import MAX_CHOICES, Made, beside
 from ascgen.hw.parts import S
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, FLOAT, type_of
-from ascgen.ir.views import view_type
+from ascgen.ir.views import new_axes, view_type
 from ascgen.ir.walk import remembered
 from ascgen.sizes.nodes import ANY, RANK
 from ascgen.sizes.operators import COMPARISONS, OPPOSITE
@@ -306,11 +307,12 @@ class Evaluator:
                 return base.reinterpreted(self._symbols, dtype.itemsize)
             case n.Index():
                 items = tuple(self._items(base, view, state))
-                return self._tables.indexed(base, self._symbols, items)
+                part = self._tables.indexed(base, self._symbols, items)
+                return functools.reduce(Region.with_new_axis, new_axes(view), part)
         return base
 
     def _items(self, base: Region, view: n.Index, state: State) -> Iterable[Item]:
-        for index, (axis, item) in enumerate(zip(base.axes, view.items, strict=False)):
+        for index, (axis, item) in enumerate(zip(base.axes, view.picks, strict=False)):
             ends = (item.start, item.stop) if isinstance(item, n.Slice) else (item,)
             terms = [self.deciding(end, state) if end else None for end in ends]
             if index == 0 and part_of_buffer(view):

@@ -35,9 +35,9 @@ Item = tuple[Term, Term | None, int]  # a start, a stop and a step; an index has
 
 
 class Axis(NamedTuple):
-    """An axis of a view, which runs along axis `of` of its frame."""
+    """An axis of a view, which runs along axis `of` of its frame. A new axis runs along none."""
 
-    of: int
+    of: int | None
     step: int
     length: Term
     stride: Term  # in bytes
@@ -99,15 +99,24 @@ class Region:
     def indexed(self, symbols: Symbols, items: Sequence[Item]) -> Region:
         box, axes, offset = list(self.levels[-1].box), [], self.offset
         for axis, (start, stop, step) in zip(self.axes, items, strict=False):
-            low = box[axis.of].start + start * axis.step
-            last = low if stop is None else box[axis.of].start + (stop - 1) * axis.step
-            box[axis.of], offset = Interval(low, last + 1), offset + start * axis.stride
+            if axis.of is not None:
+                first = box[axis.of].start
+                low = first + start * axis.step
+                last = low if stop is None else first + (stop - 1) * axis.step
+                box[axis.of] = Interval(low, last + 1)
+            offset += start * axis.stride
             if stop is not None:
                 length = symbols.apply("cdiv", stop - start, term(step))
                 axes.append(Axis(axis.of, axis.step * step, length, axis.stride * step))
         levels = *self.levels[:-1], self.levels[-1]._replace(box=tuple(box))
         axes += self.axes[len(items) :]
         return self.root.region(self.rank, levels, tuple(axes), offset)
+
+    def with_new_axis(self, at: int) -> Region:
+        before, after = self.axes[:at], self.axes[at:]
+        stride = after[0].length * after[0].stride if after else term(self.itemsize)
+        axes = *before, Axis(None, 1, term(1), stride), *after
+        return self.root.region(self.rank, self.levels, axes, self.offset)
 
     def mapped(self, change: Callable[[Term], Term]) -> Region:
         levels = []

@@ -19,9 +19,9 @@ from ascgen.sizes.evaluator import constant
 def part_of_buffer(view: n.Index) -> n.Expr | None:
     """The expression by which `view` picks one of a few parts of a buffer, if it does."""
     kind = view_type(view.base)
-    if not kind.space.is_local or not view.items:
+    if not kind.space.is_local or not view.picks:
         return None
-    first = view.items[0]
+    first = view.picks[0]
     if isinstance(first, n.Slice):
         return first.start
     few = (constant(kind.shape[0]) or MAX_CHOICES + 1) <= MAX_CHOICES
