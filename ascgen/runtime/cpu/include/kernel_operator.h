@@ -7,6 +7,8 @@
 #include "ascgen_cpu/copy.h"
 #include "ascgen_cpu/hccl.h"
 #include "ascgen_cpu/masks.h"
+#include "ascgen_cpu/reduce.h"
+#include "ascgen_cpu/sort.h"
 #include "ascgen_cpu/sync.h"
 #include "ascgen_cpu/tensor.h"
 #include "ascgen_cpu/tiling.h"

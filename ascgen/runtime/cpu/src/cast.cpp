@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "ascgen_cpu/vector.h"
-#include "core.h"
 #include "failure.h"
+#include "instruction.h"
 #include "numbers.h"
 
 namespace ascgen_cpu {
@@ -74,31 +74,32 @@ int64_t ConvertWhole(const Core &core, int64_t value, DType from, DType to, Roun
 
 } // namespace
 
-void Convert(DType to, UbSpan dst, DType from, UbSpan src, RoundMode mode, uint32_t count)
+void Convert(Strided dst, Strided src, RoundMode mode, Extent extent)
 {
+    const DType to = dst.type;
+    const DType from = src.type;
     Core &core = Core::Current();
     const auto number = static_cast<unsigned>(mode);
     const bool named = mode <= RoundMode::CAST_ODD;
     if (!named || (CastModes(to, from) >> number & 1) == 0) {
         Refuse("Cast: %s to %s does not take CAST_%s", NameOf(from), NameOf(to), named ? MODE_NAMES[number] : "?");
     }
-    if (count == 0) {
+    Instruction instruction("Cast", extent, std::max(SizeOf(to), SizeOf(from)));
+    if (!instruction.HasWork()) {
         return;
     }
-    const size_t dstSize = SizeOf(to);
-    const size_t srcSize = SizeOf(from);
-    uint8_t *out = core.Operand("Cast", "dst", Use::WRITE, dst, count * dstSize);
-    const uint8_t *in = core.Operand("Cast", "src", Use::READ, src, count * srcSize);
-    Core::RequireNoShift("Cast", dst, dstSize, src, srcSize, count);
+    const UbOperand out = instruction.Write(dst);
+    const UbOperand in = instruction.Read("src", src);
     if (from == DType::I32 && to == DType::F16) {
         core.Touch(OfRegister("Cast", PIPE_V, Use::READ, Register::DEQ_SCALE));
     }
-    core.Issue(PIPE_V, [=, &core] {
-        for (size_t i = 0; i < count; ++i) {
-            const uint8_t *element = in + i * srcSize;
+    instruction.IssueRuns([=, &core](Run run) {
+        uint8_t *result = out.At(run);
+        const uint8_t *element = in.At(run);
+        for (size_t i = 0; i < run.count; ++i, result += out.size, element += in.size) {
             const int64_t bits = IsReal(from) ? ConvertReal(LoadReal(from, element), from, to, mode)
                                               : ConvertWhole(core, LoadWhole(from, element), from, to, mode);
-            StoreWhole(to, out + i * dstSize, bits);
+            StoreWhole(to, result, bits);
         }
     });
 }

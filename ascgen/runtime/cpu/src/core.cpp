@@ -232,6 +232,7 @@ void ReadUb(UbSpan span, void *value, size_t bytes)
     Core &core = Core::Current();
     const uint8_t *element = core.Locate("GetValue", "the element", span, bytes, bytes);
     core.Touch("GetValue", PIPE_S, Use::READ, element, bytes);
+    core.log.Add("SCALAR_ACCESS");
     std::memcpy(value, element, bytes);
     core.NoticeRead();
 }
@@ -241,6 +242,7 @@ void WriteUb(UbSpan span, const void *value, size_t bytes)
     Core &core = Core::Current();
     uint8_t *element = core.Locate("SetValue", "the element", span, bytes, bytes);
     core.Touch("SetValue", PIPE_S, Use::WRITE, element, bytes);
+    core.log.Add("SCALAR_ACCESS");
     std::memcpy(element, value, bytes);
 }
 

@@ -8,6 +8,7 @@
 #include "chips.h"
 #include "dma_polls.h"
 #include "fabric.h"
+#include "issue_log.h"
 #include "pipes.h"
 #include "races.h"
 #include "waiting.h"
@@ -15,7 +16,8 @@
 namespace ascgen_cpu {
 
 constexpr uint64_t BLOCK_BYTES = 32;
-constexpr uint64_t REPEAT_BYTES = 256;
+constexpr uint64_t REPEAT_BLOCKS = 8;
+constexpr uint64_t REPEAT_BYTES = REPEAT_BLOCKS * BLOCK_BYTES;
 constexpr int EVENT_IDS = 8;
 
 // Any value would do. Zero means that a core was given none.
@@ -105,6 +107,7 @@ public:
     Flushes flushes;
     DmaPolls dmaPolls;
     RaceDetector races;
+    IssueLog log;
 
     const void *const stackTop;
     CallStack call; // that is being made

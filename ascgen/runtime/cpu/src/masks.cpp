@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "ascgen_cpu/sync.h"
-#include "core.h"
 #include "failure.h"
+#include "instruction.h"
 #include "memory.h"
 #include "numbers.h"
 
@@ -158,6 +158,45 @@ uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts
     const uint64_t early = kept;
     core.NoticeRead();
     return early;
+}
+
+uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count, uint16_t repeats)
+{
+    Core &core = Core::Current();
+    const size_t size = SizeOf(src.type);
+    if (pattern < 1 || pattern > 6) {
+        Refuse("GatherMask: the pattern is %d, and the CPU build has 1 to 6", pattern);
+    }
+    if (counts == (count == 0)) {
+        Refuse("GatherMask: the mask is %" PRIu32 ", and must be 0 exactly if reduceMode is false", count);
+    }
+    const size_t step = pattern <= 2 ? 2 : 4;
+    const size_t first = pattern <= 2 ? pattern - 1 : pattern - 3;
+    // In counter mode, each of the `repeats` covers `count` elements, however many that is.
+    const size_t lanes = counts ? count : REPEAT_BYTES / size;
+    const size_t total = repeats * ((lanes + step - 1 - first) / step);
+    uint64_t &kept = core.keptByGatherMask;
+    if (total != 0) {
+        Instruction instruction("GatherMask", repeats * (RoundUp(lanes * size, REPEAT_BYTES) / REPEAT_BYTES), size,
+            counts);
+        // Nothing says that the rest of the last block keeps its value.
+        const uint64_t written = RoundUp(total * size, BLOCK_BYTES);
+        const UbOperand out = instruction.Write(dst.span, Dense(size, written));
+        const RepeatLayout layout{
+            size, repeats, lanes * size, lanes * size, src.repeatStride * BLOCK_BYTES, src.blockStride * BLOCK_BYTES};
+        const UbOperand in = instruction.Read("src0", src.span, layout, Overlap::NONE);
+        core.Touch(OfRegister("GatherMask", PIPE_V, Use::FENCED_WRITE, Register::KEPT_COUNT));
+        instruction.Issue([=, &kept] {
+            kept = 0;
+            std::memset(out.start, POISON, written);
+            for (size_t repeat = 0; repeat < repeats; ++repeat) {
+                for (size_t lane = first; lane < lanes; lane += step) {
+                    std::memcpy(out.At(0, kept++), in.At(repeat, lane), size);
+                }
+            }
+        });
+    }
+    return kept;
 }
 
 uint64_t ReadKeptCount()

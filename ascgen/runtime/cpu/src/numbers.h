@@ -1,6 +1,8 @@
 // Elements in memory, and rounding between their types.
 #pragma once
 
+#include <cmath>
+
 #include "ascgen_cpu/types.h"
 
 namespace ascgen_cpu {
@@ -11,6 +13,17 @@ const char *NameOf(DType type);
 inline bool IsReal(DType type)
 {
     return type == DType::F16 || type == DType::BF16 || type == DType::F32;
+}
+
+// Unlike fmax and fmin, these propagate NaN and put -0 below +0.
+inline float Larger(float a, float b)
+{
+    return std::isnan(a) || a > b || (a == b && std::signbit(b)) ? a : b;
+}
+
+inline float Smaller(float a, float b)
+{
+    return std::isnan(a) || a < b || (a == b && std::signbit(a)) ? a : b;
 }
 
 float LoadReal(DType type, const void *element);

@@ -33,7 +33,7 @@ bool Conflict(Use earlier, Use later, bool samePipe)
     return (Writes(earlier) || Writes(later)) && !bothAdd && !fenced && later != Use::POLL;
 }
 
-std::string Overlap(const Footprint &first, const Footprint &second)
+std::string SharedBytes(const Footprint &first, const Footprint &second)
 {
     const uint64_t begin = std::max(first.begin, second.begin);
     if (first.space == Space::REGISTERS) {
@@ -62,7 +62,7 @@ std::string AccessLine(const Footprint &access, const CallStack &call)
     const std::string missing = first.pipe == second.pipe ? Format("PipeBarrier<PIPE_%s>", to)
                                                           : Format("%s_%s event", from, to);
     const std::string cause = Format("race: %s may %s %s while %s is still %s there", to,
-        USE_WORDS[static_cast<int>(second.use)].verb, Overlap(first, second).c_str(), from,
+        USE_WORDS[static_cast<int>(second.use)].verb, SharedBytes(first, second).c_str(), from,
         USE_WORDS[static_cast<int>(first.use)].doing);
     Fail(Status::RACE, cause,
         AccessLine(first, firstCall) + AccessLine(second, secondCall) + "  no " + missing + " orders the two\n");

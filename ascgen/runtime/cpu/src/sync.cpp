@@ -62,6 +62,9 @@ void WaitEvent(HardEvent event, int32_t id)
     Core &core = Core::Current();
     core.pipes.Follow(Destination(event), *flag);
     flag.reset();
+    if (event == HardEvent::V_S || event == HardEvent::S_V) {
+        core.log.Add(event == HardEvent::V_S ? "TO_SCALAR" : "FROM_SCALAR");
+    }
     if (Destination(event) == PIPE_S) {
         core.NoticeWait();
     }
@@ -95,13 +98,17 @@ void ReleaseEvent(HardEvent event, int32_t id)
 
 void OrderPipe(pipe_t pipe)
 {
-    Pipes &pipes = Core::Current().pipes;
+    Core &core = Core::Current();
+    Pipes &pipes = core.pipes;
+    if (pipe == PIPE_V || pipe == PIPE_ALL) {
+        core.log.Add(pipe == PIPE_V ? "BARRIER" : "BARRIER_ALL");
+    }
     if (pipe == PIPE_ALL) {
         pipes.RunAll();
         for (const pipe_t each : {PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
             pipes.Follow(PIPE_S, pipes.Mark(each));
         }
-        Core::Current().NoticeWait();
+        core.NoticeWait();
     } else {
         pipes.Follow(pipe, pipes.Mark(pipe));
     }

@@ -1,4 +1,4 @@
-// Element-wise operations and reductions.
+// Element-wise instructions.
 #include "ascgen_cpu/vector.h"
 
 #include <algorithm>
@@ -6,40 +6,21 @@
 #include <cstring>
 
 #include "ascgen_cpu/sync.h"
-#include "core.h"
 #include "failure.h"
-#include "memory.h"
+#include "instruction.h"
 #include "numbers.h"
 
 namespace ascgen_cpu {
 namespace {
 
-// Unlike fmax and fmin, these propagate NaN and put -0 below +0.
-float Larger(float a, float b)
-{
-    return std::isnan(a) || a > b || (a == b && std::signbit(b)) ? a : b;
-}
-
-float Smaller(float a, float b)
-{
-    return std::isnan(a) || a < b || (a == b && std::signbit(a)) ? a : b;
-}
-
-// Whether there is anything to do.
-bool HasElements(const char *name, int32_t count)
-{
-    if (count < 0) {
-        Refuse("%s: the count is %d", name, count);
-    }
-    return count > 0;
-}
+constexpr int64_t MAX_COPY_STRIDE = 4095;
 
 // `bStep` is zero for a scalar.
 void Apply(const Formula &formula, DType type, uint8_t *dst, const uint8_t *a, const uint8_t *b, size_t bStep,
-    int32_t count)
+    size_t count)
 {
     const size_t size = SizeOf(type);
-    for (int32_t i = 0; i < count; ++i, dst += size, a += size, b += bStep) {
+    for (size_t i = 0; i < count; ++i, dst += size, a += size, b += bStep) {
         if (IsReal(type)) {
             StoreReal(type, dst, formula.real(LoadReal(type, a), LoadReal(type, b)));
         } else {
@@ -48,46 +29,19 @@ void Apply(const Formula &formula, DType type, uint8_t *dst, const uint8_t *a, c
     }
 }
 
-const uint8_t *VectorSource(Core &core, const char *name, const char *role, DType type, UbSpan dst, UbSpan src,
-    int32_t count)
+// The manual's one exception to the rule that no repeat reads what an earlier one wrote.
+bool Accumulates(const Formula &formula, Strided dst, Strided b, Extent extent)
 {
-    const size_t size = SizeOf(type);
-    const uint8_t *address = core.Operand(name, role, Use::READ, src, count * size);
-    Core::RequireNoShift(name, dst, size, src, size, count);
-    return address;
+    const Formula *const allowed[] = {&formula::Add, &formula::Sub, &formula::Mul, &formula::Max, &formula::Min};
+    return std::count(std::begin(allowed), std::end(allowed), &formula) != 0 && dst.type != DType::I16 &&
+        !extent.counted && (dst.repeatStride == 0 || b.repeatStride == 0);
 }
 
-// A tree of adjacent pairs inside each repeat, then the repeats in sequence. Every step rounds to the element type.
-float Sum(DType type, const uint8_t *src, size_t count)
+void Spread(uint8_t *dst, const uint8_t *element, size_t size, size_t count)
 {
-    const auto add = [type](float a, float b) {
-        return type == DType::F32 ? a + b : WidenFloat(NarrowFloat(a + b, type), type);
-    };
-    const size_t size = SizeOf(type);
-    const size_t width = REPEAT_BYTES / size;
-    float total = 0;
-    for (size_t start = 0; start < count; start += width) {
-        float sums[REPEAT_BYTES / sizeof(half)] = {};
-        for (size_t i = 0; i < std::min(width, count - start); ++i) {
-            sums[i] = LoadReal(type, src + (start + i) * size);
-        }
-        for (size_t pairs = width / 2; pairs > 0; pairs /= 2) {
-            for (size_t i = 0; i < pairs; ++i) {
-                sums[i] = add(sums[2 * i], sums[2 * i + 1]);
-            }
-        }
-        total = start == 0 ? sums[0] : add(total, sums[0]);
+    for (size_t i = 0; i < count; ++i) {
+        std::memcpy(dst + i * size, element, size);
     }
-    return total;
-}
-
-float Extreme(float (*pick)(float, float), DType type, const uint8_t *src, size_t count)
-{
-    float best = LoadReal(type, src);
-    for (size_t i = 1; i < count; ++i) {
-        best = pick(best, LoadReal(type, src + i * SizeOf(type)));
-    }
-    return best;
 }
 
 } // namespace
@@ -108,99 +62,132 @@ const Formula Sqrt{[](float a, float) { return std::sqrt(a); }, nullptr};
 const Formula Rsqrt{[](float a, float) { return static_cast<float>(1 / std::sqrt(static_cast<double>(a))); }, nullptr};
 const Formula Reciprocal{[](float a, float) { return 1 / a; }, nullptr};
 const Formula Relu{[](float a, float) { return Larger(a, 0); }, [](int64_t a, int64_t) { return a > 0 ? a : 0; }};
+const Formula And{nullptr, [](int64_t a, int64_t b) { return a & b; }};
+const Formula Or{nullptr, [](int64_t a, int64_t b) { return a | b; }};
+const Formula Not{nullptr, [](int64_t a, int64_t) { return ~a; }};
+const Formula ShiftLeft{nullptr, [](int64_t a, int64_t b) { return static_cast<int64_t>(a * (uint64_t{1} << b)); }};
+const Formula ShiftRight{nullptr, [](int64_t a, int64_t b) { return a >> b; }};
 
 } // namespace formula
 
-void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpan a, UbSpan b, int32_t count)
+void Map(const char *name, const Formula &formula, Strided dst, Strided a, Strided b, Extent extent)
 {
-    Core &core = Core::Current();
-    if (HasElements(name, count)) {
-        uint8_t *out = core.Operand(name, "dst", Use::WRITE, dst, count * SizeOf(type));
-        const uint8_t *first = VectorSource(core, name, "src0", type, dst, a, count);
-        const uint8_t *second = VectorSource(core, name, "src1", type, dst, b, count);
-        core.Issue(PIPE_V, [=] { Apply(formula, type, out, first, second, SizeOf(type), count); });
+    const size_t size = SizeOf(dst.type);
+    if (Instruction instruction(name, extent, size); instruction.HasWork()) {
+        const UbOperand out = instruction.Write(dst);
+        const UbOperand first = instruction.Read("src0", a);
+        const UbOperand second = instruction.Read("src1", b,
+            Accumulates(formula, dst, b, extent) ? Overlap::ACCUMULATES : Overlap::IN_PLACE);
+        instruction.IssueRuns([=](Run run) {
+            Apply(formula, dst.type, out.At(run), first.At(run), second.At(run), size, run.count);
+        });
     }
 }
 
-void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpan a, Scalar b, int32_t count)
+void Map(const char *name, const Formula &formula, Strided dst, Strided a, Scalar b, Extent extent)
 {
-    Core &core = Core::Current();
-    if (HasElements(name, count)) {
-        uint8_t *out = core.Operand(name, "dst", Use::WRITE, dst, count * SizeOf(type));
-        const uint8_t *first = VectorSource(core, name, "src", type, dst, a, count);
-        core.Issue(PIPE_V, [=] { Apply(formula, type, out, first, b.bytes, 0, count); });
+    const size_t size = SizeOf(dst.type);
+    if (&formula == &formula::ShiftLeft || &formula == &formula::ShiftRight) {
+        RequireField(name, "the shift", LoadWhole(dst.type, b.bytes), 8 * size);
+    }
+    if (Instruction instruction(name, extent, size); instruction.HasWork()) {
+        const UbOperand out = instruction.Write(dst);
+        const UbOperand in = instruction.Read("src", a);
+        instruction.IssueRuns([=](Run run) {
+            Apply(formula, dst.type, out.At(run), in.At(run), b.bytes, 0, run.count);
+        });
     }
 }
 
 // The vendor does not say whether the product is rounded. Here it is, to the type of dst.
-void AddScaled(DType to, UbSpan dst, DType from, UbSpan src, Scalar scale, int32_t count)
+void AddScaled(Strided dst, Strided src, Scalar scale, Extent extent)
 {
-    Core &core = Core::Current();
-    if (HasElements("Axpy", count)) {
-        uint8_t *out = core.Operand("Axpy", "dst", Use::WRITE, dst, count * SizeOf(to));
-        const uint8_t *in = core.Operand("Axpy", "src", Use::READ, src, count * SizeOf(from));
-        Core::RequireNoShift("Axpy", dst, SizeOf(to), src, SizeOf(from), count);
-        core.Issue(PIPE_V, [=] {
-            for (int32_t i = 0; i < count; ++i) {
+    const DType to = dst.type;
+    const DType from = src.type;
+    if (Instruction instruction("Axpy", extent, SizeOf(to)); instruction.HasWork()) {
+        const UbOperand out = instruction.Write(dst);
+        instruction.Read("dst", dst);
+        const UbOperand in = instruction.Read("src", src, to == from ? Overlap::IN_PLACE : Overlap::NONE);
+        instruction.IssueRuns([=](Run run) {
+            uint8_t *sum = out.At(run);
+            const uint8_t *element = in.At(run);
+            for (size_t i = 0; i < run.count; ++i, sum += out.size, element += in.size) {
                 Scalar product;
-                uint8_t *sum = out + i * SizeOf(to);
-                StoreReal(to, product.bytes, LoadReal(from, in + i * SizeOf(from)) * LoadReal(from, scale.bytes));
+                StoreReal(to, product.bytes, LoadReal(from, element) * LoadReal(from, scale.bytes));
                 StoreReal(to, sum, LoadReal(to, sum) + LoadReal(to, product.bytes));
             }
         });
     }
 }
 
-void Fill(DType type, UbSpan dst, Scalar value, int32_t count)
+void Fill(Strided dst, Scalar value, Extent extent)
 {
-    Core &core = Core::Current();
-    if (HasElements("Duplicate", count)) {
-        const size_t size = SizeOf(type);
-        uint8_t *out = core.Operand("Duplicate", "dst", Use::WRITE, dst, count * size);
-        core.Issue(PIPE_V, [=] {
-            for (int32_t i = 0; i < count; ++i) {
-                std::memcpy(out + i * size, value.bytes, size);
+    if (Instruction instruction("Duplicate", extent, SizeOf(dst.type)); instruction.HasWork()) {
+        const UbOperand out = instruction.Write(dst);
+        instruction.IssueRuns([=](Run run) { Spread(out.At(run), value.bytes, out.size, run.count); });
+    }
+}
+
+void CopyLanes(Strided dst, Strided src, Extent extent)
+{
+    RequireField("Copy", "the repeat stride of dst", dst.repeatStride, MAX_COPY_STRIDE);
+    RequireField("Copy", "the repeat stride of src", src.repeatStride, MAX_COPY_STRIDE);
+    if (Instruction instruction("Copy", extent, SizeOf(dst.type)); instruction.HasWork()) {
+        const UbOperand out = instruction.Write(dst);
+        const UbOperand in = instruction.Read("src", src);
+        instruction.IssueRuns([=](Run run) { std::memmove(out.At(run), in.At(run), run.count * out.size); });
+    }
+}
+
+void FillBlocks(Strided dst, Strided src, uint8_t repeats)
+{
+    const size_t size = SizeOf(dst.type);
+    if (Instruction instruction("Brcb", ByRepeats(REPEAT_BYTES / size, repeats), size); instruction.HasWork()) {
+        const UbOperand out = instruction.Write(dst);
+        const uint64_t bytes = REPEAT_BLOCKS * size;
+        const UbOperand in = instruction.Read("src", src.span, {size, repeats, bytes, bytes, bytes}, Overlap::NONE);
+        instruction.Issue([=] {
+            const size_t perBlock = BLOCK_BYTES / size;
+            for (size_t repeat = 0; repeat < repeats; ++repeat) {
+                for (size_t block = 0; block < REPEAT_BLOCKS; ++block) {
+                    Spread(out.At(repeat, block * perBlock), in.At(repeat, block), size, perBlock);
+                }
             }
         });
     }
 }
 
-void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int32_t count, bool withIndex)
+// As in the vendor's library, each block of the first repeat comes from the block before it, and then each repeat
+// from the repeat before it. So floats are rounded step by step.
+void FillIndices(Strided dst, Scalar first, uint32_t count)
 {
-    Core &core = Core::Current();
-    const bool sum = kind == Reduction::SUM;
-    const char *name = sum ? "ReduceSum" : kind == Reduction::MAX ? "ReduceMax" : "ReduceMin";
-    if (count < 1) {
-        Refuse("%s: the count is %d, and must be at least 1", name, count);
+    const DType type = dst.type;
+    const uint64_t size = SizeOf(type);
+    const uint64_t perBlock = BLOCK_BYTES / size;
+    const uint64_t perRepeat = REPEAT_BYTES / size;
+    const auto number = [type](uint64_t value) {
+        Scalar scalar{};
+        IsReal(type) ? StoreReal(type, scalar.bytes, value) : StoreWhole(type, scalar.bytes, value);
+        return scalar;
+    };
+    const auto from = [&](uint64_t index) {
+        return Strided{type, {dst.span.begin + index * size, dst.span.end}, 1, REPEAT_BLOCKS};
+    };
+    Core::Current().Locate("CreateVecIndex", "dst", dst.span, count * size, BLOCK_BYTES);
+    for (uint64_t i = 0; i < std::min<uint64_t>(count, perBlock); ++i) {
+        Scalar value;
+        Apply(formula::Add, type, value.bytes, first.bytes, number(i).bytes, 0, 1);
+        WriteUb(from(i).span, value.bytes, size);
     }
-    if (withIndex) {
-        Refuse("%s: the CPU build does not implement calIndex", name);
-    }
-    const size_t size = SizeOf(type);
-    const size_t bytes = count * size;
-    // Max and Min keep a value and an index for each repeat in `work`. They join a partial last repeat to the others
-    // by reading such a pair from dst.
-    const size_t workBytes = sum ? 0 : RoundUp(2 * size * std::max<size_t>(1, bytes / REPEAT_BYTES), BLOCK_BYTES);
-    const bool joins = !sum && bytes > REPEAT_BYTES && bytes % REPEAT_BYTES != 0;
-    uint8_t *out = core.Locate(name, "dst", dst, joins ? 2 * size : size, size);
-    const uint8_t *in = core.Operand(name, "src", Use::READ, src, bytes);
-    uint8_t *scratch = core.Operand(name, "work", Use::WRITE, work, workBytes);
-
-    // The wait for V below runs this before `result` goes out of scope.
-    Scalar result{};
-    core.Issue(PIPE_V, [=, &result] {
-        const auto pick = kind == Reduction::MAX ? Larger : Smaller;
-        StoreReal(type, result.bytes, sum ? Sum(type, in, count) : Extreme(pick, type, in, count));
-        std::memset(scratch, POISON, workBytes);
-    });
-    HiddenEvent(AscendC::HardEvent::V_S);
-    // S takes the result of Max and Min from `work`, and puts the two values there that it joins.
-    core.Touch(name, PIPE_S, joins ? Use::WRITE : Use::READ, scratch, workBytes);
-    core.Touch(name, PIPE_S, Use::READ, out + size, joins ? size : 0);
-    core.Touch(name, PIPE_S, Use::WRITE, out, size);
-    std::memcpy(out, result.bytes, size);
     HiddenEvent(AscendC::HardEvent::S_V);
-    HiddenEvent(AscendC::HardEvent::S_MTE3);
+    for (uint64_t done = perBlock, step = 0; done < count; done += step) {
+        step = done < perRepeat ? perBlock : perRepeat;
+        const uint64_t lanes = std::min(step, count - done);
+        Map("Adds", formula::Add, from(done), from(done - step), number(step), ByRepeats(lanes, 1));
+        if (lanes == step || step == perBlock) {
+            OrderPipe(PIPE_V);
+        }
+    }
 }
 
 } // namespace ascgen_cpu

@@ -1,7 +1,7 @@
 // Comparisons, and the vector operations in which a mask or offsets pick elements, in their count forms.
 #pragma once
 
-#include "tensor.h"
+#include "repeats.h"
 
 namespace AscendC {
 
@@ -40,11 +40,10 @@ void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, 
 // Gives the count as it is when the call returns, which may be before V has run.
 uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);
+uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count, uint16_t repeats);
 uint64_t ReadKeptCount();
 
 template <typename T> constexpr bool IS_COMPARABLE = IS_ONE_OF<T, half, float, int32_t>;
-template <typename T>
-constexpr bool IS_GATHERABLE = IS_ONE_OF<T, half, bfloat16_t, float, int16_t, uint16_t, int32_t, uint32_t>;
 
 } // namespace ascgen_cpu
 
@@ -98,7 +97,7 @@ void Gather(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTen
 {
     using namespace ascgen_cpu;
     BeginCall(site);
-    static_assert(IS_GATHERABLE<T>, "Gather takes elements of 16 and 32 bits");
+    static_assert(IS_16_OR_32_BITS<T>, "Gather takes elements of 16 and 32 bits");
     PickAt(sizeof(T), Access::Span(dst), Access::Span(src), Access::Span(srcOffset), srcBaseAddr, count);
 }
 
@@ -116,11 +115,23 @@ void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const Loc
 {
     using namespace ascgen_cpu;
     BeginCall(site);
-    static_assert(IS_GATHERABLE<T> && IS_ONE_OF<U, uint16_t, uint32_t> && sizeof(T) == sizeof(U),
+    static_assert(IS_16_OR_32_BITS<T> && IS_ONE_OF<U, uint16_t, uint32_t> && sizeof(T) == sizeof(U),
         "GatherMask takes elements of 16 and 32 bits, and an unsigned pattern of the same width");
     // As in the vendor's library, no event comes before the read of this count.
     rsvdCnt = PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,
         gatherMaskParams);
+}
+
+// The patterns 1 and 2 take the first or the second of every two elements, and 3 to 6 one of every four.
+template <typename T>
+void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const uint8_t src1Pattern, const bool reduceMode,
+    const uint32_t mask, const GatherMaskParams &params, uint64_t &rsvdCnt, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_16_OR_32_BITS<T>, "GatherMask takes elements of 16 and 32 bits");
+    rsvdCnt = PickEvery(Walk(dst), Walk(src0, params.src0BlockStride, params.src0RepeatStride), src1Pattern, reduceMode,
+        mask, params.repeatTimes);
 }
 
 } // namespace AscendC

@@ -1,7 +1,7 @@
-// Vector operations, in their count forms, with the element types of Atlas A2 and A3.
+// Element-wise vector instructions, by count and by repeats, with the element types of Atlas A2 and A3.
 #pragma once
 
-#include "tensor.h"
+#include "repeats.h"
 
 namespace ascgen_cpu {
 
@@ -14,17 +14,18 @@ struct Formula {
 
 namespace formula {
 extern const Formula Add, Sub, Mul, Div, Max, Min, Abs, Exp, Ln, Sqrt, Rsqrt, Reciprocal, Relu;
-}
+extern const Formula And, Or, Not, ShiftLeft, ShiftRight;
+} // namespace formula
 
-enum class Reduction { SUM, MAX, MIN };
-
-void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpan a, UbSpan b, int32_t count);
-void Map(const char *name, const Formula &formula, DType type, UbSpan dst, UbSpan a, Scalar b, int32_t count);
-void AddScaled(DType to, UbSpan dst, DType from, UbSpan src, Scalar scale, int32_t count);
-void Fill(DType type, UbSpan dst, Scalar value, int32_t count);
-void Convert(DType to, UbSpan dst, DType from, UbSpan src, AscendC::RoundMode mode, uint32_t count);
+void Map(const char *name, const Formula &formula, Strided dst, Strided a, Strided b, Extent extent);
+void Map(const char *name, const Formula &formula, Strided dst, Strided a, Scalar b, Extent extent);
+void AddScaled(Strided dst, Strided src, Scalar scale, Extent extent);
+void Fill(Strided dst, Scalar value, Extent extent);
+void CopyLanes(Strided dst, Strided src, Extent extent);
+void FillBlocks(Strided dst, Strided src, uint8_t repeats);
+void FillIndices(Strided dst, Scalar first, uint32_t count);
+void Convert(Strided dst, Strided src, AscendC::RoundMode mode, Extent extent);
 void SetCastScale(half scale);
-void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int32_t count, bool withIndex);
 
 // The legal modes of a cast, with bit n for RoundMode n. Zero means that the hardware lacks the pair.
 constexpr unsigned CastModes(DType to, DType from)
@@ -71,15 +72,28 @@ constexpr unsigned CastModes(DType to, DType from)
 
 #define ASCGEN_TAKES(name, ...) static_assert(ascgen_cpu::IS_ONE_OF<T, __VA_ARGS__>, #name " takes " #__VA_ARGS__)
 
+#define ASCGEN_MAP(name, function, arguments, ...)                                                                     \
+    using namespace ascgen_cpu;                                                                                        \
+    BeginCall(site);                                                                                                   \
+    ASCGEN_TAKES(name, __VA_ARGS__);                                                                                   \
+    Map(#name, formula::function, ASCGEN_LIST arguments)
+
+#define ASCGEN_LIST(...) __VA_ARGS__
+#define ASCGEN_WALK(operand) Walk(operand, params.operand##BlkStride, params.operand##RepStride)
+
 #define ASCGEN_BINARY(name, ...)                                                                                       \
     template <typename T>                                                                                              \
     void name(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, const int32_t &count, \
         ASCGEN_SITE)                                                                                                   \
     {                                                                                                                  \
-        using namespace ascgen_cpu;                                                                                    \
-        BeginCall(site);                                                                                               \
-        ASCGEN_TAKES(name, __VA_ARGS__);                                                                               \
-        Map(#name, formula::name, DTYPE<T>, Access::Span(dst), Access::Span(src0), Access::Span(src1), count);         \
+        ASCGEN_MAP(name, name, (Walk(dst), Walk(src0), Walk(src1), ByCount(count)), __VA_ARGS__);                      \
+    }                                                                                                                  \
+    template <typename T>                                                                                              \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, uint64_t mask,        \
+        const uint8_t repeatTime, const BinaryRepeatParams &params, ASCGEN_SITE)                                       \
+    {                                                                                                                  \
+        ASCGEN_MAP(name, name, (ASCGEN_WALK(dst), ASCGEN_WALK(src0), ASCGEN_WALK(src1), ByRepeats(mask, repeatTime)),  \
+            __VA_ARGS__);                                                                                              \
     }
 
 #define ASCGEN_WITH_SCALAR(name, binary, ...)                                                                          \
@@ -87,20 +101,28 @@ constexpr unsigned CastModes(DType to, DType from)
     void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const T &scalarValue, const int32_t &count,        \
         ASCGEN_SITE)                                                                                                   \
     {                                                                                                                  \
-        using namespace ascgen_cpu;                                                                                    \
-        BeginCall(site);                                                                                               \
-        ASCGEN_TAKES(name, __VA_ARGS__);                                                                               \
-        Map(#name, formula::binary, DTYPE<T>, Access::Span(dst), Access::Span(src), Erase(scalarValue), count);        \
+        ASCGEN_MAP(name, binary, (Walk(dst), Walk(src), Erase(scalarValue), ByCount(count)), __VA_ARGS__);             \
+    }                                                                                                                  \
+    template <typename T>                                                                                              \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const T &scalarValue, uint64_t mask,               \
+        const uint8_t repeatTime, const UnaryRepeatParams &params, ASCGEN_SITE)                                        \
+    {                                                                                                                  \
+        ASCGEN_MAP(name, binary,                                                                                       \
+            (ASCGEN_WALK(dst), ASCGEN_WALK(src), Erase(scalarValue), ByRepeats(mask, repeatTime)), __VA_ARGS__);       \
     }
 
 #define ASCGEN_UNARY(name, ...)                                                                                        \
-    template <typename T> void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const int32_t &count,        \
-        ASCGEN_SITE)                                                                                                   \
+    template <typename T>                                                                                              \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const int32_t &count, ASCGEN_SITE)                 \
     {                                                                                                                  \
-        using namespace ascgen_cpu;                                                                                    \
-        BeginCall(site);                                                                                               \
-        ASCGEN_TAKES(name, __VA_ARGS__);                                                                               \
-        Map(#name, formula::name, DTYPE<T>, Access::Span(dst), Access::Span(src), Scalar{}, count);                    \
+        ASCGEN_MAP(name, name, (Walk(dst), Walk(src), Scalar{}, ByCount(count)), __VA_ARGS__);                         \
+    }                                                                                                                  \
+    template <typename T>                                                                                              \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, uint64_t mask, const uint8_t repeatTime,           \
+        const UnaryRepeatParams &params, ASCGEN_SITE)                                                                  \
+    {                                                                                                                  \
+        ASCGEN_MAP(name, name, (ASCGEN_WALK(dst), ASCGEN_WALK(src), Scalar{}, ByRepeats(mask, repeatTime)),            \
+            __VA_ARGS__);                                                                                              \
     }
 
 namespace AscendC {
@@ -123,21 +145,80 @@ ASCGEN_UNARY(Rsqrt, half, float)
 ASCGEN_UNARY(Reciprocal, half, float)
 ASCGEN_UNARY(Relu, half, float, int32_t)
 
+// The vendor's And and Or accept 32-bit elements too, but then do half of the work.
+ASCGEN_BINARY(And, int16_t, uint16_t)
+ASCGEN_BINARY(Or, int16_t, uint16_t)
+ASCGEN_UNARY(Not, int16_t, uint16_t)
+// The manual says that a signed shift to the left keeps the sign bit, unlike C. So those types are left out.
+ASCGEN_WITH_SCALAR(ShiftLeft, ShiftLeft, uint16_t, uint32_t)
+ASCGEN_WITH_SCALAR(ShiftRight, ShiftRight, int16_t, uint16_t, int32_t, uint32_t)
+
 template <typename T, typename U>
 void Axpy(const LocalTensor<T> &dst, const LocalTensor<U> &src, const U &scalarValue, const int32_t &count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_ONE_OF<T, half, float> && IS_ONE_OF<U, half, T>, "Axpy adds half to either, or float to float");
-    AddScaled(DTYPE<T>, Access::Span(dst), DTYPE<U>, Access::Span(src), Erase(scalarValue), count);
+    AddScaled(Walk(dst), Walk(src), Erase(scalarValue), ByCount(count));
+}
+
+template <typename T, typename U>
+void Axpy(const LocalTensor<T> &dst, const LocalTensor<U> &src, const U &scalarValue, uint64_t mask,
+    const uint8_t repeatTime, const UnaryRepeatParams &params, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_ONE_OF<T, half, float> && IS_ONE_OF<U, half, T>, "Axpy adds half to either, or float to float");
+    AddScaled(ASCGEN_WALK(dst), ASCGEN_WALK(src), Erase(scalarValue), ByRepeats(mask, repeatTime));
 }
 
 template <typename T> void Duplicate(const LocalTensor<T> &dst, const T &scalarValue, const int32_t &count, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
     BeginCall(site);
-    ASCGEN_TAKES(Duplicate, int16_t, uint16_t, half, bfloat16_t, int32_t, uint32_t, float);
-    Fill(DTYPE<T>, Access::Span(dst), Erase(scalarValue), count);
+    static_assert(IS_16_OR_32_BITS<T>, "Duplicate takes elements of 16 and 32 bits");
+    Fill(Walk(dst), Erase(scalarValue), ByCount(count));
+}
+
+template <typename T>
+void Duplicate(const LocalTensor<T> &dst, const T &scalarValue, uint64_t mask, const uint8_t repeatTime,
+    const uint16_t dstBlockStride, const uint8_t dstRepeatStride, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_16_OR_32_BITS<T>, "Duplicate takes elements of 16 and 32 bits");
+    Fill(Walk(dst, dstBlockStride, dstRepeatStride), Erase(scalarValue), ByRepeats(mask, repeatTime));
+}
+
+template <typename T>
+void Copy(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint64_t mask, const uint8_t repeatTime,
+    const CopyRepeatParams &params, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_16_OR_32_BITS<T>, "Copy takes elements of 16 and 32 bits");
+    CopyLanes(Walk(dst, params.dstStride, params.dstRepeatSize), Walk(src, params.srcStride, params.srcRepeatSize),
+        ByRepeats(mask, repeatTime));
+}
+
+// Each repeat reads 8 elements, and fills a block with each.
+template <typename T>
+void Brcb(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint8_t repeatTime,
+    const BrcbRepeatParams &params, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_16_OR_32_BITS<T>, "Brcb takes elements of 16 and 32 bits");
+    FillBlocks(ASCGEN_WALK(dst), Walk(src), repeatTime);
+}
+
+// A routine, in which S writes the first block.
+template <typename T> void CreateVecIndex(LocalTensor<T> dst, const T &firstValue, uint32_t count, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    ASCGEN_TAKES(CreateVecIndex, half, float, int16_t, int32_t);
+    FillIndices(Walk(dst), Erase(firstValue), count);
 }
 
 template <typename T, typename U>
@@ -147,7 +228,18 @@ void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode 
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(CastModes(DTYPE<T>, DTYPE<U>) != 0, "Cast does not convert between these types");
-    Convert(DTYPE<T>, Access::Span(dst), DTYPE<U>, Access::Span(src), roundMode, count);
+    Convert(Walk(dst), Walk(src), roundMode, ByCount(count));
+}
+
+// A repeat has as many lanes as the wider type gives.
+template <typename T, typename U>
+void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode &roundMode, const uint64_t mask,
+    const uint8_t repeatTime, const UnaryRepeatParams &params, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(CastModes(DTYPE<T>, DTYPE<U>) != 0, "Cast does not convert between these types");
+    Convert(ASCGEN_WALK(dst), ASCGEN_WALK(src), roundMode, ByRepeats(mask, repeatTime));
 }
 
 // The factor of a cast from int32_t to half. Nothing promises its order against Cast, so it is queued on V.
@@ -157,39 +249,12 @@ inline void SetDeqScale(half scale, ASCGEN_SITE)
     ascgen_cpu::SetCastScale(scale);
 }
 
-template <typename T>
-void ReduceSum(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
-    ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    ASCGEN_TAKES(ReduceSum, half, float);
-    Reduce(Reduction::SUM, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, false);
-}
-
-template <typename T>
-void ReduceMax(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
-    bool calIndex = false, ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    ASCGEN_TAKES(ReduceMax, half, float);
-    Reduce(Reduction::MAX, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, calIndex);
-}
-
-template <typename T>
-void ReduceMin(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
-    bool calIndex = false, ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    ASCGEN_TAKES(ReduceMin, half, float);
-    Reduce(Reduction::MIN, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, calIndex);
-}
-
 } // namespace AscendC
 
 #undef ASCGEN_TAKES
+#undef ASCGEN_MAP
+#undef ASCGEN_LIST
+#undef ASCGEN_WALK
 #undef ASCGEN_BINARY
 #undef ASCGEN_WITH_SCALAR
 #undef ASCGEN_UNARY
