@@ -22,7 +22,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable, reached
 from ascgen.ir.scalars import negation
 from ascgen.ir.walk import find, names_in, rewrite
-from ascgen.passes.sync_edits import Edits, NewNames, copied_sync, plain_sync, serial
+from ascgen.passes.sync_edits import Edits, copied_sync, plain_sync, serial
 from ascgen.passes.sync_overlap import Overlapper
 from ascgen.passes.sync_plan import AllFound, Lines, Planner
 
@@ -32,7 +32,6 @@ class _File(NamedTuple):
 
     flags: FlagWords
     budget: Budget
-    names: set[str]
 
 
 def separate_helpers(module: n.Module) -> n.Module:
@@ -68,7 +67,7 @@ def insert_sync(module: n.Module, whole_file: bool) -> n.Module:
     """
     budget = Budget()
     module = _with_plain_conditions(module)
-    file = _File(FlagWords(module, whole_file, budget), budget, names_in(module))
+    file = _File(FlagWords(module, whole_file, budget), budget)
     indices = {id(kernel): index for index, kernel in enumerate(module.kernels)}
     groups = [
         [indices[id(kernel)] for kernel in group]
@@ -91,8 +90,7 @@ def _completed_group(module: n.Module, group: list[int], file: _File) -> n.Modul
     start, rounds = module, _Rounds(module, first, file)
     module = rounds.completed(module)
     for index in others:
-        blocks, unused = rounds.tables.blocks, NewNames(file.names)
-        module = copied_sync(blocks, start, module, first, index, unused)
+        module = copied_sync(rounds.tables.blocks, start, module, first, index)
     for index in others:
         module = _Rounds(module, index, file).completed(module)
     return module
@@ -124,11 +122,10 @@ class _Rounds:
 
     def __init__(self, module: n.Module, index: int, file: _File) -> None:
         self._index, self.tables = index, Tables(module, file.budget)
-        self._names = file.names
         self._sets_flag = file.flags.test_for(module.kernels[index], self.tables)
 
     def completed(self, module: n.Module) -> n.Module:
-        overlapper = Overlapper(self._plan, self._names)
+        overlapper = Overlapper(self._plan)
         given = reached(module, module.kernels[self._index].body)
         plan = self._plan(module)
         while plan.fixes or plan.carried:

@@ -6,19 +6,20 @@ or overwrites bytes that S read. The DSL leaves those out, and this pass puts th
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ascgen.base.names import TakenNames
 from ascgen.hw.parts import Pipe, S, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import type_of
 from ascgen.ir.views import named_type, root, view_type
-from ascgen.ir.walk import contains, expand_all, find, head, names_in, walk
+from ascgen.ir.walk import contains, expand, find, head, map_bodies, walk
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import OPS, effects_of, form_of, written
+from ascgen.passes.new_names import NewNames
 
 
 class _Buffer(NamedTuple):
@@ -144,9 +145,9 @@ def order_scalar_loads(module: n.Module) -> n.Module:
         flow.block(kernel.body, 0, _Frame(flow.bits, (id(kernel),)))
     if not flow.needed:
         return module
-    taken = TakenNames(names_in(module))
+    names = NewNames(module)
 
-    def insert(stmt: n.Stmt) -> Iterator[n.Stmt]:
+    def insert(function: n.Function, stmt: n.Stmt) -> Iterator[n.Stmt]:
         if not isinstance(stmt, n.Op) or id(stmt) not in flow.needed:
             yield stmt
             return
@@ -155,7 +156,7 @@ def order_scalar_loads(module: n.Module) -> n.Module:
         for index, arg in enumerate(args):
             if not contains(arg, n.Load):
                 continue
-            name = taken.new("operand")
+            name = names.make(function, "operand")
             if isinstance(arg, n.View):
                 args[index] = ref = n.Ref(name, named_type(name, view_type(arg)))
                 yield n.NameView(ref, arg, stmt.loc)
@@ -166,7 +167,7 @@ def order_scalar_loads(module: n.Module) -> n.Module:
         yield n.Sync(S, pipe, stmt.loc, 0, flow.needed[id(stmt)])
         yield replace(stmt, args=tuple(args))
 
-    return expand_all(module, insert)
+    return map_bodies(module, lambda f: expand(f.body, functools.partial(insert, f)))
 
 
 class _Flow:

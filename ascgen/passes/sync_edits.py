@@ -12,12 +12,12 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ascgen.analysis.one_core.blocks import Blocks, inner_blocks, uses
-from ascgen.base.names import TakenNames
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.walk import find, head, rewrite
 from ascgen.passes.event_ids import Pair
+from ascgen.passes.new_names import NewNames
 
 Function = TypeVar("Function", n.Kernel, n.Helper)
 
@@ -31,22 +31,6 @@ def plain_sync(pair: Pair | None, loc: Loc, why: str) -> list[n.Stmt]:
     if pair and pair.src is not pair.dst:
         return [n.Sync(pair.src, pair.dst, loc, why=why)]
     return [added_because(why), n.Barrier(pair.src if pair else None, loc)]
-
-
-class NewNames:
-    """The names of a trial. They join `taken` only if it is kept."""
-
-    def __init__(self, taken: set[str]) -> None:
-        self._taken, self._made = taken, list[str]()
-        self._names = TakenNames(outer=taken)
-
-    def make(self, stem: str) -> str:
-        self._made.append(self._names.new(stem))
-        return self._made[-1]
-
-    def keep(self) -> None:
-        """The names are in the module, so they are taken too."""
-        self._taken.update(self._made)
 
 
 class Edits:
@@ -101,12 +85,7 @@ def _are_private(module: n.Module, functions: Sequence[n.Function]) -> bool:
 
 
 def copied_sync(
-    blocks: Blocks,
-    old: n.Module,
-    new: n.Module,
-    source: int,
-    target: int,
-    unused: NewNames,
+    blocks: Blocks, old: n.Module, new: n.Module, source: int, target: int
 ) -> n.Module:
     """`new`, in which the kernel at `target` has the sync that the one at `source` got since `old`.
 
@@ -120,7 +99,7 @@ def copied_sync(
     sources, _, targets = zip(*copies, strict=True)
     if not (_are_private(old, sources) and _are_private(old, targets)):
         return new
-    edits = Edits(blocks)
+    edits, unused = Edits(blocks), NewNames(new)
     refs = zip(find(own, n.Ref), find(other, n.Ref), strict=True)
     names = {a.name: b.name for a, b in refs}
 
@@ -128,35 +107,34 @@ def copied_sync(
         return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
     @functools.cache
-    def new_name(name: str) -> str:
-        return unused.make(re.sub(r"_\d+$", "", name))
+    def new_name(index: int, name: str) -> str:
+        return unused.make(targets[index], name)
 
-    def copy(node: Any) -> Any:
+    def copy(index: int, node: Any) -> Any:
         """For a node of an added statement, which uses no name but those that were added too."""
         if isinstance(node, n.Comment):
             return n.Comment(renamed(node.text))
         if isinstance(node, n.Sync):
             return replace(node, why=renamed(node.why))
         if isinstance(node, (n.Event, n.EventRef, n.Var)):
-            return replace(node, name=new_name(node.name))
+            return replace(node, name=new_name(index, node.name))
         return node
 
-    def follow(before: n.Block, after: n.Block, twin: n.Block) -> None:
+    def follow(index: int, before: n.Block, after: n.Block, twin: n.Block) -> None:
         """Adds to `twin` what `after` has more than `before`."""
         twins = {blocks.key(a): (a, c) for a, c in zip(before, twin, strict=True)}
         place = edits.before[blocks.key(twin[0])] if twin else []
         for stmt in after:
             if blocks.key(stmt) not in twins:
-                place.append(rewrite(stmt, copy))
+                place.append(rewrite(stmt, functools.partial(copy, index)))
                 continue
             original, same = twins[blocks.key(stmt)]
             place = edits.after[blocks.key(same)]
             for each in zip(*map(inner_blocks, (original, stmt, same)), strict=True):
-                follow(*each)
+                follow(index, *each)
 
-    for a, b, c in copies:
-        follow(a.body, b.body, c.body)
-    unused.keep()
+    for index, (a, b, c) in enumerate(copies):
+        follow(index, a.body, b.body, c.body)
     return edits.applied(new, new.kernels[target])
 
 

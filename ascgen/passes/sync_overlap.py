@@ -20,7 +20,8 @@ from ascgen.ir.views import view_type
 from ascgen.ir.walk import find, remembered
 from ascgen.ops.table import operand_views
 from ascgen.passes.event_ids import EventIds, Pair
-from ascgen.passes.sync_edits import Edits, NewNames, added_because, plain_sync
+from ascgen.passes.new_names import NewNames
+from ascgen.passes.sync_edits import Edits, added_because, plain_sync
 from ascgen.passes.sync_plan import Lines, Planner, parts
 from ascgen.sizes.nodes import ONE, ZERO
 
@@ -104,11 +105,9 @@ def _misuses(plan: Planner) -> set[frozenset[Loc]]:
 class Overlapper:
     """`plan` runs a round on a module, but no further than it takes to find all of some hazards."""
 
-    def __init__(
-        self, plan: Callable[[n.Module, set[Lines]], Planner], taken: set[str]
-    ) -> None:
-        self._plan, self._taken = plan, taken
-        self._added: set[str] = set()  # the names of the events that it has declared
+    def __init__(self, plan: Callable[[n.Module, set[Lines]], Planner]) -> None:
+        self._plan = plan
+        self._added: list[n.Event] = []  # the events that it has declared
         self.tried: set[Lines] = set()  # what is left of these gets a plain sync
         # The loops around a hazard that no option fixed. Its plain sync may fix their others.
         self.waiting: set[int] = set()
@@ -149,8 +148,7 @@ class Overlapper:
     ) -> Planner | None:
         known = _misuses(plan)
         while True:
-            names = NewNames(self._taken)
-            trial, options = _Trial(plan, names, self._added), {}
+            trial, options = _Trial(plan, self._added), {}
             for hazard in hazards:
                 if option := trial.add(hazard):
                     options[hazard] = option
@@ -166,7 +164,6 @@ class Overlapper:
                 h for h in hazards if h.lines in after.carried or h.loop.loc in misused
             ]
             if not (failed or misused):
-                names.keep()
                 self._added = trial.added
                 return after
             for hazard in failed or hazards:
@@ -176,11 +173,11 @@ class Overlapper:
 class _Trial:
     """The edits that try one option for each of some hazards."""
 
-    def __init__(self, plan: Planner, names: NewNames, added: set[str]) -> None:
+    def __init__(self, plan: Planner, added: list[n.Event]) -> None:
         self._plan, self._key = plan, plan.context.tables.blocks.key
         self.edits = Edits(plan.context.tables.blocks)
         self._ids = EventIds(plan.context.module)
-        self._names, self.added = names, set(added)
+        self._names, self.added = NewNames(plan.context.module), list(added)
 
     def add(self, hazard: _Hazard) -> _Option | None:
         """Adds the option with the most overlap that has not failed, if there is one."""
@@ -200,15 +197,17 @@ class _Trial:
         for slots in range(parts(hazard.later), 1, -1):
             kind = n.EventType(*pair, slots)
             # Loops that follow each other can share an event, and its ids. The user's are left alone.
-            own = [e for e in self._ids.events(function) if e.name in self.added]
+            added = set(map(id, self.added))
+            own = [e for e in self._ids.events(function) if id(e) in added]
             events = [each for each in own if each.type == kind]
             has_room = slots <= self._ids.free_slots(function, pair)
             for index in range(len(events) + has_room):
                 if (option := _Option(slots, index)) in hazard.failed:
                     continue
                 if index == len(events):
-                    events.append(n.Event(self._names.make(stem), kind, loop.loc))
-                    self.added.add(events[-1].name)
+                    name = self._names.make(function, stem)
+                    events.append(n.Event(name, kind, loop.loc))
+                    self.added.append(events[-1])
                     self._ids.declare(function, events[-1])
                     self.edits.before[self._key(function.body[0])].insert(0, events[-1])
                 self._add_event(hazard, events[index], why)
@@ -217,7 +216,7 @@ class _Trial:
 
     def _add_event(self, hazard: _Hazard, event: n.Event, why: str) -> None:
         loop, loc, slots = hazard.loop, hazard.loop.loc, event.type.slots
-        part = n.Var(self._names.make("part"), INT)
+        part = n.Var(self._names.make(hazard.function, "part"), INT)
         following = n.Apply("%", (n.Apply("+", (part, ONE)), n.Const(slots)))
         each = [n.EventRef(event.name, event.type, n.Const(i)) for i in range(slots)]
         current = n.EventRef(event.name, event.type, part)

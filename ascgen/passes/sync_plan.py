@@ -115,13 +115,10 @@ class Planner(RaceChecker):
     def reason(self, earlier: Access, later: Access) -> str:
         does = "reads" if later.kind == READ else "writes"
         did = "read" if earlier.kind == READ else "wrote"
-        there, here = self._lines(earlier, later)
-        file = "" if there.file == here.file else f" of {there.file}"
+        stmt = self.context.statements[earlier.trail[-1]]
+        who = f"asc.{stmt.name}" if isinstance(stmt, n.Op) else earlier.pipe
         when = " in an earlier iteration" if _is_carried(earlier, later) else ""
-        return (
-            f"{later.pipe} {does} {later.region.root.name}, "
-            f"which {earlier.pipe} {did} on line {there.line}{file}{when}"
-        )
+        return f"{later.pipe} {does} {later.region.root.name}, which {who} {did}{when}"
 
     def _lines(self, earlier: Access, later: Access) -> Lines:
         return Lines(self.context.loc(earlier.trail), self.context.loc(later.trail))

@@ -81,7 +81,7 @@ def test_straight_code_gets_one_sync_for_each_dependence(outline):
         """)
         == "copy, copy, sync MTE2 -> V, add, abs, barrier V, mul, sync V -> MTE3, copy"
     )
-    assert 'because "V reads a, which MTE2 wrote on line' in outline.text
+    assert 'because "V reads a, which asc.copy wrote"' in outline.text
 
 
 def test_what_precedes_a_loop_is_waited_for_once_and_also_if_it_never_runs(outline):

@@ -224,7 +224,7 @@ def test_a_wait_sees_what_its_own_core_has_stored(tmp_path, write, read):
     path = str(write_kernel(tmp_path, OWN_WORD.format(write=write, read=read)))
     assert asc.simulate(runpy.run_path(path)["k"], {})["y"].tolist() == [9]
     with load(path) as compiled:
-        assert "S reads WORD, which MTE3 wrote" in compiled.text
+        assert f"S reads WORD, which {write.split('(')[0]} wrote" in compiled.text
 
 
 def test_a_wait_does_not_wait_for_stores_to_other_words(tmp_path):
