@@ -89,6 +89,15 @@ def test_strides_place_each_lane_and_leave_the_rest(call, name, dtype, meaning):
     assert_gives(call(name, image, scalar=3, **STRIDED), expected)
 
 
+@pytest.mark.parametrize("name", ["Copy", "Duplicate"])
+def test_a_mask_of_bits_picks_single_lanes(call, name):
+    image, settings = filled("u2"), STRIDED | dict(mask=128, lane=100)
+    dst, a = (lanes(each, 2, settings)[:, [1, 100]] for each in ("dst", "a"))
+    expected = image.copy()
+    expected[dst] = image[a] if name == "Copy" else 0
+    assert_gives(call(name, image, **settings), expected)
+
+
 def test_each_operand_of_a_cast_has_blocks_of_its_own_type(call):
     image = filled("f2") / 2
     expected = image.copy()
@@ -277,6 +286,7 @@ REFUSALS = [
     ("Sub", dict(FOLD, a=0, a_repeat=0), "src0 at 0: repeat 1 reads what an earlier"),
     ("Div", dict(FOLD, b=0, b_repeat=0), "src1 at 0: repeat 1 reads what an earlier"),
     ("Axpy", FOLD, "repeat 1 reads what an earlier one wrote"),
+    ("Copy", dict(repeats=1, lane=64), "the mask is 65, outside 0 to 64"),
     ("Copy", dict(TWO, a_repeat=4096), "the repeat stride of src is 4096"),
     ("Brcb", dict(repeats=1, a=224), "dst at UB offset 0 overlaps src at 224"),
     ("Brcb", dict(repeats=1, dst=IMAGE_BYTES - 224), "dst is out of range"),
@@ -312,6 +322,7 @@ EDGES = [
     ("Sub", STRIDED, 16384 + 31),
     ("Brcb", dict(repeats=1), 8192 + 31),
     ("Brcb", dict(repeats=1), 255),
+    ("Copy", dict(repeats=1, lane=3), 7),
     ("WholeReduceSum", REDUCED, 15),
     ("BlockReduceMax", REDUCED, 23),
 ]

@@ -16,9 +16,12 @@ namespace {
 template <typename Visit> void ForEachPiece(const UbOperand &operand, uint64_t repeat, Visit visit)
 {
     const uint64_t bytes = operand.BytesIn(repeat);
-    const uint64_t piece = operand.HasDenseRepeats() ? bytes : BLOCK_BYTES;
+    const bool everyLane = operand.skipped.none();
+    const uint64_t piece = operand.HasDenseRepeats() ? bytes : everyLane ? BLOCK_BYTES : operand.size;
     for (uint64_t byte = 0; byte < bytes; byte += piece) {
-        visit(operand.start + operand.Offset(repeat, byte), std::min(piece, bytes - byte));
+        if (everyLane || !operand.skipped[byte / piece]) {
+            visit(operand.start + operand.Offset(repeat, byte), std::min(piece, bytes - byte));
+        }
     }
 }
 
@@ -56,6 +59,12 @@ Instruction::Instruction(const char *vendorName, Extent extent, uint64_t size)
     : Instruction(vendorName, 0, size, extent.counted)
 {
     const uint64_t width = REPEAT_BYTES / size;
+    if (extent.bits != nullptr) {
+        const LaneBits taken = LaneBits(extent.bits[1]) << 64 | LaneBits(extent.bits[0]);
+        for (; (taken >> extent.count).any(); ++extent.count) {
+            skipped_[extent.count] = !taken[extent.count];
+        }
+    }
     if (!extent.counted) {
         RequireField(name, "the mask", extent.count, width);
         RequireField(name, "the number of repeats", extent.repeats, UINT8_MAX);
@@ -82,6 +91,7 @@ RepeatLayout Instruction::LayoutOf(const char *role, Strided operand) const
         }
         layout.repeatStep = operand.repeatStride * BLOCK_BYTES;
         layout.blockStep = operand.blockStride * BLOCK_BYTES;
+        layout.skipped = skipped_;
     }
     return layout;
 }
@@ -195,11 +205,13 @@ void Instruction::IssueRuns(std::function<void(Run)> work)
 {
     const uint64_t repeats = dense_ ? 1 : repeats_;
     const uint64_t lanes = dense_ ? (repeats_ - 1) * lanes_ + lastLanes_ : lanes_;
-    const uint64_t step = denseRepeats_ ? lanes : BLOCK_BYTES / size_;
-    Issue([=, work = std::move(work)] {
+    const uint64_t step = denseRepeats_ ? lanes : skipped_.none() ? BLOCK_BYTES / size_ : 1;
+    Issue([=, skipped = skipped_, work = std::move(work)] {
         for (uint64_t repeat = 0; repeat < repeats; ++repeat) {
             for (uint64_t lane = 0; lane < lanes; lane += step) {
-                work({repeat, lane, std::min(step, lanes - lane)});
+                if (!skipped[lane]) {
+                    work({repeat, lane, std::min(step, lanes - lane)});
+                }
             }
         }
     });

@@ -1,10 +1,14 @@
 // One vector instruction: the bytes that each of its repeats reads and writes, and the hardware's rules for them.
 #pragma once
 
+#include <bitset>
+
 #include "ascgen_cpu/repeats.h"
 #include "core.h"
 
 namespace ascgen_cpu {
+
+using LaneBits = std::bitset<REPEAT_BYTES / sizeof(half)>;
 
 // Where the repeats of an operand lie, from its start. Everything but `repeats` counts bytes.
 struct RepeatLayout {
@@ -14,6 +18,7 @@ struct RepeatLayout {
     uint64_t lastBytes;
     uint64_t repeatStep;
     uint64_t blockStep = BLOCK_BYTES;
+    LaneBits skipped = {}; // lanes among those bytes that a mask of bits leaves out
 
     uint64_t BytesIn(uint64_t repeat) const { return repeat + 1 == repeats ? lastBytes : bytes; }
 
@@ -22,7 +27,7 @@ struct RepeatLayout {
         return repeat * repeatStep + byte / BLOCK_BYTES * blockStep + byte % BLOCK_BYTES;
     }
 
-    bool HasDenseRepeats() const { return blockStep == BLOCK_BYTES || bytes <= BLOCK_BYTES; }
+    bool HasDenseRepeats() const { return (blockStep == BLOCK_BYTES || bytes <= BLOCK_BYTES) && skipped.none(); }
     bool IsDense() const { return HasDenseRepeats() && (repeats == 1 || repeatStep == bytes); }
 
     // From the first byte to the last.
@@ -90,6 +95,7 @@ private:
     uint64_t repeats_;
     uint64_t lanes_ = 0;
     uint64_t lastLanes_ = 0;
+    LaneBits skipped_;
     bool dense_ = true;
     bool denseRepeats_ = true;
     std::optional<UbOperand> dst_;

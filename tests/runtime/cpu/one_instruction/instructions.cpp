@@ -1,5 +1,6 @@
 // instructions NAME TYPE [KEY=NUMBER]...
 // Fills the start of UB from stdin, makes one call, and writes those bytes to stdout. Places are offsets in bytes.
+// With lane=N, the mask is one of bits, and has the lanes 1 and N.
 // With poke=PLACE, S then writes that byte with no event before it.
 #include "../programs/harness.h"
 
@@ -36,6 +37,13 @@ template <typename T> void Call(const LocalTensor<uint8_t> &ub)
     const BinaryRepeatParams binary(dstBlock, aBlock, bBlock, dstRepeat, aRepeat, bRepeat);
     const UnaryRepeatParams unary(dstBlock, aBlock, dstRepeat, aRepeat);
     uint64_t kept = 0;
+    if (Get("lane", -1) >= 0) {
+        uint64_t bits[2] = {2, 0};
+        bits[Get("lane") / 64] |= uint64_t{1} << Get("lane") % 64;
+        CALL_IF_NAMED(Copy, dst, a, bits, repeats, CopyRepeatParams(dstBlock, aBlock, dstRepeat, aRepeat));
+        CALL_IF_NAMED(Duplicate, dst, T{}, bits, repeats, dstBlock, dstRepeat);
+        return;
+    }
     CALL_IF_NAMED(Copy, dst, a, mask, repeats, CopyRepeatParams(dstBlock, aBlock, dstRepeat, aRepeat));
     CALL_IF_NAMED(Brcb, dst, a, repeats, BrcbRepeatParams(dstBlock, dstRepeat));
     CALL_IF_NAMED(GatherMask, dst, a, Get("pattern"), mask != 0, mask, GatherMaskParams(aBlock, repeats, aRepeat, 0),

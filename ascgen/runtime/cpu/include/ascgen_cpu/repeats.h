@@ -71,6 +71,7 @@ struct Extent {
     bool counted;
     int64_t count;
     int64_t repeats;
+    const uint64_t *bits = nullptr; // two words with a bit for each lane, in place of `count`
 };
 
 constexpr Extent ByCount(int64_t count)
@@ -81,6 +82,11 @@ constexpr Extent ByCount(int64_t count)
 constexpr Extent ByRepeats(uint64_t mask, int64_t repeats)
 {
     return {false, static_cast<int64_t>(mask), repeats};
+}
+
+constexpr Extent ByRepeats(const uint64_t mask[], int64_t repeats)
+{
+    return {false, 0, repeats, mask};
 }
 
 // A tensor, with its type erased. A call by count ignores the strides.

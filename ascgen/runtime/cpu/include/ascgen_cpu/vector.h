@@ -191,7 +191,28 @@ void Duplicate(const LocalTensor<T> &dst, const T &scalarValue, uint64_t mask, c
 }
 
 template <typename T>
+void Duplicate(const LocalTensor<T> &dst, const T &scalarValue, uint64_t mask[], const uint8_t repeatTime,
+    const uint16_t dstBlockStride, const uint8_t dstRepeatStride, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_16_OR_32_BITS<T>, "Duplicate takes elements of 16 and 32 bits");
+    Fill(Walk(dst, dstBlockStride, dstRepeatStride), Erase(scalarValue), ByRepeats(mask, repeatTime));
+}
+
+template <typename T>
 void Copy(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint64_t mask, const uint8_t repeatTime,
+    const CopyRepeatParams &params, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_16_OR_32_BITS<T>, "Copy takes elements of 16 and 32 bits");
+    CopyLanes(Walk(dst, params.dstStride, params.dstRepeatSize), Walk(src, params.srcStride, params.srcRepeatSize),
+        ByRepeats(mask, repeatTime));
+}
+
+template <typename T>
+void Copy(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint64_t mask[], const uint8_t repeatTime,
     const CopyRepeatParams &params, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
