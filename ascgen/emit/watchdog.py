@@ -38,7 +38,7 @@ def indices(wait: n.Op) -> list[n.Expr]:
     """Those of the word that is awaited. They often say which peer is late."""
     match watched(wait):
         case [n.Index(_, items)] if len(items) <= _MOST_INDICES:
-            return [item for item in items if not isinstance(item, n.Slice)]
+            return [item for item in items if isinstance(item, n.Expr)]
     return []
 
 
