@@ -91,6 +91,8 @@ def operator_range(op: str, *operands: Range) -> Range:
             return 0, max(-low, high)
         case "neg", [(low, high)]:
             return -high, -low
+        case "~", [(low, high)]:
+            return -high - 1, -low - 1
         case _, (a, b):
             return widened(*_binary(op, a, b))
     return ANY
@@ -128,7 +130,7 @@ def _binary(op: str, a: Range, b: Range) -> Range:
     if op == "&" and max(p, r) >= 0:
         return 0, q if p >= 0 else s
     if min(p, r) < 0:
-        return ANY
+        return _signed(op, a, b)
     r = max(r, 1) if op in ("//", "cdiv", "align_up") else r  # 0 is an error there
     if op == "//":
         return (0 if math.isinf(s) else p // max(s, 1)), q if math.isinf(q) else q // r
@@ -141,3 +143,22 @@ def _binary(op: str, a: Range, b: Range) -> Range:
     if op == ">>":
         return 0, q if math.isinf(q) else q // 2 ** min(r, 64)
     return (0, q + s) if op in ("|", "^") else ANY
+
+
+def _signed(op: str, a: Range, b: Range) -> Range:
+    """The range of `op`, where an operand may be negative."""
+    (p, q), (r, s) = a, b
+    if op == "%":
+        return r + 1, max(s - 1, 0)
+    if op == ">>" or (op in ("//", "cdiv") and r >= 0):
+        return min(p, 0), max(q, 0)
+    if op in ("//", "cdiv"):
+        return -max(-p, q), max(-p, q)
+    if op == "align_up" and r >= 0:
+        return p, q + max(s - 1, 0)
+    top = max(-p, q + 1, -r, s + 1)
+    if op in ("&", "|", "^") and not math.isinf(top):
+        # The bits from here on are copies of the sign, in the result too.
+        sign = 1 << (int(top) - 1).bit_length()
+        return -sign, sign - 1
+    return ANY
