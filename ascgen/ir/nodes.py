@@ -189,12 +189,16 @@ class NameView:
 
 @dataclass(frozen=True)
 class Buffer:
-    """`size` is in bytes, at the dims' upper bounds. Allocation fills in `offset`."""
+    """`size` is in bytes, for the largest launch. Allocation fills in `offset`.
+
+    The text gives the strides only if it `has_strides`. Otherwise they follow from the shape.
+    """
 
     ref: Ref
     size: int
     loc: Loc
     offset: int | None = None
+    has_strides: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
+from ascgen.ir.buffers import BufferLayouts
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import ExpansionLimit
@@ -18,7 +19,6 @@ from ascgen.ir.read_values import ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size
 from ascgen.ir.walk import falls_through
 from ascgen.sizes.nodes import Scalar
-from ascgen.sizes.ranges import Bounds
 
 _AUTO_SYNC = {"auto": True, "manual": False}
 _DECLARATIONS = "dim", "constant", "constraint", "window", "flags"
@@ -140,10 +140,10 @@ class ModuleReader:
                 values.windows[ref.name] = n.Window(ref, False, loc, variable)
 
     def _body_reader(self, head: Node, loc: Loc) -> StatementReader:
-        bounds = Bounds(self._dims, self._constraints)
+        buffers = BufferLayouts(self._values.arch, self._dims, self._constraints)
         check = self._checks.op
         return StatementReader(
-            self._lines, head, self._values, check, self._helpers, bounds, loc.file
+            self._lines, head, self._values, check, self._helpers, buffers, loc.file
         )
 
     def _helper(self, node: Node) -> None:

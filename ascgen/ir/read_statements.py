@@ -12,6 +12,7 @@ from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
+from ascgen.ir.buffers import BufferLayouts
 from ascgen.ir.diagnostics import Invalid, Loc, counted, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_STATEMENTS, too_many_statements
@@ -20,7 +21,6 @@ from ascgen.ir.read_values import ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, type_of
 from ascgen.ir.walk import contains
 from ascgen.sizes.nodes import Scalar
-from ascgen.sizes.ranges import Bounds
 
 OpCheck = Callable[[n.Op, Arch], Scalar | None]  # gives the type of the result
 _STARTS = {"start": True, "stop": False}
@@ -34,7 +34,7 @@ class StatementReader:
     values: ValueReader
     check_op: OpCheck
     helpers: Mapping[str, n.Helper]
-    bounds: Bounds
+    buffers: BufferLayouts
     source: str  # the file that a bare `@line` refers to
     results: tuple[Scalar, ...] = ()
     in_kernel: bool = False
@@ -110,12 +110,16 @@ class StatementReader:
                 view = values.view(value)
                 kind = views.named_type(name_of(token), views.view_type(view))
                 return n.NameView(values.declare_view(token, kind), view, loc)
-            case "buffer", [token, dtype, shape, memory, offset]:
+            case "buffer", [token, dtype, shape, strides, memory, offset]:
                 space = values.space(memory) if memory else UB
-                element, sizes = values.dtype(dtype), values.shape(shape)
-                kind, size = views.buffer_type(arch, space, element, sizes, self.bounds)
-                ref = values.declare_view(token, kind)
-                return n.Buffer(ref, size, loc, number(offset))
+                declared = space, values.dtype(dtype), values.shape(shape)
+                if strides:
+                    layout = self.buffers.with_strides(*declared, values.shape(strides))
+                else:
+                    layout = self.buffers.without_strides(*declared)
+                ref = values.declare_view(token, layout.type)
+                place = number(offset)
+                return n.Buffer(ref, layout.size, loc, place, layout.has_strides)
             case "workspace", [token, dtype, shape]:
                 if not self.in_kernel:
                     raise Invalid("only a kernel can declare a workspace")

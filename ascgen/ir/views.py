@@ -7,9 +7,9 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from ascgen.hw.arch import Arch
-from ascgen.hw.parts import GM, Space
+from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, counted, listing
+from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.expr_printer import as_text, shape_text
 from ascgen.ir.scalars import INT, is_size, type_of
 from ascgen.ir.types import I64, INT_MAX, DType
@@ -17,8 +17,6 @@ from ascgen.ir.walk import remembered
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ONE, ZERO
-from ascgen.sizes.operators import align_up
-from ascgen.sizes.ranges import Bounds
 
 Shape = tuple[n.Expr, ...]
 _WIDEST = 64  # bytes of an element: a flag has a cache line to itself
@@ -157,7 +155,7 @@ def byte_size(kind: n.ViewType) -> n.Expr:
 
 
 def gm_type(dtype: DType, shape: Shape, role: n.Role = n.Role.INOUT) -> n.ViewType:
-    _need_sizes(shape)
+    need_sizes(shape)
     writable, symmetric = role is not n.Role.IN, role is n.Role.SHARED
     return n.ViewType(GM, dtype, shape, dense_strides(shape), writable, symmetric)
 
@@ -165,37 +163,6 @@ def gm_type(dtype: DType, shape: Shape, role: n.Role = n.Role.INOUT) -> n.ViewTy
 def flags_type(arch: Arch, shape: Shape) -> n.ViewType:
     strides = dense_strides(shape, n.Const(arch.core.cache_line // I64.itemsize))
     return replace(gm_type(I64, shape, n.Role.SHARED), strides=strides)
-
-
-def buffer_type(
-    arch: Arch, space: Space, dtype: DType, shape: Shape, bounds: Bounds
-) -> tuple[n.ViewType, int]:
-    """The type of a buffer and its bytes: at the upper bounds, with padded rows."""
-    if space not in arch.core.memories:
-        raise Invalid(
-            f"the {arch.core.name} core of {arch.name} has no local memory {space}",
-            f"a buffer can be in {listing(list(arch.core.memories), 'or')}",
-        )
-    _need_sizes(shape)
-    if not shape:
-        raise Invalid("a buffer needs a shape", "write asc.buffer(dtype, 1)")
-    tops = [bounds.of(size)[1] for size in shape]
-    for size, top in zip(shape, tops, strict=True):
-        if math.isinf(top):
-            raise Invalid(
-                f"{as_text(size)} has no upper bound, so this buffer may not fit in {space}",
-                "give the dim a max=, or work on it in tiles of a fixed size",
-                "ub-overflow",
-            )
-    room = [max(int(top), 1) for top in tops]
-    room[-1] = align_up(room[-1], space.alignment // dtype.itemsize)
-    # A size that is a named constant keeps its name in the strides.
-    spelled = tuple(
-        size if constant(size) == top else n.Const(top)
-        for size, top in zip(shape, room, strict=True)
-    )
-    kind = n.ViewType(space, dtype, shape, dense_strides(spelled))
-    return kind, math.prod(room) * dtype.itemsize
 
 
 def named_type(
@@ -243,7 +210,7 @@ def _need_integers(exprs: Sequence[n.Expr | None], what: str) -> None:
             raise Invalid(f"{what} must be an integer, but {as_text(expr)} is not")
 
 
-def _need_sizes(shape: Shape) -> None:
+def need_sizes(shape: Shape) -> None:
     _need_integers(shape, "a size")
     for size in shape:
         if not is_size(size):

@@ -6,13 +6,13 @@ from ascgen.hw.chips import DAV_C220
 from ascgen.hw.parts import MTE3, UB, V
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, validation, views
+from ascgen.ir.buffers import BufferLayouts
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.expr_printer import KEYWORDS
 from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.types import DTYPES, F32, I32, INT_MAX, INT_MIN, U32
 from ascgen.sizes.nodes import BUILTINS, CORE, CORES, RANK, RANKS
 from ascgen.sizes.operators import COMPARISONS, OPERATORS
-from ascgen.sizes.ranges import Bounds
 
 NAMES = [
     *sorted(KEYWORDS),
@@ -66,7 +66,7 @@ class Modules:
             for kind in (INT, FLOAT)
         ]
         limit = n.Constraint(n.Apply("<=", (RANKS, EIGHT)), self.loc())
-        self.bounds = Bounds(dims, [limit])
+        self.buffers = BufferLayouts(DAV_C220, dims, [limit])
         shared = views.gm_type(I32, (self.size, EIGHT), n.Role.SHARED)
         self.window = self.declare(n.Ref(self.name(), shared))
         self.flags = n.Ref(self.name(), views.flags_type(DAV_C220, (RANKS,)))
@@ -197,9 +197,7 @@ class Modules:
             yield n.NameView(ref, view, loc)
             self.scope += views.measures(ref)
         elif kind == 3:
-            layout, size = views.buffer_type(
-                DAV_C220, UB, F32, (self.size,), self.bounds
-            )
+            layout, size, _ = self.buffers.without_strides(UB, F32, (self.size,))
             ref = n.Ref(self.name(), layout)
             yield n.Buffer(ref, size, loc, self.pick(None, 0, 64))
             yield n.Op("add", (ref, ref, self.pick(ref, self.expr(FLOAT))), loc)

@@ -122,10 +122,9 @@ def _buffer(
     arch = ctx.module.arch
     element, lengths, record = _elements(ctx, dtype, shape)
     space = as_static(at, Space, f"a memory: {_one_of(arch.core.memories)}")
-    bounds = ctx.module.buffer_bounds(lengths, ctx.loc)
-    kind, size = views.buffer_type(arch, space, element, lengths, bounds)
-    ref = n.Ref(ctx.new_name(name, "buffer"), kind)
-    ctx.emit(n.Buffer(ref, size, ctx.loc))
+    layout = ctx.module.buffer(space, element, lengths, ctx.loc)
+    ref = n.Ref(ctx.new_name(name, "buffer"), layout.type)
+    ctx.emit(n.Buffer(ref, layout.size, ctx.loc, None, layout.has_strides))
     return values.with_record(ref, record)
 
 

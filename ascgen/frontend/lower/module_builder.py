@@ -12,8 +12,10 @@ from ascgen.frontend.api.records import Record
 from ascgen.frontend.api.sizes import DeclaredConstraint, DeclaredDim, Size
 from ascgen.frontend.api.tensors import Tensor, Window
 from ascgen.hw.arch import Arch
+from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
+from ascgen.ir.buffers import BufferLayout, BufferLayouts
 from ascgen.ir.diagnostics import Invalid, Loc, blaming
 from ascgen.ir.expr_printer import MARK
 from ascgen.ir.kernel_usage import size_names, with_limits
@@ -94,8 +96,7 @@ class ModuleBuilder:
         self.assumed: list[n.Constraint] = list(earlier.assumed) if earlier else []
         self.considered: dict[DeclaredConstraint, None] = {}
         self._declared: set[DeclaredDim] = set()
-        # The shape of each buffer, with the upper bounds that it was laid out for.
-        self._laid_out: list[tuple[views.Shape, list[float]]] = []
+        self._laid_out: list[BufferLayout] = []
         self.consider(earlier.considered if earlier else ())
 
     def size(self, size: Size, name: str = "") -> n.Expr:
@@ -168,23 +169,26 @@ class ModuleBuilder:
     def _bounds(self) -> Bounds:
         return Bounds(self.dims.values(), self.constraints)
 
-    def buffer_bounds(self, shape: views.Shape, loc: Loc) -> Bounds:
-        """The bounds for a buffer of `shape`, which may rest on a new assumption."""
+    def _buffers(self) -> BufferLayouts:
+        return BufferLayouts(self.arch, self.dims.values(), self.constraints)
+
+    def buffer(
+        self, space: Space, dtype: DType, shape: views.Shape, loc: Loc
+    ) -> BufferLayout:
+        """The layout of a buffer, which may rest on a new assumption."""
         needed = with_limits(size_names(shape), self.constraints)
         for size, top in (_ASSUMED | {CORES: self.arch.max_cores}).items():
             if size.name in needed and math.isinf(self._bounds().of(size)[1]):
                 limit = n.Apply("<=", (size, n.Const(top)))
                 self.assumed.append(n.Constraint(limit, loc))
-        bounds = self._bounds()
-        self._laid_out.append((shape, _upper_bounds(shape, bounds)))
-        return bounds
+        self._laid_out.append(self._buffers().smallest(space, dtype, shape))
+        return self._laid_out[-1]
 
     @property
     def has_late_constraint(self) -> bool:
-        """Whether a constraint came after a buffer that it makes smaller."""
-        bounds = self._bounds()
-        return any(_upper_bounds(shape, bounds) != old for shape, old in self._laid_out)
-
-
-def _upper_bounds(shape: views.Shape, bounds: Bounds) -> list[float]:
-    return [bounds.of(size)[1] for size in shape]
+        """Whether a constraint came after a buffer whose layout it changes."""
+        smallest = self._buffers().smallest
+        return any(
+            smallest(old.type.space, old.type.dtype, old.type.shape) != old
+            for old in self._laid_out
+        )
