@@ -417,7 +417,7 @@ class Kernel:
     ranks_per_server: int | None = None
     doc: str = ""
     auto_sync: bool = False
-    serial: bool = False  # auto sync fell back to barriers; the text does not say so
+    serial: bool = False  # auto sync fell back to barriers
 
     @property
     def symbol(self) -> str:

@@ -20,7 +20,8 @@ from ascgen.ir.scalars import BOOL, INT, is_size
 from ascgen.ir.walk import falls_through
 from ascgen.sizes.nodes import Scalar
 
-_AUTO_SYNC = {"auto": True, "manual": False}
+# Whether the kernel has auto sync, and whether that fell back to barriers.
+_SYNC_MODES = {"auto": (True, False), "serial": (True, True), "manual": (False, False)}
 _DECLARATIONS = "dim", "constant", "constraint", "window", "flags"
 
 
@@ -205,7 +206,11 @@ class ModuleReader:
             int(cores),
             number(servers),
             doc,
-            values.choice(sync, _AUTO_SYNC, "a sync mode") if sync else False,
+            *(
+                values.choice(sync, _SYNC_MODES, "a sync mode")
+                if sync
+                else (False, False)
+            ),
         )
         if kernel.symbol in self._kernels:
             raise Invalid(f"{kernel.symbol} is already defined")
