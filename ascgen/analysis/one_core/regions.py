@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascgen.analysis.one_core.gaps import Gap, contradict, hides_order
 from ascgen.analysis.symbols import Symbols
 from ascgen.ir import nodes as n
 from ascgen.sizes.nodes import Range
@@ -175,30 +176,14 @@ def apart(symbols: Symbols, a: Region, b: Region, padded: bool = False) -> bool:
             return False
     pairs = [(Interval(a.rank, a.rank + 1), Interval(b.rank, b.rank + 1))]
     pairs += _comparable(a, b)
-    for x, y in *pairs, (Interval(a.offset, a.end), Interval(b.offset, b.end)):
+    pairs.append((Interval(a.offset, a.end), Interval(b.offset, b.end)))
+    gaps = []
+    for x, y in pairs:
         if symbols.at_most(x.stop, y.start) or symbols.at_most(y.stop, x.start):
             return True
-    single = [pair for pair in pairs if all(e.stop is e.start + 1 for e in pair)]
-    return _not_all_zero(symbols, [x.start - y.start for x, y in single])
-
-
-def _not_all_zero(symbols: Symbols, gaps: list[Term]) -> bool:
-    """Two numbers with the same quotient and the same remainder are equal, as in t[i // n, i % n]."""
-    halves: dict[object, set[str]] = {}
-    for gap in gaps:
-        if len(gap.atoms) != 2:
-            continue
-        p, q = gap.atoms
-        alike = p.kind == q.kind in ("//", "%") and p.args[1] is q.args[1]
-        if not (alike and gap is (p.term - q.term) * gap.parts.get((p,), 0)):
-            continue
-        kinds = halves.setdefault((frozenset([p.args[0], q.args[0]]), p.args[1]), set())
-        if len(kinds) == 1 and p.kind not in kinds:
-            gaps.append(whole := p.args[0] - q.args[0])
-            if symbols.not_zero(whole):
-                return True
-        kinds.add(p.kind)
-    return False
+        if hides_order(distance := x.start - y.start):
+            gaps.append(Gap(distance, x.stop - x.start, y.stop - y.start))
+    return bool(gaps) and contradict(symbols, gaps)
 
 
 def _comparable(a: Region, b: Region) -> Iterator[tuple[Interval, Interval]]:
