@@ -1,42 +1,106 @@
-"""The cycles that each vector instruction takes on Atlas A2 and A3."""
+"""The cycles that each vector instruction takes on Atlas A2 and A3.
+
+There are two sources. One is the vendor's cost model, `include/pto/costmodel/a2a3` in pto-isa.
+The other is the table of peak rates in the appendix of the Ascend C manual. A figure that the
+vendor fitted on hardware comes first. Without one, the slower of the two sources is taken. Entries
+that the vendor's model marks as placeholders are not used.
+"""
 
 from __future__ import annotations
 
+import enum
 from typing import NamedTuple
 
 
-class Timing(NamedTuple):
-    """An instruction of r repeats keeps V busy for `r * per_repeat` cycles.
+class Basis(enum.Enum):
+    FITTED = "fitted on a 910B3 by the vendor"
+    MODEL = "the vendor's model, not fitted"
+    PEAK = "the manual's peak rate"
+    ASSUMED = "assumed"
 
-    Its results are there `startup` cycles later. So a run of instructions with no barrier or
-    event between them pays that once.
+
+class Cycles(float):
+    """A number of cycles, with where it comes from."""
+
+    basis: Basis
+
+    def __new__(cls, value: float, basis: Basis) -> Cycles:
+        cycles = super().__new__(cls, value)
+        cycles.basis = basis
+        return cycles
+
+
+class Timing(NamedTuple):
+    """An instruction keeps V busy for `busy` cycles, and its results are there `startup` later.
+
+    So a run of instructions with no barrier or event between them pays the start-up once.
     """
 
-    per_repeat: float
-    startup: float
-    count_mode: float = 0  # more cycles in count mode
+    names: tuple[str, ...]  # the vendor's
+    per_repeat: Cycles
+    startup: Cycles
+    per_16_bit_repeat: Cycles | None = None  # where that differs
+    count_mode: float = 0  # more cycles in count mode; fitted
+
+    def busy(self, repeats: int, itemsize: int, counted: bool) -> float:
+        rate = (itemsize == 2 and self.per_16_bit_repeat) or self.per_repeat
+        return repeats * rate + counted * self.count_mode
 
 
-_BINARY = Timing(2, 24, 16)
-_CHEAP = Timing(1, 24)
+def _fitted(value: float) -> Cycles:
+    return Cycles(value, Basis.FITTED)
 
-# By the vendor's name for the call.
-INSTRUCTIONS = {
-    **dict.fromkeys(("Add", "Sub", "Mul", "Max", "Min"), _BINARY),
-    **dict.fromkeys(("And", "Or"), Timing(2, 20, 16)),
-    "Div": Timing(4, 30, 16),
-    **dict.fromkeys(("Adds", "Muls", "Maxs", "Mins", "Abs", "Relu"), _CHEAP),
-    **dict.fromkeys(("Rsqrt", "Reciprocal", "Copy", "Duplicate"), _CHEAP),
-    **dict.fromkeys(("Not", "ShiftLeft", "ShiftRight", "Cast"), _CHEAP),
-    **dict.fromkeys(("Exp", "Ln", "Sqrt", "Axpy"), Timing(2, 32)),
-    **dict.fromkeys(("Compare", "CompareScalar", "Select"), Timing(2, 27)),
-    "Gather": Timing(13, 24),
-    "GatherMask": Timing(2, 34),
-    "Brcb": Timing(1, 18),
-    "WholeReduceSum": Timing(7, 46),
-    **dict.fromkeys(("WholeReduceMax", "WholeReduceMin"), Timing(7, 46)),
-    "BlockReduceSum": Timing(1, 38),
-    **dict.fromkeys(("BlockReduceMax", "BlockReduceMin"), Timing(1, 31)),
-    "Sort32": Timing(16, 20),
-    "MrgSort": Timing(78, 20),  # a repeat is 256 records
-}
+
+def _model(value: float) -> Cycles:
+    return Cycles(value, Basis.MODEL)
+
+
+def _peak(value: float) -> Cycles:
+    return Cycles(value, Basis.PEAK)
+
+
+def _assumed(value: float) -> Cycles:
+    return Cycles(value, Basis.ASSUMED)
+
+
+# A repeat is 256 bytes of the widest operand. For the two sorts it is 32 records.
+TIMINGS = (
+    Timing(("Add", "Sub", "Max"), _fitted(2), _fitted(24), count_mode=16),
+    Timing(("Min",), _model(2), _model(24), count_mode=16),
+    Timing(("Mul",), _fitted(2), _fitted(25), count_mode=16),
+    # The manual gives half and float the same elements per cycle.
+    Timing(("Div",), _fitted(4), _fitted(30), _assumed(8), count_mode=16),
+    Timing(("And", "Or"), _fitted(2), _fitted(20), count_mode=16),
+    Timing(("Not",), _model(2), _model(20)),
+    # It reads two vectors, as Add does.
+    Timing(("Axpy",), _assumed(2), _assumed(24)),
+    Timing(("Adds",), _model(1), _model(31)),
+    Timing(("Muls",), _fitted(1), _fitted(26)),
+    Timing(("Maxs", "Relu"), _fitted(1), _fitted(23)),
+    Timing(("Mins",), _model(1), _model(30)),
+    Timing(("Abs",), _model(1), _model(29)),
+    Timing(("Rsqrt",), _fitted(1), _fitted(24)),
+    Timing(("Exp",), _fitted(2), _fitted(31), _peak(4)),
+    Timing(("Ln",), _fitted(2), _fitted(33), _peak(4)),
+    Timing(("Sqrt",), _model(2), _model(39), _peak(4)),
+    Timing(("Copy", "Duplicate"), _model(1), _model(24)),
+    Timing(
+        ("Cast", "CompareScalar", "Reciprocal", "ShiftLeft", "ShiftRight"),
+        _peak(1),
+        _assumed(24),
+    ),
+    Timing(("Brcb",), _peak(1), _model(18)),
+    Timing(("Compare",), _model(2), _model(36)),
+    Timing(("Select",), _model(2), _model(27)),
+    Timing(("Gather",), _peak(64 / 5), _fitted(24), _peak(128 / 5)),
+    Timing(("GatherMask",), _model(14), _model(34)),
+    Timing(("WholeReduceSum",), _model(7), _model(46)),
+    Timing(("WholeReduceMax", "WholeReduceMin"), _peak(7), _assumed(46)),
+    Timing(("BlockReduceSum",), _model(1), _model(38), _peak(7)),
+    Timing(("BlockReduceMax", "BlockReduceMin"), _model(1), _model(31), _peak(7)),
+    Timing(("Sort32",), _peak(16), _assumed(20)),
+    # The fit is 78 cycles for four lists of 32 records.
+    Timing(("MrgSort",), _fitted(78 / 4), _fitted(20)),
+)
+
+INSTRUCTIONS = {name: timing for timing in TIMINGS for name in timing.names}
