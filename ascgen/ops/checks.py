@@ -11,7 +11,7 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import DType
 from ascgen.ops import casts, mask_ops
 from ascgen.ops.spec import Operand, OpSpec, Use
-from ascgen.ops.table import OPS, data_operands, operand_views, rows_of, written
+from ascgen.ops.table import OPS, data_operands, inputs, operand_views, rows_of, written
 from ascgen.sizes.nodes import Scalar
 
 
@@ -49,6 +49,12 @@ def _check_operands(spec: OpSpec, op: n.Op) -> None:
     if not needed <= len(op.args) <= len(spec.operands):
         count = counted(len(spec.operands), "operand")
         raise Invalid(f"asc.{op.name} takes {count}, not {len(op.args)}")
+    either = [each.name for each in spec.operands if each.use is Use.READ_OR_SCALAR]
+    if len(either) > 1 and not any(isinstance(arg, n.View) for arg in inputs(op)):
+        raise Invalid(
+            f"{listing(either, 'or')} of asc.{op.name} must be a view, but both are scalars",
+            "compute the scalar, and write it with asc.fill",
+        )
     for operand, arg in zip(spec.operands, op.args, strict=False):
         is_view = isinstance(arg, n.View)
         if operand.use is not Use.READ_OR_SCALAR and is_view != operand.is_view:

@@ -19,6 +19,13 @@ class RowLayout:
     def count(self) -> int:
         return math.prod(count for count, _ in self.axes) if self.axes else 1
 
+    def tiles(self) -> list[RowLayout]:
+        """What each call of a strided form takes: the innermost axis, for each place on the others."""
+        if len(self.axes) < 2:
+            return [self]
+        calls = math.prod(count for count, _ in self.axes[:-1])
+        return [RowLayout(self.length, self.lengths, self.axes[-1:])] * calls
+
     def starts(self, first: Sequence[int]) -> list[Sequence[int]]:
         """Where each view starts, for each row."""
         rows = [first]

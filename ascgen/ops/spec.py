@@ -41,6 +41,7 @@ class Operand:
     whole_row: bool = False  # each element of dst depends on all of its row
     optional: bool = False
     dtype: DType | None = None  # of a mask or of indices, whatever the elements have
+    default: int | None = None  # of a scalar that a call may leave out
 
     @property
     def is_view(self) -> bool:
@@ -70,7 +71,9 @@ class Form:
 
     `cpp` is a format string over the operands' names and `mode`. A scalar operand `b` is cast
     to the element type; `minus_b` is its negation, and `plain_b` is not cast. A row's length is
-    `count` or `unsigned_count` in the vendor's types, or `extent` for routines of our own.
+    `count` or `unsigned_count` in the vendor's types, or `length` or `extent` for routines of our own.
+    A `strided` form also has `rows`, and for a view `b` the elements between its rows, `b_pitch`.
+    `b_length` is the length of that view's own rows.
     In a posted write, `dst` is this rank's copy of the place, and `peer` is the rank.
     """
 
@@ -85,6 +88,9 @@ class Form:
     # is the file runtime/device/vector/NAME.inc, and holds methods of the class Core.
     support: tuple[str, ...] = ()
     issues: Issues | None = None  # the instructions of one that computes
+    # The vendor's calls that `cpp` passes to a routine as types. Core has a struct AddOp for Add.
+    passes: tuple[str, ...] = ()
+    routine: str = ""  # of the interpreter, if it is not the op's own
 
 
 @dataclass(frozen=True)
@@ -107,13 +113,15 @@ class OpSpec:
     routine: str = "vector.map_rows"
     meaning: Callable[..., Any] | None = None
     dtypes: tuple[DType, ...] = tuple(DTYPES.values())
-    returns: Scalar | None = None  # S waits for the value
+    returns: Scalar | None = None  # S waits for it. A FLOAT of integers is an INT.
     converts: bool = False  # dst has its own dtype; `meaning` takes it and the mode
     operator: str = ""  # the scalar operator that it applies to each element
     mode: str | None = None  # the keyword that fills `Op.mode`
     modes: Mapping[str, str] = field(default_factory=dict)  # each with its C++
-    # Keywords that take True or False. With True, a call stands for the entry that is named.
+    # Keywords that make a call stand for the entry that is named: by True, or by a view for
+    # that entry's operand of the same name.
     switches: Mapping[str, str] = field(default_factory=dict)
+    takes_axis: bool = False  # a call may name its axis, which has to be the last
     result_name: str = ""  # what a temporary calls the result, if not by `name`
 
     @property

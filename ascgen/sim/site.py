@@ -48,6 +48,7 @@ class OpSite(Site):
         self.operands = [operand for operand, _ in views]
         self.dtypes = [view_type(view).dtype for _, view in views]
         self.codec = codec(view_type(data[-1]).dtype if data else I64)  # of its scalars
+        self.columns = table.rows_of(op).columns if self.form.strided else ()
         self.adds = table.is_atomic_add(op)
         # A load from GM writes whole blocks of its local memory.
         spaces = [view_type(view).space for view in data]

@@ -10,6 +10,7 @@ from ascgen.ir.scalars import FLOAT
 from ascgen.ir.types import F32, I64
 from ascgen.ir.views import view_type
 from ascgen.ops.mask_ops import is_mask, mask_group
+from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS, data_operands, operand_views, rows_of
 from ascgen.sizes.polynomial import Term, term
 
@@ -37,10 +38,12 @@ def _check_rows(evaluator: Evaluator, op: n.Op) -> None:
     rows, size = rows_of(op), evaluator.unchecked
     for a, b in rows.equal:
         evaluator.need(equal(size(a), size(b)))
+    for a, b in rows.at_most:
+        evaluator.need(at_most(size(a), size(b)))
     for index, (operand, _) in enumerate(operand_views(op)):
         if is_mask(operand):
             group = mask_group(operand, view_type(data_operands(op)[-1]).dtype)
             bits = evaluator.values.apply("align_up", size(rows.length), term(group))
             evaluator.need(at_most(bits, size(rows.lengths[index]) * 8))
-        elif operand.dtype:  # indices into the first source
+        elif operand.dtype and operand.use is Use.READ:  # indices into the first source
             evaluator.need(less(datum(I64), size(rows.lengths[1])))

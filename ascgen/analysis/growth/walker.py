@@ -25,7 +25,7 @@ from ascgen.ir.scalars import INT, is_size, type_of
 from ascgen.ir.types import BF16, F16, F32, I64, DType
 from ascgen.ir.walk import assigned, falls_through, find
 from ascgen.ops.flags import awaited_words
-from ascgen.ops.table import OPS, inputs, is_atomic_add, is_poll, written
+from ascgen.ops.table import OPS, inputs, is_atomic_add, is_poll, rows_of, written
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import CORE, CORES, RANK, RANKS, ZERO
 from ascgen.sizes.operators import OPERATORS
@@ -303,7 +303,8 @@ class _Call:
                     self.growth.polled_into[buffer.key] = buffer, word
         sources = inputs(op)
         for target in map(self.places.of, written(op)):
-            if spec.effects.copies and isinstance(source := sources[-1], n.View):
+            is_copy = spec.effects.copies and not rows_of(op).repeats_a_source
+            if is_copy and isinstance(source := sources[-1], n.View):
                 self.copy(target, self.places.of(source), adds)
                 continue
             args = list(map(self.value, sources))
@@ -314,7 +315,9 @@ class _Call:
                 self.write(target, applied(spec.operator, *args))
             else:
                 fills = not any(isinstance(each, n.View) for each in sources)
-                keeps = len(args) == 1 and (fills or spec.converts)
+                keeps = len(args) == 1 and (
+                    fills or spec.converts or spec.effects.copies
+                )
                 self.write(target, args[0] if keeps else DATA, adds)
         if op.target:
             self.scalars[op.target.var.name] = result

@@ -24,6 +24,7 @@ class OperandRules:
 
     def __init__(self, op: n.Op, arch: Arch) -> None:
         self.form, self._rows = form_of(op, arch), rows_of(op)
+        self.columns = self._rows.columns  # each is read to the end of its block
         self._effects = OPS[op.name].effects
         views = list(operand_views(op))
         self._operands = [operand for operand, _ in views]
@@ -70,7 +71,14 @@ class OperandRules:
         self, index: int, region: Region, pitches: list[Term], scalar: Scalar
     ) -> bool:
         """Whether each row starts on a block, and has a length that the instruction can take."""
-        if region.itemsize % self.form.multiple:
+        if index in self.columns:
+            # Its elements may also lie side by side, on the axis that an instruction takes.
+            is_inner = (
+                self._rows.axes and scalar(self._rows.axes[-1].count).constant != 1
+            )
+            if is_inner and pitches[-1].constant == region.itemsize:
+                pitches = pitches[:-1]
+        elif region.itemsize % self.form.multiple:
             length = scalar(self._rows.lengths[index])
             if length.multiple * region.itemsize % self.form.multiple:
                 return False
@@ -83,7 +91,7 @@ class OperandRules:
         """Whether one is written and one read, and they are the very same elements."""
         if not self._effects.in_place or self._writes(i) == self._writes(j):
             return False
-        if _layout(regions[i]) != _layout(regions[j]):
+        if _layout(regions[i]) != _layout(regions[j]) or j in self.columns:
             return False
         # Sizes that the interpreter requires to be equal are equal.
         equal = self._rows.equal

@@ -31,20 +31,24 @@ def instruction(values: Values, op: n.Op, arch: Arch) -> list[str]:
     fields["count"] = f"static_cast<int32_t>({length})"
     fields["unsigned_count"] = f"static_cast<uint32_t>({length})"
     fields["extent"] = length
+    fields["length"], fields["rows"], pitches = length, "1", ["0"] * len(operands)
     if axes and form.strided:
         inner = axes.pop()
-        more = map(values.text, (inner.count, *inner.strides))
-        fields["extent"] = ", ".join([length, *more])
+        fields["rows"], *pitches = map(values.text, (inner.count, *inner.strides))
+        fields["extent"] = ", ".join([length, fields["rows"], *pitches])
     for depth, axis in enumerate(axes):
         row = values.invent("row", INT, depth)
         name, stop = values.text(row), values.code(axis.count).above(SHIFT)
         loops.append(f"for (int64_t {name} = 0; {name} < {stop}; ++{name}) {{")
         steps = (algebra.mul(row, stride) for stride in axis.strides)
         offsets = list(map(algebra.add, offsets, steps))
-    further = iter(offsets)
+    further = zip(offsets, pitches, rows.lengths, strict=True)
     for operand, arg in zip(spec.operands, op.args, strict=False):
         if isinstance(arg, n.View):
-            fields[operand.name] = values.view(arg, next(further))
+            offset, fields[f"{operand.name}_pitch"], own = next(further)
+            if f"{{{operand.name}_length}}" in form.cpp:
+                fields[f"{operand.name}_length"] = values.text(own)
+            fields[operand.name] = values.view(arg, offset)
         else:
             dtype = views.view_type(data_operands(op)[-1]).dtype
             fields[operand.name] = values.cast(arg, dtype)

@@ -12,7 +12,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ops.row_layout import one_row
 from ascgen.ops.shapes import view_operands
-from ascgen.ops.table import rows_of
+from ascgen.ops.table import effects_of, rows_of
 from ascgen.sim.site import OpSite
 from ascgen.sim.to_python.expressions import Expressions
 from ascgen.sizes.evaluator import constant
@@ -35,7 +35,7 @@ def operation(python: Expressions, site: OpSite) -> Iterator[str]:
         yield from _rows(python, site)
         rows = "rows"
         args.insert(1, "rows")
-    call = f"c.{spec.routine}({', '.join(args)})"
+    call = f"c.{site.form.routine or spec.routine}({', '.join(args)})"
     if spec.effects.blocks:
         call = f"yield from {call}"
     result = python.expr(op.target.var) if op.target else "result"
@@ -74,4 +74,6 @@ def _rows(python: Expressions, site: OpSite) -> Iterator[str]:
 def _described(op: n.Op) -> str:
     spaces = [views.view_type(view).space for view in view_operands(op)]
     dst, src = spaces[0], spaces[-1]
+    if not effects_of(op).copies:
+        return f"asc.{op.name}"
     return f"a {op.name} " + (f"within {dst}" if src is dst else f"from {src} to {dst}")

@@ -1,0 +1,106 @@
+"""The form of an element-wise instruction: the vendor's call for one row, or Map for a tile.
+
+Map is in runtime/device/vector/elementwise.inc.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ascgen.hw.arch import Arch
+from ascgen.hw.parts import V
+from ascgen.ir import nodes as n
+from ascgen.ir.types import I16, DType
+from ascgen.ir.views import view_type
+from ascgen.ir.walk import remembered
+from ascgen.ops.issuing import each_row
+from ascgen.ops.scratch import vector_scratch
+from ascgen.ops.shapes import Rows, broadcast, view_operands
+from ascgen.ops.spec import Form
+from ascgen.ops.tile_issues import Given, Kind, map_issues
+from ascgen.sizes.evaluator import constant
+
+# The place among an op's arguments of each name that a source can have.
+_POSITIONS = {"dst": 0, "src": 1, "a": 1, "b": 2}
+
+
+@remembered
+def _rows(op: n.Op) -> Rows:
+    return broadcast(op)
+
+
+def is_one_row(op: n.Op) -> bool:
+    """Whether its views are single runs of elements, all equally long."""
+    return not (_rows(op).axes or _rows(op).columns)
+
+
+def form(
+    op: n.Op,
+    arch: Arch,
+    instruction: str,
+    sources: str,
+    last: str = "",
+    *,
+    lane: DType | None = None,
+    count: str = "count",
+    mapped: bool = False,
+) -> Form:
+    """`instruction` takes dst, the operands that `sources` names as tensors, and the C++ `last`.
+
+    With a `lane`, it works on their bytes as that dtype. `mapped` asks for Map even for one row.
+    """
+    names = ["dst", *sources.split()]
+    given = [_given(op, name) for name in names]
+    spreads = any(each.kind is not Kind.TILE for each in given)
+    if lane == view_type(view_operands(op)[0]).dtype:
+        lane = None
+    if is_one_row(op) and not (spreads or lane or mapped):
+        args = [*(f"{{{name}}}" for name in names), last, f"{{{count}}}"]
+        cpp = f"{instruction}({', '.join(filter(None, args))})"
+        return Form(V, cpp, issues=each_row(instruction))
+    types = f"{instruction}Op" + (f", {lane.numpy_name}_t" if lane else "")
+    return Form(
+        V,
+        call(op, f"Map<{types}>", sources, last),
+        vector_scratch(arch) if spreads else 0,
+        strided=True,
+        multiple=lane.itemsize if lane and lane.itemsize > given[0].itemsize else 1,
+        support=("vector/elementwise",),
+        issues=map_issues(instruction, given, lane.itemsize if lane else None),
+        passes=(instruction,),
+        routine="" if is_one_row(op) else "vector.map_tiles",
+    )
+
+
+def copy(op: n.Op, arch: Arch) -> Form:
+    """A copy within UB, of more than one row."""
+    found = form(op, arch, "Adds", "src", lane=I16)
+    support = *found.support, "vector/row_copies"
+    return replace(found, cpp=call(op, "CopyRows", "src"), support=support)
+
+
+def call(op: n.Op, routine: str, sources: str, last: str = "") -> str:
+    """A call of a routine that takes its operands as Map does."""
+    args = [_spelled(op, name) for name in ("dst", *sources.split())]
+    return f"{routine}({', '.join(filter(None, ['{rows}, {length}', *args, last]))})"
+
+
+def _given(op: n.Op, name: str) -> Given:
+    position = _POSITIONS[name]
+    if not isinstance(arg := op.args[position], n.View):
+        return Given(Kind.UNIFORM, 0, view_type(view_operands(op)[0]).dtype.itemsize)
+    index = sum(isinstance(each, n.View) for each in op.args[:position])
+    kind = Kind.COLUMN if index in _rows(op).columns else Kind.TILE
+    return Given(kind, index, view_type(arg).dtype.itemsize)
+
+
+def _spelled(op: n.Op, name: str) -> str:
+    (kind, index, _), axes = _given(op, name), _rows(op).axes
+    pitch = constant(axes[-1].strides[index]) if axes else 0
+    if kind is Kind.UNIFORM:
+        return f"Uniform({{{name}}})"
+    if kind is Kind.COLUMN and pitch == 1:
+        return f"Column({{{name}}})"
+    if kind is Kind.COLUMN:
+        return f"Column({{{name}}}, {{{name}_pitch}})"
+    return f"Row({{{name}}})" if pitch == 0 else f"Tile({{{name}}}, {{{name}_pitch}})"

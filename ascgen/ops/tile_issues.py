@@ -1,0 +1,137 @@
+"""What Map and Cover issue. This follows runtime/device/vector/elementwise.inc step by step."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ascgen.hw.parts import UB
+from ascgen.ops.issuing import (
+    REPEAT_BYTES,
+    Issue,
+    Issues,
+    Order,
+    ScalarAccesses,
+    Steps,
+    by_count,
+)
+from ascgen.ops.row_layout import RowLayout
+from ascgen.sizes.operators import cdiv
+
+_BLOCK = UB.alignment
+_MOST = 255  # repeats of one instruction, and blocks of a stride
+_SPREAD_ROWS = 128  # the blocks of scratch that columns share
+
+
+class Kind(enum.Enum):
+    TILE = enum.auto()
+    COLUMN = enum.auto()
+    UNIFORM = enum.auto()  # a scalar, for an instruction that takes only tensors
+
+
+class Given(NamedTuple):
+    """An operand of Map. `view` is its number among the op's views."""
+
+    kind: Kind
+    view: int
+    itemsize: int
+
+
+class Source(NamedTuple):
+    """An operand of Cover, with the bytes from one of its rows to the next."""
+
+    itemsize: int
+    pitch: int
+    repeats_block: bool = False  # one block stands for all of a row
+
+
+def tile_of(rows: RowLayout, index: int, itemsize: int) -> Source:
+    return Source(itemsize, rows.axes[-1][1][index] if rows.axes else 0)
+
+
+def map_issues(instruction: str, operands: Sequence[Given], lane: int | None) -> Issues:
+    """`lane` is the size of the elements that the instruction sees, if not the operands' own."""
+
+    def issues(rows: RowLayout, widest: int) -> Steps:
+        for tile in rows.tiles():
+            yield from _map(instruction, operands, lane, tile)
+
+    return issues
+
+
+def _map(
+    instruction: str, operands: Sequence[Given], lane: int | None, tile: RowLayout
+) -> Steps:
+    rows, length = tile.count(), tile.length
+    if not (rows and length):
+        return
+    sources, spread = [], []
+    for kind, index, size in operands:
+        pitch = 0 if kind is Kind.UNIFORM else tile_of(tile, index, size).pitch
+        if kind is Kind.TILE:
+            sources.append(Source(lane or size, pitch))
+        else:
+            sources.append(Source(lane or size, pitch and _BLOCK, repeats_block=True))
+            spread.append((kind, size, pitch))
+    if lane:
+        length = length * operands[0].itemsize // lane
+    most = _SPREAD_ROWS // len(spread) if any(each[2] for each in spread) else rows
+    for first in range(0, rows, most):
+        count = min(most, rows - first)
+        if spread:
+            yield Order.BARRIER
+            for each in spread:
+                yield from _spread(*each, count)
+            yield Order.BARRIER
+        yield from cover(instruction, count, length, sources)
+
+
+def _spread(kind: Kind, size: int, pitch: int, rows: int) -> Steps:
+    rows = rows if pitch else 1
+    if kind is Kind.UNIFORM and size < 8:
+        yield by_count("Duplicate", 1, max(size, 2))
+    elif size in (1, 8):
+        yield Order.TO_SCALAR
+        yield ScalarAccesses(rows * (_BLOCK // 8 + (kind is Kind.COLUMN)))
+        yield Order.FROM_SCALAR
+    else:
+        if pitch > size:
+            yield Issue("GatherMask", rows, size, counted=True)
+            yield Order.BARRIER
+        yield Issue("Brcb", cdiv(rows, 8), size)
+
+
+def cover(
+    instruction: str, rows: int, length: int, operands: Sequence[Source]
+) -> Iterator[Issue]:
+    if not (rows and length):
+        return
+    sizes = {each.itemsize for each in operands}
+    size = max(sizes)
+    if all(
+        e.pitch == (0 if e.repeats_block else length * e.itemsize) for e in operands
+    ):
+        rows, length = 1, rows * length
+    pitch = max(each.pitch for each in operands) // _BLOCK
+    fits = rows > 1 and pitch <= _MOST
+    if not (fits or any(each.repeats_block for each in operands)):
+        yield by_count(instruction, length, size, rows)
+        return
+
+    def repeats(count: int, times: int) -> Iterator[Issue]:
+        for each, calls in (_MOST, count // _MOST), (count % _MOST, 1):
+            if each and calls and times:
+                yield Issue(instruction, each, size, times=calls * times)
+
+    blocks, rest = divmod(length * size, _BLOCK)
+    is_narrow = len(sizes) == 1 and not rest and blocks <= 4 and rows >= 16 * blocks
+    if is_narrow and 8 * pitch <= _MOST:
+        yield from repeats(rows // 8, blocks)
+        yield from repeats(min(rows % 8, 1), blocks)
+        return
+    lanes = REPEAT_BYTES // size
+    along = 0 if fits and length // lanes <= rows else length // lanes
+    strips = cdiv(length, lanes) - along
+    yield from repeats(along, rows)
+    yield from repeats(rows, strips) if fits else repeats(1, rows * strips)

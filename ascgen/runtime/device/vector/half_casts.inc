@@ -1,0 +1,9 @@
+// As CastToHalf, for the operands that Map takes.
+template <typename Source>
+__aicore__ inline void CastRowsToHalf(int64_t rows, int64_t length, const TileOf<half> &dst, const Source &src)
+{
+    PipeBarrier<PIPE_V>();
+    SetDeqScale(static_cast<half>(1.0f));
+    PipeBarrier<PIPE_V>();
+    Map<CastOp>(rows, length, dst, src, RoundMode::CAST_NONE);
+}

@@ -1,0 +1,145 @@
+"""Several rows of an operand, which are checked and computed at once."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+
+import numpy as np
+
+from ascgen.ir.types import DType
+from ascgen.ops.row_layout import RowLayout
+from ascgen.ops.spec import Array
+from ascgen.sim.memory.memory import Memory
+from ascgen.sim.ordering.access import READ, WRITE
+from ascgen.sim.site import OpSite
+from ascgen.sim.units.access_checker import need_aligned
+from ascgen.sim.units.local_checker import LocalChecker
+from ascgen.sim.units.rows import Row
+
+
+class Tile:
+    """`count` rows of `length` elements, which start `pitch` bytes apart.
+
+    Its bytes are runs of `size`, one at each of `starts`. They end at `stop`.
+    """
+
+    __slots__ = "memory count length pitch dtype start starts size stop".split()
+
+    def __init__(
+        self,
+        memory: Memory,
+        start: int,
+        count: int,
+        length: int,
+        pitch: int,
+        dtype: DType,
+    ) -> None:
+        self.memory, self.start, self.dtype = memory, start, dtype
+        self.count, self.length, self.pitch = count, length, pitch
+        size = length * dtype.itemsize
+        self.stop = start + (count - 1) * pitch + size
+        if pitch <= size or count == 1:
+            self.starts, self.size = range(start, start + 1), self.stop - start
+        else:
+            self.starts, self.size = range(start, self.stop, pitch), size
+
+    def values(self) -> Array:
+        shape, strides = (self.count, self.length), (self.pitch, self.dtype.itemsize)
+        return np.ndarray(
+            shape, self.dtype.numpy, self.memory.data, self.start, strides
+        )
+
+    def row(self, index: int) -> Row:
+        return Row(
+            self.memory, self.start + index * self.pitch, self.length, self.dtype
+        )
+
+    def has_holes(self) -> bool:
+        holes = self.memory.undefined.get(self.start, self.stop)
+        if len(self.starts) == 1:
+            return bool(holes)
+        for low, high, _ in holes:
+            into = (low - self.start) % self.pitch
+            if into < self.size or into + high - low > self.pitch:
+                return True
+        return False
+
+    def mark_defined(self) -> None:
+        if self.has_holes():
+            self.memory.undefined.overlay(
+                [(a, a + self.size, None) for a in self.starts]
+            )
+
+    def is_apart_from(self, other: Tile) -> bool:
+        """Whether it is plain that they share no byte."""
+        if self.stop <= other.start or other.stop <= self.start:
+            return True
+        if self.pitch != other.pitch or not self.pitch:
+            return False
+        into = (other.start - self.start) % self.pitch
+        return self.size <= into <= self.pitch - other.size
+
+
+def tiles_of(
+    site: OpSite, rows: RowLayout, memories: Sequence[Memory], first: Sequence[int]
+) -> Iterator[list[Tile]]:
+    """The operands, for each place on the outer axes."""
+    count, pitches = rows.axes[-1] if rows.axes else (1, [0] * len(first))
+    outer = RowLayout(rows.length, rows.lengths, rows.axes[:-1])
+    for starts in outer.starts(first):
+        operands = zip(
+            memories, starts, rows.lengths, pitches, site.dtypes, strict=True
+        )
+        tiles = []
+        for index, (memory, start, length, pitch, dtype) in enumerate(operands):
+            is_dense_column = index in site.columns and pitch == dtype.itemsize
+            need_aligned(memory, start)
+            if count > 1 and not is_dense_column:
+                need_aligned(memory, start + pitch)
+            tiles.append(Tile(memory, start, count, length, pitch, dtype))
+        yield tiles
+
+
+def operands_in_place(
+    site: OpSite, rows: RowLayout, memories: Sequence[Memory], first: Sequence[int]
+) -> list[int]:
+    """The views that are the very same bytes as dst, row for row."""
+    size = rows.length * site.dtypes[0].itemsize
+    return [
+        index
+        for index, start in enumerate(first)
+        if start == first[0]
+        and memories[index].data is memories[0].data
+        and rows.lengths[index] * site.dtypes[index].itemsize == size
+        and all(count == 1 or steps[index] == steps[0] for count, steps in rows.axes)
+    ]
+
+
+def touch_tiles(
+    local: LocalChecker, site: OpSite, tiles: Sequence[Tile], in_place: Container[int]
+) -> None:
+    """Checks and records that the first is written, and that the others are read."""
+    dst, pipe = tiles[0], site.pipe_index
+    accesses = []
+    for index, tile in enumerate(tiles):
+        if index not in in_place:
+            # Brcb reads 8 elements at a time, whatever it needs.
+            pads = index in site.columns and tile.pitch <= tile.dtype.itemsize
+            more = -tile.size % tile.memory.space.alignment if pads else 0
+            accesses.append((READ, tile, tile.size + more))
+    accesses.append((WRITE, dst, dst.size))
+    # If nothing conflicts even with the gaps, no row has to be checked.
+    is_quiet = any(len(tile.starts) > 2 for tile in tiles) and all(
+        (tile is dst or dst.is_apart_from(tile))
+        and local.is_quiet(
+            site, pipe, kind, tile.memory, tile.start, tile.starts[-1] + size
+        )
+        for kind, tile, size in accesses
+    )
+    for kind, tile, size in accesses:
+        if is_quiet:
+            spans = [(start, start + size, site) for start in tile.starts]
+            local.record(pipe, kind, tile.memory, spans)
+            continue
+        for start in tile.starts:
+            local.touch(site, pipe, kind, tile.memory, start, start + size)
