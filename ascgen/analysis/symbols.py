@@ -159,7 +159,9 @@ class Symbols(Prover):
             return self.atom(op, (a, b))
         least = 1 if op == "cdiv" and self.not_negative(a - 1) else 0
         _, most = operator_range(op, _from_zero(a), _from_zero(b))
-        return self.atom(op, (a, b), highs=[[a]], range=(least, max(most, least)))
+        multiple = a.multiple // number if number and not a.multiple % number else 1
+        facts = dict(range=(least, max(most, least)), multiple=multiple or 1)
+        return self.atom(op, (a, b), highs=[[a]], **facts)
 
     def _remainder(self, a: Term, b: Term) -> Term:
         if number := b.constant:

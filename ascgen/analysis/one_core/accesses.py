@@ -27,7 +27,7 @@ class Footprint(NamedTuple):
     region: Region
     kind: str
     aligned: bool = False  # each row starts on a block of its local memory
-    pads: bool = False  # it also writes the rest of each row's last block
+    pads: bool = False  # it also touches the rest of each row's last block
 
 
 @dataclass(eq=False, slots=True)

@@ -93,7 +93,7 @@ class HazardChecker:
                 self._values.scalar(arg, state)
                 continue
             regions.append(region := self._values.region(arg, state))
-            kind, pads = READ, False
+            kind, pads = READ, len(regions) - 1 in rules.columns
             if operand.use is Use.WRITE:
                 kind = ADD if is_atomic_add(op) else WRITE
                 pads = region.root.is_local and rules.copies_from_gm

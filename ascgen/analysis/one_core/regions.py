@@ -154,6 +154,8 @@ class Region:
                 low += _times(max(start.range[0], 0), near)
                 latest += _times(max(min(start.range[1], last), 0), far)
                 end += _times(max(last - 1, 0), far)
+                # The axes within take one stride at most, even if they are not largest together.
+                high = min(high, end - level.itemsize + max(far, level.itemsize))
             high = min(high, end)
         return min(low, high), high
 
