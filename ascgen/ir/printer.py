@@ -169,10 +169,11 @@ def _simple(stmt: n.Stmt) -> str:
             return f"store {EXACT.one(view)} = {EXACT.one(value)}"
         case n.NameView(ref, view):
             return f"view {EXACT.one(ref)} = {EXACT.one(view)}"
-        case n.Buffer(ref, _, _, offset):
+        case n.Buffer(ref, _, _, offset, has_strides):
+            strides = f" strides {EXACT.shape(ref.type.strides)}" if has_strides else ""
             space = None if ref.type.space is UB else ref.type.space.name.lower()
             place = _optional("in", space) + _optional("at", offset)
-            return f"buffer {EXACT.one(ref)}: {_tensor(ref.type)}{place}"
+            return f"buffer {EXACT.one(ref)}: {_tensor(ref.type)}{strides}{place}"
         case n.Workspace(ref):
             return f"workspace {EXACT.one(ref)}: {_tensor(ref.type)}"
         case n.Event(name, kind, _, number):
