@@ -121,7 +121,8 @@ def _signature(function: n.Function) -> str:
         name += f"[{', '.join(f'{quoted(v)} = {t}' for v, t in function.dtypes)}]"
     servers = function.ranks_per_server
     tail = f" ranks_per_server {servers}" if servers else ""
-    tail += " sync auto" if function.auto_sync else ""
+    if function.auto_sync:
+        tail += " sync serial" if function.serial else " sync auto"
     return f"kernel {name}({params}) cores {function.cores}{tail}"
 
 
