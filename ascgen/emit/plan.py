@@ -189,5 +189,11 @@ def support_parts(module: n.Module) -> set[str]:
     return {part for form in forms for part in form.support}
 
 
+def passed_instructions(module: n.Module) -> list[str]:
+    """The vendor's calls that the operations pass to routines as types."""
+    forms = (form_of(op, module.arch) for op in find(module.functions, n.Op))
+    return sorted({name for form in forms for name in form.passes})
+
+
 def _is_rdma_signal(op: n.Op) -> bool:
     return effects_of(op).posted and effects_of(op).signals

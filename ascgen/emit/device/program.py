@@ -12,7 +12,7 @@ from ascgen.emit.device.publishing import Publishing
 from ascgen.emit.device.values import Pair, Values, epoch_name, hard_event, tensor_type
 from ascgen.emit.names import SCALAR_TYPES, element_type
 from ascgen.emit.peers import asks_ranks
-from ascgen.emit.plan import Argument, Entry, Plan, support_parts
+from ascgen.emit.plan import Argument, Entry, Plan, passed_instructions, support_parts
 from ascgen.hw.parts import UB, S
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import size_names
@@ -70,6 +70,7 @@ class DeviceCode:
             for part in sorted(self.parts)
             if part.startswith("vector/")
         ]
+        self.passed = passed_instructions(module)
         # The figures in the class Core.
         self.default_flags = DETERMINISTIC
         self.ub_bytes = module.arch.core.memories[UB]
