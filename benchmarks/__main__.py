@@ -30,7 +30,8 @@ ROWS = {
     "build-largest": "benchmarks.large_inputs:at_the_limits",
     "trace": "benchmarks.large_inputs:trace",
     "cpu-ranks": "benchmarks.cpu_ranks:ring",
-    "published-add": "benchmarks.estimates:published",
+    "published-add": "benchmarks.estimates:adds",
+    "published-loads": "benchmarks.estimates:loads",
     "estimates": "benchmarks.estimates:examples",
     "auto-sync": "benchmarks.estimates:auto_sync",
 }

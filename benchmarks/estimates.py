@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +18,12 @@ from ascgen.ir.diagnostics import HazardError
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
 from ascgen.trace.costs import Costs
-from benchmarks.kernels.published_add import SIDE, published_add
+from benchmarks.kernels.published_add import SIDE, published_add, scalar_add
+from benchmarks.kernels.published_loads import CORES, narrow_loads, wide_loads
 from benchmarks.measure import Figure, example
 
 COSTS = Costs()
+MATRIX = 12288  # the side of the matrix that the loads read
 
 
 def estimated_us(
@@ -40,25 +43,70 @@ def estimated_us(
 
 
 class Published(NamedTuple):
+    """With a `scale`, the kernel does that part of the work, which is all of one pattern."""
+
     what: str
+    kernel: Callable[[], Kernel]
+    shape: tuple[int, ...]  # of each input
     cores: int
-    tile: int
-    slots: int
     us: float  # the vendor's "Task Duration"
     fits: str = ""  # the parameter that is fitted on it
+    scale: int = 1
 
     def estimate(self, costs: Costs) -> float:
-        zeros = np.zeros(SIDE * SIDE, np.float16)
-        kernel = published_add(self.tile, self.slots)
-        return estimated_us(kernel, [{"x": zeros, "y": zeros}], self.cores, costs)
+        kernel, zeros = self.kernel(), np.zeros(self.shape, np.float16)
+        inputs = dict.fromkeys("xy" if kernel.name == "add" else "x", zeros)
+        us = estimated_us(kernel, [inputs], self.cores, costs)
+        launch = costs.launch_ns / 1000
+        return launch + self.scale * (us - launch)
 
 
-PUBLISHED = (
-    Published("1 core, tiles of 4096", 1, 4096, 1, 6909.6, "dma_ns"),
-    Published("48 cores, tiles of 4096", 48, 4096, 1, 306.58),
-    Published("48 cores, tiles of 16384", 48, 16384, 1, 268.5),
-    Published("48 cores, double-buffered", 48, 16384, 2, 264.02, "hbm_gbps"),
+def _add(what: str, cores: int, tile: int, slots: int, us: float) -> Published:
+    kernel = partial(published_add, tile, slots)
+    return Published(f"add, {what}", kernel, (SIDE * SIDE,), cores, us)
+
+
+def _narrow(
+    what: str, rows: int, columns: int, tile_rows: int, us: float, fits: str = ""
+) -> Published:
+    kernel = partial(narrow_loads, rows, columns, tile_rows)
+    shape = rows // tile_rows, tile_rows, columns // 64, 64
+    scale = MATRIX * MATRIX // (rows * columns)
+    return Published(f"loads, {what}", kernel, shape, CORES, us, fits, scale)
+
+
+def _wide(
+    what: str, columns: int, parts: int, passes: int, us: float, fits: str = ""
+) -> Published:
+    kernel = partial(wide_loads, MATRIX, columns, parts, passes)
+    shape = MATRIX // 64, 2, 32, columns
+    return Published(f"loads, {what}", kernel, shape, CORES, us, fits)
+
+
+ADDS = (
+    Published(
+        "add, on S",
+        partial(scalar_add, 4),
+        (4, 4096),
+        1,
+        1239689.1,
+        "access_cycles",
+        SIDE * SIDE // (4 * 4096),
+    ),
+    _add("1 core, tiles of 4096", 1, 4096, 1, 6909.6),
+    _add("48 cores, tiles of 4096", 48, 4096, 1, 306.58),
+    _add("48 cores, tiles of 16384", 48, 16384, 1, 268.5),
+    _add("48 cores, double-buffered", 48, 16384, 2, 264.02),
 )
+LOADS = (
+    _wide("rows of 2 KiB", MATRIX, 1, 1, 215.82, "hbm_gbps"),
+    _wide("rows of 2 KiB, misaligned", MATRIX - 1, 1, 1, 275.3),
+    _narrow("128 bytes each", CORES, 65536, 1, 564.84, "copy_cycles"),
+    _narrow("64 rows of 128 bytes each", 64 * CORES, 4096, 64, 233.54),
+    _wide("all 4 times", MATRIX, 1, 4, 828.06),
+    _wide("each quarter 4 times", MATRIX, 4, 4, 365.74),
+)
+PUBLISHED = ADDS + LOADS
 
 
 def fit() -> Costs:
@@ -77,21 +125,30 @@ def fit() -> Costs:
     return costs
 
 
-def published() -> list[Figure]:
-    estimates = [run.estimate(COSTS) for run in PUBLISHED]
+def _errors(runs: Sequence[Published]) -> list[Figure]:
+    estimates = [run.estimate(COSTS) for run in runs]
     figures = [
         Figure(
-            f"error of the estimate, {run.what}",
+            f"error of the estimate: {run.what}",
             100 * (us / run.us - 1),
             "%",
-            f"{us:.1f} us against {run.us} us; "
+            f"{us:,.1f} us against {run.us:,} us; "
             + (f"{run.fits} is fitted on this" if run.fits else "not fitted on"),
-            *((0.5, -0.5) if run.fits else (10, -10)),
+            *((1, -1) if run.fits else (15, -15)),
         )
-        for run, us in zip(PUBLISHED, estimates, strict=True)
+        for run, us in zip(runs, estimates, strict=True)
     ]
-    swapped = sum(a <= b for a, b in itertools.combinations(estimates, 2))
+    both = sorted(zip((run.us for run in runs), estimates, strict=True))
+    swapped = sum(a >= b for (_, a), (_, b) in itertools.combinations(both, 2))
     return [*figures, Figure("pairs estimated in the wrong order", swapped, "", "", 0)]
+
+
+def adds() -> list[Figure]:
+    return _errors(ADDS)
+
+
+def loads() -> list[Figure]:
+    return _errors(LOADS)
 
 
 def _against_bound(

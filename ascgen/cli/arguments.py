@@ -196,6 +196,7 @@ def _trace(command: Parser) -> None:
     command.add_argument(
         "--ranks", type=int, help="with inputs from files (default: 1)"
     )
+    _option(command, "transport", "how ranks reach each other")
     command.add_argument(
         "--cost",
         action="append",

@@ -17,11 +17,13 @@ from typing import Any
 from ascgen.base.garbage import seldom_collected
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
+from ascgen.driver.emitted_code import emitted_code
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome, each_file
 from ascgen.driver.running import cases, run_files
 from ascgen.driver.running.case_calls import launches_in
 from ascgen.driver.running.targets import Found, Interpreter
+from ascgen.emit.transports.table import SHMEM, Transport
 from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
 from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import HazardError, listing
@@ -30,7 +32,7 @@ from ascgen.sim.host import Collect
 from ascgen.sim.launch import Launch
 from ascgen.sim.ordering.schedules import IN_STEP
 from ascgen.sim.to_python.program import Program
-from ascgen.trace.costs import Costs
+from ascgen.trace.costs import Costs, costs_of
 from ascgen.trace.html import html
 from ascgen.trace.perfetto import perfetto
 from ascgen.trace.recording import Recording
@@ -58,6 +60,7 @@ class Tracer:
 
     chip: Chip
     costs: Costs
+    transport: Transport = SHMEM
     label: str = ""
     finds_hazards: bool = True
     may_find: frozenset[str] = frozenset()
@@ -65,8 +68,10 @@ class Tracer:
 
     @seldom_collected()
     def run(self, launches: Sequence[Launch], collect: Collect) -> tuple[Found, bool]:
-        recording = Recording(launches, self.chip, self.costs)
-        program = Program(launches[0].code.program.module, recording.observer)
+        module = launches[0].code.program.module
+        emitted = emitted_code(module, self.chip, self.transport)
+        recording = Recording(launches, self.chip, self.costs, emitted)
+        program = Program(module, recording.observer)
         codes = {code.kernel.symbol: code for code in program.kernels}
         recorded = [
             replace(each, code=codes[each.code.kernel.symbol]) for each in launches
@@ -77,11 +82,11 @@ class Tracer:
         return found, halted
 
 
-def _costs(assignments: Sequence[str]) -> Costs:
+def _costs(chip: Chip, assignments: Sequence[str]) -> Costs:
     names = [each.name for each in dataclasses.fields(Costs)]
     values: dict[str, float] = {}
     for name, text in run_files.pairs_of(assignments, names).items():
-        least = 0 if name.endswith(("_ns", "_cycles")) else _MIN
+        least = 0 if name.endswith(("_ns", "_cycles", "_mib")) else _MIN
         with contextlib.suppress(ValueError):
             if least <= float(text) <= _MAX:
                 values[name] = float(text)
@@ -89,7 +94,7 @@ def _costs(assignments: Sequence[str]) -> Costs:
             raise UsageError(
                 f"--cost {name}={text}: expected a number from {least:g} to {_MAX:g}"
             )
-    return Costs(**values)
+    return costs_of(chip, **values)
 
 
 def _parameter(name: str, text: str, old: Any) -> Any:
@@ -149,9 +154,15 @@ def _case(compiled: Compiled, inputs: Inputs) -> tuple[Kernel, CaseMaker] | None
     )
 
 
-def estimate(compiled: Compiled, inputs: Inputs, chip: Chip, costs: Costs) -> Report:
+def estimate(
+    compiled: Compiled,
+    inputs: Inputs,
+    chip: Chip,
+    costs: Costs,
+    transport: Transport = SHMEM,
+) -> Report:
     """Raises HazardError on any report that the case does not expect."""
-    tracer, origin = Tracer(chip, costs), "inputs from the command line"
+    tracer, origin = Tracer(chip, costs, transport), "inputs from the command line"
     if chosen := _case(compiled, inputs):
         if inputs.ranks is not None:
             raise UsageError(
@@ -196,7 +207,7 @@ def trace(
     out: str | None,
 ) -> Outcome:
     """The outcome holds the summary and the file. Nothing is written yet."""
-    costs, suffix = _costs(parameters), Path(out or "").suffix.lower()
+    costs, suffix = _costs(options.chip, parameters), Path(out or "").suffix.lower()
     if out is not None and suffix not in _FORMATS:
         raise UsageError(
             f"-o {out}: expected a .html file, or a .json one for Perfetto"
@@ -206,7 +217,8 @@ def trace(
 
     @seldom_collected()
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        report = estimate(compiled, inputs, options.chip, costs)
+        transport = options.emit_options.transport
+        report = estimate(compiled, inputs, options.chip, costs, transport)
         outcome.remarks.append(report.summary())
         if out:
             outcome.files[Path(out)] = _FORMATS[suffix](report)

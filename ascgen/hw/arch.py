@@ -30,6 +30,7 @@ class Arch:
     max_cores: int  # of any of its chips; the host keeps a record for each
     counter_mhz: int  # how often the system counter counts in a microsecond
     gm_granule: int  # GM serves requests in aligned pieces of so many bytes
+    max_copy_rows: int  # of one copy instruction
     rdma_fragment: int  # the first bytes of an RDMA write, which land in order
     # What tells the vendor's compiler the target, by the language that it compiles.
     compiler_flags: Mapping[str, str]
@@ -49,6 +50,9 @@ class Family:
     arch: Arch
     # A copy reaches or leaves GM in whole aligned pieces of so many bytes.
     copy_granule: int
+    dies: int = 1  # of a card. Each is a rank, and has a link of its own to the others
+    # The ranks on one switch. With none, each pair of ranks in a server has a link.
+    switch_ranks: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Chip:
     family: Family
     cores: int  # of the kind `arch.core`
     mhz: int
+    l2_mib: int
 
     @property
     def arch(self) -> Arch:

@@ -22,30 +22,32 @@ DAV_C220 = Arch(
     max_cores=48,
     counter_mhz=50,
     gm_granule=512,
+    max_copy_rows=4095,
     rdma_fragment=8,
     compiler_flags={"asc": "--npu-arch=dav-2201", "cce": "--cce-aicore-arch=dav-c220"},
 )
 
 # The vendor states no granule. Its MoE dispatch relies on 32 bytes, and its full-mesh form, for A3 only, on 512.
 A2 = Family("Ascend910B", "A2", DAV_C220, copy_granule=32)
-A3 = Family("Ascend910_93", "A3", DAV_C220, copy_granule=512)
+A3 = Family("Ascend910_93", "A3", DAV_C220, copy_granule=512, dies=2, switch_ranks=16)
 
 CHIPS = {
     chip.name: chip
     for chip in (
-        Chip("Ascend910B1", A2, cores=48, mhz=1850),
-        Chip("Ascend910B2", A2, cores=48, mhz=1800),
-        Chip("Ascend910B2C", A2, cores=48, mhz=1800),
-        Chip("Ascend910B3", A2, cores=40, mhz=1800),
-        Chip("Ascend910B4", A2, cores=40, mhz=1500),
-        Chip("Ascend910B4-1", A2, cores=40, mhz=1500),
-        Chip("Ascend910_9391", A3, cores=48, mhz=1850),
-        Chip("Ascend910_9392", A3, cores=48, mhz=1850),
-        Chip("Ascend910_9381", A3, cores=48, mhz=1800),
-        Chip("Ascend910_9382", A3, cores=48, mhz=1800),
-        Chip("Ascend910_9372", A3, cores=40, mhz=1800),
-        Chip("Ascend910_9362", A3, cores=40, mhz=1500),
-        Chip("Ascend910_9363", A3, cores=40, mhz=1500),
+        Chip("Ascend910B1", A2, cores=48, mhz=1850, l2_mib=192),
+        Chip("Ascend910B2", A2, cores=48, mhz=1800, l2_mib=192),
+        Chip("Ascend910B2C", A2, cores=48, mhz=1800, l2_mib=192),
+        Chip("Ascend910B3", A2, cores=40, mhz=1800, l2_mib=192),
+        Chip("Ascend910B4", A2, cores=40, mhz=1500, l2_mib=96),
+        Chip("Ascend910B4-1", A2, cores=40, mhz=1500, l2_mib=168),
+        Chip("Ascend910_9391", A3, cores=48, mhz=1850, l2_mib=192),
+        Chip("Ascend910_9392", A3, cores=48, mhz=1850, l2_mib=192),
+        Chip("Ascend910_9381", A3, cores=48, mhz=1800, l2_mib=192),
+        Chip("Ascend910_9382", A3, cores=48, mhz=1800, l2_mib=192),
+        Chip("Ascend910_9372", A3, cores=40, mhz=1800, l2_mib=192),
+        Chip("Ascend910_9362", A3, cores=40, mhz=1500, l2_mib=168),
+        # The size of its L2 was not found, so it is taken from the 9362.
+        Chip("Ascend910_9363", A3, cores=40, mhz=1500, l2_mib=168),
     )
 }
 DEFAULT_CHIP = CHIPS["Ascend910B1"]

@@ -1,4 +1,4 @@
-"""HBM, links and NICs, each shared equally by the transfers that are under way on it."""
+"""HBM, L2, links and NICs, each shared equally by the transfers that are under way on it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ascgen.hw.arch import Family
 from ascgen.trace.costs import Costs
+
+# However the parameters are set, links and NICs leave this part of an HBM's rate to its own cores.
+_LEFT = 0.1
 
 
 class Agenda:
@@ -46,12 +50,10 @@ class Channel:
         self,
         agenda: Agenda,
         ranks: tuple[int, int],
-        limit: float,
         ports: Sequence[Port],
         ends: Sequence[Port] = (),
     ) -> None:
         self.ranks, self.ports, self.ends = ranks, ports, ends
-        self.limit = limit  # on one transfer's speed
         self.expected = -1
         self._agenda = agenda
         self._speed = self._total = 0.0
@@ -68,7 +70,7 @@ class Channel:
         heapq.heappush(self._transfers, entry)
         self._count(1)
 
-    def finish(self) -> object:
+    def finish(self) -> Any:
         _, _, transfer = heapq.heappop(self._transfers)
         self._count(-1)
         return transfer
@@ -91,9 +93,10 @@ class Channel:
         self._catch_up()
         speed, self.expected = 0.0, -1
         if self._transfers:
-            speed = self.limit
+            speed = math.inf
             for port in self.ports:
-                speed = min(speed, (port.rate - port.taken) / port.transfers)
+                free = max(port.rate - port.taken, _LEFT * port.rate)
+                speed = min(speed, free / port.transfers)
             end, _, _ = self._transfers[0]
             left = max(end - self._moved, 0)
             self.expected = self._agenda.expect(self._time + left / speed, self)
@@ -106,37 +109,57 @@ class Channel:
 
 
 class Network:
-    """The ranks of a server form a full mesh, and every rank has one NIC."""
+    """The ranks of a server form a full mesh, or hang on switches. Every rank has one NIC."""
 
-    def __init__(self, costs: Costs, core_rate: float, ranks: int, mesh: int) -> None:
-        self.agenda, self._core_rate = Agenda(), core_rate
-        # However the parameters are set, an HBM can feed all its links and have some left.
-        most = costs.hbm_gbps / (2 * mesh + 1)
-        self._link_rate = min(costs.link_gbps, most)
-        self._nic_rate = min(costs.rdma_gbps, most)
+    def __init__(self, costs: Costs, family: Family, ranks: int) -> None:
+        self.agenda, self._costs, self._family = Agenda(), costs, family
         self._ports: dict[str, Port] = {}
-        self._hbm = [Port(f"HBM of rank {r}", costs.hbm_gbps) for r in range(ranks)]
-        self._copies = {
-            (rank, rank, rank): Channel(self.agenda, (rank, rank), core_rate, [hbm])
-            for rank, hbm in enumerate(self._hbm)
-        }
+        self._links: dict[tuple[int, int, int], Channel] = {}
+        # For each rank, the copies within it that miss L2, and those that hit.
+        self.hbm = [self._memory("HBM", r, costs.hbm_gbps) for r in range(ranks)]
+        self.l2 = [self._memory("L2", r, costs.l2_gbps) for r in range(ranks)]
+
+    def _memory(self, name: str, rank: int, rate: float) -> Channel:
+        return Channel(
+            self.agenda, (rank, rank), [Port(f"{name} of rank {rank}", rate)]
+        )
 
     def _port(self, name: str, rate: float) -> Port:
-        return self._ports.setdefault(name, Port(name, rate))
+        return self._ports.setdefault(name, Port(name, min(rate, self._costs.hbm_gbps)))
 
-    def copy(self, src: int, dst: int, owner: int) -> Channel:
+    def _both_ends(self, name: str, src: int, dst: int, rate: float) -> list[Port]:
+        return [
+            self._port(f"{name} out of rank {src}", rate),
+            self._port(f"{name} into rank {dst}", rate),
+        ]
+
+    def _share_a_card(self, src: int, dst: int) -> bool:
+        return src // self._family.dies == dst // self._family.dies
+
+    def latency(self, src: int, dst: int) -> float:
+        """What the way between two ranks adds to a latency."""
+        if self._share_a_card(src, dst):
+            return 0 if src == dst else self._costs.die_ns
+        group = self._family.switch_ranks
+        if group and src // group != dst // group:
+            return self._costs.far_link_ns
+        return self._costs.link_ns
+
+    def link(self, src: int, dst: int, owner: int) -> Channel:
         """Between a core's local memory and the GM of `owner`, which is `src` or `dst`."""
-        if (src, dst, owner) not in self._copies:
-            link = self._port(f"link from rank {src} to rank {dst}", self._link_rate)
-            self._copies[src, dst, owner] = Channel(
-                self.agenda, (src, dst), self._core_rate, [link], [self._hbm[owner]]
-            )
-        return self._copies[src, dst, owner]
+        if (src, dst, owner) not in self._links:
+            name, costs = f"link from rank {src} to rank {dst}", self._costs
+            if self._share_a_card(src, dst):
+                ports = [self._port(name, costs.die_gbps)]
+            elif self._family.switch_ranks:
+                ports = self._both_ends("switch port", src, dst, costs.link_gbps)
+            else:
+                ports = [self._port(name, costs.link_gbps)]
+            ends = self.hbm[owner].ports
+            self._links[src, dst, owner] = Channel(self.agenda, (src, dst), ports, ends)
+        return self._links[src, dst, owner]
 
     def queue_pair(self, src: int, dst: int) -> Channel:
-        ports = [
-            self._port(f"NIC out of rank {src}", self._nic_rate),
-            self._port(f"NIC into rank {dst}", self._nic_rate),
-        ]
-        ends = [self._hbm[src], self._hbm[dst]]
-        return Channel(self.agenda, (src, dst), self._nic_rate, ports, ends)
+        ports = self._both_ends("NIC", src, dst, self._costs.rdma_gbps)
+        ends = [*self.hbm[src].ports, *self.hbm[dst].ports]
+        return Channel(self.agenda, (src, dst), ports, ends)

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from ascgen.hw.arch import Chip
 from ascgen.sim.launch import Launch
+from ascgen.sim.memory.memory import Place
 from ascgen.trace.bandwidth import Channel, Network
 from ascgen.trace.costs import Costs
+from ascgen.trace.emitted import Emitted
 from ascgen.trace.flags import Flags
+from ascgen.trace.l2 import L2
 from ascgen.trace.statement_costs import Statements
-from ascgen.trace.steps import Lane, LaneKey, Statement, Step, StepKind
+from ascgen.trace.steps import Lane, LaneKey, Shares, Statement, Step, StepKind
 
 
 @dataclass
@@ -22,14 +25,19 @@ class _QueuePair:
 
 
 class Graph:
-    def __init__(self, launches: Sequence[Launch], chip: Chip, costs: Costs) -> None:
-        self.chip, self.costs, self.cycle = chip, costs, 1000 / chip.mhz
-        ranks = len(launches[0].sizes)
-        mesh = max(each.sizes[0]["ranks_per_server"] for each in launches)
-        self.core_rate = costs.core_bytes_per_cycle / self.cycle
-        self.network = Network(costs, self.core_rate, ranks, min(mesh, ranks))
+    def __init__(
+        self, launches: Sequence[Launch], chip: Chip, costs: Costs, emitted: Emitted
+    ) -> None:
+        self.chip, self.costs, self.emitted = chip, costs, emitted
+        self.cycle, ranks = 1000 / chip.mhz, len(launches[0].sizes)
+        self.load_rate = costs.core_bytes_per_cycle / self.cycle
+        self.store_rate = costs.store_bytes_per_cycle / self.cycle
+        self.pipe_rates: dict[str, float] = {}  # of each pipe that has copied
+        self.network = Network(costs, chip.family, ranks)
+        self.l2 = [L2(costs.l2_mib * 2**20) for _ in range(ranks)]
         self.flags = Flags({name for each in launches for name in each.code.awaited})
-        self.statements = Statements(costs.scalar_cycles * self.cycle)
+        self.statements = Statements(costs, self.cycle, emitted)
+        self.shares: dict[Shares, Shares] = {}  # so that equal ones are kept once
         self.lanes: dict[LaneKey, Lane] = {}
         self.spans: list[tuple[LaneKey, Statement, Step, Step]] = []
         self._meetings: dict[tuple[Step, int], Step] = {}
@@ -47,9 +55,10 @@ class Graph:
             self._meetings[start, count] = Step(lane, statement, StepKind.WORK, (), ns)
         return self._meetings[start, count]
 
-    def rdma(self, post: Step, peer: int, size: int) -> Step:
+    def rdma(self, post: Step, dst: Place, size: int) -> Step:
         """Queues a write, and gives the step of its arrival."""
-        rank, statement = post.lane.key.rank, post.statement
+        (memory, at), statement = dst, post.statement
+        rank, peer = post.lane.key.rank, memory.rank
         if (rank, peer) not in self._queue_pairs:
             lane = self.lane(rank, None, f"RDMA to rank {peer}")
             channel = self.network.queue_pair(rank, peer)
@@ -58,4 +67,10 @@ class Graph:
         work = Step(pair.lane, statement, StepKind.WORK, (post, *pair.last))
         work.channel, work.load, work.size = pair.channel, size, size
         work.source, pair.last = post, (work,)
-        return Step(pair.lane, statement, StepKind.LATENCY, [work], self.costs.rdma_ns)
+        l2 = self.l2[peer]
+        lines = l2.lines(memory)
+        work.on_start = lambda _: l2.access(lines, int(at), size, writes=True)
+        ns = self.costs.rdma_ns
+        arrival = Step(pair.lane, statement, StepKind.LATENCY, [work], ns)
+        self.flags.written(memory, at, size, arrival)
+        return arrival

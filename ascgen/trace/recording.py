@@ -8,6 +8,7 @@ from ascgen.hw.arch import Chip
 from ascgen.sim.launch import Launch
 from ascgen.trace.core_recorder import CoreRecorder
 from ascgen.trace.costs import Costs
+from ascgen.trace.emitted import Emitted
 from ascgen.trace.graph import Graph
 from ascgen.trace.steps import Statement, Step, StepKind, time_steps
 
@@ -15,18 +16,21 @@ from ascgen.trace.steps import Statement, Step, StepKind, time_steps
 class Recording:
     """All ranks make their first launch at time 0, and each later one when the last has ended."""
 
-    def __init__(self, launches: Sequence[Launch], chip: Chip, costs: Costs) -> None:
+    def __init__(
+        self, launches: Sequence[Launch], chip: Chip, costs: Costs, emitted: Emitted
+    ) -> None:
         self.launches, self.ranks = launches, len(launches[0].sizes)
-        self.graph = graph = Graph(launches, chip, costs)
+        self.graph = graph = Graph(launches, chip, costs, emitted)
         self._cores: dict[tuple[int, int], list[CoreRecorder]] = {}
         for number, launch in enumerate(launches, 1):
             kernel = launch.code.kernel
             statement = Statement(kernel.loc, f"launch {kernel.name}")
+            entry, cores = emitted.entries[kernel.symbol], launch.cores
             for rank in range(self.ranks):
                 lane = graph.lane(rank, None, "launch")
                 start = Step(lane, statement, StepKind.WORK, (), costs.launch_ns)
                 self._cores[number, rank] = [
-                    CoreRecorder(graph, rank, i, start) for i in range(launch.cores)
+                    CoreRecorder(graph, i, cores, start, entry) for i in range(cores)
                 ]
 
     def observer(self, launch: int, rank: int, core: int) -> CoreRecorder:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ascgen.ir.diagnostics import Loc, counted, quoted_line
-from ascgen.trace.costs import Costs
+from ascgen.trace.costs import parameters
 from ascgen.trace.timeline import Timeline
 
 CAVEAT = "Every time is an estimate of ascgen's cost model, and none was measured."
@@ -60,12 +59,13 @@ class Report:
         parts = [f"{counted(timeline.ranks, 'rank')} of {counted(cores, 'core')}"]
         if len(timeline.launches) > 1:
             parts.append(f"{len(timeline.launches)} launches")
-        changed = [
-            f"{name}={value:g}"
-            for name, value in dataclasses.asdict(timeline.costs).items()
-            if value != getattr(Costs, name)
-        ]
-        return ", ".join([*parts, timeline.chip.name, *changed])
+        parts.append(timeline.chip.name)
+        if timeline.transport:
+            parts.append(f"transport {timeline.transport}")
+        for name, default, _, _ in parameters(timeline.chip):
+            if (value := getattr(timeline.costs, name)) != default:
+                parts.append(f"{name}={value:g}")
+        return ", ".join(parts)
 
     @property
     def bound(self) -> str:
@@ -100,9 +100,9 @@ class Report:
             f"Estimated time: {microseconds(timeline.time)}. {self.bound}",
         ]
         for heading, rows in (
+            ("Lines on the critical path:", path),
             ("Pipes busy, on average and on the busiest core:", busy),
             ("Lines that stall most (the time is for one core):", stalls),
-            ("Lines on the critical path:", path),
         ):
             lines += ["", heading, *_table(rows, 2)] if rows else []
         return "\n".join([*lines, "", CAVEAT])

@@ -6,48 +6,84 @@ from ascgen.ir import nodes as n
 from ascgen.ir.walk import head
 from ascgen.sim.site import Site
 from ascgen.sizes.evaluator import constant
+from ascgen.trace.costs import Costs
+from ascgen.trace.emitted import Division, Emitted
 from ascgen.trace.steps import Statement
 
 _FREE = n.Buffer, n.Workspace, n.Event, n.Profile, n.Distinct
+LOOP_OPERATORS = 2  # in each iteration: the step and the test
+# A compiler divides by a constant with a product and shifts.
+_RECIPROCAL_OPERATORS = 4
+# FloorDiv and its kin: the remainder, two tests and the correction.
+_FLOOR_OPERATORS = 4
 
 
 class Statements(dict[Site, Statement]):
     """Each is made on first use. A loop has a second one, for each of its iterations."""
 
-    def __init__(self, operator_ns: float) -> None:
-        self._operator_ns = operator_ns
+    def __init__(self, costs: Costs, cycle: float, emitted: Emitted) -> None:
+        self._costs, self._cycle, self._emitted = costs, cycle, emitted
 
     def __missing__(self, site: Site) -> Statement:
-        stmt = site.stmt
+        stmt, operator = site.stmt, self._costs.scalar_cycles
         assert stmt
-        count = 0 if isinstance(stmt, _FREE) else 1 + _operators(head(stmt))
-        if site.is_iteration:
-            count = 1 + (_operators(stmt.condition) if isinstance(stmt, n.While) else 1)
-        self[site] = Statement(site.loc, _name(stmt), count * self._operator_ns)
+        if isinstance(stmt, _FREE):
+            cycles = 0.0
+        elif site.is_iteration and isinstance(stmt, n.For):
+            cycles = LOOP_OPERATORS * operator
+        else:
+            cycles = operator + self._cycles(stmt, head(stmt))
+        publishes = not site.is_iteration and self._emitted.publishes_before(stmt)
+        self[site] = Statement(site.loc, _name(stmt), cycles * self._cycle, publishes)
         return self[site]
 
+    def _cycles(self, stmt: n.Stmt, node: object) -> float:
+        """For the operators and run-time indexes in `node`, which is a part of `stmt`."""
+        own, operator = 0.0, self._costs.scalar_cycles
+        parts: tuple[object, ...]
+        match node:
+            case tuple():
+                parts = node
+            case n.Apply(_, parts):
+                if constant(node) is not None:
+                    return 0
+                own = self._operator(stmt, node)
+            case n.Index(base, items):
+                starts = [i.start if isinstance(i, n.Slice) else i for i in items]
+                indexes = [i for i in starts if i is not None and constant(i) is None]
+                own, parts = len(indexes) * operator, (base, *items)
+            case n.At(base, rank):
+                lookups = self._emitted.actions.lookups * self._costs.access_cycles
+                own, parts = operator + lookups, (base, rank)
+            case n.Slice(start, stop):
+                parts = start, stop
+            case n.For(_, start, stop, step):
+                parts = start, stop, step
+            case n.Named():  # a size, which is worked out once
+                return 0
+            case _:
+                names = "args", "base", "condition", "value", "values", "view"
+                parts = tuple(getattr(node, k) for k in names if hasattr(node, k))
+        return own + sum(self._cycles(stmt, part) for part in parts)
 
-def _operators(node: object) -> int:
-    """The operators and run-time indexes that `node` is written with."""
-    match node:
-        case tuple():
-            return sum(map(_operators, node))
-        case n.Apply(_, args):
-            return 0 if constant(node) is not None else 1 + _operators(args)
-        case n.Index(base, items):
-            starts = [i.start if isinstance(i, n.Slice) else i for i in items]
-            indexes = [i for i in starts if i is not None and constant(i) is None]
-            return len(indexes) + _operators((base, *items))
-        case n.At(base, rank):
-            return 1 + _operators((base, rank))
-        case n.Slice(start, stop):
-            return _operators((start, stop))
-        case n.For(_, start, stop, step):
-            return _operators((start, stop, step))
-        case n.Named():  # a size, which is worked out once
-            return 0
-    inner = ("args", "base", "condition", "value", "values", "view")
-    return sum(_operators(getattr(node, name)) for name in inner if hasattr(node, name))
+    def _operator(self, stmt: n.Stmt, apply: n.Apply) -> float:
+        if division := self._emitted.division(stmt, apply):
+            return self._division(division, constant(apply.args[1]) is not None)
+        if apply.op in ("/", "sqrt"):
+            return self._costs.divide_float_cycles
+        return self._costs.scalar_cycles
+
+    def _division(self, division: Division, by_constant: bool) -> float:
+        costs, operator = self._costs, self._costs.scalar_cycles
+        if division.power_of_two:
+            cycles = operator
+        elif by_constant:
+            cycles = _RECIPROCAL_OPERATORS * operator
+        elif division.bits == 32:
+            cycles = costs.divide32_cycles
+        else:
+            cycles = costs.divide64_cycles
+        return cycles + _FLOOR_OPERATORS * operator if division.floors else cycles
 
 
 def _name(stmt: n.Stmt) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ class Statement:
     loc: Loc
     name: str
     scalar_ns: float = 0
+    publishes: bool = False  # first, the core's stores have to reach its peers
+
+
+Shares = tuple[tuple[Statement, float], ...]
 
 
 class LaneKey(NamedTuple):
@@ -47,11 +52,11 @@ class Lane:
 
 
 class Step:
-    """It lasts `duration`, or if it has a `channel`, as long as that takes to move `load`."""
+    """It lasts `duration`, or longer if it has a `channel` that needs longer to move `load`."""
 
     __slots__ = (
         "lane statement kind duration channel load size missing followers opens "
-        "start end cause ready source"
+        "start end cause ready source shares on_start"
     ).split()
 
     def __init__(
@@ -75,6 +80,10 @@ class Step:
         self.source: Step | None = (
             None  # what a wait waits for, or an RDMA write's post
         )
+        # For a stretch of several scalar statements: what each spends, in their order.
+        self.shares: Shares = ()
+        # For a transfer: completes it, from what L2 holds at its start.
+        self.on_start: Callable[[Step], object] | None = None
         missing = 0
         for step in before:
             step.followers.append(self)
@@ -85,6 +94,22 @@ class Step:
     def after(self, step: Step) -> None:
         step.followers.append(self)
         self.missing += 1
+
+
+def by_line(step: Step) -> list[Step]:
+    """A timed step as one for each statement that has a share in it, end to end."""
+    parts, time = [], step.start
+    for statement, ns in step.shares:
+        if ns:
+            part = copy.copy(step)
+            part.statement, part.duration, part.shares = statement, ns, ()
+            part.start = time
+            part.end = time = min(time + ns, step.end)
+            parts.append(part)
+    if not parts:
+        return [step]
+    parts[-1].end = step.end
+    return parts
 
 
 class Gate:
@@ -119,6 +144,9 @@ def time_steps(agenda: Agenda, first: Step) -> None:
                 continue
             agenda.now = now
             step = step.finish()
+            if (end := step.start + step.duration) > now:
+                heapq.heappush(heap, (end, next(numbers), step))
+                continue
         agenda.now = step.end = now
         followers, step.followers = step.followers, []
         for gate in step.opens:
@@ -127,6 +155,9 @@ def time_steps(agenda: Agenda, first: Step) -> None:
             follower.missing -= 1
             if not follower.missing:
                 follower.start, follower.cause = now, step
+                if follower.on_start:
+                    follower.on_start(follower)
+                    follower.on_start = None
                 if follower.channel:
                     follower.channel.start(follower, follower.load)
                 else:

@@ -14,7 +14,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import statements
 from ascgen.trace.bars import Bar, bars_of, busy_time
 from ascgen.trace.recording import Recording
-from ascgen.trace.steps import LaneKey, Step, StepKind
+from ascgen.trace.steps import LaneKey, Step, StepKind, by_line
 
 
 class Buffer(NamedTuple):
@@ -45,8 +45,7 @@ def _critical_path(last: Step) -> list[Step]:
     path = []
     step: Step | None = last
     while step:
-        if step.end > step.start:
-            path.append(step)
+        path += [part for part in by_line(step)[::-1] if part.end > part.start]
         step = step.cause
     return path[::-1]
 
@@ -55,7 +54,7 @@ class Timeline:
     def __init__(self, recording: Recording) -> None:
         self.chip, self.costs = recording.graph.chip, recording.graph.costs
         self.ranks, self.launches = recording.ranks, recording.launches
-        self._graph = recording.graph
+        self._graph, self.transport = recording.graph, recording.graph.emitted.transport
         self._pipes = [pipe.name for pipe in self.chip.arch.core.pipes]
         last = recording.estimate()
         self.time = last.end
@@ -130,18 +129,17 @@ class Timeline:
         for lane in self._graph.lanes.values():
             moves = [step for step in lane.steps if step.channel]
             rank, core, pipe = lane.key
-            if core is not None:
+            if core is not None and moves:
                 name = f"{pipe} of core {core} of rank {rank}"
-                sizes[name, self._graph.core_rate] = sum(s.size for s in moves)
+                sizes[name, self._graph.pipe_rates[pipe]] = sum(s.size for s in moves)
             for step in moves:
                 assert step.channel
                 for port in (*step.channel.ports, *step.channel.ends):
-                    sizes[port.name, port.rate] += step.size
+                    sizes[port.name, port.rate] += min(step.size, step.load)
         bounds = [
             Bound(size / rate, size, name) for (name, rate), size in sizes.items()
         ]
-        longest = max(bounds, key=lambda bound: bound.time)
-        return longest if longest.size else None
+        return max(bounds, key=lambda bound: bound.time, default=None)
 
     def buffers(self, memory: Space) -> list[Buffer]:
         found = {

@@ -47,3 +47,27 @@ def published_add(tile, slots):
             stored[each].wait()
 
     return add
+
+
+def scalar_add(tiles):
+    """The first `tiles` tiles of the same sum, on one core, and element by element on S."""
+    tile = 4096
+
+    @asc.kernel(cores=1)
+    def add(
+        x: asc.In[asc.f16, tiles, tile],
+        y: asc.In[asc.f16, tiles, tile],
+        z: asc.Out[asc.f16, tiles, tile],
+    ):
+        a, b = asc.buffer(asc.f16, tile), asc.buffer(asc.f16, tile)
+        total = asc.buffer(asc.f16, tile)
+        for row in range(tiles):
+            asc.copy(a, x[row])
+            asc.copy(b, y[row])
+            asc.barrier()
+            for i in range(tile):
+                total[i] = a[i] + b[i]
+            asc.barrier()
+            asc.copy(z[row], total)
+
+    return add

@@ -28,7 +28,7 @@ core = replace(
 )
 arch = replace(known, name="Invented", kinds=(core,), counter_mhz=100)
 family = Family("AscendInvented", "Invented", arch, copy_granule=32)
-CHIPS["AscendInvented"] = Chip("AscendInvented", family, cores=8, mhz=1000)
+CHIPS["AscendInvented"] = Chip("AscendInvented", family, cores=8, mhz=1000, l2_mib=16)
 COPIES[UB, PAD] = Form(XFER, "ToPad({dst}, {src}, {extent})", issues=each_row("Copy"))
 COPIES[PAD, UB] = Form(XFER, "FromPad({dst}, {src}, {extent})", issues=each_row("Copy"))
 

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascgen.emit.transports import actions
 from ascgen.hw.arch import Family
 from ascgen.hw.chips import A2
 from ascgen.ir.diagnostics import listing
+from ascgen.ops.peer_actions import PeerActions
 
 
 class Parameter(NamedTuple):
@@ -21,6 +23,7 @@ class Transport:
     """Its templates, in templates/transports/<name>, fill the blocks of the common ones."""
 
     name: str
+    actions: PeerActions
     library: str = ""  # what a program has to initialise beside ACL
     leading: tuple[Parameter, ...] = ()  # the first parameters of a kernel's entry
     family: Family | None = None  # the only family of chips that has it
@@ -41,16 +44,29 @@ _COMM = (
     Parameter("count_", "int64_t"),
 )
 
-SHMEM = Transport("shmem", "SHMEM", (_FFTS,), has_heap=True, has_rdma=True)
+SHMEM = Transport(
+    "shmem", actions.SHMEM, "SHMEM", (_FFTS,), has_heap=True, has_rdma=True
+)
 IPC = Transport(
-    "ipc", "a communicator", (_FFTS, *_COMM), has_communicator=True, signals_by_dma=True
+    "ipc",
+    actions.IPC,
+    "a communicator",
+    (_FFTS, *_COMM),
+    has_communicator=True,
+    signals_by_dma=True,
 )
 HCCL = Transport(
-    "hccl", "HCCL", family=A2, signals_by_dma=True, has_rdma=True, drives_nic=True
+    "hccl",
+    actions.HCCL,
+    "HCCL",
+    family=A2,
+    signals_by_dma=True,
+    has_rdma=True,
+    drives_nic=True,
 )
 TRANSPORTS = {each.name: each for each in (SHMEM, IPC, HCCL)}
 # What a file with no ranks gets, whichever transport was chosen.
-NO_TRANSPORT = Transport("none", leading=(_FFTS,))
+NO_TRANSPORT = Transport("none", actions.NONE, leading=(_FFTS,))
 
 
 def transports_that(suit: Callable[[Transport], object]) -> str:

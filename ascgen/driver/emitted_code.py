@@ -1,0 +1,37 @@
+"""Asks the emitter what it would add to a module, so that the cost model can charge it."""
+
+from __future__ import annotations
+
+from ascgen.analysis.value_ranges.facts import DIVISIONS
+from ascgen.analysis.value_ranges.module import value_ranges
+from ascgen.emit.device.publishing import Publishing
+from ascgen.emit.peers import asks_ranks, has_ranks
+from ascgen.emit.plan import Plan
+from ascgen.emit.transports.table import NO_TRANSPORT, Transport
+from ascgen.hw.arch import Chip
+from ascgen.ir import nodes as n
+from ascgen.trace.emitted import Division, Emitted, Entry
+
+
+def emitted_code(module: n.Module, chip: Chip, transport: Transport) -> Emitted:
+    """Raises HazardError for what `transport` cannot do."""
+    name = transport.name
+    if not has_ranks(module):
+        name, transport = "", NO_TRANSPORT
+    publishing, ranges = Publishing(module), value_ranges(module)
+    entries = {
+        entry.kernel.symbol: Entry(
+            asks_ranks(entry.usage.functions) or entry.touches_peers,
+            len(entry.counters),
+            publishing.ends_with_barrier(entry.kernel),
+        )
+        for entry in Plan(module, "kernel", chip, transport).entries
+    }
+
+    def division(stmt: n.Stmt, apply: n.Apply) -> Division | None:
+        if apply.op not in DIVISIONS:
+            return None
+        found = ranges.at(stmt).division(apply)
+        return Division(found.bits, found.floors, found.power_of_two)
+
+    return Emitted(name, transport.actions, entries, publishing.needs_barrier, division)

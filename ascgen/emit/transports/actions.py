@@ -1,0 +1,31 @@
+"""What the routines in templates/transports do, as the cost model counts it."""
+
+from __future__ import annotations
+
+from ascgen.ops.peer_actions import Action as A
+from ascgen.ops.peer_actions import PeerActions
+
+_SIGNAL_BY_S = A.BARRIER, A.STORE, A.FLUSH, A.BARRIER
+_SIGNAL_BY_DMA = A.FLUSH, A.BARRIER, A.STORE_BY_DMA, A.DRAIN_STORES, A.BARRIER
+
+# The quiet after each put reads the completion, and then writes the queue's tail
+# (SHMEM's rdma_device_backend_in_die.hpp).
+_SHMEM_PUT = A.DRAIN_STORES, A.BARRIER, A.POST, A.AWAIT, A.READ, A.WRITE
+_HCCL_PUT = A.DRAIN, A.POST, A.WRITE  # the last is the queue's head
+
+NONE = PeerActions(_SIGNAL_BY_S)
+SHMEM = PeerActions(
+    _SIGNAL_BY_S,
+    join=(A.READ,),
+    lookups=2,
+    rdma_put=_SHMEM_PUT,
+    rdma_signal=(A.BARRIER, A.READ, A.WRITE, A.BARRIER, *_SHMEM_PUT),
+)
+IPC = PeerActions(_SIGNAL_BY_DMA, join=(A.READ, A.READ), lookups=1)
+HCCL = PeerActions(
+    _SIGNAL_BY_DMA,
+    join=(A.READ, A.READ, A.READ),
+    lookups=1,
+    rdma_put=_HCCL_PUT,
+    rdma_signal=(A.WRITE, *_HCCL_PUT),
+)

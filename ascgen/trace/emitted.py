@@ -1,0 +1,34 @@
+"""What the emitter adds to the statements of a module. The driver asks it, and tells the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ascgen.ir import nodes as n
+from ascgen.ops.peer_actions import PeerActions
+
+
+class Entry(NamedTuple):
+    """The code around a kernel's body."""
+
+    joins_ranks: bool
+    counters: int  # of launches, which it advances
+    publishes: bool  # at its end
+
+
+class Division(NamedTuple):
+    bits: int
+    floors: bool  # the signs are not known, so the result is corrected
+    power_of_two: bool
+
+
+@dataclass(frozen=True)
+class Emitted:
+    transport: str  # its name, or nothing if the module has no ranks
+    actions: PeerActions
+    entries: Mapping[str, Entry]  # by the kernel's symbol
+    publishes_before: Callable[[n.Stmt], bool]
+    # For an operator in a statement. None if it is no division of integers.
+    division: Callable[[n.Stmt, n.Apply], Division | None]
