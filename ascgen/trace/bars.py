@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ascgen.trace.steps import Lane, Statement, Step, StepKind
 
 _BRIEF = 50  # A shorter stretch of scalar work shares a bar with the next.
 _NOISE = 1e-3
+
+
+class Parts(NamedTuple):
+    """A transfer's time from issue to arrival. Its bar is the last two parts."""
+
+    posting: float  # S posts an RDMA write
+    queued: float
+    moving: float
+    latency: float
 
 
 @dataclass(eq=False, slots=True)
@@ -34,6 +45,16 @@ class Bar:
         if self.stalls and self.statement.name.startswith("launch "):
             return "end of the kernel"
         return "scalar" if self.kind is StepKind.SCALAR else self.statement.name
+
+    @property
+    def parts(self) -> Parts | None:
+        if not self.size:
+            return None
+        work = self.steps[0]
+        post = work.source
+        posting = post.end - post.start if post else 0
+        queued = work.start - (post or work.ready[0]).end
+        return Parts(posting, queued, work.end - work.start, self.end - work.end)
 
 
 def bars_of(lane: Lane) -> list[Bar]:
@@ -80,3 +101,15 @@ def busy_time(bars: Iterable[Bar]) -> float:
             total += bar.end - max(bar.start, counted)
             counted = bar.end
     return total
+
+
+def tracks_of(bars: Iterable[Bar]) -> Iterator[int]:
+    """For each bar of a lane, the lowest track on which it overlaps no earlier one."""
+    free: list[int] = []
+    taken: list[tuple[float, int]] = []
+    for bar in bars:
+        while taken and taken[0][0] <= bar.start:
+            heapq.heappush(free, heapq.heappop(taken)[1])
+        track = heapq.heappop(free) if free else len(taken)
+        heapq.heappush(taken, (bar.end, track))
+        yield track

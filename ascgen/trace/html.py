@@ -9,47 +9,80 @@ import itertools
 import json
 import string
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ascgen.hw.parts import GM
 from ascgen.ir.diagnostics import Loc
 from ascgen.ops.moves import COPIES
+from ascgen.trace.bars import Bar
+from ascgen.trace.links import Links
 from ascgen.trace.report import CAVEAT, Report
+from ascgen.trace.timeline import Timeline
 
-VERSION = 2  # of the data in the page
+VERSION = 3  # of the data in the page
 _FILES = Path(__file__).with_name("page")
+# Joined into one script, in this order.
+_SCRIPTS = "text trace view choice arrows draw describe follow input tables start"
 _ROWS = 12  # of a table of lines
+_TICKS = 10  # in a nanosecond
+
+
+def _ticks(ns: float) -> int:
+    return round(ns * _TICKS)
+
+
+class _Bars:
+    """Bars, arrows and the path as flat lists of whole numbers, which trace.js takes apart."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._links = links = Links(timeline)
+        # Each new key gets the next number.
+        self.lines = defaultdict[Loc, int](itertools.count().__next__)
+        self.labels = defaultdict[object, int](itertools.count().__next__)
+        self._lanes = {
+            key: bars + links.marks[key] for key, bars in timeline.lanes.items()
+        }
+        every = itertools.chain.from_iterable(self._lanes.values())
+        self._numbers = {bar: number for number, bar in enumerate(every)}
+
+    def _label(self, bar: Bar, is_mark: bool = False) -> int:
+        kind = "mark" if is_mark else "stall" if bar.stalls else "work"
+        line = self.lines[bar.statement.loc]
+        return self.labels[bar.name, line, kind, bar.size, bar.peer]
+
+    def lanes(self) -> Iterator[dict[str, Any]]:
+        links, numbers = self._links, self._numbers
+        for key, bars in self._lanes.items():
+            flat: list[int] = []
+            last, first_mark = 0, len(bars) - len(links.marks[key])
+            for i, bar in enumerate(bars):
+                start, cause = _ticks(bar.start), links.cause(bar)
+                flat += start - last, _ticks(bar.end) - start
+                flat += self._label(bar, i >= first_mark), links.tracks[bar]
+                flat.append(numbers[cause] - numbers[bar] if cause else 0)
+                if parts := bar.parts:
+                    flat += map(_ticks, (parts.posting, parts.queued, parts.latency))
+                last = start
+            yield {"rank": key.rank, "core": key.core, "name": key.name, "bars": flat}
+
+    def arrows(self) -> Iterator[int]:
+        for source, leaves, target, arrives in self._links.arrows:
+            yield from (self._numbers[source], _ticks(leaves))
+            yield from (self._numbers[target], _ticks(arrives))
+
+    def path(self) -> Iterator[int]:
+        """Each step starts where the one before has ended."""
+        for step, bar in self._links.path:
+            label = self._label(Bar(step.start, step.end, step.statement, step.kind))
+            yield from (_ticks(step.end), label, self._numbers[bar])
 
 
 def _data(report: Report) -> dict[str, Any]:
-    """Bars, arrows and the path are flat lists of numbers, which page.js takes apart."""
     timeline = report.timeline
-    # Each new key gets the next number.
-    lines = defaultdict[Loc, int](itertools.count().__next__)
-    labels = defaultdict[object, int](itertools.count().__next__)
-    numbers = {key: number for number, key in enumerate(timeline.lanes)}
-
-    def label(name: str, loc: Loc, stalls: bool = False) -> int:
-        return labels[name, lines[loc], stalls]
-
-    lanes = []
-    for (rank, core, name), bars in timeline.lanes.items():
-        flat: list[float] = []
-        for bar in bars:
-            what = label(bar.name, bar.statement.loc, bar.stalls)
-            peer = -1 if bar.peer is None else bar.peer
-            flat += round(bar.start, 1), round(bar.end, 1), what, bar.size, peer
-        lanes.append({"rank": rank, "core": core, "name": name, "bars": flat})
-    arrows: list[float] = []
-    for source, wait in timeline.arrows():
-        arrows += numbers[source.lane.key], round(source.end, 1)
-        arrows += numbers[wait.lane.key], round(wait.start, 1)
-    path: list[float] = []
-    for step in timeline.path:
-        what = label(step.statement.name, step.statement.loc)
-        lane = numbers[step.lane.key]
-        path += round(step.start, 1), round(step.end, 1), what, step.size, lane
+    bars = _Bars(timeline)
+    lines = bars.lines
     stalls = [(lines[loc], *rest) for loc, *rest in timeline.stalls()[:_ROWS]]
     path_lines = [(lines[loc], *rest) for loc, *rest in timeline.path_lines()[:_ROWS]]
     memories = []
@@ -68,9 +101,10 @@ def _data(report: Report) -> dict[str, Any]:
         "caveat": CAVEAT,
         "time": timeline.time,
         "ranks": timeline.ranks,
-        "lanes": lanes,
-        "arrows": arrows,
-        "path": path,
+        "ticks": _TICKS,
+        "lanes": list(bars.lanes()),
+        "arrows": list(bars.arrows()),
+        "path": list(bars.path()),
         "busy": timeline.busy(),
         "stalls": stalls,
         "pathLines": path_lines,
@@ -78,7 +112,7 @@ def _data(report: Report) -> dict[str, Any]:
         "loadPipes": [form.pipe.name for (src, _), form in COPIES.items() if src is GM],
         "memories": memories,
         "costs": costs,
-        "labels": list(labels),
+        "labels": list(bars.labels),
     }
     data["lines"] = [(f"{loc.file}:{loc.line}", report.source(loc)) for loc in lines]
     return data
@@ -86,10 +120,9 @@ def _data(report: Report) -> dict[str, Any]:
 
 def html(report: Report) -> bytes:
     """User text is only in the JSON, which the script puts on the page as text."""
-    script, style, frame = (
-        (_FILES / name).read_text("utf-8")
-        for name in ("page.js", "page.css", "page.html")
-    )
+    names = "page.html", "page.css", *(f"{name}.js" for name in _SCRIPTS.split())
+    frame, style, *scripts = ((_FILES / name).read_text("utf-8") for name in names)
+    script = "\n".join(['"use strict";', *scripts])
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     data = json.dumps(_data(report), separators=(",", ":")).replace("<", "\\u003c")
     parts = {"script": script, "style": style, "digest": digest, "data": data}

@@ -8,6 +8,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from ascgen.trace.bars import Bar
+from ascgen.trace.links import Links
 from ascgen.trace.report import CAVEAT, Report
 from ascgen.trace.steps import LaneKey, Statement
 
@@ -16,24 +18,32 @@ VERSION = 1
 Event = dict[str, Any]
 
 
+def _slice(name: str, start: float, end: float, **more: Any) -> Event:
+    # In whole nanoseconds, as Perfetto keeps them, or neighbours could overlap.
+    first, last = round(start), round(end)
+    times = {"ts": first / 1000, "dur": (last - first) / 1000}
+    return {"ph": "X", "name": name, **times, **more}
+
+
 class _Events:
     def __init__(self, report: Report) -> None:
         self._timeline = report.timeline
-        self._threads = {key: i for i, key in enumerate(self._timeline.lanes, 1)}
+        self._links = links = Links(report.timeline)
+        # Perfetto drops slices that overlap on one thread, so each track of a lane gets its own.
+        tracks = (
+            (key, track)
+            for key, bars in self._timeline.lanes.items()
+            for track in range(max((links.tracks[bar] for bar in bars), default=0) + 1)
+        )
+        self._threads = {track: tid for tid, track in enumerate(tracks, 1)}
         self._text = functools.cache(report.source)
 
     def _source(self, statement: Statement) -> Event:
         loc = statement.loc
         return {"line": f"{loc.file}:{loc.line}", "source": self._text(loc)}
 
-    def _slice(
-        self, key: LaneKey | None, name: str, start: float, end: float, **more: Any
-    ) -> Event:
-        # In whole nanoseconds, as Perfetto keeps them: it drops slices that overlap.
-        first, last = round(start), round(end)
-        pid, tid = (key.rank + 1, self._threads[key]) if key else (0, 0)
-        times = {"ts": first / 1000, "dur": (last - first) / 1000}
-        return {"ph": "X", "name": name, "pid": pid, "tid": tid, **times, **more}
+    def _thread(self, key: LaneKey, bar: Bar) -> Event:
+        return {"pid": key.rank + 1, "tid": self._threads[key, self._links.tracks[bar]]}
 
     def names(self) -> Iterator[Event]:
         def named(what: str, name: str, order: int, **ids: int) -> Iterator[Event]:
@@ -46,8 +56,9 @@ class _Events:
         for rank in range(self._timeline.ranks):
             name = f"rank {rank} (estimated)"
             yield from named("process", name, rank + 1, pid=rank + 1)
-        for (rank, core, name), tid in self._threads.items():
+        for ((rank, core, name), track), tid in self._threads.items():
             name = name if core is None else f"core {core} {name}"
+            name += f" #{track + 1}" if track else ""
             yield from named("thread", name, tid, pid=rank + 1, tid=tid)
 
     def bars(self) -> Iterator[Event]:
@@ -58,26 +69,34 @@ class _Events:
                     args["bytes"] = bar.size
                 if bar.peer is not None:
                     args["peer"] = bar.peer
+                if parts := bar.parts:
+                    times = parts._asdict() | {"issue_to_arrival": sum(parts)}
+                    args |= {f"{k}_us": round(ns / 1000, 4) for k, ns in times.items()}
                 kind = "stall" if bar.stalls else "work"
-                yield self._slice(
-                    key, bar.name, bar.start, bar.end, cat=kind, args=args
-                )
+                event = _slice(bar.name, bar.start, bar.end, cat=kind, args=args)
+                yield event | self._thread(key, bar)
 
     def arrows(self) -> Iterator[Event]:
-        for number, (source, wait) in enumerate(self._timeline.arrows(), 1):
-            ends = (source, source.end, "out"), (wait, wait.start, "in")
-            for step, time, end in ends:
-                statement = step.statement
+        for number, arrow in enumerate(self._links.arrows, 1):
+            for bar, time, end in (
+                (arrow.source, arrow.leaves, "out"),
+                (arrow.target, arrow.arrives, "in"),
+            ):
+                statement, thread = bar.statement, self._thread(
+                    bar.steps[0].lane.key, bar
+                )
                 flow = {"bind_id": number, f"flow_{end}": True}
-                event = self._slice(step.lane.key, statement.name, time, time)
-                yield event | flow | {"cat": "order", "args": self._source(statement)}
+                args = self._source(statement)
+                event = _slice(statement.name, time, time, cat="order", args=args)
+                yield event | thread | flow
 
     def path(self) -> Iterator[Event]:
         for step in self._timeline.path:
             rank, core, pipe = step.lane.key
             args = self._source(step.statement) | {"rank": rank, "core": core}
             name = f"{pipe}: {step.statement.name}"
-            yield self._slice(None, name, step.start, step.end, cat="path", args=args)
+            event = _slice(name, step.start, step.end, cat="path", args=args)
+            yield event | {"pid": 0, "tid": 0}
 
 
 def perfetto(report: Report) -> bytes:
