@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ascgen.hw.arch import Arch
-from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64, DType
 from ascgen.ir.views import view_type
-from ascgen.ops.issuing import each_row
+from ascgen.ops import elementwise
+from ascgen.ops.issuing import Order, Steps
+from ascgen.ops.row_layout import RowLayout
+from ascgen.ops.shapes import broadcast
 from ascgen.ops.spec import Array, Form, Operand, OpSpec, Use
 
 _MODES = {
@@ -67,13 +70,25 @@ def _form(op: n.Op, arch: Arch) -> Form:
             f"use {legal}" if legal else "leave out round=",
         )
     if (src, dst) == (I32, F16):  # the one cast that reads the dequantisation scale
-        return Form(V, "CastToHalf({dst}, {src}, {count})", issues=each_row("Cast"))
+        return _to_half(op, arch)
     mode = _MODES[op.mode or "even"] if op.mode or None not in modes else "CAST_NONE"
-    return Form(
-        V,
-        f"Cast({{dst}}, {{src}}, RoundMode::{mode}, {{unsigned_count}})",
-        issues=each_row("Cast"),
-    )
+    rounding = f"RoundMode::{mode}"
+    return elementwise.form(op, arch, "Cast", "src", rounding, count="unsigned_count")
+
+
+def _to_half(op: n.Op, arch: Arch) -> Form:
+    plain = elementwise.form(op, arch, "Cast", "src")
+
+    def issues(rows: RowLayout, size: int) -> Steps:
+        assert plain.issues
+        yield from (Order.BARRIER, Order.BARRIER)
+        yield from plain.issues(rows, size)
+
+    if elementwise.is_one_row(op):
+        return replace(plain, cpp="CastToHalf({dst}, {src}, {count})", issues=issues)
+    cpp = elementwise.call(op, "CastRowsToHalf", "src")
+    support = *plain.support, "vector/half_casts"
+    return replace(plain, cpp=cpp, support=support, issues=issues)
 
 
 def _route(src: DType, goals: Container[DType]) -> list[DType]:
@@ -163,6 +178,9 @@ def _widened(src: Array) -> Array:
 def _convert(src: Array, dst: DType, mode: str | None) -> Array:
     whole = _TO_WHOLE[mode or "even"]
     if dst.is_float:
+        # NumPy's own conversion rounds to even too, and is many times quicker.
+        if mode in (None, "even") and src.dtype != dst.numpy and src.itemsize < 8:
+            return src.astype(dst.numpy)
         x = _widened(src)
         if src.dtype == dst.numpy:
             return whole(x) + 0.0  # this cast turns -0 into +0
@@ -185,6 +203,7 @@ OPS = (
         "One hardware conversion. Without round=, ties go to even.",
         (Operand("dst", Use.WRITE), Operand("src", Use.READ)),
         _form,
+        shape=broadcast,
         meaning=_convert,
         converts=True,
         mode="round",

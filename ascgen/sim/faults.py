@@ -50,7 +50,7 @@ def uneven(what: str, multiple: int, size: int) -> NoReturn:
     """`what` moves rows of `size` bytes, which is no multiple of `multiple`."""
     unit, advice = f"multiples of {multiple}", f"move a multiple of {multiple} bytes"
     if multiple == 2:
-        unit, advice = "pairs of", "copy an even number of 8-bit elements"
+        unit, advice = "pairs of", "give each row an even number of 8-bit elements"
     message = f"{what} moves {unit} bytes, and this one has {size} bytes"
     raise Invalid(message, advice, "misaligned")
 

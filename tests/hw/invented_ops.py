@@ -7,47 +7,40 @@ import numpy as np
 from ascgen.hw.parts import V
 from ascgen.ir.types import F32
 from ascgen.ir.views import view_type
+from ascgen.ops import elementwise
 from ascgen.ops.issuing import each_row
-from ascgen.ops.shapes import Axis, Rows
+from ascgen.ops.shapes import Axis, Rows, broadcast
 from ascgen.ops.spec import Operand, OpSpec, Use, always
 from ascgen.ops.table import OPS
-from ascgen.sizes.nodes import ONE, ZERO
+from ascgen.sizes.nodes import ONE
 
 
-def sum_of_each_row(op):
-    sums, tile = map(view_type, op.args)
+def product_of_each_row(op):
+    products, tile = map(view_type, op.args)
     rows, length = tile.shape
-    axis = Axis(rows, (sums.strides[0], tile.strides[0]))
-    return Rows(length, (ONE, length), (axis,), ((sums.shape[0], rows),))
+    axis = Axis(rows, (products.strides[0], tile.strides[0]))
+    return Rows(length, (ONE, length), (axis,), ((products.shape[0], rows),))
 
 
-def same_row_for_all(op):
-    dst, tile, row = map(view_type, op.args)
-    rows, length = dst.shape
-    axis = Axis(rows, (dst.strides[0], tile.strides[0], ZERO))
-    equal = (*zip(dst.shape, tile.shape, strict=True), (length, row.shape[0]))
-    return Rows(length, (length,) * 3, (axis,), equal)
-
-
-OPS["row_sum"] = OpSpec(
-    "row_sum",
-    "sums[i] is the sum of tile[i].",
+OPS["row_product"] = OpSpec(
+    "row_product",
+    "products[i] is the product of tile[i].",
     (
-        Operand("sums", Use.WRITE, aligned=False),
+        Operand("products", Use.WRITE, aligned=False),
         Operand("tile", Use.READ, whole_row=True),
     ),
-    always(V, "RowSum({sums}, {tile}, {count})", each_row("WholeReduceSum")),
-    shape=sum_of_each_row,
-    meaning=np.sum,
+    always(V, "RowProduct({products}, {tile}, {count})", each_row("WholeReduceSum")),
+    shape=product_of_each_row,
+    meaning=np.prod,
     dtypes=(F32,),
 )
-OPS["add_row"] = OpSpec(
-    "add_row",
-    "dst[i] = tile[i] + row.",
-    (Operand("dst", Use.WRITE), Operand("tile", Use.READ), Operand("row", Use.READ)),
-    always(V, "Add({dst}, {tile}, {row}, {count})", each_row("Add")),
-    shape=same_row_for_all,
-    meaning=np.add,
+OPS["square"] = OpSpec(
+    "square",
+    "dst = src * src.",
+    (Operand("dst", Use.WRITE), Operand("src", Use.READ)),
+    lambda op, arch: elementwise.form(op, arch, "Mul", "src src"),
+    shape=broadcast,
+    meaning=np.square,
     dtypes=(F32,),
 )
 

@@ -19,11 +19,18 @@ BINARY = dict.fromkeys(["add", "sub", "mul", "maximum", "minimum"], ARITHMETIC)
 BINARY["div"] = FLOATS
 UNARY = dict.fromkeys(["abs", "exp", "ln", "sqrt", "rsqrt", "reciprocal"], FLOATS)
 UNARY["relu"] = "f16 f32 i32"
+INTEGERS = "i8 u8 i16 u16 i32 u32 i64 u64"
+BITWISE = dict.fromkeys(["bitwise_and", "bitwise_or"], INTEGERS)
+SHIFTS = dict.fromkeys(["left_shift", "right_shift"], "i16 u16 i32 u32")
 REDUCE = dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min"], FLOATS)
 LEGAL = {
     **BINARY,
     **UNARY,
     **REDUCE,
+    **BITWISE,
+    **SHIFTS,
+    "bitwise_not": INTEGERS,
+    "sigmoid": FLOATS,
     "axpy": FLOATS,
     "fill": "f16 bf16 f32 i16 u16 i32 u32",
 }
@@ -33,9 +40,11 @@ def legal(table):
     return [(op, getattr(asc, name)) for op in table for name in table[op].split()]
 
 
-def applier(name, dtype, scalar=False):
+def applier(name, dtype, scalar=False, scalar_first=False):
     op = getattr(asc, name)
-    binary, unary, reduces = name in BINARY, name in UNARY, name in REDUCE
+    binary, reduces = name in {**BINARY, **BITWISE, **SHIFTS}, name in REDUCE
+    unary = name in (*UNARY, "sigmoid", "bitwise_not")
+    scalar = scalar or name in SHIFTS
 
     @asc.kernel(cores=1)
     def kernel(
@@ -47,7 +56,9 @@ def applier(name, dtype, scalar=False):
         a = asc.buffer(dtype, 2, N)
         asc.copy(a, x)
         asc.barrier()
-        if binary and scalar:
+        if scalar_first:
+            op(a[0], s, a[0])
+        elif binary and scalar:
             op(a[0], a[0], s)
         elif binary:
             op(a[0], a[0], a[1])
@@ -136,6 +147,79 @@ def test_binary(name, dtype):
     for s in numbers(edge):
         wanted = [binary_reference(name, each, s, dtype) for each in numbers(x)]
         assert_same([(a, s) for a in numbers(x)], run(with_scalar, x, s=s)["y"], wanted)
+
+    scalar_first = applier(name, dtype, scalar_first=True)
+    x = np.concatenate([x[::8], edge])
+    for s in numbers(edge):
+        wanted = [binary_reference(name, s, each, dtype) for each in numbers(x)]
+        assert_same(
+            [(s, b) for b in numbers(x)], run(scalar_first, x, s=s)["y"], wanted
+        )
+
+
+def wrapped(value, dtype):
+    limits = np.iinfo(dtype.numpy)
+    return (value - limits.min) % 2**limits.bits + limits.min
+
+
+def bit_patterns(dtype):
+    x = np.random.default_rng(1).integers(*dtype.limits, 60, dtype.numpy)
+    return np.concatenate([x, np.array([0, 1, *dtype.limits], dtype.numpy)])
+
+
+@pytest.mark.parametrize("dtype", [getattr(asc, t) for t in INTEGERS.split()], ids=str)
+def test_bit_operations(dtype):
+    a = bit_patterns(dtype)
+    pairs = list(zip(a.tolist(), a[::-1].tolist(), strict=True))
+    for name, op in ("bitwise_and", operator.and_), ("bitwise_or", operator.or_):
+        y = run(applier(name, dtype), a, a[::-1])["y"]
+        assert y.tolist() == [op(*pair) for pair in pairs]
+        y = run(applier(name, dtype, scalar=True), a, s=0x5A)["y"]
+        assert y.tolist() == [op(each, 0x5A) for each in a.tolist()]
+    y = run(applier("bitwise_not", dtype), a)["y"]
+    assert y.tolist() == [wrapped(~each, dtype) for each in a.tolist()]
+
+
+def test_a_bit_operation_takes_pairs_of_bytes():
+    x = np.ones((2, 3), np.uint8)
+    (report,) = reports(applier("bitwise_and", asc.u8), {"x": x}, s=0)
+    assert report.code == "misaligned" and "asc.bitwise_and" in report.message
+
+
+@pytest.mark.parametrize("name, dtype", legal(SHIFTS), ids=str)
+def test_shifts(name, dtype):
+    a, kernel, width = bit_patterns(dtype), applier(name, dtype), 8 * dtype.itemsize
+    shift = operator.lshift if name == "left_shift" else operator.rshift
+    for bits in 0, 1, width - 1, width, 200, max(-1, dtype.limits[0]):
+        count = bits if bits >= 0 else width
+        wanted = [wrapped(shift(each, count), dtype) for each in a.tolist()]
+        assert run(kernel, a, s=bits)["y"].tolist() == wanted
+
+
+@pytest.mark.parametrize("bits", [-1, 16])
+def test_a_constant_shift_out_of_range_is_refused(bits):
+    @asc.kernel(cores=1)
+    def kernel():
+        a = asc.buffer(asc.i16, 16)
+        asc.right_shift(a, a, bits)
+
+    (report,) = reports(kernel, {})
+    assert report.message == f"asc.right_shift cannot shift i16 by {bits} bits"
+
+
+@pytest.mark.parametrize("dtype", [asc.f16, asc.f32], ids=str)
+def test_sigmoid(dtype):
+    kernel, limits = applier("sigmoid", dtype), np.finfo(dtype.numpy)
+    x = np.concatenate([np.linspace(-110, 110, 1000), np.linspace(-12, 12, 1000)])
+    x = x.astype(dtype.numpy)
+    wanted = [1 / (1 + math.exp(-each)) for each in numbers(x)]
+    y = run(kernel, x)["y"].astype(np.float64)
+    np.testing.assert_allclose(y, wanted, 2 * float(limits.eps), float(limits.tiny))
+
+    x = np.array([0, -0.0, limits.max, limits.min, np.inf, -np.inf, np.nan], x.dtype)
+    assert_same(
+        numbers(x), run(kernel, x)["y"], [0.5, 0.5, 1.0, 0.0, 1.0, 0.0, math.nan]
+    )
 
 
 @pytest.mark.parametrize("name, dtype", legal(UNARY), ids=str)

@@ -8,9 +8,10 @@ from support import write_kernel
 
 from ascgen.analysis.verdicts import check_module
 from ascgen.driver.loader import load
+from ascgen.hw.parts import V
 from ascgen.ir.views import view_type
 from ascgen.ops.shapes import Axis, Rows
-from ascgen.ops.spec import Operand, Use
+from ascgen.ops.spec import Operand, Use, always
 from ascgen.ops.table import OPS
 from ascgen.sizes.nodes import ONE, ZERO
 
@@ -52,9 +53,13 @@ def first_row_of_b(op):
 def suspects(tmp_path, monkeypatch):
     """Here asc.abs sums each row, and asc.maximum and asc.minimum broadcast."""
     sums = Operand("dst", Use.WRITE, aligned=False), Operand("src", Use.READ)
-    monkeypatch.setitem(OPS, "abs", replace(OPS["abs"], shape=row_sums, operands=sums))
-    monkeypatch.setitem(OPS, "maximum", replace(OPS["maximum"], shape=broadcast))
-    monkeypatch.setitem(OPS, "minimum", replace(OPS["minimum"], shape=first_row_of_b))
+    for name, changes in (
+        ("abs", {"shape": row_sums, "operands": sums}),
+        ("maximum", {"shape": broadcast}),
+        ("minimum", {"shape": first_row_of_b}),
+    ):
+        entry = replace(OPS[name], form=always(V, ""), **changes)
+        monkeypatch.setitem(OPS, name, entry)
 
     def suspects(body):
         path = write_kernel(tmp_path, HEAD + textwrap.indent(body, "    "))
@@ -76,6 +81,10 @@ def suspects(tmp_path, monkeypatch):
         "asc.maximum(tile[1:], tile[1:], tile[:1])",
         "a, b = tile[:rows], tile[:rows]\nasc.add(a, b, 1)",
         "asc.copy(small[:3], x[:3])\nasc.abs(small[8:12], tile)",
+        "asc.mul(tile[:rows], tile[:rows], small[:rows, None])",
+        "asc.mul(tile, other[:, :1], tile)",
+        "asc.mul(tile[1:], tile[1:], tile[0])",
+        "asc.copy(u, v[:, :1])",
     ],
 )
 def test_right_operands_are_proved(suspects, body):
@@ -90,6 +99,9 @@ def test_right_operands_are_proved(suspects, body):
         # Each row is one byte, and V copies pairs of bytes.
         "asc.copy(u[:, 0], v[:, 0])",
         "asc.abs(small[:4], flat.reshape(4, M))",
+        "asc.mul(tile, tile, small[1:5, None])",
+        "asc.mul(tile, tile, flat.reshape(4, M)[:, :1])",
+        "asc.bitwise_not(u[:, :3], v[:, :3])",
     ],
 )
 def test_each_row_has_to_be_aligned(suspects, body):
@@ -105,6 +117,11 @@ def test_each_row_has_to_be_aligned(suspects, body):
         "asc.abs(tile[0, :4], tile)",
         # One view, of which every row reads what the first row writes.
         "asc.minimum(tile, tile, tile)",
+        "asc.mul(tile, tile, tile[0])",
+        "asc.mul(tile, tile[:, :1], tile)",
+        "asc.copy(tile, tile[0, :4, None])",
+        # A column is read to the end of its block.
+        "small[5] = 0\nasc.mul(tile, tile, small[:4, None])",
         # Every row writes the same bytes.
         "asc.maximum(tile[:1], other, other)",
         # The load also writes the rest of its block.

@@ -16,7 +16,7 @@ from ascgen.ops.table import OPS
 
 pytestmark = [pytest.mark.native, pytest.mark.xdist_group("op_parity")]
 
-MOST = 3200  # more than the scalar divisor's scratch holds
+MOST = 3200
 LENGTHS = [MOST, 0, 2, 66, 130, 518]
 ROW = 8 * MOST + 64
 
@@ -85,8 +85,12 @@ def steps(spec, dtype):
             Use.SCALAR: "s",
             Use.READ_OR_SCALAR: "bs",
         }
-        for args in itertools.product(*(choices[use] for use in uses)):
-            yield dtype, [f"{call}({', '.join(args)})"]
+        options = [choices[use] for use in uses]
+        if uses[1] is Use.READ_OR_SCALAR:
+            options[1] = "as"
+        for args in itertools.product(*options):
+            if args.count("s") < 2:
+                yield dtype, [f"{call}({', '.join(args)})"]
         if spec.effects.accumulates:
             yield F32, ["asc.fill(d, 0.3)", "asc.barrier()", f"{call}(d, a, s)"]
     elif spec.name == "compare":
