@@ -15,6 +15,7 @@ MAX_NESTING = 100  # of blocks and operators together; every stage recurses thro
 MAX_OPERATORS = 10_000  # of a size
 MAX_STATEMENTS = 100_000  # of a function
 MAX_TOKENS = 500_000  # of a line of IR, whose tree takes up to 1 kB for each
+MAX_UNROLLED = 1024  # items in all of a function's loops over tuples
 
 
 def too_deep() -> Invalid:
@@ -29,6 +30,14 @@ def too_many_operators() -> Invalid:
     return Invalid(
         f"written out, this size has over {MAX_OPERATORS} operators",
         "compute it in steps, in variables inside the kernel",
+        "syntax",
+    )
+
+
+def too_many_items() -> Invalid:
+    return Invalid(
+        f"written out, this function's loops over tuples have over {MAX_UNROLLED} iterations",
+        "loop over range(...), and keep the values in a tensor",
         "syntax",
     )
 

@@ -8,6 +8,7 @@ import ascgen as asc
 
 ABOVE = """
 N, TILE, SIZES, ARRAY = asc.dim("n"), 16, (1, 2), np.arange(4)
+ENDLESS = range(10**30)
 W, F = asc.window(asc.f16, TILE), asc.flags(2)
 T = asc.dtype_var("T", asc.f16)
 
@@ -52,6 +53,21 @@ BODIES = [
     ("yield i", "syntax", "return"),
     ("for v in x: pass", "syntax", "range(len(t))"),
     ("for j, v in enumerate(x): pass", "syntax", "range(len(t))"),
+    ("for v in ARRAY: pass", "syntax", "make it a tuple"),
+    ("for v in reversed(range(4)): pass", "syntax", "range(start, stop, step)"),
+    ("for v in SIZES:\n if i:\n  break", "syntax", "under an if"),
+    ("for v in SIZES:\n if i:\n  continue", "syntax", "helper that returns early"),
+    ("for u, v in SIZES: pass", "type", "cannot unpack"),
+    ("for v in zip(SIZES, (1,), strict=True): pass", "type", "lengths 2 and 1"),
+    ("for v in enumerate(SIZES, i): pass", "type", "constant"),
+    ("for v in ENDLESS: pass", "syntax", "over 1024 iterations"),
+    (
+        "".join(f"{' ' * k}for v in SIZES:\n" for k in range(18))
+        + " " * 18
+        + "for v in SIZES: pass",
+        "syntax",
+        "over 1024 iterations",
+    ),
     ("for j, v in range(2): pass", "syntax", "for i in range"),
     ("while i: pass  # here\nelse: pass", "syntax", "flag"),
     ("print(i)", "syntax", "asc.print"),

@@ -7,7 +7,7 @@ from frontend.harness import compiled, kernel_of, kernel_text, refusal
 from support import reports, shared, write_kernel
 
 import ascgen as asc
-from ascgen.cli.main import main
+from ascgen.analysis.verdicts import check_module
 from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
 from ascgen.ir import nodes as n
@@ -145,12 +145,12 @@ def test_tiles_give_the_right_values(tmp_path, on):
 
 
 @pytest.mark.slow
-def test_tiles_keep_their_proofs_and_their_double_buffering(tmp_path, capsys):
-    events = find(compiled(tmp_path, TILES).module.kernels, n.Event)
-    assert [each.type.slots for each in events] == [2, 2, 2]
-    assert main(["check", "--static", str(tmp_path / "kernel.py")]) == 0
-    proved = "events pair up, operands are aligned, accesses are in bounds"
-    assert capsys.readouterr().out.count(proved) == 2
+def test_tiles_keep_their_proofs_and_their_double_buffering(tmp_path):
+    module = compiled(tmp_path, TILES).module
+    for kernel in module.kernels:
+        assert {each.type.slots for each in find(kernel, n.Event)} == {2}
+    verdicts, warnings = check_module(module)
+    assert not warnings and [each.proved for each in verdicts.values()] == [True, True]
 
 
 def test_a_report_counts_rows_by_the_stride_of_its_launch(tmp_path):

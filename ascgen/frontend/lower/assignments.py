@@ -24,7 +24,7 @@ def assignment(ctx: Context, targets: list[ast.expr], node: ast.expr) -> None:
         return
     start = len(ctx.out)
     value = ctx.value(node)
-    pairs = [pair for target in targets for pair in _unpack(target, value)]
+    pairs = [pair for target in targets for pair in unpack(target, value)]
     if len(ctx.out) > start and _take_results(ctx, pairs):
         return
     # Every value is computed before any target changes.
@@ -40,7 +40,7 @@ def assignment(ctx: Context, targets: list[ast.expr], node: ast.expr) -> None:
             changed.add(old.var)
     for target, each in pairs:
         with ctx.at(target):
-            _assign(ctx, target, each)
+            assign_to(ctx, target, each)
 
 
 def augmented_assignment(ctx: Context, node: ast.AugAssign) -> None:
@@ -55,7 +55,7 @@ def augmented_assignment(ctx: Context, node: ast.AugAssign) -> None:
     if isinstance(node.target, ast.Subscript) or isinstance(place, n.Load):
         _store(ctx, place, result)
     else:
-        _assign(ctx, node.target, result)
+        assign_to(ctx, node.target, result)
 
 
 def _declare(ctx: Context, target: ast.expr, node: ast.expr) -> bool:
@@ -90,7 +90,7 @@ def _declaring_function(ctx: Context, node: ast.expr) -> Intrinsic | None:
     return intrinsic_of(ctx.value(callee), Placement.DECLARATION)
 
 
-def _unpack(target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:
+def unpack(target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:
     if not isinstance(target, (ast.Tuple, ast.List)):
         return [(target, value)]
     names = counted(len(target.elts), "name")
@@ -99,7 +99,7 @@ def _unpack(target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:
     if len(value) != len(target.elts):
         raise Invalid(f"cannot unpack {counted(len(value), 'value')} into {names}")
     parts = zip(target.elts, value, strict=True)
-    return [pair for part in parts for pair in _unpack(*part)]
+    return [pair for part in parts for pair in unpack(*part)]
 
 
 def _take_results(ctx: Context, pairs: list[tuple[ast.expr, Value]]) -> bool:
@@ -121,7 +121,7 @@ def _take_results(ctx: Context, pairs: list[tuple[ast.expr, Value]]) -> bool:
     return True
 
 
-def _assign(ctx: Context, target: ast.expr, value: Value) -> None:
+def assign_to(ctx: Context, target: ast.expr, value: Value) -> None:
     match target:
         case ast.Name(name):
             variables.assign(ctx, name, value)

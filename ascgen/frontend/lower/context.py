@@ -49,6 +49,7 @@ class OpenLoop(NamedTuple):
 
     mark: int  # of the names, where its body starts
     breaks: list[Names]
+    unrolled_at: int | None = None  # the depth of its body, if that is written out
 
 
 class OpenRegion(NamedTuple):
@@ -73,6 +74,7 @@ class Context:
     facts: frozenset[n.Expr] = frozenset()  # they tell which tensors are not None
     loops: list[OpenLoop] = field(default_factory=list)
     regions: list[OpenRegion] = field(default_factory=list)
+    unrolled: int = 0  # the iterations that have been written out
 
     def __post_init__(self) -> None:
         self.outside = self.source.outside
@@ -115,6 +117,9 @@ class Context:
 
     def skip_comments(self, through: int) -> None:
         self._commented = max(self._commented, through)
+
+    def repeat_comments(self, after: int) -> None:
+        self._commented = after
 
     @contextlib.contextmanager
     def block(self, condition: n.Expr | None = None) -> Iterator[list[n.Stmt]]:

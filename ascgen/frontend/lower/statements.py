@@ -10,9 +10,10 @@ from ascgen.frontend.api.source import stored_names
 from ascgen.frontend.lower import variables
 from ascgen.frontend.lower.assignments import assignment, augmented_assignment
 from ascgen.frontend.lower.conditions import condition
-from ascgen.frontend.lower.context import Context, Names, OpenRegion, Variable
+from ascgen.frontend.lower.context import Context, Names, OpenLoop, OpenRegion, Variable
 from ascgen.frontend.lower.intrinsics import Placement, intrinsic_of
 from ascgen.frontend.lower.operands import operands
+from ascgen.frontend.lower.unrolling import bind_item, loop_items
 from ascgen.frontend.lower.unsupported import unsupported
 from ascgen.frontend.lower.values import NONE, Static, Value, as_scalar, describe
 from ascgen.ir import nodes as n
@@ -58,6 +59,8 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             augmented_assignment(ctx, node)
         case ast.If():
             _if(ctx, node)
+        case ast.For(_, over) if not _is_range(ctx, over):
+            _unrolled(ctx, node)
         case ast.For(orelse=[]):
             _for(ctx, node)
         case ast.While(orelse=[]):
@@ -65,6 +68,12 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
         case ast.For() | ast.While():
             hint = "set a flag before break"
             raise Invalid("a loop cannot have an else", hint, "syntax")
+        case ast.Break() | ast.Continue() if _depends_on_the_run(ctx):
+            raise Invalid(
+                f"a loop over a tuple is written out, so {ast.unparse(node)} cannot depend on a run-time condition",
+                "put the rest of the body under an if, or move the body to a helper that returns early",
+                "syntax",
+            )
         case ast.Break():
             variables.note_break(ctx)
             _jump(ctx, n.Break(ctx.loc), len(ctx.loops))
@@ -158,13 +167,19 @@ def _if(ctx: Context, node: ast.If) -> None:
         ctx.assume(test if falls_through(then) else negation(test))
 
 
+def _is_range(ctx: Context, node: ast.expr) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    with ctx.block():  # it drops whatever the callee's expression emits
+        root = node.func.value if isinstance(node.func, ast.Attribute) else node.func
+        is_known = isinstance(ctx.value(root), Static)
+        return is_known and ctx.value(node.func) == Static(range)
+
+
 def _range(ctx: Context, node: ast.expr) -> tuple[n.Expr, n.Expr, n.Expr]:
-    callee = isinstance(node, ast.Call) and ctx.value(node.func)
-    if not isinstance(node, ast.Call) or callee != Static(range) or node.keywords:
-        hint = "write for i in range(len(t)), and use t[i]"
-        raise Invalid("a for loop runs over range(...)", hint, "syntax")
+    assert isinstance(node, ast.Call)
     given = list(map(as_scalar, operands(ctx, node.args)))
-    if not 1 <= len(given) <= 3 or FLOAT in map(type_of, given):
+    if not 1 <= len(given) <= 3 or FLOAT in map(type_of, given) or node.keywords:
         raise Invalid("range takes one to three integers")
     given = [convert(each, INT) for each in given]
     start, stop = given[:2] if len(given) > 1 else (ZERO, given[0])
@@ -194,6 +209,36 @@ def _for(ctx: Context, node: ast.For) -> None:
     variables.join(ctx, loop, node, [{}], [inside])
 
 
+def _depends_on_the_run(ctx: Context) -> bool:
+    """Whether this line is in a run-time branch of a loop that is written out."""
+    return ctx.loops[-1].unrolled_at not in (None, ctx.depth)
+
+
+def _unrolled(ctx: Context, node: ast.For) -> None:
+    loc, rest = ctx.loc, node.orelse
+    with ctx.at(node.iter):
+        items = loop_items(ctx, node)
+    ctx.loops.append(OpenLoop(ctx.names.mark(), [], ctx.depth))
+    for index, item in enumerate(items):
+        start, ctx.loc = len(ctx.out), loc
+        bind_item(ctx, node, item)
+        if index:
+            ctx.repeat_comments(node.iter.end_lineno or node.lineno)
+        _body(ctx, node.body)
+        if falls_through(tuple(ctx.out[start:])):
+            continue
+        last = ctx.out[-1]
+        if isinstance(last, (n.Break, n.Continue)):
+            ctx.out.pop()
+        if not isinstance(last, n.Continue):
+            rest = []
+            break
+    ctx.loops.pop()
+    ctx.skip_comments(node.body[-1].end_lineno or 0)
+    _body(ctx, rest)
+    ctx.skip_comments(node.end_lineno or 0)
+
+
 def _while(ctx: Context, node: ast.While) -> None:
     variables.enter_loop(ctx, node)
     with ctx.block() as out:
@@ -203,7 +248,7 @@ def _while(ctx: Context, node: ast.While) -> None:
             ctx.emit(n.If(negation(test), (n.Break(ctx.loc),), (), ctx.loc))
             test = n.Const(True)
         _body(ctx, node.body if test != n.Const(False) else [])
-        mark, breaks = ctx.loops.pop()
+        mark, breaks, _ = ctx.loops.pop()
         inside = ctx.names.since(mark)
     ends = breaks if test == n.Const(True) else [{}]
     variables.join(ctx, n.While(test, tuple(out), ctx.loc), node, ends, [inside])

@@ -36,13 +36,14 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ),
     (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): (
         "a comprehension",
-        "write a for loop over range(...)",
+        "write a for loop over range(...) or over a tuple",
     ),
     (ast.Yield, ast.YieldFrom, ast.Await): ("yield or await", "return the value"),
 }
 _INSTEAD_OF_CALL = {
     "print": "write asc.print(...)",
     "range": "use it in a for loop, or compare as in 0 <= i < n",
+    **dict.fromkeys(("enumerate", "zip", "reversed"), "use it in a for loop's head"),
     "sum": "use asc.reduce_sum, or a loop",
     "divmod": "write a // b, a % b",
     "round": "write int(x + 0.5), or round a view with asc.cast",

@@ -81,6 +81,8 @@ def bind(ctx: Context, name: str, value: Value) -> None:
 def scalar_target(ctx: Context, name: str, value: n.Expr) -> n.Target:
     """The variable that takes `value`: the one that `name` has, or else a new one."""
     kind, old = type_of(value), ctx.names.get(name)
+    if isinstance(old, Variable) and old.size:
+        old = None  # a size never changes, so each unrolled iteration has its own
     if isinstance(old, Variable) and (old.var.type is kind or old.depth < ctx.depth):
         if common_type(old.var, value) is not old.var.type:
             own, zero = old.var.type.value, 0.0 if kind is FLOAT else 0
