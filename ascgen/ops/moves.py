@@ -11,9 +11,10 @@ from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32
 from ascgen.ir.views import element, split_peer, view_type
+from ascgen.ops import elementwise
 from ascgen.ops.issuing import each_row
 from ascgen.ops.scratch import STORE_SCRATCH
-from ascgen.ops.shapes import rows, view_operands
+from ascgen.ops.shapes import Rows, broadcast, rows, same_shape, view_operands
 from ascgen.ops.spec import (
     COMPARISON_MODES,
     Effects,
@@ -66,7 +67,17 @@ def _copy(op: n.Op, arch: Arch) -> Form:
         )
     if op.mode:
         return replace(COPIES[src, dst], cpp="AddOut({dst}, {src}, {extent})")
+    if _is_within_ub(op) and not elementwise.is_one_row(op):
+        return elementwise.copy(op, arch)
     return COPIES[src, dst]
+
+
+def _is_within_ub(op: n.Op) -> bool:
+    return all(view_type(view).space is UB for view in view_operands(op))
+
+
+def _copied_rows(op: n.Op) -> Rows:
+    return broadcast(op) if _is_within_ub(op) else same_shape(op)
 
 
 def _polling_load(op: n.Op, arch: Arch) -> Form:
@@ -123,6 +134,7 @@ OPS = (
         "With poll=True, a load from GM does not race with the writes that it may see.",
         (_DST, _SRC),
         _copy,
+        shape=_copied_rows,
         effects=Effects(copies=True),
         routine="dma.copy",
         mode="atomic",
