@@ -106,7 +106,7 @@ def test_an_element_as_first_operand_is_a_scalar(run):
         ("asc.copy(t[0], x[0, 0])", "type", "has shape [16]"),
         ("asc.copy(y[0], t[0, 0])", "type", "has shape [16]"),
         # Only a size that is 1 in every launch broadcasts.
-        ("asc.mul(t[0], t[0], u[0, :n])", "out-of-bounds", "6 and 1"),
+        ("asc.mul(t[0], t[0], u[0, :n])", "out-of-bounds", "length 6"),
         ("asc.mul(t[0], t[0], u[0, :, n : n + 1])", "misaligned", "u[0, 0, 1]"),
         ("asc.mul(t[0], t[0], u[0, 0, :12:2, None])", "misaligned", "8 bytes apart"),
         (
