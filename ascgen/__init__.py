@@ -29,8 +29,8 @@ def _public() -> dict[str, object]:
 def __getattr__(name: str) -> typing.Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"ascgen.{_HOMES[name]}"), name)
-    if name == "__all__":
-        return __dir__()
+    if name == "__all__":  # a dtype in place of Python's bool would break bool(x)
+        return [each for each in __dir__() if each != "bool"]
     if name.startswith("__") or name not in _public():
         raise AttributeError(f"ascgen has no name {name!r}")
     return _public()[name]

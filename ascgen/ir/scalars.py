@@ -26,7 +26,7 @@ def type_of(expr: n.Expr) -> Scalar:
         case n.Load(view):
             while not isinstance(view, (n.Ref, n.Reinterpret)):
                 view = view.base
-            return (view.type if isinstance(view, n.Ref) else view).dtype.scalar
+            return (view.type if isinstance(view, n.Ref) else view).dtype.loaded
     return INT
 
 

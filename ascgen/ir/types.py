@@ -28,12 +28,19 @@ class DType:
 
     @property
     def scalar(self) -> Scalar:
-        """What a scalar load of one element gives."""
+        """What a scalar is stored from, or passed as. For a bool, that is 0 or 1."""
         return Scalar.FLOAT if self.is_float else Scalar.INT
+
+    @property
+    def loaded(self) -> Scalar:
+        """What a scalar load of one element gives. Any byte but 0 is a true bool."""
+        return Scalar.BOOL if self == BOOL else self.scalar
 
     @property
     def limits(self) -> tuple[int, int]:
         """The values of an integer type that a scalar can hold too."""
+        if self == BOOL:
+            return 0, 1
         bits = 8 * self.itemsize
         if self.name.startswith("u"):
             return 0, min((1 << bits) - 1, INT_MAX)
@@ -59,5 +66,10 @@ I32, U32 = DType("i32", 4, "int32"), DType("u32", 4, "uint32")
 I64, U64 = DType("i64", 8, "int64"), DType("u64", 8, "uint64")
 F16, BF16 = DType("f16", 2, "float16"), DType("bf16", 2, "bfloat16")
 F32 = DType("f32", 4, "float32")
+BOOL = DType(
+    "bool", 1, "bool"
+)  # the device has it as uint8_t, since DataCopyPad takes no bool
 
-DTYPES = {t.name: t for t in (I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32)}
+INTEGERS = I8, U8, I16, U16, I32, U32, I64, U64
+# The host's DType counts them in this order, so a new one goes last.
+DTYPES = {t.name: t for t in (*INTEGERS, F16, BF16, F32, BOOL)}

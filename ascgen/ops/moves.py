@@ -9,7 +9,7 @@ from ascgen.hw.parts import GM, MTE2, MTE3, UB, S, V
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.types import BF16, DTYPES, F16, F32, I8, I16, I32
+from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, INTEGERS
 from ascgen.ir.views import element, split_peer, view_type
 from ascgen.ops import elementwise
 from ascgen.ops.issuing import each_row
@@ -27,7 +27,6 @@ from ascgen.ops.spec import (
 from ascgen.sizes.nodes import Scalar
 
 ATOMIC_DTYPES = (I8, I16, I32, F16, BF16, F32)
-_INTEGERS = tuple(dtype for dtype in DTYPES.values() if not dtype.is_float)
 _ATOMIC = {"add": "SetAtomicAdd"}
 DETERMINISTIC = 1 << 3  # among the bits that asc.comm_flags gives
 
@@ -173,7 +172,7 @@ OPS = (
         always(S, "Signal({dst}, {value})"),
         effects=Effects(signals=True),
         routine="scalar.signal",
-        dtypes=_INTEGERS,
+        dtypes=INTEGERS,
         switches={"nonblocking": "nonblocking_signal"},
     ),
     OpSpec(
@@ -183,7 +182,7 @@ OPS = (
         _store,
         effects=Effects(signals=True),
         routine="dma.store",
-        dtypes=_INTEGERS,
+        dtypes=INTEGERS,
     ),
     OpSpec(
         "wait_until",
@@ -192,7 +191,7 @@ OPS = (
         always(S, "WaitUntil<Is::{mode}>({word}, {plain_bound})"),
         effects=Effects(blocks=True),
         routine="waits.wait_until",
-        dtypes=_INTEGERS,
+        dtypes=INTEGERS,
         returns=Scalar.INT,
         mode="comparison",
         modes=COMPARISON_MODES,
@@ -204,7 +203,7 @@ OPS = (
         always(S, "Poll({word})"),
         effects=Effects(blocks=True, polls=True),
         routine="waits.poll",
-        dtypes=_INTEGERS,
+        dtypes=INTEGERS,
         returns=Scalar.INT,
     ),
     OpSpec(
@@ -230,7 +229,7 @@ OPS = (
         _rdma_signal,
         effects=Effects(signals=True, posted=True),
         routine="nic.signal",
-        dtypes=_INTEGERS,
+        dtypes=INTEGERS,
     ),
     OpSpec(
         "cycles",

@@ -26,7 +26,18 @@ STATIC, BOUNDED, UNBOUNDED = 0, 1, 2
 
 # The numbers of GE's DataType.
 GE_DTYPES = dict(
-    f32=0, f16=1, i8=2, i32=3, u8=4, i16=6, u16=7, u32=8, i64=9, u64=10, bf16=27
+    f32=0,
+    f16=1,
+    i8=2,
+    i32=3,
+    u8=4,
+    i16=6,
+    u16=7,
+    u32=8,
+    i64=9,
+    u64=10,
+    bool=12,
+    bf16=27,
 )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ascgen.hw.parts import GM, Space
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import F32, DType
+from ascgen.ir.types import BOOL, F32, DType
 from ascgen.ops.spec import Array
 
 
@@ -93,7 +93,10 @@ def codec(dtype: DType) -> Codec:
         return Codec(dtype, dtype.itemsize, unpack_float, pack_float)
 
     letter = {1: "b", 2: "h", 4: "i", 8: "q"}[dtype.itemsize]
-    layout = struct.Struct("<" + (letter.upper() if dtype.name[0] == "u" else letter))
+    letter = (
+        "?" if dtype == BOOL else letter.upper() if dtype.name[0] == "u" else letter
+    )
+    layout = struct.Struct("<" + letter)
     low, high = dtype.limits
 
     def pack(value: int) -> bytes:

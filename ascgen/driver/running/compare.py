@@ -115,6 +115,8 @@ def compares(expected: Any) -> bool:
 def _close(actual: Any, wanted: Any, rtol: float, atol: float) -> np.ndarray[Any, Any]:
     if actual.dtype == wanted.dtype and actual.tobytes() == wanted.tobytes():
         return np.ones(actual.shape, bool)  # no tolerance is needed, and NaN equals NaN
+    if actual.dtype.kind == "b":  # no tolerance may turn False into True
+        return np.asarray(actual == wanted)
     if actual.dtype.kind in "iu" and wanted.dtype.kind in "iub":
         same = np.asarray(actual == wanted)
         if same.all() or not (rtol or atol):

@@ -21,12 +21,14 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
-from ascgen.ir.types import BF16, DTYPES
+from ascgen.ir.types import BF16, BOOL, DTYPES
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Arrays, Request
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 from ascgen.sizes.solver import infer
+
+_TRUTHS = {"false": "0", "true": "1"}
 
 
 def check_ranks(ranks: int) -> None:
@@ -148,6 +150,8 @@ def _rank_values(
             is_float = {p.dtype.is_float for p in scalars if p.name == name}
             digits = re.fullmatch(r"[-+\d, ]+", text) is not None
             whole = not any(is_float) or (digits and not all(is_float))
+            if any(p.dtype == BOOL for p in scalars if p.name == name):
+                text = ",".join(_TRUTHS.get(w.lower(), w) for w in text.split(","))
             values[name] = _number(name, text, rank, ranks, whole)
     servers = kernel.ranks_per_server or ranks
     sizes = {"ranks": ranks, "cores": kernel.cores, "ranks_per_server": servers}

@@ -19,6 +19,7 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find, head, rewrite
 from ascgen.sizes.nodes import Scalar
+from ascgen.sizes.products import known_multiple
 
 V = TypeVar("V", bound=Value)
 
@@ -172,6 +173,10 @@ class Context:
         ref = n.Ref(name, views.named_type(name, views.view_type(view)))
         self.emit(n.NameView(ref, view, self.loc))
         return ref
+
+    def known_multiple(self, expr: n.Expr) -> int:
+        steps = {name: dim.multiple_of for name, dim in self.module.dims.items()}
+        return known_multiple(self.inline_sizes(expr), steps)
 
     def inline_sizes(self, value: V) -> V:
         """`value`, with the variables that merely name a size replaced by that size."""

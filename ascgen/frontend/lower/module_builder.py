@@ -166,7 +166,7 @@ class ModuleBuilder:
         ]
         return sorted(applicable, key=lambda each: each.loc.line) + self.assumed
 
-    def _bounds(self) -> Bounds:
+    def bounds(self) -> Bounds:
         return Bounds(self.dims.values(), self.constraints)
 
     def _buffers(self) -> BufferLayouts:
@@ -178,7 +178,7 @@ class ModuleBuilder:
         """The layout of a buffer, which may rest on a new assumption."""
         needed = with_limits(size_names(shape), self.constraints)
         for size, top in (_ASSUMED | {CORES: self.arch.max_cores}).items():
-            if size.name in needed and math.isinf(self._bounds().of(size)[1]):
+            if size.name in needed and math.isinf(self.bounds().of(size)[1]):
                 limit = n.Apply("<=", (size, n.Const(top)))
                 self.assumed.append(n.Constraint(limit, loc))
         self._laid_out.append(self._buffers().smallest(space, dtype, shape))

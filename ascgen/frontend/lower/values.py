@@ -128,6 +128,8 @@ def as_number(value: Value) -> n.Expr:
 def as_element(value: Value, view: n.View) -> n.Expr:
     """A scalar for the elements of `view`."""
     expr, dtype = as_scalar(value), view_type(view).dtype
+    if dtype.loaded is BOOL:
+        expr = convert(expr, BOOL)
     if type_of(expr) is FLOAT and not dtype.is_float:
         raise Invalid(
             f"{as_text(view)} holds {dtype}, but this value is a float",

@@ -76,7 +76,7 @@ struct Tensor {
     {
         const std::vector<uint8_t> expected = given ? ReadFile(path, name, bytes) : host;
         const size_t size = static_cast<size_t>(BytesOf(element));
-        const double allowed = element >= Element::F16 ? atol : 0;
+        const double allowed = IsFloat(element) ? atol : 0;
         for (size_t at = 0; at < host.size(); at += size) {
             if (std::memcmp(&host[at], &expected[at], size) != 0) {
                 const long double actual = NumberAt(&host[at], element);

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascgen.ir.types import DType
+from ascgen.ir.types import BOOL, U8, DType
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.undefined import Undefined
 from ascgen.sim.tensor import codec
@@ -43,6 +43,7 @@ def _nested(view: Elements, brief: bool) -> str:
     if not axes:
         memory.spill()
         unknown = memory.undefined.get(at, at + dtype.itemsize)
+        dtype = U8 if dtype == BOOL else dtype  # as the device has it
         return "?" if unknown else shown(codec(dtype).read(memory.data, at))
     length, step = axes[0][0], axes[0][1] * dtype.itemsize
 
