@@ -12,7 +12,7 @@ import sys
 import tokenize
 import traceback
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,8 +38,12 @@ def load(
     path: str,
     arch: Arch = DEFAULT_CHIP.arch,
     pipeline_stages: Callable[[], PipelineStages] | None = None,
+    constants: Mapping[str, object] | None = None,
 ) -> Iterator[Compiled]:
-    """Compiles `path`. Inside the block, its cases can import the files beside it."""
+    """Compiles `path`. Inside the block, its cases can import the files beside it.
+
+    The file's own assignments to the names in `constants` give those values instead.
+    """
     suffix = Path(path).suffix.lower()
     if suffix not in MAX_BYTES:
         raise UsageError(f"{path}: expected a .py or .ir file")
@@ -55,7 +59,7 @@ def load(
         return
     _check_encoding(data, path)
     with importing_beside(path) as package:
-        module = _run(data, path, package)
+        module = _run(data, path, package, constants)
         with time_limit(path):
             compiled = _compile(module, path, arch)
         yield compiled
@@ -128,7 +132,25 @@ def _check_encoding(data: bytes, path: str) -> None:
     _decoded(data, path, encoding, hint)
 
 
-def _run(data: bytes, path: str, package: str) -> types.ModuleType:
+class _Overridden(dict[str, Any]):
+    """Stands for a file's top-level names while it runs, and passes each on to its module."""
+
+    def __init__(self, names: dict[str, Any], constants: Mapping[str, object]) -> None:
+        self._names, self._constants = names, constants
+
+    def __missing__(self, name: str) -> Any:
+        return self._names[name]
+
+    def __setitem__(self, name: str, value: object) -> None:
+        self._names[name] = self._constants.get(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        del self._names[name]
+
+
+def _run(
+    data: bytes, path: str, package: str, constants: Mapping[str, object] | None = None
+) -> types.ModuleType:
     module = types.ModuleType("__ascgen_file__")
     module.__file__, module.__package__ = path, package
     sys.modules[module.__name__] = module  # dataclasses look their module up
@@ -140,8 +162,18 @@ def _run(data: bytes, path: str, package: str) -> types.ModuleType:
             lengths = [len(line) for line in data.splitlines()]
             longest = Loc(path, lengths.index(max(lengths)) + 1)
             raise too_deep().at(longest) from None
-        exec(code, vars(module))
+        names = vars(module)
+        exec(code, names, _Overridden(names, constants) if constants else names)
     return module
+
+
+def top_level_names(path: str) -> dict[str, Any]:
+    """Runs a kernel file, without compiling its kernels. An IR file has no such names."""
+    if Path(path).suffix.lower() != ".py":
+        return {}
+    _check_encoding(_read(path, MAX_BYTES[".py"]), path)
+    with importing_beside(path) as package:
+        return run_again(path, package)
 
 
 def run_again(path: str, package: str) -> dict[str, Any]:
