@@ -7,19 +7,28 @@ from support import write_kernel
 
 from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.tracing import Tracer
+from ascgen.emit.transports.table import SHMEM
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
-from ascgen.trace.costs import Costs
+from ascgen.trace.costs import costs_of
 
 MARKUP = "</script><img src=x onerror=document.title=1><!-- $data &amp;"
 MARKED_UP_FILE = "<b>&lt;.py"
 
 
-def timeline(kernel, ranks, launches=1, cores=None, chip=DEFAULT_CHIP, costs=None):
+def timeline(
+    kernel,
+    ranks,
+    launches=1,
+    cores=None,
+    chip=DEFAULT_CHIP,
+    costs=None,
+    transport=SHMEM,
+):
     variants = compile_kernels([kernel], kernel.source.file).program.kernels
     bound = Binder(len(ranks), chip).bind([Request(variants, ranks, cores)] * launches)
-    tracer = Tracer(chip, costs or Costs())
+    tracer = Tracer(chip, costs or costs_of(chip), transport)
     assert tracer.run(bound, lambda launch, rank, outputs: None) == ([], False)
     return tracer.timeline
 

@@ -190,7 +190,7 @@ def _run(command: Parser) -> None:
 def _trace(command: Parser) -> None:
     _one_launch(
         command,
-        "a parameter of the case, or cores; or else the inputs, as for ascgen run",
+        "a parameter of the case, cores, a dim, a scalar or a constant of the file; or else the inputs, as for ascgen run",
     )
     command.add_argument("--case", help="which case function (default: the first)")
     command.add_argument(
@@ -203,6 +203,13 @@ def _trace(command: Parser) -> None:
         default=[],
         metavar="NAME=NUMBER",
         help="a parameter of the cost model, as in link_gbps=25",
+    )
+    command.add_argument(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="NAME=A,B,...",
+        help="print a table of estimates over a value, a cost, soc or transport; several give all combinations",
     )
     _output(command, "out", "OUT", "a .html page, or a .json file for Perfetto")
 

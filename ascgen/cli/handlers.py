@@ -207,13 +207,16 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def trace(args: argparse.Namespace) -> int:
-    from ascgen.driver import tracing
+    from ascgen.driver import trace_command, trace_inputs
 
-    inputs = tracing.Inputs(args.kernel, args.case, args.ranks, args.values)
-    outcome = tracing.trace(args.file, _options(args), inputs, args.cost, args.out)
-    if report(outcome):
-        return 1
-    if args.out:
+    inputs = trace_inputs.Inputs(args.kernel, args.case, args.ranks, args.values)
+    with progress() as show:
+        outcome = trace_command.trace(
+            args.file, _options(args), inputs, args.cost, args.sweep, args.out, show
+        )
+    failed = report(outcome)
+    if outcome.files:
         output.write(Path(args.out).parent, outcome.files)
-    print(*outcome.remarks, *(f"Wrote {path}" for path in outcome.files), sep="\n")
-    return 0
+    for line in *outcome.remarks, *(f"Wrote {path}" for path in outcome.files):
+        print(line)
+    return int(failed)

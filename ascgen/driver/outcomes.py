@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -65,12 +65,16 @@ def once_each(paths: Sequence[str]) -> list[str]:
 
 
 def each_file(
-    paths: Sequence[str], options: Options, work: Callable[[Compiled, Outcome], None]
+    paths: Sequence[str],
+    options: Options,
+    work: Callable[[Compiled, Outcome], None],
+    constants: Mapping[str, object] | None = None,
 ) -> Iterator[Outcome]:
     for path in once_each(paths):
         outcome, sources = Outcome(path), {path}
         try:
-            with load(path, options.chip.arch, options.pipeline_stages) as compiled:
+            arch, stages = options.chip.arch, options.pipeline_stages
+            with load(path, arch, stages, constants) as compiled:
                 sources |= set(compiled.paths.values())
                 work(compiled, outcome)
         except HazardError as error:

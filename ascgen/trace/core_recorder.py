@@ -218,7 +218,7 @@ class CoreRecorder:
                 case Action.AWAIT if arrival:
                     lane, statement = arrival.lane, arrival.statement
                     ack = Step(lane, statement, StepKind.SET, [arrival], costs.rdma_ns)
-                    pipes.wait(S, (ack,)).source = arrival
+                    pipes.wait(S, (ack,)).source = ack
 
     # Profile regions, and the kernel's own calls of helpers
 

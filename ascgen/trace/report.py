@@ -1,9 +1,9 @@
-"""A timeline with the words that describe it, and its summary for a terminal."""
+"""A timeline with the words that describe it, and the summary and the sweep's table for a terminal."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ascgen.ir.diagnostics import Loc, counted, quoted_line
 from ascgen.trace.costs import parameters
@@ -106,3 +106,38 @@ class Report:
         ):
             lines += ["", heading, *_table(rows, 2)] if rows else []
         return "\n".join([*lines, "", CAVEAT])
+
+
+@dataclass
+class SweepRow:
+    """It has a `time` or a `failure`. `parameters` are those of its case."""
+
+    values: Mapping[str, str]
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    time: float | None = None
+    failure: str = ""
+
+
+def sweep_table(rows: Sequence[SweepRow], best: Report | None) -> str:
+    """A parameter that follows a swept constant gets a column too, since it changes the work."""
+    shown = [{k: repr(v) for k, v in row.parameters.items()} for row in rows]
+    following = [
+        name
+        for name in dict.fromkeys(name for each in shown for name in each)
+        if name not in rows[0].values
+        and len({each[name] for each in shown if name in each}) > 1
+    ]
+    table = [[*rows[0].values, *following, "Estimated time", "Against the best", ""]]
+    for row, own in zip(rows, shown, strict=True):
+        cells = [*row.values.values(), *(own.get(k, "") for k in following)]
+        if best and row.time is not None:
+            least = best.timeline.time
+            ratio = f"{row.time / least:.2f}x" if least else ""
+            cells += microseconds(row.time), ratio, "best" if row.time == least else ""
+        else:
+            cells += "failed", "", row.failure
+        table.append(list(map(_printable, cells)))
+    lines = _table(table, len(table[0]) - 1)
+    if best:
+        lines += "", _printable(f"The best is {best.title}; {best.setting}"), CAVEAT
+    return "\n".join(lines)

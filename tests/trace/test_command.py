@@ -43,9 +43,9 @@ def test_the_summary_has_the_time_the_pipes_and_the_lines(tmp_path):
 def test_the_case_the_cores_the_chip_and_the_costs_can_be_set():
     usual = trace(EXAMPLES / "add.py", "n=50000", "cores=2", "--soc", "910B4")
     assert "random_vectors(n=50000); 1 rank of 2 cores, Ascend910B4\n" in usual
-    words = "n=50000", "cores=2", "--soc", "910B4", "--cost", "launch_ns=3000"
+    words = "n=50000", "cores=2", "--soc", "910B4", "--cost", "launch_ns=7470"
     later = trace(EXAMPLES / "add.py", *words)
-    assert "Ascend910B4, launch_ns=3000\n" in later
+    assert "Ascend910B4, launch_ns=7470\n" in later
     assert microseconds(later) - microseconds(usual) == pytest.approx(1, abs=0.011)
 
 

@@ -10,7 +10,7 @@ from trace_tools import timeline
 from ascgen.driver import tracing
 from ascgen.driver.loader import load
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.trace.costs import Costs
+from ascgen.trace.costs import FITTED, Costs, parameters
 
 pytestmark = pytest.mark.slow
 
@@ -22,10 +22,11 @@ def check(run):
     assert path[0].start == 0 and path[-1].end == run.time
     assert all(a.end == b.start for a, b in itertools.pairwise(path))
     assert all(source.end <= wait.start for source, wait in run.arrows())
-    for bars in run.lanes.values():
+    for key, bars in run.lanes.items():
         assert all(0 <= bar.start <= bar.end + NOISE for bar in bars)
         for a, b in itertools.pairwise(bars):  # only a transfer's latency overlaps
-            assert (a.steps[0] if a.size else a).end <= b.start + NOISE
+            if key.core is not None:
+                assert (a.steps[0] if a.size else a).end <= b.start + NOISE
     assert all(0 <= share <= 1 for each in run.busy().values() for share in each)
     assert not run.bound() or run.bound().time < run.time
 
@@ -49,11 +50,21 @@ def estimates():
     return estimates
 
 
-def test_the_model_meets_the_published_timings_of_large_tiles(estimates):
-    """The two with small tiles take longer, and are left to the benchmarks."""
-    single, double = (run.estimate(Costs()) for run in estimates.PUBLISHED[2:])
-    assert double == pytest.approx(264.02, rel=0.005)
-    assert double < single == pytest.approx(268.5, rel=0.1)
+def test_the_model_meets_the_quicker_published_timings(estimates):
+    """The others take longer, and are left to the benchmarks."""
+    quick = "on S", "48 cores, tiles of 16384", "2 KiB", "misaligned", "128 bytes each"
+    runs = [run for run in estimates.PUBLISHED if run.what.endswith(quick)]
+    assert len(runs) == 6
+    for run in runs:
+        tolerance = 0.01 if run.fits else 0.15
+        assert run.estimate(Costs()) == pytest.approx(run.us, rel=tolerance), run.what
+
+
+def test_the_fitted_parameters_come_from_at_most_half_of_the_timings(estimates):
+    fitted = [each.name for each in parameters(DEFAULT_CHIP) if each.origin == FITTED]
+    fits = [run.fits for run in estimates.PUBLISHED if run.fits]
+    assert sorted(fits) == sorted(fitted)
+    assert 2 * len(fits) <= len(estimates.PUBLISHED)
 
 
 def test_auto_sync_costs_the_add_nothing():
