@@ -115,6 +115,31 @@ class _Writer:
                 lines[first:] = ["with asc.distinct(y):", *indented(lines[first:])]
         return lines
 
+    def stream(self):
+        """A loop that loads a part, of which S reads something. Much else may be in its way."""
+        self.loops.append("i")
+        part = self.pick("slot", "slot", "i % 2", "(i + 1) % 2")
+        row = self.pick("i", "i", "i + 1", "row", "ahead", self.data())
+        lines = [f"ahead = (i + row) % {ROWS}", f"own = v[{part}, :16]"]
+        lines += [
+            f"asc.copy(u[{part}], {self.pick('x', 'x', 'y')}[{row}])",
+            f"asc.copy(own, x[{self.pick('i', 'ahead')}, 8:24])",
+            f"asc.add(u[{part}], u[{part}], own[{self.pick(0, 3)}] % 50)",
+            f"asc.copy(y[{self.pick('i', 'i', 'i + 1')}], u[{part}])",
+            *[f"u[{part}, 1] = u[{part}, 2] % 9"] * self.pick(0, 1),
+        ]
+        lines[2:] = self.pick(lines[2:], lines[2:], lines[-1:] + lines[2:-1])
+        steps = "slot = 1 - slot", f"row = (row + {self.pick(1, 'i')}) % {ROWS}"
+        for step in steps:
+            lines.insert(self.pick(0, 4, *[len(lines)] * 4), step)
+        parts = [[line] for line in lines]
+        for _ in range(self.pick(0, 0, 1, 2)):
+            parts.insert(self.rng.integers(len(parts) + 1), self.block(1, 1))
+        self.loops.pop()
+        bounds = self.pick("n", "n", "1, n", "0, n, 2", "n - 1, -1, -1", "3", "row, n")
+        loop = [f"for i in range({bounds}):", *indented(sum(parts, []))]
+        return self.pick(loop, loop, ["for h in range(2):", *indented(loop)])
+
     def nested(self, most, depth):
         return indented(self.block(self.rng.integers(1, most + 1), depth - 1))
 
@@ -137,12 +162,14 @@ def header(synced):
     )
 
 
-def program(rng, name, sprinkle=0.0, declares=False):
+def program(rng, name, sprinkle=0.0, declares=False, streams=False):
     """The kernel `name(x, y)`. With no sync sprinkled, it asks for auto sync.
 
     If it `declares`, some blocks have an asc.distinct, which may be false.
+    If it `streams`, its loop is one whose loads auto sync may issue ahead.
     """
     tensor = f"asc.i32, {ROWS}, {WIDTH}"
+    writer = _Writer(rng, sprinkle, declares)
     body = [
         "n, slot, row = N, 0, 0",
         f"flat = asc.buffer(asc.i32, {2 * WIDTH})",
@@ -151,7 +178,7 @@ def program(rng, name, sprinkle=0.0, declares=False):
         "asc.copy(u, x[:2])",
         "asc.copy(v, x[2:4])",
         *["asc.barrier()"] * bool(sprinkle),
-        *_Writer(rng, sprinkle, declares).block(4, 2),
+        *(writer.stream() if streams else writer.block(4, 2)),
         *["asc.barrier()"] * bool(sprinkle),
         "asc.copy(y[4:], u, atomic='add')",
     ]

@@ -12,9 +12,11 @@ def run_passes(module: n.Module, whole_file: bool) -> n.Module:
     """The module that is checked, run and emitted. With `whole_file`, it has all kernels of its file."""
     if any(kernel.auto_sync for kernel in module.kernels):
         from ascgen.passes.auto_sync import insert_sync, separate_helpers
+        from ascgen.passes.prefetch import prefetch
 
         module = separate_helpers(module)
         module = allocate(module, events=False)  # sync depends on the addresses
+        module = prefetch(module)
         module = insert_sync(module, whole_file)
     module = allocate(module)
     module = order_scalar_loads(module)

@@ -42,24 +42,26 @@ class Edits:
         self.after: dict[int, list[n.Stmt]] = defaultdict(list)
         self.dropped: set[int] = set()
 
-    def applied(self, module: n.Module, kernel: n.Kernel) -> n.Module:
-        """The statements are in `kernel` or in its helpers."""
-        own = set(map(id, reachable(module, kernel)))
+    def applied(self, module: n.Module, *kernels: n.Kernel) -> n.Module:
+        """The statements are in `kernels` or in their helpers."""
+        own = {id(each) for kernel in kernels for each in reachable(module, kernel)}
 
         def edited(function: Function) -> Function:
             body = self._block(function.body) if id(function) in own else function.body
             return function if body is function.body else replace(function, body=body)
 
-        helpers, kernels = map(edited, module.helpers), map(edited, module.kernels)
-        return replace(module, helpers=tuple(helpers), kernels=tuple(kernels))
+        helpers = tuple(map(edited, module.helpers))
+        return replace(
+            module, helpers=helpers, kernels=tuple(map(edited, module.kernels))
+        )
 
     def _block(self, block: n.Block) -> n.Block:
         new: list[n.Stmt] = []
         for stmt in block:
-            if (key := self._blocks.key(stmt)) not in self.dropped:
-                new += self.before.get(key, ())
+            new += self.before.get(key := self._blocks.key(stmt), ())
+            if key not in self.dropped:
                 new.append(self._statement(stmt))
-                new += self.after.get(key, ())
+            new += self.after.get(key, ())
         is_same = len(new) == len(block) and all(map(operator.is_, new, block))
         return block if is_same else tuple(new)
 

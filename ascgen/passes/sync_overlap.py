@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ascgen.analysis.one_core.accesses import Access
@@ -194,7 +194,7 @@ class _Trial:
             self.edits.before[place] += plain_sync(pair, loop.loc, why)
             return _Option(0)
         stem = f"{pair.src}_{pair.dst}_parts".lower()
-        for slots in range(parts(hazard.later), 1, -1):
+        for slots in range(parts(hazard.later), 0, -1):
             kind = n.EventType(*pair, slots)
             # Loops that follow each other can share an event, and its ids. The user's are left alone.
             added = set(map(id, self.added))
@@ -216,15 +216,18 @@ class _Trial:
 
     def _add_event(self, hazard: _Hazard, event: n.Event, why: str) -> None:
         loop, loc, slots = hazard.loop, hazard.loop.loc, event.type.slots
-        part = n.Var(self._names.make(hazard.function, "part"), INT)
-        following = n.Apply("%", (n.Apply("+", (part, ONE)), n.Const(slots)))
-        each = [n.EventRef(event.name, event.type, n.Const(i)) for i in range(slots)]
-        current = n.EventRef(event.name, event.type, part)
         start, end = (self._key(loop.body[i]) for i in (hazard.first, hazard.last))
         before, after, around = self.edits.before, self.edits.after, self._key(loop)
-        before[around] += [n.SetEvent(ref, loc) for ref in each]
-        before[around].append(n.Assign(n.Target(part, True), ZERO, loc))
+        current = n.EventRef(event.name, event.type)
+        each, counting, advancing = [current], list[n.Stmt](), list[n.Stmt]()
+        if slots > 1:
+            part = n.Var(self._names.make(hazard.function, "part"), INT)
+            following = n.Apply("%", (n.Apply("+", (part, ONE)), n.Const(slots)))
+            each = [replace(current, slot=n.Const(i)) for i in range(slots)]
+            current = replace(current, slot=part)
+            counting.append(n.Assign(n.Target(part, True), ZERO, loc))
+            advancing.append(n.Assign(n.Target(part, False), following, loc))
+        before[around] += [*(n.SetEvent(ref, loc) for ref in each), *counting]
         before[start] += added_because(why), n.WaitEvent(current, loc)
-        after[end].append(n.SetEvent(current, loc))
-        after[end].append(n.Assign(n.Target(part, False), following, loc))
+        after[end] += [n.SetEvent(current, loc), *advancing]
         after[around] += [n.WaitEvent(ref, loc) for ref in each]

@@ -185,7 +185,7 @@ def test_a_loop_that_no_event_fits_costs_its_neighbours_no_overlap(tmp_path):
     with load(str(write_kernel(tmp_path, source))) as compiled:
         assert check_module(compiled.module)[0]["k"].proved
         waits = [
-            "wait" in each.split("asc.copy")[0]
+            "wait" in each.split("asc.copy(")[0]
             for each in compiled.text.split(" for ")[1:]
         ]
     assert waits == [True, False, True]

@@ -256,8 +256,12 @@ class Evaluator:
             if base.constant is not None:
                 return term(shift % modulus)
             if (base, modulus) not in state.choices:
-                known = base.replaced(self._in_first_iteration).constant
-                if known is None:
+                first = base.replaced(self._in_first_iteration)
+                if first is not base and first.atoms and state.choices:
+                    # The code before the loop may have picked a part by the loop's start.
+                    remainder = self._symbols.apply("%", first, term(modulus))
+                    first = self.chosen(remainder, state, split=False)
+                if (known := first.constant) is None:
                     if split:
                         raise CaseSplit(base, modulus, modulus)
                     return atom.term

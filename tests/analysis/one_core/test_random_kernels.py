@@ -12,6 +12,7 @@ from ascgen.analysis.one_core import walker
 from ascgen.analysis.one_core.budget import Budget
 from ascgen.analysis.one_core.context import Context
 from ascgen.analysis.verdicts import check_module
+from ascgen.driver.compiler import compile_ir
 from ascgen.driver.loader import load
 from ascgen.driver.running.targets import target
 from ascgen.hw.chips import DEFAULT_CHIP
@@ -81,6 +82,24 @@ def test_auto_sync_gives_a_kernel_that_is_clean_and_right(tmp_path, on):
     ) as compiled:
         verdicts, warnings = check_module(compiled.module)
         assert not warnings and all(verdict.proved for verdict in verdicts.values())
+        outputs = launch_all(compiled, on, calls)
+    for (name, values), output in zip(calls, outputs, strict=True):
+        expected = pipelines.in_numpy(head + sources[name], name, **values)
+        assert np.array_equal(output["y"], expected), sources[name]
+
+
+@pytest.mark.parametrize("on", ["sim", pytest.param("cpu", marks=pytest.mark.native)])
+def test_loads_that_go_ahead_change_no_value(tmp_path, on):
+    rng, head = np.random.default_rng([SEED, 5, on == "cpu"]), pipelines.header(False)
+    names = [f"k{i}" for i in range(16 if on == "sim" else 8)]
+    sources = {name: pipelines.program(rng, name, streams=True) for name in names}
+    calls = [(name, values) for name in sources for values in inputs(rng)]
+    path = write_kernel(tmp_path, head + "\n".join(sources.values()))
+    with load(str(path)) as compiled:
+        verdicts, warnings = check_module(compiled.module)
+        assert not warnings and all(verdict.proved for verdict in verdicts.values())
+        assert "let i_next" in compiled.text
+        assert compile_ir(compiled.text, "again.ir").text == compiled.text
         outputs = launch_all(compiled, on, calls)
     for (name, values), output in zip(calls, outputs, strict=True):
         expected = pipelines.in_numpy(head + sources[name], name, **values)

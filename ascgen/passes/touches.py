@@ -1,0 +1,84 @@
+"""Which pipe uses which tensor in each statement of a loop, going by names alone.
+
+Two names may hide the same bytes, so this only tells what is worth trying. It proves nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ascgen.hw.parts import Pipe, S
+from ascgen.ir import nodes as n
+from ascgen.ir.views import root
+from ascgen.ir.walk import find, head, statements
+from ascgen.ops.spec import Use
+from ascgen.ops.table import OPS, form_of, operand_views
+
+
+class Touch(NamedTuple):
+    pipe: Pipe
+    tensor: str
+    writes: bool = False
+
+
+# S waits for another pipe whatever the tensors: for an operation's value, or to send a signal.
+STALL = Touch(S, "")
+
+
+class Touches:
+    def __init__(self, module: n.Module) -> None:
+        self._module = module
+        self._of_helper: dict[str, list[Touch]] = {}
+
+    def of_loop(self, function: n.Function, loop: n.For) -> list[list[Touch]]:
+        """For each statement of its body, in the order in which they first happen."""
+        tensors = _tensors([*find(function, n.NameView), *find(loop, n.NameView)])
+        return [self._of_block((stmt,), tensors) for stmt in loop.body]
+
+    def _of_block(self, block: n.Block, tensors: Mapping[str, str]) -> list[Touch]:
+        found = (each for stmt in statements(block) for each in self._of_head(stmt))
+        named = (t._replace(tensor=tensors.get(t.tensor, t.tensor)) for t in found)
+        return list(dict.fromkeys(named))
+
+    def _of_head(self, stmt: n.Stmt) -> Iterator[Touch]:
+        for load in find(head(stmt), n.Load):
+            yield Touch(S, root(load.view).name)
+        if isinstance(stmt, n.Store):
+            yield Touch(S, root(stmt.view).name, writes=True)
+        elif isinstance(stmt, n.Call):
+            yield from self._of_call(stmt)
+        elif isinstance(stmt, n.Op):
+            spec, pipe = OPS[stmt.name], form_of(stmt, self._module.arch).pipe
+            for operand, view in operand_views(stmt):
+                yield Touch(pipe, root(view).name, operand.use is Use.WRITE)
+            has_value = stmt.target and pipe is not S
+            if has_value or spec.effects.signals or spec.effects.posted:
+                yield STALL
+
+    def _of_call(self, call: n.Call) -> Iterator[Touch]:
+        helper = self._module.helper(call.name)
+        if call.name not in self._of_helper:
+            tensors = {
+                each.ref.name: f"{call.name}.{each.ref.name}"
+                for each in find(helper, n.Buffer)
+            }
+            views = _tensors(list(find(helper, n.NameView)))
+            tensors |= {name: tensors.get(each, each) for name, each in views.items()}
+            self._of_helper[call.name] = self._of_block(helper.body, tensors)
+        given = {
+            param.name: root(arg).name
+            for param, arg in zip(helper.params, call.args, strict=True)
+            if isinstance(arg, n.View)
+        }
+        for touch in self._of_helper[call.name]:
+            yield touch._replace(tensor=given.get(touch.tensor, touch.tensor))
+
+
+def _tensors(views: list[n.NameView]) -> dict[str, str]:
+    """The tensor that each view is part of."""
+    found: dict[str, str] = {}
+    for each in views:
+        base = root(each.view).name
+        found[each.ref.name] = found.get(base, base)
+    return found
