@@ -22,6 +22,7 @@ from ascgen.sizes.operators import cdiv
 _BLOCK = UB.alignment
 _MOST = 255  # repeats of one instruction, and blocks of a stride
 _SPREAD_ROWS = 128  # the blocks of scratch that columns share
+_PACKED_ROWS = 64  # the same, if one has gaps
 
 
 class Kind(enum.Enum):
@@ -76,7 +77,9 @@ def _map(
             spread.append((kind, size, pitch))
     if lane:
         length = length * operands[0].itemsize // lane
-    most = _SPREAD_ROWS // len(spread) if any(each[2] for each in spread) else rows
+    most = rows
+    if gap := max((pitch // size for _, size, pitch in spread), default=0):
+        most = (_SPREAD_ROWS if gap == 1 else _PACKED_ROWS) // len(spread)
     for first in range(0, rows, most):
         count = min(most, rows - first)
         if spread:
@@ -97,7 +100,11 @@ def _spread(kind: Kind, size: int, pitch: int, rows: int) -> Steps:
         yield Order.FROM_SCALAR
     else:
         if pitch > size:
-            yield Issue("GatherMask", rows, size, counted=True)
+            most = rows if pitch // _BLOCK <= _MOST else 1
+            yield Issue("Adds", most, 2, times=rows // most)
+            yield by_count("Duplicate", 1, size)
+            yield Order.BARRIER
+            yield by_count("GatherMask", rows * _BLOCK // size, size)
             yield Order.BARRIER
         yield Issue("Brcb", cdiv(rows, 8), size)
 

@@ -2,6 +2,7 @@
 
 static constexpr int64_t MOST_IN_FIELD = 255; // the repeats and the strides of an instruction have 8 bits
 static constexpr int64_t SPREAD_ROWS = 128;   // the blocks of scratch that the columns of one Map share
+static constexpr int64_t PACKED_ROWS = 64;    // the same, if one has gaps: packing it needs room too
 
 // Rows that start `pitch` elements apart. With a STEP of 0, the first block of a row stands for all of it.
 template <typename T, int64_t STEP = 1>
@@ -67,13 +68,11 @@ struct Traits<TileOf<T, STEP>> {
 template <typename T>
 struct Traits<ColumnOf<T>> {
     static constexpr int64_t SPREADS = 1;
-    __aicore__ static inline int64_t Pitch(const ColumnOf<T> &column) { return column.pitch * sizeof(T); }
 };
 
 template <typename T>
 struct Traits<UniformOf<T>> {
     static constexpr int64_t SPREADS = 1;
-    __aicore__ static inline int64_t Pitch(const UniformOf<T> &) { return 0; }
 };
 
 // Applies the instruction Op to `rows` rows of `length` elements. With a Lane, Op sees their bytes as that type.
@@ -83,7 +82,8 @@ __aicore__ inline void Map(int64_t rows, int64_t length, const TileOf<T> &dst, c
     constexpr int64_t spreads = (Traits<First>::SPREADS + ... + Traits<Rest>::SPREADS);
     int64_t most = rows;
     if constexpr (spreads > 0) {
-        most = (Varies(first) || ... || Varies(rest)) ? SPREAD_ROWS / spreads : rows;
+        const int64_t pitch = Largest(ColumnPitch(first), ColumnPitch(rest)...);
+        most = pitch == 0 ? rows : (pitch == 1 ? SPREAD_ROWS : PACKED_ROWS) / spreads;
     }
     [[maybe_unused]] constexpr int64_t second = Traits<First>::SPREADS * SPREAD_ROWS / 2;
     for (int64_t row = 0; row < rows && length > 0; row += most) {
@@ -104,9 +104,15 @@ __aicore__ inline void Map(int64_t rows, int64_t length, const TileOf<T> &dst, c
 }
 
 template <typename Argument>
-__aicore__ static inline bool Varies(const Argument &argument)
+__aicore__ static inline int64_t ColumnPitch(const Argument &)
 {
-    return Traits<Argument>::SPREADS > 0 && Traits<Argument>::Pitch(argument) != 0;
+    return 0;
+}
+
+template <typename T>
+__aicore__ static inline int64_t ColumnPitch(const ColumnOf<T> &column)
+{
+    return column.pitch;
 }
 
 // Spread fills a block of scratch for each row, from the block `slot` on.
@@ -119,19 +125,11 @@ __aicore__ inline void Spread(const Argument &, int64_t, int64_t, int64_t)
 template <typename T>
 __aicore__ inline void Spread(const ColumnOf<T> &column, int64_t first, int64_t count, int64_t slot)
 {
-    static_assert(SPREAD_ROWS * (32 + 4) <= WORK_BYTES, "the scratch holds a block and an element for each row");
     const int64_t rows = column.pitch == 0 ? 1 : count;
     LocalTensor<T> elements = column.start[first * column.pitch];
     if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
         if (column.pitch > 1) {
-            // Brcb takes its elements side by side. Pattern 1 keeps the even elements, here of one for each row.
-            const LocalTensor<T> packed = Slot<T>(SPREAD_ROWS)[slot];
-            const GatherMaskParams params(1, static_cast<uint16_t>(rows),
-                static_cast<uint16_t>(column.pitch * sizeof(T) / 32), 0);
-            uint64_t kept = 0;
-            GatherMask(packed, elements, static_cast<uint8_t>(1), true, 1, params, kept);
-            PipeBarrier<PIPE_V>();
-            elements = packed;
+            elements = PackColumn(elements, rows, column.pitch, slot);
         }
         Brcb(Slot<T>(slot), elements, static_cast<uint8_t>((rows + 7) / 8), BrcbRepeatParams(1, 8));
     } else {
@@ -142,6 +140,31 @@ __aicore__ inline void Spread(const ColumnOf<T> &column, int64_t first, int64_t 
         }
         SetAndWait<HardEvent::S_V>(0);
     }
+}
+
+// Puts the elements of a column side by side, for Brcb. A repeat of GatherMask is slow, so it gets 8 rows in each.
+template <typename T>
+__aicore__ inline LocalTensor<T> PackColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch, int64_t slot)
+{
+    using Bits = typename std::conditional<sizeof(T) == 2, uint16_t, uint32_t>::type;
+    constexpr int64_t patternAt = SPREAD_ROWS - 8;
+    constexpr int64_t packedAt = SPREAD_ROWS;
+    static_assert(32 * (packedAt + PACKED_ROWS) <= WORK_BYTES, "the scratch is too small");
+    const int64_t blocks = pitch * sizeof(T) / 32;
+    const int64_t most = blocks <= MOST_IN_FIELD ? rows : 1;
+    for (int64_t row = 0; row < rows; row += most) {
+        Adds(Slot<int16_t>(slot + row), ViewAs<int16_t>(start[row * pitch]), static_cast<int16_t>(0),
+            static_cast<uint64_t>(sizeof(T) / 2), static_cast<uint8_t>(most),
+            UnaryRepeatParams(1, 1, 1, static_cast<uint8_t>(most > 1 ? blocks : 0)));
+    }
+    const Bits firstOfEachBlock = static_cast<Bits>(sizeof(T) == 2 ? 1 : 0x01010101);
+    Duplicate(Slot<Bits>(patternAt), firstOfEachBlock, static_cast<int32_t>(256 / sizeof(Bits)));
+    PipeBarrier<PIPE_V>();
+    uint64_t kept = 0;
+    GatherMask(Slot<Bits>(packedAt), Slot<Bits>(slot), Slot<Bits>(patternAt), true,
+        static_cast<uint32_t>(rows * 32 / sizeof(T)), GatherMaskParams(1, 1, 0, 0), kept);
+    PipeBarrier<PIPE_V>();
+    return Slot<T>(packedAt);
 }
 
 template <typename T>
