@@ -11,7 +11,16 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import DType
 from ascgen.ops import casts, mask_ops
 from ascgen.ops.spec import Operand, OpSpec, Use
-from ascgen.ops.table import OPS, data_operands, inputs, operand_views, rows_of, written
+from ascgen.ops.table import (
+    OPS,
+    called_as,
+    data_operands,
+    inputs,
+    operand_views,
+    result_of,
+    rows_of,
+    written,
+)
 from ascgen.sizes.nodes import Scalar
 
 
@@ -41,7 +50,7 @@ def check_op(op: n.Op, arch: Arch) -> Scalar | None:
         elif isinstance(arg, n.Expr):
             validation.need_fit(arg, views.view_type(operands[-1]).dtype)
     rows_of(op)
-    return spec.returns
+    return result_of(op)
 
 
 def _check_operands(spec: OpSpec, op: n.Op) -> None:
@@ -71,7 +80,7 @@ def _check_place(spec: OpSpec, operand: Operand, view: n.View) -> None:
         if operand.space is not GM:
             where = f"in {operand.space}"
             advice = "move it through an asc.buffer with asc.copy"
-        message = f"asc.{spec.name} works {where}, but {as_text(view)} is in {space}"
+        message = f"{called_as(spec)} works {where}, but {as_text(view)} is in {space}"
         raise Invalid(message, advice)
 
 
@@ -80,7 +89,7 @@ def _check_dtype(spec: OpSpec, operand: Operand, view: n.View, first: n.View) ->
     if operand.dtype:
         if given != operand.dtype:
             raise Invalid(
-                f"{operand.name} of asc.{spec.name} must hold {operand.dtype}, "
+                f"{operand.name} of {called_as(spec)} must hold {operand.dtype}, "
                 f"but {as_text(view)} holds {given}",
                 mask_ops.remedy(operand, given),
             )
@@ -91,7 +100,7 @@ def _check_dtype(spec: OpSpec, operand: Operand, view: n.View, first: n.View) ->
         )
     elif given not in spec.dtypes:
         raise Invalid(
-            f"asc.{spec.name} does not take {given}",
+            f"{called_as(spec)} does not take {given}",
             f"it takes {listing(spec.dtypes)}; {_remedy(spec, operand, given)}",
         )
 

@@ -1,7 +1,7 @@
 """The bytes at the top of UB that operations use inside.
 
 From the top down: the slots that asc.store sends its values from, then room for reductions and
-scalar divisors.
+scalar divisors. An operation that needs more, such as a sort, reaches further down.
 """
 
 from __future__ import annotations
@@ -11,8 +11,15 @@ from ascgen.hw.parts import UB
 
 STORE_SLOTS = 16
 STORE_SCRATCH = UB.alignment * STORE_SLOTS
+# The vendor's Select owns the top of UB, from its TMP_UB_OFFSET on.
+SELECT_SCRATCH = 8 * 1024
+
+
+def work_bytes(arch: Arch) -> int:
+    """The size of the routines' `Work`."""
+    return arch.core.memories[UB] // 32
 
 
 def vector_scratch(arch: Arch) -> int:
-    """One block for the result, and ReduceMax's two f32 for each 256 bytes of source."""
-    return STORE_SCRATCH + UB.alignment + arch.core.memories[UB] // 256 * 8
+    """`Work`, and one block for a result."""
+    return STORE_SCRATCH + UB.alignment + work_bytes(arch)

@@ -7,12 +7,14 @@ from typing import TypeGuard
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import Usage, reached
+from ascgen.ir.views import view_type
 from ascgen.ir.walk import contains, remembered
-from ascgen.ops import casts, mask_ops, moves, reductions, vector
+from ascgen.ops import casts, mask_ops, moves, reductions, scans, topk, vector
 from ascgen.ops.shapes import Rows
 from ascgen.ops.spec import Effects, Form, Operand, OpSpec, Use
+from ascgen.sizes.nodes import Scalar
 
-_GROUPS = moves, vector, reductions, mask_ops, casts
+_GROUPS = moves, vector, reductions, topk, scans, mask_ops, casts
 OPS: dict[str, OpSpec] = {spec.name: spec for group in _GROUPS for spec in group.OPS}
 _NO_EFFECTS = Effects()
 
@@ -21,6 +23,26 @@ def callable_ops() -> list[OpSpec]:
     """The entries that a kernel calls by name. It reaches the others through a switch."""
     switched = {name for spec in OPS.values() for name in spec.switches.values()}
     return [spec for spec in OPS.values() if spec.name not in switched]
+
+
+def called_as(spec: OpSpec) -> str:
+    """What the user wrote for this entry, for messages."""
+    callers = (each for each in OPS.values() if spec.name in each.switches.values())
+    return "asc." + next(callers, spec).name
+
+
+def switched_operand(spec: OpSpec, keyword: str) -> Operand | None:
+    """The operand that a switch gives, or None if it takes True or False."""
+    operands = OPS[spec.switches[keyword]].operands
+    return next((each for each in operands if each.name == keyword), None)
+
+
+def result_of(op: n.Op) -> Scalar | None:
+    """The type of the value that S gets."""
+    result = OPS[op.name].returns
+    if result is Scalar.FLOAT and not view_type(data_operands(op)[-1]).dtype.is_float:
+        return Scalar.INT
+    return result
 
 
 def form_of(op: n.Op, arch: Arch) -> Form:

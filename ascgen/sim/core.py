@@ -17,6 +17,7 @@ from ascgen.sim.units.access_checker import AccessChecker
 from ascgen.sim.units.context import Context
 from ascgen.sim.units.dma import DmaUnit
 from ascgen.sim.units.events import EventUnit
+from ascgen.sim.units.last_axis import LastAxisUnit
 from ascgen.sim.units.loops import LoopUnit
 from ascgen.sim.units.mask_ops import MaskUnit
 from ascgen.sim.units.nic import NicUnit, QueuePairs
@@ -68,6 +69,7 @@ class Core:
         self.loops = LoopUnit(self.waits, self.polling, self.events, self.local)
         self.vector = VectorUnit(checker)
         self.masks = MaskUnit(checker)
+        self.last_axis = LastAxisUnit(checker)
         self.dma = DmaUnit(checker)
         self.nic = NicUnit(checker, shared.queues)
 

@@ -46,6 +46,15 @@ def unequal(a: int, b: int) -> NoReturn:
     )
 
 
+def too_many(name: str, count: int, most: int) -> NoReturn:
+    raise Invalid(
+        f"asc.{name} is asked for {count} elements of each row, but can give only {most}",
+        "ask for no more than a row has; if it has more, write the result to a slice of "
+        "a buffer of constant size, so that the compiler can reserve enough scratch",
+        "out-of-bounds",
+    )
+
+
 def uneven(what: str, multiple: int, size: int) -> NoReturn:
     """`what` moves rows of `size` bytes, which is no multiple of `multiple`."""
     unit, advice = f"multiples of {multiple}", f"move a multiple of {multiple} bytes"

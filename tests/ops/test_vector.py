@@ -22,7 +22,7 @@ UNARY["relu"] = "f16 f32 i32"
 INTEGERS = "i8 u8 i16 u16 i32 u32 i64 u64"
 BITWISE = dict.fromkeys(["bitwise_and", "bitwise_or"], INTEGERS)
 SHIFTS = dict.fromkeys(["left_shift", "right_shift"], "i16 u16 i32 u32")
-REDUCE = dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min"], FLOATS)
+REDUCE = dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min"], "f16 f32 i32")
 LEGAL = {
     **BINARY,
     **UNARY,
@@ -127,7 +127,9 @@ def specials(dtype):
 
 def test_these_tests_know_every_vector_operation():
     vector = {
-        n for n, op in OPS.items() if op.routine in ("vector.map_rows", "vector.reduce")
+        n
+        for n, op in OPS.items()
+        if op.routine in ("vector.map_rows", "last_axis.reduce")
     }
     assert vector == {*LEGAL, "cast"}
 
@@ -315,7 +317,7 @@ def tree_sum(values, dtype):
     return total
 
 
-@pytest.mark.parametrize("name, dtype", legal(REDUCE), ids=str)
+@pytest.mark.parametrize("name, dtype", legal(dict.fromkeys(REDUCE, FLOATS)), ids=str)
 def test_reductions(name, dtype):
     kernel = applier(name, dtype)
     for count in 0, 1, 5, 64, 129, 700:

@@ -11,7 +11,7 @@ from ascgen.ir.types import F32, I64
 from ascgen.ir.views import view_type
 from ascgen.ops.mask_ops import is_mask, mask_group
 from ascgen.ops.spec import Use
-from ascgen.ops.table import OPS, data_operands, operand_views, rows_of
+from ascgen.ops.table import OPS, data_operands, operand_views, result_of, rows_of
 from ascgen.sizes.polynomial import Term, term
 
 
@@ -31,7 +31,7 @@ def run_operation(evaluator: Evaluator, op: n.Op, messages: list[Term]) -> Term 
         return None
     if spec.effects.blocks:  # it comes from another core, not from an input
         return datum(I64)
-    return evaluator.computed(F32 if spec.returns is FLOAT else I64)
+    return evaluator.computed(F32 if result_of(op) is FLOAT else I64)
 
 
 def _check_rows(evaluator: Evaluator, op: n.Op) -> None:

@@ -315,6 +315,7 @@ class _Call:
                 self.write(target, applied(spec.operator, *args))
             else:
                 fills = not any(isinstance(each, n.View) for each in sources)
+                fills &= not spec.takes_axis  # then the elements of a row differ
                 keeps = len(args) == 1 and (
                     fills or spec.converts or spec.effects.copies
                 )

@@ -18,6 +18,7 @@ from ascgen.driver.search.tries import CaseFunction, Skip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import contains
+from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS
 
 _BASES = 4  # listed calls to vary
@@ -86,7 +87,8 @@ class Groundwork:
         compiled = self.maker.compiled
         code = compiled.variants(name)[0]
         operands = (each for op in code.usage.ops for each in OPS[op.name].operands)
-        if any(each.dtype and each.dtype.itemsize > 1 for each in operands):
+        read = (each.dtype for each in operands if each.use is Use.READ)
+        if any(dtype and dtype.itemsize > 1 for dtype in read):
             return True
         has_scalar = contains(code.kernel.params, n.ScalarParam)
         if not (self.verdicts[name].data_dependent or has_scalar):

@@ -14,27 +14,32 @@ from ascgen.frontend.lower.values import NONE, RecordView, Value, as_view
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
 from ascgen.ir import views
-from ascgen.ir.diagnostics import Invalid, listing
+from ascgen.ir.diagnostics import Invalid, counted, listing
+from ascgen.ir.expr_printer import as_text
 from ascgen.ir.promotion import COMPARISONS
 from ascgen.ops.checks import check_op
-from ascgen.ops.spec import OpSpec
-from ascgen.ops.table import OPS
-from ascgen.sizes.evaluator import fixed_value
+from ascgen.ops.spec import OpSpec, Use
+from ascgen.ops.table import OPS, switched_operand
+from ascgen.sizes.evaluator import constant, fixed_value
 from ascgen.sizes.operators import MIRRORED
 
 
 def op_signature(spec: OpSpec) -> Signature:
-    def parameter(name: str, optional: bool) -> Parameter:
-        default = None if optional else Parameter.empty
-        return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default)
+    def parameter(name: str, optional: bool, default: int | None = None) -> Parameter:
+        is_needed = not optional and default is None
+        given = Parameter.empty if is_needed else default
+        return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=given)
 
-    parameters = [parameter(each.name, each.optional) for each in spec.operands]
+    parameters = [parameter(o.name, o.optional, o.default) for o in spec.operands]
     if spec.compares:
         parameters[-2:] = [parameter("condition", optional=False)]
     elif spec.mode:
         parameters.append(parameter(spec.mode, optional=True))
+    if spec.takes_axis:  # as in NumPy, one value comes from all axes
+        parameters.append(parameter("axis", True, None if spec.returns else -1))
     for name in spec.switches:
-        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False))
+        off = None if switched_operand(spec, name) else False
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=off))
     return Signature(parameters)
 
 
@@ -45,11 +50,15 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
         mode, given = lower(ctx, spec, *argument_nodes(signature, node).args)
     else:
         unloaded = [each.name for each in spec.operands if each.is_view]
-        bound = arguments(ctx, signature, node, unloaded)
-        given = list(bound.args)
-        if spec.mode and (chosen := given.pop()) != NONE:
-            mode = values.as_static(chosen, str, "a string") or repr("")
-        spec = _switched(spec, bound.kwargs, mode)
+        unloaded += [name for name in spec.switches if switched_operand(spec, name)]
+        bound = arguments(ctx, signature, node, unloaded).arguments
+        if spec.mode and bound[spec.mode] != NONE:
+            mode = values.as_static(bound[spec.mode], str, "a string") or repr("")
+        called, spec = spec, _switched(spec, bound, mode)
+        given = [bound[each.name] for each in spec.operands]
+        if called.takes_axis:
+            last = [each.name for each in spec.operands if each.is_view][-1]
+            _check_axis(called, spec, bound["axis"], as_view(bound[last]))
     op = n.Op(spec.name, _ir_arguments(spec, given), ctx.loc, mode)
     if not (result := check_op(op, ctx.module.arch)):
         ctx.emit(op)
@@ -59,11 +68,14 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
     return var
 
 
-def _switched(spec: OpSpec, switches: Mapping[str, Value], mode: str | None) -> OpSpec:
-    """The entry that a call with these switches stands for."""
-    for name, value in switches.items():
+def _switched(spec: OpSpec, bound: Mapping[str, Value], mode: str | None) -> OpSpec:
+    """The entry that a call with these arguments stands for."""
+    for name in spec.switches:
+        value = bound[name]
         is_on = fixed_value(value) if isinstance(value, n.Expr) else None
-        if not isinstance(is_on, bool):
+        if switched_operand(spec, name):
+            is_on = value != NONE
+        elif not isinstance(is_on, bool):
             raise Invalid(
                 f"{name}= takes True or False, and must be known when the kernel is compiled",
                 f"write {name}=True, or branch between two calls",
@@ -78,6 +90,40 @@ def _switched(spec: OpSpec, switches: Mapping[str, Value], mode: str | None) -> 
     return spec
 
 
+def _check_axis(called: OpSpec, chosen: OpSpec, axis: Value, src: n.View) -> None:
+    """An entry that gives S a value works on all axes at once, and any other on the last."""
+    name, text = f"asc.{called.name}", as_text(src)
+    depth = len(views.view_type(src).shape)
+    if axis == NONE:
+        if depth > 1 and not chosen.returns:
+            raise Invalid(
+                f"{name} works along the last axis here, and {text} has {depth} axes",
+                f"write axis=-1, or use {text}.reshape(-1) as one row",
+            )
+        return
+    number = fixed_value(axis) if isinstance(axis, n.Expr) else None
+    if type(number) is not int:
+        raise Invalid(
+            "axis= takes one integer, and must be known when the kernel is compiled",
+            "write axis=-1",
+        )
+    if not -max(depth, 1) <= number < max(depth, 1):
+        raise Invalid(
+            f"{text} has {counted(depth, 'axis')}, so it has no axis {number}"
+        )
+    if number not in (-1, max(depth - 1, 0)):
+        raise Invalid(
+            f"{name} works only along the last axis, not along axis {number} of {text}",
+            "to combine rows, loop over them with an element-wise operation, as in "
+            f"asc.add(total, total, {text}[i]); or transpose with asc.gather",
+        )
+    if depth > 1 and chosen.returns:
+        raise Invalid(
+            f"{name} along an axis of {text} gives a value for each row, which needs a buffer",
+            f"write {name}({text}, axis=-1, out=results)",
+        )
+
+
 def _ir_arguments(spec: OpSpec, given: list[Value]) -> tuple[n.Expr | n.View, ...]:
     args: list[n.Expr | n.View] = []
     for operand, value in zip(spec.operands, given, strict=True):
@@ -85,8 +131,11 @@ def _ir_arguments(spec: OpSpec, given: list[Value]) -> tuple[n.Expr | n.View, ..
             continue
         if operand.is_view or isinstance(value, n.View):
             args.append(as_view(value))
+        elif operand.use is Use.READ_OR_SCALAR and _stays_a_view(value, args):
+            args.append(as_view(value))
         else:
-            args.append(values.as_element(value, as_view(args[-1])))
+            last = [each for each in args if isinstance(each, n.View)][-1]
+            args.append(values.as_element(value, last))
     records = {each.record for each in given if isinstance(each, RecordView)}
     if len(records) > 1:
         raise Invalid(
@@ -94,6 +143,14 @@ def _ir_arguments(spec: OpSpec, given: list[Value]) -> tuple[n.Expr | n.View, ..
             "move one field at a time, or convert with .view(record)",
         )
     return tuple(args)
+
+
+def _stays_a_view(value: Value, before: list[n.Expr | n.View]) -> bool:
+    """If dst is one element, so is the first source: asc.add(t[0], t[0], 1) needs no load by S."""
+    if len(before) != 1 or not isinstance(value, n.Load):
+        return False
+    dst, source = views.view_type(as_view(before[0])), views.view_type(value.view)
+    return source.space is dst.space and all(constant(size) == 1 for size in dst.shape)
 
 
 def _masked_comparison(

@@ -50,6 +50,9 @@ def _rows(python: Expressions, site: OpSite) -> Iterator[str]:
     for pair in rows.equal:
         a, b = (python.expr(size, False) for size in pair)
         yield f"if {a} != {b}: faults.unequal({a}, {b})"
+    for pair in rows.at_most:
+        a, b = (python.expr(size, False) for size in pair)
+        yield f"if {a} > {b}: faults.too_many({site.op.name!r}, {a}, {b})"
     yield f"length = {python.expr(rows.length, False)}"
     if (multiple := site.form.multiple) > 1:
         size = f"length * {site.codec.size}"

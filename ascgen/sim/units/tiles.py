@@ -8,7 +8,7 @@ import numpy as np
 
 from ascgen.ir.types import DType
 from ascgen.ops.row_layout import RowLayout
-from ascgen.ops.spec import Array
+from ascgen.ops.spec import Array, Use
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.ordering.access import READ, WRITE
 from ascgen.sim.site import OpSite
@@ -45,6 +45,8 @@ class Tile:
 
     def values(self) -> Array:
         shape, strides = (self.count, self.length), (self.pitch, self.dtype.itemsize)
+        if not self.length:  # its rows may start outside the memory
+            return np.empty(shape, self.dtype.numpy)
         return np.ndarray(
             shape, self.dtype.numpy, self.memory.data, self.start, strides
         )
@@ -93,9 +95,10 @@ def tiles_of(
         tiles = []
         for index, (memory, start, length, pitch, dtype) in enumerate(operands):
             is_dense_column = index in site.columns and pitch == dtype.itemsize
-            need_aligned(memory, start)
-            if count > 1 and not is_dense_column:
-                need_aligned(memory, start + pitch)
+            if length and site.operands[index].aligned:
+                need_aligned(memory, start)
+                if count > 1 and not is_dense_column:
+                    need_aligned(memory, start + pitch)
             tiles.append(Tile(memory, start, count, length, pitch, dtype))
         yield tiles
 
@@ -118,19 +121,20 @@ def operands_in_place(
 def touch_tiles(
     local: LocalChecker, site: OpSite, tiles: Sequence[Tile], in_place: Container[int]
 ) -> None:
-    """Checks and records that the first is written, and that the others are read."""
-    dst, pipe = tiles[0], site.pipe_index
+    """Checks and records what is read, and then what is written."""
+    pipe, uses = site.pipe_index, zip(site.operands, tiles, strict=True)
+    written = [tile for operand, tile in uses if operand.use is Use.WRITE]
     accesses = []
     for index, tile in enumerate(tiles):
-        if index not in in_place:
+        if tile.length and index not in in_place and tile not in written:
             # Brcb reads 8 elements at a time, whatever it needs.
             pads = index in site.columns and tile.pitch <= tile.dtype.itemsize
             more = -tile.size % tile.memory.space.alignment if pads else 0
             accesses.append((READ, tile, tile.size + more))
-    accesses.append((WRITE, dst, dst.size))
+    accesses += [(WRITE, tile, tile.size) for tile in written]
     # If nothing conflicts even with the gaps, no row has to be checked.
     is_quiet = any(len(tile.starts) > 2 for tile in tiles) and all(
-        (tile is dst or dst.is_apart_from(tile))
+        all(tile is dst or dst.is_apart_from(tile) for dst in written)
         and local.is_quiet(
             site, pipe, kind, tile.memory, tile.start, tile.starts[-1] + size
         )

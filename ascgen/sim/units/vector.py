@@ -9,17 +9,15 @@ import numpy as np
 
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Array
-from ascgen.sim.memory.memory import Memory, Place
+from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.undefined import Origin, Undefined
-from ascgen.sim.ordering.access import READ
-from ascgen.sim.ordering.clocks import SCALAR
 from ascgen.sim.site import OpSite
-from ascgen.sim.units.access_checker import Unit, need_aligned
+from ascgen.sim.units.access_checker import Unit
 from ascgen.sim.units.rows import Row
 from ascgen.sim.units.tiles import operands_in_place, tiles_of, touch_tiles
 
 
-def _split(
+def split_operands(
     site: OpSite, operands: Sequence[Any]
 ) -> tuple[list[Memory], list[int], list[tuple[int, Array]], list[Origin]]:
     """The views' memories and first bytes, the scalars with their places, and why any is undefined."""
@@ -42,7 +40,7 @@ class VectorUnit(Unit):
         """Each row of the first operand becomes the op's `meaning` of that row of the others."""
         self.clocks.tick += 1
         spec = site.spec
-        memories, first, scalars, unknown = _split(site, operands)
+        memories, first, scalars, unknown = split_operands(site, operands)
         if not rows.lengths[0]:
             return
         if budget := self.context.budget:
@@ -67,7 +65,7 @@ class VectorUnit(Unit):
         """As `map_rows`, for an element-wise op. It takes the innermost axis of rows at once."""
         self.clocks.tick += 1
         spec = site.spec
-        memories, first, scalars, unknown = _split(site, operands)
+        memories, first, scalars, unknown = split_operands(site, operands)
         if not (rows.length and rows.count()):
             return
         if budget := self.context.budget:
@@ -115,20 +113,3 @@ class VectorUnit(Unit):
         dst.memory.undefined.clear(dst.start, dst.stop)
         for span in spans:
             dst.memory.undefined.put(*span)
-
-    def reduce(self, site: OpSite, rows: RowLayout, source: Place) -> Any:
-        """Gives S the op's `meaning` of one row."""
-        clocks, pipe = self.clocks, site.pipe_index
-        clocks.tick += 1
-        if budget := self.context.budget:
-            budget.charge_rows(1, rows.length)
-        src = Row(*source, rows.length, site.dtypes[0])
-        if src.length:
-            need_aligned(src.memory, src.start)
-            self.checker.local.touch(site, pipe, READ, src.memory, src.start, src.stop)
-        clocks.learn(SCALAR, clocks.done(pipe))
-        if src.length and (holes := src.memory.undefined.get(src.start, src.stop)):
-            for _, _, origin in self.definedness.read(site, src.memory, holes):
-                return Undefined(origin)
-        assert site.spec.meaning
-        return np.float32(site.spec.meaning(src.values()))

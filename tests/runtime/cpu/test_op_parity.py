@@ -108,8 +108,11 @@ def steps(spec, dtype):
             "asc.barrier()",
             "asc.copy(g[:kept], d[:kept])",
         ]
-    elif spec.routine == "vector.reduce":
-        yield F32, [f"whole.view(asc.f32)[0] = {call}(a)"]
+    elif spec.routine == "last_axis.reduce":
+        result = F32 if dtype.is_float else dtype
+        yield result, [f"whole.view({result!r})[0] = {call}(a)"]
+    elif spec.routine == "last_axis.apply":
+        return  # these need tiles, and tests/ops/test_last_axis.py compares them
     elif spec.routine == "dma.copy":
         yield dtype, [f"{call}(d, a)"]
         for mode in modes:
