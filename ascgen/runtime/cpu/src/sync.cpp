@@ -100,8 +100,8 @@ void OrderPipe(pipe_t pipe)
 {
     Core &core = Core::Current();
     Pipes &pipes = core.pipes;
-    if (pipe == PIPE_V || pipe == PIPE_ALL) {
-        core.log.Add(pipe == PIPE_V ? "BARRIER" : "BARRIER_ALL");
+    if (pipe == PIPE_V) {
+        core.log.Add("BARRIER");
     }
     if (pipe == PIPE_ALL) {
         pipes.RunAll();
