@@ -148,8 +148,15 @@ def launch_as_costed(compiled, calls):
         logged = list(_logged(log.read_text()))
     observers = _costed(compiled, calls)
     for (name, _), observer, runs in zip(calls, observers, logged, strict=True):
-        for costed, issued in itertools.zip_longest(observer.runs, runs, fillvalue=Run()):
+        for costed, issued in itertools.zip_longest(
+            observer.runs, runs, fillvalue=Run()
+        ):
             assert costed.covers(issued), "\n".join(
-                [f"in {name}:", *costed.places, f"costed: {costed}", f"issued: {issued}"]
+                [
+                    f"in {name}:",
+                    *costed.places,
+                    f"costed: {costed}",
+                    f"issued: {issued}",
+                ]
             )
     return outputs, set().union(*(observer.ops for observer in observers))

@@ -52,3 +52,30 @@ def by_count(instruction: str, count: int, itemsize: int, times: int = 1) -> Iss
 def each_row(instruction: str) -> Issues:
     """One such call for each row."""
     return lambda rows, size: [by_count(instruction, rows.length, size, rows.count())]
+
+
+# These calls of the vendor are several instructions. See impl/basic_api/dav_c220 in asc-devkit.
+
+# The most repeats whose bits in a mask fill whole blocks.
+MASK_REPEATS = 252
+
+
+def vendor_compare(instruction: str, count: int, itemsize: int) -> Steps:
+    """Compare or CompareScalar, on a count that fills whole repeats."""
+    whole, rest = divmod(count * itemsize // REPEAT_BYTES, MASK_REPEATS)
+    yield Issue(instruction, MASK_REPEATS, itemsize, times=whole)
+    yield Issue(instruction, rest, itemsize)
+
+
+def vendor_select(select: Issue, takes_scalar: bool) -> Steps:
+    """Select first loads a register with its scalar, or with the address of its mask."""
+    yield Issue("Duplicate", 1, select.itemsize if takes_scalar else 4, select.counted)
+    yield from (Order.BARRIER, Order.BARRIER, select)
+    if select.counted and not takes_scalar:
+        yield Order.BARRIER
+
+
+def vendor_gather(count: int, itemsize: int, times: int = 1) -> Steps:
+    whole, rest = divmod(count * itemsize, REPEAT_BYTES)
+    yield Issue("Gather", whole, itemsize, times=times)
+    yield Issue("Gather", min(rest, 1), itemsize, times=times)

@@ -7,6 +7,7 @@
 #include "failure.h"
 #include "granules.h"
 #include "hccl.h"
+#include "instruction.h"
 #include "memory.h"
 #include "numbers.h"
 
@@ -200,13 +201,11 @@ void StoreBlocks(void *dst, UbSpan src, uint32_t count, size_t size)
 
 void MoveBlocks(UbSpan dst, UbSpan src, uint32_t count, size_t size)
 {
-    Core &core = Core::Current();
     const uint64_t bytes = count * size / BLOCK_BYTES * BLOCK_BYTES;
-    if (bytes != 0) {
-        uint8_t *out = core.Operand("DataCopy", "dst", Use::WRITE, dst, bytes);
-        const uint8_t *in = core.Operand("DataCopy", "src", Use::READ, src, bytes);
-        Core::RequireNoShift("DataCopy", dst, 1, src, 1, bytes);
-        core.Issue(PIPE_V, [=] { std::memmove(out, in, bytes); });
+    if (Instruction instruction("DataCopy", ByCount(bytes), 1); instruction.HasWork()) {
+        uint8_t *out = instruction.Write({DType::U8, dst, 1, REPEAT_BLOCKS}).start;
+        const uint8_t *in = instruction.Read("src", {DType::U8, src, 1, REPEAT_BLOCKS}).start;
+        instruction.Issue([=] { std::memmove(out, in, bytes); });
     }
 }
 

@@ -160,17 +160,6 @@ void Core::Touch(const char *name, pipe_t pipe, Use use, const void *address, ui
     Touch({name, pipe, use, inUb ? Space::UB : Space::GM, begin, begin + bytes});
 }
 
-void Core::RequireNoShift(const char *name, UbSpan dst, size_t dstSize, UbSpan src, size_t srcSize, size_t count)
-{
-    // Within a repeat the two must coincide or be disjoint, and no repeat may read what an earlier one wrote.
-    const bool disjoint = dst.begin + count * dstSize <= src.begin || src.begin + count * srcSize <= dst.begin;
-    const bool trailing = dstSize <= srcSize && (dst.begin == src.begin || dst.begin + REPEAT_BYTES <= src.begin);
-    if (!disjoint && !trailing) {
-        Refuse("%s: dst at UB offset %" PRIu64 " would overwrite unread elements of the source at %" PRIu64, name,
-            dst.begin, src.begin);
-    }
-}
-
 void OpenPipe(AscendC::TPipe *pipe)
 {
     Core &core = Core::Current();

@@ -95,9 +95,6 @@ public:
     // Sleeps in a loop of polls. True means that all ranks hang, and this core is to say so.
     bool Pause(uint32_t looks, uint32_t looksInAll);
 
-    // Refuses operands of V that overlap other than in place.
-    static void RequireNoShift(const char *name, UbSpan dst, size_t dstSize, UbSpan src, size_t srcSize, size_t count);
-
     Grid &grid;
     const uint32_t index;
     Actor actor;

@@ -1,6 +1,7 @@
 // Compare, Select, Gather and GatherMask.
 #include "ascgen_cpu/masks.h"
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstring>
 #include <vector>
@@ -18,6 +19,9 @@ namespace {
 constexpr uint64_t SELECT_TEMP_AT = 184 * 1024;
 constexpr uint64_t SELECT_TEMP_BYTES = 128;
 
+// The most repeats whose bits fill whole blocks. The library cuts a comparison by count into such pieces.
+constexpr uint64_t COMPARE_REPEATS = 252;
+
 bool BitAt(const uint8_t *mask, size_t index)
 {
     return (mask[index / 8] >> (index % 8) & 1) != 0;
@@ -28,14 +32,6 @@ void RequireApart(const char *name, UbSpan dst, uint64_t dstBytes, UbSpan src, u
     if (dst.begin < src.begin + srcBytes && src.begin < dst.begin + dstBytes) {
         Refuse("%s: dst at UB offset %" PRIu64 " overlaps the operand at %" PRIu64, name, dst.begin, src.begin);
     }
-}
-
-// An operand of V that may share no byte with dst.
-const uint8_t *Beside(const char *name, const char *role, UbSpan dst, uint64_t dstBytes, UbSpan src, uint64_t bytes)
-{
-    const uint8_t *address = Core::Current().Operand(name, role, Use::READ, src, bytes);
-    RequireApart(name, dst, dstBytes, src, bytes);
-    return address;
 }
 
 // With a NaN the hardware's NE is false too.
@@ -53,67 +49,45 @@ double LoadNumber(DType type, const uint8_t *element)
     return IsReal(type) ? LoadReal(type, element) : static_cast<double>(LoadWhole(type, element));
 }
 
-} // namespace
-
-void MakeMask(DType type, UbSpan dst, UbSpan a, SpanOrScalar b, AscendC::CMPMODE mode, uint32_t count)
+Strided After(Strided operand, uint64_t bytes)
 {
-    Core &core = Core::Current();
-    const char *name = b.isSpan ? "Compare" : "CompareScalar";
-    const size_t size = SizeOf(type);
-    if (count * size % REPEAT_BYTES != 0) {
-        Refuse("%s: %" PRIu32 " elements are no multiple of 256 bytes, and the rest would be skipped", name, count);
+    operand.span.begin += bytes;
+    return operand;
+}
+
+void CompareRepeats(const char *name, UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, uint64_t repeats)
+{
+    const size_t size = SizeOf(a.type);
+    const size_t lanes = REPEAT_BYTES / size;
+    Instruction instruction(name, ByRepeats(lanes, repeats), size);
+    if (!instruction.HasWork()) {
+        return;
     }
-    if (!IsReal(type) && mode != AscendC::CMPMODE::EQ) {
-        Refuse("%s: int32_t has only CMPMODE::EQ", name);
-    }
-    uint8_t *out = core.Operand(name, "dst", Use::WRITE, dst, count / 8);
-    const uint8_t *first = Beside(name, "src0", dst, count / 8, a, count * size);
-    const uint8_t *second = b.isSpan ? Beside(name, "src1", dst, count / 8, b.span, count * size) : nullptr;
-    core.Issue(PIPE_V, [=] {
-        std::memset(out, 0, count / 8);
-        for (size_t i = 0; i < count; ++i) {
-            const double other = LoadNumber(type, b.isSpan ? second + i * size : b.scalar.bytes);
-            out[i / 8] |= Holds(mode, LoadNumber(type, first + i * size), other) << (i % 8);
+    const UbOperand out = instruction.Write(dst, Dense(1, repeats * lanes / 8));
+    const UbOperand first = instruction.Read("src0", a, Overlap::NONE);
+    const UbOperand second = b.isTensor ? instruction.Read("src1", b.tensor, Overlap::NONE) : first;
+    instruction.Issue([=] {
+        std::memset(out.start, 0, out.bytes);
+        for (size_t repeat = 0, bit = 0; repeat < repeats; ++repeat) {
+            for (size_t lane = 0; lane < lanes; ++lane, ++bit) {
+                const double other = LoadNumber(a.type, b.isTensor ? second.At(repeat, lane) : b.scalar.bytes);
+                out.start[bit / 8] |= Holds(mode, LoadNumber(a.type, first.At(repeat, lane)), other) << (bit % 8);
+            }
         }
     });
 }
 
-void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, AscendC::SELMODE mode, uint32_t count)
-{
-    using AscendC::SELMODE;
-    Core &core = Core::Current();
-    if (mode != (b.isSpan ? SELMODE::VSEL_TENSOR_TENSOR_MODE : SELMODE::VSEL_TENSOR_SCALAR_MODE)) {
-        Refuse("Select: the CPU build has only the mode that walks the mask and fits src1");
-    }
-    const size_t size = SizeOf(type);
-    const auto source = [&](const char *role, UbSpan span) {
-        Core::RequireNoShift("Select", dst, size, span, size, count);
-        return core.Operand("Select", role, Use::READ, span, count * size);
-    };
-    uint8_t *out = core.Operand("Select", "dst", Use::WRITE, dst, count * size);
-    const uint8_t *bits = Beside("Select", "selMask", dst, count * size, mask, RoundUp(count, 8) / 8);
-    const uint8_t *first = source("src0", a);
-    const uint8_t *second = b.isSpan ? source("src1", b.span) : nullptr;
-    // The library puts barriers after its use of these bytes, so two calls do not race for them.
-    uint8_t *temp = core.ub + SELECT_TEMP_AT;
-    core.Touch("Select", PIPE_V, Use::FENCED_WRITE, temp, SELECT_TEMP_BYTES);
-    core.Issue(PIPE_V, [=] {
-        std::memset(temp, POISON, SELECT_TEMP_BYTES);
-        for (size_t i = 0; i < count; ++i) {
-            const uint8_t *other = b.isSpan ? second + i * size : b.scalar.bytes;
-            std::memmove(out + i * size, BitAt(bits, i) ? first + i * size : other, size);
-        }
-    });
-}
-
-void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, uint32_t count)
+void GatherLanes(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint64_t lanes, uint64_t repeats)
 {
     Core &core = Core::Current();
-    if (count * size / REPEAT_BYTES > UINT8_MAX) {
-        Refuse("Gather: %" PRIu32 " elements are more than 255 repeats, which the library would wrap", count);
+    const size_t size = SizeOf(dst.type);
+    const size_t count = lanes * repeats;
+    Instruction instruction("Gather", ByRepeats(lanes, repeats), size);
+    if (!instruction.HasWork()) {
+        return;
     }
-    uint8_t *out = core.Operand("Gather", "dst", Use::WRITE, dst, count * size);
-    const uint8_t *table = core.Operand("Gather", "srcOffset", Use::READ, offsets, count * sizeof(uint32_t));
+    uint8_t *out = instruction.Write(dst).start;
+    const uint8_t *table = core.Operand("Gather", "srcOffset", Use::READ, offsets.span, count * sizeof(uint32_t));
     const uint8_t *in = core.Locate("Gather", "src", src, 0, BLOCK_BYTES);
     // The offsets say what it reads, so the work that makes them cannot be put off.
     core.pipes.RunBefore(PIPE_V);
@@ -121,34 +95,110 @@ void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, 
     for (size_t i = 0; i < count; ++i) {
         const uint64_t at = places[i] = base + LoadWhole(DType::U32, table + i * sizeof(uint32_t));
         if (at % size != 0 || src.begin + at + size > src.end) {
-            Refuse("Gather: offset %zu is %" PRIu64 ", which is not that of an element of src", i, at);
+            Refuse("Gather: an offset is %" PRIu64 ", which is not that of an element of src", at);
         }
-        RequireApart("Gather", dst, count * size, {src.begin + at, src.end}, size);
+        RequireApart("Gather", dst.span, count * size, {src.begin + at, src.end}, size);
         core.Touch("Gather", PIPE_V, Use::READ, in + at, size);
     }
-    core.Issue(PIPE_V, [=] {
+    instruction.Issue([=] {
         for (size_t i = 0; i < count; ++i) {
             std::memcpy(out + i * size, in + places[i], size);
         }
     });
 }
 
-uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+} // namespace
+
+void MakeMask(UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Extent extent)
+{
+    const char *name = b.isTensor ? "Compare" : "CompareScalar";
+    const size_t lanes = REPEAT_BYTES / SizeOf(a.type);
+    if (extent.count % lanes != 0) {
+        Refuse("%s: %" PRId64 " elements are no multiple of 256 bytes, and it takes only whole repeats", name,
+            extent.count);
+    }
+    if (!IsReal(a.type) && mode != AscendC::CMPMODE::EQ) {
+        Refuse("%s: int32_t has only CMPMODE::EQ", name);
+    }
+    const uint64_t repeats = extent.counted ? extent.count / lanes : extent.repeats;
+    const uint64_t most = extent.counted ? COMPARE_REPEATS : repeats;
+    for (uint64_t done = 0; done < repeats; done += most) {
+        const TensorOrScalar other{b.isTensor, After(b.tensor, done * REPEAT_BYTES), b.scalar};
+        CompareRepeats(name, {dst.begin + done * lanes / 8, dst.end}, After(a, done * REPEAT_BYTES), other, mode,
+            std::min(most, repeats - done));
+    }
+}
+
+void PickEither(Strided dst, UbSpan mask, Strided a, TensorOrScalar b, AscendC::SELMODE mode, Extent extent)
+{
+    using AscendC::SELMODE;
+    Core &core = Core::Current();
+    if (mode != (b.isTensor ? SELMODE::VSEL_TENSOR_TENSOR_MODE : SELMODE::VSEL_TENSOR_SCALAR_MODE)) {
+        Refuse("Select: the CPU build has only the mode that walks the mask and fits src1");
+    }
+    const size_t size = SizeOf(dst.type);
+    const size_t lanes = REPEAT_BYTES / size;
+    Instruction instruction("Select", extent, size);
+    if (!instruction.HasWork()) {
+        return;
+    }
+    const UbOperand out = instruction.Write(dst);
+    const size_t bitCount = (out.repeats - 1) * lanes + out.lastBytes / size;
+    const uint8_t *bits = instruction.Read("selMask", mask, Dense(1, RoundUp(bitCount, 8) / 8), Overlap::NONE).start;
+    const UbOperand first = instruction.Read("src0", a);
+    const UbOperand second = b.isTensor ? instruction.Read("src1", b.tensor) : first;
+    // The library puts barriers after its use of these bytes, so two calls do not race for them. They take time,
+    // but the manual does not promise them, so they order nothing else here.
+    uint8_t *temp = core.ub + SELECT_TEMP_AT;
+    core.Touch("Select", PIPE_V, Use::FENCED_WRITE, temp, SELECT_TEMP_BYTES);
+    core.log.Add("Duplicate", 1, b.isTensor ? sizeof(uint32_t) : size, extent.counted);
+    core.log.Add("BARRIER");
+    core.log.Add("BARRIER");
+    instruction.Issue([=] {
+        std::memset(temp, POISON, SELECT_TEMP_BYTES);
+        for (size_t repeat = 0; repeat < out.repeats; ++repeat) {
+            for (size_t lane = 0; lane < out.BytesIn(repeat) / size; ++lane) {
+                const uint8_t *other = b.isTensor ? second.At(repeat, lane) : b.scalar.bytes;
+                const bool isSet = BitAt(bits, repeat * lanes + lane);
+                std::memmove(out.At(repeat, lane), isSet ? first.At(repeat, lane) : other, size);
+            }
+        }
+    });
+    if (b.isTensor && extent.counted) {
+        core.log.Add("BARRIER");
+    }
+}
+
+// The library issues the whole repeats, and then the rest.
+void PickAt(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint32_t count)
+{
+    const uint64_t lanes = REPEAT_BYTES / SizeOf(dst.type);
+    const uint64_t repeats = count / lanes;
+    if (repeats > UINT8_MAX) {
+        Refuse("Gather: %" PRIu32 " elements are more than 255 repeats, which the library would wrap", count);
+    }
+    GatherLanes(dst, src, offsets, base, lanes, repeats);
+    GatherLanes(After(dst, repeats * REPEAT_BYTES), src, After(offsets, repeats * lanes * sizeof(uint32_t)), base,
+        count % lanes, 1);
+}
+
+uint64_t PickWhere(Strided dst, Strided src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params)
 {
     Core &core = Core::Current();
     if (!counts || count == 0 || params.repeatTimes != 1 || params.src0BlockStride != 1) {
         Refuse("GatherMask: the CPU build has only one dense repeat of 1 or more elements, in counter mode");
     }
-    const uint64_t bytes = count * size;
-    uint8_t *out = core.Operand("GatherMask", "dst", Use::WRITE, dst, bytes);
-    const uint8_t *in = Beside("GatherMask", "src0", dst, bytes, src, bytes);
-    const uint8_t *bits = Beside("GatherMask", "src1Pattern", dst, bytes, mask, RoundUp(count, 8) / 8);
+    const size_t size = SizeOf(dst.type);
+    Instruction instruction("GatherMask", ByCount(count), size);
+    uint8_t *out = instruction.Write(dst).start;
+    const uint8_t *in = instruction.Read("src0", src, Overlap::NONE).start;
+    const uint8_t *bits = instruction.Read("src1Pattern", mask, Dense(1, RoundUp(count, 8) / 8), Overlap::NONE).start;
     core.Touch(OfRegister("GatherMask", PIPE_V, Use::FENCED_WRITE, Register::KEPT_COUNT));
     uint64_t &kept = core.keptByGatherMask;
-    core.Issue(PIPE_V, [=, &kept] {
+    instruction.Issue([=, &kept] {
         kept = 0;
-        std::memset(out, POISON, bytes);
+        std::memset(out, POISON, count * size);
         for (size_t i = 0; i < count; ++i) {
             if (BitAt(bits, i)) {
                 std::memcpy(out + size * kept++, in + size * i, size);

@@ -146,6 +146,7 @@ void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int
 
     // The wait for V below runs this before `result` goes out of scope.
     Scalar result{};
+    core.log.Add("WholeReduceSum", in.repeats, size, true);
     core.Issue(PIPE_V, [=, &result] {
         float total = 0;
         for (size_t repeat = 0; repeat < in.repeats; ++repeat) {

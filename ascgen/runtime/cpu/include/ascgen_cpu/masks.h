@@ -1,4 +1,4 @@
-// Comparisons, and the vector operations in which a mask or offsets pick elements, in their count forms.
+// Comparisons, and the vector operations in which a mask or offsets pick elements.
 #pragma once
 
 #include "repeats.h"
@@ -27,18 +27,28 @@ struct GatherMaskParams {
 namespace ascgen_cpu {
 
 // An operand that is a tensor, or else one value for all elements.
-struct SpanOrScalar {
-    bool isSpan;
-    UbSpan span;
+struct TensorOrScalar {
+    bool isTensor;
+    Strided tensor;
     Scalar scalar;
 };
 
-void MakeMask(DType type, UbSpan dst, UbSpan a, SpanOrScalar b, AscendC::CMPMODE mode, uint32_t count);
-void PickEither(DType type, UbSpan dst, UbSpan mask, UbSpan a, SpanOrScalar b, AscendC::SELMODE mode, uint32_t count);
-void PickAt(size_t size, UbSpan dst, UbSpan src, UbSpan offsets, uint32_t base, uint32_t count);
+inline TensorOrScalar Either(Strided tensor)
+{
+    return {true, tensor, {}};
+}
+
+inline TensorOrScalar Either(Scalar scalar)
+{
+    return {false, {}, scalar};
+}
+
+void MakeMask(UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Extent extent);
+void PickEither(Strided dst, UbSpan mask, Strided a, TensorOrScalar b, AscendC::SELMODE mode, Extent extent);
+void PickAt(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint32_t count);
 
 // Gives the count as it is when the call returns, which may be before V has run.
-uint64_t PickWhere(size_t size, UbSpan dst, UbSpan src, UbSpan mask, bool counts, uint32_t count,
+uint64_t PickWhere(Strided dst, Strided src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);
 uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count, uint16_t repeats);
 uint64_t ReadKeptCount();
@@ -56,7 +66,19 @@ void Compare(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const 
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_COMPARABLE<T>, "Compare takes half, float and int32_t");
-    MakeMask(DTYPE<T>, Access::Span(dst), Access::Span(src0), {true, Access::Span(src1), {}}, cmpMode, count);
+    MakeMask(Access::Span(dst), Walk(src0), Either(Walk(src1)), cmpMode, ByCount(count));
+}
+
+// The vendor ignores the mask and the strides of dst: it compares all lanes, and writes their bits side by side.
+template <typename T>
+void Compare(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, CMPMODE cmpMode,
+    const uint64_t mask, uint8_t repeatTime, const BinaryRepeatParams &params, ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_COMPARABLE<T>, "Compare takes half, float and int32_t");
+    MakeMask(Access::Span(dst), Walk(src0, params.src0BlkStride, params.src0RepStride),
+        Either(Walk(src1, params.src1BlkStride, params.src1RepStride)), cmpMode, ByRepeats(mask, repeatTime));
 }
 
 template <typename T>
@@ -66,7 +88,7 @@ void CompareScalar(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, 
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_COMPARABLE<T>, "CompareScalar takes half, float and int32_t");
-    MakeMask(DTYPE<T>, Access::Span(dst), Access::Span(src0), {false, {}, Erase(src1Scalar)}, cmpMode, count);
+    MakeMask(Access::Span(dst), Walk(src0), Either(Erase(src1Scalar)), cmpMode, ByCount(count));
 }
 
 template <typename T>
@@ -76,8 +98,7 @@ void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, cons
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_ONE_OF<T, half, float>, "Select takes half and float");
-    const SpanOrScalar other{true, Access::Span(src1), {}};
-    PickEither(DTYPE<T>, Access::Span(dst), Access::Span(selMask), Access::Span(src0), other, selMode, count);
+    PickEither(Walk(dst), Access::Span(selMask), Walk(src0), Either(Walk(src1)), selMode, ByCount(count));
 }
 
 template <typename T>
@@ -87,8 +108,21 @@ void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, cons
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_ONE_OF<T, half, float>, "Select takes half and float");
-    const SpanOrScalar other{false, {}, Erase(src1)};
-    PickEither(DTYPE<T>, Access::Span(dst), Access::Span(selMask), Access::Span(src0), other, selMode, count);
+    PickEither(Walk(dst), Access::Span(selMask), Walk(src0), Either(Erase(src1)), selMode, ByCount(count));
+}
+
+// A repeat uses up a bit of selMask for each of its lanes, also for those that `mask` leaves out.
+template <typename T>
+void Select(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &selMask, const LocalTensor<T> &src0,
+    const LocalTensor<T> &src1, SELMODE selMode, uint64_t mask, uint8_t repeatTime, const BinaryRepeatParams &params,
+    ASCGEN_SITE)
+{
+    using namespace ascgen_cpu;
+    BeginCall(site);
+    static_assert(IS_ONE_OF<T, half, float>, "Select takes half and float");
+    PickEither(Walk(dst, params.dstBlkStride, params.dstRepStride), Access::Span(selMask),
+        Walk(src0, params.src0BlkStride, params.src0RepStride),
+        Either(Walk(src1, params.src1BlkStride, params.src1RepStride)), selMode, ByRepeats(mask, repeatTime));
 }
 
 template <typename T>
@@ -98,7 +132,7 @@ void Gather(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTen
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_16_OR_32_BITS<T>, "Gather takes elements of 16 and 32 bits");
-    PickAt(sizeof(T), Access::Span(dst), Access::Span(src), Access::Span(srcOffset), srcBaseAddr, count);
+    PickAt(Walk(dst), Access::Span(src), Walk(srcOffset), srcBaseAddr, count);
 }
 
 // The count of the last GatherMask that V has run.
@@ -118,8 +152,7 @@ void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const Loc
     static_assert(IS_16_OR_32_BITS<T> && IS_ONE_OF<U, uint16_t, uint32_t> && sizeof(T) == sizeof(U),
         "GatherMask takes elements of 16 and 32 bits, and an unsigned pattern of the same width");
     // As in the vendor's library, no event comes before the read of this count.
-    rsvdCnt = PickWhere(sizeof(T), Access::Span(dst), Access::Span(src0), Access::Span(src1Pattern), reduceMode, mask,
-        gatherMaskParams);
+    rsvdCnt = PickWhere(Walk(dst), Walk(src0), Access::Span(src1Pattern), reduceMode, mask, gatherMaskParams);
 }
 
 // The patterns 1 and 2 take the first or the second of every two elements, and 3 to 6 one of every four.
