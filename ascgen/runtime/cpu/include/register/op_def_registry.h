@@ -30,6 +30,7 @@ enum DataType {
     DT_UINT32 = 8,
     DT_INT64 = 9,
     DT_UINT64 = 10,
+    DT_BOOL = 12,
     DT_BF16 = 27,
     DT_UNDEFINED = 28,
 };
