@@ -13,11 +13,12 @@ import numpy as np
 from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.tracing import Tracer
 from ascgen.frontend.api.kernels import Kernel
+from ascgen.hw.arch import Chip
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
-from ascgen.trace.costs import Costs
+from ascgen.trace.costs import Costs, costs_of
 from benchmarks.kernels.published_add import SIDE, published_add, scalar_add
 from benchmarks.kernels.published_loads import CORES, narrow_loads, wide_loads
 from benchmarks.measure import Figure, example
@@ -30,12 +31,17 @@ def estimated_us(
     kernel: Kernel,
     ranks: Sequence[Mapping[str, Any]],
     cores: int | None = None,
-    costs: Costs = COSTS,
+    costs: Costs | None = None,
+    chip: Chip = DEFAULT_CHIP,
 ) -> float:
-    """One launch, with race detection on."""
-    variants = compile_kernels([kernel], kernel.source.file).program.kernels
-    launches = Binder(len(ranks), DEFAULT_CHIP).bind([Request(variants, ranks, cores)])
-    tracer = Tracer(DEFAULT_CHIP, costs)
+    """One launch, with race detection on. The kernel's file is compiled as by `ascgen build`."""
+    names = kernel.source.function.__globals__.values()
+    kernels = dict.fromkeys(each for each in names if isinstance(each, Kernel))
+    together = list(kernels) if kernel in kernels else [kernel]
+    compiled = compile_kernels(together, kernel.source.file, whole_file=True)
+    variants = compiled.variants(kernel.name)
+    launches = Binder(len(ranks), chip).bind([Request(variants, ranks, cores)])
+    tracer = Tracer(chip, costs or costs_of(chip))
     if found := tracer.run(launches, lambda launch, rank, outputs: None)[0]:
         raise HazardError(diagnostic for diagnostic, _ in found)
     assert tracer.timeline

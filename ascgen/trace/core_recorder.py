@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,15 @@ from ascgen.trace.steps import LaneKey, Statement, Step, StepKind
 
 # Count mode is switched on and off around the count, and the mask is then set again.
 _COUNT_MODE_SETTERS = 4
+
+
+def _merged(steps: issuing.Steps) -> issuing.Steps:
+    """With one `Issue` for equal ones that follow each other, so that the graph stays small."""
+    for step, equal in itertools.groupby(steps):
+        if isinstance(step, Issue):
+            yield step._replace(times=step.times * sum(1 for _ in equal))
+        else:
+            yield from equal
 
 
 class CoreRecorder:
@@ -156,12 +166,14 @@ class CoreRecorder:
         pipe, operands = site.pipe_index, zip(site.operands, site.dtypes, strict=True)
         widest = max(t.itemsize for each, t in operands if not is_mask(each))
         pipes = self._pipes
-        for step in site.form.issues(rows, widest):
+        # The emitter loops over all axes but the last.
+        in_loop = any(count > 1 for count, _ in rows.axes[:-1])
+        for step in _merged(site.form.issues(rows, widest)):
             if isinstance(step, Order):
                 pipes.spend(self._costs.scalar_cycles * self._cycle)
             match step:
                 case Issue():
-                    self._instructions(pipe, step)
+                    self._instructions(pipe, step, in_loop or step.times > 1)
                 case issuing.ScalarAccesses(times):
                     pipes.spend(times * self._scalar.access_ns)
                 case Order.BARRIER:
@@ -171,14 +183,14 @@ class CoreRecorder:
                 case Order.FROM_SCALAR:
                     pipes.sync(S, pipe)
 
-    def _instructions(self, pipe: int, issue: Issue) -> None:
+    def _instructions(self, pipe: int, issue: Issue, in_loop: bool) -> None:
         if not (issue.repeats and issue.times):
             return
         costs, timing = self._costs, INSTRUCTIONS[issue.instruction]
         cycles = timing.busy(issue.repeats, issue.itemsize, issue.counted)
         setters = _COUNT_MODE_SETTERS if issue.counted else 1
         scalar = costs.issue_cycles + setters * costs.mask_cycles
-        if issue.times > 1:
+        if in_loop:
             scalar += LOOP_OPERATORS * costs.scalar_cycles
         pipes, cycle = self._pipes, self._cycle
         for count, work in pipes.instructions(pipe, issue.times, scalar * cycle):

@@ -1,5 +1,6 @@
 """What S and V spend, against times that are worked out by hand."""
 
+import math
 import re
 
 import numpy as np
@@ -75,6 +76,7 @@ def test_many_equal_instructions_take_as_long_as_each_on_its_own(
 
     def times():
         costs = {"queue_depth": depth, "issue_cycles": issue_cycles, "dma_ns": 1e4}
+        costs["scalar_cycles"] = 1
         return [
             time(planes, X | {"count": count, "reads": reads}, **costs)
             for count in (3, 75)
@@ -84,14 +86,14 @@ def test_many_equal_instructions_take_as_long_as_each_on_its_own(
     together, many = times(), CoreRecorder._instructions
     counts = []
 
-    def singly(self, pipe, issue):
+    def singly(self, pipe, issue, in_loop):
         counts.append(issue.times)
         for _ in range(issue.times):
-            many(self, pipe, issue._replace(times=1))
+            many(self, pipe, issue._replace(times=1), in_loop)
 
     monkeypatch.setattr(CoreRecorder, "_instructions", singly)
     assert together == pytest.approx(times(), rel=1e-6)
-    assert max(counts) > 1
+    assert max(counts) >= 75
 
 
 def test_a_loop_over_rows_is_slower_than_one_instruction_for_all():
@@ -166,7 +168,7 @@ def test_a_division_costs_what_the_emitter_makes_of_it(kind, cycles):
             elif kind == "floats":
                 _ = 1.0 / real
             else:
-                _ = asc.sqrt(real)
+                _ = math.sqrt(real)
 
     inputs = {"x": np.zeros(5, np.uint8), "wide": 5, "real": 2.0}
     costs = {"divide32_cycles": 20, "divide64_cycles": 40, "divide_float_cycles": 30}

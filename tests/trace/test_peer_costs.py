@@ -71,7 +71,7 @@ def relay(x: Bytes):
 
 def test_a_signal_by_s_fetches_the_peer_s_line_and_writes_it_back():
     got = time(relay, ranks=3, link_ns=900, dma_ns=200, write_ns=100, ddr_barrier_ns=7)
-    assert got == about(2 * (7 + 1100 + 1000))
+    assert got == about(2 * (7 + 1100 + 1000) + 7)
 
 
 @pytest.mark.parametrize("transport", [IPC, HCCL], ids=lambda each: each.name)

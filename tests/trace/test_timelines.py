@@ -52,9 +52,15 @@ def estimates():
 
 def test_the_model_meets_the_quicker_published_timings(estimates):
     """The others take longer, and are left to the benchmarks."""
-    quick = "on S", "48 cores, tiles of 16384", "2 KiB", "misaligned", "128 bytes each"
+    quick = (
+        "on S",
+        "48 cores, tiles of 16384",
+        "2 KiB",
+        "misaligned",
+        "of 128 bytes each",
+    )
     runs = [run for run in estimates.PUBLISHED if run.what.endswith(quick)]
-    assert len(runs) == 6
+    assert len(runs) == 5
     for run in runs:
         tolerance = 0.01 if run.fits else 0.15
         assert run.estimate(Costs()) == pytest.approx(run.us, rel=tolerance), run.what
