@@ -10,7 +10,21 @@ import numpy as np
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
-from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64, DType
+from ascgen.ir.types import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    DType,
+)
 from ascgen.ir.views import view_type
 from ascgen.ops import elementwise
 from ascgen.ops.issuing import Order, Steps
@@ -40,6 +54,7 @@ CASTS: dict[tuple[DType, DType], tuple[str | None, ...]] = {
     (BF16, I32): _ROUNDED,
     (I8, F16): (None,),
     (U8, F16): (None,),
+    (BOOL, F16): (None,),  # as u8
     (I16, F16): (None, *_ROUNDED),
     (I16, F32): (None,),
     (I32, F16): (None,),
@@ -123,6 +138,8 @@ def _spelled(path: list[DType]) -> str:
 def _detour(src: DType, dst: DType) -> str:
     if src == dst:
         return "use asc.copy"
+    if dst == BOOL:
+        return "cast values of 0 and 1 to a .view(asc.u8) of it"
     if path := _route(src, [dst]):
         return f"cast in steps: {_spelled(path)}"
     return "u16, u32 and u64 have no casts; .view() them as a signed type"
@@ -131,6 +148,8 @@ def _detour(src: DType, dst: DType) -> str:
 def advice_to_take(dtype: DType, legal: Sequence[DType]) -> str:
     """How to get elements of `dtype` into an operation that takes only `legal`."""
     signed = _SIGNED.get(dtype, dtype)
+    if dtype == BOOL and U8 in legal:
+        return ".view(asc.u8) it"
     steps = [f".view(asc.{signed}) it, if the values fit"] if signed != dtype else []
     if signed not in legal:
         steps.append(f"asc.cast from {_spelled(_route(signed, legal))} first")
@@ -140,6 +159,7 @@ def advice_to_take(dtype: DType, legal: Sequence[DType]) -> str:
 def advice_to_make(dtype: DType, legal: Sequence[DType]) -> str:
     """How to get elements of `dtype` out of an operation that gives only `legal`."""
     signed = _SIGNED.get(dtype, dtype)
+    signed = U8 if dtype == BOOL else signed
     path = min(filter(None, (_route(each, [signed]) for each in legal)), key=_losses)
     view = f" in a .view(asc.{signed})" if signed != dtype else ""
     return f"use {path[0]}, and then asc.cast from {_spelled(path)}{view}"
@@ -177,6 +197,7 @@ def _widened(src: Array) -> Array:
 
 def _convert(src: Array, dst: DType, mode: str | None) -> Array:
     whole = _TO_WHOLE[mode or "even"]
+    src = src.view(np.uint8) if src.dtype == np.bool_ else src
     if dst.is_float:
         # NumPy's own conversion rounds to even too, and is many times quicker.
         if mode in (None, "even") and src.dtype != dst.numpy and src.itemsize < 8:

@@ -56,6 +56,7 @@ class Effects:
     accumulates: bool = False  # dst is read too, and `form` judges its dtype
     in_place: bool = True  # an operand may be the very same bytes as dst
     copies: bool = False  # dst gets the values of the last operand, unchanged
+    pads: bool = False  # a copy's scalar goes to the elements that its source lacks
     signals: bool = False  # it writes a word in order to end another core's wait
     posted: bool = False  # S hands the write to the NIC, which does it later
     blocks: bool = False  # it waits for another core, which therefore has to be running

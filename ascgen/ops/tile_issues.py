@@ -67,30 +67,35 @@ def _map(
     rows, length = tile.count(), tile.length
     if not (rows and length):
         return
-    sources, spread = [], []
+    sources, spreads = [], []
     for kind, index, size in operands:
         pitch = 0 if kind is Kind.UNIFORM else tile_of(tile, index, size).pitch
         if kind is Kind.TILE:
             sources.append(Source(lane or size, pitch))
         else:
             sources.append(Source(lane or size, pitch and _BLOCK, repeats_block=True))
-            spread.append((kind, size, pitch))
+            spreads.append((kind, size, pitch))
     if lane:
         length = length * operands[0].itemsize // lane
-    most = rows
-    if gap := max((pitch // size for _, size, pitch in spread), default=0):
-        most = (_SPREAD_ROWS if gap == 1 else _PACKED_ROWS) // len(spread)
+    most = rows_at_once(rows, spreads)
     for first in range(0, rows, most):
         count = min(most, rows - first)
-        if spread:
+        if spreads:
             yield Order.BARRIER
-            for each in spread:
-                yield from _spread(*each, count)
+            for each in spreads:
+                yield from spread(*each, count)
             yield Order.BARRIER
         yield from cover(instruction, count, length, sources)
 
 
-def _spread(kind: Kind, size: int, pitch: int, rows: int) -> Steps:
+def rows_at_once(rows: int, spreads: Sequence[tuple[Kind, int, int]]) -> int:
+    """Each operand that takes scratch has its kind, its element's size and its pitch in bytes."""
+    if gap := max((pitch // size for _, size, pitch in spreads), default=0):
+        return (_SPREAD_ROWS if gap == 1 else _PACKED_ROWS) // len(spreads)
+    return rows
+
+
+def spread(kind: Kind, size: int, pitch: int, rows: int) -> Steps:
     rows = rows if pitch else 1
     if kind is Kind.UNIFORM and size < 8:
         yield by_count("Duplicate", 1, max(size, 2))

@@ -11,7 +11,7 @@ import numpy as np
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
-from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64, DType
+from ascgen.ir.types import BF16, F16, F32, I16, I32, INTEGERS, U16, U32, DType
 from ascgen.ir.views import view_type
 from ascgen.ops import elementwise
 from ascgen.ops.issuing import Order, Steps, by_count
@@ -24,7 +24,6 @@ from ascgen.sizes.evaluator import constant
 
 _FLOATS = (F16, F32)
 _ARITHMETIC = (F16, F32, I16, I32)
-_INTEGERS = (I8, U8, I16, U16, I32, U32, I64, U64)
 _DST, _SRC = Operand("dst", Use.WRITE), Operand("src", Use.READ)
 _BINARY = _DST, Operand("a", Use.READ_OR_SCALAR), Operand("b", Use.READ_OR_SCALAR)
 
@@ -261,7 +260,7 @@ OPS = (
         "&",
         np.bitwise_and,
         _bitwise("And", "a b"),
-        _INTEGERS,
+        INTEGERS,
     ),
     _binary(
         "bitwise_or",
@@ -269,7 +268,7 @@ OPS = (
         "|",
         np.bitwise_or,
         _bitwise("Or", "a b"),
-        _INTEGERS,
+        INTEGERS,
     ),
     _entry(
         "bitwise_not",
@@ -277,7 +276,7 @@ OPS = (
         (_DST, _SRC),
         _bitwise("Not", "src"),
         meaning=np.invert,
-        dtypes=_INTEGERS,
+        dtypes=INTEGERS,
     ),
     # The vendor documents that a signed ShiftLeft keeps the sign bit, which NumPy's does not.
     _shift(

@@ -1,4 +1,7 @@
-"""Element-wise operations on tiles give NumPy's values, in the interpreter and in the CPU build."""
+"""Element-wise operations on tiles give NumPy's values, in the interpreter and in the CPU build.
+
+The CPU build must also issue just the instructions that the cost model charges.
+"""
 
 import functools
 import os
@@ -6,7 +9,8 @@ import os
 import numpy as np
 import pytest
 from both_ways import launch_all, same_bits
-from ops.tile_steps import STEPS, Shape, expected, fits, source, values
+from issued import launch_as_costed
+from ops.tile_steps import STEPS, Shape, bytes_used, expected, fits, source, values
 from support import write_kernel
 
 from ascgen.driver.loader import load
@@ -20,12 +24,11 @@ SHAPES = [
     Shape(300, 6, 32, 32, 32),  # more rows than an instruction repeats
     Shape(200, 32, 32, 32, 32),  # more rows than the scratch spreads
     Shape(83, 16, 32, 64, 32),  # several rows in one repeat
-    Shape(1790, 8, 8, 8, 8),
     Shape(2, 1090, 1120, 1152, 1120),  # few long rows
     Shape(2, 200, 4128, 224, 4128),  # a pitch of more than 255 blocks
-    Shape(1, 28000, 28000, 28000, 28000),
     Shape(1, 1, 32, 32, 32),
 ]
+LARGE = [Shape(1790, 8, 8, 8, 8), Shape(1, 28000, 28000, 28000, 28000)]
 
 
 def random_shape(rng, step):
@@ -50,9 +53,11 @@ def results(tmp_path_factory):
 
     launches, calls = [], []
     for which, step in enumerate(STEPS):
-        x = memory(step.result or step.dtype, step.dtype, step.dtype)
+        whole_arrays = memory(step.result or step.dtype, step.dtype, step.dtype)
         shapes = [each for each in SHAPES if fits(step, each)]
+        shapes += [each for each in LARGE[which % 2 :: 2] if fits(step, each)]
         for shape in *shapes, *(random_shape(rng, step) for _ in range(3)):
+            x = whole_arrays[:, : bytes_used(step, shape)].copy()
             real, whole = rng.choice([1.5, -0.0, 0.0, 3.0]), int(rng.integers(40))
             if "shift" not in step.op and step.dtype.limits[0] < 0:
                 whole -= 20
@@ -61,7 +66,10 @@ def results(tmp_path_factory):
             launches.append((step, shape, x, real if step.dtype.is_float else whole))
     path = write_kernel(tmp_path_factory.mktemp("tiles"), source(STEPS))
     with load(str(path)) as compiled:
-        outputs = [launch_all(compiled, on, calls) for on in ("sim", "cpu")]
+        outputs = (
+            launch_all(compiled, "sim", calls),
+            launch_as_costed(compiled, calls)[0],
+        )
     found = {step: [] for step in STEPS}
     for launch, sim, cpu in zip(launches, *outputs, strict=True):
         found[launch[0]].append((launch, sim["y"], cpu["y"]))

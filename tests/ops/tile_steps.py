@@ -10,7 +10,7 @@ import numpy as np
 
 import ascgen as asc
 
-ROOM = 56 * 1024  # bytes of each of the three arrays
+ROOM = 60 * 1024  # bytes of each of the three arrays
 COLUMN, PADDED, ROW, ONE = "B[:rows, None]", "b[:, :1]", "b[0]", "B[:1]"
 
 
@@ -82,25 +82,35 @@ class Shape(NamedTuple):
     pb: int
 
 
+def _pitches(step, shape):
+    dtypes = step.result or step.dtype, step.dtype, step.dtype
+    return [pitch * t.itemsize for pitch, t in zip(shape[2:], dtypes, strict=True)]
+
+
+def bytes_used(step, shape):
+    """With some after the last row, which have to stay as they are."""
+    return shape.rows * max(_pitches(step, shape)) + 256
+
+
 def fits(step, shape):
     dst = step.result or step.dtype
-    sizes = dst.itemsize, step.dtype.itemsize, step.dtype.itemsize
-    pitches = [pitch * size for pitch, size in zip(shape[2:], sizes, strict=True)]
     moves_pairs = step.op == "copy" or step.op.startswith("bitwise")
     if moves_pairs and shape.n * dst.itemsize % 2:
         return False
-    return all(p % 32 == 0 and max(shape.rows, 1) * p <= ROOM for p in pitches)
+    return bytes_used(step, shape) <= ROOM and not any(
+        p % 32 for p in _pitches(step, shape)
+    )
 
 
 def source(steps):
     """A kernel `tiles`, which runs the step with the number `which`."""
     lines = [
         "@asc.kernel(cores=1)",
-        "def tiles(x: asc.In[asc.u8, 3, ROOM], y: asc.Out[asc.u8, ROOM], which: asc.i32,",
+        "def tiles(x: asc.In[asc.u8, 3, USED], y: asc.Out[asc.u8, USED], which: asc.i32,",
         "          rows: asc.i32, n: asc.i32, pd: asc.i32, pa: asc.i32, pb: asc.i32,",
         "          whole: asc.i32, real: asc.f32):",
         "    room = asc.buffer(asc.u8, 3, ROOM)",
-        "    asc.copy(room, x)",
+        "    asc.copy(room[:, :USED], x)",
         "    asc.barrier()",
     ]
     for index, (op, operands, dtype, result) in enumerate(steps):
@@ -114,8 +124,10 @@ def source(steps):
             f"        s = {'real' if dtype.is_float else 'whole'}",
             f"        asc.{op}(d, {operands})",
         ]
-    lines += ["    asc.barrier()", "    asc.copy(y, room[0])"]
-    return f"ROOM = {ROOM}\n" + "\n".join(lines) + "\n"
+    lines += ["    asc.barrier()", "    asc.copy(y, room[0, :USED])"]
+    return (
+        f"ROOM = {ROOM}\nUSED = asc.dim('used', max=ROOM)\n" + "\n".join(lines) + "\n"
+    )
 
 
 def values(rng, dtype):

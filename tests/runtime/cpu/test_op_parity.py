@@ -8,7 +8,7 @@ from both_ways import launch_all, same_bits
 from support import write_kernel
 
 from ascgen.driver.loader import load
-from ascgen.ir.types import DTYPES, F32, U8
+from ascgen.ir.types import BOOL, DTYPES, F32, U8
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.spec import Use
@@ -16,6 +16,7 @@ from ascgen.ops.table import OPS
 
 pytestmark = [pytest.mark.native, pytest.mark.xdist_group("op_parity")]
 
+NUMBERS = [dtype for dtype in DTYPES.values() if dtype != BOOL]
 MOST = 3200
 LENGTHS = [MOST, 0, 2, 66, 130, 518]
 ROW = 8 * MOST + 64
@@ -192,15 +193,13 @@ def kernel_for(dtype):
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     rng, calls = np.random.default_rng(5), []
-    for dtype in DTYPES.values():
+    for dtype in NUMBERS:
         some = rng.permutation(edges(dtype))[:4].tolist()
         for length, scalar in [*((n, 3) for n in LENGTHS), *((MOST, s) for s in some)]:
             x = operands(rng, dtype, length)
             order = rng.integers(0, length or 1, length, np.int32)
             calls.append((f"on_{dtype}", {"x": x, "order": order, "s": scalar}))
-    source = f'N = asc.dim("n", max={MOST})\n' + "".join(
-        map(kernel_for, DTYPES.values())
-    )
+    source = f'N = asc.dim("n", max={MOST})\n' + "".join(map(kernel_for, NUMBERS))
     with load(str(write_kernel(tmp_path_factory.mktemp("ops"), source))) as compiled:
         outputs = [launch_all(compiled, on, calls) for on in ("sim", "cpu")]
     return list(zip(calls, *outputs, strict=True))
@@ -210,7 +209,7 @@ def results(tmp_path_factory):
     ("op", "dtype"),
     [
         (op, dtype)
-        for dtype in DTYPES.values()
+        for dtype in NUMBERS
         for op in dict.fromkeys(s[0] for s in steps_of(dtype))
     ],
     ids=str,

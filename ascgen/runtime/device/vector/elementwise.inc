@@ -80,11 +80,7 @@ template <typename Op, typename Lane = void, typename T, typename First, typenam
 __aicore__ inline void Map(int64_t rows, int64_t length, const TileOf<T> &dst, const First &first, const Rest &...rest)
 {
     constexpr int64_t spreads = (Traits<First>::SPREADS + ... + Traits<Rest>::SPREADS);
-    int64_t most = rows;
-    if constexpr (spreads > 0) {
-        const int64_t pitch = Largest(ColumnPitch(first), ColumnPitch(rest)...);
-        most = pitch == 0 ? rows : (pitch == 1 ? SPREAD_ROWS : PACKED_ROWS) / spreads;
-    }
+    const int64_t most = RowsAtOnce(rows, first, rest...);
     [[maybe_unused]] constexpr int64_t second = Traits<First>::SPREADS * SPREAD_ROWS / 2;
     for (int64_t row = 0; row < rows && length > 0; row += most) {
         const int64_t count = Min(most, rows - row);
@@ -101,6 +97,15 @@ __aicore__ inline void Map(int64_t rows, int64_t length, const TileOf<T> &dst, c
                 AsLanes<Lane>(From(first, row, 0)), AsLanes<Lane>(From(rest, row, second))...);
         }
     }
+}
+
+// How many of `rows` rows the scratch has room for. A second argument that takes scratch starts at SPREAD_ROWS / 2.
+template <typename... Arguments>
+__aicore__ static inline int64_t RowsAtOnce(int64_t rows, const Arguments &...arguments)
+{
+    constexpr int64_t spreads = (Traits<Arguments>::SPREADS + ...);
+    const int64_t pitch = Largest(ColumnPitch(arguments)...);
+    return pitch == 0 ? rows : (pitch == 1 ? SPREAD_ROWS : PACKED_ROWS) / (spreads > 1 ? 2 : 1);
 }
 
 template <typename Argument>
