@@ -10,19 +10,25 @@ from support import EXAMPLES
 
 from ascgen.driver import tracing
 from ascgen.driver.loader import load
+from ascgen.emit.transports.table import HCCL, SHMEM
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.trace.costs import Costs
 
+_LAYERED = tracing.Inputs(case="there_and_back", values=["cores=3"])
+_DISPATCH = tracing.Inputs(case="even_load", values=["bs=8", "h=7168", "cores=2"])
 RUNS = {
-    "layered_moe": tracing.Inputs(case="there_and_back", values=["cores=3"]),
-    "dispatch": tracing.Inputs(case="even_load", values=["bs=8", "h=7168", "cores=2"]),
+    "layered_moe": ("layered_moe.py", _LAYERED, SHMEM),
+    "dispatch": ("dispatch.py", _DISPATCH, SHMEM),
+    # This transport does not wait after a put, so RDMA writes overlap.
+    "layered_moe_hccl": ("layered_moe.py", _LAYERED, HCCL),
 }
 
 
 @functools.cache
 def report_of(example):
-    with load(str(EXAMPLES / f"{example}.py")) as compiled:
-        return tracing.estimate(compiled, RUNS[example], DEFAULT_CHIP, Costs())
+    file, inputs, transport = RUNS[example]
+    with load(str(EXAMPLES / file)) as compiled:
+        return tracing.estimate(compiled, inputs, DEFAULT_CHIP, Costs(), transport)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ascgen.trace.steps import Lane, Statement, Step, StepKind
+from ascgen.trace.steps import Lane, Statement, Step, StepKind, by_line
 
 _BRIEF = 50  # A shorter stretch of scalar work shares a bar with the next.
 _NOISE = 1e-3
@@ -39,9 +39,16 @@ class Bar:
         return self.kind in (StepKind.WAIT, StepKind.FULL)
 
     @property
+    def acknowledges(self) -> bool:
+        """Whether it is a peer's reply to an RDMA write. No other set has a bar."""
+        return self.kind is StepKind.SET and self.end > self.start
+
+    @property
     def name(self) -> str:
         if self.kind is StepKind.FULL:
             return "queue full"
+        if self.acknowledges:
+            return "acknowledgement"
         if self.stalls and self.statement.name.startswith("launch "):
             return "end of the kernel"
         return "scalar" if self.kind is StepKind.SCALAR else self.statement.name
@@ -57,39 +64,46 @@ class Bar:
         return Parts(posting, queued, work.end - work.start, self.end - work.end)
 
 
+def _add_scalar(bars: list[Bar], step: Step) -> None:
+    for part in by_line(step) if step.duration > _BRIEF else (step,):
+        last = bars[-1] if bars else None
+        if last and last.kind is StepKind.SCALAR and last.end == part.start:
+            length = last.end - last.start
+            if length < _BRIEF or last.statement is part.statement:
+                last.end = part.end
+                if last.steps[-1] is not step:
+                    last.steps.append(step)
+                if part.duration > length:
+                    last.statement = part.statement
+                continue
+        bars.append(Bar(part.start, part.end, part.statement, step.kind, [step]))
+
+
 def bars_of(lane: Lane) -> list[Bar]:
     """In the order of their starts. A stall shows only where no work is in progress."""
     bars: list[Bar] = []
     arrived = 0.0  # when all transfers so far have
     for step in lane.steps:
-        kind, last = step.kind, bars[-1] if bars else None
+        kind = step.kind
         if kind is StepKind.LATENCY:
-            assert last
-            last.end = step.end
-            last.steps.append(step)
-            if last.size:
-                arrived = max(arrived, step.end)
+            bars[-1].end, arrived = step.end, max(arrived, step.end)
+            bars[-1].steps.append(step)
         elif kind in (StepKind.WAIT, StepKind.FULL):
             ends = [each.end for each in step.ready]
-            since = max(arrived, last.end if last else 0, *ends)
+            since = max(arrived, bars[-1].end if bars else 0, *ends)
             if step.start - since > _NOISE:
                 bars.append(Bar(since, step.start, step.statement, kind, [step]))
-        elif kind is StepKind.WORK or (kind is StepKind.SCALAR and step.duration):
-            if last and last.kind is kind is StepKind.SCALAR and last.end == step.start:
-                length = last.end - last.start
-                if length < _BRIEF or last.statement is step.statement:
-                    last.end = step.end
-                    last.steps.append(step)
-                    if step.duration > length:
-                        last.statement = step.statement
-                    continue
-            if last and not last.size:  # the next instruction hides a latency
-                last.end = min(last.end, step.start)
+        elif kind is StepKind.SCALAR:
+            if step.duration:
+                _add_scalar(bars, step)
+        elif kind is StepKind.WORK or (lane.key.core is None and step.duration):
             ranks = step.channel.ranks if step.channel else ()
             peer = next((rank for rank in ranks if rank != lane.key.rank), None)
             bars.append(
                 Bar(step.start, step.end, step.statement, kind, [step], step.size, peer)
             )
+    if lane.key.core is None:  # an acknowledgement may start after a later write
+        bars.sort(key=lambda bar: bar.start)
     return bars
 
 

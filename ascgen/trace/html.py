@@ -17,6 +17,7 @@ from ascgen.hw.parts import GM
 from ascgen.ir.diagnostics import Loc
 from ascgen.ops.moves import COPIES
 from ascgen.trace.bars import Bar
+from ascgen.trace.costs import parameters
 from ascgen.trace.links import Links
 from ascgen.trace.report import CAVEAT, Report
 from ascgen.trace.timeline import Timeline
@@ -48,9 +49,11 @@ class _Bars:
         self._numbers = {bar: number for number, bar in enumerate(every)}
 
     def _label(self, bar: Bar, is_mark: bool = False) -> int:
-        kind = "mark" if is_mark else "stall" if bar.stalls else "work"
+        kind = "stall" if bar.stalls else "reply" if bar.acknowledges else "work"
         line = self.lines[bar.statement.loc]
-        return self.labels[bar.name, line, kind, bar.size, bar.peer]
+        return self.labels[
+            bar.name, line, "mark" if is_mark else kind, bar.size, bar.peer
+        ]
 
     def lanes(self) -> Iterator[dict[str, Any]]:
         links, numbers = self._links, self._numbers
@@ -75,7 +78,9 @@ class _Bars:
     def path(self) -> Iterator[int]:
         """Each step starts where the one before has ended."""
         for step, bar in self._links.path:
-            label = self._label(Bar(step.start, step.end, step.statement, step.kind))
+            label = self._label(
+                dataclasses.replace(bar, statement=step.statement, size=0)
+            )
             yield from (_ticks(step.end), label, self._numbers[bar])
 
 
@@ -90,8 +95,8 @@ def _data(report: Report) -> dict[str, Any]:
         buffers = [(*rest, lines[loc]) for *rest, loc in timeline.buffers(space)]
         memories.append((space.name, size, buffers))
     costs = [
-        (p.name, getattr(timeline.costs, p.name), p.default, dict(p.metadata))
-        for p in dataclasses.fields(timeline.costs)
+        (getattr(timeline.costs, each.name), *each)
+        for each in parameters(timeline.chip)
     ]
     data = {
         "version": VERSION,

@@ -16,7 +16,7 @@ from ascgen.trace.html import html
 from ascgen.trace.steps import StepKind
 
 pytestmark = pytest.mark.optional
-both_examples = pytest.mark.parametrize("example", RUNS)
+both_examples = pytest.mark.parametrize("example", ["layered_moe", "dispatch"])
 
 # Scrolls to a lane, and gives the place in the window of the bar that starts or ends nearest to a time.
 PLACE = """([[rank, core, name], field, time, share, span]) => {
@@ -141,20 +141,23 @@ def longest_stall_between_ranks(example):
     )
 
 
-def test_the_tail_of_an_arrow_from_an_rdma_lane_names_the_write(opened):
-    page = opened("layered_moe")
-    arrows = report_of("layered_moe").timeline.arrows()
+@pytest.mark.parametrize("example", ["layered_moe", "layered_moe_hccl"])
+def test_the_tail_of_an_arrow_from_an_rdma_lane_names_the_write(opened, example):
+    page = opened(example)
+    arrows = report_of(example).timeline.arrows()
     tails = {source: None for source, _ in arrows if source.lane.key.core is None}
     assert len(tails) >= 30
     for arrival in tails:
         page.mouse.move(*place(page, arrival, "end", 1))
-        assert tells_of(page, "#tip", "layered_moe", arrival)
-        assert "Other end: " in page.inner_text("#tip")
+        assert tells_of(page, "#tip", example, arrival)
+        tip = page.inner_text("#tip")
+        assert "Other end: " in tip
+        assert tip.startswith("acknowledgement") == (arrival.kind is StepKind.SET)
 
 
 @pytest.mark.parametrize(
     "example, pipe",
-    [("layered_moe", "RDMA"), ("layered_moe", "MTE3"), ("dispatch", "MTE3")],
+    [("layered_moe_hccl", "RDMA"), ("layered_moe", "MTE3"), ("dispatch", "MTE3")],
 )
 def test_a_transfer_that_others_follow_is_timed_from_issue_to_arrival(
     opened, example, pipe

@@ -42,7 +42,7 @@ function placeArrows(widthOf) {
   // A barrier has no arrow, so what ended it gets one while it is selected.
   const { awaited } = view;
   if (awaited && awaited.lane !== selected.lane && !own.some((line) => line.source === awaited)) {
-    const time = selected.label.kind === "work" ? selected.start : selected.end;
+    const time = selected.label.kind === "stall" ? selected.end : selected.start;
     const line = lineOf(awaited, Math.min(awaited.end, time), selected, time);
     if (line) own.push({ ...line, bold: true });
   }

@@ -6,7 +6,7 @@ const COLOURS = {
 };
 const SPARE_COLOURS = ["#a0527a", "#6b7f2a", "#8a6d4b", "#2a7f9e"];
 const STALL = "#e4e8ee", PATH = "#d6204b", INK = "#1c2430", MARKED = "#ffd21f", BOLD = "#0b3fe0", SHADE = "#f6f8fa";
-const LATENCY = 0.4; // how opaque that part of a transfer is
+const LATENCY = 0.4, REPLY = 0.17; // how opaque the latency of a transfer is, and its acknowledgement
 const FONT = "11px system-ui, sans-serif";
 const pen = canvas.getContext("2d"), pointerPen = byId("pointed").getContext("2d");
 
@@ -50,10 +50,11 @@ function drawTrack(track, [y, height], colour, wide) {
       return;
     }
     const painted = width > 4 ? width - 0.6 : width;
-    const solid = bar.parts ? clamp(xOf(bar.end - bar.parts.latency) - left, xOf(bar.start) < GUTTER ? 0 : 1.5, painted) : painted;
+    const replies = bar.label.kind === "reply", least = xOf(bar.start) < GUTTER ? 0 : 1.5;
+    const solid = bar.parts ? clamp(xOf(bar.end - bar.parts.latency) - left, least, painted) : replies ? 0 : painted;
     fill(stalls ? STALL : colour, left, y, solid, height);
     if (solid < painted) {
-      pen.globalAlpha = LATENCY;
+      pen.globalAlpha = replies ? REPLY : LATENCY;
       pen.fillRect(left + solid, y, painted - solid, height);
       pen.globalAlpha = 1;
     }
@@ -110,7 +111,9 @@ function drawLabels(wide) {
       return x + width <= until ? x : null;
     };
     const start = leftOf(bar) + 3, light = isMarked ? 0 : solidUntil;
-    search: for (const text of [`${name} :${data.lines[line][0].split(":").pop()}`, name]) {
+    const texts = [`${name} :${data.lines[line][0].split(":").pop()}`, name], letters = Math.floor((right - start) / 6.5) - 2;
+    if (letters >= 4 && letters < name.length) texts.push(`${name.slice(0, letters)}\u2026`);
+    search: for (const text of texts) {
       for (const [from, until, colour] of [[start, Math.min(light - 2, right), "#fff"], [Math.max(start, light + 3), right, "#333d4b"]]) {
         const x = placeIn(from, until, textWidth(text));
         if (x === null) continue;
@@ -209,7 +212,7 @@ function drawHead(marks, wide) {
   pen.fillStyle = INK;
   pen.fillText("estimated time", 6, AXIS / 2);
   pen.fillText("critical path", 6, AXIS + 4 + ROW / 2);
-  for (const [x, text] of marks) pen.fillText(text, x + 3, AXIS / 2);
+  for (const [x, text] of marks) if (x + 3 + textWidth(text) < view.width) pen.fillText(text, x + 3, AXIS / 2);
   drawTrack(path, PATH_BAND, PATH, wide);
   drawMarked(view.marked.get(path), () => PATH_BAND);
 }
@@ -271,10 +274,11 @@ function fillLegend() {
     entry(pipes.filter((pipe) => COLOURS[pipe] === colour).join(", "), "", colour);
   }
   entry("moving bytes, then latency", "long", `linear-gradient(90deg, ${COLOURS.MTE3} 50%, ${COLOURS.MTE3}66 50%)`);
+  if (labels.some((label) => label.kind === "reply")) entry("acknowledgement", "", `${COLOURS.RDMA}2b`);
   entry("stall", "", STALL);
   entry("critical path", "", PATH);
   entry("marked line", "", MARKED);
   entry("selected", "outlined");
   entry("waited for", "arrow");
-  entry("an arrow's end out of view", "long", "#d5e6e4");
+  entry("end out of view", "long", "#d5e6e4");
 }

@@ -82,7 +82,7 @@ function fillTables() {
   fillBusy();
   fillTraffic();
   data.memories.forEach(fillMemory);
-  fillTable("costs", ["Value", "Name", "Origin", "Meaning"], 1, data.costs.map(([name, value, usual, about]) => [
-    `${value}`, element("code", "", name), value === usual ? about.origin : "--cost", about.meaning.replaceAll("`", ""),
+  fillTable("costs", ["Value", "Name", "Origin", "Meaning"], 1, data.costs.map(([value, name, usual, origin, meaning]) => [
+    `${value}`, element("code", "", name), value === usual ? origin : "--cost", meaning.replaceAll("`", ""),
   ]));
 }

@@ -3,7 +3,7 @@
 const data = JSON.parse(byId("data").textContent);
 const ns = (ticks) => ticks / data.ticks;
 
-// A kind is "work", "stall" or "mark". A mark takes no time: it is a set, or a wait that does not stall.
+// A kind is "work", "stall", "reply" or "mark". A mark takes no time: it is a set, or a wait that does not stall.
 const labels = data.labels.map(([name, line, kind, size, peer]) => ({ name, line, kind, size, peer }));
 const allBars = [];
 
