@@ -81,7 +81,7 @@ __aicore__ static inline T Neutral()
 {
     constexpr bool isMax = std::is_same<Op, MaxOp>::value;
     if constexpr (std::is_same<Op, AddOp>::value) {
-        return static_cast<T>(0);
+        return static_cast<T>(0.0f);
     } else if constexpr (std::is_same<T, int32_t>::value) {
         return isMax ? -0x7FFFFFFF - 1 : 0x7FFFFFFF;
     } else {
