@@ -8,7 +8,7 @@ from ascgen.driver.explain import explanation
 from ascgen.frontend.lower.intrinsics import INTRINSICS
 from ascgen.ir.diagnostics import CODES
 from ascgen.ir.types import DTYPES
-from ascgen.ops import mask_ops, moves, reductions, vector
+from ascgen.ops import mask_ops, moves, reductions, scans, topk, vector
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.table import OPS, callable_ops
@@ -123,7 +123,8 @@ def _task_layouts():
 PARTS = {
     "copies and flags": lambda: _ops(*moves.OPS),
     "atomic dtypes": lambda: f"  {_words(ATOMIC_DTYPES)}",
-    "vector operations": lambda: _ops(*vector.OPS, *reductions.OPS, OPS["cast"]),
+    "vector operations": lambda: _ops(*vector.OPS, OPS["cast"]),
+    "along the last axis": lambda: _ops(*reductions.OPS, *topk.OPS, *scans.OPS),
     "masks and indices": lambda: _ops(*mask_ops.OPS),
     "casts": _casts,
     "diagnostics": _diagnostics,

@@ -21,7 +21,8 @@ from ascgen.hw.parts import Pipe, Space
 from ascgen.ir.diagnostics import listing
 from ascgen.ir.types import DTYPES, DType
 from ascgen.ops.spec import OpSpec, Use
-from ascgen.ops.table import OPS
+from ascgen.ops.table import OPS, switched_operand
+from ascgen.sizes.nodes import Scalar
 
 _HEAD = '''# Made by docs/make_reference.py.
 """{doc}"""
@@ -122,13 +123,17 @@ def _function(
 def _operation(spec: OpSpec, function: Intrinsic) -> str:
     types = {each.name: _OPERANDS[each.use] for each in spec.operands}
     types |= {"condition": "object", spec.mode or "": f"Literal{list(spec.modes)}"}
-    types |= dict.fromkeys(spec.switches, "bool")
+    types["axis"] = "int"
+    for name in spec.switches:
+        operand = switched_operand(spec, name)
+        types[name] = _OPERANDS[operand.use] if operand else "bool"
     doc = spec.doc
     if len(spec.dtypes) < len(DTYPES):
         doc += f"\n\nIt takes {listing(spec.dtypes)}."
-    return _function(
-        spec.name, function, types, spec.returns.value if spec.returns else "None", doc
-    )
+    result = spec.returns.value if spec.returns else "None"
+    if spec.returns is Scalar.FLOAT and not all(each.is_float for each in spec.dtypes):
+        result = "Any"  # an int of integers, which may then be an index
+    return _function(spec.name, function, types, result, doc)
 
 
 def _within_a_kernel(annotation: str) -> str:
