@@ -27,6 +27,7 @@ from ascgen.sizes.nodes import Scalar
 _HEAD = '''# Made by docs/make_reference.py.
 """{doc}"""
 
+import builtins
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Literal, TypeVar
@@ -189,5 +190,7 @@ def stub() -> str:
         else:
             modules.setdefault(value.__module__, []).append(name)
     head = _HEAD.format(doc=ascgen.__doc__, imports="\n".join(_imports(modules)))
-    text = "\n\n".join([head, *declarations])
+    text = "\n\n".join([head, f"__all__ = {ascgen.__all__}", *declarations])
+    # In the stub, the name bool is the dtype.
+    text = re.sub(r"(: |-> |\| )bool\b", r"\1builtins.bool", text)
     return black.format_str(text, mode=black.Mode(is_pyi=True))
