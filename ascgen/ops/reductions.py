@@ -99,11 +99,11 @@ def _each_row(op: n.Op) -> Rows:
 
 
 def _float_sum(rows: RowLayout, size: int) -> Steps:
-    """In the vendor's ReduceSum, S takes the sum from a register and stores it."""
+    """In the vendor's ReduceSum, S waits for V, and takes the sum from a register."""
     yield Order.BARRIER
     if rows.length:
         yield by_count("WholeReduceSum", rows.length, size)
-        yield from _HAND_OVER
+        yield from (Order.TO_SCALAR, Order.FROM_SCALAR)
     yield from _HAND_OVER
 
 

@@ -12,7 +12,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.types import F16, F32, I16, I32
 from ascgen.ir.views import view_type
 from ascgen.ops import last_axis
-from ascgen.ops.issuing import Order, Steps, by_count
+from ascgen.ops.issuing import Order, Steps, by_count, vendor_gather
 from ascgen.ops.last_axis import pieces
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, numbering, on_rows
@@ -69,7 +69,7 @@ class _CumSum:
                 yield Order.BARRIER
                 yield by_count("Duplicate", count * width, size)
                 if piece:
-                    yield by_count("Gather", 1, size)
+                    yield from vendor_gather(1, size)
                 yield Order.BARRIER
                 yield from copy_rows(count, part, size, width * size, pitch)
                 if piece:
@@ -85,7 +85,7 @@ def _double_up(length: int, rows: int, width: int, size: int) -> Steps:
     while distance < length:
         yield Order.BARRIER
         if distance < block:
-            yield by_count("Gather", rows * width - block, size)
+            yield from vendor_gather(rows * width - block, size)
             yield Order.BARRIER
             yield from on_rows("Add", rows, length, size, pitch)
         else:

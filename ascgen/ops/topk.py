@@ -14,7 +14,16 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import F16, F32, I32
 from ascgen.ops import last_axis
-from ascgen.ops.issuing import Issue, Order, Steps, by_count
+from ascgen.ops.issuing import (
+    REPEAT_BYTES,
+    Issue,
+    Order,
+    Steps,
+    by_count,
+    vendor_compare,
+    vendor_gather,
+    vendor_select,
+)
 from ascgen.ops.last_axis import pieces
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, numbering, on_rows
@@ -121,9 +130,11 @@ def _sort_groups(length: int, rows: int, size: int, pitch: int) -> Steps:
         yield Order.BARRIER
     yield from on_rows("Adds", rows, length, size, width * size, pitch)
     yield Order.BARRIER
-    yield by_count("Compare", rows * width, size)
+    yield from vendor_compare(
+        "Compare", align_up(rows * width, REPEAT_BYTES // size), size
+    )
     yield Order.BARRIER
-    yield by_count("Select", rows * width, size)
+    yield from vendor_select(by_count("Select", rows * width, size), takes_scalar=True)
     yield Order.BARRIER
     yield Issue("Sort32", rows * width // _GROUP, size)
 
@@ -158,7 +169,7 @@ def _take_values(
     yield by_count("Muls", rows * kept, _INDEX)
     yield Order.BARRIER
     if rows == 1:
-        yield by_count("Gather", k, size)
+        yield from vendor_gather(k, size)
         return
     if kept > length:
         yield by_count("Mins", rows * kept, _INDEX)
@@ -166,7 +177,7 @@ def _take_values(
     starts = Source(_INDEX, UB.alignment, repeats_block=True)
     yield from cover("Add", rows, kept, [Source(_INDEX, kept * _INDEX), starts])
     yield Order.BARRIER
-    yield by_count("Gather", rows * kept, size)
+    yield from vendor_gather(rows * kept, size)
     yield Order.BARRIER
     yield from copy_rows(rows, k, size, pitch, kept * size)
 

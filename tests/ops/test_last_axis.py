@@ -1,6 +1,6 @@
 """Operations along the last axis agree between NumPy, the interpreter and the CPU build.
 
-Each launch loads all of its UB, applies one operation to views of it, and stores it again. So a
+Each launch loads a stretch of UB, applies one operation to views of it, and stores it again. So a
 write to a gap between rows, or past the last one, shows too.
 """
 
@@ -72,9 +72,9 @@ class Use(NamedTuple):
             end += shape.rows * pitch
         return views
 
-    def fits(self, shape):
+    def end(self, shape):
         start, pitch, _, _ = self.layout(shape)[-1]
-        return start + shape.rows * pitch <= self.room
+        return start + shape.rows * pitch
 
     def source(self):
         lines = []
@@ -87,14 +87,14 @@ class Use(NamedTuple):
         body = "\n    ".join(lines)
         return f"""
 @asc.kernel(cores=1)
-def {self}(x: asc.In[asc.u8, {self.room}], y: asc.Out[asc.u8, {self.room}], {scalars}):
+def {self}(x: asc.In[asc.u8, N], y: asc.Out[asc.u8, N], {scalars}):
     ub = asc.buffer(asc.u8, {self.room})
-    asc.copy(ub, x)
+    asc.copy(ub[:N], x)
     asc.barrier()
     {body}
     {self.call}
     asc.barrier()
-    asc.copy(y, ub)
+    asc.copy(y, ub[:N])
 """
 
 
@@ -187,7 +187,8 @@ def random_shape(rng, use):
     while True:
         rows, n, step = (int(2 ** rng.uniform(0, top)) for top in (8, 12, 9))
         step = min(step, n) if use.op == "topk" else step % 20 + 1
-        if use.fits(shape := Shape(rows, n, int(rng.choice([0, 0, 1, 260])), step)):
+        shape = Shape(rows, n, int(rng.choice([0, 0, 1, 260])), step)
+        if use.end(shape) <= use.room:
             return shape
 
 
@@ -274,8 +275,9 @@ def expected(use, src, k):
 
 def launch_of(rng, use, shape):
     """The arguments, and the bytes that UB has to hold afterwards."""
-    assert use.fits(shape), (use, shape)
-    memory, layout = np.full(use.room, 0x35, np.uint8), use.layout(shape)
+    assert use.end(shape) <= use.room, (use, shape)
+    size = min(use.end(shape) // 32 * 32 + 512, use.room)
+    memory, layout = np.full(size, 0x35, np.uint8), use.layout(shape)
     values = {
         "rows": shape.rows,
         "n": shape.n,
@@ -310,7 +312,7 @@ def results(tmp_path_factory):
         for shape in *use.shapes, *more:
             launches.append((name, shape, *launch_of(rng, use, shape)))
     calls = [(name, values) for name, _, values, _ in launches]
-    source = "".join(use.source() for use in USES.values())
+    source = 'N = asc.dim("size")' + "".join(use.source() for use in USES.values())
     with load(str(write_kernel(tmp_path_factory.mktemp("rows"), source))) as compiled:
         in_python = launch_all(compiled, "sim", calls)
         in_cpp, _ = launch_as_costed(compiled, calls)
