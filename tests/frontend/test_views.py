@@ -1,5 +1,7 @@
 """Views give the elements that NumPy gives."""
 
+import re
+
 import numpy as np
 import pytest
 from frontend.harness import compiled, kernel_of, kernel_text, run
@@ -104,3 +106,17 @@ def test_wait_watches_the_side_that_can_change(tmp_path, condition, word):
     above = "F, ONE = asc.flags(2), asc.flags()"
     text = kernel_text(f"asc.wait_until({condition})", above)
     assert f"asc.wait_until({word}" in compiled(tmp_path, text).text
+
+
+def test_a_buffer_is_sliced_where_it_is_declared(tmp_path):
+    body = """
+        for n in range(2, 4):
+            a, count, b = asc.buffer(asc.i64, 8)[:n], n + 1, asc.buffer(asc.i64, 8)
+            a, c = asc.buffer(asc.i64, 8).reshape(2, 4)[1], asc.buffer(asc.i64, 1)[: len(a) - n + 1]
+            a[0], b[0], c[0] = len(a), len(b), count
+            out[n] = 100 * a[0] + 10 * b[0] + c[0]
+    """
+    assert run(tmp_path, body)[2:4] == [483, 484]
+    text = compiled(tmp_path, kernel_text(body)).text
+    names = re.findall(r"^ *buffer (\w+):", text, re.MULTILINE)
+    assert names == ["a_buffer", "b", "a_buffer_2", "c_buffer"]

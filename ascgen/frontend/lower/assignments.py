@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from ascgen.frontend.api.source import stored_names
 from ascgen.frontend.lower import values, variables
 from ascgen.frontend.lower.arithmetic import binary
 from ascgen.frontend.lower.attributes import attribute
-from ascgen.frontend.lower.context import Context, Variable
-from ascgen.frontend.lower.intrinsics import Intrinsic, Placement, intrinsic_of
+from ascgen.frontend.lower.context import Context, Declared, Variable
 from ascgen.frontend.lower.operands import may_write_memory, snapshot
 from ascgen.frontend.lower.unsupported import unsupported
 from ascgen.frontend.lower.values import RecordView, Value
@@ -20,9 +18,8 @@ from ascgen.ir.walk import contains, find, rewrite
 
 
 def assignment(ctx: Context, targets: list[ast.expr], node: ast.expr) -> None:
-    if len(targets) == 1 and _declare(ctx, targets[0], node):
-        return
     start = len(ctx.out)
+    ctx.declarations = _declarations(targets[0], node)
     value = ctx.value(node)
     pairs = [pair for target in targets for pair in unpack(target, value)]
     if len(ctx.out) > start and _take_results(ctx, pairs):
@@ -40,7 +37,17 @@ def assignment(ctx: Context, targets: list[ast.expr], node: ast.expr) -> None:
             changed.add(old.var)
     for target, each in pairs:
         with ctx.at(target):
-            assign_to(ctx, target, each)
+            if isinstance(target, ast.Name) and _is_new(ctx, start, each):
+                variables.bind(ctx, target.id, each)
+            else:
+                assign_to(ctx, target, each)
+
+
+def _is_new(ctx: Context, start: int, value: Value) -> bool:
+    """Whether `value` is a whole tensor that this assignment has declared."""
+    view = value.view if isinstance(value, RecordView) else value
+    declared = (s for s in ctx.out[start:] if isinstance(s, (n.Buffer, n.Workspace)))
+    return any(each.ref is view for each in declared)
 
 
 def augmented_assignment(ctx: Context, node: ast.AugAssign) -> None:
@@ -58,36 +65,20 @@ def augmented_assignment(ctx: Context, node: ast.AugAssign) -> None:
         assign_to(ctx, node.target, result)
 
 
-def _declare(ctx: Context, target: ast.expr, node: ast.expr) -> bool:
-    """Lowers `target = node` if it is a declaration, or several of which none needs another."""
+def _declarations(target: ast.expr, node: ast.expr) -> dict[ast.Call, Declared]:
+    """The calls in `node` that may declare something, as in `s = asc.buffer(...)[:n]`."""
+    found = {}
     match target, node:
-        case ast.Name(name), _ if intrinsic := _declaring_function(ctx, node):
-            with ctx.at(node):
-                made = intrinsic.lower(ctx, node, name)
-            variables.bind(ctx, name, made)
-            return True
-        case ast.Tuple(names), ast.Tuple(calls) if len(names) == len(calls):
-            read = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-            independent = read.isdisjoint(stored_names(*names))
-            if independent and all(_declaring_function(ctx, each) for each in calls):
-                for one, call in zip(names, calls, strict=True):
-                    assignment(ctx, [one], call)
-                return True
-    return False
-
-
-def _declaring_function(ctx: Context, node: ast.expr) -> Intrinsic | None:
-    """It evaluates only what cannot emit a statement, since `node` may be lowered afterwards."""
-    if not isinstance(node, ast.Call):
-        return None
-    root = callee = node.func
-    while isinstance(root, ast.Attribute):
-        root = root.value
-    if not isinstance(root, ast.Name) or root.id in ctx.source.stores:
-        return None
-    if isinstance(callee, ast.Attribute) and not values.known(ctx.value(callee.value)):
-        return None
-    return intrinsic_of(ctx.value(callee), Placement.DECLARATION)
+        case ast.Name(name), _:
+            whole = node
+            while isinstance(node, (ast.Call, ast.Subscript, ast.Attribute)):
+                if isinstance(node, ast.Call):
+                    found[node] = Declared(name, node is whole)
+                node = node.func if isinstance(node, ast.Call) else node.value
+        case ast.Tuple(names) | ast.List(names), ast.Tuple(parts):
+            for pair in zip(names, parts, strict=False):
+                found |= _declarations(*pair)
+    return found
 
 
 def unpack(target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:

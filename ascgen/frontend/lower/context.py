@@ -45,6 +45,13 @@ Binding: TypeAlias = "Variable | Unusable | Value"
 Names = dict[str, Binding]  # those that a block has bound
 
 
+class Declared(NamedTuple):
+    """The name that is assigned what a call declares: the `whole` of it, or else a view of it."""
+
+    name: str
+    whole: bool
+
+
 class OpenLoop(NamedTuple):
     """A loop around the current line."""
 
@@ -75,6 +82,8 @@ class Context:
     facts: frozenset[n.Expr] = frozenset()  # they tell which tensors are not None
     loops: list[OpenLoop] = field(default_factory=list)
     regions: list[OpenRegion] = field(default_factory=list)
+    # The calls in the latest assignment that would have a name for what they declare.
+    declarations: dict[ast.Call, Declared] = field(default_factory=dict)
     unrolled: int = 0  # the iterations that have been written out
 
     def __post_init__(self) -> None:

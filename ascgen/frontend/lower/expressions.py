@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from ascgen.base.names import unused_name
 from ascgen.frontend.api.kernels import Helper, Kernel
 from ascgen.frontend.lower import arithmetic, conditions, variables
 from ascgen.frontend.lower.attributes import attribute, method_call
@@ -53,6 +54,14 @@ def lower_expression(ctx: Context, node: ast.expr) -> Value:
     raise unsupported(node)
 
 
+def _declare(ctx: Context, function: Intrinsic, node: ast.Call) -> Value:
+    name, whole = ctx.declarations[node]
+    if not whole:
+        name = unused_name(f"{name}_{function.__name__}", ctx.source.stores)
+    made: Value = function.lower(ctx, node, name)
+    return made
+
+
 def _call(ctx: Context, node: ast.Call) -> Value:
     if any(keyword.arg is None for keyword in node.keywords):
         raise Invalid("a kernel cannot use **", "name each argument", "syntax")
@@ -65,6 +74,8 @@ def _call(ctx: Context, node: ast.Call) -> Value:
         return method_call(ctx, base, node.func.attr, node)
     function = callee.value if isinstance(callee, Static) else None
     if isinstance(function, Intrinsic):
+        if function.placement is Placement.DECLARATION and node in ctx.declarations:
+            return _declare(ctx, function, node)
         if function.placement is not Placement.ANYWHERE:
             arguments(ctx, function.__signature__, node)  # their errors come first
             raise Invalid(*function.misuse, "syntax")

@@ -39,7 +39,9 @@ class Placement(enum.Enum):
     """Where a call may stand."""
 
     ANYWHERE = enum.auto()
-    DECLARATION = enum.auto()  # `name = call`; the lowering also takes the name
+    DECLARATION = (
+        enum.auto()
+    )  # `name = call` or `name = call[...]`; the lowering also takes the name
     WITH = enum.auto()  # `with call:`; the lowering gives the start of the region
 
 
