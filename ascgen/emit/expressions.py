@@ -34,7 +34,7 @@ FUNCTIONS = {
 
 
 class Code(NamedTuple):
-    """`narrow` marks an integer whose C++ type is not yet the one to compute in."""
+    """`narrow` marks an integer whose C++ type has only 32 bits."""
 
     text: str
     level: int = ATOM
@@ -58,11 +58,13 @@ def literal(value: int | float | bool) -> Code:
     return Code(f"-{text}", UNARY) if np.signbit(single) else Code(text)
 
 
-def operation(expr: n.Apply, args: list[Code], wide: str, by_function: bool) -> Code:
+def operation(
+    expr: n.Apply, args: list[Code], wide: str | None, by_function: bool
+) -> Code:
     """`expr` over the code of its operands.
 
-    `wide` converts an integer to the type to compute in. `by_function` picks the function of
-    FUNCTIONS over C++'s own operator, if there is one.
+    `wide` converts an integer to the type to compute in, unless the operands have that already.
+    `by_function` picks the function of FUNCTIONS over C++'s own operator, if there is one.
     """
     op, kind = expr.op, type_of(expr.args[-1])
     if by_function and op in FUNCTIONS:
@@ -76,7 +78,7 @@ def operation(expr: n.Apply, args: list[Code], wide: str, by_function: bool) -> 
         return Code(text, 0, a.narrow and b.narrow)
     compares = op in COMPARISONS
     deciding = args[:1] if op in ("<<", ">>") else args
-    if kind is INT and not compares and all(arg.narrow for arg in deciding):
+    if wide and kind is INT and not compares and all(arg.narrow for arg in deciding):
         args[0] = Code(f"{wide}({args[0].text})")
     symbol = _SYMBOLS.get(op, op)
     if len(args) == 1:

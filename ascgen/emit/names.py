@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap
 from collections.abc import Container, Iterable
 
 from ascgen.base.names import TakenNames
@@ -51,13 +52,19 @@ class Names:
         ours: Container[str] = OURS,
     ) -> None:
         self._given: dict[object, str] = {}
-        self._outer: dict[object, str] = outer._given if outer else {}
+        self._outer: ChainMap[object, str] = (
+            outer._outer.new_child(outer._given) if outer else ChainMap()
+        )
         self._taken: TakenNames = TakenNames(outer=outer._taken if outer else ())
         self._ours = ours
         for name in sorted(
             set(users), key=lambda name: (safe(name, ours) != name, name)
         ):
             self.of(name)
+
+    def share(self, key: object, name: str) -> None:
+        """Gives `key` the identifier of `name`."""
+        self._given[key] = self.of(name)
 
     def of(self, name: str, key: object = None) -> str:
         """`key` tells apart what the compiler names after something of the user's."""

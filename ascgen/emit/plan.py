@@ -34,7 +34,7 @@ class Entry:
 
     kernel: n.Kernel
     usage: Usage
-    name: str  # of its method, on the host and on the device
+    name: str  # of its method on the host
     symbol: str
     arguments: list[Argument]
     given: list[Argument]  # those that the caller of a launch supplies
@@ -118,7 +118,6 @@ class Plan:
         self.entries = [self._entry(kernel) for kernel in module.kernels]
         self._stopping: set[str] = set()
         for helper in module.helpers:  # each stands before its callers
-            self.helper_name(helper.name)
             if any(map(self.may_stop, statements(helper.body))):
                 self._stopping.add(helper.name)
         counters = len(self._counters)
@@ -129,9 +128,6 @@ class Plan:
         if isinstance(stmt, n.Call):
             return stmt.name in self._stopping
         return isinstance(stmt, n.Require) or (bool(self.waits) and stmt in self.waits)
-
-    def helper_name(self, name: str) -> str:
-        return self.names.of(name, ("helper", name))
 
     def workspace_name(self, workspace: n.Workspace) -> str:
         key = "workspace", workspace.ref.name, workspace.loc

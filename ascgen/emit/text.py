@@ -12,6 +12,7 @@ from ascgen.base.characters import is_plain
 
 WIDTH = 120
 INDENT = "    "
+REASON = "Added because"  # starts the comment of a sync that the compiler has added
 
 _BREAKS = (", ", " || ", " && ", " ? ", " : ", " = ", " + ", " - ", " * ", '" "')
 _NESTING = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)

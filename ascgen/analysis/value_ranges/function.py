@@ -31,6 +31,7 @@ class Findings:
     held: dict[tuple[int, n.Expr], Range] = field(default_factory=dict)
     passed: dict[int, dict[n.Expr, Range]] = field(default_factory=dict)  # by each call
     results: dict[int, Range] = field(default_factory=dict)
+    assigned: dict[n.Expr, Range] = field(default_factory=dict)  # after the declaration
 
 
 def add_visit(
@@ -43,13 +44,13 @@ def add_visit(
 
 
 class Follower:
-    """`results_of` gives the ranges of what a helper returns."""
+    """`results_of` gives the ranges of what a helper returns, for these arguments."""
 
     def __init__(
         self,
         module: n.Module,
         sizes: Bounds,
-        results_of: Callable[[n.Helper], Sequence[Range]],
+        results_of: Callable[[n.Helper, Mapping[n.Expr, Range]], Sequence[Range]],
     ) -> None:
         self._module, self._sizes, self._results_of = module, sizes, results_of
         self._found = Findings()
@@ -86,6 +87,8 @@ class Follower:
         else:
             key, known[to.var] = (self._declared[to.var], to.var), limits
             self._found.held[key] = hull(self._found.held[key], limits)
+            assigned = self._found.assigned
+            assigned[to.var] = hull(assigned.get(to.var, limits), limits)
 
     def _note(self, stmt: n.Stmt, known: Known) -> Facts:
         own = {name: known[name] for name in _read_by(stmt) if name in known}
@@ -140,7 +143,8 @@ class Follower:
                 assert isinstance(arg, n.Expr)
                 passed[param] = facts.of(arg)
         add_visit(self._found.passed, id(call), passed)
-        for target, limits in zip(call.targets, self._results_of(helper), strict=False):
+        results = self._results_of(helper, passed)
+        for target, limits in zip(call.targets, results, strict=False):
             self._assign(known, call, target, limits)
 
     def _if(self, stmt: n.If, known: Known) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from ascgen.analysis.value_ranges.facts import Facts, element_range, hull
@@ -74,8 +74,22 @@ class ValueRanges:
         source, count = source_of(helper), len(helper.results)
         return [self._results.get((source, index), ANY) for index in range(count)]
 
+    def _assigned(self, helper: n.Helper) -> dict[n.Expr, Range] | None:
+        return self._found[id(helper)].assigned if id(helper) in self._found else None
+
+    def _results_for(
+        self, helper: n.Helper, passed: Mapping[n.Expr, Range]
+    ) -> list[Range]:
+        """A helper that moves a slot on gives back its argument, or a value that it assigned."""
+        results, assigned = self.results(helper), self._assigned(helper)
+        returned = zip(*(each.values for each in find(helper, n.Return)), strict=True)
+        for index, (first, *others) in enumerate(returned):
+            if assigned is not None and first in passed and set(others) <= {first}:
+                results[index] = hull(passed[first], assigned.get(first, passed[first]))
+        return results
+
     def _follow(self, module: n.Module) -> None:
-        follower = Follower(module, self.sizes, self.results)
+        follower = Follower(module, self.sizes, self._results_for)
         place = {id(each): index for index, each in enumerate(module.functions)}
         order = sorted(self._copies, key=lambda key: place[id(self._copies[key][-1])])
         inputs: dict[int, object] = {}
@@ -86,7 +100,9 @@ class ValueRanges:
                 for function in self._copies[source]:
                     params = _parameters(function, passed)
                     called = (module.helper(c.name) for c in find(function, n.Call))
-                    given = params, list(map(self.results, called))
+                    given = params, [
+                        (self.results(h), self._assigned(h)) for h in called
+                    ]
                     if inputs.get(id(function)) != given:
                         inputs[id(function)] = given
                         self._found[id(function)] = follower.follow(function, params)

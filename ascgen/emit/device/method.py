@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
+from ascgen.analysis.value_ranges.facts import fits_32_bits
+from ascgen.analysis.value_ranges.module import ValueRanges
 from ascgen.emit import watchdog
+from ascgen.emit.device.control_flow import ControlFlow, changes, leave_if
+from ascgen.emit.device.declarations import Declarations
+from ascgen.emit.device.integers import converted, scalar_type
+from ascgen.emit.device.loads import Loads
 from ascgen.emit.device.operations import instruction, printed
 from ascgen.emit.device.publishing import Publishing
+from ascgen.emit.device.templates.lines import Source
+from ascgen.emit.device.temporaries import copied_results, inlined_results, result_names
 from ascgen.emit.device.values import MEMORIES, Pair, Values, hard_event, tensor_type
-from ascgen.emit.expressions import SHIFT, Code
-from ascgen.emit.names import SCALAR_TYPES, Names, element_type
+from ascgen.emit.expressions import Code
+from ascgen.emit.names import Names, element_type
 from ascgen.emit.plan import Plan
-from ascgen.emit.text import comment, indented
+from ascgen.emit.text import REASON, comment, indented
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid, listing
@@ -22,8 +29,8 @@ from ascgen.ir.expr_printer import readable
 from ascgen.ir.scalars import FLOAT, INT, negation, type_of
 from ascgen.ir.types import DType
 from ascgen.ir.walk import assigned, contains, find
-from ascgen.sizes.nodes import ONE, Scalar
-from ascgen.sizes.ranges import Bounds
+from ascgen.sizes.evaluator import fixed_value
+from ascgen.sizes.nodes import Scalar
 
 
 @dataclass
@@ -31,48 +38,98 @@ class Shared:
     """What the methods of a file know of each other."""
 
     plan: Plan
+    names: Names
+    ranges: ValueRanges
     publishing: Publishing
     tracked: set[Pair]  # a failed requirement may find events of these pairs set
-    measures: dict[str, set[n.Measure]]  # those that each helper takes as arguments
+    windows: dict[str, str]  # as Values takes them
+    # For each helper: how a call names it, unless it does nothing; and the scalars and measures
+    # that it takes, with whether they are int32_t.
+    calls: dict[str, str] = field(default_factory=dict)
+    params: dict[str, dict[n.Expr, bool]] = field(default_factory=dict)
 
 
 class Method:
-    def __init__(self, shared: Shared, function: n.Function, name: str) -> None:
-        self.shared, self.plan = shared, shared.plan
-        self.function, self.name, module = function, name, shared.plan.module
+    def __init__(self, shared: Shared, function: n.Function) -> None:
+        self.shared, self.plan, self.function = shared, shared.plan, function
         own = [var.name for var in find(function, n.Var)]
         own += [ref.name for ref in find(function, n.Ref)]
         members = {builtin.name for builtin in find(function, n.Builtin)}
         if contains(function, n.Epoch):
             members.add("epoch")
-        self.names = Names(own, self.plan.names, members)
-        self.values = Values(self.names, Bounds(module.dims, module.constraints))
+        self.names = Names(own, shared.names, members)
+        self.values = Values(self.names, shared.ranges.sizes, shared.windows)
         self.text, self.declarations = self.values.text, self.values.declarations
-        self.results = function.results if isinstance(function, n.Helper) else ()
-        # One result is returned. Several go through references.
-        count = len(self.results) if len(self.results) > 1 else 0
-        outs = range(1, count + 1)
-        self.outs = [self.names.of(f"result{i}", ("result", i)) for i in outs]
+        self.results: Sequence[Scalar] = ()
+        self.outs: list[str] = (
+            []
+        )  # One result is returned. Several go through references.
+        self._returns_narrow = False
+        if isinstance(function, n.Helper):
+            self.results, self._returns_narrow = function.results, self._gives_narrow(
+                function
+            )
+            hints = result_names(self.plan.module, function, set(own))
+            self.outs = [self.names.of(h, ("result", i)) for i, h in enumerate(hints)]
+        self._leave = "return {};" if len(self.results) == 1 else "return;"
         self._variable = assigned(function.body)
+        # A variable that is passed by reference is an int64_t.
+        calls = (call for call in find(function, n.Call) if len(call.targets) > 1)
+        self._wide: set[n.Expr] = {
+            target.var for call in calls for target in call.targets
+        }
+        self._inlined = inlined_results(function, self.plan, shared.publishing)
+        self._renamed = copied_results(function, self._inlined)
+        for result, var in self._renamed.items():
+            self.names.share(result.name, var.name)
+        self._loads = Loads(self.values)
+        self._flow = ControlFlow(
+            self.plan, self.values, self._loads, self._block, self._leave
+        )
 
-    def lines(self) -> list[str]:
+    def source(self) -> Source:
+        self._widen_to_save_casts()
         while True:
-            signature, body = self._signature(), self._block(self.function.body)
+            params, body = self._parameters(), self._block(self.function.body)
             if self.declarations.settle():
                 break
-        if body[-1:] == indented(["return;"]):
-            body.pop()
-        loc = self.function.loc
+        for needless in ["return;"], leave_if("HasFailed()", "return;"):
+            if body[-len(needless) :] == indented(needless):
+                del body[-len(needless) :]
+        file, result = self.function.loc.file, "void"
         doc = comment(self.function.doc) if self.function.doc else []
-        return [*comment(f"{loc.file}:{loc.line}"), *doc, signature, "{", *body, "}"]
+        origin = comment(f"From {file}.") if file != self.plan.module.source else []
+        if len(self.results) == 1:
+            result = scalar_type(self.results[0], self._returns_narrow)
+        return Source([*origin, *doc], result, params, body)
+
+    def _widen_to_save_casts(self) -> None:
+        """A trial run finds the local variables that would be widened wherever it matters."""
+        self._parameters()
+        params = set(self.values.narrow)
+        self._block(self.function.body)
+        self._wide |= set(+self.values.casts) - params
+        self.declarations = self.values.declarations = Declarations()
+
+    def _gives_narrow(self, helper: n.Helper) -> bool:
+        ranges = self.shared.ranges.results(helper)
+        return helper.results == (INT,) and fits_32_bits(ranges[0])
 
     def _declare(self, key: str, stmt: n.Stmt | None, name: str, kind: str) -> str:
         """`stmt` is None for a parameter."""
         mark = "" if self.declarations.declare(key, id(stmt)) else "[[maybe_unused]] "
         return f"{mark}{kind}{'' if kind.endswith('&') else ' '}{name}"
 
-    def _signature(self) -> str:
-        params, taken = [], set()
+    def _settle_type(self, name: n.Expr, place: object) -> str:
+        """The type of the variable or measure that `place` declares, from now on."""
+        held = self.shared.ranges.held(self.function, place, name)
+        narrow = fits_32_bits(held) and name not in self._wide
+        (self.values.narrow.add if narrow else self.values.narrow.discard)(name)
+        self.values.aliases.pop(name, None)
+        return scalar_type(type_of(name), narrow)
+
+    def _parameters(self) -> list[str]:
+        params, taken = [], list[n.Expr]()
         for param in self.function.params:
             name = self.names.of(param.name)
             match param:
@@ -81,35 +138,49 @@ class Method:
                 case (n.Ref() as ref) | n.TensorParam(ref):
                     kind = f"const {tensor_type(ref.type)} &"
                 case n.Var(_, scalar) | n.ScalarParam(_, DType(scalar=scalar)):
-                    kind = SCALAR_TYPES[scalar]
+                    taken.append(n.Var(param.name, scalar))
+                    kind = self._settle_type(taken[-1], self.function)
             params.append(self._declare(param.name, None, name, kind))
             for measure in views.measures(param) if isinstance(param, n.Ref) else ():
                 name = self.values.measure_name(measure)
                 if self.declarations.declare(measure, None):
-                    params.append(f"int64_t {name}")
-                    taken.add(measure)
+                    params.append(f"{self._settle_type(measure, self.function)} {name}")
+                    taken.append(measure)
         if isinstance(self.function, n.Helper):
-            self.shared.measures[self.function.name] = taken
+            narrow = {each: each in self.values.narrow for each in taken}
+            self.shared.params[self.function.name] = narrow
         outs = zip(self.results, self.outs, strict=False)
-        params += [f"{SCALAR_TYPES[kind]} &{out}" for kind, out in outs]
-        result = SCALAR_TYPES[self.results[0]] if len(self.results) == 1 else "void"
-        return f"__aicore__ inline {result} {self.name}({', '.join(params)})"
+        return params + [f"{scalar_type(kind, False)} &{out}" for kind, out in outs]
 
     def _block(self, block: n.Block) -> list[str]:
         lines: list[str] = []
-        for stmt, following in itertools.zip_longest(block, block[1:]):
-            if isinstance(stmt, n.Call) and self._is_returned(stmt, following):
-                lines.append(f"return {''.join(self._call(replace(stmt, targets=())))}")
-                break
+        live = len(self._loads.live)
+        for stmt in block:
             if isinstance(stmt, n.Comment):
-                if lines and not lines[-1].startswith("//"):
+                if lines and not (
+                    lines[-1].startswith("//") or stmt.text.startswith(REASON)
+                ):
                     lines.append("")
                 lines += comment(stmt.text)
                 continue
             if self.shared.publishing.needs_barrier(stmt):
                 lines.append("Publish();")
-            lines += self._statement(stmt)
+            self.values.facts = self.shared.ranges.at(stmt)
+            if isinstance(stmt, n.For):
+                self._settle_type(stmt.var, stmt)
+            if isinstance(stmt, (n.If, n.For, n.While)):
+                lines += self._flow.lines(stmt)
+            else:
+                lines += self._simple(stmt)
+            if isinstance(stmt, n.Require) and fixed_value(stmt.condition) is False:
+                break
+        del self._loads.live[live:]
         return indented(lines)
+
+    def _simple(self, stmt: n.Stmt) -> Iterator[str]:
+        return itertools.chain(
+            *self._loads.once(stmt, lambda: list(self._statement(stmt)))
+        )
 
     def _statement(self, stmt: n.Stmt) -> Iterator[str]:
         match stmt:
@@ -117,7 +188,7 @@ class Method:
                 yield from self._assign(target, value, stmt)
             case n.Store(view, value):
                 dtype = views.view_type(view).dtype
-                yield f"Put({self.values.element(view)}, {self.values.cast(value, dtype)});"
+                yield f"Put({self.values.element(view)}, {self.values.cast(value, dtype, exact=False)});"
             case n.NameView() | n.Buffer() | n.Workspace():
                 yield from self._memory(stmt)
             case n.Event(name, _, _, number):
@@ -130,7 +201,7 @@ class Method:
                 noun = "Tracked" if pair in self.shared.tracked else "Flag"
                 yield f"{verb}{noun}<{hard_event(*pair)}>({self.values.event(event)});"
             case n.Sync(src, dst, _, number, why):
-                yield from comment(f"Added because {why}.") if why else ()
+                yield from comment(f"{REASON} {why}.") if why else ()
                 yield f"SetAndWait<{hard_event(src, dst)}>({number});"
             case n.Barrier(pipe):
                 yield f"PipeBarrier<PIPE_{'ALL' if pipe is None else pipe}>();"
@@ -153,14 +224,8 @@ class Method:
                     if starts
                     else f"From here on, bytes of {names} may be used again."
                 )
-            case n.If():
-                yield from self._if(stmt, "if")
-            case n.For():
-                yield from self._for(stmt)
-            case n.While():
-                yield from self._while(stmt)
-            case n.Return(values) if len(values) == 1:
-                yield f"return {self.text(values[0])};"
+            case n.Return([value]):
+                yield f"return {converted(self.values.code(value), self._returns_narrow)};"
             case n.Return(values):
                 for out, value in zip(self.outs, values, strict=True):
                     yield f"{out} = {self.text(value)};"
@@ -175,37 +240,45 @@ class Method:
             yield f"Watch({', '.join([str(self.plan.waits[op]), *record])});"
         lines = instruction(self.values, op, self.plan.module.arch)
         if op.target:
-            yield f"{self._target(op.target, op)} = {lines[-1]}"
+            yield from lines[:-1]
+            yield from self._result(op.target, op, Code(lines[-1].removesuffix(";")))
         else:
             yield from lines
         if watched:
-            yield from self._leave_if("HasFailed()")
+            yield from leave_if("HasFailed()", self._leave)
 
     def _target(self, target: n.Target, stmt: n.Stmt, const: bool = True) -> str:
         var, name = target.var, self.names.of(target.var.name)
         if not target.new:
             return name
-        self.values.aliases.pop(var, None)
-        self.values.bounds.known.pop(var, None)
         qualifier = "const " if const and var.name not in self._variable else ""
-        return self._declare(var.name, stmt, name, qualifier + SCALAR_TYPES[var.type])
+        return self._declare(
+            var.name, stmt, name, qualifier + self._settle_type(var, stmt)
+        )
+
+    def _result(self, target: n.Target, stmt: n.Stmt, value: Code) -> Iterator[str]:
+        if target.var in self._inlined:
+            self.values.spelled[target.var] = value
+        else:
+            lead = self._target(target, stmt)
+            yield f"{lead} = {converted(value, target.var in self.values.narrow)};"
 
     def _assign(self, target: n.Target, value: n.Expr, stmt: n.Stmt) -> Iterator[str]:
         var, fixed = target.var, target.var.name not in self._variable
         namesake = n.Epoch() if var.name == "epoch" else n.Builtin(var.name)
-        if fixed and value == namesake:  # Program has a member of that name
+        # Program has a member of that name, or the result of a call has got it already.
+        if fixed and (
+            value == namesake or isinstance(value, n.Var) and value in self._renamed
+        ):
             self.values.aliases[var] = value
-            self.values.bounds.known[var] = self.values.bounds.of(value)
             return
         if not target.new and isinstance(value, n.Apply) and value.args[0] == var:
             if value.op in ("+", "-", "*", "/", "&", "|", "^"):
                 yield f"{self.names.of(var.name)} {value.op}= {self.text(value.args[1])};"
                 return
-        text, limits = self.text(value), self.values.bounds.of(value)
+        code = self.values.code(value)
         if target.new or value != var:
-            yield f"{self._target(target, stmt)} = {text};"
-        if fixed and var.type is INT:
-            self.values.bounds.known[var] = limits
+            yield from self._result(target, stmt, code)
 
     def _memory(self, stmt: n.NameView | n.Buffer | n.Workspace) -> Iterator[str]:
         ref = stmt.ref
@@ -221,67 +294,52 @@ class Method:
         name = self.names.of(ref.name)
         yield f"{self._declare(ref.name, stmt, name, f'const {tensor_type(ref.type)}')} = {value};"
         for measure, size in measures.items():
-            self.values.aliases.pop(measure, None)
+            kind = self._settle_type(measure, stmt)
             is_name = isinstance(size, (n.Var, n.Measure))
-            if is_name and not _changes(size, self._variable):
+            if is_name and not changes(size, self._variable):
                 self.values.aliases[measure] = size
                 continue
             name = self.values.measure_name(measure)
             if self.declarations.declare(measure, id(stmt)):
                 with self.declarations.only_for(measure):
-                    text = self.text(size)
-                yield f"const int64_t {name} = {text};"
-
-    def _is_returned(self, call: n.Call, following: n.Stmt | None) -> bool:
-        """Whether `following` does nothing but return the one result of `call`."""
-        match call.targets, following:
-            case [n.Target(var, True)], n.Return([value]):
-                return value == var and not self.plan.may_stop(call)
-        return False
-
-    def _leave_if(self, condition: str, *last_words: str) -> list[str]:
-        leave = "return {};" if len(self.results) == 1 else "return;"
-        return [f"if ({condition}) {{", *indented([*last_words, leave]), "}"]
-
-    def _while(self, loop: n.While) -> Iterator[str]:
-        if self.plan.may_stop(loop):
-            number = self.plan.waits[loop]
-            since = self.names.of("since", ("since", number))
-            yield f"for (const int64_t {since} = GetSystemCycle(); {self.text(loop.condition)};) {{"
-            yield from indented(self._leave_if(f"PollsTooLong({number}, {since})"))
-        else:
-            yield f"while ({self.text(loop.condition)}) {{"
-        yield from (*self._block(loop.body), "}")
+                    code = self.values.code(size)
+                yield f"const {kind} {name} = {converted(code, measure in self.values.narrow)};"
 
     def _call(self, call: n.Call) -> Iterator[str]:
+        if call.name not in self.shared.calls:
+            return
         helper, args = self.plan.module.helper(call.name), []
+        taken, code = self.shared.params[call.name], self.values.code
         for param, arg in zip(helper.params, call.args, strict=True):
             if isinstance(arg, n.EventRef):
                 args.append(self.values.event(arg))
-            elif isinstance(arg, n.Expr):
-                args.append(self.text(arg))
-            elif isinstance(param, n.Ref):
+            elif isinstance(arg, n.Expr) and isinstance(param, n.Var):
+                args.append(converted(code(arg), taken[param]))
+            elif isinstance(arg, n.View) and isinstance(param, n.Ref):
                 sizes = views.measures(param, views.view_type(arg)).items()
-                taken = self.shared.measures[call.name]
                 args.append(self.values.view(arg))
-                args += [self.text(size) for each, size in sizes if each in taken]
-        lead = ""
-        if len(helper.results) == 1 and call.targets:
-            lead = f"{self._target(call.targets[0], call)} = "
-        elif len(helper.results) > 1:
+                args += [converted(code(s), taken[m]) for m, s in sizes if m in taken]
+        if len(helper.results) > 1:
             for target in call.targets or self._discarded(call, helper.results):
                 if target.new:
                     yield f"{self._target(target, call, const=False)}{{}};"
                 args.append(self.values.local(target.var.name))
-        yield f"{lead}{self.plan.helper_name(call.name)}({', '.join(args)});"
+        text = f"{self.shared.calls[call.name]}({', '.join(args)})"
+        if len(call.targets) == 1:
+            value = Code(text, narrow=self._gives_narrow(helper))
+            yield from self._result(call.targets[0], call, value)
+        else:
+            yield f"{text};"
         if self.plan.may_stop(call):
-            yield from self._leave_if("HasFailed()")
+            yield from leave_if("HasFailed()", self._leave)
 
     def _discarded(self, call: n.Call, results: Sequence[Scalar]) -> Iterator[n.Target]:
         for index, kind in enumerate(results):
             yield n.Target(self.values.invent("unused", kind, (id(call), index)), True)
 
     def _require(self, require: n.Require) -> list[str]:
+        if holds := fixed_value(require.condition):
+            return []
         values, shown = [str(self.plan.messages[require])], ""
         for part in require.message:
             if isinstance(part, str):
@@ -290,53 +348,10 @@ class Method:
                 text = self.text(part)
                 values.append(f"BitsOf({text})" if type_of(part) is FLOAT else text)
                 shown += f"{{{readable(part)}}}"
-        fails = self.text(negation(require.condition))
-        return self._leave_if(fails, *comment(shown), f"Fail({', '.join(values)});")
-
-    def _if(self, stmt: n.If, lead: str) -> Iterator[str]:
-        yield f"{lead} ({self.text(stmt.condition)}) {{"
-        yield from self._block(stmt.then)
-        match stmt.otherwise:
-            case [n.If() as other]:
-                yield from self._if(other, "} else if")
-                return
-            case [_, *_]:
-                yield from ("} else {", *self._block(stmt.otherwise))
-        yield "}"
-
-    def _for(self, loop: n.For) -> Iterator[str]:
-        var, values = self.names.of(loop.var.name), self.values
-        changing = assigned(loop.body)
-        first = [f"int64_t {var} = {values.text(loop.start)}"]
-
-        def once(what: str, expr: n.Expr) -> Code:
-            """Python evaluates the bounds once."""
-            code = values.code(expr)
-            if not _changes(expr, changing):
-                return code
-            name = self.names.of(f"{loop.var.name}_{what}", (loop.var, what))
-            first.append(f"{name} = {code.text}")
-            return Code(name)
-
-        stop, step = once("stop", loop.stop).above(SHIFT), once("step", loop.step)
-        low, high = values.bounds.of(loop.step)
-        test = f"{step.above(SHIFT)} > 0 ? {var} < {stop} : {var} > {stop}"
-        if low >= 0 or high <= 0:
-            test = f"{var} {'<' if low >= 0 else '>'} {stop}"
-        advance = f"++{var}" if loop.step == ONE else f"{var} += {step.text}"
-        if isinstance(loop.step, n.Const) and (down := -loop.step.value) > 0:
-            advance = f"--{var}" if down == 1 else f"{var} -= {down}"
-        lowest = values.bounds.of(loop.start)[0] if low >= 0 else -math.inf
-        values.aliases.pop(loop.var, None)
-        values.bounds.known[loop.var] = lowest, math.inf
-        self.declarations.declare(loop.var.name, id(loop))
-        yield f"for ({', '.join(first)}; {test}; {advance}) {{"
-        yield from (*self._block(loop.body), "}")
-
-
-def _changes(expr: n.Expr, variables: set[str]) -> bool:
-    """Whether `expr` may have another value later, given that `variables` are assigned."""
-    return contains(expr, n.Load) or any(v.name in variables for v in find(expr, n.Var))
+        failure = [*comment(shown), f"Fail({', '.join(values)});", self._leave]
+        if holds is None:
+            return leave_if(self.text(negation(require.condition)), *failure)
+        return failure
 
 
 def _memory_of(buffer: n.Buffer) -> str:

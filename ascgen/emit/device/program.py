@@ -7,10 +7,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ascgen.emit.device.method import Method, Shared
+from ascgen.analysis.value_ranges.module import value_ranges
+from ascgen.emit.device.integers import converted, scalar_type
+from ascgen.emit.device.method import Shared
+from ascgen.emit.device.methods import Methods
 from ascgen.emit.device.publishing import Publishing
 from ascgen.emit.device.values import Pair, Values, epoch_name, hard_event, tensor_type
-from ascgen.emit.names import SCALAR_TYPES, element_type
+from ascgen.emit.device.windows import shared_windows
+from ascgen.emit.expressions import Code
+from ascgen.emit.names import Names, element_type
 from ascgen.emit.peers import asks_ranks
 from ascgen.emit.plan import Argument, Entry, Plan, passed_instructions, support_parts
 from ascgen.hw.parts import UB, S
@@ -21,7 +26,7 @@ from ascgen.ir.types import BF16, F16
 from ascgen.ir.walk import contains, find, statements
 from ascgen.ops import scratch
 from ascgen.ops.moves import DETERMINISTIC
-from ascgen.sizes.ranges import Bounds
+from ascgen.sizes.nodes import RANKS_PER_SERVER
 
 
 class Member(NamedTuple):
@@ -41,6 +46,7 @@ class Reservation(NamedTuple):
 class Setup(NamedTuple):
     """What an entry does with the Program that it has made."""
 
+    method: str  # with its template arguments
     joins_ranks: bool
     members: dict[str, str]  # each with its value
     counters: dict[str, int]  # each epoch's member, with the counter that it reads
@@ -53,13 +59,18 @@ class DeviceCode:
     def __init__(self, plan: Plan) -> None:
         self._plan, module = plan, plan.module
         self._publishing = Publishing(module)
-        self._bounds = Bounds(module.dims, module.constraints)
+        ranges = value_ranges(module)
+        # The host's names come from the plan, and do not depend on those that are made here.
+        self._names = Names((), plan.names)
+        self._windows = shared_windows(plan, self._names)
+        self._values = Values(self._names, ranges.sizes, self._windows)
+        self._from_entry = Values(self._names, ranges.sizes, self._windows, "program.")
         self.members = list(dict.fromkeys(self._members()))
-        shared = Shared(plan, self._publishing, _tracked(plan), {})
-        functions: list[tuple[n.Function, str]]
-        functions = [(each, plan.helper_name(each.name)) for each in module.helpers]
-        functions += [(entry.kernel, entry.name) for entry in plan.entries]
-        self.methods = [Method(shared, *each).lines() for each in functions]
+        shared = Shared(
+            plan, self._names, ranges, self._publishing, _tracked(plan), self._windows
+        )
+        methods = Methods(shared)
+        self.methods, self._kernels = methods.lines, methods.kernels
         self.setups = {entry.name: self._setup(entry) for entry in plan.entries}
         self.constants = self._constants()
         self.tracked = [hard_event(*pair) for pair in sorted(shared.tracked)]
@@ -72,6 +83,7 @@ class DeviceCode:
         ]
         self.passed = passed_instructions(module)
         # The figures in the class Core.
+        self.server_size_type = self._type(RANKS_PER_SERVER)
         self.default_flags = DETERMINISTIC
         self.ub_bytes = module.arch.core.memories[UB]
         self.store_slots = scratch.STORE_SLOTS
@@ -79,16 +91,22 @@ class DeviceCode:
         self.vector_scratch = scratch.vector_scratch(module.arch)
         self.patience = round(plan.watchdog * (module.arch.counter_mhz * 1_000_000))
 
+    def _type(self, member: n.Expr) -> str:
+        return scalar_type(type_of(member), self._values.is_narrow(member))
+
     def _members(self) -> Iterator[Member]:
         plan, of = self._plan, self._plan.names.of
         for dim in plan.dims:
-            yield Member("int64_t", of(dim.name), "0")
+            yield Member(self._type(n.Dim(dim.name)), of(dim.name), "0")
         for named in filter(size_names, plan.module.constants):
-            yield Member(SCALAR_TYPES[type_of(named)], of(named.name), "0")
+            yield Member(self._type(named), of(named.name), "0")
         for epoch in (each for entry in plan.entries for each in entry.counters):
-            yield Member("int64_t", epoch_name(plan.names, epoch), "0")
+            yield Member("int64_t", epoch_name(self._names, epoch, self._windows), "0")
         for window in plan.module.windows:
-            yield Member(tensor_type(window.ref.type), of(window.ref.name))
+            if window.ref.name in self._windows:
+                yield Member("GM_ADDR", self._windows[window.ref.name], "nullptr")
+            else:
+                yield Member(tensor_type(window.ref.type), of(window.ref.name))
         for argument in (each for entry in plan.entries for each in entry.arguments):
             if isinstance(argument.source, n.Workspace):
                 yield Member("GM_ADDR", argument.name, "nullptr")
@@ -98,33 +116,50 @@ class DeviceCode:
         code = [line.split("//")[0] for lines in self.methods for line in lines]
         code += [text for s in self.setups.values() for text in s.members.values()]
         words, kept = set(re.findall(r"\w+", " ".join(code))), list[Member]()
-        values = Values(self._plan.names, self._bounds)
         for named in reversed(self._plan.module.constants):
             name = self._plan.names.of(named.name)
             if name in words and not size_names(named):
-                value = values.text(named.value)
+                value = _value_of(named, self._values)
                 words.update(re.findall(r"\w+", value))
-                kept.insert(0, Member(SCALAR_TYPES[type_of(named)], name, value))
+                kept.insert(0, Member(self._type(named), name, value))
         return kept
 
     def _setup(self, entry: Entry) -> Setup:
-        names, functions = self._plan.names, entry.usage.functions
+        names, functions = self._names, entry.usage.functions
         count = len(entry.kernel.params)
-        members = {each.name: _converted(each) for each in entry.arguments[count:]}
-        values = Values(names, self._bounds, "program.")
+        members = dict(map(self._member, entry.arguments[count:]))
         used = set(find(functions, n.Named))
         for named in self._plan.module.constants:
             if named in used and size_names(named):
-                members[names.of(named.name)] = values.text(named.value)
+                members[names.of(named.name)] = _value_of(named, self._from_entry)
         ids = sorted(_event_ids(entry).items())
         return Setup(
+            self._kernels[entry.kernel.symbol],
             asks_ranks(functions) or entry.touches_peers,
             members,
-            {epoch_name(names, epoch): i for epoch, i in entry.counters.items()},
+            {
+                epoch_name(names, epoch, self._windows): i
+                for epoch, i in entry.counters.items()
+            },
             [Reservation(hard_event(*pair), end, S in pair) for pair, end in ids],
             list(map(_converted, entry.arguments[:count])),
             self._publishing.ends_with_barrier(entry.kernel),
         )
+
+    def _member(self, argument: Argument) -> tuple[str, str]:
+        """The member that takes an argument of an entry, and its value."""
+        source, name = argument.source, argument.name
+        if isinstance(source, n.DimDecl):
+            return name, converted(
+                Code(name), self._values.is_narrow(n.Dim(source.name))
+            )
+        if isinstance(source, n.Window) and source.ref.name in self._windows:
+            return self._windows[source.ref.name], name
+        return name, _converted(argument)
+
+
+def _value_of(named: n.Named, values: Values) -> str:
+    return converted(values.code(named.value), values.is_narrow(named))
 
 
 def _tracked(plan: Plan) -> set[Pair]:

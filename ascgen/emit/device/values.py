@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Mapping
 
-from ascgen.base.graphs import closure
-from ascgen.emit.expressions import FUNCTIONS, PRODUCT, Code, literal, operation
+from ascgen.analysis.value_ranges.facts import Facts, fits_32_bits
+from ascgen.emit.device import integers
+from ascgen.emit.device.declarations import Declarations
+from ascgen.emit.device.templates.tokens import AS, AS_IS
+from ascgen.emit.expressions import PRODUCT, Code
 from ascgen.emit.names import Names, element_type
 from ascgen.hw.parts import UB, Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.expr_printer import MARK
-from ascgen.ir.types import BF16, F32, I64, DType
+from ascgen.ir.scalars import INT, type_of
+from ascgen.ir.types import F32, I32, I64, DType
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ZERO, Scalar
@@ -33,77 +36,72 @@ def tensor_type(kind: n.ViewType) -> str:
     return f"{space}Tensor<{element_type(kind.dtype)}>"
 
 
-def epoch_name(names: Names, epoch: n.Epoch) -> str:
-    return names.of(f"epoch_of_{epoch.window}", epoch) if epoch.window else "epoch"
-
-
-class Declarations:
-    """Which of a function's declarations are used.
-
-    A declaration comes before its uses. So the function is written as if all were used, and
-    written again if `settle` finds one that is not.
-    """
-
-    def __init__(self) -> None:
-        self._latest: dict[object, object] = {}  # of each key
-        self._all: set[object] = set()
-        self._unused: set[object] = set()
-        # What the code uses, under None; and what the value of each optional declaration does.
-        self._uses: dict[object, set[object]] = defaultdict(set)
-        self._user: object = None
-
-    def declare(self, key: object, place: object) -> bool:
-        """Whether this declaration of `key` is taken to be used."""
-        self._latest[key] = key, place
-        self._all.add((key, place))
-        return (key, place) not in self._unused
-
-    def use(self, key: object) -> None:
-        self._uses[self._user].add(self._latest.get(key))
-
-    @contextlib.contextmanager
-    def only_for(self, key: object) -> Iterator[None]:
-        """The uses inside count only if `key` is used, since its declaration is left out otherwise."""
-        self._user = self._latest[key]
-        yield
-        self._user = None
-
-    def settle(self) -> bool:
-        """Whether the function was written as it should be."""
-        used: set[object] = closure([None], self._uses.__getitem__)
-        assumed, self._unused = self._unused, self._all - used
-        return assumed == self._unused
+def epoch_name(names: Names, epoch: n.Epoch, windows: Mapping[str, str]) -> str:
+    if not epoch.window:
+        return "epoch"
+    window = windows.get(epoch.window, epoch.window)
+    return names.of(f"epoch_of_{window}", ("epoch", window))
 
 
 class Values:
-    """`owner` goes before each name. An entry needs it, since it is no method of Program."""
+    """`windows` has the member that stands for all dtype variants of a window, by their names.
 
-    def __init__(self, names: Names, bounds: Bounds, owner: str = "") -> None:
-        self.names, self.bounds, self._owner = names, bounds, owner
+    `owner` goes before each name. An entry needs it, since it is no method of Program.
+    """
+
+    def __init__(
+        self, names: Names, sizes: Bounds, windows: Mapping[str, str], owner: str = ""
+    ) -> None:
+        self.names, self._windows, self._owner = names, windows, owner
+        self._members = Facts(sizes, {})
+        self.facts = self._members  # of the statement that is being written
         self.declarations = Declarations()
+        self.narrow: set[n.Expr] = set()  # the variables that are int32_t
+        self.casts: Counter[n.Expr] = Counter()  # as `integers.applied` counts them
         self.aliases: dict[n.Expr, n.Expr] = {}  # what needs no variable of its own
+        self.spelled: dict[n.Expr, Code] = {}  # what is written in another way here
         self.events: dict[str, str] = {}
+        # Writes `and`, `or` and `if`, whose later operands may not be evaluated.
+        self.lazily: Callable[[n.Apply], Code] = self.applied
 
     def text(self, expr: n.Expr) -> str:
+        """An integer is an int32_t or an int64_t."""
         return self.code(expr).text
+
+    def int32(self, expr: n.Expr) -> str:
+        """An integer that is known to fit, as an int32_t."""
+        self.casts[expr] -= 1
+        return integers.narrowed(self.code(expr)).text
 
     def code(self, expr: n.Expr) -> Code:
         if isinstance(expr, n.Const):
-            return literal(expr.value)
+            return integers.number(expr.value)
         if isinstance(expr, n.Apply):
-            args = list(map(self.code, expr.args))
-            by_function = expr.op in FUNCTIONS and self._needs_function(expr)
-            return operation(expr, args, "static_cast<int64_t>", by_function)
+            lazy = expr.op in ("and", "or", "if")
+            return self.lazily(expr) if lazy else self.applied(expr)
+        if expr in self.spelled:
+            return self.spelled[expr]
         if expr in self.aliases:
             return self.code(self.aliases[expr])
-        return Code(self._owner + self._leaf(expr))
+        return Code(self._owner + self._leaf(expr), narrow=self.is_narrow(expr))
+
+    def applied(self, expr: n.Apply) -> Code:
+        return integers.applied(
+            expr, list(map(self.code, expr.args)), self.facts, self.casts
+        )
+
+    def is_narrow(self, leaf: n.Expr) -> bool:
+        """Whether a variable, a member or a loaded element is an int32_t."""
+        if isinstance(leaf, (n.Var, n.Measure)):
+            return leaf in self.narrow
+        return type_of(leaf) is INT and fits_32_bits(self._members.of(leaf))
 
     def local(self, name: str) -> str:
         self.declarations.use(name)
         return self.names.of(name)
 
     def invent(self, hint: str, kind: Scalar, key: object) -> n.Var:
-        """A variable that the IR does not have."""
+        """A variable that the IR does not have. An integer is taken to be an int64_t."""
         var = n.Var(f"{hint}{MARK}{key}", kind)
         self.names.of(hint, var.name)
         return var
@@ -112,17 +110,12 @@ class Values:
         what = "length" if measure.what == "shape" else "stride"
         return self.names.of(f"{measure.view}_{what}{measure.axis or ''}", measure)
 
-    def _needs_function(self, expr: n.Apply) -> bool:
-        """C++ divides towards zero, and may not shift a negative number left."""
-        operands = expr.args[:1] if expr.op == "<<" else expr.args
-        return expr.op.isidentifier() or any(self.bounds.of(a)[0] < 0 for a in operands)
-
     def _leaf(self, expr: n.Expr) -> str:
         match expr:
             case n.Builtin(name):
                 return name
             case n.Epoch():
-                return epoch_name(self.names, expr)
+                return epoch_name(self.names, expr, self._windows)
             case n.Given(name):
                 return f"IsGiven({self.local(name)})"
             case n.Measure():
@@ -134,6 +127,9 @@ class Values:
         return self.local(expr.name)
 
     def _anchor(self, anchor: n.Ref | n.At | n.Reinterpret) -> str:
+        if isinstance(anchor, n.Ref) and anchor.name in self._windows:
+            element = element_type(anchor.type.dtype)
+            return f"Tensor<{element}>({self._windows[anchor.name]})"
         if isinstance(anchor, n.Ref):
             return self.local(anchor.name)
         if isinstance(anchor, n.At):
@@ -143,14 +139,15 @@ class Values:
     def view(self, view: n.View, further: n.Expr = ZERO) -> str:
         """A tensor that starts at `view`'s first element, or `further` elements after it."""
         layout = views.layout(view)
-        offset = algebra.add(layout.offset, further)
+        offset = integers.factored(algebra.add(layout.offset, further))
         tensor = self._anchor(layout.anchor)
         return tensor if constant(offset) == 0 else f"{tensor}[{self.text(offset)}]"
 
     def element(self, view: n.View) -> str:
         """A tensor and an index, as two arguments."""
         layout = views.layout(view)
-        return f"{self._anchor(layout.anchor)}, {self.text(layout.offset)}"
+        offset = integers.factored(layout.offset)
+        return f"{self._anchor(layout.anchor)}, {self.text(offset)}"
 
     def event(self, event: n.EventRef) -> str:
         self.declarations.use(event.name)
@@ -159,11 +156,16 @@ class Values:
             return first
         return f"{first} + {self.code(event.slot).above(PRODUCT)}"
 
-    def cast(self, value: n.Expr, dtype: DType) -> str:
-        """`value` with exactly the element type, as the vendor's templates need it."""
+    def cast(self, value: n.Expr, dtype: DType, exact: bool = True) -> str:
+        """`value` with exactly the element type, as the vendor's templates need it.
+
+        Unless `exact`, C++ may widen it by itself.
+        All dtypes are spelled alike here. Once the templates are made, what is needless goes.
+        """
         code = self.code(value)
-        if dtype == F32 or (dtype == I64 and not code.narrow):
-            return code.text
-        if dtype == BF16:
-            return f"RoundToBfloat16({code.text})"
-        return f"static_cast<{element_type(dtype)}>({code.text})"
+        has_it = dtype in (F32, I32 if code.narrow else I64) or (
+            dtype == I64 and not exact
+        )
+        same_kind = type_of(value) is dtype.scalar
+        function = AS_IS if has_it and same_kind else AS
+        return f"{function}<{element_type(dtype)}>({code.text})"

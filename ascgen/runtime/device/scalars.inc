@@ -1,14 +1,26 @@
 // Scalars, with Python's meaning
 
-__aicore__ inline int64_t Min(int64_t a, int64_t b)
+template <typename T, typename U>
+constexpr bool SameType = false;
+template <typename T>
+constexpr bool SameType<T, T> = true;
+
+// Signed, so that it mixes with the kernel's integers.
+template <typename T>
+constexpr int32_t SizeOf = sizeof(T);
+
+template <typename T>
+__aicore__ inline T Min(T a, T b)
 {
     return b < a ? b : a;
 }
-__aicore__ inline int64_t Max(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T Max(T a, T b)
 {
     return b > a ? b : a;
 }
-__aicore__ inline int64_t Abs(int64_t a)
+template <typename T>
+__aicore__ inline T Abs(T a)
 {
     return a < 0 ? -a : a;
 }
@@ -36,25 +48,55 @@ __aicore__ inline float SqrtFloat(T a)
 #endif
 }
 
-__aicore__ inline int64_t FloorDiv(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T FloorDiv(T a, T b)
 {
     return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
-__aicore__ inline int64_t CeilDiv(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T CeilDiv(T a, T b)
 {
     return a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0);
 }
 
-__aicore__ inline int64_t FloorMod(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T FloorMod(T a, T b)
 {
-    const int64_t rest = b == -1 ? 0 : a % b;
+    const T rest = b == -1 ? 0 : a % b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-__aicore__ inline int64_t RoundUp(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T RoundUp(T a, T b)
 {
     return CeilDiv(a, b) * b;
+}
+
+// Operands of two types meet in 64 bits.
+__aicore__ inline int64_t Min(int64_t a, int64_t b)
+{
+    return Min<int64_t>(a, b);
+}
+__aicore__ inline int64_t Max(int64_t a, int64_t b)
+{
+    return Max<int64_t>(a, b);
+}
+__aicore__ inline int64_t FloorDiv(int64_t a, int64_t b)
+{
+    return FloorDiv<int64_t>(a, b);
+}
+__aicore__ inline int64_t CeilDiv(int64_t a, int64_t b)
+{
+    return CeilDiv<int64_t>(a, b);
+}
+__aicore__ inline int64_t FloorMod(int64_t a, int64_t b)
+{
+    return FloorMod<int64_t>(a, b);
+}
+__aicore__ inline int64_t RoundUp(int64_t a, int64_t b)
+{
+    return RoundUp<int64_t>(a, b);
 }
 
 __aicore__ inline int64_t ShiftLeft(int64_t a, int64_t b)
@@ -84,10 +126,26 @@ __aicore__ inline bfloat16_t RoundToBfloat16(float value)
     return ToBfloat16(each.value);
 }
 
-template <typename T>
-__aicore__ inline int64_t Widen(T value)
+// A scalar as an element.
+template <typename T, typename U>
+__aicore__ inline T As(U value)
 {
-    return static_cast<int64_t>(value);
+    if constexpr (SameType<T, bfloat16_t>) {
+        return RoundToBfloat16(value);
+    } else {
+        return static_cast<T>(value);
+    }
+}
+
+// An element as a scalar.
+template <typename T>
+__aicore__ inline auto Widen(T value)
+{
+    if constexpr (sizeof(T) < sizeof(int32_t) || SameType<T, int32_t>) {
+        return static_cast<int32_t>(value);
+    } else {
+        return static_cast<int64_t>(value);
+    }
 }
 __aicore__ inline float Widen(float value)
 {
