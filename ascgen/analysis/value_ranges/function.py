@@ -176,6 +176,7 @@ class Follower:
         if self._block(loop.body, inner):
             self._go_round(inner)
         self._loops.pop()
+        known.update(carried)
 
     def _count(self, loop: n.For, inner: Known, assigned: Sequence[n.Var]) -> None:
         facts = Facts(self._sizes, self._found.at[id(loop)])

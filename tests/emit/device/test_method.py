@@ -71,4 +71,4 @@ def test_a_constant_that_only_sizes_a_buffer_is_left_out(tmp_path):
             asc.fill(rows[1], 0)
         """,
     )
-    assert "int64_t WIDTH = 64;" in cpp and "ROWS" not in cpp
+    assert "int32_t WIDTH = 64;" in cpp and "ROWS" not in cpp
