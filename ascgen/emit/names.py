@@ -21,7 +21,7 @@ SCALAR_TYPES = {Scalar.INT: "int64_t", Scalar.FLOAT: "float", Scalar.BOOL: "bool
 
 
 def element_type(dtype: DType) -> str:
-    special = {"float16": "half", "float32": "float"}
+    special = {"float16": "half", "float32": "float", "bool": "uint8_t"}
     return special.get(dtype.numpy_name, f"{dtype.numpy_name}_t")
 
 

@@ -15,6 +15,7 @@ from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, distinct
 from ascgen.ir.kernel_usage import Usage, as_declared, fixed_sizes, reachable, usage
+from ascgen.ir.types import BOOL, DType
 from ascgen.ir.walk import contains, find, statements
 from ascgen.ops.table import effects_of, form_of
 
@@ -160,7 +161,7 @@ class Plan:
         for param in kernel.params:
             scalar = None
             if isinstance(param, n.ScalarParam):
-                scalar = "float" if param.dtype.is_float else element_type(param.dtype)
+                scalar = _passed_as(param.dtype)
             arguments.append(Argument(of(param.name), scalar, param))
         arguments += [Argument(of(each.ref.name), None, each) for each in used.windows]
         for stmt in used.statements:
@@ -193,3 +194,10 @@ def passed_instructions(module: n.Module) -> list[str]:
 
 def _is_rdma_signal(op: n.Op) -> bool:
     return effects_of(op).posted and effects_of(op).signals
+
+
+def _passed_as(dtype: DType) -> str:
+    """A C++ bool cannot be 2, and the proofs rely on that."""
+    return (
+        "bool" if dtype == BOOL else "float" if dtype.is_float else element_type(dtype)
+    )

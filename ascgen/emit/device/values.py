@@ -16,7 +16,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.expr_printer import MARK
 from ascgen.ir.scalars import INT, type_of
-from ascgen.ir.types import F32, I32, I64, DType
+from ascgen.ir.types import BOOL, F32, I32, I64, DType
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ZERO, Scalar
@@ -122,7 +122,8 @@ class Values:
                 self.declarations.use(expr)
                 return self.measure_name(expr)
             case n.Load(view):
-                return f"Get({self.element(view)})"
+                read = "IsTrue" if views.view_type(view).dtype == BOOL else "Get"
+                return f"{read}({self.element(view)})"
         assert isinstance(expr, (n.Var, n.Dim, n.Named))
         return self.local(expr.name)
 

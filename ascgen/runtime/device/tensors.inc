@@ -47,6 +47,12 @@ __aicore__ inline auto Get(const Tensor &tensor, int64_t index)
     return Widen(tensor.GetValue(index));
 }
 
+template <typename Tensor>
+__aicore__ inline bool IsTrue(const Tensor &tensor, int64_t index)
+{
+    return tensor.GetValue(index) != 0;
+}
+
 template <typename Tensor, typename T>
 __aicore__ inline void Put(Tensor tensor, int64_t index, T value)
 {

@@ -23,10 +23,12 @@ from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.printer import print_module
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find
-from ascgen.sizes.nodes import BUILTINS, CORES, RANKS, RANKS_PER_SERVER
+from ascgen.sizes.nodes import BUILTINS, CORES, RANKS, RANKS_PER_SERVER, Scalar
 
 _SERVICES = "init", "empty_shared", "synchronize", "close"
 _INIT_PARAMS = "rank", "address", "shared_bytes", "library"
+
+_SCHEMA_TYPES = {Scalar.INT: "SymInt", Scalar.FLOAT: "float", Scalar.BOOL: "bool"}
 
 
 def _dtype(dtype: DType) -> str:
@@ -105,7 +107,7 @@ class Operator:
         """That of a scalar whose dtype is an integer in one variant and a float in another is Scalar."""
         at = self.kernel.params.index(param)
         variants = find([e.kernel.params[at] for e in self.entries], n.ScalarParam)
-        kinds = {"float" if each.dtype.is_float else "SymInt" for each in variants}
+        kinds = {_SCHEMA_TYPES[each.dtype.loaded] for each in variants}
         return kinds.pop() if len(kinds) == 1 else "Scalar"
 
     @property
@@ -143,7 +145,9 @@ class Operator:
         params, default = list[str](), " = None"  # for the optional tensors at the end
         for param in reversed(self.passed):
             if isinstance(param, n.ScalarParam):
-                kind = "int" if self._scalar_type(param) == "SymInt" else "float"
+                kind = {"SymInt": "int", "bool": "bool"}.get(
+                    self._scalar_type(param), "float"
+                )
             else:
                 kind = "torch.Tensor | None" if param.optional else "torch.Tensor"
             if not kind.endswith("None"):
