@@ -134,7 +134,9 @@ def _ir_arguments(spec: OpSpec, given: list[Value]) -> tuple[n.Expr | n.View, ..
         elif operand.use is Use.READ_OR_SCALAR and _stays_a_view(value, args):
             args.append(as_view(value))
         else:
-            last = [each for each in args if isinstance(each, n.View)][-1]
+            before = zip(spec.operands, args, strict=False)
+            data = [arg for own, arg in before if not own.dtype]  # no mask
+            last = [each for each in data if isinstance(each, n.View)][-1]
             args.append(values.as_element(value, last))
     records = {each.record for each in given if isinstance(each, RecordView)}
     if len(records) > 1:
