@@ -102,7 +102,7 @@ class Costed:
     def operation(self, site, views, rows, result):
         if rows is None:
             self.runs[-1].is_mixed = True
-        elif site.form.issues and (rows.length * rows.count() or site.spec.returns):
+        elif site.form.issues and (rows.lengths[0] * rows.count() or site.spec.returns):
             self.ops.add(site.spec.name)
             operands = zip(site.operands, site.dtypes, strict=True)
             widest = max(t.itemsize for each, t in operands if not is_mask(each))

@@ -1,11 +1,12 @@
 """The vector operations that make a mask, and those in which a mask or indices pick elements.
 
 A mask is a view of u8 with a bit for each element, least significant first.
+mask_shapes.py says which bit belongs to which element.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.types import BF16, F16, F32, I16, I32, U8, U16, U32, DType
 from ascgen.ir.views import view_type
+from ascgen.ops import mask_issues, mask_shapes
 from ascgen.ops.casts import advice_to_take
-from ascgen.ops.issuing import REPEAT_BYTES, Issues, Order, Steps, by_count, each_row
-from ascgen.ops.row_layout import RowLayout
-from ascgen.ops.scratch import vector_scratch
-from ascgen.ops.shapes import Rows, one_row, view_operands
+from ascgen.ops.issuing import REPEAT_BYTES, Issues
+from ascgen.ops.scratch import SELECT_SCRATCH, vector_scratch, work_bytes
+from ascgen.ops.shapes import Rows, view_operands
 from ascgen.ops.spec import (
     COMPARISON_MODES,
     Array,
@@ -29,12 +30,10 @@ from ascgen.ops.spec import (
     OpSpec,
     Use,
 )
+from ascgen.ops.tile_issues import Given, Kind
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.operators import align_up
-
-# The vendor's Select owns the top of UB, from its TMP_UB_OFFSET on.
-_SELECT_SCRATCH = 8 * 1024
 
 _MOVABLE = (F16, BF16, F32, I16, U16, I32, U32)
 _DST, _A = Operand("dst", Use.WRITE), Operand("a", Use.READ)
@@ -84,34 +83,91 @@ def remedy(operand: Operand, given: DType) -> str:
     return advice_to_take(given, (I32,))
 
 
-def _masked(op: n.Op, index: int, mask: Operand) -> Rows:
-    """One row of elements, and as operand `index` a mask with a bit for each of them."""
-    data = view_operands(op)
-    del data[index]
-    cut = one_row(op, data, f"give asc.{op.name}")
+def _checked(op: n.Op, cut: Rows, index: int, mask: Operand) -> Rows:
+    """`cut`, unless view `index` is known to be too short a mask for it."""
     count, length = constant(cut.length), constant(cut.lengths[index])
     if count is not None and length is not None:
-        mask_bytes(mask, length, count, view_type(data[-1]).dtype)
+        elements = view_operands(op)[0 if index else 1]
+        mask_bytes(mask, length, count, view_type(elements).dtype)
     return cut
 
 
-def _form(cpp: str, issues: Issues, scratch: int = 0) -> Form:
-    return Form(V, cpp, scratch, support=("vector/masks",), issues=issues)
+def _compared(op: n.Op) -> Rows:
+    return _checked(op, mask_shapes.masked(op, 0), 0, _NEW_MASK)
 
 
-def _packing(rows: RowLayout, size: int) -> Steps:
-    yield by_count("GatherMask", rows.length, size)
-    yield from (Order.TO_SCALAR, Order.FROM_SCALAR)
+def _selected(op: n.Op) -> Rows:
+    return _checked(op, mask_shapes.masked(op, 1), 1, _MASK)
+
+
+def _tile(cut: Rows, name: str, index: int) -> str:
+    """The C++ of view `index`, as the routines take it."""
+    if index in cut.columns:
+        return f"Column({{{name}}}, {{{name}_pitch}})"
+    pitch = constant(cut.axes[-1].strides[index]) if cut.axes else 0
+    return f"Row({{{name}}})" if pitch == 0 else f"Tile({{{name}}}, {{{name}_pitch}})"
+
+
+def _source(
+    op: n.Op, cut: Rows, name: str, position: int, size: int
+) -> tuple[str, Given]:
+    if not isinstance(op.args[position], n.View):
+        return f"Uniform({{{name}}})", Given(Kind.UNIFORM, 0, size)
+    index = sum(isinstance(arg, n.View) for arg in op.args[:position])
+    kind = Kind.COLUMN if index in cut.columns else Kind.TILE
+    return _tile(cut, name, index), Given(kind, index, size)
+
+
+def _form(routine: str, args: Sequence[str], issues: Issues, scratch: int) -> Form:
+    return Form(
+        V,
+        f"{routine}({{rows}}, {{length}}, {', '.join(args)})",
+        scratch,
+        strided=True,
+        support=("vector/elementwise", "vector/masks"),
+        issues=issues,
+        passes=("Adds", "Duplicate", "Muls"),
+    )
 
 
 def _compare(op: n.Op, arch: Arch) -> Form:
-    if view_type(view_operands(op)[1]).dtype == I32 and op.mode != "==":
+    dtype, cut = view_type(view_operands(op)[1]).dtype, _compared(op)
+    if dtype == I32 and op.mode != "==":
         raise Invalid(
             f"the hardware compares i32 only with ==, not with {op.mode}",
             "asc.cast from i32 to f32 first, which is exact up to 2**24",
         )
-    cpp = "CompareInto({mask}, {a}, {b}, CMPMODE::{mode}, {extent})"
-    return _form(cpp, each_row("Compare"), vector_scratch(arch))
+    (a, first), (b, second) = (
+        _source(op, cut, *each, dtype.itemsize) for each in (("a", 1), ("b", 2))
+    )
+    takes_scalar = second.kind is Kind.UNIFORM
+    args = _tile(cut, "mask", 0), a, "{b}" if takes_scalar else b, "CMPMODE::{mode}"
+    issues = mask_issues.compare(
+        first, None if takes_scalar else second, work_bytes(arch)
+    )
+    return _form("CompareRows", args, issues, vector_scratch(arch))
+
+
+def _select(op: n.Op, arch: Arch) -> Form:
+    dtype, cut = view_type(view_operands(op)[0]).dtype, _selected(op)
+    (a, first), (b, second) = (
+        _source(op, cut, *each, dtype.itemsize) for each in (("a", 2), ("b", 3))
+    )
+    # The bits of another dtype could be changed on their way through a float scalar.
+    takes_scalar = dtype in (F16, F32) and (first.kind, second.kind) == (
+        Kind.TILE,
+        Kind.UNIFORM,
+    )
+    args = _tile(cut, "dst", 0), _tile(cut, "mask", 1), a, "{b}" if takes_scalar else b
+    issues = mask_issues.select(first, None if takes_scalar else second)
+    return _form("SelectRows", args, issues, SELECT_SCRATCH)
+
+
+def _gather(op: n.Op, arch: Arch) -> Form:
+    size, cut = view_type(view_operands(op)[0]).dtype.itemsize, mask_shapes.indexed(op)
+    args = _tile(cut, "dst", 0), "{src}", _tile(cut, "indices", 2)
+    issues = mask_issues.gather(size, work_bytes(arch))
+    return _form("GatherRows", args, issues, vector_scratch(arch))
 
 
 OPS = (
@@ -121,7 +177,7 @@ OPS = (
         "With a NaN none does, not even !=. i32 has only ==.",
         (_NEW_MASK, _A, _B),
         _compare,
-        shape=lambda op: _masked(op, 0, _NEW_MASK),
+        shape=_compared,
         effects=_APART,
         routine="masks.apply",
         meaning=lambda a, b, relation: _RELATIONS[relation](a, b),
@@ -131,28 +187,20 @@ OPS = (
     ),
     OpSpec(
         "select",
-        "dst = a where the bit of mask is set, and b elsewhere.",
-        (_DST, _MASK, _A, _B),
-        lambda op, arch: _form(
-            "SelectInto({dst}, {mask}, {a}, {b}, {extent})",
-            each_row("Select"),
-            _SELECT_SCRATCH,
-        ),
-        shape=lambda op: _masked(op, 1, _MASK),
+        "dst = a where the bit of mask is set, and b elsewhere. Either may be a scalar.",
+        (_DST, _MASK, Operand("a", Use.READ_OR_SCALAR), _B),
+        _select,
+        shape=_selected,
         routine="masks.apply",
         meaning=np.where,
-        dtypes=(F16, F32),
+        dtypes=_MOVABLE,
     ),
     OpSpec(
         "gather",
         "dst[i] = src[indices[i]]. The indices are i32, and none is negative.",
         (_DST, _SRC, Operand("indices", Use.READ, dtype=I32)),
-        lambda op, arch: _form(
-            "GatherAt({dst}, {src}, {indices}, {extent})",
-            each_row("Gather"),
-            vector_scratch(arch),
-        ),
-        shape=lambda op: one_row(op, view_operands(op)[::2], "give asc.gather"),
+        _gather,
+        shape=mask_shapes.indexed,
         effects=_APART,
         routine="masks.apply",
         meaning=np.take,
@@ -163,8 +211,13 @@ OPS = (
         "Packs the elements of src whose bit of mask is set into the start of dst, and gives "
         "their number. The rest of dst is undefined.",
         (_DST, _SRC, _MASK),
-        lambda op, arch: _form("GatherWhere({dst}, {src}, {mask}, {extent})", _packing),
-        shape=lambda op: _masked(op, 2, _MASK),
+        lambda op, arch: Form(
+            V,
+            "GatherWhere({dst}, {src}, {mask}, {length})",
+            support=("vector/gather_mask",),
+            issues=mask_issues.gather_mask,
+        ),
+        shape=lambda op: _checked(op, mask_shapes.packed(op), 2, _MASK),
         effects=_APART,
         routine="masks.apply",
         meaning=lambda src, mask: src[mask],

@@ -112,7 +112,7 @@ def rows(views: Sequence[n.View], broadcasts: bool = False) -> Rows:
     for axis in outer:
         for index, (view, stride) in enumerate(zip(views, axis.strides, strict=True)):
             if not (index in columns and axis is outer[-1] and constant(stride) == 1):
-                _need_whole_blocks(view, stride)
+                need_whole_blocks(view, stride)
     lengths = tuple(ONE if i in columns else row.count for i in range(len(views)))
     return Rows(row.count, lengths, outer, tuple(dict.fromkeys(equal)), tuple(columns))
 
@@ -176,7 +176,7 @@ def _advice(dst: n.ViewType, source: n.View) -> str:
     )
 
 
-def _need_whole_blocks(view: n.View, stride: n.Expr) -> None:
+def need_whole_blocks(view: n.View, stride: n.Expr) -> None:
     kind = view_type(view)
     pitch = algebra.mul(stride, n.Const(kind.dtype.itemsize))
     if algebra.residue(pitch, block := kind.space.alignment):

@@ -17,7 +17,7 @@ from ascgen.ops.table import OPS
 MOVABLE = "f16 bf16 f32 i16 u16 i32 u32"
 LEGAL = {
     "compare": ("f16 f32 i32", "asc.compare(mask, a == b)"),
-    "select": ("f16 f32", "asc.select(d, mask, a, b)"),
+    "select": (MOVABLE, "asc.select(d, mask, a, b)"),
     "gather": (MOVABLE, "asc.gather(d, a, at)"),
     "gather_mask": (MOVABLE, "asc.gather_mask(d, a, mask)"),
 }
@@ -161,6 +161,7 @@ def test_the_other_dtypes_are_refused_with_a_cast(kernel, name):
 
 
 HALF = "u = asc.buffer(asc.f32, N)\nasc.copy(u[:8], a[:8])\n"
+ROWS = "m = asc.buffer(asc.u8, 2, 256)\n"
 NO_MASK = "m = asc.buffer(asc.u8, 256)\n"
 
 
@@ -173,7 +174,7 @@ NO_MASK = "m = asc.buffer(asc.u8, 256)\n"
         ("asc.compare(mask, 1 < 2)", "type", "expected a view"),
         ("asc.compare(d, a < b)", "type", "must hold u8"),
         ("asc.compare(mask, a < at)", "type", "holds i32"),
-        ("asc.compare(mask, rows[:, :8] < 1)", "type", "one row at a time"),
+        ("asc.compare(mask, rows[:, :8] < 1)", "type", "a row of bits for each row"),
         ("asc.compare(mask, a[:8] < b[:9])", "type", "has shape"),
         ("asc.compare(mask, a[:8] < b)", "out-of-bounds", "shapes differ"),
         ("asc.compare(mask[:2], a[:16] < 1)", "out-of-bounds", "needs 8 for 16"),
@@ -182,7 +183,24 @@ NO_MASK = "m = asc.buffer(asc.u8, 256)\n"
         ("asc.compare(a.view(asc.u8), a < 1)", "pipe-race", "rows"),
         ("asc.select(d, mask[:2], a, b)", "out-of-bounds", "needs 3 for 20"),
         ("asc.select(d, bits, a, b)", "type", "is in GM"),
-        ("asc.select(d, mask, 0, b)", "type", "expected a view"),
+        ("asc.compare(mask, rows < a)", "type", "a row of bits for each row"),
+        ("asc.compare(mask, a[:8] < b[:2, None])", "type", "a source is repeated"),
+        (ROWS + "asc.compare(m, a[:3, None] < rows)", "type", "has shape"),
+        (ROWS + "asc.compare(m[:, :2], rows < 1)", "out-of-bounds", "needs 8 for 20"),
+        (ROWS + "asc.compare(m[:N], rows < 1)", "out-of-bounds", "m"),
+        ("asc.compare(mask.reshape(16, 16)[:2], rows < 1)", "misaligned", "16 bytes"),
+        (ROWS + "asc.select(d, m, rows, 0)", "type", "has shape"),
+        (ROWS + "asc.select(rows, m, a, 0)", "pipe-race", "rows"),
+        (ROWS + "asc.select(rows, m, rows[:, :1], 0)", "pipe-race", "rows"),
+        (ROWS + "asc.select(rows, m, 1, 0)\nasc.copy(y, a)", "uninitialized", "m["),
+        (ROWS + "asc.gather_mask(rows, rows, m)", "type", "one row at a time"),
+        ("asc.gather(d, rows, at)", "type", "one row at a time"),
+        (
+            "t = asc.buffer(asc.i32, 2, 3)\nasc.fill(t, 0)\nt[1, 2] = 20\n"
+            "asc.gather(rows[:, :3], d, t)",
+            "out-of-bounds",
+            "element 2 of row 1 of t is 20",
+        ),
         (
             "big = asc.buffer(asc.u8, 152 * 1024)\nasc.select(d, mask, a, b)",
             "ub-overflow",

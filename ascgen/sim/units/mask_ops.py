@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ops.mask_ops import is_mask, mask_bytes
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Array
+from ascgen.sim.memory.memory import Place
 from ascgen.sim.memory.undefined import Origin, Source, Undecided, Undefined
 from ascgen.sim.ordering.clocks import SCALAR
 from ascgen.sim.site import OpSite
 from ascgen.sim.units.access_checker import Unit
 from ascgen.sim.units.rows import Row
+from ascgen.sim.units.tiles import operands_in_place, tiles_of, touch_tiles
 
 
 class _Marks:
@@ -50,42 +53,79 @@ class _Marks:
 
 class MaskUnit(Unit):
     def apply(self, site: OpSite, rows: RowLayout, *args: Any) -> Any:
-        """For one row. The first view is written, and scalars come after the views."""
-        spec, codec, clocks = site.spec, site.codec, self.clocks
-        count, marks = rows.length, _Marks(site.loc)
-        assert spec.meaning
-        clocks.tick += 1
+        """The first view is written."""
+        self.clocks.tick += 1
         if budget := self.context.budget:
-            budget.charge_rows(1, count)
-        views = []
-        for index, operand in enumerate(site.operands):
-            (memory, at), length = args[index], rows.lengths[index]
-            if is_mask(operand):
-                length = mask_bytes(operand, length, count, codec.dtype)
-            views.append(Row(memory, at, length, site.dtypes[index]))
-        if count:
-            self.checker.touch_rows(site, views)
-        if spec.returns:
-            clocks.learn(SCALAR, clocks.done(site.pipe_index))
+            budget.charge_rows(rows.count(), rows.length)
+        lengths = [
+            (
+                mask_bytes(each, length, rows.length, site.codec.dtype)
+                if is_mask(each)
+                else length
+            )
+            for each, length in zip(site.operands, rows.lengths, strict=True)
+        ]
+        places: list[Place] = [arg for arg in args if type(arg) is tuple]
+        if not (rows.axes or site.columns):
+            parts = zip(places, lengths, site.dtypes, strict=True)
+            views = [Row(*place, length, dtype) for place, length, dtype in parts]
+            if rows.length:
+                self.checker.touch_rows(site, views)
+            if site.spec.returns:
+                self.clocks.learn(SCALAR, self.clocks.done(site.pipe_index))
+            return self._on_row(site, rows.length, views, args, "")
+        if rows.length and rows.count():
+            self._on_tiles(site, RowLayout(rows.length, lengths, rows.axes), args)
+        return None
 
-        dst, *sources = views
+    def _on_tiles(self, site: OpSite, rows: RowLayout, args: Sequence[Any]) -> None:
+        memories, first = zip(*(arg for arg in args if type(arg) is tuple), strict=True)
+        in_place = [0]
+        if site.spec.effects.in_place:
+            in_place += operands_in_place(site, rows, memories, first)
+        done = 0
+        for tiles in tiles_of(site, rows, memories, first):
+            touch_tiles(self.checker.local, site, tiles, in_place)
+            for row in range(tiles[0].count):
+                views = [tile.row(row) for tile in tiles]
+                self._on_row(site, rows.length, views, args, f" of row {done + row}")
+            done += tiles[0].count
+
+    def _on_row(
+        self,
+        site: OpSite,
+        count: int,
+        views: Sequence[Row],
+        args: Sequence[Any],
+        which: str,
+    ) -> Any:
+        """`views` has a row for each of `args` that is no scalar. `which` names it in a report."""
+        spec, codec, marks = site.spec, site.codec, _Marks(site.loc)
+        assert spec.meaning
+        dst, sources = views[0], iter(views[1:])
         values, holes, mask_holes = [], [], np.zeros(count, np.int32)
-        for operand, row in zip(site.operands[1:], sources, strict=True):
+        for operand, arg in zip(spec.operands[1:], args[1:], strict=True):
+            if type(arg) is not tuple:
+                mark = 0
+                if type(arg) is Undefined:
+                    mark, arg = marks.new(arg.origin._replace(last_moved=site.loc)), 0
+                values.append(np.frombuffer(codec.pack(arg), codec.dtype.numpy))
+                holes.append(np.array([mark], np.int32))
+                continue
+            row = next(sources)
             given, unknown = row.values(), marks.read(row)
             if is_mask(operand):
                 mask_holes = np.repeat(unknown, 8)[:count]
                 given = unknown = np.unpackbits(given, None, count, "little").view(bool)
             elif operand.dtype:
-                _check_indices(site.op, given, unknown, sources[0].length, marks)
+                if mark := unknown.max(initial=0):
+                    raise Undecided(
+                        marks.origin(mark), f"an address in asc.{spec.name}"
+                    )
+                _check_indices(site.op, given, views[1].length, which)
                 unknown = given
             values.append(given)
             holes.append(unknown)
-        for scalar in args[len(views) :]:
-            mark = 0
-            if type(scalar) is Undefined:
-                mark, scalar = marks.new(scalar.origin._replace(last_moved=site.loc)), 0
-            values.append(np.frombuffer(codec.pack(scalar), codec.dtype.numpy))
-            holes.append(np.array([mark], np.int32))
 
         if is_mask(site.operands[0]):
             bits, spoiled = np.zeros((2, 8 * dst.length), np.int32)
@@ -110,15 +150,11 @@ class MaskUnit(Unit):
         return len(result)
 
 
-def _check_indices(
-    op: n.Op, indices: Array, unknown: Array, length: int, marks: _Marks
-) -> None:
-    if mark := unknown.max(initial=0):
-        raise Undecided(marks.origin(mark), f"an address in asc.{op.name}")
+def _check_indices(op: n.Op, indices: Array, length: int, which: str) -> None:
     if len(wrong := np.flatnonzero((indices < 0) | (indices >= length))):
         src, table = map(as_text, op.args[1:])
         raise Invalid(
-            f"element {wrong[0]} of {table} is {indices[wrong[0]]}, "
+            f"element {wrong[0]}{which} of {table} is {indices[wrong[0]]}, "
             f"which is outside {src}, of length {length}",
             code="out-of-bounds",
         )

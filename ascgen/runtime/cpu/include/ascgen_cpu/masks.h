@@ -83,12 +83,13 @@ void Compare(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const 
 
 template <typename T>
 void CompareScalar(const LocalTensor<uint8_t> &dst, const LocalTensor<T> &src0, const T src1Scalar, CMPMODE cmpMode,
-    uint32_t count, ASCGEN_SITE)
+    const uint64_t mask, uint8_t repeatTime, const UnaryRepeatParams &params, ASCGEN_SITE)
 {
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_COMPARABLE<T>, "CompareScalar takes half, float and int32_t");
-    MakeMask(Access::Span(dst), Walk(src0), Either(Erase(src1Scalar)), cmpMode, ByCount(count));
+    MakeMask(Access::Span(dst), Walk(src0, params.srcBlkStride, params.srcRepStride), Either(Erase(src1Scalar)),
+        cmpMode, ByRepeats(mask, repeatTime));
 }
 
 template <typename T>
