@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ascgen.analysis.one_core.blocks import Blocks, uses
 from ascgen.analysis.one_core.budget import MAX_OPERATIONS, Budget
-from ascgen.hw.parts import GM, Pipe, S
+from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable, reached
@@ -30,7 +30,7 @@ from ascgen.passes.other_iterations import (
 )
 from ascgen.passes.prefetch_proof import Ahead, unsafe_lines
 from ascgen.passes.sync_edits import Edits, added_because, plain_sync
-from ascgen.passes.touches import STALL, Touch, Touches
+from ascgen.passes.touches import STALL, Touch, Touches, is_load
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 
@@ -79,17 +79,9 @@ def prefetch(module: n.Module) -> n.Module:
 # Which loads to move
 
 
-def _is_load(stmt: n.Stmt) -> bool:
-    effects = effects_of(stmt)
-    if not isinstance(stmt, n.Op) or not effects.copies or effects.polls:
-        return False
-    dst, *_, src = (view_type(view).space for _, view in operand_views(stmt))
-    return dst.is_local and src is GM
-
-
 def _may_gain(module: n.Module, loop: n.For) -> bool:
     """Whether it has loads, and each iteration runs to its end and can tell if another follows."""
-    if not any(map(_is_load, loop.body)) or _can_leave(loop.body):
+    if not any(map(is_load, loop.body)) or _can_leave(loop.body):
         return False
     bounds = loop.start, loop.stop, loop.step
     if any(view_type(load.view).writable for load in find(bounds, n.Load)):
@@ -124,7 +116,7 @@ def _plan(
     touches: list[list[Touch]],
     unsafe: Container[Loc],
 ) -> _Plan | None:
-    loads = [position for position, stmt in enumerate(loop.body) if _is_load(stmt)]
+    loads = [position for position, stmt in enumerate(loop.body) if is_load(stmt)]
     waits = list(_waits(touches))
     if not waits:
         return None
@@ -181,7 +173,7 @@ def _rotating(loop: n.For) -> set[int]:
             changing |= defined(stmt)
         elif isinstance(stmt, n.NameView) and rotates(stmt.view):
             views |= defined(stmt)
-        elif isinstance(stmt, n.Op) and _is_load(stmt):
+        elif isinstance(stmt, n.Op) and is_load(stmt):
             if rotates(operand_views(stmt)[0][1]):
                 found.add(position)
     return found
@@ -299,7 +291,7 @@ def _first_uses(plan: _Plan) -> dict[Pair, tuple[int, str]]:
     loading: dict[str, Pipe] = {}
     found: dict[Pair, tuple[int, str]] = {}
     for position, touches in enumerate(plan.touches):
-        if _is_load(plan.loop.body[position]):
+        if is_load(plan.loop.body[position]):
             if position < plan.place or position in plan.moved:
                 loading[_written(touches).tensor] = _written(touches).pipe
                 continue

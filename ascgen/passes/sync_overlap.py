@@ -1,7 +1,8 @@
 """Fixes hazards between the iterations of a loop without ending the overlap of its pipes.
 
 It tries an event with a slot for each part of the buffer, so that an iteration waits only for the one
-that last used its part. Loops that are not inside each other are tried in the same round.
+that last used its part. With one slot, a load still need not wait for the work after that use.
+Loops that are not inside each other are tried in the same round.
 """
 
 from __future__ import annotations
@@ -15,14 +16,16 @@ from ascgen.analysis.one_core.accesses import Access
 from ascgen.analysis.one_core.blocks import Uses, uses
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
+from ascgen.ir.kernel_usage import reached
 from ascgen.ir.scalars import INT
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import find, remembered
-from ascgen.ops.table import operand_views
+from ascgen.ops.table import form_of, operand_views
 from ascgen.passes.event_ids import EventIds, Pair
 from ascgen.passes.new_names import NewNames
 from ascgen.passes.sync_edits import Edits, added_because, plain_sync
 from ascgen.passes.sync_plan import Lines, Planner, parts
+from ascgen.passes.touches import is_load
 from ascgen.sizes.nodes import ONE, ZERO
 
 
@@ -40,6 +43,7 @@ class _Hazard:
     loop: n.For | n.While  # that carries it
     last: int  # where in the loop's body a part's use ends
     first: int  # and where it starts again
+    slots: range = range(0)  # what an event for it may have, the best first
     failed: set[_Option] = field(default_factory=set)
 
     @property
@@ -82,8 +86,8 @@ def _local_views(op: n.Op) -> list[Uses]:
     return [uses(view) for view in views if view_type(view).space.is_local]
 
 
-def _is_hopeless(plan: Planner, hazard: _Hazard) -> bool:
-    """Whether every iteration uses the same bytes as the one before it, so that no event helps."""
+def _uses_same_part(plan: Planner, hazard: _Hazard) -> bool:
+    """Whether every iteration uses the same bytes as the one before it."""
     earlier, later, statements = hazard.earlier, hazard.later, plan.context.statements
     depth, changing = len(earlier.carried), _changing(hazard.loop)
     if len(later.trail) > depth + 1:  # some iterations may skip it
@@ -95,6 +99,23 @@ def _is_hopeless(plan: Planner, hazard: _Hazard) -> bool:
         and not any(view.loads or view.names & changing for view in _local_views(op))
         for op in (statements[earlier.trail[-1]], statements[later.trail[-1]])
     )
+
+
+def _ends_early(plan: Planner, hazard: _Hazard) -> bool:
+    """Whether a load is all that waits, and the pipe that it waits for goes on with other work."""
+    module = plan.context.module
+    if not is_load(plan.context.statements[hazard.later.trail[-1]]):
+        return False
+    if hazard.last <= hazard.first or hazard.earlier.pipe is hazard.later.pipe:
+        return False
+    rest = reached(module, hazard.loop.body[hazard.last + 1 :])
+    ops = (each for each in rest if isinstance(each, n.Op))
+    return any(form_of(op, module.arch).pipe is hazard.earlier.pipe for op in ops)
+
+
+def _slots(plan: Planner, hazard: _Hazard) -> range:
+    most = 1 if _uses_same_part(plan, hazard) else parts(hazard.later)
+    return range(most, 0 if _ends_early(plan, hazard) else 1, -1)
 
 
 def _misuses(plan: Planner) -> set[frozenset[Loc]]:
@@ -130,9 +151,11 @@ class Overlapper:
             loops = hazard.earlier.carried
             if loops[-1] in busy:
                 around.update(loops)
-            elif parts(hazard.later) < 2:
+                continue
+            hazard.slots = _slots(plan, hazard)
+            if not hazard.slots and parts(hazard.later) < 2:
                 self.tried.add(hazard.lines)
-            elif _is_hopeless(plan, hazard):
+            elif not hazard.slots:
                 self.tried.add(hazard.lines)
                 self.waiting.update(loops)
                 around.update(loops)
@@ -194,7 +217,7 @@ class _Trial:
             self.edits.before[place] += plain_sync(pair, loop.loc, why)
             return _Option(0)
         stem = f"{pair.src}_{pair.dst}_parts".lower()
-        for slots in range(parts(hazard.later), 0, -1):
+        for slots in hazard.slots:
             kind = n.EventType(*pair, slots)
             # Loops that follow each other can share an event, and its ids. The user's are left alone.
             added = set(map(id, self.added))

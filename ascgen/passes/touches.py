@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ascgen.hw.parts import Pipe, S
+from ascgen.hw.parts import GM, Pipe, S
 from ascgen.ir import nodes as n
-from ascgen.ir.views import root
+from ascgen.ir.views import root, view_type
 from ascgen.ir.walk import find, head, statements
 from ascgen.ops.spec import Use
-from ascgen.ops.table import OPS, form_of, operand_views
+from ascgen.ops.table import OPS, effects_of, form_of, operand_views
 
 
 class Touch(NamedTuple):
@@ -24,6 +24,15 @@ class Touch(NamedTuple):
 
 # S waits for another pipe whatever the tensors: for an operation's value, or to send a signal.
 STALL = Touch(S, "")
+
+
+def is_load(stmt: n.Stmt) -> bool:
+    """Whether it copies from GM to a local memory, and does not poll."""
+    effects = effects_of(stmt)
+    if not isinstance(stmt, n.Op) or not effects.copies or effects.polls:
+        return False
+    dst, *_, src = (view_type(view).space for _, view in operand_views(stmt))
+    return dst.is_local and src is GM
 
 
 class Touches:

@@ -117,6 +117,20 @@ def test_a_single_buffer_waits_for_the_last_iteration(outline):
         """) == "for, sync MTE3 -> MTE2, copy, sync MTE2 -> MTE3, copy, }"
 
 
+def test_a_single_buffer_is_loaded_again_after_its_last_use(outline):
+    assert (
+        outline("""
+        for i in range(N):
+            asc.copy(a[0], x[i])
+            asc.abs(b[0], a[0])
+            asc.exp(b[0], b[0])
+        """)
+        == (
+            "set, for, wait, copy, sync MTE2 -> V, barrier V, abs, set, barrier V, exp, }, wait"
+        )
+    )
+
+
 def test_a_named_view_may_pick_the_part(outline):
     assert "for, wait" in outline("""
         slot = 0
