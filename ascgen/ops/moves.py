@@ -24,6 +24,7 @@ from ascgen.ops.spec import (
     Use,
     always,
 )
+from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import Scalar
 
 ATOMIC_DTYPES = (I8, I16, I32, F16, BF16, F32)
@@ -90,6 +91,22 @@ def _polling_load(op: n.Op, arch: Arch) -> Form:
     return replace(_copy(op, arch), cpp=cpp, support=("polling",))
 
 
+def _padded_load(op: n.Op, arch: Arch) -> Form:
+    dst, src = map(view_type, view_operands(op))
+    if src.space is not GM or dst.space is GM:
+        raise Invalid(
+            f"only a copy from GM to a buffer can pad, and this is from {src.space} to {dst.space}",
+            "call asc.fill on a buffer first, and copy into a slice of it",
+        )
+    pad = op.args[1]
+    if dst.dtype.itemsize == 8 and not (isinstance(pad, n.Expr) and constant(pad) == 0):
+        raise Invalid(
+            f"the hardware pads {dst.dtype} only with 0",
+            "store the other elements one by one after the load, as in tile[i] = value",
+        )
+    return replace(_copy(op, arch), cpp="CopyInPadded({dst}, {src}, {pad}, {extent})")
+
+
 def _store(op: n.Op, arch: Arch) -> Form:
     _check_atomic(op)
     name = "AddElement" if op.mode else "StoreElement"
@@ -130,7 +147,8 @@ OPS = (
     OpSpec(
         "copy",
         "Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB. "
-        "With poll=True, a load from GM does not race with the writes that it may see.",
+        "With poll=True, a load from GM does not race with the writes that it may see. "
+        "With pad=, a load may have a larger dst, and the rest of dst gets that value.",
         (_DST, _SRC),
         _copy,
         shape=_copied_rows,
@@ -138,7 +156,15 @@ OPS = (
         routine="dma.copy",
         mode="atomic",
         modes=_ATOMIC,
-        switches={"poll": "poll_copy"},
+        switches={"poll": "poll_copy", "pad": "padded_copy"},
+    ),
+    OpSpec(
+        "padded_copy",
+        "Loads src, and sets the rest of each row's last block to pad.",
+        (_DST, Operand("pad", Use.SCALAR), _SRC),
+        _padded_load,
+        effects=Effects(copies=True, pads=True),
+        routine="dma.padded_copy",
     ),
     OpSpec(
         "poll_copy",

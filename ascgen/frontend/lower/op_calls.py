@@ -10,6 +10,7 @@ from inspect import Parameter, Signature
 from ascgen.frontend.lower import values
 from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.operands import argument_nodes, arguments, operands
+from ascgen.frontend.lower.padding import padded_load
 from ascgen.frontend.lower.values import NONE, RecordView, Value, as_view
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
@@ -50,7 +51,8 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
         mode, given = lower(ctx, spec, *argument_nodes(signature, node).args)
     else:
         unloaded = [each.name for each in spec.operands if each.is_view]
-        unloaded += [name for name in spec.switches if switched_operand(spec, name)]
+        switched = (switched_operand(spec, name) for name in spec.switches)
+        unloaded += [each.name for each in switched if each and each.is_view]
         bound = arguments(ctx, signature, node, unloaded).arguments
         if spec.mode and bound[spec.mode] != NONE:
             mode = values.as_static(bound[spec.mode], str, "a string") or repr("")
@@ -60,6 +62,9 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
             last = [each.name for each in spec.operands if each.is_view][-1]
             _check_axis(called, spec, bound["axis"], as_view(bound[last]))
     op = n.Op(spec.name, _ir_arguments(spec, given), ctx.loc, mode)
+    if spec.effects.pads:
+        padded_load(ctx, op)
+        return NONE
     if not (result := check_op(op, ctx.module.arch)):
         ctx.emit(op)
         return NONE
@@ -70,6 +75,7 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
 
 def _switched(spec: OpSpec, bound: Mapping[str, Value], mode: str | None) -> OpSpec:
     """The entry that a call with these arguments stands for."""
+    used = []
     for name in spec.switches:
         value = bound[name]
         is_on = fixed_value(value) if isinstance(value, n.Expr) else None
@@ -81,13 +87,13 @@ def _switched(spec: OpSpec, bound: Mapping[str, Value], mode: str | None) -> OpS
                 f"write {name}=True, or branch between two calls",
             )
         if is_on:
-            chosen = OPS[spec.switches[name]]
-            if mode and not chosen.mode:
-                raise Invalid(
-                    f"asc.{spec.name} takes {name}= or {spec.mode}=, not both"
-                )
-            return chosen
-    return spec
+            used.append(name)
+    chosen = OPS[spec.switches[used[0]]] if used else spec
+    if spec.mode and mode and not chosen.mode:
+        used.append(spec.mode)
+    if len(used) > 1:
+        raise Invalid(f"asc.{spec.name} takes {used[0]}= or {used[1]}=, not both")
+    return chosen
 
 
 def _check_axis(called: OpSpec, chosen: OpSpec, axis: Value, src: n.View) -> None:

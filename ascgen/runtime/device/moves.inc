@@ -34,13 +34,23 @@ struct Bursts {
 // Lengths and strides count elements.
 template <typename T>
 __aicore__ inline void CopyIn(const LocalTensor<T> &dst, const GlobalTensor<T> &src, int64_t length, int64_t rows = 1,
-    int64_t dstStride = 0, int64_t srcStride = 0)
+    int64_t dstStride = 0, int64_t srcStride = 0, const DataCopyPadExtParams<T> &padding = {})
 {
     const Bursts<T> bursts(length, rows, srcStride, dstStride);
     for (int64_t row = 0; row < rows && length > 0; row += bursts.most) {
         const DataCopyExtParams params = bursts.Params(rows - row, bursts.gmGap, bursts.ubGap);
-        DataCopyPad(dst[row * dstStride], src[row * srcStride], params, DataCopyPadExtParams<T>{});
+        DataCopyPad(dst[row * dstStride], src[row * srcStride], params, padding);
     }
+}
+
+// The hardware fills a row's last block with `value` only if it is asked for some padding.
+template <typename T>
+__aicore__ inline void CopyInPadded(const LocalTensor<T> &dst, const GlobalTensor<T> &src, T value, int64_t length,
+    int64_t rows = 1, int64_t dstStride = 0, int64_t srcStride = 0)
+{
+    constexpr int64_t block = 32 / sizeof(T);
+    const uint8_t count = static_cast<uint8_t>((block - length % block) % block);
+    CopyIn(dst, src, length, rows, dstStride, srcStride, DataCopyPadExtParams<T>(true, 0, count, value));
 }
 
 template <typename T>

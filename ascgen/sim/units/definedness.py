@@ -43,7 +43,7 @@ class Definedness:
             ),
             Source.PADDING: (
                 f"this load leaves the rest of each row's last {memory.space.alignment} bytes undefined",
-                "use only the elements that were loaded, or write the others after the load",
+                "use only the elements that were loaded, or give the others a value with pad=",
             ),
             Source.NOT_KEPT: (
                 "this leaves its destination undefined after the elements that it kept",

@@ -10,7 +10,7 @@ from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Array
 from ascgen.sim.memory.kept_rows import LARGE
 from ascgen.sim.memory.memory import POISON, Memory, Place
-from ascgen.sim.memory.undefined import Origin, Source
+from ascgen.sim.memory.undefined import Origin, Source, Undefined
 from ascgen.sim.ordering.access import READ, WRITE, Access
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit, need_aligned
@@ -82,6 +82,25 @@ class DmaUnit(Unit):
             dst.data[to:end] = data
             if padding := -size % site.block:
                 pad(checker, site, dst, end, end + padding)
+
+    def padded_copy(
+        self, site: OpSite, rows: RowLayout, target: Place, value: Any, source: Place
+    ) -> None:
+        """The copy has checked the access to each row's padding, which now gets its value."""
+        is_known, size = type(value) is not Undefined, rows.length * site.codec.size
+        element = site.codec.pack(value) if is_known else b""
+        self.copy(site, rows, target, source)
+        if not (count := -size % site.block // site.codec.size):
+            return
+        dst, filler = target[0], element * count
+        for to, _ in rows.starts((target[1], source[1])):
+            start, stop = to + size, to + size + count * site.codec.size
+            if is_known:
+                dst.data[start:stop] = filler
+                dst.undefined.clear(start, stop)
+            else:
+                origin = value.origin._replace(last_moved=site.loc)
+                dst.undefined.put(start, stop, origin)
 
 
 def _sum(site: OpSite, memory: Memory, at: int, data: Any) -> bytes:
