@@ -24,9 +24,10 @@ from ascgen.driver.timeout import time_limit
 from ascgen.driver.user_imports import importing_beside, is_users_file, root_of
 from ascgen.frontend.api.kernels import Kernel
 from ascgen.frontend.api.source import module_doc
+from ascgen.frontend.lower.unsupported import attribute_advice
 from ascgen.hw.arch import Arch
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc
 from ascgen.ir.limits import too_deep
 
 MAX_BYTES = {".py": 1 << 20, ".ir": 4 << 20}
@@ -204,13 +205,13 @@ def users_code(start: Loc) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         hint = ""
         if isinstance(error, AttributeError) and error.name and error.obj is not None:
-            hint = suggestion(error.name, dir(error.obj))
+            hint = attribute_advice(error.obj, error.name)
         message = f"{type(error).__name__}: {error}".removesuffix(": ")
         if missing := re.search(r"cannot import name '(\w+)' from 'ascgen'", message):
             try:  # Python drops what the package said about the name
                 getattr(sys.modules["ascgen"], missing[1])
             except AttributeError as reason:
                 message = str(reason)
-                hint = suggestion(missing[1], dir(sys.modules["ascgen"]))
+                hint = attribute_advice(sys.modules["ascgen"], missing[1])
         loc = users_line(error, start.file) or start
         raise Invalid(message, hint).at(loc) from None

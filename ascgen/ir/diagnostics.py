@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import linecache
 import os
 import re
@@ -39,16 +38,6 @@ CODES = (
     "type",
     "syntax",
 )
-
-# What NumPy or Ascend C calls some operations.
-_ELSEWHERE = {
-    "log": "ln",
-    "where": "select",
-    "take": "gather",
-    "compress": "gather_mask",
-    "Duplicate": "fill",
-    "DataCopy": "copy",
-}
 
 LIBRARY = "ascgen/lib/"
 _MAX_SHOWN = 16 << 20  # bytes of a file that reports quote
@@ -313,10 +302,23 @@ def counted(count: int, noun: str) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
-    names = list(choices)
-    # To difflib, `ranks` is near `rank` and has nothing in common with `RANKS`.
-    close = [name for name in names if name.lower() == word.lower()]
-    close = close or [name for name in names if name == _ELSEWHERE.get(word)]
-    if not close and len(word) < 1000:  # difflib takes memory for each character
-        close = difflib.get_close_matches(word, names, n=1)
-    return f"did you mean {prefix}{close[0]}?" if close else ""
+    """Only for a typo: other capitals, one slip, or two slips in a long word."""
+    most, found = 2 if len(word) >= 8 else 1, []
+    for name in choices:
+        if abs(len(name) - len(word)) <= most:
+            slips = _slips(word.lower(), name.lower(), most)
+            if slips <= most and 2 * slips < max(len(name), len(word)):
+                found.append((slips, _slips(word, name, most), name))
+    return f"did you mean {prefix}{min(found)[-1]}?" if found else ""
+
+
+def _slips(a: str, b: str, most: int) -> int:
+    """The letters to add, drop, change or swap to get from `a` to `b`, or else `most + 1`."""
+    same = len(os.path.commonprefix([a, b]))
+    a, b = a[same:], b[same:]
+    if a == b or not most:
+        return int(a != b)
+    rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:])]
+    if a[:2] == b[:2][::-1]:
+        rests.append((a[2:], b[2:]))
+    return 1 + min(_slips(*each, most - 1) for each in rests)

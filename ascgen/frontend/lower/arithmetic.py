@@ -10,14 +10,18 @@ from typing import Any
 from ascgen.frontend.api import sizes
 from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.operands import from_python, operands, run_python
-from ascgen.frontend.lower.unsupported import uncallable, unsupported
+from ascgen.frontend.lower.unsupported import (
+    on_views,
+    operator_on_views,
+    uncallable,
+    unsupported,
+)
 from ascgen.frontend.lower.values import RecordView, Value, as_scalar, known
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.promotion import ARITHMETIC, convert, operate
 from ascgen.ir.scalars import BOOL, FLOAT, INT
 from ascgen.ir.views import view_type
-from ascgen.ops.table import OPS
 from ascgen.sizes.nodes import ONE
 
 _FOLDS = {min: "min", max: "max", sizes.smallest: "min", sizes.largest: "max"}
@@ -28,7 +32,10 @@ _COUNTING = math.factorial, math.comb, math.perm  # not even Ctrl-C ends these
 
 
 def binary(ctx: Context, op: ast.operator, a: Value, b: Value) -> Value:
+    has_view = isinstance(a, n.View) or isinstance(b, n.View)
     if isinstance(op, ast.Pow):
+        if has_view:
+            raise operator_on_views("**")
         x, y = (known(ctx.inline_sizes(as_scalar(each))) for each in (a, b))
         if not (x and y) or abs(y.value) > 1024:
             hint = "multiply, or shift with <<"
@@ -37,11 +44,8 @@ def binary(ctx: Context, op: ast.operator, a: Value, b: Value) -> Value:
     if type(op) not in ARITHMETIC:
         raise unsupported(op)
     symbol = ARITHMETIC[type(op)]
-    if isinstance(a, n.View) or isinstance(b, n.View):
-        ops = (spec.name for spec in OPS.values() if spec.operator == symbol)
-        hints = (f"write asc.{name}(dst, a, b)" for name in ops)
-        hint = next(hints, "loop over the elements")
-        raise Invalid(f"`{symbol}` works on scalars, not on views", hint)
+    if has_view:
+        raise operator_on_views(symbol)
     return operate(symbol, as_scalar(a), as_scalar(b))
 
 
@@ -52,6 +56,12 @@ def function_call(ctx: Context, function: Any, node: ast.Call) -> Value:
     if not (is_math or any(function is each for each in _CALLABLE)):
         raise uncallable(function, name)
     args = tuple(operands(ctx, node.args))
+    if function is not len and any(isinstance(each, n.View) for each in args):
+        own = _FOLDS.get(function, function.__name__)
+        if function in _FOLDS and len(args) > 1:
+            own += "imum"
+        hint = on_views(own) or "index it down to one element"
+        raise Invalid(f"{name} works on scalars, not on views", hint)
     if node.keywords:
         raise Invalid(f"{name} takes no keyword arguments in a kernel")
     if function in (min, max) and len(args) == 1 and isinstance(args[0], tuple):

@@ -12,6 +12,7 @@ from ascgen.frontend.api.records import Record
 from ascgen.frontend.lower import values
 from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.operands import arguments, as_shape, from_python
+from ascgen.frontend.lower.unsupported import attribute_advice, on_views
 from ascgen.frontend.lower.values import NONE, RecordView, Static, Value, view_or_load
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
@@ -22,13 +23,15 @@ from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ZERO
 
+_MEMBERS = "shape", "dtype", "reshape", "view", "at"
+
 
 def attribute(ctx: Context, base: Value, name: str) -> Value:
     if isinstance(base, Static):
         try:
             found = getattr(base.value, name)
         except AttributeError as error:
-            raise Invalid(str(error), suggestion(name, dir(base.value))) from None
+            raise Invalid(str(error), attribute_advice(base.value, name)) from None
         except Exception as error:  # from a property
             raise Invalid(f"{type(error).__name__}: {error}") from None
         return from_python(ctx, found, name)
@@ -40,8 +43,18 @@ def attribute(ctx: Context, base: Value, name: str) -> Value:
         if name in ("shape", "dtype"):
             kind = views.view_type(base)
             return kind.shape if name == "shape" else Static(kind.dtype)
-        hint = "a view has .shape, .dtype, .reshape(...), .view(dtype) and .at(rank)"
+        hint = _instead_of_member(name)
     raise Invalid(f"{values.describe(base)} has no attribute {name}", hint)
+
+
+def _instead_of_member(name: str) -> str:
+    if name in _MEMBERS:
+        return f"call it, as in .{name}(...)"
+    return (
+        on_views(name)
+        or suggestion(name, _MEMBERS)
+        or "a view has .shape, .dtype, .reshape(...), .view(dtype) and .at(rank)"
+    )
 
 
 def method_call(ctx: Context, base: Value, name: str, node: ast.Call) -> Value:

@@ -13,8 +13,9 @@ from ascgen.frontend.lower.helpers import helper_call
 from ascgen.frontend.lower.intrinsics import Intrinsic, Placement
 from ascgen.frontend.lower.operands import arguments, from_python, operands
 from ascgen.frontend.lower.subscripts import subscript
-from ascgen.frontend.lower.unsupported import unsupported
+from ascgen.frontend.lower.unsupported import operator_on_views, unsupported
 from ascgen.frontend.lower.values import Static, Value, as_number, as_scalar
+from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.promotion import ARITHMETIC, operate
 from ascgen.ir.scalars import negation
@@ -39,7 +40,10 @@ def lower_expression(ctx: Context, node: ast.expr) -> Value:
             return negation(conditions.condition(ctx, operand))
         case ast.UnaryOp(op, operand):
             with ctx.at(operand):
-                scalar = as_scalar(ctx.value(operand))
+                given = ctx.value(operand)
+                if isinstance(given, n.View) and type(op) in ARITHMETIC:
+                    raise operator_on_views(ARITHMETIC[type(op)])
+                scalar = as_scalar(given)
             if isinstance(op, ast.UAdd):
                 return as_number(scalar)
             return operate(ARITHMETIC[type(op)], scalar)

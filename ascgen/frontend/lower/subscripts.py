@@ -103,6 +103,11 @@ def _index_view(ctx: Context, base: n.View, keys: list[Key]) -> n.View:
         keys[at : at + 1] = [_WHOLE_AXIS] * (len(shape) - _axes_taken(keys))
 
     def position(value: Value, axis: int) -> n.Expr:
+        if isinstance(value, n.View):
+            raise Invalid(
+                "an index is a scalar, not a view",
+                "pick elements with asc.gather or asc.gather_mask, and rows in a loop, as in t[ids[i]]",
+            )
         expr = as_number(value)
         from_end = -(constant(ctx.inline_sizes(expr)) or 0)
         if from_end > 0 and axis < len(shape):

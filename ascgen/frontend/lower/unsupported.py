@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.diagnostics import Invalid, suggestion
+from ascgen.ops.alternatives import instead_of, way_for
+from ascgen.ops.table import callable_ops
 
 _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.Assert: ("assert", 'write asc.require(condition, "message")'),
@@ -23,7 +25,7 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.JoinedStr: ("an f-string", "only asc.require and asc.print take one"),
     ast.Slice: ("a slice here", "slice a view, as in t[start:stop]"),
     ast.Starred: ("*", "name each value"),
-    ast.MatMult: ("@", "multiply with asc.mul and add up with asc.reduce_sum"),
+    ast.MatMult: ("@", way_for("matmul")),
     (ast.Global, ast.Nonlocal): ("a variable outside", "keep state in an asc.window"),
     (ast.Import, ast.ImportFrom): ("import", "import at the top of the file"),
     (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef): (
@@ -53,6 +55,42 @@ _INSTEAD_OF_CALL = {
     "dim": "declare it outside the kernel",
     "constrain": "call it outside the kernel, or use asc.require",
 }
+# Those whose functions work on arrays, as they are usually imported.
+_LIBRARIES = "np", "numpy", "torch", "F", "tl"
+# What these mean on a view is not what the DSL's function of that name does.
+_ON_VIEWS = {"max": "amax", "min": "amin", "dim": "ndim"}
+# The operators that no operation applies.
+_OPERATOR_NAMES = {
+    "neg": "neg",
+    "~": "invert",
+    "^": "xor",
+    "**": "pow",
+    "//": "floordiv",
+    "%": "mod",
+}
+
+
+def attribute_advice(owner: object, name: str) -> str:
+    if getattr(owner, "__name__", None) == "ascgen":
+        return instead_of(name, dir(owner))
+    return suggestion(name, dir(owner))
+
+
+def on_views(name: str) -> str:
+    """How to apply the function or method `name` of an array library. Empty if that is not known."""
+    for spec in callable_ops():
+        if spec.name == name.rstrip("_") and spec.operands and not spec.compares:
+            needed = (each.name for each in spec.operands if not each.optional)
+            return f"write asc.{spec.name}({', '.join(needed)})"
+    return way_for(_ON_VIEWS.get(name, name))
+
+
+def operator_on_views(symbol: str) -> Invalid:
+    names = (spec.name for spec in callable_ops() if spec.operator == symbol)
+    hint = on_views(next(names, None) or _OPERATOR_NAMES[symbol])
+    return Invalid(
+        f"`{symbol.replace('neg', '-')}` works on scalars, not on views", hint
+    )
 
 
 def unsupported(node: ast.AST) -> Invalid:
@@ -63,5 +101,9 @@ def unsupported(node: ast.AST) -> Invalid:
 
 def uncallable(function: object, name: str) -> Invalid:
     hint = "mark a helper with @asc.func, or compute a constant outside the kernel"
-    hint = _INSTEAD_OF_CALL.get(getattr(function, "__name__", ""), hint)
+    own = str(getattr(function, "__name__", ""))
+    if name.partition(".")[0] in _LIBRARIES or type(function).__name__ == "ufunc":
+        hint = on_views(own) or hint
+    else:
+        hint = _INSTEAD_OF_CALL.get(own, hint)
     return Invalid(f"a kernel cannot call {name}", hint, "syntax")
