@@ -216,9 +216,9 @@ class _Trial:
             place = self._key(loop.body[hazard.last])
             self.edits.before[place] += plain_sync(pair, loop.loc, why)
             return _Option(0)
-        stem = f"{pair.src}_{pair.dst}_parts".lower()
         for slots in hazard.slots:
             kind = n.EventType(*pair, slots)
+            stem = f"{pair.src}_{pair.dst}_{'parts' if slots > 1 else 'done'}"
             # Loops that follow each other can share an event, and its ids. The user's are left alone.
             added = set(map(id, self.added))
             own = [e for e in self._ids.events(function) if id(e) in added]
@@ -228,7 +228,7 @@ class _Trial:
                 if (option := _Option(slots, index)) in hazard.failed:
                     continue
                 if index == len(events):
-                    name = self._names.make(function, stem)
+                    name = self._names.make(function, stem.lower())
                     events.append(n.Event(name, kind, loop.loc))
                     self.added.append(events[-1])
                     self._ids.declare(function, events[-1])

@@ -61,8 +61,8 @@ class Touches:
             spec, pipe = OPS[stmt.name], form_of(stmt, self._module.arch).pipe
             for operand, view in operand_views(stmt):
                 yield Touch(pipe, root(view).name, operand.use is Use.WRITE)
-            has_value = stmt.target and pipe is not S
-            if has_value or spec.effects.signals or spec.effects.posted:
+            announces = spec.effects.signals or spec.effects.posted
+            if announces if pipe is S else stmt.target:
                 yield STALL
 
     def _of_call(self, call: n.Call) -> Iterator[Touch]:

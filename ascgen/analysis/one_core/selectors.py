@@ -11,7 +11,7 @@ from ascgen.analysis.one_core.blocks import uses
 from ascgen.analysis.symbols import MAX_CHOICES
 from ascgen.ir import nodes as n
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import find, remembered
+from ascgen.ir.walk import assigned, find, remembered
 from ascgen.sizes.evaluator import constant
 
 
@@ -70,5 +70,7 @@ def selectors(module: n.Module, function: n.Function) -> frozenset[str]:
             plain = [each for each in sources.get(name, ()) if not uses(each).loads]
             todo += (new := _variables(plain) - names)
             names |= new
-        known[id(function)] = frozenset(names)
+        # A peer stays a formula, by which its iterations are told apart. Its part is picked when it is used.
+        peers = {at.rank.name for at in find(function, n.At) if type(at.rank) is n.Var}
+        known[id(function)] = frozenset(names - (peers - assigned(function.body)))
     return known[id(function)]

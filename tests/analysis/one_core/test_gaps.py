@@ -105,6 +105,17 @@ def test_stores_that_cannot_meet_are_proved_apart_and_get_no_barrier(tmp_path):
         assert "Added" not in compiled.text and "because" not in compiled.text
 
 
+@pytest.mark.parametrize("count, barriers", [(4, 0), (5, 1)])
+def test_a_peer_may_also_pick_the_part_of_a_buffer(tmp_path, count, barriers):
+    source = f"""
+        for i in range({count}):
+            peer = (me + i) % 4
+            asc.copy(W.at(peer)[me, asc.core(), :8], src.reshape(4, 8)[peer])
+        """
+    with loaded(tmp_path, [source], "auto") as compiled:
+        assert compiled.text.count("barrier MTE3") == barriers
+
+
 def check_collisions(folder, bodies):
     """A run shows the race that the analysis suspects, and auto sync prevents it."""
     sizes = [peers.collision(each) for each in bodies]
