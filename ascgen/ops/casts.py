@@ -87,8 +87,7 @@ def _form(op: n.Op, arch: Arch) -> Form:
     if (src, dst) == (I32, F16):  # the one cast that reads the dequantisation scale
         return _to_half(op, arch)
     mode = _MODES[op.mode or "even"] if op.mode or None not in modes else "CAST_NONE"
-    rounding = f"RoundMode::{mode}"
-    return elementwise.form(op, arch, "Cast", "src", rounding, count="unsigned_count")
+    return elementwise.form(op, arch, "Cast", "src", f"RoundMode::{mode}")
 
 
 def _to_half(op: n.Op, arch: Arch) -> Form:

@@ -42,7 +42,6 @@ def form(
     last: str = "",
     *,
     lane: DType | None = None,
-    count: str = "count",
     mapped: bool = False,
 ) -> Form:
     """`instruction` takes dst, the operands that `sources` names as tensors, and the C++ `last`.
@@ -55,7 +54,7 @@ def form(
     if lane == view_type(view_operands(op)[0]).dtype:
         lane = None
     if is_one_row(op) and not (spreads or lane or mapped):
-        args = [*(f"{{{name}}}" for name in names), last, f"{{{count}}}"]
+        args = [*(f"{{{name}}}" for name in names), last, "{count}"]
         cpp = f"{instruction}({', '.join(filter(None, args))})"
         return Form(V, cpp, issues=each_row(instruction))
     types = f"{instruction}Op" + (f", {lane.numpy_name}_t" if lane else "")

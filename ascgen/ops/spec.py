@@ -72,7 +72,7 @@ class Form:
 
     `cpp` is a format string over the operands' names and `mode`. A scalar operand `b` is cast
     to the element type; `minus_b` is its negation, and `plain_b` is not cast. A row's length is
-    `count` or `unsigned_count` in the vendor's types, or `length` or `extent` for routines of our own.
+    `count` in the vendor's type, or `length` or `extent` for routines of our own.
     A `strided` form also has `rows`, and for a view `b` the elements between its rows, `b_pitch`.
     `b_length` is the length of that view's own rows.
     In a posted write, `dst` is this rank's copy of the place, and `peer` is the rank.

@@ -16,6 +16,7 @@ from ascgen.sim.request import Request
 
 SEED, N = int(os.environ.get("ASCGEN_SEED", 0)), 3
 X = np.arange(6 * 8 * 24, dtype=np.int32).reshape(6, 8, 24)
+STARTS = [0, 0, 3], [0, 0, 1, 4], [0, 0, 0, 0, 8, 16, 1]  # on each axis
 KERNEL = """
 N = asc.dim("n", min=1, max=3)
 
@@ -35,7 +36,7 @@ def view(rng, sizes):
     if sizes[2] == "1" and rng.random() < 0.6:  # a dense column
         return f"t[: {sizes[0]}, {rng.randrange(8)}, : {sizes[1]}, None]"
     items = []
-    for size, starts in zip(sizes, ([0, 0, 3], [0, 0, 1, 4], [0] * 4 + [8, 16, 1])):
+    for size, starts in zip(sizes, STARTS, strict=True):
         start = rng.choice(starts)
         items.append(f"{start} : {start} + {size}")
     if sizes[0] == "1" and rng.random() < 0.5:

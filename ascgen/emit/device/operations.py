@@ -28,8 +28,7 @@ def instruction(values: Values, op: n.Op, arch: Arch) -> list[str]:
     loops = []
     rows = rows_of(op)
     axes, length = list(rows.axes), values.text(rows.length)
-    fields["count"] = f"static_cast<int32_t>({length})"
-    fields["unsigned_count"] = f"static_cast<uint32_t>({length})"
+    fields["count"] = values.int32(rows.length)
     fields["extent"] = length
     fields["length"], fields["rows"], pitches = length, "1", ["0"] * len(operands)
     if axes and form.strided:

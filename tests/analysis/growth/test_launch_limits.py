@@ -88,6 +88,10 @@ LIMITS = {
     "asc.fill(a, e)\nasc.cast(h, a)": 2**11 + 1,
     "asc.fill(a, e)\nasc.mul(a, a, 1024)": 2**21,
     "asc.fill(h, e)\nasc.div(h, h, 1 / 64)": 1024,
+    "asc.fill(a, e)\nasc.sub(a, -(2**30), a)": 2**30 + 1,
+    "asc.fill(a, e)\nasc.left_shift(a, a, 8)": 2**23,
+    "asc.fill(a, e)\nasc.right_shift(a, a, 2)\nU8[0] = a[0]": 1024,
+    "a[0] = e\nasc.copy(a[8:], a[:1])\nU8[0] = a[15]": 256,
     "asc.signal(FLAG.at(peer)[0], e)\nU8[0] = asc.wait_until(FLAG[0] >= e)": 256,
     "note.turn, note.count = e, x[0]\nasc.copy(NOTES.at(peer)[0], note)\nU8[0] = NOTES[0].turn": 256,
     # Counters
@@ -111,6 +115,7 @@ NO_LIMIT = [
     "asc.signal(FLAG.at(peer)[0], 2 * e)\nasc.wait_until(FLAG[0] >= 2 * e)",
     "U8[e % 2] = e % 2",
     "U8[0] = e & 0xFF",
+    "asc.fill(a, e % 2**20)\nasc.bitwise_and(a, 0xFF, a)\nU8[0] = a[0]",
     "U8[0] = e % 255 + 1",
     "U8[0] = e - e // 256 * 256",
     "F16[0] = e % 2048",

@@ -70,10 +70,12 @@ def test_a_race_in_the_support_header_is_found_though_the_values_are_right(
     """The second division fills the scratch with the divisor that the first still reads."""
     path = tmp_path / "halved.py"
     path.write_text(HALVED)
-    pattern = r"PipeBarrier<PIPE_V>\(\);(\s+Duplicate\(Work<T>)"
+    pattern = r"PipeBarrier<PIPE_V>\(\);(\s+Spread\(first)"
     report = run_edited(monkeypatch, capsys, path, pattern, r"\1")
-    assert re.search(r"DivByScalar\(rows,.*\n.* read by V, in Div at", report)
-    assert re.search(r"DivByScalar\(rows\[8\].*\n.* written by V, in Duplicate", report)
+    assert re.search(
+        r"Map<DivOp>\(1, 8, Row\(rows\),.*\n.* read by V, in Div at", report
+    )
+    assert re.search(r"Row\(rows\[8\]\).*\n.* written by V, in Duplicate", report)
 
 
 STRIDED = """
