@@ -13,6 +13,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import F16, F32, I32
+from ascgen.ir.views import view_type
 from ascgen.ops import last_axis
 from ascgen.ops.issuing import (
     REPEAT_BYTES,
@@ -77,6 +78,7 @@ def _shape(op: n.Op) -> Rows:
 class _Routine:
     """The scratch of vector/topk.inc, and what its methods issue, under the same names."""
 
+    itemsize: int  # of a key
     capacity: int  # the elements of a batch
     carried: int  # the records that a row keeps from one batch to the next
 
@@ -87,7 +89,8 @@ class _Routine:
         arrays = self.capacity * (_RECORD + _INDEX) + self.carried * _RECORD
         return arrays + _ROW_STARTS + last
 
-    def issues(self, rows: RowLayout, size: int) -> Steps:
+    def issues(self, rows: RowLayout, widest: int) -> Steps:
+        size = self.itemsize
         for count, pitches in last_axis.routine_calls(rows, size):
             if count and (k := rows.lengths[0]):
                 yield from self._top_k(k, rows.length, count, size, *pitches)
@@ -184,14 +187,16 @@ def _take_values(
 
 def _routine(op: n.Op) -> _Routine:
     """Short rows are sorted several at a time. A long one is sorted in pieces."""
-    most_k, length = _most_k(op), last_axis.most_in_a_row(view_operands(op)[-1])
+    src = view_operands(op)[-1]
+    size = view_type(src).dtype.itemsize
+    most_k, length = _most_k(op), last_axis.most_in_a_row(src)
     kept = align_up(_DEFAULT_MOST_K if math.isinf(most_k) else int(most_k), _GROUP)
     # Merging a piece into what a row has kept gives twice as many records.
     if length > (room := max(_BATCH, 2 * kept)):
-        return _Routine(room, kept)
+        return _Routine(size, room, kept)
     width = align_up(max(int(length), 1), _GROUP)
     rows = min(last_axis.most_rows(_shape(op)), _MOST_ROWS)
-    return _Routine(align_up(max(width, int(min(_BATCH, rows * width))), 64), 0)
+    return _Routine(size, align_up(max(width, int(min(_BATCH, rows * width))), 64), 0)
 
 
 def _form(op: n.Op, arch: Arch) -> Form:

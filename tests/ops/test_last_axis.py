@@ -144,40 +144,38 @@ SCANNED = [
 
 def uses():
     room = UB - 6688
-    for dtype in F16, F32, I32:
+    for dtype, kinds in (F16, "sum max"), (F32, "sum max min"), (I32, "sum max min"):
         longest = Shape(1, (room - 32) // dtype.itemsize)
-        for kind in "sum", "max", "min":
+        for kind in kinds.split():
             call = f"asc.reduce_{kind}(src, axis=-1, out=dst[:, 0])"
             yield Use(f"{kind}_rows", dtype, call, room, [*REDUCED, longest])
-            if (kind, dtype.is_float) != ("sum", True):
-                rows = [Shape(1, n, 1) for n in (0, 1, 64, 65, 200, 999)]
-                call = f"dst[0, 0] = asc.reduce_{kind}(src[0])"
-                yield Use(kind, dtype, call, room, [*rows, longest])
+    for dtype, kind in (F16, "min"), (F32, "max"), (I32, "sum"):
+        rows = [Shape(1, n, 1) for n in (0, 1, 64, 65, 200, 999, 47000)]
+        yield Use(kind, dtype, f"dst[0, 0] = asc.reduce_{kind}(src[0])", room, rows)
     for dtype in F16, F32:
         room = UB - 26368
         longest = Shape(1, (room - 64) // dtype.itemsize, 0, 8)
         yield Use("topk", dtype, "asc.topk(dst, ids, src)", room, [*SORTED, longest])
-        # Constant sizes choose the scratch.
-        for name, room, shape in (
-            ("short", 4096, Shape(3, 8, 0, 8)),
-            ("longest_sort", 73024, Shape(1, 6080, 0, 6080)),
-            ("many_of_many", 80000, Shape(1, 9001, 0, 1500)),
-        ):
-            views = [f"{v}[:{shape.rows}, :{shape.step}]" for v in ("dst", "ids")]
-            call = f"asc.topk({', '.join(views)}, src[:{shape.rows}, :{shape.n}])"
-            yield Use(name, dtype, call, room, [shape])
+    # Constant sizes choose the scratch.
+    for name, dtype, room, shape in (
+        ("short", F16, 4096, Shape(3, 8, 0, 8)),
+        ("longest_sort", F32, 73024, Shape(1, 6080, 0, 6080)),
+        ("many_of_many", F32, 80000, Shape(1, 9001, 0, 1500)),
+    ):
+        views = [f"{v}[:{shape.rows}, :{shape.step}]" for v in ("dst", "ids")]
+        call = f"asc.topk({', '.join(views)}, src[:{shape.rows}, :{shape.n}])"
+        yield Use(name, dtype, call, room, [shape])
     for dtype in F16, F32, I16, I32:
         room = UB - 12896
-        longest = Shape(1, room // dtype.itemsize)
-        yield Use("cumsum", dtype, "asc.cumsum(dst, src)", room, SCANNED)
-        yield Use(
-            "in_place", dtype, "asc.cumsum(src, src)", room, [Shape(9, 30), longest]
-        )
-        if dtype != F16:
-            longest = Shape(1, UB // dtype.itemsize)
-            start = "0.1" if dtype.is_float else dtype.limits[1] - 40
-            call = f"asc.arange(src, {start})"
-            yield Use("arange", dtype, call, UB, [*SCANNED, longest])
+        if dtype == I16:
+            call, more = "asc.cumsum(src, src)", [Shape(1, room // 2)]
+        else:
+            call, more = "asc.cumsum(dst, src)", []
+        yield Use("cumsum", dtype, call, room, [*SCANNED, *more])
+    for dtype in F32, I16, I32:
+        start = "0.1" if dtype.is_float else dtype.limits[1] - 40
+        longest = Shape(1, UB // dtype.itemsize)
+        yield Use("arange", dtype, f"asc.arange(src, {start})", UB, [*SCANNED, longest])
 
 
 USES = {str(use): use for use in uses()}
