@@ -43,8 +43,8 @@ def program(rng, name):
     return "\n".join(parts) + "\n"
 
 
-def in_cpython(source, name, x):
-    """The list that CPython leaves in `out`."""
+def in_cpython(source, name, x, others=(), dims=None):
+    """The list that CPython leaves in `out`. `others` are the arguments after that."""
 
     class Annotation:
         def __class_getitem__(cls, items):
@@ -59,12 +59,13 @@ def in_cpython(source, name, x):
         Out=Annotation,
         PartialOut=Annotation,
         Const=None,
-        i64=None,
+        **dict.fromkeys(["i16", "i32", "u32", "i64"]),
+        require=lambda holds: holds or 1 / 0,
         profile=contextlib.nullcontext,
     )
-    names, out = {"asc": asc}, [0] * 16
+    names, out = {"asc": asc, **(dims or {})}, [0] * 16
     exec(source, names)
-    names[name]([int(each) for each in x], out)
+    names[name]([int(each) for each in x], out, *others)
     return [int(each) for each in out]
 
 

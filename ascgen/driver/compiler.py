@@ -20,6 +20,7 @@ from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import LIBRARY, HazardError, Invalid, Loc, blaming
 from ascgen.ir.limits import too_deep
+from ascgen.ir.line_table import with_marks
 from ascgen.ir.parser import parse
 from ascgen.ir.printer import origin_of, print_module
 from ascgen.ir.read_module import Checks
@@ -104,7 +105,7 @@ def compile_ir(
     pipeline_stages: Callable[[], PipelineStages] | None = None,
 ) -> Compiled:
     """Without `pipeline_stages`, a pipeline is a syntax error."""
-    name = os.path.basename(path)
+    name, text = os.path.basename(path), with_marks(text)
     first = re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE)
     kernels = text[: first.start()] if first and pipeline_stages else text
     compiled = Compiled(n.Module(name, arch), {name: path})

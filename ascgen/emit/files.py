@@ -15,6 +15,7 @@ from ascgen.emit.rendering import SIGNATURE, Renderer
 from ascgen.emit.transports.table import NO_TRANSPORT, Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
+from ascgen.ir.line_table import with_line_table
 from ascgen.ir.printer import print_module
 from ascgen.ir.walk import contains
 from ascgen.runtime import SOURCES
@@ -47,12 +48,13 @@ class Emitter:
             programs=[ProgramCode(self.context, each) for each in programs_of(module)],
         )
 
-    def files(self) -> dict[str, str]:
+    def files(self, more_ir: str = "") -> dict[str, str]:
+        """`more_ir` follows the kernels in the IR file."""
         plan, host = self.plan, importlib.import_module(self.options.host.module)
         return {
             **host.files(self.context, self.renderer),
             **communicator_files(plan.transport),
-            f"{plan.stem}.ir": print_module(plan.module),
+            f"{plan.stem}.ir": with_line_table(print_module(plan.module) + more_ir),
         }
 
     def runner_files(self) -> dict[str, str]:

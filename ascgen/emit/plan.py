@@ -114,6 +114,9 @@ class Plan:
         self.messages = {require: i for i, require in enumerate(requires, 1)}
         timed = watchdog.waits(module, stmts, transport) if self.watchdog else ()
         self.waits = {wait: i for i, wait in enumerate(dict.fromkeys(timed), 1)}
+        # Their lines stand in one table, since a new line in the source moves them all.
+        places = dict.fromkeys(wait.loc for wait in self.waits)
+        self.wait_places = {loc: index for index, loc in enumerate(places)}
         # The watchdog counts launches too, with the first counter.
         self._counters: dict[object, int] = {watchdog: 0} if self.waits else {}
         self.entries = [self._entry(kernel) for kernel in module.kernels]
@@ -129,6 +132,10 @@ class Plan:
         if isinstance(stmt, n.Call):
             return stmt.name in self._stopping
         return isinstance(stmt, n.Require) or (bool(self.waits) and stmt in self.waits)
+
+    def line_of(self, wait: watchdog.Wait) -> str:
+        """As C++."""
+        return f"WAIT_LINES[{self.wait_places[wait.loc]}]"
 
     def workspace_name(self, workspace: n.Workspace) -> str:
         key = "workspace", workspace.ref.name, workspace.loc

@@ -43,8 +43,8 @@ def indices(wait: n.Op) -> list[n.Expr]:
 
 
 def description(module: n.Module, wait: Wait, seconds: float) -> list[str]:
-    """The parts of the message for `wait`, over its record's `wanted`, `seen` and `index`."""
-    lead = f"{wait.loc.file}:{wait.loc.line}: waited {seconds:g} s"
+    """The parts of the message after its place, over the record's `wanted`, `seen` and `index`."""
+    lead = f": waited {seconds:g} s"
     if isinstance(wait, n.While):
         if not any(is_poll(op) and watched(op) for op in _ops_in(module, wait)):
             return [string(f"{lead} in a loop of polling loads")]

@@ -13,7 +13,7 @@ from ascgen.ir.expr_printer import EXACT, quoted, string
 from ascgen.ir.views import dense_strides
 
 _INDENT = "    "
-_MARK = re.compile(r'  @(?:("(?:[^"\\]|\\.)*"):)?([0-9]+)$')
+MARK = re.compile(r'  @(?:("(?:[^"\\]|\\.)*"):)?([0-9]+)$')
 
 
 def print_module(module: n.Module) -> str:
@@ -44,7 +44,7 @@ def origin_of(module: n.Module, line: int) -> Loc:
     """The source line of that line of the module's text, or of the nearest one above."""
     loc = home = Loc(module.source, 1)
     for text in print_module(module).split("\n")[:line]:
-        if not text.lstrip().startswith("#") and (mark := _MARK.search(text)):
+        if not text.lstrip().startswith("#") and (mark := MARK.search(text)):
             inner = text.startswith(_INDENT)
             default = home.file if inner else module.source
             loc = Loc(json.loads(mark[1]) if mark[1] else default, int(mark[2]))

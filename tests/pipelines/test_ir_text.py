@@ -13,6 +13,7 @@ import ascgen as asc
 from ascgen.driver.explain import explanation
 from ascgen.emit.options import DEFAULT_OPTIONS
 from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.ir.line_table import with_marks
 from ascgen.pipelines.driver.stages import STAGES
 from ascgen.pipelines.state_search import explore
 from ascgen.pipelines.tasks import TASKS
@@ -49,7 +50,10 @@ def test_a_file_needs_no_kernel(tmp_path):
     files = tree(tmp_path / "relay")
     assert "relay_pipelines.cpp" in files and "main.cpp" not in files
     assert files["relay.ir"].startswith(b"ascgen ir 1\n")
-    assert ascgen("ir", tmp_path / "relay/relay.ir").out.encode() == files["relay.ir"]
+    assert (
+        ascgen("ir", tmp_path / "relay/relay.ir").out
+        == with_marks(files["relay.ir"].decode()).rstrip() + "\n"
+    )
 
 
 @pytest.mark.slow

@@ -75,7 +75,12 @@ class ContextCode:
         self.launches = [LaunchCode(self, entry) for entry in plan.entries]
         self.messages = {i: _message(each) for each, i in plan.messages.items()}
         self.waits = {
-            i: description(plan.module, w, plan.watchdog) for w, i in plan.waits.items()
+            number: [
+                string(f"{wait.loc.file}:"),
+                plan.line_of(wait),
+                *description(plan.module, wait, plan.watchdog),
+            ]
+            for wait, number in plan.waits.items()
         }
         touching = [e.kernel for e in plan.entries if e.touches_peers]
         self.touches_peers = bool(touching)

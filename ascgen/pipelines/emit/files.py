@@ -42,14 +42,14 @@ def emit(emitter: Emitter, pipelines: Sequence[Pipeline]) -> dict[str, str]:
             "a pipeline launches its kernel through a Context, which an operator does not have",
             f"use {transports_that(lambda each: each in CONTEXT.transports)}",
         ).at(pipelines[0].loc)
-    files, plan, renderer = emitter.files(), emitter.plan, _renderer(emitter, pipelines)
+    plan, renderer = emitter.plan, _renderer(emitter, pipelines)
+    files = emitter.files(print_pipelines(pipelines, plan.module.source))
     for name in "pipelines.h", "pipelines.cpp":
         files[f"{plan.stem}_{name}"] = renderer.render(f"pipelines/{name}.j2")
     for name in "mbufs.h", "tasks.h":
         files[f"ascgen_{name}"] = renderer.render(f"pipelines/{name}.j2")
     files |= {name: renderer.copy(f"pipelines/{name}") for name in _COPIED}
     files["CMakeLists.txt"] += renderer.render("pipelines/CMakeLists.txt.j2")
-    files[f"{plan.stem}.ir"] += print_pipelines(pipelines, plan.module.source)
     return files
 
 

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+import random_edges
 import random_moves
 import random_scalars
 from both_ways import launch_all, same_bits
@@ -24,11 +25,16 @@ pytestmark = pytest.mark.native
 SEED = int(os.environ.get("ASCGEN_SEED", 0))
 
 
-def test_scalar_code_means_what_it_does_in_python(tmp_path, monkeypatch):
-    # Random code compares a value with itself, and the like. The library keeps its flags.
+@pytest.fixture
+def warnings_allowed(monkeypatch):
+    """Random code compares a value with itself, and the like. The library keeps its flags."""
     library = toolchain.build_runtime()
     monkeypatch.setattr(toolchain, "build_runtime", lambda: library)
     monkeypatch.setenv("CXXFLAGS", os.environ["CXXFLAGS"] + " -Wno-error")
+
+
+@pytest.mark.usefixtures("warnings_allowed")
+def test_scalar_code_means_what_it_does_in_python(tmp_path):
     rng = np.random.default_rng(SEED)
     sources = {
         f"scalars{i}": random_scalars.program(rng, f"scalars{i}") for i in range(12)
@@ -44,6 +50,20 @@ def test_scalar_code_means_what_it_does_in_python(tmp_path, monkeypatch):
     for (name, inputs), a, b in zip(calls, sim, cpu, strict=True):
         expected = random_scalars.in_cpython(sources[name], name, inputs["x"])
         assert a["out"].tolist() == b["out"].tolist() == expected, sources[name]
+
+
+@pytest.mark.usefixtures("warnings_allowed")
+def test_arithmetic_near_the_limits_of_32_bits_is_exact(tmp_path):
+    """The sanitizer ends the run at any overflow, also at one that leaves the result right."""
+    rng = np.random.default_rng(SEED)
+    sources = {f"edges{i}": random_edges.program(rng, f"edges{i}") for i in range(10)}
+    calls = [(name, random_edges.inputs(rng)) for name in sources for _ in range(12)]
+    text = "\n\n".join([random_edges.DIMS, *sources.values()])
+    with load(str(write_kernel(tmp_path, text))) as compiled:
+        outputs = launch_all(compiled, "cpu", calls)
+    for (name, inputs), got in zip(calls, outputs, strict=True):
+        expected = random_edges.in_cpython(sources[name], name, inputs)
+        assert got["out"].tolist() == expected, (sources[name], inputs)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
+from ascgen.base.sequences import matches
 from ascgen.emit.device.templates.lines import NUMBER, Part, Slot, Statement
 from ascgen.emit.device.templates.tokens import AS, UNUSED, spaces_of
 
-T = TypeVar("T")
 Blocks = Mapping[int, list[Statement]]  # by the number of each copy
-_LONGEST_SEARCH = 200  # statements; the search for a common part is quadratic
+_LONGEST_SEARCH = 200  # statements
 
 
 @dataclass(eq=False)
@@ -117,24 +115,9 @@ def _shared_places(blocks: Blocks) -> list[dict[int, int]]:
     shared = [{first: place} for place in range(len(model))]
     for key, block in others:
         ours = [model[places[first]].shape for places in shared]
-        pairs = _matches(ours, [statement.shape for statement in block])
+        pairs = matches(ours, [statement.shape for statement in block], _LONGEST_SEARCH)
         shared = [shared[i] | {key: j} for i, j in pairs]
     return shared
-
-
-def _matches(a: list[T], b: list[T]) -> list[tuple[int, int]]:
-    start, end, most = 0, 0, min(len(a), len(b))
-    while start < most and a[start] == b[start]:
-        start += 1
-    while start + end < most and a[-1 - end] == b[-1 - end]:
-        end += 1
-    runs = [(0, 0, start)]
-    if max(len(a), len(b)) - start - end <= _LONGEST_SEARCH:
-        middles = a[start : len(a) - end], b[start : len(b) - end]
-        found = difflib.SequenceMatcher(None, *middles, False).get_matching_blocks()
-        runs += [(start + i, start + j, size) for i, j, size in found]
-    runs.append((len(a) - end, len(b) - end, end))
-    return [(i + k, j + k) for i, j, size in runs for k in range(size)]
 
 
 def _with_whole_scopes(

@@ -139,9 +139,16 @@ def _timeouts(plan: Plan) -> Iterator[tuple[int, list[str]]]:
         what = "%d, and last saw %d"
         if effects_of(wait).posted:
             what = "room in the queue to rank %d, behind %d"
-        place = f"{wait.loc.file.replace('%', '%%')}:{wait.loc.line}"
+        place = f"{wait.loc.file.replace('%', '%%')}:%d"
         text = string(f"{_WHO}{place}: waited {plan.watchdog:g} s for {what}\n")
-        yield number, [text, "rank", "core", "Get(record, 1)", "Get(record, 2)"]
+        yield number, [
+            text,
+            "rank",
+            "core",
+            plan.line_of(wait),
+            "Get(record, 1)",
+            "Get(record, 2)",
+        ]
 
 
 def _linked_ranks(context: ContextCode) -> int:

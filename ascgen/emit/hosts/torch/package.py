@@ -20,6 +20,7 @@ from ascgen.emit.text import comment
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.line_table import without_marks
 from ascgen.ir.printer import print_module
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find
@@ -202,7 +203,7 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
         kernels.setdefault(entry.kernel.name, []).append(entry)
     # Each namespace of torch.ops has a name of its own.
     names = PythonNames(kernels, [*_SERVICES, "name", "annotations"])
-    built = f"{plan.transport.name}\n{print_module(module)}"
+    built = f"{plan.transport.name}\n{without_marks(print_module(module))}"
     services = [s for s in _SERVICES if has_shared(module) or s != "empty_shared"]
     renderer = renderer.adding(
         prefix=f"ascgen_{plan.namespace}",
