@@ -6,10 +6,11 @@ from ascgen.hw.arch import Arch
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
-from ascgen.ir.diagnostics import Invalid, counted, listing, suggestion
+from ascgen.ir.diagnostics import Invalid, counted, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import DType
 from ascgen.ops import casts, mask_ops
+from ascgen.ops.alternatives import instead_of
 from ascgen.ops.spec import Operand, OpSpec, Use
 from ascgen.ops.table import (
     OPS,
@@ -27,7 +28,7 @@ from ascgen.sizes.nodes import Scalar
 def check_op(op: n.Op, arch: Arch) -> Scalar | None:
     """The type of `op`'s result. Raises Invalid for what the hardware cannot do."""
     if op.name not in OPS:
-        hint = suggestion(op.name, OPS, "asc.")
+        hint = instead_of(op.name, OPS)
         raise Invalid(f"there is no operation asc.{op.name}", hint)
     spec = OPS[op.name]
     _check_operands(spec, op)

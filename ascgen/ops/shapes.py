@@ -69,13 +69,18 @@ def one_row(op: n.Op, alike: Sequence[n.View], verb: str) -> Rows:
 
 def broadcast(op: n.Op) -> Rows:
     """As in NumPy, a source repeats along an axis of dst that it lacks, or on which its size is 1."""
-    cut = rows(view_operands(op), broadcasts=True)
-    if len(cut.axes) < 2 or cut.columns or constant(cut.axes[-1].count) is None:
-        return cut
-    # An instruction takes the innermost axis, and the others are loops. So prefer a long one.
-    inner = max(reversed(cut.axes), key=_likely_count)
-    outer = (axis for axis in cut.axes if axis is not inner)
-    return replace(cut, axes=(*outer, inner))
+    return rows(view_operands(op), broadcasts=True)
+
+
+def _innermost(axes: Sequence[Axis], columns: Sequence[int]) -> Axis:
+    """The axis for an instruction to take. The others become loops."""
+    for axis in reversed(axes):
+        # Only there can the elements of a column lie side by side.
+        if any(constant(axis.strides[index]) == 1 for index in columns):
+            return axis
+    if constant(axes[-1].count) is None:
+        return axes[-1]
+    return max(reversed(axes), key=_likely_count)
 
 
 def _likely_count(axis: Axis) -> int:
@@ -106,9 +111,12 @@ def rows(views: Sequence[n.View], broadcasts: bool = False) -> Rows:
 
     row, outer = merged[0], tuple(reversed(merged[1:]))
     columns = [i for i, stride in enumerate(row.strides) if constant(stride) == 0]
-    if broadcasts and outer and row.count == ONE:
-        steps = enumerate(outer[-1].strides)
-        columns = [i for i, stride in steps if i and constant(stride) == 1]
+    if broadcasts and outer:
+        if row.count == ONE:
+            steps = (step for axis in outer for step in enumerate(axis.strides))
+            columns = sorted({i for i, stride in steps if i and constant(stride) == 1})
+        inner = _innermost(outer, columns)
+        outer = *(axis for axis in outer if axis is not inner), inner
     for axis in outer:
         for index, (view, stride) in enumerate(zip(views, axis.strides, strict=True)):
             if not (index in columns and axis is outer[-1] and constant(stride) == 1):
