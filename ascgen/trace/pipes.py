@@ -70,9 +70,10 @@ class Pipes:
             self.wait(S, (queue[0],)).kind = StepKind.FULL
         return self.now(), self._last[pipe]
 
-    def _work(self, pipe: int, ready: tuple[Step, ...]) -> Step:
+    def _work(self, pipe: int, ready: tuple[Step, ...], count: int) -> Step:
         work = self._last[pipe] = self.step(pipe, StepKind.WORK, ready)
         work.ready = ready
+        self._queues[pipe].extend([work] * min(count, self._depth))
         return work
 
     def instructions(
@@ -86,16 +87,17 @@ class Pipes:
         self.spend(issue_ns)
         if times > 1:
             issued, _ = self._issue(pipe)
-            early = max(times - self._depth, 0)
-            groups, rest = divmod(times - early - 1, _GROUP)
+            first = self._work(pipe, (issued, self._last[pipe]), 1)
+            yield 1, first
+            early = max(times - self._depth - 1, 0)
+            groups, rest = divmod(times - early - 2, _GROUP)
             for count in filter(None, (early, *[_GROUP] * groups, rest)):
-                work = self._work(pipe, (issued, self._last[pipe]))
-                self._queues[pipe].extend([work] * min(count, self._depth))
-                yield count, work
-            self.spend((times - 1) * issue_ns)
-        work = self._work(pipe, self._issue(pipe))
-        self._queues[pipe].append(work)
-        yield 1, work
+                yield count, self._work(pipe, (issued, self._last[pipe]), count)
+            self.spend((times - early - 1) * issue_ns)
+            if early:  # the queue is full until the first has ended
+                self.wait(S, (first,)).kind = StepKind.FULL
+                self.spend(early * issue_ns)
+        yield 1, self._work(pipe, self._issue(pipe), 1)
 
     def start_up(self, pipe: int, ns: float) -> float:
         """What is left to pay of a start-up, in this run of instructions."""

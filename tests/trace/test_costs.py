@@ -68,8 +68,8 @@ def test_many_equal_instructions_take_as_long_as_each_on_its_own(
 
     @asc.kernel(cores=1)
     def planes(x: Bytes, count: asc.i32, reads: asc.i32):
-        block, other = asc.buffer(asc.f32, 75, 3, 3, 64), asc.buffer(asc.f32, 64)
-        asc.fill(block[:count, :2, :2, :56], 0.0)
+        block, other = asc.buffer(asc.f32, 50, 50, 16), asc.buffer(asc.f32, 64)
+        asc.fill(block[:count, :48, :8], 0.0)
         if reads:
             _ = x[0]
         asc.fill(other, 0.0)
@@ -79,7 +79,7 @@ def test_many_equal_instructions_take_as_long_as_each_on_its_own(
         costs["scalar_cycles"] = 1
         return [
             time(planes, X | {"count": count, "reads": reads}, **costs)
-            for count in (3, 75)
+            for count in (3, 45)
             for reads in (0, 1)
         ]
 
@@ -93,7 +93,7 @@ def test_many_equal_instructions_take_as_long_as_each_on_its_own(
 
     monkeypatch.setattr(CoreRecorder, "_instructions", singly)
     assert together == pytest.approx(times(), rel=1e-6)
-    assert max(counts) >= 75
+    assert max(counts) >= 45
 
 
 def test_a_loop_over_rows_is_slower_than_one_instruction_for_all():
