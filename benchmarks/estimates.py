@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascgen.driver.compiler import compile_kernels
-from ascgen.driver.tracing import Tracer
+from ascgen.driver.loader import load
+from ascgen.driver.trace_inputs import Inputs
+from ascgen.driver.tracing import Tracer, estimate
 from ascgen.frontend.api.kernels import Kernel
 from ascgen.hw.arch import Chip
-from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
 from ascgen.ir.diagnostics import HazardError
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
@@ -217,4 +219,18 @@ def auto_sync() -> list[Figure]:
         what = f"estimated time of add_auto against add, n = {n}, {cores} cores"
         detail = f"{auto:.2f} us against {by_hand:.2f} us"
         figures.append(Figure(what, auto / by_hand, "x", detail, 1.02))
+    return figures
+
+
+def deepep() -> list[Figure]:
+    """Other kernels than ours were timed, so this only shows whether the A3's links are plausible."""
+    chip, figures = CHIPS["Ascend910_9391"], []
+    sizes = "ranks=8 bs=128 h=7168 topk=8 experts=32 cores=48".split()
+    for name, published in ("dispatch", 132), ("combine", 126):
+        with load(example(name).__file__) as compiled:
+            inputs = Inputs(case="even_load", values=sizes)
+            us = estimate(compiled, inputs, chip, costs_of(chip)).timeline.time / 1000
+        what = f"estimated time of {name} against DeepEP's, 8 ranks of A3"
+        detail = f"{us:.1f} us against {published} us"
+        figures.append(Figure(what, us / published, "x", detail))
     return figures

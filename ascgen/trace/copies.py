@@ -51,6 +51,8 @@ class Copies:
         writes = not views[0][0].is_local
         side, size = int(not writes), rows.length * site.codec.size
         memory, at = views[side]
+        if not size:
+            return
         if rows.count() == 1:
             self._one_row(site.pipe_index, (memory, at), size, writes, site.adds)
             return

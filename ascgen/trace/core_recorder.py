@@ -139,7 +139,7 @@ class CoreRecorder:
             if any(operand.use is Use.WATCH for operand in site.spec.operands):
                 self._scalar.flush(*views)
                 self._act((Action.BARRIER,))
-        elif not (rows.length and rows.count()) and not site.spec.returns:
+        elif not (rows.lengths[0] and rows.count()) and not site.spec.returns:
             return
         elif effects.copies and not all(memory.is_local for memory, _ in views):
             if effects.polls:

@@ -119,8 +119,10 @@ def test_user_text_stays_text(tmp_path):
     assert line in data["lines"]
 
 
-def test_the_manual_shows_the_real_summary(monkeypatch):
+def test_the_manual_shows_the_real_summary_and_the_real_sweep(monkeypatch):
     monkeypatch.chdir(ROOT)
     page = (ROOT / "docs" / "trace.md").read_text("utf-8")
-    words, shown = re.search(r"\$ ascgen trace (.*?)\n(.*?)```", page, re.S).groups()
-    assert trace(*words.split()) == shown
+    examples = re.findall(r"\$ ascgen trace (.*?)\n(.*?)```", page, re.S)
+    assert len(examples) == 2
+    for words, shown in examples:
+        assert trace(*words.split()) == shown

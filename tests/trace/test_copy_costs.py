@@ -190,3 +190,13 @@ def test_s_stalls_on_a_full_queue():
         return sum(bar.end - bar.start for bar in bars if bar.name == "queue full")
 
     assert (stalled(4), stalled(1)) == (0, about(3 * SIZE / LOAD_RATE))
+
+
+@pytest.mark.parametrize("size", [0, 5, 64])
+def test_a_padded_load_moves_only_its_source(size):
+    @asc.kernel(cores=1)
+    def padded(x: Bytes, size: asc.i32):
+        tile = asc.buffer(asc.i32, 64)
+        asc.copy(tile, x.view(asc.i32)[:size], pad=0)
+
+    assert run(padded, X | {"size": size}).traffic()[0, 0, False] == 4 * size
