@@ -1,6 +1,6 @@
 """sync="auto": issues a loop's loads an iteration ahead, if S waits in that loop.
 
-S issues every instruction. While it waits for a value, the next iteration's loads are not issued, and
+S issues every instruction. While it waits for a value or for room in a queue, the next iteration's loads are not issued, and
 no event can change that. `prefetch_proof` decides whether a load may move. Auto sync runs afterwards,
 and adds all order that is still missing.
 """
@@ -279,7 +279,7 @@ class _Arrivals:
         function = plan.function
         key = id(function), pair, self._blocks.height(self._module, plan.loop)
         if key not in self._events and self._ids.free_slots(function, pair) > 0:
-            name = self._names.make(function, "loaded")
+            name = self._names.make(function, "loads_done")
             event = self._events[key] = n.Event(name, n.EventType(*pair), plan.loop.loc)
             self._ids.declare(function, event)
             self._edits.before[id(function.body[0])].insert(0, event)

@@ -18,7 +18,7 @@ from ascgen.ir.scalars import type_of
 from ascgen.ir.views import named_type, root, view_type
 from ascgen.ir.walk import contains, expand, find, head, map_bodies, walk
 from ascgen.ops.shapes import view_operands
-from ascgen.ops.table import OPS, effects_of, form_of, written
+from ascgen.ops.table import OPS, called_as, effects_of, form_of, written
 from ascgen.passes.new_names import NewNames
 
 
@@ -255,11 +255,15 @@ class _Flow:
             )
         values = [arg for arg in op.args if isinstance(arg, n.Expr)]
         if frame.untold(facts, *values) & self.bits.pipe[form.pipe]:
-            self.needed[id(op)] = f"asc.{op.name} takes a value that S loaded"
+            self.needed[id(op)] = (
+                f"{called_as(OPS[op.name])} takes a value that S loaded"
+            )
         for view in written(op) if facts else ():
             if self.bits.has_read(facts, frame.place(view), form.pipe):
                 name = root(view).name
-                self.needed[id(op)] = f"asc.{op.name} overwrites what S read of {name}"
+                self.needed[id(op)] = (
+                    f"{called_as(OPS[op.name])} overwrites what S read of {name}"
+                )
         if id(op) in self.needed:
             facts = self.bits.told(facts, form.pipe)
         # A reduction ends with its own event from S to V.

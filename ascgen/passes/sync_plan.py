@@ -17,7 +17,7 @@ from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import find, remembered
-from ascgen.ops.table import effects_of
+from ascgen.ops.table import OPS, called_as, effects_of
 from ascgen.passes.event_ids import EventIds, Pair
 
 MAX_SLOTS = 4
@@ -116,7 +116,7 @@ class Planner(RaceChecker):
         does = "reads" if later.kind == READ else "writes"
         did = "read" if earlier.kind == READ else "wrote"
         stmt = self.context.statements[earlier.trail[-1]]
-        who = f"asc.{stmt.name}" if isinstance(stmt, n.Op) else earlier.pipe
+        who = called_as(OPS[stmt.name]) if isinstance(stmt, n.Op) else earlier.pipe
         when = " in an earlier iteration" if _is_carried(earlier, later) else ""
         return f"{later.pipe} {does} {later.region.root.name}, which {who} {did}{when}"
 

@@ -5,6 +5,7 @@ Two names may hide the same bytes, so this only tells what is worth trying. It p
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -22,8 +23,11 @@ class Touch(NamedTuple):
     writes: bool = False
 
 
-# S waits for another pipe whatever the tensors: for an operation's value, or to send a signal.
+# S waits whatever the tensors: for an operation's value, to send a signal, or for room in a queue.
 STALL = Touch(S, "")
+# With their barriers and sync, so many operations may fill a pipe's queue. The vendor does not give
+# its depth, and a load that goes ahead without need costs only a test.
+_FILLS_QUEUE = 8
 
 
 def is_load(stmt: n.Stmt) -> bool:
@@ -39,11 +43,37 @@ class Touches:
     def __init__(self, module: n.Module) -> None:
         self._module = module
         self._of_helper: dict[str, list[Touch]] = {}
+        self._queued_by_helper: dict[str, Counter[Pipe]] = {}
 
     def of_loop(self, function: n.Function, loop: n.For) -> list[list[Touch]]:
         """For each statement of its body, in the order in which they first happen."""
         tensors = _tensors([*find(function, n.NameView), *find(loop, n.NameView)])
-        return [self._of_block((stmt,), tensors) for stmt in loop.body]
+        found, queued = [], Counter[Pipe]()
+        for stmt in loop.body:
+            found.append(self._of_block((stmt,), tensors))
+            queued += self._queued((stmt,))
+            if max(queued.values(), default=0) >= _FILLS_QUEUE:
+                found[-1].append(STALL)
+        return found
+
+    def _queued(self, block: n.Block) -> Counter[Pipe]:
+        """About how many operations it gives each pipe, without the loads."""
+        count = Counter[Pipe]()
+        for stmt in block:
+            match stmt:
+                case n.Op() if not is_load(stmt):
+                    if (pipe := form_of(stmt, self._module.arch).pipe) is not S:
+                        count[pipe] += 1
+                case n.If():
+                    count += self._queued(stmt.then) | self._queued(stmt.otherwise)
+                case n.For() | n.While():
+                    count.update(dict.fromkeys(self._queued(stmt.body), _FILLS_QUEUE))
+                case n.Call(name):
+                    if name not in self._queued_by_helper:
+                        body = self._module.helper(name).body
+                        self._queued_by_helper[name] = self._queued(body)
+                    count += self._queued_by_helper[name]
+        return count
 
     def _of_block(self, block: n.Block, tensors: Mapping[str, str]) -> list[Touch]:
         found = (each for stmt in statements(block) for each in self._of_head(stmt))

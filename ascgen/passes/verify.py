@@ -7,7 +7,7 @@ from ascgen.hw.parts import UB, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Label, Loc
 from ascgen.ir.kernel_usage import reached
-from ascgen.ops.table import form_of
+from ascgen.ops.table import OPS, called_as, form_of
 from ascgen.passes.verify_scalar_loads import unordered_load
 
 
@@ -25,9 +25,7 @@ def verify(module: n.Module) -> None:
                 _check_event(stmt, core)
         if found := unordered_load(module, kernel):
             op, pipe, load = found
-            message = (
-                f"asc.{op.name} needs an event from S to {pipe} after a scalar load"
-            )
+            message = f"{called_as(OPS[op.name])} needs an event from S to {pipe} after a scalar load"
             raise _fault("pipe-race", message, op.loc, Label(load, "loaded here, by S"))
 
 

@@ -176,7 +176,7 @@ SCALED = """
 
 def order_in_loop(text):
     body = text.split("\nkernel")[1].split("\n    for ")[1].split("\n    }")[0]
-    words = r"^ *(set loaded|wait loaded|sync \w+ -> S|barrier|asc\.\w+\(\w)"
+    words = r"^ *(set loads_done|wait loads_done|sync \w+ -> S|barrier|asc\.\w+\(\w)"
     return ", ".join(re.findall(words, body, re.MULTILINE)).replace("asc.", "")
 
 
@@ -185,7 +185,7 @@ def test_s_waits_for_a_small_load_only_after_it_has_issued_the_big_one(run):
     assert ahead == ["f"] and np.array_equal(y, ROWS)
     assert (
         order_in_loop(run.text)
-        == "set loaded, copy(f, copy(a, wait loaded, add(b, copy(y"
+        == "set loads_done, copy(f, copy(a, wait loads_done, add(b, copy(y"
     )
     assert run.text.index("# The scale.") < run.text.index("let i_next")
 
@@ -195,7 +195,7 @@ def test_if_the_small_load_has_one_part_the_big_one_goes_ahead_behind_it(run):
     assert ahead == ["a"] and np.array_equal(y, ROWS)
     assert (
         order_in_loop(run.text)
-        == "copy(f, set loaded, copy(a, wait loaded, add(b, copy(y"
+        == "copy(f, set loads_done, copy(a, wait loads_done, add(b, copy(y"
     )
 
 
@@ -208,6 +208,19 @@ def test_an_index_goes_ahead_of_the_load_that_needs_it(run):
 def test_a_signal_for_each_row_does_not_hold_up_the_next_load(run):
     ahead, y = run(loop(after="asc.signal(FLAG[i], 1)").replace("a[i % 2, 0]", "1"))
     assert ahead == ["a"] and np.array_equal(y, X + 1)
+
+
+@pytest.mark.parametrize(
+    "work, ahead",
+    [
+        ("asc.add(b, b, 1)\n" * 6, []),
+        ("asc.add(b, b, 1)\n" * 7, ["a"]),
+        ("for j in range(N):\n    asc.add(b, b, 1)", ["a"]),
+    ],
+)
+def test_work_that_may_fill_a_queue_does_not_hold_up_the_next_load(run, work, ahead):
+    moved, y = run(loop(between=work).replace("a[i % 2, 0]", "1"))
+    assert moved == ahead and np.array_equal(y, X + 1)
 
 
 def test_the_names_that_a_load_needs_go_with_it(run):
