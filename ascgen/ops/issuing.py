@@ -49,9 +49,14 @@ def by_count(instruction: str, count: int, itemsize: int, times: int = 1) -> Iss
     )
 
 
-def each_row(instruction: str) -> Issues:
-    """One such call for each row."""
-    return lambda rows, size: [by_count(instruction, rows.length, size, rows.count())]
+def each_row(instruction: str, lane: int | None = None) -> Issues:
+    """One such call for each row. With a `lane`, it sees the bytes as elements of that size."""
+
+    def issues(rows: RowLayout, size: int) -> Steps:
+        seen = lane or size
+        return [by_count(instruction, rows.length * size // seen, seen, rows.count())]
+
+    return issues
 
 
 # These calls of the vendor are several instructions. See impl/basic_api/dav_c220 in asc-devkit.

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from both_ways import launch_all, same_bits
+from issued import launch_as_costed
 from support import write_kernel
 
 from ascgen.driver.loader import load
@@ -118,6 +119,9 @@ def steps(spec, dtype):
         yield dtype, [f"{call}(d, a)"]
         for mode in modes:
             yield dtype, [f"{call}(g, a)", "asc.barrier()", f"{call}(g, b{mode})"]
+    elif spec.name == "padded_copy":
+        pad = "s" if dtype.itemsize < 8 else "0"
+        yield dtype, [f"asc.copy(d, x[0], pad={pad})"]
     elif spec.routine == "polling.load":
         yield dtype, [
             "asc.copy(b, x[0], poll=True)",
@@ -139,6 +143,9 @@ def steps(spec, dtype):
         after = f"{call}(g[i])" if spec.name == "flush" else "pass"
         yield dtype, ["for i in range(min(N, 40)):", f"    {word}", f"    {after}"]
         yield dtype, ["for i in range(min(N, 40)):", "    d[i] = b[i]", "asc.flush()"]
+    elif spec.name == "nonblocking_signal":
+        send = "asc.signal(g[i], a[i], nonblocking=True)"
+        yield dtype, ["for i in range(min(N, 40)):", f"    {send}"]
     elif spec.name == "wait_until":
         for op in spec.modes:
             yield dtype, [
@@ -191,7 +198,7 @@ def kernel_for(dtype):
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
+def launched(tmp_path_factory):
     rng, calls = np.random.default_rng(5), []
     for dtype in NUMBERS:
         some = rng.permutation(edges(dtype))[:4].tolist()
@@ -201,8 +208,22 @@ def results(tmp_path_factory):
             calls.append((f"on_{dtype}", {"x": x, "order": order, "s": scalar}))
     source = f'N = asc.dim("n", max={MOST})\n' + "".join(map(kernel_for, NUMBERS))
     with load(str(write_kernel(tmp_path_factory.mktemp("ops"), source))) as compiled:
-        outputs = [launch_all(compiled, on, calls) for on in ("sim", "cpu")]
-    return list(zip(calls, *outputs, strict=True))
+        simulated = launch_all(compiled, "sim", calls)
+        native, costed = launch_as_costed(compiled, calls)
+    return list(zip(calls, simulated, native, strict=True)), costed
+
+
+@pytest.fixture
+def results(launched):
+    return launched[0]
+
+
+def test_every_operation_of_v_issues_what_it_is_charged_for(launched):
+    """The launches have compared the two. test_last_axis.py does so for those that need tiles."""
+    units = {name: spec.routine.partition(".")[0] for name, spec in OPS.items()}
+    on_v = {name for name in OPS if units[name] in ("vector", "masks", "last_axis")}
+    need_tiles = {name for name in OPS if OPS[name].routine == "last_axis.apply"}
+    assert launched[1] == on_v - need_tiles | {"copy"}
 
 
 @pytest.mark.parametrize(
