@@ -15,8 +15,11 @@ from ascgen.ops.shapes import Axis, Rows
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ONE
+from ascgen.sizes.ranges import UNBOUNDED, Bounds
 
 Pairs = tuple[tuple[n.Expr, n.Expr], ...]
+# No local memory holds more, so a larger bound, such as that of an integer's type, is none.
+_MOST_ELEMENTS = 1 << 20
 
 
 def row_length(view: n.View) -> n.Expr:
@@ -93,16 +96,26 @@ def row_by_row(views: Sequence[n.View], alike: int) -> Rows:
 def most_in_a_row(view: n.View) -> float:
     """An upper bound on the last axis, or infinity."""
     kind = view_type(view)
-    if (length := constant(kind.shape[-1]) if kind.shape else 1) is not None:
-        return length
-    bounds = [math.inf]
+    if not kind.shape:
+        return 1
+    bounds = [UNBOUNDED.of(kind.shape[-1])[1]]
     if len(kind.shape) > 1 and (pitch := constant(kind.strides[-2])):
         bounds.append(pitch)
     if isinstance(view, n.Index):
         depth, picks = len(view_type(view.base).shape), view.picks
         if len(picks) < depth or isinstance(picks[-1], n.Slice):  # the axis is kept
             bounds.append(most_in_a_row(view.base))
-    return min(bounds)
+    most = min(bounds)
+    return most if most <= _MOST_ELEMENTS else math.inf
+
+
+def cut_to_bound(view: n.View, bounds: Bounds) -> n.View:
+    """The same elements, in a view that shows the most that its last axis can be."""
+    *leading, length = view_type(view).shape
+    if (most := bounds.of(length)[1]) >= min(most_in_a_row(view), _MOST_ELEMENTS):
+        return view
+    stop = n.Apply("min", (length, n.Const(int(most))))
+    return n.Index(view, (*(n.Slice() for _ in leading), n.Slice(None, stop)))
 
 
 def most_rows(rows: Rows) -> float:

@@ -78,6 +78,7 @@ class _CumSum:
                 yield from _double_up(part, count, width, size)
                 yield Order.BARRIER
                 yield from copy_rows(count, part, size, to, width * size)
+        yield Order.BARRIER
 
 
 def _double_up(length: int, rows: int, width: int, size: int) -> Steps:

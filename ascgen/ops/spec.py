@@ -17,6 +17,7 @@ from ascgen.ops.issuing import Issues
 from ascgen.ops.shapes import Rows, same_shape
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.operators import COMPARISONS
+from ascgen.sizes.ranges import Bounds
 
 Array = np.ndarray[Any, Any]
 
@@ -123,6 +124,8 @@ class OpSpec:
     # that entry's operand of the same name.
     switches: Mapping[str, str] = field(default_factory=dict)
     takes_axis: bool = False  # a call may name its axis, which has to be the last
+    # Writes into one use what `form` has to know of the dims' bounds, as it sees only the op.
+    with_bounds: Callable[[n.Op, Bounds], n.Op] | None = None
     result_name: str = ""  # what a temporary calls the result, if not by `name`
 
     @property

@@ -34,6 +34,7 @@ from ascgen.ops.spec import Array, Effects, Form, Operand, OpSpec, Use
 from ascgen.ops.tile_issues import Source, cover
 from ascgen.sizes import algebra
 from ascgen.sizes.operators import align_up, cdiv
+from ascgen.sizes.ranges import Bounds
 
 _GROUP = 32  # the elements that Sort32 sorts at a time
 _RECORD = 8  # bytes: a key and its index
@@ -54,6 +55,14 @@ def _meaning(src: Array, k: int) -> tuple[Array, Array]:
 
 def _most_k(op: n.Op) -> float:
     return min(map(last_axis.most_in_a_row, view_operands(op)))
+
+
+def _with_bounds(op: n.Op, bounds: Bounds) -> n.Op:
+    if not math.isinf(_most_k(op)):
+        return op
+    values, indices, src = view_operands(op)
+    values, src = (last_axis.cut_to_bound(view, bounds) for view in (values, src))
+    return replace(op, args=(values, indices, src))
 
 
 def _shape(op: n.Op) -> Rows:
@@ -124,6 +133,7 @@ class _Routine:
             yield Order.BARRIER
             yield from copy_rows(count, k, _INDEX, pitches[1], kept * _INDEX)
             yield from _take_values(k, kept, length, count, size, pitches[0])
+        yield Order.BARRIER
 
 
 def _sort_groups(length: int, rows: int, size: int, pitch: int) -> Steps:
@@ -239,5 +249,6 @@ OPS = (
         meaning=_meaning,
         dtypes=(F16, F32),
         takes_axis=True,
+        with_bounds=_with_bounds,
     ),
 )

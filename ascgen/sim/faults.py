@@ -49,8 +49,8 @@ def unequal(a: int, b: int) -> NoReturn:
 def too_many(name: str, count: int, most: int) -> NoReturn:
     raise Invalid(
         f"asc.{name} is asked for {count} elements of each row, but can give only {most}",
-        "ask for no more than a row has; if it has more, write the result to a slice of "
-        "a buffer of constant size, so that the compiler can reserve enough scratch",
+        "ask for no more than a row has; if it has more, show the compiler how much scratch "
+        "to reserve, as in values[:min(k, 1024)]",
         "out-of-bounds",
     )
 

@@ -309,7 +309,7 @@ class _Call:
                 continue
             args = list(map(self.value, sources))
             for arg, value in zip(sources, args, strict=True):
-                if isinstance(arg, n.Expr) and len(args) > 1:
+                if isinstance(arg, n.Expr) and (len(args) > 1 or spec.takes_axis):
                     self.must_fit(value, target.dtype, target.tensor.name)
             if spec.operator:
                 self.write(target, applied(spec.operator, *args))

@@ -60,6 +60,7 @@ __aicore__ inline void RunningSums(const LocalTensor<T> &dst, const LocalTensor<
             CopyRows(count, part, Tile(dst[row * dstPitch + start], dstPitch), Tile(result, width));
         }
     }
+    PipeBarrier<PIPE_V>(); // the vendor's Select writes to this scratch without waiting
 }
 
 // Every element gains the one that is 1, then 2, then 4 places before it, and so on. Gives the first row of the sums.

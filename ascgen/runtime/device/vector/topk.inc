@@ -80,6 +80,7 @@ __aicore__ inline void LargestOf(const LocalTensor<T> &values, const LocalTensor
         CopyRows(count, k, Tile(indices[row * indicesPitch], indicesPitch), Tile(sorted.records, kept));
         TakeValues(sorted, Tile(values[row * valuesPitch], valuesPitch), src[row * srcPitch], k, kept, length, count);
     }
+    PipeBarrier<PIPE_V>(); // the vendor's Select writes to this scratch without waiting
 }
 
 __aicore__ static inline int64_t InGroups(int64_t length)
