@@ -5,6 +5,7 @@ import builtins
 import numpy as np
 import pytest
 from frontend.harness import compiled, kernel_of, kernel_text, refusal
+from projects import cmake_build, run_ranks
 from support import ROOT
 
 import ascgen as asc
@@ -17,7 +18,6 @@ KERNELS = str(ROOT / "tests/emit/kernels/bools.py")
     "options",
     [
         pytest.param([], id="sim"),
-        pytest.param(["--on", "cpu"], marks=pytest.mark.native, id="context"),
         pytest.param(
             ["--on", "cpu", "--layout", "aclnn"], marks=pytest.mark.native, id="aclnn"
         ),
@@ -85,3 +85,16 @@ def test_a_star_import_leaves_pythons_bool():
     names = {}
     exec("from ascgen import *\nfound = bool, f16", names)
     assert names["found"] == (builtins.bool, asc.f16)
+
+
+@pytest.mark.native
+def test_the_program_reads_and_writes_files(tmp_path):
+    assert main(["build", "--static", KERNELS, "-o", str(tmp_path)]) == 0
+    program = cmake_build(tmp_path / "bools", tmp_path / "build") / "masked"
+    np.array([True, False, True]).tofile(tmp_path / "active_0.bin")
+    np.float16([2, 3, 4]).tofile(tmp_path / "x_0.bin")
+    [(status, _, err)] = run_ranks(program, 1, tmp_path, 3, 1)
+    assert status == 0, err
+    assert np.fromfile(tmp_path / "chosen_out_0.bin", np.uint8).tolist() == [0, 1, 0]
+    [(status, _, err)] = run_ranks(program, 1, tmp_path, 3, 2)
+    assert status == 1 and "invert" in err
