@@ -434,12 +434,18 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Helper:
+    """`constants` are the arguments that set it apart from its other copies, as names and texts.
+
+    The body has them built in. They only give names to the parameters of a C++ template.
+    """
+
     name: str
     params: tuple[Var | Ref | EventRef, ...]
     results: tuple[Scalar, ...]
     body: Block
     loc: Loc
     doc: str = ""
+    constants: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
 
 Function = Kernel | Helper

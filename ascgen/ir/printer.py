@@ -115,6 +115,8 @@ def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) ->
 def _signature(function: n.Function) -> str:
     name, params = quoted(function.name), ", ".join(map(_param, function.params))
     if isinstance(function, n.Helper):
+        given = (f"{quoted(key)} = {string(text)}" for key, text in function.constants)
+        name += f"[{', '.join(given)}]" if function.constants else ""
         results = ", ".join(kind.value for kind in function.results)
         return f"func {name}({params})" + (f" -> {results}" if results else "")
     if function.dtypes:

@@ -148,17 +148,19 @@ class ModuleReader:
         )
 
     def _helper(self, node: Node) -> None:
-        token, params, types, mark = node.children
+        token, given, params, types, mark = node.children
         name, loc = name_of(token), self._loc(mark, node)
         if name in self._helpers:
             raise Invalid(f"{token} is already defined")
         results = tuple(map(self._values.scalar_type, types.children if types else []))
         signature = tuple(map(self._helper_param, params.children))
+        pairs = [each.children for each in given.children] if given else []
+        constants = tuple((name_of(key), text_of(text)) for key, text in pairs)
         doc = self._doc()
         body = replace(self._body_reader(node, loc), results=results).block()
         if results and falls_through(body):
             raise Invalid(f"{token} can end without returning a value")
-        helper = n.Helper(name, signature, results, body, loc, doc)
+        helper = n.Helper(name, signature, results, body, loc, doc, constants)
         self._expansion.function(helper)
         self._helpers[name] = helper
 

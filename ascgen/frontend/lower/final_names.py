@@ -6,13 +6,13 @@ Until then, the name of each window, constant and helper has MARK and a number a
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ascgen.base.names import TakenNames, unused_name
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.expr_printer import MARK
 from ascgen.ir.walk import find, rewrite
 
@@ -41,7 +41,8 @@ def final_names(module: n.Module) -> n.Module:
         free = {old: unused_name(old, own | module_level) for old in own & module_level}
         return _renamed(function, free, _LOCAL)
 
-    helpers, kernels = map(unshadow, module.helpers), map(unshadow, module.kernels)
+    helpers = map(unshadow, _with_differing_constants(module.helpers))
+    kernels = map(unshadow, module.kernels)
     module = replace(module, helpers=tuple(helpers), kernels=tuple(kernels))
     return _renamed(module, names, _NAMED)
 
@@ -70,6 +71,19 @@ def _check_kernels(module: n.Module) -> None:
                     f"the parameter {param.name} has the name of a {outer[param.name]}",
                     "rename one of them",
                 ).at(kernel.loc)
+
+
+def _with_differing_constants(helpers: Sequence[n.Helper]) -> list[n.Helper]:
+    """Each without the constant arguments that all its copies have."""
+    shared: dict[Loc, set[tuple[str, str]]] = {}
+    for each in helpers:
+        shared.setdefault(each.loc, set(each.constants)).intersection_update(
+            each.constants
+        )
+    return [
+        replace(h, constants=tuple(c for c in h.constants if c not in shared[h.loc]))
+        for h in helpers
+    ]
 
 
 def _helper_names(module: n.Module) -> dict[str, str]:

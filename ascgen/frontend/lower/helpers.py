@@ -21,7 +21,9 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, counted
 from ascgen.ir.promotion import common_type, convert
 from ascgen.ir.scalars import BOOL, is_size
+from ascgen.ir.types import DType
 from ascgen.ir.walk import expand, falls_through, statements
+from ascgen.sizes.evaluator import fixed_value
 
 _MAX_CALL_DEPTH = 32
 
@@ -112,4 +114,20 @@ def _lower_helper(ctx: Context, params: dict[str, Value]) -> n.Helper:
         return [replace(stmt, values=tuple(map(convert, stmt.values, results)))]
 
     body, signature = expand(body, promote) if count else body, ir_parameters(params)
-    return n.Helper(source.name, signature, results, body, source.loc, source.doc)
+    given = tuple((k, text) for k, v in params.items() if (text := _constant_text(v)))
+    return n.Helper(
+        source.name, signature, results, body, source.loc, source.doc, given
+    )
+
+
+def _constant_text(value: Value) -> str:
+    """Empty for a run-time value, and for an object that has no name."""
+    if isinstance(value, Static):
+        if value.value is None or isinstance(value.value, (str, DType)):
+            return str(value.value)
+        name = getattr(value.value, "__name__", None) or getattr(
+            value.value, "name", ""
+        )
+        return name if isinstance(name, str) else ""
+    fixed = fixed_value(value) if isinstance(value, n.Expr) else None
+    return "" if fixed is None else str(fixed)
