@@ -84,6 +84,9 @@ __aicore__ inline void CopyWithin(const LocalTensor<T> &dst, const LocalTensor<T
 // This cast multiplies by a register that an earlier kernel may have changed.
 __aicore__ inline void CastToHalf(const LocalTensor<half> &dst, const LocalTensor<int32_t> &src, int32_t count)
 {
+    if (count == 0) {
+        return;
+    }
     PipeBarrier<PIPE_V>();
     SetDeqScale(static_cast<half>(1.0f));
     PipeBarrier<PIPE_V>();
