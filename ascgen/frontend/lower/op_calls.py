@@ -65,6 +65,9 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
     if spec.effects.pads:
         padded_load(ctx, op)
         return NONE
+    if spec.with_bounds:
+        check_op(op, ctx.module.arch)  # its errors show the views as they are written
+        op = spec.with_bounds(op, ctx.module.bounds())
     if not (result := check_op(op, ctx.module.arch)):
         ctx.emit(op)
         return NONE
@@ -115,7 +118,8 @@ def _check_axis(called: OpSpec, chosen: OpSpec, axis: Value, src: n.View) -> Non
         )
     if not -max(depth, 1) <= number < max(depth, 1):
         raise Invalid(
-            f"{text} has {counted(depth, 'axis')}, so it has no axis {number}"
+            f"{text} has {counted(depth, 'axis')}, so it has no axis {number}",
+            "write axis=-1",
         )
     if number not in (-1, max(depth - 1, 0)):
         raise Invalid(
