@@ -122,6 +122,7 @@ class _Rounds:
 
     def __init__(self, module: n.Module, index: int, file: _File) -> None:
         self._index, self.tables = index, Tables(module, file.budget)
+        self._added_slots: dict[int, n.EventRef] = {}
         self._sets_flag = file.flags.test_for(module.kernels[index], self.tables)
 
     def completed(self, module: n.Module) -> n.Module:
@@ -146,7 +147,7 @@ class _Rounds:
     ) -> Planner:
         context = Context(module, module.kernels[self._index], self.tables)
         context.budget.spend(len(module.functions) // 4)  # to make the module
-        planner = Planner(context, self._sets_flag, plain, sought)
+        planner = Planner(context, self._sets_flag, plain, sought, self._added_slots)
         with contextlib.suppress(AllFound):
             walk_kernel(context, planner)
         return planner

@@ -105,6 +105,11 @@ def copied_sync(
     refs = zip(find(own, n.Ref), find(other, n.Ref), strict=True)
     names = {a.name: b.name for a, b in refs}
 
+    own_names = [
+        {x.name: y.name for x, y in zip(find(a, n.Var), find(c, n.Var), strict=True)}
+        for a, _, c in copies
+    ]
+
     def renamed(text: str) -> str:
         return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
@@ -113,13 +118,14 @@ def copied_sync(
         return unused.make(targets[index], name)
 
     def copy(index: int, node: Any) -> Any:
-        """For a node of an added statement, which uses no name but those that were added too."""
+        """For a node of an added statement. An event's slot may be a variable of the user's."""
         if isinstance(node, n.Comment):
             return n.Comment(renamed(node.text))
         if isinstance(node, n.Sync):
             return replace(node, why=renamed(node.why))
         if isinstance(node, (n.Event, n.EventRef, n.Var)):
-            return replace(node, name=new_name(index, node.name))
+            name = own_names[index].get(node.name) or new_name(index, node.name)
+            return replace(node, name=name)
         return node
 
     def follow(index: int, before: n.Block, after: n.Block, twin: n.Block) -> None:

@@ -8,21 +8,23 @@ Loops that are not inside each other are tried in the same round.
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ascgen.analysis.one_core.accesses import Access
+from ascgen.analysis.one_core.accesses import READ, Access
 from ascgen.analysis.one_core.blocks import Uses, uses
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reached
 from ascgen.ir.scalars import INT
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import find, remembered
+from ascgen.ir.walk import remembered
 from ascgen.ops.table import form_of, operand_views
 from ascgen.passes.event_ids import EventIds, Pair
 from ascgen.passes.new_names import NewNames
+from ascgen.passes.own_slots import changing, own_slot
 from ascgen.passes.sync_edits import Edits, added_because, plain_sync
 from ascgen.passes.sync_plan import Lines, Planner, parts
 from ascgen.passes.touches import is_load
@@ -32,6 +34,7 @@ from ascgen.sizes.nodes import ONE, ZERO
 class _Option(NamedTuple):
     slots: int  # 0 for a plain sync
     shares: int = 0  # how many of the function's events of this kind it passes over
+    slot: n.Expr | None = None  # the user's index, or else a new variable counts
 
 
 @dataclass(eq=False)
@@ -44,7 +47,19 @@ class _Hazard:
     last: int  # where in the loop's body a part's use ends
     first: int  # and where it starts again
     slots: range = range(0)  # what an event for it may have, the best first
+    is_alone: bool = True  # no other loop is likely to share its event
     failed: set[_Option] = field(default_factory=set)
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.earlier.pipe, self.later.pipe)
+
+    @property
+    def event_name(self) -> str:
+        if not self.is_alone:
+            return f"{self.pair.src}_{self.pair.dst}_done".lower()
+        state = "ready" if self.later.kind == READ else "free"
+        return f"{self.later.region.root.name}_{state}"
 
     @property
     def urgency(self) -> tuple[object, ...]:
@@ -73,14 +88,6 @@ def _hazards(plan: Planner) -> Iterator[_Hazard]:
 
 
 @remembered
-def _changing(loop: n.Stmt) -> set[str]:
-    """The names that may have another value in each iteration."""
-    names = {each.var.name for each in find(loop, n.Target)}
-    names |= {each.var.name for each in find(loop, n.For)}
-    return names | {each.ref.name for each in find(loop, n.NameView)}
-
-
-@remembered
 def _local_views(op: n.Op) -> list[Uses]:
     views = (view for _, view in operand_views(op))
     return [uses(view) for view in views if view_type(view).space.is_local]
@@ -89,14 +96,14 @@ def _local_views(op: n.Op) -> list[Uses]:
 def _uses_same_part(plan: Planner, hazard: _Hazard) -> bool:
     """Whether every iteration uses the same bytes as the one before it."""
     earlier, later, statements = hazard.earlier, hazard.later, plan.context.statements
-    depth, changing = len(earlier.carried), _changing(hazard.loop)
+    depth, names = len(earlier.carried), changing(hazard.loop)
     if len(later.trail) > depth + 1:  # some iterations may skip it
         return False
     if any(isinstance(statements.get(key), n.Call) for key in earlier.trail[depth:]):
         return False
     return all(
         isinstance(op, n.Op)
-        and not any(view.loads or view.names & changing for view in _local_views(op))
+        and not any(view.loads or view.names & names for view in _local_views(op))
         for op in (statements[earlier.trail[-1]], statements[later.trail[-1]])
     )
 
@@ -116,6 +123,17 @@ def _ends_early(plan: Planner, hazard: _Hazard) -> bool:
 def _slots(plan: Planner, hazard: _Hazard) -> range:
     most = 1 if _uses_same_part(plan, hazard) else parts(hazard.later)
     return range(most, 0 if _ends_early(plan, hazard) else 1, -1)
+
+
+def _note_sharing(chosen: list[_Hazard], hazards: list[_Hazard]) -> None:
+    """An event has its buffer's name, unless several loops may use it for different buffers."""
+    loops, buffers = defaultdict(set), defaultdict(set)
+    for each in hazards:
+        loops[id(each.function), each.pair].add(id(each.loop))
+        buffers[id(each.function), each.pair].add(each.later.region.root.name)
+    for each in chosen:
+        key = id(each.function), each.pair
+        each.is_alone = len(loops[key]) == 1 or len(buffers[key]) == 1
 
 
 def _misuses(plan: Planner) -> set[frozenset[Loc]]:
@@ -164,6 +182,7 @@ class Overlapper:
                 self.tried.add(hazard.lines)
                 chosen.append(hazard)
                 busy.update(loops)
+        _note_sharing(chosen, hazards)
         return chosen
 
     def _first_that_works(
@@ -204,8 +223,7 @@ class _Trial:
 
     def add(self, hazard: _Hazard) -> _Option | None:
         """Adds the option with the most overlap that has not failed, if there is one."""
-        function, loop = hazard.function, hazard.loop
-        pair = Pair(hazard.earlier.pipe, hazard.later.pipe)
+        function, loop, pair = hazard.function, hazard.loop, hazard.pair
         why = self._plan.reason(hazard.earlier, hazard.later)
         if self._ids.free(function, pair) < 1:
             return None
@@ -218,35 +236,42 @@ class _Trial:
             return _Option(0)
         for slots in hazard.slots:
             kind = n.EventType(*pair, slots)
-            stem = f"{pair.src}_{pair.dst}_{'parts' if slots > 1 else 'done'}"
             # Loops that follow each other can share an event, and its ids. The user's are left alone.
             added = set(map(id, self.added))
             own = [e for e in self._ids.events(function) if id(e) in added]
             events = [each for each in own if each.type == kind]
             has_room = slots <= self._ids.free_slots(function, pair)
-            for index in range(len(events) + has_room):
-                if (option := _Option(slots, index)) in hazard.failed:
+            slot = own_slot(function, loop, hazard.first, hazard.last, slots)
+            picks = [slot, None] if slot and slots > 1 else [None]
+            for pick, index in itertools.product(picks, range(len(events) + has_room)):
+                if (option := _Option(slots, index, pick)) in hazard.failed:
                     continue
                 if index == len(events):
-                    name = self._names.make(function, stem.lower())
+                    name = self._names.make(function, hazard.event_name)
                     events.append(n.Event(name, kind, loop.loc))
                     self.added.append(events[-1])
                     self._ids.declare(function, events[-1])
                     self.edits.before[self._key(function.body[0])].insert(0, events[-1])
-                self._add_event(hazard, events[index], why)
+                self._add_event(hazard, events[index], pick, why)
                 return option
         return None
 
-    def _add_event(self, hazard: _Hazard, event: n.Event, why: str) -> None:
+    def _add_event(
+        self, hazard: _Hazard, event: n.Event, slot: n.Expr | None, why: str
+    ) -> None:
         loop, loc, slots = hazard.loop, hazard.loop.loc, event.type.slots
         start, end = (self._key(loop.body[i]) for i in (hazard.first, hazard.last))
         before, after, around = self.edits.before, self.edits.after, self._key(loop)
         current = n.EventRef(event.name, event.type)
         each, counting, advancing = [current], list[n.Stmt](), list[n.Stmt]()
         if slots > 1:
+            each = [replace(current, slot=n.Const(i)) for i in range(slots)]
+        if slot:
+            current = replace(current, slot=slot)
+            self._plan.added_slots[id(current)] = current
+        elif slots > 1:
             part = n.Var(self._names.make(hazard.function, "part"), INT)
             following = n.Apply("%", (n.Apply("+", (part, ONE)), n.Const(slots)))
-            each = [replace(current, slot=n.Const(i)) for i in range(slots)]
             current = replace(current, slot=part)
             counting.append(n.Assign(n.Target(part, True), ZERO, loc))
             advancing.append(n.Assign(n.Target(part, False), following, loc))

@@ -47,8 +47,8 @@ def _is_carried(earlier: Access, later: Access) -> bool:
 
 
 @remembered
-def _picks_slots(loop: n.For) -> bool:
-    return loop.var in find(list(find(loop, n.EventRef)), n.Var)
+def _picked_by_counter(loop: n.For) -> list[n.EventRef]:
+    return [ref for ref in find(loop, n.EventRef) if loop.var in find(ref, n.Var)]
 
 
 def _rank(access: Access) -> tuple[int, int]:
@@ -74,9 +74,11 @@ class Planner(RaceChecker):
         sets_flag: Callable[[Region], bool],
         plain: Container[Lines] | None,
         sought: Iterable[Lines],
+        added_slots: dict[int, n.EventRef],
     ) -> None:
         super().__init__(context)
         self._sets_flag, self._plain, self._sought = sets_flag, plain, set(sought)
+        self.added_slots = added_slots  # by their ids; all rounds share it
         self.fixes: dict[int, dict[Pair | None, str]] = {}
         self.carried: dict[Lines, tuple[Access, Access]] = {}
         # For a later access, the earlier ones that `carried` has already.
@@ -110,7 +112,8 @@ class Planner(RaceChecker):
         self.check(state, word)
 
     def unrolls(self, loop: n.For) -> bool:
-        return _picks_slots(loop)
+        """Only for the user's events, since an unrolled loop has no hazards that it carries."""
+        return any(id(ref) not in self.added_slots for ref in _picked_by_counter(loop))
 
     def reason(self, earlier: Access, later: Access) -> str:
         does = "reads" if later.kind == READ else "writes"

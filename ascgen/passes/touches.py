@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ascgen.hw.parts import GM, Pipe, S
+from ascgen.hw.parts import GM, Pipe, S, V
 from ascgen.ir import nodes as n
 from ascgen.ir.views import root, view_type
 from ascgen.ir.walk import find, head, statements
@@ -67,7 +67,9 @@ class Touches:
                 case n.If():
                     count += self._queued(stmt.then) | self._queued(stmt.otherwise)
                 case n.For() | n.While():
-                    count.update(dict.fromkeys(self._queued(stmt.body), _FILLS_QUEUE))
+                    # Rows of a tile are many. Stores, as to each peer, are few and slow.
+                    count += (inner := self._queued(stmt.body))
+                    count[V] += _FILLS_QUEUE if inner[V] else 0
                 case n.Call(name):
                     if name not in self._queued_by_helper:
                         body = self._module.helper(name).body

@@ -131,6 +131,36 @@ def test_a_single_buffer_is_loaded_again_after_its_last_use(outline):
     )
 
 
+@pytest.mark.parametrize(
+    "part, step, slot",
+    [
+        ("i % 2", "pass", "i % 2"),
+        ("i // 3 % 2", "pass", "i // 3 % 2"),
+        ("slot", "slot = 1 - slot", "slot"),
+        ("slot", "slot = (slot + 1) % 2", "slot"),
+        ("slot", "slot = slot ^ 1", "part"),
+        ("i & 1", "pass", "part"),
+    ],
+)
+def test_an_event_has_its_buffers_name_and_if_it_can_its_index(
+    outline, part, step, slot
+):
+    assert "for, wait" in outline(f"""
+        slot = 0
+        for i in range(N):
+            asc.copy(a[{part}], x[i])
+            asc.copy(y[i], a[{part}])
+            {step}
+        """)
+    assert f"wait a_free[{slot}]" in outline.text
+
+
+def test_an_event_for_several_buffers_is_named_after_its_pipes(outline):
+    loop = "for i in range(N):\n    asc.copy(a[i % 2], x[i])\n    asc.copy(y[i], a[i % 2])\n"
+    outline(loop + loop.replace("a[", "b["))
+    assert re.findall(r"event (\w+)", outline.text) == ["mte3_mte2_done"]
+
+
 def test_a_named_view_may_pick_the_part(outline):
     assert "for, wait" in outline("""
         slot = 0

@@ -92,7 +92,7 @@ def test_a_kernel_with_too_many_paths_leaves_the_others_their_share(
     source = HELPER + wild.replace("move(x, y)", "") + tame
     with load(str(write_kernel(tmp_path, source))) as compiled:
         assert [each.serial for each in compiled.module.kernels] == [True, False]
-        assert "event mte3_mte2_parts" in compiled.text
+        assert "event tiles_free" in compiled.text
 
 
 @pytest.mark.slow
@@ -156,7 +156,7 @@ kernel k(x: in f32[16, 8], y: out f32[16, 8]) cores 1 sync auto {{
 
 @pytest.mark.parametrize("place", ["before", "after"])
 def test_an_event_that_is_named_like_auto_syncs_own_is_left_alone(tmp_path, place):
-    event = "mte3_mte2_parts = asc.event(asc.MTE3, asc.MTE2, slots=2)"
+    event = "tiles_free = asc.event(asc.MTE3, asc.MTE2, slots=2)"
     source = """
         T = asc.dtype_var("T", asc.bf16, asc.f16)
 
@@ -172,7 +172,7 @@ def test_an_event_that_is_named_like_auto_syncs_own_is_left_alone(tmp_path, plac
     with load(str(write_kernel(tmp_path, source))) as compiled:
         assert check_module(compiled.module)[0]["k"].proved
         assert compiled.text.count("MTE3 -> MTE2 [2]") == 4
-        assert "wait mte3_mte2_parts[" not in compiled.text
+        assert "wait tiles_free[" not in compiled.text
 
 
 @pytest.mark.slow
