@@ -189,8 +189,9 @@ def stub() -> str:
             declarations.append(text)
         else:
             modules.setdefault(value.__module__, []).append(name)
+    exported = ascgen.__getattr__("__all__")
     head = _HEAD.format(doc=ascgen.__doc__, imports="\n".join(_imports(modules)))
-    text = "\n\n".join([head, f"__all__ = {ascgen.__all__}", *declarations])
+    text = "\n\n".join([head, f"__all__ = {exported}", *declarations])
     # In the stub, the name bool is the dtype.
     text = re.sub(r"(: |-> |\| )bool\b", r"\1builtins.bool", text)
     return black.format_str(text, mode=black.Mode(is_pyi=True))

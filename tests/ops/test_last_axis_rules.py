@@ -1,5 +1,6 @@
 """What the operations along the last axis refuse, and how the checks follow them."""
 
+import runpy
 import textwrap
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from both_ways import launch_all
 from issued import launch_as_costed
 from support import write_kernel
+from trace_tools import timeline
 
 import ascgen as asc
 from ascgen.analysis.growth.launch_limits import launch_limits
@@ -310,3 +312,34 @@ def test_arange_is_not_taken_for_a_fill(tmp_path, call, limits):
     with load(str(write_kernel(tmp_path, text))) as compiled:
         found = launch_limits(compiled.module)
     assert [each.launch for each in found] == limits
+
+
+# The cycles of the instructions that no routine could do without: 2 for each 64 elements that
+# are folded, 7 for each row that is reduced, and 16 for each 32 elements that are sorted.
+@pytest.mark.parametrize(
+    "call, rows, length, needed, factor",
+    [
+        ("asc.reduce_sum(t, -1, out=v[:, 0])", 4, 7168, 4 * (111 * 2 + 7), 1.3),
+        ("asc.reduce_max(t, -1, out=v[:, 0])", 32, 128, 32 * (2 + 7), 1.7),
+        ("asc.reduce_max(t, -1, out=v[:, 0])", 300, 8, 300 * 7, 1.1),
+        ("asc.topk(v[:, :2], i[:, :2], t)", 256, 32, 256 * 16, 2.6),
+        ("asc.topk(v, i, t)", 32, 256, 32 * 8 * 16, 2.6),
+    ],
+)
+def test_the_rows_share_instructions_and_barriers(
+    tmp_path, call, rows, length, needed, factor
+):
+    def estimate(line):
+        text = f"""
+        @asc.kernel(cores=1)
+        def k():
+            t, v = asc.buffer(asc.f32, {rows}, {length}), asc.buffer(asc.f32, {rows}, 8)
+            i = asc.buffer(asc.i32, {rows}, 8)
+            {line}
+            asc.barrier()
+        """
+        path = write_kernel(tmp_path, text, f"kernel_{len(line)}.py")
+        return timeline(runpy.run_path(str(path))["k"], [{}]).time
+
+    cycles = (estimate(call) - estimate("pass")) * DEFAULT_CHIP.mhz / 1000
+    assert needed < cycles < factor * needed

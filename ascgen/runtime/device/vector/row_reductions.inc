@@ -98,7 +98,7 @@ __aicore__ static inline void ReduceLanes(const LocalTensor<T> &out, const Local
     const int64_t most = stride <= mostStride ? MOST_IN_FIELD : 1;
     const int32_t mask = static_cast<int32_t>(length);
     const int32_t step = static_cast<int32_t>(Min(stride, mostStride));
-    const int32_t blocks = static_cast<int32_t>(pitch * sizeof(T) / 32);
+    const int32_t blocks = rows > 1 ? static_cast<int32_t>(pitch * sizeof(T) / 32) : 0;
     for (int64_t row = 0; row < rows; row += most) {
         const int32_t repeats = static_cast<int32_t>(Min(rows - row, most));
         const LocalTensor<T> to = out[row * stride];
