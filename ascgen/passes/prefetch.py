@@ -122,18 +122,24 @@ def _plan(
         return None
     known = known_ahead(loop, lambda stmt: getattr(stmt, "loc", None) not in unsafe)
     movable = [each for each in loads if each in known and each in _rotating(loop)]
-    first_wait = waits[0][0]
-    place = min(loads[0], first_wait)
+    place = min(loads[0], waits[0][0])
     loaded = {_written(touches[each]): each for each in movable}
     if all(awaited in loaded for _, awaited in waits):
         # S waits only for these. Once they are ahead, it issues the others early enough.
         awaited = {each for _, each in waits}
         moved = [each for each in movable if _written(touches[each]) in awaited]
-    else:
-        # A load that stays must not queue behind those for the next iteration.
-        moved, staying = movable, set(loads) - set(movable)
-        place = max([place, *(each + 1 for each in staying if each < first_wait)])
-    return _Plan(function, loop, touches, moved, place) if moved else None
+        return _Plan(function, loop, touches, moved, place)
+    # A load that stays must not queue behind those for the next iteration.
+    pipes, tensors = {t.pipe for t in loaded}, {t.tensor for t in loaded}
+    is_late = False
+    for position, own in enumerate(touches):
+        if position not in movable:
+            is_late |= position >= waits[0][0] or any(t.tensor in tensors for t in own)
+            if any(touch.pipe in pipes for touch in own):
+                if is_late:
+                    return None
+                place = position + 1
+    return _Plan(function, loop, touches, movable, place) if movable else None
 
 
 def _waits(touches: list[list[Touch]]) -> Iterator[tuple[int, Touch]]:

@@ -109,15 +109,19 @@ def _uses_same_part(plan: Planner, hazard: _Hazard) -> bool:
 
 
 def _ends_early(plan: Planner, hazard: _Hazard) -> bool:
-    """Whether a load is all that waits, and the pipe that it waits for goes on with other work."""
+    """Whether a load is all that waits, and the pipe that it waits for has other work or waits in between."""
     module = plan.context.module
     if not is_load(plan.context.statements[hazard.later.trail[-1]]):
         return False
     if hazard.last <= hazard.first or hazard.earlier.pipe is hazard.later.pipe:
         return False
-    rest = reached(module, hazard.loop.body[hazard.last + 1 :])
-    ops = (each for each in rest if isinstance(each, n.Op))
-    return any(form_of(op, module.arch).pipe is hazard.earlier.pipe for op in ops)
+    body, pipe = hazard.loop.body, hazard.earlier.pipe
+    for stmt in reached(module, body[hazard.last + 1 :] + body[: hazard.first]):
+        if isinstance(stmt, n.Sync) and stmt.dst is pipe:
+            return True
+        if isinstance(stmt, n.Op) and form_of(stmt, module.arch).pipe is pipe:
+            return True
+    return False
 
 
 def _slots(plan: Planner, hazard: _Hazard) -> range:

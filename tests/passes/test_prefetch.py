@@ -140,6 +140,10 @@ STAYS = {
     ),
     "the bound changes": ("stop = N\n" + loop(bounds="stop", after="stop -= 1"), ROWS),
     "the step has either sign": (loop(bounds="N - 1, -1, ids[0] - 4"), ROWS),
+    "a later load would queue behind it": (
+        loop(after="asc.copy(b[0], x[i])\nasc.signal(FLAG[i], 1)"),
+        ROWS,
+    ),
     "sync of its own": (loop(between="asc.sync(asc.MTE2, asc.S)"), ROWS),
 }
 
@@ -245,6 +249,19 @@ def test_without_a_proof_nothing_moves(run, monkeypatch):
     monkeypatch.setattr("ascgen.passes.prefetch.Budget", lambda _: Budget(20))
     ahead, y = run(loop())
     assert not ahead and np.array_equal(y, ROWS)
+
+
+def test_a_load_ahead_does_not_wait_for_the_load_before_it(run):
+    """It would, through V, if V waited for that load and then told MTE2 that the part is free."""
+    ahead, _ = run("""
+        for i in range(N):
+            asc.copy(a[i % 2], x[i])
+            asc.abs(b[i % 2], a[i % 2])
+            f[i % 2, 0] = 1
+            asc.copy(y[i, :1], f[i % 2])
+        """)
+    assert ahead == ["a"] and "wait a_free" in run.text
+    assert "sync V -> MTE2" not in run.text.split("    for ")[-1]
 
 
 @pytest.mark.slow
