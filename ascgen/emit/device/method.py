@@ -101,7 +101,8 @@ class Method:
         origin = comment(f"From {file}.") if file != self.plan.module.source else []
         if len(self.results) == 1:
             result = scalar_type(self.results[0], self._returns_narrow)
-        return Source([*origin, *doc], result, params, body)
+        given = self.function.constants if isinstance(self.function, n.Helper) else ()
+        return Source([*origin, *doc], result, params, body, dict(given))
 
     def _widen_to_save_casts(self) -> None:
         """A trial run finds the local variables that would be widened wherever it matters."""

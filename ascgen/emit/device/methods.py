@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from ascgen.analysis.value_ranges.module import source_of
 from ascgen.emit.device.method import Method, Shared
+from ascgen.emit.device.templates.constants import difference
 from ascgen.emit.device.templates.family import Family, Template
 from ascgen.emit.device.templates.lines import Reader
 from ascgen.emit.device.temporaries import does_nothing
@@ -51,12 +52,16 @@ class Methods:
 
     def _written(self, copies: list[n.Function], name: str) -> Iterator[list[str]]:
         sources = [Method(self._shared, each).source() for each in copies]
-        templates = Family(sources, self._reader, self._parameters).templates()
+        templates = Family(
+            sources, list(map(_dtypes, copies)), self._reader, self._parameters
+        ).templates()
+        constants = {copy: each.constants for copy, each in enumerate(sources)}
         counts = [len(sources[each.copies[0]].params) for each in templates]
         for template, count in zip(templates, counts, strict=True):
             own = name
             if counts.count(count) > 1:  # or else they are overloads
-                hint = f"{name}_{self._difference(copies, template)}"
+                words = difference(template.copies, constants)
+                hint = f"{name}_{words or self._difference(copies, template)}"
                 own = self._shared.names.of(
                     hint, ("method", id(copies[template.copies[0]]))
                 )

@@ -72,3 +72,109 @@ def test_a_constant_that_only_sizes_a_buffer_is_left_out(tmp_path):
         """,
     )
     assert "int32_t WIDTH = 64;" in cpp and "ROWS" not in cpp
+
+
+SIZES = """
+N, H = asc.dim("n", max=1 << 20), asc.dim("h", min=1, max=4096)
+BIG = asc.dim("big")
+
+@asc.func
+def advanced(slot, out):
+    for _ in range(out[1]):
+        slot = (slot + 1) % 3
+    return slot
+
+@asc.kernel
+def k(x: asc.In[asc.i32, N, H], out: asc.Out[asc.i64, 8], a: asc.i64, b: asc.i32):
+    row = asc.buffer(asc.i32, H)
+"""
+
+
+def code_of(folder, *lines):
+    """The C++ of a kernel with these lines, on one line."""
+    source = SIZES + "".join(f"    {line}\n" for line in lines)
+    return " ".join(kernel_cpp(folder, source).split())
+
+
+@pytest.mark.parametrize(
+    ("python", "cpp"),
+    [
+        (
+            ["slot = 0", "for i in range(BIG):", "    slot = (slot + 1) % 2"],
+            "int32_t slot = 0; for (int64_t i = 0; i < big; ++i) { slot = (slot + 1) % 2; }",
+        ),
+        (
+            ["slot = 0", "for i in range(BIG):", "    slot = advanced(slot, out)"],
+            "slot = (slot + 1) % 3;",
+        ),
+        (
+            ["for i in range(asc.rank(), N, asc.CORES // 2):", "    out[0] = i // H"],
+            "for (int32_t i = rank; i < n; i += cores / 2) { Put(out, 0, i / h); }",
+        ),
+        (
+            ["asc.require(0 <= a < N)", "out[0] = a % H"],
+            "Put(out, 0, static_cast<int32_t>(a) % h);",
+        ),
+        (
+            ["if b >= 0:", "    out[0] = b // H", "else:", "    out[0] = b % H"],
+            "{ Put(out, 0, b / h); } else { Put(out, 0, FloorMod(b, h)); }",
+        ),
+        # 2**20 rows of 4096 elements pass 2**31.
+        (["asc.copy(row, x[N - 1])"], "x[static_cast<int64_t>(n - 1) * h]"),
+        (
+            ["for i in range(N):", "    asc.copy(row, x[i])"],
+            "for (int64_t i = 0; i < n; ++i) { CopyIn(row, x[i * h], h); }",
+        ),
+        # The step after the last one would overflow.
+        (["for i in range(0, b, 2):", "    out[0] = i"], "for (int64_t i = 0;"),
+    ],
+)
+def test_integers_have_32_bits_where_that_is_proved(tmp_path, python, cpp):
+    assert cpp in code_of(tmp_path, *python)
+
+
+@pytest.mark.parametrize(
+    ("python", "cpp"),
+    [
+        (
+            ["if 0 <= out[a] < 4:", "    out[0] = out[a]"],
+            "const int64_t out_value = Get(out, a); "
+            "if (0 <= out_value && out_value < 4) { Put(out, 0, Get(out, a)); }",
+        ),
+        (
+            ["asc.copy(row[out[0] :], x[0, out[0] :])"],
+            "CopyIn(row[out_value], x[out_value], h - out_value);",
+        ),
+        (
+            ["if a < 8 and 0 <= out[a] < 4:", "    return"],
+            "if (a < 8 && (out_value = Get(out, a), 0 <= out_value && out_value < 4))",
+        ),
+        (
+            ["if a >= 8:", "    return", "elif out[a] * out[a] > 9:", "    return"],
+            "} else { const int64_t out_value = Get(out, a); if (out_value * out_value > 9)",
+        ),
+        (
+            ["while 0 < out[0] < 9:", "    out[0] = a"],
+            "while (true) { const int64_t out_value = Get(out, 0); if (!(0 < out_value",
+        ),
+    ],
+)
+def test_a_statement_loads_an_element_once_and_only_behind_its_guards(
+    tmp_path, python, cpp
+):
+    assert cpp in code_of(tmp_path, *python)
+
+
+def test_a_requirement_that_always_fails_has_no_condition(tmp_path):
+    cpp = code_of(tmp_path, "if a:", '    asc.require(False, "no")')
+    assert "if (a != 0) { // no Fail(1); return; }" in cpp
+
+
+def test_the_result_of_a_call_needs_no_variable_unless_a_load_could_overtake_it(
+    tmp_path,
+):
+    cpp = code_of(
+        tmp_path, "out[0] = advanced(a, out) + 1", "out[0] = advanced(a, out) + out[2]"
+    )
+    assert "Put(out, 0, advanced(a, out) + 1);" in cpp
+    assert re.search(r"(\w+) = advanced\(a, out\); Put\(out, 0, \1 \+ Get", cpp)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ascgen.emit.device.templates import printing
 from ascgen.emit.device.templates.lines import (
-    TRUTH,
     Reader,
     Source,
     Statement,
@@ -20,11 +20,11 @@ from ascgen.emit.device.templates.merging import Branch, common, items_in
 from ascgen.emit.device.templates.parameters import Parameter, Parameters
 from ascgen.emit.device.templates.substitution import instance
 
-_MOST_FLAGS = 3  # of one template
-_MOST_TRIES = 8  # to add a copy to a template that it differs from in more than tokens
-_LINES_FOR_A_BRANCH = (
-    6  # A template has 3 branches, and one more for each so many lines.
-)
+# Copies stay apart if a template would need more branches than this, and one more for each so many
+# lines. That is for all branches, and for those that no dtype and no constant argument explains.
+_BRANCHES, _UNEXPLAINED = (6, 3), (2, 12)
+_MOST_SPLITS = 4
+_MOST_GROUPS = 16  # of like copies, for which each pair is tried
 
 
 @dataclass
@@ -53,10 +53,11 @@ class Family:
     def __init__(
         self,
         sources: Sequence[Source],
+        dtypes: Sequence[str],
         reader: Reader,
         templates: Mapping[str, Sequence[str]],
     ) -> None:
-        self._sources, self._reader = sources, reader
+        self._sources, self._dtypes, self._reader = sources, dtypes, reader
         self._templates = templates
 
     def templates(self) -> list[Template]:
@@ -68,22 +69,42 @@ class Family:
             alike[method.shape].setdefault(outline(method), []).append(copy)
         found = []
         for groups in alike.values():  # of one signature
-            own: list[Template] = []
-            for copies in groups.values():
-                self._add(own, copies, _MOST_TRIES if len(groups) <= _MOST_TRIES else 0)
-            found += own
+            found += self._fewest(list(groups.values()))
         return sorted(found, key=lambda each: each.copies)
 
-    def _add(self, templates: list[Template], copies: list[int], tries: int) -> None:
-        for index, old in enumerate(templates[:tries]):
-            if new := self._merged(sorted(old.copies + copies)):
-                templates[index] = new
-                return
-        alone = self._merged(copies)
-        templates += [alone] if alone else map(self._plain, copies)
+    def _fewest(self, groups: list[list[int]]) -> list[Template]:
+        """The copies of a group differ only in tokens."""
+        if whole := self._merged(sorted(copy for group in groups for copy in group)):
+            return [whole]
+        # A split by one dtype or argument gives the methods good names.
+        copies = sorted(copy for group in groups for copy in group)
+        for parts in itertools.islice(self._splits(copies), _MOST_SPLITS):
+            if 1 < len(parts) <= _MOST_GROUPS and all(map(self._merged, parts)):
+                return self._joined(parts)
+        return self._joined(groups)
+
+    def _splits(self, copies: list[int]) -> Iterator[list[list[int]]]:
+        traits = {k: self._sources[k].constants | {"": self._dtypes[k]} for k in copies}
+        for name in sorted({name for each in traits.values() for name in each}):
+            parts = defaultdict(list)
+            for copy in copies:
+                parts[traits[copy].get(name)].append(copy)
+            yield list(parts.values())
+
+    def _joined(self, groups: list[list[int]]) -> list[Template]:
+        found: list[Template] = []
+        for group in groups:
+            for index, old in enumerate(found if len(groups) <= _MOST_GROUPS else ()):
+                if new := self._merged(sorted(old.copies + group)):
+                    found[index] = new
+                    break
+            else:
+                alone = self._merged(group)
+                found += [alone] if alone else map(self._plain, group)
+        return found
 
     def _plain(self, copy: int) -> Template:
-        comments, result, params, body = self._sources[copy]
+        comments, result, params, body, _ = self._sources[copy]
         return Template([copy], [], comments, f"{result} ({', '.join(params)})", body)
 
     def _merged(self, copies: list[int]) -> Template | None:
@@ -95,7 +116,8 @@ class Family:
             sink_constants(method.parts[0].body or [], set.intersection(*words))
         merged = common(methods)
         taken = set.union(*words)
-        named = Parameters(merged, copies, self._reader, taken, self._templates)
+        constants = {copy: self._sources[copy].constants for copy in copies}
+        named = Parameters(merged, constants, self._reader, taken, self._templates)
         [head] = merged.lines
         template = Template(
             copies,
@@ -105,9 +127,9 @@ class Family:
             printing.block_lines(head.body or [], named.spelled),
         )
         branches = sum(isinstance(each, Branch) for each in items_in([merged]))
-        flags = sum(each.kind == TRUTH for each in named.all)
         longest = max(len(self._sources[copy].body) for copy in copies)
-        if flags > _MOST_FLAGS or branches > 3 + longest // _LINES_FOR_A_BRANCH:
+        limits = (branches, _BRANCHES), (len(named.unexplained), _UNEXPLAINED)
+        if any(count > most + longest // lines for count, (most, lines) in limits):
             return None
         is_exact = all(self._gives(template, *each) for each in methods.items())
         return template if is_exact else None

@@ -31,6 +31,7 @@ class Source(NamedTuple):
     result: str
     params: list[str]
     body: list[str]
+    constants: dict[str, str]  # as a Helper has them
 
 
 @dataclass

@@ -10,6 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascgen.base.names import TakenNames
+from ascgen.emit.device.templates.constants import (
+    Constants,
+    Reason,
+    numbers,
+    reason_for,
+)
 from ascgen.emit.device.templates.lines import NUMBER, TRUTH, TYPE, Reader
 from ascgen.emit.device.templates.merging import Branch, Column, Common, Item, items_in
 from ascgen.emit.device.templates.tokens import TYPE_SIZES
@@ -24,6 +30,9 @@ _IDS = {
     "Watch": "WAIT",
     "PollsTooLong": "WAIT",
 }
+_OF_SYNC = (
+    r"\W|[0-9]+|(Set|Wait)(Flag|Tracked|AndWait)|PipeBarrier|HardEvent|[A-Z0-9_]+"
+)
 _NOT_NAMES = "const constexpr if else for while return static_cast maybe_unused".split()
 
 
@@ -56,12 +65,12 @@ class Parameters:
     def __init__(
         self,
         method: Common,
-        copies: Sequence[int],
+        constants: Constants,
         reader: Reader,
         taken: Container[str],
         templates: Mapping[str, Sequence[str]],
     ) -> None:
-        self._copies, self._reader, self._templates = copies, reader, templates
+        self._constants, self._reader, self._templates = constants, reader, templates
         self._names = TakenNames(outer=taken)
         self.all: list[Parameter] = []
         self.spelled: dict[Column | Branch, str] = {}
@@ -70,18 +79,22 @@ class Parameters:
         uses = sorted(_uses(items), key=lambda use: -len(use.column.values))
         for use in (each for each in uses if each.column.kind == TYPE):
             self.spelled[use.column] = self._type(use)
-        numbers = (each for each in uses if each.column.kind == NUMBER)
-        for use in sorted(numbers, key=self._order):
+        figures = (each for each in uses if each.column.kind == NUMBER)
+        for use in sorted(figures, key=self._order):
             self.spelled[use.column] = self._number(use)
         for use in (each for each in uses if each.column.kind == TRUTH):
             truths = {key: text == "true" for key, text in use.column.values.items()}
-            self.spelled[use.column] = self._flag(truths, self._hint(use))
+            told = self._by_constant(truths)
+            self.spelled[use.column] = told or self._flag(truths, self._hint(use))
         branches = [each for each in items if isinstance(each, Branch)]
+        self.unexplained: list[Branch] = []  # by a dtype or by a constant argument
         for branch in branches:
-            alike = (each for each in branches if each.takes == branch.takes)
-            self.spelled[branch] = self._by_type(branch.takes) or self._flag(
-                branch.takes, self._flag_name(alike)
-            )
+            told = self._by_constant(branch.takes) or self._by_type(branch.takes)
+            if not told:
+                self.unexplained.append(branch)
+                alike = (each for each in branches if each.takes == branch.takes)
+                told = self._flag(branch.takes, self._flag_name(alike))
+            self.spelled[branch] = told
 
     def _of(self, kind: str) -> list[Parameter]:
         return [each for each in self.all if each.kind == kind]
@@ -89,7 +102,7 @@ class Parameters:
     def _new(self, kind: str, hint: str, values: Mapping[int, str]) -> str:
         """A copy that never reaches its uses takes another's value."""
         filler = "false" if kind == TRUTH else next(iter(values.values()))
-        every = {key: values.get(key, filler) for key in self._copies}
+        every = {key: values.get(key, filler) for key in self._constants}
         name = self._names.new(hint if kind == TYPE else safe(hint))
         self.all.append(Parameter(kind, name, hint, every))
         return name
@@ -116,6 +129,10 @@ class Parameters:
         values, hint = self._values(use.column.values), self._hint(use)
         if len(set(values.values())) == 1:
             return next(iter(use.column.values.values()))
+        for reason in numbers(self._constants):
+            is_id = hint.endswith((_OFFSET, "_ID", *_IDS.values()))
+            if not is_id and values.items() <= self._values(reason.values).items():
+                return self._parameter_for(reason)
         formula = next(self._formulas(values, hint), None)
         if formula is None:
             return self._new(NUMBER, hint, use.column.values)
@@ -184,6 +201,16 @@ class Parameters:
             return "FLAG"
         return {"* ": "FACTOR", "/ ": "DIVISOR"}.get(use.before[-2:], "VALUE")
 
+    def _parameter_for(self, reason: Reason) -> str:
+        for each in self._of(reason.kind):
+            if (each.hint, each.values) == (reason.name, reason.values):
+                return each.name
+        return self._new(reason.kind, reason.name, reason.values)
+
+    def _by_constant(self, truths: Mapping[int, bool]) -> str | None:
+        reason = reason_for(truths, self._constants)
+        return reason.test.format(self._parameter_for(reason)) if reason else None
+
     def _by_type(self, truths: Mapping[int, bool]) -> str | None:
         for each in self._of(TYPE):
             yes, no = (
@@ -206,6 +233,8 @@ class Parameters:
     def _flag_name(self, branches: Iterable[Branch]) -> str:
         """After a helper that only these branches call, or else the first thing that only they have."""
         words = [word for branch in branches for word in branch.words]
+        if words and all(re.fullmatch(_OF_SYNC, word) for word in words):
+            return "WITH_SYNC"
         for word in sorted(words, key=lambda word: word not in self._templates):
             plain = word in _NOT_NAMES or word in TYPE_SIZES or word.endswith("Tensor")
             if word.isidentifier() and not plain:

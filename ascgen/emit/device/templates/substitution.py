@@ -74,6 +74,8 @@ def _holds(condition: str) -> bool:
         return any(map(_holds, condition.split(" || ")))
     if condition.startswith("!"):
         return not _holds(condition[1:])
+    if " != " in condition:
+        return not _holds(condition.replace(" != ", " == "))
     if same := re.fullmatch(r"(?:SameType<)?(\w+)(?:,| ==) (\w+)>?", condition):
         return same[1] == same[2]
     return {"true": True, "false": False}[condition]
