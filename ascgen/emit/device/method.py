@@ -10,7 +10,6 @@ from ascgen.analysis.value_ranges.facts import fits_32_bits
 from ascgen.analysis.value_ranges.module import ValueRanges
 from ascgen.emit import watchdog
 from ascgen.emit.device.control_flow import ControlFlow, changes, leave_if
-from ascgen.emit.device.declarations import Declarations
 from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.loads import Loads
 from ascgen.emit.device.operations import instruction, printed
@@ -88,11 +87,7 @@ class Method:
         )
 
     def source(self) -> Source:
-        self._widen_to_save_casts()
-        while True:
-            params, body = self._parameters(), self._block(self.function.body)
-            if self.declarations.settle():
-                break
+        params, body = self._settled()
         for needless in ["return;"], leave_if("HasFailed()", "return;"):
             if body[-len(needless) :] == indented(needless):
                 del body[-len(needless) :]
@@ -104,13 +99,22 @@ class Method:
         given = self.function.constants if isinstance(self.function, n.Helper) else ()
         return Source([*origin, *doc], result, params, body, dict(given))
 
-    def _widen_to_save_casts(self) -> None:
-        """A trial run finds the local variables that would be widened wherever it matters."""
-        self._parameters()
-        params = set(self.values.narrow)
-        self._block(self.function.body)
-        self._wide |= set(+self.values.casts) - params
-        self.declarations = self.values.declarations = Declarations()
+    def _settled(self) -> tuple[list[str], list[str]]:
+        """The parameters and the body. They are written again with what the first try shows."""
+        params = self._parameters()
+        passed, body = set(self.values.narrow), self._block(self.function.body)
+        # A local variable is an int64_t if that saves casts.
+        widened = {
+            each for each in +self.values.casts if isinstance(each, n.Var)
+        } - passed
+        self._wide |= widened
+        while not self.declarations.settle() or widened:
+            params, body, widened = (
+                self._parameters(),
+                self._block(self.function.body),
+                set(),
+            )
+        return params, body
 
     def _gives_narrow(self, helper: n.Helper) -> bool:
         ranges = self.shared.ranges.results(helper)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from ascgen.analysis.value_ranges.module import source_of
@@ -21,6 +21,9 @@ from ascgen.sizes.evaluator import constant
 
 # What the front end adds to the names of a helper's copies.
 _ENDING = re.compile(rf"(_({'|'.join(DTYPES)}))?(_[0-9]+)*$")
+_MOST_COMPARED = (
+    16  # methods of one function; more keep the names that they have in the IR
+)
 
 
 class Methods:
@@ -45,7 +48,9 @@ class Methods:
         families = _families(module)
         # Kernels come first, since a helper's name matters less.
         names = {
-            id(copies): shared.names.of(_name_of(copies), _key_of(copies))
+            id(copies): shared.names.of(
+                hint := _name_of(copies), _key_of(copies[0], hint)
+            )
             for copies in sorted(families, key=lambda f: isinstance(f[0], n.Helper))
         }
         self.lines = [each for f in families for each in self._written(f, names[id(f)])]
@@ -57,14 +62,15 @@ class Methods:
         ).templates()
         constants = {copy: each.constants for copy, each in enumerate(sources)}
         counts = [len(sources[each.copies[0]].params) for each in templates]
+        with_count = Counter(counts)
         for template, count in zip(templates, counts, strict=True):
-            own = name
-            if counts.count(count) > 1:  # or else they are overloads
-                words = difference(template.copies, constants)
-                hint = f"{name}_{words or self._difference(copies, template)}"
-                own = self._shared.names.of(
-                    hint, ("method", id(copies[template.copies[0]]))
-                )
+            own, first = name, copies[template.copies[0]]
+            if with_count[count] > 1:  # or else they are overloads
+                hint = first.symbol if isinstance(first, n.Kernel) else first.name
+                if len(templates) <= _MOST_COMPARED:
+                    words = difference(template.copies, constants)
+                    hint = f"{name}_{words or self._difference(copies, template)}"
+                own = self._shared.names.of(hint, _key_of(first, hint))
             self._parameters.setdefault(
                 own, [each.hint for each in template.parameters]
             )
@@ -111,11 +117,11 @@ def _name_of(copies: Sequence[n.Function]) -> str:
     return "_".join(start) or copies[0].name
 
 
-def _key_of(copies: Sequence[n.Function]) -> object:
-    """A kernel with no dtypes has the name that its entry has taken."""
-    if isinstance(copies[0], n.Kernel):
-        return "kernel", copies[0].name
-    return "helper", copies[0].name
+def _key_of(function: n.Function, name: str) -> object:
+    """A kernel's method may have the name that the plan has taken for the host's method."""
+    if isinstance(function, n.Kernel) and name == function.symbol:
+        return "kernel", name
+    return "method", id(function), name
 
 
 def _families(module: n.Module) -> list[list[n.Function]]:

@@ -17,14 +17,18 @@ from ascgen.emit.device.templates.lines import (
     sink_constants,
 )
 from ascgen.emit.device.templates.merging import Branch, common, items_in
-from ascgen.emit.device.templates.parameters import Parameter, Parameters
+from ascgen.emit.device.templates.parameters import (
+    Parameter,
+    Parameters,
+    TooManyParameters,
+)
 from ascgen.emit.device.templates.substitution import instance
 
 # Copies stay apart if a template would need more branches than this, and one more for each so many
 # lines. That is for all branches, and for those that no dtype and no constant argument explains.
 _BRANCHES, _UNEXPLAINED = (6, 3), (2, 12)
-_MOST_SPLITS = 4
-_MOST_GROUPS = 16  # of like copies, for which each pair is tried
+_MOST_SPLITS = _MOST_TRIES = 4
+_MOST_GROUPS = 32  # of like copies; merging them is quadratic
 
 
 @dataclass
@@ -59,6 +63,7 @@ class Family:
     ) -> None:
         self._sources, self._dtypes, self._reader = sources, dtypes, reader
         self._templates = templates
+        self._group: dict[int, int] = {}  # of each copy: the first one that is like it
 
     def templates(self) -> list[Template]:
         if len(self._sources) == 1:
@@ -66,7 +71,8 @@ class Family:
         alike: dict[object, dict[object, list[int]]] = defaultdict(dict)
         for copy, source in enumerate(self._sources):
             method = self._reader.method(source)
-            alike[method.shape].setdefault(outline(method), []).append(copy)
+            (group := alike[method.shape].setdefault(outline(method), [])).append(copy)
+            self._group[copy] = group[0]
         found = []
         for groups in alike.values():  # of one signature
             found += self._fewest(list(groups.values()))
@@ -94,8 +100,8 @@ class Family:
     def _joined(self, groups: list[list[int]]) -> list[Template]:
         found: list[Template] = []
         for group in groups:
-            for index, old in enumerate(found if len(groups) <= _MOST_GROUPS else ()):
-                if new := self._merged(sorted(old.copies + group)):
+            for index in range(len(found))[-_MOST_TRIES:]:
+                if new := self._merged(sorted(found[index].copies + group)):
                     found[index] = new
                     break
             else:
@@ -110,6 +116,8 @@ class Family:
     def _merged(self, copies: list[int]) -> Template | None:
         if len(copies) == 1:
             return self._plain(copies[0])
+        if len({self._group[copy] for copy in copies}) > _MOST_GROUPS:
+            return None
         methods = {copy: self._reader.method(self._sources[copy]) for copy in copies}
         words = [method.words for method in methods.values()]
         for method in methods.values():
@@ -117,7 +125,10 @@ class Family:
         merged = common(methods)
         taken = set.union(*words)
         constants = {copy: self._sources[copy].constants for copy in copies}
-        named = Parameters(merged, constants, self._reader, taken, self._templates)
+        try:
+            named = Parameters(merged, constants, self._reader, taken, self._templates)
+        except TooManyParameters:
+            return None
         [head] = merged.lines
         template = Template(
             copies,

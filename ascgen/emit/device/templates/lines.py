@@ -137,7 +137,8 @@ class Reader:
             if word == UNUSED:
                 mark = spaces
                 continue
-            kind = self._kind(word)
+            is_member = bool(slots) and slots[-1].kind in (":", ".")
+            kind = word if is_member else self._kind(word)
             if kind == NUMBER and len(slots) > 1 and slots[-1].kind in (" *", " /"):
                 operator = slots.pop().text
                 slots[-1].factors.append((operator, word))

@@ -36,6 +36,13 @@ _OF_SYNC = (
 _NOT_NAMES = "const constexpr if else for while return static_cast maybe_unused".split()
 
 
+_MOST_PARAMETERS = 12
+
+
+class TooManyParameters(Exception):
+    """The copies would be easier to read than their template."""
+
+
 @dataclass
 class Parameter:
     kind: str
@@ -101,6 +108,8 @@ class Parameters:
 
     def _new(self, kind: str, hint: str, values: Mapping[int, str]) -> str:
         """A copy that never reaches its uses takes another's value."""
+        if len(self.all) == _MOST_PARAMETERS:
+            raise TooManyParameters
         filler = "false" if kind == TRUTH else next(iter(values.values()))
         every = {key: values.get(key, filler) for key in self._constants}
         name = self._names.new(hint if kind == TYPE else safe(hint))
