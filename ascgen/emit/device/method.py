@@ -10,11 +10,11 @@ from ascgen.analysis.value_ranges.facts import fits_32_bits
 from ascgen.analysis.value_ranges.module import ValueRanges
 from ascgen.emit import watchdog
 from ascgen.emit.device.control_flow import ControlFlow, changes, leave_if
+from ascgen.emit.device.cpp_templates.lines import Source
 from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.loads import Loads
 from ascgen.emit.device.operations import instruction, printed
 from ascgen.emit.device.publishing import Publishing
-from ascgen.emit.device.templates.lines import Source
 from ascgen.emit.device.temporaries import copied_results, inlined_results, result_names
 from ascgen.emit.device.values import MEMORIES, Pair, Values, hard_event, tensor_type
 from ascgen.emit.expressions import Code

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 
 from ascgen.analysis.value_ranges.facts import Facts, fits_32_bits
 from ascgen.emit.device import integers
+from ascgen.emit.device.cpp_templates.tokens import AS, AS_IS
 from ascgen.emit.device.declarations import Declarations
-from ascgen.emit.device.templates.tokens import AS, AS_IS
 from ascgen.emit.expressions import PRODUCT, Code
 from ascgen.emit.names import Names, element_type
 from ascgen.hw.parts import UB, Pipe

@@ -9,10 +9,10 @@ from cli.calling import ascgen
 from support import EXAMPLES
 
 from ascgen.driver.loader import load
-from ascgen.emit.device.templates import parameters
-from ascgen.emit.device.templates.family import Family
-from ascgen.emit.device.templates.lines import Reader, Source
-from ascgen.emit.device.templates.substitution import instance
+from ascgen.emit.device.cpp_templates import parameters
+from ascgen.emit.device.cpp_templates.family import Family
+from ascgen.emit.device.cpp_templates.lines import Reader, Source
+from ascgen.emit.device.cpp_templates.substitution import instance
 from ascgen.emit.files import emit
 from ascgen.hw.chips import DEFAULT_CHIP
 

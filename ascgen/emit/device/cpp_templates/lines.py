@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ascgen.emit.device.templates.tokens import (
+from ascgen.emit.device.cpp_templates.tokens import (
     AS,
     AS_IS,
     TYPE_SIZES,

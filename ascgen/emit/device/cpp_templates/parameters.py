@@ -10,15 +10,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascgen.base.names import TakenNames
-from ascgen.emit.device.templates.constants import (
+from ascgen.emit.device.cpp_templates.constants import (
     Constants,
     Reason,
     numbers,
     reason_for,
 )
-from ascgen.emit.device.templates.lines import NUMBER, TRUTH, TYPE, Reader
-from ascgen.emit.device.templates.merging import Branch, Column, Common, Item, items_in
-from ascgen.emit.device.templates.tokens import TYPE_SIZES
+from ascgen.emit.device.cpp_templates.lines import NUMBER, TRUTH, TYPE, Reader
+from ascgen.emit.device.cpp_templates.merging import (
+    Branch,
+    Column,
+    Common,
+    Item,
+    items_in,
+)
+from ascgen.emit.device.cpp_templates.tokens import TYPE_SIZES
 from ascgen.emit.names import safe
 
 _DECLARED = {TYPE: "typename", NUMBER: "int32_t", TRUTH: "bool"}

@@ -7,8 +7,8 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ascgen.emit.device.templates import printing
-from ascgen.emit.device.templates.lines import (
+from ascgen.emit.device.cpp_templates import printing
+from ascgen.emit.device.cpp_templates.lines import (
     Reader,
     Source,
     Statement,
@@ -16,13 +16,13 @@ from ascgen.emit.device.templates.lines import (
     outline,
     sink_constants,
 )
-from ascgen.emit.device.templates.merging import Branch, common, items_in
-from ascgen.emit.device.templates.parameters import (
+from ascgen.emit.device.cpp_templates.merging import Branch, common, items_in
+from ascgen.emit.device.cpp_templates.parameters import (
     Parameter,
     Parameters,
     TooManyParameters,
 )
-from ascgen.emit.device.templates.substitution import instance
+from ascgen.emit.device.cpp_templates.substitution import instance
 
 # Copies stay apart if a template would need more branches than this, and one more for each so many
 # lines. That is for all branches, and for those that no dtype and no constant argument explains.

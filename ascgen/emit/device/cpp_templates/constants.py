@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ascgen.emit.device.templates.lines import NUMBER, TRUTH
+from ascgen.emit.device.cpp_templates.lines import NUMBER, TRUTH
 
 Constants = Mapping[
     int, Mapping[str, str]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ascgen.emit.device.templates.merging import Branch, Column, Common, Item, Line
-from ascgen.emit.device.templates.tokens import plain_casts
+from ascgen.emit.device.cpp_templates.merging import Branch, Column, Common, Item, Line
+from ascgen.emit.device.cpp_templates.tokens import plain_casts
 from ascgen.emit.text import INDENT, REASON, WIDTH, indented
 
 Spelled = Mapping[Column | Branch, str]

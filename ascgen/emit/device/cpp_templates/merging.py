@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ascgen.base.sequences import matches
-from ascgen.emit.device.templates.lines import NUMBER, Part, Slot, Statement
-from ascgen.emit.device.templates.tokens import AS, UNUSED, spaces_of
+from ascgen.emit.device.cpp_templates.lines import NUMBER, Part, Slot, Statement
+from ascgen.emit.device.cpp_templates.tokens import AS, UNUSED, spaces_of
 
 Blocks = Mapping[int, list[Statement]]  # by the number of each copy
 _LONGEST_SEARCH = 200  # statements

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from ascgen.emit.device.templates.tokens import (
+from ascgen.emit.device.cpp_templates.tokens import (
     AS,
     AS_IS,
     TYPE_SIZES,
