@@ -29,13 +29,13 @@ def test_the_add_loop_reads_like_the_python():
     cpp = (ROOT / "generated" / "add" / "add_kernel.cpp").read_text()
     expected = """
         for (int64_t start = core * TILE; start < n; start += cores * TILE) {
-            const int64_t size = Min(TILE, n - start);
+            const int32_t size = static_cast<int32_t>(Min(TILE, n - start));
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             CopyIn(a[slot * TILE], x[start], size);
             CopyIn(b[slot * TILE], y[start], size);
             SetFlag<HardEvent::MTE2_V>(LOADED + slot);
             WaitFlag<HardEvent::MTE2_V>(LOADED + slot);
-            Add(a[slot * TILE], a[slot * TILE], b[slot * TILE], static_cast<int32_t>(size));
+            Add(a[slot * TILE], a[slot * TILE], b[slot * TILE], size);
 """
     assert expected in cpp
     assert "// Both slots start out free." in cpp
