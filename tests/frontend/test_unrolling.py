@@ -65,6 +65,12 @@ BODIES = {
                 out[i] = last
             last = k
     """,
+    "a constant that a later iteration may replace": """
+        for i in (3, 1, 2):
+            if i == 3 or x[i] > x[3]:
+                best = i
+        out[0] = best
+    """,
     "break, continue and else": """
         for k in (1, 2, 3, 4):
             if k == 2:

@@ -84,6 +84,8 @@ class Context:
     regions: list[OpenRegion] = field(default_factory=list)
     # The calls in the latest assignment that would have a name for what they declare.
     declarations: dict[ast.Call, Declared] = field(default_factory=dict)
+    # Names with one assignment, which some unrolled iterations run and others may not.
+    reassigned: set[str] = field(default_factory=set)
     unrolled: int = 0  # the iterations that have been written out
 
     def __post_init__(self) -> None:

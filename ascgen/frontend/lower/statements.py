@@ -10,7 +10,7 @@ from ascgen.frontend.api.source import stored_names
 from ascgen.frontend.lower import variables
 from ascgen.frontend.lower.assignments import assignment, augmented_assignment
 from ascgen.frontend.lower.conditions import condition
-from ascgen.frontend.lower.context import Context, Names, OpenLoop, OpenRegion, Variable
+from ascgen.frontend.lower.context import Context, Names, OpenRegion, Variable
 from ascgen.frontend.lower.intrinsics import Placement, intrinsic_of
 from ascgen.frontend.lower.operands import operands
 from ascgen.frontend.lower.unrolling import bind_item, loop_items
@@ -218,7 +218,7 @@ def _unrolled(ctx: Context, node: ast.For) -> None:
     loc, rest = ctx.loc, node.orelse
     with ctx.at(node.iter):
         items = loop_items(ctx, node)
-    ctx.loops.append(OpenLoop(ctx.names.mark(), [], ctx.depth))
+    variables.enter_unrolled_loop(ctx, node)
     for index, item in enumerate(items):
         start, ctx.loc = len(ctx.out), loc
         bind_item(ctx, node, item)

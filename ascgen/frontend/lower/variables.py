@@ -57,7 +57,7 @@ def bind_parameters(ctx: Context, params: Mapping[str, Value]) -> None:
 
 
 def assign(ctx: Context, name: str, value: Value) -> None:
-    if value == n.Dim(name) and ctx.source.stores[name] == 1:
+    if value == n.Dim(name) and _is_assigned_once(ctx, name):
         ctx.names[name] = value
     elif isinstance(value, n.Expr):
         target = scalar_target(ctx, name, value)
@@ -91,9 +91,20 @@ def scalar_target(ctx: Context, name: str, value: n.Expr) -> n.Target:
                 f"start it as {zero}, or convert with {own}(...)",
             )
         return n.Target(old.var, False)
-    size = ctx.inline_sizes(value) if ctx.source.stores[name] == 1 else None
+    size = ctx.inline_sizes(value) if _is_assigned_once(ctx, name) else None
     var = ctx.new_variable(name, kind, size if size and is_size(size) else None)
     return n.Target(var, True)
+
+
+def _is_assigned_once(ctx: Context, name: str) -> bool:
+    return ctx.source.stores[name] == 1 and name not in ctx.reassigned
+
+
+def enter_unrolled_loop(ctx: Context, node: ast.For) -> None:
+    for branch in (each for each in ast.walk(node) if isinstance(each, ast.If)):
+        later = (k for k in stored_names(branch) if ctx.source.is_read_after(k, branch))
+        ctx.reassigned.update(later)
+    ctx.loops.append(OpenLoop(ctx.names.mark(), [], ctx.depth))
 
 
 def enter_loop(ctx: Context, node: ast.For | ast.While) -> None:
