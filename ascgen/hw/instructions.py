@@ -96,8 +96,6 @@ TIMINGS = (
     Timing(("GatherMask",), _model(14), _model(34)),
     Timing(("WholeReduceSum",), _model(7), _model(46)),
     Timing(("WholeReduceMax", "WholeReduceMin"), _peak(7), _assumed(46)),
-    Timing(("BlockReduceSum",), _model(1), _model(38), _peak(7)),
-    Timing(("BlockReduceMax", "BlockReduceMin"), _model(1), _model(31), _peak(7)),
     Timing(("Sort32",), _peak(16), _assumed(20)),
     # The fit is 78 cycles for four lists of 32 records.
     Timing(("MrgSort",), _fitted(78 / 4), _fitted(20)),

@@ -12,8 +12,6 @@ PEAKS = {
     "Gather": (5, 5),
     "GatherMask": (64, 32),
     "WholeReduceMax": (128 / 7, 64 / 7),
-    "BlockReduceSum": (128 / 7, 64),
-    "BlockReduceMax": (128 / 7, 64),
     "Sort32": (2, 2),
     "MrgSort": (2, 2),
 }

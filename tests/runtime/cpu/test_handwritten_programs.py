@@ -217,17 +217,15 @@ def test_scalar_conversions_match_numpy(built):
 
 @pytest.mark.parametrize("name", REAL.split())
 @pytest.mark.parametrize("count", [1, 77, 128, 1001])
-def test_reductions_match_numpy(built, name, count):
+def test_a_sum_matches_numpy(built, name, count):
     a = np.random.default_rng(count).normal(0, 50, count).astype(TYPES[name])
     width = 256 // a.itemsize
     sums = np.pad(a, (0, -count % width)).reshape(-1, width)
     while sums.shape[1] > 1:
         sums = sums[:, ::2] + sums[:, 1::2]
     assert compute(built, "ReduceSum", name, name, a)[0] == sum(sums[1:], sums[0])
-    assert compute(built, "ReduceMax", name, name, a)[0] == a.max()
-    assert compute(built, "ReduceMin", name, name, a)[0] == a.min()
     a[count // 2] = np.nan
-    assert np.isnan(compute(built, "ReduceMax", name, name, a)[0])
+    assert np.isnan(compute(built, "ReduceSum", name, name, a)[0])
 
 
 def test_illegal_types_do_not_compile():
@@ -323,8 +321,6 @@ RACES = {
     "before_select": "V may write 32 bytes at UB offset 188512 while V is still writing",
     "kept_count": "S may read the count of GatherMask while V is still writing",
     "same_scale": "V may write the scale of Cast while V is still reading",
-    "reduce_work": "MTE2 may write 32 bytes at UB offset 65536 while S is still reading",
-    "reduce_pair": "MTE2 may write 4 bytes at UB offset 32 while S is still reading",
     "raw_write": "S may write 4 bytes at byte 28 of 256 from aclrtMalloc while MTE2",
     "raw_poll": "MTE3 may write 4 bytes at byte 28 of 256 from aclrtMalloc while S is still polling",
 }
@@ -350,7 +346,6 @@ REFUSALS = {
     "widening": "Cast: dst at UB offset 0 would overwrite",
     "negative_count": "Abs: the count is -1",
     "no_scale": "needs SetDeqScale",
-    "small_work": "ReduceMax: work is out of range in UB: 96 bytes",
     "gm_range": "dst is out of range in GM: 256 bytes at byte 4 of 256",
     "gm_scalar": "SetValue: the element is out of range in GM",
     "gm_raw": "a store through a pointer: the place is out of range in GM: 8 bytes",

@@ -137,18 +137,14 @@ def test_brcb_fills_a_block_with_each_element(call, dtype):
     assert_gives(call("Brcb", image, **settings), expected)
 
 
-@pytest.mark.parametrize("pattern, first, step", [(1, 0, 2), (2, 1, 2), (6, 3, 4)])
-@pytest.mark.parametrize("mask", [0, 20])
-def test_a_fixed_pattern_packs_and_poisons_its_last_block(
-    call, pattern, first, step, mask
-):
-    image, settings = filled("i4"), dict(repeats=3, a_repeat=9)
-    source = image[lanes("a", 4, settings | {"mask": mask or 64})]
-    kept = source[:, first::step].ravel()
+@pytest.mark.parametrize("pattern", [1, 2])
+def test_a_fixed_pattern_packs_and_poisons_its_last_block(call, pattern):
+    image = filled("i4")
+    kept = image[2048:][:145][pattern - 1 :: 2]
     expected = image.copy()
     expected[: -(-len(kept) // 8) * 8] = 0x7F7F7F7F
     expected[: len(kept)] = kept
-    result = call("GatherMask", image, pattern=pattern, mask=mask, **settings)
+    result = call("GatherMask", image, pattern=pattern, mask=145, repeats=1)
     assert_gives(result, expected)
 
 
@@ -165,7 +161,7 @@ def test_an_index_vector_counts_up(call, dtype, count):
 
 REDUCED = dict(mask=43, repeats=5, dst_repeat=3, a_block=2, a_repeat=300 // 8)
 KINDS = {"Sum": np.sum, "Max": np.max, "Min": np.min}
-VALUE_INDEX, INDEX_VALUE, ONLY_VALUE, ONLY_INDEX = range(4)
+ONLY_VALUE = 2
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
@@ -184,38 +180,12 @@ def test_a_sum_is_a_tree_of_rounded_pairs(call):
     assert call("WholeReduceSum", image, mask=4, repeats=1)[1][0] == 2050
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4"])
-@pytest.mark.parametrize("order", [VALUE_INDEX, INDEX_VALUE, ONLY_INDEX])
-def test_the_lowest_index_wins_a_tie(call, dtype, order):
-    image = filled(dtype)
-    rows = image[lanes("a", image.itemsize, REDUCED)]
-    expected = image.copy()
-    if order == ONLY_INDEX:
-        expected.view("u4")[:15:3] = rows.argmax(axis=1)
-    else:
-        expected[order:30:6] = rows.max(axis=1)
-        expected.view(f"u{image.itemsize}")[1 - order : 30 : 6] = rows.argmax(axis=1)
-    assert_gives(call("WholeReduceMax", image, order=order, **REDUCED), expected)
-
-
-@pytest.mark.parametrize("row", [[1, np.nan, 2], [-1, -0.0, 0.0]])
-def test_an_index_that_the_vendor_leaves_open_is_poison(call, row):
-    image = filled("f4")
-    image[2048:2051] = row
-    _, after, _ = call("WholeReduceMax", image, mask=3, repeats=1)
-    np.testing.assert_equal(after[0], np.max(np.add(row, 0.0)))
-    assert after.view("u4")[1] == 0x7F7F7F7F
-
-
-@pytest.mark.parametrize("dtype", ["f2", "f4"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_block_with_a_lane_reduces_to_one_element(call, dtype, kind):
-    image = filled(dtype)
-    per_block, expected = 32 // image.itemsize, image.copy()
-    for repeat, row in enumerate(image[lanes("a", image.itemsize, REDUCED)]):
-        for block, first in enumerate(range(0, 43, per_block)):
-            expected[24 * repeat + block] = KINDS[kind](row[first : first + per_block])
-    assert_gives(call(f"BlockReduce{kind}", image, **REDUCED), expected)
+def test_one_nan_makes_the_result_nan(call, kind):
+    image = filled("f4")
+    image[2049] = np.nan
+    _, after, _ = call(f"WholeReduce{kind}", image, mask=3, repeats=1, order=ONLY_VALUE)
+    assert np.isnan(after[0])
 
 
 # Sorting
@@ -292,11 +262,10 @@ REFUSALS = [
     ("Brcb", dict(repeats=1, dst=IMAGE_BYTES - 224), "dst is out of range"),
     ("ShiftRight", dict(TWO, scalar=33), "the shift is 33, outside 0 to 32"),
     ("ShiftRight", dict(TWO, scalar=-1), "the shift is -1"),
-    ("GatherMask", dict(repeats=1, pattern=0), "the pattern is 0"),
+    ("GatherMask", dict(mask=8, repeats=1, pattern=0), "the pattern is 0"),
     ("WholeReduceSum", dict(mask=1, repeats=256), "the number of repeats is 256"),
     ("WholeReduceSum", dict(TWO, a_repeat=65536), "a stride of src is 65536"),
-    ("WholeReduceMax", dict(TWO, dst=4), "UB offset 4 is no multiple of 8"),
-    ("BlockReduceMax", dict(TWO, dst=16), "UB offset 16 is no multiple of 32"),
+    ("WholeReduceMax", TWO, "only ORDER_ONLY_VALUE"),
     ("Sort32", dict(repeats=1, dst=128), "UB offset 128 is no multiple of 256"),
     ("Sort32", dict(repeats=1, a=8256), "UB offset 8256 is no multiple of 128"),
     ("Sort32", dict(repeats=1, b=128), "overlaps src1"),
@@ -324,7 +293,6 @@ EDGES = [
     ("Brcb", dict(repeats=1), 255),
     ("Copy", dict(repeats=1, lane=3), 7),
     ("WholeReduceSum", REDUCED, 15),
-    ("BlockReduceMax", REDUCED, 23),
 ]
 
 

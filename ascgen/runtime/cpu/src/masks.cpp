@@ -107,6 +107,31 @@ void GatherLanes(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint64
     });
 }
 
+void RequireOneRun(bool counts, uint32_t count, const AscendC::GatherMaskParams &params)
+{
+    if (!counts || count == 0 || params.repeatTimes != 1 || params.src0BlockStride != 1) {
+        Refuse("GatherMask: the CPU build has only one dense repeat of 1 or more elements, in counter mode");
+    }
+}
+
+// Packs the elements that `keeps` chooses, and poisons the rest of `out`. Gives the register as it is now.
+uint64_t Pack(Instruction &instruction, const UbOperand &out, const UbOperand &in, std::function<bool(size_t)> keeps)
+{
+    Core &core = Core::Current();
+    core.Touch(OfRegister("GatherMask", PIPE_V, Use::FENCED_WRITE, Register::KEPT_COUNT));
+    uint64_t &kept = core.keptByGatherMask;
+    instruction.Issue([=, &kept] {
+        kept = 0;
+        std::memset(out.start, POISON, out.Reach());
+        for (size_t i = 0, count = in.Reach() / in.size; i < count; ++i) {
+            if (keeps(i)) {
+                std::memcpy(out.start + in.size * kept++, in.start + in.size * i, in.size);
+            }
+        }
+    });
+    return kept;
+}
+
 } // namespace
 
 void MakeMask(UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Extent extent)
@@ -185,68 +210,30 @@ void PickAt(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint32_t co
 uint64_t PickWhere(Strided dst, Strided src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params)
 {
-    Core &core = Core::Current();
-    if (!counts || count == 0 || params.repeatTimes != 1 || params.src0BlockStride != 1) {
-        Refuse("GatherMask: the CPU build has only one dense repeat of 1 or more elements, in counter mode");
-    }
-    const size_t size = SizeOf(dst.type);
-    Instruction instruction("GatherMask", ByCount(count), size);
-    uint8_t *out = instruction.Write(dst).start;
-    const uint8_t *in = instruction.Read("src0", src, Overlap::NONE).start;
+    RequireOneRun(counts, count, params);
+    Instruction instruction("GatherMask", ByCount(count), SizeOf(dst.type));
+    const UbOperand out = instruction.Write(dst);
+    const UbOperand in = instruction.Read("src0", src, Overlap::NONE);
     const uint8_t *bits = instruction.Read("src1Pattern", mask, Dense(1, RoundUp(count, 8) / 8), Overlap::NONE).start;
-    core.Touch(OfRegister("GatherMask", PIPE_V, Use::FENCED_WRITE, Register::KEPT_COUNT));
-    uint64_t &kept = core.keptByGatherMask;
-    instruction.Issue([=, &kept] {
-        kept = 0;
-        std::memset(out, POISON, count * size);
-        for (size_t i = 0; i < count; ++i) {
-            if (BitAt(bits, i)) {
-                std::memcpy(out + size * kept++, in + size * i, size);
-            }
-        }
-    });
-    const uint64_t early = kept;
-    core.NoticeRead();
+    const uint64_t early = Pack(instruction, out, in, [bits](size_t i) { return BitAt(bits, i); });
+    Core::Current().NoticeRead();
     return early;
 }
 
-uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count, uint16_t repeats)
+uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count,
+    const AscendC::GatherMaskParams &params)
 {
-    Core &core = Core::Current();
-    const size_t size = SizeOf(src.type);
-    if (pattern < 1 || pattern > 6) {
-        Refuse("GatherMask: the pattern is %d, and the CPU build has 1 to 6", pattern);
+    RequireOneRun(counts, count, params);
+    if (pattern != 1 && pattern != 2) {
+        Refuse("GatherMask: the pattern is %d, and the CPU build has only 1 and 2", pattern);
     }
-    if (counts == (count == 0)) {
-        Refuse("GatherMask: the mask is %" PRIu32 ", and must be 0 exactly if reduceMode is false", count);
-    }
-    const size_t step = pattern <= 2 ? 2 : 4;
-    const size_t first = pattern <= 2 ? pattern - 1 : pattern - 3;
-    // In counter mode, each of the `repeats` covers `count` elements, however many that is.
-    const size_t lanes = counts ? count : REPEAT_BYTES / size;
-    const size_t total = repeats * ((lanes + step - 1 - first) / step);
-    uint64_t &kept = core.keptByGatherMask;
-    if (total != 0) {
-        Instruction instruction("GatherMask", repeats * (RoundUp(lanes * size, REPEAT_BYTES) / REPEAT_BYTES), size,
-            counts);
-        // Nothing says that the rest of the last block keeps its value.
-        const uint64_t written = RoundUp(total * size, BLOCK_BYTES);
-        const UbOperand out = instruction.Write(dst.span, Dense(size, written));
-        const RepeatLayout layout{
-            size, repeats, lanes * size, lanes * size, src.repeatStride * BLOCK_BYTES, src.blockStride * BLOCK_BYTES};
-        const UbOperand in = instruction.Read("src0", src.span, layout, Overlap::NONE);
-        core.Touch(OfRegister("GatherMask", PIPE_V, Use::FENCED_WRITE, Register::KEPT_COUNT));
-        instruction.Issue([=, &kept] {
-            kept = 0;
-            std::memset(out.start, POISON, written);
-            for (size_t repeat = 0; repeat < repeats; ++repeat) {
-                for (size_t lane = first; lane < lanes; lane += step) {
-                    std::memcpy(out.At(0, kept++), in.At(repeat, lane), size);
-                }
-            }
-        });
-    }
-    return kept;
+    const size_t size = SizeOf(dst.type);
+    Instruction instruction("GatherMask", ByCount(count), size);
+    // Nothing says that the rest of the last block keeps its value.
+    const uint64_t taken = std::max<uint64_t>(1, (count + 2 - pattern) / 2);
+    const UbOperand out = instruction.Write(dst.span, Dense(size, RoundUp(taken * size, BLOCK_BYTES)));
+    const UbOperand in = instruction.Read("src0", src, Overlap::NONE);
+    return Pack(instruction, out, in, [pattern](size_t i) { return i % 2 + 1 == pattern; });
 }
 
 uint64_t ReadKeptCount()

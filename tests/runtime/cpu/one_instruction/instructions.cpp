@@ -71,9 +71,6 @@ template <typename T> void Call(const LocalTensor<uint8_t> &ub)
         CALL_IF_NAMED(WholeReduceSum, dst, a, mask, repeats, dstRepeat, aBlock, aRepeat);
         CALL_IF_NAMED(WholeReduceMax, dst, a, mask, repeats, dstRepeat, aBlock, aRepeat, order);
         CALL_IF_NAMED(WholeReduceMin, dst, a, mask, repeats, dstRepeat, aBlock, aRepeat, order);
-        CALL_IF_NAMED(BlockReduceSum, dst, a, repeats, mask, dstRepeat, aBlock, aRepeat);
-        CALL_IF_NAMED(BlockReduceMax, dst, a, repeats, mask, dstRepeat, aBlock, aRepeat);
-        CALL_IF_NAMED(BlockReduceMin, dst, a, repeats, mask, dstRepeat, aBlock, aRepeat);
         CALL_IF_NAMED(Sort32, dst, a, At<uint32_t>(ub, "b"), repeats);
         CALL_IF_NAMED(MrgSort, dst, MrgSortSrcList<T>(a, b, At<T>(ub, "c"), At<T>(ub, "d")),
             MrgSort4Info(lengths, false, Get("lists"), repeats));

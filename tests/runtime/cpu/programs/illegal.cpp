@@ -11,6 +11,8 @@ void Illegal(LocalTensor<int32_t> whole, LocalTensor<int8_t> bytes, LocalTensor<
     Duplicate(bytes, int8_t{0}, 8);
     Cast(whole, bytes, RoundMode::CAST_NONE, 8);
     ReduceSum(whole, whole, whole, 8);
+    And(whole, whole, whole, 8);
+    ShiftLeft(whole, whole, 1, 8);
     Adds(whole, whole, int64_t{1}, 8);
     SetAtomicAdd<int64_t>();
     PipeBarrier<PIPE_S>();

@@ -37,8 +37,6 @@ template <typename T> void Compute(Local<T> dst, Local<T> a, Local<T> b, T scala
         CALL_IF_NAMED(Abs, dst, a, n);
         CALL_IF_NAMED(Exp, dst, a, n);
         CALL_IF_NAMED(Sqrt, dst, a, n);
-        CALL_IF_NAMED(ReduceMax, dst, a, b, n);
-        CALL_IF_NAMED(ReduceMin, dst, a, b, n);
         CALL_IF_NAMED(ReduceSum, dst, a, b, n);
     }
 }

@@ -170,12 +170,6 @@ struct Scenario {
                 PipeBarrier<PIPE_V>();
             }
             SetDeqScale(half(1.0f));
-        } else if (Is("reduce_work")) {
-            ReduceMax(real, real[64], b.ReinterpretCast<float>(), 8);
-            DataCopy(b[apart ? 8 : 0], x, 8);
-        } else if (Is("reduce_pair")) {
-            ReduceMax(real[7], real[64], b.ReinterpretCast<float>(), apart ? 64 : 65);
-            DataCopy(a[8], x, 8);
         } else if (Is("raw_write")) {
             DataCopy(a, x, 8);
             ascgen_cpu::DeclareWrite(x.GetPhyAddr(apart ? 8 : 7), 4);
@@ -321,8 +315,6 @@ struct Scenario {
             Abs(real, real, -1);
         } else if (Is("no_scale")) {
             Cast(b.ReinterpretCast<half>(), a, RoundMode::CAST_NONE, 16);
-        } else if (Is("small_work")) {
-            ReduceMax(real, real, ub.buffer.Get<float>(8), 640);
         } else if (Is("gm_range")) {
             DataCopyPad(y[1], a, {1, 4 * COUNT, 0, 0, 0});
         } else if (Is("gm_scalar")) {

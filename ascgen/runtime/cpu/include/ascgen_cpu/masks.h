@@ -50,7 +50,8 @@ void PickAt(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint32_t co
 // Gives the count as it is when the call returns, which may be before V has run.
 uint64_t PickWhere(Strided dst, Strided src, UbSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);
-uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count, uint16_t repeats);
+uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count,
+    const AscendC::GatherMaskParams &params);
 uint64_t ReadKeptCount();
 
 template <typename T> constexpr bool IS_COMPARABLE = IS_ONE_OF<T, half, float, int32_t>;
@@ -156,7 +157,7 @@ void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const Loc
     rsvdCnt = PickWhere(Walk(dst), Walk(src0), Access::Span(src1Pattern), reduceMode, mask, gatherMaskParams);
 }
 
-// The patterns 1 and 2 take the first or the second of every two elements, and 3 to 6 one of every four.
+// The patterns 1 and 2 take the first or the second of every two elements.
 template <typename T>
 void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const uint8_t src1Pattern, const bool reduceMode,
     const uint32_t mask, const GatherMaskParams &params, uint64_t &rsvdCnt, ASCGEN_SITE)
@@ -164,8 +165,7 @@ void GatherMask(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const uin
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_16_OR_32_BITS<T>, "GatherMask takes elements of 16 and 32 bits");
-    rsvdCnt = PickEvery(Walk(dst), Walk(src0, params.src0BlockStride, params.src0RepeatStride), src1Pattern, reduceMode,
-        mask, params.repeatTimes);
+    rsvdCnt = PickEvery(Walk(dst), Walk(src0), src1Pattern, reduceMode, mask, params);
 }
 
 } // namespace AscendC

@@ -1,4 +1,4 @@
-// Reductions: the instructions over a repeat or a block, and the vendor's routines over a count.
+// Reductions: the instructions over a repeat, and the vendor's routine for a sum over a count.
 #pragma once
 
 #include "repeats.h"
@@ -13,11 +13,10 @@ namespace ascgen_cpu {
 
 enum class Reduction { SUM, MAX, MIN };
 
-// The stride of dst counts the results of one repeat, not blocks.
+// The stride of dst counts elements, not blocks.
 void ReduceRepeats(const char *name, Reduction kind, Strided dst, Strided src, Extent extent,
     AscendC::ReduceOrder order);
-void ReduceBlocks(const char *name, Reduction kind, Strided dst, Strided src, Extent extent);
-void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int32_t count, bool withIndex);
+void SumAll(Strided dst, Strided src, UbSpan work, int32_t count);
 
 } // namespace ascgen_cpu
 
@@ -34,26 +33,10 @@ void Reduce(Reduction kind, DType type, UbSpan dst, UbSpan src, UbSpan work, int
             ByRepeats(mask, repeatTime), order);                                                                       \
     }
 
-// Unlike all other instructions, these take the repeats before the mask.
-#define ASCGEN_BLOCK_REDUCE(name, kind)                                                                                \
-    template <typename T>                                                                                              \
-    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const int32_t repeatTime, const int32_t mask,      \
-        const int32_t dstRepStride, const int32_t srcBlkStride, const int32_t srcRepStride, ASCGEN_SITE)               \
-    {                                                                                                                  \
-        using namespace ascgen_cpu;                                                                                    \
-        BeginCall(site);                                                                                               \
-        static_assert(IS_ONE_OF<T, half, float>, #name " takes half and float");                                       \
-        ReduceBlocks(#name, Reduction::kind, Walk(dst, 1, dstRepStride), Walk(src, srcBlkStride, srcRepStride),        \
-            ByRepeats(mask, repeatTime));                                                                              \
-    }
-
 namespace AscendC {
 
 ASCGEN_WHOLE_EXTREME(WholeReduceMax, MAX)
 ASCGEN_WHOLE_EXTREME(WholeReduceMin, MIN)
-ASCGEN_BLOCK_REDUCE(BlockReduceSum, SUM)
-ASCGEN_BLOCK_REDUCE(BlockReduceMax, MAX)
-ASCGEN_BLOCK_REDUCE(BlockReduceMin, MIN)
 
 template <typename T>
 void WholeReduceSum(const LocalTensor<T> &dst, const LocalTensor<T> &src, const int32_t mask, const int32_t repeatTime,
@@ -73,30 +56,9 @@ void ReduceSum(const LocalTensor<T> &dst, const LocalTensor<T> &src, const Local
     using namespace ascgen_cpu;
     BeginCall(site);
     static_assert(IS_ONE_OF<T, half, float>, "ReduceSum takes half and float");
-    Reduce(Reduction::SUM, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, false);
-}
-
-template <typename T>
-void ReduceMax(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
-    bool calIndex = false, ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    static_assert(IS_ONE_OF<T, half, float>, "ReduceMax takes half and float");
-    Reduce(Reduction::MAX, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, calIndex);
-}
-
-template <typename T>
-void ReduceMin(const LocalTensor<T> &dst, const LocalTensor<T> &src, const LocalTensor<T> &work, const int32_t count,
-    bool calIndex = false, ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    static_assert(IS_ONE_OF<T, half, float>, "ReduceMin takes half and float");
-    Reduce(Reduction::MIN, DTYPE<T>, Access::Span(dst), Access::Span(src), Access::Span(work), count, calIndex);
+    SumAll(Walk(dst), Walk(src), Access::Span(work), count);
 }
 
 } // namespace AscendC
 
 #undef ASCGEN_WHOLE_EXTREME
-#undef ASCGEN_BLOCK_REDUCE
