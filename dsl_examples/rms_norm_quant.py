@@ -5,30 +5,38 @@ import math
 import numpy as np
 
 import ascgen as asc
+from ascgen import f32, lib
 
 T = asc.dtype_var("T", asc.f16, asc.bf16)
 ROWS = asc.dim("rows")
 H = asc.dim("h", min=1, max=8192)
-SLOTS = 2
+TILE = asc.min(8192 // asc.align_up(H, 32), 64)  # rows
+SMALLEST = 2.0**-149  # of f32
 
 
 @asc.func
-def normalise(row, work):
-    """Divides the row by its largest magnitude, and gives that. A row of zeros stays zeros."""
-    asc.abs(work, row)
-    largest = asc.reduce_max(work)
-    asc.div(row, row, largest if largest > 0 else 1)
-    return largest
+def normalise(tile, largest, work):
+    """Divides each row by its largest magnitude, and gives those. A row of zeros stays zeros."""
+    asc.abs(work, tile)
+    asc.reduce_max(work, axis=-1, out=largest)
+    asc.maximum(largest, largest, SMALLEST)
+    asc.div(tile, tile, largest[:, None])
 
 
 @asc.func
-def gain(largest, mean_square, eps):
-    """largest / sqrt(largest**2 * mean_square + eps), with no square above 1."""
-    if largest == 0:
-        return 0.0
-    unit = max(largest, math.sqrt(eps))
-    ratio = largest / unit
-    return ratio / math.sqrt(ratio * ratio * mean_square + eps / unit / unit)
+def turn_into_gain(largest, squares, eps):
+    """largest /= sqrt(largest**2 * squares / H + eps), with no square above 1."""
+    unit = asc.buffer(f32, TILE)[: len(largest)]
+    asc.maximum(unit, largest, math.sqrt(eps))
+    asc.div(largest, largest, unit)
+    asc.div(unit, math.sqrt(eps), unit)
+    asc.mul(unit, unit, unit)
+    asc.mul(squares, squares, largest)
+    asc.mul(squares, squares, largest)
+    asc.axpy(unit, squares, 1 / H)
+    asc.maximum(unit, unit, SMALLEST)
+    asc.sqrt(unit, unit)
+    asc.div(largest, largest, unit)
 
 
 @asc.kernel(cores=8, sync="auto")
@@ -36,35 +44,38 @@ def rms_norm_quant(
     x: asc.In[T, ROWS, H],
     gamma: asc.In[T, H],
     y: asc.Out[asc.i8, ROWS, H],
-    scale: asc.Out[asc.f32, ROWS],
-    eps: asc.f32,
+    scale: asc.Out[f32, ROWS],
+    eps: f32,
 ):
     """y * scale is x / sqrt(mean(x * x) + eps) * gamma. A row's largest magnitude becomes 127."""
-    loaded, stored = asc.buffer(T, SLOTS, H), asc.buffer(asc.i8, SLOTS, H)
-    row, work = asc.buffer(asc.f32, H), asc.buffer(asc.f32, H)
-    weights = asc.buffer(asc.f32, H)
-    narrow = work.view(asc.f16)[:H]
-    asc.copy(loaded[0], gamma)
-    asc.cast(weights, loaded[0])
-
+    loaded, stored = asc.buffer(T, 2, TILE, H), asc.buffer(asc.i8, 2, TILE, H)
+    weights, scales = asc.buffer(f32, H), asc.buffer(f32, 2, TILE)
+    asc.copy(loaded[0, 0], gamma)
+    asc.cast(weights, loaded[0, 0])
+    first, stop = lib.share(ROWS)
     slot = 0
-    for r in range(asc.core(), ROWS, asc.CORES):
-        asc.copy(loaded[slot], x[r])
-        asc.cast(row, loaded[slot])
-        # Squares of the row itself could overflow or vanish in f32.
-        largest = normalise(row, work)
-        asc.mul(work, row, row)
-        mean_square = asc.reduce_sum(work) / H
-        asc.mul(row, row, weights)
-        peak = normalise(row, work)
-        asc.mul(row, row, 127)
-        # The way to i8 leads through f16, which holds whole numbers exactly.
-        asc.cast(row, row, round="even")
-        asc.cast(narrow, row)
-        asc.cast(stored[slot], narrow)
-        asc.copy(y[r], stored[slot])
-        asc.store(scale[r], peak / 127 * gain(largest, mean_square, eps))
-        slot = (slot + 1) % SLOTS
+    for r in range(first, stop, TILE):
+        n = min(TILE, stop - r)
+        tile, work = asc.buffer(f32, TILE, H)[:n], asc.buffer(f32, TILE, H)[:n]
+        gain, squares = asc.buffer(f32, TILE)[:n], asc.buffer(f32, TILE)[:n]
+        half, peaks = asc.buffer(asc.f16, TILE, H)[:n], scales[slot, :n]
+        asc.copy(loaded[slot, :n], x[r : r + n])
+        asc.cast(tile, loaded[slot, :n])
+        # Squares of the rows themselves could overflow or vanish in f32.
+        normalise(tile, gain, work)
+        asc.mul(work, tile, tile)
+        asc.reduce_sum(work, axis=-1, out=squares)
+        turn_into_gain(gain, squares, eps)
+        asc.mul(tile, tile, weights)
+        normalise(tile, peaks, work)
+        asc.mul(tile, tile, 127)
+        asc.cast(half, tile, round="odd")  # so that the two casts round as one
+        asc.cast(stored[slot, :n], half)
+        asc.copy(y[r : r + n], stored[slot, :n])
+        asc.div(peaks, peaks, 127)
+        asc.mul(peaks, peaks, gain)
+        asc.copy(scale[r : r + n], peaks)
+        slot = 1 - slot
 
 
 @rms_norm_quant.case(dtype=T.choices, shape=[(19, 1000), (3, 8192), (1, 1), (0, 64)])
