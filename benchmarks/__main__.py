@@ -34,6 +34,9 @@ ROWS = {
     "published-loads": "benchmarks.estimates:loads",
     "estimates": "benchmarks.estimates:examples",
     "auto-sync": "benchmarks.estimates:auto_sync",
+    "gating": "benchmarks.tiles:gating",
+    "swiglu": "benchmarks.tiles:swiglu",
+    "all-reduce-norm": "benchmarks.tiles:all_reduce_norm",
 }
 
 
