@@ -124,7 +124,7 @@ def _costed(compiled, calls):
     return observers
 
 
-def _logged(text):
+def logged_runs(text):
     """The runs of each launch."""
     for launch in text.split("END\n")[:-1]:
         runs = Runs()
@@ -145,7 +145,7 @@ def launch_as_costed(compiled, calls):
         log = Path(folder, "issued")
         with mock.patch.dict(os.environ, ASCGEN_CPU_ISSUE_LOG=str(log)):
             outputs = launch_all(compiled, "cpu", calls)
-        logged = list(_logged(log.read_text()))
+        logged = list(logged_runs(log.read_text()))
     observers = _costed(compiled, calls)
     for (name, _), observer, runs in zip(calls, observers, logged, strict=True):
         for costed, issued in itertools.zip_longest(

@@ -263,3 +263,41 @@ def test_the_static_checker_knows_them(written, tmp_path, capsys, body, races):
     assert main(["build", "--static", "-o", str(tmp_path), str(path)]) == races
     out, err = capsys.readouterr()
     assert "error[pipe-race]" in err if races else "proved for all sizes" in out
+
+
+TILES = """
+R, N = asc.dim("r", max=6), asc.dim("n", max=300)
+
+@asc.kernel(cores=1, sync="{sync}")
+def k(x: asc.In[asc.f32, 2, R, N], limits: asc.In[asc.f32, R], y: asc.Out[asc.f32, 2, R, N]):
+    tile, column = asc.buffer(asc.f32, 2, R, N), asc.buffer(asc.f32, R)
+    mask = asc.buffer(asc.u8, 2, R, asc.align_up(N, 128) // 8)
+    asc.copy(tile, x)
+    asc.copy(column, limits)
+    asc.barrier()
+    asc.compare(mask, tile >= column[:, None])
+    asc.select(tile, mask, tile, 0.0)
+    asc.barrier()
+    asc.copy(y, tile)
+"""
+
+
+@pytest.mark.parametrize("rows, n", [(1, 1), (5, 37), (6, 300), (0, 3)])
+def test_a_mask_may_have_several_axes_of_rows(tmp_path, rows, n):
+    k = runpy.run_path(str(write_kernel(tmp_path, TILES.format(sync="auto"))))["k"]
+    rng = np.random.default_rng(n)
+    x, limits = rng.normal(size=(2, rows, n)).astype("f4"), rng.random(rows, "f4")
+    y = asc.simulate(k, {"x": x, "limits": limits})["y"]
+    assert same(y, np.where(x >= limits[:, None], x, 0))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sync", ["auto", "manual"])
+def test_the_static_checker_knows_masks_with_rows(tmp_path, capsys, sync):
+    path = write_kernel(tmp_path, TILES.format(sync=sync))
+    status = main(["build", "--static", "-o", str(tmp_path), str(path)])
+    out, err = capsys.readouterr()
+    if sync == "auto":
+        assert status == 0 and "proved for all sizes" in out
+    else:
+        assert status == 1 and "error[pipe-race]" in err
