@@ -58,7 +58,7 @@ def rms_norm_quant(
         n = min(TILE, stop - r)
         tile, work = asc.buffer(f32, TILE, H)[:n], asc.buffer(f32, TILE, H)[:n]
         gain, squares = asc.buffer(f32, TILE)[:n], asc.buffer(f32, TILE)[:n]
-        half, peaks = asc.buffer(asc.f16, TILE, H)[:n], scales[slot, :n]
+        narrow, peaks = asc.buffer(asc.f16, TILE, H)[:n], scales[slot, :n]
         asc.copy(loaded[slot, :n], x[r : r + n])
         asc.cast(tile, loaded[slot, :n])
         # Squares of the rows themselves could overflow or vanish in f32.
@@ -69,8 +69,9 @@ def rms_norm_quant(
         asc.mul(tile, tile, weights)
         normalise(tile, peaks, work)
         asc.mul(tile, tile, 127)
-        asc.cast(half, tile, round="odd")  # so that the two casts round as one
-        asc.cast(stored[slot, :n], half)
+        # The way to i8 leads through f16. Rounding to odd makes the two casts round as one.
+        asc.cast(narrow, tile, round="odd")
+        asc.cast(stored[slot, :n], narrow)
         asc.copy(y[r : r + n], stored[slot, :n])
         asc.div(peaks, peaks, 127)
         asc.mul(peaks, peaks, gain)

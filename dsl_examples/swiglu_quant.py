@@ -29,7 +29,7 @@ def swiglu_quant(
     for r in range(first, stop, TILE):
         n = min(TILE, stop - r)
         both, act = loaded[slot, :n].view(f32), asc.buffer(f32, TILE, H)[:n]
-        half, peaks = asc.buffer(asc.f16, TILE, H)[:n], asc.buffer(f32, TILE)[:n]
+        narrow, peaks = asc.buffer(asc.f16, TILE, H)[:n], asc.buffer(f32, TILE)[:n]
         gate, up = both[:, :H], both[:, H:]
         asc.copy(loaded[slot, :n], x[r : r + n])
         asc.copy(scales_in[slot, :n], a_scale[r : r + n])
@@ -46,8 +46,9 @@ def swiglu_quant(
         asc.div(peaks, 127.0, peaks)
         asc.div(scales_out[slot, :n], scales_in[slot, :n], peaks)
         asc.mul(act, act, peaks[:, None])
-        asc.cast(half, act, round="odd")  # so that the two casts round as one
-        asc.cast(stored[slot, :n], half)
+        # The way to i8 leads through f16. Rounding to odd makes the two casts round as one.
+        asc.cast(narrow, act, round="odd")
+        asc.cast(stored[slot, :n], narrow)
         asc.copy(y[r : r + n], stored[slot, :n])
         asc.copy(scale[r : r + n], scales_out[slot, :n])
         slot = 1 - slot
