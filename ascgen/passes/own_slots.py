@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ascgen.analysis.one_core.blocks import uses
 from ascgen.analysis.one_core.selectors import part_of_buffer
 from ascgen.ir import nodes as n
-from ascgen.ir.walk import find, remembered
+from ascgen.ir.walk import find, remembered, statements
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTIN_SIZES
 
@@ -70,10 +72,21 @@ def _is_below(function: n.Function, expr: n.Expr, slots: int) -> bool:
 
     if not isinstance(expr, n.Var):
         return isinstance(expr, n.Apply) and expr.op == "%" and keeps_range(expr)
-    targets = [each for each in find(function, n.Target) if each.var == expr]
-    values = [
-        each.value for each in find(function, n.Assign) if each.target.var == expr
-    ]
-    is_counter = any(loop.var == expr for loop in find(function, n.For))
-    is_local = any(each.new for each in targets) and not is_counter
-    return is_local and len(values) == len(targets) and all(map(keeps_range, values))
+    return all(each and keeps_range(each) for each in _values(function)[expr.name])
+
+
+@remembered
+def _values(function: n.Function) -> dict[str, set[n.Expr | None]]:
+    """What each variable may be given. None is a value that no expression shows."""
+    found: dict[str, set[n.Expr | None]] = defaultdict(set)
+    for param in function.params:
+        found[param.name].add(None)
+    for stmt in statements(function.body):
+        if isinstance(stmt, n.Assign):
+            found[stmt.target.var.name].add(stmt.value)
+        elif isinstance(stmt, n.For):
+            found[stmt.var.name].add(None)
+        elif isinstance(stmt, (n.Op, n.Call)):
+            for target in find(stmt, n.Target):
+                found[target.var.name].add(None)
+    return found

@@ -248,7 +248,7 @@ def _top(block: n.Block, position: int) -> int:
 def _left_unused(plan: _Plan, ahead: Ahead) -> list[int]:
     """The moved loads, and the names that only they needed."""
     body, gone = plan.loop.body, []
-    needed = needed_for(set(plan.moved), body)
+    needed = set(needed_for(set(plan.moved), body))
     names = assigned(body) | uses(ahead.following).names
     for position, stmt in reversed(list(enumerate(body))):
         if position in needed and names.isdisjoint(defined(stmt)):

@@ -5,14 +5,14 @@ Two names may hide the same bytes, so this only tells what is worth trying. It p
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import NamedTuple
 
 from ascgen.hw.parts import GM, Pipe, S, V
 from ascgen.ir import nodes as n
 from ascgen.ir.views import root, view_type
-from ascgen.ir.walk import find, head, statements
+from ascgen.ir.walk import find, head, remembered, statements
 from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS, effects_of, form_of, operand_views
 
@@ -47,7 +47,8 @@ class Touches:
 
     def of_loop(self, function: n.Function, loop: n.For) -> list[list[Touch]]:
         """For each statement of its body, in the order in which they first happen."""
-        tensors = _tensors([*find(function, n.NameView), *find(loop, n.NameView)])
+        tensors = ChainMap({}, _tensors(function))
+        _add_views(tensors, loop)  # another block may have views of the same names
         found, queued = [], Counter[Pipe]()
         for stmt in loop.body:
             found.append(self._of_block((stmt,), tensors))
@@ -104,7 +105,7 @@ class Touches:
                 each.ref.name: f"{call.name}.{each.ref.name}"
                 for each in find(helper, n.Buffer)
             }
-            views = _tensors(list(find(helper, n.NameView)))
+            views = _tensors(helper)
             tensors |= {name: tensors.get(each, each) for name, each in views.items()}
             self._of_helper[call.name] = self._of_block(helper.body, tensors)
         given = {
@@ -116,10 +117,14 @@ class Touches:
             yield touch._replace(tensor=given.get(touch.tensor, touch.tensor))
 
 
-def _tensors(views: list[n.NameView]) -> dict[str, str]:
+@remembered
+def _tensors(function: n.Function) -> dict[str, str]:
     """The tensor that each view is part of."""
-    found: dict[str, str] = {}
-    for each in views:
-        base = root(each.view).name
-        found[each.ref.name] = found.get(base, base)
+    _add_views(found := dict[str, str](), function)
     return found
+
+
+def _add_views(tensors: MutableMapping[str, str], code: object) -> None:
+    for each in find(code, n.NameView):
+        base = root(each.view).name
+        tensors[each.ref.name] = tensors.get(base, base)

@@ -63,6 +63,10 @@ def test_the_fallback_warns_and_builds(tmp_path, monkeypatch):
     with load(str(path)) as compiled:
         assert compiled.text.count(" barrier  @") == 6
         assert compile_ir(compiled.text, "again.ir").text == compiled.text
+        (stored := tmp_path / "stored.ir").write_text(compiled.text)
+    monkeypatch.undo()  # the barriers now leave auto sync nothing to find
+    status, _, err = ascgen("build", "--strict", stored, "-o", tmp_path / "again")
+    assert status == 1 and "too many paths for auto sync" in err
 
 
 HELPER = """
