@@ -106,8 +106,10 @@ def test_the_timeline_takes_their_cost_from_the_entry(ascgen, tmp_path):
     status, text = ascgen("trace", KERNEL, "r=11", "c=100", "-o", "products.json")
     assert status == 0, text
     events = json.loads((tmp_path / "products.json").read_text())["traceEvents"]
-    bars = sorted((e["dur"], e["name"]) for e in events if e["ph"] == "X")
-    times = {name: duration for duration, name in bars}  # the longest bar of each
+    times = {
+        name: sum(e["dur"] for e in events if e["ph"] == "X" and e["name"] == name)
+        for name in ("row_product", "square")
+    }
     # Each has 22 repeats. The product's take 7 cycles of 1,850 MHz, and the square's take 2.
     assert times["row_product"] >= 22 * 7 / 1850 > times["square"] >= 22 * 2 / 1850
 
