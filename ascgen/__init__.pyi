@@ -4,6 +4,7 @@
 Use it as `import ascgen as asc`. Names load on first use, so commands start quickly.
 """
 
+import builtins
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Literal, TypeVar
@@ -35,6 +36,117 @@ from ascgen.pipelines.messages import Message as Message
 __version__: str
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+__all__ = [
+    "Arg",
+    "Attr",
+    "Burst",
+    "CORES",
+    "Case",
+    "Const",
+    "HazardError",
+    "In",
+    "InOut",
+    "MTE2",
+    "MTE3",
+    "Message",
+    "Out",
+    "PartialOut",
+    "Perf",
+    "Pipeline",
+    "RANKS",
+    "RANKS_PER_SERVER",
+    "S",
+    "Shared",
+    "Simulator",
+    "UB",
+    "V",
+    "abs",
+    "add",
+    "align_up",
+    "arange",
+    "assume",
+    "axpy",
+    "barrier",
+    "bf16",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "buffer",
+    "cast",
+    "cdiv",
+    "comm_flags",
+    "compare",
+    "constrain",
+    "copy",
+    "core",
+    "cumsum",
+    "cycles",
+    "dim",
+    "distinct",
+    "div",
+    "dtype_var",
+    "epoch",
+    "event",
+    "exp",
+    "f16",
+    "f32",
+    "fill",
+    "flags",
+    "flush",
+    "func",
+    "gather",
+    "gather_mask",
+    "generator",
+    "i16",
+    "i32",
+    "i64",
+    "i8",
+    "kernel",
+    "left_shift",
+    "ln",
+    "max",
+    "maximum",
+    "min",
+    "minimum",
+    "mul",
+    "only",
+    "packed",
+    "poll",
+    "print",
+    "profile",
+    "rank",
+    "rdma_put",
+    "rdma_signal",
+    "reciprocal",
+    "record",
+    "reduce_max",
+    "reduce_min",
+    "reduce_sum",
+    "relu",
+    "replayed",
+    "require",
+    "right_shift",
+    "rsqrt",
+    "select",
+    "server",
+    "sigmoid",
+    "signal",
+    "simulate",
+    "sqrt",
+    "store",
+    "sub",
+    "sync",
+    "sync_cores",
+    "topk",
+    "u16",
+    "u32",
+    "u64",
+    "u8",
+    "wait_until",
+    "window",
+    "workspace",
+]
 
 CORES: int
 """The cores of each rank in this launch."""
@@ -94,10 +206,16 @@ def abs(dst: View, src: View) -> None:
     It takes f16 and f32.
     """
 
-def add(dst: View, a: View, b: View | float) -> None:
+def add(dst: View, a: View | float, b: View | float) -> None:
     """dst = a + b. Integers wrap.
 
     It takes f16, f32, i16 and i32.
+    """
+
+def arange(dst: View, start: float = 0, axis: int = -1) -> None:
+    """Sets each row of dst to start, start + 1, and so on. Integers wrap.
+
+    It takes f32, i16 and i32.
     """
 
 def axpy(dst: View, src: View, scale: float) -> None:
@@ -111,6 +229,27 @@ def barrier(pipe: Pipe | None = None) -> None:
 
 bf16: DType
 """The dtype that NumPy calls bfloat16."""
+
+def bitwise_and(dst: View, a: View | float, b: View | float) -> None:
+    """dst = a & b.
+
+    It takes i8, u8, i16, u16, i32, u32, i64 and u64.
+    """
+
+def bitwise_not(dst: View, src: View) -> None:
+    """dst = ~src.
+
+    It takes i8, u8, i16, u16, i32, u32, i64 and u64.
+    """
+
+def bitwise_or(dst: View, a: View | float, b: View | float) -> None:
+    """dst = a | b.
+
+    It takes i8, u8, i16, u16, i32, u32, i64 and u64.
+    """
+
+bool: DType
+"""The dtype that NumPy calls bool."""
 
 def buffer(dtype: AnyDType, *shape: int | tuple[int, ...], at: Space = UB) -> View:
     """Memory of this core's own, in the local memory `at`."""
@@ -132,18 +271,30 @@ def compare(mask: View, condition: object) -> None:
     It takes f16, f32 and i32.
     """
 
-def constrain(*conditions: int | bool) -> None:
+def constrain(*conditions: int | builtins.bool) -> None:
     """Conditions on sizes, which the compiler assumes and the host enforces."""
 
 def copy(
-    dst: View, src: View, atomic: Literal["add"] | None = None, *, poll: bool = False
+    dst: View,
+    src: View,
+    atomic: Literal["add"] | None = None,
+    *,
+    poll: builtins.bool = False,
+    pad: float | None = None
 ) -> None:
     """Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB. With poll=True,
-    a load from GM does not race with the writes that it may see.
+    a load from GM does not race with the writes that it may see. With pad=, a load may have a larger
+    dst, and the rest of dst gets that value.
     """
 
 def core() -> int:
     """This core's number, from 0 to asc.CORES - 1."""
+
+def cumsum(dst: View, src: View, axis: int = -1) -> None:
+    """Each element of dst is the sum of its row of src, up to and with that element. Integers wrap.
+
+    It takes f16, f32, i16 and i32.
+    """
 
 def cycles() -> int:
     """Reads the system counter, which counts 50 times in a microsecond. It orders nothing."""
@@ -154,7 +305,7 @@ def dim(
     max: int | None = None,
     multiple_of: int = 1,
     default: int | None = None,
-    uniform: bool = False,
+    uniform: builtins.bool = False,
 ) -> int:
     """A size that each launch supplies. The host refuses values outside its bounds.
 
@@ -166,8 +317,8 @@ def distinct(*tensors: View) -> AbstractContextManager[None]:
     writing it.
     """
 
-def div(dst: View, a: View, b: View | float) -> None:
-    """dst = a / b. A scalar b is a true division too.
+def div(dst: View, a: View | float, b: View | float) -> None:
+    """dst = a / b. With a scalar, it is a true division too.
 
     It takes f16 and f32.
     """
@@ -230,6 +381,12 @@ i64: DType
 i8: DType
 """The dtype that NumPy calls int8."""
 
+def left_shift(dst: View, src: View, bits: float) -> None:
+    """dst = src << bits, for a scalar bits. The high bits are lost.
+
+    It takes i16, u16, i32 and u32.
+    """
+
 def ln(dst: View, src: View) -> None:
     """The natural logarithm.
 
@@ -239,7 +396,7 @@ def ln(dst: View, src: View) -> None:
 def max(a: Any, b: Any, *more: Any) -> Any:
     """The largest of sizes or scalars."""
 
-def maximum(dst: View, a: View, b: View | float) -> None:
+def maximum(dst: View, a: View | float, b: View | float) -> None:
     """The larger of a and b, or NaN if either is.
 
     It takes f16, f32, i16 and i32.
@@ -248,13 +405,13 @@ def maximum(dst: View, a: View, b: View | float) -> None:
 def min(a: Any, b: Any, *more: Any) -> Any:
     """The smallest of sizes or scalars."""
 
-def minimum(dst: View, a: View, b: View | float) -> None:
+def minimum(dst: View, a: View | float, b: View | float) -> None:
     """The smaller of a and b, or NaN if either is.
 
     It takes f16, f32, i16 and i32.
     """
 
-def mul(dst: View, a: View, b: View | float) -> None:
+def mul(dst: View, a: View | float, b: View | float) -> None:
     """dst = a * b. Integers wrap.
 
     It takes f16, f32, i16 and i32.
@@ -292,22 +449,25 @@ def reciprocal(dst: View, src: View) -> None:
     It takes f16 and f32.
     """
 
-def reduce_max(src: View) -> float:
-    """The largest element; -inf if src is empty.
+def reduce_max(src: View, axis: int | None = None, *, out: View | None = None) -> Any:
+    """The largest element; -inf or the lowest integer if there is none. With axis=-1 and out, out gets
+    that of each row, and S does not wait.
 
-    It takes f16 and f32.
+    It takes f16, f32 and i32.
     """
 
-def reduce_min(src: View) -> float:
-    """The smallest element; inf if src is empty.
+def reduce_min(src: View, axis: int | None = None, *, out: View | None = None) -> Any:
+    """The smallest element; inf or the highest integer if there is none. With axis=-1 and out, out gets
+    that of each row, and S does not wait.
 
-    It takes f16 and f32.
+    It takes f16, f32 and i32.
     """
 
-def reduce_sum(src: View) -> float:
-    """The sum, rounded to the dtype at each step; 0 if src is empty.
+def reduce_sum(src: View, axis: int | None = None, *, out: View | None = None) -> Any:
+    """The sum of the elements, rounded or wrapped to the dtype at each step; 0 if there is none. With
+    axis=-1 and out, out gets that of each row, and S does not wait.
 
-    It takes f16 and f32.
+    It takes f16, f32 and i32.
     """
 
 def relu(dst: View, src: View) -> None:
@@ -317,10 +477,16 @@ def relu(dst: View, src: View) -> None:
     """
 
 def require(
-    condition: object, message: str | None = None, uniform: bool = False
+    condition: object, message: str | None = None, uniform: builtins.bool = False
 ) -> None:
     """Unless condition holds, ends this core; the host then reports message. If uniform, it must fail on
     all ranks of a launch or on none.
+    """
+
+def right_shift(dst: View, src: View, bits: float) -> None:
+    """dst = src >> bits, for a scalar bits. A signed type keeps its sign.
+
+    It takes i16, u16, i32 and u32.
     """
 
 def rsqrt(dst: View, src: View) -> None:
@@ -329,17 +495,24 @@ def rsqrt(dst: View, src: View) -> None:
     It takes f16 and f32.
     """
 
-def select(dst: View, mask: View, a: View, b: View | float) -> None:
-    """dst = a where the bit of mask is set, and b elsewhere.
+def select(dst: View, mask: View, a: View | float, b: View | float) -> None:
+    """dst = a where the bit of mask is set, and b elsewhere. Either may be a scalar.
 
-    It takes f16 and f32.
+    It takes f16, bf16, f32, i16, u16, i32 and u32.
     """
 
 def server() -> int:
     """The number of this rank's server."""
 
-def signal(dst: View, value: float) -> None:
-    """Stores value by S and flushes its line. It waits for no pipe.
+def sigmoid(dst: View, src: View) -> None:
+    """1 / (1 + exp(-src)), rounded to the dtype at each step.
+
+    It takes f16 and f32.
+    """
+
+def signal(dst: View, value: float, *, nonblocking: builtins.bool = False) -> None:
+    """Stores value by S and flushes its line. It waits for no pipe. With nonblocking=True, MTE3 sends it,
+    and S does not wait for it to arrive.
 
     It takes i8, u8, i16, u16, i32, u32, i64 and u64.
     """
@@ -353,7 +526,7 @@ def sqrt(dst: View, src: View) -> None:
 def store(dst: View, value: float, atomic: Literal["add"] | None = None) -> None:
     """Writes one element of GM on MTE3, without the scalar cache."""
 
-def sub(dst: View, a: View, b: View | float) -> None:
+def sub(dst: View, a: View | float, b: View | float) -> None:
     """dst = a - b. Integers wrap.
 
     It takes f16, f32, i16 and i32.
@@ -364,6 +537,13 @@ def sync(src: Pipe, dst: Pipe) -> None:
 
 def sync_cores() -> None:
     """Drains every pipe and waits for all cores of this rank."""
+
+def topk(values: View, indices: View, src: View, axis: int = -1) -> None:
+    """The k largest elements of each row of src in descending order, and their indices as i32. k is the
+    last axis of values. Among equals the lowest index is first, and a NaN counts as -inf.
+
+    It takes f16 and f32.
+    """
 
 u16: DType
 """The dtype that NumPy calls uint16."""

@@ -21,7 +21,8 @@ PART = re.compile(r"(<!-- make_reference.py: (.*?) -->\n).*?( *<!-- end -->)", r
 
 def _table(heading, rows):
     lines = [heading, ["---"] * len(heading), *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    escaped = ([cell.replace("|", "\\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
 
 def _words(items):
