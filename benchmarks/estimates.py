@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
 from ascgen.trace.costs import Costs, costs_of
 from benchmarks.kernels.published_add import SIDE, published_add, scalar_add
-from benchmarks.kernels.published_loads import CORES, narrow_loads, wide_loads
+from benchmarks.kernels.published_loads import CORES, HALF, narrow_loads, wide_loads
 from benchmarks.measure import Figure, example
 
 COSTS = Costs()
@@ -50,57 +49,70 @@ def estimated_us(
     return tracer.timeline.time / 1000
 
 
+Shaped = tuple[Kernel, tuple[int, ...]]  # with the shape of each input
+
+
 class Published(NamedTuple):
-    """With a `scale`, the kernel does that part of the work, which is all of one pattern."""
+    """The work is `parts` equal parts, and `build` gives a kernel that does so many of them.
+
+    Each part repeats one pattern on new bytes, so it adds the same time. Two runs give that time.
+    """
 
     what: str
-    kernel: Callable[[], Kernel]
-    shape: tuple[int, ...]  # of each input
+    build: Callable[[int], Shaped]
     cores: int
     us: float  # the vendor's "Task Duration"
     fits: str = ""  # the parameter that is fitted on it
-    scale: int = 1
+    parts: int = 1
 
     def estimate(self, costs: Costs) -> float:
-        kernel, zeros = self.kernel(), np.zeros(self.shape, np.float16)
-        inputs = dict.fromkeys("xy" if kernel.name == "add" else "x", zeros)
-        us = estimated_us(kernel, [inputs], self.cores, costs)
-        launch = costs.launch_ns / 1000
-        return launch + self.scale * (us - launch)
+        one = self._estimate(1, costs)
+        if self.parts == 1:
+            return one
+        return one + (self.parts - 1) * (self._estimate(2, costs) - one)
+
+    def _estimate(self, parts: int, costs: Costs) -> float:
+        kernel, shape = self.build(parts)
+        names = "xy" if kernel.name == "add" else "x"
+        inputs = dict.fromkeys(names, np.zeros(shape, np.float16))
+        return estimated_us(kernel, [inputs], self.cores, costs)
+
+
+def _on_s(tiles: int) -> Shaped:
+    return scalar_add(tiles), (tiles, 4096)
 
 
 def _add(what: str, cores: int, tile: int, slots: int, us: float) -> Published:
-    kernel = partial(published_add, tile, slots)
-    return Published(f"add, {what}", kernel, (SIDE * SIDE,), cores, us)
+    def build(parts: int) -> Shaped:
+        return published_add(tile, slots), (SIDE * SIDE,)
+
+    return Published(f"add, {what}", build, cores, us)
 
 
-def _narrow(
-    what: str, rows: int, columns: int, tile_rows: int, us: float, fits: str = ""
-) -> Published:
-    kernel = partial(narrow_loads, rows, columns, tile_rows)
-    shape = rows // tile_rows, tile_rows, columns // 64, 64
-    scale = MATRIX * MATRIX // (rows * columns)
-    return Published(f"loads, {what}", kernel, shape, CORES, us, fits, scale)
+def _narrow(what: str, tile_rows: int, us: float, fits: str = "") -> Published:
+    """In each part, a core fills half of its buffer."""
+    columns = HALF // tile_rows
+
+    def build(parts: int) -> Shaped:
+        shape = parts * CORES, tile_rows, columns // 64, 64
+        return narrow_loads(parts * CORES * tile_rows, columns, tile_rows), shape
+
+    parts = MATRIX * MATRIX // (CORES * HALF)
+    return Published(f"loads, {what}", build, CORES, us, fits, parts)
 
 
 def _wide(
-    what: str, columns: int, parts: int, passes: int, us: float, fits: str = ""
+    what: str, columns: int, ranges: int, passes: int, us: float, fits: str = ""
 ) -> Published:
-    kernel = partial(wide_loads, MATRIX, columns, parts, passes)
-    shape = MATRIX // 64, 2, 32, columns
-    return Published(f"loads, {what}", kernel, shape, CORES, us, fits)
+    def build(parts: int) -> Shaped:
+        shape = MATRIX // 64, 2, 32, columns
+        return wide_loads(MATRIX, columns, ranges, passes), shape
+
+    return Published(f"loads, {what}", build, CORES, us, fits)
 
 
 ADDS = (
-    Published(
-        "add, on S",
-        partial(scalar_add, 4),
-        (4, 4096),
-        1,
-        1239689.1,
-        "access_cycles",
-        SIDE * SIDE // (4 * 4096),
-    ),
+    Published("add, on S", _on_s, 1, 1239689.1, "access_cycles", SIDE * SIDE // 4096),
     _add("1 core, tiles of 4096", 1, 4096, 1, 6909.6),
     _add("48 cores, tiles of 4096", 48, 4096, 1, 306.58),
     _add("48 cores, tiles of 16384", 48, 16384, 1, 268.5),
@@ -109,8 +121,8 @@ ADDS = (
 LOADS = (
     _wide("rows of 2 KiB", MATRIX, 1, 1, 215.82, "hbm_gbps"),
     _wide("rows of 2 KiB, misaligned", MATRIX - 1, 1, 1, 275.3),
-    _narrow("128 bytes each", CORES, 65536, 1, 564.84, "copy_cycles"),
-    _narrow("64 rows of 128 bytes each", 64 * CORES, 4096, 64, 233.54),
+    _narrow("128 bytes each", 1, 564.84, "copy_cycles"),
+    _narrow("64 rows of 128 bytes each", 64, 233.54),
     _wide("all 4 times", MATRIX, 1, 4, 828.06),
     _wide("each quarter 4 times", MATRIX, 4, 4, 365.74),
 )

@@ -74,7 +74,7 @@ class Costs:
         109, VENDOR, "The most that one core stores to GM"
     )
     copy_cycles: float = _parameter(
-        20.6, FITTED, "The least time that one copy instruction holds its pipe"
+        21, FITTED, "The least time that one copy instruction holds its pipe"
     )
     row_ns: float = _parameter(
         4.5, VENDOR, "The least time for each row of a load that misses L2"

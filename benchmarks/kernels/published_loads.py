@@ -36,9 +36,9 @@ def narrow_loads(rows, columns, tile_rows):
     return loads
 
 
-def wide_loads(rows, columns, parts=1, passes=1):
-    """Tiles of 64 rows of 2 KiB. Each of `parts` ranges of columns is read `passes` times."""
-    own, width = rows // CORES, columns // parts
+def wide_loads(rows, columns, ranges=1, passes=1):
+    """Tiles of 64 rows of 2 KiB. The columns form `ranges`, and each is read `passes` times."""
+    own, width = rows // CORES, columns // ranges
 
     @asc.kernel(cores=CORES)
     def loads(x: asc.In[asc.f16, rows // 64, 2, 32, columns]):
