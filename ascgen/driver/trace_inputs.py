@@ -18,7 +18,9 @@ from ascgen.driver.running import run_files
 from ascgen.driver.running.case_calls import launches_in
 from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
 from ascgen.ir.diagnostics import listing
-from ascgen.ir.types import DTYPES, DType
+from ascgen.ir.types import BOOL, DTYPES, DType
+
+_TRUTHS = {"true": True, "false": False, "1": True, "0": False}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def value_like(old: Any, name: str, text: str) -> Any:
         if text not in DTYPES:
             raise UsageError(f"{name}={text}: expected {listing(list(DTYPES), 'or')}")
         return DTYPES[text]
+    if isinstance(old, bool) and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
     kinds = bool, numbers.Integral, numbers.Real, Sequence, object
     kind = next(each for each in kinds if isinstance(old, each))
     with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError):
@@ -92,7 +96,9 @@ def _launch_values(compiled: Compiled, kernel: Kernel) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for code in compiled.variants(kernel.name):
         values |= {dim.name: 8 for dim in code.usage.dims}
-        values |= {p.name: 0.5 if p.dtype.is_float else 8 for p in code.kernel.scalars}
+        for scalar in code.kernel.scalars:
+            number = 0.5 if scalar.dtype.is_float else 8
+            values[scalar.name] = True if scalar.dtype == BOOL else number
     return values
 
 

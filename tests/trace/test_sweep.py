@@ -97,7 +97,7 @@ def test_values_may_be_tuples_or_text():
     "sweep, code",
     [
         ("TILE=65536,64", "ub-overflow"),
-        ("ORDERED=False,True", "pipe-race"),
+        ("ORDERED=false,True", "pipe-race"),
         ("error=1,0", "wrong-value"),
     ],
 )
