@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ascgen.analysis.value_ranges.facts import DIVISIONS
-from ascgen.analysis.value_ranges.module import value_ranges
 from ascgen.emit.device.publishing import Publishing
 from ascgen.emit.peers import asks_ranks, has_ranks
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports.table import NO_TRANSPORT, Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
+from ascgen.ir.value_ranges.facts import DIVISIONS
+from ascgen.ir.value_ranges.module import value_ranges
 from ascgen.trace.emitted import Division, Emitted, Entry
 
 

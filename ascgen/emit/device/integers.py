@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ascgen.analysis.value_ranges.facts import DIVISIONS, Facts, fits_32_bits
 from ascgen.emit.expressions import Code, literal, operation
 from ascgen.emit.names import SCALAR_TYPES
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import BOOL, INT, type_of
+from ascgen.ir.value_ranges.facts import DIVISIONS, Facts, fits_32_bits
 from ascgen.sizes.nodes import Scalar
 
 _COMMUTATIVE = "+", "*"

@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ascgen.analysis.value_ranges.facts import fits_32_bits
-from ascgen.analysis.value_ranges.module import ValueRanges
 from ascgen.emit import watchdog
 from ascgen.emit.device.control_flow import ControlFlow, changes, leave_if
 from ascgen.emit.device.cpp_templates.lines import Source
@@ -27,6 +25,8 @@ from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.scalars import FLOAT, INT, negation, type_of
 from ascgen.ir.types import DType
+from ascgen.ir.value_ranges.facts import fits_32_bits
+from ascgen.ir.value_ranges.module import ValueRanges
 from ascgen.ir.walk import assigned, contains, find
 from ascgen.sizes.evaluator import fixed_value
 from ascgen.sizes.nodes import Scalar

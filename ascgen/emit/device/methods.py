@@ -8,7 +8,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from ascgen.analysis.value_ranges.module import source_of
 from ascgen.emit.device.cpp_templates.constants import difference
 from ascgen.emit.device.cpp_templates.family import Family, Template
 from ascgen.emit.device.cpp_templates.lines import Reader
@@ -16,6 +15,7 @@ from ascgen.emit.device.method import Method, Shared
 from ascgen.emit.device.temporaries import does_nothing
 from ascgen.ir import nodes as n
 from ascgen.ir.types import DTYPES
+from ascgen.ir.value_ranges.module import source_of
 from ascgen.ir.walk import find
 from ascgen.sizes.evaluator import constant
 

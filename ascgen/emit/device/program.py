@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ascgen.analysis.value_ranges.module import value_ranges
 from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.method import Shared
 from ascgen.emit.device.methods import Methods
@@ -23,6 +22,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.scalars import type_of
 from ascgen.ir.types import BF16, F16
+from ascgen.ir.value_ranges.module import value_ranges
 from ascgen.ir.walk import contains, find, statements
 from ascgen.ops import scratch
 from ascgen.ops.moves import DETERMINISTIC

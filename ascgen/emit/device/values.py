@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from ascgen.analysis.value_ranges.facts import Facts, fits_32_bits
 from ascgen.emit.device import integers
 from ascgen.emit.device.cpp_templates.tokens import AS, AS_IS
 from ascgen.emit.device.declarations import Declarations
@@ -17,6 +16,7 @@ from ascgen.ir import views
 from ascgen.ir.expr_printer import MARK
 from ascgen.ir.scalars import INT, type_of
 from ascgen.ir.types import BOOL, F32, I32, I64, DType
+from ascgen.ir.value_ranges.facts import Facts, fits_32_bits
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ZERO, Scalar

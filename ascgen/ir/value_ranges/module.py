@@ -11,13 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from ascgen.analysis.value_ranges.facts import Facts, element_range, hull
-from ascgen.analysis.value_ranges.function import Findings, Follower, add_visit
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import usage
 from ascgen.ir.scalars import INT
+from ascgen.ir.value_ranges.facts import Facts, element_range, hull
+from ascgen.ir.value_ranges.function import Findings, Follower, add_visit
 from ascgen.ir.walk import find, remembered
 from ascgen.sizes import nodes as sizes
 from ascgen.sizes.nodes import ANY, Range

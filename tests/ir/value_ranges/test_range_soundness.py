@@ -10,11 +10,11 @@ import random_edges
 import random_scalars
 from support import write_kernel
 
-from ascgen.analysis.value_ranges.module import value_ranges
 from ascgen.driver.loader import load
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.scalars import INT, type_of
+from ascgen.ir.value_ranges.module import value_ranges
 from ascgen.sizes.operators import OPERATORS
 from ascgen.sizes.ranges import operator_range
 

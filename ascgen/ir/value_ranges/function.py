@@ -7,10 +7,10 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ascgen.analysis.value_ranges.facts import INT32, Facts, hull, is_distance
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.scalars import INT, negation, type_of
+from ascgen.ir.value_ranges.facts import INT32, Facts, hull, is_distance
 from ascgen.ir.walk import contains, find, head, remembered, walk
 from ascgen.sizes.nodes import ANY, Range
 from ascgen.sizes.operators import MIRRORED
