@@ -8,9 +8,7 @@ from ascgen.emit.plan import Plan
 from ascgen.emit.transports.table import NO_TRANSPORT, Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
-from ascgen.ir.value_ranges.facts import DIVISIONS
-from ascgen.ir.value_ranges.module import value_ranges
-from ascgen.trace.emitted import Division, Emitted, Entry
+from ascgen.trace.emitted import Emitted, Entry
 
 
 def emitted_code(module: n.Module, chip: Chip, transport: Transport) -> Emitted:
@@ -18,7 +16,7 @@ def emitted_code(module: n.Module, chip: Chip, transport: Transport) -> Emitted:
     name = transport.name
     if not has_ranks(module):
         name, transport = "", NO_TRANSPORT
-    publishing, ranges = Publishing(module), value_ranges(module)
+    publishing = Publishing(module)
     entries = {
         entry.kernel.symbol: Entry(
             asks_ranks(entry.usage.functions) or entry.touches_peers,
@@ -28,10 +26,4 @@ def emitted_code(module: n.Module, chip: Chip, transport: Transport) -> Emitted:
         for entry in Plan(module, "kernel", chip, transport).entries
     }
 
-    def division(stmt: n.Stmt, apply: n.Apply) -> Division | None:
-        if apply.op not in DIVISIONS:
-            return None
-        found = ranges.at(stmt).division(apply)
-        return Division(found.bits, found.floors, found.power_of_two)
-
-    return Emitted(name, transport.actions, entries, publishing.needs_barrier, division)
+    return Emitted(name, transport.actions, entries, publishing.needs_barrier)

@@ -18,17 +18,9 @@ class Entry(NamedTuple):
     publishes: bool  # at its end
 
 
-class Division(NamedTuple):
-    bits: int
-    floors: bool  # the signs are not known, so the result is corrected
-    power_of_two: bool
-
-
 @dataclass(frozen=True)
 class Emitted:
     transport: str  # its name, or nothing if the module has no ranks
     actions: PeerActions
     entries: Mapping[str, Entry]  # by the kernel's symbol
     publishes_before: Callable[[n.Stmt], bool]
-    # For an operator in a statement. None if it is no division of integers.
-    division: Callable[[n.Stmt, n.Apply], Division | None]

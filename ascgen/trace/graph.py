@@ -36,7 +36,8 @@ class Graph:
         self.network = Network(costs, chip.family, ranks)
         self.l2 = [L2(costs.l2_mib * 2**20) for _ in range(ranks)]
         self.flags = Flags({name for each in launches for name in each.code.awaited})
-        self.statements = Statements(costs, self.cycle, emitted)
+        module = launches[0].code.program.module
+        self.statements = Statements(module, costs, self.cycle, emitted)
         self.shares: dict[Shares, Shares] = {}  # so that equal ones are kept once
         self.lanes: dict[LaneKey, Lane] = {}
         self.spans: list[tuple[LaneKey, Statement, Step, Step]] = []

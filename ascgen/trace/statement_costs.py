@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from ascgen.ir import nodes as n
+from ascgen.ir.value_ranges.facts import DIVISIONS, Division
+from ascgen.ir.value_ranges.module import value_ranges
 from ascgen.ir.walk import head
 from ascgen.sim.site import Site
 from ascgen.sizes.evaluator import constant
 from ascgen.trace.costs import Costs
-from ascgen.trace.emitted import Division, Emitted
+from ascgen.trace.emitted import Emitted
 from ascgen.trace.steps import Statement
 
 _FREE = n.Buffer, n.Workspace, n.Event, n.Profile, n.Distinct
@@ -21,8 +23,11 @@ _FLOOR_OPERATORS = 4
 class Statements(dict[Site, Statement]):
     """Each is made on first use. A loop has a second one, for each of its iterations."""
 
-    def __init__(self, costs: Costs, cycle: float, emitted: Emitted) -> None:
+    def __init__(
+        self, module: n.Module, costs: Costs, cycle: float, emitted: Emitted
+    ) -> None:
         self._costs, self._cycle, self._emitted = costs, cycle, emitted
+        self._ranges = value_ranges(module)  # as the emitter has them
 
     def __missing__(self, site: Site) -> Statement:
         stmt, operator = site.stmt, self._costs.scalar_cycles
@@ -67,7 +72,8 @@ class Statements(dict[Site, Statement]):
         return own + sum(self._cycles(stmt, part) for part in parts)
 
     def _operator(self, stmt: n.Stmt, apply: n.Apply) -> float:
-        if division := self._emitted.division(stmt, apply):
+        if apply.op in DIVISIONS:
+            division = self._ranges.at(stmt).division(apply)
             return self._division(division, constant(apply.args[1]) is not None)
         if apply.op in ("/", "sqrt"):
             return self._costs.divide_float_cycles
