@@ -12,7 +12,7 @@ from ascgen.emit.expressions import SHIFT, Code
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import indented
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import INT, negation
+from ascgen.ir.scalars import INT, is_size, negation
 from ascgen.ir.walk import assigned, contains, find
 from ascgen.sizes.evaluator import fixed_value
 from ascgen.sizes.nodes import ONE
@@ -20,6 +20,11 @@ from ascgen.sizes.nodes import ONE
 
 def leave_if(condition: str, *last_words: str) -> list[str]:
     return [f"if ({condition}) {{", *indented(last_words), "}"]
+
+
+def known_truth(condition: n.Expr) -> bool | None:
+    """The value of a constant condition. One on floats is left to the core, which rounds to f32."""
+    return fixed_value(condition) if is_size(condition) else None
 
 
 def changes(expr: n.Expr, variables: set[str]) -> bool:
@@ -45,7 +50,7 @@ class ControlFlow:
         return first, test
 
     def _if(self, stmt: n.If) -> Iterator[str]:
-        if (holds := fixed_value(stmt.condition)) is not None:
+        if (holds := known_truth(stmt.condition)) is not None:
             if body := self.block(stmt.then if holds else stmt.otherwise):
                 yield from ("{", *body, "}")
             return
@@ -60,7 +65,7 @@ class ControlFlow:
                 yield from ("} else {", *otherwise, "}") if otherwise else "}"
 
     def _while(self, loop: n.While) -> Iterator[str]:
-        if fixed_value(loop.condition) is False:
+        if known_truth(loop.condition) is False:
             return
         test = self.values.text(loop.condition)
         # What the condition loads twice is loaded in each iteration, so the test moves inside.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ascgen.emit import watchdog
-from ascgen.emit.device.control_flow import ControlFlow, changes, leave_if
+from ascgen.emit.device.control_flow import ControlFlow, changes, known_truth, leave_if
 from ascgen.emit.device.cpp_templates.lines import Source
 from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.loads import Loads
@@ -28,7 +28,6 @@ from ascgen.ir.types import DType
 from ascgen.ir.value_ranges.facts import fits_32_bits
 from ascgen.ir.value_ranges.module import ValueRanges
 from ascgen.ir.walk import assigned, contains, find
-from ascgen.sizes.evaluator import fixed_value
 from ascgen.sizes.nodes import Scalar
 
 
@@ -177,7 +176,7 @@ class Method:
                 lines += self._flow.lines(stmt)
             else:
                 lines += self._simple(stmt)
-            if isinstance(stmt, n.Require) and fixed_value(stmt.condition) is False:
+            if isinstance(stmt, n.Require) and known_truth(stmt.condition) is False:
                 break
         del self._loads.live[live:]
         return indented(lines)
@@ -343,7 +342,7 @@ class Method:
             yield n.Target(self.values.invent("unused", kind, (id(call), index)), True)
 
     def _require(self, require: n.Require) -> list[str]:
-        if holds := fixed_value(require.condition):
+        if holds := known_truth(require.condition):
             return []
         values, shown = [str(self.plan.messages[require])], ""
         for part in require.message:
