@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +14,13 @@ from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.loads import Loads
 from ascgen.emit.device.operations import instruction, printed
 from ascgen.emit.device.publishing import Publishing
-from ascgen.emit.device.temporaries import copied_results, inlined_results, result_names
+from ascgen.emit.device.reasons import is_reason, reason, with_comments_in_place
+from ascgen.emit.device.temporaries import (
+    buffers_of_views,
+    copied_results,
+    inlined_results,
+    result_names,
+)
 from ascgen.emit.device.values import MEMORIES, Pair, Values, hard_event, tensor_type
 from ascgen.emit.expressions import Code
 from ascgen.emit.names import Names, element_type
@@ -57,6 +64,7 @@ class Method:
             members.add("epoch")
         self.names = Names(own, shared.names, members)
         self.values = Values(self.names, shared.ranges.sizes, shared.windows)
+        self.values.use_names_in(function)
         self.text, self.declarations = self.values.text, self.values.declarations
         self.results: Sequence[Scalar] = ()
         self.outs: list[str] = (
@@ -80,6 +88,8 @@ class Method:
         self._renamed = copied_results(function, self._inlined)
         for result, var in self._renamed.items():
             self.names.share(result.name, var.name)
+        self._buffers = buffers_of_views(function)
+        self._called = ChainMap(self._buffers, shared.windows)
         self._loads = Loads(self.values)
         self._flow = ControlFlow(
             self.plan, self.values, self._loads, self._block, self._leave
@@ -159,13 +169,9 @@ class Method:
     def _block(self, block: n.Block) -> list[str]:
         lines: list[str] = []
         live = len(self._loads.live)
-        for stmt in block:
+        for stmt in with_comments_in_place(block):
             if isinstance(stmt, n.Comment):
-                if lines and not (
-                    lines[-1].startswith("//") or stmt.text.startswith(REASON)
-                ):
-                    lines.append("")
-                lines += comment(stmt.text)
+                lines += self._comment(stmt, lines[-1] if lines else "//")
                 continue
             if self.shared.publishing.needs_barrier(stmt):
                 lines.append("Publish();")
@@ -180,6 +186,13 @@ class Method:
                 break
         del self._loads.live[live:]
         return indented(lines)
+
+    def _comment(self, stmt: n.Comment, above: str) -> list[str]:
+        if is_reason(stmt):
+            return reason(stmt.text, self._called)
+        return (
+            comment(stmt.text) if above.startswith("//") else ["", *comment(stmt.text)]
+        )
 
     def _simple(self, stmt: n.Stmt) -> Iterator[str]:
         return itertools.chain(
@@ -205,7 +218,7 @@ class Method:
                 noun = "Tracked" if pair in self.shared.tracked else "Flag"
                 yield f"{verb}{noun}<{hard_event(*pair)}>({self.values.event(event)});"
             case n.Sync(src, dst, _, number, why):
-                yield from comment(f"{REASON} {why}.") if why else ()
+                yield from reason(f"{REASON} {why}.", self._called) if why else ()
                 yield f"SetAndWait<{hard_event(src, dst)}>({number});"
             case n.Barrier(pipe):
                 yield f"PipeBarrier<PIPE_{'ALL' if pipe is None else pipe}>();"
@@ -287,16 +300,19 @@ class Method:
     def _memory(self, stmt: n.NameView | n.Buffer | n.Workspace) -> Iterator[str]:
         ref = stmt.ref
         element, measures = element_type(ref.type.dtype), {}
+        key = self._buffers.get(ref.name, ref.name)
         if isinstance(stmt, n.NameView):
-            value = self.values.view(stmt.view)
+            is_declared = views.root(stmt.view).name in self._buffers
+            value = "" if is_declared else self.values.view(stmt.view)
             measures = views.measures(ref, views.view_type(stmt.view))
         elif isinstance(stmt, n.Buffer):
             memory, count = _memory_of(stmt), stmt.size // ref.type.dtype.itemsize
             value = f"{memory}.GetWithOffset<{element}>({count}, {stmt.offset})"
         else:
             value = f"Tensor<{element}>({self.plan.workspace_name(stmt)})"
-        name = self.names.of(ref.name)
-        yield f"{self._declare(ref.name, stmt, name, f'const {tensor_type(ref.type)}')} = {value};"
+        if value:
+            kind = f"const {tensor_type(ref.type)}"
+            yield f"{self._declare(key, stmt, self.names.of(key), kind)} = {value};"
         for measure, size in measures.items():
             kind = self._settle_type(measure, stmt)
             is_name = isinstance(size, (n.Var, n.Measure))

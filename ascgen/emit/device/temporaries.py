@@ -11,10 +11,11 @@ from ascgen.emit.device.publishing import Publishing
 from ascgen.emit.plan import Plan
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import FLOAT
-from ascgen.ir.views import view_type
+from ascgen.ir.views import layout, view_type
 from ascgen.ir.walk import assigned, contains, find, head, remembered, statements
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import OPS, form_of
+from ascgen.sizes.nodes import ZERO
 
 # An expression of the IR has no effects, so the front end gives each result such a name.
 _RESULT = re.compile(r".+_value(_[0-9]+)?")
@@ -59,6 +60,27 @@ def copied_results(function: n.Function, inlined: set[n.Var]) -> dict[n.Var, n.V
                 case n.Assign(n.Target(var, True), n.Var() as result) if result in made:
                     if var.name not in changing and result not in inlined:
                         found[result] = var
+    return found
+
+
+def buffers_of_views(function: n.Function) -> dict[str, str]:
+    """For `part = asc.buffer(...)[:n]`: the buffer can have the name of its one view."""
+    declared = Counter(s.ref.name for s in find(function, n.NameView))
+    mentions = Counter(ref.name for ref in find(function, n.Ref))
+    found = {}
+    for block in _blocks(function):
+        buffers = {stmt.ref for stmt in block if isinstance(stmt, n.Buffer)}
+        for stmt in (each for each in block if isinstance(each, n.NameView)):
+            name, place = stmt.ref.name, layout(stmt.view)
+            if not (isinstance(place.anchor, n.Ref) and place.anchor in buffers):
+                continue
+            is_only_use = mentions[place.anchor.name] == 2 and declared[name] == 1
+            if (
+                is_only_use
+                and place.anchor.name == f"{name}_buffer"
+                and place.offset == ZERO
+            ):
+                found[place.anchor.name] = name
     return found
 
 

@@ -14,9 +14,11 @@ from ascgen.hw.parts import UB, Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.expr_printer import MARK
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.scalars import INT, type_of
 from ascgen.ir.types import BOOL, F32, I32, I64, DType
 from ascgen.ir.value_ranges.facts import Facts, fits_32_bits
+from ascgen.ir.walk import find
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ZERO, Scalar
@@ -61,8 +63,17 @@ class Values:
         self.aliases: dict[n.Expr, n.Expr] = {}  # what needs no variable of its own
         self.spelled: dict[n.Expr, Code] = {}  # what is written in another way here
         self.events: dict[str, str] = {}
+        self._sizes: dict[str, dict[n.Expr, n.Named]] = {}  # by operator and value
         # Writes `and`, `or` and `if`, whose later operands may not be evaluated.
         self.lazily: Callable[[n.Apply], Code] = self.applied
+
+    def use_names_in(self, function: n.Function) -> None:
+        """A stride has the formula of a named size. Each launch of `function` has its member set."""
+        for named in dict.fromkeys(find(function, n.Named)):
+            if isinstance(named.value, n.Apply) and size_names(named):
+                self._sizes.setdefault(named.value.op, {}).setdefault(
+                    named.value, named
+                )
 
     def text(self, expr: n.Expr) -> str:
         """An integer is an int32_t or an int64_t."""
@@ -77,6 +88,8 @@ class Values:
         if isinstance(expr, n.Const):
             return integers.number(expr.value)
         if isinstance(expr, n.Apply):
+            if expr.op in self._sizes and (named := self._sizes[expr.op].get(expr)):
+                return self.code(named)
             lazy = expr.op in ("and", "or", "if")
             return self.lazily(expr) if lazy else self.applied(expr)
         if expr in self.spelled:

@@ -178,3 +178,23 @@ def test_the_result_of_a_call_needs_no_variable_unless_a_load_could_overtake_it(
     )
     assert "Put(out, 0, advanced(a, out) + 1);" in cpp
     assert re.search(r"(\w+) = advanced\(a, out\); Put\(out, 0, \1 \+ Get", cpp)
+
+
+def test_a_buffer_with_one_view_and_a_named_size_keep_the_names_of_the_python(tmp_path):
+    cpp = kernel_cpp(
+        tmp_path,
+        """
+        H = asc.dim("h", min=8, max=64, multiple_of=8)
+        ROWS = asc.min(512 // H, 16)
+
+        @asc.kernel(cores=1, sync="auto")
+        def k(y: asc.InOut[asc.f32, 2, ROWS, H], i: asc.i32):
+            part = asc.buffer(asc.f32, ROWS, H)[: ROWS - 1]
+            asc.fill(part, 0)
+            # Sent at last.
+            asc.copy(y[i % 2, 1:], part)
+        """,
+    )
+    assert "part = ub.GetWithOffset" in cpp and "part_buffer" not in cpp
+    assert cpp.count("512 /") == 1  # where ROWS gets its value
+    assert re.search(r"// Added because .*\s+// Sent at last.\s+CopyOut", cpp)

@@ -18,7 +18,7 @@ from ascgen.emit.device.cpp_templates.tokens import (
 )
 
 # The kinds of token that a template parameter can stand for.
-TYPE, NUMBER, TRUTH = "<type>", "<number>", "<truth>"
+TYPE, NUMBER, TRUTH, MODE = "<type>", "<number>", "<truth>", "<mode>"
 _DECLARATION = re.compile(
     r"(?!return\b)(?:\[\[\w+\]\] )?(?:\w+ )*\w+(?:<[^=]*?>)? &?(\w+)(?: =|[{(;\[])"
 )
@@ -152,6 +152,8 @@ class Reader:
             return NUMBER
         if word in ("true", "false"):
             return TRUTH
+        if word.startswith("RoundMode::"):
+            return MODE
         return TYPE if word in TYPE_SIZES else AS if word == AS_IS else word
 
 

@@ -16,7 +16,7 @@ from ascgen.emit.device.cpp_templates.constants import (
     numbers,
     reason_for,
 )
-from ascgen.emit.device.cpp_templates.lines import NUMBER, TRUTH, TYPE, Reader
+from ascgen.emit.device.cpp_templates.lines import MODE, NUMBER, TRUTH, TYPE, Reader
 from ascgen.emit.device.cpp_templates.merging import (
     Branch,
     Column,
@@ -27,7 +27,7 @@ from ascgen.emit.device.cpp_templates.merging import (
 from ascgen.emit.device.cpp_templates.tokens import TYPE_SIZES
 from ascgen.emit.names import safe
 
-_DECLARED = {TYPE: "typename", NUMBER: "int32_t", TRUTH: "bool"}
+_DECLARED = {TYPE: "typename", NUMBER: "int32_t", TRUTH: "bool", MODE: "RoundMode"}
 _OFFSET, _COUNT = "_AT", "_COUNT"  # end the names of a buffer's figures
 # Numbers that only by chance follow the size of a type, by the call that they are in.
 _IDS = {
@@ -92,6 +92,10 @@ class Parameters:
         uses = sorted(_uses(items), key=lambda use: -len(use.column.values))
         for use in (each for each in uses if each.column.kind == TYPE):
             self.spelled[use.column] = self._type(use)
+        for column in (each.column for each in uses if each.column.kind == MODE):
+            self.spelled[column] = self._equal_to(column) or self._new(
+                MODE, "ROUNDING", column.values
+            )
         figures = (each for each in uses if each.column.kind == NUMBER)
         for use in sorted(figures, key=self._order):
             self.spelled[use.column] = self._number(use)
@@ -122,10 +126,15 @@ class Parameters:
         self.all.append(Parameter(kind, name, hint, every))
         return name
 
+    def _equal_to(self, column: Column) -> str | None:
+        wanted = column.values.items()
+        return next(
+            (p.name for p in self._of(column.kind) if wanted <= p.values.items()), None
+        )
+
     def _type(self, use: _Use) -> str:
-        for each in self._of(TYPE):
-            if use.column.values.items() <= each.values.items():
-                return each.name
+        if name := self._equal_to(use.column):
+            return name
         hint = "T"
         if self._of(TYPE):
             holder = re.match(r">? &?(\w+)", use.after)

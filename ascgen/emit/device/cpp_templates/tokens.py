@@ -14,7 +14,7 @@ UNUSED = "[[maybe_unused]]"
 TYPE_SIZES = {element_type(dtype): dtype.itemsize for dtype in DTYPES.values()}
 
 _TOKEN = re.compile(
-    r' *(?:"(?:\\.|[^"\\])*"|\[\[maybe_unused\]\] |[0-9][\w.]*(?:(?<=e)[-+]\w+)?|\w+|.)'
+    r' *(?:"(?:\\.|[^"\\])*"|\[\[maybe_unused\]\] |[0-9][\w.]*(?:(?<=e)[-+]\w+)?|(?:RoundMode::)?\w+|.)'
 )
 
 
