@@ -8,13 +8,12 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t TILE = 8192;
+    static constexpr int32_t TILE = 8192;
 
     int64_t n = 0;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // add.py:12
     __aicore__ inline void add(const GlobalTensor<half> &x, const GlobalTensor<half> &y, const GlobalTensor<half> &z)
     {
         const LocalTensor<half> a = ub.GetWithOffset<half>(16384, 0);
@@ -26,15 +25,15 @@ struct Program : Peers {
         // Both slots start out free.
         SetFlag<HardEvent::MTE3_MTE2>(STORED);
         SetFlag<HardEvent::MTE3_MTE2>(STORED + 1);
-        int64_t slot = 0;
+        int32_t slot = 0;
         for (int64_t start = core * TILE; start < n; start += cores * TILE) {
-            const int64_t size = Min(TILE, n - start);
+            const int32_t size = static_cast<int32_t>(Min(TILE, n - start));
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
             CopyIn(a[slot * TILE], x[start], size);
             CopyIn(b[slot * TILE], y[start], size);
             SetFlag<HardEvent::MTE2_V>(LOADED + slot);
             WaitFlag<HardEvent::MTE2_V>(LOADED + slot);
-            Add(a[slot * TILE], a[slot * TILE], b[slot * TILE], static_cast<int32_t>(size));
+            Add(a[slot * TILE], a[slot * TILE], b[slot * TILE], size);
             SetFlag<HardEvent::V_MTE3>(ADDED + slot);
             WaitFlag<HardEvent::V_MTE3>(ADDED + slot);
             CopyOut(z[start], a[slot * TILE], size);

@@ -8,42 +8,36 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t TILE = 8192;
+    static constexpr int32_t TILE = 8192;
 
     int64_t n = 0;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // add_auto.py:12
     __aicore__ inline void add_auto(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
         const GlobalTensor<half> &z)
     {
-        constexpr int32_t MTE3_MTE2_PARTS = 0;
+        constexpr int32_t A_FREE = 0;
         const LocalTensor<half> a = ub.GetWithOffset<half>(16384, 0);
         const LocalTensor<half> b = ub.GetWithOffset<half>(16384, 32768);
-        int64_t slot = 0;
-        SetFlag<HardEvent::MTE3_MTE2>(MTE3_MTE2_PARTS);
-        SetFlag<HardEvent::MTE3_MTE2>(MTE3_MTE2_PARTS + 1);
-        int64_t part = 0;
+        int32_t slot = 0;
+        SetFlag<HardEvent::MTE3_MTE2>(A_FREE);
+        SetFlag<HardEvent::MTE3_MTE2>(A_FREE + 1);
         for (int64_t start = core * TILE; start < n; start += cores * TILE) {
-            const int64_t size = Min(TILE, n - start);
-
-            // Added because MTE2 writes a, which MTE3 read on line 22 in an earlier iteration.
-            WaitFlag<HardEvent::MTE3_MTE2>(MTE3_MTE2_PARTS + part);
+            const int32_t size = static_cast<int32_t>(Min(TILE, n - start));
+            // Added because MTE2 writes a, which asc.copy read in an earlier iteration.
+            WaitFlag<HardEvent::MTE3_MTE2>(A_FREE + slot);
             CopyIn(a[slot * TILE], x[start], size);
             CopyIn(b[slot * TILE], y[start], size);
-            // Added because V writes a, which MTE2 wrote on line 19.
-            SetAndWait<HardEvent::MTE2_V>(0);
-            Add(a[slot * TILE], a[slot * TILE], b[slot * TILE], static_cast<int32_t>(size));
-            // Added because MTE3 reads a, which V wrote on line 21.
-            SetAndWait<HardEvent::V_MTE3>(0);
+            SetAndWait<HardEvent::MTE2_V>(0); // Added because V writes a, which asc.copy wrote.
+            Add(a[slot * TILE], a[slot * TILE], b[slot * TILE], size);
+            SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads a, which asc.add wrote.
             CopyOut(z[start], a[slot * TILE], size);
-            SetFlag<HardEvent::MTE3_MTE2>(MTE3_MTE2_PARTS + part);
-            part = FloorMod(part + 1, 2);
+            SetFlag<HardEvent::MTE3_MTE2>(A_FREE + slot);
             slot = 1 - slot;
         }
-        WaitFlag<HardEvent::MTE3_MTE2>(MTE3_MTE2_PARTS);
-        WaitFlag<HardEvent::MTE3_MTE2>(MTE3_MTE2_PARTS + 1);
+        WaitFlag<HardEvent::MTE3_MTE2>(A_FREE);
+        WaitFlag<HardEvent::MTE3_MTE2>(A_FREE + 1);
     }
 };
 

@@ -14,21 +14,18 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t ALL_GATHER = 0;
-    static constexpr int64_t itemsize = 4;
-    static constexpr int64_t N_SHIFT = 20;
-    static constexpr int64_t GRAIN = 512;
-    static constexpr int64_t itemsize_2 = 1;
-    static constexpr int64_t MOVE_BYTES = 16384;
-    static constexpr int64_t MOVE_SLOTS = 2;
-    static constexpr int64_t itemsize_3 = 2;
-    static constexpr int64_t ALL_TO_ALL = 1;
-    static constexpr int64_t BROADCAST = 2;
-    static constexpr int64_t REDUCE_SCATTER = 3;
-    static constexpr int64_t SWITCH = 8;
-    static constexpr int64_t SUM_SLOTS = 2;
-    static constexpr int64_t SUM_TILE = 4096;
-    static constexpr int64_t ALL_REDUCE = 4;
+    static constexpr int32_t ALL_GATHER = 0;
+    static constexpr int32_t N_SHIFT = 20;
+    static constexpr int32_t GRAIN = 512;
+    static constexpr int32_t MOVE_BYTES = 16384;
+    static constexpr int32_t MOVE_SLOTS = 2;
+    static constexpr int32_t ALL_TO_ALL = 1;
+    static constexpr int32_t BROADCAST = 2;
+    static constexpr int32_t REDUCE_SCATTER = 3;
+    static constexpr int32_t SWITCH = 8;
+    static constexpr int32_t SUM_SLOTS = 2;
+    static constexpr int32_t SUM_TILE = 4096;
+    static constexpr int32_t ALL_REDUCE = 4;
 
     int64_t n = 0;
     int64_t slot_bytes = 0;
@@ -39,84 +36,88 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // collectives.py:36
     // This launch as one word: n, and below it all else that the ranks must agree on.
-    __aicore__ inline int64_t describe(int64_t collective, int64_t root)
+    template <int32_t ELEMENT>
+    __aicore__ inline int64_t describe(int32_t collective, int32_t root)
     {
-        const int64_t element = 0;
+        const int32_t element = ELEMENT;
         return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
     }
 
-    // collectives.py:30
     // The half to fill before the first meeting of this launch.
-    __aicore__ inline int64_t free_half()
+    __aicore__ inline int32_t free_half()
     {
-        return FloorMod(Get(MET, rank * 8), 2);
+        return static_cast<int32_t>(FloorMod(Get(MET, rank * 8), 2));
     }
 
-    // ascgen/lib/work.py:9
+    // From ascgen/lib/work.py.
     // This core's part of range(count), as start and stop, cut at multiples of `multiple`.
     //
     // With `rows`, the cores share that many such ranges laid end to end, and this is the
     // part in `row`. Parts differ by at most one `multiple`, and may be empty.
-    __aicore__ inline void share(int64_t count, int64_t multiple, int64_t row, int64_t rows, int64_t &result1,
-        int64_t &result2)
+    __aicore__ inline void share(int64_t count, int32_t multiple, int32_t row, int32_t rows, int64_t &start,
+        int64_t &stop)
     {
         const int64_t pieces = CeilDiv(count, multiple);
-        const int64_t first = FloorDiv(rows * pieces * core, cores) - row * pieces;
-        const int64_t last = FloorDiv(rows * pieces * (core + 1), cores) - row * pieces;
-        result1 = Min(Max(first, 0) * multiple, count);
-        result2 = Min(Max(last, 0) * multiple, count);
+        const int64_t first = rows * pieces * core / cores - row * pieces;
+        const int64_t last = rows * pieces * (core + 1) / cores - row * pieces;
+        start = Min(Max(first, 0) * multiple, count);
+        stop = Min(Max(last, 0) * multiple, count);
     }
 
-    // ascgen/lib/moves.py:14
+    // From ascgen/lib/moves.py.
     // Copies src to dst through UB, loading one tile while the one before it is stored.
     //
     // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
+    template <typename T, bool ATOMIC>
+    __aicore__ inline void move(const GlobalTensor<T> &dst, int64_t dst_length, const GlobalTensor<T> &src,
+        int64_t src_length)
     {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
+        const GlobalTensor<T> target = dst;
+        const GlobalTensor<T> source = src;
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
+        const int32_t tile = MOVE_BYTES / SizeOf<T>;
+        const LocalTensor<T> staged = ub.GetWithOffset<T>(32768 / sizeof(T), 0);
         constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+        for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
-        int64_t slot = 0;
+        int32_t slot = 0;
         for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
+            const int32_t size = static_cast<int32_t>(Min(tile, count - start));
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / SizeOf<T>)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
+            if constexpr (ATOMIC) {
+                AddOut(target[start], staged[slot * (MOVE_BYTES / SizeOf<T>)], size);
+            } else {
+                CopyOut(target[start], staged[slot * (MOVE_BYTES / SizeOf<T>)], size);
+            }
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
+            slot = (slot + 1) % MOVE_SLOTS;
         }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+        for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // collectives.py:70
     // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
+    template <typename T>
+    __aicore__ inline void spread(const GlobalTensor<T> &dst, const GlobalTensor<T> &src, int64_t src_length,
+        int32_t row, int32_t rows)
     {
         int64_t start{};
         int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
+        share(src_length, GRAIN / SizeOf<T>, row, rows, start, stop);
         if (start < stop) {
-            move_u8(dst[start], stop - start, src[start], stop - start);
+            move<T, false>(dst[start], stop - start, src[start], stop - start);
         }
     }
 
-    // ascgen/lib/ranks.py:14
+    // From ascgen/lib/ranks.py.
     // Drains every pipe, and waits for all cores of all ranks. Gives the number of meetings so far.
     //
     // `met` is asc.flags(asc.RANKS), written by nothing else. Its entry r counts the meetings
@@ -127,104 +128,54 @@ struct Program : Peers {
         const int64_t meeting = Get(met, rank * 8) + 1;
         Publish();
         SyncAll();
-        for (int64_t peer = core; peer < ranks; peer += cores) {
+        for (int32_t peer = core; peer < ranks; peer += cores) {
             Signal(At(met, peer)[rank * 8], meeting);
         }
-        for (int64_t peer = core; peer < ranks; peer += cores) {
+        for (int32_t peer = core; peer < ranks; peer += cores) {
             WaitUntil<Is::GE>(met[peer * 8], meeting);
         }
         SyncAll();
         return meeting;
     }
 
-    // collectives.py:46
     // Afterwards, `half` can be read. Gives a rank's call that is not this one's, or else `call`.
     //
     // If any two calls differ, every core of every rank learns it in the same meeting.
-    __aicore__ inline int64_t meet(int64_t my_half, int64_t call)
+    __aicore__ inline int64_t meet(int32_t my_half, int64_t call)
     {
-        for (int64_t peer = core; peer < ranks; peer += cores) {
-            Signal(At(CALLS, peer)[my_half * ranks * 8 + rank * 8], call);
+        for (int32_t peer = core; peer < ranks; peer += cores) {
+            Signal(At(CALLS, peer)[(my_half * ranks + rank) * 8], call);
         }
         sync_ranks(MET);
-        for (int64_t peer = 0; peer < ranks; ++peer) {
-            FlushLine(CALLS[my_half * ranks * 8 + peer * 8]);
-            if (Get(CALLS, my_half * ranks * 8 + peer * 8) != call) {
-                return Get(CALLS, my_half * ranks * 8 + peer * 8);
+        for (int32_t peer = 0; peer < ranks; ++peer) {
+            FlushLine(CALLS[(my_half * ranks + peer) * 8]);
+            if (Get(CALLS, (my_half * ranks + peer) * 8) != call) {
+                return Get(CALLS, (my_half * ranks + peer) * 8);
             }
         }
         return call;
     }
 
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_2(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_2(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_2(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:98
     __aicore__ inline int64_t gather_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length,
         const GlobalTensor<uint8_t> &y, int64_t y_length1, int64_t call)
     {
-        int64_t my_half = free_half();
+        int32_t my_half = free_half();
         for (int64_t start = 0; start < Max(x_length, 1); start += ranks * slot_bytes) {
             const int64_t size = Min(ranks * slot_bytes, x_length - start);
             const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
-            spread_u8(staged, x[start], size, 0, 1);
+            spread<uint8_t>(staged, x[start], size, 0, 1);
             const int64_t theirs = meet(my_half, call);
             if (theirs != call) {
                 return theirs;
             }
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_u8_2(y[peer * y_length1 + start], At(staged, peer), size, peer, ranks);
+            for (int32_t peer = 0; peer < ranks; ++peer) {
+                spread<uint8_t>(y[peer * y_length1 + start], At(staged, peer), size, peer, ranks);
             }
             my_half = 1 - my_half;
         }
         return call;
     }
 
-    // collectives.py:62
     // Comes last, when no rank waits any more.
     __aicore__ inline void require_same(int64_t call, int64_t theirs)
     {
@@ -241,399 +192,137 @@ struct Program : Peers {
         }
     }
 
-    // collectives.py:36
-    // This launch as one word: n, and below it all else that the ranks must agree on.
-    __aicore__ inline int64_t describe_2(int64_t collective, int64_t root)
-    {
-        const int64_t element = 2;
-        return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
-    }
-
-    // collectives.py:36
-    // This launch as one word: n, and below it all else that the ranks must agree on.
-    __aicore__ inline int64_t describe_3(int64_t collective, int64_t root)
-    {
-        const int64_t element = 3;
-        return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
-    }
-
-    // collectives.py:36
-    // This launch as one word: n, and below it all else that the ranks must agree on.
-    __aicore__ inline int64_t describe_4(int64_t collective, int64_t root)
-    {
-        const int64_t element = 1;
-        return (n << N_SHIFT) | ShiftLeft(root, 5) | (element << 3) | collective;
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_3(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_3(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_3(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_4(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_4(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_4(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:114
     __aicore__ inline int64_t exchange_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length1,
         const GlobalTensor<uint8_t> &y, int64_t y_length1, int64_t call)
     {
-        int64_t my_half = free_half();
+        int32_t my_half = free_half();
         for (int64_t start = 0; start < Max(x_length1, 1); start += slot_bytes) {
             const int64_t size = Min(slot_bytes, x_length1 - start);
             const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
+            for (int32_t peer = 0; peer < ranks; ++peer) {
                 const GlobalTensor<uint8_t> inbox = At(staged, peer)[rank * slot_bytes];
-                spread_u8_3(inbox, x[peer * x_length1 + start], size, peer, ranks);
+                spread<uint8_t>(inbox, x[peer * x_length1 + start], size, peer, ranks);
             }
             const int64_t theirs = meet(my_half, call);
             if (theirs != call) {
                 return theirs;
             }
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_u8_4(y[peer * y_length1 + start], staged[peer * slot_bytes], size, peer, ranks);
+            for (int32_t peer = 0; peer < ranks; ++peer) {
+                spread<uint8_t>(y[peer * y_length1 + start], staged[peer * slot_bytes], size, peer, ranks);
             }
             my_half = 1 - my_half;
         }
         return call;
     }
 
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_u8_5(const GlobalTensor<uint8_t> &dst, int64_t dst_length,
-        const GlobalTensor<uint8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<uint8_t> target = dst;
-        const GlobalTensor<uint8_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
-        const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_u8_5(const GlobalTensor<uint8_t> &dst, const GlobalTensor<uint8_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_2, row, rows, start, stop);
-        if (start < stop) {
-            move_u8_5(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:132
-    __aicore__ inline int64_t broadcast_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length, int64_t root,
+    __aicore__ inline int64_t broadcast_bytes(const GlobalTensor<uint8_t> &x, int64_t x_length, int32_t root,
         int64_t call)
     {
-        int64_t my_half = free_half();
+        int32_t my_half = free_half();
         for (int64_t start = 0; start < Max(x_length, 1); start += ranks * slot_bytes) {
             const int64_t size = Min(ranks * slot_bytes, x_length - start);
             const GlobalTensor<uint8_t> staged = STAGE[my_half * ranks * slot_bytes];
             if (rank == root) {
-                spread_u8_5(staged, x[start], size, 0, 1);
+                spread<uint8_t>(staged, x[start], size, 0, 1);
             }
             const int64_t theirs = meet(my_half, call);
             if (theirs != call || root == ranks) {
                 return theirs;
             }
             if (rank != root) {
-                spread_u8_2(x[start], At(staged, root), size, 0, 1);
+                spread<uint8_t>(x[start], At(staged, root), size, 0, 1);
             }
             my_half = 1 - my_half;
         }
         return call;
     }
 
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f32(const GlobalTensor<float> &dst, int64_t dst_length, const GlobalTensor<float> &src,
-        int64_t src_length)
+    // From ascgen/lib/ranks.py.
+    template <typename T, typename TermT>
+    __aicore__ inline void add_term(const LocalTensor<T> &total, const LocalTensor<TermT> &term, int32_t term_length)
     {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_f32(const GlobalTensor<float> &dst, const GlobalTensor<float> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_f32(dst[start], stop - start, src[start], stop - start);
+        if constexpr (sizeof(TermT) == 2) {
+            const LocalTensor<float> widened = ub.GetWithOffset<float>(4096, 32768);
+            Cast(widened, term, RoundMode::CAST_NONE, term_length);
+            PipeBarrier<PIPE_V>();
+            Add(total, total, widened, term_length);
+            PipeBarrier<PIPE_V>();
+        } else {
+            Add(total, total, term, term_length);
         }
     }
 
-    // ascgen/lib/ranks.py:69
-    __aicore__ inline void add_term_f32(const LocalTensor<float> &total, const LocalTensor<float> &term,
-        int64_t term_length)
+    // From ascgen/lib/ranks.py.
+    template <typename T, typename TotalT, RoundMode ROUNDING>
+    __aicore__ inline void store_total(const GlobalTensor<T> &dst, int32_t dst_length, const LocalTensor<TotalT> &total)
     {
-        Add(total, total, term, static_cast<int32_t>(term_length));
-    }
-
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_f32(const GlobalTensor<float> &dst, int64_t dst_length,
-        const LocalTensor<float> &total)
-    {
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, total, dst_length);
+        if constexpr (sizeof(T) == 2) {
+            const LocalTensor<T> rounded = ub.GetWithOffset<T>(4096, 32768);
+            Cast(rounded, total, ROUNDING, dst_length);
+            SetAndWait<HardEvent::V_MTE3>(0);
+            CopyOut(dst, rounded, dst_length);
+        } else {
+            SetAndWait<HardEvent::V_MTE3>(0);
+            CopyOut(dst, total, dst_length);
+        }
         SetAndWait<HardEvent::MTE3_V>(0);
     }
 
-    // ascgen/lib/ranks.py:32
+    // From ascgen/lib/ranks.py.
     // Sets dst to the sum of every rank's src, added in the order of the ranks.
     //
     // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
     // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_f32(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &src, int64_t src_length)
+    template <typename T, typename TotalT, RoundMode ROUNDING>
+    __aicore__ inline void sum_ranks(const GlobalTensor<T> &dst, int64_t dst_length, const GlobalTensor<T> &src,
+        int64_t src_length)
     {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
+        const GlobalTensor<T> target = dst;
+        const GlobalTensor<T> source = src;
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<float> terms = ub.GetWithOffset<float>(8192, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 32768);
+        const LocalTensor<T> terms = ub.GetWithOffset<T>(8192, 0);
+        const LocalTensor<TotalT> total = ub.GetWithOffset<TotalT>(4096, 8192 * sizeof(T));
         constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
+        for (int32_t each = 0; each < SUM_SLOTS; ++each) {
             SetFlag<HardEvent::V_MTE2>(ADDED + each);
         }
-        int64_t slot = 0;
+        int32_t slot = 0;
         for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
+            const int32_t size = static_cast<int32_t>(Min(SUM_TILE, count - start));
 
             // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, -0.0f, static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
+            if constexpr (SameType<T, int32_t>) {
+                Duplicate(total, 0, size);
+            } else {
+                Duplicate(total, -0.0f, size);
+            }
+            for (int32_t peer = 0; peer < ranks; ++peer) {
                 WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
                 CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
                 SetAndWait<HardEvent::MTE2_V>(0);
                 PipeBarrier<PIPE_V>();
-                add_term_f32(total, terms[slot * SUM_TILE], size);
+                add_term<TotalT, T>(total, terms[slot * SUM_TILE], size);
                 SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
+                slot = (slot + 1) % SUM_SLOTS;
             }
-            store_total_f32(target[start], size, total);
+            store_total<T, TotalT, ROUNDING>(target[start], size, total);
         }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
+        for (int32_t each = 0; each < SUM_SLOTS; ++each) {
             WaitFlag<HardEvent::V_MTE2>(ADDED + each);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f32_2(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &src, int64_t src_length)
-    {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f32_3(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &src, int64_t src_length)
-    {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
     // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_f32(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &staged, int64_t deterministic)
+    template <typename T, typename TotalT, RoundMode ROUNDING>
+    __aicore__ inline void reduce(const GlobalTensor<T> &dst, int64_t dst_length, const GlobalTensor<T> &staged,
+        int32_t deterministic)
     {
         int64_t start{};
         int64_t stop{};
-        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
+        share(dst_length, GRAIN / SizeOf<T>, 0, 1, start, stop);
         if (start == stop) {
             return;
         }
@@ -647,968 +336,64 @@ struct Program : Peers {
             outcome_2 = outcome;
         }
         if (outcome_2) {
-            sum_ranks_f32(dst[start], stop - start, staged[start], stop - start);
+            sum_ranks<T, TotalT, ROUNDING>(dst[start], stop - start, staged[start], stop - start);
             return;
         }
 
         // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_f32_2(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
+        move<T, false>(dst[start], stop - start, staged[start], stop - start);
+        for (int32_t turn = 0; turn < ranks; ++turn) {
+            const int32_t peer = (rank + core + turn) % ranks;
             if (peer != rank) {
-                move_f32_3(dst[start], stop - start, At(staged, peer)[start], stop - start);
+                move<T, true>(dst[start], stop - start, At(staged, peer)[start], stop - start);
             }
         }
     }
 
-    // collectives.py:149
-    __aicore__ inline int64_t scatter_sums_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
-        int64_t deterministic, int64_t call)
+    template <typename T, typename TotalT, RoundMode ROUNDING>
+    __aicore__ inline int64_t scatter_sums(const GlobalTensor<T> &x, const GlobalTensor<T> &y, int32_t deterministic,
+        int64_t call)
     {
-        const GlobalTensor<float> slots = ViewAs<float>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 4) {
-            const int64_t size = Min(slot_bytes / 4, n - start);
-            const GlobalTensor<float> staged = slots[my_half * (ranks * slot_bytes / 4)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_f32(staged[peer * (slot_bytes / 4)], x[peer * n + start], size, peer, ranks);
+        const GlobalTensor<T> slots = ViewAs<T>(STAGE);
+        int32_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / SizeOf<T>) {
+            const int64_t size = Min(slot_bytes / SizeOf<T>, n - start);
+            const GlobalTensor<T> staged = slots[my_half * (ranks * slot_bytes / SizeOf<T>)];
+            for (int32_t peer = 0; peer < ranks; ++peer) {
+                spread<T>(staged[peer * (slot_bytes / SizeOf<T>)], x[peer * n + start], size, peer, ranks);
             }
             const int64_t theirs = meet(my_half, call);
             if (theirs != call) {
                 return theirs;
             }
-            reduce_f32(y[start], size, staged[rank * (slot_bytes / 4)], deterministic);
+            reduce<T, TotalT, ROUNDING>(y[start], size, staged[rank * (slot_bytes / SizeOf<T>)], deterministic);
             my_half = 1 - my_half;
         }
         return call;
     }
 
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f16(const GlobalTensor<half> &dst, int64_t dst_length, const GlobalTensor<half> &src,
-        int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_f16(const GlobalTensor<half> &dst, const GlobalTensor<half> &src, int64_t src_length,
-        int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_3, row, rows, start, stop);
-        if (start < stop) {
-            move_f16(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // ascgen/lib/ranks.py:69
-    __aicore__ inline void add_term_f32_2(const LocalTensor<float> &total, const LocalTensor<half> &term,
-        int64_t term_length)
-    {
-        const LocalTensor<float> widened = ub.GetWithOffset<float>(4096, 32768);
-        Cast(widened, term, RoundMode::CAST_NONE, static_cast<uint32_t>(term_length));
-        PipeBarrier<PIPE_V>();
-        Add(total, total, widened, static_cast<int32_t>(term_length));
-        PipeBarrier<PIPE_V>();
-    }
-
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_f16(const GlobalTensor<half> &dst, int64_t dst_length,
-        const LocalTensor<float> &total)
-    {
-        const LocalTensor<half> rounded = ub.GetWithOffset<half>(4096, 32768);
-        Cast(rounded, total, RoundMode::CAST_NONE, static_cast<uint32_t>(dst_length));
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, rounded, dst_length);
-        SetAndWait<HardEvent::MTE3_V>(0);
-    }
-
-    // ascgen/lib/ranks.py:32
-    // Sets dst to the sum of every rank's src, added in the order of the ranks.
-    //
-    // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
-    // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_f16(const GlobalTensor<half> &dst, int64_t dst_length,
-        const GlobalTensor<half> &src, int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<half> terms = ub.GetWithOffset<half>(8192, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 16384);
-        constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
-
-            // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, -0.0f, static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
-                CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
-                SetAndWait<HardEvent::MTE2_V>(0);
-                PipeBarrier<PIPE_V>();
-                add_term_f32_2(total, terms[slot * SUM_TILE], size);
-                SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
-            }
-            store_total_f16(target[start], size, total);
-        }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f16_2(const GlobalTensor<half> &dst, int64_t dst_length, const GlobalTensor<half> &src,
-        int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f16_3(const GlobalTensor<half> &dst, int64_t dst_length, const GlobalTensor<half> &src,
-        int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
-    // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_f16(const GlobalTensor<half> &dst, int64_t dst_length,
-        const GlobalTensor<half> &staged, int64_t deterministic)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(dst_length, GRAIN / itemsize_3, 0, 1, start, stop);
-        if (start == stop) {
-            return;
-        }
-        bool outcome_2 = deterministic > 0;
-        if (!outcome_2) {
-            bool outcome = deterministic < 0;
-            if (outcome) {
-                const int64_t comm_flags_value = CommFlags();
-                outcome = (comm_flags_value & SWITCH) != 0;
-            }
-            outcome_2 = outcome;
-        }
-        if (outcome_2) {
-            sum_ranks_f16(dst[start], stop - start, staged[start], stop - start);
-            return;
-        }
-
-        // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_f16_2(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
-            if (peer != rank) {
-                move_f16_3(dst[start], stop - start, At(staged, peer)[start], stop - start);
-            }
-        }
-    }
-
-    // collectives.py:149
-    __aicore__ inline int64_t scatter_sums_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
-        int64_t deterministic, int64_t call)
-    {
-        const GlobalTensor<half> slots = ViewAs<half>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 2) {
-            const int64_t size = Min(slot_bytes / 2, n - start);
-            const GlobalTensor<half> staged = slots[my_half * (ranks * slot_bytes / 2)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_f16(staged[peer * (slot_bytes / 2)], x[peer * n + start], size, peer, ranks);
-            }
-            const int64_t theirs = meet(my_half, call);
-            if (theirs != call) {
-                return theirs;
-            }
-            reduce_f16(y[start], size, staged[rank * (slot_bytes / 2)], deterministic);
-            my_half = 1 - my_half;
-        }
-        return call;
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_bf16(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_bf16(const GlobalTensor<bfloat16_t> &dst, const GlobalTensor<bfloat16_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_3, row, rows, start, stop);
-        if (start < stop) {
-            move_bf16(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // ascgen/lib/ranks.py:69
-    __aicore__ inline void add_term_f32_3(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &term,
-        int64_t term_length)
-    {
-        const LocalTensor<float> widened = ub.GetWithOffset<float>(4096, 32768);
-        Cast(widened, term, RoundMode::CAST_NONE, static_cast<uint32_t>(term_length));
-        PipeBarrier<PIPE_V>();
-        Add(total, total, widened, static_cast<int32_t>(term_length));
-        PipeBarrier<PIPE_V>();
-    }
-
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_bf16(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const LocalTensor<float> &total)
-    {
-        const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(4096, 32768);
-        Cast(rounded, total, RoundMode::CAST_RINT, static_cast<uint32_t>(dst_length));
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, rounded, dst_length);
-        SetAndWait<HardEvent::MTE3_V>(0);
-    }
-
-    // ascgen/lib/ranks.py:32
-    // Sets dst to the sum of every rank's src, added in the order of the ranks.
-    //
-    // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
-    // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_bf16(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<bfloat16_t> terms = ub.GetWithOffset<bfloat16_t>(8192, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 16384);
-        constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
-
-            // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, -0.0f, static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
-                CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
-                SetAndWait<HardEvent::MTE2_V>(0);
-                PipeBarrier<PIPE_V>();
-                add_term_f32_3(total, terms[slot * SUM_TILE], size);
-                SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
-            }
-            store_total_bf16(target[start], size, total);
-        }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_bf16_2(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_bf16_3(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
-    // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_bf16(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &staged, int64_t deterministic)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(dst_length, GRAIN / itemsize_3, 0, 1, start, stop);
-        if (start == stop) {
-            return;
-        }
-        bool outcome_2 = deterministic > 0;
-        if (!outcome_2) {
-            bool outcome = deterministic < 0;
-            if (outcome) {
-                const int64_t comm_flags_value = CommFlags();
-                outcome = (comm_flags_value & SWITCH) != 0;
-            }
-            outcome_2 = outcome;
-        }
-        if (outcome_2) {
-            sum_ranks_bf16(dst[start], stop - start, staged[start], stop - start);
-            return;
-        }
-
-        // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_bf16_2(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
-            if (peer != rank) {
-                move_bf16_3(dst[start], stop - start, At(staged, peer)[start], stop - start);
-            }
-        }
-    }
-
-    // collectives.py:149
-    __aicore__ inline int64_t scatter_sums_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
-        int64_t deterministic, int64_t call)
-    {
-        const GlobalTensor<bfloat16_t> slots = ViewAs<bfloat16_t>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 2) {
-            const int64_t size = Min(slot_bytes / 2, n - start);
-            const GlobalTensor<bfloat16_t> staged = slots[my_half * (ranks * slot_bytes / 2)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_bf16(staged[peer * (slot_bytes / 2)], x[peer * n + start], size, peer, ranks);
-            }
-            const int64_t theirs = meet(my_half, call);
-            if (theirs != call) {
-                return theirs;
-            }
-            reduce_bf16(y[start], size, staged[rank * (slot_bytes / 2)], deterministic);
-            my_half = 1 - my_half;
-        }
-        return call;
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_i32(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_i32(const GlobalTensor<int32_t> &dst, const GlobalTensor<int32_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_i32(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // ascgen/lib/ranks.py:69
-    __aicore__ inline void add_term_i32(const LocalTensor<int32_t> &total, const LocalTensor<int32_t> &term,
-        int64_t term_length)
-    {
-        Add(total, total, term, static_cast<int32_t>(term_length));
-    }
-
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_i32(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const LocalTensor<int32_t> &total)
-    {
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, total, dst_length);
-        SetAndWait<HardEvent::MTE3_V>(0);
-    }
-
-    // ascgen/lib/ranks.py:32
-    // Sets dst to the sum of every rank's src, added in the order of the ranks.
-    //
-    // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
-    // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_i32(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<int32_t> terms = ub.GetWithOffset<int32_t>(8192, 0);
-        const LocalTensor<int32_t> total = ub.GetWithOffset<int32_t>(4096, 32768);
-        constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
-
-            // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, static_cast<int32_t>(0), static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
-                CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
-                SetAndWait<HardEvent::MTE2_V>(0);
-                PipeBarrier<PIPE_V>();
-                add_term_i32(total, terms[slot * SUM_TILE], size);
-                SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
-            }
-            store_total_i32(target[start], size, total);
-        }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_i32_2(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_i32_3(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
-    // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_i32(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &staged, int64_t deterministic)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
-        if (start == stop) {
-            return;
-        }
-        bool outcome_2 = deterministic > 0;
-        if (!outcome_2) {
-            bool outcome = deterministic < 0;
-            if (outcome) {
-                const int64_t comm_flags_value = CommFlags();
-                outcome = (comm_flags_value & SWITCH) != 0;
-            }
-            outcome_2 = outcome;
-        }
-        if (outcome_2) {
-            sum_ranks_i32(dst[start], stop - start, staged[start], stop - start);
-            return;
-        }
-
-        // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_i32_2(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
-            if (peer != rank) {
-                move_i32_3(dst[start], stop - start, At(staged, peer)[start], stop - start);
-            }
-        }
-    }
-
-    // collectives.py:149
-    __aicore__ inline int64_t scatter_sums_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
-        int64_t deterministic, int64_t call)
-    {
-        const GlobalTensor<int32_t> slots = ViewAs<int32_t>(STAGE);
-        int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += slot_bytes / 4) {
-            const int64_t size = Min(slot_bytes / 4, n - start);
-            const GlobalTensor<int32_t> staged = slots[my_half * (ranks * slot_bytes / 4)];
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                spread_i32(staged[peer * (slot_bytes / 4)], x[peer * n + start], size, peer, ranks);
-            }
-            const int64_t theirs = meet(my_half, call);
-            if (theirs != call) {
-                return theirs;
-            }
-            reduce_i32(y[start], size, staged[rank * (slot_bytes / 4)], deterministic);
-            my_half = 1 - my_half;
-        }
-        return call;
-    }
-
-    // collectives.py:188
     // The part of a step that `rank` sums.
-    __aicore__ inline void piece(int64_t size, int64_t rank, int64_t &result1, int64_t &result2)
+    __aicore__ inline void piece(int64_t size, int32_t rank, int64_t &low, int64_t &high)
     {
         const int64_t length = CeilDiv(size, ranks);
-        result1 = Min(rank * length, size);
-        result2 = Min((rank + 1) * length, size);
+        low = Min(rank * length, size);
+        high = Min((rank + 1) * length, size);
     }
 
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_f32_2(const GlobalTensor<float> &dst, int64_t dst_length,
-        const LocalTensor<float> &total)
+    template <typename T, typename TotalT, RoundMode ROUNDING>
+    __aicore__ inline int64_t share_sums(const GlobalTensor<T> &x, const GlobalTensor<T> &y, int32_t deterministic,
+        int64_t call)
     {
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, total, dst_length);
-        SetAndWait<HardEvent::MTE3_V>(0);
-    }
-
-    // ascgen/lib/ranks.py:32
-    // Sets dst to the sum of every rank's src, added in the order of the ranks.
-    //
-    // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
-    // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_f32_2(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &src, int64_t src_length)
-    {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<float> terms = ub.GetWithOffset<float>(8192, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 32768);
-        constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
-
-            // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, -0.0f, static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
-                CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
-                SetAndWait<HardEvent::MTE2_V>(0);
-                PipeBarrier<PIPE_V>();
-                add_term_f32(total, terms[slot * SUM_TILE], size);
-                SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
-            }
-            store_total_f32_2(target[start], size, total);
-        }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f32_4(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &src, int64_t src_length)
-    {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f32_5(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &src, int64_t src_length)
-    {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
-    // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_f32_2(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &staged, int64_t deterministic)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
-        if (start == stop) {
-            return;
-        }
-        bool outcome_2 = deterministic > 0;
-        if (!outcome_2) {
-            bool outcome = deterministic < 0;
-            if (outcome) {
-                const int64_t comm_flags_value = CommFlags();
-                outcome = (comm_flags_value & SWITCH) != 0;
-            }
-            outcome_2 = outcome;
-        }
-        if (outcome_2) {
-            sum_ranks_f32_2(dst[start], stop - start, staged[start], stop - start);
-            return;
-        }
-
-        // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_f32_4(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
-            if (peer != rank) {
-                move_f32_5(dst[start], stop - start, At(staged, peer)[start], stop - start);
-            }
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f32_6(const GlobalTensor<float> &dst, int64_t dst_length,
-        const GlobalTensor<float> &src, int64_t src_length)
-    {
-        const GlobalTensor<float> target = dst;
-        const GlobalTensor<float> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_f32_2(const GlobalTensor<float> &dst, const GlobalTensor<float> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_f32_6(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:166
-    __aicore__ inline int64_t share_sums_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
-        int64_t deterministic, int64_t call)
-    {
-        const GlobalTensor<float> halves = ViewAs<float>(STAGE);
-        const GlobalTensor<float> sums = ViewAs<float>(SUMS);
+        const GlobalTensor<T> halves = ViewAs<T>(STAGE);
+        const GlobalTensor<T> sums = ViewAs<T>(SUMS);
 
         // a step has two meetings, so each step fills this half
-        const int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 4) {
-            const int64_t size = Min(ranks * slot_bytes / 4, n - start);
-            const GlobalTensor<float> staged = halves[my_half * (ranks * slot_bytes / 4)];
-            const GlobalTensor<float> result = y[start];
-            spread_f32(staged, x[start], size, 0, 1);
+        const int32_t my_half = free_half();
+        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / SizeOf<T>) {
+            const int64_t size = Min(ranks * slot_bytes / SizeOf<T>, n - start);
+            const GlobalTensor<T> staged = halves[my_half * (ranks * slot_bytes / SizeOf<T>)];
+            const GlobalTensor<T> result = y[start];
+            spread<T>(staged, x[start], size, 0, 1);
             const int64_t theirs = meet(my_half, call);
             if (theirs != call) {
                 return theirs;
@@ -1618,996 +403,62 @@ struct Program : Peers {
             int64_t low{};
             int64_t high{};
             piece(size, rank, low, high);
-            reduce_f32_2(sums, high - low, staged[low], deterministic);
+            reduce<T, TotalT, ROUNDING>(sums, high - low, staged[low], deterministic);
             sync_ranks(MET);
-            for (int64_t peer = 0; peer < ranks; ++peer) {
+            for (int32_t peer = 0; peer < ranks; ++peer) {
                 piece(size, peer, low, high);
-                spread_f32_2(result[low], At(sums, peer), high - low, peer, ranks);
+                spread<T>(result[low], At(sums, peer), high - low, peer, ranks);
             }
         }
         return call;
     }
 
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_f16_2(const GlobalTensor<half> &dst, int64_t dst_length,
-        const LocalTensor<float> &total)
-    {
-        const LocalTensor<half> rounded = ub.GetWithOffset<half>(4096, 32768);
-        Cast(rounded, total, RoundMode::CAST_NONE, static_cast<uint32_t>(dst_length));
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, rounded, dst_length);
-        SetAndWait<HardEvent::MTE3_V>(0);
-    }
-
-    // ascgen/lib/ranks.py:32
-    // Sets dst to the sum of every rank's src, added in the order of the ranks.
-    //
-    // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
-    // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_f16_2(const GlobalTensor<half> &dst, int64_t dst_length,
-        const GlobalTensor<half> &src, int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<half> terms = ub.GetWithOffset<half>(8192, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 16384);
-        constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
-
-            // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, -0.0f, static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
-                CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
-                SetAndWait<HardEvent::MTE2_V>(0);
-                PipeBarrier<PIPE_V>();
-                add_term_f32_2(total, terms[slot * SUM_TILE], size);
-                SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
-            }
-            store_total_f16_2(target[start], size, total);
-        }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f16_4(const GlobalTensor<half> &dst, int64_t dst_length, const GlobalTensor<half> &src,
-        int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f16_5(const GlobalTensor<half> &dst, int64_t dst_length, const GlobalTensor<half> &src,
-        int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
-    // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_f16_2(const GlobalTensor<half> &dst, int64_t dst_length,
-        const GlobalTensor<half> &staged, int64_t deterministic)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(dst_length, GRAIN / itemsize_3, 0, 1, start, stop);
-        if (start == stop) {
-            return;
-        }
-        bool outcome_2 = deterministic > 0;
-        if (!outcome_2) {
-            bool outcome = deterministic < 0;
-            if (outcome) {
-                const int64_t comm_flags_value = CommFlags();
-                outcome = (comm_flags_value & SWITCH) != 0;
-            }
-            outcome_2 = outcome;
-        }
-        if (outcome_2) {
-            sum_ranks_f16_2(dst[start], stop - start, staged[start], stop - start);
-            return;
-        }
-
-        // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_f16_4(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
-            if (peer != rank) {
-                move_f16_5(dst[start], stop - start, At(staged, peer)[start], stop - start);
-            }
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f16_6(const GlobalTensor<half> &dst, int64_t dst_length, const GlobalTensor<half> &src,
-        int64_t src_length)
-    {
-        const GlobalTensor<half> target = dst;
-        const GlobalTensor<half> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_f16_2(const GlobalTensor<half> &dst, const GlobalTensor<half> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_3, row, rows, start, stop);
-        if (start < stop) {
-            move_f16_6(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:166
-    __aicore__ inline int64_t share_sums_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
-        int64_t deterministic, int64_t call)
-    {
-        const GlobalTensor<half> halves = ViewAs<half>(STAGE);
-        const GlobalTensor<half> sums = ViewAs<half>(SUMS);
-
-        // a step has two meetings, so each step fills this half
-        const int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 2) {
-            const int64_t size = Min(ranks * slot_bytes / 2, n - start);
-            const GlobalTensor<half> staged = halves[my_half * (ranks * slot_bytes / 2)];
-            const GlobalTensor<half> result = y[start];
-            spread_f16(staged, x[start], size, 0, 1);
-            const int64_t theirs = meet(my_half, call);
-            if (theirs != call) {
-                return theirs;
-            }
-
-            // Whoever read the last sums has come to that meeting since.
-            int64_t low{};
-            int64_t high{};
-            piece(size, rank, low, high);
-            reduce_f16_2(sums, high - low, staged[low], deterministic);
-            sync_ranks(MET);
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                piece(size, peer, low, high);
-                spread_f16_2(result[low], At(sums, peer), high - low, peer, ranks);
-            }
-        }
-        return call;
-    }
-
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_bf16_2(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const LocalTensor<float> &total)
-    {
-        const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(4096, 32768);
-        Cast(rounded, total, RoundMode::CAST_RINT, static_cast<uint32_t>(dst_length));
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, rounded, dst_length);
-        SetAndWait<HardEvent::MTE3_V>(0);
-    }
-
-    // ascgen/lib/ranks.py:32
-    // Sets dst to the sum of every rank's src, added in the order of the ranks.
-    //
-    // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
-    // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_bf16_2(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<bfloat16_t> terms = ub.GetWithOffset<bfloat16_t>(8192, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 16384);
-        constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
-
-            // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, -0.0f, static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
-                CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
-                SetAndWait<HardEvent::MTE2_V>(0);
-                PipeBarrier<PIPE_V>();
-                add_term_f32_3(total, terms[slot * SUM_TILE], size);
-                SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
-            }
-            store_total_bf16_2(target[start], size, total);
-        }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_bf16_4(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_bf16_5(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
-    // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_bf16_2(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &staged, int64_t deterministic)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(dst_length, GRAIN / itemsize_3, 0, 1, start, stop);
-        if (start == stop) {
-            return;
-        }
-        bool outcome_2 = deterministic > 0;
-        if (!outcome_2) {
-            bool outcome = deterministic < 0;
-            if (outcome) {
-                const int64_t comm_flags_value = CommFlags();
-                outcome = (comm_flags_value & SWITCH) != 0;
-            }
-            outcome_2 = outcome;
-        }
-        if (outcome_2) {
-            sum_ranks_bf16_2(dst[start], stop - start, staged[start], stop - start);
-            return;
-        }
-
-        // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_bf16_4(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
-            if (peer != rank) {
-                move_bf16_5(dst[start], stop - start, At(staged, peer)[start], stop - start);
-            }
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_bf16_6(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const GlobalTensor<bfloat16_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize_3;
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_bf16_2(const GlobalTensor<bfloat16_t> &dst, const GlobalTensor<bfloat16_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize_3, row, rows, start, stop);
-        if (start < stop) {
-            move_bf16_6(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:166
-    __aicore__ inline int64_t share_sums_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
-        int64_t deterministic, int64_t call)
-    {
-        const GlobalTensor<bfloat16_t> halves = ViewAs<bfloat16_t>(STAGE);
-        const GlobalTensor<bfloat16_t> sums = ViewAs<bfloat16_t>(SUMS);
-
-        // a step has two meetings, so each step fills this half
-        const int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 2) {
-            const int64_t size = Min(ranks * slot_bytes / 2, n - start);
-            const GlobalTensor<bfloat16_t> staged = halves[my_half * (ranks * slot_bytes / 2)];
-            const GlobalTensor<bfloat16_t> result = y[start];
-            spread_bf16(staged, x[start], size, 0, 1);
-            const int64_t theirs = meet(my_half, call);
-            if (theirs != call) {
-                return theirs;
-            }
-
-            // Whoever read the last sums has come to that meeting since.
-            int64_t low{};
-            int64_t high{};
-            piece(size, rank, low, high);
-            reduce_bf16_2(sums, high - low, staged[low], deterministic);
-            sync_ranks(MET);
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                piece(size, peer, low, high);
-                spread_bf16_2(result[low], At(sums, peer), high - low, peer, ranks);
-            }
-        }
-        return call;
-    }
-
-    // ascgen/lib/ranks.py:81
-    __aicore__ inline void store_total_i32_2(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const LocalTensor<int32_t> &total)
-    {
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(dst, total, dst_length);
-        SetAndWait<HardEvent::MTE3_V>(0);
-    }
-
-    // ascgen/lib/ranks.py:32
-    // Sets dst to the sum of every rank's src, added in the order of the ranks.
-    //
-    // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
-    // dtype and size, and src is in a window. All pipes are drained on return.
-    __aicore__ inline void sum_ranks_i32_2(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const LocalTensor<int32_t> terms = ub.GetWithOffset<int32_t>(8192, 0);
-        const LocalTensor<int32_t> total = ub.GetWithOffset<int32_t>(4096, 32768);
-        constexpr int32_t ADDED = 0;
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int64_t size = Min(SUM_TILE, count - start);
-
-            // Only -0.0 leaves the sign of every first term as it is.
-            Duplicate(total, static_cast<int32_t>(0), static_cast<int32_t>(size));
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
-                CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
-                SetAndWait<HardEvent::MTE2_V>(0);
-                PipeBarrier<PIPE_V>();
-                add_term_i32(total, terms[slot * SUM_TILE], size);
-                SetFlag<HardEvent::V_MTE2>(ADDED + slot);
-                slot = FloorMod(slot + 1, SUM_SLOTS);
-            }
-            store_total_i32_2(target[start], size, total);
-        }
-        for (int64_t each = 0; each < SUM_SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(ADDED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_i32_4(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_i32_5(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            AddOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:78
-    // This core's part of the sum of every rank's `staged`.
-    __aicore__ inline void reduce_i32_2(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &staged, int64_t deterministic)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(dst_length, GRAIN / itemsize, 0, 1, start, stop);
-        if (start == stop) {
-            return;
-        }
-        bool outcome_2 = deterministic > 0;
-        if (!outcome_2) {
-            bool outcome = deterministic < 0;
-            if (outcome) {
-                const int64_t comm_flags_value = CommFlags();
-                outcome = (comm_flags_value & SWITCH) != 0;
-            }
-            outcome_2 = outcome;
-        }
-        if (outcome_2) {
-            sum_ranks_i32_2(dst[start], stop - start, staged[start], stop - start);
-            return;
-        }
-
-        // Each core starts at another peer, so the rounding depends on who adds an element.
-        move_i32_4(dst[start], stop - start, staged[start], stop - start);
-        for (int64_t turn = 0; turn < ranks; ++turn) {
-            const int64_t peer = (rank + core + turn) % ranks;
-            if (peer != rank) {
-                move_i32_5(dst[start], stop - start, At(staged, peer)[start], stop - start);
-            }
-        }
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_i32_6(const GlobalTensor<int32_t> &dst, int64_t dst_length,
-        const GlobalTensor<int32_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int32_t> target = dst;
-        const GlobalTensor<int32_t> source = src;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, src_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // collectives.py:70
-    // This core's part of a copy. Of several rows, each core gets few, so all links work at once.
-    __aicore__ inline void spread_i32_2(const GlobalTensor<int32_t> &dst, const GlobalTensor<int32_t> &src,
-        int64_t src_length, int64_t row, int64_t rows)
-    {
-        int64_t start{};
-        int64_t stop{};
-        share(src_length, GRAIN / itemsize, row, rows, start, stop);
-        if (start < stop) {
-            move_i32_6(dst[start], stop - start, src[start], stop - start);
-        }
-    }
-
-    // collectives.py:166
-    __aicore__ inline int64_t share_sums_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
-        int64_t deterministic, int64_t call)
-    {
-        const GlobalTensor<int32_t> halves = ViewAs<int32_t>(STAGE);
-        const GlobalTensor<int32_t> sums = ViewAs<int32_t>(SUMS);
-
-        // a step has two meetings, so each step fills this half
-        const int64_t my_half = free_half();
-        for (int64_t start = 0; start < Max(n, 1); start += ranks * slot_bytes / 4) {
-            const int64_t size = Min(ranks * slot_bytes / 4, n - start);
-            const GlobalTensor<int32_t> staged = halves[my_half * (ranks * slot_bytes / 4)];
-            const GlobalTensor<int32_t> result = y[start];
-            spread_i32(staged, x[start], size, 0, 1);
-            const int64_t theirs = meet(my_half, call);
-            if (theirs != call) {
-                return theirs;
-            }
-
-            // Whoever read the last sums has come to that meeting since.
-            int64_t low{};
-            int64_t high{};
-            piece(size, rank, low, high);
-            reduce_i32_2(sums, high - low, staged[low], deterministic);
-            sync_ranks(MET);
-            for (int64_t peer = 0; peer < ranks; ++peer) {
-                piece(size, peer, low, high);
-                spread_i32_2(result[low], At(sums, peer), high - low, peer, ranks);
-            }
-        }
-        return call;
-    }
-
-    // collectives.py:195
     // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
+    template <typename T, int32_t ELEMENT>
+    __aicore__ inline void all_gather(const GlobalTensor<T> &x, const GlobalTensor<T> &y)
     {
-        const int64_t call = describe(ALL_GATHER, 0);
-        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
-        require_same(call, gather_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
+        const int64_t call = describe<ELEMENT>(ALL_GATHER, 0);
+        require_same(call, gather_bytes(ViewAs<uint8_t>(x), n * SizeOf<T>, ViewAs<uint8_t>(y), n * SizeOf<T>, call));
     }
 
-    // collectives.py:195
-    // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y)
-    {
-        const int64_t call = describe_2(ALL_GATHER, 0);
-        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
-        require_same(call, gather_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:195
-    // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y)
-    {
-        const int64_t call = describe_3(ALL_GATHER, 0);
-        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
-        require_same(call, gather_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:195
-    // Row r of y is rank r's x.
-    __aicore__ inline void all_gather_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y)
-    {
-        const int64_t call = describe_4(ALL_GATHER, 0);
-        const int64_t gather_bytes_value = gather_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
-        require_same(call, gather_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:202
     // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
+    template <typename T, int32_t ELEMENT>
+    __aicore__ inline void all_to_all(const GlobalTensor<T> &x, const GlobalTensor<T> &y)
     {
-        const int64_t call = describe(ALL_TO_ALL, 0);
-        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
-        require_same(call, exchange_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
+        const int64_t call = describe<ELEMENT>(ALL_TO_ALL, 0);
+        require_same(call, exchange_bytes(ViewAs<uint8_t>(x), n * SizeOf<T>, ViewAs<uint8_t>(y), n * SizeOf<T>, call));
     }
 
-    // collectives.py:202
-    // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y)
-    {
-        const int64_t call = describe_2(ALL_TO_ALL, 0);
-        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
-        require_same(call, exchange_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:202
-    // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y)
-    {
-        const int64_t call = describe_3(ALL_TO_ALL, 0);
-        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 2, ViewAs<uint8_t>(y), n * 2, call);
-        require_same(call, exchange_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:202
-    // Row r of y is the row of rank r's x that has this rank's number.
-    __aicore__ inline void all_to_all_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y)
-    {
-        const int64_t call = describe_4(ALL_TO_ALL, 0);
-        const int64_t exchange_bytes_value = exchange_bytes(ViewAs<uint8_t>(x), n * 4, ViewAs<uint8_t>(y), n * 4, call);
-        require_same(call, exchange_bytes_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:209
     // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_f32(const GlobalTensor<float> &x, int64_t root)
+    template <typename T, int32_t ELEMENT>
+    __aicore__ inline void broadcast(const GlobalTensor<T> &x, int32_t root)
     {
         // With a bad root, this rank still meets the others, so that they do not wait for ever.
-        const int64_t source = 0 <= root && root < ranks ? root : ranks;
-        const int64_t call = describe(BROADCAST, source);
-        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 4, source, call);
+        const int32_t source = 0 <= root && root < ranks ? root : ranks;
+        const int64_t call = describe<ELEMENT>(BROADCAST, source);
+        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * SizeOf<T>, source, call);
         if (source >= ranks) {
             // the root is {root}, of {ranks} ranks
             Fail(3, root, ranks);
             return;
         }
         require_same(call, theirs);
-        if (HasFailed()) {
-            return;
-        }
     }
 
-    // collectives.py:209
-    // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_f16(const GlobalTensor<half> &x, int64_t root)
-    {
-        // With a bad root, this rank still meets the others, so that they do not wait for ever.
-        const int64_t source = 0 <= root && root < ranks ? root : ranks;
-        const int64_t call = describe_2(BROADCAST, source);
-        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 2, source, call);
-        if (source >= ranks) {
-            // the root is {root}, of {ranks} ranks
-            Fail(3, root, ranks);
-            return;
-        }
-        require_same(call, theirs);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:209
-    // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_bf16(const GlobalTensor<bfloat16_t> &x, int64_t root)
-    {
-        // With a bad root, this rank still meets the others, so that they do not wait for ever.
-        const int64_t source = 0 <= root && root < ranks ? root : ranks;
-        const int64_t call = describe_3(BROADCAST, source);
-        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 2, source, call);
-        if (source >= ranks) {
-            // the root is {root}, of {ranks} ranks
-            Fail(3, root, ranks);
-            return;
-        }
-        require_same(call, theirs);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:209
-    // Every rank's x becomes that of the root.
-    __aicore__ inline void broadcast_i32(const GlobalTensor<int32_t> &x, int64_t root)
-    {
-        // With a bad root, this rank still meets the others, so that they do not wait for ever.
-        const int64_t source = 0 <= root && root < ranks ? root : ranks;
-        const int64_t call = describe_4(BROADCAST, source);
-        const int64_t theirs = broadcast_bytes(ViewAs<uint8_t>(x), n * 4, source, call);
-        if (source >= ranks) {
-            // the root is {root}, of {ranks} ranks
-            Fail(3, root, ranks);
-            return;
-        }
-        require_same(call, theirs);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:220
     // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
-        int64_t deterministic)
+    template <typename T, typename TotalT, RoundMode ROUNDING, int32_t ELEMENT>
+    __aicore__ inline void reduce_scatter(const GlobalTensor<T> &x, const GlobalTensor<T> &y, int32_t deterministic)
     {
-        const int64_t call = describe(REDUCE_SCATTER, 0);
-        const int64_t scatter_sums_value = scatter_sums_f32(x, y, deterministic, call);
-        require_same(call, scatter_sums_value);
-        if (HasFailed()) {
-            return;
-        }
+        const int64_t call = describe<ELEMENT>(REDUCE_SCATTER, 0);
+        require_same(call, scatter_sums<T, TotalT, ROUNDING>(x, y, deterministic, call));
     }
 
-    // collectives.py:220
-    // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
-        int64_t deterministic)
-    {
-        const int64_t call = describe_2(REDUCE_SCATTER, 0);
-        const int64_t scatter_sums_value = scatter_sums_f16(x, y, deterministic, call);
-        require_same(call, scatter_sums_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:220
-    // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
-        int64_t deterministic)
-    {
-        const int64_t call = describe_3(REDUCE_SCATTER, 0);
-        const int64_t scatter_sums_value = scatter_sums_bf16(x, y, deterministic, call);
-        require_same(call, scatter_sums_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:220
-    // y is the sum, over all ranks, of the row of x that has this rank's number.
-    __aicore__ inline void reduce_scatter_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
-        int64_t deterministic)
-    {
-        const int64_t call = describe_4(REDUCE_SCATTER, 0);
-        const int64_t scatter_sums_value = scatter_sums_i32(x, y, deterministic, call);
-        require_same(call, scatter_sums_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:229
     // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_f32(const GlobalTensor<float> &x, const GlobalTensor<float> &y,
-        int64_t deterministic)
+    template <typename T, typename TotalT, RoundMode ROUNDING, int32_t ELEMENT>
+    __aicore__ inline void all_reduce(const GlobalTensor<T> &x, const GlobalTensor<T> &y, int32_t deterministic)
     {
-        const int64_t call = describe(ALL_REDUCE, 0);
-        const int64_t share_sums_value = share_sums_f32(x, y, deterministic, call);
-        require_same(call, share_sums_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:229
-    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &y,
-        int64_t deterministic)
-    {
-        const int64_t call = describe_2(ALL_REDUCE, 0);
-        const int64_t share_sums_value = share_sums_f16(x, y, deterministic, call);
-        require_same(call, share_sums_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:229
-    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<bfloat16_t> &y,
-        int64_t deterministic)
-    {
-        const int64_t call = describe_3(ALL_REDUCE, 0);
-        const int64_t share_sums_value = share_sums_bf16(x, y, deterministic, call);
-        require_same(call, share_sums_value);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // collectives.py:229
-    // y is the sum of every rank's x. Each rank sums one piece, so all get the same bits.
-    __aicore__ inline void all_reduce_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &y,
-        int64_t deterministic)
-    {
-        const int64_t call = describe_4(ALL_REDUCE, 0);
-        const int64_t share_sums_value = share_sums_i32(x, y, deterministic, call);
-        require_same(call, share_sums_value);
-        if (HasFailed()) {
-            return;
-        }
+        const int64_t call = describe<ELEMENT>(ALL_REDUCE, 0);
+        require_same(call, share_sums<T, TotalT, ROUNDING>(x, y, deterministic, call));
     }
 };
 
@@ -2628,7 +479,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_gather_f32(Tensor<float>(x), Tensor<float>(y));
+    program.all_gather<float, 0>(Tensor<float>(x), Tensor<float>(y));
     program.Publish();
 }
 
@@ -2658,7 +509,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_gather_f16(Tensor<half>(x), Tensor<half>(y));
+    program.all_gather<half, 2>(Tensor<half>(x), Tensor<half>(y));
     program.Publish();
 }
 
@@ -2688,7 +539,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_gather_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y));
+    program.all_gather<bfloat16_t, 3>(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y));
     program.Publish();
 }
 
@@ -2718,7 +569,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_gather_i32(Tensor<int32_t>(x), Tensor<int32_t>(y));
+    program.all_gather<int32_t, 1>(Tensor<int32_t>(x), Tensor<int32_t>(y));
     program.Publish();
 }
 
@@ -2748,7 +599,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_to_all_f32(Tensor<float>(x), Tensor<float>(y));
+    program.all_to_all<float, 0>(Tensor<float>(x), Tensor<float>(y));
     program.Publish();
 }
 
@@ -2778,7 +629,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_to_all_f16(Tensor<half>(x), Tensor<half>(y));
+    program.all_to_all<half, 2>(Tensor<half>(x), Tensor<half>(y));
     program.Publish();
 }
 
@@ -2808,7 +659,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_to_all_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y));
+    program.all_to_all<bfloat16_t, 3>(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y));
     program.Publish();
 }
 
@@ -2838,7 +689,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_to_all_i32(Tensor<int32_t>(x), Tensor<int32_t>(y));
+    program.all_to_all<int32_t, 1>(Tensor<int32_t>(x), Tensor<int32_t>(y));
     program.Publish();
 }
 
@@ -2868,7 +719,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.broadcast_f32(Tensor<float>(x), root);
+    program.broadcast<float, 0>(Tensor<float>(x), root);
     program.Publish();
 }
 
@@ -2898,7 +749,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.broadcast_f16(Tensor<half>(x), root);
+    program.broadcast<half, 2>(Tensor<half>(x), root);
     program.Publish();
 }
 
@@ -2928,7 +779,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.broadcast_bf16(Tensor<bfloat16_t>(x), root);
+    program.broadcast<bfloat16_t, 3>(Tensor<bfloat16_t>(x), root);
     program.Publish();
 }
 
@@ -2958,7 +809,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.slot_bytes = slot_bytes;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.broadcast_i32(Tensor<int32_t>(x), root);
+    program.broadcast<int32_t, 1>(Tensor<int32_t>(x), root);
     program.Publish();
 }
 
@@ -2993,7 +844,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.reduce_scatter_f32(Tensor<float>(x), Tensor<float>(y), deterministic);
+    program.reduce_scatter<float, float, RoundMode::CAST_NONE, 0>(Tensor<float>(x), Tensor<float>(y), deterministic);
     program.Publish();
 }
 
@@ -3030,7 +881,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.reduce_scatter_f16(Tensor<half>(x), Tensor<half>(y), deterministic);
+    program.reduce_scatter<half, float, RoundMode::CAST_NONE, 2>(Tensor<half>(x), Tensor<half>(y), deterministic);
     program.Publish();
 }
 
@@ -3067,7 +918,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.reduce_scatter_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y), deterministic);
+    program.reduce_scatter<bfloat16_t, float, RoundMode::CAST_RINT,
+        3>(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y), deterministic);
     program.Publish();
 }
 
@@ -3104,7 +956,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.reduce_scatter_i32(Tensor<int32_t>(x), Tensor<int32_t>(y), deterministic);
+    program.reduce_scatter<int32_t, int32_t, RoundMode::CAST_NONE,
+        1>(Tensor<int32_t>(x), Tensor<int32_t>(y), deterministic);
     program.Publish();
 }
 
@@ -3142,7 +995,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_reduce_f32(Tensor<float>(x), Tensor<float>(y), deterministic);
+    program.all_reduce<float, float, RoundMode::CAST_NONE, 0>(Tensor<float>(x), Tensor<float>(y), deterministic);
     program.Publish();
 }
 
@@ -3180,7 +1033,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_reduce_f16(Tensor<half>(x), Tensor<half>(y), deterministic);
+    program.all_reduce<half, float, RoundMode::CAST_NONE, 2>(Tensor<half>(x), Tensor<half>(y), deterministic);
     program.Publish();
 }
 
@@ -3218,7 +1071,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_reduce_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y), deterministic);
+    program.all_reduce<bfloat16_t, float, RoundMode::CAST_RINT,
+        3>(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(y), deterministic);
     program.Publish();
 }
 
@@ -3256,7 +1110,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void collectives_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.all_reduce_i32(Tensor<int32_t>(x), Tensor<int32_t>(y), deterministic);
+    program.all_reduce<int32_t, int32_t, RoundMode::CAST_NONE,
+        1>(Tensor<int32_t>(x), Tensor<int32_t>(y), deterministic);
     program.Publish();
 }
 

@@ -17,34 +17,32 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t NOTE = 4;
-    static constexpr int64_t TILE = 8192;
-    static constexpr int64_t BAD_EXPERT = 1;
-    static constexpr int64_t FAULTS = 8;
-    static constexpr int64_t COLUMNS = 256;
-    static constexpr int64_t VERDICT = 0;
-    static constexpr int64_t COUNT = 1;
-    static constexpr int64_t TOKENS = 2;
-    static constexpr int64_t HOSTED = 3;
-    static constexpr int64_t OTHER_EXPERTS = 7;
-    static constexpr int64_t BAD_TOTAL = 3;
-    static constexpr int64_t BAD_COUNT = 2;
-    static constexpr int64_t BAD_ROUTE = 4;
-    static constexpr int64_t SLOTS = 3;
-    static constexpr int64_t MISPLACED = 5;
-    static constexpr int64_t REPEATED = 6;
-    static constexpr int64_t SUM_TILE = 4096;
+    static constexpr int32_t NOTE = 4;
+    static constexpr int32_t TILE = 8192;
+    static constexpr int32_t BAD_EXPERT = 1;
+    static constexpr int32_t FAULTS = 8;
+    static constexpr int32_t COLUMNS = 256;
+    static constexpr int32_t VERDICT = 0;
+    static constexpr int32_t COUNT = 1;
+    static constexpr int32_t TOKENS = 2;
+    static constexpr int32_t HOSTED = 3;
+    static constexpr int32_t OTHER_EXPERTS = 7;
+    static constexpr int32_t BAD_TOTAL = 3;
+    static constexpr int32_t BAD_COUNT = 2;
+    static constexpr int32_t BAD_ROUTE = 4;
+    static constexpr int32_t SLOTS = 3;
+    static constexpr int32_t MISPLACED = 5;
+    static constexpr int32_t REPEATED = 6;
+    static constexpr int32_t SUM_TILE = 4096;
 
     int64_t bs = 0;
     int64_t h = 0;
     int64_t topk = 0;
-    int64_t experts_per_rank = 0;
+    int32_t experts_per_rank = 0;
     int64_t max_bs = 0;
     int64_t MAX_ROWS = 0;
     int64_t epoch = 0;
-    GlobalTensor<int32_t> RETURNED_i32;
-    GlobalTensor<half> RETURNED_f16;
-    GlobalTensor<bfloat16_t> RETURNED_bf16;
+    GM_ADDR RETURNED = nullptr;
     GlobalTensor<int32_t> PEER_IDS;
     GlobalTensor<int64_t> COMBINE_NOTES;
     GlobalTensor<int64_t> COMBINE_TURN;
@@ -54,31 +52,29 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // common/moe.py:68
+    // From common/moe.py.
     // This core's part of range(count).
-    __aicore__ inline void share_of(int64_t count, int64_t &result1, int64_t &result2)
+    __aicore__ inline void share_of(int64_t count, int64_t &first, int64_t &last)
     {
-        result1 = FloorDiv(count * core, cores);
-        result2 = FloorDiv(count * (core + 1), cores);
+        first = count * core / cores;
+        last = count * (core + 1) / cores;
     }
 
-    // combine.py:57
     __aicore__ inline void clear(const GlobalTensor<int32_t> &table)
     {
         const LocalTensor<int32_t> zeros = ub.GetWithOffset<int32_t>(8192, 36864);
         int64_t first{};
         int64_t last{};
         share_of(MAX_ROWS, first, last);
-        Duplicate(zeros, static_cast<int32_t>(0), static_cast<int32_t>(Min(TILE, last - first)));
+        Duplicate(zeros, 0, static_cast<int32_t>(Min(TILE, last - first)));
         SetAndWait<HardEvent::V_MTE3>(0);
         for (int64_t start = first; start < last; start += TILE) {
-            const int64_t size = Min(TILE, last - start);
+            const int32_t size = static_cast<int32_t>(Min(TILE, last - start));
             CopyOut(table[start], zeros, size);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // combine.py:69
     // Gives every rank a copy. The cores take the ranks in turn.
     __aicore__ inline void send_ids(const GlobalTensor<int32_t> &ids)
     {
@@ -87,10 +83,10 @@ struct Program : Peers {
             return;
         }
         for (int64_t start = 0; start < bs * topk; start += TILE) {
-            const int64_t size = Min(TILE, bs * topk - start);
+            const int32_t size = static_cast<int32_t>(Min(TILE, bs * topk - start));
             CopyIn(staged, ids[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            for (int64_t peer = core; peer < ranks; peer += cores) {
+            for (int32_t peer = core; peer < ranks; peer += cores) {
                 const GlobalTensor<int32_t> table = At(PEER_IDS, peer)[rank * max_bs * topk];
                 CopyOut(table[start], staged, size);
             }
@@ -98,19 +94,19 @@ struct Program : Peers {
         }
     }
 
-    // common/moe.py:37
-    __aicore__ inline int64_t blame_rank(int64_t fault, int64_t rank, int64_t entry)
+    // From common/moe.py.
+    __aicore__ inline int64_t blame_rank(int32_t fault, int32_t rank, int64_t entry)
     {
         return (entry * ranks + rank) * FAULTS + fault;
     }
 
-    // common/moe.py:42
-    __aicore__ inline int64_t blame(int64_t fault, int64_t entry)
+    // From common/moe.py.
+    __aicore__ inline int64_t blame(int32_t fault, int64_t entry)
     {
         return blame_rank(fault, rank, entry);
     }
 
-    // common/moe.py:74
+    // From common/moe.py.
     // Adds up the cores' counts: those of the cores before this one, and those of all.
     __aicore__ inline void sum_over_cores(const LocalTensor<int32_t> &counts, const GlobalTensor<int32_t> &table,
         const LocalTensor<int32_t> &total)
@@ -120,51 +116,52 @@ struct Program : Peers {
         CopyOut(table[core * ranks], counts, ranks);
         Publish();
         SyncAll();
-        for (int64_t start = 0; start < ranks; start += COLUMNS) {
-            const int64_t width = Min(COLUMNS, ranks - start);
+        for (int32_t start = 0; start < ranks; start += COLUMNS) {
+            const int32_t width = Min(COLUMNS, ranks - start);
             const LocalTensor<int32_t> running = total[start];
             CopyIn(rows, table[start], width, cores, COLUMNS, ranks);
-            Duplicate(running, static_cast<int32_t>(0), static_cast<int32_t>(width));
+            Duplicate(running, 0, width);
             PipeBarrier<PIPE_ALL>();
-            for (int64_t other = 0; other < cores; ++other) {
-                Add(running, running, rows[other * COLUMNS], static_cast<int32_t>(width));
+            for (int32_t other = 0; other < cores; ++other) {
+                Add(running, running, rows[other * COLUMNS], width);
                 PipeBarrier<PIPE_V>();
             }
             PipeBarrier<PIPE_ALL>();
         }
     }
 
-    // common/moe.py:96
+    // From common/moe.py.
     // Counts the routes to each rank, and gives the verdict on this core's share of them.
     __aicore__ inline int64_t count_routes(const GlobalTensor<int32_t> &ids, const GlobalTensor<int32_t> &table,
         const LocalTensor<int32_t> &total)
     {
         const LocalTensor<int32_t> counts = ub.GetWithOffset<int32_t>(1024, 36864);
-        Duplicate(counts, static_cast<int32_t>(0), static_cast<int32_t>(ranks));
+        Duplicate(counts, 0, ranks);
         SetAndWait<HardEvent::V_S>(0);
         int64_t verdict = 0;
         int64_t first{};
         int64_t last{};
         share_of(bs * topk, first, last);
         for (int64_t route = first; route < last; ++route) {
-            if (!(0 <= Get(ids, route) && Get(ids, route) < ranks * experts_per_rank)) {
+            const int32_t ids_value = Get(ids, route);
+            if (!(0 <= ids_value && ids_value < ranks * experts_per_rank)) {
                 verdict = blame(BAD_EXPERT, route);
                 break;
             }
-            const int64_t peer = FloorDiv(Get(ids, route), experts_per_rank);
-            Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1));
+            const int32_t peer = FloorDiv(Get(ids, route), experts_per_rank);
+            Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1L));
         }
         sum_over_cores(counts, table, total);
         return verdict;
     }
 
-    // common/moe.py:114
+    // From common/moe.py.
     __aicore__ inline int64_t first_verdict(const GlobalTensor<int64_t> &verdicts)
     {
         const LocalTensor<int64_t> found = ub.GetWithOffset<int64_t>(48, 36864);
         CopyIn(found, verdicts, cores);
         SetAndWait<HardEvent::MTE2_S>(0);
-        for (int64_t other = 0; other < cores; ++other) {
+        for (int32_t other = 0; other < cores; ++other) {
             if (Get(found, other) != 0) {
                 return Get(found, other);
             }
@@ -172,7 +169,7 @@ struct Program : Peers {
         return 0;
     }
 
-    // common/moe.py:125
+    // From common/moe.py.
     // Swaps notes with every rank, and gives all cores of all ranks the same verdict.
     //
     // What any rank stored before this call has arrived after it. No rank can get two turns
@@ -188,32 +185,32 @@ struct Program : Peers {
         SyncAll();
         if (core < ranks) {
             verdict = first_verdict(verdicts);
-            for (int64_t peer = core; peer < ranks; peer += cores) {
+            for (int32_t peer = core; peer < ranks; peer += cores) {
                 Put(notes, peer * NOTE + VERDICT, verdict);
                 Put(notes, peer * NOTE + COUNT, Get(counts, peer));
                 Put(notes, peer * NOTE + TOKENS, bs);
                 Put(notes, peer * NOTE + HOSTED, experts_per_rank);
                 SetAndWait<HardEvent::S_MTE3>(0);
-                CopyOut(At(mailbox, peer)[FloorMod(turn, 2) * ranks * 4 + rank * 4], notes[peer * NOTE], 4);
+                CopyOut(At(mailbox, peer)[(turn % 2 * ranks + rank) * 4], notes[peer * NOTE], 4);
             }
             SetAndWait<HardEvent::MTE3_S>(0);
-            for (int64_t peer = core; peer < ranks; peer += cores) {
+            for (int32_t peer = core; peer < ranks; peer += cores) {
                 Signal(At(arrived, peer)[rank * 8], turn);
             }
-            for (int64_t peer = core; peer < ranks; peer += cores) {
+            for (int32_t peer = core; peer < ranks; peer += cores) {
                 WaitUntil<Is::GE>(arrived[peer * 8], turn);
             }
         }
         Publish();
         SyncAll();
-        CopyIn(notes, mailbox[FloorMod(turn, 2) * ranks * 4], ranks * 4);
+        CopyIn(notes, mailbox[turn % 2 * ranks * 4], ranks * 4);
         SetAndWait<HardEvent::MTE2_S>(0);
-        for (int64_t peer = 0; peer < ranks; ++peer) {
+        for (int32_t peer = 0; peer < ranks; ++peer) {
             if (Get(notes, peer * NOTE + HOSTED) != Get(notes, HOSTED)) {
                 return blame_rank(OTHER_EXPERTS, peer, Get(notes, peer * NOTE + HOSTED));
             }
         }
-        for (int64_t peer = 0; peer < ranks; ++peer) {
+        for (int32_t peer = 0; peer < ranks; ++peer) {
             if (Get(notes, peer * NOTE + VERDICT) != 0) {
                 return Get(notes, peer * NOTE + VERDICT);
             }
@@ -221,21 +218,20 @@ struct Program : Peers {
         return 0;
     }
 
-    // common/moe.py:162
+    // From common/moe.py.
     __aicore__ inline int64_t rows_received(const LocalTensor<int64_t> &notes)
     {
         int64_t total = 0;
-        for (int64_t source = 0; source < ranks; ++source) {
+        for (int32_t source = 0; source < ranks; ++source) {
             total += Get(notes, source * NOTE + COUNT);
         }
         return total;
     }
 
-    // combine.py:85
     // The counts must rise to the number of routes that the ranks say they sent here.
     __aicore__ inline int64_t check_counts(const GlobalTensor<int32_t> &ep_recv_count, int64_t rows)
     {
-        const int64_t segments = experts_per_rank * ranks;
+        const int32_t segments = experts_per_rank * ranks;
         if (Get(ep_recv_count, segments - 1) != rows) {
             return blame(BAD_TOTAL, rows);
         }
@@ -243,118 +239,118 @@ struct Program : Peers {
         int64_t last{};
         share_of(segments, first, last);
         for (int64_t segment = first; segment < last; ++segment) {
-            const int64_t previous = segment != 0 ? Get(ep_recv_count, segment - 1) : 0;
-            if (!(previous <= Get(ep_recv_count, segment) && Get(ep_recv_count, segment) <= rows)) {
+            const int32_t previous = segment != 0 ? Get(ep_recv_count, segment - 1) : 0;
+            const int32_t ep_recv_count_value = Get(ep_recv_count, segment);
+            if (!(previous <= ep_recv_count_value && ep_recv_count_value <= rows)) {
                 return blame(BAD_COUNT, segment);
             }
         }
         return 0;
     }
 
-    // combine.py:99
     // Counts how many rows name each route. A core checks the rows that it will return.
     __aicore__ inline int64_t claim_routes(const GlobalTensor<int32_t> &assist_info, int64_t rows,
         const LocalTensor<int64_t> &notes, const GlobalTensor<int32_t> &claims)
     {
         for (int64_t row = core; row < rows; row += cores) {
-            const int64_t owner = Get(assist_info, row * 3);
-            const int64_t token = Get(assist_info, row * 3 + 1);
-            const int64_t k = Get(assist_info, row * 3 + 2);
+            const int32_t owner = Get(assist_info, row * 3);
+            const int32_t token = Get(assist_info, row * 3 + 1);
+            const int32_t k = Get(assist_info, row * 3 + 2);
             if (!(0 <= owner && owner < ranks)) {
                 return blame(BAD_ROUTE, row);
             }
             if (!(0 <= token && token < Get(notes, owner * NOTE + TOKENS) && 0 <= k && k < topk)) {
                 return blame(BAD_ROUTE, row);
             }
-            AddElement(claims[owner * max_bs * topk + token * topk + k], static_cast<int32_t>(1));
+            AddElement(claims[(owner * max_bs + token) * topk + k], 1);
         }
         return 0;
     }
 
-    // combine.py:112
     // A row must be alone in naming its route, and lie among the rows of that route's expert.
-    __aicore__ inline int64_t check_row(int64_t row, int64_t owner, int64_t token, int64_t k,
+    __aicore__ inline int64_t check_row(int64_t row, int32_t owner, int32_t token, int32_t k,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &claims)
     {
-        const int64_t expert = Get(PEER_IDS, owner * max_bs * topk + token * topk + k) - rank * experts_per_rank;
+        const int64_t expert = static_cast<int64_t>(Get(PEER_IDS, (owner * max_bs + token) * topk + k)) -
+            rank * experts_per_rank;
         if (!(0 <= expert && expert < experts_per_rank)) {
             return blame(MISPLACED, row);
         }
         const int64_t segment = expert * ranks + owner;
-        const int64_t start = segment != 0 ? Get(ep_recv_count, segment - 1) : 0;
+        const int32_t start = segment != 0 ? Get(ep_recv_count, segment - 1) : 0;
         if (!(start <= row && row < Get(ep_recv_count, segment))) {
             return blame(MISPLACED, row);
         }
-        if (Get(claims, owner * max_bs * topk + token * topk + k) != 1) {
+        if (Get(claims, (owner * max_bs + token) * topk + k) != 1) {
             return blame(REPEATED, row);
         }
         return 0;
     }
 
-    // common/moe.py:170
+    // From common/moe.py.
     // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
-    __aicore__ inline int64_t move_row_i32(const GlobalTensor<int32_t> &dst, const GlobalTensor<int32_t> &src,
-        const LocalTensor<int32_t> &staged, int32_t loaded, int32_t stored, int64_t slot)
+    template <typename T>
+    __aicore__ inline int32_t move_row(const GlobalTensor<T> &dst, const GlobalTensor<T> &src,
+        const LocalTensor<T> &staged, int32_t loaded, int32_t stored, int32_t slot)
     {
         for (int64_t start = 0; start < h; start += TILE) {
-            const int64_t size = Min(TILE, h - start);
+            const int32_t size = static_cast<int32_t>(Min(TILE, h - start));
             WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
             CopyIn(staged[slot * TILE], src[start], size);
             SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             CopyOut(dst[start], staged[slot * TILE], size);
             SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            slot = FloorMod(slot + 1, SLOTS);
+            slot = (slot + 1) % SLOTS;
         }
         return slot;
     }
 
-    // combine.py:127
     // Sends this core's share of the rows home. S checks one while earlier ones move.
-    __aicore__ inline int64_t return_rows_i32(const GlobalTensor<int32_t> &expand_x,
-        const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
-        const GlobalTensor<int32_t> &claims)
+    template <typename T>
+    __aicore__ inline int64_t return_rows(const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &assist_info,
+        const GlobalTensor<int32_t> &ep_recv_count, int64_t rows, const GlobalTensor<int32_t> &claims)
     {
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(24576, 36864);
+        const LocalTensor<T> staged = ub.GetWithOffset<T>(24576, 36864);
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
         int64_t verdict = 0;
-        int64_t slot = 0;
+        int32_t slot = 0;
 
         // Rows for one rank lie together. Taken in turn, they give each core some of every link.
         for (int64_t row = core; row < rows; row += cores) {
-            const int64_t owner = Get(assist_info, row * 3);
-            const int64_t token = Get(assist_info, row * 3 + 1);
-            const int64_t k = Get(assist_info, row * 3 + 2);
+            const int32_t owner = Get(assist_info, row * 3);
+            const int32_t token = Get(assist_info, row * 3 + 1);
+            const int32_t k = Get(assist_info, row * 3 + 2);
             verdict = check_row(row, owner, token, k, ep_recv_count, claims);
             if (verdict != 0) {
                 break;
             }
-            const GlobalTensor<int32_t> home = At(RETURNED_i32, owner)[token * topk * h + k * h];
-            slot = move_row_i32(home, expand_x[row * h], staged, LOADED, STORED, slot);
+            const GlobalTensor<T> home = At(Tensor<T>(RETURNED), owner)[(token * topk + k) * h];
+            slot = move_row<T>(home, expand_x[row * h], staged, LOADED, STORED, slot);
         }
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
         PipeBarrier<PIPE_ALL>();
         return verdict;
     }
 
-    // combine.py:152
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
-    __aicore__ inline void sum_rows_i32(const GlobalTensor<float> &expert_scales, const GlobalTensor<int32_t> &x_out)
+    template <typename T, RoundMode ROUNDING>
+    __aicore__ inline void sum_rows(const GlobalTensor<float> &expert_scales, const GlobalTensor<T> &x_out)
     {
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(12288, 36864);
-        const LocalTensor<float> term = ub.GetWithOffset<float>(4096, 86016);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 102400);
-        const LocalTensor<int32_t> result = ub.GetWithOffset<int32_t>(4096, 118784);
+        const LocalTensor<T> staged = ub.GetWithOffset<T>(12288, 36864);
+        const LocalTensor<float> term = ub.GetWithOffset<float>(4096, 36864 + 12288 * sizeof(T));
+        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 53248 + 12288 * sizeof(T));
+        const LocalTensor<T> result = ub.GetWithOffset<T>(4096, 69632 + 12288 * sizeof(T));
         constexpr int32_t LOADED = 0;
         constexpr int32_t WIDENED = 0;
         constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             SetFlag<HardEvent::V_MTE2>(WIDENED + each);
         }
         SetFlag<HardEvent::MTE3_V>(STORED);
@@ -362,7 +358,7 @@ struct Program : Peers {
         // Tiles of about one size give the cores equal work.
         const int64_t tiles = CeilDiv(h, SUM_TILE);
         const int64_t tile = RoundUp(CeilDiv(h, tiles), 256);
-        int64_t slot = 0;
+        int32_t slot = 0;
         for (int64_t job = core; job < bs * tiles; job += cores) {
             const int64_t token = job / tiles;
             const int64_t start = job % tiles * tile;
@@ -370,46 +366,45 @@ struct Program : Peers {
             Duplicate(total, 0.0f, static_cast<int32_t>(size));
             for (int64_t k = 0; k < topk; ++k) {
                 WaitFlag<HardEvent::V_MTE2>(WIDENED + slot);
-                CopyIn(staged[slot * SUM_TILE], RETURNED_i32[token * topk * h + k * h + start], size);
+                CopyIn(staged[slot * SUM_TILE], Tensor<T>(RETURNED)[(token * topk + k) * h + start], size);
                 SetFlag<HardEvent::MTE2_V>(LOADED + slot);
                 WaitFlag<HardEvent::MTE2_V>(LOADED + slot);
-                Cast(term, staged[slot * SUM_TILE], RoundMode::CAST_NONE, static_cast<uint32_t>(size));
+                Cast(term, staged[slot * SUM_TILE], RoundMode::CAST_NONE, static_cast<int32_t>(size));
                 SetFlag<HardEvent::V_MTE2>(WIDENED + slot);
                 PipeBarrier<PIPE_V>();
                 const float operand = Get(expert_scales, token * topk + k);
-                // Added because asc.mul takes a value that S loaded.
-                SetAndWait<HardEvent::S_V>(0);
+                SetAndWait<HardEvent::S_V>(0); // Added because asc.mul takes a value that S loaded.
                 Muls(term, term, operand, static_cast<int32_t>(size));
                 PipeBarrier<PIPE_V>();
                 Add(total, total, term, static_cast<int32_t>(size));
                 PipeBarrier<PIPE_V>();
-                slot = FloorMod(slot + 1, SLOTS);
+                slot = (slot + 1) % SLOTS;
             }
             WaitFlag<HardEvent::MTE3_V>(STORED);
-            Cast(result, total, RoundMode::CAST_TRUNC, static_cast<uint32_t>(size));
+            Cast(result, total, ROUNDING, static_cast<int32_t>(size));
             PipeBarrier<PIPE_V>();
             SetAndWait<HardEvent::V_MTE3>(0);
             CopyOut(x_out[token * h + start], result, size);
             SetFlag<HardEvent::MTE3_V>(STORED);
         }
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             WaitFlag<HardEvent::V_MTE2>(WIDENED + each);
         }
         WaitFlag<HardEvent::MTE3_V>(STORED);
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:47
+    // From common/moe.py.
     // The fault, the rank and the entry that a verdict names.
-    __aicore__ inline void explain(int64_t verdict, int64_t &result1, int64_t &result2, int64_t &result3)
+    __aicore__ inline void explain(int64_t verdict, int64_t &fault, int64_t &culprit, int64_t &route)
     {
         const int64_t place = FloorDiv(verdict, FAULTS);
-        result1 = FloorMod(verdict, FAULTS);
-        result2 = FloorMod(place, ranks);
-        result3 = FloorDiv(place, ranks);
+        fault = FloorMod(verdict, FAULTS);
+        culprit = FloorMod(place, ranks);
+        route = FloorDiv(place, ranks);
     }
 
-    // common/moe.py:54
+    // From common/moe.py.
     __aicore__ inline void require_good_ids(int64_t verdict)
     {
         int64_t fault{};
@@ -429,7 +424,6 @@ struct Program : Peers {
         }
     }
 
-    // combine.py:204
     __aicore__ inline void report(int64_t verdict)
     {
         require_good_ids(verdict);
@@ -467,228 +461,11 @@ struct Program : Peers {
         }
     }
 
-    // common/moe.py:170
-    // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
-    __aicore__ inline int64_t move_row_f16(const GlobalTensor<half> &dst, const GlobalTensor<half> &src,
-        const LocalTensor<half> &staged, int32_t loaded, int32_t stored, int64_t slot)
-    {
-        for (int64_t start = 0; start < h; start += TILE) {
-            const int64_t size = Min(TILE, h - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            CopyIn(staged[slot * TILE], src[start], size);
-            SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            CopyOut(dst[start], staged[slot * TILE], size);
-            SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            slot = FloorMod(slot + 1, SLOTS);
-        }
-        return slot;
-    }
-
-    // combine.py:127
-    // Sends this core's share of the rows home. S checks one while earlier ones move.
-    __aicore__ inline int64_t return_rows_f16(const GlobalTensor<half> &expand_x,
-        const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
-        const GlobalTensor<int32_t> &claims)
-    {
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(24576, 36864);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t verdict = 0;
-        int64_t slot = 0;
-
-        // Rows for one rank lie together. Taken in turn, they give each core some of every link.
-        for (int64_t row = core; row < rows; row += cores) {
-            const int64_t owner = Get(assist_info, row * 3);
-            const int64_t token = Get(assist_info, row * 3 + 1);
-            const int64_t k = Get(assist_info, row * 3 + 2);
-            verdict = check_row(row, owner, token, k, ep_recv_count, claims);
-            if (verdict != 0) {
-                break;
-            }
-            const GlobalTensor<half> home = At(RETURNED_f16, owner)[token * topk * h + k * h];
-            slot = move_row_f16(home, expand_x[row * h], staged, LOADED, STORED, slot);
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-        return verdict;
-    }
-
-    // combine.py:152
-    // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
-    __aicore__ inline void sum_rows_f16(const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &x_out)
-    {
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(12288, 36864);
-        const LocalTensor<float> term = ub.GetWithOffset<float>(4096, 61440);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 77824);
-        const LocalTensor<half> result = ub.GetWithOffset<half>(4096, 94208);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t WIDENED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(WIDENED + each);
-        }
-        SetFlag<HardEvent::MTE3_V>(STORED);
-
-        // Tiles of about one size give the cores equal work.
-        const int64_t tiles = CeilDiv(h, SUM_TILE);
-        const int64_t tile = RoundUp(CeilDiv(h, tiles), 256);
-        int64_t slot = 0;
-        for (int64_t job = core; job < bs * tiles; job += cores) {
-            const int64_t token = job / tiles;
-            const int64_t start = job % tiles * tile;
-            const int64_t size = Min(tile, h - start);
-            Duplicate(total, 0.0f, static_cast<int32_t>(size));
-            for (int64_t k = 0; k < topk; ++k) {
-                WaitFlag<HardEvent::V_MTE2>(WIDENED + slot);
-                CopyIn(staged[slot * SUM_TILE], RETURNED_f16[token * topk * h + k * h + start], size);
-                SetFlag<HardEvent::MTE2_V>(LOADED + slot);
-                WaitFlag<HardEvent::MTE2_V>(LOADED + slot);
-                Cast(term, staged[slot * SUM_TILE], RoundMode::CAST_NONE, static_cast<uint32_t>(size));
-                SetFlag<HardEvent::V_MTE2>(WIDENED + slot);
-                PipeBarrier<PIPE_V>();
-                const float operand_2 = Get(expert_scales, token * topk + k);
-                // Added because asc.mul takes a value that S loaded.
-                SetAndWait<HardEvent::S_V>(0);
-                Muls(term, term, operand_2, static_cast<int32_t>(size));
-                PipeBarrier<PIPE_V>();
-                Add(total, total, term, static_cast<int32_t>(size));
-                PipeBarrier<PIPE_V>();
-                slot = FloorMod(slot + 1, SLOTS);
-            }
-            WaitFlag<HardEvent::MTE3_V>(STORED);
-            Cast(result, total, RoundMode::CAST_RINT, static_cast<uint32_t>(size));
-            PipeBarrier<PIPE_V>();
-            SetAndWait<HardEvent::V_MTE3>(0);
-            CopyOut(x_out[token * h + start], result, size);
-            SetFlag<HardEvent::MTE3_V>(STORED);
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(WIDENED + each);
-        }
-        WaitFlag<HardEvent::MTE3_V>(STORED);
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // common/moe.py:170
-    // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
-    __aicore__ inline int64_t move_row_bf16(const GlobalTensor<bfloat16_t> &dst, const GlobalTensor<bfloat16_t> &src,
-        const LocalTensor<bfloat16_t> &staged, int32_t loaded, int32_t stored, int64_t slot)
-    {
-        for (int64_t start = 0; start < h; start += TILE) {
-            const int64_t size = Min(TILE, h - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            CopyIn(staged[slot * TILE], src[start], size);
-            SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            CopyOut(dst[start], staged[slot * TILE], size);
-            SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            slot = FloorMod(slot + 1, SLOTS);
-        }
-        return slot;
-    }
-
-    // combine.py:127
-    // Sends this core's share of the rows home. S checks one while earlier ones move.
-    __aicore__ inline int64_t return_rows_bf16(const GlobalTensor<bfloat16_t> &expand_x,
-        const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count, int64_t rows,
-        const GlobalTensor<int32_t> &claims)
-    {
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(24576, 36864);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t verdict = 0;
-        int64_t slot = 0;
-
-        // Rows for one rank lie together. Taken in turn, they give each core some of every link.
-        for (int64_t row = core; row < rows; row += cores) {
-            const int64_t owner = Get(assist_info, row * 3);
-            const int64_t token = Get(assist_info, row * 3 + 1);
-            const int64_t k = Get(assist_info, row * 3 + 2);
-            verdict = check_row(row, owner, token, k, ep_recv_count, claims);
-            if (verdict != 0) {
-                break;
-            }
-            const GlobalTensor<bfloat16_t> home = At(RETURNED_bf16, owner)[token * topk * h + k * h];
-            slot = move_row_bf16(home, expand_x[row * h], staged, LOADED, STORED, slot);
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-        return verdict;
-    }
-
-    // combine.py:152
-    // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
-    __aicore__ inline void sum_rows_bf16(const GlobalTensor<float> &expert_scales,
-        const GlobalTensor<bfloat16_t> &x_out)
-    {
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(12288, 36864);
-        const LocalTensor<float> term = ub.GetWithOffset<float>(4096, 61440);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 77824);
-        const LocalTensor<bfloat16_t> result = ub.GetWithOffset<bfloat16_t>(4096, 94208);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t WIDENED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::V_MTE2>(WIDENED + each);
-        }
-        SetFlag<HardEvent::MTE3_V>(STORED);
-
-        // Tiles of about one size give the cores equal work.
-        const int64_t tiles = CeilDiv(h, SUM_TILE);
-        const int64_t tile = RoundUp(CeilDiv(h, tiles), 256);
-        int64_t slot = 0;
-        for (int64_t job = core; job < bs * tiles; job += cores) {
-            const int64_t token = job / tiles;
-            const int64_t start = job % tiles * tile;
-            const int64_t size = Min(tile, h - start);
-            Duplicate(total, 0.0f, static_cast<int32_t>(size));
-            for (int64_t k = 0; k < topk; ++k) {
-                WaitFlag<HardEvent::V_MTE2>(WIDENED + slot);
-                CopyIn(staged[slot * SUM_TILE], RETURNED_bf16[token * topk * h + k * h + start], size);
-                SetFlag<HardEvent::MTE2_V>(LOADED + slot);
-                WaitFlag<HardEvent::MTE2_V>(LOADED + slot);
-                Cast(term, staged[slot * SUM_TILE], RoundMode::CAST_NONE, static_cast<uint32_t>(size));
-                SetFlag<HardEvent::V_MTE2>(WIDENED + slot);
-                PipeBarrier<PIPE_V>();
-                const float operand_3 = Get(expert_scales, token * topk + k);
-                // Added because asc.mul takes a value that S loaded.
-                SetAndWait<HardEvent::S_V>(0);
-                Muls(term, term, operand_3, static_cast<int32_t>(size));
-                PipeBarrier<PIPE_V>();
-                Add(total, total, term, static_cast<int32_t>(size));
-                PipeBarrier<PIPE_V>();
-                slot = FloorMod(slot + 1, SLOTS);
-            }
-            WaitFlag<HardEvent::MTE3_V>(STORED);
-            Cast(result, total, RoundMode::CAST_RINT, static_cast<uint32_t>(size));
-            PipeBarrier<PIPE_V>();
-            SetAndWait<HardEvent::V_MTE3>(0);
-            CopyOut(x_out[token * h + start], result, size);
-            SetFlag<HardEvent::MTE3_V>(STORED);
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::V_MTE2>(WIDENED + each);
-        }
-        WaitFlag<HardEvent::MTE3_V>(STORED);
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // combine.py:232
     // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
-    __aicore__ inline void combine_i32(const GlobalTensor<int32_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
+    template <typename T, RoundMode ROUNDING>
+    __aicore__ inline void combine(const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &assist_info,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<float> &expert_scales, const GlobalTensor<int32_t> &x_out)
+        const GlobalTensor<float> &expert_scales, const GlobalTensor<T> &x_out)
     {
         const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
         const GlobalTensor<int32_t> by_rank = Tensor<int32_t>(by_rank_memory);
@@ -717,112 +494,11 @@ struct Program : Peers {
         // A row is sent only if no other names its route.
         if (verdict == 0) {
             // From here on, no byte of RETURNED_i32 is used again after it is written.
-            verdict = return_rows_i32(expand_x, assist_info, ep_recv_count, rows, claims);
-            // From here on, bytes of RETURNED_i32 may be used again.
-        }
-        StopTimer(3);
-
-        // Every rank's rows were as many as its routes, valid and distinct: so none is missing.
-        verdict = exchange(turn, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN);
-        if (verdict == 0) {
-            sum_rows_i32(expert_scales, x_out);
-        }
-        StopTimer(2);
-        if (core == 0) {
-            report(verdict);
-            if (HasFailed()) {
-                return;
-            }
-        }
-    }
-
-    // combine.py:232
-    // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
-    __aicore__ inline void combine_f16(const GlobalTensor<half> &expand_x, const GlobalTensor<int32_t> &assist_info,
-        const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &x_out)
-    {
-        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
-        const GlobalTensor<int32_t> by_rank = Tensor<int32_t>(by_rank_memory);
-        const GlobalTensor<int32_t> claims = Tensor<int32_t>(claims_memory);
-        const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(1024, 0);
-        const LocalTensor<int64_t> notes = ub.GetWithOffset<int64_t>(4096, 4096);
-        const GlobalTensor<int32_t> ids = expert_ids;
-        const int64_t turn = 2 * epoch;
-        // full_op
-        StartTimer(2);
-        // comm_only
-        StartTimer(3);
-        clear(claims);
-        send_ids(ids);
-        int64_t verdict = count_routes(ids, by_rank, sent);
-        verdict = exchange(turn - 1, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN);
-        const int64_t rows = rows_received(notes);
-        if (verdict == 0) {
-            verdict = check_counts(ep_recv_count, rows);
-        }
-        if (verdict == 0) {
-            verdict = claim_routes(assist_info, rows, notes, claims);
-        }
-        SyncAll();
-
-        // A row is sent only if no other names its route.
-        if (verdict == 0) {
             // From here on, no byte of RETURNED_f16 is used again after it is written.
-            verdict = return_rows_f16(expand_x, assist_info, ep_recv_count, rows, claims);
-            // From here on, bytes of RETURNED_f16 may be used again.
-        }
-        StopTimer(3);
-
-        // Every rank's rows were as many as its routes, valid and distinct: so none is missing.
-        verdict = exchange(turn, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN);
-        if (verdict == 0) {
-            sum_rows_f16(expert_scales, x_out);
-        }
-        StopTimer(2);
-        if (core == 0) {
-            report(verdict);
-            if (HasFailed()) {
-                return;
-            }
-        }
-    }
-
-    // combine.py:232
-    // Sums each token's weighted rows. After a bad id or table, no rank writes x_out.
-    __aicore__ inline void combine_bf16(const GlobalTensor<bfloat16_t> &expand_x,
-        const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &ep_recv_count,
-        const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
-        const GlobalTensor<bfloat16_t> &x_out)
-    {
-        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
-        const GlobalTensor<int32_t> by_rank = Tensor<int32_t>(by_rank_memory);
-        const GlobalTensor<int32_t> claims = Tensor<int32_t>(claims_memory);
-        const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(1024, 0);
-        const LocalTensor<int64_t> notes = ub.GetWithOffset<int64_t>(4096, 4096);
-        const GlobalTensor<int32_t> ids = expert_ids;
-        const int64_t turn = 2 * epoch;
-        // full_op
-        StartTimer(2);
-        // comm_only
-        StartTimer(3);
-        clear(claims);
-        send_ids(ids);
-        int64_t verdict = count_routes(ids, by_rank, sent);
-        verdict = exchange(turn - 1, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN);
-        const int64_t rows = rows_received(notes);
-        if (verdict == 0) {
-            verdict = check_counts(ep_recv_count, rows);
-        }
-        if (verdict == 0) {
-            verdict = claim_routes(assist_info, rows, notes, claims);
-        }
-        SyncAll();
-
-        // A row is sent only if no other names its route.
-        if (verdict == 0) {
             // From here on, no byte of RETURNED_bf16 is used again after it is written.
-            verdict = return_rows_bf16(expand_x, assist_info, ep_recv_count, rows, claims);
+            verdict = return_rows<T>(expand_x, assist_info, ep_recv_count, rows, claims);
+            // From here on, bytes of RETURNED_i32 may be used again.
+            // From here on, bytes of RETURNED_f16 may be used again.
             // From here on, bytes of RETURNED_bf16 may be used again.
         }
         StopTimer(3);
@@ -830,7 +506,7 @@ struct Program : Peers {
         // Every rank's rows were as many as its routes, valid and distinct: so none is missing.
         verdict = exchange(turn, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN);
         if (verdict == 0) {
-            sum_rows_bf16(expert_scales, x_out);
+            sum_rows<T, ROUNDING>(expert_scales, x_out);
         }
         StopTimer(2);
         if (core == 0) {
@@ -855,7 +531,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_i32_
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks();
-    program.RETURNED_i32 = Tensor<int32_t>(RETURNED_i32);
+    program.RETURNED = RETURNED_i32;
     program.PEER_IDS = Tensor<int32_t>(PEER_IDS);
     program.COMBINE_NOTES = Tensor<int64_t>(COMBINE_NOTES);
     program.COMBINE_TURN = Tensor<int64_t>(COMBINE_TURN);
@@ -865,7 +541,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_i32_
     program.bs = bs;
     program.h = h;
     program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
     program.MAX_ROWS = program.ranks * program.max_bs * program.topk;
     program.epoch = program.CountLaunch(0);
@@ -875,8 +551,9 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_i32_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
-    program.combine_i32(Tensor<int32_t>(expand_x), Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count),
-        Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales), Tensor<int32_t>(x_out));
+    program.combine<int32_t, RoundMode::CAST_TRUNC>(Tensor<int32_t>(expand_x), Tensor<int32_t>(assist_info),
+        Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
+        Tensor<int32_t>(x_out));
     program.Publish();
 }
 
@@ -908,7 +585,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_f16_
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks();
-    program.RETURNED_f16 = Tensor<half>(RETURNED_f16);
+    program.RETURNED = RETURNED_f16;
     program.PEER_IDS = Tensor<int32_t>(PEER_IDS);
     program.COMBINE_NOTES = Tensor<int64_t>(COMBINE_NOTES);
     program.COMBINE_TURN = Tensor<int64_t>(COMBINE_TURN);
@@ -918,7 +595,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_f16_
     program.bs = bs;
     program.h = h;
     program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
     program.MAX_ROWS = program.ranks * program.max_bs * program.topk;
     program.epoch = program.CountLaunch(0);
@@ -928,8 +605,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_f16_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
-    program.combine_f16(Tensor<half>(expand_x), Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count),
-        Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales), Tensor<half>(x_out));
+    program.combine<half, RoundMode::CAST_RINT>(Tensor<half>(expand_x), Tensor<int32_t>(assist_info),
+        Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales), Tensor<half>(x_out));
     program.Publish();
 }
 
@@ -961,7 +638,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_bf16
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks();
-    program.RETURNED_bf16 = Tensor<bfloat16_t>(RETURNED_bf16);
+    program.RETURNED = RETURNED_bf16;
     program.PEER_IDS = Tensor<int32_t>(PEER_IDS);
     program.COMBINE_NOTES = Tensor<int64_t>(COMBINE_NOTES);
     program.COMBINE_TURN = Tensor<int64_t>(COMBINE_TURN);
@@ -971,7 +648,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_bf16
     program.bs = bs;
     program.h = h;
     program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
     program.MAX_ROWS = program.ranks * program.max_bs * program.topk;
     program.epoch = program.CountLaunch(0);
@@ -981,8 +658,9 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void combine_bf16
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
-    program.combine_bf16(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count),
-        Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales), Tensor<bfloat16_t>(x_out));
+    program.combine<bfloat16_t, RoundMode::CAST_RINT>(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(assist_info),
+        Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
+        Tensor<bfloat16_t>(x_out));
     program.Publish();
 }
 

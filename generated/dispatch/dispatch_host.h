@@ -31,7 +31,7 @@ struct [[nodiscard]] Status {
     bool ok() const { return code == OK; }
 };
 
-enum class DType { UNSET, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32 };
+enum class DType { UNSET, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, BOOL };
 
 // What shapes the windows and shared tensors. It is fixed by Create, and the same on every rank.
 struct Sizes {

@@ -16,30 +16,28 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t NOTE = 4;
-    static constexpr int64_t BAD_EXPERT = 1;
-    static constexpr int64_t FAULTS = 8;
-    static constexpr int64_t COLUMNS = 256;
-    static constexpr int64_t PACK = 16;
-    static constexpr int64_t MAX_EXPERTS = 1024;
-    static constexpr int64_t SLOTS = 3;
-    static constexpr int64_t TILE = 8192;
-    static constexpr int64_t VERDICT = 0;
-    static constexpr int64_t COUNT = 1;
-    static constexpr int64_t TOKENS = 2;
-    static constexpr int64_t HOSTED = 3;
-    static constexpr int64_t OTHER_EXPERTS = 7;
-    static constexpr int64_t BATCH = 128;
+    static constexpr int32_t NOTE = 4;
+    static constexpr int32_t BAD_EXPERT = 1;
+    static constexpr int32_t FAULTS = 8;
+    static constexpr int32_t COLUMNS = 256;
+    static constexpr int32_t PACK = 16;
+    static constexpr int32_t MAX_EXPERTS = 1024;
+    static constexpr int32_t SLOTS = 3;
+    static constexpr int32_t TILE = 8192;
+    static constexpr int32_t VERDICT = 0;
+    static constexpr int32_t COUNT = 1;
+    static constexpr int32_t TOKENS = 2;
+    static constexpr int32_t HOSTED = 3;
+    static constexpr int32_t OTHER_EXPERTS = 7;
+    static constexpr int32_t BATCH = 128;
 
     int64_t bs = 0;
     int64_t h = 0;
     int64_t topk = 0;
-    int64_t experts_per_rank = 0;
+    int32_t experts_per_rank = 0;
     int64_t max_bs = 0;
     int64_t epoch = 0;
-    GlobalTensor<int32_t> INBOX_i32;
-    GlobalTensor<half> INBOX_f16;
-    GlobalTensor<bfloat16_t> INBOX_bf16;
+    GM_ADDR INBOX = nullptr;
     GlobalTensor<int64_t> LISTS;
     GlobalTensor<int64_t> DISPATCH_NOTES;
     GlobalTensor<int64_t> DISPATCH_TURN;
@@ -49,97 +47,96 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // common/moe.py:68
+    // From common/moe.py.
     // This core's part of range(count).
-    __aicore__ inline void share_of(int64_t count, int64_t &result1, int64_t &result2)
+    __aicore__ inline void share_of(int64_t count, int64_t &first, int64_t &last)
     {
-        result1 = FloorDiv(count * core, cores);
-        result2 = FloorDiv(count * (core + 1), cores);
+        first = FloorDiv(count * core, cores);
+        last = FloorDiv(count * (core + 1), cores);
     }
 
-    // common/moe.py:37
-    __aicore__ inline int64_t blame_rank(int64_t fault, int64_t rank, int64_t entry)
+    // From common/moe.py.
+    __aicore__ inline int64_t blame_rank(int32_t fault, int32_t rank, int64_t entry)
     {
         return (entry * ranks + rank) * FAULTS + fault;
     }
 
-    // common/moe.py:42
-    __aicore__ inline int64_t blame(int64_t fault, int64_t entry)
+    // From common/moe.py.
+    __aicore__ inline int64_t blame(int32_t fault, int64_t entry)
     {
         return blame_rank(fault, rank, entry);
     }
 
-    // common/moe.py:74
+    // From common/moe.py.
     // Adds up the cores' counts: those of the cores before this one, and those of all.
-    __aicore__ inline void sum_over_cores(const LocalTensor<int32_t> &counts, int64_t counts_length,
-        const GlobalTensor<int32_t> &table, int64_t table_length1, const LocalTensor<int32_t> &earlier,
+    __aicore__ inline void sum_over_cores(const LocalTensor<int32_t> &counts, int32_t counts_length,
+        const GlobalTensor<int32_t> &table, int32_t table_length1, const LocalTensor<int32_t> &earlier,
         const LocalTensor<int32_t> &total)
     {
         const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(12288, 53248);
         SetAndWait<HardEvent::S_MTE3>(0);
         CopyOut(table[core * table_length1], counts, table_length1);
         SyncAll();
-        for (int64_t start = 0; start < counts_length; start += COLUMNS) {
-            const int64_t width = Min(COLUMNS, counts_length - start);
+        for (int32_t start = 0; start < counts_length; start += COLUMNS) {
+            const int32_t width = Min(COLUMNS, counts_length - start);
             const LocalTensor<int32_t> running = total[start];
             CopyIn(rows, table[start], width, cores, COLUMNS, table_length1);
-            Duplicate(running, static_cast<int32_t>(0), static_cast<int32_t>(width));
+            Duplicate(running, 0, width);
             PipeBarrier<PIPE_ALL>();
-            for (int64_t other = 0; other < cores; ++other) {
+            for (int32_t other = 0; other < cores; ++other) {
                 if (other == core) {
-                    Adds(earlier[start], running, static_cast<int32_t>(0), static_cast<int32_t>(width));
+                    Adds(earlier[start], running, 0, width);
                     PipeBarrier<PIPE_V>();
                 }
-                Add(running, running, rows[other * COLUMNS], static_cast<int32_t>(width));
+                Add(running, running, rows[other * COLUMNS], width);
                 PipeBarrier<PIPE_V>();
             }
             PipeBarrier<PIPE_ALL>();
         }
     }
 
-    // common/moe.py:96
+    // From common/moe.py.
     // Counts the routes to each rank, and gives the verdict on this core's share of them.
     __aicore__ inline int64_t count_routes(const GlobalTensor<int32_t> &ids, const GlobalTensor<int32_t> &table,
         const LocalTensor<int32_t> &earlier, const LocalTensor<int32_t> &total)
     {
         const LocalTensor<int32_t> counts = ub.GetWithOffset<int32_t>(1024, 45056);
-        Duplicate(counts, static_cast<int32_t>(0), static_cast<int32_t>(ranks));
+        Duplicate(counts, 0, ranks);
         SetAndWait<HardEvent::V_S>(0);
         int64_t verdict = 0;
         int64_t first{};
         int64_t last{};
         share_of(bs * topk, first, last);
         for (int64_t route = first; route < last; ++route) {
-            if (!(0 <= Get(ids, route) && Get(ids, route) < ranks * experts_per_rank)) {
+            const int32_t ids_value = Get(ids, route);
+            if (!(0 <= ids_value && ids_value < ranks * experts_per_rank)) {
                 verdict = blame(BAD_EXPERT, route);
                 break;
             }
-            const int64_t peer = FloorDiv(Get(ids, route), experts_per_rank);
-            Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1));
+            const int32_t peer = FloorDiv(Get(ids, route), experts_per_rank);
+            Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1L));
         }
         sum_over_cores(counts, ranks, table, ranks, earlier, total);
         return verdict;
     }
 
-    // dispatch.py:61
-    __aicore__ inline void send_entries(const LocalTensor<int64_t> &entries, int64_t entries_length, int64_t peer,
-        const LocalTensor<int32_t> &next_entry, int64_t side)
+    __aicore__ inline void send_entries(const LocalTensor<int64_t> &entries, int32_t entries_length, int32_t peer,
+        const LocalTensor<int32_t> &next_entry, int32_t side)
     {
         const int64_t start = Get(next_entry, peer);
         const int64_t stop = start + entries_length;
         Put(next_entry, peer, static_cast<int32_t>(stop));
-        CopyOut(At(LISTS, peer)[side * ranks * max_bs * topk + rank * max_bs * topk + start], entries, stop - start);
+        CopyOut(At(LISTS, peer)[(side * ranks + rank) * max_bs * topk + start], entries, stop - start);
     }
 
-    // dispatch.py:69
     // Adds this core's share of the routes to the lists, after those of earlier cores.
     __aicore__ inline void send_routes(const GlobalTensor<int32_t> &ids, const LocalTensor<int32_t> &next_entry,
-        int64_t side)
+        int32_t side)
     {
         // GM serves 512 bytes at a time, so a pack of entries costs a link no more than one does.
         const LocalTensor<int64_t> packs = ub.GetWithOffset<int64_t>(16384, 45056);
         const LocalTensor<int32_t> filled = ub.GetWithOffset<int32_t>(1024, 176128);
-        Duplicate(filled, static_cast<int32_t>(0), static_cast<int32_t>(ranks));
+        Duplicate(filled, 0, ranks);
         SetAndWait<HardEvent::V_S>(0);
         int64_t first{};
         int64_t last{};
@@ -149,7 +146,7 @@ struct Program : Peers {
             int64_t count = Get(filled, peer);
             if (count == PACK) {
                 SetAndWait<HardEvent::S_MTE3>(0);
-                send_entries(packs[peer * PACK], PACK, peer, next_entry, side);
+                send_entries(packs[peer * PACK], PACK, static_cast<int32_t>(peer), next_entry, side);
                 SetAndWait<HardEvent::MTE3_S>(0);
                 count = 0;
             }
@@ -157,27 +154,26 @@ struct Program : Peers {
             Put(filled, peer, static_cast<int32_t>(count + 1));
         }
         SetAndWait<HardEvent::S_MTE3>(0);
-        for (int64_t peer_2 = 0; peer_2 < ranks; ++peer_2) {
+        for (int32_t peer_2 = 0; peer_2 < ranks; ++peer_2) {
             send_entries(packs[peer_2 * PACK], Get(filled, peer_2), peer_2, next_entry, side);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:94
     // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
-    __aicore__ inline void send_tokens_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &expert_ids,
-        int64_t side)
+    template <typename T>
+    __aicore__ inline void send_tokens(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids, int32_t side)
     {
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(24576, 45056);
-        const LocalTensor<int32_t> last_job = ub.GetWithOffset<int32_t>(1024, 143360);
+        const LocalTensor<T> staged = ub.GetWithOffset<T>(24576, 45056);
+        const LocalTensor<int32_t> last_job = ub.GetWithOffset<int32_t>(1024, 45056 + 24576 * sizeof(T));
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
-        Duplicate(last_job, static_cast<int32_t>(-1), static_cast<int32_t>(ranks));
+        Duplicate(last_job, -1, ranks);
         SetAndWait<HardEvent::V_S>(0);
-        int64_t slot = 0;
+        int32_t slot = 0;
         for (int64_t job = core; job < CeilDiv(h, TILE) * bs; job += cores) {
             const int64_t token = job % bs;
             const int64_t start = job / bs * TILE;
@@ -187,32 +183,32 @@ struct Program : Peers {
             SetFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
             WaitFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
             for (int64_t k = 0; k < topk; ++k) {
-                const int64_t peer = FloorDiv(Get(expert_ids, token * topk + k), experts_per_rank);
+                const int32_t peer = FloorDiv(Get(expert_ids, token * topk + k), experts_per_rank);
 
                 // A bad id may be in another core's share, so this one has not heard of it.
                 if (0 <= peer && peer < ranks && Get(last_job, peer) != job) {
                     Put(last_job, peer, static_cast<int32_t>(job));
-                    const GlobalTensor<int32_t> row =
-                        At(INBOX_i32, peer)[side * ranks * max_bs * h + rank * max_bs * h + token * h];
+                    const GlobalTensor<T> row = At(Tensor<T>(INBOX),
+                        peer)[((side * ranks + rank) * max_bs + token) * h];
                     CopyOut(row[start], staged[slot * TILE], size);
                 }
             }
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, SLOTS);
+            slot = (slot + 1) % SLOTS;
         }
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:114
+    // From common/moe.py.
     __aicore__ inline int64_t first_verdict(const GlobalTensor<int64_t> &verdicts)
     {
         const LocalTensor<int64_t> found = ub.GetWithOffset<int64_t>(48, 45056);
         CopyIn(found, verdicts, cores);
         SetAndWait<HardEvent::MTE2_S>(0);
-        for (int64_t other = 0; other < cores; ++other) {
+        for (int32_t other = 0; other < cores; ++other) {
             if (Get(found, other) != 0) {
                 return Get(found, other);
             }
@@ -220,7 +216,7 @@ struct Program : Peers {
         return 0;
     }
 
-    // common/moe.py:125
+    // From common/moe.py.
     // Swaps notes with every rank, and gives all cores of all ranks the same verdict.
     //
     // What any rank stored before this call has arrived after it. No rank can get two turns
@@ -236,32 +232,32 @@ struct Program : Peers {
         SyncAll();
         if (core < ranks) {
             verdict = first_verdict(verdicts);
-            for (int64_t peer = core; peer < ranks; peer += cores) {
+            for (int32_t peer = core; peer < ranks; peer += cores) {
                 Put(notes, peer * NOTE + VERDICT, verdict);
                 Put(notes, peer * NOTE + COUNT, Get(counts, peer));
                 Put(notes, peer * NOTE + TOKENS, bs);
                 Put(notes, peer * NOTE + HOSTED, experts_per_rank);
                 SetAndWait<HardEvent::S_MTE3>(0);
-                CopyOut(At(mailbox, peer)[FloorMod(turn, 2) * ranks * 4 + rank * 4], notes[peer * NOTE], 4);
+                CopyOut(At(mailbox, peer)[(turn % 2 * ranks + rank) * 4], notes[peer * NOTE], 4);
             }
             SetAndWait<HardEvent::MTE3_S>(0);
-            for (int64_t peer = core; peer < ranks; peer += cores) {
+            for (int32_t peer = core; peer < ranks; peer += cores) {
                 Signal(At(arrived, peer)[rank * 8], turn);
             }
-            for (int64_t peer = core; peer < ranks; peer += cores) {
+            for (int32_t peer = core; peer < ranks; peer += cores) {
                 WaitUntil<Is::GE>(arrived[peer * 8], turn);
             }
         }
         Publish();
         SyncAll();
-        CopyIn(notes, mailbox[FloorMod(turn, 2) * ranks * 4], ranks * 4);
+        CopyIn(notes, mailbox[turn % 2 * ranks * 4], ranks * 4);
         SetAndWait<HardEvent::MTE2_S>(0);
-        for (int64_t peer = 0; peer < ranks; ++peer) {
+        for (int32_t peer = 0; peer < ranks; ++peer) {
             if (Get(notes, peer * NOTE + HOSTED) != Get(notes, HOSTED)) {
                 return blame_rank(OTHER_EXPERTS, peer, Get(notes, peer * NOTE + HOSTED));
             }
         }
-        for (int64_t peer = 0; peer < ranks; ++peer) {
+        for (int32_t peer = 0; peer < ranks; ++peer) {
             if (Get(notes, peer * NOTE + VERDICT) != 0) {
                 return Get(notes, peer * NOTE + VERDICT);
             }
@@ -269,48 +265,45 @@ struct Program : Peers {
         return 0;
     }
 
-    // common/moe.py:162
+    // From common/moe.py.
     __aicore__ inline int64_t rows_received(const LocalTensor<int64_t> &notes)
     {
         int64_t total = 0;
-        for (int64_t source = 0; source < ranks; ++source) {
+        for (int32_t source = 0; source < ranks; ++source) {
             total += Get(notes, source * NOTE + COUNT);
         }
         return total;
     }
 
-    // dispatch.py:129
     // Loads as much of a list's [start:stop] as fits, once all earlier work is done.
-    __aicore__ inline int64_t load_entries(const LocalTensor<int64_t> &entries, int64_t side, int64_t source,
+    __aicore__ inline int64_t load_entries(const LocalTensor<int64_t> &entries, int32_t side, int32_t source,
         int64_t start, int64_t stop)
     {
         const int64_t count = Min(BATCH, stop - start);
-        // Added because asc.copy overwrites what S read of entries.
-        SetAndWait<HardEvent::S_MTE2>(0);
-        CopyIn(entries, LISTS[side * ranks * max_bs * topk + source * max_bs * topk + start], count);
+        SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of entries.
+        CopyIn(entries, LISTS[(side * ranks + source) * max_bs * topk + start], count);
         PipeBarrier<PIPE_ALL>();
         return count;
     }
 
-    // dispatch.py:138
     // Counts by expert this core's share of the lists, which it takes as laid end to end.
-    __aicore__ inline void count_arrivals(const LocalTensor<int64_t> &notes, int64_t arrivals, int64_t side,
+    __aicore__ inline void count_arrivals(const LocalTensor<int64_t> &notes, int64_t arrivals, int32_t side,
         const LocalTensor<int32_t> &counts)
     {
         const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 53248);
-        Duplicate(counts, static_cast<int32_t>(0), static_cast<int32_t>(experts_per_rank));
+        Duplicate(counts, 0, experts_per_rank);
         SetAndWait<HardEvent::V_S>(0);
         int64_t first{};
         int64_t last{};
         share_of(arrivals, first, last);
-        for (int64_t source = 0; source < ranks; ++source) {
+        for (int32_t source = 0; source < ranks; ++source) {
             const int64_t length = Get(notes, source * NOTE + COUNT);
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
-                for (int64_t index = 0; index < count; ++index) {
-                    const int64_t expert = FloorMod(Get(entries, index), MAX_EXPERTS);
-                    Put(counts, expert, static_cast<int32_t>(Get(counts, expert) + 1));
+                for (int32_t index = 0; index < count; ++index) {
+                    const int32_t expert = static_cast<int32_t>(FloorMod(Get(entries, index), MAX_EXPERTS));
+                    Put(counts, expert, static_cast<int32_t>(Get(counts, expert) + 1L));
                 }
             }
             first -= length;
@@ -318,9 +311,8 @@ struct Program : Peers {
         }
     }
 
-    // dispatch.py:156
     // Finds the row of expand_x for this core's first arrival at each expert.
-    __aicore__ inline void find_rows(int64_t verdict, const LocalTensor<int64_t> &notes, int64_t side,
+    __aicore__ inline void find_rows(int64_t verdict, const LocalTensor<int64_t> &notes, int32_t side,
         const GlobalTensor<int32_t> &table, const LocalTensor<int32_t> &next_row,
         const GlobalTensor<int32_t> &expert_token_nums)
     {
@@ -332,8 +324,7 @@ struct Program : Peers {
         if (verdict != 0) {
             chosen = 0;
         } else {
-            const int64_t rows_received_value = rows_received(notes);
-            chosen = rows_received_value;
+            chosen = rows_received(notes);
         }
         count_arrivals(notes, chosen, side, counts);
         sum_over_cores(counts, experts_per_rank, table, experts_per_rank, next_row, totals);
@@ -341,94 +332,92 @@ struct Program : Peers {
             CopyOut(expert_token_nums, totals, experts_per_rank);
         }
         int64_t rows = 0;
-        for (int64_t expert = 0; expert < experts_per_rank; ++expert) {
+        for (int32_t expert = 0; expert < experts_per_rank; ++expert) {
             Put(next_row, expert, static_cast<int32_t>(Get(next_row, expert) + rows));
             rows += Get(totals, expert);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // dispatch.py:184
     // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
-    __aicore__ inline int64_t spread_token_i32(const GlobalTensor<int32_t> &expand_x, const LocalTensor<int32_t> &rows,
-        int64_t rows_length, const GlobalTensor<int32_t> &arrival, const LocalTensor<int32_t> &staged, int32_t loaded,
-        int32_t stored, int64_t slot)
+    template <typename T>
+    __aicore__ inline int32_t spread_token(const GlobalTensor<T> &expand_x, const LocalTensor<int32_t> &rows,
+        int32_t rows_length, const GlobalTensor<T> &arrival, const LocalTensor<T> &staged, int32_t loaded,
+        int32_t stored, int32_t slot)
     {
         for (int64_t start = 0; start < h; start += TILE) {
-            const int64_t size = Min(TILE, h - start);
+            const int32_t size = static_cast<int32_t>(Min(TILE, h - start));
             WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
             CopyIn(staged[slot * TILE], arrival[start], size);
             SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            for (int64_t index = 0; index < rows_length; ++index) {
+            for (int32_t index = 0; index < rows_length; ++index) {
                 CopyOut(expand_x[Get(rows, index) * h + start], staged[slot * TILE], size);
             }
             SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            slot = FloorMod(slot + 1, SLOTS);
+            slot = (slot + 1) % SLOTS;
         }
         return slot;
     }
 
-    // dispatch.py:173
     __aicore__ inline void write_column(const GlobalTensor<int32_t> &column, const LocalTensor<int32_t> &values)
     {
         // A strided store takes each of its pieces from a block of its own.
         const LocalTensor<int32_t> spread = ub.GetWithOffset<int32_t>(8192, 148992);
-        for (int64_t expert = 0; expert < experts_per_rank; ++expert) {
-            Put(spread, expert * 8, static_cast<int32_t>(Get(values, expert)));
+        for (int32_t expert = 0; expert < experts_per_rank; ++expert) {
+            Put(spread, expert * 8, Get(values, expert));
         }
         SetAndWait<HardEvent::S_MTE3>(0);
         CopyOut(column, spread, 1, experts_per_rank, ranks, 8);
         SetAndWait<HardEvent::MTE3_S>(0);
     }
 
-    // dispatch.py:200
     // Moves the arrivals that this core counted to their rows.
-    __aicore__ inline void place_arrivals_i32(const LocalTensor<int64_t> &notes, int64_t side,
-        const LocalTensor<int32_t> &next_row, const GlobalTensor<int32_t> &expand_x,
+    template <typename T>
+    __aicore__ inline void place_arrivals(const LocalTensor<int64_t> &notes, int32_t side,
+        const LocalTensor<int32_t> &next_row, const GlobalTensor<T> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &segment_ends)
     {
-        const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(24576, 45056);
-        const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 143360);
-        const LocalTensor<int32_t> triples = ub.GetWithOffset<int32_t>(1024, 144384);
-        const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(128, 148480);
+        const LocalTensor<T> staged = ub.GetWithOffset<T>(24576, 45056);
+        const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 45056 + 24576 * sizeof(T));
+        const LocalTensor<int32_t> triples = ub.GetWithOffset<int32_t>(1024, 46080 + 24576 * sizeof(T));
+        const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(128, 50176 + 24576 * sizeof(T));
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
-        int64_t slot = 0;
-        const int64_t rows_received_value = rows_received(notes);
+        int32_t slot = 0;
         int64_t first{};
         int64_t last{};
-        share_of(rows_received_value, first, last);
-        for (int64_t source = 0; source < ranks; ++source) {
+        share_of(rows_received(notes), first, last);
+        for (int32_t source = 0; source < ranks; ++source) {
             const int64_t length = Get(notes, source * NOTE + COUNT);
             const int64_t stop = Min(last, length);
             for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
                 const int64_t count = load_entries(entries, side, source, start, stop);
-                int64_t placed = 0;
-                for (int64_t index = 0; index < count; ++index) {
+                int32_t placed = 0;
+                for (int32_t index = 0; index < count; ++index) {
                     const int64_t route = FloorDiv(Get(entries, index), MAX_EXPERTS);
-                    const int64_t expert = FloorMod(Get(entries, index), MAX_EXPERTS);
+                    const int32_t expert = static_cast<int32_t>(FloorMod(Get(entries, index), MAX_EXPERTS));
                     const int64_t token = FloorDiv(route, topk);
                     const int64_t row = Get(next_row, expert);
                     Put(next_row, expert, static_cast<int32_t>(row + 1));
                     Put(rows, index, static_cast<int32_t>(row));
-                    Put(triples, index * 8, static_cast<int32_t>(source));
+                    Put(triples, index * 8, source);
                     Put(triples, index * 8 + 1, static_cast<int32_t>(token));
                     Put(triples, index * 8 + 2, static_cast<int32_t>(FloorMod(route, topk)));
                     SetAndWait<HardEvent::S_MTE3>(0);
                     CopyOut(assist_info[row * 3], triples[index * 8], 3);
 
                     // A token's routes follow each other in the list, and share one load.
-                    const int64_t after = index + 1;
+                    const int32_t after = index + 1;
                     if (after == count || FloorDiv(FloorDiv(Get(entries, after), MAX_EXPERTS), topk) != token) {
-                        const GlobalTensor<int32_t> arrival =
-                            INBOX_i32[side * ranks * max_bs * h + source * max_bs * h + token * h];
+                        const GlobalTensor<T> arrival =
+                            Tensor<T>(INBOX)[((side * ranks + source) * max_bs + token) * h];
                         const LocalTensor<int32_t> own = rows[placed];
-                        const int64_t own_length = after - placed;
-                        slot = spread_token_i32(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
+                        const int32_t own_length = after - placed;
+                        slot = spread_token<T>(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
                         placed = after;
                     }
                 }
@@ -441,23 +430,23 @@ struct Program : Peers {
             first -= length;
             last -= length;
         }
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // common/moe.py:47
+    // From common/moe.py.
     // The fault, the rank and the entry that a verdict names.
-    __aicore__ inline void explain(int64_t verdict, int64_t &result1, int64_t &result2, int64_t &result3)
+    __aicore__ inline void explain(int64_t verdict, int64_t &fault, int64_t &culprit, int64_t &route)
     {
         const int64_t place = FloorDiv(verdict, FAULTS);
-        result1 = FloorMod(verdict, FAULTS);
-        result2 = FloorMod(place, ranks);
-        result3 = FloorDiv(place, ranks);
+        fault = FloorMod(verdict, FAULTS);
+        culprit = FloorMod(place, ranks);
+        route = FloorDiv(place, ranks);
     }
 
-    // common/moe.py:54
+    // From common/moe.py.
     __aicore__ inline void require_good_ids(int64_t verdict)
     {
         int64_t fault{};
@@ -477,268 +466,10 @@ struct Program : Peers {
         }
     }
 
-    // dispatch.py:94
-    // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
-    __aicore__ inline void send_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
-        int64_t side)
-    {
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(24576, 45056);
-        const LocalTensor<int32_t> last_job = ub.GetWithOffset<int32_t>(1024, 94208);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        Duplicate(last_job, static_cast<int32_t>(-1), static_cast<int32_t>(ranks));
-        SetAndWait<HardEvent::V_S>(0);
-        int64_t slot = 0;
-        for (int64_t job = core; job < CeilDiv(h, TILE) * bs; job += cores) {
-            const int64_t token = job % bs;
-            const int64_t start = job / bs * TILE;
-            const int64_t size = Min(TILE, h - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * TILE], x[token * h + start], size);
-            SetFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
-            WaitFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
-            for (int64_t k = 0; k < topk; ++k) {
-                const int64_t peer = FloorDiv(Get(expert_ids, token * topk + k), experts_per_rank);
-
-                // A bad id may be in another core's share, so this one has not heard of it.
-                if (0 <= peer && peer < ranks && Get(last_job, peer) != job) {
-                    Put(last_job, peer, static_cast<int32_t>(job));
-                    const GlobalTensor<half> row =
-                        At(INBOX_f16, peer)[side * ranks * max_bs * h + rank * max_bs * h + token * h];
-                    CopyOut(row[start], staged[slot * TILE], size);
-                }
-            }
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, SLOTS);
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // dispatch.py:184
-    // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
-    __aicore__ inline int64_t spread_token_f16(const GlobalTensor<half> &expand_x, const LocalTensor<int32_t> &rows,
-        int64_t rows_length, const GlobalTensor<half> &arrival, const LocalTensor<half> &staged, int32_t loaded,
-        int32_t stored, int64_t slot)
-    {
-        for (int64_t start = 0; start < h; start += TILE) {
-            const int64_t size = Min(TILE, h - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            CopyIn(staged[slot * TILE], arrival[start], size);
-            SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            for (int64_t index = 0; index < rows_length; ++index) {
-                CopyOut(expand_x[Get(rows, index) * h + start], staged[slot * TILE], size);
-            }
-            SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            slot = FloorMod(slot + 1, SLOTS);
-        }
-        return slot;
-    }
-
-    // dispatch.py:200
-    // Moves the arrivals that this core counted to their rows.
-    __aicore__ inline void place_arrivals_f16(const LocalTensor<int64_t> &notes, int64_t side,
-        const LocalTensor<int32_t> &next_row, const GlobalTensor<half> &expand_x,
-        const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &segment_ends)
-    {
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(24576, 45056);
-        const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 94208);
-        const LocalTensor<int32_t> triples = ub.GetWithOffset<int32_t>(1024, 95232);
-        const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(128, 99328);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        const int64_t rows_received_value = rows_received(notes);
-        int64_t first{};
-        int64_t last{};
-        share_of(rows_received_value, first, last);
-        for (int64_t source = 0; source < ranks; ++source) {
-            const int64_t length = Get(notes, source * NOTE + COUNT);
-            const int64_t stop = Min(last, length);
-            for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
-                const int64_t count = load_entries(entries, side, source, start, stop);
-                int64_t placed = 0;
-                for (int64_t index = 0; index < count; ++index) {
-                    const int64_t route = FloorDiv(Get(entries, index), MAX_EXPERTS);
-                    const int64_t expert = FloorMod(Get(entries, index), MAX_EXPERTS);
-                    const int64_t token = FloorDiv(route, topk);
-                    const int64_t row = Get(next_row, expert);
-                    Put(next_row, expert, static_cast<int32_t>(row + 1));
-                    Put(rows, index, static_cast<int32_t>(row));
-                    Put(triples, index * 8, static_cast<int32_t>(source));
-                    Put(triples, index * 8 + 1, static_cast<int32_t>(token));
-                    Put(triples, index * 8 + 2, static_cast<int32_t>(FloorMod(route, topk)));
-                    SetAndWait<HardEvent::S_MTE3>(0);
-                    CopyOut(assist_info[row * 3], triples[index * 8], 3);
-
-                    // A token's routes follow each other in the list, and share one load.
-                    const int64_t after = index + 1;
-                    if (after == count || FloorDiv(FloorDiv(Get(entries, after), MAX_EXPERTS), topk) != token) {
-                        const GlobalTensor<half> arrival =
-                            INBOX_f16[side * ranks * max_bs * h + source * max_bs * h + token * h];
-                        const LocalTensor<int32_t> own = rows[placed];
-                        const int64_t own_length = after - placed;
-                        slot = spread_token_f16(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
-                        placed = after;
-                    }
-                }
-            }
-
-            // The core in whose share a list ends knows where all of that source's segments end.
-            if (length <= last && (first < length || core == 0)) {
-                write_column(segment_ends[source], next_row);
-            }
-            first -= length;
-            last -= length;
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // dispatch.py:94
-    // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
-    __aicore__ inline void send_tokens_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<int32_t> &expert_ids,
-        int64_t side)
-    {
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(24576, 45056);
-        const LocalTensor<int32_t> last_job = ub.GetWithOffset<int32_t>(1024, 94208);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        Duplicate(last_job, static_cast<int32_t>(-1), static_cast<int32_t>(ranks));
-        SetAndWait<HardEvent::V_S>(0);
-        int64_t slot = 0;
-        for (int64_t job = core; job < CeilDiv(h, TILE) * bs; job += cores) {
-            const int64_t token = job % bs;
-            const int64_t start = job / bs * TILE;
-            const int64_t size = Min(TILE, h - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * TILE], x[token * h + start], size);
-            SetFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
-            WaitFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
-            for (int64_t k = 0; k < topk; ++k) {
-                const int64_t peer = FloorDiv(Get(expert_ids, token * topk + k), experts_per_rank);
-
-                // A bad id may be in another core's share, so this one has not heard of it.
-                if (0 <= peer && peer < ranks && Get(last_job, peer) != job) {
-                    Put(last_job, peer, static_cast<int32_t>(job));
-                    const GlobalTensor<bfloat16_t> row =
-                        At(INBOX_bf16, peer)[side * ranks * max_bs * h + rank * max_bs * h + token * h];
-                    CopyOut(row[start], staged[slot * TILE], size);
-                }
-            }
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, SLOTS);
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // dispatch.py:184
-    // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
-    __aicore__ inline int64_t spread_token_bf16(const GlobalTensor<bfloat16_t> &expand_x,
-        const LocalTensor<int32_t> &rows, int64_t rows_length, const GlobalTensor<bfloat16_t> &arrival,
-        const LocalTensor<bfloat16_t> &staged, int32_t loaded, int32_t stored, int64_t slot)
-    {
-        for (int64_t start = 0; start < h; start += TILE) {
-            const int64_t size = Min(TILE, h - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            CopyIn(staged[slot * TILE], arrival[start], size);
-            SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
-            for (int64_t index = 0; index < rows_length; ++index) {
-                CopyOut(expand_x[Get(rows, index) * h + start], staged[slot * TILE], size);
-            }
-            SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
-            slot = FloorMod(slot + 1, SLOTS);
-        }
-        return slot;
-    }
-
-    // dispatch.py:200
-    // Moves the arrivals that this core counted to their rows.
-    __aicore__ inline void place_arrivals_bf16(const LocalTensor<int64_t> &notes, int64_t side,
-        const LocalTensor<int32_t> &next_row, const GlobalTensor<bfloat16_t> &expand_x,
-        const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &segment_ends)
-    {
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(24576, 45056);
-        const LocalTensor<int64_t> entries = ub.GetWithOffset<int64_t>(128, 94208);
-        const LocalTensor<int32_t> triples = ub.GetWithOffset<int32_t>(1024, 95232);
-        const LocalTensor<int32_t> rows = ub.GetWithOffset<int32_t>(128, 99328);
-        constexpr int32_t LOADED = 0;
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        const int64_t rows_received_value = rows_received(notes);
-        int64_t first{};
-        int64_t last{};
-        share_of(rows_received_value, first, last);
-        for (int64_t source = 0; source < ranks; ++source) {
-            const int64_t length = Get(notes, source * NOTE + COUNT);
-            const int64_t stop = Min(last, length);
-            for (int64_t start = Max(first, 0); start < stop; start += BATCH) {
-                const int64_t count = load_entries(entries, side, source, start, stop);
-                int64_t placed = 0;
-                for (int64_t index = 0; index < count; ++index) {
-                    const int64_t route = FloorDiv(Get(entries, index), MAX_EXPERTS);
-                    const int64_t expert = FloorMod(Get(entries, index), MAX_EXPERTS);
-                    const int64_t token = FloorDiv(route, topk);
-                    const int64_t row = Get(next_row, expert);
-                    Put(next_row, expert, static_cast<int32_t>(row + 1));
-                    Put(rows, index, static_cast<int32_t>(row));
-                    Put(triples, index * 8, static_cast<int32_t>(source));
-                    Put(triples, index * 8 + 1, static_cast<int32_t>(token));
-                    Put(triples, index * 8 + 2, static_cast<int32_t>(FloorMod(route, topk)));
-                    SetAndWait<HardEvent::S_MTE3>(0);
-                    CopyOut(assist_info[row * 3], triples[index * 8], 3);
-
-                    // A token's routes follow each other in the list, and share one load.
-                    const int64_t after = index + 1;
-                    if (after == count || FloorDiv(FloorDiv(Get(entries, after), MAX_EXPERTS), topk) != token) {
-                        const GlobalTensor<bfloat16_t> arrival =
-                            INBOX_bf16[side * ranks * max_bs * h + source * max_bs * h + token * h];
-                        const LocalTensor<int32_t> own = rows[placed];
-                        const int64_t own_length = after - placed;
-                        slot = spread_token_bf16(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
-                        placed = after;
-                    }
-                }
-            }
-
-            // The core in whose share a list ends knows where all of that source's segments end.
-            if (length <= last && (first < length || core == 0)) {
-                write_column(segment_ends[source], next_row);
-            }
-            first -= length;
-            last -= length;
-        }
-        for (int64_t each = 0; each < SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // dispatch.py:249
     // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
-    __aicore__ inline void dispatch_i32(const GlobalTensor<int32_t> &x, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<int32_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
+    template <typename T>
+    __aicore__ inline void dispatch(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
+        const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &assist_info,
         const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_token_nums)
     {
         const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
@@ -751,7 +482,7 @@ struct Program : Peers {
         const GlobalTensor<int32_t> ids = expert_ids;
         const GlobalTensor<int32_t> segment_ends = ep_recv_count;
         const int64_t turn = epoch;
-        const int64_t side = turn % 2;
+        const int32_t side = static_cast<int32_t>(turn % 2);
         // full_op
         StartTimer(2);
         // comm_only
@@ -762,105 +493,11 @@ struct Program : Peers {
 
             // A tile goes to a rank once, whatever the ids are.
             // From here on, no byte of INBOX_i32 is used again after it is written.
-            send_tokens_i32(x, expert_ids, side);
-            // From here on, bytes of INBOX_i32 may be used again.
-        }
-        StopTimer(3);
-        verdict = exchange(turn, verdict, sent, notes, verdicts, DISPATCH_NOTES, DISPATCH_TURN);
-        find_rows(verdict, notes, side, by_expert, next_row, expert_token_nums);
-
-        // The counting gives each arrival a row of its own.
-        if (verdict == 0) {
-            // From here on, no byte of expand_x, assist_info is used again after it is written.
-            place_arrivals_i32(notes, side, next_row, expand_x, assist_info, segment_ends);
-            // From here on, bytes of expand_x, assist_info may be used again.
-        }
-        StopTimer(2);
-        if (core == 0) {
-            require_good_ids(verdict);
-            if (HasFailed()) {
-                return;
-            }
-        }
-    }
-
-    // dispatch.py:249
-    // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
-    __aicore__ inline void dispatch_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<half> &expand_x, const GlobalTensor<int32_t> &assist_info,
-        const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_token_nums)
-    {
-        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
-        const GlobalTensor<int32_t> by_rank = Tensor<int32_t>(by_rank_memory);
-        const GlobalTensor<int32_t> by_expert = Tensor<int32_t>(by_expert_memory);
-        const LocalTensor<int32_t> next_entry = ub.GetWithOffset<int32_t>(1024, 0);
-        const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(1024, 4096);
-        const LocalTensor<int64_t> notes = ub.GetWithOffset<int64_t>(4096, 8192);
-        const LocalTensor<int32_t> next_row = ub.GetWithOffset<int32_t>(1024, 40960);
-        const GlobalTensor<int32_t> ids = expert_ids;
-        const GlobalTensor<int32_t> segment_ends = ep_recv_count;
-        const int64_t turn = epoch;
-        const int64_t side = turn % 2;
-        // full_op
-        StartTimer(2);
-        // comm_only
-        StartTimer(3);
-        int64_t verdict = count_routes(ids, by_rank, next_entry, sent);
-        if (verdict == 0) {
-            send_routes(ids, next_entry, side);
-
-            // A tile goes to a rank once, whatever the ids are.
             // From here on, no byte of INBOX_f16 is used again after it is written.
-            send_tokens_f16(x, expert_ids, side);
-            // From here on, bytes of INBOX_f16 may be used again.
-        }
-        StopTimer(3);
-        verdict = exchange(turn, verdict, sent, notes, verdicts, DISPATCH_NOTES, DISPATCH_TURN);
-        find_rows(verdict, notes, side, by_expert, next_row, expert_token_nums);
-
-        // The counting gives each arrival a row of its own.
-        if (verdict == 0) {
-            // From here on, no byte of expand_x, assist_info is used again after it is written.
-            place_arrivals_f16(notes, side, next_row, expand_x, assist_info, segment_ends);
-            // From here on, bytes of expand_x, assist_info may be used again.
-        }
-        StopTimer(2);
-        if (core == 0) {
-            require_good_ids(verdict);
-            if (HasFailed()) {
-                return;
-            }
-        }
-    }
-
-    // dispatch.py:249
-    // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
-    __aicore__ inline void dispatch_bf16(const GlobalTensor<bfloat16_t> &x, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<int32_t> &assist_info,
-        const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_token_nums)
-    {
-        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
-        const GlobalTensor<int32_t> by_rank = Tensor<int32_t>(by_rank_memory);
-        const GlobalTensor<int32_t> by_expert = Tensor<int32_t>(by_expert_memory);
-        const LocalTensor<int32_t> next_entry = ub.GetWithOffset<int32_t>(1024, 0);
-        const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(1024, 4096);
-        const LocalTensor<int64_t> notes = ub.GetWithOffset<int64_t>(4096, 8192);
-        const LocalTensor<int32_t> next_row = ub.GetWithOffset<int32_t>(1024, 40960);
-        const GlobalTensor<int32_t> ids = expert_ids;
-        const GlobalTensor<int32_t> segment_ends = ep_recv_count;
-        const int64_t turn = epoch;
-        const int64_t side = turn % 2;
-        // full_op
-        StartTimer(2);
-        // comm_only
-        StartTimer(3);
-        int64_t verdict = count_routes(ids, by_rank, next_entry, sent);
-        if (verdict == 0) {
-            send_routes(ids, next_entry, side);
-
-            // A tile goes to a rank once, whatever the ids are.
             // From here on, no byte of INBOX_bf16 is used again after it is written.
-            send_tokens_bf16(x, expert_ids, side);
+            send_tokens<T>(x, expert_ids, side);
+            // From here on, bytes of INBOX_i32 may be used again.
+            // From here on, bytes of INBOX_f16 may be used again.
             // From here on, bytes of INBOX_bf16 may be used again.
         }
         StopTimer(3);
@@ -870,7 +507,7 @@ struct Program : Peers {
         // The counting gives each arrival a row of its own.
         if (verdict == 0) {
             // From here on, no byte of expand_x, assist_info is used again after it is written.
-            place_arrivals_bf16(notes, side, next_row, expand_x, assist_info, segment_ends);
+            place_arrivals<T>(notes, side, next_row, expand_x, assist_info, segment_ends);
             // From here on, bytes of expand_x, assist_info may be used again.
         }
         StopTimer(2);
@@ -896,7 +533,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_i32
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks();
-    program.INBOX_i32 = Tensor<int32_t>(INBOX_i32);
+    program.INBOX = INBOX_i32;
     program.LISTS = Tensor<int64_t>(LISTS);
     program.DISPATCH_NOTES = Tensor<int64_t>(DISPATCH_NOTES);
     program.DISPATCH_TURN = Tensor<int64_t>(DISPATCH_TURN);
@@ -906,12 +543,12 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_i32
     program.bs = bs;
     program.h = h;
     program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
-    program.dispatch_i32(Tensor<int32_t>(x), Tensor<int32_t>(expert_ids), Tensor<int32_t>(expand_x),
+    program.dispatch<int32_t>(Tensor<int32_t>(x), Tensor<int32_t>(expert_ids), Tensor<int32_t>(expand_x),
         Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_token_nums));
     program.Publish();
 }
@@ -944,7 +581,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_f16
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks();
-    program.INBOX_f16 = Tensor<half>(INBOX_f16);
+    program.INBOX = INBOX_f16;
     program.LISTS = Tensor<int64_t>(LISTS);
     program.DISPATCH_NOTES = Tensor<int64_t>(DISPATCH_NOTES);
     program.DISPATCH_TURN = Tensor<int64_t>(DISPATCH_TURN);
@@ -954,12 +591,12 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_f16
     program.bs = bs;
     program.h = h;
     program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
-    program.dispatch_f16(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<half>(expand_x),
+    program.dispatch<half>(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<half>(expand_x),
         Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_token_nums));
     program.Publish();
 }
@@ -992,7 +629,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_bf1
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks();
-    program.INBOX_bf16 = Tensor<bfloat16_t>(INBOX_bf16);
+    program.INBOX = INBOX_bf16;
     program.LISTS = Tensor<int64_t>(LISTS);
     program.DISPATCH_NOTES = Tensor<int64_t>(DISPATCH_NOTES);
     program.DISPATCH_TURN = Tensor<int64_t>(DISPATCH_TURN);
@@ -1002,12 +639,12 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_bf1
     program.bs = bs;
     program.h = h;
     program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
-    program.dispatch_bf16(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids), Tensor<bfloat16_t>(expand_x),
+    program.dispatch<bfloat16_t>(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids), Tensor<bfloat16_t>(expand_x),
         Tensor<int32_t>(assist_info), Tensor<int32_t>(ep_recv_count), Tensor<int32_t>(expert_token_nums));
     program.Publish();
 }

@@ -16,15 +16,27 @@ using namespace AscendC;
 
 // Scalars, with Python's meaning
 
-__aicore__ inline int64_t Min(int64_t a, int64_t b)
+template <typename T, typename U>
+constexpr bool SameType = false;
+template <typename T>
+constexpr bool SameType<T, T> = true;
+
+// Signed, so that it mixes with the kernel's integers.
+template <typename T>
+constexpr int32_t SizeOf = sizeof(T);
+
+template <typename T>
+__aicore__ inline T Min(T a, T b)
 {
     return b < a ? b : a;
 }
-__aicore__ inline int64_t Max(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T Max(T a, T b)
 {
     return b > a ? b : a;
 }
-__aicore__ inline int64_t Abs(int64_t a)
+template <typename T>
+__aicore__ inline T Abs(T a)
 {
     return a < 0 ? -a : a;
 }
@@ -52,25 +64,55 @@ __aicore__ inline float SqrtFloat(T a)
 #endif
 }
 
-__aicore__ inline int64_t FloorDiv(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T FloorDiv(T a, T b)
 {
     return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
-__aicore__ inline int64_t CeilDiv(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T CeilDiv(T a, T b)
 {
     return a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0);
 }
 
-__aicore__ inline int64_t FloorMod(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T FloorMod(T a, T b)
 {
-    const int64_t rest = b == -1 ? 0 : a % b;
+    const T rest = b == -1 ? 0 : a % b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-__aicore__ inline int64_t RoundUp(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T RoundUp(T a, T b)
 {
     return CeilDiv(a, b) * b;
+}
+
+// Operands of two types meet in 64 bits.
+__aicore__ inline int64_t Min(int64_t a, int64_t b)
+{
+    return Min<int64_t>(a, b);
+}
+__aicore__ inline int64_t Max(int64_t a, int64_t b)
+{
+    return Max<int64_t>(a, b);
+}
+__aicore__ inline int64_t FloorDiv(int64_t a, int64_t b)
+{
+    return FloorDiv<int64_t>(a, b);
+}
+__aicore__ inline int64_t CeilDiv(int64_t a, int64_t b)
+{
+    return CeilDiv<int64_t>(a, b);
+}
+__aicore__ inline int64_t FloorMod(int64_t a, int64_t b)
+{
+    return FloorMod<int64_t>(a, b);
+}
+__aicore__ inline int64_t RoundUp(int64_t a, int64_t b)
+{
+    return RoundUp<int64_t>(a, b);
 }
 
 __aicore__ inline int64_t ShiftLeft(int64_t a, int64_t b)
@@ -100,10 +142,26 @@ __aicore__ inline bfloat16_t RoundToBfloat16(float value)
     return ToBfloat16(each.value);
 }
 
-template <typename T>
-__aicore__ inline int64_t Widen(T value)
+// A scalar as an element.
+template <typename T, typename U>
+__aicore__ inline T As(U value)
 {
-    return static_cast<int64_t>(value);
+    if constexpr (SameType<T, bfloat16_t>) {
+        return RoundToBfloat16(value);
+    } else {
+        return static_cast<T>(value);
+    }
+}
+
+// An element as a scalar.
+template <typename T>
+__aicore__ inline auto Widen(T value)
+{
+    if constexpr (sizeof(T) < sizeof(int32_t) || SameType<T, int32_t>) {
+        return static_cast<int32_t>(value);
+    } else {
+        return static_cast<int64_t>(value);
+    }
 }
 __aicore__ inline float Widen(float value)
 {
@@ -165,6 +223,12 @@ template <typename Tensor>
 __aicore__ inline auto Get(const Tensor &tensor, int64_t index)
 {
     return Widen(tensor.GetValue(index));
+}
+
+template <typename Tensor>
+__aicore__ inline bool IsTrue(const Tensor &tensor, int64_t index)
+{
+    return tensor.GetValue(index) != 0;
 }
 
 template <typename Tensor, typename T>
@@ -263,13 +327,23 @@ struct Bursts {
 // Lengths and strides count elements.
 template <typename T>
 __aicore__ inline void CopyIn(const LocalTensor<T> &dst, const GlobalTensor<T> &src, int64_t length, int64_t rows = 1,
-    int64_t dstStride = 0, int64_t srcStride = 0)
+    int64_t dstStride = 0, int64_t srcStride = 0, const DataCopyPadExtParams<T> &padding = {})
 {
     const Bursts<T> bursts(length, rows, srcStride, dstStride);
     for (int64_t row = 0; row < rows && length > 0; row += bursts.most) {
         const DataCopyExtParams params = bursts.Params(rows - row, bursts.gmGap, bursts.ubGap);
-        DataCopyPad(dst[row * dstStride], src[row * srcStride], params, DataCopyPadExtParams<T>{});
+        DataCopyPad(dst[row * dstStride], src[row * srcStride], params, padding);
     }
+}
+
+// The hardware fills a row's last block with `value` only if it is asked for some padding.
+template <typename T>
+__aicore__ inline void CopyInPadded(const LocalTensor<T> &dst, const GlobalTensor<T> &src, T value, int64_t length,
+    int64_t rows = 1, int64_t dstStride = 0, int64_t srcStride = 0)
+{
+    constexpr int64_t block = 32 / sizeof(T);
+    const uint8_t count = static_cast<uint8_t>((block - length % block) % block);
+    CopyIn(dst, src, length, rows, dstStride, srcStride, DataCopyPadExtParams<T>(true, 0, count, value));
 }
 
 template <typename T>
@@ -303,6 +377,9 @@ __aicore__ inline void CopyWithin(const LocalTensor<T> &dst, const LocalTensor<T
 // This cast multiplies by a register that an earlier kernel may have changed.
 __aicore__ inline void CastToHalf(const LocalTensor<half> &dst, const LocalTensor<int32_t> &src, int32_t count)
 {
+    if (count == 0) {
+        return;
+    }
     PipeBarrier<PIPE_V>();
     SetDeqScale(static_cast<half>(1.0f));
     PipeBarrier<PIPE_V>();
@@ -312,18 +389,18 @@ __aicore__ inline void CastToHalf(const LocalTensor<half> &dst, const LocalTenso
 // One core in one launch: its place, its UB, and the routines that need scratch or state.
 class Core {
 public:
-    int64_t core = 0;
-    int64_t cores = 0;
-    int64_t rank = 0;
-    int64_t ranks = 0;
-    int64_t server = 0;
-    int64_t ranks_per_server = 0;
+    int32_t core = 0;
+    int32_t cores = 0;
+    int32_t rank = 0;
+    int32_t ranks = 0;
+    int32_t server = 0;
+    int32_t ranks_per_server = 0;
     TBuf<TPosition::VECCALC> ub;
 
     __aicore__ inline explicit Core(GM_ADDR control)
     {
-        core = GetBlockIdx();
-        cores = GetBlockNum();
+        core = static_cast<int32_t>(GetBlockIdx());
+        cores = static_cast<int32_t>(GetBlockNum());
         control_ = Tensor<int64_t>(control);
         pipe_.InitBuffer(ub, UB_BYTES);
     }
@@ -390,49 +467,6 @@ public:
         DataSyncBarrier<MemDsbT::DDR>();
     }
 
-    // There is no vector division by a scalar, and multiplying by the reciprocal would round twice.
-    template <typename T>
-    __aicore__ inline void DivByScalar(const LocalTensor<T> &dst, const LocalTensor<T> &src, T divisor, int64_t count)
-    {
-        constexpr int64_t piece = WORK_BYTES / sizeof(T);
-        PipeBarrier<PIPE_V>();
-        Duplicate(Work<T>(), divisor, static_cast<int32_t>(Min(count, piece)));
-        PipeBarrier<PIPE_V>();
-        for (int64_t done = 0; done < count; done += piece) {
-            Div(dst[done], src[done], Work<T>(), static_cast<int32_t>(Min(count - done, piece)));
-        }
-    }
-
-    template <typename T>
-    __aicore__ inline float SumOf(const LocalTensor<T> &src, int64_t count)
-    {
-        PipeBarrier<PIPE_V>();
-        if (count > 0) {
-            ReduceSum(Result<T>(), src, Work<T>(), static_cast<int32_t>(count));
-        }
-        return TakeResult<T>(count, 0.0f);
-    }
-
-    template <typename T>
-    __aicore__ inline float MaxOf(const LocalTensor<T> &src, int64_t count)
-    {
-        PipeBarrier<PIPE_V>();
-        if (count > 0) {
-            ReduceMax(Result<T>(), src, Work<T>(), static_cast<int32_t>(count));
-        }
-        return TakeResult<T>(count, -__builtin_inff());
-    }
-
-    template <typename T>
-    __aicore__ inline float MinOf(const LocalTensor<T> &src, int64_t count)
-    {
-        PipeBarrier<PIPE_V>();
-        if (count > 0) {
-            ReduceMin(Result<T>(), src, Work<T>(), static_cast<int32_t>(count));
-        }
-        return TakeResult<T>(count, __builtin_inff());
-    }
-
 protected:
     // A signal where S cannot reach a peer. The barrier of the flush publishes what S has waited for. The signal has
     // landed on return, so it keeps its place among S's accesses.
@@ -457,9 +491,9 @@ protected:
 
     __aicore__ inline void SetRank(int64_t own, int64_t count, int64_t perServer)
     {
-        rank = own;
-        ranks = count;
-        ranks_per_server = perServer > 0 ? perServer : ranks;
+        rank = static_cast<int32_t>(own);
+        ranks = static_cast<int32_t>(count);
+        ranks_per_server = static_cast<int32_t>(perServer > 0 ? perServer : count);
         server = rank / ranks_per_server;
     }
 
@@ -489,15 +523,6 @@ private:
 
     template <typename T>
     __aicore__ inline LocalTensor<T> Work() { return ub.GetWithOffset<T>(WORK_BYTES / sizeof(T), WORK_AT); }
-
-    template <typename T>
-    __aicore__ inline float TakeResult(int64_t count, float empty)
-    {
-        SetAndWait<HardEvent::V_S>(0);
-        const float result = count > 0 ? Get(Result<T>(), 0) : empty;
-        SetAndWait<HardEvent::S_V>(0);
-        return result;
-    }
 
     __aicore__ inline void DrainStores()
     {

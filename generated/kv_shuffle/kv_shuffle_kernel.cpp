@@ -12,15 +12,15 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t SEND = 0;
-    static constexpr int64_t RECEIVE = 1;
-    static constexpr int64_t BAD_SOURCE = 1;
-    static constexpr int64_t FAULTS = 4;
-    static constexpr int64_t BAD_DESTINATION = 2;
-    static constexpr int64_t MARKS = 8192;
-    static constexpr int64_t REPEATED = 3;
-    static constexpr int64_t SLOTS = 4;
-    static constexpr int64_t TILE = 32768;
+    static constexpr int32_t SEND = 0;
+    static constexpr int32_t RECEIVE = 1;
+    static constexpr int32_t BAD_SOURCE = 1;
+    static constexpr int32_t FAULTS = 4;
+    static constexpr int32_t BAD_DESTINATION = 2;
+    static constexpr int32_t MARKS = 8192;
+    static constexpr int32_t REPEATED = 3;
+    static constexpr int32_t SLOTS = 4;
+    static constexpr int32_t TILE = 32768;
 
     int64_t blocks = 0;
     int64_t heads = 0;
@@ -35,11 +35,10 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // kv_shuffle.py:35
     // Every rank checks the whole list, so all of them stop, and none is left waiting.
     __aicore__ inline void check_pairing(const GlobalTensor<int64_t> &pair_list)
     {
-        for (int64_t rank = 0; rank < ranks; ++rank) {
+        for (int32_t rank = 0; rank < ranks; ++rank) {
             const int64_t partner = Get(pair_list, rank * 2);
             const int64_t role = Get(pair_list, rank * 2 + 1);
             if (!(0 <= partner && partner < ranks)) {
@@ -52,9 +51,10 @@ struct Program : Peers {
                 Fail(2, rank, role);
                 return;
             }
-            if (Get(pair_list, partner * 2) != rank) {
+            const int64_t pair_list_value = Get(pair_list, partner * 2);
+            if (pair_list_value != rank) {
                 // the pairing is not mutual: rank {rank} names rank {partner}, which names rank {pair_list[partner, 0]}
-                Fail(3, rank, partner, Get(pair_list, partner * 2));
+                Fail(3, rank, partner, pair_list_value);
                 return;
             }
             if (!(role == RECEIVE || Get(pair_list, partner * 2 + 1) != SEND)) {
@@ -65,30 +65,30 @@ struct Program : Peers {
         }
     }
 
-    // kv_shuffle.py:63
     // Checks this core's share of a table's entries.
-    __aicore__ inline int64_t first_bad_id(const GlobalTensor<int64_t> &table, int64_t fault)
+    __aicore__ inline int64_t first_bad_id(const GlobalTensor<int64_t> &table, int32_t fault)
     {
         const int64_t share = CeilDiv(moves, cores);
         for (int64_t entry = core * share; entry < Min((core + 1) * share, moves); ++entry) {
-            if (!(0 <= Get(table, entry) && Get(table, entry) < blocks)) {
+            const int64_t table_value = Get(table, entry);
+            if (!(0 <= table_value && table_value < blocks)) {
                 return entry * FAULTS + fault;
             }
         }
         return 0;
     }
 
-    // kv_shuffle.py:73
     // Looks for an entry that repeats an earlier one, among this core's share of the blocks.
     __aicore__ inline int64_t first_repeat(const GlobalTensor<int64_t> &table)
     {
         const LocalTensor<int16_t> seen = ub.GetWithOffset<int16_t>(8192, 384);
         for (int64_t low = core * MARKS; low < blocks; low += cores * MARKS) {
-            Duplicate(seen, static_cast<int16_t>(0), static_cast<int32_t>(MARKS));
+            Duplicate(seen, static_cast<int16_t>(0), MARKS);
             SetAndWait<HardEvent::V_S>(0);
             int64_t repeat = 0;
             for (int64_t entry = 0; entry < moves; ++entry) {
-                if (low <= Get(table, entry) && Get(table, entry) < Min(low + MARKS, blocks)) {
+                const int64_t table_value = Get(table, entry);
+                if (low <= table_value && table_value < Min(low + MARKS, blocks)) {
                     if (Get(seen, Get(table, entry) - low) != 0) {
                         repeat = entry * FAULTS + REPEATED;
                         break;
@@ -104,7 +104,6 @@ struct Program : Peers {
         return 0;
     }
 
-    // kv_shuffle.py:93
     // Gives every core the same verdict, before any of them moves a byte.
     __aicore__ inline int64_t judge_tables(const GlobalTensor<int64_t> &src_table,
         const GlobalTensor<int64_t> &dst_table, const GlobalTensor<int64_t> &verdicts)
@@ -122,7 +121,7 @@ struct Program : Peers {
         CopyIn(found, verdicts, cores);
         SetAndWait<HardEvent::MTE2_S>(0);
         verdict = 0;
-        for (int64_t my_core = 0; my_core < cores; ++my_core) {
+        for (int32_t my_core = 0; my_core < cores; ++my_core) {
             if (verdict == 0) {
                 verdict = Get(found, my_core);
             }
@@ -131,9 +130,8 @@ struct Program : Peers {
         return verdict;
     }
 
-    // kv_shuffle.py:163
     __aicore__ inline void send_tile(const GlobalTensor<uint8_t> &cache, int64_t cache_length1, int64_t src,
-        int64_t dst, int64_t start, int64_t partner, const LocalTensor<uint8_t> &staged, int64_t staged_length,
+        int64_t dst, int64_t start, int64_t partner, const LocalTensor<uint8_t> &staged, int32_t staged_length,
         int32_t loaded, int32_t stored)
     {
         const int64_t stop = start + staged_length;
@@ -145,7 +143,6 @@ struct Program : Peers {
         SetFlag<HardEvent::MTE3_MTE2>(stored);
     }
 
-    // kv_shuffle.py:115
     // Cuts the blocks into tiles, which the cores take in turn. Later tiles load while one stores.
     __aicore__ inline void send_blocks(const GlobalTensor<uint8_t> &k, int64_t k_length1,
         const GlobalTensor<uint8_t> &v, int64_t v_length1, const GlobalTensor<int64_t> &src_table,
@@ -154,16 +151,16 @@ struct Program : Peers {
         const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(131072, 0);
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
 
         // A few large blocks still give every core its part, though no tile is cut below 512 bytes.
         const int64_t block_bytes = k_length1;
         const int64_t fair_share = CeilDiv(2 * moves * block_bytes, cores);
-        const int64_t tile = Min(TILE, RoundUp(Max(fair_share, 1), 512));
+        const int32_t tile = static_cast<int32_t>(Min(TILE, RoundUp(Max(fair_share, 1), 512)));
         const int64_t tiles = CeilDiv(block_bytes, tile);
-        int64_t slot = 0;
+        int32_t slot = 0;
         for (int64_t job = core; job < moves * 2 * tiles; job += cores) {
             const int64_t entry = job / (2 * tiles);
             const int64_t src = Get(src_table, entry);
@@ -171,20 +168,19 @@ struct Program : Peers {
             const int64_t start = job % tiles * tile;
             const int64_t size = Min(tile, block_bytes - start);
             if (job % (2 * tiles) < tiles) {
-                send_tile(k, k_length1, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot,
-                    STORED + slot);
+                send_tile(k, k_length1, src, dst, start, partner, staged[slot * TILE], static_cast<int32_t>(size),
+                    LOADED + slot, STORED + slot);
             } else {
-                send_tile(v, v_length1, src, dst, start, partner, staged[slot * TILE], size, LOADED + slot,
-                    STORED + slot);
+                send_tile(v, v_length1, src, dst, start, partner, staged[slot * TILE], static_cast<int32_t>(size),
+                    LOADED + slot, STORED + slot);
             }
-            slot = FloorMod(slot + 1, SLOTS);
+            slot = (slot + 1) % SLOTS;
         }
-        for (int64_t each = 0; each < SLOTS; ++each) {
+        for (int32_t each = 0; each < SLOTS; ++each) {
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
     }
 
-    // kv_shuffle.py:174
     __aicore__ inline int64_t send(const GlobalTensor<uint8_t> &k, int64_t k_length1, const GlobalTensor<uint8_t> &v,
         int64_t v_length1, const GlobalTensor<int64_t> &src_table, const GlobalTensor<int64_t> &dst_table,
         const GlobalTensor<int64_t> &verdicts, int64_t partner)
@@ -215,11 +211,10 @@ struct Program : Peers {
         return verdict;
     }
 
-    // kv_shuffle.py:201
     __aicore__ inline void report(int64_t verdict, int64_t sender)
     {
         const int64_t entry = FloorDiv(verdict, FAULTS);
-        const int64_t fault = FloorMod(verdict, FAULTS);
+        const int32_t fault = static_cast<int32_t>(FloorMod(verdict, FAULTS));
         if (fault == BAD_SOURCE) {
             // src_block_table[{entry}] of rank {sender} is out of range: there are {blocks} blocks
             Fail(5, entry, sender, blocks);
@@ -237,7 +232,6 @@ struct Program : Peers {
         }
     }
 
-    // kv_shuffle.py:194
     __aicore__ inline int64_t receive(int64_t partner)
     {
         Signal(At(READY, partner)[rank * 8], epoch);
@@ -245,9 +239,9 @@ struct Program : Peers {
         return Get(VERDICT, partner * 8);
     }
 
-    // kv_shuffle.py:218
     // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
-    __aicore__ inline void kv_shuffle_i8(const GlobalTensor<int8_t> &k_cache, const GlobalTensor<int8_t> &v_cache,
+    template <typename T>
+    __aicore__ inline void kv_shuffle(const GlobalTensor<T> &k_cache, const GlobalTensor<T> &v_cache,
         const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
         const GlobalTensor<int64_t> &dst_block_table)
     {
@@ -260,68 +254,8 @@ struct Program : Peers {
         }
         const int64_t partner = Get(pair_list, rank * 2);
         if (Get(pair_list, rank * 2 + 1) == SEND) {
-            const int64_t verdict = send(k, heads * page * head_dim, v, heads * page * head_dim, src_block_table,
-                dst_block_table, verdicts, partner);
-            report(verdict, rank);
-            if (HasFailed()) {
-                return;
-            }
-        } else if (Get(pair_list, partner * 2 + 1) == SEND && core == 0) {
-            const int64_t verdict = receive(partner);
-            report(verdict, partner);
-            if (HasFailed()) {
-                return;
-            }
-        }
-    }
-
-    // kv_shuffle.py:218
-    // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
-    __aicore__ inline void kv_shuffle_f16(const GlobalTensor<half> &k_cache, const GlobalTensor<half> &v_cache,
-        const GlobalTensor<int64_t> &pair_list, const GlobalTensor<int64_t> &src_block_table,
-        const GlobalTensor<int64_t> &dst_block_table)
-    {
-        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
-        const GlobalTensor<uint8_t> k = ViewAs<uint8_t>(k_cache);
-        const GlobalTensor<uint8_t> v = ViewAs<uint8_t>(v_cache);
-        check_pairing(pair_list);
-        if (HasFailed()) {
-            return;
-        }
-        const int64_t partner = Get(pair_list, rank * 2);
-        if (Get(pair_list, rank * 2 + 1) == SEND) {
-            const int64_t verdict = send(k, heads * page * head_dim * 2, v, heads * page * head_dim * 2,
-                src_block_table, dst_block_table, verdicts, partner);
-            report(verdict, rank);
-            if (HasFailed()) {
-                return;
-            }
-        } else if (Get(pair_list, partner * 2 + 1) == SEND && core == 0) {
-            const int64_t verdict = receive(partner);
-            report(verdict, partner);
-            if (HasFailed()) {
-                return;
-            }
-        }
-    }
-
-    // kv_shuffle.py:218
-    // Copies a sender's listed blocks into its partner's caches. A receiver's tables are ignored.
-    __aicore__ inline void kv_shuffle_bf16(const GlobalTensor<bfloat16_t> &k_cache,
-        const GlobalTensor<bfloat16_t> &v_cache, const GlobalTensor<int64_t> &pair_list,
-        const GlobalTensor<int64_t> &src_block_table, const GlobalTensor<int64_t> &dst_block_table)
-    {
-        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
-        const GlobalTensor<uint8_t> k = ViewAs<uint8_t>(k_cache);
-        const GlobalTensor<uint8_t> v = ViewAs<uint8_t>(v_cache);
-        check_pairing(pair_list);
-        if (HasFailed()) {
-            return;
-        }
-        const int64_t partner = Get(pair_list, rank * 2);
-        if (Get(pair_list, rank * 2 + 1) == SEND) {
-            const int64_t verdict = send(k, heads * page * head_dim * 2, v, heads * page * head_dim * 2,
-                src_block_table, dst_block_table, verdicts, partner);
+            const int64_t verdict = send(k, heads * page * head_dim * SizeOf<T>, v,
+                heads * page * head_dim * SizeOf<T>, src_block_table, dst_block_table, verdicts, partner);
             report(verdict, rank);
             if (HasFailed()) {
                 return;
@@ -360,7 +294,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_i
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(4);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(4);
-    program.kv_shuffle_i8(Tensor<int8_t>(k_cache), Tensor<int8_t>(v_cache), Tensor<int64_t>(pair_list),
+    program.kv_shuffle<int8_t>(Tensor<int8_t>(k_cache), Tensor<int8_t>(v_cache), Tensor<int64_t>(pair_list),
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
     program.Publish();
 }
@@ -401,7 +335,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_f
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(4);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(4);
-    program.kv_shuffle_f16(Tensor<half>(k_cache), Tensor<half>(v_cache), Tensor<int64_t>(pair_list),
+    program.kv_shuffle<half>(Tensor<half>(k_cache), Tensor<half>(v_cache), Tensor<int64_t>(pair_list),
         Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
     program.Publish();
 }
@@ -442,8 +376,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void kv_shuffle_b
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(4);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(4);
-    program.kv_shuffle_bf16(Tensor<bfloat16_t>(k_cache), Tensor<bfloat16_t>(v_cache), Tensor<int64_t>(pair_list),
-        Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
+    program.kv_shuffle<bfloat16_t>(Tensor<bfloat16_t>(k_cache), Tensor<bfloat16_t>(v_cache),
+        Tensor<int64_t>(pair_list), Tensor<int64_t>(src_block_table), Tensor<int64_t>(dst_block_table));
     program.Publish();
 }
 

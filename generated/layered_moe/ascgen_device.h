@@ -16,15 +16,27 @@ using namespace AscendC;
 
 // Scalars, with Python's meaning
 
-__aicore__ inline int64_t Min(int64_t a, int64_t b)
+template <typename T, typename U>
+constexpr bool SameType = false;
+template <typename T>
+constexpr bool SameType<T, T> = true;
+
+// Signed, so that it mixes with the kernel's integers.
+template <typename T>
+constexpr int32_t SizeOf = sizeof(T);
+
+template <typename T>
+__aicore__ inline T Min(T a, T b)
 {
     return b < a ? b : a;
 }
-__aicore__ inline int64_t Max(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T Max(T a, T b)
 {
     return b > a ? b : a;
 }
-__aicore__ inline int64_t Abs(int64_t a)
+template <typename T>
+__aicore__ inline T Abs(T a)
 {
     return a < 0 ? -a : a;
 }
@@ -52,25 +64,55 @@ __aicore__ inline float SqrtFloat(T a)
 #endif
 }
 
-__aicore__ inline int64_t FloorDiv(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T FloorDiv(T a, T b)
 {
     return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
-__aicore__ inline int64_t CeilDiv(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T CeilDiv(T a, T b)
 {
     return a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0);
 }
 
-__aicore__ inline int64_t FloorMod(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T FloorMod(T a, T b)
 {
-    const int64_t rest = b == -1 ? 0 : a % b;
+    const T rest = b == -1 ? 0 : a % b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-__aicore__ inline int64_t RoundUp(int64_t a, int64_t b)
+template <typename T>
+__aicore__ inline T RoundUp(T a, T b)
 {
     return CeilDiv(a, b) * b;
+}
+
+// Operands of two types meet in 64 bits.
+__aicore__ inline int64_t Min(int64_t a, int64_t b)
+{
+    return Min<int64_t>(a, b);
+}
+__aicore__ inline int64_t Max(int64_t a, int64_t b)
+{
+    return Max<int64_t>(a, b);
+}
+__aicore__ inline int64_t FloorDiv(int64_t a, int64_t b)
+{
+    return FloorDiv<int64_t>(a, b);
+}
+__aicore__ inline int64_t CeilDiv(int64_t a, int64_t b)
+{
+    return CeilDiv<int64_t>(a, b);
+}
+__aicore__ inline int64_t FloorMod(int64_t a, int64_t b)
+{
+    return FloorMod<int64_t>(a, b);
+}
+__aicore__ inline int64_t RoundUp(int64_t a, int64_t b)
+{
+    return RoundUp<int64_t>(a, b);
 }
 
 __aicore__ inline int64_t ShiftLeft(int64_t a, int64_t b)
@@ -100,10 +142,26 @@ __aicore__ inline bfloat16_t RoundToBfloat16(float value)
     return ToBfloat16(each.value);
 }
 
-template <typename T>
-__aicore__ inline int64_t Widen(T value)
+// A scalar as an element.
+template <typename T, typename U>
+__aicore__ inline T As(U value)
 {
-    return static_cast<int64_t>(value);
+    if constexpr (SameType<T, bfloat16_t>) {
+        return RoundToBfloat16(value);
+    } else {
+        return static_cast<T>(value);
+    }
+}
+
+// An element as a scalar.
+template <typename T>
+__aicore__ inline auto Widen(T value)
+{
+    if constexpr (sizeof(T) < sizeof(int32_t) || SameType<T, int32_t>) {
+        return static_cast<int32_t>(value);
+    } else {
+        return static_cast<int64_t>(value);
+    }
 }
 __aicore__ inline float Widen(float value)
 {
@@ -165,6 +223,12 @@ template <typename Tensor>
 __aicore__ inline auto Get(const Tensor &tensor, int64_t index)
 {
     return Widen(tensor.GetValue(index));
+}
+
+template <typename Tensor>
+__aicore__ inline bool IsTrue(const Tensor &tensor, int64_t index)
+{
+    return tensor.GetValue(index) != 0;
 }
 
 template <typename Tensor, typename T>
@@ -263,13 +327,23 @@ struct Bursts {
 // Lengths and strides count elements.
 template <typename T>
 __aicore__ inline void CopyIn(const LocalTensor<T> &dst, const GlobalTensor<T> &src, int64_t length, int64_t rows = 1,
-    int64_t dstStride = 0, int64_t srcStride = 0)
+    int64_t dstStride = 0, int64_t srcStride = 0, const DataCopyPadExtParams<T> &padding = {})
 {
     const Bursts<T> bursts(length, rows, srcStride, dstStride);
     for (int64_t row = 0; row < rows && length > 0; row += bursts.most) {
         const DataCopyExtParams params = bursts.Params(rows - row, bursts.gmGap, bursts.ubGap);
-        DataCopyPad(dst[row * dstStride], src[row * srcStride], params, DataCopyPadExtParams<T>{});
+        DataCopyPad(dst[row * dstStride], src[row * srcStride], params, padding);
     }
+}
+
+// The hardware fills a row's last block with `value` only if it is asked for some padding.
+template <typename T>
+__aicore__ inline void CopyInPadded(const LocalTensor<T> &dst, const GlobalTensor<T> &src, T value, int64_t length,
+    int64_t rows = 1, int64_t dstStride = 0, int64_t srcStride = 0)
+{
+    constexpr int64_t block = 32 / sizeof(T);
+    const uint8_t count = static_cast<uint8_t>((block - length % block) % block);
+    CopyIn(dst, src, length, rows, dstStride, srcStride, DataCopyPadExtParams<T>(true, 0, count, value));
 }
 
 template <typename T>
@@ -303,6 +377,9 @@ __aicore__ inline void CopyWithin(const LocalTensor<T> &dst, const LocalTensor<T
 // This cast multiplies by a register that an earlier kernel may have changed.
 __aicore__ inline void CastToHalf(const LocalTensor<half> &dst, const LocalTensor<int32_t> &src, int32_t count)
 {
+    if (count == 0) {
+        return;
+    }
     PipeBarrier<PIPE_V>();
     SetDeqScale(static_cast<half>(1.0f));
     PipeBarrier<PIPE_V>();
@@ -312,18 +389,18 @@ __aicore__ inline void CastToHalf(const LocalTensor<half> &dst, const LocalTenso
 // One core in one launch: its place, its UB, and the routines that need scratch or state.
 class Core {
 public:
-    int64_t core = 0;
-    int64_t cores = 0;
-    int64_t rank = 0;
-    int64_t ranks = 0;
-    int64_t server = 0;
-    int64_t ranks_per_server = 0;
+    int32_t core = 0;
+    int32_t cores = 0;
+    int32_t rank = 0;
+    int32_t ranks = 0;
+    int32_t server = 0;
+    int32_t ranks_per_server = 0;
     TBuf<TPosition::VECCALC> ub;
 
     __aicore__ inline explicit Core(GM_ADDR control)
     {
-        core = GetBlockIdx();
-        cores = GetBlockNum();
+        core = static_cast<int32_t>(GetBlockIdx());
+        cores = static_cast<int32_t>(GetBlockNum());
         control_ = Tensor<int64_t>(control);
         pipe_.InitBuffer(ub, UB_BYTES);
     }
@@ -390,19 +467,420 @@ public:
         DataSyncBarrier<MemDsbT::DDR>();
     }
 
-    // There is no vector division by a scalar, and multiplying by the reciprocal would round twice.
+    struct AddOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Add(args...); }
+    };
+
+    struct AddsOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Adds(args...); }
+    };
+
+    struct MaxOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Max(args...); }
+    };
+
+    struct MinOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Min(args...); }
+    };
+
+    // Element-wise instructions on several rows. Lengths and pitches count elements.
+
+    static constexpr int64_t MOST_IN_FIELD = 255; // the repeats and the strides of an instruction have 8 bits
+    static constexpr int64_t SPREAD_ROWS = 128;   // the blocks of scratch that the columns of one Map share
+    static constexpr int64_t PACKED_ROWS = 64;    // the same, if one has gaps: packing it needs room too
+
+    // Rows that start `pitch` elements apart. With a STEP of 0, the first block of a row stands for all of it.
+    template <typename T, int64_t STEP = 1>
+    struct TileOf {
+        LocalTensor<T> start;
+        int64_t pitch;
+    };
+
+    // One element for each row.
     template <typename T>
-    __aicore__ inline void DivByScalar(const LocalTensor<T> &dst, const LocalTensor<T> &src, T divisor, int64_t count)
+    struct ColumnOf {
+        LocalTensor<T> start;
+        int64_t pitch;
+    };
+
+    // A scalar, for an instruction that takes only tensors.
+    template <typename T>
+    struct UniformOf {
+        T value;
+    };
+
+    template <typename T>
+    __aicore__ static inline TileOf<T> Tile(const LocalTensor<T> &start, int64_t pitch)
     {
-        constexpr int64_t piece = WORK_BYTES / sizeof(T);
-        PipeBarrier<PIPE_V>();
-        Duplicate(Work<T>(), divisor, static_cast<int32_t>(Min(count, piece)));
-        PipeBarrier<PIPE_V>();
-        for (int64_t done = 0; done < count; done += piece) {
-            Div(dst[done], src[done], Work<T>(), static_cast<int32_t>(Min(count - done, piece)));
+        return {start, pitch};
+    }
+
+    template <typename T>
+    __aicore__ static inline TileOf<T> Row(const LocalTensor<T> &start)
+    {
+        return {start, 0};
+    }
+
+    template <typename T>
+    __aicore__ static inline ColumnOf<T> Column(const LocalTensor<T> &start, int64_t pitch = 1)
+    {
+        return {start, pitch};
+    }
+
+    template <typename T>
+    __aicore__ static inline UniformOf<T> Uniform(T value)
+    {
+        return {value};
+    }
+
+    // What Map and Cover need to know of an argument. One that is no operand, such as a round mode, is passed on as it
+    // is.
+    template <typename Argument>
+    struct Traits {
+        static constexpr int64_t SIZE = 0;
+        static constexpr int64_t SPREADS = 0; // it takes scratch
+        static constexpr bool REPEATS_BLOCK = false;
+        __aicore__ static inline int64_t Pitch(const Argument &) { return 0; }
+    };
+
+    template <typename T, int64_t STEP>
+    struct Traits<TileOf<T, STEP>> {
+        static constexpr int64_t SIZE = sizeof(T);
+        static constexpr int64_t SPREADS = 0;
+        static constexpr bool REPEATS_BLOCK = STEP == 0;
+        __aicore__ static inline int64_t Pitch(const TileOf<T, STEP> &tile) { return tile.pitch * SIZE; }
+    };
+
+    template <typename T>
+    struct Traits<ColumnOf<T>> {
+        static constexpr int64_t SPREADS = 1;
+    };
+
+    template <typename T>
+    struct Traits<UniformOf<T>> {
+        static constexpr int64_t SPREADS = 1;
+    };
+
+    // Applies the instruction Op to `rows` rows of `length` elements. With a Lane, Op sees their bytes as that type.
+    template <typename Op, typename Lane = void, typename T, typename First, typename... Rest>
+    __aicore__ inline void Map(int64_t rows, int64_t length, const TileOf<T> &dst, const First &first,
+        const Rest &...rest)
+    {
+        constexpr int64_t spreads = (Traits<First>::SPREADS + ... + Traits<Rest>::SPREADS);
+        const int64_t most = RowsAtOnce(rows, first, rest...);
+        [[maybe_unused]] constexpr int64_t second = Traits<First>::SPREADS * SPREAD_ROWS / 2;
+        for (int64_t row = 0; row < rows && length > 0; row += most) {
+            const int64_t count = Min(most, rows - row);
+            if constexpr (spreads > 0) {
+                PipeBarrier<PIPE_V>();
+                Spread(first, row, count, 0);
+                (Spread(rest, row, count, second), ...);
+                PipeBarrier<PIPE_V>();
+            }
+            if constexpr (std::is_void<Lane>::value) {
+                Cover<Op>(count, length, From(dst, row, 0), From(first, row, 0), From(rest, row, second)...);
+            } else {
+                Cover<Op>(count, length * sizeof(T) / sizeof(Lane), AsLanes<Lane>(From(dst, row, 0)),
+                    AsLanes<Lane>(From(first, row, 0)), AsLanes<Lane>(From(rest, row, second))...);
+            }
         }
     }
 
+    // How many of `rows` rows the scratch has room for. A second argument that takes scratch starts at SPREAD_ROWS / 2.
+    template <typename... Arguments>
+    __aicore__ static inline int64_t RowsAtOnce(int64_t rows, const Arguments &...arguments)
+    {
+        constexpr int64_t spreads = (Traits<Arguments>::SPREADS + ...);
+        const int64_t pitch = Largest(ColumnPitch(arguments)...);
+        return pitch == 0 ? rows : (pitch == 1 ? SPREAD_ROWS : PACKED_ROWS) / (spreads > 1 ? 2 : 1);
+    }
+
+    template <typename Argument>
+    __aicore__ static inline int64_t ColumnPitch(const Argument &)
+    {
+        return 0;
+    }
+
+    template <typename T>
+    __aicore__ static inline int64_t ColumnPitch(const ColumnOf<T> &column)
+    {
+        return column.pitch;
+    }
+
+    // Spread fills a block of scratch for each row, from the block `slot` on.
+
+    template <typename Argument>
+    __aicore__ inline void Spread(const Argument &, int64_t, int64_t, int64_t)
+    {
+    }
+
+    template <typename T>
+    __aicore__ inline void Spread(const ColumnOf<T> &column, int64_t first, int64_t count, int64_t slot)
+    {
+        const int64_t rows = column.pitch == 0 ? 1 : count;
+        LocalTensor<T> elements = column.start[first * column.pitch];
+        if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
+            if (column.pitch > 1) {
+                elements = PackColumn(elements, rows, column.pitch, slot);
+            }
+            Brcb(Slot<T>(slot), elements, static_cast<uint8_t>((rows + 7) / 8), BrcbRepeatParams(1, 8));
+        } else {
+            // V has no instruction that spreads 8 or 64 bits.
+            SetAndWait<HardEvent::V_S>(0);
+            for (int64_t row = 0; row < rows; ++row) {
+                FillSlot(slot + row, elements.GetValue(row * column.pitch));
+            }
+            SetAndWait<HardEvent::S_V>(0);
+        }
+    }
+
+    // Puts the elements of a column side by side, for Brcb. A repeat of GatherMask is slow, so it gets 8 rows in each.
+    template <typename T>
+    __aicore__ inline LocalTensor<T> PackColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch, int64_t slot)
+    {
+        using Bits = typename std::conditional<sizeof(T) == 2, uint16_t, uint32_t>::type;
+        constexpr int64_t patternAt = SPREAD_ROWS - 8;
+        constexpr int64_t packedAt = SPREAD_ROWS;
+        static_assert(32 * (packedAt + PACKED_ROWS) <= WORK_BYTES, "the scratch is too small");
+        const int64_t blocks = pitch * sizeof(T) / 32;
+        const int64_t most = blocks <= MOST_IN_FIELD ? rows : 1;
+        for (int64_t row = 0; row < rows; row += most) {
+            Adds(Slot<int16_t>(slot + row), ViewAs<int16_t>(start[row * pitch]), static_cast<int16_t>(0),
+                static_cast<uint64_t>(sizeof(T) / 2), static_cast<uint8_t>(most),
+                UnaryRepeatParams(1, 1, 1, static_cast<uint8_t>(most > 1 ? blocks : 0)));
+        }
+        const Bits firstOfEachBlock = static_cast<Bits>(sizeof(T) == 2 ? 1 : 0x01010101);
+        Duplicate(Slot<Bits>(patternAt), firstOfEachBlock, static_cast<int32_t>(256 / sizeof(Bits)));
+        PipeBarrier<PIPE_V>();
+        uint64_t kept = 0;
+        GatherMask(Slot<Bits>(packedAt), Slot<Bits>(slot), Slot<Bits>(patternAt), true,
+            static_cast<uint32_t>(rows * 32 / sizeof(T)), GatherMaskParams(1, 1, 0, 0), kept);
+        PipeBarrier<PIPE_V>();
+        return Slot<T>(packedAt);
+    }
+
+    template <typename T>
+    __aicore__ inline void Spread(const UniformOf<T> &uniform, int64_t, int64_t, int64_t slot)
+    {
+        if constexpr (sizeof(T) == 1) {
+            Duplicate(Slot<uint16_t>(slot), static_cast<uint16_t>(static_cast<uint8_t>(uniform.value) * 0x101), 16);
+        } else if constexpr (sizeof(T) == 8) {
+            SetAndWait<HardEvent::V_S>(0);
+            FillSlot(slot, uniform.value);
+            SetAndWait<HardEvent::S_V>(0);
+        } else {
+            Duplicate(Slot<T>(slot), uniform.value, static_cast<int32_t>(32 / sizeof(T)));
+        }
+    }
+
+    template <typename T>
+    __aicore__ inline LocalTensor<T> Slot(int64_t slot)
+    {
+        return Work<T>()[slot * (32 / sizeof(T))];
+    }
+
+    template <typename T>
+    __aicore__ inline void FillSlot(int64_t slot, T value)
+    {
+        const uint64_t word = sizeof(T) == 1 ? static_cast<uint8_t>(value) * 0x0101010101010101ULL : value;
+        for (int64_t index = 0; index < 4; ++index) {
+            Put(Slot<uint64_t>(slot), index, word);
+        }
+    }
+
+    // From gives an argument from `row` on, once it has been spread.
+
+    template <typename Argument>
+    __aicore__ inline Argument From(const Argument &argument, int64_t, int64_t)
+    {
+        return argument;
+    }
+
+    template <typename T>
+    __aicore__ inline TileOf<T> From(const TileOf<T> &tile, int64_t row, int64_t)
+    {
+        return {tile.start[row * tile.pitch], tile.pitch};
+    }
+
+    template <typename T>
+    __aicore__ inline TileOf<T, 0> From(const ColumnOf<T> &column, int64_t, int64_t slot)
+    {
+        return {Slot<T>(slot), column.pitch == 0 ? 0 : 32 / static_cast<int64_t>(sizeof(T))};
+    }
+
+    template <typename T>
+    __aicore__ inline TileOf<T, 0> From(const UniformOf<T> &, int64_t, int64_t slot)
+    {
+        return {Slot<T>(slot), 0};
+    }
+
+    template <typename Lane, typename Argument>
+    __aicore__ static inline Argument AsLanes(const Argument &argument)
+    {
+        return argument;
+    }
+
+    template <typename Lane, typename T, int64_t STEP>
+    __aicore__ static inline TileOf<Lane, STEP> AsLanes(const TileOf<T, STEP> &tile)
+    {
+        return {ViewAs<Lane>(tile.start), static_cast<int64_t>(tile.pitch * sizeof(T) / sizeof(Lane))};
+    }
+
+    // How the blocks and the repeats of an instruction move through a tile.
+    enum class Walk {
+        ALONG,  // a repeat follows the last in its row
+        DOWN,   // a repeat is in the next row
+        NARROW, // each block is in the next row
+    };
+
+    // The part of a tile that one instruction takes.
+    struct Piece {
+        Walk walk;
+        int64_t row;
+        int64_t at;
+        int64_t lanes;
+        int64_t repeats;
+    };
+
+    // Issues as few instructions as their fields allow. They need no barrier, since no row is read after it is written.
+    template <typename Op, typename T, typename... Sources>
+    __aicore__ static inline void Cover(int64_t rows, int64_t length, const TileOf<T> &dst, const Sources &...sources)
+    {
+        constexpr int64_t size = Largest(Traits<TileOf<T>>::SIZE, Traits<Sources>::SIZE...);
+        constexpr bool isOneSize = ((Traits<Sources>::SIZE == 0 || Traits<Sources>::SIZE == sizeof(T)) && ...);
+        constexpr int64_t block = 32 / size;
+        constexpr int64_t lanes = 8 * block;
+        if ((IsDense(dst, length) && ... && IsDense(sources, length))) {
+            length *= rows;
+            rows = 1;
+        }
+        const int64_t pitch = Largest(Traits<TileOf<T>>::Pitch(dst), Traits<Sources>::Pitch(sources)...) / 32;
+        const bool fits = rows > 1 && pitch <= MOST_IN_FIELD;
+        if constexpr (!(Traits<Sources>::REPEATS_BLOCK || ...)) {
+            if (!fits) {
+                for (int64_t row = 0; row < rows; ++row) {
+                    Op::Issue(StartOf(dst, row), StartOf(sources, row)..., static_cast<int32_t>(length));
+                }
+                return;
+            }
+        }
+        const int64_t blocks = length / block;
+        if (isOneSize && length % block == 0 && blocks <= 4 && rows >= 16 * blocks && 8 * pitch <= MOST_IN_FIELD) {
+            const int64_t whole = rows - rows % 8;
+            for (int64_t at = 0; at < length; at += block) {
+                for (int64_t row = 0; row < whole; row += 8 * MOST_IN_FIELD) {
+                    IssueOn<Op>({Walk::NARROW, row, at, lanes, Min((whole - row) / 8, MOST_IN_FIELD)}, dst, sources...);
+                }
+                if (whole < rows) {
+                    IssueOn<Op>({Walk::NARROW, whole, at, (rows - whole) * block, 1}, dst, sources...);
+                }
+            }
+            return;
+        }
+        // Few long rows are taken one by one, up to their tails. All else is taken in strips, one repeat wide.
+        const int64_t along = fits && length / lanes <= rows ? 0 : length / lanes;
+        for (int64_t done = 0; done < along; done += MOST_IN_FIELD) {
+            for (int64_t row = 0; row < rows; ++row) {
+                IssueOn<Op>({Walk::ALONG, row, done * lanes, lanes, Min(along - done, MOST_IN_FIELD)}, dst, sources...);
+            }
+        }
+        const int64_t most = fits ? MOST_IN_FIELD : 1;
+        const Walk walk = fits ? Walk::DOWN : Walk::ALONG;
+        for (int64_t at = along * lanes; at < length; at += lanes) {
+            for (int64_t row = 0; row < rows; row += most) {
+                IssueOn<Op>({walk, row, at, Min(length - at, lanes), Min(rows - row, most)}, dst, sources...);
+            }
+        }
+    }
+
+    template <typename... Rest>
+    __aicore__ static constexpr inline int64_t Largest(int64_t first, Rest... rest)
+    {
+        ((first = rest > first ? rest : first), ...);
+        return first;
+    }
+
+    // Whether each row goes on where the last one ends.
+    template <typename Argument>
+    __aicore__ static inline bool IsDense(const Argument &argument, int64_t length)
+    {
+        return Traits<Argument>::Pitch(argument) == (Traits<Argument>::REPEATS_BLOCK ?
+            0 : length * Traits<Argument>::SIZE);
+    }
+
+    template <typename Argument>
+    __aicore__ static inline Argument StartOf(const Argument &argument, int64_t)
+    {
+        return argument;
+    }
+
+    template <typename T>
+    __aicore__ static inline LocalTensor<T> StartOf(const TileOf<T> &tile, int64_t row)
+    {
+        return tile.start[row * tile.pitch];
+    }
+
+    // An operand of one instruction, with its strides in blocks.
+    template <typename T>
+    struct Strided {
+        LocalTensor<T> start;
+        uint8_t block;
+        uint8_t repeat;
+    };
+
+    template <int64_t WIDEST, typename Argument>
+    __aicore__ static inline Argument PieceOf(const Argument &argument, const Piece &)
+    {
+        return argument;
+    }
+
+    template <int64_t WIDEST, typename T, int64_t STEP>
+    __aicore__ static inline Strided<T> PieceOf(const TileOf<T, STEP> &tile, const Piece &piece)
+    {
+        const int64_t pitch = tile.pitch * sizeof(T) / 32;
+        const int64_t along = STEP * 8 * sizeof(T) / WIDEST;
+        const int64_t repeat = piece.walk == Walk::ALONG ? along : piece.walk == Walk::DOWN ? pitch : 8 * pitch;
+        return {tile.start[piece.row * tile.pitch + piece.at * STEP],
+            static_cast<uint8_t>(piece.walk == Walk::NARROW ? pitch : STEP), static_cast<uint8_t>(repeat)};
+    }
+
+    template <typename Op, typename... Arguments>
+    __aicore__ static inline void IssueOn(const Piece &piece, const Arguments &...arguments)
+    {
+        constexpr int64_t widest = Largest(Traits<Arguments>::SIZE...);
+        Repeat<Op>(static_cast<uint64_t>(piece.lanes), static_cast<uint8_t>(piece.repeats),
+            PieceOf<widest>(arguments, piece)...);
+    }
+
+    // The vendor's forms with repeats: for no source, for one, and for two.
+
+    template <typename Op, typename T>
+    __aicore__ static inline void Repeat(uint64_t mask, uint8_t repeats, const Strided<T> &dst, const T &value)
+    {
+        Op::Issue(dst.start, value, mask, repeats, static_cast<uint16_t>(dst.block), dst.repeat);
+    }
+
+    template <typename Op, typename T, typename U, typename... Rest>
+    __aicore__ static inline void Repeat(uint64_t mask, uint8_t repeats, const Strided<T> &dst, const Strided<U> &src,
+        const Rest &...rest)
+    {
+        Op::Issue(dst.start, src.start, rest..., mask, repeats,
+            UnaryRepeatParams(dst.block, src.block, dst.repeat, src.repeat));
+    }
+
+    template <typename Op, typename T>
+    __aicore__ static inline void Repeat(uint64_t mask, uint8_t repeats, const Strided<T> &dst, const Strided<T> &a,
+        const Strided<T> &b)
+    {
+        Op::Issue(dst.start, a.start, b.start, mask, repeats,
+            BinaryRepeatParams(dst.block, a.block, b.block, dst.repeat, a.repeat, b.repeat));
+    }
+
+    // The vendor's ReduceSum adds each 256 bytes as a tree, and then those sums in sequence.
     template <typename T>
     __aicore__ inline float SumOf(const LocalTensor<T> &src, int64_t count)
     {
@@ -410,27 +888,191 @@ public:
         if (count > 0) {
             ReduceSum(Result<T>(), src, Work<T>(), static_cast<int32_t>(count));
         }
-        return TakeResult<T>(count, 0.0f);
+        const float sum = TakeResult<T>();
+        return count > 0 ? sum : 0.0f;
     }
 
     template <typename T>
-    __aicore__ inline float MaxOf(const LocalTensor<T> &src, int64_t count)
+    __aicore__ inline auto TakeResult()
     {
-        PipeBarrier<PIPE_V>();
-        if (count > 0) {
-            ReduceMax(Result<T>(), src, Work<T>(), static_cast<int32_t>(count));
-        }
-        return TakeResult<T>(count, -__builtin_inff());
+        SetAndWait<HardEvent::V_S>(0);
+        const auto result = Get(Result<T>(), 0);
+        SetAndWait<HardEvent::S_V>(0);
+        return result;
     }
 
-    template <typename T>
-    __aicore__ inline float MinOf(const LocalTensor<T> &src, int64_t count)
+    // As CopyWithin, for the operands that Map takes.
+    template <typename T, typename Source>
+    __aicore__ inline void CopyRows(int64_t rows, int64_t length, const TileOf<T> &dst, const Source &src)
+    {
+        Map<AddsOp, int16_t>(rows, length, dst, src, static_cast<int16_t>(0));
+    }
+
+    // Reductions of each row. Op is AddOp, MaxOp or MinOp. Lengths, strides and pitches count elements.
+
+    template <typename Op, typename T>
+    __aicore__ inline auto ReduceAll(const LocalTensor<T> &src, int64_t length)
     {
         PipeBarrier<PIPE_V>();
-        if (count > 0) {
-            ReduceMin(Result<T>(), src, Work<T>(), static_cast<int32_t>(count));
+        ReduceRows<Op>(Result<T>(), src, length);
+        return TakeResult<T>();
+    }
+
+    // The strips of a row are folded into one in scratch, and that one is reduced across its lanes.
+    template <typename Op, typename T>
+    __aicore__ inline void ReduceRows(const LocalTensor<T> &out, const LocalTensor<T> &src, int64_t length,
+        int64_t rows = 1, int64_t stride = 1, int64_t pitch = 0)
+    {
+        constexpr bool isFloat = !std::is_same<T, int32_t>::value;
+        constexpr int64_t lanes = 256 / sizeof(T);
+        if constexpr (isFloat) {
+            if (length > 0 && length <= lanes) {
+                ReduceLanes<Op>(out, src, length, rows, stride, pitch);
+                return;
+            }
         }
-        return TakeResult<T>(count, __builtin_inff());
+        int64_t width = 32 / sizeof(T);
+        int64_t batch = isFloat ? WORK_BYTES / 32 : WORK_BYTES / 64;
+        for (; width < Min(length, lanes); width *= 2) {
+            batch /= 2;
+        }
+        for (int64_t row = 0; row < rows; row += batch) {
+            const int64_t count = Min(batch, rows - row);
+            PipeBarrier<PIPE_V>();
+            FoldStrips<Op>(Tile(Work<T>(), width), Tile(src[row * pitch], pitch), length, count);
+            PipeBarrier<PIPE_V>();
+            if constexpr (isFloat) {
+                ReduceLanes<Op>(out[row * stride], Work<T>(), width, count, stride, width);
+            } else {
+                ReduceIntegers<Op>(out[row * stride], width, count, stride);
+            }
+        }
+    }
+
+    // A strip is as wide as a row of `folded`. The strips are taken from left to right.
+    template <typename Op, typename T>
+    __aicore__ inline void FoldStrips(const TileOf<T> &folded, const TileOf<T> &src, int64_t length, int64_t rows)
+    {
+        const int64_t width = folded.pitch;
+        const int64_t strips = length < width ? 0 : length < 2 * width ? 1 : length / (256 / sizeof(T));
+        if (strips == 0) {
+            Duplicate(folded.start, Neutral<Op, T>(), static_cast<int32_t>(rows * width));
+            PipeBarrier<PIPE_V>();
+        }
+        if (strips > 1) {
+            Cover<Op>(rows, width, folded, Tile(src.start[width], src.pitch), src);
+        } else {
+            CopyRows(rows, Min(length, width), folded, src);
+        }
+        if (4 * (strips - 2) <= rows) {
+            for (int64_t strip = 2; strip < strips; ++strip) {
+                PipeBarrier<PIPE_V>();
+                Cover<Op>(rows, width, folded, Tile(src.start[strip * width], src.pitch), folded);
+            }
+        } else {
+            // A repeat may read what the last one wrote, if that is its second source and has a stride of 0.
+            for (int64_t strip = 2; strip < strips; strip += MOST_IN_FIELD) {
+                const uint8_t repeats = static_cast<uint8_t>(Min(strips - strip, MOST_IN_FIELD));
+                PipeBarrier<PIPE_V>();
+                for (int64_t row = 0; row < rows; ++row) {
+                    Op::Issue(StartOf(folded, row), StartOf(src, row)[strip * width], StartOf(folded, row),
+                        static_cast<uint64_t>(width), repeats, BinaryRepeatParams(1, 1, 1, 0, 8, 0));
+                }
+            }
+        }
+        if (strips > 0 && strips * width < length) {
+            PipeBarrier<PIPE_V>();
+            Cover<Op>(rows, length - strips * width, folded, Tile(src.start[strips * width], src.pitch), folded);
+        }
+    }
+
+    template <typename Op, typename T>
+    __aicore__ static inline T Neutral()
+    {
+        constexpr bool isMax = std::is_same<Op, MaxOp>::value;
+        if constexpr (std::is_same<Op, AddOp>::value) {
+            return static_cast<T>(0.0f);
+        } else if constexpr (std::is_same<T, int32_t>::value) {
+            return isMax ? -0x7FFFFFFF - 1 : 0x7FFFFFFF;
+        } else {
+            return static_cast<T>(isMax ? -__builtin_inff() : __builtin_inff());
+        }
+    }
+
+    // Each row of floats is one repeat.
+    template <typename Op, typename T>
+    __aicore__ static inline void ReduceLanes(const LocalTensor<T> &out, const LocalTensor<T> &src, int64_t length,
+        int64_t rows, int64_t stride, int64_t pitch)
+    {
+        constexpr int64_t mostStride = 65535;
+        const int64_t most = stride <= mostStride ? MOST_IN_FIELD : 1;
+        const int32_t mask = static_cast<int32_t>(length);
+        const int32_t step = static_cast<int32_t>(Min(stride, mostStride));
+        const int32_t blocks = rows > 1 ? static_cast<int32_t>(pitch * sizeof(T) / 32) : 0;
+        for (int64_t row = 0; row < rows; row += most) {
+            const int32_t repeats = static_cast<int32_t>(Min(rows - row, most));
+            const LocalTensor<T> to = out[row * stride];
+            if constexpr (std::is_same<Op, AddOp>::value) {
+                WholeReduceSum(to, src[row * pitch], mask, repeats, step, 1, blocks);
+            } else if constexpr (std::is_same<Op, MaxOp>::value) {
+                WholeReduceMax(to, src[row * pitch], mask, repeats, step, 1, blocks, ReduceOrder::ORDER_ONLY_VALUE);
+            } else {
+                WholeReduceMin(to, src[row * pitch], mask, repeats, step, 1, blocks, ReduceOrder::ORDER_ONLY_VALUE);
+            }
+        }
+    }
+
+    // No instruction reduces integers. So the rows in scratch are halved: by blocks, and then by odd and even lanes.
+    template <typename Op>
+    __aicore__ inline void ReduceIntegers(const LocalTensor<int32_t> &out, int64_t width, int64_t rows, int64_t stride)
+    {
+        constexpr int64_t halfOfWork = WORK_BYTES / sizeof(int32_t) / 2;
+        int64_t at = 0;
+        for (; width > 8; width /= 2, at = halfOfWork - at) {
+            const LocalTensor<int32_t> from = Work<int32_t>()[at];
+            Cover<Op>(rows, width / 2, Tile(Work<int32_t>()[halfOfWork - at], width / 2), Tile(from, width),
+                Tile(from[width / 2], width));
+            PipeBarrier<PIPE_V>();
+        }
+        const LocalTensor<int32_t> results = Work<int32_t>()[at];
+        const LocalTensor<int32_t> even = Work<int32_t>()[halfOfWork - at];
+        const LocalTensor<int32_t> odd = even[halfOfWork / 2];
+        for (; width > 1; width /= 2) {
+            const uint32_t count = static_cast<uint32_t>(rows * width);
+            uint64_t kept = 0;
+            GatherMask(even, results, static_cast<uint8_t>(1), true, count, GatherMaskParams(1, 1, 0, 0), kept);
+            GatherMask(odd, results, static_cast<uint8_t>(2), true, count, GatherMaskParams(1, 1, 0, 0), kept);
+            PipeBarrier<PIPE_V>();
+            Op::Issue(results, even, odd, static_cast<int32_t>(count / 2));
+            PipeBarrier<PIPE_V>();
+        }
+        Brcb(even, results, static_cast<uint8_t>((rows + 7) / 8), BrcbRepeatParams(1, 8));
+        PipeBarrier<PIPE_V>();
+        ScatterBlocks(out, even, rows, stride);
+    }
+
+    // Each block holds one value, for out[block * stride]. A Copy writes all those that lie in the same lane.
+    template <typename T>
+    __aicore__ inline void ScatterBlocks(const LocalTensor<T> &out, const LocalTensor<T> &blocks, int64_t count,
+        int64_t stride)
+    {
+        constexpr int64_t lanes = 32 / sizeof(T);
+        constexpr int64_t mostStride = 4095;
+        const LocalTensor<T> all = ub.GetWithOffset<T>(UB_BYTES / sizeof(T), 0);
+        const int64_t start = (reinterpret_cast<uint64_t>(out.GetPhyAddr()) -
+                                  reinterpret_cast<uint64_t>(all.GetPhyAddr())) /
+            sizeof(T);
+        int64_t period = stride % lanes == 0 ? 1 : lanes;
+        const int64_t step = stride * period / lanes;
+        period = step <= mostStride ? period : count;
+        const CopyRepeatParams params(1, 1, static_cast<uint16_t>(Min(step, mostStride)),
+            static_cast<uint16_t>(period));
+        for (int64_t first = 0; first < Min(period, count); ++first) {
+            const int64_t at = start + first * stride;
+            uint64_t mask[2] = {static_cast<uint64_t>(1) << (at % lanes), 0};
+            const uint8_t repeats = static_cast<uint8_t>((count - first + period - 1) / period);
+            Copy(all[at - at % lanes], blocks[first * lanes], mask, repeats, params);
+        }
     }
 
 protected:
@@ -457,9 +1099,9 @@ protected:
 
     __aicore__ inline void SetRank(int64_t own, int64_t count, int64_t perServer)
     {
-        rank = own;
-        ranks = count;
-        ranks_per_server = perServer > 0 ? perServer : ranks;
+        rank = static_cast<int32_t>(own);
+        ranks = static_cast<int32_t>(count);
+        ranks_per_server = static_cast<int32_t>(perServer > 0 ? perServer : count);
         server = rank / ranks_per_server;
     }
 
@@ -489,15 +1131,6 @@ private:
 
     template <typename T>
     __aicore__ inline LocalTensor<T> Work() { return ub.GetWithOffset<T>(WORK_BYTES / sizeof(T), WORK_AT); }
-
-    template <typename T>
-    __aicore__ inline float TakeResult(int64_t count, float empty)
-    {
-        SetAndWait<HardEvent::V_S>(0);
-        const float result = count > 0 ? Get(Result<T>(), 0) : empty;
-        SetAndWait<HardEvent::S_V>(0);
-        return result;
-    }
 
     __aicore__ inline void DrainStores()
     {

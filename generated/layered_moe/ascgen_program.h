@@ -76,12 +76,17 @@ inline std::string Decimals(double number)
 }
 
 // In the order of the header's DType.
-enum class Element { UNSET, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32 };
+enum class Element { UNSET, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, BOOL };
 
 inline int64_t BytesOf(Element element)
 {
-    constexpr int64_t sizes[] = {0, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4};
+    constexpr int64_t sizes[] = {0, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 1};
     return sizes[static_cast<int>(element)];
+}
+
+inline bool IsFloat(Element element)
+{
+    return element == Element::F16 || element == Element::BF16 || element == Element::F32;
 }
 
 template <typename T>
@@ -114,6 +119,8 @@ inline long double NumberAt(const uint8_t *bytes, Element element)
             return Raw<int64_t>(bytes);
         case Element::U64:
             return Raw<uint64_t>(bytes);
+        case Element::BOOL:
+            return bytes[0] != 0;
         case Element::F16:
             return (bits >> 15 != 0 ? -1 : 1) * (exponent == 31 ?
                 (fraction != 0 ? NAN : INFINITY) :
@@ -129,7 +136,7 @@ inline long double NumberAt(const uint8_t *bytes, Element element)
 inline std::string Spelled(long double number, Element element)
 {
     std::ostringstream text;
-    text.precision(element >= Element::F16 ? 9 : 20);
+    text.precision(IsFloat(element) ? 9 : 20);
     text << number;
     return text.str();
 }
@@ -410,7 +417,7 @@ struct Tensor {
     {
         const std::vector<uint8_t> expected = given ? ReadFile(path, name, bytes) : host;
         const size_t size = static_cast<size_t>(BytesOf(element));
-        const double allowed = element >= Element::F16 ? atol : 0;
+        const double allowed = IsFloat(element) ? atol : 0;
         for (size_t at = 0; at < host.size(); at += size) {
             if (std::memcmp(&host[at], &expected[at], size) != 0) {
                 const long double actual = NumberAt(&host[at], element);

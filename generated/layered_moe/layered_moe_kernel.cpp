@@ -13,37 +13,37 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t LANES = 8;
-    static constexpr int64_t CYCLES_PER_US = 50;
+    static constexpr int32_t LANES = 8;
+    static constexpr int32_t CYCLES_PER_US = 50;
     static constexpr float BOOST = 1.8446744e+19f;
 
-    int64_t bs = 0;
-    int64_t max_bs = 0;
-    int64_t h = 0;
-    int64_t topk = 0;
-    int64_t experts_per_rank = 0;
+    int32_t bs = 0;
+    int32_t max_bs = 0;
+    int32_t h = 0;
+    int32_t topk = 0;
+    int32_t experts_per_rank = 0;
     int64_t rows = 0;
-    int64_t TABLES_BYTES = 0;
-    int64_t TOKEN_BYTES = 0;
-    int64_t TOKEN_ROW = 0;
-    int64_t SERVERS = 0;
-    int64_t PLAN_BYTES = 0;
-    int64_t SERVER_EXPERTS = 0;
-    int64_t PLAN_TOTALS = 0;
-    int64_t PLAN_OFFSETS = 0;
-    int64_t PLAN_CHOICES = 0;
-    int64_t GLOBAL_BS = 0;
-    int64_t PLAN_COUNTS = 0;
-    int64_t SEGMENTS = 0;
-    int64_t TABLES_OUTER_COUNT = 0;
-    int64_t TABLES_OUTER_OFFSET = 0;
-    int64_t TABLES_INNER_COUNT = 0;
-    int64_t TABLES_INNER_OFFSET = 0;
-    int64_t TOKEN_INT8_BYTES = 0;
-    int64_t TOKEN_INT8_SCALE = 0;
-    int64_t TOKEN_INT8_ROW = 0;
-    int64_t RESULT_BYTES = 0;
-    int64_t PARTIAL_BYTES = 0;
+    int32_t TABLES_BYTES = 0;
+    int32_t TOKEN_BYTES = 0;
+    int32_t TOKEN_ROW = 0;
+    int32_t SERVERS = 0;
+    int32_t PLAN_BYTES = 0;
+    int32_t SERVER_EXPERTS = 0;
+    int32_t PLAN_TOTALS = 0;
+    int32_t PLAN_OFFSETS = 0;
+    int32_t PLAN_CHOICES = 0;
+    int32_t GLOBAL_BS = 0;
+    int32_t PLAN_COUNTS = 0;
+    int32_t SEGMENTS = 0;
+    int32_t TABLES_OUTER_COUNT = 0;
+    int32_t TABLES_OUTER_OFFSET = 0;
+    int32_t TABLES_INNER_COUNT = 0;
+    int32_t TABLES_INNER_OFFSET = 0;
+    int32_t TOKEN_INT8_BYTES = 0;
+    int32_t TOKEN_INT8_SCALE = 0;
+    int32_t TOKEN_INT8_ROW = 0;
+    int32_t RESULT_BYTES = 0;
+    int32_t PARTIAL_BYTES = 0;
     int64_t epoch_of_MET = 0;
     GlobalTensor<uint8_t> OUTBOX;
     GlobalTensor<uint8_t> OUT_PLANS;
@@ -61,26 +61,66 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // layered_moe.py:126
-    // Phase 1: the cores take tokens in turn, and write their records to the outbox.
-    __aicore__ inline void pack_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<float> &expert_scales,
-        int64_t turn)
+    // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
+    template <typename T>
+    __aicore__ inline void quantise(const LocalTensor<uint8_t> &token, const LocalTensor<T> &row)
     {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(20576, 0);
-        [[maybe_unused]] const LocalTensor<half> row = ub.GetWithOffset<half>(10240, 20576);
-        for (int64_t t = core; t < bs; t += cores) {
+        const LocalTensor<float> wide = ub.GetWithOffset<float>(10240, 30848);
+        const LocalTensor<float> scratch = ub.GetWithOffset<float>(10240, 71808);
+        Cast(wide, row, RoundMode::CAST_NONE, h);
+        PipeBarrier<PIPE_V>();
+        Abs(scratch, wide, h);
+        PipeBarrier<PIPE_V>();
+        const float largest = ReduceAll<MaxOp>(scratch, h);
+        float boost = 1.0f;
+
+        // 127 / largest could overflow
+        if (largest < 5.421011e-20f) {
+            boost = BOOST;
+            Muls(wide, wide, boost, h);
+            PipeBarrier<PIPE_V>();
+        }
+        const float factor = largest != 0.0f ? 127.0f / (largest * boost) : 0.0f;
+        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor / boost : 0.0f);
+        Muls(wide, wide, factor, h);
+        PipeBarrier<PIPE_V>();
+
+        // No cast goes from f32 to i8. After the first step the values are whole, and stay exact.
+        Cast(wide, wide, RoundMode::CAST_RINT, h);
+        PipeBarrier<PIPE_V>();
+        Cast(ViewAs<half>(scratch), wide, RoundMode::CAST_NONE, h);
+        PipeBarrier<PIPE_V>();
+        Cast(ViewAs<int8_t>(token[TOKEN_INT8_ROW]), ViewAs<half>(scratch), RoundMode::CAST_NONE, h);
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // Phase 1: the cores take tokens in turn, and write their records to the outbox.
+    template <typename T, int32_t TOKEN_COUNT, int32_t ROW_AT, bool LAYOUT_IS_TOKEN_INT8>
+    __aicore__ inline void pack_tokens(const GlobalTensor<T> &x, const GlobalTensor<float> &expert_scales, int64_t turn)
+    {
+        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(TOKEN_COUNT, 0);
+        [[maybe_unused]] const LocalTensor<T> row = ub.GetWithOffset<T>(10240, ROW_AT);
+        for (int32_t t = core; t < bs; t += cores) {
             Put(ViewAs<int64_t>(token), 0, turn);
             CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            CopyIn(ViewAs<half>(token[TOKEN_ROW]), x[t * h], h);
+            if constexpr (LAYOUT_IS_TOKEN_INT8) {
+                CopyIn(row, x[t * h], h);
+            } else {
+                CopyIn(ViewAs<T>(token[TOKEN_ROW]), x[t * h], h);
+            }
             PipeBarrier<PIPE_ALL>();
-            CopyOut(OUTBOX[FloorMod(turn, 2) * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], token, TOKEN_BYTES);
+            if constexpr (LAYOUT_IS_TOKEN_INT8) {
+                quantise<T>(token, row);
+                CopyOut(OUTBOX[(turn % 2 * max_bs + t) * TOKEN_BYTES], token, TOKEN_INT8_BYTES);
+            } else {
+                CopyOut(OUTBOX[(turn % 2 * max_bs + t) * TOKEN_BYTES], token, TOKEN_BYTES);
+            }
             SetAndWait<HardEvent::MTE3_S>(0);
         }
     }
 
-    // layered_moe.py:144
     // Phase 1: sorts the routes to one server. A repeated id counts once.
-    __aicore__ inline void make_plan(int64_t server, const GlobalTensor<int32_t> &expert_ids, int64_t side)
+    __aicore__ inline void make_plan(int32_t server, const GlobalTensor<int32_t> &expert_ids, int32_t side)
     {
         const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(45120, 0);
 
@@ -89,23 +129,23 @@ struct Program : Peers {
         const LocalTensor<int32_t> totals = ViewAs<int32_t>(plan[PLAN_TOTALS]);
         const LocalTensor<int32_t> offsets = ViewAs<int32_t>(plan[PLAN_OFFSETS]);
         const LocalTensor<int8_t> choices = ViewAs<int8_t>(plan[PLAN_CHOICES]);
-        Duplicate(latest, static_cast<int32_t>(-1), static_cast<int32_t>(SERVER_EXPERTS));
-        Duplicate(totals, static_cast<int32_t>(0), static_cast<int32_t>(experts_per_rank * 8));
-        Duplicate(offsets, static_cast<int32_t>(-1), static_cast<int32_t>(max_bs * topk));
+        Duplicate(latest, -1, SERVER_EXPERTS);
+        Duplicate(totals, 0, SERVER_EXPERTS);
+        Duplicate(offsets, -1, max_bs * topk);
         SetAndWait<HardEvent::V_S>(0);
         int64_t sent = 0;
-        for (int64_t t = 0; t < bs; ++t) {
+        for (int32_t t = 0; t < bs; ++t) {
             int64_t count = 0;
-            for (int64_t k = 0; k < topk; ++k) {
-                const int64_t expert = Get(expert_ids, t * topk + k) - server * SERVER_EXPERTS;
+            for (int32_t k = 0; k < topk; ++k) {
+                const int64_t expert = static_cast<int64_t>(Get(expert_ids, t * topk + k)) - server * SERVER_EXPERTS;
                 if (0 <= expert && expert < SERVER_EXPERTS && Get(latest, expert) != t) {
                     const int64_t offset = expert * GLOBAL_BS + Get(totals, expert);
-                    Put(totals, expert, static_cast<int32_t>(Get(totals, expert) + 1));
-                    Put(latest, expert, static_cast<int32_t>(t));
+                    Put(totals, expert, static_cast<int32_t>(Get(totals, expert) + 1L));
+                    Put(latest, expert, t);
                     int64_t j = count;
                     while (j > 0 && Get(offsets, t * topk + (j - 1)) > offset) {
-                        const int64_t old = Get(choices, t * topk + (j - 1));
-                        Put(offsets, t * topk + j, static_cast<int32_t>(Get(offsets, t * topk + (j - 1))));
+                        const int32_t old = Get(choices, t * topk + (j - 1));
+                        Put(offsets, t * topk + j, Get(offsets, t * topk + (j - 1)));
                         Put(choices, t * topk + j, static_cast<int8_t>(old));
                         j -= 1;
                     }
@@ -123,41 +163,41 @@ struct Program : Peers {
         Put(ViewAs<int32_t>(plan), 0, static_cast<int32_t>(sent));
         Put(ViewAs<int16_t>(plan[PLAN_COUNTS]), 0, static_cast<int16_t>(bs));
         SetAndWait<HardEvent::S_MTE3>(0);
-        CopyOut(OUT_PLANS[side * (ranks / 8) * PLAN_BYTES + server * PLAN_BYTES], plan, PLAN_BYTES);
+        CopyOut(OUT_PLANS[(side * (ranks / 8) + server) * PLAN_BYTES], plan, PLAN_BYTES);
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:179
     // Phase 1: where each token's partial sums will be. Gives the first bad route, or -1.
-    __aicore__ inline int64_t write_outer_tables(const GlobalTensor<int32_t> &expert_ids,
+    __aicore__ inline int32_t write_outer_tables(const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<uint8_t> &tables)
     {
         const LocalTensor<int32_t> counts = ub.GetWithOffset<int32_t>(512, 0);
         const LocalTensor<int32_t> offsets = ub.GetWithOffset<int32_t>(8192, 2048);
         const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(16, 34816);
         const LocalTensor<int32_t> latest = ub.GetWithOffset<int32_t>(8192, 34880);
-        Duplicate(offsets, static_cast<int32_t>(-1), static_cast<int32_t>(bs * SERVERS));
-        Duplicate(sent, static_cast<int32_t>(0), static_cast<int32_t>(SERVERS));
-        Duplicate(latest, static_cast<int32_t>(-1), static_cast<int32_t>(SEGMENTS));
+        Duplicate(offsets, -1, bs * SERVERS);
+        Duplicate(sent, 0, SERVERS);
+        Duplicate(latest, -1, SEGMENTS);
         SetAndWait<HardEvent::V_S>(0);
-        int64_t bad = -1;
-        for (int64_t t = 0; t < bs; ++t) {
+        int32_t bad = -1;
+        for (int32_t t = 0; t < bs; ++t) {
             // a bit for each
             int64_t servers = 0;
-            for (int64_t k = 0; k < topk; ++k) {
-                const int64_t expert = Get(expert_ids, t * topk + k);
+            for (int32_t k = 0; k < topk; ++k) {
+                const int32_t expert = Get(expert_ids, t * topk + k);
                 if (0 <= expert && expert < SEGMENTS && Get(latest, expert) != t) {
-                    Put(latest, expert, static_cast<int32_t>(t));
-                    servers |= static_cast<int64_t>(1) << FloorDiv(expert, SERVER_EXPERTS);
+                    Put(latest, expert, t);
+                    servers |= static_cast<int64_t>(1) << (expert / SERVER_EXPERTS);
                 } else if (bad < 0) {
                     bad = t * topk + k;
                 }
             }
             int64_t count = 0;
-            for (int64_t server = 0; server < SERVERS; ++server) {
+            for (int32_t server = 0; server < SERVERS; ++server) {
                 if (((servers >> server) & 1) != 0) {
-                    Put(offsets, t * SERVERS + count, static_cast<int32_t>(server * bs + Get(sent, server)));
-                    Put(sent, server, static_cast<int32_t>(Get(sent, server) + 1));
+                    Put(offsets, t * SERVERS + count,
+                        static_cast<int32_t>(static_cast<int64_t>(server * bs) + Get(sent, server)));
+                    Put(sent, server, static_cast<int32_t>(Get(sent, server) + 1L));
                     count += 1;
                 }
             }
@@ -170,36 +210,36 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:70
-    __aicore__ inline int64_t same_lane(int64_t server)
+    __aicore__ inline int32_t same_lane(int32_t server)
     {
         return server * LANES + rank % LANES;
     }
 
-    // layered_moe.py:212
     // Phase 2: the plan, a write for each token, and a last header as the end marker.
-    __aicore__ inline void send_tokens(int64_t my_server, int64_t turn)
+    template <bool LAYOUT_IS_TOKEN_INT8>
+    __aicore__ inline void send_tokens(int32_t my_server, int64_t turn)
     {
-        const int64_t same_lane_value = same_lane(my_server);
-        const int64_t side = FloorMod(turn, 2);
-        const int64_t relay = same_lane_value;
-        const GlobalTensor<uint8_t> plan = OUT_PLANS[side * (ranks / 8) * PLAN_BYTES + my_server * PLAN_BYTES];
-        const GlobalTensor<uint8_t> arrivals = INBOX[side * (ranks / 8) * (max_bs + 1) * TOKEN_BYTES +
-            server * (max_bs + 1) * TOKEN_BYTES];
-        RdmaPut(IN_PLANS[side * (ranks / 8) * PLAN_BYTES + server * PLAN_BYTES], plan, PLAN_BYTES, relay);
+        const int32_t relay = same_lane(my_server);
+        const int32_t side = static_cast<int32_t>(turn % 2);
+        const GlobalTensor<uint8_t> plan = OUT_PLANS[(side * (ranks / 8) + my_server) * PLAN_BYTES];
+        const GlobalTensor<uint8_t> arrivals = INBOX[(side * (ranks / 8) + server) * (max_bs + 1) * TOKEN_BYTES];
+        RdmaPut(IN_PLANS[(side * (ranks / 8) + server) * PLAN_BYTES], plan, PLAN_BYTES, relay);
         const int64_t sent = Get(ViewAs<int32_t>(plan), 0);
         for (int64_t i = 0; i < sent; ++i) {
-            const GlobalTensor<uint8_t> token = OUTBOX[side * max_bs * TOKEN_BYTES +
-                Get(ViewAs<int16_t>(plan[32]), i) * TOKEN_BYTES];
-            RdmaPut(arrivals[i * TOKEN_BYTES], token, TOKEN_BYTES, relay);
+            const GlobalTensor<uint8_t> token = OUTBOX[(side * max_bs + Get(ViewAs<int16_t>(plan[32]), i)) *
+                TOKEN_BYTES];
+            if constexpr (LAYOUT_IS_TOKEN_INT8) {
+                RdmaPut(arrivals[i * TOKEN_BYTES], token, TOKEN_INT8_BYTES, relay);
+            } else {
+                RdmaPut(arrivals[i * TOKEN_BYTES], token, TOKEN_BYTES, relay);
+            }
         }
         RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
     }
 
-    // layered_moe.py:75
     // Adds the microseconds since start to the low half of that rank's entry.
     __aicore__ inline void add_wait(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
-        int64_t rank, int64_t start)
+        int32_t rank, int64_t start)
     {
         if (has_performance_info) {
             const int64_t cycles_value = GetSystemCycle();
@@ -208,69 +248,77 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:225
     // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
-    __aicore__ inline void forward_tokens(int64_t my_server, int64_t member, int64_t team, int64_t turn,
+    template <int32_t TOKEN_COUNT, bool LAYOUT_IS_TOKEN_INT8>
+    __aicore__ inline void forward_tokens(int32_t my_server, int32_t member, int32_t team, int64_t turn,
         const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
     {
         const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(45120, 0);
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(20576, 45120);
-        const int64_t same_lane_value = same_lane(my_server);
-        const int64_t side = FloorMod(turn, 2);
-        const int64_t source = same_lane_value;
+        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(TOKEN_COUNT, 45120);
+        const int32_t source = same_lane(my_server);
+        const int32_t side = static_cast<int32_t>(turn % 2);
         const int64_t first = server * LANES;
-        const int64_t cycles_value = GetSystemCycle();
-        const GlobalTensor<uint8_t> arrivals = INBOX[side * (ranks / 8) * (max_bs + 1) * TOKEN_BYTES +
-            my_server * (max_bs + 1) * TOKEN_BYTES];
-        const int64_t start = cycles_value;
+        const int64_t start = GetSystemCycle();
+        const GlobalTensor<uint8_t> arrivals = INBOX[(side * (ranks / 8) + my_server) * (max_bs + 1) * TOKEN_BYTES];
         if (my_server == server) {
-            CopyIn(plan, OUT_PLANS[side * (ranks / 8) * PLAN_BYTES + my_server * PLAN_BYTES], PLAN_BYTES);
+            CopyIn(plan, OUT_PLANS[(side * (ranks / 8) + my_server) * PLAN_BYTES], PLAN_BYTES);
         } else {
             WaitUntil<Is::GE>(ViewAs<int64_t>(arrivals), turn);
-            CopyIn(plan, IN_PLANS[side * (ranks / 8) * PLAN_BYTES + my_server * PLAN_BYTES], PLAN_BYTES);
+            CopyIn(plan, IN_PLANS[(side * (ranks / 8) + my_server) * PLAN_BYTES], PLAN_BYTES);
         }
         SetAndWait<HardEvent::MTE2_S>(0);
-        for (int64_t i = member, i_stop = Get(ViewAs<int32_t>(plan), 0); team > 0 ?
-            i < i_stop : i > i_stop; i += team) {
-            const int64_t t = Get(ViewAs<int16_t>(plan[32]), i);
+        for (int64_t i = member, i_stop = Get(ViewAs<int32_t>(plan), 0); i < i_stop; i += team) {
+            const int32_t t = Get(ViewAs<int16_t>(plan[32]), i);
             if (my_server == server) {
-                CopyIn(token, OUTBOX[side * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], TOKEN_BYTES);
+                if constexpr (LAYOUT_IS_TOKEN_INT8) {
+                    CopyIn(token, OUTBOX[(side * max_bs + t) * TOKEN_BYTES], TOKEN_INT8_BYTES);
+                } else {
+                    CopyIn(token, OUTBOX[(side * max_bs + t) * TOKEN_BYTES], TOKEN_BYTES);
+                }
             } else {
                 // A record's own header says nothing about its body. The next header does.
                 WaitUntil<Is::GE>(ViewAs<int64_t>(arrivals[(i + 1) * TOKEN_BYTES]), turn);
-                CopyIn(token, arrivals[i * TOKEN_BYTES], TOKEN_BYTES);
+                if constexpr (LAYOUT_IS_TOKEN_INT8) {
+                    CopyIn(token, arrivals[i * TOKEN_BYTES], TOKEN_INT8_BYTES);
+                } else {
+                    CopyIn(token, arrivals[i * TOKEN_BYTES], TOKEN_BYTES);
+                }
             }
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            if (i == Get(ViewAs<int32_t>(plan), 0) - 1) {
+            if (i == Get(ViewAs<int32_t>(plan), 0) - 1L) {
                 add_wait(performance_info, has_performance_info, source, start);
             }
             int64_t served = -1;
-            for (int64_t j = 0, j_stop = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + t); j < j_stop; ++j) {
-                const int64_t offset = Get(ViewAs<int32_t>(plan[PLAN_OFFSETS]), t * topk + j);
-                const int64_t expert = FloorDiv(offset, GLOBAL_BS);
-                const int64_t place = FloorMod(offset, GLOBAL_BS);
+            for (int32_t j = 0, j_stop = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + t); j < j_stop; ++j) {
+                const int32_t offset = Get(ViewAs<int32_t>(plan[PLAN_OFFSETS]), t * topk + j);
+                const int32_t expert = FloorDiv(offset, GLOBAL_BS);
+                const int32_t place = FloorMod(offset, GLOBAL_BS);
                 const int64_t peer = first + FloorDiv(expert, experts_per_rank);
-                const int64_t route = t * topk + Get(ViewAs<int8_t>(plan[PLAN_CHOICES]), t * topk + j);
+                const int32_t route = t * topk + Get(ViewAs<int8_t>(plan[PLAN_CHOICES]), t * topk + j);
                 if (peer != served) {
-                    CopyOut(At(SLOTS, peer)[side * ranks * max_bs * TOKEN_BYTES + source * max_bs * TOKEN_BYTES +
-                        t * TOKEN_BYTES], token, TOKEN_BYTES);
+                    if constexpr (LAYOUT_IS_TOKEN_INT8) {
+                        CopyOut(At(SLOTS, peer)[static_cast<int64_t>((side * ranks + source) * max_bs + t) *
+                            TOKEN_BYTES], token, TOKEN_INT8_BYTES);
+                    } else {
+                        CopyOut(At(SLOTS, peer)[static_cast<int64_t>((side * ranks + source) * max_bs + t) *
+                            TOKEN_BYTES], token, TOKEN_BYTES);
+                    }
                     served = peer;
                 }
-                StoreElement(At(ROUTES, peer)[side * experts_per_rank * ranks * max_bs +
-                    FloorMod(expert, experts_per_rank) * ranks * max_bs + source * max_bs + place],
-                    static_cast<int32_t>(route));
+                StoreElement(At(ROUTES, peer)[((side * experts_per_rank + FloorMod(expert, experts_per_rank)) * ranks +
+                    source) * max_bs + place], route);
             }
             SetAndWait<HardEvent::MTE3_MTE2>(0);
         }
-        for (int64_t lane = member; team > 0 ? lane < LANES : lane > LANES; lane += team) {
-            for (int64_t expert_2 = 0; expert_2 < experts_per_rank; ++expert_2) {
+        for (int32_t lane = member; lane < LANES; lane += team) {
+            for (int32_t expert_2 = 0; expert_2 < experts_per_rank; ++expert_2) {
                 const int64_t length = Get(ViewAs<int32_t>(plan[PLAN_TOTALS]), lane * experts_per_rank + expert_2);
-                StoreElement(At(LENGTHS, first + lane)[side * experts_per_rank * ranks + expert_2 * ranks + source],
+                StoreElement(At(LENGTHS, first + lane)[(side * experts_per_rank + expert_2) * ranks + source],
                     static_cast<int32_t>(length));
             }
         }
         if (member == 0) {
-            const int64_t bs_2 = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 0);
+            const int32_t bs_2 = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 0);
             CopyOut(ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * max_bs * ranks],
                 ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + bs_2);
             CopyOut(ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[my_server * max_bs * ranks * topk],
@@ -279,36 +327,37 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:308
     // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
-    __aicore__ inline int64_t route_tokens_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
+    template <typename T, int32_t TOKEN_COUNT, int32_t ROW_AT, bool LAYOUT_IS_TOKEN_INT8>
+    __aicore__ inline int32_t route_tokens(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
     {
         const int64_t turn = epoch_of_MET;
-        int64_t bad = -1;
-        pack_tokens_f16(x, expert_scales, turn);
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            make_plan(my_server, expert_ids, turn % 2);
+        int32_t bad = -1;
+        pack_tokens<T, TOKEN_COUNT, ROW_AT, LAYOUT_IS_TOKEN_INT8>(x, expert_scales, turn);
+        for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
+            make_plan(my_server, expert_ids, static_cast<int32_t>(turn % 2));
         }
         if (core == cores - 1) {
             bad = write_outer_tables(expert_ids, tables);
         }
         Publish();
         SyncAll();
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
+        for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
-                send_tokens(my_server, turn);
+                send_tokens<LAYOUT_IS_TOKEN_INT8>(my_server, turn);
             }
         }
-        const int64_t team = Max(cores / SERVERS, 1);
-        for (int64_t job = core; job < SERVERS * team; job += cores) {
-            const int64_t server_2 = job % SERVERS;
-            const int64_t member = job / SERVERS;
+        const int32_t team = Max(cores / SERVERS, 1);
+        for (int32_t job = core; job < SERVERS * team; job += cores) {
+            const int32_t server_2 = job % SERVERS;
+            const int32_t member = job / SERVERS;
 
             // A plan names each token once, and gives each route a place of its own.
             // From here on, no byte of SLOTS, ROUTES is used again after it is written.
-            forward_tokens(server_2, member, team, turn, tables, performance_info, has_performance_info);
+            forward_tokens<TOKEN_COUNT, LAYOUT_IS_TOKEN_INT8>(server_2, member, team, turn, tables, performance_info,
+                has_performance_info);
             // From here on, bytes of SLOTS, ROUTES may be used again.
         }
         Publish();
@@ -316,17 +365,16 @@ struct Program : Peers {
         return bad;
     }
 
-    // layered_moe.py:83
     // One core tells the ranks of its server that this one has come, and waits for them.
     __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn,
         const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
     {
-        const int64_t first = server * LANES;
-        for (int64_t lane = 0; lane < LANES; ++lane) {
+        const int32_t first = server * LANES;
+        for (int32_t lane = 0; lane < LANES; ++lane) {
             Signal(At(met, first + lane)[rank % LANES * 8], turn);
         }
         const int64_t start = GetSystemCycle();
-        for (int64_t lane = 0; lane < LANES; ++lane) {
+        for (int32_t lane = 0; lane < LANES; ++lane) {
             WaitUntil<Is::GE>(met[lane * 8], turn);
             if (first + lane != rank) {
                 add_wait(performance_info, has_performance_info, first + lane, start);
@@ -334,19 +382,33 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:271
+    // One core tells the ranks of its server that this one has come, and waits for them.
+    __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn)
+    {
+        const int32_t first = server * LANES;
+        for (int32_t lane = 0; lane < LANES; ++lane) {
+            Signal(At(met, first + lane)[rank % LANES * 8], turn);
+        }
+        [[maybe_unused]] const int64_t start = GetSystemCycle();
+        for (int32_t lane = 0; lane < LANES; ++lane) {
+            WaitUntil<Is::GE>(met[lane * 8], turn);
+            if (first + lane != rank) {
+            }
+        }
+    }
+
     // Phase 3: one core turns the lengths of the segments into their ends.
-    __aicore__ inline void count_rows(int64_t side, const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type)
+    __aicore__ inline void count_rows(int32_t side, const GlobalTensor<uint8_t> &tables,
+        const GlobalTensor<int64_t> &expert_token_nums, int32_t nums_type)
     {
         const LocalTensor<int32_t> ends = ub.GetWithOffset<int32_t>(8192, 0);
         const LocalTensor<int64_t> nums = ub.GetWithOffset<int64_t>(64, 32768);
         CopyIn(ends, LENGTHS[side * experts_per_rank * ranks], SEGMENTS);
         SetAndWait<HardEvent::MTE2_S>(0);
         int64_t rows_2 = 0;
-        for (int64_t expert = 0; expert < experts_per_rank; ++expert) {
+        for (int32_t expert = 0; expert < experts_per_rank; ++expert) {
             const int64_t before = rows_2;
-            for (int64_t segment = expert * ranks; segment < (expert + 1) * ranks; ++segment) {
+            for (int32_t segment = expert * ranks; segment < (expert + 1) * ranks; ++segment) {
                 rows_2 += Get(ends, segment);
                 Put(ends, segment, static_cast<int32_t>(rows_2));
             }
@@ -357,347 +419,58 @@ struct Program : Peers {
         CopyOut(expert_token_nums, nums, experts_per_rank);
     }
 
-    // layered_moe.py:332
     // Phase 3: once the whole server has forwarded, every segment is complete.
     __aicore__ inline void gather_counts(const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<int64_t> &expert_token_nums, int64_t nums_type,
+        const GlobalTensor<int64_t> &expert_token_nums, int32_t nums_type,
         const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
     {
         if (core == 0) {
             meet_server(MET, epoch_of_MET, performance_info, has_performance_info);
-            count_rows(epoch_of_MET % 2, tables, expert_token_nums, nums_type);
+            count_rows(static_cast<int32_t>(epoch_of_MET % 2), tables, expert_token_nums, nums_type);
         }
         SyncAll();
     }
 
-    // layered_moe.py:289
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
-    __aicore__ inline void unpack_rows_f16(int64_t side, const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<half> &expand_x, const GlobalTensor<float> &expand_scales)
+    template <typename T>
+    __aicore__ inline void unpack_rows(int32_t side, const GlobalTensor<uint8_t> &tables,
+        const GlobalTensor<T> &expand_x, const GlobalTensor<float> &expand_scales)
     {
         const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(20576, 0);
-        for (int64_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int64_t source = segment % ranks;
-            const GlobalTensor<int32_t> routes = ROUTES[side * experts_per_rank * ranks * max_bs +
-                segment / ranks * ranks * max_bs + source * max_bs];
-            const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
+        for (int32_t segment = core; segment < SEGMENTS; segment += cores) {
+            const int32_t source = segment % ranks;
+            const GlobalTensor<int32_t> routes = ROUTES[((side * experts_per_rank + segment / ranks) * ranks +
+                source) * max_bs];
+            const int32_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
             for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                const int64_t route = Get(routes, row - first);
-                // Added because asc.copy overwrites what S read of token.
-                SetAndWait<HardEvent::S_MTE2>(0);
-                CopyIn(token, SLOTS[side * ranks * max_bs * TOKEN_BYTES + source * max_bs * TOKEN_BYTES +
-                    FloorDiv(route, topk) * TOKEN_BYTES], TOKEN_BYTES);
+                const int32_t route = Get(routes, row - first);
+                SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of token.
+                CopyIn(token, SLOTS[(static_cast<int64_t>((side * ranks + source) * max_bs) + FloorDiv(route, topk)) *
+                    TOKEN_BYTES], TOKEN_BYTES);
                 SetAndWait<HardEvent::MTE2_S>(0);
-                CopyOut(expand_x[row * h], ViewAs<half>(token[TOKEN_ROW]), h);
+                CopyOut(expand_x[row * h], ViewAs<T>(token[TOKEN_ROW]), h);
                 StoreElement(expand_scales[row], Get(ViewAs<float>(token[32]), FloorMod(route, topk)));
                 SetAndWait<HardEvent::MTE3_MTE2>(0);
             }
         }
     }
 
-    // layered_moe.py:341
-    // Comes last: a bad route was left out, so no other rank waits in vain.
-    __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int64_t bad, int64_t nums_type)
-    {
-        if (bad >= 0) {
-            const int64_t t = FloorDiv(bad, topk);
-            const int64_t k = FloorMod(bad, topk);
-            const int64_t expert = Get(expert_ids, t * topk + k);
-            if (!(0 <= expert && expert < SEGMENTS)) {
-                // expert_ids[{t}, {k}] is {expert}, but must be from 0 to {SEGMENTS - 1}
-                Fail(1, t, k, expert, SEGMENTS - 1);
-                return;
-            }
-            if (true) {
-                // expert_ids[{t}, {k}] repeats expert {expert} of that token
-                Fail(2, t, k, expert);
-                return;
-            }
-        }
-        if (!(nums_type == 0 || nums_type == 1)) {
-            // expert_token_nums_type must be 0 or 1, not {nums_type}
-            Fail(3, nums_type);
-            return;
-        }
-    }
-
-    // layered_moe.py:126
-    // Phase 1: the cores take tokens in turn, and write their records to the outbox.
-    __aicore__ inline void pack_tokens_bf16(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<float> &expert_scales, int64_t turn)
-    {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(20576, 0);
-        [[maybe_unused]] const LocalTensor<bfloat16_t> row = ub.GetWithOffset<bfloat16_t>(10240, 20576);
-        for (int64_t t = core; t < bs; t += cores) {
-            Put(ViewAs<int64_t>(token), 0, turn);
-            CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            CopyIn(ViewAs<bfloat16_t>(token[TOKEN_ROW]), x[t * h], h);
-            PipeBarrier<PIPE_ALL>();
-            CopyOut(OUTBOX[FloorMod(turn, 2) * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], token, TOKEN_BYTES);
-            SetAndWait<HardEvent::MTE3_S>(0);
-        }
-    }
-
-    // layered_moe.py:308
-    // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
-    __aicore__ inline int64_t route_tokens_bf16(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
-        const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
-    {
-        const int64_t turn = epoch_of_MET;
-        int64_t bad = -1;
-        pack_tokens_bf16(x, expert_scales, turn);
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            make_plan(my_server, expert_ids, turn % 2);
-        }
-        if (core == cores - 1) {
-            bad = write_outer_tables(expert_ids, tables);
-        }
-        Publish();
-        SyncAll();
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            if (my_server != server) {
-                send_tokens(my_server, turn);
-            }
-        }
-        const int64_t team = Max(cores / SERVERS, 1);
-        for (int64_t job = core; job < SERVERS * team; job += cores) {
-            const int64_t server_2 = job % SERVERS;
-            const int64_t member = job / SERVERS;
-
-            // A plan names each token once, and gives each route a place of its own.
-            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
-            forward_tokens(server_2, member, team, turn, tables, performance_info, has_performance_info);
-            // From here on, bytes of SLOTS, ROUTES may be used again.
-        }
-        Publish();
-        SyncAll();
-        return bad;
-    }
-
-    // layered_moe.py:289
     // Phase 4: the cores take segments in turn, and move their tokens to their rows.
-    __aicore__ inline void unpack_rows_bf16(int64_t side, const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<float> &expand_scales)
-    {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(20576, 0);
-        for (int64_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int64_t source = segment % ranks;
-            const GlobalTensor<int32_t> routes = ROUTES[side * experts_per_rank * ranks * max_bs +
-                segment / ranks * ranks * max_bs + source * max_bs];
-            const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
-            for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                const int64_t route = Get(routes, row - first);
-                // Added because asc.copy overwrites what S read of token.
-                SetAndWait<HardEvent::S_MTE2>(0);
-                CopyIn(token, SLOTS[side * ranks * max_bs * TOKEN_BYTES + source * max_bs * TOKEN_BYTES +
-                    FloorDiv(route, topk) * TOKEN_BYTES], TOKEN_BYTES);
-                SetAndWait<HardEvent::MTE2_S>(0);
-                CopyOut(expand_x[row * h], ViewAs<bfloat16_t>(token[TOKEN_ROW]), h);
-                StoreElement(expand_scales[row], Get(ViewAs<float>(token[32]), FloorMod(route, topk)));
-                SetAndWait<HardEvent::MTE3_MTE2>(0);
-            }
-        }
-    }
-
-    // layered_moe.py:99
-    // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
-    __aicore__ inline void quantise_f16(const LocalTensor<uint8_t> &token, const LocalTensor<half> &row)
-    {
-        const LocalTensor<float> wide = ub.GetWithOffset<float>(10240, 30848);
-        const LocalTensor<float> scratch = ub.GetWithOffset<float>(10240, 71808);
-        Cast(wide, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_V>();
-        Abs(scratch, wide, static_cast<int32_t>(h));
-        PipeBarrier<PIPE_V>();
-        const float largest = MaxOf(scratch, h);
-        float boost = 1.0f;
-
-        // 127 / largest could overflow
-        if (largest < 5.421011e-20f) {
-            boost = BOOST;
-            Muls(wide, wide, boost, static_cast<int32_t>(h));
-            PipeBarrier<PIPE_V>();
-        }
-        const float factor = largest != 0.0f ? 127.0f / (largest * boost) : 0.0f;
-        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor / boost : 0.0f);
-        Muls(wide, wide, factor, static_cast<int32_t>(h));
-        PipeBarrier<PIPE_V>();
-
-        // No cast goes from f32 to i8. After the first step the values are whole, and stay exact.
-        Cast(wide, wide, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_V>();
-        Cast(ViewAs<half>(scratch), wide, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_V>();
-        Cast(ViewAs<int8_t>(token[TOKEN_INT8_ROW]), ViewAs<half>(scratch), RoundMode::CAST_NONE,
-            static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // layered_moe.py:126
-    // Phase 1: the cores take tokens in turn, and write their records to the outbox.
-    __aicore__ inline void pack_tokens_f16_2(const GlobalTensor<half> &x, const GlobalTensor<float> &expert_scales,
-        int64_t turn)
-    {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(10368, 0);
-        const LocalTensor<half> row = ub.GetWithOffset<half>(10240, 10368);
-        for (int64_t t = core; t < bs; t += cores) {
-            Put(ViewAs<int64_t>(token), 0, turn);
-            CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            CopyIn(row, x[t * h], h);
-            PipeBarrier<PIPE_ALL>();
-            quantise_f16(token, row);
-            CopyOut(OUTBOX[FloorMod(turn, 2) * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], token, TOKEN_INT8_BYTES);
-            SetAndWait<HardEvent::MTE3_S>(0);
-        }
-    }
-
-    // layered_moe.py:212
-    // Phase 2: the plan, a write for each token, and a last header as the end marker.
-    __aicore__ inline void send_tokens_2(int64_t my_server, int64_t turn)
-    {
-        const int64_t same_lane_value = same_lane(my_server);
-        const int64_t side = FloorMod(turn, 2);
-        const int64_t relay = same_lane_value;
-        const GlobalTensor<uint8_t> plan = OUT_PLANS[side * (ranks / 8) * PLAN_BYTES + my_server * PLAN_BYTES];
-        const GlobalTensor<uint8_t> arrivals = INBOX[side * (ranks / 8) * (max_bs + 1) * TOKEN_BYTES +
-            server * (max_bs + 1) * TOKEN_BYTES];
-        RdmaPut(IN_PLANS[side * (ranks / 8) * PLAN_BYTES + server * PLAN_BYTES], plan, PLAN_BYTES, relay);
-        const int64_t sent = Get(ViewAs<int32_t>(plan), 0);
-        for (int64_t i = 0; i < sent; ++i) {
-            const GlobalTensor<uint8_t> token = OUTBOX[side * max_bs * TOKEN_BYTES +
-                Get(ViewAs<int16_t>(plan[32]), i) * TOKEN_BYTES];
-            RdmaPut(arrivals[i * TOKEN_BYTES], token, TOKEN_INT8_BYTES, relay);
-        }
-        RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
-    }
-
-    // layered_moe.py:225
-    // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
-    __aicore__ inline void forward_tokens_2(int64_t my_server, int64_t member, int64_t team, int64_t turn,
-        const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
-    {
-        const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(45120, 0);
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(10368, 45120);
-        const int64_t same_lane_value = same_lane(my_server);
-        const int64_t side = FloorMod(turn, 2);
-        const int64_t source = same_lane_value;
-        const int64_t first = server * LANES;
-        const int64_t cycles_value = GetSystemCycle();
-        const GlobalTensor<uint8_t> arrivals = INBOX[side * (ranks / 8) * (max_bs + 1) * TOKEN_BYTES +
-            my_server * (max_bs + 1) * TOKEN_BYTES];
-        const int64_t start = cycles_value;
-        if (my_server == server) {
-            CopyIn(plan, OUT_PLANS[side * (ranks / 8) * PLAN_BYTES + my_server * PLAN_BYTES], PLAN_BYTES);
-        } else {
-            WaitUntil<Is::GE>(ViewAs<int64_t>(arrivals), turn);
-            CopyIn(plan, IN_PLANS[side * (ranks / 8) * PLAN_BYTES + my_server * PLAN_BYTES], PLAN_BYTES);
-        }
-        SetAndWait<HardEvent::MTE2_S>(0);
-        for (int64_t i = member, i_stop = Get(ViewAs<int32_t>(plan), 0); team > 0 ?
-            i < i_stop : i > i_stop; i += team) {
-            const int64_t t = Get(ViewAs<int16_t>(plan[32]), i);
-            if (my_server == server) {
-                CopyIn(token, OUTBOX[side * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], TOKEN_INT8_BYTES);
-            } else {
-                // A record's own header says nothing about its body. The next header does.
-                WaitUntil<Is::GE>(ViewAs<int64_t>(arrivals[(i + 1) * TOKEN_BYTES]), turn);
-                CopyIn(token, arrivals[i * TOKEN_BYTES], TOKEN_INT8_BYTES);
-            }
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            if (i == Get(ViewAs<int32_t>(plan), 0) - 1) {
-                add_wait(performance_info, has_performance_info, source, start);
-            }
-            int64_t served = -1;
-            for (int64_t j = 0, j_stop = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + t); j < j_stop; ++j) {
-                const int64_t offset = Get(ViewAs<int32_t>(plan[PLAN_OFFSETS]), t * topk + j);
-                const int64_t expert = FloorDiv(offset, GLOBAL_BS);
-                const int64_t place = FloorMod(offset, GLOBAL_BS);
-                const int64_t peer = first + FloorDiv(expert, experts_per_rank);
-                const int64_t route = t * topk + Get(ViewAs<int8_t>(plan[PLAN_CHOICES]), t * topk + j);
-                if (peer != served) {
-                    CopyOut(At(SLOTS, peer)[side * ranks * max_bs * TOKEN_BYTES + source * max_bs * TOKEN_BYTES +
-                        t * TOKEN_BYTES], token, TOKEN_INT8_BYTES);
-                    served = peer;
-                }
-                StoreElement(At(ROUTES, peer)[side * experts_per_rank * ranks * max_bs +
-                    FloorMod(expert, experts_per_rank) * ranks * max_bs + source * max_bs + place],
-                    static_cast<int32_t>(route));
-            }
-            SetAndWait<HardEvent::MTE3_MTE2>(0);
-        }
-        for (int64_t lane = member; team > 0 ? lane < LANES : lane > LANES; lane += team) {
-            for (int64_t expert_2 = 0; expert_2 < experts_per_rank; ++expert_2) {
-                const int64_t length = Get(ViewAs<int32_t>(plan[PLAN_TOTALS]), lane * experts_per_rank + expert_2);
-                StoreElement(At(LENGTHS, first + lane)[side * experts_per_rank * ranks + expert_2 * ranks + source],
-                    static_cast<int32_t>(length));
-            }
-        }
-        if (member == 0) {
-            const int64_t bs_2 = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 0);
-            CopyOut(ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * max_bs * ranks],
-                ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + bs_2);
-            CopyOut(ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[my_server * max_bs * ranks * topk],
-                ViewAs<int32_t>(plan[PLAN_OFFSETS]), bs_2 * topk);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // layered_moe.py:308
-    // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
-    __aicore__ inline int64_t route_tokens_f16_2(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
-    {
-        const int64_t turn = epoch_of_MET;
-        int64_t bad = -1;
-        pack_tokens_f16_2(x, expert_scales, turn);
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            make_plan(my_server, expert_ids, turn % 2);
-        }
-        if (core == cores - 1) {
-            bad = write_outer_tables(expert_ids, tables);
-        }
-        Publish();
-        SyncAll();
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            if (my_server != server) {
-                send_tokens_2(my_server, turn);
-            }
-        }
-        const int64_t team = Max(cores / SERVERS, 1);
-        for (int64_t job = core; job < SERVERS * team; job += cores) {
-            const int64_t server_2 = job % SERVERS;
-            const int64_t member = job / SERVERS;
-
-            // A plan names each token once, and gives each route a place of its own.
-            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
-            forward_tokens_2(server_2, member, team, turn, tables, performance_info, has_performance_info);
-            // From here on, bytes of SLOTS, ROUTES may be used again.
-        }
-        Publish();
-        SyncAll();
-        return bad;
-    }
-
-    // layered_moe.py:289
-    // Phase 4: the cores take segments in turn, and move their tokens to their rows.
-    __aicore__ inline void unpack_rows_i8(int64_t side, const GlobalTensor<uint8_t> &tables,
+    __aicore__ inline void unpack_rows(int32_t side, const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
         const GlobalTensor<float> &dynamic_scales)
     {
         const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(10368, 0);
-        for (int64_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int64_t source = segment % ranks;
-            const GlobalTensor<int32_t> routes = ROUTES[side * experts_per_rank * ranks * max_bs +
-                segment / ranks * ranks * max_bs + source * max_bs];
-            const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
+        for (int32_t segment = core; segment < SEGMENTS; segment += cores) {
+            const int32_t source = segment % ranks;
+            const GlobalTensor<int32_t> routes = ROUTES[((side * experts_per_rank + segment / ranks) * ranks +
+                source) * max_bs];
+            const int32_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
             for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                const int64_t route = Get(routes, row - first);
-                // Added because asc.copy overwrites what S read of token.
-                SetAndWait<HardEvent::S_MTE2>(0);
-                CopyIn(token, SLOTS[side * ranks * max_bs * TOKEN_BYTES + source * max_bs * TOKEN_BYTES +
-                    FloorDiv(route, topk) * TOKEN_BYTES], TOKEN_INT8_BYTES);
+                const int32_t route = Get(routes, row - first);
+                SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of token.
+                CopyIn(token, SLOTS[(static_cast<int64_t>((side * ranks + source) * max_bs) + FloorDiv(route, topk)) *
+                    TOKEN_BYTES], TOKEN_INT8_BYTES);
                 SetAndWait<HardEvent::MTE2_S>(0);
                 CopyOut(expand_x[row * h], ViewAs<int8_t>(token[TOKEN_INT8_ROW]), h);
                 StoreElement(expand_scales[row], Get(ViewAs<float>(token[32]), FloorMod(route, topk)));
@@ -707,109 +480,43 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:99
-    // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
-    __aicore__ inline void quantise_bf16(const LocalTensor<uint8_t> &token, const LocalTensor<bfloat16_t> &row)
+    // Comes last: a bad route was left out, so no other rank waits in vain.
+    __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int32_t bad, int32_t nums_type)
     {
-        const LocalTensor<float> wide = ub.GetWithOffset<float>(10240, 30848);
-        const LocalTensor<float> scratch = ub.GetWithOffset<float>(10240, 71808);
-        Cast(wide, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_V>();
-        Abs(scratch, wide, static_cast<int32_t>(h));
-        PipeBarrier<PIPE_V>();
-        const float largest = MaxOf(scratch, h);
-        float boost = 1.0f;
-
-        // 127 / largest could overflow
-        if (largest < 5.421011e-20f) {
-            boost = BOOST;
-            Muls(wide, wide, boost, static_cast<int32_t>(h));
-            PipeBarrier<PIPE_V>();
-        }
-        const float factor = largest != 0.0f ? 127.0f / (largest * boost) : 0.0f;
-        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor / boost : 0.0f);
-        Muls(wide, wide, factor, static_cast<int32_t>(h));
-        PipeBarrier<PIPE_V>();
-
-        // No cast goes from f32 to i8. After the first step the values are whole, and stay exact.
-        Cast(wide, wide, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_V>();
-        Cast(ViewAs<half>(scratch), wide, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_V>();
-        Cast(ViewAs<int8_t>(token[TOKEN_INT8_ROW]), ViewAs<half>(scratch), RoundMode::CAST_NONE,
-            static_cast<uint32_t>(h));
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // layered_moe.py:126
-    // Phase 1: the cores take tokens in turn, and write their records to the outbox.
-    __aicore__ inline void pack_tokens_bf16_2(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<float> &expert_scales, int64_t turn)
-    {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(10368, 0);
-        const LocalTensor<bfloat16_t> row = ub.GetWithOffset<bfloat16_t>(10240, 10368);
-        for (int64_t t = core; t < bs; t += cores) {
-            Put(ViewAs<int64_t>(token), 0, turn);
-            CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            CopyIn(row, x[t * h], h);
-            PipeBarrier<PIPE_ALL>();
-            quantise_bf16(token, row);
-            CopyOut(OUTBOX[FloorMod(turn, 2) * max_bs * TOKEN_BYTES + t * TOKEN_BYTES], token, TOKEN_INT8_BYTES);
-            SetAndWait<HardEvent::MTE3_S>(0);
-        }
-    }
-
-    // layered_moe.py:308
-    // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
-    __aicore__ inline int64_t route_tokens_bf16_2(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
-        const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
-    {
-        const int64_t turn = epoch_of_MET;
-        int64_t bad = -1;
-        pack_tokens_bf16_2(x, expert_scales, turn);
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            make_plan(my_server, expert_ids, turn % 2);
-        }
-        if (core == cores - 1) {
-            bad = write_outer_tables(expert_ids, tables);
-        }
-        Publish();
-        SyncAll();
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            if (my_server != server) {
-                send_tokens_2(my_server, turn);
+        if (bad >= 0) {
+            const int32_t t = bad / topk;
+            const int32_t k = bad % topk;
+            const int32_t expert = Get(expert_ids, t * topk + k);
+            if (!(0 <= expert && expert < SEGMENTS)) {
+                // expert_ids[{t}, {k}] is {expert}, but must be from 0 to {SEGMENTS - 1}
+                Fail(1, t, k, expert, SEGMENTS - 1);
+                return;
             }
+            // expert_ids[{t}, {k}] repeats expert {expert} of that token
+            Fail(2, t, k, expert);
+            return;
         }
-        const int64_t team = Max(cores / SERVERS, 1);
-        for (int64_t job = core; job < SERVERS * team; job += cores) {
-            const int64_t server_2 = job % SERVERS;
-            const int64_t member = job / SERVERS;
-
-            // A plan names each token once, and gives each route a place of its own.
-            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
-            forward_tokens_2(server_2, member, team, turn, tables, performance_info, has_performance_info);
-            // From here on, bytes of SLOTS, ROUTES may be used again.
+        if (!(nums_type == 0 || nums_type == 1)) {
+            // expert_token_nums_type must be 0 or 1, not {nums_type}
+            Fail(3, nums_type);
+            return;
         }
-        Publish();
-        SyncAll();
-        return bad;
     }
 
-    // layered_moe.py:415
     // Puts the experts' rows where the relays can read them, and tells each where to look.
-    __aicore__ inline void offer_results_f16(const GlobalTensor<half> &expand_x,
-        const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
+    template <typename T>
+    __aicore__ inline void offer_results(const GlobalTensor<T> &expand_x, const GlobalTensor<float> &expand_scales,
+        const GlobalTensor<uint8_t> &tables)
     {
         const LocalTensor<uint8_t> result = ub.GetWithOffset<uint8_t>(20512, 0);
-        for (int64_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int64_t source = segment % ranks;
-            const int64_t expert = rank % LANES * experts_per_rank + segment / ranks;
+        for (int32_t segment = core; segment < SEGMENTS; segment += cores) {
+            const int32_t source = segment % ranks;
+            const int32_t expert = rank % LANES * experts_per_rank + segment / ranks;
             const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
             const GlobalTensor<int32_t> starts = At(STARTS, server * LANES + source % LANES);
             StoreElement(starts[source / LANES * experts_per_rank * 8 + expert], static_cast<int32_t>(first));
             for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                CopyIn(ViewAs<half>(result[32]), expand_x[row * h], h);
+                CopyIn(ViewAs<T>(result[32]), expand_x[row * h], h);
                 Put(ViewAs<float>(result), 0, Get(expand_scales, row));
                 PipeBarrier<PIPE_ALL>();
                 CopyOut(RESULTS[row * RESULT_BYTES], result, RESULT_BYTES);
@@ -818,59 +525,47 @@ struct Program : Peers {
         }
     }
 
-    // layered_moe.py:75
-    // Adds the microseconds since start to the low half of that rank's entry.
-    __aicore__ inline void add_wait_2([[maybe_unused]] int64_t rank, [[maybe_unused]] int64_t start)
-    {
-    }
-
-    // layered_moe.py:83
-    // One core tells the ranks of its server that this one has come, and waits for them.
-    __aicore__ inline void meet_server_2(const GlobalTensor<int64_t> &met, int64_t turn)
-    {
-        const int64_t first = server * LANES;
-        for (int64_t lane = 0; lane < LANES; ++lane) {
-            Signal(At(met, first + lane)[rank % LANES * 8], turn);
-        }
-        const int64_t start = GetSystemCycle();
-        for (int64_t lane = 0; lane < LANES; ++lane) {
-            WaitUntil<Is::GE>(met[lane * 8], turn);
-            if (first + lane != rank) {
-                add_wait_2(first + lane, start);
-            }
-        }
-    }
-
-    // layered_moe.py:433
     // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
-    __aicore__ inline void accumulate_f16(const LocalTensor<float> &total, const LocalTensor<half> &row, float weight)
+    template <typename T>
+    __aicore__ inline void accumulate(const LocalTensor<float> &total, const LocalTensor<T> &row, float weight)
     {
         const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 61472);
         PipeBarrier<PIPE_V>();
-        Cast(term, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
+        Cast(term, row, RoundMode::CAST_NONE, h);
         SetAndWait<HardEvent::V_MTE2>(0);
         PipeBarrier<PIPE_V>();
-        // Added because asc.mul takes a value that S loaded.
-        SetAndWait<HardEvent::S_V>(0);
-        Muls(term, term, weight, static_cast<int32_t>(h));
+        SetAndWait<HardEvent::S_V>(0); // Added because asc.mul takes a value that S loaded.
+        Muls(term, term, weight, h);
         PipeBarrier<PIPE_V>();
-        Add(total, total, term, static_cast<int32_t>(h));
+        Add(total, total, term, h);
     }
 
-    // layered_moe.py:447
-    __aicore__ inline void store_rounded_f16(const GlobalTensor<half> &row, const LocalTensor<float> &total)
+    // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
+    template <typename T>
+    __aicore__ inline void accumulate(const LocalTensor<float> &total, const LocalTensor<T> &row)
     {
-        const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61472);
+        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 61440);
         PipeBarrier<PIPE_V>();
-        Cast(rounded, total, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
+        Cast(term, row, RoundMode::CAST_NONE, h);
+        SetAndWait<HardEvent::V_MTE2>(0);
+        PipeBarrier<PIPE_V>();
+        Add(total, total, term, h);
+    }
+
+    template <typename T, int32_t ROUNDED_AT>
+    __aicore__ inline void store_rounded(const GlobalTensor<T> &row, const LocalTensor<float> &total)
+    {
+        const LocalTensor<T> rounded = ub.GetWithOffset<T>(10240, ROUNDED_AT);
+        PipeBarrier<PIPE_V>();
+        Cast(rounded, total, RoundMode::CAST_RINT, h);
         SetAndWait<HardEvent::V_MTE3>(0);
         CopyOut(row, rounded, h);
         PipeBarrier<PIPE_ALL>();
     }
 
-    // layered_moe.py:457
     // A team of cores adds up this server's share of each token of one rank of its lane.
-    __aicore__ inline void sum_experts(int64_t my_server, int64_t member, int64_t team, int64_t side,
+    template <typename T>
+    __aicore__ inline void sum_experts(int32_t my_server, int32_t member, int32_t team, int32_t side,
         const GlobalTensor<uint8_t> &tables)
     {
         const LocalTensor<uint8_t> result = ub.GetWithOffset<uint8_t>(20512, 0);
@@ -879,409 +574,146 @@ struct Program : Peers {
         const GlobalTensor<int32_t> offsets = ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[my_server * max_bs * ranks *
             topk];
         int64_t i = 0;
-        for (int64_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
-            const int64_t count = Get(counts, 1 + t);
-            if (count != 0 && FloorMod(i, team) == member) {
-                Duplicate(total, 0.0f, static_cast<int32_t>(h));
-                for (int64_t j = 0; j < count; ++j) {
+        for (int32_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
+            const int32_t count = Get(counts, 1 + t);
+            if (count != 0 && i % team == member) {
+                Duplicate(total, 0.0f, h);
+                for (int32_t j = 0; j < count; ++j) {
                     const int64_t expert = FloorDiv(Get(offsets, t * topk + j), GLOBAL_BS);
                     const int64_t place = FloorMod(Get(offsets, t * topk + j), GLOBAL_BS);
-                    const int64_t peer = server * LANES + FloorDiv(expert, experts_per_rank);
+                    const int64_t peer = static_cast<int64_t>(server * LANES) +
+                        FloorDiv(static_cast<int32_t>(expert), experts_per_rank);
                     const GlobalTensor<uint8_t> operand =
                         At(RESULTS, peer)[(Get(STARTS, my_server * experts_per_rank * 8 + expert) + place) *
                         RESULT_BYTES];
-                    // Added because asc.copy overwrites what S read of result.
-                    SetAndWait<HardEvent::S_MTE2>(0);
+                    SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of result.
                     CopyIn(result, operand, RESULT_BYTES);
                     SetAndWait<HardEvent::MTE2_S>(0);
-                    accumulate_f16(total, ViewAs<half>(result[32]), Get(ViewAs<float>(result), 0));
+                    accumulate<T>(total, ViewAs<T>(result[32]), Get(ViewAs<float>(result), 0));
                 }
-                store_rounded_f16(ViewAs<half>(OUT_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES +
-                    my_server * max_bs * PARTIAL_BYTES + i * PARTIAL_BYTES]), total);
+                store_rounded<T, 61472>(ViewAs<T>(OUT_SUMS[((side * (ranks / 8) + my_server) * max_bs + i) *
+                    PARTIAL_BYTES]), total);
             }
-            i += static_cast<int64_t>(count > 0);
+            i += static_cast<int32_t>(count > 0);
         }
     }
 
-    // layered_moe.py:477
-    __aicore__ inline void send_sums(int64_t my_server, int64_t turn, const GlobalTensor<uint8_t> &tables)
+    __aicore__ inline void send_sums(int32_t my_server, int64_t turn, const GlobalTensor<uint8_t> &tables)
     {
-        const int64_t same_lane_value = same_lane(my_server);
+        const int32_t owner = same_lane(my_server);
         const GlobalTensor<int16_t> counts = ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * max_bs * ranks];
-        const int64_t owner = same_lane_value;
-        const int64_t side = FloorMod(turn, 2);
+        const int32_t side = static_cast<int32_t>(turn % 2);
         int64_t rows_2 = 0;
-        for (int64_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
-            rows_2 += static_cast<int64_t>(Get(counts, 1 + t) > 0);
+        for (int32_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
+            rows_2 += static_cast<int32_t>(Get(counts, 1 + t) > 0);
         }
-        const GlobalTensor<uint8_t> sums = OUT_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES +
-            my_server * max_bs * PARTIAL_BYTES];
-        RdmaPut(IN_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES + server * max_bs * PARTIAL_BYTES], sums,
-            rows_2 * PARTIAL_BYTES, owner);
+        const GlobalTensor<uint8_t> sums = OUT_SUMS[(side * (ranks / 8) + my_server) * max_bs * PARTIAL_BYTES];
+        RdmaPut(IN_SUMS[(side * (ranks / 8) + server) * max_bs * PARTIAL_BYTES], sums, rows_2 * PARTIAL_BYTES, owner);
         RdmaSignal(SUMMED[server * 8], turn, owner);
     }
 
-    // layered_moe.py:488
     // This rank's bs in the dispatch. The outer tables cannot be read with another.
-    __aicore__ inline int64_t dispatched(const GlobalTensor<uint8_t> &tables)
+    __aicore__ inline int32_t dispatched(const GlobalTensor<uint8_t> &tables)
     {
         return Get(ViewAs<int16_t>(tables[TABLES_INNER_COUNT]), server * max_bs * ranks);
     }
 
-    // layered_moe.py:433
-    // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
-    __aicore__ inline void accumulate_f16_2(const LocalTensor<float> &total, const LocalTensor<half> &row)
-    {
-        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 61440);
-        PipeBarrier<PIPE_V>();
-        Cast(term, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        SetAndWait<HardEvent::V_MTE2>(0);
-        PipeBarrier<PIPE_V>();
-        Add(total, total, term, static_cast<int32_t>(h));
-    }
-
-    // layered_moe.py:447
-    __aicore__ inline void store_rounded_f16_2(const GlobalTensor<half> &row, const LocalTensor<float> &total)
-    {
-        const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, 61440);
-        PipeBarrier<PIPE_V>();
-        Cast(rounded, total, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(row, rounded, h);
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // layered_moe.py:494
     // The cores take this rank's tokens in turn, and add up what each server made of them.
-    __aicore__ inline void sum_servers_f16(const GlobalTensor<half> &x, int64_t turn,
-        const GlobalTensor<uint8_t> &tables)
+    template <typename T>
+    __aicore__ inline void sum_servers(const GlobalTensor<T> &x, int64_t turn, const GlobalTensor<uint8_t> &tables)
     {
         const LocalTensor<uint8_t> partial = ub.GetWithOffset<uint8_t>(20480, 0);
         const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 20480);
-        for (int64_t my_server = 0; my_server < SERVERS; ++my_server) {
+        for (int32_t my_server = 0; my_server < SERVERS; ++my_server) {
             if (my_server != server) {
                 WaitUntil<Is::GE>(SUMMED[my_server * 8], turn);
             }
         }
-        const int64_t dispatched_value = dispatched(tables);
-        if (dispatched_value != bs) {
+        if (dispatched(tables) != bs) {
             return;
         }
-        const int64_t side = FloorMod(turn, 2);
-        for (int64_t t = core; t < bs; t += cores) {
-            Duplicate(total, 0.0f, static_cast<int32_t>(h));
+        const int32_t side = static_cast<int32_t>(turn % 2);
+        for (int32_t t = core; t < bs; t += cores) {
+            Duplicate(total, 0.0f, h);
             for (int64_t j = 0, j_stop = Get(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), t); j < j_stop; ++j) {
-                const int64_t offset = Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), t * (ranks / 8) + j);
+                const int32_t offset = Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), t * SERVERS + j);
                 if (FloorDiv(offset, bs) == server) {
-                    CopyIn(partial, OUT_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES +
-                        server * max_bs * PARTIAL_BYTES + FloorMod(offset, bs) * PARTIAL_BYTES], PARTIAL_BYTES);
+                    CopyIn(partial, OUT_SUMS[((side * SERVERS + server) * max_bs + FloorMod(offset, bs)) *
+                        PARTIAL_BYTES], PARTIAL_BYTES);
                 } else {
-                    CopyIn(partial, IN_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES +
-                        FloorDiv(offset, bs) * max_bs * PARTIAL_BYTES + FloorMod(offset, bs) * PARTIAL_BYTES],
-                        PARTIAL_BYTES);
+                    CopyIn(partial, IN_SUMS[((static_cast<int64_t>(side * SERVERS) + FloorDiv(offset, bs)) * max_bs +
+                        FloorMod(offset, bs)) * PARTIAL_BYTES], PARTIAL_BYTES);
                 }
                 SetAndWait<HardEvent::MTE2_V>(0);
-                accumulate_f16_2(total, ViewAs<half>(partial));
+                accumulate<T>(total, ViewAs<T>(partial));
             }
-            store_rounded_f16_2(x[t * h], total);
+            store_rounded<T, 61440>(x[t * h], total);
         }
     }
 
-    // layered_moe.py:415
-    // Puts the experts' rows where the relays can read them, and tells each where to look.
-    __aicore__ inline void offer_results_bf16(const GlobalTensor<bfloat16_t> &expand_x,
-        const GlobalTensor<float> &expand_scales, const GlobalTensor<uint8_t> &tables)
-    {
-        const LocalTensor<uint8_t> result = ub.GetWithOffset<uint8_t>(20512, 0);
-        for (int64_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int64_t source = segment % ranks;
-            const int64_t expert = rank % LANES * experts_per_rank + segment / ranks;
-            const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
-            const GlobalTensor<int32_t> starts = At(STARTS, server * LANES + source % LANES);
-            StoreElement(starts[source / LANES * experts_per_rank * 8 + expert], static_cast<int32_t>(first));
-            for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                CopyIn(ViewAs<bfloat16_t>(result[32]), expand_x[row * h], h);
-                Put(ViewAs<float>(result), 0, Get(expand_scales, row));
-                PipeBarrier<PIPE_ALL>();
-                CopyOut(RESULTS[row * RESULT_BYTES], result, RESULT_BYTES);
-                SetAndWait<HardEvent::MTE3_S>(0);
-            }
-        }
-    }
-
-    // layered_moe.py:433
-    // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
-    __aicore__ inline void accumulate_bf16(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row,
-        float weight)
-    {
-        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 61472);
-        PipeBarrier<PIPE_V>();
-        Cast(term, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        SetAndWait<HardEvent::V_MTE2>(0);
-        PipeBarrier<PIPE_V>();
-        // Added because asc.mul takes a value that S loaded.
-        SetAndWait<HardEvent::S_V>(0);
-        Muls(term, term, weight, static_cast<int32_t>(h));
-        PipeBarrier<PIPE_V>();
-        Add(total, total, term, static_cast<int32_t>(h));
-    }
-
-    // layered_moe.py:447
-    __aicore__ inline void store_rounded_bf16(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
-    {
-        const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61472);
-        PipeBarrier<PIPE_V>();
-        Cast(rounded, total, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(row, rounded, h);
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // layered_moe.py:457
-    // A team of cores adds up this server's share of each token of one rank of its lane.
-    __aicore__ inline void sum_experts_2(int64_t my_server, int64_t member, int64_t team, int64_t side,
-        const GlobalTensor<uint8_t> &tables)
-    {
-        const LocalTensor<uint8_t> result = ub.GetWithOffset<uint8_t>(20512, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 20512);
-        const GlobalTensor<int16_t> counts = ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * max_bs * ranks];
-        const GlobalTensor<int32_t> offsets = ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[my_server * max_bs * ranks *
-            topk];
-        int64_t i = 0;
-        for (int64_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
-            const int64_t count = Get(counts, 1 + t);
-            if (count != 0 && FloorMod(i, team) == member) {
-                Duplicate(total, 0.0f, static_cast<int32_t>(h));
-                for (int64_t j = 0; j < count; ++j) {
-                    const int64_t expert = FloorDiv(Get(offsets, t * topk + j), GLOBAL_BS);
-                    const int64_t place = FloorMod(Get(offsets, t * topk + j), GLOBAL_BS);
-                    const int64_t peer = server * LANES + FloorDiv(expert, experts_per_rank);
-                    const GlobalTensor<uint8_t> operand_2 =
-                        At(RESULTS, peer)[(Get(STARTS, my_server * experts_per_rank * 8 + expert) + place) *
-                        RESULT_BYTES];
-                    // Added because asc.copy overwrites what S read of result.
-                    SetAndWait<HardEvent::S_MTE2>(0);
-                    CopyIn(result, operand_2, RESULT_BYTES);
-                    SetAndWait<HardEvent::MTE2_S>(0);
-                    accumulate_bf16(total, ViewAs<bfloat16_t>(result[32]), Get(ViewAs<float>(result), 0));
-                }
-                store_rounded_bf16(ViewAs<bfloat16_t>(
-                    OUT_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES + my_server * max_bs * PARTIAL_BYTES +
-                    i * PARTIAL_BYTES]), total);
-            }
-            i += static_cast<int64_t>(count > 0);
-        }
-    }
-
-    // layered_moe.py:433
-    // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
-    __aicore__ inline void accumulate_bf16_2(const LocalTensor<float> &total, const LocalTensor<bfloat16_t> &row)
-    {
-        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 61440);
-        PipeBarrier<PIPE_V>();
-        Cast(term, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        SetAndWait<HardEvent::V_MTE2>(0);
-        PipeBarrier<PIPE_V>();
-        Add(total, total, term, static_cast<int32_t>(h));
-    }
-
-    // layered_moe.py:447
-    __aicore__ inline void store_rounded_bf16_2(const GlobalTensor<bfloat16_t> &row, const LocalTensor<float> &total)
-    {
-        const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, 61440);
-        PipeBarrier<PIPE_V>();
-        Cast(rounded, total, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(row, rounded, h);
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // layered_moe.py:494
-    // The cores take this rank's tokens in turn, and add up what each server made of them.
-    __aicore__ inline void sum_servers_bf16(const GlobalTensor<bfloat16_t> &x, int64_t turn,
-        const GlobalTensor<uint8_t> &tables)
-    {
-        const LocalTensor<uint8_t> partial = ub.GetWithOffset<uint8_t>(20480, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 20480);
-        for (int64_t my_server = 0; my_server < SERVERS; ++my_server) {
-            if (my_server != server) {
-                WaitUntil<Is::GE>(SUMMED[my_server * 8], turn);
-            }
-        }
-        const int64_t dispatched_value = dispatched(tables);
-        if (dispatched_value != bs) {
-            return;
-        }
-        const int64_t side = FloorMod(turn, 2);
-        for (int64_t t = core; t < bs; t += cores) {
-            Duplicate(total, 0.0f, static_cast<int32_t>(h));
-            for (int64_t j = 0, j_stop = Get(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), t); j < j_stop; ++j) {
-                const int64_t offset = Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), t * (ranks / 8) + j);
-                if (FloorDiv(offset, bs) == server) {
-                    CopyIn(partial, OUT_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES +
-                        server * max_bs * PARTIAL_BYTES + FloorMod(offset, bs) * PARTIAL_BYTES], PARTIAL_BYTES);
-                } else {
-                    CopyIn(partial, IN_SUMS[side * (ranks / 8) * max_bs * PARTIAL_BYTES +
-                        FloorDiv(offset, bs) * max_bs * PARTIAL_BYTES + FloorMod(offset, bs) * PARTIAL_BYTES],
-                        PARTIAL_BYTES);
-                }
-                SetAndWait<HardEvent::MTE2_V>(0);
-                accumulate_bf16_2(total, ViewAs<bfloat16_t>(partial));
-            }
-            store_rounded_bf16_2(x[t * h], total);
-        }
-    }
-
-    // layered_moe.py:359
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
-    __aicore__ inline void layered_dispatch_f16(const GlobalTensor<half> &x, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<float> &expert_scales, const GlobalTensor<half> &expand_x,
+    template <typename T>
+    __aicore__ inline void layered_dispatch(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
+        const GlobalTensor<float> &expert_scales, const GlobalTensor<T> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<int64_t> &expert_token_nums,
-        const GlobalTensor<int32_t> &ep_recv_counts, int64_t expert_token_nums_type,
+        const GlobalTensor<int32_t> &ep_recv_counts, int32_t expert_token_nums_type,
         const GlobalTensor<int64_t> &performance_info)
     {
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
-        const int64_t side = epoch_of_MET % 2;
-        const int64_t bad = route_tokens_f16(x, expert_ids, expert_scales, tables, performance_info,
-            IsGiven(performance_info));
+        const int32_t side = static_cast<int32_t>(epoch_of_MET % 2);
+        const int32_t bad = route_tokens<T, 20576, 20576,
+            false>(x, expert_ids, expert_scales, tables, performance_info, IsGiven(performance_info));
         gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info, IsGiven(performance_info));
-        unpack_rows_f16(side, tables, expand_x, expand_scales);
+        unpack_rows<T>(side, tables, expand_x, expand_scales);
         require_good_input(expert_ids, bad, expert_token_nums_type);
-        if (HasFailed()) {
-            return;
-        }
     }
 
-    // layered_moe.py:359
-    // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
-    __aicore__ inline void layered_dispatch_bf16(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
-        const GlobalTensor<bfloat16_t> &expand_x, const GlobalTensor<float> &expand_scales,
-        const GlobalTensor<int64_t> &expert_token_nums, const GlobalTensor<int32_t> &ep_recv_counts,
-        int64_t expert_token_nums_type, const GlobalTensor<int64_t> &performance_info)
-    {
-        const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
-        const int64_t side = epoch_of_MET % 2;
-        const int64_t bad = route_tokens_bf16(x, expert_ids, expert_scales, tables, performance_info,
-            IsGiven(performance_info));
-        gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info, IsGiven(performance_info));
-        unpack_rows_bf16(side, tables, expand_x, expand_scales);
-        require_good_input(expert_ids, bad, expert_token_nums_type);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // layered_moe.py:379
     // Like layered_dispatch, with each token quantised once, by its sender.
-    __aicore__ inline void layered_dispatch_int8_f16(const GlobalTensor<half> &x,
-        const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
-        const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
-        const GlobalTensor<int64_t> &expert_token_nums, const GlobalTensor<int32_t> &ep_recv_counts,
-        const GlobalTensor<float> &dynamic_scales, int64_t expert_token_nums_type,
-        const GlobalTensor<int64_t> &performance_info)
+    template <typename T>
+    __aicore__ inline void layered_dispatch_int8(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
+        const GlobalTensor<float> &expert_scales, const GlobalTensor<int8_t> &expand_x,
+        const GlobalTensor<float> &expand_scales, const GlobalTensor<int64_t> &expert_token_nums,
+        const GlobalTensor<int32_t> &ep_recv_counts, const GlobalTensor<float> &dynamic_scales,
+        int32_t expert_token_nums_type, const GlobalTensor<int64_t> &performance_info)
     {
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
-        const int64_t side = epoch_of_MET % 2;
-        const int64_t bad = route_tokens_f16_2(x, expert_ids, expert_scales, tables, performance_info,
-            IsGiven(performance_info));
+        const int32_t side = static_cast<int32_t>(epoch_of_MET % 2);
+        const int32_t bad = route_tokens<T, 10368, 10368,
+            true>(x, expert_ids, expert_scales, tables, performance_info, IsGiven(performance_info));
         gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info, IsGiven(performance_info));
-        unpack_rows_i8(side, tables, expand_x, expand_scales, dynamic_scales);
+        unpack_rows(side, tables, expand_x, expand_scales, dynamic_scales);
         require_good_input(expert_ids, bad, expert_token_nums_type);
-        if (HasFailed()) {
-            return;
-        }
     }
 
-    // layered_moe.py:379
-    // Like layered_dispatch, with each token quantised once, by its sender.
-    __aicore__ inline void layered_dispatch_int8_bf16(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
-        const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
-        const GlobalTensor<int64_t> &expert_token_nums, const GlobalTensor<int32_t> &ep_recv_counts,
-        const GlobalTensor<float> &dynamic_scales, int64_t expert_token_nums_type,
-        const GlobalTensor<int64_t> &performance_info)
-    {
-        const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
-        const int64_t side = epoch_of_MET % 2;
-        const int64_t bad = route_tokens_bf16_2(x, expert_ids, expert_scales, tables, performance_info,
-            IsGiven(performance_info));
-        gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info, IsGiven(performance_info));
-        unpack_rows_i8(side, tables, expand_x, expand_scales, dynamic_scales);
-        require_good_input(expert_ids, bad, expert_token_nums_type);
-        if (HasFailed()) {
-            return;
-        }
-    }
-
-    // layered_moe.py:517
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
-    __aicore__ inline void layered_combine_f16(const GlobalTensor<half> &expand_x,
-        const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
-        const GlobalTensor<half> &x)
+    template <typename T>
+    __aicore__ inline void layered_combine(const GlobalTensor<T> &expand_x,
+        const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales, const GlobalTensor<T> &x)
     {
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_send_counts);
         const int64_t turn = epoch_of_MET;
-        offer_results_f16(expand_x, expand_scales, tables);
+        offer_results<T>(expand_x, expand_scales, tables);
         Publish();
         SyncAll();
         if (core == 0) {
-            meet_server_2(MET, turn);
+            meet_server(MET, turn);
         }
         SyncAll();
-        const int64_t team = Max(cores / SERVERS, 1);
-        for (int64_t job = core; job < SERVERS * team; job += cores) {
-            sum_experts(job % SERVERS, job / SERVERS, team, turn % 2, tables);
+        const int32_t team = Max(cores / SERVERS, 1);
+        for (int32_t job = core; job < SERVERS * team; job += cores) {
+            sum_experts<T>(job % SERVERS, job / SERVERS, team, static_cast<int32_t>(turn % 2), tables);
         }
         Publish();
         SyncAll();
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
+        for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
             if (my_server != server) {
                 send_sums(my_server, turn, tables);
             }
         }
-        sum_servers_f16(x, turn, tables);
+        sum_servers<T>(x, turn, tables);
         if (core == 0) {
-            meet_server_2(MET[64], turn);
-            const int64_t bs_2 = dispatched(tables);
-            if (bs_2 != bs) {
-                // bs is {bs}, but ep_send_counts is for {bs_2} tokens
-                Fail(4, bs, bs_2);
-                return;
-            }
-        }
-    }
-
-    // layered_moe.py:517
-    // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
-    __aicore__ inline void layered_combine_bf16(const GlobalTensor<bfloat16_t> &expand_x,
-        const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
-        const GlobalTensor<bfloat16_t> &x)
-    {
-        const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_send_counts);
-        const int64_t turn = epoch_of_MET;
-        offer_results_bf16(expand_x, expand_scales, tables);
-        Publish();
-        SyncAll();
-        if (core == 0) {
-            meet_server_2(MET, turn);
-        }
-        SyncAll();
-        const int64_t team = Max(cores / SERVERS, 1);
-        for (int64_t job = core; job < SERVERS * team; job += cores) {
-            sum_experts_2(job % SERVERS, job / SERVERS, team, turn % 2, tables);
-        }
-        Publish();
-        SyncAll();
-        for (int64_t my_server = core; my_server < SERVERS; my_server += cores) {
-            if (my_server != server) {
-                send_sums(my_server, turn, tables);
-            }
-        }
-        sum_servers_bf16(x, turn, tables);
-        if (core == 0) {
-            meet_server_2(MET[64], turn);
-            const int64_t bs_2 = dispatched(tables);
+            meet_server(MET[64], turn);
+            const int32_t bs_2 = dispatched(tables);
             if (bs_2 != bs) {
                 // bs is {bs}, but ep_send_counts is for {bs_2} tokens
                 Fail(4, bs, bs_2);
@@ -1313,11 +745,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.MET = Tensor<int64_t>(MET);
-    program.bs = bs;
-    program.max_bs = max_bs;
-    program.h = h;
-    program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
         program.ranks / 8 * program.max_bs * program.ranks * 2 +
@@ -1350,7 +782,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.epoch_of_MET = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
-    program.layered_dispatch_f16(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
+    program.layered_dispatch<half>(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
         Tensor<half>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
         Tensor<int32_t>(ep_recv_counts), expert_token_nums_type, Tensor<int64_t>(performance_info));
     program.Publish();
@@ -1395,11 +827,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.MET = Tensor<int64_t>(MET);
-    program.bs = bs;
-    program.max_bs = max_bs;
-    program.h = h;
-    program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
         program.ranks / 8 * program.max_bs * program.ranks * 2 +
@@ -1432,9 +864,10 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.epoch_of_MET = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
-    program.layered_dispatch_bf16(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
-        Tensor<bfloat16_t>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
-        Tensor<int32_t>(ep_recv_counts), expert_token_nums_type, Tensor<int64_t>(performance_info));
+    program.layered_dispatch<bfloat16_t>(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids),
+        Tensor<float>(expert_scales), Tensor<bfloat16_t>(expand_x), Tensor<float>(expand_scales),
+        Tensor<int64_t>(expert_token_nums), Tensor<int32_t>(ep_recv_counts), expert_token_nums_type,
+        Tensor<int64_t>(performance_info));
     program.Publish();
 }
 
@@ -1477,11 +910,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.MET = Tensor<int64_t>(MET);
-    program.bs = bs;
-    program.max_bs = max_bs;
-    program.h = h;
-    program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
         program.ranks / 8 * program.max_bs * program.ranks * 2 +
@@ -1516,7 +949,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.epoch_of_MET = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
-    program.layered_dispatch_int8_f16(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
+    program.layered_dispatch_int8<half>(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
         Tensor<int8_t>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
         Tensor<int32_t>(ep_recv_counts), Tensor<float>(dynamic_scales), expert_token_nums_type,
         Tensor<int64_t>(performance_info));
@@ -1563,11 +996,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.MET = Tensor<int64_t>(MET);
-    program.bs = bs;
-    program.max_bs = max_bs;
-    program.h = h;
-    program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
         program.ranks / 8 * program.max_bs * program.ranks * 2 +
@@ -1602,7 +1035,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.epoch_of_MET = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
-    program.layered_dispatch_int8_bf16(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids),
+    program.layered_dispatch_int8<bfloat16_t>(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids),
         Tensor<float>(expert_scales), Tensor<int8_t>(expand_x), Tensor<float>(expand_scales),
         Tensor<int64_t>(expert_token_nums), Tensor<int32_t>(ep_recv_counts), Tensor<float>(dynamic_scales),
         expert_token_nums_type, Tensor<int64_t>(performance_info));
@@ -1645,11 +1078,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.OUT_SUMS = Tensor<uint8_t>(OUT_SUMS);
     program.IN_SUMS = Tensor<uint8_t>(IN_SUMS);
     program.SUMMED = Tensor<int64_t>(SUMMED);
-    program.bs = bs;
-    program.max_bs = max_bs;
-    program.h = h;
-    program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
         program.ranks / 8 * program.max_bs * program.ranks * 2 +
@@ -1673,8 +1106,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ReserveEvents<HardEvent::V_MTE2>(1);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE2_V>(1);
-    program.layered_combine_f16(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts), Tensor<float>(expand_scales),
-        Tensor<half>(x));
+    program.layered_combine<half>(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts),
+        Tensor<float>(expand_scales), Tensor<half>(x));
     program.Publish();
 }
 
@@ -1709,11 +1142,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.OUT_SUMS = Tensor<uint8_t>(OUT_SUMS);
     program.IN_SUMS = Tensor<uint8_t>(IN_SUMS);
     program.SUMMED = Tensor<int64_t>(SUMMED);
-    program.bs = bs;
-    program.max_bs = max_bs;
-    program.h = h;
-    program.topk = topk;
-    program.experts_per_rank = experts_per_rank;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
         program.ranks / 8 * program.max_bs * program.ranks * 2 +
@@ -1737,7 +1170,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ReserveEvents<HardEvent::V_MTE2>(1);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE2_V>(1);
-    program.layered_combine_bf16(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(ep_send_counts),
+    program.layered_combine<bfloat16_t>(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(ep_send_counts),
         Tensor<float>(expand_scales), Tensor<bfloat16_t>(x));
     program.Publish();
 }

@@ -8,10 +8,8 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t MOVE_BYTES = 16384;
-    static constexpr int64_t itemsize = 2;
-    static constexpr int64_t MOVE_SLOTS = 2;
-    static constexpr int64_t itemsize_2 = 1;
+    static constexpr int32_t MOVE_BYTES = 16384;
+    static constexpr int32_t MOVE_SLOTS = 2;
 
     int64_t blocks = 0;
     int64_t page = 0;
@@ -23,119 +21,48 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // ascgen/lib/moves.py:14
+    // From ascgen/lib/moves.py.
     // Copies src to dst through UB, loading one tile while the one before it is stored.
     //
     // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_f16(const GlobalTensor<half> &dst, int64_t dst_length, const GlobalTensor<half> &src,
-        int64_t src_length)
+    template <typename T>
+    __aicore__ inline void move(const GlobalTensor<T> &dst, int32_t dst_length, const GlobalTensor<T> &src,
+        int32_t src_length)
     {
-        const GlobalTensor<half> target = dst;
+        const GlobalTensor<T> target = dst;
         const int64_t target_length = dst_length * heads * head_dim;
-        const GlobalTensor<half> source = src;
+        const GlobalTensor<T> source = src;
         const int64_t source_length = src_length * heads * head_dim;
 
         // The larger size, so that a mismatch either way is reported.
         const int64_t count = Max(target_length, source_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<half> staged = ub.GetWithOffset<half>(16384, 0);
+        const int32_t tile = MOVE_BYTES / SizeOf<T>;
+        const LocalTensor<T> staged = ub.GetWithOffset<T>(32768 / sizeof(T), 0);
         constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+        for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
-        int64_t slot = 0;
+        int32_t slot = 0;
         for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
+            const int32_t size = static_cast<int32_t>(Min(tile, count - start));
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
+            CopyIn(staged[slot * (MOVE_BYTES / SizeOf<T>)], source[start], size);
             SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
+            CopyOut(target[start], staged[slot * (MOVE_BYTES / SizeOf<T>)], size);
             SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
+            slot = (slot + 1) % MOVE_SLOTS;
         }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
+        for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_bf16(const GlobalTensor<bfloat16_t> &dst, int64_t dst_length,
-        const GlobalTensor<bfloat16_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<bfloat16_t> target = dst;
-        const int64_t target_length = dst_length * heads * head_dim;
-        const GlobalTensor<bfloat16_t> source = src;
-        const int64_t source_length = src_length * heads * head_dim;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(target_length, source_length);
-        const int64_t tile = MOVE_BYTES / itemsize;
-        const LocalTensor<bfloat16_t> staged = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // ascgen/lib/moves.py:14
-    // Copies src to dst through UB, loading one tile while the one before it is stored.
-    //
-    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
-    __aicore__ inline void move_i8(const GlobalTensor<int8_t> &dst, int64_t dst_length,
-        const GlobalTensor<int8_t> &src, int64_t src_length)
-    {
-        const GlobalTensor<int8_t> target = dst;
-        const int64_t target_length = dst_length * heads * head_dim;
-        const GlobalTensor<int8_t> source = src;
-        const int64_t source_length = src_length * heads * head_dim;
-
-        // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(target_length, source_length);
-        const int64_t tile = MOVE_BYTES / itemsize_2;
-        const LocalTensor<int8_t> staged = ub.GetWithOffset<int8_t>(32768, 0);
-        constexpr int32_t STORED = 0;
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        int64_t slot = 0;
-        for (int64_t start = 0; start < count; start += tile) {
-            const int64_t size = Min(tile, count - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size);
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size);
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = FloorMod(slot + 1, MOVE_SLOTS);
-        }
-        for (int64_t each = 0; each < MOVE_SLOTS; ++each) {
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-
-    // paged_kv_gather.py:19
     // Token t of sequence s is row t % page of block block_table[s, t // page].
-    __aicore__ inline void paged_kv_gather_f16(const GlobalTensor<half> &k_cache, const GlobalTensor<half> &v_cache,
-        const GlobalTensor<int32_t> &block_table, const GlobalTensor<int32_t> &seq_lens, const GlobalTensor<half> &k,
-        const GlobalTensor<half> &v)
+    template <typename T>
+    __aicore__ inline void paged_kv_gather(const GlobalTensor<T> &k_cache, const GlobalTensor<T> &v_cache,
+        const GlobalTensor<int32_t> &block_table, const GlobalTensor<int32_t> &seq_lens, const GlobalTensor<T> &k,
+        const GlobalTensor<T> &v)
     {
         // tokens of the earlier sequences
         int64_t done = 0;
@@ -143,7 +70,7 @@ struct Program : Peers {
         // the cores take the batch's pages in turn
         int64_t turn = 0;
         for (int64_t seq = 0; seq < batch; ++seq) {
-            const int64_t length = Get(seq_lens, seq);
+            const int32_t length = Get(seq_lens, seq);
             if (!(0 <= length && length <= max_pages * page)) {
                 // sequence {seq} has {length} tokens, and its table holds {max_pages * page}
                 Fail(1, seq, length, max_pages * page);
@@ -154,9 +81,9 @@ struct Program : Peers {
                 Fail(2, seq, done + length, tokens);
                 return;
             }
-            const int64_t pages = CeilDiv(length, page);
+            const int32_t pages = static_cast<int32_t>(CeilDiv(length, page));
             for (int64_t page_2 = FloorMod(core - turn, cores); page_2 < pages; page_2 += cores) {
-                const int64_t block = Get(block_table, seq * max_pages + page_2);
+                const int32_t block = Get(block_table, seq * max_pages + page_2);
                 if (!(0 <= block && block < blocks)) {
                     // page {page_2} of sequence {seq} is block {block}, of {blocks}
                     Fail(3, page_2, seq, block, blocks);
@@ -164,90 +91,10 @@ struct Program : Peers {
                 }
                 const int64_t start = done + page_2 * page;
                 const int64_t size = Min(page, length - page_2 * page);
-                move_f16(k[start * heads * head_dim], size, k_cache[block * page * heads * head_dim], size);
-                move_f16(v[start * heads * head_dim], size, v_cache[block * page * heads * head_dim], size);
-            }
-            done += length;
-            turn += pages;
-        }
-    }
-
-    // paged_kv_gather.py:19
-    // Token t of sequence s is row t % page of block block_table[s, t // page].
-    __aicore__ inline void paged_kv_gather_bf16(const GlobalTensor<bfloat16_t> &k_cache,
-        const GlobalTensor<bfloat16_t> &v_cache, const GlobalTensor<int32_t> &block_table,
-        const GlobalTensor<int32_t> &seq_lens, const GlobalTensor<bfloat16_t> &k, const GlobalTensor<bfloat16_t> &v)
-    {
-        // tokens of the earlier sequences
-        int64_t done = 0;
-
-        // the cores take the batch's pages in turn
-        int64_t turn = 0;
-        for (int64_t seq = 0; seq < batch; ++seq) {
-            const int64_t length = Get(seq_lens, seq);
-            if (!(0 <= length && length <= max_pages * page)) {
-                // sequence {seq} has {length} tokens, and its table holds {max_pages * page}
-                Fail(1, seq, length, max_pages * page);
-                return;
-            }
-            if (done + length > tokens) {
-                // sequence {seq} ends at token {done + length}, and the outputs hold {tokens}
-                Fail(2, seq, done + length, tokens);
-                return;
-            }
-            const int64_t pages = CeilDiv(length, page);
-            for (int64_t page_2 = FloorMod(core - turn, cores); page_2 < pages; page_2 += cores) {
-                const int64_t block = Get(block_table, seq * max_pages + page_2);
-                if (!(0 <= block && block < blocks)) {
-                    // page {page_2} of sequence {seq} is block {block}, of {blocks}
-                    Fail(3, page_2, seq, block, blocks);
-                    return;
-                }
-                const int64_t start = done + page_2 * page;
-                const int64_t size = Min(page, length - page_2 * page);
-                move_bf16(k[start * heads * head_dim], size, k_cache[block * page * heads * head_dim], size);
-                move_bf16(v[start * heads * head_dim], size, v_cache[block * page * heads * head_dim], size);
-            }
-            done += length;
-            turn += pages;
-        }
-    }
-
-    // paged_kv_gather.py:19
-    // Token t of sequence s is row t % page of block block_table[s, t // page].
-    __aicore__ inline void paged_kv_gather_i8(const GlobalTensor<int8_t> &k_cache, const GlobalTensor<int8_t> &v_cache,
-        const GlobalTensor<int32_t> &block_table, const GlobalTensor<int32_t> &seq_lens, const GlobalTensor<int8_t> &k,
-        const GlobalTensor<int8_t> &v)
-    {
-        // tokens of the earlier sequences
-        int64_t done = 0;
-
-        // the cores take the batch's pages in turn
-        int64_t turn = 0;
-        for (int64_t seq = 0; seq < batch; ++seq) {
-            const int64_t length = Get(seq_lens, seq);
-            if (!(0 <= length && length <= max_pages * page)) {
-                // sequence {seq} has {length} tokens, and its table holds {max_pages * page}
-                Fail(1, seq, length, max_pages * page);
-                return;
-            }
-            if (done + length > tokens) {
-                // sequence {seq} ends at token {done + length}, and the outputs hold {tokens}
-                Fail(2, seq, done + length, tokens);
-                return;
-            }
-            const int64_t pages = CeilDiv(length, page);
-            for (int64_t page_2 = FloorMod(core - turn, cores); page_2 < pages; page_2 += cores) {
-                const int64_t block = Get(block_table, seq * max_pages + page_2);
-                if (!(0 <= block && block < blocks)) {
-                    // page {page_2} of sequence {seq} is block {block}, of {blocks}
-                    Fail(3, page_2, seq, block, blocks);
-                    return;
-                }
-                const int64_t start = done + page_2 * page;
-                const int64_t size = Min(page, length - page_2 * page);
-                move_i8(k[start * heads * head_dim], size, k_cache[block * page * heads * head_dim], size);
-                move_i8(v[start * heads * head_dim], size, v_cache[block * page * heads * head_dim], size);
+                move<T>(k[start * heads * head_dim], static_cast<int32_t>(size),
+                    k_cache[block * page * heads * head_dim], static_cast<int32_t>(size));
+                move<T>(v[start * heads * head_dim], static_cast<int32_t>(size),
+                    v_cache[block * page * heads * head_dim], static_cast<int32_t>(size));
             }
             done += length;
             turn += pages;
@@ -274,7 +121,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void paged_kv_gat
     program.tokens = tokens;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.paged_kv_gather_f16(Tensor<half>(k_cache), Tensor<half>(v_cache), Tensor<int32_t>(block_table),
+    program.paged_kv_gather<half>(Tensor<half>(k_cache), Tensor<half>(v_cache), Tensor<int32_t>(block_table),
         Tensor<int32_t>(seq_lens), Tensor<half>(k), Tensor<half>(v));
 }
 
@@ -308,7 +155,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void paged_kv_gat
     program.tokens = tokens;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.paged_kv_gather_bf16(Tensor<bfloat16_t>(k_cache), Tensor<bfloat16_t>(v_cache),
+    program.paged_kv_gather<bfloat16_t>(Tensor<bfloat16_t>(k_cache), Tensor<bfloat16_t>(v_cache),
         Tensor<int32_t>(block_table), Tensor<int32_t>(seq_lens), Tensor<bfloat16_t>(k), Tensor<bfloat16_t>(v));
 }
 
@@ -342,7 +189,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void paged_kv_gat
     program.tokens = tokens;
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.paged_kv_gather_i8(Tensor<int8_t>(k_cache), Tensor<int8_t>(v_cache), Tensor<int32_t>(block_table),
+    program.paged_kv_gather<int8_t>(Tensor<int8_t>(k_cache), Tensor<int8_t>(v_cache), Tensor<int32_t>(block_table),
         Tensor<int32_t>(seq_lens), Tensor<int8_t>(k), Tensor<int8_t>(v));
 }
 

@@ -38,7 +38,7 @@ static_assert(sizeof(Head) == 256 && offsetof(Head, trans_id) == 192);
 
 // In GE's numbering.
 enum class DataType : int64_t { F32 = 0, F16 = 1, I8 = 2, I32 = 3, U8 = 4, I16 = 6, U16 = 7, U32 = 8, I64 = 9,
-    U64 = 10, BF16 = 27 };
+    U64 = 10, BOOL = 12, BF16 = 27 };
 
 // 0 for a type that is not listed.
 inline uint64_t ElementBytes(DataType dtype)
@@ -46,6 +46,7 @@ inline uint64_t ElementBytes(DataType dtype)
     switch (dtype) {
         case DataType::I8:
         case DataType::U8:
+        case DataType::BOOL:
             return 1;
         case DataType::F16:
         case DataType::I16:

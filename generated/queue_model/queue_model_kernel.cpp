@@ -11,13 +11,12 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t WIDTH = 16;
+    static constexpr int32_t WIDTH = 16;
 
     int64_t rows = 0;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // queue_model.py:24
     __aicore__ inline void blend(const GlobalTensor<float> &image, const GlobalTensor<float> &depth,
         const GlobalTensor<float> &mixed, float weight)
     {
@@ -25,19 +24,14 @@ struct Program : Peers {
         const LocalTensor<float> b = ub.GetWithOffset<float>(16, 64);
         CopyIn(a, image, 16);
         CopyIn(b, depth, 16);
-        // Added because V writes b, which MTE2 wrote on line 33.
-        SetAndWait<HardEvent::MTE2_V>(0);
-        Muls(b, b, weight, static_cast<int32_t>(WIDTH));
-
-        // Added because V reads b, which V wrote on line 34.
-        PipeBarrier<PIPE_V>();
-        Add(a, a, b, static_cast<int32_t>(WIDTH));
-        // Added because MTE3 reads a, which V wrote on line 35.
-        SetAndWait<HardEvent::V_MTE3>(0);
+        SetAndWait<HardEvent::MTE2_V>(0); // Added because V writes b, which asc.copy wrote.
+        Muls(b, b, weight, WIDTH);
+        PipeBarrier<PIPE_V>(); // Added because V reads b, which asc.mul wrote.
+        Add(a, a, b, WIDTH);
+        SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads a, which asc.add wrote.
         CopyOut(mixed, a, 16);
     }
 
-    // queue_model.py:40
     __aicore__ inline void score(const GlobalTensor<float> &query, const GlobalTensor<float> &items,
         const GlobalTensor<float> &scores)
     {
@@ -46,14 +40,10 @@ struct Program : Peers {
         CopyIn(wanted, query, 16);
         for (int64_t i = 0; i < rows; ++i) {
             CopyIn(row, items[i * 16], 16);
-            // Added because V writes row, which MTE2 wrote on line 49.
-            SetAndWait<HardEvent::MTE2_V>(0);
-            Mul(row, row, wanted, static_cast<int32_t>(WIDTH));
-
-            // Added because V reads row, which V wrote on line 50.
-            PipeBarrier<PIPE_V>();
-            const float sum_value = SumOf(row, WIDTH);
-            StoreElement(scores[i], sum_value);
+            SetAndWait<HardEvent::MTE2_V>(0); // Added because V writes row, which asc.copy wrote.
+            Mul(row, row, wanted, WIDTH);
+            PipeBarrier<PIPE_V>(); // Added because V reads row, which asc.mul wrote.
+            StoreElement(scores[i], SumOf(row, WIDTH));
         }
     }
 };

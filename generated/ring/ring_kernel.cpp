@@ -8,7 +8,7 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    int64_t n = 0;
+    int32_t n = 0;
     int64_t epoch = 0;
     GlobalTensor<float> INBOX;
     GlobalTensor<int64_t> ARRIVED;
@@ -16,11 +16,10 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // ring.py:14
     __aicore__ inline void shift(const GlobalTensor<float> &x, const GlobalTensor<float> &y)
     {
-        const int64_t right = (rank + 1) % ranks;
-        const int64_t left = FloorMod(rank - 1, ranks);
+        const int32_t right = (rank + 1) % ranks;
+        const int32_t left = FloorMod(rank - 1, ranks);
         const LocalTensor<float> row = ub.GetWithOffset<float>(4096, 0);
         CopyIn(row, x, n);
         SetAndWait<HardEvent::MTE2_MTE3>(0);
@@ -53,7 +52,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void ring_shift_k
     program.INBOX = Tensor<float>(INBOX);
     program.ARRIVED = Tensor<int64_t>(ARRIVED);
     program.TAKEN = Tensor<int64_t>(TAKEN);
-    program.n = n;
+    program.n = static_cast<int32_t>(n);
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.shift(Tensor<float>(x), Tensor<float>(y));

@@ -8,187 +8,154 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
-    static constexpr int64_t SLOTS = 2;
+    static constexpr float SMALLEST = 1e-45f;
 
     int64_t rows = 0;
-    int64_t h = 0;
+    int32_t h = 0;
+    int32_t TILE = 0;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // rms_norm_quant.py:16
-    // Divides the row by its largest magnitude, and gives that. A row of zeros stays zeros.
-    __aicore__ inline float normalise(const LocalTensor<float> &row, const LocalTensor<float> &work)
+    // From ascgen/lib/work.py.
+    // This core's part of range(count), as start and stop, cut at multiples of `multiple`.
+    //
+    // With `rows`, the cores share that many such ranges laid end to end, and this is the
+    // part in `row`. Parts differ by at most one `multiple`, and may be empty.
+    __aicore__ inline void share(int64_t count, int32_t multiple, int32_t row, int32_t rows_2, int64_t &first_out,
+        int64_t &stop)
     {
-        // Added because V reads row, which V wrote on line 53.
-        PipeBarrier<PIPE_V>();
-        Abs(work, row, static_cast<int32_t>(h));
-
-        // Added because V reads work, which V wrote on line 18.
-        PipeBarrier<PIPE_V>();
-        const float largest = MaxOf(work, h);
-        DivByScalar(row, row, largest > 0.0f ? largest : 1.0f, h);
-        return largest;
+        const int64_t pieces = CeilDiv(count, multiple);
+        const int64_t first = rows_2 * pieces * core / cores - row * pieces;
+        const int64_t last = rows_2 * pieces * (core + 1) / cores - row * pieces;
+        first_out = Min(Max(first, 0) * multiple, count);
+        stop = Min(Max(last, 0) * multiple, count);
     }
 
-    // rms_norm_quant.py:25
-    // largest / sqrt(largest**2 * mean_square + eps), with no square above 1.
-    __aicore__ inline float gain(float largest, float mean_square, float eps)
+    // Divides each row by its largest magnitude, and gives those. A row of zeros stays zeros.
+    __aicore__ inline void normalise(const LocalTensor<float> &tile, int32_t tile_length,
+        const LocalTensor<float> &largest, int32_t largest_length, const LocalTensor<float> &work, int32_t work_length)
     {
-        if (largest == 0.0f) {
-            return 0.0f;
-        }
-        const float unit = MaxFloat(largest, SqrtFloat(eps));
-        const float ratio = largest / unit;
-        return ratio / SqrtFloat(ratio * ratio * mean_square + eps / unit / unit);
+        PipeBarrier<PIPE_V>(); // Added because V reads tile_buffer, which asc.cast wrote.
+        Map<AbsOp>(work_length, h, Tile(work, RoundUp(h, 8)), Tile(tile, RoundUp(h, 8)));
+        PipeBarrier<PIPE_V>(); // Added because V reads work_buffer, which asc.abs wrote.
+        ReduceRows<MaxOp>(largest, work, h, work_length, 1, RoundUp(h, 8));
+        PipeBarrier<PIPE_V>(); // Added because V writes gain_buffer, which asc.reduce_max wrote.
+        Maxs(largest, largest, SMALLEST, largest_length);
+        PipeBarrier<PIPE_V>(); // Added because V reads gain_buffer, which asc.maximum wrote.
+        Map<DivOp>(tile_length, h, Tile(tile, RoundUp(h, 8)), Tile(tile, RoundUp(h, 8)), Column(largest));
     }
 
-    // rms_norm_quant.py:35
+    // largest /= sqrt(largest**2 * squares / H + eps), with no square above 1.
+    __aicore__ inline void turn_into_gain(const LocalTensor<float> &largest, int32_t largest_length,
+        const LocalTensor<float> &squares, int32_t squares_length, float eps)
+    {
+        const LocalTensor<float> unit = ub.GetWithOffset<float>(64, 164864);
+        Maxs(unit, largest, SqrtFloat(eps), largest_length);
+        PipeBarrier<PIPE_V>(); // Added because V writes gain_buffer, which asc.maximum read.
+        Div(largest, largest, unit, largest_length);
+        PipeBarrier<PIPE_V>(); // Added because V writes unit, which asc.div read.
+        Map<DivOp>(1, largest_length, Row(unit), Uniform(SqrtFloat(eps)), Row(unit));
+        PipeBarrier<PIPE_V>(); // Added because V writes unit, which asc.div read.
+        Mul(unit, unit, unit, largest_length);
+        Mul(squares, squares, largest, squares_length);
+        PipeBarrier<PIPE_V>(); // Added because V writes squares_buffer, which asc.mul read.
+        Mul(squares, squares, largest, squares_length);
+        PipeBarrier<PIPE_V>(); // Added because V reads squares_buffer, which asc.mul wrote.
+        Axpy(unit, squares, 1.0f / static_cast<float>(h), largest_length);
+        PipeBarrier<PIPE_V>(); // Added because V writes unit, which asc.axpy wrote.
+        Maxs(unit, unit, SMALLEST, largest_length);
+        PipeBarrier<PIPE_V>(); // Added because V writes unit, which asc.maximum read.
+        Sqrt(unit, unit, largest_length);
+        PipeBarrier<PIPE_V>(); // Added because V reads unit, which asc.sqrt wrote.
+        Div(largest, largest, unit, largest_length);
+    }
+
     // y * scale is x / sqrt(mean(x * x) + eps) * gamma. A row's largest magnitude becomes 127.
-    __aicore__ inline void rms_norm_quant_f16(const GlobalTensor<half> &x, const GlobalTensor<half> &gamma,
+    template <typename T>
+    __aicore__ inline void rms_norm_quant(const GlobalTensor<T> &x, const GlobalTensor<T> &gamma,
         const GlobalTensor<int8_t> &y, const GlobalTensor<float> &scale, float eps)
     {
-        constexpr int32_t MTE3_V_PARTS = 0;
-        const LocalTensor<half> loaded = ub.GetWithOffset<half>(16384, 0);
+        constexpr int32_t SCALES_FREE = 0;
+        constexpr int32_t LOADED_FREE = 0;
+        const LocalTensor<T> loaded = ub.GetWithOffset<T>(16384, 0);
         const LocalTensor<int8_t> stored = ub.GetWithOffset<int8_t>(16384, 32768);
-        const LocalTensor<float> row = ub.GetWithOffset<float>(8192, 49152);
-        const LocalTensor<float> work = ub.GetWithOffset<float>(8192, 81920);
-        const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 114688);
-        const LocalTensor<half> narrow = ViewAs<half>(work);
+        const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 49152);
+        const LocalTensor<float> scales = ub.GetWithOffset<float>(128, 81920);
         CopyIn(loaded, gamma, h);
-        // Added because V reads loaded, which MTE2 wrote on line 47.
-        SetAndWait<HardEvent::MTE2_V>(0);
-        Cast(weights, loaded, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        int64_t slot = 0;
-        // Added because MTE2 writes loaded, which V read on line 48.
-        SetAndWait<HardEvent::V_MTE2>(0);
-        SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS);
-        SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + 1);
-        int64_t part = 0;
-        for (int64_t r = core; r < rows; r += cores) {
-            CopyIn(loaded[slot * 8192], x[r * h], h);
-            // Added because V reads loaded, which MTE2 wrote on line 52.
-            SetAndWait<HardEvent::MTE2_V>(0);
-            Cast(row, loaded[slot * 8192], RoundMode::CAST_NONE, static_cast<uint32_t>(h));
+        SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads loaded, which asc.copy wrote.
+        Cast(weights, loaded, RoundMode::CAST_NONE, h);
+        int64_t first{};
+        int64_t stop{};
+        share(rows, 1, 0, 1, first, stop);
+        int32_t slot = 0;
 
-            // Squares of the row itself could overflow or vanish in f32.
-            const float largest = normalise(row, work);
-
-            // Added because V reads row, which V wrote on line 20.
-            PipeBarrier<PIPE_V>();
-            Mul(work, row, row, static_cast<int32_t>(h));
-
-            // Added because V reads work, which V wrote on line 56.
-            PipeBarrier<PIPE_V>();
-            const float sum_value = SumOf(work, h);
-            const float mean_square = sum_value / static_cast<float>(h);
-            Mul(row, row, weights, static_cast<int32_t>(h));
-            const float peak = normalise(row, work);
-
-            // Added because V writes row, which V read on line 20.
-            PipeBarrier<PIPE_V>();
-            Muls(row, row, 127.0f, static_cast<int32_t>(h));
-
-            // The way to i8 leads through f16, which holds whole numbers exactly.
-            // Added because V writes row, which V read on line 60.
-            PipeBarrier<PIPE_V>();
-            Cast(row, row, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
-
-            // Added because V reads row, which V wrote on line 62.
-            PipeBarrier<PIPE_V>();
-            Cast(narrow, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-
-            // Added because V reads work, which V wrote on line 63.
-            PipeBarrier<PIPE_V>();
-
-            // Added because V writes stored, which MTE3 read on line 65 in an earlier iteration.
-            WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + part);
-            Cast(stored[slot * 8192], narrow, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-            // Added because MTE3 reads stored, which V wrote on line 64.
-            SetAndWait<HardEvent::V_MTE3>(0);
-            CopyOut(y[r * h], stored[slot * 8192], h);
-            SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + part);
-            part = FloorMod(part + 1, 2);
-            const float gain_value = gain(largest, mean_square, eps);
-            StoreElement(scale[r], peak / 127.0f * gain_value);
-            slot = FloorMod(slot + 1, SLOTS);
+        // Loads for the first iteration of the next loop, which loads one ahead.
+        if (first < stop) {
+            const int64_t r_first = first;
+            const int64_t n_first = Min(TILE, stop - r_first);
+            SetAndWait<HardEvent::V_MTE2>(1); // Added because MTE2 writes loaded, which asc.cast read.
+            CopyIn(loaded[slot * 8192], x[r_first * h], h, n_first, RoundUp(h, 16), h);
         }
-        WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS);
-        WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS + 1);
-    }
+        SetAndWait<HardEvent::V_MTE2>(1); // Added because MTE2 writes loaded, which asc.cast read.
+        PipeBarrier<PIPE_MTE2>(); // Added because MTE2 writes loaded, which asc.copy wrote.
+        SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
+        SetFlag<HardEvent::MTE3_V>(SCALES_FREE);
+        SetFlag<HardEvent::MTE3_V>(SCALES_FREE + 1);
+        for (int64_t r = first; r < stop; r += TILE) {
+            const int32_t n = static_cast<int32_t>(Min(TILE, stop - r));
+            const LocalTensor<float> tile = ub.GetWithOffset<float>(8192, 82432);
+            const LocalTensor<float> work = ub.GetWithOffset<float>(8192, 115200);
+            const LocalTensor<float> gain = ub.GetWithOffset<float>(64, 147968);
+            const LocalTensor<float> squares = ub.GetWithOffset<float>(64, 148224);
+            const LocalTensor<half> narrow = ub.GetWithOffset<half>(8192, 148480);
+            const LocalTensor<float> peaks = scales[slot * 64];
+            SetAndWait<HardEvent::MTE2_V>(0); // Added because V uses loaded, which MTE2 loads.
+            // Added because MTE2 writes loaded, which asc.cast read in an earlier iteration.
+            WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
+            if (r + TILE < stop) {
+                // Loads for the next iteration, so that they run while S waits in this one.
+                const int32_t slot_next = 1 - slot;
+                const int64_t r_next = r + TILE;
+                const int64_t n_next = Min(TILE, stop - r_next);
+                CopyIn(loaded[slot_next * 8192], x[r_next * h], h, n_next, RoundUp(h, 16), h);
+            }
+            Map<CastOp>(n, h, Tile(tile, RoundUp(h, 8)), Tile(loaded[slot * 8192], RoundUp(h, 16)),
+                RoundMode::CAST_NONE);
+            SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
 
-    // rms_norm_quant.py:35
-    // y * scale is x / sqrt(mean(x * x) + eps) * gamma. A row's largest magnitude becomes 127.
-    __aicore__ inline void rms_norm_quant_bf16(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<bfloat16_t> &gamma, const GlobalTensor<int8_t> &y, const GlobalTensor<float> &scale,
-        float eps)
-    {
-        constexpr int32_t MTE3_V_PARTS_2 = 0;
-        const LocalTensor<bfloat16_t> loaded = ub.GetWithOffset<bfloat16_t>(16384, 0);
-        const LocalTensor<int8_t> stored = ub.GetWithOffset<int8_t>(16384, 32768);
-        const LocalTensor<float> row = ub.GetWithOffset<float>(8192, 49152);
-        const LocalTensor<float> work = ub.GetWithOffset<float>(8192, 81920);
-        const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 114688);
-        const LocalTensor<half> narrow = ViewAs<half>(work);
-        CopyIn(loaded, gamma, h);
-        // Added because V reads loaded, which MTE2 wrote on line 47.
-        SetAndWait<HardEvent::MTE2_V>(0);
-        Cast(weights, loaded, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-        int64_t slot = 0;
-        // Added because MTE2 writes loaded, which V read on line 48.
-        SetAndWait<HardEvent::V_MTE2>(0);
-        SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2);
-        SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + 1);
-        int64_t part_2 = 0;
-        for (int64_t r = core; r < rows; r += cores) {
-            CopyIn(loaded[slot * 8192], x[r * h], h);
-            // Added because V reads loaded, which MTE2 wrote on line 52.
-            SetAndWait<HardEvent::MTE2_V>(0);
-            Cast(row, loaded[slot * 8192], RoundMode::CAST_NONE, static_cast<uint32_t>(h));
+            // Squares of the rows themselves could overflow or vanish in f32.
+            normalise(tile, n, gain, n, work, n);
+            PipeBarrier<PIPE_V>(); // Added because V reads tile, which asc.div wrote.
+            Map<MulOp>(n, h, Tile(work, RoundUp(h, 8)), Tile(tile, RoundUp(h, 8)), Tile(tile, RoundUp(h, 8)));
+            PipeBarrier<PIPE_V>(); // Added because V reads work, which asc.mul wrote.
+            ReduceRows<AddOp>(squares, work, h, n, 1, RoundUp(h, 8));
+            turn_into_gain(gain, n, squares, n, eps);
+            Map<MulOp>(n, h, Tile(tile, RoundUp(h, 8)), Tile(tile, RoundUp(h, 8)), Row(weights));
+            // Added because V writes scales, which asc.copy read in an earlier iteration.
+            WaitFlag<HardEvent::MTE3_V>(SCALES_FREE + slot);
+            normalise(tile, n, peaks, n, work, n);
+            PipeBarrier<PIPE_V>(); // Added because V writes tile, which asc.div read.
+            Map<MulsOp>(n, h, Tile(tile, RoundUp(h, 8)), Tile(tile, RoundUp(h, 8)), 127.0f);
+            PipeBarrier<PIPE_V>(); // Added because V reads tile, which asc.mul wrote.
 
-            // Squares of the row itself could overflow or vanish in f32.
-            const float largest = normalise(row, work);
-
-            // Added because V reads row, which V wrote on line 20.
-            PipeBarrier<PIPE_V>();
-            Mul(work, row, row, static_cast<int32_t>(h));
-
-            // Added because V reads work, which V wrote on line 56.
-            PipeBarrier<PIPE_V>();
-            const float sum_value = SumOf(work, h);
-            const float mean_square = sum_value / static_cast<float>(h);
-            Mul(row, row, weights, static_cast<int32_t>(h));
-            const float peak = normalise(row, work);
-
-            // Added because V writes row, which V read on line 20.
-            PipeBarrier<PIPE_V>();
-            Muls(row, row, 127.0f, static_cast<int32_t>(h));
-
-            // The way to i8 leads through f16, which holds whole numbers exactly.
-            // Added because V writes row, which V read on line 60.
-            PipeBarrier<PIPE_V>();
-            Cast(row, row, RoundMode::CAST_RINT, static_cast<uint32_t>(h));
-
-            // Added because V reads row, which V wrote on line 62.
-            PipeBarrier<PIPE_V>();
-            Cast(narrow, row, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-
-            // Added because V reads work, which V wrote on line 63.
-            PipeBarrier<PIPE_V>();
-
-            // Added because V writes stored, which MTE3 read on line 65 in an earlier iteration.
-            WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + part_2);
-            Cast(stored[slot * 8192], narrow, RoundMode::CAST_NONE, static_cast<uint32_t>(h));
-            // Added because MTE3 reads stored, which V wrote on line 64.
-            SetAndWait<HardEvent::V_MTE3>(0);
-            CopyOut(y[r * h], stored[slot * 8192], h);
-            SetFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + part_2);
-            part_2 = FloorMod(part_2 + 1, 2);
-            const float gain_value = gain(largest, mean_square, eps);
-            StoreElement(scale[r], peak / 127.0f * gain_value);
-            slot = FloorMod(slot + 1, SLOTS);
+            // The way to i8 leads through f16. Rounding to odd makes the two casts round as one.
+            Map<CastOp>(n, h, Tile(narrow, RoundUp(h, 16)), Tile(tile, RoundUp(h, 8)), RoundMode::CAST_ODD);
+            PipeBarrier<PIPE_V>(); // Added because V reads narrow, which asc.cast wrote.
+            Map<CastOp>(n, h, Tile(stored[slot * 8192], RoundUp(h, 32)), Tile(narrow, RoundUp(h, 16)),
+                RoundMode::CAST_NONE);
+            SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads stored, which asc.cast wrote.
+            CopyOut(y[r * h], stored[slot * 8192], h, n, h, RoundUp(h, 32));
+            Map<DivOp>(1, n, Row(peaks), Row(peaks), Uniform(127.0f));
+            PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.div read.
+            Mul(peaks, peaks, gain, n);
+            SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads scales, which asc.mul wrote.
+            CopyOut(scale[r], peaks, n);
+            SetFlag<HardEvent::MTE3_V>(SCALES_FREE + slot);
+            slot = 1 - slot;
         }
-        WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2);
-        WaitFlag<HardEvent::MTE3_V>(MTE3_V_PARTS_2 + 1);
+        WaitFlag<HardEvent::MTE3_V>(SCALES_FREE);
+        WaitFlag<HardEvent::MTE3_V>(SCALES_FREE + 1);
+        WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
     }
 };
 
@@ -202,12 +169,13 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void rms_norm_qua
     SetSyncBaseAddr(ffts);
     Program program(nullptr);
     program.rows = rows;
-    program.h = h;
-    program.ReserveEvents<HardEvent::V_MTE2>(1);
+    program.h = static_cast<int32_t>(h);
+    program.TILE = Min(8192 / RoundUp(program.h, 32), 64);
+    program.ReserveEvents<HardEvent::V_MTE2>(2);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(2);
-    program.rms_norm_quant_f16(Tensor<half>(x), Tensor<half>(gamma), Tensor<int8_t>(y), Tensor<float>(scale), eps);
+    program.rms_norm_quant<half>(Tensor<half>(x), Tensor<half>(gamma), Tensor<int8_t>(y), Tensor<float>(scale), eps);
 }
 
 void rms_norm_quant_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *x, uint8_t *gamma,
@@ -228,12 +196,13 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void rms_norm_qua
     SetSyncBaseAddr(ffts);
     Program program(nullptr);
     program.rows = rows;
-    program.h = h;
-    program.ReserveEvents<HardEvent::V_MTE2>(1);
+    program.h = static_cast<int32_t>(h);
+    program.TILE = Min(8192 / RoundUp(program.h, 32), 64);
+    program.ReserveEvents<HardEvent::V_MTE2>(2);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(2);
-    program.rms_norm_quant_bf16(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(gamma), Tensor<int8_t>(y),
+    program.rms_norm_quant<bfloat16_t>(Tensor<bfloat16_t>(x), Tensor<bfloat16_t>(gamma), Tensor<int8_t>(y),
         Tensor<float>(scale), eps);
 }
 
