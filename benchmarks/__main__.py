@@ -32,6 +32,7 @@ ROWS = {
     "cpu-ranks": "benchmarks.cpu_ranks:ring",
     "published-add": "benchmarks.estimates:adds",
     "published-loads": "benchmarks.estimates:loads",
+    "deepep": "benchmarks.estimates:deepep",
     "estimates": "benchmarks.estimates:examples",
     "auto-sync": "benchmarks.estimates:auto_sync",
     "gating": "benchmarks.tiles:gating",
