@@ -7,6 +7,7 @@ mask_shapes.py says which bit belongs to which element.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -83,21 +84,38 @@ def remedy(operand: Operand, given: DType) -> str:
     return advice_to_take(given, (I32,))
 
 
-def _checked(op: n.Op, cut: Rows, index: int, mask: Operand) -> Rows:
-    """`cut`, unless view `index` is known to be too short a mask for it."""
-    count, length = constant(cut.length), constant(cut.lengths[index])
-    if count is not None and length is not None:
-        elements = view_operands(op)[0 if index else 1]
-        mask_bytes(mask, length, count, view_type(elements).dtype)
-    return cut
+_Layout = Callable[[n.Op, int], Rows]  # from the number of the view that is the mask
 
 
-def _compared(op: n.Op) -> Rows:
-    return _checked(op, mask_shapes.masked(op, 0), 0, _NEW_MASK)
+def _layouts(
+    name: str,
+    doc: str,
+    operands: tuple[Operand, ...],
+    form: Callable[[n.Op, Arch, Rows], Form],
+    one_run: _Layout = mask_shapes.one_run,
+    by_rows: _Layout = mask_shapes.row_by_row,
+    **fields: Any,
+) -> tuple[OpSpec, OpSpec]:
+    """The entry for a mask that is one run of bits, and its variant for one with rows."""
+    index, mask = next(each for each in enumerate(operands) if is_mask(each[1]))
 
+    def entry(own: str, layout: _Layout, **more: Any) -> OpSpec:
+        def shape(op: n.Op) -> Rows:
+            cut = layout(op, index)
+            count, length = constant(cut.length), constant(cut.lengths[index])
+            if count is not None and length is not None:
+                elements = view_operands(op)[0 if index else 1]
+                mask_bytes(mask, length, count, view_type(elements).dtype)
+            return cut
 
-def _selected(op: n.Op) -> Rows:
-    return _checked(op, mask_shapes.masked(op, 1), 1, _MASK)
+        def own_form(op: n.Op, arch: Arch) -> Form:
+            return form(op, arch, shape(op))
+
+        return OpSpec(own, doc, operands, own_form, shape, **fields, **more)
+
+    variant = f"{name}_rows"
+    variants = {variant: lambda op: mask_shapes.has_rows(op, index)}
+    return entry(name, one_run, variants=variants), entry(variant, by_rows)
 
 
 def _tile(cut: Rows, name: str, index: int) -> str:
@@ -130,8 +148,8 @@ def _form(routine: str, args: Sequence[str], issues: Issues, scratch: int) -> Fo
     )
 
 
-def _compare(op: n.Op, arch: Arch) -> Form:
-    dtype, cut = view_type(view_operands(op)[1]).dtype, _compared(op)
+def _compare(op: n.Op, arch: Arch, cut: Rows) -> Form:
+    dtype = view_type(view_operands(op)[1]).dtype
     if dtype == I32 and op.mode != "==":
         raise Invalid(
             f"the hardware compares i32 only with ==, not with {op.mode}",
@@ -148,8 +166,8 @@ def _compare(op: n.Op, arch: Arch) -> Form:
     return _form("CompareRows", args, issues, vector_scratch(arch))
 
 
-def _select(op: n.Op, arch: Arch) -> Form:
-    dtype, cut = view_type(view_operands(op)[0]).dtype, _selected(op)
+def _select(op: n.Op, arch: Arch, cut: Rows) -> Form:
+    dtype = view_type(view_operands(op)[0]).dtype
     (a, first), (b, second) = (
         _source(op, cut, *each, dtype.itemsize) for each in (("a", 2), ("b", 3))
     )
@@ -171,13 +189,12 @@ def _gather(op: n.Op, arch: Arch) -> Form:
 
 
 OPS = (
-    OpSpec(
+    *_layouts(
         "compare",
         "Sets a bit of mask for each element at which a comparison such as a < b holds. "
         "With a NaN none does, not even !=. i32 has only ==.",
         (_NEW_MASK, _A, _B),
         _compare,
-        shape=_compared,
         effects=_APART,
         routine="masks.apply",
         meaning=lambda a, b, relation: _RELATIONS[relation](a, b),
@@ -185,12 +202,11 @@ OPS = (
         mode="comparison",
         modes=COMPARISON_MODES,
     ),
-    OpSpec(
+    *_layouts(
         "select",
         "dst = a where the bit of mask is set, and b elsewhere. Either may be a scalar.",
         (_DST, _MASK, Operand("a", Use.READ_OR_SCALAR), _B),
         _select,
-        shape=_selected,
         routine="masks.apply",
         meaning=np.where,
         dtypes=_MOVABLE,
@@ -206,18 +222,19 @@ OPS = (
         meaning=np.take,
         dtypes=_MOVABLE,
     ),
-    OpSpec(
+    *_layouts(
         "gather_mask",
         "Packs the elements of src whose bit of mask is set into the start of dst, and gives "
         "their number. The rest of dst is undefined.",
         (_DST, _SRC, _MASK),
-        lambda op, arch: Form(
+        lambda op, arch, cut: Form(
             V,
             "GatherWhere({dst}, {src}, {mask}, {length})",
             support=("vector/gather_mask",),
             issues=mask_issues.gather_mask,
         ),
-        shape=lambda op: _checked(op, mask_shapes.packed(op), 2, _MASK),
+        mask_shapes.packed,
+        mask_shapes.packed_rows,
         effects=_APART,
         routine="masks.apply",
         meaning=lambda src, mask: src[mask],

@@ -1,7 +1,7 @@
 """Shape rules of the operations with a mask or indices.
 
-The shape of a mask says where its bits are. One that has the axes of the elements has a row of
-bits for each of their rows. Any other is one run of bits, for the elements in row-major order.
+A mask is one run of bits, for the elements in row-major order. Or it has a row of bits for each
+of their rows. The IR has an operation for each layout, and the front end chooses by `has_rows`.
 """
 
 from __future__ import annotations
@@ -39,20 +39,17 @@ def _shape(view: n.View) -> tuple[n.Expr, ...]:
     return view_type(view).shape
 
 
-def _has_rows(mask: n.View, data: Sequence[n.View]) -> bool:
-    rank = max(len(_shape(view)) for view in data)
-    return len(_shape(mask)) == rank and not all(map(_is_one, _shape(mask)[:-1]))
+def has_rows(op: n.Op, index: int) -> bool:
+    """Whether the mask, which is view `index`, has several rows and the axes of the elements."""
+    shapes = list(map(_shape, view_operands(op)))
+    mask = shapes.pop(index)
+    rank = max(map(len, shapes), default=0)
+    return len(mask) == rank and not all(map(_is_one, mask[:-1]))
 
 
-def masked(op: n.Op, index: int) -> Rows:
-    """View `index` is the mask. The sources broadcast as in NumPy."""
+def one_run(op: n.Op, index: int) -> Rows:
+    """View `index` is the mask. A source may be a single element."""
     views = view_operands(op)
-    if _has_rows(views[index], views[:index] + views[index + 1 :]):
-        return _row_by_row(views, index)
-    return _one_run(views, index)
-
-
-def _one_run(views: Sequence[n.View], index: int) -> Rows:
     mask, data = views[index], [i for i in range(len(views)) if i != index]
     if index == 0:  # there is no dst, so the larger source gives the shape
         data.sort(key=lambda i: -sum(not _is_one(size) for size in _shape(views[i])))
@@ -83,8 +80,19 @@ def _are_crossed(views: Sequence[n.View]) -> bool:
     return any(is_column) and not all(is_column)
 
 
-def _row_by_row(views: Sequence[n.View], index: int) -> Rows:
-    """The mask gives the rows, and dst or else the longer source gives their length."""
+def _need_rows(op: n.Op, index: int) -> None:
+    if not has_rows(op, index):
+        mask = as_text(view_operands(op)[index])
+        raise Invalid(f"{mask} has no row of bits for each row", _GIVE_ROWS)
+
+
+def row_by_row(op: n.Op, index: int) -> Rows:
+    """The mask gives the rows, and dst or else the longer source gives their length.
+
+    The sources broadcast as in NumPy.
+    """
+    _need_rows(op, index)
+    views = view_operands(op)
     mask, rank = views[index], len(_shape(views[index]))
     own = [row_length(view) for view in views]
     longer = (size for size in own[1:] if not _is_one(size))
@@ -128,18 +136,22 @@ def _mismatch(view: n.View, mask: n.View, wanted: Sequence[n.Expr]) -> Invalid:
     )
 
 
-def packed(op: n.Op) -> Rows:
+def packed(op: n.Op, index: int) -> Rows:
     """dst, src and the mask of `gather_mask`, which makes one run of elements."""
-    dst, src, mask = view_operands(op)
-    if _has_rows(mask, (dst, src)):
-        bits = algebra.mul(_shape(mask)[-1], n.Const(8))
-        if not algebra.same(bits, _shape(src)[-1]):
-            raise Invalid(
-                f"{as_text(mask)} has a row of bits for each row, but asc.{op.name} "
-                "takes one run of bits",
-                f"give asc.{op.name} one row at a time",
-            )
-    return one_row(op, (dst, src), f"give asc.{op.name}")
+    return one_row(op, view_operands(op)[:index], "give asc.gather_mask")
+
+
+def packed_rows(op: n.Op, index: int) -> Rows:
+    """The same, if the rows of the mask join up."""
+    _need_rows(op, index)
+    _, src, mask = view_operands(op)
+    if not algebra.same(algebra.mul(_shape(mask)[-1], n.Const(8)), _shape(src)[-1]):
+        raise Invalid(
+            f"{as_text(mask)} has a row of bits for each row, but asc.gather_mask "
+            "takes one run of bits",
+            "give asc.gather_mask one row at a time",
+        )
+    return packed(op, index)
 
 
 def indexed(op: n.Op) -> Rows:

@@ -123,10 +123,17 @@ class OpSpec:
     # Keywords that make a call stand for the entry that is named: by True, or by a view for
     # that entry's operand of the same name.
     switches: Mapping[str, str] = field(default_factory=dict)
+    # Entries that a call stands for if its operands pass their test. The IR names that entry.
+    variants: Mapping[str, Callable[[n.Op], bool]] = field(default_factory=dict)
     takes_axis: bool = False  # a call may name its axis, which has to be the last
     # Writes into one use what `form` has to know of the dims' bounds, as it sees only the op.
     with_bounds: Callable[[n.Op, Bounds], n.Op] | None = None
     result_name: str = ""  # what a temporary calls the result, if not by `name`
+
+    @property
+    def stands_for(self) -> tuple[str, ...]:
+        """The other entries that a call of this one can become."""
+        return (*self.switches.values(), *self.variants)
 
     @property
     def compares(self) -> bool:

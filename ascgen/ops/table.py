@@ -20,14 +20,14 @@ _NO_EFFECTS = Effects()
 
 
 def callable_ops() -> list[OpSpec]:
-    """The entries that a kernel calls by name. It reaches the others through a switch."""
-    switched = {name for spec in OPS.values() for name in spec.switches.values()}
+    """The entries that a kernel calls by name. It reaches the others through a switch or a variant."""
+    switched = {name for spec in OPS.values() for name in spec.stands_for}
     return [spec for spec in OPS.values() if spec.name not in switched]
 
 
 def called_as(spec: OpSpec) -> str:
     """What the user wrote for this entry, for messages."""
-    callers = (each for each in OPS.values() if spec.name in each.switches.values())
+    callers = (each for each in OPS.values() if spec.name in each.stands_for)
     return "asc." + next(callers, spec).name
 
 

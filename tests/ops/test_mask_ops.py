@@ -7,12 +7,14 @@ import textwrap
 
 import numpy as np
 import pytest
+from both_ways import launch_all
 from ops.exact import DTYPES
 from support import reports, write_kernel
 
 import ascgen as asc
 from ascgen.cli.main import main
-from ascgen.ops.table import OPS
+from ascgen.driver.loader import load
+from ascgen.ops.table import callable_ops
 
 MOVABLE = "f16 bf16 f32 i16 u16 i32 u32"
 LEGAL = {
@@ -78,7 +80,7 @@ def same(array, wanted):
 
 
 def test_these_tests_know_every_such_operation():
-    assert {name for name, op in OPS.items() if op.routine == "masks.apply"} == set(
+    assert {op.name for op in callable_ops() if op.routine == "masks.apply"} == set(
         LEGAL
     )
 
@@ -189,6 +191,7 @@ NO_MASK = "m = asc.buffer(asc.u8, 256)\n"
         (ROWS + "asc.compare(m[:, :2], rows < 1)", "out-of-bounds", "needs 8 for 20"),
         (ROWS + "asc.compare(m[:N], rows < 1)", "out-of-bounds", "m"),
         ("asc.compare(mask.reshape(16, 16)[:2], rows < 1)", "misaligned", "16 bytes"),
+        (ROWS + "asc.compare(m, m < 1)", "type", "asc.compare does not take u8"),
         (ROWS + "asc.select(d, m, rows, 0)", "type", "has shape"),
         (ROWS + "asc.select(rows, m, a, 0)", "pipe-race", "rows"),
         (ROWS + "asc.select(rows, m, rows[:, :1], 0)", "pipe-race", "rows"),
@@ -301,3 +304,46 @@ def test_the_static_checker_knows_masks_with_rows(tmp_path, capsys, sync):
         assert status == 0 and "proved for all sizes" in out
     else:
         assert status == 1 and "error[pipe-race]" in err
+
+
+# Written by a release in which every mask was one run of bits.
+STORED = """\
+ascgen ir 1
+source "old.py"
+
+kernel k(x: in f32[2, 64], made: out u8[2, 32] whole, y: out f32[2, 64] whole, kept: out i64[] whole) cores 1 {  @4
+    buffer tile: f32[2, 64] at 0  @5
+    buffer rest: f32[2, 64] at 512  @5
+    buffer mask: u8[2, 32] at 1024  @6
+    asc.copy(tile, x)  @7
+    asc.fill(mask.view(i32), 0)  @8
+    barrier  @9
+    asc.compare(mask, tile, 0.0) ">"  @10
+    barrier  @11
+    let gather_mask_value = asc.gather_mask(rest, tile, mask)  @12
+    store kept[] = gather_mask_value  @12
+    barrier  @13
+    asc.select(tile, mask, tile, 0.0)  @14
+    barrier  @15
+    asc.copy(made, mask)  @16
+    asc.copy(y, tile)  @17
+}
+"""
+
+
+def test_a_stored_mask_of_two_axes_is_still_one_run_of_bits(tmp_path):
+    (path := tmp_path / "old.ir").write_text(STORED)
+    x = np.random.default_rng(0).normal(size=(2, 64)).astype(np.float32)
+    with load(str(path)) as compiled:
+        [outputs] = launch_all(compiled, "sim", [("k", {"x": x})])
+    bits = np.packbits(x.ravel() > 0, bitorder="little")
+    assert same(outputs["made"].ravel(), np.pad(bits, (0, 48)))
+    assert same(outputs["y"], np.where(x > 0, x, 0))
+    assert outputs["kept"] == (x > 0).sum()
+
+
+def test_the_ir_names_a_mask_with_rows(written, capsys):
+    path = written(ROWS + "asc.compare(m, rows < 1)", "asc.select(rows, m, rows, 0)")
+    assert main(["ir", str(path)]) == 0
+    text = capsys.readouterr().out
+    assert "asc.compare_rows(m, " in text and "asc.select_rows(rows, m, " in text

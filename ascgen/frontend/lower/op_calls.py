@@ -62,6 +62,9 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
             last = [each.name for each in spec.operands if each.is_view][-1]
             _check_axis(called, spec, bound["axis"], as_view(bound[last]))
     op = n.Op(spec.name, _ir_arguments(spec, given), ctx.loc, mode)
+    for name, applies in spec.variants.items():
+        if applies(op):
+            op = replace(op, name=name)
     if spec.effects.pads:
         padded_load(ctx, op)
         return NONE

@@ -148,15 +148,6 @@ def test_a_fixed_pattern_packs_and_poisons_its_last_block(call, pattern):
     assert_gives(result, expected)
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4"])
-@pytest.mark.parametrize("count", [5, 43, 300])
-def test_an_index_vector_counts_up(call, dtype, count):
-    expected = filled(dtype)
-    expected[:count] = np.arange(count) - 7
-    result = call("CreateVecIndex", filled(dtype), scalar=-7, count=count)
-    assert_gives(result, expected)
-
-
 # Reductions
 
 REDUCED = dict(mask=43, repeats=5, dst_repeat=3, a_block=2, a_repeat=300 // 8)

@@ -102,6 +102,8 @@ def steps(spec, dtype):
     elif spec.name == "select":
         for other in "bs":
             yield dtype, [f"{call}(d, b.view(asc.u8), a, {other})"]
+    elif spec.routine == "masks.apply" and spec.name.endswith("_rows"):
+        return  # these need tiles, and tests/ops/test_mask_tiles.py compares them
     elif spec.name == "gather":
         yield dtype, [f"{call}(d, a, indices)"]
     elif spec.name == "gather_mask":
@@ -219,10 +221,11 @@ def results(launched):
 
 
 def test_every_operation_of_v_issues_what_it_is_charged_for(launched):
-    """The launches have compared the two. test_last_axis.py does so for those that need tiles."""
+    """The launches have compared the two. tests/ops/ does so for those that need tiles."""
     units = {name: spec.routine.partition(".")[0] for name, spec in OPS.items()}
     on_v = {name for name in OPS if units[name] in ("vector", "masks", "last_axis")}
     need_tiles = {name for name in OPS if OPS[name].routine == "last_axis.apply"}
+    need_tiles |= {name for spec in OPS.values() for name in spec.variants}
     assert launched[1] == on_v - need_tiles | {"copy"}
 
 

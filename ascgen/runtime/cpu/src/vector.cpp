@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "ascgen_cpu/sync.h"
 #include "failure.h"
 #include "instruction.h"
 #include "numbers.h"
@@ -154,39 +153,6 @@ void FillBlocks(Strided dst, Strided src, uint8_t repeats)
                 }
             }
         });
-    }
-}
-
-// As in the vendor's library, each block of the first repeat comes from the block before it, and then each repeat
-// from the repeat before it. So floats are rounded step by step.
-void FillIndices(Strided dst, Scalar first, uint32_t count)
-{
-    const DType type = dst.type;
-    const uint64_t size = SizeOf(type);
-    const uint64_t perBlock = BLOCK_BYTES / size;
-    const uint64_t perRepeat = REPEAT_BYTES / size;
-    const auto number = [type](uint64_t value) {
-        Scalar scalar{};
-        IsReal(type) ? StoreReal(type, scalar.bytes, value) : StoreWhole(type, scalar.bytes, value);
-        return scalar;
-    };
-    const auto from = [&](uint64_t index) {
-        return Strided{type, {dst.span.begin + index * size, dst.span.end}, 1, REPEAT_BLOCKS};
-    };
-    Core::Current().Locate("CreateVecIndex", "dst", dst.span, count * size, BLOCK_BYTES);
-    for (uint64_t i = 0; i < std::min<uint64_t>(count, perBlock); ++i) {
-        Scalar value;
-        Apply(formula::Add, type, value.bytes, first.bytes, number(i).bytes, 0, 1);
-        WriteUb(from(i).span, value.bytes, size);
-    }
-    HiddenEvent(AscendC::HardEvent::S_V);
-    for (uint64_t done = perBlock, step = 0; done < count; done += step) {
-        step = done < perRepeat ? perBlock : perRepeat;
-        const uint64_t lanes = std::min(step, count - done);
-        Map("Adds", formula::Add, from(done), from(done - step), number(step), ByRepeats(lanes, 1));
-        if (lanes == step || step == perBlock) {
-            OrderPipe(PIPE_V);
-        }
     }
 }
 

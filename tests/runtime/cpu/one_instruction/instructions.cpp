@@ -74,7 +74,6 @@ template <typename T> void Call(const LocalTensor<uint8_t> &ub)
         CALL_IF_NAMED(Sort32, dst, a, At<uint32_t>(ub, "b"), repeats);
         CALL_IF_NAMED(MrgSort, dst, MrgSortSrcList<T>(a, b, At<T>(ub, "c"), At<T>(ub, "d")),
             MrgSort4Info(lengths, false, Get("lists"), repeats));
-        CALL_IF_NAMED(CreateVecIndex, dst, scalar, Get("count"));
     }
 }
 

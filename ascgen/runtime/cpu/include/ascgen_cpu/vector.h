@@ -23,7 +23,6 @@ void AddScaled(Strided dst, Strided src, Scalar scale, Extent extent);
 void Fill(Strided dst, Scalar value, Extent extent);
 void CopyLanes(Strided dst, Strided src, Extent extent);
 void FillBlocks(Strided dst, Strided src, uint8_t repeats);
-void FillIndices(Strided dst, Scalar first, uint32_t count);
 void Convert(Strided dst, Strided src, AscendC::RoundMode mode, Extent extent);
 void SetCastScale(half scale);
 
@@ -231,15 +230,6 @@ void Brcb(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint8_t re
     BeginCall(site);
     static_assert(IS_16_OR_32_BITS<T>, "Brcb takes elements of 16 and 32 bits");
     FillBlocks(ASCGEN_WALK(dst), Walk(src), repeatTime);
-}
-
-// A routine, in which S writes the first block.
-template <typename T> void CreateVecIndex(LocalTensor<T> dst, const T &firstValue, uint32_t count, ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    ASCGEN_TAKES(CreateVecIndex, half, float, int16_t, int32_t);
-    FillIndices(Walk(dst), Erase(firstValue), count);
 }
 
 template <typename T, typename U>
