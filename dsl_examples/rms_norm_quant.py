@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import ascgen as asc
-from ascgen import f32, lib
+from ascgen import f32
 
 T = asc.dtype_var("T", asc.f16, asc.bf16)
 ROWS = asc.dim("rows")
@@ -52,10 +52,9 @@ def rms_norm_quant(
     weights, scales = asc.buffer(f32, H), asc.buffer(f32, 2, TILE)
     asc.copy(loaded[0, 0], gamma)
     asc.cast(weights, loaded[0, 0])
-    first, stop = lib.share(ROWS)
     slot = 0
-    for r in range(first, stop, TILE):
-        n = min(TILE, stop - r)
+    for r in range(asc.core() * TILE, ROWS, asc.CORES * TILE):
+        n = min(TILE, ROWS - r)
         tile, work = asc.buffer(f32, TILE, H)[:n], asc.buffer(f32, TILE, H)[:n]
         gain, squares = asc.buffer(f32, TILE)[:n], asc.buffer(f32, TILE)[:n]
         narrow, peaks = asc.buffer(asc.f16, TILE, H)[:n], scales[slot, :n]

@@ -5,7 +5,7 @@ import numpy as np
 import ascgen as asc
 from ascgen import f32, i32, lib
 
-ROWS = asc.dim("rows")
+ROWS = asc.dim("rows", max=2**32)
 H = asc.dim("h", min=8, max=4096, multiple_of=8)
 TILE = asc.min(6144 // asc.align_up(H, 32), 64)  # rows
 SMALLEST = 2.0**-120  # 127 / SMALLEST is finite
