@@ -7,6 +7,7 @@ to `out`, so a wrong order of evaluation shows.
 
 import contextlib
 import random
+import re
 from types import SimpleNamespace
 
 LIMIT = 1000  # of every variable and element
@@ -41,6 +42,24 @@ def program(rng, name):
     for index, variable in enumerate(sorted(writer.names)):
         parts.append(f"    out[{15 - index % 8}] += {variable}")
     return "\n".join(parts) + "\n"
+
+
+def with_constants(rng, source):
+    """`source`, where each helper also takes a constant, which decides branches and is an operand."""
+    choose = random.Random(rng.random())
+
+    def sometimes(pattern, new, text):
+        return re.sub(pattern, lambda m: new() if choose.random() < 0.5 else m[0], text)
+
+    helpers, kernel = source.split("@asc.kernel")
+    helpers = sometimes(
+        r"(?<=  if )(?!turns).*:", lambda: f"k {choose.choice('<>')} 2:", helpers
+    )
+    helpers = sometimes(r"\(-?[0-9]\)(?=[ ,])", lambda: "(k)", helpers)
+    source = (
+        re.sub(r"(def \w+\()", r"\1k: asc.Const, ", helpers) + "@asc.kernel" + kernel
+    )
+    return re.sub(r"(?<=\()(?=x, out)", lambda _: f"{choose.randint(1, 3)}, ", source)
 
 
 def in_cpython(source, name, x, others=(), dims=None):

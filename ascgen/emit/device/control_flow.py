@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ascgen.emit.device.conditions import known_truth
 from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.loads import Loads
 from ascgen.emit.device.values import Values
@@ -12,19 +13,13 @@ from ascgen.emit.expressions import SHIFT, Code
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import indented
 from ascgen.ir import nodes as n
-from ascgen.ir.scalars import INT, is_size, negation
+from ascgen.ir.scalars import INT, negation
 from ascgen.ir.walk import assigned, contains, find
-from ascgen.sizes.evaluator import fixed_value
 from ascgen.sizes.nodes import ONE
 
 
 def leave_if(condition: str, *last_words: str) -> list[str]:
     return [f"if ({condition}) {{", *indented(last_words), "}"]
-
-
-def known_truth(condition: n.Expr) -> bool | None:
-    """The value of a constant condition. One on floats is left to the core, which rounds to f32."""
-    return fixed_value(condition) if is_size(condition) else None
 
 
 def changes(expr: n.Expr, variables: set[str]) -> bool:

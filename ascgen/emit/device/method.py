@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ascgen.emit import watchdog
-from ascgen.emit.device.control_flow import ControlFlow, changes, known_truth, leave_if
+from ascgen.emit.device.conditions import known_truth
+from ascgen.emit.device.control_flow import ControlFlow, changes, leave_if
 from ascgen.emit.device.cpp_templates.lines import Source
 from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.loads import Loads
@@ -194,10 +194,10 @@ class Method:
             comment(stmt.text) if above.startswith("//") else ["", *comment(stmt.text)]
         )
 
-    def _simple(self, stmt: n.Stmt) -> Iterator[str]:
-        return itertools.chain(
-            *self._loads.once(stmt, lambda: list(self._statement(stmt)))
-        )
+    def _simple(self, stmt: n.Stmt) -> list[str]:
+        first, lines = self._loads.once(stmt, lambda: list(self._statement(stmt)))
+        is_inlined = any(each.var in self._inlined for each in find(stmt, n.Target))
+        return first + (lines[:-1] if is_inlined else lines)
 
     def _statement(self, stmt: n.Stmt) -> Iterator[str]:
         match stmt:
@@ -276,6 +276,7 @@ class Method:
     def _result(self, target: n.Target, stmt: n.Stmt, value: Code) -> Iterator[str]:
         if target.var in self._inlined:
             self.values.spelled[target.var] = value
+            yield value.text  # for `_simple`, which has to see its loads
         else:
             lead = self._target(target, stmt)
             yield f"{lead} = {converted(value, target.var in self.values.narrow)};"

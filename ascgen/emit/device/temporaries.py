@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from ascgen.emit.device.conditions import simplified
 from ascgen.emit.device.publishing import Publishing
 from ascgen.emit.plan import Plan
 from ascgen.ir import nodes as n
@@ -147,6 +148,6 @@ def _operands(stmt: n.Stmt, plan: Plan) -> Iterator[n.Expr]:
                 once = (arg for each, arg in given if cpp.count(f"{each.name}}}") == 1)
                 left = [arg for arg in once if isinstance(arg, n.Expr)]
     while left:
-        yield (expr := left.pop())
+        yield (expr := simplified(left.pop()))
         if isinstance(expr, n.Apply):
             left += expr.args[:1] if expr.op in ("and", "or", "if") else expr.args

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 from ascgen.emit.device import integers
+from ascgen.emit.device.conditions import simplified
 from ascgen.emit.device.cpp_templates.tokens import AS, AS_IS
 from ascgen.emit.device.declarations import Declarations
 from ascgen.emit.expressions import PRODUCT, Code
@@ -85,6 +86,7 @@ class Values:
         return integers.narrowed(self.code(expr)).text
 
     def code(self, expr: n.Expr) -> Code:
+        expr = simplified(expr)
         if isinstance(expr, n.Const):
             return integers.number(expr.value)
         if isinstance(expr, n.Apply):

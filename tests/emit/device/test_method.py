@@ -165,6 +165,16 @@ def test_a_statement_loads_an_element_once_and_only_behind_its_guards(
     assert cpp in code_of(tmp_path, *python)
 
 
+def test_a_call_without_a_variable_loads_once_too(tmp_path):
+    cpp = code_of(tmp_path, "out[0] = advanced(out[1] * out[1] if a else 0, out)")
+    assert "int64_t out_value{}; Put(out, 0, advanced(a != 0 ? (out_value = Get(" in cpp
+
+
+def test_a_constant_part_of_a_condition_is_left_out(tmp_path):
+    cpp = code_of(tmp_path, "if 2 in (a, 0, 1):", "    out[0] = 1")
+    assert "if (2 == a) {" in cpp
+
+
 def test_a_requirement_that_always_fails_has_no_condition(tmp_path):
     cpp = code_of(tmp_path, "if a:", '    asc.require(False, "no")')
     assert "if (a != 0) { // no Fail(1); return; }" in cpp

@@ -39,6 +39,8 @@ def test_scalar_code_means_what_it_does_in_python(tmp_path):
     sources = {
         f"scalars{i}": random_scalars.program(rng, f"scalars{i}") for i in range(12)
     }
+    for name in list(sources)[::2]:  # their helpers become templates
+        sources[name] = random_scalars.with_constants(rng, sources[name])
     limit = random_scalars.LIMIT
     calls = [
         (name, {"x": rng.integers(-top, top, 8)})
