@@ -154,3 +154,20 @@ def test_the_range_of_an_operator_has_all_its_values(op):
             divides, shifts = op in ("//", "%", "cdiv", "align_up"), op in ("<<", ">>")
             if not ((divides and y == 0) or (shifts and y < 0)):
                 assert low <= OPERATORS[op].meaning(x, y) <= high, (a, b, x, y)
+
+
+@pytest.mark.parametrize("jump", ["break", "continue"])
+def test_a_value_that_only_a_jump_carries_is_in_its_range(tmp_path, jump):
+    source = f"""
+    @asc.kernel(cores=1)
+    def k(x: asc.In[asc.i32, 1], out: asc.Out[asc.i64, 16]):
+        v = 0
+        for i in range(2):
+            if x[0] == i:
+                v = 1 << 40
+                {jump}
+            v = min(v, 1)
+        out[0] = v
+    """
+    with load(str(write_kernel(tmp_path, source))) as compiled:
+        assert run(compiled.module, "k", {"x": np.array([1])})[0] == 1 << 40
