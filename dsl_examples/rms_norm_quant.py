@@ -78,7 +78,7 @@ def rms_norm_quant(
         slot = 1 - slot
 
 
-@rms_norm_quant.case(dtype=T.choices, shape=[(19, 1000), (3, 8192), (1, 1), (0, 64)])
+@rms_norm_quant.case(dtype=T.choices, shape=[(19, 1000), (7, 8192), (1, 1), (0, 64)])
 def random_rows(rng, dtype, shape):
     x = rng.standard_normal(shape).astype(dtype.numpy)
     x[1:2] = 0
@@ -107,4 +107,5 @@ def expected(x, gamma, eps):
         expect={"y": y, "scale": scale.astype(np.float32)},
         rtol={"scale": 1e-5},
         atol={"y": 1},  # a value near a tie may round either way
+        cores=2,
     )

@@ -54,7 +54,7 @@ def swiglu_quant(
         slot = 1 - slot
 
 
-@swiglu_quant.case(shape=[(150, 128), (9, 2048), (5, 200), (1, 8), (0, 64)])
+@swiglu_quant.case(shape=[(150, 128), (20, 2048), (5, 200), (1, 8), (0, 64)])
 def random_rows(rng, shape):
     rows, h = shape
     x = rng.integers(-1000, 1000, (rows, 2 * h), np.int32)

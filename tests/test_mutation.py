@@ -148,6 +148,8 @@ def test_each_listed_reason_belongs_to_a_mutant(mutate, tmp_path):
     mistakes = mutate.mutant_check.every_mutant(paths, mutate.KINDS)
     names = {(each.site, each.change) for each in sync}
     names |= {(each.site, each.mistake.change) for each in mistakes}
+    site_in = mutate.mutant_check.site_in
+    names |= {(site_in(each.path, each.site), each.mistake.change) for each in mistakes}
     assert mutate.reasons()
     assert set(mutate.reasons()) <= names
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mutant_mistakes import KINDS, Mistake, Replacements, mistakes, planted
-from mutant_reasons import reasons, site_of
+from mutant_reasons import reasons, site_in, site_of
 
 from ascgen.driver import UsageError
 from ascgen.driver.checking import Checker
@@ -203,7 +203,9 @@ def sampled(every: list[Mutant], per_file: int | None, seed: int) -> list[Mutant
 def judge(mutant: Mutant, run_harmless: bool = False) -> tuple[str, str]:
     """The verdict, and the code, the reason or the site."""
     own = subject(mutant.path)
-    reason = reasons().get((mutant.site, mutant.mistake.change))
+    sites = mutant.site, site_in(mutant.path, mutant.site)
+    listed = (reasons().get((site, mutant.mistake.change)) for site in sites)
+    reason = next(filter(None, listed), None)
     if reason and not run_harmless:
         return HARMLESS, reason
     try:

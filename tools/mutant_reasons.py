@@ -27,6 +27,11 @@ def site_of(file: str, line: int, call: str = "") -> str:
     return f"{name} {lines[start][4:].split('(')[0]}: {lines[-1]}{which}"
 
 
+def site_in(path: str, site: str) -> str:
+    """A site of a shared module, as one file uses it."""
+    return f"{site} (in {Path(path).name})"
+
+
 @functools.cache
 def reasons() -> dict[tuple[str, str], str]:
     """By site and change."""
