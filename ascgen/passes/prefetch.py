@@ -16,6 +16,7 @@ from ascgen.hw.parts import Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable, reached
+from ascgen.ir.scalars import INT
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import assigned, contains, find, remembered
 from ascgen.ops.table import effects_of, operand_views
@@ -92,10 +93,13 @@ def _may_gain(module: n.Module, loop: n.For) -> bool:
     if start is not None and stop is not None and step:
         if not range(int(start), int(stop), int(step))[1:]:
             return False
-    code = reached(module, loop.body)
-    return not any(
-        isinstance(s, _KEEP_ORDER) or effects_of(s).meets_cores for s in code
-    )
+    return not any(map(_keeps_order, reached(module, loop.body)))
+
+
+def _keeps_order(stmt: n.Stmt) -> bool:
+    if isinstance(stmt, n.Print):  # it is no access, so the proof would not see it
+        return any(ref.type.space.is_local for ref in find(stmt, n.Ref))
+    return isinstance(stmt, _KEEP_ORDER) or effects_of(stmt).meets_cores
 
 
 def _can_leave(block: n.Block) -> bool:
@@ -207,14 +211,16 @@ def _ahead(plan: _Plan, names: NewNames) -> Ahead:
     following = iteration(algebra.add(loop.var, loop.step), body[plan.place :], "_next")
     loads = list(find([body[each] for each in plan.moved], n.Op))
     prologue = first.then if constant(first.condition) else (first,)
-    return Ahead(loop, sign, loads, prologue, following, n.Print((), loc))
+    var = n.Var(names.make(plan.function, "stride"), INT)
+    stride = n.Assign(n.Target(var, True), algebra.mul(loop.step, n.Const(sign)), loc)
+    return Ahead(loop, stride, loads, prologue, following, n.Print((var,), loc))
 
 
 def _both_places(plans: list[_Plan], aheads: list[Ahead]) -> Edits:
     """What the proof looks at."""
     edits = Edits(Blocks())
     for plan, ahead in zip(plans, aheads, strict=True):
-        edits.before[id(plan.loop)] += ahead.first
+        edits.before[id(plan.loop)] += ahead.stride, *ahead.first
         edits.after[id(plan.loop)].append(ahead.end)
     for plan, ahead in zip(plans, aheads, strict=True):
         edits.before[id(plan.loop.body[plan.place])].insert(0, ahead.following)

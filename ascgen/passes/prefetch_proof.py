@@ -28,11 +28,13 @@ class Ahead(NamedTuple):
     """Some loads of a loop, with their early copies."""
 
     loop: n.For
-    sign: int  # that the copies take its step to have
+    stride: (
+        n.Assign
+    )  # its step, with the sign that makes it positive if the copies are right
     loads: list[n.Op]
     first: n.Block  # stands before the loop, and loads for its first iteration
     following: n.If  # stands in the loop, and loads for its next iteration
-    end: n.Stmt  # marks the end of the loop
+    end: n.Stmt  # marks the end of the loop, and keeps `stride` alive until then
 
 
 class _Copy(NamedTuple):
@@ -77,8 +79,7 @@ class _Crossings(RaceChecker):
         self._unsafe = unsafe
         self._copies: dict[int, _Copy] = {}  # by the id of a statement, as are these
         self._loads = {id(load) for each in aheads for load in each.loads}
-        self._ends = {id(each.end) for each in aheads}
-        self._guards = {id(each.following): each for each in aheads}
+        self._ends = {id(each.end): each for each in aheads}
         self._alone = {id(a.end) for a in aheads if _is_alone(context.module, a.loop)}
         for each in aheads:
             self._note_copies(each, each.first, is_first=True)
@@ -95,13 +96,13 @@ class _Crossings(RaceChecker):
         return False
 
     def before(self, key: int, state: State) -> None:
-        if ahead := self._guards.get(key):
-            counter = state.names[ahead.loop.var.name]
-            assert isinstance(counter, Term)
-            _, _, step = counter.atoms[0].args
-            if not self.context.symbols.not_negative(step * ahead.sign):
+        # Not in the body: with the wrong sign, the first loads may run although the body never does.
+        if ahead := self._ends.get(key):
+            stride = state.names[ahead.stride.target.var.name]
+            assert isinstance(stride, Term)
+            if not self.context.symbols.not_negative(stride):
                 self._unsafe.update(load.loc for load in ahead.loads)
-        elif key in self._loads or key in self._ends:
+        if key in self._loads or key in self._ends:
             left: AccessSet = 0
             for access in self.accesses.members(_in_flight(state)):
                 copy = self._copies[access.trail[-1]]
@@ -117,6 +118,9 @@ class _Crossings(RaceChecker):
 
     def check_wait(self, state: State, word: Access) -> None:
         self._check(state, word)
+
+    def poll(self, state: State, source: Access) -> None:
+        """It never runs early."""
 
     def touch(self, state: State, *new: Access) -> None:
         for access in new:

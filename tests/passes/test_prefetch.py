@@ -85,6 +85,10 @@ AHEAD = {
     ),
     "a row that is counted": ("at = 4\n" + loop("x[at]", after="at -= 1"), ROWS[::-1]),
     "an input beside a wait": (loop(before="asc.wait_until(FLAG[0] >= 0)"), ROWS),
+    "after a polling load": (
+        "seen = asc.buffer(asc.i64, 8, 1)\nasc.copy(seen, FLAG, poll=True)\n" + loop(),
+        ROWS,
+    ),
     "in a helper": ("scale_rows(x, y, a, b)", ROWS + 2),
     "in an outer loop": ("for j in range(N):\n" + textwrap.indent(loop(), "  "), ROWS),
 }
@@ -140,6 +144,15 @@ STAYS = {
     ),
     "the bound changes": ("stop = N\n" + loop(bounds="stop", after="stop -= 1"), ROWS),
     "the step has either sign": (loop(bounds="N - 1, -1, ids[0] - 4"), ROWS),
+    "the step leads away from the stop": (
+        "step = -asc.CORES\n" + loop(bounds="0, N, step") + "\nasc.copy(y[:2], a)",
+        [[1] * 8, [1] * 8, *Y[2:5]],
+    ),
+    "a poll guards the source": (
+        "seen = asc.buffer(asc.i64, 8, 1)\n"
+        + loop("BOX[i]", before="asc.copy(seen, FLAG, poll=True)"),
+        X * 0,
+    ),
     "a later load would queue behind it": (
         loop(after="asc.copy(b[0], x[i])\nasc.signal(FLAG[i], 1)"),
         ROWS,
@@ -166,6 +179,11 @@ def test_a_load_stays(run, name):
 def test_nothing_is_loaded_beyond_the_last_iteration(run, rows):
     _, y = run(loop(), rows)
     assert np.array_equal(y, [*ROWS[:rows], *Y[rows:5]])
+
+
+def test_a_print_shows_no_row_of_the_next_iteration(run, capsys):
+    run(loop(after="asc.print(a[:, 1])"), rows=2)
+    assert "[1 1]" in capsys.readouterr().out.splitlines()[0]
 
 
 SCALED = """

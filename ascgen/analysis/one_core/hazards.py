@@ -132,10 +132,9 @@ class HazardChecker:
         for code in found.faults:
             context.suspect(code)
         self._races.touch(state, *found.accesses)
-        # It races with no earlier write, but must end before this core writes those bytes.
         for source in found.polled:
             if source.region.root.ref.type.writable:
-                state.issue(source, 0)
+                self._races.poll(state, source)
         if spec.returns and found.pipe is not S:
             state.order(found.pipe, S)
         if op.target:

@@ -36,6 +36,10 @@ class RaceChecker:
     def check_wait(self, state: State, word: Access) -> None:
         """A wait or a poll is about to read `word`, which is never a race."""
 
+    def poll(self, state: State, source: Access) -> None:
+        """A polling load races with no earlier write, but must end before this core writes `source`."""
+        state.issue(source, 0)
+
     def unrolls(self, loop: n.For) -> bool:
         """Whether to follow each iteration of `loop` by itself, if it has only a few."""
         return True
