@@ -95,8 +95,9 @@ def _to_half(op: n.Op, arch: Arch) -> Form:
 
     def issues(rows: RowLayout, size: int) -> Steps:
         assert plain.issues
-        yield from (Order.BARRIER, Order.BARRIER)
-        yield from plain.issues(rows, size)
+        for tile in rows.tiles():
+            yield from (Order.BARRIER, Order.BARRIER)
+            yield from plain.issues(tile, size)
 
     if elementwise.is_one_row(op):
         return replace(plain, cpp="CastToHalf({dst}, {src}, {count})", issues=issues)

@@ -27,6 +27,20 @@ from ascgen.sizes.nodes import Scalar
 
 def check_op(op: n.Op, arch: Arch) -> Scalar | None:
     """The type of `op`'s result. Raises Invalid for what the hardware cannot do."""
+    check_arguments(op)
+    spec, operands = OPS[op.name], data_operands(op)
+    validation.need_pipe(arch, spec.form(op, arch).pipe)
+    for arg in op.args if operands else ():
+        if isinstance(arg, n.Expr) and spec.effects.blocks:
+            validation.need_type(arg, Scalar.INT)
+        elif isinstance(arg, n.Expr):
+            validation.need_fit(arg, views.view_type(operands[-1]).dtype)
+    rows_of(op)
+    return result_of(op)
+
+
+def check_arguments(op: n.Op) -> None:
+    """Their number, kinds, memories and dtypes, and the mode."""
     if op.name not in OPS:
         hint = instead_of(op.name, OPS)
         raise Invalid(f"there is no operation asc.{op.name}", hint)
@@ -44,14 +58,6 @@ def check_op(op: n.Op, arch: Arch) -> Scalar | None:
             f"asc.{op.name} has no {spec.mode or 'such'} mode {op.mode!r}",
             legal and f"use {legal}",
         )
-    validation.need_pipe(arch, spec.form(op, arch).pipe)
-    for arg in op.args if operands else ():
-        if isinstance(arg, n.Expr) and spec.effects.blocks:
-            validation.need_type(arg, Scalar.INT)
-        elif isinstance(arg, n.Expr):
-            validation.need_fit(arg, views.view_type(operands[-1]).dtype)
-    rows_of(op)
-    return result_of(op)
 
 
 def _check_operands(spec: OpSpec, op: n.Op) -> None:

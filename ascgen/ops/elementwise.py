@@ -49,7 +49,7 @@ def form(
     With a `lane`, it works on their bytes as that dtype. `mapped` asks for Map even for one row.
     """
     names = ["dst", *sources.split()]
-    given = [_given(op, name) for name in names]
+    given = [_operand(op, name)[1] for name in names]
     spreads = any(each.kind is not Kind.TILE for each in given)
     if lane == view_type(view_operands(op)[0]).dtype:
         lane = None
@@ -64,7 +64,7 @@ def form(
         vector_scratch(arch) if spreads else 0,
         strided=True,
         multiple=lane.itemsize if lane and lane.itemsize > given[0].itemsize else 1,
-        support=("vector/elementwise",),
+        support=support(_rows(op)),
         issues=map_issues(instruction, given, lane.itemsize if lane else None),
         passes=(instruction,),
         routine="" if is_one_row(op) else "vector.map_tiles",
@@ -74,32 +74,36 @@ def form(
 def copy(op: n.Op, arch: Arch) -> Form:
     """A copy within UB, of more than one row."""
     found = form(op, arch, "Adds", "src", lane=I16)
-    support = *found.support, "vector/row_copies"
-    return replace(found, cpp=call(op, "CopyRows", "src"), support=support)
+    parts = *found.support, "vector/row_copies"
+    return replace(found, cpp=call(op, "CopyRows", "src"), support=parts)
 
 
 def call(op: n.Op, routine: str, sources: str, last: str = "") -> str:
     """A call of a routine that takes its operands as Map does."""
-    args = [_spelled(op, name) for name in ("dst", *sources.split())]
+    args = [_operand(op, name)[0] for name in ("dst", *sources.split())]
     return f"{routine}({', '.join(filter(None, ['{rows}, {length}', *args, last]))})"
 
 
-def _given(op: n.Op, name: str) -> Given:
-    position = _POSITIONS[name]
+def operand(op: n.Op, rows: Rows, name: str, position: int) -> tuple[str, Given]:
+    """An argument of `op` as Map takes it: its C++, and what the cost model needs of it."""
     if not isinstance(arg := op.args[position], n.View):
-        return Given(Kind.UNIFORM, 0, view_type(view_operands(op)[0]).dtype.itemsize)
+        size = view_type(view_operands(op)[0]).dtype.itemsize
+        return f"Uniform({{{name}}})", Given(Kind.UNIFORM, 0, size)
     index = sum(isinstance(each, n.View) for each in op.args[:position])
-    kind = Kind.COLUMN if index in _rows(op).columns else Kind.TILE
-    return Given(kind, index, view_type(arg).dtype.itemsize)
+    pitch = constant(rows.axes[-1].strides[index]) if rows.axes else 0
+    alone, with_pitch = f"({{{name}}})", f"({{{name}}}, {{{name}_pitch}})"
+    if index in rows.columns:
+        kind, cpp = Kind.COLUMN, "Column" + (alone if pitch == 1 else with_pitch)
+    else:
+        kind, cpp = Kind.TILE, "Row" + alone if pitch == 0 else "Tile" + with_pitch
+    return cpp, Given(kind, index, view_type(arg).dtype.itemsize)
 
 
-def _spelled(op: n.Op, name: str) -> str:
-    (kind, index, _), axes = _given(op, name), _rows(op).axes
-    pitch = constant(axes[-1].strides[index]) if axes else 0
-    if kind is Kind.UNIFORM:
-        return f"Uniform({{{name}}})"
-    if kind is Kind.COLUMN and pitch == 1:
-        return f"Column({{{name}}})"
-    if kind is Kind.COLUMN:
-        return f"Column({{{name}}}, {{{name}_pitch}})"
-    return f"Row({{{name}}})" if pitch == 0 else f"Tile({{{name}}}, {{{name}_pitch}})"
+def support(rows: Rows) -> tuple[str, ...]:
+    """The parts of the support header that Map needs."""
+    more = ("vector/columns", "vector/numbering") if rows.columns else ()
+    return "vector/elementwise", *more
+
+
+def _operand(op: n.Op, name: str) -> tuple[str, Given]:
+    return operand(op, _rows(op), name, _POSITIONS[name])

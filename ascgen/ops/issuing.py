@@ -7,7 +7,7 @@ by step, so change the two together.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ascgen.ops.row_layout import RowLayout
@@ -47,6 +47,11 @@ def by_count(instruction: str, count: int, itemsize: int, times: int = 1) -> Iss
     return Issue(
         instruction, -(-count * itemsize // REPEAT_BYTES), itemsize, True, times
     )
+
+
+def pieces(total: int, most: int) -> Iterator[int]:
+    """The sizes into which a loop cuts `total`."""
+    return (min(most, total - done) for done in range(0, total, most))
 
 
 def each_row(instruction: str, lane: int | None = None) -> Issues:

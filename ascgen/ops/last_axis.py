@@ -93,26 +93,25 @@ def row_by_row(views: Sequence[n.View], alike: int) -> Rows:
     return Rows(lengths[-1], lengths, leading_axes(views, len(shapes[-1]) - 1), equal)
 
 
-def most_in_a_row(view: n.View) -> float:
+def most_in_a_row(view: n.View, bounds: Bounds = UNBOUNDED) -> float:
     """An upper bound on the last axis, or infinity."""
     kind = view_type(view)
     if not kind.shape:
         return 1
-    bounds = [UNBOUNDED.of(kind.shape[-1])[1]]
+    most = bounds.of(kind.shape[-1])[1]
     if len(kind.shape) > 1 and (pitch := constant(kind.strides[-2])):
-        bounds.append(pitch)
+        most = min(most, pitch)
     if isinstance(view, n.Index):
         depth, picks = len(view_type(view.base).shape), view.picks
         if len(picks) < depth or isinstance(picks[-1], n.Slice):  # the axis is kept
-            bounds.append(most_in_a_row(view.base))
-    most = min(bounds)
+            most = min(most, most_in_a_row(view.base, bounds))
     return most if most <= _MOST_ELEMENTS else math.inf
 
 
 def cut_to_bound(view: n.View, bounds: Bounds) -> n.View:
     """The same elements, in a view that shows the most that its last axis can be."""
     *leading, length = view_type(view).shape
-    if (most := bounds.of(length)[1]) >= min(most_in_a_row(view), _MOST_ELEMENTS):
+    if (most := most_in_a_row(view, bounds)) >= most_in_a_row(view):
         return view
     stop = n.Apply("min", (length, n.Const(int(most))))
     return n.Index(view, (*(n.Slice() for _ in leading), n.Slice(None, stop)))
@@ -132,8 +131,3 @@ def routine_calls(rows: RowLayout, size: int) -> Iterator[tuple[int, Sequence[in
     *outer, inner = rows.axes or [(1, [size] * len(rows.lengths))]
     for _ in range(math.prod(count for count, _ in outer)):
         yield inner
-
-
-def pieces(total: int, most: int) -> Iterator[int]:
-    """The sizes into which a loop cuts `total`."""
-    return (min(most, total - done) for done in range(0, total, most))

@@ -13,13 +13,22 @@ from ascgen.ops.issuing import (
     Order,
     Steps,
     by_count,
+    pieces,
     vendor_compare,
     vendor_gather,
     vendor_select,
 )
-from ascgen.ops.last_axis import pieces
 from ascgen.ops.row_layout import RowLayout
-from ascgen.ops.tile_issues import Given, Kind, Source, cover, spread, tile_of
+from ascgen.ops.tile_issues import (
+    Given,
+    Kind,
+    Source,
+    cover,
+    source_of,
+    spread_all,
+    spreads_of,
+    tile_of,
+)
 from ascgen.sizes.operators import align_up
 
 _BLOCK = UB.alignment
@@ -39,31 +48,16 @@ def _by_spread_rows(
 
     def issues(rows: RowLayout, widest: int) -> Steps:
         for tile in rows.tiles() if rows.length and rows.count() else ():
-            sources: list[Source | None] = []
-            spreads = []
-            for each in operands:
-                if each is None:
-                    sources.append(None)
-                    continue
-                kind, index, size = each
-                pitch = 0 if kind is Kind.UNIFORM else tile_of(tile, index, size).pitch
-                if kind is Kind.TILE:
-                    sources.append(Source(size, pitch))
-                else:
-                    sources.append(Source(size, pitch and _BLOCK, repeats_block=True))
-                    spreads.append((kind, size, pitch))
-            length, varies = tile.length, any(pitch for *_, pitch in spreads)
+            sources = [each and source_of(tile, each) for each in operands]
+            spreads = spreads_of(tile, filter(None, operands))
+            length, varies = tile.length, any(each.pitch for each in spreads)
             joins = 8 * tile_of(tile, mask, 1).pitch == length and all(
                 each.pitch == (0 if each.repeats_block else length * each.itemsize)
                 for each in filter(None, sources)
             )
             most = _MASKED_ROWS if varies else tile.count()
             for count in pieces(tile.count(), most):
-                if spreads:
-                    yield Order.BARRIER
-                    for spreading in spreads:
-                        yield from spread(*spreading, count)
-                    yield Order.BARRIER
+                yield from spread_all(spreads, count)
                 shape = (1, count * length) if joins else (count, length)
                 yield from on_tiles(*shape, sources)
 

@@ -17,7 +17,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.types import BF16, F16, F32, I16, I32, U8, U16, U32, DType
 from ascgen.ir.views import view_type
-from ascgen.ops import mask_issues, mask_shapes
+from ascgen.ops import elementwise, mask_issues, mask_shapes
 from ascgen.ops.casts import advice_to_take
 from ascgen.ops.issuing import REPEAT_BYTES, Issues
 from ascgen.ops.scratch import SELECT_SCRATCH, vector_scratch, work_bytes
@@ -118,31 +118,23 @@ def _layouts(
     return entry(name, one_run, variants=variants), entry(variant, by_rows)
 
 
-def _tile(cut: Rows, name: str, index: int) -> str:
-    """The C++ of view `index`, as the routines take it."""
-    if index in cut.columns:
-        return f"Column({{{name}}}, {{{name}_pitch}})"
-    pitch = constant(cut.axes[-1].strides[index]) if cut.axes else 0
-    return f"Row({{{name}}})" if pitch == 0 else f"Tile({{{name}}}, {{{name}_pitch}})"
+def _operands(op: n.Op, cut: Rows, names: str) -> tuple[list[str], list[Given]]:
+    """The C++ of each argument, as the routines take it, and what the cost model needs of it."""
+    found = [
+        elementwise.operand(op, cut, name, i) for i, name in enumerate(names.split())
+    ]
+    return [cpp for cpp, _ in found], [given for _, given in found]
 
 
-def _source(
-    op: n.Op, cut: Rows, name: str, position: int, size: int
-) -> tuple[str, Given]:
-    if not isinstance(op.args[position], n.View):
-        return f"Uniform({{{name}}})", Given(Kind.UNIFORM, 0, size)
-    index = sum(isinstance(arg, n.View) for arg in op.args[:position])
-    kind = Kind.COLUMN if index in cut.columns else Kind.TILE
-    return _tile(cut, name, index), Given(kind, index, size)
-
-
-def _form(routine: str, args: Sequence[str], issues: Issues, scratch: int) -> Form:
+def _form(
+    routine: str, cut: Rows, args: Sequence[str], issues: Issues, scratch: int
+) -> Form:
     return Form(
         V,
         f"{routine}({{rows}}, {{length}}, {', '.join(args)})",
         scratch,
         strided=True,
-        support=("vector/elementwise", "vector/masks"),
+        support=(*elementwise.support(cut), "vector/masks"),
         issues=issues,
         passes=("Adds", "Duplicate", "Muls"),
     )
@@ -155,37 +147,35 @@ def _compare(op: n.Op, arch: Arch, cut: Rows) -> Form:
             f"the hardware compares i32 only with ==, not with {op.mode}",
             "asc.cast from i32 to f32 first, which is exact up to 2**24",
         )
-    (a, first), (b, second) = (
-        _source(op, cut, *each, dtype.itemsize) for each in (("a", 1), ("b", 2))
-    )
+    (mask, a, b), (_, first, second) = _operands(op, cut, "mask a b")
     takes_scalar = second.kind is Kind.UNIFORM
-    args = _tile(cut, "mask", 0), a, "{b}" if takes_scalar else b, "CMPMODE::{mode}"
+    args = mask, a, "{b}" if takes_scalar else b, "CMPMODE::{mode}"
     issues = mask_issues.compare(
         first, None if takes_scalar else second, work_bytes(arch)
     )
-    return _form("CompareRows", args, issues, vector_scratch(arch))
+    return _form("CompareRows", cut, args, issues, vector_scratch(arch))
 
 
 def _select(op: n.Op, arch: Arch, cut: Rows) -> Form:
     dtype = view_type(view_operands(op)[0]).dtype
-    (a, first), (b, second) = (
-        _source(op, cut, *each, dtype.itemsize) for each in (("a", 2), ("b", 3))
-    )
+    (dst, mask, a, b), (*_, first, second) = _operands(op, cut, "dst mask a b")
     # The bits of another dtype could be changed on their way through a float scalar.
     takes_scalar = dtype in (F16, F32) and (first.kind, second.kind) == (
         Kind.TILE,
         Kind.UNIFORM,
     )
-    args = _tile(cut, "dst", 0), _tile(cut, "mask", 1), a, "{b}" if takes_scalar else b
+    args = dst, mask, a, "{b}" if takes_scalar else b
     issues = mask_issues.select(first, None if takes_scalar else second)
-    return _form("SelectRows", args, issues, SELECT_SCRATCH)
+    return _form("SelectRows", cut, args, issues, SELECT_SCRATCH)
 
 
 def _gather(op: n.Op, arch: Arch) -> Form:
     size, cut = view_type(view_operands(op)[0]).dtype.itemsize, mask_shapes.indexed(op)
-    args = _tile(cut, "dst", 0), "{src}", _tile(cut, "indices", 2)
+    (dst, _, indices), _ = _operands(op, cut, "dst src indices")
     issues = mask_issues.gather(size, work_bytes(arch))
-    return _form("GatherRows", args, issues, vector_scratch(arch))
+    return _form(
+        "GatherRows", cut, (dst, "{src}", indices), issues, vector_scratch(arch)
+    )
 
 
 OPS = (

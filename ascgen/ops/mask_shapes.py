@@ -118,9 +118,7 @@ def row_by_row(op: n.Op, index: int) -> Rows:
     levels = zip(wanted, zip(*strides, strict=True), strict=False)
     axes = tuple(Axis(count, steps) for count, steps in levels if not _is_one(count))
     for i, view in enumerate(views):
-        # The elements of a column may also lie side by side, on the axis that the routine takes.
-        is_packed = i in columns and _is_one(axes[-1].strides[i])
-        for outer in axes[: len(axes) - is_packed]:
+        for outer in axes if i not in columns else ():
             need_whole_blocks(view, outer.strides[i])
     lengths = [ONE if i in columns else length for i in range(len(views))]
     lengths[index] = _shape(mask)[-1]

@@ -13,7 +13,7 @@ import numpy as np
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB, V
 from ascgen.ir import nodes as n
-from ascgen.ir.types import F16, F32, I32
+from ascgen.ir.types import F16, F32, I16, I32
 from ascgen.ir.views import view_type
 from ascgen.ops import last_axis
 from ascgen.ops.issuing import (
@@ -24,8 +24,8 @@ from ascgen.ops.issuing import (
     ScalarAccesses,
     Steps,
     by_count,
+    pieces,
 )
-from ascgen.ops.last_axis import pieces
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, on_rows
 from ascgen.ops.scratch import vector_scratch, work_bytes
@@ -36,9 +36,8 @@ from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ONE, Scalar
 from ascgen.sizes.operators import cdiv
 
-_DTYPES = (F16, F32, I32)
+_DTYPES = (F16, F32, I16, I32)
 _MOST_REPEATS = 255
-_BLOCK_OF_I32 = UB.alignment // I32.itemsize
 # The limits of the stride of a destination, in the instructions' own units.
 _MOST_REDUCE_STRIDE, _MOST_COPY_STRIDE = 65535, 4095
 _HAND_OVER = Order.TO_SCALAR, ScalarAccesses(1), Order.FROM_SCALAR
@@ -49,13 +48,16 @@ class _Kind:
     name: str  # as in WholeReduceSum
     instruction: str  # that combines two vectors
     combine: Callable[[Array, Array], Array]
-    empty_float: float
-    empty_integer: int
+    empty: (
+        float  # the result for no element. An integer gets the nearest that it holds.
+    )
 
     def _strips(self, src: Array) -> Array:
         """`src` with its last axis cut into strips of 256 bytes, and padded with no effect."""
         lanes, length = REPEAT_BYTES // src.itemsize, src.shape[-1]
-        empty = self.empty_float if src.dtype.kind == "f" else self.empty_integer
+        empty = self.empty
+        if src.dtype.kind == "i":
+            empty = min(max(empty, np.iinfo(src.dtype).min), np.iinfo(src.dtype).max)
         count = max(cdiv(length, lanes), 1)
         padded = np.full((*src.shape[:-1], count * lanes), empty, src.dtype)
         padded[..., :length] = src
@@ -141,7 +143,7 @@ class _Routine:
             if self.is_float:
                 yield from self._reduce_lanes(count, size, stride)
             else:
-                yield from self._reduce_integers(width, count, stride)
+                yield from self._reduce_integers(width, count, size, stride)
 
     def _fold_strips(
         self, width: int, length: int, rows: int, size: int, pitch: int
@@ -155,7 +157,7 @@ class _Routine:
             yield from on_rows(combine, rows, width, size, own, pitch, pitch)
         else:
             yield from copy_rows(rows, min(length, width), size, own, pitch)
-        if 4 * (strips - 2) <= rows:
+        if 4 * (strips - 2) <= rows or (size == 2 and not self.is_float):
             for _ in range(2, strips):
                 yield Order.BARRIER
                 yield from on_rows(combine, rows, width, size, own, pitch, own)
@@ -172,9 +174,9 @@ class _Routine:
         for repeats in pieces(rows, most):
             yield Issue("WholeReduce" + self.kind.name, repeats, size)
 
-    def _reduce_integers(self, width: int, rows: int, stride: int) -> Steps:
-        combine, size = self.kind.instruction, I32.itemsize
-        while width > _BLOCK_OF_I32:
+    def _reduce_integers(self, width: int, rows: int, size: int, stride: int) -> Steps:
+        combine, block = self.kind.instruction, UB.alignment // size
+        while width > block:
             pitch, width = width * size, width // 2
             yield from on_rows(combine, rows, width, size, pitch // 2, pitch, pitch)
             yield Order.BARRIER
@@ -186,8 +188,8 @@ class _Routine:
             yield Order.BARRIER
         yield Issue("Brcb", cdiv(rows, 8), size)
         yield Order.BARRIER
-        period = _BLOCK_OF_I32 if stride % _BLOCK_OF_I32 else 1
-        if stride * period // _BLOCK_OF_I32 > _MOST_COPY_STRIDE:
+        period = block if stride % block else 1
+        if stride * period // block > _MOST_COPY_STRIDE:
             period = rows
         for first in range(min(period, rows)):
             yield Issue("Copy", cdiv(rows - first, period), size)
@@ -257,20 +259,19 @@ def _entries(kind: _Kind, doc: str, empty: str) -> tuple[OpSpec, OpSpec]:
     )
 
 
-_LOWEST, _HIGHEST = I32.limits
 OPS = (
     *_entries(
-        _Kind("Sum", "Add", np.add, 0, 0),
+        _Kind("Sum", "Add", np.add, 0),
         "The sum of the elements, rounded or wrapped to the dtype at each step",
         "0",
     ),
     *_entries(
-        _Kind("Max", "Max", maximum, -np.inf, _LOWEST),
+        _Kind("Max", "Max", maximum, -np.inf),
         "The largest element",
         "-inf or the lowest integer",
     ),
     *_entries(
-        _Kind("Min", "Min", minimum, np.inf, _HIGHEST),
+        _Kind("Min", "Min", minimum, np.inf),
         "The smallest element",
         "inf or the highest integer",
     ),

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 
 @dataclass(slots=True)
 class RowLayout:
-    """The values of an op's `Rows`. Each axis is a count, and each view's stride in bytes."""
+    """The values of an op's `Rows`. Each axis is a count, and each view's stride in bytes.
+
+    Only an observer gets `first`, the byte at which each view starts, and only if one is a column.
+    """
 
     length: int
     lengths: Sequence[int]
     axes: Sequence[tuple[int, Sequence[int]]]
+    first: Sequence[int] = ()
 
     def count(self) -> int:
         return math.prod(count for count, _ in self.axes) if self.axes else 1
@@ -23,15 +27,21 @@ class RowLayout:
         """What each call of a strided form takes: the innermost axis, for each place on the others."""
         if len(self.axes) < 2:
             return [self]
-        calls = math.prod(count for count, _ in self.axes[:-1])
-        return [RowLayout(self.length, self.lengths, self.axes[-1:])] * calls
+        outer = RowLayout(self.length, self.lengths, self.axes[:-1])
+        return [
+            RowLayout(self.length, self.lengths, self.axes[-1:], first)
+            for first in outer.starts(self.first)
+        ]
+
+    def placed(self, *first: int) -> RowLayout:
+        return RowLayout(self.length, self.lengths, self.axes, first)
 
     def starts(self, first: Sequence[int]) -> list[Sequence[int]]:
         """Where each view starts, for each row."""
         rows = [first]
         for count, strides in self.axes:
             rows = [
-                [start + i * step for start, step in zip(row, strides, strict=True)]
+                [start + i * step for start, step in zip(row, strides, strict=False)]
                 for row in rows
                 for i in range(count)
             ]

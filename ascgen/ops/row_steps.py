@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from ascgen.hw.parts import UB
-from ascgen.ops.issuing import Issue, Order, Steps, by_count
-from ascgen.ops.last_axis import pieces
+from ascgen.ops.issuing import Steps
 from ascgen.ops.tile_issues import Source, cover
 
 # The parts of the support header that have Cover and CopyRows.
@@ -20,14 +18,3 @@ def on_rows(
 
 def copy_rows(rows: int, length: int, size: int, to: int, pitch: int) -> Steps:
     return on_rows("Adds", rows, length * size // 2, 2, to, pitch)
-
-
-def numbering(count: int, size: int) -> Steps:
-    """Number, in vector/numbering.inc."""
-    done = UB.alignment // size
-    yield Issue("Duplicate", 1, size, times=min(count, done))
-    while done < count:
-        yield Order.BARRIER
-        for length in pieces(min(count, 8 * done) - done, done):
-            yield by_count("Adds", length, size)
-        done *= 8

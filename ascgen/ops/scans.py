@@ -12,13 +12,13 @@ from ascgen.ir import nodes as n
 from ascgen.ir.types import F16, F32, I16, I32
 from ascgen.ir.views import view_type
 from ascgen.ops import last_axis
-from ascgen.ops.issuing import Order, Steps, by_count, vendor_gather
-from ascgen.ops.last_axis import pieces
+from ascgen.ops.issuing import Order, Steps, by_count, pieces, vendor_gather
 from ascgen.ops.row_layout import RowLayout
-from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, numbering, on_rows
+from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, on_rows
 from ascgen.ops.scratch import STORE_SCRATCH
 from ascgen.ops.shapes import Rows, view_operands
 from ascgen.ops.spec import Array, Form, Operand, OpSpec, Use
+from ascgen.ops.tile_issues import numbering
 from ascgen.sizes.operators import align_up
 
 _PIECE = 1024  # the elements of a row that are summed together

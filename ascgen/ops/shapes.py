@@ -119,7 +119,7 @@ def rows(views: Sequence[n.View], broadcasts: bool = False) -> Rows:
         outer = *(axis for axis in outer if axis is not inner), inner
     for axis in outer:
         for index, (view, stride) in enumerate(zip(views, axis.strides, strict=True)):
-            if not (index in columns and axis is outer[-1] and constant(stride) == 1):
+            if index not in columns:
                 need_whole_blocks(view, stride)
     lengths = tuple(ONE if i in columns else row.count for i in range(len(views)))
     return Rows(row.count, lengths, outer, tuple(dict.fromkeys(equal)), tuple(columns))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ascgen.hw.parts import UB
@@ -15,6 +15,8 @@ from ascgen.ops.issuing import (
     ScalarAccesses,
     Steps,
     by_count,
+    pieces,
+    vendor_gather,
 )
 from ascgen.ops.row_layout import RowLayout
 from ascgen.sizes.operators import cdiv
@@ -47,6 +49,15 @@ class Source(NamedTuple):
     repeats_block: bool = False  # one block stands for all of a row
 
 
+class Spread(NamedTuple):
+    """An operand that takes scratch. Its pitch and its start count bytes."""
+
+    kind: Kind
+    itemsize: int
+    pitch: int = 0
+    start: int = 0
+
+
 def tile_of(rows: RowLayout, index: int, itemsize: int) -> Source:
     return Source(itemsize, rows.axes[-1][1][index] if rows.axes else 0)
 
@@ -67,35 +78,48 @@ def _map(
     rows, length = tile.count(), tile.length
     if not (rows and length):
         return
-    sources, spreads = [], []
-    for kind, index, size in operands:
-        pitch = 0 if kind is Kind.UNIFORM else tile_of(tile, index, size).pitch
-        if kind is Kind.TILE:
-            sources.append(Source(lane or size, pitch))
-        else:
-            sources.append(Source(lane or size, pitch and _BLOCK, repeats_block=True))
-            spreads.append((kind, size, pitch))
+    sources = [source_of(tile, each, lane) for each in operands]
+    spreads = spreads_of(tile, operands)
     if lane:
         length = length * operands[0].itemsize // lane
-    most = rows_at_once(rows, spreads)
-    for first in range(0, rows, most):
-        count = min(most, rows - first)
-        if spreads:
-            yield Order.BARRIER
-            for each in spreads:
-                yield from spread(*each, count)
-            yield Order.BARRIER
+    most = rows
+    if gap := max((each.pitch // each.itemsize for each in spreads), default=0):
+        most = (_SPREAD_ROWS if gap == 1 else _PACKED_ROWS) // len(spreads)
+    for count in pieces(rows, most):
+        yield from spread_all(spreads, count)
         yield from cover(instruction, count, length, sources)
 
 
-def rows_at_once(rows: int, spreads: Sequence[tuple[Kind, int, int]]) -> int:
-    """Each operand that takes scratch has its kind, its element's size and its pitch in bytes."""
-    if gap := max((pitch // size for _, size, pitch in spreads), default=0):
-        return (_SPREAD_ROWS if gap == 1 else _PACKED_ROWS) // len(spreads)
-    return rows
+def source_of(tile: RowLayout, given: Given, lane: int | None = None) -> Source:
+    """An operand as Cover gets it, once it has been spread."""
+    kind, index, size = given
+    pitch = 0 if kind is Kind.UNIFORM else tile_of(tile, index, size).pitch
+    if kind is Kind.TILE:
+        return Source(lane or size, pitch)
+    return Source(lane or size, pitch and _BLOCK, repeats_block=True)
 
 
-def spread(kind: Kind, size: int, pitch: int, rows: int) -> Steps:
+def spreads_of(tile: RowLayout, operands: Iterable[Given]) -> list[Spread]:
+    return [
+        (
+            Spread(kind, size, tile_of(tile, index, size).pitch, tile.first[index])
+            if kind is Kind.COLUMN
+            else Spread(kind, size)
+        )
+        for kind, index, size in operands
+        if kind is not Kind.TILE
+    ]
+
+
+def spread_all(spreads: Sequence[Spread], rows: int) -> Steps:
+    if spreads:
+        yield Order.BARRIER
+        for each in spreads:
+            yield from _spread(*each, rows)
+        yield Order.BARRIER
+
+
+def _spread(kind: Kind, size: int, pitch: int, start: int, rows: int) -> Steps:
     rows = rows if pitch else 1
     if kind is Kind.UNIFORM and size < 8:
         yield by_count("Duplicate", 1, max(size, 2))
@@ -104,7 +128,12 @@ def spread(kind: Kind, size: int, pitch: int, rows: int) -> Steps:
         yield ScalarAccesses(rows * (_BLOCK // 8 + (kind is Kind.COLUMN)))
         yield Order.FROM_SCALAR
     else:
-        if pitch > size:
+        if start % _BLOCK or (pitch > size and pitch % _BLOCK):
+            yield from numbering(rows, 4)
+            yield Order.BARRIER
+            yield from vendor_gather(rows, size)
+            yield Order.BARRIER
+        elif pitch > size:
             most = rows if pitch // _BLOCK <= _MOST else 1
             yield Issue("Adds", most, 2, times=rows // most)
             yield by_count("Duplicate", 1, size)
@@ -112,6 +141,17 @@ def spread(kind: Kind, size: int, pitch: int, rows: int) -> Steps:
             yield by_count("GatherMask", rows * _BLOCK // size, size)
             yield Order.BARRIER
         yield Issue("Brcb", cdiv(rows, 8), size)
+
+
+def numbering(count: int, size: int) -> Steps:
+    """Number, in vector/numbering.inc."""
+    done = _BLOCK // size
+    yield Issue("Duplicate", 1, size, times=min(count, done))
+    while done < count:
+        yield Order.BARRIER
+        for length in pieces(min(count, 8 * done) - done, done):
+            yield by_count("Adds", length, size)
+        done *= 8
 
 
 def cover(

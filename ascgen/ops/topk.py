@@ -21,17 +21,17 @@ from ascgen.ops.issuing import (
     Order,
     Steps,
     by_count,
+    pieces,
     vendor_compare,
     vendor_gather,
     vendor_select,
 )
-from ascgen.ops.last_axis import pieces
 from ascgen.ops.row_layout import RowLayout
-from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, numbering, on_rows
+from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, on_rows
 from ascgen.ops.scratch import SELECT_SCRATCH, STORE_SCRATCH
 from ascgen.ops.shapes import Rows, view_operands
 from ascgen.ops.spec import Array, Effects, Form, Operand, OpSpec, Use
-from ascgen.ops.tile_issues import Source, cover
+from ascgen.ops.tile_issues import Source, cover, numbering
 from ascgen.sizes import algebra
 from ascgen.sizes.operators import align_up, cdiv
 from ascgen.sizes.ranges import Bounds
@@ -58,7 +58,7 @@ def _most_k(op: n.Op) -> float:
 
 
 def _with_bounds(op: n.Op, bounds: Bounds) -> n.Op:
-    if not math.isinf(_most_k(op)):
+    if _most_k(op) <= _DEFAULT_MOST_K:
         return op
     values, indices, src = view_operands(op)
     values, src = (last_axis.cut_to_bound(view, bounds) for view in (values, src))
@@ -216,7 +216,8 @@ def _form(op: n.Op, arch: Arch) -> Form:
         raise Invalid(
             f"sorting {src} into {values} needs {routine.scratch} bytes of scratch, "
             f"which leaves no room for them in {UB}",
-            "ask for fewer elements: the scratch grows with k, the last axis of values",
+            "the scratch grows with the most that k, the last axis of values, can be: "
+            "ask for fewer elements, or bound k, as in values[: min(k, 64)]",
             "ub-overflow",
         )
     room = f"<{routine.capacity}, {routine.carried}, {routine.scratch}>"

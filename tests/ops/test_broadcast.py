@@ -70,6 +70,10 @@ def run(tmp_path):
         ("t[0, :, :1]", "u[0, 1, :6, None]"),
         ("t[0, :, 0]", "u[0, 1, :6]"),
         ("t[0, :n]", "u[:1, :1]"),
+        ("t", "u[:, :, n : n + 1]"),
+        ("t", "u[3, 3, n : n + 1]"),
+        ("t[0]", "u[0, 0, 1:13:2, None]"),
+        ("t[:, :5]", "u[1].reshape(-1)[3:23].reshape(4, 5, 1)"),
     ],
 )
 def test_shapes_broadcast_as_in_numpy(run, dst, b):
@@ -110,13 +114,7 @@ def test_an_element_as_first_operand_is_a_scalar(run):
         ("asc.copy(y[0], t[0, 0])", "type", "has shape [16]"),
         # Only a size that is 1 in every launch broadcasts.
         ("asc.mul(t[0], t[0], u[0, :n])", "out-of-bounds", "length 6"),
-        ("asc.mul(t[0], t[0], u[0, :, n : n + 1])", "misaligned", "u[0, 0, 1]"),
-        ("asc.mul(t[0], t[0], u[0, 0, :12:2, None])", "misaligned", "8 bytes apart"),
-        (
-            "asc.mul(t[0], t[0], u[0, 0, : 12 * n].reshape(6, 2 * n)[:, :1])",
-            "misaligned",
-            "u[0, 0, 2]",
-        ),
+        ("asc.abs(t[0, :, :1], u[0, :, n : n + 1][:, :1])", "misaligned", "u[0, 0, 1]"),
     ],
 )
 def test_bad_shapes_are_reported(run, body, code, words):
@@ -158,6 +156,9 @@ def test_a_source_that_overlaps_dst_is_a_race(run, body):
         ("asc.abs(t[0], u[0, :, :1])", "u[0, 3, 1] = 0", False),
         ("asc.abs(t[0], u[0, 0, :6, None])", "u[0, 0, 7] = 0", True),
         ("asc.abs(t[0], u[0, 0, :6, None])", "u[0, 0, 8] = 0", False),
+        ("asc.abs(t[0], u[0, 0, 3:9, None])", "u[0, 0, 8] = 0", True),
+        ("asc.abs(t[0], u[0, 0, 3:9, None])", "u[0, 0, 9] = 0", False),
+        ("asc.abs(t[0], u[0, 0, 3:9, None])", "u[0, 0, 2] = 0", False),
     ],
 )
 def test_a_tile_races_only_where_it_has_elements(run, first, second, races):

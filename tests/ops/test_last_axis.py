@@ -144,12 +144,17 @@ SCANNED = [
 
 def uses():
     room = UB - 6688
-    for dtype, kinds in (F16, "sum max"), (F32, "sum max min"), (I32, "sum max min"):
+    for dtype, kinds in (
+        (F16, "sum max"),
+        (F32, "sum max min"),
+        (I16, "sum min"),
+        (I32, "sum max min"),
+    ):
         longest = Shape(1, (room - 32) // dtype.itemsize)
         for kind in kinds.split():
             call = f"asc.reduce_{kind}(src, axis=-1, out=dst[:, 0])"
             yield Use(f"{kind}_rows", dtype, call, room, [*REDUCED, longest])
-    for dtype, kind in (F16, "min"), (F32, "max"), (I32, "sum"):
+    for dtype, kind in (F16, "min"), (F32, "max"), (I16, "max"), (I32, "sum"):
         rows = [Shape(1, n, 1) for n in (0, 1, 64, 65, 200, 999, 47000)]
         yield Use(kind, dtype, f"dst[0, 0] = asc.reduce_{kind}(src[0])", room, rows)
     for dtype in F16, F32:

@@ -209,12 +209,31 @@ def test_the_scratch_follows_from_what_bounds_k(run, call):
     assert (outputs["at"][:2000] == np.argsort(-ROW, kind="stable")).all()
 
 
+@pytest.mark.parametrize("k", ["N // 20", "n"])
+def test_a_long_constant_row_does_not_size_the_scratch(run, k):
+    body = (
+        "line = asc.buffer(asc.f32, 30000)\n"
+        "best, order = asc.buffer(asc.f32, N // 20), asc.buffer(asc.i32, N // 20)\n"
+        "asc.copy(line, row, pad=-np.inf)\n"
+        f"asc.topk(best[:{k}], order[:{k}], line)\n"
+        "asc.copy(at[:n], order[:n])"
+    )
+    reports, outputs = run(body, n=100, sync="auto")
+    assert not reports
+    assert (outputs["at"][:100] == np.argsort(-ROW, kind="stable")[:100]).all()
+
+
 def test_a_k_without_a_bound_has_a_limit(run):
     call = "a, b, c = best[:n], order[:n], line[:n]\nasc.topk(a, b, c)"
     assert not run(SORT.format(call), n=512, sync="auto")[0]
     (report,), _ = run(SORT.format(call), n=513, sync="auto")
     assert report.message.endswith("513 elements of each row, but can give only 512")
     assert "min(k, 1024)" in report.help
+
+
+def test_advice_names_the_operation_as_it_is_called(run):
+    (report,), _ = run("asc.reduce_sum(t[0], axis=-1, out=t[0, :, 0])")
+    assert report.help.startswith("asc.reduce_sum cannot work in place")
 
 
 FAULTS = {

@@ -66,7 +66,10 @@ def test_the_verdicts_and_the_values_follow_from_numpys_views(tmp_path):
         views = [eval(each, {"t": wanted, "N": N}) for each in (dst, a, b)]
         np.subtract(views[1], views[2], out=views[0])
         faults = set()
-        if any(elements(each)[0] % 8 for each in (dst, a, b)):
+        tiles = [
+            view for view in views if view.shape[-1] > 1
+        ]  # a column may start anywhere
+        if any((view.ctypes.data - wanted.ctypes.data) % 32 for view in tiles):
             faults.add("misaligned")
         for each in a, b:
             if elements(each) != elements(dst) and set(elements(each)) & set(

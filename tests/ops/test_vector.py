@@ -22,7 +22,7 @@ UNARY["relu"] = "f16 f32 i32"
 INTEGERS = "i8 u8 i16 u16 i32 u32 i64 u64"
 BITWISE = dict.fromkeys(["bitwise_and", "bitwise_or"], INTEGERS)
 SHIFTS = dict.fromkeys(["left_shift", "right_shift"], "i16 u16 i32 u32")
-REDUCE = dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min"], "f16 f32 i32")
+REDUCE = dict.fromkeys(["reduce_sum", "reduce_max", "reduce_min"], "f16 f32 i16 i32")
 LEGAL = {
     **BINARY,
     **UNARY,

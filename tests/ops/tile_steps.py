@@ -12,6 +12,12 @@ import ascgen as asc
 
 ROOM = 60 * 1024  # bytes of each of the three arrays
 COLUMN, PADDED, ROW, ONE = "B[:rows, None]", "b[:, :1]", "b[0]", "B[:1]"
+# Columns whose elements do not start a block.
+SHIFTED, LAST, SPACED = (
+    "B[3 : rows + 3, None]",
+    "b[:, n - 1 : n]",
+    "B[: 3 * rows : 3, None]",
+)
 
 
 class Step(NamedTuple):
@@ -35,6 +41,10 @@ STEPS = [
     *_steps("sub", asc.f32, f"a, {PADDED}", f"a, {ONE}", f"a[0], {COLUMN}"),
     *_steps("sub", asc.f32, f"a[:, :1], {COLUMN}", f"A[:rows, None], {PADDED}"),
     *_steps("sub", asc.i16, "a, b", f"a, {COLUMN}", f"a[:, :1], {PADDED}", "s, a"),
+    *_steps("sub", asc.f32, f"a, {SHIFTED}", f"{LAST}, a", "a, B[rows : rows + 1]"),
+    *_steps("sub", asc.i16, f"a, {LAST}", f"{SPACED}, a", f"a[:, :1], {SHIFTED}"),
+    *_steps("cast", asc.i64, LAST, result=asc.f32),
+    *_steps("div", asc.f32, f"s, {SHIFTED}"),
     *_steps("div", asc.f32, "a, s", "s, a", f"s, {COLUMN}", f"{PADDED}, s"),
     *_steps("div", asc.f16, "d, s", f"a, {COLUMN}", f"a, {ROW}"),
     *_steps("add", asc.i32, f"a, {COLUMN}", "s, a"),
@@ -174,7 +184,7 @@ def expected(step, shape, x, scalar):
     """All of the array that d lies in, after the step."""
     op, operands, dtype, result = step
     flat = x[0].view((result or dtype).numpy).copy(), *x[1:].view(dtype.numpy)
-    names = dict(zip("DAB", flat, strict=True), rows=shape.rows)
+    names = dict(zip("DAB", flat, strict=True), rows=shape.rows, n=shape.n)
     for name, array, pitch in zip("dab", flat, shape[2:], strict=True):
         names[name] = array[: shape.rows * pitch].reshape(-1, pitch)[:, : shape.n]
     names["s"] = np.array(scalar).astype(dtype.numpy)

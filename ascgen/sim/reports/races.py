@@ -7,7 +7,7 @@ from dataclasses import replace
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import S
 from ascgen.ir.diagnostics import Label, Loc, SyncFix
-from ascgen.ops.table import OPS, effects_of, is_poll
+from ascgen.ops.table import OPS, called_as, effects_of, is_poll
 from ascgen.sim.memory.flag_history import Change, Wait, Word
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
@@ -80,7 +80,7 @@ class RaceReports:
             message, fix = f"this operation writes {what}, which it also reads", None
             advice = "let the result replace an operand exactly, or lie apart from it"
             if isinstance(site := late.site, OpSite) and not site.spec.effects.in_place:
-                advice = f"asc.{site.op.name} cannot work in place: give the result a buffer of its own"
+                advice = f"{called_as(site.spec)} cannot work in place: give the result a buffer of its own"
         fixes = set(self._syncs.fixes(core, early, late))
         if fix:
             advice = f"add {_spell(fix)} before {line_of(fix.loc, early.site.loc)}"

@@ -41,6 +41,8 @@ def operation(python: Expressions, site: OpSite) -> Iterator[str]:
     result = python.expr(op.target.var) if op.target else "result"
     yield f"{result} = {call}"
     if python.observed:
+        if site.columns:
+            rows = f"rows.placed({', '.join(f'{place}[1]' for place in places)})"
         yield f"o.operation({args[0]}, [{', '.join(places)}], {rows}, {result})"
 
 

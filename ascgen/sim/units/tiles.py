@@ -94,10 +94,9 @@ def tiles_of(
         )
         tiles = []
         for index, (memory, start, length, pitch, dtype) in enumerate(operands):
-            is_dense_column = index in site.columns and pitch == dtype.itemsize
-            if length and site.operands[index].aligned:
+            if length and site.operands[index].aligned and index not in site.columns:
                 need_aligned(memory, start)
-                if count > 1 and not is_dense_column:
+                if count > 1:
                     need_aligned(memory, start + pitch)
             tiles.append(Tile(memory, start, count, length, pitch, dtype))
         yield tiles
@@ -118,6 +117,14 @@ def operands_in_place(
     ]
 
 
+def _overread(column: Tile) -> int:
+    """Brcb reads 8 elements at a time. It gets a column that starts a block and has no gaps."""
+    block = column.memory.space.alignment
+    if column.start % block or column.pitch > column.dtype.itemsize:
+        return 0
+    return -column.size % block
+
+
 def touch_tiles(
     local: LocalChecker, site: OpSite, tiles: Sequence[Tile], in_place: Container[int]
 ) -> None:
@@ -127,9 +134,7 @@ def touch_tiles(
     accesses = []
     for index, tile in enumerate(tiles):
         if tile.length and index not in in_place and tile not in written:
-            # Brcb reads 8 elements at a time, whatever it needs.
-            pads = index in site.columns and tile.pitch <= tile.dtype.itemsize
-            more = -tile.size % tile.memory.space.alignment if pads else 0
+            more = _overread(tile) if index in site.columns else 0
             accesses.append((READ, tile, tile.size + more))
     accesses += [(WRITE, tile, tile.size) for tile in written]
     # If nothing conflicts even with the gaps, no row has to be checked.

@@ -133,7 +133,9 @@ __aicore__ inline void Spread(const ColumnOf<T> &column, int64_t first, int64_t 
     const int64_t rows = column.pitch == 0 ? 1 : count;
     LocalTensor<T> elements = column.start[first * column.pitch];
     if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
-        if (column.pitch > 1) {
+        if (ByteOf(elements) % 32 != 0 || (column.pitch > 1 && column.pitch * sizeof(T) % 32 != 0)) {
+            elements = GatherColumn(elements, rows, column.pitch, slot);
+        } else if (column.pitch > 1) {
             elements = PackColumn(elements, rows, column.pitch, slot);
         }
         Brcb(Slot<T>(slot), elements, static_cast<uint8_t>((rows + 7) / 8), BrcbRepeatParams(1, 8));
@@ -145,31 +147,6 @@ __aicore__ inline void Spread(const ColumnOf<T> &column, int64_t first, int64_t 
         }
         SetAndWait<HardEvent::S_V>(0);
     }
-}
-
-// Puts the elements of a column side by side, for Brcb. A repeat of GatherMask is slow, so it gets 8 rows in each.
-template <typename T>
-__aicore__ inline LocalTensor<T> PackColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch, int64_t slot)
-{
-    using Bits = typename std::conditional<sizeof(T) == 2, uint16_t, uint32_t>::type;
-    constexpr int64_t patternAt = SPREAD_ROWS - 8;
-    constexpr int64_t packedAt = SPREAD_ROWS;
-    static_assert(32 * (packedAt + PACKED_ROWS) <= WORK_BYTES, "the scratch is too small");
-    const int64_t blocks = pitch * sizeof(T) / 32;
-    const int64_t most = blocks <= MOST_IN_FIELD ? rows : 1;
-    for (int64_t row = 0; row < rows; row += most) {
-        Adds(Slot<int16_t>(slot + row), ViewAs<int16_t>(start[row * pitch]), static_cast<int16_t>(0),
-            static_cast<uint64_t>(sizeof(T) / 2), static_cast<uint8_t>(most),
-            UnaryRepeatParams(1, 1, 1, static_cast<uint8_t>(most > 1 ? blocks : 0)));
-    }
-    const Bits firstOfEachBlock = static_cast<Bits>(sizeof(T) == 2 ? 1 : 0x01010101);
-    Duplicate(Slot<Bits>(patternAt), firstOfEachBlock, static_cast<int32_t>(256 / sizeof(Bits)));
-    PipeBarrier<PIPE_V>();
-    uint64_t kept = 0;
-    GatherMask(Slot<Bits>(packedAt), Slot<Bits>(slot), Slot<Bits>(patternAt), true,
-        static_cast<uint32_t>(rows * 32 / sizeof(T)), GatherMaskParams(1, 1, 0, 0), kept);
-    PipeBarrier<PIPE_V>();
-    return Slot<T>(packedAt);
 }
 
 template <typename T>
@@ -190,6 +167,14 @@ template <typename T>
 __aicore__ inline LocalTensor<T> Slot(int64_t slot)
 {
     return Work<T>()[slot * (32 / sizeof(T))];
+}
+
+// Where a tensor starts in UB.
+template <typename T>
+__aicore__ inline int64_t ByteOf(const LocalTensor<T> &tensor)
+{
+    const LocalTensor<uint8_t> first = ub.GetWithOffset<uint8_t>(32, 0);
+    return reinterpret_cast<uint64_t>(tensor.GetPhyAddr()) - reinterpret_cast<uint64_t>(first.GetPhyAddr());
 }
 
 template <typename T>

@@ -17,9 +17,9 @@ __aicore__ static inline void Number(const LocalTensor<T> &dst, int64_t count, i
     }
 }
 
-// So many elements of scratch, from the byte `at` of UB on.
+// So many elements, from the byte `at` of UB on.
 template <typename T>
-__aicore__ inline LocalTensor<T> ScratchAt(int64_t at, int64_t count)
+__aicore__ inline LocalTensor<T> TensorAt(int64_t at, int64_t count)
 {
     return ub.GetWithOffset<T>(static_cast<uint32_t>(count), static_cast<uint32_t>(at));
 }

@@ -13,7 +13,7 @@ template <typename Op, typename T>
 __aicore__ inline void ReduceRows(const LocalTensor<T> &out, const LocalTensor<T> &src, int64_t length,
     int64_t rows = 1, int64_t stride = 1, int64_t pitch = 0)
 {
-    constexpr bool isFloat = !std::is_same<T, int32_t>::value;
+    constexpr bool isFloat = !std::is_integral<T>::value;
     constexpr int64_t lanes = 256 / sizeof(T);
     if constexpr (isFloat) {
         if (length > 0 && length <= lanes) {
@@ -54,13 +54,14 @@ __aicore__ inline void FoldStrips(const TileOf<T> &folded, const TileOf<T> &src,
     } else {
         CopyRows(rows, Min(length, width), folded, src);
     }
-    if (4 * (strips - 2) <= rows) {
+    if (4 * (strips - 2) <= rows || std::is_same<T, int16_t>::value) {
         for (int64_t strip = 2; strip < strips; ++strip) {
             PipeBarrier<PIPE_V>();
             Cover<Op>(rows, width, folded, Tile(src.start[strip * width], src.pitch), folded);
         }
     } else {
         // A repeat may read what the last one wrote, if that is its second source and has a stride of 0.
+        // The vendor allows that for f16, f32 and i32.
         for (int64_t strip = 2; strip < strips; strip += MOST_IN_FIELD) {
             const uint8_t repeats = static_cast<uint8_t>(Min(strips - strip, MOST_IN_FIELD));
             PipeBarrier<PIPE_V>();
@@ -82,8 +83,9 @@ __aicore__ static inline T Neutral()
     constexpr bool isMax = std::is_same<Op, MaxOp>::value;
     if constexpr (std::is_same<Op, AddOp>::value) {
         return static_cast<T>(0.0f);
-    } else if constexpr (std::is_same<T, int32_t>::value) {
-        return isMax ? -0x7FFFFFFF - 1 : 0x7FFFFFFF;
+    } else if constexpr (std::is_integral<T>::value) {
+        constexpr T highest = sizeof(T) == 2 ? 0x7FFF : 0x7FFFFFFF;
+        return isMax ? -highest - 1 : highest;
     } else {
         return static_cast<T>(isMax ? -__builtin_inff() : __builtin_inff());
     }
@@ -113,20 +115,21 @@ __aicore__ static inline void ReduceLanes(const LocalTensor<T> &out, const Local
 }
 
 // No instruction reduces integers. So the rows in scratch are halved: by blocks, and then by odd and even lanes.
-template <typename Op>
-__aicore__ inline void ReduceIntegers(const LocalTensor<int32_t> &out, int64_t width, int64_t rows, int64_t stride)
+template <typename Op, typename T>
+__aicore__ inline void ReduceIntegers(const LocalTensor<T> &out, int64_t width, int64_t rows, int64_t stride)
 {
-    constexpr int64_t halfOfWork = WORK_BYTES / sizeof(int32_t) / 2;
+    constexpr int64_t halfOfWork = WORK_BYTES / sizeof(T) / 2;
+    constexpr int64_t block = 32 / sizeof(T);
     int64_t at = 0;
-    for (; width > 8; width /= 2, at = halfOfWork - at) {
-        const LocalTensor<int32_t> from = Work<int32_t>()[at];
-        Cover<Op>(rows, width / 2, Tile(Work<int32_t>()[halfOfWork - at], width / 2), Tile(from, width),
+    for (; width > block; width /= 2, at = halfOfWork - at) {
+        const LocalTensor<T> from = Work<T>()[at];
+        Cover<Op>(rows, width / 2, Tile(Work<T>()[halfOfWork - at], width / 2), Tile(from, width),
             Tile(from[width / 2], width));
         PipeBarrier<PIPE_V>();
     }
-    const LocalTensor<int32_t> results = Work<int32_t>()[at];
-    const LocalTensor<int32_t> even = Work<int32_t>()[halfOfWork - at];
-    const LocalTensor<int32_t> odd = even[halfOfWork / 2];
+    const LocalTensor<T> results = Work<T>()[at];
+    const LocalTensor<T> even = Work<T>()[halfOfWork - at];
+    const LocalTensor<T> odd = even[halfOfWork / 2];
     for (; width > 1; width /= 2) {
         const uint32_t count = static_cast<uint32_t>(rows * width);
         uint64_t kept = 0;
@@ -149,9 +152,7 @@ __aicore__ inline void ScatterBlocks(const LocalTensor<T> &out, const LocalTenso
     constexpr int64_t lanes = 32 / sizeof(T);
     constexpr int64_t mostStride = 4095;
     const LocalTensor<T> all = ub.GetWithOffset<T>(UB_BYTES / sizeof(T), 0);
-    const int64_t start = (reinterpret_cast<uint64_t>(out.GetPhyAddr()) -
-                              reinterpret_cast<uint64_t>(all.GetPhyAddr())) /
-        sizeof(T);
+    const int64_t start = ByteOf(out) / sizeof(T);
     int64_t period = stride % lanes == 0 ? 1 : lanes;
     const int64_t step = stride * period / lanes;
     period = step <= mostStride ? period : count;

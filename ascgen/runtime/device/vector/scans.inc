@@ -31,9 +31,9 @@ __aicore__ inline void RunningSums(const LocalTensor<T> &dst, const LocalTensor<
     if (length == 0 || rows == 0) {
         return;
     }
-    const LocalTensor<T> sums = ScratchAt<T>(STORE_AT - bytes, CAPACITY);
-    const LocalTensor<T> spare = ScratchAt<T>(STORE_AT - 2 * bytes, CAPACITY);
-    const LocalTensor<int32_t> offsets = ScratchAt<int32_t>(STORE_AT - 2 * bytes - 4 * CAPACITY, CAPACITY);
+    const LocalTensor<T> sums = TensorAt<T>(STORE_AT - bytes, CAPACITY);
+    const LocalTensor<T> spare = TensorAt<T>(STORE_AT - 2 * bytes, CAPACITY);
+    const LocalTensor<int32_t> offsets = TensorAt<int32_t>(STORE_AT - 2 * bytes - 4 * CAPACITY, CAPACITY);
     const int64_t width = block + (Min(length, piece) + block - 1) / block * block;
     const int64_t batch = Min(CAPACITY / width, rows);
     PipeBarrier<PIPE_V>();

@@ -36,9 +36,9 @@ __aicore__ inline void LargestOf(const LocalTensor<T> &values, const LocalTensor
     if (k == 0 || rows == 0) {
         return;
     }
-    const SortSpace space{ScratchAt<int32_t>(recordsAt, 2 * CAPACITY), ScratchAt<int32_t>(spareAt, 2 * CAPACITY),
-        ScratchAt<int32_t>(carriedAt, 2 * CARRIED + 8), ScratchAt<int32_t>(idsAt, CAPACITY),
-        ScratchAt<int32_t>(startsAt, 10 * mostRows), CAPACITY};
+    const SortSpace space{TensorAt<int32_t>(recordsAt, 2 * CAPACITY), TensorAt<int32_t>(spareAt, 2 * CAPACITY),
+        TensorAt<int32_t>(carriedAt, 2 * CARRIED + 8), TensorAt<int32_t>(idsAt, CAPACITY),
+        TensorAt<int32_t>(startsAt, 10 * mostRows), CAPACITY};
     const int64_t width = Min(InGroups(length), CAPACITY);
     const int64_t batch = Min(Min(CAPACITY / width, mostRows), rows);
     const int64_t kept = (k + block - 1) / block * block;
