@@ -273,7 +273,10 @@ def _reshape(base: Layout, view: n.Reshape) -> Layout:
     _need_integers(view.shape, "a size")
     _need_countable(view.shape)
     if not is_dense(kind):
-        padded = f"; the rows of a buffer are padded to {kind.space.alignment} bytes"
+        padded = (
+            f". A buffer's rows have room for their largest length, padded to {kind.space.alignment} bytes."
+            " For rows without gaps, write asc.buffer(dtype, rows * length).reshape(rows, length)"
+        )
         raise Invalid(
             f"{as_text(view.base)} has gaps between its elements, so it cannot be reshaped",
             "reshape one row at a time" + (padded if kind.space.is_local else ""),

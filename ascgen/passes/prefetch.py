@@ -220,7 +220,7 @@ def _both_places(plans: list[_Plan], aheads: list[Ahead]) -> Edits:
     """What the proof looks at."""
     edits = Edits(Blocks())
     for plan, ahead in zip(plans, aheads, strict=True):
-        edits.before[id(plan.loop)] += ahead.stride, *ahead.first
+        edits.before[id(plan.loop)] += [ahead.stride, *ahead.first]
         edits.after[id(plan.loop)].append(ahead.end)
     for plan, ahead in zip(plans, aheads, strict=True):
         edits.before[id(plan.loop.body[plan.place])].insert(0, ahead.following)
