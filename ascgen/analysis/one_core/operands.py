@@ -72,13 +72,8 @@ class OperandRules:
     ) -> bool:
         """Whether each row starts on a block, and has a length that the instruction can take."""
         if index in self.columns:
-            # Its elements may also lie side by side, on the axis that an instruction takes.
-            is_inner = (
-                self._rows.axes and scalar(self._rows.axes[-1].count).constant != 1
-            )
-            if is_inner and pitches[-1].constant == region.itemsize:
-                pitches = pitches[:-1]
-        elif region.itemsize % self.form.multiple:
+            return True
+        if region.itemsize % self.form.multiple:
             length = scalar(self._rows.lengths[index])
             if length.multiple * region.itemsize % self.form.multiple:
                 return False

@@ -18,9 +18,9 @@ from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid, counted, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.promotion import COMPARISONS
-from ascgen.ops.checks import check_op
+from ascgen.ops.checks import check_arguments, check_op
 from ascgen.ops.spec import OpSpec, Use
-from ascgen.ops.table import OPS, switched_operand
+from ascgen.ops.table import OPS, rows_of, switched_operand
 from ascgen.sizes.evaluator import constant, fixed_value
 from ascgen.sizes.operators import MIRRORED
 
@@ -69,7 +69,9 @@ def op_call(spec: OpSpec, signature: Signature, ctx: Context, node: ast.Call) ->
         padded_load(ctx, op)
         return NONE
     if spec.with_bounds:
-        check_op(op, ctx.module.arch)  # its errors show the views as they are written
+        # These errors show the views as they are written. The form needs the bounds.
+        check_arguments(op)
+        rows_of(op)
         op = spec.with_bounds(op, ctx.module.bounds())
     if not (result := check_op(op, ctx.module.arch)):
         ctx.emit(op)

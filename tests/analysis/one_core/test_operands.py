@@ -85,6 +85,8 @@ def suspects(tmp_path, monkeypatch):
         "asc.mul(tile, other[:, :1], tile)",
         "asc.mul(tile[1:], tile[1:], tile[0])",
         "asc.copy(u, v[:, :1])",
+        "asc.mul(tile, tile, small[1:5, None])",
+        "asc.mul(tile, tile, flat.reshape(4, M)[:, :1])",
     ],
 )
 def test_right_operands_are_proved(suspects, body):
@@ -99,8 +101,6 @@ def test_right_operands_are_proved(suspects, body):
         # Each row is one byte, and V copies pairs of bytes.
         "asc.copy(u[:, 0], v[:, 0])",
         "asc.abs(small[:4], flat.reshape(4, M))",
-        "asc.mul(tile, tile, small[1:5, None])",
-        "asc.mul(tile, tile, flat.reshape(4, M)[:, :1])",
         "asc.bitwise_not(u[:, :3], v[:, :3])",
     ],
 )
