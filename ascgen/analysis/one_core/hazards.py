@@ -88,16 +88,19 @@ class HazardChecker:
         spec, rules = OPS[op.name], self._context.tables.rules(op)
         pipe, trail, regions = rules.form.pipe, self._context.trail, list[Region]()
         found = _Operation(pipe, [], None, [], [], [])
+        scalar = functools.partial(self._values.scalar, state=state)
         for operand, arg in zip(spec.operands, op.args, strict=False):
             if not isinstance(arg, n.View):
                 self._values.scalar(arg, state)
                 continue
+            index = len(regions)
             regions.append(region := self._values.region(arg, state))
-            kind, pads = READ, len(regions) - 1 in rules.columns
+            kind, pads = READ, index in rules.columns
             if operand.use is Use.WRITE:
                 kind = ADD if is_atomic_add(op) else WRITE
                 pads = region.root.is_local and rules.copies_from_gm
-            footprint = Footprint(region, kind, operand.aligned, pads)
+            aligned = rules.starts_on_blocks(index, region, scalar)
+            footprint = Footprint(region, kind, aligned, pads)
             if operand.use is Use.READ and spec.effects.polls:
                 found.polled.append(self._access(footprint, pipe, trail))
             elif operand.use is Use.WATCH:
@@ -107,7 +110,6 @@ class HazardChecker:
         if spec.effects.posted:
             found = found._replace(posted=found.accesses.pop(0))
         else:
-            scalar = functools.partial(self._values.scalar, state=state)
             found.faults.extend(rules.faults(regions, self._context.symbols, scalar))
         # Local memory comes first: the sync that it needs often orders GM too.
         found.accesses.sort(key=lambda each: not each.region.root.is_local)

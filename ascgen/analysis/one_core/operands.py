@@ -51,6 +51,16 @@ class OperandRules:
                 if not apart(symbols, regions[i], regions[j]):
                     yield "pipe-race"
 
+    def starts_on_blocks(self, index: int, region: Region, scalar: Scalar) -> bool:
+        """Whether each run of an operand's bytes does, unless the operation is misaligned."""
+        if index not in self.columns:
+            return self._operands[index].aligned
+        pitches = self._pitches(index, region, scalar)
+        # A column may start anywhere. Its elements are one run where they lie side by side.
+        if pitches and pitches[-1].constant == region.itemsize:
+            pitches.pop()
+        return _are_blocks(region, pitches)
+
     def _writes(self, index: int) -> bool:
         return self._operands[index].use is Use.WRITE
 
@@ -77,10 +87,7 @@ class OperandRules:
             length = scalar(self._rows.lengths[index])
             if length.multiple * region.itemsize % self.form.multiple:
                 return False
-        if not self._operands[index].aligned:
-            return True
-        steps = region.offset, *pitches
-        return not any(step.multiple % region.root.space.alignment for step in steps)
+        return not self._operands[index].aligned or _are_blocks(region, pitches)
 
     def _is_in_place(self, i: int, j: int, regions: Sequence[Region]) -> bool:
         """Whether one is written and one read, and they are the very same elements."""
@@ -94,6 +101,11 @@ class OperandRules:
             a == b or (a, b) in equal or (b, a) in equal or algebra.same(a, b)
             for a, b in zip(self._types[i].shape, self._types[j].shape, strict=True)
         )
+
+
+def _are_blocks(region: Region, pitches: list[Term]) -> bool:
+    steps = region.offset, *pitches
+    return not any(step.multiple % region.root.space.alignment for step in steps)
 
 
 def _layout(region: Region) -> object:

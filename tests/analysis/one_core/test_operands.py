@@ -126,6 +126,8 @@ def test_each_row_has_to_be_aligned(suspects, body):
         "asc.maximum(tile[:1], other, other)",
         # The load also writes the rest of its block.
         "asc.copy(small[:3], x[:3])\nasc.abs(small[4:8], tile)",
+        "asc.mul(tile, tile, small[4:8, None])\nasc.copy(small[:3], x[:3])",
+        "asc.mul(tile, tile, other[:, 5:6])\nasc.copy(other[1, :3], x[:3])",
     ],
 )
 def test_operands_that_overlap_may_race(suspects, body):
