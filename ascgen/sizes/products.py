@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 from ascgen.sizes.evaluator import constant, try_evaluate
 from ascgen.sizes.nodes import Apply, Builtin, Const, Dim, Expr, Named, Range, unknowns
-from ascgen.sizes.operators import MIRRORED, align_up
-from ascgen.sizes.ranges import Bounds
+from ascgen.sizes.operators import align_up
+from ascgen.sizes.ranges import Bounds, inequalities
 
 _MAX_REWRITES, _MAX_SPLITS = 300, 1000
 _LARGEST_DIM = (1 << 63) - 1
@@ -48,7 +48,7 @@ def largest_product(
 ) -> Largest:
     """Over the values in `spans` for which `conditions` hold and no factor is negative."""
     factors, conditions = tuple(map(_plain, factors)), tuple(map(_plain, conditions))
-    limits = [limit for each in conditions for limit in _limits(each)]
+    limits = [(a, b) for each in conditions for a, b, _ in inequalities(each)]
     used = {size for each in factors + conditions for size in unknowns(each)}
     spans = tuple(
         s._replace(low=align_up(s.low, s.step)) for s in spans if s.size in used
@@ -106,18 +106,6 @@ def _plain(expr: Expr) -> Expr:
         case Apply(op, args):
             return Apply(op, tuple(map(_plain, args)))
     return expr
-
-
-def _limits(condition: Expr) -> Iterator[tuple[Expr, Expr]]:
-    """Each `(a, b)` for which `condition` says `a <= b`."""
-    if isinstance(condition, Apply) and condition.op == "and":
-        for part in condition.args:
-            yield from _limits(part)
-    elif isinstance(condition, Apply) and condition.op in MIRRORED:
-        a, b = condition.args
-        for low, op, high in (a, condition.op, b), (b, MIRRORED[condition.op], a):
-            if op in ("<", "<=", "=="):
-                yield low, high
 
 
 # The search

@@ -38,16 +38,21 @@ class Constraint(Protocol):
     def condition(self) -> Expr: ...
 
 
-def upper_limits(condition: Expr) -> Iterator[tuple[Expr, Expr, int]]:
-    """Each `(size, limit, gap)` for which `condition` says `size <= limit - gap`."""
+def inequalities(condition: Expr) -> Iterator[tuple[Expr, Expr, int]]:
+    """Each `(value, limit, gap)` for which `condition` says `value <= limit - gap`."""
     if isinstance(condition, Apply) and condition.op == "and":
         for part in condition.args:
-            yield from upper_limits(part)
+            yield from inequalities(part)
     elif isinstance(condition, Apply) and condition.op in MIRRORED:
         a, b = condition.args
-        for size, op, limit in (a, condition.op, b), (b, MIRRORED[condition.op], a):
-            if op in ("<", "<=", "==") and isinstance(size, (Dim, Builtin)):
-                yield size, limit, int(op == "<")
+        for value, op, limit in (a, condition.op, b), (b, MIRRORED[condition.op], a):
+            if op in ("<", "<=", "=="):
+                yield value, limit, int(op == "<")
+
+
+def upper_limits(condition: Expr) -> Iterator[tuple[Expr, Expr, int]]:
+    """The inequalities that limit a single dim or built-in."""
+    return (e for e in inequalities(condition) if isinstance(e[0], (Dim, Builtin)))
 
 
 class Bounds:
