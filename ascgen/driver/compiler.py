@@ -105,11 +105,12 @@ def compile_ir(
     pipeline_stages: Callable[[], PipelineStages] | None = None,
 ) -> Compiled:
     """Without `pipeline_stages`, a pipeline is a syntax error."""
-    name, text = os.path.basename(path), with_marks(text)
-    first = re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE)
-    kernels = text[: first.start()] if first and pipeline_stages else text
+    name = os.path.basename(path)
     compiled = Compiled(n.Module(name, arch), {name: path})
     with compiled.locating():
+        text = with_marks(text, name)
+        first = re.search(r"^[ \t]*pipeline[ \t]+\w+[ \t]*\{", text, re.MULTILINE)
+        kernels = text[: first.start()] if first and pipeline_stages else text
         module = parse(kernels, name, arch, CHECKS)
         if not (module.kernels or first):
             empty = Invalid("this file has no kernel", "was it cut short?", "syntax")

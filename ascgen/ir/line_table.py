@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Iterator
 
 from ascgen.base.sequences import matches
+from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.printer import MARK
 
 _NONE = "-"  # in the table, for a line without a mark
@@ -40,16 +41,23 @@ def with_line_table(text: str) -> str:
     return "\n".join([*lines, f'lines "{"".join(sums)}" {" ".join(entries)}\n'])
 
 
-def with_marks(text: str) -> str:
-    """The inverse. Every line keeps its number. A table that is damaged is left to the parser."""
+def with_marks(text: str, file: str) -> str:
+    """The inverse. Every line keeps its number."""
     lines = text.split("\n")
-    tables = [i for i, line in enumerate(lines) if _TABLE.match(line)]
-    if not tables or not (table := _TABLE.match(lines[tables[-1]])):
+    tables = [i for i, line in enumerate(lines) if line.startswith('lines "')]
+    if not tables:
         return text
-    sums, entries = re.findall("..", table[1]), re.findall(_ENTRY, table[2])
-    if len(sums) != len(entries) or " ".join(entries) != table[2].strip():
-        return text
-    lines[tables[-1]] = ""
+    table = _TABLE.match(lines[tables[0]])
+    checksums, marks = table.groups() if table else ("", "")
+    sums, entries = re.findall("..", checksums), re.findall(_ENTRY, marks)
+    is_whole = table and len(sums) == len(entries)
+    if tables[1:] or not is_whole or " ".join(entries) != marks.strip():
+        raise Invalid(
+            "this table of Python lines is damaged, or is not the only one",
+            "build the file again, or delete the table: reports then point to this file",
+            "syntax",
+        ).at(Loc(file, tables[-1] + 1))
+    lines[tables[0]] = ""
     places = list(_markable(lines))
     for old, new in _pairs(sums, [_checksum(lines[index]) for index in places]):
         line = lines[places[new]].rstrip()

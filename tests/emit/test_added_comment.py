@@ -98,7 +98,7 @@ def test_the_table_gives_every_mark_back(name):
     with load(str(EXAMPLES / f"{name}.py")) as compiled:
         stored = with_line_table(compiled.text)
     assert "  @" not in stored
-    assert with_marks(stored).rstrip() == compiled.text.rstrip()
+    assert with_marks(stored, "k.ir").rstrip() == compiled.text.rstrip()
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,19 @@ def test_statements_keep_their_lines_when_the_stored_file_is_edited(marked, old,
     )
 
 
-def test_a_damaged_table_is_an_error_on_its_line(marked, tmp_path):
-    stored = with_line_table(marked).rstrip() + " 7\n"
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text.rstrip() + " 7\n",
+        lambda text: text[:-9],
+        lambda text: text[: text.rindex('lines "') + 9],
+        lambda text: text + text[text.rindex('lines "') :],
+    ],
+    ids=["longer", "cut in its lines", "cut in its checksums", "twice"],
+)
+def test_a_damaged_table_is_an_error_on_its_line(marked, tmp_path, damage):
+    stored = damage(with_line_table(marked))
     (tmp_path / "k.ir").write_text(stored)
     done = ascgen("ir", tmp_path / "k.ir")
     assert done.status == 1 and f"k.ir:{len(stored.splitlines())}" in done.err
+    assert "delete the table" in done.err

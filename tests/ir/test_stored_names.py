@@ -42,7 +42,7 @@ def test_the_stored_file_keeps_its_meaning(index, tmp_path):
 def test_the_stored_file_builds_and_prints_as_it_is(tmp_path):
     assert main(["build", "--static", str(STORED), "-o", str(tmp_path)]) == 0
     written = (tmp_path / "old_names/old_names.ir").read_text()
-    assert with_marks(written).rstrip() == STORED.read_text().rstrip()
+    assert with_marks(written, "old_names.ir").rstrip() == STORED.read_text().rstrip()
 
 
 EVERY_PLACE = """ascgen ir 1

@@ -52,7 +52,7 @@ def test_a_file_needs_no_kernel(tmp_path):
     assert files["relay.ir"].startswith(b"ascgen ir 1\n")
     assert (
         ascgen("ir", tmp_path / "relay/relay.ir").out
-        == with_marks(files["relay.ir"].decode()).rstrip() + "\n"
+        == with_marks(files["relay.ir"].decode(), "relay.ir").rstrip() + "\n"
     )
 
 
