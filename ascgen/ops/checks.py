@@ -117,4 +117,6 @@ def _remedy(spec: OpSpec, operand: Operand, dtype: DType) -> str:
         return "keep the bits with .view(dtype)"
     if all(each.use in (Use.WRITE, Use.SCALAR) for each in spec.operands):
         return casts.advice_to_make(dtype, spec.dtypes)
+    if dtype.is_float and not any(each.is_float for each in spec.dtypes):
+        return f"to work on its bits, .view(asc.i{8 * dtype.itemsize}) it"
     return casts.advice_to_take(dtype, spec.dtypes)

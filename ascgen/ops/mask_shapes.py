@@ -57,7 +57,8 @@ def one_run(op: n.Op, index: int) -> Rows:
     if bits.axes:
         raise Invalid(
             f"{as_text(mask)} has gaps between its rows, and not the axes of the elements",
-            _GIVE_ROWS,
+            "pass one row of it, or give it and the elements the same number of axes; "
+            "None adds one, as in row[None]",
         )
     ordered = [views[i] for i in data]
     cut = None if _are_crossed(ordered) else rows(ordered, broadcasts=True)

@@ -90,6 +90,14 @@ def test_axes_of_size_one_are_ignored_where_the_other_axes_agree(run):
     assert not found and np.array_equal(t[:, 2], X[:, 0] + X[:, 1])
 
 
+def test_a_comparison_of_one_row_sets_every_row_of_a_mask(run):
+    found, t = run(
+        "mask = new.view(asc.u8)[:, :8]\nasc.compare(mask, u[0, 0][None] < 3)\n"
+        "asc.barrier(asc.V)\nasc.select(t[0], mask, 0, t[0])"
+    )
+    assert not found and np.array_equal(t[0], np.where(X[0, 0] < 3, 0, X[0]))
+
+
 def test_a_single_element_is_computed_by_v_alone(run):
     found, t = run(
         "asc.fill(t, 2)\nasc.barrier(asc.V)\nasc.add(t[0, 0, 0], t[0, 0, 0], 1)"
@@ -109,6 +117,8 @@ def test_an_element_as_first_operand_is_a_scalar(run):
         ("asc.mul(t[0], t[0], u[0, :2])", "type", "only along axes of size 1"),
         ("asc.mul(t[0, 0], t[0, 0], u[0])", "type", "has shape [6, 16]"),
         ("asc.abs(t[0, :, :1], u[0])", "type", "has shape [6, 16]"),
+        ("asc.bitwise_and(t, t, u)", "type", "its bits, .view(asc.i32) it"),
+        ("asc.compare(new.view(asc.u8)[:, :8], t[0, 0] < 1)", "type", "row[None]"),
         ("asc.add(t, 1.0, 2.0)", "type", "both are scalars"),
         ("asc.copy(t[0], x[0, 0])", "type", "has shape [16]"),
         ("asc.copy(y[0], t[0, 0])", "type", "has shape [16]"),

@@ -236,6 +236,11 @@ def test_advice_names_the_operation_as_it_is_called(run):
     assert report.help.startswith("asc.reduce_sum cannot work in place")
 
 
+def test_two_results_may_not_share_bytes(run):
+    (report,), _ = run("asc.topk(t[0, :, :2], t[0, :, :2].view(asc.i32), u[0])")
+    assert report.message == "this operation writes t[0, 0, 0:2] twice"
+
+
 FAULTS = {
     "asc.topk(t[0, :, :n], ids[0, :, :n], u[0, :, :4])": "out-of-bounds",
     "asc.topk(t[0, :, :n], ids[0, :, :4], u[0])": "out-of-bounds",

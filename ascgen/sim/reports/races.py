@@ -81,6 +81,9 @@ class RaceReports:
             advice = "let the result replace an operand exactly, or lie apart from it"
             if isinstance(site := late.site, OpSite) and not site.spec.effects.in_place:
                 advice = f"{called_as(site.spec)} cannot work in place: give the result a buffer of its own"
+            if early.kind is late.kind:
+                message = f"this operation writes {what} twice"
+                advice = "give each of its results bytes of their own"
         fixes = set(self._syncs.fixes(core, early, late))
         if fix:
             advice = f"add {_spell(fix)} before {line_of(fix.loc, early.site.loc)}"
