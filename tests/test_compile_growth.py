@@ -80,6 +80,18 @@ def test_each_further_part_of_a_kernel_takes_the_same_work(tmp_path, shape):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_copies_that_no_template_can_hold_are_not_tried_in_pairs(tmp_path):
+    def work(value):
+        top = f"@asc.func\ndef scale(y, f, by: asc.Const):\n y[0] = {value}"
+        body = "\n".join(f" scale(y, f, {i})" for i in range(2, 42))
+        return calls(tmp_path, f"k{len(value)}", top, body)
+
+    # An integer can be a parameter of a template, and a float cannot.
+    _, integers, floats = map(work, ("1", "by", "int(f * (by + 0.5))"))
+    assert floats < 2 * integers
+
+
 def test_loads_in_nested_loops_do_not_double_the_work_at_each_level(tmp_path):
     def work(depth):
         body = []

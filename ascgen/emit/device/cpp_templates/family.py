@@ -99,8 +99,10 @@ class Family:
 
     def _joined(self, groups: list[list[int]]) -> list[Template]:
         found: list[Template] = []
+        # So many different copies would be no easier to read as dozens of templates.
+        tries = _MOST_TRIES if len(groups) <= _MOST_GROUPS else 0
         for group in groups:
-            for index in range(len(found))[-_MOST_TRIES:]:
+            for index in range(max(len(found) - tries, 0), len(found)):
                 if new := self._merged(sorted(found[index].copies + group)):
                     found[index] = new
                     break
