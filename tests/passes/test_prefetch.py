@@ -153,6 +153,16 @@ STAYS = {
         + loop("BOX[i]", before="asc.copy(seen, FLAG, poll=True)"),
         X * 0,
     ),
+    "it would enter the block of asc.distinct that writes its source": (
+        """
+        for i in range(N):
+            with asc.distinct(y):
+                asc.copy(y[i + 1], b[0])
+                asc.copy(a[i % 2], y[i])
+                asc.add(b[0], b[0], a[i % 2, 1])
+        """,
+        [Y[0], *([value] * 8 for value in (2, 102, 104, 206))],
+    ),
     "a later load would queue behind it": (
         loop(after="asc.copy(b[0], x[i])\nasc.signal(FLAG[i], 1)"),
         ROWS,
