@@ -104,7 +104,10 @@ def test_a_file_that_cannot_be_read_gives_2(call, name, cause):
         ("compile kernel.py", "invalid choice"),
         ("build", "FILE"),
         ("build kernel.py --stat", "unrecognized arguments: --stat"),
-        ("check kernel.py --transport ipc", "--transport is for build, test and run"),
+        (
+            "check kernel.py --transport ipc",
+            "--transport is for build, test, run and trace",
+        ),
         ("trace", "required: FILE\n"),
         ("ir kernel.py kernel.py", "unrecognized arguments: kernel.py"),
         ("test kernel.py --on gpu", "invalid choice"),

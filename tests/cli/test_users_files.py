@@ -78,7 +78,7 @@ FORMS = {
 
 
 def code(files, folder):
-    """The C++ and CMake files, without the comments that give a function's line."""
+    """The C++ and CMake files, without the comments that give a function's file."""
     for name, data in files.items():
         (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data if isinstance(data, bytes) else data.encode())
@@ -86,7 +86,7 @@ def code(files, folder):
     result = ascgen("build", "--static", Path(folder, "k.py"), "-o", out)
     assert result.status == 0, result.err
     return {
-        path.name: re.sub(r"// \S+\.py:\d+\n", "", path.read_bytes().decode())
+        path.name: re.sub(r" *// From \S+\.py\.\n", "", path.read_bytes().decode())
         for path in out.glob("k/*")
         if path.suffix in (".h", ".cpp", ".txt")
     }

@@ -153,7 +153,7 @@ ROLES = [
 def words_of_the_templates():
     folders = "device", "hosts/context", "transports/shmem", "transports/none"
     paths = [path for each in folders for path in ROOT.glob(f"templates/{each}/*.j2")]
-    paths += [*SOURCES.glob("device/*"), *SOURCES.glob("host/*")]
+    paths += [*SOURCES.glob("device/**/*.inc"), *SOURCES.glob("host/*")]
     text = "".join(
         path.read_text("utf-8") for path in paths if "CMake" not in path.name
     )

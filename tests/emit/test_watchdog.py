@@ -1,5 +1,6 @@
 """A wait that lasts too long names its line, on every transport."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -69,7 +70,8 @@ def test_without_the_option_no_line_is_in_the_code(tmp_path):
     for folder, options in ("plain", []), ("watched", ["--watchdog", "2"]):
         main(["build", "--static", str(SILENT), "-o", str(tmp_path / folder), *options])
         host = (tmp_path / folder / "silent" / "silent_host.cpp").read_text()
-        assert (place("# the wait").strip() in host) == bool(options)
+        lines = "".join(re.findall(r"WAIT_LINES\[\] = \{(.*?)\}", host)).split(", ")
+        assert (place("# the wait").strip().split(":")[1] in lines) == bool(options)
 
 
 @pytest.mark.parametrize("seconds", ["0", "-1", "nan", "1e9"])
