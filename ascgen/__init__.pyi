@@ -453,21 +453,21 @@ def reduce_max(src: View, axis: int | None = None, *, out: View | None = None) -
     """The largest element; -inf or the lowest integer if there is none. With axis=-1 and out, out gets
     that of each row, and S does not wait.
 
-    It takes f16, f32 and i32.
+    It takes f16, f32, i16 and i32.
     """
 
 def reduce_min(src: View, axis: int | None = None, *, out: View | None = None) -> Any:
     """The smallest element; inf or the highest integer if there is none. With axis=-1 and out, out gets
     that of each row, and S does not wait.
 
-    It takes f16, f32 and i32.
+    It takes f16, f32, i16 and i32.
     """
 
 def reduce_sum(src: View, axis: int | None = None, *, out: View | None = None) -> Any:
     """The sum of the elements, rounded or wrapped to the dtype at each step; 0 if there is none. With
     axis=-1 and out, out gets that of each row, and S does not wait.
 
-    It takes f16, f32 and i32.
+    It takes f16, f32, i16 and i32.
     """
 
 def relu(dst: View, src: View) -> None:

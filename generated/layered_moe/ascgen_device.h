@@ -624,7 +624,9 @@ public:
         const int64_t rows = column.pitch == 0 ? 1 : count;
         LocalTensor<T> elements = column.start[first * column.pitch];
         if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
-            if (column.pitch > 1) {
+            if (ByteOf(elements) % 32 != 0 || (column.pitch > 1 && column.pitch * sizeof(T) % 32 != 0)) {
+                elements = GatherColumn(elements, rows, column.pitch, slot);
+            } else if (column.pitch > 1) {
                 elements = PackColumn(elements, rows, column.pitch, slot);
             }
             Brcb(Slot<T>(slot), elements, static_cast<uint8_t>((rows + 7) / 8), BrcbRepeatParams(1, 8));
@@ -636,31 +638,6 @@ public:
             }
             SetAndWait<HardEvent::S_V>(0);
         }
-    }
-
-    // Puts the elements of a column side by side, for Brcb. A repeat of GatherMask is slow, so it gets 8 rows in each.
-    template <typename T>
-    __aicore__ inline LocalTensor<T> PackColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch, int64_t slot)
-    {
-        using Bits = typename std::conditional<sizeof(T) == 2, uint16_t, uint32_t>::type;
-        constexpr int64_t patternAt = SPREAD_ROWS - 8;
-        constexpr int64_t packedAt = SPREAD_ROWS;
-        static_assert(32 * (packedAt + PACKED_ROWS) <= WORK_BYTES, "the scratch is too small");
-        const int64_t blocks = pitch * sizeof(T) / 32;
-        const int64_t most = blocks <= MOST_IN_FIELD ? rows : 1;
-        for (int64_t row = 0; row < rows; row += most) {
-            Adds(Slot<int16_t>(slot + row), ViewAs<int16_t>(start[row * pitch]), static_cast<int16_t>(0),
-                static_cast<uint64_t>(sizeof(T) / 2), static_cast<uint8_t>(most),
-                UnaryRepeatParams(1, 1, 1, static_cast<uint8_t>(most > 1 ? blocks : 0)));
-        }
-        const Bits firstOfEachBlock = static_cast<Bits>(sizeof(T) == 2 ? 1 : 0x01010101);
-        Duplicate(Slot<Bits>(patternAt), firstOfEachBlock, static_cast<int32_t>(256 / sizeof(Bits)));
-        PipeBarrier<PIPE_V>();
-        uint64_t kept = 0;
-        GatherMask(Slot<Bits>(packedAt), Slot<Bits>(slot), Slot<Bits>(patternAt), true,
-            static_cast<uint32_t>(rows * 32 / sizeof(T)), GatherMaskParams(1, 1, 0, 0), kept);
-        PipeBarrier<PIPE_V>();
-        return Slot<T>(packedAt);
     }
 
     template <typename T>
@@ -681,6 +658,14 @@ public:
     __aicore__ inline LocalTensor<T> Slot(int64_t slot)
     {
         return Work<T>()[slot * (32 / sizeof(T))];
+    }
+
+    // Where a tensor starts in UB.
+    template <typename T>
+    __aicore__ inline int64_t ByteOf(const LocalTensor<T> &tensor)
+    {
+        const LocalTensor<uint8_t> first = ub.GetWithOffset<uint8_t>(32, 0);
+        return reinterpret_cast<uint64_t>(tensor.GetPhyAddr()) - reinterpret_cast<uint64_t>(first.GetPhyAddr());
     }
 
     template <typename T>
@@ -923,7 +908,7 @@ public:
     __aicore__ inline void ReduceRows(const LocalTensor<T> &out, const LocalTensor<T> &src, int64_t length,
         int64_t rows = 1, int64_t stride = 1, int64_t pitch = 0)
     {
-        constexpr bool isFloat = !std::is_same<T, int32_t>::value;
+        constexpr bool isFloat = !std::is_integral<T>::value;
         constexpr int64_t lanes = 256 / sizeof(T);
         if constexpr (isFloat) {
             if (length > 0 && length <= lanes) {
@@ -964,13 +949,14 @@ public:
         } else {
             CopyRows(rows, Min(length, width), folded, src);
         }
-        if (4 * (strips - 2) <= rows) {
+        if (4 * (strips - 2) <= rows || std::is_same<T, int16_t>::value) {
             for (int64_t strip = 2; strip < strips; ++strip) {
                 PipeBarrier<PIPE_V>();
                 Cover<Op>(rows, width, folded, Tile(src.start[strip * width], src.pitch), folded);
             }
         } else {
             // A repeat may read what the last one wrote, if that is its second source and has a stride of 0.
+            // The vendor allows that for f16, f32 and i32.
             for (int64_t strip = 2; strip < strips; strip += MOST_IN_FIELD) {
                 const uint8_t repeats = static_cast<uint8_t>(Min(strips - strip, MOST_IN_FIELD));
                 PipeBarrier<PIPE_V>();
@@ -992,8 +978,9 @@ public:
         constexpr bool isMax = std::is_same<Op, MaxOp>::value;
         if constexpr (std::is_same<Op, AddOp>::value) {
             return static_cast<T>(0.0f);
-        } else if constexpr (std::is_same<T, int32_t>::value) {
-            return isMax ? -0x7FFFFFFF - 1 : 0x7FFFFFFF;
+        } else if constexpr (std::is_integral<T>::value) {
+            constexpr T highest = sizeof(T) == 2 ? 0x7FFF : 0x7FFFFFFF;
+            return isMax ? -highest - 1 : highest;
         } else {
             return static_cast<T>(isMax ? -__builtin_inff() : __builtin_inff());
         }
@@ -1023,20 +1010,21 @@ public:
     }
 
     // No instruction reduces integers. So the rows in scratch are halved: by blocks, and then by odd and even lanes.
-    template <typename Op>
-    __aicore__ inline void ReduceIntegers(const LocalTensor<int32_t> &out, int64_t width, int64_t rows, int64_t stride)
+    template <typename Op, typename T>
+    __aicore__ inline void ReduceIntegers(const LocalTensor<T> &out, int64_t width, int64_t rows, int64_t stride)
     {
-        constexpr int64_t halfOfWork = WORK_BYTES / sizeof(int32_t) / 2;
+        constexpr int64_t halfOfWork = WORK_BYTES / sizeof(T) / 2;
+        constexpr int64_t block = 32 / sizeof(T);
         int64_t at = 0;
-        for (; width > 8; width /= 2, at = halfOfWork - at) {
-            const LocalTensor<int32_t> from = Work<int32_t>()[at];
-            Cover<Op>(rows, width / 2, Tile(Work<int32_t>()[halfOfWork - at], width / 2), Tile(from, width),
+        for (; width > block; width /= 2, at = halfOfWork - at) {
+            const LocalTensor<T> from = Work<T>()[at];
+            Cover<Op>(rows, width / 2, Tile(Work<T>()[halfOfWork - at], width / 2), Tile(from, width),
                 Tile(from[width / 2], width));
             PipeBarrier<PIPE_V>();
         }
-        const LocalTensor<int32_t> results = Work<int32_t>()[at];
-        const LocalTensor<int32_t> even = Work<int32_t>()[halfOfWork - at];
-        const LocalTensor<int32_t> odd = even[halfOfWork / 2];
+        const LocalTensor<T> results = Work<T>()[at];
+        const LocalTensor<T> even = Work<T>()[halfOfWork - at];
+        const LocalTensor<T> odd = even[halfOfWork / 2];
         for (; width > 1; width /= 2) {
             const uint32_t count = static_cast<uint32_t>(rows * width);
             uint64_t kept = 0;
@@ -1059,9 +1047,7 @@ public:
         constexpr int64_t lanes = 32 / sizeof(T);
         constexpr int64_t mostStride = 4095;
         const LocalTensor<T> all = ub.GetWithOffset<T>(UB_BYTES / sizeof(T), 0);
-        const int64_t start = (reinterpret_cast<uint64_t>(out.GetPhyAddr()) -
-                                  reinterpret_cast<uint64_t>(all.GetPhyAddr())) /
-            sizeof(T);
+        const int64_t start = ByteOf(out) / sizeof(T);
         int64_t period = stride % lanes == 0 ? 1 : lanes;
         const int64_t step = stride * period / lanes;
         period = step <= mostStride ? period : count;

@@ -511,6 +511,50 @@ public:
         __aicore__ static inline void Issue(const Args &...args) { AscendC::Sub(args...); }
     };
 
+    // These put the elements of a column side by side, for Brcb. They work in the blocks from `slot` on, and leave the
+    // result after the SPREAD_ROWS blocks.
+
+    // For elements that each start a block. A repeat of GatherMask is slow, so it gets 8 rows in each.
+    template <typename T>
+    __aicore__ inline LocalTensor<T> PackColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch, int64_t slot)
+    {
+        using Bits = typename std::conditional<sizeof(T) == 2, uint16_t, uint32_t>::type;
+        constexpr int64_t patternAt = SPREAD_ROWS - 8;
+        constexpr int64_t packedAt = SPREAD_ROWS;
+        static_assert(32 * (packedAt + PACKED_ROWS) <= WORK_BYTES, "the scratch is too small");
+        const int64_t blocks = pitch * sizeof(T) / 32;
+        const int64_t most = blocks <= MOST_IN_FIELD ? rows : 1;
+        for (int64_t row = 0; row < rows; row += most) {
+            Adds(Slot<int16_t>(slot + row), ViewAs<int16_t>(start[row * pitch]), static_cast<int16_t>(0),
+                static_cast<uint64_t>(sizeof(T) / 2), static_cast<uint8_t>(most),
+                UnaryRepeatParams(1, 1, 1, static_cast<uint8_t>(most > 1 ? blocks : 0)));
+        }
+        const Bits firstOfEachBlock = static_cast<Bits>(sizeof(T) == 2 ? 1 : 0x01010101);
+        Duplicate(Slot<Bits>(patternAt), firstOfEachBlock, static_cast<int32_t>(256 / sizeof(Bits)));
+        PipeBarrier<PIPE_V>();
+        uint64_t kept = 0;
+        GatherMask(Slot<Bits>(packedAt), Slot<Bits>(slot), Slot<Bits>(patternAt), true,
+            static_cast<uint32_t>(rows * 32 / sizeof(T)), GatherMaskParams(1, 1, 0, 0), kept);
+        PipeBarrier<PIPE_V>();
+        return Slot<T>(packedAt);
+    }
+
+    // For elements anywhere in their blocks.
+    template <typename T>
+    __aicore__ inline LocalTensor<T> GatherColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch,
+        int64_t slot)
+    {
+        constexpr int64_t size = sizeof(T);
+        const int64_t skipped = ByteOf(start) % 32;
+        const int64_t bytes = RoundUp(skipped + ((rows - 1) * pitch + 1) * size, 32);
+        Number(Slot<int32_t>(slot), rows, skipped, pitch * size);
+        PipeBarrier<PIPE_V>();
+        Gather(Slot<T>(SPREAD_ROWS), TensorAt<T>(ByteOf(start) - skipped, bytes / size), Slot<uint32_t>(slot),
+            static_cast<uint32_t>(0), static_cast<uint32_t>(rows));
+        PipeBarrier<PIPE_V>();
+        return Slot<T>(SPREAD_ROWS);
+    }
+
     // Element-wise instructions on several rows. Lengths and pitches count elements.
 
     static constexpr int64_t MOST_IN_FIELD = 255; // the repeats and the strides of an instruction have 8 bits
@@ -648,7 +692,9 @@ public:
         const int64_t rows = column.pitch == 0 ? 1 : count;
         LocalTensor<T> elements = column.start[first * column.pitch];
         if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
-            if (column.pitch > 1) {
+            if (ByteOf(elements) % 32 != 0 || (column.pitch > 1 && column.pitch * sizeof(T) % 32 != 0)) {
+                elements = GatherColumn(elements, rows, column.pitch, slot);
+            } else if (column.pitch > 1) {
                 elements = PackColumn(elements, rows, column.pitch, slot);
             }
             Brcb(Slot<T>(slot), elements, static_cast<uint8_t>((rows + 7) / 8), BrcbRepeatParams(1, 8));
@@ -660,31 +706,6 @@ public:
             }
             SetAndWait<HardEvent::S_V>(0);
         }
-    }
-
-    // Puts the elements of a column side by side, for Brcb. A repeat of GatherMask is slow, so it gets 8 rows in each.
-    template <typename T>
-    __aicore__ inline LocalTensor<T> PackColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch, int64_t slot)
-    {
-        using Bits = typename std::conditional<sizeof(T) == 2, uint16_t, uint32_t>::type;
-        constexpr int64_t patternAt = SPREAD_ROWS - 8;
-        constexpr int64_t packedAt = SPREAD_ROWS;
-        static_assert(32 * (packedAt + PACKED_ROWS) <= WORK_BYTES, "the scratch is too small");
-        const int64_t blocks = pitch * sizeof(T) / 32;
-        const int64_t most = blocks <= MOST_IN_FIELD ? rows : 1;
-        for (int64_t row = 0; row < rows; row += most) {
-            Adds(Slot<int16_t>(slot + row), ViewAs<int16_t>(start[row * pitch]), static_cast<int16_t>(0),
-                static_cast<uint64_t>(sizeof(T) / 2), static_cast<uint8_t>(most),
-                UnaryRepeatParams(1, 1, 1, static_cast<uint8_t>(most > 1 ? blocks : 0)));
-        }
-        const Bits firstOfEachBlock = static_cast<Bits>(sizeof(T) == 2 ? 1 : 0x01010101);
-        Duplicate(Slot<Bits>(patternAt), firstOfEachBlock, static_cast<int32_t>(256 / sizeof(Bits)));
-        PipeBarrier<PIPE_V>();
-        uint64_t kept = 0;
-        GatherMask(Slot<Bits>(packedAt), Slot<Bits>(slot), Slot<Bits>(patternAt), true,
-            static_cast<uint32_t>(rows * 32 / sizeof(T)), GatherMaskParams(1, 1, 0, 0), kept);
-        PipeBarrier<PIPE_V>();
-        return Slot<T>(packedAt);
     }
 
     template <typename T>
@@ -705,6 +726,14 @@ public:
     __aicore__ inline LocalTensor<T> Slot(int64_t slot)
     {
         return Work<T>()[slot * (32 / sizeof(T))];
+    }
+
+    // Where a tensor starts in UB.
+    template <typename T>
+    __aicore__ inline int64_t ByteOf(const LocalTensor<T> &tensor)
+    {
+        const LocalTensor<uint8_t> first = ub.GetWithOffset<uint8_t>(32, 0);
+        return reinterpret_cast<uint64_t>(tensor.GetPhyAddr()) - reinterpret_cast<uint64_t>(first.GetPhyAddr());
     }
 
     template <typename T>
@@ -1137,9 +1166,9 @@ public:
         }
     }
 
-    // So many elements of scratch, from the byte `at` of UB on.
+    // So many elements, from the byte `at` of UB on.
     template <typename T>
-    __aicore__ inline LocalTensor<T> ScratchAt(int64_t at, int64_t count)
+    __aicore__ inline LocalTensor<T> TensorAt(int64_t at, int64_t count)
     {
         return ub.GetWithOffset<T>(static_cast<uint32_t>(count), static_cast<uint32_t>(at));
     }
@@ -1187,7 +1216,7 @@ public:
     __aicore__ inline void ReduceRows(const LocalTensor<T> &out, const LocalTensor<T> &src, int64_t length,
         int64_t rows = 1, int64_t stride = 1, int64_t pitch = 0)
     {
-        constexpr bool isFloat = !std::is_same<T, int32_t>::value;
+        constexpr bool isFloat = !std::is_integral<T>::value;
         constexpr int64_t lanes = 256 / sizeof(T);
         if constexpr (isFloat) {
             if (length > 0 && length <= lanes) {
@@ -1228,13 +1257,14 @@ public:
         } else {
             CopyRows(rows, Min(length, width), folded, src);
         }
-        if (4 * (strips - 2) <= rows) {
+        if (4 * (strips - 2) <= rows || std::is_same<T, int16_t>::value) {
             for (int64_t strip = 2; strip < strips; ++strip) {
                 PipeBarrier<PIPE_V>();
                 Cover<Op>(rows, width, folded, Tile(src.start[strip * width], src.pitch), folded);
             }
         } else {
             // A repeat may read what the last one wrote, if that is its second source and has a stride of 0.
+            // The vendor allows that for f16, f32 and i32.
             for (int64_t strip = 2; strip < strips; strip += MOST_IN_FIELD) {
                 const uint8_t repeats = static_cast<uint8_t>(Min(strips - strip, MOST_IN_FIELD));
                 PipeBarrier<PIPE_V>();
@@ -1256,8 +1286,9 @@ public:
         constexpr bool isMax = std::is_same<Op, MaxOp>::value;
         if constexpr (std::is_same<Op, AddOp>::value) {
             return static_cast<T>(0.0f);
-        } else if constexpr (std::is_same<T, int32_t>::value) {
-            return isMax ? -0x7FFFFFFF - 1 : 0x7FFFFFFF;
+        } else if constexpr (std::is_integral<T>::value) {
+            constexpr T highest = sizeof(T) == 2 ? 0x7FFF : 0x7FFFFFFF;
+            return isMax ? -highest - 1 : highest;
         } else {
             return static_cast<T>(isMax ? -__builtin_inff() : __builtin_inff());
         }
@@ -1287,20 +1318,21 @@ public:
     }
 
     // No instruction reduces integers. So the rows in scratch are halved: by blocks, and then by odd and even lanes.
-    template <typename Op>
-    __aicore__ inline void ReduceIntegers(const LocalTensor<int32_t> &out, int64_t width, int64_t rows, int64_t stride)
+    template <typename Op, typename T>
+    __aicore__ inline void ReduceIntegers(const LocalTensor<T> &out, int64_t width, int64_t rows, int64_t stride)
     {
-        constexpr int64_t halfOfWork = WORK_BYTES / sizeof(int32_t) / 2;
+        constexpr int64_t halfOfWork = WORK_BYTES / sizeof(T) / 2;
+        constexpr int64_t block = 32 / sizeof(T);
         int64_t at = 0;
-        for (; width > 8; width /= 2, at = halfOfWork - at) {
-            const LocalTensor<int32_t> from = Work<int32_t>()[at];
-            Cover<Op>(rows, width / 2, Tile(Work<int32_t>()[halfOfWork - at], width / 2), Tile(from, width),
+        for (; width > block; width /= 2, at = halfOfWork - at) {
+            const LocalTensor<T> from = Work<T>()[at];
+            Cover<Op>(rows, width / 2, Tile(Work<T>()[halfOfWork - at], width / 2), Tile(from, width),
                 Tile(from[width / 2], width));
             PipeBarrier<PIPE_V>();
         }
-        const LocalTensor<int32_t> results = Work<int32_t>()[at];
-        const LocalTensor<int32_t> even = Work<int32_t>()[halfOfWork - at];
-        const LocalTensor<int32_t> odd = even[halfOfWork / 2];
+        const LocalTensor<T> results = Work<T>()[at];
+        const LocalTensor<T> even = Work<T>()[halfOfWork - at];
+        const LocalTensor<T> odd = even[halfOfWork / 2];
         for (; width > 1; width /= 2) {
             const uint32_t count = static_cast<uint32_t>(rows * width);
             uint64_t kept = 0;
@@ -1323,9 +1355,7 @@ public:
         constexpr int64_t lanes = 32 / sizeof(T);
         constexpr int64_t mostStride = 4095;
         const LocalTensor<T> all = ub.GetWithOffset<T>(UB_BYTES / sizeof(T), 0);
-        const int64_t start = (reinterpret_cast<uint64_t>(out.GetPhyAddr()) -
-                                  reinterpret_cast<uint64_t>(all.GetPhyAddr())) /
-            sizeof(T);
+        const int64_t start = ByteOf(out) / sizeof(T);
         int64_t period = stride % lanes == 0 ? 1 : lanes;
         const int64_t step = stride * period / lanes;
         period = step <= mostStride ? period : count;
@@ -1373,9 +1403,9 @@ public:
         if (length == 0 || rows == 0) {
             return;
         }
-        const LocalTensor<T> sums = ScratchAt<T>(STORE_AT - bytes, CAPACITY);
-        const LocalTensor<T> spare = ScratchAt<T>(STORE_AT - 2 * bytes, CAPACITY);
-        const LocalTensor<int32_t> offsets = ScratchAt<int32_t>(STORE_AT - 2 * bytes - 4 * CAPACITY, CAPACITY);
+        const LocalTensor<T> sums = TensorAt<T>(STORE_AT - bytes, CAPACITY);
+        const LocalTensor<T> spare = TensorAt<T>(STORE_AT - 2 * bytes, CAPACITY);
+        const LocalTensor<int32_t> offsets = TensorAt<int32_t>(STORE_AT - 2 * bytes - 4 * CAPACITY, CAPACITY);
         const int64_t width = block + (Min(length, piece) + block - 1) / block * block;
         const int64_t batch = Min(CAPACITY / width, rows);
         PipeBarrier<PIPE_V>();
@@ -1490,9 +1520,9 @@ public:
         if (k == 0 || rows == 0) {
             return;
         }
-        const SortSpace space{ScratchAt<int32_t>(recordsAt, 2 * CAPACITY), ScratchAt<int32_t>(spareAt, 2 * CAPACITY),
-            ScratchAt<int32_t>(carriedAt, 2 * CARRIED + 8), ScratchAt<int32_t>(idsAt, CAPACITY),
-            ScratchAt<int32_t>(startsAt, 10 * mostRows), CAPACITY};
+        const SortSpace space{TensorAt<int32_t>(recordsAt, 2 * CAPACITY), TensorAt<int32_t>(spareAt, 2 * CAPACITY),
+            TensorAt<int32_t>(carriedAt, 2 * CARRIED + 8), TensorAt<int32_t>(idsAt, CAPACITY),
+            TensorAt<int32_t>(startsAt, 10 * mostRows), CAPACITY};
         const int64_t width = Min(InGroups(length), CAPACITY);
         const int64_t batch = Min(Min(CAPACITY / width, mostRows), rows);
         const int64_t kept = (k + block - 1) / block * block;

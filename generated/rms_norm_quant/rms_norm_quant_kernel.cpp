@@ -16,21 +16,6 @@ struct Program : Peers {
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // From ascgen/lib/work.py.
-    // This core's part of range(count), as start and stop, cut at multiples of `multiple`.
-    //
-    // With `rows`, the cores share that many such ranges laid end to end, and this is the
-    // part in `row`. Parts differ by at most one `multiple`, and may be empty.
-    __aicore__ inline void share(int64_t count, int32_t multiple, int32_t row, int32_t rows_2, int64_t &first_out,
-        int64_t &stop)
-    {
-        const int64_t pieces = CeilDiv(count, multiple);
-        const int64_t first = rows_2 * pieces * core / cores - row * pieces;
-        const int64_t last = rows_2 * pieces * (core + 1) / cores - row * pieces;
-        first_out = Min(Max(first, 0) * multiple, count);
-        stop = Min(Max(last, 0) * multiple, count);
-    }
-
     // Divides each row by its largest magnitude, and gives those. A row of zeros stays zeros.
     __aicore__ inline void normalise(const LocalTensor<float> &tile, int32_t tile_length,
         const LocalTensor<float> &largest, int32_t largest_length, const LocalTensor<float> &work, int32_t work_length)
@@ -84,15 +69,12 @@ struct Program : Peers {
         CopyIn(loaded, gamma, h);
         SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads loaded, which asc.copy wrote.
         Cast(weights, loaded, RoundMode::CAST_NONE, h);
-        int64_t first{};
-        int64_t stop{};
-        share(rows, 1, 0, 1, first, stop);
         int32_t slot = 0;
 
         // Loads for the first iteration of the next loop, which loads one ahead.
-        if (first < stop) {
-            const int64_t r_first = first;
-            const int64_t n_first = Min(TILE, stop - r_first);
+        if (core * TILE < rows) {
+            const int32_t r_first = core * TILE;
+            const int32_t n_first = static_cast<int32_t>(Min(TILE, rows - r_first));
             SetAndWait<HardEvent::V_MTE2>(1); // Added because MTE2 writes loaded, which asc.cast read.
             CopyIn(loaded[slot * 8192], x[r_first * h], h, n_first, RoundUp(h, 16), h);
         }
@@ -101,8 +83,8 @@ struct Program : Peers {
         SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
         SetFlag<HardEvent::MTE3_V>(SCALES_FREE);
         SetFlag<HardEvent::MTE3_V>(SCALES_FREE + 1);
-        for (int64_t r = first; r < stop; r += TILE) {
-            const int32_t n = static_cast<int32_t>(Min(TILE, stop - r));
+        for (int64_t r = core * TILE; r < rows; r += cores * TILE) {
+            const int32_t n = static_cast<int32_t>(Min(TILE, rows - r));
             const LocalTensor<float> tile = ub.GetWithOffset<float>(8192, 82432);
             const LocalTensor<float> work = ub.GetWithOffset<float>(8192, 115200);
             const LocalTensor<float> gain = ub.GetWithOffset<float>(64, 147968);
@@ -112,11 +94,11 @@ struct Program : Peers {
             SetAndWait<HardEvent::MTE2_V>(0); // Added because V uses loaded, which MTE2 loads.
             // Added because MTE2 writes loaded, which asc.cast read in an earlier iteration.
             WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
-            if (r + TILE < stop) {
+            if (r + cores * TILE < rows) {
                 // Loads for the next iteration, so that they run while S waits in this one.
                 const int32_t slot_next = 1 - slot;
-                const int64_t r_next = r + TILE;
-                const int64_t n_next = Min(TILE, stop - r_next);
+                const int64_t r_next = r + cores * TILE;
+                const int64_t n_next = Min(TILE, rows - r_next);
                 CopyIn(loaded[slot_next * 8192], x[r_next * h], h, n_next, RoundUp(h, 16), h);
             }
             Map<CastOp>(n, h, Tile(tile, RoundUp(h, 8)), Tile(loaded[slot * 8192], RoundUp(h, 16)),

@@ -29,7 +29,7 @@ using namespace ascgen_host;
 
     Checks check;
     Sizes sizes;
-    check.Dim("rows", rows, 0, INT64_MAX, 1);
+    check.Dim("rows", rows, 0, 4294967296, 1);
     check.Dim("h", h, 8, 4096, 8);
     const int64_t launches_ = 1;
     check.Dim("the number of launches", launches_, 1, INT64_MAX, 1);

@@ -123,7 +123,7 @@ Status Context::swiglu_quant(aclrtStream stream, const void *x, const void *w_sc
     [[maybe_unused]] const int64_t ranks_per_server = ranks;
     Checks check;
     check.Dim("cores", cores, 1, 65535, 1);
-    check.Dim("rows", rows, 0, INT64_MAX, 1);
+    check.Dim("rows", rows, 0, 4294967296, 1);
     check.Dim("h", h, 8, 4096, 8);
     check.Tensor("x", x, Size(rows) * 2 * h * 4, 4, /* written */ false);
     check.Tensor("w_scale", w_scale, Size(2) * h * 4, 4, /* written */ false);

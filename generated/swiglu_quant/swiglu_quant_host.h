@@ -60,7 +60,7 @@ public:
     //   a_scale: in f32[rows]
     //   y: out i8[rows, h]
     //   scale: out f32[rows]
-    //   rows: 0 or more
+    //   rows: 0 to 4294967296
     //   h: 8 to 4096, a multiple of 8
     Status swiglu_quant(aclrtStream stream, const void *x, const void *w_scale, const void *a_scale, void *y,
         void *scale, int64_t rows, int64_t h, int64_t cores = 48);
