@@ -71,15 +71,17 @@ def importing_beside(path: str) -> Iterator[str]:
     try:
         yield ".".join(folder.relative_to(root).parts) or _FOLDER
     finally:
+        # First, since a package with no __init__.py looks its folders up in its parent and the path.
+        for name in [
+            n for n in {*sys.modules} - before if _came_from(n, path, folders)
+        ]:
+            del sys.modules[name]
         with contextlib.suppress(ValueError):  # the file may have changed these lists
             sys.meta_path.remove(finder)
         for each in map(str, folders):
             with contextlib.suppress(ValueError):
                 sys.path.remove(each)
             sys.path_importer_cache.pop(each, None)
-        for name in set(sys.modules) - before:
-            if _came_from(name, path, folders):
-                del sys.modules[name]
         sys.modules.update(hidden)
 
 
@@ -92,12 +94,16 @@ def _namesakes(folders: Sequence[Path]) -> list[str]:
                 os.path.exists(os.path.join(folder, name + end)) for end in (".py", "/")
             ):
                 continue
-            module = sys.modules[name]
-            file = getattr(module, "__file__", None)
-            places = [file] if file else list(getattr(module, "__path__", ()))
+            places = _places(name)
             if places and all(_is_elsewhere(each, folders) for each in places):
                 tops.add(name)
     return [name for name in sys.modules if name.partition(".")[0] in tops]
+
+
+def _places(name: str) -> list[str]:
+    """The file of a module, or the folders of a package that has no __init__.py."""
+    file = getattr(sys.modules[name], "__file__", None)
+    return [file] if file else list(getattr(sys.modules[name], "__path__", ()))
 
 
 def _is_elsewhere(place: str, folders: Sequence[Path]) -> bool:
@@ -107,7 +113,9 @@ def _is_elsewhere(place: str, folders: Sequence[Path]) -> bool:
 
 def _came_from(name: str, path: str, folders: Sequence[Path]) -> bool:
     top = name.partition(".")[0]
-    file = getattr(sys.modules[name], "__file__", None) or ""
     homes = [os.path.join(folder, top) for folder in folders]
-    beside = any(file == f"{h}.py" or file.startswith(h + os.sep) for h in homes)
+    file = getattr(sys.modules[name], "__file__", None) or ""
+    if any(map(os.path.isdir, homes)):
+        file = next(iter(_places(name)), "")
+    beside = any(file in (h, f"{h}.py") or file.startswith(h + os.sep) for h in homes)
     return top == _FOLDER or (file == path or beside) and not file.startswith(OURS)

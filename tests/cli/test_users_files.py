@@ -105,7 +105,7 @@ def test_the_users_words_are_in_the_code(plain):
 
 def imports():
     return list(sys.path), [
-        sys.modules.get(name) for name in ("parts", "my_ops", "project")
+        sys.modules.get(name) for name in ("parts", "my_ops", "project", "common")
     ]
 
 
