@@ -1,7 +1,7 @@
 """What a transport's C++ does to reach a peer, for the cost model.
 
 Each transport lists these actions for its routines. They follow its templates step by step,
-so change the two together.
+and a test compares the order of their barriers and waits.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ Actions = tuple[Action, ...]
 class PeerActions(NamedTuple):
     signal: Actions
     join: Actions = ()  # at the start of a kernel that uses ranks
+    enter: Actions = ()  # on core 0, at the start of any kernel
+    leave: Actions = ()  # on core 0, at its end
     lookups: int = 0  # cached words that S reads to find an address on a peer
     rdma_put: Actions = ()
     rdma_signal: Actions = ()

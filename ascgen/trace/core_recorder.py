@@ -61,6 +61,8 @@ class CoreRecorder:
         self._set_up(cores)
 
     def _set_up(self, cores: int) -> None:
+        if self._core == 0:
+            self._act(self._graph.emitted.actions.enter)
         if self._entry.joins_ranks:
             self._act(self._graph.emitted.actions.join)
         # A counter has a line for each core that a chip can have. The cores share them out.
@@ -75,6 +77,8 @@ class CoreRecorder:
             self._close()
         if self._entry.publishes:
             self._publish()
+        if self._core == 0:
+            self._act(self._graph.emitted.actions.leave)
         self._scalar.flush()
         last = self._pipes.drain()
         self._pipes.finish()

@@ -134,7 +134,8 @@ class Timeline:
                 sizes[name, self._graph.pipe_rates[pipe]] = sum(s.size for s in moves)
             for step in moves:
                 assert step.channel
-                for port in (*step.channel.ports, *step.channel.ends):
+                # The HBMs at a link's ends do not slow it, so they are no bound.
+                for port in step.channel.ports:
                     sizes[port.name, port.rate] += min(step.size, step.load)
         bounds = [
             Bound(size / rate, size, name) for (name, rate), size in sizes.items()

@@ -1,7 +1,7 @@
 """Links, flags, RDMA and transports, against times that are worked out by hand."""
 
 import pytest
-from hand_timing import CYCLE, LOAD_RATE, SIZE, Bytes, X, about, time
+from hand_timing import CYCLE, LOAD_RATE, SIZE, Bytes, X, about, run, time
 
 import ascgen as asc
 from ascgen.emit.transports.table import HCCL, IPC, SHMEM
@@ -74,11 +74,14 @@ def test_a_signal_by_s_fetches_the_peer_s_line_and_writes_it_back():
     assert got == about(2 * (7 + 1100 + 1000) + 7)
 
 
-@pytest.mark.parametrize("transport", [IPC, HCCL], ids=lambda each: each.name)
-def test_a_signal_by_dma_crosses_the_link_once(transport):
+@pytest.mark.parametrize(
+    "transport, writes", [(IPC, 2), (HCCL, 0)], ids=["ipc", "hccl"]
+)
+def test_a_signal_by_dma_crosses_the_link_once(transport, writes):
+    """With ipc, core 0 also writes to the communicator's record, at the start and at the end."""
     costs = {"link_ns": 900, "dma_ns": 200, "write_ns": 100, "link_gbps": 16}
     got = time(relay, ranks=3, transport=transport, **costs)
-    assert got == about(2 * (512 / 16 + 1000))
+    assert got == about(2 * (512 / 16 + 1000) + writes * 100)
 
 
 @pytest.mark.parametrize("nonblocking, latencies", [(False, 6), (True, 1)])
@@ -90,6 +93,30 @@ def test_nonblocking_signals_share_one_latency(nonblocking, latencies):
                 asc.signal(FLAG.at(peer)[0], 1, nonblocking=nonblocking)
 
     assert time(tell_all, ranks=4, link_ns=1e5) == pytest.approx(latencies * 1e5, 0.01)
+
+
+@pytest.mark.parametrize("peers, latencies", [(16, 1), (17, 2)])
+def test_s_waits_when_nonblocking_signals_have_used_all_slots(peers, latencies):
+    @asc.kernel(cores=1)
+    def tell_all(x: Bytes):
+        if asc.rank() == 0:
+            for peer in range(1, asc.RANKS):
+                asc.signal(FLAG.at(peer)[0], 1, nonblocking=True)
+
+    got = time(tell_all, ranks=peers + 1, link_ns=1e6)
+    assert got == pytest.approx(latencies * 1e6, 0.01)
+
+
+def test_the_bound_is_below_the_estimate_even_if_hbm_is_slower_than_the_links():
+    @asc.kernel(cores=1)
+    def push(x: Bytes):
+        tile = asc.buffer(asc.u8, SIZE)
+        asc.copy(tile, x)
+        asc.sync(asc.MTE2, asc.MTE3)
+        asc.copy(INBOX.at(0)[asc.rank()], tile)
+
+    timeline = run(push, ranks=4, hbm_gbps=1)
+    assert SIZE <= timeline.bound().time <= timeline.time
 
 
 def test_stores_to_a_peer_are_published_before_sync_cores_and_at_the_end():

@@ -11,7 +11,8 @@ _SIGNAL_BY_DMA = A.FLUSH, A.BARRIER, A.STORE_BY_DMA, A.DRAIN_STORES, A.BARRIER
 # The quiet after each put reads the completion, and then writes the queue's tail
 # (SHMEM's rdma_device_backend_in_die.hpp).
 _SHMEM_PUT = A.DRAIN_STORES, A.BARRIER, A.POST, A.AWAIT, A.READ, A.WRITE
-_HCCL_PUT = A.DRAIN, A.POST, A.WRITE  # the last is the queue's head
+# The barriers are those of the request's two flushes. The last write is of the queue's head.
+_HCCL_PUT = A.DRAIN, A.BARRIER, A.BARRIER, A.POST, A.WRITE
 
 NONE = PeerActions(_SIGNAL_BY_S)
 SHMEM = PeerActions(
@@ -21,7 +22,14 @@ SHMEM = PeerActions(
     rdma_put=_SHMEM_PUT,
     rdma_signal=(A.BARRIER, A.READ, A.WRITE, A.BARRIER, *_SHMEM_PUT),
 )
-IPC = PeerActions(_SIGNAL_BY_DMA, join=(A.READ, A.READ), lookups=1)
+IPC = PeerActions(
+    _SIGNAL_BY_DMA,
+    join=(A.READ, A.READ),
+    # The communicator's record says which launch is running, and that it has ended.
+    enter=(A.READ, A.WRITE, A.BARRIER),
+    leave=(A.READ, A.WRITE),
+    lookups=1,
+)
 HCCL = PeerActions(
     _SIGNAL_BY_DMA,
     join=(A.READ, A.READ, A.READ),
