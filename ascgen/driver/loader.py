@@ -12,13 +12,20 @@ import sys
 import tokenize
 import traceback
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ascgen.driver import UsageError, compiler
 from ascgen.driver.compiled import Compiled, PipelineBuilder, PipelineStages
+from ascgen.driver.constants import (
+    Constants,
+    changed_in_imports,
+    check_changed,
+    execute,
+    located,
+)
 from ascgen.driver.ir_sources import sources_of_ir
 from ascgen.driver.timeout import time_limit
 from ascgen.driver.user_imports import importing_beside, is_users_file, root_of
@@ -39,11 +46,11 @@ def load(
     path: str,
     arch: Arch = DEFAULT_CHIP.arch,
     pipeline_stages: Callable[[], PipelineStages] | None = None,
-    constants: Mapping[str, object] | None = None,
+    constants: Constants | None = None,
 ) -> Iterator[Compiled]:
     """Compiles `path`. Inside the block, its cases can import the files beside it.
 
-    The file's own assignments to the names in `constants` give those values instead.
+    The assignments that set `constants` give those values instead.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in MAX_BYTES:
@@ -59,16 +66,22 @@ def load(
         yield replace(compiled, paths={**sources, **compiled.paths})
         return
     _check_encoding(data, path)
-    with importing_beside(path) as package:
+    constants = constants or {}
+    with importing_beside(path) as package, changed_in_imports(constants):
         module = _run(data, path, package, constants)
+        check_changed(module, constants)
         with time_limit(path):
             compiled = _compile(module, path, arch)
         yield compiled
 
 
-def _compile(module: types.ModuleType, path: str, arch: Arch) -> Compiled:
+def _kernels(module: types.ModuleType) -> list[Kernel]:
     values = vars(module).values()
-    kernels = list(dict.fromkeys(each for each in values if isinstance(each, Kernel)))
+    return list(dict.fromkeys(each for each in values if isinstance(each, Kernel)))
+
+
+def _compile(module: types.ModuleType, path: str, arch: Arch) -> Compiled:
+    values, kernels = vars(module).values(), _kernels(module)
     doc = module_doc(module, path)
     members = (each for value in values for each in _members(value))
     if builders := [each for each in members if isinstance(each, PipelineBuilder)]:
@@ -133,24 +146,8 @@ def _check_encoding(data: bytes, path: str) -> None:
     _decoded(data, path, encoding, hint)
 
 
-class _Overridden(dict[str, Any]):
-    """Stands for a file's top-level names while it runs, and passes each on to its module."""
-
-    def __init__(self, names: dict[str, Any], constants: Mapping[str, object]) -> None:
-        self._names, self._constants = names, constants
-
-    def __missing__(self, name: str) -> Any:
-        return self._names[name]
-
-    def __setitem__(self, name: str, value: object) -> None:
-        self._names[name] = self._constants.get(name, value)
-
-    def __delitem__(self, name: str) -> None:
-        del self._names[name]
-
-
 def _run(
-    data: bytes, path: str, package: str, constants: Mapping[str, object] | None = None
+    data: bytes, path: str, package: str, constants: Constants | None = None
 ) -> types.ModuleType:
     module = types.ModuleType("__ascgen_file__")
     module.__file__, module.__package__ = path, package
@@ -163,18 +160,18 @@ def _run(
             lengths = [len(line) for line in data.splitlines()]
             longest = Loc(path, lengths.index(max(lengths)) + 1)
             raise too_deep().at(longest) from None
-        names = vars(module)
-        exec(code, names, _Overridden(names, constants) if constants else names)
+        execute(code, module, constants or {})
     return module
 
 
-def top_level_names(path: str) -> dict[str, Any]:
+def top_level_names(path: str) -> tuple[list[Kernel], Constants]:
     """Runs a kernel file, without compiling its kernels. An IR file has no such names."""
     if Path(path).suffix.lower() != ".py":
-        return {}
-    _check_encoding(_read(path, MAX_BYTES[".py"]), path)
+        return [], {}
+    _check_encoding(data := _read(path, MAX_BYTES[".py"]), path)
     with importing_beside(path) as package:
-        return run_again(path, package)
+        module = _run(data, path, package)
+        return _kernels(module), located(module)
 
 
 def run_again(path: str, package: str) -> dict[str, Any]:

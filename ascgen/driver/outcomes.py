@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
+from ascgen.driver.constants import Constants
 from ascgen.driver.loader import load, users_line
 from ascgen.driver.native import NativeError
 from ascgen.driver.options import Options
@@ -68,7 +69,7 @@ def each_file(
     paths: Sequence[str],
     options: Options,
     work: Callable[[Compiled, Outcome], None],
-    constants: Mapping[str, object] | None = None,
+    constants: Constants | None = None,
 ) -> Iterator[Outcome]:
     for path in once_each(paths):
         outcome, sources = Outcome(path), {path}

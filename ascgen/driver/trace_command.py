@@ -14,6 +14,7 @@ from typing import Any
 from ascgen.base.garbage import seldom_collected
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
+from ascgen.driver.constants import Constants
 from ascgen.driver.options import CHOICES, Options
 from ascgen.driver.outcomes import Outcome, each_file
 from ascgen.driver.running.run_files import pairs_of
@@ -22,7 +23,7 @@ from ascgen.driver.trace_inputs import (
     chosen_case,
     constants_of,
     one_round,
-    value_like,
+    with_value,
 )
 from ascgen.driver.tracing import estimate
 from ascgen.hw.arch import Chip
@@ -49,7 +50,7 @@ class _Run:
     options: Options
     inputs: Inputs
     costs: Costs
-    constants: dict[str, Any]
+    constants: Constants
     changes: list[str]  # the constants, as they were written
 
 
@@ -102,7 +103,7 @@ class _Command:
         options: Options,
         inputs: Inputs,
         costs: Sequence[str],
-        constants: Mapping[str, Any],
+        constants: Constants,
         axes: Mapping[str, Sequence[str]],
     ) -> None:
         self._path, self._options, self._inputs = path, options, inputs
@@ -127,7 +128,7 @@ class _Command:
                 values.append(f"{name}={text}")
         changes = [v for v in values if v.partition("=")[0] in self._constants]
         constants = {
-            name: value_like(self._constants[name], name, text)
+            name: with_value(self._constants[name], name, text)
             for name, text in pairs_of(changes, list(self._constants)).items()
         }
         inputs = replace(self._inputs, values=[v for v in values if v not in changes])
@@ -228,9 +229,8 @@ def trace(
     progress: Progress | None = None,
 ) -> Outcome:
     """The outcome holds the summary or the table, and the file. Nothing is written yet."""
-    suffix, axes = Path(out or "").suffix.lower(), _axes(
-        sweeps, [*inputs.values, *costs]
-    )
+    suffix = Path(out or "").suffix.lower()
+    axes = _axes(sweeps, [*inputs.values, *costs])
     if out is not None and suffix not in _FORMATS:
         raise UsageError(
             f"-o {out}: expected a .html file, or a .json one for Perfetto"

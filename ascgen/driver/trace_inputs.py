@@ -13,6 +13,7 @@ from typing import Any
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
+from ascgen.driver.constants import Constant, Constants
 from ascgen.driver.loader import top_level_names
 from ascgen.driver.running import run_files
 from ascgen.driver.running.case_calls import launches_in
@@ -33,22 +34,30 @@ class Inputs:
     values: Sequence[str] = ()
 
 
-def value_like(old: Any, name: str, text: str) -> Any:
+def value_like(old: Any, name: str, text: str, any_number: bool = False) -> Any:
     """`text` as a value of the kind that `name` has had so far."""
     if isinstance(old, str):
         return text
     if isinstance(old, DType):
-        if text not in DTYPES:
+        if (dtype := DTYPES.get(text.removeprefix("asc."))) is None:
             raise UsageError(f"{name}={text}: expected {listing(list(DTYPES), 'or')}")
-        return DTYPES[text]
+        return dtype
     if isinstance(old, bool) and text.lower() in _TRUTHS:
         return _TRUTHS[text.lower()]
-    kinds = bool, numbers.Integral, numbers.Real, Sequence, object
+    kinds = bool, numbers.Integral, numbers.Real, (tuple, list), object
     kind = next(each for each in kinds if isinstance(old, each))
+    if kind is numbers.Integral and any_number:
+        kind = numbers.Real
     with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError):
         if isinstance(value := ast.literal_eval(text), kind):
             return value
     raise UsageError(f"{name}={text}: expected a value such as {old!r}")
+
+
+def with_value(constant: Constant, name: str, text: str) -> Constant:
+    """`SCALE = 1` may stand for a float. Where a whole number is needed, the compiler says so."""
+    value = value_like(constant.value, name, text, any_number=True)
+    return constant._replace(value=value)
 
 
 def _parameters(maker: CaseMaker) -> dict[str, Any]:
@@ -57,16 +66,17 @@ def _parameters(maker: CaseMaker) -> dict[str, Any]:
     return defaults | maker.params
 
 
-def constants_of(path: str) -> dict[str, Any]:
+def constants_of(path: str) -> Constants:
     """The file's top-level constants, but for those whose name a kernel or a case also takes."""
-    names, taken = top_level_names(path), {"cores"}
-    for kernel in (each for each in names.values() if isinstance(each, Kernel)):
+    kernels, names = top_level_names(path)
+    taken = {"cores"}
+    for kernel in kernels:
         taken.update(parameter.arg for parameter in kernel.source.parameters)
         taken.update(name for maker in kernel.cases for name in _parameters(maker))
     return {
-        name: value
-        for name, value in names.items()
-        if isinstance(value, (numbers.Real, str, DType, tuple))
+        name: constant
+        for name, constant in names.items()
+        if isinstance(constant.value, (numbers.Real, str, DType, tuple, list))
         and not (name in taken or name.startswith("__"))
     }
 

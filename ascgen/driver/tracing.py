@@ -71,7 +71,9 @@ def estimate(
         maker = one_round(compiled, *chosen, inputs.values)
         if found := cases.run_case(compiled, chosen[0], maker, [tracer], set()):
             raise HazardError(found)
-        origin = f"case {maker.label}"
+        named = {"cores", *maker.params}  # by the label or the setting
+        others = [v for v in inputs.values if v.partition("=")[0] not in named]
+        origin = ", ".join([f"case {maker.label}", *others])
     else:
         ranks = 1 if inputs.ranks is None else inputs.ranks
         run_files.check_ranks(ranks)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ascgen.ir.diagnostics import Loc, counted, quoted_line
@@ -118,6 +119,16 @@ class SweepRow:
     failure: str = ""
 
 
+def _without_effect(rows: Sequence[SweepRow]) -> Iterator[str]:
+    """Such a name may be one that the traced kernel does not read."""
+    for name in rows[0].values:
+        times: dict[tuple[str, ...], set[float | None]] = defaultdict(set)
+        for row in rows:
+            times[tuple(v for k, v in row.values.items() if k != name)].add(row.time)
+        if len(times) < len(rows) and all(len(each) == 1 for each in times.values()):
+            yield f"{name} has no effect on the estimate."
+
+
 def sweep_table(rows: Sequence[SweepRow], best: Report | None) -> str:
     """A parameter that follows a swept constant gets a column too, since it changes the work."""
     shown = [{k: repr(v) for k, v in row.parameters.items()} for row in rows]
@@ -139,5 +150,6 @@ def sweep_table(rows: Sequence[SweepRow], best: Report | None) -> str:
         table.append(list(map(_printable, cells)))
     lines = _table(table, len(table[0]) - 1)
     if best:
-        lines += "", _printable(f"The best is {best.title}; {best.setting}"), CAVEAT
+        lines += "", _printable(f"The best is {best.title}; {best.setting}")
+        lines += [*map(_printable, _without_effect(rows)), CAVEAT]
     return "\n".join(lines)

@@ -83,6 +83,84 @@ def test_a_parameter_a_dim_a_scalar_a_cost_and_the_chip_can_be_swept(sweep):
     assert first[-1] == "best" and float(second[-1].removesuffix("x")) > 1
 
 
+SPINNER = """
+{imports}
+
+@asc.kernel(cores=1)
+def spinning(x: asc.In[asc.i32, 1]):
+    spin()
+
+@spinning.case()
+def zero(rng):
+    return asc.Case({{"x": np.zeros(1, np.int32)}})
+"""
+PARTS = """
+import ascgen as asc
+TURNS = 10
+TWICE = 2 * TURNS
+
+@asc.func
+def spin():
+    for _ in range(TURNS + TWICE):
+        pass
+"""
+
+
+def spinner(folder, imports, parts=PARTS):
+    (folder / "parts.py").write_text(parts)
+    (folder / "between.py").write_text("from parts import *")
+    write_kernel(folder, SPINNER.format(imports=imports))
+
+
+@pytest.mark.parametrize(
+    "imports, name",
+    [
+        ("from parts import TURNS, spin", "TURNS"),
+        ("from .parts import TURNS as ROUNDS, spin", "ROUNDS"),
+        ("from between import *", "TURNS"),
+    ],
+)
+def test_an_imported_constant_changes_in_the_file_that_sets_it(tmp_path, imports, name):
+    spinner(tmp_path, imports)
+    many, few = (row[1] for row in table("--sweep", f"{name}=1000,10"))
+    assert few == alone() != many
+    assert (tmp_path / "parts.py").read_text() == PARTS
+    spinner(tmp_path, imports, PARTS.replace("= 10", "= 1000"))
+    assert alone() == many
+
+
+def test_a_namesake_in_another_file_keeps_its_value_and_the_table_says_so(tmp_path):
+    spinner(tmp_path, "from parts import spin\nTURNS = 10")
+    words = "--sweep", "TURNS=10,1000", "--sweep", "launch_ns=0,9"
+    out = ascgen("trace", "kernel.py", *words).out
+    assert re.findall(r"(\w+) has no effect", out) == ["TURNS"]
+
+
+@pytest.mark.parametrize(
+    "lines, message",
+    [
+        ("def set_up():\n    global pi\n    pi = 3\nset_up()", "with no `global pi`"),
+        ("from math import pi", "pi=4: expected NAME=VALUE for cores"),
+    ],
+    ids=["global", "library"],
+)
+def test_a_constant_that_cannot_be_changed_is_refused(tmp_path, lines, message):
+    spinner(tmp_path, f"from parts import spin\n{lines}")
+    status, out, err = ascgen("trace", "kernel.py", "pi=4")
+    assert (status, out) == (2, "") and message in err
+
+
+def test_values_are_written_as_in_the_file(tmp_path):
+    lines = "from parts import spin\nSCALE, DTYPE, SIZES = 1, asc.f16, [1]"
+    spinner(tmp_path, lines)
+    assert alone("SCALE=0.5", "DTYPE=asc.f32", "SIZES=[2,3]") == alone()
+
+
+def test_the_title_names_a_dim_or_a_scalar_that_was_changed():
+    out = ascgen("trace", "kernel.py", "spin=5", "--sweep", "step=2,1").out
+    assert "label='plain'), spin=5, step=1; 1 rank" in out
+
+
 def test_a_parameter_that_follows_the_constant_gets_a_column():
     rows = table("--sweep", "TILE=8,16")
     assert [row[:2] for row in rows] == [["8", "64"], ["16", "128"]]
