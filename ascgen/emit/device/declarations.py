@@ -16,14 +16,14 @@ class Declarations:
 
     def __init__(self) -> None:
         self._latest: dict[object, object] = {}  # of each key
-        self._all: set[object] = set()
-        self._unused: set[object] = set()
+        self._all: set[tuple[object, object]] = set()
+        self._unused: set[tuple[object, object]] = set()
         # What the code uses, under None; and what the value of each optional declaration does.
         self._uses: dict[object, set[object]] = defaultdict(set)
         self._user: object = None
 
     def declare(self, key: object, place: object) -> bool:
-        """Whether this declaration of `key` is taken to be used."""
+        """Whether this declaration of `key` is taken to be used. A parameter has no `place`."""
         self._latest[key] = key, place
         self._all.add((key, place))
         return (key, place) not in self._unused
@@ -39,7 +39,7 @@ class Declarations:
         self._user = None
 
     def settle(self) -> bool:
-        """Whether the function was written as it should be."""
+        """Whether the body was written as it should be. Its parameters may have changed."""
         used: set[object] = closure([None], self._uses.__getitem__)
         assumed, self._unused = self._unused, self._all - used
-        return assumed == self._unused
+        return all(place is None for _, place in assumed ^ self._unused)

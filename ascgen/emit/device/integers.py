@@ -21,7 +21,7 @@ def scalar_type(kind: Scalar, narrow: bool) -> str:
 def number(value: int | float | bool) -> Code:
     """C++ reads -2147483648 as a minus before a 64-bit literal."""
     code = literal(value)
-    return code._replace(narrow=code.narrow and abs(value) < 1 << 31)
+    return code if abs(value) < 1 << 31 else code._replace(narrow=False)
 
 
 def narrowed(code: Code) -> Code:

@@ -110,7 +110,7 @@ class Method:
 
     def _settled(self) -> tuple[list[str], list[str]]:
         """The parameters and the body. They are written again with what the first try shows."""
-        params = self._parameters()
+        self._parameters()
         passed, body = set(self.values.narrow), self._block(self.function.body)
         # A local variable is an int64_t if that saves casts.
         widened = {
@@ -118,12 +118,9 @@ class Method:
         } - passed
         self._wide |= widened
         while not self.declarations.settle() or widened:
-            params, body, widened = (
-                self._parameters(),
-                self._block(self.function.body),
-                set(),
-            )
-        return params, body
+            self._parameters()
+            body, widened = self._block(self.function.body), set()
+        return self._parameters(), body
 
     def _gives_narrow(self, helper: n.Helper) -> bool:
         ranges = self.shared.ranges.results(helper)
@@ -131,7 +128,8 @@ class Method:
 
     def _declare(self, key: str, stmt: n.Stmt | None, name: str, kind: str) -> str:
         """`stmt` is None for a parameter."""
-        mark = "" if self.declarations.declare(key, id(stmt)) else "[[maybe_unused]] "
+        is_used = self.declarations.declare(key, id(stmt) if stmt else None)
+        mark = "" if is_used else "[[maybe_unused]] "
         return f"{mark}{kind}{'' if kind.endswith('&') else ' '}{name}"
 
     def _settle_type(self, name: n.Expr, place: object) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -149,10 +149,7 @@ class Family:
 
     def _gives(self, template: Template, copy: int, method: Statement) -> bool:
         """Whether `template`, with the arguments of `copy`, is `method`."""
-        lines, constants = [
-            template.signature,
-            *template.body,
-            "}",
-        ], self._reader.constants
-        given = instance(lines, ChainMap(template.arguments(copy), constants))
+        lines = [template.signature, *template.body, "}"]
+        constants = self._reader.constants
+        given = instance(lines, constants | template.arguments(copy))
         return given == instance(flat([method]), constants)

@@ -99,6 +99,7 @@ class Reader:
 
     def __init__(self, constants: dict[str, str]) -> None:
         self.constants = constants
+        self._read: dict[str, list[Slot]] = {}  # by line; copies share most lines
 
     def method(self, source: Source) -> Statement:
         """Its one part is the signature, without a name."""
@@ -130,7 +131,9 @@ class Reader:
         return [*block, Statement(comments, [])] if comments else block, end
 
     def _slots(self, line: str) -> list[Slot]:
-        slots: list[Slot] = []
+        if line in self._read:
+            return self._read[line]
+        slots = self._read[line] = []
         mark = None  # the spaces before an attribute that the next token has
         for token in tokens_of(line):
             word, spaces = token.strip(), spaces_of(token)

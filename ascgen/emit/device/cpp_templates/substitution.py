@@ -5,8 +5,9 @@ It shares nothing with the code that made the template but the splitting into to
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ascgen.emit.device.cpp_templates.tokens import (
     AS,
@@ -29,22 +30,23 @@ _TIMES_ONE = re.compile(r" [*/] 1(?![\w.])")
 
 def instance(lines: Iterable[str], values: Mapping[str, str]) -> list[str]:
     """The code of `lines`, where each name of `values` has that value, in a form to compare."""
-    code = (line for line in lines if line and not line.lstrip().startswith("//"))
-    replaced = (_replaced(line, values) for line in code)
-    return [_folded(line.strip()) for line in _taken(replaced)]
 
-
-def _replaced(line: str, values: Mapping[str, str]) -> str:
+    @functools.cache
     def new(token: str) -> str:
         word = token.strip()
         if word.startswith('"'):  # nothing in a string is code
             return f"{spaces_of(token)}x{word.encode().hex()}"
         word = {UNUSED: "", AS_IS: AS}.get(word, word)
         word = values.get(word, word)
-        return spaces_of(token) + values.get(
-            word, word
-        )  # an argument may name a constant
+        # An argument may name a constant.
+        return spaces_of(token) + values.get(word, word)
 
+    code = (line for line in lines if line and not line.lstrip().startswith("//"))
+    replaced = (_replaced(line, new) for line in code)
+    return [_folded(line.strip()) for line in _taken(replaced)]
+
+
+def _replaced(line: str, new: Callable[[str], str]) -> str:
     text = "".join(map(new, tokens_of(line)))
     return _SIZE.sub(lambda m: str(TYPE_SIZES.get(m[1] or m[2], m[0])), text)
 
