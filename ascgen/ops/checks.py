@@ -16,6 +16,7 @@ from ascgen.ops.table import (
     OPS,
     called_as,
     data_operands,
+    form_of,
     inputs,
     operand_views,
     result_of,
@@ -29,7 +30,7 @@ def check_op(op: n.Op, arch: Arch) -> Scalar | None:
     """The type of `op`'s result. Raises Invalid for what the hardware cannot do."""
     check_arguments(op)
     spec, operands = OPS[op.name], data_operands(op)
-    validation.need_pipe(arch, spec.form(op, arch).pipe)
+    validation.need_pipe(arch, form_of(op, arch).pipe)
     for arg in op.args if operands else ():
         if isinstance(arg, n.Expr) and spec.effects.blocks:
             validation.need_type(arg, Scalar.INT)

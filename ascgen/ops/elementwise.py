@@ -12,7 +12,6 @@ from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir.types import I16, DType
 from ascgen.ir.views import view_type
-from ascgen.ir.walk import remembered
 from ascgen.ops.issuing import each_row
 from ascgen.ops.scratch import vector_scratch
 from ascgen.ops.shapes import Rows, broadcast, view_operands
@@ -24,14 +23,10 @@ from ascgen.sizes.evaluator import constant
 _POSITIONS = {"dst": 0, "src": 1, "a": 1, "b": 2}
 
 
-@remembered
-def _rows(op: n.Op) -> Rows:
-    return broadcast(op)
-
-
 def is_one_row(op: n.Op) -> bool:
     """Whether its views are single runs of elements, all equally long."""
-    return not (_rows(op).axes or _rows(op).columns)
+    rows = broadcast(op)
+    return not (rows.axes or rows.columns)
 
 
 def form(
@@ -64,7 +59,7 @@ def form(
         vector_scratch(arch) if spreads else 0,
         strided=True,
         multiple=lane.itemsize if lane and lane.itemsize > given[0].itemsize else 1,
-        support=support(_rows(op)),
+        support=support(broadcast(op)),
         issues=map_issues(instruction, given, lane.itemsize if lane else None),
         passes=(instruction,),
         routine="" if is_one_row(op) else "vector.map_tiles",
@@ -106,4 +101,4 @@ def support(rows: Rows) -> tuple[str, ...]:
 
 
 def _operand(op: n.Op, name: str) -> tuple[str, Given]:
-    return operand(op, _rows(op), name, _POSITIONS[name])
+    return operand(op, broadcast(op), name, _POSITIONS[name])

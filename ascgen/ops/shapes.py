@@ -9,6 +9,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import as_text, shape_text
 from ascgen.ir.views import view_type
+from ascgen.ir.walk import remembered
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ONE, ZERO
@@ -67,6 +68,7 @@ def one_row(op: n.Op, alike: Sequence[n.View], verb: str) -> Rows:
     return replace(cut, lengths=tuple(lengths))
 
 
+@remembered
 def broadcast(op: n.Op) -> Rows:
     """As in NumPy, a source repeats along an axis of dst that it lacks, or on which its size is 1."""
     return rows(view_operands(op), broadcasts=True)

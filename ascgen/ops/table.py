@@ -16,19 +16,19 @@ from ascgen.sizes.nodes import Scalar
 
 _GROUPS = moves, vector, reductions, topk, scans, mask_ops, casts
 OPS: dict[str, OpSpec] = {spec.name: spec for group in _GROUPS for spec in group.OPS}
+# For each entry that a kernel cannot call by name: the first entry that stands for it.
+_CALLERS = {name: s.name for s in reversed(OPS.values()) for name in s.stands_for}
 _NO_EFFECTS = Effects()
 
 
 def callable_ops() -> list[OpSpec]:
     """The entries that a kernel calls by name. It reaches the others through a switch or a variant."""
-    switched = {name for spec in OPS.values() for name in spec.stands_for}
-    return [spec for spec in OPS.values() if spec.name not in switched]
+    return [spec for spec in OPS.values() if spec.name not in _CALLERS]
 
 
 def called_as(spec: OpSpec) -> str:
     """What the user wrote for this entry, for messages."""
-    callers = (each for each in OPS.values() if spec.name in each.stands_for)
-    return "asc." + next(callers, spec).name
+    return "asc." + _CALLERS.get(spec.name, spec.name)
 
 
 def switched_operand(spec: OpSpec, keyword: str) -> Operand | None:
@@ -46,7 +46,14 @@ def result_of(op: n.Op) -> Scalar | None:
 
 
 def form_of(op: n.Op, arch: Arch) -> Form:
-    return OPS[op.name].form(op, arch)
+    if arch not in (forms := _forms(op)):
+        forms[arch] = OPS[op.name].form(op, arch)
+    return forms[arch]
+
+
+@remembered
+def _forms(op: n.Op) -> dict[Arch, Form]:
+    return {}
 
 
 @remembered

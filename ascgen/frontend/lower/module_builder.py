@@ -190,5 +190,5 @@ class ModuleBuilder:
         smallest = self._buffers().smallest
         return any(
             smallest(old.type.space, old.type.dtype, old.type.shape) != old
-            for old in self._laid_out
+            for old in set(self._laid_out)
         )
