@@ -19,6 +19,8 @@ class Scalar(enum.Enum):
     FLOAT = "float"
     BOOL = "bool"
 
+    __hash__ = object.__hash__  # Enum's is slow, and each variable's hash needs it
+
 
 class Expr:
     """A scalar expression. To this package, a kind that it does not define is an unknown value."""

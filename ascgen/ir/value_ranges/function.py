@@ -91,7 +91,10 @@ class Follower:
             assigned[to.var] = hull(assigned.get(to.var, limits), limits)
 
     def _note(self, stmt: n.Stmt, known: Known) -> Facts:
-        own = {name: known[name] for name in _read_by(stmt) if name in known}
+        # A ChainMap would hash each name twice for each open block.
+        names, own = _read_by(stmt), dict[n.Expr, Range]()
+        for block in filter(None, reversed(known.maps)):
+            own.update({name: block[name] for name in names if name in block})
         add_visit(self._found.at, id(stmt), own)
         return Facts(self._sizes, own)
 
@@ -246,7 +249,7 @@ def _measured(ref: n.Ref, view: n.View, facts: Facts) -> Iterator[tuple[n.Expr, 
 @remembered
 def _read_by(stmt: n.Stmt) -> set[n.Expr]:
     """The expressions in `stmt` itself that `Facts` looks up."""
-    nodes = walk(head(stmt))
+    nodes = find(head(stmt), n.Expr)
     return {each for each in nodes if isinstance(each, _NAMES) or is_distance(each)}
 
 

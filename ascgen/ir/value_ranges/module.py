@@ -95,6 +95,7 @@ class ValueRanges:
         inputs: dict[int, object] = {}
         for _ in range(_ROUNDS):
             order.reverse()
+            is_settled = True
             for source in order:
                 passed = self._arguments(source)
                 for function in self._copies[source]:
@@ -104,11 +105,13 @@ class ValueRanges:
                         (self.results(h), self._assigned(h)) for h in called
                     ]
                     if inputs.get(id(function)) != given:
-                        inputs[id(function)] = given
+                        inputs[id(function)], is_settled = given, False
                         self._found[id(function)] = follower.follow(function, params)
                 returned = (self._found[id(f)].results for f in self._copies[source])
                 for index, limits in _joined(returned).items():
                     self._results[source, index] = limits
+            if is_settled:
+                return
 
     def _arguments(self, source: Source) -> dict[n.Expr, Range]:
         """Nothing is known until all the calls have been seen."""
