@@ -167,4 +167,6 @@ def _sizes(module: n.Module) -> Bounds:
         sizes.SERVER: (0, ranks - 1),
         sizes.RANKS_PER_SERVER: (1, max([ranks, *declared])),
     }
+    for named in module.constants:  # or each use would go through its formula
+        bounds.known[named] = bounds.of(named)
     return bounds
