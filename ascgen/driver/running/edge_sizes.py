@@ -29,6 +29,12 @@ def numbers_in(root: object) -> list[float]:
     return list(dict.fromkeys(each for each in numbers if abs(each) < 1 << 31))
 
 
+def rooms_in(root: object) -> set[object]:
+    """The constants that a run-time size divides, as in `8192 // H`. They count elements, not rows."""
+    quotients = (each.args for each in find(root, n.Apply) if each.op == "//")
+    return {fixed_value(a) for a, b in quotients if fixed_value(b) is None}
+
+
 def edges_of(numbers: Iterable[float], cores: int) -> list[Edges]:
     """For those of `numbers` that can be the size of a tile."""
     return [

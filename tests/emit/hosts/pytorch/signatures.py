@@ -57,3 +57,9 @@ def close(
 @asc.kernel(cores=1)
 def count(x: asc.In[asc.i64, 1], y: asc.Out[asc.i64, 1]):
     y[0] = x[0] + asc.epoch()
+
+
+@asc.kernel(cores=1)
+def flip(x: asc.In[asc.bool, N], y: asc.Out[asc.bool, N], on: asc.bool):
+    for i in range(N):
+        y[i] = not x[i] if on else x[i]

@@ -190,6 +190,12 @@ def test_a_kernel_without_inputs_is_told_its_dtype_and_device(ops, call):
         assert (y.dtype, y.tolist()) == (dtype, [first, first + 1])
 
 
+def test_bools_go_in_and_come_out(ops, call):
+    x = torch.tensor([True, False, True])
+    assert call(ops.flip, x, True).tolist() == [False, True, False]
+    assert torch.equal(call(ops.flip, x, False), x)
+
+
 def test_a_strided_tensor_is_written_in_place(ops, call):
     total = torch.zeros(3, 2)
     assert call(ops.add_to, total[:, 1], torch.arange(3.0), -2) is None
