@@ -280,7 +280,7 @@ def copy(
     atomic: Literal["add"] | None = None,
     *,
     poll: builtins.bool = False,
-    pad: float | None = None
+    pad: float | None = None,
 ) -> None:
     """Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB. With poll=True,
     a load from GM does not race with the writes that it may see. With pad=, a load may have a larger

@@ -39,7 +39,9 @@ def gating() -> list[Figure]:
             x = rng.standard_normal((each * CORES, 256), np.float32)
             inputs = [{"x": x, "bias": bias, "softmax": softmax, "factor": 2.5}]
             before, after = (estimated_us(kernel, inputs, CORES) for kernel in kernels)
-            what = f"estimated speed-up of gating with {function}, {each} x {CORES} tokens"
+            what = (
+                f"estimated speed-up of gating with {function}, {each} x {CORES} tokens"
+            )
             figures.append(_ratio(what, before, after, at_least=at_least))
     return figures
 

@@ -194,4 +194,6 @@ def stub() -> str:
     text = "\n\n".join([head, f"__all__ = {exported}", *declarations])
     # In the stub, the name bool is the dtype.
     text = re.sub(r"(: |-> |\| )bool\b", r"\1builtins.bool", text)
-    return black.format_str(text, mode=black.Mode(is_pyi=True))
+    # The black command reads this version from pyproject.toml.
+    mode = black.Mode({black.TargetVersion.PY310}, is_pyi=True)
+    return black.format_str(text, mode=mode)

@@ -41,7 +41,10 @@ COPIES = {
     (GM, UB): Form(MTE2, "CopyIn({dst}, {src}, {extent})", strided=True),
     (UB, GM): Form(MTE3, "CopyOut({dst}, {src}, {extent})", strided=True),
     (UB, UB): Form(
-        V, "CopyWithin({dst}, {src}, {extent})", multiple=2, issues=each_row("Adds", lane=2)
+        V,
+        "CopyWithin({dst}, {src}, {extent})",
+        multiple=2,
+        issues=each_row("Adds", lane=2),
     ),
 }
 
