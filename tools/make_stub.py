@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import black
+from black.mode import TargetVersion
 
 import ascgen
 from ascgen.frontend.api.sizes import Size
@@ -195,5 +196,5 @@ def stub() -> str:
     # In the stub, the name bool is the dtype.
     text = re.sub(r"(: |-> |\| )bool\b", r"\1builtins.bool", text)
     # The black command reads this version from pyproject.toml.
-    mode = black.Mode({black.TargetVersion.PY310}, is_pyi=True)
+    mode = black.Mode({TargetVersion.PY310}, is_pyi=True)
     return black.format_str(text, mode=mode)
