@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ascgen.emit.device.publishing import Publishing
-from ascgen.emit.peers import asks_ranks, has_ranks
+from ascgen.emit.peers import has_ranks
 from ascgen.emit.plan import Plan
 from ascgen.emit.transports.table import NO_TRANSPORT, Transport
 from ascgen.hw.arch import Chip
@@ -19,7 +19,7 @@ def emitted_code(module: n.Module, chip: Chip, transport: Transport) -> Emitted:
     publishing = Publishing(module)
     entries = {
         entry.kernel.symbol: Entry(
-            asks_ranks(entry.usage.functions) or entry.touches_peers,
+            entry.joins_ranks,
             len(entry.counters),
             publishing.ends_with_barrier(entry.kernel),
         )

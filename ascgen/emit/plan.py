@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from ascgen.emit import watchdog
 from ascgen.emit.names import Names, element_type, identifier, safe
-from ascgen.emit.peers import rdma_writes
+from ascgen.emit.peers import asks_ranks, rdma_writes
 from ascgen.emit.text import one_line
 from ascgen.emit.transports.refusals import refusals
 from ascgen.emit.transports.table import Parameter, Transport
@@ -45,6 +45,10 @@ class Entry:
     @property
     def touches_peers(self) -> bool:
         return contains(self.usage.functions, n.At)
+
+    @property
+    def joins_ranks(self) -> bool:
+        return asks_ranks(self.usage.functions) or self.touches_peers
 
     @property
     def has_control(self) -> bool:

@@ -152,6 +152,12 @@ def statements(block: n.Block) -> Iterator[n.Stmt]:
             left += reversed(stmt.body)
 
 
+def inner_blocks(stmt: n.Stmt) -> tuple[n.Block, ...]:
+    if isinstance(stmt, n.If):
+        return stmt.then, stmt.otherwise
+    return (stmt.body,) if isinstance(stmt, (n.For, n.While)) else ()
+
+
 def head(stmt: n.Stmt) -> n.Stmt:
     """`stmt` without the statements inside it."""
     if isinstance(stmt, n.If):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ascgen.ops.row_layout import RowLayout
+from ascgen.sizes.operators import cdiv
 
 REPEAT_BYTES = 256
 
@@ -45,7 +46,7 @@ Issues = Callable[[RowLayout, int], Steps]
 def by_count(instruction: str, count: int, itemsize: int, times: int = 1) -> Issue:
     """A call of the vendor's form that takes a count of elements."""
     return Issue(
-        instruction, -(-count * itemsize // REPEAT_BYTES), itemsize, True, times
+        instruction, cdiv(count * itemsize, REPEAT_BYTES), itemsize, True, times
     )
 
 

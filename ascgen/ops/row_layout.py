@@ -12,7 +12,7 @@ from dataclasses import dataclass
 class RowLayout:
     """The values of an op's `Rows`. Each axis is a count, and each view's stride in bytes.
 
-    Only an observer gets `first`, the byte at which each view starts, and only if one is a column.
+    `first` is the byte at which each view starts. `placed` sets it; an observer gets it only if a view is a column.
     """
 
     length: int

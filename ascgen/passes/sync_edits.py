@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ascgen.analysis.one_core.blocks import Blocks, inner_blocks, uses
+from ascgen.analysis.one_core.blocks import Blocks, uses
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import find, head, rewrite
+from ascgen.ir.walk import find, head, inner_blocks, rewrite
 from ascgen.passes.event_ids import Pair
 from ascgen.passes.new_names import NewNames
 

@@ -90,8 +90,7 @@ class CoreRecorder:
         statement = self._pipes.statement = self._graph.statements[site]
         if statement.publishes:
             self._publish()
-        spent = self._pipes.spent
-        spent[statement] = spent.get(statement, 0) + statement.scalar_ns
+        self._pipes.spend(statement.scalar_ns)
         self._loaded.clear()
 
     def load(self, memory: Memory, at: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ascgen.ir import nodes as n
-from ascgen.ir.walk import head, remembered, walk
+from ascgen.ir.walk import head, inner_blocks, remembered, walk
 from ascgen.sizes.nodes import CORE
 
 
@@ -31,12 +31,6 @@ def uses(code: object) -> Uses:
         elif kind is n.Builtin:
             asks_core |= node == CORE
     return Uses(frozenset(names), loads, asks_core)
-
-
-def inner_blocks(stmt: n.Stmt) -> tuple[n.Block, ...]:
-    if isinstance(stmt, n.If):
-        return stmt.then, stmt.otherwise
-    return (stmt.body,) if isinstance(stmt, (n.For, n.While)) else ()
 
 
 @remembered

@@ -15,7 +15,6 @@ from ascgen.emit.device.values import Pair, Values, epoch_name, hard_event, tens
 from ascgen.emit.device.windows import shared_windows
 from ascgen.emit.expressions import Code
 from ascgen.emit.names import Names, element_type
-from ascgen.emit.peers import asks_ranks
 from ascgen.emit.plan import Argument, Entry, Plan, passed_instructions, support_parts
 from ascgen.hw.parts import UB, S
 from ascgen.ir import nodes as n
@@ -135,7 +134,7 @@ class DeviceCode:
         ids = sorted(_event_ids(entry).items())
         return Setup(
             self._kernels[entry.kernel.symbol],
-            asks_ranks(functions) or entry.touches_peers,
+            entry.joins_ranks,
             members,
             {
                 epoch_name(names, epoch, self._windows): i

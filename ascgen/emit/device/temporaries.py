@@ -13,7 +13,15 @@ from ascgen.emit.plan import Plan
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import FLOAT
 from ascgen.ir.views import layout, view_type
-from ascgen.ir.walk import assigned, contains, find, head, remembered, statements
+from ascgen.ir.walk import (
+    assigned,
+    contains,
+    find,
+    head,
+    inner_blocks,
+    remembered,
+    statements,
+)
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import OPS, form_of
 from ascgen.sizes.nodes import ZERO
@@ -113,10 +121,7 @@ def _first_targets(module: n.Module) -> dict[object, list[str]]:
 def _blocks(function: n.Function) -> Iterator[n.Block]:
     yield function.body
     for stmt in statements(function.body):
-        if isinstance(stmt, n.If):
-            yield from (stmt.then, stmt.otherwise)
-        elif isinstance(stmt, (n.For, n.While)):
-            yield stmt.body
+        yield from inner_blocks(stmt)
 
 
 def _result_of(stmt: n.Stmt) -> n.Var | None:

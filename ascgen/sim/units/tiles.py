@@ -87,10 +87,9 @@ def tiles_of(
 ) -> Iterator[list[Tile]]:
     """The operands, for each place on the outer axes."""
     count, pitches = rows.axes[-1] if rows.axes else (1, [0] * len(first))
-    outer = RowLayout(rows.length, rows.lengths, rows.axes[:-1])
-    for starts in outer.starts(first):
+    for part in rows.placed(*first).tiles():
         operands = zip(
-            memories, starts, rows.lengths, pitches, site.dtypes, strict=True
+            memories, part.first, rows.lengths, pitches, site.dtypes, strict=True
         )
         tiles = []
         for index, (memory, start, length, pitch, dtype) in enumerate(operands):

@@ -80,10 +80,10 @@ class Family:
 
     def _fewest(self, groups: list[list[int]]) -> list[Template]:
         """The copies of a group differ only in tokens."""
-        if whole := self._merged(sorted(copy for group in groups for copy in group)):
+        copies = sorted(copy for group in groups for copy in group)
+        if whole := self._merged(copies):
             return [whole]
         # A split by one dtype or argument gives the methods good names.
-        copies = sorted(copy for group in groups for copy in group)
         for parts in itertools.islice(self._splits(copies), _MOST_SPLITS):
             if 1 < len(parts) <= _MOST_GROUPS and all(map(self._merged, parts)):
                 return self._joined(parts)
@@ -112,8 +112,8 @@ class Family:
         return found
 
     def _plain(self, copy: int) -> Template:
-        comments, result, params, body, _ = self._sources[copy]
-        return Template([copy], [], comments, f"{result} ({', '.join(params)})", body)
+        source = self._sources[copy]
+        return Template([copy], [], source.comments, source.signature, source.body)
 
     def _merged(self, copies: list[int]) -> Template | None:
         if len(copies) == 1:
@@ -122,8 +122,9 @@ class Family:
             return None
         methods = {copy: self._reader.method(self._sources[copy]) for copy in copies}
         words = [method.words for method in methods.values()]
+        shared = set.intersection(*words)
         for method in methods.values():
-            sink_constants(method.parts[0].body or [], set.intersection(*words))
+            sink_constants(method.parts[0].body or [], shared)
         merged = common(methods)
         taken = set.union(*words)
         constants = {copy: self._sources[copy].constants for copy in copies}

@@ -33,6 +33,10 @@ class Source(NamedTuple):
     body: list[str]
     constants: dict[str, str]  # as a Helper has them
 
+    @property
+    def signature(self) -> str:
+        return f"{self.result} ({', '.join(self.params)})"
+
 
 @dataclass
 class Slot:
@@ -103,7 +107,7 @@ class Reader:
 
     def method(self, source: Source) -> Statement:
         """Its one part is the signature, without a name."""
-        head = f"{source.result} ({', '.join(source.params)})"
+        head = source.signature
         body, _ = self._block(map(str.strip, source.body))
         return Statement(source.comments, [Part(head, self._slots(head), body)])
 
