@@ -66,9 +66,8 @@ I32, U32 = DType("i32", 4, "int32"), DType("u32", 4, "uint32")
 I64, U64 = DType("i64", 8, "int64"), DType("u64", 8, "uint64")
 F16, BF16 = DType("f16", 2, "float16"), DType("bf16", 2, "bfloat16")
 F32 = DType("f32", 4, "float32")
-BOOL = DType(
-    "bool", 1, "bool"
-)  # the device has it as uint8_t, since DataCopyPad takes no bool
+# The device has it as uint8_t, since DataCopyPad takes no bool.
+BOOL = DType("bool", 1, "bool")
 
 INTEGERS = I8, U8, I16, U16, I32, U32, I64, U64
 # The host's DType counts them in this order, so a new one goes last.

@@ -48,9 +48,8 @@ class _Kind:
     name: str  # as in WholeReduceSum
     instruction: str  # that combines two vectors
     combine: Callable[[Array, Array], Array]
-    empty: (
-        float  # the result for no element. An integer gets the nearest that it holds.
-    )
+    # The result for no element. An integer gets the nearest that it holds.
+    empty: float
 
     def _strips(self, src: Array) -> Array:
         """`src` with its last axis cut into strips of 256 bytes, and padded with no effect."""

@@ -28,9 +28,8 @@ class Ahead(NamedTuple):
     """Some loads of a loop, with their early copies."""
 
     loop: n.For
-    stride: (
-        n.Assign
-    )  # its step, with the sign that makes it positive if the copies are right
+    # Its step, with the sign that makes it positive if the copies are right.
+    stride: n.Assign
     loads: list[n.Op]
     first: n.Block  # stands before the loop, and loads for its first iteration
     following: n.If  # stands in the loop, and loads for its next iteration

@@ -77,9 +77,8 @@ class Step:
         self.cause: Step | None = None  # the step before it that ended last
         # The steps that bring its own lane to it. The first ends when S has issued it.
         self.ready: Sequence[Step] = ()
-        self.source: Step | None = (
-            None  # what a wait waits for, or an RDMA write's post
-        )
+        # What a wait waits for, or an RDMA write's post.
+        self.source: Step | None = None
         # For a stretch of several scalar statements: what each spends, in their order.
         self.shares: Shares = ()
         # For a transfer: completes it, from what L2 holds at its start.

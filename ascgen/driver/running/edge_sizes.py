@@ -29,7 +29,7 @@ def numbers_in(root: object) -> list[float]:
     return list(dict.fromkeys(each for each in numbers if abs(each) < 1 << 31))
 
 
-def rooms_in(root: object) -> set[object]:
+def element_counts_in(root: object) -> set[object]:
     """The constants that a run-time size divides, as in `8192 // H`. They count elements, not rows."""
     quotients = (each.args for each in find(root, n.Apply) if each.op == "//")
     return {fixed_value(a) for a, b in quotients if fixed_value(b) is None}

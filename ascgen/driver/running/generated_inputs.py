@@ -10,7 +10,7 @@ from ascgen.analysis.inputs import Inputs
 from ascgen.analysis.verdicts import WITHIN_A_CORE
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.running import generated_cases, generated_replay
-from ascgen.driver.running.edge_sizes import edges_of, numbers_in, rooms_in
+from ascgen.driver.running.edge_sizes import edges_of, element_counts_in, numbers_in
 from ascgen.hw.arch import Chip
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
@@ -224,12 +224,14 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
         yield {name: fitted(name, value) for name in limits}, value
     numbers = (each for each in numbers_in(code.usage.functions) if each <= _MAX_SIZE)
     largest_first = sorted(numbers, reverse=True)
-    rooms = rooms_in(code.usage.functions)
-    tiles = edges_of((each for each in largest_first if each not in rooms), cores)
+    element_counts = element_counts_in(code.usage.functions)
+    tiles = edges_of(
+        (each for each in largest_first if each not in element_counts), cores
+    )
     edges = [edge for t in tiles for edge in (t.past_one, t.past_three_each)]
     edges += [edge for t in tiles for edge in (t.one, t.short_of_one, t.two)]
     # So many rows fill several tiles. They may take all the work that is left.
-    last = edges_of((each for each in largest_first if each in rooms), cores)
+    last = edges_of((each for each in largest_first if each in element_counts), cores)
     edges += [edge for t in last for edge in (t.past_one, t.past_three_each)]
     # None stands for the maximum, whose launch may take all the work that is left.
     for edge in [*edges, None]:

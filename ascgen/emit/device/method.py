@@ -67,9 +67,8 @@ class Method:
         self.values.use_names_in(function)
         self.text, self.declarations = self.values.text, self.values.declarations
         self.results: Sequence[Scalar] = ()
-        self.outs: list[str] = (
-            []
-        )  # One result is returned. Several go through references.
+        # One result is returned. Several go through references.
+        self.outs: list[str] = []
         self._returns_narrow = False
         if isinstance(function, n.Helper):
             self.results, self._returns_narrow = function.results, self._gives_narrow(

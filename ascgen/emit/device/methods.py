@@ -21,9 +21,8 @@ from ascgen.sizes.evaluator import constant
 
 # What the front end adds to the names of a helper's copies.
 _ENDING = re.compile(rf"(_({'|'.join(DTYPES)}))?(_[0-9]+)*$")
-_MOST_COMPARED = (
-    16  # methods of one function; more keep the names that they have in the IR
-)
+# Methods of one function. More keep the names that they have in the IR.
+_MOST_COMPARED = 16
 
 
 class Methods:

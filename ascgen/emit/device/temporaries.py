@@ -146,9 +146,8 @@ def _operands(stmt: n.Stmt, plan: Plan) -> Iterator[n.Expr]:
             left = [arg for arg in args if isinstance(arg, n.Expr)]
         case n.Op(name, args) if not plan.may_stop(stmt):
             cpp = form_of(stmt, plan.module.arch).cpp
-            if not any(
-                view_type(view).shape for view in view_operands(stmt)
-            ):  # no loops
+            # With single elements, the C++ has no loop.
+            if not any(view_type(view).shape for view in view_operands(stmt)):
                 given = zip(OPS[name].operands, args, strict=False)
                 once = (arg for each, arg in given if cpp.count(f"{each.name}}}") == 1)
                 left = [arg for arg in once if isinstance(arg, n.Expr)]

@@ -39,9 +39,8 @@ class Placement(enum.Enum):
     """Where a call may stand."""
 
     ANYWHERE = enum.auto()
-    DECLARATION = (
-        enum.auto()
-    )  # `name = call` or `name = call[...]`; the lowering also takes the name
+    # `name = call` or `name = call[...]`. The lowering also takes the name.
+    DECLARATION = enum.auto()
     WITH = enum.auto()  # `with call:`; the lowering gives the start of the region
 
 

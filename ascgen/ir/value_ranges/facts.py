@@ -19,9 +19,8 @@ INT32: Range = I32.limits
 class Division(NamedTuple):
     bits: int  # 32 or 64
     floors: bool  # a routine finds the quotient and the remainder, and corrects the rounding
-    power_of_two: (
-        bool  # the divisor is such a constant, so shifts and masks do the work
-    )
+    # The divisor is such a constant, so shifts and masks do the work.
+    power_of_two: bool
 
 
 def fits_32_bits(limits: Range) -> bool:

@@ -54,9 +54,8 @@ class Follower:
     ) -> None:
         self._module, self._sizes, self._results_of = module, sizes, results_of
         self._found = Findings()
-        self._declared: dict[n.Expr, int] = (
-            {}
-        )  # the id of each name's latest declaration
+        # The id of each name's latest declaration.
+        self._declared: dict[n.Expr, int] = {}
         self._heads: dict[int, dict[n.Expr, Range]] = {}  # of what each loop assigns
         self._loops: list[dict[n.Expr, Range]] = []
         self._passes, self._grew = 0, False

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from ascgen.emit.device.cpp_templates.lines import NUMBER, TRUTH
 
-Constants = Mapping[
-    int, Mapping[str, str]
-]  # the texts of each copy's arguments, by name
+# The texts of each copy's arguments, by name.
+Constants = Mapping[int, Mapping[str, str]]
 
 _OFF = {"False", "None"}
 
@@ -42,9 +41,8 @@ def reason_for(truths: Mapping[int, bool], constants: Constants) -> Reason | Non
         [text] = yes if holds else no
         if number := whole.get(_constant_name(name)):
             return number._replace(test=f"{{}} {'==' if holds else '!='} {text}")
-        if (
-            text in _OFF or text == "True"
-        ):  # the parameter is true where the argument is on
+        # The parameter is true where the argument is on.
+        if text in _OFF or text == "True":
             is_on = {key: own not in _OFF for key, own in texts.items()}
             if len({is_on[key] == truths[key] for key in truths}) == 1:
                 same = all(is_on[key] == truths[key] for key in truths)

@@ -53,9 +53,8 @@ def _replaced(line: str, new: Callable[[str], str]) -> str:
 
 def _taken(lines: Iterable[str]) -> Iterator[str]:
     """Without the branches of `if constexpr` that are not taken."""
-    chains: list[tuple[str, bool, bool]] = (
-        []
-    )  # margin; in the taken branch; past or in it
+    # For each open `if`: its margin, whether this branch is taken, and whether any has been.
+    chains: list[tuple[str, bool, bool]] = []
     for line in lines:
         branch, in_chain = _BRANCH.fullmatch(line), False
         if chains and line.startswith(chains[-1][0] + "}"):
