@@ -1,4 +1,4 @@
-"""The cases of the layered MoE kernels."""
+"""The cases of the layered dispatch."""
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from common.moe_cases import first_rows
 
 # The smallest and the largest normal number.
 EXTREMES = {asc.f16: (2.0**-14, 65504.0), asc.bf16: (2.0**-126, 2.0**128 - 2.0**120)}
-GARBAGE = 99  # stands for what was in the words that a dispatch does not write
 
 
 def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
@@ -27,11 +26,6 @@ def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
     ]
 
 
-def scaled(expert, rows):
-    """A stand-in for the experts, which run between the two kernels."""
-    return (rows.astype(np.float32) * (expert + 1)).astype(rows.dtype)
-
-
 def dispatch_case(inputs, experts, max_bs, int8=False, **more):
     expect = reference.dispatch(inputs, experts, max_bs, int8)
     for rank, own in enumerate(expect):
@@ -44,27 +38,7 @@ def dispatch_case(inputs, experts, max_bs, int8=False, **more):
     return asc.Case(inputs, expect, dims=dims, **more)
 
 
-def combine_case(inputs, experts, max_bs, **more):
-    """The way back, after a dispatch of `inputs`. Its tables have garbage in their gaps."""
-    topk = inputs[0]["expert_ids"].shape[1]
-    dispatched = reference.dispatch(inputs, experts, max_bs, untouched=GARBAGE)
-    return asc.Case(
-        reference.run_experts(dispatched, scaled),
-        reference.combine(inputs, experts, scaled),
-        dims={"experts_per_rank": experts, "max_bs": max_bs, "topk": topk},
-        **more,
-    )
-
-
-def add_cases(dispatch, dispatch_int8, combine):
-    @dispatch.case(dtype=[asc.f16, asc.bf16])
-    def there_and_back(rng, dtype):
-        inputs = random_inputs(rng, rng.integers(4, size=16), 32, dtype=dtype)
-        return [
-            dispatch_case(inputs, 2, 3, cores=int(rng.integers(1, 5))),
-            combine_case(inputs, 2, 3, cores=int(rng.integers(1, 5)), kernel=combine),
-        ]
-
+def add_dispatch_cases(dispatch, dispatch_int8):
     @dispatch.case()
     def one_busy_rank_of_three_servers(rng):
         """Dispatches in a row, with full regions for one server and none for the others."""
@@ -94,9 +68,3 @@ def add_cases(dispatch, dispatch_int8, combine):
         for t, largest in enumerate([0, *EXTREMES[dtype]]):
             inputs[0]["x"][t] = rng.uniform(-1, 1, h) * largest
         return dispatch_case(inputs, experts, 3, int8=True, cores=2)
-
-    @combine.case(max_bs=2, h=32)
-    def combines_in_a_row(rng, max_bs, h):
-        """Two cores add up for each server, so one sends what another has written."""
-        inputs = random_inputs(rng, rng.integers(max_bs + 1, size=16), 32, h=h)
-        return combine_case(inputs, 2, max_bs, cores=4)

@@ -1,50 +1,26 @@
 """Layered MoE in the interpreter: a worked example, many sizes, and the bugs it must not have."""
 
+import shutil
+
 import numpy as np
 import pytest
+from layered_runs import run
 from support import EXAMPLES, example, source_line
 
 import ascgen as asc
 from ascgen.driver.loader import load
-from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.ir.diagnostics import distinct
-from ascgen.sim.launch import Binder
-from ascgen.sim.machine import Machine
-from ascgen.sim.ordering.schedules import schedule
-from ascgen.sim.request import Request
 
 cases, reference = example("common.layered_cases"), example("common.layered_reference")
-SOURCE = EXAMPLES / "layered_moe.py"
+combine_cases = example("common.layered_combine_cases")
+combine_reference = example("common.layered_combine_reference")
+SOURCE = EXAMPLES / "common" / "layered_dispatch.py"
 DISPATCH, INT8, COMBINE = "layered_dispatch", "layered_dispatch_int8", "layered_combine"
 
 
 @pytest.fixture(scope="module")
 def layered():
-    with load(str(SOURCE)) as compiled:
+    with load(str(EXAMPLES / "layered_moe.py")) as compiled:
         return compiled
-
-
-def run(compiled, launches, seed=0):
-    """The reports, and the outputs by launch and rank, of (kernel, case) back to back."""
-    ranks = len(launches[0][1].inputs)
-    requests = [
-        Request(
-            compiled.variants(kernel),
-            [own | case.dims for own in case.inputs],
-            case.cores,
-            case.expect or [],
-        )
-        for kernel, case in launches
-    ]
-    outputs = [[None] * ranks for _ in launches]
-
-    def collect(launch, rank, arrays):
-        outputs[launch][rank] = arrays
-
-    found = Machine(DEFAULT_CHIP.arch, ranks, schedule(seed)).run(
-        Binder(ranks, DEFAULT_CHIP).bind(requests), collect
-    )
-    return distinct(compiled.locate(each) for each, _ in found), outputs
 
 
 def worked_inputs(nums_type):
@@ -130,10 +106,10 @@ def test_the_worked_example(nums_type):
             assert own["expert_token_nums"].tolist() == nums
             assert own["ep_recv_counts"].tobytes() == worked_counts(rank)
 
-    results = reference.run_experts(got, cases.scaled)
+    results = combine_reference.run_experts(got, combine_cases.scaled)
     sizes = [len(own["x"]) for own in inputs]
     back = ranks.launch(kernels.layered_combine, results, bs=sizes, topk=3, cores=3)
-    for outputs in back, reference.combine(inputs, 2, cases.scaled):
+    for outputs in back, combine_reference.combine(inputs, 2, combine_cases.scaled):
         assert outputs[0]["x"].tolist() == [[v] * 32 for v in (10.25, 11.5, 81.75)]
         assert outputs[9]["x"].tolist() == [[v] * 32 for v in (2252, 333.5)]
 
@@ -165,7 +141,7 @@ def test_rounds_of_random_and_skewed_routes_match_the_reference(layered, ranks, 
         cores = int(rng.integers(1, 2 + 64 // ranks))
         launches += [
             (DISPATCH, cases.dispatch_case(inputs, experts, 2, cores=cores)),
-            (COMBINE, cases.combine_case(inputs, experts, 2, cores=cores)),
+            (COMBINE, combine_cases.combine_case(inputs, experts, 2, cores=cores)),
         ]
     launches.append((INT8, cases.dispatch_case(inputs, experts, 2, True, cores=1)))
     found, outputs = run(layered, launches, seed)
@@ -190,19 +166,6 @@ def test_waits_are_added_for_the_lane_and_the_server_alone(layered):
         info = outputs[rank]["performance_info"]
         assert set(np.flatnonzero(info > start)) == waited_for
         assert set(info >> 32) == {7}
-
-
-def test_combine_refuses_another_bs_than_the_dispatch_had(layered):
-    inputs = cases.random_inputs(np.random.default_rng(0), [2] * 16, 16)
-    case = cases.combine_case(inputs, 1, 3, cores=1)
-    for rank, bs in (3, 1), (12, 3):
-        case.inputs[rank]["bs"] = bs
-        case.expect[rank]["x"] = np.zeros((bs, 32), np.float16)
-    (report,), (outputs,) = run(layered, [(COMBINE, case)])
-    assert report.message.endswith("but ep_send_counts is for 2 tokens")
-    assert set(report.ranks) == {3, 12}
-    for own, wanted in zip(outputs, case.expect, strict=True):
-        assert own["x"].tobytes() == wanted["x"].tobytes()
 
 
 FORWARD = "asc.copy(SLOTS.at(peer)[side, source, t].view(layout), token)"
@@ -239,14 +202,15 @@ MISTAKES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_the_checker_catches(mistake, tmp_path, monkeypatch):
+def test_the_checker_catches(mistake, tmp_path):
     changes, count, (code, *lines) = MISTAKES[mistake]
-    text = SOURCE.read_text().partition("# Combine\n")[0].replace(", asc.bf16", "")
+    examples = shutil.copytree(EXAMPLES, tmp_path / "examples")
+    text = SOURCE.read_text()
     for old, new in changes.items():
         assert text.count(old) == 1
         text = text.replace(old, new)
-    (path := tmp_path / "mistake.py").write_text(text)
-    monkeypatch.syspath_prepend(EXAMPLES)
+    (examples / SOURCE.relative_to(EXAMPLES)).write_text(text)
+    path = examples / "layered_moe.py"
     inputs = cases.random_inputs(np.random.default_rng(0), [1] * 16, 16)
     launch = DISPATCH, cases.dispatch_case(inputs, 1, 1, cores=2)
     with load(str(path)) as compiled:
@@ -260,4 +224,4 @@ def test_the_checker_catches(mistake, tmp_path, monkeypatch):
 
 
 def test_dispatch_with_its_helpers_fits_in_400_lines():
-    assert 0 < SOURCE.read_text().splitlines().index("# Combine") <= 400
+    assert len(SOURCE.read_text().splitlines()) <= 400

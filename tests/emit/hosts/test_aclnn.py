@@ -23,7 +23,8 @@ LAYERED = str(EXAMPLES / "layered_moe.py")
 ON_CPU = ["test", "--on", "cpu", "--layout", "aclnn"]
 F32, F16, I8, I32, I64, BF16 = 0, 1, 2, 3, 9, 27  # as ge::DataType numbers them
 MORE_CASES = """
-from common.layered_cases import combine_case, dispatch_case, random_inputs
+from common.layered_cases import dispatch_case, random_inputs
+from common.layered_combine_cases import combine_case
 
 @layered_combine.case(ranks=[8, 16])
 def no_tokens_on_one_rank(rng, ranks):

@@ -1,0 +1,58 @@
+"""What the layered dispatch and combine share: the dims, the tables and the server barrier."""
+
+import ascgen as asc
+
+LANES = 8  # ranks of a server
+CYCLES_PER_US = 50
+
+T = asc.dtype_var("T", asc.f16, asc.bf16)
+BS = asc.dim("bs", max=512)
+MAX_BS = asc.dim("max_bs", min=1, max=512, default=asc.max(BS, 1))
+H = asc.dim("h", min=32, max=10240, multiple_of=32)
+TOPK = asc.dim("topk", min=1, max=16)
+EXPERTS = asc.dim("experts_per_rank", min=1, max=64)
+SERVERS = asc.RANKS // LANES
+SERVER_EXPERTS = EXPERTS * LANES
+GLOBAL_BS = MAX_BS * asc.RANKS
+MOST_ROWS = GLOBAL_BS * asc.min(EXPERTS, TOPK)
+ROWS = asc.dim("rows", default=MOST_ROWS)
+SEGMENTS = EXPERTS * asc.RANKS  # the rows of one local expert from one source rank
+TABLE_WORDS = SEGMENTS + 2 * GLOBAL_BS * TOPK * SERVERS
+asc.constrain(BS <= MAX_BS, ROWS >= MOST_ROWS, asc.RANKS <= 128)
+
+# What ep_recv_counts holds.
+TABLES = asc.packed(
+    ends=(asc.i32, SEGMENTS),
+    inner_count=(asc.i16, SERVERS, GLOBAL_BS),
+    inner_offset=(asc.i32, SERVERS, GLOBAL_BS, TOPK),
+    outer_count=(asc.i32, BS),
+    outer_offset=(asc.i32, BS, SERVERS),
+)
+
+MET = asc.flags(2, LANES)
+
+
+@asc.func
+def same_lane(server):
+    return server * LANES + asc.rank() % LANES
+
+
+@asc.func
+def add_wait(performance_info, rank, start):
+    """Adds the microseconds since start to the low half of that rank's entry."""
+    if performance_info is not None:
+        waited = (asc.cycles() - start) // CYCLES_PER_US
+        asc.store(performance_info.view(asc.i32)[2 * rank], waited, atomic="add")
+
+
+@asc.func
+def meet_server(met, turn, performance_info):
+    """One core tells the ranks of its server that this one has come, and waits for them."""
+    first = asc.server() * LANES
+    for lane in range(LANES):
+        asc.signal(met.at(first + lane)[asc.rank() % LANES], turn)
+    start = asc.cycles()
+    for lane in range(LANES):
+        asc.wait_until(met[lane] >= turn)
+        if first + lane != asc.rank():
+            add_wait(performance_info, first + lane, start)
