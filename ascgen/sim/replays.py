@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 
 from ascgen.ir.diagnostics import Diagnostic, Label, counted
 from ascgen.ops.table import is_poll
-from ascgen.sim.ordering.access import Access
+from ascgen.sim.ordering.access import Access, Agent
 from ascgen.sim.ordering.readings import (
     LAST,
     Delay,
@@ -70,11 +70,9 @@ class Replays:
             for adder in reading.adders.values()
             if len(reading.adders) > 1
         }
-        for (rank, core), reading in itertools.islice(leaders.items(), self.most):
-            if found := self.run(leading(rank, core), Readings()):
-                return [
-                    (_with_order(d, reading.read, rank, core), at) for d, at in found
-                ]
+        for core, reading in itertools.islice(leaders.items(), self.most):
+            if found := self.run(leading(core), Readings()):
+                return [(_with_order(d, reading.read, core), at) for d, at in found]
         return []
 
     def _with_old_parts(self, contested: Sequence[Reading]) -> Found:
@@ -209,9 +207,9 @@ def _with_cause(fault: Diagnostic, swaps: Sequence[Swap]) -> Diagnostic:
     return _explained(fault, labels, notes)
 
 
-def _with_order(fault: Diagnostic, read: ReadKey, rank: int, core: int) -> Diagnostic:
+def _with_order(fault: Diagnostic, read: ReadKey, core: Agent) -> Diagnostic:
     label = Label(read.site.loc, "the value depends on which adds come first", True)
-    note = f"in this run, core {core} of rank {rank} ran ahead of the others"
+    note = f"in this run, {core.name} of rank {core.rank} ran ahead of the others"
     return _explained(fault, [label], [note])
 
 

@@ -7,12 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascgen.hw.arch import CoreKind
 from ascgen.hw.parts import S
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
 
 HOST, NIC = -1, -2  # in place of a core's number
+# A rank's cores are numbered kind after kind, and each kind starts at a multiple of this.
+PER_KIND = 1 << 16
 _HISTORY = 256
+
+
+def core_name(kind: CoreKind, core: int) -> str:
+    return f"{kind.name} core {core % PER_KIND}" if core >= PER_KIND else f"core {core}"
 
 
 def _history() -> deque[Use]:
@@ -20,16 +27,30 @@ def _history() -> deque[Use]:
 
 
 class Agent:
-    """What outlives a launch. It has `width` components of each clock, from `base` on."""
+    """What outlives a launch. It has `width` components of each clock, from `base` on.
 
-    def __init__(self, rank: int, core: int, base: int, width: int) -> None:
-        self.rank, self.core, self.base = rank, core, base
+    A host or a queue pair has the `kind` of the first cores.
+    """
+
+    def __init__(
+        self, rank: int, core: int, base: int, width: int, kind: CoreKind
+    ) -> None:
+        self.rank, self.core, self.base, self.kind = rank, core, base, kind
         self.loads = base + width - 1  # the component of its scalar loads
         self.tick = 0
         self.poster: Agent | None = None  # for a queue pair, the core that last used it
         # For reports: its last writes of flags with their ticks, and each component's uses of GM.
         self.published: deque[tuple[int, Site]] = deque(maxlen=_HISTORY)
         self.uses: dict[int, deque[Use]] = defaultdict(_history)
+
+    @property
+    def index(self) -> int:
+        """For a core: its number among those of its kind."""
+        return self.core % PER_KIND
+
+    @property
+    def name(self) -> str:
+        return core_name(self.kind, self.core)
 
     def last_uses(self, clock: Sequence[int]) -> list[Use]:
         """Each component's last use of GM that `clock` covers."""

@@ -14,6 +14,7 @@ In the interpreter, a `pipe` that is an int is an index into the pipes of the ki
 
 from __future__ import annotations
 
+import bisect
 import operator
 import weakref
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from ascgen.hw.arch import Arch
-from ascgen.sim.ordering.access import Access, AccessKind, Agent, Knows
+from ascgen.sim.ordering.access import PER_KIND, Access, AccessKind, Agent, Knows
 from ascgen.sim.ordering.sparse_clock import CHUNK, EMPTY, Advanced, Clock
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
@@ -262,19 +263,18 @@ def joined(group: Sequence[Clocks]) -> Clock:
             each.drain()
         each.agent.tick = each.tick
     first, *rest = dict.fromkeys(each.others for each in group)
-    width = len(group[0].own) + 1
-    return first.joined(rest, [(each.base, (each.tick,) * width) for each in group])
+    issued = [(each.base, (each.tick,) * (len(each.own) + 1)) for each in group]
+    return first.joined(rest, issued)
 
 
 class Agents(list[Agent]):
     """All agents of a machine, in the order of their components."""
 
     def __init__(self, arch: Arch) -> None:
-        self.width = max(len(arch.core.pipes), BODY + 1) + 1
-        self._per_chunk = CHUNK // self.width  # no agent lies in two chunks of a clock
+        self._kinds = arch.kinds
         self._by_place: dict[tuple[int, int], Agent] = {}
-        # Whether there are several ranks, and several cores on a rank.
-        self.has_ranks = self.has_cores = False
+        # Whether there are several ranks, several cores on a rank, and several kinds of core.
+        self.has_ranks = self.has_cores = self.has_kinds = False
 
     def of(self, rank: int, core: int) -> Agent:
         """The agent of a core or a host, which is added on first use."""
@@ -283,12 +283,17 @@ class Agents(list[Agent]):
         return self._by_place[rank, core]
 
     def add(self, rank: int, core: int) -> Agent:
-        chunk, place = divmod(len(self), self._per_chunk)
-        self.append(Agent(rank, core, chunk * CHUNK + place * self.width, self.width))
+        kind = self._kinds[max(core, 0) // PER_KIND]
+        base, width = self[-1].loads + 1 if self else 0, len(kind.pipes) + 1
+        if core < 0:
+            width = max(width, BODY + 2)
+        if base % CHUNK + width > CHUNK:  # no agent lies in two chunks of a clock
+            base += -base % CHUNK
+        self.append(Agent(rank, core, base, width, kind))
+        self.has_kinds |= core >= PER_KIND
         self.has_ranks |= rank > 0
         self.has_cores |= core > 0
         return self[-1]
 
     def owner(self, component: int) -> Agent:
-        chunk, at = divmod(component, CHUNK)
-        return self[chunk * self._per_chunk + at // self.width]
+        return self[bisect.bisect(self, component, key=lambda agent: agent.base) - 1]

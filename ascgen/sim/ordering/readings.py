@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ascgen.sim.ordering.access import Access
+from ascgen.sim.ordering.access import Access, Agent
 from ascgen.sim.site import Site
 
 MAX_VALUES = 16  # of one reading; beyond them, only the last is tried
@@ -89,13 +89,13 @@ class Reading:
     access: Access
     value: int
     later: set[int] = field(default_factory=set)
-    # For each size of add, the rank and the core that made one.
-    adders: dict[int, tuple[int, int]] = field(default_factory=dict)
+    # For each size of add, the core that made one.
+    adders: dict[int, Agent] = field(default_factory=dict)
     # For a polling load: a byte of each part of a write that it need not see.
     arrived: list[range] = field(default_factory=list)
 
     def count_add(self, step: int, add: Access) -> None:
-        self.adders.setdefault(step, (add.agent.rank, add.agent.core))
+        self.adders.setdefault(step, add.agent)
 
     def may_see(self, value: int) -> None:
         self.value = value

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import find
 from ascgen.ops.table import is_poll
+from ascgen.sim.ordering.access import Agent
 
 # From a rank, a core and a launch number. The lowest goes first, and equals go in the order of waking.
 Priority = Callable[[int, int, int], float]
@@ -41,9 +42,10 @@ class Schedule:
         return _random(self.seed) if self.is_random else self
 
 
-def leading(rank: int, core: int) -> Schedule:
+def leading(agent: Agent) -> Schedule:
     """One core goes first, then the rest of its rank. It serves replays, and has no seed of its own."""
-    what = f"core {core} of rank {rank} runs ahead"
+    rank, core = agent.rank, agent.core
+    what = f"{agent.name} of rank {rank} runs ahead"
     return Schedule(0, what, lambda r, c, _: 2 if r != rank else int(c != core))
 
 
@@ -76,7 +78,7 @@ def schedule(seed: int) -> Schedule:
         return Schedule(seed, "rank 0 runs ahead", lambda rank, core, _: rank)
     if seed == 2:
         what = "rank 0 and core 0 lag"
-        return Schedule(seed, what, lambda rank, core, _: -(rank << 16) - core)
+        return Schedule(seed, what, lambda rank, core, _: -(rank << 20) - core)
     if seed == 3:
         return _random(seed)
     if seed == _PLAIN:

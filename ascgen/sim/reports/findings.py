@@ -95,10 +95,13 @@ class Findings:
             return f"the host of rank {agent.rank}"
         if agent.core == NIC:
             return f"the NIC of rank {agent.rank}"
+        core = agent.name
+        if self._agents.has_kinds:
+            core = f"{agent.kind.name} core {agent.index}"
         if not self._agents.has_ranks:
-            return f"core {agent.core}"
+            return core
         if self._agents.has_cores:
-            return f"core {agent.core} of rank {agent.rank}"
+            return f"{core} of rank {agent.rank}"
         return f"rank {agent.rank}"
 
     def fault(self, core: Clocks, error: Invalid, labels: Sequence[Label]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,8 +24,7 @@ class _Missed(NamedTuple):
 class MissingSyncs:
     """In each method, `core` has made the `late` access."""
 
-    def __init__(self, pipes: Sequence[Pipe]) -> None:
-        self._index = {pipe: index for index, pipe in enumerate(pipes)}
+    def __init__(self) -> None:
         self._missed: dict[Agent, deque[_Missed]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED)
         )
@@ -44,16 +43,16 @@ class MissingSyncs:
         if src is None or dst is None or early.is_same_operation(late):
             return
         component, alone = early.component - first.base, first is core.agent
-        knows = core.knows(self._index[dst])
+        knows = core.knows(core.agent.kind.pipes.index(dst))
 
         def follows(pipe: Pipe, tick: int) -> bool:
             if alone and pipe in (dst, S):
                 return True
-            there = first.base + self._index[pipe]
+            there = first.base + first.kind.pipes.index(pipe)
             return knows(replace(early, component=there, tick=tick))
 
         behind = {src}  # the pipes that are ordered after `early`
-        for other in self._index if alone else ():
+        for other in first.kind.pipes if alone else ():
             if early.tick <= self._done(core, other, late.tick)[component]:
                 behind.add(other)
                 yield SyncFix(late.site.loc, other, dst)
@@ -66,4 +65,5 @@ class MissingSyncs:
 
     def _done(self, core: Clocks, pipe: Pipe, tick: int) -> list[int]:
         """What a sync from `pipe` just before `tick` would wait for."""
-        return [min(each, tick - 1) for each in core.done(self._index[pipe])]
+        done = core.done(core.agent.kind.pipes.index(pipe))
+        return [min(each, tick - 1) for each in done]

@@ -22,8 +22,7 @@ from ascgen.sim.tensor import Tensor
 class RaceReports:
     def __init__(self, findings: Findings, arch: Arch) -> None:
         self._findings, self._who = findings, findings.who
-        self._fragment, self._events = arch.rdma_fragment, arch.core.events
-        self._syncs = MissingSyncs(arch.core.pipes)
+        self._fragment, self._syncs = arch.rdma_fragment, MissingSyncs()
 
     def race(self, core: Clocks, late: Access, conflict: Conflict) -> None:
         early = conflict.access
@@ -98,7 +97,7 @@ class RaceReports:
     def _sync(self, early: Access, before: Site) -> SyncFix:
         src, dst = early.site.pipe, before.pipe
         assert src is not None and dst is not None
-        if src not in (dst, S) and (src, dst) not in self._events:
+        if src not in (dst, S) and (src, dst) not in early.agent.kind.events:
             dst = S  # which then holds for all that S issues
         return SyncFix(before.loc, src, dst)
 

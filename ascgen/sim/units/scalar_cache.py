@@ -27,7 +27,7 @@ class ScalarCache:
     def __init__(self, context: Context, clocks: Clocks) -> None:
         self._findings, self._clocks = context.findings, clocks
         self._watch = context.watch
-        self._line_bytes = context.arch.core.cache_line
+        self._line_bytes = clocks.agent.kind.cache_line
         self._fetches: dict[tuple[Memory, int], _Fetch] = {}
         self._dirty: dict[tuple[Memory, int], Line] = {}
         self.awaitable: list[Store] = []  # since this core last waited

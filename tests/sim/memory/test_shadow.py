@@ -4,11 +4,12 @@ import random
 
 import pytest
 
+from ascgen.hw.chips import VECTOR_CORE
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.ordering.access import ADD, READ, WRITE, Access, Agent
 
 SIZE, AGENTS, WIDTH = 48, 3, 5
-EVERYONE = [Agent(0, core, core * WIDTH, WIDTH) for core in range(AGENTS)]
+EVERYONE = [Agent(0, core, core * WIDTH, WIDTH, VECTOR_CORE) for core in range(AGENTS)]
 
 
 def access(component, tick, kind):

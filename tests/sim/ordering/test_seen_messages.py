@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from ascgen.hw.chips import VECTOR_CORE
 from ascgen.sim.ordering.access import Access, Agent
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
 
@@ -15,7 +16,10 @@ EVERY = range(AGENTS * WIDTH)
 @pytest.mark.parametrize("seed", range(10))
 def test_a_core_knows_the_latest_tick_of_all_that_it_has_seen(seed):
     rng = random.Random(seed)
-    cores = [Clocks(Agent(0, core, core * WIDTH, WIDTH)) for core in range(AGENTS)]
+    cores = [
+        Clocks(Agent(0, core, core * WIDTH, WIDTH, VECTOR_CORE))
+        for core in range(AGENTS)
+    ]
     models, sent, snapshots = {core: [0] * len(EVERY) for core in cores}, [], []
     for _ in range(40):
         sender, reader = rng.choices(cores, k=2)
@@ -44,7 +48,7 @@ def test_a_core_knows_the_latest_tick_of_all_that_it_has_seen(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_sync_is_a_set_and_a_wait(seed):
     rng = random.Random(seed)
-    quick, plain = (Clocks(Agent(0, 0, 0, WIDTH)) for _ in range(2))
+    quick, plain = (Clocks(Agent(0, 0, 0, WIDTH, VECTOR_CORE)) for _ in range(2))
     events, sent = [quick.done(SCALAR)], [quick.publish(SCALAR, None)]
     for _ in range(1000):
         src, dst = rng.sample(range(PIPES), 2)

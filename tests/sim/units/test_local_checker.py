@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from ascgen.hw.chips import VECTOR_CORE
 from ascgen.sim.memory.shadow import Shadow
 from ascgen.sim.ordering.access import READ, WRITE, Agent
 from ascgen.sim.ordering.clocks import SCALAR, Clocks
@@ -22,7 +23,10 @@ class Checked:
     """Makes each access in the checker and in the model, which must find the same races."""
 
     def __init__(self):
-        self.clocks, self.memory = Clocks(Agent(0, 0, 0, PIPES + 1)), Buffer()
+        self.clocks, self.memory = (
+            Clocks(Agent(0, 0, 0, PIPES + 1, VECTOR_CORE)),
+            Buffer(),
+        )
         self.model, self.found = [{} for _ in range(SIZE)], set()
         context = SimpleNamespace(races=self)
         self.checker = local_checker.LocalChecker(context, self.clocks)
