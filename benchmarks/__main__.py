@@ -34,6 +34,8 @@ ROWS = {
     "published-loads": "benchmarks.estimates:loads",
     "deepep": "benchmarks.estimates:deepep",
     "estimates": "benchmarks.estimates:examples",
+    "layered-dispatch": "benchmarks.layered_estimates:dispatch",
+    "layered-combine": "benchmarks.layered_estimates:combine",
     "auto-sync": "benchmarks.estimates:auto_sync",
     "gating": "benchmarks.tiles:gating",
     "swiglu": "benchmarks.tiles:swiglu",

@@ -13,6 +13,7 @@ from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.loader import load
 from ascgen.driver.trace_inputs import Inputs
 from ascgen.driver.tracing import Tracer, estimate
+from ascgen.emit.transports.table import SHMEM, Transport
 from ascgen.frontend.api.kernels import Kernel
 from ascgen.hw.arch import Chip
 from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
@@ -34,6 +35,7 @@ def estimated_us(
     cores: int | None = None,
     costs: Costs | None = None,
     chip: Chip = DEFAULT_CHIP,
+    transport: Transport = SHMEM,
 ) -> float:
     """One launch, with race detection on. The kernel's file is compiled as by `ascgen build`."""
     names = kernel.source.function.__globals__.values()
@@ -42,7 +44,7 @@ def estimated_us(
     compiled = compile_kernels(together, kernel.source.file, whole_file=True)
     variants = compiled.variants(kernel.name)
     launches = Binder(len(ranks), chip).bind([Request(variants, ranks, cores)])
-    tracer = Tracer(chip, costs or costs_of(chip))
+    tracer = Tracer(chip, costs or costs_of(chip), transport)
     if found := tracer.run(launches, lambda launch, rank, outputs: None)[0]:
         raise HazardError(diagnostic for diagnostic, _ in found)
     assert tracer.timeline
@@ -215,7 +217,7 @@ def examples() -> list[Figure]:
         _kv_shuffle(40, 1.25),
         _kv_shuffle(4, None),
         _kv_shuffle(1, None),
-        _dispatch(8, 2),
+        _dispatch(8, 1.3),
         _dispatch(2, None),
     ]
 
