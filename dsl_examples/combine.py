@@ -2,7 +2,7 @@
 
 assist_info and ep_recv_count are what dispatch wrote. A token's result is the sum over k, in
 that order and from zero, of its row times its scale in f32. It is converted once: to a float
-with ties to even, and to i32 toward zero.
+with ties to even, and to i32 toward zero. An id of -1 is padding, and adds no term.
 
 Ranks first swap their expert_ids, which also says that their windows are free. So a rank can
 hold each row against its token's own routing before it sends it, and no slot ever has two
@@ -22,6 +22,7 @@ from common.moe import (
     MAX_ROWS,
     MISPLACED,
     NOTE,
+    PADDING,
     REPEATED,
     SLOTS,
     TILE,
@@ -38,7 +39,14 @@ from common.moe import (
     rows_received,
     share_of,
 )
-from common.moe_cases import SHAPES, TRAFFIC, random_ids, random_rows, routing
+from common.moe_cases import (
+    SHAPES,
+    TRAFFIC,
+    random_ids,
+    random_rows,
+    random_scales,
+    routing,
+)
 from common.moe_program import declare_program
 
 import ascgen as asc
@@ -149,7 +157,7 @@ def return_rows(expand_x, assist_info, ep_recv_count, rows, claims):
 
 
 @asc.func
-def sum_rows(expert_scales, x_out):
+def sum_rows(expert_ids, expert_scales, x_out):
     """The cores take tiles in turn. Later terms load, and the last sum stores, while V adds."""
     staged = asc.buffer(T, SLOTS, SUM_TILE)
     term = asc.buffer(asc.f32, SUM_TILE)
@@ -171,19 +179,22 @@ def sum_rows(expert_scales, x_out):
         size = min(tile, H - start)
         asc.fill(total[:size], 0.0)
         for k in range(TOPK):
+            if expert_ids[token, k] == PADDING:
+                continue
             widened[slot].wait()
             asc.copy(staged[slot, :size], RETURNED[token, k, start : start + size])
             loaded[slot].set()
             loaded[slot].wait()
+            asc.barrier(asc.V)
             asc.cast(term[:size], staged[slot, :size])
             widened[slot].set()
             asc.barrier(asc.V)
             asc.mul(term[:size], term[:size], expert_scales[token, k])
             asc.barrier(asc.V)
             asc.add(total[:size], total[:size], term[:size])
-            asc.barrier(asc.V)
             slot = (slot + 1) % SLOTS
 
+        asc.barrier(asc.V)
         stored.wait()
         if x_out.dtype == asc.i32:
             asc.cast(result[:size], total[:size], round="trunc")
@@ -271,7 +282,7 @@ def combine(
             turn, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN
         )
         if not verdict:
-            sum_rows(expert_scales, x_out)
+            sum_rows(expert_ids, expert_scales, x_out)
     if asc.core() == 0:
         report(verdict)
 
@@ -294,7 +305,8 @@ def reference(inputs):
     for own, rows in zip(inputs, terms, strict=True):
         total = np.zeros((len(rows), h), np.float32)
         for k in range(rows.shape[1]):
-            total += rows[:, k] * own["expert_scales"][:, k, None]
+            routed = own["expert_ids"][:, k] != PADDING
+            total[routed] += rows[routed, k] * own["expert_scales"][routed, k, None]
         outputs.append({"x_out": total.astype(dtype)})
     return outputs
 
@@ -307,7 +319,7 @@ def random_inputs(rng, ids, h, experts, dtype, max_bs=None):
             "assist_info": tables["assist_info"],
             "ep_recv_count": tables["ep_recv_count"],
             "expert_ids": own,
-            "expert_scales": rng.uniform(-2, 2, own.shape).astype(np.float32),
+            "expert_scales": random_scales(rng, own),
         }
         for own, tables in zip(ids, routing(ids, experts, max_bs), strict=True)
     ]

@@ -6,7 +6,8 @@ assist_info holds the last three of those. ep_recv_count is the running total of
 
 A token crosses to a rank once, however many of its experts live there, and each route adds an
 entry to a list. The receiver's cores cut the lists into equal parts and sort them by counting.
-bs may differ by rank, and launches need no barrier between ranks.
+An id of -1 is padding, and is skipped. bs may differ by rank, and launches need no barrier
+between ranks.
 """
 
 import numpy as np
@@ -19,6 +20,7 @@ from common.moe import (
     MAX_RANKS,
     MAX_ROWS,
     NOTE,
+    PADDING,
     SLOTS,
     TILE,
     TOPK,
@@ -26,6 +28,7 @@ from common.moe import (
     T,
     count_routes,
     exchange,
+    move_row,
     require_good_ids,
     rows_received,
     share_of,
@@ -47,6 +50,7 @@ asc.constrain(asc.RANKS <= MAX_RANKS)
 
 BATCH = 128  # entries of a list in UB at a time
 PACK = 16  # entries that go to a rank in one copy
+TEAMS = 8  # as many as a server has ranks: an Atlas A2 has a link to each
 
 # Launches use the two sides in turn, as a fast rank may send while a slow one still reads.
 # Within a side, each source has its own part.
@@ -75,50 +79,50 @@ def send_routes(ids, next_entry, side):
     asc.sync(asc.V, asc.S)
     first, last = share_of(len(ids))
     for route in range(first, last):
-        peer = ids[route] // EXPERTS
+        expert = ids[route]
+        if expert == PADDING:
+            continue
+        peer = expert // EXPERTS
         count = filled[peer]
         if count == PACK:
             asc.sync(asc.S, asc.MTE3)
             send_entries(packs[peer], peer, next_entry, side)
             asc.sync(asc.MTE3, asc.S)
             count = 0
-        packs[peer, count] = route * MAX_EXPERTS + ids[route] % EXPERTS
+        packs[peer, count] = route * MAX_EXPERTS + expert - peer * EXPERTS
         filled[peer] = count + 1
     asc.sync(asc.S, asc.MTE3)
-    for peer in range(asc.RANKS):
+    # Each core starts at another peer, so that all links are in use at once.
+    for step in range(asc.RANKS):
+        peer = (asc.core() + step) % asc.RANKS
         send_entries(packs[peer, : filled[peer]], peer, next_entry, side)
     asc.barrier()
 
 
 @asc.func
 def send_tokens(x, expert_ids, side):
-    """The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks."""
+    """Each team of cores serves its own peers, so that no link waits for another."""
     staged = asc.buffer(T, SLOTS, TILE)
-    last_job = asc.buffer(asc.i32, asc.RANKS)
+    last_token = asc.buffer(asc.i32, asc.RANKS)
     loaded = asc.event(asc.MTE2, asc.MTE3, slots=SLOTS)
     stored = asc.event(asc.MTE3, asc.MTE2, slots=SLOTS)
     for each in range(SLOTS):
         stored[each].set()
-    asc.fill(last_job, -1)
+    asc.fill(last_token, -1)
     asc.sync(asc.V, asc.S)
 
+    teams = min(asc.RANKS, asc.CORES, TEAMS)
+    member, team = asc.core() // teams, asc.core() % teams
     slot = 0
-    for job in range(asc.core(), asc.cdiv(H, TILE) * BS, asc.CORES):
-        token, start = job % BS, job // BS * TILE
-        size = min(TILE, H - start)
-        stored[slot].wait()
-        asc.copy(staged[slot, :size], x[token, start : start + size])
-        loaded[slot].set()
-        loaded[slot].wait()
+    for token in range(member, BS, asc.cdiv(asc.CORES - team, teams)):
         for k in range(TOPK):
             peer = expert_ids[token, k] // EXPERTS
-            # A bad id may be in another core's share, so this one has not heard of it.
-            if 0 <= peer < asc.RANKS and last_job[peer] != job:
-                last_job[peer] = job
+            # That leaves out padding, and a bad id that this core has not heard of.
+            is_own = 0 <= peer < asc.RANKS and peer % teams == team
+            if is_own and last_token[peer] != token:
+                last_token[peer] = token
                 row = INBOX.at(peer)[side, asc.rank(), token]
-                asc.copy(row[start : start + size], staged[slot, :size])
-        stored[slot].set()
-        slot = (slot + 1) % SLOTS
+                slot = move_row(row, x[token], staged, loaded, stored, slot)
 
     for each in range(SLOTS):
         stored[each].wait()
@@ -224,12 +228,12 @@ def place_arrivals(notes, side, next_row, expand_x, assist_info, segment_ends):
                 rows[index] = row
                 triples[index, 0] = source
                 triples[index, 1] = token
-                triples[index, 2] = route % TOPK
+                triples[index, 2] = route - token * TOPK
                 asc.sync(asc.S, asc.MTE3)
                 asc.copy(assist_info[row], triples[index])
                 # A token's routes follow each other in the list, and share one load.
-                after = index + 1
-                if after == count or entries[after] // MAX_EXPERTS // TOPK != token:
+                after, next_token = index + 1, (token + 1) * TOPK * MAX_EXPERTS
+                if after == count or entries[after] >= next_token:
                     arrival, own = INBOX[side, source, token], rows[placed:after]
                     slot = spread_token(
                         expand_x, own, arrival, staged, loaded, stored, slot
@@ -272,7 +276,7 @@ def dispatch(
             verdict = count_routes(ids, by_rank, next_entry, sent)
             if not verdict:
                 send_routes(ids, next_entry, side)
-                # A tile goes to a rank once, whatever the ids are.
+                # A token goes to a rank once, whatever the ids are.
                 with asc.distinct(INBOX):
                     send_tokens(x, expert_ids, side)
         verdict = exchange(
@@ -354,7 +358,7 @@ def changing_batches(rng):
     return sound_case(inputs, 2, cores=int(rng.integers(1, 6)), max_bs=8)
 
 
-@dispatch.case(expert=asc.only(6, -1))
+@dispatch.case(expert=asc.only(6, -2))
 def bad_ids(rng, expert):
     """Every rank refuses, and the next launch is sound."""
     bad, good = (random_inputs(rng, [4, 4, 4], 9, 2, 6, asc.f16) for _ in range(2))

@@ -1,13 +1,14 @@
 """What MoE dispatch and combine share: sizes, counting, and the exchange of notes.
 
-Expert g lives on rank g // experts_per_rank. A route is one entry of expert_ids, and is
-numbered token * topk + k.
+Expert g lives on rank g // experts_per_rank. A route is one entry of expert_ids that
+is not padding, and is numbered token * topk + k.
 """
 
 import ascgen as asc
 
 MAX_EXPERTS = 1024  # on one rank
 MAX_RANKS = 1024  # UB holds a note for each
+PADDING = -1  # an entry of expert_ids that names no expert
 
 T = asc.dtype_var("T", asc.i32, asc.f16, asc.bf16)
 BS = asc.dim("bs")
@@ -60,7 +61,7 @@ def require_good_ids(verdict):
     asc.require(
         fault != BAD_EXPERT,
         f"expert id out of range: expert_ids[{route // TOPK}, {route % TOPK}] of rank "
-        f"{culprit} must be from 0 to {asc.RANKS * EXPERTS - 1}",
+        f"{culprit} must be from 0 to {asc.RANKS * EXPERTS - 1}, or -1 for padding",
     )
 
 
@@ -101,11 +102,13 @@ def count_routes(ids, table, earlier, total):
     verdict = 0
     first, last = share_of(len(ids))
     for route in range(first, last):
-        if not 0 <= ids[route] < asc.RANKS * EXPERTS:
+        expert = ids[route]
+        if 0 <= expert < asc.RANKS * EXPERTS:
+            peer = expert // EXPERTS
+            counts[peer] += 1
+        elif expert != PADDING:
             verdict = blame(BAD_EXPERT, route)
             break
-        peer = ids[route] // EXPERTS
-        counts[peer] += 1
     sum_over_cores(counts, table, earlier, total)
     return verdict
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import ascgen as asc
-from common.moe import COLUMNS, TILE
+from common.moe import COLUMNS, PADDING, TILE
 
 
 def random_rows(rng, count, h, dtype):
@@ -15,6 +15,12 @@ def random_rows(rng, count, h, dtype):
 def random_ids(rng, sizes, topk, choices):
     """expert_ids for each rank, whose bs is in `sizes`. A token may name an expert twice."""
     return [rng.choice(choices, (bs, topk)).astype(np.int32) for bs in sizes]
+
+
+def random_scales(rng, ids):
+    """The scale of padding is NaN, which would show in any sum that took it."""
+    scales = rng.uniform(-2, 2, ids.shape)
+    return np.where(ids == PADDING, np.nan, scales).astype(np.float32)
 
 
 def first_rows(array, count):
@@ -31,7 +37,8 @@ def routing(ids, experts, max_bs=None):
     routes = [[] for _ in ids]
     for source, table in enumerate(ids):
         for (token, k), expert in np.ndenumerate(table):
-            routes[expert // experts].append((expert % experts, source, token, k))
+            if expert != PADDING:
+                routes[expert // experts].append((expert % experts, source, token, k))
     tables = []
     for arrivals in routes:
         assist_info = np.zeros((capacity, 3), np.int32)
@@ -55,6 +62,8 @@ TRAFFIC = {
     "no tokens at all": ([0, 0, 0], range(6)),
     "a rank with no arrivals": ([4, 4, 4], [0, 1, 4, 5]),
     "all to one expert": ([4, 4, 4], [3]),
+    "padding": ([6, 5, 6], [PADDING] * 6 + [*range(6)]),
+    "only padding": ([2, 1, 3], [PADDING]),
     "one rank": ([5], range(2)),
 }
 

@@ -91,10 +91,11 @@ def apply_expert(expert, rows):
     return (rows.astype(np.float32) * (expert % 5 + 2) - expert).astype(rows.dtype)
 
 
-def round_trip(simulator, rng, sizes, experts, dtype, **launch):
+def round_trip(simulator, rng, sizes, experts, dtype, padding=0, **launch):
     """Holds dispatch, the experts and combine against a sum that knows nothing of ranks."""
     h, topk = 21, 3
-    tokens = dispatch.random_inputs(rng, sizes, h, topk, len(sizes) * experts, dtype)
+    choices = [-1] * padding + [*range(len(sizes) * experts)]
+    tokens = dispatch.random_inputs(rng, sizes, h, topk, choices, dtype)
     arrived = simulator.launch(
         dispatch.dispatch, tokens, experts_per_rank=experts, **launch
     )
@@ -110,6 +111,8 @@ def round_trip(simulator, rng, sizes, experts, dtype, **launch):
     for own, given, got in zip(tokens, inputs, outputs, strict=True):
         total = np.zeros(own["x"].shape, np.float32)
         for (token, k), expert in np.ndenumerate(own["expert_ids"]):
+            if expert == -1:
+                continue
             row = apply_expert(int(expert), own["x"][token]).astype(np.float32)
             total[token] += row * given["expert_scales"][token, k]
         assert got["x_out"].tobytes() == total.astype(dtype.numpy).tobytes()
@@ -120,6 +123,12 @@ def test_round_trips_on_the_same_windows(dtype):
     rng, simulator = np.random.default_rng(1), asc.Simulator(ranks=3)
     for sizes, cores in ([6, 6, 6], 4), ([0, 5, 2], 1), ([0, 0, 0], 2), ([3, 1, 6], 7):
         round_trip(simulator, rng, sizes, 3, dtype, max_bs=6, cores=cores)
+
+
+def test_padding_adds_no_row_of_an_earlier_launch():
+    rng, simulator = np.random.default_rng(7), asc.Simulator(ranks=3)
+    for padding in 0, 6, 60:
+        round_trip(simulator, rng, [6, 6, 6], 2, asc.f16, padding, cores=4)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +156,7 @@ def assert_all_ranks_fail(simulator, kernel, inputs, message, **launch):
     assert report.notes == ("it fails on ranks 0, 1 and 2",)
 
 
-@pytest.mark.parametrize("expert", [6, -1, 2**31 - 1, -(2**31)])
+@pytest.mark.parametrize("expert", [6, -2, 2**31 - 1, -(2**31)])
 def test_a_bad_id_fails_on_every_rank(expert):
     rng, simulator = np.random.default_rng(4), asc.Simulator(ranks=3)
     sizes, launch = [0, 3, 4], {"experts_per_rank": 2, "cores": 5}
