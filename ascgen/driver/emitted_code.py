@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ascgen.emit.device.publishing import Publishing
-from ascgen.emit.peers import has_ranks
 from ascgen.emit.plan import Plan
+from ascgen.emit.transports.needed import needed_transport
 from ascgen.emit.transports.table import NO_TRANSPORT, Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
@@ -13,9 +13,8 @@ from ascgen.trace.emitted import Emitted, Entry
 
 def emitted_code(module: n.Module, chip: Chip, transport: Transport) -> Emitted:
     """Raises HazardError for what `transport` cannot do."""
-    name = transport.name
-    if not has_ranks(module):
-        name, transport = "", NO_TRANSPORT
+    transport = needed_transport(module, transport)
+    name = "" if transport is NO_TRANSPORT else transport.name
     publishing = Publishing(module)
     entries = {
         entry.kernel.symbol: Entry(

@@ -9,15 +9,14 @@ from ascgen.emit.hosts.context import ContextCode
 from ascgen.emit.hosts.program.code import ProgramCode
 from ascgen.emit.hosts.program.settings import programs_of
 from ascgen.emit.options import DEFAULT_OPTIONS, EmitOptions
-from ascgen.emit.peers import has_ranks
-from ascgen.emit.plan import Plan, support_parts
+from ascgen.emit.plan import Plan
 from ascgen.emit.rendering import SIGNATURE, Renderer
-from ascgen.emit.transports.table import NO_TRANSPORT, Transport
+from ascgen.emit.transports.needed import needed_transport
+from ascgen.emit.transports.table import Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.line_table import with_line_table
 from ascgen.ir.printer import print_module
-from ascgen.ir.walk import contains
 from ascgen.runtime import SOURCES
 
 
@@ -32,7 +31,7 @@ class Emitter:
         options: EmitOptions = DEFAULT_OPTIONS,
     ) -> None:
         self.options = options
-        transport = _needed_transport(module, options)
+        transport = needed_transport(module, options.transport)
         self.plan = plan = Plan(module, stem, chip, transport, options.watchdog)
         self.context = ContextCode(plan)
         command = " ".join(["ascgen build", plan.source, *options.flags])
@@ -77,13 +76,3 @@ def communicator_files(transport: Transport) -> dict[str, str]:
     paths = (SOURCES / "comm").iterdir()
     names = (f"comm/{p.name}" for p in paths if p.suffix in (".h", ".cpp", ".txt"))
     return {name: renderer.copy(name) for name in sorted(names)}
-
-
-def _needed_transport(module: n.Module, options: EmitOptions) -> Transport:
-    """The chosen one, or none if the kernels ask nothing of it."""
-    chosen = options.transport
-    reads_flags = chosen.has_communicator and "comm_flags" in support_parts(module)
-    # Without a Context, only the transport's windows outlive a launch.
-    counts_launches = not options.host.has_context and contains(module, n.Epoch)
-    is_needed = has_ranks(module) or reads_flags or counts_launches
-    return chosen if is_needed else NO_TRANSPORT

@@ -20,7 +20,6 @@ class Action(enum.Enum):
     STORE_BY_DMA = enum.auto()  # MTE3 writes the target
     BARRIER = enum.auto()  # the DDR barrier
     DRAIN_STORES = enum.auto()  # S waits for MTE3
-    DRAIN = enum.auto()  # S waits for all pipes
     POST = enum.auto()  # S writes a request and rings the doorbell, so the NIC starts
     AWAIT = enum.auto()  # S waits until the peer has acknowledged that request
 

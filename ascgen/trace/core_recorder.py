@@ -43,9 +43,7 @@ def _merged(steps: issuing.Steps) -> issuing.Steps:
 class CoreRecorder:
     """The interpreter's `CoreObserver`. `start` is the step of its launch."""
 
-    def __init__(
-        self, graph: Graph, core: int, cores: int, start: Step, entry: Entry
-    ) -> None:
+    def __init__(self, graph: Graph, core: int, start: Step, entry: Entry) -> None:
         rank = start.lane.key.rank
         self._graph, self._rank, self._core, self.start = graph, rank, core, start
         self._costs, self._cycle, self._entry = graph.costs, graph.cycle, entry
@@ -58,17 +56,16 @@ class CoreRecorder:
         self._syncs = self._calls = 0
         self._open: list[tuple[str, Statement, Step]] = []
         self.first = pipes.first
-        self._set_up(cores)
+        self._set_up()
 
-    def _set_up(self, cores: int) -> None:
+    def _set_up(self) -> None:
         if self._core == 0:
             self._act(self._graph.emitted.actions.enter)
         if self._entry.joins_ranks:
             self._act(self._graph.emitted.actions.join)
-        # A counter has a line for each core that a chip can have. The cores share them out.
-        lines = len(range(self._core, self._graph.chip.arch.max_cores, cores))
-        update = Action.READ, Action.WRITE, Action.BARRIER
-        self._act(update * lines * self._entry.counters)
+        # `CountLaunch` updates the core's own line, and reads that of core 0.
+        reads = (Action.READ,) * (2 if self._core else 1)
+        self._act((*reads, Action.WRITE) * self._entry.counters)
 
     def finish(self) -> Step:
         """Ends the launch, and gives its last step."""
@@ -219,8 +216,6 @@ class CoreRecorder:
                     pipes.spend(costs.ddr_barrier_ns)
                 case Action.DRAIN_STORES:
                     self._copies.drain_stores(self._store_pipe)
-                case Action.DRAIN:
-                    pipes.drain()
                 case Action.FLUSH if target:
                     self._scalar.flush(target)
                 case Action.STORE if target:

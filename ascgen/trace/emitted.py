@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Emitted:
-    transport: str  # its name, or nothing if the module has no ranks
+    transport: str  # its name, or nothing if the module needs none
     actions: PeerActions
     entries: Mapping[str, Entry]  # by the kernel's symbol
     publishes_before: Callable[[n.Stmt], bool]

@@ -30,7 +30,7 @@ class Recording:
                 lane = graph.lane(rank, None, "launch")
                 start = Step(lane, statement, StepKind.WORK, (), costs.launch_ns)
                 self._cores[number, rank] = [
-                    CoreRecorder(graph, i, cores, start, entry) for i in range(cores)
+                    CoreRecorder(graph, i, start, entry) for i in range(cores)
                 ]
 
     def observer(self, launch: int, rank: int, core: int) -> CoreRecorder:

@@ -132,15 +132,25 @@ def test_stores_to_a_peer_are_published_before_sync_cores_and_at_the_end():
         assert added == about((1 + meets) * 40)
 
 
-@pytest.mark.parametrize("cores, lines", [(1, 48), (5, 10), (48, 1)])
-def test_the_cores_share_out_the_lines_of_a_launch_counter(cores, lines):
+@pytest.mark.parametrize("cores, reads", [(1, 1), (5, 2), (48, 2)])
+def test_a_launch_is_counted_in_the_cores_own_line_and_that_of_core_0(cores, reads):
     @asc.kernel(cores=cores)
     def counting(x: Bytes):
         _ = asc.epoch() + asc.core()
 
-    assert time(counting, l2_ns=100, write_ns=20, ddr_barrier_ns=3) == about(
-        lines * 123
-    )
+    got = time(counting, l2_ns=100, write_ns=20, ddr_barrier_ns=3)
+    assert got == about(reads * 100 + 20)
+
+
+@pytest.mark.parametrize("transport, updates", [(IPC, 2), (SHMEM, 0)])
+def test_reading_the_flag_bits_needs_the_communicator_even_with_no_ranks(
+    transport, updates
+):
+    @asc.kernel(cores=1)
+    def asking(x: Bytes):
+        _ = asc.comm_flags()
+
+    assert time(asking, transport=transport, write_ns=20) == about(updates * 20)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])

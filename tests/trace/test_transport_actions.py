@@ -14,7 +14,7 @@ TEMPLATES = ROOT / "templates"
 STEPS = {
     "DataSyncBarrier<MemDsbT::DDR>": Action.BARRIER,
     "DrainStores(": Action.DRAIN_STORES,
-    "PipeBarrier<PIPE_ALL>": Action.DRAIN,
+    "PipeBarrier<PIPE_ALL>": "a wait for all pipes, which the model never charges",
     "aclshmemx_roce_put_nbi(": Action.POST,
     "StoreElement(Word<uint64_t>(queue->dbAddr)": Action.POST,
     "aclshmemx_roce_quiet(": Action.AWAIT,
@@ -56,8 +56,5 @@ def steps_of(name, bodies):
 )
 def test_the_model_has_the_barriers_and_waits_of_the_routine(transport, field, routine):
     found = list(steps_of(routine, routines(transport)))
-    # After the first wait for all pipes, the others wait only for a write of a control word.
-    first = found.index(Action.DRAIN) if Action.DRAIN in found else 0
-    found = [s for i, s in enumerate(found) if s is not Action.DRAIN or i == first]
     charged = getattr(transport.actions, field)
     assert [each for each in charged if each in STEPS.values()] == found

@@ -11,8 +11,8 @@ _SIGNAL_BY_DMA = A.FLUSH, A.BARRIER, A.STORE_BY_DMA, A.DRAIN_STORES, A.BARRIER
 # The quiet after each put reads the completion, and then writes the queue's tail
 # (SHMEM's rdma_device_backend_in_die.hpp).
 _SHMEM_PUT = A.DRAIN_STORES, A.BARRIER, A.POST, A.AWAIT, A.READ, A.WRITE
-# The barriers are those of the request's two flushes. The last write is of the queue's head.
-_HCCL_PUT = A.DRAIN, A.BARRIER, A.BARRIER, A.POST, A.WRITE
+# The last write is of the queue's head.
+_HCCL_PUT = A.DRAIN_STORES, A.BARRIER, A.POST, A.WRITE, A.DRAIN_STORES
 
 NONE = PeerActions(_SIGNAL_BY_S)
 SHMEM = PeerActions(
@@ -32,7 +32,8 @@ IPC = PeerActions(
 )
 HCCL = PeerActions(
     _SIGNAL_BY_DMA,
-    join=(A.READ, A.READ, A.READ),
+    # Two lines of the context, the record of its own windows, and the fingerprint.
+    join=(A.READ,) * 4,
     lookups=1,
     rdma_put=_HCCL_PUT,
     rdma_signal=(A.WRITE, *_HCCL_PUT),

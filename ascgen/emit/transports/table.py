@@ -31,6 +31,8 @@ class Transport:
     has_heap: bool = False
     # The one in runtime/comm. It has flag bits, and its ranks can be threads.
     has_communicator: bool = False
+    # An operator's. Only the group's windows outlive a launch.
+    has_group: bool = False
     signals_by_dma: bool = False
     has_rdma: bool = False
     # Our own code fills the send queues. RDMA reads one of two windows, and writes the other.
@@ -60,6 +62,7 @@ HCCL = Transport(
     actions.HCCL,
     "HCCL",
     family=A2,
+    has_group=True,
     signals_by_dma=True,
     has_rdma=True,
     drives_nic=True,

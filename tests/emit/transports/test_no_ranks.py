@@ -113,3 +113,10 @@ def test_a_refusal_of_the_cpu_build_names_the_rank(tmp_path, monkeypatch):
     path = write_kernel(".", source)
     status, _, err = ascgen("run", path, "--on", "cpu", "--ranks", 3, "at=0,0,99999")
     assert status == 1 and "]: rank 2, core 0 of" in err, err
+
+
+@pytest.mark.native
+def test_all_cores_agree_on_the_epoch_when_their_number_changes():
+    path = PROJECT.parents[1] / "kernels" / "launch_counts.py"
+    status, _, err = ascgen("test", path, "--on", "cpu")
+    assert status == 0, err
