@@ -9,19 +9,11 @@ launches may follow in any order. docs/layered-moe.md walks through it.
 from common.layered_cases import add_dispatch_cases
 from common.layered_combine import combine
 from common.layered_combine_cases import add_combine_cases
-from common.layered_dispatch import (
-    TOKEN,
-    TOKEN_INT8,
-    gather_counts,
-    require_good_input,
-    route_tokens,
-    unpack_rows,
-)
+from common.layered_dispatch import exchange, pack_rows, plan_routes, require_good_input
 from common.layered_layout import (
     BS,
     EXPERTS,
     LANES,
-    MET,
     ROWS,
     TABLE_WORDS,
     TABLES,
@@ -45,13 +37,22 @@ def layered_dispatch(
     ep_recv_counts: asc.PartialOut[asc.i32, TABLE_WORDS],
     expert_token_nums_type: asc.i32,
     performance_info: asc.InOut[asc.i64, asc.RANKS] | None = None,
+    x_active_mask: asc.In[asc.bool, BS] | None = None,
+    route_mask: asc.In[asc.bool, BS, TOPK] | None = None,
 ):
     """Gathers the tokens of this rank's experts, by (local expert, source rank, token)."""
-    tables, side = ep_recv_counts.view(TABLES), asc.epoch(MET) % 2
-    bad = route_tokens(TOKEN, x, expert_ids, expert_scales, tables, performance_info)
-    gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info)
-    unpack_rows(TOKEN, side, tables, expand_x, expand_scales, None)
-    require_good_input(expert_ids, bad, expert_token_nums_type)
+    bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask)
+    pack_rows(x, expand_x.dtype)
+    theirs = exchange(
+        expand_x,
+        expand_scales,
+        None,
+        ep_recv_counts.view(TABLES),
+        expert_token_nums,
+        expert_token_nums_type,
+        performance_info,
+    )
+    require_good_input(expert_ids, bad, theirs, expert_token_nums_type)
 
 
 @asc.kernel(cores=16, ranks_per_server=LANES)
@@ -66,15 +67,22 @@ def layered_dispatch_int8(
     dynamic_scales: asc.PartialOut[asc.f32, ROWS],
     expert_token_nums_type: asc.i32,
     performance_info: asc.InOut[asc.i64, asc.RANKS] | None = None,
+    x_active_mask: asc.In[asc.bool, BS] | None = None,
+    route_mask: asc.In[asc.bool, BS, TOPK] | None = None,
 ):
     """Like layered_dispatch, with each token quantised once, by its sender."""
-    tables, side = ep_recv_counts.view(TABLES), asc.epoch(MET) % 2
-    bad = route_tokens(
-        TOKEN_INT8, x, expert_ids, expert_scales, tables, performance_info
+    bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask)
+    pack_rows(x, expand_x.dtype)
+    theirs = exchange(
+        expand_x,
+        expand_scales,
+        dynamic_scales,
+        ep_recv_counts.view(TABLES),
+        expert_token_nums,
+        expert_token_nums_type,
+        performance_info,
     )
-    gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info)
-    unpack_rows(TOKEN_INT8, side, tables, expand_x, expand_scales, dynamic_scales)
-    require_good_input(expert_ids, bad, expert_token_nums_type)
+    require_good_input(expert_ids, bad, theirs, expert_token_nums_type)
 
 
 @asc.kernel(cores=16, ranks_per_server=LANES)

@@ -57,8 +57,8 @@ def add_dispatch_cases(dispatch, dispatch_int8):
             if repeats:
                 ids[k], fault = ids[0], f"repeats expert {ids[0]} of that token"
             else:
-                ids[k] = rng.choice([-1, 16])
-                fault = f"is {ids[k]}, but must be from 0 to 15"
+                ids[k] = rng.choice([-2, 16])
+                fault = f"is {ids[k]}, but must be from -1 to 15"
             refused = {"error": f"expert_ids[0, {k}] {fault}", "error_ranks": [rank]}
             yield dispatch_case(inputs, 1, 1, cores=1, certain=True, **refused)
 

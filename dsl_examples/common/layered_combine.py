@@ -5,10 +5,11 @@ from common.layered_layout import (
     BS,
     EXPERTS,
     GLOBAL_BS,
+    INBOX,
     LANES,
     MAX_BS,
     MET,
-    MOST_ROWS,
+    ROW_CAPACITY,
     SEGMENTS,
     SERVER_EXPERTS,
     SERVERS,
@@ -23,7 +24,7 @@ RESULT = asc.record(weight=asc.f32, row=(T, H))
 PARTIAL = asc.record(row=(T, H))
 
 # The first two have one side, which halves the largest window. So combine ends on a barrier.
-RESULTS = asc.window(RESULT, MOST_ROWS)
+RESULTS = asc.window(RESULT, ROW_CAPACITY)
 STARTS = asc.window(asc.i32, SERVERS, SERVER_EXPERTS)  # in RESULTS of the expert's rank
 OUT_SUMS = asc.window(PARTIAL, 2, SERVERS, MAX_BS)
 IN_SUMS = asc.window(PARTIAL, 2, SERVERS, MAX_BS)
@@ -134,7 +135,7 @@ def sum_servers(x, turn, tables):
 
 @asc.func
 def combine(expand_x, ep_send_counts, expand_scales, x):
-    tables, turn = ep_send_counts.view(TABLES), asc.epoch(MET)
+    tables, turn = ep_send_counts.view(TABLES), asc.epoch(INBOX)
     offer_results(expand_x, expand_scales, tables)
     asc.sync_cores()
     if asc.core() == 0:

@@ -1,55 +1,109 @@
-"""Layered MoE dispatch: to the relay by RDMA, and from there to the experts' ranks."""
+"""Layered MoE dispatch: by RDMA to the relays, from where the experts' ranks fetch the rows."""
 
 import ascgen as asc
+from ascgen import lib
 from common.layered_layout import (
     BS,
     EXPERTS,
     GLOBAL_BS,
+    INBOX,
     LANES,
+    LARGEST_BS,
     MAX_BS,
-    MET,
+    OUTBOX,
     SEGMENTS,
     SERVER_EXPERTS,
     SERVERS,
     TOPK,
     H,
-    T,
     add_wait,
-    meet_server,
     same_lane,
 )
 
 BOOST = 2.0**64  # for tiny rows; a power of two multiplies without rounding
+CHUNK = asc.max(asc.cdiv(LARGEST_BS, 8), 4)  # tokens from one signal to the next
+ALL = 512  # stands for all tokens of a launch
 
-# The header comes first: only the start of an RDMA write lands after the write before it.
-TOKEN = asc.record(header=asc.i64, weights=(asc.f32, TOPK), row=(T, H))
-TOKEN_INT8 = asc.record(
-    header=asc.i64, weights=(asc.f32, TOPK), scale=asc.f32, row=(asc.i8, H)
-)
-# What a rank tells a relay, ahead of the tokens themselves.
-PLAN = asc.record(
-    sent=asc.i32,
-    tokens=(asc.i16, MAX_BS),  # those that are sent, in order
-    totals=(asc.i32, SERVER_EXPERTS),  # routes to each expert
-    counts=(asc.i16, 1 + MAX_BS),  # bs, then each token's routes to this server
-    # For each route, in ascending order: expert * GLOBAL_BS + the expert's earlier routes.
-    offsets=(asc.i32, MAX_BS, TOPK),
-    choices=(asc.i8, MAX_BS, TOPK),  # the k of each offset
-)
-# Launches use the two sides in turn. Every launch hears from its whole lane and its whole
-# server, so by the launch after next they have all finished with this side.
-OUTBOX = asc.window(TOKEN, 2, MAX_BS)
-OUT_PLANS = asc.window(PLAN, 2, SERVERS)
-INBOX = asc.window(TOKEN, 2, SERVERS, MAX_BS + 1)  # with room for the end marker
-IN_PLANS = asc.window(PLAN, 2, SERVERS)
-SLOTS = asc.window(TOKEN, 2, asc.RANKS, MAX_BS)  # by source rank and token
-ROUTES = asc.window(asc.i32, 2, EXPERTS, asc.RANKS, MAX_BS)  # token * TOPK + k
-LENGTHS = asc.window(asc.i32, 2, EXPERTS, asc.RANKS)
+
+def plan_of(tokens):
+    """What a rank tells the relays, ahead of the tokens themselves."""
+    return asc.record(
+        sizes=(asc.i32, 2),  # bs and largest_bs
+        # Each token's experts, ascending, then -1. V can compare the order only of floats.
+        experts=(asc.f32, tokens * TOPK),
+        weights=(asc.f32, tokens * TOPK),
+        servers=(asc.i32, tokens),  # a bit for each that the token goes to
+        scales=(asc.f32, tokens),  # of quantised rows
+    )
+
+
+PLAN, PLAN_ROOM = plan_of(LARGEST_BS), asc.align_up(plan_of(MAX_BS).size, 512)
+OUT_PLAN = asc.window(asc.u8, 2, PLAN_ROOM)
+IN_PLANS = asc.window(asc.u8, 2, SERVERS, PLAN_ROOM)
+LENGTHS = asc.window(asc.i32, EXPERTS, asc.RANKS)  # of the segments
+# Both hold progress(): the NIC tells the relay, and the relay tells its server.
+ARRIVED = asc.flags(SERVERS)
+READY = asc.flags(asc.RANKS)
 
 
 @asc.func
-def quantise(token, row):
-    """Scales the row so that its largest magnitude is 127. A row of zeros stays zeros."""
+def progress(tokens):
+    """A flag's value once the plan and so many tokens of this launch are there. It only grows."""
+    return asc.epoch(INBOX) * 2 * ALL + tokens
+
+
+@asc.func
+def first_job(before):
+    """The cores take jobs in turn. This core's first of a kind, after so many of other kinds."""
+    return (asc.core() - before) % asc.CORES
+
+
+@asc.func
+def plan_routes(expert_ids, expert_scales, x_active_mask, route_mask):
+    """Phase 1: sorts the routes of this core's tokens. Gives the first bad route, or -1."""
+    plan, bad = OUT_PLAN[asc.epoch(INBOX) % 2].view(PLAN), -1
+    start, stop = lib.share(BS)
+    low, high = start * TOPK, stop * TOPK
+    ids = asc.buffer(asc.i32, BS * TOPK)[: high - low]
+    experts = asc.buffer(asc.f32, BS * TOPK)[: high - low]
+    weights = asc.buffer(asc.f32, BS * TOPK)[: high - low]
+    servers = asc.buffer(asc.i32, BS)[: stop - start]
+    asc.copy(ids, expert_ids.reshape(BS * TOPK)[low:high])
+    asc.copy(weights, expert_scales.reshape(BS * TOPK)[low:high])
+    asc.fill(experts, -1)
+    asc.barrier()
+    for t in range(start, stop):
+        first = end = (t - start) * TOPK
+        reached = 0
+        for k in range(TOPK if x_active_mask is None or x_active_mask[t] else 0):
+            expert, weight, at = ids[first + k], weights[first + k], end
+            if route_mask is not None and not route_mask[t, k] or expert == -1:
+                continue
+            while at > first and experts[at - 1] > expert:
+                at -= 1
+            if not 0 <= expert < SEGMENTS or at > first and experts[at - 1] == expert:
+                bad = t * TOPK + k if bad == -1 else bad
+                continue
+            for i in range(end, at, -1):
+                experts[i], weights[i] = experts[i - 1], weights[i - 1]
+            experts[at], weights[at] = float(expert), weight
+            reached |= 1 << expert // SERVER_EXPERTS
+            end += 1
+        servers[t - start] = reached
+    asc.sync(asc.S, asc.MTE3)
+    asc.copy(plan.experts[low:high], experts)
+    asc.copy(plan.weights[low:high], weights)
+    asc.copy(plan.servers[start:stop], servers)
+    if asc.core() == asc.CORES - 1:
+        asc.store(plan.sizes[0], BS)
+        asc.store(plan.sizes[1], LARGEST_BS)
+    asc.barrier()
+    return bad
+
+
+@asc.func
+def quantise(small, row):
+    """Scales the row so that its largest magnitude is 127, and gives the scale."""
     wide, scratch = asc.buffer(asc.f32, H), asc.buffer(asc.f32, H)
     asc.cast(wide, row)
     asc.barrier(asc.V)
@@ -62,7 +116,6 @@ def quantise(token, row):
         asc.mul(wide, wide, boost)
         asc.barrier(asc.V)
     factor = 127 / (largest * boost) if largest else 0.0
-    token.scale = 1 / factor / boost if largest else 0.0
     asc.mul(wide, wide, factor)
     asc.barrier(asc.V)
     # No cast goes from f32 to i8. After the first step the values are whole, and stay exact.
@@ -70,238 +123,268 @@ def quantise(token, row):
     asc.barrier(asc.V)
     asc.cast(scratch.view(asc.f16)[:H], wide)
     asc.barrier(asc.V)
-    asc.cast(token.row, scratch.view(asc.f16)[:H])
+    asc.cast(small, scratch.view(asc.f16)[:H])
     asc.barrier()
+    return 1 / factor / boost if largest else 0.0
 
 
 @asc.func
-def pack_tokens(layout, x, expert_scales, turn):
-    """Phase 1: the cores take tokens in turn, and write their records to the outbox."""
-    token, row = asc.buffer(layout), asc.buffer(T, H)
-    for t in range(asc.core(), BS, asc.CORES):
-        token.header = turn
-        asc.copy(token.weights, expert_scales[t])
-        if layout is TOKEN_INT8:
-            asc.copy(row, x[t])
-            asc.barrier()
-            quantise(token, row)
+def pack_rows(x, dtype: asc.Const):
+    """Phase 1: puts each row in the outbox for the NIC, and in the inbox for this server."""
+    side, row = asc.epoch(INBOX) % 2, asc.buffer(dtype, H)
+    outbox = OUTBOX[side, 0].reshape(MAX_BS * 2 * H).view(dtype)
+    inbox = INBOX[side, asc.server()].reshape(MAX_BS * 2 * H).view(dtype)
+    # From the last core down: in a small batch, the first cores are busy with the routes.
+    for t in range(asc.CORES - 1 - asc.core(), BS, asc.CORES):
+        if dtype == asc.i8:
+            plain = asc.buffer(x.dtype, H)
+            asc.copy(plain, x[t])
+            asc.sync(asc.MTE2, asc.V)
+            asc.store(OUT_PLAN[side].view(PLAN).scales[t], quantise(row, plain))
         else:
-            asc.copy(token.row, x[t])
-            asc.barrier()
-        asc.copy(OUTBOX[turn % 2, t].view(layout), token)
-        asc.sync(asc.MTE3, asc.S)
+            asc.copy(row, x[t])
+            asc.sync(asc.MTE2, asc.MTE3)
+        asc.copy(outbox[t * H : (t + 1) * H], row)
+        asc.copy(inbox[t * H : (t + 1) * H], row)
+        asc.barrier()
 
 
 @asc.func
-def make_plan(server, expert_ids, side):
-    """Phase 1: sorts the routes to one server. A repeated id counts once."""
-    plan = asc.buffer(PLAN)
-    latest = asc.buffer(asc.i32, SERVER_EXPERTS)  # the last token to choose each expert
-    totals, offsets, choices = plan.totals, plan.offsets, plan.choices
-    asc.fill(latest, -1)
-    asc.fill(totals, 0)
-    asc.fill(offsets, -1)
-    asc.sync(asc.V, asc.S)
-    sent = 0
-    for t in range(BS):
-        count = 0
-        for k in range(TOPK):
-            expert = expert_ids[t, k] - server * SERVER_EXPERTS
-            if 0 <= expert < SERVER_EXPERTS and latest[expert] != t:
-                offset = expert * GLOBAL_BS + totals[expert]
-                totals[expert] += 1
-                latest[expert] = t
-                j = count
-                while j > 0 and offsets[t, j - 1] > offset:
-                    offsets[t, j], choices[t, j] = offsets[t, j - 1], choices[t, j - 1]
-                    j -= 1
-                offsets[t, j], choices[t, j] = offset, k
-                count += 1
-        plan.counts[1 + t] = count
-        if count:
-            plan.tokens[sent] = t
-            sent += 1
-    plan.sent, plan.counts[0] = sent, BS
-    asc.sync(asc.S, asc.MTE3)
-    asc.copy(OUT_PLANS[side, server], plan)
+def send_tokens(server, dtype: asc.Const):
+    """Phase 2: the plan, and then each run of tokens for that server as one write."""
+    side, relay, here = asc.epoch(INBOX) % 2, same_lane(server), asc.server()
+    plan, servers = OUT_PLAN[side].view(PLAN), asc.buffer(asc.i32, BS)
+    outbox = OUTBOX[side, 0].reshape(MAX_BS * 2 * H).view(dtype)
+    inbox = INBOX[side, here].reshape(MAX_BS * 2 * H).view(dtype)
+    asc.copy(servers, plan.servers[:BS])
+    asc.rdma_put(IN_PLANS.at(relay)[side, here].view(PLAN), plan)
+    asc.sync(asc.MTE2, asc.S)
+    for start in range(0, BS, CHUNK):
+        asc.rdma_signal(ARRIVED.at(relay)[here], progress(start))
+        first, stop = start, min(start + CHUNK, BS)
+        for t in range(start, stop + 1):
+            if t == stop or not servers[t] >> server & 1:
+                if first < t:
+                    run = outbox[first * H : t * H]
+                    asc.rdma_put(inbox.at(relay)[first * H : t * H], run)
+                first = t + 1
+    # The last signal also says that this whole server has left the launch before.
+    for rank in range(here * LANES, (here + 1) * LANES):
+        asc.wait_until(READY[rank] >= progress(0))
+    asc.rdma_signal(ARRIVED.at(relay)[here], progress(ALL))
+
+
+@asc.func
+def announce(server, tokens):
+    """Tells this server how many tokens from that server are in the inbox."""
+    for lane in range(LANES):
+        ready = READY.at(asc.server() * LANES + lane)
+        asc.signal(ready[same_lane(server)], progress(tokens), nonblocking=True)
     asc.barrier()
 
 
 @asc.func
-def write_outer_tables(expert_ids, tables):
-    """Phase 1: where each token's partial sums will be. Gives the first bad route, or -1."""
+def relay_plan(server):
+    """Phase 2: makes the plan of a rank of this lane known to this server."""
+    side = asc.epoch(INBOX) % 2
+    if server == asc.server():
+        lib.move(IN_PLANS[side, server, : PLAN.size], OUT_PLAN[side, : PLAN.size])
+        announce(server, ALL)
+    else:
+        asc.wait_until(ARRIVED[server] >= progress(0))
+        announce(server, 0)
+
+
+@asc.func
+def find_routes(found, plan, source, first, experts):
+    """Loads a rank's plan. Gives its bs, and the number of its routes to a range of experts."""
+    places = asc.buffer(asc.i16, LARGEST_BS * TOPK)
+    masks = asc.buffer(asc.u8, 2, asc.align_up(LARGEST_BS * TOPK, 128) // 8)
+    plans = IN_PLANS.at(asc.server() * LANES + source % LANES)
+    asc.copy(plan, plans[asc.epoch(INBOX) % 2, source // LANES].view(PLAN))
+    asc.arange(places)
+    asc.barrier()
+    bs = plan.sizes[0] if plan.sizes[1] == LARGEST_BS else 0
+    asc.compare(masks[0], plan.experts[: bs * TOPK] >= float(first))
+    asc.barrier(asc.V)
+    asc.compare(masks[1], plan.experts[: bs * TOPK] < float(first + experts))
+    asc.barrier(asc.V)
+    asc.bitwise_and(masks[0], masks[0], masks[1])
+    asc.barrier(asc.V)
+    return bs, asc.gather_mask(found[: bs * TOPK], places[: bs * TOPK], masks[0])
+
+
+@asc.func
+def count_rows(source, performance_info):
+    """Phase 2: the lengths of one source's segments. Gives that rank's largest_bs."""
+    plan, found = asc.buffer(PLAN), asc.buffer(asc.i16, LARGEST_BS * TOPK)
+    lengths, first = asc.buffer(asc.i32, EXPERTS, 1), asc.rank() * EXPERTS
+    asc.fill(lengths, 0)
+    start = asc.cycles()
+    asc.wait_until(READY[source] >= progress(0))
+    if source // LANES == asc.server() and source != asc.rank():
+        add_wait(performance_info, source, start)
+    _, routes = find_routes(found, plan, source, first, EXPERTS)
+    for i in range(routes):
+        lengths[int(plan.experts[found[i]]) - first, 0] += 1
+    asc.sync(asc.S, asc.MTE3)
+    asc.copy(LENGTHS[:, source : source + 1], lengths)
+    asc.barrier()
+    return plan.sizes[1]
+
+
+@asc.func
+def relay_tokens(server, performance_info):
+    """Phase 3: passes the NIC's signals on to this server."""
+    start = asc.cycles()
+    for stop in range(CHUNK, LARGEST_BS + CHUNK, CHUNK):
+        tokens = stop if stop < LARGEST_BS else ALL
+        asc.wait_until(ARRIVED[server] >= progress(tokens))
+        announce(server, tokens)
+    add_wait(performance_info, same_lane(server), start)
+
+
+@asc.func
+def load_ends(ends):
+    asc.copy(ends, LENGTHS.reshape(SEGMENTS))
+    asc.sync(asc.MTE2, asc.V)
+    asc.cumsum(ends, ends)
+    asc.barrier()
+
+
+@asc.func
+def fetch_rows(source, member, team, expand_x, expand_scales, dynamic_scales):
+    """Phase 3: a team of cores reads one source's tokens as they arrive, each of them once."""
+    plan, found = asc.buffer(PLAN), asc.buffer(asc.i16, LARGEST_BS * TOPK)
+    ends, placed = asc.buffer(asc.i32, SEGMENTS), asc.buffer(asc.i32, EXPERTS)
+    token, first = asc.buffer(expand_x.dtype, H), asc.rank() * EXPERTS
+    inboxes = INBOX.at(asc.server() * LANES + source % LANES)[asc.epoch(INBOX) % 2]
+    inbox = inboxes[source // LANES].reshape(MAX_BS * 2 * H).view(expand_x.dtype)
+    asc.fill(placed, 0)
+    load_ends(ends)
+    _, routes = find_routes(found, plan, source, first, EXPERTS)
+    latest, tokens = -1, 0
+    with asc.distinct(expand_x, expand_scales):
+        for i in range(routes):
+            route = found[i]
+            t, expert = route // TOPK, int(plan.experts[route]) - first
+            segment = expert * asc.RANKS + source
+            row = (ends[segment - 1] if segment else 0) + placed[expert]
+            placed[expert] += 1
+            is_new, latest = t != latest, t
+            tokens += is_new
+            if tokens % team != member:
+                continue
+            if is_new:
+                asc.wait_until(READY[source] > progress(t))
+                asc.sync(asc.MTE3, asc.MTE2)
+                asc.copy(token, inbox[t * H : (t + 1) * H])
+                asc.sync(asc.MTE2, asc.MTE3)
+            asc.copy(expand_x[row], token)
+            asc.store(expand_scales[row], plan.weights[route])
+            if dynamic_scales is not None:
+                asc.store(dynamic_scales[row], plan.scales[t])
+    asc.barrier()
+
+
+@asc.func
+def write_inner_tables(server, tables):
+    """Phase 3: where combine will find the rows of the tokens that this rank relays."""
+    plan, found = asc.buffer(PLAN), asc.buffer(asc.i16, LARGEST_BS * TOPK)
+    counts = asc.buffer(asc.i16, 1 + LARGEST_BS)
+    offsets = asc.buffer(asc.i32, LARGEST_BS * TOPK)
+    earlier, first = asc.buffer(asc.i32, SERVER_EXPERTS), asc.server() * SERVER_EXPERTS
+    asc.fill(counts, 0)
+    asc.fill(offsets, -1)
+    asc.fill(earlier, 0)
+    bs, routes = find_routes(found, plan, same_lane(server), first, SERVER_EXPERTS)
+    counts[0] = bs
+    for i in range(routes):
+        t, expert = found[i] // TOPK, int(plan.experts[found[i]]) - first
+        offsets[t * TOPK + counts[1 + t]] = expert * GLOBAL_BS + earlier[expert]
+        counts[1 + t] += 1
+        earlier[expert] += 1
+    asc.sync(asc.S, asc.MTE3)
+    asc.copy(tables.inner_count[server, : 1 + bs], counts[: 1 + bs])
+    asc.copy(tables.inner_offset[server, :bs].reshape(bs * TOPK), offsets[: bs * TOPK])
+    asc.barrier()
+
+
+@asc.func
+def write_own_tables(tables, expert_token_nums, nums_type):
+    """Phase 3: the numbers of rows, and where combine will find each token's partial sums."""
+    ends, nums = asc.buffer(asc.i32, SEGMENTS), asc.buffer(asc.i64, EXPERTS)
     counts, offsets = asc.buffer(asc.i32, BS), asc.buffer(asc.i32, BS * SERVERS)
-    sent, latest = asc.buffer(asc.i32, SERVERS), asc.buffer(asc.i32, SEGMENTS)
+    servers, sent = asc.buffer(asc.i32, BS), asc.buffer(asc.i32, SERVERS)
+    asc.copy(servers, OUT_PLAN[asc.epoch(INBOX) % 2].view(PLAN).servers[:BS])
     asc.fill(offsets, -1)
     asc.fill(sent, 0)
-    asc.fill(latest, -1)
-    asc.sync(asc.V, asc.S)
-    bad = -1
+    load_ends(ends)
+    for expert in range(EXPERTS):
+        before = ends[expert * asc.RANKS - 1] if nums_type and expert else 0
+        nums[expert] = ends[(expert + 1) * asc.RANKS - 1] - before
     for t in range(BS):
-        servers = 0  # a bit for each
-        for k in range(TOPK):
-            expert = expert_ids[t, k]
-            if 0 <= expert < SEGMENTS and latest[expert] != t:
-                latest[expert] = t
-                servers |= 1 << expert // SERVER_EXPERTS
-            elif bad < 0:
-                bad = t * TOPK + k
         count = 0
         for server in range(SERVERS):
-            if servers >> server & 1:
+            if servers[t] >> server & 1:
                 offsets[t * SERVERS + count] = server * BS + sent[server]
                 sent[server] += 1
                 count += 1
         counts[t] = count
     asc.sync(asc.S, asc.MTE3)
+    asc.copy(tables.ends, ends)
+    asc.copy(expert_token_nums, nums)
     asc.copy(tables.outer_count, counts)
     asc.copy(tables.outer_offset.reshape(BS * SERVERS), offsets)
     asc.barrier()
-    return bad
 
 
 @asc.func
-def send_tokens(layout, server, turn):
-    """Phase 2: the plan, a write for each token, and a last header as the end marker."""
-    side, relay = turn % 2, same_lane(server)
-    plan, arrivals = OUT_PLANS[side, server], INBOX[side, asc.server()]
-    asc.rdma_put(IN_PLANS.at(relay)[side, asc.server()], plan)
-    sent = plan.sent
-    for i in range(sent):
-        token = OUTBOX[side, plan.tokens[i]].view(layout)
-        asc.rdma_put(arrivals.at(relay)[i].view(layout), token)
-    asc.rdma_signal(arrivals.at(relay)[sent].header, turn)
-
-
-@asc.func
-def forward_tokens(layout, server, member, team, turn, tables, performance_info):
-    """Phase 2: a team of cores passes on what one server's rank sends, as it arrives."""
-    plan, token = asc.buffer(PLAN), asc.buffer(layout)
-    side, source, first = turn % 2, same_lane(server), asc.server() * LANES
-    arrivals, start = INBOX[side, server], asc.cycles()
-    if server == asc.server():
-        asc.copy(plan, OUT_PLANS[side, server])
-    else:
-        asc.wait_until(arrivals[0].header >= turn)
-        asc.copy(plan, IN_PLANS[side, server])
-    asc.sync(asc.MTE2, asc.S)
-
-    for i in range(member, plan.sent, team):
-        t = plan.tokens[i]
-        if server == asc.server():
-            asc.copy(token, OUTBOX[side, t].view(layout))
-        else:
-            # A record's own header says nothing about its body. The next header does.
-            asc.wait_until(arrivals[i + 1].header >= turn)
-            asc.copy(token, arrivals[i].view(layout))
-        asc.sync(asc.MTE2, asc.MTE3)
-        if i == plan.sent - 1:
-            add_wait(performance_info, source, start)
-        served = -1
-        for j in range(plan.counts[1 + t]):
-            offset = plan.offsets[t, j]
-            expert, place = offset // GLOBAL_BS, offset % GLOBAL_BS
-            peer, route = first + expert // EXPERTS, t * TOPK + plan.choices[t, j]
-            if peer != served:
-                asc.copy(SLOTS.at(peer)[side, source, t].view(layout), token)
-                served = peer
-            asc.store(ROUTES.at(peer)[side, expert % EXPERTS, source, place], route)
-        asc.sync(asc.MTE3, asc.MTE2)
-
-    for lane in range(member, LANES, team):
-        for expert in range(EXPERTS):
-            length = plan.totals[lane * EXPERTS + expert]
-            asc.store(LENGTHS.at(first + lane)[side, expert, source], length)
-    if member == 0:
-        bs = plan.counts[0]
-        asc.copy(tables.inner_count[server, : 1 + bs], plan.counts[: 1 + bs])
-        asc.copy(tables.inner_offset[server, :bs], plan.offsets[:bs])
-    asc.barrier()
-
-
-@asc.func
-def count_rows(side, tables, expert_token_nums, nums_type):
-    """Phase 3: one core turns the lengths of the segments into their ends."""
-    ends, nums = asc.buffer(asc.i32, SEGMENTS), asc.buffer(asc.i64, EXPERTS)
-    asc.copy(ends, LENGTHS[side].reshape(SEGMENTS))
-    asc.sync(asc.MTE2, asc.S)
-    rows = 0
-    for expert in range(EXPERTS):
-        before = rows
-        for segment in range(expert * asc.RANKS, (expert + 1) * asc.RANKS):
-            rows += ends[segment]
-            ends[segment] = rows
-        nums[expert] = rows - before if nums_type else rows
-    asc.sync(asc.S, asc.MTE3)
-    asc.copy(tables.ends, ends)
-    asc.copy(expert_token_nums, nums)
-
-
-@asc.func
-def unpack_rows(layout, side, tables, expand_x, expand_scales, dynamic_scales):
-    """Phase 4: the cores take segments in turn, and move their tokens to their rows."""
-    token = asc.buffer(layout)
-    for segment in range(asc.core(), SEGMENTS, asc.CORES):
-        source = segment % asc.RANKS
-        routes = ROUTES[side, segment // asc.RANKS, source]
-        first = tables.ends[segment - 1] if segment else 0
-        for row in range(first, tables.ends[segment]):
-            route = routes[row - first]
-            asc.copy(token, SLOTS[side, source, route // TOPK].view(layout))
-            asc.sync(asc.MTE2, asc.S)
-            asc.copy(expand_x[row], token.row)
-            asc.store(expand_scales[row], token.weights[route % TOPK])
-            if dynamic_scales is not None:
-                asc.store(dynamic_scales[row], token.scale)
-            asc.sync(asc.MTE3, asc.MTE2)
-
-
-@asc.func
-def route_tokens(layout, x, expert_ids, expert_scales, tables, performance_info):
-    """Phases 1 and 2. Gives the first bad route on the core that found it, and else -1."""
-    turn, bad = asc.epoch(MET), -1
-    pack_tokens(layout, x, expert_scales, turn)
-    for server in range(asc.core(), SERVERS, asc.CORES):
-        make_plan(server, expert_ids, turn % 2)
+def exchange(expand_x, expand_scales, dynamic_scales, tables, nums, nums_type, waits):
+    """Phases 2 and 3. A job waits only for earlier jobs, so any number of cores will do."""
+    here, theirs = asc.server(), LARGEST_BS
+    asc.sync_cores()
     if asc.core() == asc.CORES - 1:
-        bad = write_outer_tables(expert_ids, tables)
+        relay_plan(here)
+    for i in range(first_job(0), SERVERS - 1, asc.CORES):
+        send_tokens((here + 1 + i) % SERVERS, expand_x.dtype)
+    for i in range(first_job(SERVERS), SERVERS - 1, asc.CORES):
+        relay_plan((here + 1 + i) % SERVERS)
+    for source in range(first_job(2 * SERVERS), asc.RANKS, asc.CORES):
+        largest = count_rows(source, waits)
+        theirs = largest if largest != LARGEST_BS else theirs
     asc.sync_cores()
 
-    for server in range(asc.core(), SERVERS, asc.CORES):
-        if server != asc.server():
-            send_tokens(layout, server, turn)
-    team = max(asc.CORES // SERVERS, 1)
-    for job in range(asc.core(), SERVERS * team, asc.CORES):
-        server, member = job % SERVERS, job // SERVERS
-        # A plan names each token once, and gives each route a place of its own.
-        with asc.distinct(SLOTS, ROUTES):
-            forward_tokens(layout, server, member, team, turn, tables, performance_info)
-    asc.sync_cores()
-    return bad
+    for i in range(first_job(0), SERVERS - 1, asc.CORES):
+        relay_tokens((here + 1 + i) % SERVERS, waits)
+    if first_job(SERVERS - 1) == 0:
+        write_own_tables(tables, nums, nums_type)
+    for server in range(first_job(SERVERS), SERVERS, asc.CORES):
+        write_inner_tables(server, tables)
+    team = max((asc.CORES - 2 * SERVERS) // asc.RANKS, 1)
+    for i in range(first_job(2 * SERVERS), asc.RANKS * team, asc.CORES):
+        source = (here * LANES + i // team) % asc.RANKS
+        fetch_rows(source, i % team, team, expand_x, expand_scales, dynamic_scales)
+    return theirs
 
 
 @asc.func
-def gather_counts(tables, expert_token_nums, nums_type, performance_info):
-    """Phase 3: once the whole server has forwarded, every segment is complete."""
-    if asc.core() == 0:
-        meet_server(MET[0], asc.epoch(MET), performance_info)
-        count_rows(asc.epoch(MET) % 2, tables, expert_token_nums, nums_type)
-    asc.sync_cores()
-
-
-@asc.func
-def require_good_input(expert_ids, bad, nums_type):
-    """Comes last: a bad route was left out, so no other rank waits in vain."""
+def require_good_input(expert_ids, bad, theirs, nums_type):
+    """Comes last: what is bad was left out, so no other rank waits in vain."""
     if bad >= 0:
         t, k = bad // TOPK, bad % TOPK
         expert = expert_ids[t, k]
         asc.require(
             0 <= expert < SEGMENTS,
-            f"expert_ids[{t}, {k}] is {expert}, but must be from 0 to {SEGMENTS - 1}",
+            f"expert_ids[{t}, {k}] is {expert}, but must be from -1 to {SEGMENTS - 1}",
         )
         asc.require(
             False, f"expert_ids[{t}, {k}] repeats expert {expert} of that token"
         )
+    asc.require(
+        theirs == LARGEST_BS,
+        f"largest_bs is {LARGEST_BS}, but {theirs} on another rank",
+    )
     asc.require(
         nums_type in (0, 1), f"expert_token_nums_type must be 0 or 1, not {nums_type}"
     )

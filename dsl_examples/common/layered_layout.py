@@ -1,4 +1,4 @@
-"""What the layered dispatch and combine share: the dims, the tables and the server barrier."""
+"""What the layered dispatch and combine share: the dims, the tables and the windows."""
 
 import ascgen as asc
 
@@ -7,18 +7,22 @@ CYCLES_PER_US = 50
 
 T = asc.dtype_var("T", asc.f16, asc.bf16)
 BS = asc.dim("bs", max=512)
+# The capacity of the windows, and the largest bs of any rank in one launch.
 MAX_BS = asc.dim("max_bs", min=1, max=512, default=asc.max(BS, 1))
+LARGEST_BS = asc.dim("largest_bs", min=1, max=512, default=MAX_BS, uniform=True)
 H = asc.dim("h", min=32, max=10240, multiple_of=32)
 TOPK = asc.dim("topk", min=1, max=16)
 EXPERTS = asc.dim("experts_per_rank", min=1, max=64)
 SERVERS = asc.RANKS // LANES
 SERVER_EXPERTS = EXPERTS * LANES
-GLOBAL_BS = MAX_BS * asc.RANKS
+GLOBAL_BS = LARGEST_BS * asc.RANKS
 MOST_ROWS = GLOBAL_BS * asc.min(EXPERTS, TOPK)
+ROW_CAPACITY = MAX_BS * asc.RANKS * asc.min(EXPERTS, TOPK)
 ROWS = asc.dim("rows", default=MOST_ROWS)
 SEGMENTS = EXPERTS * asc.RANKS  # the rows of one local expert from one source rank
 TABLE_WORDS = SEGMENTS + 2 * GLOBAL_BS * TOPK * SERVERS
-asc.constrain(BS <= MAX_BS, ROWS >= MOST_ROWS, asc.RANKS <= 128)
+asc.constrain(BS <= LARGEST_BS, LARGEST_BS <= MAX_BS)
+asc.constrain(ROWS >= MOST_ROWS, asc.RANKS <= 128)
 
 # What ep_recv_counts holds.
 TABLES = asc.packed(
@@ -29,6 +33,12 @@ TABLES = asc.packed(
     outer_offset=(asc.i32, BS, SERVERS),
 )
 
+# The rows that cross the network, in both directions, by side and server. They hold no flags.
+# Launches use the two sides in turn. In every launch, a rank hears from its whole server, then
+# sends its last signal to each rank of its lane, and waits for theirs. So by the launch after
+# next, the NIC and all ranks have finished with this side.
+OUTBOX = asc.window(asc.u8, 2, SERVERS, MAX_BS, 2 * H)
+INBOX = asc.window(asc.u8, 2, SERVERS, MAX_BS, 2 * H)
 MET = asc.flags(2, LANES)
 
 
