@@ -9,7 +9,7 @@ launches may follow in any order. docs/layered-moe.md walks through it.
 from common.layered_cases import add_dispatch_cases
 from common.layered_combine import combine
 from common.layered_combine_cases import add_combine_cases
-from common.layered_dispatch import exchange, pack_rows, plan_routes, require_good_input
+from common.layered_dispatch import pack_rows, plan_routes, require_good_input
 from common.layered_layout import (
     BS,
     EXPERTS,
@@ -43,16 +43,12 @@ def layered_dispatch(
     """Gathers the tokens of this rank's experts, by (local expert, source rank, token)."""
     bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask)
     pack_rows(x, expand_x.dtype)
-    theirs = exchange(
-        expand_x,
-        expand_scales,
-        None,
-        ep_recv_counts.view(TABLES),
-        expert_token_nums,
-        expert_token_nums_type,
-        performance_info,
-    )
-    require_good_input(expert_ids, bad, theirs, expert_token_nums_type)
+    tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
+    theirs = send_and_count(expand_x.dtype, performance_info)
+    relay_and_tabulate(tables, expert_token_nums, nums_type, performance_info)
+    with asc.distinct(expand_x, expand_scales):  # each route has its own row
+        fetch_all(expand_x, expand_scales, None)
+    require_good_input(expert_ids, bad, theirs, nums_type)
 
 
 @asc.kernel(cores=16, ranks_per_server=LANES)
@@ -73,16 +69,14 @@ def layered_dispatch_int8(
     """Like layered_dispatch, with each token quantised once, by its sender."""
     bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask)
     pack_rows(x, expand_x.dtype)
-    theirs = exchange(
-        expand_x,
-        expand_scales,
-        dynamic_scales,
-        ep_recv_counts.view(TABLES),
-        expert_token_nums,
-        expert_token_nums_type,
-        performance_info,
-    )
-    require_good_input(expert_ids, bad, theirs, expert_token_nums_type)
+    tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
+    theirs = send_and_count(expand_x.dtype, performance_info)
+    relay_and_tabulate(tables, expert_token_nums, nums_type, performance_info)
+    with asc.distinct(
+        expand_x, expand_scales, dynamic_scales
+    ):  # each route has its own row
+        fetch_all(expand_x, expand_scales, dynamic_scales)
+    require_good_input(expert_ids, bad, theirs, nums_type)
 
 
 @asc.kernel(cores=16, ranks_per_server=LANES)

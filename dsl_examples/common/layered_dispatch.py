@@ -264,26 +264,25 @@ def fetch_rows(source, member, team, expand_x, expand_scales, dynamic_scales):
     load_ends(ends)
     _, routes = find_routes(found, plan, source, first, EXPERTS)
     latest, tokens = -1, 0
-    with asc.distinct(expand_x, expand_scales):
-        for i in range(routes):
-            route = found[i]
-            t, expert = route // TOPK, int(plan.experts[route]) - first
-            segment = expert * asc.RANKS + source
-            row = (ends[segment - 1] if segment else 0) + placed[expert]
-            placed[expert] += 1
-            is_new, latest = t != latest, t
-            tokens += is_new
-            if tokens % team != member:
-                continue
-            if is_new:
-                asc.wait_until(READY[source] > progress(t))
-                asc.sync(asc.MTE3, asc.MTE2)
-                asc.copy(token, inbox[t * H : (t + 1) * H])
-                asc.sync(asc.MTE2, asc.MTE3)
-            asc.copy(expand_x[row], token)
-            asc.store(expand_scales[row], plan.weights[route])
-            if dynamic_scales is not None:
-                asc.store(dynamic_scales[row], plan.scales[t])
+    for i in range(routes):
+        route = found[i]
+        t, expert = route // TOPK, int(plan.experts[route]) - first
+        segment = expert * asc.RANKS + source
+        row = (ends[segment - 1] if segment else 0) + placed[expert]
+        placed[expert] += 1
+        is_new, latest = t != latest, t
+        tokens += is_new
+        if tokens % team != member:
+            continue
+        if is_new:
+            asc.wait_until(READY[source] > progress(t))
+            asc.sync(asc.MTE3, asc.MTE2)
+            asc.copy(token, inbox[t * H : (t + 1) * H])
+            asc.sync(asc.MTE2, asc.MTE3)
+        asc.copy(expand_x[row], token)
+        asc.store(expand_scales[row], plan.weights[route])
+        if dynamic_scales is not None:
+            asc.store(dynamic_scales[row], plan.scales[t])
     asc.barrier()
 
 
@@ -340,32 +339,39 @@ def write_own_tables(tables, expert_token_nums, nums_type):
 
 
 @asc.func
-def exchange(expand_x, expand_scales, dynamic_scales, tables, nums, nums_type, waits):
-    """Phases 2 and 3. A job waits only for earlier jobs, so any number of cores will do."""
+def send_and_count(dtype: asc.Const, performance_info):
+    """Phase 2. A job waits only for earlier jobs, so any number of cores will do."""
     here, theirs = asc.server(), LARGEST_BS
     asc.sync_cores()
     if asc.core() == asc.CORES - 1:
         relay_plan(here)
     for i in range(first_job(0), SERVERS - 1, asc.CORES):
-        send_tokens((here + 1 + i) % SERVERS, expand_x.dtype)
+        send_tokens((here + 1 + i) % SERVERS, dtype)
     for i in range(first_job(SERVERS), SERVERS - 1, asc.CORES):
         relay_plan((here + 1 + i) % SERVERS)
     for source in range(first_job(2 * SERVERS), asc.RANKS, asc.CORES):
-        largest = count_rows(source, waits)
+        largest = count_rows(source, performance_info)
         theirs = largest if largest != LARGEST_BS else theirs
     asc.sync_cores()
+    return theirs
 
+
+@asc.func
+def relay_and_tabulate(tables, nums, nums_type, performance_info):
     for i in range(first_job(0), SERVERS - 1, asc.CORES):
-        relay_tokens((here + 1 + i) % SERVERS, waits)
+        relay_tokens((asc.server() + 1 + i) % SERVERS, performance_info)
     if first_job(SERVERS - 1) == 0:
         write_own_tables(tables, nums, nums_type)
     for server in range(first_job(SERVERS), SERVERS, asc.CORES):
         write_inner_tables(server, tables)
+
+
+@asc.func
+def fetch_all(expand_x, expand_scales, dynamic_scales):
     team = max((asc.CORES - 2 * SERVERS) // asc.RANKS, 1)
     for i in range(first_job(2 * SERVERS), asc.RANKS * team, asc.CORES):
-        source = (here * LANES + i // team) % asc.RANKS
+        source = (asc.server() * LANES + i // team) % asc.RANKS
         fetch_rows(source, i % team, team, expand_x, expand_scales, dynamic_scales)
-    return theirs
 
 
 @asc.func
