@@ -9,7 +9,14 @@ launches may follow in any order. docs/layered-moe.md walks through it.
 from common.layered_cases import add_dispatch_cases
 from common.layered_combine import combine
 from common.layered_combine_cases import add_combine_cases
-from common.layered_dispatch import pack_rows, plan_routes, require_good_input
+from common.layered_dispatch import (
+    fetch_all,
+    pack_rows,
+    plan_routes,
+    relay_and_tabulate,
+    require_good_input,
+    send_and_count,
+)
 from common.layered_layout import (
     BS,
     EXPERTS,
@@ -46,7 +53,7 @@ def layered_dispatch(
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
     theirs = send_and_count(expand_x.dtype, performance_info)
     relay_and_tabulate(tables, expert_token_nums, nums_type, performance_info)
-    with asc.distinct(expand_x, expand_scales):  # each route has its own row
+    with asc.distinct(expand_x, expand_scales):
         fetch_all(expand_x, expand_scales, None)
     require_good_input(expert_ids, bad, theirs, nums_type)
 
@@ -72,9 +79,7 @@ def layered_dispatch_int8(
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
     theirs = send_and_count(expand_x.dtype, performance_info)
     relay_and_tabulate(tables, expert_token_nums, nums_type, performance_info)
-    with asc.distinct(
-        expand_x, expand_scales, dynamic_scales
-    ):  # each route has its own row
+    with asc.distinct(expand_x, expand_scales, dynamic_scales):
         fetch_all(expand_x, expand_scales, dynamic_scales)
     require_good_input(expert_ids, bad, theirs, nums_type)
 
