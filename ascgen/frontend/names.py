@@ -20,6 +20,7 @@ PUBLIC: dict[str, object] = {
     "constrain": sizes.constrain,
     "RANKS": sizes.RANKS,
     "CORES": sizes.CORES,
+    "CUBES": sizes.CUBES,
     "RANKS_PER_SERVER": sizes.RANKS_PER_SERVER,
     "min": sizes.smallest,
     "max": sizes.largest,

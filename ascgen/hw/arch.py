@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ascgen.hw.parts import Pipe, Space
 
@@ -19,6 +20,8 @@ class CoreKind:
     memories: Mapping[Space, int]  # the bytes of each local memory
     cache_line: int  # bytes, in the cache through which S reaches GM
     cache_bytes: int
+    # It may reach other ranks, wait on flags, store scalars and report to the host.
+    communicates: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,38 @@ class Arch:
     rdma_fragment: int  # the first bytes of an RDMA write, which land in order
     # What tells the vendor's compiler the target, by the language that it compiles.
     compiler_flags: Mapping[str, str]
+    # Of the counters between a cube core and its vector cores. The vendor's barriers own the rest.
+    handoff_ids: int = 8
+    handoff_depth: int = 15  # the most sets that one of them holds
 
     @property
     def core(self) -> CoreKind:
-        """The kind of core that runs a kernel's statements."""
+        """The vector core, or in the module of one kind of core, that kind."""
         return self.kinds[0]
+
+    @functools.cached_property
+    def pipes(self) -> tuple[Pipe, ...]:
+        """Those of all kinds of core."""
+        return tuple(dict.fromkeys(pipe for kind in self.kinds for pipe in kind.pipes))
+
+    @functools.cached_property
+    def memories(self) -> Mapping[Space, int]:
+        """Those of all kinds of core."""
+        return {s: size for kind in self.kinds for s, size in kind.memories.items()}
+
+    def kind(self, name: str) -> CoreKind | None:
+        return next((kind for kind in self.kinds if kind.name == name), None)
+
+    def led_by(self, kind: CoreKind) -> Arch:
+        """The same architecture, with `kind` as its `core`."""
+        if kind is self.core:
+            return self
+        others = (each for each in self.kinds if each is not kind)
+        return self._led.setdefault(kind, replace(self, kinds=(kind, *others)))
+
+    @functools.cached_property
+    def _led(self) -> dict[CoreKind, Arch]:
+        return {}
 
 
 @dataclass(frozen=True)

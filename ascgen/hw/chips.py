@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import permutations
 
 from ascgen.hw.arch import Arch, Chip, CoreKind, Family
-from ascgen.hw.parts import MTE2, MTE3, UB, S, V
+from ascgen.hw.parts import FIX, L0A, L0B, L0C, L1, MTE1, MTE2, MTE3, UB, M, S, V
 
 VECTOR_CORE = CoreKind(
     "vector",
@@ -16,9 +16,22 @@ VECTOR_CORE = CoreKind(
     cache_line=64,
     cache_bytes=32 * 1024,
 )
+CUBE_CORE = CoreKind(
+    "cube",
+    pipes=(S, MTE2, MTE1, M, FIX),
+    events=frozenset(
+        permutations((MTE2, MTE1, M, FIX), 2)
+    ),  # the manual has none with S
+    event_ids=6,
+    # The vendor's library keeps the last 128 bytes of L1.
+    memories={L1: 512 * 1024 - 128, L0A: 64 * 1024, L0B: 64 * 1024, L0C: 128 * 1024},
+    cache_line=64,
+    cache_bytes=32 * 1024,
+    communicates=False,
+)
 DAV_C220 = Arch(
     "Atlas A2 and A3",
-    kinds=(VECTOR_CORE,),
+    kinds=(VECTOR_CORE, CUBE_CORE),
     max_cores=48,
     counter_mhz=50,
     gm_granule=512,

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
+from ascgen.ir import tiles
 from ascgen.ir.diagnostics import Invalid, counted, listing
 from ascgen.ir.expr_printer import as_text, shape_text
 from ascgen.ir.kernel_usage import size_names, with_limits
@@ -50,6 +51,8 @@ class BufferLayouts:
     def smallest(self, space: Space, dtype: DType, shape: Shape) -> BufferLayout:
         """The layout of a new buffer."""
         block = self._block(space, dtype, shape)
+        if space.is_tiled:
+            return self._of_tiles(space, dtype, shape)
         tile = self._first_tied_axis(shape)
         strides = [ONE]
         for axis in reversed(range(1, len(shape))):
@@ -72,6 +75,8 @@ class BufferLayouts:
     def without_strides(self, space: Space, dtype: DType, shape: Shape) -> BufferLayout:
         """Each axis has room for the upper bound of its own size. Stored IR relies on this layout."""
         block = self._block(space, dtype, shape)
+        if space.is_tiled:
+            return self._of_tiles(space, dtype, shape)
         room = [max(_finite(self._bounds.of(size)[1], size), 1) for size in shape]
         room[-1] = align_up(room[-1], block)
         spelled = tuple(
@@ -86,6 +91,8 @@ class BufferLayouts:
     ) -> BufferLayout:
         """Checks that rows start on blocks and never overlap."""
         block = self._block(space, dtype, shape)
+        if space.is_tiled:
+            raise Invalid(f"a buffer in {space} takes no strides")
         need_sizes(strides)
         if len(strides) != len(shape) or constant(strides[-1]) != 1:
             count = counted(len(shape), "stride")
@@ -103,6 +110,25 @@ class BufferLayouts:
                     f"each stride must hold the axes after it, and be a multiple of {block}",
                 )
         return self._layout(space, dtype, shape, strides)
+
+    def _of_tiles(self, space: Space, dtype: DType, shape: Shape) -> BufferLayout:
+        """Each tile has room for the upper bounds of its sizes, in whole fractals."""
+        if len(shape) < 2:
+            raise Invalid(
+                f"a buffer in {space} holds matrices, so it needs two axes or more",
+                "for a row of scales, write asc.buffer(asc.u64, 1, n, at=asc.L1)",
+            )
+        room = [max(_finite(self._bounds.of(size)[1], size), 1) for size in shape]
+        rows, columns = tiles.grain(space, dtype)
+        if rows == 1 and room[-2] > 1:
+            raise Invalid(
+                f"a tile of {dtype} is one row of scales, but this has {as_text(shape[-2])} rows",
+                f"for several, write asc.buffer(asc.{dtype}, slots, 1, n, at=asc.{space})",
+            )
+        room[-2:] = align_up(room[-2], rows), align_up(room[-1], columns)
+        strides = dense_strides(tuple(map(n.Const, room)))
+        kind = n.ViewType(space, dtype, shape, strides, tile_rows=room[-2])
+        return BufferLayout(kind, math.prod(room) * dtype.itemsize, False)
 
     def largest(self, *sizes: n.Expr) -> Largest:
         """Of the product. It rests only on constraints that each launch with these sizes checks."""
@@ -122,11 +148,11 @@ class BufferLayouts:
 
     def _block(self, space: Space, dtype: DType, shape: Shape) -> int:
         """The elements in a block of `space`. It checks what all layouts need."""
-        core = self._arch.core
-        if space not in core.memories:
+        core, memories = self._arch.core, self._arch.memories
+        if space not in memories:
             raise Invalid(
                 f"the {core.name} core of {self._arch.name} has no local memory {space}",
-                f"a buffer can be in {listing(list(core.memories), 'or')}",
+                f"a buffer can be in {listing(list(memories), 'or')}",
             )
         need_sizes(shape)
         if not shape:

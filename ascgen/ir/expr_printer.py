@@ -56,6 +56,8 @@ class _Notation:
                 return self._name(node.name)
             case n.Builtin(name):
                 return f"{name}()"
+            case n.OnCore(kind):
+                return f"on_{kind}()"
             case n.Epoch(window):
                 return f"epoch({self._name(window or '')})"
             case n.Given(name):

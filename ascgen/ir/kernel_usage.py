@@ -10,7 +10,7 @@ from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import contains, find, remembered, statements
-from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, RANKS
+from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, HAS_WHOLE_CUBES, RANKS
 from ascgen.sizes.ranges import upper_limits
 
 
@@ -80,7 +80,12 @@ class Usage:
     @functools.cached_property
     def asks_core(self) -> bool:
         """Without asc.core(), all cores would do the same work, so a launch can have only one."""
-        return CORE in find(self.functions, n.Builtin)
+        return self.has_cubes or CORE in find(self.functions, n.Builtin)
+
+    @property
+    def has_cubes(self) -> bool:
+        kernel = self.functions[0]
+        return isinstance(kernel, n.Kernel) and kernel.has_cubes
 
     @functools.cached_property
     def keeps_state(self) -> bool:
@@ -131,12 +136,15 @@ def _usage(module: n.Module, kernel: n.Kernel) -> Usage:
     windows = [window for window in module.windows if window.ref.name in names]
     sizes = with_limits(size_names([functions, windows]), module.constraints)
     sizes |= {size.name for size in BUILTIN_SIZES}
+    constraints = [each for each in module.constraints if size_names(each) <= sizes]
+    if kernel.has_cubes:
+        constraints.append(n.Constraint(HAS_WHOLE_CUBES, kernel.loc))
     return Usage(
         functions,
         [stmt for function in functions for stmt in statements(function.body)],
         windows,
         [dim for dim in module.dims if dim.name in sizes],
-        [each for each in module.constraints if size_names(each) <= sizes],
+        constraints,
     )
 
 

@@ -12,7 +12,7 @@ import math
 from dataclasses import dataclass, field
 
 from ascgen.hw.arch import Arch
-from ascgen.hw.parts import Pipe, Space
+from ascgen.hw.parts import VECTORS_PER_CUBE, Pipe, Space
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.types import DType
 from ascgen.sizes.nodes import Apply as Apply
@@ -51,6 +51,14 @@ class Given(Expr):
 
 
 @dataclass(frozen=True)
+class OnCore(Expr):
+    """The condition of the block that one kind of core runs. See core_kinds.py."""
+
+    kind: str
+    limits = 0, 1
+
+
+@dataclass(frozen=True)
 class Load(Expr):
     """One element, read by pipe S."""
 
@@ -80,6 +88,7 @@ class ViewType:
     strides: tuple[Expr, ...]
     writable: bool = True
     symmetric: bool = False
+    tile_rows: int = 0  # that each tile has room for, in a memory that holds tiles
 
 
 @dataclass(frozen=True)
@@ -134,9 +143,12 @@ View = Ref | Index | Reshape | Reinterpret | At
 
 @dataclass(frozen=True)
 class EventType:
+    """A hand-off has `to`, the kind of core that waits for it. It does so on S."""
+
     src: Pipe
     dst: Pipe
     slots: int = 1
+    to: str = ""
 
 
 @dataclass(frozen=True)
@@ -225,6 +237,28 @@ class SetEvent:
 
 @dataclass(frozen=True)
 class WaitEvent:
+    event: EventRef
+    loc: Loc
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """Counters between a cube core and its vector cores. Allocation fills in `id`, that of slot 0."""
+
+    name: str
+    type: EventType
+    loc: Loc
+    id: int | None = None
+
+
+@dataclass(frozen=True)
+class SetHandoff:
+    event: EventRef
+    loc: Loc
+
+
+@dataclass(frozen=True)
+class WaitHandoff:
     event: EventRef
     loc: Loc
 
@@ -357,6 +391,9 @@ Stmt = (
     | Event
     | SetEvent
     | WaitEvent
+    | Handoff
+    | SetHandoff
+    | WaitHandoff
     | Sync
     | Barrier
     | Op
@@ -418,6 +455,11 @@ class Kernel:
     doc: str = ""
     auto_sync: bool = False
     serial: bool = False  # auto sync fell back to barriers
+    has_cubes: bool = False  # `cores` counts the vector cores all the same
+
+    @property
+    def cubes(self) -> int:
+        return self.cores // VECTORS_PER_CUBE if self.has_cubes else 0
 
     @property
     def symbol(self) -> str:

@@ -88,7 +88,7 @@ def _window(window: n.Window) -> str:
 
 def _event(kind: n.EventType) -> str:
     slots = f" [{kind.slots}]" if kind.slots != 1 else ""
-    return f"{kind.src} -> {kind.dst}{slots}"
+    return f"{kind.src} -> {kind.to or kind.dst}{slots}"
 
 
 def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) -> str:
@@ -107,6 +107,7 @@ def _param(param: n.TensorParam | n.ScalarParam | n.Var | n.Ref | n.EventRef) ->
             text = f"{kind.space.name.lower()} {_tensor(kind)}"
             if kind.strides != dense_strides(kind.shape):
                 text += f" strides {EXACT.shape(kind.strides)}"
+            text += _optional("tile_rows", kind.tile_rows or None)
             text += "" if kind.writable else " readonly"
             text += " symmetric" if kind.symmetric else ""
     return f"{quoted(param.name)}: {text}"
@@ -125,7 +126,8 @@ def _signature(function: n.Function) -> str:
     tail = f" ranks_per_server {servers}" if servers else ""
     if function.auto_sync:
         tail += " sync serial" if function.serial else " sync auto"
-    return f"kernel {name}({params}) cores {function.cores}{tail}"
+    count = f"cubes {function.cubes}" if function.cubes else f"cores {function.cores}"
+    return f"kernel {name}({params}) {count}{tail}"
 
 
 def _block(block: n.Block, file: str) -> Iterator[str]:
@@ -179,11 +181,11 @@ def _simple(stmt: n.Stmt) -> str:
             return f"buffer {EXACT.one(ref)}: {_tensor(ref.type)}{strides}{place}"
         case n.Workspace(ref):
             return f"workspace {EXACT.one(ref)}: {_tensor(ref.type)}"
-        case n.Event(name, kind, _, number):
+        case n.Event(name, kind, _, number) | n.Handoff(name, kind, _, number):
             return f"event {quoted(name)}: {_event(kind)}{_optional('id', number)}"
-        case n.SetEvent(event):
+        case n.SetEvent(event) | n.SetHandoff(event):
             return f"set {EXACT.one(event)}"
-        case n.WaitEvent(event):
+        case n.WaitEvent(event) | n.WaitHandoff(event):
             return f"wait {EXACT.one(event)}"
         case n.Sync(src, dst, _, number, why):
             reason = f" because {string(why)}" if why else ""

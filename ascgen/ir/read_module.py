@@ -18,6 +18,7 @@ from ascgen.ir.read_statements import OpCheck, StatementReader
 from ascgen.ir.read_values import ValueReader, name_of, number, text_of
 from ascgen.ir.scalars import BOOL, INT, is_size
 from ascgen.ir.walk import falls_through
+from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import Scalar
 
 # Whether the kernel has auto sync, and whether that fell back to barriers.
@@ -178,24 +179,28 @@ class ModuleReader:
 
     def _view_param(self, node: Node) -> n.Ref:
         values = self._values
-        token, memory, dtype, shape, strides, readonly, symmetric = node.children
+        token, memory, dtype, shape, strides, rows, readonly, symmetric = node.children
         values.parameter = name = name_of(token)
         sizes = values.shape(shape)
         steps = values.shape(strides) if strides else views.dense_strides(sizes)
         values.parameter = None
         space, element = values.space(memory), values.dtype(dtype)
         kind = n.ViewType(space, element, sizes, steps, not readonly, bool(symmetric))
-        param = n.Ref(name, kind)
-        if len(steps) != len(sizes) or not validation.accepts(param, param):
+        param = n.Ref(name, replace(kind, tile_rows=number(rows) or 0))
+        if not _describes_a_view(param):
             message = f"the shape and strides of {token} do not describe a view"
             raise values.error(node, message)
         return param
 
     def _kernel(self, node: Node) -> None:
         values = self._values
-        token, bindings, params, cores, servers, sync, mark = node.children
+        token, bindings, params, unit, count, servers, sync, mark = node.children
         loc = self._loc(mark, node)
-        validation.check_launch(int(cores), number(servers))
+        has_cubes, cores = unit.children[0] == "cubes", int(count)
+        if has_cubes:
+            validation.need_cubes(values.arch)
+            cores = validation.cores_of(cubes=cores)
+        validation.check_launch(cores, number(servers))
         pairs = [each.children for each in bindings.children] if bindings else []
         dtypes = tuple((name_of(name), values.dtype(dtype)) for name, dtype in pairs)
         signature, doc = tuple(map(self._kernel_param, params.children)), self._doc()
@@ -205,7 +210,7 @@ class ModuleReader:
             signature,
             replace(self._body_reader(node, loc), in_kernel=True).block(),
             loc,
-            int(cores),
+            cores,
             number(servers),
             doc,
             *(
@@ -213,6 +218,7 @@ class ModuleReader:
                 if sync
                 else (False, False)
             ),
+            has_cubes=has_cubes,
         )
         if kernel.symbol in self._kernels:
             raise Invalid(f"{kernel.symbol} is already defined")
@@ -240,3 +246,14 @@ class ModuleReader:
                 )
         ref = values.declare_view(token, kind)
         return n.TensorParam(ref, role, bool(optional), bool(whole))
+
+
+def _describes_a_view(param: n.Ref) -> bool:
+    kind = param.type
+    if len(kind.strides) != len(kind.shape) or kind.space.is_tiled != bool(
+        kind.tile_rows
+    ):
+        return False
+    if kind.tile_rows and not (kind.shape[1:] and all(map(constant, kind.strides))):
+        return False
+    return validation.accepts(param, param)

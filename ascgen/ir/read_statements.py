@@ -128,13 +128,12 @@ class StatementReader:
             case "event", [token, pipes, first]:
                 new = n.EventRef(name_of(token), values.event_type(pipes))
                 values.declare(token, new)
-                return n.Event(new.name, new.type, loc, number(first))
+                declare = n.Handoff if new.type.to else n.Event
+                return declare(new.name, new.type, loc, number(first))
             case "set_event" | "wait_event", [value]:
                 if not isinstance(event := values.value(value), n.EventRef):
                     raise Invalid(f"{as_text(event)} is not an event")
-                validation.need_one_slot(event)
-                make = n.SetEvent if node.data == "set_event" else n.WaitEvent
-                return make(event, loc)
+                return validation.event_use(event, node.data == "set_event", loc)
             case "sync", [src, dst, first, why]:
                 pair = validation.event_type(arch, values.pipe(src), values.pipe(dst))
                 reason = text_of(why) if why else ""

@@ -53,7 +53,7 @@ class ValueReader:
         self.windows: dict[str, n.Window] = {}
         self.parameter: str | None = None  # whose type is being read
         self.optional: set[str] = set()  # tensors of the kernel that is being read
-        self._pipes = {pipe.name: pipe for pipe in arch.core.pipes}
+        self._pipes = {pipe.name: pipe for pipe in arch.pipes}
         self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
@@ -128,7 +128,7 @@ class ValueReader:
         return self.choice(token, self._pipes, "a pipe")
 
     def space(self, token: Token) -> Space:
-        spaces = {each.name.lower(): each for each in (GM, *self.arch.core.memories)}
+        spaces = {each.name.lower(): each for each in (GM, *self.arch.memories)}
         return self.choice(token, spaces, "a memory")
 
     def scalar_type(self, token: Token) -> Scalar:
@@ -137,6 +137,8 @@ class ValueReader:
     def event_type(self, node: Node) -> n.EventType:
         src, dst, slots = node.children
         count = 1 if slots is None else int(slots)
+        if self.arch.kind(dst):
+            return validation.handoff_type(self.arch, self.pipe(src), str(dst), count)
         return validation.event_type(self.arch, self.pipe(src), self.pipe(dst), count)
 
     def shape(self, node: Node) -> tuple[n.Expr, ...]:
@@ -208,6 +210,8 @@ class ValueReader:
         names = [name_of(arg.children[0]) for arg in args if arg.data == "name"]
         if name in BUILTINS and not args:
             return BUILTINS[name]
+        if name.startswith("on_") and self.arch.kind(name[3:]) and not args:
+            return n.OnCore(name[3:])
         if name == "epoch" and len(args) == len(names) < 2:
             if names and names[0] not in self.windows:
                 raise Invalid(f"{names[0]} is not a window")

@@ -19,7 +19,7 @@ def type_of(expr: n.Expr) -> Scalar:
             return type_of(value)
         case n.Var(_, kind):
             return kind
-        case n.Given():
+        case n.Given() | n.OnCore():
             return BOOL
         case n.Apply(op, args):
             return OPERATORS[op].gives or type_of(args[-1])

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ascgen.hw.arch import Arch
-from ascgen.hw.parts import Pipe, S
+from ascgen.hw.parts import VECTORS_PER_CUBE, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir import views
-from ascgen.ir.diagnostics import Invalid
+from ascgen.ir.diagnostics import Invalid, Loc, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_BLOCKS, MAX_MESSAGE_VALUES
 from ascgen.ir.scalars import INT, type_of
@@ -78,6 +78,18 @@ def check_launch(cores: int, ranks_per_server: int | None) -> None:
         raise Invalid(f"ranks_per_server must be 1 or more, not {ranks_per_server}")
 
 
+def cores_of(cubes: int) -> int:
+    """The vector cores of a launch with that many cube cores."""
+    if not 1 <= cubes <= (most := MAX_BLOCKS // VECTORS_PER_CUBE):
+        raise Invalid(f"cubes must be from 1 to {most}, not {cubes}")
+    return cubes * VECTORS_PER_CUBE
+
+
+def need_cubes(arch: Arch) -> None:
+    if not arch.kind("cube"):
+        raise Invalid(f"{arch.name} has no cube cores", "choose the chip with --soc")
+
+
 def one_core_only(kernel: str, cores: int) -> Invalid:
     return Invalid(
         f"{kernel} never calls asc.core(), so its {cores} cores would all do the same work",
@@ -111,7 +123,7 @@ def joined(parts: Iterable[str | P]) -> tuple[str | P, ...]:
 
 
 def need_pipe(arch: Arch, pipe: Pipe) -> None:
-    if pipe not in arch.core.pipes:
+    if pipe not in arch.pipes:
         raise Invalid(
             f"the {arch.core.name} core of {arch.name} has no pipe {pipe}",
             "choose the chip with --soc",
@@ -133,14 +145,62 @@ def event_type(arch: Arch, src: Pipe, dst: Pipe, slots: int = 1) -> n.EventType:
             f"an event joins two pipes, but both are {src}",
             "S runs in order" if src is S else f"write asc.barrier(asc.{src})",
         )
-    if (src, dst) not in arch.core.events:
-        raise Invalid(
-            f"the {arch.core.name} core of {arch.name} has no event from {src} to {dst}",
-            "order the two through S, with one event to asc.S",
-        )
+    if not any((src, dst) in kind.events for kind in arch.kinds):
+        raise _no_event(arch, src, dst)
     if slots < 1:
         raise Invalid(f"an event needs 1 slot or more, not {slots}")
     return n.EventType(src, dst, slots)
+
+
+def _no_event(arch: Arch, src: Pipe, dst: Pipe) -> Invalid:
+    need_pipe(arch, src)
+    need_pipe(arch, dst)
+    kind = next((each for each in arch.kinds if {src, dst} <= set(each.pipes)), None)
+    if not kind:
+        return Invalid(
+            f"{src} and {dst} are pipes of different kinds of core, which no event joins",
+            f"declare asc.handoff(asc.{src}), set it on one kind and wait for it on the other",
+        )
+    return Invalid(
+        f"the {kind.name} core of {arch.name} has no event from {src} to {dst}",
+        (
+            "order the two through S, with one event to asc.S"
+            if (src, S) in kind.events
+            else "order them with asc.barrier(), which waits for all pipes"
+        ),
+    )
+
+
+def handoff_type(arch: Arch, pipe: Pipe, to: str | None, slots: int) -> n.EventType:
+    """Without `to`, the hand-off goes to the kind of core that lacks `pipe`."""
+    need_cubes(arch)
+    need_pipe(arch, pipe)
+    if pipe is S:
+        raise Invalid(
+            "pipe S cannot set a hand-off",
+            "name the pipe whose work the other side waits for, such as asc.FIX or asc.MTE3",
+        )
+    setters = [kind for kind in arch.kinds if pipe in kind.pipes]
+    waiters = [k.name for k in arch.kinds if any(k is not each for each in setters)]
+    choices = listing([f'to="{name}"' for name in waiters], "or")
+    if to is None and len(waiters) > 1:
+        raise Invalid(
+            f"both kinds of core have {pipe}, so it does not tell who waits for this hand-off",
+            f"add {choices}",
+        )
+    if to is not None and to not in waiters:
+        raise Invalid(f"a hand-off from {pipe} cannot go to {to!r}", f"write {choices}")
+    if slots < 1:
+        raise Invalid(f"a hand-off needs 1 slot or more, not {slots}")
+    return n.EventType(pipe, S, slots, to or waiters[0])
+
+
+def event_use(event: n.EventRef, sets: bool, loc: Loc) -> n.Stmt:
+    """The statement that sets an event or a hand-off, or waits for it."""
+    need_one_slot(event)
+    if event.type.to:
+        return n.SetHandoff(event, loc) if sets else n.WaitHandoff(event, loc)
+    return n.SetEvent(event, loc) if sets else n.WaitEvent(event, loc)
 
 
 def event_slot(event: n.EventRef, slot: n.Expr) -> n.EventRef:

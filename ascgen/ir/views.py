@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from ascgen.hw.arch import Arch
-from ascgen.hw.parts import GM
+from ascgen.hw.parts import GM, L1
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, counted
 from ascgen.ir.expr_printer import as_text, shape_text
@@ -57,6 +57,8 @@ def layout(view: n.View) -> Layout:
     if isinstance(view, n.Ref):
         return Layout(view, ZERO, view.type)
     base = layout(view.base)
+    if base.type.space.is_tiled and not isinstance(view, n.At):
+        _need_tiles(base.type, view)
     match view:
         case n.Index():
             return _index(base, view)
@@ -228,6 +230,24 @@ def _need_countable(shape: Shape) -> None:
     # Offsets in bytes are 64-bit too.
     if math.prod(constant(size) or 1 for size in shape) * _WIDEST > INT_MAX:
         raise Invalid("this shape has too many elements", code="int-overflow")
+
+
+def _need_tiles(base: n.ViewType, view: n.Index | n.Reshape | n.Reinterpret) -> None:
+    """The hardware keeps a tile as fractals, so a view of one is again a matrix."""
+    name, space = as_text(view.base), base.space
+    advice = "take a tile whole, or as [:rows, :columns]"
+    if not isinstance(view, n.Index) or None in view.items:
+        message = f"{name} is in {space}, where a tile keeps its axes and its dtype"
+        raise Invalid(message, advice)
+    for item in view.items[len(base.shape) - 2 : len(base.shape)]:
+        if not isinstance(item, n.Slice) or item.step != 1:
+            message = f"{name} is in {space}, where no single row or column of a tile can be picked"
+            raise Invalid(message, advice)
+        if space is not L1 and constant(item.start or ZERO) != 0:
+            raise Invalid(
+                f"{name} is in {space}, where a view starts at the first row and column of its tile",
+                f"{advice}; for several tiles, give the buffer another axis in front",
+            )
 
 
 def _index(base: Layout, view: n.Index) -> Layout:

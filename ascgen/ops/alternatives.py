@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.ir.diagnostics import suggestion
 
 
@@ -79,8 +80,9 @@ _ALONG_ROWS = (
         "asc.mul(tmp, src, src); asc.reduce_sum(tmp, axis=-1, out=sums)",
     ),
     Way(
-        "matmul mm bmm mv dot vdot inner einsum linear Mmad",
-        "a vector core has no matrix unit; for a matrix times a vector, write",
+        "mm bmm mv dot vdot inner einsum linear Mmad",
+        "a cube core multiplies matrices with asc.matmul, as docs/cube.md shows; "
+        "for a matrix times a vector on a vector core, write",
         "asc.mul(tmp, src, row); asc.reduce_sum(tmp, axis=-1, out=sums)",
     ),
     Way(
@@ -327,9 +329,26 @@ _KERNELS = (
         for kind in ("int", "uint")
         for bits in (8, 16, 32, 64)
     ),
-    *(Way(f"PIPE_{pipe}", f"it is asc.{pipe}") for pipe in ("S", "V", "MTE2", "MTE3")),
+    *(Way(f"PIPE_{pipe}", f"it is asc.{pipe}") for pipe in DEFAULT_CHIP.arch.pipes),
 )
-WAYS = _ALONG_ROWS + _ELEMENTWISE + _MASKS + _SHAPES + _MEMORY + _SYNC + _KERNELS
+_CUBE = (
+    Way("LoadData LoadDataWithTranspose", "use asc.copy from L1 to L0A or L0B"),
+    Way("Fixpipe", "use asc.copy from L0C to GM, with scale= to dequantise"),
+    Way(
+        "CrossCoreSetFlag CrossCoreWaitFlag set_cross_flag wait_cross_flag",
+        "declare an asc.handoff, and call its .set() and .wait()",
+    ),
+    Way("ASCEND_IS_AIC is_aic", "write a block with asc.on_cube():"),
+    Way("ASCEND_IS_AIV is_aiv", "write a block with asc.on_vector():"),
+    Way("GetSubBlockIdx sub_block_idx", "it is asc.core() % 2"),
+    Way("A1 B1 C1", "it is asc.L1"),
+    Way("A2", "it is asc.L0A"),
+    Way("B2", "it is asc.L0B"),
+    Way("CO1", "it is asc.L0C"),
+)
+WAYS = (
+    _ALONG_ROWS + _ELEMENTWISE + _MASKS + _SHAPES + _MEMORY + _SYNC + _KERNELS + _CUBE
+)
 
 
 def _plain(name: str) -> str:

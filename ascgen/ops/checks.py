@@ -9,7 +9,7 @@ from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, counted, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import DType
-from ascgen.ops import casts, mask_ops
+from ascgen.ops import casts, cube, mask_ops
 from ascgen.ops.alternatives import instead_of
 from ascgen.ops.spec import Operand, OpSpec, Use
 from ascgen.ops.table import (
@@ -31,10 +31,12 @@ def check_op(op: n.Op, arch: Arch) -> Scalar | None:
     check_arguments(op)
     spec, operands = OPS[op.name], data_operands(op)
     validation.need_pipe(arch, form_of(op, arch).pipe)
-    for arg in op.args if operands else ():
-        if isinstance(arg, n.Expr) and spec.effects.blocks:
-            validation.need_type(arg, Scalar.INT)
-        elif isinstance(arg, n.Expr):
+    for operand, arg in zip(spec.operands, op.args, strict=False):
+        if not (operands and isinstance(arg, n.Expr)):
+            continue
+        if operand.scalar or spec.effects.blocks:
+            validation.need_type(arg, operand.scalar or Scalar.INT)
+        else:
             validation.need_fit(arg, views.view_type(operands[-1]).dtype)
     rows_of(op)
     return result_of(op)
@@ -85,7 +87,10 @@ def _check_place(spec: OpSpec, operand: Operand, view: n.View) -> None:
     space = (views.element if operand.element else views.view_type)(view).space
     if operand.space not in (None, space):
         where, advice = "on GM", ""
-        if operand.space is not GM:
+        if operand.space and operand.space.is_tiled:
+            where = f"with {operand.name} in {operand.space}"
+            advice = f"give it a buffer that is declared with at=asc.{operand.space}"
+        elif operand.space is not GM:
             where = f"in {operand.space}"
             advice = "move it through an asc.buffer with asc.copy"
         message = f"{called_as(spec)} works {where}, but {as_text(view)} is in {space}"
@@ -96,10 +101,11 @@ def _check_dtype(spec: OpSpec, operand: Operand, view: n.View, first: n.View) ->
     given, wanted = views.view_type(view).dtype, views.view_type(first).dtype
     if operand.dtype:
         if given != operand.dtype:
+            remedy = cube.remedy if operand.scalar else mask_ops.remedy
             raise Invalid(
                 f"{operand.name} of {called_as(spec)} must hold {operand.dtype}, "
                 f"but {as_text(view)} holds {given}",
-                mask_ops.remedy(operand, given),
+                remedy(operand, given),
             )
     elif given != wanted and not (spec.converts or spec.effects.accumulates):
         raise Invalid(

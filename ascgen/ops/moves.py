@@ -11,7 +11,7 @@ from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, INTEGERS
 from ascgen.ir.views import element, split_peer, view_type
-from ascgen.ops import elementwise
+from ascgen.ops import cube, elementwise
 from ascgen.ops.issuing import each_row
 from ascgen.ops.scratch import STORE_SCRATCH
 from ascgen.ops.shapes import Rows, broadcast, rows, same_shape, view_operands
@@ -63,6 +63,8 @@ def _check_atomic(op: n.Op) -> None:
 def _copy(op: n.Op, arch: Arch) -> Form:
     _check_atomic(op)
     dst, src = (view_type(view).space for view in view_operands(op))
+    if src.is_tiled or dst.is_tiled:
+        raise cube.no_such_copy(src, dst)
     if (src, dst) not in COPIES:
         raise Invalid(
             f"the hardware cannot copy from {src} to {dst}",
@@ -85,6 +87,10 @@ def _copied_rows(op: n.Op) -> Rows:
 
 def _polling_load(op: n.Op, arch: Arch) -> Form:
     dst, src = (view_type(view).space for view in view_operands(op))
+    if dst.is_tiled:
+        raise Invalid(
+            f"a copy into {dst} cannot poll", "let a vector core wait, and hand off"
+        )
     if src is not GM or dst is GM:
         raise Invalid(
             f"only a copy from GM to a buffer can poll, and this is from {src} to {dst}",
@@ -151,7 +157,9 @@ OPS = (
         "copy",
         "Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB. "
         "With poll=True, a load from GM does not race with the writes that it may see. "
-        "With pad=, a load may have a larger dst, and the rest of dst gets that value.",
+        "With pad=, a load may have a larger dst, and the rest of dst gets that value. "
+        "On a cube core it moves a tile: by MTE2 into L1, by MTE1 into L0A or L0B, by FIX from L0C into GM. "
+        "There, transpose=True takes [n, k] into L0B, and scale= stores i32 as f16.",
         (_DST, _SRC),
         _copy,
         shape=_copied_rows,
@@ -159,7 +167,13 @@ OPS = (
         routine="dma.copy",
         mode="atomic",
         modes=_ATOMIC,
-        switches={"poll": "poll_copy", "pad": "padded_copy"},
+        switches={
+            "poll": "poll_copy",
+            "pad": "padded_copy",
+            "transpose": "transposed_load",
+            "scale": "scaled_store",
+        },
+        variants=cube.COPY_VARIANTS,
     ),
     OpSpec(
         "padded_copy",
@@ -192,6 +206,7 @@ OPS = (
         (Operand("element", Use.WATCH, GM, element=True, optional=True),),
         lambda op, arch: Form(S, "FlushLine({element})" if op.args else "FlushCache()"),
         routine="scalar.flush",
+        on_any_core=True,
     ),
     OpSpec(
         "signal",
@@ -267,6 +282,7 @@ OPS = (
         always(S, "GetSystemCycle()"),
         effects=Effects(reads_time=True),
         routine="scalar.cycles",
+        on_any_core=True,
         returns=Scalar.INT,
     ),
     OpSpec(

@@ -43,6 +43,7 @@ class Operand:
     optional: bool = False
     dtype: DType | None = None  # of a mask or of indices, whatever the elements have
     default: int | None = None  # of a scalar that a call may leave out
+    scalar: Scalar | None = None  # the type of a scalar that is no element
 
     @property
     def is_view(self) -> bool:
@@ -76,6 +77,7 @@ class Form:
     `count` in the vendor's type, or `length` or `extent` for routines of our own.
     A `strided` form also has `rows`, and for a view `b` the elements between its rows, `b_pitch`.
     `b_length` is the length of that view's own rows.
+    A tile stands for its first byte, and `sizes` has further fields by their names.
     In a posted write, `dst` is this rank's copy of the place, and `peer` is the rank.
     """
 
@@ -93,6 +95,8 @@ class Form:
     # The vendor's calls that `cpp` passes to a routine as types. Core has a struct AddOp for Add.
     passes: tuple[str, ...] = ()
     routine: str = ""  # of the interpreter, if it is not the op's own
+    sizes: Mapping[str, n.Expr] = field(default_factory=dict, hash=False)
+    follows_own_pipe: bool = False  # it needs no barrier after its pipe's earlier work
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,7 @@ class OpSpec:
     # Writes into one use what `form` has to know of the dims' bounds, as it sees only the op.
     with_bounds: Callable[[n.Op, Bounds], n.Op] | None = None
     result_name: str = ""  # what a temporary calls the result, if not by `name`
+    on_any_core: bool = False  # a core that does not communicate has it too
 
     @property
     def stands_for(self) -> tuple[str, ...]:

@@ -9,12 +9,12 @@ from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import Usage, reached
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import contains, remembered
-from ascgen.ops import casts, mask_ops, moves, reductions, scans, topk, vector
+from ascgen.ops import casts, cube, mask_ops, moves, reductions, scans, topk, vector
 from ascgen.ops.shapes import Rows
 from ascgen.ops.spec import Effects, Form, Operand, OpSpec, Use
 from ascgen.sizes.nodes import Scalar
 
-_GROUPS = moves, vector, reductions, topk, scans, mask_ops, casts
+_GROUPS = moves, vector, reductions, topk, scans, mask_ops, casts, cube
 OPS: dict[str, OpSpec] = {spec.name: spec for group in _GROUPS for spec in group.OPS}
 # For each entry that a kernel cannot call by name: the first entry that stands for it.
 _CALLERS = {name: s.name for s in reversed(OPS.values()) for name in s.stands_for}
@@ -120,4 +120,5 @@ def needs_real_cores(used: Usage) -> bool:
         any(effects_of(op).blocks for op in used.ops)
         or contains(used.functions, n.Require, n.Epoch, n.Profile)
         or bool(used.windows)
+        or used.has_cubes
     )

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from ascgen.hw.arch import CoreKind
+from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB, Pipe, S, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, HazardError, Invalid, Loc
@@ -22,20 +22,20 @@ from ascgen.ops.table import form_of
 
 def allocate(module: n.Module, events: bool = True) -> n.Module:
     """Fills in each offset, and with `events` each id, that is not given. Checks that all fit."""
-    core = module.arch.core
-    stacks = {helper.name: _Stacks(core) for helper in module.helpers}
+    stacks = {helper.name: _Stacks(module.arch) for helper in module.helpers}
     bodies = {}
     for function in module.kernels + module.helpers[::-1]:  # callers come first
         if isinstance(function, n.Kernel):
             ops = find(reachable(module, function), n.Op)
             scratch = max((form_of(op, module.arch).scratch for op in ops), default=0)
-            own = _Stacks(core, scratch)
+            own = _Stacks(module.arch, scratch)
         else:
             own = stacks[function.name]
         body = expand(function.body, own.place_buffer)
         if events:
             body = expand(body, own.number_event)
             body = expand(body, own.number_sync)
+            body = expand(body, own.number_handoff)
         for name in {call.name for call in find(function, n.Call)}:
             stacks[name].start_above(own)
         bodies[id(function)] = body
@@ -63,10 +63,12 @@ class _Stack(NamedTuple):
 class _Stacks:
     """The buffers in each memory, and the ids of each pair of pipes, that are taken in a function."""
 
-    def __init__(self, core: CoreKind, scratch: int = 0) -> None:
-        self.core, self.scratch = core, scratch  # bytes, at the top of UB
-        self.stacks: dict[Space, _Stack] = dict.fromkeys(core.memories, _Stack())
+    def __init__(self, arch: Arch, scratch: int = 0) -> None:
+        self.arch, self.core = arch, arch.core
+        self.scratch = scratch  # bytes, at the top of UB
+        self.stacks: dict[Space, _Stack] = dict.fromkeys(arch.memories, _Stack())
         self.ids: Counter[tuple[Pipe, Pipe]] = Counter()
+        self.handoff_ids: set[int] = set()
 
     def top(self, memory: Space) -> int:
         return self.stacks[memory].top
@@ -134,6 +136,25 @@ class _Stacks:
         number = free if stmt.id is None else stmt.id
         self._check_ids(*pair, range(number, number + 1), 0, stmt.loc)
         return [replace(stmt, id=number)]
+
+    def number_handoff(self, stmt: n.Stmt) -> list[n.Stmt]:
+        if not isinstance(stmt, n.Handoff):
+            return [stmt]
+        first = max(self.handoff_ids, default=-1) + 1 if stmt.id is None else stmt.id
+        ids, count = range(first, first + stmt.type.slots), self.arch.handoff_ids
+        if ids.stop > count:
+            raise Invalid(
+                f"no hand-off id is left: {stmt.name} needs id {ids[-1]}, and there are ids 0 to {count - 1}",
+                f"use fewer slots: each one counts up to {self.arch.handoff_depth} sets",
+                "event-misuse",
+            ).at(stmt.loc)
+        if shared := self.handoff_ids.intersection(ids):
+            message = (
+                f"{stmt.name} has id {min(shared)}, which another hand-off has too"
+            )
+            raise Invalid(message, "leave out the id", "event-misuse").at(stmt.loc)
+        self.handoff_ids.update(ids)
+        return [replace(stmt, id=first)]
 
     def _check_ids(self, src: Pipe, dst: Pipe, ids: range, low: int, loc: Loc) -> None:
         high = self.core.event_ids - 1

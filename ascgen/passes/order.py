@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import for_each_kind
 from ascgen.passes.allocate import allocate
 from ascgen.passes.scalar_loads import order_scalar_loads
 from ascgen.passes.verify import verify
+from ascgen.passes.verify_kinds import verify_kinds
 
 
 def run_passes(module: n.Module, whole_file: bool) -> n.Module:
     """The module that is checked, run and emitted. With `whole_file`, it has all kernels of its file."""
+    verify_kinds(module)
+    return for_each_kind(module, lambda own: _on_one_kind(own, whole_file))
+
+
+def _on_one_kind(module: n.Module, whole_file: bool) -> n.Module:
     if any(kernel.auto_sync for kernel in module.kernels):
         from ascgen.passes.auto_sync import insert_sync, separate_helpers
         from ascgen.passes.prefetch import prefetch

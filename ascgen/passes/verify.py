@@ -23,6 +23,11 @@ def verify(module: n.Module) -> None:
                 _check_buffer(stmt, core, scratch)
             elif isinstance(stmt, (n.Event, n.Sync)):
                 _check_event(stmt, core)
+            elif isinstance(stmt, n.Handoff):
+                last = module.arch.handoff_ids - stmt.type.slots
+                if stmt.id is None or stmt.id > last:
+                    message = f"{stmt.name} has no id that it may use"
+                    raise _fault("event-misuse", message, stmt.loc)
         if found := unordered_load(module, kernel):
             op, pipe, load = found
             message = f"{called_as(OPS[op.name])} needs an event from S to {pipe} after a scalar load"

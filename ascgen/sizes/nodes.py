@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from ascgen.hw.parts import VECTORS_PER_CUBE
+
 Range = tuple[float, float]  # both ends are integers or infinite
 ANY: Range = (-math.inf, math.inf)
 
@@ -81,6 +83,11 @@ BUILTIN_SIZES = (CORES, RANKS, RANKS_PER_SERVER)
 
 ZERO: Expr = Const(0)
 ONE: Expr = Const(1)
+
+# A launch counts vector cores. On a cube core, CORE is the first of its vector cores.
+CUBE = Apply("//", (CORE, Const(VECTORS_PER_CUBE)))
+CUBES = Apply("cdiv", (CORES, Const(VECTORS_PER_CUBE)))
+HAS_WHOLE_CUBES = Apply("==", (Apply("%", (CORES, Const(VECTORS_PER_CUBE))), ZERO))
 
 
 def unknowns(expr: Expr) -> Iterator[Expr]:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from numbers import Number
 from typing import Any, NoReturn, TypeVar, overload
 
@@ -15,11 +15,13 @@ from ascgen.frontend.api.call_site import blame_user, user_line
 from ascgen.frontend.api.host_settings import Arg, Attr, Perf
 from ascgen.frontend.api.sizes import whole_number
 from ascgen.frontend.api.source import Source
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir import validation
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc
 
 MAX_CASES = 100_000  # of one case function
+DEFAULT_CORES = 8
 
 F = TypeVar("F", bound=Callable[..., Any])
 PerRank = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -35,6 +37,7 @@ class Case:
     must fail, on exactly `error_ranks` if those are given. With `certain`, it must also fail
     for any other parameters and draws that the search gives the case function.
     `kernel` launches another kernel of the file, and `cores` overrides its default.
+    For a kernel with cube cores, `cubes` does.
     """
 
     inputs: PerRank
@@ -47,6 +50,21 @@ class Case:
     cores: int | None = None
     error_ranks: Sequence[int] | None = None
     certain: bool = False
+    cubes: InitVar[int | None] = None
+
+    def __post_init__(self, cubes: int | None) -> None:
+        if cubes is not None:
+            with blame_user():
+                object.__setattr__(self, "cores", _vector_cores(self.cores, cubes))
+
+
+def _vector_cores(cores: object, cubes: object) -> int:
+    if cores is not None:
+        raise Invalid(
+            "give cores= or cubes=, not both",
+            f"each cube core comes with {VECTORS_PER_CUBE} vector cores",
+        )
+    return validation.cores_of(whole_number(cubes, "cubes"))
 
 
 @dataclass(frozen=True)
@@ -173,12 +191,17 @@ class Kernel(CaseOwner):
     """What `@asc.kernel` makes of a function."""
 
     def __init__(
-        self, source: Source, cores: int, ranks_per_server: int | None, auto_sync: bool
+        self,
+        source: Source,
+        cores: int,
+        ranks_per_server: int | None,
+        auto_sync: bool,
+        has_cubes: bool = False,
     ) -> None:
         super().__init__(source.name)
         self.source, self.__doc__ = source, source.function.__doc__
         self.cores, self.ranks_per_server = cores, ranks_per_server
-        self.auto_sync = auto_sync
+        self.auto_sync, self.has_cubes = auto_sync, has_cubes
         self.declared_program: n.Program | None = None
         self.declared_operator: n.Program | None = None
 
@@ -231,7 +254,11 @@ class Kernel(CaseOwner):
 
 @overload
 def kernel(
-    *, cores: int = 8, sync: str = "manual", ranks_per_server: int | None = None
+    *,
+    cores: int | None = None,
+    cubes: int | None = None,
+    sync: str = "manual",
+    ranks_per_server: int | None = None,
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
 
 
@@ -243,21 +270,30 @@ def kernel(
     function: Any = None,
     /,
     *,
-    cores: int = 8,
+    cores: int | None = None,
+    cubes: int | None = None,
     sync: str = "manual",
     ranks_per_server: int | None = None,
 ) -> Any:
-    """Makes a function a kernel. `cores` is a default, which a launch can override."""
+    """Makes a function a kernel. It runs on 8 vector cores, or on `cores` of them.
+
+    With `cubes`, it runs on that many cube cores and twice as many vector cores. A launch can override either count.
+    """
     with blame_user():
         if not isinstance(sync, str) or sync not in ("manual", "auto"):
             raise Invalid(f"there is no sync={sync!r}", 'use "manual" or "auto"')
         if ranks_per_server is not None:
             ranks_per_server = whole_number(ranks_per_server, "ranks_per_server")
-        validation.check_launch(cores := whole_number(cores, "cores"), ranks_per_server)
+        if cubes is not None:
+            cores = _vector_cores(cores, cubes)
+        count = DEFAULT_CORES if cores is None else whole_number(cores, "cores")
+        validation.check_launch(count, ranks_per_server)
 
     def decorate(function: object) -> Kernel:
         source = Source(function, "asc.kernel")
-        return Kernel(source, cores, ranks_per_server, auto_sync=sync == "auto")
+        return Kernel(
+            source, count, ranks_per_server, sync == "auto", cubes is not None
+        )
 
     return decorate if function is None else decorate(function)
 

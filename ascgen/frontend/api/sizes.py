@@ -115,6 +115,7 @@ def _combine(op: str, a: object, b: object) -> Size:
 
 RANKS = Size(nodes.RANKS)
 CORES = Size(nodes.CORES)
+CUBES = Size(nodes.CUBES)
 RANKS_PER_SERVER = Size(nodes.RANKS_PER_SERVER)
 
 

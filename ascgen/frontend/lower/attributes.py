@@ -64,8 +64,7 @@ def method_call(ctx: Context, base: Value, name: str, node: ast.Call) -> Value:
     match base, name:
         case n.EventRef() as event, "set" | "wait":
             given(lambda: None)
-            validation.need_one_slot(event)
-            ctx.emit((n.SetEvent if name == "set" else n.WaitEvent)(event, ctx.loc))
+            ctx.emit(validation.event_use(event, name == "set", ctx.loc))
             return NONE
         case _, "at" if isinstance(base, n.View | n.Load | RecordView):
             return _on_peer(base, *given(lambda rank: None))

@@ -13,6 +13,7 @@ from ascgen.frontend.api.source import Source
 from ascgen.frontend.lower.module_builder import ModuleBuilder
 from ascgen.frontend.lower.scopes import Bindings, Spellings
 from ascgen.frontend.lower.values import Value
+from ascgen.hw.arch import CoreKind
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
 from ascgen.ir.diagnostics import Invalid
@@ -75,6 +76,9 @@ class Context:
     # Lowering is recursive. Through this, any module can lower an expression inside its own node.
     lower_expression: Callable[[Context, ast.expr], Value]
     call_stack: tuple[Source, ...] = ()  # the helpers being lowered; none in a kernel
+    # A kernel with cubes is lowered once for each kind of core. Any other has None here.
+    kind: CoreKind | None = None
+    in_role_block: bool = False
 
     names: Bindings[Binding] = field(default_factory=Bindings)
     out: list[n.Stmt] = field(default_factory=list)

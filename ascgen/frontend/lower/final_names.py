@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 
 from ascgen.base.names import TakenNames, unused_name
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import for_kind, has_cubes
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.expr_printer import MARK
 from ascgen.ir.walk import find, rewrite
 
 T = TypeVar("T")
 # A window is a Ref too.
-_LOCAL: tuple[type[Any], ...] = n.Var, n.Ref, n.EventRef, n.Event
+_LOCAL: tuple[type[Any], ...] = n.Var, n.Ref, n.EventRef, n.Event, n.Handoff
 _NAMED = (*_LOCAL, n.Named, n.Call, n.Helper)
 _OF_EVERY_LAUNCH = ("rank", "ranks", "cores")
 
@@ -87,7 +88,7 @@ def _with_differing_constants(helpers: Sequence[n.Helper]) -> list[n.Helper]:
 
 
 def _helper_names(module: n.Module) -> dict[str, str]:
-    """A helper keeps its name. Several functions made of one add the dtypes that tell them apart."""
+    """A helper keeps its name. Several functions made of one add the dtypes and kinds of core that tell them apart."""
     groups: dict[str, list[n.Helper]] = defaultdict(list)
     for helper in module.helpers:
         groups[_unmarked(helper.name)].append(helper)
@@ -97,6 +98,11 @@ def _helper_names(module: n.Module) -> dict[str, str]:
         differing = (each for each in zip(*dtypes, strict=False) if len(set(each)) > 1)
         for helper, dtype in zip(siblings, next(differing, ()), strict=False):
             endings[helper.name] = f"_{dtype}"
+    for kind in module.arch.kinds[1:] if has_cubes(module) else ():
+        own = {helper.name for helper in for_kind(module, kind).helpers}
+        for name in own:
+            if any(each.name not in own for each in groups[_unmarked(name)]):
+                endings[name] = f"{endings.get(name, '')}_{kind.name}"
     taken = TakenNames(kernel.symbol for kernel in module.kernels)
     return {
         helper.name: taken.new(_unmarked(helper.name) + endings.get(helper.name, ""))

@@ -79,12 +79,21 @@ def _specialise(ctx: Context, helper: Source, params: dict[str, Value]) -> n.Hel
             "syntax",
         )
     lowered = ctx.module.helpers.lowered
-    key = helper, tuple(params.values()), tuple(ctx.dtypes.items())
+    key = (
+        helper,
+        tuple(params.values()),
+        tuple(ctx.dtypes.items()),
+        ctx.kind,
+        ctx.in_role_block,
+    )
     if key in lowered:
         return lowered[key]
     ctx.module.consider(file_constraints(helper.function))
     stack = (*ctx.call_stack, helper)
-    inner = Context(ctx.module, helper, ctx.dtypes, ctx.lower_expression, stack)
+    inner = Context(
+        ctx.module, helper, ctx.dtypes, ctx.lower_expression, stack, ctx.kind
+    )
+    inner.in_role_block = ctx.in_role_block
     try:
         made = _lower_helper(inner, params)
     except HazardError as error:
@@ -93,7 +102,7 @@ def _specialise(ctx: Context, helper: Source, params: dict[str, Value]) -> n.Hel
             note += f" of {os.path.basename(ctx.source.file)}"
         found = (replace(d, notes=(*d.notes, note)) for d in error.diagnostics)
         raise HazardError(found) from None
-    return ctx.module.helpers.add(key, made)
+    return ctx.module.helpers.add(key, made, ctx.kind or ctx.module.arch.core)
 
 
 def _lower_helper(ctx: Context, params: dict[str, Value]) -> n.Helper:

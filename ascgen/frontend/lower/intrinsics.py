@@ -122,7 +122,7 @@ def _buffer(
     """Memory of this core's own, in the local memory `at`."""
     arch = ctx.module.arch
     element, lengths, record = _elements(ctx, dtype, shape)
-    space = as_static(at, Space, f"a memory: {_one_of(arch.core.memories)}")
+    space = as_static(at, Space, f"a memory: {_one_of(arch.memories)}")
     layout = ctx.module.buffer(space, element, lengths, ctx.loc)
     ref = n.Ref(ctx.new_name(name, "buffer"), layout.type)
     ctx.emit(n.Buffer(ref, layout.size, ctx.loc, None, layout.has_strides))
@@ -135,6 +135,8 @@ def _workspace(ctx: Context, name: str, /, dtype: Value, *shape: Value) -> Value
     element, lengths, record = _elements(ctx, dtype, shape)
     if ctx.call_stack:
         raise Invalid("only a kernel can declare a workspace", "pass it to this helper")
+    if ctx.kind:
+        _need_both_kinds(ctx, "a workspace")
     ref = n.Ref(ctx.new_name(name, "workspace"), views.gm_type(element, lengths))
     ctx.emit(n.Workspace(ref, ctx.loc))
     return values.with_record(ref, record)
@@ -145,13 +147,44 @@ def _event(
     ctx: Context, name: str, /, src: Value, dst: Value, slots: Default = 1
 ) -> Value:
     """Orders pipe dst after pipe src: .set(), .wait()."""
-    if (count := constant(ctx.inline_sizes(as_scalar(slots)))) is None:
-        raise Invalid("the number of slots must be a constant")
+    count = _slot_count(ctx, slots)
     pipes = _pipe(ctx, src), _pipe(ctx, dst)
     kind = validation.event_type(ctx.module.arch, *pipes, count)
     name = ctx.new_name(name, "event")
     ctx.emit(n.Event(name, kind, ctx.loc))
     return n.EventRef(name, kind)
+
+
+@_entry(Placement.DECLARATION)
+def _handoff(
+    ctx: Context, name: str, /, pipe: Value, slots: Default = 1, to: Default = None
+) -> Value:
+    """Orders one kind of core after pipe of the other, between a cube core and its two vector
+    cores: .set(), .wait(). For MTE2, which both have, to names the kind that waits."""
+    _need_cubes(ctx, "asc.handoff")
+    _need_both_kinds(ctx, "a hand-off")
+    waiter = None if to == NONE else as_static(to, str, '"cube" or "vector"')
+    arch, count = ctx.module.arch, _slot_count(ctx, slots)
+    kind = validation.handoff_type(arch, _pipe(ctx, pipe), waiter, count)
+    name = ctx.new_name(name, "handoff")
+    ctx.emit(n.Handoff(name, kind, ctx.loc))
+    return n.EventRef(name, kind)
+
+
+@_entry(Placement.WITH, ("asc.on_cube holds for a block", "write with asc.on_cube():"))
+def _on_cube(ctx: Context, /) -> n.OnCore:
+    """Only cube cores run the block of this with statement."""
+    _need_cubes(ctx, "asc.on_cube")
+    return n.OnCore("cube")
+
+
+@_entry(
+    Placement.WITH, ("asc.on_vector holds for a block", "write with asc.on_vector():")
+)
+def _on_vector(ctx: Context, /) -> n.OnCore:
+    """Only vector cores run the block of this with statement."""
+    _need_cubes(ctx, "asc.on_vector")
+    return n.OnCore("vector")
 
 
 @_entry()
@@ -171,8 +204,20 @@ def _barrier(ctx: Context, /, pipe: Default = None) -> None:
 
 @_entry()
 def _core(ctx: Context, /) -> Value:
-    """This core's number, from 0 to asc.CORES - 1."""
+    """This vector core's number, from 0 to asc.CORES - 1."""
+    if ctx.kind not in (None, ctx.module.arch.core):
+        raise Invalid(
+            "asc.core() numbers the vector cores, but cube cores run this line",
+            "use asc.cube(), or move it into a block with asc.on_vector():",
+        )
     return sizes.CORE
+
+
+@_entry()
+def _cube(ctx: Context, /) -> Value:
+    """This cube core's number, from 0 to asc.CUBES - 1. On a vector core, that of its cube core."""
+    _need_cubes(ctx, "asc.cube")
+    return sizes.CUBE
 
 
 @_entry()
@@ -267,8 +312,30 @@ def _elements(
     return element, as_shape(ctx, shape), None
 
 
+def _need_cubes(ctx: Context, name: str) -> None:
+    if not ctx.kind:
+        raise Invalid(
+            f"{name} needs a kernel with cube cores",
+            "declare it as in @asc.kernel(cubes=20)",
+        )
+
+
+def _need_both_kinds(ctx: Context, what: str) -> None:
+    if ctx.call_stack or ctx.depth or ctx.in_role_block:
+        raise Invalid(
+            f"{what} belongs to both kinds of core, so it cannot be declared in a block or a helper",
+            "declare it at the start of the kernel",
+        )
+
+
+def _slot_count(ctx: Context, slots: Value) -> int:
+    if (count := constant(ctx.inline_sizes(as_scalar(slots)))) is None:
+        raise Invalid("the number of slots must be a constant")
+    return count
+
+
 def _pipe(ctx: Context, value: Value) -> Pipe:
-    pipes = ctx.module.arch.core.pipes
+    pipes = ctx.module.arch.pipes
     pipe: Pipe = as_static(value, Pipe, f"a pipe: {_one_of(pipes)}")
     return pipe
 

@@ -20,10 +20,11 @@ from ascgen.frontend.lower.final_names import final_names
 from ascgen.frontend.lower.module_builder import ModuleBuilder
 from ascgen.frontend.lower.statements import function_body
 from ascgen.frontend.lower.values import OptionalView, Value, with_record
-from ascgen.hw.arch import Arch
+from ascgen.hw.arch import Arch, CoreKind
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
-from ascgen.ir.diagnostics import HazardError, Invalid, distinct
+from ascgen.ir.core_kinds import SHARED, joined_body
+from ascgen.ir.diagnostics import HazardError, Invalid, blaming, distinct
 from ascgen.ir.limits import too_deep
 from ascgen.ir.types import DType
 
@@ -58,8 +59,7 @@ def _module(
         builder.consider(file_constraints(kernel.source.function))
         try:
             for dtypes in _dtype_variants(kernel.source):
-                ctx = Context(builder, kernel.source, dtypes, lower_expression)
-                lowered.append(_kernel(ctx, kernel))
+                lowered.append(_variant(builder, kernel, dtypes))
         except HazardError as error:
             errors += error.diagnostics
         except RecursionError:
@@ -117,6 +117,35 @@ def _refuse_defaults(source: Source, declared: dict[str, object]) -> None:
                 "and a tensor can be optional, as in t: asc.In[...] | None",
                 "syntax",
             ).at(source.loc)
+
+
+def _variant(
+    builder: ModuleBuilder, kernel: Kernel, dtypes: dict[str, DType]
+) -> n.Kernel:
+    def run_by(kind: CoreKind | None) -> n.Kernel:
+        ctx = Context(builder, kernel.source, dtypes, lower_expression, kind=kind)
+        return _kernel(ctx, kernel)
+
+    if not kernel.has_cubes:
+        return run_by(None)
+    with blaming(kernel.source.loc):
+        validation.need_cubes(builder.arch)
+    first, *others = parts = list(map(run_by, builder.arch.kinds))
+    for other in others:
+        _need_same_declarations(first, other)
+    names = (kind.name for kind in builder.arch.kinds)
+    bodies = {name: part.body for name, part in zip(names, parts, strict=True)}
+    return replace(first, body=joined_body(bodies, first), has_cubes=True)
+
+
+def _need_same_declarations(*parts: n.Kernel) -> None:
+    declared = ([s for s in part.body if isinstance(s, SHARED)] for part in parts)
+    for one, other in itertools.zip_longest(*declared):
+        if one != other:
+            raise Invalid(
+                "both kinds of core must reach this declaration, with the same name and sizes",
+                "move it above the first block with asc.on_cube() or asc.on_vector()",
+            ).at((one or other).loc)
 
 
 def _kernel(ctx: Context, kernel: Kernel) -> n.Kernel:

@@ -11,7 +11,7 @@ from ascgen.frontend.api.dtype_vars import DTypeVar, resolve_dtype
 from ascgen.frontend.api.records import Record
 from ascgen.frontend.api.sizes import DeclaredConstraint, DeclaredDim, Size
 from ascgen.frontend.api.tensors import Tensor, Window
-from ascgen.hw.arch import Arch
+from ascgen.hw.arch import Arch, CoreKind
 from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
@@ -37,16 +37,16 @@ class HelperTable:
     def __init__(self, varying: Mapping[object, set[n.Measure]]) -> None:
         self.lowered: dict[object, n.Helper] = {}
         self.functions: dict[str, n.Helper] = {}  # by their marked names
-        self._marked: dict[n.Helper, n.Helper] = {}
+        self._marked: dict[tuple[n.Helper, CoreKind], n.Helper] = {}
         # The sizes and strides that have differed between the calls of a helper.
         self.differing: dict[object, set[n.Measure]] = defaultdict(set)
         self._varying = varying
         self._first_views: dict[object, n.ViewType] = {}
 
-    def add(self, key: object, made: n.Helper) -> n.Helper:
-        """Arguments that make no difference to the code share one function."""
+    def add(self, key: object, made: n.Helper, kind: CoreKind) -> n.Helper:
+        """Arguments that make no difference to the code share one function, on one kind of core."""
         new = replace(made, name=f"{made.name}{MARK}{len(self.lowered)}")
-        helper = self.lowered[key] = self._marked.setdefault(made, new)
+        helper = self.lowered[key] = self._marked.setdefault((made, kind), new)
         return self.functions.setdefault(helper.name, helper)
 
     def parameter(self, helper: object, name: str, arg: n.Arg) -> n.Arg:
@@ -54,7 +54,9 @@ class HelperTable:
         if not isinstance(arg, n.View):
             return validation.parameter(name, arg)
         kind = views.view_type(arg)
-        shapeless = replace(kind, shape=(), strides=kind.strides[-1:])
+        # The room of a tile is always a constant.
+        fixed = kind.strides if kind.space.is_tiled else kind.strides[-1:]
+        shapeless = replace(kind, shape=(), strides=fixed)
         key = helper, name, shapeless, tuple(size == ONE for size in kind.shape)
         first = self._first_views.setdefault(key, kind)
         compared = [("shape", first.shape, kind.shape)]

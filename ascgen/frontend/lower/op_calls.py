@@ -17,7 +17,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import views
 from ascgen.ir.diagnostics import Invalid, counted, listing
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.promotion import COMPARISONS
+from ascgen.ir.promotion import COMPARISONS, convert
 from ascgen.ops.checks import check_arguments, check_op
 from ascgen.ops.spec import OpSpec, Use
 from ascgen.ops.table import OPS, rows_of, switched_operand
@@ -146,6 +146,8 @@ def _ir_arguments(spec: OpSpec, given: list[Value]) -> tuple[n.Expr | n.View, ..
             continue
         if operand.is_view or isinstance(value, n.View):
             args.append(as_view(value))
+        elif operand.scalar:
+            args.append(convert(values.as_scalar(value), operand.scalar))
         elif operand.use is Use.READ_OR_SCALAR and _stays_a_view(value, args):
             args.append(as_view(value))
         else:

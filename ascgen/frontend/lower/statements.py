@@ -82,7 +82,10 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
         case ast.With([ast.withitem(ast.Call(callee) as call, None)], body):
             if not (intrinsic := intrinsic_of(ctx.value(callee), Placement.WITH)):
                 raise unsupported(node)
-            _with(ctx, intrinsic.lower(ctx, call), body)
+            if isinstance(start := intrinsic.lower(ctx, call), n.OnCore):
+                _role_block(ctx, start, body)
+            else:
+                _with(ctx, start, body)
         case ast.Return(value):
             _return(ctx, ctx.value(value) if value else NONE)
         case _:
@@ -100,6 +103,24 @@ def _expression_alone(ctx: Context, node: ast.expr) -> None:
         ctx.out[-1] = replace(last, target=None)
     elif isinstance(last, n.Call):
         ctx.out[-1] = replace(last, targets=())
+
+
+def _role_block(ctx: Context, role: n.OnCore, body: list[ast.stmt]) -> None:
+    """Only one kind of core has this block, and the comments above it."""
+    assert ctx.kind
+    if role.kind == ctx.kind.name:
+        outer, ctx.in_role_block = ctx.in_role_block, True
+        _body(ctx, body)
+        ctx.in_role_block = outer
+        return
+    if ctx.in_role_block:
+        raise Invalid(
+            f"no core runs this block, since only {ctx.kind.name} cores get here",
+            f"move it out of the block with asc.on_{ctx.kind.name}()",
+        )
+    while ctx.out and isinstance(ctx.out[-1], n.Comment):
+        ctx.out.pop()
+    ctx.skip_comments(body[-1].end_lineno or 0)
 
 
 def _with(ctx: Context, start: n.Profile | n.Distinct, body: list[ast.stmt]) -> None:
