@@ -5,6 +5,7 @@
 #define ASCGEN_CPU_BUILD 1
 
 #include "ascgen_cpu/copy.h"
+#include "ascgen_cpu/cube.h"
 #include "ascgen_cpu/hccl.h"
 #include "ascgen_cpu/masks.h"
 #include "ascgen_cpu/reduce.h"

@@ -3,6 +3,15 @@
 
 #include <cstdint>
 
+enum class KernelMode { MIX_MODE, AIV_MODE };
+
+namespace AscendC {
+
+// For the calling thread's next launch. Without it, a launch has only vector cores.
+void SetKernelMode(KernelMode mode);
+
+} // namespace AscendC
+
 namespace ascgen_cpu {
 
 // Takes over `context`, since the launch may outlast the call.

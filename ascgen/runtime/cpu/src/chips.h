@@ -6,10 +6,16 @@
 namespace ascgen_cpu {
 
 constexpr uint64_t UB_BYTES = 192 * 1024;
+constexpr uint64_t L1_BYTES = 512 * 1024;
+constexpr uint64_t L0A_BYTES = 64 * 1024;
+constexpr uint64_t L0B_BYTES = 64 * 1024;
+constexpr uint64_t L0C_BYTES = 128 * 1024;
+
+constexpr uint32_t VECTORS_PER_CUBE = 2;
 
 struct Chip {
     const char *name;
-    uint32_t cores;
+    uint32_t cores; // vector cores
 };
 
 // The first is the default.

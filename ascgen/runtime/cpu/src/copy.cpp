@@ -5,6 +5,7 @@
 
 #include "core.h"
 #include "failure.h"
+#include "gm_access.h"
 #include "granules.h"
 #include "hccl.h"
 #include "instruction.h"
@@ -53,7 +54,7 @@ Bursts PaddedBursts(const DataCopyExtParams &params, uint64_t ubGap, uint64_t gm
 }
 
 // Checks both ends of a copy and gives its UB address, or null if it moves nothing.
-uint8_t *CheckCopy(Core &core, const char *name, pipe_t pipe, UbSpan ub, const void *gm, const Bursts &bursts)
+uint8_t *CheckCopy(Core &core, const char *name, pipe_t pipe, LocalSpan ub, const void *gm, const Bursts &bursts)
 {
     if (bursts.count == 0 || bursts.length == 0) {
         return nullptr;
@@ -63,24 +64,12 @@ uint8_t *CheckCopy(Core &core, const char *name, pipe_t pipe, UbSpan ub, const v
     const uint64_t last = bursts.count - 1;
     // The next tensor starts on a block, so the last burst's padding harms nothing if it passes this one's end.
     const uint64_t padded = last * bursts.ubPitch + bursts.ubLength;
-    uint8_t *address = core.Locate(name, role, {ub.begin, RoundUp(ub.end, BLOCK_BYTES)}, padded, BLOCK_BYTES);
+    uint8_t *address = core.Locate(name, role, {ub.begin, RoundUp(ub.end, BLOCK_BYTES), ub.space}, padded, BLOCK_BYTES);
     RequireGm(name, load ? "src" : "dst", gm, last * bursts.gmPitch + bursts.length);
     return address;
 }
 
-// Touches `count` rows of `length` bytes, whose starts are `pitch` apart.
-void TouchRows(Core &core, const char *name, pipe_t pipe, Use use, const void *first, uint64_t count, uint64_t length,
-    uint64_t pitch)
-{
-    if (length == pitch) {
-        return core.Touch(name, pipe, use, first, count * length);
-    }
-    for (uint64_t row = 0; row < count; ++row) {
-        core.Touch(name, pipe, use, static_cast<const uint8_t *>(first) + row * pitch, length);
-    }
-}
-
-void Load(const char *name, UbSpan dst, const void *src, const Bursts &bursts, const Padding &pad, size_t size)
+void Load(const char *name, LocalSpan dst, const void *src, const Bursts &bursts, const Padding &pad, size_t size)
 {
     Core &core = Core::Current();
     uint8_t *ub = CheckCopy(core, name, PIPE_MTE2, dst, src, bursts);
@@ -119,59 +108,18 @@ void Load(const char *name, UbSpan dst, const void *src, const Bursts &bursts, c
     });
 }
 
-// True if a byte has changed. A poll by S takes no lock, so each word changes at once.
-template <typename Word> bool AddAtomically(DType type, uint8_t *gm, const uint8_t *ub, uint64_t bytes)
-{
-    bool changed = false;
-    for (uint64_t at = 0; at < bytes; at += sizeof(Word)) {
-        Word *target = reinterpret_cast<Word *>(gm + at);
-        Word old = __atomic_load_n(target, __ATOMIC_RELAXED);
-        Word sum = 0;
-        do {
-            if (IsReal(type)) {
-                StoreReal(type, &sum, LoadReal(type, &old) + LoadReal(type, ub + at));
-            } else {
-                StoreWhole(type, &sum, LoadWhole(type, &old) + LoadWhole(type, ub + at));
-            }
-        } while (!__atomic_compare_exchange_n(target, &old, sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-        changed = changed || sum != old;
-    }
-    return changed;
-}
-
-void Store(const char *name, void *dst, UbSpan src, const Bursts &bursts)
+void Store(const char *name, void *dst, LocalSpan src, const Bursts &bursts)
 {
     Core &core = Core::Current();
     const uint8_t *ub = CheckCopy(core, name, PIPE_MTE3, src, dst, bursts);
     if (ub == nullptr) {
         return;
     }
-    // The hardware orders the mode's setters against copies, so the mode is the one at issue.
-    const bool atomic = core.atomicAdd.has_value();
-    const DType type = core.atomicAdd.value_or(DType::U8);
-    const size_t size = SizeOf(type);
-    if ((reinterpret_cast<uintptr_t>(dst) | bursts.length | (bursts.count > 1 ? bursts.gmPitch : 0)) % size != 0) {
-        Refuse("%s: an atomic add of %s is misaligned at %s", name, NameOf(type), DescribeGm(dst).c_str());
-    }
-    const auto add = size == 1 ? AddAtomically<uint8_t> : size == 2 ? AddAtomically<uint16_t> : AddAtomically<uint32_t>;
-    GranuleLocks &locks = LocksOf(dst);
-    const auto write = [=, &core, &locks](uint8_t *gm, const uint8_t *data, uint64_t bytes) {
-        bool changed = false;
-        if (atomic) {
-            locks.ForEach(gm, bytes,
-                [&](uint64_t at, uint64_t length) { changed |= add(type, gm + at, data + at, length); });
-        } else {
-            changed = std::memcmp(gm, data, bytes) != 0;
-            locks.Copy(gm, gm, data, bytes);
-        }
-        // A store that changes no byte can end nobody's wait.
-        if (changed) {
-            core.Progress();
-        }
-    };
+    const GmWrite write = WriterOf(core, name, dst, bursts.length | (bursts.count > 1 ? bursts.gmPitch : 0));
+    const Use use = core.atomicAdd ? Use::ADD : Use::WRITE;
     // The hardware reads the rest of a row's last block too, but drops it.
     TouchRows(core, name, PIPE_MTE3, Use::READ, ub, bursts.count, bursts.length, bursts.ubPitch);
-    TouchRows(core, name, PIPE_MTE3, atomic ? Use::ADD : Use::WRITE, dst, bursts.count, bursts.length, bursts.gmPitch);
+    TouchRows(core, name, PIPE_MTE3, use, dst, bursts.count, bursts.length, bursts.gmPitch);
     const bool onPeer = IsOnPeer(dst);
     const uint64_t number = core.pipes.Issued(PIPE_MTE3);
     core.Issue(PIPE_MTE3, [=, &core] {
@@ -189,17 +137,17 @@ void Store(const char *name, void *dst, UbSpan src, const Bursts &bursts)
 
 } // namespace
 
-void LoadBlocks(UbSpan dst, const void *src, uint32_t count, size_t size)
+void LoadBlocks(LocalSpan dst, const void *src, uint32_t count, size_t size)
 {
     Load("DataCopy", dst, src, WholeBlocks("src", src, count, size), Padding(), size);
 }
 
-void StoreBlocks(void *dst, UbSpan src, uint32_t count, size_t size)
+void StoreBlocks(void *dst, LocalSpan src, uint32_t count, size_t size)
 {
     Store("DataCopy", dst, src, WholeBlocks("dst", dst, count, size));
 }
 
-void MoveBlocks(UbSpan dst, UbSpan src, uint32_t count, size_t size)
+void MoveBlocks(LocalSpan dst, LocalSpan src, uint32_t count, size_t size)
 {
     const uint64_t bytes = count * size / BLOCK_BYTES * BLOCK_BYTES;
     if (Instruction instruction("DataCopy", ByCount(bytes), 1); instruction.HasWork()) {
@@ -209,7 +157,7 @@ void MoveBlocks(UbSpan dst, UbSpan src, uint32_t count, size_t size)
     }
 }
 
-void LoadBursts(UbSpan dst, const void *src, const DataCopyExtParams &params, const Padding &pad, size_t size)
+void LoadBursts(LocalSpan dst, const void *src, const DataCopyExtParams &params, const Padding &pad, size_t size)
 {
     const size_t left = pad.leftPadding * size;
     const size_t right = pad.rightPadding * size;
@@ -223,7 +171,7 @@ void LoadBursts(UbSpan dst, const void *src, const DataCopyExtParams &params, co
     Load("DataCopyPad", dst, src, bursts, pad, size);
 }
 
-void StoreBursts(void *dst, UbSpan src, const DataCopyExtParams &params, size_t size)
+void StoreBursts(void *dst, LocalSpan src, const DataCopyExtParams &params, size_t size)
 {
     Store("DataCopyPad", dst, src, PaddedBursts(params, params.srcStride, params.dstStride, 0, size));
 }

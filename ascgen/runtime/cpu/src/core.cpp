@@ -14,8 +14,25 @@ namespace ascgen_cpu {
 namespace {
 
 constexpr uint32_t MAX_BUFFERS = 64;
+constexpr uint64_t CAPACITIES[LOCAL_SPACES] = {UB_BYTES, L1_BYTES, L0A_BYTES, L0B_BYTES, L0C_BYTES};
+
+// On a cube core, a TPipe holds so many ids of M_MTE1 for as long as it lives, and keeps them set.
+constexpr int32_t IDS_OF_TPIPE = 3;
 
 thread_local Core *runningCore = nullptr;
+
+PipeList PipesOf(bool isCube)
+{
+    return isCube ? PipeList{PIPE_S, PIPE_MTE2, PIPE_MTE1, PIPE_M, PIPE_FIX}
+                  : PipeList{PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3};
+}
+
+void RequireSpace(const Core &core, const char *name, Space space)
+{
+    if (core.isCube == (space == Space::UB)) {
+        Refuse("%s: a %s core has no %s", name, core.isCube ? "cube" : "vector", NameOf(space));
+    }
+}
 
 void RequireScalarGm(const char *name, const void *address, size_t bytes)
 {
@@ -27,9 +44,14 @@ void RequireScalarGm(const char *name, const void *address, size_t bytes)
 
 } // namespace
 
-Core::Core(Grid &launch, uint32_t block, const void *frame) : grid(launch), index(block), actor(block), stackTop(frame)
+Core::Core(Grid &launch, uint32_t number, const void *frame)
+    : grid(launch), isCube(number >= launch.VectorCores()), index(isCube ? number - launch.VectorCores() : number),
+      actor(number), pipes(PipesOf(isCube)), stackTop(frame)
 {
     std::memset(ub, POISON, sizeof(ub));
+    for (int space = static_cast<int>(Space::L1); isCube && space < LOCAL_SPACES; ++space) {
+        cubeMemories_[space].assign(CAPACITIES[space], POISON);
+    }
     runningCore = this;
 }
 
@@ -49,6 +71,18 @@ Core &Core::Current()
         Refuse("a device function was called outside a kernel; launch with ICPU_RUN_KF");
     }
     return *runningCore;
+}
+
+std::string Core::Name() const
+{
+    return Format("%s %u", isCube ? "cube" : "core", index);
+}
+
+void Core::RequirePipe(const char *name, pipe_t pipe) const
+{
+    if (!pipes.Has(pipe)) {
+        Refuse("%s: a %s core has no pipe %s", name, isCube ? "cube" : "vector", PIPE_NAMES[pipe]);
+    }
 }
 
 void Core::Issue(pipe_t pipe, std::function<void()> work)
@@ -122,20 +156,25 @@ void Core::NoticeRead()
     }
 }
 
-uint8_t *Core::Locate(const char *name, const char *role, UbSpan span, uint64_t bytes, uint64_t alignment)
+uint8_t *Core::Locate(const char *name, const char *role, LocalSpan span, uint64_t bytes, uint64_t alignment,
+    Space space)
 {
+    RequireSpace(*this, name, space);
+    if (span.space != space) {
+        Refuse("%s: %s is in %s, not in %s", name, role, NameOf(span.space), NameOf(space));
+    }
     if (span.begin % alignment != 0) {
-        Refuse("%s: %s is misaligned: UB offset %" PRIu64 " is no multiple of %" PRIu64, name, role, span.begin,
-            alignment);
+        Refuse("%s: %s is misaligned: %s offset %" PRIu64 " is no multiple of %" PRIu64, name, role, NameOf(space),
+            span.begin, alignment);
     }
     if (span.begin > span.end || bytes > span.end - span.begin) {
-        Refuse("%s: %s is out of range in UB: %" PRIu64 " bytes at %" PRIu64 ", in a tensor that ends at %" PRIu64,
-            name, role, bytes, span.begin, span.end);
+        Refuse("%s: %s is out of range in %s: %" PRIu64 " bytes at %" PRIu64 ", in a tensor that ends at %" PRIu64,
+            name, role, NameOf(space), bytes, span.begin, span.end);
     }
-    return ub + span.begin;
+    return (isCube ? cubeMemories_[static_cast<int>(space)].data() : ub) + span.begin;
 }
 
-uint8_t *Core::Operand(const char *name, const char *role, Use use, UbSpan span, uint64_t bytes)
+uint8_t *Core::Operand(const char *name, const char *role, Use use, LocalSpan span, uint64_t bytes)
 {
     uint8_t *address = Locate(name, role, span, bytes, BLOCK_BYTES);
     Touch(name, PIPE_V, use, address, bytes);
@@ -144,6 +183,9 @@ uint8_t *Core::Operand(const char *name, const char *role, Use use, UbSpan span,
 
 void Core::Touch(const Footprint &access)
 {
+    if (isCube) {
+        RequirePipe(access.name, access.pipe);
+    }
     races.Check(access, call, pipes);
     races.Record(access, call, pipes);
     dmaPolls.NoticeAccess(access);
@@ -167,7 +209,7 @@ void OpenPipe(AscendC::TPipe *pipe)
         Refuse("TPipe: another one is still alive");
     }
     core.tpipe = pipe;
-    core.ubReserved = 0;
+    std::memset(core.reserved, 0, sizeof(core.reserved));
     core.buffers = 0;
     core.atomicAdd.reset();
     for (auto &from : core.events) {
@@ -175,38 +217,51 @@ void OpenPipe(AscendC::TPipe *pipe)
             std::memset(pair.held, 0, sizeof(pair.held));
         }
     }
+    for (int32_t id = 0; core.isCube && id < IDS_OF_TPIPE; ++id) {
+        SetEvent(AscendC::HardEvent::M_MTE1, HoldEvent(AscendC::HardEvent::M_MTE1));
+    }
 }
 
 void ClosePipe()
 {
+    Core &core = Core::Current();
+    for (int32_t id = 0; core.isCube && id < IDS_OF_TPIPE; ++id) {
+        WaitEvent(AscendC::HardEvent::M_MTE1, id);
+        ReleaseEvent(AscendC::HardEvent::M_MTE1, id);
+    }
     OrderPipe(PIPE_ALL);
-    Core::Current().tpipe = nullptr;
+    core.tpipe = nullptr;
 }
 
-UbSpan ReserveUb(uint32_t bytes)
+LocalSpan Reserve(Space space, uint32_t bytes)
 {
     Core &core = Core::Current();
-    const UbSpan span{core.ubReserved, core.ubReserved + RoundUp(bytes, BLOCK_BYTES)};
-    if (span.end > UB_BYTES) {
-        Refuse("InitBuffer: the buffers need %" PRIu64 " bytes, but UB has %" PRIu64, span.end, UB_BYTES);
+    uint64_t &reserved = core.reserved[static_cast<int>(space)];
+    const LocalSpan span{reserved, reserved + RoundUp(bytes, BLOCK_BYTES), space};
+    if (const uint64_t capacity = CAPACITIES[static_cast<int>(space)]; span.end > capacity) {
+        Refuse("InitBuffer: the buffers need %" PRIu64 " bytes, but %s has %" PRIu64, span.end, NameOf(space),
+            capacity);
     }
     if (++core.buffers > MAX_BUFFERS) {
         Refuse("InitBuffer: more than %u buffers", MAX_BUFFERS);
     }
-    core.ubReserved = span.end;
+    reserved = span.end;
     return span;
 }
 
-UbSpan CarveUb(UbSpan buffer, uint64_t offset, uint64_t bytes)
+LocalSpan Carve(LocalSpan buffer, uint64_t offset, uint64_t bytes)
 {
     const uint64_t begin = buffer.begin + offset;
-    Core::Current().Locate("GetWithOffset", "the tensor", {begin, buffer.end}, bytes, BLOCK_BYTES);
-    return {begin, begin + bytes};
+    Core::Current().Locate("GetWithOffset", "the tensor", {begin, buffer.end, buffer.space}, bytes, BLOCK_BYTES,
+        buffer.space);
+    return {begin, begin + bytes, buffer.space};
 }
 
-uint64_t UbAddress(UbSpan span)
+uint64_t UbAddress(LocalSpan span)
 {
-    return reinterpret_cast<uintptr_t>(Core::Current().ub) + span.begin;
+    Core &core = Core::Current();
+    RequireSpace(core, "GetPhyAddr", Space::UB);
+    return reinterpret_cast<uintptr_t>(core.ub) + span.begin;
 }
 
 void BeginCall(CallSite site)
@@ -216,7 +271,7 @@ void BeginCall(CallSite site)
     core.call.Walk(__builtin_frame_address(0), core.stackTop);
 }
 
-void ReadUb(UbSpan span, void *value, size_t bytes)
+void ReadUb(LocalSpan span, void *value, size_t bytes)
 {
     Core &core = Core::Current();
     const uint8_t *element = core.Locate("GetValue", "the element", span, bytes, bytes);
@@ -226,7 +281,7 @@ void ReadUb(UbSpan span, void *value, size_t bytes)
     core.NoticeRead();
 }
 
-void WriteUb(UbSpan span, const void *value, size_t bytes)
+void WriteUb(LocalSpan span, const void *value, size_t bytes)
 {
     Core &core = Core::Current();
     uint8_t *element = core.Locate("SetValue", "the element", span, bytes, bytes);

@@ -8,6 +8,7 @@
 #include "chips.h"
 #include "dma_polls.h"
 #include "fabric.h"
+#include "handoffs.h"
 #include "issue_log.h"
 #include "pipes.h"
 #include "races.h"
@@ -19,6 +20,7 @@ constexpr uint64_t BLOCK_BYTES = 32;
 constexpr uint64_t REPEAT_BLOCKS = 8;
 constexpr uint64_t REPEAT_BYTES = REPEAT_BLOCKS * BLOCK_BYTES;
 constexpr int EVENT_IDS = 8;
+constexpr int LOCAL_SPACES = static_cast<int>(Space::GM);
 
 // Any value would do. Zero means that a core was given none.
 constexpr uint64_t FFTS_ADDRESS = 0xFF75'0000;
@@ -27,8 +29,12 @@ constexpr uint64_t FFTS_ADDRESS = 0xFF75'0000;
 struct Grid {
     const char *name;
     uint32_t blocks;
+    std::vector<Handoffs> handoffs; // of each block, in a mixed launch
     Barrier barrier;
-    std::atomic<int64_t> firstEnded{-1};
+    std::atomic<int64_t> firstEnded{-1}; // among the vector cores
+
+    bool IsMixed() const { return !handoffs.empty(); }
+    uint32_t VectorCores() const { return IsMixed() ? VECTORS_PER_CUBE * blocks : blocks; }
 };
 
 // The ids of one ordered pair of pipes.
@@ -57,8 +63,8 @@ struct Flushes {
 
 class Core {
 public:
-    // `frame` lies above the kernel's part of the stack.
-    Core(Grid &launch, uint32_t block, const void *frame);
+    // The cube cores are numbered after the vector cores. `frame` lies above the kernel's part of the stack.
+    Core(Grid &launch, uint32_t number, const void *frame);
     ~Core();
     Core(const Core &) = delete;
     Core &operator=(const Core &) = delete;
@@ -67,6 +73,12 @@ public:
     static Core *Running();
     static Core &Current();
 
+    // Such as "core 3" or "cube 1".
+    std::string Name() const;
+
+    // The vendor's compiler drops most calls that are meant for the other kind of core, and says nothing.
+    void RequirePipe(const char *name, pipe_t pipe) const;
+
     void Issue(pipe_t pipe, std::function<void()> work);
     void Step();
     void Progress();
@@ -74,11 +86,12 @@ public:
     // Lets the stores to peers arrive that have had their time.
     void AdvanceFabric();
 
-    // The address of `bytes` in a tensor, which must start on a multiple of `alignment`.
-    uint8_t *Locate(const char *name, const char *role, UbSpan span, uint64_t bytes, uint64_t alignment);
+    // The address of `bytes` in a tensor, which must lie in `space` and start on a multiple of `alignment`.
+    uint8_t *Locate(const char *name, const char *role, LocalSpan span, uint64_t bytes, uint64_t alignment,
+        Space space = Space::UB);
 
     // The same for an operand of V, which it touches too.
-    uint8_t *Operand(const char *name, const char *role, Use use, UbSpan span, uint64_t bytes);
+    uint8_t *Operand(const char *name, const char *role, Use use, LocalSpan span, uint64_t bytes);
 
     // Declares an access by the operation that `pipe` gets next. A race ends the rank.
     void Touch(const Footprint &access);
@@ -96,7 +109,8 @@ public:
     bool Pause(uint32_t looks, uint32_t looksInAll);
 
     Grid &grid;
-    const uint32_t index;
+    const bool isCube;
+    const uint32_t index; // among the cores of its kind
     Actor actor;
     Pipes pipes;
     Fabric fabric;
@@ -112,7 +126,7 @@ public:
     uint64_t markedPoll = 0; // on the clock of MTE2, the last one; zero once S has waited for it
 
     AscendC::TPipe *tpipe = nullptr;
-    uint64_t ubReserved = 0;
+    uint64_t reserved[LOCAL_SPACES] = {};
     uint32_t buffers = 0;
 
     uint64_t ffts = 0;
@@ -121,6 +135,9 @@ public:
     uint64_t keptByGatherMask = 0x7F7F7F7F; // a register that V writes, and S reads
 
     alignas(BLOCK_BYTES) uint8_t ub[UB_BYTES];
+
+private:
+    std::vector<uint8_t> cubeMemories_[LOCAL_SPACES];
 };
 
 // The library takes whichever id is free in the TPipe, so it collides with one that is pending but was not allocated.

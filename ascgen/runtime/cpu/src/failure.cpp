@@ -23,7 +23,7 @@ std::string FormatList(const char *format, va_list args)
 std::string Locate(const std::string &cause)
 {
     const Core *core = Core::Running();
-    const std::string place = core ? Format("core %u of %s", core->index, core->grid.name) : "host";
+    const std::string place = core ? Format("%s of %s", core->Name().c_str(), core->grid.name) : "host";
     return Format("rank %d, %s: %s", CurrentRank(), place.c_str(), cause.c_str());
 }
 

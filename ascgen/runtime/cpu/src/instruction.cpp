@@ -96,7 +96,7 @@ RepeatLayout Instruction::LayoutOf(const char *role, Strided operand) const
     return layout;
 }
 
-UbOperand Instruction::Take(const char *role, Use use, UbSpan span, const RepeatLayout &layout, uint64_t alignment)
+UbOperand Instruction::Take(const char *role, Use use, LocalSpan span, const RepeatLayout &layout, uint64_t alignment)
 {
     const UbOperand operand{layout, core_.Locate(name, role, span, layout.Reach(), alignment)};
     dense_ = dense_ && layout.IsDense();
@@ -119,7 +119,7 @@ UbOperand Instruction::Write(Strided dst)
     return Write(dst.span, LayoutOf("dst", dst));
 }
 
-UbOperand Instruction::Write(UbSpan dst, const RepeatLayout &layout, uint64_t alignment)
+UbOperand Instruction::Write(LocalSpan dst, const RepeatLayout &layout, uint64_t alignment)
 {
     dst_ = Take("dst", Use::WRITE, dst, layout, alignment);
     return *dst_;
@@ -130,7 +130,7 @@ UbOperand Instruction::Read(const char *role, Strided src, Overlap overlap)
     return Read(role, src.span, LayoutOf(role, src), overlap);
 }
 
-UbOperand Instruction::Read(const char *role, UbSpan src, const RepeatLayout &layout, Overlap overlap,
+UbOperand Instruction::Read(const char *role, LocalSpan src, const RepeatLayout &layout, Overlap overlap,
     uint64_t alignment)
 {
     const UbOperand operand = Take(role, Use::READ, src, layout, alignment);

@@ -74,8 +74,8 @@ public:
     // Each checks an operand's fields, bounds and races. dst comes first, so that the sources can be held against it.
     UbOperand Write(Strided dst);
     UbOperand Read(const char *role, Strided src, Overlap overlap = Overlap::IN_PLACE);
-    UbOperand Write(UbSpan dst, const RepeatLayout &layout, uint64_t alignment = BLOCK_BYTES);
-    UbOperand Read(const char *role, UbSpan src, const RepeatLayout &layout, Overlap overlap,
+    UbOperand Write(LocalSpan dst, const RepeatLayout &layout, uint64_t alignment = BLOCK_BYTES);
+    UbOperand Read(const char *role, LocalSpan src, const RepeatLayout &layout, Overlap overlap,
         uint64_t alignment = BLOCK_BYTES);
 
     // Queues the work on V. The second calls it for each run, in the order of the repeats.
@@ -86,7 +86,7 @@ public:
 
 private:
     RepeatLayout LayoutOf(const char *role, Strided operand) const;
-    UbOperand Take(const char *role, Use use, UbSpan span, const RepeatLayout &layout, uint64_t alignment);
+    UbOperand Take(const char *role, Use use, LocalSpan span, const RepeatLayout &layout, uint64_t alignment);
     void CheckOverlap(const char *role, const UbOperand &src, Overlap overlap) const;
 
     Core &core_;

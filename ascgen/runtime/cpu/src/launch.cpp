@@ -8,6 +8,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "ascgen_cpu/sync.h"
@@ -24,6 +25,8 @@ namespace {
 
 constexpr int64_t MAX_BLOCKS = 65535;
 
+thread_local KernelMode nextMode = KernelMode::AIV_MODE;
+
 const Chip &ChipNamed(const char *name)
 {
     if (name == nullptr || *name == '\0') {
@@ -39,17 +42,18 @@ const Chip &ChipNamed(const char *name)
     Fail(Status::SETUP, Format("ASCGEN_CPU_SOC is %s, which is none of%s", name, known.c_str()));
 }
 
-void RunGrid(const char *name, int64_t blocks, void (*body)(void *), void *context)
+void RunGrid(const char *name, int64_t blocks, bool mixed, void (*body)(void *), void *context)
 {
-    Grid grid{name, static_cast<uint32_t>(blocks), {}};
+    Grid grid{name, static_cast<uint32_t>(blocks), std::vector<Handoffs>(mixed ? blocks : 0), {}};
+    const uint32_t total = grid.VectorCores() + (mixed ? grid.blocks : 0);
     // As on the device, a block beyond the chip's cores starts only when another has ended.
-    const uint32_t cores = std::min(grid.blocks, ThisChip().cores);
+    const uint32_t cores = mixed ? total : std::min(grid.blocks, ThisChip().cores);
     std::atomic<uint32_t> nextBlock{cores};
     std::atomic<uint32_t> running{cores};
     const int device = CurrentDevice();
     const auto work = [&](uint32_t block) {
         AdoptDevice(device);
-        for (; block < grid.blocks; block = nextBlock++) {
+        for (; block < total; block = nextBlock++) {
             const auto core = std::make_unique<Core>(grid, block, __builtin_frame_address(0));
             body(context);
             EndBlock(*core);
@@ -91,11 +95,15 @@ void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *con
     if (blocks < 1 || blocks > MAX_BLOCKS) {
         Refuse("%s was launched with %" PRId64 " blocks, outside 1 to %" PRId64, name, blocks, MAX_BLOCKS);
     }
+    const bool mixed = std::exchange(nextMode, KernelMode::AIV_MODE) == KernelMode::MIX_MODE;
+    if (const uint32_t cubes = ThisChip().cores / VECTORS_PER_CUBE; mixed && blocks > cubes) {
+        Refuse("%s was launched on %" PRId64 " cube cores, but %s has %u", name, blocks, ThisChip().name, cubes);
+    }
     if (Core::Running() == nullptr && (HasSeveralRanks() || IsQueueBusy(CurrentDevice()))) {
         if (CurrentDevice() < 0) {
             Refuse("%s was launched by a thread that has set no device", name);
         }
-        Enqueue(CurrentDevice(), [=] { RunGrid(name, blocks, body, arguments.get()); });
+        Enqueue(CurrentDevice(), [=] { RunGrid(name, blocks, mixed, body, arguments.get()); });
         return;
     }
     constexpr int idle = INT_MIN;
@@ -107,11 +115,21 @@ void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *con
     static std::mutex turn;
     const std::lock_guard lock(turn);
     busyDevice = CurrentDevice();
-    RunGrid(name, blocks, body, context);
+    RunGrid(name, blocks, mixed, body, context);
     busyDevice = idle;
 }
 
+bool OnCubeCore()
+{
+    return Core::Current().isCube;
+}
+
 } // namespace ascgen_cpu
+
+void AscendC::SetKernelMode(KernelMode mode)
+{
+    ascgen_cpu::nextMode = mode;
+}
 
 int64_t AscendC::GetBlockIdx()
 {
@@ -121,6 +139,17 @@ int64_t AscendC::GetBlockIdx()
 int64_t AscendC::GetBlockNum()
 {
     return ascgen_cpu::Core::Current().grid.blocks;
+}
+
+int64_t AscendC::GetSubBlockIdx()
+{
+    return GetBlockIdx() % GetSubBlockNum();
+}
+
+int64_t AscendC::GetSubBlockNum()
+{
+    const ascgen_cpu::Core &core = ascgen_cpu::Core::Current();
+    return core.grid.IsMixed() && !core.isCube ? ascgen_cpu::VECTORS_PER_CUBE : 1;
 }
 
 int64_t AscendC::GetSystemCycle()

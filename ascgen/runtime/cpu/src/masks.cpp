@@ -27,7 +27,7 @@ bool BitAt(const uint8_t *mask, size_t index)
     return (mask[index / 8] >> (index % 8) & 1) != 0;
 }
 
-void RequireApart(const char *name, UbSpan dst, uint64_t dstBytes, UbSpan src, uint64_t srcBytes)
+void RequireApart(const char *name, LocalSpan dst, uint64_t dstBytes, LocalSpan src, uint64_t srcBytes)
 {
     if (dst.begin < src.begin + srcBytes && src.begin < dst.begin + dstBytes) {
         Refuse("%s: dst at UB offset %" PRIu64 " overlaps the operand at %" PRIu64, name, dst.begin, src.begin);
@@ -55,7 +55,8 @@ Strided After(Strided operand, uint64_t bytes)
     return operand;
 }
 
-void CompareRepeats(const char *name, UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, uint64_t repeats)
+void CompareRepeats(const char *name, LocalSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode,
+    uint64_t repeats)
 {
     const size_t size = SizeOf(a.type);
     const size_t lanes = REPEAT_BYTES / size;
@@ -77,7 +78,7 @@ void CompareRepeats(const char *name, UbSpan dst, Strided a, TensorOrScalar b, A
     });
 }
 
-void GatherLanes(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint64_t lanes, uint64_t repeats)
+void GatherLanes(Strided dst, LocalSpan src, Strided offsets, uint32_t base, uint64_t lanes, uint64_t repeats)
 {
     Core &core = Core::Current();
     const size_t size = SizeOf(dst.type);
@@ -134,7 +135,7 @@ uint64_t Pack(Instruction &instruction, const UbOperand &out, const UbOperand &i
 
 } // namespace
 
-void MakeMask(UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Extent extent)
+void MakeMask(LocalSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Extent extent)
 {
     const char *name = b.isTensor ? "Compare" : "CompareScalar";
     const size_t lanes = REPEAT_BYTES / SizeOf(a.type);
@@ -154,7 +155,7 @@ void MakeMask(UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Ex
     }
 }
 
-void PickEither(Strided dst, UbSpan mask, Strided a, TensorOrScalar b, AscendC::SELMODE mode, Extent extent)
+void PickEither(Strided dst, LocalSpan mask, Strided a, TensorOrScalar b, AscendC::SELMODE mode, Extent extent)
 {
     using AscendC::SELMODE;
     Core &core = Core::Current();
@@ -195,7 +196,7 @@ void PickEither(Strided dst, UbSpan mask, Strided a, TensorOrScalar b, AscendC::
 }
 
 // The library issues the whole repeats, and then the rest.
-void PickAt(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint32_t count)
+void PickAt(Strided dst, LocalSpan src, Strided offsets, uint32_t base, uint32_t count)
 {
     const uint64_t lanes = REPEAT_BYTES / SizeOf(dst.type);
     const uint64_t repeats = count / lanes;
@@ -207,7 +208,7 @@ void PickAt(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint32_t co
         count % lanes, 1);
 }
 
-uint64_t PickWhere(Strided dst, Strided src, UbSpan mask, bool counts, uint32_t count,
+uint64_t PickWhere(Strided dst, Strided src, LocalSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params)
 {
     RequireOneRun(counts, count, params);

@@ -28,8 +28,11 @@ void Pipes::Issue(pipe_t pipe, std::function<void()> work)
 
 uint64_t Pipes::Settled(pipe_t earlier) const
 {
-    return std::min({Before(PIPE_S, earlier), Before(PIPE_V, earlier), Before(PIPE_MTE2, earlier),
-        Before(PIPE_MTE3, earlier)});
+    uint64_t settled = UINT64_MAX;
+    for (const pipe_t pipe : all) {
+        settled = std::min(settled, Before(pipe, earlier));
+    }
+    return settled;
 }
 
 uint64_t Pipes::Ordered(pipe_t pipe) const
@@ -57,6 +60,13 @@ void Pipes::Follow(pipe_t pipe, const Clock &mark)
     if (pipe == PIPE_S) {
         Run(mark);
     }
+}
+
+void Pipes::Publish(pipe_t pipe)
+{
+    const Clock mark = Mark(pipe);
+    Run(mark);
+    Join(published_, mark);
 }
 
 bool Pipes::Tick()

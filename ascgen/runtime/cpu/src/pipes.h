@@ -9,13 +9,16 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <vector>
 
 #include "ascgen_cpu/types.h"
 
 namespace ascgen_cpu {
 
 constexpr int PIPES = PIPE_ALL;
-constexpr const char *PIPE_NAMES[PIPES] = {"S", "V", "MTE2", "MTE3"};
+constexpr const char *PIPE_NAMES[PIPES] = {"S", "V", "MTE2", "MTE3", "MTE1", "M", "FIX"};
+
+using PipeList = std::vector<pipe_t>;
 
 // How many operations of each pipe come before some point. S runs at once, so all its accesses between two marks
 // count as one operation.
@@ -26,6 +29,10 @@ void Join(Clock &clock, const Clock &other);
 
 class Pipes {
 public:
+    explicit Pipes(PipeList own) : all(std::move(own)) {}
+
+    bool Has(pipe_t pipe) const { return std::find(all.begin(), all.end(), pipe) != all.end(); }
+
     void Issue(pipe_t pipe, std::function<void()> work);
 
     // How many operations of `earlier` are ordered before what `pipe` issues next.
@@ -53,6 +60,9 @@ public:
     // Orders all later work after what is ordered before the stores that have run. Another core may have seen those.
     void FollowPublished() { Follow(PIPE_S, published_); }
 
+    // Runs the work of `pipe` so far, for another core to rely on.
+    void Publish(pipe_t pipe);
+
     // Runs what is ordered before the next operation of `pipe`.
     void RunBefore(pipe_t pipe) { Run(follows_[pipe]); }
 
@@ -61,6 +71,8 @@ public:
 
     // Counts a step of S. True when that has let old work run.
     bool Tick();
+
+    const PipeList all; // that this kind of core has
 
 private:
     struct Operation {

@@ -40,8 +40,8 @@ std::string SharedBytes(const Footprint &first, const Footprint &second)
         return REGISTER_NAMES[begin];
     }
     const uint64_t bytes = std::min(first.end, second.end) - begin;
-    const std::string place = first.space == Space::UB ? Format("UB offset %" PRIu64, begin)
-                                                       : DescribeGm(reinterpret_cast<const void *>(begin));
+    const std::string place = first.space == Space::GM ? DescribeGm(reinterpret_cast<const void *>(begin))
+                                                       : Format("%s offset %" PRIu64, NameOf(first.space), begin);
     return Format("%" PRIu64 " byte%s at %s", bytes, bytes == 1 ? "" : "s", place.c_str());
 }
 
@@ -153,7 +153,7 @@ void LastAccesses::DropUpTo(uint64_t number)
 void RaceDetector::Check(const Footprint &access, const CallStack &call, const Pipes &pipes)
 {
     const uint64_t number = pipes.Issued(access.pipe) + 1;
-    for (const pipe_t pipe : {PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
+    for (const pipe_t pipe : pipes.all) {
         const uint64_t ordered = pipes.Before(access.pipe, pipe);
         // The operands of one operation may overlap, as they do in place.
         const uint64_t own = pipe == access.pipe ? number : 0;

@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "ascgen_cpu/tensor.h"
 #include "call_stack.h"
 #include "pipes.h"
 
@@ -21,13 +22,18 @@ constexpr bool Writes(Use use)
     return use != Use::READ && use != Use::POLL;
 }
 
-enum class Space : uint8_t { UB, GM, REGISTERS };
-constexpr int SPACES = 3;
+constexpr int SPACES = 7;
+constexpr const char *SPACE_NAMES[SPACES] = {"UB", "L1", "L0A", "L0B", "L0C", "GM", "the registers"};
+
+constexpr const char *NameOf(Space space)
+{
+    return SPACE_NAMES[static_cast<int>(space)];
+}
 
 // Those of V that hold a value from one call to another.
 enum class Register : uint8_t { DEQ_SCALE, KEPT_COUNT };
 
-// Bytes that one operation uses in one way. They are offsets in UB, and addresses in GM. A register counts as one byte.
+// Bytes that one operation uses in one way. They are addresses in GM, and offsets elsewhere. A register is one byte.
 struct Footprint {
     const char *name; // of the vendor's function
     pipe_t pipe;

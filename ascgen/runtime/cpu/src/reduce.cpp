@@ -76,7 +76,7 @@ void ReduceRepeats(const char *name, Reduction kind, Strided dst, Strided src, E
 }
 
 // V adds the sums of the repeats in sequence, in a register. S takes the total from there, and stores it.
-void SumAll(Strided dst, Strided src, UbSpan work, int32_t count)
+void SumAll(Strided dst, Strided src, LocalSpan work, int32_t count)
 {
     Core &core = Core::Current();
     const char *name = "ReduceSum";

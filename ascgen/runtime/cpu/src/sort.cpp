@@ -51,7 +51,7 @@ void RequireDescending(DType type, const SortRecord *records, size_t count, size
 }
 
 // How many lists the call merges.
-size_t CheckLists(const UbSpan (&lists)[4], const AscendC::MrgSort4Info &params)
+size_t CheckLists(const LocalSpan (&lists)[4], const AscendC::MrgSort4Info &params)
 {
     if (params.validBit != 3 && params.validBit != 7 && params.validBit != 15) {
         Refuse("MrgSort: validBit is %d, and must be 3, 7 or 15", params.validBit);
@@ -75,7 +75,7 @@ size_t CheckLists(const UbSpan (&lists)[4], const AscendC::MrgSort4Info &params)
 
 } // namespace
 
-void SortGroups(DType type, UbSpan dst, UbSpan scores, UbSpan ids, int32_t repeats)
+void SortGroups(DType type, LocalSpan dst, LocalSpan scores, LocalSpan ids, int32_t repeats)
 {
     RequireField("Sort32", "the number of repeats", repeats, UINT8_MAX);
     const size_t size = SizeOf(type);
@@ -100,7 +100,7 @@ void SortGroups(DType type, UbSpan dst, UbSpan scores, UbSpan ids, int32_t repea
     });
 }
 
-void MergeLists(DType type, UbSpan dst, const UbSpan (&lists)[4], const AscendC::MrgSort4Info &params)
+void MergeLists(DType type, LocalSpan dst, const LocalSpan (&lists)[4], const AscendC::MrgSort4Info &params)
 {
     const size_t count = CheckLists(lists, params);
     const uint64_t repeats = params.repeatTimes;

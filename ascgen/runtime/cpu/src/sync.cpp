@@ -36,6 +36,11 @@ Events &EventsOf(HardEvent event)
 
 std::optional<Clock> &Flag(const char *name, HardEvent event, int32_t id)
 {
+    const Core &core = Core::Current();
+    const bool withScalar = Source(event) == PIPE_S || Destination(event) == PIPE_S;
+    if (!core.pipes.Has(Source(event)) || !core.pipes.Has(Destination(event)) || (core.isCube && withScalar)) {
+        RefuseEvent(name, event, id, core.isCube ? "a cube core has no such event" : "a vector core has no such event");
+    }
     if (id < 0 || id >= USABLE_IDS) {
         RefuseEvent(name, event, id, "only the ids 0 to 5 may be used");
     }
@@ -105,11 +110,12 @@ void OrderPipe(pipe_t pipe)
     }
     if (pipe == PIPE_ALL) {
         pipes.RunAll();
-        for (const pipe_t each : {PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
+        for (const pipe_t each : pipes.all) {
             pipes.Follow(PIPE_S, pipes.Mark(each));
         }
         core.NoticeWait();
     } else {
+        core.RequirePipe("PipeBarrier", pipe);
         pipes.Follow(pipe, pipes.Mark(pipe));
     }
 }
@@ -123,6 +129,9 @@ void SyncCores()
 {
     Core &core = Core::Current();
     Grid &grid = core.grid;
+    if (core.isCube) {
+        Refuse("SyncAll: only vector cores meet in it");
+    }
     if (core.ffts != FFTS_ADDRESS) {
         Refuse("SyncAll: no ffts address; pass util_get_ffts_config(), taken after init, to util_set_ffts_config");
     }
@@ -136,7 +145,7 @@ void SyncCores()
         core.AdvanceFabric();
         return grid.firstEnded.load() >= 0;
     };
-    if (!core.actor.Meet(grid.barrier, grid.blocks, Wait::CORES, hopeless)) {
+    if (!core.actor.Meet(grid.barrier, grid.VectorCores(), Wait::CORES, hopeless)) {
         if (const int ended = static_cast<int>(grid.firstEnded.load()); ended >= 0) {
             Fail(Status::HANG, Format("hang: waits in SyncAll, and core %d has ended", ended));
         }
@@ -163,8 +172,12 @@ void EndBlock(Core &core)
     if (core.atomicAdd) {
         Refuse("the atomic mode is still on at exit");
     }
-    int64_t none = -1;
-    core.grid.firstEnded.compare_exchange_strong(none, core.index);
+    if (core.grid.IsMixed()) {
+        LeaveHandoffs(core);
+    }
+    if (int64_t none = -1; !core.isCube) {
+        core.grid.firstEnded.compare_exchange_strong(none, core.index);
+    }
 }
 
 void HiddenEvent(AscendC::HardEvent event)

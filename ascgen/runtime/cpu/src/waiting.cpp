@@ -168,13 +168,18 @@ bool Actor::Meet(Barrier &barrier, uint32_t parties, Wait kind, const std::funct
         WakeAll(barrier.round);
         return true;
     }
-    while (barrier.round.load() == round) {
-        // The round is read again because a party may pass the barrier and leave between the two tests.
-        if ((hopeless() || Stall(kind, 1, 1) == Verdict::HANG) && barrier.round.load() == round) {
+    return AwaitChange(barrier.round, round, kind, hopeless);
+}
+
+bool Actor::AwaitChange(std::atomic<uint32_t> &word, uint32_t value, Wait kind, const std::function<bool()> &hopeless)
+{
+    while (word.load() == value) {
+        // The word is read again because a party may change it and leave between the two tests.
+        if ((hopeless() || Stall(kind, 1, 1) == Verdict::HANG) && word.load() == value) {
             return false;
         }
         const auto longest = std::chrono::ceil<std::chrono::milliseconds>(LongestPause(world.activity->actors));
-        SleepOn(barrier.round, round, std::max(50ms, longest));
+        SleepOn(word, value, std::max(50ms, longest));
     }
     Resume();
     return true;

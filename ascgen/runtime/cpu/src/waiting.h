@@ -33,7 +33,7 @@ struct Barrier {
 };
 
 // In the order in which they explain a hang: a core in SyncAll is usually waiting for one that polls.
-enum class Wait : uint32_t { POLL, CORES, RANKS };
+enum class Wait : uint32_t { POLL, HANDOFF, CORES, RANKS };
 
 // A long loop that changes only the variables of S looks like a poll. Before a poller votes it runs at full speed for
 // its share of this many turns, so that such a loop ends instead.
@@ -53,6 +53,9 @@ public:
 
     // Waits for `parties` arrivals. False means the same as true above, or that `hopeless` said so.
     bool Meet(Barrier &barrier, uint32_t parties, Wait kind, const std::function<bool()> &hopeless);
+
+    // Waits until `word` differs from `value`. False means the same.
+    bool AwaitChange(std::atomic<uint32_t> &word, uint32_t value, Wait kind, const std::function<bool()> &hopeless);
 
 private:
     enum class Verdict { SLEEP, LOOK_AGAIN, HANG };

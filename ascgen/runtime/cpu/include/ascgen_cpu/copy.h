@@ -42,11 +42,12 @@ namespace ascgen_cpu {
 
 using Padding = AscendC::DataCopyPadExtParams<Scalar>;
 
-void LoadBlocks(UbSpan dst, const void *src, uint32_t count, size_t size);
-void StoreBlocks(void *dst, UbSpan src, uint32_t count, size_t size);
-void MoveBlocks(UbSpan dst, UbSpan src, uint32_t count, size_t size);
-void LoadBursts(UbSpan dst, const void *src, const AscendC::DataCopyExtParams &params, const Padding &pad, size_t size);
-void StoreBursts(void *dst, UbSpan src, const AscendC::DataCopyExtParams &params, size_t size);
+void LoadBlocks(LocalSpan dst, const void *src, uint32_t count, size_t size);
+void StoreBlocks(void *dst, LocalSpan src, uint32_t count, size_t size);
+void MoveBlocks(LocalSpan dst, LocalSpan src, uint32_t count, size_t size);
+void LoadBursts(LocalSpan dst, const void *src, const AscendC::DataCopyExtParams &params, const Padding &pad,
+    size_t size);
+void StoreBursts(void *dst, LocalSpan src, const AscendC::DataCopyExtParams &params, size_t size);
 void AddOnStore(DType type);
 
 // While this lives, the core's loads are polls: they may meet an earlier write. An NPU has no counterpart.

@@ -43,12 +43,12 @@ inline TensorOrScalar Either(Scalar scalar)
     return {false, {}, scalar};
 }
 
-void MakeMask(UbSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Extent extent);
-void PickEither(Strided dst, UbSpan mask, Strided a, TensorOrScalar b, AscendC::SELMODE mode, Extent extent);
-void PickAt(Strided dst, UbSpan src, Strided offsets, uint32_t base, uint32_t count);
+void MakeMask(LocalSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode, Extent extent);
+void PickEither(Strided dst, LocalSpan mask, Strided a, TensorOrScalar b, AscendC::SELMODE mode, Extent extent);
+void PickAt(Strided dst, LocalSpan src, Strided offsets, uint32_t base, uint32_t count);
 
 // Gives the count as it is when the call returns, which may be before V has run.
-uint64_t PickWhere(Strided dst, Strided src, UbSpan mask, bool counts, uint32_t count,
+uint64_t PickWhere(Strided dst, Strided src, LocalSpan mask, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);
 uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);

@@ -16,7 +16,7 @@ enum class Reduction { SUM, MAX, MIN };
 // The stride of dst counts elements, not blocks.
 void ReduceRepeats(const char *name, Reduction kind, Strided dst, Strided src, Extent extent,
     AscendC::ReduceOrder order);
-void SumAll(Strided dst, Strided src, UbSpan work, int32_t count);
+void SumAll(Strided dst, Strided src, LocalSpan work, int32_t count);
 
 } // namespace ascgen_cpu
 

@@ -92,7 +92,7 @@ constexpr Extent ByRepeats(const uint64_t mask[], int64_t repeats)
 // A tensor, with its type erased. A call by count ignores the strides.
 struct Strided {
     DType type;
-    UbSpan span;
+    LocalSpan span;
     int64_t blockStride;
     int64_t repeatStride;
 };

@@ -37,8 +37,8 @@ template <typename T> struct MrgSortSrcList {
 
 namespace ascgen_cpu {
 
-void SortGroups(DType type, UbSpan dst, UbSpan scores, UbSpan ids, int32_t repeats);
-void MergeLists(DType type, UbSpan dst, const UbSpan (&lists)[4], const AscendC::MrgSort4Info &params);
+void SortGroups(DType type, LocalSpan dst, LocalSpan scores, LocalSpan ids, int32_t repeats);
+void MergeLists(DType type, LocalSpan dst, const LocalSpan (&lists)[4], const AscendC::MrgSort4Info &params);
 
 } // namespace ascgen_cpu
 

@@ -1,4 +1,4 @@
-// Views of UB and GM, and the TPipe that hands out UB and event ids.
+// Views of a core's memories and of GM, and the TPipe that hands out those memories and event ids.
 #pragma once
 
 #include "call_site.h"
@@ -10,19 +10,30 @@ class TPipe;
 
 namespace ascgen_cpu {
 
-// Byte offsets into UB. `begin` may lie past `end`: a view is checked when it is used, not when it is made.
-struct UbSpan {
+// A vector core has UB. A cube core has the next four.
+enum class Space : uint8_t { UB, L1, L0A, L0B, L0C, GM, REGISTERS };
+
+constexpr Space SpaceOf(AscendC::TPosition position)
+{
+    constexpr Space SPACES[] = {
+        Space::UB, Space::UB, Space::UB, Space::L1, Space::L1, Space::L1, Space::L0A, Space::L0B, Space::L0C};
+    return SPACES[static_cast<int>(position)];
+}
+
+// Byte offsets into a memory. `begin` may lie past `end`: a view is checked when it is used, not when it is made.
+struct LocalSpan {
     uint64_t begin = 0;
     uint64_t end = 0;
+    Space space = Space::UB;
 };
 
 void OpenPipe(AscendC::TPipe *pipe);
 void ClosePipe();
-UbSpan ReserveUb(uint32_t bytes);
-UbSpan CarveUb(UbSpan buffer, uint64_t offset, uint64_t bytes);
-uint64_t UbAddress(UbSpan span);
-void ReadUb(UbSpan span, void *value, size_t bytes);
-void WriteUb(UbSpan span, const void *value, size_t bytes);
+LocalSpan Reserve(Space space, uint32_t bytes);
+LocalSpan Carve(LocalSpan buffer, uint64_t offset, uint64_t bytes);
+uint64_t UbAddress(LocalSpan span);
+void ReadUb(LocalSpan span, void *value, size_t bytes);
+void WriteUb(LocalSpan span, const void *value, size_t bytes);
 void ReadGm(const void *address, void *value, size_t bytes);
 void WriteGm(void *address, const void *value, size_t bytes);
 void NoticeRawWrite(const void *address, size_t bytes);
@@ -47,9 +58,9 @@ void ReleaseEvent(AscendC::HardEvent event, int32_t id);
 
 // Reaches the private span of a tensor, so that the public members are the vendor's alone.
 struct Access {
-    template <typename Tensor> static UbSpan Span(const Tensor &tensor) { return tensor.span_; }
+    template <typename Tensor> static LocalSpan Span(const Tensor &tensor) { return tensor.span_; }
 
-    template <typename Tensor> static Tensor Make(UbSpan span)
+    template <typename Tensor> static Tensor Make(LocalSpan span)
     {
         Tensor tensor;
         tensor.span_ = span;
@@ -100,8 +111,11 @@ public:
 
 private:
     friend ascgen_cpu::Access;
-    ascgen_cpu::UbSpan From(uint64_t offset) const { return {span_.begin + offset * sizeof(T), span_.end}; }
-    ascgen_cpu::UbSpan span_;
+    ascgen_cpu::LocalSpan From(uint64_t offset) const
+    {
+        return {span_.begin + offset * sizeof(T), span_.end, span_.space};
+    }
+    ascgen_cpu::LocalSpan span_;
 };
 
 // Accesses are checked against the allocation. As on the device, the size given here limits nothing.
@@ -159,24 +173,36 @@ public:
     // `size` counts elements and `bufOffset` bytes.
     template <typename T> LocalTensor<T> GetWithOffset(uint32_t size, uint32_t bufOffset)
     {
-        return ascgen_cpu::Access::Make<LocalTensor<T>>(ascgen_cpu::CarveUb(span_, bufOffset, size * sizeof(T)));
+        return ascgen_cpu::Access::Make<LocalTensor<T>>(ascgen_cpu::Carve(span_, bufOffset, size * sizeof(T)));
     }
 
 private:
     friend TPipe;
-    ascgen_cpu::UbSpan span_;
+    ascgen_cpu::LocalSpan span_;
 };
 
 class TPipe {
 public:
     TPipe() { ascgen_cpu::OpenPipe(this); }
-    ~TPipe() { ascgen_cpu::ClosePipe(); }
+    ~TPipe()
+    {
+        if (!destroyed_) {
+            Destroy();
+        }
+    }
     TPipe(const TPipe &) = delete;
     TPipe &operator=(const TPipe &) = delete;
 
+    // Its buffers can still be used.
+    void Destroy()
+    {
+        destroyed_ = true;
+        ascgen_cpu::ClosePipe();
+    }
+
     template <TPosition pos> bool InitBuffer(TBuf<pos> &buf, uint32_t len)
     {
-        buf.span_ = ascgen_cpu::ReserveUb(len);
+        buf.span_ = ascgen_cpu::Reserve(ascgen_cpu::SpaceOf(pos), len);
         return true;
     }
 
@@ -184,6 +210,9 @@ public:
     template <HardEvent event> void ReleaseEventID(TEventID id) { ascgen_cpu::ReleaseEvent(event, id); }
     template <HardEvent event> TEventID FetchEventID() { return ascgen_cpu::FetchEvent(event); }
     TEventID FetchEventID(HardEvent event) { return ascgen_cpu::FetchEvent(event); }
+
+private:
+    bool destroyed_ = false;
 };
 
 } // namespace AscendC

@@ -38,7 +38,7 @@ struct bfloat16_t {
     enum class Bits : uint16_t {} bits;
 };
 
-enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL };
+enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_MTE1, PIPE_M, PIPE_FIX, PIPE_ALL };
 enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
 namespace AscendC {
@@ -59,9 +59,21 @@ enum class HardEvent : uint8_t {
     MTE3_S = 0x30,
     MTE3_V = 0x31,
     MTE3_MTE2 = 0x32,
+    MTE2_MTE1 = 0x24,
+    MTE2_M = 0x25,
+    MTE2_FIX = 0x26,
+    MTE1_MTE2 = 0x42,
+    MTE1_M = 0x45,
+    MTE1_FIX = 0x46,
+    M_MTE2 = 0x52,
+    M_MTE1 = 0x54,
+    M_FIX = 0x56,
+    FIX_MTE2 = 0x62,
+    FIX_MTE1 = 0x64,
+    FIX_M = 0x65,
 };
 
-enum class TPosition : uint8_t { VECIN, VECOUT, VECCALC };
+enum class TPosition : uint8_t { VECIN, VECOUT, VECCALC, A1, B1, C1, A2, B2, CO1 };
 enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD };
 enum class MemDsbT : uint8_t { ALL, DDR, UB, SEQ };
 enum class CacheLine : uint64_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
