@@ -18,8 +18,9 @@ from ascgen.driver.loader import top_level_names
 from ascgen.driver.running import run_files
 from ascgen.driver.running.case_calls import launches_in
 from ascgen.frontend.api.kernels import Case, CaseMaker, Kernel
-from ascgen.ir.diagnostics import listing
+from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.types import BOOL, DTYPES, DType
+from ascgen.sim.request import count_names, take_cores
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -69,7 +70,7 @@ def _parameters(maker: CaseMaker) -> dict[str, Any]:
 def constants_of(path: str) -> Constants:
     """The file's top-level constants, but for those whose name a kernel or a case also takes."""
     kernels, names = top_level_names(path)
-    taken = {"cores"}
+    taken = {"cores", "cubes"}
     for kernel in kernels:
         taken.update(parameter.arg for parameter in kernel.source.parameters)
         taken.update(name for maker in kernel.cases for name in _parameters(maker))
@@ -133,11 +134,17 @@ def one_round(
     `other_names` could have been assigned too, so an error offers them.
     """
     own = _parameters(maker)
-    known = {"cores": 8} | _launch_values(compiled, kernel) | own
+    declared = compiled.variants(kernel.name)[0].kernel
+    known = (
+        dict.fromkeys(count_names(declared), 8) | _launch_values(compiled, kernel) | own
+    )
     pairs = run_files.pairs_of(assignments, [*known, *other_names])
     given = {name: value_like(known[name], name, text) for name, text in pairs.items()}
     launch = {name: given.pop(name) for name in pairs if name not in own}
-    cores = launch.pop("cores", None)
+    try:
+        cores = take_cores(declared, launch)
+    except Invalid as error:
+        raise UsageError(error.message) from None
     rounds = iter([True])
 
     def changed(case: Any) -> Any:

@@ -71,7 +71,7 @@ def estimate(
         maker = one_round(compiled, *chosen, inputs.values)
         if found := cases.run_case(compiled, chosen[0], maker, [tracer], set()):
             raise HazardError(found)
-        named = {"cores", *maker.params}  # by the label or the setting
+        named = {"cores", "cubes", *maker.params}  # by the label or the setting
         others = [v for v in inputs.values if v.partition("=")[0] not in named]
         origin = ", ".join([f"case {maker.label}", *others])
     else:

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from ascgen.hw.parts import S
+from ascgen.hw.parts import VECTORS_PER_CUBE, S
 from ascgen.ir.diagnostics import Invalid
 from ascgen.sim.launch import Launch
 from ascgen.sim.memory.local import LocalMemories
 from ascgen.sim.memory.memory import Memory
 from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.ordering.handoffs import CoreGroup
 from ascgen.sim.ordering.scheduler import CoreBarrier
 from ascgen.sim.site import Site
 from ascgen.sim.units.access_checker import AccessChecker
 from ascgen.sim.units.context import Context
+from ascgen.sim.units.cube import CubeUnit
 from ascgen.sim.units.dma import DmaUnit
 from ascgen.sim.units.events import EventUnit
+from ascgen.sim.units.handoffs import HandoffUnit
 from ascgen.sim.units.last_axis import LastAxisUnit
 from ascgen.sim.units.loops import LoopUnit
 from ascgen.sim.units.mask_ops import MaskUnit
@@ -39,7 +42,7 @@ class RankLaunch:
         self.arguments: list[Any] = []
         self.tensors: dict[object, Memory] = {}  # the windows and workspaces
         self.epochs: dict[str | None, int] = {}
-        self.running = launch.cores
+        self.running = len(launch.all_cores())
         self.requirement_failed = False
 
 
@@ -49,10 +52,19 @@ class _RequirementFailed(Exception):
 
 class Core:
     def __init__(
-        self, context: Context, clocks: Clocks, shared: RankLaunch, barrier: CoreBarrier
+        self,
+        context: Context,
+        clocks: Clocks,
+        shared: RankLaunch,
+        barrier: CoreBarrier,
+        group: CoreGroup | None,
     ) -> None:
         self._context, self.clocks, self.shared = context, clocks, shared
-        self.core, self.rank = clocks.agent.core, clocks.agent.rank
+        agent = clocks.agent
+        self.core, self.rank = agent.core, agent.rank
+        if agent.kind is not context.arch.core:  # it counts as its first vector core
+            self.core = agent.index * VECTORS_PER_CUBE
+        self._function, sizes = shared.code.bodies[agent.kind]
         size, ranks = shared.sizes["ranks_per_server"], shared.sizes["ranks"]
         self.server = self.rank // size
         # The ranks whose memory it can address.
@@ -60,7 +72,6 @@ class Core:
         checker = AccessChecker(context, clocks)
         checker.cache.bypassed = shared.code.uncached
         self.distinct = checker.distinct
-        sizes = shared.code.local_bytes
         self.local = LocalMemories(sizes, shared.launch.layout, self.rank)
         self.scalar = ScalarUnit(checker)
         self.waits = WaitUnit(checker, barrier)
@@ -72,17 +83,23 @@ class Core:
         self.last_axis = LastAxisUnit(checker)
         self.dma = DmaUnit(checker)
         self.nic = NicUnit(checker, shared.queues)
+        if group:
+            self.cube = CubeUnit(checker)
+        self.handoffs = group and HandoffUnit(self.waits, group)
 
     def run(self) -> Iterator[None]:
         shared = self.shared
         try:
-            yield from shared.code.function(self, *shared.arguments) or ()
+            yield from self._function(self, *shared.arguments) or ()
             self.events.release(list(self.events.pending), "the kernel")
         except _RequirementFailed:
             shared.requirement_failed = True
         self.scalar.cache.pause()
         self.scalar.flush(Site(shared.code.kernel.loc, S))
         self.local.release()
+        if self.handoffs:
+            self.cube.release()
+            self.handoffs.leave()
         self.clocks.agent.tick = self.clocks.tick
         shared.running -= 1
         if not shared.running:
@@ -103,4 +120,4 @@ class Core:
     def print(self, parts: Sequence[Any]) -> None:
         if self._context.prints:
             rank = f"rank {self.rank} " if self.shared.sizes["ranks"] > 1 else ""
-            print(f"[{rank}core {self.core}] {''.join(map(shown, parts))}")
+            print(f"[{rank}{self.clocks.agent.name}] {''.join(map(shown, parts))}")

@@ -17,6 +17,7 @@ from ascgen.sim.memory.memory import Absent, Memory, poisoned, zeroed
 from ascgen.sim.memory.undefined import Origin, Source
 from ascgen.sim.ordering.access import HOST, READ
 from ascgen.sim.ordering.clocks import SCALAR, Clocks, joined
+from ascgen.sim.ordering.handoffs import core_groups
 from ascgen.sim.ordering.scheduler import CoreBarrier
 from ascgen.sim.ordering.sparse_clock import EMPTY, Clock, common
 from ascgen.sim.outputs import Outputs
@@ -69,21 +70,26 @@ class Host:
             clocks.gain(joined([clocks]))
             floor = past.clock() if self._gm.waits_on_peers else clocks.others
             self._gm.forget(self.rank, floor)
-            yield from self._run_cores(launch.cores)
+            yield from self._run_cores(launch)
             self._check(outputs)
             collect(index, self.rank, Outputs(outputs, self._context.findings))
             for memory in (*outputs, *self.current.tensors.values()):
                 if not memory.peers:
                     memory.release()
 
-    def _run_cores(self, count: int) -> Iterator[None]:
+    def _run_cores(self, launch: Launch) -> Iterator[None]:
         context, clocks, agents = self._context, self.clocks, self._context.agents
         cores = [
             Clocks(agents.of(self.rank, core), clocks.launch, clocks.others)
-            for core in range(count)
+            for core in launch.all_cores()
         ]
-        barrier = CoreBarrier(context.scheduler, cores)
-        self.cores = [Core(context, each, self.current, barrier) for each in cores]
+        vectors, cubes = cores[: launch.cores], cores[launch.cores :]
+        barrier = CoreBarrier(context.scheduler, vectors)
+        groups = core_groups(vectors, cubes, launch.code.handoffs, context.arch)
+        self.cores = [
+            Core(context, each, self.current, barrier, groups.get(each))
+            for each in cores
+        ]
         for core in self.cores:
             context.scheduler.start(core.clocks, core.run())
         yield

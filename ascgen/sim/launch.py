@@ -39,12 +39,17 @@ class Layout(NamedTuple):
 @dataclass
 class Launch:
     code: KernelCode
-    cores: int
+    cores: int  # vector cores
     sizes: list[dict[str, int]]
     inputs: list[Arrays]
     granule: int  # the chip's `copy_granule`
     file: str = ""  # only the kernels of one file share windows
     _layouts: dict[tuple[int, int], Layout] = field(default_factory=dict)
+
+    def all_cores(self) -> list[int]:
+        """The `core` of each agent that it starts on a rank. The vector cores come first."""
+        code = self.code
+        return [i for kind in code.bodies for i in code.cores_of(kind, self.cores)]
 
     def layout(self, ref: n.Ref, rank: int) -> Layout:
         """Remembered, since every core and every schedule asks again."""

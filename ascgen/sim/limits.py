@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 
 from ascgen.hw.arch import Chip
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, Loc
 from ascgen.ir.expr_printer import readable, shape_text
@@ -28,7 +29,9 @@ def check_sizes(
 ) -> None:
     kernel, used = code.kernel, code.usage
     most = chip.cores if code.needs_real_cores else MAX_BLOCKS
-    if not 1 <= sizes["cores"] <= most:
+    if kernel.has_cubes:
+        _check_cubes(kernel, sizes["cores"], chip)
+    elif not 1 <= sizes["cores"] <= most:
         message = f"{kernel.name} can have 1 to {most} cores on {chip.name}, not {sizes['cores']}"
         raise refused(message, kernel.loc)
     if sizes["cores"] > 1 and not used.asks_core:
@@ -72,6 +75,18 @@ def check_sizes(
     if ranks * cores > MAX_CORES_IN_ALL:
         message = f"{ranks} ranks of {cores} cores are over the limit of {MAX_CORES_IN_ALL} cores in all"
         raise refused(message, kernel.loc, "use fewer ranks, or the case's cores=")
+
+
+def _check_cubes(kernel: n.Kernel, cores: int, chip: Chip) -> None:
+    cubes, most = cores // VECTORS_PER_CUBE, chip.cores // VECTORS_PER_CUBE
+    if cores % VECTORS_PER_CUBE:
+        message = f"{kernel.name} has {VECTORS_PER_CUBE} vector cores for each cube core, so it cannot have {cores}"
+        raise refused(message, kernel.loc, "give cubes= in place of cores=")
+    if not 1 <= cubes <= most:
+        message = (
+            f"{kernel.name} can have 1 to {most} cube cores on {chip.name}, not {cubes}"
+        )
+        raise refused(message, kernel.loc)
 
 
 def _broken_bound(dim: n.DimDecl, value: int) -> str:

@@ -77,7 +77,7 @@ class Machine:
 
     def _prepare(self, launch: Launch) -> None:
         code, gm = launch.code, self.gm
-        for host, core in itertools.product(self.hosts, range(launch.cores)):
+        for host, core in itertools.product(self.hosts, launch.all_cores()):
             self.context.agents.of(host.rank, core)
         gm.awaited |= code.awaited
         gm.waits_on_peers |= code.program.waits_on_peers

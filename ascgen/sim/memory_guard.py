@@ -30,11 +30,13 @@ SizeOf = Callable[[n.Ref, int], int]  # the bytes of a tensor on a rank
 
 def estimate(code: KernelCode, ranks: int, cores: int, size_of: SizeOf) -> int:
     """The bytes that a launch takes, however little its cores do."""
-    core = _CORE
-    # A core that never waits frees its local memories before the next one starts.
-    if code.may_block:
-        core += _WAITING_CORE + sum(code.local_bytes.values())
-    needed = ranks * (_RANK + cores * core)
+    needed = ranks * _RANK
+    for kind, body in code.bodies.items():
+        core = _CORE
+        # A core that never waits frees its local memories before the next one starts.
+        if code.may_block:
+            core += _WAITING_CORE + sum(body.local_bytes.values())
+        needed += ranks * core * len(code.cores_of(kind, cores))
     zeroed = [each.ref for each in code.usage.windows]
     zeroed += [each.ref for each in code.kernel.tensors if each.role is not n.Role.IN]
     for ref in zeroed:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from ascgen.ops.row_layout import RowLayout
 from ascgen.sim.memory.memory import Memory, Place
+from ascgen.sim.memory.tiles import Matrix
 from ascgen.sim.site import OpSite, Site
 
 
@@ -36,6 +37,10 @@ class CoreObserver(Protocol):
 
     def wait_event(self, key: int, dst: int) -> None: ...
 
+    def set_handoff(self, flag: int, pipe: int) -> None: ...
+
+    def wait_handoff(self, flag: int) -> None: ...
+
     def sync(self, src: int, dst: int) -> None: ...
 
     def barrier(self, pipe: int) -> None: ...
@@ -47,8 +52,10 @@ class CoreObserver(Protocol):
     ) -> None:
         """It has no `rows` if all its views are single elements."""
 
+    def tile_operation(self, site: OpSite, views: Sequence[Matrix]) -> None: ...
 
-# From the number of a launch, a rank and a core. It gives the same object each time.
+
+# From the number of a launch, a rank and an agent's `core`. It gives the same object each time.
 Observer = Callable[[int, int, int], CoreObserver]
 
 

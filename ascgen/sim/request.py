@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.types import DTYPES, DType
@@ -43,6 +44,24 @@ def as_integer(name: str, value: Any) -> int:
     if not isinstance(value, (numbers.Integral, np.bool_)):
         raise Invalid(f"{name} must be an integer, not {value!r}")
     return int(value)
+
+
+def count_names(kernel: n.Kernel) -> list[str]:
+    """The names by which a caller sets the number of cores. A parameter's name comes first."""
+    names = ["cores", "cubes"] if kernel.has_cubes else ["cores"]
+    return [name for name in names if all(name != p.name for p in kernel.params)]
+
+
+def take_cores(kernel: n.Kernel, named: dict[str, Any]) -> Any:
+    """Removes `cores` or `cubes` from `named`, and gives the number of vector cores, or None."""
+    given = {name: named.pop(name, None) for name in count_names(kernel)}
+    cores, cubes = given.get("cores"), given.get("cubes")
+    if cubes is None:
+        return cores
+    if cores is not None:
+        advice = f"each cube core has {VECTORS_PER_CUBE} vector cores"
+        raise Invalid("give cubes or cores, not both", advice)
+    return as_integer("cubes", cubes) * VECTORS_PER_CUBE
 
 
 def _dtype_name(value: Any) -> str:
@@ -131,6 +150,9 @@ def split_values(
             if name == "ranks":
                 advice = "give a list of inputs, or use asc.Simulator(ranks=...)"
                 raise Invalid("a launch cannot set the number of ranks", advice)
+            if name == "cubes" and not code.kernel.has_cubes:
+                advice = "give cores=, or declare it with @asc.kernel(cubes=...)"
+                raise Invalid(f"{code.kernel.name} has no cube cores", advice)
             raise Invalid(
                 f"{code.kernel.name} has no parameter or dim called {name}",
                 suggestion(str(name), known) or f"it has {listing(known) or 'none'}",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import GM, Pipe
 from ascgen.ir import nodes as n
+from ascgen.ir import tiles
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.types import I64
 from ascgen.ir.views import view_type
@@ -28,6 +29,7 @@ class Site:
     is_padding: bool = False
     is_iteration: bool = False
     adds: bool = False  # it is an atomic add
+    on_tiles: bool = False  # it is an operation of a cube core
 
     @property
     def actor(self) -> str:
@@ -48,6 +50,12 @@ class OpSite(Site):
         self.operands = [operand for operand, _ in views]
         self.dtypes = [view_type(view).dtype for _, view in views]
         self.codec = codec(view_type(data[-1]).dtype if data else I64)  # of its scalars
+        if any(view_type(view).space.is_tiled for _, view in views):
+            self.on_tiles, self.codec = True, codec(self.dtypes[0])
+            self.tile_bytes = [
+                tiles.place(view).size if view_type(view).space.is_tiled else 0
+                for _, view in views
+            ]
         self.columns = table.rows_of(op).columns if self.form.strided else ()
         self.adds = table.is_atomic_add(op)
         # A load from GM writes whole blocks of its local memory.

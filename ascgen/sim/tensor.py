@@ -51,6 +51,11 @@ class Tensor:
             items.append(str(a))
         return f"{self.name}[{', '.join(items)}]" if items else self.name
 
+    def describe_tile(self, byte: int) -> str:
+        """The tile that holds `byte`, such as `a1[0]`."""
+        leading = ", ".join(map(str, self._index(byte)[:-2]))
+        return f"{self.name}[{leading}]" if leading else self.name
+
     def _index(self, byte: int) -> list[int]:
         rest, index = (byte - self.start) // self.dtype.itemsize, []
         for stride in self.strides:

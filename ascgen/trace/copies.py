@@ -10,14 +10,17 @@ import numpy as np
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.scratch import STORE_SLOTS
 from ascgen.sim.memory.memory import Memory, Place
+from ascgen.sim.memory.tiles import Matrix
 from ascgen.sim.ordering.clocks import SCALAR as S
 from ascgen.sim.site import OpSite
 from ascgen.sizes.operators import align_up, cdiv
 from ascgen.trace.graph import Graph
-from ascgen.trace.l2 import Lines, Outcome, Starts
+from ascgen.trace.l2 import Array, Lines, Outcome, Starts
 from ascgen.trace.pipes import Pipes
 from ascgen.trace.statement_costs import LOOP_OPERATORS
 from ascgen.trace.steps import Step
+
+_MAX_TILE_PITCH = 65535  # elements; beyond that, a tile is loaded row by row
 
 
 @dataclass(slots=True)
@@ -40,8 +43,13 @@ class _Rows:
 
 
 class Copies:
-    def __init__(self, graph: Graph, pipes: Pipes, rank: int) -> None:
+    """`rates` are the core's bytes per cycle, of its loads and of its stores."""
+
+    def __init__(
+        self, graph: Graph, pipes: Pipes, rank: int, rates: tuple[float, float]
+    ) -> None:
         self.graph, self._pipes, self._rank = graph, pipes, rank
+        self._load_rate, self._store_rate = (each / graph.cycle for each in rates)
         self._costs, self._arch = graph.costs, graph.chip.arch
         self._issue_ns = graph.costs.issue_cycles * graph.cycle
         self._stores = 0  # slots in use, for single elements
@@ -61,6 +69,26 @@ class Copies:
             starts = (starts[:, None] + strides[side] * np.arange(count)).ravel()
         # As in the emitted code: an instruction takes rows of the last axis, and loops do the rest.
         inner, most = rows.axes[-1][0], self._arch.max_copy_rows
+        self._rows(site, memory, starts, size, writes, inner, most)
+
+    def matrix(self, site: OpSite, matrix: Matrix, writes: bool) -> None:
+        """A cube core's load of a tile, or its store."""
+        memory, at, count, columns, pitch = matrix
+        starts, size = at + pitch * np.arange(count), columns * site.codec.size
+        by_rows = not writes and pitch > _MAX_TILE_PITCH * site.codec.size
+        self._rows(site, memory, starts, size, writes, count, 1 if by_rows else count)
+
+    def _rows(
+        self,
+        site: OpSite,
+        memory: Memory,
+        starts: Array,
+        size: int,
+        writes: bool,
+        inner: int,
+        most: int,
+    ) -> None:
+        """The rows come in groups of `inner`. An instruction takes up to `most` of one group."""
         each = cdiv(inner, most)
         calls, issue_ns = each * len(starts) // inner, self._issue_ns
         if calls > 1:
@@ -106,8 +134,8 @@ class Copies:
         """Makes `work` the transfer of rows of `size` bytes."""
         graph, costs, owner = self.graph, self._costs, memory.rank
         count = 1 if isinstance(starts, int) else len(starts)
-        rate = graph.store_rate if writes else graph.load_rate
-        graph.pipe_rates[work.lane.key.name], work.size = rate, count * size
+        rate = self._store_rate if writes else self._load_rate
+        graph.pipe_rates[work.lane.key], work.size = rate, count * size
         work.duration = max(work.duration, work.size / rate, count * costs.l2_row_ns)
         granule = self._arch.gm_granule
         work.load = granule * _straddling(starts, size, granule)

@@ -17,15 +17,19 @@ from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Use
 from ascgen.sim.memory.memory import Memory, Place
 from ascgen.sim.memory.snapshots import Sample
+from ascgen.sim.memory.tiles import Matrix
+from ascgen.sim.ordering.access import kind_of
 from ascgen.sim.ordering.clocks import SCALAR as S
 from ascgen.sim.site import OpSite, Site
 from ascgen.trace.copies import Copies
 from ascgen.trace.emitted import Entry
 from ascgen.trace.graph import Graph
+from ascgen.trace.handoffs import Handoffs
 from ascgen.trace.pipes import Pipes
 from ascgen.trace.scalar_accesses import ScalarAccesses
 from ascgen.trace.statement_costs import LOOP_OPERATORS
 from ascgen.trace.steps import LaneKey, Statement, Step, StepKind
+from ascgen.trace.tile_operations import TileOperations
 
 # Count mode is switched on and off around the count, and the mask is then set again.
 _COUNT_MODE_SETTERS = 4
@@ -48,8 +52,18 @@ class CoreRecorder:
         self._graph, self._rank, self._core, self.start = graph, rank, core, start
         self._costs, self._cycle, self._entry = graph.costs, graph.cycle, entry
         self._pipes = pipes = Pipes(graph, rank, core, start)
-        self._scalar = ScalarAccesses(graph, pipes, rank)
-        self._copies = Copies(graph, pipes, rank)
+        kind, costs = kind_of(graph.chip.arch, core), graph.costs
+        is_vector, self._statements = (
+            kind is graph.chip.arch.core,
+            graph.statements[kind],
+        )
+        rates = costs.l1_bytes_per_cycle, costs.fix_bytes_per_cycle
+        if is_vector:
+            rates = costs.core_bytes_per_cycle, costs.store_bytes_per_cycle
+        self._scalar = ScalarAccesses(graph, pipes, rank, kind)
+        self._copies = Copies(graph, pipes, rank, rates)
+        self._tiles = TileOperations(graph, pipes, self._copies)
+        self.handoffs = Handoffs(pipes, costs.handoff_ns)
         self._store_pipe = graph.chip.arch.core.pipes.index(MTE3)
         self._events: dict[int, Step] = {}
         self._loaded: set[Place] = set()  # by this statement
@@ -84,7 +98,7 @@ class CoreRecorder:
     # Statements
 
     def statement(self, site: Site) -> None:
-        statement = self._pipes.statement = self._graph.statements[site]
+        statement = self._pipes.statement = self._statements[site]
         if statement.publishes:
             self._publish()
         self._pipes.spend(statement.scalar_ns)
@@ -115,7 +129,16 @@ class CoreRecorder:
         source = self._events.pop(key)
         self._pipes.wait(dst, (source,)).source = source
 
+    def set_handoff(self, flag: int, pipe: int) -> None:
+        self.handoffs.set(flag, pipe)
+
+    def wait_handoff(self, flag: int) -> None:
+        self.handoffs.wait(flag)
+
     # Operations
+
+    def tile_operation(self, site: OpSite, views: Sequence[Matrix]) -> None:
+        self._tiles.record(site, views)
 
     def operation(
         self, site: OpSite, views: Sequence[Place], rows: RowLayout | None, result: Any

@@ -68,10 +68,10 @@ class Costs:
     l2_ns: float = _parameter(110, VENDOR, "Latency of a read of GM that hits L2")
     write_ns: float = _parameter(123, VENDOR, "Latency of a write to GM")
     core_bytes_per_cycle: float = _parameter(
-        59, VENDOR, "The most that one core loads from GM"
+        59, VENDOR, "The most that one vector core loads from GM"
     )
     store_bytes_per_cycle: float = _parameter(
-        109, VENDOR, "The most that one core stores to GM"
+        109, VENDOR, "The most that one vector core stores to GM"
     )
     copy_cycles: float = _parameter(
         21, FITTED, "The least time that one copy instruction holds its pipe"
@@ -81,6 +81,21 @@ class Costs:
     )
     l2_row_ns: float = _parameter(
         1.9, VENDOR, "The least time for each row of any other copy"
+    )
+
+    l1_bytes_per_cycle: float = _parameter(
+        78, VENDOR, "The most that one cube core loads from GM into L1"
+    )
+    l0a_bytes_per_cycle: float = _parameter(256, VENDOR, "From L1 into L0A")
+    l0b_bytes_per_cycle: float = _parameter(128, VENDOR, "From L1 into L0B")
+    fix_bytes_per_cycle: float = _parameter(
+        64, FITTED, "The most that one cube core stores to GM"
+    )
+    matmul_cycles: float = _parameter(
+        15, FITTED, "What a matmul takes beyond one cycle for each pair of fractals"
+    )
+    handoff_ns: float = _parameter(
+        500, ASSUMED, "From the set of a hand-off to the end of its wait"
     )
 
     link_gbps: float = _parameter(

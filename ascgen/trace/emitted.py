@@ -18,6 +18,9 @@ class Entry(NamedTuple):
     publishes: bool  # at its end
 
 
+BARE = Entry(joins_ranks=False, counters=0, publishes=False)
+
+
 @dataclass(frozen=True)
 class Emitted:
     transport: str  # its name, or nothing if the module needs none

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ascgen.hw.arch import Chip
+from ascgen.ir.core_kinds import for_kind
 from ascgen.sim.launch import Launch
 from ascgen.sim.memory.memory import Place
 from ascgen.trace.bandwidth import Channel, Network
@@ -30,14 +31,16 @@ class Graph:
     ) -> None:
         self.chip, self.costs, self.emitted = chip, costs, emitted
         self.cycle, ranks = 1000 / chip.mhz, len(launches[0].sizes)
-        self.load_rate = costs.core_bytes_per_cycle / self.cycle
-        self.store_rate = costs.store_bytes_per_cycle / self.cycle
-        self.pipe_rates: dict[str, float] = {}  # of each pipe that has copied
+        self.pipe_rates: dict[LaneKey, float] = {}  # of each pipe that has copied
         self.network = Network(costs, chip.family, ranks)
         self.l2 = [L2(costs.l2_mib * 2**20) for _ in range(ranks)]
         self.flags = Flags({name for each in launches for name in each.code.awaited})
         module = launches[0].code.program.module
-        self.statements = Statements(module, costs, self.cycle, emitted)
+        self.statements = {  # for each kind of core that is launched
+            kind: Statements(for_kind(module, kind), costs, self.cycle, emitted)
+            for kind in chip.arch.kinds
+            if any(kind in each.code.bodies for each in launches)
+        }
         self.shares: dict[Shares, Shares] = {}  # so that equal ones are kept once
         self.lanes: dict[LaneKey, Lane] = {}
         self.spans: list[tuple[LaneKey, Statement, Step, Step]] = []

@@ -13,16 +13,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ascgen.hw.parts import GM
+from ascgen.hw.parts import GM, VECTORS_PER_CUBE
 from ascgen.ir.diagnostics import Loc
 from ascgen.ops.moves import COPIES
+from ascgen.sim.ordering.access import PER_KIND
 from ascgen.trace.bars import Bar
 from ascgen.trace.costs import parameters
 from ascgen.trace.links import Links
 from ascgen.trace.report import CAVEAT, Report
 from ascgen.trace.timeline import Timeline
 
-VERSION = 3  # of the data in the page
+VERSION = 4  # of the data in the page
 _FILES = Path(__file__).with_name("page")
 # Joined into one script, in this order.
 _SCRIPTS = "text trace view choice arrows draw describe follow input tables start"
@@ -38,7 +39,8 @@ class _Bars:
     """Bars, arrows and the path as flat lists of whole numbers, which trace.js takes apart."""
 
     def __init__(self, timeline: Timeline) -> None:
-        self._links = links = Links(timeline)
+        self._timeline, self._links = timeline, Links(timeline)
+        links = self._links
         # Each new key gets the next number.
         self.lines = defaultdict[Loc, int](itertools.count().__next__)
         self.labels = defaultdict[object, int](itertools.count().__next__)
@@ -68,7 +70,13 @@ class _Bars:
                 if parts := bar.parts:
                     flat += map(_ticks, (parts.posting, parts.queued, parts.latency))
                 last = start
-            yield {"rank": key.rank, "core": key.core, "name": key.name, "bars": flat}
+            yield {
+                "rank": key.rank,
+                "kind": self._timeline.kind_name(key),
+                "core": key.core and key.core % PER_KIND,
+                "name": key.name,
+                "bars": flat,
+            }
 
     def arrows(self) -> Iterator[int]:
         for source, leaves, target, arrives in self._links.arrows:
@@ -91,7 +99,7 @@ def _data(report: Report) -> dict[str, Any]:
     stalls = [(lines[loc], *rest) for loc, *rest in timeline.stalls()[:_ROWS]]
     path_lines = [(lines[loc], *rest) for loc, *rest in timeline.path_lines()[:_ROWS]]
     memories = []
-    for space, size in timeline.chip.arch.core.memories.items():
+    for space, size in timeline.memories().items():
         buffers = [(*rest, lines[loc]) for *rest, loc in timeline.buffers(space)]
         memories.append((space.name, size, buffers))
     costs = [
@@ -106,6 +114,7 @@ def _data(report: Report) -> dict[str, Any]:
         "caveat": CAVEAT,
         "time": timeline.time,
         "ranks": timeline.ranks,
+        "vectorsPerCube": VECTORS_PER_CUBE,
         "ticks": _TICKS,
         "lanes": list(bars.lanes()),
         "arrows": list(bars.arrows()),

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from ascgen.sim.ordering.access import PER_KIND
 from ascgen.trace.bars import Bar
 from ascgen.trace.links import Links
 from ascgen.trace.report import CAVEAT, Report
@@ -56,10 +57,10 @@ class _Events:
         for rank in range(self._timeline.ranks):
             name = f"rank {rank} (estimated)"
             yield from named("process", name, rank + 1, pid=rank + 1)
-        for ((rank, core, name), track), tid in self._threads.items():
-            name = name if core is None else f"core {core} {name}"
+        for (key, track), tid in self._threads.items():
+            name = f"{self._timeline.core_name(key)} {key.name}".lstrip()
             name += f" #{track + 1}" if track else ""
-            yield from named("thread", name, tid, pid=rank + 1, tid=tid)
+            yield from named("thread", name, tid, pid=key.rank + 1, tid=tid)
 
     def bars(self) -> Iterator[Event]:
         for key, bars in self._timeline.lanes.items():
@@ -93,7 +94,11 @@ class _Events:
     def path(self) -> Iterator[Event]:
         for step in self._timeline.path:
             rank, core, pipe = step.lane.key
-            args = self._source(step.statement) | {"rank": rank, "core": core}
+            args = self._source(step.statement) | {"rank": rank}
+            if kind := self._timeline.kind_name(step.lane.key):
+                args[kind], pipe = core and core % PER_KIND, f"{kind} {pipe}"
+            else:
+                args["core"] = core
             name = f"{pipe}: {step.statement.name}"
             event = _slice(name, step.start, step.end, cat="path", args=args)
             yield event | {"pid": 0, "tid": 0}
@@ -112,7 +117,7 @@ def perfetto(report: Report) -> bytes:
             for (src, dst, rdma), size in sorted(timeline.traffic().items())
         ],
     }
-    for memory in timeline.chip.arch.core.memories:
+    for memory in timeline.memories():
         about[memory.name.lower()] = [
             {"function": function, "name": name, "offset": offset, "bytes": size}
             for function, name, offset, size, _ in timeline.buffers(memory)

@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+from ascgen.sim.ordering.access import kind_of
 from ascgen.sim.ordering.clocks import SCALAR as S
 from ascgen.trace.graph import Graph
 from ascgen.trace.steps import Lane, LaneKey, Statement, Step, StepKind
@@ -19,7 +20,7 @@ class Pipes:
 
     def __init__(self, graph: Graph, rank: int, core: int, start: Step) -> None:
         self._graph, self.statement = graph, start.statement
-        pipes = graph.chip.arch.core.pipes
+        pipes = kind_of(graph.chip.arch, core).pipes
         self._lanes = [Lane(LaneKey(rank, core, pipe.name)) for pipe in pipes]
         self.first = self.step(S, StepKind.SCALAR, [start])
         # For each pipe, what its next step follows.

@@ -8,8 +8,9 @@ from ascgen.hw.arch import Chip
 from ascgen.sim.launch import Launch
 from ascgen.trace.core_recorder import CoreRecorder
 from ascgen.trace.costs import Costs
-from ascgen.trace.emitted import Emitted
+from ascgen.trace.emitted import BARE, Emitted
 from ascgen.trace.graph import Graph
+from ascgen.trace.handoffs import connect
 from ascgen.trace.steps import Statement, Step, StepKind, time_steps
 
 
@@ -21,7 +22,7 @@ class Recording:
     ) -> None:
         self.launches, self.ranks = launches, len(launches[0].sizes)
         self.graph = graph = Graph(launches, chip, costs, emitted)
-        self._cores: dict[tuple[int, int], list[CoreRecorder]] = {}
+        self._cores: dict[tuple[int, int], dict[int, CoreRecorder]] = {}
         for number, launch in enumerate(launches, 1):
             kernel = launch.code.kernel
             statement = Statement(kernel.loc, f"launch {kernel.name}")
@@ -29,9 +30,13 @@ class Recording:
             for rank in range(self.ranks):
                 lane = graph.lane(rank, None, "launch")
                 start = Step(lane, statement, StepKind.WORK, (), costs.launch_ns)
-                self._cores[number, rank] = [
-                    CoreRecorder(graph, i, start, entry) for i in range(cores)
-                ]
+                # Only the vector cores have code around the kernel's body.
+                own = self._cores[number, rank] = {
+                    i: CoreRecorder(graph, i, start, entry if i < cores else BARE)
+                    for i in launch.all_cores()
+                }
+                handoffs = [each.handoffs for each in own.values()]
+                connect(handoffs[:cores], handoffs[cores:])
 
     def observer(self, launch: int, rank: int, core: int) -> CoreRecorder:
         return self._cores[launch, rank][core]
@@ -41,12 +46,14 @@ class Recording:
         graph, start = self.graph, self._cores[1, 0][0].start
         origin = Step(start.lane, start.statement, StepKind.SET, ())
         ends = {rank: [origin] for rank in range(self.ranks)}
-        for (_, rank), cores in self._cores.items():
+        for (number, rank), by_core in self._cores.items():
+            cores = list(by_core.values())
             for end in ends[rank]:
                 cores[0].start.after(end)
             ends[rank] = [core.finish() for core in cores]
             # A core that the chip does not have takes the place of one that has ended.
-            for core, end in zip(cores[graph.chip.cores :], ends[rank], strict=False):
+            surplus = cores[graph.chip.cores : self.launches[number - 1].cores]
+            for core, end in zip(surplus, ends[rank], strict=False):
                 core.first.after(end)
         time_steps(graph.network.agenda, origin)
         last = [end for each in ends.values() for end in each]

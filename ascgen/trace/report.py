@@ -58,6 +58,11 @@ class Report:
         timeline = self.timeline
         cores = max(launch.cores for launch in timeline.launches)
         parts = [f"{counted(timeline.ranks, 'rank')} of {counted(cores, 'core')}"]
+        if cubes := max(
+            len(each.all_cores()) - each.cores for each in timeline.launches
+        ):
+            both = f"{counted(cubes, 'cube core')} and {counted(cores, 'vector core')}"
+            parts = [f"{counted(timeline.ranks, 'rank')} of {both}"]
         if len(timeline.launches) > 1:
             parts.append(f"{len(timeline.launches)} launches")
         parts.append(timeline.chip.name)

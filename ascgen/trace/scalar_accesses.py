@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ascgen.hw.arch import CoreKind
 from ascgen.sim.memory.memory import Memory, Place
 from ascgen.sim.ordering.clocks import SCALAR as S
 from ascgen.trace.graph import Graph
@@ -12,9 +13,9 @@ _Line = tuple[Memory, int]
 
 
 class ScalarAccesses:
-    def __init__(self, graph: Graph, pipes: Pipes, rank: int) -> None:
+    def __init__(self, graph: Graph, pipes: Pipes, rank: int, kind: CoreKind) -> None:
         self._graph, self._pipes, self._rank = graph, pipes, rank
-        self._costs, kind = graph.costs, graph.chip.arch.core
+        self._costs = graph.costs
         self.access_ns = graph.costs.access_cycles * graph.cycle
         self._line_bytes = kind.cache_line
         self._max_lines = kind.cache_bytes // kind.cache_line

@@ -12,7 +12,7 @@ from ascgen.trace.costs import Costs
 from ascgen.trace.emitted import Emitted
 from ascgen.trace.steps import Statement
 
-_FREE = n.Buffer, n.Workspace, n.Event, n.Profile, n.Distinct
+_FREE = n.Buffer, n.Workspace, n.Event, n.Handoff, n.Profile, n.Distinct
 LOOP_OPERATORS = 2  # in each iteration: the step and the test
 # A compiler divides by a constant with a product and shifts.
 _RECIPROCAL_OPERATORS = 4
@@ -96,9 +96,9 @@ def _name(stmt: n.Stmt) -> str:
     match stmt:
         case n.Op(name) | n.Call(name) | n.Profile(name):
             return name
-        case n.SetEvent(event):
+        case n.SetEvent(event) | n.SetHandoff(event):
             return f"set {event.name}"
-        case n.WaitEvent(event):
+        case n.WaitEvent(event) | n.WaitHandoff(event):
             return f"wait {event.name}"
         case n.Sync(src, dst):
             return f"sync {src} to {dst}"

@@ -8,10 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ascgen.hw.parts import Space
+from ascgen.hw.arch import CoreKind
+from ascgen.hw.parts import VECTORS_PER_CUBE, Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import statements
+from ascgen.sim.ordering.access import PER_KIND, core_name, kind_of
 from ascgen.trace.bars import Bar, bars_of, busy_time
 from ascgen.trace.recording import Recording
 from ascgen.trace.steps import LaneKey, Step, StepKind, by_line
@@ -55,7 +57,7 @@ class Timeline:
         self.chip, self.costs = recording.graph.chip, recording.graph.costs
         self.ranks, self.launches = recording.ranks, recording.launches
         self._graph, self.transport = recording.graph, recording.graph.emitted.transport
-        self._pipes = [pipe.name for pipe in self.chip.arch.core.pipes]
+        self.kinds = list(self._graph.statements)  # of the cores that were launched
         last = recording.estimate()
         self.time = last.end
         self.path = _critical_path(last)
@@ -68,13 +70,35 @@ class Timeline:
             lanes.setdefault(key, []).append(bar)
         return {key: lanes[key] for key in sorted(lanes, key=self._lane_order)}
 
-    def _lane_order(self, key: LaneKey) -> tuple[int, int, int, int, str]:
-        """Within a core: its profile regions, its helpers, and then its pipes."""
+    def _lane_order(self, key: LaneKey) -> tuple[int, float, int, int, str]:
+        """A cube core comes before its vector cores.
+
+        Within a core: its profile regions, its helpers, and then its pipes.
+        """
         rank, core, name = key
+        place: float = -1 if core is None else core
+        if self.kind_name(key):
+            place = place % PER_KIND * VECTORS_PER_CUBE - 0.5
+        pipes = [pipe.name for pipe in self._kind(key).pipes]
         position = -2 if name.startswith("region") else -1
-        if name in self._pipes:
-            position = self._pipes.index(name)
-        return rank, -1 if core is None else core, position, len(name), name
+        if name in pipes:
+            position = pipes.index(name)
+        return rank, place, position, len(name), name
+
+    def _kind(self, key: LaneKey) -> CoreKind:
+        return kind_of(self.chip.arch, key.core or 0)
+
+    def kind_name(self, key: LaneKey) -> str:
+        """Empty for a vector core, which is just called a core."""
+        kind = self._kind(key)
+        return "" if kind is self.chip.arch.core else kind.name
+
+    def core_name(self, key: LaneKey) -> str:
+        return "" if key.core is None else core_name(self._kind(key), key.core)
+
+    def _pipe_name(self, key: LaneKey) -> str:
+        """As in the tables: `MTE2`, or `cube MTE2`."""
+        return f"{self.kind_name(key)} {key.name}".lstrip()
 
     def _steps(self) -> Iterator[Step]:
         lanes = self._graph.lanes.values()
@@ -86,9 +110,13 @@ class Timeline:
 
     def busy(self) -> dict[str, list[float]]:
         """For each pipe, the share of the time that it works on each core."""
-        shares: dict[str, list[float]] = {pipe: [] for pipe in self._pipes}
-        for (_, _, name), bars in self.lanes.items():
-            if name in shares:
+        shares: dict[str, list[float]] = {
+            f"{kind.name} {pipe}" if index else pipe.name: []
+            for index, kind in enumerate(self.kinds)
+            for pipe in kind.pipes
+        }
+        for key, bars in self.lanes.items():
+            if (name := self._pipe_name(key)) in shares:
                 work = busy_time(bars)
                 shares[name].append(work / self.time if work else 0)
         return shares
@@ -99,7 +127,7 @@ class Timeline:
         for key, bars in self.lanes.items():
             for bar in bars:
                 if bar.stalls:
-                    lanes = times[bar.statement.loc, key.name]
+                    lanes = times[bar.statement.loc, self._pipe_name(key)]
                     lanes[key] = lanes.get(key, 0) + bar.end - bar.start
         found = [
             Stall(loc, pipe, sum(lanes.values()) / len(lanes), len(lanes))
@@ -111,7 +139,8 @@ class Timeline:
         """The time that each line and pipe has on the critical path, the longest first."""
         times: dict[tuple[Loc, str], float] = defaultdict(float)
         for step in self.path:
-            pipe = step.lane.key.name.split()[0]
+            key = step.lane.key
+            pipe = self._pipe_name(key._replace(name=key.name.split()[0]))
             times[step.statement.loc, pipe] += step.end - step.start
         found = [(loc, pipe, time) for (loc, pipe), time in times.items()]
         return sorted(found, key=lambda each: -each[2])
@@ -130,8 +159,9 @@ class Timeline:
             moves = [step for step in lane.steps if step.channel]
             rank, core, pipe = lane.key
             if core is not None and moves:
-                name = f"{pipe} of core {core} of rank {rank}"
-                sizes[name, self._graph.pipe_rates[pipe]] = sum(s.size for s in moves)
+                name = f"{pipe} of {self.core_name(lane.key)} of rank {rank}"
+                rate = self._graph.pipe_rates[lane.key]
+                sizes[name, rate] = sum(step.size for step in moves)
             for step in moves:
                 assert step.channel
                 # The HBMs at a link's ends do not slow it, so they are no bound.
@@ -141,6 +171,10 @@ class Timeline:
             Bound(size / rate, size, name) for (name, rate), size in sizes.items()
         ]
         return max(bounds, key=lambda bound: bound.time, default=None)
+
+    def memories(self) -> dict[Space, int]:
+        """The local memories of the cores that were launched, with their sizes."""
+        return {m: size for kind in self.kinds for m, size in kind.memories.items()}
 
     def buffers(self, memory: Space) -> list[Buffer]:
         found = {

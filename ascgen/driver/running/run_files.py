@@ -17,13 +17,14 @@ from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.running.simulator import MAX_RANKS
 from ascgen.driver.running.targets import Target
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import HazardError, distinct, listing, suggestion
+from ascgen.ir.diagnostics import HazardError, Invalid, distinct, listing, suggestion
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import BF16, BOOL, DTYPES
 from ascgen.sim.launch import Binder
-from ascgen.sim.request import Arrays, Request
+from ascgen.sim.request import Arrays, Request, count_names, take_cores
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 from ascgen.sizes.solver import infer
@@ -157,6 +158,8 @@ def _rank_values(
     sizes = {"ranks": ranks, "cores": kernel.cores, "ranks_per_server": servers}
     own = [param.name for param in kernel.params]
     sizes |= {name: value for name, value in values.items() if name not in own}
+    if "cubes" in sizes and "cubes" in count_names(kernel):
+        sizes["cores"] = sizes["cubes"] * VECTORS_PER_CUBE
     for _ in range(2 * len(paths)):  # one array's shape may tell another's
         for name in paths:
             kind = _type(variants, name, values)
@@ -213,7 +216,9 @@ def run_files(
     variants = variants_of(compiled, name)
     kernel, dims = variants[0].kernel, [dim.name for dim in compiled.module.dims]
     params = [param.name for param in kernel.params]
-    pairs = pairs_of(assignments, [*params, *dict(kernel.dtypes), *dims, "cores"])
+    pairs = pairs_of(
+        assignments, [*params, *dict(kernel.dtypes), *dims, *count_names(kernel)]
+    )
     tensors = tensors_of(kernel)
     for param in (tensors[each] for each in pairs if each in tensors):
         # An optional output is asked for with a file, which it starts as.
@@ -221,9 +226,12 @@ def run_files(
             message = f"{param.name} is an output; -o names the folder that it goes to"
             raise UsageError(message)
     values = [_rank_values(variants, pairs, rank, ranks) for rank in range(ranks)]
-    cores = {None if "cores" in params else each.pop("cores", None) for each in values}
+    try:
+        cores = {take_cores(kernel, each) for each in values}
+    except Invalid as error:
+        raise UsageError(error.message) from None
     if len(cores) > 1:
-        raise UsageError("cores must be the same on all ranks")
+        raise UsageError(f"{count_names(kernel)[-1]} must be the same on all ranks")
     request = Request(variants, values, cores.pop())
     try:
         launches = Binder(ranks, target.chip).bind([request])

@@ -24,7 +24,7 @@ from ascgen.ir.diagnostics import (
 )
 from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
-from ascgen.sim.request import Arrays, Request, shared_tensors
+from ascgen.sim.request import Arrays, Request, shared_tensors, take_cores
 
 MAX_RANKS = 16384  # SHMEM's limit
 
@@ -82,7 +82,8 @@ class Simulator:
         """Runs `kernel` on every rank, and returns its outputs in the form of `inputs`.
 
         A launch adds no order between ranks. A dim or a scalar may be a list, with a value for
-        each rank. `cores=` overrides the kernel's default. Raises HazardError on any report.
+        each rank. `cores=` or `cubes=` overrides the kernel's default. Raises HazardError on any
+        report.
         """
         compiled = _compiled(kernel)
         if self._machine.halted and not self._last:
@@ -123,8 +124,8 @@ class Simulator:
         self, compiled: Compiled, inputs: PerRank, named: dict[str, Any]
     ) -> Request:
         variants = compiled.program.kernels
-        cores = named.pop("cores", None)
         with blaming(variants[0].kernel.loc):
+            cores = take_cores(variants[0].kernel, named)
             values = [dict(each) for each in per_rank("inputs", inputs, self.ranks)]
             for name, given in named.items():
                 if not isinstance(given, (list, tuple)):

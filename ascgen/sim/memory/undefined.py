@@ -16,6 +16,7 @@ class Source(enum.Enum):
     OUTPUT = enum.auto()
     PADDING = enum.auto()
     NOT_KEPT = enum.auto()
+    REST_OF_TILE = enum.auto()
 
 
 class Origin(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ascgen.hw.arch import CoreKind
+from ascgen.hw.arch import Arch, CoreKind
 from ascgen.hw.parts import S
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
@@ -16,6 +16,11 @@ HOST, NIC = -1, -2  # in place of a core's number
 # A rank's cores are numbered kind after kind, and each kind starts at a multiple of this.
 PER_KIND = 1 << 16
 _HISTORY = 256
+
+
+def kind_of(arch: Arch, core: int) -> CoreKind:
+    """A host or a queue pair counts as the first kind."""
+    return arch.kinds[max(core, 0) // PER_KIND]
 
 
 def core_name(kind: CoreKind, core: int) -> str:
@@ -27,10 +32,7 @@ def _history() -> deque[Use]:
 
 
 class Agent:
-    """What outlives a launch. It has `width` components of each clock, from `base` on.
-
-    A host or a queue pair has the `kind` of the first cores.
-    """
+    """What outlives a launch. It has `width` components of each clock, from `base` on."""
 
     def __init__(
         self, rank: int, core: int, base: int, width: int, kind: CoreKind
@@ -86,8 +88,9 @@ class Access:
 
     @property
     def arrives_in_granules(self) -> bool:
-        """For a write: whether it is a plain one by DMA. The NIC's have pipe S."""
-        return self.kind is WRITE and self.site.pipe not in (None, S)
+        """For a write: whether it is a vector core's plain one by DMA. The NIC's have pipe S."""
+        site = self.site
+        return self.kind is WRITE and site.pipe not in (None, S) and not site.on_tiles
 
     def is_same_operation(self, other: Access) -> bool:
         return self.component == other.component and self.tick == other.tick

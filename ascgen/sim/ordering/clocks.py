@@ -23,7 +23,14 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from ascgen.hw.arch import Arch
-from ascgen.sim.ordering.access import PER_KIND, Access, AccessKind, Agent, Knows
+from ascgen.sim.ordering.access import (
+    PER_KIND,
+    Access,
+    AccessKind,
+    Agent,
+    Knows,
+    kind_of,
+)
 from ascgen.sim.ordering.sparse_clock import CHUNK, EMPTY, Advanced, Clock
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import Tensor
@@ -218,6 +225,19 @@ class Clocks:
             others = all_of(gained, others)
         return Publication(others, self.base, own)
 
+    def publish_done(self, pipe: int, site: Site) -> Publication:
+        """As `publish`, for a set, which also follows the earlier work of its own pipe."""
+        own = self.own[pipe]
+        before, own[pipe] = own[pipe], self.tick
+        publication = self.publish(pipe, site)
+        own[pipe] = before
+        return publication
+
+    def has_heard(self, pipe: int, component: int, tick: int) -> bool:
+        """Whether `pipe` is ordered after that tick of another agent."""
+        others = all_of(self._gained(pipe), self.others) if self.gains else self.others
+        return tick <= others[component]
+
     def see(self, publication: Publication) -> None:
         """S learns what is ordered before a write that it has seen."""
         own, base = publication.own, publication.base
@@ -271,7 +291,7 @@ class Agents(list[Agent]):
     """All agents of a machine, in the order of their components."""
 
     def __init__(self, arch: Arch) -> None:
-        self._kinds = arch.kinds
+        self._arch = arch
         self._by_place: dict[tuple[int, int], Agent] = {}
         # Whether there are several ranks, several cores on a rank, and several kinds of core.
         self.has_ranks = self.has_cores = self.has_kinds = False
@@ -283,7 +303,7 @@ class Agents(list[Agent]):
         return self._by_place[rank, core]
 
     def add(self, rank: int, core: int) -> Agent:
-        kind = self._kinds[max(core, 0) // PER_KIND]
+        kind = kind_of(self._arch, core)
         base, width = self[-1].loads + 1 if self else 0, len(kind.pipes) + 1
         if core < 0:
             width = max(width, BODY + 2)

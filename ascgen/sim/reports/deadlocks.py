@@ -11,6 +11,8 @@ from ascgen.sim.memory.memory import Memory, WordRead
 from ascgen.sim.memory.polled_rows import PolledRows
 from ascgen.sim.ordering.access import Agent
 from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.ordering.handoffs import Queue
+from ascgen.sim.reports import handoffs
 from ascgen.sim.reports.findings import Findings, line_of
 from ascgen.sim.reports.misdirected_signals import Misdirected, likeliest
 
@@ -20,13 +22,17 @@ _NAMED = 4  # of a list
 
 @dataclass(slots=True)
 class Blocked:
-    """A core that waits for a word, or `spins` in a loop that polls `words`, or is in sync_cores."""
+    """A core that waits for a word, or `spins` in a loop that polls `words`, or is in sync_cores.
+
+    Or it waits for a `handoff`, which has a queue from each sender.
+    """
 
     core: Clocks
     loc: Loc
     words: Sequence[WordRead] = ()
     spins: bool = False
     loads: Sequence[PolledRows] = ()  # that the loop polls with
+    handoff: Sequence[Queue] = ()
 
 
 def deadlock(
@@ -37,13 +43,15 @@ def deadlock(
     module: n.Module,
 ) -> None:
     lines: dict[Loc, list[Blocked]] = {}
-    for each in sorted(stuck, key=_distance_from_cause):
+    gone = set(ended)
+    nearest = sorted(stuck, key=lambda each: _distance_from_cause(each, gone))
+    for each in nearest:
         lines.setdefault(each.loc, []).append(each)
     labels = []
     for loc, (each, *rest) in lines.items():
         more = f" ({counted(len(rest), 'other core')} stuck here too)" if rest else ""
         labels.append(Label(loc, _doing(findings, each) + more))
-    first, notes = min(stuck, key=_distance_from_cause), []
+    first, notes = nearest[0], []
     if ended:
         names = [
             findings.who(agent).removeprefix("the host of ") for agent in ended[:_NAMED]
@@ -66,6 +74,9 @@ def deadlock(
             labels.append(_misdirected(findings, signal))
             line = line_of(labels[-1].loc, first.loc)
             advice = f"if {line} is meant to end the wait, check its flag, index and rank; or else {advice}"
+    elif first.handoff:
+        sets, advice = handoffs.cure(findings, first.handoff)
+        labels += sets
     elif first.loads:
         advice = (
             "make sure that some core writes the values that end this loop, "
@@ -80,11 +91,13 @@ def deadlock(
     findings.report(first.core.launch, "deadlock", message, labels, notes, advice)
 
 
-def _distance_from_cause(blocked: Blocked) -> int:
+def _distance_from_cause(blocked: Blocked, ended: set[Agent]) -> int:
     """A core that waits for a word is nearer the cause than one that waits for that core."""
+    if blocked.handoff:
+        return 3 if ended.isdisjoint(handoffs.late_senders(blocked.handoff)) else 1
     if blocked.words or blocked.loads:
-        return 1
-    return 0 if blocked.spins else 2
+        return 2
+    return 0 if blocked.spins else 4
 
 
 def _some(names: list[str], count: int) -> str:
@@ -94,6 +107,8 @@ def _some(names: list[str], count: int) -> str:
 
 def _doing(findings: Findings, blocked: Blocked) -> str:
     who, words = findings.who(blocked.core.agent), blocked.words
+    if blocked.handoff:
+        return handoffs.waiting(findings, blocked.handoff)
     if not words and (loads := blocked.loads):
         names = [str(each) for each in loads[:_NAMED]]
         return f"{who} keeps polling {_some(names, len(loads))}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ascgen.hw.arch import Arch
+from ascgen.hw.arch import Arch, CoreKind
 from ascgen.hw.parts import S
+from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Label, Loc, SyncFix
 from ascgen.ops.table import OPS, called_as, effects_of, is_poll
 from ascgen.sim.memory.flag_history import Change, Wait, Word
@@ -13,6 +14,7 @@ from ascgen.sim.memory.memory import Memory
 from ascgen.sim.memory.shadow import Conflict
 from ascgen.sim.ordering.access import HOST, NIC, READ, Access, Agent, Use
 from ascgen.sim.ordering.clocks import Clocks
+from ascgen.sim.reports import handoffs
 from ascgen.sim.reports.findings import Findings, access_label, labelled, line_of
 from ascgen.sim.reports.race_grouping import MissingSyncs
 from ascgen.sim.site import OpSite, Site
@@ -22,7 +24,7 @@ from ascgen.sim.tensor import Tensor
 class RaceReports:
     def __init__(self, findings: Findings, arch: Arch) -> None:
         self._findings, self._who = findings, findings.who
-        self._fragment, self._syncs = arch.rdma_fragment, MissingSyncs()
+        self._arch, self._syncs = arch, MissingSyncs()
 
     def race(self, core: Clocks, late: Access, conflict: Conflict) -> None:
         early = conflict.access
@@ -39,6 +41,8 @@ class RaceReports:
         early, start, stop = conflict
         first, second = early.agent, late.agent
         what, advice, fix = late.memory.describe(start, stop), "", None
+        if late.memory.space.is_tiled:
+            what = late.memory.describe_tile(start)
         code, actors = "pipe-race", (early.site.actor, late.site.actor)
         if first is second and first.core != NIC:
             notes, fix = _within_core(early, late), self._sync(early, late.site)
@@ -58,10 +62,14 @@ class RaceReports:
             notes, advice = self._in_flight(early, first is second)
         else:
             code, actors = _code(first, second), (self._who(first), self._who(second))
-            if flag := _overtaking(early, core):
+            flag = _overtaking(early, core)
+            if flag and isinstance(flag.stmt, n.SetHandoff):
+                notes, advice = handoffs.missed_by_set(flag, early, self._arch)
+            elif flag:
                 notes, fix = [_overtakes(flag, early)], self._sync(early, flag)
             else:
-                notes, advice = _between_cores(core, early, late)
+                mixed = handoffs.with_cube_core(early, late)
+                notes, advice = mixed or _between_cores(core, early, late)
             if late.memory.rank not in (first.rank, second.rank):
                 what += f" of rank {late.memory.rank}"
         one, other = actors
@@ -85,7 +93,7 @@ class RaceReports:
                 advice = "give each of its results bytes of their own"
         fixes = set(self._syncs.fixes(core, early, late))
         if fix:
-            advice = f"add {_spell(fix)} before {line_of(fix.loc, early.site.loc)}"
+            advice = f"add {_spell(fix, first.kind)} before {line_of(fix.loc, early.site.loc)}"
             fixes.add(fix)
         labels = [access_label(early), access_label(late)]
         if first.core == HOST:
@@ -104,7 +112,7 @@ class RaceReports:
     def _in_flight(self, early: Access, same_queue: bool) -> tuple[list[str], str]:
         """The note and the advice for a race with an earlier RDMA write."""
         note = (
-            f"only the first {self._fragment} bytes of a write land after the write before it, "
+            f"only the first {self._arch.rdma_fragment} bytes of a write land after the write before it, "
             "and they say nothing about the rest of their own write"
         )
         advice = "first see the start of a later write from that rank, such as an asc.rdma_signal"
@@ -175,9 +183,12 @@ def _code(first: Agent, second: Agent) -> str:
     return "core-race" if first.rank == second.rank else "rank-race"
 
 
-def _spell(fix: SyncFix) -> str:
+def _spell(fix: SyncFix, kind: CoreKind) -> str:
     _, src, dst = fix
-    return f"asc.barrier({src!r})" if src is dst else f"asc.sync({src!r}, {dst!r})"
+    if src is dst:
+        return f"asc.barrier({src!r})"
+    has_event = (src, dst) in kind.events
+    return f"asc.sync({src!r}, {dst!r})" if has_event else "asc.barrier()"
 
 
 def _overtaking(early: Access, core: Clocks) -> Site | None:

@@ -70,7 +70,7 @@ def outdated(
     labels = [access_label(load), access_label(write, WRITE)]
     if fetch.site.loc != load.site.loc:
         labels.append(Label(fetch.site.loc, "its line was cached here"))
-    note = "events, signals and asc.sync_cores() order accesses, but refresh no cached line"
+    note = "events, signals, hand-offs and asc.sync_cores() order accesses, but refresh no cached line"
     advice = _flush(load.site, "before")
     findings.report(load.launch, "stale-cache", message, labels, [note], advice)
 

@@ -21,6 +21,7 @@ from ascgen.ir.walk import assigned, children, contains, find
 from ascgen.ops.row_layout import RowLayout, one_row
 from ascgen.sim import faults
 from ascgen.sim.memory import undefined
+from ascgen.sim.memory.tiles import Matrix
 from ascgen.sim.observer import observed_load
 from ascgen.sim.site import Site
 from ascgen.sim.tensor import codec
@@ -49,6 +50,7 @@ class Namespace:
             "cdiv": cdiv,
             "align_up": align_up,
             "Elements": Elements,
+            "Matrix": Matrix,
             "RowLayout": RowLayout,
             "one_row": one_row,
             "observed_load": observed_load,

@@ -2,6 +2,7 @@
 
 The routine gets the site, and then each operand: a scalar's value, or a view's memory and first
 byte as a pair. Unless all views are declared as single elements, `rows` comes before the operands.
+An operation on tiles gets no `rows`, and a `Matrix` for each view.
 """
 
 from __future__ import annotations
@@ -19,6 +20,9 @@ from ascgen.sizes.evaluator import constant
 
 
 def operation(python: Expressions, site: OpSite) -> Iterator[str]:
+    if site.on_tiles:
+        yield from _tile_operation(python, site)
+        return
     op, spec = site.op, site.spec
     places: list[str] = []
     # Addresses come first, as their guards give the clearer message.
@@ -46,12 +50,34 @@ def operation(python: Expressions, site: OpSite) -> Iterator[str]:
         yield f"o.operation({args[0]}, [{', '.join(places)}], {rows}, {result})"
 
 
+def _tile_operation(python: Expressions, site: OpSite) -> Iterator[str]:
+    names = []
+    for view in view_operands(site.op):
+        kind = views.view_type(view)
+        rows, columns = (python.expr(size, False) for size in kind.shape)
+        pitch = f"{python.expr(kind.strides[0], False)} * {kind.dtype.itemsize}"
+        names.append(f"p{len(names)}")
+        yield f"{names[-1]} = Matrix({python.place(view)}, {rows}, {columns}, {pitch})"
+    yield from _equal_sizes(python, site)
+    where, left = python.constant(site), iter(names)
+    args = (
+        next(left) if isinstance(a, n.View) else python.expr(a) for a in site.op.args
+    )
+    yield f"c.{site.spec.routine}({where}, {', '.join(args)})"
+    if python.observed:
+        yield f"o.tile_operation({where}, [{', '.join(names)}])"
+
+
+def _equal_sizes(python: Expressions, site: OpSite) -> Iterator[str]:
+    for pair in rows_of(site.op).equal:
+        a, b = (python.expr(size, False) for size in pair)
+        yield f"if {a} != {b}: faults.unequal({a}, {b})"
+
+
 def _rows(python: Expressions, site: OpSite) -> Iterator[str]:
     """Checks the shapes, and sets the variable `rows`."""
     rows = rows_of(site.op)
-    for pair in rows.equal:
-        a, b = (python.expr(size, False) for size in pair)
-        yield f"if {a} != {b}: faults.unequal({a}, {b})"
+    yield from _equal_sizes(python, site)
     for pair in rows.at_most:
         a, b = (python.expr(size, False) for size in pair)
         yield f"if {a} > {b}: faults.too_many({site.op.name!r}, {a}, {b})"

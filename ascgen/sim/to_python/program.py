@@ -6,8 +6,12 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
+from typing import Any, NamedTuple
 
+from ascgen.hw.arch import CoreKind
+from ascgen.hw.parts import VECTORS_PER_CUBE, Space
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import for_kind, kinds_of
 from ascgen.ir.diagnostics import LIBRARY, Invalid, Loc
 from ascgen.ir.kernel_usage import fixed_sizes, usage
 from ascgen.ir.origins import with_origins
@@ -18,29 +22,42 @@ from ascgen.ops.flags import awaited_words
 from ascgen.ops.shapes import view_operands
 from ascgen.ops.table import effects_of, is_atomic_add, needs_real_cores, written
 from ascgen.sim.observer import Observer
+from ascgen.sim.ordering.access import PER_KIND
 from ascgen.sim.to_python.statements import FunctionWriter, ModuleSource
 from ascgen.sizes.nodes import ONE
 
 _FILE = "<ascgen kernel>"
 
 
-class KernelCode:
-    """`function` takes the core, then a scalar, or a memory and a start, for each parameter."""
+class Body(NamedTuple):
+    """What one kind of core runs of a kernel."""
 
-    def __init__(
-        self,
-        program: Program,
-        kernel: n.Kernel,
-        function: Callable[..., Iterator[None] | None],
-    ) -> None:
+    # It takes the core, then a scalar, or a memory and a start, for each parameter.
+    function: Callable[..., Iterator[None] | None]
+    local_bytes: dict[Space, int]
+
+
+class KernelCode:
+    def __init__(self, program: Program, kernel: n.Kernel) -> None:
         module = program.module
-        self.program, self.kernel, self.function = program, kernel, function
+        self.program, self.kernel = program, kernel
         self.usage = usage(module, kernel)
-        self.local_bytes = {
-            m: self.usage.bytes_in(m) for m in module.arch.core.memories
+        self.bodies = {
+            kind: Body(
+                program.function(kind, kernel),
+                {memory: self.usage.bytes_in(memory) for memory in kind.memories},
+            )
+            for kind in kinds_of(module, kernel)
+        }
+        self.handoffs = {  # by the id of each slot
+            (stmt.id or 0) + slot: stmt
+            for stmt in kernel.body
+            if isinstance(stmt, n.Handoff)
+            for slot in range(stmt.type.slots)
         }
         self.needs_real_cores = needs_real_cores(self.usage)
         self.may_block = any(effects_of(op).blocks for op in self.usage.ops)
+        self.may_block |= bool(self.handoffs)
         self.awaited: set[str] = set()  # the tensors with a word that it waits on
         self.added: set[str] = set()  # those that it adds to atomically
         self.uncached = _uncached_flags(module, kernel, self.usage.windows)
@@ -51,6 +68,11 @@ class KernelCode:
                 self.waits_on_peers |= origin.remote
             if is_atomic_add(stmt):
                 self.added |= {origins.of(dst).tensor.name for dst in written(stmt)}
+
+    def cores_of(self, kind: CoreKind, cores: int) -> range:
+        """The `core` of each agent of `kind`, in a launch with so many vector cores."""
+        first = self.program.module.arch.kinds.index(kind) * PER_KIND
+        return range(first, first + (cores // VECTORS_PER_CUBE if first else cores))
 
 
 def _uncached_flags(
@@ -77,10 +99,15 @@ class Program:
         self.module, self.fixed_sizes = module, fixed_sizes(module)
         self._source = source = ModuleSource(module, observer)
         self.derived_sizes, names = source.derived_sizes, source.names
-        for helper in module.helpers:
-            FunctionWriter(source, names.name("helper", helper.name)).write(helper)
-        for kernel in module.kernels:
-            FunctionWriter(source, names.name("kernel", kernel.symbol)).write(kernel)
+        kinds = {kind: None for k in module.kernels for kind in kinds_of(module, k)}
+        for kind in kinds:
+            part = for_kind(module, kind)
+            for helper in part.helpers:
+                name = names.name("helper", kind.name, helper.name)
+                FunctionWriter(source, part, name).write(helper)
+            for kernel in part.kernels:
+                name = names.name("kernel", kind.name, kernel.symbol)
+                FunctionWriter(source, part, name).write(kernel)
         try:
             text = "\n".join(line.text for line in source.lines)
             exec(compile(text, _FILE, "exec"), names.globals)
@@ -88,11 +115,12 @@ class Program:
             loc = source.lines[(getattr(error, "lineno", 1) or 1) - 1].loc
             nested = Invalid("this is nested too deeply", "split it up", "syntax")
             raise nested.at(loc) from None
-        self.kernels = [
-            KernelCode(self, kernel, names.globals[names.name("kernel", kernel.symbol)])
-            for kernel in module.kernels
-        ]
+        self.kernels = [KernelCode(self, kernel) for kernel in module.kernels]
         self.waits_on_peers = any(code.waits_on_peers for code in self.kernels)
+
+    def function(self, kind: CoreKind, kernel: n.Kernel) -> Any:
+        names = self._source.names
+        return names.globals[names.name("kernel", kind.name, kernel.symbol)]
 
     def granule_writes(self) -> set[Loc]:
         """The copies that a run so far has taken to write or read whole granules."""

@@ -46,9 +46,11 @@ class ModuleSource:
 
 
 class FunctionWriter:
-    def __init__(self, source: ModuleSource, name: str) -> None:
-        self._source, self._module, self._name = source, source.module, name
-        self._pipes = source.module.arch.core.pipes
+    """`module` is the part of the source's module that one kind of core runs."""
+
+    def __init__(self, source: ModuleSource, module: n.Module, name: str) -> None:
+        self._source, self._module, self._name = source, module, name
+        self._pipes = module.arch.core.pipes
         self._observed = source.observer is not None
         self._python = Expressions(source.names, source.derived_sizes, self._observed)
 
@@ -64,7 +66,7 @@ class FunctionWriter:
         head = [f"def {self._name}({', '.join(params)}):"]
         head += [f" {local} = {source}" for source, local in python.preamble.items()]
         if self._observed:
-            head.append(" o = observer(c.clocks.launch, c.rank, c.core)")
+            head.append(" o = observer(c.clocks.launch, c.rank, c.clocks.agent.core)")
         self._source.lines += [Line(text, function.loc) for text in head] + body
 
     def _observe(self, method: str, *args: object) -> Iterator[str]:
@@ -139,6 +141,8 @@ class FunctionWriter:
                 yield f"{python.declare(ref)} = c.shared.tensors[{python.constant(stmt)}], 0"
             case n.Event() | n.SetEvent() | n.WaitEvent() | n.Sync() | n.Barrier():
                 yield from self._ordering(stmt)
+            case n.Handoff() | n.SetHandoff() | n.WaitHandoff():
+                yield from self._handoff(stmt)
             case n.Call():
                 yield from self._call(stmt)
             case n.Require(condition, message):
@@ -195,8 +199,8 @@ class FunctionWriter:
             return key
         slot, slots = self._python.expr(event.slot), event.type.slots
         fault = f"faults.outside({event.name!r}, 0, {slots}, {slot})"
-        pairs = len(self._pipes) ** 2
-        return f"({key} + {slot} * {pairs} if 0 <= {slot} < {slots} else {fault})"
+        step = 1 if event.type.to else len(self._pipes) ** 2
+        return f"({key} + {slot} * {step} if 0 <= {slot} < {slots} else {fault})"
 
     def _ordering(self, stmt: n.Stmt) -> Iterator[str]:
         index = self._pipes.index
@@ -224,6 +228,21 @@ class FunctionWriter:
                 yield f"c.clocks.barrier({index(pipe)})"
                 yield from self._observe("barrier", index(pipe))
 
+    def _handoff(self, stmt: n.Handoff | n.SetHandoff | n.WaitHandoff) -> Iterator[str]:
+        if isinstance(stmt, n.Handoff):
+            yield f"{self._python.name('scalar', stmt.name)} = {stmt.id}"
+            return
+        yield f"key = {self._event(stmt.event)}"
+        if isinstance(stmt, n.WaitHandoff):
+            self._source.generators.add(self._name)
+            yield f"yield from c.handoffs.wait({self._site(stmt)}, key)"
+            yield from self._observe("wait_handoff", "key")
+            return
+        pipe = stmt.event.type.src
+        site, index = Site(stmt.loc, pipe, stmt), self._pipes.index(pipe)
+        yield f"c.handoffs.set({self._python.constant(site)}, key, {index})"
+        yield from self._observe("set_handoff", "key", index)
+
     def _shown(self, part: str | n.Expr | n.View) -> str:
         python = self._python
         if not isinstance(part, n.View):
@@ -242,7 +261,7 @@ class FunctionWriter:
                 args.append(python.expr(arg))
             elif isinstance(param, n.Ref):
                 args.append(python.bind(param, arg))
-        name = python.name("helper", call.name)
+        name = python.name("helper", self._module.arch.core.name, call.name)
         text = f"{name}({', '.join(args)})"
         if name in self._source.generators:
             self._source.generators.add(self._name)
@@ -262,5 +281,5 @@ class FunctionWriter:
 
 
 def _may_not_finish(stmt: n.Stmt) -> bool:
-    kinds = n.If, n.For, n.While, n.Call, n.Require
+    kinds = n.If, n.For, n.While, n.Call, n.Require, n.WaitHandoff
     return isinstance(stmt, kinds) or effects_of(stmt).blocks

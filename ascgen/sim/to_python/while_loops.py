@@ -23,7 +23,11 @@ def describe(module: n.Module, loop: n.While) -> WhileLoop:
 
     work = [op for op in ops if not is_poll(op) or is_polling_load(op)]
     weight = WAITING if any(effects_of(op).blocks for op in work) else WORKING
-    if not work or _counts_to_a_bound(loop):
+    if any(isinstance(s, (n.SetHandoff, n.WaitHandoff)) for s in body):
+        weight = WAITING
+    elif not work:
+        weight = COMPUTING
+    if _counts_to_a_bound(loop):
         weight = COMPUTING
 
     has_exit = contains(loop.body, n.Break, n.Return)
@@ -46,7 +50,7 @@ def retried(module: n.Module) -> set[int]:
     return {
         id(stmt)
         for body in bodies
-        if not any(effects_of(each).blocks for each in body)
+        if not any(effects_of(s).blocks or isinstance(s, n.WaitHandoff) for s in body)
         for stmt in body
     }
 

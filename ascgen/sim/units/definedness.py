@@ -49,6 +49,10 @@ class Definedness:
                 "this leaves its destination undefined after the elements that it kept",
                 "slice the destination to the number that it returns",
             ),
+            Source.REST_OF_TILE: (
+                "this write leaves the rest of its tile undefined",
+                "read only the rows and columns that were written",
+            ),
         }[origin.source]
         message = what.format(memory.describe(start, stop, element=True))
         labels = label, Label(origin.loc, why)
@@ -87,7 +91,7 @@ class Definedness:
                 self.report(origin, what, Label(site.loc, f"read here, by {site.pipe}"))
         return [hole for hole in holes if hole[2].source is not Source.OUTPUT]
 
-    def _add_to(self, site: Site, memory: Memory, start: int, stop: int) -> None:
+    def add_to(self, site: Site, memory: Memory, start: int, stop: int) -> None:
         """A sum is undefined where the old value was."""
         memory.spill()
         for low, high, origin in memory.undefined.get(start, stop):
@@ -107,7 +111,7 @@ class Definedness:
         else:
             holes = src.undefined.get(at, at + size) if src.undefined.stops else ()
         if site.adds:
-            self._add_to(site, dst, to, to + size)
+            self.add_to(site, dst, to, to + size)
             for hole in self.read(site, src, holes, to - at):
                 dst.undefined.put(*hole)
         elif dst.kept and (kept := dst.kept_row(to, to + size)):
@@ -125,7 +129,7 @@ class Definedness:
         if memory.kept:
             memory.spill()
         if site.adds:
-            self._add_to(site, memory, at, stop)
+            self.add_to(site, memory, at, stop)
         elif memory.undefined.stops:
             memory.undefined.clear(at, stop)
         if type(value) is not Undefined:

@@ -11,7 +11,7 @@ from ascgen.ops.spec import Array
 from ascgen.sim.memory.kept_rows import LARGE
 from ascgen.sim.memory.memory import POISON, Memory, Place
 from ascgen.sim.memory.undefined import Origin, Source, Undefined
-from ascgen.sim.ordering.access import READ, WRITE, Access
+from ascgen.sim.ordering.access import READ, WRITE, Access, AccessKind
 from ascgen.sim.site import OpSite, Site
 from ascgen.sim.units.access_checker import AccessChecker, Unit, need_aligned
 
@@ -140,6 +140,26 @@ def _is_quiet(
         return False
     own = clocks.own[pipe]
     return not shadow.check(access, start, stop, own, clocks.others, record=False)
+
+
+def record_rows(
+    checker: AccessChecker,
+    site: OpSite,
+    kind: AccessKind,
+    memory: Memory,
+    rows: range,
+    size: int,
+) -> bool:
+    """Records an access to rows of GM, if it is plain that no row has anything to report."""
+    clocks = checker.clocks
+    if checker.may_idle or checker.context.has_counters:
+        return False
+    when = clocks.agent, clocks.base + site.pipe_index, clocks.tick, clocks.launch
+    access = Access(*when, kind, site, memory)
+    if not (memory.shadow and _is_quiet(checker, access, memory, rows)):
+        return False
+    memory.shadow.record(access, rows, size)
+    return True
 
 
 def _has_holes(memory: Memory, rows: range, size: int) -> bool:

@@ -56,7 +56,9 @@ function tagText(ends, lane) {
     numbers.length > 2 ? counted(numbers.length, noun) : `${noun}${numbers.length > 1 ? "s" : ""} ${numbers.sort((a, b) => a - b).join(", ")}`;
   const ranks = distinct("rank"), cores = distinct("core");
   if (ranks.length > 1 || ranks[0] !== lane.rank) return way + named("rank", ranks);
-  return way + (cores.includes(null) ? distinct("pipe").join(", ") : named("core", cores));
+  if (cores.includes(null)) return way + distinct("pipe").join(", ");
+  const coresOf = (noun) => [...new Set(others.filter((other) => other.noun === noun).map((other) => other.core))];
+  return way + distinct("noun").map((noun) => named(noun, coresOf(noun))).join(", ");
 }
 
 // Ends that are too close for a tag each share one.

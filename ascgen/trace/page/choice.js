@@ -5,7 +5,13 @@ const choice = { ranks: null, cores: null, followed: new Set() };
 
 function isChosen(lane) {
   if (byId("only-path").checked && !ownersOnPath.has(lane.owner)) return false;
-  return (choice.ranks?.has(lane.rank) ?? true) && (lane.core === null || (choice.cores?.has(lane.core) ?? true));
+  return (choice.ranks?.has(lane.rank) ?? true) && (lane.core === null || !choice.cores || hasCore(lane));
+}
+
+// A cube core is shown with any of its vector cores.
+function hasCore({ kind, core }) {
+  const count = kind ? data.vectorsPerCube : 1;
+  return [...Array(count).keys()].some((i) => choice.cores.has(core * count + i));
 }
 
 const isShown = (lane) => isChosen(lane) || choice.followed.has(lane.owner);

@@ -9,7 +9,7 @@ const HELP = [
 ];
 
 const time = (value) => microseconds(value, decimals());
-const placeOf = ({ rank, core, name }) => `rank ${rank}${core === null ? "" : ` core ${core}`} ${name}`;
+const placeOf = ({ rank, noun, core, name }) => `rank ${rank}${core === null ? "" : ` ${noun} ${core}`} ${name}`;
 const sourceOf = (line) => element("code", "", data.lines[line].join("  "));
 const key = (letter) => element("kbd", "", letter);
 

@@ -2,6 +2,7 @@
 
 const COLOURS = {
   S: "#6f7b8f", V: "#2f9560", MTE2: "#3b76c4", MTE3: "#c9741c", RDMA: "#8a56c2",
+  MTE1: "#2a8f9e", M: "#2f9560", FIX: "#c9741c",
   launch: "#3f8791", sync_cores: "#3f8791", region: "#e9dfc8", helper: "#e9dfc8",
 };
 const SPARE_COLOURS = ["#a0527a", "#6b7f2a", "#8a6d4b", "#2a7f9e"];
@@ -177,7 +178,7 @@ function drawNames(rows) {
     if (heading) pen.fillText(heading, 6, y + 3);
     else if (lane.core === null) pen.fillText(row === view.pinned ? placeOf(lane) : lane.name, 14, y, GUTTER - 18);
     else {
-      if (row.opens || row === rows[0]) pen.fillText(`rank ${lane.rank} core ${lane.core}`, 14, Math.max(y, HEAD + 8), 104);
+      if (row.opens || row === rows[0]) pen.fillText(`rank ${lane.rank} ${lane.kind || "core"} ${lane.core}`, 14, Math.max(y, HEAD + 8), 104);
       pen.fillText(lane.name, 124, y, GUTTER - 128);
     }
     if (lane && canOpen(lane) && row !== view.pinned) {

@@ -18,7 +18,7 @@ function fillLines(id, heads, entries, second, bars, title) {
     Object.assign(row, { className: "line", tabIndex: 0, title: data.lines[line][1] });
     row.dataset.line = line;
     row.onclick = () => {
-      const own = bars().filter(({ label, lane }) => label.line === line && (lane.name === pipe || lane.pipe === pipe));
+      const own = bars().filter(({ label, lane }) => label.line === line && [lane.name, lane.pipe].some((name) => `${lane.kind} ${name}`.trim() === pipe));
       showMarking({ bars: own.sort(byStart), title, row });
     };
     row.onkeydown = (event) => {
@@ -30,7 +30,7 @@ function fillLines(id, heads, entries, second, bars, title) {
 function fillBusy() {
   fillTable("busy", ["Average", "Busiest core", "Pipe", ""], 2, Object.entries(data.busy).map(([pipe, shares]) => {
     const mean = shares.reduce((a, b) => a + b) / shares.length, meter = element("span");
-    Object.assign(meter.style, { width: percent(mean), background: COLOURS[pipe] });
+    Object.assign(meter.style, { width: percent(mean), background: COLOURS[pipe.split(" ").pop()] });
     return [percent(mean), percent(shares.reduce((a, b) => Math.max(a, b))), pipe, element("span", "meter", meter)];
   }));
 }

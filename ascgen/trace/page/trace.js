@@ -8,8 +8,10 @@ const labels = data.labels.map(([name, line, kind, size, peer]) => ({ name, line
 const allBars = [];
 
 // Bars that overlap are on different tracks of their lane. Each track is in order of time.
-function readLane({ rank, core, name, bars: flat }, number) {
-  const lane = { number, rank, core, name, pipe: name.split(" ")[0], owner: `${rank} ${core}`, tracks: [], arrows: [] };
+// The kind is "cube" or empty, and each kind numbers its own cores.
+function readLane({ rank, kind, core, name, bars: flat }, number) {
+  const noun = kind ? `${kind} core` : "core", owner = `${rank} ${kind}${core}`;
+  const lane = { number, rank, kind, noun, core, name, pipe: name.split(" ")[0], owner, tracks: [], arrows: [] };
   for (let i = 0, start = 0; i < flat.length; ) {
     start += flat[i++];
     const end = start + flat[i++], label = labels[flat[i++]], track = flat[i++], cause = flat[i++];

@@ -41,7 +41,7 @@ function layOut() {
     if (last?.rank !== lane.rank) {
       view.rows.push({ top, height: HEADING, heading: `rank ${lane.rank}` });
       top += HEADING;
-    } else if (last.core !== lane.core) top += 8;
+    } else if (last.owner !== lane.owner) top += 8;
     view.rows.push({ ...rowOf(lane), top, opens: last?.owner !== lane.owner });
     top += view.rows.at(-1).height;
     last = lane;
