@@ -29,6 +29,23 @@ def sync_ranks(met: Any) -> int:
 
 
 @asc.func
+def sync_peers(met: Any) -> None:
+    """Drains every pipe, and waits for the core with this number on every rank.
+
+    `met` is asc.flags(asc.CORES, asc.RANKS), written by nothing else. It counts the meetings
+    of each core over all launches, so it never needs a reset.
+    """
+    own = met[asc.core()]
+    asc.flush(own[asc.rank()])
+    meeting = own[asc.rank()] + 1
+    asc.barrier()
+    for peer in range(asc.RANKS):
+        asc.signal(own.at(peer)[asc.rank()], meeting)
+    for peer in range(asc.RANKS):
+        asc.wait_until(own[peer] >= meeting)
+
+
+@asc.func
 def sum_ranks(dst: Any, src: Any) -> None:
     """Sets dst to the sum of every rank's src, added in the order of the ranks.
 

@@ -279,12 +279,12 @@ _SYNC = (
     _write("PipeBarrier debug_barrier", "asc.barrier(asc.V)"),
     _write("SyncAll syncthreads synchronize", "asc.sync_cores()"),
     Way(
-        "notify set signal_op CrossCoreSetFlag IBSet",
+        "notify set signal_op IBSet",
         "between cores or ranks, write a flag",
         "asc.signal(FLAGS.at(peer)[0], asc.epoch())",
     ),
     Way(
-        "wait signal_wait_until CrossCoreWaitFlag IBWait",
+        "wait signal_wait_until IBWait",
         "between cores or ranks, wait for a flag",
         "asc.wait_until(FLAGS[0] >= asc.epoch())",
     ),

@@ -135,7 +135,7 @@ def test_a_way_of_several_steps_gives_what_the_name_means(tmp_path, name):
         ("j = -b", "asc.mul(dst, src, -1)"),
         ("j = ~b", "asc.bitwise_not"),
         ("j = b**2", "multiply"),
-        ("j = b @ b", "no matrix unit"),
+        ("j = b @ b", "asc.matmul"),
         ("j = b[b]", "asc.gather"),
         ("j = asc.max(b, axis=-1)", "asc.reduce_max(src, axis=-1"),
         ("j = min(b, 0)", "asc.minimum(dst, a, b)"),

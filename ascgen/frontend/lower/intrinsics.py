@@ -122,7 +122,9 @@ def _buffer(
     """Memory of this core's own, in the local memory `at`."""
     arch = ctx.module.arch
     element, lengths, record = _elements(ctx, dtype, shape)
-    space = as_static(at, Space, f"a memory: {_one_of(arch.memories)}")
+    space = as_static(
+        at, Space, f"a memory: {_one_of((ctx.kind or arch.core).memories)}"
+    )
     layout = ctx.module.buffer(space, element, lengths, ctx.loc)
     ref = n.Ref(ctx.new_name(name, "buffer"), layout.type)
     ctx.emit(n.Buffer(ref, layout.size, ctx.loc, None, layout.has_strides))
@@ -335,7 +337,7 @@ def _slot_count(ctx: Context, slots: Value) -> int:
 
 
 def _pipe(ctx: Context, value: Value) -> Pipe:
-    pipes = ctx.module.arch.pipes
+    pipes = (ctx.kind or ctx.module.arch.core).pipes
     pipe: Pipe = as_static(value, Pipe, f"a pipe: {_one_of(pipes)}")
     return pipe
 

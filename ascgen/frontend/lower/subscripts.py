@@ -95,7 +95,8 @@ def _axes_taken(keys: list[Key]) -> int:
 
 
 def _index_view(ctx: Context, base: n.View, keys: list[Key]) -> n.View:
-    shape = views.view_type(base).shape
+    kind = views.view_type(base)
+    shape = kind.shape
     if keys.count(_ELLIPSIS) > 1:
         raise Invalid("an index can have only one ...", "write : for each other axis")
     if _ELLIPSIS in keys:
@@ -112,7 +113,9 @@ def _index_view(ctx: Context, base: n.View, keys: list[Key]) -> n.View:
         from_end = -(constant(ctx.inline_sizes(expr)) or 0)
         if from_end > 0 and axis < len(shape):
             return algebra.sub(shape[axis], n.Const(from_end))
-        return expr
+        # A slice of a tile must be seen to start on a fractal.
+        is_in_tile = kind.space.is_tiled and axis >= len(shape) - 2
+        return ctx.inline_sizes(expr) if is_in_tile else expr
 
     def item(axis: int, key: Key) -> n.Expr | n.Slice:
         if not isinstance(key, slice):

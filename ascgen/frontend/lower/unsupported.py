@@ -25,7 +25,7 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.JoinedStr: ("an f-string", "only asc.require and asc.print take one"),
     ast.Slice: ("a slice here", "slice a view, as in t[start:stop]"),
     ast.Starred: ("*", "name each value"),
-    ast.MatMult: ("@", way_for("matmul")),
+    ast.MatMult: ("@", way_for("mm")),
     (ast.Global, ast.Nonlocal): ("a variable outside", "keep state in an asc.window"),
     (ast.Import, ast.ImportFrom): ("import", "import at the top of the file"),
     (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef): (

@@ -1,0 +1,87 @@
+"""c[r] is rank r's a, times this rank's b. The vector cores gather rows while the cubes multiply.
+
+The rows go through the window in steps of `chunk` from each rank. The steps use its two sides in turn.
+"""
+
+from common.tiled_matmul import (
+    T,
+    first_turn,
+    multiply,
+    product,
+    random_matrix,
+    tile_at,
+    tile_count,
+    tolerance,
+)
+
+import ascgen as asc
+from ascgen import lib
+
+M, N, K = asc.dim("m", uniform=True), asc.dim("n"), asc.dim("k", min=1)
+CHUNK = asc.dim("chunk", min=1, default=256)
+GRAIN = 256  # elements: GM serves one core at a time within 512 bytes
+
+GATHERED = asc.window(T, 2, asc.RANKS, CHUNK, K)
+MET = asc.flags(asc.RANKS)
+
+
+@asc.func
+def send_to_all(inbox, rows):
+    """This core's part of it. Each core gets few peers, so all links work at once."""
+    target, source = inbox.reshape(-1), rows.reshape(-1)
+    for peer in range(asc.RANKS):
+        start, stop = lib.share(len(source), GRAIN, peer, asc.RANKS)
+        if start < stop:
+            lib.move(target.at(peer)[start:stop], source[start:stop])
+
+
+@asc.func
+def multiply_all(c, gathered, b, step):
+    count = gathered.shape[1]
+    tiles = tile_count(count, N)
+    first = first_turn(step * asc.RANKS * tile_count(CHUNK, N))
+    for job in range(first, asc.RANKS * tiles, asc.CUBES):
+        source = job // tiles
+        i, j, rows, columns = tile_at(job % tiles, count, N)
+        out = c[source, i : i + rows, j : j + columns]
+        multiply(out, gathered[source, i : i + rows], b[:, j : j + columns])
+
+
+@asc.kernel(cubes=20, sync="auto")
+def all_gather_matmul(
+    a: asc.In[T, M, K], b: asc.In[T, K, N], c: asc.Out[T, asc.RANKS, M, N]
+):
+    """c[r] = (a of rank r) @ b, added in f32 and rounded once."""
+    ready, free = asc.handoff(asc.MTE3), asc.handoff(asc.MTE2, to="vector")
+    steps = asc.cdiv(M, CHUNK)
+    for step in range(steps):
+        start = step * CHUNK
+        count = min(CHUNK, M - start)
+        gathered = GATHERED[step % 2, :, :count]
+        with asc.on_vector():
+            if step >= 2:
+                free.wait()
+            # Now no cube of any rank reads this side, not even in an earlier launch.
+            lib.sync_ranks(MET)
+            send_to_all(gathered[asc.rank()], a[start : start + count])
+            lib.sync_ranks(MET)
+            ready.set()
+        with asc.on_cube():
+            ready.wait()
+            multiply_all(c[:, start : start + count], gathered, b, step)
+            if step + 2 < steps:
+                free.set()
+
+
+@all_gather_matmul.case(ranks=2, m=150, n=270, k=70, chunk=140, dtype=asc.f16, cubes=3)
+@all_gather_matmul.case(ranks=3, m=37, n=20, k=40, chunk=10, dtype=asc.bf16, cubes=2)
+@all_gather_matmul.case(ranks=8, m=[5, 1], n=20, k=20, chunk=2, dtype=asc.f16, cubes=1)
+def random_floats(rng, ranks, m, n, k, chunk, dtype, cubes):
+    a, b = (random_matrix(rng, dtype, ranks, *shape) for shape in ((m, k), (k, n)))
+    return asc.Case(
+        [{"a": a[rank], "b": b[rank]} for rank in range(ranks)],
+        [{"c": product(a, own).astype(dtype.numpy)} for own in b],
+        dims={"chunk": chunk},
+        cubes=cubes,
+        **tolerance(dtype, k),
+    )
