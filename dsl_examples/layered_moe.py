@@ -7,7 +7,7 @@ launches may follow in any order. docs/layered-moe.md walks through it.
 """
 
 from common.layered_cases import add_dispatch_cases
-from common.layered_combine import combine
+from common.layered_combine import SERVED, combine
 from common.layered_combine_cases import add_combine_cases
 from common.layered_dispatch import (
     fetch_all,
@@ -22,6 +22,7 @@ from common.layered_layout import (
     EXPERTS,
     LANES,
     ROWS,
+    SERVERS,
     TABLE_WORDS,
     TABLES,
     TOPK,
@@ -29,6 +30,7 @@ from common.layered_layout import (
     T,
 )
 from common.layered_operator import add_operators
+from common.layered_sums import SUM, SUM_INT8
 
 import ascgen as asc
 
@@ -84,17 +86,56 @@ def layered_dispatch_int8(
     require_good_input(expert_ids, bad, theirs, nums_type)
 
 
-@asc.kernel(cores=16, ranks_per_server=LANES)
+@asc.kernel(cores=16, ranks_per_server=LANES, sync="auto")
 def layered_combine(
     expand_x: asc.In[T, ROWS, H],
     ep_send_counts: asc.In[asc.i32, TABLE_WORDS],
     expand_scales: asc.In[asc.f32, ROWS],
     x: asc.Out[T, BS, H],
+    x_active_mask: asc.In[asc.bool, BS] | None = None,
+    route_mask: asc.In[asc.bool, BS, TOPK] | None = None,
+    performance_info: asc.InOut[asc.i64, asc.RANKS] | None = None,
 ):
     """Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch."""
-    combine(expand_x, ep_send_counts, expand_scales, x)
+    served = asc.workspace(SERVED, SERVERS)
+    combine(
+        SUM,
+        expand_x,
+        ep_send_counts,
+        expand_scales,
+        x,
+        x_active_mask,
+        route_mask,
+        performance_info,
+        served,
+    )
+
+
+@asc.kernel(cores=16, ranks_per_server=LANES, sync="auto")
+def layered_combine_int8(
+    expand_x: asc.In[T, ROWS, H],
+    ep_send_counts: asc.In[asc.i32, TABLE_WORDS],
+    expand_scales: asc.In[asc.f32, ROWS],
+    x: asc.Out[T, BS, H],
+    x_active_mask: asc.In[asc.bool, BS] | None = None,
+    route_mask: asc.In[asc.bool, BS, TOPK] | None = None,
+    performance_info: asc.InOut[asc.i64, asc.RANKS] | None = None,
+):
+    """Like layered_combine, with each server's sums quantised for the network."""
+    served = asc.workspace(SERVED, SERVERS)
+    combine(
+        SUM_INT8[x.dtype],
+        expand_x,
+        ep_send_counts,
+        expand_scales,
+        x,
+        x_active_mask,
+        route_mask,
+        performance_info,
+        served,
+    )
 
 
 add_dispatch_cases(layered_dispatch, layered_dispatch_int8)
-add_combine_cases(layered_dispatch, layered_combine)
+add_combine_cases(layered_dispatch, layered_combine, layered_combine_int8)
 add_operators(layered_dispatch, layered_dispatch_int8, layered_combine)

@@ -1,6 +1,10 @@
-"""Layered MoE combine: the relays add up their servers' rows, and send the sums back."""
+"""Layered MoE combine: the relays add up their servers' rows, and send the sums back.
+
+The kernels have sync="auto", so only the order between cores and ranks is written here.
+"""
 
 import ascgen as asc
+from ascgen import lib
 from common.layered_layout import (
     BS,
     EXPERTS,
@@ -8,150 +12,233 @@ from common.layered_layout import (
     INBOX,
     LANES,
     MAX_BS,
-    MET,
+    OUTBOX,
     ROW_CAPACITY,
     SEGMENTS,
-    SERVER_EXPERTS,
     SERVERS,
     TABLES,
+    TOPK,
     H,
     T,
-    meet_server,
+    add_wait,
     same_lane,
 )
+from common.layered_sums import add_row, add_sum, encode_sum
 
-RESULT = asc.record(weight=asc.f32, row=(T, H))
-PARTIAL = asc.record(row=(T, H))
+SUMS_PER_PUT = 4  # a post takes about as long as the NIC needs for one sum
+FIRST_SUMS = 20  # begun at once: about three for each link
 
-# The first two have one side, which halves the largest window. So combine ends on a barrier.
-RESULTS = asc.window(RESULT, ROW_CAPACITY)
-STARTS = asc.window(asc.i32, SERVERS, SERVER_EXPERTS)  # in RESULTS of the expert's rank
-OUT_SUMS = asc.window(PARTIAL, 2, SERVERS, MAX_BS)
-IN_SUMS = asc.window(PARTIAL, 2, SERVERS, MAX_BS)
-SUMMED = asc.flags(SERVERS)
+# What a rank offers to the relays of its server. These have one side, which halves the
+# largest window. So combine ends on a barrier.
+RESULTS = asc.window(T, ROW_CAPACITY, H)
+WEIGHTS = asc.window(asc.f32, LANES, ROW_CAPACITY)  # a copy at each relay
+ENDS = asc.window(asc.i32, LANES, SEGMENTS)  # likewise
+OFFERED = asc.flags(LANES)
+FETCHED = asc.flags(LANES)
+
+SUMMED = asc.flags(SERVERS * MAX_BS)  # a relay numbers its sums through all servers
+RETURNED = asc.flags(SERVERS)  # all sums from that server have arrived
+
+# The tokens of one rank that have an expert on this server.
+SERVED = asc.record(count=asc.i32, tokens=(asc.i16, MAX_BS))
+
+
+@asc.func
+def meet_server(met, turn, performance_info):
+    """One core tells the ranks of its server that this one has come, and waits for them."""
+    first = asc.server() * LANES
+    for lane in range(LANES):
+        asc.signal(met.at(first + lane)[asc.rank() % LANES], turn, nonblocking=True)
+    start = asc.cycles()
+    for lane in range(LANES):
+        asc.wait_until(met[lane] >= turn)
+        if first + lane != asc.rank():
+            add_wait(performance_info, first + lane, start)
+
+
+@asc.func
+def server_at(step):
+    """Each server starts with another one, so no NIC gets two streams. Its own is last."""
+    return (asc.server() + 1 + step) % SERVERS
 
 
 @asc.func
 def offer_results(expand_x, expand_scales, tables):
-    """Puts the experts' rows where the relays can read them, and tells each where to look."""
-    result = asc.buffer(RESULT)
-    for segment in range(asc.core(), SEGMENTS, asc.CORES):
-        source = segment % asc.RANKS
-        expert = asc.rank() % LANES * EXPERTS + segment // asc.RANKS
-        first = tables.ends[segment - 1] if segment else 0
-        starts = STARTS.at(asc.server() * LANES + source % LANES)
-        asc.store(starts[source // LANES, expert], first)
-        for row in range(first, tables.ends[segment]):
-            asc.copy(result.row, expand_x[row])
-            result.weight = expand_scales[row]
-            asc.barrier()
-            asc.copy(RESULTS[row], result)
-            asc.sync(asc.MTE3, asc.S)
+    """Phase 1: puts the experts' rows where the relays can read them."""
+    rows = tables.ends[SEGMENTS - 1]
+    start, stop = lib.share(rows)
+    lib.move(RESULTS[start:stop], expand_x[start:stop])
+    for lane in range(asc.core(), LANES, asc.CORES):
+        relay, own = asc.server() * LANES + lane, asc.rank() % LANES
+        lib.move(WEIGHTS.at(relay)[own, :rows], expand_scales[:rows])
+        lib.move(ENDS.at(relay)[own], tables.ends)
 
 
 @asc.func
-def accumulate(total, row, weight):
-    """Adds a row in f32. The next row may be loaded as soon as this one has been widened."""
-    term = asc.buffer(asc.f32, H)
-    asc.barrier(asc.V)
-    asc.cast(term, row)
-    asc.sync(asc.V, asc.MTE2)
-    if weight is not None:
-        asc.barrier(asc.V)
-        asc.mul(term, term, weight)
-    asc.barrier(asc.V)
-    asc.add(total, total, term)
-
-
-@asc.func
-def store_rounded(row, total):
-    rounded = asc.buffer(T, H)
-    asc.barrier(asc.V)
-    asc.cast(rounded, total, round="even")
-    asc.sync(asc.V, asc.MTE3)
-    asc.copy(row, rounded)
-    asc.barrier()
-
-
-@asc.func
-def sum_experts(server, member, team, side, tables):
-    """A team of cores adds up this server's share of each token of one rank of its lane."""
-    result, total = asc.buffer(RESULT), asc.buffer(asc.f32, H)
-    counts, offsets = tables.inner_count[server], tables.inner_offset[server]
-    i = 0
+def list_tokens(served, counts):
+    """Phase 1: `counts` is the source rank's bs, and then each token's routes to this server."""
+    found = asc.buffer(SERVED)
+    count = 0
     for t in range(counts[0]):
-        count = counts[1 + t]
-        if count and i % team == member:
-            asc.fill(total, 0)
-            for j in range(count):
-                expert, place = offsets[t, j] // GLOBAL_BS, offsets[t, j] % GLOBAL_BS
-                peer = asc.server() * LANES + expert // EXPERTS
-                asc.copy(result, RESULTS.at(peer)[STARTS[server, expert] + place])
-                asc.sync(asc.MTE2, asc.S)
-                accumulate(total, result.row, result.weight)
-            store_rounded(OUT_SUMS[side, server, i].row, total)
-        i += count > 0
+        if counts[1 + t]:
+            found.tokens[count] = t
+            count += 1
+    found.count = count
+    asc.copy(served, found)
 
 
 @asc.func
-def send_sums(server, turn, tables):
-    counts, owner, side = tables.inner_count[server], same_lane(server), turn % 2
-    rows = 0
-    for t in range(counts[0]):
-        rows += counts[1 + t] > 0
-    sums = OUT_SUMS[side, server, :rows]
-    asc.rdma_put(IN_SUMS.at(owner)[side, asc.server(), :rows], sums)
-    asc.rdma_signal(SUMMED.at(owner)[asc.server()], turn)
+def add_routes(total, offsets, count, source):
+    """Fetches the rows of one token from their experts' ranks, and adds them up."""
+    rows = asc.buffer(T, 2, H)
+    asc.fill(total, 0)
+    for j in range(count):
+        expert, place = offsets[j] // GLOBAL_BS, offsets[j] % GLOBAL_BS
+        lane, segment = expert // EXPERTS, expert % EXPERTS * asc.RANKS + source
+        row = place + (ENDS[lane, segment - 1] if segment else 0)
+        asc.copy(rows[j % 2], RESULTS.at(asc.server() * LANES + lane)[row])
+        add_row(total, rows[j % 2], WEIGHTS[lane, row])
 
 
 @asc.func
-def dispatched(tables):
-    """This rank's bs in the dispatch. The outer tables cannot be read with another."""
-    return tables.inner_count[asc.server(), 0]
+def sum_experts(layout, outgoing, served, tables, team, turn):
+    """Phase 2: the cores of the team make this server's sums in turn."""
+    total, encoded = asc.buffer(asc.f32, H), asc.buffer(layout)
+    first = 0  # the number of the first sum for this server
+    for step in range(SERVERS):
+        server = server_at(step)
+        counts, offsets = tables.inner_count[server], tables.inner_offset[server]
+        for i in range((asc.core() - first) % team, served[server].count, team):
+            # Sums that share the links slow each other down. Few begin at first, so that
+            # the NIC gets work soon. Then four begin for each three that end.
+            if first + i >= FIRST_SUMS:
+                asc.wait_until(SUMMED[(first + i - FIRST_SUMS) * 3 // 4] >= turn)
+            t = served[server].tokens[i]
+            add_routes(total, offsets[t], counts[1 + t], same_lane(server))
+            encode_sum(layout, encoded, total)
+            asc.copy(outgoing[server, i], encoded)
+            asc.signal(SUMMED[first + i], turn, nonblocking=True)
+        first += served[server].count
 
 
 @asc.func
-def sum_servers(x, turn, tables):
-    """The cores take this rank's tokens in turn, and add up what each server made of them."""
-    partial, total = asc.buffer(PARTIAL), asc.buffer(asc.f32, H)
+def send_sums(incoming, outgoing, served, turn):
+    """Phase 2: one core sends the sums as they are made. It returns when all are made."""
+    first = 0
+    for step in range(SERVERS):
+        server = server_at(step)
+        owner, count = same_lane(server), served[server].count
+        for start in range(0, count, SUMS_PER_PUT):
+            stop = min(start + SUMS_PER_PUT, count)
+            for i in range(start, stop):
+                asc.wait_until(SUMMED[first + i] >= turn)
+            if server != asc.server():
+                sums = outgoing[server, start:stop]
+                asc.rdma_put(incoming.at(owner)[asc.server(), start:stop], sums)
+        if server != asc.server():
+            asc.rdma_signal(RETURNED.at(owner)[asc.server()], turn)
+        first += count
+
+
+@asc.func
+def wait_for_lane(turn, performance_info):
+    """Phase 3: waits for the sums of the other servers."""
+    start = asc.cycles()
     for server in range(SERVERS):
         if server != asc.server():
-            asc.wait_until(SUMMED[server] >= turn)
-    if dispatched(tables) != BS:
-        return
-    side = turn % 2
-    for t in range(asc.core(), BS, asc.CORES):
-        asc.fill(total, 0)
-        for j in range(tables.outer_count[t]):
-            offset = tables.outer_offset[t, j]
-            if offset // BS == asc.server():
-                asc.copy(partial, OUT_SUMS[side, asc.server(), offset % BS])
-            else:
-                asc.copy(partial, IN_SUMS[side, offset // BS, offset % BS])
-            asc.sync(asc.MTE2, asc.V)
-            accumulate(total, partial.row, None)
-        store_rounded(x[t], total)
+            asc.wait_until(RETURNED[server] >= turn)
+            if asc.core() == 0:
+                add_wait(performance_info, same_lane(server), start)
 
 
 @asc.func
-def combine(expand_x, ep_send_counts, expand_scales, x):
+def is_active(t, x_active_mask, route_mask):
+    """A token is padding if its mask is false, or that of each of its routes."""
+    if x_active_mask is not None:
+        if not x_active_mask[t]:
+            return False
+    if route_mask is None:
+        return True
+    for k in range(TOPK):
+        if route_mask[t, k]:
+            return True
+    return False
+
+
+@asc.func
+def sum_servers(
+    layout, x, x_active_mask, route_mask, incoming, outgoing, served, tables, team, turn
+):
+    """Phase 3: the cores of the team take this rank's tokens in turn, and add their sums."""
+    sums, total = asc.buffer(layout, 2), asc.buffer(asc.f32, H)
+    rounded = asc.buffer(T, H)
+    first = 0  # the number of the first sum for this server
+    for step in range(SERVERS - 1):
+        first += served[server_at(step)].count
+    for t in range(asc.core(), BS, team):
+        asc.fill(total, 0)
+        active = is_active(t, x_active_mask, route_mask)
+        for j in range(tables.outer_count[t] if active else 0):
+            server, i = tables.outer_offset[t, j] // BS, tables.outer_offset[t, j] % BS
+            if server == asc.server():
+                asc.wait_until(SUMMED[first + i] >= turn)
+                asc.copy(sums[j % 2], outgoing[server, i])
+            else:
+                asc.copy(sums[j % 2], incoming[server, i])
+            add_sum(layout, total, sums[j % 2])
+        asc.cast(rounded, total)
+        asc.copy(x[t], rounded)
+
+
+@asc.func
+def combine(
+    layout,
+    expand_x,
+    ep_send_counts,
+    expand_scales,
+    x,
+    x_active_mask,
+    route_mask,
+    performance_info,
+    served,
+):
+    """`layout` is the record in which a sum crosses the network."""
     tables, turn = ep_send_counts.view(TABLES), asc.epoch(INBOX)
+    # Sums follow each other without gaps, so that one write carries several.
+    size = SERVERS * MAX_BS * layout.size
+    outbox, inbox = OUTBOX[turn % 2].reshape(-1), INBOX[turn % 2].reshape(-1)
+    outgoing = outbox[:size].reshape(SERVERS, MAX_BS, layout.size).view(layout)
+    incoming = inbox[:size].reshape(SERVERS, MAX_BS, layout.size).view(layout)
+
     offer_results(expand_x, expand_scales, tables)
     asc.sync_cores()
-    if asc.core() == 0:
-        meet_server(MET[0], turn, None)
-    asc.sync_cores()
-
-    team = max(asc.CORES // SERVERS, 1)
-    for job in range(asc.core(), SERVERS * team, asc.CORES):
-        sum_experts(job % SERVERS, job // SERVERS, team, turn % 2, tables)
-    asc.sync_cores()
-
     for server in range(asc.core(), SERVERS, asc.CORES):
-        if server != asc.server():
-            send_sums(server, turn, tables)
-    sum_servers(x, turn, tables)
-    if asc.core() == 0:
-        meet_server(MET[1], turn, None)
-        bs = dispatched(tables)
+        list_tokens(served[server], tables.inner_count[server])
+    if asc.core() == asc.CORES - 1:
+        meet_server(OFFERED, turn, performance_info)
+    asc.sync_cores()
+
+    # The last core sends, and the others add. A single core does one after the other.
+    team = max(asc.CORES - 1, 1)
+    if asc.core() < team:
+        sum_experts(layout, outgoing, served, tables, team, turn)
+    if asc.core() == asc.CORES - 1:
+        send_sums(incoming, outgoing, served, turn)
+        meet_server(FETCHED, turn, None)
+    if asc.core() < team:
+        wait_for_lane(turn, performance_info)
+        # The outer tables cannot be read with another bs than the dispatch had.
+        bs = tables.inner_count[asc.server(), 0]
         asc.require(bs == BS, f"bs is {BS}, but ep_send_counts is for {bs} tokens")
+        sum_servers(
+            layout,
+            x,
+            x_active_mask,
+            route_mask,
+            incoming,
+            outgoing,
+            served,
+            tables,
+            team,
+            turn,
+        )

@@ -1,6 +1,7 @@
 """The layered combine in plain NumPy, and the experts that run before it."""
 
 import numpy as np
+from ml_dtypes import finfo
 
 from common.layered_reference import LANES
 
@@ -24,19 +25,40 @@ def run_experts(dispatched, expert_function):
     return inputs
 
 
-def combine(inputs, experts, expert_function):
+def through_int8(sums):
+    """16-bit sums in f32, after comm_quant_mode 2 has quantised each group of elements."""
+    dtype, limits = sums.dtype, finfo(sums.dtype)
+    if dtype == np.float16:
+        group, least = 16, limits.smallest_subnormal
+    else:
+        group, least = 8, limits.smallest_normal
+    groups = sums.astype(np.float32).reshape(-1, group)
+    scales = np.abs(groups).max(axis=1, keepdims=True) * np.float16(1 / 127)
+    scales = scales.clip(float(least), float(limits.max)).astype(dtype).astype("f4")
+    whole = np.rint((groups / scales).astype(np.float16)).clip(-127, 127)
+    return (whole * scales).reshape(sums.shape)
+
+
+def routed(own):
+    """Whether each route of a rank is no padding."""
+    kept = (own["expert_ids"] >= 0) & own.get("route_mask", True)
+    return kept & np.reshape(own.get("x_active_mask", True), (-1, 1))
+
+
+@np.errstate(over="ignore")
+def combine(inputs, experts, expert_function, int8=False):
     """Each rank's x after a round trip, from dispatch's inputs alone."""
     outputs = []
     for own in inputs:
-        x = own["x"]
+        x, kept = own["x"], routed(own)
         sums = np.zeros((len(inputs) // LANES, *x.shape), np.float32)
         for t, ids in enumerate(own["expert_ids"]):
-            for k in np.argsort(ids):
+            for k in sorted(np.flatnonzero(kept[t]), key=ids.item):
                 row = expert_function(int(ids[k]), x[t]).astype(x.dtype)
                 term = row.astype(np.float32) * own["expert_scales"][t, k]
                 sums[ids[k] // (experts * LANES), t] += term
         total = np.zeros(x.shape, np.float32)
-        for partial in sums:
-            total += partial.astype(x.dtype).astype(np.float32)
+        for partial in sums.astype(x.dtype):
+            total += through_int8(partial) if int8 else partial.astype(np.float32)
         outputs.append({"x": total.astype(x.dtype)})
     return outputs

@@ -39,7 +39,6 @@ TABLES = asc.packed(
 # next, the NIC and all ranks have finished with this side.
 OUTBOX = asc.window(asc.u8, 2, SERVERS, MAX_BS, 2 * H)
 INBOX = asc.window(asc.u8, 2, SERVERS, MAX_BS, 2 * H)
-MET = asc.flags(2, LANES)
 
 
 @asc.func
@@ -53,16 +52,3 @@ def add_wait(performance_info, rank, start):
     if performance_info is not None:
         waited = (asc.cycles() - start) // CYCLES_PER_US
         asc.store(performance_info.view(asc.i32)[2 * rank], waited, atomic="add")
-
-
-@asc.func
-def meet_server(met, turn, performance_info):
-    """One core tells the ranks of its server that this one has come, and waits for them."""
-    first = asc.server() * LANES
-    for lane in range(LANES):
-        asc.signal(met.at(first + lane)[asc.rank() % LANES], turn)
-    start = asc.cycles()
-    for lane in range(LANES):
-        asc.wait_until(met[lane] >= turn)
-        if first + lane != asc.rank():
-            add_wait(performance_info, first + lane, start)
