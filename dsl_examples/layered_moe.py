@@ -138,4 +138,6 @@ def layered_combine_int8(
 
 add_dispatch_cases(layered_dispatch, layered_dispatch_int8)
 add_combine_cases(layered_dispatch, layered_combine, layered_combine_int8)
-add_operators(layered_dispatch, layered_dispatch_int8, layered_combine)
+add_operators(
+    layered_dispatch, layered_dispatch_int8, layered_combine, layered_combine_int8
+)

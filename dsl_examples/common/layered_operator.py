@@ -12,12 +12,15 @@ GLOBAL_BS = asc.Attr("global_bs", "max_bs * ranks", default=0, unset="bs * ranks
 COMM_ALG = asc.Attr("comm_alg", choices=["hierarchy", ""], default="")
 
 
-def add_operators(dispatch, dispatch_int8, combine):
+def add_operators(dispatch, dispatch_int8, combine, combine_int8):
     for kernel, mode in (dispatch, 0), (dispatch_int8, 2):
         quant_mode = asc.Attr("quant_mode", mode, default=0)
         nums_type = asc.Attr("expert_token_nums_type", default=1)
         kernel.operator(
             "LayeredDispatch", [*GROUP, quant_mode, GLOBAL_BS, nums_type, COMM_ALG]
         )
-    comm_quant_mode = asc.Attr("comm_quant_mode", 0, default=0)
-    combine.operator("LayeredCombine", [*GROUP, GLOBAL_BS, comm_quant_mode, COMM_ALG])
+    for kernel, mode in (combine, 0), (combine_int8, 2):
+        comm_quant_mode = asc.Attr("comm_quant_mode", mode, default=0)
+        kernel.operator(
+            "LayeredCombine", [*GROUP, GLOBAL_BS, comm_quant_mode, COMM_ALG]
+        )
