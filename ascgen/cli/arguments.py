@@ -85,6 +85,12 @@ def _emitting(command: Parser) -> None:
         help="aclnn is a custom-operator project, and implies --transport hccl (default: library)",
     )
     command.add_argument(
+        "--drop-in",
+        action="store_true",
+        default=None,
+        help="give custom operators the names of the vendor's operators that they replace",
+    )
+    command.add_argument(
         "--watchdog",
         type=float,
         metavar="SECONDS",

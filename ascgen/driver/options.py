@@ -52,6 +52,7 @@ class Options:
     layout: str | None = None  # the transport's own
     watchdog: float | None = None
     emit: str | None = None
+    drop_in: bool = False
     ipc_mode: str = "process"
     on: str = "sim"
     folder: str = "generated"
@@ -82,6 +83,8 @@ class Options:
             raise UsageError(
                 f"--on npu cannot install an operator: build it with --layout {layout}, or use --on cpu"
             )
+        if self.drop_in and LAYOUTS[layout].has_context:
+            raise UsageError("--drop-in needs --layout aclnn")
         if transport not in self._host.transports:
             others = transports_that(lambda each: each in self._host.transports)
             raise UsageError(f"--emit {self.emit} needs {others}")
@@ -105,7 +108,11 @@ class Options:
             flags.append(f"--watchdog {self.watchdog:g}")
         if self.emit:
             flags.append(f"--emit {self.emit}")
-        return EmitOptions(transport, self._host, self.watchdog, tuple(flags))
+        if self.drop_in:
+            flags.append("--drop-in")
+        return EmitOptions(
+            transport, self._host, self.watchdog, tuple(flags), self.drop_in
+        )
 
     @property
     def processes(self) -> int:

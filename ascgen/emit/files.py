@@ -41,6 +41,7 @@ class Emitter:
             stem=stem,
             arch=module.arch,
             chosen_transport=options.transport,
+            drop_in=options.drop_in,
             device=DeviceCode(plan),
             context=self.context,
             has_workspace=any(each.usage.has(n.Workspace) for each in plan.entries),

@@ -14,6 +14,7 @@ class EmitOptions:
     host: Host = CONTEXT
     watchdog: float | None = None  # in seconds
     flags: tuple[str, ...] = ()  # those of the command that made these choices
+    drop_in: bool = False  # operators take the names of those that they replace
 
 
 DEFAULT_OPTIONS = EmitOptions()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ascgen.frontend.api import dtype_vars, kernels, records, sizes, tensors
-from ascgen.frontend.api.host_settings import Arg, Attr, Perf
+from ascgen.frontend.api.host_settings import Arg, Attr, Entry, Operand, Perf
 from ascgen.frontend.lower.intrinsics import INTRINSICS
 from ascgen.hw.chips import CHIPS
 from ascgen.ir.diagnostics import HazardError
@@ -46,5 +46,7 @@ PUBLIC: dict[str, object] = {
     "Arg": Arg,
     "Perf": Perf,
     "Attr": Attr,
+    "Operand": Operand,
+    "Entry": Entry,
     "HazardError": HazardError,
 }

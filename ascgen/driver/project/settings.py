@@ -26,6 +26,7 @@ _KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
     "transport": ("transport", *_TEXT),
     "layout": ("layout", *_TEXT),
     "emit": ("emit", *_TEXT),
+    "drop-in": ("drop_in", (bool,), "true or false"),
     "watchdog": ("watchdog", (int, float), "a number of seconds"),
     "jobs": ("jobs", (int,), "a whole number"),
     "effort": ("effort", (int,), "a whole number"),

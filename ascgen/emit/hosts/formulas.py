@@ -6,6 +6,7 @@ import ast
 import functools
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ascgen.ir import nodes as n
@@ -36,10 +37,12 @@ class Word:
 Text = tuple[str | Word | n.Expr, ...]
 
 
-def check_value_counts(program: n.Program, counts: dict[str, int], owner: str) -> None:
-    """`counts` has each key that a setting may have, with its number of values."""
+def check_value_counts(
+    program: n.Program, counts: Mapping[str, int | None], owner: str
+) -> None:
+    """`counts` has each key that a setting may have, with its number of values, or None for any."""
     for setting in program.settings:
-        if len(setting.values) != counts.get(setting.key):
+        if counts.get(setting.key, -1) not in (None, len(setting.values)):
             count = counted(len(setting.values), "value")
             raise Invalid(
                 f"{owner} has no setting {setting.key} with {count}", code="syntax"

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TypeVar
 
+from ascgen.frontend.api.dtype_vars import DTypeVar
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DType
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,11 @@ class Attr:
 
     Without a `value` it is the dim or the scalar of its name. The value "group" makes it the
     name of the HCCL group, and a constant chooses among the kernels of one operator. With a
-    `default` it is optional, and `unset` is a formula that the default stands for. With
-    `choices` it is a text that is only checked.
+    `default` it is optional, and `unset` is a formula that the default stands for.
+
+    `choices` are the texts or the integers that a call may pass, and `why` says why no others.
+    `needs_env` gives the environment variables without which a text is refused. An `ignored`
+    attribute may have any value of its default's type.
     """
 
     name: str
@@ -59,7 +66,36 @@ class Attr:
     _: KW_ONLY
     default: int | float | str | None = None
     unset: str | None = None
-    choices: Sequence[str] = ()
+    choices: Sequence[str] | Sequence[int] = ()
+    needs_env: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    why: str | None = None
+    ignored: bool = False
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An input or an output of an operator: the kernel's `tensor`, or else the one of its name.
+
+    With several optional tensors, it is the one with as many axes as the call's. With a `dtype`,
+    the kernel need not have the tensor, and `shape` has a formula for each of its axes.
+    `optional` is what the prototype says. A call that gives a `refused` input fails with that text.
+    """
+
+    name: str
+    tensor: str | Sequence[str] | None = None
+    _: KW_ONLY
+    optional: bool = False
+    dtype: DType | DTypeVar | str | None = None
+    shape: Sequence[str | int] | None = None
+    refused: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A version of an operator's C functions, such as "V2", and the arguments that it lacks."""
+
+    version: str
+    without: Sequence[str] = ()
 
 
 def _setting(key: str, *values: object) -> n.Setting:
@@ -106,26 +142,94 @@ def program_settings(
     yield from _line_settings("success", success)
 
 
-def operator_settings(name: str, attrs: Sequence[str | Attr]) -> Iterator[n.Setting]:
-    def setting(key: str, *values: object) -> n.Setting:
-        for value in values:
-            if not isinstance(value, (str, int, float)) or isinstance(value, bool):
-                message = (
-                    f"an operator's {key} takes strings and numbers, not {value!r}"
-                )
-                raise Invalid(message)
-        return _setting(key, *values)
+def _operator_setting(key: str, *values: object) -> n.Setting:
+    for value in values:
+        if not isinstance(value, (str, int, float)) or isinstance(value, bool):
+            raise Invalid(
+                f"an operator's {key} takes strings and numbers, not {value!r}"
+            )
+    return _setting(key, *values)
 
-    yield setting("name", name)
-    if not isinstance(attrs, (list, tuple)):
-        raise Invalid(f"attrs takes a list of asc.Attr, not {attrs!r}")
-    for given in attrs:
-        attr = given if isinstance(given, Attr) else Attr(given)
-        formula = attr.name if attr.value is None else attr.value
-        yield setting("attr", attr.name, formula)
-        for key, value in ("default", attr.default), ("unset", attr.unset):
-            if value is not None:
-                yield setting(key, attr.name, value)
-        if not isinstance(attr.choices, (list, tuple)):
-            raise Invalid(f"choices takes a list of texts, not {attr.choices!r}")
-        yield from (setting("choice", attr.name, each) for each in attr.choices)
+
+def _listed(key: str, items: Sequence[_T], of: str) -> Sequence[_T]:
+    if not isinstance(items, (list, tuple)):
+        raise Invalid(f"{key} takes a list of {of}, not {items!r}")
+    return items
+
+
+def _given_settings(name: str, **values: object) -> Iterator[n.Setting]:
+    for key, value in values.items():
+        if value is not None:
+            yield _operator_setting(key, name, value)
+
+
+def _attr_settings(attr: Attr) -> Iterator[n.Setting]:
+    name = attr.name
+    yield _operator_setting("attr", name, name if attr.value is None else attr.value)
+    yield from _given_settings(
+        name, default=attr.default, unset=attr.unset, why=attr.why
+    )
+    for each in _listed("choices", attr.choices, "texts or of integers"):
+        key = "choice" if isinstance(each, str) else "integer_choice"
+        yield _operator_setting(key, name, each)
+    if attr.ignored:
+        kinds = {str: "text", float: "float"}
+        yield _operator_setting("ignored", name, kinds.get(type(attr.default), "int"))
+    needs = attr.needs_env
+    if not (
+        isinstance(needs, Mapping)
+        and all(isinstance(each, Mapping) for each in needs.values())
+    ):
+        raise Invalid(
+            f"needs_env takes a dict of variables for each choice, not {needs!r}"
+        )
+    for choice, variables in needs.items():
+        for variable, value in variables.items():
+            yield _operator_setting("needs_env", name, choice, variable, value)
+
+
+def _operand_settings(direction: str, operand: Operand) -> Iterator[n.Setting]:
+    """What is said of an operand follows it, since an input and an output may share a name."""
+    yield _operator_setting(direction, operand.name)
+    tensors = [operand.tensor] if isinstance(operand.tensor, str) else operand.tensor
+    if tensors is not None:
+        yield _operator_setting("tensor", *_listed("tensor", tensors, "names"))
+    if operand.optional:
+        yield _operator_setting("optional")
+    if (dtype := operand.dtype) is not None:
+        name = dtype.name if isinstance(dtype, (DType, DTypeVar)) else dtype
+        yield _operator_setting("dtype", name)
+    if operand.shape is not None:
+        yield _operator_setting("shape", *_listed("shape", operand.shape, "formulas"))
+    if operand.refused is not None:
+        yield _operator_setting("refused", operand.refused)
+
+
+def operator_settings(
+    names: Mapping[str, str | None],
+    attrs: Sequence[str | Attr],
+    operands: Mapping[str, Sequence[str | Operand] | None],
+    entries: Sequence[Entry],
+    all_cores: bool,
+) -> Iterator[n.Setting]:
+    for key, name in names.items():
+        if name is not None or key == "name":
+            yield _operator_setting(key, name)
+    if any(each is not None for each in operands.values()):
+        yield _operator_setting("whole_prototype")
+    if all_cores:
+        yield _operator_setting("all_cores")
+    for direction, listed in operands.items():
+        for each in (
+            () if listed is None else _listed(f"{direction}s", listed, "asc.Operand")
+        ):
+            operand = each if isinstance(each, Operand) else Operand(each)
+            yield from _operand_settings(direction, operand)
+    for attr in _listed("attrs", attrs, "asc.Attr"):
+        yield from _attr_settings(attr if isinstance(attr, Attr) else Attr(attr))
+    for entry in _listed("entries", entries, "asc.Entry"):
+        if not isinstance(entry, Entry):
+            raise Invalid(f"entries takes a list of asc.Entry, not {entry!r}")
+        yield _operator_setting("entry", entry.version)
+        for name in _listed("without", entry.without, "names"):
+            yield _operator_setting("without", entry.version, name)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar, overload
 
 from ascgen.frontend.api import host_settings
 from ascgen.frontend.api.call_site import blame_user, user_line
-from ascgen.frontend.api.host_settings import Arg, Attr, Perf
+from ascgen.frontend.api.host_settings import Arg, Attr, Entry, Operand, Perf
 from ascgen.frontend.api.sizes import whole_number
 from ascgen.frontend.api.source import Source
 from ascgen.hw.parts import VECTORS_PER_CUBE
@@ -231,15 +231,32 @@ class Kernel(CaseOwner):
             found = host_settings.program_settings(args, files, plain, perf, success)
             self.declared_program = n.Program(self.name, tuple(found), user_line())
 
-    def operator(self, name: str, attrs: Sequence[str | Attr] = ()) -> None:
+    def operator(
+        self,
+        name: str,
+        attrs: Sequence[str | Attr] = (),
+        *,
+        inputs: Sequence[str | Operand] | None = None,
+        outputs: Sequence[str | Operand] | None = None,
+        entries: Sequence[Entry] = (),
+        capacity: str | None = None,
+        all_cores: bool = False,
+        replaces: str | None = None,
+    ) -> None:
         """Declares the custom operator that `--layout aclnn` makes of this kernel.
 
-        Kernels that give the same `name` become one operator.
+        Kernels that give the same `name` become one operator. With `inputs` or `outputs`, the
+        declaration is the whole prototype. The fixed dim `capacity` is as large as the group's
+        windows allow. With `--drop-in`, the operator takes the name that it `replaces`.
         """
         with blame_user():
             if self.declared_operator:
                 raise Invalid(f"{self.name} is an operator already")
-            found = host_settings.operator_settings(name, attrs)
+            names = {"name": name, "replaces": replaces, "capacity": capacity}
+            operands = {"input": inputs, "output": outputs}
+            found = host_settings.operator_settings(
+                names, attrs, operands, entries, all_cores
+            )
             self.declared_operator = n.Program(self.name, tuple(found), user_line())
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:

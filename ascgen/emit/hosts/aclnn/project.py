@@ -3,120 +3,29 @@
 from __future__ import annotations
 
 import math
-import re
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from ascgen.emit.expressions import literal
-from ascgen.emit.hosts.aclnn.settings import Attribute, Operator, operators_of
-from ascgen.emit.hosts.aclnn.tiling import VariantCode, data_type, has_group, placed
+from ascgen.emit.hosts.aclnn.entries import INNER, EntriesCode
+from ascgen.emit.hosts.aclnn.operands import data_type
+from ascgen.emit.hosts.aclnn.prototype import OperatorCode
+from ascgen.emit.hosts.aclnn.settings import Operator, operators_of
+from ascgen.emit.hosts.aclnn.tiling import has_group, placed
 from ascgen.emit.hosts.context import ContextCode
-from ascgen.emit.names import Names, identifier
+from ascgen.emit.names import identifier
 from ascgen.emit.plan import Plan
 from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import string
-from ascgen.ir import nodes as n
+from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import readable
-from ascgen.ir.scalars import FLOAT, INT, type_of
+from ascgen.ir.scalars import FLOAT, type_of
 from ascgen.ops.table import effects_of
 
 SERVER_RANKS = 8  # the devices of an Atlas A2 that all reach each other
-# The vendor's send queues seem to be this deep. With a slot for each request, no signal waits for one.
-_SIGNAL_SLOTS = 32768
+# The requests to one peer that may be in flight. Each has 8 bytes of the output window, for a signal.
+_SIGNAL_SLOTS = 4096
 _HEADER_BYTES = 512  # of the input window, before the control area
-# What the vendor's generated entries and scripts call their own arguments.
-_THEIRS = frozenset("executor workspace_size kernel_name impl_mode".split())
-# For each kind of attribute: its C++ type, the method of our Reader, and that of the vendor's OpDef.
-_KINDS = {
-    INT: ("int64_t", "Int", "Int"),
-    FLOAT: ("float", "Float", "Float"),
-    None: ("std::string", "Text", "String"),
-}
 _WHO = "rank %d, core %d: "
-
-
-class Port(NamedTuple):
-    """An input or an output of the prototype."""
-
-    name: str
-    optional: bool
-    dtypes: list[str]  # one for each combination that the variants have
-    made_contiguous: bool
-
-
-class AttributeCode(NamedTuple):
-    name: str
-    default: str | None
-    type: str
-    reader: str
-    declarer: str
-
-
-class OperatorCode:
-    def __init__(self, context: ContextCode, operator: Operator) -> None:
-        self._operator, self.name = operator, operator.name
-        self.symbol = re.sub("(?<=.)(?=[A-Z])", "_", operator.name).lower()
-        names = [*operator.inputs, *operator.outputs]
-        public = Names([*names, *(a.name for a in operator.attributes)], ours=_THEIRS)
-        self.public = public.of
-        # The names in the tiling struct, by the type and the name of the argument that each holds.
-        self.fields = fields = dict[tuple[str, str], str]()
-        variants = operator.variants
-        self.variants = [
-            VariantCode(context, operator, f, public, fields) for f in variants
-        ]
-        self.doc = variants[0].kernel.doc
-        self.group = operator.group and public.of(operator.group.name)
-        self.syncs = self.variants[0].syncs
-        self.has_control = any(variant.entry.has_control for variant in self.variants)
-        ports, count = list(self._ports(names)), len(operator.inputs)
-        self.inputs, self.outputs = ports[:count], ports[count:]
-        self.attributes = list(map(self._attribute, operator.attributes))
-        # A tensor that is both an input and an output is passed twice.
-        self.arguments = list(map(context.of, operator.inputs))
-        for name in map(context.of, operator.outputs):
-            self.arguments.append(f"{name}_ref_" if name in self.arguments else name)
-
-    @property
-    def choice(self) -> list[str]:
-        """The parts of a text that says what a call chooses its variant by."""
-        variants, of = self._operator.variants, self.public
-        shown = (param.name for param in variants[0].shown)
-        values = {f"{name} of ": f"NameOf({of(name)}.dtype)" for name in shown}
-        for variant in variants:
-            for each in (*variant.dtypes, *variant.constants):
-                values[f"{each.name} = "] = self.public(each.name)
-        parts: list[str] = []
-        for lead, value in values.items():
-            parts += string(f", {lead}" if parts else lead), value
-        return parts or [string("this call")]
-
-    def _ports(self, names: list[str]) -> Iterator[Port]:
-        rows = dict.fromkeys(
-            tuple(map(variant.dtype_of, names)) for variant in self.variants
-        )
-        # One AutoContiguous makes aclnn copy every input with gaps. It copies back only
-        # those that are outputs too, so it would lose the writes to an optional tensor.
-        may_copy = not any(
-            each.optional and each.role is not n.Role.IN
-            for variant in self._operator.variants
-            for each in variant.tensors.values()
-        )
-        for index, name in enumerate(names):
-            param = self._operator.variants[0].tensors.get(name)
-            optional = param is not None and param.optional
-            copied = may_copy and param is not None and param.role is n.Role.IN
-            yield Port(
-                self.public(name), optional, [row[index] for row in rows], copied
-            )
-
-    def _attribute(self, attribute: Attribute) -> AttributeCode:
-        name, value = self.public(attribute.name), attribute.default
-        if isinstance(value, (int, float)):
-            return AttributeCode(name, literal(value).text, *_KINDS[attribute.kind])
-        default = None if value is None else string(value)
-        return AttributeCode(name, default, *_KINDS[attribute.kind])
 
 
 def _failures(plan: Plan) -> Iterator[tuple[int, list[str]]]:
@@ -164,10 +73,32 @@ def _fingerprint(plan: Plan) -> int:
     return zlib.crc32(repr([plan.stem, plan.control.bytes, shapes]).encode())
 
 
+def _names(operators: list[Operator], drop_in: bool) -> dict[str, Operator]:
+    if drop_in and not any(each.replaces for each in operators):
+        raise Invalid(
+            "--drop-in has no name to take: no operator of this file replaces another",
+            'declare kernel.operator(..., replaces="Name")',
+        ).at(operators[0].loc)
+    names: dict[str, Operator] = {}
+    for each in operators:
+        name = each.replaces if drop_in and each.replaces else each.name
+        if names.setdefault(name, each) is not each:
+            raise Invalid(f"two operators would be called {name}").at(each.loc)
+    return names
+
+
 def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
     plan, stem = context.plan, context.plan.stem
-    operators = [OperatorCode(context, each) for each in operators_of(plan.module)]
+    declared = operators_of(plan.module)
+    names = _names(declared, renderer.variables["drop_in"])
+    # The vendor's build gives one prefix to all the entries that it generates.
+    wrapped = any(each.entries for each in declared)
+    operators = [
+        OperatorCode(context, each, name, wrapped) for name, each in names.items()
+    ]
     renderer = renderer.adding(
+        entries=EntriesCode.of_all(operators) if wrapped else [],
+        inner=INNER,
         operators=operators,
         variants={
             variant.entry.name: (op, variant)
@@ -209,9 +140,16 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
     }
     if has_group(plan):
         templates[f"op_host/{stem}_windows.h"] = f"{transport}/windows.h.j2"
+        templates["op_host/ascgen_group.h"] = f"{own}/op_host/group.h.j2"
+    if wrapped:
+        templates[f"op_api/aclnn_{stem}.h"] = f"{own}/op_api/entries.h.j2"
+        templates[f"op_api/aclnn_{stem}.cpp"] = f"{own}/op_api/entries.cpp.j2"
     found = {name: renderer.render(each) for name, each in templates.items()}
     for op in operators:
         for folder in "op_host", "op_kernel":
             template = f"{own}/{folder}/operator.cpp.j2"
             found[f"{folder}/{op.symbol}.cpp"] = renderer.adding(op=op).render(template)
+    for each in renderer.variables["entries"]:
+        stand_in = renderer.adding(code=each).render(f"{own}/cpu/inner.h.j2")
+        found[f"cpu/{each.inner_header}"] = stand_in
     return found | {"op_host/ascgen_checks.h": renderer.copy("host/ascgen_checks.h")}

@@ -8,49 +8,44 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
 
 from ascgen.base.names import unused_name
-from ascgen.emit.hosts.formulas import Formulas, check_value_counts
+from ascgen.emit.hosts.aclnn import attributes, operands
+from ascgen.emit.hosts.aclnn.attributes import GROUP, Attribute, declared_attribute
+from ascgen.emit.hosts.aclnn.operands import Operand
+from ascgen.emit.hosts.aclnn.variant import CAPACITY, DEFAULT_CORES, Variant, sizes_in
+from ascgen.emit.hosts.formulas import check_value_counts
 from ascgen.emit.peers import has_ranks
 from ascgen.ir import nodes as n
-from ascgen.ir.diagnostics import Invalid, blaming, listing, suggestion
-from ascgen.ir.kernel_usage import as_declared, needed_dims
-from ascgen.ir.scalars import FLOAT, INT, literal, type_of
+from ascgen.ir.diagnostics import Invalid, blaming, listing
+from ascgen.ir.kernel_usage import as_declared, size_names
+from ascgen.ir.scalars import INT, type_of
 from ascgen.ir.types import DType
-from ascgen.ir.walk import find, rewrite
-from ascgen.sizes.nodes import (
-    CORES,
-    RANK,
-    RANKS,
-    RANKS_PER_SERVER,
-    Scalar,
-    unknowns,
-)
+from ascgen.ir.walk import find
+from ascgen.sizes.nodes import CORES, RANK, RANKS, RANKS_PER_SERVER, Scalar
 from ascgen.sizes.ranges import Bounds
-from ascgen.sizes.solver import Equation, Solution, candidates, isolate, solve_all
 
-GROUP = "group"  # the value of the attribute that names the HCCL group
-DEFAULT_CORES = n.Var("default cores", INT)
-_UNSET = -1  # the default of an attribute that the declaration has left out
 _Size = n.Dim | n.Builtin | n.Var
-_VALUE_COUNTS = {"name": 1} | dict.fromkeys("attr default unset choice".split(), 2)
+# Those on which the kernels of one operator must agree, beside their attributes and operands.
+_SHARED = {
+    "replaces": 1,
+    "capacity": 1,
+    "entry": 1,
+    "without": 2,
+    "whole_prototype": 0,
+    "all_cores": 0,
+}
+_VALUE_COUNTS = {
+    "name": 1,
+    "attr": 2,
+    "input": 1,
+    "output": 1,
+    **_SHARED,
+    **attributes.DETAILS,
+    **operands.DETAILS,
+}
 # The vendor's tools turn this into the name of a file and of an entry, and agree on no other form.
 _NAME = re.compile(r"([A-Z][a-z0-9]+)+")
-
-
-@dataclass(unsafe_hash=True)
-class Attribute:
-    name: str
-    kind: Scalar | None  # None for a text
-    default: int | float | str | None = field(default=None, hash=False)
-    choices: tuple[str, ...] = ()
-
-    @property
-    def given(self) -> n.Var:
-        """What the caller has passed. No name of the user's has a dot."""
-        return n.Var(f".{self.name}", self.kind or INT)
 
 
 def needs_group(module: n.Module) -> bool:
@@ -58,106 +53,27 @@ def needs_group(module: n.Module) -> bool:
     return has_ranks(module) or any(find(module, n.Epoch))
 
 
-def is_input(param: n.TensorParam) -> bool:
-    """Only an input can be left out, so an optional tensor is one even if it is written."""
-    return param.role is not n.Role.OUT or param.optional
-
-
-def is_output(param: n.TensorParam) -> bool:
-    return param.role is not n.Role.IN and not param.optional
-
-
-class Variant:
-    """One kernel of an operator, with one choice of dtypes."""
-
-    def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
-        self.kernel, self.dims = kernel, needed_dims(module, kernel)
-        self.tensors = {p.name: p for p in kernel.tensors}
-        self.scalars = {n.Var(p.name, p.dtype.scalar): p for p in kernel.scalars}
-        self.values: dict[Attribute, Equation] = {}
-        self.dtypes: dict[Attribute, DType] = {}  # those that no input shows
-        self.steps: dict[n.Expr, n.Expr] = {}  # each size in turn, and how to find it
-        self.axes = [
-            Equation(n.Measure(param.name, "shape", axis), size)
-            for param in self.shown
-            for axis, size in enumerate(param.ref.type.shape)
-        ]
-
-    @property
-    def shown(self) -> list[n.TensorParam]:
-        """The inputs that every call has."""
-        return [p for p in self.tensors.values() if is_input(p) and not p.optional]
-
-    @property
-    def constants(self) -> dict[Attribute, int | float]:
-        """With the dtypes, these choose it among the variants of its operator."""
-        return {
-            attribute: each.formula.value
-            for attribute, each in self.values.items()
-            if isinstance(each.formula, n.Const)
-        }
-
-    def differs_from(self, other: Variant) -> bool:
-        theirs = other.constants
-        return (
-            any(theirs.get(key, own) != own for key, own in self.constants.items())
-            or any(other.dtypes.get(key, t) != t for key, t in self.dtypes.items())
-            or [p.ref.type.dtype for p in self.shown]
-            != [p.ref.type.dtype for p in other.shown]
-        )
-
-    def solve_directly(self, missing: list[n.Expr], bounds: Bounds) -> bool:
-        """Adds a step for a size that stands once in a formula, under `+`, `-` and `*`."""
-        equations = [*self.axes, *self.values.values()]
-        for size, equation in candidates(equations, _with_server_size(missing)):
-            value, rest = isolate(equation, size, bounds)
-            if rest in missing:
-                self.steps[size] = value
-                return True
-        return False
-
-    def ask(self, size: n.Expr, attribute: Attribute, unset: n.Expr | None) -> None:
-        """Takes `size` from `attribute`, which is optional if there is an `unset` to stand in."""
-        if unset is not None:
-            attribute.default = _UNSET
-        self.values[attribute] = _equation(attribute, size, unset)
-
-    def infer_if_unset(
-        self, dim: n.Dim, attribute: Attribute, default: n.Expr | None, bounds: Bounds
-    ) -> None:
-        """Lets a caller leave `attribute` out, if the rest of the call tells `dim`."""
-        if self.steps[dim] != self.values[attribute].given:
-            return
-        others = {a: each for a, each in self.values.items() if a != attribute}
-        order = list(self.steps)
-        missing = _with_server_size(order[order.index(dim) :])
-        found = solve_all([*self.axes, *others.values()], missing, bounds)
-        if dim not in found:
-            return
-        value, conditions = found[dim]
-        # Another dim's attribute may be left out too, and then it tells nothing.
-        given = [
-            n.Apply("!=", (each.given, n.Const(_UNSET)))
-            for each in others.values()
-            if isinstance(each.formula, n.Dim)
-            and isinstance(each.given, n.Var)
-            and each.given in unknowns(value)
-        ]
-        solution = Solution(value, (*given, *conditions))
-        self.ask(dim, attribute, solution.or_else(default or n.Const(_UNSET)))
-        self.steps[dim] = self.values[attribute].given
-
-
 class Operator:
     """The kernels that have declared one name, or a kernel that has declared none."""
 
     def __init__(self, module: n.Module, declared: list[n.Program]) -> None:
         self.name, self._module = _name_of(declared[0]), module
+        self._first = first = declared[0]
+        self.loc = first.loc
+        self.replaces = (
+            _name_of(first, "replaces") if first.values("replaces") else None
+        )
+        self.is_whole = bool(
+            first.values("whole_prototype")
+        )  # so nothing is added to it
+        self.all_cores = bool(first.values("all_cores"))
         self.attributes: list[Attribute] = []
         self.group: Attribute | None = None
         self.variants: list[Variant] = []
         self._grouped = needs_group(module)
         self._added: dict[tuple[str, Scalar | None], Attribute] = {}
+        with blaming(first.loc):
+            self.capacity = self._capacity()
         for each in declared:
             with blaming(each.loc):
                 self._declare(each)
@@ -166,80 +82,133 @@ class Operator:
                 self._complete(
                     [f for f in self.variants if f.kernel.name == each.kernel]
                 )
-        first = self.variants[0]
-        self.inputs = [name for name, p in first.tensors.items() if is_input(p)]
-        self.outputs: list[str] = []
+        self._align_outputs()
+        with blaming(first.loc):
+            self.entries = self._entries()
+
+    def _capacity(self) -> n.DimDecl | None:
+        for (name,) in self._first.values("capacity"):
+            dims = {dim.name: dim for dim in self._module.dims}
+            if name not in dims or name not in size_names(self._module.windows):
+                raise Invalid(f"{name} cannot be a capacity: it is no dim of a window")
+            if dims[name].max is None:
+                raise Invalid(f"the capacity {name} needs a max=")
+            return dims[name]
+        return None
+
+    def _entries(self) -> dict[str, set[str]]:
+        """Each version, with the arguments that it lacks."""
+        entries: dict[str, set[str]] = {}
+        for (version,) in self._first.values("entry"):
+            if not re.fullmatch("(V[0-9]+)?", version) or version in entries:
+                raise Invalid(
+                    f"{version!r} cannot be the version of an entry",
+                    'use each of "", "V2", "V3", ... once',
+                )
+            entries[version] = set()
+        optional = [each.name for each in self.attributes if each.default is not None]
+        optional += [
+            same[0].name
+            for same in zip(*(each.inputs for each in self.variants), strict=True)
+            if same[0].optional and not all(each.is_needed for each in same)
+        ]
+        for version, name in self._first.values("without"):
+            if version not in entries or name not in optional:
+                raise Invalid(
+                    f"the entry {version!r} cannot do without {name}",
+                    "it can lack only optional inputs, and attributes with a default",
+                )
+            entries[version].add(name)
+        return entries
+
+    def _align_outputs(self) -> None:
+        """An output that only other variants have is empty, and is not written."""
+        merged: list[Operand] = []
         for variant in self.variants:
             place = 0
-            for name in (name for name, p in variant.tensors.items() if is_output(p)):
-                if name not in self.outputs:
-                    self.outputs.insert(place, name)
-                place = self.outputs.index(name) + 1
+            for each in variant.outputs:
+                if each.name not in _names(merged):
+                    merged.insert(place, Operand(each.name, each.dtype, (n.Const(0),)))
+                place = _names(merged).index(each.name) + 1
+        for variant in self.variants:
+            own = {each.name: each for each in variant.outputs}
+            variant.outputs = [own.get(each.name, each) for each in merged]
 
     def _declare(self, declared: n.Program) -> None:
         kernels = [k for k in self._module.kernels if k.name == declared.kernel]
         if not kernels:
             raise Invalid(f"there is no kernel called {declared.kernel}")
         for kernel in kernels:
-            variant, attributes = Variant(self._module, kernel), list[Attribute]()
-            for name, value in declared.values("attr"):
-                taken = [*variant.tensors, *(each.name for each in attributes)]
-                if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in taken:
-                    raise Invalid(
-                        f"{name!r} cannot name an attribute", "use a new identifier"
-                    )
-                attributes.append(self._attribute(variant, declared, name, value))
+            variant = Variant(self._module, kernel)
+            own = self._declare_attributes(variant, declared)
+            self._declare_operands(variant, declared, own)
             if self.variants:
-                self._check_alike(variant, attributes)
-            self.attributes = attributes
+                self._check_alike(variant, declared, own)
+            self.attributes = own
             self.variants.append(variant)
         names = [each.name for each in self.attributes]
         for setting in declared.settings:
-            if setting.key != "name" and setting.values[0] not in names:
+            if setting.key in attributes.DETAILS and setting.values[0] not in names:
                 raise Invalid(f"there is no attribute {setting.values[0]}")
 
-    def _check_alike(self, variant: Variant, attributes: list[Attribute]) -> None:
-        first = self.variants[0]
-        lead = f"{first.kernel.name} and {variant.kernel.name} are both {self.name}, so"
-        if attributes != self.attributes:
-            raise Invalid(f"{lead} their attributes need the same names and defaults")
-        own, theirs = (
-            [(p.name, p.role, p.optional) for p in f.tensors.values() if is_input(p)]
-            for f in (variant, first)
-        )
-        if own != theirs:
-            raise Invalid(f"{lead} they need the same inputs")
-
-    def _attribute(
-        self, variant: Variant, declared: n.Program, name: str, value: str
-    ) -> Attribute:
-        default, unset = (declared.option(key, name) for key in ("default", "unset"))
-        choices = tuple(word for of, word in declared.values("choice") if of == name)
-        sizes = self._sizes(variant)
-        if unset is not None and default is None:
-            raise Invalid(f"{name} needs a default for its unset= to stand for")
-        if choices or (value == GROUP and GROUP not in sizes):
-            if unset is not None or (choices and value != name):
-                raise Invalid(f"{name} is a text, so it cannot have a formula")
-            if choices and default not in (None, *choices):
-                raise Invalid(f"the default of {name} is none of its choices")
-            attribute = Attribute(name, None, default, choices)
-            if not choices:
+    def _declare_attributes(
+        self, variant: Variant, declared: n.Program
+    ) -> list[Attribute]:
+        listed = [*declared.values("input"), *declared.values("output")]
+        taken = [*variant.tensors, *(name for (name,) in listed)]
+        own, sizes = list[Attribute](), self._sizes(variant)
+        for name, value in declared.values("attr"):
+            if not operands.is_name(name) or name in taken:
+                raise Invalid(
+                    f"{name!r} cannot name an attribute", "use a new identifier"
+                )
+            attribute, equation = declared_attribute(declared, name, value, sizes)
+            if equation:
+                variant.values[attribute] = equation
+            if attribute.names_group:
                 if self.group not in (None, attribute):
                     raise Invalid("only one attribute can name the group")
                 self.group = attribute
-            return attribute
-        formula = sizes.get(value)
-        kind = type_of(formula) if formula else INT
-        attribute = Attribute(name, kind, _number(default, kind, name))
-        variant.values[attribute] = _equation(
-            attribute,
-            formula or _formula(value, sizes),
-            None if unset is None else _formula(unset, sizes),
+            taken.append(name)
+            own.append(attribute)
+        return own
+
+    def _declare_operands(
+        self, variant: Variant, declared: n.Program, own: list[Attribute]
+    ) -> None:
+        # The shape of a tensor that the kernel does not use may name an attribute too.
+        sizes = {
+            each.name: each.given for each in own if each.kind is INT
+        } | self._sizes(variant)
+        variant.inputs, variant.outputs = (
+            (
+                operands.declared_operands(declared, variant.kernel, direction, sizes)
+                if declared.values("whole_prototype")
+                else operands.own_operands(variant.kernel, direction)
+            )
+            for direction in ("input", "output")
         )
-        if kind is FLOAT and unset is not None:
-            raise Invalid(f"{name} is a float, so it cannot have unset=")
-        return attribute
+        operands.check_shared_names(variant.inputs, variant.outputs)
+
+    def _check_alike(
+        self, variant: Variant, declared: n.Program, own: list[Attribute]
+    ) -> None:
+        first = self.variants[0]
+        lead = f"{first.kernel.name} and {variant.kernel.name} are both {self.name}, so"
+        if own != self.attributes:
+            raise Invalid(f"{lead} their attributes need the same names and defaults")
+        ours, theirs = (
+            [(each.name, each.optional, each.is_written) for each in f.inputs]
+            for f in (variant, first)
+        )
+        if ours != theirs:
+            raise Invalid(f"{lead} they need the same inputs")
+        if self.is_whole and _names(variant.outputs) != _names(first.outputs):
+            raise Invalid(f"{lead} they need the same outputs")
+        if any(declared.values(key) != self._first.values(key) for key in _SHARED):
+            raise Invalid(
+                f"{lead} they need the same entries, capacity, all_cores and replaces"
+            )
 
     def _sizes(self, variant: Variant) -> dict[str, n.Expr]:
         """What a formula can name."""
@@ -250,6 +219,11 @@ class Operator:
 
     def _add(self, name: str, kind: Scalar | None) -> Attribute:
         """An attribute for what the declaration has left open."""
+        if self.is_whole:
+            raise Invalid(
+                f"nothing in the prototype of {self.name} gives {name}",
+                "declare an attribute for it, or a required input that shows it",
+            )
         if (name, kind) not in self._added:
             taken = [each.name for each in self.attributes]
             taken += [tensor for variant in self.variants for tensor in variant.tensors]
@@ -260,6 +234,7 @@ class Operator:
     def _complete(self, variants: list[Variant]) -> None:
         if self._grouped and self.group is None:
             self.group = self._add(GROUP, None)
+            self.group.names_group = True
         for index, (variable, _) in enumerate(variants[0].kernel.dtypes):
             if not _is_shown(variants, index):
                 for variant in variants:
@@ -286,20 +261,34 @@ class Operator:
         defaults: dict[n.Expr, n.Expr | None] = {RANKS: None} if self._grouped else {}
         defaults |= {n.Dim(dim.name): dim.default for dim in as_declared(variant.dims)}
         defaults |= dict.fromkeys(variant.scalars) | {CORES: DEFAULT_CORES}
-        wanted = [
-            *defaults,
-            *_sizes_in(each.formula for each in variant.values.values()),
-        ]
+        stated = [each.formula for each in variant.values.values()]
+        for each in *variant.inputs, *variant.outputs:
+            stated += () if each.tensors else each.shape or ()
+        given = {each.given for each in self.attributes}
+        wanted = [*defaults, *(sizes_in(stated) - given)]
+        capacity = self.capacity and n.Dim(self.capacity.name)
         added: dict[n.Expr, tuple[Attribute, n.Expr | None]] = {}
         while missing := [each for each in wanted if each not in variant.steps]:
+            if missing == [capacity] * len(missing):
+                variant.steps[missing[0]] = CAPACITY
+                break
             if variant.solve_directly(missing, bounds):
                 continue
-            size = self._next_to_ask(variant, missing)
+            open_ones = [each for each in missing if each != capacity]
+            if self.is_whole and variant.solve_or_default(open_ones, defaults, bounds):
+                continue
+            size = self._next_to_ask(variant, open_ones)
             unset = defaults.get(size)
-            if unset and not _sizes_in([unset]) <= {*defaults, DEFAULT_CORES}:
+            if unset and not sizes_in([unset]) <= {*defaults, DEFAULT_CORES} - {
+                capacity
+            }:
                 unset = None
             added[size] = self._add(size.name, type_of(size)), unset
             variant.ask(size, *added[size])
+        if capacity and variant.steps[capacity] != CAPACITY:
+            raise Invalid(
+                f"{capacity.name} cannot be a capacity: a shape or an attribute gives it"
+            )
         for dim, (attribute, unset) in added.items():
             if isinstance(dim, n.Dim):
                 variant.infer_if_unset(dim, attribute, unset, bounds)
@@ -314,26 +303,16 @@ class Operator:
         if not (free := [each for each in sizes if each not in stated]):
             names = listing([each.name for each in sizes])
             raise Invalid(f"the attributes of {self.name} define {names} in a circle")
-        in_attributes = _sizes_in(stated)
-        in_axes = _sizes_in(each.formula for each in variant.axes) - {RANKS}
+        in_attributes = sizes_in(stated)
+        in_axes = sizes_in(each.formula for each in variant.axes) - {RANKS}
         # One that no equation has comes first, for the others may follow from it.
         return min(free, key=lambda each: (each in in_attributes, each in in_axes))
 
 
-def _sizes_in(formulas: Iterable[n.Expr]) -> set[n.Expr]:
-    """The ranks of a server are known once the ranks are."""
-    found = (size for formula in formulas for size in unknowns(formula))
-    return {RANKS if size == RANKS_PER_SERVER else size for size in found}
-
-
-def _with_server_size(missing: Collection[n.Expr]) -> set[n.Expr]:
-    return {*missing, RANKS_PER_SERVER} if RANKS in missing else set(missing)
-
-
-def _name_of(declared: n.Program) -> str:
+def _name_of(declared: n.Program, key: str = "name") -> str:
     with blaming(declared.loc):
         check_value_counts(declared, _VALUE_COUNTS, "an operator")
-    names = [name for (name,) in declared.values("name")]
+    names = [name for (name,) in declared.values(key)]
     if len(names) != 1 or not _NAME.fullmatch(names[0]):
         raise Invalid(
             f"{' '.join(names)!r} cannot name an operator",
@@ -352,33 +331,8 @@ def _default_name(kernel: str, taken: list[str]) -> str:
     return next(each for each in (name, *numbered) if each not in taken)
 
 
-def _formula(source: str, sizes: dict[str, n.Expr]) -> n.Expr:
-    if source.isidentifier() and source not in sizes:
-        hint = suggestion(source, sizes) or f"there are {listing(list(sizes))}"
-        raise Invalid(f"the kernel has no size or scalar called {source}", hint)
-    formulas = Formulas({k: INT for k, size in sizes.items() if type_of(size) is INT})
-    formula = formulas.number(source)
-    return rewrite(formula, lambda e: sizes[e.name] if type(e) is n.Var else e)
-
-
-def _number(text: str | None, kind: Scalar, name: str) -> int | float | None:
-    try:
-        number = None if text is None else float(text) if kind is FLOAT else int(text)
-    except ValueError:
-        noun = "a number" if kind is FLOAT else "an integer"
-        raise Invalid(f"the default of {name} must be {noun}, not {text!r}") from None
-    if number is not None:
-        literal(number)
-    return number
-
-
-def _equation(attribute: Attribute, formula: n.Expr, unset: n.Expr | None) -> Equation:
-    given: n.Expr = attribute.given
-    if unset is not None:
-        assert isinstance(attribute.default, (int, float))
-        is_unset = n.Apply("==", (given, n.Const(attribute.default)))
-        given = n.Apply("if", (is_unset, unset, given))
-    return Equation(given, formula)
+def _names(listed: list[Operand]) -> list[str]:
+    return [each.name for each in listed]
 
 
 def _is_shown(variants: list[Variant], index: int) -> bool:
@@ -386,10 +340,7 @@ def _is_shown(variants: list[Variant], index: int) -> bool:
     settled: dict[tuple[DType, ...], DType] = {}
     for variant in variants:
         own = variant.kernel.dtypes[index][1]
-        if (
-            settled.setdefault(tuple(p.ref.type.dtype for p in variant.shown), own)
-            != own
-        ):
+        if settled.setdefault(tuple(each.dtype for each in variant.shown), own) != own:
             return False
     return True
 

@@ -5,17 +5,14 @@ templates/hosts/aclnn/op_host/solve.j2 has the statements.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ascgen.emit.expressions import literal
-from ascgen.emit.hosts.aclnn.settings import (
-    DEFAULT_CORES,
-    Attribute,
-    Operator,
-    Variant,
-    is_input,
-)
+from ascgen.emit.hosts.aclnn.context_call import ContextCall
+from ascgen.emit.hosts.aclnn.operands import Operand, data_type
+from ascgen.emit.hosts.aclnn.settings import Operator
+from ascgen.emit.hosts.aclnn.variant import CAPACITY, DEFAULT_CORES, Variant
 from ascgen.emit.hosts.checks import Condition, RangeCheck, Sizes
 from ascgen.emit.hosts.context import Area, ContextCode
 from ascgen.emit.names import Names
@@ -24,15 +21,17 @@ from ascgen.emit.text import string
 from ascgen.emit.transports.table import NO_TRANSPORT
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import readable
-from ascgen.ir.scalars import FLOAT
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.types import I64, DType
 from ascgen.ir.views import byte_size
 from ascgen.sizes.nodes import RANK
 
 
-def data_type(dtype: DType) -> str:
-    special = {"float32": "FLOAT", "bfloat16": "BF16"}
-    return f"ge::DT_{special.get(dtype.numpy_name, dtype.numpy_name.upper())}"
+class Limits(NamedTuple):
+    """The tests of the constraints on a capacity."""
+
+    of_group: list[str]  # between fixed sizes
+    of_call: list[str]
 
 
 class Step(NamedTuple):
@@ -43,13 +42,27 @@ class Step(NamedTuple):
     value: str
     range: RangeCheck | None
     builtin: str | None  # the name of a built-in size, which has checks of its own
+    limits: Limits | None = None  # of the capacity, which has no `value`
 
 
 class Tensor(NamedTuple):
-    label: str  # its name in the kernel
+    """An input or an output, as this variant wants it."""
+
+    label: str
     dtype: str
-    shape: list[str] | None  # None for an output that only other variants have
+    shapes: list[list[str]]  # any one of these
     optional: bool
+    is_used: bool
+    is_needed: bool
+
+
+class Alias(NamedTuple):
+    """A tensor of the kernel that is an argument of another name. With `axes`, only if it has so many."""
+
+    name: str
+    argument: str
+    field: str | None = None
+    axes: int = 0
 
 
 class Extent(NamedTuple):
@@ -99,6 +112,7 @@ class VariantCode:
         fields: dict[tuple[str, str], str],
     ) -> None:
         self._context, self._operator, self._variant = context, operator, variant
+        self.operands = [*variant.inputs, *variant.outputs]
         self._public, self._of = public.of, context.of
         launches = {id(each.entry.kernel): each for each in context.launches}
         self.launch = launches[id(variant.kernel)]
@@ -120,40 +134,52 @@ class VariantCode:
         for extent in self.extents:
             fields.setdefault(("int64_t", extent.field), extent.field)
         self.extent_sizes = {each.field: each.size for each in self.extents}
+        # The fields that tell the device how many axes an input has.
+        self.axis_counts = {
+            f"axes_of_{public.of(each.name)}_": public.of(each.name)
+            for each in variant.inputs
+            if len(each.tensors) > 1
+        }
+        for field in self.axis_counts:
+            fields.setdefault(("int64_t", field), field)
         self.tensor_count = len(variant.tensors)
         self.knows_rank = RANK in variant.steps
         self.steps = [self._step(size, value) for size, value in variant.steps.items()]
         self.conditions = [*self._attribute_checks(), *self.launch.conditions]
         # The inputs that every call has, each with its shape as the user wrote it.
         self.shown = {
-            p.name: list(map(readable, p.ref.type.shape)) for p in variant.shown
+            each.name: [readable(size).replace(".", "") for size in each.shape or ()]
+            for each in variant.shown
         }
-        inputs = (name for name, param in variant.tensors.items() if is_input(param))
-        self.inputs = self._tensors(inputs, self._sizes)
-        self.outputs = self._tensors(operator.outputs, self._sizes)
+        inputs = (each for each in variant.inputs if each.refusal is None)
+        self.inputs = [each for each in map(self._tensor, inputs) if each.shapes]
+        self.outputs = list(map(self._tensor, variant.outputs))
         self.workspaces = {each.name: each for each in self.launch.workspaces}
         windows = [placed(context, window) for window in entry.usage.windows]
         self.windows = {each.area.name: each for each in windows}
         self.first_windows = {each.variable: each for each in reversed(windows)}
-        # How the CPU build's context spells a launch as a call of the operator.
-        sizes = Sizes(context.plan.names, self._in_context)
-        tensors = dict.fromkeys([*operator.inputs, *operator.outputs])
-        self.passed = self._tensors(tensors, sizes)
-        self.attributes = {a.name: self._given(a, sizes) for a in operator.attributes}
+        self.context_call = ContextCall(context, operator, variant, public)
 
-    def dtype_of(self, tensor: str) -> str:
-        """For an output that this variant lacks, that of a variant that has it."""
-        variants = (
-            f for f in (self._variant, *self._operator.variants) if tensor in f.tensors
-        )
-        return data_type(next(variants).tensors[tensor].ref.type.dtype)
+    def aliases(self, arguments: list[str]) -> Iterator[Alias]:
+        """`arguments` are the names of the operands in the kernel's entry."""
+        found: dict[str, Alias] = {}
+        for operand, argument in zip(self.operands, arguments, strict=True):
+            field = f"axes_of_{self._public(operand.name)}_"
+            for param in operand.tensors:
+                name, axes = self._of(param.name), len(param.ref.type.shape)
+                alias = Alias(
+                    name, argument, field if len(operand.tensors) > 1 else None, axes
+                )
+                found.setdefault(name, alias)
+        return (each for each in found.values() if each.name != each.argument)
 
     @property
     def tests(self) -> list[str]:
         """What a call has to show for this variant to be chosen."""
         of, variant = self._public, self._variant
         tests = [
-            f"{of(p.name)}.dtype == {self.dtype_of(p.name)}" for p in variant.shown
+            f"{of(each.name)}.dtype == {data_type(each.dtype)}"
+            for each in variant.shown
         ]
         tests += [f"{of(a.name)} == {data_type(t)}" for a, t in variant.dtypes.items()]
         for attribute, value in variant.constants.items():
@@ -165,6 +191,8 @@ class VariantCode:
             case n.Measure(tensor, _, axis):
                 return f"call_.{self._public(tensor)}.Dim({axis})"
             case n.Var() if leaf == DEFAULT_CORES:
+                if self._operator.all_cores:
+                    return "call_.ChipCores()"
                 cores = str(self._variant.kernel.cores)
                 return f"Min({cores}, call_.ChipCores()).value" if self.syncs else cores
             case n.Var(name) if name.startswith("."):
@@ -172,14 +200,6 @@ class VariantCode:
             case n.Var(name):
                 return self._of(name)
         return None
-
-    def _in_context(self, leaf: n.Expr) -> str | None:
-        match leaf:
-            case n.Var(name):
-                return f"static_cast<int64_t>({self._of(name)})"
-            case n.Dim(name) if name in self._context.plan.fixed:
-                return f"sizes_.{self._of(name)}"
-        return "rank_" if leaf == RANK else None
 
     def _extents(self) -> Iterator[Extent]:
         """What the device's entry checks for overlaps."""
@@ -195,20 +215,37 @@ class VariantCode:
             if self._context.plan.rdma_writes:
                 yield Extent("the output window", "program.output_", field, size)
 
-    def _tensors(self, names: Iterable[str], sizes: Sizes) -> list[Tensor]:
-        tensors = []
-        for name in names:
-            param = self._variant.tensors.get(name)
-            shape = list(map(sizes.value, param.ref.type.shape)) if param else None
-            optional = param is not None and param.optional
-            tensors.append(Tensor(name, self.dtype_of(name), shape, optional))
-        return tensors
+    def _tensor(self, operand: Operand) -> Tensor:
+        shapes = [each.ref.type.shape for each in operand.tensors]
+        if not shapes and operand.shape is not None:
+            shapes = [operand.shape]
+        return Tensor(
+            operand.name,
+            data_type(operand.dtype),
+            [list(map(self._sizes.value, shape)) for shape in shapes],
+            operand.optional,
+            bool(operand.tensors),
+            operand.is_needed,
+        )
+
+    def _limits(self, capacity: str) -> Limits:
+        limits, fixed = Limits([], []), self._context.plan.fixed
+        for each in self._context.module.constraints:
+            names = size_names(each)
+            if capacity in names and (
+                names <= fixed or each in self.entry.usage.constraints
+            ):
+                tests = limits.of_group if names <= fixed else limits.of_call
+                tests.append(self._sizes.text(each.condition))
+        return limits
 
     def _step(self, size: n.Expr, value: n.Expr) -> Step:
         name, kind, check = self._sizes.text(size), "int64_t", None
         if isinstance(size, n.Dim):
             dim = next(each for each in self._variant.dims if each.name == size.name)
             check = self._sizes.range_check(dim)
+            if value == CAPACITY:
+                return Step(kind, name, "", check, None, self._limits(dim.name))
         elif isinstance(size, n.Var):
             dtype = self._variant.scalars[size].dtype
             if dtype.is_float:
@@ -222,11 +259,6 @@ class VariantCode:
         sizes, variant = self._sizes, self._variant
         for attribute in self._operator.attributes:
             given, lead = sizes.text(attribute.given), f"{attribute.name} is "
-            if attribute.choices:
-                test = " || ".join(f"{given} == {string(c)}" for c in attribute.choices)
-                words = " or ".join(f"'{each}'" for each in attribute.choices)
-                rest = string(f"', but must be {words}")
-                yield Condition(test, (string(f"{lead}'"), given, rest))
             equation = variant.values.get(attribute)
             if not equation or attribute in variant.constants:
                 continue
@@ -234,17 +266,3 @@ class VariantCode:
                 rest = string(f", but {readable(equation.formula)} is ")
                 message = string(lead), given, rest, sizes.value(equation.formula)
                 yield Condition(sizes.text(n.Apply("==", equation)), message)
-
-    def _given(self, attribute: Attribute, sizes: Sizes) -> str:
-        """The value that the CPU build's context passes for `attribute`."""
-        equation = self._variant.values.get(attribute)
-        if attribute.choices:
-            return f"std::string({string(attribute.choices[0])})"
-        if attribute.kind is None:
-            return "group_"
-        if attribute.kind is FLOAT:
-            scalar = equation and equation.formula
-            return self._of(scalar.name) if isinstance(scalar, n.Var) else "0.0f"
-        if attribute in self._variant.dtypes:
-            return f"int64_t{{{data_type(self._variant.dtypes[attribute])}}}"
-        return f"int64_t{{{sizes.value(equation.formula) if equation else 0}}}"

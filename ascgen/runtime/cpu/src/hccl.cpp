@@ -92,6 +92,7 @@ public:
     }
 
     uint8_t *Context() const { return records_.start; }
+    uint64_t WindowBytes() const { return windowBytes_; }
     bool SpansServers() const { return world.ranks > perServer_; }
 
     void Notice(const uint8_t *address, uint64_t bytes)
@@ -296,6 +297,12 @@ void CloseHcclGroup(const std::string &name)
         delete found->second;
         hcclGroups.erase(found);
     }
+}
+
+uint64_t HcclGroupWindowBytes(const std::string &name)
+{
+    const auto found = hcclGroups.find(name);
+    return found != hcclGroups.end() ? found->second->WindowBytes() : 0;
 }
 
 void EnterHcclGroup(const std::string &name)

@@ -6,6 +6,9 @@
 
 namespace ascgen_cpu {
 
+// Of each of the group's two windows, or 0 if there is no such group.
+uint64_t HcclGroupWindowBytes(const std::string &name);
+
 // Around the launch of an operator on that group. The second refuses unless every core has finalised its client.
 void EnterHcclGroup(const std::string &name);
 void LeaveHcclGroup(uint32_t blocks);

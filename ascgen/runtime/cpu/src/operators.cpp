@@ -9,14 +9,15 @@
 #include "failure.h"
 #include "hccl.h"
 #include "memory.h"
+#include "operator_steps.h"
 #include "tiling/platform/platform_ascendc.h"
 
 namespace ascgen_cpu {
 namespace {
 
-constexpr uint32_t SYSTEM_WORKSPACE = 16 << 20;
-
 const gert::TilingContext *launchTiling = nullptr;
+bool hostReadsRecords = false;
+thread_local int64_t tilingCores = 0;
 
 const gert::TilingContext &RequireTiling(const char *name)
 {
@@ -70,7 +71,7 @@ std::string Bind(const ops::OpDef &prototype, const OperatorCall &call, gert::Ex
     return "";
 }
 
-// Column i of the prototype's lists is one combination of dtypes.
+// Column i of the prototype's lists is one combination of dtypes. aclnn leaves optional inputs to the tiling function.
 bool HasDtypes(const ops::OpDef &prototype, const OperatorCall &call)
 {
     for (size_t column = 0;; ++column) {
@@ -81,7 +82,8 @@ bool HasDtypes(const ops::OpDef &prototype, const OperatorCall &call)
                     return false;
                 }
                 const OperatorTensor *tensor = TensorOf(call, param);
-                fits = fits && (tensor == nullptr || tensor->dtype == param.dtypes[column]);
+                fits = fits &&
+                    (tensor == nullptr || param.option == ops::OPTIONAL || tensor->dtype == param.dtypes[column]);
             }
         }
         if (fits) {
@@ -99,8 +101,18 @@ bool IsSkipped(const ops::OpDef &prototype, const std::vector<gert::StorageShape
     return !prototype.core.launchesEmpty && !outputs.empty() && std::all_of(outputs.begin(), outputs.end(), isEmpty);
 }
 
+bool RunTiling(const ops::OpDef &prototype, const OperatorCall &call, gert::TilingContext &tiling)
+{
+    tilingCores = call.cores;
+    const bool accepted = prototype.core.tile(&tiling) == ge::GRAPH_SUCCESS;
+    tilingCores = 0;
+    return accepted;
+}
+
+} // namespace
+
 void LaunchTiled(const ops::OpDef &prototype, const OperatorCall &call, const gert::TilingContext &tiling,
-    const OperatorLauncher &launch)
+    const OperatorLauncher &launch, uint8_t *workspace)
 {
     std::vector<uint8_t *> arguments;
     for (const auto *params : {&prototype.inputs, &prototype.outputs}) {
@@ -109,14 +121,9 @@ void LaunchTiled(const ops::OpDef &prototype, const OperatorCall &call, const ge
             arguments.push_back(tensor ? static_cast<uint8_t *>(const_cast<void *>(tensor->address)) : nullptr);
         }
     }
-    if (tiling.workspaceBytes < SYSTEM_WORKSPACE) {
-        Refuse("%s: the tiling function leaves no room for the system's workspace", prototype.type.c_str());
-    }
-    // Only the user's part exists, which GetUserWorkspace finds.
-    auto *workspace = static_cast<uint8_t *>(AllocateDevice(tiling.workspaceBytes - SYSTEM_WORKSPACE));
     auto *data = static_cast<uint8_t *>(AllocateDevice(tiling.data.size()));
-    if (workspace == nullptr || data == nullptr) {
-        Refuse("%s: cannot allocate a workspace of %zu bytes", prototype.type.c_str(), tiling.workspaceBytes);
+    if (data == nullptr) {
+        Refuse("%s: cannot allocate the tiling data", prototype.type.c_str());
     }
     std::copy(tiling.data.begin(), tiling.data.end(), data);
     arguments.push_back(reinterpret_cast<uint8_t *>(reinterpret_cast<uintptr_t>(workspace) - SYSTEM_WORKSPACE));
@@ -135,11 +142,8 @@ void LaunchTiled(const ops::OpDef &prototype, const OperatorCall &call, const ge
     if (grouped) {
         LeaveHcclGroup(tiling.blocks);
     }
-    FreeDevice(workspace);
     FreeDevice(data);
 }
-
-} // namespace
 
 std::vector<gert::StorageShape> InferOutputs(const ops::OpDef &prototype, const OperatorCall &call)
 {
@@ -152,41 +156,60 @@ std::vector<gert::StorageShape> InferOutputs(const ops::OpDef &prototype, const 
     return prototype.dtype(&dtypes) == ge::GRAPH_SUCCESS ? dtypes.outputs : std::vector<gert::StorageShape>();
 }
 
-std::string RunOperator(const ops::OpDef &prototype, const OperatorCall &call, const OperatorLauncher &launch)
+TiledCall TileOperator(const ops::OpDef &prototype, const OperatorCall &call)
 {
     gert::TilingContext tiling;
     if (const std::string error = Bind(prototype, call, tiling); !error.empty()) {
-        return error;
+        return {NULL_ARGUMENT, error};
     }
     for (const ops::OpParamDef &param : prototype.outputs) {
         const OperatorTensor *tensor = TensorOf(call, param);
         if (tensor == nullptr) {
-            return "the output " + param.name + " is missing";
+            return {NULL_ARGUMENT, "the output " + param.name + " is missing"};
         }
         tiling.outputs.push_back({tensor->dtype, {tensor->shape}});
     }
     if (!HasDtypes(prototype, call)) {
-        return "the prototype has no such combination of dtypes";
+        return {INVALID_ARGUMENT, "the prototype has no such combination of dtypes"};
     }
     if (IsSkipped(prototype, tiling.outputs)) {
-        return "";
+        return {};
     }
-    if (prototype.core.tile(&tiling) != ge::GRAPH_SUCCESS) {
-        return "the tiling function refused the call";
+    gert::TilingContext inGraph = tiling;
+    if (!RunTiling(prototype, call, tiling)) {
+        return {TILING_FAILED, "the tiling function refused the call"};
     }
-    const std::vector<gert::StorageShape> inferred = InferOutputs(prototype, call);
-    for (size_t i = 0; i < tiling.outputs.size(); ++i) {
-        // An output that the chosen kernel lacks is inferred as empty, and may have any shape.
-        const bool same = i < inferred.size() && inferred[i].dtype == tiling.outputs[i].dtype &&
-            (inferred[i].shape.dims == tiling.outputs[i].shape.dims ||
-                inferred[i].shape.dims == std::vector<int64_t>{0});
-        if (!same) {
-            Refuse("%s: inference and tiling disagree on %s", prototype.type.c_str(),
-                prototype.outputs[i].name.c_str());
+    inGraph.outputs = InferOutputs(prototype, call);
+    if (inGraph.outputs.size() != tiling.outputs.size() || !RunTiling(prototype, call, inGraph)) {
+        Refuse("%s: inference and tiling disagree on the outputs", prototype.type.c_str());
+    }
+    if (tiling.workspaceBytes < SYSTEM_WORKSPACE) {
+        Refuse("%s: the tiling function leaves no room for the system's workspace", prototype.type.c_str());
+    }
+    return {0, "", tiling};
+}
+
+std::string RunOperator(const ops::OpDef &prototype, const OperatorCall &call, const OperatorLauncher &launch)
+{
+    const TiledCall tiled = TileOperator(prototype, call);
+    if (tiled.tiling) {
+        // Only the user's part exists, which GetUserWorkspace finds.
+        const size_t bytes = tiled.tiling->workspaceBytes;
+        auto *workspace = static_cast<uint8_t *>(AllocateDevice(bytes - SYSTEM_WORKSPACE));
+        if (workspace == nullptr) {
+            Refuse("%s: cannot allocate a workspace of %zu bytes", prototype.type.c_str(), bytes);
         }
+        hostReadsRecords = true;
+        LaunchTiled(prototype, call, *tiled.tiling, launch, workspace);
+        hostReadsRecords = false;
+        FreeDevice(workspace);
     }
-    LaunchTiled(prototype, call, tiling, launch);
-    return "";
+    return tiled.error;
+}
+
+bool HostReadsRecords()
+{
+    return hostReadsRecords;
 }
 
 void SetKernelType(KernelMetaType type)
@@ -197,13 +220,19 @@ void SetKernelType(KernelMetaType type)
     }
 }
 
-void FailAssertion(const char *format, const int64_t *values, size_t count)
+void FailAssertion(const char *format, const long double *values, size_t count)
 {
-    std::string text = format;
-    for (size_t i = 0, at = 0; i < count && (at = text.find("%d", at)) != std::string::npos; ++i) {
-        text.replace(at, 2, std::to_string(values[i]));
+    std::string text;
+    for (const char *at = format; *at != '\0' && *at != '\n'; ++at) {
+        const char kind = *at == '%' && at[1] != '\0' ? *++at : '%';
+        if (kind == '%' || count == 0) {
+            text += *at;
+        } else {
+            text += Format(kind == 'f' ? "%Lf" : "%.0Lf", *values++);
+            --count;
+        }
     }
-    Refuse("%s", text.substr(0, text.find('\n')).c_str());
+    Refuse("%s", text.c_str());
 }
 
 uint64_t TilingKey()
@@ -232,7 +261,7 @@ void AscendC::Trap()
 
 uint32_t platform_ascendc::PlatformAscendC::GetCoreNumAiv() const
 {
-    return ascgen_cpu::ThisChip().cores;
+    return ascgen_cpu::tilingCores != 0 ? static_cast<uint32_t>(ascgen_cpu::tilingCores) : ascgen_cpu::ThisChip().cores;
 }
 
 uint32_t platform_ascendc::PlatformAscendC::GetLibApiWorkSpaceSize() const

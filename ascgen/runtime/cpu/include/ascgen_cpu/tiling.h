@@ -9,16 +9,19 @@ namespace ascgen_cpu {
 
 void SetKernelType(KernelMetaType type);
 
-// Each %d of the format takes one of the values.
-[[noreturn]] void FailAssertion(const char *format, const int64_t *values, size_t count);
+// Each %d or %f of the format takes one of the values.
+[[noreturn]] void FailAssertion(const char *format, const long double *values, size_t count);
 
 template <typename... Values> void Assert(bool condition, const char *format, Values... values)
 {
-    const int64_t numbers[] = {static_cast<int64_t>(values)..., 0};
+    const long double numbers[] = {static_cast<long double>(values)..., 0};
     if (!condition) {
         FailAssertion(format, numbers, sizeof...(values));
     }
 }
+
+// Whether a Context has made this launch, and will report what has failed in it.
+bool HostReadsRecords();
 
 uint64_t TilingKey();
 void ReadTilingData(void *data, const uint8_t *tiling, size_t bytes);

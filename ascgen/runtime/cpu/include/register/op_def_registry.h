@@ -151,11 +151,12 @@ struct OpParamDef {
     OpParamDef &ParamType(Option value) { return option = value, *this; }
     OpParamDef &DataType(std::vector<ge::DataType> value) { return dtypes = value, *this; }
     OpParamDef &FormatList(std::vector<ge::Format> /* formats */) { return *this; }
-    OpParamDef &AutoContiguous() { return *this; }
+    OpParamDef &AutoContiguous() { return copied = true, *this; }
 
     std::string name;
     Option option = REQUIRED;
     std::vector<ge::DataType> dtypes = {};
+    bool copied = false;
 };
 
 struct OpAttrDef {
