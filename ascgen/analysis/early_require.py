@@ -1,12 +1,12 @@
 """Warns of a requirement that may end one rank or core while another still waits for it.
 
 One walk over each kernel builds a graph of what each value depends on, and notes which
-requirements may have come before each write and each sync_cores.
+requirements may have come before each write, sync_cores and hand-off.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -53,13 +53,14 @@ class _Requirement(NamedTuple):
 
 @dataclass(eq=False)
 class _Step:
-    """A wait, or a release of one: a write to GM, or with no `place` a sync_cores."""
+    """A wait, or a release of one: a write to GM, or with no `place` a sync_cores or a hand-off."""
 
     kernel: n.Kernel
     loc: Loc
     place: Place[_Value] | None
     conditions: _Conditions
     after: frozenset[int] = frozenset()  # the requirements that may come before it
+    is_handoff: bool = False
 
 
 @dataclass
@@ -195,6 +196,12 @@ class _Call:
                 walk.after |= {len(walk.requirements)}
                 found = _Requirement(stmt, self.value(condition), walk.conditions, told)
                 walk.requirements.append(found)
+            case n.SetHandoff() | n.WaitHandoff():
+                walk.releases.append(step := self.step(stmt.loc, None))
+                step.is_handoff = True
+            case n.If(n.OnCore(), body):
+                self.block(body)
+                walk.after = frozenset()  # the next block is another core's
             case n.If(condition, then, otherwise):
                 before, start, ends = walk.after, walk.branch_start, frozenset[int]()
                 for branch in then, otherwise:
@@ -283,7 +290,7 @@ def _same_word(module: n.Module, a: _Step, b: _Step) -> bool:
 
 
 def _may_differ(requirement: _Requirement) -> bool:
-    """If not, it strands no wait."""
+    """If not, it strands no wait for a word or in a sync_cores."""
     differences = _differences([requirement.value, *requirement.conditions])
     return CORES in differences or (
         RANKS in differences and not requirement.stmt.uniform
@@ -320,14 +327,33 @@ def _stranded(
     )
 
 
+def _before_handoffs(walk: _Kernel) -> Iterator[Diagnostic]:
+    """A requirement ends only vector cores, so it strands their cube core even if all of them fail."""
+    for step in (each for each in walk.releases if each.is_handoff):
+        for index in sorted(step.after):
+            yield Diagnostic(
+                "deadlock",
+                "if this requirement fails, the cube core may wait for ever",
+                walk.requirements[index].stmt.loc,
+                related=(Label(step.loc, "the vector core never gets here"),),
+                notes=("a requirement does not end the cube core",),
+                help="finish the hand-offs first, or let both kinds of core return: "
+                "put the requirement in a branch that ends with return",
+                severity="warning",
+            )
+
+
 def early_requirements(module: n.Module) -> list[Diagnostic]:
     """At most one warning for each line."""
-    if not any(OPS[op.name].effects.blocks for op in find(module, n.Op)):
+    blocks = any(OPS[op.name].effects.blocks for op in find(module, n.Op))
+    if not (blocks or any(find(module, n.Handoff))):
         return []
     walks = [_Kernel(module, kernel) for kernel in module.kernels]
     waits = [wait for walk in walks for wait in walk.waits]
     found: dict[Loc, Diagnostic] = {}
     for walk in walks:
+        for early in _before_handoffs(walk):
+            found.setdefault(early.loc, early)
         left = {i for i, each in enumerate(walk.requirements) if _may_differ(each)}
         for release in walk.releases:
             if not (before := sorted(release.after & left)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from ascgen.analysis.one_core.budget import (
 from ascgen.analysis.one_core.context import Context, Findings, Tables
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import Part, parts
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.ir.walk import find, statements
 
@@ -46,6 +48,7 @@ class Verdict(Findings):
         self.reused_rows |= findings.reused_rows
         self.assumes_rows |= findings.assumes_rows
         self.data_dependent |= findings.data_dependent
+        self.unproved_shapes |= findings.unproved_shapes
 
     def foresees(self, diagnostic: Diagnostic) -> bool:
         if self.gave_up:
@@ -60,14 +63,18 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
     """The verdict on each kernel by name, and the warnings."""
     verdicts: dict[str, Verdict] = {}
     idle, groups = IdleSyncs(module), alike_variants(module)
-    walks = _walks(module, [kernel for kernel, *_ in groups])
-    for (kernel, *others), walk in zip(groups, walks, strict=True):
+    each_kind = [parts(module, kernel) for kernel, *_ in groups]
+    walks = iter(_walks(module, [part for own in each_kind for part in own]))
+    for (kernel, *others), own in zip(groups, each_kind, strict=True):
         verdict = verdicts.setdefault(kernel.name, Verdict())
         verdict.same_as_earlier.update(other.symbol for other in others)
-        verdict.add(walk.findings)
-        if not walk.finished:
-            verdict.gave_up = verdict.data_dependent = True
-        idle.note([kernel, *others], walk.syncs, verdict.proved)
+        syncs: dict[int, bool] = {}
+        for walk in itertools.islice(walks, len(own)):
+            verdict.add(walk.findings)
+            syncs |= walk.syncs
+            if not walk.finished:
+                verdict.gave_up = verdict.data_dependent = True
+        idle.note([kernel, *others], syncs, verdict.proved)
     warnings = [*_fallbacks(module), *idle.warnings()]
     if any(find(module, n.Require)):
         from ascgen.analysis.early_require import early_requirements
@@ -82,13 +89,18 @@ class _Walk(NamedTuple):
     finished: bool
 
 
-def _walks(module: n.Module, kernels: list[n.Kernel]) -> list[_Walk]:
-    """A quick walk of each kernel. What is left of the budget goes to those that it does not prove."""
+def _has_gaps(walk: _Walk) -> bool:
+    return bool(walk.findings.suspects or walk.findings.unproved_shapes)
+
+
+def _walks(module: n.Module, kernels: list[Part]) -> list[_Walk]:
+    """A quick walk of each kernel, on each kind of core. What is left of the budget goes to those that it does not prove."""
     length = sum(1 for each in module.functions for _ in statements(each.body))
     budget = Budget(max(MAX_OPERATIONS, PER_STATEMENT * length))
 
-    def walk(kernel: n.Kernel, others: int, thorough: bool) -> _Walk:
-        context = Context(module, kernel, Tables(module, budget), thorough)
+    def walk(part: Part, others: int, thorough: bool) -> _Walk:
+        tables = Tables(part.module, budget)
+        context = Context(part.module, part.kernel, tables, thorough)
         try:
             with budget.sharing(others):
                 walk_kernel(context)
@@ -97,7 +109,7 @@ def _walks(module: n.Module, kernels: list[n.Kernel]) -> list[_Walk]:
         return _Walk(context.findings, context.syncs, finished=True)
 
     walks = [walk(k, len(kernels) - done, False) for done, k in enumerate(kernels, 1)]
-    unproved = [i for i, w in enumerate(walks) if w.finished and w.findings.suspects]
+    unproved = [i for i, w in enumerate(walks) if w.finished and _has_gaps(w)]
     for done, index in enumerate(unproved, 1):
         if (better := walk(kernels[index], len(unproved) - done, True)).finished:
             walks[index] = better

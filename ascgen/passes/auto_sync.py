@@ -59,15 +59,15 @@ def separate_helpers(module: n.Module) -> n.Module:
     return replace(module, helpers=tuple(helpers), kernels=kernels)
 
 
-def insert_sync(module: n.Module, whole_file: bool) -> n.Module:
+def insert_sync(module: n.Module, waiters: n.Module, whole_file: bool) -> n.Module:
     """`module`, whose buffers are placed already, with no race within a core in its auto kernels.
 
-    Nor can a flag overtake earlier work on GM. `whole_file` is whether `module` has every kernel
-    that may wait for one.
+    Nor can a flag or a hand-off overtake earlier work on GM. `waiters` has the code that waits for
+    flags, and `whole_file` is whether it has every kernel that may.
     """
     budget = Budget()
+    file = _File(FlagWords(_with_plain_conditions(waiters), whole_file, budget), budget)
     module = _with_plain_conditions(module)
-    file = _File(FlagWords(module, whole_file, budget), budget)
     indices = {id(kernel): index for index, kernel in enumerate(module.kernels)}
     groups = [
         [indices[id(kernel)] for kernel in group]

@@ -40,7 +40,8 @@ _FIRST = "Loads for the first iteration of the next loop, which loads one ahead.
 _FOLLOWING = "Loads for the next iteration, so that they run while S waits in this one."
 # A loop with sync of its own is left as it is. A requirement may guard the next iteration's loads,
 # and a block of asc.distinct promises nothing about them.
-_KEEP_ORDER = n.Sync, n.Barrier, n.SetEvent, n.WaitEvent, n.Require, n.Distinct
+_SYNC = n.Sync, n.Barrier, n.SetEvent, n.WaitEvent, n.SetHandoff, n.WaitHandoff
+_KEEP_ORDER = *_SYNC, n.Require, n.Distinct
 
 
 @dataclass

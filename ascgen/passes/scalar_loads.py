@@ -2,6 +2,7 @@
 
 The vendor's manual asks for an event from S before an operation takes a value that S loaded,
 or overwrites bytes that S read. The DSL leaves those out, and this pass puts them in.
+A core that has no events from S gets a barrier of all pipes.
 """
 
 from __future__ import annotations
@@ -163,8 +164,11 @@ def order_scalar_loads(module: n.Module) -> n.Module:
             else:
                 args[index] = var = n.Var(name, type_of(arg))
                 yield n.Assign(n.Target(var, True), arg, stmt.loc)
-        pipe = form_of(stmt, module.arch).pipe
-        yield n.Sync(S, pipe, stmt.loc, 0, flow.needed[id(stmt)])
+        pipe, why = form_of(stmt, module.arch).pipe, flow.needed[id(stmt)]
+        if (S, pipe) in module.arch.core.events:
+            yield n.Sync(S, pipe, stmt.loc, 0, why)
+        else:
+            yield from (n.Comment(f"Added because {why}."), n.Barrier(None, stmt.loc))
         yield replace(stmt, args=tuple(args))
 
     return map_bodies(module, lambda f: expand(f.body, functools.partial(insert, f)))

@@ -159,7 +159,10 @@ def serial(module: n.Module, index: int) -> n.Module:
             is_drained = isinstance(last, n.Barrier) and last.pipe is None
             if is_drained or isinstance(stmt, n.Comment):
                 continue
-            if isinstance(stmt, (n.Op, n.Store)) or uses(head(stmt)).loads:
+            if (
+                isinstance(stmt, (n.Op, n.Store, n.SetHandoff))
+                or uses(head(stmt)).loads
+            ):
                 edits.before[blocks.key(stmt)] = plain_sync(None, stmt.loc, why)
     module = edits.applied(module, kernel)
     kernels = list(module.kernels)

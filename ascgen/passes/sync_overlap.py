@@ -2,7 +2,8 @@
 
 It tries an event with a slot for each part of the buffer, so that an iteration waits only for the one
 that last used its part. With one slot, a load still need not wait for the work after that use.
-Loops that are not inside each other are tried in the same round.
+In a nest, the slots are first set before the outermost loop, so the overlap goes on from one run of
+the inner loop to the next. Loops that are not inside each other are tried in the same round.
 """
 
 from __future__ import annotations
@@ -35,6 +36,15 @@ class _Option(NamedTuple):
     slots: int  # 0 for a plain sync
     shares: int = 0  # how many of the function's events of this kind it passes over
     slot: n.Expr | None = None  # the user's index, or else a new variable counts
+    spans_nest: bool = False  # its slots stay set between the runs of its loop
+
+
+class _Added(NamedTuple):
+    """What the options that worked have added."""
+
+    events: list[n.Event]
+    # The id of an event, and the key of a loop before which all its slots are set.
+    spans: set[tuple[int, int]]
 
 
 @dataclass(eq=False)
@@ -44,6 +54,7 @@ class _Hazard:
     later: Access
     function: n.Function
     loop: n.For | n.While  # that carries it
+    nest: list[int]  # the keys of the function's loops, from the outermost to that one
     last: int  # where in the loop's body a part's use ends
     first: int  # and where it starts again
     slots: range = range(0)  # what an event for it may have, the best first
@@ -80,11 +91,14 @@ def _hazards(plan: Planner) -> Iterator[_Hazard]:
                 zip(map(context.tables.blocks.key, loop.body), itertools.count())
             )
         function: n.Function = context.kernel
-        for stmt in map(context.statements.get, earlier.carried):
-            if isinstance(stmt, n.Call):
-                function = context.module.helper(stmt.name)
+        nest: list[int] = []
+        for key in earlier.carried:
+            if isinstance(stmt := context.statements.get(key), n.Call):
+                function, nest = context.module.helper(stmt.name), []
+            elif isinstance(stmt, (n.For, n.While)):
+                nest.append(key)
         last, first = positions[earlier.trail[depth]], positions[later.trail[depth]]
-        yield _Hazard(lines, earlier, later, function, loop, last, first)
+        yield _Hazard(lines, earlier, later, function, loop, nest, last, first)
 
 
 @remembered
@@ -150,7 +164,7 @@ class Overlapper:
 
     def __init__(self, plan: Callable[[n.Module, set[Lines]], Planner]) -> None:
         self._plan = plan
-        self._added: list[n.Event] = []  # the events that it has declared
+        self._added = _Added([], set())
         self.tried: set[Lines] = set()  # what is left of these gets a plain sync
         # The loops around a hazard that no option fixed. Its plain sync may fix their others.
         self.waiting: set[int] = set()
@@ -219,11 +233,12 @@ class Overlapper:
 class _Trial:
     """The edits that try one option for each of some hazards."""
 
-    def __init__(self, plan: Planner, added: list[n.Event]) -> None:
+    def __init__(self, plan: Planner, added: _Added) -> None:
         self._plan, self._key = plan, plan.context.tables.blocks.key
         self.edits = Edits(plan.context.tables.blocks)
         self._ids = EventIds(plan.context.module)
-        self._names, self.added = NewNames(plan.context.module), list(added)
+        self._names = NewNames(plan.context.module)
+        self.added = _Added(list(added.events), set(added.spans))
 
     def add(self, hazard: _Hazard) -> _Option | None:
         """Adds the option with the most overlap that has not failed, if there is one."""
@@ -241,31 +256,40 @@ class _Trial:
         for slots in hazard.slots:
             kind = n.EventType(*pair, slots)
             # Loops that follow each other can share an event, and its ids. The user's are left alone.
-            added = set(map(id, self.added))
+            added = set(map(id, self.added.events))
             own = [e for e in self._ids.events(function) if id(e) in added]
             events = [each for each in own if each.type == kind]
             has_room = slots <= self._ids.free_slots(function, pair)
             slot = own_slot(function, loop, hazard.first, hazard.last, slots)
             picks = [slot, None] if slot and slots > 1 else [None]
-            for pick, index in itertools.product(picks, range(len(events) + has_room)):
-                if (option := _Option(slots, index, pick)) in hazard.failed:
+            spans = [True, False] if slots > 1 and self._may_span(hazard) else [False]
+            indices = range(len(events) + has_room)
+            for pick, span, index in itertools.product(picks, spans, indices):
+                if (option := _Option(slots, index, pick, span)) in hazard.failed:
                     continue
                 if index == len(events):
                     name = self._names.make(function, hazard.event_name)
                     events.append(n.Event(name, kind, loop.loc))
-                    self.added.append(events[-1])
+                    self.added.events.append(events[-1])
                     self._ids.declare(function, events[-1])
                     self.edits.before[self._key(function.body[0])].insert(0, events[-1])
-                self._add_event(hazard, events[index], pick, why)
+                self._add_event(hazard, events[index], option, why)
                 return option
         return None
 
+    def _may_span(self, hazard: _Hazard) -> bool:
+        """A requirement that fails would end the core with the slots still set."""
+        context = self._plan.context
+        nest = reached(context.module, (context.statements[hazard.nest[0]],))
+        return len(hazard.nest) > 1 and not any(isinstance(s, n.Require) for s in nest)
+
     def _add_event(
-        self, hazard: _Hazard, event: n.Event, slot: n.Expr | None, why: str
+        self, hazard: _Hazard, event: n.Event, option: _Option, why: str
     ) -> None:
         loop, loc, slots = hazard.loop, hazard.loop.loc, event.type.slots
         start, end = (self._key(loop.body[i]) for i in (hazard.first, hazard.last))
-        before, after, around = self.edits.before, self.edits.after, self._key(loop)
+        before, after, slot = self.edits.before, self.edits.after, option.slot
+        around = hazard.nest[0 if option.spans_nest else -1]
         current = n.EventRef(event.name, event.type)
         each, counting, advancing = [current], list[n.Stmt](), list[n.Stmt]()
         if slots > 1:
@@ -279,6 +303,10 @@ class _Trial:
             current = replace(current, slot=part)
             counting.append(n.Assign(n.Target(part, True), ZERO, loc))
             advancing.append(n.Assign(n.Target(part, False), following, loc))
+        if any((id(event), outer) in self.added.spans for outer in hazard.nest[:-1]):
+            each = []  # they are set already, for another loop of this nest
+        elif option.spans_nest:
+            self.added.spans.add((id(event), around))
         before[around] += [*(n.SetEvent(ref, loc) for ref in each), *counting]
         before[start] += added_because(why), n.WaitEvent(current, loc)
         after[end] += [n.SetEvent(current, loc), *advancing]

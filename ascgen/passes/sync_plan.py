@@ -48,7 +48,8 @@ def _is_carried(earlier: Access, later: Access) -> bool:
 
 @remembered
 def _picked_by_counter(loop: n.For) -> list[n.EventRef]:
-    return [ref for ref in find(loop, n.EventRef) if loop.var in find(ref, n.Var)]
+    events = (ref for ref in find(loop, n.EventRef) if not ref.type.to)
+    return [ref for ref in events if loop.var in find(ref, n.Var)]
 
 
 def _rank(access: Access) -> tuple[int, int]:
@@ -110,6 +111,11 @@ class Planner(RaceChecker):
     def check_wait(self, state: State, word: Access) -> None:
         """Without this, a wait could still see what this core has overwritten by DMA."""
         self.check(state, word)
+
+    def hand_off(self, state: State, handoff: n.EventRef) -> None:
+        """A set covers the earlier work of its own pipe, and what that pipe has waited for."""
+        pipe, what = handoff.type.src, f"set of {handoff.name}"
+        self._drain_gm(state, pipe, what, lambda access: access.pipe is pipe)
 
     def unrolls(self, loop: n.For) -> bool:
         """Only for the user's events, since an unrolled loop has no hazards that it carries."""
@@ -175,27 +181,35 @@ class Planner(RaceChecker):
 
     def _drain_for_flag(self, state: State, write: Access) -> None:
         """If `write` may set a flag: whoever sees that gains only what its pipe has waited for."""
+        if not state.unordered(write.pipe) & self.accesses.in_gm:
+            return
+
+        def is_queued_signal(access: Access) -> bool:
+            """Nonblocking signals need no order among themselves."""
+            return access.pipe is write.pipe and self._is_signal(access)
+
+        if self._is_signal(write):
+            self._drain_gm(state, write.pipe, "signal", is_queued_signal)
+        elif self._sets_flag(write.region):
+            what = f"flag in {write.region.root.name}"
+            self._drain_gm(state, write.pipe, what, lambda _: False)
+
+    def _drain_gm(
+        self, state: State, waiter: Pipe, what: str, exempt: Callable[[Access], bool]
+    ) -> None:
+        """Orders `waiter` after the accesses to GM that are in flight."""
 
         def lateness(a: Access) -> tuple[object, ...]:
             return self.context.loc(a.trail).line, a.region.root.name, _rank(a)
 
         accesses = self.accesses
-        if not state.unordered(write.pipe) & accesses.in_gm:
-            return
-        is_signal = self._is_signal(write)
-        if not (is_signal or self._sets_flag(write.region)):
-            return
-        what = "signal" if is_signal else f"flag in {write.region.root.name}"
         for pipe in reversed(self.context.module.arch.core.pipes):
-            own = state.unordered(write.pipe) & accesses.of_pipe[pipe] & accesses.in_gm
-            if is_signal and pipe is write.pipe:
-                # Nonblocking signals need no order among themselves.
-                others = itertools.filterfalse(self._is_signal, accesses.members(own))
-                own = sum(1 << each.number for each in others)
-            if own:
-                last = max(self._newest(own), key=lateness)
+            own = state.unordered(waiter) & accesses.of_pipe[pipe] & accesses.in_gm
+            needed = itertools.filterfalse(exempt, accesses.members(own))
+            if newest := list(itertools.islice(needed, _NEWEST)):
+                last = max(newest, key=lateness)
                 why = f"the {what} must not overtake {pipe}, which uses {last.region.root.name}"
-                self._fix(state, last, write.pipe, why)
+                self._fix(state, last, waiter, why)
 
     def _fix(self, state: State, earlier: Access, pipe: Pipe, why: str) -> None:
         pair = self._sync_for(earlier.pipe, pipe)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from ascgen.analysis.bounds.paths import Unknowns
 from ascgen.analysis.bounds.values import INT64, INTEGER, REAL, unknown
 from ascgen.hw.arch import Chip
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import kinds_of
 from ascgen.ir.kernel_usage import Usage, usage
 from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.types import INT_MAX, U64, DType
@@ -32,6 +34,11 @@ def most_cores(used: Usage, chip: Chip) -> int:
     return chip.cores if needs_real_cores(used) else MAX_BLOCKS
 
 
+def core_step(kernel: n.Kernel) -> int:
+    """A launch of `kernel` has a multiple of so many cores."""
+    return VECTORS_PER_CUBE if kernel.has_cubes else 1
+
+
 def unknowns_of(
     module: n.Module, kernel: n.Kernel, used: Usage, chip: Chip
 ) -> Unknowns:
@@ -46,8 +53,14 @@ def unknowns_of(
 
     lanes = kernel.ranks_per_server or 1
     ranks = size(RANKS, lanes, _MAX_RANKS, lanes)
-    cores = size(CORES, 1, most_cores(used, chip))
+    cores = size(CORES, 1, most_cores(used, chip), core_step(kernel))
     sizes: dict[n.Expr, Term] = {RANKS: ranks, CORES: cores, CORE: index(cores)}
+    if kernel.has_cubes:
+        cube = index(cores.divisible_part(VECTORS_PER_CUBE))
+        sizes[CORE] = cube * VECTORS_PER_CUBE + index(term(VECTORS_PER_CUBE))
+        first, second = (n.OnCore(kind.name) for kind in kinds_of(module, kernel))
+        sizes[first] = unknown((0, 1))
+        sizes[second] = term(1) - sizes[first]
     if kernel.ranks_per_server:
         server = index(ranks.divisible_part(lanes))
         rank = server * lanes + index(term(lanes))

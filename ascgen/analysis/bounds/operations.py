@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ascgen.analysis.bounds.evaluator import Evaluator
-from ascgen.analysis.bounds.formulas import at_most, equal, less
+from ascgen.analysis.bounds.formulas import any_of, at_most, equal, less
 from ascgen.analysis.bounds.launches import datum
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import FLOAT
@@ -34,12 +34,22 @@ def run_operation(evaluator: Evaluator, op: n.Op, messages: list[Term]) -> Term 
     return evaluator.computed(F32 if result_of(op) is FLOAT else I64)
 
 
+def _sides(op: n.Op) -> tuple[n.Expr, ...]:
+    """The m, n and k of a product of tiles. Any other operation has none."""
+    sums, left, *_ = map(view_type, data_operands(op))
+    return (*sums.shape, left.shape[-1]) if sums.space.is_tiled else ()
+
+
 def _check_rows(evaluator: Evaluator, op: n.Op) -> None:
     rows, size = rows_of(op), evaluator.unchecked
     for a, b in rows.equal:
         evaluator.need(equal(size(a), size(b)))
     for a, b in rows.at_most:
         evaluator.need(at_most(size(a), size(b)))
+    if OPS[op.name].effects.accumulates and (sides := _sides(op)):
+        # With no depth, the hardware would leave the sums as they were.
+        height, width, depth = map(size, sides)
+        evaluator.need(any_of(less(0, depth), equal(height, 0), equal(width, 0)))
     for index, (operand, _) in enumerate(operand_views(op)):
         if is_mask(operand):
             group = mask_group(operand, view_type(data_operands(op)[-1]).dtype)

@@ -195,6 +195,9 @@ class _Walker:
                 frame.places[ref.name] = Place(f"{ref.name} {id(stmt)}", None, term(0))
             case n.SetEvent(event) | n.WaitEvent(event):
                 evaluator.event(event)
+            case n.SetHandoff(event) | n.WaitHandoff(event):
+                evaluator.event(event)
+                self._paths.protocol += state.control
             case n.Print(parts) | n.Distinct(parts):
                 self._look_at(parts)
             case n.Require(condition, message):

@@ -235,6 +235,8 @@ class _Call:
                 self.call(stmt)
             case n.Require(condition) if (holds := self.value(condition)).grows:
                 self.growth.conditions += (holds,)
+            case n.If(n.OnCore(), body):
+                self.block(body)
             case n.If():
                 self.branch(stmt)
             case n.For() | n.While():

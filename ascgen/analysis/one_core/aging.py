@@ -38,6 +38,12 @@ class Aging:
             del state.truths[test]
         for key in [each for each in state.choices if aged(each[0]) is not each[0]]:
             del state.choices[key]
+        if state.shapes:
+            state.shapes = {
+                tile: shape
+                for tile, shape in state.shapes.items()
+                if all(aged(each) is each for each in (tile.offset, *shape))
+            }
 
     def term(self, value: Term) -> Term:
         if not value.atoms:

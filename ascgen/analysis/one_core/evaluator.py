@@ -332,7 +332,10 @@ class Evaluator:
         assert isinstance(event, EventSlots)
         if ref.slot is None:
             return event
-        value = self.chosen(self.deciding(ref.slot, state), state)
+        value = self.deciding(ref.slot, state)
+        if ref.type.to:  # within one core, all slots of a hand-off act alike
+            return event
+        value = self.chosen(value, state)
         slot = state.choices.get((value, 0), value.constant)
         if slot is None:
             raise CaseSplit(value, 0, event.slots)

@@ -8,13 +8,21 @@ from typing import NamedTuple
 
 from ascgen.analysis.one_core.accesses import ADD, READ, WRITE, Access, Footprint
 from ascgen.analysis.one_core.evaluator import Evaluator, varies
-from ascgen.analysis.one_core.regions import Region
-from ascgen.analysis.one_core.state import EventSlots, State
+from ascgen.analysis.one_core.regions import Region, apart
+from ascgen.analysis.one_core.state import EventSlots, Shape, State
 from ascgen.analysis.symbols import Made
-from ascgen.hw.parts import Pipe, S
+from ascgen.hw.parts import L0A, L0B, L0C, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ops.spec import Use
 from ascgen.ops.table import OPS, is_atomic_add
+
+PACKED = L0A, L0B, L0C  # the layout of a tile there depends on its shape
+
+
+class TileUse(NamedTuple):
+    tile: Region
+    shape: Shape
+    writes: bool
 
 
 class _Operation(NamedTuple):
@@ -26,6 +34,7 @@ class _Operation(NamedTuple):
     watched: list[Access]
     polled: list[Access]
     faults: list[str]
+    tiles: list[TileUse]
 
 
 class HazardChecker:
@@ -54,6 +63,14 @@ class HazardChecker:
             case n.Distinct(views, starts):
                 for region in [values.region(view, state) for view in views]:
                     state.declare_distinct(context.bit(region.root), starts)
+            case n.Handoff(name, kind):
+                state.names[name] = EventSlots(kind.src, kind.dst, 0, kind.slots)
+            case n.SetHandoff(ref):
+                values.event(ref, state)
+                self._races.hand_off(state, ref)
+            case n.WaitHandoff(ref):
+                values.event(ref, state)
+                state.waited = True
             case n.Event(name):
                 state.names[name] = EventSlots.declared(stmt)
             case n.SetEvent(ref):
@@ -87,7 +104,7 @@ class HazardChecker:
     def _operation(self, op: n.Op, state: State) -> _Operation:
         spec, rules = OPS[op.name], self._context.tables.rules(op)
         pipe, trail, regions = rules.form.pipe, self._context.trail, list[Region]()
-        found = _Operation(pipe, [], None, [], [], [])
+        found = _Operation(pipe, [], None, [], [], [], [])
         scalar = functools.partial(self._values.scalar, state=state)
         for operand, arg in zip(spec.operands, op.args, strict=False):
             if not isinstance(arg, n.View):
@@ -99,6 +116,11 @@ class HazardChecker:
             if operand.use is Use.WRITE:
                 kind = ADD if is_atomic_add(op) else WRITE
                 pads = region.root.is_local and rules.copies_from_gm
+            if region.root.space.is_tiled:
+                shape = region.axes[-2].length, region.axes[-1].length
+                region = region.whole_tiles()
+                if region.root.space in PACKED:
+                    found.tiles.append(TileUse(region, shape, kind != READ))
             aligned = rules.starts_on_blocks(index, region, scalar)
             footprint = Footprint(region, kind, aligned, pads)
             if operand.use is Use.READ and spec.effects.polls:
@@ -115,9 +137,29 @@ class HazardChecker:
         found.accesses.sort(key=lambda each: not each.region.root.is_local)
         return found
 
+    def _use_tiles(self, op: n.Op, tiles: list[TileUse], state: State) -> None:
+        """Follows the shape at which each packed tile was last written."""
+        context, adds = self._context, False
+        if OPS[op.name].effects.accumulates:  # its scalar says whether it does so now
+            [flag] = (arg for arg in op.args if isinstance(arg, n.Expr))
+            truth = self._values.truth(self._values.scalar(flag, state), state)
+            adds = truth is not False
+        for tile, shape, writes in tiles:
+            if (adds or not writes) and state.shapes.get(tile) != shape:
+                context.findings.unproved_shapes.add(op.loc)
+        for tile, shape, writes in tiles:
+            if writes and state.shapes.get(tile) != shape:
+                known = state.shapes.items()
+                kept = {t: s for t, s in known if apart(context.symbols, t, tile)}
+                state.shapes = kept | {tile: shape}
+
     def _op(self, op: n.Op, state: State) -> None:
         context, spec = self._context, OPS[op.name]
         found = self._values.cached(self._operation, op, state)
+        if found.tiles:
+            self._use_tiles(op, found.tiles, state)
+        if context.tables.rules(op).form.follows_own_pipe:
+            state.order(found.pipe, found.pipe)
         if spec.effects.meets_cores:
             if state.diverged:
                 context.suspect("deadlock")

@@ -36,7 +36,9 @@ class OperandRules:
         self, regions: Sequence[Region], symbols: Symbols, scalar: Scalar
     ) -> Iterator[str]:
         """The code of each rule that may be broken."""
-        local = [i for i, region in enumerate(regions) if region.root.is_local]
+        # A tile is aligned by its type, and no operation has two in one memory.
+        spaces = enumerate(region.root.space for region in regions)
+        local = [i for i, space in spaces if space.is_local and not space.is_tiled]
         pitches = [self._pitches(i, region, scalar) for i, region in enumerate(regions)]
         for i, region in enumerate(regions):
             if i in local and not self._is_aligned(i, region, pitches[i], scalar):

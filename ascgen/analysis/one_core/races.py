@@ -36,6 +36,9 @@ class RaceChecker:
     def check_wait(self, state: State, word: Access) -> None:
         """A wait or a poll is about to read `word`, which is never a race."""
 
+    def hand_off(self, state: State, handoff: n.EventRef) -> None:
+        """`handoff` is about to be set. Whether it covers enough, only a launch can show."""
+
     def poll(self, state: State, source: Access) -> None:
         """A polling load races with no earlier write, but must end before this core writes `source`."""
         state.issue(source, 0)

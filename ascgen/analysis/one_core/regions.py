@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ascgen.analysis.one_core.gaps import Gap, contradict, hides_order
 from ascgen.analysis.symbols import Symbols
 from ascgen.ir import nodes as n
+from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import Range
 from ascgen.sizes.polynomial import Term, term
 
@@ -118,6 +119,19 @@ class Region:
         stride = after[0].length * after[0].stride if after else term(self.itemsize)
         axes = *before, Axis(None, 1, term(1), stride), *after
         return self.root.region(self.rank, self.levels, axes, self.offset)
+
+    def whole_tiles(self) -> Region:
+        """All the room of the tiles that it is part of. In fractals, a part is spread over that."""
+        [(extents, strides, itemsize, box)], kind = self.levels, self.root.ref.type
+        room = term(kind.tile_rows), term(constant(kind.strides[-2]))
+        box = *box[:-2], *(Interval(term(0), size) for size in room)
+        level = Level((*extents[:-2], *room), strides, itemsize, box)
+        axes = [
+            Axis(i, 1, stop - start, stride)
+            for i, ((start, stop), stride) in enumerate(zip(box, strides, strict=True))
+        ]
+        offset = sum((a.stride * box[i].start for i, a in enumerate(axes)), term(0))
+        return self.root.region(self.rank, (level,), tuple(axes), offset)
 
     def mapped(self, change: Callable[[Term], Term]) -> Region:
         levels = []

@@ -35,7 +35,7 @@ def _variables(code: object) -> set[str]:
 @remembered
 def _picking(function: n.Function) -> set[str]:
     """The variables in the slots and parts that `function` picks itself."""
-    slots = [ref.slot for ref in find(function, n.EventRef)]
+    slots = [ref.slot for ref in find(function, n.EventRef) if not ref.type.to]
     return _variables(slots + list(map(part_of_buffer, find(function, n.Index))))
 
 

@@ -40,6 +40,7 @@ Value = Term | Region | EventSlots  # of a name
 InFlight = dict[int, AccessSet]
 # For a term and a modulus, the remainder on these paths. With modulus 0, the term's value.
 Choices = dict[tuple[Term, int], int]
+Shape = tuple[Term, Term]  # the rows and the columns of a tile
 
 
 def weakest(in_flight: InFlight) -> InFlight:
@@ -80,6 +81,8 @@ class State:
     waited: bool = False  # on a word, since the last sync_cores
     # The open blocks of asc.distinct: the bit of a tensor, and how many blocks of it are outside.
     distinct: frozenset[tuple[int, int]] = frozenset()
+    # The shape at which a tile of L0 was last written, on all these paths. It is shared too.
+    shapes: dict[Region, Shape] = field(default_factory=dict)
 
     def copy(self) -> State:
         return State(
@@ -94,6 +97,7 @@ class State:
             self.varying,
             self.waited,
             self.distinct,
+            self.shapes,
         )
 
     def joined(self, other: State) -> State:
@@ -107,6 +111,8 @@ class State:
             both.truths = {
                 k: v for k, v in self.truths.items() if other.truths.get(k) is v
             }
+        if other.shapes != self.shapes:
+            both.shapes = dict(self.shapes.items() & other.shapes.items())
         both.diverged |= other.diverged
         both.varying |= other.varying
         both.waited |= other.waited
@@ -118,7 +124,7 @@ class State:
         flags = self.diverged, self.varying, self.waited, self.distinct
         parts: list[Mapping[Any, Any]] = [self.pending, self.choices]
         if exact:
-            parts += self.truths, self.in_flight
+            parts += self.truths, self.in_flight, self.shapes
         sets = [frozenset(each.items()) for each in parts]
         return *flags, *sets, *self.names.values()
 

@@ -17,7 +17,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, distinct
 from ascgen.ir.walk import contains
 
-BOUNDS = "out-of-bounds", "unreachable-peer"
+BOUNDS = "out-of-bounds", "unreachable-peer", "tile-shape"
 
 
 def site_of(fault: Diagnostic) -> Site:
