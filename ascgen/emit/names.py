@@ -17,6 +17,9 @@ OURS = frozenset(
 ffts layout program rank ranks mc2CcTiling mc2InitTiling ranks_per_server server sizes std stream DEFAULT""".split()
 )
 
+# And in a file with cubes.
+OURS_FOR_CUBES = frozenset("cube cubes l1 l0a l0b l0c".split())
+
 SCALAR_TYPES = {Scalar.INT: "int64_t", Scalar.FLOAT: "float", Scalar.BOOL: "bool"}
 
 
@@ -56,7 +59,7 @@ class Names:
             outer._outer.new_child(outer._given) if outer else ChainMap()
         )
         self._taken: TakenNames = TakenNames(outer=outer._taken if outer else ())
-        self._ours = ours
+        self.ours = ours
         for name in sorted(
             set(users), key=lambda name: (safe(name, ours) != name, name)
         ):
@@ -71,5 +74,5 @@ class Names:
         key = name if key is None else key
         if key not in self._given:
             known = self._outer.get(key)
-            self._given[key] = known or self._taken.new(safe(name, self._ours))
+            self._given[key] = known or self._taken.new(safe(name, self.ours))
         return self._given[key]

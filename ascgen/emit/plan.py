@@ -4,15 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from ascgen.emit import watchdog
-from ascgen.emit.names import Names, element_type, identifier, safe
+from ascgen.emit.names import (
+    OURS,
+    OURS_FOR_CUBES,
+    Names,
+    element_type,
+    identifier,
+    safe,
+)
 from ascgen.emit.peers import asks_ranks, rdma_writes
 from ascgen.emit.text import one_line
 from ascgen.emit.transports.refusals import refusals
 from ascgen.emit.transports.table import Parameter, Transport
 from ascgen.hw.arch import Chip
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import has_cubes
 from ascgen.ir.diagnostics import HazardError, distinct
 from ascgen.ir.kernel_usage import Usage, as_declared, fixed_sizes, reachable, usage
 from ascgen.ir.types import BOOL, DType
@@ -29,6 +39,26 @@ class Argument:
     source: n.TensorParam | n.ScalarParam | n.Window | n.Workspace | n.DimDecl
 
 
+class Unit(NamedTuple):
+    """What a caller counts the size of a launch in. Each is one block, with so many vector cores."""
+
+    name: str
+    cores: int
+
+    def of_cores(self, cores: str | int = "cores") -> str:
+        """Their number, as C++."""
+        if isinstance(cores, int):
+            return str(cores // self.cores)
+        return cores if self.cores == 1 else f"{cores} / {self.cores}"
+
+
+IN_CORES, IN_CUBES = Unit("cores", 1), Unit("cubes", VECTORS_PER_CUBE)
+
+
+def unit_of(kernel: n.Kernel) -> Unit:
+    return IN_CUBES if kernel.has_cubes else IN_CORES
+
+
 @dataclass(frozen=True)
 class Entry:
     """The function that a launch starts: one for each kernel and choice of dtypes."""
@@ -41,6 +71,15 @@ class Entry:
     given: list[Argument]  # those that the caller of a launch supplies
     counters: dict[n.Epoch, int]  # those that a launch advances
     watched: bool  # it has a wait that the watchdog times
+
+    @property
+    def unit(self) -> Unit:
+        return unit_of(self.kernel)
+
+    @property
+    def blocks(self) -> int:
+        """Of a launch that does not say."""
+        return self.kernel.cores // self.unit.cores
 
     @property
     def touches_peers(self) -> bool:
@@ -66,7 +105,8 @@ class ControlArea:
 
     The failed requirements come first. Then there is one table for each launch counter, one for
     each timed region, the watchdog's, and one that rdma_signal sends its values from.
-    A table has a cache line for each core.
+    A table has a cache line for each core. With the watchdog, hand-offs go through a table for
+    each kind of core, and the cube cores have a table for their own overdue waits.
     """
 
     def __init__(
@@ -79,6 +119,9 @@ class ControlArea:
         signals = any(_is_rdma_signal(op) for e in entries for op in e.usage.ops)
         self.watch_table = self._add() if watched else None
         self.signal_table = self._add() if signals else None
+        hands_off = watched and any(e.usage.has(n.WaitHandoff) for e in entries)
+        self.cube_watch_table = self._add() if hands_off else None
+        self.handoff_tables = (self._add(), self._add()) if hands_off else None
         self.line_words = module.arch.core.cache_line // 8
         self.bytes = self.tables * module.arch.max_cores * module.arch.core.cache_line
 
@@ -107,11 +150,13 @@ class Plan:
         self.source = one_line(PurePosixPath(module.source).name)
         self.dims = as_declared(module.dims)
         self.fixed = fixed_sizes(module)
+        self.has_cubes = has_cubes(module)
         self.names = Names(
             [dim.name for dim in module.dims]
             + [each.name for each in module.constants]
             + [window.ref.name for window in module.windows]
-            + [param.name for kernel in module.kernels for param in kernel.params]
+            + [param.name for kernel in module.kernels for param in kernel.params],
+            ours=OURS | OURS_FOR_CUBES if self.has_cubes else OURS,
         )
         stmts = [s for function in module.functions for s in statements(function.body)]
         requires = dict.fromkeys(s for s in stmts if isinstance(s, n.Require))

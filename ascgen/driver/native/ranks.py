@@ -139,7 +139,7 @@ def _pass_on(printed: Path, rank: int | None) -> None:
     """Prints what a process did. A kernel that has no use for its rank does not know it."""
     with open(printed, encoding="utf-8", errors="replace") as lines:
         for line in lines:
-            if rank is not None and line.startswith("[core "):
+            if rank is not None and line.startswith(("[core ", "[cube ")):
                 line = f"[rank {rank} {line[1:]}"
             print(line, end="")
 

@@ -12,10 +12,14 @@ from ascgen.emit.device.values import Values
 from ascgen.emit.expressions import SHIFT, Code
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import indented
+from ascgen.hw.chips import CUBE_CORE, VECTOR_CORE
 from ascgen.ir import nodes as n
 from ascgen.ir.scalars import INT, negation
 from ascgen.ir.walk import assigned, contains, find
 from ascgen.sizes.nodes import ONE
+
+# The vendor's macros. They have their own parentheses.
+_CORE_TESTS = {VECTOR_CORE.name: "ASCEND_IS_AIV", CUBE_CORE.name: "ASCEND_IS_AIC"}
 
 
 def leave_if(condition: str, *last_words: str) -> list[str]:
@@ -45,6 +49,10 @@ class ControlFlow:
         return first, test
 
     def _if(self, stmt: n.If) -> Iterator[str]:
+        if isinstance(stmt.condition, n.OnCore):
+            if body := self.block(stmt.then):
+                yield from (f"if {_CORE_TESTS[stmt.condition.kind]} {{", *body, "}")
+            return
         if (holds := known_truth(stmt.condition)) is not None:
             if body := self.block(stmt.then if holds else stmt.otherwise):
                 yield from ("{", *body, "}")

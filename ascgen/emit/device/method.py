@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ascgen.emit import watchdog
@@ -23,7 +23,7 @@ from ascgen.emit.device.temporaries import (
 )
 from ascgen.emit.device.values import MEMORIES, Pair, Values, hard_event, tensor_type
 from ascgen.emit.expressions import Code
-from ascgen.emit.names import Names, element_type
+from ascgen.emit.names import OURS_FOR_CUBES, Names, element_type
 from ascgen.emit.plan import Plan
 from ascgen.emit.text import REASON, comment, indented
 from ascgen.ir import nodes as n
@@ -37,6 +37,8 @@ from ascgen.ir.value_ranges.module import ValueRanges
 from ascgen.ir.walk import assigned, contains, find
 from ascgen.sizes.nodes import Scalar
 
+_WITHIN_BLOCK = 2  # the mode of a flag between a cube core and its vector cores
+
 
 @dataclass
 class Shared:
@@ -48,6 +50,7 @@ class Shared:
     publishing: Publishing
     tracked: set[Pair]  # a failed requirement may find events of these pairs set
     windows: dict[str, str]  # as Values takes them
+    members: dict[n.Expr, str]  # likewise
     # For each helper: how a call names it, unless it does nothing; and the scalars and measures
     # that it takes, with whether they are int32_t.
     calls: dict[str, str] = field(default_factory=dict)
@@ -62,8 +65,12 @@ class Method:
         members = {builtin.name for builtin in find(function, n.Builtin)}
         if contains(function, n.Epoch):
             members.add("epoch")
+        if self.plan.has_cubes:
+            members |= OURS_FOR_CUBES
         self.names = Names(own, shared.names, members)
-        self.values = Values(self.names, shared.ranges.sizes, shared.windows)
+        self.values = Values(
+            self.names, shared.ranges.sizes, shared.windows, shared.members
+        )
         self.values.use_names_in(function)
         self.text, self.declarations = self.values.text, self.values.declarations
         self.results: Sequence[Scalar] = ()
@@ -205,7 +212,7 @@ class Method:
                 yield f"Put({self.values.element(view)}, {self.values.cast(value, dtype, exact=False)});"
             case n.NameView() | n.Buffer() | n.Workspace():
                 yield from self._memory(stmt)
-            case n.Event(name, _, _, number):
+            case n.Event(name, _, _, number) | n.Handoff(name, _, _, number):
                 first = self.names.of(name.upper(), ("event", name))
                 self.values.events[name] = first
                 yield f"{self._declare(name, stmt, first, 'constexpr int32_t')} = {number};"
@@ -214,13 +221,19 @@ class Method:
                 verb = "Set" if isinstance(stmt, n.SetEvent) else "Wait"
                 noun = "Tracked" if pair in self.shared.tracked else "Flag"
                 yield f"{verb}{noun}<{hard_event(*pair)}>({self.values.event(event)});"
+            case n.SetHandoff(event):
+                # With the watchdog, Core has its own, which hides the vendor's.
+                yield f"CrossCoreSetFlag<{_WITHIN_BLOCK}, PIPE_{event.type.src}>({self.values.event(event)});"
+            case n.WaitHandoff(event):
+                wait = f"CrossCoreWaitFlag({self.values.event(event)});"
+                yield from self._watched(stmt, [wait])
             case n.Sync(src, dst, _, number, why):
                 yield from reason(f"{REASON} {why}.", self._called) if why else ()
                 yield f"SetAndWait<{hard_event(src, dst)}>({number});"
             case n.Barrier(pipe):
                 yield f"PipeBarrier<PIPE_{'ALL' if pipe is None else pipe}>();"
             case n.Op():
-                yield from self._op(stmt)
+                yield from self._watched(stmt, self._op(stmt))
             case n.Call():
                 yield from self._call(stmt)
             case n.Require():
@@ -247,19 +260,24 @@ class Method:
             case _:
                 yield "break;" if isinstance(stmt, n.Break) else "continue;"
 
+    def _watched(
+        self, wait: n.Op | n.WaitHandoff, lines: Iterable[str]
+    ) -> Iterator[str]:
+        if not self.plan.may_stop(wait):
+            yield from lines
+            return
+        record = map(self.text, watchdog.indices(wait))
+        yield f"Watch({', '.join([str(self.plan.waits[wait]), *record])});"
+        yield from lines
+        yield from leave_if("HasFailed()", self._leave)
+
     def _op(self, op: n.Op) -> Iterator[str]:
-        watched = self.plan.may_stop(op)
-        if watched:
-            record = map(self.text, watchdog.indices(op))
-            yield f"Watch({', '.join([str(self.plan.waits[op]), *record])});"
         lines = instruction(self.values, op, self.plan.module.arch)
         if op.target:
             yield from lines[:-1]
             yield from self._result(op.target, op, Code(lines[-1].removesuffix(";")))
         else:
             yield from lines
-        if watched:
-            yield from leave_if("HasFailed()", self._leave)
 
     def _target(self, target: n.Target, stmt: n.Stmt, const: bool = True) -> str:
         var, name = target.var, self.names.of(target.var.name)
@@ -281,10 +299,9 @@ class Method:
     def _assign(self, target: n.Target, value: n.Expr, stmt: n.Stmt) -> Iterator[str]:
         var, fixed = target.var, target.var.name not in self._variable
         namesake = n.Epoch() if var.name == "epoch" else n.Builtin(var.name)
+        is_member = value == namesake or self.shared.members.get(value) == var.name
         # Program has a member of that name, or the result of a call has got it already.
-        if fixed and (
-            value == namesake or isinstance(value, n.Var) and value in self._renamed
-        ):
+        if fixed and (is_member or isinstance(value, n.Var) and value in self._renamed):
             self.values.aliases[var] = value
             return
         if not target.new and isinstance(value, n.Apply) and value.args[0] == var:

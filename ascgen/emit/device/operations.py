@@ -9,9 +9,10 @@ from ascgen.emit.expressions import SHIFT
 from ascgen.emit.text import indented, string
 from ascgen.hw.arch import Arch
 from ascgen.ir import nodes as n
-from ascgen.ir import views
+from ascgen.ir import tiles, views
 from ascgen.ir.scalars import BOOL, INT, type_of
 from ascgen.ops.shapes import view_operands
+from ascgen.ops.spec import Form
 from ascgen.ops.table import OPS, data_operands, form_of, rows_of
 from ascgen.sizes import algebra
 from ascgen.sizes.nodes import ZERO
@@ -19,6 +20,8 @@ from ascgen.sizes.nodes import ZERO
 
 def instruction(values: Values, op: n.Op, arch: Arch) -> list[str]:
     spec, form, operands = OPS[op.name], form_of(op, arch), view_operands(op)
+    if form.sizes:
+        return [_on_tiles(values, op, form)]
     fields = {"mode": spec.modes.get(op.mode or "", "")}
     if spec.effects.posted:
         local, peer = views.split_peer(operands[0])
@@ -57,6 +60,20 @@ def instruction(values: Values, op: n.Op, arch: Arch) -> list[str]:
     for loop in reversed(loops):
         lines = [loop, *indented(lines), "}"]
     return lines
+
+
+def _on_tiles(values: Values, op: n.Op, form: Form) -> str:
+    """The routines of a cube core take whole matrices, and a tile by its first byte."""
+    fields = {name: values.text(size) for name, size in form.sizes.items()}
+    for operand, arg in zip(OPS[op.name].operands, op.args, strict=True):
+        if isinstance(arg, n.Expr):
+            fields[operand.name] = values.text(arg)
+        else:
+            is_tile = views.view_type(arg).space.is_tiled
+            fields[operand.name] = values.view(
+                tiles.place(arg).origin if is_tile else arg
+            )
+    return form.cpp.format_map(fields) + ";"
 
 
 def printed(values: Values, line: n.Print) -> str:

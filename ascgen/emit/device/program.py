@@ -11,12 +11,20 @@ from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.method import Shared
 from ascgen.emit.device.methods import Methods
 from ascgen.emit.device.publishing import Publishing
-from ascgen.emit.device.values import Pair, Values, epoch_name, hard_event, tensor_type
+from ascgen.emit.device.values import (
+    MEMORIES,
+    Pair,
+    Values,
+    core_members,
+    epoch_name,
+    hard_event,
+    tensor_type,
+)
 from ascgen.emit.device.windows import shared_windows
 from ascgen.emit.expressions import Code
 from ascgen.emit.names import Names, element_type
 from ascgen.emit.plan import Argument, Entry, Plan, passed_instructions, support_parts
-from ascgen.hw.parts import UB, S
+from ascgen.hw.parts import L0A, L0B, L0C, L1, UB, S
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.scalars import type_of
@@ -26,6 +34,15 @@ from ascgen.ir.walk import contains, find, statements
 from ascgen.ops import scratch
 from ascgen.ops.moves import DETERMINISTIC
 from ascgen.sizes.nodes import RANKS_PER_SERVER
+
+# What the vendor's library calls the memories of a cube core.
+_POSITIONS = {L1: "A1", L0A: "A2", L0B: "B2", L0C: "CO1"}
+
+
+class CubeMemory(NamedTuple):
+    name: str
+    position: str
+    bytes: int
 
 
 class Member(NamedTuple):
@@ -60,13 +77,26 @@ class DeviceCode:
         self._publishing = Publishing(module)
         ranges = value_ranges(module)
         # The host's names come from the plan, and do not depend on those that are made here.
-        self._names = Names((), plan.names)
+        self._names = Names((), plan.names, plan.names.ours)
         self._windows = shared_windows(plan, self._names)
-        self._values = Values(self._names, ranges.sizes, self._windows)
-        self._from_entry = Values(self._names, ranges.sizes, self._windows, "program.")
+        members = core_members(module)
+        self._values = Values(self._names, ranges.sizes, self._windows, members)
+        self._from_entry = Values(
+            self._names, ranges.sizes, self._windows, members, "program."
+        )
+        # The constants that differ from launch to launch, unless Core has them.
+        self._sizes = [
+            c for c in module.constants if size_names(c) and c not in members
+        ]
         self.members = list(dict.fromkeys(self._members()))
         shared = Shared(
-            plan, self._names, ranges, self._publishing, _tracked(plan), self._windows
+            plan,
+            self._names,
+            ranges,
+            self._publishing,
+            _tracked(plan),
+            self._windows,
+            members,
         )
         methods = Methods(shared)
         self.methods, self._kernels = methods.lines, methods.kernels
@@ -85,6 +115,11 @@ class DeviceCode:
         self.server_size_type = self._type(RANKS_PER_SERVER)
         self.default_flags = DETERMINISTIC
         self.ub_bytes = module.arch.core.memories[UB]
+        self.cube_memories = [
+            CubeMemory(MEMORIES[space], position, module.arch.memories[space])
+            for space, position in _POSITIONS.items()
+            if plan.has_cubes
+        ]
         self.store_slots = scratch.STORE_SLOTS
         self.store_scratch = scratch.STORE_SCRATCH
         self.vector_scratch = scratch.vector_scratch(module.arch)
@@ -97,7 +132,7 @@ class DeviceCode:
         plan, of = self._plan, self._plan.names.of
         for dim in plan.dims:
             yield Member(self._type(n.Dim(dim.name)), of(dim.name), "0")
-        for named in filter(size_names, plan.module.constants):
+        for named in self._sizes:
             yield Member(self._type(named), of(named.name), "0")
         for epoch in (each for entry in plan.entries for each in entry.counters):
             yield Member("int64_t", epoch_name(self._names, epoch, self._windows), "0")
@@ -128,10 +163,12 @@ class DeviceCode:
         count = len(entry.kernel.params)
         members = dict(map(self._member, entry.arguments[count:]))
         used = set(find(functions, n.Named))
-        for named in self._plan.module.constants:
-            if named in used and size_names(named):
+        for named in self._sizes:
+            if named in used:
                 members[names.of(named.name)] = _value_of(named, self._from_entry)
-        ids = sorted(_event_ids(entry).items())
+        # Only on a vector core do the vendor's routines take ids.
+        pairs = self._plan.module.arch.core.events
+        ids = sorted(each for each in _event_ids(entry).items() if each[0] in pairs)
         return Setup(
             self._kernels[entry.kernel.symbol],
             entry.joins_ranks,

@@ -2,7 +2,7 @@
 
 A drained MTE3 has only handed its stores to the memory system. The routines for a signal and for
 an RDMA write have the barrier inside. This finds the other places: a write to a flag, sync_cores,
-and the end of a kernel.
+a hand-off, and the end of a kernel.
 """
 
 from __future__ import annotations
@@ -107,6 +107,8 @@ class Publishing:
 
     def _statement(self, stmt: n.Stmt, stores: _Stores) -> _Result:
         match stmt:
+            case n.If(n.OnCore(), then):
+                return _Result(barriers=self._block(then, _Stores.NONE).barriers)
             case n.If(_, then, otherwise):
                 return self._block(then, stores).merged(self._block(otherwise, stores))
             case n.For() | n.While():
@@ -141,7 +143,7 @@ class Publishing:
             stores = following
 
     def _publishes(self, stmt: n.Stmt, stores: _Stores) -> bool:
-        if effects_of(stmt).meets_cores:
+        if effects_of(stmt).meets_cores or isinstance(stmt, n.SetHandoff):
             return stores is not _Stores.NONE
         is_plain_write = isinstance(stmt, n.Store) or _is_dma_store(self._module, stmt)
         return stores is _Stores.ORDERED and is_plain_write and id(stmt) in self._flags

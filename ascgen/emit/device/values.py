@@ -11,9 +11,10 @@ from ascgen.emit.device.cpp_templates.tokens import AS, AS_IS
 from ascgen.emit.device.declarations import Declarations
 from ascgen.emit.expressions import PRODUCT, Code
 from ascgen.emit.names import Names, element_type
-from ascgen.hw.parts import UB, Pipe
+from ascgen.hw.parts import L0A, L0B, L0C, L1, UB, Pipe
 from ascgen.ir import nodes as n
 from ascgen.ir import views
+from ascgen.ir.core_kinds import has_cubes
 from ascgen.ir.expr_printer import MARK
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.scalars import INT, type_of
@@ -22,12 +23,14 @@ from ascgen.ir.value_ranges.facts import Facts, fits_32_bits
 from ascgen.ir.walk import find
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
-from ascgen.sizes.nodes import ZERO, Scalar
+from ascgen.sizes.nodes import CUBE, CUBES, ZERO, Scalar
 from ascgen.sizes.ranges import Bounds
 
 Pair = tuple[Pipe, Pipe]  # of an event: from one pipe, to another
 # The local memories that the support header has: each with its TBuf in the class Core.
-MEMORIES = {UB: "ub"}
+MEMORIES = {UB: "ub", L1: "l1", L0A: "l0a", L0B: "l0b", L0C: "l0c"}
+# In a file with cubes, Core has members for these.
+CUBE_MEMBERS: dict[n.Expr, str] = {CUBE: "cube", CUBES: "cubes"}
 
 
 def hard_event(src: Pipe, dst: Pipe) -> str:
@@ -37,6 +40,18 @@ def hard_event(src: Pipe, dst: Pipe) -> str:
 def tensor_type(kind: n.ViewType) -> str:
     space = "Local" if kind.space.is_local else "Global"
     return f"{space}Tensor<{element_type(kind.dtype)}>"
+
+
+def core_members(module: n.Module) -> dict[n.Expr, str]:
+    """The formulas that a member of Core holds, and the constants that only name one."""
+    if not has_cubes(module):
+        return {}
+    named = (
+        each
+        for each in module.constants
+        if each.name == "CUBES" and each.value == CUBES
+    )
+    return CUBE_MEMBERS | dict.fromkeys(named, CUBE_MEMBERS[CUBES])
 
 
 def epoch_name(names: Names, epoch: n.Epoch, windows: Mapping[str, str]) -> str:
@@ -50,11 +65,18 @@ class Values:
     """`windows` has the member that stands for all dtype variants of a window, by their names.
 
     `owner` goes before each name. An entry needs it, since it is no method of Program.
+    `members` are the formulas that a member of Core holds.
     """
 
     def __init__(
-        self, names: Names, sizes: Bounds, windows: Mapping[str, str], owner: str = ""
+        self,
+        names: Names,
+        sizes: Bounds,
+        windows: Mapping[str, str],
+        members: Mapping[n.Expr, str],
+        owner: str = "",
     ) -> None:
+        self._formulas = members
         self.names, self._windows, self._owner = names, windows, owner
         self._members = Facts(sizes, {})
         self.facts = self._members  # of the statement that is being written
@@ -89,6 +111,8 @@ class Values:
         expr = simplified(expr)
         if isinstance(expr, n.Const):
             return integers.number(expr.value)
+        if self._formulas and expr in self._formulas:
+            return Code(self._owner + self._formulas[expr], narrow=True)
         if isinstance(expr, n.Apply):
             if expr.op in self._sizes and (named := self._sizes[expr.op].get(expr)):
                 return self.code(named)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ascgen.emit.hosts.checks import Sizes
 from ascgen.emit.peers import peer_ranks
-from ascgen.emit.plan import Argument, Entry, Plan
+from ascgen.emit.plan import IN_CORES, IN_CUBES, Argument, Entry, Plan
 from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import string
 from ascgen.emit.watchdog import description
@@ -22,7 +22,7 @@ from ascgen.ir.views import byte_size
 from ascgen.ir.walk import find
 from ascgen.ops.table import needs_real_cores
 from ascgen.sizes import algebra
-from ascgen.sizes.nodes import BUILTINS, CORES, RANKS_PER_SERVER, ZERO
+from ascgen.sizes.nodes import BUILTINS, CORES, HAS_WHOLE_CUBES, RANKS_PER_SERVER, ZERO
 from ascgen.sizes.ranges import Bounds
 
 _SHOWN = {INT: "{}", FLOAT: "AsFloat({})", BOOL: "AsBool({})"}
@@ -60,8 +60,15 @@ class ContextCode:
         self.fixed_dims = [dim for dim in plan.dims if dim.name in fixed]
         self.fixes_cores = CORES.name in fixed
         self.fields = {self.of(dim.name): _bounds_of(dim) for dim in self.fixed_dims}
+        self.fixes_cubes = self.fixes_cores and plan.has_cubes
+        self.unit = IN_CUBES if plan.has_cubes else IN_CORES  # of that field
         if self.fixes_cores:
-            self.fields[CORES.name] = "of every launch"
+            self.fields[self.unit.name] = "of every launch"
+        # What each field gets from variables that are named after the sizes.
+        self.field_values = {
+            name: self.unit.of_cores() if name == self.unit.name else name
+            for name in self.fields
+        }
         variables = (window.variable for window in module.windows if window.variable)
         self.dtype_variables = list(dict.fromkeys(variables))
         self.dtype_fields = list(map(self.of, self.dtype_variables))
@@ -117,6 +124,10 @@ class LaunchCode:
         self.params = list(map(_declaration, entry.given))
         self.docs = list(filter(None, map(_doc, entry.given)))
         self.needs_real_cores = needs_real_cores(used)
+        # The size of every launch, if the windows depend on it.
+        self.fixed_count = f"sizes_.{context.unit.name}"
+        if entry.unit != context.unit:
+            self.fixed_count += f" * {context.unit.cores}"
         self.locals = [context.of(d.name) for d in context.fixed_dims if d in used.dims]
         # The dtype that the windows must have been created with, for each dtype variable.
         self.dtypes = {w.variable: w.ref.type.dtype for w in used.windows if w.variable}
@@ -125,7 +136,11 @@ class LaunchCode:
         self.ranges = [context.sizes.range_check(dim, known) for dim in own]
         # What must hold between the sizes. Create has checked what the windows need.
         fixed, windows = context.plan.fixed, [window.ref for window in used.windows]
-        constraints = (c for c in used.constraints if not size_names(c) <= fixed)
+        constraints = (
+            each
+            for each in used.constraints
+            if not size_names(each) <= fixed and each.condition != HAS_WHOLE_CUBES
+        )
         refs = (ref for ref, _ in used.tensors if ref not in windows)
         conditions = context.sizes.conditions(constraints, refs, context.bounds)
         self.conditions = list(dict.fromkeys(conditions))

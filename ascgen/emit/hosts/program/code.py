@@ -28,10 +28,15 @@ class FormulaCode:
     """A program's formulas and texts. Integers are checked, as sizes are, and floats are doubles."""
 
     def __init__(self, context: ContextCode, program: HostProgram) -> None:
-        self._sizes, self._names = context.sizes, Names([], context.plan.names)
+        self._sizes, self._names = context.sizes, Names(
+            [], context.plan.names, context.plan.names.ours
+        )
         self._kernels = {*program.dims, *program.scalars}
         self._arguments = {argument.name for argument in program.arguments}
-        self._ours = {program.own[name]: name for name in ("ranks", "rank", "cores")}
+        self._ours = {
+            program.own[name]: name
+            for name in ("ranks", "rank", "cores", program.unit.name)
+        }
 
     def variable(self, name: str) -> str:
         """What holds the value that a formula calls `name`."""
@@ -121,7 +126,7 @@ class ProgramCode:
         self.wraps_devices = bool(self.servers) and takes_rank
         self.arguments = list(map(self._argument, program.arguments))
         names = [argument.name for argument in program.arguments]
-        self.takes_cores = own["cores"] in names
+        self.takes_cores = own[program.unit.name] in names
         # Once this rank knows where the others meet, it can tell them of a bad argument.
         meeting = [own[name] for name in ("ranks", "rank", "address")]
         self.meeting = list(map(formulas.variable, meeting))
@@ -257,7 +262,7 @@ class ProgramCode:
                     name = self._generic(entry, source.name)
                 name = f"static_cast<{argument.scalar_type}>({name})"
             args.append(name)
-        return f"context_.{entry.name}({', '.join([*args, 'cores'])})"
+        return f"context_.{entry.name}({', '.join([*args, entry.unit.name])})"
 
 
 def _numbers(numbers: Sequence[int]) -> str:

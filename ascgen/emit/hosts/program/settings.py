@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from ascgen.base.names import unused_name
 from ascgen.emit.hosts.formulas import Formulas, Text, check_value_counts
+from ascgen.emit.plan import unit_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.kernel_usage import (
@@ -66,7 +67,7 @@ def _own_names(module: n.Module, variants: list[n.Kernel]) -> dict[str, str]:
     taken = list(_dims_of(module, variants))
     taken += [param.name for param in variants[0].scalars]
     taken += dict(variants[0].dtypes)
-    ours = "ranks", "rank", "cores", "address", "folder"
+    ours = "ranks", "rank", "cores", unit_of(variants[0]).name, "address", "folder"
     return {name: unused_name(name, taken) for name in ours}
 
 
@@ -113,7 +114,7 @@ class HostProgram:
         self.scalars = {p.name: p for p in kernel.scalars}
         needed = _dims_of(module, self.variants)
         self.dims = {dim.name: dim for dim in module.dims if dim.name in needed}
-        self.own = _own_names(module, self.variants)
+        self.own, self.unit = _own_names(module, self.variants), unit_of(kernel)
         # The scalars whose type is a dtype variable.
         self.generic = [
             name
@@ -175,7 +176,12 @@ class HostProgram:
     def _kind(self, name: str, key: str) -> Scalar | None:
         if name in (self.own["address"], *self.generic, *dict(self.variants[0].dtypes)):
             return None
-        counts = [self.own[each] for each in ("ranks", "rank", "cores")]
+        counts = [self.own[each] for each in ("ranks", "rank", self.unit.name)]
+        if name == self.own["cores"] and name not in counts:
+            raise Invalid(
+                f"{self.name} is launched in cubes, so {name} cannot be an argument",
+                f'call it "{self.own[self.unit.name]}"',
+            )
         if key == "text" and name in (*self.scalars, *self.dims, *counts):
             raise Invalid(f"{name} is a number, so it cannot be a text")
         if name in self.scalars:
@@ -223,7 +229,8 @@ class HostProgram:
                 )
             if argument.default is not None:
                 last_optional = argument.name
-        self._formulas.names[self.own["cores"]] = INT
+        for each in "cores", self.unit.name:
+            self._formulas.names[self.own[each]] = INT
 
     def _read_dims(self) -> dict[str, Text]:
         """The dims that stand in a file, as one int64."""
