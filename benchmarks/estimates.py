@@ -21,6 +21,7 @@ from ascgen.ir.diagnostics import HazardError
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Request
 from ascgen.trace.costs import Costs, costs_of
+from ascgen.trace.timeline import Timeline
 from benchmarks.kernels.published_add import SIDE, published_add, scalar_add
 from benchmarks.kernels.published_loads import CORES, HALF, narrow_loads, wide_loads
 from benchmarks.measure import Figure, example
@@ -29,14 +30,14 @@ COSTS = Costs()
 MATRIX = 12288  # the side of the matrix that the loads read
 
 
-def estimated_us(
+def estimated(
     kernel: Kernel,
     ranks: Sequence[Mapping[str, Any]],
     cores: int | None = None,
     costs: Costs | None = None,
     chip: Chip = DEFAULT_CHIP,
     transport: Transport = SHMEM,
-) -> float:
+) -> Timeline:
     """One launch, with race detection on. The kernel's file is compiled as by `ascgen build`."""
     names = kernel.source.function.__globals__.values()
     kernels = dict.fromkeys(each for each in names if isinstance(each, Kernel))
@@ -48,7 +49,11 @@ def estimated_us(
     if found := tracer.run(launches, lambda launch, rank, outputs: None)[0]:
         raise HazardError(diagnostic for diagnostic, _ in found)
     assert tracer.timeline
-    return tracer.timeline.time / 1000
+    return tracer.timeline
+
+
+def estimated_us(*args: Any, **named: Any) -> float:
+    return estimated(*args, **named).time / 1000
 
 
 Shaped = tuple[Kernel, tuple[int, ...]]  # with the shape of each input

@@ -31,7 +31,9 @@ def _covered(starts: Starts, size: int) -> slice | Array:
     if isinstance(starts, int):
         return slice(starts // LINE, (starts + size - 1) // LINE + 1)
     firsts, lasts = starts[:, None] // LINE, (starts[:, None] + size - 1) // LINE
-    return np.unique(np.minimum(firsts + np.arange(size // LINE + 2), lasts))
+    lines = firsts + np.arange(size // LINE + 2)
+    lines = lines[lines <= lasts]
+    return lines if (lines[1:] > lines[:-1]).all() else np.unique(lines)
 
 
 class Outcome(NamedTuple):

@@ -31,6 +31,8 @@ class Pipes:
         self._started = [0.0 for _ in pipes]
         self._depth = math.ceil(graph.costs.queue_depth)
         self._queues = [deque[Step]((), self._depth) for _ in pipes]
+        # The last step that S has seen leave each queue.
+        self._left: list[Step | None] = [None for _ in pipes]
         self.spent: dict[Statement, float] = {}  # by S, since its last step
         self._event_ns = graph.costs.event_cycles * graph.cycle
 
@@ -67,7 +69,8 @@ class Pipes:
         if pipe == S:
             return (self.now(),)
         queue = self._queues[pipe]
-        if len(queue) == self._depth:
+        if len(queue) == self._depth and queue[0] is not self._left[pipe]:
+            self._left[pipe] = queue[0]
             self.wait(S, (queue[0],)).kind = StepKind.FULL
         return self.now(), self._last[pipe]
 
@@ -99,6 +102,13 @@ class Pipes:
                 self.wait(S, (first,)).kind = StepKind.FULL
                 self.spend(early * issue_ns)
         yield 1, self._work(pipe, self._issue(pipe), 1)
+
+    def burst(self, pipe: int, times: int, issue_ns: float) -> Step:
+        """One step, with no duration yet, for instructions that take longer to run than to issue."""
+        self.spend(issue_ns)
+        work = self._work(pipe, self._issue(pipe), times)
+        self.spend((times - 1) * issue_ns)
+        return work
 
     def start_up(self, pipe: int, ns: float) -> float:
         """What is left to pay of a start-up, in this run of instructions."""

@@ -58,6 +58,5 @@ class TileOperations:
         scalar = self._costs.issue_cycles
         if times > 1:
             scalar += LOOP_OPERATORS * self._costs.scalar_cycles
-        issue_ns = scalar * self._cycle
-        for count, work in self._pipes.instructions(site.pipe_index, times, issue_ns):
-            work.duration = count * cycles * self._cycle
+        work = self._pipes.burst(site.pipe_index, times, scalar * self._cycle)
+        work.duration = times * cycles * self._cycle
