@@ -84,7 +84,7 @@ def reference(x, weights, group_sizes):
 
 
 @grouped_matmul.case(groups=5, most=140, spare=3, n=270, k=70, dtype=T.choices, cubes=3)
-@grouped_matmul.case(groups=3, most=0, spare=2, n=5, k=3, dtype=asc.f16, cubes=1)
+@grouped_matmul.case(groups=3, most=1, spare=0, n=5, k=270, dtype=asc.f16, cubes=1)
 def random_groups(rng, groups, most, spare, n, k, dtype, cubes):
     """The sizes include 0, 1 and `most`, as far as there are groups for them."""
     sizes = [most, 0, min(1, most), *rng.integers(most + 1, size=groups)][:groups]

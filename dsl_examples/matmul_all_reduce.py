@@ -80,7 +80,7 @@ def matmul_all_reduce(a: asc.In[T, M, K], b: asc.In[T, K, N], c: asc.Out[T, M, N
             fetch_sums(c[i : i + rows, j : j + columns])
 
 
-@matmul_all_reduce.case(ranks=2, m=300, n=270, k=70, dtype=asc.f16, cubes=1)
+@matmul_all_reduce.case(ranks=2, m=300, n=270, k=270, dtype=asc.f16, cubes=1)
 @matmul_all_reduce.case(ranks=3, m=130, n=260, k=40, dtype=asc.bf16, cubes=3)
 @matmul_all_reduce.case(ranks=8, m=[21, 1], n=40, k=20, dtype=asc.f16, cubes=1)
 def random_floats(rng, ranks, m, n, k, dtype, cubes):
