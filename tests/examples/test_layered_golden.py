@@ -34,6 +34,21 @@ class Golden:
             kernel, inputs, expert_token_nums_type=nums_type, **self.dims
         )
 
+    def combine(self, kernel, counts):
+        """All ranks' tokens, one after another."""
+        inputs = [
+            {"expand_x": rows, "ep_send_counts": table, "expand_scales": scales}
+            for rows, table, scales in zip(
+                self.arrays["combine_expand_x"],
+                counts,
+                self.arrays["expand_scales"],
+                strict=True,
+            )
+        ]
+        sizes = {"bs": self.arrays["bs"].tolist(), "topk": self.sizes["topk"]}
+        outputs = asc.simulate(kernel, inputs, **sizes, **self.dims)
+        return np.concatenate([own["x"] for own in outputs])
+
 
 @pytest.mark.parametrize(
     "name, kernel",
@@ -62,16 +77,15 @@ def test_combine_gives_the_same_sums(tables):
     if tables == "ours":
         dispatched = golden.dispatch(layered.layered_dispatch)
         counts = [own["ep_recv_counts"] for own in dispatched]
-    inputs = [
-        {"expand_x": rows, "ep_send_counts": table, "expand_scales": scales}
-        for rows, table, scales in zip(
-            golden.arrays["combine_expand_x"],
-            counts,
-            golden.arrays["expand_scales"],
-            strict=True,
-        )
-    ]
-    sizes = {"bs": golden.arrays["bs"].tolist(), "topk": golden.sizes["topk"]}
-    outputs = asc.simulate(layered.layered_combine, inputs, **sizes, **golden.dims)
-    ours = np.concatenate([own["x"] for own in outputs])
+    ours = golden.combine(layered.layered_combine, counts)
     assert ours.tobytes() == golden.arrays["combine_x"].tobytes()
+
+
+def test_quantised_combine_differs_only_by_the_rounding_of_its_last_sum():
+    """The vendor adds the servers' sums in f16, and this kernel in f32."""
+    golden = Golden("f16_16ranks")
+    ours = golden.combine(layered.layered_combine_int8, golden.arrays["ep_recv_counts"])
+    theirs, exact = golden.arrays["combine_x_comm_quant"], golden.arrays["combine_x"]
+    peaks = np.abs(exact).max(axis=1, keepdims=True).astype(float)
+    assert (np.abs(ours.astype(float) - theirs) / peaks).max() < 0.001
+    assert 0.001 < (np.abs(ours.astype(float) - exact) / peaks).max() < 0.007
