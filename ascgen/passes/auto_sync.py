@@ -7,6 +7,7 @@ gets a plain sync, unless a loop reuses the parts of a buffer one after another:
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,8 +23,9 @@ from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable, reached
 from ascgen.ir.scalars import negation
 from ascgen.ir.walk import find, names_in, rewrite
+from ascgen.passes.sync_across_calls import span_calls
 from ascgen.passes.sync_edits import Edits, copied_sync, plain_sync, serial
-from ascgen.passes.sync_overlap import Overlapper
+from ascgen.passes.sync_overlap import Overlapper, misuses
 from ascgen.passes.sync_plan import AllFound, Lines, Planner
 
 
@@ -67,7 +69,7 @@ def insert_sync(module: n.Module, waiters: n.Module, whole_file: bool) -> n.Modu
     """
     budget = Budget()
     file = _File(FlagWords(_with_plain_conditions(waiters), whole_file, budget), budget)
-    module = _with_plain_conditions(module)
+    module = given = _with_plain_conditions(module)
     indices = {id(kernel): index for index, kernel in enumerate(module.kernels)}
     groups = [
         [indices[id(kernel)] for kernel in group]
@@ -81,7 +83,20 @@ def insert_sync(module: n.Module, waiters: n.Module, whole_file: bool) -> n.Modu
         except TooComplex:
             for index in group:
                 module = serial(module, index)
-    return module
+    return span_calls(given, module, functools.partial(_lacks_nothing, file))
+
+
+def _lacks_nothing(file: _File, module: n.Module, helper: str) -> bool:
+    """Whether the kernels that call `helper` are proved to need no more sync, and to misuse no event."""
+    for index, kernel in enumerate(module.kernels):
+        if helper in (each.name for each in reachable(module, kernel)[1:]):
+            try:
+                plan = _Rounds(module, index, file).plan(module)
+            except TooComplex:
+                return False
+            if plan.fixes or plan.carried or misuses(plan):
+                return False
+    return True
 
 
 def _completed_group(module: n.Module, group: list[int], file: _File) -> n.Module:
@@ -126,20 +141,20 @@ class _Rounds:
         self._sets_flag = file.flags.test_for(module.kernels[index], self.tables)
 
     def completed(self, module: n.Module) -> n.Module:
-        overlapper = Overlapper(self._plan)
+        overlapper = Overlapper(self.plan)
         given = reached(module, module.kernels[self._index].body)
-        plan = self._plan(module)
+        plan = self.plan(module)
         while plan.fixes or plan.carried:
             if not plan.fixes:
                 if better := overlapper.improved(plan):
                     plan = better
                     continue
-                plan = self._plan(plan.context.module, plain=overlapper.tried)
+                plan = self.plan(plan.context.module, plain=overlapper.tried)
                 overlapper.waiting.clear()
-            plan = self._plan(self._fixed(plan))
+            plan = self.plan(self._fixed(plan))
         return self._without_idle(plan.context, given)
 
-    def _plan(
+    def plan(
         self,
         module: n.Module,
         sought: Iterable[Lines] = (),

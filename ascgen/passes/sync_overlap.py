@@ -154,7 +154,7 @@ def _note_sharing(chosen: list[_Hazard], hazards: list[_Hazard]) -> None:
         each.is_alone = len(loops[key]) == 1 or len(buffers[key]) == 1
 
 
-def _misuses(plan: Planner) -> set[frozenset[Loc]]:
+def misuses(plan: Planner) -> set[frozenset[Loc]]:
     suspects = plan.context.findings.suspects
     return {lines for code, lines in suspects if code == "event-misuse"}
 
@@ -206,7 +206,7 @@ class Overlapper:
     def _first_that_works(
         self, plan: Planner, hazards: list[_Hazard]
     ) -> Planner | None:
-        known = _misuses(plan)
+        known = misuses(plan)
         while True:
             trial, options = _Trial(plan, self._added), {}
             for hazard in hazards:
@@ -219,7 +219,7 @@ class Overlapper:
             module = trial.edits.applied(plan.context.module, plan.context.kernel)
             after = self._plan(module, {hazard.lines for hazard in hazards})
             # The statements of an option have the line of its loop.
-            misused = {loc for lines in _misuses(after) - known for loc in lines}
+            misused = {loc for lines in misuses(after) - known for loc in lines}
             failed = [
                 h for h in hazards if h.lines in after.carried or h.loop.loc in misused
             ]
