@@ -528,3 +528,20 @@ def test_user_text_stays_text(opened, tmp_path):
     page.keyboard.press("e")
     assert MARKUP in page.text_content("#chain") and MARKUP in page.title()
     assert page.locator("img, b").count() == 0
+
+
+def test_a_cube_core_is_shown_with_its_vector_cores_and_leads_to_them(opened):
+    page = opened("matmul_all_reduce")
+    choose(page, "0", "3")
+    owners = "[...new Set(view.rows.filter((row) => row.lane?.core != null).map(({ lane }) => placeOf({ ...lane, name: '' })))]"
+    assert page.evaluate(owners) == ["rank 0 cube core 1 ", "rank 0 core 3 "]
+    choose(page)
+    page.locator("#stalls tr.line", has_text="made.wait()").first.click()
+    assert "cube core" in page.inner_text("#chain") and "FIX" in page.inner_text(
+        "#chain"
+    )
+    page.locator("#path-lines tr.line", has_text="cube MTE2").first.click()
+    assert page.evaluate("[view.selected.lane.kind, view.selected.lane.name]") == [
+        "cube",
+        "MTE2",
+    ]
