@@ -122,6 +122,8 @@ class ControlArea:
         hands_off = watched and any(e.usage.has(n.WaitHandoff) for e in entries)
         self.cube_watch_table = self._add() if hands_off else None
         self.handoff_tables = (self._add(), self._add()) if hands_off else None
+        overdue = self.watch_table, self.cube_watch_table
+        self.record_tables = [0, *filter(None, overdue)]  # those that a host reports
         self.line_words = module.arch.core.cache_line // 8
         self.bytes = self.tables * module.arch.max_cores * module.arch.core.cache_line
 

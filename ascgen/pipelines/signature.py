@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ascgen.emit.plan import unit_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
@@ -146,7 +147,8 @@ class Signature:
         return float(value)
 
     def _constants(self) -> dict[str, int]:
-        known = [*self.scalars, *dict(self.kernel.dtypes), "cores"]
+        unit = unit_of(self.kernel)
+        known = [*self.scalars, *dict(self.kernel.dtypes), unit.name]
         known += [dim.name for dim in self.dims]
         for name in self.values:
             if name not in known:
@@ -154,8 +156,9 @@ class Signature:
                     f"{self.kernel.name} has no scalar, dim or dtype called {name}",
                     suggestion(name, known) or f"it has {listing(known)}",
                 )
-        cores = self.values.get("cores", self.kernel.cores)
-        sizes = {"cores": check_integer("cores", cores, 1, INT_MAX)}
+        blocks = self.values.get(unit.name, self.kernel.cores // unit.cores)
+        blocks = check_integer(unit.name, blocks, 1, INT_MAX // unit.cores)
+        sizes = {"cores": blocks * unit.cores}
         for dim in (each for each in self.dims if each.name in self.values):
             value, top = self.values[dim.name], INT_MAX if dim.max is None else dim.max
             sizes[dim.name] = check_integer(dim.name, value, dim.min, top)

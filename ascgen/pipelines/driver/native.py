@@ -95,7 +95,7 @@ def _creation(host: ContextCode, signature: Signature | None) -> Iterator[int]:
     """The fields of Sizes. No dim of a served kernel is among them."""
     yield from (align_up(dim.min, dim.multiple_of) for dim in host.fixed_dims)
     if host.fixes_cores:
-        yield signature.sizes["cores"] if signature else 1
+        yield signature.sizes["cores"] if signature else host.unit.cores
     dtypes = {w.variable: w.ref.type.dtype for w in host.module.windows}
     dtypes.update(signature.kernel.dtypes if signature else ())
     for variable in host.dtype_variables:

@@ -166,7 +166,7 @@ class PipelineCode:
             "tensors_out": [
                 (host.of(p.name), self._shape(p), p.cleared) for p in outputs
             ],
-            "arguments": ["stream", *arguments, "cores"],
+            "arguments": ["stream", *arguments, entry.unit.of_cores()],
         }
 
     def _sizes(self, signature: Signature) -> dict[str, object]:

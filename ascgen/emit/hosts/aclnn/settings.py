@@ -13,16 +13,23 @@ from ascgen.base.names import unused_name
 from ascgen.emit.hosts.aclnn import attributes, operands
 from ascgen.emit.hosts.aclnn.attributes import GROUP, Attribute, declared_attribute
 from ascgen.emit.hosts.aclnn.operands import Operand
-from ascgen.emit.hosts.aclnn.variant import CAPACITY, DEFAULT_CORES, Variant, sizes_in
+from ascgen.emit.hosts.aclnn.variant import (
+    CAPACITY,
+    DEFAULT_CORES,
+    DEFAULT_CUBES,
+    Variant,
+    sizes_in,
+)
 from ascgen.emit.hosts.formulas import check_value_counts
 from ascgen.emit.peers import has_ranks
+from ascgen.emit.plan import IN_CUBES, unit_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, listing
 from ascgen.ir.kernel_usage import as_declared, size_names
 from ascgen.ir.scalars import INT, type_of
 from ascgen.ir.types import DType
 from ascgen.ir.walk import find
-from ascgen.sizes.nodes import CORES, RANK, RANKS, RANKS_PER_SERVER, Scalar
+from ascgen.sizes.nodes import CORES, CUBES, RANK, RANKS, RANKS_PER_SERVER, Scalar
 from ascgen.sizes.ranges import Bounds
 
 _Size = n.Dim | n.Builtin | n.Var
@@ -195,6 +202,8 @@ class Operator:
     ) -> None:
         first = self.variants[0]
         lead = f"{first.kernel.name} and {variant.kernel.name} are both {self.name}, so"
+        if variant.kernel.has_cubes != first.kernel.has_cubes:
+            raise Invalid(f"{lead} both or neither must have cubes")
         if own != self.attributes:
             raise Invalid(f"{lead} their attributes need the same names and defaults")
         ours, theirs = (
@@ -215,7 +224,8 @@ class Operator:
         of_group = [RANKS, RANK, RANKS_PER_SERVER] if self._grouped else []
         named: list[_Size] = [*of_group, CORES, *variant.scalars]
         named += [n.Dim(dim.name) for dim in variant.dims]
-        return {each.name: each for each in named}
+        cubes = {IN_CUBES.name: CUBES} if variant.kernel.has_cubes else {}
+        return {**cubes, **{each.name: each for each in named}}
 
     def _add(self, name: str, kind: Scalar | None) -> Attribute:
         """An attribute for what the declaration has left open."""
@@ -278,6 +288,9 @@ class Operator:
             if self.is_whole and variant.solve_or_default(open_ones, defaults, bounds):
                 continue
             size = self._next_to_ask(variant, open_ones)
+            if size == CORES and variant.kernel.has_cubes:
+                variant.ask(CUBES, self._add(IN_CUBES.name, INT), DEFAULT_CUBES)
+                continue
             unset = defaults.get(size)
             if unset and not sizes_in([unset]) <= {*defaults, DEFAULT_CORES} - {
                 capacity
@@ -293,7 +306,7 @@ class Operator:
             if isinstance(dim, n.Dim):
                 variant.infer_if_unset(dim, attribute, unset, bounds)
         # It is the least likely to be given.
-        if cores := self._added.get((CORES.name, INT)):
+        if cores := self._added.get((unit_of(variant.kernel).name, INT)):
             self.attributes.remove(cores)
             self.attributes.append(cores)
 

@@ -6,16 +6,18 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ascgen.emit.hosts.aclnn.attributes import Attribute, equation_of
 from ascgen.emit.hosts.aclnn.operands import Operand
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import needed_dims
 from ascgen.ir.scalars import INT
 from ascgen.ir.types import DType
-from ascgen.sizes.nodes import RANKS, RANKS_PER_SERVER, unknowns
+from ascgen.sizes.nodes import CORES, CUBES, RANKS, RANKS_PER_SERVER, unknowns
 from ascgen.sizes.ranges import Bounds
 from ascgen.sizes.solver import Equation, Solution, candidates, isolate, solve_all
 
 # What a step may have for its value, beside the call's shapes and attributes.
 DEFAULT_CORES = n.Var("default cores", INT)
+DEFAULT_CUBES = n.Apply("//", (DEFAULT_CORES, n.Const(VECTORS_PER_CUBE)))
 CAPACITY = n.Var("the capacity", INT)
 _UNSET = -1  # the default of an attribute that the declaration has left out
 
@@ -106,6 +108,15 @@ class Variant:
     def solve_directly(self, missing: list[n.Expr], bounds: Bounds) -> bool:
         """Adds a step for a size that stands once in a formula, under `+`, `-` and `*`."""
         equations = [*self.axes, *self.values.values()]
+        if self.kernel.has_cubes and CORES in missing:
+            for each in equations:
+                if _counts_cubes(each.formula) and sizes_in([each.given]).isdisjoint(
+                    missing
+                ):
+                    self.steps[CORES] = n.Apply(
+                        "*", (each.given, n.Const(VECTORS_PER_CUBE))
+                    )
+                    return True
         for size, equation in candidates(equations, with_server_size(missing)):
             value, rest = isolate(equation, size, bounds)
             if rest in missing:
@@ -143,6 +154,10 @@ class Variant:
         solution = Solution(value, (*given, *conditions))
         self.ask(dim, attribute, solution.or_else(default or n.Const(_UNSET)))
         self.steps[dim] = self.values[attribute].given
+
+
+def _counts_cubes(formula: n.Expr) -> bool:
+    return (formula.value if isinstance(formula, n.Named) else formula) == CUBES
 
 
 def sizes_in(formulas: Iterable[n.Expr]) -> set[n.Expr]:

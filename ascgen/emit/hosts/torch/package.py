@@ -14,7 +14,7 @@ from ascgen.emit.hosts.context import files as context_files
 from ascgen.emit.hosts.torch.sizes import Axis, Inference, PythonNames
 from ascgen.emit.names import identifier
 from ascgen.emit.peers import has_ranks, has_shared
-from ascgen.emit.plan import Argument, Entry, Plan
+from ascgen.emit.plan import IN_CUBES, Argument, Entry, Plan
 from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import comment
 from ascgen.ir import nodes as n
@@ -56,6 +56,7 @@ class Operator:
     def __init__(self, plan: Plan, entries: Sequence[Entry], name: str) -> None:
         self.entries, self.name, self.operator = entries, name, identifier(name)
         self.kernel = kernel = entries[0].kernel
+        self.unit = entries[0].unit
         tensors = [p for p in kernel.params if isinstance(p, n.TensorParam)]
         self.results = [p for p in tensors if _is_new(p)]
         self.passed = [p for p in kernel.params if p not in self.results]
@@ -78,10 +79,17 @@ class Operator:
         if RANKS_PER_SERVER.name in mentioned and not kernel.ranks_per_server:
             mentioned.add(RANKS.name)
         self.from_init = sorted((mentioned & plan.fixed) - {RANKS_PER_SERVER.name})
+        if plan.has_cubes and CORES.name in self.from_init:
+            self.from_init.remove(
+                CORES.name
+            )  # the Context itself compares it with its cubes
+        self.derives_cores = kernel.has_cubes and CORES.name in mentioned
         self.per_server = RANKS_PER_SERVER.name in mentioned
         users = [each.name for each in (*kernel.params, *plan.dims)]
         # torch passes an operator's arguments by name to methods, which have a self.
         ours = ["self"] if self.required else ["self", "device"]
+        if plan.has_cubes:
+            ours.append(IN_CUBES.name)
         self.names = PythonNames(users + self.variables, ours)
         self.inference = Inference(self.names, list(self._axes()))
         self.inference.infer(self.dims, {*plan.fixed, *BUILTINS})
@@ -124,7 +132,8 @@ class Operator:
         sizes = [dim.name for dim in self.dims] + self.from_init
         if self.per_server:
             sizes.append(RANKS_PER_SERVER.name)
-        typed |= {self.names.size(size): "SymInt" for size in [*sizes, CORES.name]}
+        typed |= {self.names.size(size): "SymInt" for size in sizes}
+        typed[self.unit.name] = "SymInt"
         typed |= {of(name): "ScalarType" for name in self.variables}
         return typed if self.required else typed | {"device": "Device"}
 
@@ -186,7 +195,7 @@ class Operator:
 def _init(context: ContextCode) -> Inference:
     """How `init` comes by the dims among the fields of the host's Sizes."""
     users = [dim.name for dim in context.fixed_dims] + context.dtype_variables
-    inference = Inference(PythonNames(users, _INIT_PARAMS))
+    inference = Inference(PythonNames(users, [*_INIT_PARAMS, context.unit.name]))
     cores = [CORES.name] if context.fixes_cores else []
     inference.infer(context.fixed_dims, [RANKS.name, RANKS_PER_SERVER.name, *cores])
     return inference

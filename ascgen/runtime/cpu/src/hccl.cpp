@@ -10,6 +10,7 @@
 
 #include "ascgen_cpu/hccl.h"
 #include "ascgen_cpu/operators.h"
+#include "ascgen_cpu/sync.h"
 #include "failure.h"
 #include "memory.h"
 #include "nic.h"
@@ -108,6 +109,7 @@ public:
 
     const std::string name;
     std::atomic<uint32_t> finalized{0};
+    std::atomic<uint32_t> coresPerBlock{1};
 
 private:
     // Within records_: the context, the capability, the RMA info, and then four tables with an entry for each rank.
@@ -317,8 +319,8 @@ void EnterHcclGroup(const std::string &name)
 
 void LeaveHcclGroup(uint32_t blocks)
 {
-    if (launchGroup->finalized != blocks) {
-        Refuse("Hccl::Finalize was called by %u of %u cores", launchGroup->finalized.load(), blocks);
+    if (const uint32_t cores = blocks * launchGroup->coresPerBlock; launchGroup->finalized != cores) {
+        Refuse("Hccl::Finalize was called by %u of %u cores", launchGroup->finalized.load(), cores);
     }
     launchGroup = nullptr;
 }
@@ -370,6 +372,7 @@ void FinalizeHcclClient()
         Refuse("Hccl::Finalize follows InitV2 and SetCcTilingV2");
     }
     hcclClient = Client::ABSENT;
+    launchGroup->coresPerBlock = static_cast<uint32_t>(AscendC::GetSubBlockNum());
     ++launchGroup->finalized;
 }
 

@@ -214,8 +214,11 @@ bool HostReadsRecords()
 
 void SetKernelType(KernelMetaType type)
 {
-    // Only such a kernel gets the address that SyncAll needs, and only in that mode do its cores start together.
-    if (type == KERNEL_TYPE_MIX_AIV_1_0 && RequireTiling("KERNEL_TASK_TYPE_DEFAULT").scheduleMode == 1) {
+    if ((type == KERNEL_TYPE_MIX_AIC_1_2) != Core::Current().grid.IsMixed()) {
+        Refuse("KERNEL_TASK_TYPE_DEFAULT: the launch has cube cores and the type has none, or the other way round");
+    }
+    // Only a mixed type gets the address that SyncAll needs, and only in that mode do its cores start together.
+    if (type != KERNEL_TYPE_AIV_ONLY && RequireTiling("KERNEL_TASK_TYPE_DEFAULT").scheduleMode == 1) {
         Core::Current().ffts = FFTS_ADDRESS;
     }
 }
