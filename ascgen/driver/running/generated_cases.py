@@ -11,6 +11,7 @@ import numpy as np
 
 from ascgen.analysis.inputs import Inputs, Patch
 from ascgen.driver.compiled import Compiled
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import listing
 from ascgen.ir.types import DType
@@ -93,13 +94,21 @@ def _target(name: str, dtype: DType, shape: tuple[int, ...], patch: Patch) -> st
     return f"{raw}.view({patch.dtype!r}.numpy)[0]"
 
 
+def _launch_count(kernel: n.Kernel, inputs: Inputs) -> dict[str, int]:
+    """As a case would give it, unless it is the kernel's default."""
+    if inputs.cores is None or inputs.cores == kernel.cores:
+        return {}
+    if kernel.has_cubes:
+        return {"cubes": inputs.cores // VECTORS_PER_CUBE}
+    return {"cores": inputs.cores}
+
+
 def label(kernel: n.Kernel, inputs: Inputs, shows_data: bool) -> str:
     """Without `shows_data`, it leaves out that the inputs hold 1."""
     named: dict[str, object] = dict(kernel.dtypes)
     if inputs.ranks > 1:
         named["ranks"] = inputs.ranks
-    if inputs.cores not in (None, kernel.cores):
-        named["cores"] = inputs.cores
+    named |= _launch_count(kernel, inputs)
     named |= {**inputs.dims, **inputs.scalars, **dict.fromkeys(inputs.absent)}
     given = ", ".join(f"{name}={value}" for name, value in named.items())
     tensors, data = list(_tensors(kernel, inputs)), []
@@ -139,8 +148,7 @@ def case_to_paste(compiled: Compiled, kernel: n.Kernel, inputs: Inputs) -> str:
     arguments = [f"[inputs] * {inputs.ranks}" if inputs.ranks > 1 else "inputs"]
     if dims := {**dict(kernel.dtypes), **inputs.dims}:
         arguments.append(f"dims={dims!r}".replace("'", '"'))
-    if inputs.cores not in (None, kernel.cores):
-        arguments.append(f"cores={inputs.cores}")
+    arguments += (f"{k}={v}" for k, v in _launch_count(kernel, inputs).items())
     case = f"asc.Case({', '.join(arguments)})"
     if (count := cdiv(inputs.epochs, ROUNDS)) > 1:
         case = f"[{case}] * {count}"

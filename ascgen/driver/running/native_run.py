@@ -61,7 +61,7 @@ def _waiting_cores(launch: Launch) -> int:
     """A rank's cores, if they may wait for other ranks. Otherwise they can end at any time."""
     usage = launch.code.usage
     waits = any(map(awaited_words, usage.statements))
-    return launch.cores if waits and contains(usage.functions, n.At) else 0
+    return len(launch.all_cores()) if waits and contains(usage.functions, n.At) else 0
 
 
 class Native:

@@ -365,3 +365,29 @@ def test_one_run_with_hand_offs_stands_for_all_schedules_but_not_with_adds_of_fl
     inputs = X | {"y": np.ones_like(A)}
     assert cause(summed, inputs) is Cause.FLOAT_ADDS
     assert clean(summed, inputs) == (2 * SQUARED + 1).tolist()
+
+
+WORDS = asc.window(asc.f32, SIDE, SIDE)
+
+
+@pytest.mark.parametrize("fixed", both)
+def test_a_word_of_a_stored_tile_says_nothing_of_its_neighbours(fixed):
+    @asc.kernel(cubes=1)
+    def kernel(a: Square, y: Result):
+        made = asc.handoff(asc.FIX)
+        with asc.on_cube():
+            store_square(WORDS, a)
+            made.set()
+        with asc.on_vector():
+            asc.wait_until(WORDS.view(asc.i32)[0, 0] != 0)
+            if fixed:
+                made.wait()
+            row = asc.buffer(asc.f32, 8)
+            asc.copy(row, WORDS[0, :8])
+            if not fixed:
+                made.wait()
+
+    if fixed:
+        clean(kernel, X)
+    else:
+        trips(kernel, X, ("core-race", STORE, "asc.copy(row, WORDS[0, :8])"))
