@@ -159,7 +159,7 @@ class Values:
     def _quotient(self, a: Term, b: Term) -> Term:
         if a.constant is not None and b.constant:
             return term(a.constant // b.constant)
-        if (exact := _exact_quotient(a, b)) is not None:
+        if (exact := exact_quotient(a, b)) is not None:
             return exact
         largest = max(map(abs, a.range))
         limits: Range = -largest, largest
@@ -263,7 +263,7 @@ class Values:
         return self._made[key]
 
 
-def _exact_quotient(a: Term, b: Term) -> Term | None:
+def exact_quotient(a: Term, b: Term) -> Term | None:
     """If `b` is one product, which each product of `a` contains."""
     if len(b.parts) != 1:
         return None
