@@ -48,6 +48,7 @@ class Verdict(Findings):
         self.reused_rows |= findings.reused_rows
         self.assumes_rows |= findings.assumes_rows
         self.data_dependent |= findings.data_dependent
+        self.uses_tiles |= findings.uses_tiles
         self.unproved_shapes |= findings.unproved_shapes
 
     def foresees(self, diagnostic: Diagnostic) -> bool:

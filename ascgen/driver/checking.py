@@ -137,7 +137,7 @@ class Checker:
 
     def check_statically(self) -> None:
         for name, verdict in self._analyse().items():
-            self._state(name, verdict, in_bounds=False)
+            self._state(name, verdict)
 
     def _analyse(self) -> dict[str, Verdict]:
         compiled, outcome = self.compiled, self.outcome
@@ -183,7 +183,7 @@ class Checker:
             probe = KernelProbe(compiled, name, verdict, chip, effort, sweep.launched)
             probes.append(probe)
             outcome.diagnostics += probe.find_errors(sweep.unreached)
-            self._state(name, verdict, probe.summary.in_bounds)
+            self._state(name, verdict, probe.summary.claims)
             outcome.remarks += probe.summary.lines(name, compiled.place)
             outcome.boundary_sizes += sum(v.boundary_sizes for v in probe.variants)
             for symbol, run in probe.passed():
@@ -193,8 +193,8 @@ class Checker:
                     outcome.diagnostics.append(compiled.locate(warning))
         return probes
 
-    def _state(self, name: str, verdict: Verdict, in_bounds: bool) -> None:
-        if proved := static.statement(name, verdict, in_bounds):
+    def _state(self, name: str, verdict: Verdict, more: Sequence[str] = ()) -> None:
+        if proved := static.statement(name, verdict, more):
             self.outcome.remarks.append(proved)
 
 

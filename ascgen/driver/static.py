@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ascgen.analysis.verdicts import Verdict, check_module
@@ -65,9 +65,11 @@ def _with_hint(compiled: Compiled, verdict: Verdict, found: Diagnostic) -> Diagn
     return replace(found, notes=(*found.notes, hint))
 
 
-def statement(name: str, verdict: Verdict, in_bounds: bool = False) -> str:
+def statement(name: str, verdict: Verdict, more: Sequence[str] = ()) -> str:
     """What is proved of a kernel, in a sentence. It is empty if nothing is."""
-    claims = ["accesses are in bounds"] if in_bounds else []
+    claims = list(more)
+    if verdict.uses_tiles and not (verdict.unproved_shapes or verdict.gave_up):
+        claims.insert(0, "tiles are read at the shape of their last write")
     if verdict.proved:
         claims[:0] = "no race within a core", "events pair up", "operands are aligned"
     if not claims:

@@ -37,6 +37,7 @@ class Findings:
     reused_rows: set[frozenset[Loc]] = field(default_factory=set)
     assumes_rows: bool = False  # it took asc.distinct to rule out a race
     data_dependent: bool = False  # data decides an address or a branch
+    uses_tiles: bool = False  # of L0
     # The lines that may read a tile of L0 at another shape than it was written at.
     unproved_shapes: set[Loc] = field(default_factory=set)
 

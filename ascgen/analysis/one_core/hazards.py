@@ -140,6 +140,7 @@ class HazardChecker:
     def _use_tiles(self, op: n.Op, tiles: list[TileUse], state: State) -> None:
         """Follows the shape at which each packed tile was last written."""
         context, adds = self._context, False
+        context.findings.uses_tiles = True
         if OPS[op.name].effects.accumulates:  # its scalar says whether it does so now
             [flag] = (arg for arg in op.args if isinstance(arg, n.Expr))
             truth = self._values.truth(self._values.scalar(flag, state), state)

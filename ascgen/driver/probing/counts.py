@@ -11,10 +11,12 @@ from ascgen.analysis.inputs import Inputs
 from ascgen.driver.probing.constraints import Condition, fit
 from ascgen.driver.probing.variant import Variant
 from ascgen.driver.running.generated_inputs import Run, has_peers, is_spent
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, counted, listing
 from ascgen.ir.walk import find
 from ascgen.sizes.evaluator import constant
+from ascgen.sizes.operators import cdiv
 
 _MAX_COUNT = 256
 _MAX_WORK = 2000  # of a launch that is repeated with other counts
@@ -25,7 +27,7 @@ _SHARE, _LATER_SHARE = 0.4, 4
 
 @dataclass
 class OtherCounts:
-    """`unit` is "rank" or "core". The kernel's cases and its default have the counts `usual`."""
+    """`unit` is "rank", "core" or "cube". The kernel's cases and its default have the counts `usual`."""
 
     variant: Variant
     usual: Counts
@@ -38,15 +40,17 @@ class OtherCounts:
     def warning(self, elsewhere: Collection[int]) -> Diagnostic | None:
         """Other kernels of the file need the counts `elsewhere`."""
         code, of_ranks = self.variant.launcher.code, self.unit == "rank"
-        own = self.usual.ranks if of_ranks else self.usual.cores
+        own = self.usual.ranks if of_ranks else self._counts(self.usual.cores)
         if of_ranks:
             step = code.kernel.ranks_per_server or 1
             every = range(step, _MAX_COUNT + 1 if has_peers(code) else 0, step)
             near = list(every[:4])
         else:
             most = most_cores(code.usage, self.variant.launcher.chip)
-            every = range(1, min(most, _MAX_COUNT) + 1)
-            near = [code.kernel.cores + 1, code.kernel.cores - 1, 1, 3]
+            every = range(1, min(most // self._cores_each, _MAX_COUNT) + 1)
+            default = code.kernel.cores // self._cores_each
+            near = [default + 1, default - 1, 1, 3]
+            elsewhere = self._counts(elsewhere)
         unknown = [count for count in every if count not in own]
         self._repeat([count for count in near if count in unknown], _SHARE)
         if not self.failed:
@@ -69,10 +73,17 @@ class OtherCounts:
                 break
         return self._worded(self._fit(), elsewhere)
 
+    @property
+    def _cores_each(self) -> int:
+        return VECTORS_PER_CUBE if self.unit == "cube" else 1
+
+    def _counts(self, cores: Iterable[int]) -> set[int]:
+        return {cdiv(each, self._cores_each) for each in cores}
+
     def _with_count(self, inputs: Inputs, count: int) -> Inputs:
         if self.unit == "rank":
             return replace(inputs, ranks=count)
-        return replace(inputs, cores=count)
+        return replace(inputs, cores=count * self._cores_each)
 
     def _repeat(self, counts: Iterable[int], share: float) -> None:
         """Runs inputs that have passed again, with each of `counts`."""
@@ -106,13 +117,13 @@ class OtherCounts:
         wanted = (
             Counts(allowed, usual.cores)
             if self.unit == "rank"
-            else Counts(usual.ranks, allowed)
+            else Counts(usual.ranks, [count * self._cores_each for count in allowed])
         )
         for unproved in self.variant.worth_showing() if allowed else ():
             for inputs in self.variant.breaking(unproved, wanted):
                 count = inputs.ranks if self.unit == "rank" else inputs.cores
                 assert count
-                self._try(inputs, count)
+                self._try(inputs, count // self._cores_each)
                 if len(self.failed) > before:
                     return True
         return False
@@ -130,6 +141,10 @@ class OtherCounts:
         if not all(map(condition.holds, elsewhere)):
             test = condition.spelled(size, " and ").replace(" | ", " or ")
             advice = f'start it with asc.require({test}, "wrong number of {unit}s")'
+            if self.variant.launcher.code.kernel.has_cubes:
+                advice += (
+                    " on the vector cores, and let the cube cores return if that fails"
+                )
         fault = self.failed[count]
         passed, failed = (listing(sorted(each)) for each in (self.passed, self.failed))
         note = (

@@ -22,6 +22,7 @@ from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, distinct
 from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.walk import contains
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 
@@ -55,7 +56,11 @@ class KernelProbe:
                 variant.boundary_sizes = sum(run.passed for run in variant.runs)
             found = variant.all_faults()
             if not found and variant in self._studied:
-                found = self._show_unproved(variant) or self._steer(variant, unreached)
+                found = (
+                    self._show_unproved(variant)
+                    or self._check_handoffs(variant)
+                    or self._steer(variant, unreached)
+                )
             if found:
                 return found
         self._summarise()
@@ -73,7 +78,9 @@ class KernelProbe:
         cases = [e for e in self.launched if e.symbol in {k.symbol for k in others}]
         elsewhere = {
             "rank": {each.ranks for each in cases},
-            "core": {each.cores for each in cases if each.cores}
+            "cube" if self._kernel.has_cubes else "core": {
+                each.cores for each in cases if each.cores
+            }
             | {k.cores for k in others},
         }
         for unit, needed in elsewhere.items():
@@ -90,6 +97,10 @@ class KernelProbe:
         studies = study_kernel(self.compiled.module, self.name, self.chip, self.effort)
         codes = self.compiled.variants(self.name)
         return [self._variant(code, studies[code.kernel.symbol]) for code in codes]
+
+    @property
+    def _kernel(self) -> n.Kernel:
+        return self.variants[0].launcher.code.kernel
 
     def _variant(self, code: KernelCode, study: Study | None) -> Variant:
         # If data decides the condition of a loop, it may be what keeps that from ending.
@@ -153,6 +164,30 @@ class KernelProbe:
                         return []
         return []
 
+    def _check_handoffs(self, variant: Variant) -> list[Diagnostic]:
+        """Proves their counts. It launches where those may differ, and where a counter could overflow."""
+        launcher, usual = variant.launcher, self._usual(variant)
+        if not launcher.code.usage.has(n.Handoff):
+            return []
+        from ascgen.analysis.handoffs.balance import balance_of
+
+        module, kernel = self.compiled.module, launcher.code.kernel
+        balance = balance_of(module, kernel, self.chip, self.effort)
+        self.summary.unpaired.update(dict.fromkeys(h.name for h in balance.unproved))
+        # With few cubes, small sizes give each of them many turns.
+        counts = usual._replace(cores={*usual.cores, *range(1, max(usual.cores))})
+        for inputs in dict.fromkeys(balance.telling_inputs(counts)):
+            if (run := launcher.run(inputs)) is None:
+                continue
+            found = variant.faults(run)
+            if (
+                inputs.cores not in usual.cores
+            ):  # other faults of that count are warnings
+                found = [each for each in found if each.code == "handoff-misuse"]
+            if found:
+                return distinct(found)
+        return []
+
     def _steer(
         self, variant: Variant, unreached: Callable[[], Collection[Loc]]
     ) -> list[Diagnostic]:
@@ -179,6 +214,8 @@ class KernelProbe:
     def _summarise(self) -> None:
         summary = self.summary
         summary.is_complete = True
+        summary.has_handoffs = contains(self._kernel, n.Handoff)
+        summary.unproved_shapes = self.verdict.unproved_shapes
         for variant in self.variants:
             launcher, study = variant.launcher, variant.study
             for each in study.unproved if study else ():

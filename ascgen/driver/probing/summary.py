@@ -1,4 +1,4 @@
-"""What is neither proved of a kernel's bounds nor shown, as lines of the summary."""
+"""What is neither proved of a kernel's bounds, tiles and hand-offs nor shown, as lines of the summary."""
 
 from __future__ import annotations
 
@@ -30,6 +30,9 @@ class Gap(enum.Enum):
 class Summary:
     is_complete: bool = False  # an error ends the work before the gaps are known
     gaps: dict[Gap, set[Loc]] = field(default_factory=dict)
+    unproved_shapes: Collection[Loc] = ()
+    has_handoffs: bool = False
+    unpaired: dict[str, None] = field(default_factory=dict)  # hand-offs with no proof
     # The reasons for trying no boundary sizes.
     chosen_address: Loc | None = None
     shares_window: bool = False
@@ -40,6 +43,13 @@ class Summary:
     @property
     def in_bounds(self) -> bool:
         return self.is_complete and not self.gaps
+
+    @property
+    def claims(self) -> list[str]:
+        """What it adds to the sentence of the static checks."""
+        pair_up = self.has_handoffs and not self.unpaired
+        claims = ["hand-offs have as many waits as sets"] if pair_up else []
+        return claims + ["accesses are in bounds"] * self.in_bounds
 
     def note(self, gap: Gap, loc: Loc) -> None:
         self.gaps.setdefault(gap, set()).add(loc)
@@ -55,6 +65,11 @@ class Summary:
             yield f"{name}: in bounds for all sizes, unless {exception}"
         elif reasons:
             yield f"{name}: bounds not proved {'; '.join(reasons)}"
+        if self.unproved_shapes:
+            where = _places(self.unproved_shapes, place)
+            yield f"{name}: not proved that tiles have the shape of their last write at {where}"
+        if self.unpaired:
+            yield f"{name}: not proved that there are as many waits as sets of {listing(list(self.unpaired))}"
         if self.shares_window:
             yield f"{name}: no boundary sizes, because another kernel shares its window"
         elif self.chosen_address:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ascgen.ir import nodes as n
 from ascgen.ir.walk import find
-from ascgen.sizes.evaluator import fixed_value
+from ascgen.sizes.evaluator import constant, fixed_value
 
 
 class Edges(NamedTuple):
@@ -24,9 +24,19 @@ class Edges(NamedTuple):
 
 def numbers_in(root: object) -> list[float]:
     """The values of its constant expressions, in source order."""
-    values = map(fixed_value, find(root, n.Expr))
+    # The distance from one tile of a cube core to the next is no size of anything.
+    tiled = (kind for kind in find(root, n.ViewType) if kind.space.is_tiled)
+    apart = {id(stride) for kind in tiled for stride in kind.strides[:-2]}
+    values = (fixed_value(each) for each in find(root, n.Expr) if id(each) not in apart)
     numbers = (each for each in values if type(each) in (int, float))
     return list(dict.fromkeys(each for each in numbers if abs(each) < 1 << 31))
+
+
+def tile_sides_in(root: object) -> list[int]:
+    """The rows and the columns of its buffers on a cube core, the largest first."""
+    tiled = (each.ref.type for each in find(root, n.Buffer))
+    sides = (side for kind in tiled if kind.space.is_tiled for side in kind.shape[-2:])
+    return sorted({each for each in map(constant, sides) if each}, reverse=True)
 
 
 def element_counts_in(root: object) -> set[object]:

@@ -27,6 +27,15 @@ def sizes_of(kernel: n.Kernel, inputs: Inputs) -> dict[str, int]:
     return {"ranks": ranks, "cores": cores, "ranks_per_server": lanes, **inputs.dims}
 
 
+def other_count(kernel: n.Kernel, inputs: Inputs) -> dict[str, int]:
+    """`cores` or `cubes`, as the user would give it, unless it is the kernel's default."""
+    if inputs.cores is None or inputs.cores == kernel.cores:
+        return {}
+    if kernel.has_cubes:
+        return {"cubes": inputs.cores // VECTORS_PER_CUBE}
+    return {"cores": inputs.cores}
+
+
 def _scalars(kernel: n.Kernel, inputs: Inputs) -> dict[str, int | float]:
     return {
         param.name: inputs.scalars.get(param.name, 1.0 if param.dtype.is_float else 1)
@@ -94,21 +103,12 @@ def _target(name: str, dtype: DType, shape: tuple[int, ...], patch: Patch) -> st
     return f"{raw}.view({patch.dtype!r}.numpy)[0]"
 
 
-def _launch_count(kernel: n.Kernel, inputs: Inputs) -> dict[str, int]:
-    """As a case would give it, unless it is the kernel's default."""
-    if inputs.cores is None or inputs.cores == kernel.cores:
-        return {}
-    if kernel.has_cubes:
-        return {"cubes": inputs.cores // VECTORS_PER_CUBE}
-    return {"cores": inputs.cores}
-
-
 def label(kernel: n.Kernel, inputs: Inputs, shows_data: bool) -> str:
     """Without `shows_data`, it leaves out that the inputs hold 1."""
     named: dict[str, object] = dict(kernel.dtypes)
     if inputs.ranks > 1:
         named["ranks"] = inputs.ranks
-    named |= _launch_count(kernel, inputs)
+    named |= other_count(kernel, inputs)
     named |= {**inputs.dims, **inputs.scalars, **dict.fromkeys(inputs.absent)}
     given = ", ".join(f"{name}={value}" for name, value in named.items())
     tensors, data = list(_tensors(kernel, inputs)), []
@@ -148,7 +148,7 @@ def case_to_paste(compiled: Compiled, kernel: n.Kernel, inputs: Inputs) -> str:
     arguments = [f"[inputs] * {inputs.ranks}" if inputs.ranks > 1 else "inputs"]
     if dims := {**dict(kernel.dtypes), **inputs.dims}:
         arguments.append(f"dims={dims!r}".replace("'", '"'))
-    arguments += (f"{k}={v}" for k, v in _launch_count(kernel, inputs).items())
+    arguments += (f"{k}={v}" for k, v in other_count(kernel, inputs).items())
     case = f"asc.Case({', '.join(arguments)})"
     if (count := cdiv(inputs.epochs, ROUNDS)) > 1:
         case = f"[{case}] * {count}"

@@ -10,7 +10,12 @@ from ascgen.analysis.inputs import Inputs
 from ascgen.analysis.verdicts import WITHIN_A_CORE
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.running import generated_cases, generated_replay
-from ascgen.driver.running.edge_sizes import edges_of, element_counts_in, numbers_in
+from ascgen.driver.running.edge_sizes import (
+    edges_of,
+    element_counts_in,
+    numbers_in,
+    tile_sides_in,
+)
 from ascgen.hw.arch import Chip
 from ascgen.hw.parts import GM
 from ascgen.ir import nodes as n
@@ -222,6 +227,10 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
 
     for value in _SMALL:
         yield {name: fitted(name, value) for name in limits}, value
+    # A product has a tail on each of its axes, and they meet only in its last tile.
+    for t in edges_of(tile_sides_in(code.usage.functions), cores)[:1]:
+        for edge in t.past_one, t.one, t.past_two:
+            yield {name: fitted(name, edge) for name in limits}, 1
     numbers = (each for each in numbers_in(code.usage.functions) if each <= _MAX_SIZE)
     largest_first = sorted(numbers, reverse=True)
     element_counts = element_counts_in(code.usage.functions)

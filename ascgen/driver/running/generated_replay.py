@@ -13,9 +13,11 @@ from ascgen.analysis.inputs import Inputs, Patch
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.running.case_calls import MAX_LAUNCHES
+from ascgen.driver.running.generated_cases import other_count
 from ascgen.driver.running.simulator import MAX_RANKS
 from ascgen.hw.arch import Chip
 from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import listing
 from ascgen.ir.types import DTYPES
@@ -48,7 +50,9 @@ def text_of(kernel: n.Kernel, inputs: Inputs) -> str:
     parts = ["generated", f"{kernel.name}({given})"]
     for name in _SETTINGS:
         value, usual = getattr(inputs, name), getattr(Inputs, name)
-        if value != usual and (name, value) != ("cores", kernel.cores):
+        if name == "cores":
+            parts += (f"{k}={v}" for k, v in other_count(kernel, inputs).items())
+        elif value != usual:
             parts.append(f"{name}={value}")
     parts += (f"{t}[{at}]={dtype.name}({v})" for t, at, dtype, v in inputs.patches)
     return "; ".join(parts)
@@ -69,7 +73,10 @@ def parse(text: str, compiled: Compiled) -> tuple[KernelCode, Inputs]:
                 inputs = replace(inputs, patches=patches)
                 continue
             name, written = part.split("=")
-            if not _SETTINGS[name](value := ast.literal_eval(written)):
+            value = ast.literal_eval(written)
+            if name == "cubes" and code.kernel.has_cubes and type(value) is int:
+                name, value = "cores", value * VECTORS_PER_CUBE
+            if not _SETTINGS[name](value):
                 raise ValueError
             inputs = replace(inputs, **{name: value})
     except (ValueError, KeyError, SyntaxError, TypeError, RecursionError, MemoryError):

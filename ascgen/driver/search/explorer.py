@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from ascgen.analysis.bounds.launches import core_step
 from ascgen.driver.running.cases import ROUNDS
 from ascgen.driver.search.groundwork import Groundwork
 from ascgen.driver.search.judge import Finding, Result
@@ -21,6 +22,7 @@ from ascgen.driver.search.tries import Call, CaseFunction, Reason, Skip, Try
 from ascgen.driver.search.turns import Turns
 from ascgen.ir.diagnostics import Diagnostic
 from ascgen.sim.ordering.schedules import seeds
+from ascgen.sizes.operators import align_up
 
 _REPEATS = 40  # tries in a row that give only launches that have run
 _TIGHT = 100  # calls; with a budget for fewer, a try does not repeat its call
@@ -120,11 +122,12 @@ class Explorer:
         if any("cores" in each.sizes for each in self.judge.parameters):
             return
         limits = self._limits._replace(work=self._usual)
+        few = max(align_up(_FEW_CORES, core_step(code.kernel)) for code in base.codes)
         with contextlib.suppress(Skip):
-            made = self._maker.make(base.attempt, limits, cores=_FEW_CORES)
+            made = self._maker.make(base.attempt, limits, cores=few)
             found = self.judge.run(base.attempt, made, 0, limits).found
             if not found and 2 * (work := self._maker.work - before) <= self._usual:
-                self._cores, self._usual = _FEW_CORES, work
+                self._cores, self._usual = few, work
 
     def _use_all_cores(self) -> None:
         self._cores, self._usual = None, self._subject.bases[0].work

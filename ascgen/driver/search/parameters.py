@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascgen.driver.running.edge_sizes import edges_of, numbers_in
+from ascgen.analysis.bounds.launches import core_step
+from ascgen.driver.running.edge_sizes import edges_of, numbers_in, tile_sides_in
 from ascgen.driver.search.maker import Limits, Made, Maker, setup_cost
 from ascgen.driver.search.survey import Sample
 from ascgen.driver.search.tries import Call, CaseFunction, Skip, Try, is_whole, literal
@@ -227,10 +228,14 @@ def _sizes(parameter: Parameter, base: Sample) -> list[int]:
         return parameter.allowed(line.value(count * server) for count in _RANKS)
     if line := parameter.sizes.get("cores"):
         parameter.sizes, parameter.least = {"cores": line}, max(parameter.least, 1)
-        return parameter.allowed(map(line.value, _CORES))
+        step = core_step(base.codes[0].kernel)
+        return parameter.allowed(line.value(count * step) for count in _CORES)
     cores, dims = base.sizes["cores"], _dims(base)
     # One past 32 is also one past each smaller power of two, which a tile may be at run time.
-    numbers = dict.fromkeys([*_beside(base, parameter.sizes), 32, *_constants(base)])
+    sides = tile_sides_in([code.usage.functions for code in base.codes])
+    numbers = dict.fromkeys(
+        [*sides, *_beside(base, parameter.sizes), 32, *_constants(base)]
+    )
     tiles = edges_of(numbers, cores)
     sizes = [1, *(t.past_one for t in tiles), 0, *_SMALL[:4], cores + 1]
     sizes += [size for t in tiles for size in (t.one, t.short_of_one, t.past_two)]

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ascgen.driver.search.tries import Reason, Try
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir.diagnostics import Diagnostic, Loc, listing
 from ascgen.sim.launch import Launch
 
@@ -20,7 +21,7 @@ class Tally:
     left: int = 0  # planned tries for which the budget was too small
     excuses: dict[str, str] = field(default_factory=dict)  # by case function
     reached: set[Loc] = field(default_factory=set)
-    # The values that each dim and the rank count have had.
+    # The values that each dim and the counts of ranks and of cubes have had.
     sizes: dict[str, set[int]] = field(default_factory=dict)
     # Of the dims that may change on one set of windows, whether they did.
     changed: dict[str, bool] = field(default_factory=dict)
@@ -47,6 +48,9 @@ class Tally:
                 own.setdefault(name, set()).add(launch.sizes[0][name])
                 values = self.sizes.setdefault(name, set())
                 values.update(each[name] for each in launch.sizes)
+            if launch.code.kernel.has_cubes:
+                cubes = launch.cores // VECTORS_PER_CUBE
+                self.sizes.setdefault("cubes", set()).add(cubes)
         fixed = launches[0].code.program.fixed_sizes
         for name in own.keys() - fixed if keeps_state else ():
             self.changed[name] = self.changed.get(name, False) or len(own[name]) > 1
