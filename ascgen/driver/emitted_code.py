@@ -25,4 +25,4 @@ def emitted_code(module: n.Module, chip: Chip, transport: Transport) -> Emitted:
         for entry in Plan(module, "kernel", chip, transport).entries
     }
 
-    return Emitted(name, transport.actions, entries, publishing.needs_barrier)
+    return Emitted(name, transport.actions_on(chip), entries, publishing.needs_barrier)

@@ -38,3 +38,8 @@ HCCL = PeerActions(
     rdma_put=_HCCL_PUT,
     rdma_signal=(A.WRITE, *_HCCL_PUT),
 )
+HCCL_ON_A3 = PeerActions(
+    _SIGNAL_BY_DMA,
+    join=(A.READ, A.READ),  # the first line of the context, and the fingerprint
+    lookups=3,  # the place of the table of peers, its entry, and the peer's record
+)

@@ -21,31 +21,25 @@ from ascgen.ops.table import effects_of, watched
 def refusals(
     module: n.Module, writes: Sequence[RdmaWrite], transport: Transport, chip: Chip
 ) -> Iterator[Diagnostic]:
-    yield from _of_rdma(writes, transport)
+    yield from _of_rdma(writes, transport, chip)
     for kernel in module.kernels:
         yield from _of_scratch(module, kernel, transport)
         if not transport.has_heap:
             yield from _of_peers(module, kernel, transport)
-    if transport.family and transport.family != chip.family:
-        others = transports_that(lambda each: each.family in (None, chip.family))
-        yield Diagnostic(
-            "type",
-            f"--transport {transport.name} is for Atlas {transport.family.product}, "
-            f"and {chip.name} is an {chip.family.product}",
-            (module.windows or module.kernels)[0].loc,
-            help=f"use {others}",
-        )
 
 
-def _of_rdma(writes: Sequence[RdmaWrite], transport: Transport) -> Iterator[Diagnostic]:
+def _of_rdma(
+    writes: Sequence[RdmaWrite], transport: Transport, chip: Chip
+) -> Iterator[Diagnostic]:
     written_at = {write.dst: write.op.loc for write in writes}
     for op, _, src in writes:
-        if not transport.has_rdma:
+        if not transport.has_rdma_on(chip):
+            where = f" on Atlas {chip.family.product}" if transport.has_rdma else ""
             yield Diagnostic(
                 "unreachable-peer",
-                f"--transport {transport.name} has no RDMA, which asc.{op.name} needs",
+                f"--transport {transport.name} has no RDMA{where}, which asc.{op.name} needs",
                 op.loc,
-                help=f"use {transports_that(lambda each: each.has_rdma)}",
+                help=f"use {transports_that(lambda each: each.has_rdma_on(chip))}",
             )
         elif transport.drives_nic and src in written_at:
             yield Diagnostic(

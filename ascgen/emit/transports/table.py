@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascgen.emit.transports import actions
-from ascgen.hw.arch import Family
-from ascgen.hw.chips import A2
+from ascgen.emit.transports.groups import GROUPS
+from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import listing
 from ascgen.ops.peer_actions import PeerActions
 
@@ -26,7 +26,6 @@ class Transport:
     actions: PeerActions
     library: str = ""  # what a program has to initialise beside ACL
     leading: tuple[Parameter, ...] = ()  # the first parameters of a kernel's entry
-    family: Family | None = None  # the only family of chips that has it
     # SHMEM's symmetric heap: any tensor can be opened to peers, and S can reach them.
     has_heap: bool = False
     # The one in runtime/comm. It has flag bits, and its ranks can be threads.
@@ -37,6 +36,14 @@ class Transport:
     has_rdma: bool = False
     # Our own code fills the send queues. RDMA reads one of two windows, and writes the other.
     drives_nic: bool = False
+
+    def actions_on(self, chip: Chip) -> PeerActions:
+        return GROUPS[chip.family.name].actions if self.has_group else self.actions
+
+    def has_rdma_on(self, chip: Chip) -> bool:
+        if self.has_group:
+            return GROUPS[chip.family.name].rdma_algorithm is not None
+        return self.has_rdma
 
 
 _FFTS = Parameter("ffts", "uint64_t")
@@ -61,7 +68,6 @@ HCCL = Transport(
     "hccl",
     actions.HCCL,
     "HCCL",
-    family=A2,
     has_group=True,
     signals_by_dma=True,
     has_rdma=True,

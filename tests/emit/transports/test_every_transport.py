@@ -21,11 +21,18 @@ def many_ranks(rng, ranks):
     return sound_case(inputs, 2, cores=3)
 """,
 }
+SIXTEEN_COMBINE = """
+@combine.case()
+def sixteen_ranks(rng):
+    inputs = random_inputs(rng, random_ids(rng, [3] * 16, 2, 32), 20, 2, asc.f16)
+    return asc.Case(inputs, reference(inputs), cores=3)
+"""
 WAYS = {
     "shmem": "--transport shmem",
     "ipc-process": "--transport ipc --soc 910_9391",
     "ipc-thread": "--transport ipc --soc 910_9391 --ipc-mode thread",
     "hccl": "--transport hccl",
+    "hccl-a3": "--transport hccl --soc 910_9391",
 }
 
 
@@ -50,6 +57,13 @@ def test_the_watchdog_leaves_a_sound_kernel_alone(way, capsys):
     assert status == 0, capsys.readouterr().err
 
 
+def test_combine_passes_as_an_operator_of_a3(tmp_path, capsys):
+    path = shutil.copytree(EXAMPLES, tmp_path / "examples") / "combine.py"
+    path.write_text(f"{path.read_text()}\n{SIXTEEN_COMBINE}\n")
+    status = main(["test", str(path), "--on", "cpu", *WAYS["hccl-a3"].split()])
+    assert status == 0, capsys.readouterr().err
+
+
 def test_a_case_that_needs_a_missing_link_is_refused(tmp_path, capsys):
     path = shutil.copy(EXAMPLES / "ring.py", tmp_path)
     with open(path, "a") as file:
@@ -65,3 +79,15 @@ def test_short_rdma_signals_and_optional_tensors_by_work_request(capsys):
     path = ROOT / "tests" / "emit" / "kernels" / "servers.py"
     status = main(["test", str(path), "--on", "cpu", "--transport", "hccl"])
     assert status == 0, capsys.readouterr().err
+
+
+@pytest.mark.parametrize("megabytes, status", [("2", 0), ("3", 1)])
+def test_servers_must_agree_on_the_size_of_the_windows(
+    monkeypatch, capsys, megabytes, status
+):
+    monkeypatch.setenv("HCCL_BUFFSIZE", "2")
+    monkeypatch.setenv("ASCGEN_CPU_FAR_BUFFSIZE", megabytes)
+    path = ROOT / "tests" / "emit" / "kernels" / "servers.py"
+    assert main(["test", str(path), "--on", "cpu", "--transport", "hccl"]) == status
+    is_named = "different values of HCCL_BUFFSIZE" in capsys.readouterr().err
+    assert is_named == bool(status)

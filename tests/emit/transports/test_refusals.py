@@ -108,9 +108,12 @@ def test_on_hccl_a_window_is_a_source_or_a_destination(tmp_path):
         )
 
 
-def test_hccl_has_no_windows_on_a3(tmp_path):
-    found = refusals(module_of(tmp_path, "poke(1)"), "910_9391")
-    assert list(found) == ["hccl"] and "is an A3" in found["hccl"].message
+def test_hccl_has_windows_on_a3_but_no_rdma(tmp_path):
+    assert refusals(module_of(tmp_path, "poke(1)"), "910_9391") == {}
+    found = refusals(module_of(tmp_path, "asc.rdma_put(W.at(1), V)"), "910_9391")
+    assert list(found) == ["ipc", "hccl"]
+    assert "no RDMA on Atlas A3, which asc.rdma_put needs" in found["hccl"].message
+    assert {each.help for each in found.values()} == {"use --transport shmem"}
 
 
 @pytest.mark.parametrize("spare, refusing", [(512, []), (480, ["ipc", "hccl"])])

@@ -16,12 +16,12 @@ from ascgen.emit.names import identifier
 from ascgen.emit.plan import Plan
 from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import string
+from ascgen.emit.transports.groups import GROUPS
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.scalars import FLOAT, type_of
 from ascgen.ops.table import effects_of
 
-SERVER_RANKS = 8  # the devices of an Atlas A2 that all reach each other
 # The requests to one peer that may be in flight. Each has 8 bytes of the output window, for a signal.
 _SIGNAL_SLOTS = 4096
 _HEADER_BYTES = 512  # of the input window, before the control area
@@ -60,10 +60,10 @@ def _timeouts(plan: Plan) -> Iterator[tuple[int, list[str]]]:
         ]
 
 
-def _linked_ranks(context: ContextCode) -> int:
+def _linked_ranks(context: ContextCode, most: int) -> int:
     """How many consecutive ranks compare their sizes. Those that never talk need not."""
     servers = (kernel.ranks_per_server or 0 for kernel in context.module.kernels)
-    return math.gcd(SERVER_RANKS, *servers) if context.touches_peers else 1
+    return math.gcd(most, *servers) if context.touches_peers else 1
 
 
 def _fingerprint(plan: Plan) -> int:
@@ -96,6 +96,7 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
     operators = [
         OperatorCode(context, each, name, wrapped) for name, each in names.items()
     ]
+    hccl = GROUPS[plan.chip.family.name]
     renderer = renderer.adding(
         entries=EntriesCode.of_all(operators) if wrapped else [],
         inner=INNER,
@@ -112,9 +113,9 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
         data_types={dtype.name: data_type(dtype) for dtype in context.dtypes},
         header_bytes=_HEADER_BYTES,
         signal_slots=_SIGNAL_SLOTS,
-        most_server_ranks=SERVER_RANKS,
-        server_ranks=min(context.servers or SERVER_RANKS, SERVER_RANKS),
-        linked_ranks=_linked_ranks(context),
+        hccl=hccl,
+        server_ranks=min(context.servers or hccl.server_ranks, hccl.server_ranks),
+        linked_ranks=_linked_ranks(context, hccl.server_ranks),
         windows_type=f"Ascgen{identifier(stem).title().replace('_', '')}Windows",
         windows=[placed(context, window) for window in plan.module.windows],
         fingerprint=_fingerprint(plan),

@@ -132,7 +132,7 @@ void LaunchTiled(const ops::OpDef &prototype, const OperatorCall &call, const ge
     bool grouped = false;
     for (size_t i = 0; i < prototype.attrs.size(); ++i) {
         if (prototype.attrs[i].name == prototype.mc2.group && prototype.mc2.served && tiling.attrs.GetStr(i)) {
-            EnterHcclGroup(tiling.attrs.GetStr(i));
+            EnterHcclGroup(tiling.attrs.GetStr(i), prototype.mc2.serverType, tiling.data.data());
             grouped = true;
         }
     }

@@ -5,9 +5,11 @@
 
 struct Mc2InitTiling {
     char group[128];
+    uint32_t offset; // from here to the Mc2CcTiling
 };
 
 struct Mc2CcTiling {
     uint32_t opType;
+    uint8_t commEngine;
     char algConfig[128];
 };

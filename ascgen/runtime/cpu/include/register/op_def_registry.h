@@ -145,7 +145,7 @@ struct TilingContext : ExtendedKernelContext {
 namespace ops {
 
 enum Option { OPTIONAL = 1, REQUIRED = 2 };
-enum class HcclServerType : uint32_t { AICPU };
+enum class HcclServerType : uint32_t { AICPU, AICORE };
 
 struct OpParamDef {
     OpParamDef &ParamType(Option value) { return option = value, *this; }
@@ -181,10 +181,11 @@ struct OpAICoreDef {
 
 struct OpMC2Def {
     OpMC2Def &HcclGroup(const char *attribute) { return group = attribute, *this; }
-    void HcclServerType(enum HcclServerType /* type */) { served = true; }
+    void HcclServerType(enum HcclServerType type) { served = true, serverType = type; }
 
     std::string group;
     bool served = false;
+    enum HcclServerType serverType = ops::HcclServerType::AICPU;
 };
 
 struct OpDef {

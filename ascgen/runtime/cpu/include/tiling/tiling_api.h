@@ -14,12 +14,29 @@ public:
     {
     }
 
-    // Both give 0 for success.
-    uint32_t GetTiling(Mc2InitTiling &tiling) { return Fill(tiling.group, group_); }
+    // All give 0 for success.
+    uint32_t SetCommEngine(uint8_t commEngine)
+    {
+        commEngine_ = commEngine;
+        return 0;
+    }
 
+    uint32_t GetTiling(Mc2InitTiling &tiling)
+    {
+        init_ = &tiling;
+        tiling.offset = 0;
+        return Fill(tiling.group, group_);
+    }
+
+    // It follows the other.
     uint32_t GetTiling(Mc2CcTiling &tiling)
     {
+        if (init_ == nullptr) {
+            return 1;
+        }
+        init_->offset = static_cast<uint32_t>(reinterpret_cast<char *>(&tiling) - reinterpret_cast<char *>(init_));
         tiling.opType = opType_;
+        tiling.commEngine = commEngine_;
         return Fill(tiling.algConfig, algConfig_);
     }
 
@@ -33,6 +50,8 @@ private:
     std::string group_;
     uint32_t opType_;
     std::string algConfig_;
+    uint8_t commEngine_ = 0;
+    Mc2InitTiling *init_ = nullptr;
 };
 
 } // namespace AscendC
