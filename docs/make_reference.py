@@ -128,6 +128,7 @@ PARTS = {
     "along the last axis": lambda: _ops(*reductions.OPS, *topk.OPS, *scans.OPS),
     "masks and indices": lambda: _ops(*mask_ops.OPS),
     "casts": _casts,
+    "matrix products": lambda: _ops(OPS["matmul"]),
     "diagnostics": _diagnostics,
     "task layouts": _task_layouts,
 }

@@ -80,7 +80,8 @@ def check_launch(cores: int, ranks_per_server: int | None) -> None:
 
 def cores_of(cubes: int) -> int:
     """The vector cores of a launch with that many cube cores."""
-    if not 1 <= cubes <= (most := MAX_BLOCKS // VECTORS_PER_CUBE):
+    most = MAX_BLOCKS // VECTORS_PER_CUBE
+    if not 1 <= cubes <= most:
         raise Invalid(f"cubes must be from 1 to {most}, not {cubes}")
     return cubes * VECTORS_PER_CUBE
 

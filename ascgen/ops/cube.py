@@ -294,7 +294,7 @@ _COPIES = {
 def _is_copy(name: str) -> Callable[[n.Op], bool]:
     def applies(op: n.Op) -> bool:
         dst, src = (view_type(view).space for view in view_operands(op))
-        return _COPIES.get((src, dst)) == name
+        return _COPIES.get((src, dst)) == name and (dst is GM or not op.mode)
 
     return applies
 

@@ -52,7 +52,8 @@ COPIES = {
 def _check_atomic(op: n.Op) -> None:
     dst = view_type(view_operands(op)[0])
     if op.mode and dst.space is not GM:
-        raise Invalid("only a copy to GM can be atomic", "in UB, use asc.add")
+        advice = "in UB, use asc.add" if dst.space is UB else "remove atomic="
+        raise Invalid("only a copy to GM can be atomic", advice)
     if op.mode and dst.dtype not in ATOMIC_DTYPES:
         raise Invalid(
             f"the hardware has no atomic add of {dst.dtype}",
@@ -102,6 +103,11 @@ def _polling_load(op: n.Op, arch: Arch) -> Form:
 
 def _padded_load(op: n.Op, arch: Arch) -> Form:
     dst, src = map(view_type, view_operands(op))
+    if dst.space.is_tiled:
+        raise Invalid(
+            f"a copy into {dst.space} cannot pad",
+            "slice the tiles to the source's shape: asc.matmul takes ragged sizes",
+        )
     if src.space is not GM or dst.space is GM:
         raise Invalid(
             f"only a copy from GM to a buffer can pad, and this is from {src.space} to {dst.space}",

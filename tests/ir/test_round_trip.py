@@ -27,7 +27,9 @@ from ascgen.sizes.operators import OPERATORS
 VERSION_1 = Path(__file__).with_name("version_1.ir").read_text(encoding="utf-8")
 # A stored file is never edited, so syntax that came later has a file of its own.
 MORE = Path(__file__).with_name("version_1_more.ir").read_text(encoding="utf-8")
+CUBE = Path(__file__).with_name("version_1_cube.ir").read_text(encoding="utf-8")
 KINDS = {*typing.get_args(n.Stmt | n.View), *n.Expr.__subclasses__()}
+OF_CUBES = {n.OnCore, n.Handoff, n.SetHandoff, n.WaitHandoff}
 
 
 def read(text):
@@ -39,12 +41,12 @@ def test_random_modules():
     modules = [Modules(random.Random(seed)).module() for seed in range(40)]
     for module in modules:
         assert read(print_module(module)) == module
-    assert KINDS <= {type(node) for node in walk(modules)}
+    assert KINDS - OF_CUBES <= {type(node) for node in walk(modules)}
     assert {node.op for node in find(modules, n.Apply)} == set(OPERATORS)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["add", "ring", "kv_shuffle"])
+@pytest.mark.parametrize("name", ["add", "ring", "kv_shuffle", "grouped_matmul"])
 def test_example_before_and_after_the_passes(name):
     with load(path := str(EXAMPLES / f"{name}.py")) as compiled:
         before = lower(compiled.kernels, path, DAV_C220)
@@ -53,9 +55,9 @@ def test_example_before_and_after_the_passes(name):
 
 
 def test_version_1_has_every_kind_of_node_and_prints_as_it_is():
-    modules = [read(VERSION_1), read(MORE)]
+    modules = [read(VERSION_1), read(MORE), read(CUBE)]
     assert KINDS <= {type(node) for node in walk(modules)}
-    assert list(map(print_module, modules)) == [VERSION_1, MORE]
+    assert list(map(print_module, modules)) == [VERSION_1, MORE, CUBE]
 
 
 def test_version_1_keeps_its_meaning():

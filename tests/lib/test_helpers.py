@@ -113,3 +113,34 @@ def test_the_ir_names_the_library_wherever_it_is_installed(tmp_path):
     """
     with load(str(write_kernel(tmp_path, source))) as compiled:
         assert '"ascgen/lib/moves.py"' in compiled.text
+
+
+PEERS_MET = asc.flags(asc.CORES, asc.RANKS)
+
+
+@asc.kernel(cores=2, sync="auto")
+def passed_right(x: asc.In[asc.i32, asc.CORES, 16], y: asc.Out[asc.i32, asc.CORES, 16]):
+    lib.move(NOTES.at((asc.rank() + 1) % asc.RANKS)[asc.core()], x[asc.core()])
+    lib.sync_peers(PEERS_MET)
+    lib.move(y[asc.core()], NOTES[asc.core()])
+    lib.sync_peers(PEERS_MET)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_sync_peers_orders_one_core_of_every_rank_in_every_launch(ranks):
+    simulator = asc.Simulator(ranks=ranks)
+    for x in np.arange(3 * ranks * 32, dtype=np.int32).reshape(3, ranks, 2, 16):
+        outputs = simulator.launch(passed_right, [{"x": own} for own in x])
+        assert np.array_equal([own["y"] for own in outputs], np.roll(x, 1, axis=0))
+
+
+@asc.kernel(cores=2, sync="auto")
+def passed_across(x: asc.In[asc.i32, 2, 16], y: asc.Out[asc.i32, 2, 16]):
+    lib.move(NOTES[asc.core()], x[asc.core()])
+    lib.sync_peers(PEERS_MET)
+    lib.move(y[asc.core()], NOTES[1 - asc.core()])
+
+
+def test_sync_peers_waits_for_no_other_core_of_the_rank():
+    found = reports(passed_across, {"x": np.ones((2, 16), np.int32)})
+    assert "core-race" in {each.code for each in found}

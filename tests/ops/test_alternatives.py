@@ -68,7 +68,7 @@ MEANINGS = {
     "argmax": ("indices[:, :1]", lambda a, b: a.argmax(-1)[:, None]),
     "argmin": ("indices[:, :1]", lambda a, b: a.argmin(-1)[:, None]),
     "mean": ("sums[None]", lambda a, b: a.mean(-1)[None]),
-    "matmul": ("sums[None]", lambda a, b: (a @ b[0])[None]),
+    "mv": ("sums[None]", lambda a, b: (a @ b[0])[None]),
     "softmax": ("dst", lambda a, b: np.exp(a) / np.exp(a).sum(-1, keepdims=True)),
     "log2": ("dst", lambda a, b: np.log2(a)),
     "log10": ("dst", lambda a, b: np.log10(a)),
