@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from mutants import ASYNCHRONOUS, Edit, changes_operand, kind_of
+from mutants import Edit, changes_operand, kind_of
 
-from ascgen.hw.chips import VECTOR_CORE
-from ascgen.hw.parts import MTE2, MTE3, UB, Pipe, S, V
+from ascgen.hw.parts import FIX, MTE1, MTE2, MTE3, UB, M, Pipe, S, V
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import block_kind
 from ascgen.ir.walk import contains, find, head, statements
 
 Tokens = frozenset[Hashable]
@@ -28,6 +28,16 @@ _WITH_EVENTS = (
 )
 _ON_S = "signal", "wait_until", "poll", "rdma_put", "rdma_signal"
 _BETWEEN_CORES = *_ON_S, "sync_cores", "poll_copy", "nonblocking_signal"
+_HANDOFFS = n.SetHandoff, n.WaitHandoff
+# Those on M and on FIX may order their own pipe.
+_ON_CUBE = {
+    "tile_load": MTE2,
+    "operand_load": MTE1,
+    "transposed_load": MTE1,
+    "matmul": M,
+    "tile_store": FIX,
+    "scaled_store": FIX,
+}
 
 
 def keeps_order(module: n.Module, edit: Edit) -> bool:
@@ -37,11 +47,13 @@ def keeps_order(module: n.Module, edit: Edit) -> bool:
         return False
     if not gone and not _may_swap(module, edit):
         return False
-    ends_kernel = (
-        isinstance(edit.function, n.Kernel) and edit.before is edit.function.body
+    body = edit.function.body
+    tops = body, *(s.then for s in body if isinstance(s, n.If) and block_kind(s))
+    ends_kernel = isinstance(edit.function, n.Kernel) and any(
+        edit.before is each for each in tops
     )
-    before = _Run(module).records(edit.before, ends_kernel)
-    after = _Run(module).records(edit.after, ends_kernel)
+    before = _Run(module, edit.core.pipes).records(edit.before, ends_kernel)
+    after = _Run(module, edit.core.pipes).records(edit.after, ends_kernel)
     return all(tokens <= after[key] for key, tokens in before.items())
 
 
@@ -51,7 +63,7 @@ def _may_swap(module: n.Module, edit: Edit) -> bool:
     for stmt, other in (moved[0], moved[-1]), (moved[-1], moved[0]):
         inside = list(_reached(module, other))
         kinds = {each.name for each in inside if isinstance(each, n.Op)}
-        kind = kind_of(stmt)
+        kind, hands_off = kind_of(stmt), contains(inside, *_HANDOFFS)
         if kind and changes_operand(other, stmt):
             return False
         if kind in ("set", "wait", "sync_cores", "signal") and contains(other, *_EXITS):
@@ -60,8 +72,8 @@ def _may_swap(module: n.Module, edit: Edit) -> bool:
             events = {each.name for each in find(other, n.EventRef)}
             if type(stmt) is not type(other) and stmt.event.name in events:
                 return False
-        elif kind in (*_BETWEEN_CORES, "flush"):
-            if kinds & {*_BETWEEN_CORES, "flush"}:
+        elif kind in (*_BETWEEN_CORES, "flush") or isinstance(stmt, _HANDOFFS):
+            if hands_off or kinds & {*_BETWEEN_CORES, "flush"}:
                 return False
             if kind == "flush" and contains(inside, n.Load, n.Store):
                 return False
@@ -76,20 +88,22 @@ def _reached(module: n.Module, stmt: n.Stmt) -> Iterator[n.Stmt]:
                 yield from _reached(module, inner)
 
 
-def _pipes(stmt: n.Stmt) -> tuple[set[Pipe], bool]:
+def _pipes(stmt: n.Stmt, every: tuple[Pipe, ...]) -> tuple[set[Pipe], bool]:
     """The pipes of one statement, and whether it may order them."""
     scalar = {S} if contains(stmt, n.Load, n.Store) else set()
     match stmt:
-        case n.SetEvent(event):
+        case n.SetEvent(event) | n.SetHandoff(event):
             return scalar | {event.type.src}, True
-        case n.WaitEvent(event):
+        case n.WaitEvent(event) | n.WaitHandoff(event):
             return scalar | {event.type.dst}, True
         case n.Sync(src, dst):
             return {src, dst}, True
         case n.Barrier(Pipe() as pipe):
             return {pipe}, True
         case n.Barrier() | n.Op("sync_cores"):
-            return set(VECTOR_CORE.pipes), True
+            return set(every), True
+        case n.Op(name) if name in _ON_CUBE:
+            return scalar | {_ON_CUBE[name]}, _ON_CUBE[name] in (M, FIX)
         case n.Op(name) if name in (*_ON_S, "flush"):
             return {S}, True
         case n.Op(name) if name in _WITH_EVENTS:
@@ -108,18 +122,18 @@ def _pipes(stmt: n.Stmt) -> tuple[set[Pipe], bool]:
 
 
 class _Run:
-    def __init__(self, module: n.Module) -> None:
-        self.module = module
+    def __init__(self, module: n.Module, pipes: tuple[Pipe, ...]) -> None:
+        self.module, self.pipes = module, pipes
         # What precedes a pipe's next work, and what that pipe has been given.
-        self.known = {pipe: Tokens({("known", pipe)}) for pipe in VECTOR_CORE.pipes}
-        self.issued = {pipe: Tokens({("issued", pipe)}) for pipe in VECTOR_CORE.pipes}
+        self.known = {pipe: Tokens({("known", pipe)}) for pipe in self.pipes}
+        self.issued = {pipe: Tokens({("issued", pipe)}) for pipe in self.pipes}
         self.seen: dict[Hashable, Tokens] = {}
 
     def records(self, block: n.Block, ends_kernel: bool) -> dict[Hashable, Tokens]:
         for stmt in block:
             self._step(stmt)
         if not ends_kernel:  # the end of a kernel drains every pipe
-            self._record("end", set(VECTOR_CORE.pipes), orders=True)
+            self._record("end", set(self.pipes), orders=True)
         return self.seen
 
     def _before(self, pipe: Pipe) -> Tokens:
@@ -144,14 +158,16 @@ class _Run:
             case n.Barrier(Pipe() as pipe):
                 self.known[pipe] |= self._drained(pipe)
             case n.Barrier() | n.Op("sync_cores"):
-                every = Tokens().union(*map(self._drained, VECTOR_CORE.pipes))
+                every = Tokens().union(*map(self._drained, self.pipes))
                 if isinstance(stmt, n.Op):
                     self.seen[who] = every
                     every |= {who}
-                self.known = dict.fromkeys((S, *ASYNCHRONOUS), every)
-            case n.SetEvent(event) if not contains(stmt, n.Load):
+                self.known = dict.fromkeys(self.pipes, every)
+            case n.SetEvent(event) | n.SetHandoff(event) if not contains(stmt, n.Load):
                 self.seen[who] = self._drained(event.type.src)
-            case n.WaitEvent(event) if not contains(stmt, n.Load):
+            case n.WaitEvent(event) | n.WaitHandoff(event) if not contains(
+                stmt, n.Load
+            ):
                 self.known[event.type.dst] |= {who}
             case _:
                 self._work(stmt)
@@ -159,12 +175,12 @@ class _Run:
     def _work(self, stmt: n.Stmt) -> None:
         """Nothing is assumed of the syncs inside a loop, a branch or a call."""
         who, inside = id(stmt), list(_reached(self.module, stmt))
-        parts = [_pipes(each) for each in inside]
+        parts = [_pipes(each, self.pipes) for each in inside]
         pipes = set().union(*(used for used, _ in parts))
         orders = any(may for _, may in parts)
         self._record(who, pipes, orders)
         if contains(stmt, *_EXITS):
-            self._record((who, "exit"), set(VECTOR_CORE.pipes), orders=True)
+            self._record((who, "exit"), set(self.pipes), orders=True)
         for pipe in pipes:
             if pipe is not S or contains(inside, n.Store):
                 self.issued[pipe] |= {(who, pipe, "issued")}

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ascgen.hw.chips import VECTOR_CORE
-from ascgen.hw.parts import MTE2, MTE3, V
+from ascgen.hw.arch import CoreKind
+from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import block_kind, for_kind
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import contains, expand, find, rewrite, statements
+from ascgen.sizes.nodes import CORE, ZERO
 
-ASYNCHRONOUS = V, MTE2, MTE3
 _SYNC_OPS = "flush", "signal", "nonblocking_signal", "wait_until", "sync_cores"
 
 
@@ -24,6 +25,7 @@ class Edit:
     function: n.Function
     before: n.Block
     after: n.Block
+    core: CoreKind  # that runs it
 
 
 def kind_of(stmt: n.Stmt) -> str | None:
@@ -33,6 +35,8 @@ def kind_of(stmt: n.Stmt) -> str | None:
     kinds = {
         n.SetEvent: "set",
         n.WaitEvent: "wait",
+        n.SetHandoff: "set",
+        n.WaitHandoff: "wait",
         n.Sync: "sync",
         n.Barrier: "barrier",
     }
@@ -62,15 +66,15 @@ def mutants(module: n.Module) -> dict[tuple[Loc, str, str], list[Edit]]:
     found: dict[tuple[Loc, str, str], list[Edit]] = {}
     for function in module.functions:
         on_line = Counter[tuple[Loc, str]]()
-        for block in _blocks(function.body):
+        for core, block in _blocks_by_core(module, function):
             for index, stmt in enumerate(block):
                 if (kind := kind_of(stmt)) and not isinstance(stmt, n.Comment):
                     on_line[stmt.loc, kind] += 1
                     if on_line[stmt.loc, kind] > 1:
                         kind += f" {on_line[stmt.loc, kind]}"
-                    for change, after in _changes(function, block, index):
+                    for change, after in _changes(function, core, block, index):
                         edits = found.setdefault((stmt.loc, kind, change), [])
-                        edits.append(Edit(function, block, after))
+                        edits.append(Edit(function, block, after, core))
     return found
 
 
@@ -88,6 +92,21 @@ def applied(module: n.Module, edits: list[Edit]) -> n.Module:
     return replace(module, helpers=tuple(helpers), kernels=tuple(kernels))
 
 
+def _blocks_by_core(
+    module: n.Module, function: n.Function
+) -> Iterator[tuple[CoreKind, n.Block]]:
+    for core in module.arch.kinds:
+        if isinstance(function, n.Helper):
+            own = for_kind(module, core).helpers
+            bodies = [each.body for each in own if each is function]
+        elif function.has_cubes:
+            ifs = (each for each in function.body if isinstance(each, n.If))
+            bodies = [each.then for each in ifs if block_kind(each) == core.name]
+        else:
+            bodies = [function.body] if core is module.arch.core else []
+        yield from ((core, block) for body in bodies for block in _blocks(body))
+
+
 def _blocks(body: n.Block) -> Iterator[n.Block]:
     yield body
     for stmt in statements(body):
@@ -98,7 +117,7 @@ def _blocks(body: n.Block) -> Iterator[n.Block]:
 
 
 def _changes(
-    function: n.Function, block: n.Block, index: int
+    function: n.Function, core: CoreKind, block: n.Block, index: int
 ) -> Iterator[tuple[str, n.Block]]:
     stmt, above, below = block[index], block[:index], block[index + 1 :]
     if not (isinstance(stmt, n.Op) and stmt.target):  # later code needs the value
@@ -107,8 +126,12 @@ def _changes(
         yield "move up", (*above[:-count], stmt, *above[-count:], *below)
     if count := _distance(stmt, below, upward=False):
         yield "move down", (*above, *below[:count], stmt, *below[count:])
-    for target, other in _retargeted(function, stmt):
+    for target, other in _retargeted(function, core, stmt):
         yield f"retarget to {target}", (*above, other, *below)
+    if isinstance(stmt, (n.SetHandoff, n.WaitHandoff)) and core.name == "vector":
+        second = n.Apply("%", (CORE, n.Const(VECTORS_PER_CUBE)))
+        alone = n.If(n.Apply("==", (second, ZERO)), (stmt,), (), stmt.loc)
+        yield "skip on the second vector core", (*above, alone, *below)
 
 
 def _distance(stmt: n.Stmt, ahead: n.Block, upward: bool) -> int:
@@ -168,21 +191,34 @@ def _next(value: n.Expr, count: n.Expr) -> n.Expr:
     return n.Apply("%", (n.Apply("+", (value, n.Const(1))), count))
 
 
-def _retargeted(function: n.Function, stmt: n.Stmt) -> Iterator[tuple[str, n.Stmt]]:
+def _retargeted(
+    function: n.Function, core: CoreKind, stmt: n.Stmt
+) -> Iterator[tuple[str, n.Stmt]]:
+    if isinstance(stmt, n.SetHandoff):
+        for pipe in core.pipes[1:]:
+            if pipe is not (kind := stmt.event.type).src:
+                event = replace(stmt.event, type=replace(kind, src=pipe))
+                yield f"source {pipe.name}", replace(stmt, event=event)
     match stmt:
-        case n.SetEvent(event) | n.WaitEvent(event):
+        case (
+            n.SetEvent(event)
+            | n.WaitEvent(event)
+            | n.SetHandoff(event)
+            | n.WaitHandoff(event)
+        ):
             if event.slot is not None and event.type.slots > 1:
                 slot = _next(event.slot, n.Const(event.type.slots))
                 yield "the next slot", replace(stmt, event=replace(event, slot=slot))
             elif other := _other_event(function, event, stmt.loc):
                 yield "another event", replace(stmt, event=other)
         case n.Sync(src, dst):
-            for pipe in VECTOR_CORE.pipes:
-                if pipe not in (src, dst):
+            for pipe in (each for each in core.pipes if each not in (src, dst)):
+                if (pipe, dst) in core.events:
                     yield f"source {pipe.name}", replace(stmt, src=pipe)
+                if (src, pipe) in core.events:
                     yield f"destination {pipe.name}", replace(stmt, dst=pipe)
         case n.Barrier():
-            for pipe in ASYNCHRONOUS:
+            for pipe in core.pipes[1:]:
                 if pipe != stmt.pipe:
                     yield pipe.name, replace(stmt, pipe=pipe)
         case n.Op("sync_cores"):
@@ -202,9 +238,10 @@ def _other_event(
     known += [
         n.EventRef(each.name, each.type, n.Const(0) if each.type.slots > 1 else None)
         for each in function.body
-        if isinstance(each, n.Event) and each.loc.line < loc.line
+        if isinstance(each, (n.Event, n.Handoff)) and each.loc.line < loc.line
     ]
-    return next((each for each in known if each.name != event.name), None)
+    alike = (each for each in known if each.type.to == event.type.to)
+    return next((each for each in alike if each.name != event.name), None)
 
 
 def _other_words(word: n.Index) -> Iterator[tuple[str, n.View]]:

@@ -28,6 +28,8 @@ from ascgen.driver.loader import load
 from ascgen.driver.running import cases, targets
 from ascgen.frontend.api.kernels import CaseMaker, Kernel
 from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.ir import nodes as n
+from ascgen.ir.core_kinds import for_each_kind
 from ascgen.ir.diagnostics import HazardError, Loc
 from ascgen.passes.allocate import allocate
 from ascgen.passes.scalar_loads import order_scalar_loads
@@ -76,6 +78,10 @@ class Witness(targets.Interpreter):
         return found, halted
 
 
+def _numbered(module: n.Module) -> n.Module:
+    return order_scalar_loads(allocate(module))
+
+
 class Subject:
     """A kernel file, its mutants, and its cases with the cheapest first."""
 
@@ -107,7 +113,7 @@ class Subject:
         Unless `thorough`, only the first case of each case function runs.
         """
         try:
-            module = order_scalar_loads(allocate(applied(self.module, edits)))
+            module = for_each_kind(applied(self.module, edits), _numbered)
         except HazardError as error:
             return REPORTED, error.diagnostics[0].code
         mutant = Compiled(module, self.compiled.paths, self.compiled.kernels)

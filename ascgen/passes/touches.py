@@ -9,7 +9,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import NamedTuple
 
-from ascgen.hw.parts import GM, Pipe, S, V
+from ascgen.hw.parts import GM, MTE1, M, Pipe, S, V
 from ascgen.ir import nodes as n
 from ascgen.ir.views import root, view_type
 from ascgen.ir.walk import find, head, remembered, statements
@@ -28,6 +28,7 @@ STALL = Touch(S, "")
 # With their barriers and sync, so many operations may fill a pipe's queue. The vendor does not give
 # its depth, and a load that goes ahead without need costs only a test.
 _FILLS_QUEUE = 8
+_LOCAL_PIPES = V, MTE1, M  # they do not reach GM
 
 
 def is_load(stmt: n.Stmt) -> bool:
@@ -70,7 +71,7 @@ class Touches:
                 case n.For() | n.While():
                     # Rows of a tile are many. Stores, as to each peer, are few and slow.
                     count += (inner := self._queued(stmt.body))
-                    count[V] += _FILLS_QUEUE if inner[V] else 0
+                    count.update({p: _FILLS_QUEUE for p in _LOCAL_PIPES if inner[p]})
                 case n.Call(name):
                     if name not in self._queued_by_helper:
                         body = self._module.helper(name).body
