@@ -54,7 +54,9 @@ def layered_dispatch(
     pack_rows(x, expand_x.dtype)
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
     theirs = send_and_count(expand_x.dtype, performance_info)
-    relay_and_tabulate(tables, expert_token_nums, nums_type, performance_info)
+    relay_and_tabulate(
+        expand_x.dtype, tables, expert_token_nums, nums_type, performance_info
+    )
     with asc.distinct(expand_x, expand_scales):
         fetch_all(expand_x, expand_scales, None)
     require_good_input(expert_ids, bad, theirs, nums_type)
@@ -80,7 +82,9 @@ def layered_dispatch_int8(
     pack_rows(x, expand_x.dtype)
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
     theirs = send_and_count(expand_x.dtype, performance_info)
-    relay_and_tabulate(tables, expert_token_nums, nums_type, performance_info)
+    relay_and_tabulate(
+        expand_x.dtype, tables, expert_token_nums, nums_type, performance_info
+    )
     with asc.distinct(expand_x, expand_scales, dynamic_scales):
         fetch_all(expand_x, expand_scales, dynamic_scales)
     require_good_input(expert_ids, bad, theirs, nums_type)

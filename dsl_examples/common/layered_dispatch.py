@@ -21,7 +21,8 @@ from common.layered_layout import (
 )
 
 BOOST = 2.0**64  # for tiny rows; a power of two multiplies without rounding
-CHUNK = asc.max(asc.cdiv(LARGEST_BS, 8), 4)  # tokens from one signal to the next
+CHUNK = asc.max(asc.cdiv(LARGEST_BS, 8), 8)  # tokens from one signal to the next
+HEAD = asc.min(2 * CHUNK, BS)  # they keep the NIC busy while the rows are counted
 ALL = 512  # stands for all tokens of a launch
 
 
@@ -150,28 +151,24 @@ def pack_rows(x, dtype: asc.Const):
 
 
 @asc.func
-def send_tokens(server, dtype: asc.Const):
-    """Phase 2: the plan, and then each run of tokens for that server as one write."""
+def send_tokens(server, low, high, dtype: asc.Const):
+    """Each run of tokens for that server is one write. A signal comes before each chunk."""
     side, relay, here = asc.epoch(INBOX) % 2, same_lane(server), asc.server()
-    plan, servers = OUT_PLAN[side].view(PLAN), asc.buffer(asc.i32, BS)
+    servers = asc.buffer(asc.i32, BS)
     outbox = OUTBOX[side, 0].reshape(MAX_BS * 2 * H).view(dtype)
     inbox = INBOX[side, here].reshape(MAX_BS * 2 * H).view(dtype)
-    asc.copy(servers, plan.servers[:BS])
-    asc.rdma_put(IN_PLANS.at(relay)[side, here].view(PLAN), plan)
+    asc.copy(servers, OUT_PLAN[side].view(PLAN).servers[:BS])
     asc.sync(asc.MTE2, asc.S)
-    for start in range(0, BS, CHUNK):
-        asc.rdma_signal(ARRIVED.at(relay)[here], progress(start))
-        first, stop = start, min(start + CHUNK, BS)
+    for start in range(low, high, CHUNK):
+        if start:
+            asc.rdma_signal(ARRIVED.at(relay)[here], progress(start))
+        first, stop = start, min(start + CHUNK, high)
         for t in range(start, stop + 1):
             if t == stop or not servers[t] >> server & 1:
                 if first < t:
                     run = outbox[first * H : t * H]
                     asc.rdma_put(inbox.at(relay)[first * H : t * H], run)
                 first = t + 1
-    # The last signal also says that this whole server has left the launch before.
-    for rank in range(here * LANES, (here + 1) * LANES):
-        asc.wait_until(READY[rank] >= progress(0))
-    asc.rdma_signal(ARRIVED.at(relay)[here], progress(ALL))
 
 
 @asc.func
@@ -257,7 +254,7 @@ def fetch_rows(source, member, team, expand_x, expand_scales, dynamic_scales):
     """Phase 3: a team of cores reads one source's tokens as they arrive, each of them once."""
     plan, found = asc.buffer(PLAN), asc.buffer(asc.i16, LARGEST_BS * TOPK)
     ends, placed = asc.buffer(asc.i32, SEGMENTS), asc.buffer(asc.i32, EXPERTS)
-    token, first = asc.buffer(expand_x.dtype, H), asc.rank() * EXPERTS
+    token, first = asc.buffer(expand_x.dtype, 2, H), asc.rank() * EXPERTS
     inboxes = INBOX.at(asc.server() * LANES + source % LANES)[asc.epoch(INBOX) % 2]
     inbox = inboxes[source // LANES].reshape(MAX_BS * 2 * H).view(expand_x.dtype)
     asc.fill(placed, 0)
@@ -274,12 +271,13 @@ def fetch_rows(source, member, team, expand_x, expand_scales, dynamic_scales):
         tokens += is_new
         if tokens % team != member:
             continue
+        slot = tokens // team % 2
         if is_new:
             asc.wait_until(READY[source] > progress(t))
-            asc.sync(asc.MTE3, asc.MTE2)
-            asc.copy(token, inbox[t * H : (t + 1) * H])
+            asc.copy(token[slot], inbox[t * H : (t + 1) * H])
+            asc.sync(asc.MTE3, asc.MTE2)  # for the next load, into the other slot
             asc.sync(asc.MTE2, asc.MTE3)
-        asc.copy(expand_x[row], token)
+        asc.copy(expand_x[row], token[slot])
         asc.store(expand_scales[row], plan.weights[route])
         if dynamic_scales is not None:
             asc.store(dynamic_scales[row], plan.scales[t])
@@ -346,7 +344,11 @@ def send_and_count(dtype: asc.Const, performance_info):
     if asc.core() == asc.CORES - 1:
         relay_plan(here)
     for i in range(first_job(0), SERVERS - 1, asc.CORES):
-        send_tokens((here + 1 + i) % SERVERS, dtype)
+        server, side = (here + 1 + i) % SERVERS, asc.epoch(INBOX) % 2
+        relay, plan = same_lane(server), OUT_PLAN[side, : PLAN.size]
+        asc.rdma_put(IN_PLANS.at(relay)[side, here, : PLAN.size], plan)
+        asc.rdma_signal(ARRIVED.at(relay)[here], progress(0))
+        send_tokens(server, 0, HEAD, dtype)
     for i in range(first_job(SERVERS), SERVERS - 1, asc.CORES):
         relay_plan((here + 1 + i) % SERVERS)
     for source in range(first_job(2 * SERVERS), asc.RANKS, asc.CORES):
@@ -357,19 +359,23 @@ def send_and_count(dtype: asc.Const, performance_info):
 
 
 @asc.func
-def relay_and_tabulate(tables, nums, nums_type, performance_info):
+def relay_and_tabulate(dtype: asc.Const, tables, nums, nums_type, performance_info):
     for i in range(first_job(0), SERVERS - 1, asc.CORES):
+        server = (asc.server() + 1 + i) % SERVERS
+        send_tokens(server, HEAD, BS, dtype)
+        asc.rdma_signal(ARRIVED.at(same_lane(server))[asc.server()], progress(ALL))
+    for i in range(first_job(SERVERS), SERVERS - 1, asc.CORES):
         relay_tokens((asc.server() + 1 + i) % SERVERS, performance_info)
     if first_job(SERVERS - 1) == 0:
         write_own_tables(tables, nums, nums_type)
-    for server in range(first_job(SERVERS), SERVERS, asc.CORES):
+    for server in range(first_job(2 * SERVERS - 1), SERVERS, asc.CORES):
         write_inner_tables(server, tables)
 
 
 @asc.func
 def fetch_all(expand_x, expand_scales, dynamic_scales):
-    team = max((asc.CORES - 2 * SERVERS) // asc.RANKS, 1)
-    for i in range(first_job(2 * SERVERS), asc.RANKS * team, asc.CORES):
+    team = max((asc.CORES - 3 * SERVERS) // asc.RANKS, 1)
+    for i in range(first_job(3 * SERVERS), asc.RANKS * team, asc.CORES):
         source = (asc.server() * LANES + i // team) % asc.RANKS
         fetch_rows(source, i % team, team, expand_x, expand_scales, dynamic_scales)
 
