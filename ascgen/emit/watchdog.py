@@ -55,7 +55,7 @@ def description(module: n.Module, wait: Wait, seconds: float) -> list[str]:
             return [string(f"{lead} in a loop of polling loads")]
         return [string(f"{lead} in a loop of polls, and last saw "), "seen"]
     if isinstance(wait, n.WaitHandoff):
-        setter = "core" if wait.event.type.to == CUBE_CORE.name else "cube"
+        setter = "core" if wait.event.type.to == CUBE_CORE.name else "cube core"
         return [
             string(f"{lead} for the hand-off {wait.event.name} from {setter} "),
             "wanted",

@@ -21,9 +21,9 @@ def test_every_form_of_a_product_gives_numpys_bits(on, capsys):
     assert main(["test", str(PRODUCTS), "--on", on]) == 0, capsys.readouterr().err
     printed = capsys.readouterr().out
     assert "26 cases passed" in printed
-    for who in "cube 0", "cube 2", "core 0", "core 5":
+    for who in "cube core 0", "cube core 2", "core 0", "core 5":
         assert f"[{who}] has 3\n" in printed
-    assert "[cube 3]" not in printed
+    assert "[cube core 3]" not in printed
 
 
 @pytest.mark.parametrize("on", WAYS)

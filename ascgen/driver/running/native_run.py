@@ -37,11 +37,14 @@ _REFUSALS = {
     "misaligned": "misaligned",
     "out of range|no rank": "out-of-bounds",
     "another server|no RDMA queue": "unreachable-peer",
+    "CrossCore|cross-core": "handoff-misuse",
     "SetFlag|WaitFlag|still set": "event-misuse",
     "dst at UB": "pipe-race",
     "SIGFPE": "int-overflow",
 }
-_OVERDUE = re.compile(r"^(rank \d+, core [\w ]+): (.+):(\d+): (waited .*)\n?", re.M)
+_OVERDUE = re.compile(
+    r"^(rank \d+, (?:cube )?core [\w ]+): (.+):(\d+): (waited .*)\n?", re.M
+)
 
 
 def _tensors(

@@ -17,7 +17,7 @@ from ascgen.ir.diagnostics import Diagnostic, Label, Loc
 from ascgen.ir.types import DTYPES, DType
 
 STEM = "kernels"
-_RACE = re.compile(r"(rank \d+, core .+?): race: (.*)((?:\n  .*)*)")
+_RACE = re.compile(r"(rank \d+, (?:cube )?core .+?): race: (.*)((?:\n  .*)*)")
 # One of the two accesses of a race: what it is, the vendor's call, and the line that led there.
 _ACCESS = re.compile(r"  (.+?) at (.+?):(\d+)(?:, called from (.+):(\d+))?")
 

@@ -7,7 +7,7 @@
 template <typename... Parts>
 void PrintCubeLine(int64_t rank, int64_t cube, const Parts &...parts)
 {
-    const std::string who = (rank < 0 ? "[" : "[rank " + Text(rank) + " ") + "cube " + Text(cube) + "] ";
+    const std::string who = (rank < 0 ? "[" : "[rank " + Text(rank) + " ") + "cube core " + Text(cube) + "] ";
     std::fputs(((who + ... + Text(parts)) + "\n").c_str(), stdout);
     std::fflush(stdout);
 }

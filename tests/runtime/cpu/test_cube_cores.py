@@ -60,7 +60,7 @@ FAILURES = [
         RACE,
         r"M may write .* L0C offset 0 (?s:.*)no PipeBarrier<PIPE_M>",
     ),
-    ("no MTE2_MTE1", 64, RACE, r"cube 0 of Multiply: race: MTE1 may read .* L1 offset"),
+    ("no MTE2_MTE1", 64, RACE, r"cube core 0 of Multiply: race: MTE1 may read .* L1 offset"),
     ("no M_FIX", 64, RACE, "no M_FIX event orders the two"),
     ("no pitch", 64, REFUSED, "srcDValue is 0, outside 1 to 65535"),
     ("long k", 64, REFUSED, "Mmad: k is 4096, outside 0 to 4095"),
@@ -86,10 +86,10 @@ FAILURES = [
         "count at exit",
         64,
         REFUSED,
-        "flag 2 has a count of 1 at exit, from cube 0 to core 0",
+        "flag 2 has a count of 1 at exit, from cube core 0 to core 0",
     ),
     ("skipped turn", 64, HANG, r"CrossCoreWaitFlag\(1\) for core 1, which has ended"),
-    ("both wait", 64, HANG, r"core 0 .* CrossCoreWaitFlag\(0\) for cube 0"),
+    ("both wait", 64, HANG, r"core 0 .* CrossCoreWaitFlag\(0\) for cube core 0"),
 ]
 
 

@@ -75,7 +75,7 @@ Core &Core::Current()
 
 std::string Core::Name() const
 {
-    return Format("%s %u", isCube ? "cube" : "core", index);
+    return Format("%s %u", isCube ? "cube core" : "core", index);
 }
 
 void Core::RequirePipe(const char *name, pipe_t pipe) const

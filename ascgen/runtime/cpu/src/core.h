@@ -73,7 +73,7 @@ public:
     static Core *Running();
     static Core &Current();
 
-    // Such as "core 3" or "cube 1".
+    // Such as "core 3" or "cube core 1".
     std::string Name() const;
 
     // The vendor's compiler drops most calls that are meant for the other kind of core, and says nothing.

@@ -25,7 +25,8 @@ struct BlockPlace {
 
     std::string NameOf(uint32_t other) const
     {
-        return other == Handoffs::CUBE ? Format("cube %u", block) : Format("core %u", block * VECTORS_PER_CUBE + other);
+        return other == Handoffs::CUBE ? Format("cube core %u", block)
+                                       : Format("core %u", block * VECTORS_PER_CUBE + other);
     }
 
     void Wake() const
