@@ -48,12 +48,14 @@ def _outline(module: n.Module, kernel: n.Kernel) -> object:
                 return n.ScalarParam(numbered(name), F16 if dtype == BF16 else dtype)
             case n.Epoch(window) if window:
                 return n.Epoch(numbered(window))
-            case n.Call(name) | n.Helper(name):
+            case n.Call(name):
                 return replace(node, name=helpers[name])
+            case n.Helper(name):
+                return replace(node, name=helpers[name], records=())
             case n.Op(name) if OPS[name].converts:
                 return replace(node, mode=None)
             case n.Kernel():
-                return replace(node, dtypes=())
+                return replace(node, dtypes=(), records=())
             case n.Comment():
                 return n.Comment("")
             case n.Sync():

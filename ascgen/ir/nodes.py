@@ -10,6 +10,7 @@ import enum
 import functools
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ascgen.hw.arch import Arch
 from ascgen.hw.parts import VECTORS_PER_CUBE, Pipe, Space
@@ -441,6 +442,28 @@ class ScalarParam:
     dtype: DType
 
 
+class Field(NamedTuple):
+    name: str
+    dtype: DType
+    shape: tuple[Expr, ...]
+    offset: Expr  # in bytes
+
+
+Fields = tuple[Field, ...]
+
+
+@dataclass(frozen=True)
+class Record:
+    """The fields in each row of the tensor or buffer `name`. Only reports use them.
+
+    `view` is the record's name, if the rows are viewed as it and not declared as it.
+    """
+
+    name: str
+    fields: Fields
+    view: str | None = None
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A kernel over several dtypes is one `Kernel` for each choice, with one name."""
@@ -455,6 +478,7 @@ class Kernel:
     doc: str = ""
     auto_sync: bool = False
     serial: bool = False  # auto sync fell back to barriers
+    records: tuple[Record, ...] = ()
     has_cubes: bool = False  # `cores` counts the vector cores all the same
 
     @property
@@ -488,6 +512,7 @@ class Helper:
     loc: Loc
     doc: str = ""
     constants: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    records: tuple[Record, ...] = ()
 
 
 Function = Kernel | Helper

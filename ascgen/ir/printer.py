@@ -29,7 +29,8 @@ def print_module(module: n.Module) -> str:
         + [_window(window) + place_mark(window.loc, file) for window in module.windows],
     ]
     for function in module.functions:
-        body = [*_doc(function.doc), *_block(function.body, function.loc.file)]
+        body = [*_doc(function.doc), *map(_record, function.records)]
+        body += _block(function.body, function.loc.file)
         head = f"{_signature(function)} {{{place_mark(function.loc, file)}"
         sections.append([head, *_indented(body), "}"])
     declared = [("program", each) for each in module.programs]
@@ -84,6 +85,15 @@ def _window(window: n.Window) -> str:
         return f"flags {name}{EXACT.shape(kind.shape)}"
     condition = f" for {quoted(window.variable)}" if window.variable else ""
     return f"window {name}: {_tensor(kind)}{condition}"
+
+
+def _record(record: n.Record) -> str:
+    fields = (
+        f"{quoted(name)}: {dtype}{EXACT.shape(shape)} at {EXACT.one(offset)}"
+        for name, dtype, shape, offset in record.fields
+    )
+    text = f"asc.record({quoted(record.name)}, {', '.join(fields)})"
+    return f"{text} {string(record.view)}" if record.view else text
 
 
 def _event(kind: n.EventType) -> str:

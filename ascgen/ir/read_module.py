@@ -101,6 +101,18 @@ class ModuleReader:
                 texts.append(text_of(line.children[0]))
         return "\n".join(texts)
 
+    def _record(self, line: Node) -> n.Record:
+        token, *fields, view = line.children
+        with self._values.at(line):
+            layout = tuple(map(self._field, fields))
+            return n.Record(name_of(token), layout, view and text_of(view))
+
+    def _field(self, node: Node) -> n.Field:
+        token, dtype, shape, offset = node.children
+        sizes = tuple(self._size(each, INT) for each in shape.children[0].children)
+        element = self._values.dtype(dtype)
+        return n.Field(name_of(token), element, sizes, self._size(offset, INT))
+
     def _loc(self, mark: Node | None, node: Node) -> Loc:
         return self._values.loc(mark, node, self._source)
 
@@ -158,10 +170,11 @@ class ModuleReader:
         pairs = [each.children for each in given.children] if given else []
         constants = tuple((name_of(key), text_of(text)) for key, text in pairs)
         doc = self._doc()
+        records = tuple(map(self._record, self._lines.each("record")))
         body = replace(self._body_reader(node, loc), results=results).block()
         if results and falls_through(body):
             raise Invalid(f"{token} can end without returning a value")
-        helper = n.Helper(name, signature, results, body, loc, doc, constants)
+        helper = n.Helper(name, signature, results, body, loc, doc, constants, records)
         self._expansion.function(helper)
         self._helpers[name] = helper
 
@@ -204,6 +217,7 @@ class ModuleReader:
         pairs = [each.children for each in bindings.children] if bindings else []
         dtypes = tuple((name_of(name), values.dtype(dtype)) for name, dtype in pairs)
         signature, doc = tuple(map(self._kernel_param, params.children)), self._doc()
+        records = tuple(map(self._record, self._lines.each("record")))
         kernel = n.Kernel(
             name_of(token),
             dtypes,
@@ -218,6 +232,7 @@ class ModuleReader:
                 if sync
                 else (False, False)
             ),
+            records=records,
             has_cubes=has_cubes,
         )
         if kernel.symbol in self._kernels:

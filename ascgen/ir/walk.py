@@ -21,7 +21,8 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     and kind.__module__ in (n.__name__, n.Expr.__module__)
     and is_dataclass(kind)
 }
-_PLAIN = set("None str int float bool Loc Pipe Space DType Scalar Arch".split())
+# The fields of a record are plain, since no kernel needs the sizes in them to run.
+_PLAIN = set("Fields None str int float bool Loc Pipe Space DType Scalar Arch".split())
 # The fields that may hold nodes.
 _PARTS = {
     kind: tuple(

@@ -140,7 +140,19 @@ class Host:
                 current.arguments += memory, 0
                 if param.role is not n.Role.IN:
                     outputs.append(memory)
+        if code.kernel.records:
+            self._name_fields(code.kernel.records, current.sizes)
         return outputs
+
+    def _name_fields(self, records: Sequence[n.Record], sizes: dict[str, int]) -> None:
+        """Peers' copies too, since this rank may reach them before their own hosts start."""
+        everything = *self.current.tensors.values(), *self.current.arguments
+        tensors = {each.name: each for each in everything if isinstance(each, Memory)}
+        for record in records:
+            if memory := tensors.get(record.name):
+                unnamed = () if memory.record else memory.peers
+                for each in memory, *unnamed:
+                    each.record = record, sizes
 
     def _count(self, *key: str) -> int:
         self._counts[key] += 1

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+import operator
 import struct
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ascgen.hw.parts import GM, Space
+from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import BOOL, F32, DType
 from ascgen.ops.spec import Array
+from ascgen.sim.subscripts import fields_text, index_of, subscript
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +34,10 @@ class Tensor:
     is_local: bool = False  # as `space` says, but quicker
     # The chip's, for a window or a workspace. A caller's tensor may start inside one, and has 0.
     granule: int = 0
+    # What its rows hold, with the sizes of the last launch that said so.
+    record: tuple[n.Record, Mapping[str, int]] | None = field(
+        default=None, kw_only=True
+    )
 
     @property
     def spacing(self) -> int:
@@ -41,27 +48,24 @@ class Tensor:
         return np.frombuffer(self.data, self.dtype.numpy).reshape(self.shape)
 
     def describe(self, start: int, stop: int, element: bool = False) -> str:
-        """Bytes `start` to `stop` in the user's terms, such as `INBOX[2, 0:3]`."""
+        """Bytes `start` to `stop` in the user's terms, such as `INBOX[2, 0:3]` or `INBOX[2].tag`."""
         first, last = self._index(start), self._index(stop - 1)
-        items = []
-        for axis, (a, b) in enumerate(zip(first, last, strict=True)):
-            if a != b or (axis == len(first) - 1 and not element):
-                items.append(f"{a}:{b + 1}")
-                break
-            items.append(str(a))
-        return f"{self.name}[{', '.join(items)}]" if items else self.name
+        if self.record and first and first[:-1] == last[:-1]:
+            row = first[:-1]
+            elements = sum(map(operator.mul, row, self.strides))
+            at = self.start + elements * self.dtype.itemsize
+            fields = fields_text(*self.record, start - at, stop - at, element)
+            if fields is not None:
+                return self.name + subscript(row, row, True) + fields
+        return self.name + subscript(first, last, element)
 
     def describe_tile(self, byte: int) -> str:
         """The tile that holds `byte`, such as `a1[0]`."""
-        leading = ", ".join(map(str, self._index(byte)[:-2]))
-        return f"{self.name}[{leading}]" if leading else self.name
+        leading = self._index(byte)[:-2]
+        return self.name + subscript(leading, leading, True)
 
     def _index(self, byte: int) -> list[int]:
-        rest, index = (byte - self.start) // self.dtype.itemsize, []
-        for stride in self.strides:
-            position, rest = divmod(rest, stride or 1)
-            index.append(position)
-        return index
+        return index_of((byte - self.start) // self.dtype.itemsize, self.strides)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

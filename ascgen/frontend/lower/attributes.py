@@ -123,6 +123,7 @@ def _reinterpret(ctx: Context, base: Value, given: Value) -> Value:
             f"{as_text(view)} is one element, which cannot be viewed as {dtype.name}",
             "take a slice that is long enough",
         )
+    ctx.records.view(view, dtype, ctx.dtypes)
     view = view if kind.dtype == U8 else n.Reinterpret(view, U8)
     return RecordView(_index_last_axis(view, n.Slice(None, size)), dtype)
 

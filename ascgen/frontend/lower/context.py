@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ascgen.base.names import unused_name
+from ascgen.frontend.api.records import Record
 from ascgen.frontend.api.source import Source
 from ascgen.frontend.lower.module_builder import ModuleBuilder
+from ascgen.frontend.lower.record_rows import RecordRows
 from ascgen.frontend.lower.scopes import Bindings, Spellings
-from ascgen.frontend.lower.values import Value
+from ascgen.frontend.lower.values import RecordView, Value
 from ascgen.hw.arch import CoreKind
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
@@ -95,6 +97,7 @@ class Context:
     def __post_init__(self) -> None:
         self.outside = self.source.outside
         self.loc = self.source.loc
+        self.records = RecordRows()
         self.spellings = Spellings(self.source.stores)
         # Python's name for each variable that names a size.
         self._sized: dict[n.Var, str] = {}
@@ -187,7 +190,15 @@ class Context:
         name = self.new_name(name, "view")
         ref = n.Ref(name, views.named_type(name, views.view_type(view)))
         self.emit(n.NameView(ref, view, self.loc))
+        self.records.named_views[name] = view
         return ref
+
+    def with_record(self, ref: n.Ref, record: Record | None) -> n.Ref | RecordView:
+        """What the name of a tensor stands for, which may be declared to hold records."""
+        if not record:
+            return ref
+        self.records.declare(ref, record, self.dtypes)
+        return RecordView(ref, record)
 
     def known_multiple(self, expr: n.Expr) -> int:
         steps = {name: dim.multiple_of for name, dim in self.module.dims.items()}

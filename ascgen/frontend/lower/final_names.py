@@ -19,7 +19,7 @@ from ascgen.ir.walk import find, rewrite
 
 T = TypeVar("T")
 # A window is a Ref too.
-_LOCAL: tuple[type[Any], ...] = n.Var, n.Ref, n.EventRef, n.Event, n.Handoff
+_LOCAL: tuple[type[Any], ...] = n.Var, n.Ref, n.EventRef, n.Event, n.Handoff, n.Record
 _NAMED = (*_LOCAL, n.Named, n.Call, n.Helper)
 _OF_EVERY_LAUNCH = ("rank", "ranks", "cores")
 

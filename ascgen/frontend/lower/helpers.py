@@ -14,6 +14,7 @@ from ascgen.frontend.api.tensors import Const
 from ascgen.frontend.lower import values
 from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.operands import arguments
+from ascgen.frontend.lower.record_rows import settled
 from ascgen.frontend.lower.statements import function_body
 from ascgen.frontend.lower.values import NONE, OptionalView, RecordView, Static, Value
 from ascgen.frontend.lower.variables import ir_parameters
@@ -42,7 +43,9 @@ def helper_call(ctx: Context, helper: Source, node: ast.Call) -> Value:
         else:
             params[name] = _run_time_parameter(ctx, helper, name, value)
             args += values.ir_parts(value)
-    lowered = _specialise(ctx, helper, params)
+    lowered, records = _specialise(ctx, helper, params)
+    passed = zip(lowered.params, args, strict=True)
+    ctx.records.call(records, {p.name: a for p, a in passed if isinstance(a, n.View)})
     results = [ctx.temporary(f"{helper.name}_value", kind) for kind in lowered.results]
     targets = tuple(n.Target(var, True) for var in results)
     ctx.emit(n.Call(lowered.name, tuple(args), targets, ctx.loc))
@@ -71,7 +74,9 @@ def _compile_time_argument(ctx: Context, name: str, value: Value) -> Value:
     )
 
 
-def _specialise(ctx: Context, helper: Source, params: dict[str, Value]) -> n.Helper:
+def _specialise(
+    ctx: Context, helper: Source, params: dict[str, Value]
+) -> tuple[n.Helper, list[n.Record]]:
     if helper in ctx.call_stack or len(ctx.call_stack) >= _MAX_CALL_DEPTH:
         raise Invalid(
             f"{helper.name} calls itself, or helpers nest over {_MAX_CALL_DEPTH} deep",
@@ -102,7 +107,12 @@ def _specialise(ctx: Context, helper: Source, params: dict[str, Value]) -> n.Hel
             note += f" of {os.path.basename(ctx.source.file)}"
         found = (replace(d, notes=(*d.notes, note)) for d in error.diagnostics)
         raise HazardError(found) from None
-    return ctx.module.helpers.add(key, made, ctx.kind or ctx.module.arch.core)
+    own = {s.ref.name for s in statements(made.body) if isinstance(s, n.Buffer)}
+    records = inner.records.found
+    made = replace(made, records=settled(r for r in records if r.name in own))
+    added = ctx.module.helpers.add(made, ctx.kind or ctx.module.arch.core)
+    lowered[key] = added, [r for r in records if r.name not in own]
+    return lowered[key]
 
 
 def _lower_helper(ctx: Context, params: dict[str, Value]) -> n.Helper:

@@ -126,9 +126,9 @@ def _buffer(
         at, Space, f"a memory: {_one_of((ctx.kind or arch.core).memories)}"
     )
     layout = ctx.module.buffer(space, element, lengths, ctx.loc)
-    ref = n.Ref(ctx.new_name(name, "buffer"), layout.type)
+    ref = n.Ref(ctx.new_name(name, ("buffer", record)), layout.type)
     ctx.emit(n.Buffer(ref, layout.size, ctx.loc, None, layout.has_strides))
-    return values.with_record(ref, record)
+    return ctx.with_record(ref, record)
 
 
 @_entry(Placement.DECLARATION)
@@ -141,7 +141,7 @@ def _workspace(ctx: Context, name: str, /, dtype: Value, *shape: Value) -> Value
         _need_both_kinds(ctx, "a workspace")
     ref = n.Ref(ctx.new_name(name, "workspace"), views.gm_type(element, lengths))
     ctx.emit(n.Workspace(ref, ctx.loc))
-    return values.with_record(ref, record)
+    return ctx.with_record(ref, record)
 
 
 @_entry(Placement.DECLARATION)

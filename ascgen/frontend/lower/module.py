@@ -18,8 +18,9 @@ from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.expressions import lower_expression
 from ascgen.frontend.lower.final_names import final_names
 from ascgen.frontend.lower.module_builder import ModuleBuilder
+from ascgen.frontend.lower.record_rows import settled
 from ascgen.frontend.lower.statements import function_body
-from ascgen.frontend.lower.values import OptionalView, Value, with_record
+from ascgen.frontend.lower.values import OptionalView, Value
 from ascgen.hw.arch import Arch, CoreKind
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
@@ -135,7 +136,9 @@ def _variant(
         _need_same_declarations(first, other)
     names = (kind.name for kind in builder.arch.kinds)
     bodies = {name: part.body for name, part in zip(names, parts, strict=True)}
-    return replace(first, body=joined_body(bodies, first), has_cubes=True)
+    body = joined_body(bodies, first)
+    records = settled(each for part in parts for each in part.records)
+    return replace(first, body=body, has_cubes=True, records=records)
 
 
 def _need_same_declarations(*parts: n.Kernel) -> None:
@@ -160,6 +163,7 @@ def _kernel(ctx: Context, kernel: Kernel) -> n.Kernel:
         kernel.ranks_per_server,
         ctx.source.doc,
         kernel.auto_sync,
+        records=settled(ctx.records.found),
     )
 
 
@@ -182,7 +186,7 @@ def _parameter(
         kind = views.gm_type(dtype, ctx.module.shape(declared.tensor), declared.role)
         ref = n.Ref(arg.arg, kind)
         param = n.TensorParam(ref, declared.role, declared.optional, declared.whole)
-        tensor = with_record(ref, declared.tensor.record)
+        tensor = ctx.with_record(ref, declared.tensor.record)
         if not declared.optional:
             return param, tensor
         validation.check_optional(declared.role)

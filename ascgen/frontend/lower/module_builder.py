@@ -35,7 +35,8 @@ class HelperTable:
     """
 
     def __init__(self, varying: Mapping[object, set[n.Measure]]) -> None:
-        self.lowered: dict[object, n.Helper] = {}
+        # Each with the records that it finds in its callers' tensors.
+        self.lowered: dict[object, tuple[n.Helper, list[n.Record]]] = {}
         self.functions: dict[str, n.Helper] = {}  # by their marked names
         self._marked: dict[tuple[n.Helper, CoreKind], n.Helper] = {}
         # The sizes and strides that have differed between the calls of a helper.
@@ -43,10 +44,10 @@ class HelperTable:
         self._varying = varying
         self._first_views: dict[object, n.ViewType] = {}
 
-    def add(self, key: object, made: n.Helper, kind: CoreKind) -> n.Helper:
+    def add(self, made: n.Helper, kind: CoreKind) -> n.Helper:
         """Arguments that make no difference to the code share one function, on one kind of core."""
         new = replace(made, name=f"{made.name}{MARK}{len(self.lowered)}")
-        helper = self.lowered[key] = self._marked.setdefault((made, kind), new)
+        helper = self._marked.setdefault((made, kind), new)
         return self.functions.setdefault(helper.name, helper)
 
     def parameter(self, helper: object, name: str, arg: n.Arg) -> n.Arg:

@@ -23,7 +23,6 @@ from ascgen.frontend.lower.values import (
     Value,
     as_scalar,
     as_view,
-    with_record,
 )
 from ascgen.hw.parts import Pipe
 from ascgen.ir import nodes as n
@@ -139,7 +138,7 @@ def from_python(ctx: Context, value: Any, name: str = "") -> Value:
         return ctx.module.constant(name, const) if name and fits else const
     if isinstance(value, Window):
         ref = ctx.module.window(value, name or "WINDOW", ctx.dtypes)
-        return with_record(ref, value.tensor.record)
+        return ctx.with_record(ref, value.tensor.record)
     if isinstance(value, DTypeVar):
         return Static(resolve_dtype(value, ctx.dtypes))
     if type(value) is tuple:

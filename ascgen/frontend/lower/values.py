@@ -58,10 +58,6 @@ Value = n.Arg | RecordView | OptionalView | Static | tuple["Value", ...]
 NONE = Static(None)
 
 
-def with_record(view: n.View, record: Record | None) -> n.View | RecordView:
-    return RecordView(view, record) if record else view
-
-
 def view_or_load(view: n.View) -> n.View | n.Load:
     """A view of a single element stands for its value."""
     return view if view_type(view).shape else n.Load(view)

@@ -56,6 +56,7 @@ class FunctionWriter:
 
     def write(self, function: n.Function) -> None:
         python, params = self._python, ["c"]
+        self._records = {record.name: record for record in function.records}
         for param in function.params:
             ref = param.ref if isinstance(param, n.TensorParam) else param
             if isinstance(ref, n.Ref):
@@ -137,6 +138,9 @@ class FunctionWriter:
             case n.Buffer(ref, _, loc, offset):
                 args = f"{python.constant(stmt)}, {python.constant(Origin(Source.BUFFER, loc))}"
                 yield f"{python.declare(ref)} = c.local.declare({args}), {offset}"
+                if record := self._records.get(ref.name):
+                    memory, _ = python.address(ref)
+                    yield f"{memory}.record = {python.constant(record)}, c.shared.sizes"
             case n.Workspace(ref):
                 yield f"{python.declare(ref)} = c.shared.tensors[{python.constant(stmt)}], 0"
             case n.Event() | n.SetEvent() | n.WaitEvent() | n.Sync() | n.Barrier():
