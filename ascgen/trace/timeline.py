@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ascgen.base.garbage import seldom_collected
 from ascgen.hw.arch import CoreKind
 from ascgen.hw.parts import VECTORS_PER_CUBE, Space
 from ascgen.ir import nodes as n
@@ -63,6 +64,7 @@ class Timeline:
         self.path = _critical_path(last)
 
     @functools.cached_property
+    @seldom_collected(1_000_000)
     def lanes(self) -> dict[LaneKey, list[Bar]]:
         lanes = {key: bars_of(lane) for key, lane in self._graph.lanes.items()}
         for key, statement, first, final in self._graph.spans:
