@@ -66,22 +66,21 @@ def test_dispatch_grouped_matmul_and_combine_make_a_moe_layer():
         assert (np.abs(got["x_out"] - terms.sum(axis=1)) <= limit).all()
 
 
-@pytest.mark.parametrize("sizes", [[2, -1, 1], [2, 3, 0], [2**31 - 1, 1, 1]])
-def test_after_a_bad_group_size_nothing_is_written(sizes):
+def test_after_a_bad_group_size_nothing_is_written():
     rng, untouched = np.random.default_rng(1), []
     inputs = {"x": whole_numbers(rng, 4, 3), "weights": whole_numbers(rng, 3, 3, 5)}
-    inputs["group_sizes"] = np.array(sizes, np.int32)
+    compiled = compile_kernels([grouped], grouped.source.file)
 
     def collect(launch, rank, outputs):
         untouched.extend(outputs.unwritten(each).all() for each in outputs)
 
-    compiled = compile_kernels([grouped], grouped.source.file)
-    request = Request(compiled.variants(grouped.name), [inputs], 2)
-    launches = Binder(1, DEFAULT_CHIP).bind([request])
-    [(report, _)], _ = target(compiled, "sim", DEFAULT_CHIP).run(launches, collect)
-    assert report.code == "requirement"
-    assert f"group_sizes[{int(sizes[0] == 2)}]" in report.message
-    assert untouched == [True]
+    for sizes, bad in ([2, -1, 1], 1), ([2, 1, 2], 2), ([2**31 - 1, 1, 1], 0):
+        inputs["group_sizes"] = np.array(sizes, np.int32)
+        request = Request(compiled.variants(grouped.name), [inputs], 2)
+        launches = Binder(1, DEFAULT_CHIP).bind([request])
+        [(report, _)], _ = target(compiled, "sim", DEFAULT_CHIP).run(launches, collect)
+        assert report.message.startswith(f"group_sizes[{bad}] is negative")
+    assert untouched == [True] * 3
 
 
 def test_matmul_all_reduce_takes_other_sizes_on_the_same_windows():
