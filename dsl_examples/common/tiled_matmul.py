@@ -31,17 +31,6 @@ def first_turn(dealt):
 
 
 @asc.func
-def load_block(a1, b1, a, b, block, transposed: asc.Const):
-    start = block * a1.shape[1]
-    depth = min(a1.shape[1], a.shape[1] - start)
-    asc.copy(a1[: len(a), :depth], a[:, start : start + depth])
-    if transposed:
-        asc.copy(b1[: len(b), :depth], b[:, start : start + depth])
-    else:
-        asc.copy(b1[:depth, : b.shape[1]], b[start : start + depth])
-
-
-@asc.func
 def multiply(c, a, b, transposed: asc.Const = False, scales=None):
     """c = a @ b, for a c of at most [BM, BN]. If transposed, b is [n, k]."""
     (rows, k), columns = a.shape, c.shape[1]
@@ -56,14 +45,14 @@ def multiply(c, a, b, transposed: asc.Const = False, scales=None):
     wide = asc.f32 if a.dtype.is_float else asc.i32
     acc = asc.buffer(wide, BM, BN, at=asc.L0C)[:rows, :columns]
 
-    blocks = asc.cdiv(k, STEPS * bk)
-    load_block(a1[0], b1[0], a, b, 0, transposed)
-    for block in range(blocks):
-        slot, depth = block % 2, min(STEPS * bk, k - block * STEPS * bk)
-        # The steps of a block fill the queue of MTE1, and then S could issue no load.
-        if block + 1 < blocks:
-            other = (block + 1) % 2
-            load_block(a1[other], b1[other], a, b, block + 1, transposed)
+    for block in range(asc.cdiv(k, STEPS * bk)):
+        start, slot = block * STEPS * bk, block % 2
+        depth = min(STEPS * bk, k - start)
+        asc.copy(a1[slot, :rows, :depth], a[:, start : start + depth])
+        if transposed:
+            asc.copy(b1[slot, :columns, :depth], b[:, start : start + depth])
+        else:
+            asc.copy(b1[slot, :depth, :columns], b[start : start + depth])
         for step in range(asc.cdiv(depth, bk)):
             size = min(bk, depth - step * bk)
             left, right = a0[step % 2, :rows, :size], b0[step % 2, :size, :columns]
