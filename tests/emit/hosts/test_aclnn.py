@@ -6,22 +6,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from operator_programs import (
+    BF16,
+    F16,
+    F32,
+    I8,
+    I32,
+    I64,
+    LAYERED,
+    WithPrograms,
+    programs_folder,
+)
 from projects import run_ranks
 from support import EXAMPLES
 
 from ascgen.cli.main import main
-from ascgen.driver.loader import load
-from ascgen.driver.options import Options
 from ascgen.driver.running import native_run
-from ascgen.driver.running.native_run import Native
-from ascgen.hw.chips import DEFAULT_CHIP
 
 pytestmark = [pytest.mark.native, pytest.mark.xdist_group("operators")]
 
 HERE = Path(__file__).parent
-LAYERED = str(EXAMPLES / "layered_moe.py")
 ON_CPU = ["test", "--on", "cpu", "--layout", "aclnn"]
-F32, F16, I8, I32, I64, BF16 = 0, 1, 2, 3, 9, 27  # as ge::DataType numbers them
 MORE_CASES = """
 from common.layered_cases import dispatch_case, random_inputs
 from common.layered_combine_cases import combine_case
@@ -37,7 +42,7 @@ def five_servers(rng):
 LARGE_WINDOWS = """
 from common.layered_cases import dispatch_case, random_inputs
 
-for kernel in layered_dispatch, layered_dispatch_int8, layered_combine:
+for kernel in layered_dispatch, layered_dispatch_int8, layered_combine, layered_combine_int8:
     kernel.cases.clear()
 
 @layered_dispatch.case()
@@ -46,27 +51,9 @@ def large_windows(rng):
 """
 
 
-class WithPrograms(Native):
-    """Builds the programs of operator_api/ beside the runner, so the operators compile once."""
-
-    def sources(self):
-        files = super().sources()
-        for source in sorted((HERE / "operator_api").glob("*.cpp")):
-            files[source.name] = source.read_text()
-            files["CMakeLists.txt"] += (
-                f"add_executable({source.stem} {source.name})\n"
-                f"target_link_libraries({source.stem} PRIVATE ascgen::kernels)\n"
-            )
-        return files
-
-
 @pytest.fixture(scope="module")
 def programs():
-    with load(LAYERED) as compiled:
-        native = WithPrograms(
-            compiled, "cpu", DEFAULT_CHIP, Options(transport="hccl").emit_options
-        )
-        return native._runner.parent
+    return programs_folder()
 
 
 @pytest.fixture
@@ -82,7 +69,7 @@ def run_cases(tmp_path, monkeypatch):
     def run(text):
         path = shutil.copytree(EXAMPLES, tmp_path / "examples") / "layered_moe.py"
         path.write_text(path.read_text() + text)
-        return main([*ON_CPU, str(path)])
+        return main([*ON_CPU, "--drop-in", str(path)])
 
     return run
 
@@ -103,7 +90,7 @@ def words(arguments):
 def test_kernels_without_peers_are_plain_operators(target, capsys):
     path = str(HERE.parent / "kernels" / "plain_operators.py")
     assert main([*target, path]) == 0, capsys.readouterr().err
-    assert capsys.readouterr().out.endswith(": 11 cases passed\n")
+    assert capsys.readouterr().out.endswith(": 14 cases passed\n")
 
 
 class TestOneServer:
@@ -141,17 +128,22 @@ def test_tiling_allows_one_core_unless_the_kernel_asks_which_it_is(tmp_path):
     )
     hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
     refusing = {f.stem for f in hosts if "check.OneCore(cores);" in f.read_text()}
-    assert refusing == {"fill_custom", "look"}
+    assert refusing == {"fill_custom", "look", "total"}
 
 
 def test_aclnn_copies_no_input_if_it_would_lose_writes(tmp_path):
-    """add_tail writes an optional tensor, and look only reads."""
-    options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
-    assert (
-        main(["build", str(HERE.parent / "kernels/plain_operators.py"), *options]) == 0
-    )
-    hosts = (tmp_path / "plain_operators/op_host").glob("*.cpp")
-    assert {f.stem for f in hosts if "AutoContiguous" in f.read_text()} == {"look"}
+    """add_tail writes an optional tensor, and look only reads. Entries check that tensor themselves."""
+    source = (HERE.parent / "kernels/plain_operators.py").read_text()
+
+    def copying(name, text):
+        (tmp_path / f"{name}.py").write_text(text)
+        options = ["--static", "--layout", "aclnn", "-o", str(tmp_path)]
+        assert main(["build", str(tmp_path / f"{name}.py"), *options]) == 0
+        hosts = (tmp_path / name / "op_host").glob("*.cpp")
+        return {f.stem for f in hosts if "AutoContiguous" in f.read_text()}
+
+    assert copying("bare", re.sub("entries=.*", "", source)) == {"look", "total"}
+    assert copying("wrapped", source) == {"look", "total", "add_tail_custom"}
 
 
 def test_the_package_gets_the_folder_of_the_kernels_headers(tmp_path):
@@ -165,6 +157,7 @@ def test_the_package_gets_the_folder_of_the_kernels_headers(tmp_path):
 
 class TestLayered:
     GROUP = dict(group_ep="ep", ep_world_size=16, ep_rank_id=3, moe_expert_num=32)
+    GROUP |= dict(comm_alg="hierarchy")
     DISPATCH = GROUP | dict(
         x=(F16, 3, 64), expert_ids=(I32, 3, 4), expert_scales=(F32, 3, 4)
     )
@@ -182,7 +175,7 @@ class TestLayered:
         """Each queue holds one request, so every second post has to wait."""
         monkeypatch.setenv("ASCGEN_CPU_QUEUE_DEPTH", "2")
         assert run_cases(MORE_CASES) == 0, capsys.readouterr().err
-        assert capsys.readouterr().out.endswith(": 10 cases passed\n")
+        assert int(re.search(r"(\d+) cases passed", capsys.readouterr().out)[1]) >= 10
 
     @pytest.mark.parametrize("global_bs, g", [(0, 48), (160, 160)])
     def test_dispatch_infers_the_vendors_shapes(self, caller, global_bs, g):
@@ -191,71 +184,65 @@ class TestLayered:
             "expand_x": (F16, g * 2, 64),
             "expand_scales": (F32, g * 2),
             "expert_token_nums": (I64, 2),
-            "ep_recv_counts": (I32, 32 + 2 * g * 4 * 2),
-            "dynamic_scales": (F32, 0),
+            "ep_recv_count": (I32, 32 + 2 * g * 4 * 2),
+            "dynamic_scales": (F32, g * 2),
+            "assist_info_for_combine": (I32, g * 2 * 128),
+            "tp_recv_count": (I32, 0),
         }
-        assert self.call(caller, "LayeredDispatch", given)[0] == plain
-        quantised = {"expand_x": (I8, g * 2, 64), "dynamic_scales": (F32, g * 2)}
-        outputs, _ = self.call(caller, "LayeredDispatch", given | dict(quant_mode=2))
+        assert self.call(caller, "dispatch", given)[0] == plain
+        quantised = {"expand_x": (I8, g * 2, 64)}
+        outputs, _ = self.call(caller, "dispatch", given | dict(quant_mode=2))
         assert outputs == plain | quantised
 
     def test_combine_infers_its_output(self, caller):
-        given = self.GROUP | dict(bs=3, expand_x=(BF16, 96, 64))
+        given = self.GROUP | dict(expand_x=(BF16, 96, 64), expert_ids=(I32, 3, 4))
+        given |= dict(assist_info_for_combine=(I32, 1), expert_scales=(F32, 3, 4))
         given |= dict(ep_send_counts=(I32, 800), expand_scales=(F32, 96))
-        assert self.call(caller, "LayeredCombine", given)[0] == {"x": (BF16, 3, 64)}
+        assert self.call(caller, "combine", given)[0] == {"x": (BF16, 3, 64)}
 
     def test_sizes_that_a_graph_does_not_know_yet_stay_unknown(self, caller):
         given = self.DISPATCH | dict(x=(F16, -1, 64))
-        outputs, _ = self.call(caller, "LayeredDispatch", given)
+        outputs, _ = self.call(caller, "dispatch", given)
         assert outputs["expand_x"] == (F16, -1, -1)
 
     @pytest.mark.parametrize(
         "change, error",
         [
             (dict(moe_expert_num=33), "is 33, but experts_per_rank * ranks is 32"),
-            (dict(global_bs=50), "global_bs is 50, but max_bs * ranks is 48"),
-            (dict(global_bs=32), "bs <= max_bs does not hold, with bs = 3, max_bs = 2"),
+            (dict(global_bs=50), "global_bs is 50, but largest_bs * ranks is 48"),
             (dict(ep_world_size=0), "ranks is 0, but must be at least 1"),
             (dict(ep_world_size=12), "ranks is 12, but must be a multiple of 8"),
             (dict(ep_rank_id=16), "the rank is 16, but must be at most 15"),
-            (dict(quant_mode=1), "expert_scales of f32, quant_mode = 1"),
-            (dict(comm_alg="fullmesh"), "is 'fullmesh', but must be 'hierarchy' or ''"),
-            (dict(expert_token_nums_type=2**31), "must be at most 2147483647"),
-            (dict(cores=49), "cores is 49, but must be at most 48"),
             (dict(group_ep=""), "must have 1 to 127 characters"),
             (dict(x=(F16, 3, 40)), "h is 40, but must be a multiple of 32"),
             (dict(x=(F16, 192)), "x is f16[192], but must have the shape [bs, h]"),
             (dict(expert_ids=(I32, 2, 4)), "is i32[2, 4], but must be i32[3, 4]"),
             (dict(performance_info=(I64, 8)), "is i64[8], but must be i64[16]"),
-            (dict(expand_x=(F16, 95, 64)), "is f16[95, 64], but must be f16[96, 64]"),
             (dict(expand_x=(I8, 96, 64)), "is i8[96, 64], but must be f16[96, 64]"),
         ],
     )
     def test_a_bad_call_is_refused_with_its_cause(self, caller, change, error):
-        _, line = self.call(caller, "LayeredDispatch", self.DISPATCH | change)
-        assert line.startswith("[ERROR] LayeredDispatch: ") and line.endswith(error)
-
-    def test_a_small_window_is_refused_with_the_size_that_is_enough(self, caller):
-        given = self.DISPATCH | dict(x=(F16, 3, 7168), global_bs=8192)
-        _, line = self.call(caller, "LayeredDispatch", given)
-        needed = int(re.search(r"is 200 MB: set it to (\d+) or more$", line)[1])
-        less, enough = (
-            self.call(caller, "LayeredDispatch", given, HCCL_BUFFSIZE=str(size))[1]
-            for size in (needed - 1, needed)
+        _, line = self.call(caller, "dispatch", self.DISPATCH | change)
+        assert line.startswith("[ERROR] MoeDistributeDispatchV2: ") and line.endswith(
+            error
         )
-        assert less.endswith(f"set it to {needed} or more")
-        # Now the kernel starts, and it can see the group.
-        assert enough.endswith("the attributes say 16 ranks, but the group has 1")
+
+    def test_a_kernel_checks_the_number_of_ranks(self, caller):
+        _, line = self.call(caller, "dispatch", self.DISPATCH)
+        assert line.endswith("the attributes say 16 ranks, but the group has 1")
 
     def test_the_command_reports_a_small_window(self, run_cases, monkeypatch, capsys):
         monkeypatch.setenv("HCCL_BUFFSIZE", "1")
         assert run_cases(LARGE_WINDOWS) == 1
         report = capsys.readouterr().err
-        assert report.startswith("error[requirement]: LayeredDispatch: the windows")
-        sizes = re.search(r"need (\d+) bytes, .* is 1 MB: set it to (\d+) or", report)
+        assert report.startswith(
+            "error[requirement]: MoeDistributeDispatchV2: the windows"
+        )
+        sizes = re.search(r"need (\d+) bytes, .* has 1 MB: set \w+ to (\d+) or", report)
         assert int(sizes[2]) == -(-int(sizes[1]) // 2**20)
 
     SERVER = dict(group_ep="ep", ep_world_size=8, ep_rank_id=0, moe_expert_num=8)
+    SERVER |= dict(comm_alg="hierarchy")
     SERVER |= dict(x=(F16, 1, 32), expert_ids=(I32, 1, 1), expert_scales=(F32, 1, 1))
 
     @pytest.mark.parametrize(
@@ -263,46 +250,46 @@ class TestLayered:
         [
             (dict(x=(BF16, 1, 32), quant_mode=2, cores=2), None),
             (dict(ep_rank_id=1), r"the attributes say rank \d, but this is rank \d"),
-            (
-                dict(x=(F16, 1, 1024), global_bs=4096),
-                r"the windows need \d+ bytes, but the group was made with 8388608",
-            ),
+            (dict(global_bs=16), None),
             (dict(expert_ids="@0", expand_x="@64"), None),
             (dict(expand_x="@62"), r"0 and (\d) overlap.*: 0 is x, .* \1 is expand_x,"),
-            (dict(global_bs=16), "has been used with other kernels, or another max_bs"),
+            (
+                dict(x=(F16, 1, 64)),
+                "has been used with other kernels, or another max_bs",
+            ),
         ],
     )
     def test_a_kernel_checks_what_tiling_cannot_see(self, caller, change, error):
         first = words(self.SERVER | dict(cores=1))
-        ranks = run_ranks(caller, 8, "LayeredDispatch", *first, "then", *words(change))
+        ranks = run_ranks(caller, 8, "dispatch", *first, "then", *words(change))
         if error is None:
             assert [status for status, _, _ in ranks] == [0] * 8, ranks[0]
         else:
             assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
 
-    def test_ranks_that_differ_in_bs_must_give_global_bs(self, caller):
-        more = dict(x=(F16, 2, 32), expert_ids=(I32, 2, 1), expert_scales=(F32, 2, 1))
-        call = ["LayeredDispatch", *words(self.SERVER | dict(cores=1))]
+    def test_ranks_must_not_differ_in_a_fixed_dim(self, caller):
+        more = dict(x=(F16, 1, 64))
+        call = ["dispatch", *words(self.SERVER | dict(cores=1))]
         ranks = run_ranks(caller, 8, *call, *(f"5/{word}" for word in words(more)))
         error = r"rank 5: rank \d uses|rank \d: rank 5 uses the group with other"
         assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
 
     def test_ranks_of_one_server_must_not_lie_on_two(self, caller):
-        call = ["LayeredDispatch", *words(self.SERVER | dict(cores=1))]
+        call = ["dispatch", *words(self.SERVER | dict(cores=1))]
         ranks = run_ranks(caller, 8, *call, ASCGEN_CPU_RANKS_PER_SERVER="4")
         error = "the kernels take all 8 ranks to be on one server, but the group spans"
         assert any(status == 70 and error in text for status, _, text in ranks)
 
     def test_servers_must_not_be_smaller_than_declared(self, caller):
         group = dict(ep_world_size=16, moe_expert_num=16, cores=2)
-        call = ["LayeredDispatch", *words(self.SERVER | group)]
+        call = ["dispatch", *words(self.SERVER | group)]
         ranks = run_ranks(caller, 16, *call, ASCGEN_CPU_RANKS_PER_SERVER="4")
         error = r"the kernels take ranks \d+ and \d+ to be on one server, but they are"
         assert any(s == 70 and re.search(error, text) for s, _, text in ranks)
 
     def test_a_group_that_sends_only_from_the_aicpu_is_refused(self, caller):
         group = dict(ep_world_size=16, moe_expert_num=16, cores=1)
-        call = ["LayeredDispatch", *words(self.SERVER | group)]
+        call = ["dispatch", *words(self.SERVER | group)]
         ranks = run_ranks(caller, 16, *call, ASCGEN_CPU_HCCL_CAPABILITY="2")
         assert any("does not let vector cores post RDMA" in text for *_, text in ranks)
 

@@ -89,3 +89,52 @@ careful.operator("Look", [asc.Attr("careful", 1)])
 def one_operator_of_two_kernels(rng):
     inputs = {"x": np.zeros(0, np.int32)}
     return [asc.Case(inputs), asc.Case(inputs, kernel=careful, error="x is empty")]
+
+
+@asc.kernel(cores=1, sync="auto")
+def total(
+    x: asc.In[asc.i32, N + N],
+    y: asc.InOut[asc.i32, 1],
+    gain: asc.f32,
+    rest: asc.PartialOut[asc.i32, SKIP],
+    row: asc.In[asc.i32, 1] | None = None,
+    table: asc.In[asc.i32, 2, 1] | None = None,
+):
+    """Its prototype swaps two names, and has no attribute for n or for skip."""
+    value = y[0] + int(gain * N) + 100 * SKIP
+    if row is not None:
+        value += row[0]
+    if table is not None:
+        value += table[1, 0]
+    asc.store(y[0], value)
+
+
+total.operator(
+    "Total",
+    inputs=[
+        asc.Operand("y", "x"),
+        asc.Operand("x", "y"),
+        asc.Operand("more", ["row", "table"]),
+        asc.Operand("like", dtype=asc.f16, shape=["n", "limit"]),
+    ],
+    attrs=[
+        "gain",
+        asc.Attr("limit", default=2, choices=[2, 3]),
+        asc.Attr("label", default='%s "', ignored=True),
+    ],
+    outputs=[
+        asc.Operand("x", "y"),
+        "rest",
+        asc.Operand("count", dtype=asc.i64, shape=[]),
+    ],
+    entries=[asc.Entry("", without=["limit", "label"]), asc.Entry("V2")],
+)
+
+
+@total.case(more=["", "row", "table"])
+def totals(rng, more):
+    inputs = {"x": np.zeros(6, np.int32), "y": np.int32([1]), "gain": 2.0}
+    given = {"row": np.int32([10]), "table": np.int32([[0], [20]])}
+    inputs |= {more: given[more]} if more else {}
+    added = given[more].sum() if more else 0
+    return asc.Case(inputs, {"y": np.int32([1 + 6 + 500 + added])}, dims={"skip": 5})

@@ -1,6 +1,7 @@
-// caller ranks rank address OPERATOR WORD... calls a layered operator, and prints the outputs that it infers.
+// caller ranks rank address dispatch|combine WORD... calls a layered operator, and prints the outputs that it infers.
 // A word is name=integer, name=text, or name:dtype:size,size for a tensor of zeros. Outputs that no word names are as
 // inferred. The word "then" starts another call, with the words after it changed. ep_rank_id counts from the own rank.
+// cores=integer is the number of the device's vector cores.
 // name=@integer puts that tensor so many bytes after the start of x.
 // A word after a digit and a slash is for that rank alone.
 #include <algorithm>
@@ -32,6 +33,8 @@ static void Parse(char *word, int rank, ascgen_cpu::OperatorCall &call)
         }
     } else if (rest[1] == '@') {
         offsets[name] = std::atoi(rest + 2);
+    } else if (name == "cores") {
+        call.cores = number;
     } else if (end == rest + 1) {
         call.attrs[name] = std::string(rest + 1);
     } else {
@@ -42,7 +45,8 @@ static void Parse(char *word, int rank, ascgen_cpu::OperatorCall &call)
 
 static std::string Call(bool combines, ascgen_cpu::OperatorCall call)
 {
-    const ops::OpDef prototype = combines ? ops::LayeredCombinePrototype() : ops::LayeredDispatchPrototype();
+    const ops::OpDef prototype = combines ? ops::MoeDistributeCombineV2Prototype()
+                                          : ops::MoeDistributeDispatchV2Prototype();
     const std::vector<gert::StorageShape> outputs = ascgen_cpu::InferOutputs(prototype, call);
     for (size_t i = 0; i < outputs.size(); ++i) {
         call.tensors.insert({prototype.outputs[i].name, {nullptr, outputs[i].dtype, outputs[i].shape.dims}});
@@ -65,7 +69,8 @@ static std::string Call(bool combines, ascgen_cpu::OperatorCall call)
     for (const auto &[name, offset] : offsets) {
         call.tensors[name].address = static_cast<const char *>(call.tensors["x"].address) + offset;
     }
-    return ascgen_cpu::RunOperator(prototype, call, combines ? layered_combine_launch : layered_dispatch_launch);
+    return ascgen_cpu::RunOperator(prototype, call,
+        combines ? moe_distribute_combine_v2_launch : moe_distribute_dispatch_v2_launch);
 }
 
 int main(int argc, char **argv)
@@ -83,7 +88,7 @@ int main(int argc, char **argv)
         if (i < argc && std::strcmp(argv[i], "then") != 0) {
             Parse(argv[i], attributes.my_pe, call);
         } else {
-            error = Call(std::strcmp(argv[4], "LayeredCombine") == 0, call);
+            error = Call(std::strcmp(argv[4], "combine") == 0, call);
         }
     }
     std::fprintf(stderr, "%s\n", error.c_str());
