@@ -30,7 +30,7 @@ FIRST_SUMS = 20  # begun at once: about three for each link
 
 # What a rank offers to the relays of its server. These have one side, which halves the
 # largest window. So combine ends on a barrier.
-RESULTS = asc.window(T, ROW_CAPACITY, H)
+RESULTS = asc.window(asc.u8, ROW_CAPACITY, 2 * H)  # bytes, so that T may change
 WEIGHTS = asc.window(asc.f32, LANES, ROW_CAPACITY)  # a copy at each relay
 ENDS = asc.window(asc.i32, LANES, SEGMENTS)  # likewise
 OFFERED = asc.flags(LANES)
@@ -67,7 +67,7 @@ def offer_results(expand_x, expand_scales, tables):
     """Phase 1: puts the experts' rows where the relays can read them."""
     rows = tables.ends[SEGMENTS - 1]
     start, stop = lib.share(rows)
-    lib.move(RESULTS[start:stop], expand_x[start:stop])
+    lib.move(RESULTS[start:stop].view(T), expand_x[start:stop])
     for lane in range(asc.core(), LANES, asc.CORES):
         relay, own = asc.server() * LANES + lane, asc.rank() % LANES
         lib.move(WEIGHTS.at(relay)[own, :rows], expand_scales[:rows])
@@ -96,7 +96,7 @@ def add_routes(total, offsets, count, source):
         expert, place = offsets[j] // GLOBAL_BS, offsets[j] % GLOBAL_BS
         lane, segment = expert // EXPERTS, expert % EXPERTS * asc.RANKS + source
         row = place + (ENDS[lane, segment - 1] if segment else 0)
-        asc.copy(rows[j % 2], RESULTS.at(asc.server() * LANES + lane)[row])
+        asc.copy(rows[j % 2], RESULTS.at(asc.server() * LANES + lane)[row].view(T))
         add_row(total, rows[j % 2], WEIGHTS[lane, row])
 
 

@@ -160,7 +160,6 @@ def test_the_windows_of_all_kernels_fit_in_the_vendors_buffer(layered, ranks):
     All windows but the two boxes count for both. 3 MiB are left for the transport's own use.
     """
     windows = {each.ref.name: each for each in layered.module.windows}
-    del windows["RESULTS_bf16"]  # it has the place of RESULTS_f16
     for experts, topk, h, bs in itertools.product(
         [1, 2, 3, 8, 512 // ranks], [1, 2, 8, 9, 16], [32, 7168, 10240], [1, 7, 512]
     ):
