@@ -94,7 +94,7 @@ class Entry:
         return (
             bool(self.counters)
             or self.watched
-            or any(map(_is_rdma_signal, self.usage.ops))
+            or any(effects_of(op).posted for op in self.usage.ops)
             or self.usage.has(n.Require)
             or self.usage.has(n.Profile)
         )
@@ -104,7 +104,7 @@ class ControlArea:
     """The tables in GM through which the cores keep state and report to the host.
 
     The failed requirements come first. Then there is one table for each launch counter, one for
-    each timed region, the watchdog's, and one that rdma_signal sends its values from.
+    each timed region, and the watchdog's.
     A table has a cache line for each core. With the watchdog, hand-offs go through a table for
     each kind of core, and the cube cores have a table for their own overdue waits.
     """
@@ -116,9 +116,7 @@ class ControlArea:
         is_used = counters or regions or any(entry.has_control for entry in entries)
         self.tables = 1 + counters if is_used else 0
         self.regions = {name: self._add() for name in regions}
-        signals = any(_is_rdma_signal(op) for e in entries for op in e.usage.ops)
         self.watch_table = self._add() if watched else None
-        self.signal_table = self._add() if signals else None
         hands_off = watched and any(e.usage.has(n.WaitHandoff) for e in entries)
         self.cube_watch_table = self._add() if hands_off else None
         self.handoff_tables = (self._add(), self._add()) if hands_off else None
@@ -149,6 +147,12 @@ class Plan:
         if refused := list(refusals(module, self.rdma_writes, transport, chip)):
             raise HazardError(distinct(refused))
         self.namespace = safe(stem)
+        self.sends_rdma_signals = any(
+            effects_of(write.op).signals for write in self.rdma_writes
+        )
+        # Of the record for each peer that follows the control area, and the entry that reads them.
+        self.queue_bytes = transport.queue_bytes if self.rdma_writes else 0
+        self.quiet_symbol = f"ascgen_{identifier(stem)}_quiet"
         self.source = one_line(PurePosixPath(module.source).name)
         self.dims = as_declared(module.dims)
         self.fixed = fixed_sizes(module)
@@ -248,10 +252,6 @@ def passed_instructions(module: n.Module) -> list[str]:
     """The vendor's calls that the operations pass to routines as types."""
     forms = (form_of(op, module.arch) for op in find(module.functions, n.Op))
     return sorted({name for form in forms for name in form.passes})
-
-
-def _is_rdma_signal(op: n.Op) -> bool:
-    return effects_of(op).posted and effects_of(op).signals
 
 
 def _passed_as(dtype: DType) -> str:

@@ -35,3 +35,11 @@ class PeerActions(NamedTuple):
     lookups: int = 0  # cached words that S reads to find an address on a peer
     rdma_put: Actions = ()
     rdma_signal: Actions = ()
+    # It follows every so many RDMA signals to one peer, whose slots it frees.
+    quiet: Actions = ()
+    signals_per_quiet: int = 0
+
+    def nth_rdma_signal(self, count: int) -> Actions:
+        """`count` starts at 1."""
+        waits = self.signals_per_quiet and count % self.signals_per_quiet == 0
+        return self.rdma_signal + self.quiet if waits else self.rdma_signal

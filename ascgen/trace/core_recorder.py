@@ -150,7 +150,9 @@ class CoreRecorder:
         elif effects.meets_cores:
             self._sync_cores()
         elif effects.posted and effects.signals:
-            self._act(actions.rdma_signal, views[0], size)
+            sent, queue = self._graph.rdma_signals, (self._rank, views[0][0].rank)
+            sent[queue] += 1
+            self._act(actions.nth_rdma_signal(sent[queue]), views[0], size)
         elif effects.posted:
             if size := size * rows.length if rows else size:
                 self._act(actions.rdma_put, views[0], size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,6 +33,7 @@ class Graph:
         self.chip, self.costs, self.emitted = chip, costs, emitted
         self.cycle, ranks = 1000 / chip.mhz, len(launches[0].sizes)
         self.pipe_rates: dict[LaneKey, float] = {}  # of each pipe that has copied
+        self.rdma_signals = Counter[tuple[int, int]]()  # from one rank to another
         self.network = Network(costs, chip.family, ranks)
         self.l2 = [L2(costs.l2_mib * 2**20) for _ in range(ranks)]
         self.flags = Flags({name for each in launches for name in each.code.awaited})

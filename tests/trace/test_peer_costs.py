@@ -208,6 +208,19 @@ def test_rdma_writes_queue_up_and_share_the_nic(senders):
     assert got == about(50 + senders * (SIZE + 8) / 8 + 3000)
 
 
-def test_shmem_waits_for_the_acknowledgement_of_each_rdma_write():
+def test_shmem_does_not_wait_for_a_put():
     got = time(incast, ranks=2, transport=SHMEM, **RDMA)
-    assert got == about(2 * (50 + 2 * 3000) + (SIZE + 8) / 8)
+    assert got == about(50 + (SIZE + 8) / 8 + 3000)
+
+
+@pytest.mark.parametrize("signals, waits", [(61, 0), (62, 1), (124, 2)])
+def test_shmem_waits_when_the_signals_to_one_peer_have_used_all_slots(signals, waits):
+    @asc.kernel(cores=1, ranks_per_server=1)
+    def chatter(x: Bytes):
+        if asc.rank() == 0:
+            for peer in range(1, 3):
+                for count in range(signals if peer == 1 else 10):
+                    asc.rdma_signal(DONE.at(peer)[0], count)
+
+    got = time(chatter, ranks=3, transport=SHMEM, rdma_ns=1e6)
+    assert got == pytest.approx(2 * waits * 1e6, abs=1e4)

@@ -29,7 +29,7 @@ ROUTINE = re.compile(
 def routines(transport):
     own = TEMPLATES / "transports" / transport.name
     files = TEMPLATES / "device/core.j2", SOURCES / "device/tensors.inc"
-    files += tuple(own.glob("device.h.j2")) or (own / "peers.j2", own / "rdma.j2")
+    files += tuple(p for p in own.iterdir() if p.stem in ("device.h", "peers", "rdma"))
     text = "\n".join(file.read_text("utf-8") for file in files)
     for pasted in re.findall(r'paste\("(.*?)"\)', text):
         text += "\n" + (SOURCES / pasted).read_text("utf-8")
@@ -57,4 +57,6 @@ def steps_of(name, bodies):
 def test_the_model_has_the_barriers_and_waits_of_the_routine(transport, field, routine):
     found = list(steps_of(routine, routines(transport)))
     charged = getattr(transport.actions, field)
+    if field == "rdma_signal":
+        charged += transport.actions.quiet
     assert [each for each in charged if each in STEPS.values()] == found

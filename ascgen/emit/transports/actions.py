@@ -8,9 +8,9 @@ from ascgen.ops.peer_actions import PeerActions
 _SIGNAL_BY_S = A.BARRIER, A.STORE, A.FLUSH, A.BARRIER
 _SIGNAL_BY_DMA = A.FLUSH, A.BARRIER, A.STORE_BY_DMA, A.DRAIN_STORES, A.BARRIER
 
-# The quiet after each put reads the completion, and then writes the queue's tail
-# (SHMEM's rdma_device_backend_in_die.hpp).
-_SHMEM_PUT = A.DRAIN_STORES, A.BARRIER, A.POST, A.AWAIT, A.READ, A.WRITE
+# SHMEM writes the queue's head along with the doorbell. Sooner or later it reads each completion
+# (its rdma_device_backend_in_die.hpp).
+_SHMEM_PUT = A.DRAIN_STORES, A.BARRIER, A.POST, A.READ
 # The last write is of the queue's head.
 _HCCL_PUT = A.DRAIN_STORES, A.BARRIER, A.POST, A.WRITE, A.DRAIN_STORES
 
@@ -20,7 +20,9 @@ SHMEM = PeerActions(
     join=(A.READ,),
     lookups=2,
     rdma_put=_SHMEM_PUT,
-    rdma_signal=(A.BARRIER, A.READ, A.WRITE, A.BARRIER, *_SHMEM_PUT),
+    rdma_signal=(A.READ, A.WRITE, *_SHMEM_PUT),
+    quiet=(A.DRAIN_STORES, A.AWAIT, A.WRITE),
+    signals_per_quiet=62,
 )
 IPC = PeerActions(
     _SIGNAL_BY_DMA,

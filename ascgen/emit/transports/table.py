@@ -36,6 +36,8 @@ class Transport:
     has_rdma: bool = False
     # Our own code fills the send queues. RDMA reads one of two windows, and writes the other.
     drives_nic: bool = False
+    # Of our own record of the puts to one peer, if the library has the send queues.
+    queue_bytes: int = 0
 
     def actions_on(self, chip: Chip) -> PeerActions:
         return GROUPS[chip.family.name].actions if self.has_group else self.actions
@@ -54,7 +56,13 @@ _COMM = (
 )
 
 SHMEM = Transport(
-    "shmem", actions.SHMEM, "SHMEM", (_FFTS,), has_heap=True, has_rdma=True
+    "shmem",
+    actions.SHMEM,
+    "SHMEM",
+    (_FFTS,),
+    has_heap=True,
+    has_rdma=True,
+    queue_bytes=8 * (2 + actions.SHMEM.signals_per_quiet),
 )
 IPC = Transport(
     "ipc",

@@ -9,6 +9,8 @@ OUTBOX = asc.window(asc.i32, N)
 INBOX = asc.window(asc.i32, N)
 ARRIVED = asc.flags(1)
 TAKEN = asc.window(asc.i16, 1)
+SIGNALS = 300
+WORDS, STEPS = asc.window(asc.i64, SIGNALS), asc.flags(1)
 
 
 @asc.kernel(cores=1, ranks_per_server=2)
@@ -41,6 +43,29 @@ def swap(
     if place is not None:
         asc.store(place[0], asc.server())
         asc.store(place[1], int(asc.cycles() > start))
+
+
+@asc.kernel(cores=2, ranks_per_server=2)
+def burst(y: asc.Out[asc.i64, SIGNALS]):
+    """The cores take turns on one queue, with more signals than there are slots."""
+    peer = (asc.rank() + 2) % 4
+    for turn in range(2):
+        if asc.core() == turn:
+            for i in range(turn * SIGNALS // 2, (turn + 1) * SIGNALS // 2):
+                asc.rdma_signal(WORDS.at(peer)[i], asc.epoch() * SIGNALS + i)
+        asc.sync_cores()
+    if asc.core() == 0:
+        asc.rdma_signal(STEPS.at(peer)[0], 2 * asc.epoch())
+        asc.wait_until(STEPS[0] >= 2 * asc.epoch())
+        for i in range(SIGNALS):
+            y[i] = asc.poll(WORDS[i]) - asc.epoch() * SIGNALS
+        asc.rdma_signal(STEPS.at(peer)[0], 2 * asc.epoch() + 1)
+        asc.wait_until(STEPS[0] >= 2 * asc.epoch() + 1)
+
+
+@burst.case()
+def numbers(rng):
+    return asc.Case([{}] * 4, [{"y": np.arange(SIGNALS)}] * 4)
 
 
 @swap.case(n=[1, 1024], extras=[False, True])

@@ -7,6 +7,7 @@ import pytest
 from support import EXAMPLES, ROOT
 
 from ascgen.cli.main import main
+from ascgen.driver.running.native_run import Native
 
 pytestmark = pytest.mark.optional
 
@@ -91,3 +92,23 @@ def test_servers_must_agree_on_the_size_of_the_windows(
     assert main(["test", str(path), "--on", "cpu", "--transport", "hccl"]) == status
     is_named = "different values of HCCL_BUFFSIZE" in capsys.readouterr().err
     assert is_named == bool(status)
+
+
+MISSING_WAITS = {
+    "slots": ("if (slot + 1 == SIGNAL_SLOTS)", "if (false)", "error[wrong-value]: y["),
+    "synchronize": ("peers.QuietAll();", "", "no quiet has followed it"),
+}
+
+
+@pytest.mark.parametrize("wait", MISSING_WAITS)
+def test_the_cpu_build_shows_a_missing_quiet(wait, monkeypatch, capsys):
+    right, wrong, report = MISSING_WAITS[wait]
+    sources = Native.sources
+
+    def broken(self):
+        return {k: text.replace(right, wrong) for k, text in sources(self).items()}
+
+    monkeypatch.setattr(Native, "sources", broken)
+    path = ROOT / "tests" / "emit" / "kernels" / "servers.py"
+    assert main(["test", str(path), "--on", "cpu"]) == 1
+    assert report in capsys.readouterr().err

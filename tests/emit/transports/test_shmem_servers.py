@@ -31,7 +31,7 @@ target_link_libraries(runner PRIVATE ascgen::%s -Wl,--wrap=aclshmemx_init_attr)
 @pytest.mark.parametrize("on", ["sim", "cpu"])
 def test_the_cases_of_two_servers_pass(on, capsys):
     assert main(["test", "--on", on, SERVERS]) == 0, capsys.readouterr().err
-    assert capsys.readouterr().out.endswith(": 4 cases passed\n")
+    assert capsys.readouterr().out.endswith(": 5 cases passed\n")
 
 
 def test_layered_moe_passes_on_servers_of_eight(monkeypatch, capsys):

@@ -120,6 +120,12 @@ bool FreeHeap(void *address)
     return true;
 }
 
+uint64_t HeapAllocationBytes(const void *address)
+{
+    const auto found = heapAllocations.find(HeapOffset(address, world.rank));
+    return found != heapAllocations.end() ? found->second : 0;
+}
+
 uint64_t HeapOffset(const void *address, int rank)
 {
     return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(world.heaps) - rank * world.heapPitch;

@@ -30,6 +30,8 @@ constexpr uint64_t RoundUp(uint64_t value, uint64_t unit)
 void ResetHeap(uint64_t bytes);
 void *AllocateHeap(uint64_t bytes, uint64_t alignment, bool zeroed);
 bool FreeHeap(void *address);
+// Of the allocation that starts there, or 0.
+uint64_t HeapAllocationBytes(const void *address);
 
 // The offset of an address in the heap of `rank`. It is at least world.heapPitch if the address is elsewhere.
 uint64_t HeapOffset(const void *address, int rank);

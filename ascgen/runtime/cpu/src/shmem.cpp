@@ -5,6 +5,9 @@
 #include <cinttypes>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
+#include <set>
 
 #include "ascgen_cpu/sync.h"
 #include "core.h"
@@ -22,6 +25,23 @@ constexpr uint64_t HEAP_ALIGNMENT = 16;
 constexpr uint64_t ROCE_SCRATCH_BYTES = 128;
 
 bool roceEnabled = false;
+
+// For each peer, where the puts since its last quiet read and write, as offsets in the heap.
+std::mutex openPutsMutex;
+std::map<int, std::set<uint64_t>> openPuts;
+
+// The NIC may well have finished. But nothing has told this rank so.
+void RequireNoOpenPut(const void *allocation)
+{
+    const std::lock_guard<std::mutex> lock(openPutsMutex);
+    const uint64_t start = HeapOffset(allocation, world.rank);
+    for (const auto &[peer, offsets] : openPuts) {
+        if (const auto at = offsets.lower_bound(start);
+            at != offsets.end() && *at - start < HeapAllocationBytes(allocation)) {
+            Refuse("aclshmem_free: a put to rank %d uses this memory, and no quiet has followed it", peer);
+        }
+    }
+}
 
 // The port of tcp://host:port, or 0. The host is not used: all ranks are on this machine.
 int PortOf(const std::string &address)
@@ -175,6 +195,7 @@ int aclshmem_finalize()
     }
     RequireHost(__func__);
     AwaitRdmaWrites(ALL_PEERS);
+    openPuts.clear();
     world.Together(Collective::FINALIZE);
     world.Leave();
     return ACLSHMEM_SUCCESS;
@@ -217,6 +238,7 @@ void aclshmem_free(void *ptr)
     }
     RequireHost(__func__);
     RequirePeerCopy(__func__, ptr, world.rank);
+    RequireNoOpenPut(ptr);
     world.NoteFree(HeapOffset(ptr, world.rank));
     if (!FreeHeap(ptr)) {
         Refuse("aclshmem_free: no allocation starts at %s", DescribeGm(ptr).c_str());
@@ -302,10 +324,14 @@ void ascgen_cpu::RocePut(void *dst, const void *src, const void *buf, uint64_t b
     RequireGm(name, "dst", remote, bytes);
     RequireGm(name, "src", src, bytes);
     PostRdmaWrite(pe, {static_cast<uint8_t *>(remote), static_cast<const uint8_t *>(src), bytes, nullptr});
+    const std::lock_guard<std::mutex> lock(openPutsMutex);
+    openPuts[pe].insert({HeapOffset(dst, world.rank), HeapOffset(src, world.rank)});
 }
 
 void ascgen_cpu::RoceQuiet(int pe, const void *buf, uint32_t syncId)
 {
     UseRoce("aclshmemx_roce_quiet", pe, buf, syncId);
     AwaitRdmaWrites(pe);
+    const std::lock_guard<std::mutex> lock(openPutsMutex);
+    openPuts.erase(pe);
 }
