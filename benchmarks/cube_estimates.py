@@ -61,7 +61,7 @@ def _extended(build: Callable[[int], Kernel], across: int, columns: int) -> floa
         )
         for own in (BN, 2 * BN)
     )
-    return one + (columns // BN - 1) * (two - one)
+    return float(one + (columns // BN - 1) * (two - one))
 
 
 def _loads(what: str, columns: int, width: int, published: float) -> Figure:

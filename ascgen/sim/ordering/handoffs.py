@@ -37,6 +37,8 @@ class Queue:
     pending: deque[Sent] = field(default_factory=deque)
     sets: int = 0
     last_set: Site | None = None
+    # The sets that have come too early, by the number of the wait that each has to follow.
+    early_sets: dict[int, Site] = field(default_factory=dict)
     is_awaited: bool = False  # the receiver is paused until the next set
 
     @property

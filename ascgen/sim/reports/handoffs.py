@@ -28,27 +28,23 @@ def _both_must(verb: str) -> str:
     return f"let both vector cores {verb} it on every turn, even one that has no work"
 
 
-def _wait_label(*queues: Queue) -> list[Label]:
-    waits = [queue.recent_waits[-1] for queue in queues if queue.recent_waits]
-    return [Label(wait.site.loc, "waited for here") for wait in waits[:1]]
-
-
-def too_deep(findings: Findings, queue: Queue, site: Site) -> None:
-    """`site` is about to make the next set of `queue`."""
+def too_deep(
+    findings: Findings, queue: Queue, site: Site, wait: Site, number: int
+) -> None:
+    """The set at `site` has to follow that `number` of wait, and does not."""
     launch, depth = queue.sender.launch, queue.recent_waits.maxlen
-    if not findings.is_new("too deep", site, launch):
+    if not findings.is_new("too deep", site, wait, launch):
         return
     assert depth
     sender, receiver = findings.who(queue.sender.agent), queue.receiver.agent
-    number, labels = queue.sets + 1, [Label(site.loc, "set here")]
-    labels += _wait_label(queue)
+    labels = Label(site.loc, "set here"), Label(wait.loc, "waited for here")
     findings.report(
         launch,
         _CODE,
         f"{sender} may set {queue.name} {depth + 1} times before {findings.who(receiver)} "
         f"waits for it, and a hand-off counts only to {depth}",
         labels,
-        [f"nothing orders set {number} after wait {number - depth}"],
+        [f"nothing orders set {number + depth} after wait {number}"],
         f"answer with a second hand-off after the wait, and let the {queue.sender.agent.kind.name} "
         f"core wait for that answer before it is more than {depth} sets ahead",
     )
@@ -61,7 +57,8 @@ def left_over(findings: Findings, queues: Sequence[Queue]) -> None:
     launch, name = queue.sender.launch, queue.name
     sender, receiver = (findings.who(c.agent) for c in (queue.sender, queue.receiver))
     labels = [Label(queue.pending[0].site.loc, "set here")]
-    labels += _wait_label(*queues)
+    waits = [each.recent_waits[-1] for each in queues if each.recent_waits]
+    labels += [Label(wait.site.loc, "waited for here") for wait in waits[:1]]
     if queue.waits != other.waits:
         message = f"{receiver} skips a turn: it {_done('waits for', name, queue.waits)}"
         message += f", but {sender} sets it {_times(queue.sets)}"
@@ -139,6 +136,7 @@ def missed_by_set(flag: Site, early: Access, arch: Arch) -> tuple[list[str], str
             note
         ], f"add asc.flush() and asc.sync(asc.S, {flag.pipe!r}) before {line}"
     to = arch.kind(event.type.to)
+    assert to
     declared = f'{pipe!r}, to="{to.name}"' if pipe in to.pipes else repr(pipe)
     advice = f"set it from {pipe}: declare {event.name} with asc.handoff({declared})"
     if (pipe, flag.pipe) in early.agent.kind.events:

@@ -51,7 +51,7 @@ def operation(python: Expressions, site: OpSite) -> Iterator[str]:
 
 
 def _tile_operation(python: Expressions, site: OpSite) -> Iterator[str]:
-    names = []
+    names: list[str] = []
     for view in view_operands(site.op):
         kind = views.view_type(view)
         rows, columns = (python.expr(size, False) for size in kind.shape)

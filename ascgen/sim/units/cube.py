@@ -75,7 +75,7 @@ class CubeUnit(Unit):
             scales = self._read(site, 1, scale)
         elif isinstance(scale, Undefined):
             number = self._origins.number(scale.origin)
-            scales = Values(np.ones((1, 1), np.float32), np.int32([[number]]))
+            scales = Values(np.ones((1, 1), np.float32), np.full((1, 1), number))
         else:
             scales = Values(np.full((1, 1), scale, np.float32))
         _check_scales(scales)

@@ -25,23 +25,22 @@ class HandoffUnit(Unit):
         self.checker.progress += 1
         publication = clocks.publish_done(pipe, site)
         for queue in self._group.outgoing[flag, clocks.agent]:
-            if not self._has_room(queue, pipe):
-                reports.too_deep(self.context.findings, queue, site)
+            self._check_depth(queue, site, pipe)
             queue.pending.append(Sent(site, publication))
             queue.sets, queue.last_set = queue.sets + 1, site
             if queue.is_awaited:
                 queue.is_awaited = False
                 self.context.scheduler.wake(queue.receiver)
 
-    def _has_room(self, queue: Queue, pipe: int) -> bool:
-        """Whether, under every timing, the next set finds the counter below its limit."""
+    def _check_depth(self, queue: Queue, site: Site, pipe: int) -> None:
+        """Under every timing, the next set must find the counter below its limit."""
         depth = self.context.arch.handoff_depth
-        if queue.sets < depth:
-            return True
-        if len(queue.pending) >= depth:
-            return False
-        wait = queue.recent_waits[len(queue.pending) - depth]
-        return self.clocks.has_heard(pipe, wait.component, wait.tick)
+        if (number := queue.sets + 1 - depth) > queue.waits:
+            queue.early_sets[number] = site  # that wait reports it, with both lines
+        elif number > 0:
+            wait = queue.recent_waits[len(queue.pending) - depth]
+            if not self.clocks.has_heard(pipe, wait.component, wait.tick):
+                reports.too_deep(self.context.findings, queue, site, wait.site, number)
 
     def wait(self, site: Site, flag: int) -> Generator[None]:
         """S issues nothing until each sender has set the flag. The scalar cache keeps its lines."""
@@ -58,6 +57,8 @@ class HandoffUnit(Unit):
             clocks.see(queue.pending.popleft().publication)
             wait = Use(clocks.agent.loads, clocks.tick, site, queue.name)
             queue.recent_waits.append(wait)
+            if early := queue.early_sets.pop(queue.waits, None):
+                reports.too_deep(self.context.findings, queue, early, site, queue.waits)
 
     def leave(self) -> None:
         """This core has ended. The last of its group checks that every counter is back at 0."""

@@ -285,7 +285,8 @@ def test_a_count_may_pass_15_even_if_it_does_not_in_this_run():
                     go.wait()
                 made.set()
 
-    assert "may set made 16 times" in only_report(kernel)
+    found = trips(kernel, {}, ("handoff-misuse", "made.wait()", "made.set()"))
+    assert "may set made 16 times" in found.message
 
 
 @pytest.mark.parametrize("fixed", both)
