@@ -1,9 +1,9 @@
 """Layered MoE dispatch and combine, for servers of 8 ranks.
 
 A token crosses the network once for each server that hosts one of its experts. It goes by RDMA
-to the relay, the rank with the sender's lane on that server, which copies it to the experts'
-ranks. Combine runs the path backwards, and adds up at the relay. bs may differ by rank, and
-launches may follow in any order. docs/layered-moe.md walks through it.
+to the relay, the rank with the sender's lane on that server, from where the experts' ranks
+fetch it. Combine runs the path backwards, and adds up at the relay. bs may differ by rank and
+by launch, in any order of kernels. docs/layered-moe.md walks through it.
 """
 
 from common.layered_cases import add_dispatch_cases
@@ -13,9 +13,9 @@ from common.layered_dispatch import (
     fetch_all,
     pack_rows,
     plan_routes,
-    relay_and_tabulate,
     require_good_input,
     send_and_count,
+    send_and_relay,
 )
 from common.layered_layout import (
     BS,
@@ -54,7 +54,7 @@ def layered_dispatch(
     pack_rows(x, expand_x.dtype)
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
     theirs = send_and_count(expand_x.dtype, performance_info)
-    relay_and_tabulate(
+    send_and_relay(
         expand_x.dtype, tables, expert_token_nums, nums_type, performance_info
     )
     with asc.distinct(expand_x, expand_scales):
@@ -82,7 +82,7 @@ def layered_dispatch_int8(
     pack_rows(x, expand_x.dtype)
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
     theirs = send_and_count(expand_x.dtype, performance_info)
-    relay_and_tabulate(
+    send_and_relay(
         expand_x.dtype, tables, expert_token_nums, nums_type, performance_info
     )
     with asc.distinct(expand_x, expand_scales, dynamic_scales):

@@ -26,26 +26,45 @@ def random_inputs(rng, sizes, choices, topk=3, h=32, dtype=asc.f16):
     ]
 
 
-def dispatch_case(inputs, experts, max_bs, int8=False, **more):
-    expect = reference.dispatch(inputs, experts, max_bs, int8)
+def pad(rng, own, mask):
+    """Adds a mask of that name, with any ids behind it, and makes some other ids -1."""
+    ids = own["expert_ids"]
+    ids[rng.random(ids.shape) < 0.1] = -1
+    own[mask] = rng.random(ids.shape if mask == "route_mask" else len(ids)) < 0.8
+    ids[~own[mask]] = rng.choice([0, 9, -7, 2**31 - 1], ids[~own[mask]].shape)
+
+
+def dispatch_case(inputs, experts, largest_bs, int8=False, max_bs=None, **more):
+    expect = reference.dispatch(inputs, experts, largest_bs, int8)
     for rank, own in enumerate(expect):
         tables = own["ep_recv_counts"]
         for name in own.keys() & {"expand_x", "expand_scales", "dynamic_scales"}:
             own[name] = first_rows(own[name], tables[experts * len(inputs) - 1])
-        unwritten = reference.unwritten_words(inputs, rank, experts, max_bs)
+        unwritten = reference.unwritten_words(inputs, rank, experts, largest_bs)
         own["ep_recv_counts"] = np.ma.array(tables, mask=unwritten)
-    dims = {"experts_per_rank": experts, "max_bs": max_bs}
+    dims = {"experts_per_rank": experts, "largest_bs": largest_bs}
+    dims["max_bs"] = max_bs or largest_bs
     return asc.Case(inputs, expect, dims=dims, **more)
 
 
 def add_dispatch_cases(dispatch, dispatch_int8):
     @dispatch.case()
     def one_busy_rank_of_three_servers(rng):
-        """Dispatches in a row, with full regions for one server and none for the others."""
+        """Dispatches in a row, with every token for one server and none for the others."""
         inputs = random_inputs(rng, [2] * 24, [18, 19], topk=2)
         for own in inputs:
             own["performance_info"] = np.zeros(24, np.int64)
         return dispatch_case(inputs, 2, 2, cores=2)
+
+    @dispatch.case(bs=26)
+    def padded_batches_that_change(rng, bs):
+        """A batch of several chunks, and then a small one of int8 rows in the same windows."""
+        for kernel, largest_bs in (dispatch, bs), (dispatch_int8, min(bs, 2)):
+            inputs = random_inputs(rng, [largest_bs, 0, 0, 0] * 2 + [1, 0] * 4, 16)
+            pad(rng, inputs[0], "x_active_mask")
+            pad(rng, inputs[4], "route_mask")
+            int8 = kernel is dispatch_int8
+            yield dispatch_case(inputs, 1, largest_bs, int8, bs, cores=3, kernel=kernel)
 
     @dispatch.case()
     def bad_ids(rng):

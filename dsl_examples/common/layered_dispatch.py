@@ -20,10 +20,10 @@ from common.layered_layout import (
     same_lane,
 )
 
+ALL = 512  # stands for all tokens of a launch
 BOOST = 2.0**64  # for tiny rows; a power of two multiplies without rounding
 CHUNK = asc.max(asc.cdiv(LARGEST_BS, 8), 8)  # tokens from one signal to the next
 HEAD = asc.min(2 * CHUNK, BS)  # they keep the NIC busy while the rows are counted
-ALL = 512  # stands for all tokens of a launch
 
 
 def plan_of(tokens):
@@ -55,7 +55,7 @@ def progress(tokens):
 
 @asc.func
 def first_job(before):
-    """The cores take jobs in turn. This core's first of a kind, after so many of other kinds."""
+    """The cores take jobs in turn. Gives this core's first, of those after `before` others."""
     return (asc.core() - before) % asc.CORES
 
 
@@ -72,10 +72,10 @@ def plan_routes(expert_ids, expert_scales, x_active_mask, route_mask):
     asc.copy(ids, expert_ids.reshape(BS * TOPK)[low:high])
     asc.copy(weights, expert_scales.reshape(BS * TOPK)[low:high])
     asc.fill(experts, -1)
+    asc.fill(servers, 0)
     asc.barrier()
     for t in range(start, stop):
         first = end = (t - start) * TOPK
-        reached = 0
         for k in range(TOPK if x_active_mask is None or x_active_mask[t] else 0):
             expert, weight, at = ids[first + k], weights[first + k], end
             if route_mask is not None and not route_mask[t, k] or expert == -1:
@@ -88,9 +88,8 @@ def plan_routes(expert_ids, expert_scales, x_active_mask, route_mask):
             for i in range(end, at, -1):
                 experts[i], weights[i] = experts[i - 1], weights[i - 1]
             experts[at], weights[at] = float(expert), weight
-            reached |= 1 << expert // SERVER_EXPERTS
+            servers[t - start] |= 1 << expert // SERVER_EXPERTS
             end += 1
-        servers[t - start] = reached
     asc.sync(asc.S, asc.MTE3)
     asc.copy(plan.experts[low:high], experts)
     asc.copy(plan.weights[low:high], weights)
@@ -203,7 +202,6 @@ def find_routes(found, plan, source, first, experts):
     asc.barrier()
     bs = plan.sizes[0] if plan.sizes[1] == LARGEST_BS else 0
     asc.compare(masks[0], plan.experts[: bs * TOPK] >= float(first))
-    asc.barrier(asc.V)
     asc.compare(masks[1], plan.experts[: bs * TOPK] < float(first + experts))
     asc.barrier(asc.V)
     asc.bitwise_and(masks[0], masks[0], masks[1])
@@ -250,15 +248,14 @@ def load_ends(ends):
 
 
 @asc.func
-def fetch_rows(source, member, team, expand_x, expand_scales, dynamic_scales):
+def fetch_rows(source, member, team, ends, expand_x, expand_scales, dynamic_scales):
     """Phase 3: a team of cores reads one source's tokens as they arrive, each of them once."""
     plan, found = asc.buffer(PLAN), asc.buffer(asc.i16, LARGEST_BS * TOPK)
-    ends, placed = asc.buffer(asc.i32, SEGMENTS), asc.buffer(asc.i32, EXPERTS)
+    placed = asc.buffer(asc.i32, EXPERTS)
     token, first = asc.buffer(expand_x.dtype, 2, H), asc.rank() * EXPERTS
     inboxes = INBOX.at(asc.server() * LANES + source % LANES)[asc.epoch(INBOX) % 2]
     inbox = inboxes[source // LANES].reshape(MAX_BS * 2 * H).view(expand_x.dtype)
     asc.fill(placed, 0)
-    load_ends(ends)
     _, routes = find_routes(found, plan, source, first, EXPERTS)
     latest, tokens = -1, 0
     for i in range(routes):
@@ -338,19 +335,17 @@ def write_own_tables(tables, expert_token_nums, nums_type):
 
 @asc.func
 def send_and_count(dtype: asc.Const, performance_info):
-    """Phase 2. A job waits only for earlier jobs, so any number of cores will do."""
-    here, theirs = asc.server(), LARGEST_BS
+    """Phase 2. Gives a rank's largest_bs: one that differs, if this core has seen one."""
+    side, here, theirs = asc.epoch(INBOX) % 2, asc.server(), LARGEST_BS
     asc.sync_cores()
-    if asc.core() == asc.CORES - 1:
-        relay_plan(here)
-    for i in range(first_job(0), SERVERS - 1, asc.CORES):
-        server, side = (here + 1 + i) % SERVERS, asc.epoch(INBOX) % 2
-        relay, plan = same_lane(server), OUT_PLAN[side, : PLAN.size]
-        asc.rdma_put(IN_PLANS.at(relay)[side, here, : PLAN.size], plan)
-        asc.rdma_signal(ARRIVED.at(relay)[here], progress(0))
-        send_tokens(server, 0, HEAD, dtype)
-    for i in range(first_job(SERVERS), SERVERS - 1, asc.CORES):
-        relay_plan((here + 1 + i) % SERVERS)
+    for server in range(first_job(0), SERVERS, asc.CORES):
+        if server != here:
+            relay, plan = same_lane(server), OUT_PLAN[side, : PLAN.size]
+            asc.rdma_put(IN_PLANS.at(relay)[side, here, : PLAN.size], plan)
+            asc.rdma_signal(ARRIVED.at(relay)[here], progress(0))
+            send_tokens(server, 0, HEAD, dtype)
+    for server in range(first_job(SERVERS), SERVERS, asc.CORES):
+        relay_plan(server)
     for source in range(first_job(2 * SERVERS), asc.RANKS, asc.CORES):
         largest = count_rows(source, performance_info)
         theirs = largest if largest != LARGEST_BS else theirs
@@ -359,25 +354,30 @@ def send_and_count(dtype: asc.Const, performance_info):
 
 
 @asc.func
-def relay_and_tabulate(dtype: asc.Const, tables, nums, nums_type, performance_info):
-    for i in range(first_job(0), SERVERS - 1, asc.CORES):
-        server = (asc.server() + 1 + i) % SERVERS
-        send_tokens(server, HEAD, BS, dtype)
-        asc.rdma_signal(ARRIVED.at(same_lane(server))[asc.server()], progress(ALL))
-    for i in range(first_job(SERVERS), SERVERS - 1, asc.CORES):
-        relay_tokens((asc.server() + 1 + i) % SERVERS, performance_info)
-    if first_job(SERVERS - 1) == 0:
-        write_own_tables(tables, nums, nums_type)
-    for server in range(first_job(2 * SERVERS - 1), SERVERS, asc.CORES):
+def send_and_relay(dtype: asc.Const, tables, nums, nums_type, performance_info):
+    """Phase 3. This rank has heard from its whole server, so it may send its last signals."""
+    for server in range(first_job(0), SERVERS, asc.CORES):
+        if server == asc.server():
+            write_own_tables(tables, nums, nums_type)
+        else:
+            send_tokens(server, HEAD, BS, dtype)
+            asc.rdma_signal(ARRIVED.at(same_lane(server))[asc.server()], progress(ALL))
+    for server in range(first_job(SERVERS), SERVERS, asc.CORES):
+        if server != asc.server():
+            relay_tokens(server, performance_info)
+    for server in range(first_job(2 * SERVERS), SERVERS, asc.CORES):
         write_inner_tables(server, tables)
 
 
 @asc.func
-def fetch_all(expand_x, expand_scales, dynamic_scales):
+def fetch_all(expand_x, scales, dynamic_scales):
+    """Phase 3. The sources of this server come first, since their tokens are there already."""
+    ends = asc.buffer(asc.i32, SEGMENTS)
+    load_ends(ends)
     team = max((asc.CORES - 3 * SERVERS) // asc.RANKS, 1)
     for i in range(first_job(3 * SERVERS), asc.RANKS * team, asc.CORES):
         source = (asc.server() * LANES + i // team) % asc.RANKS
-        fetch_rows(source, i % team, team, expand_x, expand_scales, dynamic_scales)
+        fetch_rows(source, i % team, team, ends, expand_x, scales, dynamic_scales)
 
 
 @asc.func
@@ -393,10 +393,8 @@ def require_good_input(expert_ids, bad, theirs, nums_type):
         asc.require(
             False, f"expert_ids[{t}, {k}] repeats expert {expert} of that token"
         )
-    asc.require(
-        theirs == LARGEST_BS,
-        f"largest_bs is {LARGEST_BS}, but {theirs} on another rank",
-    )
+    same = theirs == LARGEST_BS
+    asc.require(same, f"largest_bs is {LARGEST_BS}, but {theirs} on another rank")
     asc.require(
         nums_type in (0, 1), f"expert_token_nums_type must be 0 or 1, not {nums_type}"
     )

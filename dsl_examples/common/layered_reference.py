@@ -18,21 +18,27 @@ def quantised(x):
     return rows.astype(np.int8), np.ldexp(np.float32(1) / factor, exponent)
 
 
+def masked_ids(own):
+    """A rank's expert_ids, with -1 for each route that a mask hides."""
+    active = np.reshape(own.get("x_active_mask", True), (-1, 1))
+    return np.where(active & own.get("route_mask", True), own["expert_ids"], -1)
+
+
 def routes_of(inputs, experts):
-    """(expert, source rank, token, k) of every route, sorted. Bad ids have none."""
+    """(expert, source rank, token, k) of every route, sorted. Padding and bad ids have none."""
     return sorted(
         (int(expert), source, t, k)
         for source, own in enumerate(inputs)
-        for t, ids in enumerate(own["expert_ids"])
+        for t, ids in enumerate(masked_ids(own))
         for k, expert in enumerate(ids)
         if 0 <= expert < experts * len(inputs) and expert not in ids[:k]
     )
 
 
-def tables(inputs, routes, rank, experts, max_bs, untouched):
+def tables(inputs, routes, rank, experts, largest_bs, untouched):
     """ep_recv_counts: the running totals, the inner tables and the outer tables."""
     ranks, (bs, topk) = len(inputs), inputs[rank]["expert_ids"].shape
-    servers, global_bs, per_server = ranks // LANES, max_bs * ranks, experts * LANES
+    servers, global_bs, per_server = ranks // LANES, largest_bs * ranks, experts * LANES
     lengths = np.zeros((experts, ranks), np.int32)
     inner_count = np.full((servers, global_bs), untouched, np.int16)
     inner_offset = np.full((servers, global_bs, topk), untouched, np.int32)
@@ -64,10 +70,10 @@ def tables(inputs, routes, rank, experts, max_bs, untouched):
     return np.pad(used, (0, size - len(used)), constant_values=untouched)
 
 
-def unwritten_words(inputs, rank, experts, max_bs):
+def unwritten_words(inputs, rank, experts, largest_bs):
     """True for each word of ep_recv_counts that dispatch does not write whole."""
     ranks, (bs, topk) = len(inputs), inputs[rank]["expert_ids"].shape
-    servers, global_bs = ranks // LANES, max_bs * ranks
+    servers, global_bs = ranks // LANES, largest_bs * ranks
     theirs = np.array([[len(own["x"])] for own in inputs[rank % LANES :: LANES]])
     inner_count = np.arange(global_bs) > theirs  # two in a word
     inner_offset = np.arange(global_bs * topk) >= theirs * topk
@@ -82,11 +88,11 @@ def unwritten_words(inputs, rank, experts, max_bs):
     return unwritten
 
 
-def dispatch(inputs, experts, max_bs, int8=False, untouched=0):
+def dispatch(inputs, experts, largest_bs, int8=False, untouched=0):
     """Each rank's outputs. What the kernel does not write is zero, or `untouched` in its tables."""
     routes = routes_of(inputs, experts)
     topk, h = inputs[0]["expert_ids"].shape[1], inputs[0]["x"].shape[1]
-    rows = max_bs * len(inputs) * min(experts, topk)
+    rows = largest_bs * len(inputs) * min(experts, topk)
     sent = [quantised(own["x"]) if int8 else (own["x"], None) for own in inputs]
     outputs = []
     for rank, own in enumerate(inputs):
@@ -94,7 +100,9 @@ def dispatch(inputs, experts, max_bs, int8=False, untouched=0):
         found = {
             "expand_x": np.zeros((rows, h), sent[0][0].dtype),
             "expand_scales": np.zeros(rows, np.float32),
-            "ep_recv_counts": tables(inputs, routes, rank, experts, max_bs, untouched),
+            "ep_recv_counts": tables(
+                inputs, routes, rank, experts, largest_bs, untouched
+            ),
         } | ({"dynamic_scales": np.zeros(rows, np.float32)} if int8 else {})
         arrivals = (route for route in routes if route[0] // experts == rank)
         for row, (expert, source, t, k) in enumerate(arrivals):

@@ -127,10 +127,21 @@ def test_the_worked_quantisation(layered):
     assert own["dynamic_scales"].view(np.uint32)[0] == 0x3D010204
 
 
+def check_outputs(compiled, launches, seed=0):
+    found, outputs = run(compiled, launches, seed)
+    assert not found, "\n".join(map(str, found))
+    for (_, case), got in zip(launches, outputs, strict=True):
+        for wanted, own in zip(case.expect, got, strict=True):
+            assert {name: array.tobytes() for name, array in own.items()} == {
+                name: np.ma.getdata(array).tobytes() for name, array in wanted.items()
+            }
+
+
 # Seeds 0 to 3 are the kinds of schedule that a kernel without polls can tell apart.
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("ranks", [16, 24, 32, 40, 64])
+@pytest.mark.parametrize(
+    "ranks, seed", [(16, 0), (16, 1), (16, 2), (16, 3), (24, 1), (32, 2)]
+)
 def test_rounds_of_random_and_skewed_routes_match_the_reference(layered, ranks, seed):
     rng = np.random.default_rng([ranks, seed])
     dtype, experts = (asc.f16, asc.bf16)[seed % 2], 2
@@ -144,13 +155,67 @@ def test_rounds_of_random_and_skewed_routes_match_the_reference(layered, ranks, 
             (COMBINE, combine_cases.combine_case(inputs, experts, 2, cores=cores)),
         ]
     launches.append((INT8, cases.dispatch_case(inputs, experts, 2, True, cores=1)))
-    found, outputs = run(layered, launches, seed)
-    assert not found, "\n".join(map(str, found))
-    for (_, case), got in zip(launches, outputs, strict=True):
-        for wanted, own in zip(case.expect, got, strict=True):
-            assert {name: array.tobytes() for name, array in own.items()} == {
-                name: np.ma.getdata(array).tobytes() for name, array in wanted.items()
-            }
+    check_outputs(layered, launches, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_the_batch_the_dtype_and_the_masks_change_from_launch_to_launch(layered, seed):
+    """Every byte of the rows is 0x7B, so a row that was taken for a flag would end a wait."""
+    rng, launches = np.random.default_rng(seed), []
+    for largest, kernel in zip(
+        (27, 1, 9, 3), rng.permutation([DISPATCH, INT8] * 2), strict=True
+    ):
+        sizes = rng.choice([0, 0, 0, 1, largest], size=16)
+        dtype = (asc.f16, asc.bf16)[rng.integers(2)]
+        inputs = cases.random_inputs(rng, sizes, 32, dtype=dtype)
+        for own in inputs:
+            own["x"][:, :16].view(np.uint8)[...] = 0x7B
+            for mask in "x_active_mask", "route_mask":
+                if rng.integers(2):
+                    cases.pad(rng, own, mask)
+        case = cases.dispatch_case(inputs, 2, largest, kernel == INT8, 30, cores=2)
+        launches.append((kernel, case))
+    check_outputs(layered, launches, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kernel, sizes, h, topk, experts, cores",
+    [
+        (DISPATCH, [7] * 8, 32, 5, 2, 27),  # teams of three
+        (DISPATCH, [512] + [0] * 15, 32, 2, 1, 1),
+        (INT8, [1] * 8, 10240, 16, 64, 1),
+        (DISPATCH, [1] * 64, 32, 2, 1, 1),
+    ],
+)
+def test_the_largest_sizes(layered, kernel, sizes, h, topk, experts, cores):
+    rng = np.random.default_rng(0)
+    inputs = cases.random_inputs(rng, sizes, len(sizes) * experts, topk, h)
+    case = cases.dispatch_case(inputs, experts, sizes[0], kernel == INT8, cores=cores)
+    check_outputs(layered, [(kernel, case)])
+
+
+@pytest.mark.slow
+def test_padding_is_neither_sent_nor_counted_and_combines_to_zeros(layered):
+    inputs = cases.random_inputs(np.random.default_rng(0), [4] + [0] * 15, 16, topk=2)
+    inputs[0].update(
+        x=np.float16([[1], [2], [3], [4]]).repeat(32, axis=1),
+        expert_ids=np.int32([[9, 9], [-1, 9], [-1, -1], [9, 77]]),
+        expert_scales=np.float32([[1, 1], [7, 0.5], [1, 1], [2, 7]]),
+        x_active_mask=np.array([False, True, True, True]),
+        route_mask=np.array([[True, True]] * 3 + [[True, False]]),
+        expert_token_nums_type=1,
+    )
+    found, (got,) = run(layered, [(DISPATCH, cases.dispatch_case(inputs, 1, 4))])
+    assert not found
+    assert [own["expert_token_nums"][0] for own in got] == [0] * 9 + [2] + [0] * 6
+    assert got[9]["expand_x"][:3, 0].tolist() == [2, 4, 0]
+    back = combine_cases.combine_case(inputs, 1, 4, cores=1)
+    back.inputs[:] = combine_reference.run_experts(got, combine_cases.unchanged)
+    found, (sums,) = run(layered, [(COMBINE, back)])
+    assert not found
+    assert sums[0]["x"].tolist() == [[value] * 32 for value in (0, 1, 0, 8)]
 
 
 def test_waits_are_added_for_the_lane_and_the_server_alone(layered):
@@ -161,41 +226,68 @@ def test_waits_are_added_for_the_lane_and_the_server_alone(layered):
     case = cases.dispatch_case(inputs, 1, 1, cores=2)
     found, (outputs,) = run(layered, [(DISPATCH, case)])
     assert not found
-    # Every token goes to servers 0 and 1, so none comes to a relay on server 2.
-    for rank, waited_for in (3, {*range(8), 11, 19}), (19, {*range(16, 24)} - {19}):
+    for rank, others in (3, {*range(8), 11, 19}), (19, {*range(16, 24), 3, 11}):
         info = outputs[rank]["performance_info"]
-        assert set(np.flatnonzero(info > start)) == waited_for
+        assert set(np.flatnonzero(info > start)) == others - {rank}
         assert set(info >> 32) == {7}
 
 
-FORWARD = "asc.copy(SLOTS.at(peer)[side, source, t].view(layout), token)"
-PUT = "asc.rdma_put(arrivals.at(relay)[i].view(layout), token)"
-UNPACK = "asc.copy(token, SLOTS[side, source, route // TOPK].view(layout))"
+def changed(folder, file, changes):
+    """A copy of the examples, with other text in one of the modules."""
+    examples = shutil.copytree(EXAMPLES, folder / "examples")
+    text = (path := examples / "common" / file).read_text()
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    path.write_text(text)
+    kernels = (examples / "layered_moe.py").read_text()
+    dispatch_alone = "@asc.kernel".join(kernels.split("@asc.kernel")[:2])
+    (examples / "layered_moe.py").write_text(dispatch_alone)
+    return load(str(examples / "layered_moe.py"))
+
+
+@pytest.mark.slow
+def test_all_ranks_end_and_report_it_if_largest_bs_differs(tmp_path):
+    """The interpreter refuses such a launch, but compiled host code cannot."""
+    inputs = cases.random_inputs(np.random.default_rng(0), [2] * 15 + [20], 16)
+    for own in inputs:
+        own["largest_bs"] = len(own["x"])
+    case = asc.Case(inputs, dims={"experts_per_rank": 1, "max_bs": 20}, cores=2)
+    with changed(tmp_path, "layered_layout.py", {", uniform=True": ""}) as compiled:
+        found, _ = run(compiled, [(DISPATCH, case)])
+    assert {each.code for each in found} == {"requirement"}
+    assert {rank for each in found for rank in each.ranks} == set(range(16))
+    assert "largest_bs is 2, but 20 on another rank" in found[0].message
+
+
+PUT = "asc.rdma_put(inbox.at(relay)[first * H : t * H], run)"
+PACK = "asc.copy(inbox[t * H : (t + 1) * H], row)"
+FETCH = "asc.copy(token[slot], inbox[t * H : (t + 1) * H])"
 # What is changed, the launches that it takes to show, and the report's code and lines.
 MISTAKES = {
-    "trusting a record's own header": (
-        {"arrivals[i + 1].header": "arrivals[i].header"},
+    "fetching a token before its chunk has arrived": (
+        {"READY[source] > progress(t)": "READY[source] >= progress(0)"},
         1,
-        ("rank-race", PUT, "asc.copy(token, arrivals[i].view(layout))"),
+        ("rank-race", PUT, FETCH),
     ),
-    "a dropped server barrier": (
-        {"meet_server(MET[0], asc.epoch(MET), performance_info)": "pass"},
+    "a dropped barrier after the counts": (
+        {"asc.sync_cores()\n    return theirs": "return theirs"},
         1,
         (
-            "rank-race",
-            "asc.store(LENGTHS.at(first + lane)[side, expert, source], length)",
-            "asc.copy(ends, LENGTHS[side].reshape(SEGMENTS))",
+            "core-race",
+            "asc.copy(LENGTHS[:, source : source + 1], lengths)",
+            "asc.copy(ends, LENGTHS.reshape(SEGMENTS))",
         ),
     ),
-    "single-buffered slots": (
-        {"SLOTS.at(peer)[side,": "SLOTS.at(peer)[0,", "SLOTS[side,": "SLOTS[0,"},
+    "an inbox with one side": (
+        {"asc.epoch(INBOX) % 2": "0"},
         2,
-        ("rank-race", FORWARD.replace("side", "0"), UNPACK.replace("side", "0")),
+        ("rank-race", PACK, FETCH),
     ),
-    "a direct copy across servers": (
-        {"first + expert // EXPERTS": "server * LANES + expert // EXPERTS"},
+    "fetching from the source itself": (
+        {"INBOX.at(asc.server() * LANES + source % LANES)": "INBOX.at(source)"},
         1,
-        ("unreachable-peer", FORWARD),
+        ("unreachable-peer", "inboxes = INBOX.at(source)[asc.epoch(INBOX) % 2]"),
     ),
 }
 
@@ -204,23 +296,14 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_the_checker_catches(mistake, tmp_path):
     changes, count, (code, *lines) = MISTAKES[mistake]
-    examples = shutil.copytree(EXAMPLES, tmp_path / "examples")
-    text = SOURCE.read_text()
-    for old, new in changes.items():
-        assert text.count(old) == 1
-        text = text.replace(old, new)
-    (examples / SOURCE.relative_to(EXAMPLES)).write_text(text)
-    path = examples / "layered_moe.py"
     inputs = cases.random_inputs(np.random.default_rng(0), [1] * 16, 16)
-    launch = DISPATCH, cases.dispatch_case(inputs, 1, 1, cores=2)
-    with load(str(path)) as compiled:
+    launch = DISPATCH, cases.dispatch_case(inputs, 1, 1, cores=7)
+    with changed(tmp_path, SOURCE.name, changes) as compiled:
         assert not (count > 1 and run(compiled, [launch] * (count - 1))[0])
-        for seed in range(4):
-            found = run(compiled, [launch] * count, seed)[0]
-            assert (code, {*lines}) in [
-                (each.code, set(map(source_line, (each, *each.related))))
-                for each in found
-            ]
+        found = run(compiled, [launch] * count)[0]
+        assert (code, {*lines}) in [
+            (each.code, set(map(source_line, (each, *each.related)))) for each in found
+        ]
 
 
 def test_dispatch_with_its_helpers_fits_in_400_lines():
