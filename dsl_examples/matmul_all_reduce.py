@@ -54,7 +54,7 @@ def fetch_sums(out):
 
 @asc.kernel(cubes=20, sync="auto")
 def matmul_all_reduce(a: asc.In[T, M, K], b: asc.In[T, K, N], c: asc.Out[T, M, N]):
-    """Each rank's product is rounded to T. They are added in f32, in the order of the ranks."""
+    """Each rank's product is rounded to T. They are added in f32, and rounded again."""
     made, free = asc.handoff(asc.FIX), asc.handoff(asc.MTE2, to="cube")
     tiles = tile_count(M, N)
     for tile in range(asc.cube(), tiles, asc.CUBES):
@@ -72,7 +72,7 @@ def matmul_all_reduce(a: asc.In[T, M, K], b: asc.In[T, K, N], c: asc.Out[T, M, N
             lib.sync_peers(MET)
             start, size = piece(rows, asc.rank())
             sums = SUMS[asc.core(), : size * columns]
-            lib.sum_ranks(sums, part[start : start + size])
+            lib.sum_ranks(sums, part[start : start + size], first=asc.core())
             # Now all sums are there, and no rank reads this tile any more.
             lib.sync_peers(MET)
             if tile + 2 * asc.CUBES < tiles:

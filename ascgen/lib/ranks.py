@@ -40,15 +40,16 @@ def sync_peers(met: Any) -> None:
     meeting = own[asc.rank()] + 1
     asc.barrier()
     for peer in range(asc.RANKS):
-        asc.signal(own.at(peer)[asc.rank()], meeting)
+        asc.signal(own.at(peer)[asc.rank()], meeting, nonblocking=True)
     for peer in range(asc.RANKS):
         asc.wait_until(own[peer] >= meeting)
 
 
 @asc.func
-def sum_ranks(dst: Any, src: Any) -> None:
+def sum_ranks(dst: Any, src: Any, first: int | None = None) -> None:
     """Sets dst to the sum of every rank's src, added in the order of the ranks.
 
+    With `first`, the order starts at that rank. If the cores differ in it, all links work at once.
     f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
     dtype and size, and src is in a window. All pipes are drained on return.
     """
@@ -67,7 +68,8 @@ def sum_ranks(dst: Any, src: Any) -> None:
         size = min(SUM_TILE, count - start)
         # Only -0.0 leaves the sign of every first term as it is.
         asc.fill(total[:size], -0.0 if wide.is_float else 0)
-        for peer in range(asc.RANKS):
+        for step in range(asc.RANKS):
+            peer = step if first is None else (first + step) % asc.RANKS
             added[slot].wait()
             asc.copy(terms[slot, :size], source.at(peer)[start : start + size])
             asc.sync(asc.MTE2, asc.V)

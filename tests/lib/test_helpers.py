@@ -144,3 +144,20 @@ def passed_across(x: asc.In[asc.i32, 2, 16], y: asc.Out[asc.i32, 2, 16]):
 def test_sync_peers_waits_for_no_other_core_of_the_rank():
     found = reports(passed_across, {"x": np.ones((2, 16), np.int32)})
     assert "core-race" in {each.code for each in found}
+
+
+@asc.kernel(cores=1)
+def summed_from(x: asc.In[asc.f16, N], y: asc.Out[asc.f16, N], first: asc.i32):
+    lib.move(TERMS, x)
+    lib.sync_ranks(MET)
+    lib.sum_ranks(y, TERMS, first)
+    lib.sync_ranks(MET)
+
+
+@pytest.mark.parametrize("first, kept", [(0, False), (1, False), (2, True), (5, True)])
+def test_sum_ranks_starts_at_the_rank_that_is_given(first, kept):
+    """In f32, the small term survives only if the large ones cancel before it comes."""
+    terms = np.float16([[32768], [2.0**-14], [-32768]])
+    inputs = [{"x": own, "first": first} for own in terms]
+    sums = [own["y"][0] for own in asc.simulate(summed_from, inputs)]
+    assert sums == [terms[1, 0] * kept] * 3
