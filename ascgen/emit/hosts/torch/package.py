@@ -236,4 +236,6 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
         code = renderer.render(f"hosts/torch/{name}.j2")
         code = black.format_str(code, mode=black.Mode(magic_trailing_comma=False))
         found[f"{package}/{name}"] = black.format_str(code, mode=black.Mode())
-    return found | {f"{package}/_operators.py": renderer.copy("torch/_operators.py.in")}
+    for name in "_meeting.py", "_operators.py", "_streams.py":
+        found[f"{package}/{name}"] = renderer.copy(f"torch/{name}.in")
+    return found

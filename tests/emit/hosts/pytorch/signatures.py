@@ -63,3 +63,12 @@ def count(x: asc.In[asc.i64, 1], y: asc.Out[asc.i64, 1]):
 def flip(x: asc.In[asc.bool, N], y: asc.Out[asc.bool, N], on: asc.bool):
     for i in range(N):
         y[i] = not x[i] if on else x[i]
+
+
+@asc.kernel(cores=1)
+def last(x: asc.In[asc.i64, N], y: asc.Out[asc.i64, 1]):
+    kept = asc.workspace(asc.i64, 64 * N + 1)
+    kept[0] = 0
+    for i in range(N):
+        kept[0] = x[i]
+    y[0] = kept[0]

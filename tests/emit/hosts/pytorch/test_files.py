@@ -32,7 +32,7 @@ def functions(package):
 
 def test_black_leaves_the_package_as_it_is(package):
     texts = [path.read_text("utf-8") for path in package.glob("*.py")]
-    assert len(texts) == 3
+    assert len(texts) == 5
     assert [black.format_str(text, mode=black.Mode()) for text in texts] == texts
 
 

@@ -5,6 +5,7 @@ import importlib
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +16,8 @@ from projects import cmake_build, run_ranks
 from support import EXAMPLES, ROOT, write_kernel
 
 from ascgen.cli.main import main
+
+from .fake_npu import FakeNpu
 
 pytestmark = pytest.mark.optional
 torch = pytest.importorskip("torch")
@@ -30,6 +33,19 @@ def sizes(x: asc.In[T, 1], y: asc.Out[T, N, asc.CORES, asc.RANKS_PER_SERVER]):
     if asc.core() == 0:
         y[0, 0, 0] = KEPT[0, 0]
         KEPT[0, 0] = x[0]
+"""
+WORKSPACES = """
+import sys, torch, signatures_torch as ops
+from fake_npu import FakeNpu
+from signatures_torch import _session
+
+torch.npu, _session.CpuStreams = FakeNpu(), lambda: _session.NpuStreams(0)
+ops.init()
+with (torch.npu.capture if {captured} else torch.npu.stream)("graph"):
+    first = ops.last(torch.arange(1))
+print(first.item(), *(ops.last(torch.arange(n)).item() for n in (10, 100)))
+print("closing", file=sys.stderr, flush=True)
+ops.close()
 """
 
 
@@ -318,11 +334,95 @@ def test_a_missing_or_stale_library_is_refused(project, tmp_path, monkeypatch):
         module.init(**sizes)
 
 
-@pytest.mark.parametrize("transport", ["shmem", "ipc"])
-def test_two_ranks_get_the_expected_results(project, tmp_path, transport):
-    program = tmp_path / "rank"
-    command = shlex.join([sys.executable, str(HERE / "ranks.py")])
+def run_script(folder, name, ranks, *arguments):
+    program = folder / "rank"
+    command = shlex.join([sys.executable, str(HERE / name)])
     program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     program.chmod(0o755)
-    for status, out, err in run_ranks(program, 2, project, transport):
+    for status, out, err in run_ranks(program, ranks, *arguments):
         assert (status, out) == (0, "done\n"), err
+
+
+@pytest.mark.parametrize("transport", ["shmem", "ipc"])
+def test_two_ranks_get_the_expected_results(project, tmp_path, transport):
+    run_script(tmp_path, "ranks.py", 2, project, transport)
+
+
+def test_ranks_meet_through_a_process_group(project, tmp_path):
+    run_script(tmp_path, "groups.py", 3, project, tmp_path / "store")
+
+
+class TestGraphCapture:
+    """The CPU build runs the launches, and the session takes the streams for an NPU's."""
+
+    @pytest.fixture
+    def npu(self, ops, monkeypatch):
+        ops.close()
+        npu, session = FakeNpu(), sys.modules["signatures_torch._session"]
+        monkeypatch.setattr(torch, "npu", npu, raising=False)
+        monkeypatch.setattr(session, "CpuStreams", lambda: session.NpuStreams(0))
+        yield npu
+        ops.close()
+
+    def test_a_change_of_stream_waits_but_a_capture_does_not(self, ops, npu):
+        ops.count(ints(0))
+        with npu.stream("side"):
+            ops.count(ints(0))
+        assert npu.waits == ["main"]
+        with npu.capture("graph"):
+            ops.count(ints(0))
+        assert npu.waits == ["main"]
+
+    def test_after_a_capture_all_streams_are_waited_for(self, ops, npu):
+        ops.count(ints(0))
+        ops.synchronize()
+        with npu.capture("graph"):
+            ops.count(ints(0))
+        assert npu.waits == []
+        ops.synchronize()
+        assert npu.waits == ["device"]
+
+    def test_what_waits_cannot_be_captured(self, ops, npu):
+        with npu.capture("graph"), pytest.raises(RuntimeError, match="first launch"):
+            ops.count(ints(0))
+        ops.count(ints(0))
+        for call in ops.synchronize, ops.close:
+            with npu.capture("graph"), pytest.raises(RuntimeError, match="cannot capt"):
+                call()
+        assert ops.count(ints(0)).item() == 2
+
+    def test_one_capture_takes_launches_on_one_stream(self, ops, npu):
+        ops.count(ints(0))
+        with npu.capture("graph"):
+            ops.count(ints(0))
+            with npu.capture("fork"), pytest.raises(RuntimeError, match="one stream"):
+                ops.count(ints(0))
+        with npu.capture("fork"):
+            ops.count(ints(0))
+
+    def test_the_windows_outlive_the_graphs(self, ops, npu):
+        graph = npu.NPUGraph()
+        ops.count(ints(0))
+        ops.close()  # nothing has been captured
+        ops.count(ints(0))
+        with npu.capture("graph"):
+            ops.count(ints(0))
+        with pytest.raises(RuntimeError, match="delete the NPU graphs first"):
+            ops.close()
+        del graph
+
+    @pytest.mark.parametrize("captured, kept", [(False, 0), (True, 2)])
+    def test_a_workspace_that_a_graph_may_use_is_kept(
+        self, project, tmp_path, captured, kept
+    ):
+        """The log of the CPU build has each allocation."""
+        script = WORKSPACES.format(captured=captured)
+        paths = [HERE, project / "generated" / "signatures"]
+        env = {"ASCGEN_CPU_TRACE": "1", "PYTHONPATH": ":".join(map(str, paths))}
+        done = subprocess.run(
+            [sys.executable, "-c", script], env=env, capture_output=True, text=True
+        )
+        assert (done.returncode, done.stdout) == (0, "0 9 99\n"), done.stderr
+        before, _, after = done.stderr.partition("closing")
+        unfreed = before.count("aclrtMalloc(") - before.count("aclrtFree(")
+        assert unfreed == after.count("aclrtFree(") == 2 + kept
