@@ -34,8 +34,11 @@ from common.layered_sums import SUM, SUM_INT8
 
 import ascgen as asc
 
+EXTRAS = ["x_active_mask", "route_mask", "largest_bs"]
+COMBINE_EXTRAS = [*EXTRAS, "performance_info"]
 
-@asc.kernel(cores=16, ranks_per_server=LANES)
+
+@asc.kernel(cores=16, ranks_per_server=LANES, extras=EXTRAS)
 def layered_dispatch(
     x: asc.In[T, BS, H],
     expert_ids: asc.In[asc.i32, BS, TOPK],
@@ -62,7 +65,7 @@ def layered_dispatch(
     require_good_input(expert_ids, bad, theirs, nums_type)
 
 
-@asc.kernel(cores=16, ranks_per_server=LANES)
+@asc.kernel(cores=16, ranks_per_server=LANES, extras=EXTRAS)
 def layered_dispatch_int8(
     x: asc.In[T, BS, H],
     expert_ids: asc.In[asc.i32, BS, TOPK],
@@ -90,7 +93,7 @@ def layered_dispatch_int8(
     require_good_input(expert_ids, bad, theirs, nums_type)
 
 
-@asc.kernel(cores=16, ranks_per_server=LANES, sync="auto")
+@asc.kernel(cores=16, ranks_per_server=LANES, sync="auto", extras=COMBINE_EXTRAS)
 def layered_combine(
     expand_x: asc.In[T, ROWS, H],
     ep_send_counts: asc.In[asc.i32, TABLE_WORDS],
@@ -115,7 +118,7 @@ def layered_combine(
     )
 
 
-@asc.kernel(cores=16, ranks_per_server=LANES, sync="auto")
+@asc.kernel(cores=16, ranks_per_server=LANES, sync="auto", extras=COMBINE_EXTRAS)
 def layered_combine_int8(
     expand_x: asc.In[T, ROWS, H],
     ep_send_counts: asc.In[asc.i32, TABLE_WORDS],

@@ -480,6 +480,7 @@ class Kernel:
     serial: bool = False  # auto sync fell back to barriers
     records: tuple[Record, ...] = ()
     has_cubes: bool = False  # `cores` counts the vector cores all the same
+    extras: tuple[str, ...] = ()  # the tensors and dims that a C++ caller may leave out
 
     @property
     def cubes(self) -> int:

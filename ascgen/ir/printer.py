@@ -134,6 +134,8 @@ def _signature(function: n.Function) -> str:
         name += f"[{', '.join(f'{quoted(v)} = {t}' for v, t in function.dtypes)}]"
     servers = function.ranks_per_server
     tail = f" ranks_per_server {servers}" if servers else ""
+    if function.extras:
+        tail += f" extras({', '.join(map(string, function.extras))})"
     if function.auto_sync:
         tail += " sync serial" if function.serial else " sync auto"
     count = f"cubes {function.cubes}" if function.cubes else f"cores {function.cores}"

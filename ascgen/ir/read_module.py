@@ -207,7 +207,9 @@ class ModuleReader:
 
     def _kernel(self, node: Node) -> None:
         values = self._values
-        token, bindings, params, unit, count, servers, sync, mark = node.children
+        token, bindings, params, unit, count, servers, extras, sync, mark = (
+            node.children
+        )
         loc = self._loc(mark, node)
         has_cubes, cores = unit.children[0] == "cubes", int(count)
         if has_cubes:
@@ -234,6 +236,7 @@ class ModuleReader:
             ),
             records=records,
             has_cubes=has_cubes,
+            extras=tuple(map(text_of, extras.children if extras else ())),
         )
         if kernel.symbol in self._kernels:
             raise Invalid(f"{kernel.symbol} is already defined")

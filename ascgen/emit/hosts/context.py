@@ -123,6 +123,12 @@ class LaunchCode:
         self._context, self.entry, used = context, entry, entry.usage
         self.params = list(map(_declaration, entry.given))
         self.docs = list(filter(None, map(_doc, entry.given)))
+        # The overload without the kernel's extras: its parameters, and what it passes on.
+        absent = _absent_extras(entry)
+        self.short_params = [
+            _declaration(a) for a in entry.given if a.name not in absent
+        ]
+        self.short_args = [absent.get(each.name, each.name) for each in entry.given]
         self.needs_real_cores = needs_real_cores(used)
         # The size of every launch, if the windows depend on it.
         self.fixed_count = f"sizes_.{context.unit.name}"
@@ -208,6 +214,23 @@ def files(context: ContextCode, renderer: Renderer) -> dict[str, str]:
         templates["ascgen_region.h"] = f"{folder}/region.h.j2"
     rendered = {name: renderer.render(each) for name, each in templates.items()}
     return rendered | {"ascgen_checks.h": renderer.copy("host/ascgen_checks.h")}
+
+
+def _absent_extras(entry: Entry) -> dict[str, str]:
+    """What stands for each extra that a caller leaves out, by its name in C++."""
+    absent = {}
+    for each in entry.given:
+        if isinstance(each.source, n.TensorParam) and each.source.optional:
+            absent[each.source.name] = each.name, "nullptr"
+        elif isinstance(each.source, n.DimDecl) and each.source.default is not None:
+            absent[each.source.name] = each.name, "DEFAULT"
+    for name in entry.kernel.extras:
+        if name not in absent:
+            raise Invalid(
+                f"a launch of {entry.kernel.name} cannot leave out {name!r}",
+                "extras are optional tensors, and dims that have a default and are not fixed",
+            ).at(entry.kernel.loc)
+    return dict(absent[name] for name in entry.kernel.extras)
 
 
 def _declaration(argument: Argument) -> str:

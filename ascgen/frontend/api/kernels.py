@@ -197,11 +197,12 @@ class Kernel(CaseOwner):
         ranks_per_server: int | None,
         auto_sync: bool,
         has_cubes: bool = False,
+        extras: tuple[str, ...] = (),
     ) -> None:
         super().__init__(source.name)
         self.source, self.__doc__ = source, source.function.__doc__
         self.cores, self.ranks_per_server = cores, ranks_per_server
-        self.auto_sync, self.has_cubes = auto_sync, has_cubes
+        self.auto_sync, self.has_cubes, self.extras = auto_sync, has_cubes, extras
         self.declared_program: n.Program | None = None
         self.declared_operator: n.Program | None = None
 
@@ -276,6 +277,7 @@ def kernel(
     cubes: int | None = None,
     sync: str = "manual",
     ranks_per_server: int | None = None,
+    extras: Sequence[str] = (),
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
 
 
@@ -291,10 +293,12 @@ def kernel(
     cubes: int | None = None,
     sync: str = "manual",
     ranks_per_server: int | None = None,
+    extras: Sequence[str] = (),
 ) -> Any:
     """Makes a function a kernel. It runs on 8 vector cores, or on `cores` of them.
 
     With `cubes`, it runs on that many cube cores and twice as many vector cores. A launch can override either count.
+    `extras` names optional tensors, and dims with a default, that a C++ caller may leave out.
     """
     with blame_user():
         if not isinstance(sync, str) or sync not in ("manual", "auto"):
@@ -305,12 +309,14 @@ def kernel(
             cores = _vector_cores(cores, cubes)
         count = DEFAULT_CORES if cores is None else whole_number(cores, "cores")
         validation.check_launch(count, ranks_per_server)
+        listed = isinstance(extras, (list, tuple))
+        if not (listed and all(isinstance(each, str) for each in extras)):
+            raise Invalid(f"extras takes a list of names, not {extras!r}")
 
     def decorate(function: object) -> Kernel:
         source = Source(function, "asc.kernel")
-        return Kernel(
-            source, count, ranks_per_server, sync == "auto", cubes is not None
-        )
+        auto, has_cubes = sync == "auto", cubes is not None
+        return Kernel(source, count, ranks_per_server, auto, has_cubes, tuple(extras))
 
     return decorate if function is None else decorate(function)
 

@@ -164,6 +164,7 @@ def _kernel(ctx: Context, kernel: Kernel) -> n.Kernel:
         ctx.source.doc,
         kernel.auto_sync,
         records=settled(ctx.records.found),
+        extras=kernel.extras,
     )
 
 

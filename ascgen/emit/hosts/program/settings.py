@@ -84,7 +84,8 @@ def default_program(module: n.Module, name: str) -> n.Program:
     names = [variable for variable, _ in kernel.dtypes]
     names += [dim.name for dim in dims if not _has_default(dim, found)]
     names += [param.name for param in kernel.scalars]
-    names += [dim.name for dim in dims if _has_default(dim, found)]
+    optional = [dim.name for dim in dims if _has_default(dim, found)]
+    names += sorted(optional, key=kernel.extras.__contains__)
     folder, rank = own["folder"], own["rank"]
     settings = [n.Setting("arg", (own[each],)) for each in ("ranks", "rank", "address")]
     settings.append(n.Setting("text", (folder,)))
