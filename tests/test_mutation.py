@@ -59,6 +59,32 @@ def refuse():
 def on_both_ranks(rng):
     return asc.Case([{}, {}], {}, error="refused")
 """
+SQUARE = """
+@asc.kernel(cubes=1, sync="auto")
+def square(a: asc.In[asc.i8, 32, 32], y: asc.Out[asc.i32, 2, 16, 32]):
+    sums, made = asc.workspace(asc.i32, 2, 16, 32), asc.handoff(asc.FIX, slots=2)
+    with asc.on_cube():
+        l1 = asc.buffer(asc.i8, 32, 32, at=asc.L1)
+        a0 = asc.buffer(asc.i8, 32, 32, at=asc.L0A)
+        b0 = asc.buffer(asc.i8, 32, 32, at=asc.L0B)
+        acc = asc.buffer(asc.i32, 32, 32, at=asc.L0C)
+        asc.copy(l1, a)
+        asc.copy(a0, l1)
+        asc.copy(b0, l1)
+        asc.matmul(acc, a0, b0)
+        asc.copy(sums.reshape(32, 32), acc)
+        made[0].set()
+    with asc.on_vector():
+        half = asc.buffer(asc.i32, 16, 32)
+        made[0].wait()
+        asc.copy(half, sums[asc.core()])
+        asc.copy(y[asc.core()], half)
+
+@square.case()
+def ones(rng):
+    a = np.ones((32, 32), np.int8)
+    return asc.Case({"a": a}, {"y": np.full((2, 16, 32), 32, np.int32)})
+"""
 # Its one case never comes to the sync.
 WEAK = (
     TWICE.replace("        asc.sync(asc.MTE2, asc.MTE3)\n", "", 1)
@@ -109,6 +135,19 @@ def test_flushes_and_core_syncs_are_mutated(verdicts):
         assert found[8, change] == "reported (stale-cache)"
     for change in "remove", "move up", "move down", "retarget to this core alone":
         assert found[9, change].startswith("reported")
+
+
+def test_handoffs_and_the_events_of_a_cube_core_are_mutated(verdicts):
+    status, found = verdicts(SQUARE)
+    assert status == 0
+    for line in 12, 14, 15:  # MTE2 to MTE1, MTE1 to M, and M to FIX
+        assert found[line, "remove"] == "reported (pipe-race)"
+    for change in "move up", "retarget to source M", "retarget to source MTE2":
+        assert found[16, change] == "reported (core-race)"
+    for change in "remove", "retarget to the next slot":
+        assert found[16, change] == "reported (deadlock)"
+    for change in "remove", "move down", "skip on the second vector core":
+        assert found[19, change].startswith("reported")
 
 
 def test_a_repeated_sync_is_proved_needless(verdicts):

@@ -193,15 +193,21 @@ def _credit(module: n.Module, function: n.Function, stmt: n.Stmt) -> list[n.Stmt
             meets = signals and "wait_until" in ops and "copy" not in ops
             return [stmt] if meets else []
         case n.Event(name) if _starts_out_set(function, name):
-            names = [(h, param.name) for h, param in _aliases(module, function, name)]
-            return [
-                each
-                for user, alias in [(function, name), *names]
-                for each in statements(user.body)
-                if isinstance(each, (n.SetEvent, n.WaitEvent))
-                and each.event.name == alias
-            ]
+            return _sets_and_waits(module, function, name)
+        case n.Handoff(name):
+            return _sets_and_waits(module, function, name)
     return []
+
+
+def _sets_and_waits(module: n.Module, function: n.Function, name: str) -> list[n.Stmt]:
+    names = [(h, param.name) for h, param in _aliases(module, function, name)]
+    return [
+        each
+        for user, alias in [(function, name), *names]
+        for each in statements(user.body)
+        if isinstance(each, (n.SetEvent, n.WaitEvent, n.SetHandoff, n.WaitHandoff))
+        and each.event.name == alias
+    ]
 
 
 def _starts_out_set(function: n.Function, event: str) -> bool:
