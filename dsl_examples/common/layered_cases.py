@@ -81,7 +81,7 @@ def add_dispatch_cases(dispatch, dispatch_int8):
             refused = {"error": f"expert_ids[0, {k}] {fault}", "error_ranks": [rank]}
             yield dispatch_case(inputs, 1, 1, cores=1, certain=True, **refused)
 
-    @dispatch_int8.case(dtype=[asc.f16, asc.bf16], h=64, topk=2, experts=1)
+    @dispatch_int8.case(dtype=[asc.f16, asc.bf16], h=576, topk=2, experts=1)
     def with_extreme_rows(rng, dtype, h, topk, experts):
         inputs = random_inputs(rng, [3] + [1] * 15, 16 * experts, topk, h, dtype)
         for t, largest in enumerate([0, *EXTREMES[dtype]]):

@@ -257,7 +257,7 @@ def fetch_rows(source, member, team, ends, expand_x, expand_scales, dynamic_scal
     inbox = inboxes[source // LANES].reshape(MAX_BS * 2 * H).view(expand_x.dtype)
     asc.fill(placed, 0)
     _, routes = find_routes(found, plan, source, first, EXPERTS)
-    latest, tokens = -1, 0
+    latest, tokens, slot = -1, 0, 0
     for i in range(routes):
         route = found[i]
         t, expert = route // TOPK, int(plan.experts[route]) - first
@@ -268,8 +268,8 @@ def fetch_rows(source, member, team, ends, expand_x, expand_scales, dynamic_scal
         tokens += is_new
         if tokens % team != member:
             continue
-        slot = tokens // team % 2
         if is_new:
+            slot = 1 - slot
             asc.wait_until(READY[source] > progress(t))
             asc.copy(token[slot], inbox[t * H : (t + 1) * H])
             asc.sync(asc.MTE3, asc.MTE2)  # for the next load, into the other slot
