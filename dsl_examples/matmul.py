@@ -69,6 +69,7 @@ def random_integers(rng, m, n, k, cubes):
 
 
 @linear_int8.case(m=[130, 1], n=270, k=650, cubes=2)
+@linear_int8.case(m=130, n=20, k=20, cubes=1)
 def random_weights(rng, m, n, k, cubes):
     x, weights = random_matrix(rng, asc.i8, m, k), random_matrix(rng, asc.i8, n, k)
     # The hardware uses as many bits of a scale as f16 has.

@@ -54,6 +54,7 @@ _PARAMETERS = {
     "pipe": "Pipe",
     "at": "Space",
     "slots": "int",
+    "to": "str",
     "window": "View",
     "tensors": "View",
     "name": "str",
@@ -64,10 +65,12 @@ _PARAMETERS = {
 }
 _RESULTS = {
     **dict.fromkeys(["buffer", "workspace"], "View"),
-    **dict.fromkeys(["core", "rank", "server", "epoch"], "int"),
+    **dict.fromkeys(["core", "cube", "rank", "server", "epoch"], "int"),
     **dict.fromkeys(["sync", "barrier", "print", "require"], "None"),
-    "event": "Event",
-    **dict.fromkeys(["profile", "distinct"], "AbstractContextManager[None]"),
+    **dict.fromkeys(["event", "handoff"], "Event"),
+    **dict.fromkeys(
+        ["profile", "distinct", "on_cube", "on_vector"], "AbstractContextManager[None]"
+    ),
 }
 _OPERANDS = {
     Use.WRITE: "View",
@@ -86,9 +89,17 @@ _CONSTANTS = {
     "S": "The scalar pipe, which runs the kernel's own code and issues everything.",
     "V": "The vector pipe, which computes in UB.",
     "UB": "The unified buffer, the local memory of a vector core.",
-    "MTE2": "The pipe that loads UB from GM.",
+    "MTE2": "The pipe that loads UB or L1 from GM.",
     "MTE3": "The pipe that stores UB to GM.",
-    "CORES": "The cores of each rank in this launch.",
+    "MTE1": "The pipe of a cube core that moves tiles from L1 to L0A and L0B.",
+    "M": "The pipe of a cube core that multiplies matrices.",
+    "FIX": "The pipe of a cube core that stores L0C to GM.",
+    "L1": "The local memory in which a cube core stages its operands.",
+    "L0A": "The local memory for the left operand of asc.matmul.",
+    "L0B": "The local memory for the right operand of asc.matmul.",
+    "L0C": "The local memory for the sums of asc.matmul.",
+    "CORES": "The vector cores of each rank in this launch.",
+    "CUBES": "The cube cores of each rank in this launch.",
     "RANKS": "The number of ranks.",
     "RANKS_PER_SERVER": "The ranks that can address each other's memory.",
 }

@@ -120,6 +120,10 @@ def _form(pipe: Pipe, call: str, follows: bool = False, **sizes: n.Expr) -> Form
 def _load(op: n.Op, arch: Arch) -> Form:
     dst, src = view_operands(op)
     tiles.need_origin(dst)
+    if (
+        view_type(dst).dtype == U64
+    ):  # L1 is too small for any other tile to exceed a field
+        _need_fields(dst)
     height, width = _matrix(src)
     return _form(
         MTE2,
@@ -260,11 +264,10 @@ def _scaled_store(op: n.Op, arch: Arch) -> Form:
 
 def _product(a: Array, b: Array) -> Array:
     """BLAS has no integers, but floats hold the sums of a tile exactly."""
-    if a.dtype == I8.numpy:
-        wide = np.float32 if len(b) <= _EXACT_IN_F32 else np.float64
-        return (a.astype(wide) @ b.astype(wide)).astype(np.int32)
-    product: Array = a.astype(np.float32) @ b.astype(np.float32)
-    return product
+    is_int = a.dtype == I8.numpy
+    wide = np.float64 if is_int and len(b) > _EXACT_IN_F32 else np.float32
+    product: Array = a.astype(wide) @ b.astype(wide)
+    return product.astype(np.int32) if is_int else product
 
 
 def _converted(sums: Array, dtype: DType) -> Array:

@@ -23,6 +23,8 @@ def verify_kinds(module: n.Module) -> None:
         _check_blocks(function, module.arch)
     _check_helpers(module)
     for kernel in module.kernels:
+        if kernel.has_cubes:
+            _check_names(module, kernel)
         for _, own, part in parts(module, kernel):
             functions = reachable(own, part)
             for function in functions:
@@ -60,6 +62,14 @@ def _check_blocks(function: n.Function, arch: Arch) -> None:
                 "this may stand only in the outermost block of a kernel with cubes",
                 code="syntax",
             ).at(stmt.loc)
+
+
+def _check_names(module: n.Module, kernel: n.Kernel) -> None:
+    if any(each.name == "cubes" for each in (*kernel.params, *module.dims)):
+        raise Invalid(
+            f"no parameter or dim can be called cubes: every launch of {kernel.name} has that already",
+            "use asc.CUBES, or another name",
+        ).at(kernel.loc)
 
 
 def _check_helpers(module: n.Module) -> None:

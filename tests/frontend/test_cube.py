@@ -8,6 +8,7 @@ from frontend.harness import compiled, kernel_of, refusal
 from support import source_line
 
 import ascgen as asc
+from ascgen.driver.compiler import compile_ir
 from ascgen.hw.parts import L0B, L0C, L1
 from ascgen.ir import nodes as n
 from ascgen.ir import tiles
@@ -184,6 +185,7 @@ ON_A_CUBE = {
     "asc.copy(y, ints, scale=a1[:1])": "must hold u64",
     "asc.copy(y, ints, scale=z[:1])": "scale in L1",
     "s = asc.buffer(asc.u64, 1, 16, at=asc.L1)\nasc.copy(y, ints, scale=s)": "one for each column",
+    "s = asc.buffer(asc.u64, 1, 40000, at=asc.L1)\nasc.copy(s[:, :8], x[:1].view(asc.u64))": "at most 4095",
     # Products
     "asc.matmul(acc, b0, a0)": "works with a in L0A, but b0 is in L0B",
     "asc.matmul(acc, a0, q0)": "must have one dtype",
@@ -267,3 +269,35 @@ def test_a_helper_on_the_wrong_kind_names_its_call(tmp_path):
     assert "in UB, which a cube core does not have" in found.message
     line = len(text.strip().splitlines()) + 2
     assert found.notes == (f"move is called from line {line} of kernel.py",)
+
+
+def test_kernels_with_and_without_cubes_share_a_file(tmp_path):
+    """Auto sync copies `twice` as twice_2, which is also the name of a cube core's helper."""
+    text = """
+    @asc.func
+    def twice(y):
+        asc.store(y[0], 2)
+    @asc.func
+    def twice_2():
+        asc.barrier(asc.M)
+    @asc.kernel(cores=1)
+    def plain(y: asc.Out[asc.i32, 1]):
+        twice(y)
+    @asc.kernel(cubes=1, sync="auto")
+    def mixed(y: asc.PartialOut[asc.i32, 1]):
+        with asc.on_vector():
+            if asc.core() == 1:
+                twice(y)
+        with asc.on_cube():
+            twice_2()
+    """
+    result = compiled(tmp_path, text)
+    plain, mixed = (parts(result.module, each) for each in result.module.kernels)
+    called = [
+        type(own.helper(call.name).body[-1])
+        for _, own, part in plain + mixed
+        for call in find(part, n.Call)
+    ]
+    assert called == [n.Op, n.Op, n.Barrier]
+    assert len({helper.name for helper in result.module.helpers}) == 3
+    assert compile_ir(result.text, "again.ir").text == result.text

@@ -13,6 +13,8 @@ VECTOR, CUBE = (f"    if on_{kind}() {{  @36\n" for kind in ("vector", "cube"))
 # What is replaced, by what, and the error.
 CHANGES = [
     ("cubes 2", "cores 4", "only in the outermost block of a kernel with cubes"),
+    ("dim turns", "dim cubes\ndim turns", "can be called cubes"),
+    ("doubled(", "doubled(cubes: i32, ", "every launch of doubled has that already"),
     ("cubes 2", "cubes 0", "cubes must be from 1"),
     (VECTOR, f"    barrier\n{VECTOR}", "and nothing else"),
     (VECTOR, CUBE, "then if on_vector(), then if on_cube()"),

@@ -34,7 +34,7 @@ class View(Any):  # type: ignore[misc]
     def __len__(self) -> int: ...
 
 class Event:
-    """One bit between two pipes, for each of its slots. `event[i]` picks a slot."""
+    """One bit between two pipes, or the counter of a hand-off, for each of its slots. `event[i]` picks a slot."""
 
     def set(self) -> None:
         """Marks the source pipe's work so far."""
