@@ -333,7 +333,8 @@ OPS = (
     ),
     OpSpec(
         "matmul",
-        "Sets acc in L0C to the product of a in L0A and b in L0B. If add is true, it adds the product to acc.",
+        "Sets acc in L0C to the product of a in L0A and b in L0B. If add is true, it adds the product to acc. "
+        "f16 and bf16 operands need an acc of f32, and i8 operands one of i32.",
         (
             Operand("acc", Use.WRITE, L0C),
             Operand("a", Use.READ, L0A),
