@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ascgen.emit.device.publishing import Publishing
+from ascgen.emit.needed_transport import needed_transport
 from ascgen.emit.plan import Plan
-from ascgen.emit.transports.needed import needed_transport
 from ascgen.emit.transports.table import NO_TRANSPORT, Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n

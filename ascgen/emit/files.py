@@ -8,10 +8,10 @@ from ascgen.emit.device.program import DeviceCode
 from ascgen.emit.hosts.context import ContextCode
 from ascgen.emit.hosts.program.code import ProgramCode
 from ascgen.emit.hosts.program.settings import programs_of
+from ascgen.emit.needed_transport import needed_transport
 from ascgen.emit.options import DEFAULT_OPTIONS, EmitOptions
 from ascgen.emit.plan import Plan
 from ascgen.emit.rendering import SIGNATURE, Renderer
-from ascgen.emit.transports.needed import needed_transport
 from ascgen.emit.transports.table import Transport
 from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
