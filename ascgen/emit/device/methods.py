@@ -43,6 +43,7 @@ class Methods:
         for function in module.functions:
             for call in find(function, n.Call):
                 self._callers[call.name].add(_ENDING.sub("", function.name))
+        self._names_by_text: dict[object, str] = {}
         self.kernels: dict[str, str] = {}
         families = _families(module)
         # Kernels come first, since a helper's name matters less.
@@ -70,12 +71,24 @@ class Methods:
                     words = difference(template.copies, constants)
                     hint = f"{name}_{words or self._difference(copies, template)}"
                 own = self._shared.names.of(hint, _key_of(first, hint))
+            twin = self._twin(first, template, own)
+            own = twin or own
             self._parameters.setdefault(
                 own, [each.hint for each in template.parameters]
             )
             for copy in template.copies:
                 self._name_in_calls(copies[copy], own, template.arguments(copy))
-            yield template.lines(own)
+            if not twin:
+                yield template.lines(own)
+
+    def _twin(self, first: n.Function, template: Template, name: str) -> str | None:
+        """Each kind of core has its own copy of a helper. The name of an earlier one with the same C++."""
+        if not self._shared.plan.has_cubes or isinstance(first, n.Kernel):
+            return None
+        key = first.loc, tuple(template.lines("twin"))
+        earlier = self._names_by_text.get(key)
+        self._names_by_text.setdefault(key, name)
+        return earlier
 
     def _name_in_calls(
         self, function: n.Function, name: str, given: dict[str, str]
