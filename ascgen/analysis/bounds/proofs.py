@@ -70,6 +70,9 @@ class Proof:
         for cause, path, group in self._groups(arithmetic):
             goals = dict.fromkeys(each.goal for each in group)
             proved = solver.following_linearly(path, goals)
+            if not arithmetic:
+                left = [goal for goal in goals if goal not in proved]
+                proved |= solver.following_by_factors(path, left)
             answers = {g: g in proved or solver.follows(path, g) for g in goals}
             for each in group:
                 if not answers[each.goal]:

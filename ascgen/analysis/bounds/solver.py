@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -13,8 +15,11 @@ from ascgen.analysis.bounds.formulas import (
     Formula,
     Junction,
     Test,
+    all_of,
+    at_most,
     atoms_in,
     conjuncts,
+    implies,
     meaning,
     negated,
 )
@@ -27,6 +32,7 @@ _BUDGET, _PER_QUESTION = 800_000, 60_000
 _PER_CALL, _PER_CHECK, _PER_CONDITION, _CHARACTERS_PER_UNIT = 1500, 500, 5, 4
 # z3's older solver for arithmetic, which gives up less often on linear questions.
 _SIMPLEX = 2
+_MAX_PAIRS = 32  # of products that are compared
 _ORDER = operator.attrgetter("order")
 
 
@@ -57,6 +63,30 @@ class Script:
         self.add(())
         text, self._lines = "\n".join(self._lines), []
         return text
+
+    def compare_products(self) -> bool:
+        """Says how each two products with a common factor compare. False if there are none, or many.
+
+        That gives `t // n < m` from `t < m * n`, as in a loop over the tiles of a matrix.
+        """
+        self.add(())
+        others: dict[Atom, list[Atom]] = defaultdict(list)
+        for product in self.names:
+            if type(product) is tuple and len(product) == 2:
+                for factor, other in dict.fromkeys([product, product[::-1]]):
+                    others[factor].append(other)
+        pairs = [
+            (factor.term, x.term + y.term * sign)
+            for factor, each in others.items()
+            for x, y in itertools.combinations(each, 2)
+            for sign in (1, -1)
+        ]
+        if not 0 < len(pairs) <= _MAX_PAIRS:
+            return False
+        for (factor, gap), a, b in itertools.product(pairs, (1, -1), (1, -1)):
+            signs = all_of(at_most(0, factor * a), at_most(0, gap * b))
+            self.add([implies(signs, at_most(0, factor * gap * (a * b)))])
+        return True
 
     def named(self, formula: Formula) -> str:
         """The name of a new constant that has the value of `formula`."""
@@ -146,17 +176,31 @@ class Solver:
                 proved |= self._implied(asked := parts, goals)
         return proved
 
-    def _implied(self, parts: list[Formula], goals: list[Formula]) -> set[Formula]:
+    def following_by_factors(
+        self, path: Sequence[Formula], goals: list[Formula]
+    ) -> set[Formula]:
+        """Those of `goals` that follow linearly once products with a common factor are compared."""
+        if self.is_spent or not goals:
+            return set()
+        return self._implied(self._related(path, goals), goals, by_factors=True)
+
+    def _implied(
+        self, parts: list[Formula], goals: list[Formula], by_factors: bool = False
+    ) -> set[Formula]:
         script = Script(linear=True)
         script.add(parts)
         names = list(map(script.named, goals))
+        if by_factors and not script.compare_products():
+            return set()
         if (text := self._text(script)) not in self._proved:
             self._proved[text] = self._unrefuted(text, names)
         if (proved := self._proved[text]) is not None:
             return {g for g, name in zip(goals, names, strict=True) if name in proved}
         # One of them may be too hard.
         singles = ([g] for g in goals if len(goals) > 1 and not self.is_spent)
-        return set[Formula]().union(*(self._implied(parts, each) for each in singles))
+        return set[Formula]().union(
+            *(self._implied(parts, each, by_factors) for each in singles)
+        )
 
     def _unrefuted(self, text: str, names: Sequence[str]) -> set[str] | None:
         """The `names` that are true in every model of `text`. One model often refutes several."""
