@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -180,9 +181,15 @@ class Solver:
         self, path: Sequence[Formula], goals: list[Formula]
     ) -> set[Formula]:
         """Those of `goals` that follow linearly once products with a common factor are compared."""
-        if self.is_spent or not goals:
+        if not goals or self.is_spent or self._for_factors.is_spent:
             return set()
-        return self._implied(self._related(path, goals), goals, by_factors=True)
+        own = self._for_factors
+        return own._implied(own._related(path, goals), goals, by_factors=True)
+
+    @functools.cached_property
+    def _for_factors(self) -> Solver:
+        """With a context and a budget of its own, an attempt that fails changes no other answer."""
+        return Solver(self._limit // _PER_QUESTION)
 
     def _implied(
         self, parts: list[Formula], goals: list[Formula], by_factors: bool = False

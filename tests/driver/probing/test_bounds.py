@@ -91,10 +91,10 @@ def test_a_kernel_with_an_error_is_not_called_in_bounds(tmp_path, monkeypatch):
     claims = []
     monkeypatch.setattr(
         "ascgen.driver.static.statement",
-        lambda name, verdict, in_bounds: claims.append(in_bounds),
+        lambda name, verdict, more: claims.append(more),
     )
     _, status, _, _ = check(tmp_path, "v = x[N]")
-    assert (status, claims) == (1, [False])
+    assert (status, claims) == (1, [[]])
 
 
 # Each is right for a caller that keeps a promise, and generated data does not keep it.

@@ -5,7 +5,11 @@ import shlex
 
 import pytest
 from cli.calling import ascgen
-from support import write_kernel
+from support import EXAMPLES, write_kernel
+
+from ascgen.driver.loader import load
+from ascgen.driver.probing.study import study_kernel
+from ascgen.hw.chips import DEFAULT_CHIP
 
 pytestmark = pytest.mark.slow
 
@@ -105,6 +109,12 @@ def test_a_number_of_cubes_that_fails_gets_a_warning(check):
     assert status == 1 and "k fails with 1 cube: " in out
     assert "add asc.constrain(asc.CUBES >= 2)" in out
     assert check("asc.constrain(asc.CUBES >= 2)" + PRODUCT, steps)[0] == 0
+
+
+def test_a_loop_over_the_tiles_of_a_matrix_is_in_bounds():
+    with load(str(EXAMPLES / "matmul.py")) as compiled:
+        studies = study_kernel(compiled.module, "matmul", DEFAULT_CHIP, effort=1)
+    assert not any(study.unproved for study in studies.values())
 
 
 def test_ragged_tiles_are_proved(check):
