@@ -206,6 +206,10 @@ def test_names_that_cannot_be_taken_are_refused(
         ('third.operator("Op", entries=[E("2")])', "cannot be the version"),
         ('third.operator("Op", entries=[E("V2", ["z"])])', "cannot do without z"),
         ('third.operator("Op", replaces="MoE")', "'MoE' cannot name an operator"),
+        (
+            'third.operator("Op", inputs=["z"], outputs=[W(shape=["cores"])], all_cores=True)',
+            "the cores shape an output",
+        ),
         ('third.operator("Op", capacity="n")', "it is no dim of a window"),
         (
             'first.operator("Op"); second.operator("Op", all_cores=True)',

@@ -47,7 +47,7 @@ for kernel in layered_dispatch, layered_dispatch_int8, layered_combine, layered_
 
 @layered_dispatch.case()
 def large_windows(rng):
-    return dispatch_case(random_inputs(rng, [1] * 8, 8, h=512), 1, 64, cores=1)
+    return dispatch_case(random_inputs(rng, [1] * 8, 8, h=2048), 1, 64, cores=1)
 """
 
 
@@ -228,8 +228,8 @@ class TestLayered:
         )
 
     def test_a_kernel_checks_the_number_of_ranks(self, caller):
-        _, line = self.call(caller, "dispatch", self.DISPATCH)
-        assert line.endswith("the attributes say 16 ranks, but the group has 1")
+        _, line = self.call(caller, "dispatch", self.SERVER)
+        assert line.endswith("the attributes say 8 ranks, but the group has 1")
 
     def test_the_command_reports_a_small_window(self, run_cases, monkeypatch, capsys):
         monkeypatch.setenv("HCCL_BUFFSIZE", "1")
@@ -277,7 +277,7 @@ class TestLayered:
     def test_ranks_of_one_server_must_not_lie_on_two(self, caller):
         call = ["dispatch", *words(self.SERVER | dict(cores=1))]
         ranks = run_ranks(caller, 8, *call, ASCGEN_CPU_RANKS_PER_SERVER="4")
-        error = "the kernels take all 8 ranks to be on one server, but the group spans"
+        error = "a group on several servers takes BatchWrite=level1:hierarchy, not"
         assert any(status == 70 and error in text for status, _, text in ranks)
 
     def test_servers_must_not_be_smaller_than_declared(self, caller):

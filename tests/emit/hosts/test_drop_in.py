@@ -363,7 +363,7 @@ COMBINE = [
         TILING,
         "expand_scales is null, but layered_combine needs",
     ),
-    (dict(expert_scales=ANY), TILING, "expert_scales is f32[1], but must be f32[3, 4]"),
+    (dict(expert_scales=ANY), TILING, "f32[1], but must have the shape [bs, topk]"),
     (dict(x=Shape(F16, (2, 64))), TILING, "x is f16[2, 64], but must be f16[3, 64]"),
     (dict(global_bs=64), TILING, "global_bs is 64, but largest_bs * ranks is 48"),
     (dict(comm_quant_mode=1), TILING, "comm_quant_mode is 1, but must be 0 or 2"),

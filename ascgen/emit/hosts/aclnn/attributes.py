@@ -71,9 +71,8 @@ def declared_attribute(
         kind = None
     elif kind is FLOAT and (unset is not None or integers):
         raise Invalid(f"{name} is a float, so it cannot have unset= or choices=")
-    choices = [text for (text,) in texts] or [
-        _number(text, INT, f"a choice of {name}") for (text,) in integers
-    ]
+    choices: list[str | int | float] = [text for (text,) in texts]
+    choices += [_number(text, INT, f"a choice of {name}") for (text,) in integers]
     attribute = Attribute(
         name, kind, default, tuple(choices), why, tuple(needs_env), names_group
     )

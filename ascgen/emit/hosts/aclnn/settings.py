@@ -276,31 +276,38 @@ class Operator:
             stated += () if each.tensors else each.shape or ()
         given = {each.given for each in self.attributes}
         wanted = [*defaults, *(sizes_in(stated) - given)]
+        # The capacity comes last and has no default, since it depends on the other sizes.
         capacity = self.capacity and n.Dim(self.capacity.name)
+        defaults = {size: value for size, value in defaults.items() if size != capacity}
         added: dict[n.Expr, tuple[Attribute, n.Expr | None]] = {}
         while missing := [each for each in wanted if each not in variant.steps]:
-            if missing == [capacity] * len(missing):
+            if set(missing) == {capacity}:
                 variant.steps[missing[0]] = CAPACITY
                 break
             if variant.solve_directly(missing, bounds):
                 continue
-            open_ones = [each for each in missing if each != capacity]
-            if self.is_whole and variant.solve_or_default(open_ones, defaults, bounds):
+            if self.is_whole and variant.solve_or_default(missing, defaults, bounds):
                 continue
-            size = self._next_to_ask(variant, open_ones)
+            size = self._next_to_ask(
+                variant, [each for each in missing if each != capacity]
+            )
             if size == CORES and variant.kernel.has_cubes:
                 variant.ask(CUBES, self._add(IN_CUBES.name, INT), DEFAULT_CUBES)
                 continue
             unset = defaults.get(size)
-            if unset and not sizes_in([unset]) <= {*defaults, DEFAULT_CORES} - {
-                capacity
-            }:
+            if unset and not sizes_in([unset]) <= {*defaults, DEFAULT_CORES}:
                 unset = None
             added[size] = self._add(size.name, type_of(size)), unset
             variant.ask(size, *added[size])
         if capacity and variant.steps[capacity] != CAPACITY:
             raise Invalid(
                 f"{capacity.name} cannot be a capacity: a shape or an attribute gives it"
+            )
+        shapes = (size for each in variant.outputs for size in each.shape or ())
+        if self.all_cores and CORES in sizes_in(shapes):
+            raise Invalid(
+                f"{self.name} cannot have all_cores: the cores shape an output",
+                "inference does not know how many cores the device has",
             )
         for dim, (attribute, unset) in added.items():
             if isinstance(dim, n.Dim):
