@@ -229,8 +229,8 @@ def _scenarios(code: KernelCode) -> Iterator[tuple[Sizes, int]]:
         yield {name: fitted(name, value) for name in limits}, value
     # A product has a tail on each of its axes, and they meet only in its last tile.
     for t in edges_of(tile_sides_in(code.usage.functions), cores)[:1]:
-        for edge in t.past_one, t.one, t.past_two:
-            yield {name: fitted(name, edge) for name in limits}, 1
+        for size in t.past_one, t.one, t.past_two:
+            yield {name: fitted(name, size) for name in limits}, 1
     numbers = (each for each in numbers_in(code.usage.functions) if each <= _MAX_SIZE)
     largest_first = sorted(numbers, reverse=True)
     element_counts = element_counts_in(code.usage.functions)
