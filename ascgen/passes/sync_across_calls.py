@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reached
-from ascgen.ir.walk import expand, find, statements
+from ascgen.ir.walk import expand, find, remembered, statements
 from ascgen.passes.event_ids import EventIds, Pair
 from ascgen.passes.new_names import NewNames
 
@@ -29,7 +29,7 @@ def span_calls(
             if isinstance(each, n.Event) and each.name not in own
             if each.type.slots > 1
         ]
-        if added and _is_repeated(module, helper):
+        if added and helper.name in _repeated(given):
             trial = _moved(module, helper, added)
             if trial and is_right(trial, helper.name):
                 module = trial
@@ -40,10 +40,15 @@ def _calls(code: object, helper: n.Function) -> bool:
     return any(call.name == helper.name for call in find(code, n.Call))
 
 
-def _is_repeated(module: n.Module, helper: n.Function) -> bool:
-    """Whether a loop calls it, directly or through other helpers."""
+@remembered
+def _repeated(module: n.Module) -> set[str]:
+    """The helpers that a loop calls, directly or through other helpers."""
     loops = [*find(module.functions, n.For), *find(module.functions, n.While)]
-    return any(_calls(reached(module, loop.body), helper) for loop in loops)
+    found = {call.name for call in find(loops, n.Call)}
+    for helper in reversed(module.helpers):
+        if helper.name in found:
+            found.update(call.name for call in find(helper, n.Call))
+    return found
 
 
 def _moved(
@@ -67,9 +72,9 @@ def _moved(
     callers: dict[int, n.Function] = {}
     for function in (each for each in module.functions if _calls(each, helper)):
         own = [replace(e, name=names.make(function, e.name)) for e in events]
-        if not (body := _around_calls(module, function.body, helper, own)):
+        if not (outer := _around_calls(module, function.body, helper, own)):
             return None
-        callers[id(function)] = replace(function, body=body)
+        callers[id(function)] = replace(function, body=outer)
     changed = callers | {id(helper): inner}
     trial = replace(
         module,

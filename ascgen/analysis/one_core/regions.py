@@ -123,7 +123,7 @@ class Region:
     def whole_tiles(self) -> Region:
         """All the room of the tiles that it is part of. In fractals, a part is spread over that."""
         [(extents, strides, itemsize, box)], kind = self.levels, self.root.ref.type
-        room = term(kind.tile_rows), term(constant(kind.strides[-2]))
+        room = term(kind.tile_rows), term(constant(kind.strides[-2]) or 0)
         box = *box[:-2], *(Interval(term(0), size) for size in room)
         level = Level((*extents[:-2], *room), strides, itemsize, box)
         axes = [
