@@ -326,10 +326,10 @@ def write_own_tables(tables, expert_token_nums, nums_type):
                 count += 1
         counts[t] = count
     asc.sync(asc.S, asc.MTE3)
-    asc.copy(tables.ends, ends)
     asc.copy(expert_token_nums, nums)
     asc.copy(tables.outer_count, counts)
     asc.copy(tables.outer_offset.reshape(BS * SERVERS), offsets)
+    asc.copy(tables.ends, ends)
     asc.barrier()
 
 
