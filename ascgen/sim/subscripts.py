@@ -41,7 +41,7 @@ class _Field(NamedTuple):
     def stop(self) -> int:
         return self.start + self.itemsize * math.prod(self.shape)
 
-    def index(self, byte: int) -> list[int]:
+    def index_at(self, byte: int) -> list[int]:
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         inside = min(max(byte, self.start), self.stop - 1)
         return index_of((inside - self.start) // self.itemsize, strides)
@@ -62,7 +62,7 @@ def fields_text(
         case []:
             return None
         case [field]:
-            inside = subscript(field.index(start), field.index(stop - 1), element)
+            inside = subscript(field.index_at(start), field.index_at(stop - 1), element)
             return f"{view}.{field.name}{inside}"
     if start <= fields[0].start and fields[-1].stop <= stop:
         return view
