@@ -16,6 +16,7 @@ from ascgen.analysis.one_core.budget import (
     TooComplex,
 )
 from ascgen.analysis.one_core.context import Context, Findings, Tables
+from ascgen.analysis.one_core.races import RaceChecker
 from ascgen.analysis.one_core.walker import walk_kernel
 from ascgen.ir import nodes as n
 from ascgen.ir.core_kinds import Part, parts
@@ -84,6 +85,13 @@ def check_module(module: n.Module) -> tuple[dict[str, Verdict], list[Diagnostic]
     return verdicts, warnings
 
 
+class _WithoutUnrolling(RaceChecker):
+    """As auto sync walks a kernel. The joins of an unrolled loop can lose a condition that it used."""
+
+    def unrolls(self, loop: n.For) -> bool:
+        return False
+
+
 class _Walk(NamedTuple):
     findings: Findings
     syncs: dict[int, bool]
@@ -99,12 +107,14 @@ def _walks(module: n.Module, kernels: list[Part]) -> list[_Walk]:
     length = sum(1 for each in module.functions for _ in statements(each.body))
     budget = Budget(max(MAX_OPERATIONS, PER_STATEMENT * length))
 
-    def walk(part: Part, others: int, thorough: bool) -> _Walk:
+    def walk(
+        part: Part, others: int, thorough: bool, races: type[RaceChecker] = RaceChecker
+    ) -> _Walk:
         tables = Tables(part.module, budget)
         context = Context(part.module, part.kernel, tables, thorough)
         try:
             with budget.sharing(others):
-                walk_kernel(context)
+                walk_kernel(context, races(context))
         except TooComplex:
             return _Walk(context.findings, context.syncs, finished=False)
         return _Walk(context.findings, context.syncs, finished=True)
@@ -114,6 +124,12 @@ def _walks(module: n.Module, kernels: list[Part]) -> list[_Walk]:
     for done, index in enumerate(unproved, 1):
         if (better := walk(kernels[index], len(unproved) - done, True)).finished:
             walks[index] = better
+        if kernels[index].kernel.auto_sync and walks[index].findings.suspects:
+            rolled = walk(
+                kernels[index], len(unproved) - done, False, _WithoutUnrolling
+            )
+            if rolled.finished and not rolled.findings.suspects:
+                walks[index] = rolled
     return walks
 
 

@@ -50,13 +50,14 @@ def test_every_race_and_wrong_shape_of_a_run_was_foreseen(tmp_path):
     assert proved and codes == {"pipe-race", "tile-shape"}
 
 
-@pytest.mark.parametrize("serial", [False, True])
+# Seed 12 has a kernel whose proof is lost if its short loops are unrolled.
+@pytest.mark.parametrize("serial, seed", [(False, SEED), (True, SEED), (False, 12)])
 def test_auto_sync_gives_a_kernel_that_is_clean_and_right(
-    tmp_path, monkeypatch, serial
+    tmp_path, monkeypatch, serial, seed
 ):
     if serial:
         monkeypatch.setattr("ascgen.passes.auto_sync.Budget", lambda: Budget(100))
-    rng, head = np.random.default_rng([SEED, serial]), tiles.header(False)
+    rng, head = np.random.default_rng([seed, serial]), tiles.header(False)
     sources = {f"k{i}": tiles.program(rng, f"k{i}") for i in range(3 if serial else 6)}
     calls = [(name, values) for name in sources for values in tiles.inputs(rng)]
     path = write_kernel(tmp_path, head + "\n".join(sources.values()))
