@@ -60,7 +60,7 @@ def add_combine_cases(dispatch, combine, combine_int8):
     def one_padded_batch(rng, bs):
         """Two ranks get several writes of sums. The masks hide tokens that were dispatched."""
         inputs = random_inputs(rng, [bs] + [0] * 7 + [bs] + [0] * 7, 16, topk=4)
-        inputs[0]["expert_ids"][0] = -1
+        inputs[0]["expert_ids"][:1] = -1
         inputs[8]["expert_ids"][:, rng.integers(4)] = -1
         case = combine_case(inputs, 1, bs, cores=3)
         active, routes = rng.random(bs) < 0.7, rng.random((bs, 4)) < 0.3
