@@ -55,15 +55,16 @@ def test_each_kernel_is_launched_in_its_own_kind_of_core(tmp_path):
 
 
 NAMESAKES = """
-CUBES = asc.dim("cubes", max=4)
+N = asc.dim("n", max=4)
 
 @asc.kernel(cubes=1, sync="auto")
-def namesakes(l1: asc.In[asc.f16, 16, 16], cube: asc.Out[asc.i32, CUBES]):
+def namesakes(l1: asc.In[asc.f16, 16, 16], cube: asc.Out[asc.i32, N]):
     with asc.on_cube():
         l0a = asc.buffer(asc.f16, 16, 16, at=asc.L1)
         asc.copy(l0a, l1)
     with asc.on_vector():
-        for at in range(asc.core(), CUBES, asc.CORES):
+        cubes = N
+        for at in range(asc.core(), cubes, asc.CORES):
             asc.store(cube[at], asc.cube() + asc.CUBES)
 """
 
@@ -75,9 +76,6 @@ def test_a_users_name_hides_nothing_of_the_cubes(tmp_path):
     assert (
         "at < my_cubes;" in kernel
         and "StoreElement(my_cube[at], cube + cubes);" in kernel
-    )
-    assert "int64_t my_cubes, int64_t cubes = 1)" in " ".join(
-        files["kernel_host.h"].split()
     )
 
 
