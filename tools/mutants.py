@@ -12,6 +12,7 @@ from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.core_kinds import block_kind, for_kind
 from ascgen.ir.diagnostics import Loc
+from ascgen.ir.kernel_usage import reachable
 from ascgen.ir.walk import contains, expand, find, rewrite, statements
 from ascgen.sizes.nodes import CORE, ZERO
 
@@ -48,12 +49,13 @@ def as_written(module: n.Module) -> n.Module:
 
     With sync="auto", what the compiler added stays, and is mutated as well.
     """
-    auto = any(kernel.auto_sync for kernel in module.kernels)
+    kernels = (kernel for kernel in module.kernels if kernel.auto_sync)
+    auto = {each.name for kernel in kernels for each in reachable(module, kernel)}
 
     def undo(node: Any) -> Any:
         if isinstance(node, (n.Sync, n.Event)):
             return replace(node, id=None)
-        if isinstance(node, (n.Kernel, n.Helper)) and not auto:
+        if isinstance(node, (n.Kernel, n.Helper)) and node.name not in auto:
             body = expand(node.body, lambda s: [] if getattr(s, "why", "") else [s])
             return replace(node, body=body)
         return node
