@@ -16,6 +16,8 @@ from ascgen.frontend.api.dtype_vars import dtype_var as dtype_var
 from ascgen.frontend.api.hints import AnyDType, Event, View
 from ascgen.frontend.api.host_settings import Arg as Arg
 from ascgen.frontend.api.host_settings import Attr as Attr
+from ascgen.frontend.api.host_settings import Entry as Entry
+from ascgen.frontend.api.host_settings import Operand as Operand
 from ascgen.frontend.api.host_settings import Perf as Perf
 from ascgen.frontend.api.kernels import Case as Case
 from ascgen.frontend.api.kernels import assume as assume
@@ -42,14 +44,24 @@ __all__ = [
     "Attr",
     "Burst",
     "CORES",
+    "CUBES",
     "Case",
     "Const",
+    "Entry",
+    "FIX",
     "HazardError",
     "In",
     "InOut",
+    "L0A",
+    "L0B",
+    "L0C",
+    "L1",
+    "M",
+    "MTE1",
     "MTE2",
     "MTE3",
     "Message",
+    "Operand",
     "Out",
     "PartialOut",
     "Perf",
@@ -80,6 +92,7 @@ __all__ = [
     "constrain",
     "copy",
     "core",
+    "cube",
     "cumsum",
     "cycles",
     "dim",
@@ -98,6 +111,7 @@ __all__ = [
     "gather",
     "gather_mask",
     "generator",
+    "handoff",
     "i16",
     "i32",
     "i64",
@@ -105,11 +119,14 @@ __all__ = [
     "kernel",
     "left_shift",
     "ln",
+    "matmul",
     "max",
     "maximum",
     "min",
     "minimum",
     "mul",
+    "on_cube",
+    "on_vector",
     "only",
     "packed",
     "poll",
@@ -149,10 +166,16 @@ __all__ = [
 ]
 
 CORES: int
-"""The cores of each rank in this launch."""
+"""The vector cores of each rank in this launch."""
+
+CUBES: int
+"""The cube cores of each rank in this launch."""
 
 Const: Any
 """Marks a helper's parameter whose argument is known when the kernel is compiled."""
+
+FIX: Pipe
+"""The pipe of a cube core that stores L0C to GM."""
 
 class In(View):
     """`In[dtype, *shape]`: a tensor in GM that the kernel only reads."""
@@ -164,8 +187,26 @@ class InOut(View):
 
     def __class_getitem__(cls, items: Any) -> type[InOut]: ...
 
+L0A: Space
+"""The local memory for the left operand of asc.matmul."""
+
+L0B: Space
+"""The local memory for the right operand of asc.matmul."""
+
+L0C: Space
+"""The local memory for the sums of asc.matmul."""
+
+L1: Space
+"""The local memory in which a cube core stages its operands."""
+
+M: Pipe
+"""The pipe of a cube core that multiplies matrices."""
+
+MTE1: Pipe
+"""The pipe of a cube core that moves tiles from L1 to L0A and L0B."""
+
 MTE2: Pipe
-"""The pipe that loads UB from GM."""
+"""The pipe that loads UB or L1 from GM."""
 
 MTE3: Pipe
 """The pipe that stores UB to GM."""
@@ -281,14 +322,21 @@ def copy(
     *,
     poll: builtins.bool = False,
     pad: float | None = None,
+    transpose: builtins.bool = False,
+    scale: View | float | None = None,
 ) -> None:
     """Moves the elements of src to dst: by MTE2 into UB, by MTE3 into GM, by V within UB. With poll=True,
     a load from GM does not race with the writes that it may see. With pad=, a load may have a larger
-    dst, and the rest of dst gets that value.
+    dst, and the rest of dst gets that value. On a cube core it moves a tile: by MTE2 into L1, by MTE1
+    into L0A or L0B, by FIX from L0C into GM. There, transpose=True takes [n, k] into L0B, and scale=
+    stores i32 as f16.
     """
 
 def core() -> int:
-    """This core's number, from 0 to asc.CORES - 1."""
+    """This vector core's number, from 0 to asc.CORES - 1."""
+
+def cube() -> int:
+    """This cube core's number, from 0 to asc.CUBES - 1. On a vector core, that of its cube core."""
 
 def cumsum(dst: View, src: View, axis: int = -1) -> None:
     """Each element of dst is the sum of its row of src, up to and with that element. Integers wrap.
@@ -369,6 +417,11 @@ def gather_mask(dst: View, src: View, mask: View) -> int:
     It takes f16, bf16, f32, i16, u16, i32 and u32.
     """
 
+def handoff(pipe: Pipe, slots: int = 1, to: str | None = None) -> Event:
+    """Orders one kind of core after pipe of the other, between a cube core and its two vector cores:
+    .set(), .wait(). For MTE2, which both have, to names the kind that waits.
+    """
+
 i16: DType
 """The dtype that NumPy calls int16."""
 
@@ -391,6 +444,13 @@ def ln(dst: View, src: View) -> None:
     """The natural logarithm.
 
     It takes f16 and f32.
+    """
+
+def matmul(acc: View, a: View, b: View, add: float = False) -> None:
+    """Sets acc in L0C to the product of a in L0A and b in L0B. If add is true, it adds the product to acc.
+    f16 and bf16 operands need an acc of f32, and i8 operands one of i32.
+
+    It takes f16, bf16, i8, f32 and i32.
     """
 
 def max(a: Any, b: Any, *more: Any) -> Any:
@@ -416,6 +476,12 @@ def mul(dst: View, a: View | float, b: View | float) -> None:
 
     It takes f16, f32, i16 and i32.
     """
+
+def on_cube() -> AbstractContextManager[None]:
+    """Only cube cores run the block of this with statement."""
+
+def on_vector() -> AbstractContextManager[None]:
+    """Only vector cores run the block of this with statement."""
 
 def poll(word: View) -> int:
     """Reads word from memory, without waiting. It is ordered after the write that it sees.
