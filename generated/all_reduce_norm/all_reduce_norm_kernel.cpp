@@ -53,6 +53,8 @@ struct Program : Peers {
         constexpr int32_t LOADED_FREE = 2;
         SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads PART_SENT, which asc.signal wrote.
         SetAndWait<HardEvent::V_MTE2>(4); // Added because MTE2 writes loaded, which asc.cast read.
+        SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
+        SetFlag<HardEvent::V_MTE2>(LOADED_FREE + 1);
         for (int64_t i = core * ranks + rank; i < tiles; i += cores * ranks) {
             const int64_t n = Min(TILE, tokens - i * TILE);
             const LocalTensor<T> rounded = ub.GetWithOffset<T>(8192, 163872);
@@ -60,8 +62,6 @@ struct Program : Peers {
             const LocalTensor<float> term = wide[8192];
             PipeBarrier<PIPE_V>(); // Added because V writes wide, which asc.cast read in an earlier iteration.
             Duplicate(total, 0.0f, static_cast<int32_t>(n * h));
-            SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
-            SetFlag<HardEvent::V_MTE2>(LOADED_FREE + 1);
             for (int32_t peer = 0; peer < ranks; ++peer) {
                 WaitUntil<Is::GE>(PART_SENT[(i / ranks * ranks + peer) * 8], epoch);
                 // Added because MTE2 writes loaded, which asc.cast read in an earlier iteration.
@@ -74,8 +74,6 @@ struct Program : Peers {
                 PipeBarrier<PIPE_V>(); // Added because V reads wide, which asc.cast wrote.
                 Add(total, total, term, static_cast<int32_t>(n * h));
             }
-            WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
-            WaitFlag<HardEvent::V_MTE2>(LOADED_FREE + 1);
             PipeBarrier<PIPE_V>(); // Added because V reads wide, which asc.add wrote.
             // Added because V writes rounded, which asc.copy read in an earlier iteration.
             SetAndWait<HardEvent::MTE3_V>(0);
@@ -92,6 +90,8 @@ struct Program : Peers {
                 StoreElement(At(SUM_SENT, peer)[i * 8], epoch);
             }
         }
+        WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
+        WaitFlag<HardEvent::V_MTE2>(LOADED_FREE + 1);
     }
 
     // residual gains the sum of every rank's x, and y is the RMS norm of that, times gamma.

@@ -218,6 +218,9 @@ public:
     // Waits for the stream. Reports, once, the first asc.require that failed since the last call.
     Status Synchronize(aclrtStream stream);
 
+    // Call it before a graph captures a launch. A workspace that has become too small is then kept until Destroy.
+    void KeepWorkspaces() {}
+
     // Collective. Synchronises and frees. The destructor frees nothing, since it could not wait for the other ranks.
     Status Destroy(aclrtStream stream);
 

@@ -271,6 +271,7 @@ struct Program : Peers {
     // From ascgen/lib/ranks.py.
     // Sets dst to the sum of every rank's src, added in the order of the ranks.
     //
+    // With `first`, the order starts at that rank. If the cores differ in it, all links work at once.
     // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
     // dtype and size, and src is in a window. All pipes are drained on return.
     template <typename T, typename TotalT, RoundMode ROUNDING>
@@ -298,7 +299,8 @@ struct Program : Peers {
             } else {
                 Duplicate(total, -0.0f, size);
             }
-            for (int32_t peer = 0; peer < ranks; ++peer) {
+            for (int32_t step = 0; step < ranks; ++step) {
+                const int32_t peer = step;
                 WaitFlag<HardEvent::V_MTE2>(ADDED + slot);
                 CopyIn(terms[slot * SUM_TILE], At(source, peer)[start], size);
                 SetAndWait<HardEvent::MTE2_V>(0);

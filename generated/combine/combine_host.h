@@ -106,6 +106,9 @@ public:
     // Waits for the stream. Reports, once, the first asc.require that failed since the last call.
     Status Synchronize(aclrtStream stream);
 
+    // Call it before a graph captures a launch. A workspace that has become too small is then kept until Destroy.
+    void KeepWorkspaces() { keeps_workspaces_ = true; }
+
     // Waits for the stream, forgets all times, and turns the asc.profile regions on or off. They start off.
     // A region that is on drains the pipes at both its ends.
     Status SetProfiling(aclrtStream stream, bool on);
@@ -130,6 +133,8 @@ private:
     uint8_t *windows_[6] = {};
     uint8_t *workspace_ = nullptr;
     int64_t workspace_bytes_ = 0;
+    bool keeps_workspaces_ = false;
+    std::vector<uint8_t *> old_workspaces_;
 
     // Ends Create, once the sizes are known to be good.
     void Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base);

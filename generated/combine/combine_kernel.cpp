@@ -4,7 +4,7 @@
 //
 // assist_info and ep_recv_count are what dispatch wrote. A token's result is the sum over k, in
 // that order and from zero, of its row times its scale in f32. It is converted once: to a float
-// with ties to even, and to i32 toward zero.
+// with ties to even, and to i32 toward zero. An id of -1 is padding, and adds no term.
 //
 // Ranks first swap their expert_ids, which also says that their windows are free. So a rank can
 // hold each row against its token's own routing before it sends it, and no slot ever has two
@@ -19,6 +19,7 @@ namespace ascgen_device {
 struct Program : Peers {
     static constexpr int32_t NOTE = 4;
     static constexpr int32_t TILE = 8192;
+    static constexpr int32_t PADDING = -1;
     static constexpr int32_t BAD_EXPERT = 1;
     static constexpr int32_t FAULTS = 8;
     static constexpr int32_t COLUMNS = 256;
@@ -143,13 +144,14 @@ struct Program : Peers {
         int64_t last{};
         share_of(bs * topk, first, last);
         for (int64_t route = first; route < last; ++route) {
-            const int32_t ids_value = Get(ids, route);
-            if (!(0 <= ids_value && ids_value < ranks * experts_per_rank)) {
+            const int32_t expert = Get(ids, route);
+            if (0 <= expert && expert < ranks * experts_per_rank) {
+                const int32_t peer = expert / experts_per_rank;
+                Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1L));
+            } else if (expert != PADDING) {
                 verdict = blame(BAD_EXPERT, route);
                 break;
             }
-            const int32_t peer = FloorDiv(Get(ids, route), experts_per_rank);
-            Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1L));
         }
         sum_over_cores(counts, table, total);
         return verdict;
@@ -341,7 +343,8 @@ struct Program : Peers {
 
     // The cores take tiles in turn. Later terms load, and the last sum stores, while V adds.
     template <typename T, RoundMode ROUNDING>
-    __aicore__ inline void sum_rows(const GlobalTensor<float> &expert_scales, const GlobalTensor<T> &x_out)
+    __aicore__ inline void sum_rows(const GlobalTensor<int32_t> &expert_ids, const GlobalTensor<float> &expert_scales,
+        const GlobalTensor<T> &x_out)
     {
         const LocalTensor<T> staged = ub.GetWithOffset<T>(12288, 36864);
         const LocalTensor<float> term = ub.GetWithOffset<float>(4096, 36864 + 12288 * sizeof(T));
@@ -365,10 +368,14 @@ struct Program : Peers {
             const int64_t size = Min(tile, h - start);
             Duplicate(total, 0.0f, static_cast<int32_t>(size));
             for (int64_t k = 0; k < topk; ++k) {
+                if (Get(expert_ids, token * topk + k) == PADDING) {
+                    continue;
+                }
                 WaitFlag<HardEvent::V_MTE2>(WIDENED + slot);
                 CopyIn(staged[slot * SUM_TILE], Tensor<T>(RETURNED)[(token * topk + k) * h + start], size);
                 SetFlag<HardEvent::MTE2_V>(LOADED + slot);
                 WaitFlag<HardEvent::MTE2_V>(LOADED + slot);
+                PipeBarrier<PIPE_V>();
                 Cast(term, staged[slot * SUM_TILE], RoundMode::CAST_NONE, static_cast<int32_t>(size));
                 SetFlag<HardEvent::V_MTE2>(WIDENED + slot);
                 PipeBarrier<PIPE_V>();
@@ -377,9 +384,9 @@ struct Program : Peers {
                 Muls(term, term, operand, static_cast<int32_t>(size));
                 PipeBarrier<PIPE_V>();
                 Add(total, total, term, static_cast<int32_t>(size));
-                PipeBarrier<PIPE_V>();
                 slot = (slot + 1) % SLOTS;
             }
+            PipeBarrier<PIPE_V>();
             WaitFlag<HardEvent::MTE3_V>(STORED);
             Cast(result, total, ROUNDING, static_cast<int32_t>(size));
             PipeBarrier<PIPE_V>();
@@ -418,7 +425,7 @@ struct Program : Peers {
         }
         if (fault == BAD_EXPERT) {
             // expert id out of range: expert_ids[{route // topk}, {route % topk}] of rank {culprit} must be from 0 to
-            // {ranks * experts_per_rank - 1}
+            // {ranks * experts_per_rank - 1}, or -1 for padding
             Fail(2, FloorDiv(route, topk), FloorMod(route, topk), culprit, ranks * experts_per_rank - 1);
             return;
         }
@@ -506,7 +513,7 @@ struct Program : Peers {
         // Every rank's rows were as many as its routes, valid and distinct: so none is missing.
         verdict = exchange(turn, verdict, sent, notes, verdicts, COMBINE_NOTES, COMBINE_TURN);
         if (verdict == 0) {
-            sum_rows<T, ROUNDING>(expert_scales, x_out);
+            sum_rows<T, ROUNDING>(expert_ids, expert_scales, x_out);
         }
         StopTimer(2);
         if (core == 0) {

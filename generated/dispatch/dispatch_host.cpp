@@ -244,7 +244,7 @@ std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
             return Join("experts_per_rank is ", values[0], " on rank ", values[1], ", but not on rank 0");
         case 2:
             return Join("expert id out of range: expert_ids[", values[0], ", ", values[1], "] of rank ", values[2],
-                " must be from 0 to ", values[3]);
+                " must be from 0 to ", values[3], ", or -1 for padding");
         default:
             return "the record of a failed requirement was overwritten";
     }
@@ -468,7 +468,11 @@ Status Context::dispatch_bf16(aclrtStream stream, const void *x, const void *exp
 
 Status Context::GrowWorkspace(aclrtStream stream, int64_t bytes)
 {
-    if (workspace_ != nullptr) {
+    if (workspace_ != nullptr && keeps_workspaces_) {
+        // Doubling keeps the old ones together smaller than the new one.
+        old_workspaces_.push_back(workspace_);
+        bytes = Max(bytes, 2 * workspace_bytes_).value;
+    } else if (workspace_ != nullptr) {
         // An earlier launch may still be using it.
         Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
         status = status.ok() ? Called("aclrtFree", aclrtFree(workspace_)) : status;
@@ -553,9 +557,13 @@ Status Context::Destroy(aclrtStream stream)
     const Status released = Release(ticket_, allocation_);
     status = status.ok() ? released : status;
     if (workspace_ != nullptr) {
-        const Status freed = Called("aclrtFree", aclrtFree(workspace_));
+        old_workspaces_.push_back(workspace_);
+    }
+    for (; !old_workspaces_.empty(); old_workspaces_.pop_back()) {
+        const Status freed = Called("aclrtFree", aclrtFree(old_workspaces_.back()));
         status = status.ok() ? freed : status;
     }
+    keeps_workspaces_ = false;
     workspace_ = nullptr;
     workspace_bytes_ = 0;
     created_ = false;

@@ -8,7 +8,8 @@
 //
 // A token crosses to a rank once, however many of its experts live there, and each route adds an
 // entry to a list. The receiver's cores cut the lists into equal parts and sort them by counting.
-// bs may differ by rank, and launches need no barrier between ranks.
+// An id of -1 is padding, and is skipped. bs may differ by rank, and launches need no barrier
+// between ranks.
 #include "ascgen_device.h"
 #include "dispatch_launch.h"
 
@@ -17,6 +18,7 @@ namespace ascgen_device {
 
 struct Program : Peers {
     static constexpr int32_t NOTE = 4;
+    static constexpr int32_t PADDING = -1;
     static constexpr int32_t BAD_EXPERT = 1;
     static constexpr int32_t FAULTS = 8;
     static constexpr int32_t COLUMNS = 256;
@@ -24,6 +26,7 @@ struct Program : Peers {
     static constexpr int32_t MAX_EXPERTS = 1024;
     static constexpr int32_t SLOTS = 3;
     static constexpr int32_t TILE = 8192;
+    static constexpr int32_t TEAMS = 8;
     static constexpr int32_t VERDICT = 0;
     static constexpr int32_t COUNT = 1;
     static constexpr int32_t TOKENS = 2;
@@ -108,13 +111,14 @@ struct Program : Peers {
         int64_t last{};
         share_of(bs * topk, first, last);
         for (int64_t route = first; route < last; ++route) {
-            const int32_t ids_value = Get(ids, route);
-            if (!(0 <= ids_value && ids_value < ranks * experts_per_rank)) {
+            const int32_t expert = Get(ids, route);
+            if (0 <= expert && expert < ranks * experts_per_rank) {
+                const int32_t peer = expert / experts_per_rank;
+                Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1L));
+            } else if (expert != PADDING) {
                 verdict = blame(BAD_EXPERT, route);
                 break;
             }
-            const int32_t peer = FloorDiv(Get(ids, route), experts_per_rank);
-            Put(counts, peer, static_cast<int32_t>(Get(counts, peer) + 1L));
         }
         sum_over_cores(counts, ranks, table, ranks, earlier, total);
         return verdict;
@@ -142,7 +146,11 @@ struct Program : Peers {
         int64_t last{};
         share_of(bs * topk, first, last);
         for (int64_t route = first; route < last; ++route) {
-            const int64_t peer = FloorDiv(Get(ids, route), experts_per_rank);
+            const int32_t expert = Get(ids, route);
+            if (expert == PADDING) {
+                continue;
+            }
+            const int64_t peer = FloorDiv(expert, experts_per_rank);
             int64_t count = Get(filled, peer);
             if (count == PACK) {
                 SetAndWait<HardEvent::S_MTE3>(0);
@@ -150,51 +158,69 @@ struct Program : Peers {
                 SetAndWait<HardEvent::MTE3_S>(0);
                 count = 0;
             }
-            Put(packs, peer * PACK + count, route * MAX_EXPERTS + FloorMod(Get(ids, route), experts_per_rank));
+            Put(packs, peer * PACK + count, route * MAX_EXPERTS + expert - peer * experts_per_rank);
             Put(filled, peer, static_cast<int32_t>(count + 1));
         }
         SetAndWait<HardEvent::S_MTE3>(0);
-        for (int32_t peer_2 = 0; peer_2 < ranks; ++peer_2) {
-            send_entries(packs[peer_2 * PACK], Get(filled, peer_2), peer_2, next_entry, side);
+
+        // Each core starts at another peer, so that all links are in use at once.
+        for (int32_t step = 0; step < ranks; ++step) {
+            const int64_t peer = (core + step) % ranks;
+            send_entries(packs[peer * PACK], Get(filled, peer), static_cast<int32_t>(peer), next_entry, side);
         }
         PipeBarrier<PIPE_ALL>();
     }
 
-    // The cores take tiles in turn. Each is loaded once, and stored once on each of its ranks.
+    // From common/moe.py.
+    // Queues a row's tiles, so that later ones load while one stores. Gives the next slot.
+    template <typename T>
+    __aicore__ inline int32_t move_row(const GlobalTensor<T> &dst, const GlobalTensor<T> &src,
+        const LocalTensor<T> &staged, int32_t loaded, int32_t stored, int32_t slot)
+    {
+        for (int64_t start = 0; start < h; start += TILE) {
+            const int32_t size = static_cast<int32_t>(Min(TILE, h - start));
+            WaitFlag<HardEvent::MTE3_MTE2>(stored + slot);
+            CopyIn(staged[slot * TILE], src[start], size);
+            SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
+            WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
+            CopyOut(dst[start], staged[slot * TILE], size);
+            SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
+            slot = (slot + 1) % SLOTS;
+        }
+        return slot;
+    }
+
+    // Each team of cores serves its own peers, so that no link waits for another.
     template <typename T>
     __aicore__ inline void send_tokens(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids, int32_t side)
     {
         const LocalTensor<T> staged = ub.GetWithOffset<T>(24576, 45056);
-        const LocalTensor<int32_t> last_job = ub.GetWithOffset<int32_t>(1024, 45056 + 24576 * sizeof(T));
+        const LocalTensor<int32_t> last_token = ub.GetWithOffset<int32_t>(1024, 45056 + 24576 * sizeof(T));
         constexpr int32_t LOADED = 0;
         constexpr int32_t STORED = 0;
         for (int32_t each = 0; each < SLOTS; ++each) {
             SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
         }
-        Duplicate(last_job, -1, ranks);
+        Duplicate(last_token, -1, ranks);
         SetAndWait<HardEvent::V_S>(0);
+        const int32_t teams = Min(Min(ranks, cores), TEAMS);
+        const int32_t member = core / teams;
+        const int32_t team = core % teams;
         int32_t slot = 0;
-        for (int64_t job = core; job < CeilDiv(h, TILE) * bs; job += cores) {
-            const int64_t token = job % bs;
-            const int64_t start = job / bs * TILE;
-            const int64_t size = Min(TILE, h - start);
-            WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            CopyIn(staged[slot * TILE], x[token * h + start], size);
-            SetFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
-            WaitFlag<HardEvent::MTE2_MTE3>(LOADED + slot);
+        for (int64_t token = member; CeilDiv(cores - team, teams) > 0 ?
+            token < bs : token > bs; token += CeilDiv(cores - team, teams)) {
             for (int64_t k = 0; k < topk; ++k) {
                 const int32_t peer = FloorDiv(Get(expert_ids, token * topk + k), experts_per_rank);
 
-                // A bad id may be in another core's share, so this one has not heard of it.
-                if (0 <= peer && peer < ranks && Get(last_job, peer) != job) {
-                    Put(last_job, peer, static_cast<int32_t>(job));
+                // That leaves out padding, and a bad id that this core has not heard of.
+                const bool is_own = 0 <= peer && peer < ranks && FloorMod(peer, teams) == team;
+                if (is_own && Get(last_token, peer) != token) {
+                    Put(last_token, peer, static_cast<int32_t>(token));
                     const GlobalTensor<T> row = At(Tensor<T>(INBOX),
                         peer)[((side * ranks + rank) * max_bs + token) * h];
-                    CopyOut(row[start], staged[slot * TILE], size);
+                    slot = move_row<T>(row, x[token * h], staged, LOADED, STORED, slot);
                 }
             }
-            SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
-            slot = (slot + 1) % SLOTS;
         }
         for (int32_t each = 0; each < SLOTS; ++each) {
             WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
@@ -406,13 +432,14 @@ struct Program : Peers {
                     Put(rows, index, static_cast<int32_t>(row));
                     Put(triples, index * 8, source);
                     Put(triples, index * 8 + 1, static_cast<int32_t>(token));
-                    Put(triples, index * 8 + 2, static_cast<int32_t>(FloorMod(route, topk)));
+                    Put(triples, index * 8 + 2, static_cast<int32_t>(route - token * topk));
                     SetAndWait<HardEvent::S_MTE3>(0);
                     CopyOut(assist_info[row * 3], triples[index * 8], 3);
 
                     // A token's routes follow each other in the list, and share one load.
                     const int32_t after = index + 1;
-                    if (after == count || FloorDiv(FloorDiv(Get(entries, after), MAX_EXPERTS), topk) != token) {
+                    const int64_t next_token = (token + 1) * topk * MAX_EXPERTS;
+                    if (after == count || Get(entries, after) >= next_token) {
                         const GlobalTensor<T> arrival =
                             Tensor<T>(INBOX)[((side * ranks + source) * max_bs + token) * h];
                         const LocalTensor<int32_t> own = rows[placed];
@@ -460,7 +487,7 @@ struct Program : Peers {
         }
         if (fault == BAD_EXPERT) {
             // expert id out of range: expert_ids[{route // topk}, {route % topk}] of rank {culprit} must be from 0 to
-            // {ranks * experts_per_rank - 1}
+            // {ranks * experts_per_rank - 1}, or -1 for padding
             Fail(2, FloorDiv(route, topk), FloorMod(route, topk), culprit, ranks * experts_per_rank - 1);
             return;
         }
@@ -491,7 +518,7 @@ struct Program : Peers {
         if (verdict == 0) {
             send_routes(ids, next_entry, side);
 
-            // A tile goes to a rank once, whatever the ids are.
+            // A token goes to a rank once, whatever the ids are.
             // From here on, no byte of INBOX_i32 is used again after it is written.
             // From here on, no byte of INBOX_f16 is used again after it is written.
             // From here on, no byte of INBOX_bf16 is used again after it is written.

@@ -444,7 +444,11 @@ Status Context::kv_shuffle_bf16(aclrtStream stream, void *k_cache, void *v_cache
 
 Status Context::GrowWorkspace(aclrtStream stream, int64_t bytes)
 {
-    if (workspace_ != nullptr) {
+    if (workspace_ != nullptr && keeps_workspaces_) {
+        // Doubling keeps the old ones together smaller than the new one.
+        old_workspaces_.push_back(workspace_);
+        bytes = Max(bytes, 2 * workspace_bytes_).value;
+    } else if (workspace_ != nullptr) {
         // An earlier launch may still be using it.
         Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
         status = status.ok() ? Called("aclrtFree", aclrtFree(workspace_)) : status;
@@ -480,9 +484,13 @@ Status Context::Destroy(aclrtStream stream)
     const Status released = Release(ticket_, allocation_);
     status = status.ok() ? released : status;
     if (workspace_ != nullptr) {
-        const Status freed = Called("aclrtFree", aclrtFree(workspace_));
+        old_workspaces_.push_back(workspace_);
+    }
+    for (; !old_workspaces_.empty(); old_workspaces_.pop_back()) {
+        const Status freed = Called("aclrtFree", aclrtFree(old_workspaces_.back()));
         status = status.ok() ? freed : status;
     }
+    keeps_workspaces_ = false;
     workspace_ = nullptr;
     workspace_bytes_ = 0;
     created_ = false;

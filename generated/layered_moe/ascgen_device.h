@@ -422,15 +422,19 @@ public:
         pipe_.ReleaseEventID<event>(0);
     }
 
-    // Every launch advances each line of the counter once, so the next launch may have more cores than this one.
+    // Each core's line holds the number and the cores of its last launch. Only core 0 is in every launch, so the
+    // others read its line too. That shows this launch already if it has room for them, and they have not seen it.
     __aicore__ inline int64_t CountLaunch(int64_t counter)
     {
+        constexpr int64_t CORE_BITS = 16;
         const GlobalTensor<int64_t> lines = control_[(1 + counter) * MOST_CORES * LINE_WORDS];
-        const int64_t epoch = Get(lines, core * LINE_WORDS) + 1;
-        for (int64_t line = core; line < MOST_CORES; line += cores) {
-            Put(lines, line * LINE_WORDS, epoch);
-            FlushLine(lines[line * LINE_WORDS]);
-        }
+        const int64_t latest = ascgen_device::Poll(lines);
+        const int64_t own = core == 0 ? latest : Get(lines, core * LINE_WORDS);
+        const bool counted = latest != own && core < (latest & ((1 << CORE_BITS) - 1));
+        const int64_t epoch = (latest >> CORE_BITS) + (counted ? 0 : 1);
+        Put(lines, core * LINE_WORDS, epoch << CORE_BITS | cores);
+        // No barrier: nothing in this launch depends on when the line arrives.
+        CleanAndInvalidate<CacheLine::SINGLE_CACHE_LINE>(AddressOf(lines[core * LINE_WORDS]));
         return epoch;
     }
 
@@ -477,6 +481,21 @@ public:
         __aicore__ static inline void Issue(const Args &...args) { AscendC::Adds(args...); }
     };
 
+    struct AndOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::And(args...); }
+    };
+
+    struct DivOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Div(args...); }
+    };
+
+    struct DuplicateOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Duplicate(args...); }
+    };
+
     struct MaxOp {
         template <typename... Args>
         __aicore__ static inline void Issue(const Args &...args) { AscendC::Max(args...); }
@@ -486,6 +505,60 @@ public:
         template <typename... Args>
         __aicore__ static inline void Issue(const Args &...args) { AscendC::Min(args...); }
     };
+
+    struct MulOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Mul(args...); }
+    };
+
+    struct MulsOp {
+        template <typename... Args>
+        __aicore__ static inline void Issue(const Args &...args) { AscendC::Muls(args...); }
+    };
+
+    // These put the elements of a column side by side, for Brcb. They work in the blocks from `slot` on, and leave the
+    // result after the SPREAD_ROWS blocks.
+
+    // For elements that each start a block. A repeat of GatherMask is slow, so it gets 8 rows in each.
+    template <typename T>
+    __aicore__ inline LocalTensor<T> PackColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch, int64_t slot)
+    {
+        using Bits = typename std::conditional<sizeof(T) == 2, uint16_t, uint32_t>::type;
+        constexpr int64_t patternAt = SPREAD_ROWS - 8;
+        constexpr int64_t packedAt = SPREAD_ROWS;
+        static_assert(32 * (packedAt + PACKED_ROWS) <= WORK_BYTES, "the scratch is too small");
+        const int64_t blocks = pitch * sizeof(T) / 32;
+        const int64_t most = blocks <= MOST_IN_FIELD ? rows : 1;
+        for (int64_t row = 0; row < rows; row += most) {
+            Adds(Slot<int16_t>(slot + row), ViewAs<int16_t>(start[row * pitch]), static_cast<int16_t>(0),
+                static_cast<uint64_t>(sizeof(T) / 2), static_cast<uint8_t>(most),
+                UnaryRepeatParams(1, 1, 1, static_cast<uint8_t>(most > 1 ? blocks : 0)));
+        }
+        const Bits firstOfEachBlock = static_cast<Bits>(sizeof(T) == 2 ? 1 : 0x01010101);
+        Duplicate(Slot<Bits>(patternAt), firstOfEachBlock, static_cast<int32_t>(256 / sizeof(Bits)));
+        PipeBarrier<PIPE_V>();
+        uint64_t kept = 0;
+        GatherMask(Slot<Bits>(packedAt), Slot<Bits>(slot), Slot<Bits>(patternAt), true,
+            static_cast<uint32_t>(rows * 32 / sizeof(T)), GatherMaskParams(1, 1, 0, 0), kept);
+        PipeBarrier<PIPE_V>();
+        return Slot<T>(packedAt);
+    }
+
+    // For elements anywhere in their blocks.
+    template <typename T>
+    __aicore__ inline LocalTensor<T> GatherColumn(const LocalTensor<T> &start, int64_t rows, int64_t pitch,
+        int64_t slot)
+    {
+        constexpr int64_t size = sizeof(T);
+        const int64_t skipped = ByteOf(start) % 32;
+        const int64_t bytes = RoundUp(skipped + ((rows - 1) * pitch + 1) * size, 32);
+        Number(Slot<int32_t>(slot), rows, skipped, pitch * size);
+        PipeBarrier<PIPE_V>();
+        Gather(Slot<T>(SPREAD_ROWS), TensorAt<T>(ByteOf(start) - skipped, bytes / size), Slot<uint32_t>(slot),
+            static_cast<uint32_t>(0), static_cast<uint32_t>(rows));
+        PipeBarrier<PIPE_V>();
+        return Slot<T>(SPREAD_ROWS);
+    }
 
     // Element-wise instructions on several rows. Lengths and pitches count elements.
 
@@ -865,6 +938,266 @@ public:
             BinaryRepeatParams(dst.block, a.block, b.block, dst.repeat, a.repeat, b.repeat));
     }
 
+    // One repeat of `count` elements, whose pattern has to be as wide as they are.
+    template <typename T>
+    __aicore__ inline int64_t GatherWhere(const LocalTensor<T> &dst, const LocalTensor<T> &src,
+        const LocalTensor<uint8_t> &mask, int64_t count)
+    {
+        if (count > 0) {
+            uint64_t tooEarly = 0; // the library reads the count without waiting for V
+            const GatherMaskParams once(1, 1, 0, 0);
+            if constexpr (sizeof(T) == 2) {
+                GatherMask(dst, src, ViewAs<uint16_t>(mask), true, static_cast<uint32_t>(count), once, tooEarly);
+            } else {
+                GatherMask(dst, src, ViewAs<uint32_t>(mask), true, static_cast<uint32_t>(count), once, tooEarly);
+            }
+        }
+        SetAndWait<HardEvent::V_S>(0);
+        const int64_t kept = count > 0 ? GetGatherMaskRemainCount() : 0;
+        SetAndWait<HardEvent::S_V>(0);
+        return kept;
+    }
+
+    // Compare, Select and Gather on rows, with operands as Map takes them. An instruction uses the bits of a mask side
+    // by
+    // side, from the start of a block. So each row takes an instruction of its own, unless the rows join up.
+
+    static constexpr int64_t MASK_BLOCK = 256;   // the elements whose bits fill a block
+    static constexpr int64_t MASK_REPEATS = 252; // the most repeats whose bits fill whole blocks
+    static constexpr int64_t MASKED_ROWS = 16;   // of a column, which are spread at a time
+
+    // An argument from one element of one row on.
+    template <typename Argument>
+    __aicore__ static inline Argument Skip(const Argument &argument, int64_t, int64_t)
+    {
+        return argument;
+    }
+
+    template <typename T, int64_t STEP>
+    __aicore__ static inline TileOf<T, STEP> Skip(const TileOf<T, STEP> &tile, int64_t row, int64_t at)
+    {
+        return {tile.start[row * tile.pitch + at * STEP], tile.pitch};
+    }
+
+    template <typename A, typename B>
+    __aicore__ inline void SpreadPair(const A &a, const B &b, int64_t first, int64_t count)
+    {
+        if constexpr (Traits<A>::SPREADS + Traits<B>::SPREADS > 0) {
+            PipeBarrier<PIPE_V>();
+            Spread(a, first, count, 0);
+            Spread(b, first, count, MASKED_ROWS);
+            PipeBarrier<PIPE_V>();
+        }
+    }
+
+    template <typename A, typename B>
+    __aicore__ inline void CompareRows(int64_t rows, int64_t length, const TileOf<uint8_t> &mask, const A &a,
+        const B &b,
+        CMPMODE mode)
+    {
+        const int64_t most = ColumnPitch(a) + ColumnPitch(b) > 0 ? MASKED_ROWS : rows;
+        for (int64_t row = 0; row < rows && length > 0; row += most) {
+            const int64_t count = Min(most, rows - row);
+            SpreadPair(a, b, row, count);
+            CompareTiles(count, length, Skip(mask, row, 0), From(a, row, 0), From(b, row, MASKED_ROWS), mode);
+        }
+    }
+
+    // Compare takes only whole repeats, so the ragged ends of the rows are padded in scratch.
+    template <typename T, int64_t STEP, typename B>
+    __aicore__ inline void CompareTiles(int64_t rows, int64_t length, const TileOf<uint8_t> &mask, const TileOf<T,
+        STEP> &a,
+        const B &b, CMPMODE mode)
+    {
+        constexpr int64_t lanes = 256 / sizeof(T);
+        if (mask.pitch * 8 == length && IsDense(a, length) && IsDense(b, length)) {
+            length *= rows;
+            rows = 1;
+        }
+        const int64_t whole = length % lanes == 0 ? length : length / MASK_BLOCK * MASK_BLOCK;
+        for (int64_t at = 0; at < whole; at += MASK_REPEATS * lanes) {
+            const int64_t repeats = Min((whole - at) / lanes, MASK_REPEATS);
+            for (int64_t row = 0; row < rows; ++row) {
+                CompareRun(Skip(mask, row, at / 8).start, Skip(a, row, at), Skip(b, row, at), mode, repeats);
+            }
+        }
+        if (whole == length) {
+            return;
+        }
+        constexpr int64_t room = (WORK_BYTES - 2 * MASKED_ROWS * 32) / 2 / sizeof(T);
+        const int64_t width = RoundUp(length - whole, lanes);
+        const int64_t most = Min(rows, room / width);
+        const TileOf<T> left = Tile(Slot<T>(2 * MASKED_ROWS), width);
+        const TileOf<T> right = Skip(left, 0, room);
+        const int32_t halves = static_cast<int32_t>(most * width * sizeof(T) / 2);
+        // These bits are NaN in both float types, and differ from 0, so the padding's bits come out clear.
+        PipeBarrier<PIPE_V>();
+        Duplicate(ViewAs<int16_t>(left.start), static_cast<int16_t>(0x7FFF), halves);
+        Duplicate(ViewAs<int16_t>(right.start), static_cast<int16_t>(0), halves);
+        for (int64_t first = 0; first < rows; first += most) {
+            const int64_t count = Min(most, rows - first);
+            PipeBarrier<PIPE_V>();
+            TakeEnds(count, length - whole, left, Skip(a, first, whole));
+            TakeEnds(count, length - whole, right, Skip(b, first, whole));
+            PipeBarrier<PIPE_V>();
+            for (int64_t row = 0; row < count; ++row) {
+                CompareRun(Skip(mask, first + row, whole / 8).start, Skip(left, row, 0), Skip(right, row, 0), mode,
+                    width / lanes);
+            }
+        }
+    }
+
+    template <typename T, int64_t STEP>
+    __aicore__ static inline void TakeEnds(int64_t rows, int64_t length, const TileOf<T> &dst, const TileOf<T,
+        STEP> &src)
+    {
+        Cover<AddsOp>(rows, length * sizeof(T) / 2, AsLanes<int16_t>(dst), AsLanes<int16_t>(src),
+            static_cast<int16_t>(0));
+    }
+
+    template <typename T>
+    __aicore__ static inline void TakeEnds(int64_t rows, int64_t length, const TileOf<T> &dst, T value)
+    {
+        Cover<DuplicateOp>(rows, length, dst, value);
+    }
+
+    template <typename T, int64_t A_STEP, int64_t B_STEP>
+    __aicore__ static inline void CompareRun(const LocalTensor<uint8_t> &mask, const TileOf<T, A_STEP> &a,
+        const TileOf<T, B_STEP> &b, CMPMODE mode, int64_t repeats)
+    {
+        Compare(mask, a.start, b.start, mode, static_cast<uint64_t>(256 / sizeof(T)), static_cast<uint8_t>(repeats),
+            BinaryRepeatParams(1, A_STEP, B_STEP, 8, 8 * A_STEP, 8 * B_STEP));
+    }
+
+    template <typename T, int64_t STEP>
+    __aicore__ static inline void CompareRun(const LocalTensor<uint8_t> &mask, const TileOf<T, STEP> &a, T b,
+        CMPMODE mode,
+        int64_t repeats)
+    {
+        CompareScalar(mask, a.start, b, mode, static_cast<uint64_t>(256 / sizeof(T)), static_cast<uint8_t>(repeats),
+            UnaryRepeatParams(1, STEP, 8, 8 * STEP));
+    }
+
+    // Select has only the float types, but it just moves bits. The vendor's tile library selects integers in this way
+    // too.
+    template <typename T, typename A, typename B>
+    __aicore__ inline void SelectRows(int64_t rows, int64_t length, const TileOf<T> &dst, const TileOf<uint8_t> &mask,
+        const A &a, const B &b)
+    {
+        using Lane = typename std::conditional<sizeof(T) == 2, half, float>::type;
+        const int64_t most = ColumnPitch(a) + ColumnPitch(b) > 0 ? MASKED_ROWS : rows;
+        for (int64_t row = 0; row < rows && length > 0; row += most) {
+            const int64_t count = Min(most, rows - row);
+            SpreadPair(a, b, row, count);
+            SelectTiles(count, length, AsLanes<Lane>(Skip(dst, row, 0)), Skip(mask, row, 0),
+                AsLanes<Lane>(From(a, row, 0)),
+                AsLanes<Lane>(From(b, row, MASKED_ROWS)));
+        }
+    }
+
+    template <typename T, typename A, typename B>
+    __aicore__ static inline void SelectTiles(int64_t rows, int64_t length, const TileOf<T> &dst,
+        const TileOf<uint8_t> &mask, const A &a, const B &b)
+    {
+        if (mask.pitch * 8 == length && IsDense(dst, length) && IsDense(a, length) && IsDense(b, length)) {
+            length *= rows;
+            rows = 1;
+        }
+        for (int64_t row = 0; row < rows; ++row) {
+            SelectRun(Skip(dst, row, 0).start, Skip(mask, row, 0).start, Skip(a, row, 0), Skip(b, row, 0), length);
+        }
+    }
+
+    template <typename T>
+    __aicore__ static inline void SelectRun(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &mask,
+        const TileOf<T> &a,
+        T b, int64_t length)
+    {
+        Select(dst, mask, a.start, b, SELMODE::VSEL_TENSOR_SCALAR_MODE, static_cast<uint32_t>(length));
+    }
+
+    template <typename T, int64_t A_STEP, int64_t B_STEP>
+    __aicore__ static inline void SelectRun(const LocalTensor<T> &dst, const LocalTensor<uint8_t> &mask,
+        const TileOf<T, A_STEP> &a, const TileOf<T, B_STEP> &b, int64_t length)
+    {
+        constexpr SELMODE mode = SELMODE::VSEL_TENSOR_TENSOR_MODE;
+        if constexpr (A_STEP == 1 && B_STEP == 1) {
+            Select(dst, mask, a.start, b.start, mode, static_cast<uint32_t>(length));
+        } else {
+            constexpr int64_t lanes = 256 / sizeof(T);
+            const BinaryRepeatParams params(1, A_STEP, B_STEP, 8, 8 * A_STEP, 8 * B_STEP);
+            const int64_t whole = length % lanes == 0 ? length : length / MASK_BLOCK * MASK_BLOCK;
+            for (int64_t at = 0, end = 0; at < length; at = end) {
+                end = at < whole ? Min(at + MASK_REPEATS * lanes, whole) : length;
+                const int64_t repeats = (end - at) / lanes;
+                const int64_t rest = (end - at) % lanes;
+                // The bits of a ragged last repeat may not start on a block. So it is reached through the same lanes of
+                // the repeats before it. To select an element twice does no harm, even in place.
+                if (rest > 0) {
+                    Select(dst[at], mask[at / 8], Skip(a, 0, at).start, Skip(b, 0, at).start, mode,
+                        static_cast<uint64_t>(rest), static_cast<uint8_t>(repeats + 1), params);
+                }
+                if (rest > 0 && repeats > 0) {
+                    PipeBarrier<PIPE_V>();
+                }
+                if (repeats > 0) {
+                    Select(dst[at], mask[at / 8], Skip(a, 0, at).start, Skip(b, 0, at).start, mode,
+                        static_cast<uint64_t>(lanes), static_cast<uint8_t>(repeats), params);
+                }
+            }
+        }
+    }
+
+    // Gather takes offsets in bytes, and counts its repeats in 8 bits. A piece that fits the scratch has fewer.
+    template <typename T>
+    __aicore__ inline void GatherRows(int64_t rows, int64_t length, const TileOf<T> &dst, const LocalTensor<T> &src,
+        const TileOf<int32_t> &indices)
+    {
+        constexpr int64_t piece = WORK_BYTES / sizeof(int32_t);
+        for (int64_t at = 0; at < length; at += piece) {
+            const int64_t part = Min(length - at, piece);
+            const TileOf<int32_t> offsets = Tile(Work<int32_t>(), RoundUp(part, 8));
+            const int64_t most = piece / offsets.pitch;
+            for (int64_t first = 0; first < rows; first += most) {
+                const int64_t count = Min(most, rows - first);
+                PipeBarrier<PIPE_V>();
+                Cover<MulsOp>(count, part, offsets, Skip(indices, first, at), static_cast<int32_t>(sizeof(T)));
+                PipeBarrier<PIPE_V>();
+                for (int64_t row = 0; row < count; ++row) {
+                    Gather(Skip(dst, first + row, at).start, src, ViewAs<uint32_t>(Skip(offsets, row, 0).start),
+                        static_cast<uint32_t>(0), static_cast<uint32_t>(part));
+                }
+            }
+        }
+    }
+
+    // dst[i] = first + i * step. The vendor's CreateVecIndex writes by S, which would have to wait for V. This is all
+    // on
+    // V: one block lane by lane, and then eight times as much after each barrier.
+    template <typename T>
+    __aicore__ static inline void Number(const LocalTensor<T> &dst, int64_t count, int64_t first, int64_t step = 1)
+    {
+        constexpr int64_t block = 32 / sizeof(T);
+        for (int64_t lane = 0; lane < Min(count, block); ++lane) {
+            uint64_t mask[2] = {static_cast<uint64_t>(1) << lane, 0};
+            Duplicate(dst, static_cast<T>(static_cast<int32_t>(first + lane * step)), mask, 1, 1, 8);
+        }
+        for (int64_t done = block; done < count; done *= 8) {
+            PipeBarrier<PIPE_V>();
+            for (int64_t at = done; at < Min(count, 8 * done); at += done) {
+                const T more = static_cast<T>(static_cast<int32_t>(at * step));
+                Adds(dst[at], dst, more, static_cast<int32_t>(Min(count - at, done)));
+            }
+        }
+    }
+
+    // So many elements, from the byte `at` of UB on.
+    template <typename T>
+    __aicore__ inline LocalTensor<T> TensorAt(int64_t at, int64_t count)
+    {
+        return ub.GetWithOffset<T>(static_cast<uint32_t>(count), static_cast<uint32_t>(at));
+    }
+
     // The vendor's ReduceSum adds each 256 bytes as a tree, and then those sums in sequence.
     template <typename T>
     __aicore__ inline float SumOf(const LocalTensor<T> &src, int64_t count)
@@ -1061,6 +1394,102 @@ public:
         }
     }
 
+    // Each row of dst becomes start, start + 1, and so on. Floats count from 0, so that they are rounded only once.
+    template <typename T>
+    __aicore__ inline void CountFrom(const LocalTensor<T> &dst, T start, int64_t length, int64_t rows = 1,
+        int64_t pitch = 0)
+    {
+        if (length == 0 || rows == 0) {
+            return;
+        }
+        if constexpr (std::is_same<T, float>::value) {
+            Number(dst, length, 0);
+            PipeBarrier<PIPE_V>();
+            Adds(dst, dst, start, static_cast<int32_t>(length));
+        } else {
+            Number(dst, length, start);
+        }
+        if (rows > 1) {
+            PipeBarrier<PIPE_V>();
+            CopyRows(rows - 1, length, Tile(dst[pitch], pitch), Row(dst));
+        }
+    }
+
+    // The running sums of each row. The scratch has three arrays of CAPACITY elements, in which a block of zeros comes
+    // before each row. A long row is taken in pieces, and the last sum of one is added to the first element of the
+    // next.
+    template <int64_t CAPACITY, typename T>
+    __aicore__ inline void RunningSums(const LocalTensor<T> &dst, const LocalTensor<T> &src, int64_t length,
+        int64_t rows = 1, int64_t dstPitch = 0, int64_t srcPitch = 0)
+    {
+        constexpr int64_t block = 32 / sizeof(T);
+        constexpr int64_t piece = 1024;
+        constexpr int64_t bytes = CAPACITY * sizeof(T);
+        if (length == 0 || rows == 0) {
+            return;
+        }
+        const LocalTensor<T> sums = TensorAt<T>(STORE_AT - bytes, CAPACITY);
+        const LocalTensor<T> spare = TensorAt<T>(STORE_AT - 2 * bytes, CAPACITY);
+        const LocalTensor<int32_t> offsets = TensorAt<int32_t>(STORE_AT - 2 * bytes - 4 * CAPACITY, CAPACITY);
+        const int64_t width = block + (Min(length, piece) + block - 1) / block * block;
+        const int64_t batch = Min(CAPACITY / width, rows);
+        PipeBarrier<PIPE_V>();
+        Number(offsets, batch * width - block, 0, sizeof(T));
+        for (int64_t row = 0; row < rows; row += batch) {
+            const int64_t count = Min(batch, rows - row);
+            for (int64_t start = 0; start < length; start += piece) {
+                const int64_t part = Min(piece, length - start);
+                PipeBarrier<PIPE_V>();
+                // Adding -0 changes no float, not even -0.
+                Duplicate(sums, static_cast<T>(-0.0f), static_cast<int32_t>(count * width));
+                if (start > 0) {
+                    const uint32_t last = static_cast<uint32_t>((start - 1) * sizeof(T));
+                    Gather(spare, dst[row * dstPitch], ViewAs<uint32_t>(offsets), last, static_cast<uint32_t>(1));
+                }
+                PipeBarrier<PIPE_V>();
+                CopyRows(count, part, Tile(sums[block], width), Tile(src[row * srcPitch + start], srcPitch));
+                if (start > 0) {
+                    PipeBarrier<PIPE_V>();
+                    Add(sums[block], sums[block], spare, static_cast<int32_t>(1));
+                }
+                const LocalTensor<T> result = DoubleUp(sums, spare, ViewAs<uint32_t>(offsets), part, count, width);
+                PipeBarrier<PIPE_V>();
+                CopyRows(count, part, Tile(dst[row * dstPitch + start], dstPitch), Tile(result, width));
+            }
+        }
+        PipeBarrier<PIPE_V>(); // the vendor's Select writes to this scratch without waiting
+    }
+
+    // Every element gains the one that is 1, then 2, then 4 places before it, and so on. Gives the first row of the
+    // sums.
+    template <typename T>
+    __aicore__ inline LocalTensor<T> DoubleUp(const LocalTensor<T> &sums, const LocalTensor<T> &spare,
+        const LocalTensor<uint32_t> &offsets, int64_t length, int64_t rows, int64_t width)
+    {
+        constexpr int64_t block = 32 / sizeof(T);
+        TileOf<T> from = Tile(sums[block], width);
+        TileOf<T> to = Tile(spare[block], width);
+        int64_t distance = 1;
+        // An operand starts on a block, so only Gather can shift by less.
+        for (; distance < Min(length, block); distance *= 2) {
+            const uint32_t first = static_cast<uint32_t>((block - distance) * sizeof(T));
+            PipeBarrier<PIPE_V>();
+            Gather(to.start, sums, offsets, first, static_cast<uint32_t>(rows * width - block));
+            PipeBarrier<PIPE_V>();
+            Cover<AddOp>(rows, length, from, from, to);
+        }
+        for (; distance < length; distance *= 2) {
+            PipeBarrier<PIPE_V>();
+            CopyRows(rows, distance, to, from);
+            Cover<AddOp>(rows, length - distance, Tile(to.start[distance], width), Tile(from.start[distance], width),
+                from);
+            const TileOf<T> written = to;
+            to = from;
+            from = written;
+        }
+        return from.start;
+    }
+
 protected:
     // A signal where S cannot reach a peer. The barrier of the flush publishes what S has waited for. The signal has
     // landed on return, so it keeps its place among S's accesses.
@@ -1070,6 +1499,12 @@ protected:
         FlushLine(word);
         StoreElement(word, value);
         Publish();
+    }
+
+    __aicore__ inline void DrainStores()
+    {
+        SetAndWait<HardEvent::MTE3_S>(0);
+        stores_ = 0;
     }
 
     // The slots of StoreElement, for another use that is over when it returns.
@@ -1118,12 +1553,6 @@ private:
     template <typename T>
     __aicore__ inline LocalTensor<T> Work() { return ub.GetWithOffset<T>(WORK_BYTES / sizeof(T), WORK_AT); }
 
-    __aicore__ inline void DrainStores()
-    {
-        SetAndWait<HardEvent::MTE3_S>(0);
-        stores_ = 0;
-    }
-
     template <typename T>
     __aicore__ inline LocalTensor<T> Stage(T value)
     {
@@ -1140,7 +1569,7 @@ private:
 // A core that reaches its peers through the symmetric heap.
 class Peers : public Core {
 public:
-    __aicore__ inline explicit Peers(GM_ADDR control) : Core(control) {}
+    __aicore__ inline explicit Peers(GM_ADDR control) : Core(control), area_(control) {}
 
     __aicore__ inline void JoinRanks(int64_t perServer = 0) { SetRank(aclshmem_my_pe(), aclshmem_n_pes(), perServer); }
 
@@ -1159,28 +1588,66 @@ public:
         FlushLine(word);
     }
 
-    // SHMEM promises no order between two puts, so each is completed before the next. `dst` is this rank's copy.
+    // SHMEM sends all puts to a peer through one reliable connection, which keeps their order. So a put need not wait.
+    // `dst` is this rank's copy.
     template <typename T>
     __aicore__ inline void RdmaPut(const GlobalTensor<T> &dst, const GlobalTensor<T> &src, int64_t length, int64_t peer)
     {
         constexpr int64_t most = 1 << 30;
         const int64_t bytes = length * static_cast<int64_t>(sizeof(T));
+        if (Get(QueueTo(peer), USED) == 0) {
+            StoreElement(QueueTo(peer)[USED], static_cast<int64_t>(1));
+        }
         __ubuf__ uint8_t *scratch = reinterpret_cast<__ubuf__ uint8_t *>(Scratch().GetPhyAddr());
         DataSyncBarrier<MemDsbT::DDR>(); // a put publishes what S has waited for
         for (int64_t done = 0; done < bytes; done += most) {
             aclshmemx_roce_put_nbi(AddressOf(dst) + done, AddressOf(src) + done, scratch,
                 static_cast<uint32_t>(Min(bytes - done, most)), static_cast<int32_t>(peer), 0U);
-            aclshmemx_roce_quiet(static_cast<uint32_t>(peer), scratch, 0U);
         }
     }
 
-    // The NIC reads only the heap, so the value goes through this core's line of the control area.
+    // The NIC reads only the heap, and later. So the value waits in a slot, and only a quiet frees the slots again.
     template <typename T>
     __aicore__ inline void RdmaSignal(const GlobalTensor<T> &word, T value, int64_t peer)
     {
-        const GlobalTensor<T> staged = ViewAs<T>(LineOf(2));
-        Signal(staged, value);
+        const int64_t slot = ascgen_device::Poll(QueueTo(peer)[NEXT_SLOT]);
+        const GlobalTensor<T> staged = ViewAs<T>(QueueTo(peer)[FIRST_SLOT + slot]);
+        StoreElement(staged, value);
+        StoreElement(QueueTo(peer)[NEXT_SLOT], (slot + 1) % SIGNAL_SLOTS);
         RdmaPut(word, staged, 1, peer);
+        if (slot + 1 == SIGNAL_SLOTS) {
+            Quiet(peer);
+        }
+    }
+
+    // For a launch of its own. A kernel's core cannot do this at its end, since another core may have the queue by
+    // then.
+    __aicore__ inline void QuietAll()
+    {
+        for (int64_t peer = 0; peer < aclshmem_n_pes(); ++peer) {
+            if (ascgen_device::Poll(QueueTo(peer)[USED]) != 0) {
+                Quiet(peer);
+            }
+        }
+    }
+
+private:
+    // The words of a peer's record.
+    static constexpr int64_t USED = 0;
+    static constexpr int64_t NEXT_SLOT = 1;
+    static constexpr int64_t FIRST_SLOT = 2;
+    static constexpr int64_t SIGNAL_SLOTS = 62;
+
+    GM_ADDR area_;
+
+    // The records follow the control area's tables. Only DMA writes them, and only on the core that is posting to that
+    // peer.
+    __aicore__ inline GlobalTensor<int64_t> QueueTo(int64_t peer) { return Tensor<int64_t>(area_ + 6144 + peer * 512); }
+
+    __aicore__ inline void Quiet(int64_t peer)
+    {
+        __ubuf__ uint8_t *scratch = reinterpret_cast<__ubuf__ uint8_t *>(Scratch().GetPhyAddr());
+        aclshmemx_roce_quiet(static_cast<uint32_t>(peer), scratch, 0U);
     }
 };
 

@@ -37,19 +37,20 @@ Status AskCores(int64_t &cores)
 struct Layout {
     int64_t bytes = 0;
     int64_t control = 0;
-    int64_t OUTBOX = 0;
-    int64_t OUT_PLANS = 0;
-    int64_t INBOX = 0;
-    int64_t IN_PLANS = 0;
-    int64_t SLOTS = 0;
-    int64_t ROUTES = 0;
-    int64_t LENGTHS = 0;
-    int64_t MET = 0;
     int64_t RESULTS = 0;
-    int64_t STARTS = 0;
-    int64_t OUT_SUMS = 0;
-    int64_t IN_SUMS = 0;
+    int64_t WEIGHTS = 0;
+    int64_t ENDS = 0;
+    int64_t OFFERED = 0;
+    int64_t FETCHED = 0;
     int64_t SUMMED = 0;
+    int64_t OUTBOX = 0;
+    int64_t RETURNED = 0;
+    int64_t INBOX = 0;
+    int64_t OUT_PLAN = 0;
+    int64_t IN_PLANS = 0;
+    int64_t LENGTHS = 0;
+    int64_t ARRIVED = 0;
+    int64_t READY = 0;
 };
 
 // Also fills in the defaults of `sizes`.
@@ -66,28 +67,25 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     check.Dim("experts_per_rank", experts_per_rank, 1, 64, 1);
     check.That(ranks <= 128, "ranks <= 128 does not hold, with ranks = ", ranks);
     Layout layout;
-    check.Place("the control area", 9216, layout.bytes);
-    layout.OUTBOX = check.Place("OUTBOX", Size(2) * max_bs *
-        (32 + RoundUp(Size(topk) * 4, 32) + RoundUp(Size(h) * 2, 32)), layout.bytes);
-    layout.OUT_PLANS = check.Place("OUT_PLANS", 2 * FloorDiv(ranks, 8) *
-        (32 + RoundUp(Size(max_bs) * 2, 32) + Size(experts_per_rank) * 8 * 4 + RoundUp((Size(1) + max_bs) * 2, 32) +
-        RoundUp(Size(max_bs) * topk * 4, 32) + RoundUp(Size(max_bs) * topk, 32)), layout.bytes);
-    layout.INBOX = check.Place("INBOX", 2 * FloorDiv(ranks, 8) * (Size(max_bs) + 1) *
-        (32 + RoundUp(Size(topk) * 4, 32) + RoundUp(Size(h) * 2, 32)), layout.bytes);
+    check.Place("the control area", Size(ranks) * 512 + 6144, layout.bytes);
+    layout.RESULTS = check.Place("RESULTS", Size(max_bs) * ranks * Min(experts_per_rank, topk) * 2 * h, layout.bytes);
+    layout.WEIGHTS = check.Place("WEIGHTS", Size(8) * max_bs * ranks * Min(experts_per_rank, topk) * 4, layout.bytes);
+    layout.ENDS = check.Place("ENDS", Size(8) * experts_per_rank * ranks * 4, layout.bytes);
+    layout.OFFERED = check.Place("OFFERED", 512, layout.bytes);
+    layout.FETCHED = check.Place("FETCHED", 512, layout.bytes);
+    layout.SUMMED = check.Place("SUMMED", FloorDiv(ranks, 8) * max_bs * 8 * 8, layout.bytes);
+    layout.OUTBOX = check.Place("OUTBOX", 2 * FloorDiv(ranks, 8) * max_bs * 2 * h, layout.bytes);
+    layout.RETURNED = check.Place("RETURNED", FloorDiv(ranks, 8) * 8 * 8, layout.bytes);
+    layout.INBOX = check.Place("INBOX", 2 * FloorDiv(ranks, 8) * max_bs * 2 * h, layout.bytes);
+    layout.OUT_PLAN = check.Place("OUT_PLAN", 2 * RoundUp(32 + RoundUp(Size(max_bs) * topk * 4, 32) +
+        RoundUp(Size(max_bs) * topk * 4, 32) + RoundUp(Size(max_bs) * 4, 32) + RoundUp(Size(max_bs) * 4, 32), 512),
+        layout.bytes);
     layout.IN_PLANS = check.Place("IN_PLANS", 2 * FloorDiv(ranks, 8) *
-        (32 + RoundUp(Size(max_bs) * 2, 32) + Size(experts_per_rank) * 8 * 4 + RoundUp((Size(1) + max_bs) * 2, 32) +
-        RoundUp(Size(max_bs) * topk * 4, 32) + RoundUp(Size(max_bs) * topk, 32)), layout.bytes);
-    layout.SLOTS = check.Place("SLOTS", Size(2) * ranks * max_bs *
-        (32 + RoundUp(Size(topk) * 4, 32) + RoundUp(Size(h) * 2, 32)), layout.bytes);
-    layout.ROUTES = check.Place("ROUTES", Size(2) * experts_per_rank * ranks * max_bs * 4, layout.bytes);
-    layout.LENGTHS = check.Place("LENGTHS", Size(2) * experts_per_rank * ranks * 4, layout.bytes);
-    layout.MET = check.Place("MET", 1024, layout.bytes);
-    layout.RESULTS = check.Place("RESULTS", Size(max_bs) * ranks * Min(experts_per_rank, topk) *
-        (32 + RoundUp(Size(h) * 2, 32)), layout.bytes);
-    layout.STARTS = check.Place("STARTS", FloorDiv(ranks, 8) * experts_per_rank * 8 * 4, layout.bytes);
-    layout.OUT_SUMS = check.Place("OUT_SUMS", 2 * FloorDiv(ranks, 8) * max_bs * RoundUp(Size(h) * 2, 32), layout.bytes);
-    layout.IN_SUMS = check.Place("IN_SUMS", 2 * FloorDiv(ranks, 8) * max_bs * RoundUp(Size(h) * 2, 32), layout.bytes);
-    layout.SUMMED = check.Place("SUMMED", FloorDiv(ranks, 8) * 8 * 8, layout.bytes);
+        RoundUp(32 + RoundUp(Size(max_bs) * topk * 4, 32) + RoundUp(Size(max_bs) * topk * 4, 32) +
+        RoundUp(Size(max_bs) * 4, 32) + RoundUp(Size(max_bs) * 4, 32), 512), layout.bytes);
+    layout.LENGTHS = check.Place("LENGTHS", Size(experts_per_rank) * ranks * 4, layout.bytes);
+    layout.ARRIVED = check.Place("ARRIVED", FloorDiv(ranks, 8) * 8 * 8, layout.bytes);
+    layout.READY = check.Place("READY", Size(ranks) * 8 * 8, layout.bytes);
     return layout;
 }
 
@@ -278,13 +276,15 @@ std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
 {
     switch (number) {
         case 1:
-            return Join("expert_ids[", values[0], ", ", values[1], "] is ", values[2], ", but must be from 0 to ",
+            return Join("expert_ids[", values[0], ", ", values[1], "] is ", values[2], ", but must be from -1 to ",
                 values[3]);
         case 2:
             return Join("expert_ids[", values[0], ", ", values[1], "] repeats expert ", values[2], " of that token");
         case 3:
-            return Join("expert_token_nums_type must be 0 or 1, not ", values[0]);
+            return Join("largest_bs is ", values[0], ", but ", values[1], " on another rank");
         case 4:
+            return Join("expert_token_nums_type must be 0 or 1, not ", values[0]);
+        case 5:
             return Join("bs is ", values[0], ", but ep_send_counts is for ", values[1], " tokens");
         default:
             return "the record of a failed requirement was overwritten";
@@ -328,19 +328,20 @@ void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
     base_ = base;
     base_bytes_ = layout.bytes;
     control_ = base + layout.control;
-    windows_[0] = base + layout.OUTBOX;
-    windows_[1] = base + layout.OUT_PLANS;
-    windows_[2] = base + layout.INBOX;
-    windows_[3] = base + layout.IN_PLANS;
-    windows_[4] = base + layout.SLOTS;
-    windows_[5] = base + layout.ROUTES;
-    windows_[6] = base + layout.LENGTHS;
-    windows_[7] = base + layout.MET;
-    windows_[8] = base + layout.RESULTS;
-    windows_[9] = base + layout.STARTS;
-    windows_[10] = base + layout.OUT_SUMS;
-    windows_[11] = base + layout.IN_SUMS;
-    windows_[12] = base + layout.SUMMED;
+    windows_[0] = base + layout.RESULTS;
+    windows_[1] = base + layout.WEIGHTS;
+    windows_[2] = base + layout.ENDS;
+    windows_[3] = base + layout.OFFERED;
+    windows_[4] = base + layout.FETCHED;
+    windows_[5] = base + layout.SUMMED;
+    windows_[6] = base + layout.OUTBOX;
+    windows_[7] = base + layout.RETURNED;
+    windows_[8] = base + layout.INBOX;
+    windows_[9] = base + layout.OUT_PLAN;
+    windows_[10] = base + layout.IN_PLANS;
+    windows_[11] = base + layout.LENGTHS;
+    windows_[12] = base + layout.ARRIVED;
+    windows_[13] = base + layout.READY;
     sizes_ = sizes;
     rank_ = rank;
     ranks_ = ranks;
@@ -378,7 +379,8 @@ Status Context::Create(Sizes sizes, void *base, size_t bytes)
 
 Status Context::layered_dispatch_f16(aclrtStream stream, const void *x, const void *expert_ids,
     const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
-    int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows, int64_t cores)
+    int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask, const void *route_mask,
+    int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
 {
     if (!created_) {
         return Refused("the context has not been created");
@@ -393,12 +395,16 @@ Status Context::layered_dispatch_f16(aclrtStream stream, const void *x, const vo
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
     check.Dim("bs", bs, 0, 512, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     check.Tensor("x", x, Size(bs) * h * 2, 2, /* written */ false);
     check.Tensor("expert_ids", expert_ids, Size(bs) * topk * 4, 4, /* written */ false);
     check.Tensor("expert_scales", expert_scales, Size(bs) * topk * 4, 4, /* written */ false);
@@ -406,8 +412,10 @@ Status Context::layered_dispatch_f16(aclrtStream stream, const void *x, const vo
     check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4);
     check.Tensor("expert_token_nums", expert_token_nums, Size(experts_per_rank) * 8, 8);
     check.Tensor("ep_recv_counts", ep_recv_counts,
-        (Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
     check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
     check.Apart("the windows", base_, base_bytes_);
     if (!check.error.empty()) {
         return Refused("layered_dispatch: " + check.error);
@@ -415,14 +423,15 @@ Status Context::layered_dispatch_f16(aclrtStream stream, const void *x, const vo
     layered_moe_layered_dispatch_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), expert_token_nums_type, Address(performance_info),
-        windows_[0], windows_[1], windows_[2], windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], bs,
-        max_bs, h, topk, experts_per_rank, rows);
+        Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9], windows_[10], windows_[11],
+        windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
 
 Status Context::layered_dispatch_bf16(aclrtStream stream, const void *x, const void *expert_ids,
     const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
-    int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows, int64_t cores)
+    int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask, const void *route_mask,
+    int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
 {
     if (!created_) {
         return Refused("the context has not been created");
@@ -437,12 +446,16 @@ Status Context::layered_dispatch_bf16(aclrtStream stream, const void *x, const v
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
     check.Dim("bs", bs, 0, 512, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     check.Tensor("x", x, Size(bs) * h * 2, 2, /* written */ false);
     check.Tensor("expert_ids", expert_ids, Size(bs) * topk * 4, 4, /* written */ false);
     check.Tensor("expert_scales", expert_scales, Size(bs) * topk * 4, 4, /* written */ false);
@@ -450,8 +463,10 @@ Status Context::layered_dispatch_bf16(aclrtStream stream, const void *x, const v
     check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4);
     check.Tensor("expert_token_nums", expert_token_nums, Size(experts_per_rank) * 8, 8);
     check.Tensor("ep_recv_counts", ep_recv_counts,
-        (Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
     check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
     check.Apart("the windows", base_, base_bytes_);
     if (!check.error.empty()) {
         return Refused("layered_dispatch: " + check.error);
@@ -459,15 +474,15 @@ Status Context::layered_dispatch_bf16(aclrtStream stream, const void *x, const v
     layered_moe_layered_dispatch_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), expert_token_nums_type, Address(performance_info),
-        windows_[0], windows_[1], windows_[2], windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], bs,
-        max_bs, h, topk, experts_per_rank, rows);
+        Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9], windows_[10], windows_[11],
+        windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
 
 Status Context::layered_dispatch_int8_f16(aclrtStream stream, const void *x, const void *expert_ids,
     const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
-    void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows,
-    int64_t cores)
+    void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask,
+    const void *route_mask, int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
 {
     if (!created_) {
         return Refused("the context has not been created");
@@ -482,12 +497,16 @@ Status Context::layered_dispatch_int8_f16(aclrtStream stream, const void *x, con
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
     check.Dim("bs", bs, 0, 512, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     check.Tensor("x", x, Size(bs) * h * 2, 2, /* written */ false);
     check.Tensor("expert_ids", expert_ids, Size(bs) * topk * 4, 4, /* written */ false);
     check.Tensor("expert_scales", expert_scales, Size(bs) * topk * 4, 4, /* written */ false);
@@ -495,9 +514,11 @@ Status Context::layered_dispatch_int8_f16(aclrtStream stream, const void *x, con
     check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4);
     check.Tensor("expert_token_nums", expert_token_nums, Size(experts_per_rank) * 8, 8);
     check.Tensor("ep_recv_counts", ep_recv_counts,
-        (Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
     check.Tensor("dynamic_scales", dynamic_scales, Size(rows) * 4, 4);
     check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
     check.Apart("the windows", base_, base_bytes_);
     if (!check.error.empty()) {
         return Refused("layered_dispatch_int8: " + check.error);
@@ -505,15 +526,16 @@ Status Context::layered_dispatch_int8_f16(aclrtStream stream, const void *x, con
     layered_moe_layered_dispatch_int8_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), Address(dynamic_scales), expert_token_nums_type,
-        Address(performance_info), windows_[0], windows_[1], windows_[2], windows_[3], windows_[4], windows_[5],
-        windows_[6], windows_[7], bs, max_bs, h, topk, experts_per_rank, rows);
+        Address(performance_info), Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9],
+        windows_[10], windows_[11], windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank,
+        rows);
     return {};
 }
 
 Status Context::layered_dispatch_int8_bf16(aclrtStream stream, const void *x, const void *expert_ids,
     const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
-    void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows,
-    int64_t cores)
+    void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask,
+    const void *route_mask, int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
 {
     if (!created_) {
         return Refused("the context has not been created");
@@ -528,12 +550,16 @@ Status Context::layered_dispatch_int8_bf16(aclrtStream stream, const void *x, co
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
     check.Dim("bs", bs, 0, 512, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     check.Tensor("x", x, Size(bs) * h * 2, 2, /* written */ false);
     check.Tensor("expert_ids", expert_ids, Size(bs) * topk * 4, 4, /* written */ false);
     check.Tensor("expert_scales", expert_scales, Size(bs) * topk * 4, 4, /* written */ false);
@@ -541,9 +567,11 @@ Status Context::layered_dispatch_int8_bf16(aclrtStream stream, const void *x, co
     check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4);
     check.Tensor("expert_token_nums", expert_token_nums, Size(experts_per_rank) * 8, 8);
     check.Tensor("ep_recv_counts", ep_recv_counts,
-        (Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4);
     check.Tensor("dynamic_scales", dynamic_scales, Size(rows) * 4, 4);
     check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
     check.Apart("the windows", base_, base_bytes_);
     if (!check.error.empty()) {
         return Refused("layered_dispatch_int8: " + check.error);
@@ -551,13 +579,15 @@ Status Context::layered_dispatch_int8_bf16(aclrtStream stream, const void *x, co
     layered_moe_layered_dispatch_int8_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), Address(dynamic_scales), expert_token_nums_type,
-        Address(performance_info), windows_[0], windows_[1], windows_[2], windows_[3], windows_[4], windows_[5],
-        windows_[6], windows_[7], bs, max_bs, h, topk, experts_per_rank, rows);
+        Address(performance_info), Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9],
+        windows_[10], windows_[11], windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank,
+        rows);
     return {};
 }
 
 Status Context::layered_combine_f16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
-    const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores)
+    const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+    int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
 {
     if (!created_) {
         return Refused("the context has not been created");
@@ -572,31 +602,49 @@ Status Context::layered_combine_f16(aclrtStream stream, const void *expand_x, co
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
     check.Dim("bs", bs, 0, 512, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     check.Tensor("expand_x", expand_x, Size(rows) * h * 2, 2, /* written */ false);
     check.Tensor("ep_send_counts", ep_send_counts,
-        (Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4,
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4,
         /* written */ false);
     check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4, /* written */ false);
     check.Tensor("x", x, Size(bs) * h * 2, 2);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
+    check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
     check.Apart("the windows", base_, base_bytes_);
+    int64_t bytes = 0;
+    const int64_t served_memory = check.Place("served", FloorDiv(ranks, 8) * (32 + RoundUp(Size(max_bs) * 2, 32)),
+        bytes);
+    if (check.error.empty() && bytes > workspace_bytes_) {
+        if (Status grown_ = GrowWorkspace(stream, bytes); !grown_.ok()) {
+            return grown_;
+        }
+    }
+    check.Apart("the workspace", workspace_, workspace_bytes_);
     if (!check.error.empty()) {
         return Refused("layered_combine: " + check.error);
     }
     layered_moe_layered_combine_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
-        control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x), windows_[7],
-        windows_[8], windows_[9], windows_[10], windows_[11], windows_[12], bs, max_bs, h, topk, experts_per_rank,
-        rows);
+        control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
+        Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
+        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
 
 Status Context::layered_combine_bf16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
-    const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores)
+    const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+    int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
 {
     if (!created_) {
         return Refused("the context has not been created");
@@ -611,27 +659,180 @@ Status Context::layered_combine_bf16(aclrtStream stream, const void *expand_x, c
     check.Dim("cores", cores, 1, chip_cores_, 1);
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
     check.Dim("bs", bs, 0, 512, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     check.Tensor("expand_x", expand_x, Size(rows) * h * 2, 2, /* written */ false);
     check.Tensor("ep_send_counts", ep_send_counts,
-        (Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4,
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4,
         /* written */ false);
     check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4, /* written */ false);
     check.Tensor("x", x, Size(bs) * h * 2, 2);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
+    check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
     check.Apart("the windows", base_, base_bytes_);
+    int64_t bytes = 0;
+    const int64_t served_memory = check.Place("served", FloorDiv(ranks, 8) * (32 + RoundUp(Size(max_bs) * 2, 32)),
+        bytes);
+    if (check.error.empty() && bytes > workspace_bytes_) {
+        if (Status grown_ = GrowWorkspace(stream, bytes); !grown_.ok()) {
+            return grown_;
+        }
+    }
+    check.Apart("the workspace", workspace_, workspace_bytes_);
     if (!check.error.empty()) {
         return Refused("layered_combine: " + check.error);
     }
     layered_moe_layered_combine_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
-        control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x), windows_[7],
-        windows_[8], windows_[9], windows_[10], windows_[11], windows_[12], bs, max_bs, h, topk, experts_per_rank,
-        rows);
+        control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
+        Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
+        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
+}
+
+Status Context::layered_combine_int8_f16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+    const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+    int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
+{
+    if (!created_) {
+        return Refused("the context has not been created");
+    }
+    [[maybe_unused]] const int64_t ranks = ranks_;
+    [[maybe_unused]] const int64_t ranks_per_server = 8;
+    const int64_t max_bs = sizes_.max_bs;
+    const int64_t h = sizes_.h;
+    const int64_t topk = sizes_.topk;
+    const int64_t experts_per_rank = sizes_.experts_per_rank;
+    Checks check;
+    check.Dim("cores", cores, 1, chip_cores_, 1);
+    check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
+    check.Dim("bs", bs, 0, 512, 1);
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    check.Dim("rows", rows, 0, INT64_MAX, 1);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
+    check.Tensor("expand_x", expand_x, Size(rows) * h * 2, 2, /* written */ false);
+    check.Tensor("ep_send_counts", ep_send_counts,
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4,
+        /* written */ false);
+    check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4, /* written */ false);
+    check.Tensor("x", x, Size(bs) * h * 2, 2);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
+    check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
+    check.Apart("the windows", base_, base_bytes_);
+    int64_t bytes = 0;
+    const int64_t served_memory_2 = check.Place("served", FloorDiv(ranks, 8) * (32 + RoundUp(Size(max_bs) * 2, 32)),
+        bytes);
+    if (check.error.empty() && bytes > workspace_bytes_) {
+        if (Status grown_ = GrowWorkspace(stream, bytes); !grown_.ok()) {
+            return grown_;
+        }
+    }
+    check.Apart("the workspace", workspace_, workspace_bytes_);
+    if (!check.error.empty()) {
+        return Refused("layered_combine_int8: " + check.error);
+    }
+    layered_moe_layered_combine_int8_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
+        control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
+        Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
+        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory_2, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
+    return {};
+}
+
+Status Context::layered_combine_int8_bf16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+    const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+    int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores)
+{
+    if (!created_) {
+        return Refused("the context has not been created");
+    }
+    [[maybe_unused]] const int64_t ranks = ranks_;
+    [[maybe_unused]] const int64_t ranks_per_server = 8;
+    const int64_t max_bs = sizes_.max_bs;
+    const int64_t h = sizes_.h;
+    const int64_t topk = sizes_.topk;
+    const int64_t experts_per_rank = sizes_.experts_per_rank;
+    Checks check;
+    check.Dim("cores", cores, 1, chip_cores_, 1);
+    check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
+    check.Dim("bs", bs, 0, 512, 1);
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    check.Dim("rows", rows, 0, INT64_MAX, 1);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
+    check.Tensor("expand_x", expand_x, Size(rows) * h * 2, 2, /* written */ false);
+    check.Tensor("ep_send_counts", ep_send_counts,
+        (Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8)) * 4, 4,
+        /* written */ false);
+    check.Tensor("expand_scales", expand_scales, Size(rows) * 4, 4, /* written */ false);
+    check.Tensor("x", x, Size(bs) * h * 2, 2);
+    check.Tensor("x_active_mask", x_active_mask, Choose(x_active_mask != nullptr, bs, 0), 1, /* written */ false);
+    check.Tensor("route_mask", route_mask, Choose(route_mask != nullptr, Size(bs) * topk, 0), 1, /* written */ false);
+    check.Tensor("performance_info", performance_info, Choose(performance_info != nullptr, Size(ranks) * 8, 0), 8);
+    check.Apart("the windows", base_, base_bytes_);
+    int64_t bytes = 0;
+    const int64_t served_memory_2 = check.Place("served", FloorDiv(ranks, 8) * (32 + RoundUp(Size(max_bs) * 2, 32)),
+        bytes);
+    if (check.error.empty() && bytes > workspace_bytes_) {
+        if (Status grown_ = GrowWorkspace(stream, bytes); !grown_.ok()) {
+            return grown_;
+        }
+    }
+    check.Apart("the workspace", workspace_, workspace_bytes_);
+    if (!check.error.empty()) {
+        return Refused("layered_combine_int8: " + check.error);
+    }
+    layered_moe_layered_combine_int8_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
+        control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
+        Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
+        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory_2, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
+    return {};
+}
+
+Status Context::GrowWorkspace(aclrtStream stream, int64_t bytes)
+{
+    if (workspace_ != nullptr && keeps_workspaces_) {
+        // Doubling keeps the old ones together smaller than the new one.
+        old_workspaces_.push_back(workspace_);
+        bytes = Max(bytes, 2 * workspace_bytes_).value;
+    } else if (workspace_ != nullptr) {
+        // An earlier launch may still be using it.
+        Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
+        status = status.ok() ? Called("aclrtFree", aclrtFree(workspace_)) : status;
+        if (!status.ok()) {
+            return status;
+        }
+    }
+    void *memory = nullptr;
+    const Status status = Called("aclrtMalloc", aclrtMalloc(&memory, static_cast<size_t>(bytes),
+        ACL_MEM_MALLOC_HUGE_FIRST));
+    workspace_ = status.ok() ? Address(memory) : nullptr;
+    workspace_bytes_ = status.ok() ? bytes : 0;
+    return status;
 }
 
 Status Context::Synchronize(aclrtStream stream)
@@ -639,6 +840,8 @@ Status Context::Synchronize(aclrtStream stream)
     if (!created_) {
         return Refused("the context has not been created");
     }
+    // An RDMA write may outlast its kernel, but not the memory that it reads and writes.
+    ascgen_layered_moe_quiet_launch(stream, control_);
     Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
     status = status.ok() ? TakeFailure(control_, rank_) : status;
     return status;
@@ -653,6 +856,16 @@ Status Context::Destroy(aclrtStream stream)
     // A peer's last launch may still be writing to this rank.
     const Status released = Release(ticket_, allocation_);
     status = status.ok() ? released : status;
+    if (workspace_ != nullptr) {
+        old_workspaces_.push_back(workspace_);
+    }
+    for (; !old_workspaces_.empty(); old_workspaces_.pop_back()) {
+        const Status freed = Called("aclrtFree", aclrtFree(old_workspaces_.back()));
+        status = status.ok() ? freed : status;
+    }
+    keeps_workspaces_ = false;
+    workspace_ = nullptr;
+    workspace_bytes_ = 0;
     created_ = false;
     return status;
 }

@@ -68,13 +68,26 @@ public:
     //   expand_x: out f16[rows, h]
     //   expand_scales: out f32[rows]
     //   expert_token_nums: out i64[experts_per_rank]
-    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
+    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
     //   performance_info: inout i64[ranks], or null
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
     //   bs: 0 to 512
-    //   rows: 0 or more; DEFAULT stands for max_bs * ranks * min(experts_per_rank, topk)
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
     Status layered_dispatch_f16(aclrtStream stream, const void *x, const void *expert_ids, const void *expert_scales,
         void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
-        int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows, int64_t cores = 16);
+        int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask, const void *route_mask,
+        int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs.
+    Status layered_dispatch_f16(aclrtStream stream, const void *x, const void *expert_ids, const void *expert_scales,
+        void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
+        int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows, int64_t cores = 16)
+    {
+        return layered_dispatch_f16(stream, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
+            ep_recv_counts, expert_token_nums_type, performance_info, nullptr, nullptr, bs, DEFAULT, rows, cores);
+    }
 
     // Gathers the tokens of this rank's experts, by (local expert, source rank, token).
     //
@@ -85,13 +98,26 @@ public:
     //   expand_x: out bf16[rows, h]
     //   expand_scales: out f32[rows]
     //   expert_token_nums: out i64[experts_per_rank]
-    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
+    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
     //   performance_info: inout i64[ranks], or null
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
     //   bs: 0 to 512
-    //   rows: 0 or more; DEFAULT stands for max_bs * ranks * min(experts_per_rank, topk)
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
     Status layered_dispatch_bf16(aclrtStream stream, const void *x, const void *expert_ids, const void *expert_scales,
         void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
-        int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows, int64_t cores = 16);
+        int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask, const void *route_mask,
+        int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs.
+    Status layered_dispatch_bf16(aclrtStream stream, const void *x, const void *expert_ids, const void *expert_scales,
+        void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
+        int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows, int64_t cores = 16)
+    {
+        return layered_dispatch_bf16(stream, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
+            ep_recv_counts, expert_token_nums_type, performance_info, nullptr, nullptr, bs, DEFAULT, rows, cores);
+    }
 
     // Like layered_dispatch, with each token quantised once, by its sender.
     //
@@ -102,15 +128,29 @@ public:
     //   expand_x: out i8[rows, h]
     //   expand_scales: out f32[rows]
     //   expert_token_nums: out i64[experts_per_rank]
-    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
+    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
     //   dynamic_scales: out f32[rows]
     //   performance_info: inout i64[ranks], or null
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
     //   bs: 0 to 512
-    //   rows: 0 or more; DEFAULT stands for max_bs * ranks * min(experts_per_rank, topk)
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
+    Status layered_dispatch_int8_f16(aclrtStream stream, const void *x, const void *expert_ids,
+        const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
+        void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask,
+        const void *route_mask, int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs.
     Status layered_dispatch_int8_f16(aclrtStream stream, const void *x, const void *expert_ids,
         const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
         void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows,
-        int64_t cores = 16);
+        int64_t cores = 16)
+    {
+        return layered_dispatch_int8_f16(stream, x, expert_ids, expert_scales, expand_x, expand_scales,
+            expert_token_nums, ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, nullptr,
+            nullptr, bs, DEFAULT, rows, cores);
+    }
 
     // Like layered_dispatch, with each token quantised once, by its sender.
     //
@@ -121,42 +161,135 @@ public:
     //   expand_x: out i8[rows, h]
     //   expand_scales: out f32[rows]
     //   expert_token_nums: out i64[experts_per_rank]
-    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
+    //   ep_recv_counts: out i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
     //   dynamic_scales: out f32[rows]
     //   performance_info: inout i64[ranks], or null
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
     //   bs: 0 to 512
-    //   rows: 0 or more; DEFAULT stands for max_bs * ranks * min(experts_per_rank, topk)
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
+    Status layered_dispatch_int8_bf16(aclrtStream stream, const void *x, const void *expert_ids,
+        const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
+        void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, const void *x_active_mask,
+        const void *route_mask, int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs.
     Status layered_dispatch_int8_bf16(aclrtStream stream, const void *x, const void *expert_ids,
         const void *expert_scales, void *expand_x, void *expand_scales, void *expert_token_nums, void *ep_recv_counts,
         void *dynamic_scales, int32_t expert_token_nums_type, void *performance_info, int64_t bs, int64_t rows,
-        int64_t cores = 16);
+        int64_t cores = 16)
+    {
+        return layered_dispatch_int8_bf16(stream, x, expert_ids, expert_scales, expand_x, expand_scales,
+            expert_token_nums, ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, nullptr,
+            nullptr, bs, DEFAULT, rows, cores);
+    }
 
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     //
     // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   expand_x: in f16[rows, h]
-    //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
+    //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
     //   expand_scales: in f32[rows]
     //   x: out f16[bs, h]
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
+    //   performance_info: inout i64[ranks], or null
     //   bs: 0 to 512
-    //   rows: 0 or more; DEFAULT stands for max_bs * ranks * min(experts_per_rank, topk)
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
     Status layered_combine_f16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
-        const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores = 16);
+        const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+        int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs, performance_info.
+    Status layered_combine_f16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+        const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores = 16)
+    {
+        return layered_combine_f16(stream, expand_x, ep_send_counts, expand_scales, x, nullptr, nullptr, nullptr, bs,
+            DEFAULT, rows, cores);
+    }
 
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
     //
     // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
     //   expand_x: in bf16[rows, h]
-    //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (max_bs * ranks) * topk * (ranks // 8)]
+    //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
     //   expand_scales: in f32[rows]
     //   x: out bf16[bs, h]
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
+    //   performance_info: inout i64[ranks], or null
     //   bs: 0 to 512
-    //   rows: 0 or more; DEFAULT stands for max_bs * ranks * min(experts_per_rank, topk)
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
     Status layered_combine_bf16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
-        const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores = 16);
+        const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+        int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs, performance_info.
+    Status layered_combine_bf16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+        const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores = 16)
+    {
+        return layered_combine_bf16(stream, expand_x, ep_send_counts, expand_scales, x, nullptr, nullptr, nullptr, bs,
+            DEFAULT, rows, cores);
+    }
+
+    // Like layered_combine, with each server's sums quantised for the network.
+    //
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
+    //   expand_x: in f16[rows, h]
+    //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
+    //   expand_scales: in f32[rows]
+    //   x: out f16[bs, h]
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
+    //   performance_info: inout i64[ranks], or null
+    //   bs: 0 to 512
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
+    Status layered_combine_int8_f16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+        const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+        int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs, performance_info.
+    Status layered_combine_int8_f16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+        const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores = 16)
+    {
+        return layered_combine_int8_f16(stream, expand_x, ep_send_counts, expand_scales, x, nullptr, nullptr, nullptr,
+            bs, DEFAULT, rows, cores);
+    }
+
+    // Like layered_combine, with each server's sums quantised for the network.
+    //
+    // Queues one launch. Tensors are dense, row-major and in device memory. Only inputs may overlap.
+    //   expand_x: in bf16[rows, h]
+    //   ep_send_counts: in i32[experts_per_rank * ranks + 2 * (largest_bs * ranks) * topk * (ranks // 8)]
+    //   expand_scales: in f32[rows]
+    //   x: out bf16[bs, h]
+    //   x_active_mask: in bool[bs], or null
+    //   route_mask: in bool[bs, topk], or null
+    //   performance_info: inout i64[ranks], or null
+    //   bs: 0 to 512
+    //   largest_bs: 1 to 512, the same on all ranks; DEFAULT stands for max_bs
+    //   rows: 0 or more; DEFAULT stands for largest_bs * ranks * min(experts_per_rank, topk)
+    Status layered_combine_int8_bf16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+        const void *expand_scales, void *x, const void *x_active_mask, const void *route_mask, void *performance_info,
+        int64_t bs, int64_t largest_bs, int64_t rows, int64_t cores);
+
+    // The same without x_active_mask, route_mask, largest_bs, performance_info.
+    Status layered_combine_int8_bf16(aclrtStream stream, const void *expand_x, const void *ep_send_counts,
+        const void *expand_scales, void *x, int64_t bs, int64_t rows, int64_t cores = 16)
+    {
+        return layered_combine_int8_bf16(stream, expand_x, ep_send_counts, expand_scales, x, nullptr, nullptr, nullptr,
+            bs, DEFAULT, rows, cores);
+    }
 
     // Waits for the stream. Reports, once, the first asc.require that failed since the last call.
     Status Synchronize(aclrtStream stream);
+
+    // Call it before a graph captures a launch. A workspace that has become too small is then kept until Destroy.
+    void KeepWorkspaces() { keeps_workspaces_ = true; }
 
     // Collective. Synchronises and frees. The destructor frees nothing, since it could not wait for the other ranks.
     Status Destroy(aclrtStream stream);
@@ -172,10 +305,15 @@ private:
     uint8_t *base_ = nullptr;
     int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
-    uint8_t *windows_[13] = {};
+    uint8_t *windows_[14] = {};
+    uint8_t *workspace_ = nullptr;
+    int64_t workspace_bytes_ = 0;
+    bool keeps_workspaces_ = false;
+    std::vector<uint8_t *> old_workspaces_;
 
     // Ends Create, once the sizes are known to be good.
     void Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base);
+    Status GrowWorkspace(aclrtStream stream, int64_t bytes);
 };
 
 } // namespace ascgen::layered_moe

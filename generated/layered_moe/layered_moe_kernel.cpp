@@ -3,9 +3,9 @@
 // Layered MoE dispatch and combine, for servers of 8 ranks.
 //
 // A token crosses the network once for each server that hosts one of its experts. It goes by RDMA
-// to the relay, the rank with the sender's lane on that server, which copies it to the experts'
-// ranks. Combine runs the path backwards, and adds up at the relay. bs may differ by rank, and
-// launches may follow in any order. docs/layered-moe.md walks through it.
+// to the relay, the rank with the sender's lane on that server, from where the experts' ranks
+// fetch it. Combine runs the path backwards, and adds up at the relay. bs may differ by rank and
+// by launch, in any order of kernels. docs/layered-moe.md walks through it.
 #include "ascgen_device.h"
 #include "layered_moe_launch.h"
 
@@ -14,59 +14,174 @@ namespace ascgen_device {
 
 struct Program : Peers {
     static constexpr int32_t LANES = 8;
+    static constexpr int32_t ALL = 512;
+    static constexpr int32_t MOVE_BYTES = 16384;
+    static constexpr int32_t itemsize = 1;
+    static constexpr int32_t MOVE_SLOTS = 2;
     static constexpr int32_t CYCLES_PER_US = 50;
     static constexpr float BOOST = 1.8446744e+19f;
+    static constexpr int32_t itemsize_2 = 2;
+    static constexpr int32_t itemsize_3 = 4;
+    static constexpr int32_t FIRST_SUMS = 20;
+    static constexpr int32_t SUMS_PER_PUT = 4;
+    static constexpr float SCALE_PER_PEAK = 0.007873535f;
 
     int32_t bs = 0;
     int32_t max_bs = 0;
+    int32_t largest_bs = 0;
     int32_t h = 0;
     int32_t topk = 0;
     int32_t experts_per_rank = 0;
     int64_t rows = 0;
-    int32_t TABLES_BYTES = 0;
-    int32_t TOKEN_BYTES = 0;
-    int32_t TOKEN_ROW = 0;
-    int32_t SERVERS = 0;
     int32_t PLAN_BYTES = 0;
-    int32_t SERVER_EXPERTS = 0;
-    int32_t PLAN_TOTALS = 0;
-    int32_t PLAN_OFFSETS = 0;
-    int32_t PLAN_CHOICES = 0;
-    int32_t GLOBAL_BS = 0;
-    int32_t PLAN_COUNTS = 0;
     int32_t SEGMENTS = 0;
+    int32_t SERVER_EXPERTS = 0;
+    int32_t PLAN_WEIGHTS = 0;
+    int32_t PLAN_SERVERS = 0;
+    int32_t TABLES_BYTES = 0;
+    int32_t SERVERS = 0;
+    int32_t size = 0;
+    int32_t HEAD = 0;
+    int32_t CHUNK = 0;
     int32_t TABLES_OUTER_COUNT = 0;
     int32_t TABLES_OUTER_OFFSET = 0;
+    int32_t GLOBAL_BS = 0;
     int32_t TABLES_INNER_COUNT = 0;
     int32_t TABLES_INNER_OFFSET = 0;
-    int32_t TOKEN_INT8_BYTES = 0;
-    int32_t TOKEN_INT8_SCALE = 0;
-    int32_t TOKEN_INT8_ROW = 0;
-    int32_t RESULT_BYTES = 0;
-    int32_t PARTIAL_BYTES = 0;
-    int64_t epoch_of_MET = 0;
-    GlobalTensor<uint8_t> OUTBOX;
-    GlobalTensor<uint8_t> OUT_PLANS;
-    GlobalTensor<uint8_t> INBOX;
-    GlobalTensor<uint8_t> IN_PLANS;
-    GlobalTensor<uint8_t> SLOTS;
-    GlobalTensor<int32_t> ROUTES;
-    GlobalTensor<int32_t> LENGTHS;
-    GlobalTensor<int64_t> MET;
+    int32_t PLAN_SCALES = 0;
+    int32_t SERVED_BYTES = 0;
+    int32_t size_2 = 0;
+    int32_t SUM_BYTES = 0;
+    int32_t size_3 = 0;
+    int32_t RECORD_BYTES = 0;
+    int32_t RECORD_SCALES = 0;
+    int32_t size_4 = 0;
+    int32_t RECORD_BYTES_2 = 0;
+    int64_t epoch_of_INBOX = 0;
     GlobalTensor<uint8_t> RESULTS;
-    GlobalTensor<int32_t> STARTS;
-    GlobalTensor<uint8_t> OUT_SUMS;
-    GlobalTensor<uint8_t> IN_SUMS;
+    GlobalTensor<float> WEIGHTS;
+    GlobalTensor<int32_t> ENDS;
+    GlobalTensor<int64_t> OFFERED;
+    GlobalTensor<int64_t> FETCHED;
     GlobalTensor<int64_t> SUMMED;
+    GlobalTensor<uint8_t> OUTBOX;
+    GlobalTensor<int64_t> RETURNED;
+    GlobalTensor<uint8_t> INBOX;
+    GlobalTensor<uint8_t> OUT_PLAN;
+    GlobalTensor<uint8_t> IN_PLANS;
+    GlobalTensor<int32_t> LENGTHS;
+    GlobalTensor<int64_t> ARRIVED;
+    GlobalTensor<int64_t> READY;
+    GM_ADDR served_memory = nullptr;
+    GM_ADDR served_memory_2 = nullptr;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
 
-    // Scales the row so that its largest magnitude is 127. A row of zeros stays zeros.
-    template <typename T>
-    __aicore__ inline void quantise(const LocalTensor<uint8_t> &token, const LocalTensor<T> &row)
+    // From ascgen/lib/work.py.
+    // This core's part of range(count), as start and stop, cut at multiples of `multiple`.
+    //
+    // With `rows`, the cores share that many such ranges laid end to end, and this is the
+    // part in `row`. Parts differ by at most one `multiple`, and may be empty.
+    __aicore__ inline void share(int32_t count, int32_t multiple, int32_t row, int32_t rows_2, int64_t &start,
+        int64_t &stop)
     {
-        const LocalTensor<float> wide = ub.GetWithOffset<float>(10240, 30848);
-        const LocalTensor<float> scratch = ub.GetWithOffset<float>(10240, 71808);
+        const int32_t pieces = CeilDiv(count, multiple);
+        const int64_t first = FloorDiv(static_cast<int64_t>(rows_2 * pieces) * core, cores) - row * pieces;
+        const int64_t last = FloorDiv(static_cast<int64_t>(rows_2 * pieces) * (core + 1), cores) - row * pieces;
+        start = Min(Max(first, 0) * multiple, count);
+        stop = Min(Max(last, 0) * multiple, count);
+    }
+
+    // From ascgen/lib/work.py.
+    // This core's part of range(count), as start and stop, cut at multiples of `multiple`.
+    //
+    // With `rows`, the cores share that many such ranges laid end to end, and this is the
+    // part in `row`. Parts differ by at most one `multiple`, and may be empty.
+    __aicore__ inline void share_auto(int32_t count, int32_t multiple, int32_t row, int32_t rows_2, int64_t &start,
+        int64_t &stop)
+    {
+        const int32_t pieces = CeilDiv(count, multiple);
+        const int64_t first = FloorDiv(static_cast<int64_t>(rows_2 * pieces) * core, cores) - row * pieces;
+        const int64_t last = FloorDiv(static_cast<int64_t>(rows_2 * pieces) * (core + 1), cores) - row * pieces;
+        start = Min(Max(first, 0) * multiple, count);
+        stop = Min(Max(last, 0) * multiple, count);
+    }
+
+    // From common/layered_dispatch.py.
+    // Phase 1: sorts the routes of this core's tokens. Gives the first bad route, or -1.
+    __aicore__ inline int64_t plan_routes(const GlobalTensor<int32_t> &expert_ids,
+        const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &x_active_mask, bool has_x_active_mask,
+        const GlobalTensor<uint8_t> &route_mask, bool has_route_mask)
+    {
+        const GlobalTensor<uint8_t> plan = OUT_PLAN[epoch_of_INBOX % 2 *
+            RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * 4, 32) +
+            RoundUp(max_bs * 4, 32), 512)];
+        int64_t bad = -1;
+        int64_t start{};
+        int64_t stop{};
+        share(bs, 1, 0, 1, start, stop);
+        const int64_t low = start * topk;
+        const int64_t high = stop * topk;
+        const LocalTensor<int32_t> ids = ub.GetWithOffset<int32_t>(8192, 0);
+        const LocalTensor<float> experts = ub.GetWithOffset<float>(8192, 32768);
+        const int64_t experts_length = high - low;
+        const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 65536);
+        const LocalTensor<int32_t> servers = ub.GetWithOffset<int32_t>(512, 98304);
+        const int64_t servers_length = stop - start;
+        CopyIn(ids, expert_ids[low], high - low);
+        CopyIn(weights, expert_scales[low], high - low);
+        Duplicate(experts, -1.0f, static_cast<int32_t>(experts_length));
+        Duplicate(servers, 0, static_cast<int32_t>(servers_length));
+        PipeBarrier<PIPE_ALL>();
+        for (int64_t t = start; t < stop; ++t) {
+            const int64_t first = (t - start) * topk;
+            int64_t end = (t - start) * topk;
+            for (int32_t k = 0, k_stop = !has_x_active_mask || IsTrue(x_active_mask, t) ? topk : 0; k < k_stop; ++k) {
+                const int32_t expert = Get(ids, first + k);
+                const float weight = Get(weights, first + k);
+                int64_t at = end;
+                if ((has_route_mask && !IsTrue(route_mask, t * topk + k)) || expert == -1) {
+                    continue;
+                }
+                while (at > first && Get(experts, at - 1) > static_cast<float>(expert)) {
+                    at -= 1;
+                }
+                if (!(0 <= expert && expert < SEGMENTS) ||
+                    (at > first && Get(experts, at - 1) == static_cast<float>(expert))) {
+                    bad = bad == -1 ? t * topk + k : bad;
+                    continue;
+                }
+                for (int64_t i = end; i > at; --i) {
+                    const float old = Get(weights, i - 1);
+                    Put(experts, i, Get(experts, i - 1));
+                    Put(weights, i, old);
+                }
+                Put(experts, at, static_cast<float>(expert));
+                Put(weights, at, weight);
+                Put(servers, t - start, static_cast<int32_t>(
+                    Get(servers, t - start) | (static_cast<int64_t>(1) << (expert / SERVER_EXPERTS))));
+                end += 1;
+            }
+        }
+        SetAndWait<HardEvent::S_MTE3>(0);
+        CopyOut(ViewAs<float>(plan[32])[low], experts, high - low);
+        CopyOut(ViewAs<float>(plan[PLAN_WEIGHTS])[low], weights, high - low);
+        CopyOut(ViewAs<int32_t>(plan[PLAN_SERVERS])[start], servers, stop - start);
+        if (core == cores - 1) {
+            StoreElement(ViewAs<int32_t>(plan), bs);
+            StoreElement(ViewAs<int32_t>(plan)[1], largest_bs);
+        }
+        PipeBarrier<PIPE_ALL>();
+        return bad;
+    }
+
+    // From common/layered_dispatch.py.
+    // Scales the row so that its largest magnitude is 127, and gives the scale.
+    template <typename T>
+    __aicore__ inline float quantise(const LocalTensor<int8_t> &small, const LocalTensor<T> &row)
+    {
+        const LocalTensor<float> wide = ub.GetWithOffset<float>(10240, 30720);
+        const LocalTensor<float> scratch = ub.GetWithOffset<float>(10240, 71680);
         Cast(wide, row, RoundMode::CAST_NONE, h);
         PipeBarrier<PIPE_V>();
         Abs(scratch, wide, h);
@@ -81,7 +196,6 @@ struct Program : Peers {
             PipeBarrier<PIPE_V>();
         }
         const float factor = largest != 0.0f ? 127.0f / (largest * boost) : 0.0f;
-        Put(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0, largest != 0.0f ? 1.0f / factor / boost : 0.0f);
         Muls(wide, wide, factor, h);
         PipeBarrier<PIPE_V>();
 
@@ -90,153 +204,257 @@ struct Program : Peers {
         PipeBarrier<PIPE_V>();
         Cast(ViewAs<half>(scratch), wide, RoundMode::CAST_NONE, h);
         PipeBarrier<PIPE_V>();
-        Cast(ViewAs<int8_t>(token[TOKEN_INT8_ROW]), ViewAs<half>(scratch), RoundMode::CAST_NONE, h);
+        Cast(small, ViewAs<half>(scratch), RoundMode::CAST_NONE, h);
         PipeBarrier<PIPE_ALL>();
+        return largest != 0.0f ? 1.0f / factor / boost : 0.0f;
     }
 
-    // Phase 1: the cores take tokens in turn, and write their records to the outbox.
-    template <typename T, int32_t TOKEN_COUNT, int32_t ROW_AT, bool LAYOUT_IS_TOKEN_INT8>
-    __aicore__ inline void pack_tokens(const GlobalTensor<T> &x, const GlobalTensor<float> &expert_scales, int64_t turn)
+    // From common/layered_dispatch.py.
+    // Phase 1: puts each row in the outbox for the NIC, and in the inbox for this server.
+    template <typename T, typename RowT, bool DTYPE_IS_I8>
+    __aicore__ inline void pack_rows(const GlobalTensor<T> &x)
     {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(TOKEN_COUNT, 0);
-        [[maybe_unused]] const LocalTensor<T> row = ub.GetWithOffset<T>(10240, ROW_AT);
-        for (int32_t t = core; t < bs; t += cores) {
-            Put(ViewAs<int64_t>(token), 0, turn);
-            CopyIn(ViewAs<float>(token[32]), expert_scales[t * topk], topk);
-            if constexpr (LAYOUT_IS_TOKEN_INT8) {
+        const LocalTensor<RowT> row = ub.GetWithOffset<RowT>(10240, 0);
+        const int32_t side = static_cast<int32_t>(epoch_of_INBOX % 2);
+        const GlobalTensor<RowT> outbox = ViewAs<RowT>(OUTBOX[side * (ranks / 8) * max_bs * 2 * h]);
+        const GlobalTensor<RowT> inbox = ViewAs<RowT>(INBOX[(side * (ranks / 8) + server) * max_bs * 2 * h]);
+
+        // From the last core down: in a small batch, the first cores are busy with the routes.
+        for (int32_t t = cores - 1 - core; t < bs; t += cores) {
+            if constexpr (DTYPE_IS_I8) {
+                const LocalTensor<T> plain = ub.GetWithOffset<T>(10240, 10240);
+                CopyIn(plain, x[t * h], h);
+                SetAndWait<HardEvent::MTE2_V>(0);
+                StoreElement(ViewAs<float>(OUT_PLAN[side *
+                    RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) +
+                    RoundUp(max_bs * 4, 32) + RoundUp(max_bs * 4, 32), 512) + PLAN_SCALES])[t],
+                    quantise<T>(row, plain));
+            } else {
                 CopyIn(row, x[t * h], h);
-            } else {
-                CopyIn(ViewAs<T>(token[TOKEN_ROW]), x[t * h], h);
+                SetAndWait<HardEvent::MTE2_MTE3>(0);
             }
+            CopyOut(outbox[t * h], row, h);
+            CopyOut(inbox[t * h], row, h);
             PipeBarrier<PIPE_ALL>();
-            if constexpr (LAYOUT_IS_TOKEN_INT8) {
-                quantise<T>(token, row);
-                CopyOut(OUTBOX[(turn % 2 * max_bs + t) * TOKEN_BYTES], token, TOKEN_INT8_BYTES);
-            } else {
-                CopyOut(OUTBOX[(turn % 2 * max_bs + t) * TOKEN_BYTES], token, TOKEN_BYTES);
-            }
-            SetAndWait<HardEvent::MTE3_S>(0);
         }
     }
 
-    // Phase 1: sorts the routes to one server. A repeated id counts once.
-    __aicore__ inline void make_plan(int32_t server, const GlobalTensor<int32_t> &expert_ids, int32_t side)
+    // From common/layered_dispatch.py.
+    // The cores take jobs in turn. Gives this core's first, of those after `before` others.
+    __aicore__ inline int32_t first_job(int32_t before)
     {
-        const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(45120, 0);
-
-        // the last token to choose each expert
-        const LocalTensor<int32_t> latest = ub.GetWithOffset<int32_t>(512, 45120);
-        const LocalTensor<int32_t> totals = ViewAs<int32_t>(plan[PLAN_TOTALS]);
-        const LocalTensor<int32_t> offsets = ViewAs<int32_t>(plan[PLAN_OFFSETS]);
-        const LocalTensor<int8_t> choices = ViewAs<int8_t>(plan[PLAN_CHOICES]);
-        Duplicate(latest, -1, SERVER_EXPERTS);
-        Duplicate(totals, 0, SERVER_EXPERTS);
-        Duplicate(offsets, -1, max_bs * topk);
-        SetAndWait<HardEvent::V_S>(0);
-        int64_t sent = 0;
-        for (int32_t t = 0; t < bs; ++t) {
-            int64_t count = 0;
-            for (int32_t k = 0; k < topk; ++k) {
-                const int64_t expert = static_cast<int64_t>(Get(expert_ids, t * topk + k)) - server * SERVER_EXPERTS;
-                if (0 <= expert && expert < SERVER_EXPERTS && Get(latest, expert) != t) {
-                    const int64_t offset = expert * GLOBAL_BS + Get(totals, expert);
-                    Put(totals, expert, static_cast<int32_t>(Get(totals, expert) + 1L));
-                    Put(latest, expert, t);
-                    int64_t j = count;
-                    while (j > 0 && Get(offsets, t * topk + (j - 1)) > offset) {
-                        const int32_t old = Get(choices, t * topk + (j - 1));
-                        Put(offsets, t * topk + j, Get(offsets, t * topk + (j - 1)));
-                        Put(choices, t * topk + j, static_cast<int8_t>(old));
-                        j -= 1;
-                    }
-                    Put(offsets, t * topk + j, static_cast<int32_t>(offset));
-                    Put(choices, t * topk + j, static_cast<int8_t>(k));
-                    count += 1;
-                }
-            }
-            Put(ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + t, static_cast<int16_t>(count));
-            if (count != 0) {
-                Put(ViewAs<int16_t>(plan[32]), sent, static_cast<int16_t>(t));
-                sent += 1;
-            }
-        }
-        Put(ViewAs<int32_t>(plan), 0, static_cast<int32_t>(sent));
-        Put(ViewAs<int16_t>(plan[PLAN_COUNTS]), 0, static_cast<int16_t>(bs));
-        SetAndWait<HardEvent::S_MTE3>(0);
-        CopyOut(OUT_PLANS[(side * (ranks / 8) + server) * PLAN_BYTES], plan, PLAN_BYTES);
-        PipeBarrier<PIPE_ALL>();
+        return FloorMod(core - before, cores);
     }
 
-    // Phase 1: where each token's partial sums will be. Gives the first bad route, or -1.
-    __aicore__ inline int32_t write_outer_tables(const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<uint8_t> &tables)
-    {
-        const LocalTensor<int32_t> counts = ub.GetWithOffset<int32_t>(512, 0);
-        const LocalTensor<int32_t> offsets = ub.GetWithOffset<int32_t>(8192, 2048);
-        const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(16, 34816);
-        const LocalTensor<int32_t> latest = ub.GetWithOffset<int32_t>(8192, 34880);
-        Duplicate(offsets, -1, bs * SERVERS);
-        Duplicate(sent, 0, SERVERS);
-        Duplicate(latest, -1, SEGMENTS);
-        SetAndWait<HardEvent::V_S>(0);
-        int32_t bad = -1;
-        for (int32_t t = 0; t < bs; ++t) {
-            // a bit for each
-            int64_t servers = 0;
-            for (int32_t k = 0; k < topk; ++k) {
-                const int32_t expert = Get(expert_ids, t * topk + k);
-                if (0 <= expert && expert < SEGMENTS && Get(latest, expert) != t) {
-                    Put(latest, expert, t);
-                    servers |= static_cast<int64_t>(1) << (expert / SERVER_EXPERTS);
-                } else if (bad < 0) {
-                    bad = t * topk + k;
-                }
-            }
-            int64_t count = 0;
-            for (int32_t server = 0; server < SERVERS; ++server) {
-                if (((servers >> server) & 1) != 0) {
-                    Put(offsets, t * SERVERS + count,
-                        static_cast<int32_t>(static_cast<int64_t>(server * bs) + Get(sent, server)));
-                    Put(sent, server, static_cast<int32_t>(Get(sent, server) + 1L));
-                    count += 1;
-                }
-            }
-            Put(counts, t, static_cast<int32_t>(count));
-        }
-        SetAndWait<HardEvent::S_MTE3>(0);
-        CopyOut(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), counts, bs);
-        CopyOut(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), offsets, bs * SERVERS);
-        PipeBarrier<PIPE_ALL>();
-        return bad;
-    }
-
+    // From common/layered_layout.py.
     __aicore__ inline int32_t same_lane(int32_t server)
     {
         return server * LANES + rank % LANES;
     }
 
-    // Phase 2: the plan, a write for each token, and a last header as the end marker.
-    template <bool LAYOUT_IS_TOKEN_INT8>
-    __aicore__ inline void send_tokens(int32_t my_server, int64_t turn)
+    // From common/layered_layout.py.
+    __aicore__ inline int32_t same_lane_auto(int32_t server)
     {
-        const int32_t relay = same_lane(my_server);
-        const int32_t side = static_cast<int32_t>(turn % 2);
-        const GlobalTensor<uint8_t> plan = OUT_PLANS[(side * (ranks / 8) + my_server) * PLAN_BYTES];
-        const GlobalTensor<uint8_t> arrivals = INBOX[(side * (ranks / 8) + server) * (max_bs + 1) * TOKEN_BYTES];
-        RdmaPut(IN_PLANS[(side * (ranks / 8) + server) * PLAN_BYTES], plan, PLAN_BYTES, relay);
-        const int64_t sent = Get(ViewAs<int32_t>(plan), 0);
-        for (int64_t i = 0; i < sent; ++i) {
-            const GlobalTensor<uint8_t> token = OUTBOX[(side * max_bs + Get(ViewAs<int16_t>(plan[32]), i)) *
-                TOKEN_BYTES];
-            if constexpr (LAYOUT_IS_TOKEN_INT8) {
-                RdmaPut(arrivals[i * TOKEN_BYTES], token, TOKEN_INT8_BYTES, relay);
-            } else {
-                RdmaPut(arrivals[i * TOKEN_BYTES], token, TOKEN_BYTES, relay);
-            }
-        }
-        RdmaSignal(ViewAs<int64_t>(arrivals[sent * TOKEN_BYTES]), turn, relay);
+        return server * LANES + rank % LANES;
     }
 
+    // From common/layered_dispatch.py.
+    // A flag's value once the plan and so many tokens of this launch are there. It only grows.
+    __aicore__ inline int64_t progress(int32_t tokens)
+    {
+        return epoch_of_INBOX * 2 * ALL + tokens;
+    }
+
+    // From common/layered_dispatch.py.
+    // Each run of tokens for that server is one write. A signal comes before each chunk.
+    template <typename T>
+    __aicore__ inline void send_tokens(int32_t my_server, int32_t low, int32_t high)
+    {
+        const int32_t relay = same_lane(my_server);
+        const int32_t side = static_cast<int32_t>(epoch_of_INBOX % 2);
+        const int32_t here = server;
+        const LocalTensor<int32_t> servers = ub.GetWithOffset<int32_t>(512, 0);
+        const GlobalTensor<T> outbox = ViewAs<T>(OUTBOX[side * (ranks / 8) * max_bs * 2 * h]);
+        const GlobalTensor<T> inbox = ViewAs<T>(INBOX[(side * (ranks / 8) + here) * max_bs * 2 * h]);
+        SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of servers.
+        CopyIn(servers, ViewAs<int32_t>(OUT_PLAN[side *
+            RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * 4, 32) +
+            RoundUp(max_bs * 4, 32), 512) + PLAN_SERVERS]), bs);
+        SetAndWait<HardEvent::MTE2_S>(0);
+        for (int32_t start = low; start < high; start += CHUNK) {
+            if (start != 0) {
+                RdmaSignal(ARRIVED[here * 8], progress(start), relay);
+            }
+            int32_t first = start;
+            const int32_t stop = Min(start + CHUNK, high);
+            for (int32_t t = start; t < stop + 1; ++t) {
+                if (t == stop || ((Get(servers, t) >> my_server) & 1) == 0) {
+                    if (first < t) {
+                        const GlobalTensor<T> run = outbox[first * h];
+                        const int32_t run_length = t * h - first * h;
+                        RdmaPut(inbox[first * h], run, run_length, relay);
+                    }
+                    first = t + 1;
+                }
+            }
+        }
+    }
+
+    // From ascgen/lib/moves.py.
+    // Copies src to dst through UB, loading one tile while the one before it is stored.
+    //
+    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
+    template <typename T>
+    __aicore__ inline void move(const GlobalTensor<T> &dst, const GlobalTensor<T> &src)
+    {
+        const GlobalTensor<T> target = dst;
+        const GlobalTensor<T> source = src;
+
+        // The larger size, so that a mismatch either way is reported.
+        if constexpr (SameType<T, int32_t>) {
+            const int32_t count = Max(experts_per_rank * ranks, experts_per_rank * ranks);
+            const int32_t tile = MOVE_BYTES / itemsize_3;
+            const LocalTensor<int32_t> staged = ub.GetWithOffset<int32_t>(8192, 0);
+            constexpr int32_t STORED = 0;
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+            int32_t slot = 0;
+            for (int32_t start = 0; start < count; start += tile) {
+                const int32_t size_5 = Min(tile, count - start);
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size_5);
+                SetAndWait<HardEvent::MTE2_MTE3>(0);
+                // Added because MTE3 writes ENDS, which asc.copy wrote in an earlier iteration.
+                PipeBarrier<PIPE_MTE3>();
+                CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size_5);
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                slot = (slot + 1) % MOVE_SLOTS;
+            }
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+        } else {
+            const int32_t count = Max(size, size);
+            const int32_t tile = MOVE_BYTES / itemsize;
+            const LocalTensor<uint8_t> staged = ub.GetWithOffset<uint8_t>(32768, 0);
+            constexpr int32_t STORED = 0;
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+            int32_t slot = 0;
+            for (int32_t start = 0; start < count; start += tile) {
+                const int32_t size_5 = Min(tile, count - start);
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of staged.
+                CopyIn(staged[slot * (MOVE_BYTES / itemsize)], source[start], size_5);
+                SetAndWait<HardEvent::MTE2_MTE3>(0);
+                CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize)], size_5);
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                slot = (slot + 1) % MOVE_SLOTS;
+            }
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // From ascgen/lib/moves.py.
+    // Copies src to dst through UB, loading one tile while the one before it is stored.
+    //
+    // Both are views of GM without gaps, of one dtype and size. All pipes are drained on return.
+    template <typename T>
+    __aicore__ inline void move(const GlobalTensor<T> &dst, int64_t dst_length, const GlobalTensor<T> &src,
+        int64_t src_length)
+    {
+        const GlobalTensor<T> target = dst;
+        if constexpr (!SameType<T, float>) {
+            const int64_t target_length = dst_length * (2 * h / 2);
+            const GlobalTensor<T> source = src;
+            const int64_t source_length = src_length * h;
+
+            // The larger size, so that a mismatch either way is reported.
+            const int64_t count = Max(target_length, source_length);
+            const int32_t tile = MOVE_BYTES / itemsize_2;
+            const LocalTensor<T> staged = ub.GetWithOffset<T>(16384, 0);
+            constexpr int32_t STORED = 0;
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+            int32_t slot = 0;
+            for (int64_t start = 0; start < count; start += tile) {
+                const int32_t size_5 = static_cast<int32_t>(Min(tile, count - start));
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                CopyIn(staged[slot * (MOVE_BYTES / itemsize_2)], source[start], size_5);
+                SetAndWait<HardEvent::MTE2_MTE3>(0);
+                CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_2)], size_5);
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                slot = (slot + 1) % MOVE_SLOTS;
+            }
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+        } else {
+            const GlobalTensor<float> source = src;
+
+            // The larger size, so that a mismatch either way is reported.
+            const int64_t count = Max(dst_length, src_length);
+            const int32_t tile = MOVE_BYTES / itemsize_3;
+            const LocalTensor<float> staged = ub.GetWithOffset<float>(8192, 0);
+            constexpr int32_t STORED = 0;
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+            int32_t slot = 0;
+            for (int64_t start = 0; start < count; start += tile) {
+                const int32_t size_5 = static_cast<int32_t>(Min(tile, count - start));
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                CopyIn(staged[slot * (MOVE_BYTES / itemsize_3)], source[start], size_5);
+                SetAndWait<HardEvent::MTE2_MTE3>(0);
+                CopyOut(target[start], staged[slot * (MOVE_BYTES / itemsize_3)], size_5);
+                SetFlag<HardEvent::MTE3_MTE2>(STORED + slot);
+                slot = (slot + 1) % MOVE_SLOTS;
+            }
+            for (int32_t each = 0; each < MOVE_SLOTS; ++each) {
+                WaitFlag<HardEvent::MTE3_MTE2>(STORED + each);
+            }
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // From common/layered_dispatch.py.
+    // Tells this server how many tokens from that server are in the inbox.
+    __aicore__ inline void announce(int32_t my_server, int32_t tokens)
+    {
+        Publish();
+        for (int32_t lane = 0; lane < LANES; ++lane) {
+            const GlobalTensor<int64_t> ready = At(READY, server * LANES + lane);
+            const int32_t same_lane_value = same_lane(my_server);
+            StoreElement(ready[same_lane_value * 8], progress(tokens));
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // From common/layered_dispatch.py.
+    // Phase 2: makes the plan of a rank of this lane known to this server.
+    __aicore__ inline void relay_plan(int32_t my_server)
+    {
+        const int32_t side = static_cast<int32_t>(epoch_of_INBOX % 2);
+        if (my_server == server) {
+            move<uint8_t>(IN_PLANS[(side * (ranks / 8) + my_server) *
+                RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) +
+                RoundUp(max_bs * 4, 32) + RoundUp(max_bs * 4, 32), 512)],
+                OUT_PLAN[side * RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) +
+                RoundUp(max_bs * 4, 32) + RoundUp(max_bs * 4, 32), 512)]);
+            announce(my_server, ALL);
+        } else {
+            WaitUntil<Is::GE>(ARRIVED[my_server * 8], progress(0));
+            announce(my_server, 0);
+        }
+    }
+
+    // From common/layered_layout.py.
     // Adds the microseconds since start to the low half of that rank's entry.
     __aicore__ inline void add_wait(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
         int32_t rank, int64_t start)
@@ -248,247 +466,377 @@ struct Program : Peers {
         }
     }
 
-    // Phase 2: a team of cores passes on what one server's rank sends, as it arrives.
-    template <int32_t TOKEN_COUNT, bool LAYOUT_IS_TOKEN_INT8>
-    __aicore__ inline void forward_tokens(int32_t my_server, int32_t member, int32_t team, int64_t turn,
-        const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
+    // From common/layered_layout.py.
+    // Adds the microseconds since start to the low half of that rank's entry.
+    __aicore__ inline void add_wait_auto(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
+        int32_t rank, int64_t start)
     {
-        const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(45120, 0);
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(TOKEN_COUNT, 45120);
-        const int32_t source = same_lane(my_server);
-        const int32_t side = static_cast<int32_t>(turn % 2);
-        const int64_t first = server * LANES;
+        if (has_performance_info) {
+            const int64_t cycles_value = GetSystemCycle();
+            const int64_t waited = FloorDiv(cycles_value - start, CYCLES_PER_US);
+            AddElement(ViewAs<int32_t>(performance_info)[2 * rank], static_cast<int32_t>(waited));
+        }
+    }
+
+    // From common/layered_dispatch.py.
+    // Loads a rank's plan. Gives its bs, and the number of its routes to a range of experts.
+    __aicore__ inline void find_routes(const LocalTensor<int16_t> &found, const LocalTensor<uint8_t> &plan,
+        int32_t source, int32_t first, int32_t experts, int64_t &my_, int64_t &routes)
+    {
+        const LocalTensor<int16_t> places = ub.GetWithOffset<int16_t>(8192, 160032);
+        const LocalTensor<uint8_t> masks = ub.GetWithOffset<uint8_t>(2048, 176416);
+        const GlobalTensor<uint8_t> plans = At(IN_PLANS, server * LANES + source % LANES);
+        SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of plan.
+        CopyIn(plan, plans[(epoch_of_INBOX % 2 * (ranks / 8) + source / LANES) *
+            RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * 4, 32) +
+            RoundUp(max_bs * 4, 32), 512)], PLAN_BYTES);
+        CountFrom(places, static_cast<int16_t>(0), largest_bs * topk);
+        PipeBarrier<PIPE_ALL>();
+        const int64_t bs_2 = Get(ViewAs<int32_t>(plan), 1) == largest_bs ? Get(ViewAs<int32_t>(plan), 0) : 0;
+        CompareRows(1, bs_2 * topk, Row(masks), Row(ViewAs<float>(plan[32])), static_cast<float>(first), CMPMODE::GE);
+        CompareRows(1, bs_2 * topk, Row(masks[1024]), Row(ViewAs<float>(plan[32])),
+            static_cast<float>(first + experts), CMPMODE::LT);
+        PipeBarrier<PIPE_V>();
+        Map<AndOp, uint16_t>(1, RoundUp(largest_bs * topk, 128) / 8, Row(masks), Row(masks), Row(masks[1024]));
+        PipeBarrier<PIPE_V>();
+        const int64_t gather_mask_value = GatherWhere(found, places, masks, bs_2 * topk);
+        my_ = bs_2;
+        routes = gather_mask_value;
+    }
+
+    // From common/layered_dispatch.py.
+    // Phase 2: the lengths of one source's segments. Gives that rank's largest_bs.
+    __aicore__ inline int32_t count_rows(int32_t source, const GlobalTensor<int64_t> &performance_info,
+        bool has_performance_info)
+    {
+        const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(69664, 0);
+        const LocalTensor<int16_t> found = ub.GetWithOffset<int16_t>(8192, 69664);
+        const LocalTensor<int32_t> lengths = ub.GetWithOffset<int32_t>(512, 86048);
+        const int32_t first = rank * experts_per_rank;
+        Map<DuplicateOp>(experts_per_rank, 1, Tile(lengths, 8), 0);
         const int64_t start = GetSystemCycle();
-        const GlobalTensor<uint8_t> arrivals = INBOX[(side * (ranks / 8) + my_server) * (max_bs + 1) * TOKEN_BYTES];
-        if (my_server == server) {
-            CopyIn(plan, OUT_PLANS[(side * (ranks / 8) + my_server) * PLAN_BYTES], PLAN_BYTES);
-        } else {
-            WaitUntil<Is::GE>(ViewAs<int64_t>(arrivals), turn);
-            CopyIn(plan, IN_PLANS[(side * (ranks / 8) + my_server) * PLAN_BYTES], PLAN_BYTES);
+        WaitUntil<Is::GE>(READY[source * 8], progress(0));
+        if (source / LANES == server && source != rank) {
+            add_wait(performance_info, has_performance_info, source, start);
         }
-        SetAndWait<HardEvent::MTE2_S>(0);
-        for (int64_t i = member, i_stop = Get(ViewAs<int32_t>(plan), 0); i < i_stop; i += team) {
-            const int32_t t = Get(ViewAs<int16_t>(plan[32]), i);
-            if (my_server == server) {
-                if constexpr (LAYOUT_IS_TOKEN_INT8) {
-                    CopyIn(token, OUTBOX[(side * max_bs + t) * TOKEN_BYTES], TOKEN_INT8_BYTES);
-                } else {
-                    CopyIn(token, OUTBOX[(side * max_bs + t) * TOKEN_BYTES], TOKEN_BYTES);
-                }
-            } else {
-                // A record's own header says nothing about its body. The next header does.
-                WaitUntil<Is::GE>(ViewAs<int64_t>(arrivals[(i + 1) * TOKEN_BYTES]), turn);
-                if constexpr (LAYOUT_IS_TOKEN_INT8) {
-                    CopyIn(token, arrivals[i * TOKEN_BYTES], TOKEN_INT8_BYTES);
-                } else {
-                    CopyIn(token, arrivals[i * TOKEN_BYTES], TOKEN_BYTES);
-                }
-            }
-            SetAndWait<HardEvent::MTE2_MTE3>(0);
-            if (i == Get(ViewAs<int32_t>(plan), 0) - 1L) {
-                add_wait(performance_info, has_performance_info, source, start);
-            }
-            int64_t served = -1;
-            for (int32_t j = 0, j_stop = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + t); j < j_stop; ++j) {
-                const int32_t offset = Get(ViewAs<int32_t>(plan[PLAN_OFFSETS]), t * topk + j);
-                const int32_t expert = FloorDiv(offset, GLOBAL_BS);
-                const int32_t place = FloorMod(offset, GLOBAL_BS);
-                const int64_t peer = first + FloorDiv(expert, experts_per_rank);
-                const int32_t route = t * topk + Get(ViewAs<int8_t>(plan[PLAN_CHOICES]), t * topk + j);
-                if (peer != served) {
-                    if constexpr (LAYOUT_IS_TOKEN_INT8) {
-                        CopyOut(At(SLOTS, peer)[static_cast<int64_t>((side * ranks + source) * max_bs + t) *
-                            TOKEN_BYTES], token, TOKEN_INT8_BYTES);
-                    } else {
-                        CopyOut(At(SLOTS, peer)[static_cast<int64_t>((side * ranks + source) * max_bs + t) *
-                            TOKEN_BYTES], token, TOKEN_BYTES);
-                    }
-                    served = peer;
-                }
-                StoreElement(At(ROUTES, peer)[((side * experts_per_rank + FloorMod(expert, experts_per_rank)) * ranks +
-                    source) * max_bs + place], route);
-            }
-            SetAndWait<HardEvent::MTE3_MTE2>(0);
+        int64_t my_{};
+        int64_t routes{};
+        find_routes(found, plan, source, first, experts_per_rank, my_, routes);
+        for (int64_t i = 0; i < routes; ++i) {
+            const float plan_value = Get(ViewAs<float>(plan[32]), Get(found, i));
+            Put(lengths, (static_cast<int64_t>(plan_value) - first) * 8,
+                static_cast<int32_t>(Get(lengths, (static_cast<int64_t>(plan_value) - first) * 8) + 1L));
         }
-        for (int32_t lane = member; lane < LANES; lane += team) {
-            for (int32_t expert_2 = 0; expert_2 < experts_per_rank; ++expert_2) {
-                const int64_t length = Get(ViewAs<int32_t>(plan[PLAN_TOTALS]), lane * experts_per_rank + expert_2);
-                StoreElement(At(LENGTHS, first + lane)[(side * experts_per_rank + expert_2) * ranks + source],
-                    static_cast<int32_t>(length));
+        SetAndWait<HardEvent::S_MTE3>(0);
+        CopyOut(LENGTHS[source], lengths, 1, experts_per_rank, ranks, 8);
+        PipeBarrier<PIPE_ALL>();
+        return Get(ViewAs<int32_t>(plan), 1);
+    }
+
+    // From common/layered_dispatch.py.
+    // Phase 2. Gives a rank's largest_bs: one that differs, if this core has seen one.
+    template <typename T>
+    __aicore__ inline int32_t send_and_count(const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
+    {
+        const int32_t side = static_cast<int32_t>(epoch_of_INBOX % 2);
+        const int32_t here = server;
+        int32_t theirs = largest_bs;
+        Publish();
+        SyncAll();
+        const int32_t first_job_value = first_job(0);
+        for (int32_t my_server = first_job_value; my_server < SERVERS; my_server += cores) {
+            if (my_server != here) {
+                const int32_t relay = same_lane(my_server);
+                const GlobalTensor<uint8_t> plan =
+                    OUT_PLAN[side * RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) +
+                    RoundUp(max_bs * 4, 32) + RoundUp(max_bs * 4, 32), 512)];
+                RdmaPut(IN_PLANS[(side * SERVERS + here) *
+                    RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) +
+                    RoundUp(max_bs * 4, 32) + RoundUp(max_bs * 4, 32), 512)], plan, size, relay);
+                RdmaSignal(ARRIVED[here * 8], progress(0), relay);
+                send_tokens<T>(my_server, 0, HEAD);
             }
         }
-        if (member == 0) {
-            const int32_t bs_2 = Get(ViewAs<int16_t>(plan[PLAN_COUNTS]), 0);
-            CopyOut(ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * max_bs * ranks],
-                ViewAs<int16_t>(plan[PLAN_COUNTS]), 1 + bs_2);
-            CopyOut(ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[my_server * max_bs * ranks * topk],
-                ViewAs<int32_t>(plan[PLAN_OFFSETS]), bs_2 * topk);
+        const int32_t first_job_value_2 = first_job(SERVERS);
+        for (int32_t my_server = first_job_value_2; my_server < SERVERS; my_server += cores) {
+            relay_plan(my_server);
         }
+        const int32_t first_job_value_3 = first_job(2 * SERVERS);
+        for (int32_t source = first_job_value_3; source < ranks; source += cores) {
+            const int32_t largest = count_rows(source, performance_info, has_performance_info);
+            theirs = largest != largest_bs ? largest : theirs;
+        }
+        Publish();
+        SyncAll();
+        return theirs;
+    }
+
+    // From common/layered_dispatch.py.
+    __aicore__ inline void load_ends(const LocalTensor<int32_t> &ends)
+    {
+        SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of ends.
+        CopyIn(ends, LENGTHS, SEGMENTS);
+        SetAndWait<HardEvent::MTE2_V>(0);
+        SetAndWait<HardEvent::S_V>(0); // Added because asc.cumsum overwrites what S read of ends.
+        RunningSums<1032>(ends, ends, SEGMENTS);
         PipeBarrier<PIPE_ALL>();
     }
 
-    // Phases 1 and 2. Gives the first bad route on the core that found it, and else -1.
-    template <typename T, int32_t TOKEN_COUNT, int32_t ROW_AT, bool LAYOUT_IS_TOKEN_INT8>
-    __aicore__ inline int32_t route_tokens(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
-    {
-        const int64_t turn = epoch_of_MET;
-        int32_t bad = -1;
-        pack_tokens<T, TOKEN_COUNT, ROW_AT, LAYOUT_IS_TOKEN_INT8>(x, expert_scales, turn);
-        for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
-            make_plan(my_server, expert_ids, static_cast<int32_t>(turn % 2));
-        }
-        if (core == cores - 1) {
-            bad = write_outer_tables(expert_ids, tables);
-        }
-        Publish();
-        SyncAll();
-        for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
-            if (my_server != server) {
-                send_tokens<LAYOUT_IS_TOKEN_INT8>(my_server, turn);
-            }
-        }
-        const int32_t team = Max(cores / SERVERS, 1);
-        for (int32_t job = core; job < SERVERS * team; job += cores) {
-            const int32_t server_2 = job % SERVERS;
-            const int32_t member = job / SERVERS;
-
-            // A plan names each token once, and gives each route a place of its own.
-            // From here on, no byte of SLOTS, ROUTES is used again after it is written.
-            forward_tokens<TOKEN_COUNT, LAYOUT_IS_TOKEN_INT8>(server_2, member, team, turn, tables, performance_info,
-                has_performance_info);
-            // From here on, bytes of SLOTS, ROUTES may be used again.
-        }
-        Publish();
-        SyncAll();
-        return bad;
-    }
-
-    // One core tells the ranks of its server that this one has come, and waits for them.
-    __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn,
-        const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
-    {
-        const int32_t first = server * LANES;
-        for (int32_t lane = 0; lane < LANES; ++lane) {
-            Signal(At(met, first + lane)[rank % LANES * 8], turn);
-        }
-        const int64_t start = GetSystemCycle();
-        for (int32_t lane = 0; lane < LANES; ++lane) {
-            WaitUntil<Is::GE>(met[lane * 8], turn);
-            if (first + lane != rank) {
-                add_wait(performance_info, has_performance_info, first + lane, start);
-            }
-        }
-    }
-
-    // One core tells the ranks of its server that this one has come, and waits for them.
-    __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn)
-    {
-        const int32_t first = server * LANES;
-        for (int32_t lane = 0; lane < LANES; ++lane) {
-            Signal(At(met, first + lane)[rank % LANES * 8], turn);
-        }
-        [[maybe_unused]] const int64_t start = GetSystemCycle();
-        for (int32_t lane = 0; lane < LANES; ++lane) {
-            WaitUntil<Is::GE>(met[lane * 8], turn);
-            if (first + lane != rank) {
-            }
-        }
-    }
-
-    // Phase 3: one core turns the lengths of the segments into their ends.
-    __aicore__ inline void count_rows(int32_t side, const GlobalTensor<uint8_t> &tables,
+    // From common/layered_dispatch.py.
+    // Phase 3: the numbers of rows, and where combine will find each token's partial sums.
+    __aicore__ inline void write_own_tables(const GlobalTensor<uint8_t> &tables,
         const GlobalTensor<int64_t> &expert_token_nums, int32_t nums_type)
     {
         const LocalTensor<int32_t> ends = ub.GetWithOffset<int32_t>(8192, 0);
         const LocalTensor<int64_t> nums = ub.GetWithOffset<int64_t>(64, 32768);
-        CopyIn(ends, LENGTHS[side * experts_per_rank * ranks], SEGMENTS);
-        SetAndWait<HardEvent::MTE2_S>(0);
-        int64_t rows_2 = 0;
+        const LocalTensor<int32_t> counts = ub.GetWithOffset<int32_t>(512, 33280);
+        const LocalTensor<int32_t> offsets = ub.GetWithOffset<int32_t>(8192, 35328);
+        const LocalTensor<int32_t> servers = ub.GetWithOffset<int32_t>(512, 68096);
+        const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(16, 70144);
+        CopyIn(servers, ViewAs<int32_t>(OUT_PLAN[epoch_of_INBOX % 2 *
+            RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * 4, 32) +
+            RoundUp(max_bs * 4, 32), 512) + PLAN_SERVERS]), bs);
+        Duplicate(offsets, -1, bs * SERVERS);
+        Duplicate(sent, 0, SERVERS);
+        load_ends(ends);
         for (int32_t expert = 0; expert < experts_per_rank; ++expert) {
-            const int64_t before = rows_2;
-            for (int32_t segment = expert * ranks; segment < (expert + 1) * ranks; ++segment) {
-                rows_2 += Get(ends, segment);
-                Put(ends, segment, static_cast<int32_t>(rows_2));
+            const int64_t before = nums_type != 0 && expert != 0 ? Get(ends, expert * ranks - 1) : 0;
+            Put(nums, expert, Get(ends, (expert + 1) * ranks - 1) - before);
+        }
+        for (int32_t t = 0; t < bs; ++t) {
+            int64_t count = 0;
+            for (int32_t server = 0; server < SERVERS; ++server) {
+                if (((Get(servers, t) >> server) & 1) != 0) {
+                    Put(offsets, t * SERVERS + count,
+                        static_cast<int32_t>(static_cast<int64_t>(server * bs) + Get(sent, server)));
+                    Put(sent, server, static_cast<int32_t>(Get(sent, server) + 1L));
+                    count += 1;
+                }
             }
-            Put(nums, expert, nums_type != 0 ? rows_2 - before : rows_2);
+            Put(counts, t, static_cast<int32_t>(count));
         }
         SetAndWait<HardEvent::S_MTE3>(0);
-        CopyOut(ViewAs<int32_t>(tables), ends, SEGMENTS);
         CopyOut(expert_token_nums, nums, experts_per_rank);
+        CopyOut(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), counts, bs);
+        CopyOut(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), offsets, bs * SERVERS);
+        CopyOut(ViewAs<int32_t>(tables), ends, SEGMENTS);
+        PipeBarrier<PIPE_ALL>();
     }
 
-    // Phase 3: once the whole server has forwarded, every segment is complete.
-    __aicore__ inline void gather_counts(const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<int64_t> &expert_token_nums, int32_t nums_type,
-        const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
+    // From common/layered_dispatch.py.
+    // Phase 3: passes the NIC's signals on to this server.
+    __aicore__ inline void relay_tokens(int32_t server, const GlobalTensor<int64_t> &performance_info,
+        bool has_performance_info)
     {
-        if (core == 0) {
-            meet_server(MET, epoch_of_MET, performance_info, has_performance_info);
-            count_rows(static_cast<int32_t>(epoch_of_MET % 2), tables, expert_token_nums, nums_type);
+        const int64_t start = GetSystemCycle();
+        for (int32_t stop = CHUNK; stop < largest_bs + CHUNK; stop += CHUNK) {
+            const int32_t tokens = stop < largest_bs ? stop : ALL;
+            WaitUntil<Is::GE>(ARRIVED[server * 8], progress(tokens));
+            announce(server, tokens);
         }
-        SyncAll();
+        add_wait(performance_info, has_performance_info, same_lane(server), start);
     }
 
-    // Phase 4: the cores take segments in turn, and move their tokens to their rows.
-    template <typename T>
-    __aicore__ inline void unpack_rows(int32_t side, const GlobalTensor<uint8_t> &tables,
-        const GlobalTensor<T> &expand_x, const GlobalTensor<float> &expand_scales)
+    // From common/layered_dispatch.py.
+    // Phase 3: where combine will find the rows of the tokens that this rank relays.
+    __aicore__ inline void write_inner_tables(int32_t my_server, const GlobalTensor<uint8_t> &tables)
     {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(20576, 0);
-        for (int32_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int32_t source = segment % ranks;
-            const GlobalTensor<int32_t> routes = ROUTES[((side * experts_per_rank + segment / ranks) * ranks +
-                source) * max_bs];
-            const int32_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
-            for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                const int32_t route = Get(routes, row - first);
-                SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of token.
-                CopyIn(token, SLOTS[(static_cast<int64_t>((side * ranks + source) * max_bs) + FloorDiv(route, topk)) *
-                    TOKEN_BYTES], TOKEN_BYTES);
-                SetAndWait<HardEvent::MTE2_S>(0);
-                CopyOut(expand_x[row * h], ViewAs<T>(token[TOKEN_ROW]), h);
-                StoreElement(expand_scales[row], Get(ViewAs<float>(token[32]), FloorMod(route, topk)));
-                SetAndWait<HardEvent::MTE3_MTE2>(0);
+        const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(69664, 0);
+        const LocalTensor<int16_t> found = ub.GetWithOffset<int16_t>(8192, 69664);
+        const LocalTensor<int16_t> counts = ub.GetWithOffset<int16_t>(528, 86048);
+        const LocalTensor<int32_t> offsets = ub.GetWithOffset<int32_t>(8192, 87104);
+        const LocalTensor<int32_t> earlier = ub.GetWithOffset<int32_t>(512, 119872);
+        const int32_t first = server * SERVER_EXPERTS;
+        Duplicate(counts, static_cast<int16_t>(0), 1 + largest_bs);
+        Duplicate(offsets, -1, largest_bs * topk);
+        Duplicate(earlier, 0, SERVER_EXPERTS);
+        int64_t bs_2{};
+        int64_t routes{};
+        find_routes(found, plan, same_lane(my_server), first, SERVER_EXPERTS, bs_2, routes);
+        Put(counts, 0, static_cast<int16_t>(bs_2));
+        for (int64_t i = 0; i < routes; ++i) {
+            const int32_t t = FloorDiv(Get(found, i), topk);
+            const int64_t expert = static_cast<int64_t>(Get(ViewAs<float>(plan[32]), Get(found, i))) - first;
+            Put(offsets, t * topk + Get(counts, 1 + t),
+                static_cast<int32_t>(expert * GLOBAL_BS + Get(earlier, expert)));
+            Put(counts, 1 + t, static_cast<int16_t>(Get(counts, 1 + t) + 1));
+            Put(earlier, expert, static_cast<int32_t>(Get(earlier, expert) + 1L));
+        }
+        SetAndWait<HardEvent::S_MTE3>(0);
+        CopyOut(ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * largest_bs * ranks], counts, 1 + bs_2);
+        CopyOut(ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[my_server * largest_bs * ranks * topk], offsets,
+            bs_2 * topk);
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // From common/layered_dispatch.py.
+    // Phase 3. This rank has heard from its whole server, so it may send its last signals.
+    template <typename T>
+    __aicore__ inline void send_and_relay(const GlobalTensor<uint8_t> &tables, const GlobalTensor<int64_t> &nums,
+        int32_t nums_type, const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
+    {
+        const int32_t first_job_value = first_job(0);
+        for (int32_t my_server = first_job_value; my_server < SERVERS; my_server += cores) {
+            if (my_server == server) {
+                write_own_tables(tables, nums, nums_type);
+            } else {
+                send_tokens<T>(my_server, HEAD, bs);
+                const int32_t same_lane_value = same_lane(my_server);
+                RdmaSignal(ARRIVED[server * 8], progress(ALL), same_lane_value);
             }
         }
+        const int32_t first_job_value_2 = first_job(SERVERS);
+        for (int32_t my_server = first_job_value_2; my_server < SERVERS; my_server += cores) {
+            if (my_server != server) {
+                relay_tokens(my_server, performance_info, has_performance_info);
+            }
+        }
+        const int32_t first_job_value_3 = first_job(2 * SERVERS);
+        for (int32_t my_server = first_job_value_3; my_server < SERVERS; my_server += cores) {
+            write_inner_tables(my_server, tables);
+        }
     }
 
-    // Phase 4: the cores take segments in turn, and move their tokens to their rows.
-    __aicore__ inline void unpack_rows(int32_t side, const GlobalTensor<uint8_t> &tables,
+    // From common/layered_dispatch.py.
+    // Phase 3: a team of cores reads one source's tokens as they arrive, each of them once.
+    template <typename T>
+    __aicore__ inline void fetch_rows(int32_t source, int32_t member, int32_t team, const LocalTensor<int32_t> &ends,
+        const GlobalTensor<T> &expand_x, const GlobalTensor<float> &expand_scales)
+    {
+        const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(69664, 32768);
+        const LocalTensor<int16_t> found = ub.GetWithOffset<int16_t>(8192, 102432);
+        const LocalTensor<int32_t> placed = ub.GetWithOffset<int32_t>(64, 118816);
+        const LocalTensor<T> token = ub.GetWithOffset<T>(20480, 119072);
+        const int32_t first = rank * experts_per_rank;
+        const GlobalTensor<uint8_t> inboxes = At(INBOX,
+            server * LANES + source % LANES)[epoch_of_INBOX % 2 * (ranks / 8) * max_bs * 2 * h];
+        const GlobalTensor<T> inbox = ViewAs<T>(inboxes[source / LANES * max_bs * 2 * h]);
+        Duplicate(placed, 0, experts_per_rank);
+        int64_t my_{};
+        int64_t routes{};
+        find_routes(found, plan, source, first, experts_per_rank, my_, routes);
+        int32_t latest = -1;
+        int64_t tokens = 0;
+        int32_t slot = 0;
+        for (int64_t i = 0; i < routes; ++i) {
+            const int32_t route = Get(found, i);
+            const int32_t t = FloorDiv(route, topk);
+            const int64_t expert = static_cast<int64_t>(Get(ViewAs<float>(plan[32]), route)) - first;
+            const int64_t segment = expert * ranks + source;
+            const int64_t row = static_cast<int64_t>(segment != 0 ? Get(ends, segment - 1) : 0) + Get(placed, expert);
+            Put(placed, expert, static_cast<int32_t>(Get(placed, expert) + 1L));
+            const bool is_new = t != latest;
+            latest = t;
+            tokens += static_cast<int32_t>(is_new);
+            if (tokens % team != member) {
+                continue;
+            }
+            if (is_new) {
+                slot = 1 - slot;
+                WaitUntil<Is::GT>(READY[source * 8], progress(t));
+                CopyIn(token[slot * 10240], inbox[t * h], h);
+
+                // for the next load, into the other slot
+                SetAndWait<HardEvent::MTE3_MTE2>(0);
+                SetAndWait<HardEvent::MTE2_MTE3>(0);
+            }
+            CopyOut(expand_x[row * h], token[slot * 10240], h);
+            StoreElement(expand_scales[row], Get(ViewAs<float>(plan[PLAN_WEIGHTS]), route));
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // From common/layered_dispatch.py.
+    // Phase 3: a team of cores reads one source's tokens as they arrive, each of them once.
+    __aicore__ inline void fetch_rows(int32_t source, int32_t member, int32_t team, const LocalTensor<int32_t> &ends,
         const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
         const GlobalTensor<float> &dynamic_scales)
     {
-        const LocalTensor<uint8_t> token = ub.GetWithOffset<uint8_t>(10368, 0);
-        for (int32_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int32_t source = segment % ranks;
-            const GlobalTensor<int32_t> routes = ROUTES[((side * experts_per_rank + segment / ranks) * ranks +
-                source) * max_bs];
-            const int32_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
-            for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                const int32_t route = Get(routes, row - first);
-                SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of token.
-                CopyIn(token, SLOTS[(static_cast<int64_t>((side * ranks + source) * max_bs) + FloorDiv(route, topk)) *
-                    TOKEN_BYTES], TOKEN_INT8_BYTES);
-                SetAndWait<HardEvent::MTE2_S>(0);
-                CopyOut(expand_x[row * h], ViewAs<int8_t>(token[TOKEN_INT8_ROW]), h);
-                StoreElement(expand_scales[row], Get(ViewAs<float>(token[32]), FloorMod(route, topk)));
-                StoreElement(dynamic_scales[row], Get(ViewAs<float>(token[TOKEN_INT8_SCALE]), 0));
-                SetAndWait<HardEvent::MTE3_MTE2>(0);
+        const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(69664, 32768);
+        const LocalTensor<int16_t> found = ub.GetWithOffset<int16_t>(8192, 102432);
+        const LocalTensor<int32_t> placed = ub.GetWithOffset<int32_t>(64, 118816);
+        const LocalTensor<int8_t> token = ub.GetWithOffset<int8_t>(20480, 119072);
+        const int32_t first = rank * experts_per_rank;
+        const GlobalTensor<uint8_t> inboxes = At(INBOX,
+            server * LANES + source % LANES)[epoch_of_INBOX % 2 * (ranks / 8) * max_bs * 2 * h];
+        const GlobalTensor<int8_t> inbox = ViewAs<int8_t>(inboxes[source / LANES * max_bs * 2 * h]);
+        Duplicate(placed, 0, experts_per_rank);
+        int64_t my_{};
+        int64_t routes{};
+        find_routes(found, plan, source, first, experts_per_rank, my_, routes);
+        int32_t latest = -1;
+        int64_t tokens = 0;
+        int32_t slot = 0;
+        for (int64_t i = 0; i < routes; ++i) {
+            const int32_t route = Get(found, i);
+            const int32_t t = FloorDiv(route, topk);
+            const int64_t expert = static_cast<int64_t>(Get(ViewAs<float>(plan[32]), route)) - first;
+            const int64_t segment = expert * ranks + source;
+            const int64_t row = static_cast<int64_t>(segment != 0 ? Get(ends, segment - 1) : 0) + Get(placed, expert);
+            Put(placed, expert, static_cast<int32_t>(Get(placed, expert) + 1L));
+            const bool is_new = t != latest;
+            latest = t;
+            tokens += static_cast<int32_t>(is_new);
+            if (tokens % team != member) {
+                continue;
             }
+            if (is_new) {
+                slot = 1 - slot;
+                WaitUntil<Is::GT>(READY[source * 8], progress(t));
+                CopyIn(token[slot * 10240], inbox[t * h], h);
+
+                // for the next load, into the other slot
+                SetAndWait<HardEvent::MTE3_MTE2>(0);
+                SetAndWait<HardEvent::MTE2_MTE3>(0);
+            }
+            CopyOut(expand_x[row * h], token[slot * 10240], h);
+            StoreElement(expand_scales[row], Get(ViewAs<float>(plan[PLAN_WEIGHTS]), route));
+            StoreElement(dynamic_scales[row], Get(ViewAs<float>(plan[PLAN_SCALES]), t));
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+
+    // From common/layered_dispatch.py.
+    // Phase 3. The sources of this server come first, since their tokens are there already.
+    template <typename T>
+    __aicore__ inline void fetch_all(const GlobalTensor<T> &expand_x, const GlobalTensor<float> &scales)
+    {
+        const LocalTensor<int32_t> ends = ub.GetWithOffset<int32_t>(8192, 0);
+        load_ends(ends);
+        const int32_t team = Max(FloorDiv(cores - 3 * SERVERS, ranks), 1);
+        const int32_t first_job_value = first_job(3 * SERVERS);
+        for (int32_t i = first_job_value; i < ranks * team; i += cores) {
+            const int32_t source = (server * LANES + i / team) % ranks;
+            fetch_rows<T>(source, i % team, team, ends, expand_x, scales);
         }
     }
 
-    // Comes last: a bad route was left out, so no other rank waits in vain.
-    __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int32_t bad, int32_t nums_type)
+    // From common/layered_dispatch.py.
+    // Phase 3. The sources of this server come first, since their tokens are there already.
+    __aicore__ inline void fetch_all(const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &scales,
+        const GlobalTensor<float> &dynamic_scales)
+    {
+        const LocalTensor<int32_t> ends = ub.GetWithOffset<int32_t>(8192, 0);
+        load_ends(ends);
+        const int32_t team = Max(FloorDiv(cores - 3 * SERVERS, ranks), 1);
+        const int32_t first_job_value = first_job(3 * SERVERS);
+        for (int32_t i = first_job_value; i < ranks * team; i += cores) {
+            const int32_t source = (server * LANES + i / team) % ranks;
+            fetch_rows(source, i % team, team, ends, expand_x, scales, dynamic_scales);
+        }
+    }
+
+    // From common/layered_dispatch.py.
+    // Comes last: what is bad was left out, so no other rank waits in vain.
+    __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int64_t bad, int32_t theirs,
+        int32_t nums_type)
     {
         if (bad >= 0) {
-            const int32_t t = bad / topk;
-            const int32_t k = bad % topk;
+            const int64_t t = bad / topk;
+            const int32_t k = static_cast<int32_t>(bad % topk);
             const int32_t expert = Get(expert_ids, t * topk + k);
             if (!(0 <= expert && expert < SEGMENTS)) {
-                // expert_ids[{t}, {k}] is {expert}, but must be from 0 to {SEGMENTS - 1}
+                // expert_ids[{t}, {k}] is {expert}, but must be from -1 to {SEGMENTS - 1}
                 Fail(1, t, k, expert, SEGMENTS - 1);
                 return;
             }
@@ -496,158 +844,649 @@ struct Program : Peers {
             Fail(2, t, k, expert);
             return;
         }
+        const bool same = theirs == largest_bs;
+        if (!same) {
+            // largest_bs is {largest_bs}, but {theirs} on another rank
+            Fail(3, largest_bs, theirs);
+            return;
+        }
         if (!(nums_type == 0 || nums_type == 1)) {
             // expert_token_nums_type must be 0 or 1, not {nums_type}
-            Fail(3, nums_type);
+            Fail(4, nums_type);
             return;
         }
     }
 
-    // Puts the experts' rows where the relays can read them, and tells each where to look.
+    // From common/layered_combine.py.
+    // Phase 1: puts the experts' rows where the relays can read them.
     template <typename T>
     __aicore__ inline void offer_results(const GlobalTensor<T> &expand_x, const GlobalTensor<float> &expand_scales,
         const GlobalTensor<uint8_t> &tables)
     {
-        const LocalTensor<uint8_t> result = ub.GetWithOffset<uint8_t>(20512, 0);
-        for (int32_t segment = core; segment < SEGMENTS; segment += cores) {
-            const int32_t source = segment % ranks;
-            const int32_t expert = rank % LANES * experts_per_rank + segment / ranks;
-            const int64_t first = segment != 0 ? Get(ViewAs<int32_t>(tables), segment - 1) : 0;
-            const GlobalTensor<int32_t> starts = At(STARTS, server * LANES + source % LANES);
-            StoreElement(starts[source / LANES * experts_per_rank * 8 + expert], static_cast<int32_t>(first));
-            for (int64_t row = first, row_stop = Get(ViewAs<int32_t>(tables), segment); row < row_stop; ++row) {
-                CopyIn(ViewAs<T>(result[32]), expand_x[row * h], h);
-                Put(ViewAs<float>(result), 0, Get(expand_scales, row));
-                PipeBarrier<PIPE_ALL>();
-                CopyOut(RESULTS[row * RESULT_BYTES], result, RESULT_BYTES);
-                SetAndWait<HardEvent::MTE3_S>(0);
+        const int32_t rows_2 = Get(ViewAs<int32_t>(tables), SEGMENTS - 1);
+        int64_t start{};
+        int64_t stop{};
+        share_auto(rows_2, 1, 0, 1, start, stop);
+        move<T>(ViewAs<T>(RESULTS[start * 2 * h]), stop - start, expand_x[start * h], stop - start);
+        for (int32_t lane = core; lane < LANES; lane += cores) {
+            const int32_t relay = server * LANES + lane;
+            const int32_t own = rank % LANES;
+            move<float>(At(WEIGHTS, relay)[own * max_bs * ranks * Min(experts_per_rank, topk)], rows_2, expand_scales,
+                rows_2);
+            move<int32_t>(At(ENDS, relay)[own * experts_per_rank * ranks], ViewAs<int32_t>(tables));
+        }
+    }
+
+    // From common/layered_combine.py.
+    // Phase 1: `counts` is the source rank's bs, and then each token's routes to this server.
+    __aicore__ inline void list_tokens(const GlobalTensor<uint8_t> &served, const GlobalTensor<int16_t> &counts)
+    {
+        const LocalTensor<uint8_t> found = ub.GetWithOffset<uint8_t>(1056, 0);
+        int64_t count = 0;
+        SetAndWait<HardEvent::MTE3_S>(0); // Added because S writes found, which asc.copy read in an earlier iteration.
+        for (int32_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
+            if (Get(counts, 1 + t) != 0) {
+                Put(ViewAs<int16_t>(found[32]), count, static_cast<int16_t>(t));
+                count += 1;
+            }
+        }
+        Put(ViewAs<int32_t>(found), 0, static_cast<int32_t>(count));
+        SetAndWait<HardEvent::S_MTE3>(0); // Added because MTE3 reads found, which S wrote.
+        CopyOut(served, found, SERVED_BYTES);
+    }
+
+    // From common/layered_combine.py.
+    // One core tells the ranks of its server that this one has come, and waits for them.
+    __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn,
+        const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
+    {
+        const int32_t first = server * LANES;
+        PipeBarrier<PIPE_MTE3>(); // Added because the signal must not overtake MTE3, which uses served.
+        for (int32_t lane = 0; lane < LANES; ++lane) {
+            StoreElement(At(met, first + lane)[rank % LANES * 8], turn);
+        }
+        const int64_t start = GetSystemCycle();
+        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads OFFERED, which asc.signal wrote.
+        for (int32_t lane = 0; lane < LANES; ++lane) {
+            WaitUntil<Is::GE>(met[lane * 8], turn);
+            if (first + lane != rank) {
+                add_wait_auto(performance_info, has_performance_info, first + lane, start);
             }
         }
     }
 
-    // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
-    template <typename T>
-    __aicore__ inline void accumulate(const LocalTensor<float> &total, const LocalTensor<T> &row, float weight)
+    // From common/layered_combine.py.
+    // One core tells the ranks of its server that this one has come, and waits for them.
+    __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn)
     {
-        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 61472);
-        PipeBarrier<PIPE_V>();
+        const int32_t first = server * LANES;
+        Publish();
+        for (int32_t lane = 0; lane < LANES; ++lane) {
+            StoreElement(At(met, first + lane)[rank % LANES * 8], turn);
+        }
+        [[maybe_unused]] const int64_t start = GetSystemCycle();
+        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads FETCHED, which asc.signal wrote.
+        for (int32_t lane = 0; lane < LANES; ++lane) {
+            WaitUntil<Is::GE>(met[lane * 8], turn);
+            if (first + lane != rank) {
+            }
+        }
+    }
+
+    // From common/layered_combine.py.
+    // Each server starts with another one, so no NIC gets two streams. Its own is last.
+    __aicore__ inline int32_t server_at(int32_t step)
+    {
+        return (server + 1 + step) % SERVERS;
+    }
+
+    // From common/layered_sums.py.
+    template <typename T>
+    __aicore__ inline void add_row(const LocalTensor<float> &total, const LocalTensor<T> &row, float weight)
+    {
+        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 102400);
+        SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads rows_2, which asc.copy wrote.
+        PipeBarrier<PIPE_V>(); // Added because V writes term, which asc.add read in an earlier iteration.
         Cast(term, row, RoundMode::CAST_NONE, h);
-        SetAndWait<HardEvent::V_MTE2>(0);
-        PipeBarrier<PIPE_V>();
+        PipeBarrier<PIPE_V>(); // Added because V writes term, which asc.cast wrote.
         SetAndWait<HardEvent::S_V>(0); // Added because asc.mul takes a value that S loaded.
         Muls(term, term, weight, h);
-        PipeBarrier<PIPE_V>();
+        PipeBarrier<PIPE_V>(); // Added because V reads term, which asc.mul wrote.
         Add(total, total, term, h);
     }
 
-    // Adds a row in f32. The next row may be loaded as soon as this one has been widened.
+    // From common/layered_sums.py.
     template <typename T>
-    __aicore__ inline void accumulate(const LocalTensor<float> &total, const LocalTensor<T> &row)
+    __aicore__ inline void add_row(const LocalTensor<float> &total, const LocalTensor<T> &row)
     {
-        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 61440);
-        PipeBarrier<PIPE_V>();
+        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, 102400);
+        SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads sums, which asc.copy wrote.
+        PipeBarrier<PIPE_V>(); // Added because V writes term, which asc.add read in an earlier iteration.
         Cast(term, row, RoundMode::CAST_NONE, h);
-        SetAndWait<HardEvent::V_MTE2>(0);
-        PipeBarrier<PIPE_V>();
+        PipeBarrier<PIPE_V>(); // Added because V reads term, which asc.cast wrote.
         Add(total, total, term, h);
     }
 
-    template <typename T, int32_t ROUNDED_AT>
-    __aicore__ inline void store_rounded(const GlobalTensor<T> &row, const LocalTensor<float> &total)
+    // From common/layered_combine.py.
+    // Fetches the rows of one token from their experts' ranks, and adds them up.
+    template <typename T>
+    __aicore__ inline void add_routes(const LocalTensor<float> &total, const GlobalTensor<int32_t> &offsets,
+        int32_t count, int32_t source)
     {
+        constexpr int32_t ROWS_2_FREE = 0;
+        const LocalTensor<T> rows_2 = ub.GetWithOffset<T>(20480, 61440);
+        PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.cast read in an earlier iteration.
+        Duplicate(total, 0.0f, h);
+        SetFlag<HardEvent::V_MTE2>(ROWS_2_FREE);
+        SetFlag<HardEvent::V_MTE2>(ROWS_2_FREE + 1);
+        for (int32_t j = 0; j < count; ++j) {
+            const int32_t expert = FloorDiv(Get(offsets, j), GLOBAL_BS);
+            const int64_t place = FloorMod(Get(offsets, j), GLOBAL_BS);
+            const int64_t lane = FloorDiv(expert, experts_per_rank);
+            const int32_t segment = FloorMod(expert, experts_per_rank) * ranks + source;
+            const int64_t row = place + (segment != 0 ? Get(ENDS, lane * experts_per_rank * ranks + (segment - 1)) : 0);
+            // Added because MTE2 writes rows_2, which asc.cast read in an earlier iteration.
+            WaitFlag<HardEvent::V_MTE2>(ROWS_2_FREE + j % 2);
+            CopyIn(rows_2[j % 2 * 10240], ViewAs<T>(At(RESULTS, server * LANES + lane)[row * 2 * h]), h);
+            add_row<T>(total, rows_2[j % 2 * 10240],
+                Get(WEIGHTS, lane * max_bs * ranks * Min(experts_per_rank, topk) + row));
+            SetFlag<HardEvent::V_MTE2>(ROWS_2_FREE + j % 2);
+        }
+        WaitFlag<HardEvent::V_MTE2>(ROWS_2_FREE);
+        WaitFlag<HardEvent::V_MTE2>(ROWS_2_FREE + 1);
+    }
+
+    // From common/layered_sums.py.
+    // Quantises the sum that mode 0 would send. It overwrites `total`.
+    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t VALUE, int32_t DIVISOR, int32_t SCALES_COUNT,
+        int32_t ROUNDED_AT>
+    __aicore__ inline void quantise_sum(const LocalTensor<uint8_t> &encoded, const LocalTensor<float> &total)
+    {
+        [[maybe_unused]] const int32_t group = GROUP;
         const LocalTensor<T> rounded = ub.GetWithOffset<T>(10240, ROUNDED_AT);
-        PipeBarrier<PIPE_V>();
-        Cast(rounded, total, RoundMode::CAST_RINT, h);
-        SetAndWait<HardEvent::V_MTE3>(0);
-        CopyOut(row, rounded, h);
-        PipeBarrier<PIPE_ALL>();
+        const LocalTensor<float> magnitudes = ub.GetWithOffset<float>(10240, ROUNDED_AT + 20480);
+        const LocalTensor<float> scales = ub.GetWithOffset<float>(SCALES_COUNT, ROUNDED_AT + 61440);
+        PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.fill wrote.
+        Cast(rounded, total, ROUNDING, h);
+        PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.cast read.
+        Cast(total, rounded, RoundMode::CAST_NONE, h);
+        PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.cast wrote.
+        Abs(magnitudes, total, h);
+        PipeBarrier<PIPE_V>(); // Added because V reads magnitudes, which asc.abs wrote.
+        ReduceRows<MaxOp>(scales, magnitudes, VALUE, h / DIVISOR, 1, VALUE);
+        PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.reduce_max wrote.
+        Muls(scales, scales, SCALE_PER_PEAK, h / DIVISOR);
+        PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.mul read.
+        if constexpr (SameType<T, bfloat16_t>) {
+            Maxs(scales, scales, 1.1754944e-38f, h / 8);
+        } else {
+            Maxs(scales, scales, 5.9604645e-08f, h / 16);
+        }
+        PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.maximum read.
+        if constexpr (SameType<T, bfloat16_t>) {
+            Mins(scales, scales, 3.3895314e+38f, h / 8);
+        } else {
+            Mins(scales, scales, 65504.0f, h / 16);
+        }
+        PipeBarrier<PIPE_V>(); // Added because V reads scales, which asc.minimum wrote.
+        // Added because V writes encoded, which asc.copy read in an earlier iteration.
+        SetAndWait<HardEvent::MTE3_V>(0);
+        Cast(ViewAs<T>(encoded[RECORD_SCALES]), scales, ROUNDING, h / DIVISOR);
+        PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.cast read.
+        Cast(scales, ViewAs<T>(encoded[RECORD_SCALES]), RoundMode::CAST_NONE, h / DIVISOR);
+        const LocalTensor<float> groups = total;
+        PipeBarrier<PIPE_V>(); // Added because V reads scales, which asc.cast wrote.
+        Map<DivOp>(h / DIVISOR, VALUE, Tile(groups, VALUE), Tile(groups, VALUE), Column(scales));
+
+        // No cast goes from f32 to i8. The last one saturates, but at -128.
+        const LocalTensor<half> quotients = ViewAs<half>(rounded);
+        PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.div wrote.
+        Cast(quotients, total, RoundMode::CAST_NONE, h);
+        PipeBarrier<PIPE_V>(); // Added because V writes rounded, which asc.cast wrote.
+        Maxs(quotients, quotients, static_cast<half>(-127.0f), h);
+        PipeBarrier<PIPE_V>(); // Added because V reads rounded, which asc.maximum wrote.
+        Cast(ViewAs<int8_t>(encoded), quotients, RoundMode::CAST_NONE, h);
     }
 
-    // A team of cores adds up this server's share of each token of one rank of its lane.
-    template <typename T>
-    __aicore__ inline void sum_experts(int32_t my_server, int32_t member, int32_t team, int32_t side,
-        const GlobalTensor<uint8_t> &tables)
+    // From common/layered_sums.py.
+    template <typename T, typename U, RoundMode ROUNDING, RoundMode ROUNDING_2, int32_t GROUP, int32_t VALUE,
+        int32_t DIVISOR, int32_t SCALES_COUNT, int32_t ROUNDED_AT, bool LAYOUT_IS_SUM>
+    __aicore__ inline void encode_sum(const LocalTensor<uint8_t> &encoded, const LocalTensor<float> &total)
     {
-        const LocalTensor<uint8_t> result = ub.GetWithOffset<uint8_t>(20512, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 20512);
-        const GlobalTensor<int16_t> counts = ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * max_bs * ranks];
-        const GlobalTensor<int32_t> offsets = ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[my_server * max_bs * ranks *
-            topk];
-        int64_t i = 0;
-        for (int32_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
-            const int32_t count = Get(counts, 1 + t);
-            if (count != 0 && i % team == member) {
-                Duplicate(total, 0.0f, h);
-                for (int32_t j = 0; j < count; ++j) {
-                    const int64_t expert = FloorDiv(Get(offsets, t * topk + j), GLOBAL_BS);
-                    const int64_t place = FloorMod(Get(offsets, t * topk + j), GLOBAL_BS);
-                    const int64_t peer = static_cast<int64_t>(server * LANES) +
-                        FloorDiv(static_cast<int32_t>(expert), experts_per_rank);
-                    const GlobalTensor<uint8_t> operand =
-                        At(RESULTS, peer)[(Get(STARTS, my_server * experts_per_rank * 8 + expert) + place) *
-                        RESULT_BYTES];
-                    SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of result.
-                    CopyIn(result, operand, RESULT_BYTES);
-                    SetAndWait<HardEvent::MTE2_S>(0);
-                    accumulate<T>(total, ViewAs<T>(result[32]), Get(ViewAs<float>(result), 0));
+        if constexpr (LAYOUT_IS_SUM) {
+            PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.fill wrote.
+            // Added because V writes encoded, which asc.copy read in an earlier iteration.
+            SetAndWait<HardEvent::MTE3_V>(0);
+            Cast(ViewAs<T>(encoded), total, ROUNDING, h);
+        } else {
+            quantise_sum<U, ROUNDING_2, GROUP, VALUE, DIVISOR, SCALES_COUNT, ROUNDED_AT>(encoded, total);
+        }
+    }
+
+    // From common/layered_combine.py.
+    // Phase 2: the cores of the team make this server's sums in turn.
+    template <typename T, RoundMode ROUNDING>
+    __aicore__ inline void sum_experts_layout_sum(const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2,
+        const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables, int32_t team, int64_t turn)
+    {
+        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 0);
+        const LocalTensor<uint8_t> encoded = ub.GetWithOffset<uint8_t>(20480, 40960);
+
+        // the number of the first sum for this server
+        int64_t first = 0;
+        for (int32_t step = 0; step < SERVERS; ++step) {
+            const int32_t server = server_at(step);
+            const GlobalTensor<int16_t> counts = ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[server * largest_bs *
+                ranks];
+            const GlobalTensor<int32_t> offsets = ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[server * largest_bs *
+                ranks * topk];
+
+            // Sums that share the links slow each other down. Few begin at first, so that
+            // the NIC gets work soon. Then four begin for each three that end.
+            for (int64_t i = FloorMod(core - first, team),
+                i_stop = Get(ViewAs<int32_t>(served[server * SERVED_BYTES]), 0); i < i_stop; i += team) {
+                if (first + i >= FIRST_SUMS) {
+                    // Added because S reads SUMMED, which asc.signal wrote in an earlier iteration.
+                    SetAndWait<HardEvent::MTE3_S>(0);
+                    WaitUntil<Is::GE>(SUMMED[FloorDiv((first + i - FIRST_SUMS) * 3, 4) * 8], turn);
                 }
-                store_rounded<T, 61472>(ViewAs<T>(OUT_SUMS[((side * (ranks / 8) + my_server) * max_bs + i) *
-                    PARTIAL_BYTES]), total);
+                const int32_t t = Get(ViewAs<int16_t>(served[server * SERVED_BYTES + 32]), i);
+                const int32_t loaded = Get(counts, 1 + t);
+                add_routes<T>(total, offsets[t * topk], loaded, same_lane_auto(server));
+                encode_sum<T, half, ROUNDING, RoundMode::CAST_NONE, 16, 16, 16, 640, 52480, true>(encoded, total);
+                SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads encoded, which asc.cast wrote.
+                CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, SUM_BYTES);
+                PipeBarrier<PIPE_MTE3>(); // Added because the signal must not overtake MTE3, which uses OUTBOX.
+                Publish();
+                StoreElement(SUMMED[(first + i) * 8], turn);
             }
-            i += static_cast<int32_t>(count > 0);
+            first += Get(ViewAs<int32_t>(served[server * SERVED_BYTES]), 0);
         }
     }
 
-    __aicore__ inline void send_sums(int32_t my_server, int64_t turn, const GlobalTensor<uint8_t> &tables)
+    // From common/layered_combine.py.
+    // Phase 2: the cores of the team make this server's sums in turn.
+    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t VALUE, int32_t DIVISOR, int32_t SCALES_COUNT,
+        int32_t ENCODED_COUNT, int32_t ROUNDED_AT>
+    __aicore__ inline void sum_experts_layout_record(const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2,
+        const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables, int32_t team, int64_t turn)
     {
-        const int32_t owner = same_lane(my_server);
-        const GlobalTensor<int16_t> counts = ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * max_bs * ranks];
-        const int32_t side = static_cast<int32_t>(turn % 2);
-        int64_t rows_2 = 0;
-        for (int32_t t = 0, t_stop = Get(counts, 0); t < t_stop; ++t) {
-            rows_2 += static_cast<int32_t>(Get(counts, 1 + t) > 0);
+        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 0);
+        const LocalTensor<uint8_t> encoded = ub.GetWithOffset<uint8_t>(ENCODED_COUNT, 40960);
+
+        // the number of the first sum for this server
+        int64_t first = 0;
+        for (int32_t step = 0; step < SERVERS; ++step) {
+            const int32_t server = server_at(step);
+            const GlobalTensor<int16_t> counts = ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[server * largest_bs *
+                ranks];
+            const GlobalTensor<int32_t> offsets = ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[server * largest_bs *
+                ranks * topk];
+
+            // Sums that share the links slow each other down. Few begin at first, so that
+            // the NIC gets work soon. Then four begin for each three that end.
+            for (int64_t i = FloorMod(core - first, team),
+                i_stop = Get(ViewAs<int32_t>(served[server * SERVED_BYTES]), 0); i < i_stop; i += team) {
+                if (first + i >= FIRST_SUMS) {
+                    // Added because S reads SUMMED, which asc.signal wrote in an earlier iteration.
+                    SetAndWait<HardEvent::MTE3_S>(0);
+                    WaitUntil<Is::GE>(SUMMED[FloorDiv((first + i - FIRST_SUMS) * 3, 4) * 8], turn);
+                }
+                const int32_t t = Get(ViewAs<int16_t>(served[server * SERVED_BYTES + 32]), i);
+                const int32_t loaded = Get(counts, 1 + t);
+                add_routes<T>(total, offsets[t * topk], loaded, same_lane_auto(server));
+                encode_sum<half, T, RoundMode::CAST_NONE, ROUNDING, GROUP, VALUE, DIVISOR, SCALES_COUNT, ROUNDED_AT,
+                    false>(encoded, total);
+                SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads encoded, which asc.cast wrote.
+                if constexpr (SameType<T, bfloat16_t>) {
+                    CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, RECORD_BYTES_2);
+                } else {
+                    CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, RECORD_BYTES);
+                }
+                PipeBarrier<PIPE_MTE3>(); // Added because the signal must not overtake MTE3, which uses OUTBOX.
+                Publish();
+                StoreElement(SUMMED[(first + i) * 8], turn);
+            }
+            first += Get(ViewAs<int32_t>(served[server * SERVED_BYTES]), 0);
         }
-        const GlobalTensor<uint8_t> sums = OUT_SUMS[(side * (ranks / 8) + my_server) * max_bs * PARTIAL_BYTES];
-        RdmaPut(IN_SUMS[(side * (ranks / 8) + server) * max_bs * PARTIAL_BYTES], sums, rows_2 * PARTIAL_BYTES, owner);
-        RdmaSignal(SUMMED[server * 8], turn, owner);
     }
 
-    // This rank's bs in the dispatch. The outer tables cannot be read with another.
-    __aicore__ inline int32_t dispatched(const GlobalTensor<uint8_t> &tables)
+    // From common/layered_combine.py.
+    // Phase 2: one core sends the sums as they are made. It returns when all are made.
+    __aicore__ inline void send_sums(const GlobalTensor<uint8_t> &incoming, int32_t incoming_length2,
+        const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2, const GlobalTensor<uint8_t> &served,
+        int64_t turn)
     {
-        return Get(ViewAs<int16_t>(tables[TABLES_INNER_COUNT]), server * max_bs * ranks);
+        int64_t first = 0;
+        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads SUMMED, which asc.signal wrote.
+        for (int32_t step = 0; step < SERVERS; ++step) {
+            const int32_t my_server = server_at(step);
+            const int32_t owner = same_lane_auto(my_server);
+            const int32_t count = Get(ViewAs<int32_t>(served[my_server * SERVED_BYTES]), 0);
+            for (int64_t start = 0; start < count; start += SUMS_PER_PUT) {
+                const int32_t stop = static_cast<int32_t>(Min(start + SUMS_PER_PUT, count));
+                for (int32_t i = static_cast<int32_t>(start); i < stop; ++i) {
+                    WaitUntil<Is::GE>(SUMMED[(first + i) * 8], turn);
+                }
+                if (my_server != server) {
+                    const GlobalTensor<uint8_t> sums = outgoing[(my_server * max_bs + start) * outgoing_length2];
+                    RdmaPut(incoming[(server * max_bs + start) * incoming_length2], sums,
+                        (stop - start) * outgoing_length2, owner);
+                }
+            }
+            if (my_server != server) {
+                RdmaSignal(RETURNED[server * 8], turn, owner);
+            }
+            first += count;
+        }
     }
 
-    // The cores take this rank's tokens in turn, and add up what each server made of them.
-    template <typename T>
-    __aicore__ inline void sum_servers(const GlobalTensor<T> &x, int64_t turn, const GlobalTensor<uint8_t> &tables)
+    // From common/layered_combine.py.
+    // Phase 3: waits for the sums of the other servers.
+    __aicore__ inline void wait_for_lane(int64_t turn, const GlobalTensor<int64_t> &performance_info,
+        bool has_performance_info)
     {
-        const LocalTensor<uint8_t> partial = ub.GetWithOffset<uint8_t>(20480, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 20480);
+        const int64_t start = GetSystemCycle();
         for (int32_t my_server = 0; my_server < SERVERS; ++my_server) {
             if (my_server != server) {
-                WaitUntil<Is::GE>(SUMMED[my_server * 8], turn);
-            }
-        }
-        if (dispatched(tables) != bs) {
-            return;
-        }
-        const int32_t side = static_cast<int32_t>(turn % 2);
-        for (int32_t t = core; t < bs; t += cores) {
-            Duplicate(total, 0.0f, h);
-            for (int64_t j = 0, j_stop = Get(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), t); j < j_stop; ++j) {
-                const int32_t offset = Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), t * SERVERS + j);
-                if (FloorDiv(offset, bs) == server) {
-                    CopyIn(partial, OUT_SUMS[((side * SERVERS + server) * max_bs + FloorMod(offset, bs)) *
-                        PARTIAL_BYTES], PARTIAL_BYTES);
-                } else {
-                    CopyIn(partial, IN_SUMS[((static_cast<int64_t>(side * SERVERS) + FloorDiv(offset, bs)) * max_bs +
-                        FloorMod(offset, bs)) * PARTIAL_BYTES], PARTIAL_BYTES);
+                WaitUntil<Is::GE>(RETURNED[my_server * 8], turn);
+                if (core == 0) {
+                    add_wait_auto(performance_info, has_performance_info, same_lane_auto(my_server), start);
                 }
-                SetAndWait<HardEvent::MTE2_V>(0);
-                accumulate<T>(total, ViewAs<T>(partial));
             }
-            store_rounded<T, 61440>(x[t * h], total);
+        }
+    }
+
+    // From common/layered_combine.py.
+    // A token is padding if its mask is false, or that of each of its routes.
+    __aicore__ inline bool is_active(int32_t t, const GlobalTensor<uint8_t> &x_active_mask, bool has_x_active_mask,
+        const GlobalTensor<uint8_t> &route_mask, bool has_route_mask)
+    {
+        if (has_x_active_mask) {
+            if (!IsTrue(x_active_mask, t)) {
+                return false;
+            }
+        }
+        if (!has_route_mask) {
+            return true;
+        }
+        for (int32_t k = 0; k < topk; ++k) {
+            if (IsTrue(route_mask, t * topk + k)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    // From common/layered_sums.py.
+    template <typename T, int32_t GROUP, int32_t DIVISOR, int32_t VALUE, int32_t SCALES_COUNT, int32_t QUOTIENTS_AT>
+    __aicore__ inline void add_quantised(const LocalTensor<float> &total, const LocalTensor<uint8_t> &encoded)
+    {
+        [[maybe_unused]] const int32_t group = GROUP;
+        const LocalTensor<half> quotients = ub.GetWithOffset<half>(10240, QUOTIENTS_AT);
+        const LocalTensor<float> term = ub.GetWithOffset<float>(10240, QUOTIENTS_AT + 20480);
+        const LocalTensor<float> scales = ub.GetWithOffset<float>(SCALES_COUNT, QUOTIENTS_AT + 61440);
+        SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads sums, which asc.copy wrote.
+        Cast(quotients, ViewAs<int8_t>(encoded), RoundMode::CAST_NONE, h);
+        Cast(scales, ViewAs<T>(encoded[RECORD_SCALES]), RoundMode::CAST_NONE, h / DIVISOR);
+        PipeBarrier<PIPE_V>(); // Added because V reads quotients, which asc.cast wrote.
+        Cast(term, quotients, RoundMode::CAST_NONE, h);
+        const LocalTensor<float> groups = term;
+        PipeBarrier<PIPE_V>(); // Added because V writes term, which asc.cast wrote.
+        Map<MulOp>(h / DIVISOR, VALUE, Tile(groups, VALUE), Tile(groups, VALUE), Column(scales));
+        PipeBarrier<PIPE_V>(); // Added because V reads term, which asc.mul wrote.
+        Add(total, total, term, h);
+    }
+
+    // From common/layered_sums.py.
+    template <typename T, typename U, int32_t GROUP, int32_t DIVISOR, int32_t VALUE, int32_t SCALES_COUNT,
+        int32_t QUOTIENTS_AT, bool LAYOUT_IS_RECORD>
+    __aicore__ inline void add_sum(const LocalTensor<float> &total, const LocalTensor<uint8_t> &encoded)
+    {
+        if constexpr (LAYOUT_IS_RECORD) {
+            add_quantised<T, GROUP, DIVISOR, VALUE, SCALES_COUNT, QUOTIENTS_AT>(total, encoded);
+        } else {
+            add_row<U>(total, ViewAs<U>(encoded));
+        }
+    }
+
+    // From common/layered_combine.py.
+    // Phase 3: the cores of the team take this rank's tokens in turn, and add their sums.
+    template <int32_t FACTOR, int32_t SUMS_COUNT, int32_t TOTAL_AT, bool LAYOUT_IS_RECORD, bool LAYOUT_IS_SUM>
+    __aicore__ inline void sum_servers_f16(const GlobalTensor<half> &x, const GlobalTensor<uint8_t> &x_active_mask,
+        bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask, bool has_route_mask,
+        const GlobalTensor<uint8_t> &incoming, int32_t incoming_length2, const GlobalTensor<uint8_t> &outgoing,
+        int32_t outgoing_length2, const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables,
+        int32_t team, int64_t turn)
+    {
+        constexpr int32_t SUMS_FREE = 0;
+        const LocalTensor<uint8_t> sums = ub.GetWithOffset<uint8_t>(SUMS_COUNT, 0);
+        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, TOTAL_AT);
+        const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, TOTAL_AT + 40960);
+
+        // the number of the first sum for this server
+        int64_t first = 0;
+        for (int32_t step = 0; step < SERVERS - 1; ++step) {
+            const int32_t server_at_value = server_at(step);
+            first += Get(ViewAs<int32_t>(served[server_at_value * SERVED_BYTES]), 0);
+        }
+        SetAndWait<HardEvent::MTE3_V>(0); // Added because V writes total, which asc.copy read.
+        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads SUMMED, which asc.signal wrote.
+        SetFlag<HardEvent::V_MTE2>(SUMS_FREE);
+        SetFlag<HardEvent::V_MTE2>(SUMS_FREE + 1);
+        for (int32_t t = core; t < bs; t += team) {
+            PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.cast read in an earlier iteration.
+            Duplicate(total, 0.0f, h);
+            const bool active = is_active(t, x_active_mask, has_x_active_mask, route_mask, has_route_mask);
+            if constexpr (LAYOUT_IS_SUM) {
+                PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.fill wrote.
+            }
+            for (int32_t j = 0, j_stop = active ? Get(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), t) :
+                0; j < j_stop; ++j) {
+                const int64_t my_server = FloorDiv(
+                    Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), t * SERVERS + static_cast<int64_t>(j)), bs);
+                const int32_t i = FloorMod(Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]),
+                    t * SERVERS + static_cast<int64_t>(j)), bs);
+                // Added because MTE2 writes sums, which asc.cast read in an earlier iteration.
+                WaitFlag<HardEvent::V_MTE2>(SUMS_FREE + j % 2);
+                if (my_server == server) {
+                    WaitUntil<Is::GE>(SUMMED[(first + i) * 8], turn);
+                    if constexpr (LAYOUT_IS_RECORD) {
+                        CopyIn(sums[j % 2 * 11520], outgoing[(my_server * max_bs + i) * outgoing_length2],
+                            RECORD_BYTES);
+                    } else {
+                        CopyIn(sums[j % 2 * 20480], outgoing[(my_server * max_bs + i) * outgoing_length2], SUM_BYTES);
+                    }
+                } else {
+                    if constexpr (LAYOUT_IS_RECORD) {
+                        CopyIn(sums[j % 2 * 11520], incoming[(my_server * max_bs + i) * incoming_length2],
+                            RECORD_BYTES);
+                    } else {
+                        CopyIn(sums[j % 2 * 20480], incoming[(my_server * max_bs + i) * incoming_length2], SUM_BYTES);
+                    }
+                }
+                add_sum<half, half, 16, 16, 16, 640, 84480, LAYOUT_IS_RECORD>(total, sums[j % 2 * FACTOR]);
+                SetFlag<HardEvent::V_MTE2>(SUMS_FREE + j % 2);
+            }
+            PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.fill wrote.
+            // Added because V writes rounded, which asc.copy read in an earlier iteration.
+            SetAndWait<HardEvent::MTE3_V>(0);
+            Cast(rounded, total, RoundMode::CAST_NONE, h);
+            SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads rounded, which asc.cast wrote.
+            CopyOut(x[t * h], rounded, h);
+        }
+        WaitFlag<HardEvent::V_MTE2>(SUMS_FREE);
+        WaitFlag<HardEvent::V_MTE2>(SUMS_FREE + 1);
+    }
+
+    // From common/layered_combine.py.
+    // Phase 3: the cores of the team take this rank's tokens in turn, and add their sums.
+    template <typename T, typename U, int32_t GROUP, int32_t DIVISOR, int32_t VALUE, int32_t SCALES_COUNT,
+        int32_t FACTOR, int32_t SUMS_COUNT, int32_t TOTAL_AT, int32_t QUOTIENTS_AT, bool LAYOUT_IS_RECORD,
+        bool LAYOUT_IS_SUM>
+    __aicore__ inline void sum_servers_bf16(const GlobalTensor<bfloat16_t> &x,
+        const GlobalTensor<uint8_t> &x_active_mask, bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask,
+        bool has_route_mask, const GlobalTensor<uint8_t> &incoming, int32_t incoming_length2,
+        const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2, const GlobalTensor<uint8_t> &served,
+        const GlobalTensor<uint8_t> &tables, int32_t team, int64_t turn)
+    {
+        constexpr int32_t SUMS_FREE = 0;
+        const LocalTensor<uint8_t> sums = ub.GetWithOffset<uint8_t>(SUMS_COUNT, 0);
+        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, TOTAL_AT);
+        const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, TOTAL_AT + 40960);
+
+        // the number of the first sum for this server
+        int64_t first = 0;
+        for (int32_t step = 0; step < SERVERS - 1; ++step) {
+            const int32_t server_at_value = server_at(step);
+            first += Get(ViewAs<int32_t>(served[server_at_value * SERVED_BYTES]), 0);
+        }
+        SetAndWait<HardEvent::MTE3_V>(0); // Added because V writes total, which asc.copy read.
+        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads SUMMED, which asc.signal wrote.
+        SetFlag<HardEvent::V_MTE2>(SUMS_FREE);
+        SetFlag<HardEvent::V_MTE2>(SUMS_FREE + 1);
+        for (int32_t t = core; t < bs; t += team) {
+            PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.cast read in an earlier iteration.
+            Duplicate(total, 0.0f, h);
+            const bool active = is_active(t, x_active_mask, has_x_active_mask, route_mask, has_route_mask);
+            if constexpr (LAYOUT_IS_SUM) {
+                PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.fill wrote.
+            }
+            for (int32_t j = 0, j_stop = active ? Get(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), t) :
+                0; j < j_stop; ++j) {
+                const int64_t my_server = FloorDiv(
+                    Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), t * SERVERS + static_cast<int64_t>(j)), bs);
+                const int32_t i = FloorMod(Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]),
+                    t * SERVERS + static_cast<int64_t>(j)), bs);
+                // Added because MTE2 writes sums, which asc.cast read in an earlier iteration.
+                WaitFlag<HardEvent::V_MTE2>(SUMS_FREE + j % 2);
+                if (my_server == server) {
+                    WaitUntil<Is::GE>(SUMMED[(first + i) * 8], turn);
+                    if constexpr (LAYOUT_IS_RECORD) {
+                        CopyIn(sums[j % 2 * 12800], outgoing[(my_server * max_bs + i) * outgoing_length2],
+                            RECORD_BYTES_2);
+                    } else {
+                        CopyIn(sums[j % 2 * 20480], outgoing[(my_server * max_bs + i) * outgoing_length2], SUM_BYTES);
+                    }
+                } else {
+                    if constexpr (LAYOUT_IS_RECORD) {
+                        CopyIn(sums[j % 2 * 12800], incoming[(my_server * max_bs + i) * incoming_length2],
+                            RECORD_BYTES_2);
+                    } else {
+                        CopyIn(sums[j % 2 * 20480], incoming[(my_server * max_bs + i) * incoming_length2], SUM_BYTES);
+                    }
+                }
+                add_sum<T, U, GROUP, DIVISOR, VALUE, SCALES_COUNT, QUOTIENTS_AT,
+                    LAYOUT_IS_RECORD>(total, sums[j % 2 * FACTOR]);
+                SetFlag<HardEvent::V_MTE2>(SUMS_FREE + j % 2);
+            }
+            PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.fill wrote.
+            // Added because V writes rounded, which asc.copy read in an earlier iteration.
+            SetAndWait<HardEvent::MTE3_V>(0);
+            Cast(rounded, total, RoundMode::CAST_RINT, h);
+            SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads rounded, which asc.cast wrote.
+            CopyOut(x[t * h], rounded, h);
+        }
+        WaitFlag<HardEvent::V_MTE2>(SUMS_FREE);
+        WaitFlag<HardEvent::V_MTE2>(SUMS_FREE + 1);
+    }
+
+    // From common/layered_combine.py.
+    // `layout` is the record in which a sum crosses the network.
+    template <typename T, RoundMode ROUNDING, bool LAYOUT_IS_RECORD, bool WITH_SUM_SERVERS_BF16>
+    __aicore__ inline void combine(const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &ep_send_counts,
+        const GlobalTensor<float> &expand_scales, const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask,
+        bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask, bool has_route_mask,
+        const GlobalTensor<int64_t> &performance_info, bool has_performance_info, const GlobalTensor<uint8_t> &served)
+    {
+        const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_send_counts);
+        const int64_t turn = epoch_of_INBOX;
+
+        // Sums follow each other without gaps, so that one write carries several.
+        if constexpr (LAYOUT_IS_RECORD) {
+            if constexpr (SameType<T, bfloat16_t>) {
+                [[maybe_unused]] const int32_t size_5 = SERVERS * max_bs * size_4;
+            } else {
+                [[maybe_unused]] const int32_t size_5 = SERVERS * max_bs * size_3;
+            }
+        } else {
+            [[maybe_unused]] const int32_t size_5 = SERVERS * max_bs * size_2;
+        }
+        const GlobalTensor<uint8_t> outbox = OUTBOX[turn % 2 * SERVERS * max_bs * 2 * h];
+        const GlobalTensor<uint8_t> inbox = INBOX[turn % 2 * SERVERS * max_bs * 2 * h];
+        const GlobalTensor<uint8_t> outgoing = outbox;
+        const GlobalTensor<uint8_t> incoming = inbox;
+        offer_results<T>(expand_x, expand_scales, tables);
+        Publish();
+        SyncAll();
+        for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
+            list_tokens(served[my_server * SERVED_BYTES],
+                ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * largest_bs * ranks]);
+        }
+        if (core == cores - 1) {
+            meet_server(OFFERED, turn, performance_info, has_performance_info);
+        }
+        Publish();
+        SyncAll();
+
+        // The last core sends, and the others add. A single core does one after the other.
+        const int32_t team = Max(cores - 1, 1);
+        if (core < team) {
+            if constexpr (LAYOUT_IS_RECORD) {
+                if constexpr (SameType<T, bfloat16_t>) {
+                    sum_experts_layout_record<bfloat16_t, RoundMode::CAST_RINT, 8, 8, 8, 1280, 12800,
+                        53760>(outgoing, RECORD_BYTES_2, served, tables, team, turn);
+                } else {
+                    sum_experts_layout_record<half, RoundMode::CAST_NONE, 16, 16, 16, 640, 11520,
+                        52480>(outgoing, RECORD_BYTES, served, tables, team, turn);
+                }
+            } else {
+                sum_experts_layout_sum<T, ROUNDING>(outgoing, SUM_BYTES, served, tables, team, turn);
+            }
+        }
+        if (core == cores - 1) {
+            if constexpr (LAYOUT_IS_RECORD) {
+                if constexpr (SameType<T, bfloat16_t>) {
+                    send_sums(incoming, RECORD_BYTES_2, outgoing, RECORD_BYTES_2, served, turn);
+                } else {
+                    send_sums(incoming, RECORD_BYTES, outgoing, RECORD_BYTES, served, turn);
+                }
+            } else {
+                send_sums(incoming, SUM_BYTES, outgoing, SUM_BYTES, served, turn);
+            }
+            meet_server(FETCHED, turn);
+        }
+        if (core < team) {
+            wait_for_lane(turn, performance_info, has_performance_info);
+
+            // The outer tables cannot be read with another bs than the dispatch had.
+            const int32_t bs_2 = Get(ViewAs<int16_t>(tables[TABLES_INNER_COUNT]), server * largest_bs * ranks);
+            if (bs_2 != bs) {
+                // bs is {bs}, but ep_send_counts is for {bs_2} tokens
+                Fail(5, bs, bs_2);
+                return;
+            }
+            if constexpr (WITH_SUM_SERVERS_BF16) {
+                if constexpr (LAYOUT_IS_RECORD) {
+                    if constexpr (SameType<T, bfloat16_t>) {
+                        sum_servers_bf16<bfloat16_t, half, 8, 8, 8, 1280, 12800, 25600, 25600, 87040, true,
+                            false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming,
+                            RECORD_BYTES_2, outgoing, RECORD_BYTES_2, served, tables, team, turn);
+                    } else {
+                        sum_servers_f16<11520, 23040, 23040, true,
+                            false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming,
+                            RECORD_BYTES, outgoing, RECORD_BYTES, served, tables, team, turn);
+                    }
+                } else {
+                    sum_servers_bf16<half, bfloat16_t, 16, 16, 16, 640, 20480, 40960, 40960, 84480, false,
+                        true>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming, SUM_BYTES,
+                        outgoing, SUM_BYTES, served, tables, team, turn);
+                }
+            } else {
+                sum_servers_f16<20480, 40960, 40960, false,
+                    true>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming, SUM_BYTES,
+                    outgoing, SUM_BYTES, served, tables, team, turn);
+            }
         }
     }
 
@@ -657,15 +1496,20 @@ struct Program : Peers {
         const GlobalTensor<float> &expert_scales, const GlobalTensor<T> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<int64_t> &expert_token_nums,
         const GlobalTensor<int32_t> &ep_recv_counts, int32_t expert_token_nums_type,
-        const GlobalTensor<int64_t> &performance_info)
+        const GlobalTensor<int64_t> &performance_info, const GlobalTensor<uint8_t> &x_active_mask,
+        const GlobalTensor<uint8_t> &route_mask)
     {
+        const int64_t bad = plan_routes(expert_ids, expert_scales, x_active_mask, IsGiven(x_active_mask), route_mask,
+            IsGiven(route_mask));
+        pack_rows<T, T, false>(x);
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
-        const int32_t side = static_cast<int32_t>(epoch_of_MET % 2);
-        const int32_t bad = route_tokens<T, 20576, 20576,
-            false>(x, expert_ids, expert_scales, tables, performance_info, IsGiven(performance_info));
-        gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info, IsGiven(performance_info));
-        unpack_rows<T>(side, tables, expand_x, expand_scales);
-        require_good_input(expert_ids, bad, expert_token_nums_type);
+        const int32_t nums_type = expert_token_nums_type;
+        const int32_t theirs = send_and_count<T>(performance_info, IsGiven(performance_info));
+        send_and_relay<T>(tables, expert_token_nums, nums_type, performance_info, IsGiven(performance_info));
+        // From here on, no byte of expand_x, expand_scales is used again after it is written.
+        fetch_all<T>(expand_x, expand_scales);
+        // From here on, bytes of expand_x, expand_scales may be used again.
+        require_good_input(expert_ids, bad, theirs, nums_type);
     }
 
     // Like layered_dispatch, with each token quantised once, by its sender.
@@ -674,52 +1518,46 @@ struct Program : Peers {
         const GlobalTensor<float> &expert_scales, const GlobalTensor<int8_t> &expand_x,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<int64_t> &expert_token_nums,
         const GlobalTensor<int32_t> &ep_recv_counts, const GlobalTensor<float> &dynamic_scales,
-        int32_t expert_token_nums_type, const GlobalTensor<int64_t> &performance_info)
+        int32_t expert_token_nums_type, const GlobalTensor<int64_t> &performance_info,
+        const GlobalTensor<uint8_t> &x_active_mask, const GlobalTensor<uint8_t> &route_mask)
     {
+        const int64_t bad = plan_routes(expert_ids, expert_scales, x_active_mask, IsGiven(x_active_mask), route_mask,
+            IsGiven(route_mask));
+        pack_rows<T, int8_t, true>(x);
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
-        const int32_t side = static_cast<int32_t>(epoch_of_MET % 2);
-        const int32_t bad = route_tokens<T, 10368, 10368,
-            true>(x, expert_ids, expert_scales, tables, performance_info, IsGiven(performance_info));
-        gather_counts(tables, expert_token_nums, expert_token_nums_type, performance_info, IsGiven(performance_info));
-        unpack_rows(side, tables, expand_x, expand_scales, dynamic_scales);
-        require_good_input(expert_ids, bad, expert_token_nums_type);
+        const int32_t nums_type = expert_token_nums_type;
+        const int32_t theirs = send_and_count<int8_t>(performance_info, IsGiven(performance_info));
+        send_and_relay<int8_t>(tables, expert_token_nums, nums_type, performance_info, IsGiven(performance_info));
+        // From here on, no byte of expand_x, expand_scales, dynamic_scales is used again after it is written.
+        fetch_all(expand_x, expand_scales, dynamic_scales);
+        // From here on, bytes of expand_x, expand_scales, dynamic_scales may be used again.
+        require_good_input(expert_ids, bad, theirs, nums_type);
     }
 
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
-    template <typename T>
+    template <typename T, RoundMode ROUNDING, bool WITH_SUM_SERVERS_BF16>
     __aicore__ inline void layered_combine(const GlobalTensor<T> &expand_x,
-        const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales, const GlobalTensor<T> &x)
+        const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
+        const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask, const GlobalTensor<uint8_t> &route_mask,
+        const GlobalTensor<int64_t> &performance_info)
     {
-        const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_send_counts);
-        const int64_t turn = epoch_of_MET;
-        offer_results<T>(expand_x, expand_scales, tables);
-        Publish();
-        SyncAll();
-        if (core == 0) {
-            meet_server(MET, turn);
-        }
-        SyncAll();
-        const int32_t team = Max(cores / SERVERS, 1);
-        for (int32_t job = core; job < SERVERS * team; job += cores) {
-            sum_experts<T>(job % SERVERS, job / SERVERS, team, static_cast<int32_t>(turn % 2), tables);
-        }
-        Publish();
-        SyncAll();
-        for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
-            if (my_server != server) {
-                send_sums(my_server, turn, tables);
-            }
-        }
-        sum_servers<T>(x, turn, tables);
-        if (core == 0) {
-            meet_server(MET[64], turn);
-            const int32_t bs_2 = dispatched(tables);
-            if (bs_2 != bs) {
-                // bs is {bs}, but ep_send_counts is for {bs_2} tokens
-                Fail(4, bs, bs_2);
-                return;
-            }
-        }
+        const GlobalTensor<uint8_t> served = Tensor<uint8_t>(served_memory);
+        combine<T, ROUNDING, false, WITH_SUM_SERVERS_BF16>(expand_x, ep_send_counts, expand_scales, x, x_active_mask,
+            IsGiven(x_active_mask), route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info),
+            served);
+    }
+
+    // Like layered_combine, with each server's sums quantised for the network.
+    template <typename T>
+    __aicore__ inline void layered_combine_int8(const GlobalTensor<T> &expand_x,
+        const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
+        const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask, const GlobalTensor<uint8_t> &route_mask,
+        const GlobalTensor<int64_t> &performance_info)
+    {
+        const GlobalTensor<uint8_t> served = Tensor<uint8_t>(served_memory_2);
+        combine<T, RoundMode::CAST_NONE, true, true>(expand_x, ep_send_counts, expand_scales, x, x_active_mask,
+            IsGiven(x_active_mask), route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info),
+            served);
     }
 };
 
@@ -729,464 +1567,685 @@ struct Program : Peers {
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_dispatch_f16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, int32_t expert_token_nums_type,
-    GM_ADDR performance_info, GM_ADDR OUTBOX, GM_ADDR OUT_PLANS, GM_ADDR INBOX, GM_ADDR IN_PLANS, GM_ADDR SLOTS,
-    GM_ADDR ROUTES, GM_ADDR LENGTHS, GM_ADDR MET, int64_t bs, int64_t max_bs, int64_t h, int64_t topk,
-    int64_t experts_per_rank, int64_t rows)
+    GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR OUTBOX, GM_ADDR INBOX,
+    GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY, int64_t bs, int64_t max_bs,
+    int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.OUT_PLANS = Tensor<uint8_t>(OUT_PLANS);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
-    program.SLOTS = Tensor<uint8_t>(SLOTS);
-    program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
-    program.MET = Tensor<int64_t>(MET);
+    program.ARRIVED = Tensor<int64_t>(ARRIVED);
+    program.READY = Tensor<int64_t>(READY);
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
     program.h = static_cast<int32_t>(h);
     program.topk = static_cast<int32_t>(topk);
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
-    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4 +
-        program.bs * (program.ranks / 8) * 4;
-    program.TOKEN_BYTES = 32 + RoundUp(program.topk * 4, 32) + RoundUp(program.h * 2, 32);
-    program.TOKEN_ROW = 32 + RoundUp(program.topk * 4, 32);
-    program.SERVERS = program.ranks / 8;
-    program.PLAN_BYTES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32) +
-        RoundUp(program.max_bs * program.topk, 32);
-    program.SERVER_EXPERTS = program.experts_per_rank * 8;
-    program.PLAN_TOTALS = 32 + RoundUp(program.max_bs * 2, 32);
-    program.PLAN_OFFSETS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32);
-    program.PLAN_CHOICES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32);
-    program.GLOBAL_BS = program.max_bs * program.ranks;
-    program.PLAN_COUNTS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4;
+    program.PLAN_BYTES = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
     program.SEGMENTS = program.experts_per_rank * program.ranks;
+    program.SERVER_EXPERTS = program.experts_per_rank * 8;
+    program.PLAN_WEIGHTS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.PLAN_SERVERS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.bs * (program.ranks / 8) * 4;
+    program.SERVERS = program.ranks / 8;
+    program.size = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
+    program.HEAD = Min(2 * Max(CeilDiv(program.largest_bs, 8), 8), program.bs);
+    program.CHUNK = Max(CeilDiv(program.largest_bs, 8), 8);
     program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
     program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
     program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
     program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2;
-    program.epoch_of_MET = program.CountLaunch(0);
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
-    program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.layered_dispatch<half>(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
         Tensor<half>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
-        Tensor<int32_t>(ep_recv_counts), expert_token_nums_type, Tensor<int64_t>(performance_info));
+        Tensor<int32_t>(ep_recv_counts), expert_token_nums_type, Tensor<int64_t>(performance_info),
+        Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask));
     program.Publish();
 }
 
 void layered_moe_layered_dispatch_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, int32_t expert_token_nums_type, uint8_t *performance_info,
-    uint8_t *OUTBOX, uint8_t *OUT_PLANS, uint8_t *INBOX, uint8_t *IN_PLANS, uint8_t *SLOTS, uint8_t *ROUTES,
-    uint8_t *LENGTHS, uint8_t *MET, int64_t bs, int64_t max_bs, int64_t h, int64_t topk, int64_t experts_per_rank,
-    int64_t rows)
+    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS,
+    uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h,
+    int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_f16_kernel, cores, ffts, control, x, expert_ids, expert_scales, expand_x,
-        expand_scales, expert_token_nums, ep_recv_counts, expert_token_nums_type, performance_info, OUTBOX, OUT_PLANS,
-        INBOX, IN_PLANS, SLOTS, ROUTES, LENGTHS, MET, bs, max_bs, h, topk, experts_per_rank, rows);
+        expand_scales, expert_token_nums, ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask,
+        route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk,
+        experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_f16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
-        ep_recv_counts, expert_token_nums_type, performance_info, OUTBOX, OUT_PLANS, INBOX, IN_PLANS, SLOTS, ROUTES,
-        LENGTHS, MET, bs, max_bs, h, topk, experts_per_rank, rows);
+        ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN,
+        IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_dispatch_bf16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, int32_t expert_token_nums_type,
-    GM_ADDR performance_info, GM_ADDR OUTBOX, GM_ADDR OUT_PLANS, GM_ADDR INBOX, GM_ADDR IN_PLANS, GM_ADDR SLOTS,
-    GM_ADDR ROUTES, GM_ADDR LENGTHS, GM_ADDR MET, int64_t bs, int64_t max_bs, int64_t h, int64_t topk,
-    int64_t experts_per_rank, int64_t rows)
+    GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR OUTBOX, GM_ADDR INBOX,
+    GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY, int64_t bs, int64_t max_bs,
+    int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.OUT_PLANS = Tensor<uint8_t>(OUT_PLANS);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
-    program.SLOTS = Tensor<uint8_t>(SLOTS);
-    program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
-    program.MET = Tensor<int64_t>(MET);
+    program.ARRIVED = Tensor<int64_t>(ARRIVED);
+    program.READY = Tensor<int64_t>(READY);
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
     program.h = static_cast<int32_t>(h);
     program.topk = static_cast<int32_t>(topk);
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
-    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4 +
-        program.bs * (program.ranks / 8) * 4;
-    program.TOKEN_BYTES = 32 + RoundUp(program.topk * 4, 32) + RoundUp(program.h * 2, 32);
-    program.TOKEN_ROW = 32 + RoundUp(program.topk * 4, 32);
-    program.SERVERS = program.ranks / 8;
-    program.PLAN_BYTES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32) +
-        RoundUp(program.max_bs * program.topk, 32);
-    program.SERVER_EXPERTS = program.experts_per_rank * 8;
-    program.PLAN_TOTALS = 32 + RoundUp(program.max_bs * 2, 32);
-    program.PLAN_OFFSETS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32);
-    program.PLAN_CHOICES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32);
-    program.GLOBAL_BS = program.max_bs * program.ranks;
-    program.PLAN_COUNTS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4;
+    program.PLAN_BYTES = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
     program.SEGMENTS = program.experts_per_rank * program.ranks;
+    program.SERVER_EXPERTS = program.experts_per_rank * 8;
+    program.PLAN_WEIGHTS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.PLAN_SERVERS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.bs * (program.ranks / 8) * 4;
+    program.SERVERS = program.ranks / 8;
+    program.size = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
+    program.HEAD = Min(2 * Max(CeilDiv(program.largest_bs, 8), 8), program.bs);
+    program.CHUNK = Max(CeilDiv(program.largest_bs, 8), 8);
     program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
     program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
     program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
     program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2;
-    program.epoch_of_MET = program.CountLaunch(0);
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
-    program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.layered_dispatch<bfloat16_t>(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids),
         Tensor<float>(expert_scales), Tensor<bfloat16_t>(expand_x), Tensor<float>(expand_scales),
         Tensor<int64_t>(expert_token_nums), Tensor<int32_t>(ep_recv_counts), expert_token_nums_type,
-        Tensor<int64_t>(performance_info));
+        Tensor<int64_t>(performance_info), Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask));
     program.Publish();
 }
 
 void layered_moe_layered_dispatch_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, int32_t expert_token_nums_type, uint8_t *performance_info,
-    uint8_t *OUTBOX, uint8_t *OUT_PLANS, uint8_t *INBOX, uint8_t *IN_PLANS, uint8_t *SLOTS, uint8_t *ROUTES,
-    uint8_t *LENGTHS, uint8_t *MET, int64_t bs, int64_t max_bs, int64_t h, int64_t topk, int64_t experts_per_rank,
-    int64_t rows)
+    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS,
+    uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h,
+    int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_bf16_kernel, cores, ffts, control, x, expert_ids, expert_scales, expand_x,
-        expand_scales, expert_token_nums, ep_recv_counts, expert_token_nums_type, performance_info, OUTBOX, OUT_PLANS,
-        INBOX, IN_PLANS, SLOTS, ROUTES, LENGTHS, MET, bs, max_bs, h, topk, experts_per_rank, rows);
+        expand_scales, expert_token_nums, ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask,
+        route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk,
+        experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_bf16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
-        ep_recv_counts, expert_token_nums_type, performance_info, OUTBOX, OUT_PLANS, INBOX, IN_PLANS, SLOTS, ROUTES,
-        LENGTHS, MET, bs, max_bs, h, topk, experts_per_rank, rows);
+        ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN,
+        IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_dispatch_int8_f16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, GM_ADDR dynamic_scales,
-    int32_t expert_token_nums_type, GM_ADDR performance_info, GM_ADDR OUTBOX, GM_ADDR OUT_PLANS, GM_ADDR INBOX,
-    GM_ADDR IN_PLANS, GM_ADDR SLOTS, GM_ADDR ROUTES, GM_ADDR LENGTHS, GM_ADDR MET, int64_t bs, int64_t max_bs,
-    int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
+    int32_t expert_token_nums_type, GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask,
+    GM_ADDR OUTBOX, GM_ADDR INBOX, GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY,
+    int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.OUT_PLANS = Tensor<uint8_t>(OUT_PLANS);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
-    program.SLOTS = Tensor<uint8_t>(SLOTS);
-    program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
-    program.MET = Tensor<int64_t>(MET);
+    program.ARRIVED = Tensor<int64_t>(ARRIVED);
+    program.READY = Tensor<int64_t>(READY);
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
     program.h = static_cast<int32_t>(h);
     program.topk = static_cast<int32_t>(topk);
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
-    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4 +
-        program.bs * (program.ranks / 8) * 4;
-    program.TOKEN_BYTES = 32 + RoundUp(program.topk * 4, 32) + RoundUp(program.h * 2, 32);
-    program.SERVERS = program.ranks / 8;
-    program.PLAN_BYTES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32) +
-        RoundUp(program.max_bs * program.topk, 32);
-    program.SERVER_EXPERTS = program.experts_per_rank * 8;
-    program.PLAN_TOTALS = 32 + RoundUp(program.max_bs * 2, 32);
-    program.PLAN_OFFSETS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32);
-    program.PLAN_CHOICES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32);
-    program.GLOBAL_BS = program.max_bs * program.ranks;
-    program.PLAN_COUNTS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4;
+    program.PLAN_BYTES = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
     program.SEGMENTS = program.experts_per_rank * program.ranks;
+    program.SERVER_EXPERTS = program.experts_per_rank * 8;
+    program.PLAN_WEIGHTS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.PLAN_SERVERS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.bs * (program.ranks / 8) * 4;
+    program.SERVERS = program.ranks / 8;
+    program.size = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
+    program.HEAD = Min(2 * Max(CeilDiv(program.largest_bs, 8), 8), program.bs);
+    program.CHUNK = Max(CeilDiv(program.largest_bs, 8), 8);
     program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
     program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
     program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
     program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2;
-    program.TOKEN_INT8_BYTES = 32 + RoundUp(program.topk * 4, 32) + 32 + RoundUp(program.h, 32);
-    program.TOKEN_INT8_SCALE = 32 + RoundUp(program.topk * 4, 32);
-    program.TOKEN_INT8_ROW = 32 + RoundUp(program.topk * 4, 32) + 32;
-    program.epoch_of_MET = program.CountLaunch(0);
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.PLAN_SCALES = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32);
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
-    program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.layered_dispatch_int8<half>(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<float>(expert_scales),
         Tensor<int8_t>(expand_x), Tensor<float>(expand_scales), Tensor<int64_t>(expert_token_nums),
         Tensor<int32_t>(ep_recv_counts), Tensor<float>(dynamic_scales), expert_token_nums_type,
-        Tensor<int64_t>(performance_info));
+        Tensor<int64_t>(performance_info), Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask));
     program.Publish();
 }
 
 void layered_moe_layered_dispatch_int8_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, uint8_t *dynamic_scales, int32_t expert_token_nums_type,
-    uint8_t *performance_info, uint8_t *OUTBOX, uint8_t *OUT_PLANS, uint8_t *INBOX, uint8_t *IN_PLANS, uint8_t *SLOTS,
-    uint8_t *ROUTES, uint8_t *LENGTHS, uint8_t *MET, int64_t bs, int64_t max_bs, int64_t h, int64_t topk,
-    int64_t experts_per_rank, int64_t rows)
+    uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX,
+    uint8_t *OUT_PLAN, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs,
+    int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_int8_f16_kernel, cores, ffts, control, x, expert_ids, expert_scales,
         expand_x, expand_scales, expert_token_nums, ep_recv_counts, dynamic_scales, expert_token_nums_type,
-        performance_info, OUTBOX, OUT_PLANS, INBOX, IN_PLANS, SLOTS, ROUTES, LENGTHS, MET, bs, max_bs, h, topk,
-        experts_per_rank, rows);
+        performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_int8_f16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
-        ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, OUTBOX, OUT_PLANS, INBOX, IN_PLANS,
-        SLOTS, ROUTES, LENGTHS, MET, bs, max_bs, h, topk, experts_per_rank, rows);
+        ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX,
+        INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_dispatch_int8_bf16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, GM_ADDR dynamic_scales,
-    int32_t expert_token_nums_type, GM_ADDR performance_info, GM_ADDR OUTBOX, GM_ADDR OUT_PLANS, GM_ADDR INBOX,
-    GM_ADDR IN_PLANS, GM_ADDR SLOTS, GM_ADDR ROUTES, GM_ADDR LENGTHS, GM_ADDR MET, int64_t bs, int64_t max_bs,
-    int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
+    int32_t expert_token_nums_type, GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask,
+    GM_ADDR OUTBOX, GM_ADDR INBOX, GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY,
+    int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.OUT_PLANS = Tensor<uint8_t>(OUT_PLANS);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
-    program.SLOTS = Tensor<uint8_t>(SLOTS);
-    program.ROUTES = Tensor<int32_t>(ROUTES);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
-    program.MET = Tensor<int64_t>(MET);
+    program.ARRIVED = Tensor<int64_t>(ARRIVED);
+    program.READY = Tensor<int64_t>(READY);
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
     program.h = static_cast<int32_t>(h);
     program.topk = static_cast<int32_t>(topk);
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
-    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4 +
-        program.bs * (program.ranks / 8) * 4;
-    program.TOKEN_BYTES = 32 + RoundUp(program.topk * 4, 32) + RoundUp(program.h * 2, 32);
-    program.SERVERS = program.ranks / 8;
-    program.PLAN_BYTES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32) +
-        RoundUp(program.max_bs * program.topk, 32);
-    program.SERVER_EXPERTS = program.experts_per_rank * 8;
-    program.PLAN_TOTALS = 32 + RoundUp(program.max_bs * 2, 32);
-    program.PLAN_OFFSETS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32);
-    program.PLAN_CHOICES = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4 +
-        RoundUp((1 + program.max_bs) * 2, 32) + RoundUp(program.max_bs * program.topk * 4, 32);
-    program.GLOBAL_BS = program.max_bs * program.ranks;
-    program.PLAN_COUNTS = 32 + RoundUp(program.max_bs * 2, 32) + program.experts_per_rank * 8 * 4;
+    program.PLAN_BYTES = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
     program.SEGMENTS = program.experts_per_rank * program.ranks;
+    program.SERVER_EXPERTS = program.experts_per_rank * 8;
+    program.PLAN_WEIGHTS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.PLAN_SERVERS = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32);
+    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.bs * (program.ranks / 8) * 4;
+    program.SERVERS = program.ranks / 8;
+    program.size = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32) +
+        RoundUp(program.largest_bs * 4, 32);
+    program.HEAD = Min(2 * Max(CeilDiv(program.largest_bs, 8), 8), program.bs);
+    program.CHUNK = Max(CeilDiv(program.largest_bs, 8), 8);
     program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
     program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
     program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
     program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2;
-    program.TOKEN_INT8_BYTES = 32 + RoundUp(program.topk * 4, 32) + 32 + RoundUp(program.h, 32);
-    program.TOKEN_INT8_SCALE = 32 + RoundUp(program.topk * 4, 32);
-    program.TOKEN_INT8_ROW = 32 + RoundUp(program.topk * 4, 32) + 32;
-    program.epoch_of_MET = program.CountLaunch(0);
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.PLAN_SCALES = 32 + RoundUp(program.largest_bs * program.topk * 4, 32) +
+        RoundUp(program.largest_bs * program.topk * 4, 32) + RoundUp(program.largest_bs * 4, 32);
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::MTE2_V>(1);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
-    program.ReserveEvents<HardEvent::MTE3_MTE2>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     program.layered_dispatch_int8<bfloat16_t>(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids),
         Tensor<float>(expert_scales), Tensor<int8_t>(expand_x), Tensor<float>(expand_scales),
         Tensor<int64_t>(expert_token_nums), Tensor<int32_t>(ep_recv_counts), Tensor<float>(dynamic_scales),
-        expert_token_nums_type, Tensor<int64_t>(performance_info));
+        expert_token_nums_type, Tensor<int64_t>(performance_info), Tensor<uint8_t>(x_active_mask),
+        Tensor<uint8_t>(route_mask));
     program.Publish();
 }
 
 void layered_moe_layered_dispatch_int8_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts,
     uint8_t *control, uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x,
     uint8_t *expand_scales, uint8_t *expert_token_nums, uint8_t *ep_recv_counts, uint8_t *dynamic_scales,
-    int32_t expert_token_nums_type, uint8_t *performance_info, uint8_t *OUTBOX, uint8_t *OUT_PLANS, uint8_t *INBOX,
-    uint8_t *IN_PLANS, uint8_t *SLOTS, uint8_t *ROUTES, uint8_t *LENGTHS, uint8_t *MET, int64_t bs, int64_t max_bs,
-    int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
+    int32_t expert_token_nums_type, uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask,
+    uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED,
+    uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank,
+    int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_int8_bf16_kernel, cores, ffts, control, x, expert_ids, expert_scales,
         expand_x, expand_scales, expert_token_nums, ep_recv_counts, dynamic_scales, expert_token_nums_type,
-        performance_info, OUTBOX, OUT_PLANS, INBOX, IN_PLANS, SLOTS, ROUTES, LENGTHS, MET, bs, max_bs, h, topk,
-        experts_per_rank, rows);
+        performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_int8_bf16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
-        ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, OUTBOX, OUT_PLANS, INBOX, IN_PLANS,
-        SLOTS, ROUTES, LENGTHS, MET, bs, max_bs, h, topk, experts_per_rank, rows);
+        ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX,
+        INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_f16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
-    GM_ADDR MET, GM_ADDR RESULTS, GM_ADDR STARTS, GM_ADDR OUT_SUMS, GM_ADDR IN_SUMS, GM_ADDR SUMMED, int64_t bs,
-    int64_t max_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
+    GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks(8);
-    program.MET = Tensor<int64_t>(MET);
     program.RESULTS = Tensor<uint8_t>(RESULTS);
-    program.STARTS = Tensor<int32_t>(STARTS);
-    program.OUT_SUMS = Tensor<uint8_t>(OUT_SUMS);
-    program.IN_SUMS = Tensor<uint8_t>(IN_SUMS);
+    program.WEIGHTS = Tensor<float>(WEIGHTS);
+    program.ENDS = Tensor<int32_t>(ENDS);
+    program.OFFERED = Tensor<int64_t>(OFFERED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
     program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.OUTBOX = Tensor<uint8_t>(OUTBOX);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.INBOX = Tensor<uint8_t>(INBOX);
+    program.served_memory = served_memory;
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
     program.h = static_cast<int32_t>(h);
     program.topk = static_cast<int32_t>(topk);
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
+    program.SEGMENTS = program.experts_per_rank * program.ranks;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
         program.bs * (program.ranks / 8) * 4;
     program.SERVERS = program.ranks / 8;
-    program.GLOBAL_BS = program.max_bs * program.ranks;
-    program.SEGMENTS = program.experts_per_rank * program.ranks;
     program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
     program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
     program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
     program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2;
-    program.RESULT_BYTES = 32 + RoundUp(program.h * 2, 32);
-    program.PARTIAL_BYTES = RoundUp(program.h * 2, 32);
-    program.epoch_of_MET = program.CountLaunch(0);
-    program.ReserveEvents<HardEvent::V_MTE2>(1);
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.SERVED_BYTES = 32 + RoundUp(program.max_bs * 2, 32);
+    program.size_2 = RoundUp(program.h * 2, 32);
+    program.SUM_BYTES = RoundUp(program.h * 2, 32);
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::V_MTE2>(2);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE2_V>(1);
-    program.layered_combine<half>(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts),
-        Tensor<float>(expand_scales), Tensor<half>(x));
+    program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
+    program.ReserveEvents<HardEvent::MTE3_V>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
+    program.layered_combine<half, RoundMode::CAST_NONE,
+        false>(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts), Tensor<float>(expand_scales), Tensor<half>(x),
+        Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask), Tensor<int64_t>(performance_info));
     program.Publish();
 }
 
 void layered_moe_layered_combine_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *MET, uint8_t *RESULTS,
-    uint8_t *STARTS, uint8_t *OUT_SUMS, uint8_t *IN_SUMS, uint8_t *SUMMED, int64_t bs, int64_t max_bs, int64_t h,
-    int64_t topk, int64_t experts_per_rank, int64_t rows)
+    uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
+    uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
+    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_combine_f16_kernel, cores, ffts, control, expand_x, ep_send_counts, expand_scales,
-        x, MET, RESULTS, STARTS, OUT_SUMS, IN_SUMS, SUMMED, bs, max_bs, h, topk, experts_per_rank, rows);
+        x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX,
+        RETURNED, INBOX, served_memory, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_combine_f16_kernel<<<cores, nullptr,
-        stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, MET, RESULTS, STARTS, OUT_SUMS, IN_SUMS,
-        SUMMED, bs, max_bs, h, topk, experts_per_rank, rows);
+        stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_bf16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
-    GM_ADDR MET, GM_ADDR RESULTS, GM_ADDR STARTS, GM_ADDR OUT_SUMS, GM_ADDR IN_SUMS, GM_ADDR SUMMED, int64_t bs,
-    int64_t max_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
+    GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
     Program program(control);
     program.JoinRanks(8);
-    program.MET = Tensor<int64_t>(MET);
     program.RESULTS = Tensor<uint8_t>(RESULTS);
-    program.STARTS = Tensor<int32_t>(STARTS);
-    program.OUT_SUMS = Tensor<uint8_t>(OUT_SUMS);
-    program.IN_SUMS = Tensor<uint8_t>(IN_SUMS);
+    program.WEIGHTS = Tensor<float>(WEIGHTS);
+    program.ENDS = Tensor<int32_t>(ENDS);
+    program.OFFERED = Tensor<int64_t>(OFFERED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
     program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.OUTBOX = Tensor<uint8_t>(OUTBOX);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.INBOX = Tensor<uint8_t>(INBOX);
+    program.served_memory = served_memory;
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
     program.h = static_cast<int32_t>(h);
     program.topk = static_cast<int32_t>(topk);
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.rows = rows;
+    program.SEGMENTS = program.experts_per_rank * program.ranks;
     program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
         program.bs * (program.ranks / 8) * 4;
     program.SERVERS = program.ranks / 8;
-    program.GLOBAL_BS = program.max_bs * program.ranks;
-    program.SEGMENTS = program.experts_per_rank * program.ranks;
     program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
     program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2 +
-        program.ranks / 8 * program.max_bs * program.ranks * program.topk * 4 + program.bs * 4;
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
     program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
     program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
-        program.ranks / 8 * program.max_bs * program.ranks * 2;
-    program.RESULT_BYTES = 32 + RoundUp(program.h * 2, 32);
-    program.PARTIAL_BYTES = RoundUp(program.h * 2, 32);
-    program.epoch_of_MET = program.CountLaunch(0);
-    program.ReserveEvents<HardEvent::V_MTE2>(1);
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.SERVED_BYTES = 32 + RoundUp(program.max_bs * 2, 32);
+    program.size_2 = RoundUp(program.h * 2, 32);
+    program.SUM_BYTES = RoundUp(program.h * 2, 32);
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::V_MTE2>(2);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE2_V>(1);
-    program.layered_combine<bfloat16_t>(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(ep_send_counts),
-        Tensor<float>(expand_scales), Tensor<bfloat16_t>(x));
+    program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
+    program.ReserveEvents<HardEvent::MTE3_V>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
+    program.layered_combine<bfloat16_t, RoundMode::CAST_RINT,
+        true>(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(ep_send_counts), Tensor<float>(expand_scales),
+        Tensor<bfloat16_t>(x), Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask),
+        Tensor<int64_t>(performance_info));
     program.Publish();
 }
 
 void layered_moe_layered_combine_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
-    uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *MET, uint8_t *RESULTS,
-    uint8_t *STARTS, uint8_t *OUT_SUMS, uint8_t *IN_SUMS, uint8_t *SUMMED, int64_t bs, int64_t max_bs, int64_t h,
-    int64_t topk, int64_t experts_per_rank, int64_t rows)
+    uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
+    uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
+    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_combine_bf16_kernel, cores, ffts, control, expand_x, ep_send_counts, expand_scales,
-        x, MET, RESULTS, STARTS, OUT_SUMS, IN_SUMS, SUMMED, bs, max_bs, h, topk, experts_per_rank, rows);
+        x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX,
+        RETURNED, INBOX, served_memory, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_combine_bf16_kernel<<<cores, nullptr,
-        stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, MET, RESULTS, STARTS, OUT_SUMS, IN_SUMS,
-        SUMMED, bs, max_bs, h, topk, experts_per_rank, rows);
+        stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory, bs,
+        max_bs, largest_bs, h, topk, experts_per_rank, rows);
+#endif
+}
+
+extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_int8_f16_kernel(
+    uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
+    GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
+{
+    using namespace ascgen_device;
+    util_set_ffts_config(ffts);
+    Program program(control);
+    program.JoinRanks(8);
+    program.RESULTS = Tensor<uint8_t>(RESULTS);
+    program.WEIGHTS = Tensor<float>(WEIGHTS);
+    program.ENDS = Tensor<int32_t>(ENDS);
+    program.OFFERED = Tensor<int64_t>(OFFERED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
+    program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.OUTBOX = Tensor<uint8_t>(OUTBOX);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.INBOX = Tensor<uint8_t>(INBOX);
+    program.served_memory_2 = served_memory_2;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
+    program.rows = rows;
+    program.SEGMENTS = program.experts_per_rank * program.ranks;
+    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.bs * (program.ranks / 8) * 4;
+    program.SERVERS = program.ranks / 8;
+    program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
+    program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
+    program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
+    program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.SERVED_BYTES = 32 + RoundUp(program.max_bs * 2, 32);
+    program.size_3 = RoundUp(program.h, 32) + RoundUp(program.h / 16 * 2, 32);
+    program.RECORD_BYTES = RoundUp(program.h, 32) + RoundUp(program.h / 16 * 2, 32);
+    program.RECORD_SCALES = RoundUp(program.h, 32);
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::V_MTE2>(2);
+    program.ReserveEvents<HardEvent::V_MTE3>(1);
+    program.ReserveEvents<HardEvent::MTE2_V>(1);
+    program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
+    program.ReserveEvents<HardEvent::MTE3_V>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
+    program.layered_combine_int8<half>(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts),
+        Tensor<float>(expand_scales), Tensor<half>(x), Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask),
+        Tensor<int64_t>(performance_info));
+    program.Publish();
+}
+
+void layered_moe_layered_combine_int8_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
+    uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
+    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
+{
+#ifdef ASCENDC_CPU_DEBUG
+    static_cast<void>(stream);
+    ICPU_RUN_KF(layered_moe_layered_combine_int8_f16_kernel, cores, ffts, control, expand_x, ep_send_counts,
+        expand_scales, x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED,
+        SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+#else
+    layered_moe_layered_combine_int8_f16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2,
+        bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+#endif
+}
+
+extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_int8_bf16_kernel(
+    uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
+    GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
+{
+    using namespace ascgen_device;
+    util_set_ffts_config(ffts);
+    Program program(control);
+    program.JoinRanks(8);
+    program.RESULTS = Tensor<uint8_t>(RESULTS);
+    program.WEIGHTS = Tensor<float>(WEIGHTS);
+    program.ENDS = Tensor<int32_t>(ENDS);
+    program.OFFERED = Tensor<int64_t>(OFFERED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
+    program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.OUTBOX = Tensor<uint8_t>(OUTBOX);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.INBOX = Tensor<uint8_t>(INBOX);
+    program.served_memory_2 = served_memory_2;
+    program.bs = static_cast<int32_t>(bs);
+    program.max_bs = static_cast<int32_t>(max_bs);
+    program.largest_bs = static_cast<int32_t>(largest_bs);
+    program.h = static_cast<int32_t>(h);
+    program.topk = static_cast<int32_t>(topk);
+    program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
+    program.rows = rows;
+    program.SEGMENTS = program.experts_per_rank * program.ranks;
+    program.TABLES_BYTES = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4 +
+        program.bs * (program.ranks / 8) * 4;
+    program.SERVERS = program.ranks / 8;
+    program.TABLES_OUTER_COUNT = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4;
+    program.TABLES_OUTER_OFFSET = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2 +
+        program.ranks / 8 * program.largest_bs * program.ranks * program.topk * 4 + program.bs * 4;
+    program.GLOBAL_BS = program.largest_bs * program.ranks;
+    program.TABLES_INNER_COUNT = program.experts_per_rank * program.ranks * 4;
+    program.TABLES_INNER_OFFSET = program.experts_per_rank * program.ranks * 4 +
+        program.ranks / 8 * program.largest_bs * program.ranks * 2;
+    program.SERVED_BYTES = 32 + RoundUp(program.max_bs * 2, 32);
+    program.RECORD_SCALES = RoundUp(program.h, 32);
+    program.size_4 = RoundUp(program.h, 32) + RoundUp(program.h / 8 * 2, 32);
+    program.RECORD_BYTES_2 = RoundUp(program.h, 32) + RoundUp(program.h / 8 * 2, 32);
+    program.epoch_of_INBOX = program.CountLaunch(0);
+    program.ReserveEvents<HardEvent::V_MTE2>(2);
+    program.ReserveEvents<HardEvent::V_MTE3>(1);
+    program.ReserveEvents<HardEvent::MTE2_V>(1);
+    program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
+    program.ReserveEvents<HardEvent::MTE3_V>(1);
+    program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
+    program.layered_combine_int8<bfloat16_t>(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(ep_send_counts),
+        Tensor<float>(expand_scales), Tensor<bfloat16_t>(x), Tensor<uint8_t>(x_active_mask),
+        Tensor<uint8_t>(route_mask), Tensor<int64_t>(performance_info));
+    program.Publish();
+}
+
+void layered_moe_layered_combine_int8_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
+    uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
+    uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
+    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
+    int64_t experts_per_rank, int64_t rows)
+{
+#ifdef ASCENDC_CPU_DEBUG
+    static_cast<void>(stream);
+    ICPU_RUN_KF(layered_moe_layered_combine_int8_bf16_kernel, cores, ffts, control, expand_x, ep_send_counts,
+        expand_scales, x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED,
+        SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+#else
+    layered_moe_layered_combine_int8_bf16_kernel<<<cores, nullptr,
+        stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2,
+        bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+#endif
+}
+
+// Ends when the RDMA writes of all earlier launches have arrived.
+extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void ascgen_layered_moe_quiet(GM_ADDR control)
+{
+    ascgen_device::Peers peers(control);
+    peers.QuietAll();
+}
+
+void ascgen_layered_moe_quiet_launch(void *stream, uint8_t *control)
+{
+#ifdef ASCENDC_CPU_DEBUG
+    static_cast<void>(stream);
+    ICPU_RUN_KF(ascgen_layered_moe_quiet, 1, control);
+#else
+    ascgen_layered_moe_quiet<<<1, nullptr, stream>>>(control);
 #endif
 }

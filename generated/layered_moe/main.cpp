@@ -15,7 +15,7 @@ using namespace ascgen_host;
 [[maybe_unused]] static int run_layered_dispatch(int count_, char **words_, Session &session_)
 {
     Arguments args_{count_, words_, "layered_dispatch ranks rank address folder f16|bf16 bs h topk "
-        "experts_per_rank expert_token_nums_type [max_bs] [rows]"};
+        "experts_per_rank expert_token_nums_type [max_bs] [rows] [largest_bs]"};
     session_.UseServersOf(8);
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
@@ -30,7 +30,8 @@ using namespace ascgen_host;
     [[maybe_unused]] const int64_t expert_token_nums_type =
         args_.Next("expert_token_nums_type").Integer(-2147483648, 2147483647);
     int64_t max_bs = args_.Next("max_bs").Or(ValueOf(Max(bs, 1))).Integer();
-    int64_t rows = args_.Next("rows").Or(ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk))).Integer();
+    int64_t rows = args_.Next("rows").Or(DEFAULT).Integer();
+    int64_t largest_bs = args_.Next("largest_bs").Or(ValueOf(max_bs)).Integer();
     args_.End();
     const int64_t cores = 16;
     [[maybe_unused]] const int64_t ranks_per_server = 8;
@@ -41,20 +42,24 @@ using namespace ascgen_host;
     check.Dim("bs", bs, 0, 512, 1);
     max_bs = max_bs == DEFAULT ? ValueOf(Max(bs, 1)) : max_bs;
     check.Dim("max_bs", max_bs, 1, 512, 1);
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
     check.Dim("h", h, 32, 10240, 32);
     check.Dim("topk", topk, 1, 16, 1);
     check.Dim("experts_per_rank", experts_per_rank, 1, 64, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
     sizes.max_bs = max_bs;
     sizes.h = h;
     sizes.topk = topk;
     sizes.experts_per_rank = experts_per_rank;
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     const int64_t launches_ = 1;
     check.Dim("the number of launches", launches_, 1, INT64_MAX, 1);
     if (!check.error.empty()) {
@@ -70,17 +75,23 @@ using namespace ascgen_host;
     Tensor expand_scales("expand_scales", Element::F32, rows, false);
     Tensor expert_token_nums("expert_token_nums", Element::I64, experts_per_rank, false);
     Tensor ep_recv_counts("ep_recv_counts", Element::I32,
-        Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8), false);
+        Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8), false);
     Tensor performance_info("performance_info", Element::I64, ranks, false);
     performance_info.given = Exists(Join(folder, "/performance_info_", rank, ".bin"));
+    Tensor x_active_mask("x_active_mask", Element::BOOL, bs, false);
+    x_active_mask.given = Exists(Join(folder, "/x_active_mask_", rank, ".bin"));
+    Tensor route_mask("route_mask", Element::BOOL, Size(bs) * topk, false);
+    route_mask.given = Exists(Join(folder, "/route_mask_", rank, ".bin"));
     x.Read(Join(folder, "/x_", rank, ".bin"));
     expert_ids.Read(Join(folder, "/expert_ids_", rank, ".bin"));
     expert_scales.Read(Join(folder, "/expert_scales_", rank, ".bin"));
     performance_info.Read(Join(folder, "/performance_info_", rank, ".bin"));
+    x_active_mask.Read(Join(folder, "/x_active_mask_", rank, ".bin"));
+    route_mask.Read(Join(folder, "/route_mask_", rank, ".bin"));
 
     session_.Start();
     const std::vector<Tensor *> tensors_ = {&x, &expert_ids, &expert_scales, &expand_x, &expand_scales,
-        &expert_token_nums, &ep_recv_counts, &performance_info};
+        &expert_token_nums, &ep_recv_counts, &performance_info, &x_active_mask, &route_mask};
     session_.Together([&] {
         for (Tensor *tensor_ : tensors_) {
             if (!tensor_->shared) {
@@ -96,14 +107,14 @@ using namespace ascgen_host;
             if (T.element == Element::F16) {
                 Must(context_.layered_dispatch_f16(session_.Stream(), x.device, expert_ids.device,
                     expert_scales.device, expand_x.device, expand_scales.device, expert_token_nums.device,
-                    ep_recv_counts.device, static_cast<int32_t>(expert_token_nums_type), performance_info.device, bs,
-                    rows, cores));
+                    ep_recv_counts.device, static_cast<int32_t>(expert_token_nums_type), performance_info.device,
+                    x_active_mask.device, route_mask.device, bs, largest_bs, rows, cores));
             }
             if (T.element == Element::BF16) {
                 Must(context_.layered_dispatch_bf16(session_.Stream(), x.device, expert_ids.device,
                     expert_scales.device, expand_x.device, expand_scales.device, expert_token_nums.device,
-                    ep_recv_counts.device, static_cast<int32_t>(expert_token_nums_type), performance_info.device, bs,
-                    rows, cores));
+                    ep_recv_counts.device, static_cast<int32_t>(expert_token_nums_type), performance_info.device,
+                    x_active_mask.device, route_mask.device, bs, largest_bs, rows, cores));
             }
         }
     };
@@ -134,7 +145,7 @@ using namespace ascgen_host;
 [[maybe_unused]] static int run_layered_dispatch_int8(int count_, char **words_, Session &session_)
 {
     Arguments args_{count_, words_, "layered_dispatch_int8 ranks rank address folder f16|bf16 bs h "
-        "topk experts_per_rank expert_token_nums_type [max_bs] [rows]"};
+        "topk experts_per_rank expert_token_nums_type [max_bs] [rows] " "[largest_bs]"};
     session_.UseServersOf(8);
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
@@ -149,7 +160,8 @@ using namespace ascgen_host;
     [[maybe_unused]] const int64_t expert_token_nums_type =
         args_.Next("expert_token_nums_type").Integer(-2147483648, 2147483647);
     int64_t max_bs = args_.Next("max_bs").Or(ValueOf(Max(bs, 1))).Integer();
-    int64_t rows = args_.Next("rows").Or(ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk))).Integer();
+    int64_t rows = args_.Next("rows").Or(DEFAULT).Integer();
+    int64_t largest_bs = args_.Next("largest_bs").Or(ValueOf(max_bs)).Integer();
     args_.End();
     const int64_t cores = 16;
     [[maybe_unused]] const int64_t ranks_per_server = 8;
@@ -160,20 +172,24 @@ using namespace ascgen_host;
     check.Dim("bs", bs, 0, 512, 1);
     max_bs = max_bs == DEFAULT ? ValueOf(Max(bs, 1)) : max_bs;
     check.Dim("max_bs", max_bs, 1, 512, 1);
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
     check.Dim("h", h, 32, 10240, 32);
     check.Dim("topk", topk, 1, 16, 1);
     check.Dim("experts_per_rank", experts_per_rank, 1, 64, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
     sizes.max_bs = max_bs;
     sizes.h = h;
     sizes.topk = topk;
     sizes.experts_per_rank = experts_per_rank;
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     const int64_t launches_ = 1;
     check.Dim("the number of launches", launches_, 1, INT64_MAX, 1);
     if (!check.error.empty()) {
@@ -189,18 +205,24 @@ using namespace ascgen_host;
     Tensor expand_scales("expand_scales", Element::F32, rows, false);
     Tensor expert_token_nums("expert_token_nums", Element::I64, experts_per_rank, false);
     Tensor ep_recv_counts("ep_recv_counts", Element::I32,
-        Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8), false);
+        Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8), false);
     Tensor dynamic_scales("dynamic_scales", Element::F32, rows, false);
     Tensor performance_info("performance_info", Element::I64, ranks, false);
     performance_info.given = Exists(Join(folder, "/performance_info_", rank, ".bin"));
+    Tensor x_active_mask("x_active_mask", Element::BOOL, bs, false);
+    x_active_mask.given = Exists(Join(folder, "/x_active_mask_", rank, ".bin"));
+    Tensor route_mask("route_mask", Element::BOOL, Size(bs) * topk, false);
+    route_mask.given = Exists(Join(folder, "/route_mask_", rank, ".bin"));
     x.Read(Join(folder, "/x_", rank, ".bin"));
     expert_ids.Read(Join(folder, "/expert_ids_", rank, ".bin"));
     expert_scales.Read(Join(folder, "/expert_scales_", rank, ".bin"));
     performance_info.Read(Join(folder, "/performance_info_", rank, ".bin"));
+    x_active_mask.Read(Join(folder, "/x_active_mask_", rank, ".bin"));
+    route_mask.Read(Join(folder, "/route_mask_", rank, ".bin"));
 
     session_.Start();
     const std::vector<Tensor *> tensors_ = {&x, &expert_ids, &expert_scales, &expand_x, &expand_scales,
-        &expert_token_nums, &ep_recv_counts, &dynamic_scales, &performance_info};
+        &expert_token_nums, &ep_recv_counts, &dynamic_scales, &performance_info, &x_active_mask, &route_mask};
     session_.Together([&] {
         for (Tensor *tensor_ : tensors_) {
             if (!tensor_->shared) {
@@ -217,13 +239,13 @@ using namespace ascgen_host;
                 Must(context_.layered_dispatch_int8_f16(session_.Stream(), x.device, expert_ids.device,
                     expert_scales.device, expand_x.device, expand_scales.device, expert_token_nums.device,
                     ep_recv_counts.device, dynamic_scales.device, static_cast<int32_t>(expert_token_nums_type),
-                    performance_info.device, bs, rows, cores));
+                    performance_info.device, x_active_mask.device, route_mask.device, bs, largest_bs, rows, cores));
             }
             if (T.element == Element::BF16) {
                 Must(context_.layered_dispatch_int8_bf16(session_.Stream(), x.device, expert_ids.device,
                     expert_scales.device, expand_x.device, expand_scales.device, expert_token_nums.device,
                     ep_recv_counts.device, dynamic_scales.device, static_cast<int32_t>(expert_token_nums_type),
-                    performance_info.device, bs, rows, cores));
+                    performance_info.device, x_active_mask.device, route_mask.device, bs, largest_bs, rows, cores));
             }
         }
     };
@@ -256,7 +278,7 @@ using namespace ascgen_host;
 [[maybe_unused]] static int run_layered_combine(int count_, char **words_, Session &session_)
 {
     Arguments args_{count_, words_, "layered_combine ranks rank address folder f16|bf16 bs h topk "
-        "experts_per_rank [max_bs] [rows]"};
+        "experts_per_rank [max_bs] [rows] [largest_bs]"};
     session_.UseServersOf(8);
     [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
     [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
@@ -269,7 +291,8 @@ using namespace ascgen_host;
     int64_t topk = args_.Next("topk").Integer();
     int64_t experts_per_rank = args_.Next("experts_per_rank").Integer();
     int64_t max_bs = args_.Next("max_bs").Or(ValueOf(Max(bs, 1))).Integer();
-    int64_t rows = args_.Next("rows").Or(ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk))).Integer();
+    int64_t rows = args_.Next("rows").Or(DEFAULT).Integer();
+    int64_t largest_bs = args_.Next("largest_bs").Or(ValueOf(max_bs)).Integer();
     args_.End();
     const int64_t cores = 16;
     [[maybe_unused]] const int64_t ranks_per_server = 8;
@@ -280,20 +303,24 @@ using namespace ascgen_host;
     check.Dim("bs", bs, 0, 512, 1);
     max_bs = max_bs == DEFAULT ? ValueOf(Max(bs, 1)) : max_bs;
     check.Dim("max_bs", max_bs, 1, 512, 1);
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
     check.Dim("h", h, 32, 10240, 32);
     check.Dim("topk", topk, 1, 16, 1);
     check.Dim("experts_per_rank", experts_per_rank, 1, 64, 1);
-    rows = rows == DEFAULT ? ValueOf(Size(max_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
     check.Dim("rows", rows, 0, INT64_MAX, 1);
     sizes.max_bs = max_bs;
     sizes.h = h;
     sizes.topk = topk;
     sizes.experts_per_rank = experts_per_rank;
     check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
-    check.That(rows >= Size(max_bs) * ranks * Min(experts_per_rank, topk),
-        "rows >= max_bs * ranks * min(experts_per_rank, topk) does not " "hold, with experts_per_rank = ",
-        experts_per_rank, ", max_bs = ", max_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
-    check.That(bs <= max_bs, "bs <= max_bs does not hold, with bs = ", bs, ", max_bs = ", max_bs);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
     const int64_t launches_ = 1;
     check.Dim("the number of launches", launches_, 1, INT64_MAX, 1);
     if (!check.error.empty()) {
@@ -304,15 +331,25 @@ using namespace ascgen_host;
     session_.Reserve(static_cast<int64_t>(bytes));
     Tensor expand_x("expand_x", T.element, Size(rows) * h, false);
     Tensor ep_send_counts("ep_send_counts", Element::I32,
-        Size(experts_per_rank) * ranks + 2 * (Size(max_bs) * ranks) * topk * FloorDiv(ranks, 8), false);
+        Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8), false);
     Tensor expand_scales("expand_scales", Element::F32, rows, false);
     Tensor x("x", T.element, Size(bs) * h, false);
+    Tensor x_active_mask("x_active_mask", Element::BOOL, bs, false);
+    x_active_mask.given = Exists(Join(folder, "/x_active_mask_", rank, ".bin"));
+    Tensor route_mask("route_mask", Element::BOOL, Size(bs) * topk, false);
+    route_mask.given = Exists(Join(folder, "/route_mask_", rank, ".bin"));
+    Tensor performance_info("performance_info", Element::I64, ranks, false);
+    performance_info.given = Exists(Join(folder, "/performance_info_", rank, ".bin"));
     expand_x.Read(Join(folder, "/expand_x_", rank, ".bin"));
     ep_send_counts.Read(Join(folder, "/ep_send_counts_", rank, ".bin"));
     expand_scales.Read(Join(folder, "/expand_scales_", rank, ".bin"));
+    x_active_mask.Read(Join(folder, "/x_active_mask_", rank, ".bin"));
+    route_mask.Read(Join(folder, "/route_mask_", rank, ".bin"));
+    performance_info.Read(Join(folder, "/performance_info_", rank, ".bin"));
 
     session_.Start();
-    const std::vector<Tensor *> tensors_ = {&expand_x, &ep_send_counts, &expand_scales, &x};
+    const std::vector<Tensor *> tensors_ = {&expand_x, &ep_send_counts, &expand_scales, &x, &x_active_mask,
+        &route_mask, &performance_info};
     session_.Together([&] {
         for (Tensor *tensor_ : tensors_) {
             if (!tensor_->shared) {
@@ -327,11 +364,13 @@ using namespace ascgen_host;
         for (int64_t done_ = 0; done_ < times_; ++done_) {
             if (T.element == Element::F16) {
                 Must(context_.layered_combine_f16(session_.Stream(), expand_x.device, ep_send_counts.device,
-                    expand_scales.device, x.device, bs, rows, cores));
+                    expand_scales.device, x.device, x_active_mask.device, route_mask.device, performance_info.device,
+                    bs, largest_bs, rows, cores));
             }
             if (T.element == Element::BF16) {
                 Must(context_.layered_combine_bf16(session_.Stream(), expand_x.device, ep_send_counts.device,
-                    expand_scales.device, x.device, bs, rows, cores));
+                    expand_scales.device, x.device, x_active_mask.device, route_mask.device, performance_info.device,
+                    bs, largest_bs, rows, cores));
             }
         }
     };
@@ -339,6 +378,7 @@ using namespace ascgen_host;
     const bool sound_ = Report(context_.Synchronize(session_.Stream()));
     Must(context_.Destroy(session_.Stream()));
     x.Download();
+    performance_info.Download();
     for (Tensor *tensor_ : tensors_) {
         tensor_->Free();
     }
@@ -348,6 +388,124 @@ using namespace ascgen_host;
     }
 
     x.Write(Join(folder, "/x_out_", rank, ".bin"));
+    performance_info.Write(Join(folder, "/performance_info_out_", rank, ".bin"));
+    return 0;
+}
+
+[[maybe_unused]] static int run_layered_combine_int8(int count_, char **words_, Session &session_)
+{
+    Arguments args_{count_, words_, "layered_combine_int8 ranks rank address folder f16|bf16 bs h "
+        "topk experts_per_rank [max_bs] [rows] [largest_bs]"};
+    session_.UseServersOf(8);
+    [[maybe_unused]] const int64_t ranks = args_.Next("ranks").Integer();
+    [[maybe_unused]] const int64_t rank = args_.Next("rank").Integer();
+    [[maybe_unused]] const std::string address = args_.Next("address").Text();
+    session_.Plan(ranks, rank, address);
+    [[maybe_unused]] const std::string folder = args_.Next("folder").Text();
+    const Choice T = args_.Next("T").OneOf({{"f16", Element::F16}, {"bf16", Element::BF16}});
+    int64_t bs = args_.Next("bs").Integer();
+    int64_t h = args_.Next("h").Integer();
+    int64_t topk = args_.Next("topk").Integer();
+    int64_t experts_per_rank = args_.Next("experts_per_rank").Integer();
+    int64_t max_bs = args_.Next("max_bs").Or(ValueOf(Max(bs, 1))).Integer();
+    int64_t rows = args_.Next("rows").Or(DEFAULT).Integer();
+    int64_t largest_bs = args_.Next("largest_bs").Or(ValueOf(max_bs)).Integer();
+    args_.End();
+    const int64_t cores = 16;
+    [[maybe_unused]] const int64_t ranks_per_server = 8;
+    session_.UseDevice(rank);
+
+    Checks check;
+    Sizes sizes;
+    check.Dim("bs", bs, 0, 512, 1);
+    max_bs = max_bs == DEFAULT ? ValueOf(Max(bs, 1)) : max_bs;
+    check.Dim("max_bs", max_bs, 1, 512, 1);
+    largest_bs = largest_bs == DEFAULT ? ValueOf(max_bs) : largest_bs;
+    check.Dim("largest_bs", largest_bs, 1, 512, 1);
+    check.Dim("h", h, 32, 10240, 32);
+    check.Dim("topk", topk, 1, 16, 1);
+    check.Dim("experts_per_rank", experts_per_rank, 1, 64, 1);
+    rows = rows == DEFAULT ? ValueOf(Size(largest_bs) * ranks * Min(experts_per_rank, topk)) : rows;
+    check.Dim("rows", rows, 0, INT64_MAX, 1);
+    sizes.max_bs = max_bs;
+    sizes.h = h;
+    sizes.topk = topk;
+    sizes.experts_per_rank = experts_per_rank;
+    check.Dim("the number of ranks", ranks, 1, INT64_MAX, ranks_per_server);
+    check.That(bs <= largest_bs, "bs <= largest_bs does not hold, with bs = ", bs, ", largest_bs = ", largest_bs);
+    check.That(largest_bs <= max_bs, "largest_bs <= max_bs does not hold, with largest_bs = ", largest_bs,
+        ", max_bs = ", max_bs);
+    check.That(rows >= Size(largest_bs) * ranks * Min(experts_per_rank, topk),
+        "rows >= largest_bs * ranks * min(experts_per_rank, topk) does " "not hold, with experts_per_rank = ",
+        experts_per_rank, ", largest_bs = ", largest_bs, ", ranks = ", ranks, ", rows = ", rows, ", topk = ", topk);
+    const int64_t launches_ = 1;
+    check.Dim("the number of launches", launches_, 1, INT64_MAX, 1);
+    if (!check.error.empty()) {
+        Stop(check.error);
+    }
+    size_t bytes = 0;
+    Must(Context::WindowBytes(sizes, ranks, &bytes));
+    session_.Reserve(static_cast<int64_t>(bytes));
+    Tensor expand_x("expand_x", T.element, Size(rows) * h, false);
+    Tensor ep_send_counts("ep_send_counts", Element::I32,
+        Size(experts_per_rank) * ranks + 2 * (Size(largest_bs) * ranks) * topk * FloorDiv(ranks, 8), false);
+    Tensor expand_scales("expand_scales", Element::F32, rows, false);
+    Tensor x("x", T.element, Size(bs) * h, false);
+    Tensor x_active_mask("x_active_mask", Element::BOOL, bs, false);
+    x_active_mask.given = Exists(Join(folder, "/x_active_mask_", rank, ".bin"));
+    Tensor route_mask("route_mask", Element::BOOL, Size(bs) * topk, false);
+    route_mask.given = Exists(Join(folder, "/route_mask_", rank, ".bin"));
+    Tensor performance_info("performance_info", Element::I64, ranks, false);
+    performance_info.given = Exists(Join(folder, "/performance_info_", rank, ".bin"));
+    expand_x.Read(Join(folder, "/expand_x_", rank, ".bin"));
+    ep_send_counts.Read(Join(folder, "/ep_send_counts_", rank, ".bin"));
+    expand_scales.Read(Join(folder, "/expand_scales_", rank, ".bin"));
+    x_active_mask.Read(Join(folder, "/x_active_mask_", rank, ".bin"));
+    route_mask.Read(Join(folder, "/route_mask_", rank, ".bin"));
+    performance_info.Read(Join(folder, "/performance_info_", rank, ".bin"));
+
+    session_.Start();
+    const std::vector<Tensor *> tensors_ = {&expand_x, &ep_send_counts, &expand_scales, &x, &x_active_mask,
+        &route_mask, &performance_info};
+    session_.Together([&] {
+        for (Tensor *tensor_ : tensors_) {
+            if (!tensor_->shared) {
+                tensor_->Allocate();
+            }
+            tensor_->Upload();
+        }
+    });
+    Context context_;
+    session_.Create(context_, sizes);
+    const auto launch_ = [&](int64_t times_) {
+        for (int64_t done_ = 0; done_ < times_; ++done_) {
+            if (T.element == Element::F16) {
+                Must(context_.layered_combine_int8_f16(session_.Stream(), expand_x.device, ep_send_counts.device,
+                    expand_scales.device, x.device, x_active_mask.device, route_mask.device, performance_info.device,
+                    bs, largest_bs, rows, cores));
+            }
+            if (T.element == Element::BF16) {
+                Must(context_.layered_combine_int8_bf16(session_.Stream(), expand_x.device, ep_send_counts.device,
+                    expand_scales.device, x.device, x_active_mask.device, route_mask.device, performance_info.device,
+                    bs, largest_bs, rows, cores));
+            }
+        }
+    };
+    launch_(launches_);
+    const bool sound_ = Report(context_.Synchronize(session_.Stream()));
+    Must(context_.Destroy(session_.Stream()));
+    x.Download();
+    performance_info.Download();
+    for (Tensor *tensor_ : tensors_) {
+        tensor_->Free();
+    }
+    session_.End();
+    if (!sound_) {
+        return 1;
+    }
+
+    x.Write(Join(folder, "/x_out_", rank, ".bin"));
+    performance_info.Write(Join(folder, "/performance_info_out_", rank, ".bin"));
     return 0;
 }
 

@@ -115,6 +115,9 @@ public:
     // Waits for the stream. Reports, once, the first asc.require that failed since the last call.
     Status Synchronize(aclrtStream stream);
 
+    // Call it before a graph captures a launch. A workspace that has become too small is then kept until Destroy.
+    void KeepWorkspaces() {}
+
     // Synchronises and frees. The destructor frees nothing.
     Status Destroy(aclrtStream stream);
 

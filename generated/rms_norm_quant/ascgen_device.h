@@ -421,15 +421,19 @@ public:
         pipe_.ReleaseEventID<event>(0);
     }
 
-    // Every launch advances each line of the counter once, so the next launch may have more cores than this one.
+    // Each core's line holds the number and the cores of its last launch. Only core 0 is in every launch, so the
+    // others read its line too. That shows this launch already if it has room for them, and they have not seen it.
     __aicore__ inline int64_t CountLaunch(int64_t counter)
     {
+        constexpr int64_t CORE_BITS = 16;
         const GlobalTensor<int64_t> lines = control_[(1 + counter) * MOST_CORES * LINE_WORDS];
-        const int64_t epoch = Get(lines, core * LINE_WORDS) + 1;
-        for (int64_t line = core; line < MOST_CORES; line += cores) {
-            Put(lines, line * LINE_WORDS, epoch);
-            FlushLine(lines[line * LINE_WORDS]);
-        }
+        const int64_t latest = ascgen_device::Poll(lines);
+        const int64_t own = core == 0 ? latest : Get(lines, core * LINE_WORDS);
+        const bool counted = latest != own && core < (latest & ((1 << CORE_BITS) - 1));
+        const int64_t epoch = (latest >> CORE_BITS) + (counted ? 0 : 1);
+        Put(lines, core * LINE_WORDS, epoch << CORE_BITS | cores);
+        // No barrier: nothing in this launch depends on when the line arrives.
+        CleanAndInvalidate<CacheLine::SINGLE_CACHE_LINE>(AddressOf(lines[core * LINE_WORDS]));
         return epoch;
     }
 
@@ -1167,6 +1171,12 @@ protected:
         Publish();
     }
 
+    __aicore__ inline void DrainStores()
+    {
+        SetAndWait<HardEvent::MTE3_S>(0);
+        stores_ = 0;
+    }
+
     // The slots of StoreElement, for another use that is over when it returns.
     __aicore__ inline LocalTensor<uint8_t> Scratch()
     {
@@ -1212,12 +1222,6 @@ private:
 
     template <typename T>
     __aicore__ inline LocalTensor<T> Work() { return ub.GetWithOffset<T>(WORK_BYTES / sizeof(T), WORK_AT); }
-
-    __aicore__ inline void DrainStores()
-    {
-        SetAndWait<HardEvent::MTE3_S>(0);
-        stores_ = 0;
-    }
 
     template <typename T>
     __aicore__ inline LocalTensor<T> Stage(T value)
