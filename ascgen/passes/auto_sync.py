@@ -18,11 +18,10 @@ from ascgen.analysis.one_core.budget import Budget, TooComplex
 from ascgen.analysis.one_core.context import Context, Tables
 from ascgen.analysis.one_core.flag_words import FlagWords
 from ascgen.analysis.one_core.walker import walk_kernel
-from ascgen.base.names import unused_name
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable, reached
 from ascgen.ir.scalars import negation
-from ascgen.ir.walk import find, names_in, rewrite
+from ascgen.ir.walk import find, rewrite
 from ascgen.passes.sync_across_calls import span_calls
 from ascgen.passes.sync_edits import Edits, copied_sync, plain_sync, serial
 from ascgen.passes.sync_overlap import Overlapper, misuses
@@ -34,31 +33,6 @@ class _File(NamedTuple):
 
     flags: FlagWords
     budget: Budget
-
-
-def separate_helpers(module: n.Module) -> n.Module:
-    """Copies the helpers that both kinds of kernel use, so that manual ones get nothing added."""
-    manual, auto = set[str](), set[str]()
-    for kernel in module.kernels:
-        _, *called = reachable(module, kernel)
-        (auto if kernel.auto_sync else manual).update(each.name for each in called)
-    if not manual & auto:
-        return module
-    taken = names_in(module)
-    copies = {name: unused_name(f"{name}_auto", taken) for name in manual & auto}
-
-    def renamed(node: Any) -> Any:
-        if isinstance(node, (n.Call, n.Helper)) and node.name in copies:
-            return replace(node, name=copies[node.name])
-        return node
-
-    helpers: list[n.Helper] = []
-    for helper in module.helpers:
-        if helper.name in copies:
-            helpers.append(helper)
-        helpers.append(rewrite(helper, renamed) if helper.name in auto else helper)
-    kernels = tuple(rewrite(k, renamed) if k.auto_sync else k for k in module.kernels)
-    return replace(module, helpers=tuple(helpers), kernels=kernels)
 
 
 def insert_sync(module: n.Module, waiters: n.Module, whole_file: bool) -> n.Module:

@@ -6,6 +6,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.core_kinds import for_each_kind, for_kind
 from ascgen.passes.allocate import allocate
 from ascgen.passes.scalar_loads import order_scalar_loads
+from ascgen.passes.shared_helpers import rejoin_helpers, separate_helpers
 from ascgen.passes.verify import verify
 from ascgen.passes.verify_kinds import verify_kinds
 
@@ -17,11 +18,11 @@ def run_passes(module: n.Module, whole_file: bool) -> n.Module:
 
 
 def _on_one_kind(module: n.Module, of_all: n.Module, whole_file: bool) -> n.Module:
+    module, originals = separate_helpers(module)
     if any(kernel.auto_sync for kernel in module.kernels):
-        from ascgen.passes.auto_sync import insert_sync, separate_helpers
+        from ascgen.passes.auto_sync import insert_sync
         from ascgen.passes.prefetch import prefetch
 
-        module = separate_helpers(module)
         module = allocate(module, events=False)  # sync depends on the addresses
         module = prefetch(module)
         # Only the first kind of core waits for flags, but any kind may write one.
@@ -30,5 +31,6 @@ def _on_one_kind(module: n.Module, of_all: n.Module, whole_file: bool) -> n.Modu
         module = insert_sync(module, waiters, whole_file)
     module = allocate(module)
     module = order_scalar_loads(module)
+    module = rejoin_helpers(module, originals)
     verify(module)
     return module

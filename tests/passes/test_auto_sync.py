@@ -258,6 +258,25 @@ def test_a_manual_kernel_gets_nothing_through_a_shared_helper(outline):
     assert "sync" in auto and "sync" not in plain
 
 
+def test_a_shared_helper_that_needs_no_sync_is_not_copied(outline):
+    manual = """
+        @asc.func
+        def clear(row):
+            asc.fill(row, 0)
+
+        @asc.func
+        def start(row):
+            clear(row)
+
+        @asc.kernel(cores=1)
+        def by_hand(x: asc.In[asc.f32, 64]):
+            row = asc.buffer(asc.f32, 64)
+            start(row)
+        """
+    assert outline("start(a[0])\n", manual) == "call start"
+    assert "_auto" not in outline.text
+
+
 SCATTER = """
     for i in range(N):
         asc.copy(a[i % 2], x[i])

@@ -36,6 +36,7 @@ _IDS = {
     "Watch": "WAIT",
     "PollsTooLong": "WAIT",
 }
+_UNNAMED = "VALUE", "FACTOR", "DIVISOR"  # hints for a number that no line names
 _OF_SYNC = (
     r"\W|[0-9]+|(Set|Wait)(Flag|Tracked|AndWait)|PipeBarrier|HardEvent|[A-Z0-9_]+"
 )
@@ -55,6 +56,7 @@ class Parameter:
     name: str
     hint: str
     values: dict[int, str]  # for each copy
+    unused_by: set[int]  # the copies that never reach its uses
 
     @property
     def declaration(self) -> str:
@@ -123,14 +125,22 @@ class Parameters:
         filler = "false" if kind == TRUTH else next(iter(values.values()))
         every = {key: values.get(key, filler) for key in self._constants}
         name = self._names.new(hint if kind == TYPE else safe(hint))
-        self.all.append(Parameter(kind, name, hint, every))
+        self.all.append(Parameter(kind, name, hint, every, every.keys() - values))
         return name
 
     def _equal_to(self, column: Column) -> str | None:
-        wanted = column.values.items()
-        return next(
-            (p.name for p in self._of(column.kind) if wanted <= p.values.items()), None
-        )
+        """A parameter with these values. One that only other copies use can be given them."""
+        known = self._of(column.kind)
+        for each in known:
+            if column.values.items() <= each.values.items():
+                each.unused_by -= column.values.keys()
+                return each.name
+        for each in known:
+            if column.values.keys() <= each.unused_by:
+                each.values |= column.values
+                each.unused_by -= column.values.keys()
+                return each.name
+        return None
 
     def _type(self, use: _Use) -> str:
         if name := self._equal_to(use.column):
@@ -186,7 +196,8 @@ class Parameters:
             base = self._values(each.values)
             rest = {key: value - base[key] for key, value in values.items()}
             gaps = set(rest.values())
-            if each.hint == hint and gaps == {0}:
+            is_plain = not each.hint.endswith((_OFFSET, _COUNT, "_ID", *_IDS.values()))
+            if gaps == {0} and (each.hint == hint or (hint in _UNNAMED and is_plain)):
                 yield each.name
             if is_offset and each.hint.endswith(_OFFSET) and min(gaps) >= 0:
                 if len(gaps) == 1:
