@@ -277,7 +277,7 @@ class TestLayered:
     def test_ranks_of_one_server_must_not_lie_on_two(self, caller):
         call = ["dispatch", *words(self.SERVER | dict(cores=1))]
         ranks = run_ranks(caller, 8, *call, ASCGEN_CPU_RANKS_PER_SERVER="4")
-        error = "a group on several servers takes BatchWrite=level1:hierarchy, not"
+        error = "the kernels take all 8 ranks to be on one server, but the group spans"
         assert any(status == 70 and error in text for status, _, text in ranks)
 
     def test_servers_must_not_be_smaller_than_declared(self, caller):

@@ -67,8 +67,14 @@ void CheckRequest(const HcclGroup &group, ops::HcclServerType serverType)
             "HCCL: an operator on %s takes HcclServerType::%s, operation %u and engine %u: is it built for this chip?",
             ThisChip().name, HasHcclServer() ? "AICPU" : "AICORE", kind.opType, kind.commEngine);
     }
+}
+
+// HCCL is not known to refuse a wrong one. So this follows the launch, and the kernel's own check comes first.
+void CheckAlgorithm(const HcclGroup &group)
+{
+    const Mc2CcTiling &asked = *group.asked;
     const bool several = group.windows.Servers() > 1;
-    const char *needed = several ? kind.onSeveral : kind.onOneServer;
+    const char *needed = several ? ThisGroupKind().onSeveral : ThisGroupKind().onOneServer;
     if (std::strcmp(asked.algConfig, needed) != 0) {
         Refuse("HCCL: a group on %s takes %s, not %s", several ? "several servers" : "one server", needed,
             asked.algConfig);
@@ -132,6 +138,7 @@ void EnterHcclGroup(const std::string &name, ops::HcclServerType serverType, con
 
 void LeaveHcclGroup(uint32_t blocks)
 {
+    CheckAlgorithm(*launchGroup);
     const uint32_t cores = blocks * launchGroup->coresPerBlock;
     if (HasHcclServer() && launchGroup->finalized != cores) {
         Refuse("Hccl::Finalize was called by %u of %u cores", launchGroup->finalized.load(), cores);
