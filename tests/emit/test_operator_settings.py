@@ -182,6 +182,9 @@ def test_names_that_cannot_be_taken_are_refused(
         ('third.operator("Op", inputs=[O("z", refused="no")])', "since third takes"),
         ('third.operator("Op", inputs=[O("z", optional=True)])', "of Op gives n"),
         ('third.operator("Op", inputs=["z", O("w", dtype="U")])', "U is no dtype"),
+        ('third.operator("Op", inputs=[O("z", dtype="U")])', "U is no dtype"),
+        ('third.operator("Op", inputs=[O("z", dtype=asc.i8)])', "is f32[n], but"),
+        ('third.operator("Op", inputs=[O("z", shape=["n", 2])])', "is f32[n], but"),
         ('third.operator("Op", inputs=["z"], outputs=["z"])', "cannot be an output"),
         ('third.operator("Op", inputs=["z"], outputs=[W()])', "needs a shape="),
         (

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ascgen.emit.hosts.aclnn.attributes import SizesByName, formula_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
+from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.types import DTYPES, DType
 
 # The settings that say more about the input or the output before them, and how many values each has.
@@ -133,15 +134,14 @@ def _operand(
             f"the output {name} cannot be optional or refused",
             "only an input can be left out",
         )
-    if "dtype" in details and not any(each in params for each in names):
-        shape = None
-        if "shape" in details:
-            shape = tuple(formula_of(each, sizes) for each in details["shape"])
-        elif direction == "output":
+    dtype = _dtype(details["dtype"][0], kernel) if "dtype" in details else None
+    shape = None
+    if "shape" in details:
+        shape = tuple(formula_of(each, sizes) for each in details["shape"])
+    if dtype is not None and not any(each in params for each in names):
+        if shape is None and direction == "output":
             raise Invalid(f"the output {name} needs a shape= for its inference")
-        return Operand(
-            name, _dtype(details["dtype"][0], kernel), shape, (), optional, refusal
-        )
+        return Operand(name, dtype, shape, (), optional, refusal)
     for each in names:
         if each not in params:
             hint = (
@@ -156,6 +156,14 @@ def _operand(
             raise Invalid(
                 f"{each} of {kernel.name} cannot be an {direction}",
                 f"list it among the {other}s",
+            )
+        kind = params[each].ref.type
+        same_axes = shape is None or len(shape) == len(kind.shape)
+        if dtype not in (None, kind.dtype) or not same_axes:
+            raise Invalid(
+                f"{each} of {kernel.name} is {kind.dtype}{shape_text(kind.shape)}, "
+                f"but the {direction} {name} says otherwise",
+                "write dtype= and shape= as the kernel does, or leave them out",
             )
     tensors = [params[each] for each in names]
     if len(tensors) > 1 and not _can_share(tensors):
