@@ -139,6 +139,23 @@ def _infer(kernel: n.Kernel, arrays: Mapping[str, Any], sizes: dict[str, int]) -
     sizes |= infer(axes, sizes)
 
 
+def _default_of(
+    dim: n.DimDecl, code: KernelCode, sizes: Mapping[str, int]
+) -> int | None:
+    """A dim that is both the default and the limit of another makes room for that one's value."""
+    default = try_evaluate(dim.default, sizes) if dim.default else None
+    limit, usage = n.Dim(dim.name), code.usage
+    conditions = [each.condition for each in usage.constraints]
+    held = [
+        sizes[each.name]
+        for each in usage.dims
+        if each.name in sizes
+        and each.default == limit
+        and n.Apply("<=", (n.Dim(each.name), limit)) in conditions
+    ]
+    return None if default is None else max([default, *held])
+
+
 def _fill_default(
     name: str, launches: Sequence[Launch], fixed: Mapping[str, Any]
 ) -> None:
@@ -151,8 +168,7 @@ def _fill_default(
         for rank in range(len(launch.sizes))
     ]
     defaults = [
-        try_evaluate(dim.default, launch.sizes[rank]) if dim.default else None
-        for launch, dim, rank in users
+        _default_of(dim, launch.code, launch.sizes[rank]) for launch, dim, rank in users
     ]
     if name in fixed or name in users[0][0].code.program.fixed_sizes:
         all_sizes = (launch.sizes[rank] for launch, _, rank in users)

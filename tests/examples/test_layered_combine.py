@@ -205,3 +205,12 @@ def test_combine_refuses_another_bs_than_the_dispatch_had(layered):
     assert set(report.ranks) == {3, 12}
     for own, wanted in zip(outputs, case.expect, strict=True):
         assert own["x"].tobytes() == wanted["x"].tobytes()
+
+
+def test_without_max_bs_the_windows_have_room_for_the_batch_of_the_tables(layered):
+    inputs = cases.random_inputs(np.random.default_rng(0), [2] + [0] * 7, 8)
+    case = combine_cases.combine_case(inputs, 1, 5, cores=1)
+    del case.dims["max_bs"], case.dims["largest_bs"]
+    for own, wanted in zip(case.inputs, case.expect, strict=True):
+        own["bs"] = len(wanted["x"])
+    sums_of(layered, [(COMBINE, case)])
