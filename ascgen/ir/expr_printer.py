@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from ascgen.base.characters import is_plain
 from ascgen.ir import nodes as n
+from ascgen.sizes.nodes import CUBE
 
 # A user's name that is one of these is written in backquotes.
 KEYWORDS = frozenset(
@@ -83,6 +84,8 @@ class _Notation:
             case n.At(base, rank):
                 return f"{self.one(base)}.at({self.one(rank)})"
         assert isinstance(node, n.Apply)
+        if node is CUBE and not self.exact:
+            return "cube()"
         if node.op not in _PRECEDENCE:
             return f"{node.op}({self.all(node.args)})"
         level = _PRECEDENCE[node.op]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ascgen.hw.arch import Arch
-from ascgen.hw.parts import GM
+from ascgen.hw.parts import GM, L0C
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, counted, listing
@@ -90,6 +90,11 @@ def _check_place(spec: OpSpec, operand: Operand, view: n.View) -> None:
         if operand.space and operand.space.is_tiled:
             where = f"with {operand.name} in {operand.space}"
             advice = f"give it a buffer that is declared with at=asc.{operand.space}"
+        elif space.is_tiled and operand.space is not GM:
+            where = f"in {operand.space}"
+            advice = "only asc.copy and asc.matmul take a tile: leave the rest to the vector cores"
+            if space is L0C:
+                advice += "; with add=False, asc.matmul starts from zeros"
         elif operand.space is not GM:
             where = f"in {operand.space}"
             advice = "move it through an asc.buffer with asc.copy"

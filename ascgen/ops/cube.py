@@ -146,7 +146,7 @@ def _from_l1(op: n.Op, routine: str, transposes_fractals: bool = False) -> Form:
         if algebra.residue(start, step) != 0:
             raise Invalid(
                 f"{as_text(src)} must start at a {what} that is known to be a multiple of {step}",
-                f"write the start as a product in the slice itself, such as i * {4 * step}",
+                f"write the start as a product in the slice itself, such as i * {4 * step}, or count it with range(0, ..., {4 * step})",
                 "misaligned",
             )
     return _form(

@@ -159,7 +159,12 @@ ON_A_CUBE = {
     "t = a1.view(asc.bf16)": "keeps its axes and its dtype",
     "t = a1[None]": "keeps its axes and its dtype",
     "asc.print(acc)": "S cannot read a tile",
+    "asc.fill(acc, 0)": "with add=False, asc.matmul starts from zeros",
+    "asc.copy(b0, a1.T)": "transpose=True",
     # Copies
+    "for i in range(0, 16, 8):\n    asc.copy(a0[:16], a1[i : i + 16])": "a multiple of 16",
+    "for i in range(8, 16, 16):\n    asc.copy(a0[:16], a1[i : i + 16])": "a multiple of 16",
+    "for i in range(0, 16, 16):\n    i += 1\n    asc.copy(a0[:16], a1[i : i + 16])": "a multiple of 16",
     "asc.copy(a0, x)": "cannot copy from GM to L0A; a tile goes from GM to L1",
     "asc.copy(y, a1)": "cannot copy from L1 to GM",
     "asc.copy(a1, acc)": "holds f16, but acc holds f32",
@@ -222,7 +227,9 @@ OUTSIDE = {
     "h = asc.handoff(asc.FIX)\nh.set()": "vector cores wait for h, so they cannot set it",
     "h = asc.handoff(asc.MTE3)\nh.wait()": "vector cores set h, so they cannot wait for it",
     "with asc.on_cube():\n    return\nh = asc.handoff(asc.FIX)": "both kinds of core must reach",
-    "with asc.on_cube():\n    i = 1\nj = i": "i may not have a value yet",
+    "with asc.on_cube():\n    i = 1\nj = i": "of the vector cores: each kind has its own variables",
+    "h = asc.handoff(asc.FIX, asc.MTE2)": "names only the pipe that sets it",
+    "w = asc.workspace(asc.f16, asc.cube() + 1)": "cube() + 1 is not known",
 }
 
 

@@ -77,6 +77,22 @@ class Witnesses:
         filled = [at_most(1, dim) for dim in self._dims.values()]
         return self._find(path, counts, [*wishes, *filled])
 
+    def of_each_shape(
+        self, path: Sequence[Formula], counts: Counts
+    ) -> Iterator[Inputs]:
+        """The smallest sizes that take `path`. Then those with one long dim, whose matrices are smaller."""
+        if not (first := self.reaching(path, counts)):
+            return
+        yield first
+        least = {
+            name: equal(dim, int(max(dim.range[0], dim.multiple)))
+            for name, dim in self._dims.items()
+        }
+        for long in sorted(least, key=lambda name: -first.dims[name]):
+            others = [wish for name, wish in least.items() if name != long]
+            if others and (found := self.reaching(path, counts, others)):
+                yield found
+
     def _find(
         self, path: Sequence[Formula], counts: Counts, wishes: Sequence[Formula]
     ) -> Inputs | None:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ascgen.analysis.bounds.formulas import Formula, all_of, equal, less, negated
+from ascgen.analysis.bounds.formulas import (
+    Formula,
+    all_of,
+    any_of,
+    equal,
+    less,
+    negated,
+)
 from ascgen.analysis.bounds.launches import unknowns_of
 from ascgen.analysis.bounds.paths import Paths
 from ascgen.analysis.bounds.solver import Solver
-from ascgen.analysis.bounds.witnesses import Counts, Witnesses
+from ascgen.analysis.bounds.witnesses import Witnesses
 from ascgen.analysis.handoffs.sums import Count
 from ascgen.analysis.handoffs.walker import Counter, Uncountable
-from ascgen.analysis.inputs import Inputs
 from ascgen.hw.arch import Chip
 from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
@@ -29,13 +34,11 @@ class Balance:
 
     witnesses: Witnesses
     unproved: list[n.Handoff] = field(default_factory=list)
-    # Conditions on which the counts differ, and then those on which a counter could be full.
+    # Conditions on which the counts differ.
     doubts: list[Formula] = field(default_factory=list)
-
-    def telling_inputs(self, counts: Counts) -> Iterator[Inputs]:
-        """Only a launch can show that each set is ordered after the wait that makes room for it."""
-        found = (self.witnesses.reaching([each], counts) for each in self.doubts)
-        return filter(None, found)
+    # Conditions on which a slot is set more often than it can count. Only a launch can show that
+    # each set is ordered after the wait that makes room for it.
+    many: list[tuple[n.Handoff, Formula]] = field(default_factory=list)
 
 
 def balance_of(module: n.Module, kernel: n.Kernel, chip: Chip, effort: int) -> Balance:
@@ -67,7 +70,6 @@ def balance_of(module: n.Module, kernel: n.Kernel, chip: Chip, effort: int) -> B
         )
         return sum(each, term(0))
 
-    many = []
     for handoff in handoffs:
         slots = range(handoff.type.slots)
         totals = [[total(counts, handoff, slot) for counts in cores] for slot in slots]
@@ -77,6 +79,6 @@ def balance_of(module: n.Module, kernel: n.Kernel, chip: Chip, effort: int) -> B
                 balance.unproved.append(handoff)
                 balance.doubts.append(negated(goal))
                 break
-        many.append(less(module.arch.handoff_depth, totals[0][0]))
-    balance.doubts += many
+        full = (less(module.arch.handoff_depth, own) for own, *_ in totals)
+        balance.many.append((handoff, any_of(*full)))
     return balance

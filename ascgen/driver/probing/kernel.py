@@ -7,9 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from ascgen.analysis.bounds.data_flow import Cause
+from ascgen.analysis.bounds.formulas import Formula
 from ascgen.analysis.bounds.paths import Site
 from ascgen.analysis.bounds.proofs import Unproved
 from ascgen.analysis.bounds.witnesses import Counts
+from ascgen.analysis.inputs import Inputs
 from ascgen.analysis.verdicts import Verdict
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.probing.counts import OtherCounts
@@ -22,7 +24,7 @@ from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, Loc, distinct
 from ascgen.ir.kernel_usage import size_names
-from ascgen.ir.walk import contains
+from ascgen.ir.walk import contains, find
 from ascgen.sim.to_python.program import KernelCode
 from ascgen.sizes.evaluator import try_evaluate
 
@@ -41,6 +43,7 @@ class KernelProbe:
     launched: Collection[Launched]
     summary: Summary = field(default_factory=Summary)
     _too_large: set[Site] = field(default_factory=set)
+    _unpaced: dict[str, Diagnostic] = field(default_factory=dict)  # by hand-off
 
     def find_errors(self, unreached: Callable[[], Collection[Loc]]) -> list[Diagnostic]:
         """`unreached` gives the lines that no launch has reached so far."""
@@ -73,7 +76,8 @@ class KernelProbe:
             yield from ((symbol, run) for run in variant.runs if run.passed)
 
     def count_warnings(self) -> Iterator[Diagnostic]:
-        """For the numbers of ranks and of cores that fail, and that no case has."""
+        """For the numbers of ranks and of cores that fail and that no case has, and for hand-offs that may overflow."""
+        yield from map(self.compiled.locate, self._unpaced.values())
         others = [k for k in self.compiled.module.kernels if k.name != self.name]
         cases = [e for e in self.launched if e.symbol in {k.symbol for k in others}]
         elsewhere = {
@@ -176,17 +180,50 @@ class KernelProbe:
         self.summary.unpaired.update(dict.fromkeys(h.name for h in balance.unproved))
         # With few cubes, small sizes give each of them many turns.
         counts = usual._replace(cores={*usual.cores, *range(1, max(usual.cores))})
-        for inputs in dict.fromkeys(balance.telling_inputs(counts)):
-            if (run := launcher.run(inputs)) is None:
-                continue
-            found = variant.faults(run)
-            if (
-                inputs.cores not in usual.cores
-            ):  # other faults of that count are warnings
-                found = [each for each in found if each.code == "handoff-misuse"]
-            if found:
-                return distinct(found)
+        launch = functools.cache(launcher.run)
+        questions: list[tuple[n.Handoff | None, Formula]] = [
+            *((None, each) for each in balance.doubts),
+            *balance.many,
+        ]
+        for handoff, condition in questions:
+            too_large = None
+            for inputs in balance.witnesses.of_each_shape([condition], counts):
+                run = launch(inputs)
+                found = variant.faults(run) if run else []
+                # With a number of cubes that no case has, other faults are warnings.
+                if inputs.cores not in usual.cores:
+                    found = [each for each in found if each.code == "handoff-misuse"]
+                if found:
+                    return distinct(found)
+                if run and not run.stopped:
+                    break
+                too_large = too_large or inputs
+            else:
+                if handoff and too_large:
+                    self._note_untried(variant, handoff, too_large)
         return []
+
+    def _note_untried(
+        self, variant: Variant, handoff: n.Handoff, inputs: Inputs
+    ) -> None:
+        """`inputs` would set `handoff` more often than it can count, but they are too large to run."""
+        setter = next(
+            k.name for k in self.compiled.module.arch.kinds if k.name != handoff.type.to
+        )
+        if any(each.type.to == setter for each in find(self._kernel, n.Handoff)):
+            self.summary.untried[handoff.name] = None
+            return
+        depth = self.compiled.module.arch.handoff_depth
+        self._unpaced[handoff.name] = Diagnostic(
+            "handoff-misuse",
+            f"{handoff.name} may count past {depth}, since no hand-off holds the {setter} cores back",
+            handoff.loc,
+            notes=(
+                f"{variant.launcher.label(inputs, False)} may set it {depth + 1} times, but is too large to run",
+            ),
+            help="answer with a second hand-off in the other direction, or limit the sizes with asc.constrain",
+            severity="warning",
+        )
 
     def _steer(
         self, variant: Variant, unreached: Callable[[], Collection[Loc]]

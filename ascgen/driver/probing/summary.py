@@ -33,6 +33,8 @@ class Summary:
     unproved_shapes: Collection[Loc] = ()
     has_handoffs: bool = False
     unpaired: dict[str, None] = field(default_factory=dict)  # hand-offs with no proof
+    # Hand-offs whose counter only a launch that is too large could fill.
+    untried: dict[str, None] = field(default_factory=dict)
     # The reasons for trying no boundary sizes.
     chosen_address: Loc | None = None
     shares_window: bool = False
@@ -70,6 +72,9 @@ class Summary:
             yield f"{name}: not proved that tiles have the shape of their last write at {where}"
         if self.unpaired:
             yield f"{name}: not proved that there are as many waits as sets of {listing(list(self.unpaired))}"
+        if self.untried:
+            names = listing(list(self.untried))
+            yield f"{name}: not proved that the counts of {names} stay within their limit: a launch with that many sets is too large to try"
         if self.shares_window:
             yield f"{name}: no boundary sizes, because another kernel shares its window"
         elif self.chosen_address:

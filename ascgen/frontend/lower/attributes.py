@@ -44,6 +44,8 @@ def attribute(ctx: Context, base: Value, name: str) -> Value:
             kind = views.view_type(base)
             return kind.shape if name == "shape" else Static(kind.dtype)
         hint = _instead_of_member(name)
+        if name in ("T", "mT") and ctx.kind not in (None, ctx.module.arch.core):
+            hint = "load [n, k] into L1 as it is, and move it to L0B with asc.copy(b0, b1, transpose=True)"
     raise Invalid(f"{values.describe(base)} has no attribute {name}", hint)
 
 

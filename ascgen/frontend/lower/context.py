@@ -98,6 +98,8 @@ class Context:
         self.outside = self.source.outside
         self.loc = self.source.loc
         self.records = RecordRows()
+        # For the counter of a loop, a number that divides all its values.
+        self.counter_multiples: dict[n.Var, int] = {}
         self.spellings = Spellings(self.source.stores)
         # Python's name for each variable that names a size.
         self._sized: dict[n.Var, str] = {}

@@ -165,6 +165,11 @@ def _handoff(
     cores: .set(), .wait(). For MTE2, which both have, to names the kind that waits."""
     _need_cubes(ctx, "asc.handoff")
     _need_both_kinds(ctx, "a hand-off")
+    if isinstance(slots, values.Static) and isinstance(slots.value, Pipe):
+        raise Invalid(
+            "a hand-off names only the pipe that sets it",
+            f"leave out {slots.value!r}: its wait holds all pipes",
+        )
     waiter = None if to == NONE else as_static(to, str, '"cube" or "vector"')
     arch, count = ctx.module.arch, _slot_count(ctx, slots)
     kind = validation.handoff_type(arch, _pipe(ctx, pipe), waiter, count)

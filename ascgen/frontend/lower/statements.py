@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -224,6 +225,8 @@ def _for(ctx: Context, node: ast.For) -> None:
         else:
             var = n.Var(ctx.new_name(name, "counter"), INT)
             ctx.names[name] = Variable(var, ctx.depth)
+            multiple = math.gcd(ctx.known_multiple(start), ctx.known_multiple(step))
+            ctx.counter_multiples[var] = multiple
         _body(ctx, node.body)
         inside = ctx.names.since(ctx.loops.pop().mark)
     loop = n.For(var, start, stop, step, tuple(out), ctx.loc)

@@ -13,9 +13,11 @@ from ascgen.frontend.lower.context import Context
 from ascgen.frontend.lower.operands import from_python, operands, run_python
 from ascgen.frontend.lower.unsupported import unsupported
 from ascgen.frontend.lower.values import NONE, RecordView, Static, Value, as_number
+from ascgen.hw.parts import L1
 from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, counted
+from ascgen.ir.walk import rewrite
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant
 
@@ -94,6 +96,20 @@ def _axes_taken(keys: list[Key]) -> int:
     return sum(key not in (NONE, _ELLIPSIS) for key in keys)
 
 
+def _with_products(ctx: Context, cut: n.Slice) -> n.Slice:
+    """The `k` of `range(0, K, 64)` as `k // 64 * 64`, which is seen to start on a fractal."""
+
+    def product(node: Any) -> Any:
+        multiple = ctx.counter_multiples.get(node, 1) if type(node) is n.Var else 1
+        if multiple < 2:
+            return node
+        return n.Apply(
+            "*", (n.Apply("//", (node, n.Const(multiple))), n.Const(multiple))
+        )
+
+    return rewrite(cut, product)
+
+
 def _index_view(ctx: Context, base: n.View, keys: list[Key]) -> n.View:
     kind = views.view_type(base)
     shape = kind.shape
@@ -125,7 +141,10 @@ def _index_view(ctx: Context, base: n.View, keys: list[Key]) -> n.View:
             step = constant(ctx.inline_sizes(as_number(key.step))) or 0
         start = None if key.start == NONE else position(key.start, axis)
         stop = None if key.stop == NONE else position(key.stop, axis)
-        return n.Slice(start, stop, step)
+        found = n.Slice(start, stop, step)
+        if kind.space is L1 and axis >= len(shape) - 2 and start:
+            return _with_products(ctx, found)
+        return found
 
     axes = itertools.count()
     items = (None if key == NONE else item(next(axes), key) for key in keys)

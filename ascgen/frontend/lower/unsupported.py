@@ -14,7 +14,7 @@ _ADVICE: dict[type[ast.AST] | tuple[type[ast.AST], ...], tuple[str, str]] = {
     ast.Try: ("try", "test the condition with if, or with asc.require"),
     ast.With: (
         "with",
-        'a with statement holds one asc.profile("name") or asc.distinct(tensor), and no as',
+        'a with statement holds one asc.profile("name"), asc.distinct(tensor), asc.on_cube() or asc.on_vector(), and no as',
     ),
     ast.Delete: (
         "del",

@@ -33,6 +33,8 @@ def read(ctx: Context, name: str) -> Value:
         return found.var if isinstance(found, Variable) else found
     if name in ctx.source.stores:
         hint = "assign it before this line, on every path"
+        if ctx.kind:
+            hint += f" of the {ctx.kind.name} cores: each kind has its own variables"
         raise Invalid(f"{name} may not have a value yet", hint)
     if name not in ctx.outside:
         hint = suggestion(name, [*ctx.names, *ctx.outside])

@@ -12,6 +12,7 @@ from ascgen.sim.memory.cached_stores import Store
 from ascgen.sim.ordering.access import WRITE, Access
 from ascgen.sim.reports.findings import Findings, access_label
 from ascgen.sim.site import Site
+from ascgen.sizes.nodes import CUBE
 
 _BUILTINS = {
     "core": "asc.core()",
@@ -23,7 +24,7 @@ _BUILTINS = {
 }
 
 
-def _element(site: Site) -> str:
+def _element(site: Site, on_cube: bool = False) -> str:
     """The element that `site` accesses, as Python. Empty if the IR has lost its spelling."""
     if not site.view or contains(site.view, n.Dim, n.Measure, n.Reinterpret):
         return ""
@@ -38,11 +39,14 @@ def _element(site: Site) -> str:
                 return n.Apply(f"asc.{op}", args)
         return node
 
-    return as_text(rewrite(site.view, in_python))
+    view = site.view
+    if on_cube:  # it may not call asc.core(), of which its number is made
+        view = rewrite(view, lambda e: n.Dim("asc.cube()") if e == CUBE else e)
+    return as_text(rewrite(view, in_python))
 
 
-def _flush(site: Site, when: str) -> str:
-    return f"add asc.flush({_element(site)}) {when} line {site.loc.line}"
+def _flush(site: Site, when: str, on_cube: bool = False) -> str:
+    return f"add asc.flush({_element(site, on_cube)}) {when} line {site.loc.line}"
 
 
 def _actors(findings: Findings, first: Access, second: Access) -> tuple[str, str]:
@@ -71,7 +75,7 @@ def outdated(
     if fetch.site.loc != load.site.loc:
         labels.append(Label(fetch.site.loc, "its line was cached here"))
     note = "events, signals, hand-offs and asc.sync_cores() order accesses, but refresh no cached line"
-    advice = _flush(load.site, "before")
+    advice = _flush(load.site, "before", on_cube=not load.agent.kind.communicates)
     findings.report(load.launch, "stale-cache", message, labels, [note], advice)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ascgen.hw.parts import L0C
 from ascgen.ir.diagnostics import Label, Loc
 from ascgen.sim.memory.memory import POISON, Memory
 from ascgen.sim.memory.undefined import Holes, Origin, Source, Undefined, moved
@@ -28,10 +29,15 @@ class Definedness:
         assert origin.first_read
         memory, start, stop = origin.first_read
         name = memory.name
+        first_write = "write those elements first, as with asc.fill, or slice them off"
+        if memory.space is L0C:
+            first_write = "start it with an asc.matmul whose add is false"
+        elif memory.space.is_tiled:
+            first_write = "write the tile first, with asc.copy"
         why, advice = {
             Source.BUFFER: (
                 f"{name} is undefined from here until it is written",
-                "write those elements first, as with asc.fill, or slice them off",
+                first_write,
             ),
             Source.WORKSPACE: (
                 f"{name} is undefined at each launch",

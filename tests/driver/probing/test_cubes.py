@@ -82,6 +82,46 @@ def test_a_full_counter_is_found_with_few_cubes_and_is_replayed(check):
     assert status == 1 and "error[handoff-misuse]" in out + err
 
 
+TILES = """
+M, N = asc.dim("m"), asc.dim("n")
+asc.constrain(asc.CUBES == 2)
+
+@asc.kernel(cubes=2)
+def k(x: asc.In[asc.i32, M, N]):
+    made = asc.handoff(asc.FIX)
+    for _ in range(asc.cube(), asc.cdiv(M, 1000) * asc.cdiv(N, 1000), asc.CUBES):
+        with asc.on_cube():
+            made.set()
+        with asc.on_vector():
+            made.wait()
+"""
+WIDE = 'asc.dim("n")', "1000"
+
+
+def test_a_full_counter_is_found_with_one_long_dim(check):
+    status, out = check(TILES)
+    assert status == 1 and "error[handoff-misuse]" in out
+
+
+def test_a_setter_that_nothing_holds_back_is_reported_without_a_launch(check):
+    status, out = check(TILES, WIDE)
+    assert status == 1 and "warning[handoff-misuse]: made may count past 15" in out
+    assert check(TILES, WIDE, ('"m"', '"m", max=30000'))[0] == 0
+
+
+def test_the_summary_names_counters_that_no_launch_could_fill(check):
+    answered = (
+        (
+            "made = asc.handoff(asc.FIX)",
+            "made, free = asc.handoff(asc.FIX), asc.handoff(asc.V)",
+        ),
+        ("made.set()", "made.set(); free.wait()"),
+        ("made.wait()", "made.wait(); free.set()"),
+    )
+    status, out = check(TILES, WIDE, *answered)
+    assert status == 0 and "not proved that the counts of made and free stay" in out
+
+
 def test_the_solver_finds_the_size_at_which_a_set_is_left(check):
     rare = "    with asc.on_vector():\n        if N * N == 9 * N + 22:\n            free.set()\n"
     status, out = check(TURNS + rare)
@@ -120,6 +160,45 @@ def test_a_loop_over_the_tiles_of_a_matrix_is_in_bounds():
 def test_ragged_tiles_are_proved(check):
     status, out = check(PRODUCT)
     assert status == 0 and f"{SHAPED}, accesses are in bounds" in out
+
+
+def test_the_counter_of_a_loop_may_start_a_part_of_a_tile(check):
+    case = """
+@k.case()
+def ragged(rng):
+    a, b = (rng.integers(-9, 9, shape, np.int8) for shape in ((5, 70), (70, 32)))
+    return asc.Case({"a": a, "b": b}, {"c": a.astype(np.int32) @ b})
+"""
+    status, out = check(
+        PRODUCT + case,
+        ("a1, b1 = asc.buffer(asc.i8, 32, 32,", "a1, b1 = asc.buffer(asc.i8, 32, 96,"),
+        ("a1[:M, :d], a[:, p : p + d]", "a1[:M, :K], a"),
+        ("a0[:M, :d], a1[:M, :d]", "a0[:M, :d], a1[:M, p : p + d]"),
+    )
+    assert status == 0 and f"{SHAPED}, accesses are in bounds" in out
+
+
+def test_adding_to_a_new_tile_is_told_to_start_it(check):
+    status, out = check(PRODUCT, ("add=p > 0", "add=True"))
+    assert status == 1 and "an asc.matmul whose add is false" in out
+
+
+def test_the_advised_flush_compiles_on_a_cube_core(check):
+    text = """
+@asc.kernel(cubes=1, sync="auto")
+def k():
+    ws, ready = asc.workspace(asc.i32, asc.CUBES, 16), asc.handoff(asc.MTE3)
+    with asc.on_vector():
+        if asc.core() % 2:
+            asc.store(ws[asc.cube(), 1], 1)
+        ready.set()
+    with asc.on_cube():
+        _ = ws[asc.cube(), 0]
+        ready.wait()
+        _ = ws[asc.cube(), 1]
+"""
+    flush = re.search(r"add (asc.flush\(.*\)) before", check(text)[1])[1]
+    assert check(text, ("ready.wait()", f"ready.wait(); {flush}"))[0] == 0
 
 
 @pytest.mark.parametrize(
