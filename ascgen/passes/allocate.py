@@ -90,6 +90,11 @@ class _Stacks:
                 f"{stmt.ref.name} is placed at {offset}, which is not on {memory.alignment} bytes",
                 code="misaligned",
             ).at(stmt.loc)
+        if memory.is_tiled and offset < self.top(memory):
+            raise Invalid(
+                f"{stmt.ref.name} is placed at {offset}, but the tiles before it end at {self.top(memory)}",
+                "tiles cannot share bytes: leave out the offsets, and the compiler places them",
+            ).at(stmt.loc)
         stmt = replace(stmt, offset=offset)
         self.stacks[memory] = self.stacks[memory].pushed(stmt)
         self._check_room(memory, stmt.loc)

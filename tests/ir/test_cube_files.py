@@ -30,6 +30,8 @@ CHANGES = [
     (CUBE, f"{CUBE}buffer t: f16[16, 16] strides [16, 1] in l1\n", "takes no strides"),
     ("in l0c at 0", "in l0c at 512", "not on 1024 bytes"),
     ("in l0a at 0", "in l0a at 65024", "bytes of L0A, but there are 65536"),
+    ("in l1 at 3456", "in l1 at 416", "the tiles before it end at 3456"),
+    ("in l1 at 384", "in l1 at 0", "the tiles before it end at 384"),
     ("FIX -> vector", "S -> vector", "pipe S cannot set a hand-off"),
     ("FIX -> vector", "FIX -> cube", "cannot go to 'cube'"),
     ("[2] id 2", "[2] id 1", "which another hand-off has too"),

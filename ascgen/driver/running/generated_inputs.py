@@ -87,6 +87,7 @@ class Launcher:
         readings, budget = Readings(), Budget(limit)
         machine = Machine(code.program.module.arch, inputs.ranks)
         machine.context.readings, machine.context.prints = readings, self.prints
+        machine.context.has_generated_data = True
         is_endless = self.finds_endless_loops and code.usage.has(n.While)
         if not (is_endless and _is_small(code, inputs)):
             machine.context.budget = budget

@@ -98,7 +98,7 @@ class Context:
         self.outside = self.source.outside
         self.loc = self.source.loc
         self.records = RecordRows()
-        # For the counter of a loop, a number that divides all its values.
+        # In a kernel with cubes: for the counter of a loop, a number that divides all its values.
         self.counter_multiples: dict[n.Var, int] = {}
         self.spellings = Spellings(self.source.stores)
         # Python's name for each variable that names a size.

@@ -225,8 +225,9 @@ def _for(ctx: Context, node: ast.For) -> None:
         else:
             var = n.Var(ctx.new_name(name, "counter"), INT)
             ctx.names[name] = Variable(var, ctx.depth)
-            multiple = math.gcd(ctx.known_multiple(start), ctx.known_multiple(step))
-            ctx.counter_multiples[var] = multiple
+            if ctx.kind:
+                multiples = map(ctx.known_multiple, (start, step))
+                ctx.counter_multiples[var] = math.gcd(*multiples)
         _body(ctx, node.body)
         inside = ctx.names.since(ctx.loops.pop().mark)
     loop = n.For(var, start, stop, step, tuple(out), ctx.loc)

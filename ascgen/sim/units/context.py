@@ -55,6 +55,7 @@ class Context:
         self.counters: set[str] = set()  # the tensors known to have such a word
         # The machine's user may set the rest.
         self.prints = False  # whether asc.print does
+        self.has_generated_data = False  # its scales need not be valid
         self.budget: Budget | None = None
         self.readings: Readings | None = None  # for replays
         self.watch: ScheduleWatch | None = None

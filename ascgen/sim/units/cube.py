@@ -78,7 +78,8 @@ class CubeUnit(Unit):
             scales = Values(np.ones((1, 1), np.float32), np.full((1, 1), number))
         else:
             scales = Values(np.full((1, 1), scale, np.float32))
-        _check_scales(scales)
+        if not self.context.has_generated_data:
+            _check_scales(scales)
         array, unknown = self._read(site, len(site.dtypes) - 1, src)
         array = site.spec.meaning(scales.array, array)
         self._gm.write(site, dst, computed(array, unknown, scales.unknown))

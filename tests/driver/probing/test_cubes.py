@@ -178,6 +178,18 @@ def ragged(rng):
     assert status == 0 and f"{SHAPED}, accesses are in bounds" in out
 
 
+def test_generated_scales_hide_no_fault(check):
+    """As a u64, a generated 1 is a subnormal scale."""
+    load = "s1 = asc.buffer(asc.u64, 1, 32, at=asc.L1); asc.copy(s1, s)"
+    scaled = (
+        ("c: asc.Out[asc.i32", "s: asc.In[asc.u64, 1, 32], c: asc.Out[asc.f16"),
+        ("asc.copy(c, acc[:M])", f"{load}; asc.copy(c, acc[:M], scale=s1)"),
+    )
+    assert check(PRODUCT, *scaled)[0] == 0
+    status, out = check(PRODUCT, *scaled, ("asc.cube() == 0", "asc.cube() < 2"))
+    assert status == 1 and "error[core-race]" in out
+
+
 def test_adding_to_a_new_tile_is_told_to_start_it(check):
     status, out = check(PRODUCT, ("add=p > 0", "add=True"))
     assert status == 1 and "an asc.matmul whose add is false" in out
