@@ -9,16 +9,18 @@ from dataclasses import dataclass
 from ascgen.hw.parts import Space
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
-from ascgen.ir.walk import contains, find, remembered, statements
+from ascgen.ir.walk import contains, find, remembered, statements, walk
 from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, HAS_WHOLE_CUBES, RANKS
 from ascgen.sizes.ranges import upper_limits
 
 
 def size_names(root: object) -> set[str]:
     """The dims and built-in sizes in `root`."""
-    builtins = {node.name for node in find(root, n.Builtin)}
-    sizes = {size.name for size in BUILTIN_SIZES if size.name in builtins}
-    return sizes | {node.name for node in find(root, n.Dim)}
+    return {
+        node.name
+        for node in walk(root)
+        if type(node) is n.Dim or (type(node) is n.Builtin and node in BUILTIN_SIZES)
+    }
 
 
 def has_default(dim: n.DimDecl, known: Iterable[str]) -> bool:
@@ -45,13 +47,21 @@ def reachable(module: n.Module, function: n.Function) -> list[n.Function]:
 
 def _called(module: n.Module, block: n.Block) -> list[n.Helper]:
     found: dict[str, n.Helper] = {}
-    bodies = [block]
-    for body in bodies:
-        for stmt in statements(body):
-            if isinstance(stmt, n.Call) and stmt.name not in found:
-                found[stmt.name] = module.helper(stmt.name)
-                bodies.append(found[stmt.name].body)
+    names = _calls_in(block)
+    for name in names:
+        if name not in found:
+            found[name] = module.helper(name)
+            names += _calls_of(found[name])
     return list(found.values())
+
+
+def _calls_in(block: n.Block) -> list[str]:
+    return [stmt.name for stmt in statements(block) if isinstance(stmt, n.Call)]
+
+
+@remembered
+def _calls_of(helper: n.Helper) -> list[str]:
+    return _calls_in(helper.body)
 
 
 def reached(module: n.Module, block: n.Block) -> list[n.Stmt]:

@@ -11,18 +11,22 @@ from ascgen.sizes.operators import OPERATORS, OPPOSITE
 INT, FLOAT, BOOL = Scalar.INT, Scalar.FLOAT, Scalar.BOOL
 
 
+_OF_LITERAL = {bool: BOOL, int: INT, float: FLOAT}
+
+
 def type_of(expr: n.Expr) -> Scalar:
+    # The most common kinds are tested without a pattern, which takes far longer.
+    if type(expr) is n.Const:
+        return _OF_LITERAL[type(expr.value)]
+    if type(expr) is n.Var:
+        return expr.type
+    if type(expr) is n.Apply:
+        return OPERATORS[expr.op].gives or type_of(expr.args[-1])
     match expr:
-        case n.Const(value):
-            return {bool: BOOL, int: INT, float: FLOAT}[type(value)]
         case n.Named(_, value):
             return type_of(value)
-        case n.Var(_, kind):
-            return kind
         case n.Given() | n.OnCore():
             return BOOL
-        case n.Apply(op, args):
-            return OPERATORS[op].gives or type_of(args[-1])
         case n.Load(view):
             while not isinstance(view, (n.Ref, n.Reinterpret)):
                 view = view.base

@@ -198,7 +198,13 @@ def names_in(root: object) -> set[str]:
 
 def assigned(block: n.Block) -> set[str]:
     """The variables that `block` gives a second value."""
-    return {target.var.name for target in find(block, n.Target) if not target.new}
+    targets: list[n.Target | None] = []
+    for stmt in statements(block):
+        if isinstance(stmt, (n.Assign, n.Op)):
+            targets.append(stmt.target)
+        elif isinstance(stmt, n.Call):
+            targets += stmt.targets
+    return {target.var.name for target in targets if target and not target.new}
 
 
 def falls_through(block: n.Block) -> bool:

@@ -33,6 +33,7 @@ class _File(NamedTuple):
 
     flags: FlagWords
     budget: Budget
+    tables: dict[int, Tables]  # by a kernel's index, if its last walk did not give up
 
 
 def insert_sync(module: n.Module, waiters: n.Module, whole_file: bool) -> n.Module:
@@ -42,7 +43,8 @@ def insert_sync(module: n.Module, waiters: n.Module, whole_file: bool) -> n.Modu
     flags, and `whole_file` is whether it has every kernel that may.
     """
     budget = Budget()
-    file = _File(FlagWords(_with_plain_conditions(waiters), whole_file, budget), budget)
+    flags = FlagWords(_with_plain_conditions(waiters), whole_file, budget)
+    file = _File(flags, budget, {})
     module = given = _with_plain_conditions(module)
     indices = {id(kernel): index for index, kernel in enumerate(module.kernels)}
     groups = [
@@ -110,7 +112,8 @@ class _Rounds:
     """The rounds for the kernel at `index`. Each works on a new module."""
 
     def __init__(self, module: n.Module, index: int, file: _File) -> None:
-        self._index, self.tables = index, Tables(module, file.budget)
+        self._index, self._kept = index, file.tables
+        self.tables = file.tables.pop(index, None) or Tables(module, file.budget)
         self._added_slots: dict[int, n.EventRef] = {}
         self._sets_flag = file.flags.test_for(module.kernels[index], self.tables)
 
@@ -137,8 +140,10 @@ class _Rounds:
         context = Context(module, module.kernels[self._index], self.tables)
         context.budget.spend(len(module.functions) // 4)  # to make the module
         planner = Planner(context, self._sets_flag, plain, sought, self._added_slots)
+        self._kept.pop(self._index, None)
         with contextlib.suppress(AllFound):
             walk_kernel(context, planner)
+        self._kept[self._index] = self.tables
         return planner
 
     def _fixed(self, plan: Planner) -> n.Module:

@@ -38,7 +38,10 @@ class Const(Expr):
 
     # Python holds 1, 1.0 and True equal, and NaN unequal to itself.
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and repr(self.value) == repr(other.value)
+        if not isinstance(other, Const):
+            return False
+        a, b = self.value, other.value
+        return a == b if type(a) is type(b) is int else repr(a) == repr(b)
 
     def __hash__(self) -> int:
         return hash(repr(self.value))

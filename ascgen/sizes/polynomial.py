@@ -17,7 +17,9 @@ from ascgen.sizes.ranges import product_range, sum_range, widened
 Alternatives = Sequence[Sequence["Term"]]
 Product = tuple["Atom", ...]  # from the oldest to the newest
 
-_ORDER = itertools.count()
+_ORDER, _NUMBERS = itertools.count(), itertools.count(step=8)
+_ADD, _SUB, _MUL = range(3)
+_FROM_RIGHT = 4
 _BY_ORDER = operator.attrgetter("order")
 _CONSTANTS: dict[int, Term] = {}
 
@@ -55,7 +57,9 @@ class Term:
     constant: int | None
     _order: int
     _range: Range | None
-    _results: dict[object, Term]
+    _number: int
+    # By the other operand's number, plus the operator. Tuples would burden the cycle collector.
+    _results: dict[int, Term]
 
     def __new__(cls, parts: dict[Product, int]) -> Term:
         """It may keep `parts`, so nobody may change them."""
@@ -73,7 +77,7 @@ class Term:
         self = super().__new__(cls)
         self.parts, self.newest, self._order = parts, newest, order
         self.constant = None if newest else parts.get((), 0)
-        self._range, self._results = None, {}
+        self._range, self._number, self._results = None, next(_NUMBERS), {}
         return table.setdefault(key, self)
 
     # Most terms are steps of a proof, which never asks for these three.
@@ -91,32 +95,35 @@ class Term:
         return any([atom.varying for atom in self.atoms])
 
     def __add__(self, other: Term | int) -> Term:
-        return self._combined(operator.add, other)
+        return self._combined(_ADD, other)
 
     def __sub__(self, other: Term | int) -> Term:
-        return self._combined(operator.sub, other)
+        return self._combined(_SUB, other)
 
     def __mul__(self, other: Term | int) -> Term:
-        return self._combined(operator.mul, other)
+        return self._combined(_MUL, other)
 
-    def _combined(self, op: Callable[[int, int], int], other: Term | int) -> Term:
+    def _combined(self, op: int, other: Term | int) -> Term:
         if not isinstance(other, Term):
             other = term(other)
-        if self.constant is not None and other.constant is not None:
-            return term(op(self.constant, other.constant))
-        results = self._results if self._order > other._order else other._results
-        if known := results.get(key := (self, op, other)):
-            return known
-        if op is operator.mul:
-            parts: dict[Product, int] = {}
-            for q, y in other.parts.items():
-                for p, x in self.parts.items():
-                    product = tuple(sorted(p + q, key=_BY_ORDER)) if p and q else p or q
-                    parts[product] = parts.get(product, 0) + x * y
+        a, b = self.constant, other.constant
+        if b is not None:
+            if a is not None:
+                return term(a * b if op == _MUL else a + b if op == _ADD else a - b)
+            if b == (1 if op == _MUL else 0):
+                return self
+        if self._order > other._order:
+            results, key = self._results, other._number + op
         else:
-            parts = dict(self.parts)
+            results, key = other._results, self._number + op + _FROM_RIGHT
+        if known := results.get(key):
+            return known
+        if op == _MUL:
+            parts = _multiplied(self.parts, other.parts)
+        else:
+            parts, sign = self.parts.copy(), 1 if op == _ADD else -1
             for q, y in other.parts.items():
-                parts[q] = op(parts.get(q, 0), y)
+                parts[q] = parts.get(q, 0) + sign * y
         return results.setdefault(key, Term(parts))
 
     @property
@@ -139,14 +146,32 @@ class Term:
         return Term({p: c // divisor for p, c in self.parts.items() if not c % divisor})
 
     def replaced(self, change: Callable[[Atom], Term]) -> Term:
-        changed = {atom: change(atom) for atom in self.atoms}
-        if all(new is atom.term for atom, new in changed.items()):
+        changed = {
+            atom: new.parts
+            for atom in self.atoms
+            if (new := change(atom)) is not atom.term
+        }
+        if not changed:
             return self
-        products = (
-            math.prod(map(changed.__getitem__, p), start=term(c))
-            for p, c in self.parts.items()
-        )
-        return sum(products, term(0))
+        # Only the result becomes a term, since each term lasts as long as its atoms.
+        total: dict[Product, int] = {}
+        for product, coefficient in self.parts.items():
+            parts = {tuple([a for a in product if a not in changed]): coefficient}
+            for atom in product:
+                if atom in changed:
+                    parts = _multiplied(parts, changed[atom])
+            for p, c in parts.items():
+                total[p] = total.get(p, 0) + c
+        return Term(total)
+
+
+def _multiplied(a: dict[Product, int], b: dict[Product, int]) -> dict[Product, int]:
+    parts: dict[Product, int] = {}
+    for q, y in b.items():
+        for p, x in a.items():
+            product = tuple(sorted(p + q, key=_BY_ORDER)) if p and q else p or q
+            parts[product] = parts.get(product, 0) + x * y
+    return parts
 
 
 def _range_of(part: tuple[Product, int]) -> Range:

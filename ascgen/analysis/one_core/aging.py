@@ -7,7 +7,7 @@ import functools
 from ascgen.analysis.one_core.accesses import Access, Accesses, AccessSet
 from ascgen.analysis.one_core.bit_sets import members
 from ascgen.analysis.one_core.budget import AGED_ACCESS, Budget
-from ascgen.analysis.one_core.regions import Region
+from ascgen.analysis.one_core.regions import Level, Region
 from ascgen.analysis.one_core.state import InFlight, State, weakest
 from ascgen.analysis.symbols import Made, Symbols, Trail
 from ascgen.sizes.polynomial import Atom, Term
@@ -26,6 +26,7 @@ class Aging:
         self._loop, self._leaving = loop, leaving
         self._terms: dict[Term, Term] = {}
         self._atoms: dict[Atom, Term] = {}
+        self._levels: dict[Level, Level] = {}  # which many regions share
         self._regions: dict[Region, Region] = {}
         self._numbers: dict[int, int] = {}  # of an access, and of its older form
         self._older = functools.lru_cache(256)(self._older_in_flight)
@@ -84,14 +85,21 @@ class Aging:
         return older
 
     def _older_access(self, access: Access) -> Access:
-        footprint = access.footprint._replace(region=self._older_region(access.region))
+        footprint = access.footprint
+        if (region := self._older_region(access.region)) is not access.region:
+            footprint = footprint._replace(region=region)
         carried = access.carried if self._leaving else self._loop
         return self._accesses.get(footprint, access.pipe, access.trail, carried)
+
+    def _older_level(self, level: Level) -> Level:
+        if (known := self._levels.get(level)) is None:
+            known = self._levels[level] = level.mapped(self.term)
+        return known
 
     def _older_region(self, region: Region) -> Region:
         if region not in self._regions:
             self._budget.spend(AGED_ACCESS)
-            older = region.mapped(self.term)
+            older = region.mapped(self.term, self._older_level)
             # After its loop, only the bounds of a part of a buffer are of any use.
             if self._leaving and older.root.is_local and older != region:
                 older = older.bounded()

@@ -53,6 +53,11 @@ class Level(NamedTuple):
     itemsize: int
     box: tuple[Interval, ...]
 
+    def mapped(self, change: Callable[[Term], Term]) -> Level:
+        frame = tuple(map(change, self.extents)), tuple(map(change, self.strides))
+        box = tuple([Interval(change(start), change(stop)) for start, stop in self.box])
+        return Level(*frame, self.itemsize, box)
+
 
 @dataclass(eq=False)
 class Region:
@@ -133,12 +138,13 @@ class Region:
         offset = sum((a.stride * box[i].start for i, a in enumerate(axes)), term(0))
         return self.root.region(self.rank, (level,), tuple(axes), offset)
 
-    def mapped(self, change: Callable[[Term], Term]) -> Region:
-        levels = []
-        for extents, strides, itemsize, box in self.levels:
-            frame = tuple(map(change, extents)), tuple(map(change, strides)), itemsize
-            box = tuple([Interval(change(start), change(stop)) for start, stop in box])
-            levels.append(Level(*frame, box))
+    def mapped(
+        self,
+        change: Callable[[Term], Term],
+        of_level: Callable[[Level], Level] | None = None,
+    ) -> Region:
+        """With `change` applied to each term. `of_level` is a quicker way to apply it to a level."""
+        levels = [of_level(x) if of_level else x.mapped(change) for x in self.levels]
         axes = [
             Axis(a.of, a.step, change(a.length), change(a.stride)) for a in self.axes
         ]
