@@ -283,7 +283,9 @@ def test_kernels_with_and_without_cubes_share_a_file(tmp_path):
     text = """
     @asc.func
     def twice(y):
-        asc.store(y[0], 2)
+        two = asc.buffer(asc.i32, 1)
+        asc.fill(two, 2)
+        asc.copy(y, two)
     @asc.func
     def twice_2():
         asc.barrier(asc.M)

@@ -148,3 +148,20 @@ def test_comments_of_live_code_are_kept(tmp_path):
     module = compiled(tmp_path, kernel_text(body)).module
     texts = [comment.text for comment in find(module, n.Comment)]
     assert texts == ["before", "beside", "inside"]
+
+
+@pytest.mark.parametrize("dtype, size", [(np.int16, 2), (np.float32, 4)])
+def test_helper_follows_a_dtype_variable_that_only_its_callee_uses(
+    tmp_path, dtype, size
+):
+    above = 'T = asc.dtype_var("T", asc.i16, asc.f32)\n'
+    above += "@asc.func\ndef inner():\n    return T.itemsize\n"
+    above += "@asc.func\ndef outer():\n    return inner()"
+    text = kernel_text(
+        "out[0] = inner()\nout[1] = outer()",
+        above,
+        "x: asc.In[T, 1], out: asc.Out[T, 2]",
+    )
+    inputs = {"x": np.array([3], dtype)}
+    out = asc.Simulator().launch(kernel_of(tmp_path, text), inputs)["out"]
+    assert out.tolist() == [size, size]

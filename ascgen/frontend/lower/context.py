@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -70,11 +70,21 @@ class OpenRegion(NamedTuple):
     loops: int  # around the with statement
 
 
+class ChosenDTypes(dict[str, DType]):
+    """The choice for each dtype variable. Code that looks none up is the same for all choices."""
+
+    lookups = 0
+
+    def __getitem__(self, name: str) -> DType:
+        self.lookups += 1
+        return super().__getitem__(name)
+
+
 @dataclass(eq=False)
 class Context:
     module: ModuleBuilder
     source: Source
-    dtypes: Mapping[str, DType]  # the choice for each dtype variable
+    dtypes: ChosenDTypes
     # Lowering is recursive. Through this, any module can lower an expression inside its own node.
     lower_expression: Callable[[Context, ast.expr], Value]
     call_stack: tuple[Source, ...] = ()  # the helpers being lowered; none in a kernel

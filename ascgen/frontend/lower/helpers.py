@@ -84,15 +84,13 @@ def _specialise(
             "syntax",
         )
     lowered = ctx.module.helpers.lowered
-    key = (
-        helper,
-        tuple(params.values()),
-        tuple(ctx.dtypes.items()),
-        ctx.kind,
-        ctx.in_role_block,
-    )
-    if key in lowered:
-        return lowered[key]
+    for_all = helper, tuple(params.values()), ctx.kind, ctx.in_role_block
+    for_these, lookups = (for_all, *ctx.dtypes.items()), ctx.dtypes.lookups
+    if known := lowered.get(for_all):
+        return known
+    if known := lowered.get(for_these):
+        ctx.dtypes.lookups += 1  # so the caller depends on them too
+        return known
     ctx.module.consider(file_constraints(helper.function))
     stack = (*ctx.call_stack, helper)
     inner = Context(
@@ -111,6 +109,7 @@ def _specialise(
     records = inner.records.found
     made = replace(made, records=settled(r for r in records if r.name in own))
     added = ctx.module.helpers.add(made, ctx.kind or ctx.module.arch.core)
+    key = for_all if ctx.dtypes.lookups == lookups else for_these
     lowered[key] = added, [r for r in records if r.name not in own]
     return lowered[key]
 

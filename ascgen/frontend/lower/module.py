@@ -14,7 +14,7 @@ from ascgen.frontend.api.kernels import Kernel
 from ascgen.frontend.api.sizes import file_constraints
 from ascgen.frontend.api.source import Source
 from ascgen.frontend.api.tensors import TensorAnnotation, declared_type
-from ascgen.frontend.lower.context import Context
+from ascgen.frontend.lower.context import ChosenDTypes, Context
 from ascgen.frontend.lower.expressions import lower_expression
 from ascgen.frontend.lower.final_names import final_names
 from ascgen.frontend.lower.module_builder import ModuleBuilder
@@ -46,10 +46,11 @@ def lower(kernels: Sequence[Kernel], file: str, arch: Arch, doc: str = "") -> n.
     if first.helpers.differing:
         # One function can serve views of several shapes, unless it sizes a buffer by them.
         with contextlib.suppress(HazardError):
-            return _module(kernels, ModuleBuilder(arch, first, shared=True), file, doc)
+            shared = ModuleBuilder(arch, first, shared=True)
+            return _finished(_module(kernels, shared, file, doc), kernels)
     if first.has_late_constraint:
-        return _module(kernels, ModuleBuilder(arch, first), file, doc)
-    return module
+        module = _module(kernels, ModuleBuilder(arch, first), file, doc)
+    return _finished(module, kernels)
 
 
 def _module(
@@ -67,7 +68,7 @@ def _module(
             errors += too_deep().at(kernel.source.loc).diagnostics
     if errors:
         raise HazardError(distinct(errors))
-    module = n.Module(
+    return n.Module(
         file,
         builder.arch,
         doc,
@@ -78,6 +79,9 @@ def _module(
         tuple(builder.helpers.functions.values()),
         tuple(lowered),
     )
+
+
+def _finished(module: n.Module, kernels: Sequence[Kernel]) -> n.Module:
     programs = tuple(filter(None, (kernel.declared_program for kernel in kernels)))
     operators = tuple(filter(None, (kernel.declared_operator for kernel in kernels)))
     return replace(final_names(module), programs=programs, operators=operators)
@@ -124,7 +128,9 @@ def _variant(
     builder: ModuleBuilder, kernel: Kernel, dtypes: dict[str, DType]
 ) -> n.Kernel:
     def run_by(kind: CoreKind | None) -> n.Kernel:
-        ctx = Context(builder, kernel.source, dtypes, lower_expression, kind=kind)
+        ctx = Context(
+            builder, kernel.source, ChosenDTypes(dtypes), lower_expression, kind=kind
+        )
         return _kernel(ctx, kernel)
 
     if not kernel.has_cubes:

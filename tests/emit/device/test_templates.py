@@ -120,3 +120,14 @@ def test_a_template_that_does_not_give_its_copies_back_is_not_used(monkeypatch):
     assert len(merged(*bodies)) == 1
     monkeypatch.setattr(parameters, "_sum", lambda base, a, b, size: f"2 * {size}")
     assert [each.body for each in merged(*bodies)] == [[f"    {b}"] for b in bodies]
+
+
+def test_types_that_no_copy_needs_together_are_one_parameter():
+    [template] = merged(
+        "First<half>();",
+        "First<float>();",
+        "Second<float>(a);",
+        "Second<half>(a);",
+    )
+    [types] = [each for each in template.parameters if each.name in ("T", "U")]
+    assert list(types.values.values()) == ["half", "float", "float", "half"]
