@@ -113,7 +113,7 @@ class _Rounds:
 
     def __init__(self, module: n.Module, index: int, file: _File) -> None:
         self._index, self._kept = index, file.tables
-        self.tables = file.tables.pop(index, None) or Tables(module, file.budget)
+        self.tables = file.tables.get(index) or Tables(module, file.budget)
         self._added_slots: dict[int, n.EventRef] = {}
         self._sets_flag = file.flags.test_for(module.kernels[index], self.tables)
 
