@@ -220,10 +220,10 @@ def need_sizes(shape: Shape) -> None:
                 f"{as_text(size)} is not known before the launch",
                 "make a shape of constants and dims, and slice it at run time",
             )
-    _need_countable(shape)
+    need_countable(shape)
 
 
-def _need_countable(shape: Shape) -> None:
+def need_countable(shape: Shape) -> None:
     for size in shape:
         if (constant(size) or 0) < 0:
             raise Invalid(f"the size {as_text(size)} is negative")
@@ -291,7 +291,7 @@ def _index(base: Layout, view: n.Index) -> Layout:
 def _reshape(base: Layout, view: n.Reshape) -> Layout:
     kind = base.type
     _need_integers(view.shape, "a size")
-    _need_countable(view.shape)
+    need_countable(view.shape)
     if not is_dense(kind):
         padded = (
             f". A buffer's rows have room for their largest length, padded to {kind.space.alignment} bytes."

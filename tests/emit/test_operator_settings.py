@@ -187,6 +187,7 @@ def test_names_that_cannot_be_taken_are_refused(
         ('third.operator("Op", inputs=[O("z", shape=["n", 2])])', "is f32[n], but"),
         ('third.operator("Op", inputs=["z"], outputs=["z"])', "cannot be an output"),
         ('third.operator("Op", inputs=["z"], outputs=[W()])', "needs a shape="),
+        ('third.operator("Op", inputs=["z"], outputs=[W(shape=[-1])])', "is negative"),
         (
             'third.operator("Op", inputs=["z"], outputs=[W(optional=True)])',
             "cannot be optional",

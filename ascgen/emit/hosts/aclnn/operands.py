@@ -11,6 +11,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
 from ascgen.ir.types import DTYPES, DType
+from ascgen.ir.views import need_countable
 
 # The settings that say more about the input or the output before them, and how many values each has.
 DETAILS = {"tensor": None, "optional": 0, "dtype": 1, "shape": None, "refused": 1}
@@ -138,6 +139,7 @@ def _operand(
     shape = None
     if "shape" in details:
         shape = tuple(formula_of(each, sizes) for each in details["shape"])
+        need_countable(shape)
     if dtype is not None and not any(each in params for each in names):
         if shape is None and direction == "output":
             raise Invalid(f"the output {name} needs a shape= for its inference")
