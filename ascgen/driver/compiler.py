@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from ascgen.driver.compiled import Compiled, PipelineBuilder, PipelineStages
-from ascgen.emit.hosts.aclnn.settings import operators_of
 from ascgen.emit.hosts.program.settings import HostProgram
 from ascgen.frontend.api.kernels import Kernel
 from ascgen.frontend.lower.module import lower
@@ -32,7 +31,14 @@ from ascgen.passes.order import run_passes
 def _check_hosts(module: n.Module) -> None:
     for program in module.programs:
         HostProgram(module, program)
-    operators_of(module, only_declared=True)
+    _check_operators(module)
+
+
+def _check_operators(module: n.Module) -> None:
+    if module.operators:
+        from ascgen.emit.hosts.aclnn.settings import operators_of
+
+        operators_of(module, only_declared=True)
 
 
 CHECKS = Checks(check_op, _check_hosts)
@@ -64,7 +70,7 @@ def compile_kernels(
             for program in module.programs:
                 with blaming(program.loc):
                     HostProgram(module, program)
-            operators_of(module, only_declared=True)
+            _check_operators(module)
             module = run_passes(module, whole_file)
     except RecursionError:
         raise too_deep().at(kernels[0].source.loc) from None
