@@ -92,21 +92,6 @@ struct Program : Peers {
         stop = Min(Max(last, 0) * multiple, count);
     }
 
-    // From ascgen/lib/work.py.
-    // This core's part of range(count), as start and stop, cut at multiples of `multiple`.
-    //
-    // With `rows`, the cores share that many such ranges laid end to end, and this is the
-    // part in `row`. Parts differ by at most one `multiple`, and may be empty.
-    __aicore__ inline void share_auto(int32_t count, int32_t multiple, int32_t row, int32_t rows_2, int64_t &start,
-        int64_t &stop)
-    {
-        const int32_t pieces = CeilDiv(count, multiple);
-        const int64_t first = FloorDiv(static_cast<int64_t>(rows_2 * pieces) * core, cores) - row * pieces;
-        const int64_t last = FloorDiv(static_cast<int64_t>(rows_2 * pieces) * (core + 1), cores) - row * pieces;
-        start = Min(Max(first, 0) * multiple, count);
-        stop = Min(Max(last, 0) * multiple, count);
-    }
-
     // From common/layered_dispatch.py.
     // Phase 1: sorts the routes of this core's tokens. Gives the first bad route, or -1.
     __aicore__ inline int64_t plan_routes(const GlobalTensor<int32_t> &expert_ids,
@@ -248,12 +233,6 @@ struct Program : Peers {
 
     // From common/layered_layout.py.
     __aicore__ inline int32_t same_lane(int32_t server)
-    {
-        return server * LANES + rank % LANES;
-    }
-
-    // From common/layered_layout.py.
-    __aicore__ inline int32_t same_lane_auto(int32_t server)
     {
         return server * LANES + rank % LANES;
     }
@@ -457,18 +436,6 @@ struct Program : Peers {
     // From common/layered_layout.py.
     // Adds the microseconds since start to the low half of that rank's entry.
     __aicore__ inline void add_wait(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
-        int32_t rank, int64_t start)
-    {
-        if (has_performance_info) {
-            const int64_t cycles_value = GetSystemCycle();
-            const int64_t waited = FloorDiv(cycles_value - start, CYCLES_PER_US);
-            AddElement(ViewAs<int32_t>(performance_info)[2 * rank], static_cast<int32_t>(waited));
-        }
-    }
-
-    // From common/layered_layout.py.
-    // Adds the microseconds since start to the low half of that rank's entry.
-    __aicore__ inline void add_wait_auto(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
         int32_t rank, int64_t start)
     {
         if (has_performance_info) {
@@ -866,7 +833,7 @@ struct Program : Peers {
         const int32_t rows_2 = Get(ViewAs<int32_t>(tables), SEGMENTS - 1);
         int64_t start{};
         int64_t stop{};
-        share_auto(rows_2, 1, 0, 1, start, stop);
+        share(rows_2, 1, 0, 1, start, stop);
         move<T>(ViewAs<T>(RESULTS[start * 2 * h]), stop - start, expand_x[start * h], stop - start);
         for (int32_t lane = core; lane < LANES; lane += cores) {
             const int32_t relay = server * LANES + lane;
@@ -910,7 +877,7 @@ struct Program : Peers {
         for (int32_t lane = 0; lane < LANES; ++lane) {
             WaitUntil<Is::GE>(met[lane * 8], turn);
             if (first + lane != rank) {
-                add_wait_auto(performance_info, has_performance_info, first + lane, start);
+                add_wait(performance_info, has_performance_info, first + lane, start);
             }
         }
     }
@@ -998,8 +965,7 @@ struct Program : Peers {
 
     // From common/layered_sums.py.
     // Quantises the sum that mode 0 would send. It overwrites `total`.
-    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t VALUE, int32_t DIVISOR, int32_t SCALES_COUNT,
-        int32_t ROUNDED_AT>
+    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t SCALES_COUNT, int32_t ROUNDED_AT>
     __aicore__ inline void quantise_sum(const LocalTensor<uint8_t> &encoded, const LocalTensor<float> &total)
     {
         [[maybe_unused]] const int32_t group = GROUP;
@@ -1013,9 +979,9 @@ struct Program : Peers {
         PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.cast wrote.
         Abs(magnitudes, total, h);
         PipeBarrier<PIPE_V>(); // Added because V reads magnitudes, which asc.abs wrote.
-        ReduceRows<MaxOp>(scales, magnitudes, VALUE, h / DIVISOR, 1, VALUE);
+        ReduceRows<MaxOp>(scales, magnitudes, GROUP, h / GROUP, 1, GROUP);
         PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.reduce_max wrote.
-        Muls(scales, scales, SCALE_PER_PEAK, h / DIVISOR);
+        Muls(scales, scales, SCALE_PER_PEAK, h / GROUP);
         PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.mul read.
         if constexpr (SameType<T, bfloat16_t>) {
             Maxs(scales, scales, 1.1754944e-38f, h / 8);
@@ -1031,12 +997,12 @@ struct Program : Peers {
         PipeBarrier<PIPE_V>(); // Added because V reads scales, which asc.minimum wrote.
         // Added because V writes encoded, which asc.copy read in an earlier iteration.
         SetAndWait<HardEvent::MTE3_V>(0);
-        Cast(ViewAs<T>(encoded[RECORD_SCALES]), scales, ROUNDING, h / DIVISOR);
+        Cast(ViewAs<T>(encoded[RECORD_SCALES]), scales, ROUNDING, h / GROUP);
         PipeBarrier<PIPE_V>(); // Added because V writes scales, which asc.cast read.
-        Cast(scales, ViewAs<T>(encoded[RECORD_SCALES]), RoundMode::CAST_NONE, h / DIVISOR);
+        Cast(scales, ViewAs<T>(encoded[RECORD_SCALES]), RoundMode::CAST_NONE, h / GROUP);
         const LocalTensor<float> groups = total;
         PipeBarrier<PIPE_V>(); // Added because V reads scales, which asc.cast wrote.
-        Map<DivOp>(h / DIVISOR, VALUE, Tile(groups, VALUE), Tile(groups, VALUE), Column(scales));
+        Map<DivOp>(h / GROUP, GROUP, Tile(groups, GROUP), Tile(groups, GROUP), Column(scales));
 
         // No cast goes from f32 to i8. The last one saturates, but at -128.
         const LocalTensor<half> quotients = ViewAs<half>(rounded);
@@ -1049,8 +1015,8 @@ struct Program : Peers {
     }
 
     // From common/layered_sums.py.
-    template <typename T, typename U, RoundMode ROUNDING, RoundMode ROUNDING_2, int32_t GROUP, int32_t VALUE,
-        int32_t DIVISOR, int32_t SCALES_COUNT, int32_t ROUNDED_AT, bool LAYOUT_IS_SUM>
+    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t SCALES_COUNT, int32_t ROUNDED_AT,
+        bool LAYOUT_IS_SUM>
     __aicore__ inline void encode_sum(const LocalTensor<uint8_t> &encoded, const LocalTensor<float> &total)
     {
         if constexpr (LAYOUT_IS_SUM) {
@@ -1059,56 +1025,15 @@ struct Program : Peers {
             SetAndWait<HardEvent::MTE3_V>(0);
             Cast(ViewAs<T>(encoded), total, ROUNDING, h);
         } else {
-            quantise_sum<U, ROUNDING_2, GROUP, VALUE, DIVISOR, SCALES_COUNT, ROUNDED_AT>(encoded, total);
+            quantise_sum<T, ROUNDING, GROUP, SCALES_COUNT, ROUNDED_AT>(encoded, total);
         }
     }
 
     // From common/layered_combine.py.
     // Phase 2: the cores of the team make this server's sums in turn.
-    template <typename T, RoundMode ROUNDING>
-    __aicore__ inline void sum_experts_layout_sum(const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2,
-        const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables, int32_t team, int64_t turn)
-    {
-        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 0);
-        const LocalTensor<uint8_t> encoded = ub.GetWithOffset<uint8_t>(20480, 40960);
-
-        // the number of the first sum for this server
-        int64_t first = 0;
-        for (int32_t step = 0; step < SERVERS; ++step) {
-            const int32_t server = server_at(step);
-            const GlobalTensor<int16_t> counts = ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[server * largest_bs *
-                ranks];
-            const GlobalTensor<int32_t> offsets = ViewAs<int32_t>(tables[TABLES_INNER_OFFSET])[server * largest_bs *
-                ranks * topk];
-
-            // Sums that share the links slow each other down. Few begin at first, so that
-            // the NIC gets work soon. Then four begin for each three that end.
-            for (int64_t i = FloorMod(core - first, team),
-                i_stop = Get(ViewAs<int32_t>(served[server * SERVED_BYTES]), 0); i < i_stop; i += team) {
-                if (first + i >= FIRST_SUMS) {
-                    // Added because S reads SUMMED, which asc.signal wrote in an earlier iteration.
-                    SetAndWait<HardEvent::MTE3_S>(0);
-                    WaitUntil<Is::GE>(SUMMED[FloorDiv((first + i - FIRST_SUMS) * 3, 4) * 8], turn);
-                }
-                const int32_t t = Get(ViewAs<int16_t>(served[server * SERVED_BYTES + 32]), i);
-                const int32_t loaded = Get(counts, 1 + t);
-                add_routes<T>(total, offsets[t * topk], loaded, same_lane_auto(server));
-                encode_sum<T, half, ROUNDING, RoundMode::CAST_NONE, 16, 16, 16, 640, 52480, true>(encoded, total);
-                SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads encoded, which asc.cast wrote.
-                CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, SUM_BYTES);
-                PipeBarrier<PIPE_MTE3>(); // Added because the signal must not overtake MTE3, which uses OUTBOX.
-                Publish();
-                StoreElement(SUMMED[(first + i) * 8], turn);
-            }
-            first += Get(ViewAs<int32_t>(served[server * SERVED_BYTES]), 0);
-        }
-    }
-
-    // From common/layered_combine.py.
-    // Phase 2: the cores of the team make this server's sums in turn.
-    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t VALUE, int32_t DIVISOR, int32_t SCALES_COUNT,
-        int32_t ENCODED_COUNT, int32_t ROUNDED_AT>
-    __aicore__ inline void sum_experts_layout_record(const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2,
+    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t SCALES_COUNT, int32_t ENCODED_COUNT,
+        int32_t ROUNDED_AT, bool LAYOUT_IS_SUM, bool LAYOUT_IS_RECORD>
+    __aicore__ inline void sum_experts(const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2,
         const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables, int32_t team, int64_t turn)
     {
         const LocalTensor<float> total = ub.GetWithOffset<float>(10240, 0);
@@ -1134,14 +1059,17 @@ struct Program : Peers {
                 }
                 const int32_t t = Get(ViewAs<int16_t>(served[server * SERVED_BYTES + 32]), i);
                 const int32_t loaded = Get(counts, 1 + t);
-                add_routes<T>(total, offsets[t * topk], loaded, same_lane_auto(server));
-                encode_sum<half, T, RoundMode::CAST_NONE, ROUNDING, GROUP, VALUE, DIVISOR, SCALES_COUNT, ROUNDED_AT,
-                    false>(encoded, total);
+                add_routes<T>(total, offsets[t * topk], loaded, same_lane(server));
+                encode_sum<T, ROUNDING, GROUP, SCALES_COUNT, ROUNDED_AT, LAYOUT_IS_SUM>(encoded, total);
                 SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads encoded, which asc.cast wrote.
-                if constexpr (SameType<T, bfloat16_t>) {
-                    CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, RECORD_BYTES_2);
+                if constexpr (LAYOUT_IS_RECORD) {
+                    if constexpr (SameType<T, bfloat16_t>) {
+                        CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, RECORD_BYTES_2);
+                    } else {
+                        CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, RECORD_BYTES);
+                    }
                 } else {
-                    CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, RECORD_BYTES);
+                    CopyOut(outgoing[(server * max_bs + i) * outgoing_length2], encoded, SUM_BYTES);
                 }
                 PipeBarrier<PIPE_MTE3>(); // Added because the signal must not overtake MTE3, which uses OUTBOX.
                 Publish();
@@ -1161,7 +1089,7 @@ struct Program : Peers {
         SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads SUMMED, which asc.signal wrote.
         for (int32_t step = 0; step < SERVERS; ++step) {
             const int32_t my_server = server_at(step);
-            const int32_t owner = same_lane_auto(my_server);
+            const int32_t owner = same_lane(my_server);
             const int32_t count = Get(ViewAs<int32_t>(served[my_server * SERVED_BYTES]), 0);
             for (int64_t start = 0; start < count; start += SUMS_PER_PUT) {
                 const int32_t stop = static_cast<int32_t>(Min(start + SUMS_PER_PUT, count));
@@ -1191,7 +1119,7 @@ struct Program : Peers {
             if (my_server != server) {
                 WaitUntil<Is::GE>(RETURNED[my_server * 8], turn);
                 if (core == 0) {
-                    add_wait_auto(performance_info, has_performance_info, same_lane_auto(my_server), start);
+                    add_wait(performance_info, has_performance_info, same_lane(my_server), start);
                 }
             }
         }
@@ -1219,7 +1147,7 @@ struct Program : Peers {
     }
 
     // From common/layered_sums.py.
-    template <typename T, int32_t GROUP, int32_t DIVISOR, int32_t VALUE, int32_t SCALES_COUNT, int32_t QUOTIENTS_AT>
+    template <typename T, int32_t GROUP, int32_t SCALES_COUNT, int32_t QUOTIENTS_AT>
     __aicore__ inline void add_quantised(const LocalTensor<float> &total, const LocalTensor<uint8_t> &encoded)
     {
         [[maybe_unused]] const int32_t group = GROUP;
@@ -1228,32 +1156,32 @@ struct Program : Peers {
         const LocalTensor<float> scales = ub.GetWithOffset<float>(SCALES_COUNT, QUOTIENTS_AT + 61440);
         SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads sums, which asc.copy wrote.
         Cast(quotients, ViewAs<int8_t>(encoded), RoundMode::CAST_NONE, h);
-        Cast(scales, ViewAs<T>(encoded[RECORD_SCALES]), RoundMode::CAST_NONE, h / DIVISOR);
+        Cast(scales, ViewAs<T>(encoded[RECORD_SCALES]), RoundMode::CAST_NONE, h / GROUP);
         PipeBarrier<PIPE_V>(); // Added because V reads quotients, which asc.cast wrote.
         Cast(term, quotients, RoundMode::CAST_NONE, h);
         const LocalTensor<float> groups = term;
         PipeBarrier<PIPE_V>(); // Added because V writes term, which asc.cast wrote.
-        Map<MulOp>(h / DIVISOR, VALUE, Tile(groups, VALUE), Tile(groups, VALUE), Column(scales));
+        Map<MulOp>(h / GROUP, GROUP, Tile(groups, GROUP), Tile(groups, GROUP), Column(scales));
         PipeBarrier<PIPE_V>(); // Added because V reads term, which asc.mul wrote.
         Add(total, total, term, h);
     }
 
     // From common/layered_sums.py.
-    template <typename T, typename U, int32_t GROUP, int32_t DIVISOR, int32_t VALUE, int32_t SCALES_COUNT,
-        int32_t QUOTIENTS_AT, bool LAYOUT_IS_RECORD>
+    template <typename T, int32_t GROUP, int32_t SCALES_COUNT, int32_t QUOTIENTS_AT, bool LAYOUT_IS_RECORD>
     __aicore__ inline void add_sum(const LocalTensor<float> &total, const LocalTensor<uint8_t> &encoded)
     {
         if constexpr (LAYOUT_IS_RECORD) {
-            add_quantised<T, GROUP, DIVISOR, VALUE, SCALES_COUNT, QUOTIENTS_AT>(total, encoded);
+            add_quantised<T, GROUP, SCALES_COUNT, QUOTIENTS_AT>(total, encoded);
         } else {
-            add_row<U>(total, ViewAs<U>(encoded));
+            add_row<T>(total, ViewAs<T>(encoded));
         }
     }
 
     // From common/layered_combine.py.
     // Phase 3: the cores of the team take this rank's tokens in turn, and add their sums.
-    template <int32_t FACTOR, int32_t SUMS_COUNT, int32_t TOTAL_AT, bool LAYOUT_IS_RECORD, bool LAYOUT_IS_SUM>
-    __aicore__ inline void sum_servers_f16(const GlobalTensor<half> &x, const GlobalTensor<uint8_t> &x_active_mask,
+    template <typename T, RoundMode ROUNDING, int32_t GROUP, int32_t SCALES_COUNT, int32_t FACTOR, int32_t SUMS_COUNT,
+        int32_t TOTAL_AT, int32_t QUOTIENTS_AT, bool LAYOUT_IS_RECORD, bool LAYOUT_IS_SUM>
+    __aicore__ inline void sum_servers(const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask,
         bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask, bool has_route_mask,
         const GlobalTensor<uint8_t> &incoming, int32_t incoming_length2, const GlobalTensor<uint8_t> &outgoing,
         int32_t outgoing_length2, const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables,
@@ -1262,7 +1190,7 @@ struct Program : Peers {
         constexpr int32_t SUMS_FREE = 0;
         const LocalTensor<uint8_t> sums = ub.GetWithOffset<uint8_t>(SUMS_COUNT, 0);
         const LocalTensor<float> total = ub.GetWithOffset<float>(10240, TOTAL_AT);
-        const LocalTensor<half> rounded = ub.GetWithOffset<half>(10240, TOTAL_AT + 40960);
+        const LocalTensor<T> rounded = ub.GetWithOffset<T>(10240, TOTAL_AT + 40960);
 
         // the number of the first sum for this server
         int64_t first = 0;
@@ -1292,98 +1220,36 @@ struct Program : Peers {
                 if (my_server == server) {
                     WaitUntil<Is::GE>(SUMMED[(first + i) * 8], turn);
                     if constexpr (LAYOUT_IS_RECORD) {
-                        CopyIn(sums[j % 2 * 11520], outgoing[(my_server * max_bs + i) * outgoing_length2],
-                            RECORD_BYTES);
+                        if constexpr (SameType<T, bfloat16_t>) {
+                            CopyIn(sums[j % 2 * 12800], outgoing[(my_server * max_bs + i) * outgoing_length2],
+                                RECORD_BYTES_2);
+                        } else {
+                            CopyIn(sums[j % 2 * 11520], outgoing[(my_server * max_bs + i) * outgoing_length2],
+                                RECORD_BYTES);
+                        }
                     } else {
                         CopyIn(sums[j % 2 * 20480], outgoing[(my_server * max_bs + i) * outgoing_length2], SUM_BYTES);
                     }
                 } else {
                     if constexpr (LAYOUT_IS_RECORD) {
-                        CopyIn(sums[j % 2 * 11520], incoming[(my_server * max_bs + i) * incoming_length2],
-                            RECORD_BYTES);
+                        if constexpr (SameType<T, bfloat16_t>) {
+                            CopyIn(sums[j % 2 * 12800], incoming[(my_server * max_bs + i) * incoming_length2],
+                                RECORD_BYTES_2);
+                        } else {
+                            CopyIn(sums[j % 2 * 11520], incoming[(my_server * max_bs + i) * incoming_length2],
+                                RECORD_BYTES);
+                        }
                     } else {
                         CopyIn(sums[j % 2 * 20480], incoming[(my_server * max_bs + i) * incoming_length2], SUM_BYTES);
                     }
                 }
-                add_sum<half, half, 16, 16, 16, 640, 84480, LAYOUT_IS_RECORD>(total, sums[j % 2 * FACTOR]);
+                add_sum<T, GROUP, SCALES_COUNT, QUOTIENTS_AT, LAYOUT_IS_RECORD>(total, sums[j % 2 * FACTOR]);
                 SetFlag<HardEvent::V_MTE2>(SUMS_FREE + j % 2);
             }
             PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.fill wrote.
             // Added because V writes rounded, which asc.copy read in an earlier iteration.
             SetAndWait<HardEvent::MTE3_V>(0);
-            Cast(rounded, total, RoundMode::CAST_NONE, h);
-            SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads rounded, which asc.cast wrote.
-            CopyOut(x[t * h], rounded, h);
-        }
-        WaitFlag<HardEvent::V_MTE2>(SUMS_FREE);
-        WaitFlag<HardEvent::V_MTE2>(SUMS_FREE + 1);
-    }
-
-    // From common/layered_combine.py.
-    // Phase 3: the cores of the team take this rank's tokens in turn, and add their sums.
-    template <typename T, typename U, int32_t GROUP, int32_t DIVISOR, int32_t VALUE, int32_t SCALES_COUNT,
-        int32_t FACTOR, int32_t SUMS_COUNT, int32_t TOTAL_AT, int32_t QUOTIENTS_AT, bool LAYOUT_IS_RECORD,
-        bool LAYOUT_IS_SUM>
-    __aicore__ inline void sum_servers_bf16(const GlobalTensor<bfloat16_t> &x,
-        const GlobalTensor<uint8_t> &x_active_mask, bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask,
-        bool has_route_mask, const GlobalTensor<uint8_t> &incoming, int32_t incoming_length2,
-        const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2, const GlobalTensor<uint8_t> &served,
-        const GlobalTensor<uint8_t> &tables, int32_t team, int64_t turn)
-    {
-        constexpr int32_t SUMS_FREE = 0;
-        const LocalTensor<uint8_t> sums = ub.GetWithOffset<uint8_t>(SUMS_COUNT, 0);
-        const LocalTensor<float> total = ub.GetWithOffset<float>(10240, TOTAL_AT);
-        const LocalTensor<bfloat16_t> rounded = ub.GetWithOffset<bfloat16_t>(10240, TOTAL_AT + 40960);
-
-        // the number of the first sum for this server
-        int64_t first = 0;
-        for (int32_t step = 0; step < SERVERS - 1; ++step) {
-            const int32_t server_at_value = server_at(step);
-            first += Get(ViewAs<int32_t>(served[server_at_value * SERVED_BYTES]), 0);
-        }
-        SetAndWait<HardEvent::MTE3_V>(0); // Added because V writes total, which asc.copy read.
-        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads SUMMED, which asc.signal wrote.
-        SetFlag<HardEvent::V_MTE2>(SUMS_FREE);
-        SetFlag<HardEvent::V_MTE2>(SUMS_FREE + 1);
-        for (int32_t t = core; t < bs; t += team) {
-            PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.cast read in an earlier iteration.
-            Duplicate(total, 0.0f, h);
-            const bool active = is_active(t, x_active_mask, has_x_active_mask, route_mask, has_route_mask);
-            if constexpr (LAYOUT_IS_SUM) {
-                PipeBarrier<PIPE_V>(); // Added because V writes total, which asc.fill wrote.
-            }
-            for (int32_t j = 0, j_stop = active ? Get(ViewAs<int32_t>(tables[TABLES_OUTER_COUNT]), t) :
-                0; j < j_stop; ++j) {
-                const int64_t my_server = FloorDiv(
-                    Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]), t * SERVERS + static_cast<int64_t>(j)), bs);
-                const int32_t i = FloorMod(Get(ViewAs<int32_t>(tables[TABLES_OUTER_OFFSET]),
-                    t * SERVERS + static_cast<int64_t>(j)), bs);
-                // Added because MTE2 writes sums, which asc.cast read in an earlier iteration.
-                WaitFlag<HardEvent::V_MTE2>(SUMS_FREE + j % 2);
-                if (my_server == server) {
-                    WaitUntil<Is::GE>(SUMMED[(first + i) * 8], turn);
-                    if constexpr (LAYOUT_IS_RECORD) {
-                        CopyIn(sums[j % 2 * 12800], outgoing[(my_server * max_bs + i) * outgoing_length2],
-                            RECORD_BYTES_2);
-                    } else {
-                        CopyIn(sums[j % 2 * 20480], outgoing[(my_server * max_bs + i) * outgoing_length2], SUM_BYTES);
-                    }
-                } else {
-                    if constexpr (LAYOUT_IS_RECORD) {
-                        CopyIn(sums[j % 2 * 12800], incoming[(my_server * max_bs + i) * incoming_length2],
-                            RECORD_BYTES_2);
-                    } else {
-                        CopyIn(sums[j % 2 * 20480], incoming[(my_server * max_bs + i) * incoming_length2], SUM_BYTES);
-                    }
-                }
-                add_sum<T, U, GROUP, DIVISOR, VALUE, SCALES_COUNT, QUOTIENTS_AT,
-                    LAYOUT_IS_RECORD>(total, sums[j % 2 * FACTOR]);
-                SetFlag<HardEvent::V_MTE2>(SUMS_FREE + j % 2);
-            }
-            PipeBarrier<PIPE_V>(); // Added because V reads total, which asc.fill wrote.
-            // Added because V writes rounded, which asc.copy read in an earlier iteration.
-            SetAndWait<HardEvent::MTE3_V>(0);
-            Cast(rounded, total, RoundMode::CAST_RINT, h);
+            Cast(rounded, total, ROUNDING, h);
             SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads rounded, which asc.cast wrote.
             CopyOut(x[t * h], rounded, h);
         }
@@ -1393,7 +1259,7 @@ struct Program : Peers {
 
     // From common/layered_combine.py.
     // `layout` is the record in which a sum crosses the network.
-    template <typename T, RoundMode ROUNDING, bool LAYOUT_IS_RECORD, bool WITH_SUM_SERVERS_BF16>
+    template <typename T, RoundMode ROUNDING, bool LAYOUT_IS_RECORD>
     __aicore__ inline void combine(const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &ep_send_counts,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask,
         bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask, bool has_route_mask,
@@ -1434,14 +1300,15 @@ struct Program : Peers {
         if (core < team) {
             if constexpr (LAYOUT_IS_RECORD) {
                 if constexpr (SameType<T, bfloat16_t>) {
-                    sum_experts_layout_record<bfloat16_t, RoundMode::CAST_RINT, 8, 8, 8, 1280, 12800,
-                        53760>(outgoing, RECORD_BYTES_2, served, tables, team, turn);
+                    sum_experts<bfloat16_t, RoundMode::CAST_RINT, 8, 1280, 12800, 53760, false,
+                        true>(outgoing, RECORD_BYTES_2, served, tables, team, turn);
                 } else {
-                    sum_experts_layout_record<half, RoundMode::CAST_NONE, 16, 16, 16, 640, 11520,
-                        52480>(outgoing, RECORD_BYTES, served, tables, team, turn);
+                    sum_experts<half, RoundMode::CAST_NONE, 16, 640, 11520, 52480, false,
+                        true>(outgoing, RECORD_BYTES, served, tables, team, turn);
                 }
             } else {
-                sum_experts_layout_sum<T, ROUNDING>(outgoing, SUM_BYTES, served, tables, team, turn);
+                sum_experts<T, ROUNDING, 16, 640, 20480, 52480, true,
+                    false>(outgoing, SUM_BYTES, served, tables, team, turn);
             }
         }
         if (core == cores - 1) {
@@ -1466,24 +1333,18 @@ struct Program : Peers {
                 Fail(5, bs, bs_2);
                 return;
             }
-            if constexpr (WITH_SUM_SERVERS_BF16) {
-                if constexpr (LAYOUT_IS_RECORD) {
-                    if constexpr (SameType<T, bfloat16_t>) {
-                        sum_servers_bf16<bfloat16_t, half, 8, 8, 8, 1280, 12800, 25600, 25600, 87040, true,
-                            false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming,
-                            RECORD_BYTES_2, outgoing, RECORD_BYTES_2, served, tables, team, turn);
-                    } else {
-                        sum_servers_f16<11520, 23040, 23040, true,
-                            false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming,
-                            RECORD_BYTES, outgoing, RECORD_BYTES, served, tables, team, turn);
-                    }
+            if constexpr (LAYOUT_IS_RECORD) {
+                if constexpr (SameType<T, bfloat16_t>) {
+                    sum_servers<bfloat16_t, RoundMode::CAST_RINT, 8, 1280, 12800, 25600, 25600, 87040, true,
+                        false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming,
+                        RECORD_BYTES_2, outgoing, RECORD_BYTES_2, served, tables, team, turn);
                 } else {
-                    sum_servers_bf16<half, bfloat16_t, 16, 16, 16, 640, 20480, 40960, 40960, 84480, false,
-                        true>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming, SUM_BYTES,
-                        outgoing, SUM_BYTES, served, tables, team, turn);
+                    sum_servers<half, RoundMode::CAST_NONE, 16, 640, 11520, 23040, 23040, 84480, true,
+                        false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming, RECORD_BYTES,
+                        outgoing, RECORD_BYTES, served, tables, team, turn);
                 }
             } else {
-                sum_servers_f16<20480, 40960, 40960, false,
+                sum_servers<T, ROUNDING, 16, 640, 20480, 40960, 40960, 84480, false,
                     true>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming, SUM_BYTES,
                     outgoing, SUM_BYTES, served, tables, team, turn);
             }
@@ -1535,16 +1396,15 @@ struct Program : Peers {
     }
 
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
-    template <typename T, RoundMode ROUNDING, bool WITH_SUM_SERVERS_BF16>
+    template <typename T, RoundMode ROUNDING>
     __aicore__ inline void layered_combine(const GlobalTensor<T> &expand_x,
         const GlobalTensor<int32_t> &ep_send_counts, const GlobalTensor<float> &expand_scales,
         const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask, const GlobalTensor<uint8_t> &route_mask,
         const GlobalTensor<int64_t> &performance_info)
     {
         const GlobalTensor<uint8_t> served = Tensor<uint8_t>(served_memory);
-        combine<T, ROUNDING, false, WITH_SUM_SERVERS_BF16>(expand_x, ep_send_counts, expand_scales, x, x_active_mask,
-            IsGiven(x_active_mask), route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info),
-            served);
+        combine<T, ROUNDING, false>(expand_x, ep_send_counts, expand_scales, x, x_active_mask, IsGiven(x_active_mask),
+            route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info), served);
     }
 
     // Like layered_combine, with each server's sums quantised for the network.
@@ -1555,7 +1415,7 @@ struct Program : Peers {
         const GlobalTensor<int64_t> &performance_info)
     {
         const GlobalTensor<uint8_t> served = Tensor<uint8_t>(served_memory_2);
-        combine<T, RoundMode::CAST_NONE, true, true>(expand_x, ep_send_counts, expand_scales, x, x_active_mask,
+        combine<T, RoundMode::CAST_NONE, true>(expand_x, ep_send_counts, expand_scales, x, x_active_mask,
             IsGiven(x_active_mask), route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info),
             served);
     }
@@ -1964,9 +1824,9 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.layered_combine<half, RoundMode::CAST_NONE,
-        false>(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts), Tensor<float>(expand_scales), Tensor<half>(x),
-        Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask), Tensor<int64_t>(performance_info));
+    program.layered_combine<half, RoundMode::CAST_NONE>(Tensor<half>(expand_x), Tensor<int32_t>(ep_send_counts),
+        Tensor<float>(expand_scales), Tensor<half>(x), Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask),
+        Tensor<int64_t>(performance_info));
     program.Publish();
 }
 
@@ -2044,10 +1904,9 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
     program.ReserveEvents<HardEvent::MTE3_V>(1);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
-    program.layered_combine<bfloat16_t, RoundMode::CAST_RINT,
-        true>(Tensor<bfloat16_t>(expand_x), Tensor<int32_t>(ep_send_counts), Tensor<float>(expand_scales),
-        Tensor<bfloat16_t>(x), Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask),
-        Tensor<int64_t>(performance_info));
+    program.layered_combine<bfloat16_t, RoundMode::CAST_RINT>(Tensor<bfloat16_t>(expand_x),
+        Tensor<int32_t>(ep_send_counts), Tensor<float>(expand_scales), Tensor<bfloat16_t>(x),
+        Tensor<uint8_t>(x_active_mask), Tensor<uint8_t>(route_mask), Tensor<int64_t>(performance_info));
     program.Publish();
 }
 

@@ -179,7 +179,7 @@ def test_a_header_is_not_the_encoding_line(header):
     path = project(f'emit = "torch"\nlicense-header = "{header}\\n版权"')
     assert ascgen("build", "--static", path).status == 0
     modules = list(Path("generated").rglob("*.py"))
-    assert len(modules) == 3
+    assert len(modules) == 5
     for module in modules:
         ast.parse(module.read_bytes())
         with tokenize.open(module) as file:

@@ -153,7 +153,7 @@ def test_an_answer_or_a_case_settles_the_value_of_a_wait(tmp_path, more):
 
 
 def test_too_many_paths_is_a_warning(tmp_path, monkeypatch):
-    def give_up(context):
+    def give_up(context, checker):
         raise TooComplex
 
     monkeypatch.setattr("ascgen.analysis.verdicts.walk_kernel", give_up)

@@ -10,6 +10,7 @@ from support import write_kernel
 
 from ascgen.driver.loader import load
 from ascgen.ir.types import BOOL, DTYPES, F32, U8
+from ascgen.ops import cube
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
 from ascgen.ops.spec import Use
@@ -159,6 +160,8 @@ def steps(spec, dtype):
         yield dtype, ["for i in range(min(N, 40)):", f"    d[i] = {call}(x[0, i])"]
     elif spec.effects.posted or spec.name in ("cycles", "comm_flags"):
         return  # one needs a peer, and the other gives no two runs the same value
+    elif spec in cube.OPS:
+        return  # tests/emit/test_cube.py holds both against NumPy
     else:
         assert spec.name == "sync_cores", f"add a step for {call}"
         yield dtype, ["asc.copy(d, b)", f"{call}()"]
