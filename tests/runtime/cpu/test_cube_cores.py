@@ -60,7 +60,12 @@ FAILURES = [
         RACE,
         r"M may write .* L0C offset 0 (?s:.*)no PipeBarrier<PIPE_M>",
     ),
-    ("no MTE2_MTE1", 64, RACE, r"cube core 0 of Multiply: race: MTE1 may read .* L1 offset"),
+    (
+        "no MTE2_MTE1",
+        64,
+        RACE,
+        r"cube core 0 of Multiply: race: MTE1 may read .* L1 offset",
+    ),
     ("no M_FIX", 64, RACE, "no M_FIX event orders the two"),
     ("no pitch", 64, REFUSED, "srcDValue is 0, outside 1 to 65535"),
     ("long k", 64, REFUSED, "Mmad: k is 4096, outside 0 to 4095"),
