@@ -1,4 +1,7 @@
-"""Every entry of the op table gives the same bits in the interpreter and in the CPU build."""
+"""Every entry of the op table gives the same bits in the interpreter and in the CPU build.
+
+tests/emit/test_cube.py does that for the entries of cube cores.
+"""
 
 import itertools
 
@@ -160,15 +163,13 @@ def steps(spec, dtype):
         yield dtype, ["for i in range(min(N, 40)):", f"    d[i] = {call}(x[0, i])"]
     elif spec.effects.posted or spec.name in ("cycles", "comm_flags"):
         return  # one needs a peer, and the other gives no two runs the same value
-    elif spec in cube.OPS:
-        return  # tests/emit/test_cube.py holds both against NumPy
     else:
         assert spec.name == "sync_cores", f"add a step for {call}"
         yield dtype, ["asc.copy(d, b)", f"{call}()"]
 
 
 def steps_of(dtype):
-    specs = (spec for spec in OPS.values() if dtype in spec.dtypes)
+    specs = (s for s in OPS.values() if dtype in s.dtypes and s not in cube.OPS)
     return [
         (spec.name, *step)
         for spec in specs
