@@ -76,6 +76,8 @@ def all_gather_matmul(
 @all_gather_matmul.case(ranks=2, m=150, n=270, k=70, chunk=140, dtype=asc.f16, cubes=3)
 @all_gather_matmul.case(ranks=3, m=37, n=20, k=270, chunk=10, dtype=asc.bf16, cubes=2)
 @all_gather_matmul.case(ranks=8, m=[5, 1], n=20, k=20, chunk=2, dtype=asc.f16, cubes=1)
+@all_gather_matmul.case(ranks=2, m=17, n=2, k=999, chunk=17, dtype=asc.f16, cubes=1)
+@all_gather_matmul.case(ranks=2, m=1, n=1, k=1, chunk=1, dtype=asc.f16, cubes=1)
 def random_floats(rng, ranks, m, n, k, chunk, dtype, cubes):
     a, b = (random_matrix(rng, dtype, ranks, *shape) for shape in ((m, k), (k, n)))
     return asc.Case(

@@ -94,8 +94,8 @@ def random_groups(rng, groups, most, spare, n, k, dtype, cubes):
     return asc.Case(inputs, {"y": y}, cubes=cubes, **tolerance(dtype, k))
 
 
-@grouped_matmul.case(size=asc.only(-1, 3, 2**31 - 1))
-def bad_size(rng, size):
+@grouped_matmul.case(size=asc.only(-1, 3, 2**31 - 1), group=asc.only(1, 2))
+def bad_size(rng, size, group):
     inputs = random_inputs(rng, [2, 1, 0], 1, 5, 3, asc.f16)
-    inputs["group_sizes"][1] = size
-    return asc.Case(inputs, error="group_sizes[1] is negative, or", cubes=1)
+    inputs["group_sizes"][group] = size
+    return asc.Case(inputs, error=f"group_sizes[{group}] is negative, or", cubes=1)

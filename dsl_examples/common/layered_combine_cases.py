@@ -70,6 +70,14 @@ def add_combine_cases(dispatch, combine, combine_int8):
             own["performance_info"] = np.zeros(16, np.int64)
         return case
 
+    @combine.case(max_bs=1)
+    def all_to_one_expert(rng, max_bs):
+        """Its rank fills the whole window of results."""
+        inputs = random_inputs(rng, [max_bs] * 16, 16, topk=1)
+        for own in inputs:
+            own["expert_ids"][:] = 9
+        return combine_case(inputs, 1, max_bs, cores=1)
+
     @combine_int8.case(dtype=[asc.f16, asc.bf16], h=64)
     def with_extreme_sums(rng, dtype, h):
         """Rows of zeros, of the smallest and of the largest numbers, and one that overflows."""
