@@ -1,7 +1,8 @@
 """All-reduce, residual add and RMS norm in one kernel, for ranks that can reach each other.
 
-Each tile of tokens has an owner. All ranks send it their part, and it sends the sum to all.
+Each tile of tokens has an owner. All ranks send it their part, and fetch the sum from it.
 A rank ends only when it has every sum, so by then all its parts are read, and it can launch again.
+An owner sums only when it has every part, so by then all ranks have fetched its earlier sums.
 """
 
 import numpy as np
@@ -20,7 +21,7 @@ OWNED = asc.cdiv(TILES, asc.RANKS)  # tile i belongs to rank i % RANKS
 
 PARTS = asc.window(T, OWNED, asc.RANKS, TILE, H)
 PART_SENT = asc.flags(OWNED, asc.RANKS)
-SUMS = asc.window(T, TILES, TILE, H)
+SUMS = asc.window(T, OWNED, TILE, H)
 SUM_SENT = asc.flags(TILES)
 
 
@@ -48,9 +49,7 @@ def sum_parts(tiles, wide, loaded):
             asc.cast(term, loaded[peer % 2, :n])
             asc.add(total, total, term)
         asc.cast(rounded, total)
-        # Each core starts at another peer, so that all links work at once.
-        for step in range(asc.RANKS):
-            asc.copy(SUMS.at((asc.core() + step) % asc.RANKS)[i, :n], rounded)
+        asc.copy(SUMS[i // asc.RANKS, :n], rounded)
         for peer in range(asc.RANKS):
             asc.signal(SUM_SENT.at(peer)[i], asc.epoch(), nonblocking=True)
 
@@ -77,7 +76,7 @@ def all_reduce_norm(
         asc.copy(loaded[0, :n], residual[t : t + n])
         asc.cast(term, loaded[0, :n])
         asc.wait_until(SUM_SENT[i] >= asc.epoch())
-        asc.copy(loaded[1, :n], SUMS[i, :n])
+        asc.copy(loaded[1, :n], SUMS.at(i % asc.RANKS)[i // asc.RANKS, :n])
         asc.cast(total, loaded[1, :n])
         asc.add(total, total, term)
         asc.cast(stored[0, :n], total)

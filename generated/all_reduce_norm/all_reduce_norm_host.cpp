@@ -65,9 +65,11 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     layout.PART_SENT = check.Place("PART_SENT", CeilDiv(CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)), ranks) *
         ranks * 8 * 8, layout.bytes);
     layout.SUMS_bf16 = check.Place("SUMS_bf16", Choose(sizes.T == DType::BF16,
-        CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)) * Min(FloorDiv(8192, h), 8) * h * 2, 0), layout.bytes);
+        CeilDiv(CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)), ranks) * Min(FloorDiv(8192, h), 8) * h * 2, 0),
+        layout.bytes);
     layout.SUMS_f16 = check.Place("SUMS_f16", Choose(sizes.T == DType::F16,
-        CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)) * Min(FloorDiv(8192, h), 8) * h * 2, 0), layout.bytes);
+        CeilDiv(CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)), ranks) * Min(FloorDiv(8192, h), 8) * h * 2, 0),
+        layout.bytes);
     layout.SUM_SENT = check.Place("SUM_SENT", CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)) * 8 * 8, layout.bytes);
     return layout;
 }

@@ -2,8 +2,9 @@
 //
 // All-reduce, residual add and RMS norm in one kernel, for ranks that can reach each other.
 //
-// Each tile of tokens has an owner. All ranks send it their part, and it sends the sum to all.
+// Each tile of tokens has an owner. All ranks send it their part, and fetch the sum from it.
 // A rank ends only when it has every sum, so by then all its parts are read, and it can launch again.
+// An owner sums only when it has every part, so by then all ranks have fetched its earlier sums.
 #include "ascgen_device.h"
 #include "all_reduce_norm_launch.h"
 
@@ -79,11 +80,7 @@ struct Program : Peers {
             SetAndWait<HardEvent::MTE3_V>(0);
             Cast(rounded, total, ROUNDING, static_cast<int32_t>(n * h));
             SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads rounded, which asc.cast wrote.
-
-            // Each core starts at another peer, so that all links work at once.
-            for (int32_t step = 0; step < ranks; ++step) {
-                CopyOut(At(Tensor<T>(SUMS), (core + step) % ranks)[i * TILE * h], rounded, n * h);
-            }
+            CopyOut(Tensor<T>(SUMS)[i / ranks * TILE * h], rounded, n * h);
             PipeBarrier<PIPE_MTE3>(); // Added because the signal must not overtake MTE3, which uses SUMS.
             Publish();
             for (int32_t peer = 0; peer < ranks; ++peer) {
@@ -130,7 +127,7 @@ struct Program : Peers {
             WaitUntil<Is::GE>(SUM_SENT[i * 8], epoch);
             // Added because MTE2 writes loaded, which asc.cast read in an earlier iteration.
             WaitFlag<HardEvent::V_MTE2>(LOADED_FREE_2);
-            CopyIn(loaded[8192], Tensor<T>(SUMS)[i * TILE * h], n * h);
+            CopyIn(loaded[8192], At(Tensor<T>(SUMS), i % ranks)[i / ranks * TILE * h], n * h);
             SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads loaded, which asc.copy wrote.
             PipeBarrier<PIPE_V>(); // Added because V writes wide, which asc.cast read in an earlier iteration.
             Cast(total, loaded[8192], RoundMode::CAST_NONE, static_cast<int32_t>(n * h));
