@@ -40,6 +40,7 @@ class Arch:
     # Of the counters between a cube core and its vector cores. The vendor's barriers own the rest.
     handoff_ids: int = 8
     handoff_depth: int = 15  # the most sets that one of them holds
+    has_fp8: bool = False
 
     @property
     def core(self) -> CoreKind:
@@ -76,13 +77,16 @@ class Family:
     """Chips that differ only in their number of cores and their clock rate."""
 
     name: str  # CANN's Short_SoC_version, with which the name of each chip starts
-    product: str  # in the vendor's Atlas series
+    product: str  # as messages and the manual call it
     arch: Arch
     # A copy reaches or leaves GM in whole aligned pieces of so many bytes.
     copy_granule: int
     dies: int = 1  # of a card. Each is a rank, and has a link of its own to the others
     # The ranks on one switch. With none, each pair of ranks in a server has a link.
     switch_ranks: int = 0
+    # The transports that ascgen has for it, and those of them that have RDMA there.
+    transports: tuple[str, ...] = ()
+    rdma_transports: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def _of_rdma(
     written_at = {write.dst: write.op.loc for write in writes}
     for op, _, src in writes:
         if not transport.has_rdma_on(chip):
-            where = f" on Atlas {chip.family.product}" if transport.has_rdma else ""
+            where = f" on {chip.family.product}" if transport.has_rdma else ""
             yield Diagnostic(
                 "unreachable-peer",
                 f"--transport {transport.name} has no RDMA{where}, which asc.{op.name} needs",
