@@ -37,6 +37,7 @@ class Arch:
     rdma_fragment: int  # the first bytes of an RDMA write, which land in order
     # What tells the vendor's compiler the target, by the language that it compiles.
     compiler_flags: Mapping[str, str]
+    npu_arch: int  # the value of that compiler's macro __NPU_ARCH__
     # Of the counters between a cube core and its vector cores. The vendor's barriers own the rest.
     handoff_ids: int = 8
     handoff_depth: int = 15  # the most sets that one of them holds

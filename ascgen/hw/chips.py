@@ -39,6 +39,7 @@ DAV_C220 = Arch(
     max_copy_rows=4095,
     rdma_fragment=8,
     compiler_flags={"asc": "--npu-arch=dav-2201", "cce": "--cce-aicore-arch=dav-c220"},
+    npu_arch=2201,
 )
 # Its cube cores are not built, so it lists none.
 DAV_C310 = Arch(
@@ -51,6 +52,7 @@ DAV_C310 = Arch(
     max_copy_rows=4095,
     rdma_fragment=8,
     compiler_flags={"asc": "--npu-arch=dav-3510", "cce": "--cce-aicore-arch=dav-c310"},
+    npu_arch=3510,
     has_fp8=True,
 )
 
