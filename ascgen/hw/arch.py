@@ -42,6 +42,10 @@ class Arch:
     handoff_ids: int = 8
     handoff_depth: int = 15  # the most sets that one of them holds
     has_fp8: bool = False
+    # A cast between an integer and a float that may round has to name its round mode.
+    casts_name_rounding: bool = False
+    # A kernel starts by choosing that a float overflows, and does not saturate.
+    sets_overflow_mode: bool = False
 
     @property
     def core(self) -> CoreKind:

@@ -54,6 +54,8 @@ DAV_C310 = Arch(
     compiler_flags={"asc": "--npu-arch=dav-3510", "cce": "--cce-aicore-arch=dav-c310"},
     npu_arch=3510,
     has_fp8=True,
+    casts_name_rounding=True,
+    sets_overflow_mode=True,
 )
 
 _ALL = "shmem", "ipc", "hccl"
