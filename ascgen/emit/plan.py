@@ -20,6 +20,7 @@ from ascgen.emit.text import one_line
 from ascgen.emit.transports.refusals import refusals
 from ascgen.emit.transports.table import Parameter, Transport
 from ascgen.hw.arch import Chip
+from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
 from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
 from ascgen.ir.core_kinds import has_cubes
@@ -147,6 +148,10 @@ class Plan:
         if refused := list(refusals(module, self.rdma_writes, transport, chip)):
             raise HazardError(distinct(refused))
         self.namespace = safe(stem)
+        # The CPU build must be told a chip that is not of its default's generation.
+        self.names_chip = chip.arch is not DEFAULT_CHIP.arch
+        alike = (each for each in (*CHIPS.values(), chip) if each.arch is chip.arch)
+        self.family_names = list(dict.fromkeys(each.family.name for each in alike))
         self.sends_rdma_signals = any(
             effects_of(write.op).signals for write in self.rdma_writes
         )

@@ -19,8 +19,14 @@ def text_of(pattern):
 
 
 def test_the_cpu_build_has_the_compilers_chips_and_its_default_first():
-    rows = re.findall(r'\{"(.+)", (\d+)\}', text_of("cpu/src/chips.h"))
-    assert sorted(rows) == sorted((name, str(c.cores)) for name, c in CHIPS.items())
+    text = text_of("cpu/src/chips.h")
+    rows = re.findall(r'\{"(.+)", (\d+), &(\w+)\}', text)
+    arches = re.findall(r"Arch (\w+)\{(\d+), (\d+) \* 1024, (\d+)\}", text)
+    figures = {name: tuple(map(int, rest)) for name, *rest in arches}
+    assert sorted((name, int(cores), *figures[arch]) for name, cores, arch in rows) == [
+        (name, c.cores, c.arch.npu_arch, c.arch.memories[UB] / 1024, c.arch.counter_mhz)
+        for name, c in sorted(CHIPS.items())
+    ]
     assert rows[0][0] == DEFAULT_CHIP.name
 
 
@@ -29,25 +35,16 @@ def test_each_chip_that_the_cpu_build_treats_apart_is_a_chip_or_a_family():
     assert named and named <= {*CHIPS, *FAMILIES}
 
 
-def test_the_communicator_knows_every_family():
+def test_the_communicator_knows_every_family_that_has_ipc():
     named = set(re.findall(r'"(Ascend\w+)"', text_of("comm/*.cpp")))
     # It stands in for TileXR's, which also serves a chip that our kernels do not run on.
-    assert named - set(CHIPS) == FAMILIES | {"Ascend310P"}
+    served = {c.family.name for c in CHIPS.values() if "ipc" in c.family.transports}
+    assert named - set(CHIPS) == served | {"Ascend310P"}
 
 
 @pytest.mark.parametrize(
     "path, pattern, value",
     [
-        (
-            "cpu/src/chips.h",
-            r"UB_BYTES = (\d+) \* 1024",
-            DEFAULT_CHIP.arch.core.memories[UB] // 1024,
-        ),
-        (
-            "cpu/src/launch.cpp",
-            r"ratio<1, (\d+)'000'000>",
-            DEFAULT_CHIP.arch.counter_mhz,
-        ),
         ("cpu/src/launch.cpp", r"MAX_BLOCKS = (\d+)", MAX_BLOCKS),
         ("device/printing.inc", r"edge = (\d+)", printing.EDGE),
         ("device/printing.inc", r"count > (\d+)", printing.MOST_ELEMENTS),

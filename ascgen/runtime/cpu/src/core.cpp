@@ -14,12 +14,17 @@ namespace ascgen_cpu {
 namespace {
 
 constexpr uint32_t MAX_BUFFERS = 64;
-constexpr uint64_t CAPACITIES[LOCAL_SPACES] = {UB_BYTES, L1_BYTES, L0A_BYTES, L0B_BYTES, L0C_BYTES};
 
 // On a cube core, a TPipe holds so many ids of M_MTE1 for as long as it lives, and keeps them set.
 constexpr int32_t IDS_OF_TPIPE = 3;
 
 thread_local Core *runningCore = nullptr;
+
+uint64_t CapacityOf(Space space)
+{
+    const uint64_t capacities[LOCAL_SPACES] = {ThisChip().arch->ubBytes, L1_BYTES, L0A_BYTES, L0B_BYTES, L0C_BYTES};
+    return capacities[static_cast<int>(space)];
+}
 
 PipeList PipesOf(bool isCube)
 {
@@ -48,9 +53,9 @@ Core::Core(Grid &launch, uint32_t number, const void *frame)
     : grid(launch), isCube(number >= launch.VectorCores()), index(isCube ? number - launch.VectorCores() : number),
       actor(number), pipes(PipesOf(isCube)), stackTop(frame)
 {
-    std::memset(ub, POISON, sizeof(ub));
+    std::memset(ub, POISON, CapacityOf(Space::UB));
     for (int space = static_cast<int>(Space::L1); isCube && space < LOCAL_SPACES; ++space) {
-        cubeMemories_[space].assign(CAPACITIES[space], POISON);
+        cubeMemories_[space].assign(CapacityOf(static_cast<Space>(space)), POISON);
     }
     runningCore = this;
 }
@@ -197,7 +202,7 @@ void Core::Touch(const char *name, pipe_t pipe, Use use, const void *address, ui
         return;
     }
     const uint64_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(ub);
-    const bool inUb = offset < UB_BYTES;
+    const bool inUb = offset < MOST_UB_BYTES;
     const uint64_t begin = inUb ? offset : reinterpret_cast<uintptr_t>(address);
     Touch({name, pipe, use, inUb ? Space::UB : Space::GM, begin, begin + bytes});
 }
@@ -238,7 +243,7 @@ LocalSpan Reserve(Space space, uint32_t bytes)
     Core &core = Core::Current();
     uint64_t &reserved = core.reserved[static_cast<int>(space)];
     const LocalSpan span{reserved, reserved + RoundUp(bytes, BLOCK_BYTES), space};
-    if (const uint64_t capacity = CAPACITIES[static_cast<int>(space)]; span.end > capacity) {
+    if (const uint64_t capacity = CapacityOf(space); span.end > capacity) {
         Refuse("InitBuffer: the buffers need %" PRIu64 " bytes, but %s has %" PRIu64, span.end, NameOf(space),
             capacity);
     }

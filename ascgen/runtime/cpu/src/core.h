@@ -134,7 +134,7 @@ public:
     std::optional<float> deqScale;
     uint64_t keptByGatherMask = 0x7F7F7F7F; // a register that V writes, and S reads
 
-    alignas(BLOCK_BYTES) uint8_t ub[UB_BYTES];
+    alignas(BLOCK_BYTES) uint8_t ub[MOST_UB_BYTES]; // of which the chip has the first ubBytes
 
 private:
     std::vector<uint8_t> cubeMemories_[LOCAL_SPACES];

@@ -54,7 +54,7 @@ private:
     std::unordered_set<uint64_t> batches_; // digests, since the last progress
     size_t repeats_ = 0;                   // batches in a row that were among those
     uint64_t addresses_ = 0;               // a digest
-    std::bitset<UB_BYTES / PIECE_BYTES> written_;
+    std::bitset<MOST_UB_BYTES / PIECE_BYTES> written_;
     const void *source_ = nullptr;
     uint32_t rounds_ = 0;
     bool issued_ = false; // since the last round

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cinttypes>
 #include <climits>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -26,21 +25,6 @@ namespace {
 constexpr int64_t MAX_BLOCKS = 65535;
 
 thread_local KernelMode nextMode = KernelMode::AIV_MODE;
-
-const Chip &ChipNamed(const char *name)
-{
-    if (name == nullptr || *name == '\0') {
-        return CHIPS[0];
-    }
-    std::string known;
-    for (const Chip &chip : CHIPS) {
-        if (std::strcmp(chip.name, name) == 0) {
-            return chip;
-        }
-        known += Format(" %s", chip.name);
-    }
-    Fail(Status::SETUP, Format("ASCGEN_CPU_SOC is %s, which is none of%s", name, known.c_str()));
-}
 
 void RunGrid(const char *name, int64_t blocks, bool mixed, void (*body)(void *), void *context)
 {
@@ -81,12 +65,6 @@ void RunGrid(const char *name, int64_t blocks, bool mixed, void (*body)(void *),
 }
 
 } // namespace
-
-const Chip &ThisChip()
-{
-    static const Chip &chip = ChipNamed(std::getenv("ASCGEN_CPU_SOC"));
-    return chip;
-}
 
 void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *context, void (*release)(void *))
 {
@@ -154,6 +132,6 @@ int64_t AscendC::GetSubBlockNum()
 
 int64_t AscendC::GetSystemCycle()
 {
-    using Ticks = std::chrono::duration<int64_t, std::ratio<1, 50'000'000>>;
-    return std::chrono::duration_cast<Ticks>(std::chrono::steady_clock::now().time_since_epoch()).count();
+    const std::chrono::nanoseconds tick(1000 / ascgen_cpu::ThisChip().arch->counterMhz);
+    return std::chrono::steady_clock::now().time_since_epoch() / tick;
 }

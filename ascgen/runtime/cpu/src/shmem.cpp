@@ -136,7 +136,7 @@ void UseRoce(const char *name, int pe, const void *buf, uint32_t syncId)
         Refuse("%s: there is no rank %d among the peers of %d", name, pe, world.rank);
     }
     const uint64_t begin = reinterpret_cast<uintptr_t>(buf) - reinterpret_cast<uintptr_t>(core.ub);
-    uint8_t *scratch = core.Locate(name, "buf", {begin, UB_BYTES}, ROCE_SCRATCH_BYTES, BLOCK_BYTES);
+    uint8_t *scratch = core.Locate(name, "buf", {begin, ThisChip().arch->ubBytes}, ROCE_SCRATCH_BYTES, BLOCK_BYTES);
     core.Touch(name, PIPE_S, Use::WRITE, scratch, ROCE_SCRATCH_BYTES);
     std::memset(scratch, POISON, ROCE_SCRATCH_BYTES);
     for (const AscendC::HardEvent event : {AscendC::HardEvent::S_MTE3, AscendC::HardEvent::MTE3_S}) {

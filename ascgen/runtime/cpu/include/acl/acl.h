@@ -56,7 +56,7 @@ aclError aclrtGetDeviceCount(uint32_t *count);
 aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags);
 aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId);
 
-// The value of ASCGEN_CPU_SOC, or Ascend910B1.
+// The value of ASCGEN_CPU_SOC, or the chip given to ascgen_cpu::BuiltFor, or Ascend910B1.
 const char *aclrtGetSocName(void);
 aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo deviceInfo, int64_t *value);
 

@@ -1,4 +1,4 @@
-// What a communicator tells the CPU build, so that it can tell a hang from a slow rank. An NPU has no counterpart.
+// What generated code and the communicator tell the CPU build. An NPU has no counterpart.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,10 @@
 
 namespace ascgen_cpu {
 
-// By this, other processes find the calling one.
+// The chip to report if ASCGEN_CPU_SOC is not set. Call it in the initialiser of a static variable.
+bool BuiltFor(const char *chip);
+
+// By this, other processes find the calling one, and can tell a hang from a slow rank.
 uint64_t ProcessTicket();
 
 // The calling thread's device is `rank` among ranks with these tickets, for as long as the result is held.
