@@ -25,7 +25,8 @@ SCALAR_TYPES = {Scalar.INT: "int64_t", Scalar.FLOAT: "float", Scalar.BOOL: "bool
 
 def element_type(dtype: DType) -> str:
     special = {"float16": "half", "float32": "float", "bool": "uint8_t"}
-    return special.get(dtype.numpy_name, f"{dtype.numpy_name}_t")
+    plain = dtype.numpy_name.replace("float8", "fp8")
+    return special.get(plain, f"{plain}_t")
 
 
 def identifier(name: str) -> str:

@@ -48,7 +48,7 @@ class DType:
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
-        if self.numpy_name == "bfloat16":
+        if self == BF16 or self in FP8:
             # It is slow to import, and most kernels never need it. It registers its names with NumPy.
             importlib.import_module("ml_dtypes")
         return np.dtype(self.numpy_name)
@@ -68,7 +68,10 @@ F16, BF16 = DType("f16", 2, "float16"), DType("bf16", 2, "bfloat16")
 F32 = DType("f32", 4, "float32")
 # The device has it as uint8_t, since DataCopyPad takes no bool.
 BOOL = DType("bool", 1, "bool")
+# Only an Arch with `has_fp8` has these. The first has NaN, but no infinity.
+F8E4M3, F8E5M2 = DType("f8e4m3", 1, "float8_e4m3fn"), DType("f8e5m2", 1, "float8_e5m2")
 
+FP8 = F8E4M3, F8E5M2
 INTEGERS = I8, U8, I16, U16, I32, U32, I64, U64
 # The host's DType counts them in this order, so a new one goes last.
-DTYPES = {t.name: t for t in (*INTEGERS, F16, BF16, F32, BOOL)}
+DTYPES = {t.name: t for t in (*INTEGERS, F16, BF16, F32, BOOL, *FP8)}

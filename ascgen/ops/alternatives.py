@@ -323,6 +323,9 @@ _KERNELS = (
     Way("float32 fp32", "it is asc.f32"),
     Way("float16 fp16", "it is asc.f16"),
     Way("bfloat16", "it is asc.bf16"),
+    Way("float8_e4m3fn float8_e4m3 fp8_e4m3fn_t float8e4nv e4m3", "it is asc.f8e4m3"),
+    Way("float8_e5m2 fp8_e5m2_t float8e5 e5m2", "it is asc.f8e5m2"),
+    Way("float8 fp8 f8", "it is asc.f8e4m3 or asc.f8e5m2, on chips that have fp8"),
     Way("int1 i1", "it is asc.bool"),
     *(
         Way(f"{kind}{bits}", f"it is asc.{kind[0]}{bits}")

@@ -15,6 +15,7 @@ from ascgen.ir.types import (
     BOOL,
     F16,
     F32,
+    FP8,
     I8,
     I16,
     I32,
@@ -47,11 +48,13 @@ _SIGNED = {U16: I16, U32: I32, U64: I64}  # these have no casts of their own
 CASTS: dict[tuple[DType, DType], tuple[str | None, ...]] = {
     (F32, F16): (None, *_ROUNDED, "odd"),
     **{(F32, dst): _ROUNDED for dst in (BF16, F32, I16, I32, I64)},
+    **{(F32, dst): ("even",) for dst in FP8},
     (F16, F32): (None,),
     **{(F16, dst): (None, *_ROUNDED) for dst in (I8, U8)},
     **{(F16, dst): _ROUNDED for dst in (I16, I32)},
     (BF16, F32): (None,),
     (BF16, I32): _ROUNDED,
+    **{(src, F32): (None,) for src in FP8},
     (I8, F16): (None,),
     (U8, F16): (None,),
     (BOOL, F16): (None,),  # as u8
@@ -86,8 +89,18 @@ def _form(op: n.Op, arch: Arch) -> Form:
         )
     if (src, dst) == (I32, F16):  # the one cast that reads the dequantisation scale
         return _to_half(op, arch)
-    mode = _MODES[op.mode or "even"] if op.mode or None not in modes else "CAST_NONE"
+    mode = _MODES[op.mode or "even"]
+    if op.mode is None and _takes_no_mode(src, dst, arch):
+        mode = "CAST_NONE"
     return elementwise.form(op, arch, "Cast", "src", f"RoundMode::{mode}")
+
+
+def _takes_no_mode(src: DType, dst: DType, arch: Arch) -> bool:
+    """Whether the vendor's manual lists CAST_NONE. Where it rounds, it is CAST_RINT."""
+    modes = CASTS[src, dst]
+    if arch.casts_name_rounding and src.is_float != dst.is_float:
+        return modes == (None,)
+    return None in modes
 
 
 def _to_half(op: n.Op, arch: Arch) -> Form:
@@ -200,6 +213,7 @@ def _convert(src: Array, dst: DType, mode: str | None) -> Array:
     src = src.view(np.uint8) if src.dtype == np.bool_ else src
     if dst.is_float:
         # NumPy's own conversion rounds to even too, and is many times quicker.
+        # To fp8 it overflows as the device does: to infinity, or without one, to NaN.
         if mode in (None, "even") and src.dtype != dst.numpy and src.itemsize < 8:
             return src.astype(dst.numpy)
         x = _widened(src)
