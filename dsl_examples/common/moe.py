@@ -172,8 +172,8 @@ def rows_received(notes):
 @asc.func
 def move_row(dst, src, staged, loaded, stored, slot):
     """Queues a row's tiles, so that later ones load while one stores. Gives the next slot."""
-    for start in range(0, H, TILE):
-        size = min(TILE, H - start)
+    for start in range(0, len(src), TILE):
+        size = min(TILE, len(src) - start)
         stored[slot].wait()
         asc.copy(staged[slot, :size], src[start : start + size])
         loaded[slot].set()
