@@ -32,6 +32,7 @@ ROWS = {
     "cpu-ranks": "benchmarks.cpu_ranks:ring",
     "published-add": "benchmarks.estimates:adds",
     "published-loads": "benchmarks.estimates:loads",
+    "published-950": "benchmarks.estimates:on_the_950",
     "published-matmul": "benchmarks.cube_estimates:matmul",
     "published-cube": "benchmarks.cube_estimates:others",
     "deepep": "benchmarks.estimates:deepep",

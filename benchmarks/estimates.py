@@ -23,10 +23,12 @@ from ascgen.sim.request import Request
 from ascgen.trace.costs import Costs, costs_of
 from ascgen.trace.timeline import Timeline
 from benchmarks.kernels.published_add import SIDE, published_add, scalar_add
-from benchmarks.kernels.published_loads import CORES, HALF, narrow_loads, wide_loads
+from benchmarks.kernels.published_loads import HALF, narrow_loads, wide_loads
 from benchmarks.measure import Figure, example
 
 COSTS = Costs()
+# The vendor names no model. This is the 950PR with its 64 cores, 1.65 GHz and 128 MiB of L2.
+TIMED_950 = CHIPS["Ascend950PR_9589"]
 MATRIX = 12288  # the side of the matrix that the loads read
 
 
@@ -42,7 +44,7 @@ def estimated(
     names = kernel.source.function.__globals__.values()
     kernels = dict.fromkeys(each for each in names if isinstance(each, Kernel))
     together = list(kernels) if kernel in kernels else [kernel]
-    compiled = compile_kernels(together, kernel.source.file, whole_file=True)
+    compiled = compile_kernels(together, kernel.source.file, chip.arch, whole_file=True)
     variants = compiled.variants(kernel.name)
     launches = Binder(len(ranks), chip).bind([Request(variants, ranks, cores)])
     tracer = Tracer(chip, costs or costs_of(chip), transport)
@@ -71,6 +73,7 @@ class Published(NamedTuple):
     us: float  # the vendor's "Task Duration"
     fits: str = ""  # the parameter that is fitted on it
     parts: int = 1
+    chip: Chip = DEFAULT_CHIP
 
     def estimate(self, costs: Costs) -> float:
         one = self._estimate(1, costs)
@@ -82,64 +85,93 @@ class Published(NamedTuple):
         kernel, shape = self.build(parts)
         names = "xy" if kernel.name == "add" else "x"
         inputs = dict.fromkeys(names, np.zeros(shape, np.float16))
-        return estimated_us(kernel, [inputs], self.cores, costs)
+        return estimated_us(kernel, [inputs], self.cores, costs, self.chip)
 
 
 def _on_s(tiles: int) -> Shaped:
     return scalar_add(tiles), (tiles, 4096)
 
 
-def _add(what: str, cores: int, tile: int, slots: int, us: float) -> Published:
+def _add_on_s(chip: Chip, us: float) -> Published:
+    tiles = SIDE * SIDE // 4096
+    return Published("add, on S", _on_s, 1, us, "access_cycles", tiles, chip)
+
+
+def _add(
+    chip: Chip, what: str, cores: int, tile: int, slots: int, us: float
+) -> Published:
     def build(parts: int) -> Shaped:
         return published_add(tile, slots), (SIDE * SIDE,)
 
-    return Published(f"add, {what}", build, cores, us)
+    return Published(f"add, {what}", build, cores, us, chip=chip)
 
 
-def _narrow(what: str, tile_rows: int, us: float, fits: str = "") -> Published:
+def _narrow(
+    chip: Chip, what: str, tile_rows: int, us: float, fits: str = ""
+) -> Published:
     """In each part, a core fills half of its buffer."""
-    columns = HALF // tile_rows
+    columns, cores = HALF // tile_rows, chip.cores
 
     def build(parts: int) -> Shaped:
-        shape = parts * CORES, tile_rows, columns // 64, 64
-        return narrow_loads(parts * CORES * tile_rows, columns, tile_rows), shape
+        shape = parts * cores, tile_rows, columns // 64, 64
+        return narrow_loads(cores, parts * cores * tile_rows, columns, tile_rows), shape
 
-    parts = MATRIX * MATRIX // (CORES * HALF)
-    return Published(f"loads, {what}", build, CORES, us, fits, parts)
+    parts = MATRIX * MATRIX // (cores * HALF)
+    return Published(f"loads, {what}", build, cores, us, fits, parts, chip)
 
 
 def _wide(
-    what: str, columns: int, ranges: int, passes: int, us: float, fits: str = ""
+    chip: Chip,
+    what: str,
+    columns: int,
+    ranges: int,
+    passes: int,
+    us: float,
+    fits: str = "",
 ) -> Published:
     def build(parts: int) -> Shaped:
         shape = MATRIX // 64, 2, 32, columns
-        return wide_loads(MATRIX, columns, ranges, passes), shape
+        return wide_loads(chip.cores, MATRIX, columns, ranges, passes), shape
 
-    return Published(f"loads, {what}", build, CORES, us, fits)
+    return Published(f"loads, {what}", build, chip.cores, us, fits, chip=chip)
+
+
+def _loads(chip: Chip, *us: float) -> tuple[Published, ...]:
+    wide, misaligned, single, narrow, all_4_times, quarters = us
+    return (
+        _wide(chip, "rows of 2 KiB", MATRIX, 1, 1, wide, "hbm_gbps"),
+        _wide(chip, "rows of 2 KiB, misaligned", MATRIX - 1, 1, 1, misaligned),
+        _narrow(chip, "128 bytes each", 1, single, "copy_cycles"),
+        _narrow(chip, "64 rows of 128 bytes each", 64, narrow),
+        _wide(chip, "all 4 times", MATRIX, 1, 4, all_4_times),
+        _wide(chip, "each quarter 4 times", MATRIX, 4, 4, quarters),
+    )
 
 
 ADDS = (
-    Published("add, on S", _on_s, 1, 1239689.1, "access_cycles", SIDE * SIDE // 4096),
-    _add("1 core, tiles of 4096", 1, 4096, 1, 6909.6),
-    _add("48 cores, tiles of 4096", 48, 4096, 1, 306.58),
-    _add("48 cores, tiles of 16384", 48, 16384, 1, 268.5),
-    _add("48 cores, double-buffered", 48, 16384, 2, 264.02),
+    _add_on_s(DEFAULT_CHIP, 1239689.1),
+    _add(DEFAULT_CHIP, "1 core, tiles of 4096", 1, 4096, 1, 6909.6),
+    _add(DEFAULT_CHIP, "48 cores, tiles of 4096", 48, 4096, 1, 306.58),
+    _add(DEFAULT_CHIP, "48 cores, tiles of 16384", 48, 16384, 1, 268.5),
+    _add(DEFAULT_CHIP, "48 cores, double-buffered", 48, 16384, 2, 264.02),
 )
-LOADS = (
-    _wide("rows of 2 KiB", MATRIX, 1, 1, 215.82, "hbm_gbps"),
-    _wide("rows of 2 KiB, misaligned", MATRIX - 1, 1, 1, 275.3),
-    _narrow("128 bytes each", 1, 564.84, "copy_cycles"),
-    _narrow("64 rows of 128 bytes each", 64, 233.54),
-    _wide("all 4 times", MATRIX, 1, 4, 828.06),
-    _wide("each quarter 4 times", MATRIX, 4, 4, 365.74),
-)
+LOADS = _loads(DEFAULT_CHIP, 215.82, 275.3, 564.84, 233.54, 828.06, 365.74)
 PUBLISHED = ADDS + LOADS
+PUBLISHED_950 = (
+    _add_on_s(TIMED_950, 1228475.435),
+    _add(TIMED_950, "1 core, tiles of 4096", 1, 4096, 1, 8924.021),
+    _add(TIMED_950, "64 cores, tiles of 4096", 64, 4096, 1, 310.489),
+    _add(TIMED_950, "64 cores, tiles of 21760", 64, 21760, 1, 251.684),
+    # The vendor's six tiles of 21760 take 255 KiB, which is more than a kernel may use.
+    _add(TIMED_950, "64 cores, double-buffered", 64, 20992, 2, 247.665),
+    *_loads(TIMED_950, 188.52, 192.07, 884.06, 208.64, 741.58, 354.95),
+)
 
 
-def fit() -> Costs:
-    """The fitted parameters afresh, by secants. `Costs` holds them, rounded."""
-    costs = COSTS
-    for run in (each for each in PUBLISHED if each.fits):
+def fit(runs: Sequence[Published] = PUBLISHED) -> Costs:
+    """The fitted parameters afresh, by secants. The model has them rounded."""
+    costs = costs_of(runs[0].chip)
+    for run in (each for each in runs if each.fits):
         values, errors = [getattr(costs, run.fits) * k for k in (0.9, 1.1)], []
         for value in values:
             costs = replace(costs, **{run.fits: value})
@@ -153,7 +185,7 @@ def fit() -> Costs:
 
 
 def _errors(runs: Sequence[Published]) -> list[Figure]:
-    estimates = [run.estimate(COSTS) for run in runs]
+    estimates = [run.estimate(costs_of(run.chip)) for run in runs]
     figures = [
         Figure(
             f"error of the estimate: {run.what}",
@@ -176,6 +208,10 @@ def adds() -> list[Figure]:
 
 def loads() -> list[Figure]:
     return _errors(LOADS)
+
+
+def on_the_950() -> list[Figure]:
+    return _errors(PUBLISHED_950)
 
 
 def _against_bound(

@@ -118,5 +118,5 @@ class PipelineStages(Protocol):
     ) -> list[Diagnostic]:
         """As `running.cases.run_case`, for a pipeline."""
 
-    def simulate(self, builder: PipelineBuilder, inputs: Any) -> Any:
+    def simulate(self, builder: PipelineBuilder, inputs: Any, chip: Chip) -> Any:
         """What `asc.simulate` does with a pipeline."""

@@ -12,7 +12,7 @@ from ascgen.emit.hosts.table import ACLNN, CONTEXT, TORCH, Host
 from ascgen.emit.options import EmitOptions
 from ascgen.emit.transports.table import SHMEM, TRANSPORTS, transports_that
 from ascgen.hw.arch import Chip
-from ascgen.hw.chips import CHIPS, DEFAULT_CHIP, find_chip
+from ascgen.hw.chips import DEFAULT_CHIP, find_chip, names_like
 from ascgen.ir.diagnostics import listing
 
 MAX_EFFORT = 10_000
@@ -67,9 +67,14 @@ class Options:
     pipeline_stages: Callable[[], PipelineStages] | None = None
 
     def __post_init__(self) -> None:
-        if not find_chip(self.soc):
-            chips = listing(sorted(CHIPS))
+        if not (chip := find_chip(self.soc)):
+            chips = listing(names_like(self.soc))
             raise UsageError(f"unknown --soc {self.soc}; the chips are {chips}")
+        if self.transport not in chip.arch.transports:
+            others = transports_that(lambda each: each.name in chip.arch.transports)
+            raise UsageError(
+                f"ascgen does not support --transport {self.transport} on {chip.name}; use {others}"
+            )
         if self.watchdog is not None and not 0.001 <= self.watchdog <= 86400:
             raise UsageError("--watchdog must be from 0.001 to 86400 seconds")
         transport = TRANSPORTS[self.transport]

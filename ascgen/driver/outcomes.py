@@ -13,6 +13,7 @@ from ascgen.driver.constants import Constants
 from ascgen.driver.loader import load, users_line
 from ascgen.driver.native import NativeError
 from ascgen.driver.options import Options
+from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 
 
@@ -65,6 +66,13 @@ def once_each(paths: Sequence[str]) -> list[str]:
     return list(first.values())
 
 
+def _naming(chip: Chip, found: Diagnostic) -> Diagnostic:
+    """The stages know only the architecture."""
+    if found.code != "unsupported-chip":
+        return found
+    return replace(found, notes=(*found.notes, f"the chip is {chip.name}"))
+
+
 def each_file(
     paths: Sequence[str],
     options: Options,
@@ -79,7 +87,7 @@ def each_file(
                 sources |= set(compiled.paths.values())
                 work(compiled, outcome)
         except HazardError as error:
-            outcome.diagnostics += error.diagnostics
+            outcome.diagnostics += (_naming(options.chip, d) for d in error.diagnostics)
         except NativeError as error:
             raise UsageError(str(error)) from None
         except KeyboardInterrupt as stop:

@@ -34,7 +34,9 @@ class Arch:
     counter_mhz: int  # how often the system counter counts in a microsecond
     gm_granule: int  # GM serves requests in aligned pieces of so many bytes
     max_copy_rows: int  # of one copy instruction
-    rdma_fragment: int  # the first bytes of an RDMA write, which land in order
+    # The first bytes of an RDMA write, which land in order. With 0, there is no RDMA.
+    rdma_fragment: int
+    transports: tuple[str, ...]  # the names of those that are written for it
     # What tells the vendor's compiler the target, by the language that it compiles.
     compiler_flags: Mapping[str, str]
     npu_arch: int  # the value of that compiler's macro __NPU_ARCH__
@@ -51,6 +53,10 @@ class Arch:
     def core(self) -> CoreKind:
         """The vector core, or in the module of one kind of core, that kind."""
         return self.kinds[0]
+
+    @property
+    def has_rdma(self) -> bool:
+        return self.rdma_fragment > 0
 
     @functools.cached_property
     def pipes(self) -> tuple[Pipe, ...]:
@@ -79,7 +85,7 @@ class Arch:
 
 @dataclass(frozen=True)
 class Family:
-    """Chips that differ only in their number of cores and their clock rate."""
+    """Chips that differ only in their number of cores, their clock rate and their memory."""
 
     name: str  # CANN's Short_SoC_version, with which the name of each chip starts
     product: str  # as messages and the manual call it
@@ -89,9 +95,6 @@ class Family:
     dies: int = 1  # of a card. Each is a rank, and has a link of its own to the others
     # The ranks on one switch. With none, each pair of ranks in a server has a link.
     switch_ranks: int = 0
-    # The transports that ascgen has for it, and those of them that have RDMA there.
-    transports: tuple[str, ...] = ()
-    rdma_transports: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ class Chip:
     cores: int  # of the kind `arch.core`
     mhz: int
     l2_mib: int
+    hbm_factor: float = 1  # its HBM's rate, against its family's
 
     @property
     def arch(self) -> Arch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import permutations
 
@@ -38,19 +39,21 @@ DAV_C220 = Arch(
     gm_granule=512,
     max_copy_rows=4095,
     rdma_fragment=8,
+    transports=("shmem", "ipc", "hccl"),
     compiler_flags={"asc": "--npu-arch=dav-2201", "cce": "--cce-aicore-arch=dav-c220"},
     npu_arch=2201,
 )
-# Its cube cores are not built, so it lists none.
+# Only what ascgen can build for it: its cube cores and its NICs differ from those above.
 DAV_C310 = Arch(
     "Ascend 950",
     # The vendor's library has 8 KiB of its own above these.
     kinds=(replace(VECTOR_CORE, memories={UB: 248 * 1024}),),
     max_cores=72,
     counter_mhz=1000,
-    gm_granule=512,
+    gm_granule=128,  # the alignment that the vendor's example data_copy advises
     max_copy_rows=4095,
-    rdma_fragment=8,
+    rdma_fragment=0,
+    transports=("shmem",),
     compiler_flags={"asc": "--npu-arch=dav-3510", "cce": "--cce-aicore-arch=dav-c310"},
     npu_arch=3510,
     has_fp8=True,
@@ -58,44 +61,37 @@ DAV_C310 = Arch(
     sets_overflow_mode=True,
 )
 
-_ALL = "shmem", "ipc", "hccl"
-# The vendor states no granule. Its MoE dispatch relies on 32 bytes, and its full-mesh form, for A3 only, on 512.
-A2 = Family(
-    "Ascend910B",
-    "Atlas A2",
-    DAV_C220,
-    copy_granule=32,
-    transports=_ALL,
-    rdma_transports=("shmem", "hccl"),
-)
+# The vendor states no granule. Its MoE dispatch relies on 32 bytes, and its full-mesh form, which A2 lacks, on 512.
+A2 = Family("Ascend910B", "Atlas A2", DAV_C220, copy_granule=32)
 A3 = Family(
-    "Ascend910_93",
-    "Atlas A3",
-    DAV_C220,
-    copy_granule=512,
-    dies=2,
-    switch_ranks=16,
-    transports=_ALL,
-    rdma_transports=("shmem",),
+    "Ascend910_93", "Atlas A3", DAV_C220, copy_granule=512, dies=2, switch_ranks=16
 )
-A5 = Family("Ascend950", "Ascend 950", DAV_C310, copy_granule=32, transports=("shmem",))
-# It has the 950's cores, but SHMEM does not know its name.
-A350 = Family("Ascend350", "Ascend 350", DAV_C310, copy_granule=32)
+# A kernel that is right with small granules is right with large ones too.
+A5 = Family("Ascend950", "Ascend 950", DAV_C310, copy_granule=32)
 
-# Vector cores, MHz, MiB of L2, and the ends of the names.
-_MODELS_OF_950 = (
-    (72, 1800, 128, "PR_9599 DT_9591 DT_9592 DT_9595 DT_9596"),
-    (72, 1800, 128, "DT_95A1 DT_95A2"),
-    (64, 1650, 128, "PR_9589 DT_9581 DT_9581x DT_9582 DT_9582x"),
-    (64, 1650, 128, "DT_9585 DT_9586"),
-    (64, 1650, 112, "PR_958b DT_9583 DT_9584 DT_9587 DT_9588"),
-    (56, 1650, 128, "PR_9579 DT_9571 DT_9572 DT_9575 DT_9576"),
-    (56, 1650, 112, "PR_957b PR_957bx PR_957c DT_9573 DT_9574"),
-    (56, 1650, 112, "DT_9577 DT_9578"),
-    (56, 1650, 96, "PR_957d"),
-    (16, 1650, 32, "DT_950x DT_950y"),
-    (8, 1650, 16, "PR_950z"),
-)
+# The ends of the names, by vector cores, MHz, MiB of L2, and ddr_rate.
+_MODELS_OF_950 = {
+    (72, 1800, 128, 31): "PR_9599",
+    (64, 1650, 128, 31): "PR_9589",
+    (64, 1650, 112, 27): "PR_958b",
+    (56, 1650, 128, 31): "PR_9579",
+    (56, 1650, 112, 27): "PR_957b PR_957bx PR_957c",
+    (56, 1650, 96, 23): "PR_957d",
+    (8, 1650, 16, 4): "PR_950z",
+    (72, 1800, 128, 80): "DT_9591 DT_9592 DT_95A1 DT_95A2",
+    (72, 1800, 128, 61): "DT_9595 DT_9596",
+    (64, 1650, 128, 80): "DT_9581 DT_9581x DT_9582 DT_9582x",
+    (64, 1650, 128, 61): "DT_9585 DT_9586",
+    (64, 1650, 112, 70): "DT_9583 DT_9584",
+    (64, 1650, 112, 54): "DT_9587 DT_9588",
+    (56, 1650, 128, 80): "DT_9571 DT_9572",
+    (56, 1650, 128, 61): "DT_9575 DT_9576",
+    (56, 1650, 112, 70): "DT_9573 DT_9574",
+    (56, 1650, 112, 54): "DT_9577 DT_9578",
+    (16, 1650, 32, 19): "DT_950x",
+    (16, 1650, 32, 14): "DT_950y",
+}
+_TIMED_DDR_RATE = 31  # of the 950PR_9589, which fits the vendor's published timings
 
 CHIPS = {
     chip.name: chip
@@ -115,19 +111,31 @@ CHIPS = {
         # The size of its L2 was not found, so it is taken from the 9362.
         Chip("Ascend910_9363", A3, cores=40, mhz=1500, l2_mib=168),
         *(
-            Chip(A5.name + model, A5, cores, mhz, l2_mib)
-            for cores, mhz, l2_mib, models in _MODELS_OF_950
+            Chip(A5.name + model, A5, cores, mhz, l2_mib, ddr_rate / _TIMED_DDR_RATE)
+            for (cores, mhz, l2_mib, ddr_rate), models in _MODELS_OF_950.items()
             for model in models.split()
         ),
-        Chip("Ascend350_355e", A350, cores=32, mhz=1650, l2_mib=64),
-        Chip("Ascend350_354f", A350, cores=28, mhz=1650, l2_mib=56),
     )
 }
 DEFAULT_CHIP = CHIPS["Ascend910B1"]
 
 
+def chip_with(has: Callable[[Arch], object]) -> Chip:
+    """The first chip whose architecture has something, for advice."""
+    return next(chip for chip in CHIPS.values() if has(chip.arch))
+
+
 def find_chip(name: str) -> Chip | None:
     """The chip called `name`, in any case, with or without `Ascend`."""
-    wanted = name.lower().removeprefix("ascend")
-    matches = (c for c in CHIPS.values() if c.name.lower() == f"ascend{wanted}")
+    matches = (c for c in CHIPS.values() if _short(c.name) == _short(name))
     return next(matches, None)
+
+
+def names_like(name: str) -> list[str]:
+    """The chips whose names start as `name` does, or else all."""
+    starting = [each for each in CHIPS if _short(each).startswith(_short(name))]
+    return sorted(starting or CHIPS)
+
+
+def _short(name: str) -> str:
+    return name.lower().removeprefix("ascend")

@@ -31,6 +31,7 @@ CODES = (
     "ub-overflow",
     "int-overflow",
     "unreachable-peer",
+    "unsupported-chip",
     "slot-race",
     "mbuf-leak",
     "mbuf-misuse",

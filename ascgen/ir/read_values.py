@@ -122,7 +122,9 @@ class ValueReader:
         return choices[token]
 
     def dtype(self, token: Token) -> DType:
-        return self.choice(token, DTYPES, "a dtype")
+        dtype = self.choice(token, DTYPES, "a dtype")
+        with self.at(token):
+            return validation.need_dtype(self.arch, dtype)
 
     def pipe(self, token: Token) -> Pipe:
         return self.choice(token, self._pipes, "a pipe")

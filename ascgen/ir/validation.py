@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
 from ascgen.hw.arch import Arch
+from ascgen.hw.chips import chip_with
 from ascgen.hw.parts import VECTORS_PER_CUBE, Pipe, S
 from ascgen.ir import nodes as n
 from ascgen.ir import views
@@ -86,9 +87,23 @@ def cores_of(cubes: int) -> int:
     return cubes * VECTORS_PER_CUBE
 
 
+def need_feature(arch: Arch, what: str, has: Callable[[Arch], object]) -> None:
+    if not has(arch):
+        raise Invalid(
+            f"ascgen does not support {what} on {arch.name}",
+            f"choose another chip, as with --soc {chip_with(has).name}",
+            "unsupported-chip",
+        )
+
+
 def need_cubes(arch: Arch) -> None:
-    if not arch.kind("cube"):
-        raise Invalid(f"{arch.name} has no cube cores", "choose the chip with --soc")
+    need_feature(arch, "cube cores", lambda each: each.kind("cube"))
+
+
+def need_dtype(arch: Arch, dtype: DType) -> DType:
+    if dtype.is_float and dtype.itemsize == 1:
+        need_feature(arch, repr(dtype), lambda each: each.has_fp8)
+    return dtype
 
 
 def one_core_only(kernel: str, cores: int) -> Invalid:

@@ -10,6 +10,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import BF16, F16, F32, I8, I16, I32, INTEGERS
+from ascgen.ir.validation import need_feature
 from ascgen.ir.views import element, split_peer, view_type
 from ascgen.ops import cube, elementwise
 from ascgen.ops.issuing import each_row
@@ -128,7 +129,8 @@ def _store(op: n.Op, arch: Arch) -> Form:
     return Form(MTE3, name + "({dst}, {value})", STORE_SCRATCH, follows_scalar=True)
 
 
-def _need_peer(op: n.Op) -> n.View:
+def _rdma_target(op: n.Op, arch: Arch) -> n.View:
+    need_feature(arch, "RDMA", lambda each: each.has_rdma)
     dst = view_operands(op)[0]
     if split_peer(dst)[1] is None:
         raise Invalid(
@@ -139,7 +141,7 @@ def _need_peer(op: n.Op) -> n.View:
 
 
 def _rdma_put(op: n.Op, arch: Arch) -> Form:
-    dst, src = _need_peer(op), view_operands(op)[1]
+    dst, src = _rdma_target(op, arch), view_operands(op)[1]
     if not view_type(src).symmetric:
         raise Invalid(
             f"the NIC cannot read {as_text(src)}, which is not in this rank's windows",
@@ -154,7 +156,7 @@ def _rdma_put(op: n.Op, arch: Arch) -> Form:
 
 
 def _rdma_signal(op: n.Op, arch: Arch) -> Form:
-    element(_need_peer(op))
+    element(_rdma_target(op, arch))
     return Form(S, "RdmaSignal({dst}, {value}, {peer})")
 
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ascgen.hw.arch import Chip
-from ascgen.hw.chips import A3, DEFAULT_CHIP
-
-FITTED, VENDOR, THIRD_PARTY, ASSUMED = "fitted", "vendor", "third party", "assumed"
+from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.costs import ASSUMED, FAMILY_COSTS, FITTED, THIRD_PARTY, VENDOR
 
 
 def _parameter(value: float, origin: str, meaning: str) -> Any:
@@ -126,15 +125,18 @@ class Parameter(NamedTuple):
     meaning: str
 
 
-# Where a family differs from the defaults.
-_BY_FAMILY = {A3.name: {"link_gbps": (196, THIRD_PARTY), "link_ns": (929, THIRD_PARTY)}}
-
-
 def parameters(chip: Chip) -> list[Parameter]:
-    own = {"l2_mib": (chip.l2_mib, VENDOR), **_BY_FAMILY.get(chip.family.name, {})}
+    own = {"l2_mib": (chip.l2_mib, VENDOR), **FAMILY_COSTS.get(chip.family, {})}
+    if chip.hbm_factor != 1:
+        rate, _ = own["hbm_gbps"]
+        own["hbm_gbps"] = round(rate * chip.hbm_factor), ASSUMED
+    # The defaults' origins hold only for the architecture that they were found on.
+    is_borrowed = chip.arch is not DEFAULT_CHIP.arch
     found = []
     for each in dataclasses.fields(Costs):
-        usual = getattr(Costs, each.name), each.metadata["origin"]
+        usual = getattr(Costs, each.name), (
+            ASSUMED if is_borrowed else each.metadata["origin"]
+        )
         default, origin = own.get(each.name, usual)
         found.append(Parameter(each.name, default, origin, each.metadata["meaning"]))
     return found

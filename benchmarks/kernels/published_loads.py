@@ -1,4 +1,4 @@
-"""The loads whose timings the vendor publishes: 48 cores read a matrix of halves, tile by tile.
+"""The loads whose timings the vendor publishes: all cores read a matrix of halves, tile by tile.
 
 The source is data_copy, among the examples of asc-devkit. It loads every tile to the same 128 KiB
 without waiting, which is a race. These kernels fill its two halves in turn. They wait only for
@@ -7,15 +7,14 @@ the half that they need, so MTE2 does not pause here either.
 
 import ascgen as asc
 
-CORES = 48
 HALF = 32768  # elements
 
 
-def narrow_loads(rows, columns, tile_rows):
+def narrow_loads(cores, rows, columns, tile_rows):
     """Each row of a tile has 128 bytes."""
-    own, group = rows // CORES // tile_rows, HALF // (64 * tile_rows)
+    own, group = rows // cores // tile_rows, HALF // (64 * tile_rows)
 
-    @asc.kernel(cores=CORES)
+    @asc.kernel(cores=cores)
     def loads(x: asc.In[asc.f16, rows // tile_rows, tile_rows, columns // 64, 64]):
         tiles = asc.buffer(asc.f16, 2, group, tile_rows, 64)
         loaded = asc.event(asc.MTE2, asc.S, slots=2)
@@ -36,11 +35,11 @@ def narrow_loads(rows, columns, tile_rows):
     return loads
 
 
-def wide_loads(rows, columns, ranges=1, passes=1):
+def wide_loads(cores, rows, columns, ranges=1, passes=1):
     """Tiles of 64 rows of 2 KiB. The columns form `ranges`, and each is read `passes` times."""
-    own, width = rows // CORES, columns // ranges
+    own, width = rows // cores, columns // ranges
 
-    @asc.kernel(cores=CORES)
+    @asc.kernel(cores=cores)
     def loads(x: asc.In[asc.f16, rows // 64, 2, 32, columns]):
         tile = asc.buffer(asc.f16, 2, 32, 1024)
         loaded = asc.event(asc.MTE2, asc.S, slots=2)

@@ -10,7 +10,8 @@ from trace_tools import timeline
 from ascgen.driver import tracing
 from ascgen.driver.loader import load
 from ascgen.hw.chips import DEFAULT_CHIP
-from ascgen.trace.costs import FITTED, Costs, parameters
+from ascgen.hw.costs import FITTED
+from ascgen.trace.costs import Costs, parameters
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,8 @@ from ascgen.driver.compiled import Compiled, PipelineBuilder
 from ascgen.driver.compiler import compile_kernels
 from ascgen.driver.running.launch_history import LaunchHistory
 from ascgen.frontend.api.kernels import Kernel, PerRank
-from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.arch import Arch, Chip
+from ascgen.hw.chips import DEFAULT_CHIP, find_chip, names_like
 from ascgen.ir.diagnostics import (
     Diagnostic,
     HazardError,
@@ -21,6 +22,7 @@ from ascgen.ir.diagnostics import (
     blaming,
     counted,
     distinct,
+    listing,
 )
 from ascgen.sim.launch import Binder
 from ascgen.sim.machine import Machine
@@ -28,7 +30,8 @@ from ascgen.sim.request import Arrays, Request, shared_tensors, take_cores
 
 MAX_RANKS = 16384  # SHMEM's limit
 
-_COMPILED: weakref.WeakKeyDictionary[Kernel, Compiled] = weakref.WeakKeyDictionary()
+_COMPILED: weakref.WeakKeyDictionary[Kernel, dict[Arch, Compiled]]
+_COMPILED = weakref.WeakKeyDictionary()
 
 
 def per_rank(what: str, values: Any, ranks: int) -> Sequence[Mapping[str, Any]]:
@@ -54,25 +57,33 @@ def rank_count(inputs: Any) -> int:
     return 1
 
 
-def _compiled(kernel: Kernel) -> Compiled:
+def _chip(soc: str) -> Chip:
+    if not (chip := find_chip(str(soc))):
+        chips = listing(names_like(str(soc)))
+        raise ValueError(f"unknown soc {soc!r}; the chips are {chips}")
+    return chip
+
+
+def _compiled(kernel: Kernel, arch: Arch) -> Compiled:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"expected a function marked @asc.kernel, not {kernel!r}")
-    if kernel not in _COMPILED:
-        compiled = compile_kernels([kernel], kernel.source.file)
-        _COMPILED[kernel] = replace(compiled, kernels=())  # or the key would never die
-    return _COMPILED[kernel]
+    if arch not in (known := _COMPILED.setdefault(kernel, {})):
+        compiled = compile_kernels([kernel], kernel.source.file, arch)
+        known[arch] = replace(compiled, kernels=())  # or the key would never die
+    return known[arch]
 
 
 class Simulator:
     """Ranks that keep their windows and shared tensors from one launch to the next."""
 
-    def __init__(self, ranks: int = 1) -> None:
+    def __init__(self, ranks: int = 1, soc: str = DEFAULT_CHIP.name) -> None:
         if not isinstance(ranks, (int, np.integer)) or not 1 <= ranks <= MAX_RANKS:
             raise ValueError(
                 f"ranks must be an integer from 1 to {MAX_RANKS}, not {ranks!r}"
             )
         self.ranks = int(ranks)
-        self._machine = Machine(DEFAULT_CHIP.arch, self.ranks, open_ended=True)
+        self._chip = _chip(soc)
+        self._machine = Machine(self._chip.arch, self.ranks, open_ended=True)
         self._machine.context.prints = True
         self._history = LaunchHistory(self._machine)
         self._binders: dict[str, Binder] = {}  # each file has windows of its own
@@ -85,7 +96,7 @@ class Simulator:
         each rank. `cores=` or `cubes=` overrides the kernel's default. Raises HazardError on any
         report.
         """
-        compiled = _compiled(kernel)
+        compiled = _compiled(kernel, self._chip.arch)
         if self._machine.halted and not self._last:
             raise RuntimeError(
                 "a launch was interrupted, so this Simulator cannot go on"
@@ -104,7 +115,7 @@ class Simulator:
             }
 
         if (file := kernel.source.file) not in self._binders:
-            self._binders[file] = Binder(self.ranks, DEFAULT_CHIP, file=file)
+            self._binders[file] = Binder(self.ranks, self._chip, file=file)
         with compiled.locating():
             request = self._request(compiled, inputs, dims_and_scalars)
             launches = self._binders[file].bind([request])
@@ -141,13 +152,16 @@ def simulate(kernel: Any, inputs: Any, **dims_and_scalars: Any) -> Any:
 
     Returns the outputs in the same form, and raises HazardError on any report. Dims and
     dtypes are inferred from the arrays where they can be. The arrays are not changed.
-    For a pipeline, it takes the messages of each input queue, or a list of bursts.
+    `soc=` names the chip. For a pipeline, it takes the messages of each input queue, or a list of bursts.
     """
+    # A kernel may have a dim or a scalar of that name, whose value is no text.
+    names_chip = isinstance(dims_and_scalars.get("soc"), str)
+    soc = dims_and_scalars.pop("soc") if names_chip else DEFAULT_CHIP.name
     if isinstance(kernel, PipelineBuilder):
         if name := next(iter(dims_and_scalars), None):
             raise TypeError(f"a pipeline's {name} is set where it is declared")
-        return kernel.stages.simulate(kernel, inputs)
-    simulator = Simulator(rank_count(inputs))
+        return kernel.stages.simulate(kernel, inputs, _chip(soc))
+    simulator = Simulator(rank_count(inputs), soc)
     # No launch follows, so writes that nobody waits on need no log.
     simulator._machine.gm.open_ended = False
     return simulator.launch(kernel, inputs, **dims_and_scalars)

@@ -43,6 +43,8 @@ class Transport:
         return GROUPS[chip.family.name].actions if self.has_group else self.actions
 
     def has_rdma_on(self, chip: Chip) -> bool:
+        if self.name not in chip.arch.transports or not chip.arch.has_rdma:
+            return False
         if self.has_group:
             return GROUPS[chip.family.name].rdma_algorithm is not None
         return self.has_rdma

@@ -7,7 +7,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ascgen.frontend.api.dtype_vars import resolve_dtype
 from ascgen.frontend.api.records import Record
 from ascgen.frontend.lower import values
 from ascgen.frontend.lower.context import Context
@@ -88,7 +87,7 @@ def _field(ctx: Context, base: RecordView, name: str) -> n.View:
         )
     field = record.fields[name]
     offset = ctx.module.size(field.offset, f"{record.name}_{name.upper()}")
-    dtype = resolve_dtype(field.dtype, ctx.dtypes)
+    dtype = ctx.dtype(field.dtype)
     shape = tuple(map(ctx.module.size, field.shape))
     size = algebra.product([*shape, n.Const(dtype.itemsize)])
     view = _index_last_axis(base.view, n.Slice(offset, algebra.add(offset, size)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ascgen.base.names import unused_name
+from ascgen.frontend.api.dtype_vars import DTypeVar, resolve_dtype
 from ascgen.frontend.api.records import Record
 from ascgen.frontend.api.source import Source
 from ascgen.frontend.lower.module_builder import ModuleBuilder
@@ -20,6 +21,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import scalars, views
 from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import DType
+from ascgen.ir.validation import need_dtype
 from ascgen.ir.walk import find, head, rewrite
 from ascgen.sizes.nodes import Scalar
 from ascgen.sizes.products import known_multiple
@@ -108,6 +110,10 @@ class Context:
         self.outside = self.source.outside
         self.loc = self.source.loc
         self.records = RecordRows()
+
+    def dtype(self, declared: DType | DTypeVar) -> DType:
+        """The dtype of this variant. The chip must have it."""
+        return need_dtype(self.module.arch, resolve_dtype(declared, self.dtypes))
         # In a kernel with cubes: for the counter of a loop, a number that divides all its values.
         self.counter_multiples: dict[n.Var, int] = {}
         self.spellings = Spellings(self.source.stores)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ascgen.frontend.api.dtype_vars import DTypeVar, resolve_dtype
+from ascgen.frontend.api.dtype_vars import DTypeVar
 from ascgen.frontend.api.kernels import Kernel
 from ascgen.frontend.api.sizes import file_constraints
 from ascgen.frontend.api.source import Source
@@ -181,7 +181,7 @@ def _parameter(
     declared = declared_type(ctx.source.annotation(arg))
     with ctx.at(arg):
         if isinstance(declared, (DType, DTypeVar)):
-            dtype = resolve_dtype(declared, ctx.dtypes)
+            dtype = ctx.dtype(declared)
             return n.ScalarParam(arg.arg, dtype), n.Var(arg.arg, dtype.scalar)
         if not isinstance(declared, TensorAnnotation):
             given = f", not {ast.unparse(arg.annotation)}" if arg.annotation else ""
@@ -189,7 +189,7 @@ def _parameter(
                 f"the parameter {arg.arg} needs one of ascgen's types{given}",
                 "annotate a tensor as asc.In[asc.f16, N] or asc.Out[...], and a scalar as asc.i32",
             )
-        dtype = resolve_dtype(declared.tensor.dtype, ctx.dtypes)
+        dtype = ctx.dtype(declared.tensor.dtype)
         kind = views.gm_type(dtype, ctx.module.shape(declared.tensor), declared.role)
         ref = n.Ref(arg.arg, kind)
         param = n.TensorParam(ref, declared.role, declared.optional, declared.whole)

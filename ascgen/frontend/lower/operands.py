@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ascgen.base.names import unused_name
-from ascgen.frontend.api.dtype_vars import DTypeVar, resolve_dtype
+from ascgen.frontend.api.dtype_vars import DTypeVar
 from ascgen.frontend.api.sizes import Size
 from ascgen.frontend.api.tensors import Window
 from ascgen.frontend.lower.context import Context
@@ -140,7 +140,7 @@ def from_python(ctx: Context, value: Any, name: str = "") -> Value:
         ref = ctx.module.window(value, name or "WINDOW", ctx.dtypes)
         return ctx.with_record(ref, value.tensor.record)
     if isinstance(value, DTypeVar):
-        return Static(resolve_dtype(value, ctx.dtypes))
+        return Static(ctx.dtype(value))
     if type(value) is tuple:
         return tuple(from_python(ctx, each) for each in value)
     return Static(value)

@@ -12,7 +12,7 @@ from ascgen.driver.running.cases import Launched, unmet
 from ascgen.driver.running.compare import compare
 from ascgen.driver.running.targets import Interpreter, Target
 from ascgen.frontend.api.kernels import CaseMaker
-from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import (
     Diagnostic,
     HazardError,
@@ -173,7 +173,9 @@ def _compare_data(name: str, given: Message, wanted: Message, burst: Burst) -> N
         compare(label, {label: array}, expected, burst.rtol, burst.atol, "")
 
 
-def simulate(compiled: Compiled, inputs: Any, loc: Loc) -> dict[str, list[Message]]:
+def simulate(
+    compiled: Compiled, inputs: Any, loc: Loc, chip: Chip
+) -> dict[str, list[Message]]:
     """What the one pipeline, which is declared at `loc`, delivers for `inputs`."""
     [pipeline] = compiled.pipelines
     made = inputs if isinstance(inputs, (list, tuple)) else [inputs]
@@ -181,7 +183,7 @@ def simulate(compiled: Compiled, inputs: Any, loc: Loc) -> dict[str, list[Messag
         given = (Burst(each) if isinstance(each, Mapping) else each for each in made)
         bursts = _checked(compiled, pipeline, given)
     with compiled.locating():
-        target = Interpreter(DEFAULT_CHIP, IN_STEP)
+        target = Interpreter(chip, IN_STEP)
         results = list(serve(compiled, pipeline, bursts, target))
     return {
         name: [message for result in results for message in result.delivered[name]]

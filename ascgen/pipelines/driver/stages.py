@@ -18,8 +18,8 @@ from ascgen.pipelines.lower import lower
 from ascgen.pipelines.validation import check_depths, validate
 from ascgen.pipelines.verdicts import check_statically
 
-# What `simulate` has compiled, with the number of IR lines that the builder had.
-_SIMULATED = WeakKeyDictionary[PipelineBuilder, tuple[int, Compiled]]()
+# What `simulate` has compiled, with the number of IR lines that the builder had, and its Arch.
+_SIMULATED = WeakKeyDictionary[PipelineBuilder, tuple[object, Compiled]]()
 
 
 class Stages:
@@ -71,16 +71,17 @@ class Stages:
         pipeline = compiled.pipelines[compiled.builders.index(builder)]
         return run_case(compiled, pipeline, maker, targets, launched)
 
-    def simulate(self, builder: PipelineBuilder, inputs: Any) -> Any:
+    def simulate(self, builder: PipelineBuilder, inputs: Any, chip: Chip) -> Any:
         from ascgen.pipelines.driver.cases import simulate
 
         draft = builder.draft()
         lines = len(draft.declarations) + len(draft.streams) + len(draft.tasks)
-        compiled_lines, compiled = _SIMULATED.get(builder, (0, None))
-        if not compiled or compiled_lines != lines:  # it may have grown since
-            compiled = compile_with_pipelines([builder], [], draft.loc.file)
-            _SIMULATED[builder] = lines, replace(compiled, kernels=(), builders=())
-        return simulate(compiled, inputs, draft.loc)
+        key = lines, chip.arch
+        compiled_for, compiled = _SIMULATED.get(builder, (None, None))
+        if not compiled or compiled_for != key:  # it may have grown since
+            compiled = compile_with_pipelines([builder], [], draft.loc.file, chip.arch)
+            _SIMULATED[builder] = key, replace(compiled, kernels=(), builders=())
+        return simulate(compiled, inputs, draft.loc, chip)
 
 
 STAGES = Stages()
