@@ -38,7 +38,7 @@ def test_each_chip_that_the_cpu_build_treats_apart_is_a_chip_or_a_family():
 def test_the_communicator_knows_every_family_that_has_ipc():
     named = set(re.findall(r'"(Ascend\w+)"', text_of("comm/*.cpp")))
     # It stands in for TileXR's, which also serves a chip that our kernels do not run on.
-    served = {c.family.name for c in CHIPS.values() if "ipc" in c.family.transports}
+    served = {c.family.name for c in CHIPS.values() if "ipc" in c.arch.transports}
     assert named - set(CHIPS) == served | {"Ascend310P"}
 
 

@@ -110,16 +110,16 @@ class Context:
         self.outside = self.source.outside
         self.loc = self.source.loc
         self.records = RecordRows()
-
-    def dtype(self, declared: DType | DTypeVar) -> DType:
-        """The dtype of this variant. The chip must have it."""
-        return need_dtype(self.module.arch, resolve_dtype(declared, self.dtypes))
         # In a kernel with cubes: for the counter of a loop, a number that divides all its values.
         self.counter_multiples: dict[n.Var, int] = {}
         self.spellings = Spellings(self.source.stores)
         # Python's name for each variable that names a size.
         self._sized: dict[n.Var, str] = {}
         self._commented = self.loc.line - 1
+
+    def dtype(self, declared: DType | DTypeVar) -> DType:
+        """The dtype of this variant. The chip must have it."""
+        return need_dtype(self.module.arch, resolve_dtype(declared, self.dtypes))
 
     def value(self, node: ast.expr) -> Value:
         try:  # as `self.at`, which would take a tenth of the lowering time here

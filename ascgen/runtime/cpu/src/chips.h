@@ -45,8 +45,6 @@ constexpr Chip CHIPS[] = {
     {"Ascend910_9382", 48, &DAV_C220},
     {"Ascend910_9391", 48, &DAV_C220},
     {"Ascend910_9392", 48, &DAV_C220},
-    {"Ascend350_354f", 28, &DAV_C310},
-    {"Ascend350_355e", 32, &DAV_C310},
     {"Ascend950DT_950x", 16, &DAV_C310},
     {"Ascend950DT_950y", 16, &DAV_C310},
     {"Ascend950DT_9571", 56, &DAV_C310},
