@@ -24,6 +24,21 @@ class CoreKind:
     communicates: bool = True
 
 
+@dataclass(frozen=True)
+class VectorRules:
+    """Where the vendor's vector calls differ from one architecture to another."""
+
+    ignores_zero_count: bool = True  # a call on no elements is sure to do nothing
+    # Exp, Ln, Sqrt, Rsqrt, Div and Reciprocal take subnormals for 0, unless an option is given.
+    flushes_subnormals: bool = False
+    fuses_axpy: bool = False  # it is known not to round the product
+    nan_is_unequal: bool = False  # != holds for a NaN, as in IEEE 754
+    sums_as_tree: bool = False  # ReduceSum does not add its repeats in sequence
+    gathers_by_16_bits: bool = False  # Gather's index of a 16-bit element has 16 bits
+    counts_kept_bytes: bool = False  # GatherMask's register counts bytes, not elements
+    select_scratch: int = 8 * 1024  # the bytes at the top of UB that Select owns
+
+
 @dataclass(frozen=True, eq=False)
 class Arch:
     """An architecture: all that its chips have in common."""
@@ -43,6 +58,7 @@ class Arch:
     # Of the counters between a cube core and its vector cores. The vendor's barriers own the rest.
     handoff_ids: int = 8
     handoff_depth: int = 15  # the most sets that one of them holds
+    vector: VectorRules = VectorRules()
     has_fp8: bool = False
     # A cast between an integer and a float that may round has to name its round mode.
     casts_name_rounding: bool = False

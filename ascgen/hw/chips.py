@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import permutations
 
-from ascgen.hw.arch import Arch, Chip, CoreKind, Family
+from ascgen.hw.arch import Arch, Chip, CoreKind, Family, VectorRules
 from ascgen.hw.parts import FIX, L0A, L0B, L0C, L1, MTE1, MTE2, MTE3, UB, M, S, V
 
 VECTOR_CORE = CoreKind(
@@ -56,6 +56,17 @@ DAV_C310 = Arch(
     transports=("shmem",),
     compiler_flags={"asc": "--npu-arch=dav-3510", "cce": "--cce-aicore-arch=dav-c310"},
     npu_arch=3510,
+    # From impl/basic_api/dav_3510 in asc-devkit, and the manual's tables of edge values.
+    vector=VectorRules(
+        ignores_zero_count=False,
+        flushes_subnormals=True,
+        fuses_axpy=True,
+        nan_is_unequal=True,
+        sums_as_tree=True,
+        gathers_by_16_bits=True,
+        counts_kept_bytes=True,
+        select_scratch=0,
+    ),
     has_fp8=True,
     casts_name_rounding=True,
     sets_overflow_mode=True,
