@@ -97,6 +97,9 @@ class Form:
     routine: str = ""  # of the interpreter, if it is not the op's own
     sizes: Mapping[str, n.Expr] = field(default_factory=dict, hash=False)
     follows_own_pipe: bool = False  # it needs no barrier after its pipe's earlier work
+    meaning: Callable[..., Any] | None = None  # on this Arch, if it is not the op's own
+    # The most elements that a row may have, by the number of its view.
+    longest_rows: Mapping[int, int] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
