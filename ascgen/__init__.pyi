@@ -104,6 +104,8 @@ __all__ = [
     "exp",
     "f16",
     "f32",
+    "f8e4m3",
+    "f8e5m2",
     "fill",
     "flags",
     "flush",
@@ -388,6 +390,12 @@ f16: DType
 
 f32: DType
 """The dtype that NumPy calls float32."""
+
+f8e4m3: DType
+"""The dtype that NumPy calls float8_e4m3fn."""
+
+f8e5m2: DType
+"""The dtype that NumPy calls float8_e5m2."""
 
 def fill(dst: View, value: float) -> None:
     """Sets every element of dst to value.

@@ -5,7 +5,10 @@ import runpy
 from pathlib import Path
 
 from ascgen.driver.explain import explanation
+from ascgen.emit.transports.table import TRANSPORTS
 from ascgen.frontend.lower.intrinsics import INTRINSICS
+from ascgen.hw.chips import CHIPS
+from ascgen.hw.parts import UB
 from ascgen.ir.diagnostics import CODES
 from ascgen.ir.types import DTYPES
 from ascgen.ops import mask_ops, moves, reductions, scans, topk, vector
@@ -48,6 +51,50 @@ def _casts():
         for (src, dst), modes in CASTS.items()
     ]
     return _table(["From", "To", "Modes"], rows)
+
+
+def _features(chips):
+    """The column of one family."""
+    chip, cores = chips[0], sorted({each.cores for each in chips})
+    arch, yes = chip.arch, {True: "Yes", False: "No"}
+    rdma = [name for name, each in TRANSPORTS.items() if each.has_rdma_on(chip)]
+    return {
+        "": chip.family.product,
+        "`--soc`, for example": f"`{chip.name}`",
+        "Vector cores": ", ".join(map(str, cores)),
+        "UB of each": f"{arch.memories[UB] // 1024} KiB",
+        "System counter": f"{arch.counter_mhz:,} MHz",
+        "[Granule](memory-model.md#granules)": f"{chip.family.copy_granule} bytes",
+        "[Transports](transports.md)": ", ".join(f"`{t}`" for t in arch.transports),
+        "RDMA": ", ".join(f"`{name}`" for name in rdma) or "No",
+        "[aclnn operators](operators.md)": yes["hccl" in arch.transports],
+        "[Cube cores](cube.md)": yes[bool(arch.kind("cube"))],
+        "`asc.f8e4m3`, `asc.f8e5m2`": yes[arch.has_fp8],
+    }
+
+
+def _families():
+    families = {}
+    for chip in CHIPS.values():
+        families.setdefault(chip.family, []).append(chip)
+    return families.values()
+
+
+def _features_by_chip():
+    columns = [_features(chips) for chips in _families()]
+    heading, *rows = ([name, *(c[name] for c in columns)] for name in columns[0])
+    return _table(heading, rows)
+
+
+def _chip_names():
+    groups = {}
+    for chip in CHIPS.values():
+        groups.setdefault((chip.family, chip.cores), []).append(f"`{chip.name}`")
+    rows = [
+        [family.product, str(cores), ", ".join(sorted(names))]
+        for (family, cores), names in groups.items()
+    ]
+    return _table(["Family", "Vector cores", "Names"], rows)
 
 
 def _code(code):
@@ -130,6 +177,8 @@ PARTS = {
     "casts": _casts,
     "matrix products": lambda: _ops(OPS["matmul"]),
     "diagnostics": _diagnostics,
+    "features by chip": _features_by_chip,
+    "names of chips": _chip_names,
     "task layouts": _task_layouts,
 }
 
@@ -148,6 +197,7 @@ def stub():
 PAGES = {
     "operations.md": lambda: filled("operations.md"),
     "diagnostics.md": lambda: filled("diagnostics.md"),
+    "chips.md": lambda: filled("chips.md"),
     "pipelines.md": lambda: filled("pipelines.md"),
     "../ascgen/__init__.pyi": stub,
 }

@@ -11,7 +11,8 @@ from support import ROOT, shared
 import ascgen as asc
 from ascgen.driver import tracing
 from ascgen.driver.loader import load as load_file
-from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.chips import CHIPS, DEFAULT_CHIP
+from ascgen.hw.costs import FAMILY_COSTS
 from ascgen.trace.core_recorder import CoreRecorder
 from ascgen.trace.costs import Costs, parameters
 
@@ -207,6 +208,26 @@ def test_three_equal_loops_get_a_third_each():
 def test_rows_of_a_run_time_length_cost_about_as_much_as_a_flat_tile():
     dynamic, flat = (traced("row_loop.py", name).time for name in ("dynamic", "flat"))
     assert dynamic == pytest.approx(flat, rel=0.05)
+
+
+def test_the_manual_lists_what_differs_for_each_family():
+    page = (ROOT / "docs" / "trace.md").read_text("utf-8")
+    listed = re.findall(r"^\| (A[\w ]+) \| `(\w+)` \| ([\d.]+) \| (.*) \|$", page, re.M)
+    assert listed == [
+        (family.product, name, f"{value:g}", origin)
+        for family, own in FAMILY_COSTS.items()
+        for name, (value, origin) in own.items()
+    ]
+
+
+def test_a_value_that_another_architecture_borrows_is_assumed():
+    timed, faster = (
+        {each.name: (each.default, each.origin) for each in parameters(CHIPS[name])}
+        for name in ("Ascend950PR_9589", "Ascend950DT_9581")
+    )
+    assert timed["launch_ns"] == (6470, "assumed")
+    assert timed["hbm_gbps"] == (1661, "fitted")
+    assert faster["hbm_gbps"] == (round(1661 * 80 / 31), "assumed")
 
 
 def test_the_manual_lists_every_parameter_with_its_value_and_origin():

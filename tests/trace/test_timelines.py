@@ -11,7 +11,7 @@ from ascgen.driver import tracing
 from ascgen.driver.loader import load
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.hw.costs import FITTED
-from ascgen.trace.costs import Costs, parameters
+from ascgen.trace.costs import Costs, costs_of, parameters
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +65,15 @@ def test_the_model_meets_the_quicker_published_timings(estimates):
     for run in runs:
         tolerance = 0.01 if run.fits else 0.15
         assert run.estimate(Costs()) == pytest.approx(run.us, rel=tolerance), run.what
+
+
+@pytest.mark.slow
+def test_the_950s_fitted_parameters_give_their_timings(estimates):
+    fitted = [p.name for p in parameters(estimates.TIMED_950) if p.origin == FITTED]
+    runs = [run for run in estimates.PUBLISHED_950 if run.fits]
+    assert sorted(run.fits for run in runs) == sorted(fitted)
+    for run in runs:
+        assert run.estimate(costs_of(run.chip)) == pytest.approx(run.us, rel=0.01)
 
 
 def test_the_fitted_parameters_come_from_at_most_half_of_the_timings(estimates):
