@@ -26,7 +26,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.core_kinds import has_cubes
 from ascgen.ir.diagnostics import HazardError, distinct
 from ascgen.ir.kernel_usage import Usage, as_declared, fixed_sizes, reachable, usage
-from ascgen.ir.types import BOOL, DType
+from ascgen.ir.types import BOOL, FP8, DType
 from ascgen.ir.walk import contains, find, statements
 from ascgen.ops.table import effects_of, form_of
 
@@ -250,7 +250,19 @@ class Plan:
 def support_parts(module: n.Module) -> set[str]:
     """The optional parts of the device's support header that the operations need."""
     forms = (form_of(op, module.arch) for op in find(module.functions, n.Op))
-    return {part for form in forms for part in form.support}
+    parts = {part for form in forms for part in form.support}
+    if _uses_fp8(module):
+        parts |= {"fp8", "vector/fp8_columns"} if "vector/columns" in parts else {"fp8"}
+    return parts
+
+
+def _uses_fp8(module: n.Module) -> bool:
+    if not module.arch.has_fp8:
+        return False
+    refs, kinds = find(module, n.Ref), (n.Reinterpret, n.ScalarParam)
+    return any(ref.type.dtype in FP8 for ref in refs) or any(
+        node.dtype in FP8 for kind in kinds for node in find(module, kind)
+    )
 
 
 def passed_instructions(module: n.Module) -> list[str]:

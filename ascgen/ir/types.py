@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.hw.arch import Arch
 from ascgen.sizes.nodes import Scalar
 
 INT_MIN, INT_MAX = -(1 << 63), (1 << 63) - 1
@@ -75,3 +76,7 @@ FP8 = F8E4M3, F8E5M2
 INTEGERS = I8, U8, I16, U16, I32, U32, I64, U64
 # The host's DType counts them in this order, so a new one goes last.
 DTYPES = {t.name: t for t in (*INTEGERS, F16, BF16, F32, BOOL, *FP8)}
+
+
+def dtypes_of(arch: Arch) -> list[DType]:
+    return [dtype for dtype in DTYPES.values() if arch.has_fp8 or dtype not in FP8]

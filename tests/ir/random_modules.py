@@ -2,7 +2,7 @@
 
 import math
 
-from ascgen.hw.chips import DAV_C220
+from ascgen.hw.chips import DAV_C220, DEFAULT_CHIP
 from ascgen.hw.parts import MTE3, UB, V
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, validation, views
@@ -10,7 +10,7 @@ from ascgen.ir.buffers import BufferLayouts
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.expr_printer import KEYWORDS
 from ascgen.ir.scalars import BOOL, FLOAT, INT
-from ascgen.ir.types import DTYPES, F32, I32, INT_MAX, INT_MIN, U32
+from ascgen.ir.types import F32, I32, INT_MAX, INT_MIN, U32, dtypes_of
 from ascgen.sizes.nodes import BUILTINS, CORE, CORES, RANK, RANKS
 from ascgen.sizes.operators import COMPARISONS, OPERATORS
 
@@ -108,8 +108,8 @@ class Modules:
 
     def kernel(self):
         self.results, role = (), self.pick(*n.Role)
-        kind = views.gm_type(self.pick(*DTYPES.values()), (), role)
-        scalar = n.ScalarParam(self.name(), self.pick(*DTYPES.values()))
+        kind = views.gm_type(self.pick(*dtypes_of(DEFAULT_CHIP.arch)), (), role)
+        scalar = n.ScalarParam(self.name(), self.pick(*dtypes_of(DEFAULT_CHIP.arch)))
         self.declare(n.Var(scalar.name, scalar.dtype.scalar))
         space = n.Ref(self.name(), views.gm_type(I32, (CORES, EIGHT)))
         optional = role is not n.Role.SHARED and self.pick(True, False)

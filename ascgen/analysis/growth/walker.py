@@ -22,7 +22,7 @@ from ascgen.analysis.places import MAX_CALLS, Place, Places, tensors_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Loc
 from ascgen.ir.scalars import INT, is_size, type_of
-from ascgen.ir.types import BF16, F16, F32, I64, DType
+from ascgen.ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I64, DType
 from ascgen.ir.walk import assigned, falls_through, find
 from ascgen.ops.flags import awaited_words
 from ascgen.ops.table import OPS, inputs, is_atomic_add, is_poll, rows_of, written
@@ -34,8 +34,8 @@ from ascgen.sizes.ranges import Bounds
 _TYPICAL = 8  # for a size with no upper bound
 _LARGE = 1 << 20  # for one whose bound is larger, and only keeps it within some bits
 _CAN_OVERFLOW = ("+", "-", "*", "<<", "align_up")
-_PRECISION = {F16: 11, BF16: 8, F32: 24}  # in bits
-_F16_MAX = 65504
+_PRECISION = {F16: 11, BF16: 8, F32: 24, F8E4M3: 4, F8E5M2: 3}  # in bits
+_LARGEST = {F16: 65504, F8E4M3: 448, F8E5M2: 57344}  # the others hold any scalar
 
 
 class Fit(NamedTuple):
@@ -373,4 +373,4 @@ def _reachable(comparison: str, dtype: DType) -> Callable[[Any], bool]:
 def _is_exact(whole: int, dtype: DType) -> bool:
     """In a float, a fraction may be rounded. What counts is that whole numbers are not."""
     lost = max(whole.bit_length() - _PRECISION[dtype], 0)
-    return not whole % 2 ** lost and (dtype != F16 or whole <= _F16_MAX)
+    return not whole % 2**lost and whole <= _LARGEST.get(dtype, whole)

@@ -22,7 +22,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import HazardError, Invalid, distinct, listing, suggestion
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
-from ascgen.ir.types import BF16, BOOL, DTYPES
+from ascgen.ir.types import BF16, BOOL, DTYPES, F8E5M2, FP8
 from ascgen.sim.launch import Binder
 from ascgen.sim.request import Arrays, Request, count_names, take_cores
 from ascgen.sim.to_python.program import KernelCode
@@ -30,6 +30,9 @@ from ascgen.sizes.evaluator import try_evaluate
 from ascgen.sizes.solver import infer
 
 _TRUTHS = {"false": "0", "true": "1"}
+# NumPy saves the dtypes of ml_dtypes as raw bytes. But it calls float8_e5m2 "f1", which it cannot load.
+_RAW_BF16, _RAW_FP8 = np.dtype("V2"), np.dtype("V1")
+_E5M2_HEADER = re.compile(rb"(?s)(\x93NUMPY.{4,6}\{'descr': '[<|])f1'")
 
 
 def check_ranks(ranks: int) -> None:
@@ -101,14 +104,22 @@ def _load(path: str) -> np.ndarray[Any, Any] | bytes:
                 f"{path}: expected a .npy file, or raw bytes in a .bin file"
             )
         return data
+    if e5m2 := _E5M2_HEADER.match(data):
+        data = e5m2[1] + b"V1'" + data[e5m2.end() :]
     try:
         array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except Exception as error:  # NumPy's header parser raises all sorts
         raise UsageError(
             f"{path} is not a whole .npy file of numbers: {error}"
         ) from None
-    # NumPy saves bfloat16 as two raw bytes.
-    return array.view(BF16.numpy) if array.dtype == np.dtype("V2") else array
+    if e5m2:
+        return array.view(F8E5M2.numpy)
+    return array.view(BF16.numpy) if array.dtype == _RAW_BF16 else array
+
+
+def _is_raw_fp8(value: Any) -> bool:
+    """Whether it is from a .npy file that does not say which fp8 it holds."""
+    return isinstance(value, np.ndarray) and value.dtype == _RAW_FP8
 
 
 def _shaped(data: bytes, kind: n.ViewType, sizes: Mapping[str, Any], path: str) -> Any:
@@ -166,6 +177,8 @@ def _rank_values(
             if isinstance(values[name], bytes):
                 array = _shaped(values[name], kind, sizes, paths[name])
                 values[name] = values[name] if array is None else array
+            elif _is_raw_fp8(values[name]) and kind.dtype in FP8:
+                values[name] = values[name].view(kind.dtype.numpy)
             lengths = getattr(values[name], "shape", ())
             sizes = infer(zip(kind.shape, lengths, strict=False), sizes)
     for name in paths:
@@ -185,6 +198,7 @@ def _type(variants: Sequence[KernelCode], name: str, values: Arrays) -> n.ViewTy
     def fits(kernel: n.Kernel) -> bool:
         return all(values.get(k, dtype) == dtype for k, dtype in kernel.dtypes) and all(
             values[k].dtype.name == param.ref.type.dtype.numpy_name
+            or (_is_raw_fp8(values[k]) and param.ref.type.dtype in FP8)
             for k, param in tensors_of(kernel).items()
             if isinstance(values.get(k), np.ndarray)
         )
@@ -192,7 +206,8 @@ def _type(variants: Sequence[KernelCode], name: str, values: Arrays) -> n.ViewTy
     fitting = [code.kernel for code in variants if fits(code.kernel)]
     kernels = fitting or [variants[0].kernel]
     types = [tensors_of(kernel)[name].ref.type for kernel in kernels]
-    if len(set(types)) > 1 and isinstance(values[name], bytes):
+    is_raw = isinstance(values[name], bytes) or _is_raw_fp8(values[name])
+    if len(set(types)) > 1 and is_raw:
         variable, dtype = next(
             each
             for each in kernels[0].dtypes
@@ -244,7 +259,8 @@ def run_files(
         for output, array in outputs.items():
             data = io.BytesIO()
             if suffix == "npy":
-                np.save(data, array)
+                is_e5m2 = array.dtype.name == F8E5M2.numpy_name
+                np.save(data, array.view(_RAW_FP8) if is_e5m2 else array)
             else:
                 data.write(array.tobytes())
             stem = f"{output}_{rank}" if ranks > 1 else output

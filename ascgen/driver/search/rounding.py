@@ -13,6 +13,7 @@ from ascgen.driver.running.compare import tolerance
 from ascgen.frontend.api.kernels import Case
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import Usage
+from ascgen.ir.types import F32, FP8, DType
 from ascgen.ir.views import view_type
 from ascgen.ir.walk import find
 from ascgen.ops.table import OPS, is_atomic_add
@@ -39,17 +40,18 @@ def widened(
     floats = [dtype.numpy for dtype in dtypes if dtype.is_float]
     if not (floats and _may_round(usage)):
         return case
-    step = max(float(np.spacing(dtype.type(1))) for dtype in floats)
+    # Nothing is computed in fp8, and its step would excuse any error in the other outputs.
+    step = max(_step(dtype) for dtype in {F32, *dtypes} - {*FP8} if dtype.is_float)
     inputs = [np.asarray(value) for own in launch.inputs for value in own.values()]
     given = largest(each for each in inputs if each.dtype in floats)
     size = max((each.size for each in inputs), default=1)
     growth = _MARGIN * max(size / max(listed.size, 1), 1)
-    atol = {}
+    atol, rtol = {}, {}
     for param in launch.code.kernel.tensors:
         name, dtype = param.name, param.ref.type.dtype
         if not (wanted := [own[name] for own in request.hints if name in own]):
             continue
-        atol[name] = tolerance(case.atol, name)
+        atol[name], rtol[name] = tolerance(case.atol, name), tolerance(case.rtol, name)
         if not dtype.is_float:
             if dtype.itemsize <= 2 and given:  # near a tie, quantising goes either way
                 atol[name] = max(atol[name], 1)
@@ -62,9 +64,16 @@ def widened(
         rounding = step * scale * (terms + _MARGIN + math.log2(size + 1))
         if at_edges:  # as in the norm of a constant row, half of the digits may be lost
             rounding = max(rounding, scale * min(_MARGIN * math.sqrt(step), _MOST_LOST))
-        asked = atol[name] + tolerance(case.rtol, name) * scale
-        atol[name] = growth * asked + rounding + float(np.spacing(dtype.numpy.type(0)))
-    return replace(case, atol=atol)
+        if dtype in FP8:  # near a tie, it goes to either neighbour
+            rtol[name] = max(rtol[name], _step(dtype))
+        else:
+            atol[name] = growth * (atol[name] + rtol[name] * scale)
+        atol[name] += rounding + float(np.spacing(dtype.numpy.type(0)))
+    return replace(case, atol=atol, rtol=rtol)
+
+
+def _step(dtype: DType) -> float:
+    return float(np.spacing(dtype.numpy.type(1)))
 
 
 def _may_round(usage: Usage) -> bool:

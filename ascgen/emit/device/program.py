@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ascgen.emit.device.cpp_templates.tokens import AS, plain_casts
 from ascgen.emit.device.integers import converted, scalar_type
 from ascgen.emit.device.method import Shared
 from ascgen.emit.device.methods import Methods
@@ -28,7 +29,7 @@ from ascgen.hw.parts import L0A, L0B, L0C, L1, UB, S
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.scalars import type_of
-from ascgen.ir.types import BF16, F16
+from ascgen.ir.types import BF16, F16, FP8
 from ascgen.ir.value_ranges.module import value_ranges
 from ascgen.ir.walk import contains, find, statements
 from ascgen.ops import scratch
@@ -215,9 +216,9 @@ def _converted(argument: Argument) -> str:
     source = argument.source
     if isinstance(source, (n.TensorParam, n.Window)):
         return f"Tensor<{element_type(source.ref.type.dtype)}>({argument.name})"
-    if isinstance(source, n.ScalarParam) and source.dtype in (F16, BF16):
-        narrow = "RoundToBfloat16" if source.dtype == BF16 else "static_cast<half>"
-        return f"Widen({narrow}({argument.name}))"
+    if isinstance(source, n.ScalarParam) and source.dtype in (F16, BF16, *FP8):
+        element = element_type(source.dtype)
+        return plain_casts(f"Widen({AS}<{element}>({argument.name}))")
     return argument.name
 
 

@@ -17,7 +17,7 @@ from ascgen.ir.expr_printer import readable
 from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.limits import MAX_BLOCKS
 from ascgen.ir.scalars import BOOL, FLOAT, INT, type_of
-from ascgen.ir.types import DTYPES, U64
+from ascgen.ir.types import U64, dtypes_of
 from ascgen.ir.views import byte_size
 from ascgen.ir.walk import find
 from ascgen.ops.table import needs_real_cores
@@ -53,7 +53,7 @@ class ContextCode:
         module, fixed = plan.module, plan.fixed
         self.bounds = Bounds(module.dims, module.constraints)
         self.sizes = sizes = Sizes(plan.names)
-        self.dtypes = list(DTYPES.values())
+        self.dtypes = dtypes_of(module.arch)
         self.most_blocks = MAX_BLOCKS
         self.servers = self._servers()
         # The struct Sizes: its numbers with their comments, and then its dtypes.

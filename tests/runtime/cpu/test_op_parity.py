@@ -12,7 +12,7 @@ from issued import launch_as_costed
 from support import write_kernel
 
 from ascgen.driver.loader import load
-from ascgen.ir.types import BOOL, DTYPES, F32, U8
+from ascgen.ir.types import BOOL, DTYPES, F32, FP8, U8
 from ascgen.ops import cube
 from ascgen.ops.casts import CASTS
 from ascgen.ops.moves import ATOMIC_DTYPES
@@ -21,7 +21,7 @@ from ascgen.ops.table import OPS
 
 pytestmark = [pytest.mark.native, pytest.mark.xdist_group("op_parity")]
 
-NUMBERS = [dtype for dtype in DTYPES.values() if dtype != BOOL]
+NUMBERS = [dtype for dtype in DTYPES.values() if dtype not in (BOOL, *FP8)]
 MOST = 3200
 LENGTHS = [MOST, 0, 2, 66, 130, 518]
 ROW = 8 * MOST + 64
@@ -80,7 +80,7 @@ def steps(spec, dtype):
         for (src, dst), legal in CASTS.items():
             for mode in (
                 {*legal, None} - ({None} if src == dst else set())
-                if src == dtype
+                if src == dtype and dst not in FP8
                 else ()
             ):
                 yield dst, [f"{call}(d, a, round={mode!r})"]

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 
 from ascgen.emit.names import element_type
-from ascgen.ir.types import DTYPES
+from ascgen.ir.types import DTYPES, FP8
 
 # A scalar's conversion to an element type, and one that has that type already.
 AS, AS_IS = "As", "AsIs"
 UNUSED = "[[maybe_unused]]"
 TYPE_SIZES = {element_type(dtype): dtype.itemsize for dtype in DTYPES.values()}
+_FP8_TYPES = tuple(map(element_type, FP8))
 
 _TOKEN = re.compile(
     r' *(?:"(?:\\.|[^"\\])*"|\[\[maybe_unused\]\] |[0-9][\w.]*(?:(?<=e)[-+]\w+)?|(?:RoundMode::)?\w+|.)'
@@ -43,6 +44,8 @@ def _plain_casts(tokens: list[str]) -> Iterator[str]:
             continue
         if word == AS and tokens[at + 1] == "bfloat16_t":
             at, token = at + 3, spaces_of(token) + "RoundToBfloat16"
+        elif word == AS and tokens[at + 1] in _FP8_TYPES:
+            token = spaces_of(token) + "RoundToFp8"
         elif word == AS and tokens[at + 1] in TYPE_SIZES:
             token = spaces_of(token) + "static_cast"
         elif word == "(":

@@ -4,6 +4,7 @@
 // The vendor's own build for the CPU defines ASCENDC_CPU_DEBUG too, but not this.
 #define ASCGEN_CPU_BUILD 1
 
+#include "ascgen_cpu/casts.h"
 #include "ascgen_cpu/copy.h"
 #include "ascgen_cpu/cube.h"
 #include "ascgen_cpu/hccl.h"

@@ -1,8 +1,9 @@
-// Cast and its scale.
+// Cast, and the registers that it obeys.
 #include <algorithm>
 #include <cmath>
 
-#include "ascgen_cpu/vector.h"
+#include "ascgen_cpu/casts.h"
+#include "chips.h"
 #include "failure.h"
 #include "instruction.h"
 #include "numbers.h"
@@ -66,10 +67,31 @@ int64_t ConvertWhole(const Core &core, int64_t value, DType from, DType to, Roun
         if (!core.deqScale) {
             Refuse("Cast: int32_t to half needs SetDeqScale, and then PipeBarrier<PIPE_V>, before it");
         }
+        if (IsAscend950()) { // its routine goes through float
+            return RoundReal(static_cast<float>(value) * *core.deqScale, to, RoundMode::CAST_RINT);
+        }
         // The product has at most 42 bits, so it is exact and is rounded once.
         return RoundReal(static_cast<double>(value) * *core.deqScale, to, RoundMode::CAST_RINT);
     }
     return IsReal(to) ? RoundWhole(value, to, mode) : Saturate(value, to);
+}
+
+void CheckCast(const Core &core, DType to, DType from, RoundMode mode)
+{
+    const CastModes listed = ModesOfCast(to, from);
+    const unsigned modes = IsAscend950() ? listed.on3510 : listed.on2201;
+    if (modes == 0) {
+        Refuse("Cast: %s has no cast from %s to %s", ThisChip().name, NameOf(from), NameOf(to));
+    }
+    const auto number = static_cast<unsigned>(mode);
+    const bool named = mode <= RoundMode::CAST_ODD;
+    if (!named || (modes >> number & 1) == 0) {
+        Refuse("Cast: %s to %s does not take CAST_%s", NameOf(from), NameOf(to), named ? MODE_NAMES[number] : "?");
+    }
+    // A TPipe resets every other bit of CTRL, and keeps this one as an earlier kernel left it.
+    if (IsFp8(to) && !core.hasOverflowMode) {
+        Refuse("Cast: whether float to %s saturates is unknown without SetCtrlSpr<48, 48>(1) before it", NameOf(to));
+    }
 }
 
 } // namespace
@@ -79,11 +101,7 @@ void Convert(Strided dst, Strided src, RoundMode mode, Extent extent)
     const DType to = dst.type;
     const DType from = src.type;
     Core &core = Core::Current();
-    const auto number = static_cast<unsigned>(mode);
-    const bool named = mode <= RoundMode::CAST_ODD;
-    if (!named || (CastModes(to, from) >> number & 1) == 0) {
-        Refuse("Cast: %s to %s does not take CAST_%s", NameOf(from), NameOf(to), named ? MODE_NAMES[number] : "?");
-    }
+    CheckCast(core, to, from, mode);
     Instruction instruction("Cast", extent, std::max(SizeOf(to), SizeOf(from)));
     if (!instruction.HasWork()) {
         return;
@@ -109,6 +127,14 @@ void SetCastScale(half scale)
     Core &core = Core::Current();
     core.Touch(OfRegister("SetDeqScale", PIPE_V, Use::WRITE, Register::DEQ_SCALE));
     core.Issue(PIPE_V, [scale, &core] { core.deqScale = static_cast<float>(scale); });
+}
+
+void SetOverflowMode(int64_t value)
+{
+    if (value != 1) {
+        Refuse("SetCtrlSpr: the CPU build has no saturation mode, so bit 48 must be 1");
+    }
+    Core::Current().hasOverflowMode = true;
 }
 
 } // namespace ascgen_cpu

@@ -17,13 +17,15 @@ struct TypeInfo {
 
 constexpr TypeInfo TYPES[] = {{"int8_t", 1, 0}, {"uint8_t", 1, 0}, {"int16_t", 2, 0}, {"uint16_t", 2, 0},
     {"int32_t", 4, 0}, {"uint32_t", 4, 0}, {"int64_t", 8, 0}, {"uint64_t", 8, 0}, {"half", 2, 10}, {"bfloat16_t", 2, 7},
-    {"float", 4, 23}};
+    {"float", 4, 23}, {"fp8_e4m3fn_t", 1, 3}, {"fp8_e5m2_t", 1, 2}};
 
 struct Layout {
     explicit Layout(DType type)
         : fractionBits(TYPES[static_cast<int>(type)].fractionBits), sign(1U << (SizeOf(type) * 8 - 1)),
           infinity(sign - (1U << fractionBits)), minExponent(1 - static_cast<int>(infinity >> fractionBits >> 1))
     {
+        // Its top exponent holds numbers too, but for the last pattern, which is NaN.
+        infinity = type == DType::F8E4M3 ? sign - 1 : infinity;
     }
 
     int fractionBits;
@@ -88,6 +90,14 @@ uint32_t Encode(bool negative, uint64_t magnitude, int scale, const Layout &layo
     return sign | static_cast<uint32_t>(std::min<uint64_t>(bits, layout.infinity));
 }
 
+float WidenE4m3(uint16_t bits)
+{
+    const int exponent = bits >> 3 & 15;
+    const int digits = (bits & 7) + (exponent != 0 ? 8 : 0);
+    const float size = (bits & 0x7F) == 0x7F ? NAN : std::ldexp(static_cast<float>(digits), std::max(exponent, 1) - 10);
+    return bits & 0x80 ? -size : size;
+}
+
 } // namespace
 
 size_t SizeOf(DType type)
@@ -127,6 +137,9 @@ uint16_t NarrowFloat(float value, DType to)
 
 float WidenFloat(uint16_t bits, DType from)
 {
+    if (IsFp8(from)) { // an fp8_e5m2_t is the high byte of a half
+        return from == DType::F8E4M3 ? WidenE4m3(bits) : WidenFloat(static_cast<uint16_t>(bits << 8), DType::F16);
+    }
     uint32_t wide = static_cast<uint32_t>(bits) << 16;
     if (from == DType::BF16) {
         return Read<float>(&wide);
@@ -139,7 +152,10 @@ float WidenFloat(uint16_t bits, DType from)
 
 float LoadReal(DType type, const void *element)
 {
-    return type == DType::F32 ? Read<float>(element) : WidenFloat(Read<uint16_t>(element), type);
+    if (type == DType::F32) {
+        return Read<float>(element);
+    }
+    return WidenFloat(IsFp8(type) ? Read<uint8_t>(element) : Read<uint16_t>(element), type);
 }
 
 void StoreReal(DType type, void *element, float value)
@@ -147,7 +163,7 @@ void StoreReal(DType type, void *element, float value)
     if (type == DType::F32) {
         Write(element, value);
     } else {
-        Write(element, NarrowFloat(value, type));
+        StoreWhole(type, element, NarrowFloat(value, type));
     }
 }
 

@@ -10,9 +10,14 @@ namespace ascgen_cpu {
 size_t SizeOf(DType type);
 const char *NameOf(DType type);
 
+inline bool IsFp8(DType type)
+{
+    return type == DType::F8E4M3 || type == DType::F8E5M2;
+}
+
 inline bool IsReal(DType type)
 {
-    return type == DType::F16 || type == DType::BF16 || type == DType::F32;
+    return type == DType::F16 || type == DType::BF16 || type == DType::F32 || IsFp8(type);
 }
 
 // Unlike fmax and fmin, these propagate NaN and put -0 below +0.
@@ -36,7 +41,8 @@ void StoreReal(DType type, void *element, float value);
 void StoreWhole(DType type, void *element, int64_t value);
 
 // The bits, in a real type, of a value rounded once. Subnormals are kept. The exponent has no upper bound while
-// rounding, and what then exceeds the largest finite value is infinite, whatever the mode.
+// rounding, and what then exceeds the largest finite value is infinite, whatever the mode. In fp8_e4m3fn_t,
+// which has no infinity, it is NaN.
 uint32_t RoundReal(double value, DType to, AscendC::RoundMode mode);
 uint32_t RoundWhole(int64_t value, DType to, AscendC::RoundMode mode);
 

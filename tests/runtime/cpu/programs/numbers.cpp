@@ -75,8 +75,11 @@ template <typename T, typename U> void Kernel(GM_ADDR input, GM_ADDR output, int
             }
             Compute(dst, a, b, in.GetValue(count), n);
         }
-        if constexpr (ascgen_cpu::CastModes(ascgen_cpu::DTYPE<T>, ascgen_cpu::DTYPE<U>) != 0) {
+        if constexpr (ascgen_cpu::CONVERTS<T, U>) {
             if (Is("Cast")) {
+                SetCtrlSpr<48, 48>(1);
+            }
+            if (Is("Cast") || Is("CastInAnyOverflowMode")) {
                 SetDeqScale(half(0.375f));
                 PipeBarrier<PIPE_V>();
                 Cast(dst, a, mode, n);
@@ -123,6 +126,7 @@ template <typename Visit> void WithType(const char *name, Visit visit)
     offer("f32", float{});
     offer("f16", half{});
     offer("bf16", bfloat16_t{});
+    offer("f8e4m3", fp8_e4m3fn_t{});
 }
 
 } // namespace
@@ -137,8 +141,8 @@ int main(int, char **argv)
             using namespace ascgen_cpu;
             using T = decltype(to);
             using U = decltype(from);
-            constexpr bool ATOMIC = std::is_same_v<T, U> && !IS_ONE_OF<T, uint8_t, int64_t>;
-            if constexpr (ATOMIC || CastModes(DTYPE<T>, DTYPE<U>) != 0) {
+            constexpr bool ATOMIC = std::is_same_v<T, U> && !IS_ONE_OF<T, uint8_t, int64_t, fp8_e4m3fn_t>;
+            if constexpr (ATOMIC || CONVERTS<T, U>) {
                 Run(Kernel<T, U>, sizeof(T), sizeof(U), count);
             }
         });

@@ -61,7 +61,7 @@ public:
 
 template <typename T> constexpr size_t MovedSize()
 {
-    static_assert(DTYPE<T> != DType::OTHER, "a copy takes 8- to 64-bit integers, half, bfloat16_t or float");
+    static_assert(DTYPE<T> != DType::OTHER, "a copy takes 8- to 64-bit integers, and floats of 8 to 32 bits");
     return sizeof(T);
 }
 

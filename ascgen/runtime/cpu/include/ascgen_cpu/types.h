@@ -14,7 +14,7 @@
 
 namespace ascgen_cpu {
 
-enum class DType : uint8_t { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, OTHER };
+enum class DType : uint8_t { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F8E4M3, F8E5M2, OTHER };
 
 uint16_t NarrowFloat(float value, DType to);
 float WidenFloat(uint16_t bits, DType from);
@@ -36,6 +36,14 @@ private:
 // A plain cast fails in the device's compiler, so only ToFloat and ToBfloat16 convert.
 struct bfloat16_t {
     enum class Bits : uint16_t {} bits;
+};
+
+// Only Cast and ToFloat convert these.
+struct fp8_e4m3fn_t {
+    enum class Bits : uint8_t {} bits;
+};
+struct fp8_e5m2_t {
+    enum class Bits : uint8_t {} bits;
 };
 
 enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_MTE1, PIPE_M, PIPE_FIX, PIPE_ALL };
@@ -84,6 +92,16 @@ inline float ToFloat(const bfloat16_t &value)
     return ascgen_cpu::WidenFloat(static_cast<uint16_t>(value.bits), ascgen_cpu::DType::BF16);
 }
 
+inline float ToFloat(const fp8_e4m3fn_t &value)
+{
+    return ascgen_cpu::WidenFloat(static_cast<uint8_t>(value.bits), ascgen_cpu::DType::F8E4M3);
+}
+
+inline float ToFloat(const fp8_e5m2_t &value)
+{
+    return ascgen_cpu::WidenFloat(static_cast<uint8_t>(value.bits), ascgen_cpu::DType::F8E5M2);
+}
+
 // Rounds to even, as CANN 9 does. CANN 8.1 truncates.
 inline bfloat16_t ToBfloat16(const float &value)
 {
@@ -108,6 +126,8 @@ template <> inline constexpr DType DTYPE<uint64_t> = DType::U64;
 template <> inline constexpr DType DTYPE<half> = DType::F16;
 template <> inline constexpr DType DTYPE<bfloat16_t> = DType::BF16;
 template <> inline constexpr DType DTYPE<float> = DType::F32;
+template <> inline constexpr DType DTYPE<fp8_e4m3fn_t> = DType::F8E4M3;
+template <> inline constexpr DType DTYPE<fp8_e5m2_t> = DType::F8E5M2;
 
 // One element, with its type erased.
 struct Scalar {

@@ -23,49 +23,6 @@ void AddScaled(Strided dst, Strided src, Scalar scale, Extent extent);
 void Fill(Strided dst, Scalar value, Extent extent);
 void CopyLanes(Strided dst, Strided src, Extent extent);
 void FillBlocks(Strided dst, Strided src, uint8_t repeats);
-void Convert(Strided dst, Strided src, AscendC::RoundMode mode, Extent extent);
-void SetCastScale(half scale);
-
-// The legal modes of a cast, with bit n for RoundMode n. Zero means that the hardware lacks the pair.
-constexpr unsigned CastModes(DType to, DType from)
-{
-    constexpr unsigned NONE = 1, DIRECTED = 0x3E, ODD = 0x40;
-    struct Pair {
-        DType from, to;
-        unsigned modes;
-    };
-    constexpr Pair PAIRS[] = {
-        {DType::F32, DType::F16, NONE | DIRECTED | ODD},
-        {DType::F32, DType::BF16, DIRECTED},
-        {DType::F32, DType::F32, DIRECTED},
-        {DType::F32, DType::I16, DIRECTED},
-        {DType::F32, DType::I32, DIRECTED},
-        {DType::F32, DType::I64, DIRECTED},
-        {DType::F16, DType::F32, NONE},
-        {DType::F16, DType::I8, NONE | DIRECTED},
-        {DType::F16, DType::U8, NONE | DIRECTED},
-        {DType::F16, DType::I16, DIRECTED},
-        {DType::F16, DType::I32, DIRECTED},
-        {DType::BF16, DType::F32, NONE},
-        {DType::BF16, DType::I32, DIRECTED},
-        {DType::I8, DType::F16, NONE},
-        {DType::U8, DType::F16, NONE},
-        {DType::I16, DType::F16, NONE | DIRECTED},
-        {DType::I16, DType::F32, NONE},
-        {DType::I32, DType::F16, NONE | DIRECTED | ODD}, // the mode is ignored
-        {DType::I32, DType::F32, NONE | DIRECTED},
-        {DType::I32, DType::I16, NONE},
-        {DType::I32, DType::I64, NONE},
-        {DType::I64, DType::I32, NONE},
-        {DType::I64, DType::F32, DIRECTED},
-    };
-    for (const Pair &pair : PAIRS) {
-        if (pair.from == from && pair.to == to) {
-            return pair.modes;
-        }
-    }
-    return 0;
-}
 
 } // namespace ascgen_cpu
 
@@ -230,34 +187,6 @@ void Brcb(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint8_t re
     BeginCall(site);
     static_assert(IS_16_OR_32_BITS<T>, "Brcb takes elements of 16 and 32 bits");
     FillBlocks(ASCGEN_WALK(dst), Walk(src), repeatTime);
-}
-
-template <typename T, typename U>
-void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode &roundMode, const uint32_t count,
-    ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    static_assert(CastModes(DTYPE<T>, DTYPE<U>) != 0, "Cast does not convert between these types");
-    Convert(Walk(dst), Walk(src), roundMode, ByCount(count));
-}
-
-// A repeat has as many lanes as the wider type gives.
-template <typename T, typename U>
-void Cast(const LocalTensor<T> &dst, const LocalTensor<U> &src, const RoundMode &roundMode, const uint64_t mask,
-    const uint8_t repeatTime, const UnaryRepeatParams &params, ASCGEN_SITE)
-{
-    using namespace ascgen_cpu;
-    BeginCall(site);
-    static_assert(CastModes(DTYPE<T>, DTYPE<U>) != 0, "Cast does not convert between these types");
-    Convert(ASCGEN_WALK(dst), ASCGEN_WALK(src), roundMode, ByRepeats(mask, repeatTime));
-}
-
-// The factor of a cast from int32_t to half. Nothing promises its order against Cast, so it is queued on V.
-inline void SetDeqScale(half scale, ASCGEN_SITE)
-{
-    ascgen_cpu::BeginCall(site);
-    ascgen_cpu::SetCastScale(scale);
 }
 
 } // namespace AscendC
