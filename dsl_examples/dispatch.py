@@ -8,15 +8,14 @@ An id of -1 is padding, and is skipped. bs may differ by rank, and launches need
 between ranks. The phases are in common/moe_dispatch.py.
 """
 
-import numpy as np
 from common.moe import BS, EXPERTS, MAX_BS, MAX_ROWS, TOPK, H, T
 from common.moe_cases import (
     SHAPES,
     TRAFFIC,
-    first_rows,
-    random_ids,
-    random_rows,
-    routing,
+    dispatch_case,
+    dispatched,
+    random_tokens,
+    refused_ids,
 )
 from common.moe_dispatch import dispatch_rows
 from common.moe_program import declare_program
@@ -63,78 +62,47 @@ declare_program(
 
 
 def reference(inputs, experts, max_bs=None):
-    outputs = routing([each["expert_ids"] for each in inputs], experts, max_bs)
-    h, dtype = inputs[0]["x"].shape[1], inputs[0]["x"].dtype
-    for own in outputs:
-        own["expand_x"] = np.zeros((len(own["assist_info"]), h), dtype)
-        valid = own["assist_info"][: own["ep_recv_count"][-1]]
-        for row, (source, token, _) in enumerate(valid):
-            own["expand_x"][row] = inputs[source]["x"][token]
-    return outputs
-
-
-def random_inputs(rng, sizes, h, topk, choices, dtype):
-    return [
-        {"x": random_rows(rng, len(ids), h, dtype), "expert_ids": ids}
-        for ids in random_ids(rng, sizes, topk, choices)
-    ]
+    sent = [{"expand_x": own["x"]} for own in inputs]
+    return dispatched(inputs, sent, experts, max_bs)
 
 
 def sound_case(inputs, experts, cores, max_bs=None):
-    dims = {"experts_per_rank": experts} | ({"max_bs": max_bs} if max_bs else {})
-    expect = reference(inputs, experts, max_bs)
-    for own in expect:
-        for name in "expand_x", "assist_info":
-            own[name] = first_rows(own[name], own["ep_recv_count"][-1])
-    return asc.Case(inputs, expect, dims=dims, cores=cores)
+    return dispatch_case(inputs, reference(inputs, experts, max_bs), cores, max_bs)
 
 
 @dispatch.case(dtype=[asc.f16, asc.i32, asc.bf16])
 def random_routes(rng, dtype):
-    return sound_case(random_inputs(rng, [5, 3, 4], 20, 3, 6, dtype), 2, cores=4)
+    return sound_case(random_tokens(rng, [5, 3, 4], 20, 3, 6, dtype), 2, cores=4)
 
 
 @dispatch.case(ranks=2, bs=4, h=32, topk=2, experts=2)
 def even_load(rng, ranks, bs, h, topk, experts):
     """For ascgen trace, which can set these sizes."""
-    inputs = random_inputs(rng, [bs] * ranks, h, topk, ranks * experts, asc.f16)
+    inputs = random_tokens(rng, [bs] * ranks, h, topk, ranks * experts, asc.f16)
     return sound_case(inputs, experts, cores=40)
 
 
 @dispatch.case(traffic=list(TRAFFIC))
 def uneven_traffic(rng, traffic):
     sizes, choices = TRAFFIC[traffic]
-    return sound_case(random_inputs(rng, sizes, 9, 2, choices, asc.f16), 2, cores=3)
+    return sound_case(random_tokens(rng, sizes, 9, 2, choices, asc.f16), 2, cores=3)
 
 
 @dispatch.case(shape=list(SHAPES))
 def odd_sizes(rng, shape):
     sizes, h, topk, experts, cores = SHAPES[shape]
-    inputs = random_inputs(rng, sizes, h, topk, len(sizes) * experts, asc.f16)
+    inputs = random_tokens(rng, sizes, h, topk, len(sizes) * experts, asc.f16)
     return sound_case(inputs, experts, cores)
 
 
 @dispatch.case()
 def changing_batches(rng):
-    inputs = random_inputs(rng, rng.integers(7, size=3), 9, 2, 6, asc.i32)
+    inputs = random_tokens(rng, rng.integers(7, size=3), 9, 2, 6, asc.i32)
     return sound_case(inputs, 2, cores=int(rng.integers(1, 6)), max_bs=8)
 
 
 @dispatch.case(expert=asc.only(6, -2))
 def bad_ids(rng, expert):
     """Every rank refuses, and the next launch is sound."""
-    bad, good = (random_inputs(rng, [4, 4, 4], 9, 2, 6, asc.f16) for _ in range(2))
-    rank, token, k = rng.integers([3, 4, 2])
-    bad[rank]["expert_ids"][token, k] = expert
-    error = f"expert_ids[{token}, {k}] of rank {rank} must be from 0 to 5"
-    return [
-        asc.Case(
-            bad,
-            dims={"experts_per_rank": 2},
-            cores=3,
-            error=error,
-            error_ranks=range(3),
-            certain=True,
-        ),
-        sound_case(good, 2, cores=3),
-    ]
+    bad, good = refused_ids(rng, expert)
+    return [bad, sound_case(good, 2, cores=3)]

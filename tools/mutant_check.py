@@ -21,6 +21,7 @@ from ascgen.driver.compiler import CHECKS, short_places
 from ascgen.driver.loader import load
 from ascgen.driver.options import Options
 from ascgen.driver.outcomes import Outcome
+from ascgen.driver.project.settings import options_for
 from ascgen.driver.running.cases import run_case
 from ascgen.driver.running.targets import Interpreter, scheduled
 from ascgen.driver.search.searching import Search
@@ -80,8 +81,8 @@ class _Run(NamedTuple):
     work: int  # in operations
 
 
-def _first_schedule(compiled: Compiled) -> Interpreter:
-    target = scheduled(compiled, Options().chip, None)[0]
+def _first_schedule(compiled: Compiled, options: Options) -> Interpreter:
+    target = scheduled(compiled, options.chip, None)[0]
     assert isinstance(target, Interpreter)
     return target
 
@@ -90,8 +91,8 @@ class Subject:
     """A kernel file as its author wrote it, so that the passes see each mistake."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
-        with load(path) as self.compiled:
+        self.path, self.options = path, Options(soc=options_for(path).soc)
+        with load(path, self.options.chip.arch) as self.compiled:
             self.module = self._read_back(self._lowered())
         self.mistakes = mistakes(self.module)
 
@@ -122,7 +123,7 @@ class Subject:
         runs = []
         for kernel in self.compiled.kernels:
             for maker in kernel.cases:
-                target = _first_schedule(self.compiled)
+                target = _first_schedule(self.compiled, self.options)
                 target.budget = budget = Budget(_UNLIMITED)
                 with self.compiled.program.recording() as reached:
                     run_case(self.compiled, kernel, maker, [target], set())
@@ -135,7 +136,7 @@ class Subject:
         Of each case function, the cheapest case that reaches `line` runs under one schedule.
         """
         runs = [each for each in self._runs if line in each.reached] or self._runs
-        target, done = _first_schedule(compiled), set()
+        target, done = _first_schedule(compiled, self.options), set()
         for kernel, maker, _, _ in runs:
             if maker.function not in done:
                 done.add(maker.function)
@@ -145,16 +146,16 @@ class Subject:
 
     def check(self, compiled: Compiled) -> tuple[str, str]:
         """The verdict, and the code of the first report."""
-        outcome = Outcome(self.path)
+        outcome, no_search = Outcome(self.path), replace(self.options, effort=0)
         try:
             with contextlib.suppress(_CaseFailed):
-                Checker(compiled, outcome, Options(effort=0), _stop_if_failed).check()
+                Checker(compiled, outcome, no_search, _stop_if_failed).check()
         except HazardError as error:
             outcome.diagnostics += error.diagnostics
         verdict = BY_CASE if outcome.failed else BY_STATIC
         if not outcome.has_errors:
             # The search is all that the default effort adds.
-            outcome.diagnostics += Search(compiled, Options(), self.path).run().found
+            outcome.diagnostics += Search(compiled, self.options, self.path).run().found
             verdict = BY_SEARCH if outcome.has_errors else WARNED
         reports = sorted(outcome.diagnostics, key=lambda each: each.severity)
         return (verdict, reports[0].code) if reports else (MISSED, "")

@@ -25,9 +25,10 @@ from mutants import Edit, applied, as_written, mutants
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
 from ascgen.driver.loader import load
+from ascgen.driver.project.settings import options_for
 from ascgen.driver.running import cases, targets
 from ascgen.frontend.api.kernels import CaseMaker, Kernel
-from ascgen.hw.chips import DEFAULT_CHIP
+from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.core_kinds import for_each_kind
 from ascgen.ir.diagnostics import HazardError, Loc
@@ -66,8 +67,8 @@ class Mutant:
 class Witness(targets.Interpreter):
     """Keeps the errors that a case expects, since a case need not say on which ranks, or with what values."""
 
-    def __init__(self) -> None:
-        super().__init__(DEFAULT_CHIP, IN_STEP)
+    def __init__(self, chip: Chip) -> None:
+        super().__init__(chip, IN_STEP)
         self.expected: list[object] = []
 
     def run(
@@ -87,7 +88,8 @@ class Subject:
 
     def __init__(self, path: str) -> None:
         self._errors: dict[int, list[object]] = {}
-        with load(path) as self.compiled:
+        self.chip = options_for(path).chip
+        with load(path, self.chip.arch) as self.compiled:
             self.module = as_written(self.compiled.module)
             self.edits = mutants(self.module)
             self.cases = [
@@ -98,7 +100,7 @@ class Subject:
     def by_cost(self) -> list[tuple[Kernel, CaseMaker]]:
         def cost(case: tuple[Kernel, CaseMaker]) -> int:
             trial = cases.prepare(self.compiled, *case)
-            launches = cases.bind(trial, DEFAULT_CHIP)[1]
+            launches = cases.bind(trial, self.chip)[1]
             values = (
                 v for r in trial.requests for own in r.values for v in own.values()
             )
@@ -121,7 +123,7 @@ class Subject:
         for index, (kernel, maker) in enumerate(self.by_cost):
             if not (thorough or first[maker.function] is maker):
                 continue
-            witness = Witness()
+            witness = Witness(self.chip)
             if found := cases.run_case(mutant, kernel, maker, [witness], set()):
                 return REPORTED, found[0].code
             if witness.expected and witness.expected != self._expected(index):
@@ -130,7 +132,7 @@ class Subject:
 
     def _expected(self, index: int) -> list[object]:
         if index not in self._errors:
-            witness, (kernel, maker) = Witness(), self.by_cost[index]
+            witness, (kernel, maker) = Witness(self.chip), self.by_cost[index]
             cases.run_case(self.compiled, kernel, maker, [witness], set())
             self._errors[index] = witness.expected
         return self._errors[index]

@@ -46,7 +46,10 @@ def _options(args: argparse.Namespace) -> Options:
     if "layout" in given and len(only := LAYOUTS[given["layout"]].transports) == 1:
         given.setdefault("transport", only[0].name)
     values = {k: v for k, v in settings.values.items() if k in args} | given
-    return Options(**values, pipeline_stages=_pipeline_stages)
+    if "soc" not in given:
+        values["per_file_soc"] = settings.per_file_soc
+    options = Options(**values, pipeline_stages=_pipeline_stages)
+    return options.for_file(args.file) if "file" in args else options
 
 
 def _pipeline_stages() -> PipelineStages:

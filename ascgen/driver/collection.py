@@ -17,7 +17,7 @@ from ascgen.driver.loader import load
 from ascgen.driver.native import NativeError
 from ascgen.driver.options import Options
 from ascgen.driver.project.kernel_detection import declares_kernels, imports_kernels
-from ascgen.driver.project.settings import settings_for
+from ascgen.driver.project.settings import options_for, settings_for
 from ascgen.driver.running import targets
 from ascgen.driver.running.cases import Launched, compares_nothing
 from ascgen.driver.running.sweep import run_either
@@ -55,7 +55,7 @@ def cases_in(
     path: str, on: str, effort: int | None
 ) -> list[tuple[str, list[ListedCase]]]:
     """The name of each kernel and pipeline, with its cases, and then the parts of its search."""
-    options = Options(**settings_for([path]).values, on=on)
+    options = replace(options_for(path), on=on)
     if effort is not None:
         options = replace(options, effort=effort)
     with load(path, options.chip.arch) as compiled:

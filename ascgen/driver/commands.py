@@ -44,7 +44,7 @@ def check(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        checker = Checker(compiled, outcome, options, progress)
+        checker = Checker(compiled, outcome, options.for_file(outcome.path), progress)
         if options.replay is None:
             checker.check()
         else:
@@ -57,8 +57,9 @@ def test(
     paths: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Iterator[Outcome]:
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        checker = Checker(compiled, outcome, options, progress)
-        sweep = checker.run_cases([target_for(compiled, options)])
+        own = options.for_file(outcome.path)
+        checker = Checker(compiled, outcome, own, progress)
+        sweep = checker.run_cases([target_for(compiled, own)])
         outcome.not_run = not_run(compiled, {each.symbol for each in sweep.launched})
 
     return each_file(paths, options, work)
@@ -71,11 +72,12 @@ def build(
     from ascgen.driver.project.generated import check_stems, licensed
     from ascgen.emit.files import emit
 
-    chip, folder = options.chip, options.folder
+    folder = options.folder
     check_stems(once_each(paths), Path(folder))
 
     def work(compiled: Compiled, outcome: Outcome) -> None:
-        checker = Checker(compiled, outcome, options, progress)
+        own = options.for_file(outcome.path)
+        checker = Checker(compiled, outcome, own, progress)
         if options.static:
             checker.check_statically()
         else:
@@ -83,9 +85,9 @@ def build(
         stem = Path(outcome.path).stem
         with time_limit(outcome.path), compiled.locating():
             if stages := compiled.pipeline_stages:
-                files = stages.emit(compiled, stem, chip, options.emit_options)
+                files = stages.emit(compiled, stem, own.chip, own.emit_options)
             else:
-                files = emit(compiled.module, stem, chip, options.emit_options)
+                files = emit(compiled.module, stem, own.chip, own.emit_options)
         for name, text in files.items():
             path = Path(folder, stem, name)
             # An IR file may lie where its own copy would go. It is the source, so it stays as it is.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import PipelineStages
@@ -63,6 +63,8 @@ class Options:
     effort: int = 1  # of the search; 0 switches it off
     replay: str | None = None  # one try or generated test input, in place of all checks
     license_header: str = ""
+    # From the settings, unless there is a --soc: the chips of some files, by their real paths.
+    per_file_soc: Mapping[str, str] = field(default_factory=dict)
     # No argument sets this. It is called only for an IR file that has pipelines.
     pipeline_stages: Callable[[], PipelineStages] | None = None
 
@@ -97,6 +99,10 @@ class Options:
             raise UsageError("--jobs must be 1 or more, or 0 for one per CPU")
         if not 0 <= self.effort <= MAX_EFFORT:
             raise UsageError(f"--effort must be from 0 to {MAX_EFFORT}")
+
+    def for_file(self, path: str) -> Options:
+        soc = self.per_file_soc.get(os.path.realpath(path), self.soc)
+        return replace(self, soc=soc, per_file_soc={})
 
     @property
     def _host(self) -> Host:

@@ -82,7 +82,7 @@ def each_file(
     for path in once_each(paths):
         outcome, sources = Outcome(path), {path}
         try:
-            arch, stages = options.chip.arch, options.pipeline_stages
+            arch, stages = options.for_file(path).chip.arch, options.pipeline_stages
             with load(path, arch, stages, constants) as compiled:
                 sources |= set(compiled.paths.values())
                 work(compiled, outcome)

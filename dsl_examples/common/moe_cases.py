@@ -17,6 +17,14 @@ def random_ids(rng, sizes, topk, choices):
     return [rng.choice(choices, (bs, topk)).astype(np.int32) for bs in sizes]
 
 
+def random_tokens(rng, sizes, h, topk, choices, dtype):
+    """The inputs of a dispatch."""
+    return [
+        {"x": random_rows(rng, len(ids), h, dtype), "expert_ids": ids}
+        for ids in random_ids(rng, sizes, topk, choices)
+    ]
+
+
 def random_scales(rng, ids):
     """The scale of padding is NaN, which would show in any sum that took it."""
     scales = rng.uniform(-2, 2, ids.shape)
@@ -54,6 +62,44 @@ def routing(ids, experts, max_bs=None):
             }
         )
     return tables
+
+
+def dispatched(inputs, sent, experts, max_bs=None):
+    """Each rank's outputs. Its `sent` has a row for each token, by the output that gets it."""
+    outputs = routing([own["expert_ids"] for own in inputs], experts, max_bs)
+    for own in outputs:
+        valid = own["assist_info"][: own["ep_recv_count"][-1]]
+        for name, like in sent[0].items():
+            own[name] = np.zeros((len(own["assist_info"]), like.shape[1]), like.dtype)
+            for row, (source, token, _) in enumerate(valid):
+                own[name][row] = sent[source][name][token]
+    return outputs
+
+
+def dispatch_case(inputs, expect, cores, max_bs=None, **dtypes):
+    """It compares only the rows that arrive."""
+    for own in expect:
+        for name in own.keys() - {"ep_recv_count", "expert_token_nums"}:
+            own[name] = first_rows(own[name], own["ep_recv_count"][-1])
+    dims = {"experts_per_rank": len(expect[0]["expert_token_nums"]), **dtypes}
+    dims |= {"max_bs": max_bs} if max_bs else {}
+    return asc.Case(inputs, expect, dims=dims, cores=cores)
+
+
+def refused_ids(rng, expert, **dtypes):
+    """A dispatch that every rank refuses for the id `expert`, and sound inputs of its sizes."""
+    bad, good = (random_tokens(rng, [4, 4, 4], 9, 2, 6, asc.f16) for _ in range(2))
+    rank, token, k = rng.integers([3, 4, 2])
+    bad[rank]["expert_ids"][token, k] = expert
+    refused = asc.Case(
+        bad,
+        dims={"experts_per_rank": 2, **dtypes},
+        cores=3,
+        error=f"expert_ids[{token}, {k}] of rank {rank} must be from 0 to 5",
+        error_ranks=range(3),
+        certain=True,
+    )
+    return refused, good
 
 
 # Each rank's bs, and the experts that its tokens choose from, of two on each rank.

@@ -11,6 +11,8 @@ import pytest
 from cli.calling import BUMP, ascgen, tree
 from support import ROOT, write_kernel
 
+from ascgen.driver.collection import cases_in
+
 
 def project(text, folder="."):
     Path(folder, "kernels").mkdir(parents=True, exist_ok=True)
@@ -37,6 +39,47 @@ def test_a_flag_wins_and_run_keeps_its_own_folder():
     Path("x.bin").write_bytes(bytes(4))
     assert ascgen("run", path, "x=x.bin").out.endswith("to output\n")
     assert not os.path.exists("csrc")
+
+
+# More UB than the default chip has.
+ROOMY = BUMP.replace(
+    "    asc.copy(row", "    spare = asc.buffer(asc.u8, 200_000)\n    asc.copy(row"
+)
+
+
+def mixed_project():
+    """Its settings are those of the manual."""
+    page = (ROOT / "docs/your-project.md").read_text("utf-8")
+    text = re.search(r"```toml\n[^`]*?\n([^`]*per-file-soc.*?)```", page, re.DOTALL)[1]
+    return project(text), write_kernel("kernels", ROOMY, "bump_fp8.py")
+
+
+@pytest.mark.slow
+def test_some_files_have_a_chip_of_their_own():
+    _, roomy = mixed_project()
+    assert ascgen("build").status == ascgen("build", "--static", "--check").status == 0
+    assert "--soc Ascend910B4`" in Path("generated/kernel/main.cpp").read_text()
+    assert "--soc Ascend950PR_9599`" in Path("generated/bump_fp8/main.cpp").read_text()
+    assert ascgen("check", "--jobs", 2).status == ascgen("test").status == 0
+    assert ascgen("ir", roomy.resolve()).status == 0
+    assert "Ascend950PR_9599" in ascgen("trace", roomy).out
+    assert cases_in(str(roomy), "sim", 0)[0][1][0].run() == []
+
+
+def test_a_flag_wins_over_the_chip_of_a_file():
+    _, roomy = mixed_project()
+    for command in "ir", "test":
+        assert "ub-overflow" in ascgen(command, roomy, "--soc", "910b4").err
+    swept = ascgen("trace", roomy, "--sweep", "soc=910b4,950pr_9579").out
+    assert "ub-overflow" in swept and "Ascend950PR_9579" in swept
+
+
+def test_a_table_with_only_chips_of_files_goes_with_a_file_that_has_none():
+    project('per-file-soc = { "kernels" = "950pr_9599" }', "one")
+    roomy, other = write_kernel("one/kernels", ROOMY), write_kernel(".", ROOMY)
+    status, out, err = ascgen("test", other, roomy)
+    assert status == 1 and "ub-overflow" in err
+    assert out.startswith(f"{other}: 1 error\n{roomy}: ") and out.endswith(" passed\n")
 
 
 def test_the_layout_stands_for_its_transport_and_a_flag_still_wins():
@@ -95,6 +138,15 @@ def test_a_header_can_come_change_and_go():
         ('files = ["none/*.py"]', "no file matches 'none/*.py'"),
         ('transport = "tcp"', "transport must be shmem"),
         ('soc = "310"', "soc must be Ascend"),
+        ('per-file-soc = "910b4"', "per-file-soc must be a table of patterns"),
+        ('per-file-soc = { a.py = "910b4" }', "put quotes around each pattern"),
+        ('per-file-soc = { "a.py" = "910b4" }', "no file matches 'a.py'"),
+        ('per-file-soc = { "kernels" = "310" }', "of per-file-soc, soc must be Ascend"),
+        ('per-file-soc = { "kernels" = 950 }', "soc must be a string, not 950"),
+        (
+            'per-file-soc = { "kernels" = "910b4", "*/k*.py" = "910b2" }',
+            "gives kernels/kernel.py both 910b4 and 910b2",
+        ),
         ("out = generated", "line 2"),
     ],
 )

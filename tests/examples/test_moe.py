@@ -95,7 +95,7 @@ def round_trip(simulator, rng, sizes, experts, dtype, padding=0, **launch):
     """Holds dispatch, the experts and combine against a sum that knows nothing of ranks."""
     h, topk = 21, 3
     choices = [-1] * padding + [*range(len(sizes) * experts)]
-    tokens = dispatch.random_inputs(rng, sizes, h, topk, choices, dtype)
+    tokens = moe.random_tokens(rng, sizes, h, topk, choices, dtype)
     arrived = simulator.launch(
         dispatch.dispatch, tokens, experts_per_rank=experts, **launch
     )
@@ -160,7 +160,7 @@ def assert_all_ranks_fail(simulator, kernel, inputs, message, **launch):
 def test_a_bad_id_fails_on_every_rank(expert):
     rng, simulator = np.random.default_rng(4), asc.Simulator(ranks=3)
     sizes, launch = [0, 3, 4], {"experts_per_rank": 2, "cores": 5}
-    tokens = dispatch.random_inputs(rng, sizes, 21, 3, 6, asc.f16)
+    tokens = moe.random_tokens(rng, sizes, 21, 3, 6, asc.f16)
     ids = [own["expert_ids"] for own in tokens]
     results = combine.random_inputs(rng, ids, 21, 2, asc.f16)
     ids[2][3, 1] = expert
@@ -178,7 +178,7 @@ def test_after_a_fault_no_rank_has_written_an_output(name, fault):
     with load(str(EXAMPLES / f"{name}.py")) as compiled:
         compiled = compile_ir(compiled.text.replace(" uniform", ""), f"{name}.ir")
     rng, experts = np.random.default_rng(6), [2, 3 if fault == "other experts" else 2]
-    inputs = dispatch.random_inputs(rng, [3, 2], 9, 2, 4, asc.f16)
+    inputs = moe.random_tokens(rng, [3, 2], 9, 2, 4, asc.f16)
     if name == "combine":
         ids = [own["expert_ids"] for own in inputs]
         inputs = [

@@ -9,6 +9,7 @@ from trace_tools import timeline
 
 from ascgen.driver import tracing
 from ascgen.driver.loader import load
+from ascgen.driver.project.settings import options_for
 from ascgen.hw.chips import DEFAULT_CHIP
 from ascgen.hw.costs import FITTED
 from ascgen.trace.costs import Costs, costs_of, parameters
@@ -36,11 +37,12 @@ def check(run):
     "path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem
 )
 def test_every_kernel_of_the_examples_has_a_sound_timeline(path):
-    with load(str(path)) as compiled:
+    chip = options_for(str(path)).chip
+    with load(str(path), chip.arch) as compiled:
         names = [kernel.name for kernel in compiled.kernels if kernel.cases]
         assert names
         for inputs in map(tracing.Inputs, names):
-            check(tracing.estimate(compiled, inputs, DEFAULT_CHIP, Costs()).timeline)
+            check(tracing.estimate(compiled, inputs, chip, Costs()).timeline)
 
 
 @pytest.fixture(scope="module")

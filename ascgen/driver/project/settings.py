@@ -5,13 +5,13 @@ from __future__ import annotations
 import difflib
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ascgen.driver import UsageError
-from ascgen.driver.options import CHOICES, LAYOUTS, layout_fault
+from ascgen.driver.options import CHOICES, LAYOUTS, Options, layout_fault
 from ascgen.driver.project import relative
 from ascgen.driver.project.sources import Sources, matches
 from ascgen.hw.chips import CHIPS, find_chip
@@ -23,6 +23,7 @@ _KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
     "files": ("files", (list,), "a list of paths or patterns"),
     "out": ("folder", *_TEXT),
     "soc": ("soc", *_TEXT),
+    "per-file-soc": ("chips", (dict,), "a table of patterns, each with a chip"),
     "transport": ("transport", *_TEXT),
     "layout": ("layout", *_TEXT),
     "emit": ("emit", *_TEXT),
@@ -42,15 +43,10 @@ class Settings:
     path: str = ""
     values: dict[str, Any] = field(default_factory=dict)
     patterns: Sequence[str] = ()
+    per_file_soc: Mapping[str, str] = field(default_factory=dict)  # by real path
 
     def files(self) -> list[str]:
-        found: list[str] = []
-        for pattern in self.patterns:
-            names = matches(os.path.expanduser(pattern), os.path.dirname(self.path))
-            if not names:
-                raise UsageError(f"{self.path}: no file matches {pattern!r}")
-            found += map(os.path.normpath, names)
-        return found
+        return [name for each in self.patterns for name in _matches(each, self.path)]
 
     def sources(self) -> Sources:
         """Those of `files` that have kernels."""
@@ -69,14 +65,23 @@ def settings_for(paths: Sequence[str]) -> Settings:
     folders = {os.path.dirname(os.path.realpath(path)): path for path in paths}
     found = [(_nearest(Path(folder)), path) for folder, path in folders.items()]
     (first, one), *others = found or [(_nearest(Path.cwd()), "")]
+    chips = dict(first.per_file_soc)
     for settings, another in others:
-        if settings.path != first.path:
+        chips |= settings.per_file_soc  # which says nothing of the other files
+        if settings.path != first.path and (settings.values or first.values):
             raise UsageError(
                 f"{one} and {another} do not share a [tool.ascgen] "
                 f"({first.path or 'none'}, {settings.path or 'none'}); "
                 "run ascgen once for each"
             )
-    return first
+    return replace(first, per_file_soc=chips)
+
+
+def options_for(path: str) -> Options:
+    """What the settings alone give the file `path`."""
+    settings = settings_for([path])
+    options = Options(**settings.values, per_file_soc=settings.per_file_soc)
+    return options.for_file(path)
 
 
 def _nearest(start: Path) -> Settings:
@@ -144,12 +149,32 @@ def _checked(table: Any, path: str) -> Settings:
     if "folder" in values:
         folder = os.path.expanduser(values["folder"])
         values["folder"] = os.path.normpath(os.path.join(os.path.dirname(path), folder))
-    patterns = values.pop("files", ())
+    patterns, chips = values.pop("files", ()), values.pop("chips", {})
     if layout := values.pop("layout", None):  # it only stands for a transport
         transport = values.setdefault("transport", LAYOUTS[layout].transports[0].name)
         if fault := layout_fault(layout, transport, dashes=""):
             raise UsageError(f"{path}: in [tool.ascgen], {fault}")
-    return Settings(path, values, patterns)
+    return Settings(path, values, patterns, _per_file_soc(chips, path))
+
+
+def _matches(pattern: str, path: str) -> list[str]:
+    names = matches(os.path.expanduser(pattern), os.path.dirname(path))
+    if not names:
+        raise UsageError(f"{path}: no file matches {pattern!r}")
+    return list(map(os.path.normpath, names))
+
+
+def _per_file_soc(chips: Mapping[str, str], path: str) -> dict[str, str]:
+    """A TOML table has no order, so no pattern can win over another."""
+    found: dict[str, str] = {}
+    for pattern, soc in chips.items():
+        for name in _matches(pattern, path):
+            other = found.setdefault(os.path.realpath(name), soc)
+            if find_chip(other) != find_chip(soc):
+                raise UsageError(
+                    f"{path}: per-file-soc gives {name} both {other} and {soc}"
+                )
+    return found
 
 
 def _fault(key: str, value: Any) -> str:
@@ -165,6 +190,11 @@ def _fault(key: str, value: Any) -> str:
         return f"{key} must be {listing(CHOICES[name], 'or')}, not {value!r}"
     if key == "soc" and not find_chip(value):
         return f"soc must be {listing(sorted(CHIPS), 'or')}, not {value!r}"
+    for pattern, soc in value.items() if isinstance(value, dict) else ():
+        if "\0" in pattern or isinstance(soc, dict):  # as TOML reads kernel.py = "..."
+            return f"{key} must be {words}; put quotes around each pattern"
+        if fault := _fault("soc", soc):
+            return f"for {pattern!r} of {key}, {fault}"
     if key in ("jobs", "effort", "watchdog") and value < 0:
         return f"{key} cannot be negative"
     return ""
