@@ -99,6 +99,7 @@ _CONSTANTS = {
     "L0B": "The local memory for the right operand of asc.matmul.",
     "L0C": "The local memory for the sums of asc.matmul.",
     "CORES": "The vector cores of each rank in this launch.",
+    "CYCLES_PER_US": "What asc.cycles() gains in a microsecond, on the chip that is compiled for.",
     "CUBES": "The cube cores of each rank in this launch.",
     "RANKS": "The number of ranks.",
     "RANKS_PER_SERVER": "The ranks that can address each other's memory.",

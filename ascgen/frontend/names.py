@@ -22,6 +22,7 @@ PUBLIC: dict[str, object] = {
     "CORES": sizes.CORES,
     "CUBES": sizes.CUBES,
     "RANKS_PER_SERVER": sizes.RANKS_PER_SERVER,
+    "CYCLES_PER_US": sizes.CYCLES_PER_US,
     "min": sizes.smallest,
     "max": sizes.largest,
     "cdiv": sizes.cdiv,

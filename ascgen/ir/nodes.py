@@ -585,6 +585,8 @@ class Module:
     kernels: tuple[Kernel, ...] = ()
     programs: tuple[Program, ...] = ()
     operators: tuple[Program, ...] = ()
+    # Its constants or its branches may rest on the rate of the system counter.
+    uses_counter_rate: bool = False
 
     @property
     def functions(self) -> tuple[Function, ...]:

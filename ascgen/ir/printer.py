@@ -20,6 +20,7 @@ def print_module(module: n.Module) -> str:
     file = module.source
     sections = [
         [f"ascgen ir {n.VERSION}", f"source {string(file)}", *_doc(module.doc)],
+        [f"counter_mhz {module.arch.counter_mhz}"] if module.uses_counter_rate else [],
         [_dim(dim) + place_mark(dim.loc, file) for dim in module.dims]
         + [f"const {quoted(c.name)} = {EXACT.one(c.value)}" for c in module.constants]
         + [

@@ -50,7 +50,7 @@ class ModuleReader:
         [source] = (line.children[0] for line in lines.each("source"))
         with values.at(source):
             self._source = text_of(source)
-        doc = self._doc()
+        doc, uses_counter_rate = self._doc(), self._counter()
         for node in lines.each(*_DECLARATIONS, "remark"):
             with values.at(node):
                 if node.data == "constant":
@@ -71,6 +71,7 @@ class ModuleReader:
             tuple(values.windows.values()),
             tuple(self._helpers.values()),
             tuple(self._kernels.values()),
+            uses_counter_rate=uses_counter_rate,
         )
         hosts: dict[str, list[n.Program]] = {"program": [], "operator": []}
         for node in lines.each(*hosts):
@@ -100,6 +101,20 @@ class ModuleReader:
             with self._values.at(line):
                 texts.append(text_of(line.children[0]))
         return "\n".join(texts)
+
+    def _counter(self) -> bool:
+        """Whether the file names a rate of the system counter. It must be the chip's."""
+        if not (line := self._lines.take("counter")):
+            return False
+        with self._values.at(line):
+            arch, mhz = self._values.arch, number(line.children[0])
+            if mhz != arch.counter_mhz:
+                raise Invalid(
+                    f"this file was made with asc.CYCLES_PER_US = {mhz}, "
+                    f"but on {arch.name} it is {arch.counter_mhz}",
+                    "build its Python source for this chip, or give the --soc that it was made for",
+                )
+        return True
 
     def _record(self, line: Node) -> n.Record:
         token, *fields, view = line.children

@@ -285,7 +285,7 @@ OPS = (
     ),
     OpSpec(
         "cycles",
-        "Reads the system counter, which counts 50 times in a microsecond. It orders nothing.",
+        "Reads the system counter, which gains asc.CYCLES_PER_US in a microsecond. It orders nothing.",
         (),
         always(S, "GetSystemCycle()"),
         effects=Effects(reads_time=True),

@@ -3,7 +3,6 @@
 import ascgen as asc
 
 LANES = 8  # ranks of a server
-CYCLES_PER_US = 50
 
 T = asc.dtype_var("T", asc.f16, asc.bf16)
 BS = asc.dim("bs", max=512)
@@ -50,5 +49,5 @@ def same_lane(server):
 def add_wait(performance_info, rank, start):
     """Adds the microseconds since start to the low half of that rank's entry."""
     if performance_info is not None:
-        waited = (asc.cycles() - start) // CYCLES_PER_US
+        waited = (asc.cycles() - start) // asc.CYCLES_PER_US
         asc.store(performance_info.view(asc.i32)[2 * rank], waited, atomic="add")

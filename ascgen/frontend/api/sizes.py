@@ -117,6 +117,8 @@ RANKS = Size(nodes.RANKS)
 CORES = Size(nodes.CORES)
 CUBES = Size(nodes.CUBES)
 RANKS_PER_SERVER = Size(nodes.RANKS_PER_SERVER)
+# A file runs before its chip is known. No IR has this: the chip's constant takes its place.
+CYCLES_PER_US = Size(n.Builtin("cycles_per_us"))
 
 
 def dim(

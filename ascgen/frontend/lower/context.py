@@ -109,7 +109,7 @@ class Context:
     def __post_init__(self) -> None:
         self.outside = self.source.outside
         self.loc = self.source.loc
-        self.records = RecordRows()
+        self.records = RecordRows(self.module)
         # In a kernel with cubes: for the counter of a loop, a number that divides all its values.
         self.counter_multiples: dict[n.Var, int] = {}
         self.spellings = Spellings(self.source.stores)

@@ -68,16 +68,18 @@ def _module(
             errors += too_deep().at(kernel.source.loc).diagnostics
     if errors:
         raise HazardError(distinct(errors))
+    constraints = tuple(builder.constraints)  # which may add a constant
     return n.Module(
         file,
         builder.arch,
         doc,
         tuple(builder.dims.values()),
         tuple(builder.constants.values()),
-        tuple(builder.constraints),
+        constraints,
         tuple(sorted(builder.windows.values(), key=lambda each: each.loc.line)),
         tuple(builder.helpers.functions.values()),
         tuple(lowered),
+        uses_counter_rate=builder.uses_counter_rate,
     )
 
 

@@ -6,10 +6,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from ascgen.frontend.api.dtype_vars import DTypeVar, resolve_dtype
 from ascgen.frontend.api.records import Record
-from ascgen.frontend.api.sizes import DeclaredConstraint, DeclaredDim, Size
+from ascgen.frontend.api.sizes import (
+    CYCLES_PER_US,
+    DeclaredConstraint,
+    DeclaredDim,
+    Size,
+)
 from ascgen.frontend.api.tensors import Tensor, Window
 from ascgen.hw.arch import Arch, CoreKind
 from ascgen.hw.parts import Space
@@ -20,10 +26,11 @@ from ascgen.ir.diagnostics import Invalid, Loc, blaming
 from ascgen.ir.expr_printer import MARK
 from ascgen.ir.kernel_usage import size_names, with_limits
 from ascgen.ir.types import DType
-from ascgen.ir.walk import statements
+from ascgen.ir.walk import find, rewrite, statements
 from ascgen.sizes.nodes import CORES, ONE, RANKS, RANKS_PER_SERVER
 from ascgen.sizes.ranges import Bounds, upper_limits
 
+T = TypeVar("T")
 # What a buffer assumes of the ranks, if no constraint bounds them.
 _ASSUMED = {RANKS: 128, RANKS_PER_SERVER: 128}
 
@@ -90,7 +97,7 @@ class ModuleBuilder:
     def __init__(
         self, arch: Arch, earlier: ModuleBuilder | None = None, shared: bool = False
     ) -> None:
-        self.arch = arch
+        self.arch, self.uses_counter_rate = arch, False
         self.dims: dict[str, n.DimDecl] = {}
         self.constants: dict[tuple[str, n.Expr], n.Named] = {}
         self.windows: dict[tuple[Window, DType], n.Window] = {}
@@ -107,7 +114,17 @@ class ModuleBuilder:
         for declared in size.dims:
             self._declare(declared)
         named = name and isinstance(size.expr, n.Apply)
-        return self.constant(name, size.expr) if named else size.expr
+        expr = self.on_chip(size.expr)
+        return self.constant(name, expr) if named else expr
+
+    def on_chip(self, root: T, by_name: bool = True) -> T:
+        """`root`, with the chip's value for asc.CYCLES_PER_US."""
+        if CYCLES_PER_US.expr not in find(root, n.Builtin):
+            return root
+        self.uses_counter_rate = True
+        number = n.Const(self.arch.counter_mhz)
+        rate = self.constant("CYCLES_PER_US", number) if by_name else number
+        return rewrite(root, lambda node: rate if node == CYCLES_PER_US.expr else node)
 
     def record_size(self, record: Record) -> n.Expr:
         return self.size(record.size, f"{record.name}_BYTES")
@@ -142,6 +159,8 @@ class ModuleBuilder:
         for other in declared.needs:
             self._declare(other)
         decl = declared.decl
+        # The IR has its dims before its constants.
+        decl = replace(decl, default=self.on_chip(decl.default, by_name=False))
         first = self.dims.setdefault(decl.name, decl)
         if replace(decl, loc=first.loc) != first:
             same = decl.uniform == first.uniform
@@ -163,7 +182,7 @@ class ModuleBuilder:
     @property
     def constraints(self) -> list[n.Constraint]:
         applicable = [
-            n.Constraint(each.condition.expr, each.loc)
+            n.Constraint(self.on_chip(each.condition.expr), each.loc)
             for each in self.considered
             if self._declared.issuperset(each.condition.dims)
         ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ascgen.frontend.api.dtype_vars import resolve_dtype
 from ascgen.frontend.api.records import Record
+from ascgen.frontend.lower.module_builder import ModuleBuilder
 from ascgen.ir import nodes as n
 from ascgen.ir.types import DType
 from ascgen.ir.views import view_type
@@ -17,14 +18,15 @@ from ascgen.ir.views import view_type
 class RecordRows:
     """What one function, and the helpers that it calls, take the rows of tensors for."""
 
+    module: ModuleBuilder
     named_views: dict[str, n.View] = field(default_factory=dict)
     found: dict[n.Record, None] = field(default_factory=dict)
 
     def declare(self, ref: n.Ref, record: Record, dtypes: Mapping[str, DType]) -> None:
-        self.found[n.Record(ref.name, _fields(record, dtypes))] = None
+        self.found[n.Record(ref.name, self._fields(record, dtypes))] = None
 
     def view(self, view: n.View, record: Record, dtypes: Mapping[str, DType]) -> None:
-        self._note(view, n.Record("", _fields(record, dtypes), record.name))
+        self._note(view, n.Record("", self._fields(record, dtypes), record.name))
 
     def call(self, inner: Iterable[n.Record], views: Mapping[str, n.View]) -> None:
         """Takes over what a helper found in windows, and in the `views` that it is given."""
@@ -44,17 +46,17 @@ class RecordRows:
                 return
         self.found[replace(record, name=view.name)] = None
 
-
-def _fields(record: Record, dtypes: Mapping[str, DType]) -> n.Fields:
-    return tuple(
-        n.Field(
-            name,
-            resolve_dtype(each.dtype, dtypes),
-            tuple(size.expr for size in each.shape),
-            each.offset.expr,
+    def _fields(self, record: Record, dtypes: Mapping[str, DType]) -> n.Fields:
+        fields = tuple(
+            n.Field(
+                name,
+                resolve_dtype(each.dtype, dtypes),
+                tuple(size.expr for size in each.shape),
+                each.offset.expr,
+            )
+            for name, each in record.fields.items()
         )
-        for name, each in record.fields.items()
-    )
+        return self.module.on_chip(fields, by_name=False)
 
 
 def _keeps_row_starts(view: n.View) -> bool:
