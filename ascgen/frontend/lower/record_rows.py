@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -47,16 +48,16 @@ class RecordRows:
         self.found[replace(record, name=view.name)] = None
 
     def _fields(self, record: Record, dtypes: Mapping[str, DType]) -> n.Fields:
-        fields = tuple(
+        on_chip = functools.partial(self.module.on_chip, by_name=False)
+        return tuple(
             n.Field(
                 name,
                 resolve_dtype(each.dtype, dtypes),
-                tuple(size.expr for size in each.shape),
-                each.offset.expr,
+                tuple(on_chip(size.expr) for size in each.shape),
+                on_chip(each.offset.expr),
             )
             for name, each in record.fields.items()
         )
-        return self.module.on_chip(fields, by_name=False)
 
 
 def _keeps_row_starts(view: n.View) -> bool:
