@@ -8,6 +8,7 @@ from ascgen.emit.device.values import Values
 from ascgen.emit.expressions import SHIFT
 from ascgen.emit.text import indented, string
 from ascgen.hw.arch import Arch
+from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir import tiles, views
 from ascgen.ir.scalars import BOOL, INT, type_of
@@ -59,7 +60,16 @@ def instruction(values: Values, op: n.Op, arch: Arch) -> list[str]:
     lines = [form.cpp.format_map(fields) + ";"]
     for loop in reversed(loops):
         lines = [loop, *indented(lines), "}"]
+    if _needs_guard(op, form, arch) and values.facts.of(rows.length)[0] <= 0:
+        filled = values.text(n.Apply(">", (rows.length, ZERO)))
+        lines = [f"if ({filled}) {{", *indented(lines), "}"]
     return lines
+
+
+def _needs_guard(op: n.Op, form: Form, arch: Arch) -> bool:
+    """Against a count of 0. A routine that takes rows or gives a value sees to that itself."""
+    is_bare = form.pipe is V and not (form.strided or OPS[op.name].returns)
+    return is_bare and not arch.vector.ignores_zero_count
 
 
 def _on_tiles(values: Values, op: n.Op, form: Form) -> str:
