@@ -73,9 +73,7 @@ def _form(op: n.Op, arch: Arch) -> Form:
     dst, src = (view_type(arg).dtype for arg in op.args if isinstance(arg, n.View))
     modes = CASTS.get((src, dst))
     if modes is None:
-        raise Invalid(
-            f"the hardware has no cast from {src} to {dst}", _detour(src, dst)
-        )
+        raise Invalid(f"there is no cast from {src} to {dst}", _detour(src, dst))
     if src == dst and op.mode is None:
         raise Invalid(
             "a cast from f32 to f32 rounds to whole numbers, so it needs round=",

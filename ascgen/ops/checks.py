@@ -8,7 +8,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
 from ascgen.ir.diagnostics import Invalid, counted, listing
 from ascgen.ir.expr_printer import as_text
-from ascgen.ir.types import DType
+from ascgen.ir.types import I8, U8, DType
 from ascgen.ops import casts, cube, mask_ops
 from ascgen.ops.alternatives import instead_of
 from ascgen.ops.spec import Operand, OpSpec, Use
@@ -130,5 +130,7 @@ def _remedy(spec: OpSpec, operand: Operand, dtype: DType) -> str:
     if all(each.use in (Use.WRITE, Use.SCALAR) for each in spec.operands):
         return casts.advice_to_make(dtype, spec.dtypes)
     if dtype.is_float and not any(each.is_float for each in spec.dtypes):
+        if dtype.itemsize == 1 and I8 not in spec.dtypes:
+            return f"to work on its bits, .view(asc.u8) it, and {casts.advice_to_take(U8, spec.dtypes)}"
         return f"to work on its bits, .view(asc.i{8 * dtype.itemsize}) it"
     return casts.advice_to_take(dtype, spec.dtypes)

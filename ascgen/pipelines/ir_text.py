@@ -16,6 +16,7 @@ from ascgen.ir.printer import place_mark
 from ascgen.ir.read_values import text_of
 from ascgen.ir.types import DTYPES
 from ascgen.pipelines.nodes import Name, Pipeline, Step, Stream, TensorType
+from ascgen.pipelines.tasks import GE_DTYPES
 
 _INDENT = "    "
 
@@ -108,8 +109,12 @@ class _Reader:
             case "table":
                 return self._arguments(first, 1)
         if first not in DTYPES:
-            hint = suggestion(first, DTYPES)
+            hint = suggestion(first, GE_DTYPES)
             raise self._refused(f"there is no dtype {first}", first, hint)
+        if first not in GE_DTYPES:
+            raise self._refused(
+                f"a pipeline cannot pass {first}", first, "pass its bits as u8"
+            )
         return TensorType(DTYPES[first], tuple(map(int, node.children[1].children)))
 
     def _text(self, token: lark.Token) -> str:

@@ -13,11 +13,13 @@ import numpy as np
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.types import DTYPES, DType
 from ascgen.pipelines.nodes import check_integer
-from ascgen.pipelines.tasks import MAX_AXES
+from ascgen.pipelines.tasks import GE_DTYPES, MAX_AXES
 
 Array = np.ndarray[Any, Any]
 
-_BY_NUMPY_NAME = {dtype.numpy_name: dtype for dtype in DTYPES.values()}
+_BY_NUMPY_NAME = {
+    DTYPES[name].numpy_name: DTYPES[name] for name in DTYPES if name in GE_DTYPES
+}
 _U32, _U64 = (0, (1 << 32) - 1), (0, (1 << 64) - 1)
 # The fields of a head, with their limits.
 HEAD = {

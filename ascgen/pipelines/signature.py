@@ -238,8 +238,11 @@ def _check_tensor(param: n.TensorParam) -> None:
             f"{name} is {param.role.value}, but a served kernel has only asc.In and asc.Out",
             "keep state between requests in an asc.window",
         )
-    if param.ref.type.dtype.name not in GE_DTYPES:
-        raise Invalid(f"a descriptor has no number for the dtype of {name}")
+    if (dtype := param.ref.type.dtype).name not in GE_DTYPES:
+        raise Invalid(
+            f"{name} holds {dtype}, which a pipeline cannot pass",
+            f"declare it as asc.u8, and .view({dtype!r}) it in the kernel",
+        )
     if len(shape) > MAX_AXES:
         raise Invalid(f"{name} has more axes than the {MAX_AXES} of a descriptor")
     if size_names(shape) & {"ranks", "ranks_per_server"}:

@@ -79,7 +79,7 @@ def test_the_other_pairs_are_refused(src):
     for dst in DTYPES:
         if (src, dst) not in PAIRS:
             message = refusal(src, dst, None).message
-            assert message == f"the hardware has no cast from {src} to {dst}"
+            assert message == f"there is no cast from {src} to {dst}"
 
 
 @pytest.mark.parametrize(

@@ -206,6 +206,29 @@ def test_casts_round_exactly_and_refuse_other_modes(built, source, to):
             assert status == REFUSED and f"does not take CAST_{mode}" in err
 
 
+@pytest.mark.parametrize(
+    "soc, call, source, to, mode, refusal",
+    [
+        ("Ascend950PR_9599", "Cast", "f16", "i8", "NONE", "does not take CAST_NONE"),
+        ("Ascend950PR_9599", "Cast", "f16", "u8", "NONE", "does not take CAST_NONE"),
+        ("Ascend950PR_9599", "Cast", "i16", "f16", "NONE", "does not take CAST_NONE"),
+        ("Ascend950PR_9599", "Cast", "i32", "f32", "NONE", "does not take CAST_NONE"),
+        ("Ascend950PR_9599", "Cast", "i32", "f32", "RINT", ""),
+        ("Ascend950PR_9599", "Cast", "f32", "f8e4m3", "RINT", ""),
+        ("Ascend950PR_9599", "Cast", "f32", "f8e4m3", "NONE", "take CAST_NONE"),
+        ("Ascend950PR_9599", "Cast", "f32", "f8e4m3", "TRUNC", "take CAST_TRUNC"),
+        ("Ascend950PR_9599", "Cast", "f8e4m3", "f32", "RINT", "take CAST_RINT"),
+        ("Ascend950PR_9599", "BareCast", "f32", "f8e4m3", "RINT", "SetCtrlSpr"),
+        ("Ascend910B1", "Cast", "f32", "f8e4m3", "RINT", "Ascend910B1 has no cast"),
+        ("Ascend910B1", "Cast", "f8e4m3", "f32", "NONE", "Ascend910B1 has no cast"),
+    ],
+)
+def test_each_generation_has_its_own_casts(built, soc, call, source, to, mode, refusal):
+    process = start(built / "numbers", call, to, source, MODES.index(mode), 1, soc=soc)
+    [(status, _, err)] = finish([process], bytes(16))
+    assert status == (REFUSED if refusal else 0) and refusal in err
+
+
 def test_scalar_conversions_match_numpy(built):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     floats = halves.astype(np.float32)

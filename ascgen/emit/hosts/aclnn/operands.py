@@ -10,7 +10,7 @@ from ascgen.emit.hosts.aclnn.attributes import SizesByName, formula_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
-from ascgen.ir.types import DTYPES, DType
+from ascgen.ir.types import DTYPES, FP8, DType
 from ascgen.ir.views import need_countable
 
 # The settings that say more about the input or the output before them, and how many values each has.
@@ -189,4 +189,6 @@ def _dtype(name: str, kernel: n.Kernel) -> DType:
     known = {**DTYPES, **dict(kernel.dtypes)}
     if name not in known:
         raise Invalid(f"{name} is no dtype, and no dtype variable of {kernel.name}")
+    if known[name] in FP8:
+        raise Invalid(f"an aclnn operator cannot take {name}")
     return known[name]

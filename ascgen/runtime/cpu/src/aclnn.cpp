@@ -36,8 +36,6 @@ int64_t ElementBytes(ge::DataType dtype)
         case ge::DT_INT8:
         case ge::DT_UINT8:
         case ge::DT_BOOL:
-        case ge::DT_FLOAT8_E5M2:
-        case ge::DT_FLOAT8_E4M3FN:
             return 1;
         case ge::DT_FLOAT16:
         case ge::DT_BF16:

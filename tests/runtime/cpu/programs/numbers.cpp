@@ -79,7 +79,7 @@ template <typename T, typename U> void Kernel(GM_ADDR input, GM_ADDR output, int
             if (Is("Cast")) {
                 SetCtrlSpr<48, 48>(1);
             }
-            if (Is("Cast") || Is("CastInAnyOverflowMode")) {
+            if (Is("Cast") || Is("BareCast")) {
                 SetDeqScale(half(0.375f));
                 PipeBarrier<PIPE_V>();
                 Cast(dst, a, mode, n);

@@ -20,8 +20,6 @@ typedef enum {
     ACL_UINT64 = 10,
     ACL_BOOL = 12,
     ACL_BF16 = 27,
-    ACL_FLOAT8_E5M2 = 35,
-    ACL_FLOAT8_E4M3FN = 36,
 } aclDataType;
 
 typedef enum { ACL_FORMAT_ND = 2 } aclFormat;
