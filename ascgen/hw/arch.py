@@ -59,6 +59,8 @@ class Arch:
     handoff_ids: int = 8
     handoff_depth: int = 15  # the most sets that one of them holds
     vector: VectorRules = VectorRules()
+    # Barriers between cores need the address of FFTS, the scheduler, from the host.
+    needs_ffts: bool = True
     has_fp8: bool = False
     # A cast between an integer and a float that may round has to name its round mode.
     casts_name_rounding: bool = False

@@ -56,6 +56,7 @@ DAV_C310 = Arch(
     transports=("shmem",),
     compiler_flags={"asc": "--npu-arch=dav-3510", "cce": "--cce-aicore-arch=dav-c310"},
     npu_arch=3510,
+    needs_ffts=False,  # its runtime has none: rtGetC2cCtrlAddr fails
     # From impl/basic_api/dav_3510 in asc-devkit, and the manual's tables of edge values.
     vector=VectorRules(
         ignores_zero_count=False,
