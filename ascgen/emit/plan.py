@@ -205,7 +205,8 @@ class Plan:
         """The parameters of an entry that <<<>>> launches."""
         control = [Parameter("control")] if entry.has_control else []
         own = [Parameter(each.name, each.scalar_type) for each in entry.arguments]
-        return [*self.transport.leading, *control, *own]
+        ffts = [Parameter("ffts", "uint64_t")] if self.module.arch.needs_ffts else []
+        return [*ffts, *self.transport.leading, *control, *own]
 
     def _entry(self, kernel: n.Kernel) -> Entry:
         used = usage(self.module, kernel)

@@ -25,7 +25,7 @@ class Transport:
     name: str
     actions: PeerActions
     library: str = ""  # what a program has to initialise beside ACL
-    leading: tuple[Parameter, ...] = ()  # the first parameters of a kernel's entry
+    leading: tuple[Parameter, ...] = ()  # what it adds to a kernel's entry
     # SHMEM's symmetric heap: any tensor can be opened to peers, and S can reach them.
     has_heap: bool = False
     # The one in runtime/comm. It has flag bits, and its ranks can be threads.
@@ -50,7 +50,6 @@ class Transport:
         return self.has_rdma
 
 
-_FFTS = Parameter("ffts", "uint64_t")
 _COMM = (
     Parameter("comm_"),
     Parameter("magic_", "int64_t"),
@@ -61,7 +60,6 @@ SHMEM = Transport(
     "shmem",
     actions.SHMEM,
     "SHMEM",
-    (_FFTS,),
     has_heap=True,
     has_rdma=True,
     queue_bytes=8 * (2 + actions.SHMEM.signals_per_quiet),
@@ -70,7 +68,7 @@ IPC = Transport(
     "ipc",
     actions.IPC,
     "a communicator",
-    (_FFTS, *_COMM),
+    _COMM,
     has_communicator=True,
     signals_by_dma=True,
 )
@@ -85,7 +83,7 @@ HCCL = Transport(
 )
 TRANSPORTS = {each.name: each for each in (SHMEM, IPC, HCCL)}
 # What a file with no ranks gets, whichever transport was chosen.
-NO_TRANSPORT = Transport("none", actions.NONE, leading=(_FFTS,))
+NO_TRANSPORT = Transport("none", actions.NONE)
 
 
 def transports_that(suit: Callable[[Transport], object]) -> str:

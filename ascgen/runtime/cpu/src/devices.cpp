@@ -213,6 +213,9 @@ rtError_t rtGetC2cCtrlAddr(uint64_t *addr, uint32_t *len)
     if (addr == nullptr || len == nullptr) {
         return Reject(__func__, "the place for the result is null");
     }
+    if (IsAscend950()) {
+        return Reject(__func__, "an Ascend 950 has no such address", ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+    }
     *addr = FFTS_ADDRESS;
     *len = 32;
     return RequireDevice(__func__);

@@ -74,6 +74,9 @@ void RunBlocks(const char *name, int64_t blocks, void (*body)(void *), void *con
         Refuse("%s was launched with %" PRId64 " blocks, outside 1 to %" PRId64, name, blocks, MAX_BLOCKS);
     }
     const bool mixed = std::exchange(nextMode, KernelMode::AIV_MODE) == KernelMode::MIX_MODE;
+    if (mixed && IsAscend950()) {
+        Refuse("%s was launched on cube cores, but the CPU build has only those of Atlas A2 and A3", name);
+    }
     if (const uint32_t cubes = ThisChip().cores / VECTORS_PER_CUBE; mixed && blocks > cubes) {
         Refuse("%s was launched on %" PRId64 " cube cores, but %s has %u", name, blocks, ThisChip().name, cubes);
     }

@@ -278,7 +278,7 @@ void aclshmemx_getmem_on_stream(void *dst, void *src, size_t elem_size, int32_t 
 
 uint64_t util_get_ffts_config()
 {
-    return world.Joined() ? FFTS_ADDRESS : 0;
+    return world.Joined() && !IsAscend950() ? FFTS_ADDRESS : 0;
 }
 
 void util_set_ffts_config(uint64_t config)

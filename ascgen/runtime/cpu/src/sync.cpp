@@ -132,7 +132,7 @@ void SyncCores()
     if (core.isCube) {
         Refuse("SyncAll: only vector cores meet in it");
     }
-    if (core.ffts != FFTS_ADDRESS) {
+    if (core.ffts != FFTS_ADDRESS && !IsAscend950()) {
         Refuse("SyncAll: no ffts address; pass util_get_ffts_config(), taken after init, to util_set_ffts_config");
     }
     if (grid.blocks > ThisChip().cores) {
