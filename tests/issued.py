@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unittest import mock
 
-from both_ways import launch_all
+from both_ways import chip_for, launch_all
 
 from ascgen.driver.running.targets import Interpreter
 from ascgen.hw.chips import DEFAULT_CHIP
@@ -114,12 +114,13 @@ class Costed:
 def _costed(compiled, calls):
     observers = [Costed() for _ in calls]
     requests = [Request(compiled.variants(name), [values]) for name, values in calls]
-    launches = Binder(1, DEFAULT_CHIP).bind(requests)
+    chip = chip_for(compiled)
+    launches = Binder(1, chip).bind(requests)
     module = launches[0].code.program.module
     program = Program(module, lambda launch, rank, core: observers[launch - 1])
     codes = {code.kernel.symbol: code for code in program.kernels}
     launches = [replace(each, code=codes[each.code.kernel.symbol]) for each in launches]
-    found, _ = Interpreter(DEFAULT_CHIP, IN_STEP).run(launches, lambda *args: None)
+    found, _ = Interpreter(chip, IN_STEP).run(launches, lambda *args: None)
     assert not found, "\n".join(str(compiled.locate(each)) for each, _ in found)
     return observers
 

@@ -21,6 +21,8 @@ from ascgen.sizes.evaluator import constant
 
 # The place among an op's arguments of each name that a source can have.
 _POSITIONS = {"dst": 0, "src": 1, "a": 1, "b": 2}
+# The instructions to which vector/subnormals.inc gives the option that keeps subnormals.
+_HAVE_OPTION = frozenset(("Exp", "Ln", "Sqrt", "Reciprocal", "Div"))
 
 
 def is_one_row(op: n.Op) -> bool:
@@ -50,20 +52,34 @@ def form(
         lane = None
     if is_one_row(op) and not (spreads or lane or mapped):
         args = [*(f"{{{name}}}" for name in names), last, "{count}"]
-        cpp = f"{instruction}({', '.join(filter(None, args))})"
-        return Form(V, cpp, issues=each_row(instruction))
+        listed, issues = ", ".join(filter(None, args)), each_row(instruction)
+        if _needs_option(instruction, arch):
+            found = Form(V, f"{instruction}Op::Issue({listed})", issues=issues)
+            return passing(found, arch, instruction)
+        return Form(V, f"{instruction}({listed})", issues=issues)
     types = f"{instruction}Op" + (f", {lane.numpy_name}_t" if lane else "")
-    return Form(
+    found = Form(
         V,
         call(op, f"Map<{types}>", sources, last),
         vector_scratch(arch) if spreads else 0,
         strided=True,
         multiple=lane.itemsize if lane and lane.itemsize > given[0].itemsize else 1,
-        support=support(broadcast(op)),
-        issues=map_issues(instruction, given, lane.itemsize if lane else None),
-        passes=(instruction,),
+        support=support(broadcast(op), arch),
+        issues=map_issues(instruction, given, lane.itemsize if lane else None, arch),
         routine="" if is_one_row(op) else "vector.map_tiles",
     )
+    return passing(found, arch, instruction)
+
+
+def passing(found: Form, arch: Arch, *instructions: str) -> Form:
+    """`found`, with a struct such as AddOp for each of the `instructions`."""
+    plain = tuple(each for each in instructions if not _needs_option(each, arch))
+    more = () if plain == instructions else ("vector/subnormals",)
+    return replace(found, passes=plain, support=(*found.support, *more))
+
+
+def _needs_option(instruction: str, arch: Arch) -> bool:
+    return arch.vector.flushes_subnormals and instruction in _HAVE_OPTION
 
 
 def copy(op: n.Op, arch: Arch) -> Form:
@@ -94,9 +110,12 @@ def operand(op: n.Op, rows: Rows, name: str, position: int) -> tuple[str, Given]
     return cpp, Given(kind, index, view_type(arg).dtype.itemsize)
 
 
-def support(rows: Rows) -> tuple[str, ...]:
+def support(rows: Rows, arch: Arch) -> tuple[str, ...]:
     """The parts of the support header that Map needs."""
-    more = ("vector/columns", "vector/numbering") if rows.columns else ()
+    if not rows.columns:
+        return ("vector/elementwise",)
+    how = "in_parts" if arch.vector.gathers_by_16_bits else "gathered"
+    more = "vector/columns", f"vector/columns_{how}", "vector/numbering"
     return "vector/elementwise", *more
 
 

@@ -10,6 +10,7 @@ import enum
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from ascgen.hw.arch import Arch
 from ascgen.ops.row_layout import RowLayout
 from ascgen.sizes.operators import cdiv
 
@@ -78,12 +79,20 @@ def vendor_compare(instruction: str, count: int, itemsize: int) -> Steps:
     yield Issue(instruction, rest, itemsize)
 
 
-def vendor_select(select: Issue, takes_scalar: bool) -> Steps:
-    """Select first loads a register with its scalar, or with the address of its mask."""
+def vendor_select(select: Issue, takes_scalar: bool, arch: Arch) -> Steps:
+    """Through its scratch, Select loads a register with its scalar or the address of its mask."""
+    if not arch.vector.select_scratch:
+        yield select
+        return
     yield Issue("Duplicate", 1, select.itemsize if takes_scalar else 4, select.counted)
     yield from (Order.BARRIER, Order.BARRIER, select)
     if select.counted and not takes_scalar:
         yield Order.BARRIER
+
+
+def gather_reach(itemsize: int, arch: Arch) -> int | None:
+    """The elements that Gather can reach from its base, if that is not all of UB."""
+    return 1 << 16 if itemsize == 2 and arch.vector.gathers_by_16_bits else None
 
 
 def vendor_gather(count: int, itemsize: int, times: int = 1) -> Steps:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB
 from ascgen.ops.issuing import (
     MASK_REPEATS,
@@ -19,6 +20,7 @@ from ascgen.ops.issuing import (
     vendor_select,
 )
 from ascgen.ops.row_layout import RowLayout
+from ascgen.ops.scratch import work_bytes
 from ascgen.ops.tile_issues import (
     Given,
     Kind,
@@ -43,6 +45,7 @@ def _by_spread_rows(
     mask: int,
     operands: Sequence[Given | None],
     on_tiles: Callable[[int, int, _Sources], Steps],
+    arch: Arch,
 ) -> Issues:
     """`mask` is the number of that view. `on_tiles` gets the rows, their length and the operands."""
 
@@ -57,7 +60,7 @@ def _by_spread_rows(
             )
             most = _MASKED_ROWS if varies else tile.count()
             for count in pieces(tile.count(), most):
-                yield from spread_all(spreads, count)
+                yield from spread_all(spreads, count, arch)
                 shape = (1, count * length) if joins else (count, length)
                 yield from on_tiles(*shape, sources)
 
@@ -70,9 +73,8 @@ def _whole(length: int, size: int) -> int:
     return length - length % _MASK_BLOCK if is_ragged else length
 
 
-def compare(a: Given, b: Given | None, work: int) -> Issues:
-    """`work` is the size of the scratch."""
-    size = a.itemsize
+def compare(a: Given, b: Given | None, arch: Arch) -> Issues:
+    size, work = a.itemsize, work_bytes(arch)
 
     def on_tiles(rows: int, length: int, sources: _Sources) -> Steps:
         whole = _whole(length, size)
@@ -95,21 +97,22 @@ def compare(a: Given, b: Given | None, work: int) -> Issues:
             yield Order.BARRIER
             yield Issue("Compare", pitch // REPEAT_BYTES, size, times=count)
 
-    return _by_spread_rows(0, (a, b), on_tiles)
+    return _by_spread_rows(0, (a, b), on_tiles, arch)
 
 
-def select(a: Given, b: Given | None) -> Issues:
+def select(a: Given, b: Given | None, arch: Arch) -> Issues:
     size = a.itemsize
     lanes = REPEAT_BYTES // size
 
     def by_repeats(repeats: int) -> Steps:
-        return vendor_select(Issue("Select", repeats, size), takes_scalar=False)
+        return vendor_select(Issue("Select", repeats, size), False, arch)
 
     def on_tiles(rows: int, length: int, sources: _Sources) -> Steps:
         whole = _whole(length, size)
         for _ in range(rows):
             if not any(each and each.repeats_block for each in sources):
-                yield from vendor_select(by_count("Select", length, size), b is None)
+                whole_row = by_count("Select", length, size)
+                yield from vendor_select(whole_row, b is None, arch)
                 continue
             for repeats in pieces(whole // lanes, MASK_REPEATS):
                 yield from by_repeats(repeats)
@@ -120,7 +123,7 @@ def select(a: Given, b: Given | None) -> Issues:
                     yield Order.BARRIER
                     yield from by_repeats(repeats)
 
-    return _by_spread_rows(1, (Given(Kind.TILE, 0, size), a, b), on_tiles)
+    return _by_spread_rows(1, (Given(Kind.TILE, 0, size), a, b), on_tiles, arch)
 
 
 def gather(size: int, work: int) -> Issues:

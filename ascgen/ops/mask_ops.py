@@ -7,6 +7,7 @@ mask_shapes.py says which bit belongs to which element.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,9 @@ from ascgen.ir.types import BF16, F16, F32, I16, I32, U8, U16, U32, DType
 from ascgen.ir.views import view_type
 from ascgen.ops import elementwise, mask_issues, mask_shapes
 from ascgen.ops.casts import advice_to_take
+from ascgen.ops.gather_range import longest_rows
 from ascgen.ops.issuing import REPEAT_BYTES, Issues
-from ascgen.ops.scratch import SELECT_SCRATCH, vector_scratch, work_bytes
+from ascgen.ops.scratch import vector_scratch, work_bytes
 from ascgen.ops.shapes import Rows, view_operands
 from ascgen.ops.spec import (
     COMPARISON_MODES,
@@ -50,7 +52,7 @@ _RELATIONS: dict[str, Callable[[Array, Array], Array]] = {
     ">": np.greater,
     ">=": np.greater_equal,
     "==": np.equal,
-    # The vendor's table of edge values departs from IEEE 754 here.
+    # The vendor's table of edge values for Atlas A2 and A3 departs from IEEE 754 here.
     "!=": lambda a, b: (a < b) | (a > b),
 }
 
@@ -127,14 +129,19 @@ def _operands(op: n.Op, cut: Rows, names: str) -> tuple[list[str], list[Given]]:
 
 
 def _form(
-    routine: str, cut: Rows, args: Sequence[str], issues: Issues, scratch: int
+    routine: str,
+    cut: Rows,
+    args: Sequence[str],
+    issues: Issues,
+    scratch: int,
+    arch: Arch,
 ) -> Form:
     return Form(
         V,
         f"{routine}({{rows}}, {{length}}, {', '.join(args)})",
         scratch,
         strided=True,
-        support=(*elementwise.support(cut), "vector/masks"),
+        support=(*elementwise.support(cut, arch), "vector/masks"),
         issues=issues,
         passes=("Adds", "Duplicate", "Muls"),
     )
@@ -150,10 +157,11 @@ def _compare(op: n.Op, arch: Arch, cut: Rows) -> Form:
     (mask, a, b), (_, first, second) = _operands(op, cut, "mask a b")
     takes_scalar = second.kind is Kind.UNIFORM
     args = mask, a, "{b}" if takes_scalar else b, "CMPMODE::{mode}"
-    issues = mask_issues.compare(
-        first, None if takes_scalar else second, work_bytes(arch)
-    )
-    return _form("CompareRows", cut, args, issues, vector_scratch(arch))
+    issues = mask_issues.compare(first, None if takes_scalar else second, arch)
+    found = _form("CompareRows", cut, args, issues, vector_scratch(arch), arch)
+    if op.mode == "!=" and arch.vector.nan_is_unequal:
+        return replace(found, meaning=lambda a, b, relation: a != b)
+    return found
 
 
 def _select(op: n.Op, arch: Arch, cut: Rows) -> Form:
@@ -165,24 +173,32 @@ def _select(op: n.Op, arch: Arch, cut: Rows) -> Form:
         Kind.UNIFORM,
     )
     args = dst, mask, a, "{b}" if takes_scalar else b
-    issues = mask_issues.select(first, None if takes_scalar else second)
-    return _form("SelectRows", cut, args, issues, SELECT_SCRATCH)
+    issues = mask_issues.select(first, None if takes_scalar else second, arch)
+    spreads = not takes_scalar and {first.kind, second.kind} != {Kind.TILE}
+    scratch = max(arch.vector.select_scratch, vector_scratch(arch) if spreads else 0)
+    return _form("SelectRows", cut, args, issues, scratch, arch)
 
 
 def _gather(op: n.Op, arch: Arch) -> Form:
     size, cut = view_type(view_operands(op)[0]).dtype.itemsize, mask_shapes.indexed(op)
     (dst, _, indices), _ = _operands(op, cut, "dst src indices")
     issues = mask_issues.gather(size, work_bytes(arch))
-    return _form(
-        "GatherRows", cut, (dst, "{src}", indices), issues, vector_scratch(arch)
-    )
+    args = dst, "{src}", indices
+    found = _form("GatherRows", cut, args, issues, vector_scratch(arch), arch)
+    return replace(found, longest_rows=longest_rows(op, cut, 1, arch))
+
+
+def _gather_mask(op: n.Op, arch: Arch, cut: Rows) -> Form:
+    part = "gather_mask_by_bytes" if arch.vector.counts_kept_bytes else "gather_mask"
+    cpp = "GatherWhere({dst}, {src}, {mask}, {length})"
+    return Form(V, cpp, support=(f"vector/{part}",), issues=mask_issues.gather_mask)
 
 
 OPS = (
     *_layouts(
         "compare",
         "Sets a bit of mask for each element at which a comparison such as a < b holds. "
-        "With a NaN none does, not even !=. i32 has only ==.",
+        "With a NaN none does, except != on the Ascend 950. i32 has only ==.",
         (_NEW_MASK, _A, _B),
         _compare,
         effects=_APART,
@@ -217,12 +233,7 @@ OPS = (
         "Packs the elements of src whose bit of mask is set into the start of dst, and gives "
         "their number. The rest of dst is undefined.",
         (_DST, _SRC, _MASK),
-        lambda op, arch, cut: Form(
-            V,
-            "GatherWhere({dst}, {src}, {mask}, {length})",
-            support=("vector/gather_mask",),
-            issues=mask_issues.gather_mask,
-        ),
+        _gather_mask,
         mask_shapes.packed,
         mask_shapes.packed_rows,
         effects=_APART,

@@ -6,7 +6,7 @@ Each has two entries. One gives S a value, and the other leaves one for each row
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.types import F16, F32, I16, I32
 from ascgen.ir.views import view_type
 from ascgen.ops import last_axis
+from ascgen.ops.float_rules import maximum, minimum
 from ascgen.ops.issuing import (
     REPEAT_BYTES,
     Issue,
@@ -31,7 +32,6 @@ from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, on_rows
 from ascgen.ops.scratch import vector_scratch, work_bytes
 from ascgen.ops.shapes import Rows, one_row, view_operands
 from ascgen.ops.spec import Array, Effects, Form, Operand, OpSpec, Use
-from ascgen.ops.vector import maximum, minimum
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import ONE, Scalar
 from ascgen.sizes.operators import cdiv
@@ -40,6 +40,8 @@ _DTYPES = (F16, F32, I16, I32)
 _MOST_REPEATS = 255
 # The limits of the stride of a destination, in the instructions' own units.
 _MOST_REDUCE_STRIDE, _MOST_COPY_STRIDE = 65535, 4095
+# Up to so many strips, a ReduceSum that adds as a tree first adds them lane by lane.
+_FOLDED_STRIPS = 4
 _HAND_OVER = Order.TO_SCALAR, ScalarAccesses(1), Order.FROM_SCALAR
 
 
@@ -75,6 +77,18 @@ class _Kind:
             total = self.combine(total, results[index : index + 1])
         return total[0]  # type: ignore[no-any-return]
 
+    def as_tree(self, src: Array) -> Array:
+        """A tree inside each strip, and then the same for those results, until one is left."""
+        strips = self._strips(src)
+        if 1 < len(strips) <= _FOLDED_STRIPS:
+            # Adding -0 changes no float.
+            padded = np.full((_FOLDED_STRIPS, strips.shape[1]), -0.0, src.dtype)
+            padded.flat[: len(src)] = src
+            return self._tree(self._tree(padded.T))
+        while len(strips) > 1:
+            strips = self._strips(self._tree(strips))
+        return self._tree(strips[0])
+
     def of_each_row(self, src: Array, _: int) -> Array:
         """The strips in sequence, lane by lane, and then a pairwise tree over the lanes."""
         strips = self._strips(src)
@@ -105,6 +119,21 @@ def _float_sum(rows: RowLayout, size: int) -> Steps:
     if rows.length:
         yield by_count("WholeReduceSum", rows.length, size)
         yield from (Order.TO_SCALAR, Order.FROM_SCALAR)
+    yield from _HAND_OVER
+
+
+def _float_sum_as_tree(rows: RowLayout, size: int) -> Steps:
+    """This ReduceSum leaves the sum in UB, and S waits for V to keep a copy of it."""
+    yield Order.BARRIER
+    count, lanes = rows.length, REPEAT_BYTES // size
+    if lanes < count <= _FOLDED_STRIPS * lanes:
+        yield by_count("Add", count - lanes, size)
+        count = lanes
+    while count > lanes:
+        yield by_count("WholeReduceSum", count, size)
+        count = cdiv(count, lanes)
+    if count:
+        yield from (by_count("WholeReduceSum", count, size), Order.TO_SCALAR)
     yield from _HAND_OVER
 
 
@@ -216,9 +245,10 @@ def _entries(kind: _Kind, doc: str, empty: str) -> tuple[OpSpec, OpSpec]:
         own = routine(op, arch)
         if own.is_float and kind.combine is np.add:
             cpp, support = "SumOf({src}, {extent})", ("vector/reductions",)
-            return Form(
-                V, cpp, vector_scratch(arch), support=support, issues=_float_sum
-            )
+            found = Form(V, cpp, vector_scratch(arch), support=support)
+            if arch.vector.sums_as_tree:
+                return replace(found, issues=_float_sum_as_tree, meaning=kind.as_tree)
+            return replace(found, issues=_float_sum)
         return form("ReduceAll<>({src}, {extent})", arch, own.of_all)
 
     def of_each_row(op: n.Op, arch: Arch) -> Form:

@@ -11,13 +11,13 @@ from ascgen.hw.parts import UB
 
 STORE_SLOTS = 16
 STORE_SCRATCH = UB.alignment * STORE_SLOTS
-# The vendor's Select owns the top of UB, from its TMP_UB_OFFSET on.
-SELECT_SCRATCH = 8 * 1024
+# The routines cut `Work` into halves of whole repeats, and gain nothing from a larger one.
+_MOST_WORK = 6 * 1024
 
 
 def work_bytes(arch: Arch) -> int:
     """The size of the routines' `Work`."""
-    return arch.core.memories[UB] // 32
+    return min(arch.core.memories[UB] // 32, _MOST_WORK)
 
 
 def vector_scratch(arch: Arch) -> int:

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ascgen.hw.arch import Arch
 from ascgen.hw.parts import UB
 from ascgen.ops.issuing import (
     REPEAT_BYTES,
@@ -15,6 +16,7 @@ from ascgen.ops.issuing import (
     ScalarAccesses,
     Steps,
     by_count,
+    gather_reach,
     pieces,
     vendor_gather,
 )
@@ -62,18 +64,24 @@ def tile_of(rows: RowLayout, index: int, itemsize: int) -> Source:
     return Source(itemsize, rows.axes[-1][1][index] if rows.axes else 0)
 
 
-def map_issues(instruction: str, operands: Sequence[Given], lane: int | None) -> Issues:
+def map_issues(
+    instruction: str, operands: Sequence[Given], lane: int | None, arch: Arch
+) -> Issues:
     """`lane` is the size of the elements that the instruction sees, if not the operands' own."""
 
     def issues(rows: RowLayout, widest: int) -> Steps:
         for tile in rows.tiles():
-            yield from _map(instruction, operands, lane, tile)
+            yield from _map(instruction, operands, lane, tile, arch)
 
     return issues
 
 
 def _map(
-    instruction: str, operands: Sequence[Given], lane: int | None, tile: RowLayout
+    instruction: str,
+    operands: Sequence[Given],
+    lane: int | None,
+    tile: RowLayout,
+    arch: Arch,
 ) -> Steps:
     rows, length = tile.count(), tile.length
     if not (rows and length):
@@ -86,7 +94,7 @@ def _map(
     if gap := max((each.pitch // each.itemsize for each in spreads), default=0):
         most = (_SPREAD_ROWS if gap == 1 else _PACKED_ROWS) // len(spreads)
     for count in pieces(rows, most):
-        yield from spread_all(spreads, count)
+        yield from spread_all(spreads, count, arch)
         yield from cover(instruction, count, length, sources)
 
 
@@ -111,15 +119,17 @@ def spreads_of(tile: RowLayout, operands: Iterable[Given]) -> list[Spread]:
     ]
 
 
-def spread_all(spreads: Sequence[Spread], rows: int) -> Steps:
+def spread_all(spreads: Sequence[Spread], rows: int, arch: Arch) -> Steps:
     if spreads:
         yield Order.BARRIER
         for each in spreads:
-            yield from _spread(*each, rows)
+            yield from _spread(*each, rows, arch)
         yield Order.BARRIER
 
 
-def _spread(kind: Kind, size: int, pitch: int, start: int, rows: int) -> Steps:
+def _spread(
+    kind: Kind, size: int, pitch: int, start: int, rows: int, arch: Arch
+) -> Steps:
     rows = rows if pitch else 1
     if kind is Kind.UNIFORM and size < 8:
         yield by_count("Duplicate", 1, max(size, 2))
@@ -129,10 +139,7 @@ def _spread(kind: Kind, size: int, pitch: int, start: int, rows: int) -> Steps:
         yield Order.FROM_SCALAR
     else:
         if start % _BLOCK or (pitch > size and pitch % _BLOCK):
-            yield from numbering(rows, 4)
-            yield Order.BARRIER
-            yield from vendor_gather(rows, size)
-            yield Order.BARRIER
+            yield from _gather_column(rows, size, pitch, gather_reach(size, arch))
         elif pitch > size:
             most = rows if pitch // _BLOCK <= _MOST else 1
             yield Issue("Adds", most, 2, times=rows // most)
@@ -141,6 +148,18 @@ def _spread(kind: Kind, size: int, pitch: int, start: int, rows: int) -> Steps:
             yield by_count("GatherMask", rows * _BLOCK // size, size)
             yield Order.BARRIER
         yield Issue("Brcb", cdiv(rows, 8), size)
+
+
+def _gather_column(rows: int, size: int, pitch: int, reach: int | None) -> Steps:
+    most = cdiv(reach * size, pitch) if reach and pitch else rows
+    for first in reversed(range(0, rows, most)):
+        count = min(first + most, rows)
+        yield from numbering(count, 4)
+        if first:
+            yield from (Order.BARRIER, by_count("Maxs", count, 4))
+        yield Order.BARRIER
+        yield from vendor_gather(count, size)
+        yield Order.BARRIER
 
 
 def numbering(count: int, size: int) -> Steps:

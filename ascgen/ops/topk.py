@@ -15,12 +15,14 @@ from ascgen.ir.expr_printer import as_text
 from ascgen.ir.types import F16, F32, I32
 from ascgen.ir.views import view_type
 from ascgen.ops import last_axis
+from ascgen.ops.gather_range import longest_rows
 from ascgen.ops.issuing import (
     REPEAT_BYTES,
     Issue,
     Order,
     Steps,
     by_count,
+    gather_reach,
     pieces,
     vendor_compare,
     vendor_gather,
@@ -28,11 +30,12 @@ from ascgen.ops.issuing import (
 )
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.row_steps import TILE_SUPPORT, copy_rows, on_rows
-from ascgen.ops.scratch import SELECT_SCRATCH, STORE_SCRATCH
+from ascgen.ops.scratch import STORE_SCRATCH
 from ascgen.ops.shapes import Rows, view_operands
 from ascgen.ops.spec import Array, Effects, Form, Operand, OpSpec, Use
 from ascgen.ops.tile_issues import Source, cover, numbering
 from ascgen.sizes import algebra
+from ascgen.sizes.evaluator import constant
 from ascgen.sizes.operators import align_up, cdiv
 from ascgen.sizes.ranges import Bounds
 
@@ -87,14 +90,17 @@ def _shape(op: n.Op) -> Rows:
 class _Routine:
     """The scratch of vector/topk.inc, and what its methods issue, under the same names."""
 
+    arch: Arch
     itemsize: int  # of a key
     capacity: int  # the elements of a batch
     carried: int  # the records that a row keeps from one batch to the next
+    takes_rows: bool = True  # if not, the kernel calls it for each row
 
     @property
     def scratch(self) -> int:
         """The last array is free while Select runs, so the two share their bytes."""
-        last = max(STORE_SCRATCH + self.capacity * _RECORD, SELECT_SCRATCH)
+        own = STORE_SCRATCH + self.capacity * _RECORD
+        last = max(own, self.arch.vector.select_scratch)
         arrays = self.capacity * (_RECORD + _INDEX) + self.carried * _RECORD
         return arrays + _ROW_STARTS + last
 
@@ -102,7 +108,8 @@ class _Routine:
         size = self.itemsize
         for count, pitches in last_axis.routine_calls(rows, size):
             if count and (k := rows.lengths[0]):
-                yield from self._top_k(k, rows.length, count, size, *pitches)
+                for each in pieces(count, count if self.takes_rows else 1):
+                    yield from self._top_k(k, rows.length, each, size, *pitches)
 
     def _top_k(self, k: int, length: int, rows: int, size: int, *pitches: int) -> Steps:
         width = min(align_up(length, _GROUP), self.capacity)
@@ -120,7 +127,7 @@ class _Routine:
                 yield Order.BARRIER
                 if length > width and (row or piece):
                     yield by_count("Adds", width, _INDEX)
-                yield from _sort_groups(part, count, size, pitches[2])
+                yield from _sort_groups(part, count, size, pitches[2], self.arch)
                 yield from _merge_groups(align_up(part, _GROUP), count, kept, size)
                 if piece:
                     yield Order.BARRIER
@@ -136,7 +143,7 @@ class _Routine:
         yield Order.BARRIER
 
 
-def _sort_groups(length: int, rows: int, size: int, pitch: int) -> Steps:
+def _sort_groups(length: int, rows: int, size: int, pitch: int, arch: Arch) -> Steps:
     width = align_up(length, _GROUP)
     if length < width:
         yield by_count("Duplicate", rows * width, size)
@@ -147,7 +154,7 @@ def _sort_groups(length: int, rows: int, size: int, pitch: int) -> Steps:
         "Compare", align_up(rows * width, REPEAT_BYTES // size), size
     )
     yield Order.BARRIER
-    yield from vendor_select(by_count("Select", rows * width, size), takes_scalar=True)
+    yield from vendor_select(by_count("Select", rows * width, size), True, arch)
     yield Order.BARRIER
     yield Issue("Sort32", rows * width // _GROUP, size)
 
@@ -195,27 +202,38 @@ def _take_values(
     yield from copy_rows(rows, k, size, pitch, kept * size)
 
 
-def _routine(op: n.Op) -> _Routine:
+def _reaches_a_batch(rows: Rows, reach: int | None) -> bool:
+    """Whether one Gather is sure to reach the values of all rows that are sorted together."""
+    if not (reach and rows.axes):
+        return True
+    pitch = constant(rows.axes[-1].strides[-1])
+    most = min(last_axis.most_rows(rows), _MOST_ROWS)
+    return pitch is not None and most * pitch <= reach
+
+
+def _routine(op: n.Op, arch: Arch) -> _Routine:
     """Short rows are sorted several at a time. A long one is sorted in pieces."""
     src = view_operands(op)[-1]
     size = view_type(src).dtype.itemsize
     most_k, length = _most_k(op), last_axis.most_in_a_row(src)
     kept = align_up(_DEFAULT_MOST_K if math.isinf(most_k) else int(most_k), _GROUP)
+    takes_rows = _reaches_a_batch(_shape(op), gather_reach(size, arch))
     # Merging a piece into what a row has kept gives twice as many records.
     if length > (room := max(_BATCH, 2 * kept)):
-        return _Routine(size, room, kept)
+        return _Routine(arch, size, room, kept, takes_rows)
     width = align_up(max(int(length), 1), _GROUP)
-    rows = min(last_axis.most_rows(_shape(op)), _MOST_ROWS)
-    return _Routine(size, align_up(max(width, int(min(_BATCH, rows * width))), 64), 0)
+    rows = min(last_axis.most_rows(_shape(op)), _MOST_ROWS) if takes_rows else 1
+    capacity = align_up(max(width, int(min(_BATCH, rows * width))), 64)
+    return _Routine(arch, size, capacity, 0, takes_rows)
 
 
 def _form(op: n.Op, arch: Arch) -> Form:
-    routine = _routine(op)
+    routine = _routine(op, arch)
     if routine.capacity > _MOST_CAPACITY:
         values, _, src = map(as_text, view_operands(op))
         raise Invalid(
             f"sorting {src} into {values} needs {routine.scratch} bytes of scratch, "
-            f"which leaves no room for them in {UB}",
+            f"for {routine.capacity} elements at a time, but a sort takes at most {_MOST_CAPACITY}",
             "the scratch grows with the most that k, the last axis of values, can be: "
             "ask for fewer elements, or bound k, as in values[: min(k, 64)]",
             "ub-overflow",
@@ -225,10 +243,11 @@ def _form(op: n.Op, arch: Arch) -> Form:
         V,
         "LargestOf" + room + "({values}, {indices}, {src}, {values_length}, {extent})",
         routine.scratch,
-        strided=True,
+        strided=routine.takes_rows,
         support=(*TILE_SUPPORT, "vector/numbering", "vector/topk"),
         passes=("Add", "Adds"),
         issues=routine.issues,
+        longest_rows=longest_rows(op, _shape(op), 2, arch),
     )
 
 

@@ -14,6 +14,15 @@ from ascgen.ir.diagnostics import Invalid
 from ascgen.ir.types import BF16, F16, F32, I16, I32, INTEGERS, U16, U32, DType
 from ascgen.ir.views import view_type
 from ascgen.ops import elementwise
+from ascgen.ops.float_rules import (
+    Unary,
+    fused_axpy,
+    maximum,
+    minimum,
+    precise,
+    sigmoid,
+    without_largest_subnormal,
+)
 from ascgen.ops.issuing import Order, Steps, by_count
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.scratch import vector_scratch
@@ -52,12 +61,16 @@ def _binary(
 def _unary(
     name: str,
     doc: str,
-    meaning: Callable[[Array], Array],
+    meaning: Unary,
     cpp: str,
     dtypes: tuple[DType, ...] = _FLOATS,
+    scales_subnormals: bool = False,
 ) -> OpSpec:
     def form(op: n.Op, arch: Arch) -> Form:
-        return elementwise.form(op, arch, cpp, "src")
+        found = elementwise.form(op, arch, cpp, "src")
+        if scales_subnormals and arch.vector.flushes_subnormals:
+            return replace(found, meaning=without_largest_subnormal(meaning))
+        return found
 
     return _entry(name, doc, (_DST, _SRC), form, meaning=meaning, dtypes=dtypes)
 
@@ -121,27 +134,6 @@ def _shift(
     )
 
 
-# NumPy leaves open which zero wins a tie. On the hardware, Max(0, -0) is 0.
-def maximum(a: Array, b: Array) -> Array:
-    return np.where((a == 0) & (b == 0), a + b, np.maximum(a, b))
-
-
-def minimum(a: Array, b: Array) -> Array:
-    return np.where((a == 0) & (b == 0), -(-a - b), np.minimum(a, b))
-
-
-def _precise(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Through f64, so that the result does not depend on the CPU's SIMD routines."""
-    return lambda src: function(src.astype(np.float64)).astype(np.float32)
-
-
-def _sigmoid(src: Array) -> Array:
-    """Each step rounds to the dtype, as in the C++."""
-    one = src.dtype.type(1)
-    result: Array = one / (_precise(np.exp)(-src).astype(src.dtype) + one)
-    return result
-
-
 def _sigmoid_form(op: n.Op, arch: Arch) -> Form:
     negation = elementwise.form(op, arch, "Muls", "src", mapped=True)
 
@@ -158,13 +150,35 @@ def _sigmoid_form(op: n.Op, arch: Arch) -> Form:
             yield Order.BARRIER
             yield from cover("Div", *shape, [dst, Source(size, 0, repeats_block=True)])
 
-    return replace(
+    whole = replace(
         negation,
         cpp=elementwise.call(op, "SigmoidOf", "src"),
         scratch=vector_scratch(arch),
         support=(*negation.support, "vector/sigmoid"),
         issues=issues,
-        passes=("Muls", "Exp", "Adds", "Div"),
+    )
+    return elementwise.passing(whole, arch, "Muls", "Exp", "Adds", "Div")
+
+
+def _rsqrt(op: n.Op, arch: Arch) -> Form:
+    if not arch.vector.flushes_subnormals:
+        return elementwise.form(op, arch, "Rsqrt", "src")
+    root = elementwise.form(op, arch, "Sqrt", "src", mapped=True)
+
+    def issues(rows: RowLayout, size: int) -> Steps:
+        assert root.issues
+        for tile in rows.tiles():
+            yield from root.issues(tile, size)
+            yield Order.BARRIER
+            dst = tile_of(tile, 0, size)
+            yield from cover("Reciprocal", tile.count(), tile.length, [dst])
+
+    return replace(
+        root,
+        cpp=elementwise.call(op, "RsqrtOf", "src"),
+        support=(*root.support, "vector/rsqrt"),
+        issues=issues,
+        meaning=without_largest_subnormal(lambda src: 1 / np.sqrt(src)),
     )
 
 
@@ -175,7 +189,8 @@ def _axpy(op: n.Op, arch: Arch) -> Form:
             "asc.axpy cannot add f32 to f16",
             "keep the sum in f32, or asc.cast src from f32 to f16 first",
         )
-    return elementwise.form(op, arch, "Axpy", "src", "{scale}")
+    found = elementwise.form(op, arch, "Axpy", "src", "{scale}")
+    return replace(found, meaning=fused_axpy) if arch.vector.fuses_axpy else found
 
 
 OPS = (
@@ -224,14 +239,18 @@ OPS = (
         dtypes=_FLOATS,
     ),
     _unary("abs", "The absolute value.", np.abs, "Abs"),
-    _unary("exp", "e to the power of src.", _precise(np.exp), "Exp"),
-    _unary("ln", "The natural logarithm.", _precise(np.log), "Ln"),
-    _unary("sqrt", "The square root.", np.sqrt, "Sqrt"),
+    _unary("exp", "e to the power of src.", precise(np.exp), "Exp"),
     _unary(
+        "ln", "The natural logarithm.", precise(np.log), "Ln", scales_subnormals=True
+    ),
+    _unary("sqrt", "The square root.", np.sqrt, "Sqrt", scales_subnormals=True),
+    _entry(
         "rsqrt",
         "1 / sqrt(src). An NPU only approximates it; sqrt and div are more precise.",
-        _precise(lambda src: 1 / np.sqrt(src)),
-        "Rsqrt",
+        (_DST, _SRC),
+        _rsqrt,
+        meaning=precise(lambda src: 1 / np.sqrt(src)),
+        dtypes=_FLOATS,
     ),
     _unary(
         "reciprocal",
@@ -251,7 +270,7 @@ OPS = (
         "1 / (1 + exp(-src)), rounded to the dtype at each step.",
         (_DST, _SRC),
         _sigmoid_form,
-        meaning=_sigmoid,
+        meaning=sigmoid,
         dtypes=_FLOATS,
     ),
     _binary(

@@ -44,6 +44,7 @@ class OpSite(Site):
 
     def __init__(self, op: n.Op, arch: Arch, poll_line: int, uses_result: bool) -> None:
         self.op, self.spec, self.form = op, table.OPS[op.name], table.form_of(op, arch)
+        self.meaning = self.form.meaning or self.spec.meaning
         views, data = table.operand_views(op), table.data_operands(op)
         super().__init__(op.loc, self.form.pipe, op, data[0] if data else None)
         self.pipe_index = arch.core.pipes.index(self.form.pipe)

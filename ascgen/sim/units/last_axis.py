@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ascgen.ops.gather_range import check_lengths
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Use
 from ascgen.sim.memory.memory import Place
@@ -32,11 +33,12 @@ class LastAxisUnit(Unit):
         self.clocks.tick += 1
         spec, length = site.spec, rows.lengths[0]
         memories, first, scalars, unknown = split_operands(site, operands)
+        check_lengths(site.op, site.form.longest_rows, rows.lengths)
         if not (length and rows.count()):
             return
         if budget := self.context.budget:
             budget.charge_rows(rows.count(), rows.length)
-        assert spec.meaning
+        assert site.meaning
         written = sum(operand.use is Use.WRITE for operand in site.operands)
         in_place = []
         if spec.effects.in_place:
@@ -50,7 +52,7 @@ class LastAxisUnit(Unit):
                 if operand.use is Use.READ and tile.length and tile.has_holes():
                     spoiled |= self._spoiled(site, tile, operand.whole_row)
             read = [tile.values() for tile in tiles[written:]]
-            results = spec.meaning(*read, *(value for _, value in scalars), length)
+            results = site.meaning(*read, *(value for _, value in scalars), length)
             for tile, result in zip(
                 tiles[:written], results if written > 1 else [results], strict=True
             ):
@@ -85,6 +87,6 @@ class LastAxisUnit(Unit):
         if src.length and (holes := src.memory.undefined.get(src.start, src.stop)):
             for _, _, origin in self.definedness.read(site, src.memory, holes):
                 return Undefined(origin)
-        assert site.spec.meaning
-        result = site.spec.meaning(src.values())
+        assert site.meaning
+        result = site.meaning(src.values())
         return np.float32(result) if src.dtype.is_float else int(result)

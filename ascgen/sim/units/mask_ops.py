@@ -10,6 +10,7 @@ import numpy as np
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, Loc
 from ascgen.ir.expr_printer import as_text
+from ascgen.ops.gather_range import check_lengths
 from ascgen.ops.mask_ops import is_mask, mask_bytes
 from ascgen.ops.row_layout import RowLayout
 from ascgen.ops.spec import Array
@@ -57,6 +58,7 @@ class MaskUnit(Unit):
         self.clocks.tick += 1
         if budget := self.context.budget:
             budget.charge_rows(rows.count(), rows.length)
+        check_lengths(site.op, site.form.longest_rows, rows.lengths)
         lengths = [
             (
                 mask_bytes(each, length, rows.length, site.codec.dtype)
@@ -101,7 +103,7 @@ class MaskUnit(Unit):
     ) -> Any:
         """`views` has a row for each of `args` that is no scalar. `which` names it in a report."""
         spec, codec, marks = site.spec, site.codec, _Marks(site.loc)
-        assert spec.meaning
+        assert site.meaning
         dst, sources = views[0], iter(views[1:])
         values, holes, mask_holes = [], [], np.zeros(count, np.int32)
         for operand, arg in zip(spec.operands[1:], args[1:], strict=True):
@@ -129,14 +131,14 @@ class MaskUnit(Unit):
 
         if is_mask(site.operands[0]):
             bits, spoiled = np.zeros((2, 8 * dst.length), np.int32)
-            bits[:count] = spec.meaning(*values, site.op.mode)
+            bits[:count] = site.meaning(*values, site.op.mode)
             spoiled[:count] = np.maximum(*holes)
             dst.values()[:] = np.packbits(bits, bitorder="little")
             marks.write(dst, spoiled.reshape(-1, 8).max(axis=1))
             return None
 
         # The operation moves the marks just as it moves the elements.
-        result, moved = spec.meaning(*values), spec.meaning(*holes)
+        result, moved = site.meaning(*values), site.meaning(*holes)
         dst.values()[: len(result)] = result
         if not spec.returns:
             marks.write(dst, np.maximum(moved, mask_holes))

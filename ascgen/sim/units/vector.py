@@ -45,7 +45,7 @@ class VectorUnit(Unit):
             return
         if budget := self.context.budget:
             budget.charge_rows(rows.count(), rows.length)
-        assert spec.meaning
+        assert site.meaning
         extra = (site.dtypes[0], site.op.mode) if spec.converts else ()
         first_read = 0 if spec.effects.accumulates else 1
         lengths, dtypes = rows.lengths, site.dtypes
@@ -58,7 +58,7 @@ class VectorUnit(Unit):
             self.checker.touch_rows(site, views)
             for position, value in scalars:
                 values.insert(position, value)
-            values[0][:] = spec.meaning(*values[first_read:], *extra)
+            values[0][:] = site.meaning(*values[first_read:], *extra)
             self._spread(site, views, first_read, unknown)
 
     def map_tiles(self, site: OpSite, rows: RowLayout, *operands: Any) -> None:
@@ -78,8 +78,8 @@ class VectorUnit(Unit):
             values = [tile.values() for tile in tiles]
             for position, value in scalars:
                 values.insert(position, value)
-            if spec.meaning:
-                values[0][:] = spec.meaning(*values[first_read:], *extra)
+            if site.meaning:
+                values[0][:] = site.meaning(*values[first_read:], *extra)
             else:  # a copy
                 values[0][:] = values[1]
             if unknown or any(tile.has_holes() for tile in tiles[first_read:]):

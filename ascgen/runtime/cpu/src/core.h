@@ -132,8 +132,9 @@ public:
     uint64_t ffts = 0;
     std::optional<DType> atomicAdd;
     std::optional<float> deqScale;
-    bool hasOverflowMode = false; // the kernel has set bit 48 of CTRL
+    bool hasOverflowMode = false;           // the kernel has set bit 48 of CTRL
     uint64_t keptByGatherMask = 0x7F7F7F7F; // a register that V writes, and S reads
+    uint64_t sizeKeptByGatherMask = 1;      // of those elements
 
     alignas(BLOCK_BYTES) uint8_t ub[MOST_UB_BYTES]; // of which the chip has the first ubBytes
 

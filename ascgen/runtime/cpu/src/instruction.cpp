@@ -5,6 +5,7 @@
 #include <cinttypes>
 #include <vector>
 
+#include "chips.h"
 #include "failure.h"
 #include "memory.h"
 #include "numbers.h"
@@ -39,6 +40,14 @@ void RequireField(const char *name, const char *field, int64_t value, int64_t mo
     if (value < 0 || value > most) {
         Refuse("%s: %s is %" PRId64 ", outside 0 to %" PRId64, name, field, value, most);
     }
+}
+
+bool IsWork(const char *name, uint64_t count)
+{
+    if (count == 0 && IsAscend950()) {
+        Refuse("%s: the count, the mask or the number of repeats is 0, which the Ascend 950 leaves undefined", name);
+    }
+    return count != 0;
 }
 
 uint64_t RepeatLayout::Reach() const

@@ -61,6 +61,9 @@ enum class Overlap {
     ACCUMULATES, // it may also read what an earlier one has written
 };
 
+// Whether `count` is above 0. The Ascend 950 does not promise that a call on nothing does nothing, so it is refused.
+bool IsWork(const char *name, uint64_t count);
+
 class Instruction {
 public:
     // `size` is that of the widest element, which gives the lanes of a repeat.
@@ -69,7 +72,7 @@ public:
     // For one that has no lanes, and gives each operand a RepeatLayout.
     Instruction(const char *vendorName, uint64_t repeats, uint64_t size, bool counted);
 
-    bool HasWork() const { return repeats_ != 0; }
+    bool HasWork() const { return IsWork(name, repeats_); }
 
     // Each checks an operand's fields, bounds and races. dst comes first, so that the sources can be held against it.
     UbOperand Write(Strided dst);

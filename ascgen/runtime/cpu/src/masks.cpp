@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ascgen_cpu/sync.h"
+#include "chips.h"
 #include "failure.h"
 #include "instruction.h"
 #include "memory.h"
@@ -15,12 +16,15 @@
 namespace ascgen_cpu {
 namespace {
 
-// Select keeps its second operand, or the address of its mask, in 32 words at the vendor's TMP_UB_OFFSET.
+// On Atlas A2 and A3, Select keeps its second operand, or the address of its mask, in 32 words at TMP_UB_OFFSET.
 constexpr uint64_t SELECT_TEMP_AT = 184 * 1024;
 constexpr uint64_t SELECT_TEMP_BYTES = 128;
 
 // The most repeats whose bits fill whole blocks. The library cuts a comparison by count into such pieces.
 constexpr uint64_t COMPARE_REPEATS = 252;
+
+// The Ascend 950 turns the offset of a 16-bit element into an index of 16 bits.
+constexpr int64_t MOST_OFFSET_OF_16_BITS = 128 * 1024 - 1;
 
 bool BitAt(const uint8_t *mask, size_t index)
 {
@@ -34,10 +38,13 @@ void RequireApart(const char *name, LocalSpan dst, uint64_t dstBytes, LocalSpan 
     }
 }
 
-// With a NaN the hardware's NE is false too.
+// With a NaN, NE is false too on Atlas A2 and A3.
 bool Holds(AscendC::CMPMODE mode, double a, double b)
 {
     using AscendC::CMPMODE;
+    if (mode == CMPMODE::NE && IsAscend950()) {
+        return a != b;
+    }
     const bool below = mode == CMPMODE::LT || mode == CMPMODE::LE || mode == CMPMODE::NE;
     const bool equal = mode == CMPMODE::EQ || mode == CMPMODE::LE || mode == CMPMODE::GE;
     const bool above = mode == CMPMODE::GT || mode == CMPMODE::GE || mode == CMPMODE::NE;
@@ -83,10 +90,10 @@ void GatherLanes(Strided dst, LocalSpan src, Strided offsets, uint32_t base, uin
     Core &core = Core::Current();
     const size_t size = SizeOf(dst.type);
     const size_t count = lanes * repeats;
-    Instruction instruction("Gather", ByRepeats(lanes, repeats), size);
-    if (!instruction.HasWork()) {
+    if (count == 0) {
         return;
     }
+    Instruction instruction("Gather", ByRepeats(lanes, repeats), size);
     uint8_t *out = instruction.Write(dst).start;
     const uint8_t *table = core.Operand("Gather", "srcOffset", Use::READ, offsets.span, count * sizeof(uint32_t));
     const uint8_t *in = core.Locate("Gather", "src", src, 0, BLOCK_BYTES);
@@ -94,7 +101,11 @@ void GatherLanes(Strided dst, LocalSpan src, Strided offsets, uint32_t base, uin
     core.pipes.RunBefore(PIPE_V);
     std::vector<uint64_t> places(count);
     for (size_t i = 0; i < count; ++i) {
-        const uint64_t at = places[i] = base + LoadWhole(DType::U32, table + i * sizeof(uint32_t));
+        const int64_t offset = LoadWhole(DType::U32, table + i * sizeof(uint32_t));
+        if (size == 2 && IsAscend950()) {
+            RequireField("Gather", "the offset of a 16-bit element", offset, MOST_OFFSET_OF_16_BITS);
+        }
+        const uint64_t at = places[i] = base + offset;
         if (at % size != 0 || src.begin + at + size > src.end) {
             Refuse("Gather: an offset is %" PRIu64 ", which is not that of an element of src", at);
         }
@@ -121,6 +132,7 @@ uint64_t Pack(Instruction &instruction, const UbOperand &out, const UbOperand &i
     Core &core = Core::Current();
     core.Touch(OfRegister("GatherMask", PIPE_V, Use::FENCED_WRITE, Register::KEPT_COUNT));
     uint64_t &kept = core.keptByGatherMask;
+    core.sizeKeptByGatherMask = in.size;
     instruction.Issue([=, &kept] {
         kept = 0;
         std::memset(out.start, POISON, out.Reach());
@@ -130,6 +142,16 @@ uint64_t Pack(Instruction &instruction, const UbOperand &out, const UbOperand &i
             }
         }
     });
+    return kept;
+}
+
+uint64_t ReadKept(const char *name)
+{
+    Core &core = Core::Current();
+    // The vendor asks for no event between this read and the next GatherMask, so it is not recorded.
+    core.races.Check(OfRegister(name, PIPE_S, Use::READ, Register::KEPT_COUNT), core.call, core.pipes);
+    const uint64_t kept = core.keptByGatherMask;
+    core.NoticeRead();
     return kept;
 }
 
@@ -147,6 +169,9 @@ void MakeMask(LocalSpan dst, Strided a, TensorOrScalar b, AscendC::CMPMODE mode,
         Refuse("%s: int32_t has only CMPMODE::EQ", name);
     }
     const uint64_t repeats = extent.counted ? extent.count / lanes : extent.repeats;
+    if (!IsWork(name, repeats)) {
+        return;
+    }
     const uint64_t most = extent.counted ? COMPARE_REPEATS : repeats;
     for (uint64_t done = 0; done < repeats; done += most) {
         const TensorOrScalar other{b.isTensor, After(b.tensor, done * REPEAT_BYTES), b.scalar};
@@ -175,13 +200,17 @@ void PickEither(Strided dst, LocalSpan mask, Strided a, TensorOrScalar b, Ascend
     const UbOperand second = b.isTensor ? instruction.Read("src1", b.tensor) : first;
     // The library puts barriers after its use of these bytes, so two calls do not race for them. They take time,
     // but the manual does not promise them, so they order nothing else here.
-    uint8_t *temp = core.ub + SELECT_TEMP_AT;
-    core.Touch("Select", PIPE_V, Use::FENCED_WRITE, temp, SELECT_TEMP_BYTES);
-    core.log.Add("Duplicate", 1, b.isTensor ? sizeof(uint32_t) : size, extent.counted);
-    core.log.Add("BARRIER");
-    core.log.Add("BARRIER");
+    uint8_t *temp = IsAscend950() ? nullptr : core.ub + SELECT_TEMP_AT;
+    if (temp != nullptr) {
+        core.Touch("Select", PIPE_V, Use::FENCED_WRITE, temp, SELECT_TEMP_BYTES);
+        core.log.Add("Duplicate", 1, b.isTensor ? sizeof(uint32_t) : size, extent.counted);
+        core.log.Add("BARRIER");
+        core.log.Add("BARRIER");
+    }
     instruction.Issue([=] {
-        std::memset(temp, POISON, SELECT_TEMP_BYTES);
+        if (temp != nullptr) {
+            std::memset(temp, POISON, SELECT_TEMP_BYTES);
+        }
         for (size_t repeat = 0; repeat < out.repeats; ++repeat) {
             for (size_t lane = 0; lane < out.BytesIn(repeat) / size; ++lane) {
                 const uint8_t *other = b.isTensor ? second.At(repeat, lane) : b.scalar.bytes;
@@ -190,7 +219,7 @@ void PickEither(Strided dst, LocalSpan mask, Strided a, TensorOrScalar b, Ascend
             }
         }
     });
-    if (b.isTensor && extent.counted) {
+    if (temp != nullptr && b.isTensor && extent.counted) {
         core.log.Add("BARRIER");
     }
 }
@@ -200,6 +229,9 @@ void PickAt(Strided dst, LocalSpan src, Strided offsets, uint32_t base, uint32_t
 {
     const uint64_t lanes = REPEAT_BYTES / SizeOf(dst.type);
     const uint64_t repeats = count / lanes;
+    if (!IsWork("Gather", count)) {
+        return;
+    }
     if (repeats > UINT8_MAX) {
         Refuse("Gather: %" PRIu32 " elements are more than 255 repeats, which the library would wrap", count);
     }
@@ -239,13 +271,18 @@ uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint3
 
 uint64_t ReadKeptCount()
 {
-    Core &core = Core::Current();
-    // The vendor asks for no event between this read and the next GatherMask, so it is not recorded.
-    core.races.Check(OfRegister("GetGatherMaskRemainCount", PIPE_S, Use::READ, Register::KEPT_COUNT), core.call,
-        core.pipes);
-    const uint64_t kept = core.keptByGatherMask;
-    core.NoticeRead();
-    return kept;
+    if (IsAscend950()) {
+        Refuse("GetGatherMaskRemainCount: the Ascend 950 lacks it, and gives 0");
+    }
+    return ReadKept("GetGatherMaskRemainCount");
+}
+
+uint64_t ReadKeptBytes()
+{
+    if (!IsAscend950()) {
+        Refuse("GetSpr: only the Ascend 950 has the register AR");
+    }
+    return ReadKept("GetSpr") * Core::Current().sizeKeptByGatherMask;
 }
 
 } // namespace ascgen_cpu

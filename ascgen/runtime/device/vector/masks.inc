@@ -67,9 +67,10 @@ __aicore__ inline void CompareTiles(int64_t rows, int64_t length, const TileOf<u
     const TileOf<T> left = Tile(Slot<T>(2 * MASKED_ROWS), width);
     const TileOf<T> right = Skip(left, 0, room);
     const int32_t halves = static_cast<int32_t>(most * width * sizeof(T) / 2);
-    // These bits are NaN in both float types, and differ from 0, so the padding's bits come out clear.
+    // The padding's bits have to come out clear. 0x7FFF is NaN in both float types, and differs from 0.
+    const int16_t padding = mode == CMPMODE::NE ? 0 : 0x7FFF;
     PipeBarrier<PIPE_V>();
-    Duplicate(ViewAs<int16_t>(left.start), static_cast<int16_t>(0x7FFF), halves);
+    Duplicate(ViewAs<int16_t>(left.start), padding, halves);
     Duplicate(ViewAs<int16_t>(right.start), static_cast<int16_t>(0), halves);
     for (int64_t first = 0; first < rows; first += most) {
         const int64_t count = Min(most, rows - first);

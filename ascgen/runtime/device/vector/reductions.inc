@@ -1,4 +1,4 @@
-// The vendor's ReduceSum adds each 256 bytes as a tree, and then those sums in sequence.
+// The order in which the vendor's ReduceSum adds depends on the chip.
 template <typename T>
 __aicore__ inline float SumOf(const LocalTensor<T> &src, int64_t count)
 {

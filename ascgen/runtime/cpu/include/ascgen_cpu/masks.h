@@ -7,6 +7,7 @@ namespace AscendC {
 
 enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
 enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
+enum class SpecialPurposeReg { AR };
 
 struct GatherMaskParams {
     GatherMaskParams(const uint8_t blockStride, const uint16_t repeats, const uint16_t repeatStride,
@@ -53,6 +54,7 @@ uint64_t PickWhere(Strided dst, Strided src, LocalSpan mask, bool counts, uint32
 uint64_t PickEvery(Strided dst, Strided src, uint8_t pattern, bool counts, uint32_t count,
     const AscendC::GatherMaskParams &params);
 uint64_t ReadKeptCount();
+uint64_t ReadKeptBytes();
 
 template <typename T> constexpr bool IS_COMPARABLE = IS_ONE_OF<T, half, float, int32_t>;
 
@@ -142,6 +144,13 @@ inline int64_t GetGatherMaskRemainCount(ASCGEN_SITE)
 {
     ascgen_cpu::BeginCall(site);
     return static_cast<int64_t>(ascgen_cpu::ReadKeptCount());
+}
+
+// The same in bytes, on the Ascend 950.
+template <SpecialPurposeReg spr> int64_t GetSpr(ASCGEN_SITE)
+{
+    ascgen_cpu::BeginCall(site);
+    return static_cast<int64_t>(ascgen_cpu::ReadKeptBytes());
 }
 
 template <typename T, typename U>

@@ -17,8 +17,10 @@ extern const Formula Add, Sub, Mul, Div, Max, Min, Abs, Exp, Ln, Sqrt, Rsqrt, Re
 extern const Formula And, Or, Not, ShiftLeft, ShiftRight;
 } // namespace formula
 
-void Map(const char *name, const Formula &formula, Strided dst, Strided a, Strided b, Extent extent);
-void Map(const char *name, const Formula &formula, Strided dst, Strided a, Scalar b, Extent extent);
+// `keeps` says that the call has the Ascend 950's option that keeps subnormals.
+void Map(const char *name, const Formula &formula, Strided dst, Strided a, Strided b, Extent extent,
+    bool keeps = false);
+void Map(const char *name, const Formula &formula, Strided dst, Strided a, Scalar b, Extent extent, bool keeps = false);
 void AddScaled(Strided dst, Strided src, Scalar scale, Extent extent);
 void Fill(Strided dst, Scalar value, Extent extent);
 void CopyLanes(Strided dst, Strided src, Extent extent);
@@ -81,12 +83,38 @@ void FillBlocks(Strided dst, Strided src, uint8_t repeats);
             __VA_ARGS__);                                                                                              \
     }
 
+// With the Ascend 950's options. Of those that keep subnormals, only the ones that ascgen emits are here.
+#define ASCGEN_CONFIG(name, ...)                                                                                       \
+    enum class name##Algo{INTRINSIC, __VA_ARGS__};                                                                     \
+    struct name##Config {                                                                                              \
+        name##Algo algo = name##Algo::INTRINSIC;                                                                       \
+    };                                                                                                                 \
+    inline constexpr name##Config DEFAULT_##name##_CONFIG;
+
+#define ASCGEN_KEEPS(name) config.algo != name##Algo::INTRINSIC
+
+#define ASCGEN_UNARY_WITH_CONFIG(name)                                                                                 \
+    ASCGEN_CONFIG(name, PRECISION_1ULP_FTZ_FALSE)                                                                      \
+    template <typename T, const name##Config &config = DEFAULT_##name##_CONFIG>                                        \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, const int32_t &count, ASCGEN_SITE)                 \
+    {                                                                                                                  \
+        ASCGEN_MAP(name, name, (Walk(dst), Walk(src), Scalar{}, ByCount(count), ASCGEN_KEEPS(name)), half, float);     \
+    }                                                                                                                  \
+    template <typename T, bool isSetMask = true, const name##Config &config = DEFAULT_##name##_CONFIG>                 \
+    void name(const LocalTensor<T> &dst, const LocalTensor<T> &src, uint64_t mask, const uint8_t repeatTime,           \
+        const UnaryRepeatParams &params, ASCGEN_SITE)                                                                  \
+    {                                                                                                                  \
+        static_assert(isSetMask, "the CPU build has no mask register");                                                \
+        ASCGEN_MAP(name, name,                                                                                         \
+            (ASCGEN_WALK(dst), ASCGEN_WALK(src), Scalar{}, ByRepeats(mask, repeatTime), ASCGEN_KEEPS(name)), half,     \
+            float);                                                                                                    \
+    }
+
 namespace AscendC {
 
 ASCGEN_BINARY(Add, half, float, int16_t, int32_t)
 ASCGEN_BINARY(Sub, half, float, int16_t, int32_t)
 ASCGEN_BINARY(Mul, half, float, int16_t, int32_t)
-ASCGEN_BINARY(Div, half, float)
 ASCGEN_BINARY(Max, half, float, int16_t, int32_t)
 ASCGEN_BINARY(Min, half, float, int16_t, int32_t)
 ASCGEN_WITH_SCALAR(Adds, Add, half, float, int16_t, int32_t)
@@ -94,11 +122,11 @@ ASCGEN_WITH_SCALAR(Muls, Mul, half, float, int16_t, int32_t)
 ASCGEN_WITH_SCALAR(Maxs, Max, half, float, int16_t, int32_t)
 ASCGEN_WITH_SCALAR(Mins, Min, half, float, int16_t, int32_t)
 ASCGEN_UNARY(Abs, half, float)
-ASCGEN_UNARY(Exp, half, float)
-ASCGEN_UNARY(Ln, half, float)
-ASCGEN_UNARY(Sqrt, half, float)
+ASCGEN_UNARY_WITH_CONFIG(Exp)
+ASCGEN_UNARY_WITH_CONFIG(Ln)
+ASCGEN_UNARY_WITH_CONFIG(Sqrt)
 ASCGEN_UNARY(Rsqrt, half, float)
-ASCGEN_UNARY(Reciprocal, half, float)
+ASCGEN_UNARY_WITH_CONFIG(Reciprocal)
 ASCGEN_UNARY(Relu, half, float, int32_t)
 
 // The vendor's And and Or accept 32-bit elements too, but then do half of the work.
@@ -108,6 +136,27 @@ ASCGEN_UNARY(Not, int16_t, uint16_t)
 // The manual says that a signed shift to the left keeps the sign bit, unlike C. So those types are left out.
 ASCGEN_WITH_SCALAR(ShiftLeft, ShiftLeft, uint16_t, uint32_t)
 ASCGEN_WITH_SCALAR(ShiftRight, ShiftRight, int16_t, uint16_t, int32_t, uint32_t)
+
+ASCGEN_CONFIG(Div, PRECISION_0ULP_FTZ_FALSE, PRECISION_1ULP_FTZ_FALSE)
+
+template <typename T, const DivConfig &config = DEFAULT_Div_CONFIG>
+void Div(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, const int32_t &count,
+    ASCGEN_SITE)
+{
+    static_assert(sizeof(T) == 4 || config.algo != DivAlgo::PRECISION_0ULP_FTZ_FALSE, "that option takes only float");
+    ASCGEN_MAP(Div, Div, (Walk(dst), Walk(src0), Walk(src1), ByCount(count), ASCGEN_KEEPS(Div)), half, float);
+}
+
+template <typename T, bool isSetMask = true, const DivConfig &config = DEFAULT_Div_CONFIG>
+void Div(const LocalTensor<T> &dst, const LocalTensor<T> &src0, const LocalTensor<T> &src1, uint64_t mask,
+    const uint8_t repeatTime, const BinaryRepeatParams &params, ASCGEN_SITE)
+{
+    static_assert(isSetMask, "the CPU build has no mask register");
+    static_assert(sizeof(T) == 4 || config.algo != DivAlgo::PRECISION_0ULP_FTZ_FALSE, "that option takes only float");
+    ASCGEN_MAP(Div, Div,
+        (ASCGEN_WALK(dst), ASCGEN_WALK(src0), ASCGEN_WALK(src1), ByRepeats(mask, repeatTime), ASCGEN_KEEPS(Div)), half,
+        float);
+}
 
 template <typename T, typename U>
 void Axpy(const LocalTensor<T> &dst, const LocalTensor<U> &src, const U &scalarValue, const int32_t &count, ASCGEN_SITE)
@@ -198,3 +247,6 @@ void Brcb(const LocalTensor<T> &dst, const LocalTensor<T> &src, const uint8_t re
 #undef ASCGEN_BINARY
 #undef ASCGEN_WITH_SCALAR
 #undef ASCGEN_UNARY
+#undef ASCGEN_CONFIG
+#undef ASCGEN_KEEPS
+#undef ASCGEN_UNARY_WITH_CONFIG
