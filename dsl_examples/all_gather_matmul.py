@@ -3,6 +3,7 @@
 The rows go through the window in steps of `chunk` from each rank. The steps use its two sides in turn.
 """
 
+from common.same_sizes import other_sizes
 from common.tiled_matmul import (
     T,
     first_turn,
@@ -54,6 +55,9 @@ def all_gather_matmul(
     """c[r] = (a of rank r) @ b, added in f32 and rounded once."""
     ready, free = asc.handoff(asc.MTE3), asc.handoff(asc.MTE2, to="vector")
     steps = asc.cdiv(M, CHUNK)
+    with asc.on_vector():
+        # Now no cube of any rank reads the window in an earlier launch.
+        m, _ = other_sizes(M, K)
     for step in range(steps):
         start = step * CHUNK
         count = min(CHUNK, M - start)
@@ -61,16 +65,21 @@ def all_gather_matmul(
         with asc.on_vector():
             if step >= 2:
                 free.wait()
-            # Now no cube of any rank reads this side, not even in an earlier launch.
-            lib.sync_ranks(MET)
-            send_to_all(gathered[asc.rank()], a[start : start + count])
-            lib.sync_ranks(MET)
+            # Ranks that differ in m never meet, and only let their cubes finish.
+            if m == M:
+                if step >= 2:
+                    # Now no cube of any rank reads this side.
+                    lib.sync_ranks(MET)
+                send_to_all(gathered[asc.rank()], a[start : start + count])
+                lib.sync_ranks(MET)
             ready.set()
         with asc.on_cube():
             ready.wait()
             multiply_all(c[:, start : start + count], gathered, b, step)
             if step + 2 < steps:
                 free.set()
+    with asc.on_vector():
+        asc.require(m == M, f"m is {M} on this rank, but {m} on another")
 
 
 @all_gather_matmul.case(ranks=2, m=150, n=270, k=70, chunk=140, dtype=asc.f16, cubes=3)

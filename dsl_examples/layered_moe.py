@@ -21,6 +21,10 @@ from common.layered_layout import (
     BS,
     EXPERTS,
     LANES,
+    LARGEST_BS,
+    MODES,
+    PLAIN,
+    QUANTISED,
     ROWS,
     SERVERS,
     TABLE_WORDS,
@@ -28,6 +32,7 @@ from common.layered_layout import (
     TOPK,
     H,
     T,
+    mode_of,
 )
 from common.layered_operator import add_operators
 from common.layered_sums import SUM, SUM_INT8
@@ -53,16 +58,17 @@ def layered_dispatch(
     route_mask: asc.In[asc.bool, BS, TOPK] | None = None,
 ):
     """Gathers the tokens of this rank's experts, by (local expert, source rank, token)."""
-    bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask)
+    call = LARGEST_BS * MODES + mode_of(x.dtype, PLAIN)
+    bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask, call)
     pack_rows(x, expand_x.dtype)
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
-    theirs = send_and_count(expand_x.dtype, performance_info)
+    theirs = send_and_count(expand_x.dtype, performance_info, call)
     send_and_relay(
         expand_x.dtype, tables, expert_token_nums, nums_type, performance_info
     )
     with asc.distinct(expand_x, expand_scales):
-        fetch_all(expand_x, expand_scales, None)
-    require_good_input(expert_ids, bad, theirs, nums_type)
+        fetch_all(expand_x, expand_scales, None, call)
+    require_good_input(expert_ids, bad, call, theirs, nums_type)
 
 
 @asc.kernel(cores=16, ranks_per_server=LANES, extras=EXTRAS)
@@ -81,16 +87,17 @@ def layered_dispatch_int8(
     route_mask: asc.In[asc.bool, BS, TOPK] | None = None,
 ):
     """Like layered_dispatch, with each token quantised once, by its sender."""
-    bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask)
+    call = LARGEST_BS * MODES + mode_of(x.dtype, QUANTISED)
+    bad = plan_routes(expert_ids, expert_scales, x_active_mask, route_mask, call)
     pack_rows(x, expand_x.dtype)
     tables, nums_type = ep_recv_counts.view(TABLES), expert_token_nums_type
-    theirs = send_and_count(expand_x.dtype, performance_info)
+    theirs = send_and_count(expand_x.dtype, performance_info, call)
     send_and_relay(
         expand_x.dtype, tables, expert_token_nums, nums_type, performance_info
     )
     with asc.distinct(expand_x, expand_scales, dynamic_scales):
-        fetch_all(expand_x, expand_scales, dynamic_scales)
-    require_good_input(expert_ids, bad, theirs, nums_type)
+        fetch_all(expand_x, expand_scales, dynamic_scales, call)
+    require_good_input(expert_ids, bad, call, theirs, nums_type)
 
 
 @asc.kernel(cores=16, ranks_per_server=LANES, sync="auto", extras=COMBINE_EXTRAS)

@@ -6,6 +6,7 @@ pieces. So all ranks get the same bits, and no core waits for another cube of it
 """
 
 import numpy as np
+from common.same_sizes import other_sizes
 from common.tiled_matmul import (
     BM,
     BN,
@@ -40,6 +41,18 @@ def piece(rows, rank):
 
 
 @asc.func
+def sum_piece(part):
+    rows, columns = part.shape
+    # Now all ranks have this tile, and have fetched the sums of the one before.
+    lib.sync_peers(MET)
+    start, size = piece(rows, asc.rank())
+    sums = SUMS[asc.core(), : size * columns]
+    lib.sum_ranks(sums, part[start : start + size], first=asc.core())
+    # Now all sums are there, and no rank reads this tile any more.
+    lib.sync_peers(MET)
+
+
+@asc.func
 def fetch_sums(out):
     rows, columns = out.shape
     staged = asc.buffer(T, 2, HALF, BN)
@@ -57,6 +70,8 @@ def matmul_all_reduce(a: asc.In[T, M, K], b: asc.In[T, K, N], c: asc.Out[T, M, N
     """Each rank's product is rounded to T. They are added in f32, and rounded again."""
     made, free = asc.handoff(asc.FIX), asc.handoff(asc.MTE2, to="cube")
     tiles = tile_count(M, N)
+    with asc.on_vector():
+        m, n = other_sizes(M, N)
     for tile in range(asc.cube(), tiles, asc.CUBES):
         i, j, rows, columns = tile_at(tile, M, N)
         turn = tile // asc.CUBES
@@ -68,16 +83,16 @@ def matmul_all_reduce(a: asc.In[T, M, K], b: asc.In[T, K, N], c: asc.Out[T, M, N
             made.set()
         with asc.on_vector():
             made.wait()
-            # Now all ranks have this tile, and have fetched the sums of the one before.
-            lib.sync_peers(MET)
-            start, size = piece(rows, asc.rank())
-            sums = SUMS[asc.core(), : size * columns]
-            lib.sum_ranks(sums, part[start : start + size], first=asc.core())
-            # Now all sums are there, and no rank reads this tile any more.
-            lib.sync_peers(MET)
+            # Ranks that differ in their sizes never meet, and only let their cubes finish.
+            if m == M and n == N:
+                sum_piece(part)
             if tile + 2 * asc.CUBES < tiles:
                 free.set()
-            fetch_sums(c[i : i + rows, j : j + columns])
+            if m == M and n == N:
+                fetch_sums(c[i : i + rows, j : j + columns])
+    with asc.on_vector():
+        asc.require(m == M, f"m is {M} on this rank, but {m} on another")
+        asc.require(n == N, f"n is {N} on this rank, but {n} on another")
 
 
 @matmul_all_reduce.case(ranks=2, m=300, n=270, k=270, dtype=asc.f16, cubes=1)

@@ -12,7 +12,10 @@ from common.layered_layout import (
     INBOX,
     LANES,
     MAX_BS,
+    MODES,
     OUTBOX,
+    PLAIN,
+    QUANTISED,
     ROW_CAPACITY,
     SEGMENTS,
     SERVERS,
@@ -21,9 +24,11 @@ from common.layered_layout import (
     H,
     T,
     add_wait,
+    mode_of,
+    require_one_mode,
     same_lane,
 )
-from common.layered_sums import add_row, add_sum, encode_sum
+from common.layered_sums import SUM, add_row, add_sum, encode_sum
 
 SUMS_PER_PUT = 4  # a post takes about as long as the NIC needs for one sum
 FIRST_SUMS = 20  # begun at once: about three for each link
@@ -33,27 +38,30 @@ FIRST_SUMS = 20  # begun at once: about three for each link
 RESULTS = asc.window(asc.u8, ROW_CAPACITY, 2 * H)  # bytes, so that T may change
 WEIGHTS = asc.window(asc.f32, LANES, ROW_CAPACITY)  # a copy at each relay
 ENDS = asc.window(asc.i32, LANES, SEGMENTS)  # likewise
+# These two and RETURNED hold the launch's number * MODES + the modes that the sender knows of.
 OFFERED = asc.flags(LANES)
 FETCHED = asc.flags(LANES)
 
 SUMMED = asc.flags(SERVERS * MAX_BS)  # a relay numbers its sums through all servers
-RETURNED = asc.flags(SERVERS)  # all sums from that server have arrived
+RETURNED = asc.flags(2, SERVERS)  # by side: all sums from that server have arrived
 
 # The tokens of one rank that have an expert on this server.
 SERVED = asc.record(count=asc.i32, tokens=(asc.i16, MAX_BS))
 
 
 @asc.func
-def meet_server(met, turn, performance_info):
-    """One core tells the ranks of its server that this one has come, and waits for them."""
-    first = asc.server() * LANES
+def meet_server(met, turn, modes, performance_info):
+    """One core tells its server that this rank has come, and waits. Gives the modes of all."""
+    first, come = asc.server() * LANES, turn * MODES + modes
     for lane in range(LANES):
-        asc.signal(met.at(first + lane)[asc.rank() % LANES], turn, nonblocking=True)
+        asc.signal(met.at(first + lane)[asc.rank() % LANES], come, nonblocking=True)
     start = asc.cycles()
     for lane in range(LANES):
-        asc.wait_until(met[lane] >= turn)
+        asc.wait_until(met[lane] >= turn * MODES)
+        modes |= met[lane] % MODES
         if first + lane != asc.rank():
             add_wait(performance_info, first + lane, start)
+    return modes
 
 
 @asc.func
@@ -122,7 +130,7 @@ def sum_experts(layout, outgoing, served, tables, team, turn):
 
 
 @asc.func
-def send_sums(incoming, outgoing, served, turn):
+def send_sums(layout, inbox, outgoing, served, turn, modes):
     """Phase 2: one core sends the sums as they are made. It returns when all are made."""
     first = 0
     for step in range(SERVERS):
@@ -133,22 +141,26 @@ def send_sums(incoming, outgoing, served, turn):
             for i in range(start, stop):
                 asc.wait_until(SUMMED[first + i] >= turn)
             if server != asc.server():
-                sums = outgoing[server, start:stop]
-                asc.rdma_put(incoming.at(owner)[asc.server(), start:stop], sums)
+                sums = outgoing[server, start:stop].view(asc.u8).reshape(-1)
+                low, high = start * layout.size, stop * layout.size
+                asc.rdma_put(inbox.at(owner)[asc.server(), low:high], sums)
         if server != asc.server():
-            asc.rdma_signal(RETURNED.at(owner)[asc.server()], turn)
+            done = turn * MODES + modes
+            asc.rdma_signal(RETURNED.at(owner)[turn % 2, asc.server()], done)
         first += count
 
 
 @asc.func
-def wait_for_lane(turn, performance_info):
-    """Phase 3: waits for the sums of the other servers."""
+def wait_for_lane(turn, modes, performance_info):
+    """Phase 3: waits for the sums of the other servers. Adds their ranks' modes to `modes`."""
     start = asc.cycles()
     for server in range(SERVERS):
         if server != asc.server():
-            asc.wait_until(RETURNED[server] >= turn)
+            asc.wait_until(RETURNED[turn % 2, server] >= turn * MODES)
+            modes |= RETURNED[turn % 2, server] % MODES
             if asc.core() == 0:
                 add_wait(performance_info, same_lane(server), start)
+    return modes
 
 
 @asc.func
@@ -167,7 +179,7 @@ def is_active(t, x_active_mask, route_mask):
 
 @asc.func
 def sum_servers(
-    layout, x, x_active_mask, route_mask, incoming, outgoing, served, tables, team, turn
+    layout, x, x_active_mask, route_mask, inbox, outgoing, served, tables, team, turn
 ):
     """Phase 3: the cores of the team take this rank's tokens in turn, and add their sums."""
     sums, total = asc.buffer(layout, 2), asc.buffer(asc.f32, H)
@@ -184,7 +196,8 @@ def sum_servers(
                 asc.wait_until(SUMMED[first + i] >= turn)
                 asc.copy(sums[j % 2], outgoing[server, i])
             else:
-                asc.copy(sums[j % 2], incoming[server, i])
+                arrived = inbox[server, i * layout.size : (i + 1) * layout.size]
+                asc.copy(sums[j % 2], arrived.view(layout))
             add_sum(layout, total, sums[j % 2])
         asc.cast(rounded, total)
         asc.copy(x[t], rounded)
@@ -204,18 +217,20 @@ def combine(
 ):
     """`layout` is the record in which a sum crosses the network."""
     tables, turn = ep_send_counts.view(TABLES), asc.epoch(INBOX)
+    modes = mode_of(x.dtype, PLAIN if layout is SUM else QUANTISED)
     # Sums follow each other without gaps, so that one write carries several.
     size = SERVERS * MAX_BS * layout.size
-    outbox, inbox = OUTBOX[turn % 2].reshape(-1), INBOX[turn % 2].reshape(-1)
-    outgoing = outbox[:size].reshape(SERVERS, MAX_BS, layout.size).view(layout)
-    incoming = inbox[:size].reshape(SERVERS, MAX_BS, layout.size).view(layout)
+    outbox = OUTBOX[turn % 2].reshape(-1)[:size]
+    outgoing = outbox.reshape(SERVERS, MAX_BS, layout.size).view(layout)
+    # A server's sums start at the same byte in every mode, so no two NICs write one byte.
+    inbox = INBOX[turn % 2].reshape(SERVERS, MAX_BS * 2 * H)
 
     offer_results(expand_x, expand_scales, tables)
     asc.sync_cores()
     for server in range(asc.core(), SERVERS, asc.CORES):
         list_tokens(served[server], tables.inner_count[server])
     if asc.core() == asc.CORES - 1:
-        meet_server(OFFERED, turn, performance_info)
+        modes = meet_server(OFFERED, turn, modes, performance_info)
     asc.sync_cores()
 
     # The last core sends, and the others add. A single core does one after the other.
@@ -223,10 +238,12 @@ def combine(
     if asc.core() < team:
         sum_experts(layout, outgoing, served, tables, team, turn)
     if asc.core() == asc.CORES - 1:
-        send_sums(incoming, outgoing, served, turn)
-        meet_server(FETCHED, turn, None)
+        send_sums(layout, inbox, outgoing, served, turn, modes)
+        meet_server(FETCHED, turn, modes, None)
     if asc.core() < team:
-        wait_for_lane(turn, performance_info)
+        modes = wait_for_lane(turn, modes, performance_info)
+    require_one_mode(modes)
+    if asc.core() < team:
         # The outer tables cannot be read with another bs than the dispatch had.
         bs = tables.inner_count[asc.server(), 0]
         asc.require(bs == BS, f"bs is {BS}, but ep_send_counts is for {bs} tokens")
@@ -235,7 +252,7 @@ def combine(
             x,
             x_active_mask,
             route_mask,
-            incoming,
+            inbox,
             outgoing,
             served,
             tables,

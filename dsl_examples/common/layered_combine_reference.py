@@ -1,7 +1,6 @@
 """The layered combine in plain NumPy, and the experts that run before it."""
 
 import numpy as np
-from ml_dtypes import finfo
 
 from common.layered_reference import LANES
 
@@ -27,6 +26,8 @@ def run_experts(dispatched, expert_function):
 
 def through_int8(sums):
     """16-bit sums in f32, after comm_quant_mode 2 has quantised each group of elements."""
+    from ml_dtypes import finfo  # slow to import, and a build needs no reference
+
     dtype, limits = sums.dtype, finfo(sums.dtype)
     if dtype == np.float16:
         group, least = 16, limits.smallest_subnormal

@@ -10,6 +10,7 @@ from common.layered_layout import (
     LANES,
     LARGEST_BS,
     MAX_BS,
+    MODES,
     OUTBOX,
     SEGMENTS,
     SERVER_EXPERTS,
@@ -17,6 +18,7 @@ from common.layered_layout import (
     TOPK,
     H,
     add_wait,
+    require_one_mode,
     same_lane,
 )
 
@@ -29,7 +31,7 @@ HEAD = asc.min(2 * CHUNK, BS)  # they keep the NIC busy while the rows are count
 def plan_of(tokens):
     """What a rank tells the relays, ahead of the tokens themselves."""
     return asc.record(
-        sizes=(asc.i32, 2),  # bs and largest_bs
+        sizes=(asc.i32, 2),  # bs, and the call: largest_bs * MODES + the mode
         # Each token's experts, ascending, then -1. V can compare the order only of floats.
         experts=(asc.f32, tokens * TOPK),
         weights=(asc.f32, tokens * TOPK),
@@ -60,7 +62,7 @@ def first_job(before):
 
 
 @asc.func
-def plan_routes(expert_ids, expert_scales, x_active_mask, route_mask):
+def plan_routes(expert_ids, expert_scales, x_active_mask, route_mask, call):
     """Phase 1: sorts the routes of this core's tokens. Gives the first bad route, or -1."""
     plan, bad = OUT_PLAN[asc.epoch(INBOX) % 2].view(PLAN), -1
     start, stop = lib.share(BS)
@@ -96,7 +98,7 @@ def plan_routes(expert_ids, expert_scales, x_active_mask, route_mask):
     asc.copy(plan.servers[start:stop], servers)
     if asc.core() == asc.CORES - 1:
         asc.store(plan.sizes[0], BS)
-        asc.store(plan.sizes[1], LARGEST_BS)
+        asc.store(plan.sizes[1], call)
     asc.barrier()
     return bad
 
@@ -200,7 +202,7 @@ def find_routes(found, plan, source, first, experts):
     asc.copy(plan, plans[asc.epoch(INBOX) % 2, source // LANES].view(PLAN))
     asc.arange(places)
     asc.barrier()
-    bs = plan.sizes[0] if plan.sizes[1] == LARGEST_BS else 0
+    bs = plan.sizes[0] if plan.sizes[1] // MODES == LARGEST_BS else 0
     asc.compare(masks[0], plan.experts[: bs * TOPK] >= float(first))
     asc.compare(masks[1], plan.experts[: bs * TOPK] < float(first + experts))
     asc.barrier(asc.V)
@@ -211,7 +213,7 @@ def find_routes(found, plan, source, first, experts):
 
 @asc.func
 def count_rows(source, performance_info):
-    """Phase 2: the lengths of one source's segments. Gives that rank's largest_bs."""
+    """Phase 2: the lengths of one source's segments. Gives that rank's call."""
     plan, found = asc.buffer(PLAN), asc.buffer(asc.i16, LARGEST_BS * TOPK)
     lengths, first = asc.buffer(asc.i32, EXPERTS, 1), asc.rank() * EXPERTS
     asc.fill(lengths, 0)
@@ -248,7 +250,7 @@ def load_ends(ends):
 
 
 @asc.func
-def fetch_rows(source, member, team, ends, expand_x, expand_scales, dynamic_scales):
+def fetch_rows(source, member, team, ends, expand_x, scales, dynamic_scales, call):
     """Phase 3: a team of cores reads one source's tokens as they arrive, each of them once."""
     plan, found = asc.buffer(PLAN), asc.buffer(asc.i16, LARGEST_BS * TOPK)
     placed = asc.buffer(asc.i32, EXPERTS)
@@ -258,7 +260,7 @@ def fetch_rows(source, member, team, ends, expand_x, expand_scales, dynamic_scal
     asc.fill(placed, 0)
     _, routes = find_routes(found, plan, source, first, EXPERTS)
     latest, tokens, slot = -1, 0, 0
-    for i in range(routes):
+    for i in range(routes if plan.sizes[1] == call else 0):
         route = found[i]
         t, expert = route // TOPK, int(plan.experts[route]) - first
         segment = expert * asc.RANKS + source
@@ -275,7 +277,7 @@ def fetch_rows(source, member, team, ends, expand_x, expand_scales, dynamic_scal
             asc.sync(asc.MTE3, asc.MTE2)  # for the next load, into the other slot
             asc.sync(asc.MTE2, asc.MTE3)
         asc.copy(expand_x[row], token[slot])
-        asc.store(expand_scales[row], plan.weights[route])
+        asc.store(scales[row], plan.weights[route])
         if dynamic_scales is not None:
             asc.store(dynamic_scales[row], plan.scales[t])
     asc.barrier()
@@ -334,9 +336,9 @@ def write_own_tables(tables, expert_token_nums, nums_type):
 
 
 @asc.func
-def send_and_count(dtype: asc.Const, performance_info):
-    """Phase 2. Gives a rank's largest_bs: one that differs, if this core has seen one."""
-    side, here, theirs = asc.epoch(INBOX) % 2, asc.server(), LARGEST_BS
+def send_and_count(dtype: asc.Const, performance_info, call):
+    """Phase 2. Gives a rank's call: one that differs, if this core has seen one."""
+    side, here, theirs = asc.epoch(INBOX) % 2, asc.server(), call
     asc.sync_cores()
     for server in range(first_job(0), SERVERS, asc.CORES):
         if server != here:
@@ -347,8 +349,8 @@ def send_and_count(dtype: asc.Const, performance_info):
     for server in range(first_job(SERVERS), SERVERS, asc.CORES):
         relay_plan(server)
     for source in range(first_job(2 * SERVERS), asc.RANKS, asc.CORES):
-        largest = count_rows(source, performance_info)
-        theirs = largest if largest != LARGEST_BS else theirs
+        other = count_rows(source, performance_info)
+        theirs = other if other != call else theirs
     asc.sync_cores()
     return theirs
 
@@ -370,31 +372,29 @@ def send_and_relay(dtype: asc.Const, tables, nums, nums_type, performance_info):
 
 
 @asc.func
-def fetch_all(expand_x, scales, dynamic_scales):
+def fetch_all(expand_x, scales, dynamic_scales, call):
     """Phase 3. The sources of this server come first, since their tokens are there already."""
     ends = asc.buffer(asc.i32, SEGMENTS)
     load_ends(ends)
     team = max((asc.CORES - 3 * SERVERS) // asc.RANKS, 1)
     for i in range(first_job(3 * SERVERS), asc.RANKS * team, asc.CORES):
         source = (asc.server() * LANES + i // team) % asc.RANKS
-        fetch_rows(source, i % team, team, ends, expand_x, scales, dynamic_scales)
+        fetch_rows(source, i % team, team, ends, expand_x, scales, dynamic_scales, call)
 
 
 @asc.func
-def require_good_input(expert_ids, bad, theirs, nums_type):
+def require_good_input(expert_ids, bad, call, theirs, nums_type):
     """Comes last: what is bad was left out, so no other rank waits in vain."""
     if bad >= 0:
         t, k = bad // TOPK, bad % TOPK
-        expert = expert_ids[t, k]
+        e = expert_ids[t, k]
         asc.require(
-            0 <= expert < SEGMENTS,
-            f"expert_ids[{t}, {k}] is {expert}, but must be from -1 to {SEGMENTS - 1}",
+            0 <= e < SEGMENTS,
+            f"expert_ids[{t}, {k}] is {e}, but must be from -1 to {SEGMENTS - 1}",
         )
-        asc.require(
-            False, f"expert_ids[{t}, {k}] repeats expert {expert} of that token"
-        )
-    same = theirs == LARGEST_BS
-    asc.require(same, f"largest_bs is {LARGEST_BS}, but {theirs} on another rank")
-    asc.require(
-        nums_type in (0, 1), f"expert_token_nums_type must be 0 or 1, not {nums_type}"
-    )
+        asc.require(False, f"expert_ids[{t}, {k}] repeats expert {e} of that token")
+    own, other = LARGEST_BS, theirs // MODES
+    asc.require(own == other, f"largest_bs is {own}, but {other} on another rank")
+    require_one_mode(call | theirs)
+    is_known = nums_type in (0, 1)
+    asc.require(is_known, f"expert_token_nums_type must be 0 or 1, not {nums_type}")

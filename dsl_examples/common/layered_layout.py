@@ -3,6 +3,10 @@
 import ascgen as asc
 
 LANES = 8  # ranks of a server
+# A mode has one bit for the dtype, and one for the rows on the network. Modes add up with `|`.
+IN_F16, IN_BF16, PLAIN, QUANTISED = 1, 2, 4, 8
+MODES = 16
+F16_ONE = 0x3C00
 
 T = asc.dtype_var("T", asc.f16, asc.bf16)
 BS = asc.dim("bs", max=512)
@@ -43,6 +47,26 @@ INBOX = asc.window(asc.u8, 2, SERVERS, MAX_BS, 2 * H)
 @asc.func
 def same_lane(server):
     return server * LANES + asc.rank() % LANES
+
+
+@asc.func
+def mode_of(dtype: asc.Const, rows):
+    """The bits of a 1 tell the dtype. So both dtypes have the same code, which is checked once."""
+    one = asc.buffer(dtype, 1)
+    one[0] = 1.0
+    return rows | (IN_F16 if one.view(asc.i16)[0] == F16_ONE else IN_BF16)
+
+
+@asc.func
+def require_one_mode(modes):
+    asc.require(
+        not (modes & IN_F16 and modes & IN_BF16),
+        "the dtype is f16 on some ranks, but bf16 on others",
+    )
+    asc.require(
+        not (modes & PLAIN and modes & QUANTISED),
+        "some ranks quantise their rows, but others do not",
+    )
 
 
 @asc.func

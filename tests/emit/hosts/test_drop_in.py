@@ -9,6 +9,7 @@ import pytest
 from operator_programs import BF16, BOOL, F16, F32, I8, I32, I64, programs_folder
 from projects import run_ranks
 from support import example
+from unlike_ranks import OTHER_DTYPE, OTHER_ROWS
 
 import ascgen as asc
 
@@ -245,6 +246,22 @@ def test_a_failed_requirement_ends_the_launch_with_its_message(tmp_path):
     ended = run(tmp_path, [trip.calls(rank)[:1] for rank in range(8)], 1)
     status, _, error = ended[5]
     assert status == 70 and "expert_ids[0, 1] is 16, but must be from -1 to 15" in error
+
+
+@pytest.mark.parametrize("call", [0, 1], ids=["dispatch", "combine"])
+@pytest.mark.parametrize(
+    "change, message",
+    [({"dtype": asc.bf16}, OTHER_DTYPE), ({"int8": True}, OTHER_ROWS)],
+    ids=["dtype", "quant_mode"],
+)
+def test_every_rank_traps_if_one_has_another_mode(tmp_path, call, change, message):
+    usual, other = (
+        RoundTrip(np.random.default_rng(4), [2] * 16, **each) for each in ({}, change)
+    )
+    calls = [usual.calls(rank)[: call + 1] for rank in range(16)]
+    calls[9][call] = other.calls(9)[call]
+    for status, _, error in run(tmp_path, calls, 1):
+        assert status == 70 and message in error
 
 
 def dispatch_call(bs=3, ranks=16, experts=2, h=64, topk=4):

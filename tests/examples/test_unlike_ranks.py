@@ -1,0 +1,55 @@
+"""One rank has another dtype, mode or size. All ranks report it, and the next launch is sound."""
+
+import pytest
+import unlike_ranks as unlike
+from support import EXAMPLES
+
+from ascgen.driver.loader import load
+
+pytestmark = pytest.mark.slow
+
+
+def check(mismatch, seed):
+    """A race, an access out of bounds or a deadlock would be a report of another code."""
+    found, outputs = unlike.in_interpreter(mismatch.launches, seed)
+    assert {(each.code, launch) for each, launch in found} == {("requirement", 1)}
+    assert {r for each, _ in found for r in each.ranks} == set(outputs)
+    for each, _ in found:
+        assert each.message == mismatch.messages[each.ranks[0]]
+    mismatch.check_outputs(outputs)
+
+
+@pytest.fixture(scope="module")
+def layered():
+    with load(str(EXAMPLES / "layered_moe.py")) as compiled:
+        return compiled
+
+
+@pytest.mark.xdist_group("unlike_layered")
+@pytest.mark.parametrize("name", unlike.LAYERED)
+def test_layered_ranks_that_differ_in_dtype_or_quantisation(layered, name):
+    check(unlike.layered(layered, name, cores=1 + ("one" in name)), seed=2)
+
+
+@pytest.mark.xdist_group("unlike_layered")
+@pytest.mark.parametrize(
+    "name, ranks, odd",
+    [
+        ("combine-dtype", 8, 0),  # only the last core hears of it
+        (
+            "combine-one-does-not",
+            24,
+            1,
+        ),  # two NICs write sums of two sizes to one inbox
+    ],
+)
+def test_combine_on_one_server_and_on_three(layered, name, ranks, odd):
+    check(unlike.layered(layered, name, ranks, odd), seed=0)
+
+
+@pytest.mark.parametrize("kernel", unlike.PRODUCTS)
+def test_fused_matmul_ranks_that_differ_in_a_size(kernel):
+    with load(str(EXAMPLES / f"{kernel}.py")) as compiled:
+        for seed, sizes in enumerate(unlike.PRODUCTS[kernel]):
+            for cubes in 1, 2:
+                check(unlike.product(compiled, kernel, *sizes, cubes), seed)
