@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ascgen.base.names import TakenNames
 from ascgen.hw.arch import CoreKind
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import remembered, rewrite
+from ascgen.ir.walk import remembered, renamed
 
 SHARED = n.Workspace, n.Handoff  # what all kinds of core know
 
@@ -114,12 +114,9 @@ def _apart_from(others: list[n.Helper], module: n.Module) -> n.Module:
     own, used = ({each.name for each in side} for side in (module.helpers, others))
     taken = TakenNames(own | used | {kernel.symbol for kernel in module.kernels})
     new = {name: taken.new(name) for name in sorted(own & used)}
-
-    def rename(node: Any) -> Any:
-        is_renamed = isinstance(node, (n.Call, n.Helper)) and node.name in new
-        return replace(node, name=new[node.name]) if is_renamed else node
-
-    return rewrite(module, rename, expressions=False) if new else module
+    helpers = tuple(renamed(each, new) for each in module.helpers)
+    kernels = tuple(renamed(each, new) for each in module.kernels)
+    return replace(module, helpers=helpers, kernels=kernels) if new else module
 
 
 def joined_body(bodies: dict[str, n.Block], kernel: n.Kernel) -> n.Block:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, get_args
 
@@ -13,6 +13,7 @@ from ascgen.ir import nodes as n
 
 T = TypeVar("T")
 Node = TypeVar("Node")
+Function = TypeVar("Function", n.Kernel, n.Helper)
 _Expansion = Callable[[n.Stmt], Iterable[n.Stmt]]
 _FIELDS: dict[type, tuple[str, ...]] = {
     kind: tuple(field.name for field in fields(kind))
@@ -140,6 +141,20 @@ def rewrite(root: T, change: Callable[[Any], Any], expressions: bool = True) -> 
 
     result: T = visit(root)
     return result
+
+
+def renamed(function: Function, helpers: Mapping[str, str]) -> Function:
+    """`function` with new names for those helpers, and for its calls of them. It may be the same object."""
+
+    def change(node: Any) -> Any:
+        if isinstance(node, (n.Call, n.Helper)) and node.name in helpers:
+            return replace(node, name=helpers[node.name])
+        return node
+
+    is_named = isinstance(function, n.Helper) and function.name in helpers
+    if is_named or any(call.name in helpers for call in find(function, n.Call)):
+        return rewrite(function, change, expressions=False)
+    return function
 
 
 def statements(block: n.Block) -> Iterator[n.Stmt]:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
 
 from ascgen.base.names import unused_name
 from ascgen.ir import nodes as n
 from ascgen.ir.kernel_usage import reachable
-from ascgen.ir.walk import find, names_in, rewrite
-
-Function = TypeVar("Function", n.Kernel, n.Helper)
+from ascgen.ir.walk import names_in, renamed
 
 
 def separate_helpers(module: n.Module) -> tuple[n.Module, dict[str, str]]:
@@ -28,8 +25,8 @@ def separate_helpers(module: n.Module) -> tuple[n.Module, dict[str, str]]:
     for helper in module.helpers:
         if helper.name in copies:
             helpers.append(helper)
-        helpers.append(_renamed(helper, copies) if helper.name in auto else helper)
-    kernels = tuple(_renamed(k, copies) if k.auto_sync else k for k in module.kernels)
+        helpers.append(renamed(helper, copies) if helper.name in auto else helper)
+    kernels = tuple(renamed(k, copies) if k.auto_sync else k for k in module.kernels)
     originals = {copy: name for name, copy in copies.items()}
     return replace(module, helpers=tuple(helpers), kernels=kernels), originals
 
@@ -41,23 +38,11 @@ def rejoin_helpers(module: n.Module, originals: Mapping[str, str]) -> n.Module:
     dropped: dict[str, str] = {}
     helpers: list[n.Helper] = []
     for each in module.helpers:  # a helper stands before its callers
-        helper = _renamed(each, dropped)
+        helper = renamed(each, dropped)
         name = originals.get(helper.name)
         if name and replace(helper, name=name) == module.helper(name):
             dropped[helper.name] = name
         else:
             helpers.append(helper)
-    kernels = tuple(_renamed(each, dropped) for each in module.kernels)
+    kernels = tuple(renamed(each, dropped) for each in module.kernels)
     return replace(module, helpers=tuple(helpers), kernels=kernels)
-
-
-def _renamed(function: Function, names: Mapping[str, str]) -> Function:
-    def change(node: Any) -> Any:
-        if isinstance(node, (n.Call, n.Helper)) and node.name in names:
-            return replace(node, name=names[node.name])
-        return node
-
-    is_named = isinstance(function, n.Helper) and function.name in names
-    if is_named or any(call.name in names for call in find(function, n.Call)):
-        return rewrite(function, change, expressions=False)
-    return function
