@@ -12,6 +12,7 @@ from ascgen.ir.diagnostics import Loc
 from ascgen.ir.walk import contains, find, remembered, statements, walk
 from ascgen.sizes.nodes import BUILTIN_SIZES, CORE, HAS_WHOLE_CUBES, RANKS
 from ascgen.sizes.ranges import upper_limits
+from ascgen.sizes.solver import default_floors
 
 
 def size_names(root: object) -> set[str]:
@@ -26,6 +27,16 @@ def size_names(root: object) -> set[str]:
 def has_default(dim: n.DimDecl, known: Iterable[str]) -> bool:
     """Whether `dim` has a default that needs only the `known` sizes."""
     return dim.default is not None and size_names(dim.default) <= set(known)
+
+
+def floors_of(module: n.Module, dim: n.DimDecl) -> list[n.Expr]:
+    """What the default of `dim` must reach, wherever the sizes in it are given."""
+    return _floors(module).get(dim.name, [])
+
+
+@remembered
+def _floors(module: n.Module) -> dict[str, list[n.Expr]]:
+    return default_floors(module.dims, module.constraints)
 
 
 def as_declared(dims: Iterable[n.DimDecl]) -> list[n.DimDecl]:

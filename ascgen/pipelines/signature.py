@@ -11,14 +11,20 @@ from ascgen.emit.plan import unit_of
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted, listing, suggestion
 from ascgen.ir.expr_printer import shape_text
-from ascgen.ir.kernel_usage import fixed_sizes, has_default, size_names, usage
+from ascgen.ir.kernel_usage import (
+    fixed_sizes,
+    floors_of,
+    has_default,
+    size_names,
+    usage,
+)
 from ascgen.ir.types import INT_MAX, DType
 from ascgen.ir.validation import one_core_only
 from ascgen.pipelines.nodes import Pipeline, Step, TensorType, check_integer
 from ascgen.pipelines.tasks import BOUNDED, GE_DTYPES, MAX_AXES, STATIC, UNBOUNDED
 from ascgen.sizes.evaluator import try_evaluate
 from ascgen.sizes.ranges import Bounds
-from ascgen.sizes.solver import Equation, solve_all
+from ascgen.sizes.solver import Equation, Solution, raised, solve_all
 
 _NO_SIZE = n.Const(-1)  # a request with such a dim is refused
 
@@ -95,7 +101,9 @@ class Signature:
             )
         queued = {k: v for k, v in tensors.items() if k not in executor["local"]}
         self._bounds = Bounds(module.dims, module.constraints)
-        self.measured = self._measure([p for p in queued.values() if _is_input(p)])
+        self.measured = self._measure(
+            module, [p for p in queued.values() if _is_input(p)]
+        )
         for name, size in self.sizes.items():
             key = n.Builtin(name) if name == "cores" else n.Dim(name)
             self._bounds.known[key] = size, size
@@ -166,7 +174,12 @@ class Signature:
                 raise Invalid(f"{dim.name} must be a multiple of {dim.multiple_of}")
         return sizes
 
-    def _measure(self, inputs: list[n.TensorParam]) -> dict[str, n.Expr]:
+    def _constant(self, size: n.Expr) -> Solution | None:
+        return Solution(size) if size_names(size) <= set(self.sizes) else None
+
+    def _measure(
+        self, module: n.Module, inputs: list[n.TensorParam]
+    ) -> dict[str, n.Expr]:
         """A dim that is no whole axis is constant if its default is. Else it is solved for."""
         axes = [
             Equation(n.Measure(param.name, "shape", axis), size)
@@ -177,7 +190,9 @@ class Signature:
             is_axis = any(each.formula == n.Dim(dim.name) for each in axes)
             if dim.default and has_default(dim, self.sizes) and not is_axis:
                 if dim.name not in self.sizes:
-                    self.sizes[dim.name] = self._size(dim.default, dim.name)
+                    floors = floors_of(module, dim)
+                    default = raised(dim.default, floors, self._constant)
+                    self.sizes[dim.name] = self._size(default, dim.name)
         left = [n.Dim(dim.name) for dim in self.dims if dim.name not in self.sizes]
         found = solve_all(axes, set(left), self._bounds)
         for size in left:

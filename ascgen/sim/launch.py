@@ -12,6 +12,7 @@ from ascgen.hw.arch import Chip
 from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, blaming, counted
 from ascgen.ir.expr_printer import shape_text
+from ascgen.ir.kernel_usage import floors_of
 from ascgen.ir.views import byte_size
 from ascgen.sim.limits import check_sizes, refused
 from ascgen.sim.memory_guard import check_room
@@ -142,18 +143,10 @@ def _infer(kernel: n.Kernel, arrays: Mapping[str, Any], sizes: dict[str, int]) -
 def _default_of(
     dim: n.DimDecl, code: KernelCode, sizes: Mapping[str, int]
 ) -> int | None:
-    """A dim that is both the default and the limit of another makes room for that one's value."""
-    default = try_evaluate(dim.default, sizes) if dim.default else None
-    limit, usage = n.Dim(dim.name), code.usage
-    conditions = [each.condition for each in usage.constraints]
-    held = [
-        sizes[each.name]
-        for each in usage.dims
-        if each.name in sizes
-        and each.default == limit
-        and n.Apply("<=", (n.Dim(each.name), limit)) in conditions
-    ]
-    return None if default is None else max([default, *held])
+    if not dim.default or (default := try_evaluate(dim.default, sizes)) is None:
+        return None
+    floors = floors_of(code.program.module, dim)
+    return int(max([default, *(try_evaluate(each, sizes) or 0 for each in floors)]))
 
 
 def _fill_default(

@@ -2,20 +2,28 @@
 
 The interpreter and all generated hosts find their dims here. A solution is the only value that can
 satisfy its equation. It may still not, so they check every shape afterwards.
+They also find here how far a dim's default must rise, to make room for a dim that was given.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from ascgen.sizes import algebra
 from ascgen.sizes.evaluator import constant, fixed_value, try_evaluate
 from ascgen.sizes.nodes import ONE, ZERO, Apply, Const, Dim, Expr, Named, unknowns
-from ascgen.sizes.ranges import UNBOUNDED, Bounds
+from ascgen.sizes.ranges import UNBOUNDED, Bounds, Constraint, DeclaredDim, inequalities
 
 _LENGTH = Dim("length of the axis")
+
+
+class DimWithDefault(DeclaredDim, Protocol):
+    @property
+    def multiple_of(self) -> int: ...
+    @property
+    def default(self) -> Expr | None: ...
 
 
 class Equation(NamedTuple):
@@ -112,6 +120,69 @@ def infer(axes: Iterable[tuple[Expr, int]], sizes: Mapping[str, int]) -> dict[st
         else:
             break
     return known
+
+
+def default_floors(
+    dims: Sequence[DimWithDefault], constraints: Sequence[Constraint]
+) -> dict[str, list[Expr]]:
+    """By a dim's name, the least values that the constraints leave it, in terms of its dependants.
+
+    A dependant takes its own default from that dim. If `n` has the default `most`, the default of
+    `most` cannot name `n`. Yet with `n <= 2 * most`, it must reach `cdiv(n, 2)` where `n` is given.
+    """
+    sources: dict[Expr, set[Expr]] = {}
+    for dim in dims:  # a default names only earlier dims
+        named = set(unknowns(dim.default or ZERO))
+        sources[Dim(dim.name)] = named.union(*(sources.get(u, ()) for u in named))
+    limits = [each for c in constraints for each in inequalities(c.condition)]
+    found: dict[str, list[Expr]] = {}
+    for dim in (each for each in dims if each.default):
+        size = Dim(dim.name)
+        for value, limit, gap in limits:
+            named = {*unknowns(value), *unknowns(limit)}
+            if not any(size in sources.get(each, ()) for each in named):
+                continue
+            value = algebra.add(value, Const(gap))
+            if least := _least(size, value, limit, Bounds(dims, constraints)):
+                if dim.multiple_of > 1:
+                    least = algebra.apply("align_up", least, Const(dim.multiple_of))
+                found.setdefault(dim.name, []).append(least)
+    return found
+
+
+def raised(
+    default: Expr, floors: Iterable[Expr], stated: Callable[[Expr], Solution | None]
+) -> Expr:
+    """`default`, but at least each of `floors` whose sizes the caller has stated.
+
+    `stated` gives a size and when it holds, or None if the host cannot have it yet.
+    """
+    for floor in floors:
+        conditions: list[Expr] = []
+        for size in dict.fromkeys(unknowns(floor)):
+            if not (known := stated(size)):
+                break
+            floor = _substituted(floor, size, known.value)
+            conditions += known.conditions
+        else:
+            least = Solution(floor, tuple(conditions)).or_else(ZERO)
+            default = Apply("max", (default, least))
+    return default
+
+
+def unless_negative(value: Expr) -> Solution:
+    """In C++, a dim that a caller has left out is negative."""
+    return Solution(value, (Apply(">=", (value, ZERO)),))
+
+
+def _least(size: Expr, value: Expr, limit: Expr, bounds: Bounds) -> Expr | None:
+    """The least `size` with `value <= limit`, if their difference rises along a line with it."""
+    slack = Apply("-", (limit, value))
+    is_linear = all(map(fixed_value, _linear_if(slack, size)))
+    if not is_linear or bounds.of(slope := _slope(slack, size))[0] < 1:
+        return None
+    lack = algebra.sub(*(_substituted(each, size, ZERO) for each in (value, limit)))
+    return lack if slope == ONE else algebra.apply("cdiv", lack, slope)
 
 
 def _tried(equation: Equation, dim: Dim, sizes: Mapping[str, int]) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ from ascgen.emit.names import Names
 from ascgen.emit.text import string
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import readable
-from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.kernel_usage import floors_of, size_names
 from ascgen.sizes.nodes import BUILTINS, ZERO
 from ascgen.sizes.ranges import Bounds
+from ascgen.sizes.solver import Solution, raised, unless_negative
 
 
 class RangeCheck(NamedTuple):
@@ -36,6 +37,22 @@ def checked_operation(expr: n.Apply, args: list[Code]) -> Code:
         name = "Choose" if expr.op == "if" else "Size"
         return Code(f"{name}({', '.join(arg.text for arg in args)})")
     return operation(expr, args, "Size", by_function=True)
+
+
+def default_in(
+    module: n.Module, dim: n.DimDecl, known: Collection[str]
+) -> n.Expr | None:
+    """What DEFAULT stands for, in code that has a variable for each of the `known` sizes."""
+    if not dim.default or not size_names(dim.default) <= set(known):
+        return None
+    optional = {n.Dim(each.name) for each in module.dims if each.default}
+
+    def stated(size: n.Expr) -> Solution | None:
+        if not size_names(size) <= set(known):
+            return None
+        return unless_negative(size) if size in optional else Solution(size)
+
+    return raised(dim.default, floors_of(module, dim), stated)
 
 
 @dataclass(frozen=True)
@@ -71,13 +88,9 @@ class Sizes:
         text = self.text(expr)
         return f"ValueOf({text})" if isinstance(expr, n.Apply) else text
 
-    def range_check(self, dim: n.DimDecl, known: Iterable[str] = ()) -> RangeCheck:
-        """The dim's default counts if the sizes in it are `known`."""
-        default = ""
-        if dim.default and known and size_names(dim.default) <= set(known):
-            default = self.text(dim.default)
-        name = self.name(dim.name)
-        return RangeCheck(dim.name, name, dim.min, dim.max, dim.multiple_of, default)
+    def range_check(self, dim: n.DimDecl, default: n.Expr | None = None) -> RangeCheck:
+        name, text = self.name(dim.name), self.text(default) if default else ""
+        return RangeCheck(dim.name, name, dim.min, dim.max, dim.multiple_of, text)
 
     def conditions(
         self, constraints: Iterable[n.Constraint], refs: Iterable[n.Ref], bounds: Bounds

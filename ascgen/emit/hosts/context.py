@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ascgen.emit.hosts.checks import Sizes
+from ascgen.emit.hosts.checks import RangeCheck, Sizes, default_in
 from ascgen.emit.peers import peer_ranks
 from ascgen.emit.plan import IN_CORES, IN_CUBES, Argument, Entry, Plan
 from ascgen.emit.rendering import Renderer
@@ -74,7 +74,7 @@ class ContextCode:
         self.dtype_fields = list(map(self.of, self.dtype_variables))
         # What Create checks.
         dims = (dim for dim in module.dims if dim.name in fixed)
-        self.ranges = [sizes.range_check(dim, fixed) for dim in dims]
+        self.ranges = [self.range_check(dim, fixed) for dim in dims]
         constraints = (c for c in module.constraints if size_names(c) <= fixed)
         refs = (window.ref for window in module.windows)
         self.conditions = list(sizes.conditions(constraints, refs, self.bounds))
@@ -94,6 +94,10 @@ class ContextCode:
         # So many consecutive ranks need each other's memory mapped. 0 stands for all.
         spans = [kernel.ranks_per_server or 0 for kernel in touching]
         self.linked = math.lcm(*spans) if spans else 0
+
+    def range_check(self, dim: n.DimDecl, known: set[str]) -> RangeCheck:
+        """The dim's default counts if the sizes in it are `known`."""
+        return self.sizes.range_check(dim, default_in(self.module, dim, known))
 
     def area(self, ref: n.Ref, name: str) -> Area:
         return Area(name, ref.name, self.sizes.text(byte_size(ref.type)))
@@ -139,7 +143,7 @@ class LaunchCode:
         self.dtypes = {w.variable: w.ref.type.dtype for w in used.windows if w.variable}
         known = {dim.name for dim in used.dims} | set(BUILTINS)
         own = (dim for dim in used.dims if dim not in context.fixed_dims)
-        self.ranges = [context.sizes.range_check(dim, known) for dim in own]
+        self.ranges = [context.range_check(dim, known) for dim in own]
         # What must hold between the sizes. Create has checked what the windows need.
         fixed, windows = context.plan.fixed, [window.ref for window in used.windows]
         constraints = (

@@ -311,6 +311,7 @@ class Operator:
             )
         for dim, (attribute, unset) in added.items():
             if isinstance(dim, n.Dim):
+                unset = unset and variant.make_room(dim, attribute, unset, bounds)
                 variant.infer_if_unset(dim, attribute, unset, bounds)
         # It is the least likely to be given.
         if cores := self._added.get((unit_of(variant.kernel).name, INT)):

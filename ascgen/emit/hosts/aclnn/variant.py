@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping
 
 from ascgen.emit.hosts.aclnn.attributes import Attribute, equation_of
 from ascgen.emit.hosts.aclnn.operands import Operand
 from ascgen.hw.parts import VECTORS_PER_CUBE
 from ascgen.ir import nodes as n
-from ascgen.ir.kernel_usage import needed_dims
+from ascgen.ir.kernel_usage import floors_of, needed_dims
 from ascgen.ir.scalars import INT
 from ascgen.ir.types import DType
 from ascgen.sizes.nodes import CORES, CUBES, RANKS, RANKS_PER_SERVER, unknowns
 from ascgen.sizes.ranges import Bounds
-from ascgen.sizes.solver import Equation, Solution, candidates, isolate, solve_all
+from ascgen.sizes.solver import (
+    Equation,
+    Solution,
+    candidates,
+    isolate,
+    raised,
+    solve_all,
+    unless_negative,
+)
 
 # What a step may have for its value, beside the call's shapes and attributes.
 DEFAULT_CORES = n.Var("default cores", INT)
@@ -27,6 +36,9 @@ class Variant:
 
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
         self.kernel, self.dims = kernel, needed_dims(module, kernel)
+        self._floors: dict[n.Expr, list[n.Expr]] = {
+            n.Dim(d.name): floors_of(module, d) for d in self.dims
+        }
         self.tensors = {p.name: p for p in kernel.tensors}
         self.scalars = {n.Var(p.name, p.dtype.scalar): p for p in kernel.scalars}
         self.inputs: list[Operand] = []
@@ -59,7 +71,7 @@ class Variant:
         """Adds a step for a size that can have no attribute: by more algebra, or from its default."""
         known = {*self.steps, DEFAULT_CORES}
         ready = {
-            size: value
+            size: self._with_room(size, value, bounds)
             for size in missing
             if (value := defaults.get(size)) and sizes_in([value]) <= known
         }
@@ -129,6 +141,33 @@ class Variant:
         if unset is not None:
             attribute.default = _UNSET
         self.values[attribute] = equation_of(attribute, size, unset)
+
+    def make_room(
+        self, dim: n.Dim, attribute: Attribute, default: n.Expr, bounds: Bounds
+    ) -> n.Expr:
+        """Raises what stands in for `attribute`, now that all attributes are known. Gives that."""
+        if self._floors.get(dim) and self.steps[dim] == self.values[attribute].given:
+            default = self._with_room(dim, default, bounds)
+            self.ask(dim, attribute, default)
+            self.steps[dim] = self.values[attribute].given
+        return default
+
+    def _with_room(self, dim: n.Expr, default: n.Expr, bounds: Bounds) -> n.Expr:
+        """A size whose step comes later counts if an attribute or a shape tells it."""
+        earlier = set(itertools.takewhile(lambda size: size != dim, self.steps))
+
+        def stated(size: n.Expr) -> Solution | None:
+            if sizes_in([size]) <= earlier:
+                return Solution(size)
+            later = sizes_in(each.formula for each in self.axes) - earlier
+            told = solve_all(self.axes, with_server_size(later), bounds).get(size)
+            value = told.or_else(n.Const(_UNSET)) if told else n.Const(_UNSET)
+            for attribute, equation in self.values.items():
+                if equation.formula == size:
+                    value = unless_negative(attribute.given).or_else(value)
+            return None if value == n.Const(_UNSET) else unless_negative(value)
+
+        return raised(default, self._floors.get(dim, []), stated)
 
     def infer_if_unset(
         self, dim: n.Dim, attribute: Attribute, default: n.Expr | None, bounds: Bounds

@@ -14,6 +14,7 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Invalid, listing, suggestion
 from ascgen.ir.kernel_usage import (
     as_declared,
+    floors_of,
     has_default,
     needed_dims,
     reachable,
@@ -105,7 +106,7 @@ class HostProgram:
     """A program with its formulas parsed and every name accounted for."""
 
     def __init__(self, module: n.Module, program: n.Program) -> None:
-        self.name, self._program = program.kernel, program
+        self.name, self._program, self._module = program.kernel, program, module
         self.variants = [each for each in module.kernels if each.name == self.name]
         if not self.variants:
             raise Invalid(f"there is no kernel called {self.name}")
@@ -144,6 +145,20 @@ class HostProgram:
         ]
         self.timing = self._timing(module)
 
+    def _may_rise(self, dim: n.DimDecl, argument: Argument) -> bool:
+        """Whether a caller can leave `dim` out, and still give a dim that it must make room for."""
+        settings = self._program.settings
+        names = [each.values[0] for each in settings if each.key in ("arg", "read")]
+        listed = [name for (name,) in self._program.values("arg")]
+        after = listed[listed.index(dim.name) :] if argument.env is None else []
+        # To leave out a positional argument is to leave out those after it.
+        gone = {name for name in after if not self._program.option("env", name=name)}
+        return any(
+            size_names(floor).isdisjoint(gone)
+            and not size_names(floor).isdisjoint(names)
+            for floor in floors_of(self._module, dim)
+        )
+
     def _last(self, key: str, default: str) -> str:
         return [(default,), *self._program.values(key)][-1][0]
 
@@ -164,6 +179,7 @@ class HostProgram:
         elif name in self.dims and _has_default(dim := self.dims[name], self.dims):
             needs = {self.own.get(each, each) for each in size_names(dim.default)}
             argument.optional, argument.late = True, not needs <= set(formulas.names)
+            argument.late |= self._may_rise(dim, argument)
         if (least := option("min")) is not None:
             if argument.kind is None:
                 raise Invalid(f"{name} is a text, so it cannot have a min")

@@ -19,7 +19,7 @@ from ascgen.emit.rendering import Renderer
 from ascgen.emit.text import comment
 from ascgen.ir import nodes as n
 from ascgen.ir.expr_printer import readable
-from ascgen.ir.kernel_usage import size_names
+from ascgen.ir.kernel_usage import floors_of, size_names
 from ascgen.ir.line_table import without_marks
 from ascgen.ir.printer import print_module
 from ascgen.ir.types import DType
@@ -76,6 +76,7 @@ class Operator:
         ]
         shaping = size_names([entry.kernel.params for entry in entries])
         mentioned = shaping | size_names([d.default for d in self.dims if d.default])
+        mentioned |= size_names([floors_of(plan.module, dim) for dim in self.dims])
         if RANKS_PER_SERVER.name in mentioned and not kernel.ranks_per_server:
             mentioned.add(RANKS.name)
         self.from_init = sorted((mentioned & plan.fixed) - {RANKS_PER_SERVER.name})
@@ -91,7 +92,7 @@ class Operator:
         if plan.has_cubes:
             ours.append(IN_CUBES.name)
         self.names = PythonNames(users + self.variables, ours)
-        self.inference = Inference(self.names, list(self._axes()))
+        self.inference = Inference(plan.module, self.names, list(self._axes()))
         self.inference.infer(self.dims, {*plan.fixed, *BUILTINS})
 
     def _is_told(self, variable: str) -> bool:
@@ -195,7 +196,8 @@ class Operator:
 def _init(context: ContextCode) -> Inference:
     """How `init` comes by the dims among the fields of the host's Sizes."""
     users = [dim.name for dim in context.fixed_dims] + context.dtype_variables
-    inference = Inference(PythonNames(users, [*_INIT_PARAMS, context.unit.name]))
+    names = PythonNames(users, [*_INIT_PARAMS, context.unit.name])
+    inference = Inference(context.module, names)
     cores = [CORES.name] if context.fixes_cores else []
     inference.infer(context.fixed_dims, [RANKS.name, RANKS_PER_SERVER.name, *cores])
     return inference

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from ascgen.base.names import unused_name
 from ascgen.emit.names import identifier
 from ascgen.ir import nodes as n
-from ascgen.ir.kernel_usage import has_default, size_names
+from ascgen.ir.kernel_usage import floors_of, has_default, size_names
 from ascgen.sizes.nodes import BUILTINS
 from ascgen.sizes.ranges import UNBOUNDED
-from ascgen.sizes.solver import Equation, Solution, solve
+from ascgen.sizes.solver import Equation, Solution, raised, solve
 
 _SPELLINGS = {
     "min": "torch.sym_min({}, {})",
@@ -27,6 +27,7 @@ _SPELLINGS = {
     "neg": "-{}",
     "not": "not {}",
     "~": "-1 - {}",
+    "stated": "{} is not None",
 }
 
 
@@ -94,6 +95,7 @@ class Axis:
 class Inference:
     """`lines` give each dim its value. `keywords` are the dims that a caller can pass, or must."""
 
+    module: n.Module
     names: PythonNames
     axes: Sequence[Axis] = ()
     lines: list[str] = field(default_factory=list)
@@ -104,7 +106,7 @@ class Inference:
         known, left = set(given), list(dims)
         while left:
             dim = max(left, key=lambda dim: self._readiness(dim, known))
-            self._find(dim, known)
+            self._find(dim, known, {each.name for each in left})
             left.remove(dim)
             known.add(dim.name)
 
@@ -134,7 +136,16 @@ class Inference:
             dim.default is None,
         )
 
-    def _find(self, dim: n.DimDecl, known: set[str]) -> None:
+    def _default(self, dim: n.DimDecl, known: set[str], left: set[str]) -> n.Expr:
+        def stated(size: n.Expr) -> Solution | None:
+            if size_names(size) <= left:  # it is a keyword
+                return Solution(size, (n.Apply("stated", (size,)),))
+            return Solution(size) if size_names(size) <= known else None
+
+        assert dim.default
+        return raised(dim.default, floors_of(self.module, dim), stated)
+
+    def _find(self, dim: n.DimDecl, known: set[str], left: set[str]) -> None:
         name = self.names.of(dim.name)
         if plain := self._plain_axis(dim.name):
             self.lines.append(f"{name} = {self._text(plain.equation.given, plain)}")
@@ -155,8 +166,8 @@ class Inference:
                 f"if {' and '.join(tests)}: {name} = {self._text(value, axis)}"
             )
         last = f"_o.missing({name!r})"
-        if dim.default and has_default(dim, known):
-            last = f"{name} = {self.names.as_text(dim.default)}"
+        if has_default(dim, known):
+            last = f"{name} = {self.names.as_text(self._default(dim, known, left))}"
         self.lines.append(f"if {name} is None: {last}")
 
     def _text(self, value: n.Expr, axis: Axis) -> str:
