@@ -312,7 +312,7 @@ def changing_roles(rng, ranks, dtype):
     return asc.Case(inputs, reference(inputs, senders_of(inputs)))
 
 
-@kv_shuffle.case(cores=[1, 3, 48], shape=[(5, 1, 3, 7), (3, 5, 129, 67)])
+@kv_shuffle.case(cores=[1, 3, 40], shape=[(5, 1, 3, 7), (3, 5, 129, 67)])
 def odd_sizes(rng, cores, shape):
     inputs = random_launch(rng, 2, shape, asc.i8)
     return asc.Case(inputs, reference(inputs, senders_of(inputs)), cores=cores)

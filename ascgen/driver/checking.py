@@ -145,6 +145,7 @@ class Checker:
             chip, effort = self.options.chip, max(self.options.effort, 1)
             verdicts, found = static.check_kernels(compiled, chip, effort)
         outcome.diagnostics += found
+        outcome.remarks += static.defaults_too_large(compiled, chip)
         if compiled.pipeline_stages:
             with time_limit(outcome.path), compiled.locating():
                 for found, proved in compiled.pipeline_stages.check(compiled):

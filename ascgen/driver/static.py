@@ -8,10 +8,12 @@ from dataclasses import replace
 
 from ascgen.analysis.verdicts import Verdict, check_module
 from ascgen.driver.compiled import Compiled
+from ascgen.emit.plan import unit_of
 from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import Diagnostic, Label
 from ascgen.ir.kernel_usage import usage
 from ascgen.ir.validation import one_core_only
+from ascgen.ops.table import needs_real_cores
 
 # What each kind of suspect is, and how to settle it.
 _UNPROVED = {
@@ -39,6 +41,18 @@ def check_kernels(
         if not verdict.proved:
             found += _shown(compiled, name, verdict, chip, effort)
     return verdicts, found
+
+
+def defaults_too_large(compiled: Compiled, chip: Chip) -> Iterator[str]:
+    """A remark for each kernel whose default launch the host refuses. A launch with fewer cores works."""
+    module = compiled.module
+    for kernel in {kernel.name: kernel for kernel in module.kernels}.values():
+        if kernel.cores > chip.cores and needs_real_cores(usage(module, kernel)):
+            unit = unit_of(kernel)
+            yield (
+                f"{kernel.name}: each launch must give {unit.name}, since the default is "
+                f"{kernel.cores // unit.cores} and {chip.name} has {chip.cores // unit.cores}"
+            )
 
 
 def _shown(

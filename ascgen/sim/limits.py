@@ -33,7 +33,9 @@ def check_sizes(
         _check_cubes(kernel, sizes["cores"], chip)
     elif not 1 <= sizes["cores"] <= most:
         message = f"{kernel.name} can have 1 to {most} cores on {chip.name}, not {sizes['cores']}"
-        raise refused(message, kernel.loc)
+        is_default = sizes["cores"] == kernel.cores
+        advice = "give this launch fewer with cores=, or lower cores= in @asc.kernel"
+        raise refused(message, kernel.loc, advice if is_default else "")
     if sizes["cores"] > 1 and not used.asks_core:
         raise one_core_only(kernel.name, sizes["cores"]).at(kernel.loc)
     if sizes["ranks"] % sizes["ranks_per_server"]:

@@ -48,7 +48,7 @@ class OtherCounts:
         else:
             most = most_cores(code.usage, self.variant.launcher.chip)
             every = range(1, min(most // self._cores_each, _MAX_COUNT) + 1)
-            default = code.kernel.cores // self._cores_each
+            default = self.variant.launcher.cores // self._cores_each
             near = [default + 1, default - 1, 1, 3]
             elsewhere = self._counts(elsewhere)
         unknown = [count for count in every if count not in own]

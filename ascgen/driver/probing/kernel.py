@@ -150,7 +150,7 @@ class KernelProbe:
             )
             ranks = {next(fitting, counts[0])}
         cores = {each.cores for each in launches if each.cores}
-        return Counts(ranks, cores | {code.kernel.cores})
+        return Counts(ranks, cores | {variant.launcher.cores})
 
     def _show_unproved(self, variant: Variant) -> list[Diagnostic]:
         runs: list[Run] = []

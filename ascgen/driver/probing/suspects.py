@@ -54,7 +54,7 @@ def _aimed_inputs(
     ):
         return
     witnesses = Witnesses(paths, Solver(effort))
-    counts = Counts(rank_counts(code), [code.kernel.cores])
+    counts = Counts(rank_counts(code), [launcher.cores])
     branches = [visit for visit in paths.visits if visit.condition is not None]
     skipping = [wish for visit in branches for wish in _without_order(module, visit)]
     repeating = [at_most(2, count) for count in paths.repeats]

@@ -79,8 +79,16 @@ class Launcher:
     def _limit(self) -> int:
         return (self.brief or _BUDGET) * self.effort
 
+    @property
+    def cores(self) -> int:
+        """Of a launch that names none: the kernel's default, or all of a chip that has fewer."""
+        default = self.code.kernel.cores
+        return min(default, self.chip.cores) if self.code.needs_real_cores else default
+
     def run(self, inputs: Inputs) -> Run | None:
         """None if the host would refuse `inputs`, or they are too large."""
+        if inputs.cores is None and self.cores != self.code.kernel.cores:
+            inputs = replace(inputs, cores=self.cores)
         if not (launches := self._launches(inputs)):
             return None
         code, limit = self.code, self._limit
