@@ -114,6 +114,9 @@ bool RunTiling(const ops::OpDef &prototype, const OperatorCall &call, gert::Tili
 void LaunchTiled(const ops::OpDef &prototype, const OperatorCall &call, const gert::TilingContext &tiling,
     const OperatorLauncher &launch, uint8_t *workspace)
 {
+    if (IsAscend950()) {
+        Refuse("%s was generated for Atlas A2 or A3, but the chip is an %s", prototype.type.c_str(), ThisChip().name);
+    }
     std::vector<uint8_t *> arguments;
     for (const auto *params : {&prototype.inputs, &prototype.outputs}) {
         for (const ops::OpParamDef &param : *params) {

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(ascend950_api LANGUAGES CXX)
+add_subdirectory(generated/limits)
+add_subdirectory(generated/older)
+add_executable(ascend950_api main.cpp)
+target_link_libraries(ascend950_api PRIVATE ascgen::limits ascgen::older)
