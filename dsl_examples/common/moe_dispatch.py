@@ -260,7 +260,8 @@ def dispatch_rows(
     next_row = asc.buffer(asc.i32, EXPERTS)
     ids = expert_ids.reshape(BS * TOPK)
     segment_ends = ep_recv_count.reshape(EXPERTS, asc.RANKS)
-    turn = asc.epoch()
+    # Kernels of one file that share these phases share their flags too, and so their turns.
+    turn = asc.epoch(DISPATCH_TURN)
     side = turn % 2
 
     with asc.profile("full_op"):
