@@ -41,7 +41,7 @@ def value_like(old: Any, name: str, text: str, any_number: bool = False) -> Any:
         return text
     if isinstance(old, DType):
         if (dtype := DTYPES.get(text.removeprefix("asc."))) is None:
-            raise UsageError(f"{name}={text}: expected {listing(list(DTYPES), 'or')}")
+            raise UsageError(f"{name}={text}: expected a dtype, such as {old}")
         return dtype
     if isinstance(old, bool) and text.lower() in _TRUTHS:
         return _TRUTHS[text.lower()]

@@ -260,10 +260,10 @@ def support_parts(module: n.Module) -> set[str]:
 def _uses_fp8(module: n.Module) -> bool:
     if not module.arch.has_fp8:
         return False
-    refs, kinds = find(module, n.Ref), (n.Reinterpret, n.ScalarParam)
-    return any(ref.type.dtype in FP8 for ref in refs) or any(
-        node.dtype in FP8 for kind in kinds for node in find(module, kind)
-    )
+    dtypes = {ref.type.dtype for ref in find(module, n.Ref)}
+    dtypes |= {view.dtype for view in find(module, n.Reinterpret)}
+    dtypes |= {param.dtype for param in find(module, n.ScalarParam)}
+    return not dtypes.isdisjoint(FP8)
 
 
 def passed_instructions(module: n.Module) -> list[str]:

@@ -17,7 +17,7 @@ from ascgen.ir.diagnostics import HazardError, Invalid, Loc, suggestion
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_NESTING, too_deep
 from ascgen.ir.lines import Lines, Node
-from ascgen.ir.types import DTYPES, DType
+from ascgen.ir.types import DTYPES, DType, dtypes_of
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
 from ascgen.sizes.operators import OPERATORS
@@ -122,7 +122,8 @@ class ValueReader:
         return choices[token]
 
     def dtype(self, token: Token) -> DType:
-        dtype = self.choice(token, DTYPES, "a dtype")
+        offered = {dtype.name: dtype for dtype in dtypes_of(self.arch)}
+        dtype = DTYPES.get(token) or self.choice(token, offered, "a dtype")
         with self.at(token):
             return validation.need_dtype(self.arch, dtype)
 

@@ -126,8 +126,8 @@ def test_an_epoch_in_fp8_soon_stops_being_exact():
         asc.store(W[0], asc.epoch())
         asc.store(y[0], 1 if W[0] == asc.epoch() else 0)
     """
-    _, out, err = command(text, "check")
-    assert "no longer exact in f8e4m3" in out + err and "17" in out + err
+    err = command(text, "check").err
+    assert "no longer exact in f8e4m3" in err and "launch 17" in err
 
 
 def test_sum_ranks_adds_in_f32_and_rounds_once():
@@ -151,6 +151,29 @@ def test_sum_ranks_adds_in_f32_and_rounds_once():
         return asc.Case([{"x": own} for own in x], {"y": np.full(32, 10.0)})
     """
     succeed(text, "test")
+
+
+def test_a_pipeline_takes_fp8_only_as_bytes():
+    text = DOUBLE.replace("[T, N]", "[asc.f8e4m3, N]").replace(
+        "(T, N)", "(asc.f8e4m3, N)"
+    )
+    text += """
+line = asc.Pipeline("line")
+line.serve(double, {"x": line.queue("given"), "y": line.queue("made")}, values={"n": 8})
+"""
+    status, _, err = command(text, "check")
+    assert status == 1 and "x holds f8e4m3, which a pipeline cannot pass" in err
+    assert "declare it as asc.u8, and .view(asc.f8e4m3) it" in err
+    text = text.replace("[asc.f8e4m3, N]", "[asc.u8, N]")
+    text = text.replace("(small, x)", "(small, x.view(asc.f8e4m3))")
+    text = text.replace("(y, small)", "(y.view(asc.f8e4m3), small)")
+    assert command(text, "check").status == 0
+
+
+def test_ir_text_for_older_chips_does_not_offer_fp8():
+    Path("typo.ir").write_text('ascgen ir 1\nsource "a.py"\nwindow W: f9[8]\n')
+    assert "f32, bool\n" in ascgen("check", "typo.ir").err
+    assert "bool, f8e4m3, f8e5m2\n" in ascgen("check", "typo.ir", *SOC).err
 
 
 def test_the_hosts_of_older_chips_do_not_name_fp8():
