@@ -184,7 +184,9 @@ class _Walker:
                 evaluator.used(view)
                 evaluator.unchecked(value)
             case n.Op():
-                result = run_operation(evaluator, stmt, self._paths.messages)
+                result = run_operation(
+                    evaluator, stmt, self._module.arch, self._paths.messages
+                )
                 if stmt.target and result:
                     state.variables[stmt.target.var.name] = result
                 if effects_of(stmt).blocks:
