@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from both_ways import launch_all, same_bits
+from both_ways import ARCH, launch_all, same_bits
 from issued import launch_as_costed
 from support import write_kernel
 
@@ -19,7 +19,7 @@ from ascgen.driver.loader import load
 pytestmark = [pytest.mark.native, pytest.mark.xdist_group("last_axis")]
 
 SEED = int(os.environ.get("ASCGEN_SEED", 0))
-UB = 192 * 1024
+(UB,) = ARCH.core.memories.values()
 F16, F32, I16, I32 = asc.f16, asc.f32, asc.i16, asc.i32
 
 
@@ -159,7 +159,8 @@ def uses():
         yield Use(kind, dtype, f"dst[0, 0] = asc.reduce_{kind}(src[0])", room, rows)
     for dtype in F16, F32:
         room = UB - 26368
-        longest = Shape(1, (room - 64) // dtype.itemsize, 0, 8)
+        most = 65536 if dtype == F16 and ARCH.vector.gathers_by_16_bits else UB
+        longest = Shape(1, min((room - 64) // dtype.itemsize, most), 0, 8)
         yield Use("topk", dtype, "asc.topk(dst, ids, src)", room, [*SORTED, longest])
     # Constant sizes choose the scratch.
     for name, dtype, room, shape in (
@@ -316,7 +317,8 @@ def results(tmp_path_factory):
             launches.append((name, shape, *launch_of(rng, use, shape)))
     calls = [(name, values) for name, _, values, _ in launches]
     source = 'N = asc.dim("size")' + "".join(use.source() for use in USES.values())
-    with load(str(write_kernel(tmp_path_factory.mktemp("rows"), source))) as compiled:
+    path = write_kernel(tmp_path_factory.mktemp("rows"), source)
+    with load(str(path), ARCH) as compiled:
         in_python = launch_all(compiled, "sim", calls)
         in_cpp, _ = launch_as_costed(compiled, calls)
     found = {name: [] for name in USES}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from both_ways import launch_all
+from both_ways import ARCH, launch_all
 from issued import launch_as_costed
 from support import write_kernel
 
@@ -144,7 +144,7 @@ def expected(dtype, call, shape, given):
     )
     names |= dict(a=tile(A, pa), b=tile(B, pb), i=tile(room[1, 64:].view("i4"), pb))
     names |= dict(M=flat, m=flat[: rows * pm].reshape(rows, pm))
-    if "!=" in call:  # on the hardware, it is false with a NaN
+    if "!=" in call and not ARCH.vector.nan_is_unequal:
         mask, left, right = (
             call[:-1].replace(" != ", "|").replace(", ", "|", 1).split("|")
         )
@@ -162,9 +162,8 @@ def results(tmp_path_factory):
             if shape.n or PADDED not in call:
                 launches.append(((dtype, call), shape, given))
                 calls.append(("k", {**given, **shape._asdict(), "which": which}))
-    with load(
-        str(write_kernel(tmp_path_factory.mktemp("masks"), source()))
-    ) as compiled:
+    path = write_kernel(tmp_path_factory.mktemp("masks"), source())
+    with load(str(path), ARCH) as compiled:
         simulated = launch_all(compiled, "sim", calls)
         native, _ = launch_as_costed(compiled, calls)
     return list(zip(launches, simulated, native, strict=True))

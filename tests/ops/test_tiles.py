@@ -8,7 +8,7 @@ import os
 
 import numpy as np
 import pytest
-from both_ways import launch_all, same_bits
+from both_ways import ARCH, launch_all, same_bits
 from issued import launch_as_costed
 from ops.tile_steps import STEPS, Shape, bytes_used, expected, fits, source, values
 from support import write_kernel
@@ -65,7 +65,7 @@ def results(tmp_path_factory):
             calls.append(("tiles", {"x": x, **shape._asdict(), **scalars}))
             launches.append((step, shape, x, real if step.dtype.is_float else whole))
     path = write_kernel(tmp_path_factory.mktemp("tiles"), source(STEPS))
-    with load(str(path)) as compiled:
+    with load(str(path), ARCH) as compiled:
         outputs = (
             launch_all(compiled, "sim", calls),
             launch_as_costed(compiled, calls)[0],

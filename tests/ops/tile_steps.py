@@ -7,6 +7,7 @@ scalar `s`. It writes the tile `d`. The text of an operand is the same in both l
 from typing import NamedTuple
 
 import numpy as np
+from both_ways import ARCH
 
 import ascgen as asc
 
@@ -192,6 +193,8 @@ def expected(step, shape, x, scalar):
     with np.errstate(all="ignore"):
         if op == "cast":
             d[:] = _cast(args[0], result)
+        elif op == "axpy" and ARCH.vector.fuses_axpy:
+            d[:] = d + args[0].astype(np.longdouble) * args[1]
         elif op == "axpy":
             d += args[0].astype(d.dtype) * args[1].astype(d.dtype)
         else:

@@ -3,6 +3,7 @@
 The expected places come from the formula of the vendor's manual, in `lanes`.
 """
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.native
 PROGRAMS = Path(__file__).parent / "one_instruction"
 IMAGE_BYTES = 32 * 1024
 REFUSED, RACE = 70, 74
+A950 = "Ascend950PR_9599"
 PLACES = {"dst": 0, "a": 8192, "b": 16384}
 # Gaps between blocks and between repeats, a source that stands still, and a partial last block.
 STRIDED = dict(mask=43, repeats=5, dst_block=2, dst_repeat=17, a_repeat=9, b_block=0)
@@ -25,12 +27,13 @@ def call(tmp_path_factory):
     folder = tmp_path_factory.mktemp("instructions")
     program = cmake_build(PROGRAMS, folder) / "instructions"
 
-    def run(name, image, **settings):
+    def run(name, image, soc="Ascend910B1", **settings):
         words = [f"{key}={value}" for key, value in (PLACES | settings).items()]
         done = subprocess.run(
             [program, name, image.dtype.str[1:], *words],
             input=image.tobytes(),
             capture_output=True,
+            env=os.environ | {"ASCGEN_CPU_SOC": soc},
             timeout=120,
         )
         after = np.frombuffer(done.stdout, image.dtype)
@@ -124,6 +127,56 @@ def test_rows_with_gaps_work_in_place(call):
 @pytest.mark.parametrize("nothing", [dict(mask=0, repeats=3), dict(mask=3, repeats=0)])
 def test_a_zero_mask_or_repeat_does_nothing(call, nothing):
     assert_gives(call("Sub", filled("f4"), **nothing), filled("f4"))
+
+
+@pytest.mark.parametrize(
+    "name, mask, repeats",
+    [
+        *((name, 0, 3) for name in "Sub Adds Cast Compare Select Gather".split()),
+        *((name, 3, 0) for name in "Exp Duplicate Brcb WholeReduceSum Sort32".split()),
+    ],
+)
+def test_the_950_refuses_a_call_on_nothing(call, name, mask, repeats):
+    settings = dict(mask=mask, repeats=repeats)
+    assert_gives(call(name, filled("f4"), **settings), filled("f4"))
+    status, _, errors = call(name, filled("f4"), A950, **settings)
+    assert status == REFUSED and f"{name}: the count, the mask or the" in errors
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_the_950_flushes_subnormals_without_the_option(call, dtype):
+    info = np.finfo(dtype)
+    small = info.tiny / 4
+    for name, a, flushed in (
+        ("Exp", np.log(small), 0),
+        ("Ln", small, -np.inf),
+        ("Sqrt", small, 0),
+        ("Rsqrt", small, np.inf),
+        ("Reciprocal", -info.max, -0.0),
+        ("Div", small, 0),
+    ):
+        image = np.full_like(filled(dtype), 0.125)
+        image[PLACES["a"] // image.itemsize] = a
+        expected = image.copy()
+        expected[0] = flushed
+        assert_gives(call(name, image, A950, mask=1, repeats=1), expected)
+        assert 0 < abs(call(name, image, mask=1, repeats=1)[1][0]) < np.inf
+
+
+@pytest.mark.parametrize(
+    "name, soc, text",
+    [
+        ("SqrtWithOption", "Ascend910B1", "only the Ascend 950 has an option"),
+        ("GetSpr", "Ascend910B1", "only the Ascend 950 has the register"),
+        ("GetGatherMaskRemainCount", A950, "the Ascend 950 lacks it"),
+        ("Gather", A950, "16-bit element is 131072, outside 0 to 131071"),
+    ],
+)
+def test_what_only_the_other_generation_has_is_refused(call, name, soc, text):
+    image = filled("f2")
+    image.view("u4")[PLACES["b"] // 4] = 128 * 1024
+    status, _, errors = call(name, image, soc, mask=1)
+    assert status == REFUSED and text in errors
 
 
 @pytest.mark.parametrize("dtype", ["u2", "f4"])

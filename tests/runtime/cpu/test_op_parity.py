@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 import pytest
-from both_ways import launch_all, same_bits
+from both_ways import ARCH, launch_all, same_bits
 from issued import launch_as_costed
 from support import write_kernel
 
@@ -213,7 +213,8 @@ def launched(tmp_path_factory):
             order = rng.integers(0, length or 1, length, np.int32)
             calls.append((f"on_{dtype}", {"x": x, "order": order, "s": scalar}))
     source = f'N = asc.dim("n", max={MOST})\n' + "".join(map(kernel_for, NUMBERS))
-    with load(str(write_kernel(tmp_path_factory.mktemp("ops"), source))) as compiled:
+    path = write_kernel(tmp_path_factory.mktemp("ops"), source)
+    with load(str(path), ARCH) as compiled:
         simulated = launch_all(compiled, "sim", calls)
         native, costed = launch_as_costed(compiled, calls)
     return list(zip(calls, simulated, native, strict=True)), costed

@@ -45,6 +45,9 @@ template <typename T> void Call(const LocalTensor<uint8_t> &ub)
         return;
     }
     CALL_IF_NAMED(Copy, dst, a, mask, repeats, CopyRepeatParams(dstBlock, aBlock, dstRepeat, aRepeat));
+    CALL_IF_NAMED(Gather, dst, a, At<uint32_t>(ub, "b"), 0, mask);
+    kept = Is("GetGatherMaskRemainCount") ? GetGatherMaskRemainCount() : 0;
+    kept = Is("GetSpr") ? GetSpr<SpecialPurposeReg::AR>() : 0;
     CALL_IF_NAMED(Brcb, dst, a, repeats, BrcbRepeatParams(dstBlock, dstRepeat));
     CALL_IF_NAMED(GatherMask, dst, a, Get("pattern"), mask != 0, mask, GatherMaskParams(aBlock, repeats, aRepeat, 0),
         kept);
@@ -65,6 +68,18 @@ template <typename T> void Call(const LocalTensor<uint8_t> &ub)
         CALL_IF_NAMED(Div, dst, a, b, mask, repeats, binary);
         CALL_IF_NAMED(Muls, dst, a, scalar, mask, repeats, unary);
         CALL_IF_NAMED(Abs, dst, a, mask, repeats, unary);
+        CALL_IF_NAMED(Exp, dst, a, mask, repeats, unary);
+        CALL_IF_NAMED(Ln, dst, a, mask, repeats, unary);
+        CALL_IF_NAMED(Sqrt, dst, a, mask, repeats, unary);
+        CALL_IF_NAMED(Rsqrt, dst, a, mask, repeats, unary);
+        CALL_IF_NAMED(Reciprocal, dst, a, mask, repeats, unary);
+        CALL_IF_NAMED(Adds, dst, a, scalar, mask);
+        CALL_IF_NAMED(Compare, At<uint8_t>(ub, "dst"), a, b, CMPMODE::NE, mask);
+        CALL_IF_NAMED(Select, dst, At<uint8_t>(ub, "b"), a, scalar, SELMODE::VSEL_TENSOR_SCALAR_MODE, mask);
+        if (Is("SqrtWithOption")) {
+            static constexpr SqrtConfig config = {SqrtAlgo::PRECISION_1ULP_FTZ_FALSE};
+            Sqrt<T, config>(dst, a, mask);
+        }
         CALL_IF_NAMED(Axpy, dst, a, scalar, mask, repeats, unary);
         CALL_IF_NAMED(Duplicate, dst, scalar, mask, repeats, dstBlock, dstRepeat);
         CALL_IF_NAMED(Cast, At<int32_t>(ub, "dst"), a, RoundMode::CAST_FLOOR, mask, repeats, unary);
