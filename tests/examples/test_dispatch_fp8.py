@@ -1,9 +1,11 @@
 """The dispatch that quantises: values worked out apart from its reference, and its use with the others."""
 
+import shutil
+
 import numpy as np
 import pytest
 from cli.calling import ascgen
-from support import EXAMPLES, example
+from support import EXAMPLES, example, write_kernel
 
 import ascgen as asc
 
@@ -11,9 +13,7 @@ pytestmark = pytest.mark.slow
 
 SOC = "Ascend950PR_9599"
 moe = example("common.moe_cases")
-dispatch, dispatch_fp8, combine = (
-    getattr(example(name), name) for name in ("dispatch", "dispatch_fp8", "combine")
-)
+dispatch_fp8, combine = example("dispatch_fp8").dispatch_fp8, example("combine").combine
 
 
 def quantised(x, fp8):
@@ -67,24 +67,18 @@ def test_nan_and_inf_spoil_their_whole_group_and_no_other(fp8):
     np.testing.assert_allclose(np.delete(back, np.s_[128:256], 1), 1, rtol=2e-7)
 
 
-def test_round_trips_through_combine_in_turn_with_the_plain_dispatch():
-    """The two dispatches share their lists and flags."""
+def test_round_trips_through_combine():
     rng, simulator = np.random.default_rng(1), asc.Simulator(ranks=3, soc=SOC)
-    for kernel, sizes, cores in (
-        (dispatch_fp8, [6, 6, 6], 4),
-        (dispatch, [2, 6, 1], 3),
-        (dispatch_fp8, [0, 5, 2], 1),
-        (dispatch_fp8, [3, 1, 6], 72),
-    ):
+    for sizes, cores in ([6, 6, 6], 4), ([0, 5, 2], 1), ([3, 1, 6], 72):
         tokens = moe.random_tokens(rng, sizes, 200, 3, range(-1, 6), asc.bf16)
         launch = {"max_bs": 6, "cores": cores}
-        fp8 = {"Q": asc.f8e4m3} if kernel is dispatch_fp8 else {}
-        arrived = simulator.launch(kernel, tokens, experts_per_rank=2, **launch, **fp8)
+        arrived = simulator.launch(
+            dispatch_fp8, tokens, experts_per_rank=2, Q=asc.f8e4m3, **launch
+        )
         inputs, factors = [], []
         for rank, (own, got) in enumerate(zip(tokens, arrived, strict=True)):
-            rows, ids = got["expand_x"].astype(np.float64), own["expert_ids"]
-            if fp8:
-                rows = restored(rows, got.pop("dynamic_scales"))
+            rows = restored(got["expand_x"], got.pop("dynamic_scales"))
+            ids = own["expert_ids"]
             # Expert g multiplies by g + 1.
             experts = (2 * rank + np.arange(2)).repeat(got.pop("expert_token_nums"))
             rows[: len(experts)] *= experts[:, None] + 1
@@ -98,6 +92,29 @@ def test_round_trips_through_combine_in_turn_with_the_plain_dispatch():
             np.testing.assert_allclose(
                 got["x_out"].astype(np.float64), wanted, 2**-4 + 2**-7, 2e-4
             )
+
+
+BOTH = """
+from dataclasses import replace
+import dispatch as plain, dispatch_fp8 as narrow
+from common.moe_cases import random_tokens
+
+dispatch, dispatch_fp8 = plain.dispatch, narrow.dispatch_fp8
+dispatch.cases.clear()
+dispatch_fp8.cases.clear()
+
+@dispatch_fp8.case()
+def in_turn(rng):
+    first, second = (random_tokens(rng, [3, 2], 9, 2, 4, asc.f16) for _ in range(2))
+    yield narrow.sound_case(first, asc.f8e4m3, 2, cores=2)
+    yield replace(plain.sound_case(second, 2, cores=2), kernel=dispatch)
+"""
+
+
+def test_one_file_may_have_both_dispatches_though_they_share_their_flags(tmp_path):
+    path = write_kernel(shutil.copytree(EXAMPLES, tmp_path / "examples"), BOTH)
+    status, out, err = ascgen("test", path, "--soc", SOC)
+    assert status == 0 and "1 case passed" in out, err
 
 
 def test_an_older_chip_refuses_it():
