@@ -33,5 +33,5 @@ def check_lengths(op: n.Op, longest: Mapping[int, int], lengths: Sequence[int]) 
                 f"asc.{op.name} picks from {lengths[index]} elements of {as_text(view)}, "
                 f"but on this chip it reaches only {most} of {view_type(view).dtype}",
                 f"give it at most {most} elements at a time",
-                "out-of-bounds",
+                "unsupported-chip",
             )

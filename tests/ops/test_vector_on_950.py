@@ -277,7 +277,7 @@ def test_a_source_beyond_the_reach_of_gather_does_not_build(tmp_path, call):
     with pytest.raises(asc.HazardError) as raised, load(path, DAV_C310):
         pass
     (found,) = raised.value.diagnostics
-    assert (found.code, found.loc.line) == ("out-of-bounds", 11)
+    assert (found.code, found.loc.line) == ("unsupported-chip", 11)
     assert "65537 elements of row[:65537]" in found.message
     with load(path, DAV_C220) as compiled:
         assert compiled.variants("k")
