@@ -9,7 +9,7 @@ def start() -> int:
 
     gc.freeze()
     # What outlives one collection mostly lasts to the end, so it is seldom searched again.
-    gc.set_threshold(500_000, 40)
+    gc.set_threshold(1_000_000, 40)
     gc.enable()
     try:
         return main()

@@ -80,7 +80,7 @@ class Term:
         self._range, self._number, self._results = None, next(_NUMBERS), {}
         return table.setdefault(key, self)
 
-    # Most terms are steps of a proof, which never asks for these three.
+    # Most terms are steps of a proof, which never asks for these four.
 
     @functools.cached_property
     def atoms(self) -> tuple[Atom, ...]:
@@ -93,6 +93,11 @@ class Term:
     @functools.cached_property
     def varying(self) -> bool:
         return any([atom.varying for atom in self.atoms])
+
+    @functools.cached_property
+    def opposite(self) -> Term:
+        """Of a truth value, which is 0 or 1."""
+        return term(1) - self
 
     def __add__(self, other: Term | int) -> Term:
         return self._combined(_ADD, other)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 
 from ascgen.analysis.one_core.accesses import Access, Accesses, AccessSet
 from ascgen.analysis.one_core.bit_sets import members
@@ -25,6 +26,7 @@ class Aging:
         self._symbols, self._accesses, self._budget = symbols, accesses, budget
         self._loop, self._leaving = loop, leaving
         self._terms: dict[Term, Term] = {}
+        self._ageless: set[Term] = set()
         self._atoms: dict[Atom, Term] = {}
         self._levels: dict[Level, Level] = {}  # which many regions share
         self._regions: dict[Region, Region] = {}
@@ -35,8 +37,14 @@ class Aging:
         aged = self.term
         state.in_flight = self._older(frozenset(state.in_flight.items()))
         self._budget.spend((len(state.truths) + len(state.choices)) // 32)
-        for test in [each for each in state.truths if aged(each) is not each]:
-            del state.truths[test]
+        # Most truths come from before the loop, and are met again in every iteration.
+        for test in list(
+            itertools.filterfalse(self._ageless.__contains__, state.truths)
+        ):
+            if aged(test) is test:
+                self._ageless.add(test)
+            else:
+                del state.truths[test]
         for key in [each for each in state.choices if aged(each[0]) is not each[0]]:
             del state.choices[key]
         if state.shapes:

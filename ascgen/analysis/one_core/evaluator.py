@@ -214,7 +214,7 @@ class Evaluator:
         if condition.constant is not None:
             return bool(condition.constant)
         self._consulted += 1
-        if (opposite := state.truths.get(term(1) - condition)) is not None:
+        if (opposite := state.truths.get(condition.opposite)) is not None:
             return not opposite
         if condition in state.truths:
             return state.truths[condition]

@@ -23,6 +23,17 @@ from ascgen.sizes.polynomial import Term
 # To keep each loop's first iteration apart doubles the work with each level of a nest.
 _MAX_NEST = 6  # a deeper one gets that only for its innermost loops
 _INNERMOST = 2
+_CONTROL = {
+    n.Assign,
+    n.If,
+    n.For,
+    n.While,
+    n.Call,
+    n.Require,
+    n.Return,
+    n.Break,
+    n.Continue,
+}
 
 
 def walk_kernel(context: Context, races: RaceChecker | None = None) -> None:
@@ -107,6 +118,9 @@ class _Walker:
 
     def _statement(self, stmt: n.Stmt, state: State, frame: _Frame) -> list[State]:
         values = self._values
+        if type(stmt) not in _CONTROL:  # most are not, and each case below takes time
+            self._hazards.run(stmt, state)
+            return [state]
         match stmt:
             case n.Assign(n.Target(var), expr):
                 value = values.scalar(expr, state)
@@ -134,8 +148,6 @@ class _Walker:
                 jumps = frame.breaks if isinstance(stmt, n.Break) else frame.continues
                 jumps.append(state)
                 return []
-            case _:
-                self._hazards.run(stmt, state)
         return [state]
 
     def _assign(

@@ -46,7 +46,10 @@ class _Marks:
 
     def write(self, row: Row, marks: Array) -> None:
         row.memory.undefined.clear(row.start, row.stop)
-        edges = np.flatnonzero(np.diff(marks, prepend=0, append=0)).tolist()
+        if not (self._origins and len(marks)):
+            return
+        changes = (marks[1:] != marks[:-1]).nonzero()[0] + 1
+        edges = [0, *changes.tolist(), len(marks)]
         for first, last in zip(edges, edges[1:], strict=False):
             if mark := marks[first]:
                 row.memory.undefined.put(*row.bytes(first, last), self.origin(mark))
