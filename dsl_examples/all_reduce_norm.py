@@ -23,6 +23,29 @@ PARTS = asc.window(T, OWNED, asc.RANKS, TILE, H)
 PART_SENT = asc.flags(OWNED, asc.RANKS)
 SUMS = asc.window(T, OWNED, TILE, H)
 SUM_SENT = asc.flags(TILES)
+# Each rank's launch number * BATCHES + its tokens. Launches use the two sides in turn.
+TOLD, BATCHES = asc.flags(2, asc.RANKS), MAX_TOKENS + 1
+
+
+@asc.func
+def tell_tokens():
+    for peer in range(asc.CORES - 1 - asc.core(), asc.RANKS, asc.CORES):
+        told = TOLD.at(peer)[asc.epoch() % 2]
+        asc.signal(told[asc.rank()], asc.epoch() * BATCHES + TOKENS, nonblocking=True)
+
+
+@asc.func
+def require_same_tokens():
+    """Compiled hosts do not compare a uniform dim. If it differs, every core of every rank ends here."""
+    theirs, base = TOKENS, asc.epoch() * BATCHES
+    for peer in range(asc.RANKS):
+        asc.wait_until(TOLD[asc.epoch() % 2, peer] >= base)
+        tokens = TOLD[asc.epoch() % 2, peer] - base
+        theirs = tokens if tokens != TOKENS else theirs
+    same = theirs == TOKENS
+    asc.require(
+        same, f"tokens is {TOKENS} on this rank, but {theirs} on another", uniform=True
+    )
 
 
 @asc.func
@@ -65,9 +88,11 @@ def all_reduce_norm(
     """residual gains the sum of every rank's x, and y is the RMS norm of that, times gamma."""
     wide, loaded = asc.buffer(f32, 2, TILE, H), asc.buffer(T, 2, TILE, H)
     weights, tiles = asc.buffer(f32, H), asc.cdiv(TOKENS, TILE)
+    tell_tokens()
     send_parts(x, tiles)
     asc.copy(loaded[0, 0], gamma)
     asc.cast(weights, loaded[0, 0])
+    require_same_tokens()
     sum_parts(tiles, wide, loaded)
     for i in range(asc.core(), tiles, asc.CORES):
         t, n = i * TILE, min(TILE, TOKENS - i * TILE)

@@ -153,9 +153,33 @@ def product(compiled, kernel, sizes, odd_sizes, cubes=1):
 
     (usual, _), (other, expect) = request(*sizes), request(*odd_sizes)
     axis = int(sizes[0] == odd_sizes[0])
-    here, there = sizes[axis], odd_sizes[axis]
-    messages = [
-        f"{'mn'[axis]} is {own} on this rank, but {theirs} on another"
-        for own, theirs in ((here, there), (there, here), (here, there))
-    ]
+    messages = _differs("mn"[axis], sizes[axis], odd_sizes[axis])
     return _mismatch(usual, other, 1, messages, expect)
+
+
+# The tokens on ranks 0 and 2, and on rank 1. A tile has 8.
+BATCHES = [(5, 3), (2, 30), (30, 0)]
+
+
+def norm(compiled, tokens, odd_tokens):
+    def request(count):
+        x = np.random.default_rng(0).integers(-9, 9, (3, count, 16)).astype(np.float16)
+        same = {
+            "residual": x[0],
+            "gamma": np.ones(16, "f2"),
+            "eps": 1,
+            "max_tokens": 30,
+        }
+        values = [{"x": own, **same} for own in x]
+        expect = [{"residual": x[0] + x.sum(axis=0)}] * 3
+        return Request(compiled.variants("all_reduce_norm"), values, 2), expect
+
+    (usual, _), (other, expect) = request(tokens), request(odd_tokens)
+    return _mismatch(usual, other, 1, _differs("tokens", tokens, odd_tokens), expect)
+
+
+def _differs(dim, usual, odd):
+    return [
+        f"{dim} is {own} on this rank, but {theirs} on another"
+        for own, theirs in ((usual, odd), (odd, usual), (usual, odd))
+    ]

@@ -53,3 +53,9 @@ def test_fused_matmul_ranks_that_differ_in_a_size(kernel):
         for seed, sizes in enumerate(unlike.PRODUCTS[kernel]):
             for cubes in 1, 2:
                 check(unlike.product(compiled, kernel, *sizes, cubes), seed)
+
+
+def test_all_reduce_norm_ranks_that_differ_in_their_tokens():
+    with load(str(EXAMPLES / "all_reduce_norm.py")) as compiled:
+        for seed, batches in enumerate(unlike.BATCHES):
+            check(unlike.norm(compiled, *batches), seed)

@@ -40,3 +40,10 @@ def test_fused_matmul_ranks_that_differ_in_a_size(kernel, transport):
         native = built(compiled, transport)
         for sizes in unlike.PRODUCTS[kernel]:
             check(native, unlike.product(compiled, kernel, *sizes))
+
+
+def test_all_reduce_norm_ranks_that_differ_in_their_tokens():
+    with load(str(EXAMPLES / "all_reduce_norm.py")) as compiled:
+        native = built(compiled, "shmem")
+        for batches in unlike.BATCHES:
+            check(native, unlike.norm(compiled, *batches))
