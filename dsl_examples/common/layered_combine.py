@@ -38,7 +38,7 @@ FIRST_SUMS = 20  # begun at once: about three for each link
 RESULTS = asc.window(asc.u8, ROW_CAPACITY, 2 * H)  # bytes, so that T may change
 WEIGHTS = asc.window(asc.f32, LANES, ROW_CAPACITY)  # a copy at each relay
 ENDS = asc.window(asc.i32, LANES, SEGMENTS)  # likewise
-# These two and RETURNED hold the launch's number * MODES + the modes that the sender knows of.
+# OFFERED and RETURNED hold the launch's number * MODES + the modes that the sender knows of.
 OFFERED = asc.flags(LANES)
 FETCHED = asc.flags(LANES)
 
@@ -239,7 +239,7 @@ def combine(
         sum_experts(layout, outgoing, served, tables, team, turn)
     if asc.core() == asc.CORES - 1:
         send_sums(layout, inbox, outgoing, served, turn, modes)
-        meet_server(FETCHED, turn, modes, None)
+        meet_server(FETCHED, turn, 0, None)
     if asc.core() < team:
         modes = wait_for_lane(turn, modes, performance_info)
     require_one_mode(modes)

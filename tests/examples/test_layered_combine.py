@@ -180,7 +180,7 @@ def test_without_its_last_barrier_the_next_combine_overwrites_what_is_read(tmp_p
     examples = shutil.copytree(EXAMPLES, tmp_path / "examples")
     source = examples / "common" / "layered_combine.py"
     source.write_text(
-        source.read_text().replace("meet_server(FETCHED, turn, None)", "")
+        source.read_text().replace("meet_server(FETCHED, turn, 0, None)", "")
     )
     inputs = cases.random_inputs(np.random.default_rng(0), [1] * 16, 16)
     launch = COMBINE, combine_cases.combine_case(inputs, 1, 1, cores=1)

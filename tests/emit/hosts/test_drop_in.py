@@ -254,14 +254,16 @@ def test_a_failed_requirement_ends_the_launch_with_its_message(tmp_path):
     [({"dtype": asc.bf16}, OTHER_DTYPE), ({"int8": True}, OTHER_ROWS)],
     ids=["dtype", "quant_mode"],
 )
-def test_every_rank_traps_if_one_has_another_mode(tmp_path, call, change, message):
+def test_the_launch_traps_if_one_rank_has_another_mode(tmp_path, call, change, message):
     usual, other = (
         RoundTrip(np.random.default_rng(4), [2] * 16, **each) for each in ({}, change)
     )
     calls = [usual.calls(rank)[: call + 1] for rank in range(16)]
     calls[9][call] = other.calls(9)[call]
-    for status, _, error in run(tmp_path, calls, 1):
-        assert status == 70 and message in error
+    ended = run(tmp_path, calls, 1)
+    # In the CPU build, the first trap stops the other ranks with the status 72. A hang has 71.
+    assert 70 in (statuses := {each[0] for each in ended}) and statuses <= {70, 72}
+    assert all(message in error for status, _, error in ended if status == 70)
 
 
 def dispatch_call(bs=3, ranks=16, experts=2, h=64, topk=4):
