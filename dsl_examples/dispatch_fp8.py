@@ -195,6 +195,13 @@ def odd_sizes(rng, shape):
     return sound_case(inputs, asc.f8e4m3, experts, cores)
 
 
+@dispatch_fp8.case(h=[7941, 8193])
+def one_past_a_tile(rng, h):
+    """A last tile has one element: of a token as it is sent, or as it is quantised."""
+    inputs = random_tokens(rng, [2], h, 1, 1, asc.f16)
+    return sound_case(inputs, asc.f8e5m2, 1, cores=1)
+
+
 @dispatch_fp8.case()
 def changing_batches(rng):
     """The dtype of x may change too, since no window has it."""

@@ -116,7 +116,7 @@ TRAFFIC = {
 # Each rank's bs, h, topk, experts per rank, cores.
 SHAPES = {
     "one core": ([5, 2, 3], 37, 3, 3, 1),
-    "more cores than rows": ([3, 2], 1, 1, 5, 9),
+    "more cores than rows": ([3, 2], 1, 1, 5, 8),
     "more ranks than cores": ([2, 1, 0, 2, 1], 17, 5, 1, 2),
     "long rows": ([2, 3], 2 * TILE + 5, 2, 2, 2),
     "many experts": ([5, 3], 8, 4, COLUMNS + 3, 2),
