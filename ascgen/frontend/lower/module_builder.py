@@ -119,7 +119,7 @@ class ModuleBuilder:
 
     def on_chip(self, root: T, by_name: bool = True) -> T:
         """`root`, with the chip's value for asc.CYCLES_PER_US."""
-        if CYCLES_PER_US.expr not in find(root, n.Builtin):
+        if CYCLES_PER_US.expr not in set(find(root, n.Builtin)):
             return root
         self.uses_counter_rate = True
         number = n.Const(self.arch.counter_mhz)
