@@ -217,7 +217,6 @@ def combine(
 ):
     """`layout` is the record in which a sum crosses the network."""
     tables, turn = ep_send_counts.view(TABLES), asc.epoch(INBOX)
-    modes = mode_of(x.dtype, PLAIN if layout is SUM else QUANTISED)
     # Sums follow each other without gaps, so that one write carries several.
     size = SERVERS * MAX_BS * layout.size
     outbox = OUTBOX[turn % 2].reshape(-1)[:size]
@@ -227,6 +226,7 @@ def combine(
 
     offer_results(expand_x, expand_scales, tables)
     asc.sync_cores()
+    modes = mode_of(x.dtype, PLAIN if layout is SUM else QUANTISED)
     for server in range(asc.core(), SERVERS, asc.CORES):
         list_tokens(served[server], tables.inner_count[server])
     if asc.core() == asc.CORES - 1:
