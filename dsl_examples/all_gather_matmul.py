@@ -96,3 +96,9 @@ def random_floats(rng, ranks, m, n, k, chunk, dtype, cubes):
         cubes=cubes,
         **tolerance(dtype, k),
     )
+
+
+@all_gather_matmul.case()
+def after_an_empty_launch(rng):
+    """It has no step, so only the comparison of the sizes holds a rank back."""
+    return [random_floats(rng, 2, m, 3, 5, 2, asc.f16, 1) for m in (0, 2)]

@@ -110,3 +110,9 @@ def random_floats(rng, ranks, m, n, k, dtype, cubes):
         atol=error / 2 + ranks * k * 2.0**-21,
         cubes=cubes,
     )
+
+
+@matmul_all_reduce.case()
+def after_an_empty_launch(rng):
+    """It has no tile, so only the comparison of the sizes holds a rank back."""
+    return [random_floats(rng, 2, m, 3, 5, asc.f16, 1) for m in (0, 2)]

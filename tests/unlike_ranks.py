@@ -124,7 +124,7 @@ def layered(compiled, name, ranks=16, odd=9, cores=2):
     return _mismatch(usual, other, odd, [message] * ranks, expect)
 
 
-# By kernel: m and n on ranks 0 and 2, and on rank 1.
+# By kernel: m and n on two ranks, and on the odd one.
 PRODUCTS = {
     "matmul_all_reduce": [
         ((6, 4), (6, 5)),  # as many tiles, with other rows
@@ -140,7 +140,7 @@ PRODUCTS = {
 }
 
 
-def product(compiled, kernel, sizes, odd_sizes, cubes=1):
+def product(compiled, kernel, sizes, odd_sizes, cubes=1, odd=1):
     def request(m, n):
         rng = np.random.default_rng(0)
         a, b = (rng.integers(-2, 3, each) for each in ((3, m, 5), (3, 5, n)))
@@ -153,15 +153,15 @@ def product(compiled, kernel, sizes, odd_sizes, cubes=1):
 
     (usual, _), (other, expect) = request(*sizes), request(*odd_sizes)
     axis = int(sizes[0] == odd_sizes[0])
-    messages = _differs("mn"[axis], sizes[axis], odd_sizes[axis])
-    return _mismatch(usual, other, 1, messages, expect)
+    messages = _differs("mn"[axis], sizes[axis], odd_sizes[axis], odd)
+    return _mismatch(usual, other, odd, messages, expect)
 
 
-# The tokens on ranks 0 and 2, and on rank 1. A tile has 8.
+# The tokens on two ranks, and on the odd one. A tile has 8.
 BATCHES = [(5, 3), (2, 30), (30, 0)]
 
 
-def norm(compiled, tokens, odd_tokens):
+def norm(compiled, tokens, odd_tokens, odd=1):
     def request(count):
         x = np.random.default_rng(0).integers(-9, 9, (3, count, 16)).astype(np.float16)
         same = {
@@ -175,11 +175,10 @@ def norm(compiled, tokens, odd_tokens):
         return Request(compiled.variants("all_reduce_norm"), values, 2), expect
 
     (usual, _), (other, expect) = request(tokens), request(odd_tokens)
-    return _mismatch(usual, other, 1, _differs("tokens", tokens, odd_tokens), expect)
+    messages = _differs("tokens", tokens, odd_tokens, odd)
+    return _mismatch(usual, other, odd, messages, expect)
 
 
-def _differs(dim, usual, odd):
-    return [
-        f"{dim} is {own} on this rank, but {theirs} on another"
-        for own, theirs in ((usual, odd), (odd, usual), (usual, odd))
-    ]
+def _differs(dim, usual, other, odd):
+    pairs = ((other, usual) if rank == odd else (usual, other) for rank in range(3))
+    return [f"{dim} is {a} on this rank, but {b} on another" for a, b in pairs]

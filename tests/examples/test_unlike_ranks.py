@@ -52,10 +52,10 @@ def test_fused_matmul_ranks_that_differ_in_a_size(kernel):
     with load(str(EXAMPLES / f"{kernel}.py")) as compiled:
         for seed, sizes in enumerate(unlike.PRODUCTS[kernel]):
             for cubes in 1, 2:
-                check(unlike.product(compiled, kernel, *sizes, cubes), seed)
+                check(unlike.product(compiled, kernel, *sizes, cubes, seed % 3), seed)
 
 
 def test_all_reduce_norm_ranks_that_differ_in_their_tokens():
     with load(str(EXAMPLES / "all_reduce_norm.py")) as compiled:
         for seed, batches in enumerate(unlike.BATCHES):
-            check(unlike.norm(compiled, *batches), seed)
+            check(unlike.norm(compiled, *batches, odd=seed), seed)
