@@ -74,11 +74,14 @@ class Evaluator:
         self._site, self._state = site, state
         self._loads: dict[n.View, Term] = {}  # an expression has no effects
 
-    def need(self, goal: Formula, arithmetic: bool = False) -> None:
+    def need(
+        self, goal: Formula, arithmetic: bool = False, of_chip: bool = False
+    ) -> None:
+        site = self._site._replace(of_chip=True) if of_chip else self._site
         path, control = self._state.path, self._state.control
         if self._checks_arithmetic or not arithmetic:
             for part in conjuncts([goal]):
-                obligation = Obligation(self._site, part, path, control, arithmetic)
+                obligation = Obligation(site, part, path, control, arithmetic)
                 self._paths.obligations.append(obligation)
 
     @contextlib.contextmanager

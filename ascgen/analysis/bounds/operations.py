@@ -57,7 +57,7 @@ def _check_rows(evaluator: Evaluator, op: n.Op, arch: Arch) -> None:
     for a, b in rows.at_most:
         evaluator.need(at_most(size(a), size(b)))
     for index, most in form_of(op, arch).longest_rows.items():
-        evaluator.need(at_most(size(rows.lengths[index]), most))
+        evaluator.need(at_most(size(rows.lengths[index]), most), of_chip=True)
     if OPS[op.name].effects.accumulates and (sides := _sides(op)):
         # With no depth, the hardware would leave the sums as they were.
         height, width, depth = map(size, sides)

@@ -32,6 +32,8 @@ class Site(NamedTuple):
 
     loc: Loc
     caller: Loc
+    # For its checks of the chip's limits, whose reports have their own code.
+    of_chip: bool = False
 
 
 @dataclass(frozen=True, eq=False)

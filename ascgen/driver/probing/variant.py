@@ -17,11 +17,12 @@ from ascgen.ir import nodes as n
 from ascgen.ir.diagnostics import Diagnostic, distinct
 from ascgen.ir.walk import contains
 
-BOUNDS = "out-of-bounds", "unreachable-peer", "tile-shape"
+BOUNDS = "out-of-bounds", "unreachable-peer", "tile-shape", "unsupported-chip"
 
 
 def site_of(fault: Diagnostic) -> Site:
-    return Site(fault.loc, fault.related[0].loc if fault.related else fault.loc)
+    caller = fault.related[0].loc if fault.related else fault.loc
+    return Site(fault.loc, caller, of_chip=fault.code == "unsupported-chip")
 
 
 @dataclass(eq=False)
