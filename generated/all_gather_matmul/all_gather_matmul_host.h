@@ -98,7 +98,7 @@ private:
     uint8_t *base_ = nullptr;
     int64_t base_bytes_ = 0;
     uint8_t *control_ = nullptr;
-    uint8_t *windows_[3] = {};
+    uint8_t *windows_[5] = {};
 
     // Ends Create, once the sizes are known to be good.
     void Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base);

@@ -23,6 +23,9 @@ struct Program : Peers {
     int64_t m = 0;
     int64_t n = 0;
     int64_t chunk = 0;
+    int64_t epoch = 0;
+    GlobalTensor<int64_t> SIZES;
+    GlobalTensor<int64_t> TOLD;
     GM_ADDR GATHERED = nullptr;
     GlobalTensor<int64_t> MET;
 
@@ -47,6 +50,31 @@ struct Program : Peers {
         }
         SyncAll();
         return meeting;
+    }
+
+    // From common/same_sizes.py.
+    // For each size, gives a rank's value that differs, or else this one. All vector cores call it.
+    //
+    // If any two ranks differ, every core of every rank learns it. Afterwards, all ranks have
+    // finished their earlier launches.
+    __aicore__ inline void other_sizes(int64_t rows, int64_t columns, int64_t &m_2, int64_t &my_)
+    {
+        const GlobalTensor<int64_t> sizes = SIZES[epoch % 2 * ranks * 2 * 8];
+        for (int32_t peer = core; peer < ranks; peer += cores) {
+            Signal(At(sizes, peer)[rank * 16], rows);
+            Signal(At(sizes, peer)[rank * 16 + 8], columns);
+        }
+        sync_ranks(TOLD);
+        int64_t other_rows = rows;
+        int64_t other_columns = columns;
+        for (int32_t peer = 0; peer < ranks; ++peer) {
+            const int64_t their_rows = Get(sizes, peer * 16);
+            const int64_t their_columns = Get(sizes, peer * 16 + 8);
+            other_rows = their_rows != rows ? their_rows : other_rows;
+            other_columns = their_columns != columns ? their_columns : other_columns;
+        }
+        m_2 = other_rows;
+        my_ = other_columns;
     }
 
     // From ascgen/lib/work.py.
@@ -236,6 +264,11 @@ struct Program : Peers {
         constexpr int32_t FREE = 1;
         if ASCEND_IS_AIV {
             const int64_t steps = CeilDiv(m, chunk);
+
+            // Now no cube of any rank reads the window in an earlier launch.
+            int64_t m_2{};
+            int64_t my_{};
+            other_sizes(m, k, m_2, my_);
             for (int64_t step = 0; step < steps; ++step) {
                 const int64_t start = step * chunk;
                 const int64_t count = Min(chunk, m - start);
@@ -244,11 +277,21 @@ struct Program : Peers {
                     CrossCoreWaitFlag(FREE);
                 }
 
-                // Now no cube of any rank reads this side, not even in an earlier launch.
-                sync_ranks(MET);
-                send_to_all<T>(gathered[rank * chunk * k], a[start * k], count);
-                sync_ranks(MET);
+                // Ranks that differ in m never meet, and only let their cubes finish.
+                if (m_2 == m) {
+                    // Now no cube of any rank reads this side.
+                    if (step >= 2) {
+                        sync_ranks(MET);
+                    }
+                    send_to_all<T>(gathered[rank * chunk * k], a[start * k], count);
+                    sync_ranks(MET);
+                }
                 CrossCoreSetFlag<2, PIPE_MTE3>(READY);
+            }
+            if (m_2 != m) {
+                // m is {m} on this rank, but {m_2} on another
+                Fail(1, m, m_2);
+                return;
             }
         }
         if ASCEND_IS_AIC {
@@ -278,12 +321,15 @@ struct Program : Peers {
 } // namespace
 
 extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_matmul_f16_kernel(uint64_t ffts,
-    GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR GATHERED_f16, GM_ADDR MET, int64_t k, int64_t m, int64_t n, int64_t chunk)
+    GM_ADDR control, GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR SIZES, GM_ADDR TOLD, GM_ADDR GATHERED_f16, GM_ADDR MET,
+    int64_t k, int64_t m, int64_t n, int64_t chunk)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
+    program.SIZES = Tensor<int64_t>(SIZES);
+    program.TOLD = Tensor<int64_t>(TOLD);
     program.GATHERED = GATHERED_f16;
     program.MET = Tensor<int64_t>(MET);
     program.k = k;
@@ -291,6 +337,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_m
     program.n = n;
     program.chunk = chunk;
     if ASCEND_IS_AIV {
+        program.epoch = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     }
@@ -300,25 +347,31 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_m
     }
 }
 
-void all_gather_matmul_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *GATHERED_f16, uint8_t *MET, int64_t k, int64_t m, int64_t n, int64_t chunk)
+void all_gather_matmul_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *GATHERED_f16, uint8_t *MET, int64_t k, int64_t m,
+    int64_t n, int64_t chunk)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     AscendC::SetKernelMode(KernelMode::MIX_MODE);
-    ICPU_RUN_KF(all_gather_matmul_f16_kernel, cores / 2, ffts, a, b, c, GATHERED_f16, MET, k, m, n, chunk);
+    ICPU_RUN_KF(all_gather_matmul_f16_kernel, cores / 2, ffts, control, a, b, c, SIZES, TOLD, GATHERED_f16, MET, k, m,
+        n, chunk);
 #else
-    all_gather_matmul_f16_kernel<<<cores / 2, nullptr, stream>>>(ffts, a, b, c, GATHERED_f16, MET, k, m, n, chunk);
+    all_gather_matmul_f16_kernel<<<cores / 2, nullptr,
+        stream>>>(ffts, control, a, b, c, SIZES, TOLD, GATHERED_f16, MET, k, m, n, chunk);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_matmul_bf16_kernel(uint64_t ffts,
-    GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR GATHERED_bf16, GM_ADDR MET, int64_t k, int64_t m, int64_t n, int64_t chunk)
+    GM_ADDR control, GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR SIZES, GM_ADDR TOLD, GM_ADDR GATHERED_bf16, GM_ADDR MET,
+    int64_t k, int64_t m, int64_t n, int64_t chunk)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
+    program.SIZES = Tensor<int64_t>(SIZES);
+    program.TOLD = Tensor<int64_t>(TOLD);
     program.GATHERED = GATHERED_bf16;
     program.MET = Tensor<int64_t>(MET);
     program.k = k;
@@ -326,6 +379,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_m
     program.n = n;
     program.chunk = chunk;
     if ASCEND_IS_AIV {
+        program.epoch = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     }
@@ -335,14 +389,17 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_m
     }
 }
 
-void all_gather_matmul_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *GATHERED_bf16, uint8_t *MET, int64_t k, int64_t m, int64_t n, int64_t chunk)
+void all_gather_matmul_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *GATHERED_bf16, uint8_t *MET, int64_t k, int64_t m,
+    int64_t n, int64_t chunk)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     AscendC::SetKernelMode(KernelMode::MIX_MODE);
-    ICPU_RUN_KF(all_gather_matmul_bf16_kernel, cores / 2, ffts, a, b, c, GATHERED_bf16, MET, k, m, n, chunk);
+    ICPU_RUN_KF(all_gather_matmul_bf16_kernel, cores / 2, ffts, control, a, b, c, SIZES, TOLD, GATHERED_bf16, MET, k,
+        m, n, chunk);
 #else
-    all_gather_matmul_bf16_kernel<<<cores / 2, nullptr, stream>>>(ffts, a, b, c, GATHERED_bf16, MET, k, m, n, chunk);
+    all_gather_matmul_bf16_kernel<<<cores / 2, nullptr,
+        stream>>>(ffts, control, a, b, c, SIZES, TOLD, GATHERED_bf16, MET, k, m, n, chunk);
 #endif
 }

@@ -5,8 +5,10 @@
 
 #include <cstdint>
 
-void all_gather_matmul_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *GATHERED_f16, uint8_t *MET, int64_t k, int64_t m, int64_t n, int64_t chunk);
+void all_gather_matmul_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *GATHERED_f16, uint8_t *MET, int64_t k, int64_t m,
+    int64_t n, int64_t chunk);
 
-void all_gather_matmul_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *GATHERED_bf16, uint8_t *MET, int64_t k, int64_t m, int64_t n, int64_t chunk);
+void all_gather_matmul_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *GATHERED_bf16, uint8_t *MET, int64_t k, int64_t m,
+    int64_t n, int64_t chunk);

@@ -20,11 +20,24 @@ Status Called(const char *name, aclError error)
     return error == ACL_SUCCESS ? Status{} : Status{Status::RUNTIME_FAILED, Join(name, " failed with ", error)};
 }
 
+// Another generation has other sizes, and other rules for its instructions.
+Status CheckGeneration()
+{
+    const char *reported = aclrtGetSocName();
+    const std::string chip = reported != nullptr ? reported : "";
+    if (chip.empty() || chip.rfind("Ascend910B", 0) == 0 || chip.rfind("Ascend910_93", 0) == 0) {
+        return {};
+    }
+    return {Status::RUNTIME_FAILED, Join("this code was generated for Atlas A2 and A3, but the device is an ", chip,
+        ": run ascgen build again with --soc")};
+}
+
 // The vector cores of Ascend910B1, which this code was built for, or of this device if it has fewer.
 Status AskCores(int64_t &cores)
 {
     int32_t device = 0;
     Status status = Called("aclrtGetDevice", aclrtGetDevice(&device));
+    status = status.ok() ? CheckGeneration() : status;
     if (status.ok()) {
         status = Called("aclGetDeviceCapability", aclGetDeviceCapability(static_cast<uint32_t>(device),
             ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores));
@@ -43,6 +56,7 @@ struct Layout {
     int64_t SUMS_bf16 = 0;
     int64_t SUMS_f16 = 0;
     int64_t SUM_SENT = 0;
+    int64_t TOLD = 0;
 };
 
 // Also fills in the defaults of `sizes`.
@@ -71,6 +85,7 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
         CeilDiv(CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)), ranks) * Min(FloorDiv(8192, h), 8) * h * 2, 0),
         layout.bytes);
     layout.SUM_SENT = check.Place("SUM_SENT", CeilDiv(max_tokens, Min(FloorDiv(8192, h), 8)) * 8 * 8, layout.bytes);
+    layout.TOLD = check.Place("TOLD", Size(2) * ranks * 8 * 8, layout.bytes);
     return layout;
 }
 
@@ -221,6 +236,47 @@ Status Release(void *&ticket, void *&allocation)
     return {};
 }
 
+// A table of the control area has a cache line for each core.
+using Table = int64_t[48][8];
+
+// Reads a table of records, and clears it if the first word of any line is set.
+Status TakeRecords(uint8_t *table, Table &records)
+{
+    constexpr size_t size = sizeof(Table);
+    const Status status = Called("aclrtMemcpy", aclrtMemcpy(records, size, table, size, ACL_MEMCPY_DEVICE_TO_HOST));
+    for (const auto &record : records) {
+        if (status.ok() && record[0] != 0) {
+            return Called("aclrtMemset", aclrtMemset(table, size, 0, size));
+        }
+    }
+    return status;
+}
+
+std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
+{
+    switch (number) {
+        case 1:
+            return Join("tokens is ", values[0], " on this rank, but ", values[1], " on another");
+        default:
+            return "the record of a failed requirement was overwritten";
+    }
+}
+
+// A record holds the number of its message, and then the values in it.
+Status TakeFailure(uint8_t *control, int64_t rank)
+{
+    Table records = {};
+    const Status status = TakeRecords(control, records);
+    for (int core = 0; core < 48; ++core) {
+        if (records[core][0] != 0) {
+            const std::string message = Message(records[core][0], records[core] + 1);
+            return {status.ok() ? Status::REQUIREMENT_FAILED : status.code,
+                Join("rank ", rank, ", core ", core, ": ", message, status.ok() ? "" : "; ", status.message)};
+        }
+    }
+    return status;
+}
+
 } // namespace
 
 Status Context::WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes)
@@ -249,6 +305,7 @@ void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
     windows_[3] = base + layout.SUMS_bf16;
     windows_[4] = base + layout.SUMS_f16;
     windows_[5] = base + layout.SUM_SENT;
+    windows_[6] = base + layout.TOLD;
     sizes_ = sizes;
     rank_ = rank;
     ranks_ = ranks;
@@ -310,7 +367,7 @@ Status Context::all_reduce_norm_bf16(aclrtStream stream, const void *x, void *re
     }
     all_reduce_norm_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
         Address(x), Address(residual), Address(gamma), Address(y), eps, windows_[0], windows_[2], windows_[3],
-        windows_[5], tokens, max_tokens, h);
+        windows_[5], windows_[6], tokens, max_tokens, h);
     return {};
 }
 
@@ -340,7 +397,7 @@ Status Context::all_reduce_norm_f16(aclrtStream stream, const void *x, void *res
     }
     all_reduce_norm_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
         Address(x), Address(residual), Address(gamma), Address(y), eps, windows_[1], windows_[2], windows_[4],
-        windows_[5], tokens, max_tokens, h);
+        windows_[5], windows_[6], tokens, max_tokens, h);
     return {};
 }
 
@@ -350,6 +407,7 @@ Status Context::Synchronize(aclrtStream stream)
         return Refused("the context has not been created");
     }
     Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
+    status = status.ok() ? TakeFailure(control_, rank_) : status;
     return status;
 }
 

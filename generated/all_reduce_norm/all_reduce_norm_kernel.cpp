@@ -16,13 +16,23 @@ struct Program : Peers {
     int64_t max_tokens = 0;
     int32_t h = 0;
     int32_t TILE = 0;
+    int64_t BATCHES = 0;
     int64_t epoch = 0;
     GM_ADDR PARTS = nullptr;
     GlobalTensor<int64_t> PART_SENT;
     GM_ADDR SUMS = nullptr;
     GlobalTensor<int64_t> SUM_SENT;
+    GlobalTensor<int64_t> TOLD;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
+
+    __aicore__ inline void tell_tokens()
+    {
+        for (int32_t peer = cores - 1 - core; peer < ranks; peer += cores) {
+            const GlobalTensor<int64_t> told = At(TOLD, peer)[epoch % 2 * ranks * 8];
+            StoreElement(told[rank * 8], epoch * BATCHES + tokens);
+        }
+    }
 
     template <typename T>
     __aicore__ inline void send_parts(const GlobalTensor<T> &x, int64_t tiles)
@@ -47,15 +57,33 @@ struct Program : Peers {
         WaitFlag<HardEvent::MTE3_MTE2>(PART_BUFFER_FREE);
     }
 
+    // Compiled hosts do not compare a uniform dim. If it differs, every core of every rank ends here.
+    __aicore__ inline void require_same_tokens()
+    {
+        int64_t theirs = tokens;
+        const int64_t base = epoch * BATCHES;
+        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads TOLD, which asc.signal wrote.
+        for (int32_t peer = 0; peer < ranks; ++peer) {
+            WaitUntil<Is::GE>(TOLD[(epoch % 2 * ranks + peer) * 8], base);
+            const int64_t tokens_2 = Get(TOLD, (epoch % 2 * ranks + peer) * 8) - base;
+            theirs = tokens_2 != tokens ? tokens_2 : theirs;
+        }
+        const bool same = theirs == tokens;
+        if (!same) {
+            // tokens is {tokens} on this rank, but {theirs} on another
+            Fail(1, tokens, theirs);
+            return;
+        }
+    }
+
     // The parts are added in the order of the ranks, so the bits do not depend on the timing.
     template <typename T, RoundMode ROUNDING>
     __aicore__ inline void sum_parts(int64_t tiles, const LocalTensor<float> &wide, const LocalTensor<T> &loaded)
     {
         constexpr int32_t LOADED_FREE = 2;
-        SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads PART_SENT, which asc.signal wrote.
         SetAndWait<HardEvent::V_MTE2>(4); // Added because MTE2 writes loaded, which asc.cast read.
-        SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
-        SetFlag<HardEvent::V_MTE2>(LOADED_FREE + 1);
+        SetTracked<HardEvent::V_MTE2>(LOADED_FREE);
+        SetTracked<HardEvent::V_MTE2>(LOADED_FREE + 1);
         for (int64_t i = core * ranks + rank; i < tiles; i += cores * ranks) {
             const int64_t n = Min(TILE, tokens - i * TILE);
             const LocalTensor<T> rounded = ub.GetWithOffset<T>(8192, 163872);
@@ -66,12 +94,12 @@ struct Program : Peers {
             for (int32_t peer = 0; peer < ranks; ++peer) {
                 WaitUntil<Is::GE>(PART_SENT[(i / ranks * ranks + peer) * 8], epoch);
                 // Added because MTE2 writes loaded, which asc.cast read in an earlier iteration.
-                WaitFlag<HardEvent::V_MTE2>(LOADED_FREE + peer % 2);
+                WaitTracked<HardEvent::V_MTE2>(LOADED_FREE + peer % 2);
                 CopyIn(loaded[peer % 2 * 8192], Tensor<T>(PARTS)[(i / ranks * ranks + peer) * TILE * h], n * h);
                 SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads loaded, which asc.copy wrote.
                 PipeBarrier<PIPE_V>(); // Added because V writes wide, which asc.add read in an earlier iteration.
                 Cast(term, loaded[peer % 2 * 8192], RoundMode::CAST_NONE, static_cast<int32_t>(n * h));
-                SetFlag<HardEvent::V_MTE2>(LOADED_FREE + peer % 2);
+                SetTracked<HardEvent::V_MTE2>(LOADED_FREE + peer % 2);
                 PipeBarrier<PIPE_V>(); // Added because V reads wide, which asc.cast wrote.
                 Add(total, total, term, static_cast<int32_t>(n * h));
             }
@@ -87,8 +115,8 @@ struct Program : Peers {
                 StoreElement(At(SUM_SENT, peer)[i * 8], epoch);
             }
         }
-        WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
-        WaitFlag<HardEvent::V_MTE2>(LOADED_FREE + 1);
+        WaitTracked<HardEvent::V_MTE2>(LOADED_FREE);
+        WaitTracked<HardEvent::V_MTE2>(LOADED_FREE + 1);
     }
 
     // residual gains the sum of every rank's x, and y is the RMS norm of that, times gamma.
@@ -102,15 +130,20 @@ struct Program : Peers {
         const LocalTensor<T> loaded = ub.GetWithOffset<T>(16384, 65536);
         const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 98304);
         const int64_t tiles = CeilDiv(tokens, TILE);
+        tell_tokens();
         send_parts<T>(x, tiles);
         CopyIn(loaded, gamma, h);
         SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads loaded, which asc.copy wrote.
         Cast(weights, loaded, RoundMode::CAST_NONE, h);
+        require_same_tokens();
+        if (HasFailed()) {
+            return;
+        }
         sum_parts<T, ROUNDING>(tiles, wide, loaded);
         SetAndWait<HardEvent::V_MTE2>(2); // Added because MTE2 writes loaded, which asc.cast read.
         SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads SUM_SENT, which asc.signal wrote.
-        SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
-        SetFlag<HardEvent::V_MTE2>(LOADED_FREE_2);
+        SetTracked<HardEvent::V_MTE2>(LOADED_FREE);
+        SetTracked<HardEvent::V_MTE2>(LOADED_FREE_2);
         for (int64_t i = core; i < tiles; i += cores) {
             const int64_t t = i * TILE;
             const int64_t n = Min(TILE, tokens - i * TILE);
@@ -119,19 +152,19 @@ struct Program : Peers {
             const LocalTensor<float> term = wide[8192];
             const LocalTensor<T> stored = ub.GetWithOffset<T>(16384, 131104);
             // Added because MTE2 writes loaded, which asc.cast read in an earlier iteration.
-            WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
+            WaitTracked<HardEvent::V_MTE2>(LOADED_FREE);
             CopyIn(loaded, residual[t * h], n * h);
             SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads loaded, which asc.copy wrote.
             Cast(term, loaded, RoundMode::CAST_NONE, static_cast<int32_t>(n * h));
-            SetFlag<HardEvent::V_MTE2>(LOADED_FREE);
+            SetTracked<HardEvent::V_MTE2>(LOADED_FREE);
             WaitUntil<Is::GE>(SUM_SENT[i * 8], epoch);
             // Added because MTE2 writes loaded, which asc.cast read in an earlier iteration.
-            WaitFlag<HardEvent::V_MTE2>(LOADED_FREE_2);
+            WaitTracked<HardEvent::V_MTE2>(LOADED_FREE_2);
             CopyIn(loaded[8192], At(Tensor<T>(SUMS), i % ranks)[i / ranks * TILE * h], n * h);
             SetAndWait<HardEvent::MTE2_V>(0); // Added because V reads loaded, which asc.copy wrote.
             PipeBarrier<PIPE_V>(); // Added because V writes wide, which asc.cast read in an earlier iteration.
             Cast(total, loaded[8192], RoundMode::CAST_NONE, static_cast<int32_t>(n * h));
-            SetFlag<HardEvent::V_MTE2>(LOADED_FREE_2);
+            SetTracked<HardEvent::V_MTE2>(LOADED_FREE_2);
             PipeBarrier<PIPE_V>(); // Added because V writes wide, which asc.cast wrote.
             Add(total, total, term, static_cast<int32_t>(n * h));
             PipeBarrier<PIPE_V>(); // Added because V reads wide, which asc.add wrote.
@@ -160,8 +193,8 @@ struct Program : Peers {
             SetAndWait<HardEvent::V_MTE3>(0); // Added because MTE3 reads stored, which asc.cast wrote.
             CopyOut(y[t * h], stored[8192], n * h);
         }
-        WaitFlag<HardEvent::V_MTE2>(LOADED_FREE_2);
-        WaitFlag<HardEvent::V_MTE2>(LOADED_FREE);
+        WaitTracked<HardEvent::V_MTE2>(LOADED_FREE_2);
+        WaitTracked<HardEvent::V_MTE2>(LOADED_FREE);
     }
 };
 
@@ -170,7 +203,7 @@ struct Program : Peers {
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void all_reduce_norm_bf16_kernel(uint64_t ffts,
     GM_ADDR control, GM_ADDR x, GM_ADDR residual, GM_ADDR gamma, GM_ADDR y, float eps, GM_ADDR PARTS_bf16,
-    GM_ADDR PART_SENT, GM_ADDR SUMS_bf16, GM_ADDR SUM_SENT, int64_t tokens, int64_t max_tokens, int64_t h)
+    GM_ADDR PART_SENT, GM_ADDR SUMS_bf16, GM_ADDR SUM_SENT, GM_ADDR TOLD, int64_t tokens, int64_t max_tokens, int64_t h)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
@@ -180,10 +213,12 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void all_reduce_n
     program.PART_SENT = Tensor<int64_t>(PART_SENT);
     program.SUMS = SUMS_bf16;
     program.SUM_SENT = Tensor<int64_t>(SUM_SENT);
+    program.TOLD = Tensor<int64_t>(TOLD);
     program.tokens = tokens;
     program.max_tokens = max_tokens;
     program.h = static_cast<int32_t>(h);
     program.TILE = Min(8192 / program.h, 8);
+    program.BATCHES = program.max_tokens + 1;
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::V_MTE2>(5);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
@@ -198,21 +233,21 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void all_reduce_n
 
 void all_reduce_norm_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
     uint8_t *residual, uint8_t *gamma, uint8_t *y, float eps, uint8_t *PARTS_bf16, uint8_t *PART_SENT,
-    uint8_t *SUMS_bf16, uint8_t *SUM_SENT, int64_t tokens, int64_t max_tokens, int64_t h)
+    uint8_t *SUMS_bf16, uint8_t *SUM_SENT, uint8_t *TOLD, int64_t tokens, int64_t max_tokens, int64_t h)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(all_reduce_norm_bf16_kernel, cores, ffts, control, x, residual, gamma, y, eps, PARTS_bf16, PART_SENT,
-        SUMS_bf16, SUM_SENT, tokens, max_tokens, h);
+        SUMS_bf16, SUM_SENT, TOLD, tokens, max_tokens, h);
 #else
     all_reduce_norm_bf16_kernel<<<cores, nullptr, stream>>>(ffts, control, x, residual, gamma, y, eps, PARTS_bf16,
-        PART_SENT, SUMS_bf16, SUM_SENT, tokens, max_tokens, h);
+        PART_SENT, SUMS_bf16, SUM_SENT, TOLD, tokens, max_tokens, h);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void all_reduce_norm_f16_kernel(uint64_t ffts,
     GM_ADDR control, GM_ADDR x, GM_ADDR residual, GM_ADDR gamma, GM_ADDR y, float eps, GM_ADDR PARTS_f16,
-    GM_ADDR PART_SENT, GM_ADDR SUMS_f16, GM_ADDR SUM_SENT, int64_t tokens, int64_t max_tokens, int64_t h)
+    GM_ADDR PART_SENT, GM_ADDR SUMS_f16, GM_ADDR SUM_SENT, GM_ADDR TOLD, int64_t tokens, int64_t max_tokens, int64_t h)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
@@ -222,10 +257,12 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void all_reduce_n
     program.PART_SENT = Tensor<int64_t>(PART_SENT);
     program.SUMS = SUMS_f16;
     program.SUM_SENT = Tensor<int64_t>(SUM_SENT);
+    program.TOLD = Tensor<int64_t>(TOLD);
     program.tokens = tokens;
     program.max_tokens = max_tokens;
     program.h = static_cast<int32_t>(h);
     program.TILE = Min(8192 / program.h, 8);
+    program.BATCHES = program.max_tokens + 1;
     program.epoch = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::V_MTE2>(5);
     program.ReserveEvents<HardEvent::V_MTE3>(1);
@@ -240,14 +277,14 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void all_reduce_n
 
 void all_reduce_norm_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
     uint8_t *residual, uint8_t *gamma, uint8_t *y, float eps, uint8_t *PARTS_f16, uint8_t *PART_SENT,
-    uint8_t *SUMS_f16, uint8_t *SUM_SENT, int64_t tokens, int64_t max_tokens, int64_t h)
+    uint8_t *SUMS_f16, uint8_t *SUM_SENT, uint8_t *TOLD, int64_t tokens, int64_t max_tokens, int64_t h)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(all_reduce_norm_f16_kernel, cores, ffts, control, x, residual, gamma, y, eps, PARTS_f16, PART_SENT,
-        SUMS_f16, SUM_SENT, tokens, max_tokens, h);
+        SUMS_f16, SUM_SENT, TOLD, tokens, max_tokens, h);
 #else
     all_reduce_norm_f16_kernel<<<cores, nullptr, stream>>>(ffts, control, x, residual, gamma, y, eps, PARTS_f16,
-        PART_SENT, SUMS_f16, SUM_SENT, tokens, max_tokens, h);
+        PART_SENT, SUMS_f16, SUM_SENT, TOLD, tokens, max_tokens, h);
 #endif
 }

@@ -7,8 +7,8 @@
 
 void all_reduce_norm_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
     uint8_t *residual, uint8_t *gamma, uint8_t *y, float eps, uint8_t *PARTS_bf16, uint8_t *PART_SENT,
-    uint8_t *SUMS_bf16, uint8_t *SUM_SENT, int64_t tokens, int64_t max_tokens, int64_t h);
+    uint8_t *SUMS_bf16, uint8_t *SUM_SENT, uint8_t *TOLD, int64_t tokens, int64_t max_tokens, int64_t h);
 
 void all_reduce_norm_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *x,
     uint8_t *residual, uint8_t *gamma, uint8_t *y, float eps, uint8_t *PARTS_f16, uint8_t *PART_SENT,
-    uint8_t *SUMS_f16, uint8_t *SUM_SENT, int64_t tokens, int64_t max_tokens, int64_t h);
+    uint8_t *SUMS_f16, uint8_t *SUM_SENT, uint8_t *TOLD, int64_t tokens, int64_t max_tokens, int64_t h);

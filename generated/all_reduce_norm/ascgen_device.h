@@ -9,6 +9,10 @@
 #include "tikicpulib.h"
 #endif
 
+#if defined(__NPU_ARCH__) && __NPU_ARCH__ != 2201
+#error "This code was generated for Atlas A2 and A3. For another chip, run ascgen build again with --soc."
+#endif
+
 namespace {
 namespace ascgen_device {
 
@@ -456,6 +460,21 @@ public:
     __aicore__ inline int64_t CommFlags() { return 8; }
 
     __aicore__ inline bool HasFailed() const { return failed_; }
+
+    // An event that is left set would break the next kernel, so Fail has to know which ones are.
+    template <HardEvent event>
+    __aicore__ inline void SetTracked(int32_t id)
+    {
+        SetFlag<event>(id);
+        Pending<event>() |= 1U << id;
+    }
+
+    template <HardEvent event>
+    __aicore__ inline void WaitTracked(int32_t id)
+    {
+        WaitFlag<event>(id);
+        Pending<event>() &= ~(1U << id);
+    }
 
     // Sends one element by DMA. The slots are used in turn, so only each 16th store waits for MTE3.
     template <typename T>
@@ -950,7 +969,7 @@ public:
         return ub.GetWithOffset<T>(static_cast<uint32_t>(count), static_cast<uint32_t>(at));
     }
 
-    // The vendor's ReduceSum adds each 256 bytes as a tree, and then those sums in sequence.
+    // The order in which the vendor's ReduceSum adds depends on the chip.
     template <typename T>
     __aicore__ inline float SumOf(const LocalTensor<T> &src, int64_t count)
     {
@@ -1197,10 +1216,28 @@ private:
     GlobalTensor<int64_t> control_;
     uint32_t stores_ = 0;
     bool failed_ = false;
+    uint32_t pending_[1] = {};
 
     __aicore__ inline void Abandon()
     {
+        Settle<HardEvent::V_MTE2>();
         failed_ = true;
+    }
+
+    template <HardEvent event>
+    __aicore__ inline uint32_t &Pending()
+    {
+        return pending_[0];
+    }
+
+    template <HardEvent event>
+    __aicore__ inline void Settle()
+    {
+        for (int32_t id = 0; id < 6; ++id) {
+            if ((Pending<event>() & (1U << id)) != 0) {
+                WaitTracked<event>(id);
+            }
+        }
     }
 
     template <typename T>

@@ -6,10 +6,8 @@
 // assist_info holds the last three of those. ep_recv_count is the running total of rows for each
 // (local expert, source rank). Rows past its last entry are left untouched.
 //
-// A token crosses to a rank once, however many of its experts live there, and each route adds an
-// entry to a list. The receiver's cores cut the lists into equal parts and sort them by counting.
 // An id of -1 is padding, and is skipped. bs may differ by rank, and launches need no barrier
-// between ranks.
+// between ranks. The phases are in common/moe_dispatch.py.
 #include "ascgen_device.h"
 #include "dispatch_launch.h"
 
@@ -39,7 +37,7 @@ struct Program : Peers {
     int64_t topk = 0;
     int32_t experts_per_rank = 0;
     int64_t max_bs = 0;
-    int64_t epoch = 0;
+    int64_t epoch_of_DISPATCH_TURN = 0;
     GM_ADDR INBOX = nullptr;
     GlobalTensor<int64_t> LISTS;
     GlobalTensor<int64_t> DISPATCH_NOTES;
@@ -124,6 +122,7 @@ struct Program : Peers {
         return verdict;
     }
 
+    // From common/moe_dispatch.py.
     __aicore__ inline void send_entries(const LocalTensor<int64_t> &entries, int32_t entries_length, int32_t peer,
         const LocalTensor<int32_t> &next_entry, int32_t side)
     {
@@ -133,6 +132,7 @@ struct Program : Peers {
         CopyOut(At(LISTS, peer)[(side * ranks + rank) * max_bs * topk + start], entries, stop - start);
     }
 
+    // From common/moe_dispatch.py.
     // Adds this core's share of the routes to the lists, after those of earlier cores.
     __aicore__ inline void send_routes(const GlobalTensor<int32_t> &ids, const LocalTensor<int32_t> &next_entry,
         int32_t side)
@@ -190,9 +190,11 @@ struct Program : Peers {
         return slot;
     }
 
+    // From common/moe_dispatch.py.
     // Each team of cores serves its own peers, so that no link waits for another.
     template <typename T>
-    __aicore__ inline void send_tokens(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids, int32_t side)
+    __aicore__ inline void send_tokens(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
+        const GlobalTensor<T> &inbox, int32_t side)
     {
         const LocalTensor<T> staged = ub.GetWithOffset<T>(24576, 45056);
         const LocalTensor<int32_t> last_token = ub.GetWithOffset<int32_t>(1024, 45056 + 24576 * sizeof(T));
@@ -216,8 +218,7 @@ struct Program : Peers {
                 const bool is_own = 0 <= peer && peer < ranks && FloorMod(peer, teams) == team;
                 if (is_own && Get(last_token, peer) != token) {
                     Put(last_token, peer, static_cast<int32_t>(token));
-                    const GlobalTensor<T> row = At(Tensor<T>(INBOX),
-                        peer)[((side * ranks + rank) * max_bs + token) * h];
+                    const GlobalTensor<T> row = At(inbox, peer)[((side * ranks + rank) * max_bs + token) * h];
                     slot = move_row<T>(row, x[token * h], staged, LOADED, STORED, slot);
                 }
             }
@@ -301,6 +302,7 @@ struct Program : Peers {
         return total;
     }
 
+    // From common/moe_dispatch.py.
     // Loads as much of a list's [start:stop] as fits, once all earlier work is done.
     __aicore__ inline int64_t load_entries(const LocalTensor<int64_t> &entries, int32_t side, int32_t source,
         int64_t start, int64_t stop)
@@ -312,6 +314,7 @@ struct Program : Peers {
         return count;
     }
 
+    // From common/moe_dispatch.py.
     // Counts by expert this core's share of the lists, which it takes as laid end to end.
     __aicore__ inline void count_arrivals(const LocalTensor<int64_t> &notes, int64_t arrivals, int32_t side,
         const LocalTensor<int32_t> &counts)
@@ -337,6 +340,7 @@ struct Program : Peers {
         }
     }
 
+    // From common/moe_dispatch.py.
     // Finds the row of expand_x for this core's first arrival at each expert.
     __aicore__ inline void find_rows(int64_t verdict, const LocalTensor<int64_t> &notes, int32_t side,
         const GlobalTensor<int32_t> &table, const LocalTensor<int32_t> &next_row,
@@ -365,9 +369,10 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
+    // From common/moe_dispatch.py.
     // Queues one load of each tile, and a store to each of `rows`. Gives the next slot.
     template <typename T>
-    __aicore__ inline int32_t spread_token(const GlobalTensor<T> &expand_x, const LocalTensor<int32_t> &rows,
+    __aicore__ inline int32_t spread_token(const GlobalTensor<T> &output, const LocalTensor<int32_t> &rows,
         int32_t rows_length, const GlobalTensor<T> &arrival, const LocalTensor<T> &staged, int32_t loaded,
         int32_t stored, int32_t slot)
     {
@@ -378,7 +383,7 @@ struct Program : Peers {
             SetFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             WaitFlag<HardEvent::MTE2_MTE3>(loaded + slot);
             for (int32_t index = 0; index < rows_length; ++index) {
-                CopyOut(expand_x[Get(rows, index) * h + start], staged[slot * TILE], size);
+                CopyOut(output[Get(rows, index) * h + start], staged[slot * TILE], size);
             }
             SetFlag<HardEvent::MTE3_MTE2>(stored + slot);
             slot = (slot + 1) % SLOTS;
@@ -386,6 +391,7 @@ struct Program : Peers {
         return slot;
     }
 
+    // From common/moe_dispatch.py.
     __aicore__ inline void write_column(const GlobalTensor<int32_t> &column, const LocalTensor<int32_t> &values)
     {
         // A strided store takes each of its pieces from a block of its own.
@@ -398,10 +404,11 @@ struct Program : Peers {
         SetAndWait<HardEvent::MTE3_S>(0);
     }
 
+    // From common/moe_dispatch.py.
     // Moves the arrivals that this core counted to their rows.
     template <typename T>
-    __aicore__ inline void place_arrivals(const LocalTensor<int64_t> &notes, int32_t side,
-        const LocalTensor<int32_t> &next_row, const GlobalTensor<T> &expand_x,
+    __aicore__ inline void place_arrivals(const LocalTensor<int64_t> &notes, const GlobalTensor<T> &inbox,
+        int32_t side, const LocalTensor<int32_t> &next_row, const GlobalTensor<T> &expand_x,
         const GlobalTensor<int32_t> &assist_info, const GlobalTensor<int32_t> &segment_ends)
     {
         const LocalTensor<T> staged = ub.GetWithOffset<T>(24576, 45056);
@@ -440,8 +447,7 @@ struct Program : Peers {
                     const int32_t after = index + 1;
                     const int64_t next_token = (token + 1) * topk * MAX_EXPERTS;
                     if (after == count || Get(entries, after) >= next_token) {
-                        const GlobalTensor<T> arrival =
-                            Tensor<T>(INBOX)[((side * ranks + source) * max_bs + token) * h];
+                        const GlobalTensor<T> arrival = inbox[((side * ranks + source) * max_bs + token) * h];
                         const LocalTensor<int32_t> own = rows[placed];
                         const int32_t own_length = after - placed;
                         slot = spread_token<T>(expand_x, own, own_length, arrival, staged, LOADED, STORED, slot);
@@ -493,22 +499,27 @@ struct Program : Peers {
         }
     }
 
-    // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
+    // From common/moe_dispatch.py.
+    // Sends the rows of x, and places those that arrive.
+    //
+    // expand_x gets the first h elements of a row, and tails, unless it is None, gets the rest.
+    // The cores meet before they read x, so any of them may have written it.
     template <typename T>
-    __aicore__ inline void dispatch(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
-        const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &assist_info,
-        const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_token_nums)
+    __aicore__ inline void dispatch_rows(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
+        const GlobalTensor<T> &inbox, const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &assist_info,
+        const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_token_nums,
+        const GlobalTensor<int64_t> &verdicts, const GlobalTensor<int32_t> &by_rank,
+        const GlobalTensor<int32_t> &by_expert)
     {
-        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
-        const GlobalTensor<int32_t> by_rank = Tensor<int32_t>(by_rank_memory);
-        const GlobalTensor<int32_t> by_expert = Tensor<int32_t>(by_expert_memory);
         const LocalTensor<int32_t> next_entry = ub.GetWithOffset<int32_t>(1024, 0);
         const LocalTensor<int32_t> sent = ub.GetWithOffset<int32_t>(1024, 4096);
         const LocalTensor<int64_t> notes = ub.GetWithOffset<int64_t>(4096, 8192);
         const LocalTensor<int32_t> next_row = ub.GetWithOffset<int32_t>(1024, 40960);
         const GlobalTensor<int32_t> ids = expert_ids;
         const GlobalTensor<int32_t> segment_ends = ep_recv_count;
-        const int64_t turn = epoch;
+
+        // Kernels of one file that share these phases share their flags too, and so their turns.
+        const int64_t turn = epoch_of_DISPATCH_TURN;
         const int32_t side = static_cast<int32_t>(turn % 2);
         // full_op
         StartTimer(2);
@@ -519,13 +530,9 @@ struct Program : Peers {
             send_routes(ids, next_entry, side);
 
             // A token goes to a rank once, whatever the ids are.
-            // From here on, no byte of INBOX_i32 is used again after it is written.
-            // From here on, no byte of INBOX_f16 is used again after it is written.
-            // From here on, no byte of INBOX_bf16 is used again after it is written.
-            send_tokens<T>(x, expert_ids, side);
-            // From here on, bytes of INBOX_i32 may be used again.
-            // From here on, bytes of INBOX_f16 may be used again.
-            // From here on, bytes of INBOX_bf16 may be used again.
+            // From here on, no byte of inbox is used again after it is written.
+            send_tokens<T>(x, expert_ids, inbox, side);
+            // From here on, bytes of inbox may be used again.
         }
         StopTimer(3);
         verdict = exchange(turn, verdict, sent, notes, verdicts, DISPATCH_NOTES, DISPATCH_TURN);
@@ -534,7 +541,7 @@ struct Program : Peers {
         // The counting gives each arrival a row of its own.
         if (verdict == 0) {
             // From here on, no byte of expand_x, assist_info is used again after it is written.
-            place_arrivals<T>(notes, side, next_row, expand_x, assist_info, segment_ends);
+            place_arrivals<T>(notes, inbox, side, next_row, expand_x, assist_info, segment_ends);
             // From here on, bytes of expand_x, assist_info may be used again.
         }
         StopTimer(2);
@@ -544,6 +551,19 @@ struct Program : Peers {
                 return;
             }
         }
+    }
+
+    // Gathers the tokens of this rank's experts. After a bad id, no rank writes an output.
+    template <typename T>
+    __aicore__ inline void dispatch(const GlobalTensor<T> &x, const GlobalTensor<int32_t> &expert_ids,
+        const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &assist_info,
+        const GlobalTensor<int32_t> &ep_recv_count, const GlobalTensor<int32_t> &expert_token_nums)
+    {
+        const GlobalTensor<int64_t> verdicts = Tensor<int64_t>(verdicts_memory);
+        const GlobalTensor<int32_t> by_rank = Tensor<int32_t>(by_rank_memory);
+        const GlobalTensor<int32_t> by_expert = Tensor<int32_t>(by_expert_memory);
+        dispatch_rows<T>(x, expert_ids, Tensor<T>(INBOX), expand_x, assist_info, ep_recv_count, expert_token_nums,
+            verdicts, by_rank, by_expert);
     }
 };
 
@@ -572,7 +592,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_i32
     program.topk = topk;
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
-    program.epoch = program.CountLaunch(0);
+    program.epoch_of_DISPATCH_TURN = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.dispatch<int32_t>(Tensor<int32_t>(x), Tensor<int32_t>(expert_ids), Tensor<int32_t>(expand_x),
@@ -620,7 +640,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_f16
     program.topk = topk;
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
-    program.epoch = program.CountLaunch(0);
+    program.epoch_of_DISPATCH_TURN = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.dispatch<half>(Tensor<half>(x), Tensor<int32_t>(expert_ids), Tensor<half>(expand_x),
@@ -668,7 +688,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void dispatch_bf1
     program.topk = topk;
     program.experts_per_rank = static_cast<int32_t>(experts_per_rank);
     program.max_bs = max_bs;
-    program.epoch = program.CountLaunch(0);
+    program.epoch_of_DISPATCH_TURN = program.CountLaunch(0);
     program.ReserveEvents<HardEvent::MTE2_MTE3>(3);
     program.ReserveEvents<HardEvent::MTE3_MTE2>(3);
     program.dispatch<bfloat16_t>(Tensor<bfloat16_t>(x), Tensor<int32_t>(expert_ids), Tensor<bfloat16_t>(expand_x),

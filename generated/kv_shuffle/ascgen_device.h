@@ -9,6 +9,10 @@
 #include "tikicpulib.h"
 #endif
 
+#if defined(__NPU_ARCH__) && __NPU_ARCH__ != 2201
+#error "This code was generated for Atlas A2 and A3. For another chip, run ascgen build again with --soc."
+#endif
+
 namespace {
 namespace ascgen_device {
 

@@ -20,11 +20,24 @@ Status Called(const char *name, aclError error)
     return error == ACL_SUCCESS ? Status{} : Status{Status::RUNTIME_FAILED, Join(name, " failed with ", error)};
 }
 
+// Another generation has other sizes, and other rules for its instructions.
+Status CheckGeneration()
+{
+    const char *reported = aclrtGetSocName();
+    const std::string chip = reported != nullptr ? reported : "";
+    if (chip.empty() || chip.rfind("Ascend910B", 0) == 0 || chip.rfind("Ascend910_93", 0) == 0) {
+        return {};
+    }
+    return {Status::RUNTIME_FAILED, Join("this code was generated for Atlas A2 and A3, but the device is an ", chip,
+        ": run ascgen build again with --soc")};
+}
+
 // The vector cores of Ascend910B1, which this code was built for, or of this device if it has fewer.
 Status AskCores(int64_t &cores)
 {
     int32_t device = 0;
     Status status = Called("aclrtGetDevice", aclrtGetDevice(&device));
+    status = status.ok() ? CheckGeneration() : status;
     if (status.ok()) {
         status = Called("aclGetDeviceCapability", aclGetDeviceCapability(static_cast<uint32_t>(device),
             ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores));
@@ -41,14 +54,14 @@ struct Layout {
     int64_t WEIGHTS = 0;
     int64_t ENDS = 0;
     int64_t OFFERED = 0;
-    int64_t FETCHED = 0;
-    int64_t SUMMED = 0;
     int64_t OUTBOX = 0;
-    int64_t RETURNED = 0;
-    int64_t INBOX = 0;
+    int64_t FETCHED = 0;
     int64_t OUT_PLAN = 0;
+    int64_t INBOX = 0;
     int64_t IN_PLANS = 0;
+    int64_t SUMMED = 0;
     int64_t LENGTHS = 0;
+    int64_t RETURNED = 0;
     int64_t ARRIVED = 0;
     int64_t READY = 0;
 };
@@ -72,18 +85,18 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     layout.WEIGHTS = check.Place("WEIGHTS", Size(8) * max_bs * ranks * Min(experts_per_rank, topk) * 4, layout.bytes);
     layout.ENDS = check.Place("ENDS", Size(8) * experts_per_rank * ranks * 4, layout.bytes);
     layout.OFFERED = check.Place("OFFERED", 512, layout.bytes);
-    layout.FETCHED = check.Place("FETCHED", 512, layout.bytes);
-    layout.SUMMED = check.Place("SUMMED", FloorDiv(ranks, 8) * max_bs * 8 * 8, layout.bytes);
     layout.OUTBOX = check.Place("OUTBOX", 2 * FloorDiv(ranks, 8) * max_bs * 2 * h, layout.bytes);
-    layout.RETURNED = check.Place("RETURNED", FloorDiv(ranks, 8) * 8 * 8, layout.bytes);
-    layout.INBOX = check.Place("INBOX", 2 * FloorDiv(ranks, 8) * max_bs * 2 * h, layout.bytes);
+    layout.FETCHED = check.Place("FETCHED", 512, layout.bytes);
     layout.OUT_PLAN = check.Place("OUT_PLAN", 2 * RoundUp(32 + RoundUp(Size(max_bs) * topk * 4, 32) +
         RoundUp(Size(max_bs) * topk * 4, 32) + RoundUp(Size(max_bs) * 4, 32) + RoundUp(Size(max_bs) * 4, 32), 512),
         layout.bytes);
+    layout.INBOX = check.Place("INBOX", 2 * FloorDiv(ranks, 8) * max_bs * 2 * h, layout.bytes);
     layout.IN_PLANS = check.Place("IN_PLANS", 2 * FloorDiv(ranks, 8) *
         RoundUp(32 + RoundUp(Size(max_bs) * topk * 4, 32) + RoundUp(Size(max_bs) * topk * 4, 32) +
         RoundUp(Size(max_bs) * 4, 32) + RoundUp(Size(max_bs) * 4, 32), 512), layout.bytes);
+    layout.SUMMED = check.Place("SUMMED", FloorDiv(ranks, 8) * max_bs * 8 * 8, layout.bytes);
     layout.LENGTHS = check.Place("LENGTHS", Size(experts_per_rank) * ranks * 4, layout.bytes);
+    layout.RETURNED = check.Place("RETURNED", 2 * FloorDiv(ranks, 8) * 8 * 8, layout.bytes);
     layout.ARRIVED = check.Place("ARRIVED", FloorDiv(ranks, 8) * 8 * 8, layout.bytes);
     layout.READY = check.Place("READY", Size(ranks) * 8 * 8, layout.bytes);
     return layout;
@@ -276,15 +289,19 @@ std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
 {
     switch (number) {
         case 1:
+            return Join("the dtype is f16 on some ranks, but bf16 on others");
+        case 2:
+            return Join("some ranks quantise their rows, but others do not");
+        case 3:
             return Join("expert_ids[", values[0], ", ", values[1], "] is ", values[2], ", but must be from -1 to ",
                 values[3]);
-        case 2:
-            return Join("expert_ids[", values[0], ", ", values[1], "] repeats expert ", values[2], " of that token");
-        case 3:
-            return Join("largest_bs is ", values[0], ", but ", values[1], " on another rank");
         case 4:
-            return Join("expert_token_nums_type must be 0 or 1, not ", values[0]);
+            return Join("expert_ids[", values[0], ", ", values[1], "] repeats expert ", values[2], " of that token");
         case 5:
+            return Join("largest_bs is ", values[0], ", but ", values[1], " on another rank");
+        case 6:
+            return Join("expert_token_nums_type must be 0 or 1, not ", values[0]);
+        case 7:
             return Join("bs is ", values[0], ", but ep_send_counts is for ", values[1], " tokens");
         default:
             return "the record of a failed requirement was overwritten";
@@ -332,14 +349,14 @@ void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
     windows_[1] = base + layout.WEIGHTS;
     windows_[2] = base + layout.ENDS;
     windows_[3] = base + layout.OFFERED;
-    windows_[4] = base + layout.FETCHED;
-    windows_[5] = base + layout.SUMMED;
-    windows_[6] = base + layout.OUTBOX;
-    windows_[7] = base + layout.RETURNED;
-    windows_[8] = base + layout.INBOX;
-    windows_[9] = base + layout.OUT_PLAN;
-    windows_[10] = base + layout.IN_PLANS;
-    windows_[11] = base + layout.LENGTHS;
+    windows_[4] = base + layout.OUTBOX;
+    windows_[5] = base + layout.FETCHED;
+    windows_[6] = base + layout.OUT_PLAN;
+    windows_[7] = base + layout.INBOX;
+    windows_[8] = base + layout.IN_PLANS;
+    windows_[9] = base + layout.SUMMED;
+    windows_[10] = base + layout.LENGTHS;
+    windows_[11] = base + layout.RETURNED;
     windows_[12] = base + layout.ARRIVED;
     windows_[13] = base + layout.READY;
     sizes_ = sizes;
@@ -423,7 +440,7 @@ Status Context::layered_dispatch_f16(aclrtStream stream, const void *x, const vo
     layered_moe_layered_dispatch_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), expert_token_nums_type, Address(performance_info),
-        Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9], windows_[10], windows_[11],
+        Address(x_active_mask), Address(route_mask), windows_[4], windows_[6], windows_[7], windows_[8], windows_[10],
         windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
@@ -474,7 +491,7 @@ Status Context::layered_dispatch_bf16(aclrtStream stream, const void *x, const v
     layered_moe_layered_dispatch_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), expert_token_nums_type, Address(performance_info),
-        Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9], windows_[10], windows_[11],
+        Address(x_active_mask), Address(route_mask), windows_[4], windows_[6], windows_[7], windows_[8], windows_[10],
         windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
@@ -526,9 +543,8 @@ Status Context::layered_dispatch_int8_f16(aclrtStream stream, const void *x, con
     layered_moe_layered_dispatch_int8_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), Address(dynamic_scales), expert_token_nums_type,
-        Address(performance_info), Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9],
-        windows_[10], windows_[11], windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank,
-        rows);
+        Address(performance_info), Address(x_active_mask), Address(route_mask), windows_[4], windows_[6], windows_[7],
+        windows_[8], windows_[10], windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
 
@@ -579,9 +595,8 @@ Status Context::layered_dispatch_int8_bf16(aclrtStream stream, const void *x, co
     layered_moe_layered_dispatch_int8_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(x), Address(expert_ids), Address(expert_scales), Address(expand_x), Address(expand_scales),
         Address(expert_token_nums), Address(ep_recv_counts), Address(dynamic_scales), expert_token_nums_type,
-        Address(performance_info), Address(x_active_mask), Address(route_mask), windows_[6], windows_[8], windows_[9],
-        windows_[10], windows_[11], windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank,
-        rows);
+        Address(performance_info), Address(x_active_mask), Address(route_mask), windows_[4], windows_[6], windows_[7],
+        windows_[8], windows_[10], windows_[12], windows_[13], bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
 
@@ -637,7 +652,7 @@ Status Context::layered_combine_f16(aclrtStream stream, const void *expand_x, co
     layered_moe_layered_combine_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
         Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
-        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory, bs,
+        windows_[3], windows_[4], windows_[5], windows_[7], windows_[9], windows_[11], workspace_ + served_memory, bs,
         max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
@@ -694,7 +709,7 @@ Status Context::layered_combine_bf16(aclrtStream stream, const void *expand_x, c
     layered_moe_layered_combine_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
         Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
-        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory, bs,
+        windows_[3], windows_[4], windows_[5], windows_[7], windows_[9], windows_[11], workspace_ + served_memory, bs,
         max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
@@ -751,8 +766,8 @@ Status Context::layered_combine_int8_f16(aclrtStream stream, const void *expand_
     layered_moe_layered_combine_int8_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
         Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
-        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory_2, bs,
-        max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        windows_[3], windows_[4], windows_[5], windows_[7], windows_[9], windows_[11], workspace_ + served_memory_2,
+        bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
 
@@ -808,8 +823,8 @@ Status Context::layered_combine_int8_bf16(aclrtStream stream, const void *expand
     layered_moe_layered_combine_int8_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(),
         control_, Address(expand_x), Address(ep_send_counts), Address(expand_scales), Address(x),
         Address(x_active_mask), Address(route_mask), Address(performance_info), windows_[0], windows_[1], windows_[2],
-        windows_[3], windows_[4], windows_[5], windows_[6], windows_[7], windows_[8], workspace_ + served_memory_2, bs,
-        max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        windows_[3], windows_[4], windows_[5], windows_[7], windows_[9], windows_[11], workspace_ + served_memory_2,
+        bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
     return {};
 }
 

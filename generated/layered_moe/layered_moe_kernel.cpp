@@ -13,12 +13,18 @@ namespace {
 namespace ascgen_device {
 
 struct Program : Peers {
+    static constexpr int32_t MODES = 16;
+    static constexpr int32_t PLAIN = 4;
+    static constexpr int32_t F16_ONE = 15360;
+    static constexpr int32_t IN_F16 = 1;
+    static constexpr int32_t IN_BF16 = 2;
     static constexpr int32_t LANES = 8;
     static constexpr int32_t ALL = 512;
     static constexpr int32_t MOVE_BYTES = 16384;
     static constexpr int32_t itemsize = 1;
     static constexpr int32_t MOVE_SLOTS = 2;
     static constexpr int32_t CYCLES_PER_US = 50;
+    static constexpr int32_t QUANTISED = 8;
     static constexpr float BOOST = 1.8446744e+19f;
     static constexpr int32_t itemsize_2 = 2;
     static constexpr int32_t itemsize_3 = 4;
@@ -62,20 +68,30 @@ struct Program : Peers {
     GlobalTensor<float> WEIGHTS;
     GlobalTensor<int32_t> ENDS;
     GlobalTensor<int64_t> OFFERED;
-    GlobalTensor<int64_t> FETCHED;
-    GlobalTensor<int64_t> SUMMED;
     GlobalTensor<uint8_t> OUTBOX;
-    GlobalTensor<int64_t> RETURNED;
-    GlobalTensor<uint8_t> INBOX;
+    GlobalTensor<int64_t> FETCHED;
     GlobalTensor<uint8_t> OUT_PLAN;
+    GlobalTensor<uint8_t> INBOX;
     GlobalTensor<uint8_t> IN_PLANS;
+    GlobalTensor<int64_t> SUMMED;
     GlobalTensor<int32_t> LENGTHS;
+    GlobalTensor<int64_t> RETURNED;
     GlobalTensor<int64_t> ARRIVED;
     GlobalTensor<int64_t> READY;
     GM_ADDR served_memory = nullptr;
     GM_ADDR served_memory_2 = nullptr;
 
     __aicore__ inline explicit Program(GM_ADDR control) : Peers(control) {}
+
+    // From common/layered_layout.py.
+    // The bits of a 1 tell the dtype. So both dtypes have the same code, which is checked once.
+    template <typename T>
+    __aicore__ inline int32_t mode_of(int32_t rows_2)
+    {
+        const LocalTensor<T> one = ub.GetWithOffset<T>(16, 0);
+        Put(one, 0, As<T>(1.0f));
+        return rows_2 | (Get(ViewAs<int16_t>(one), 0) == F16_ONE ? IN_F16 : IN_BF16);
+    }
 
     // From ascgen/lib/work.py.
     // This core's part of range(count), as start and stop, cut at multiples of `multiple`.
@@ -96,7 +112,7 @@ struct Program : Peers {
     // Phase 1: sorts the routes of this core's tokens. Gives the first bad route, or -1.
     __aicore__ inline int64_t plan_routes(const GlobalTensor<int32_t> &expert_ids,
         const GlobalTensor<float> &expert_scales, const GlobalTensor<uint8_t> &x_active_mask, bool has_x_active_mask,
-        const GlobalTensor<uint8_t> &route_mask, bool has_route_mask)
+        const GlobalTensor<uint8_t> &route_mask, bool has_route_mask, int32_t call)
     {
         const GlobalTensor<uint8_t> plan = OUT_PLAN[epoch_of_INBOX % 2 *
             RoundUp(32 + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * topk * 4, 32) + RoundUp(max_bs * 4, 32) +
@@ -113,6 +129,7 @@ struct Program : Peers {
         const LocalTensor<float> weights = ub.GetWithOffset<float>(8192, 65536);
         const LocalTensor<int32_t> servers = ub.GetWithOffset<int32_t>(512, 98304);
         const int64_t servers_length = stop - start;
+        SetAndWait<HardEvent::S_MTE2>(0); // Added because asc.copy overwrites what S read of ids.
         CopyIn(ids, expert_ids[low], high - low);
         CopyIn(weights, expert_scales[low], high - low);
         Duplicate(experts, -1.0f, static_cast<int32_t>(experts_length));
@@ -154,7 +171,7 @@ struct Program : Peers {
         CopyOut(ViewAs<int32_t>(plan[PLAN_SERVERS])[start], servers, stop - start);
         if (core == cores - 1) {
             StoreElement(ViewAs<int32_t>(plan), bs);
-            StoreElement(ViewAs<int32_t>(plan)[1], largest_bs);
+            StoreElement(ViewAs<int32_t>(plan)[1], call);
         }
         PipeBarrier<PIPE_ALL>();
         return bad;
@@ -459,7 +476,8 @@ struct Program : Peers {
             RoundUp(max_bs * 4, 32), 512)], PLAN_BYTES);
         CountFrom(places, static_cast<int16_t>(0), largest_bs * topk);
         PipeBarrier<PIPE_ALL>();
-        const int64_t bs_2 = Get(ViewAs<int32_t>(plan), 1) == largest_bs ? Get(ViewAs<int32_t>(plan), 0) : 0;
+        const int64_t bs_2 = FloorDiv(Get(ViewAs<int32_t>(plan), 1), MODES) == largest_bs ?
+            Get(ViewAs<int32_t>(plan), 0) : 0;
         CompareRows(1, bs_2 * topk, Row(masks), Row(ViewAs<float>(plan[32])), static_cast<float>(first), CMPMODE::GE);
         CompareRows(1, bs_2 * topk, Row(masks[1024]), Row(ViewAs<float>(plan[32])),
             static_cast<float>(first + experts), CMPMODE::LT);
@@ -472,7 +490,7 @@ struct Program : Peers {
     }
 
     // From common/layered_dispatch.py.
-    // Phase 2: the lengths of one source's segments. Gives that rank's largest_bs.
+    // Phase 2: the lengths of one source's segments. Gives that rank's call.
     __aicore__ inline int32_t count_rows(int32_t source, const GlobalTensor<int64_t> &performance_info,
         bool has_performance_info)
     {
@@ -501,13 +519,14 @@ struct Program : Peers {
     }
 
     // From common/layered_dispatch.py.
-    // Phase 2. Gives a rank's largest_bs: one that differs, if this core has seen one.
+    // Phase 2. Gives a rank's call: one that differs, if this core has seen one.
     template <typename T>
-    __aicore__ inline int32_t send_and_count(const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
+    __aicore__ inline int32_t send_and_count(const GlobalTensor<int64_t> &performance_info, bool has_performance_info,
+        int32_t call)
     {
         const int32_t side = static_cast<int32_t>(epoch_of_INBOX % 2);
         const int32_t here = server;
-        int32_t theirs = largest_bs;
+        int32_t theirs = call;
         Publish();
         SyncAll();
         const int32_t first_job_value = first_job(0);
@@ -530,8 +549,8 @@ struct Program : Peers {
         }
         const int32_t first_job_value_3 = first_job(2 * SERVERS);
         for (int32_t source = first_job_value_3; source < ranks; source += cores) {
-            const int32_t largest = count_rows(source, performance_info, has_performance_info);
-            theirs = largest != largest_bs ? largest : theirs;
+            const int32_t other = count_rows(source, performance_info, has_performance_info);
+            theirs = other != call ? other : theirs;
         }
         Publish();
         SyncAll();
@@ -668,7 +687,7 @@ struct Program : Peers {
     // Phase 3: a team of cores reads one source's tokens as they arrive, each of them once.
     template <typename T>
     __aicore__ inline void fetch_rows(int32_t source, int32_t member, int32_t team, const LocalTensor<int32_t> &ends,
-        const GlobalTensor<T> &expand_x, const GlobalTensor<float> &expand_scales)
+        const GlobalTensor<T> &expand_x, const GlobalTensor<float> &scales, int32_t call)
     {
         const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(69664, 32768);
         const LocalTensor<int16_t> found = ub.GetWithOffset<int16_t>(8192, 102432);
@@ -685,7 +704,7 @@ struct Program : Peers {
         int32_t latest = -1;
         int64_t tokens = 0;
         int32_t slot = 0;
-        for (int64_t i = 0; i < routes; ++i) {
+        for (int64_t i = 0, i_stop = Get(ViewAs<int32_t>(plan), 1) == call ? routes : 0; i < i_stop; ++i) {
             const int32_t route = Get(found, i);
             const int32_t t = FloorDiv(route, topk);
             const int64_t expert = static_cast<int64_t>(Get(ViewAs<float>(plan[32]), route)) - first;
@@ -708,7 +727,7 @@ struct Program : Peers {
                 SetAndWait<HardEvent::MTE2_MTE3>(0);
             }
             CopyOut(expand_x[row * h], token[slot * 10240], h);
-            StoreElement(expand_scales[row], Get(ViewAs<float>(plan[PLAN_WEIGHTS]), route));
+            StoreElement(scales[row], Get(ViewAs<float>(plan[PLAN_WEIGHTS]), route));
         }
         PipeBarrier<PIPE_ALL>();
     }
@@ -716,8 +735,8 @@ struct Program : Peers {
     // From common/layered_dispatch.py.
     // Phase 3: a team of cores reads one source's tokens as they arrive, each of them once.
     __aicore__ inline void fetch_rows(int32_t source, int32_t member, int32_t team, const LocalTensor<int32_t> &ends,
-        const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &expand_scales,
-        const GlobalTensor<float> &dynamic_scales)
+        const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &scales,
+        const GlobalTensor<float> &dynamic_scales, int32_t call)
     {
         const LocalTensor<uint8_t> plan = ub.GetWithOffset<uint8_t>(69664, 32768);
         const LocalTensor<int16_t> found = ub.GetWithOffset<int16_t>(8192, 102432);
@@ -734,7 +753,7 @@ struct Program : Peers {
         int32_t latest = -1;
         int64_t tokens = 0;
         int32_t slot = 0;
-        for (int64_t i = 0; i < routes; ++i) {
+        for (int64_t i = 0, i_stop = Get(ViewAs<int32_t>(plan), 1) == call ? routes : 0; i < i_stop; ++i) {
             const int32_t route = Get(found, i);
             const int32_t t = FloorDiv(route, topk);
             const int64_t expert = static_cast<int64_t>(Get(ViewAs<float>(plan[32]), route)) - first;
@@ -757,7 +776,7 @@ struct Program : Peers {
                 SetAndWait<HardEvent::MTE2_MTE3>(0);
             }
             CopyOut(expand_x[row * h], token[slot * 10240], h);
-            StoreElement(expand_scales[row], Get(ViewAs<float>(plan[PLAN_WEIGHTS]), route));
+            StoreElement(scales[row], Get(ViewAs<float>(plan[PLAN_WEIGHTS]), route));
             StoreElement(dynamic_scales[row], Get(ViewAs<float>(plan[PLAN_SCALES]), t));
         }
         PipeBarrier<PIPE_ALL>();
@@ -766,7 +785,7 @@ struct Program : Peers {
     // From common/layered_dispatch.py.
     // Phase 3. The sources of this server come first, since their tokens are there already.
     template <typename T>
-    __aicore__ inline void fetch_all(const GlobalTensor<T> &expand_x, const GlobalTensor<float> &scales)
+    __aicore__ inline void fetch_all(const GlobalTensor<T> &expand_x, const GlobalTensor<float> &scales, int32_t call)
     {
         const LocalTensor<int32_t> ends = ub.GetWithOffset<int32_t>(8192, 0);
         load_ends(ends);
@@ -774,14 +793,14 @@ struct Program : Peers {
         const int32_t first_job_value = first_job(3 * SERVERS);
         for (int32_t i = first_job_value; i < ranks * team; i += cores) {
             const int32_t source = (server * LANES + i / team) % ranks;
-            fetch_rows<T>(source, i % team, team, ends, expand_x, scales);
+            fetch_rows<T>(source, i % team, team, ends, expand_x, scales, call);
         }
     }
 
     // From common/layered_dispatch.py.
     // Phase 3. The sources of this server come first, since their tokens are there already.
     __aicore__ inline void fetch_all(const GlobalTensor<int8_t> &expand_x, const GlobalTensor<float> &scales,
-        const GlobalTensor<float> &dynamic_scales)
+        const GlobalTensor<float> &dynamic_scales, int32_t call)
     {
         const LocalTensor<int32_t> ends = ub.GetWithOffset<int32_t>(8192, 0);
         load_ends(ends);
@@ -789,37 +808,58 @@ struct Program : Peers {
         const int32_t first_job_value = first_job(3 * SERVERS);
         for (int32_t i = first_job_value; i < ranks * team; i += cores) {
             const int32_t source = (server * LANES + i / team) % ranks;
-            fetch_rows(source, i % team, team, ends, expand_x, scales, dynamic_scales);
+            fetch_rows(source, i % team, team, ends, expand_x, scales, dynamic_scales, call);
+        }
+    }
+
+    // From common/layered_layout.py.
+    __aicore__ inline void require_one_mode(int64_t modes)
+    {
+        if ((modes & IN_F16) != 0 && (modes & IN_BF16) != 0) {
+            // the dtype is f16 on some ranks, but bf16 on others
+            Fail(1);
+            return;
+        }
+        if ((modes & PLAIN) != 0 && (modes & QUANTISED) != 0) {
+            // some ranks quantise their rows, but others do not
+            Fail(2);
+            return;
         }
     }
 
     // From common/layered_dispatch.py.
     // Comes last: what is bad was left out, so no other rank waits in vain.
-    __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int64_t bad, int32_t theirs,
-        int32_t nums_type)
+    __aicore__ inline void require_good_input(const GlobalTensor<int32_t> &expert_ids, int64_t bad, int32_t call,
+        int32_t theirs, int32_t nums_type)
     {
         if (bad >= 0) {
             const int64_t t = bad / topk;
             const int32_t k = static_cast<int32_t>(bad % topk);
-            const int32_t expert = Get(expert_ids, t * topk + k);
-            if (!(0 <= expert && expert < SEGMENTS)) {
-                // expert_ids[{t}, {k}] is {expert}, but must be from -1 to {SEGMENTS - 1}
-                Fail(1, t, k, expert, SEGMENTS - 1);
+            const int32_t e = Get(expert_ids, t * topk + k);
+            if (!(0 <= e && e < SEGMENTS)) {
+                // expert_ids[{t}, {k}] is {e}, but must be from -1 to {SEGMENTS - 1}
+                Fail(3, t, k, e, SEGMENTS - 1);
                 return;
             }
-            // expert_ids[{t}, {k}] repeats expert {expert} of that token
-            Fail(2, t, k, expert);
+            // expert_ids[{t}, {k}] repeats expert {e} of that token
+            Fail(4, t, k, e);
             return;
         }
-        const bool same = theirs == largest_bs;
-        if (!same) {
-            // largest_bs is {largest_bs}, but {theirs} on another rank
-            Fail(3, largest_bs, theirs);
+        const int32_t own = largest_bs;
+        const int32_t other = FloorDiv(theirs, MODES);
+        if (own != other) {
+            // largest_bs is {own}, but {other} on another rank
+            Fail(5, own, other);
             return;
         }
-        if (!(nums_type == 0 || nums_type == 1)) {
+        require_one_mode(call | theirs);
+        if (HasFailed()) {
+            return;
+        }
+        const bool is_known = nums_type == 0 || nums_type == 1;
+        if (!is_known) {
             // expert_token_nums_type must be 0 or 1, not {nums_type}
-            Fail(4, nums_type);
+            Fail(6, nums_type);
             return;
         }
     }
@@ -863,41 +903,47 @@ struct Program : Peers {
     }
 
     // From common/layered_combine.py.
-    // One core tells the ranks of its server that this one has come, and waits for them.
-    __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn,
+    // One core tells its server that this rank has come, and waits. Gives the modes of all.
+    __aicore__ inline int64_t meet_server(const GlobalTensor<int64_t> &met, int64_t turn, int64_t modes,
         const GlobalTensor<int64_t> &performance_info, bool has_performance_info)
     {
         const int32_t first = server * LANES;
+        const int64_t come = turn * MODES + modes;
         PipeBarrier<PIPE_MTE3>(); // Added because the signal must not overtake MTE3, which uses served.
         for (int32_t lane = 0; lane < LANES; ++lane) {
-            StoreElement(At(met, first + lane)[rank % LANES * 8], turn);
+            StoreElement(At(met, first + lane)[rank % LANES * 8], come);
         }
         const int64_t start = GetSystemCycle();
         SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads OFFERED, which asc.signal wrote.
         for (int32_t lane = 0; lane < LANES; ++lane) {
-            WaitUntil<Is::GE>(met[lane * 8], turn);
+            WaitUntil<Is::GE>(met[lane * 8], turn * MODES);
+            modes |= FloorMod(Get(met, lane * 8), MODES);
             if (first + lane != rank) {
                 add_wait(performance_info, has_performance_info, first + lane, start);
             }
         }
+        return modes;
     }
 
     // From common/layered_combine.py.
-    // One core tells the ranks of its server that this one has come, and waits for them.
-    __aicore__ inline void meet_server(const GlobalTensor<int64_t> &met, int64_t turn)
+    // One core tells its server that this rank has come, and waits. Gives the modes of all.
+    __aicore__ inline int64_t meet_server(const GlobalTensor<int64_t> &met, int64_t turn, int64_t modes)
     {
         const int32_t first = server * LANES;
+        const int64_t come = turn * MODES + modes;
         Publish();
         for (int32_t lane = 0; lane < LANES; ++lane) {
-            StoreElement(At(met, first + lane)[rank % LANES * 8], turn);
+            StoreElement(At(met, first + lane)[rank % LANES * 8], come);
         }
         [[maybe_unused]] const int64_t start = GetSystemCycle();
         SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads FETCHED, which asc.signal wrote.
         for (int32_t lane = 0; lane < LANES; ++lane) {
-            WaitUntil<Is::GE>(met[lane * 8], turn);
+            WaitUntil<Is::GE>(met[lane * 8], turn * MODES);
+            modes |= FloorMod(Get(met, lane * 8), MODES);
             if (first + lane != rank) {
             }
         }
+        return modes;
     }
 
     // From common/layered_combine.py.
@@ -1081,9 +1127,9 @@ struct Program : Peers {
 
     // From common/layered_combine.py.
     // Phase 2: one core sends the sums as they are made. It returns when all are made.
-    __aicore__ inline void send_sums(const GlobalTensor<uint8_t> &incoming, int32_t incoming_length2,
-        const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2, const GlobalTensor<uint8_t> &served,
-        int64_t turn)
+    template <bool LAYOUT_IS_RECORD, bool WITH_SIZE_4>
+    __aicore__ inline void send_sums(const GlobalTensor<uint8_t> &inbox, const GlobalTensor<uint8_t> &outgoing,
+        int32_t outgoing_length2, const GlobalTensor<uint8_t> &served, int64_t turn, int64_t modes)
     {
         int64_t first = 0;
         SetAndWait<HardEvent::MTE3_S>(0); // Added because S reads SUMMED, which asc.signal wrote.
@@ -1092,37 +1138,54 @@ struct Program : Peers {
             const int32_t owner = same_lane(my_server);
             const int32_t count = Get(ViewAs<int32_t>(served[my_server * SERVED_BYTES]), 0);
             for (int64_t start = 0; start < count; start += SUMS_PER_PUT) {
-                const int32_t stop = static_cast<int32_t>(Min(start + SUMS_PER_PUT, count));
+                const int64_t stop = Min(start + SUMS_PER_PUT, count);
                 for (int32_t i = static_cast<int32_t>(start); i < stop; ++i) {
                     WaitUntil<Is::GE>(SUMMED[(first + i) * 8], turn);
                 }
                 if (my_server != server) {
-                    const GlobalTensor<uint8_t> sums = outgoing[(my_server * max_bs + start) * outgoing_length2];
-                    RdmaPut(incoming[(server * max_bs + start) * incoming_length2], sums,
-                        (stop - start) * outgoing_length2, owner);
+                    const GlobalTensor<uint8_t> sums =
+                        ViewAs<uint8_t>(outgoing[(my_server * max_bs + start) * outgoing_length2]);
+                    if constexpr (LAYOUT_IS_RECORD) {
+                        if constexpr (WITH_SIZE_4) {
+                            const int64_t low = start * size_4;
+                            const int64_t high = stop * size_4;
+                            RdmaPut(inbox[server * max_bs * 2 * h + low], sums, high - low, owner);
+                        } else {
+                            const int64_t low = start * size_3;
+                            const int64_t high = stop * size_3;
+                            RdmaPut(inbox[server * max_bs * 2 * h + low], sums, high - low, owner);
+                        }
+                    } else {
+                        const int64_t low = start * size_2;
+                        const int64_t high = stop * size_2;
+                        RdmaPut(inbox[server * max_bs * 2 * h + low], sums, high - low, owner);
+                    }
                 }
             }
             if (my_server != server) {
-                RdmaSignal(RETURNED[server * 8], turn, owner);
+                const int64_t done = turn * MODES + modes;
+                RdmaSignal(RETURNED[(turn % 2 * SERVERS + server) * 8], done, owner);
             }
             first += count;
         }
     }
 
     // From common/layered_combine.py.
-    // Phase 3: waits for the sums of the other servers.
-    __aicore__ inline void wait_for_lane(int64_t turn, const GlobalTensor<int64_t> &performance_info,
+    // Phase 3: waits for the sums of the other servers. Adds their ranks' modes to `modes`.
+    __aicore__ inline int64_t wait_for_lane(int64_t turn, int64_t modes, const GlobalTensor<int64_t> &performance_info,
         bool has_performance_info)
     {
         const int64_t start = GetSystemCycle();
         for (int32_t my_server = 0; my_server < SERVERS; ++my_server) {
             if (my_server != server) {
-                WaitUntil<Is::GE>(RETURNED[my_server * 8], turn);
+                WaitUntil<Is::GE>(RETURNED[(turn % 2 * SERVERS + my_server) * 8], turn * MODES);
+                modes |= FloorMod(Get(RETURNED, (turn % 2 * SERVERS + my_server) * 8), MODES);
                 if (core == 0) {
                     add_wait(performance_info, has_performance_info, same_lane(my_server), start);
                 }
             }
         }
+        return modes;
     }
 
     // From common/layered_combine.py.
@@ -1183,9 +1246,8 @@ struct Program : Peers {
         int32_t TOTAL_AT, int32_t QUOTIENTS_AT, bool LAYOUT_IS_RECORD, bool LAYOUT_IS_SUM>
     __aicore__ inline void sum_servers(const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask,
         bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask, bool has_route_mask,
-        const GlobalTensor<uint8_t> &incoming, int32_t incoming_length2, const GlobalTensor<uint8_t> &outgoing,
-        int32_t outgoing_length2, const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables,
-        int32_t team, int64_t turn)
+        const GlobalTensor<uint8_t> &inbox, const GlobalTensor<uint8_t> &outgoing, int32_t outgoing_length2,
+        const GlobalTensor<uint8_t> &served, const GlobalTensor<uint8_t> &tables, int32_t team, int64_t turn)
     {
         constexpr int32_t SUMS_FREE = 0;
         const LocalTensor<uint8_t> sums = ub.GetWithOffset<uint8_t>(SUMS_COUNT, 0);
@@ -1233,14 +1295,15 @@ struct Program : Peers {
                 } else {
                     if constexpr (LAYOUT_IS_RECORD) {
                         if constexpr (SameType<T, bfloat16_t>) {
-                            CopyIn(sums[j % 2 * 12800], incoming[(my_server * max_bs + i) * incoming_length2],
-                                RECORD_BYTES_2);
+                            const GlobalTensor<uint8_t> arrived = inbox[my_server * max_bs * 2 * h + i * size_4];
+                            CopyIn(sums[j % 2 * 12800], arrived, RECORD_BYTES_2);
                         } else {
-                            CopyIn(sums[j % 2 * 11520], incoming[(my_server * max_bs + i) * incoming_length2],
-                                RECORD_BYTES);
+                            const GlobalTensor<uint8_t> arrived = inbox[my_server * max_bs * 2 * h + i * size_3];
+                            CopyIn(sums[j % 2 * 11520], arrived, RECORD_BYTES);
                         }
                     } else {
-                        CopyIn(sums[j % 2 * 20480], incoming[(my_server * max_bs + i) * incoming_length2], SUM_BYTES);
+                        const GlobalTensor<uint8_t> arrived = inbox[my_server * max_bs * 2 * h + i * size_2];
+                        CopyIn(sums[j % 2 * 20480], arrived, SUM_BYTES);
                     }
                 }
                 add_sum<T, GROUP, SCALES_COUNT, QUOTIENTS_AT, LAYOUT_IS_RECORD>(total, sums[j % 2 * FACTOR]);
@@ -1259,7 +1322,7 @@ struct Program : Peers {
 
     // From common/layered_combine.py.
     // `layout` is the record in which a sum crosses the network.
-    template <typename T, RoundMode ROUNDING, bool LAYOUT_IS_RECORD>
+    template <typename T, RoundMode ROUNDING, int32_t VALUE, bool LAYOUT_IS_RECORD>
     __aicore__ inline void combine(const GlobalTensor<T> &expand_x, const GlobalTensor<int32_t> &ep_send_counts,
         const GlobalTensor<float> &expand_scales, const GlobalTensor<T> &x, const GlobalTensor<uint8_t> &x_active_mask,
         bool has_x_active_mask, const GlobalTensor<uint8_t> &route_mask, bool has_route_mask,
@@ -1279,18 +1342,20 @@ struct Program : Peers {
             [[maybe_unused]] const int32_t size_5 = SERVERS * max_bs * size_2;
         }
         const GlobalTensor<uint8_t> outbox = OUTBOX[turn % 2 * SERVERS * max_bs * 2 * h];
-        const GlobalTensor<uint8_t> inbox = INBOX[turn % 2 * SERVERS * max_bs * 2 * h];
         const GlobalTensor<uint8_t> outgoing = outbox;
-        const GlobalTensor<uint8_t> incoming = inbox;
+
+        // A server's sums start at the same byte in every mode, so no two NICs write one byte.
+        const GlobalTensor<uint8_t> inbox = INBOX[turn % 2 * SERVERS * max_bs * 2 * h];
         offer_results<T>(expand_x, expand_scales, tables);
         Publish();
         SyncAll();
+        int64_t modes = mode_of<T>(VALUE);
         for (int32_t my_server = core; my_server < SERVERS; my_server += cores) {
             list_tokens(served[my_server * SERVED_BYTES],
                 ViewAs<int16_t>(tables[TABLES_INNER_COUNT])[my_server * largest_bs * ranks]);
         }
         if (core == cores - 1) {
-            meet_server(OFFERED, turn, performance_info, has_performance_info);
+            modes = meet_server(OFFERED, turn, modes, performance_info, has_performance_info);
         }
         Publish();
         SyncAll();
@@ -1314,39 +1379,45 @@ struct Program : Peers {
         if (core == cores - 1) {
             if constexpr (LAYOUT_IS_RECORD) {
                 if constexpr (SameType<T, bfloat16_t>) {
-                    send_sums(incoming, RECORD_BYTES_2, outgoing, RECORD_BYTES_2, served, turn);
+                    send_sums<true, true>(inbox, outgoing, RECORD_BYTES_2, served, turn, modes);
                 } else {
-                    send_sums(incoming, RECORD_BYTES, outgoing, RECORD_BYTES, served, turn);
+                    send_sums<true, false>(inbox, outgoing, RECORD_BYTES, served, turn, modes);
                 }
             } else {
-                send_sums(incoming, SUM_BYTES, outgoing, SUM_BYTES, served, turn);
+                send_sums<false, false>(inbox, outgoing, SUM_BYTES, served, turn, modes);
             }
-            meet_server(FETCHED, turn);
+            meet_server(FETCHED, turn, 0);
         }
         if (core < team) {
-            wait_for_lane(turn, performance_info, has_performance_info);
+            modes = wait_for_lane(turn, modes, performance_info, has_performance_info);
+        }
+        require_one_mode(modes);
+        if (HasFailed()) {
+            return;
+        }
 
-            // The outer tables cannot be read with another bs than the dispatch had.
+        // The outer tables cannot be read with another bs than the dispatch had.
+        if (core < team) {
             const int32_t bs_2 = Get(ViewAs<int16_t>(tables[TABLES_INNER_COUNT]), server * largest_bs * ranks);
             if (bs_2 != bs) {
                 // bs is {bs}, but ep_send_counts is for {bs_2} tokens
-                Fail(5, bs, bs_2);
+                Fail(7, bs, bs_2);
                 return;
             }
             if constexpr (LAYOUT_IS_RECORD) {
                 if constexpr (SameType<T, bfloat16_t>) {
                     sum_servers<bfloat16_t, RoundMode::CAST_RINT, 8, 1280, 12800, 25600, 25600, 87040, true,
-                        false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming,
-                        RECORD_BYTES_2, outgoing, RECORD_BYTES_2, served, tables, team, turn);
+                        false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, inbox, outgoing,
+                        RECORD_BYTES_2, served, tables, team, turn);
                 } else {
                     sum_servers<half, RoundMode::CAST_NONE, 16, 640, 11520, 23040, 23040, 84480, true,
-                        false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming, RECORD_BYTES,
-                        outgoing, RECORD_BYTES, served, tables, team, turn);
+                        false>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, inbox, outgoing,
+                        RECORD_BYTES, served, tables, team, turn);
                 }
             } else {
                 sum_servers<T, ROUNDING, 16, 640, 20480, 40960, 40960, 84480, false,
-                    true>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, incoming, SUM_BYTES,
-                    outgoing, SUM_BYTES, served, tables, team, turn);
+                    true>(x, x_active_mask, has_x_active_mask, route_mask, has_route_mask, inbox, outgoing, SUM_BYTES,
+                    served, tables, team, turn);
             }
         }
     }
@@ -1360,17 +1431,18 @@ struct Program : Peers {
         const GlobalTensor<int64_t> &performance_info, const GlobalTensor<uint8_t> &x_active_mask,
         const GlobalTensor<uint8_t> &route_mask)
     {
+        const int32_t call = largest_bs * MODES + mode_of<T>(PLAIN);
         const int64_t bad = plan_routes(expert_ids, expert_scales, x_active_mask, IsGiven(x_active_mask), route_mask,
-            IsGiven(route_mask));
+            IsGiven(route_mask), call);
         pack_rows<T, T, false>(x);
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
         const int32_t nums_type = expert_token_nums_type;
-        const int32_t theirs = send_and_count<T>(performance_info, IsGiven(performance_info));
+        const int32_t theirs = send_and_count<T>(performance_info, IsGiven(performance_info), call);
         send_and_relay<T>(tables, expert_token_nums, nums_type, performance_info, IsGiven(performance_info));
         // From here on, no byte of expand_x, expand_scales is used again after it is written.
-        fetch_all<T>(expand_x, expand_scales);
+        fetch_all<T>(expand_x, expand_scales, call);
         // From here on, bytes of expand_x, expand_scales may be used again.
-        require_good_input(expert_ids, bad, theirs, nums_type);
+        require_good_input(expert_ids, bad, call, theirs, nums_type);
     }
 
     // Like layered_dispatch, with each token quantised once, by its sender.
@@ -1382,17 +1454,18 @@ struct Program : Peers {
         int32_t expert_token_nums_type, const GlobalTensor<int64_t> &performance_info,
         const GlobalTensor<uint8_t> &x_active_mask, const GlobalTensor<uint8_t> &route_mask)
     {
+        const int32_t call = largest_bs * MODES + mode_of<T>(QUANTISED);
         const int64_t bad = plan_routes(expert_ids, expert_scales, x_active_mask, IsGiven(x_active_mask), route_mask,
-            IsGiven(route_mask));
+            IsGiven(route_mask), call);
         pack_rows<T, int8_t, true>(x);
         const GlobalTensor<uint8_t> tables = ViewAs<uint8_t>(ep_recv_counts);
         const int32_t nums_type = expert_token_nums_type;
-        const int32_t theirs = send_and_count<int8_t>(performance_info, IsGiven(performance_info));
+        const int32_t theirs = send_and_count<int8_t>(performance_info, IsGiven(performance_info), call);
         send_and_relay<int8_t>(tables, expert_token_nums, nums_type, performance_info, IsGiven(performance_info));
         // From here on, no byte of expand_x, expand_scales, dynamic_scales is used again after it is written.
-        fetch_all(expand_x, expand_scales, dynamic_scales);
+        fetch_all(expand_x, expand_scales, dynamic_scales, call);
         // From here on, bytes of expand_x, expand_scales, dynamic_scales may be used again.
-        require_good_input(expert_ids, bad, theirs, nums_type);
+        require_good_input(expert_ids, bad, call, theirs, nums_type);
     }
 
     // Each token's weighted sum of its experts' rows. ep_send_counts is from a dispatch.
@@ -1403,8 +1476,9 @@ struct Program : Peers {
         const GlobalTensor<int64_t> &performance_info)
     {
         const GlobalTensor<uint8_t> served = Tensor<uint8_t>(served_memory);
-        combine<T, ROUNDING, false>(expand_x, ep_send_counts, expand_scales, x, x_active_mask, IsGiven(x_active_mask),
-            route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info), served);
+        combine<T, ROUNDING, PLAIN, false>(expand_x, ep_send_counts, expand_scales, x, x_active_mask,
+            IsGiven(x_active_mask), route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info),
+            served);
     }
 
     // Like layered_combine, with each server's sums quantised for the network.
@@ -1415,9 +1489,9 @@ struct Program : Peers {
         const GlobalTensor<int64_t> &performance_info)
     {
         const GlobalTensor<uint8_t> served = Tensor<uint8_t>(served_memory_2);
-        combine<T, RoundMode::CAST_NONE, true>(expand_x, ep_send_counts, expand_scales, x, x_active_mask,
-            IsGiven(x_active_mask), route_mask, IsGiven(route_mask), performance_info, IsGiven(performance_info),
-            served);
+        combine<T, RoundMode::CAST_NONE, QUANTISED,
+            true>(expand_x, ep_send_counts, expand_scales, x, x_active_mask, IsGiven(x_active_mask), route_mask,
+            IsGiven(route_mask), performance_info, IsGiven(performance_info), served);
     }
 };
 
@@ -1427,8 +1501,8 @@ struct Program : Peers {
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_dispatch_f16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, int32_t expert_token_nums_type,
-    GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR OUTBOX, GM_ADDR INBOX,
-    GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY, int64_t bs, int64_t max_bs,
+    GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR OUTBOX, GM_ADDR OUT_PLAN,
+    GM_ADDR INBOX, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY, int64_t bs, int64_t max_bs,
     int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
@@ -1436,8 +1510,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.INBOX = Tensor<uint8_t>(INBOX);
     program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
+    program.INBOX = Tensor<uint8_t>(INBOX);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.ARRIVED = Tensor<int64_t>(ARRIVED);
@@ -1491,7 +1565,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
 void layered_moe_layered_dispatch_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, int32_t expert_token_nums_type, uint8_t *performance_info,
-    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS,
+    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *OUT_PLAN, uint8_t *INBOX, uint8_t *IN_PLANS,
     uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h,
     int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
@@ -1499,12 +1573,12 @@ void layered_moe_layered_dispatch_f16_kernel_launch(uint32_t cores, void *stream
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_f16_kernel, cores, ffts, control, x, expert_ids, expert_scales, expand_x,
         expand_scales, expert_token_nums, ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask,
-        route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk,
+        route_mask, OUTBOX, OUT_PLAN, INBOX, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk,
         experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_f16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
-        ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN,
+        ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX, OUT_PLAN, INBOX,
         IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
@@ -1512,8 +1586,8 @@ void layered_moe_layered_dispatch_f16_kernel_launch(uint32_t cores, void *stream
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_dispatch_bf16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, int32_t expert_token_nums_type,
-    GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR OUTBOX, GM_ADDR INBOX,
-    GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY, int64_t bs, int64_t max_bs,
+    GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR OUTBOX, GM_ADDR OUT_PLAN,
+    GM_ADDR INBOX, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY, int64_t bs, int64_t max_bs,
     int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
@@ -1521,8 +1595,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.INBOX = Tensor<uint8_t>(INBOX);
     program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
+    program.INBOX = Tensor<uint8_t>(INBOX);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.ARRIVED = Tensor<int64_t>(ARRIVED);
@@ -1576,7 +1650,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
 void layered_moe_layered_dispatch_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, int32_t expert_token_nums_type, uint8_t *performance_info,
-    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS,
+    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *OUT_PLAN, uint8_t *INBOX, uint8_t *IN_PLANS,
     uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h,
     int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
@@ -1584,12 +1658,12 @@ void layered_moe_layered_dispatch_bf16_kernel_launch(uint32_t cores, void *strea
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_bf16_kernel, cores, ffts, control, x, expert_ids, expert_scales, expand_x,
         expand_scales, expert_token_nums, ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask,
-        route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk,
+        route_mask, OUTBOX, OUT_PLAN, INBOX, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk,
         experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_bf16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
-        ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN,
+        ep_recv_counts, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX, OUT_PLAN, INBOX,
         IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
@@ -1598,7 +1672,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, GM_ADDR dynamic_scales,
     int32_t expert_token_nums_type, GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask,
-    GM_ADDR OUTBOX, GM_ADDR INBOX, GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY,
+    GM_ADDR OUTBOX, GM_ADDR OUT_PLAN, GM_ADDR INBOX, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY,
     int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
@@ -1606,8 +1680,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.INBOX = Tensor<uint8_t>(INBOX);
     program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
+    program.INBOX = Tensor<uint8_t>(INBOX);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.ARRIVED = Tensor<int64_t>(ARRIVED);
@@ -1663,21 +1737,21 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
 void layered_moe_layered_dispatch_int8_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, uint8_t *dynamic_scales, int32_t expert_token_nums_type,
-    uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX,
-    uint8_t *OUT_PLAN, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs,
-    int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
+    uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *OUT_PLAN,
+    uint8_t *INBOX, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs,
+    int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_int8_f16_kernel, cores, ffts, control, x, expert_ids, expert_scales,
         expand_x, expand_scales, expert_token_nums, ep_recv_counts, dynamic_scales, expert_token_nums_type,
-        performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs,
+        performance_info, x_active_mask, route_mask, OUTBOX, OUT_PLAN, INBOX, IN_PLANS, LENGTHS, ARRIVED, READY, bs,
         max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_int8_f16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
         ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX,
-        INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        OUT_PLAN, INBOX, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
 
@@ -1685,7 +1759,7 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     uint64_t ffts, GM_ADDR control, GM_ADDR x, GM_ADDR expert_ids, GM_ADDR expert_scales, GM_ADDR expand_x,
     GM_ADDR expand_scales, GM_ADDR expert_token_nums, GM_ADDR ep_recv_counts, GM_ADDR dynamic_scales,
     int32_t expert_token_nums_type, GM_ADDR performance_info, GM_ADDR x_active_mask, GM_ADDR route_mask,
-    GM_ADDR OUTBOX, GM_ADDR INBOX, GM_ADDR OUT_PLAN, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY,
+    GM_ADDR OUTBOX, GM_ADDR OUT_PLAN, GM_ADDR INBOX, GM_ADDR IN_PLANS, GM_ADDR LENGTHS, GM_ADDR ARRIVED, GM_ADDR READY,
     int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows)
 {
     using namespace ascgen_device;
@@ -1693,8 +1767,8 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     Program program(control);
     program.JoinRanks(8);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.INBOX = Tensor<uint8_t>(INBOX);
     program.OUT_PLAN = Tensor<uint8_t>(OUT_PLAN);
+    program.INBOX = Tensor<uint8_t>(INBOX);
     program.IN_PLANS = Tensor<uint8_t>(IN_PLANS);
     program.LENGTHS = Tensor<int32_t>(LENGTHS);
     program.ARRIVED = Tensor<int64_t>(ARRIVED);
@@ -1752,7 +1826,7 @@ void layered_moe_layered_dispatch_int8_bf16_kernel_launch(uint32_t cores, void *
     uint8_t *control, uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x,
     uint8_t *expand_scales, uint8_t *expert_token_nums, uint8_t *ep_recv_counts, uint8_t *dynamic_scales,
     int32_t expert_token_nums_type, uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask,
-    uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED,
+    uint8_t *OUTBOX, uint8_t *OUT_PLAN, uint8_t *INBOX, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED,
     uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank,
     int64_t rows)
 {
@@ -1760,20 +1834,20 @@ void layered_moe_layered_dispatch_int8_bf16_kernel_launch(uint32_t cores, void *
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_dispatch_int8_bf16_kernel, cores, ffts, control, x, expert_ids, expert_scales,
         expand_x, expand_scales, expert_token_nums, ep_recv_counts, dynamic_scales, expert_token_nums_type,
-        performance_info, x_active_mask, route_mask, OUTBOX, INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs,
+        performance_info, x_active_mask, route_mask, OUTBOX, OUT_PLAN, INBOX, IN_PLANS, LENGTHS, ARRIVED, READY, bs,
         max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_dispatch_int8_bf16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, x, expert_ids, expert_scales, expand_x, expand_scales, expert_token_nums,
         ep_recv_counts, dynamic_scales, expert_token_nums_type, performance_info, x_active_mask, route_mask, OUTBOX,
-        INBOX, OUT_PLAN, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        OUT_PLAN, INBOX, IN_PLANS, LENGTHS, ARRIVED, READY, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_f16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
     GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
-    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR OUTBOX, GM_ADDR FETCHED, GM_ADDR INBOX, GM_ADDR SUMMED, GM_ADDR RETURNED,
     GM_ADDR served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
@@ -1785,11 +1859,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.WEIGHTS = Tensor<float>(WEIGHTS);
     program.ENDS = Tensor<int32_t>(ENDS);
     program.OFFERED = Tensor<int64_t>(OFFERED);
-    program.FETCHED = Tensor<int64_t>(FETCHED);
-    program.SUMMED = Tensor<int64_t>(SUMMED);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
     program.served_memory = served_memory;
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
@@ -1833,19 +1907,19 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
 void layered_moe_layered_combine_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_combine_f16_kernel, cores, ffts, control, expand_x, ep_send_counts, expand_scales,
-        x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX,
-        RETURNED, INBOX, served_memory, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX, FETCHED, INBOX,
+        SUMMED, RETURNED, served_memory, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_combine_f16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
-        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory, bs,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX, FETCHED, INBOX, SUMMED, RETURNED, served_memory, bs,
         max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
@@ -1853,7 +1927,7 @@ void layered_moe_layered_combine_f16_kernel_launch(uint32_t cores, void *stream,
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_bf16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
     GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
-    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR OUTBOX, GM_ADDR FETCHED, GM_ADDR INBOX, GM_ADDR SUMMED, GM_ADDR RETURNED,
     GM_ADDR served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
@@ -1865,11 +1939,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.WEIGHTS = Tensor<float>(WEIGHTS);
     program.ENDS = Tensor<int32_t>(ENDS);
     program.OFFERED = Tensor<int64_t>(OFFERED);
-    program.FETCHED = Tensor<int64_t>(FETCHED);
-    program.SUMMED = Tensor<int64_t>(SUMMED);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
     program.served_memory = served_memory;
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
@@ -1913,19 +1987,19 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
 void layered_moe_layered_combine_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_combine_bf16_kernel, cores, ffts, control, expand_x, ep_send_counts, expand_scales,
-        x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX,
-        RETURNED, INBOX, served_memory, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX, FETCHED, INBOX,
+        SUMMED, RETURNED, served_memory, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_combine_bf16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
-        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory, bs,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX, FETCHED, INBOX, SUMMED, RETURNED, served_memory, bs,
         max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
@@ -1933,7 +2007,7 @@ void layered_moe_layered_combine_bf16_kernel_launch(uint32_t cores, void *stream
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_int8_f16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
     GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
-    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR OUTBOX, GM_ADDR FETCHED, GM_ADDR INBOX, GM_ADDR SUMMED, GM_ADDR RETURNED,
     GM_ADDR served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
@@ -1945,11 +2019,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.WEIGHTS = Tensor<float>(WEIGHTS);
     program.ENDS = Tensor<int32_t>(ENDS);
     program.OFFERED = Tensor<int64_t>(OFFERED);
-    program.FETCHED = Tensor<int64_t>(FETCHED);
-    program.SUMMED = Tensor<int64_t>(SUMMED);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
     program.served_memory_2 = served_memory_2;
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
@@ -1994,19 +2068,19 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
 void layered_moe_layered_combine_int8_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_combine_int8_f16_kernel, cores, ffts, control, expand_x, ep_send_counts,
-        expand_scales, x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED,
-        SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        expand_scales, x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX,
+        FETCHED, INBOX, SUMMED, RETURNED, served_memory_2, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_combine_int8_f16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
-        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX, FETCHED, INBOX, SUMMED, RETURNED, served_memory_2,
         bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }
@@ -2014,7 +2088,7 @@ void layered_moe_layered_combine_int8_f16_kernel_launch(uint32_t cores, void *st
 extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_layered_combine_int8_bf16_kernel(
     uint64_t ffts, GM_ADDR control, GM_ADDR expand_x, GM_ADDR ep_send_counts, GM_ADDR expand_scales, GM_ADDR x,
     GM_ADDR x_active_mask, GM_ADDR route_mask, GM_ADDR performance_info, GM_ADDR RESULTS, GM_ADDR WEIGHTS,
-    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR FETCHED, GM_ADDR SUMMED, GM_ADDR OUTBOX, GM_ADDR RETURNED, GM_ADDR INBOX,
+    GM_ADDR ENDS, GM_ADDR OFFERED, GM_ADDR OUTBOX, GM_ADDR FETCHED, GM_ADDR INBOX, GM_ADDR SUMMED, GM_ADDR RETURNED,
     GM_ADDR served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
@@ -2026,11 +2100,11 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
     program.WEIGHTS = Tensor<float>(WEIGHTS);
     program.ENDS = Tensor<int32_t>(ENDS);
     program.OFFERED = Tensor<int64_t>(OFFERED);
-    program.FETCHED = Tensor<int64_t>(FETCHED);
-    program.SUMMED = Tensor<int64_t>(SUMMED);
     program.OUTBOX = Tensor<uint8_t>(OUTBOX);
-    program.RETURNED = Tensor<int64_t>(RETURNED);
+    program.FETCHED = Tensor<int64_t>(FETCHED);
     program.INBOX = Tensor<uint8_t>(INBOX);
+    program.SUMMED = Tensor<int64_t>(SUMMED);
+    program.RETURNED = Tensor<int64_t>(RETURNED);
     program.served_memory_2 = served_memory_2;
     program.bs = static_cast<int32_t>(bs);
     program.max_bs = static_cast<int32_t>(max_bs);
@@ -2075,19 +2149,19 @@ extern "C" [[bisheng::core_ratio(0, 1)]] __global__ __aicore__ void layered_moe_
 void layered_moe_layered_combine_int8_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     ICPU_RUN_KF(layered_moe_layered_combine_int8_bf16_kernel, cores, ffts, control, expand_x, ep_send_counts,
-        expand_scales, x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED,
-        SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
+        expand_scales, x, x_active_mask, route_mask, performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX,
+        FETCHED, INBOX, SUMMED, RETURNED, served_memory_2, bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #else
     layered_moe_layered_combine_int8_bf16_kernel<<<cores, nullptr,
         stream>>>(ffts, control, expand_x, ep_send_counts, expand_scales, x, x_active_mask, route_mask,
-        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, FETCHED, SUMMED, OUTBOX, RETURNED, INBOX, served_memory_2,
+        performance_info, RESULTS, WEIGHTS, ENDS, OFFERED, OUTBOX, FETCHED, INBOX, SUMMED, RETURNED, served_memory_2,
         bs, max_bs, largest_bs, h, topk, experts_per_rank, rows);
 #endif
 }

@@ -8,57 +8,57 @@
 void layered_moe_layered_dispatch_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, int32_t expert_token_nums_type, uint8_t *performance_info,
-    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS,
+    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *OUT_PLAN, uint8_t *INBOX, uint8_t *IN_PLANS,
     uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h,
     int64_t topk, int64_t experts_per_rank, int64_t rows);
 
 void layered_moe_layered_dispatch_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, int32_t expert_token_nums_type, uint8_t *performance_info,
-    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS,
+    uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *OUT_PLAN, uint8_t *INBOX, uint8_t *IN_PLANS,
     uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h,
     int64_t topk, int64_t experts_per_rank, int64_t rows);
 
 void layered_moe_layered_dispatch_int8_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x, uint8_t *expand_scales,
     uint8_t *expert_token_nums, uint8_t *ep_recv_counts, uint8_t *dynamic_scales, int32_t expert_token_nums_type,
-    uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *INBOX,
-    uint8_t *OUT_PLAN, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs,
-    int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows);
+    uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask, uint8_t *OUTBOX, uint8_t *OUT_PLAN,
+    uint8_t *INBOX, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED, uint8_t *READY, int64_t bs, int64_t max_bs,
+    int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank, int64_t rows);
 
 void layered_moe_layered_dispatch_int8_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts,
     uint8_t *control, uint8_t *x, uint8_t *expert_ids, uint8_t *expert_scales, uint8_t *expand_x,
     uint8_t *expand_scales, uint8_t *expert_token_nums, uint8_t *ep_recv_counts, uint8_t *dynamic_scales,
     int32_t expert_token_nums_type, uint8_t *performance_info, uint8_t *x_active_mask, uint8_t *route_mask,
-    uint8_t *OUTBOX, uint8_t *INBOX, uint8_t *OUT_PLAN, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED,
+    uint8_t *OUTBOX, uint8_t *OUT_PLAN, uint8_t *INBOX, uint8_t *IN_PLANS, uint8_t *LENGTHS, uint8_t *ARRIVED,
     uint8_t *READY, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk, int64_t experts_per_rank,
     int64_t rows);
 
 void layered_moe_layered_combine_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows);
 
 void layered_moe_layered_combine_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows);
 
 void layered_moe_layered_combine_int8_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows);
 
 void layered_moe_layered_combine_int8_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control,
     uint8_t *expand_x, uint8_t *ep_send_counts, uint8_t *expand_scales, uint8_t *x, uint8_t *x_active_mask,
     uint8_t *route_mask, uint8_t *performance_info, uint8_t *RESULTS, uint8_t *WEIGHTS, uint8_t *ENDS,
-    uint8_t *OFFERED, uint8_t *FETCHED, uint8_t *SUMMED, uint8_t *OUTBOX, uint8_t *RETURNED, uint8_t *INBOX,
+    uint8_t *OFFERED, uint8_t *OUTBOX, uint8_t *FETCHED, uint8_t *INBOX, uint8_t *SUMMED, uint8_t *RETURNED,
     uint8_t *served_memory_2, int64_t bs, int64_t max_bs, int64_t largest_bs, int64_t h, int64_t topk,
     int64_t experts_per_rank, int64_t rows);
 

@@ -20,11 +20,24 @@ Status Called(const char *name, aclError error)
     return error == ACL_SUCCESS ? Status{} : Status{Status::RUNTIME_FAILED, Join(name, " failed with ", error)};
 }
 
+// Another generation has other sizes, and other rules for its instructions.
+Status CheckGeneration()
+{
+    const char *reported = aclrtGetSocName();
+    const std::string chip = reported != nullptr ? reported : "";
+    if (chip.empty() || chip.rfind("Ascend910B", 0) == 0 || chip.rfind("Ascend910_93", 0) == 0) {
+        return {};
+    }
+    return {Status::RUNTIME_FAILED, Join("this code was generated for Atlas A2 and A3, but the device is an ", chip,
+        ": run ascgen build again with --soc")};
+}
+
 // The vector cores of Ascend910B1, which this code was built for, or of this device if it has fewer.
 Status AskCores(int64_t &cores)
 {
     int32_t device = 0;
     Status status = Called("aclrtGetDevice", aclrtGetDevice(&device));
+    status = status.ok() ? CheckGeneration() : status;
     if (status.ok()) {
         status = Called("aclGetDeviceCapability", aclGetDeviceCapability(static_cast<uint32_t>(device),
             ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores));
@@ -37,6 +50,8 @@ Status AskCores(int64_t &cores)
 struct Layout {
     int64_t bytes = 0;
     int64_t control = 0;
+    int64_t SIZES = 0;
+    int64_t TOLD = 0;
     int64_t PARTS_f16 = 0;
     int64_t PARTS_bf16 = 0;
     int64_t SUMS_f16 = 0;
@@ -52,7 +67,9 @@ Layout LayOut([[maybe_unused]] Sizes &sizes, [[maybe_unused]] int64_t ranks, Che
     [[maybe_unused]] const int64_t cores = ValueOf(Size(cubes) * 2);
     check.That(sizes.T != DType::UNSET, "T is not set");
     Layout layout;
-    check.Place("the control area", 0, layout.bytes);
+    check.Place("the control area", 6144, layout.bytes);
+    layout.SIZES = check.Place("SIZES", Size(2) * ranks * 2 * 8 * 8, layout.bytes);
+    layout.TOLD = check.Place("TOLD", Size(ranks) * 8 * 8, layout.bytes);
     layout.PARTS_f16 = check.Place("PARTS_f16", Choose(sizes.T == DType::F16, CeilDiv(cores, 2) * 65536 * 2, 0),
         layout.bytes);
     layout.PARTS_bf16 = check.Place("PARTS_bf16", Choose(sizes.T == DType::BF16, CeilDiv(cores, 2) * 65536 * 2, 0),
@@ -210,6 +227,49 @@ Status Release(void *&ticket, void *&allocation)
     return {};
 }
 
+// A table of the control area has a cache line for each core.
+using Table = int64_t[48][8];
+
+// Reads a table of records, and clears it if the first word of any line is set.
+Status TakeRecords(uint8_t *table, Table &records)
+{
+    constexpr size_t size = sizeof(Table);
+    const Status status = Called("aclrtMemcpy", aclrtMemcpy(records, size, table, size, ACL_MEMCPY_DEVICE_TO_HOST));
+    for (const auto &record : records) {
+        if (status.ok() && record[0] != 0) {
+            return Called("aclrtMemset", aclrtMemset(table, size, 0, size));
+        }
+    }
+    return status;
+}
+
+std::string Message(int64_t number, [[maybe_unused]] const int64_t *values)
+{
+    switch (number) {
+        case 1:
+            return Join("m is ", values[0], " on this rank, but ", values[1], " on another");
+        case 2:
+            return Join("n is ", values[0], " on this rank, but ", values[1], " on another");
+        default:
+            return "the record of a failed requirement was overwritten";
+    }
+}
+
+// A record holds the number of its message, and then the values in it.
+Status TakeFailure(uint8_t *control, int64_t rank)
+{
+    Table records = {};
+    const Status status = TakeRecords(control, records);
+    for (int core = 0; core < 48; ++core) {
+        if (records[core][0] != 0) {
+            const std::string message = Message(records[core][0], records[core] + 1);
+            return {status.ok() ? Status::REQUIREMENT_FAILED : status.code,
+                Join("rank ", rank, ", core ", core, ": ", message, status.ok() ? "" : "; ", status.message)};
+        }
+    }
+    return status;
+}
+
 } // namespace
 
 Status Context::WindowBytes(Sizes sizes, int64_t ranks, size_t *bytes)
@@ -232,11 +292,13 @@ void Context::Adopt(Sizes sizes, int64_t rank, int64_t ranks, uint8_t *base)
     base_ = base;
     base_bytes_ = layout.bytes;
     control_ = base + layout.control;
-    windows_[0] = base + layout.PARTS_f16;
-    windows_[1] = base + layout.PARTS_bf16;
-    windows_[2] = base + layout.SUMS_f16;
-    windows_[3] = base + layout.SUMS_bf16;
-    windows_[4] = base + layout.MET;
+    windows_[0] = base + layout.SIZES;
+    windows_[1] = base + layout.TOLD;
+    windows_[2] = base + layout.PARTS_f16;
+    windows_[3] = base + layout.PARTS_bf16;
+    windows_[4] = base + layout.SUMS_f16;
+    windows_[5] = base + layout.SUMS_bf16;
+    windows_[6] = base + layout.MET;
     sizes_ = sizes;
     rank_ = rank;
     ranks_ = ranks;
@@ -296,8 +358,8 @@ Status Context::matmul_all_reduce_f16(aclrtStream stream, const void *a, const v
     if (!check.error.empty()) {
         return Refused("matmul_all_reduce: " + check.error);
     }
-    matmul_all_reduce_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), Address(a),
-        Address(b), Address(c), windows_[0], windows_[2], windows_[4], m, n, k);
+    matmul_all_reduce_f16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
+        Address(a), Address(b), Address(c), windows_[0], windows_[1], windows_[2], windows_[4], windows_[6], m, n, k);
     return {};
 }
 
@@ -325,8 +387,8 @@ Status Context::matmul_all_reduce_bf16(aclrtStream stream, const void *a, const 
     if (!check.error.empty()) {
         return Refused("matmul_all_reduce: " + check.error);
     }
-    matmul_all_reduce_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), Address(a),
-        Address(b), Address(c), windows_[1], windows_[3], windows_[4], m, n, k);
+    matmul_all_reduce_bf16_kernel_launch(static_cast<uint32_t>(cores), stream, util_get_ffts_config(), control_,
+        Address(a), Address(b), Address(c), windows_[0], windows_[1], windows_[3], windows_[5], windows_[6], m, n, k);
     return {};
 }
 
@@ -336,6 +398,7 @@ Status Context::Synchronize(aclrtStream stream)
         return Refused("the context has not been created");
     }
     Status status = Called("aclrtSynchronizeStream", aclrtSynchronizeStream(stream));
+    status = status.ok() ? TakeFailure(control_, rank_) : status;
     return status;
 }
 

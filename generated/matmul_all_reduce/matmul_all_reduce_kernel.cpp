@@ -23,6 +23,9 @@ struct Program : Peers {
     int64_t m = 0;
     int64_t n = 0;
     int64_t k = 0;
+    int64_t epoch = 0;
+    GlobalTensor<int64_t> SIZES;
+    GlobalTensor<int64_t> TOLD;
     GM_ADDR PARTS = nullptr;
     GM_ADDR SUMS = nullptr;
     GlobalTensor<int64_t> MET;
@@ -33,6 +36,51 @@ struct Program : Peers {
     __aicore__ inline int64_t tile_count(int64_t m_2, int64_t n_2)
     {
         return CeilDiv(m_2, BM) * CeilDiv(n_2, BN);
+    }
+
+    // From ascgen/lib/ranks.py.
+    // Drains every pipe, and waits for all cores of all ranks. Gives the number of meetings so far.
+    //
+    // `met` is asc.flags(asc.RANKS), written by nothing else. Its entry r counts the meetings
+    // that rank r has come to, over all launches, so it never needs a reset.
+    __aicore__ inline int64_t sync_ranks(const GlobalTensor<int64_t> &met)
+    {
+        FlushLine(met[rank * 8]);
+        const int64_t meeting = Get(met, rank * 8) + 1;
+        SyncAll();
+        for (int32_t peer = core; peer < ranks; peer += cores) {
+            Signal(At(met, peer)[rank * 8], meeting);
+        }
+        for (int32_t peer = core; peer < ranks; peer += cores) {
+            WaitUntil<Is::GE>(met[peer * 8], meeting);
+        }
+        SyncAll();
+        return meeting;
+    }
+
+    // From common/same_sizes.py.
+    // For each size, gives a rank's value that differs, or else this one. All vector cores call it.
+    //
+    // If any two ranks differ, every core of every rank learns it. Afterwards, all ranks have
+    // finished their earlier launches.
+    __aicore__ inline void other_sizes(int64_t rows, int64_t columns, int64_t &m_2, int64_t &n_2)
+    {
+        const GlobalTensor<int64_t> sizes = SIZES[epoch % 2 * ranks * 2 * 8];
+        for (int32_t peer = core; peer < ranks; peer += cores) {
+            Signal(At(sizes, peer)[rank * 16], rows);
+            Signal(At(sizes, peer)[rank * 16 + 8], columns);
+        }
+        sync_ranks(TOLD);
+        int64_t other_rows = rows;
+        int64_t other_columns = columns;
+        for (int32_t peer = 0; peer < ranks; ++peer) {
+            const int64_t their_rows = Get(sizes, peer * 16);
+            const int64_t their_columns = Get(sizes, peer * 16 + 8);
+            other_rows = their_rows != rows ? their_rows : other_rows;
+            other_columns = their_columns != columns ? their_columns : other_columns;
+        }
+        m_2 = other_rows;
+        n_2 = other_columns;
     }
 
     // From common/tiled_matmul.py.
@@ -71,12 +119,12 @@ struct Program : Peers {
     }
 
     // The rows of a tile that this vector core sums on `rank`.
-    __aicore__ inline void piece(int64_t rows, int32_t rank, int64_t &start_out, int64_t &size_out)
+    __aicore__ inline void piece(int32_t rows, int32_t rank, int64_t &start_out, int64_t &size_out)
     {
         const int32_t pieces = 2 * ranks;
         const int32_t own = 2 * rank + core % 2;
-        const int64_t size = CeilDiv(rows, pieces);
-        const int64_t start = Min(own * size, rows);
+        const int32_t size = CeilDiv(rows, pieces);
+        const int32_t start = Min(own * size, rows);
         start_out = start;
         size_out = Min(size, rows - start);
     }
@@ -110,7 +158,7 @@ struct Program : Peers {
     // f16 and bf16 are added in f32 and rounded once. Both are views of GM without gaps, of one
     // dtype and size, and src is in a window. All pipes are drained on return.
     template <typename T, RoundMode ROUNDING>
-    __aicore__ inline void sum_ranks(const GlobalTensor<T> &dst, int64_t dst_length, const GlobalTensor<T> &src,
+    __aicore__ inline void sum_ranks(const GlobalTensor<T> &dst, int32_t dst_length, const GlobalTensor<T> &src,
         int32_t src_length, int32_t src_length1, int32_t first)
     {
         const GlobalTensor<T> target = dst;
@@ -118,7 +166,7 @@ struct Program : Peers {
         const int32_t source_length = src_length * src_length1;
 
         // The larger size, so that a mismatch either way is reported.
-        const int64_t count = Max(dst_length, source_length);
+        const int32_t count = Max(dst_length, source_length);
         const LocalTensor<T> terms = ub.GetWithOffset<T>(8192, 0);
         const LocalTensor<float> total = ub.GetWithOffset<float>(4096, 16384);
         constexpr int32_t ADDED = 0;
@@ -126,8 +174,8 @@ struct Program : Peers {
             SetFlag<HardEvent::V_MTE2>(ADDED + each);
         }
         int32_t slot = 0;
-        for (int64_t start = 0; start < count; start += SUM_TILE) {
-            const int32_t size = static_cast<int32_t>(Min(SUM_TILE, count - start));
+        for (int32_t start = 0; start < count; start += SUM_TILE) {
+            const int32_t size = Min(SUM_TILE, count - start);
 
             // Only -0.0 leaves the sign of every first term as it is.
             Duplicate(total, -0.0f, size);
@@ -149,15 +197,37 @@ struct Program : Peers {
         PipeBarrier<PIPE_ALL>();
     }
 
-    template <typename T>
-    __aicore__ inline void fetch_sums(const GlobalTensor<T> &out, int32_t out_length, int32_t out_length1,
-        int32_t staged_free)
+    template <typename T, RoundMode ROUNDING>
+    __aicore__ inline void sum_piece(const GlobalTensor<T> &part, int32_t part_length, int32_t part_length1)
     {
+        const int32_t rows = part_length;
+        const int32_t columns = part_length1;
+
+        // Now all ranks have this tile, and have fetched the sums of the one before.
+        sync_peers(MET);
+        int64_t start{};
+        int64_t size{};
+        piece(rows, rank, start, size);
+        const GlobalTensor<T> sums = Tensor<T>(SUMS)[core * 16384];
+        const int32_t sums_length = static_cast<int32_t>(size * columns);
+        sum_ranks<T, ROUNDING>(sums, sums_length, part[start * part_length1], static_cast<int32_t>(size), part_length1,
+            core);
+
+        // Now all sums are there, and no rank reads this tile any more.
+        sync_peers(MET);
+    }
+
+    template <typename T>
+    __aicore__ inline void fetch_sums(const GlobalTensor<T> &out, int32_t out_length, int32_t out_length1)
+    {
+        constexpr int32_t STAGED_FREE = 0;
         const int32_t rows = out_length;
         const int32_t columns = out_length1;
         const LocalTensor<T> staged = ub.GetWithOffset<T>(32768, 0);
 
         // Each core starts at another peer, so that all links work at once.
+        SetFlag<HardEvent::MTE3_MTE2>(STAGED_FREE);
+        SetFlag<HardEvent::MTE3_MTE2>(STAGED_FREE + 1);
         for (int32_t step = 0; step < ranks; ++step) {
             const int32_t peer = (core + step) % ranks;
             int64_t start{};
@@ -165,13 +235,15 @@ struct Program : Peers {
             piece(rows, peer, start, size);
             const GlobalTensor<T> sums = At(Tensor<T>(SUMS), peer)[core * 16384];
             // Added because MTE2 writes staged, which asc.copy read in an earlier iteration.
-            WaitFlag<HardEvent::MTE3_MTE2>(staged_free + step % 2);
+            WaitFlag<HardEvent::MTE3_MTE2>(STAGED_FREE + step % 2);
             CopyIn(staged[step % 2 * HALF * BN], sums, columns, size, BN, columns);
             SetAndWait<HardEvent::MTE2_MTE3>(0); // Added because MTE3 reads staged, which asc.copy wrote.
             PipeBarrier<PIPE_MTE3>(); // Added because MTE3 writes c, which asc.copy wrote in an earlier iteration.
             CopyOut(out[start * n], staged[step % 2 * HALF * BN], columns, size, n, BN);
-            SetFlag<HardEvent::MTE3_MTE2>(staged_free + step % 2);
+            SetFlag<HardEvent::MTE3_MTE2>(STAGED_FREE + step % 2);
         }
+        WaitFlag<HardEvent::MTE3_MTE2>(STAGED_FREE);
+        WaitFlag<HardEvent::MTE3_MTE2>(STAGED_FREE + 1);
     }
 
     // From common/tiled_matmul.py.
@@ -246,10 +318,10 @@ struct Program : Peers {
         constexpr int32_t MADE = 0;
         constexpr int32_t FREE = 1;
         if ASCEND_IS_AIV {
-            constexpr int32_t STAGED_FREE = 0;
             const int64_t tiles = tile_count(m, n);
-            SetFlag<HardEvent::MTE3_MTE2>(STAGED_FREE);
-            SetFlag<HardEvent::MTE3_MTE2>(STAGED_FREE + 1);
+            int64_t m_2{};
+            int64_t n_2{};
+            other_sizes(m, n, m_2, n_2);
             for (int64_t tile = cube; tile < tiles; tile += cubes) {
                 int64_t i{};
                 int64_t j{};
@@ -260,26 +332,28 @@ struct Program : Peers {
                 const GlobalTensor<T> part = Tensor<T>(PARTS)[cube * 65536 + turn % 2 * 32768];
                 CrossCoreWaitFlag(MADE);
 
-                // Now all ranks have this tile, and have fetched the sums of the one before.
-                sync_peers(MET);
-                int64_t start{};
-                int64_t size{};
-                piece(rows, rank, start, size);
-                const GlobalTensor<T> sums = Tensor<T>(SUMS)[core * 16384];
-                const int64_t sums_length = size * columns;
-                sum_ranks<T, ROUNDING>(sums, sums_length, part[start * columns], static_cast<int32_t>(size),
-                    static_cast<int32_t>(columns), core);
-
-                // Now all sums are there, and no rank reads this tile any more.
-                sync_peers(MET);
+                // Ranks that differ in their sizes never meet, and only let their cubes finish.
+                if (m_2 == m && n_2 == n) {
+                    sum_piece<T, ROUNDING>(part, static_cast<int32_t>(rows), static_cast<int32_t>(columns));
+                }
                 if (tile + 2 * cubes < tiles) {
                     Publish();
                     CrossCoreSetFlag<2, PIPE_MTE2>(FREE);
                 }
-                fetch_sums<T>(c[i * n + j], static_cast<int32_t>(rows), static_cast<int32_t>(columns), STAGED_FREE);
+                if (m_2 == m && n_2 == n) {
+                    fetch_sums<T>(c[i * n + j], static_cast<int32_t>(rows), static_cast<int32_t>(columns));
+                }
             }
-            WaitFlag<HardEvent::MTE3_MTE2>(STAGED_FREE);
-            WaitFlag<HardEvent::MTE3_MTE2>(STAGED_FREE + 1);
+            if (m_2 != m) {
+                // m is {m} on this rank, but {m_2} on another
+                Fail(1, m, m_2);
+                return;
+            }
+            if (n_2 != n) {
+                // n is {n} on this rank, but {n_2} on another
+                Fail(2, n, n_2);
+                return;
+            }
         }
         if ASCEND_IS_AIC {
             constexpr int32_t A0_FREE = 0;
@@ -311,12 +385,15 @@ struct Program : Peers {
 } // namespace
 
 extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_reduce_f16_kernel(uint64_t ffts,
-    GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR PARTS_f16, GM_ADDR SUMS_f16, GM_ADDR MET, int64_t m, int64_t n, int64_t k)
+    GM_ADDR control, GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR SIZES, GM_ADDR TOLD, GM_ADDR PARTS_f16, GM_ADDR SUMS_f16,
+    GM_ADDR MET, int64_t m, int64_t n, int64_t k)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
+    program.SIZES = Tensor<int64_t>(SIZES);
+    program.TOLD = Tensor<int64_t>(TOLD);
     program.PARTS = PARTS_f16;
     program.SUMS = SUMS_f16;
     program.MET = Tensor<int64_t>(MET);
@@ -324,6 +401,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_r
     program.n = n;
     program.k = k;
     if ASCEND_IS_AIV {
+        program.epoch = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::V_MTE2>(2);
         program.ReserveEvents<HardEvent::V_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE2_V>(1);
@@ -337,26 +415,31 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_r
     }
 }
 
-void matmul_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *PARTS_f16, uint8_t *SUMS_f16, uint8_t *MET, int64_t m, int64_t n, int64_t k)
+void matmul_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *PARTS_f16, uint8_t *SUMS_f16, uint8_t *MET,
+    int64_t m, int64_t n, int64_t k)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     AscendC::SetKernelMode(KernelMode::MIX_MODE);
-    ICPU_RUN_KF(matmul_all_reduce_f16_kernel, cores / 2, ffts, a, b, c, PARTS_f16, SUMS_f16, MET, m, n, k);
+    ICPU_RUN_KF(matmul_all_reduce_f16_kernel, cores / 2, ffts, control, a, b, c, SIZES, TOLD, PARTS_f16, SUMS_f16, MET,
+        m, n, k);
 #else
-    matmul_all_reduce_f16_kernel<<<cores / 2, nullptr, stream>>>(ffts, a, b, c, PARTS_f16, SUMS_f16, MET, m, n, k);
+    matmul_all_reduce_f16_kernel<<<cores / 2, nullptr,
+        stream>>>(ffts, control, a, b, c, SIZES, TOLD, PARTS_f16, SUMS_f16, MET, m, n, k);
 #endif
 }
 
 extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_reduce_bf16_kernel(uint64_t ffts,
-    GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR PARTS_bf16, GM_ADDR SUMS_bf16, GM_ADDR MET, int64_t m, int64_t n,
-    int64_t k)
+    GM_ADDR control, GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR SIZES, GM_ADDR TOLD, GM_ADDR PARTS_bf16,
+    GM_ADDR SUMS_bf16, GM_ADDR MET, int64_t m, int64_t n, int64_t k)
 {
     using namespace ascgen_device;
     util_set_ffts_config(ffts);
-    Program program(nullptr);
+    Program program(control);
     program.JoinRanks();
+    program.SIZES = Tensor<int64_t>(SIZES);
+    program.TOLD = Tensor<int64_t>(TOLD);
     program.PARTS = PARTS_bf16;
     program.SUMS = SUMS_bf16;
     program.MET = Tensor<int64_t>(MET);
@@ -364,6 +447,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_r
     program.n = n;
     program.k = k;
     if ASCEND_IS_AIV {
+        program.epoch = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::V_MTE2>(2);
         program.ReserveEvents<HardEvent::V_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE2_V>(1);
@@ -378,14 +462,17 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_r
     }
 }
 
-void matmul_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *PARTS_bf16, uint8_t *SUMS_bf16, uint8_t *MET, int64_t m, int64_t n, int64_t k)
+void matmul_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *PARTS_bf16, uint8_t *SUMS_bf16, uint8_t *MET,
+    int64_t m, int64_t n, int64_t k)
 {
 #ifdef ASCENDC_CPU_DEBUG
     static_cast<void>(stream);
     AscendC::SetKernelMode(KernelMode::MIX_MODE);
-    ICPU_RUN_KF(matmul_all_reduce_bf16_kernel, cores / 2, ffts, a, b, c, PARTS_bf16, SUMS_bf16, MET, m, n, k);
+    ICPU_RUN_KF(matmul_all_reduce_bf16_kernel, cores / 2, ffts, control, a, b, c, SIZES, TOLD, PARTS_bf16, SUMS_bf16,
+        MET, m, n, k);
 #else
-    matmul_all_reduce_bf16_kernel<<<cores / 2, nullptr, stream>>>(ffts, a, b, c, PARTS_bf16, SUMS_bf16, MET, m, n, k);
+    matmul_all_reduce_bf16_kernel<<<cores / 2, nullptr,
+        stream>>>(ffts, control, a, b, c, SIZES, TOLD, PARTS_bf16, SUMS_bf16, MET, m, n, k);
 #endif
 }

@@ -5,8 +5,10 @@
 
 #include <cstdint>
 
-void matmul_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *PARTS_f16, uint8_t *SUMS_f16, uint8_t *MET, int64_t m, int64_t n, int64_t k);
+void matmul_all_reduce_f16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *PARTS_f16, uint8_t *SUMS_f16, uint8_t *MET,
+    int64_t m, int64_t n, int64_t k);
 
-void matmul_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *a, uint8_t *b,
-    uint8_t *c, uint8_t *PARTS_bf16, uint8_t *SUMS_bf16, uint8_t *MET, int64_t m, int64_t n, int64_t k);
+void matmul_all_reduce_bf16_kernel_launch(uint32_t cores, void *stream, uint64_t ffts, uint8_t *control, uint8_t *a,
+    uint8_t *b, uint8_t *c, uint8_t *SIZES, uint8_t *TOLD, uint8_t *PARTS_bf16, uint8_t *SUMS_bf16, uint8_t *MET,
+    int64_t m, int64_t n, int64_t k);

@@ -8,6 +8,10 @@
 #include "tikicpulib.h"
 #endif
 
+#if defined(__NPU_ARCH__) && __NPU_ARCH__ != 2201
+#error "This code was generated for Atlas A2 and A3. For another chip, run ascgen build again with --soc."
+#endif
+
 namespace {
 namespace ascgen_device {
 
@@ -1009,9 +1013,10 @@ public:
         const TileOf<T> left = Tile(Slot<T>(2 * MASKED_ROWS), width);
         const TileOf<T> right = Skip(left, 0, room);
         const int32_t halves = static_cast<int32_t>(most * width * sizeof(T) / 2);
-        // These bits are NaN in both float types, and differ from 0, so the padding's bits come out clear.
+        // The padding's bits have to come out clear. 0x7FFF is NaN in both float types, and differs from 0.
+        const int16_t padding = mode == CMPMODE::NE ? 0 : 0x7FFF;
         PipeBarrier<PIPE_V>();
-        Duplicate(ViewAs<int16_t>(left.start), static_cast<int16_t>(0x7FFF), halves);
+        Duplicate(ViewAs<int16_t>(left.start), padding, halves);
         Duplicate(ViewAs<int16_t>(right.start), static_cast<int16_t>(0), halves);
         for (int64_t first = 0; first < rows; first += most) {
             const int64_t count = Min(most, rows - first);
@@ -1177,7 +1182,7 @@ public:
         return ub.GetWithOffset<T>(static_cast<uint32_t>(count), static_cast<uint32_t>(at));
     }
 
-    // The vendor's ReduceSum adds each 256 bytes as a tree, and then those sums in sequence.
+    // The order in which the vendor's ReduceSum adds depends on the chip.
     template <typename T>
     __aicore__ inline float SumOf(const LocalTensor<T> &src, int64_t count)
     {

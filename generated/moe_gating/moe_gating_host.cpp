@@ -19,11 +19,24 @@ Status Called(const char *name, aclError error)
     return error == ACL_SUCCESS ? Status{} : Status{Status::RUNTIME_FAILED, Join(name, " failed with ", error)};
 }
 
+// Another generation has other sizes, and other rules for its instructions.
+Status CheckGeneration()
+{
+    const char *reported = aclrtGetSocName();
+    const std::string chip = reported != nullptr ? reported : "";
+    if (chip.empty() || chip.rfind("Ascend910B", 0) == 0 || chip.rfind("Ascend910_93", 0) == 0) {
+        return {};
+    }
+    return {Status::RUNTIME_FAILED, Join("this code was generated for Atlas A2 and A3, but the device is an ", chip,
+        ": run ascgen build again with --soc")};
+}
+
 // The vector cores of Ascend910B1, which this code was built for, or of this device if it has fewer.
 Status AskCores(int64_t &cores)
 {
     int32_t device = 0;
     Status status = Called("aclrtGetDevice", aclrtGetDevice(&device));
+    status = status.ok() ? CheckGeneration() : status;
     if (status.ok()) {
         status = Called("aclGetDeviceCapability", aclGetDeviceCapability(static_cast<uint32_t>(device),
             ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores));

@@ -8,6 +8,10 @@
 #include "tikicpulib.h"
 #endif
 
+#if defined(__NPU_ARCH__) && __NPU_ARCH__ != 2201
+#error "This code was generated for Atlas A2 and A3. For another chip, run ascgen build again with --soc."
+#endif
+
 namespace {
 namespace ascgen_device {
 
@@ -964,7 +968,7 @@ public:
         return ub.GetWithOffset<T>(static_cast<uint32_t>(count), static_cast<uint32_t>(at));
     }
 
-    // The vendor's ReduceSum adds each 256 bytes as a tree, and then those sums in sequence.
+    // The order in which the vendor's ReduceSum adds depends on the chip.
     template <typename T>
     __aicore__ inline float SumOf(const LocalTensor<T> &src, int64_t count)
     {
