@@ -15,7 +15,8 @@ def other_sizes(rows, columns):
     If any two ranks differ, every core of every rank learns it. Afterwards, all ranks have
     finished their earlier launches.
     """
-    sizes = SIZES[asc.epoch() % 2]
+    # Kernels of one file that call this share the flags, and so their turns.
+    sizes = SIZES[asc.epoch(SIZES) % 2]
     for peer in range(asc.core(), asc.RANKS, asc.CORES):
         asc.signal(sizes.at(peer)[asc.rank(), 0], rows)
         asc.signal(sizes.at(peer)[asc.rank(), 1], columns)

@@ -1,8 +1,11 @@
 """One rank has another dtype, mode or size. All ranks report it, and the next launch is sound."""
 
+import shutil
+
 import pytest
 import unlike_ranks as unlike
-from support import EXAMPLES
+from cli.calling import ascgen
+from support import EXAMPLES, write_kernel
 
 from ascgen.driver.loader import load
 
@@ -59,3 +62,31 @@ def test_all_reduce_norm_ranks_that_differ_in_their_tokens():
     with load(str(EXAMPLES / "all_reduce_norm.py")) as compiled:
         for seed, batches in enumerate(unlike.BATCHES):
             check(unlike.norm(compiled, *batches, odd=seed), seed)
+
+
+TWO_KERNELS = """
+from common.same_sizes import other_sizes
+
+M = asc.dim("m", uniform=True)
+
+@asc.kernel(cores=2)
+def first(x: asc.In[asc.u8, M]):
+    m, _ = other_sizes(M, 1)
+    asc.require(m == M, "they differ")
+
+@asc.kernel(cores=2)
+def second(x: asc.In[asc.u8, M]):
+    _, m = other_sizes(1, M)
+    asc.require(m == M, "they differ")
+
+@first.case(ranks=asc.only(2))
+def in_turn(rng, ranks):
+    yield asc.Case([{"x": np.zeros(3, np.uint8)}] * ranks)
+    yield asc.Case([{"x": np.zeros(5, np.uint8)}] * ranks, kernel=second)
+"""
+
+
+def test_two_kernels_of_one_file_may_compare_their_sizes_in_turn(tmp_path):
+    shutil.copytree(EXAMPLES / "common", tmp_path / "common")
+    status, _, err = ascgen("test", write_kernel(tmp_path, TWO_KERNELS))
+    assert status == 0, err
