@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ascgen.hw.parts import Space
@@ -29,9 +29,20 @@ def has_default(dim: n.DimDecl, known: Iterable[str]) -> bool:
     return dim.default is not None and size_names(dim.default) <= set(known)
 
 
-def floors_of(module: n.Module, dim: n.DimDecl) -> list[n.Expr]:
-    """What the default of `dim` must reach, wherever the sizes in it are given."""
-    return _floors(module).get(dim.name, [])
+def floors_of(
+    module: n.Module, dim: n.DimDecl, kernels: Sequence[n.Kernel]
+) -> list[n.Expr]:
+    """What the default of `dim` must reach, wherever the sizes in it are given.
+
+    Only those constraints count that the windows or a launch of one of `kernels` must meet.
+    """
+
+    def is_checked(floor: n.Expr) -> bool:
+        names = {dim.name, *(each.name for each in find(floor, n.Dim))}
+        used = ({d.name for d in usage(module, each).dims} for each in kernels)
+        return any(names <= sizes for sizes in (fixed_sizes(module), *used))
+
+    return list(filter(is_checked, _floors(module).get(dim.name, [])))
 
 
 @remembered

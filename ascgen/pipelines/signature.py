@@ -190,7 +190,7 @@ class Signature:
             is_axis = any(each.formula == n.Dim(dim.name) for each in axes)
             if dim.default and has_default(dim, self.sizes) and not is_axis:
                 if dim.name not in self.sizes:
-                    floors = floors_of(module, dim)
+                    floors = floors_of(module, dim, [self.kernel])
                     default = raised(dim.default, floors, self._constant)
                     self.sizes[dim.name] = self._size(default, dim.name)
         left = [n.Dim(dim.name) for dim in self.dims if dim.name not in self.sizes]

@@ -145,7 +145,7 @@ def _default_of(
 ) -> int | None:
     if not dim.default or (default := try_evaluate(dim.default, sizes)) is None:
         return None
-    floors = floors_of(code.program.module, dim)
+    floors = floors_of(code.program.module, dim, [code.kernel])
     return int(max([default, *(try_evaluate(each, sizes) or 0 for each in floors)]))
 
 

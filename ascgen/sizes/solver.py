@@ -122,6 +122,16 @@ def infer(axes: Iterable[tuple[Expr, int]], sizes: Mapping[str, int]) -> dict[st
     return known
 
 
+def default_sources(dims: Sequence[DimWithDefault]) -> dict[Expr, set[Expr]]:
+    """By each dim that has a default, the sizes that it comes from, also through other defaults."""
+    sources: dict[Expr, set[Expr]] = {}
+    for dim in dims:  # a default names only earlier dims
+        if dim.default:
+            named = set(unknowns(dim.default))
+            sources[Dim(dim.name)] = named.union(*(sources.get(u, ()) for u in named))
+    return sources
+
+
 def default_floors(
     dims: Sequence[DimWithDefault], constraints: Sequence[Constraint]
 ) -> dict[str, list[Expr]]:
@@ -130,17 +140,17 @@ def default_floors(
     A dependant takes its own default from that dim. If `n` has the default `most`, the default of
     `most` cannot name `n`. Yet with `n <= 2 * most`, it must reach `cdiv(n, 2)` where `n` is given.
     """
-    sources: dict[Expr, set[Expr]] = {}
-    for dim in dims:  # a default names only earlier dims
-        named = set(unknowns(dim.default or ZERO))
-        sources[Dim(dim.name)] = named.union(*(sources.get(u, ()) for u in named))
+    sources = default_sources(dims)
     limits = [each for c in constraints for each in inequalities(c.condition)]
     found: dict[str, list[Expr]] = {}
     for dim in (each for each in dims if each.default):
         size = Dim(dim.name)
+        dependants = {each for each in sources if size in sources[each]}
+        # Hosts differ in whether these get their defaults before this dim or after it.
+        unordered = sources.keys() - {size, *sources[size], *dependants}
         for value, limit, gap in limits:
             named = {*unknowns(value), *unknowns(limit)}
-            if not any(size in sources.get(each, ()) for each in named):
+            if not named & dependants or named & unordered:
                 continue
             value = algebra.add(value, Const(gap))
             if least := _least(size, value, limit, Bounds(dims, constraints)):

@@ -1,6 +1,7 @@
 """A default makes room for a dim that takes its own default from it, alike in every host."""
 
 import ast
+import re
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -133,7 +134,7 @@ def test_a_torch_function(tmp_path, shape):
 def in_operator(path, shape=(3,), **given):
     """Takes the steps that the tiling function is generated from."""
     with load(str(path)) as compiled:
-        [operator] = operators_of(compiled.module)
+        [operator, *_] = operators_of(compiled.module)
     values = {a.given: given.get(a.name, a.default) for a in operator.attributes}
     values |= {n.Measure("x", "shape", i): size for i, size in enumerate(shape)}
 
@@ -170,6 +171,57 @@ def test_a_program(tmp_path):
             assert status == 1 and "n <= 2 * most + h does not hold" in error
         else:
             assert (status, (tmp_path / "y.bin").stat().st_size) == (0, 8 * call.most)
+
+
+def defaults_in_hosts(path, folder):
+    """The lines of the Context, the programs and the torch functions that fill in `most`."""
+    assert main(["build", "--static", str(path), f"-o{folder}/c"]) == 0
+    assert main(["build", "--static", str(path), "--emit=torch", f"-o{folder}/t"]) == 0
+    files = [*folder.glob("c/**/*.cpp"), *folder.glob("t/**/__init__.py")]
+    text = "".join(file.read_text("utf-8") for file in files)
+    return set(re.findall(r"(?:most == DEFAULT \? |most is None:\s+most = )(.*)", text))
+
+
+UNRAISED = {"ValueOf(4) : most;", "4"}
+
+
+@pytest.mark.parametrize("default", ["most", "most + other"])
+def test_no_host_raises_it_beside_an_unrelated_default(tmp_path, default):
+    """Each host has its own order for the two. Some would raise one, and some the other."""
+    path = kernel_file(tmp_path, "n <= most + other", default=default)
+    text = path.read_text("utf-8").replace("n + middle", "n + other")
+    other = 'other = asc.dim("other", max=64, default=4)\nmiddle = '
+    path.write_text(text.replace("middle = ", other), "utf-8")
+    assert in_interpreter(path, n=21) is REFUSED
+    assert in_operator(path, n=21) == 4
+    assert defaults_in_hosts(path, tmp_path) == UNRAISED
+
+
+def test_no_host_raises_it_for_a_constraint_that_does_not_apply(tmp_path):
+    """A window fixes n, so every host knows it. But no kernel uses both dims."""
+    path = kernel_file(tmp_path, "n - most <= 1", more=WITH_WINDOW)
+    path.write_text(path.read_text("utf-8").replace("n + middle", "1"), "utf-8")
+    assert in_operator(path, n=21) == 4
+    assert defaults_in_hosts(path, tmp_path) == UNRAISED
+
+
+WITH_WINDOW = """
+W = asc.window(asc.i64, n + 1)
+
+@asc.kernel(cores=1)
+def g():
+    W[0] = 1
+"""
+
+
+@pytest.mark.parametrize("named", ["most", "n"])
+def test_a_program_may_name_it_in_a_later_default(tmp_path, named):
+    more = PROGRAM.replace(
+        'asc.Arg("n", env="N"), asc.Arg("most", env="MOST")',
+        f'"most", asc.Arg("n", env="N"), asc.Arg("k", default="{named}")',
+    )
+    path = kernel_file(tmp_path, CONSTRAINT, more=more)
+    assert main(["build", "--static", str(path), "-o", str(tmp_path)]) == 0
 
 
 SERVED = """

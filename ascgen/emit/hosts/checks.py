@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,7 +40,10 @@ def checked_operation(expr: n.Apply, args: list[Code]) -> Code:
 
 
 def default_in(
-    module: n.Module, dim: n.DimDecl, known: Collection[str]
+    module: n.Module,
+    dim: n.DimDecl,
+    known: Collection[str],
+    kernels: Sequence[n.Kernel],
 ) -> n.Expr | None:
     """What DEFAULT stands for, in code that has a variable for each of the `known` sizes."""
     if not dim.default or not size_names(dim.default) <= set(known):
@@ -52,7 +55,7 @@ def default_in(
             return None
         return unless_negative(size) if size in optional else Solution(size)
 
-    return raised(dim.default, floors_of(module, dim), stated)
+    return raised(dim.default, floors_of(module, dim, kernels), stated)
 
 
 @dataclass(frozen=True)

@@ -95,9 +95,12 @@ class ContextCode:
         spans = [kernel.ranks_per_server or 0 for kernel in touching]
         self.linked = math.lcm(*spans) if spans else 0
 
-    def range_check(self, dim: n.DimDecl, known: set[str]) -> RangeCheck:
+    def range_check(
+        self, dim: n.DimDecl, known: set[str], *kernels: n.Kernel
+    ) -> RangeCheck:
         """The dim's default counts if the sizes in it are `known`."""
-        return self.sizes.range_check(dim, default_in(self.module, dim, known))
+        default = default_in(self.module, dim, known, kernels)
+        return self.sizes.range_check(dim, default)
 
     def area(self, ref: n.Ref, name: str) -> Area:
         return Area(name, ref.name, self.sizes.text(byte_size(ref.type)))
@@ -143,7 +146,7 @@ class LaunchCode:
         self.dtypes = {w.variable: w.ref.type.dtype for w in used.windows if w.variable}
         known = {dim.name for dim in used.dims} | set(BUILTINS)
         own = (dim for dim in used.dims if dim not in context.fixed_dims)
-        self.ranges = [context.range_check(dim, known) for dim in own]
+        self.ranges = [context.range_check(dim, known, entry.kernel) for dim in own]
         # What must hold between the sizes. Create has checked what the windows need.
         fixed, windows = context.plan.fixed, [window.ref for window in used.windows]
         constraints = (

@@ -37,7 +37,7 @@ class Variant:
     def __init__(self, module: n.Module, kernel: n.Kernel) -> None:
         self.kernel, self.dims = kernel, needed_dims(module, kernel)
         self._floors: dict[n.Expr, list[n.Expr]] = {
-            n.Dim(d.name): floors_of(module, d) for d in self.dims
+            n.Dim(d.name): floors_of(module, d, [kernel]) for d in self.dims
         }
         self.tensors = {p.name: p for p in kernel.tensors}
         self.scalars = {n.Var(p.name, p.dtype.scalar): p for p in kernel.scalars}

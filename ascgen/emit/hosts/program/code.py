@@ -135,7 +135,9 @@ class ProgramCode:
         self.unset_dims = [name for name in program.dims if name not in given]
         dims = program.dims.values()
         known = {*program.dims, *(size.name for size in BUILTIN_SIZES)}
-        self.ranges = [context.range_check(dim, known) for dim in dims]
+        self.ranges = [
+            context.range_check(dim, known, *program.variants) for dim in dims
+        ]
         self.dtype_fields = dict(map(self._dtype_field, context.dtype_variables))
         self.generic_checks = list(self._generic_checks())
         self.tensors = list(map(self._tensor, program.tensors))

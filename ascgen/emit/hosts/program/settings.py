@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -25,6 +26,7 @@ from ascgen.ir.types import DTYPES, DType
 from ascgen.ir.walk import find
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTIN_SIZES, Scalar
+from ascgen.sizes.solver import default_sources
 
 _VALUE_COUNTS = {
     **dict.fromkeys("arg text device atol launches region success".split(), 1),
@@ -153,11 +155,20 @@ class HostProgram:
         after = listed[listed.index(dim.name) :] if argument.env is None else []
         # To leave out a positional argument is to leave out those after it.
         gone = {name for name in after if not self._program.option("env", name=name)}
-        return any(
+        return not self._is_needed_early(dim) and any(
             size_names(floor).isdisjoint(gone)
             and not size_names(floor).isdisjoint(names)
-            for floor in floors_of(self._module, dim)
+            for floor in floors_of(self._module, dim, self.variants)
         )
+
+    def _is_needed_early(self, dim: n.DimDecl) -> bool:
+        """Whether `dim` or a dependant stands in a formula that is computed before the dims are settled."""
+        program, size = self._program, n.Dim(dim.name)
+        early = [*program.values("default"), *program.values("device")]
+        early += [each for each in program.values("read") if each[0] in self.dims]
+        words = {word for each in early for word in re.findall(r"\w+", each[-1])}
+        sources = default_sources(self._module.dims)
+        return any(size in {d, *sources.get(d, ())} for d in map(n.Dim, words))
 
     def _last(self, key: str, default: str) -> str:
         return [(default,), *self._program.values(key)][-1][0]

@@ -76,7 +76,9 @@ class Operator:
         ]
         shaping = size_names([entry.kernel.params for entry in entries])
         mentioned = shaping | size_names([d.default for d in self.dims if d.default])
-        mentioned |= size_names([floors_of(plan.module, dim) for dim in self.dims])
+        kernels = [entry.kernel for entry in entries]
+        floors = {d.name: floors_of(plan.module, d, kernels) for d in self.dims}
+        mentioned |= size_names(list(floors.values()))
         if RANKS_PER_SERVER.name in mentioned and not kernel.ranks_per_server:
             mentioned.add(RANKS.name)
         self.from_init = sorted((mentioned & plan.fixed) - {RANKS_PER_SERVER.name})
@@ -92,7 +94,7 @@ class Operator:
         if plan.has_cubes:
             ours.append(IN_CUBES.name)
         self.names = PythonNames(users + self.variables, ours)
-        self.inference = Inference(plan.module, self.names, list(self._axes()))
+        self.inference = Inference(floors, self.names, list(self._axes()))
         self.inference.infer(self.dims, {*plan.fixed, *BUILTINS})
 
     def _is_told(self, variable: str) -> bool:
@@ -197,7 +199,8 @@ def _init(context: ContextCode) -> Inference:
     """How `init` comes by the dims among the fields of the host's Sizes."""
     users = [dim.name for dim in context.fixed_dims] + context.dtype_variables
     names = PythonNames(users, [*_INIT_PARAMS, context.unit.name])
-    inference = Inference(context.module, names)
+    floors = {d.name: floors_of(context.module, d, []) for d in context.fixed_dims}
+    inference = Inference(floors, names)
     cores = [CORES.name] if context.fixes_cores else []
     inference.infer(context.fixed_dims, [RANKS.name, RANKS_PER_SERVER.name, *cores])
     return inference

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ascgen.base.names import unused_name
 from ascgen.emit.names import identifier
 from ascgen.ir import nodes as n
-from ascgen.ir.kernel_usage import floors_of, has_default, size_names
+from ascgen.ir.kernel_usage import has_default, size_names
 from ascgen.sizes.nodes import BUILTINS
 from ascgen.sizes.ranges import UNBOUNDED
 from ascgen.sizes.solver import Equation, Solution, raised, solve
@@ -95,7 +95,7 @@ class Axis:
 class Inference:
     """`lines` give each dim its value. `keywords` are the dims that a caller can pass, or must."""
 
-    module: n.Module
+    floors: dict[str, list[n.Expr]]  # of each dim's default
     names: PythonNames
     axes: Sequence[Axis] = ()
     lines: list[str] = field(default_factory=list)
@@ -143,7 +143,7 @@ class Inference:
             return Solution(size) if size_names(size) <= known else None
 
         assert dim.default
-        return raised(dim.default, floors_of(self.module, dim), stated)
+        return raised(dim.default, self.floors[dim.name], stated)
 
     def _find(self, dim: n.DimDecl, known: set[str], left: set[str]) -> None:
         name = self.names.of(dim.name)
