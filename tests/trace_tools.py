@@ -26,7 +26,7 @@ def timeline(
     costs=None,
     transport=SHMEM,
 ):
-    variants = compile_kernels([kernel], kernel.source.file).program.kernels
+    variants = compile_kernels([kernel], kernel.source.file, chip.arch).program.kernels
     bound = Binder(len(ranks), chip).bind([Request(variants, ranks, cores)] * launches)
     tracer = Tracer(chip, costs or costs_of(chip), transport)
     assert tracer.run(bound, lambda launch, rank, outputs: None) == ([], False)

@@ -1,4 +1,4 @@
-"""The cycles that each vector instruction takes on Atlas A2 and A3.
+"""The cycles that each vector instruction takes on Atlas A2 and A3. Other chips borrow them.
 
 There are two sources. One is the vendor's cost model, `include/pto/costmodel/a2a3` in pto-isa.
 The other is the table of peak rates in the appendix of the Ascend C manual. A figure that the
@@ -16,6 +16,7 @@ class Basis(enum.Enum):
     FITTED = "fitted on a 910B3 by the vendor"
     MODEL = "the vendor's model, not fitted"
     PEAK = "the manual's peak rate"
+    COUNTED = "the register instructions in the vendor's source, at the manual's rates"
     ASSUMED = "assumed"
 
 
@@ -57,6 +58,10 @@ def _model(value: float) -> Cycles:
 
 def _peak(value: float) -> Cycles:
     return Cycles(value, Basis.PEAK)
+
+
+def _counted(value: float) -> Cycles:
+    return Cycles(value, Basis.COUNTED)
 
 
 def _assumed(value: float) -> Cycles:
@@ -101,4 +106,15 @@ TIMINGS = (
     Timing(("MrgSort",), _fitted(78 / 4), _fitted(20)),
 )
 
+# On the Ascend 950, the option that keeps subnormals makes a routine of each of these: see
+# reg_compute/dav_3510 in asc-devkit. Its division, exponential, logarithm and root each take 16
+# elements in a cycle. Any other step counts as one cycle, though some can be issued in pairs.
+_KEEPING_SUBNORMALS = (
+    Timing(("Exp",), _counted(16), _assumed(31), _counted(28)),
+    Timing(("Ln", "Sqrt"), _counted(9), _assumed(33), _counted(13)),
+    Timing(("Div",), _counted(140), _assumed(30), _counted(106)),
+    Timing(("Reciprocal",), _counted(104), _assumed(30), _counted(107)),
+)
+
 INSTRUCTIONS = {name: timing for timing in TIMINGS for name in timing.names}
+WITH_OPTION = {name: timing for timing in _KEEPING_SUBNORMALS for name in timing.names}

@@ -12,7 +12,7 @@ from ascgen.hw.parts import V
 from ascgen.ir import nodes as n
 from ascgen.ir.types import I16, DType
 from ascgen.ir.views import view_type
-from ascgen.ops.issuing import each_row
+from ascgen.ops.issuing import each_row, needs_option
 from ascgen.ops.scratch import vector_scratch
 from ascgen.ops.shapes import Rows, broadcast, view_operands
 from ascgen.ops.spec import Form
@@ -21,8 +21,6 @@ from ascgen.sizes.evaluator import constant
 
 # The place among an op's arguments of each name that a source can have.
 _POSITIONS = {"dst": 0, "src": 1, "a": 1, "b": 2}
-# The instructions to which vector/subnormals.inc gives the option that keeps subnormals.
-_HAVE_OPTION = frozenset(("Exp", "Ln", "Sqrt", "Reciprocal", "Div"))
 
 
 def is_one_row(op: n.Op) -> bool:
@@ -53,7 +51,7 @@ def form(
     if is_one_row(op) and not (spreads or lane or mapped):
         args = [*(f"{{{name}}}" for name in names), last, "{count}"]
         listed, issues = ", ".join(filter(None, args)), each_row(instruction)
-        if _needs_option(instruction, arch):
+        if needs_option(instruction, arch):
             found = Form(V, f"{instruction}Op::Issue({listed})", issues=issues)
             return passing(found, arch, instruction)
         return Form(V, f"{instruction}({listed})", issues=issues)
@@ -73,13 +71,9 @@ def form(
 
 def passing(found: Form, arch: Arch, *instructions: str) -> Form:
     """`found`, with a struct such as AddOp for each of the `instructions`."""
-    plain = tuple(each for each in instructions if not _needs_option(each, arch))
+    plain = tuple(each for each in instructions if not needs_option(each, arch))
     more = () if plain == instructions else ("vector/subnormals",)
     return replace(found, passes=plain, support=(*found.support, *more))
-
-
-def _needs_option(instruction: str, arch: Arch) -> bool:
-    return arch.vector.flushes_subnormals and instruction in _HAVE_OPTION
 
 
 def copy(op: n.Op, arch: Arch) -> Form:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ascgen.hw.arch import Arch
+from ascgen.hw.instructions import INSTRUCTIONS, WITH_OPTION, Timing
 from ascgen.ops.row_layout import RowLayout
 from ascgen.sizes.operators import cdiv
 
@@ -25,6 +26,17 @@ class Issue(NamedTuple):
     itemsize: int  # of its widest element
     counted: bool = False  # in count mode, as the vendor's forms that take a count are
     times: int = 1
+    flushes: bool = False  # it goes without the option that keeps subnormals
+
+    def timing(self, arch: Arch) -> Timing:
+        if needs_option(self.instruction, arch) and not self.flushes:
+            return WITH_OPTION[self.instruction]
+        return INSTRUCTIONS[self.instruction]
+
+
+def needs_option(instruction: str, arch: Arch) -> bool:
+    """To keep subnormals. vector/subnormals.inc gives it."""
+    return arch.vector.flushes_subnormals and instruction in WITH_OPTION
 
 
 class Order(enum.Enum):

@@ -171,7 +171,8 @@ def _rsqrt(op: n.Op, arch: Arch) -> Form:
             yield from root.issues(tile, size)
             yield Order.BARRIER
             dst = tile_of(tile, 0, size)
-            yield from cover("Reciprocal", tile.count(), tile.length, [dst])
+            for each in cover("Reciprocal", tile.count(), tile.length, [dst]):
+                yield each._replace(flushes=True)
 
     return replace(
         root,

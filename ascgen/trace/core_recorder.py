@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from ascgen.hw.instructions import INSTRUCTIONS
 from ascgen.hw.parts import MTE3
 from ascgen.ir import nodes as n
 from ascgen.ops import issuing
@@ -211,7 +210,7 @@ class CoreRecorder:
     def _instructions(self, pipe: int, issue: Issue, in_loop: bool) -> None:
         if not (issue.repeats and issue.times):
             return
-        costs, timing = self._costs, INSTRUCTIONS[issue.instruction]
+        costs, timing = self._costs, issue.timing(self._graph.chip.arch)
         cycles = timing.busy(issue.repeats, issue.itemsize, issue.counted)
         setters = _COUNT_MODE_SETTERS if issue.counted else 1
         scalar = costs.issue_cycles + setters * costs.mask_cycles

@@ -6,9 +6,11 @@ import re
 import numpy as np
 import pytest
 from support import EXAMPLES, ROOT, write_kernel
+from trace_tools import timeline
 
 import ascgen as asc
 from ascgen.cli.main import main
+from ascgen.hw.chips import CHIPS
 
 A2, A3, A5 = "Ascend910B1", "Ascend910_9391", "Ascend950PR_9599"
 
@@ -161,3 +163,28 @@ def test_only_the_tables_and_the_cpu_build_name_the_950():
     ]
     assert package / "hw" / "chips.py" in naming
     assert [p for p in naming if not any(map(p.is_relative_to, allowed))] == []
+
+
+@asc.kernel(cores=1)
+def computing(y: asc.Out[asc.f32, 8], which: asc.i32):
+    row = asc.buffer(asc.f32, 64 * 200)
+    asc.fill(row, 4.0)
+    asc.barrier(asc.V)
+    if which == 1:
+        asc.div(row, row, row)
+    elif which == 2:
+        asc.rsqrt(row, row)
+    asc.sync(asc.V, asc.MTE3)
+    asc.copy(y, row[:8])
+
+
+@pytest.mark.parametrize(
+    "soc, which, per_repeat", [(A2, 1, 4), (A5, 1, 140), (A2, 2, 1), (A5, 2, 9 + 1)]
+)
+def test_an_estimate_charges_the_routine_that_keeps_subnormals(soc, which, per_repeat):
+    chip = CHIPS[soc]
+    none, one = (
+        timeline(computing, [{"which": each}], chip=chip).time for each in (0, which)
+    )
+    cycles = (one - none) * chip.mhz / 1000
+    assert 0 < cycles - 200 * per_repeat < 100
