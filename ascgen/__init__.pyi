@@ -45,6 +45,7 @@ __all__ = [
     "Burst",
     "CORES",
     "CUBES",
+    "CYCLES_PER_US",
     "Case",
     "Const",
     "Entry",
@@ -172,6 +173,9 @@ CORES: int
 
 CUBES: int
 """The cube cores of each rank in this launch."""
+
+CYCLES_PER_US: int
+"""What asc.cycles() gains in a microsecond, on the chip that is compiled for."""
 
 Const: Any
 """Marks a helper's parameter whose argument is known when the kernel is compiled."""
@@ -309,7 +313,7 @@ def comm_flags() -> int:
 
 def compare(mask: View, condition: object) -> None:
     """Sets a bit of mask for each element at which a comparison such as a < b holds. With a NaN none does,
-    not even !=. i32 has only ==.
+    except != on the Ascend 950. i32 has only ==.
 
     It takes f16, f32 and i32.
     """
@@ -347,7 +351,7 @@ def cumsum(dst: View, src: View, axis: int = -1) -> None:
     """
 
 def cycles() -> int:
-    """Reads the system counter, which counts 50 times in a microsecond. It orders nothing."""
+    """Reads the system counter, which gains asc.CYCLES_PER_US in a microsecond. It orders nothing."""
 
 def dim(
     name: str,
