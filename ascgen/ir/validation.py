@@ -16,7 +16,7 @@ from ascgen.ir.diagnostics import Invalid, Loc, listing
 from ascgen.ir.expr_printer import as_text
 from ascgen.ir.limits import MAX_BLOCKS, MAX_MESSAGE_VALUES
 from ascgen.ir.scalars import INT, type_of
-from ascgen.ir.types import INT_MAX, DType
+from ascgen.ir.types import FP8, INT_MAX, DType
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.nodes import BUILTINS, Scalar
 
@@ -101,7 +101,7 @@ def need_cubes(arch: Arch) -> None:
 
 
 def need_dtype(arch: Arch, dtype: DType) -> DType:
-    if dtype.is_float and dtype.itemsize == 1:
+    if dtype in FP8:
         need_feature(arch, repr(dtype), lambda each: each.has_fp8)
     return dtype
 
