@@ -74,3 +74,24 @@ def test_a_branch_that_it_decided_counts_and_a_users_constant_does_not(
     """
     path = stored(text, "Ascend950PR_9599")
     assert ascgen("ir", path).status == status
+
+
+def test_a_constraint_that_fails_on_the_chip_is_refused():
+    """Or else anything could be proved."""
+    path = write_kernel(".", f"asc.constrain(asc.CYCLES_PER_US == 50)\n{TIMED}")
+    assert ascgen("ir", path).status == 0
+    status, _, err = ascgen("build", "--static", path, "--soc", "Ascend950PR_9599")
+    assert status == 1 and "error[unsupported-chip]: CYCLES_PER_US == 50 does" in err
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("int(2 * asc.CYCLES_PER_US)", "until a kernel is compiled for its chip"),
+        ("max(asc.CYCLES_PER_US, 1)", "until a kernel is compiled for its chip"),
+        ("int(asc.RANKS * asc.CYCLES_PER_US)", "until the launch"),
+        ('asc.dim("n", max=asc.CYCLES_PER_US)', "integer, not asc.CYCLES_PER_US"),
+    ],
+)
+def test_python_cannot_have_its_value(line, message):
+    assert message in ascgen("ir", write_kernel(".", line)).err

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 from ascgen.frontend.api.call_site import blame_user, user_frame, user_line
 from ascgen.ir import nodes as n
 from ascgen.ir import scalars, validation
-from ascgen.ir.diagnostics import Invalid, Loc
+from ascgen.ir.diagnostics import HazardError, Invalid, Loc
 from ascgen.ir.expr_printer import readable
 from ascgen.ir.limits import MAX_OPERATORS, too_many_operators
-from ascgen.ir.walk import contains
+from ascgen.ir.walk import contains, find
 from ascgen.sizes import nodes
 from ascgen.sizes.evaluator import constant
 from ascgen.sizes.operators import OPERATORS
@@ -71,16 +71,21 @@ class Size:
     __rtruediv__ = __truediv__
 
     def __index__(self) -> NoReturn:
-        raise Invalid(
-            f"{self} is not known until the launch",
-            "use it in shapes and inside kernels; a case picks a number for it",
-        ).at(user_line())
+        raise self._unknown(
+            "use it in shapes and inside kernels; a case picks a number for it"
+        )
 
     def __bool__(self) -> NoReturn:
-        raise Invalid(
-            f"{self} is not known until the launch",
-            "use asc.min and asc.max, and give asc.constrain one comparison an argument",
-        ).at(user_line())
+        raise self._unknown(
+            "use asc.min and asc.max, and give asc.constrain one comparison an argument"
+        )
+
+    def _unknown(self, advice: str) -> HazardError:
+        until = "the launch"
+        if not self.dims and set(find(self.expr, n.Builtin)) == {CYCLES_PER_US.expr}:
+            until = "a kernel is compiled for its chip"
+            advice = "keep times in microseconds here, and convert them in the kernel"
+        return Invalid(f"{self} is not known until {until}", advice).at(user_line())
 
     def __repr__(self) -> str:
         return readable(self.expr)
@@ -118,7 +123,7 @@ CORES = Size(nodes.CORES)
 CUBES = Size(nodes.CUBES)
 RANKS_PER_SERVER = Size(nodes.RANKS_PER_SERVER)
 # A file runs before its chip is known. No IR has this: the chip's constant takes its place.
-CYCLES_PER_US = Size(n.Builtin("cycles_per_us"))
+CYCLES_PER_US = Size(n.Builtin("asc.CYCLES_PER_US"))
 
 
 def dim(

@@ -26,8 +26,11 @@ from ascgen.ir import nodes as n
 from ascgen.ir import validation, views
 from ascgen.ir.core_kinds import SHARED, joined_body
 from ascgen.ir.diagnostics import HazardError, Invalid, blaming, distinct
+from ascgen.ir.expr_printer import readable
+from ascgen.ir.kernel_usage import size_names
 from ascgen.ir.limits import too_deep
 from ascgen.ir.types import DType
+from ascgen.sizes.evaluator import try_evaluate
 
 MAX_VARIANTS = 256  # of one kernel; each is compiled and emitted
 
@@ -69,6 +72,8 @@ def _module(
     if errors:
         raise HazardError(distinct(errors))
     constraints = tuple(builder.constraints)  # which may add a constant
+    if builder.uses_counter_rate:
+        _check_on_chip(constraints, builder.arch)
     return n.Module(
         file,
         builder.arch,
@@ -81,6 +86,18 @@ def _module(
         tuple(lowered),
         uses_counter_rate=builder.uses_counter_rate,
     )
+
+
+def _check_on_chip(constraints: Sequence[n.Constraint], arch: Arch) -> None:
+    """With a constraint that never holds, every launch is refused and every proof is empty."""
+    for each in constraints:
+        if not size_names(each) and not try_evaluate(each.condition, {}):
+            raise Invalid(
+                f"{readable(each.condition)} does not hold on {arch.name}, "
+                f"where asc.CYCLES_PER_US is {arch.counter_mhz}",
+                "choose another chip with --soc",
+                "unsupported-chip",
+            ).at(each.loc)
 
 
 def _finished(module: n.Module, kernels: Sequence[Kernel]) -> n.Module:
