@@ -49,7 +49,11 @@ def _options(args: argparse.Namespace) -> Options:
     if "soc" not in given:
         values["per_file_soc"] = settings.per_file_soc
     options = Options(**values, pipeline_stages=_pipeline_stages)
-    return options.for_file(args.file) if "file" in args else options
+    if "file" in args:
+        return options.for_file(args.file)
+    for path in args.files:  # so that no file is refused after others have run
+        options.for_file(path)
+    return options
 
 
 def _pipeline_stages() -> PipelineStages:

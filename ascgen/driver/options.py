@@ -72,11 +72,8 @@ class Options:
         if not (chip := find_chip(self.soc)):
             chips = listing(names_like(self.soc))
             raise UsageError(f"unknown --soc {self.soc}; the chips are {chips}")
-        if self.transport not in chip.arch.transports:
-            others = transports_that(lambda each: each.name in chip.arch.transports)
-            raise UsageError(
-                f"ascgen does not support --transport {self.transport} on {chip.name}; use {others}"
-            )
+        if not self.per_file_soc:  # or else `for_file` knows the chip
+            self._check_transport(chip)
         if self.watchdog is not None and not 0.001 <= self.watchdog <= 86400:
             raise UsageError("--watchdog must be from 0.001 to 86400 seconds")
         transport = TRANSPORTS[self.transport]
@@ -100,9 +97,23 @@ class Options:
         if not 0 <= self.effort <= MAX_EFFORT:
             raise UsageError(f"--effort must be from 0 to {MAX_EFFORT}")
 
+    def _check_transport(self, chip: Chip) -> None:
+        if self.transport in chip.arch.transports:
+            return
+        given = f"--transport {self.transport}"
+        others = transports_that(lambda each: each.name in chip.arch.transports)
+        if self.layout and self.layout != (
+            layout := layout_of(chip.arch.transports[0])
+        ):
+            given, others = f"--layout {self.layout}", f"--layout {layout}"
+        raise UsageError(f"{given} is not supported on {chip.name}; use {others}")
+
     def for_file(self, path: str) -> Options:
         soc = self.per_file_soc.get(os.path.realpath(path), self.soc)
-        return replace(self, soc=soc, per_file_soc={})
+        try:
+            return replace(self, soc=soc, per_file_soc={})
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
 
     @property
     def _host(self) -> Host:

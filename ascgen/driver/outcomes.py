@@ -81,13 +81,13 @@ def each_file(
 ) -> Iterator[Outcome]:
     for path in once_each(paths):
         outcome, sources = Outcome(path), {path}
+        chip = options.for_file(path).chip
         try:
-            arch, stages = options.for_file(path).chip.arch, options.pipeline_stages
-            with load(path, arch, stages, constants) as compiled:
+            with load(path, chip.arch, options.pipeline_stages, constants) as compiled:
                 sources |= set(compiled.paths.values())
                 work(compiled, outcome)
         except HazardError as error:
-            outcome.diagnostics += (_naming(options.chip, d) for d in error.diagnostics)
+            outcome.diagnostics += error.diagnostics
         except NativeError as error:
             raise UsageError(str(error)) from None
         except KeyboardInterrupt as stop:
@@ -102,5 +102,5 @@ def each_file(
                     for each in outcome.diagnostics
                 ]
         errors_first = sorted(outcome.diagnostics, key=lambda each: each.severity)
-        outcome.diagnostics = distinct(errors_first)
+        outcome.diagnostics = distinct(_naming(chip, each) for each in errors_first)
         yield outcome

@@ -74,6 +74,32 @@ def test_a_flag_wins_over_the_chip_of_a_file():
     assert "ub-overflow" in swept and "Ascend950PR_9579" in swept
 
 
+def test_a_refusal_names_the_chip_of_the_file():
+    path = project('soc = "950pr_9599"\nper-file-soc = { "kernels" = "910b4" }')
+    write_kernel("kernels", BUMP.replace("asc.i32", "asc.f8e4m3"))
+    assert "note: the chip is Ascend910B4\n" in ascgen("check", path).err
+
+
+def test_the_transport_has_to_suit_only_the_chip_of_each_file():
+    table = 'per-file-soc = { "kernels/kernel.py" = "910b4" }'
+    path = project(f'soc = "950pr_9599"\ntransport = "ipc"\n{table}')
+    assert ascgen("build", "--static", path).status == 0
+    other = write_kernel("kernels", BUMP, "other.py")
+    status, out, err = ascgen("test", path, other)
+    assert (status, out) == (2, "")
+    assert f"{other}: --transport ipc is not supported on Ascend950PR_9599" in err
+
+
+@pytest.mark.parametrize(
+    "setting", ['soc = "950pr_9599"', 'per-file-soc = { "kernels" = "950pr_9599" }']
+)
+def test_a_replay_names_the_default_chip_if_the_settings_have_another(setting):
+    path = project(setting)
+    write_kernel("kernels", BUMP.replace("row, 1)", "row, 1 if N < 20 else 2)"))
+    err = ascgen("check", path, "--soc", "910b1").err
+    assert re.search("^replay: .*", err, re.MULTILINE)[0].endswith(" --soc Ascend910B1")
+
+
 def test_a_table_with_only_chips_of_files_goes_with_a_file_that_has_none():
     project('per-file-soc = { "kernels" = "950pr_9599" }', "one")
     roomy, other = write_kernel("one/kernels", ROOMY), write_kernel(".", ROOMY)
@@ -138,6 +164,7 @@ def test_a_header_can_come_change_and_go():
         ('files = ["none/*.py"]', "no file matches 'none/*.py'"),
         ('transport = "tcp"', "transport must be shmem"),
         ('soc = "310"', "soc must be Ascend"),
+        ('soc = "950pr"', "soc must be Ascend950PR_"),
         ('per-file-soc = "910b4"', "per-file-soc must be a table of patterns"),
         ('per-file-soc = { a.py = "910b4" }', "put quotes around each pattern"),
         ('per-file-soc = { "a.py" = "910b4" }', "no file matches 'a.py'"),

@@ -118,7 +118,8 @@ def test_cube_cores_are_refused(build):
 )
 def test_the_other_transports_are_refused(build, options):
     status, errors = build(EXAMPLES / "ring.py", A5, *options.split())
-    assert status == 2 and f"on {A5}; use --transport shmem" in errors
+    advice = "--layout library" if "layout" in options else "--transport shmem"
+    assert status == 2 and f"{options} is not supported on {A5}; use {advice}" in errors
 
 
 def test_the_start_of_a_name_lists_the_chips_that_have_it(build):

@@ -14,7 +14,8 @@ from ascgen.driver import UsageError
 from ascgen.driver.options import CHOICES, LAYOUTS, Options, layout_fault
 from ascgen.driver.project import relative
 from ascgen.driver.project.sources import Sources, matches
-from ascgen.hw.chips import CHIPS, find_chip
+from ascgen.hw.arch import Chip
+from ascgen.hw.chips import DEFAULT_CHIP, find_chip, names_like
 from ascgen.ir.diagnostics import listing, suggestion
 
 _TEXT = (str,), "a string"
@@ -82,6 +83,13 @@ def options_for(path: str) -> Options:
     settings = settings_for([path])
     options = Options(**settings.values, per_file_soc=settings.per_file_soc)
     return options.for_file(path)
+
+
+def chip_for(path: str) -> Chip:
+    """That of a command on the file `path`, if it has no --soc."""
+    settings = settings_for([path])
+    soc = settings.values.get("soc", DEFAULT_CHIP.name)
+    return Options(soc, per_file_soc=settings.per_file_soc).for_file(path).chip
 
 
 def _nearest(start: Path) -> Settings:
@@ -189,7 +197,7 @@ def _fault(key: str, value: Any) -> str:
     if name in CHOICES and value not in CHOICES[name]:
         return f"{key} must be {listing(CHOICES[name], 'or')}, not {value!r}"
     if key == "soc" and not find_chip(value):
-        return f"soc must be {listing(sorted(CHIPS), 'or')}, not {value!r}"
+        return f"soc must be {listing(names_like(value), 'or')}, not {value!r}"
     for pattern, soc in value.items() if isinstance(value, dict) else ():
         if "\0" in pattern or isinstance(soc, dict):  # as TOML reads kernel.py = "..."
             return f"{key} must be {words}; put quotes around each pattern"

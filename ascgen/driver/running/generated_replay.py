@@ -12,6 +12,7 @@ from typing import Any
 from ascgen.analysis.inputs import Inputs, Patch
 from ascgen.driver import UsageError
 from ascgen.driver.compiled import Compiled
+from ascgen.driver.project.settings import chip_for
 from ascgen.driver.running.case_calls import MAX_LAUNCHES
 from ascgen.driver.running.generated_cases import other_count
 from ascgen.driver.running.simulator import MAX_RANKS
@@ -39,7 +40,7 @@ _PATCH = re.compile(r"(\w+)\[(-?\d+)\]=(\w+)\((.*)\)")
 
 def command(path: str, text: str, chip: Chip, *options: str) -> str:
     """That replays `text`, which is a generated test input or a try of the search."""
-    soc = ("--soc", chip.name) if chip != DEFAULT_CHIP else ()
+    soc = () if chip == DEFAULT_CHIP == chip_for(path) else ("--soc", chip.name)
     return shlex.join(["ascgen", "check", path, "--replay", text, *options, *soc])
 
 
