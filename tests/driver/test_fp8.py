@@ -85,6 +85,12 @@ def test_run_does_not_guess_which_fp8_a_file_holds():
     assert status == 2 and "float8_e5m2" in err
 
 
+def test_run_refuses_a_file_of_fp8_for_another_dtype():
+    np.save("x.npy", np.ones(8, TYPES["f8e4m3"]))
+    status, _, err = command(QUANTISE, "run", "x=x.npy")
+    assert status == 2 and "x.npy holds fp8 or raw bytes, but x is f32" in err
+
+
 def test_ir_text_keeps_the_dtypes_and_takes_generated_inputs():
     text = succeed(DOUBLE, "ir")
     assert "x: in f8e4m3[n]" in text and "x: in f8e5m2[n]" in text

@@ -177,7 +177,11 @@ def _rank_values(
             if isinstance(values[name], bytes):
                 array = _shaped(values[name], kind, sizes, paths[name])
                 values[name] = values[name] if array is None else array
-            elif _is_raw_fp8(values[name]) and kind.dtype in FP8:
+            elif _is_raw_fp8(values[name]):
+                if kind.dtype not in FP8:
+                    raise UsageError(
+                        f"{paths[name]} holds fp8 or raw bytes, but {name} is {kind.dtype}"
+                    )
                 values[name] = values[name].view(kind.dtype.numpy)
             lengths = getattr(values[name], "shape", ())
             sizes = infer(zip(kind.shape, lengths, strict=False), sizes)
