@@ -149,6 +149,16 @@ def test_python_callers_name_the_chip():
         asc.Simulator(soc="950")
 
 
+@asc.kernel(cores=1)
+def tiny(y: asc.Out[asc.f8e4m3, 1]):
+    asc.store(y[0], 1.0)
+
+
+def test_python_callers_are_told_how_to_choose_another_chip():
+    with pytest.raises(asc.HazardError, match="the chip is Ascend910B4; .* as soc="):
+        asc.simulate(tiny, {}, soc="910B4")
+
+
 def test_a_scalar_may_still_be_called_soc():
     assert asc.simulate(numbered, {}, cores=2, soc=5)["y"].tolist() == [5, 6]
 

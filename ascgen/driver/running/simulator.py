@@ -64,11 +64,23 @@ def _chip(soc: str) -> Chip:
     return chip
 
 
-def _compiled(kernel: Kernel, arch: Arch) -> Compiled:
+def _naming(chip: Chip, found: Diagnostic) -> Diagnostic:
+    if found.code != "unsupported-chip":
+        return found
+    note = (
+        f"the chip is {chip.name}; asc.simulate and asc.Simulator take another as soc="
+    )
+    return replace(found, notes=(*found.notes, note))
+
+
+def _compiled(kernel: Kernel, chip: Chip) -> Compiled:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"expected a function marked @asc.kernel, not {kernel!r}")
-    if arch not in (known := _COMPILED.setdefault(kernel, {})):
-        compiled = compile_kernels([kernel], kernel.source.file, arch)
+    if (arch := chip.arch) not in (known := _COMPILED.setdefault(kernel, {})):
+        try:
+            compiled = compile_kernels([kernel], kernel.source.file, arch)
+        except HazardError as error:
+            raise HazardError(_naming(chip, d) for d in error.diagnostics) from None
         known[arch] = replace(compiled, kernels=())  # or the key would never die
     return known[arch]
 
@@ -96,7 +108,7 @@ class Simulator:
         each rank. `cores=` or `cubes=` overrides the kernel's default. Raises HazardError on any
         report.
         """
-        compiled = _compiled(kernel, self._chip.arch)
+        compiled = _compiled(kernel, self._chip)
         if self._machine.halted and not self._last:
             raise RuntimeError(
                 "a launch was interrupted, so this Simulator cannot go on"
