@@ -313,7 +313,7 @@ def comm_flags() -> int:
 
 def compare(mask: View, condition: object) -> None:
     """Sets a bit of mask for each element at which a comparison such as a < b holds. With a NaN none does,
-    except != on the Ascend 950. i32 has only ==.
+    except != on some chips. i32 has only ==.
 
     It takes f16, f32 and i32.
     """

@@ -198,7 +198,7 @@ OPS = (
     *_layouts(
         "compare",
         "Sets a bit of mask for each element at which a comparison such as a < b holds. "
-        "With a NaN none does, except != on the Ascend 950. i32 has only ==.",
+        "With a NaN none does, except != on some chips. i32 has only ==.",
         (_NEW_MASK, _A, _B),
         _compare,
         effects=_APART,

@@ -23,7 +23,7 @@ struct Program : Peers {
     int64_t m = 0;
     int64_t n = 0;
     int64_t chunk = 0;
-    int64_t epoch = 0;
+    int64_t epoch_of_SIZES = 0;
     GlobalTensor<int64_t> SIZES;
     GlobalTensor<int64_t> TOLD;
     GM_ADDR GATHERED = nullptr;
@@ -59,7 +59,8 @@ struct Program : Peers {
     // finished their earlier launches.
     __aicore__ inline void other_sizes(int64_t rows, int64_t columns, int64_t &m_2, int64_t &my_)
     {
-        const GlobalTensor<int64_t> sizes = SIZES[epoch % 2 * ranks * 2 * 8];
+        // Kernels of one file that call this share the flags, and so their turns.
+        const GlobalTensor<int64_t> sizes = SIZES[epoch_of_SIZES % 2 * ranks * 2 * 8];
         for (int32_t peer = core; peer < ranks; peer += cores) {
             Signal(At(sizes, peer)[rank * 16], rows);
             Signal(At(sizes, peer)[rank * 16 + 8], columns);
@@ -337,7 +338,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_m
     program.n = n;
     program.chunk = chunk;
     if ASCEND_IS_AIV {
-        program.epoch = program.CountLaunch(0);
+        program.epoch_of_SIZES = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     }
@@ -379,7 +380,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void all_gather_m
     program.n = n;
     program.chunk = chunk;
     if ASCEND_IS_AIV {
-        program.epoch = program.CountLaunch(0);
+        program.epoch_of_SIZES = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::MTE2_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE3_MTE2>(2);
     }

@@ -23,7 +23,7 @@ struct Program : Peers {
     int64_t m = 0;
     int64_t n = 0;
     int64_t k = 0;
-    int64_t epoch = 0;
+    int64_t epoch_of_SIZES = 0;
     GlobalTensor<int64_t> SIZES;
     GlobalTensor<int64_t> TOLD;
     GM_ADDR PARTS = nullptr;
@@ -65,7 +65,8 @@ struct Program : Peers {
     // finished their earlier launches.
     __aicore__ inline void other_sizes(int64_t rows, int64_t columns, int64_t &m_2, int64_t &n_2)
     {
-        const GlobalTensor<int64_t> sizes = SIZES[epoch % 2 * ranks * 2 * 8];
+        // Kernels of one file that call this share the flags, and so their turns.
+        const GlobalTensor<int64_t> sizes = SIZES[epoch_of_SIZES % 2 * ranks * 2 * 8];
         for (int32_t peer = core; peer < ranks; peer += cores) {
             Signal(At(sizes, peer)[rank * 16], rows);
             Signal(At(sizes, peer)[rank * 16 + 8], columns);
@@ -401,7 +402,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_r
     program.n = n;
     program.k = k;
     if ASCEND_IS_AIV {
-        program.epoch = program.CountLaunch(0);
+        program.epoch_of_SIZES = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::V_MTE2>(2);
         program.ReserveEvents<HardEvent::V_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE2_V>(1);
@@ -447,7 +448,7 @@ extern "C" [[bisheng::core_ratio(1, 2)]] __global__ __aicore__ void matmul_all_r
     program.n = n;
     program.k = k;
     if ASCEND_IS_AIV {
-        program.epoch = program.CountLaunch(0);
+        program.epoch_of_SIZES = program.CountLaunch(0);
         program.ReserveEvents<HardEvent::V_MTE2>(2);
         program.ReserveEvents<HardEvent::V_MTE3>(1);
         program.ReserveEvents<HardEvent::MTE2_V>(1);
