@@ -43,7 +43,6 @@ def quantise_groups(values, scales, groups):
     magnitudes = asc.buffer(asc.f32, TILE_GROUPS, GROUP)[:count]
     peaks = asc.buffer(asc.f32, TILE_GROUPS)[:count]
     factors = asc.buffer(asc.f32, TILE_GROUPS)[:count]
-    largest = 448.0 if values.dtype == asc.f8e4m3 else 57344.0
     asc.cast(wide, groups)
     asc.barrier(asc.V)
     asc.abs(magnitudes, wide)
@@ -52,6 +51,7 @@ def quantise_groups(values, scales, groups):
     asc.barrier(asc.V)
     asc.maximum(peaks, peaks, SMALLEST)
     asc.barrier(asc.V)
+    largest = 448.0 if values.dtype == asc.f8e4m3 else 57344.0
     asc.div(factors, largest, peaks)
     asc.mul(scales, peaks, 1 / largest)
     asc.barrier(asc.V)

@@ -62,42 +62,28 @@ struct Program : Peers {
         const LocalTensor<float> magnitudes = ub.GetWithOffset<float>(8192, 82432);
         const LocalTensor<float> peaks = ub.GetWithOffset<float>(64, 115200);
         const LocalTensor<float> factors = ub.GetWithOffset<float>(64, 115456);
+        if (count * GROUP > 0) {
+            Cast(wide, groups, RoundMode::CAST_NONE, count * GROUP);
+        }
+        PipeBarrier<PIPE_V>();
+        if (count * GROUP > 0) {
+            Abs(magnitudes, wide, count * GROUP);
+        }
+        PipeBarrier<PIPE_V>();
+        ReduceRows<MaxOp>(peaks, magnitudes, GROUP, count, 1, GROUP);
+        PipeBarrier<PIPE_V>();
+        if (count > 0) {
+            Maxs(peaks, peaks, SMALLEST, count);
+        }
+        PipeBarrier<PIPE_V>();
         if constexpr (SameType<T, fp8_e5m2_t>) {
             const float largest = 57344.0f;
-            if (count * GROUP > 0) {
-                Cast(wide, groups, RoundMode::CAST_NONE, count * GROUP);
-            }
-            PipeBarrier<PIPE_V>();
-            if (count * GROUP > 0) {
-                Abs(magnitudes, wide, count * GROUP);
-            }
-            PipeBarrier<PIPE_V>();
-            ReduceRows<MaxOp>(peaks, magnitudes, GROUP, count, 1, GROUP);
-            PipeBarrier<PIPE_V>();
-            if (count > 0) {
-                Maxs(peaks, peaks, SMALLEST, count);
-            }
-            PipeBarrier<PIPE_V>();
             Map<DivOp>(1, count, Row(factors), Uniform(largest), Row(peaks));
             if (count > 0) {
                 Muls(scales, peaks, 1.0f / largest, count);
             }
         } else {
             const float largest = 448.0f;
-            if (count * GROUP > 0) {
-                Cast(wide, groups, RoundMode::CAST_NONE, count * GROUP);
-            }
-            PipeBarrier<PIPE_V>();
-            if (count * GROUP > 0) {
-                Abs(magnitudes, wide, count * GROUP);
-            }
-            PipeBarrier<PIPE_V>();
-            ReduceRows<MaxOp>(peaks, magnitudes, GROUP, count, 1, GROUP);
-            PipeBarrier<PIPE_V>();
-            if (count > 0) {
-                Maxs(peaks, peaks, SMALLEST, count);
-            }
-            PipeBarrier<PIPE_V>();
             Map<DivOp>(1, count, Row(factors), Uniform(largest), Row(peaks));
             if (count > 0) {
                 Muls(scales, peaks, 1.0f / largest, count);
