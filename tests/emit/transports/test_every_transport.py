@@ -18,7 +18,7 @@ MORE_RANKS = {
     "dispatch": """
 @dispatch.case(ranks=[1, 2, 8, 16])
 def many_ranks(rng, ranks):
-    inputs = random_inputs(rng, [5] * ranks, 20, 2, 2 * ranks, asc.f16)
+    inputs = random_tokens(rng, [5] * ranks, 20, 2, 2 * ranks, asc.f16)
     return sound_case(inputs, 2, cores=3)
 """,
 }
