@@ -16,7 +16,8 @@ from ascgen.trace.costs import Costs
 
 _LAYERED = tracing.Inputs(case="there_and_back", values=["cores=3"])
 _DISPATCH = tracing.Inputs(case="even_load", values=["bs=8", "h=7168", "cores=2"])
-_FUSED = tracing.Inputs(values=["ranks=2", "m=512", "n=512", "k=512", "cubes=2"])
+# Deep enough that the vector cores stall on their cube.
+_FUSED = tracing.Inputs(values=["ranks=2", "m=512", "n=512", "k=2048", "cubes=2"])
 RUNS = {
     "layered_moe": ("layered_moe.py", _LAYERED, SHMEM),
     "dispatch": ("dispatch.py", _DISPATCH, SHMEM),
