@@ -102,9 +102,8 @@ class Options:
             return
         given = f"--transport {self.transport}"
         others = transports_that(lambda each: each.name in chip.arch.transports)
-        if self.layout and self.layout != (
-            layout := layout_of(chip.arch.transports[0])
-        ):
+        layout = layout_of(chip.arch.transports[0])
+        if self.layout and self.layout != layout:
             given, others = f"--layout {self.layout}", f"--layout {layout}"
         raise UsageError(f"{given} is not supported on {chip.name}; use {others}")
 

@@ -13,7 +13,6 @@ from ascgen.driver.constants import Constants
 from ascgen.driver.loader import load, users_line
 from ascgen.driver.native import NativeError
 from ascgen.driver.options import Options
-from ascgen.hw.arch import Chip
 from ascgen.ir.diagnostics import Diagnostic, HazardError, distinct
 
 
@@ -66,13 +65,6 @@ def once_each(paths: Sequence[str]) -> list[str]:
     return list(first.values())
 
 
-def _naming(chip: Chip, found: Diagnostic) -> Diagnostic:
-    """The stages know only the architecture."""
-    if found.code != "unsupported-chip":
-        return found
-    return replace(found, notes=(*found.notes, f"the chip is {chip.name}"))
-
-
 def each_file(
     paths: Sequence[str],
     options: Options,
@@ -102,5 +94,5 @@ def each_file(
                     for each in outcome.diagnostics
                 ]
         errors_first = sorted(outcome.diagnostics, key=lambda each: each.severity)
-        outcome.diagnostics = distinct(_naming(chip, each) for each in errors_first)
+        outcome.diagnostics = distinct(each.on_chip(chip.name) for each in errors_first)
         yield outcome

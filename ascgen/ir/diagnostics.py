@@ -105,6 +105,13 @@ class Diagnostic:
     # The only files whose lines it may show, if its places come from an IR file.
     quotable: frozenset[str] | None = field(default=None, repr=False, compare=False)
 
+    def on_chip(self, name: str, *advice: str) -> Diagnostic:
+        """Names the chip that lacks something, since the stages know only its architecture."""
+        if self.code != "unsupported-chip":
+            return self
+        note = "; ".join([f"the chip is {name}", *advice])
+        return replace(self, notes=(*self.notes, note))
+
     @property
     def file(self) -> str:
         return self.loc.file

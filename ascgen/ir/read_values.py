@@ -54,6 +54,7 @@ class ValueReader:
         self.parameter: str | None = None  # whose type is being read
         self.optional: set[str] = set()  # tensors of the kernel that is being read
         self._pipes = {pipe.name: pipe for pipe in arch.pipes}
+        self._dtypes = {dtype.name: dtype for dtype in dtypes_of(arch)}
         self._depth = 0
 
     def place(self, node: Node | Token) -> Loc:
@@ -122,10 +123,10 @@ class ValueReader:
         return choices[token]
 
     def dtype(self, token: Token) -> DType:
-        offered = {dtype.name: dtype for dtype in dtypes_of(self.arch)}
-        dtype = DTYPES.get(token) or self.choice(token, offered, "a dtype")
-        with self.at(token):
-            return validation.need_dtype(self.arch, dtype)
+        if token in DTYPES and token not in self._dtypes:
+            with self.at(token):
+                validation.need_dtype(self.arch, DTYPES[token])
+        return self.choice(token, self._dtypes, "a dtype")
 
     def pipe(self, token: Token) -> Pipe:
         return self.choice(token, self._pipes, "a pipe")

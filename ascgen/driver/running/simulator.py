@@ -64,15 +64,6 @@ def _chip(soc: str) -> Chip:
     return chip
 
 
-def _naming(chip: Chip, found: Diagnostic) -> Diagnostic:
-    if found.code != "unsupported-chip":
-        return found
-    note = (
-        f"the chip is {chip.name}; asc.simulate and asc.Simulator take another as soc="
-    )
-    return replace(found, notes=(*found.notes, note))
-
-
 def _compiled(kernel: Kernel, chip: Chip) -> Compiled:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"expected a function marked @asc.kernel, not {kernel!r}")
@@ -80,7 +71,9 @@ def _compiled(kernel: Kernel, chip: Chip) -> Compiled:
         try:
             compiled = compile_kernels([kernel], kernel.source.file, arch)
         except HazardError as error:
-            raise HazardError(_naming(chip, d) for d in error.diagnostics) from None
+            advice = "asc.simulate and asc.Simulator take another as soc="
+            named = (each.on_chip(chip.name, advice) for each in error.diagnostics)
+            raise HazardError(named) from None
         known[arch] = replace(compiled, kernels=())  # or the key would never die
     return known[arch]
 

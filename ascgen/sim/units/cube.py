@@ -51,9 +51,9 @@ class CubeUnit(Unit):
                 "skip the matmul, and the store of its result, where k is 0",
                 "tile-shape",
             )
-        assert site.spec.meaning
+        assert site.meaning
         left, right = self._read(site, 1, a), self._read(site, 2, b)
-        product, unknown = site.spec.meaning(left.array, right.array), None
+        product, unknown = site.meaning(left.array, right.array), None
         if add:  # the write covers this access too
             old, unknown = self._values(site, 0, acc)
             product += old
@@ -62,15 +62,15 @@ class CubeUnit(Unit):
 
     def store(self, site: OpSite, dst: Matrix, src: Matrix) -> None:
         if self._start(site, dst):
-            assert site.spec.meaning
+            assert site.meaning
             array, unknown = self._read(site, 1, src)
-            array = site.spec.meaning(array, site.dtypes[0])
+            array = site.meaning(array, site.dtypes[0])
             self._gm.write(site, dst, Values(array, unknown))
 
     def scaled_store(self, site: OpSite, dst: Matrix, scale: Any, src: Matrix) -> None:
         if not self._start(site, dst):
             return
-        assert site.spec.meaning
+        assert site.meaning
         if isinstance(scale, Matrix):
             scales = self._read(site, 1, scale)
         elif isinstance(scale, Undefined):
@@ -81,7 +81,7 @@ class CubeUnit(Unit):
         if not self.context.has_generated_data:
             _check_scales(scales)
         array, unknown = self._read(site, len(site.dtypes) - 1, src)
-        array = site.spec.meaning(scales.array, array)
+        array = site.meaning(scales.array, array)
         self._gm.write(site, dst, computed(array, unknown, scales.unknown))
 
     def release(self) -> None:
